@@ -1,0 +1,1 @@
+"""The rules. Pure: time and the world arrive as observations, and effects leave as decisions."""

@@ -1,0 +1,1 @@
+"""The runtime that runs steps as Kubernetes pods."""

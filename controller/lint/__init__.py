@@ -1,0 +1,1 @@
+"""What is wrong with a Workflow, found before it runs."""

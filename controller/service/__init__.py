@@ -1,0 +1,1 @@
+"""The loop around the engine: observe, decide, commit, act."""

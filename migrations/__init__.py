@@ -1,0 +1,1 @@
+"""Numbered SQL, one folder for each database."""
