@@ -1,0 +1,84 @@
+"""expr-lang, the language of `{{=...}}` tags and of every `expression` field."""
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from controller.expressions.errors import Failure, explained
+from controller.expressions.expr_parser import parse_tree
+from controller.expressions.expr_translator import Path, Translator
+from controller.expressions.limits import CACHED_TEXTS, metered
+from controller.expressions.syntax import Node
+from controller.expressions.values import Value, export, show
+
+# Callers pass only the variables that an expression reads, so these may be absent without being misspelt.
+KNOWN_ROOTS = frozenset(("workflow", "inputs", "outputs", "steps", "tasks", "item", "lastRetry", "pod", "node"))
+
+
+class Expression:
+    """A parsed expression. Get one from `parse_expr`."""
+
+    source: str
+    tree: Node
+    cel: str
+    paths: tuple[Path, ...]  # the longest static variable paths read
+    required_paths: tuple[Path, ...]  # those read at least once without `??` or `?.`
+    reads_clock: bool
+
+    def __init__(self, source: str) -> None:
+        translator = Translator()
+        self.source = source
+        self.tree = parse_tree(source)
+        self.cel = translator.translate(self.tree)
+        self.paths = _distinct(read.path for read in translator.reads)
+        self.required_paths = _distinct(read.path for read in translator.reads if not read.guarded)
+        self.reads_clock = translator.reads_clock
+        self._program = translator.output.program(self.cel)
+        self._roots = translator.roots
+        self._must_exist = [read for read in translator.reads if not read.guarded and read.path[0] not in KNOWN_ROOTS]
+
+    def evaluate(self, variables: Mapping[str, Value], *, now: float = 0.0, seed: str = "") -> Value:
+        """`variables` is flat, with dotted names. `now` is in epoch seconds; `seed` feeds the random functions."""
+        with explained("expression", self.source), metered(now, seed):
+            return export(self._program.run(self._bindings(variables)))
+
+    def test(self, variables: Mapping[str, Value], *, now: float = 0.0, seed: str = "") -> bool:
+        result = self.evaluate(variables, now=now, seed=seed)
+        if isinstance(result, bool):
+            return result
+        with explained("expression", self.source):
+            raise Failure(f"expected true or false, got {show(result)}")
+
+    def _bindings(self, variables: Mapping[str, Value]) -> dict[str, Any]:
+        nested = _nested(variables)
+        for read in self._must_exist:
+            if read.path[0] not in nested:
+                raise Failure(f"unknown name {read.path[0]}", read.position)
+        return {identifier: nested.get(root) for root, identifier in self._roots.items()}
+
+
+@lru_cache(CACHED_TEXTS)
+def parse_expr(source: str) -> Expression:
+    with explained("expression", source):
+        return Expression(source)
+
+
+def _distinct(paths: Iterable[Path]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(paths))
+
+
+def _nested(variables: Mapping[str, Value]) -> dict[str, Any]:
+    """Dotted names as nested maps. Of `a` and `a.b`, `a` is dropped, as in Argo."""
+    root: dict[str, Any] = {}
+    branches = {id(root)}
+    for name, value in variables.items():
+        *parents, leaf = name.split(".")
+        branch = root
+        for parent in parents:
+            if id(branch.get(parent)) not in branches:
+                branch[parent] = {}
+                branches.add(id(branch[parent]))
+            branch = branch[parent]
+        if id(branch.get(leaf)) not in branches:
+            branch[leaf] = value
+    return root

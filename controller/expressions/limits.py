@@ -1,0 +1,93 @@
+"""What one evaluation may cost, and the little that it may know of the world.
+
+Cost is counted in steps, never in seconds, so an expression passes or fails alike on every machine and in every
+replay. A step is about a microsecond of work. The running evaluation is kept in a context variable because every
+function that walks a value has to pay into it.
+"""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from controller.expressions.errors import Failure
+
+MAX_SOURCE_LENGTH = 1 << 20
+MAX_TOKENS = 10_000
+MAX_NESTING = 150
+MAX_STEPS = 500_000
+MAX_STRING_LENGTH = 4 << 20
+MAX_ITEMS = 200_000
+CACHED_TEXTS = 2048
+
+
+class LimitExceeded(Failure):
+    """Never absorbed, not even by functions that otherwise swallow errors."""
+
+
+@dataclass
+class Evaluation:
+    now: float = 0.0
+    seed: str = ""
+    steps_left: int = MAX_STEPS
+    _paid: set[str] = field(default_factory=set)
+
+    @cached_property
+    def random(self) -> random.Random:
+        return random.Random(self.seed.encode(errors="replace"))
+
+    def spend(self, steps: int) -> None:
+        self.steps_left -= steps
+        if self.steps_left < 0:
+            raise LimitExceeded(f"evaluation takes more than the limit of {MAX_STEPS:,} steps")
+
+    def pay_once(self, what: str, steps: int) -> None:
+        """For work that a process-wide cache may spare: the count must not depend on that cache."""
+        if what not in self._paid:
+            self._paid.add(what)
+            self.spend(steps)
+
+
+_running: ContextVar[Evaluation | None] = ContextVar("evaluation", default=None)
+
+
+@contextmanager
+def metered(now: float = 0.0, seed: str = "") -> Iterator[None]:
+    token = _running.set(Evaluation(now, seed))
+    try:
+        yield
+    finally:
+        _running.reset(token)
+
+
+def running() -> Evaluation:
+    return _running.get() or Evaluation()
+
+
+def spend(steps: int) -> None:
+    """Free outside an evaluation, where the engine itself formats values."""
+    if evaluation := _running.get():
+        evaluation.spend(steps)
+
+
+def check_source(source: str) -> None:
+    if len(source) > MAX_SOURCE_LENGTH:
+        raise LimitExceeded(f"longer than the limit of {MAX_SOURCE_LENGTH:,} characters")
+
+
+def check_length(length: int) -> None:
+    """Call it before building a string that can be much longer than its ingredients."""
+    if length > MAX_STRING_LENGTH:
+        raise LimitExceeded(f"a string would be longer than the limit of {MAX_STRING_LENGTH:,} characters")
+
+
+def check_items(count: int) -> None:
+    if count > MAX_ITEMS:
+        raise LimitExceeded(f"a list would be longer than the limit of {MAX_ITEMS:,} items")
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise LimitExceeded(f"nested more deeply than the limit of {MAX_NESTING} levels")
