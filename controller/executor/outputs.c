@@ -1,0 +1,106 @@
+/* Collecting a step's outputs into a report, whose format protocol.py describes. */
+#include "exec.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define HEADER "tiphys-report 1\n"
+#define DRAFT_FILE REPORT_FILE ".draft"
+
+static struct bytes text(const char *string) {
+    return (struct bytes){(char *)string, strlen(string)};
+}
+
+static void put_field(FILE *out, struct bytes field) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    fputc(' ', out);
+    for (size_t at = 0; at < field.size; at += 3) {
+        size_t count = field.size - at < 3 ? field.size - at : 3;
+        unsigned group = 0;
+        for (size_t i = 0; i < count; i++) group |= (unsigned)(unsigned char)field.data[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i < 4; i++) fputc(i <= count ? digits[group >> (18 - 6 * i) & 63] : '=', out);
+    }
+}
+
+static void put_record(FILE *out, const char *kind, struct bytes path, struct bytes value) {
+    fputs(kind, out);
+    put_field(out, path);
+    put_field(out, value);
+    fputc('\n', out);
+}
+
+/* Returns why the file cannot be had, or NULL. It looks before opening, as opening a device can act on it. */
+static const char *read_output(struct bytes path, const struct wanted *wanted, size_t room, struct bytes *content) {
+    static char reason[128];
+    struct stat status;
+    if (strlen(path.data) != path.size) return describe(EINVAL);
+    if (stat(path.data, &status) != 0) return describe(errno);
+    if (S_ISDIR(status.st_mode)) return describe(EISDIR);
+    if (!S_ISREG(status.st_mode)) return "not a regular file";
+    int error = read_file(path.data, wanted->file_bytes, content);
+    if (error == EFBIG) {
+        snprintf(reason, sizeof reason, "larger than %zu bytes", wanted->file_bytes);
+        return reason;
+    }
+    if (error) return describe(error);
+    if (content->size <= room) return NULL;
+    snprintf(reason, sizeof reason, "the step's output files are together larger than %zu bytes", wanted->total_bytes);
+    return reason;
+}
+
+static void put_files(FILE *out, const struct wanted *wanted) {
+    size_t room = wanted->total_bytes;
+    for (size_t i = 0; i < wanted->path_count; i++) {
+        struct bytes path = wanted->paths[i], content = {0};
+        const char *reason = read_output(path, wanted, room, &content);
+        put_record(out, reason ? "unreadable" : "file", path, reason ? text(reason) : content);
+        if (!reason) room -= content.size;
+        free(content.data);
+    }
+}
+
+static FILE *begin(const char *shared) {
+    int fd = create_file(join(shared, DRAFT_FILE), 0644);
+    FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
+    if (out) fputs(HEADER, out);
+    return out;
+}
+
+/* The rename means that a kill at any moment leaves one whole report or the other. Returns 0 or an errno. */
+static int finish(const char *shared, FILE *out) {
+    fprintf(out, "end %ld\n", ftell(out));
+    bool failed = ferror(out);
+    if (fclose(out) != 0) return errno;
+    if (failed) return EIO;
+    return rename(join(shared, DRAFT_FILE), join(shared, REPORT_FILE)) == 0 ? 0 : errno;
+}
+
+struct bytes empty_report(void) {
+    static char whole[64];
+    snprintf(whole, sizeof whole, HEADER "end %zu\n", strlen(HEADER));
+    return text(whole);
+}
+
+int save_provisional_report(const char *shared, const struct wanted *wanted) {
+    FILE *out = begin(shared);
+    if (!out) return errno;
+    for (size_t i = 0; i < wanted->path_count; i++) {
+        put_record(out, "unreadable", wanted->paths[i], text("the container ended before its outputs were saved"));
+    }
+    return finish(shared, out);
+}
+
+int save_report(const char *shared, const struct wanted *wanted, struct bytes captured) {
+    FILE *out = begin(shared);
+    if (!out) return errno;
+    if (wanted->stdout_bytes) {
+        fputs("stdout", out);
+        put_field(out, captured);
+        fputc('\n', out);
+    }
+    put_files(out, wanted);
+    return finish(shared, out);
+}
