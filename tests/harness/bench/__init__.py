@@ -1,0 +1,1 @@
+"""Time whichever controller is running on the test cluster."""
