@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+EXECUTOR := build/executor/usr/local/bin/tiphys-exec
+
+.PHONY: demo test test-cluster lint executor dev-cluster dev-cluster-down
+
+# Runs a workflow as local processes, then tells its story again from the log alone.
+demo: export TIPHYS_LOG := build/demo.db
+demo: .venv
+	@mkdir -p build && rm -f $(TIPHYS_LOG) $(TIPHYS_LOG)-*
+	$(BIN)/tiphys run examples/retry-and-hook.yaml
+	$(BIN)/tiphys replay retry-and-hook
+
+# Needs no root and no cluster.
+test: .venv
+	$(BIN)/pytest
+
+# Needs root, Debian and micromamba: see tests/harness/README.md.
+test-cluster: .venv
+	$(BIN)/pytest tests/cluster
+
+lint: .venv
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The executor image's root file system, in build/executor.
+executor: $(EXECUTOR)
+
+$(EXECUTOR): $(wildcard controller/executor/*.[ch])
+	umask 022 && mkdir -p $(@D) && $(CC) -std=c11 -Os -static -s -Wall -Wextra -o $@ $(filter %.c,$^)
+
+# Leaves a cluster running, with the CRDs and the executor image. NO_NODE=1 leaves the node out, for benchmarks.
+dev-cluster: .venv
+	@$(BIN)/python -m tests.harness up $(if $(filter-out 0,$(NO_NODE)),--no-node)
+
+dev-cluster-down: .venv
+	@$(BIN)/python -m tests.harness down
+
+# A stamp stands for the folder, which an install that failed half way would also leave behind.
+.PHONY: .venv
+.venv: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Tiphys needs Python 3.11 or later. Name one, as in: make PYTHON=python3.11" >&2; exit 1; }
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv >&2
+	@echo "Installing into .venv" >&2
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]' >&2
+	@touch $@
