@@ -1,1 +1,1 @@
-"""x"""
+"""An append-only log of hash-chained streams. It knows nothing of workflows."""

@@ -33,3 +33,44 @@ class Collected(Struct, omit_defaults=True, frozen=True):
     stdout: str | None = None
     files: dict[str, str] = {}
     unreadable: dict[str, str] = {}
+
+
+class Exit(Struct, omit_defaults=True, frozen=True):
+    code: int
+    reason: str = ""
+    message: str = ""
+
+
+class Container(Struct, omit_defaults=True, frozen=True):
+    """Running, unless it has a `waiting` reason or an `exit`."""
+
+    name: str
+    init: bool = False
+    waiting: str = ""
+    waiting_message: str = ""
+    exit: Exit | None = None
+
+
+class Pod(Struct, omit_defaults=True, frozen=True):
+    """The parts of a pod that bear on its node."""
+
+    uid: str
+    phase: str
+    containers: tuple[Container, ...] = ()
+    host: str = ""
+    reason: str = ""
+    message: str = ""
+    unschedulable: str = ""
+    disruption: str = ""
+    deletion_grace: int | None = None  # Set once someone has asked for the pod's deletion.
+    collected: Collected | None = None
+
+    def exit_of(self, name: str) -> Exit | None:
+        return next((container.exit for container in self.containers if container.name == name), None)
+
+    @property
+    def ended(self) -> bool:
+        """Whether nothing in it runs, or ever will."""
+        return self.phase in ("Succeeded", "Failed") or (
+            self.exit_of(MAIN) is not None and all(container.exit for container in self.containers)
+        )

@@ -1,0 +1,46 @@
+"""Events to and from the text that the log stores."""
+
+from typing import Any
+
+import msgspec
+
+from controller.model import events
+from controller.model.events import Decision, Event, Observation
+
+
+class UnreadableEvent(Exception):
+    pass
+
+
+KINDS: dict[str, type[Event]] = {
+    name: kind
+    for name, kind in vars(events).items()
+    if isinstance(kind, type) and kind.__base__ in (Observation, Decision)
+}
+
+# msgspec hands subclasses of str, which is what the spec's `Text` is, to the hook.
+_encoder = msgspec.json.Encoder(enc_hook=str)
+_decoders = {(name, kind.FORMAT): msgspec.json.Decoder(kind) for name, kind in KINDS.items()}
+
+
+def encode(event: Event) -> str:
+    return to_json(event).decode()
+
+
+def decode(kind: str, format: int, body: str) -> Event:
+    decoder = _decoders.get((kind, format))
+    if decoder is None:
+        raise UnreadableEvent(f"{kind} (format {format}) is an event from a newer release of Tiphys")
+    try:
+        return decoder.decode(body)
+    except msgspec.DecodeError as error:
+        raise UnreadableEvent(f"a {kind} event cannot be read by this release of Tiphys: {error}") from error
+
+
+def to_json(value: object) -> bytes:
+    return _encoder.encode(value)
+
+
+def to_plain(value: object) -> Any:
+    """Only dicts, lists and scalars, exactly as they would be read back from JSON."""
+    return msgspec.json.decode(to_json(value))

@@ -1,0 +1,239 @@
+"""Everything that a workflow's stream can hold.
+
+An observation is what the world said. A decision is what the engine concluded, and names the event that
+caused it and the rule that made it. Events refer to nodes by name; "" is the workflow itself.
+
+These structs are the log's format. Add fields only with defaults; for any other change, raise the event's
+FORMAT and upcast the old one in `codec.py`.
+"""
+
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from controller.model.phases import NodeType, Phase
+from controller.model.pods import Job, Pod
+from controller.model.spec import Controls
+
+WORKFLOW = ""
+
+
+class Fact(Struct, omit_defaults=True):
+    pass
+
+
+class Value(Fact, rename="camel"):
+    """A parameter as a node's status shows it."""
+
+    name: str
+    value: str | None = None
+    default: str | None = None
+    value_from: dict[str, Any] | None = None
+    global_name: str = ""
+    enum: list[str] | None = None
+    description: str | None = None
+
+
+class Outputs(Fact, rename="camel"):
+    parameters: tuple[Value, ...] = ()
+    result: str | None = None
+    exit_code: str | None = None
+
+
+class Item(Fact):
+    index: int
+    value: Any
+
+
+class Place(Fact):
+    """Where a node stands in the workflow."""
+
+    parent: str = WORKFLOW  # The node that waits for this one.
+    boundary: str = WORKFLOW  # The Steps or DAG node whose template names it.
+    after: tuple[str, ...] = ()  # The nodes that Argo's graph draws an edge from.
+    step: str = ""  # The step or task that it runs.
+    item: Item | None = None
+    index: int | None = None  # Which attempt, or which step group.
+    hook: str = ""
+    hook_of: str = WORKFLOW
+
+
+class Call(Fact):
+    """A template to run, with its arguments resolved. An inline template has no name."""
+
+    node: str
+    place: Place
+    template: str = ""
+    arguments: dict[str, str | None] = {}  # None is the output of a step that was skipped.
+
+
+class Settings(Struct, frozen=True):
+    """The controller's settings that rules depend on, fixed for each workflow when it is admitted."""
+
+    default_retries: str = "all"
+    max_depth: int = 100
+    transient_error_pattern: str = ""
+
+
+class Timer(StrEnum):
+    DEADLINE = "deadline"
+    TIMEOUT = "timeout"
+    PENDING_TIMEOUT = "pending-timeout"
+    BACKOFF = "backoff"
+    RESUME = "resume"
+    HOOKS = "hooks"
+    OUTPUTS = "outputs"
+
+
+class Event(Fact):
+    FORMAT: ClassVar[int] = 1
+
+
+class Observation(Event):
+    pass
+
+
+class WorkflowAdmitted(Observation):
+    uid: str
+    namespace: str
+    name: str
+    created: str
+    spec: Any
+    settings: Settings
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    controls: Controls = Controls()
+    errors: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class WorkflowEdited(Observation):
+    controls: Controls
+    unapplied: tuple[str, ...] = ()  # Other fields of the spec that no longer say what was admitted.
+
+
+class WorkflowDeleted(Observation):
+    pass
+
+
+class NodeEdited(Observation):
+    """Someone resumed or stopped a Suspend node, or supplied its outputs."""
+
+    node: str
+    phase: Phase
+    message: str = ""
+    supplied: dict[str, str] = {}
+
+
+class PodObserved(Observation):
+    node: str
+    pod: Pod
+
+
+class PodGone(Observation):
+    """A direct read found no such pod."""
+
+    node: str
+    after_gap: bool = False  # Its deletion was never seen, because the watch was not running.
+
+
+class PodRefused(Observation):
+    node: str
+    message: str
+    transient: bool = False
+
+
+class TimerFired(Observation):
+    node: str
+    timer: Timer
+
+
+class Decision(Event, kw_only=True):
+    cause: int = 0
+    rule: str = ""
+
+
+class WorkflowStarted(Decision):
+    pass
+
+
+class WorkflowFinished(Decision):
+    phase: Phase
+    message: str = ""
+
+
+class DeadlinePassed(Decision):
+    pass
+
+
+class CallQueued(Decision):
+    """The call waits for a free place under `limiter`'s parallelism, or for the workflow to be resumed."""
+
+    call: Call
+    limiter: str = WORKFLOW
+
+
+class CallDropped(Decision):
+    node: str
+    parent: str
+
+
+class NodeStarted(Decision):
+    node: str
+    id: str
+    type: NodeType
+    phase: Phase
+    place: Place
+    display_name: str
+    template: str = ""
+    message: str = ""
+    inputs: tuple[Value, ...] = ()
+    outputs: Outputs | None = None
+
+
+class NodeChanged(Decision):
+    node: str
+    phase: Phase
+    message: str = ""
+    outputs: Outputs | None = None
+    outbound: tuple[str, ...] = ()
+    culprits: tuple[str, ...] = ()  # The members whose failure is this node's.
+
+
+class ConditionEvaluated(Decision):
+    node: str
+    subject: str  # when, depends, retry, hooks.NAME or outputs.NAME.
+    source: str
+    inputs: dict[str, Any] = {}
+    result: Any = None
+    error: str = ""
+
+
+class GlobalOutputSet(Decision):
+    name: str
+    value: str
+
+
+class PodRequested(Decision):
+    node: str
+    name: str
+    job: Job
+
+
+class PodStopRequested(Decision):
+    node: str
+
+
+class TimerSet(Decision):
+    node: str
+    timer: Timer
+    due: int
+
+
+class Entry(Struct, frozen=True):
+    """An event at its place in a stream."""
+
+    seq: int
+    time: int
+    event: Event

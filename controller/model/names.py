@@ -1,0 +1,41 @@
+"""Argo's names for nodes, pods and labels. Its CLI and UI compute them too, so they cannot differ."""
+
+ARGO = "workflows.argoproj.io/"
+API_VERSION = "argoproj.io/v1alpha1"
+
+WORKFLOW_LABEL = ARGO + "workflow"
+COMPLETED_LABEL = ARGO + "completed"
+PHASE_LABEL = ARGO + "phase"
+ON_EXIT_LABEL = ARGO + "on-exit"
+INSTANCE_LABEL = ARGO + "controller-instanceid"
+
+NODE_NAME_ANNOTATION = ARGO + "node-name"
+NODE_ID_ANNOTATION = ARGO + "node-id"
+POD_NAME_FORMAT_ANNOTATION = ARGO + "pod-name-format"
+DISPLAY_NAME_ANNOTATION = ARGO + "display-name"
+SCHEDULED_TIME_ANNOTATION = ARGO + "scheduled-time"
+DEFAULT_RETRIES_ANNOTATION = "tiphys.dev/default-retries"
+
+EXIT_HOOK = "exit"
+
+_POD_PREFIX_LENGTH = 242
+
+
+def node_id(workflow: str, node: str) -> str:
+    if node == workflow:
+        return workflow
+    digest = 0x811C9DC5  # 32-bit FNV-1a.
+    for byte in node.encode():
+        digest = (digest ^ byte) * 0x01000193 & 0xFFFFFFFF
+    return f"{workflow}-{digest}"
+
+
+def pod_name(workflow: str, template: str, node_id: str) -> str:
+    if node_id == workflow:
+        return workflow
+    prefix = f"{workflow}-{template}" if template else workflow
+    return prefix[:_POD_PREFIX_LENGTH] + node_id.removeprefix(workflow)
+
+
+def hook_name(node: str, hook: str) -> str:
+    return f"{node}.onExit" if hook == EXIT_HOOK else f"{node}.hooks.{hook}"

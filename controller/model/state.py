@@ -1,0 +1,115 @@
+"""A workflow as its events leave it. Only `fold.evolve` changes these objects.
+
+Beside the facts, the state keeps the counts and indexes that let the engine answer "may this start?" and
+"is this over?" without walking the tree.
+"""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+from controller.model.events import Call, Outputs, Place, Timer, Value, WorkflowAdmitted
+from controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType, Phase
+from controller.model.pods import Job, Pod
+from controller.model.spec import Controls
+
+
+@dataclass(slots=True, eq=False)
+class PodState:
+    name: str
+    request: int  # The sequence number of its PodRequested, which is stamped on the pod.
+    job: Job | None  # Held only while the pod is still to be created.
+    latest: Pod | None = None
+    before_deletion: Pod | None = None  # The last sight of it before anyone asked for its deletion.
+    refusal: str = ""
+    gone: bool = False
+    stop_requested: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    name: str
+    id: str
+    type: NodeType
+    phase: Phase
+    place: Place
+    display_name: str
+    template: str
+    message: str
+    inputs: tuple[Value, ...]
+    outputs: Outputs | None
+    started: int
+    parent: "Node | None"
+    boundary: "Node | None"
+    depth: int  # How many Steps and DAG nodes enclose it.
+    in_exit_handler: bool
+    finished_at: int | None = None
+    outbound: tuple[str, ...] = ()
+    culprits: tuple[str, ...] = ()
+    pod: PodState | None = None
+    children: list["Node"] = field(default_factory=list)  # Argo's edges: what runs next.
+    members: list["Node"] = field(default_factory=list)  # What it waits for, hooks aside.
+    unfinished: int = 0  # Members and their hooks, started or queued.
+    dropped: int = 0  # Members that were never started.
+    unfinished_hooks: int = 0
+    active_within: int = 0  # Of a boundary: what counts against its parallelism.
+    failed_within: int = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.phase not in UNFINISHED
+
+    @property
+    def failed(self) -> bool:
+        return self.phase in UNSUCCESSFUL
+
+    @property
+    def settled(self) -> bool:
+        return self.finished and not self.unfinished_hooks
+
+    @property
+    def is_attempt(self) -> bool:
+        return self.parent is not None and self.parent.type is NodeType.RETRY
+
+    @property
+    def caller(self) -> "Node":
+        """The node that stands at the step's place: itself, or the Retry node of an attempt."""
+        return self.parent if self.parent and self.is_attempt else self
+
+
+@dataclass(slots=True, eq=False)
+class State:
+    workflow: WorkflowAdmitted
+    controls: Controls
+    version: int
+    time: int
+    unapplied_edits: tuple[str, ...] = ()
+    deleted: bool = False
+    phase: Phase = Phase.PENDING
+    message: str = ""
+    started: int | None = None
+    finished_at: int | None = None
+    past_deadline: bool = False
+    nodes: dict[str, Node] = field(default_factory=dict)  # By name, in the order of their start.
+    ids: set[str] = field(default_factory=set)
+    open_nodes: dict[str, Node] = field(default_factory=dict)
+    suspended_nodes: dict[str, Node] = field(default_factory=dict)
+    failed_nodes: list[Node] = field(default_factory=list)
+    active_pods: int = 0
+    queues: dict[str, OrderedDict[str, Call]] = field(default_factory=dict)  # By limiter, then by node.
+    queued: dict[str, str] = field(default_factory=dict)  # Each queued call's limiter.
+    timers: dict[str, dict[Timer, int]] = field(default_factory=dict)
+    hook_inputs: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # At the last evaluation.
+    global_outputs: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def finished(self) -> bool:
+        return self.finished_at is not None
+
+    @property
+    def root(self) -> Node | None:
+        return self.nodes.get(self.workflow.name)
+
+    def knows(self, node: str) -> bool:
+        """Whether the node has been started, or waits to be."""
+        return node in self.nodes or node in self.queued

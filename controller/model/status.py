@@ -1,0 +1,109 @@
+"""The state in the shape of Argo's `status`: what is published, and what `replay` prints."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+from controller.model.events import Outputs, Value
+from controller.model.phases import NodeType, Phase
+from controller.model.progress import Progress, progress
+from controller.model.state import Node, State
+from controller.model.times import rfc3339
+
+
+class Shape(Struct, rename="camel", omit_defaults=True):
+    pass
+
+
+class NodeStatus(Shape):
+    id: str
+    name: str
+    display_name: str
+    type: NodeType
+    phase: Phase
+    template_scope: str
+    started_at: str
+    template_name: str = ""
+    boundary_id: str = field(default="", name="boundaryID")
+    message: str = ""
+    finished_at: str = ""
+    progress: str = ""
+    node_flag: dict[str, bool] | None = None
+    inputs: dict[str, tuple[Value, ...]] | None = None
+    outputs: Outputs | None = None
+    children: list[str] = []
+    outbound_nodes: list[str] = []
+    host_node_name: str = ""
+
+
+class Status(Shape):
+    phase: Phase
+    progress: str
+    started_at: str = ""
+    finished_at: str = ""
+    message: str = ""
+    nodes: dict[str, NodeStatus] = {}
+    compressed_nodes: str = ""
+    outputs: Outputs | None = None
+    conditions: list[dict[str, Any]] = []
+
+
+def status_of(state: State) -> Status:
+    overall, by_node = progress(state)
+    scope = f"local/{state.workflow.name}"
+    outputs = tuple(Value(name, value) for name, value in state.global_outputs.items())
+    return Status(
+        phase=state.phase,
+        progress=_fraction(overall),
+        started_at=_time(state.started or state.finished_at),
+        finished_at=_time(state.finished_at),
+        message=state.message,
+        nodes={node.id: _node(state, node, scope, by_node[node.name]) for node in state.nodes.values()},
+        outputs=Outputs(outputs) if outputs else None,
+        conditions=_conditions(state),
+    )
+
+
+def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
+    flags = {"hooked": bool(node.caller.place.hook), "retried": node.is_attempt}
+    return NodeStatus(
+        id=node.id,
+        name=node.name,
+        display_name=node.display_name,
+        type=node.type,
+        phase=node.phase,
+        template_scope=scope,
+        started_at=rfc3339(node.started),
+        template_name=node.template,
+        boundary_id=node.boundary.id if node.boundary else "",
+        message=node.message,
+        finished_at=_time(node.finished_at),
+        progress=_fraction(done) if done[1] else "",
+        node_flag={flag: True for flag, held in flags.items() if held} or None,
+        inputs={"parameters": node.inputs} if node.inputs else None,
+        outputs=node.outputs,
+        children=[child.id for child in node.children],
+        outbound_nodes=[state.nodes[name].id for name in node.outbound],
+        host_node_name=node.pod.latest.host if node.pod and node.pod.latest else "",
+    )
+
+
+def _conditions(state: State) -> list[dict[str, Any]]:
+    running = any(node.type is NodeType.POD and node.phase is Phase.RUNNING for node in state.open_nodes.values())
+    conditions = [{"type": "PodRunning", "status": str(running)}] if state.nodes else []
+    warnings = [*state.workflow.warnings]
+    if state.unapplied_edits:
+        warnings.append(f"edits made after the workflow started have no effect: {', '.join(state.unapplied_edits)}")
+    if warnings:
+        conditions.append({"type": "SpecWarning", "status": "True", "message": "; ".join(warnings)})
+    if state.finished:
+        conditions.append({"type": "Completed", "status": "True"})
+    return conditions
+
+
+def _time(time: int | None) -> str:
+    return "" if time is None else rfc3339(time)
+
+
+def _fraction(done: Progress) -> str:
+    return f"{done[0]}/{done[1]}"

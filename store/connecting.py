@@ -1,0 +1,117 @@
+"""Opening a SQLite log: recognising it, migrating it, and naming what goes wrong."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import AsyncIterator, Iterator
+from importlib import resources
+from pathlib import Path
+
+import aiosqlite
+import anyio
+
+from store.errors import LogCorrupt, LogError, LogTooNew, LogUnavailable
+
+APPLICATION_ID = 0x54495048  # "TIPH"
+LOCK_WAIT_SECONDS = 5.0
+
+_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
+_INACCESSIBLE = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM}
+
+
+@contextlib.contextmanager
+def named_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.DatabaseError as error:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in _PASSING:
+            raise LogUnavailable(f"cannot use the log {path}: {error}") from error
+        if code in _INACCESSIBLE:
+            raise LogError(f"cannot open the log {path}: {error}") from error
+        raise LogCorrupt(f"the log {path} is corrupt: {str(error)[:200]!r}") from error
+    except OSError as error:
+        raise LogError(f"cannot open the log {path}: {error.strerror}") from error
+
+
+def migrations() -> list[str]:
+    files = sorted(resources.files("migrations").joinpath("sqlite").iterdir(), key=lambda file: file.name)
+    return [file.read_text() for file in files if file.name.endswith(".sql")]
+
+
+@contextlib.asynccontextmanager
+async def for_reading(path: Path) -> AsyncIterator[aiosqlite.Connection]:
+    async with _read_only(path) as connection:
+        with named_errors(path):
+            if await _schema_version(connection, path) == 0:
+                raise LogError(f"the log {path} is empty")
+        yield connection
+
+
+@contextlib.asynccontextmanager
+async def for_writing(path: Path) -> AsyncIterator[aiosqlite.Connection]:
+    with named_errors(path):
+        if path.exists():
+            # Merely closing a writable connection can checkpoint, and a refused file must stay untouched.
+            async with _read_only(path) as connection:
+                await _schema_version(connection, path)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.touch(mode=0o600)  # It holds specs, parameters and outputs.
+    async with _connect(path, "mode=rw") as connection:
+        with named_errors(path):
+            await connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+            await _migrate(connection, path)
+        yield connection
+
+
+def _read_only(path: Path) -> contextlib.AbstractAsyncContextManager[aiosqlite.Connection]:
+    if not path.is_file():
+        raise LogError(f"there is no log at {path}")
+    # Reading a WAL database makes files beside it, which a copy on read-only storage does not allow.
+    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    return _connect(path, "immutable=1" if frozen else "mode=ro")
+
+
+@contextlib.asynccontextmanager
+async def _connect(path: Path, options: str) -> AsyncIterator[aiosqlite.Connection]:
+    with named_errors(path):
+        uri = f"{path.resolve().as_uri()}?{options}"
+        connection = await aiosqlite.connect(uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS)
+    try:
+        yield connection
+    finally:
+        with anyio.CancelScope(shield=True):
+            await connection.close()
+
+
+async def _schema_version(connection: aiosqlite.Connection, path: Path) -> int:
+    query = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
+    [(application, version, tables)] = await connection.execute_fetchall(query)
+    if tables and application != APPLICATION_ID:
+        raise LogError(f"{path} is a database, but not a Tiphys log")
+    if version > (known := len(migrations())):
+        raise LogTooNew(f"the log {path} is from a newer release (format {version}; this one reads up to {known})")
+    return int(version)
+
+
+async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
+    """All in one transaction, so that two writers starting together migrate once."""
+    await connection.execute("BEGIN IMMEDIATE")
+    applied = await _schema_version(connection, path)
+    for number, script in enumerate(migrations()[applied:], applied + 1):
+        for statement in _statements(script):
+            await connection.execute(statement)
+        await connection.execute(f"PRAGMA application_id={APPLICATION_ID}")
+        await connection.execute(f"PRAGMA user_version={number}")
+    await connection.execute("COMMIT")
+
+
+def _statements(script: str) -> Iterator[str]:
+    """`executescript` would commit the surrounding transaction."""
+    statement = ""
+    for line in script.splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            yield statement
+            statement = ""

@@ -1,0 +1,21 @@
+"""Why a log cannot be used. Each message is one line, fit to show to a user."""
+
+
+class LogError(Exception):
+    pass
+
+
+class LogUnavailable(LogError):
+    """Locked, full or unwritable for now. Nothing was written, so the same call may be made again."""
+
+
+class LogCorrupt(LogError):
+    pass
+
+
+class LogTooNew(LogError):
+    pass
+
+
+class StaleWriter(LogError):
+    """The stream is not at the version that the writer expected: someone else has written to it."""
