@@ -1,18 +1,20 @@
 """expr-lang, the language of `{{=...}}` tags and of every `expression` field."""
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
 from typing import Any
 
 from controller.expressions.errors import Failure, explained
 from controller.expressions.expr_parser import parse_tree
 from controller.expressions.expr_translator import Path, Translator
-from controller.expressions.limits import CACHED_TEXTS, metered
+from controller.expressions.limits import cached, metered
 from controller.expressions.syntax import Node
+from controller.expressions.times import Time
 from controller.expressions.values import Value, export, show
 
 # Callers pass only the variables that an expression reads, so these may be absent without being misspelt.
 KNOWN_ROOTS = frozenset(("workflow", "inputs", "outputs", "steps", "tasks", "item", "lastRetry", "pod", "node"))
+
+Variables = Mapping[str, "Value | Time"]
 
 
 class Expression:
@@ -37,19 +39,19 @@ class Expression:
         self._roots = translator.roots
         self._must_exist = [read for read in translator.reads if not read.guarded and read.path[0] not in KNOWN_ROOTS]
 
-    def evaluate(self, variables: Mapping[str, Value], *, now: float = 0.0, seed: str = "") -> Value:
+    def evaluate(self, variables: Variables, *, now: float = 0.0, seed: str = "") -> Value:
         """`variables` is flat, with dotted names. `now` is in epoch seconds; `seed` feeds the random functions."""
         with explained("expression", self.source), metered(now, seed):
             return export(self._program.run(self._bindings(variables)))
 
-    def test(self, variables: Mapping[str, Value], *, now: float = 0.0, seed: str = "") -> bool:
+    def test(self, variables: Variables, *, now: float = 0.0, seed: str = "") -> bool:
         result = self.evaluate(variables, now=now, seed=seed)
         if isinstance(result, bool):
             return result
         with explained("expression", self.source):
             raise Failure(f"expected true or false, got {show(result)}")
 
-    def _bindings(self, variables: Mapping[str, Value]) -> dict[str, Any]:
+    def _bindings(self, variables: Variables) -> dict[str, Any]:
         nested = _nested(variables)
         for read in self._must_exist:
             if read.path[0] not in nested:
@@ -57,7 +59,7 @@ class Expression:
         return {identifier: nested.get(root) for root, identifier in self._roots.items()}
 
 
-@lru_cache(CACHED_TEXTS)
+@cached
 def parse_expr(source: str) -> Expression:
     with explained("expression", source):
         return Expression(source)
@@ -67,7 +69,7 @@ def _distinct(paths: Iterable[Path]) -> tuple[Path, ...]:
     return tuple(dict.fromkeys(paths))
 
 
-def _nested(variables: Mapping[str, Value]) -> dict[str, Any]:
+def _nested(variables: Variables) -> dict[str, Any]:
     """Dotted names as nested maps. Of `a` and `a.b`, `a` is dropped, as in Argo."""
     root: dict[str, Any] = {}
     branches = {id(root)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from controller.expressions import operators, syntax
 from controller.expressions.errors import Failure
 from controller.expressions.library import CLOSURE_FUNCTIONS, find_function, find_method
-from controller.expressions.limits import MAX_TOKENS, LimitExceeded, check_nesting
+from controller.expressions.limits import check_nesting, check_operations
 from controller.expressions.syntax import Node
 from controller.expressions.translation import Translation, joined
 
@@ -39,8 +39,7 @@ class Translator:
         self._depth += 1
         self._nodes += 1
         check_nesting(self._depth)
-        if self._nodes > MAX_TOKENS:  # `a < b < c` repeats b, so nesting it doubles the tree
-            raise LimitExceeded(f"longer than the limit of {MAX_TOKENS:,} tokens")
+        check_operations(self._nodes)
         cel: str = getattr(self, f"_{type(node).__name__.lower()}")(node)
         self._depth -= 1
         return cel
@@ -54,6 +53,9 @@ class Translator:
         return self._locals[f"#{node.name}"]
 
     def _array(self, node: syntax.Array) -> str:
+        literals = [item.value for item in node.items if isinstance(item, syntax.Literal)]
+        if len(literals) == len(node.items):  # a substituted parameter can make this very long
+            return self.output.constant(literals)
         return self.output.call(operators.ARRAY, node.position, *map(self.translate, node.items))
 
     def _map(self, node: syntax.Map) -> str:
@@ -79,7 +81,8 @@ class Translator:
         return f"bind({name}, {left}, {self._is_nil(name, node)} ? {self.translate(node.right)} : {name})"
 
     def _logical(self, node: syntax.Logical) -> str:
-        return joined(node.operator, [self._boolean(operand) for operand in node.operands])
+        *tested, last = node.operands  # expr hands the last one back as it is
+        return joined(node.operator, [*map(self._boolean, tested), self.translate(last)])
 
     def _conditional(self, node: syntax.Conditional) -> str:
         condition = self._boolean(node.condition)
@@ -197,4 +200,6 @@ def _is_optional(step: Step) -> bool:
 def _is_boolean(node: Node) -> bool:
     if isinstance(node, syntax.Binary):
         return node.operator != "??" and operators.INFIX[node.operator].returns_bool
-    return isinstance(node, syntax.Logical) or (isinstance(node, syntax.Unary) and node.operator == "!")
+    if isinstance(node, syntax.Logical):
+        return _is_boolean(node.operands[-1])
+    return isinstance(node, syntax.Unary) and node.operator == "!"

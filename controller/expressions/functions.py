@@ -72,7 +72,7 @@ class Function:
                         arguments = self._mended(arguments, index, types)
                 if self.flat_cost:
                     return self.implementation(*arguments)
-                spend(sum(map(_weight, arguments)))
+                spend(2 + sum(map(_weight, arguments)))
                 return _paid_for(self.implementation(*arguments))
             except Failure as failure:
                 if failure.position is None:

@@ -16,9 +16,9 @@ from typing import Any
 
 import lark
 from celpy.celparser import CELParser
-from celpy.evaluation import Activation, Evaluator
+from celpy.evaluation import Activation, Evaluator, celstr
 
-from controller.expressions.limits import CACHED_TEXTS, MAX_NESTING, check_nesting, running
+from controller.expressions.limits import CACHED_TEXTS, MAX_NESTING, cached, check_nesting, running
 
 Tree = lark.Tree[Any]
 
@@ -53,13 +53,15 @@ class Scope(Activation):
 
 
 class MeteredInterpreter(Evaluator):
+    steps_a_node = 1
+
     def __init__(self, tree: Tree, scope: Scope) -> None:
         super().__init__(tree, scope)
         self.scope = scope
         self.spend = running().spend
 
     def visit(self, tree: Tree) -> Any:
-        self.spend(1)
+        self.spend(self.steps_a_node)
         return getattr(self, tree.data)(tree)
 
     def visit_children(self, tree: Tree) -> list[Any]:
@@ -67,8 +69,22 @@ class MeteredInterpreter(Evaluator):
 
 
 class _TranslationInterpreter(MeteredInterpreter):
-    def literal(self, tree: Tree) -> Any:
-        return _plain_literal(str(tree.children[0]))
+    """Its trees have no `primary` nodes, whose chain of comparisons would double the time of every operand."""
+
+    def literal(self, tree: Any) -> Any:
+        return _plain_literal(tree.children[0].value)
+
+    def ident(self, tree: Any) -> Any:
+        return self.ident_value(tree.children[0].value)
+
+    def ident_arg(self, tree: Any) -> Any:
+        self.spend(2)
+        name, *arguments = tree.children
+        return self.function_eval(name, self.visit_children(arguments[0]) if arguments else ())
+
+    def function_eval(self, name_token: Any, exprlist: Any = ()) -> Any:
+        # Errors are raised here, never passed as values, so the search for them among the arguments is spared.
+        return self.scope.callables[name_token.value](*exprlist)
 
     # cel-python evaluates both sides. Argo's languages stop at the first that decides.
     def conditionaland(self, tree: Any) -> Any:
@@ -80,12 +96,12 @@ class _TranslationInterpreter(MeteredInterpreter):
     # Generated names are unique and nothing recurses, so one dictionary serves as every scope.
     def bind(self, tree: Any) -> Any:
         name, value, body = tree.children
-        self.scope.variables[identifier_of(name)] = self.visit(value)
+        self.scope.variables[name.children[0].value] = self.visit(value)
         return self.visit(body)
 
     def closure(self, tree: Any) -> Callable[..., Any]:
         *parameters, body = tree.children
-        names = [identifier_of(parameter) for parameter in parameters]
+        names = [parameter.children[0].value for parameter in parameters]
 
         def call(*arguments: Any) -> Any:
             self.spend(1)
@@ -99,8 +115,8 @@ def run_translation(cel: str, functions: Mapping[str, Callable[..., Any]], varia
     return _TranslationInterpreter(_parse_translation(cel), Scope(variables, functions)).evaluate()
 
 
-def parse_cel(cel: str, macros: tuple[str, ...] = ()) -> Tree:
-    return _shortened(_parser().parse(cel), macros, 0)
+def parse_cel(cel: str) -> Tree:
+    return _shortened(_parser().parse(cel), _PASS_THROUGH, 0)
 
 
 def identifier_of(tree: Any) -> str:
@@ -109,9 +125,20 @@ def identifier_of(tree: Any) -> str:
     return str(tree.children[0].children[0]) if is_identifier else ""
 
 
-@lru_cache(CACHED_TEXTS)
+def string_of(tree: Any) -> str | None:
+    """The text, if the tree is a string literal."""
+    is_literal = tree.data == "primary" and tree.children[0].data == "literal"
+    token = tree.children[0].children[0] if is_literal else None
+    return str.__str__(celstr(token)) if token and token.type == "STRING_LIT" else None
+
+
+@cached
 def _parse_translation(cel: str) -> Tree:
-    return parse_cel(cel, _MACROS)
+    tree = _shortened(_parser().parse(cel), _PASS_THROUGH | {"primary"}, 0)
+    for call in tree.find_pred(lambda node: node.data == "ident_arg" and node.children[0] in _MACROS):
+        macro, arguments = call.children
+        call.data, call.children = str(macro), arguments.children
+    return tree
 
 
 @cache
@@ -121,14 +148,11 @@ def _parser() -> CELParser:
     return CELParser()
 
 
-def _shortened(tree: Any, macros: tuple[str, ...], depth: int) -> Tree:
+def _shortened(tree: Any, dropped: frozenset[str], depth: int) -> Tree:
     check_nesting(depth // 6)  # one level of a source becomes up to six here
-    while len(tree.children) == 1 and (tree.data in _PASS_THROUGH or _is_parenthesis(tree)):
+    while len(tree.children) == 1 and (tree.data in dropped or _is_parenthesis(tree)):
         tree = tree.children[0]
-    if tree.data == "primary" and tree.children[0].data == "ident_arg" and tree.children[0].children[0] in macros:
-        macro, arguments = tree.children[0].children
-        return lark.Tree(str(macro), [_shortened(each, macros, depth + 1) for each in arguments.children], tree.meta)
-    children = [_shortened(each, macros, depth + 1) if isinstance(each, lark.Tree) else each for each in tree.children]
+    children = [_shortened(each, dropped, depth + 1) if type(each) is lark.Tree else each for each in tree.children]
     return lark.Tree(str(tree.data), children, tree.meta)
 
 

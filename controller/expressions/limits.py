@@ -6,21 +6,29 @@ function that walks a value has to pay into it.
 """
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache, wraps
+from typing import TypeVar
 
 from controller.expressions.errors import Failure
 
 MAX_SOURCE_LENGTH = 1 << 20
+MAX_CEL_LENGTH = 4096
 MAX_TOKENS = 10_000
+MAX_OPERATIONS = 2_000  # operators, calls and operands; parsing their CEL is what takes time
 MAX_NESTING = 150
-MAX_STEPS = 500_000
+MAX_STEPS = 400_000
 MAX_STRING_LENGTH = 4 << 20
 MAX_ITEMS = 200_000
 CACHED_TEXTS = 2048
+
+_LONG_TEXT = 2048
+_CACHED_LONG_TEXTS = 64
+
+Parsed = TypeVar("Parsed")
 
 
 class LimitExceeded(Failure):
@@ -70,6 +78,22 @@ def spend(steps: int) -> None:
     """Free outside an evaluation, where the engine itself formats values."""
     if evaluation := _running.get():
         evaluation.spend(steps)
+
+
+def cached(parse: Callable[[str], Parsed], size: int = CACHED_TEXTS) -> Callable[[str], Parsed]:
+    """Remember parsed texts. Long ones get far fewer places, which keeps the cache small in bytes too."""
+    short, long = lru_cache(size)(parse), lru_cache(_CACHED_LONG_TEXTS)(parse)
+
+    @wraps(parse)
+    def parse_once(source: str) -> Parsed:
+        return short(source) if len(source) <= _LONG_TEXT else long(source)
+
+    return parse_once
+
+
+def check_operations(count: int) -> None:
+    if count > MAX_OPERATIONS:
+        raise LimitExceeded(f"longer than the limit of {MAX_OPERATIONS:,} operators and operands")
 
 
 def check_source(source: str) -> None:

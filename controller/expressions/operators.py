@@ -9,7 +9,7 @@ from controller.expressions import regexes
 from controller.expressions.errors import Failure
 from controller.expressions.functions import Function
 from controller.expressions.limits import check_items, check_length, check_nesting, spend
-from controller.expressions.times import Duration, Time
+from controller.expressions.times import Duration, NamedNumber, Time
 from controller.expressions.values import from_bytes, kind_of, to_bytes, truncate_to_int64, wrap_int64
 
 _NUMBERS = (int, float)
@@ -24,6 +24,8 @@ def is_number(value: Any) -> bool:
 def equal(left: Any, right: Any, depth: int = 0) -> bool:
     kind = type(left)
     if kind is not type(right):
+        if kind is NamedNumber and right is not None:
+            raise Failure(f"compare int() or string() of a {left.kind}")
         return is_number(left) and is_number(right) and float(left) == float(right)
     if kind is not list and kind is not dict:
         if kind is str and len(left) > 4096:
@@ -131,7 +133,7 @@ def is_in(needle: Any, haystack: list[Any] | dict[Any, Any] | None) -> bool:
         return haystack is not None and map_key(needle) in haystack
     # Python's own search is right wherever it cannot confuse true with 1.
     if type(needle) is str or (is_number(needle) and needle not in (0, 1)):
-        spend(len(haystack) * (1 + (len(needle) // 256 if type(needle) is str else 0)) // 50)
+        spend(len(haystack) * (1 + (len(needle) // 256 if type(needle) is str else 0)) // 100)
         return needle in haystack
     spend(len(haystack) // 2)
     return any(equal(needle, item) for item in haystack)
@@ -155,7 +157,7 @@ def member(target: Any, key: Any) -> Any:
         return target.get(map_key(key))
     if not isinstance(target, list | str) or not is_number(key):
         raise Failure(f"cannot read a member of {kind_of(target)}")
-    items = _indexable(target)
+    items = indexable(target)
     if not -len(items) <= (index := as_index(key)) < len(items):
         raise Failure(f"index out of range, as the length is {len(items)}")
     return items[index]
@@ -179,12 +181,12 @@ def _or_empty(variable: Any) -> Any:
 
 
 def _slice(target: list[Any] | str, start: int | float, stop: int | float = _END) -> Any:
-    part = _indexable(target)[as_index(start) : as_index(stop)]
+    part = indexable(target)[as_index(start) : as_index(stop)]
     spend(len(part) // 64)
     return from_bytes(part) if isinstance(part, bytes) else part
 
 
-def _indexable(target: list[Any] | str) -> list[Any] | bytes:
+def indexable(target: list[Any] | str) -> list[Any] | bytes:
     """Go indexes and slices a string by byte."""
     if isinstance(target, list):
         return target
@@ -224,12 +226,8 @@ def _by_symbol(*functions: Function) -> dict[str, Function]:
     return {str(function.symbol): function for function in functions}
 
 
-def _equal(left: Any, right: Any) -> bool:
-    return equal(left, right)
-
-
 INFIX = _by_symbol(
-    Function("equal", _equal, "==", flat_cost=True),
+    Function("equal", equal, "==", flat_cost=True),
     Function("unequal", _unequal, "!=", flat_cost=True),
     Function("less", less, "<", flat_cost=True),
     Function("greater", _ordering(operator.gt), ">", flat_cost=True),

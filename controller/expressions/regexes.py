@@ -11,6 +11,8 @@ from controller.expressions.values import from_bytes, to_bytes
 
 _MAX_PATTERN_LENGTH = 10_000
 _MAX_PROGRAM_BYTES = 1 << 20
+_FAILED_COMPILATION = 30_000
+_MAY_READ_AHEAD = re.compile(r"[*+].|\)[*+]|,\}", re.DOTALL)
 _REFERENCE = re.compile(rb"\$(?:\$|\{(\w+)\}|(\w+))")
 
 
@@ -23,10 +25,11 @@ def find_all(text: str, pattern: str) -> Iterator[Any]:
     """Matches over the text's bytes. As in Go, an empty match that touches the previous one does not count."""
     data = to_bytes(text)
     regex, evaluation = _prepared(pattern, data), running()
+    # A search may read to the end of the text before it settles on a short match, unless only its last atom loops.
+    rereading = regex.programsize if _MAY_READ_AHEAD.search(pattern) else 0
     position, previous_end = 0, -1
     while position <= len(data) and (found := regex.search(data, position)):
-        # A search may read to the end of the text before it settles on a short match.
-        evaluation.spend(8 + (len(data) - position) // 4096)
+        evaluation.spend(6 + (len(data) - position) * rereading // 4096)
         start, end = found.span()
         if end > previous_end:
             yield found
@@ -58,12 +61,18 @@ def expand(template: bytes, found: Any) -> bytes:
         running().spend(3 + len(text) // 64)
         return text
 
+    running().spend(1 + len(template) // 16)
     return _REFERENCE.sub(group, template)
 
 
 def _prepared(pattern: str, data: bytes) -> Any:
-    regex, evaluation = _compiled(pattern), running()
-    evaluation.pay_once(f"regex {pattern}", 50 + len(pattern) + 2 * regex.programsize)
+    evaluation = running()
+    try:
+        regex = _compiled(pattern)
+    except Failure:
+        evaluation.spend(_FAILED_COMPILATION)  # some callers swallow the error, and may come again
+        raise
+    evaluation.pay_once(f"regex {pattern}", 50 + 20 * len(pattern) + 2 * regex.programsize)
     evaluation.spend(6 + len(data) * regex.programsize // 128)
     return regex
 

@@ -45,6 +45,21 @@ class Duration(GoValue):
 
 
 @dataclass(frozen=True)
+class NamedNumber(GoValue):
+    """A month or a weekday: a name as text, a number in JSON and to `int()`."""
+
+    number: int
+    name: str
+    kind: str
+
+    def exported(self) -> Value:
+        return self.number
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
 class Zone(GoValue):
     name: str
     rules: tzinfo
@@ -70,10 +85,14 @@ class Time(GoValue):
     def of(cls, moment: datetime, nanosecond: int, zone: Zone) -> "Time":
         return cls((moment - EPOCH) // timedelta(seconds=1) * SECOND + nanosecond, zone)
 
+    @classmethod
+    def at(cls, epoch_seconds: float) -> "Time":
+        return cls(round(epoch_seconds * 10**6) * 1000)
+
     @property
     def calendar(self) -> datetime:
         """To the second."""
-        spend(3)
+        spend(10)
         try:
             return (EPOCH + timedelta(seconds=self.nanoseconds // SECOND)).astimezone(self.zone.rules)
         except OverflowError:
@@ -97,7 +116,7 @@ class Time(GoValue):
 
 def now() -> Time:
     """The time that the caller supplied, not the clock's."""
-    return Time(round(running().now * 10**6) * 1000)
+    return Time.at(running().now)
 
 
 def parse_duration(text: str) -> Duration:

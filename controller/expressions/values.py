@@ -105,6 +105,7 @@ def go_float(number: float) -> str:
         return "NaN" if math.isnan(number) else "+Inf" if number > 0 else "-Inf"
     if number == 0 or 1e-4 <= abs(number) < 1e6:
         return plain_float(number)
+    spend(5)
     mantissa, exponent = format(Decimal(repr(number)).normalize(), "e").split("e")
     return f"{mantissa}e{int(exponent):+03d}"
 

@@ -4,13 +4,12 @@ A loop gives thousands of texts that differ only in their literals. So a text is
 *shape*, such as `v == v && v > v`; only the shape is parsed and translated, and the literals are bound to it.
 """
 
-from functools import lru_cache
 from typing import Any
 
 from controller.expressions import when_operators
 from controller.expressions.errors import Failure, explained
 from controller.expressions.grammar import Grammar
-from controller.expressions.limits import CACHED_TEXTS, check_nesting, check_source, metered
+from controller.expressions.limits import cached, check_nesting, check_source, metered
 from controller.expressions.translation import Program, Translation, joined
 from controller.expressions.values import show
 from controller.expressions.when_tokens import Token, tokenize
@@ -73,7 +72,7 @@ def _run(text: str, tokens: list[Token]) -> Any:
         raise
 
 
-@lru_cache(CACHED_TEXTS)
+@cached
 def _translated(shape: str) -> Program:
     try:
         tree = _GRAMMAR.parse(shape)

@@ -4,7 +4,9 @@ import re
 from typing import NamedTuple
 
 from controller.expressions.errors import Failure, abridged
-from controller.expressions.limits import MAX_TOKENS, LimitExceeded
+from controller.expressions.limits import check_operations
+from controller.expressions.time_layouts import RFC3339, parse_time
+from controller.expressions.times import SECOND
 from controller.expressions.when_operators import INFIX, PREFIX
 
 _TOKEN = re.compile(
@@ -22,6 +24,21 @@ _TOKEN = re.compile(
 )
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _SYMBOLS = {*INFIX, *PREFIX, "&&", "||", "?", ":", "??", "(", ")", ","}
+_COULD_BE_DATE = re.compile(r"[0-9]{4}-|[0-9]{1,2}:|[a-zA-Z]{3} +[a-zA-Z]{3} +[0-9]")
+_DATE_LAYOUTS = (
+    "2006-01-02",
+    "2006-01-02 15:04",
+    "2006-01-02 15:04:05",
+    "2006-01-02 15:04:05-07:00",
+    "2006-01-02T15Z0700",
+    "2006-01-02T15:04Z0700",
+    "2006-01-02T15:04:05Z0700",
+    RFC3339,
+    "Mon Jan _2 15:04:05 2006",
+    "Mon Jan _2 15:04:05 MST 2006",
+    "Mon Jan 02 15:04:05 -0700 2006",
+    "3:04PM",
+)
 _QUOTING_HINT = '(hint: try wrapping the affected expression in quotes ("))'
 
 
@@ -35,8 +52,7 @@ class Token(NamedTuple):
 def tokenize(text: str) -> list[Token]:
     tokens: list[Token] = []
     for found in _TOKEN.finditer(text):
-        if len(tokens) >= MAX_TOKENS:
-            raise LimitExceeded(f"longer than the limit of {MAX_TOKENS:,} tokens")
+        check_operations(len(tokens) + 1)
         kind = str(found.lastgroup)
         if kind in ("symbol", "punctuation") and found[0] in _SYMBOLS:
             tokens.append(Token(found[0], None, *found.span()))
@@ -64,4 +80,9 @@ def _value(kind: str, text: str, position: int) -> bool | float | str:
 
 
 def _as_date(text: str) -> float | str:
+    """A quoted date stands for its epoch seconds."""
+    if _COULD_BE_DATE.match(text):
+        for layout in _DATE_LAYOUTS:
+            if time := parse_time(text, layout):
+                return float(time.nanoseconds // SECOND)
     return text

@@ -26,12 +26,13 @@ def find_method(name: str, position: int) -> Function:
 
 @cache
 def builtin_functions() -> dict[str, Function]:
-    from controller.expressions.library import closures, collections, conversions, numbers, strings
+    from controller.expressions.library import closures, collections, conversions, dates, numbers, strings
 
     return {
         **closures.FUNCTIONS,
         **collections.FUNCTIONS,
         **conversions.FUNCTIONS,
+        **dates.FUNCTIONS,
         **numbers.FUNCTIONS,
         **strings.FUNCTIONS,
     }
@@ -39,8 +40,20 @@ def builtin_functions() -> dict[str, Function]:
 
 @cache
 def sprig_functions() -> dict[str, Function]:
-    return {}
+    from controller.expressions.library import (
+        sprig_collections,
+        sprig_dates,
+        sprig_encodings,
+        sprig_numbers,
+        sprig_strings,
+        sprig_values,
+    )
+
+    groups = (sprig_collections, sprig_dates, sprig_encodings, sprig_numbers, sprig_strings, sprig_values)
+    return {name: function for group in groups for name, function in group.FUNCTIONS.items()}
 
 
 def methods() -> dict[str, Function]:
-    return {}
+    from controller.expressions.library import dates
+
+    return dates.METHODS

@@ -7,8 +7,8 @@ from typing import Any
 from controller.expressions.errors import Failure
 from controller.expressions.functions import Library
 from controller.expressions.limits import check_nesting, spend
-from controller.expressions.operators import as_index, is_in, is_number, less, map_key, member
-from controller.expressions.values import sorted_keys, to_bytes
+from controller.expressions.operators import as_index, indexable, is_in, is_number, less, map_key, member
+from controller.expressions.values import sorted_keys
 
 FUNCTIONS = Library()
 
@@ -23,7 +23,7 @@ def _get(target: Any, key: Any) -> Any:
     if isinstance(target, list | str):
         if not is_number(key):
             raise Failure("an index must be a number")
-        length = len(target if isinstance(target, list) or target.isascii() else to_bytes(target))
+        length = len(indexable(target))
         return member(target, key) if -length <= as_index(key) < length else None
     return member(target, key) if isinstance(target, dict) else None
 

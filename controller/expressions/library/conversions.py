@@ -9,19 +9,21 @@ from controller.expressions.errors import Failure
 from controller.expressions.functions import Library
 from controller.expressions.library import json_paths
 from controller.expressions.operators import as_index
-from controller.expressions.times import Duration
+from controller.expressions.times import Duration, NamedNumber
 from controller.expressions.values import from_bytes, go_string, kind_of, marshal, to_bytes, unmarshal
 
 FUNCTIONS = Library()
 
-# Python's own parsers also take spaces, underscores and other scripts' digits.
+# Python's own parsers also take spaces and other scripts' digits.
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
-_FLOAT = re.compile(r"[-+]?([0-9]++\.?[0-9]*+|\.[0-9]++)(e[-+]?[0-9]++)?", re.IGNORECASE)
+_FLOAT = re.compile(r"[-+]?([0-9_]++\.?[0-9_]*+|\.[0-9_]++)(e[-+]?[0-9]++)?", re.IGNORECASE)
 _NOT_FINITE = re.compile(r"[-+]?inf(inity)?|nan", re.IGNORECASE | re.ASCII)
 
 
 @FUNCTIONS.define("int asInt")
-def to_int(value: str | int | float | Duration) -> int:
+def to_int(value: str | int | float | Duration | NamedNumber) -> int:
+    if isinstance(value, NamedNumber):
+        return value.number
     if isinstance(value, Duration):
         return value.nanoseconds
     if not isinstance(value, str):
