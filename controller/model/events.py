@@ -43,7 +43,7 @@ class Outputs(Fact, rename="camel"):
 
 class Item(Fact):
     index: int
-    value: Any
+    json: str  # As written, since `1.0` and `1` are different text in a tag.
 
 
 class Place(Fact):
@@ -205,6 +205,7 @@ class ConditionEvaluated(Decision):
     node: str
     subject: str  # when, depends, retry, hooks.NAME or outputs.NAME.
     source: str
+    resolved: str = ""  # A `when` with its tags replaced.
     inputs: dict[str, Any] = {}
     result: Any = None
     error: str = ""

@@ -60,7 +60,7 @@ def _global_output_set(state: State, event: e.GlobalOutputSet) -> None:
 
 
 def _condition_evaluated(state: State, event: e.ConditionEvaluated) -> None:
-    if event.subject.startswith("hooks."):
+    if event.subject.startswith("hooks.") and not event.error:
         state.hook_inputs[event.node, event.subject] = event.inputs
 
 

@@ -33,6 +33,7 @@ class Collected(Struct, omit_defaults=True, frozen=True):
     stdout: str | None = None
     files: dict[str, str] = {}
     unreadable: dict[str, str] = {}
+    lost: str = ""  # Why none of it could be had.
 
 
 class Exit(Struct, omit_defaults=True, frozen=True):
@@ -62,6 +63,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     message: str = ""
     unschedulable: str = ""
     disruption: str = ""
+    overdue: bool = False  # A container was still running at the pod's own deadline.
     deletion_grace: int | None = None  # Set once someone has asked for the pod's deletion.
     collected: Collected | None = None
 

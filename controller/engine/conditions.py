@@ -1,0 +1,61 @@
+"""Evaluating a condition and logging it, with what it read and what came of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from controller.engine.errors import AUTHOR_ERRORS, SpecError
+from controller.engine.scope import Scope
+from controller.engine.turn import Turn
+from controller.expressions.expr import parse_expr
+from controller.expressions.values import to_text
+from controller.expressions.when import evaluate_when
+from controller.model.events import ConditionEvaluated
+
+
+@contextmanager
+def logged(turn: Turn, node: str, subject: str, source: str) -> Iterator[ConditionEvaluated]:
+    """The block fills in the record, which is logged even if the block fails."""
+    record = ConditionEvaluated(node, subject, source)
+    try:
+        yield record
+    except AUTHOR_ERRORS as error:
+        record.error = str(error)
+        turn.because("condition.error", record)
+        raise
+    turn.because("condition", record)
+
+
+def when_holds(scope: Scope, node: str, source: str) -> tuple[bool, str]:
+    """The verdict, and the text that it was reached on."""
+    with logged(scope.turn, node, "when", source) as record:
+        fresh = scope.plus({})
+        record.inputs = fresh.read
+        record.resolved = fresh.text(source)
+        record.result = holds = not record.resolved or evaluate_when(record.resolved)
+    return holds, record.resolved
+
+
+def expression_inputs(scope: Scope, source: str) -> dict[str, str | None]:
+    return scope.under(parse_expr(scope.text(source)).paths)
+
+
+def expression_holds(scope: Scope, node: str, subject: str, source: str) -> bool:
+    with logged(scope.turn, node, subject, source) as record:
+        expression = parse_expr(scope.text(source))
+        record.inputs = scope.under(expression.paths)
+        result = scope.evaluate(expression, record.inputs)
+        if not isinstance(result, bool):
+            raise SpecError(f"expression {source!r} gave {to_text(result)[:100]!r}, not true or false")
+        record.result = result
+    return result
+
+
+def expression_text(scope: Scope, node: str, subject: str, source: str) -> str:
+    with logged(scope.turn, node, subject, source) as record:
+        expression = parse_expr(scope.text(source))
+        record.inputs = scope.under(expression.paths)
+        result = scope.evaluate(expression, record.inputs)
+        if result is None:
+            raise SpecError(f"failed to evaluate expression {source!r}: the result is nil")
+        record.result = text = to_text(result)
+    return text

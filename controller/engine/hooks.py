@@ -1,0 +1,91 @@
+"""Lifecycle hooks and exit handlers, of the workflow and of its steps and tasks."""
+
+import contextlib
+
+from controller.engine import nodes
+from controller.engine.conditions import expression_holds, expression_inputs
+from controller.engine.errors import AUTHOR_ERRORS
+from controller.engine.launching import launch
+from controller.engine.scope import Scope, step_scope
+from controller.engine.turn import Turn
+from controller.engine.variables import node_variables
+from controller.model.events import Call, Place, Timer
+from controller.model.names import EXIT_HOOK, hook_name
+from controller.model.phases import NEVER_RAN, NodeType, Phase
+from controller.model.spec import Hook, hooks_of
+from controller.model.state import Node
+from controller.model.times import SECOND
+
+_CLOCK_POLL = 10 * SECOND
+
+
+def check(turn: Turn, node: Node) -> None:
+    """Start whichever of the node's hooks have come due. Each runs at most once."""
+    cause = turn.cause
+    for name, hook in sorted(_hooks_on(turn, node).items(), key=lambda each: (each[0] == EXIT_HOOK, each[0])):
+        if not turn.state.knows(hook_name(node.name, name)) and (name != EXIT_HOOK or _may_exit(turn, node)):
+            turn.cause = cause
+            _consider(turn, node, name, hook)
+
+
+def _hooks_on(turn: Turn, node: Node) -> dict[str, Hook]:
+    if node is turn.state.root:
+        return hooks_of(turn.program.spec)
+    step = turn.program.step_of(node)
+    if step is None or node.is_attempt or not (hooks := hooks_of(step)):
+        return {}
+    assert node.boundary
+    in_dag = node.boundary.type is NodeType.DAG
+    if node.phase is Phase.OMITTED or (node.type is NodeType.SKIPPED and not in_dag):
+        return {}
+    if in_dag and step.loops:  # Ordinary hooks watch the loop as a whole; each item has its own exit handler.
+        return {name: hook for name, hook in hooks.items() if (name == EXIT_HOOK) == bool(node.place.item)}
+    return hooks
+
+
+def _may_exit(turn: Turn, node: Node) -> bool:
+    return node.settled and node.phase not in NEVER_RAN and turn.state.controls.shutdown != "Terminate"
+
+
+def _scope(turn: Turn, node: Node) -> Scope:
+    if node.boundary is None:
+        return Scope(turn, {"workflow.status": node.phase})
+    prefix = f"{turn.program.routine_of(node.boundary).noun}.{node.place.step}"
+    return step_scope(turn, node.boundary, node.place.item).plus(node_variables(prefix, node))
+
+
+def _consider(turn: Turn, node: Node, name: str, hook: Hook) -> None:
+    hook_node, scope = hook_name(node.name, name), _scope(turn, node)
+    after = () if name == EXIT_HOOK and node.boundary is None else (node.name,)
+    place = Place(node.place.parent, node.place.boundary, after, hook=name, hook_of=node.name)
+    try:
+        if hook.expression and not _newly_holds(scope, node, f"hooks.{name}", hook.expression):
+            return
+        given = hook.arguments.parameters or (turn.program.spec.arguments.parameters if name == EXIT_HOOK else [])
+        arguments = {p.name: _argument(scope, p.value) for p in given if p.value is not None}
+        call = Call(hook_node, place, scope.text(hook.template), arguments)
+    except AUTHOR_ERRORS as error:
+        if node.finished:  # Until then it may only be reading something that does not exist yet.
+            nodes.pass_over(turn, "hook.invalid", hook_node, place, hook.template, Phase.ERROR, str(error))
+    else:
+        launch(turn, call)
+
+
+def _newly_holds(scope: Scope, node: Node, subject: str, source: str) -> bool:
+    turn = scope.turn
+    with contextlib.suppress(*AUTHOR_ERRORS):  # Evaluating it logs the error.
+        inputs = expression_inputs(scope, source)
+        polling = Timer.HOOKS in turn.state.timers.get(node.name, ())
+        if "workflow.duration" in inputs and not node.finished and not polling:
+            turn.set_timer("hook.reads-duration", node.name, Timer.HOOKS, turn.now + _CLOCK_POLL)
+        if turn.state.hook_inputs.get((node.name, subject)) == inputs:
+            return False
+    return expression_holds(scope, node.name, subject, source)
+
+
+def _argument(scope: Scope, text: str) -> str | None:
+    """As in Argo, an output that a failed step never wrote does not keep its exit handler from running."""
+    try:
+        return scope.argument(text)
+    except AUTHOR_ERRORS:
+        return scope.leniently(text)

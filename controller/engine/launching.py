@@ -1,0 +1,96 @@
+"""From a call to a running node: wait for room, bind the inputs, and hand over to the template's own rule."""
+
+from collections.abc import Callable
+
+from controller.engine import dag, limits, nodes, pods, retry, steps, suspend
+from controller.engine.errors import AUTHOR_ERRORS, SpecError
+from controller.engine.scope import Scope, call_scope, input_variables
+from controller.engine.turn import Stage, Turn
+from controller.engine.variables import shown
+from controller.model.events import WORKFLOW, Call, CallDropped, CallQueued, Value
+from controller.model.names import DISPLAY_NAME_ANNOTATION
+from controller.model.phases import NodeType, Phase
+from controller.model.spec import Parameter
+from controller.model.state import Node
+
+_BEGIN: dict[NodeType, Callable[[Turn, Node], None]] = {
+    NodeType.POD: pods.begin,
+    NodeType.STEPS: steps.begin,
+    NodeType.DAG: dag.begin,
+    NodeType.SUSPEND: suspend.begin,
+    NodeType.RETRY: retry.begin,
+}
+
+
+def launch(turn: Turn, call: Call) -> None:
+    if limits.is_unwanted(turn, call):
+        turn.emit("limits.fail-fast", CallDropped(call.node, call.place.parent))
+    elif (limiter := limits.limiter_of(turn, call)) is not None:
+        turn.emit("limits.no-room", CallQueued(call, limiter))
+    else:
+        _start(turn, call)
+
+
+def dequeue(turn: Turn, limiter: str) -> None:
+    """Launch the call that has waited longest for `limiter`, and come back for the next."""
+    if not (queue := turn.state.queues.get(limiter)):
+        return
+    call = next(iter(queue.values()))
+    if limits.limiter_of(turn, call) == limiter and not limits.is_unwanted(turn, call):
+        return
+    launch(turn, call)
+    # If the call only moved to the workflow's queue, the rest would too. They stay, and it wakes them when it starts.
+    if turn.state.queued.get(call.node) != WORKFLOW:
+        for waiting in dict.fromkeys([limiter, call.place.boundary]):
+            turn.later(Stage.DEQUEUE, dequeue, waiting)
+
+
+def _start(turn: Turn, call: Call) -> None:
+    try:
+        node = _start_node(turn, call)
+    except AUTHOR_ERRORS as error:
+        nodes.pass_over(turn, "call.invalid", call.node, call.place, call.template, Phase.ERROR, str(error))
+        return
+    try:
+        _BEGIN[node.type](turn, node)
+    except AUTHOR_ERRORS as error:
+        turn.change("template.invalid", node, Phase.ERROR, str(error))
+
+
+def _start_node(turn: Turn, call: Call) -> Node:
+    state, place = turn.state, call.place
+    parent, boundary = state.nodes.get(place.parent), state.nodes.get(place.boundary)
+    if boundary and boundary.depth + 2 >= (most := state.workflow.settings.max_depth):
+        raise SpecError(f"Maximum recursion depth exceeded: templates are nested {most} deep")
+    template = turn.program.routine(call.template, place, boundary).template
+    is_attempt = parent is not None and parent.type is NodeType.RETRY
+    kind = NodeType.RETRY if not is_attempt and retry.strategy_for(turn, template) else template.node_type
+    node_id = nodes.free_id(state, call.node)
+    # Only an attempt knows its pod's name.
+    scope = call_scope(turn, call.node, "" if kind is NodeType.RETRY else node_id, place, call.template, template)
+    inputs = _bind(scope, template.inputs.parameters, call.arguments)
+    display_name = "" if is_attempt else template.annotations.get(DISPLAY_NAME_ANNOTATION, "")
+    return nodes.start(
+        *(turn, "call", call.node, place, kind, Phase.PENDING if kind is NodeType.POD else Phase.RUNNING),
+        node_id=node_id,
+        template=call.template,
+        display_name=display_name and scope.plus(input_variables(inputs)).text(display_name),
+        inputs=suspend.with_choices(inputs) if kind is NodeType.SUSPEND else inputs,
+    )
+
+
+def _bind(scope: Scope, declared: list[Parameter], arguments: dict[str, str | None]) -> tuple[Value, ...]:
+    values: dict[str, str] = {}
+    for parameter in declared:
+        candidates = arguments.get(parameter.name), parameter.value, parameter.default
+        value = next((candidate for candidate in candidates if candidate is not None), None)
+        if value is None and parameter.name in arguments:
+            raise SpecError(f"inputs.parameters.{parameter.name}: its argument is an output of a step that did not run")
+        if value is None:
+            raise SpecError(f"inputs.parameters.{parameter.name} was not supplied")
+        values[parameter.name] = value
+    # A default may name another input. An argument's tags were the caller's, bar those only the callee knows.
+    siblings = scope.plus({f"inputs.parameters.{name}": value for name, value in values.items()})
+    for name, value in values.items():
+        values[name] = scope.leniently(value) if arguments.get(name) is not None else siblings.leniently(value)
+    return tuple(shown(parameter, values[parameter.name]) for parameter in declared)

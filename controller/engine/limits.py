@@ -1,0 +1,40 @@
+"""What holds a call back: `parallelism`, `spec.suspend`, and a template's `failFast`."""
+
+from controller.engine import halting
+from controller.engine.turn import Turn
+from controller.model.events import WORKFLOW, Call
+from controller.model.names import EXIT_HOOK
+from controller.model.phases import NodeType
+from controller.model.state import Node
+
+FAIL_FAST_MESSAGE = "template has failed or errored children and failFast enabled"
+
+
+def limiter_of(turn: Turn, call: Call) -> str | None:
+    """The node, or the workflow, that has no room for the call."""
+    nodes = turn.state.nodes
+    parent = nodes.get(call.place.parent)
+    if halting.halted(turn.state, call.place.hook == EXIT_HOOK or bool(parent and parent.in_exit_handler)):
+        return None  # It is about to fail, which takes no room.
+    limiters = (call.place.boundary, WORKFLOW) if call.place.boundary else (WORKFLOW,)
+    return next((limiter for limiter in limiters if _is_full(turn, limiter)), None)
+
+
+def _is_full(turn: Turn, limiter: str) -> bool:
+    state = turn.state
+    if limiter == WORKFLOW:
+        return halting.paused(state) or 0 < (state.controls.parallelism or 0) <= state.active_pods
+    boundary = state.nodes[limiter]
+    return 0 < (turn.program.routine_of(boundary).template.parallelism or 0) <= boundary.active_within
+
+
+def failing_fast(turn: Turn, boundary: Node) -> bool:
+    return boundary.failed_within > 0 and turn.program.routine_of(boundary).template.fail_fast
+
+
+def is_unwanted(turn: Turn, call: Call) -> bool:
+    """`failFast` starts no more steps, but those under way keep their retries and hooks."""
+    nodes, place = turn.state.nodes, call.place
+    if not place.boundary or place.hook or nodes[place.parent].type is NodeType.RETRY:
+        return False
+    return failing_fast(turn, nodes[place.boundary])

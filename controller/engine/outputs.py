@@ -1,0 +1,42 @@
+"""The output parameters of Steps and DAG templates, which are taken from their members'."""
+
+from controller.engine.conditions import expression_text
+from controller.engine.errors import AUTHOR_ERRORS, SpecError
+from controller.engine.scope import Scope, template_scope
+from controller.engine.turn import Turn
+from controller.engine.variables import shown
+from controller.model.events import Outputs, Value
+from controller.model.phases import Phase
+from controller.model.spec import Parameter
+from controller.model.state import Node
+
+
+def succeed(turn: Turn, rule: str, node: Node, outbound: tuple[str, ...]) -> None:
+    declared = turn.program.routine_of(node).template.outputs.parameters
+    scope = template_scope(turn, node)
+    try:
+        values = tuple(exported(scope, output, _value(scope, node, output)) for output in declared)
+    except AUTHOR_ERRORS as error:
+        turn.change("outputs.unresolvable", node, Phase.ERROR, str(error), outbound=outbound)
+    else:
+        turn.change(rule, node, Phase.SUCCEEDED, outputs=Outputs(values) if values else None, outbound=outbound)
+
+
+def exported(scope: Scope, output: Parameter, text: str | None) -> Value:
+    value = shown(output, text)
+    value.global_name = scope.text(output.global_name)
+    return value
+
+
+def _value(scope: Scope, node: Node, output: Parameter) -> str:
+    source = output.value_from
+    if source is None:
+        return scope.text(output.value or "")
+    try:
+        if source.expression:
+            return expression_text(scope, node.name, f"outputs.{output.name}", source.expression)
+        return scope.text(source.parameter)
+    except AUTHOR_ERRORS as error:
+        if source.default is None:
+            raise SpecError(f"outputs.parameters.{output.name}: {error}") from error
+        return scope.text(source.default)

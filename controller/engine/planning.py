@@ -1,0 +1,75 @@
+"""From a step or task as written to the calls that it makes: its loop, its `when` and its arguments."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from controller.engine import nodes
+from controller.engine.conditions import when_holds
+from controller.engine.errors import AUTHOR_ERRORS
+from controller.engine.items import item_suffix, item_variables, items_of
+from controller.engine.scope import Scope
+from controller.engine.turn import Stage, Turn
+from controller.expressions.when import evaluate_when
+from controller.model.events import Call, Item, Place
+from controller.model.phases import Phase
+from controller.model.spec import Step
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A call, or with a `phase`, the reason for not making it."""
+
+    call: Call
+    cause: int
+    rule: str = ""
+    phase: Phase | None = None
+    message: str = ""
+
+
+def plan_call(scope: Scope, step: Step, name: str, place: Place) -> Plan:
+    turn = scope.turn
+    call = Call(name, place, step.template)
+    try:
+        holds, text = when_holds(scope, name, step.when) if step.when else (True, "")
+        if not holds:
+            return Plan(call, turn.cause, "when.false", Phase.SKIPPED, f"when '{text}' evaluated false")
+        arguments = {p.name: scope.argument(p.value) for p in step.arguments.parameters if p.value is not None}
+        return Plan(Call(name, place, scope.text(step.template), arguments), turn.cause)
+    except AUTHOR_ERRORS as error:
+        return Plan(call, turn.cause, "step.unresolvable", Phase.ERROR, str(error))
+
+
+def plan_loop(scope: Scope, step: Step, name: str, place: Place) -> list[Item] | Plan:
+    """The loop's items, or why it has none."""
+    call = Call(name, place, step.template)
+    try:
+        items = items_of(step, scope.substitute)
+    except AUTHOR_ERRORS as error:
+        if not _ruled_out(scope, step):
+            return Plan(call, scope.turn.cause, "loop.unresolvable", Phase.ERROR, str(error))
+        when_holds(scope, name, step.when)
+        items = []
+    return items or Plan(call, scope.turn.cause, "loop.empty", Phase.SKIPPED, "Skipped, empty params")
+
+
+def _ruled_out(scope: Scope, step: Step) -> bool:
+    """A `when` that is false for every item may be what guards a list that does not exist."""
+    try:
+        return bool(step.when) and not evaluate_when(scope.text(step.when))
+    except AUTHOR_ERRORS:
+        return False
+
+
+def plan_item(scope: Scope, step: Step, name: str, place: Place, item: Item) -> Plan:
+    return plan_call(scope.plus(item_variables(item)), step, name + item_suffix(item), replace(place, item=item))
+
+
+def carry_out(turn: Turn, plan: Plan) -> None:
+    turn.cause, call = plan.cause, plan.call
+    if plan.phase is None:
+        turn.request(call)
+    else:
+        turn.later(
+            Stage.START, nodes.pass_over, plan.rule, call.node, call.place, call.template, plan.phase, plan.message
+        )

@@ -1,0 +1,104 @@
+"""What the sightings of a pod mean for its node."""
+
+from dataclasses import dataclass
+
+from controller.model.phases import Phase
+from controller.model.pods import INIT, MAIN, WAIT, Container, Pod
+from controller.model.state import PodState
+
+DELETED_MESSAGE = "pod deleted"
+
+_KILLED_CODES = (137, 143)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    rule: str
+    phase: Phase
+    message: str = ""
+
+
+def outcome_of(state: PodState) -> Outcome | None:
+    """None while there is nothing to conclude yet."""
+    pod = state.latest
+    if pod is None:
+        return Outcome("pod.missing", Phase.ERROR, DELETED_MESSAGE) if state.gone else None
+    # After a forced deletion the kubelet may never report again.
+    last_word = state.gone or pod.deletion_grace == 0
+    if (state.gone or pod.deletion_grace is not None) and not _ended_before_deletion(state):
+        rule = "pod.missing" if pod.deletion_grace is None else "pod.deleted"
+        return Outcome(rule, Phase.ERROR, DELETED_MESSAGE) if last_word or pod.ended else None
+    if pod.phase == "Succeeded":
+        return Outcome("pod.succeeded", Phase.SUCCEEDED)
+    if pod.phase == "Failed":
+        return failure_of(pod)
+    if last_word:
+        return _by_own_containers(pod) or _first_failure(pod) or Outcome("pod.deleted", Phase.ERROR, DELETED_MESSAGE)
+    return _unfinished(pod)
+
+
+def _ended_before_deletion(state: PodState) -> bool:
+    """By the order of observations, because Kubernetes rewrites `deletionTimestamp`."""
+    return state.before_deletion is not None and state.before_deletion.exit_of(MAIN) is not None
+
+
+def _unfinished(pod: Pod) -> Outcome:
+    # The phase follows the containers by about a second. A success need not wait for it; a failure does,
+    # since only the phase brings the reason for an eviction or a deadline.
+    early = None if pod.overdue else _by_own_containers(pod)
+    if early and (early.phase is Phase.SUCCEEDED or not pod.ended):
+        return early
+    match pod.phase:
+        case "Pending":
+            return Outcome("pod.pending", Phase.PENDING, _pending_reason(pod))
+        case "Running":
+            return Outcome("pod.running", Phase.RUNNING)
+    return Outcome("pod.unknown", Phase.ERROR, f"Unexpected pod phase: {pod.phase}")
+
+
+def _by_own_containers(pod: Pod) -> Outcome | None:
+    """A sidecar that a webhook injected may never exit, so only the step's own containers are waited for."""
+    own = [container for container in pod.containers if container.name in (MAIN, WAIT)]
+    if not own or not all(container.exit for container in own):
+        return None
+    return _first_failure(pod) or Outcome("pod.containers-succeeded", Phase.SUCCEEDED)
+
+
+def _pending_reason(pod: Pod) -> str:
+    stuck = [c for c in pod.containers if c.waiting and (not c.init or c.waiting_message)]
+    if stuck:
+        first = min(stuck, key=lambda container: not container.waiting_message)
+        return _joined(first.waiting, first.waiting_message)
+    return _joined("Unschedulable", pod.unschedulable) if pod.unschedulable else ""
+
+
+def failure_of(pod: Pod) -> Outcome:
+    if pod.message:
+        return Outcome("pod.killed", Phase.FAILED, pod.message)
+    if found := _first_failure(pod):
+        return found
+    if pod.exit_of(MAIN):
+        return Outcome("pod.containers-succeeded", Phase.SUCCEEDED)
+    return Outcome("pod.failed", Phase.FAILED, "pod failed: main container did not complete successfully")
+
+
+def _first_failure(pod: Pod) -> Outcome | None:
+    ranked = sorted(pod.containers, key=lambda c: (not c.init, c.name != MAIN, c.name != WAIT))
+    return next(filter(None, map(_container_failure, ranked)), None)
+
+
+def _container_failure(container: Container) -> Outcome | None:
+    name, exit = container.name, container.exit
+    if container.waiting:
+        message = f"Pod failed before {name} container starts due to {container.waiting}: {container.waiting_message}"
+        return Outcome("pod.never-started", Phase.ERROR, message)
+    if exit is None or exit.code == 0 or (exit.code in _KILLED_CODES and name not in (MAIN, INIT, WAIT)):
+        return None
+    message = _joined(f"{name}: {exit.reason} (exit code {exit.code})", exit.message)
+    if name in (INIT, WAIT):
+        return Outcome("pod.helper-failed", Phase.ERROR, message)
+    return Outcome("pod.failed", Phase.FAILED, message)
+
+
+def _joined(head: str, detail: str) -> str:
+    return f"{head}: {detail}" if detail else head

@@ -1,0 +1,68 @@
+"""A workflow's spec, parsed once and indexed for the rules.
+
+All of it follows from the admitted spec, so it is not part of the state, and replay never builds it.
+"""
+
+import functools
+from typing import Any
+
+from controller.engine.defaults import with_defaults
+from controller.engine.errors import SpecError
+from controller.engine.graph import Graph
+from controller.engine.references import overlaps, paths_read
+from controller.model.codec import to_plain
+from controller.model.events import Place
+from controller.model.spec import Spec, Step, Template, parse
+from controller.model.state import Node
+
+
+class Routine:
+    """A template, with what the rules look up in it."""
+
+    def __init__(self, template: Template) -> None:
+        self.template = template
+        self.steps: dict[str, Step] = {step.name: step for step in template.all_steps}
+        self.group_of = {step.name: index for index, group in enumerate(template.steps or ()) for step in group}
+        self.inlines = {name: Routine(step.inline) for name, step in self.steps.items() if step.inline}
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        assert self.template.dag
+        return Graph(self.template.dag)
+
+    @property
+    def noun(self) -> str:
+        """The variable under which its members are found."""
+        return "tasks" if self.template.dag else "steps"
+
+    def reads_result_of(self, step: str) -> bool:
+        """Stdout is kept only where something asks for it, since keeping it costs the pod its helpers."""
+        return not self._results_read.isdisjoint({step, None})
+
+    @functools.cached_property
+    def _results_read(self) -> set[str | None]:
+        """None stands for a step whose name is only known when it runs."""
+        plain = to_plain(self.template)
+        paths = [path for path in paths_read(plain) if path[0] == self.noun]
+        steps = {path[1] if path[1:] else None for path in paths if overlaps(path[2:], ("outputs", "result"))}
+        return steps | {None} if self.noun + ".{{" in repr(plain) else steps
+
+
+class Program:
+    def __init__(self, raw_spec: Any) -> None:
+        self.spec = parse(with_defaults(raw_spec), Spec)
+        self.routines = {template.name: Routine(template) for template in self.spec.templates}
+
+    def routine(self, name: str, place: Place, boundary: Node | None) -> Routine:
+        """A template by its name or, if it has none, by the step that holds it."""
+        if not name and boundary:
+            return self.routine_of(boundary).inlines[place.step]
+        if name not in self.routines:
+            raise SpecError(f"template name '{name}' undefined")
+        return self.routines[name]
+
+    def routine_of(self, node: Node) -> Routine:
+        return self.routine(node.template, node.place, node.boundary)
+
+    def step_of(self, node: Node) -> Step | None:
+        return self.routine_of(node.boundary).steps[node.place.step] if node.boundary and node.place.step else None

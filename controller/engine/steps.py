@@ -1,0 +1,75 @@
+"""Steps templates: groups in turn, and the steps of each group together."""
+
+from controller.engine import limits, nodes, outputs
+from controller.engine.planning import Plan, carry_out, plan_call, plan_item, plan_loop
+from controller.engine.scope import Scope, template_scope
+from controller.engine.turn import Stage, Turn
+from controller.model.events import Item, Place
+from controller.model.phases import NodeType, Phase
+from controller.model.spec import Step
+from controller.model.state import Node
+
+
+def begin(turn: Turn, node: Node) -> None:
+    turn.later(Stage.START, conclude, node)
+
+
+def conclude(turn: Turn, node: Node) -> None:
+    """No group is running: start the next one, or end."""
+    groups = turn.program.routine_of(node).template.steps or []
+    last = node.members[-1] if node.members else None
+    outbound = nodes.outbound(turn.state, last.members) if last else ()
+    if last and last.failed:
+        turn.change("steps.group-failed", node, Phase.FAILED, last.message, outbound=outbound, culprits=(last.name,))
+    elif len(node.members) == len(groups):
+        outputs.succeed(turn, "steps.done", node, outbound)
+    else:
+        _start_group(turn, node, groups[len(node.members)], outbound or ((last or node).name,))
+
+
+def _start_group(turn: Turn, node: Node, steps: list[Step], after: tuple[str, ...]) -> None:
+    index = len(node.members)
+    place = Place(node.name, node.name, after, index=index)
+    group = nodes.start(turn, "steps.next-group", f"{node.name}[{index}]", place, NodeType.STEP_GROUP)
+    scope, plans = template_scope(turn, node), list[Plan]()
+    for step in steps:
+        turn.later(Stage.START, _plan_step, scope.plus({}), group, step, plans)
+    turn.later(Stage.START, _carry_out_all, plans)
+
+
+def _plan_step(turn: Turn, scope: Scope, group: Node, step: Step, plans: list[Plan]) -> None:
+    name, place = f"{group.name}.{step.name}", Place(group.name, group.place.boundary, (group.name,), step.name)
+
+    def plan_one(_: Turn, item: Item) -> None:
+        plans.append(plan_item(scope, step, name, place, item))
+
+    planned = (plan_loop if step.loops else plan_call)(scope, step, name, place)
+    if isinstance(planned, Plan):
+        plans.append(planned)
+    else:
+        for item in planned:
+            turn.later(Stage.START, plan_one, item)
+
+
+def _carry_out_all(turn: Turn, plans: list[Plan]) -> None:
+    """As in Argo, a step that cannot be resolved keeps its whole group from starting."""
+    for plan in [plan for plan in plans if plan.phase is Phase.ERROR][:1] or plans:
+        carry_out(turn, plan)
+
+
+def conclude_group(turn: Turn, group: Node) -> None:
+    assert group.boundary
+    steps = turn.program.routine_of(group.boundary).steps
+    failed = [member for member in group.members if member.failed]
+    culprits = [m for m in failed if m.type is NodeType.SKIPPED or not steps[m.place.step].forgives(m.phase)]
+    names = tuple(culprit.name for culprit in culprits)
+    if broken := next(filter(nodes.could_not_start, culprits), None) or nodes.broken_hook(group.members):
+        message = f"step group deemed errored due to child {broken.name} error: {broken.message}"
+        turn.change("group.child-invalid", group, Phase.ERROR, message, culprits=names or (broken.name,))
+    elif limits.failing_fast(turn, group.boundary):
+        names = tuple(member.name for member in failed)
+        turn.change("group.fail-fast", group, Phase.FAILED, limits.FAIL_FAST_MESSAGE, culprits=names)
+    elif culprits:
+        turn.change("group.child-failed", group, Phase.FAILED, f"child '{culprits[0].id}' failed", culprits=names)
+    else:
+        turn.change("group.done", group, Phase.SUCCEEDED)

@@ -1,0 +1,84 @@
+"""Suspend templates: wait for a duration, or for someone to resume the node."""
+
+import contextlib
+
+import msgspec
+from msgspec.structs import replace
+
+from controller.engine import halting
+from controller.engine.outputs import exported
+from controller.engine.quantities import duration
+from controller.engine.scope import Scope, template_scope
+from controller.engine.turn import Turn
+from controller.model.events import NodeEdited, Outputs, Timer, Value
+from controller.model.phases import Phase
+from controller.model.spec import Parameter, Template
+from controller.model.state import Node
+
+
+def begin(turn: Turn, node: Node) -> None:
+    if halt(turn, node):
+        return
+    template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
+    assert template.suspend
+    if text := scope.text(template.suspend.duration):
+        turn.set_timer("suspend.duration", node.name, Timer.RESUME, turn.now + duration(text, "suspend.duration"))
+    if awaited := tuple(_awaited(scope, template, output) for output in template.outputs.parameters):
+        turn.change("suspend.awaits-outputs", node, Phase.RUNNING, outputs=Outputs(awaited))
+
+
+def _awaited(scope: Scope, template: Template, output: Parameter) -> Value:
+    """In the shape that `argo resume` and `argo node set` look for."""
+    if output.value_from is None:
+        return exported(scope, output, scope.text(output.value or ""))
+    namesakes = [each.default for each in template.inputs.parameters if each.name == output.name]
+    default = next((each for each in [output.value_from.default, *namesakes] if each is not None), None)
+    source = {"supplied": {}} if default is None else {"supplied": {}, "default": scope.text(default)}
+    return replace(exported(scope, output, None), value_from=source)
+
+
+def with_choices(inputs: tuple[Value, ...]) -> tuple[Value, ...]:
+    """An input whose value is `{"enum": […]}` becomes a drop-down in Argo's UI."""
+
+    def offer(value: Value) -> Value:
+        with contextlib.suppress(msgspec.DecodeError):
+            if choices := msgspec.json.decode(value.value or "", type=_Choices).enum:
+                return replace(value, enum=choices, default=choices[0] if value.default is None else value.default)
+        return value
+
+    return tuple(map(offer, inputs))
+
+
+class _Choices(msgspec.Struct):
+    enum: list[str] = []
+
+
+def halt(turn: Turn, node: Node) -> bool:
+    if halting.shut_down(turn.state, node.in_exit_handler):
+        turn.change("suspend.shut-down", node, Phase.FAILED, halting.stopped_message(turn.state))
+    elif halting.out_of_time(turn.state, node.in_exit_handler):
+        turn.change("suspend.deadline", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
+    return node.finished
+
+
+def time_is_up(turn: Turn, node: Node) -> None:
+    _settle(turn, "suspend.elapsed", node, NodeEdited(node.name, Phase.SUCCEEDED))
+
+
+def edited(turn: Turn, node: Node, edit: NodeEdited) -> None:
+    _settle(turn, "suspend.edited", node, edit)
+
+
+def _settle(turn: Turn, rule: str, node: Node, edit: NodeEdited) -> None:
+    values = []
+    for output in node.outputs.parameters if node.outputs else ():
+        default = (output.value_from or {}).get("default") if edit.phase is Phase.SUCCEEDED else None
+        text = edit.supplied.get(output.name, default)
+        values.append(output if text is None else replace(output, value=text, value_from=None))
+    outputs = Outputs(tuple(values)) if values else None
+    unset = next((value.name for value in values if value.value is None), None)
+    if unset and edit.phase is Phase.SUCCEEDED:
+        message = f"raw output parameter '{unset}' has not been set and does not have a default value"
+        turn.change("suspend.output-unset", node, Phase.ERROR, message, outputs)
+    else:
+        turn.change(rule, node, edit.phase, edit.message, outputs)

@@ -1,0 +1,99 @@
+"""The workflow as a whole: its start, its edits, its deadline and its end."""
+
+from controller.engine import halting, nodes, pods, retry, suspend
+from controller.engine.launching import dequeue
+from controller.engine.scope import Scope
+from controller.engine.turn import Stage, Turn
+from controller.model.events import (
+    WORKFLOW,
+    Call,
+    CallDropped,
+    DeadlinePassed,
+    Place,
+    Timer,
+    WorkflowFinished,
+    WorkflowStarted,
+)
+from controller.model.names import EXIT_HOOK, hook_name
+from controller.model.phases import NodeType, Phase
+from controller.model.state import Node
+
+
+def admitted(turn: Turn) -> None:
+    workflow = turn.state.workflow
+    if workflow.errors:
+        turn.emit("workflow.invalid", WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(workflow.errors)}"))
+        return
+    turn.because("workflow.admitted", WorkflowStarted())
+    watch_deadline(turn)
+    spec = turn.program.spec
+    arguments = {parameter.name: parameter.value for parameter in spec.arguments.parameters}
+    turn.request(Call(workflow.name, Place(), Scope(turn).leniently(spec.entrypoint), {**arguments}))
+
+
+def edited(turn: Turn) -> None:
+    watch_deadline(turn)
+    _enforce(turn)
+
+
+def watch_deadline(turn: Turn) -> None:
+    deadline = halting.deadline(turn.state)
+    if deadline is None or turn.state.past_deadline:
+        return
+    if deadline > turn.now:
+        turn.set_timer("workflow.deadline", WORKFLOW, Timer.DEADLINE, deadline)
+    else:
+        turn.because("workflow.deadline", DeadlinePassed())
+        _enforce(turn)
+
+
+def _enforce(turn: Turn) -> None:
+    """The one rule that visits every unfinished node: it runs only on an edit or at the deadline."""
+    state = turn.state
+    if halting.halted(state, in_exit_handler=False):
+        for node in list(state.open_nodes.values()):
+            _halt(turn, node)
+    for limiter in state.queues:
+        turn.later(Stage.DEQUEUE, dequeue, limiter)
+    turn.later(Stage.CONCLUDE, conclude)
+
+
+def _halt(turn: Turn, node: Node) -> None:
+    if node.type is NodeType.POD:
+        pods.halt(turn, node)
+    elif node.type is NodeType.SUSPEND:
+        suspend.halt(turn, node)
+    elif Timer.BACKOFF in turn.state.timers.get(node.name, ()):
+        retry.conclude(turn, node)
+
+
+def conclude(turn: Turn) -> None:
+    """A workflow ends only when its root has, and every hook that it started."""
+    state, root = turn.state, turn.state.root
+    if state.finished or root is None or not root.settled or halting.paused(state):
+        return
+    exit_handler = state.nodes.get(hook_name(root.name, EXIT_HOOK))
+    if root.failed and state.controls.shutdown:
+        rule, phase, message = "workflow.shut-down", root.phase, halting.stopped_message(state)
+    elif nodes.could_not_start(root):
+        rule, phase, message = "workflow.root-failed", root.phase, f"error in entry template execution: {root.message}"
+    elif root.failed:
+        rule, phase, message = "workflow.root-failed", root.phase, root.message
+    elif broken := nodes.broken_hook([root]):
+        rule, phase, message = "workflow.hook-invalid", Phase.ERROR, broken.message
+    elif exit_handler and exit_handler.failed:
+        rule, phase, message = "workflow.exit-handler-failed", exit_handler.phase, exit_handler.message
+    else:
+        rule, phase, message = "workflow.succeeded", Phase.SUCCEEDED, ""
+    turn.emit(rule, WorkflowFinished(phase, message))
+
+
+def abandon(turn: Turn, rule: str, message: str) -> None:
+    """End everything in Error, with no hooks and no other rule, since the rules may be what is broken."""
+    state = turn.state
+    for call in [call for queue in state.queues.values() for call in queue.values()]:
+        turn.emit(rule, CallDropped(call.node, call.place.parent))
+    for node in reversed(list(state.open_nodes.values())):
+        pods.stop(turn, rule, node, Phase.ERROR, message)
+    if not state.finished:
+        turn.emit(rule, WorkflowFinished(Phase.ERROR, message))
