@@ -1,15 +1,31 @@
 """Events to and from the text that the log stores."""
 
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
 
 import msgspec
 
 from controller.model import events
-from controller.model.events import Decision, Event, Observation
+from controller.model.events import Decision, Entry, Event, Observation
 
 
 class UnreadableEvent(Exception):
     pass
+
+
+class Stored(Protocol):
+    """A record of the log, which this package may not import."""
+
+    @property
+    def seq(self) -> int: ...
+    @property
+    def time(self) -> int: ...
+    @property
+    def kind(self) -> str: ...
+    @property
+    def format(self) -> int: ...
+    @property
+    def body(self) -> str: ...
 
 
 KINDS: dict[str, type[Event]] = {
@@ -35,6 +51,10 @@ def decode(kind: str, format: int, body: str) -> Event:
         return decoder.decode(body)
     except msgspec.DecodeError as error:
         raise UnreadableEvent(f"a {kind} event cannot be read by this release of Tiphys: {error}") from error
+
+
+def entries_of(records: Iterable[Stored]) -> Iterator[Entry]:
+    return (Entry(record.seq, record.time, decode(record.kind, record.format, record.body)) for record in records)
 
 
 def to_json(value: object) -> bytes:

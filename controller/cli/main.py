@@ -1,0 +1,27 @@
+"""The `tiphys` command."""
+
+import importlib
+
+import click
+
+# Each is imported only when it is run: the Kubernetes client alone takes longer to import than a replay takes.
+COMMANDS = {
+    "controller": "controller.cli.control",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        command: click.Command | None = (
+            importlib.import_module(COMMANDS[cmd_name]).command if cmd_name in COMMANDS else None
+        )
+        return command
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="tiphys")
+def main() -> None:
+    """Run Argo Workflows through an append-only log, and say afterwards why everything happened."""

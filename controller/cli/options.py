@@ -1,0 +1,15 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+log_option = click.option(
+    "--log",
+    type=click.Path(path_type=Path),
+    default="tiphys.db",
+    envvar="TIPHYS_LOG",
+    show_default=True,
+    show_envvar=True,
+    help="The log.",
+)

@@ -1,0 +1,27 @@
+"""What a check has to say about a workflow."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+Location = tuple[str | int, ...]  # Keys and indexes from the top of the document.
+
+
+class Severity(StrEnum):
+    ERROR = "error"
+    WARNING = "warning"
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str  # Stable, so that people can search for it and filter on it.
+    where: Location
+    message: str
+    fix: str = ""
+    severity: Severity = Severity.ERROR
+
+    @property
+    def field(self) -> str:
+        return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.where).removeprefix(".")
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}" if self.where else self.message

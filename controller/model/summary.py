@@ -1,0 +1,18 @@
+"""What a listing shows of a workflow. It is stored beside the stream, so that listing reads no events."""
+
+from msgspec import Struct
+
+from controller.model.phases import Phase
+from controller.model.state import State
+
+
+class Summary(Struct, frozen=True):
+    phase: Phase
+    message: str
+    started: int | None
+    finished: int | None
+    nodes: int
+
+
+def summary_of(state: State) -> Summary:
+    return Summary(state.phase, state.message, state.started or state.finished_at, state.finished_at, len(state.nodes))

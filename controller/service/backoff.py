@@ -1,0 +1,20 @@
+"""Waiting longer after each failure."""
+
+import anyio
+
+FIRST_DELAY = 0.1
+LONGEST_DELAY = 10.0
+
+
+class Backoff:
+    def __init__(self) -> None:
+        self._delay = FIRST_DELAY
+
+    def reset(self) -> None:
+        self._delay = FIRST_DELAY
+
+    async def wait(self, sooner: anyio.Event | None = None) -> None:
+        delay, self._delay = self._delay, min(self._delay * 2, LONGEST_DELAY)
+        with anyio.move_on_after(delay):
+            await (sooner.wait() if sooner else anyio.sleep_forever())
+            self.reset()

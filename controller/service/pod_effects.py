@@ -1,0 +1,136 @@
+"""Creating, stopping and releasing one workflow's pods.
+
+Only durable decisions reach this file. Each pod has one duty, which at most one task serves at a time, so a stop
+cannot overtake its pod's creation. Creations have their own lane, so that a full quota holds up no clean-up.
+"""
+
+import logging
+from collections import deque
+from dataclasses import dataclass, field
+
+from anyio.abc import TaskGroup
+
+from controller.model.events import Decision, NodeChanged, PodRefused, PodRequested, PodStopRequested
+from controller.model.phases import UNFINISHED
+from controller.model.pods import Job
+from controller.model.state import State
+from controller.service.backoff import Backoff
+from controller.service.runtime import Order, Refused, Runtime, Tell, TryAgain
+
+TASKS_A_LANE = 8
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True, eq=False)
+class Duty:
+    order: Order
+    job: Job | None  # While the pod is still to be created.
+    stop: bool = False
+    release: bool = False
+    lane: "_Lane | None" = None  # Where it is queued.
+    busy: bool = False
+
+
+@dataclass(slots=True)
+class _Lane:
+    queue: deque[Duty] = field(default_factory=deque)
+    tasks: int = 0
+
+
+class PodEffects:
+    def __init__(self, state: State, runtime: Runtime, tell: Tell) -> None:
+        """Whatever an earlier process still owed follows from the state."""
+        self._workflow, self._runtime, self._tell = state.workflow, runtime, tell
+        self._duties: dict[str, Duty] = {}
+        self._concluded: list[Duty] = []
+        self._creations, self._clean_ups = _Lane(), _Lane()
+        self._tasks: TaskGroup | None = None
+        for node in state.nodes.values():
+            if pod := node.pod:
+                order = Order(state.workflow, node.name, pod.name, pod.request, tell)
+                self._duties[node.name] = duty = Duty(order, pod.job, pod.stop_requested)
+                runtime.expect_pod(order, pod.latest.uid if pod.latest else None)
+                if node.finished:
+                    self._concluded.append(duty)
+
+    def start(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        for duty in self._duties.values():
+            self._schedule(duty)
+
+    def follow(self, seq: int, decision: Decision) -> None:
+        match decision:
+            case PodRequested(node, name, job):
+                self._duties[node] = duty = Duty(Order(self._workflow, node, name, seq, self._tell), job)
+                self._schedule(duty)
+            case PodStopRequested(node):
+                duty = self._duties[node]
+                duty.job, duty.stop = None, True
+                self._schedule(duty)
+            case NodeChanged(node, phase) if phase not in UNFINISHED and node in self._duties:
+                self._duties[node].job = None
+                self._concluded.append(self._duties[node])
+
+    def take_concluded(self) -> list[Duty]:
+        """The pods whose outcome a status made now would be the first to show."""
+        concluded, self._concluded = self._concluded, []
+        return concluded
+
+    def release(self, duties: list[Duty]) -> None:
+        for duty in duties:
+            duty.release = True
+            self._schedule(duty)
+
+    def _schedule(self, duty: Duty) -> None:
+        lane = self._creations if duty.job else self._clean_ups if duty.stop or duty.release else None
+        if lane is None or duty.busy or duty.lane is lane:
+            return
+        duty.lane = lane
+        lane.queue.append(duty)
+        if lane.tasks < TASKS_A_LANE:
+            assert self._tasks
+            lane.tasks += 1
+            self._tasks.start_soon(self._drain, lane)
+
+    async def _drain(self, lane: _Lane) -> None:
+        backoff = Backoff()
+        while lane.queue:
+            duty = lane.queue.popleft()
+            if duty.lane is not lane:
+                continue
+            duty.lane, duty.busy = None, True
+            failure = await self._serve(duty)
+            duty.busy = False
+            if failure is None:
+                backoff.reset()
+            else:
+                await self._hold_back(duty, lane, backoff, failure)
+            self._schedule(duty)
+        lane.tasks -= 1
+
+    async def _hold_back(self, duty: Duty, lane: _Lane, backoff: Backoff, failure: TryAgain) -> None:
+        if lane is self._creations:
+            self._tell(PodRefused(duty.order.node, str(failure), transient=True))
+        else:
+            logger.warning("pod %s/%s: %s", self._workflow.namespace, duty.order.name, failure)
+        await backoff.wait(failure.sooner)
+
+    async def _serve(self, duty: Duty) -> TryAgain | None:
+        try:
+            if duty.job:
+                await self._runtime.create_pod(duty.order, duty.job)
+                duty.job = None
+            elif duty.stop:
+                await self._runtime.stop_pod(duty.order)
+                duty.stop = False
+            elif duty.release:
+                await self._runtime.release_pod(duty.order)
+                duty.release = False
+                del self._duties[duty.order.node]
+        except Refused as refusal:
+            duty.job = None
+            self._tell(PodRefused(duty.order.node, str(refusal)))
+        except TryAgain as failure:
+            return failure
+        return None

@@ -1,0 +1,52 @@
+"""Publishing a workflow's status: seldom, never ahead of the log, and never in the way of the next pod."""
+
+import logging
+
+import anyio
+
+from controller.model.state import State
+from controller.model.status import status_of
+from controller.service.backoff import Backoff
+from controller.service.pod_effects import PodEffects
+from controller.service.runtime import Runtime, TryAgain
+
+# A status costs time in proportion to its nodes, so its share of the work stays level as a workflow grows.
+SECONDS_A_NODE = 0.001
+
+logger = logging.getLogger(__name__)
+
+
+class Publisher:
+    def __init__(self, state: State, durable: anyio.Lock, runtime: Runtime, pods: PodEffects, interval: float) -> None:
+        """The state is ahead of the log while someone else holds `durable`."""
+        self._state, self._durable, self._runtime, self._pods, self._interval = state, durable, runtime, pods, interval
+        self._changed, self._urgent = anyio.Event(), anyio.Event()
+
+    def changed(self, urgent: bool = False) -> None:
+        self._changed.set()
+        if urgent:
+            self._urgent.set()
+
+    async def run(self) -> None:
+        """Return once the final status is published."""
+        state, backoff, unpublished = self._state, Backoff(), []
+        while True:
+            await self._changed.wait()
+            with anyio.move_on_after(self._interval + len(state.nodes) * SECONDS_A_NODE):
+                await self._urgent.wait()
+            async with self._durable:
+                self._changed, self._urgent = anyio.Event(), anyio.Event()
+                status, final = status_of(state), state.finished
+                unpublished += self._pods.take_concluded()
+            try:
+                await self._runtime.publish(state.workflow, status)
+            except TryAgain as failure:
+                logger.warning("status of %s/%s: %s", state.workflow.namespace, state.workflow.name, failure)
+                await backoff.wait(failure.sooner)
+                self.changed(urgent=True)
+                continue
+            backoff.reset()
+            self._pods.release(unpublished)
+            unpublished = []
+            if final:
+                return

@@ -1,0 +1,61 @@
+"""All that the service asks of the place where steps run: Kubernetes, local processes or the simulator.
+
+Every call may be made again after a crash, so each must be safe to repeat.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import anyio
+
+from controller.model.events import Observation, WorkflowAdmitted
+from controller.model.pods import Job
+from controller.model.status import Status
+
+Tell = Callable[[Observation], None]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Order:
+    """One node's request for a pod. The runtime reports what becomes of the pod through `tell`."""
+
+    workflow: WorkflowAdmitted
+    node: str
+    name: str
+    request: int  # The position of the request in the workflow's stream.
+    tell: Tell
+
+    @property
+    def stamp(self) -> str:
+        """Unlike the pod's name, this is never used again."""
+        return f"{self.workflow.uid}/{self.request}"
+
+
+class Refused(Exception):
+    """The effect will never succeed. The message becomes the node's."""
+
+
+class TryAgain(Exception):
+    """The effect failed for now. `sooner` is set if something happens that makes another try worthwhile."""
+
+    def __init__(self, message: str, sooner: anyio.Event | None = None) -> None:
+        super().__init__(message)
+        self.sooner = sooner
+
+
+class Runtime(Protocol):
+    def expect_pod(self, order: Order, uid: str | None) -> None:
+        """An earlier process asked for this pod, and saw it if `uid` is given. Report on it, or on its absence."""
+
+    async def create_pod(self, order: Order, job: Job) -> None:
+        """Make the pod unless it exists. Raises `Refused` or `TryAgain`."""
+
+    async def stop_pod(self, order: Order) -> None:
+        """End whatever still runs in the pod, if there is one. Raises `TryAgain`."""
+
+    async def release_pod(self, order: Order) -> None:
+        """The pod's outcome is logged and published, so it need be held and followed no longer. Raises `TryAgain`."""
+
+    async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
+        """Show the status to the workflow's users. Raises `TryAgain`."""

@@ -1,0 +1,84 @@
+"""All the workers of one process: admitting new workflows, and resuming those that the log left open."""
+
+import contextlib
+import logging
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import anyio
+from anyio.abc import TaskGroup
+
+from controller.model.codec import entries_of
+from controller.model.events import Entry, WorkflowAdmitted
+from controller.model.fold import fold, initial
+from controller.model.state import State
+from controller.service.journal import Journal
+from controller.service.runtime import Runtime
+from controller.service.worker import Clock, Worker
+from store.errors import LogError
+from store.reading import Reader, open_reader
+from store.records import Stream
+from store.writing import Writer, open_writer
+
+PUBLISH_INTERVAL = 1.0
+
+logger = logging.getLogger(__name__)
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Workers:
+    def __init__(
+        self, reader: Reader, writer: Writer, tasks: TaskGroup, origin: str, runtime: Runtime, clock: Clock, pace: float
+    ) -> None:
+        self.running: dict[str, Worker] = {}  # By the workflow's UID.
+        self._reader, self._writer, self._tasks, self._origin = reader, writer, tasks, origin
+        self._runtime, self._clock, self._publish_interval = runtime, clock, pace
+
+    async def resume(self, caught_up: anyio.Event) -> None:
+        """The workers wait for `caught_up`, by when they must have been told what happened in their absence."""
+        for info in await self._reader.open_streams(self._origin):
+            self._launch(fold(entries_of(await self._reader.read(info))), caught_up)
+
+    async def has_run(self, uid: str) -> bool:
+        return await self._reader.stream(uid) is not None
+
+    def admit(self, workflow: WorkflowAdmitted) -> Worker:
+        return self._launch(initial(Entry(1, self._clock(), workflow)), None)
+
+    def _launch(self, state: State, caught_up: anyio.Event | None) -> Worker:
+        workflow, is_new = state.workflow, caught_up is None
+        stream = Stream(workflow.uid, self._origin, workflow.namespace, workflow.name)
+        journal = Journal(self._writer, stream, 0 if is_new else state.version)
+        worker = Worker(state, journal, self._runtime, self._clock, self._publish_interval, is_new)
+        self.running[workflow.uid] = worker
+        self._tasks.start_soon(self._run, worker, caught_up)
+        return worker
+
+    async def _run(self, worker: Worker, caught_up: anyio.Event | None) -> None:
+        workflow = worker.state.workflow
+        if caught_up:
+            await caught_up.wait()
+        try:
+            await worker.run()
+        except* LogError:
+            raise
+        except* Exception:  # It stays in `running`, so that nothing admits it again.
+            logger.exception("%s/%s is set aside until the next start", workflow.namespace, workflow.name)
+        else:
+            logger.info("%s/%s: %s", workflow.namespace, workflow.name, worker.state.phase)
+            del self.running[workflow.uid]
+        worker.done.set()
+
+
+@contextlib.asynccontextmanager
+async def open_workers(
+    log: Path, origin: str, runtime: Runtime, clock: Clock = wall_clock, publish_interval: float = PUBLISH_INTERVAL
+) -> AsyncIterator[Workers]:
+    """`origin` names the kind of process, which resumes only its own streams. Leaving the block stops the workers."""
+    async with open_writer(log) as writer, open_reader(log) as reader, anyio.create_task_group() as tasks:
+        yield Workers(reader, writer, tasks, origin, runtime, clock, publish_interval)
+        tasks.cancel_scope.cancel()
