@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import click
 
+from controller.cli.terminal import printable
 from controller.model.codec import UnreadableEvent
 from store.errors import LogError
 
@@ -12,15 +13,16 @@ from store.errors import LogError
 @contextlib.contextmanager
 def in_one_line(*also: type[Exception]) -> Iterator[None]:
     """For the log's errors, and those named, however many task groups they have passed through."""
-    expected = (LogError, UnreadableEvent, *also)
     try:
         yield
-    except expected as error:
-        raise click.ClickException(str(error)) from None
-    except ExceptionGroup as group:
-        found: Exception | None = group.subgroup(expected)
-        while isinstance(found, ExceptionGroup):
-            found = found.exceptions[0]
+    except Exception as error:
+        found = _first(error, (LogError, UnreadableEvent, *also))
         if found is None:
             raise
-        raise click.ClickException(str(found)) from None
+        raise click.ClickException(printable(str(found))) from None
+
+
+def _first(error: Exception, expected: tuple[type[Exception], ...]) -> Exception | None:
+    if isinstance(error, ExceptionGroup):
+        return next(filter(None, (_first(inner, expected) for inner in error.exceptions)), None)
+    return error if isinstance(error, expected) else None
