@@ -1,11 +1,16 @@
 """The `tiphys` command."""
 
 import importlib
+import io
+import sys
 
 import click
 
 # Each is imported only when it is run: the Kubernetes client alone takes longer to import than a replay takes.
 COMMANDS = {
+    "replay": "controller.cli.replay",
+    "list": "controller.cli.listing",
+    "events": "controller.cli.events",
     "controller": "controller.cli.control",
 }
 
@@ -25,3 +30,5 @@ class LazyGroup(click.Group):
 @click.version_option(package_name="tiphys")
 def main() -> None:
     """Run Argo Workflows through an append-only log, and say afterwards why everything happened."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every character.

@@ -13,3 +13,12 @@ log_option = click.option(
     show_envvar=True,
     help="The log.",
 )
+
+output_option = click.option(
+    "-o",
+    "--output",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="For people, or for programs.",
+)

@@ -1,0 +1,110 @@
+"""Each event in a few words."""
+
+from collections.abc import Callable
+from typing import Any
+
+from controller.model import events as e
+from controller.model.codec import to_json
+from controller.model.pods import Container
+from controller.model.times import precise
+
+LONGEST_VALUE = 120
+
+
+def describe(event: e.Event) -> str:
+    """The words that follow the event's kind. They hold users' text, unescaped."""
+    words = _WORDS.get(type(event), _json)(event)
+    node = getattr(event, "node", e.WORKFLOW)
+    return _joined(": ", node, words)
+
+
+def _joined(separator: str, *parts: str) -> str:
+    return separator.join(filter(None, parts))
+
+
+def _json(value: object) -> str:
+    text = to_json(value).decode()
+    return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
+
+
+def _bracketed(text: str) -> str:
+    return text and f"({text})"
+
+
+def _admitted(event: e.WorkflowAdmitted) -> str:
+    errors, warnings = (f"error: {text}" for text in event.errors), (f"warning: {text}" for text in event.warnings)
+    return _joined("; ", f"{event.namespace}/{event.name}, UID {event.uid}", *errors, *warnings)
+
+
+def _edited(event: e.WorkflowEdited) -> str:
+    unapplied = ", ".join(event.unapplied)
+    return _joined("; ", f"controls are now {_json(event.controls)}", unapplied and f"not applied: {unapplied}")
+
+
+def _node_edited(event: e.NodeEdited) -> str:
+    supplied = (f"{name}={_json(value)}" for name, value in event.supplied.items())
+    return _joined(" ", event.phase, _bracketed(event.message), *supplied)
+
+
+def _pod_observed(event: e.PodObserved) -> str:
+    pod = event.pod
+    return _joined(
+        ", ",
+        _joined(" on ", pod.phase, pod.host),
+        *map(_container, pod.containers),
+        _joined(": ", pod.reason, pod.message),
+        pod.unschedulable and f"unschedulable: {pod.unschedulable}",
+        pod.disruption and f"disrupted: {pod.disruption}",
+        "" if pod.deletion_grace is None else "being deleted",
+    )
+
+
+def _container(container: Container) -> str:
+    if container.exit:
+        return f"{container.name} exited {container.exit.code}"
+    if container.waiting:
+        return f"{container.name} waiting ({_joined(': ', container.waiting, container.waiting_message)})"
+    return f"{container.name} running"
+
+
+def _node_started(event: e.NodeStarted) -> str:
+    inputs = (f"{value.name}={_json(value.value)}" for value in event.inputs)
+    return _joined(" ", event.type, event.phase, _bracketed(event.message), *inputs)
+
+
+def _node_changed(event: e.NodeChanged) -> str:
+    outputs = event.outputs or e.Outputs()
+    values = [*((value.name, value.value) for value in outputs.parameters), ("result", outputs.result)]
+    known = (f"{name}={_json(value)}" for name, value in values if value is not None)
+    return _joined(" ", event.phase, _bracketed(event.message), *known)
+
+
+def _condition(event: e.ConditionEvaluated) -> str:
+    outcome = f"failed: {event.error}" if event.error else f"is {_json(event.result)}"
+    inputs = ", ".join(f"{name}={_json(value)}" for name, value in event.inputs.items())
+    reading = f"read as `{event.resolved}`" if event.resolved not in ("", event.source) else ""
+    return _joined(", ", f"{event.subject} `{event.source}` {outcome}", reading, inputs and f"with {inputs}")
+
+
+_WORDS: dict[type[e.Event], Callable[[Any], str]] = {
+    e.WorkflowAdmitted: _admitted,
+    e.WorkflowEdited: _edited,
+    e.WorkflowDeleted: lambda _: "",
+    e.NodeEdited: _node_edited,
+    e.PodObserved: _pod_observed,
+    e.PodGone: lambda event: "found missing after a gap in the watch" if event.after_gap else "its pod is gone",
+    e.PodRefused: lambda event: _joined(" ", event.message, "(for now)" if event.transient else ""),
+    e.TimerFired: lambda event: event.timer,
+    e.WorkflowStarted: lambda _: "",
+    e.WorkflowFinished: lambda event: _joined(" ", event.phase, _bracketed(event.message)),
+    e.DeadlinePassed: lambda _: "",
+    e.CallQueued: lambda event: f"{event.call.node}: held back by {event.limiter or 'the workflow'}",
+    e.CallDropped: lambda _: "never started",
+    e.NodeStarted: _node_started,
+    e.NodeChanged: _node_changed,
+    e.ConditionEvaluated: _condition,
+    e.GlobalOutputSet: lambda event: f"{event.name}={_json(event.value)}",
+    e.PodRequested: lambda event: f"pod {event.name}",
+    e.PodStopRequested: lambda _: "",
+    e.TimerSet: lambda event: f"{event.timer} at {precise(event.due)}",
+}

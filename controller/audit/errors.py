@@ -1,0 +1,13 @@
+"""Why the log has no answer."""
+
+from store.records import StreamInfo
+
+
+class NotInLog(Exception):
+    pass
+
+
+class Ambiguous(Exception):
+    def __init__(self, candidates: list[StreamInfo]) -> None:
+        super().__init__("workflows in several namespaces have this name")
+        self.candidates = candidates

@@ -1,0 +1,64 @@
+"""What the log holds, from the streams' summaries and without reading an event."""
+
+import msgspec
+from msgspec import Struct
+
+from controller.model.summary import Summary
+from controller.model.times import rfc3339
+from store.claims import is_unclaimed
+from store.errors import LogCorrupt
+from store.reading import Reader
+from store.records import StreamInfo
+
+INTERRUPTED = "Interrupted"
+
+# A controller resumes what it left open. Nothing resumes a local run.
+_NEVER_RESUMED = "local"
+
+
+class Run(Struct, frozen=True):
+    info: StreamInfo
+    summary: Summary
+    interrupted: bool
+
+    @property
+    def phase(self) -> str:
+        return INTERRUPTED if self.interrupted else self.summary.phase
+
+    @property
+    def message(self) -> str:
+        return "its `tiphys run` ended before the workflow did" if self.interrupted else self.summary.message
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.info.stream.namespace}/{self.info.stream.name}"
+
+    def as_json(self) -> dict[str, object]:
+        stream, summary = self.info.stream, self.summary
+        return {
+            "uid": stream.key,
+            "namespace": stream.namespace,
+            "name": stream.name,
+            "origin": stream.origin,
+            "phase": self.phase,
+            "message": self.message,
+            "startedAt": None if summary.started is None else rfc3339(summary.started),
+            "finishedAt": None if summary.finished is None else rfc3339(summary.finished),
+            "nodes": summary.nodes,
+            "events": self.info.version,
+        }
+
+
+async def all_runs(reader: Reader) -> list[Run]:
+    return [await run_of(reader, info) for info in await reader.streams()]
+
+
+async def run_of(reader: Reader, info: StreamInfo) -> Run:
+    stream = info.stream
+    try:
+        summary = msgspec.json.decode(info.summary, type=Summary)
+    except msgspec.DecodeError as error:
+        raise LogCorrupt(f"the log is corrupt: the summary of {stream.namespace}/{stream.name}: {error}") from error
+    unattended = summary.finished is None and stream.origin == _NEVER_RESUMED and is_unclaimed(reader.path, stream.key)
+    # Its process may have finished it properly since `info` was read.
+    return Run(info, summary, interrupted=unattended and await reader.stream(stream.key) == info)
