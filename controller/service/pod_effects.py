@@ -50,7 +50,7 @@ class PodEffects:
             if pod := node.pod:
                 order = Order(state.workflow, node.name, pod.name, pod.request, tell)
                 self._duties[node.name] = duty = Duty(order, pod.job, pod.stop_requested)
-                runtime.expect_pod(order, pod.latest.uid if pod.latest else None)
+                runtime.expect_pod(order, pod.latest.uid if pod.latest and not node.finished else None)
                 if node.finished:
                     self._concluded.append(duty)
 

@@ -41,7 +41,8 @@ class Publisher:
             try:
                 await self._runtime.publish(state.workflow, status)
             except TryAgain as failure:
-                logger.warning("status of %s/%s: %s", state.workflow.namespace, state.workflow.name, failure)
+                if str(failure):
+                    logger.warning("status of %s/%s: %s", state.workflow.namespace, state.workflow.name, failure)
                 await backoff.wait(failure.sooner)
                 self.changed(urgent=True)
                 continue

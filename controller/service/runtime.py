@@ -37,7 +37,7 @@ class Refused(Exception):
 
 
 class TryAgain(Exception):
-    """The effect failed for now. `sooner` is set if something happens that makes another try worthwhile."""
+    """The effect failed for now. A routine failure has no message. `sooner` is set when another try is worthwhile."""
 
     def __init__(self, message: str, sooner: anyio.Event | None = None) -> None:
         super().__init__(message)
@@ -46,7 +46,7 @@ class TryAgain(Exception):
 
 class Runtime(Protocol):
     def expect_pod(self, order: Order, uid: str | None) -> None:
-        """An earlier process asked for this pod, and saw it if `uid` is given. Report on it, or on its absence."""
+        """An earlier process asked for this pod. Given a `uid`, a node still waits on it, so report its absence too."""
 
     async def create_pod(self, order: Order, job: Job) -> None:
         """Make the pod unless it exists. Raises `Refused` or `TryAgain`."""

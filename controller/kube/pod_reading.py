@@ -1,0 +1,120 @@
+"""From a pod as the API server sends it to the few facts that bear on its node."""
+
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec import Struct
+
+from controller.model.pods import MAIN, WAIT, Collected, Container, Exit, Pod
+
+
+class _Part(Struct, rename="camel", frozen=True):
+    pass
+
+
+class _Owner(_Part, frozen=True):
+    kind: str = ""
+    uid: str = ""
+
+
+class _Metadata(_Part, frozen=True):
+    name: str
+    namespace: str
+    uid: str
+    resource_version: str
+    annotations: dict[str, str] = {}
+    owner_references: list[_Owner] = []
+    deletion_timestamp: str = ""
+    deletion_grace_period_seconds: int = 0
+
+
+class _Spec(_Part, frozen=True):
+    node_name: str = ""
+    active_deadline_seconds: int | None = None
+
+
+class _Detail(_Part, frozen=True):
+    reason: str = ""
+    message: str = ""
+    exit_code: int = 0
+    finished_at: datetime | None = None
+
+
+class _ContainerState(_Part, frozen=True):
+    waiting: _Detail | None = None
+    terminated: _Detail | None = None
+
+
+class _ContainerStatus(_Part, frozen=True):
+    name: str
+    state: _ContainerState = _ContainerState()
+
+
+class _Condition(_Part, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class _Status(_Part, frozen=True):
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    start_time: datetime | None = None
+    conditions: list[_Condition] = []
+    init_container_statuses: list[_ContainerStatus] = []
+    container_statuses: list[_ContainerStatus] = []
+
+
+class ApiPod(_Part, frozen=True):
+    metadata: _Metadata
+    spec: _Spec
+    status: _Status = _Status()
+
+    def ending_of(self, container: str) -> _Detail | None:
+        return next((each.state.terminated for each in self.status.container_statuses if each.name == container), None)
+
+
+decode_pod = msgspec.json.Decoder(ApiPod).decode
+
+
+def facts_of(pod: ApiPod, collected: Collected | None = None) -> Pod:
+    status, metadata = pod.status, pod.metadata
+    conditions = {(condition.type, condition.status): condition for condition in status.conditions}
+    unplaced, disruption = conditions.get(("PodScheduled", "False")), conditions.get(("DisruptionTarget", "True"))
+    return Pod(
+        uid=metadata.uid,
+        phase=status.phase,
+        containers=(
+            *(_container(each, init=True) for each in status.init_container_statuses),
+            *(_container(each, init=False) for each in status.container_statuses),
+        ),
+        host=pod.spec.node_name,
+        reason=status.reason,
+        message=status.message,
+        unschedulable=unplaced.message if unplaced and unplaced.reason == "Unschedulable" else "",
+        disruption=f"{disruption.reason}: {disruption.message}" if disruption else "",
+        overdue=_is_overdue(pod),
+        deletion_grace=metadata.deletion_grace_period_seconds if metadata.deletion_timestamp else None,
+        collected=collected,
+    )
+
+
+def _container(status: _ContainerStatus, init: bool) -> Container:
+    waiting, ended = status.state.waiting, status.state.terminated
+    if ended:
+        is_report = status.name == WAIT and ended.exit_code == 0
+        return Container(
+            status.name, init, exit=Exit(ended.exit_code, ended.reason, "" if is_report else ended.message)
+        )
+    if waiting:
+        return Container(status.name, init, waiting.reason or "Waiting", waiting.message)
+    return Container(status.name, init)
+
+
+def _is_overdue(pod: ApiPod) -> bool:
+    main, start, seconds = pod.ending_of(MAIN), pod.status.start_time, pod.spec.active_deadline_seconds
+    if not (main and main.finished_at and start and seconds):
+        return False
+    return main.finished_at >= start + timedelta(seconds=seconds)

@@ -1,0 +1,167 @@
+"""The effects on pods: creating each at most once, stopping it, and letting it go."""
+
+import contextlib
+import logging
+import weakref
+from collections.abc import Iterator
+
+import anyio
+from anyio.abc import TaskGroup
+
+from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
+from controller.kube.configuration import Configuration
+from controller.kube.entrypoints import Entrypoints
+from controller.kube.manifests import FINALIZER, STAMP_ANNOTATION, Manifest, is_wrapped, manifest_for
+from controller.kube.options import Options
+from controller.kube.pod_following import Followed, PodFollower, pod_path
+from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
+from controller.model.names import COMPLETED_LABEL
+from controller.model.pods import Job
+from controller.service.backoff import Backoff
+from controller.service.runtime import Order, Refused, TryAgain
+from store.reading import Reader
+
+WRITES_AT_ONCE = 16
+
+# Refusals that pass by themselves, although their status says otherwise.
+_PASSING = ("exceeded quota", "status unknown for quota", 'serviceaccount "default" not found')
+
+logger = logging.getLogger(__name__)
+
+
+class Pods:
+    def __init__(
+        self,
+        api: Api,
+        tasks: TaskGroup,
+        log: Reader,
+        entrypoints: Entrypoints,
+        configuration: Configuration,
+        options: Options,
+    ) -> None:
+        self.follower = PodFollower(api, tasks, self._stray_seen, self._room_freed)
+        self._api, self._tasks, self._log, self._entrypoints = api, tasks, log, entrypoints
+        self._configuration, self._options = configuration, options
+        self._creations = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
+        self._clean_ups = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
+        self._room: weakref.WeakValueDictionary[str, anyio.Event] = weakref.WeakValueDictionary()
+        self._strays: set[str] = set()
+
+    def expect(self, order: Order, uid: str | None) -> None:
+        self.follower.followed[order.stamp] = Followed(order, uid, in_doubt=True)
+
+    async def create(self, order: Order, job: Job) -> None:
+        followed = self.follower.followed.setdefault(order.stamp, Followed(order))
+        if followed.uid:
+            return
+        manifest = await self._manifest(order, job)
+        try:
+            async with self._creations:
+                await self._create(followed, manifest)
+        except ApiError as error:
+            followed.in_doubt |= error.uncertain
+            if error.transient or error.status == 409 or any(text in str(error) for text in _PASSING):
+                raise TryAgain(str(error), self._room.setdefault(order.workflow.namespace, anyio.Event())) from error
+            raise Refused(str(error)) from error
+
+    async def _manifest(self, order: Order, job: Job) -> Manifest:
+        main, image = job.spec["containers"][0], None
+        if not main.get("command"):
+            image = self._configuration.images.get(str(main.get("image")))
+            if image is None and is_wrapped(job, self._options):
+                image = await self._entrypoints.of(order.workflow.namespace, job.spec)
+        return manifest_for(order, job, image, self._options)
+
+    async def _create(self, followed: Followed, manifest: Manifest) -> None:
+        # Under a full quota a duplicate is answered 403, not 409, so the only way to know is to look.
+        if followed.in_doubt and await self._already_made(followed):
+            return
+        path = pod_path(followed.order.workflow.namespace)
+        try:
+            made = await self._api.call("POST", path, manifest, {"fieldValidation": "Strict"})
+        except ApiError as error:
+            if error.reason != "AlreadyExists" or not await self._already_made(followed):
+                raise
+        else:
+            self.follower.sighted(followed, decode_pod(made))
+
+    async def _already_made(self, followed: Followed) -> bool:
+        if (raw := await self._api.find(followed.path)) is None:
+            return False
+        if self.follower.sighted(followed, pod := decode_pod(raw)):
+            return True
+        # A pod of an earlier Workflow of the same name is on its way out. Any other is there to stay.
+        earlier = any(
+            o.kind == "Workflow" and o.uid != followed.order.workflow.uid for o in pod.metadata.owner_references
+        )
+        if earlier or pod.metadata.deletion_timestamp:
+            return False
+        raise Refused(f'pods "{followed.order.name}" already exists, and this workflow did not create it')
+
+    def _room_freed(self, namespace: str) -> None:
+        if event := self._room.pop(namespace, None):
+            event.set()
+
+    async def stop(self, order: Order) -> None:
+        followed = self.follower.followed.get(order.stamp)
+        if followed and followed.uid and not followed.terminal:
+            await self._stop(followed.path, followed.uid, followed.scheduled)
+        elif followed and not followed.uid:
+            del self.follower.followed[order.stamp]  # If it turns up after all, it is stopped as a stray.
+
+    async def _stop(self, path: str, uid: str, scheduled: bool) -> None:
+        """A deadline keeps the pod's logs, which deleting it would not. But only a kubelet enforces one."""
+        async with self._clean_ups:
+            with _unless_gone():
+                if scheduled:
+                    patch = {"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": 1}}
+                    await self._api.call("PATCH", path, patch, content_type=STRATEGIC_PATCH)
+                else:
+                    await self._api.call("DELETE", path, {"preconditions": {"uid": uid}})
+
+    async def release(self, order: Order) -> None:
+        followed = self.follower.followed.get(order.stamp)
+        if followed and followed.uid:
+            followed.watched = False  # It is about to leave the watch, which is no reason to look for it.
+            await self._release(followed.path, followed.uid)
+        self.follower.followed.pop(order.stamp, None)
+
+    async def _release(self, path: str, uid: str) -> None:
+        changes = {"uid": uid, "labels": {COMPLETED_LABEL: "true"}, "$deleteFromPrimitiveList/finalizers": [FINALIZER]}
+        async with self._clean_ups:
+            with _unless_gone():
+                await self._api.call("PATCH", path, {"metadata": changes}, content_type=STRATEGIC_PATCH)
+
+    def _stray_seen(self, pod: ApiPod) -> None:
+        if pod.metadata.uid not in self._strays:
+            self._strays.add(pod.metadata.uid)
+            self._tasks.start_soon(self._clear_away, pod)
+
+    async def _clear_away(self, pod: ApiPod) -> None:
+        """A creation can land after its node has ended. And with its log lost, a pod must still be deletable."""
+        metadata, backoff = pod.metadata, Backoff()
+        path, workflow = (
+            pod_path(metadata.namespace, metadata.name),
+            metadata.annotations[STAMP_ANNOTATION].split("/")[0],
+        )
+        ours = await self._log.stream(workflow) is not None
+        while ours or metadata.deletion_timestamp:
+            try:
+                if not metadata.deletion_timestamp and not facts_of(pod).ended:
+                    await self._stop(path, metadata.uid, bool(pod.spec.node_name))
+                await self._release(path, metadata.uid)
+                break
+            except TryAgain as failure:
+                logger.warning("pod %s/%s: %s", metadata.namespace, metadata.name, failure)
+                await backoff.wait()
+        self._strays.remove(metadata.uid)
+
+
+@contextlib.contextmanager
+def _unless_gone() -> Iterator[None]:
+    """A pod that has gone, or whose name another has taken, needs nothing more."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 404 and not (error.status in (409, 422) and "uid" in str(error).lower()):
+            raise TryAgain(str(error)) from error

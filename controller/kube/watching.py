@@ -1,0 +1,113 @@
+"""List, then watch, for ever. kubernetes_asyncio's own watch never lists again after its version has expired."""
+
+import logging
+from collections.abc import AsyncIterator, Mapping
+from typing import Protocol
+
+import aiohttp
+import msgspec
+from msgspec import Raw, Struct
+
+from controller.kube.api import Api, ApiError, error_in
+from controller.service.backoff import Backoff
+
+PAGE_SIZE = 500
+# The server ends each watch after this long, so a connection that is silent for longer is dead.
+WATCH_SECONDS = 60
+_GRACE_SECONDS = 15
+
+logger = logging.getLogger(__name__)
+
+
+class Watcher(Protocol):
+    def listing(self) -> None:
+        """Events may have been missed. Every object that exists is about to be passed to `changed`."""
+
+    async def listed(self) -> None: ...
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        """`removed` means deleted, or no longer selected."""
+
+    def failed(self, error: ApiError) -> None:
+        """It is tried again, unless this raises."""
+
+
+class _Versions(Struct, rename={"version": "resourceVersion", "more": "continue"}):
+    version: str = ""
+    more: str = ""
+
+
+class _Page(Struct):
+    metadata: _Versions
+    items: list[Raw] | None = None
+
+
+class _Change(Struct):
+    type: str
+    object: Raw
+
+
+_decode_page, _decode_change = msgspec.json.Decoder(_Page).decode, msgspec.json.Decoder(_Change).decode
+
+
+class _Versioned(Struct):
+    metadata: _Versions
+
+
+_decode_version = msgspec.json.Decoder(_Versioned).decode
+
+
+class Watch:
+    def __init__(self, api: Api, path: str, selectors: Mapping[str, str], watcher: Watcher) -> None:
+        self._api, self._path, self._selectors, self._watcher = api, path, dict(selectors), watcher
+        self._version = ""
+
+    async def run(self) -> None:
+        backoff = Backoff()
+        while True:
+            try:
+                await (self._watch() if self._version else self._list())
+                backoff.reset()
+            except ApiError as error:
+                if error.status == 410 or "Too large resource version" in str(error):  # Compacted, or restored.
+                    self._version = ""
+                else:
+                    self._watcher.failed(error)
+                    logger.warning("watching %s: %s", self._path, error)
+                await backoff.wait()
+
+    async def _list(self) -> None:
+        self._watcher.listing()
+        query = self._selectors | {"limit": str(PAGE_SIZE)}
+        while True:
+            page = _decode_page(await self._api.call("GET", self._path, query=query))
+            for item in page.items or ():
+                await self._watcher.changed(item, removed=False)
+            if not page.metadata.more:
+                break
+            query["continue"] = page.metadata.more
+        await self._watcher.listed()
+        self._version = page.metadata.version
+
+    async def _watch(self) -> None:
+        query = self._selectors | {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": self._version}
+        query["timeoutSeconds"] = str(WATCH_SECONDS)
+        async with self._api.stream(self._path, query, WATCH_SECONDS + _GRACE_SECONDS) as stream:
+            async for line in _lines(stream):
+                change = _decode_change(line)
+                if change.type == "ERROR":
+                    raise error_in(bytes(change.object))
+                if change.type != "BOOKMARK":
+                    await self._watcher.changed(change.object, removed=change.type == "DELETED")
+                self._version = _decode_version(change.object).metadata.version
+
+
+async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    """aiohttp's own reader has a limit on a line's length, and hands over a last line that was cut short."""
+    pieces: list[bytes] = []
+    async for chunk in stream.iter_any():
+        *whole, rest = chunk.split(b"\n")
+        for line in whole:
+            yield b"".join([*pieces, line])
+            pieces = []
+        pieces.append(rest)
