@@ -1,0 +1,100 @@
+"""`tiphys run`."""
+
+import asyncio
+import signal
+from collections.abc import AsyncIterator, Iterator
+from pathlib import Path
+
+import anyio
+import click
+
+from controller.cli.display import Display
+from controller.cli.failures import in_one_line
+from controller.cli.options import log_option
+from controller.cli.resuming import Resumer
+from controller.lint.documents import UnreadableFile, read_documents
+from controller.local.running import LocalRun, start_run
+from controller.local.submission import NotSubmittable, submitted
+from controller.model.events import Settings, WorkflowAdmitted
+from controller.model.phases import Phase
+from controller.service.admission import admission
+from controller.service.workers import wall_clock
+
+
+def _assignments(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    for text in texts:
+        if text.find("=") < 1:
+            raise click.BadParameter(f"{text!r} is not NAME=VALUE")
+    return dict(text.split("=", 1) for text in texts)
+
+
+@click.command("run")
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@click.option(
+    "-p",
+    "--parameter",
+    "parameters",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_assignments,
+    help="Set or add a workflow argument.",
+)
+@click.option(
+    "--max-processes", type=click.IntRange(min=1), default=32, show_default=True, help="How many steps may run at once."
+)
+@log_option
+@click.pass_context
+def command(
+    context: click.Context, files: tuple[str, ...], parameters: dict[str, str], max_processes: int, log: Path
+) -> None:
+    """Run workflows here, with no cluster.
+
+    Steps run as processes on this machine, with your rights. Images are not used.
+
+    Ctrl-C stops the workflows and lets their exit handlers run. A second one terminates them.
+    """
+    with in_one_line(UnreadableFile, NotSubmittable):
+        workflows = [workflow for file in files for workflow in _workflows_in(file, parameters)]
+        succeeded = asyncio.run(_run(workflows, log, max_processes))
+    context.exit(0 if succeeded else 1)
+
+
+def _workflows_in(file: str, parameters: dict[str, str]) -> Iterator[WorkflowAdmitted]:
+    try:
+        with click.open_file(file, "rb") as source:
+            documents = read_documents(source.read(), file)
+    except OSError as error:
+        raise NotSubmittable(f"cannot read {file}: {error.strerror}") from error
+    if not documents:
+        raise NotSubmittable(f"{file} holds no Workflow")
+    for document in documents:
+        try:
+            yield admission(submitted(document.body, parameters, wall_clock()), Settings())
+        except NotSubmittable as refusal:
+            raise NotSubmittable(f"{file}: {refusal}") from refusal
+
+
+async def _run(workflows: list[WorkflowAdmitted], log: Path, max_processes: int) -> bool:
+    display = Display()
+    with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with start_run(log, workflows, display, max_processes) as run:
+            with display.showing([worker.state for worker in run.workers]):
+                async with anyio.create_task_group() as tasks:
+                    tasks.start_soon(display.animate)
+                    tasks.start_soon(Resumer(run.workers, display).run)
+                    tasks.start_soon(_obey, signals, run, display, tasks.cancel_scope)
+                    await run.finish()
+                    tasks.cancel_scope.cancel()
+    return all(worker.done.is_set() and worker.state.phase is Phase.SUCCEEDED for worker in run.workers)
+
+
+async def _obey(signals: AsyncIterator[int], run: LocalRun, display: Display, waiting: anyio.CancelScope) -> None:
+    await anext(signals)
+    display.notice("Stopping. Exit handlers still run; press Ctrl-C again to terminate.")
+    run.shut_down("Stop")
+    await anext(signals)
+    display.notice("Terminating.")
+    run.shut_down("Terminate")
+    await anext(signals)
+    display.notice("Leaving without waiting for the log.")  # Nothing else can hold up a termination.
+    waiting.cancel()

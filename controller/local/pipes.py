@@ -1,0 +1,51 @@
+"""Following what a process writes."""
+
+import codecs
+import contextlib
+import os
+from collections.abc import Callable
+from typing import IO
+
+import anyio
+
+_CHUNK_BYTES = 1 << 16
+_LONGEST_LINE = 1 << 16
+# More than any pipe holds. Only a daemon that still writes would keep a drain going for longer.
+_LAST_CHUNKS = 32
+
+
+class Pipe:
+    """Shows whole lines as they come, and keeps the last `keep` bytes."""
+
+    def __init__(self, file: IO[bytes], show: Callable[[list[str]], None], keep: int = 0) -> None:
+        self.tail = bytearray()
+        self._descriptor, self._show, self._keep = file.fileno(), show, keep
+        self._decoder, self._unfinished = codecs.getincrementaldecoder("utf-8")(errors="replace"), ""
+        os.set_blocking(self._descriptor, False)
+
+    async def follow(self) -> None:
+        while True:
+            await anyio.wait_readable(self._descriptor)
+            with contextlib.suppress(BlockingIOError):
+                if not self._read():
+                    return
+
+    def drain(self) -> None:
+        """Take what is there, without waiting for the end of the file, which a daemon could hold off."""
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(_LAST_CHUNKS):
+                if not self._read():
+                    break
+        if rest := self._unfinished + self._decoder.decode(b"", final=True):
+            self._show([rest])
+
+    def _read(self) -> bool:
+        data = os.read(self._descriptor, _CHUNK_BYTES)
+        self.tail += data
+        del self.tail[: max(len(self.tail) - self._keep, 0)]
+        *lines, self._unfinished = (self._unfinished + self._decoder.decode(data)).split("\n")
+        if len(self._unfinished) > _LONGEST_LINE:
+            lines, self._unfinished = [*lines, self._unfinished], ""
+        if lines:
+            self._show([line.removesuffix("\r") for line in lines])
+        return bool(data)

@@ -1,0 +1,58 @@
+"""Running workflows on this machine, through the same workers and log as a controller."""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from controller.local.machine import Audience
+from controller.local.runtime import LocalRuntime, open_runtime
+from controller.model.events import WorkflowAdmitted, WorkflowEdited
+from controller.service.worker import Worker
+from controller.service.workers import open_workers
+from store.claims import claimed
+
+ORIGIN = "local"
+
+Strategy = Literal["Stop", "Terminate"]
+
+
+@dataclass(frozen=True, slots=True)
+class LocalRun:
+    workers: list[Worker]
+    runtime: LocalRuntime
+
+    async def finish(self) -> None:
+        for worker in self.workers:
+            await worker.done.wait()
+
+    def shut_down(self, strategy: Strategy) -> None:
+        for worker in self.workers:
+            shut_down(worker, strategy)
+        if strategy == "Terminate":
+            self.runtime.hurry()
+
+
+def shut_down(worker: Worker, strategy: Strategy) -> None:
+    if worker.state.controls.shutdown != "Terminate":
+        worker.tell(WorkflowEdited(replace(worker.state.controls, shutdown=strategy)))
+
+
+def resume(worker: Worker) -> None:
+    worker.tell(WorkflowEdited(replace(worker.state.controls, suspend=False)))
+
+
+@contextlib.asynccontextmanager
+async def start_run(
+    log: Path, workflows: Sequence[WorkflowAdmitted], audience: Audience, max_processes: int
+) -> AsyncIterator[LocalRun]:
+    """It resumes nothing: an open stream of this origin is another run's, alive or killed."""
+    async with (
+        open_runtime(audience, max_processes) as runtime,
+        open_workers(log, ORIGIN, runtime, publish_interval=0) as workers,
+    ):
+        with claimed(log, [workflow.uid for workflow in workflows]):
+            yield LocalRun([workers.admit(workflow) for workflow in workflows], runtime)

@@ -1,0 +1,65 @@
+"""The runtime whose pods are processes on this machine."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+import anyio
+from anyio.abc import TaskGroup
+
+from controller.local.commands import command_for
+from controller.local.guardian import open_guardian
+from controller.local.machine import Audience, Machine
+from controller.local.output_paths import OutputPaths
+from controller.local.step import Step
+from controller.local.strays import ending_strays
+from controller.model.events import PodGone, WorkflowAdmitted
+from controller.model.pods import Job
+from controller.model.status import Status
+from controller.service.runtime import Order
+
+
+class LocalRuntime:
+    def __init__(self, machine: Machine, tasks: TaskGroup) -> None:
+        self._machine, self._tasks = machine, tasks
+        self._steps: dict[str, Step] = {}  # By their orders' stamps.
+        self._mentioned: set[str] = set()
+
+    def expect_pod(self, order: Order, uid: str | None) -> None:
+        """No step outlives the run that started it."""
+        order.tell(PodGone(order.node, after_gap=True))
+
+    async def create_pod(self, order: Order, job: Job) -> None:
+        if order.stamp in self._steps:
+            return
+        command = command_for(order, job)
+        if unmentioned := [field for field in dict.fromkeys(command.unapplied) if field not in self._mentioned]:
+            self._mentioned.update(unmentioned)
+            self._machine.audience.notice(f"These have no effect on a local process: {', '.join(unmentioned)}.")
+        self._steps[order.stamp] = step = Step(order, job, command, self._machine)
+        self._tasks.start_soon(step.run)
+
+    async def stop_pod(self, order: Order) -> None:
+        if step := self._steps.get(order.stamp):
+            step.stop()
+
+    async def release_pod(self, order: Order) -> None:
+        """A stopped step's node ends at once, but its workflow's worker stays until the process has gone."""
+        if step := self._steps.pop(order.stamp, None):
+            await step.over.wait()
+
+    async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
+        self._machine.audience.changed(workflow)
+
+    def hurry(self) -> None:
+        """From now on, a step that is stopped is killed at once."""
+        self._machine.hurried.set()
+
+
+@contextlib.asynccontextmanager
+async def open_runtime(audience: Audience, max_processes: int) -> AsyncIterator[LocalRuntime]:
+    """Leaving the block kills whatever still runs."""
+    with open_guardian() as guardian:
+        machine = Machine(audience, guardian, OutputPaths(guardian), anyio.Semaphore(max_processes))
+        async with ending_strays(machine.children), anyio.create_task_group() as tasks:
+            yield LocalRuntime(machine, tasks)
+            tasks.cancel_scope.cancel()

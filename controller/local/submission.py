@@ -1,0 +1,98 @@
+"""What `argo submit` and an API server would do to a document before a controller sees it."""
+
+import random
+import re
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from controller.model.codec import to_plain
+from controller.model.names import API_VERSION
+from controller.model.spec import Metadata, parse
+from controller.model.times import rfc3339
+
+# As in Kubernetes, which leaves out whatever could spell a word.
+_SUFFIX_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789"
+_SUFFIX_LENGTH = 5
+_LONGEST_PREFIX = 58
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+class NotSubmittable(Exception):
+    pass
+
+
+class _Identity(Metadata, frozen=True):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+
+
+class _Document(msgspec.Struct):
+    metadata: _Identity = _Identity()
+
+
+def submitted(document: dict[str, Any], parameters: Mapping[str, str], now: int) -> dict[str, Any]:
+    _require_workflow(document)
+    try:
+        identity = parse({"metadata": document.get("metadata")}, _Document).metadata
+    except msgspec.ValidationError as error:
+        raise NotSubmittable(str(error)) from error
+    metadata = document["metadata"] if document.get("metadata") else {}
+    metadata = metadata | {
+        "name": _checked("name", identity.name or _generated(identity.generate_name), rf"{_LABEL}(\.{_LABEL})*"),
+        "namespace": _checked("namespace", identity.namespace or "default", _LABEL),
+        "uid": str(uuid.uuid4()),
+        "creationTimestamp": rfc3339(now),
+        "labels": identity.labels,
+        "annotations": identity.annotations,
+    }
+    try:  # Through JSON, so that the engine starts from exactly what the log will hold.
+        workflow: dict[str, Any] = to_plain(document | {"metadata": metadata})
+        _set_arguments(workflow.get("spec"), to_plain(dict(parameters)))
+    except UnicodeEncodeError as error:
+        raise NotSubmittable(f"{error.object[:80]!r} is not valid UTF-8") from error
+    return workflow
+
+
+def _require_workflow(document: dict[str, Any]) -> None:
+    kind, version, metadata = document.get("kind"), document.get("apiVersion"), document.get("metadata")
+    if kind != "Workflow":
+        name = isinstance(metadata, dict) and (metadata.get("name") or metadata.get("generateName"))
+        what = f"{kind or 'a document with no kind'}{f' {name}' if name else ''}"
+        raise NotSubmittable(f"{what} is not a Workflow, and only Workflows can be run")
+    if version != API_VERSION:
+        raise NotSubmittable(f"apiVersion must be {API_VERSION}, not {version!r}")
+
+
+def _generated(prefix: str) -> str:
+    if not prefix:
+        raise NotSubmittable("metadata.name or metadata.generateName is required")
+    return prefix[:_LONGEST_PREFIX] + "".join(random.choices(_SUFFIX_CHARACTERS, k=_SUFFIX_LENGTH))
+
+
+def _checked(field: str, name: str, pattern: str) -> str:
+    if len(name) > 253 or not re.fullmatch(pattern, name):
+        raise NotSubmittable(f"metadata.{field}: '{name}' is not a Kubernetes name: use lower case, digits and '-'")
+    return name
+
+
+def _set_arguments(spec: Any, values: dict[str, str]) -> None:
+    """A spec of the wrong shape is left alone, for admission to say what is wrong with it."""
+    if not values or not isinstance(spec, dict):
+        return
+    arguments = spec["arguments"] = spec.get("arguments") or {}
+    if not isinstance(arguments, dict):
+        return
+    declared = arguments["parameters"] = arguments.get("parameters") or []
+    if not isinstance(declared, list):
+        return
+    for name, value in values.items():
+        namesakes = [each for each in declared if isinstance(each, dict) and each.get("name") == name]
+        for parameter in namesakes:
+            parameter["value"] = value
+            parameter.pop("valueFrom", None)
+        if not namesakes:
+            declared.append({"name": name, "value": value})
