@@ -25,3 +25,7 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.field}: {self.message}" if self.where else self.message
+
+
+def warning(rule: str, where: Location, message: str, fix: str) -> Finding:
+    return Finding(rule, where, message, fix, Severity.WARNING)

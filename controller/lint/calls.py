@@ -1,0 +1,167 @@
+"""Whatever calls a template: the entrypoint, steps, tasks and hooks, with their arguments and loops."""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from controller.engine.errors import SpecError
+from controller.engine.items import MAX_ITEMS, items_of
+from controller.engine.quantities import integer
+from controller.expressions.tags import OPEN
+from controller.lint.findings import Finding, Location, warning
+from controller.lint.naming import NODE_NAME, check_names, check_parameter_names
+from controller.lint.outline import HookSite, Outline, Site, Use, at
+from controller.lint.shapes import UNSUPPORTED
+from controller.lint.templates import check_quantity
+from controller.lint.wording import nearest, quoted
+from controller.model.names import EXIT_HOOK
+from controller.model.spec import Parameter, Sequence
+
+MISSING_ARGUMENT = "missing-argument"
+
+Report = Callable[[str, Location, str, str], Finding]
+
+_ARGUMENT_SOURCES = ("configMapKeyRef", "event", "supplied")
+_OUTPUT_ONLY_SOURCES = ("path", "jsonPath", "parameter", "expression")
+
+
+def check_calls(outline: Outline) -> Iterator[Finding]:
+    calls = _Calls(outline)
+    yield from calls.workflow()
+    for site in outline.sites:
+        yield from check_names(((use.where, use.step.name) for use in site.uses), NODE_NAME, site.body == "steps")
+        for use in site.uses:
+            yield from calls.step(use)
+    for hook in outline.hooks:
+        yield from calls.hook(hook)
+
+
+class _Calls:
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self._required = functools.cache(self._required_inputs)
+        # With a reference, the templates and some arguments are in another document.
+        self._is_reference = bool(outline.written.get("workflowTemplateRef"))
+
+    def workflow(self) -> Iterator[Finding]:
+        outline, spec, where = self._outline, self._outline.spec, self._outline.where
+        values_come_later = outline.is_library or self._is_reference
+        yield from self._arguments(spec.arguments.parameters, where, "" if values_come_later else MISSING_ARGUMENT)
+        if self._is_reference:
+            if spec.templates:
+                message = "a workflow with workflowTemplateRef cannot have templates"
+                yield Finding("conflicting-fields", (*where, "templates"), message, "remove one of the two")
+        elif spec.entrypoint:
+            given = None if outline.is_library else spec.arguments.parameters
+            yield from self._call(Finding, spec.entrypoint, given, (*where, "entrypoint"))
+        elif not outline.is_library:
+            yield Finding("missing-field", (*where, "entrypoint"), "an entrypoint is required", "name a template")
+
+    def step(self, use: Use) -> Iterator[Finding]:
+        step, where = use.step, use.where
+        yield from self._arguments(step.arguments.parameters, where, "missing-field")
+        if step.loops:
+            yield from self._loop(use)
+        if OPEN in step.name:
+            message = "Argo replaces the tags in a step's name; Tiphys leaves them in the node's name"
+            yield warning("tag-in-step-name", (*where, "name"), message, "use a fixed name")
+        if use.written.get("templateRef"):
+            yield from _template_reference(use.written, where)
+        elif use.inline and step.template:
+            message = "a step with both template and inline is not supported by Tiphys"
+            yield self._outline.fault(UNSUPPORTED, (*where, "template"), message, "remove template, as Argo ignores it")
+        elif use.inline:
+            yield from self._inputs(Finding, use.inline, step.arguments.parameters, where)
+        else:
+            yield from self._call(Finding, step.template, step.arguments.parameters, (*where, "template"))
+
+    def hook(self, site: HookSite) -> Iterator[Finding]:
+        outline, hook, where = self._outline, site.hook, site.where
+        if site.name != EXIT_HOOK and not hook.expression:
+            report: Report = outline.fault if site.use and site.use.site.body == "dag" else Finding
+            message = "a hook other than 'exit' needs an expression"
+            yield report("missing-field", (*where, "expression"), message, "say when it should run")
+        if not self._is_reference and not at(outline.document, (*where, "templateRef")):
+            inherits = site.name == EXIT_HOOK and not hook.arguments.parameters
+            given = outline.spec.arguments.parameters if inherits else hook.arguments.parameters
+            field = where if where[-1] == "onExit" else (*where, "template")
+            yield from self._call(
+                outline.fault, hook.template, None if inherits and outline.is_library else given, field
+            )
+
+    def _call(self, report: Report, name: str, given: list[Parameter] | None, where: Location) -> Iterator[Finding]:
+        """`given` is None if the arguments are not known."""
+        if not name:
+            yield report("missing-field", where, "a template is required", "name one")
+        elif callee := self._outline.named.get(name):
+            yield from self._inputs(report, callee, given, where) if given is not None else ()
+        elif OPEN not in name:
+            fix = nearest(name, self._outline.named, "add it to the templates")
+            yield report("unknown-template", where, f"template name {quoted(name)} undefined", fix)
+
+    def _inputs(self, report: Report, callee: Site, given: list[Parameter], where: Location) -> Iterator[Finding]:
+        names = {argument.name for argument in given}
+        if missing := next((name for name in self._required(callee) if name not in names), None):
+            message = f"inputs.parameters.{missing} of template {quoted(callee.name)} was not supplied"
+            yield report("missing-input", where, message, "pass it in arguments, or give the input a default")
+
+    @staticmethod
+    def _required_inputs(site: Site) -> list[str]:
+        inputs = site.template.inputs.parameters[: len(at(site.written, ("inputs", "parameters")) or ())]
+        return [p.name for p in inputs if p.value is None and p.default is None and p.value_from is None]
+
+    def _arguments(self, arguments: list[Parameter], owner: Location, rule_if_unset: str) -> Iterator[Finding]:
+        yield from check_parameter_names(arguments, (*owner, "arguments"))
+        for index, argument in enumerate(arguments):
+            where = (*owner, "arguments", "parameters", index)
+            if argument.value_from:
+                yield from _argument_source(self._outline.mapping_at((*where, "valueFrom")), where)
+            elif argument.value is None and rule_if_unset:
+                fix = (
+                    f"give it one, or pass -p {argument.name}=VALUE" if owner is self._outline.where else "give it one"
+                )
+                yield Finding(rule_if_unset, where, f"the argument {quoted(argument.name)} has no value", fix)
+            if argument.enum == []:
+                yield Finding("not-in-enum", (*where, "enum"), "an enum cannot be empty", "list the allowed values")
+            elif argument.enum and argument.value not in (None, *argument.enum) and OPEN not in str(argument.value):
+                fix = f"use one of {', '.join(map(quoted, argument.enum[:10]))}"
+                yield Finding("not-in-enum", (*where, "value"), f"{quoted(argument.value)} is not in the enum", fix)
+
+    def _loop(self, use: Use) -> Iterator[Finding]:
+        step, where = use.step, use.where
+        if bool(step.with_items) + bool(step.with_param) + bool(step.with_sequence) > 1:
+            message = "only one of withItems, withParam and withSequence can be given"
+            yield Finding("conflicting-fields", where, message, "remove the others")
+        elif step.with_sequence:
+            yield from self._sequence(step.with_sequence, (*where, "withSequence"))
+        elif len(step.with_items) > MAX_ITEMS:
+            message = f"a loop may have at most {MAX_ITEMS} items"
+            yield self._outline.fault("invalid-value", (*where, "withItems"), message, "split it")
+        elif step.with_param and OPEN not in step.with_param and not step.when:
+            try:
+                items_of(step, str)
+            except SpecError as error:
+                yield self._outline.fault("invalid-value", (*where, "withParam"), str(error), "write a JSON list")
+
+    def _sequence(self, sequence: Sequence, where: Location) -> Iterator[Finding]:
+        if sequence.count is not None and sequence.end is not None:
+            yield Finding("conflicting-fields", where, "only one of count and end can be given", "remove one")
+        elif sequence.count is None and sequence.end is None:
+            yield self._outline.fault("missing-field", where, "a sequence needs count or end", "add one of them")
+        for field in ("count", "start", "end"):
+            yield from check_quantity(self._outline, integer, getattr(sequence, field), (*where, field))
+
+
+def _argument_source(source: dict[str, Any], where: Location) -> Iterator[Finding]:
+    allowed = any(source.get(name) not in (None, "") for name in _ARGUMENT_SOURCES)
+    if not allowed or any(map(source.get, _OUTPUT_ONLY_SOURCES)):
+        message = "an argument's valueFrom needs configMapKeyRef or supplied, and allows only default beside it"
+        yield Finding("misplaced-field", (*where, "valueFrom"), message, 'pass it as a tag instead: value: "{{...}}"')
+
+
+def _template_reference(step: dict[str, Any], where: Location) -> Iterator[Finding]:
+    if step.get("template"):
+        yield Finding("conflicting-fields", where, "template cannot be given with templateRef", "remove one")
+    for field in ("name", "template"):
+        if not at(step, ("templateRef", field)):
+            yield Finding("missing-field", (*where, "templateRef", field), f"a {field} is required", "add it")

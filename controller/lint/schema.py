@@ -1,0 +1,98 @@
+"""The fields that a document may have: ours from the structs of `model.spec`, Kubernetes' from `kubernetes.json`.
+
+A shape is `[shape]` for a list, `{shape}` for a map, the name of a kind of scalar, or the name of an object.
+"""
+
+import functools
+import json
+from importlib.resources import files
+
+from msgspec import inspect
+
+from controller.model.spec import Spec
+
+Objects = dict[str, dict[str, str]]
+
+# What each field that the structs leave as a plain mapping holds.
+KUBERNETES_FIELDS = {
+    "affinity": "V1Affinity",
+    "container": "V1Container",
+    "dnsConfig": "V1PodDNSConfig",
+    "hostAliases": "V1HostAlias",
+    "imagePullSecrets": "V1LocalObjectReference",
+    "podResources": "V1ResourceRequirements",
+    "resourceClaims": "V1PodResourceClaim",
+    "script": "Script",
+    "securityContext": "V1PodSecurityContext",
+    "tolerations": "V1Toleration",
+    "volumes": "V1Volume",
+}
+
+# Argo's fields that a struct may lack. One that the struct declares is supported, whether or not it is listed.
+ARGO_FIELDS = {
+    "Spec": (
+        *("archiveLogs", "artifactGC", "artifactRepositoryRef", "executorPlugins", "metrics", "podDisruptionBudget"),
+        *("podGC", "podSpecPatch", "synchronization", "ttlStrategy", "volumeClaimGC", "volumeClaimTemplates"),
+        *("workflowMetadata", "workflowTemplateRef"),
+    ),
+    "Template": (
+        *("archiveLocation", "containerSet", "daemon", "data", "http", "initContainers", "memoize", "metrics"),
+        *("plugin", "podSpecPatch", "resource", "sidecars", "synchronization"),
+    ),
+    "Step": ("templateRef",),
+    "Task": ("templateRef",),
+    "Hook": ("templateRef",),
+    "Parameters": ("artifacts", "exitCode", "result"),
+    "ValueFrom": ("configMapKeyRef", "event", "jqFilter", "jsonPath"),
+    "Resource": ("manifestFrom",),
+}
+
+# The structs read any scalar as text; in these fields Argo takes less.
+_NARROWER_TEXT = {
+    **dict.fromkeys(("timeout", "pendingTimeout", "duration", "maxDuration", "cap"), "string"),
+    **dict.fromkeys(("activeDeadlineSeconds", "limit", "factor", "count", "start", "end"), "intOrString"),
+}
+_SCALARS = {inspect.StrType: "string", inspect.IntType: "integer", inspect.BoolType: "boolean"}
+_DOCUMENT = {"apiVersion": "string", "kind": "string", "metadata": "V1ObjectMeta", "status": "unchecked"}
+_CRON_SPEC = {
+    "workflowSpec": "Spec",
+    "workflowMetadata": "V1ObjectMeta",
+    "schedules": "[string]",
+    "stopStrategy": "{string}",
+    "suspend": "boolean",
+    **dict.fromkeys(("concurrencyPolicy", "timezone", "when"), "string"),
+    **dict.fromkeys(("failedJobsHistoryLimit", "successfulJobsHistoryLimit", "startingDeadlineSeconds"), "integer"),
+}
+
+
+@functools.cache
+def objects() -> Objects:
+    found: Objects = json.loads(files("controller.lint").joinpath("kubernetes.json").read_bytes())
+    found["Script"] = found["V1Container"] | {"source": "string"}
+    found["Workflow"] = _DOCUMENT | {"spec": _shape(inspect.type_info(Spec), "spec", found)}
+    found["CronWorkflow"] = _DOCUMENT | {"spec": "CronSpec"}
+    found["CronSpec"] = _CRON_SPEC
+    return found
+
+
+def _shape(declared: inspect.Type, field: str, found: Objects) -> str:
+    """Adds the structs that it meets to `found`."""
+    match declared:
+        case inspect.StructType(cls=struct, fields=fields):
+            if struct.__name__ not in found:
+                found[struct.__name__] = {}  # A template may hold itself.
+                found[struct.__name__] = {f.encode_name: _shape(f.type, f.encode_name, found) for f in fields}
+            return struct.__name__
+        case inspect.UnionType(types=(only, inspect.NoneType())):
+            return _shape(only, field, found)
+        case inspect.ListType(item_type=item):
+            return f"[{_shape(item, field, found)}]"
+        case inspect.DictType(value_type=inspect.AnyType()) if field in KUBERNETES_FIELDS:
+            return KUBERNETES_FIELDS[field]
+        case inspect.DictType(value_type=value):
+            return f"{{{_shape(value, field, found)}}}"
+        case inspect.LiteralType(values=values):
+            return "|".join(map(str, values))
+        case inspect.CustomType():
+            return _NARROWER_TEXT.get(field, "text")
+    return _SCALARS.get(type(declared), "any")

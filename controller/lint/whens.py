@@ -1,0 +1,109 @@
+"""`when` conditions, as far as they can be judged before their tags are replaced."""
+
+import re
+from collections.abc import Iterator
+
+from controller.expressions.errors import ExpressionError, Failure
+from controller.expressions.tags import replace_tags
+from controller.expressions.when import _translated as translated_shape
+from controller.expressions.when_tokens import tokenize
+from controller.lint.findings import Finding, warning
+from controller.lint.outline import Outline, Use
+from controller.lint.wording import quoted
+from controller.model.spec import as_text
+
+_HOLE = "\0"  # Stands for a tag.
+_QUOTED = re.compile(r"""['"](?:[^'"\\]++|\\.)*+['"]|\[[^\]]*+\]""", re.DOTALL)
+_WORD_OPERATORS = re.compile(r"\b(and|or|in)\b", re.IGNORECASE)
+# A tag beside a value, or where only an operator fits, may itself hold operators.
+_MAY_HOLD_OPERATORS = re.compile(r"""[\w'")\]\0]\s*\0|\0\s*[\w'"(\[]""")
+_TEXT_COMPARISON = re.compile(
+    r"([\w.'\0-]++)\s*+(?:[=!][=~])\s*+([\w.'\0-]++)|([\w.\0-]++)\s++(?:in|IN)\s*+\((\s*+[^,)]*+)"
+)
+_NOT_TEXT = re.compile(r"\s*(-?[0-9.]+|true|false)\s*")
+_BARE_WORD = re.compile(r"[a-zA-Z]\w*|[0-9]+")
+_ALWAYS_BARE = re.compile(r"retries|workflow\.status|(lastRetry|(steps|tasks)\.[^.]+)\.(status|exitCode)")
+_LONGEST_EXAMINED = 10_000
+
+
+def check_whens(outline: Outline) -> Iterator[Finding]:
+    for site in outline.sites:
+        for use in site.uses:
+            if 0 < len(use.step.when) <= _LONGEST_EXAMINED:
+                yield from _check(outline, use)
+
+
+def _check(outline: Outline, use: Use) -> Iterator[Finding]:
+    source, where, tags = use.step.when, (*use.where, "when"), list[str]()
+
+    def hole(tag: str) -> str:
+        tags.append(tag)
+        return _HOLE
+
+    try:
+        skeleton = replace_tags(source.replace(_HOLE, " "), hole)
+    except ExpressionError:
+        return
+    if skeleton.count(_HOLE) != len(tags):  # Tags are nested.
+        return
+    # Quoted text keeps its length and its holes' places, so that a hole can be traced to its tag.
+    bare = _QUOTED.sub(lambda found: "'" * len(found[0]), skeleton)
+    if reason := _syntax_error(skeleton, bare):
+        fix = "join comparisons such as a == b with && and ||, and quote text that is not a plain word"
+        yield outline.fault("invalid-condition", where, f"invalid 'when' expression {quoted(source)}: {reason}", fix)
+        return
+    for position in _compared_as_text(bare):
+        tag = tags[skeleton.count(_HOLE, 0, position)]
+        if not _is_always_bare(outline, use, tag):
+            message = (
+                f"{{{{{tag}}}}} is not quoted, so a value that is empty or has a space, '-' or '.' breaks the condition"
+            )
+            yield warning("unquoted-tag", where, message, f"write '{{{{{tag}}}}}'")
+            return
+
+
+def _syntax_error(skeleton: str, bare: str) -> str:
+    """Empty if some value of the tags would make it parse."""
+    if _MAY_HOLD_OPERATORS.search(_WORD_OPERATORS.sub("&&", bare)):
+        return ""
+    reason = _parse(skeleton.replace(_HOLE, "1"), _HOLE not in bare)
+    return reason and _parse(skeleton.replace(_HOLE, "x"), _HOLE not in bare) and reason
+
+
+def _parse(text: str, values_are_known: bool) -> str:
+    try:
+        tokens = tokenize(text)
+    except Failure as failure:
+        return failure.reason.partition(" (hint")[0]
+    if values_are_known and len(tokens) == 1 and not isinstance(tokens[0].value, bool):
+        return "it is neither true nor false"
+    try:
+        translated_shape("".join(f"{token.symbol} " for token in tokens))
+    except Failure as failure:
+        if failure.position is None or failure.position >= len(tokens):
+            return failure.reason
+        return f"unexpected {quoted(text[tokens[failure.position].start : tokens[failure.position].end])}"
+    return ""
+
+
+def _compared_as_text(bare: str) -> Iterator[int]:
+    """The places of such holes. Quotes would break one that is compared with a number or a boolean."""
+    for found in _TEXT_COMPARISON.finditer(bare):
+        sides = (1, 2) if found[1] else (3, 4)
+        if not any(_NOT_TEXT.fullmatch(found[side]) for side in sides):
+            yield from (found.start(side) + found[side].index(_HOLE) for side in sides if _HOLE in found[side])
+
+
+def _is_always_bare(outline: Outline, use: Use, tag: str) -> bool:
+    """Whether every value that the tag can take is a plain word or number. An expression may bring its own quotes."""
+    if tag.startswith("=") or _ALWAYS_BARE.fullmatch(tag):
+        return True
+    root, _, key = tag.partition(".")
+    if root == "item" and (sequence := use.step.with_sequence):
+        return not sequence.format
+    if root == "item":
+        values = [item.get(key) if key and isinstance(item, dict) else item for item in use.step.with_items]
+    else:
+        declared = outline.spec.arguments if root == "workflow" else use.site.template.inputs
+        values = [value for p in declared.parameters if key == f"parameters.{p.name}" for value in p.enum or ()]
+    return bool(values) and all(isinstance(v, str | int) and _BARE_WORD.fullmatch(as_text(v)) for v in values)
