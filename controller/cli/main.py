@@ -8,6 +8,7 @@ import click
 
 # Each is imported only when it is run: the Kubernetes client alone takes longer to import than a replay takes.
 COMMANDS = {
+    "lint": "controller.cli.lint",
     "run": "controller.cli.run",
     "replay": "controller.cli.replay",
     "list": "controller.cli.listing",

@@ -11,11 +11,13 @@ from typing import Any
 import msgspec
 
 from controller.lint.calls import check_calls
+from controller.lint.cron import check_cron
 from controller.lint.dags import Dependencies
 from controller.lint.findings import Finding, Location
 from controller.lint.hooks import check_hooks
 from controller.lint.outline import Outline, at
 from controller.lint.references import check_references
+from controller.lint.resources import check_resources
 from controller.lint.retries import check_retries
 from controller.lint.scopes import Scopes
 from controller.lint.shapes import UNSUPPORTED, Survey
@@ -60,12 +62,15 @@ def _findings(document: dict[str, Any], kind: str, settings: Settings) -> Iterat
     if len(at(document, ("metadata", "name")) or "") > (most := 52 if is_cron else 63):
         message = f"the name of a {kind} must not be more than {most} characters long"
         yield Finding("invalid-name", ("metadata", "name"), message, "shorten it")
+    if is_cron:
+        yield from check_cron(document.get("spec") or {})
     if at(document, where) is None:
         yield Finding("missing-field", where, "a spec is required", "add one, with an entrypoint and templates")
         return
     outline = Outline(document, where, settings, is_library=kind.endswith("Template"))
     for field in survey.unsupported:
-        yield outline.fault(UNSUPPORTED, field, f"{field[-1]} is not supported by Tiphys", "do without it")
+        message = f"{field[-1]} is not supported by Tiphys"
+        yield outline.fault(UNSUPPORTED, field, message, "remove it, or keep this workflow on Argo")
     yield from check_templates(outline)
     yield from check_calls(outline)
     graphs = {site: Dependencies(outline, site) for site in outline.sites if site.body == "dag"}
@@ -73,5 +78,6 @@ def _findings(document: dict[str, Any], kind: str, settings: Settings) -> Iterat
         yield from graph.findings
     yield from check_references(outline, survey, Scopes(outline, graphs))
     yield from check_whens(outline)
+    yield from check_resources(outline)
     yield from check_retries(outline)
     yield from check_hooks(outline)

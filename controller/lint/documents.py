@@ -43,6 +43,7 @@ class Document:
     body: dict[str, Any]
     source: str
     lines: Lines = field(repr=False)
+    duplicates: tuple[tuple[int, str], ...] = ()  # The line of each repeated key, and what to say of it.
 
     def line_of(self, where: Location) -> int:
         """Counted from 1. For a field that is absent, the line of the nearest one around it."""
@@ -54,12 +55,12 @@ class Document:
         return lines.line
 
 
-def read_documents(data: bytes, source: str) -> list[Document]:
-    """Every document that is a mapping, of whatever kind."""
+def read_documents(data: bytes, source: str, *, strict: bool = True) -> list[Document]:
+    """Every document that is a mapping, of whatever kind. Unless `strict`, a repeated key keeps its last value."""
     if len(data) > MAX_BYTES:
         raise UnreadableFile(source, 1, f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
     data = _json_as_yaml(data) or data
-    builder = _Builder(source)
+    builder = _Builder(source, strict)
     try:
         for event in yaml.parse(data, yaml.CSafeLoader):
             builder.take(event)
@@ -113,10 +114,11 @@ class _Open:
 class _Builder:
     """Raises ValueError for what is wrong at `line`."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, strict: bool) -> None:
         self.documents: list[Document] = []
         self.line = 1
-        self._source = source
+        self._source, self._strict = source, strict
+        self._duplicates: list[tuple[int, str]] = []
         self._open: list[_Open] = []
         self._anchors: dict[str | None, _Built] = {}
         self._aliased = 0
@@ -136,6 +138,7 @@ class _Builder:
             self._alias(event.anchor)
         elif isinstance(event, yaml.DocumentStartEvent):
             self._anchors.clear()
+            self._duplicates.clear()
 
     def _check_depth(self, more: int) -> None:
         if len(self._open) + more > MAX_DEPTH:
@@ -165,7 +168,7 @@ class _Builder:
             self._anchors[anchor] = built
         if not self._open:
             if isinstance(built.value, dict) and built.value:
-                self.documents.append(Document(built.value, self._source, built.lines))
+                self.documents.append(Document(built.value, self._source, built.lines, tuple(self._duplicates)))
             return
         top = self._open[-1]
         parent = top.built
@@ -177,8 +180,10 @@ class _Builder:
         elif top.key is None:
             top.key, top.key_line = _key(built.value), self.line
             if top.key in parent.value and top.key not in top.merged:
-                first = parent.lines.members[top.key].line
-                raise ValueError(f"the key {top.key[:80]!r} is already set on line {first}")
+                cause = f"the key {top.key[:80]!r} is already set on line {parent.lines.members[top.key].line}"
+                if self._strict:
+                    raise ValueError(cause)
+                self._duplicates.append((self.line, cause))
         elif top.merging:
             _merge(top, built)
             top.key, top.merging = None, False

@@ -28,12 +28,13 @@ _LONGEST_EXAMINED = 10_000
 
 def check_whens(outline: Outline) -> Iterator[Finding]:
     for site in outline.sites:
+        mentioned = set[str]()  # The branches of one choice share a tag, and one warning will do for them.
         for use in site.uses:
             if 0 < len(use.step.when) <= _LONGEST_EXAMINED:
-                yield from _check(outline, use)
+                yield from _check(outline, use, mentioned)
 
 
-def _check(outline: Outline, use: Use) -> Iterator[Finding]:
+def _check(outline: Outline, use: Use, mentioned: set[str]) -> Iterator[Finding]:
     source, where, tags = use.step.when, (*use.where, "when"), list[str]()
 
     def hole(tag: str) -> str:
@@ -54,12 +55,12 @@ def _check(outline: Outline, use: Use) -> Iterator[Finding]:
         return
     for position in _compared_as_text(bare):
         tag = tags[skeleton.count(_HOLE, 0, position)]
-        if not _is_always_bare(outline, use, tag):
+        if tag not in mentioned and not _is_always_bare(outline, use, tag):
+            mentioned.add(tag)
             message = (
                 f"{{{{{tag}}}}} is not quoted, so a value that is empty or has a space, '-' or '.' breaks the condition"
             )
             yield warning("unquoted-tag", where, message, f"write '{{{{{tag}}}}}'")
-            return
 
 
 def _syntax_error(skeleton: str, bare: str) -> str:

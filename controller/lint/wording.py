@@ -13,10 +13,10 @@ def quoted(text: object) -> str:
     return f"'{abridged(str(text), _LONGEST_NAME)}'"
 
 
-def nearest(name: str, candidates: Collection[str], otherwise: str = "") -> str:
+def nearest(name: str, candidates: Collection[str], otherwise: str = "", likeness: float = 0.7) -> str:
     """A suggestion, if one of the candidates is close."""
     if len(candidates) > _MOST_CANDIDATES or len(name) > _LONGEST_NAME:
         return otherwise
     by_spelling = {candidate.lower(): candidate for candidate in sorted(candidates)}
-    close = difflib.get_close_matches(name.lower(), by_spelling, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(name.lower(), by_spelling, n=1, cutoff=likeness)
     return f"did you mean '{by_spelling[close[0]]}'?" if close else otherwise
