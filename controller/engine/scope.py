@@ -71,6 +71,8 @@ class Scope:
             raise SpecError(f"one node may evaluate at most {MAX_EXPRESSIONS} expressions")
         state = self.turn.state
         seed = f"{state.workflow.uid}/{state.version}/{self._expressions}"
+        # Expressions tell values apart by their exact types, and a phase or a spec's text is a subclass of str.
+        inputs = {name: None if value is None else str(value) for name, value in inputs.items()}
         return expression.evaluate(inputs, now=state.time / SECOND, seed=seed)
 
     def substitute(self, value: Any) -> Any:

@@ -53,9 +53,19 @@ def _enforce(turn: Turn) -> None:
     if halting.halted(state, in_exit_handler=False):
         for node in list(state.open_nodes.values()):
             _halt(turn, node)
+        if state.workflow.name in state.queued:
+            _never_begin(turn)
     for limiter in state.queues:
         turn.later(Stage.DEQUEUE, dequeue, limiter)
     turn.later(Stage.CONCLUDE, conclude)
+
+
+def _never_begin(turn: Turn) -> None:
+    """It was submitted suspended, and never resumed. It still gets a root, for its exit handler to follow."""
+    state = turn.state
+    message = halting.stopped_message(state) if state.controls.shutdown else halting.DEADLINE_MESSAGE
+    template = state.queues[WORKFLOW][state.workflow.name].template
+    nodes.pass_over(turn, "workflow.never-began", state.workflow.name, Place(), template, Phase.FAILED, message)
 
 
 def _halt(turn: Turn, node: Node) -> None:
