@@ -7,15 +7,22 @@ from typing import NamedTuple
 from controller.expressions.tags import OPEN
 from controller.lint.dags import Dependencies
 from controller.lint.outline import Outline, Site, Use, at
-from controller.lint.wording import nearest, quoted
-from controller.model.names import ARGO
+from controller.lint.wording import MOST_CANDIDATES, nearest, quoted
+from controller.model.names import ARGO, EXIT_HOOK
+from controller.model.spec import hooks_of
 
 _OF_THE_WORKFLOW = (
-    *("name", "namespace", "uid", "mainEntrypoint", "serviceAccountName", "status", "failures", "duration"),
+    *("name", "namespace", "uid", "mainEntrypoint", "serviceAccountName", "status", "duration"),
     *("creationTimestamp", "scheduledTime", "labels", "labels.json", "annotations", "annotations.json"),
 )
 _OF_EVERY_STEP = ("id", "status", "startedAt", "finishedAt", "hostNodeName")
 _OF_THE_LAST_ATTEMPT = ("exitCode", "status", "duration", "message")
+_HOW_TO_DECLARE = {
+    "parameters": "declare it in the workflow's arguments",
+    "outputs": "give an output that globalName",
+    "failures": "only a workflow with an exit handler has it",
+}
+_FAMILIES = ("parameters", "artifacts", "outputs", "outputs.parameters", "outputs.artifacts")
 _WITH_A_RESULT = ("container", "script", "containerSet", "data", "http", "plugin")
 _WITH_A_POD = ("container", "script", "resource", "containerSet", "data")
 
@@ -64,7 +71,14 @@ class Scopes:
     def _in_template(self, root: str, rest: str, site: Site, place: Place) -> Absence | None:
         match root:
             case "inputs":
-                return _among(rest, self._inputs(site), root, place, f"{quoted(site.name)} has no such input")
+                return _among(
+                    rest,
+                    self._inputs(site),
+                    root,
+                    place,
+                    f"{quoted(site.name)} has no such input",
+                    "declare it in inputs",
+                )
             case "item":
                 return self._in_item(rest, place)
             case "pod" if site.body in _WITH_A_POD or place.in_expression:
@@ -81,7 +95,7 @@ class Scopes:
             return None
         if family in ("labels", "annotations") and (self._outline.is_library or place.in_expression):
             return None
-        fix = "declare it in the workflow's arguments" if family == "parameters" else ""
+        fix = _HOW_TO_DECLARE.get(family, "")
         return _among(rest, self._of_workflow, "workflow", place, "the workflow has no such variable", fix)
 
     @functools.cached_property
@@ -89,7 +103,7 @@ class Scopes:
         """Those whose members cannot be listed from this document alone."""
         outline, found = self._outline, [f"labels.{ARGO}", f"annotations.{ARGO}"]
         if outline.is_library or outline.written.get("workflowTemplateRef"):
-            return ("parameters", "outputs", "priority")
+            return ("parameters", "outputs", "priority", "failures")
         elsewhere = any(use.written.get("templateRef") for site in outline.sites for use in site.uses)
         if elsewhere or any(OPEN in name for name in self._global_names):
             found.append("outputs")
@@ -106,6 +120,8 @@ class Scopes:
         found = {*_OF_THE_WORKFLOW, *(f"outputs.parameters.{name}" for name in self._global_names)}
         if spec.arguments.parameters:
             found |= {"parameters", "parameters.json", *(f"parameters.{p.name}" for p in spec.arguments.parameters)}
+        if EXIT_HOOK in hooks_of(spec):
+            found.add("failures")
         if spec.priority is not None:
             found.add("priority")
         for family, field in (("labels", "labels"), ("labels", "labelsFrom"), ("annotations", "annotations")):
@@ -153,8 +169,9 @@ class Scopes:
 
 
 def _among(name: str, known: Collection[str], owner: str, place: Place, reason: str, fix: str = "") -> Absence | None:
-    if name in known or (place.in_expression and any(each.startswith(f"{name}.") for each in known)):
+    if name in known or (place.in_expression and name in _FAMILIES):
         return None
+    known = known if len(known) <= MOST_CANDIDATES else ()
     family, _, last = name.rpartition(".")
     siblings = [each.rpartition(".")[2] for each in known if each.rpartition(".")[0] == family]
     suggestion = nearest(last, siblings) if siblings else nearest(name, known)

@@ -1,7 +1,8 @@
 """`when` conditions, as far as they can be judged before their tags are replaced."""
 
 import re
-from collections.abc import Iterator
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping, Sequence
 
 from controller.expressions.errors import ExpressionError, Failure
 from controller.expressions.tags import replace_tags
@@ -10,7 +11,7 @@ from controller.expressions.when_tokens import tokenize
 from controller.lint.findings import Finding, warning
 from controller.lint.outline import Outline, Use
 from controller.lint.wording import quoted
-from controller.model.spec import as_text
+from controller.model.spec import Parameters, as_text
 
 _HOLE = "\0"  # Stands for a tag.
 _QUOTED = re.compile(r"""['"](?:[^'"\\]++|\\.)*+['"]|\[[^\]]*+\]""", re.DOTALL)
@@ -27,14 +28,16 @@ _LONGEST_EXAMINED = 10_000
 
 
 def check_whens(outline: Outline) -> Iterator[Finding]:
+    of_the_workflow = _plain_enums("workflow", outline.spec.arguments)
     for site in outline.sites:
-        mentioned = set[str]()  # The branches of one choice share a tag, and one warning will do for them.
+        # The branches of one choice share a tag, and one warning will do for them.
+        excused = ChainMap(_plain_enums("inputs", site.template.inputs) if site.uses else {}, of_the_workflow)
         for use in site.uses:
             if 0 < len(use.step.when) <= _LONGEST_EXAMINED:
-                yield from _check(outline, use, mentioned)
+                yield from _check(outline, use, excused)
 
 
-def _check(outline: Outline, use: Use, mentioned: set[str]) -> Iterator[Finding]:
+def _check(outline: Outline, use: Use, excused: MutableMapping[str, None]) -> Iterator[Finding]:
     source, where, tags = use.step.when, (*use.where, "when"), list[str]()
 
     def hole(tag: str) -> str:
@@ -55,8 +58,8 @@ def _check(outline: Outline, use: Use, mentioned: set[str]) -> Iterator[Finding]
         return
     for position in _compared_as_text(bare):
         tag = tags[skeleton.count(_HOLE, 0, position)]
-        if tag not in mentioned and not _is_always_bare(outline, use, tag):
-            mentioned.add(tag)
+        if tag not in excused and not _is_always_bare(use, tag):
+            excused[tag] = None
             message = (
                 f"{{{{{tag}}}}} is not quoted, so a value that is empty or has a space, '-' or '.' breaks the condition"
             )
@@ -95,16 +98,21 @@ def _compared_as_text(bare: str) -> Iterator[int]:
             yield from (found.start(side) + found[side].index(_HOLE) for side in sides if _HOLE in found[side])
 
 
-def _is_always_bare(outline: Outline, use: Use, tag: str) -> bool:
+def _is_always_bare(use: Use, tag: str) -> bool:
     """Whether every value that the tag can take is a plain word or number. An expression may bring its own quotes."""
     if tag.startswith("=") or _ALWAYS_BARE.fullmatch(tag):
         return True
     root, _, key = tag.partition(".")
-    if root == "item" and (sequence := use.step.with_sequence):
+    if root != "item":
+        return False
+    if sequence := use.step.with_sequence:
         return not sequence.format
-    if root == "item":
-        values = [item.get(key) if key and isinstance(item, dict) else item for item in use.step.with_items]
-    else:
-        declared = outline.spec.arguments if root == "workflow" else use.site.template.inputs
-        values = [value for p in declared.parameters if key == f"parameters.{p.name}" for value in p.enum or ()]
+    return _all_bare([item.get(key) if key and isinstance(item, dict) else item for item in use.step.with_items])
+
+
+def _plain_enums(root: str, declared: Parameters) -> dict[str, None]:
+    return {f"{root}.parameters.{each.name}": None for each in declared.parameters if _all_bare(each.enum or ())}
+
+
+def _all_bare(values: Sequence[object]) -> bool:
     return bool(values) and all(isinstance(v, str | int) and _BARE_WORD.fullmatch(as_text(v)) for v in values)

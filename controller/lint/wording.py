@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from controller.expressions.errors import abridged
 
-_MOST_CANDIDATES = 100  # Comparing names is slow, and a large spec may have a fault in every step.
+MOST_CANDIDATES = 100  # Comparing names is slow, and a large spec may have a fault in every step.
 _LONGEST_NAME = 200
 
 
@@ -15,7 +15,7 @@ def quoted(text: object) -> str:
 
 def nearest(name: str, candidates: Collection[str], otherwise: str = "", likeness: float = 0.7) -> str:
     """A suggestion, if one of the candidates is close."""
-    if len(candidates) > _MOST_CANDIDATES or len(name) > _LONGEST_NAME:
+    if len(candidates) > MOST_CANDIDATES or len(name) > _LONGEST_NAME:
         return otherwise
     by_spelling = {candidate.lower(): candidate for candidate in sorted(candidates)}
     close = difflib.get_close_matches(name.lower(), by_spelling, n=1, cutoff=likeness)
