@@ -7,7 +7,8 @@ wiring there is; the rules themselves are in the files that they name.
 
 from collections.abc import Callable, Iterator
 
-from controller.engine import dag, hooks, launching, pods, retry, steps, suspend, workflow
+from controller.engine import dag, hooks, launching, pods, resources, retry, steps, suspend, workflow
+from controller.engine.news import is_news
 from controller.engine.turn import Memory, Stage, Turn
 from controller.engine.variables import fixed_workflow_variables
 from controller.model import events as e
@@ -24,6 +25,12 @@ _CONCLUDE: dict[NodeType, Callable[[Turn, Node], None]] = {
     NodeType.DAG: dag.conclude,
     NodeType.TASK_GROUP: dag.conclude_group,
     NodeType.RETRY: retry.conclude,
+}
+
+_ON_TIMER: dict[e.Timer, Callable[[Turn, Node], None]] = {
+    e.Timer.BACKOFF: retry.backoff_over,
+    e.Timer.RESUME: suspend.time_is_up,
+    e.Timer.HOOKS: hooks.check,
 }
 
 
@@ -74,37 +81,6 @@ class Engine:
             yield
 
 
-def is_news(state: State, observation: e.Observation) -> bool:
-    """Watches repeat themselves, and echo the controller's own writes. Neither belongs in the log."""
-    if state.finished:
-        return False
-    match observation:
-        case e.WorkflowEdited(controls, unapplied):
-            return (controls, unapplied) != (state.controls, state.unapplied_edits)
-        case e.TimerFired(name, timer):
-            return timer in state.timers.get(name, ())
-        case e.NodeEdited(name) if node := state.suspended_nodes.get(name):
-            known = {(output.name, output.value) for output in (node.outputs.parameters if node.outputs else ())}
-            changed = observation.phase not in UNFINISHED or observation.message not in ("", node.message)
-            return changed or not known.issuperset(observation.supplied.items())
-        case e.PodObserved(name) | e.PodGone(name) | e.PodRefused(name):
-            return _is_pod_news(state.open_nodes.get(name), observation)
-    return isinstance(observation, e.WorkflowDeleted)
-
-
-def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.PodRefused) -> bool:
-    if node is None or node.pod is None:
-        return False
-    latest = node.pod.latest
-    match observation:
-        case e.PodObserved(pod=pod) if latest:
-            stale = pod.deletion_grace is None and latest.deletion_grace is not None
-            return pod != latest and pod.uid == latest.uid and not stale
-        case e.PodRefused():  # A quota's message changes with every other pod, so only the first is kept.
-            return latest is None and not (observation.transient and node.pod.refusal)
-    return True
-
-
 def _react(turn: Turn, observation: e.Observation) -> None:
     nodes = turn.state.nodes
     match observation:
@@ -120,16 +96,27 @@ def _react(turn: Turn, observation: e.Observation) -> None:
             pods.observed(turn, nodes[name])
         case e.PodRefused(name):
             pods.refused(turn, nodes[name], observation)
-        case e.TimerFired(e.WORKFLOW):
-            workflow.watch_deadline(turn)
-        case e.TimerFired(name, e.Timer.BACKOFF):
-            retry.backoff_over(turn, nodes[name])
-        case e.TimerFired(name, e.Timer.RESUME):
-            suspend.time_is_up(turn, nodes[name])
-        case e.TimerFired(name, e.Timer.HOOKS):
-            hooks.check(turn, nodes[name])
+        case e.ResourceLocated(name):
+            resources.located(turn, nodes[name])
+        case e.ResourceActed(name):
+            resources.acted(turn, nodes[name], observation)
+        case e.ResourceObserved(name):
+            resources.observed(turn, nodes[name], observation)
+        case e.ResourceGone(name):
+            resources.gone(turn, nodes[name])
+        case e.ResourceRefused(name):
+            resources.refused(turn, nodes[name], observation)
         case e.TimerFired(name, timer):
-            pods.timer_fired(turn, nodes[name], timer)
+            _timer_fired(turn, nodes.get(name), timer)
+
+
+def _timer_fired(turn: Turn, node: Node | None, timer: e.Timer) -> None:
+    if node is None:
+        workflow.watch_deadline(turn)
+    elif timer in _ON_TIMER:
+        _ON_TIMER[timer](turn, node)
+    else:
+        pods.timer_fired(turn, node, timer)
 
 
 def _wake(turn: Turn, decision: e.Event) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from controller.engine import dag, limits, nodes, pods, retry, steps, suspend
+from controller.engine import dag, limits, nodes, pods, resources, retry, steps, suspend
 from controller.engine.errors import AUTHOR_ERRORS, SpecError
 from controller.engine.scope import Scope, call_scope, input_variables
 from controller.engine.turn import Stage, Turn
@@ -13,8 +13,13 @@ from controller.model.phases import NodeType, Phase
 from controller.model.spec import Parameter
 from controller.model.state import Node
 
+
+def _begin_leaf(turn: Turn, node: Node) -> None:
+    (resources if turn.program.routine_of(node).template.resource else pods).begin(turn, node)
+
+
 _BEGIN: dict[NodeType, Callable[[Turn, Node], None]] = {
-    NodeType.POD: pods.begin,
+    NodeType.POD: _begin_leaf,
     NodeType.STEPS: steps.begin,
     NodeType.DAG: dag.begin,
     NodeType.SUSPEND: suspend.begin,

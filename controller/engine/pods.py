@@ -6,7 +6,7 @@ from controller.engine.jobs import job_for
 from controller.engine.outputs import exported
 from controller.engine.pod_outcome import Outcome, failure_of, outcome_of
 from controller.engine.quantities import duration
-from controller.engine.scope import template_scope
+from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
 from controller.model import names
 from controller.model.events import Outputs, PodRefused, PodRequested, PodStopRequested, Timer, Value
@@ -22,7 +22,17 @@ _TIMED_OUT_MESSAGE = "Pod was active on the node longer than the specified deadl
 def begin(turn: Turn, node: Node) -> None:
     if halt(turn, node):
         return
-    template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
+    scope = template_scope(turn, node)
+    timers = time_limits(turn, node, scope)
+    stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
+    name = names.pod_name(turn.state.workflow.name, node.template, node.id)
+    turn.emit("pod.request", PodRequested(node.name, name, job_for(turn, node, scope, stop_at)))
+    for timer, due in timers.items():
+        turn.set_timer("pod.time-limit", node.name, timer, due)
+
+
+def time_limits(turn: Turn, node: Node, scope: Scope) -> dict[Timer, int]:
+    template = turn.program.routine_of(node).template
     timers = {
         timer: turn.now + duration(scope.text(text), field)
         for timer, field, text in (
@@ -33,16 +43,12 @@ def begin(turn: Turn, node: Node) -> None:
     }
     if node.is_attempt and node.place.index and (end := retry.attempts_end(turn, node.caller)):
         timers[Timer.DEADLINE] = end
-    stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
-    name = names.pod_name(turn.state.workflow.name, node.template, node.id)
-    turn.emit("pod.request", PodRequested(node.name, name, job_for(turn, node, scope, stop_at)))
-    for timer, due in timers.items():
-        turn.set_timer("pod.time-limit", node.name, timer, due)
+    return timers
 
 
 def halt(turn: Turn, node: Node) -> bool:
     if halting.shut_down(turn.state, node.in_exit_handler):
-        gap = "  " if node.pod else " "  # Argo's two messages differ so, and people match on them.
+        gap = "  " if node.pod or node.errand else " "  # Argo's two messages differ so, and people match on them.
         stop(
             turn,
             "pod.shut-down",

@@ -9,7 +9,7 @@ import msgspec
 from anyio.abc import TaskGroup
 from msgspec import Raw, Struct
 
-from controller.engine.deciding import is_news
+from controller.engine.news import is_news
 from controller.kube.api import Api, ApiError, NoCluster, path_of
 from controller.kube.edits import node_edits, spec_edit
 from controller.kube.packing import packed

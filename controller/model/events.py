@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Job, Pod
+from controller.model.resources import Action, Clause, Target
 from controller.model.spec import Controls
 
 WORKFLOW = ""
@@ -144,6 +145,38 @@ class PodRefused(Observation):
     transient: bool = False
 
 
+class ResourceLocated(Observation):
+    """The objects that the action is about to be taken on, with any generated name."""
+
+    node: str
+    targets: tuple[Target, ...]
+
+
+class ResourceActed(Observation):
+    node: str
+    uid: str = ""  # Of the object, if the action left one.
+
+
+class ResourceObserved(Observation):
+    """Only the fields that the conditions read. The outputs come with the sighting that satisfies them."""
+
+    node: str
+    fields: dict[str, Any] = {}
+    outputs: dict[str, str] = {}
+    version: str = ""
+
+
+class ResourceGone(Observation):
+    node: str
+
+
+class ResourceRefused(Observation):
+    node: str
+    message: str
+    transient: bool = False
+    uncertain: bool = False  # The action may have been taken, and is not safe to repeat.
+
+
 class TimerFired(Observation):
     node: str
     timer: Timer
@@ -224,6 +257,18 @@ class PodRequested(Decision):
 
 class PodStopRequested(Decision):
     node: str
+
+
+class ResourceRequested(Decision):
+    node: str
+    action: Action
+
+
+class ResourceJudged(Decision):
+    node: str
+    outcome: str  # succeeded, failed or waiting.
+    message: str
+    clauses: tuple[Clause, ...]
 
 
 class TimerSet(Decision):

@@ -8,9 +8,12 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from controller.model import events as e
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType, Phase
+from controller.model.resources import Errand
 from controller.model.state import Node, PodState, State
 
 _COUNTED_BY_PARALLELISM = frozenset({NodeType.POD, NodeType.STEPS, NodeType.DAG})
@@ -187,13 +190,32 @@ def _pod_stop_requested(state: State, event: e.PodStopRequested) -> None:
     _pod(state, event.node).stop_requested = True
 
 
+def _resource_requested(state: State, event: e.ResourceRequested) -> None:
+    state.nodes[event.node].errand = Errand(state.version, event.action)
+
+
+def _errand_advanced(state: State, name: str, **progress: Any) -> None:
+    node = state.nodes[name]
+    assert node.errand, f"{name} acts on no resource"
+    node.errand = replace(node.errand, **{"delay": ""} | progress)
+
+
+def _nothing(_state: State, _event: e.Event) -> None:
+    """Only the decision that follows changes anything."""
+
+
 _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.WorkflowEdited: _workflow_edited,
     e.WorkflowDeleted: _workflow_deleted,
-    e.NodeEdited: lambda _state, _event: None,  # Only the decision that follows changes the node.
+    e.NodeEdited: _nothing,
     e.PodObserved: _pod_observed,
     e.PodGone: _pod_gone,
     e.PodRefused: _pod_refused,
+    e.ResourceLocated: lambda state, event: _errand_advanced(state, event.node, targets=event.targets),
+    e.ResourceActed: lambda state, event: _errand_advanced(state, event.node, uid=event.uid),
+    e.ResourceObserved: lambda state, event: _errand_advanced(state, event.node, fields=event.fields),
+    e.ResourceRefused: lambda state, event: _errand_advanced(state, event.node, delay=event.message),
+    e.ResourceGone: _nothing,
     e.TimerFired: _timer_fired,
     e.WorkflowStarted: _workflow_started,
     e.WorkflowFinished: _workflow_finished,
@@ -206,5 +228,7 @@ _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.GlobalOutputSet: _global_output_set,
     e.PodRequested: _pod_requested,
     e.PodStopRequested: _pod_stop_requested,
+    e.ResourceRequested: _resource_requested,
+    e.ResourceJudged: _nothing,
     e.TimerSet: _timer_set,
 }

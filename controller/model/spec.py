@@ -30,6 +30,8 @@ class ValueFrom(Part, frozen=True):
     path: str = ""
     parameter: str = ""
     expression: str = ""
+    json_path: str = ""
+    jq_filter: str = ""
     supplied: dict[str, Any] | None = None
     default: Text | None = None
 
@@ -105,6 +107,16 @@ class Suspend(Part, frozen=True):
     duration: Text = Text()
 
 
+class Resource(Part, frozen=True):
+    action: str = ""
+    manifest: str = ""
+    flags: list[str] = []
+    merge_strategy: str = ""
+    set_owner_reference: bool = False
+    success_condition: str = ""
+    failure_condition: str = ""
+
+
 class Backoff(Part, frozen=True):
     duration: Text = Text()
     factor: Text | None = None
@@ -161,6 +173,7 @@ class Template(PodSettings, frozen=True):
     steps: list[list[Step]] | None = None
     dag: Dag | None = None
     suspend: Suspend | None = None
+    resource: Resource | None = None
     metadata: Metadata = Metadata()
     annotations: dict[str, str] = {}
     priority_class_name: str = ""
@@ -188,6 +201,7 @@ class Template(PodSettings, frozen=True):
 BODIES = {
     "container": NodeType.POD,
     "script": NodeType.POD,
+    "resource": NodeType.POD,
     "steps": NodeType.STEPS,
     "dag": NodeType.DAG,
     "suspend": NodeType.SUSPEND,

@@ -11,6 +11,7 @@ from typing import Any
 from controller.model.events import Call, Outputs, Place, Timer, Value, WorkflowAdmitted
 from controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType, Phase
 from controller.model.pods import Job, Pod
+from controller.model.resources import Errand
 from controller.model.spec import Controls
 
 
@@ -47,6 +48,7 @@ class Node:
     outbound: tuple[str, ...] = ()
     culprits: tuple[str, ...] = ()
     pod: PodState | None = None
+    errand: Errand | None = None
     children: list["Node"] = field(default_factory=list)  # Argo's edges: what runs next.
     members: list["Node"] = field(default_factory=list)  # What it waits for, hooks aside.
     unfinished: int = 0  # Members and their hooks, started or queued.

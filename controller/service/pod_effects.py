@@ -84,12 +84,11 @@ class PodEffects:
 
     def _schedule(self, duty: Duty) -> None:
         lane = self._creations if duty.job else self._clean_ups if duty.stop or duty.release else None
-        if lane is None or duty.busy or duty.lane is lane:
+        if self._tasks is None or lane is None or duty.busy or duty.lane is lane:
             return
         duty.lane = lane
         lane.queue.append(duty)
         if lane.tasks < TASKS_A_LANE:
-            assert self._tasks
             lane.tasks += 1
             self._tasks.start_soon(self._drain, lane)
 

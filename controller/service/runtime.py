@@ -11,6 +11,7 @@ import anyio
 
 from controller.model.events import Observation, WorkflowAdmitted
 from controller.model.pods import Job
+from controller.model.resources import Errand
 from controller.model.status import Status
 
 Tell = Callable[[Observation], None]
@@ -18,11 +19,11 @@ Tell = Callable[[Observation], None]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Order:
-    """One node's request for a pod. The runtime reports what becomes of the pod through `tell`."""
+    """One node's request for a pod or an action. The runtime reports what becomes of it through `tell`."""
 
     workflow: WorkflowAdmitted
     node: str
-    name: str
+    name: str  # The pod's.
     request: int  # The position of the request in the workflow's stream.
     tell: Tell
 
@@ -56,6 +57,12 @@ class Runtime(Protocol):
 
     async def release_pod(self, order: Order) -> None:
         """The pod's outcome is logged and published, so it need be held and followed no longer. Raises `TryAgain`."""
+
+    async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+        """Go on with a resource template from where the log left it. Cancelled when its node finishes.
+
+        Nothing may be changed until the targets are in the log: after telling them, wait for `logged`.
+        """
 
     async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
         """Show the status to the workflow's users. Raises `TryAgain`."""

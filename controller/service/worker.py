@@ -16,6 +16,7 @@ from controller.model.times import SECOND
 from controller.service.journal import Journal
 from controller.service.pod_effects import PodEffects
 from controller.service.publishing import Publisher
+from controller.service.resource_effects import ResourceEffects
 from controller.service.runtime import Runtime
 from controller.service.timers import Timers
 
@@ -40,6 +41,7 @@ class Worker:
         self._durable = anyio.Lock(fast_acquire=True)
         self._timers = Timers(state)
         self._pods = PodEffects(state, runtime, self.tell)
+        self._resources = ResourceEffects(state, runtime, self.tell)
         self._publisher = Publisher(state, self._durable, runtime, self._pods, publish_interval)
         self._slice_ends = 0.0
 
@@ -54,12 +56,12 @@ class Worker:
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            self._pods.start(tasks)
             tasks.start_soon(self._publisher.run)
-            if self._is_new:
-                await self._admit()
-            else:
-                self._publisher.changed(urgent=self.state.finished)
+            # A Stop or a deletion that came while the controller was down must be heard before anything is done.
+            await (self._admit() if self._is_new else self._react())
+            self._pods.start(tasks)
+            self._resources.start(tasks)
+            self._publisher.changed(urgent=self.state.finished)
             while not self.state.finished:
                 await self._something_happens()
                 await self._react()
@@ -107,6 +109,7 @@ class Worker:
         await self._journal.append(entries, self.state)
         urgent = self.state.finished
         for entry in entries:
+            self._resources.follow(entry)
             match entry.event:
                 case TimerSet(node, timer, due):
                     self._timers.add(node, timer, due)

@@ -1,0 +1,53 @@
+"""Which observations belong in the log. Watches repeat themselves, and echo the controller's own writes."""
+
+from controller.model import events as e
+from controller.model.phases import UNFINISHED
+from controller.model.resources import Errand
+from controller.model.state import Node, State
+
+
+def is_news(state: State, observation: e.Observation) -> bool:
+    if state.finished:
+        return False
+    match observation:
+        case e.WorkflowEdited(controls, unapplied):
+            return (controls, unapplied) != (state.controls, state.unapplied_edits)
+        case e.TimerFired(name, timer):
+            return timer in state.timers.get(name, ())
+        case e.NodeEdited(name) if node := state.suspended_nodes.get(name):
+            known = {(output.name, output.value) for output in (node.outputs.parameters if node.outputs else ())}
+            changed = observation.phase not in UNFINISHED or observation.message not in ("", node.message)
+            return changed or not known.issuperset(observation.supplied.items())
+        case e.PodObserved(name) | e.PodGone(name) | e.PodRefused(name):
+            return _is_pod_news(state.open_nodes.get(name), observation)
+        case (
+            e.ResourceLocated(name)
+            | e.ResourceActed(name)
+            | e.ResourceObserved(name)
+            | e.ResourceGone(name)
+            | e.ResourceRefused(name)
+        ) if (node := state.open_nodes.get(name)) and node.errand:
+            return _is_resource_news(node.errand, observation)
+    return isinstance(observation, e.WorkflowDeleted)
+
+
+def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.PodRefused) -> bool:
+    if node is None or node.pod is None:
+        return False
+    latest = node.pod.latest
+    match observation:
+        case e.PodObserved(pod=pod) if latest:
+            stale = pod.deletion_grace is None and latest.deletion_grace is not None
+            return pod != latest and pod.uid == latest.uid and not stale
+        case e.PodRefused():  # A quota's message changes with every other pod, so only the first is kept.
+            return latest is None and not (observation.transient and node.pod.refusal)
+    return True
+
+
+def _is_resource_news(errand: Errand, observation: e.Observation) -> bool:
+    match observation:
+        case e.ResourceObserved(fields=fields):
+            return bool(errand.delay) or repr(fields) != repr(errand.fields)  # To `==`, 1 and true are the same.
+        case e.ResourceRefused(transient=True):
+            return not errand.delay
+    return True

@@ -1,0 +1,147 @@
+"""Resource templates. Their nodes are Pod nodes, as in Argo, but no pod runs: the runtime acts on the object."""
+
+from controller.engine import pods
+from controller.engine.errors import AUTHOR_ERRORS, SpecError
+from controller.engine.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
+from controller.engine.outputs import exported
+from controller.engine.quantities import integer
+from controller.engine.scope import Scope, template_scope
+from controller.engine.turn import Turn
+from controller.expressions.resource_conditions import parse_resource_conditions
+from controller.model.events import (
+    Outputs,
+    ResourceActed,
+    ResourceJudged,
+    ResourceObserved,
+    ResourceRefused,
+    ResourceRequested,
+    Timer,
+)
+from controller.model.phases import Phase
+from controller.model.pods import MAIN
+from controller.model.resources import Action, Clause, Query
+from controller.model.spec import Template
+from controller.model.state import Node
+from controller.model.times import SECOND
+
+# What Argo's executor exits with. Retry expressions and alerts match on it, and on the message that it gives.
+_FAILURE_CODE = "64"
+
+
+def begin(turn: Turn, node: Node) -> None:
+    if pods.halt(turn, node):
+        return
+    template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
+    timers = pods.time_limits(turn, node, scope)
+    if template.active_deadline_seconds is not None:  # There is no kubelet to enforce it.
+        due = turn.now + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
+        timers[Timer.TIMEOUT] = min(due, timers.get(Timer.TIMEOUT, due))
+    try:
+        action = _action(turn, scope, template)
+    except AUTHOR_ERRORS as error:
+        _fail(turn, "resource.invalid", node, str(error))
+        return
+    turn.emit("resource.request", ResourceRequested(node.name, action))
+    for timer, due in timers.items():
+        turn.set_timer("resource.time-limit", node.name, timer, due)
+
+
+def _action(turn: Turn, scope: Scope, template: Template) -> Action:
+    resource, spec = template.resource, turn.program.spec
+    assert resource
+    verb, strategy = scope.text(resource.action), scope.text(resource.merge_strategy) or "strategic"
+    if verb not in ACTIONS:
+        raise SpecError(f"resource.action must be one of {', '.join(ACTIONS)}, not {verb!r}")
+    if strategy not in MERGE_STRATEGIES:
+        raise SpecError(f"resource.mergeStrategy must be one of {', '.join(MERGE_STRATEGIES)}, not {strategy!r}")
+    words, flags = parse_flags(verb, scope.substitute(resource.flags))
+    executors = (each.service_account_name for each in (template.executor, spec.executor) if each)
+    accounts = *executors, template.service_account_name, spec.service_account_name, "default"
+    action = Action(
+        verb=verb,
+        account=next(filter(None, map(scope.text, accounts))),
+        manifest=scope.text(resource.manifest),
+        words=words,
+        flags={"type": strategy} | flags if verb == "patch" else flags,
+        owned=resource.set_owner_reference,
+        success=scope.text(resource.success_condition),
+        failure=scope.text(resource.failure_condition),
+        outputs={
+            output.name: Query(scope.text(source.json_path), scope.text(source.jq_filter))
+            for output in template.outputs.parameters
+            if (source := output.value_from)
+        },
+    )
+    if verb == "delete" and action.reads_object:
+        raise SpecError("successCondition, failureCondition and outputs are not supported for the delete action")
+    parse_resource_conditions(action.success, action.failure)  # Before the action, which cannot be taken back.
+    return action
+
+
+def located(turn: Turn, node: Node) -> None:
+    turn.change("resource.located", node, Phase.RUNNING)
+
+
+def acted(turn: Turn, node: Node, result: ResourceActed) -> None:
+    assert node.errand
+    if not result.uid or not node.errand.action.reads_object:
+        _succeed(turn, "resource.done", node, None)
+    else:
+        turn.change("resource.acted", node, Phase.RUNNING)
+
+
+def observed(turn: Turn, node: Node, sighting: ResourceObserved) -> None:
+    assert node.errand
+    action = node.errand.action
+    if not (action.success or action.failure):
+        _succeed(turn, "resource.done", node, sighting.outputs)
+        return
+    try:
+        verdict = parse_resource_conditions(action.success, action.failure).judge(sighting.fields)
+    except AUTHOR_ERRORS as error:
+        _fail(turn, "resource.condition-invalid", node, str(error))
+        return
+    clauses = tuple(Clause(each.condition, each.text, each.values, each.holds) for each in verdict.clauses)
+    turn.because("resource.conditions", ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
+    if verdict.outcome == "failed":
+        _fail(turn, "resource.failure-condition", node, verdict.message)
+    elif verdict.outcome == "succeeded":
+        _succeed(turn, "resource.success-condition", node, sighting.outputs)
+    else:
+        turn.change("resource.waiting", node, Phase.RUNNING)
+
+
+def gone(turn: Turn, node: Node) -> None:
+    assert node.errand and node.errand.targets
+    message = "The resource has been deleted while its status was still being checked. Will not be retried"
+    _fail(turn, "resource.deleted", node, f"{message}: {node.errand.targets[0]} not found")
+
+
+def refused(turn: Turn, node: Node, refusal: ResourceRefused) -> None:
+    if refusal.transient:
+        turn.change("resource.delayed", node, node.phase, refusal.message)
+    elif refusal.uncertain:
+        turn.change("resource.outcome-unknown", node, Phase.ERROR, f"outcome unknown: {refusal.message}")
+    else:
+        _fail(turn, "resource.refused", node, refusal.message)
+
+
+def _fail(turn: Turn, rule: str, node: Node, reason: str) -> None:
+    message = f"{MAIN}: Error (exit code {_FAILURE_CODE}): {reason}"
+    turn.change(rule, node, Phase.FAILED, message, Outputs(exit_code=_FAILURE_CODE))
+
+
+def _succeed(turn: Turn, rule: str, node: Node, found: dict[str, str] | None) -> None:
+    """`found` is None if there is no object, which is the one case in which Argo uses an output's default."""
+    scope, values = template_scope(turn, node), []
+    try:
+        for output in turn.program.routine_of(node).template.outputs.parameters:
+            source = output.value_from
+            if source and found is not None:
+                values.append(exported(scope, output, found.get(output.name, "")))
+            else:
+                values.append(exported(scope, output, scope.text((source.default if source else output.value) or "")))
+    except AUTHOR_ERRORS as error:
+        _fail(turn, "resource.output-invalid", node, str(error))
+    else:
+        turn.change(rule, node, Phase.SUCCEEDED, outputs=Outputs(tuple(values), exit_code="0"))

@@ -1,0 +1,63 @@
+"""What the engine asks of a runtime, and what a runtime reports back, for one resource template."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class Query(Struct, omit_defaults=True, frozen=True):
+    """How to take an output from an object."""
+
+    json_path: str = ""
+    jq_filter: str = ""
+
+
+class Action(Struct, omit_defaults=True, frozen=True):
+    """A resource template with every tag resolved."""
+
+    verb: str
+    account: str
+    manifest: str = ""
+    words: tuple[str, ...] = ()  # kubectl's `TYPE NAME…` or `TYPE/NAME…`.
+    flags: dict[str, str] = {}  # By their long names.
+    owned: bool = False
+    success: str = ""
+    failure: str = ""
+    outputs: dict[str, Query] = {}
+
+    @property
+    def reads_object(self) -> bool:
+        return bool(self.success or self.failure or self.outputs)
+
+    def is_on(self, flag: str, default: bool = False) -> bool:
+        return self.flags[flag] == "true" if flag in self.flags else default
+
+
+class Target(Struct, omit_defaults=True, frozen=True):
+    api_version: str
+    kind: str
+    plural: str
+    name: str
+    namespace: str = ""
+    uid: str = ""  # Of an object that a selector found.
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+
+class Errand(Struct, frozen=True):
+    """An action, and how far the log says that it has come."""
+
+    request: int
+    action: Action
+    targets: tuple[Target, ...] | None = None  # From when they are logged, the action may have been taken.
+    uid: str | None = None  # Once it has been: the object's, or "" if it left none.
+    fields: dict[str, Any] | None = None
+    delay: str = ""
+
+
+class Clause(Struct, frozen=True):
+    condition: str  # success or failure.
+    text: str
+    values: dict[str, Any]
+    holds: bool

@@ -1,0 +1,43 @@
+"""Running one workflow's resource templates: a task for each, for as long as its node is unfinished."""
+
+import anyio
+from anyio.abc import TaskGroup
+
+from controller.model.events import Entry, NodeChanged, ResourceLocated, ResourceRequested
+from controller.model.phases import UNFINISHED
+from controller.model.resources import Errand
+from controller.model.state import State
+from controller.service.runtime import Order, Runtime, Tell
+
+
+class ResourceEffects:
+    def __init__(self, state: State, runtime: Runtime, tell: Tell) -> None:
+        self._state, self._runtime, self._tell = state, runtime, tell
+        self._running: dict[str, tuple[anyio.CancelScope, anyio.Event]] = {}
+        self._tasks: TaskGroup | None = None
+
+    def start(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        for node in self._state.open_nodes.values():
+            if node.errand:
+                self._run(node.name, node.errand)
+
+    def follow(self, entry: Entry) -> None:
+        match entry.event:
+            case ResourceRequested(node, action) if self._tasks:
+                self._run(node, Errand(entry.seq, action))
+            case ResourceLocated(node) if node in self._state.open_nodes:
+                self._running[node][1].set()
+            case NodeChanged(node, phase) if phase not in UNFINISHED and node in self._running:
+                self._running.pop(node)[0].cancel()
+
+    def _run(self, node: str, errand: Errand) -> None:
+        assert self._tasks
+        self._running[node] = scope, logged = anyio.CancelScope(), anyio.Event()
+        order = Order(self._state.workflow, node, "", errand.request, self._tell)
+
+        async def run() -> None:
+            with scope:
+                await self._runtime.run_errand(order, errand, logged)
+
+        self._tasks.start_soon(run)
