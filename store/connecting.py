@@ -29,9 +29,15 @@ def named_errors(path: Path) -> Iterator[None]:
             raise LogUnavailable(f"cannot use the log {path}: {error}") from error
         if code in _INACCESSIBLE:
             raise LogError(f"cannot open the log {path}: {error}") from error
+        if code == sqlite3.SQLITE_NOTADB:
+            raise _not_a_database(path) from error
         raise LogCorrupt(f"the log {path} is corrupt: {str(error)[:200]!r}") from error
     except OSError as error:
         raise LogError(f"cannot open the log {path}: {error.strerror}") from error
+
+
+def _not_a_database(path: Path) -> LogCorrupt:
+    return LogCorrupt(f"{path} is corrupt, or is not a Tiphys log: it is not a database")
 
 
 def migrations() -> list[str]:
@@ -60,14 +66,18 @@ async def for_writing(path: Path) -> AsyncIterator[aiosqlite.Connection]:
             path.touch(mode=0o600)  # It holds specs, parameters and outputs.
     async with _connect(path, "mode=rw") as connection:
         with named_errors(path):
-            await connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+            await _use_wal(connection)
+            await connection.execute("PRAGMA synchronous=FULL")
             await _migrate(connection, path)
         yield connection
 
 
 def _read_only(path: Path) -> contextlib.AbstractAsyncContextManager[aiosqlite.Connection]:
-    if not path.is_file():
-        raise LogError(f"there is no log at {path}")
+    with named_errors(path):
+        if not path.is_file():
+            raise LogError(f"there is no log at {path}")
+        if path.stat().st_size == 1:  # SQLite would take it for an empty database, and write over it.
+            raise _not_a_database(path)
     # Reading a WAL database makes files beside it, which a copy on read-only storage does not allow.
     frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
     return _connect(path, "immutable=1" if frozen else "mode=ro")
@@ -83,6 +93,19 @@ async def _connect(path: Path, options: str) -> AsyncIterator[aiosqlite.Connecti
     finally:
         with anyio.CancelScope(shield=True):
             await connection.close()
+
+
+async def _use_wal(connection: aiosqlite.Connection) -> None:
+    """SQLite does not wait for this statement's lock, which two writers that create a log together both want."""
+    deadline = anyio.current_time() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            await connection.execute_fetchall("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or anyio.current_time() > deadline:
+                raise
+        await anyio.sleep(0.01)
 
 
 async def _schema_version(connection: aiosqlite.Connection, path: Path) -> int:

@@ -60,6 +60,8 @@ def verified(info: StreamInfo, hashed: Iterable[tuple[Record, bytes]]) -> list[R
         if head != stored:
             raise LogCorrupt(f"the log is corrupt: event {len(records) + 1} of {name} is altered or missing")
         records.append(record)
-    if head != info.head:
+    if len(records) != info.version:
         raise LogCorrupt(f"the log is corrupt: {name} has {len(records)} of its {info.version} events")
+    if head != info.head:
+        raise LogCorrupt(f"the log is corrupt: {name} does not end where its index says")
     return records

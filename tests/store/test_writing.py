@@ -1,0 +1,150 @@
+import asyncio
+import signal
+import sqlite3
+import subprocess
+import sys
+
+import anyio
+import pytest
+
+from store.claims import claimed, is_unclaimed
+from store.connecting import for_writing
+from store.errors import LogUnavailable, StaleWriter
+from store.reading import open_reader
+from store.records import Append
+from store.writing import Writer, open_writer, sole_writer
+from tests.store.logs import appending, connect, contents, write
+
+
+async def test_records_come_back_as_they_were_written(log):
+    first, second = appending("a", 1, 2), appending("a", 3, close=True)
+    await write(log, first, second)
+    async with open_reader(log) as reader:
+        [info] = await reader.streams()
+        assert await reader.read(info) == [*first.records, *second.records]
+    assert (info.stream, info.version, info.closed, info.summary) == (first.stream, 3, True, '"at 3"')
+
+
+async def test_only_unclosed_streams_of_an_origin_are_open(log):
+    closing = Append(appending("a", 1).stream, 1, [], "{}", close=True)
+    await write(log, appending("a", 1), appending("b", 1), appending("c", 1, origin="other"), closing)
+    async with open_reader(log) as reader:
+        assert [info.stream.key for info in await reader.open_streams("test")] == ["b"]
+
+
+async def test_every_commit_is_synced(log):
+    async with for_writing(log) as connection:
+        assert await connection.execute_fetchall("SELECT * FROM pragma_journal_mode, pragma_synchronous") == [
+            ("wal", 2)
+        ]
+
+
+async def test_an_acknowledged_append_survives_a_kill(log):
+    program = """if True:
+        import asyncio, os, pathlib, sys
+        from tests.store.logs import appending, open_writer
+        async def main():
+            async with open_writer(pathlib.Path(sys.argv[1])) as writer:
+                await writer.append(appending("a", 1, 2))
+                os.kill(os.getpid(), 9)
+        asyncio.run(main())
+    """
+    assert subprocess.run([sys.executable, "-c", program, log]).returncode == -signal.SIGKILL
+    assert await contents(log) == {"a": [1, 2]}
+    await write(log, appending("a", 3))
+    assert await contents(log) == {"a": [1, 2, 3]}
+
+
+async def test_appends_that_wait_share_one_commit(log):
+    statements = []
+    async with for_writing(log) as connection:
+        await connection.set_trace_callback(statements.append)
+        writer = Writer(connection, log)
+        await asyncio.gather(*(writer.append(appending(str(key), 1, 2)) for key in range(50)))
+    assert statements.count("COMMIT") == 2
+    assert await contents(log) == {str(key): [1, 2] for key in range(50)}
+
+
+async def test_an_append_may_be_larger_than_a_statement(log):
+    await write(log, appending("a", *range(1, 2502)))
+    assert await contents(log) == {"a": list(range(1, 2502))}
+
+
+async def test_a_stale_writer_is_fenced_and_fails_alone(log):
+    async with open_writer(log) as stale, open_writer(log) as current:
+        await stale.append(appending("a", 1))
+        await current.append(appending("a", 2))
+        appends = appending("b", 1), appending("a", 2, 3), appending("c", 1)
+        results = await asyncio.gather(*map(stale.append, appends), return_exceptions=True)
+    assert [type(result) for result in results] == [type(None), StaleWriter, type(None)]
+    assert await contents(log) == {"a": [1, 2], "b": [1], "c": [1]}
+
+
+async def test_cancelling_the_committer_loses_nobody_their_append(log):
+    async with open_writer(log) as writer:
+        async with anyio.create_task_group() as tasks:
+            for key in "abc":
+                tasks.start_soon(writer.append, appending(key, 1))
+            await anyio.lowlevel.checkpoint()
+            tasks.cancel_scope.cancel()
+        await writer.append(appending("a", 2))
+    assert await contents(log) == {"a": [1, 2], "b": [1], "c": [1]}
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE events SET body = '{}'",
+        "DELETE FROM events",
+        "INSERT OR REPLACE INTO events SELECT id, stream, 9, time, kind, format, body, hash FROM events",
+        "INSERT OR REPLACE INTO events SELECT 99, stream, seq, time, kind, format, '{}', hash FROM events",
+    ],
+)
+async def test_the_database_itself_rejects_changes_to_events(log, statement):
+    await write(log, appending("a", 1))
+    with connect(log) as database, pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        database.execute(statement)
+    assert await contents(log) == {"a": [1]}
+
+
+async def test_an_append_to_a_locked_log_can_be_made_again(log, impatient):
+    async with open_writer(log) as writer:
+        with connect(log) as other:
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(LogUnavailable, match="locked"):
+                await writer.append(appending("a", 1))
+        await writer.append(appending("a", 1))
+    assert await contents(log) == {"a": [1]}
+
+
+async def test_a_reader_sees_whole_appends_while_a_writer_works(log):
+    async with open_writer(log) as writer, open_reader(log) as reader:
+        await writer.append(appending("a", 1, 2))
+        for seq in range(3, 40, 2):
+            info = await reader.stream("a")
+            records, _ = await asyncio.gather(reader.read(info), writer.append(appending("a", seq, seq + 1)))
+            assert [record.seq for record in records] == list(range(1, seq))
+
+
+async def test_a_reader_does_not_wait_for_an_open_transaction(log, impatient):
+    await write(log, appending("a", 1))
+    with connect(log) as other:
+        other.executescript("BEGIN IMMEDIATE; UPDATE streams SET version = 7")
+        assert await contents(log) == {"a": [1]}
+
+
+def test_an_origin_has_one_writer_at_a_time(log):
+    with sole_writer(log, "a"), sole_writer(log, "b"), pytest.raises(LogUnavailable, match="another process"):
+        sole_writer(log, "a").__enter__()
+    with sole_writer(log, "a"):
+        pass
+
+
+def test_a_claim_shows_to_other_processes_while_it_lasts(log):
+    program = (
+        "import pathlib, sys, store.claims as c; print([c.is_unclaimed(pathlib.Path(sys.argv[1]), k) for k in 'ab'])"
+    )
+    assert is_unclaimed(log, "a")
+    with claimed(log, ["a"]):
+        assert subprocess.check_output([sys.executable, "-c", program, log], text=True) == "[False, True]\n"
+    assert subprocess.check_output([sys.executable, "-c", program, log], text=True) == "[True, True]\n"
