@@ -29,5 +29,7 @@ async def _hint(reader: Reader, name: str) -> str:
     """A `generateName` is the likeliest slip, and then a typing error."""
     namespaces = {info.stream.name: info.stream.namespace for info in await reader.streams()}
     generated = [known for known in namespaces if known.startswith(name)]
-    near = generated[-1:] or difflib.get_close_matches(name, namespaces, n=1, cutoff=0.8)
+    near = (
+        [name] if name in namespaces else generated[-1:] or difflib.get_close_matches(name, namespaces, n=1, cutoff=0.8)
+    )
     return f"; did you mean {namespaces[near[0]]}/{near[0]}?" if near else ""

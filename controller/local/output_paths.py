@@ -79,7 +79,7 @@ class OutputPaths:
         elif path.exists() and not path.is_file():
             yield  # A folder or a device can be no output, so it need not be moved.
         else:
-            aside = path.with_name(f"{path.name[:50]}.tiphys-aside-{secrets.token_hex(6)}")
+            aside = path.with_name(f".{path.name[:50]}.tiphys-aside-{secrets.token_hex(6)}")
             with self._guardian.afterwards(clean_up.put_back, str(path), str(aside)):
                 try:
                     path.rename(aside)

@@ -28,6 +28,7 @@ class LocalRun:
     async def finish(self) -> None:
         for worker in self.workers:
             await worker.done.wait()
+        await self.runtime.wind_down()
 
     def shut_down(self, strategy: Strategy) -> None:
         for worker in self.workers:

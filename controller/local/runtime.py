@@ -43,12 +43,17 @@ class LocalRuntime:
             step.stop()
 
     async def release_pod(self, order: Order) -> None:
-        """A stopped step's node ends at once, but its workflow's worker stays until the process has gone."""
-        if step := self._steps.pop(order.stamp, None):
-            await step.over.wait()
+        if (step := self._steps.get(order.stamp)) and step.over.is_set():
+            del self._steps[order.stamp]
 
     async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
         self._machine.audience.changed(workflow)
+
+    async def wind_down(self) -> None:
+        """A stopped step's node ends at once, while its process has some time yet."""
+        for step in list(self._steps.values()):
+            step.stop()
+            await step.over.wait()
 
     def hurry(self) -> None:
         """From now on, a step that is stopped is killed at once."""

@@ -1,0 +1,111 @@
+import pytest
+
+from controller.audit.describing import describe
+from controller.audit.errors import Ambiguous, NotInLog
+from controller.audit.history import history_of
+from controller.audit.listing import all_runs, run_of
+from controller.audit.lookup import runs_of
+from controller.model import events as e
+from controller.model.phases import Phase
+from controller.model.pods import Container, Exit, Pod
+from controller.model.spec import Controls
+from store.errors import LogCorrupt
+from store.reading import open_reader
+from tests.audit.logs import record, story
+from tests.store.logs import tamper
+
+
+@pytest.fixture
+async def reader(tmp_path):
+    log = tmp_path / "log.db"
+    await record(
+        log, story("1"), story("2"), story("3", "shared"), story("4", "shared", "team"), story("5", "job-x7k2p")
+    )
+    async with open_reader(log) as reader:
+        yield reader
+
+
+@pytest.mark.parametrize(
+    ("reference", "uids"),
+    [("job", ["1", "2"]), ("default/job", ["1", "2"]), ("1", ["1"]), ("team/shared", ["4"]), ("@latest", ["5"])],
+)
+async def test_a_reference_finds_its_runs(reader, reference, uids):
+    assert [info.stream.key for info in await runs_of(reader, reference)] == uids
+
+
+async def test_a_name_in_two_namespaces_is_ambiguous(reader):
+    with pytest.raises(Ambiguous) as ambiguity:
+        await runs_of(reader, "shared")
+    assert [info.stream.key for info in ambiguity.value.candidates] == ["3", "4"]
+
+
+@pytest.mark.parametrize(
+    ("reference", "ending"),
+    [
+        ("job-", "did you mean default/job-x7k2p?"),
+        ("team/job", "did you mean default/job?"),
+        ("sharde", "did you mean team/shared?"),
+        ("%", "log.db"),
+        ("\udcff", "log.db"),
+    ],
+)
+async def test_an_unknown_reference_gets_a_hint_if_there_is_one(reader, reference, ending):
+    with pytest.raises(NotInLog) as refusal:
+        await runs_of(reader, reference)
+    assert str(refusal.value).endswith(ending)
+
+
+async def test_state_can_be_had_as_of_any_event(reader):
+    history = await history_of(reader, await reader.stream("1"))
+    phases = [(state.phase, state.root and state.root.phase) for state in map(history.state, (1, 3, 4, None))]
+    assert phases == [("Pending", None), ("Running", "Pending"), ("Running", "Failed"), ("Failed", "Failed")]
+    for beyond in (0, -1, 6):
+        with pytest.raises(NotInLog, match="has events 1 to 5"):
+            history.state(beyond)
+
+
+async def test_only_an_unattended_local_run_is_interrupted(reader):
+    await record(reader.path, story("6")[:3])
+    await record(reader.path, story("7")[:3], story("8"), origin="local")
+    assert [run.phase for run in await all_runs(reader)][5:] == ["Running", "Interrupted", "Failed"]
+
+
+async def test_a_run_that_moved_on_while_being_listed_is_not_interrupted(reader):
+    await record(reader.path, story("6")[:3], origin="local")
+    earlier = await reader.stream("6")
+    tamper(reader.path, "UPDATE streams SET closed = 1")
+    assert (await run_of(reader, earlier)).phase == "Running"
+
+
+async def test_a_damaged_summary_is_reported(reader):
+    tamper(reader.path, "UPDATE streams SET summary = '{'")
+    with pytest.raises(LogCorrupt, match="summary of default/job"):
+        await all_runs(reader)
+
+
+@pytest.mark.parametrize(
+    ("event", "words"),
+    [
+        (
+            e.WorkflowEdited(Controls(shutdown="Stop"), ("onExit",)),
+            'controls are now {"shutdown":"Stop"}; not applied: onExit',
+        ),
+        (e.NodeEdited("n", Phase.SUCCEEDED, supplied={"go": "yes"}), 'n: Succeeded go="yes"'),
+        (
+            e.PodObserved("n", Pod("u", "Failed", (Container("main", exit=Exit(137)),), "h", "Evicted", "no disk")),
+            "n: Failed on h, main exited 137, Evicted: no disk",
+        ),
+        (e.PodGone("n", after_gap=True), "n: found missing after a gap in the watch"),
+        (e.PodRefused("n", "exceeded quota", transient=True), "n: exceeded quota (for now)"),
+        (e.CallQueued(e.Call("n", e.Place())), "n: held back by the workflow"),
+        (
+            e.ConditionEvaluated("n", "when", "{{a}} == b", "a == b", {"a": "a"}, False),
+            'n: when `{{a}} == b` is false, read as `a == b`, with a="a"',
+        ),
+        (e.ConditionEvaluated("n", "retry", "1 +", error="no operand"), "n: retry `1 +` failed: no operand"),
+        (e.TimerSet("", e.Timer.DEADLINE, 1500), "deadline at 1970-01-01T00:00:01.500Z"),
+        (e.GlobalOutputSet("big", "x" * 500), f'big="{"x" * 119}…'),
+    ],
+)
+def test_events_are_put_into_words(event, words):
+    assert describe(event) == words

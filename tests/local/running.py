@@ -1,0 +1,56 @@
+"""Running a workflow inside the test's own process."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import anyio
+
+from controller.local.running import start_run
+from controller.local.submission import submitted
+from controller.model.events import Settings
+from controller.model.phases import NodeType
+from controller.model.state import Node, State
+from controller.service.admission import admission
+
+
+@dataclass
+class Outcome:
+    state: State | None = None
+    lines: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+    def changed(self, workflow) -> None:
+        pass
+
+    def output(self, order, lines) -> None:
+        self.lines += lines
+
+    def notice(self, text) -> None:
+        self.notices.append(text)
+
+    @property
+    def pods(self) -> list[Node]:
+        return [node for node in self.state.nodes.values() if node.type is NodeType.POD]
+
+    @property
+    def verdict(self) -> tuple[str, str]:
+        return self.state.phase, self.state.message
+
+
+async def run_locally(log: Path, document: dict, max_processes: int = 8) -> Outcome:
+    outcome, admitted = Outcome(), admission(submitted(document, {}, 0), Settings())
+    assert not admitted.errors
+    with anyio.fail_after(60):
+        async with start_run(log, [admitted], outcome, max_processes) as run:
+            await run.finish()
+    outcome.state = run.workers[0].state
+    return outcome
+
+
+def is_running(pid: int | str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+        return not Path("/proc").exists() or ") Z " not in Path(f"/proc/{int(pid)}/stat").read_text()
+    except (ProcessLookupError, FileNotFoundError):
+        return False
