@@ -11,9 +11,7 @@ from controller.lint.shapes import is_empty
 from controller.model.events import Settings
 from controller.model.spec import BODIES, Hook, Spec, Step, Template, hooks_of, parse
 
-ARGO_BODIES = tuple(
-    dict.fromkeys([*BODIES, "resource", "containerSet", "data", "http", "plugin"]),
-)
+ARGO_BODIES = tuple(dict.fromkeys([*BODIES, "containerSet", "data", "http", "plugin"]))
 _NOT_LEAVES = ("steps", "dag", "suspend")
 
 

@@ -3,65 +3,78 @@
 import collections
 import re
 from collections.abc import Iterator
-from typing import Any
 
 import yaml
 
+from controller.engine.errors import SpecError
+from controller.engine.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
 from controller.expressions.errors import ExpressionError, Failure
 from controller.expressions.resource_conditions import parse_resource_conditions
 from controller.expressions.selector import parse_selector
 from controller.expressions.tags import OPEN
 from controller.lint.findings import Finding, Location, warning
-from controller.lint.outline import Outline, Site
+from controller.lint.outline import Outline, Site, at
 from controller.lint.wording import nearest, quoted
+from controller.model.spec import Resource
 
-_ACTIONS = ("get", "create", "apply", "delete", "replace", "patch")
-_MERGE_STRATEGIES = ("strategic", "merge", "json")
-_CONDITIONS = ("successCondition", "failureCondition")
-_TAG = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+_TAG = re.compile(r"\{\{[^{}]*+\}\}")
 # A number fits wherever a selector's key or value does.
 _STAND_IN = re.compile(r"70707(\d{6})")
 
 
 def check_resources(outline: Outline) -> Iterator[Finding]:
     for site in outline.sites:
-        if site.body == "resource":
+        if resource := site.template.resource:
             where = (*site.where, "resource")
-            resource = outline.mapping_at(where)
-            texts = collections.defaultdict(str, {k: v for k, v in resource.items() if isinstance(v, str)})
-            yield from _check_action(outline, site, texts, resource, where)
-            yield from _check_conditions(outline, texts, where)
+            yield from _check_action(outline, site, resource, where)
+            yield from _check_flags(outline, resource, (*where, "flags"))
+            yield from _check_manifest(resource.manifest, (*where, "manifest"))
+            yield from _check_conditions(outline, resource, where)
 
 
-def _check_action(
-    outline: Outline, site: Site, texts: dict[str, str], resource: dict[str, Any], where: Location
-) -> Iterator[Finding]:
-    action, manifest, strategy = texts["action"], texts["manifest"], texts["mergeStrategy"]
-    if action not in _ACTIONS and OPEN not in action:
-        fix = nearest(action, _ACTIONS, f"use one of {', '.join(_ACTIONS)}")
+def _check_action(outline: Outline, site: Site, resource: Resource, where: Location) -> Iterator[Finding]:
+    action, strategy = resource.action, resource.merge_strategy
+    has_manifest = resource.manifest or at(site.written, ("resource", "manifestFrom"))
+    if action not in ACTIONS and OPEN not in action:
+        fix = nearest(action, ACTIONS, f"use one of {', '.join(ACTIONS)}")
         yield Finding("invalid-value", (*where, "action"), f"{quoted(action)} is not an action", fix)
-    elif not manifest and not resource.get("manifestFrom") and action not in ("get", "delete") and OPEN not in action:
+    elif not has_manifest and action not in ("get", "delete") and OPEN not in action:
         yield Finding("missing-field", (*where, "manifest"), f"{action} needs a manifest", "add one")
-    if action == "patch" and strategy and strategy not in _MERGE_STRATEGIES and OPEN not in strategy:
-        fix = f"use one of {', '.join(_MERGE_STRATEGIES)}"
+    if strategy and strategy not in MERGE_STRATEGIES and OPEN not in strategy:
+        fix = f"use one of {', '.join(MERGE_STRATEGIES)}"
         yield outline.fault("invalid-value", (*where, "mergeStrategy"), f"{quoted(strategy)} is not a strategy", fix)
-    if action == "delete" and (any(map(texts.get, _CONDITIONS)) or site.template.outputs.parameters):
+    has_outputs = any(output.value_from for output in site.template.outputs.parameters)
+    if action == "delete" and (resource.success_condition or resource.failure_condition or has_outputs):
         message = "delete leaves no object for conditions or outputs to read"
         yield outline.fault("conflicting-fields", (*where, "action"), message, "remove them")
-    if OPEN not in manifest:
-        try:
-            collections.deque(yaml.parse(manifest, yaml.CSafeLoader), maxlen=0)
-        except yaml.YAMLError as error:
-            cause = " ".join(str(error).split()).replace('in "<unicode string>", ', "at its ")
-            yield Finding("invalid-value", (*where, "manifest"), f"not valid YAML: {cause}", "correct the manifest")
 
 
-def _check_conditions(outline: Outline, texts: dict[str, str], where: Location) -> Iterator[Finding]:
+def _check_flags(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
+    if resource.action not in ACTIONS:
+        return
+    # A flag whose name a tag hides is passed as a bare tag, which is neither refused nor judged as a value.
+    words = [OPEN if OPEN in word.partition("=")[0] else word for word in resource.flags]
+    try:
+        parse_flags(resource.action, words)
+    except SpecError as error:
+        yield outline.fault("invalid-flag", where, str(error), "correct the flag, or run kubectl in a container")
+
+
+def _check_manifest(manifest: str, where: Location) -> Iterator[Finding]:
+    if OPEN in manifest:
+        return
+    try:
+        collections.deque(yaml.parse(manifest, yaml.CSafeLoader), maxlen=0)
+    except yaml.YAMLError as error:
+        cause = " ".join(str(error).split()).replace('in "<unicode string>", ', "at its ")
+        yield Finding("invalid-value", where, f"not valid YAML: {cause}", "correct the manifest")
+
+
+def _check_conditions(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
+    texts = {"successCondition": resource.success_condition, "failureCondition": resource.failure_condition}
     tags: dict[str, int] = {}
-    sources = [
-        _TAG.sub(lambda tag: f"70707{tags.setdefault(tag[0], len(tags)):06}", texts[field]) for field in _CONDITIONS
-    ]
-    for field, source, pair in zip(_CONDITIONS, sources, ((sources[0], ""), ("", sources[1])), strict=True):
+    sources = [_TAG.sub(lambda tag: f"70707{tags.setdefault(tag[0], len(tags)):06}", text) for text in texts.values()]
+    for field, source, pair in zip(texts, sources, ((sources[0], ""), ("", sources[1])), strict=True):
         try:
             parse_resource_conditions(*pair)
         except ExpressionError as error:

@@ -37,13 +37,13 @@ ARGO_FIELDS = {
     ),
     "Template": (
         *("archiveLocation", "containerSet", "daemon", "data", "http", "initContainers", "memoize", "metrics"),
-        *("plugin", "podSpecPatch", "resource", "sidecars", "synchronization"),
+        *("plugin", "podSpecPatch", "sidecars", "synchronization"),
     ),
     "Step": ("templateRef",),
     "Task": ("templateRef",),
     "Hook": ("templateRef",),
     "Parameters": ("artifacts", "exitCode", "result"),
-    "ValueFrom": ("configMapKeyRef", "event", "jqFilter", "jsonPath"),
+    "ValueFrom": ("configMapKeyRef", "event"),
     "Resource": ("manifestFrom",),
 }
 

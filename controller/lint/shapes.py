@@ -58,8 +58,13 @@ class Survey:
         types, expected = _SCALARS[shape]
         kind = str if isinstance(value, str) else type(value)
         if kind not in types:
-            if value is not None or shape != "string":  # Go reads a null in a list of strings as "".
-                self._wrong_type(value, expected, where, "quote it" if str in types and kind is not list else "")
+            if value is not None or where[-2] not in ("args", "command"):  # There, Kubernetes reads it as "".
+                self._wrong_type(
+                    value,
+                    expected,
+                    where,
+                    "quote it" if str in types and value is not None and kind is not list else "",
+                )
         elif kind is str:
             if shape == "quantity" and not _QUANTITY.fullmatch(value):
                 self._wrong_type(value, expected, where)

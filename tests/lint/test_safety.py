@@ -62,7 +62,7 @@ def mutated(chance):
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_the_projects_own_workflows_are_valid(name):
-    assert [each for each in errors(SAMPLES[name]) if each.rule != "unsupported"] == []
+    assert [each for each in errors(SAMPLES[name]) if each.where[-1] != "synchronization"] == []
 
 
 def test_mutated_workflows():

@@ -32,6 +32,7 @@ def test_the_kubernetes_schema_is_the_clients():
         (pod("timeout: 30"), "timeout: expected a string, got the number 30", "quote it"),
         ("{steps: [], parallelism: '2'}", "parallelism: expected a whole number, got '2'", "write a whole number"),
         ("steps: [{name: a}]", "steps[0]: expected a list, got a mapping", "a group of steps is a list"),
+        ("resource: {flags: [null]}", "resource.flags[0]: expected a string, got nothing", "write a string"),
         ("steps: [[null]]", "steps[0][0]: expected a mapping, got nothing", "write a mapping"),
         (pod("volumes: [{emptyDir: {sizeLimit: 1GB}}]"), "volumes[0].emptyDir.sizeLimit: expected a quantity", "write"),
     ],
@@ -44,7 +45,7 @@ def test_a_fault_names_its_field_and_has_no_follow_on(main, text, fix):
 
 def test_what_tools_write_is_accepted():
     main = """
-        container: {name: "", image: a, resources: {limits: {cpu: 0.5, memory: 1Gi}}, env: null}
+        container: {name: "", image: a, resources: {limits: {cpu: 0.5, memory: 1Gi}}, env: null, args: [null]}
         inputs: {}
         outputs: {artifacts: []}
         metadata: {}

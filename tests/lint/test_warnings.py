@@ -104,8 +104,7 @@ def test_unquoted_tags(when, loop, warned):
 
 
 def resource_findings(**fields):
-    main = json.dumps({"resource": {"action": "create", "manifest": "kind: Thing", **fields}})
-    return [each for each in findings(main) if each.rule != "unsupported"]
+    return findings(json.dumps({"resource": {"action": "create", "manifest": "kind: Thing", **fields}}))
 
 
 @pytest.mark.parametrize(
@@ -129,6 +128,9 @@ def test_resource_conditions(success, failure, rule, words):
     [
         ({"successCondition": "a == 1, b == 2", "failureCondition": "{{workflow.name}} ("}, []),
         ({"action": "make"}, ["action"]),
+        ({"flags": ["--kubeconfig", "a"]}, ["flags"]),
+        ({"flags": ["--{{workflow.name}}", "--validate={{workflow.name}}", "-n", "{{workflow.name}}"]}, []),
+        ({"manifest": "", "manifestFrom": {"artifact": {"name": "a"}}}, ["manifestFrom"]),
         ({"manifest": ""}, ["manifest"]),
         ({"manifest": "a: b: c"}, ["manifest"]),
         ({"action": "patch", "mergeStrategy": "deep"}, ["mergeStrategy"]),
