@@ -10,7 +10,7 @@ from controller.expressions.expr import KNOWN_ROOTS, Expression, parse_expr
 from controller.expressions.tags import OPEN, find_tags
 from controller.lint.findings import Finding, Location, warning
 from controller.lint.outline import Outline
-from controller.lint.scopes import Place, Scopes
+from controller.lint.scopes import Absence, Place, Scopes
 from controller.lint.shapes import Survey
 from controller.lint.truth import path_of
 from controller.lint.wording import nearest, quoted
@@ -24,6 +24,8 @@ _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
 def check_references(outline: Outline, survey: Survey, scopes: Scopes) -> Iterator[Finding]:
     for where, text in survey.tagged:
         place, field = _place(outline, where)
+        if field[:1] == ("inputs",) and field[-1] in ("value", "default"):
+            yield from _input_default(scopes, text, where, place)
         if _is_data(place, field):
             continue
         for tag in dict.fromkeys(find_tags(text)):
@@ -48,11 +50,21 @@ def _place(outline: Outline, where: Location) -> tuple[Place, Location]:
 
 def _is_data(place: Place, field: Location) -> bool:
     """Text in which a tag that cannot be replaced is simply left."""
-    if not field or field[-1] == "description":
+    if not field or field[0] == "inputs" or field[-1] == "description":
         return True
-    if field[0] == "inputs":
-        return field[-1] != "default"
     return place.site is None and field[0] == "arguments"
+
+
+def _input_default(scopes: Scopes, text: str, where: Location, place: Place) -> Iterator[Finding]:
+    """Every caller may override it, so Argo rejects a bad tag only in a leaf's `default`."""
+    report = Finding if where[-1] == "default" and place.site and place.site.is_leaf else warning
+    for tag in dict.fromkeys(find_tags(text)):
+        if tag.startswith(_CHECKED_PREFIXES) and (absence := scopes.absence(tag, place)):
+            yield report("unknown-variable", where, _unresolved(tag, absence), absence.fix)
+
+
+def _unresolved(tag: str, absence: Absence) -> str:
+    return f"failed to resolve {{{{{tag[:200]}}}}}: {absence.reason}"
 
 
 def _tag(outline: Outline, scopes: Scopes, tag: str, where: Location, place: Place) -> Iterator[Finding]:
@@ -60,7 +72,7 @@ def _tag(outline: Outline, scopes: Scopes, tag: str, where: Location, place: Pla
         message = "{{item}} stays as it is, since this step does not loop"
         yield warning("unknown-variable", where, message, "add withItems, withParam or withSequence")
     if tag.startswith(_CHECKED_PREFIXES) and (absence := scopes.absence(tag, place)):
-        message = f"failed to resolve {{{{{tag[:200]}}}}}: {absence.reason}"
+        message = _unresolved(tag, absence)
         if absence.is_too_early:
             yield outline.fault("early-reference", where, message, absence.fix)
         else:

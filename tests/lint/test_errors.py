@@ -85,6 +85,8 @@ VARIABLES = [
     (echoing("{{pod.name}} {{workflow.creationTimestamp.Y}} {{.Values.x}} {{ item }} {{custom.thing}}"), ""),
     (echoing("{{inputs.parameters.x}}"), "unknown-variable@0"),
     (echoing("{{workflow.parameters.x}}"), "unknown-variable@0"),
+    (pod("inputs: {parameters: [{name: a, default: '{{workflow.parameters.x}}'}]}"), "unknown-variable@default"),
+    (pod("inputs: {parameters: [{name: a, value: '{{workflow.parameters.x}}'}]}"), "?unknown-variable@value"),
     (echoing("{{workflow.failures}}"), "unknown-variable@0"),
     (echoing("{{workflow.outputs.parameters.g}}", output("valueFrom: {path: a}, globalName: g")), ""),
     (echoing("{{steps.a.id}}"), "unknown-variable@0"),
