@@ -67,6 +67,21 @@ def _container(container: Container) -> str:
     return f"{container.name} running"
 
 
+def _refusal(event: e.PodRefused | e.ResourceRefused) -> str:
+    is_uncertain = isinstance(event, e.ResourceRefused) and event.uncertain
+    return _joined(" ", event.message, "(for now)" if event.transient else "", "(outcome unknown)" * is_uncertain)
+
+
+def _resource_observed(event: e.ResourceObserved) -> str:
+    values = [*event.fields.items(), *((f"output {name}", value) for name, value in event.outputs.items())]
+    return ", ".join(f"{name}={_json(value)}" for name, value in values)
+
+
+def _resource_judged(event: e.ResourceJudged) -> str:
+    clauses = (f"{clause.condition} `{clause.text}` is {_json(clause.holds)}" for clause in event.clauses)
+    return _joined(", ", _joined(" ", event.outcome, _bracketed(event.message)), *clauses)
+
+
 def _node_started(event: e.NodeStarted) -> str:
     inputs = (f"{value.name}={_json(value.value)}" for value in event.inputs)
     return _joined(" ", event.type, event.phase, _bracketed(event.message), *inputs)
@@ -93,7 +108,12 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.NodeEdited: _node_edited,
     e.PodObserved: _pod_observed,
     e.PodGone: lambda event: "found missing after a gap in the watch" if event.after_gap else "its pod is gone",
-    e.PodRefused: lambda event: _joined(" ", event.message, "(for now)" if event.transient else ""),
+    e.PodRefused: _refusal,
+    e.ResourceLocated: lambda event: ", ".join(map(str, event.targets)) or "no object",
+    e.ResourceActed: lambda event: event.uid and f"UID {event.uid}",
+    e.ResourceObserved: _resource_observed,
+    e.ResourceGone: lambda _: "its object is gone",
+    e.ResourceRefused: _refusal,
     e.TimerFired: lambda event: event.timer,
     e.WorkflowStarted: lambda _: "",
     e.WorkflowFinished: lambda event: _joined(" ", event.phase, _bracketed(event.message)),
@@ -106,5 +126,7 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.GlobalOutputSet: lambda event: f"{event.name}={_json(event.value)}",
     e.PodRequested: lambda event: f"pod {event.name}",
     e.PodStopRequested: lambda _: "",
+    e.ResourceRequested: lambda event: _joined(" ", event.action.verb, *event.action.words, "as", event.action.account),
+    e.ResourceJudged: _resource_judged,
     e.TimerSet: lambda event: f"{event.timer} at {precise(event.due)}",
 }

@@ -8,6 +8,7 @@ from controller.audit.lookup import runs_of
 from controller.model import events as e
 from controller.model.phases import Phase
 from controller.model.pods import Container, Exit, Pod
+from controller.model.resources import Action, Clause, Target
 from controller.model.spec import Controls
 from store.errors import LogCorrupt
 from store.reading import open_reader
@@ -97,6 +98,14 @@ async def test_a_damaged_summary_is_reported(reader):
         ),
         (e.PodGone("n", after_gap=True), "n: found missing after a gap in the watch"),
         (e.PodRefused("n", "exceeded quota", transient=True), "n: exceeded quota (for now)"),
+        (e.ResourceRequested("n", Action("delete", "robot", words=("job/x",))), "n: delete job/x as robot"),
+        (e.ResourceLocated("n", (Target("batch/v1", "Job", "jobs", "x", "team"),)), "n: Job team/x"),
+        (e.ResourceObserved("n", {"status.failed": 1}, {"id": "x"}), 'n: status.failed=1, output id="x"'),
+        (e.ResourceRefused("n", "timed out", uncertain=True), "n: timed out (outcome unknown)"),
+        (
+            e.ResourceJudged("n", "waiting", "", (Clause("failure", "status.failed > 3", {}, False),)),
+            "n: waiting, failure `status.failed > 3` is false",
+        ),
         (e.CallQueued(e.Call("n", e.Place())), "n: held back by the workflow"),
         (
             e.ConditionEvaluated("n", "when", "{{a}} == b", "a == b", {"a": "a"}, False),
