@@ -10,6 +10,7 @@ import pytest
 
 from tests.local.running import is_running
 from tests.local.workflows import for_each, in_turn, shell, workflow, writing
+from tests.store.logs import connect
 
 LINGER = "sleep 600 & echo pids $$ $!; wait"
 
@@ -106,3 +107,16 @@ def test_a_tall_tree_keeps_what_runs_in_view(tiphys):
     screen.process.terminate()
     assert screen.shows("default/test Failed")
     os.close(screen.descriptor)
+
+
+def test_a_third_signal_gives_up_on_a_locked_log(tiphys):
+    process = tiphys.start("run", tiphys.file(workflow(shell(LINGER))))
+    pids = pids_from(process)
+    with connect(tiphys.log) as other:
+        other.execute("BEGIN IMMEDIATE")
+        for notice in ("Stopping", "Terminating", "Leaving"):
+            process.send_signal(signal.SIGINT)
+            next(line for line in process.stderr if notice in line)
+        assert process.wait(60) == 1
+    assert not any(map(is_running, pids))
+    assert [run["phase"] for run in tiphys.json("list")] == ["Interrupted"]

@@ -85,7 +85,7 @@ async def test_a_failure_reads_as_on_a_cluster(run, source, code):
 
 @pytest.mark.parametrize(
     ("command", "reason"),
-    [(["no-such-program"], "'no-such-program': No such file or directory"), (["echo", "\0"], "embedded null byte")],
+    [(["./absent"], "'./absent': No such file or directory"), (["echo", "\0"], "embedded null byte")],
 )
 async def test_a_command_that_cannot_start_says_why(run, command, reason):
     outcome = await run(workflow(container(command=command)))
