@@ -14,7 +14,7 @@ spec:
             template: ask
         - - name: release
             template: release
-            when: "{{steps.ask.outputs.parameters.approve}} == yes"
+            when: "'{{steps.ask.outputs.parameters.approve}}' == yes"
 
     - name: ask
       suspend: {}
