@@ -3,6 +3,7 @@
 import msgspec
 from msgspec import Struct
 
+from controller.model.names import LOCAL_ORIGIN
 from controller.model.summary import Summary
 from controller.model.times import rfc3339
 from store.claims import is_unclaimed
@@ -11,9 +12,6 @@ from store.reading import Reader
 from store.records import StreamInfo
 
 INTERRUPTED = "Interrupted"
-
-# A controller resumes what it left open. Nothing resumes a local run.
-_NEVER_RESUMED = "local"
 
 
 class Run(Struct, frozen=True):
@@ -59,6 +57,7 @@ async def run_of(reader: Reader, info: StreamInfo) -> Run:
         summary = msgspec.json.decode(info.summary, type=Summary)
     except msgspec.DecodeError as error:
         raise LogCorrupt(f"the log is corrupt: the summary of {stream.namespace}/{stream.name}: {error}") from error
-    unattended = summary.finished is None and stream.origin == _NEVER_RESUMED and is_unclaimed(reader.path, stream.key)
+    # A controller resumes what it left open. Nothing resumes a local run.
+    unattended = summary.finished is None and stream.origin == LOCAL_ORIGIN and is_unclaimed(reader.path, stream.key)
     # Its process may have finished it properly since `info` was read.
     return Run(info, summary, interrupted=unattended and await reader.stream(stream.key) == info)

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import anyio
@@ -10,14 +10,14 @@ import click
 
 from controller.cli.display import Display
 from controller.cli.failures import in_one_line
+from controller.cli.files import read_files
 from controller.cli.options import log_option
 from controller.cli.resuming import Resumer
-from controller.lint.documents import UnreadableFile, read_documents
+from controller.lint.documents import UnreadableFile
 from controller.local.running import LocalRun, start_run
-from controller.local.submission import NotSubmittable, submitted
-from controller.model.events import Settings, WorkflowAdmitted
+from controller.local.submission import NotSubmittable, admitted_from
+from controller.model.events import WorkflowAdmitted
 from controller.model.phases import Phase
-from controller.service.admission import admission
 from controller.service.workers import wall_clock
 
 
@@ -54,24 +54,9 @@ def command(
     Ctrl-C stops the workflows and lets their exit handlers run. A second one terminates them.
     """
     with in_one_line(UnreadableFile, NotSubmittable):
-        workflows = [workflow for file in files for workflow in _workflows_in(file, parameters)]
+        workflows = admitted_from(read_files(files), parameters, wall_clock())
         succeeded = asyncio.run(_run(workflows, log, max_processes))
     context.exit(0 if succeeded else 1)
-
-
-def _workflows_in(file: str, parameters: dict[str, str]) -> Iterator[WorkflowAdmitted]:
-    try:
-        with click.open_file(file, "rb") as source:
-            documents = read_documents(source.read(), file)
-    except OSError as error:
-        raise NotSubmittable(f"cannot read {file}: {error.strerror}") from error
-    if not documents:
-        raise NotSubmittable(f"{file} holds no Workflow")
-    for document in documents:
-        try:
-            yield admission(submitted(document.body, parameters, wall_clock()), Settings())
-        except NotSubmittable as refusal:
-            raise NotSubmittable(f"{file}: {refusal}") from refusal
 
 
 async def _run(workflows: list[WorkflowAdmitted], log: Path, max_processes: int) -> bool:

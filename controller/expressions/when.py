@@ -61,7 +61,7 @@ def _run(text: str, tokens: list[Token]) -> Any:
     """Positions in a shape count tokens. Errors leave here with offsets into the text."""
     shape = "".join(f"{token.symbol} " for token in tokens)
     try:
-        program = _translated(shape)
+        program = translated_shape(shape)
         return program.run({f"v{index}": token.value for index, token in enumerate(tokens) if token.symbol == "v"})
     except Failure as failure:
         if failure.position is not None:
@@ -73,7 +73,7 @@ def _run(text: str, tokens: list[Token]) -> Any:
 
 
 @cached
-def _translated(shape: str) -> Program:
+def translated_shape(shape: str) -> Program:
     try:
         tree = _GRAMMAR.parse(shape)
     except Failure as failure:

@@ -5,12 +5,14 @@ building one pod takes fifty times as long as decoding the fields that we read.
 """
 
 import contextlib
+import functools
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
 
 import aiohttp
+import anyio
 import msgspec
 import yaml
 from kubernetes_asyncio import config
@@ -25,6 +27,8 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
+CALLS_AT_ONCE = 64
+
 # The API server gives up on a request after a minute.
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=75, sock_connect=10)
 
@@ -38,18 +42,18 @@ class NoCluster(Exception):
 class ApiError(Exception):
     """`status` is 0 if there was no answer."""
 
-    def __init__(self, status: int, message: str, reason: str = "") -> None:
+    def __init__(self, status: int, message: str, reason: str = "", sent: bool = True) -> None:
         super().__init__(message)
-        self.status, self.reason = status, reason
+        self.status, self.reason, self._sent = status, reason, sent
 
     @property
     def uncertain(self) -> bool:
         """Whether the request may have taken effect all the same."""
-        return self.status == 0 or self.status >= 500
+        return self._sent and (self.status == 0 or self.status >= 500)
 
     @property
     def transient(self) -> bool:
-        return self.uncertain or self.status in (401, 408, 429)
+        return self.status in (0, 401, 408, 429) or self.status >= 500
 
 
 class _Status(msgspec.Struct):
@@ -66,18 +70,27 @@ def error_in(body: bytes, status: int = 0) -> ApiError:
     return ApiError(status or answer.code, answer.message or f"the API server answered {status}", answer.reason)
 
 
+def root_of(api_version: str) -> str:
+    return _below("/apis", api_version.split("/", 1)) if "/" in api_version else _below("/api", [api_version])
+
+
 def path_of(root: str, plural: str, namespace: str = "", name: str = "") -> str:
+    return _below(root, [*(("namespaces", namespace) if namespace else ()), plural, *((name,) if name else ())])
+
+
+def _below(root: str, segments: list[str]) -> str:
     """Names are users' text, so each stays one segment of the path."""
-    segments = [*(("namespaces", namespace) if namespace else ()), plural, *((name,) if name else ())]
-    if dots := next((segment for segment in segments if segment in (".", "..")), None):
-        raise ApiError(400, f"{dots!r} is not a valid name")
+    for segment in segments:
+        if segment in ("", ".", "..") or "/" in segment:
+            raise ApiError(400, f"{segment!r} is not a valid name", "BadRequest")
     return "/".join([root, *(quote(segment, safe=":") for segment in segments)])
 
 
 class Api:
-    def __init__(self, configuration: Configuration, transport: RESTClientObject, credentials: Credentials) -> None:
-        self._host, self._http, self._credentials = str(configuration.host), transport.pool_manager, credentials
-        self._transport = transport
+    def __init__(
+        self, host: str, transport: RESTClientObject, calls: anyio.Semaphore, credentials: Credentials
+    ) -> None:
+        self._host, self._transport, self._calls, self._credentials = host, transport, calls, credentials
 
     async def call(
         self,
@@ -88,12 +101,15 @@ class Api:
         content_type: str = JSON,
     ) -> bytes:
         data = body if body is None or isinstance(body, bytes) else to_json(body)
-        async with self._request(method, path, data, query, content_type, _REQUEST_TIMEOUT) as response:
+        async with self._calls, self._request(method, path, data, query, content_type, _REQUEST_TIMEOUT) as response:
             return await response.read()
+
+    async def get(self, path: str) -> bytes:
+        return await self.call("GET", path)
 
     async def find(self, path: str) -> bytes | None:
         try:
-            return await self.call("GET", path)
+            return await self.get(path)
         except ApiError as error:
             if error.status != 404:
                 raise
@@ -119,7 +135,7 @@ class Api:
         if authorization := await self._credentials():
             headers["Authorization"] = authorization
         with _network_errors():
-            async with self._http.request(
+            async with self._transport.pool_manager.request(
                 method,
                 URL(self._host + path, encoded=True).with_query(query),
                 data=data,
@@ -139,11 +155,13 @@ def _network_errors() -> Iterator[None]:
     try:
         yield
     except (aiohttp.ClientError, TimeoutError) as error:
-        raise ApiError(0, f"no answer from the API server: {str(error) or 'timed out'}") from error
+        sent = not isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+        raise ApiError(0, f"no answer from the API server: {str(error) or 'timed out'}", sent=sent) from error
 
 
 class Cluster(msgspec.Struct):
     api: Api
+    api_with: Callable[[Credentials], Api]  # For someone else's credentials, and nothing of the controller's.
     namespace: str  # The controller's own.
 
 
@@ -151,10 +169,13 @@ class Cluster(msgspec.Struct):
 async def connect() -> AsyncIterator[Cluster]:
     """In a pod, its service account, unless KUBECONFIG is set. Anywhere else, the kubeconfig."""
     configuration = Configuration()
-    configuration.connection_pool_maxsize = 0  # Watches hold connections for good, so callers limit their own calls.
+    configuration.connection_pool_maxsize = 0  # Watches hold connections for good, so only the other calls are limited.
     try:
         namespace = await _load(configuration)
         transport = RESTClientObject(configuration)
+        # The API server would take a client certificate's word over a token's.
+        configuration.cert_file = None
+        anonymous = RESTClientObject(configuration)
     except (config.ConfigException, OSError, yaml.YAMLError) as error:
         raise NoCluster(f"cannot load the cluster's credentials: {' '.join(str(error).split())}") from error
 
@@ -162,8 +183,11 @@ async def connect() -> AsyncIterator[Cluster]:
         token: str | None = await configuration.get_api_key_with_prefix("BearerToken")
         return token
 
-    async with transport.pool_manager:
-        yield Cluster(Api(configuration, transport, credentials), namespace)
+    host, ours, theirs = str(configuration.host), *(anyio.Semaphore(CALLS_AT_ONCE, fast_acquire=True) for _ in range(2))
+    async with transport.pool_manager, anonymous.pool_manager:
+        yield Cluster(
+            Api(host, transport, ours, credentials), functools.partial(Api, host, anonymous, theirs), namespace
+        )
 
 
 async def _load(configuration: Configuration) -> str:

@@ -12,18 +12,18 @@ from controller.kube.entrypoints import Entrypoints
 from controller.kube.options import Options
 from controller.kube.pod_following import pod_path
 from controller.kube.pods import Pods
+from controller.kube.resources.errands import Errands
 from controller.kube.watching import Watch
 from controller.kube.workflows import Workflows, workflow_path
 from controller.model import names
 from controller.model.events import WorkflowAdmitted
 from controller.model.pods import Job
+from controller.model.resources import Errand
 from controller.model.status import Status
 from controller.service.runtime import Order
 from controller.service.workers import open_workers
 from store.reading import open_reader
 from store.writing import sole_writer
-
-ORIGIN = "controller"
 
 # Finished work leaves the watches, and whatever has an instance id is another controller's.
 _WORKFLOWS = {"labelSelector": f"{names.COMPLETED_LABEL}!=true,!{names.INSTANCE_LABEL}"}
@@ -36,6 +36,7 @@ class KubernetesRuntime:
     """The workers need a runtime before its parts can be made, since those report to the workers."""
 
     pods: Pods
+    errands: Errands
     workflows: Workflows
 
     def expect_pod(self, order: Order, uid: str | None) -> None:
@@ -50,6 +51,9 @@ class KubernetesRuntime:
     async def release_pod(self, order: Order) -> None:
         await self.pods.release(order)
 
+    async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+        await self.errands.run(order, errand, logged)
+
     async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
         await self.workflows.publish(workflow, status)
 
@@ -60,12 +64,13 @@ async def control(options: Options) -> None:
         enter, runtime = stack.enter_async_context, KubernetesRuntime()
         cluster = await enter(connect())
         registries = await enter(aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), trust_env=False))
-        stack.enter_context(sole_writer(options.log, ORIGIN))
-        workers = await enter(open_workers(options.log, ORIGIN, runtime))
+        stack.enter_context(sole_writer(options.log, names.CONTROLLER_ORIGIN))
+        workers = await enter(open_workers(options.log, names.CONTROLLER_ORIGIN, runtime))
         log, tasks = await enter(open_reader(options.log)), await enter(anyio.create_task_group())
 
         api, configuration, caught_up = cluster.api, Configuration(options.configmap), anyio.Event()
         runtime.pods = Pods(api, tasks, log, Entrypoints(api, registries), configuration, options)
+        runtime.errands = Errands(cluster)
         await workers.resume(caught_up)
         resumed = len(workers.running)
         runtime.workflows = Workflows(api, tasks, workers, options.settings)

@@ -33,10 +33,10 @@ class _Node(Struct):
 
 
 def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
-    spec, admitted = msgspec.json.decode(raw_spec), state.workflow.spec
+    spec, admitted = msgspec.json.decode(raw_spec), state.workflow.written or state.workflow.spec
     if not isinstance(spec, dict) or not isinstance(admitted, dict):
         return WorkflowEdited(state.controls, ("spec",))
-    controls = controls_of(spec)
+    controls = controls_of(spec, state.workflow.inherited)
     applied = Controls.__struct_encode_fields__ if controls else ()
     differing = (name for name in spec | admitted if _meaning(spec.get(name)) != _meaning(admitted.get(name)))
     return WorkflowEdited(controls or state.controls, tuple(sorted(f"spec.{n}" for n in differing if n not in applied)))

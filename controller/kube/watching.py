@@ -1,7 +1,8 @@
 """List, then watch, for ever. kubernetes_asyncio's own watch never lists again after its version has expired."""
 
+import contextlib
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from typing import Protocol
 
 import aiohttp
@@ -42,12 +43,12 @@ class _Page(Struct):
     items: list[Raw] | None = None
 
 
-class _Change(Struct):
+class Change(Struct):
     type: str
     object: Raw
 
 
-_decode_page, _decode_change = msgspec.json.Decoder(_Page).decode, msgspec.json.Decoder(_Change).decode
+_decode_page, _decode_change = msgspec.json.Decoder(_Page).decode, msgspec.json.Decoder(Change).decode
 
 
 class _Versioned(Struct):
@@ -90,16 +91,27 @@ class Watch:
         self._version = page.metadata.version
 
     async def _watch(self) -> None:
-        query = self._selectors | {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": self._version}
-        query["timeoutSeconds"] = str(WATCH_SECONDS)
-        async with self._api.stream(self._path, query, WATCH_SECONDS + _GRACE_SECONDS) as stream:
-            async for line in _lines(stream):
-                change = _decode_change(line)
-                if change.type == "ERROR":
-                    raise error_in(bytes(change.object))
+        async with contextlib.aclosing(changes(self._api, self._path, self._selectors, self._version)) as stream:
+            async for change in stream:
                 if change.type != "BOOKMARK":
                     await self._watcher.changed(change.object, removed=change.type == "DELETED")
                 self._version = _decode_version(change.object).metadata.version
+
+
+async def changes(api: Api, path: str, selectors: dict[str, str], version: str) -> AsyncGenerator[Change, None]:
+    """One watch, until the server ends it."""
+    query = {
+        "watch": "1",
+        "allowWatchBookmarks": "true",
+        "resourceVersion": version,
+        "timeoutSeconds": str(WATCH_SECONDS),
+    }
+    async with api.stream(path, selectors | query, WATCH_SECONDS + _GRACE_SECONDS) as stream:
+        async for line in _lines(stream):
+            change = _decode_change(line)
+            if change.type == "ERROR":
+                raise error_in(bytes(change.object))
+            yield change
 
 
 async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:

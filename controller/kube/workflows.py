@@ -14,6 +14,7 @@ from controller.kube.api import Api, ApiError, NoCluster, path_of
 from controller.kube.edits import node_edits, spec_edit
 from controller.kube.packing import packed
 from controller.kube.refusals import Unadmitted, turn_away
+from controller.kube.shared_templates import read_shared
 from controller.model import names
 from controller.model.events import NodeEdited, Settings, WorkflowAdmitted, WorkflowDeleted
 from controller.model.status import Status
@@ -99,9 +100,11 @@ class Workflows:
             self._tasks.start_soon(turn_away, self._api, path, metadata, found)
             return
         try:
-            admitted = admission({"metadata": metadata, "spec": msgspec.json.decode(seen.spec)}, self._settings)
+            spec = msgspec.json.decode(seen.spec)
         except RecursionError:
-            admitted = admission({"metadata": metadata, "spec": "nested too deeply to be read"}, self._settings)
+            spec = "nested too deeply to be read"
+        shared = await read_shared(self._api, metadata["namespace"], spec)
+        admitted = admission({"metadata": metadata, "spec": spec}, self._settings, shared)
         worker = self._workers.admit(admitted)
         self._tracked[admitted.uid] = _Tracked(worker, metadata, seen.spec.copy(), int(metadata["resourceVersion"]))
 

@@ -33,7 +33,7 @@ ARGO_FIELDS = {
     "Spec": (
         *("archiveLogs", "artifactGC", "artifactRepositoryRef", "executorPlugins", "metrics", "podDisruptionBudget"),
         *("podGC", "podSpecPatch", "synchronization", "ttlStrategy", "volumeClaimGC", "volumeClaimTemplates"),
-        *("workflowMetadata", "workflowTemplateRef"),
+        "workflowMetadata",
     ),
     "Template": (
         *("archiveLocation", "containerSet", "daemon", "data", "http", "initContainers", "memoize", "metrics"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator, MutableMapping, Sequence
 
 from controller.expressions.errors import ExpressionError, Failure
 from controller.expressions.tags import replace_tags
-from controller.expressions.when import _translated as translated_shape
+from controller.expressions.when import translated_shape
 from controller.expressions.when_tokens import tokenize
 from controller.lint.findings import Finding, warning
 from controller.lint.outline import Outline, Use

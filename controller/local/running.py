@@ -11,11 +11,10 @@ from msgspec.structs import replace
 from controller.local.machine import Audience
 from controller.local.runtime import LocalRuntime, open_runtime
 from controller.model.events import WorkflowAdmitted, WorkflowEdited
+from controller.model.names import LOCAL_ORIGIN
 from controller.service.worker import Worker
 from controller.service.workers import open_workers
 from store.claims import claimed
-
-ORIGIN = "local"
 
 Strategy = Literal["Stop", "Terminate"]
 
@@ -53,7 +52,7 @@ async def start_run(
     """It resumes nothing: an open stream of this origin is another run's, alive or killed."""
     async with (
         open_runtime(audience, max_processes) as runtime,
-        open_workers(log, ORIGIN, runtime, publish_interval=0) as workers,
+        open_workers(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
     ):
         with claimed(log, [workflow.uid for workflow in workflows]):
             yield LocalRun([workers.admit(workflow) for workflow in workflows], runtime)

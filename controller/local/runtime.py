@@ -12,8 +12,9 @@ from controller.local.machine import Audience, Machine
 from controller.local.output_paths import OutputPaths
 from controller.local.step import Step
 from controller.local.strays import ending_strays
-from controller.model.events import PodGone, WorkflowAdmitted
+from controller.model.events import PodGone, ResourceRefused, WorkflowAdmitted
 from controller.model.pods import Job
+from controller.model.resources import Errand
 from controller.model.status import Status
 from controller.service.runtime import Order
 
@@ -45,6 +46,9 @@ class LocalRuntime:
     async def release_pod(self, order: Order) -> None:
         if (step := self._steps.get(order.stamp)) and step.over.is_set():
             del self._steps[order.stamp]
+
+    async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+        order.tell(ResourceRefused(order.node, "a resource template needs a cluster, and cannot run locally"))
 
     async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
         self._machine.audience.changed(workflow)

@@ -3,15 +3,18 @@
 import random
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
+from controller.lint.documents import Document
 from controller.model.codec import to_plain
+from controller.model.events import Settings, WorkflowAdmitted
 from controller.model.names import API_VERSION
 from controller.model.spec import Metadata, parse
 from controller.model.times import rfc3339
+from controller.service.admission import SharedName, admission
 
 # As in Kubernetes, which leaves out whatever could spell a word.
 _SUFFIX_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -32,6 +35,27 @@ class _Identity(Metadata, frozen=True):
 
 class _Document(msgspec.Struct):
     metadata: _Identity = _Identity()
+
+
+def admitted_from(documents: Sequence[Document], parameters: Mapping[str, str], now: int) -> list[WorkflowAdmitted]:
+    """The Workflows among the documents. The templates among them are there to be named."""
+    shared, others, workflows = dict[SharedName, Any](), list[Document](), list[WorkflowAdmitted]()
+    for document in documents:
+        match document.body:
+            case {
+                "kind": "WorkflowTemplate" | "ClusterWorkflowTemplate" as kind,
+                "metadata": {"name": str(name)},
+                "spec": dict(spec),
+            }:
+                shared[SharedName(kind, name)] = to_plain(spec)
+            case _:
+                others.append(document)
+    for document in others or documents:
+        try:
+            workflows.append(admission(submitted(document.body, parameters, now), Settings(), shared))
+        except NotSubmittable as refusal:
+            raise NotSubmittable(f"{document.source}: {refusal}") from refusal
+    return workflows
 
 
 def submitted(document: dict[str, Any], parameters: Mapping[str, str], now: int) -> dict[str, Any]:

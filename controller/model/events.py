@@ -107,6 +107,8 @@ class WorkflowAdmitted(Observation):
     controls: Controls = Controls()
     errors: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    written: Any = None  # The Workflow's own spec, if `spec` joins it with a WorkflowTemplate's.
+    inherited: Controls = Controls()  # That template's, which apply where an edit leaves a field out.
 
 
 class WorkflowEdited(Observation):

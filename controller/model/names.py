@@ -16,6 +16,10 @@ DISPLAY_NAME_ANNOTATION = ARGO + "display-name"
 SCHEDULED_TIME_ANNOTATION = ARGO + "scheduled-time"
 DEFAULT_RETRIES_ANNOTATION = "tiphys.dev/default-retries"
 
+# The kinds of process that write streams.
+CONTROLLER_ORIGIN = "controller"
+LOCAL_ORIGIN = "local"
+
 EXIT_HOOK = "exit"
 
 _POD_PREFIX_LENGTH = 242

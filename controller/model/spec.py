@@ -217,8 +217,14 @@ class Controls(Part, frozen=True, omit_defaults=True):
     parallelism: int | None = None
 
 
+class WorkflowTemplateRef(Part, frozen=True):
+    name: str = ""
+    cluster_scope: bool = False
+
+
 class Spec(PodSettings, frozen=True):
     entrypoint: str = ""
+    workflow_template_ref: WorkflowTemplateRef | None = None
     templates: list[Template] = []
     arguments: Parameters = Parameters()
     template_defaults: Template | None = None

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, to_builtins
 
 from controller.model.events import Outputs, Value
 from controller.model.phases import NodeType, Phase
 from controller.model.progress import Progress, progress
+from controller.model.spec import Controls
 from controller.model.state import Node, State
 from controller.model.times import rfc3339
 
@@ -46,6 +47,7 @@ class Status(Shape):
     compressed_nodes: str = ""
     outputs: Outputs | None = None
     conditions: list[dict[str, Any]] = []
+    stored_workflow_template_spec: dict[str, Any] | None = None
 
 
 def status_of(state: State) -> Status:
@@ -61,6 +63,7 @@ def status_of(state: State) -> Status:
         nodes={node.id: _node(state, node, scope, by_node[node.name]) for node in state.nodes.values()},
         outputs=Outputs(outputs) if outputs else None,
         conditions=_conditions(state),
+        stored_workflow_template_spec=_stored_spec(state),
     )
 
 
@@ -99,6 +102,15 @@ def _conditions(state: State) -> list[dict[str, Any]]:
     if state.finished:
         conditions.append({"type": "Completed", "status": "True"})
     return conditions
+
+
+def _stored_spec(state: State) -> dict[str, Any] | None:
+    """Argo's clients read the spec of a workflow that names a template from here."""
+    workflow = state.workflow
+    if not workflow.written or workflow.errors:
+        return None
+    fixed = {key: value for key, value in workflow.spec.items() if key not in Controls.__struct_encode_fields__}
+    return fixed | {"workflowTemplateRef": workflow.written["workflowTemplateRef"], **to_builtins(state.controls)}
 
 
 def _time(time: int | None) -> str:

@@ -7,14 +7,14 @@ LONGEST_DELAY = 10.0
 
 
 class Backoff:
-    def __init__(self) -> None:
-        self._delay = FIRST_DELAY
+    def __init__(self, longest: float = LONGEST_DELAY) -> None:
+        self._delay, self._longest = FIRST_DELAY, longest
 
     def reset(self) -> None:
         self._delay = FIRST_DELAY
 
     async def wait(self, sooner: anyio.Event | None = None) -> None:
-        delay, self._delay = self._delay, min(self._delay * 2, LONGEST_DELAY)
+        delay, self._delay = self._delay, min(self._delay * 2, self._longest)
         with anyio.move_on_after(delay):
             await (sooner.wait() if sooner else anyio.sleep_forever())
             self.reset()

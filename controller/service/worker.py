@@ -58,7 +58,10 @@ class Worker:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._publisher.run)
             # A Stop or a deletion that came while the controller was down must be heard before anything is done.
-            await (self._admit() if self._is_new else self._react())
+            if self._is_new:
+                await self._admit()
+            for _ in range(len(self._inbox) // OBSERVATIONS_A_COMMIT + 1):
+                await self._react()
             self._pods.start(tasks)
             self._resources.start(tasks)
             self._publisher.changed(urgent=self.state.finished)

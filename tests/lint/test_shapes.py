@@ -70,7 +70,7 @@ def test_an_unsupported_field_has_no_follow_on():
     reads = "when: \"'{{steps.a.outputs.parameters.x}}' == '{{workflow.outputs.parameters.y}}'\""
     assert summary(steps("templateRef: {name: lib, template: t}", reads)) == "unsupported@templateRef"
     reference = {"spec": {"workflowTemplateRef": {"name": "lib"}, "onExit": "theirs"}}
-    assert [each.rule for each in check_workflow(reference, Settings())] == ["unsupported"]
+    assert [each.rule for each in check_workflow(reference, Settings())] == []
 
 
 def test_an_unsupported_field_that_nothing_reaches_does_not_refuse_the_workflow():

@@ -1,0 +1,79 @@
+"""kubectl's JSONPath templates, such as `{range .items[*]}{.name}{"\\n"}{end}`.
+
+python-jsonpath evaluates the paths, once kubectl's looser way of writing a field has been put in brackets.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import jsonpath
+
+_STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
+_PIECE = re.compile(rf"""\{{((?:{_STRING}|[^}}"'])*)\}}|([^{{]+)""")
+_FIELD_OR_STRING = re.compile(rf"{_STRING}|(?<![\w.])\d+\.\d+|(\.\.?)((?:\\.|[^\s.,\[\]$@(){{}}*=!<>])+)")
+
+Show = Callable[[Any], str]
+
+
+def render(template: str, root: Any, show: Show) -> str:
+    """Raises ValueError. As in kubectl, a missing field prints nothing, and several matches are joined by spaces."""
+    pieces, position = list[tuple[str | None, str]](), 0
+    while position < len(template):
+        if not (piece := _PIECE.match(template, position)):
+            raise ValueError(f"the brace or quote at column {position + 1} is not closed")
+        pieces.append((None if piece[1] is None else piece[1].strip(), piece[2]))
+        position = piece.end()
+    return "".join(_render(pieces, root, root, show))
+
+
+def _render(pieces: list[tuple[str | None, str]], current: Any, root: Any, show: Show) -> Iterator[str]:
+    index = 0
+    while index < len(pieces):
+        (action, text), index = pieces[index], index + 1
+        if action is None:
+            yield text
+        elif action.startswith(("'", '"')):
+            yield json.loads('"' + action[1:-1].replace("\\'", "'") + '"', strict=False)
+        elif _is_range(action):
+            end = _end_of_range(pieces, index)
+            for item in _find(action.removeprefix("range").strip(), current, root):
+                yield from _render(pieces[index:end], item, root, show)
+            index = end + 1
+        else:
+            yield " ".join(map(show, _find(action, current, root)))
+
+
+def _is_range(action: str | None) -> bool:
+    return bool(action and re.match(r"range\b", action))
+
+
+def _end_of_range(pieces: list[tuple[str | None, str]], start: int) -> int:
+    depth = 1
+    for index in range(start, len(pieces)):
+        depth += _is_range(pieces[index][0]) - (pieces[index][0] == "end")
+        if not depth:
+            return index
+    return len(pieces)
+
+
+def _find(path: str, current: Any, root: Any) -> list[Any]:
+    if not path.startswith((".", "[", "$", "@")):
+        raise ValueError(f"unrecognized identifier {path!r}: a path starts with a dot")
+    standard = _FIELD_OR_STRING.sub(_bracketed, path.lstrip("$@").removesuffix("."))
+    standard = re.sub(r"(?<!\.)\.\[", "[", standard).replace("[]", "[0]")
+    start = root if path.startswith("$") else current
+    if not standard or not isinstance(start, dict | list):  # The library would parse a string as JSON.
+        return [] if standard else [start]
+    try:
+        return jsonpath.findall(f"${standard}", start, strict=True)
+    except jsonpath.JSONPathError as error:
+        raise ValueError(f"the path {path!r} is not valid: {error.args[0]}") from error
+
+
+def _bracketed(found: re.Match[str]) -> str:
+    if found[1] is None:
+        return found[0].replace("\\.", ".")
+    field = re.sub(r"\\(.)", r"\1", found[2])
+    return f"{'..' if found[1] == '..' else ''}[{json.dumps(field)}]"

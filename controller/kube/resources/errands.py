@@ -1,0 +1,82 @@
+"""One resource template from start to end: locate, log, act, follow."""
+
+import functools
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import anyio
+
+from controller.kube.api import ApiError, Cluster
+from controller.kube.resources.accounts import Account, Accounts
+from controller.kube.resources.acting import Actor, OutcomeUnknown
+from controller.kube.resources.discovery import Discovery
+from controller.kube.resources.following import Follower
+from controller.kube.resources.locating import locate
+from controller.model.events import ResourceActed, ResourceLocated, ResourceRefused
+from controller.model.resources import Errand
+from controller.service.backoff import Backoff
+from controller.service.runtime import Order, Refused
+
+WATCHES_AT_ONCE = 256
+# How long an API server may keep answering an action with errors, as a broken webhook makes it. Silence is waited out.
+PATIENCE_SECONDS = 120
+
+T = TypeVar("T")
+
+
+class Errands:
+    def __init__(self, cluster: Cluster) -> None:
+        self._accounts, self._discovery = Accounts(cluster.api, cluster.api_with), Discovery(cluster.api)
+        self._watches = anyio.Semaphore(WATCHES_AT_ONCE)
+
+    async def run(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+        try:
+            await self._run(order, errand, logged)
+        except OutcomeUnknown as doubt:
+            order.tell(ResourceRefused(order.node, str(doubt), uncertain=True))
+        except Refused as refusal:
+            order.tell(ResourceRefused(order.node, str(refusal)))
+        except ApiError as error:
+            message = f"Error from server ({error.reason or error.status}): {error}"
+            order.tell(ResourceRefused(order.node, message, uncertain=error.uncertain))
+
+    async def _run(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+        action, targets, uid, home = errand.action, errand.targets, errand.uid, order.workflow.namespace
+        account = self._accounts.of(home, action.account)
+        tries = _Tries(order, account)
+        if targets is None:
+            targets = await tries.make(functools.partial(locate, account.api, self._discovery, action, home))
+            order.tell(ResourceLocated(order.node, targets))
+            await logged.wait()
+        if uid is None:
+            uid = await tries.make(Actor(account.api, order, action, targets, errand.targets is not None).act)
+            order.tell(ResourceActed(order.node, uid))
+        if uid and action.reads_object:
+            follower = Follower(account.api, order, action, targets[0], uid, self._watches)
+            await tries.make(functools.partial(follower.follow, tries.reset), tireless=True)
+
+
+class _Tries:
+    def __init__(self, order: Order, account: Account) -> None:
+        self._order, self._account, self._backoff = order, account, Backoff()
+        self._failing_since: float | None = None
+
+    def reset(self) -> None:
+        self._backoff.reset()
+        self._failing_since = None
+
+    async def make(self, attempt: Callable[[], Awaitable[T]], tireless: bool = False) -> T:
+        self.reset()
+        while True:
+            try:
+                return await attempt()
+            except ApiError as error:
+                now = time.monotonic()
+                self._failing_since = (self._failing_since or now) if error.status and not tireless else None
+                if not error.transient or now - (self._failing_since or now) > PATIENCE_SECONDS:
+                    raise
+                if error.status == 401:
+                    self._account.forget_token()
+                self._order.tell(ResourceRefused(self._order.node, str(error), transient=True))
+                await self._backoff.wait()

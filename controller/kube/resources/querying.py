@@ -1,0 +1,36 @@
+"""Taking outputs from an object, in a process of its own: a jq filter is a program, and may never end."""
+
+import sys
+from typing import Any
+
+import anyio
+import msgspec
+from anyio.lowlevel import RunVar
+
+from controller.expressions import object_queries
+from controller.model.pods import MAX_OUTPUT_BYTES
+from controller.model.resources import Query
+from controller.service.runtime import Refused
+
+PROCESSES_AT_ONCE = 2
+
+_slots: RunVar[anyio.Semaphore] = RunVar("query processes")
+
+
+async def outputs_of(live: dict[str, Any], queries: dict[str, Query]) -> dict[str, str]:
+    if not queries:
+        return {}
+    if (slots := _slots.get(None)) is None:
+        _slots.set(slots := anyio.Semaphore(PROCESSES_AT_ONCE))
+    request = msgspec.json.encode({"object": live, "queries": queries, "longest": MAX_OUTPUT_BYTES})
+    async with slots:
+        ended = await anyio.run_process(
+            [sys.executable, "-P", "-m", object_queries.__name__], input=request, check=False
+        )
+    if ended.returncode:
+        limits = f"{object_queries.CPU_SECONDS} s of CPU time or {object_queries.MEMORY_BYTES >> 20} MiB"
+        raise Refused(f"outputs.parameters: reading {', '.join(queries)} took more than {limits}")
+    answer = msgspec.json.decode(ended.stdout, type=dict[str, str] | str)
+    if isinstance(answer, str):
+        raise Refused(answer)
+    return answer
