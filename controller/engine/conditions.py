@@ -35,10 +35,6 @@ def when_holds(scope: Scope, node: str, source: str) -> tuple[bool, str]:
     return holds, record.resolved
 
 
-def expression_inputs(scope: Scope, source: str) -> dict[str, str | None]:
-    return scope.under(parse_expr(scope.text(source)).paths)
-
-
 def expression_holds(scope: Scope, node: str, subject: str, source: str) -> bool:
     with logged(scope.turn, node, subject, source) as record:
         expression = parse_expr(scope.text(source))

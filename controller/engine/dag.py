@@ -8,10 +8,11 @@ from controller.engine.planning import Plan, carry_out, plan_call, plan_item, pl
 from controller.engine.scope import template_scope
 from controller.engine.turn import Stage, Turn
 from controller.expressions.depends import Depends
+from controller.expressions.tags import OPEN
 from controller.model.events import Item, Place
 from controller.model.phases import NEVER_RAN, NodeType, Phase
 from controller.model.spec import Task
-from controller.model.state import Node
+from controller.model.state import TARGET, Node
 
 _RESULT_PHASES = {
     "Succeeded": Phase.SUCCEEDED,
@@ -23,6 +24,11 @@ _RESULT_PHASES = {
 
 
 def begin(turn: Turn, dag: Node) -> None:
+    if OPEN in (source := _written_target(turn, dag)):  # Logged, since its tags may mean something else later.
+        with logged(turn, dag.name, TARGET, source) as record:
+            scope = template_scope(turn, dag)
+            record.inputs = scope.read
+            record.result = scope.text(source)
     graph, (_, needed) = _graph(turn, dag), _targets(turn, dag)
     for name in graph.tasks:
         if name in needed and not graph.dependencies[name]:
@@ -40,11 +46,16 @@ def _graph(turn: Turn, dag: Node) -> Graph:
     return turn.program.routine_of(dag).graph
 
 
+def _written_target(turn: Turn, dag: Node) -> str:
+    spec = turn.program.routine_of(dag).template.dag
+    assert spec
+    return spec.target
+
+
 def _targets(turn: Turn, dag: Node) -> tuple[list[str], set[str]]:
     if dag.name not in turn.memory.targets:
-        graph, spec = _graph(turn, dag), turn.program.routine_of(dag).template.dag
-        assert spec
-        targets = template_scope(turn, dag).text(spec.target).split() or graph.leaves
+        graph = _graph(turn, dag)
+        targets = (_written_target(turn, dag) if dag.target is None else dag.target).split() or graph.leaves
         if unknown := [target for target in targets if target not in graph.tasks]:
             raise SpecError(f"dag.target: target '{unknown[0]}' is not defined")
         turn.memory.targets[dag.name] = targets, graph.with_ancestors(targets)

@@ -124,7 +124,7 @@ def _wake(turn: Turn, decision: e.Event) -> None:
     match decision:
         case e.NodeStarted(name, phase=phase) | e.NodeChanged(name, phase=phase):
             node = state.nodes[name]
-            turn.later(Stage.HOOKS, hooks.check, node)
+            hooks.wake(turn, node)
             if phase not in UNFINISHED:
                 _wake_after(turn, node)
             elif node.type is NodeType.STEP_GROUP:
@@ -141,8 +141,6 @@ def _wake_after(turn: Turn, node: Node) -> None:
     if node.place.hook:
         subject = state.nodes[node.place.hook_of]
         turn.later(Stage.HOOKS, hooks.check, subject)
-    if node.failed and state.root and turn.program.spec.hooks:
-        turn.later(Stage.HOOKS, hooks.check, state.root)  # One may read `workflow.failures`.
     if node.parent is None:
         turn.later(Stage.CONCLUDE, workflow.conclude)
     else:

@@ -3,12 +3,14 @@
 import contextlib
 
 from controller.engine import nodes
-from controller.engine.conditions import expression_holds, expression_inputs
+from controller.engine.conditions import expression_holds
 from controller.engine.errors import AUTHOR_ERRORS
 from controller.engine.launching import launch
+from controller.engine.references import overlaps
 from controller.engine.scope import Scope, step_scope
-from controller.engine.turn import Turn
+from controller.engine.turn import Stage, Turn
 from controller.engine.variables import node_variables
+from controller.expressions.expr import Expression, parse_expr
 from controller.model.events import Call, Place, Timer
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import NEVER_RAN, NodeType, Phase
@@ -16,7 +18,23 @@ from controller.model.spec import Hook, hooks_of
 from controller.model.state import Node
 from controller.model.times import SECOND
 
-_CLOCK_POLL = 10 * SECOND
+_POLL = 10 * SECOND
+# `workflow.failures` lists them all, so looking after each of many would cost their square. The poll takes over.
+_FAILURES_SEEN_AT_ONCE = 50
+_POLLED = [("workflow", name) for name in ("duration", "failures", "outputs")]
+
+
+def wake(turn: Turn, node: Node) -> None:
+    """The node has changed, which its own hooks may read, and those of its group and of the workflow."""
+    state = turn.state
+    turn.later(Stage.HOOKS, check, node)
+    if node.failed and state.root and turn.program.spec.hooks and len(state.failed_nodes) <= _FAILURES_SEEN_AT_ONCE:
+        turn.later(Stage.HOOKS, check, state.root)
+    if node.boundary and node.parent and node.parent.type is NodeType.STEP_GROUP and not node.place.item:
+        watchers = turn.program.routine_of(node.boundary).watchers.get(node.place.step)
+        for sibling in node.parent.members if watchers else ():
+            if watchers and sibling.place.step in watchers:
+                turn.later(Stage.HOOKS, check, sibling)
 
 
 def check(turn: Turn, node: Node) -> None:
@@ -65,22 +83,33 @@ def _consider(turn: Turn, node: Node, name: str, hook: Hook) -> None:
         arguments = {p.name: _argument(scope, p.value) for p in given if p.value is not None}
         call = Call(hook_node, place, scope.text(hook.template), arguments)
     except AUTHOR_ERRORS as error:
-        if node.finished:  # Until then it may only be reading something that does not exist yet.
+        if _all_read_is_final(turn, node):  # Until then it may only be reading something that does not exist yet.
             nodes.pass_over(turn, "hook.invalid", hook_node, place, hook.template, Phase.ERROR, str(error))
     else:
         launch(turn, call)
 
 
+def _all_read_is_final(turn: Turn, node: Node) -> bool:
+    if not (node.finished and node.boundary and node.parent and node.parent.type is NodeType.STEP_GROUP):
+        return node.finished
+    watchers = turn.program.routine_of(node.boundary).watchers
+    watched = (f"{node.parent.name}.{step}" for step, readers in watchers.items() if node.place.step in readers)
+    return not any(name in turn.state.open_nodes or name in turn.state.queued for name in watched)
+
+
 def _newly_holds(scope: Scope, node: Node, subject: str, source: str) -> bool:
-    turn = scope.turn
+    turn, state = scope.turn, scope.turn.state
     with contextlib.suppress(*AUTHOR_ERRORS):  # Evaluating it logs the error.
-        inputs = expression_inputs(scope, source)
-        polling = Timer.HOOKS in turn.state.timers.get(node.name, ())
-        if "workflow.duration" in inputs and not node.finished and not polling:
-            turn.set_timer("hook.reads-duration", node.name, Timer.HOOKS, turn.now + _CLOCK_POLL)
-        if turn.state.hook_inputs.get((node.name, subject)) == inputs:
+        expression = parse_expr(scope.text(source))
+        if _changes_unannounced(expression) and not (node.finished or Timer.HOOKS in state.timers.get(node.name, ())):
+            turn.set_timer("hook.poll", node.name, Timer.HOOKS, turn.now + _POLL)
+        if not expression.reads_clock and state.hook_inputs.get((node.name, subject)) == scope.under(expression.paths):
             return False
     return expression_holds(scope, node.name, subject, source)
+
+
+def _changes_unannounced(expression: Expression) -> bool:
+    return expression.reads_clock or any(overlaps(path, polled) for path in expression.paths for polled in _POLLED)
 
 
 def _argument(scope: Scope, text: str) -> str | None:

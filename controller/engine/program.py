@@ -35,6 +35,16 @@ class Routine:
         """The variable under which its members are found."""
         return "tasks" if self.template.dag else "steps"
 
+    @functools.cached_property
+    def watchers(self) -> dict[str, set[str]]:
+        """For each step, the others in its group whose hooks read it."""
+        found: dict[str, set[str]] = {}
+        for name, group in self.group_of.items():
+            for path in paths_read([{"expression": hook.expression} for hook in self.steps[name].hooks.values()]):
+                if path[0] == "steps" and path[1:] and path[1] != name and self.group_of.get(path[1]) == group:
+                    found.setdefault(path[1], set()).add(name)
+        return found
+
     def reads_result_of(self, step: str) -> bool:
         """Stdout is kept only where something asks for it, since keeping it costs the pod its helpers."""
         return not self._results_read.isdisjoint({step, None})

@@ -177,10 +177,11 @@ def exit_code_of(node: Node) -> str | None:
 
 
 def _root_culprits(turn: Turn, node: Node) -> Iterator[Node]:
-    if not node.culprits:
-        yield node
-    for name in node.culprits:
-        yield from _root_culprits(turn, turn.state.nodes[name])
+    pending = [node]
+    while pending:
+        if not (culprit := pending.pop()).culprits:
+            yield culprit
+        pending += (turn.state.nodes[name] for name in culprit.culprits)
 
 
 def hosts_to_avoid(turn: Turn, node: Node) -> list[str]:

@@ -37,6 +37,8 @@ class Scope:
     own: Variables = field(default_factory=dict)
     boundary: Node | None = None
     outer: "Scope | None" = None
+    inputs: tuple[events.Value, ...] | None = None  # For `{{inputs.parameters}}`, which is costly and seldom read.
+    shares_tags: bool = False  # The text may be a manifest for another workflow, with expressions of its own.
     read: Variables = field(default_factory=dict)  # For the log.
     _tags: int = 0
     _expressions: int = 0
@@ -59,6 +61,8 @@ class Scope:
         if path[0] == "workflow":
             changing = variables.changing_workflow_variables(self.turn.state, path)
             return self.turn.memory.workflow_variables | changing | found
+        if path == ("inputs", "parameters") and self.inputs is not None:
+            found = found | {"inputs.parameters": variables.parameters_json(self.inputs)}
         if path[0] in _MEMBERS and self.boundary:
             steps = path[1:2] or self.turn.program.routine_of(self.boundary).steps
             members = (variables.step_variables(self.turn, self.boundary, step) for step in steps)
@@ -97,7 +101,7 @@ class Scope:
 
     def leniently(self, text: str) -> str:
         """Replace what can be replaced, in text that may be data rather than the author's."""
-        return self._expanded(text, _EXPANSIONS) or ""
+        return str(self._expanded(text, _EXPANSIONS))
 
     def _expanded(self, value: str | None, times: int) -> str | None:
         """Argo substitutes in several passes, so a parameter's value may itself hold tags."""
@@ -135,7 +139,8 @@ class Scope:
     def _resolve_expression(self, expression: Expression) -> str | None:
         inputs = self.under(expression.paths)
         for path in expression.required_paths:
-            if path[0] in _KNOWN_TO_THE_CALLEE and self.boundary and not self.under([path]):
+            for_later = self.shares_tags or (self.boundary and path[0] in _KNOWN_TO_THE_CALLEE)
+            if for_later and not self.under([path]):
                 return None
         self.read |= inputs
         value = self.evaluate(expression, inputs)
@@ -165,9 +170,7 @@ def call_scope(turn: Turn, node: str, node_id: str, place: Place, name: str, tem
 
 
 def input_variables(inputs: Iterable[events.Value]) -> Variables:
-    bound = list(inputs)
-    each: Variables = {f"inputs.parameters.{value.name}": value.value for value in bound}
-    return each | {"inputs.parameters": variables.parameters_json(bound)} if bound else {}
+    return {f"inputs.parameters.{value.name}": value.value for value in inputs}
 
 
 def template_scope(turn: Turn, node: Node) -> Scope:
@@ -175,6 +178,7 @@ def template_scope(turn: Turn, node: Node) -> Scope:
     template = turn.program.routine_of(node).template
     scope = call_scope(turn, node.name, node.id, node.place, node.template, template)
     scope.own |= input_variables(node.inputs)
+    scope.inputs, scope.shares_tags = node.inputs, template.resource is not None
     for output in template.outputs.parameters:
         if output.value_from and output.value_from.path:
             scope.own[f"outputs.parameters.{output.name}.path"] = output.value_from.path

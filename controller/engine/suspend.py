@@ -41,7 +41,7 @@ def with_choices(inputs: tuple[Value, ...]) -> tuple[Value, ...]:
     """An input whose value is `{"enum": […]}` becomes a drop-down in Argo's UI."""
 
     def offer(value: Value) -> Value:
-        with contextlib.suppress(msgspec.DecodeError):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
             if choices := msgspec.json.decode(value.value or "", type=_Choices).enum:
                 return replace(value, enum=choices, default=choices[0] if value.default is None else value.default)
         return value
@@ -81,4 +81,4 @@ def _settle(turn: Turn, rule: str, node: Node, edit: NodeEdited) -> None:
         message = f"raw output parameter '{unset}' has not been set and does not have a default value"
         turn.change("suspend.output-unset", node, Phase.ERROR, message, outputs)
     else:
-        turn.change(rule, node, edit.phase, edit.message, outputs)
+        turn.change(rule, node, edit.phase, edit.message or node.message, outputs)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import msgspec
@@ -85,7 +86,7 @@ def shown(parameter: Parameter, value: str | None) -> Value:
     return Value(parameter.name, value, parameter.default, None, parameter.global_name, enum, parameter.description)
 
 
-def parameters_json(parameters: list[Value]) -> str:
+def parameters_json(parameters: Iterable[Value]) -> str:
     order = "name", "default", "value", "globalName", "enum", "description"
     plain = [msgspec.to_builtins(parameter, enc_hook=str) for parameter in parameters]
     return go_escaped(to_json([{key: p[key] for key in order if key in p} for p in plain] or None).decode())
@@ -164,7 +165,7 @@ def _aggregates(prefix: str, group: Node, step: str, declared: list[Parameter]) 
         f"{prefix}.outputs.result": go_escaped(f"[{','.join(results)}]"),
         f"{prefix}.outputs.parameters": values.to_json([{**each} for each in maps]),
     }
-    for name in {*(output.name for output in declared), *(maps[0] if maps else ())}:
+    for name in dict.fromkeys([*(output.name for output in declared), *(maps[0] if maps else ())]):
         found[f"{prefix}.outputs.parameters.{name}"] = _value_list([each[name] for each in maps if name in each])
     return found
 

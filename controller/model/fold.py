@@ -14,7 +14,7 @@ from controller.model import events as e
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType, Phase
 from controller.model.resources import Errand
-from controller.model.state import Node, PodState, State
+from controller.model.state import TARGET, Node, PodState, State
 
 _COUNTED_BY_PARALLELISM = frozenset({NodeType.POD, NodeType.STEPS, NodeType.DAG})
 
@@ -65,6 +65,8 @@ def _global_output_set(state: State, event: e.GlobalOutputSet) -> None:
 def _condition_evaluated(state: State, event: e.ConditionEvaluated) -> None:
     if event.subject.startswith("hooks.") and not event.error:
         state.hook_inputs[event.node, event.subject] = event.inputs
+    elif event.subject == TARGET:
+        state.nodes[event.node].target = event.result
 
 
 def _timer_set(state: State, event: e.TimerSet) -> None:

@@ -14,6 +14,8 @@ from controller.model.pods import Job, Pod
 from controller.model.resources import Errand
 from controller.model.spec import Controls
 
+TARGET = "target"  # The subject under which a DAG's target is logged, if it has tags.
+
 
 @dataclass(slots=True, eq=False)
 class PodState:
@@ -47,6 +49,7 @@ class Node:
     finished_at: int | None = None
     outbound: tuple[str, ...] = ()
     culprits: tuple[str, ...] = ()
+    target: str | None = None
     pod: PodState | None = None
     errand: Errand | None = None
     children: list["Node"] = field(default_factory=list)  # Argo's edges: what runs next.

@@ -1,0 +1,101 @@
+"""Each case in `transcripts/` is a title, a spec, what the world does, and the decisions that follow.
+
+    === title
+    the spec; its entrypoint is `main`, and the simulator's stock templates need no declaring
+    world: {node: script}
+    ---
+    seconds  what was decided  [rule]
+
+After a change of rules, run with TIPHYS_REWRITE=1 and review the diff.
+"""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+import yaml
+
+from controller.model import events as e
+from controller.model.codec import to_json
+from controller.model.phases import NodeType, Phase
+from controller.model.times import SECOND
+from tests.engine.simulator import START, simulate
+
+FOLDER = Path(__file__).with_name("transcripts")
+CASE = re.compile(r"^=== (?P<title>[^\n]*)\n(?P<given>.*?)^---\n(?P<then>.*?)\n*(?=^=== |\Z)", re.M | re.S)
+CASES = [(path, case["title"]) for path in sorted(FOLDER.glob("*.txt")) for case in CASE.finditer(path.read_text())]
+
+# What every pod does would drown the rest.
+ROUTINE = {"pod.running", "pod.request", "resource.located", "resource.acted", "resource.waiting", "workflow.admitted"}
+
+
+@pytest.mark.parametrize(("path", "title"), CASES, ids=[f"{path.stem}: {title}" for path, title in CASES])
+def test_transcript(path, title):
+    text = path.read_text()
+    (case,) = (case for case in CASE.finditer(text) if case["title"] == title)
+    spec = yaml.safe_load(case["given"])
+    run = simulate(spec, spec.pop("world", None), annotations=spec.pop("annotations", {}))
+    transcript = "\n".join(filter(None, map(line, run.log)))
+    if os.environ.get("TIPHYS_REWRITE"):
+        rest = text[case.end() :]
+        path.write_text(text[: case.start("then")] + transcript + (f"\n\n{rest}" if rest else "\n"))
+    else:
+        assert transcript == case["then"]
+
+
+def line(entry: e.Entry) -> str:
+    event, moment = entry.event, f"{(entry.time - START) / SECOND:<3g}"
+    if isinstance(event, e.WorkflowEdited):
+        return f"{moment} > edited to {to_json(event.controls).decode()}"
+    if not isinstance(event, e.Decision) or event.rule in ROUTINE:
+        return ""
+    return f"{moment} {' '.join(filter(None, words(event)))}  [{event.rule}]"
+
+
+def words(event: e.Decision) -> list[str]:
+    match event:
+        case e.NodeStarted(node, type=kind, phase=phase, place=place):
+            phase = "" if phase in (Phase.PENDING, Phase.RUNNING) else phase
+            usual_edge = place.after in ((), (place.parent,))
+            after = "" if usual_edge else f"after {', '.join(place.after)}"
+            kind = "" if kind is NodeType.SKIPPED else kind
+            return ["+", node, kind, phase, after, values(event.inputs), quoted(event.message)]
+        case e.NodeChanged(node, phase, message, outputs):
+            outputs = outputs or e.Outputs()
+            result = "" if outputs.result is None else f"result={outputs.result}"
+            code = "" if outputs.exit_code in (None, "0") else f"exitCode={outputs.exit_code}"
+            return [" ", node, phase, values(outputs.parameters), result, code, quoted(message)]
+        case e.ConditionEvaluated(node, subject):
+            verdict = quoted(event.error) or to_json(event.result).decode()
+            return ["?", node, subject, to_json(event.inputs).decode(), "->", verdict]
+        case e.ResourceJudged(node, outcome, clauses=clauses):
+            return ["?", node, ", ".join(f"{clause.text}: {clause.holds}" for clause in clauses), "->", outcome]
+        case e.ResourceRequested(node, action):
+            return [" ", node, "asks for", to_json(action).decode()]
+        case e.WorkflowFinished(phase, message):
+            return ["workflow", phase, quoted(message)]
+    return [" ", aside(event)]
+
+
+def aside(event: e.Decision) -> str:
+    match event:
+        case e.CallQueued(call, limiter):
+            return f"{call.node} waits for {limiter or 'the workflow'}"
+        case e.CallDropped(node):
+            return f"{node} is dropped"
+        case e.PodStopRequested(node):
+            return f"{node} has its pod stopped"
+        case e.TimerSet(node, timer, due):
+            return f"{node or 'the workflow'} sets {timer} for {(due - START) / SECOND:g}"
+        case e.GlobalOutputSet(name, value):
+            return f"global {name}={value}"
+    return type(event).__name__
+
+
+def values(parameters) -> str:
+    return " ".join(f"{parameter.name}={parameter.value}" for parameter in parameters)
+
+
+def quoted(message: str) -> str:
+    return message and f"«{message}»"

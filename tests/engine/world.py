@@ -1,0 +1,106 @@
+"""Scripts for what the world does to a pod, a resource or the workflow.
+
+A script is commands separated by `;`. Each tells the engine one thing, except `wait`, `print`, `write` and `output`.
+A script that stops short leaves its pod or resource as it is for ever.
+"""
+
+import json
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from controller.model import events as e
+from controller.model.phases import Phase
+from controller.model.pods import MAIN, Collected, Container, Exit, Job, Pod
+from controller.model.resources import Target
+from controller.model.times import SECOND
+
+USUAL_POD = "run; wait 1; exit 0"
+USUAL_RESOURCE = "locate; act; show {}"
+
+Told = Iterator[tuple[int, e.Observation]]  # With the milliseconds since the script began.
+
+
+def _commands(script: str) -> Iterator[tuple[int, str, str]]:
+    elapsed = 0
+    for command in filter(None, map(str.strip, script.split(";"))):
+        verb, _, text = command.partition(" ")
+        if verb == "wait":
+            elapsed += round(float(text) * SECOND)
+        else:
+            yield elapsed, verb, text
+
+
+def pod_life(node: str, job: Job, script: str) -> Told:
+    """Unless told to `print` or `write`, a pod prints its arguments and writes them to each output path."""
+    stdout = " ".join(map(str, job.spec["containers"][0].get("args") or []))
+    files = dict.fromkeys(job.output_paths, stdout)
+    pod = Pod(f"uid-of-{node}", "Pending")
+    for elapsed, verb, text in _commands(script):
+        first, _, rest = text.partition(" ")
+        match verb:
+            case "print":
+                stdout = text
+            case "write":
+                files = {path: old for path, old in files.items() if path != first} | ({first: rest} if rest else {})
+            case "refuse" | "delay":
+                yield elapsed, e.PodRefused(node, text, transient=verb == "delay")
+            case "gone":
+                yield elapsed, e.PodGone(node)
+            case _:
+                pod = _changed(pod, verb, text)
+                if verb == "exit" and job.has_outputs:
+                    pod = replace(pod, collected=Collected(f"{stdout}\n" if job.capture_result else None, files))
+                yield elapsed, e.PodObserved(node, pod)
+
+
+def _changed(pod: Pod, verb: str, text: str) -> Pod:
+    first, _, rest = text.partition(" ")
+    match verb:
+        case "stuck":
+            return replace(pod, containers=(Container(MAIN, waiting=first, waiting_message=rest),))
+        case "run":
+            return replace(pod, phase="Running", host=text or "host", containers=(Container(MAIN),))
+        case "exit":
+            exit = Exit(int(first), rest or ("Error" if int(first) else "Completed"))
+            return replace(pod, phase="Failed" if exit.code else "Succeeded", containers=(Container(MAIN, exit=exit),))
+        case "evict":
+            return replace(pod, phase="Failed", reason="Evicted", message=text)
+        case "delete":
+            return replace(pod, deletion_grace=int(text or 30))
+    raise ValueError(f"a pod cannot {verb}")
+
+
+def resource_life(node: str, script: str) -> Told:
+    outputs: dict[str, str] = {}
+    for elapsed, verb, text in _commands(script):
+        match verb:
+            case "output":
+                outputs = outputs | dict([text.split(" ", 1)])
+            case "locate":
+                yield elapsed, e.ResourceLocated(node, (Target("v1", "Thing", "things", "it", "ns"),))
+            case "act":
+                yield elapsed, e.ResourceActed(node, "" if text == "on nothing" else "uid-of-it")
+            case "show":
+                yield elapsed, e.ResourceObserved(node, json.loads(text), outputs)
+            case "gone":
+                yield elapsed, e.ResourceGone(node)
+            case "refuse" | "delay" | "doubt":
+                yield elapsed, e.ResourceRefused(node, text, transient=verb == "delay", uncertain=verb == "doubt")
+            case _:
+                raise ValueError(f"a resource cannot {verb}")
+
+
+def workflow_life(controls: e.Controls, script: str) -> Told:
+    """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]` and `delete`."""
+    for elapsed, verb, text in _commands(script):
+        match verb, *text.split():
+            case "edit", field, value:
+                controls = replace(controls, **{field: json.loads(value)})
+                yield elapsed, e.WorkflowEdited(controls)
+            case "node", node, phase, *supplied:
+                yield elapsed, e.NodeEdited(node, Phase(phase), supplied=dict(each.split("=") for each in supplied))
+            case ("delete",):
+                yield elapsed, e.WorkflowDeleted()
+            case _:
+                raise ValueError(f"a workflow cannot {verb} {text}")

@@ -1,0 +1,91 @@
+"""List-then-watch against a scripted server, for the faults that a real one will not produce on demand."""
+
+import json
+
+import anyio
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.client.rest import RESTClientObject
+
+from controller.kube import watching
+from controller.kube.api import Api
+
+
+def item(version):
+    return {"metadata": {"resourceVersion": str(version)}}
+
+
+def page(version, *items, more=""):
+    return json.dumps({"metadata": {"resourceVersion": str(version), "continue": more}, "items": [*map(item, items)]})
+
+
+def change(kind, body):
+    return json.dumps({"type": kind, "object": body}) + "\n"
+
+
+class Notes(list):
+    def listing(self):
+        self.append("listing")
+
+    async def listed(self):
+        self.append("listed")
+
+    async def changed(self, raw, removed):
+        self.append(("-" if removed else "+") + json.loads(bytes(raw))["metadata"]["resourceVersion"])
+
+    def failed(self, error):
+        self.append(f"failed {error.status}")
+
+
+@pytest.fixture
+def follow(monkeypatch):
+    monkeypatch.setattr(watching, "WATCH_SECONDS", 0)
+    monkeypatch.setattr(watching, "_GRACE_SECONDS", 1)
+
+    async def run(*replies):
+        """What the watcher heard, and where each request asked to start. A reply of None is silence."""
+        notes, asked, remaining, scope = Notes(), [], list(replies), anyio.CancelScope()
+
+        async def answer(request):
+            asked.append(request.query.get("resourceVersion") or request.query.get("continue", "list"))
+            if not remaining:
+                scope.cancel()
+            reply = remaining.pop(0) if remaining else ""
+            if reply is None:
+                await anyio.sleep(2)
+            return web.Response(status=reply) if isinstance(reply, int) else web.Response(text=reply)
+
+        async def nobody():
+            return None
+
+        application = web.Application()
+        application.router.add_get("/things", answer)
+        transport = RESTClientObject(Configuration())
+        async with TestServer(application) as server, transport.pool_manager:
+            api = Api(f"http://{server.host}:{server.port}", transport, anyio.Semaphore(1), nobody)
+            with scope:
+                await watching.Watch(api, "/things", {}, notes).run()
+        return notes, asked
+
+    return run
+
+
+async def test_pages_then_changes_and_a_bookmark_moves_the_start(follow):
+    watch = change("MODIFIED", item(6)) + change("DELETED", item(7)) + change("BOOKMARK", item(9))
+    notes, asked = await follow(page(5, 1, more="next"), page(5, 2), watch)
+    assert notes == ["listing", "+1", "+2", "listed", "+6", "-7"]
+    assert asked == ["list", "next", "5", "9"]
+
+
+async def test_an_expired_version_means_listing_again(follow):
+    notes, asked = await follow(page(5), change("ERROR", {"code": 410}), page(8, 7))
+    assert notes == ["listing", "listed", "listing", "+7", "listed"]
+    assert asked == ["list", "5", "list", "8"]
+
+
+async def test_errors_silence_and_half_a_line_lose_no_change(follow):
+    notes, asked = await follow(page(5), 500, None, change("ADDED", item(6))[:20], change("ADDED", item(6)))
+    assert notes == ["listing", "listed", "failed 500", "failed 0", "+6"]
+    assert asked == ["list", "5", "5", "5", "5", "6"]
