@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from tests.cluster.workflows import Space
 from tests.harness.api import ARGO, Api, ApiError, path
 from tests.harness.cluster import Cluster
 from tests.harness.conformance.cases import SETTINGS
@@ -58,3 +59,8 @@ def controller(cluster, tmp_path):
         controller.start()
         yield controller
     print(controller.stderr.read_text(errors="replace"))
+
+
+@pytest.fixture
+def space(api, namespace, controller):
+    return Space(api, namespace)
