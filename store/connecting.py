@@ -74,6 +74,8 @@ async def for_writing(path: Path) -> AsyncIterator[aiosqlite.Connection]:
 
 def _read_only(path: Path) -> contextlib.AbstractAsyncContextManager[aiosqlite.Connection]:
     with named_errors(path):
+        if path.is_dir():
+            raise LogError(f"{path} is a folder, and a log is a file, such as {path / 'tiphys.db'}")
         if not path.is_file():
             raise LogError(f"there is no log at {path}")
         if path.stat().st_size == 1:  # SQLite would take it for an empty database, and write over it.

@@ -56,7 +56,8 @@ async def run_of(reader: Reader, info: StreamInfo) -> Run:
     try:
         summary = msgspec.json.decode(info.summary, type=Summary)
     except msgspec.DecodeError as error:
-        raise LogCorrupt(f"the log is corrupt: the summary of {stream.namespace}/{stream.name}: {error}") from error
+        damaged = f"the summary of {stream.namespace}/{stream.name}"
+        raise LogCorrupt(f"the log {reader.path} is corrupt: {damaged}: {error}") from error
     # A controller resumes what it left open. Nothing resumes a local run.
     unattended = summary.finished is None and stream.origin == LOCAL_ORIGIN and is_unclaimed(reader.path, stream.key)
     # Its process may have finished it properly since `info` was read.

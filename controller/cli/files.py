@@ -19,5 +19,5 @@ def _read(file: str) -> list[Document]:
     except OSError as error:
         raise NotSubmittable(f"cannot read {file}: {error.strerror}") from error
     if not documents:
-        raise NotSubmittable(f"{file} holds no Workflow")
+        raise NotSubmittable(f"{'standard input' if file == '-' else file} holds no Workflow")
     return documents

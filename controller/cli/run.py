@@ -13,9 +13,10 @@ from controller.cli.failures import in_one_line
 from controller.cli.files import read_files
 from controller.cli.options import log_option
 from controller.cli.resuming import Resumer
+from controller.cli.terminal import note
 from controller.lint.documents import UnreadableFile
 from controller.local.running import LocalRun, start_run
-from controller.local.submission import NotSubmittable, admitted_from
+from controller.local.submission import NotSubmittable, admitted_from, unmentioned
 from controller.model.events import WorkflowAdmitted
 from controller.model.phases import Phase
 from controller.service.workers import wall_clock
@@ -51,10 +52,15 @@ def command(
 
     Steps run as processes on this machine, with your rights. Images are not used.
 
+    A workflowTemplateRef finds its template among the FILEs.
+
     Ctrl-C stops the workflows and lets their exit handlers run. A second one terminates them.
     """
     with in_one_line(UnreadableFile, NotSubmittable):
-        workflows = admitted_from(read_files(files), parameters, wall_clock())
+        documents = read_files(files)
+        workflows = admitted_from(documents, parameters, wall_clock())
+        for name in unmentioned(documents, parameters):
+            note(f"-p {name}: no workflow declares or mentions this parameter.")
         succeeded = asyncio.run(_run(workflows, log, max_processes))
     context.exit(0 if succeeded else 1)
 

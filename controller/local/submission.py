@@ -21,6 +21,7 @@ _SUFFIX_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789"
 _SUFFIX_LENGTH = 5
 _LONGEST_PREFIX = 58
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_NAME = rf"{_LABEL}(\.{_LABEL})*"
 
 
 class NotSubmittable(Exception):
@@ -47,7 +48,8 @@ def admitted_from(documents: Sequence[Document], parameters: Mapping[str, str], 
                 "metadata": {"name": str(name)},
                 "spec": dict(spec),
             }:
-                shared[SharedName(kind, name)] = to_plain(spec)
+                if shared.setdefault(SharedName(kind, name), plain := to_plain(spec)) != plain:
+                    raise NotSubmittable(f"{document.source}: {kind} {name} is given twice, and the two differ")
             case _:
                 others.append(document)
     for document in others or documents:
@@ -58,6 +60,12 @@ def admitted_from(documents: Sequence[Document], parameters: Mapping[str, str], 
     return workflows
 
 
+def unmentioned(documents: Sequence[Document], parameters: Mapping[str, str]) -> list[str]:
+    """Likely typing errors. Argo adds such a parameter in silence, and the one that was meant keeps its default."""
+    text = str([document.body.get("spec") for document in documents])
+    return [name for name in parameters if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
+
+
 def submitted(document: dict[str, Any], parameters: Mapping[str, str], now: int) -> dict[str, Any]:
     _require_workflow(document)
     try:
@@ -66,7 +74,7 @@ def submitted(document: dict[str, Any], parameters: Mapping[str, str], now: int)
         raise NotSubmittable(str(error)) from error
     metadata = document["metadata"] if document.get("metadata") else {}
     metadata = metadata | {
-        "name": _checked("name", identity.name or _generated(identity.generate_name), rf"{_LABEL}(\.{_LABEL})*"),
+        "name": _checked("name", identity.name, _NAME) if identity.name else _generated(identity.generate_name),
         "namespace": _checked("namespace", identity.namespace or "default", _LABEL),
         "uid": str(uuid.uuid4()),
         "creationTimestamp": rfc3339(now),
@@ -94,13 +102,14 @@ def _require_workflow(document: dict[str, Any]) -> None:
 def _generated(prefix: str) -> str:
     if not prefix:
         raise NotSubmittable("metadata.name or metadata.generateName is required")
-    return prefix[:_LONGEST_PREFIX] + "".join(random.choices(_SUFFIX_CHARACTERS, k=_SUFFIX_LENGTH))
+    suffix = "".join(random.choices(_SUFFIX_CHARACTERS, k=_SUFFIX_LENGTH))
+    return _checked("generateName", prefix[:_LONGEST_PREFIX], _NAME, suffix)
 
 
-def _checked(field: str, name: str, pattern: str) -> str:
-    if len(name) > 253 or not re.fullmatch(pattern, name):
+def _checked(field: str, name: str, pattern: str, suffix: str = "") -> str:
+    if len(name) > 253 or not re.fullmatch(pattern, name + suffix):
         raise NotSubmittable(f"metadata.{field}: '{name}' is not a Kubernetes name: use lower case, digits and '-'")
-    return name
+    return name + suffix
 
 
 def _set_arguments(spec: Any, values: dict[str, str]) -> None:

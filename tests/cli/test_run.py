@@ -33,6 +33,26 @@ def test_parameters_reach_the_workflow(tiphys):
     assert "test | x=y, z\n" in tiphys("run", file, "-p", "a=first", "-p", "a=x=y, z").stdout
 
 
+def test_a_parameter_that_nothing_mentions_is_pointed_out(tiphys):
+    result = tiphys("run", EXAMPLES / "hello.yaml", "-p", "nam=x", "-p", "name=y")
+    assert result.returncode == 0
+    assert [line.split(":")[0] for line in result.stderr.splitlines() if line.startswith("-p")] == ["-p nam"]
+
+
+def test_a_template_is_found_among_the_files_unless_two_differ(tiphys):
+    one, other = (workflow(shell(f"echo {word}"), name="shared") | {"kind": "WorkflowTemplate"} for word in "ab")
+    caller = tiphys.file(workflow(shell("true")) | {"spec": {"workflowTemplateRef": {"name": "shared"}}})
+    assert "test | a\n" in tiphys("run", caller, tiphys.file(one, one)).stdout
+    result = tiphys("run", caller, tiphys.file(one, other))
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "WorkflowTemplate shared is given twice" in result.stderr
+
+
+def test_a_folder_is_not_a_log(tiphys):
+    result = tiphys("run", EXAMPLES / "hello.yaml", "--log", ".")
+    assert (result.returncode, result.stderr) == (1, "Error: . is a folder, and a log is a file, such as tiphys.db\n")
+
+
 def test_one_failure_among_several_workflows_fails_the_command(tiphys):
     good, bad = workflow(shell("true"), name="good"), workflow(shell("exit 3"), name="bad")
     assert tiphys("run", tiphys.file(good, bad), tiphys.file(good)).returncode == 1

@@ -39,6 +39,7 @@ def test_a_malformed_spec_is_left_for_admission(spec):
         ({"apiVersion": "v1"}, "apiVersion must be"),
         ({"metadata": None}, "metadata.name or metadata.generateName is required"),
         ({"metadata": {"name": "a/b"}}, "metadata.name: 'a/b' is not a Kubernetes name"),
+        ({"metadata": {"generateName": "Job-"}}, "metadata.generateName: 'Job-' is not a Kubernetes name"),
         ({"metadata": {"name": "a", "namespace": "A"}}, "metadata.namespace"),
         ({"metadata": {"name": "a", "labels": {"n": 1}}}, "metadata.labels"),
     ],
