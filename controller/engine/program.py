@@ -65,8 +65,8 @@ class Program:
 
     def routine(self, name: str, place: Place, boundary: Node | None) -> Routine:
         """A template by its name or, if it has none, by the step that holds it."""
-        if not name and boundary:
-            return self.routine_of(boundary).inlines[place.step]
+        if not name and boundary and (inline := self.routine_of(boundary).inlines.get(place.step)):
+            return inline
         if name not in self.routines:
             raise SpecError(f"template name '{name}' undefined")
         return self.routines[name]

@@ -42,6 +42,7 @@ class Scope:
     read: Variables = field(default_factory=dict)  # For the log.
     _tags: int = 0
     _expressions: int = 0
+    _depth: int = 0  # How many values, one inside another, are having their own tags replaced.
 
     def plus(self, more: Variables) -> "Scope":
         return replace(self, own=self.own | more, read={}, _tags=0, _expressions=0)
@@ -52,7 +53,7 @@ class Scope:
             name = ".".join(path)
             for key, value in self._around(path).items():
                 if key == name or key.startswith(name + "."):
-                    found[key] = self._expanded(value, _EXPANSIONS) if key.startswith("workflow.param") else value
+                    found[key] = self._expanded(value) if key.startswith("workflow.param") else value
         return found
 
     def _around(self, path: Path) -> Variables:
@@ -90,7 +91,7 @@ class Scope:
     def text(self, text: str) -> str:
         if OPEN not in text:
             return str(text)
-        return replace_tags(text, lambda tag: self._expanded(self._resolve(tag), _EXPANSIONS))
+        return replace_tags(text, lambda tag: self._expanded(self._resolve(tag)))
 
     def argument(self, text: str) -> str | None:
         """None, if all that it passes on is an output of a step that never ran."""
@@ -101,23 +102,27 @@ class Scope:
 
     def leniently(self, text: str) -> str:
         """Replace what can be replaced, in text that may be data rather than the author's."""
-        return str(self._expanded(text, _EXPANSIONS))
+        return str(self._expanded(text))
 
-    def _expanded(self, value: str | None, times: int) -> str | None:
+    def _expanded(self, value: str | None) -> str | None:
         """Argo substitutes in several passes, so a parameter's value may itself hold tags."""
-        if value is None or not times or OPEN not in value:
+        if value is None or self._depth == _EXPANSIONS or OPEN not in value:
             return value
 
         def resolve(tag: str) -> str | None:
             with contextlib.suppress(*AUTHOR_ERRORS):
-                return self._expanded(self._resolve(tag), times - 1)
+                return self._expanded(self._resolve(tag))
             self._expressions += tag.startswith("=") * (MAX_EXPRESSIONS // 4)  # A failure may have been a costly one.
             return None
 
         spent = self._expressions
-        expanded = replace_tags(value, resolve)
-        self._expressions = spent
-        return expanded
+        self._depth += 1
+        try:
+            return replace_tags(value, resolve)
+        finally:
+            self._depth -= 1
+            if not self._depth:  # Nested values share one allowance, or their costs would multiply.
+                self._expressions = spent
 
     def _resolve(self, tag: str) -> str | None:
         self._tags += 1

@@ -13,18 +13,26 @@ _MERGE_KEYS = {
 }
 
 
-def merged(beneath: Any, own: Any, field: str = "") -> Any:
-    """Argo merges Go structs, in which an empty field is an absent one. A parameter's value is the exception."""
-    if own is None or (own in ("", []) and field not in ("value", "default")):
+def merged(beneath: Any, own: Any, path: tuple[str, ...] = ()) -> Any:
+    """Argo merges Go structs, in which an empty field is an absent one."""
+    if own is None or (own in ("", []) and not _empty_is_meant(path)):
         return own if beneath is None else beneath
     if isinstance(beneath, dict) and isinstance(own, dict):
-        return beneath | {key: merged(beneath.get(key), value, key) for key, value in own.items()}
-    if isinstance(beneath, list) and isinstance(own, list) and (key := _MERGE_KEYS.get(field)):
+        return beneath | {key: merged(beneath.get(key), value, (*path, key)) for key, value in own.items()}
+    if isinstance(beneath, list) and isinstance(own, list) and path and (key := _MERGE_KEYS.get(path[-1])):
         if not all(isinstance(item, dict) for item in [*beneath, *own]):
             return own  # Malformed, which validation says better than we could.
         rest = {str(item.get(key)): item for item in beneath}
-        return [merged(rest.pop(str(item.get(key)), None), item) for item in own] + list(rest.values())
+        return [merged(rest.pop(str(item.get(key)), None), item, path) for item in own] + list(rest.values())
     return own
+
+
+def _empty_is_meant(path: tuple[str, ...]) -> bool:
+    """Go can tell it from an absent one where it has a pointer or a map."""
+    match path:
+        case [*_, "parameters" | "valueFrom", "value" | "default"] | [*_, "labels" | "annotations" | "nodeSelector", _]:
+            return True
+    return False
 
 
 def joined_spec(beneath: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:

@@ -260,10 +260,8 @@ def as_text(value: object) -> str:
             return value
         case bool():
             return "true" if value else "false"
-        case int():
-            return str(value)
-        case float():
-            return format(Decimal(repr(value)).normalize(), "f")
+        case int() | float():  # Argo reads every number as a float, so a long integer keeps its digits only in quotes.
+            return format(Decimal(repr(float(value))).normalize(), "f")
     raise TypeError(f"Expected a string, number or boolean, got `{type(value).__name__}`")
 
 

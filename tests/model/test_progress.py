@@ -1,0 +1,56 @@
+import random
+
+import pytest
+
+from controller.model import events as e
+from controller.model.fold import fold
+from controller.model.phases import NodeType, Phase
+from controller.model.progress import progress
+from tests.engine import test_generated
+from tests.engine.simulator import admitted
+
+UNITS = NodeType.POD, NodeType.SUSPEND
+
+
+def tally(nodes):
+    units = [node for node in nodes if node.type in UNITS]
+    return sum(node.phase is Phase.SUCCEEDED for node in units), len(units)
+
+
+def reached(start):
+    found, pending = set(), [start]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found.add(node)
+            pending += node.children
+    return found
+
+
+def walked(state):
+    by_node = {name: tally([node] if node.type in UNITS else reached(node)) for name, node in state.nodes.items()}
+    return tally(state.nodes.values()), by_node
+
+
+def tangle(chance):
+    """Any graph whose edges lead to later nodes, with far more joins than a workflow has."""
+    events, names = [admitted({"templates": []})], []
+    for name in map(str, range(40)):
+        place = e.Place(after=tuple(chance.sample(names, min(len(names), chance.choice([0, 1, 1, 1, 2, 3])))))
+        kind, phase = chance.choice([*UNITS, NodeType.DAG, NodeType.RETRY]), chance.choice(list(Phase))
+        events.append(e.NodeStarted(name, name, kind, phase, place, name))
+        names.append(name)
+    return fold(e.Entry(seq, 0, event) for seq, event in enumerate(events, 1))
+
+
+def test_progress_is_what_a_walk_from_each_node_finds():
+    for seed in range(100):
+        state = tangle(random.Random(seed))
+        assert progress(state) == walked(state), f"seed {seed}"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_so_it_is_while_a_workflow_runs(seed):
+    log = test_generated.run(seed).log
+    for end in range(len(log), 0, -(len(log) // 5 + 1)):
+        state = fold(log[:end])
+        assert progress(state) == walked(state), f"at event {end}"
