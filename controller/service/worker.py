@@ -68,6 +68,8 @@ class Worker:
             while not self.state.finished:
                 await self._something_happens()
                 await self._react()
+        # A cancellation during the last commit ends the tasks above unnoticed, with the final status still owed.
+        await anyio.lowlevel.checkpoint_if_cancelled()
         await self._journal.append([], self.state, close=True)
 
     async def _admit(self) -> None:

@@ -1,0 +1,15 @@
+import pytest
+
+from controller.service import backoff
+from tests.service.rig import Rig
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    monkeypatch.setattr(backoff, "FIRST_DELAY", 0.001)
+    return Rig(tmp_path / "log.db")
+
+
+@pytest.fixture
+def runtime(rig):
+    return rig.runtime

@@ -1,0 +1,82 @@
+import pytest
+import yaml
+
+from controller.model.events import PodRequested, Settings
+from controller.model.phases import Phase
+from controller.model.spec import Controls
+from controller.service.admission import SharedName, admission, controls_of, template_of
+
+METADATA = {"uid": "uid-of-w", "namespace": "ns", "name": "w", "creationTimestamp": "2024-01-01T00:00:00Z"}
+LIBRARY = SharedName("WorkflowTemplate", "library")
+REFERENCE = {"workflowTemplateRef": {"name": "library"}}
+TEMPLATE = yaml.safe_load("""
+entrypoint: main
+parallelism: 2
+arguments: {parameters: [{name: a, value: theirs}, {name: b, value: theirs}]}
+templates:
+- {name: main, container: {image: i, args: ["{{workflow.parameters.a}}", "{{workflow.parameters.b}}"]}}
+""")
+
+
+def admit(spec, template=TEMPLATE):
+    workflow = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": METADATA, "spec": spec}
+    return admission(workflow, Settings(), {LIBRARY: template})
+
+
+async def test_a_workflow_runs_from_its_template_with_its_own_arguments(rig, runtime):
+    await rig.run(admit(REFERENCE | {"arguments": {"parameters": [{"name": "b", "value": "mine"}]}}))
+    (request,) = rig.events(PodRequested)
+    assert request.job.spec["containers"][0]["args"] == ["theirs", "mine"]
+    status = runtime.published["w"][-1]
+    assert status.phase is Phase.SUCCEEDED
+    assert status.stored_workflow_template_spec["templates"] == TEMPLATE["templates"]
+
+
+def test_the_templates_controls_apply_wherever_the_workflow_leaves_them_out():
+    admitted = admit(REFERENCE | {"parallelism": 5})
+    assert admitted.controls == Controls(parallelism=5)
+    assert controls_of(REFERENCE | {"shutdown": "Stop"}, admitted.inherited) == Controls(shutdown="Stop", parallelism=2)
+    assert controls_of({"parallelism": "many"}) is None
+
+
+def test_a_reference_names_its_kind():
+    assert template_of(REFERENCE) == LIBRARY
+    assert template_of({"workflowTemplateRef": {"name": "x", "clusterScope": True}}) == ("ClusterWorkflowTemplate", "x")
+    assert template_of(TEMPLATE) is None
+
+
+def dag(**second):
+    tasks = [{"name": "a", "template": "main"}, {"name": "b", "template": "main", **second}]
+    return TEMPLATE | {
+        "entrypoint": "dag",
+        "templates": [*TEMPLATE["templates"], {"name": "dag", "dag": {"tasks": tasks}}],
+    }
+
+
+@pytest.mark.parametrize(
+    ("spec", "template", "cause"),
+    [
+        ({"workflowTemplateRef": {"name": "other"}}, TEMPLATE, 'WorkflowTemplate "other" not found'),
+        (REFERENCE, "the controller may not read it", "spec.workflowTemplateRef: the controller may not read it"),
+        (REFERENCE, TEMPLATE | {"paralelism": 1}, "spec.paralelism"),
+        (REFERENCE | {"entrypoint": "absent"}, TEMPLATE, "spec.entrypoint"),
+        (REFERENCE | {"arguments": "a=1"}, TEMPLATE, "spec.arguments"),
+        (dag(depends="{{workflow.parameters.a}}"), TEMPLATE, "tasks[1].depends: a tag"),
+        (dag(dependencies=["{{workflow.parameters.a}}"]), TEMPLATE, "tasks[1].dependencies: a tag"),
+        (dag(name="b-{{workflow.parameters.a}}"), TEMPLATE, "tasks[1].name"),
+        (None, TEMPLATE, "spec"),
+    ],
+)
+async def test_an_invalid_workflow_fails_with_the_cause_and_runs_nothing(rig, runtime, spec, template, cause):
+    await rig.run(admit(spec, template))
+    status = runtime.published["w"][-1]
+    assert status.phase is Phase.FAILED and cause in status.message
+    assert (runtime.asked("create"), rig.unclosed()) == ([], [])
+
+
+async def test_a_warning_is_published_and_the_workflow_runs(rig, runtime):
+    steps = {"name": "steps", "steps": [[{"name": "b-{{workflow.parameters.a}}", "template": "main"}]]}
+    await rig.run(admit(REFERENCE | {"entrypoint": "steps"}, TEMPLATE | {"templates": [*TEMPLATE["templates"], steps]}))
+    status = runtime.published["w"][-1]
+    (warning,) = (each["message"] for each in status.conditions if each["type"] == "SpecWarning")
+    assert status.phase is Phase.SUCCEEDED and "tags in a step's name" in warning
