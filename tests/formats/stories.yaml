@@ -1,0 +1,61 @@
+# Workflows for the fixture logs: a spec, and under `world` the scripts of tests/engine/world.py.
+pods:
+  arguments: {parameters: [{name: greeting, value: héllo}]}
+  onExit: work
+  templates:
+    - name: main
+      steps:
+        - - {name: keep, template: keep}
+          - {name: never, template: work, when: "1 == 2"}
+          - {name: flaky, template: flaky, hooks: {up: {template: work, expression: "steps.flaky.status == 'Running'"}}}
+    - name: keep
+      script: {image: i, command: [sh], source: "true", args: ["{{workflow.parameters.greeting}}"]}
+      outputs: {parameters: [{name: out, globalName: kept, valueFrom: {path: /out}}]}
+    - name: flaky
+      container: {image: i}
+      retryStrategy: {limit: 2, retryPolicy: Always, backoff: {duration: "2"}}
+  world:
+    "*.flaky(0)": delay exceeded quota; wait 1; stuck ErrImagePull no such image; wait 1; evict no room
+    "*.flaky(1)": run; wait 1; delete; gone
+
+fail-fast:
+  templates:
+    - name: main
+      parallelism: 1
+      failFast: true
+      dag: {tasks: [{name: each, template: work, withItems: [a, {b: 1.0}]}]}
+  world: {"*": run; wait 1; exit 137 OOMKilled}
+
+resource:
+  templates:
+    - name: main
+      dag:
+        tasks: [{name: made, template: make}, {name: lost, template: make, depends: made}]
+    - name: make
+      resource: {action: create, manifest: "{apiVersion: v1, kind: Thing}", successCondition: status.phase == Done}
+      outputs: {parameters: [{name: name, valueFrom: {jsonPath: "{.metadata.name}"}}]}
+  world:
+    "*.made": 'delay busy; locate; act; show {}; wait 1; output name it; show {"status.phase": "Done"}'
+    "*.lost": locate; act; wait 1; gone
+
+approval:
+  templates:
+    - name: main
+      steps: [[{name: ask, template: ask}], [{name: slow, template: work}]]
+    - name: ask
+      suspend: {}
+      outputs: {parameters: [{name: answer, valueFrom: {supplied: {}}}]}
+  world:
+    workflow: wait 1; node approval[0].ask Succeeded answer=yes; wait 1; edit active_deadline_seconds 5
+    "*.slow": run
+
+deleted:
+  templates: [{name: main, container: {image: i}}]
+  world: {workflow: wait 1; delete, "*": run}
+
+# Its second pod is still owed, for a later release to create.
+unfinished:
+  templates:
+    - name: main
+      steps: [[{name: done, template: work}], [{name: owed, template: work}], [{name: last, template: work}]]
+  world: {"*.owed": ""}

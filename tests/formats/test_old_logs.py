@@ -1,0 +1,74 @@
+"""Every log that a release has written opens whole today. `recording.py` says how to add one."""
+
+import json
+import shutil
+
+import pytest
+
+from controller.model import codec
+from controller.model.phases import Phase
+from store.reading import open_reader
+from tests.formats.recording import LOGS, dumps, kinds_recorded, record, replayed, restore
+from tests.service.rig import Rig, workflow
+
+EVERY_EVENT = "SELECT stream, seq, time, kind, format, body, hash FROM events ORDER BY id"
+
+
+@pytest.fixture(params=dumps(), ids=lambda dump: dump.stem)
+def dump(request):
+    return request.param
+
+
+@pytest.fixture
+def log(dump, tmp_path):
+    restore(dump, tmp_path / "log.db").close()
+    return tmp_path / "log.db"
+
+
+def test_every_kind_of_event_is_in_some_log():
+    missing = {(name, kind.FORMAT) for name, kind in codec.KINDS.items()} - kinds_recorded()
+    assert not missing, "add a story to tests/formats/stories.yaml, and run `python -m tests.formats.recording`"
+
+
+def test_each_workflow_replays_as_it_did(dump, log):
+    expected = json.loads(dump.with_suffix(".json").read_text("utf-8"))
+    assert {name: replayed(log, name) for (name,) in Rig(log).query("SELECT name FROM streams")} == expected
+
+
+def holds(whole, part) -> bool:
+    if isinstance(whole, dict) and isinstance(part, dict):
+        return all(key in whole and holds(whole[key], value) for key, value in part.items())
+    if isinstance(whole, list) and isinstance(part, list):
+        return len(whole) == len(part) and all(map(holds, whole, part))
+    return whole == part
+
+
+async def test_no_stored_field_is_lost_on_reading(log):
+    """The decoder passes over fields that it does not know, so nothing else would notice one being renamed."""
+    async with open_reader(log) as reader:
+        records = [each for info in await reader.streams() for each in await reader.read(info)]
+    assert len(records) == len(Rig(log).query(EVERY_EVENT))
+    for stored, entry in zip(records, codec.entries_of(records), strict=True):
+        if stored.format == entry.event.FORMAT:
+            assert holds(codec.to_plain(entry.event), json.loads(stored.body)), stored
+
+
+async def test_a_controller_finishes_what_was_open_and_adds_more_and_alters_nothing(log):
+    rig = Rig(log)
+    before, unfinished = rig.query(EVERY_EVENT), rig.unclosed()
+    await rig.run(workflow("a", name="new"))
+    assert rig.unclosed() == []
+    assert {rig.state(name).phase for name in [*unfinished, "new"]} == {Phase.SUCCEEDED}
+    assert rig.query(EVERY_EVENT)[: len(before)] == before
+    async with open_reader(log) as reader:
+        for info in await reader.streams():
+            assert len(await reader.read(info)) == info.version  # Reading checks the chain of hashes.
+
+
+def test_recording_only_ever_adds_files(tmp_path):
+    folder = shutil.copytree(LOGS, tmp_path / "logs")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    assert record([], folder) is None
+    added = record(["deleted"], folder)
+    assert set(folder.iterdir()) - set(before) == {added, added.with_suffix(".json")}
+    assert {path: path.read_bytes() for path in before} == before
