@@ -15,10 +15,11 @@ _MERGED_BY = {
     "volumeDevices": "devicePath",
     "volumeMounts": "mountPath",
 }
+_EXCEPTIONS = {"Service": {"ports": "port"}, "ServiceAccount": {"imagePullSecrets": ""}}
 
 
 def apply_patch(last: dict[str, Any], wanted: dict[str, Any], strategic: bool) -> dict[str, Any]:
-    merged_by = _MERGED_BY | {"ports": "port"} if wanted.get("kind") == "Service" else _MERGED_BY
+    merged_by = _MERGED_BY | _EXCEPTIONS.get(wanted["kind"], {})
     return _object_patch(last, wanted, merged_by if strategic else {})
 
 
@@ -28,8 +29,10 @@ def _object_patch(last: dict[str, Any], wanted: dict[str, Any], merged_by: dict[
         before = last.get(key)
         if isinstance(value, dict) and isinstance(before, dict):
             patch[key] = _object_patch(before, value, merged_by)
-        elif key in merged_by and _all_have(before, merged_by[key]) and _all_have(value, merged_by[key]):
-            patch[key] = _list_patch(before, value, merged_by[key], merged_by)
+        elif (merge_key := merged_by.get(key)) and _all_have(before, merge_key) and _all_have(value, merge_key):
+            patch[key] = _list_patch(before, value, merge_key, merged_by)
+            if value:  # Order matters: init containers run in it, and a variable may use only earlier ones.
+                patch[f"$setElementOrder/{key}"] = [{merge_key: item[merge_key]} for item in value]
         else:
             patch[key] = value
     return patch

@@ -1,0 +1,251 @@
+"""Resource templates against a real API server."""
+
+import asyncio
+import json
+import sqlite3
+import subprocess
+
+from kubernetes_asyncio.config import kube_config
+
+from controller.kube.api import connect
+from controller.kube.resources.errands import Errands
+from controller.model.events import ResourceActed, ResourceRefused, Settings, WorkflowAdmitted
+from controller.model.resources import Action, Errand, Target
+from controller.service.runtime import Order
+from tests.cluster.workflows import PATIENCE, alone, by_name, eventually, in_turn, resource, values
+from tests.harness.processes import TIPHYS
+
+
+def config_map(name="c", labels=None, **data):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name, "labels": labels or {}}, "data": data}
+
+
+def phases(status):
+    return [node["phase"] for name, node in sorted(by_name(status).items()) if name.startswith("s")]
+
+
+def events(controller, kind):
+    with sqlite3.connect(f"file:{controller.log}?mode=ro", uri=True) as log:
+        return [json.loads(body) for (body,) in log.execute("SELECT body FROM events WHERE kind = ?", (kind,))]
+
+
+DATA = {"data": {"jsonPath": "{.data}"}}
+GATE = {"successCondition": "data.state == open", "failureCondition": "data.state == broken"}
+
+
+async def test_every_verb(space):
+    status = await space.run(
+        in_turn(
+            resource("create", config_map(a="1"), outputs=DATA, setOwnerReference=True),
+            resource("patch", config_map(b="2"), outputs=DATA),
+            resource("patch", {"data": {"a": None}}, "cm", "c", mergeStrategy="merge", outputs=DATA),
+            resource(
+                "patch",
+                [{"op": "add", "path": "/data/c", "value": "3"}],
+                "configmap/c",
+                mergeStrategy="json",
+                outputs=DATA,
+            ),
+            resource("get", "", "ConfigMaps", "c", outputs={"data": {"jqFilter": ".metadata.ownerReferences[0].name"}}),
+            resource("replace", config_map(d="4"), outputs=DATA),
+            resource("apply", config_map(e="5", f="6"), outputs=DATA),
+            resource("apply", config_map(e="7"), outputs=DATA),
+            resource("apply", config_map(g="8"), "--server-side", "--field-manager=other", outputs=DATA),
+            resource("delete", config_map()),
+        )
+    )
+    assert [values(by_name(status)[f"s{i}"])["data"] for i in range(9)] == [
+        *('{"a":"1"}', '{"a":"1","b":"2"}', '{"b":"2"}', '{"b":"2","c":"3"}', "w", '{"d":"4"}'),
+        *('{"d":"4","e":"5","f":"6"}', '{"d":"4","e":"7"}', '{"d":"4","e":"7","g":"8"}'),
+    ]
+    assert (await space.get("ConfigMap", "c"), await space.pods()) == (None, [])
+
+
+async def test_apply_removes_what_kubectl_apply_removes(space, cluster, tmp_path):
+    def deployment(name, *variables):
+        container = {"name": "c", "image": "busybox", "env": [{"name": each, "value": "1"} for each in variables]}
+        pod = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [container]}}
+        spec = {"replicas": 0, "selector": {"matchLabels": {"a": "b"}}, "template": pod}
+        return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
+
+    def kubectl_apply(manifest):
+        (tmp_path / "m.json").write_text(json.dumps(manifest))
+        cluster.kubectl("apply", "--namespace", space.name, "--filename", tmp_path / "m.json")
+
+    for name in ("ours", "theirs"):
+        kubectl_apply(deployment(name, "A", "B"))
+        cluster.kubectl("set", "env", "--namespace", space.name, f"deploy/{name}", "OTHER=1")
+    kubectl_apply(deployment("theirs", "B", "C"))
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "a"}}
+    kubectl_apply(account | {"imagePullSecrets": [{"name": "old"}]})  # Unlike a pod's, this list is replaced whole.
+    account["imagePullSecrets"] = [{"name": "new"}]
+    await space.run(in_turn(resource("apply", deployment("ours", "B", "C")), resource("apply", account)))
+    assert (await space.get("ServiceAccount", "a"))["imagePullSecrets"] == [{"name": "new"}]
+    ours, theirs = [await space.get("Deployment", name, "apps/v1") for name in ("ours", "theirs")]
+    assert ours["spec"] == theirs["spec"]
+    assert {each["name"] for each in ours["spec"]["template"]["spec"]["containers"][0]["env"]} == {"B", "C", "OTHER"}
+
+
+async def test_json_paths_print_what_kubectl_prints(space, cluster):
+    ports = [{"name": "a", "port": 80}, {"name": "b", "port": 443}]
+    await space.create("Service", "s", metadata={"labels": {"a.b/c-d": "x"}}, spec={"ports": ports})
+    paths = [
+        "{.metadata.labels.a\\.b/c-d}",
+        "{.metadata.labels['a\\.b/c-d']}",
+        "{.spec.ports[*].port}",
+        "{.spec.ports[-1]}",
+        "{.spec.ports[0:1].name}",
+        '{.spec.ports[?(@.name=="b")].port}',
+        "{.spec.ports[?(@.port>100)].name}",
+        '{range .spec.ports[*]}{.name}={.port}{"\\n"}{end}',
+        "{..targetPort}",
+        "ports: {$.spec.ports}",
+        "{.spec.absent.deeper}",
+        "{.status}",
+        "{.spec.ports[0]['name','port']}",
+    ]
+    outputs = {f"p{i}": {"jsonPath": path} for i, path in enumerate(paths)}
+    status = await space.run(alone(resource("get", "", "svc", "s", outputs=outputs)))
+    printed = [cluster.kubectl("get", "-n", space.name, "svc", "s", "-o", f"jsonpath={path}") for path in paths]
+    assert list(values(by_name(status)["w"]).values()) == printed
+
+
+async def test_flags(space):
+    for name, label in (("a", "x"), ("b", "x"), ("kept", "y")):
+        await space.create("ConfigMap", name, metadata={"labels": {"l": label}})
+    odd = config_map("odd") | {"colour": "red"}
+    absent = {"name": {"jsonPath": "{.metadata.name}", "default": "none"}}
+    status = await space.run(
+        in_turn(
+            resource("delete", "", "cm", "-l", "l=x", "--wait=true"),
+            resource("delete", "", "cm", "never-was"),
+            resource("create", odd),
+            resource("create", odd, "--validate=false"),
+            resource("create", config_map("dry"), "--dry-run=server"),
+            resource("get", "", "cm", "dry", "--ignore-not-found", outputs=absent),
+            resource("get", "", "cm", "workflow-controller-configmap", "-n", "default"),
+            resource("get", "", "cm", "../secrets"),
+        )
+    )
+    nodes = by_name(status)
+    assert phases(status) == [
+        "Succeeded",
+        "Succeeded",
+        "Failed",
+        "Succeeded",
+        "Succeeded",
+        "Succeeded",
+        "Failed",
+        "Failed",
+    ]
+    assert 'unknown field "colour"' in nodes["s2"]["message"]
+    assert values(nodes["s5"]) == {"name": "none"}
+    assert 'in the namespace "default"' in nodes["s6"]["message"]
+    assert "is not a valid name" in nodes["s7"]["message"]
+    left = {each["metadata"]["name"] for each in await space.api.items(space.url("ConfigMap"))}
+    assert left - {"kube-root-ca.crt"} == {"kept", "odd"}
+
+
+async def test_an_account_without_the_right_is_refused_although_the_controller_has_it(space):
+    await space.account("reader", ("configmaps", "get"))
+    create = resource("create", config_map())
+    status = await space.run(in_turn(create, create | {"serviceAccountName": "nobody"}, serviceAccountName="reader"))
+    refused, unknown = by_name(status)["s0"], by_name(status)["s1"]
+    assert (refused["phase"], refused["outputs"]["exitCode"]) == ("Failed", "64")
+    assert f'User "system:serviceaccount:{space.name}:reader" cannot create' in refused["message"]
+    assert "cannot act as the service account nobody" in unknown["message"]
+    assert await space.get("ConfigMap", "c") is None
+
+
+async def test_only_changes_to_the_fields_read_are_logged_and_an_account_that_cannot_watch_polls(space, controller):
+    await space.account("reader", ("configmaps", "get"))
+    await space.create("ConfigMap", "c", data={"state": "shut", "other": "private"})
+    await space.submit(alone(resource("get", config_map(), **GATE)))
+    await space.submit(
+        alone(resource("get", config_map(), successCondition='data.state in ["open"]'), serviceAccountName="reader"),
+        "p",
+    )
+
+    async def judged(count):
+        async def enough():
+            return len(events(controller, "ResourceJudged")) >= count
+
+        await eventually(enough)
+
+    await space.node("p", "Running", workflow="p")
+    await judged(2)
+    await space.patch("ConfigMap", "c", {"data": {"other": "changed"}})
+    await space.patch("ConfigMap", "c", {"data": {"state": "open"}})
+    assert [(await space.outcome(name))["phase"] for name in "wp"] == ["Succeeded"] * 2
+    seen = sorted(json.dumps(event["fields"]) for event in events(controller, "ResourceObserved"))
+    assert seen == ['{"data.state": "open"}'] * 2 + ['{"data.state": "shut"}'] * 2
+    assert "private" not in subprocess.check_output(
+        [TIPHYS, "events", "w", "-o", "json", "--log", controller.log], text=True
+    )
+
+
+async def test_a_wait_ends_on_deletion_timeout_or_stop_and_can_be_retried(space):
+    def wait(name, **template):
+        return alone(resource("get", config_map(name), template=template, **GATE))
+
+    for name in ("deleted", "shut"):
+        await space.create("ConfigMap", name)
+    specs = {
+        "deleted": wait("deleted"),
+        "timeout": wait("shut", timeout="2s"),
+        "deadline": wait("shut", activeDeadlineSeconds=2),
+        "stopped": wait("shut"),
+        "retried": wait("late", retryStrategy={"limit": 50, "backoff": {"duration": "1s"}}),
+    }
+    for name, spec in specs.items():
+        await space.submit(spec, name)
+    for name in ("deleted", "stopped"):
+        await space.node(name, "Running", workflow=name)
+    await space.node("retried(0)", "Failed", "NotFound", workflow="retried")
+    await space.delete("ConfigMap", "deleted")
+    await space.patch("Workflow", "stopped", {"spec": {"shutdown": "Stop"}})
+    await space.create("ConfigMap", "late", data={"state": "open"})
+    ended = {name: await space.outcome(name) for name in specs}
+    assert [status["phase"] for status in ended.values()] == ["Failed"] * 4 + ["Succeeded"]
+    assert "The resource has been deleted" in ended["deleted"]["message"]
+    assert "specified deadline" in ended["timeout"]["message"] == ended["deadline"]["message"]
+
+
+async def test_generated_names_are_created_once_however_often_the_controller_is_killed(space, controller):
+    generated = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"generateName": "made-", "labels": {"made": "here"}},
+    }
+    spec = in_turn(resource("create", generated))
+    spec["templates"][0]["steps"][0][0]["withSequence"] = {"count": "400"}
+    await space.submit(spec | {"parallelism": 20})
+
+    async def made():
+        return len(await space.api.items(space.url("ConfigMap") + "?labelSelector=made"))
+
+    for threshold in (30, 120, 240):
+        async with asyncio.timeout(60):
+            while await made() < threshold:
+                await asyncio.sleep(0.01)
+        controller.restart()
+    assert ((await space.outcome())["progress"], await made()) == ("400/400", 400)
+
+
+async def test_after_a_crash_between_an_action_and_its_record(namespace, cluster, monkeypatch):
+    """A create finds its own object, and no other. A JSON patch cannot tell, so it is not repeated."""
+    # The library read KUBECONFIG when it was imported, before there was a test cluster.
+    monkeypatch.setattr(kube_config, "KUBE_CONFIG_DEFAULT_LOCATION", str(cluster.kubeconfig))
+    workflow = WorkflowAdmitted("uid", namespace, "w", "", {}, Settings())
+    targets = (Target("v1", "ConfigMap", "configmaps", "c", namespace),)
+    create = Action("create", "default", json.dumps(config_map()))
+    patch = Action("patch", "default", '[{"op": "add", "path": "/data", "value": {}}]', flags={"type": "json"})
+    told = []
+    async with asyncio.timeout(PATIENCE), connect() as connection:
+        for request, action in ((1, create), (1, create), (2, create), (3, patch)):
+            order = Order(workflow, "w", "", request, told.append)
+            await Errands(connection).run(order, Errand(request, action, targets), asyncio.Event())
+    made, found, other, patched = told
+    assert made == found == ResourceActed("w", made.uid)
+    assert other == ResourceRefused("w", 'Error from server (AlreadyExists): configmaps "c" already exists')
+    assert patched.uncertain
