@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import jsonpath
+from jsonpath.segments import JSONPathChildSegment
+from jsonpath.selectors import IndexSelector
 
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _PIECE = re.compile(rf"""\{{((?:{_STRING}|[^}}"'])*)\}}|([^{{]+)""")
@@ -19,13 +21,31 @@ Show = Callable[[Any], str]
 
 def render(template: str, root: Any, show: Show) -> str:
     """Raises ValueError. As in kubectl, a missing field prints nothing, and several matches are joined by spaces."""
+    return "".join(_render(_pieces(template), root, root, show))
+
+
+def check(template: str) -> None:
+    """Raises ValueError for what is wrong whatever the object."""
+    depth = 0
+    for action, _ in _pieces(template):
+        if action == "end" and depth:
+            depth -= 1
+        elif action and action.startswith(("'", '"')):
+            _literal(action)
+        elif action:
+            depth += _is_range(action)
+            _compiled(action.removeprefix("range").strip())
+
+
+def _pieces(template: str) -> list[tuple[str | None, str]]:
+    """Each is an action in braces, or else None and plain text."""
     pieces, position = list[tuple[str | None, str]](), 0
     while position < len(template):
         if not (piece := _PIECE.match(template, position)):
             raise ValueError(f"the brace or quote at column {position + 1} is not closed")
         pieces.append((None if piece[1] is None else piece[1].strip(), piece[2]))
         position = piece.end()
-    return "".join(_render(pieces, root, root, show))
+    return pieces
 
 
 def _render(pieces: list[tuple[str | None, str]], current: Any, root: Any, show: Show) -> Iterator[str]:
@@ -35,7 +55,7 @@ def _render(pieces: list[tuple[str | None, str]], current: Any, root: Any, show:
         if action is None:
             yield text
         elif action.startswith(("'", '"')):
-            yield json.loads('"' + action[1:-1].replace("\\'", "'") + '"', strict=False)
+            yield _literal(action)
         elif _is_range(action):
             end = _end_of_range(pieces, index)
             for item in _find(action.removeprefix("range").strip(), current, root):
@@ -43,6 +63,10 @@ def _render(pieces: list[tuple[str | None, str]], current: Any, root: Any, show:
             index = end + 1
         else:
             yield " ".join(map(show, _find(action, current, root)))
+
+
+def _literal(action: str) -> str:
+    return str(json.loads('"' + action[1:-1].replace("\\'", "'") + '"', strict=False))
 
 
 def _is_range(action: str | None) -> bool:
@@ -59,17 +83,36 @@ def _end_of_range(pieces: list[tuple[str | None, str]], start: int) -> int:
 
 
 def _find(path: str, current: Any, root: Any) -> list[Any]:
-    if not path.startswith((".", "[", "$", "@")):
+    compiled, start = _compiled(path), root if path.startswith("$") else current
+    if not isinstance(start, dict | list):  # The library would parse a string as JSON.
+        return [] if compiled.segments else [start]
+    matches = list(jsonpath.finditer("$", start))
+    for segment in compiled.segments:
+        if isinstance(segment, JSONPathChildSegment):
+            _check_bounds(segment, [match.obj for match in matches])
+        matches = list(segment.resolve(matches))
+    return [match.obj for match in matches]
+
+
+def _check_bounds(segment: JSONPathChildSegment, values: list[Any]) -> None:
+    """kubectl forgives a missing key, but not a missing item."""
+    for index in (selector.index for selector in segment.selectors if isinstance(selector, IndexSelector)):
+        for value in values:
+            if isinstance(value, list) and not -len(value) <= index < len(value):
+                raise ValueError(f"array index out of bounds: index {index}, length {len(value)}")
+
+
+def _compiled(path: str) -> jsonpath.JSONPath:
+    if path and not path.startswith((".", "[", "$", "@")):
         raise ValueError(f"unrecognized identifier {path!r}: a path starts with a dot")
     standard = _FIELD_OR_STRING.sub(_bracketed, path.lstrip("$@").removesuffix("."))
     standard = re.sub(r"(?<!\.)\.\[", "[", standard).replace("[]", "[0]")
-    start = root if path.startswith("$") else current
-    if not standard or not isinstance(start, dict | list):  # The library would parse a string as JSON.
-        return [] if standard else [start]
     try:
-        return jsonpath.findall(f"${standard}", start, strict=True)
-    except jsonpath.JSONPathError as error:
+        compiled = jsonpath.compile(f"${standard}", strict=True)
+    except (jsonpath.JSONPathError, RecursionError) as error:
         raise ValueError(f"the path {path!r} is not valid: {error.args[0]}") from error
+    assert isinstance(compiled, jsonpath.JSONPath), "the strict syntax has no unions"
+    return compiled
 
 
 def _bracketed(found: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 """A program that runs `jsonPath` and `jqFilter` queries over one object, and can do nothing else.
 
-It reads a request from standard input, and prints either the outputs by name or one error.
+It reads a request from standard input, and prints either the outputs by name or one error. Asked only to compile
+filters, it prints what is wrong with each.
 """
 
 import json
@@ -10,6 +11,7 @@ import signal
 import sys
 from typing import Any
 
+COMMAND = (sys.executable, "-P", "-m", __name__)
 CPU_SECONDS = 1
 MEMORY_BYTES = 512 << 20
 
@@ -39,10 +41,28 @@ def _answer(request: dict[str, Any]) -> dict[str, str] | str:
             else:
                 outputs[name] = render(source := query.get("json_path", ""), shown, as_output)
         except (ValueError, RecursionError) as error:
-            return f"outputs.parameters.{name}: {source[:200]!r}: {' '.join(str(error).split())[:500]}"
+            return f"outputs.parameters.{name}: {source[:200]!r}: {_cause(error)}"
         if len(outputs[name].encode(errors="replace")) > request["longest"]:
             return f"outputs.parameters.{name} is longer than the limit of {request['longest']} bytes"
     return outputs
+
+
+def _compile_errors(filters: list[str]) -> dict[str, str]:
+    import jq
+
+    _confine()
+    errors = {}
+    for source in filters:
+        try:
+            jq.compile(source)
+        except ValueError as error:
+            errors[source] = _cause(error)
+    return errors
+
+
+def _cause(error: Exception) -> str:
+    """jq goes on to repeat the filter, over a line of carets."""
+    return str(error).partition("\n")[0].removeprefix("jq: error: ").replace("<top-level>, ", "").rstrip(":")[:500]
 
 
 def _confine() -> None:
@@ -54,6 +74,6 @@ def _confine() -> None:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(
-        json.dumps(_answer(json.load(sys.stdin.buffer)), ensure_ascii=False).encode(errors="replace")
-    )
+    asked = json.load(sys.stdin.buffer)
+    answer = _compile_errors(asked["compile"]) if "compile" in asked else _answer(asked)
+    sys.stdout.buffer.write(json.dumps(answer, ensure_ascii=False).encode(errors="replace"))

@@ -1,14 +1,14 @@
 """Whatever calls a template: the entrypoint, steps, tasks and hooks, with their arguments and loops."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from controller.engine.errors import SpecError
 from controller.engine.items import MAX_ITEMS, items_of
 from controller.engine.quantities import integer
 from controller.expressions.tags import OPEN
-from controller.lint.findings import Finding, Location, warning
+from controller.lint.findings import Finding, Location, Report, warning
 from controller.lint.naming import NODE_NAME, check_names, check_parameter_names
 from controller.lint.outline import HookSite, Outline, Site, Use, at
 from controller.lint.shapes import UNSUPPORTED
@@ -18,8 +18,6 @@ from controller.model.names import EXIT_HOOK
 from controller.model.spec import Parameter, Sequence
 
 MISSING_ARGUMENT = "missing-argument"
-
-Report = Callable[[str, Location, str, str], Finding]
 
 _ARGUMENT_SOURCES = ("configMapKeyRef", "event", "supplied")
 _OUTPUT_ONLY_SOURCES = ("path", "jsonPath", "parameter", "expression")
@@ -48,6 +46,8 @@ class _Calls:
         values_come_later = outline.is_library or self._is_reference
         yield from self._arguments(spec.arguments.parameters, where, "" if values_come_later else MISSING_ARGUMENT)
         if self._is_reference:
+            if not at(outline.written, ("workflowTemplateRef", "name")):
+                yield Finding("missing-field", (*where, "workflowTemplateRef", "name"), "a name is required", "add it")
             if spec.templates:
                 message = "a workflow with workflowTemplateRef cannot have templates"
                 yield Finding("conflicting-fields", (*where, "templates"), message, "remove one of the two")

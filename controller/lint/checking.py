@@ -16,6 +16,7 @@ from controller.lint.dags import Dependencies
 from controller.lint.findings import Finding, Location
 from controller.lint.hooks import check_hooks
 from controller.lint.outline import Outline, at
+from controller.lint.queries import check_queries
 from controller.lint.references import check_references
 from controller.lint.resources import check_resources
 from controller.lint.retries import check_retries
@@ -79,5 +80,6 @@ def _findings(document: dict[str, Any], kind: str, settings: Settings) -> Iterat
     yield from check_references(outline, survey, Scopes(outline, graphs))
     yield from check_whens(outline)
     yield from check_resources(outline)
+    yield from check_queries(outline)
     yield from check_retries(outline)
     yield from check_hooks(outline)

@@ -57,23 +57,44 @@ class Document:
 
 def read_documents(data: bytes, source: str, *, strict: bool = True) -> list[Document]:
     """Every document that is a mapping, of whatever kind. Unless `strict`, a repeated key keeps its last value."""
+    return _read(data, source, _Builder(source, strict, exact=False)).documents
+
+
+def read_values(data: bytes, source: str) -> list[tuple[int, Any]]:
+    """As kubectl reads: each document that is not empty, with its line. Large integers keep their digits."""
+    return _read(data, source, _Builder(source, strict=False, exact=True)).values
+
+
+def _read(data: bytes, source: str, builder: "_Builder") -> "_Builder":
     if len(data) > MAX_BYTES:
         raise UnreadableFile(source, 1, f"the file is larger than the limit of {MAX_BYTES >> 20} MiB")
     data = _json_as_yaml(data) or data
-    builder = _Builder(source, strict)
     try:
         for event in yaml.parse(data, yaml.CSafeLoader):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
         mark, start = error.problem_mark, error.context_mark
         context = f" {error.context} that starts on line {start.line + 1}" if error.context and start else ""
-        raise UnreadableFile(source, mark.line + 1 if mark else 1, f"invalid YAML: {error.problem}{context}") from None
+        line = mark.line + 1 if mark else 1
+        cause = f"invalid YAML: {error.problem}{context}{_invisible_cause(data, line)}"
+        raise UnreadableFile(source, line, cause) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         raise UnreadableFile(source, line, f"not UTF-8 or UTF-16 text: {error.reason}") from None
     except ValueError as error:
         raise UnreadableFile(source, builder.line, str(error)) from None
-    return builder.documents
+    return builder
+
+
+def _invisible_cause(data: bytes, line: int) -> str:
+    """The parser may notice only on the next line."""
+    first = max(line - 1, 1)
+    for number, text in enumerate(data.splitlines()[first - 1 : line], first):
+        if b"\xc2\xa0" in text:
+            return f"; line {number} has a no-break space"
+        if text.lstrip(b" ").startswith(b"\t"):
+            return f"; line {number} is indented with a tab"
+    return ""
 
 
 def _json_as_yaml(data: bytes) -> bytes | None:
@@ -114,10 +135,11 @@ class _Open:
 class _Builder:
     """Raises ValueError for what is wrong at `line`."""
 
-    def __init__(self, source: str, strict: bool) -> None:
+    def __init__(self, source: str, strict: bool, exact: bool) -> None:
         self.documents: list[Document] = []
+        self.values: list[tuple[int, Any]] = []
         self.line = 1
-        self._source, self._strict = source, strict
+        self._source, self._strict, self._exact = source, strict, exact
         self._duplicates: list[tuple[int, str]] = []
         self._open: list[_Open] = []
         self._anchors: dict[str | None, _Built] = {}
@@ -147,7 +169,7 @@ class _Builder:
     def _scalar(self, event: Any) -> None:
         text, plain = event.value, not event.style and not event.tag
         value = plain_value(text) if plain else tagged_value(event.tag, text) if event.tag else text
-        if type(value) is int and abs(value) > _EXACT_IN_A_FLOAT:
+        if type(value) is int and abs(value) > _EXACT_IN_A_FLOAT and not self._exact:
             is_item = any(around.key == "withItems" for around in self._open)  # Argo keeps an item's digits.
             value = value if is_item else through_float(value)
         if plain and text == "<<" and self._open and self._open[-1].key is None:
@@ -167,6 +189,8 @@ class _Builder:
         if anchor:
             self._anchors[anchor] = built
         if not self._open:
+            if built.value is not None:
+                self.values.append((built.lines.line, built.value))
             if isinstance(built.value, dict) and built.value:
                 self.documents.append(Document(built.value, self._source, built.lines, tuple(self._duplicates)))
             return

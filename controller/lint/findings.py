@@ -1,5 +1,6 @@
 """What a check has to say about a workflow."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -25,6 +26,9 @@ class Finding:
 
     def __str__(self) -> str:
         return f"{self.field}: {self.message}" if self.where else self.message
+
+
+Report = Callable[[str, Location, str, str], Finding]  # From a rule, a place, a message and a fix.
 
 
 def warning(rule: str, where: Location, message: str, fix: str) -> Finding:

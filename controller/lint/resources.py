@@ -1,25 +1,31 @@
 """Resource templates: the action, the manifest, and how the two conditions will be read."""
 
-import collections
 import re
 from collections.abc import Iterator
-
-import yaml
 
 from controller.engine.errors import SpecError
 from controller.engine.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
 from controller.expressions.errors import ExpressionError, Failure
 from controller.expressions.resource_conditions import parse_resource_conditions
-from controller.expressions.selector import parse_selector
+from controller.expressions.selector import Requirement, parse_selector
 from controller.expressions.tags import OPEN
-from controller.lint.findings import Finding, Location, warning
+from controller.lint.documents import UnreadableFile, read_values
+from controller.lint.findings import Finding, Location, Report, warning
+from controller.lint.manifests import objects_in, patch_in
 from controller.lint.outline import Outline, Site, at
+from controller.lint.shapes import is_empty
 from controller.lint.wording import nearest, quoted
-from controller.model.spec import Resource
+from controller.model.spec import PodSettings, Resource
 
 _TAG = re.compile(r"\{\{[^{}]*+\}\}")
 # A number fits wherever a selector's key or value does.
 _STAND_IN = re.compile(r"70707(\d{6})")
+_FIELD_PREFIXES = ("metadata.", "spec.", "status.")
+_POD_FIELDS = [
+    field
+    for field in (*PodSettings.__struct_encode_fields__, "metadata", "priorityClassName")
+    if field not in ("serviceAccountName", "executor")
+]
 
 
 def check_resources(outline: Outline) -> Iterator[Finding]:
@@ -28,8 +34,12 @@ def check_resources(outline: Outline) -> Iterator[Finding]:
             where = (*site.where, "resource")
             yield from _check_action(outline, site, resource, where)
             yield from _check_flags(outline, resource, (*where, "flags"))
-            yield from _check_manifest(resource.manifest, (*where, "manifest"))
+            yield from _check_manifest(outline, resource, (*where, "manifest"))
             yield from _check_conditions(outline, resource, where)
+            if fields := [field for field in _POD_FIELDS if not is_empty(site.written.get(field))]:
+                message = f"Argo gives {' and '.join(fields)} to kubectl's pod; Tiphys runs no pod for a resource"
+                fix = "remove it, or move it into the manifest if it is meant for the object"
+                yield warning("no-pod", (*site.where, fields[0]), message, fix)
 
 
 def _check_action(outline: Outline, site: Site, resource: Resource, where: Location) -> Iterator[Finding]:
@@ -60,14 +70,22 @@ def _check_flags(outline: Outline, resource: Resource, where: Location) -> Itera
         yield outline.fault("invalid-flag", where, str(error), "correct the flag, or run kubectl in a container")
 
 
-def _check_manifest(manifest: str, where: Location) -> Iterator[Finding]:
-    if OPEN in manifest:
+def _check_manifest(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
+    if not resource.manifest or OPEN in resource.manifest + resource.action + resource.merge_strategy:
         return
+    report: Report = Finding  # Argo's validation asks only for YAML.
     try:
-        collections.deque(yaml.parse(manifest, yaml.CSafeLoader), maxlen=0)
-    except yaml.YAMLError as error:
-        cause = " ".join(str(error).split()).replace('in "<unicode string>", ', "at its ")
-        yield Finding("invalid-value", where, f"not valid YAML: {cause}", "correct the manifest")
+        read_values(resource.manifest.encode(), "manifest")
+        report = outline.fault
+        if resource.action != "patch":
+            count = len(objects_in(resource.manifest))
+            if count > 1 and resource.action != "delete":
+                message = f"{resource.action} takes one object, not {count}: Argo acts and fails, Tiphys only fails"
+                yield warning("several-objects", where, message, "give each object a step of its own")
+        elif not any(flag.startswith(("--type", OPEN)) for flag in resource.flags):
+            patch_in(resource.manifest, resource.merge_strategy)
+    except UnreadableFile as error:
+        yield report("invalid-value", where, f"on its line {error.line}: {error.cause}", "correct the manifest")
 
 
 def _check_conditions(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
@@ -82,9 +100,14 @@ def _check_conditions(outline: Outline, resource: Resource, where: Location) -> 
                 fix = "write a selector such as status.phase == Done, or CEL with its strings in quotes"
                 yield outline.fault("invalid-condition", (*where, field), str(error), fix)
             return
-        if OPEN not in texts[field] and not _is_selector(source):
+        if OPEN not in texts[field] and _clauses(source) is None:
             message = "this is not a label selector, so Tiphys reads it as CEL; Argo would fail the step"
             yield warning("cel-condition", (*where, field), message, "write a selector if it must also run on Argo")
+        for clause in _clauses(source) or ():
+            if value := next((each for each in clause.values if each.startswith(_FIELD_PREFIXES)), None):
+                message = f"a selector compares {clause.key} with the text {quoted(value)}, not with that field"
+                fix = "to compare two fields, put the comparison in parentheses, which makes it CEL"
+                yield warning("field-as-text", (*where, field), message, fix)
 
     def with_tags(text: str) -> str:
         originals = dict(enumerate(tags))
@@ -94,7 +117,7 @@ def _check_conditions(outline: Outline, resource: Resource, where: Location) -> 
     reading = with_tags(conditions.failure_reading)
     if shared := conditions.shared_clauses:
         clauses = with_tags(" and ".join(map(quoted, shared)))
-        if _is_selector(sources[1]) and len(shared) < len(parse_selector(sources[1])):
+        if len(shared) < len(_clauses(sources[1]) or ()):
             message = (
                 f"successCondition also has {clauses}, so Tiphys reads that as a guard. {reading} "
                 "In Argo the comma means OR, and the step can never succeed."
@@ -107,9 +130,9 @@ def _check_conditions(outline: Outline, resource: Resource, where: Location) -> 
         yield warning("failure-comma", where, message, "if all must hold, write CEL with &&")
 
 
-def _is_selector(source: str) -> bool:
+def _clauses(source: str) -> tuple[Requirement, ...] | None:
+    """None if it is not a selector."""
     try:
-        parse_selector(source)
+        return parse_selector(source)
     except Failure:
-        return False
-    return True
+        return None

@@ -33,6 +33,7 @@ async def test_a_filter_sees_no_environment_and_no_file(monkeypatch, tmp_path):
         (Query(json_path="{.a"), "is not closed"),
         (Query(json_path="{.items[?(@.a ===)]}"), "is not valid"),
         (Query(json_path="{metadata.name}"), "unrecognized identifier"),
+        (Query(json_path="{.items[2].a}"), "out of bounds: index 2, length 2"),
     ],
 )
 async def test_a_bad_query_is_refused_with_its_cause(query, message):

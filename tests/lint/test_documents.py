@@ -78,6 +78,9 @@ REFUSALS = {
     "f.yaml:3: the key 'a' is already set on line 1": b"a: 1\nb: 2\na: 3",
     "f.yaml:2: the key 'a' is already set on line 1": b'{"a": 1,\n"a": 2}',
     "f.yaml:2: invalid YAML: found character that cannot start any token": b"a:\n\tb: 1",
+    "f.yaml:2: invalid YAML: mapping values are not allowed in this context; line 1 has a no-break space": (
+        "a:\u00a01\nb: 2".encode()
+    ),
     "f.yaml:2: not UTF-8 or UTF-16 text": b"a: 1\nb: caf\xe9 au lait",
     "f.yaml:1: a mapping cannot be a key; if this is a tag, quote it": b"value: {{item}}",
     "f.yaml:1: the alias *a has no complete anchor": b"a: &a [*a]",

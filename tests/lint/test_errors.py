@@ -1,8 +1,10 @@
+from controller.lint.checking import check_workflow
+
 """Each case is an entry template, and what is found in it: see `specs.summary`."""
 
 import pytest
 
-from controller.lint.checking import check_document, check_workflow
+from controller.lint.checking import check_document
 from controller.model.events import Settings
 from tests.lint.specs import dag, findings, passing, pod, steps, summary, workflow
 
@@ -180,3 +182,10 @@ def test_a_cron_workflow():
     cron = {"spec": {"concurrencyPolicy": "Never", "workflowSpec": workflow(spec="entrypoint: gone")["spec"]}}
     fields = [each.field for each in check_document(cron, "CronWorkflow", Settings())]
     assert fields == ["spec.schedules", "spec.concurrencyPolicy", "spec.workflowSpec.entrypoint"]
+
+
+def test_a_reference_needs_a_name_and_nothing_else():
+    def fields(reference):
+        return [each.field for each in check_workflow({"spec": {"workflowTemplateRef": reference}}, Settings())]
+
+    assert (fields({"name": "t"}), fields({"clusterScope": True})) == ([], ["spec.workflowTemplateRef.name"])

@@ -1,5 +1,7 @@
 import json
+import re
 from importlib.resources import files
+from pathlib import Path
 
 import pytest
 
@@ -91,3 +93,10 @@ def test_depth_is_limited():
         item = [item]
     deep["spec"]["templates"][0]["steps"][0][0]["withItems"] = item
     assert [each.rule for each in check_workflow(deep, Settings())] == ["too-deep"]
+
+
+def test_the_manual_lists_every_field_that_is_refused():
+    page = (Path(__file__).parents[2] / "docs/compatibility.md").read_text()
+    rows = re.findall(r"^\|.*", page.partition("## Refused by name")[2].partition("\n## ")[0], re.M)
+    refused = {field for shape, fields in ARGO_FIELDS.items() for field in fields if field not in objects()[shape]}
+    assert set(re.findall(r"`(\w+)`", "".join(rows))) == refused

@@ -115,6 +115,8 @@ def resource_findings(**fields):
         ("a == 1, b == ok", "a == 1", "shared-clause", "can never succeed"),
         ("a == 1, b == ok", "a >= 2 && b == 'bad'", "cel-condition", "Argo would fail"),
         ("a == (", "", "invalid-condition", "as a selector"),
+        ("status.ready == spec.replicas", "", "field-as-text", "the text 'spec.replicas'"),
+        ("(status.ready == spec.replicas)", "", "cel-condition", "Argo would fail"),
     ],
 )
 def test_resource_conditions(success, failure, rule, words):
@@ -133,9 +135,39 @@ def test_resource_conditions(success, failure, rule, words):
         ({"manifest": "", "manifestFrom": {"artifact": {"name": "a"}}}, ["manifestFrom"]),
         ({"manifest": ""}, ["manifest"]),
         ({"manifest": "a: b: c"}, ["manifest"]),
+        ({"manifest": "a: 1\n---\nb: 2"}, ["manifest"]),
+        ({"action": "delete", "manifest": "a: 1\n---\nb: 2\n---"}, []),
+        ({"action": "patch", "manifest": "- op: add"}, ["manifest"]),
+        ({"action": "patch", "manifest": "- op: add", "flags": ["--type=json"]}, []),
+        ({"action": "patch", "mergeStrategy": "json"}, ["manifest"]),
         ({"action": "patch", "mergeStrategy": "deep"}, ["mergeStrategy"]),
         ({"action": "delete", "successCondition": "a"}, ["action"]),
     ],
 )
 def test_resource_fields(fields, found):
     assert [each.where[-1] for each in resource_findings(**fields)] == found
+
+
+def test_pod_fields_of_a_resource_template_are_named():
+    main = "{resource: {action: get, flags: [cm, c]}, serviceAccountName: a, nodeSelector: {a: b}, volumes: []}"
+    (finding,) = findings(main)
+    assert (finding.rule, finding.message.partition(" to ")[0]) == ("no-pod", "Argo gives nodeSelector")
+
+
+def test_output_queries():
+    sources = [
+        ({"jsonPath": '{range .items[*]}{.a}{"\\n"}{end}'}, None),
+        ({"jsonPath": "{.a.{{workflow.name}} [}"}, None),
+        ({"jsonPath": "{range .items[*]}{.a[?(@.b = 1)]}{end}"}, "invalid-query"),
+        ({"jsonPath": "{.a}{end}"}, "invalid-query"),
+        ({"jsonPath": "{.a"}, "invalid-query"),
+        ({"jsonPath": "$.metadata.name"}, "path-without-braces"),
+        ({"jqFilter": ".a | fromjson | error"}, None),
+        ({"jqFilter": ".a |"}, "invalid-query"),
+        ({"jqFilter": ".a | lenght"}, "invalid-query"),
+    ]
+    outputs = [{"name": f"p{index}", "valueFrom": source} for index, (source, _) in enumerate(sources)]
+    found = findings(json.dumps({"resource": {"action": "get", "flags": ["cm/c"]}, "outputs": {"parameters": outputs}}))
+    assert [(each.where[-3], each.rule) for each in found] == [(i, rule) for i, (_, rule) in enumerate(sources) if rule]
+    assert found[3].fix == "write '{.metadata.name}'"
+    assert "lenght/0 is not defined" in found[-1].message

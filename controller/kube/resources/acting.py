@@ -9,7 +9,8 @@ import msgspec
 from controller.kube.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError
 from controller.kube.manifests import owner_reference
 from controller.kube.resources.applying import LAST_APPLIED, apply_patch
-from controller.kube.resources.locating import Object, collection_of, objects_in, patch_in, path_to
+from controller.kube.resources.locating import Object, collection_of, path_to
+from controller.lint.manifests import objects_in, patch_in
 from controller.model.resources import Action, Target
 from controller.model.times import SECOND
 from controller.service.backoff import Backoff
@@ -119,7 +120,7 @@ class Actor:
         strategy = self._action.flags["type"]
         if strategy == "json" and self.in_doubt and not self._is_dry:
             raise OutcomeUnknown(f"the JSON patch of {target} may have been applied, and is not safe to repeat")
-        patch = patch_in(self._action)
+        patch = patch_in(self._action.manifest, strategy)
         if self._action.owned and isinstance(patch, dict) and isinstance(patch.setdefault("metadata", {}), dict):
             self._add_owner(patch["metadata"])
         return await self._write("PATCH", path_to(target, self._action), patch, _PATCH_TYPES[strategy])
@@ -166,7 +167,7 @@ class Actor:
             await backoff.wait()
 
     def _manifest(self, target: Target, save: bool) -> Object:
-        manifest = objects_in(self._action)[0]
+        manifest = objects_in(self._action.manifest)[0]
         metadata = manifest["metadata"]
         metadata |= {"name": target.name, "annotations": metadata.get("annotations") or {}}
         metadata.pop("namespace", None)

@@ -13,6 +13,7 @@ from controller.kube.resources.acting import Actor, OutcomeUnknown
 from controller.kube.resources.discovery import Discovery
 from controller.kube.resources.following import Follower
 from controller.kube.resources.locating import locate
+from controller.lint.documents import UnreadableFile
 from controller.model.events import ResourceActed, ResourceLocated, ResourceRefused
 from controller.model.resources import Errand
 from controller.service.backoff import Backoff
@@ -35,7 +36,7 @@ class Errands:
             await self._run(order, errand, logged)
         except OutcomeUnknown as doubt:
             order.tell(ResourceRefused(order.node, str(doubt), uncertain=True))
-        except Refused as refusal:
+        except (Refused, UnreadableFile) as refusal:
             order.tell(ResourceRefused(order.node, str(refusal)))
         except ApiError as error:
             message = f"Error from server ({error.reason or error.status}): {error}"

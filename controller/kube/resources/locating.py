@@ -1,14 +1,13 @@
 """Which objects an action is about, from its manifest and its flags. Nothing here changes anything."""
 
 import random
-import textwrap
 from typing import Any
 
 import msgspec
 
 from controller.kube.api import Api, path_of, root_of
 from controller.kube.resources.discovery import Discovery, Kind
-from controller.lint.documents import UnreadableFile, read_documents
+from controller.lint.manifests import objects_in
 from controller.model.resources import Action, Target
 from controller.service.runtime import Refused
 
@@ -51,29 +50,9 @@ def collection_of(target: Target) -> str:
     return path_of(root_of(target.api_version), target.plural, target.namespace)
 
 
-def objects_in(action: Action) -> list[Object]:
-    bodies = [document.body for document in _read(action.manifest)]
-    return [item for body in bodies for item in (body.get("items") or [] if body.get("kind") == "List" else [body])]
-
-
-def patch_in(action: Action) -> Any:
-    if action.flags["type"] != "json":
-        return next(iter(objects_in(action)), {})
-    # A document must be a mapping, and a JSON patch is a list.
-    operations = textwrap.indent(action.manifest.strip("\n").removeprefix("---"), "  ")
-    return _read(f"patch:\n{operations}")[0].body["patch"]
-
-
-def _read(text: str) -> list[Any]:
-    try:
-        return read_documents(text.encode(), "manifest", strict=False)
-    except UnreadableFile as error:
-        raise Refused(str(error)) from error
-
-
 async def locate(api: Api, discovery: Discovery, action: Action, home: str) -> tuple[Target, ...]:
     """`home` is the workflow's namespace."""
-    objects = [] if action.flags.get("type") == "json" else objects_in(action)
+    objects = [] if action.flags.get("type") == "json" else objects_in(action.manifest)
     if action.verb == "patch" and action.words and not any("kind" in each for each in objects):
         objects = []
     if objects and (action.words or _selectors(action)):

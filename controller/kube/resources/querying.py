@@ -1,6 +1,5 @@
 """Taking outputs from an object, in a process of its own: a jq filter is a program, and may never end."""
 
-import sys
 from typing import Any
 
 import anyio
@@ -24,9 +23,7 @@ async def outputs_of(live: dict[str, Any], queries: dict[str, Query]) -> dict[st
         _slots.set(slots := anyio.Semaphore(PROCESSES_AT_ONCE))
     request = msgspec.json.encode({"object": live, "queries": queries, "longest": MAX_OUTPUT_BYTES})
     async with slots:
-        ended = await anyio.run_process(
-            [sys.executable, "-P", "-m", object_queries.__name__], input=request, check=False
-        )
+        ended = await anyio.run_process(object_queries.COMMAND, input=request, check=False)
     if ended.returncode:
         limits = f"{object_queries.CPU_SECONDS} s of CPU time or {object_queries.MEMORY_BYTES >> 20} MiB"
         raise Refused(f"outputs.parameters: reading {', '.join(queries)} took more than {limits}")
