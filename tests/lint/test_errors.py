@@ -1,10 +1,8 @@
-from controller.lint.checking import check_workflow
-
 """Each case is an entry template, and what is found in it: see `specs.summary`."""
 
 import pytest
 
-from controller.lint.checking import check_document
+from controller.lint.checking import check_document, check_workflow
 from controller.model.events import Settings
 from tests.lint.specs import dag, findings, passing, pod, steps, summary, workflow
 
