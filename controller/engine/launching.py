@@ -65,8 +65,10 @@ def _start(turn: Turn, call: Call) -> None:
 def _start_node(turn: Turn, call: Call) -> Node:
     state, place = turn.state, call.place
     parent, boundary = state.nodes.get(place.parent), state.nodes.get(place.boundary)
-    if boundary and boundary.depth + 2 >= (most := state.workflow.settings.max_depth):
-        raise SpecError(f"Maximum recursion depth exceeded: templates are nested {most} deep")
+    if boundary and limits.is_too_deep(state, boundary, call.template):
+        raise SpecError(
+            f"Maximum recursion depth exceeded: templates are nested {state.workflow.settings.max_depth} deep"
+        )
     template = turn.program.routine(call.template, place, boundary).template
     is_attempt = parent is not None and parent.type is NodeType.RETRY
     kind = NodeType.RETRY if not is_attempt and retry.strategy_for(turn, template) else template.node_type

@@ -1,11 +1,11 @@
-"""What holds a call back: `parallelism`, `spec.suspend`, and a template's `failFast`."""
+"""What holds a call back: `parallelism`, `spec.suspend`, a template's `failFast`, and its depth."""
 
 from controller.engine import halting
 from controller.engine.turn import Turn
 from controller.model.events import WORKFLOW, Call
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType
-from controller.model.state import Node
+from controller.model.state import Node, State
 
 FAIL_FAST_MESSAGE = "template has failed or errored children and failFast enabled"
 
@@ -38,3 +38,14 @@ def is_unwanted(turn: Turn, call: Call) -> bool:
     if not place.boundary or place.hook or nodes[place.parent].type is NodeType.RETRY:
         return False
     return failing_fast(turn, nodes[place.boundary])
+
+
+def is_too_deep(state: State, boundary: Node, template: str) -> bool:
+    """Once one call has hit the limit nothing recurses, or a template that calls itself twice would never end."""
+    deepest = state.workflow.settings.max_depth - 1
+    if boundary.depth + 1 >= deepest:
+        return True
+    caller = boundary if template and state.deepest_failure >= deepest else None
+    while caller and caller.template != template:
+        caller = caller.boundary
+    return caller is not None

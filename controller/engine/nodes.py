@@ -64,7 +64,8 @@ def could_not_start(node: Node) -> bool:
     """Whether it ended in Error before anything ran, in which case only its message says what is wrong."""
     if node.type is NodeType.RETRY and node.members:
         return node.phase is Phase.ERROR and could_not_start(node.members[-1])
-    return node.phase is Phase.ERROR and not node.members and not (node.pod and node.pod.latest)
+    began = node.members or (node.pod and node.pod.latest) or (node.errand and node.errand.targets)
+    return node.phase is Phase.ERROR and not began
 
 
 def broken_hook(nodes: list[Node]) -> Node | None:

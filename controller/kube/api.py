@@ -194,7 +194,8 @@ async def _load(configuration: Configuration) -> str:
     if SERVICE_HOST_ENV_NAME in os.environ and "KUBECONFIG" not in os.environ:
         config.load_incluster_config(configuration)
         return Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
-    loader = await config.load_kube_config(client_configuration=configuration, persist_config=False)
+    file = os.environ.get("KUBECONFIG")  # The library would use what it was when it was imported.
+    loader = await config.load_kube_config(file, client_configuration=configuration, persist_config=False)
     if getattr(loader, "exec_plugin_expiry", None):
 
         async def renew(_: Configuration) -> None:

@@ -151,6 +151,7 @@ def _close(state: State, node: Node) -> None:
         node.pod.job = None
     if node.failed:
         state.failed_nodes.append(node)
+        state.deepest_failure = max(state.deepest_failure, node.depth)
         if node.boundary and node.type is not NodeType.STEP_GROUP and not (node.is_attempt or node.place.hook):
             node.boundary.failed_within += 1
 

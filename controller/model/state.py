@@ -100,6 +100,7 @@ class State:
     open_nodes: dict[str, Node] = field(default_factory=dict)
     suspended_nodes: dict[str, Node] = field(default_factory=dict)
     failed_nodes: list[Node] = field(default_factory=list)
+    deepest_failure: int = 0
     active_pods: int = 0
     queues: dict[str, OrderedDict[str, Call]] = field(default_factory=dict)  # By limiter, then by node.
     queued: dict[str, str] = field(default_factory=dict)  # Each queued call's limiter.

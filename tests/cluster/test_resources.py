@@ -5,8 +5,6 @@ import json
 import sqlite3
 import subprocess
 
-from kubernetes_asyncio.config import kube_config
-
 from controller.kube.api import connect
 from controller.kube.resources.errands import Errands
 from controller.model.events import ResourceActed, ResourceRefused, Settings, WorkflowAdmitted
@@ -232,20 +230,21 @@ async def test_generated_names_are_created_once_however_often_the_controller_is_
     assert ((await space.outcome())["progress"], await made()) == ("400/400", 400)
 
 
-async def test_after_a_crash_between_an_action_and_its_record(namespace, cluster, monkeypatch):
-    """A create finds its own object, and no other. A JSON patch cannot tell, so it is not repeated."""
-    # The library read KUBECONFIG when it was imported, before there was a test cluster.
-    monkeypatch.setattr(kube_config, "KUBE_CONFIG_DEFAULT_LOCATION", str(cluster.kubeconfig))
+async def test_after_a_crash_between_an_action_and_its_record(namespace):
+    """A create finds its own object, and no other. A JSON patch cannot tell, so only an assignment is repeated."""
     workflow = WorkflowAdmitted("uid", namespace, "w", "", {}, Settings())
     targets = (Target("v1", "ConfigMap", "configmaps", "c", namespace),)
     create = Action("create", "default", json.dumps(config_map()))
-    patch = Action("patch", "default", '[{"op": "add", "path": "/data", "value": {}}]', flags={"type": "json"})
+    assign, append = (
+        Action("patch", "default", json.dumps([{"op": "add", "path": path, "value": value}]), flags={"type": "json"})
+        for path, value in (("/data", {}), ("/metadata/finalizers/-", "example.com/held"))
+    )
     told = []
     async with asyncio.timeout(PATIENCE), connect() as connection:
-        for request, action in ((1, create), (1, create), (2, create), (3, patch)):
+        for request, action in ((1, create), (1, create), (2, create), (3, assign), (4, append)):
             order = Order(workflow, "w", "", request, told.append)
             await Errands(connection).run(order, Errand(request, action, targets), asyncio.Event())
-    made, found, other, patched = told
-    assert made == found == ResourceActed("w", made.uid)
+    made, found, other, assigned, appended = told
+    assert made == found == assigned == ResourceActed("w", made.uid)
     assert other == ResourceRefused("w", 'Error from server (AlreadyExists): configmaps "c" already exists')
-    assert patched.uncertain
+    assert appended.uncertain

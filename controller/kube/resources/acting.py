@@ -118,9 +118,9 @@ class Actor:
 
     async def _patch(self, target: Target) -> Object | None:
         strategy = self._action.flags["type"]
-        if strategy == "json" and self.in_doubt and not self._is_dry:
-            raise OutcomeUnknown(f"the JSON patch of {target} may have been applied, and is not safe to repeat")
         patch = patch_in(self._action.manifest, strategy)
+        if strategy == "json" and self.in_doubt and not self._is_dry and not all(map(_only_assigns, patch)):
+            raise OutcomeUnknown(f"the JSON patch of {target} may have been applied, and is not safe to repeat")
         if self._action.owned and isinstance(patch, dict) and isinstance(patch.setdefault("metadata", {}), dict):
             self._add_owner(patch["metadata"])
         return await self._write("PATCH", path_to(target, self._action), patch, _PATCH_TYPES[strategy])
@@ -197,6 +197,16 @@ class Actor:
         except ApiError as error:
             self.in_doubt |= error.uncertain
             raise
+
+
+def _only_assigns(operation: Any) -> bool:
+    """Such an operation is as safe to repeat as a merge patch. An `add` to a list inserts, so it is not."""
+    match operation:
+        case {"op": "add", "path": str(path)}:
+            return not path.rpartition("/")[2].strip("-").isdigit() and not path.endswith("/-")
+        case {"op": "replace"}:
+            return True
+    return False
 
 
 def _grace_period(action: Action) -> int | None:
