@@ -4,12 +4,18 @@ Walking from each node would be quadratic. Instead, one backward pass adds up wh
 tree, and keeps a bit for each unit behind a join, where paths meet and a plain sum would count twice.
 """
 
-from controller.model.phases import NodeType, Phase
+import graphlib
+import re
+from collections import defaultdict
+
+from controller.model.phases import EXECUTABLE, NEVER_RAN, NodeType, Phase
+from controller.model.recorded import recorded_of
 from controller.model.state import Node, State
 
 Progress = tuple[int, int]  # Done, and total.
 
 _UNITS = frozenset({NodeType.POD, NodeType.SUSPEND})
+_FRACTION = re.compile(r"(\d{1,18})/(\d{1,18})")
 
 
 def progress(state: State) -> tuple[Progress, dict[str, Progress]]:
@@ -33,3 +39,32 @@ def progress(state: State) -> tuple[Progress, dict[str, Progress]]:
             done = total = 0
         reach[node] = done, total, bits
     return (all_done, all_units), by_node
+
+
+def usual_progress(phase: Phase) -> str:
+    """Of an executable node that reports none of its own."""
+    return "1/1" if phase is Phase.SUCCEEDED or phase in NEVER_RAN else "0/1"
+
+
+def recorded_progress(state: State) -> dict[str, str]:
+    """Each node's by name. Argo's edges may lead to earlier nodes, and its pods may count in any units."""
+    shown, reach, by_node = recorded_of(state).nodes, dict[Node, int](), dict[str, str]()
+    alike: dict[Progress, int] = defaultdict(int)  # A bit for each executable node, by its progress.
+    try:
+        order = list(graphlib.TopologicalSorter({node: node.children for node in state.nodes.values()}).static_order())
+    except graphlib.CycleError:
+        return {}
+    for position, node in enumerate(order):
+        bits = 0
+        for child in node.children:
+            bits |= reach[child]
+        if node.type in EXECUTABLE:
+            by_node[node.name] = shown[node.name].progress or usual_progress(node.phase)
+            if (own := _FRACTION.fullmatch(by_node[node.name])) and int(own[1]) <= int(own[2]):
+                alike[int(own[1]), int(own[2])] |= 1 << position
+                bits |= 1 << position
+        elif bits:
+            counts = [(each, (bits & members).bit_count()) for each, members in alike.items()]
+            by_node[node.name] = "/".join(str(sum(each[part] * count for each, count in counts)) for part in (0, 1))
+        reach[node] = bits
+    return by_node

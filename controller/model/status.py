@@ -6,7 +6,8 @@ from msgspec import Struct, field, to_builtins
 
 from controller.model.events import Outputs, Value
 from controller.model.phases import NodeType, Phase
-from controller.model.progress import Progress, progress
+from controller.model.progress import Progress, progress, recorded_progress
+from controller.model.recorded import Recorded
 from controller.model.spec import Controls
 from controller.model.state import Node, State
 from controller.model.times import rfc3339
@@ -51,6 +52,8 @@ class Status(Shape):
 
 
 def status_of(state: State) -> Status:
+    if state.recorded:
+        return _as_recorded(state, state.recorded)
     overall, by_node = progress(state)
     scope = f"local/{state.workflow.name}"
     outputs = tuple(Value(name, value) for name, value in state.global_outputs.items())
@@ -88,6 +91,40 @@ def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
         children=[child.id for child in node.children],
         outbound_nodes=[state.nodes[name].id for name in node.outbound],
         host_node_name=node.pod.latest.host if node.pod and node.pod.latest else "",
+    )
+
+
+def _as_recorded(state: State, recorded: Recorded) -> Status:
+    seen, done = recorded.workflow, recorded_progress(state)
+    hidden = [{"type": "RecordingIncomplete", "status": "True", "message": seen.hidden}] if seen.hidden else []
+    return Status(
+        phase=state.phase,
+        progress=seen.progress or "",
+        started_at=_time(state.started),
+        finished_at=_time(state.finished_at),
+        message=state.message,
+        nodes={node.id: _recorded_node(recorded, node, done.get(node.name, "")) for node in state.nodes.values()},
+        outputs=None if seen.outputs == Outputs() else seen.outputs,
+        conditions=[*(seen.conditions or ()), *hidden],
+        stored_workflow_template_spec=seen.spec or None,
+    )
+
+
+def _recorded_node(recorded: Recorded, node: Node, done: str) -> NodeStatus:
+    seen = recorded.nodes[node.name]
+    return NodeStatus(
+        *(node.id, node.name, node.display_name, node.type, node.phase, seen.scope or "", rfc3339(node.started)),
+        template_name=seen.template or "",
+        boundary_id=seen.boundary_id or "",
+        message=node.message,
+        finished_at=_time(node.finished_at),
+        progress=done,
+        node_flag={flag: True for flag in seen.flags or () if flag in ("hooked", "retried")} or None,
+        inputs={"parameters": node.inputs} if node.inputs else None,
+        outputs=node.outputs,
+        children=[id for id in seen.children or () if id in recorded.by_id],
+        outbound_nodes=[id for id in seen.outbound or () if id in recorded.by_id],
+        host_node_name=seen.host or "",
     )
 
 

@@ -15,4 +15,6 @@ class Summary(Struct, frozen=True):
 
 
 def summary_of(state: State) -> Summary:
+    if state.recorded and state.deleted and not state.finished:  # Argo never gives it a last phase.
+        return Summary(state.phase, "deleted before it finished", state.started, state.time, len(state.nodes))
     return Summary(state.phase, state.message, state.started or state.finished_at, state.finished_at, len(state.nodes))

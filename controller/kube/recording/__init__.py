@@ -1,0 +1,1 @@
+"""`tiphys record`: a log of what another controller does, from reads alone."""

@@ -1,0 +1,106 @@
+"""The recorder's process: two watches, one queue and the log. It sends nothing but GET."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import anyio
+from anyio.streams.memory import MemoryObjectSendStream
+from msgspec import Raw
+
+from controller.kube.api import ApiError, NoCluster, connect, path_of
+from controller.kube.last_output import last_output
+from controller.kube.pod_reading import ApiPod, decode_pod
+from controller.kube.recording.reading import UNREADABLE, ApiWorkflow, decode_workflow
+from controller.kube.recording.recorder import Listing, News, OutputRead, Recorder, Sighting
+from controller.kube.recording.shelf import Shelf
+from controller.kube.watching import Watch
+from controller.model import names
+from controller.service.workers import wall_clock
+from store.reading import open_reader
+from store.writing import open_writer, sole_writer
+
+# While the log cannot keep up, the watches wait.
+QUEUE_LENGTH = 64
+OUTPUTS_AT_ONCE = 16
+
+logger = logging.getLogger(__name__)
+
+
+class _Feed:
+    def __init__(
+        self,
+        queue: MemoryObjectSendStream[News],
+        kind: type[ApiWorkflow] | type[ApiPod],
+        decode: Callable[[Raw], ApiWorkflow | ApiPod],
+        plural: str,
+    ) -> None:
+        self.caught_up = anyio.Event()
+        self._queue, self._kind, self._decode, self._plural = queue, kind, decode, plural
+        self._in_list = self._announced = False
+
+    def listing(self) -> None:
+        self._in_list, self._announced = True, False
+
+    async def listed(self) -> None:
+        await self._send(Listing(wall_clock(), self._kind, complete=True))
+        self._in_list = False
+        self.caught_up.set()
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        try:
+            seen = self._decode(raw.copy())  # Or it would keep a whole page of the list in memory.
+        except UNREADABLE as error:
+            logger.warning("one of the %s cannot be read, and is passed over: %s", self._plural, error)
+        else:
+            await self._send(Sighting(wall_clock(), seen, removed, after_gap=self._in_list))
+
+    def failed(self, error: ApiError) -> None:
+        if not self.caught_up.is_set() and error.status in (401, 403, 404):
+            cause = "their CRD is not installed" if error.status == 404 else error
+            raise NoCluster(f"cannot list {self._plural}: {cause}")
+
+    async def _send(self, news: News) -> None:
+        if self._in_list and not self._announced:
+            self._announced = True
+            await self._queue.send(Listing(wall_clock(), self._kind, complete=False))
+        await self._queue.send(news)
+
+
+async def record(log: Path, namespaced: bool, managed_namespace: str, output_lines: int) -> None:
+    """Run until cancelled, which is safe at any moment: the next start compares the cluster with the log."""
+    async with contextlib.AsyncExitStack() as stack:
+        enter = stack.enter_async_context
+        cluster = await enter(connect())
+        namespace = (managed_namespace or cluster.namespace) if namespaced else ""
+        stack.enter_context(sole_writer(log, names.RECORDER_ORIGIN))
+        writer = await enter(open_writer(log))
+        shelf = Shelf(await enter(open_reader(log)), writer)
+        await shelf.resume(namespace)
+        queue, arrivals = ends = anyio.create_memory_object_stream[News](QUEUE_LENGTH)
+        for end in ends:
+            stack.enter_context(end)
+        tasks, reads = await enter(anyio.create_task_group()), anyio.Semaphore(OUTPUTS_AT_ONCE)
+
+        async def read_output(pod: ApiPod) -> None:
+            async with reads:
+                text = await last_output(cluster.api, pod, output_lines)
+            if text:
+                await queue.send(OutputRead(wall_clock(), pod, text))
+
+        async def watch() -> None:
+            for root, plural, selectors, kind, decode in (
+                (f"/apis/{names.API_VERSION}", "workflows", {}, ApiWorkflow, decode_workflow),
+                ("/api/v1", "pods", {"labelSelector": names.WORKFLOW_LABEL}, ApiPod, decode_pod),
+            ):
+                feed = _Feed(queue, kind, decode, plural)
+                tasks.start_soon(Watch(cluster.api, path_of(root, plural, namespace), selectors, feed).run)
+                await feed.caught_up.wait()
+            logger.info("recording the Workflows of %s into %s", namespace or "every namespace", log)
+
+        tasks.start_soon(watch)
+        recorder = Recorder(shelf, lambda pod: tasks.start_soon(read_output, pod))
+        async for first in arrivals:
+            waiting = arrivals.statistics().current_buffer_used
+            await recorder.take([first, *(arrivals.receive_nowait() for _ in range(waiting))])
