@@ -10,10 +10,13 @@ from pathlib import Path
 import aiosqlite
 import anyio
 
-from store.errors import LogCorrupt, LogError, LogTooNew, LogUnavailable
+from store.errors import IsAnExport, LogCorrupt, LogError, LogTooNew, LogUnavailable
+from store.exports import looks_like_export
+from store.inserting import open_ledger
 
 APPLICATION_ID = 0x54495048  # "TIPH"
 LOCK_WAIT_SECONDS = 5.0
+FIRST_WITH_LEDGER = 2
 
 _PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
 _INACCESSIBLE = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM}
@@ -32,11 +35,16 @@ def named_errors(path: Path) -> Iterator[None]:
         if code == sqlite3.SQLITE_NOTADB:
             raise _not_a_database(path) from error
         raise LogCorrupt(f"the log {path} is corrupt: {str(error)[:200]!r}") from error
+    except UnicodeDecodeError as error:  # SQLite's complaint quotes the damage.
+        raise LogCorrupt(f"the log {path} is corrupt: {error.object[:200]!r}") from error
     except OSError as error:
         raise LogError(f"cannot open the log {path}: {error.strerror}") from error
 
 
-def _not_a_database(path: Path) -> LogCorrupt:
+def _not_a_database(path: Path) -> LogError:
+    """Only now may we look inside: closing a database's file would drop the locks that SQLite holds on it."""
+    if path.is_fifo() or looks_like_export(path):
+        return IsAnExport(f"{path} is not a database. If it is an export, it can only be read")
     return LogCorrupt(f"{path} is corrupt, or is not a Tiphys log: it is not a database")
 
 
@@ -76,6 +84,8 @@ def _read_only(path: Path) -> contextlib.AbstractAsyncContextManager[aiosqlite.C
     with named_errors(path):
         if path.is_dir():
             raise LogError(f"{path} is a folder, and a log is a file, such as {path / 'tiphys.db'}")
+        if path.is_fifo():
+            raise _not_a_database(path)
         if not path.is_file():
             raise LogError(f"there is no log at {path}")
         if path.stat().st_size == 1:  # SQLite would take it for an empty database, and write over it.
@@ -127,6 +137,8 @@ async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
     for number, script in enumerate(migrations()[applied:], applied + 1):
         for statement in _statements(script):
             await connection.execute(statement)
+        if number == FIRST_WITH_LEDGER:
+            await open_ledger(connection)  # SQL cannot hash.
         await connection.execute(f"PRAGMA application_id={APPLICATION_ID}")
         await connection.execute(f"PRAGMA user_version={number}")
     await connection.execute("COMMIT")

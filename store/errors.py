@@ -19,3 +19,7 @@ class LogTooNew(LogError):
 
 class StaleWriter(LogError):
     """The stream is not at the version that the writer expected: someone else has written to it."""
+
+
+class IsAnExport(LogError):
+    """Readers go on to read it as one."""

@@ -22,6 +22,10 @@ class Stream(Struct, frozen=True):
     namespace: str
     name: str
 
+    @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
 
 class StreamInfo(Struct, frozen=True):
     stream: Stream
@@ -29,6 +33,20 @@ class StreamInfo(Struct, frozen=True):
     head: bytes
     closed: bool
     summary: str
+    redacted: bool = False  # Only in an export. Its chain is then not the original's.
+
+
+class Head(Struct, frozen=True):
+    """A place in a chain. Whoever keeps one can tell later that nothing up to it has changed."""
+
+    position: int
+    hash: bytes
+
+    def __str__(self) -> str:
+        return f"{self.position}:{self.hash.hex()}"
+
+
+Hashed = tuple[Record, bytes]
 
 
 class Append(Struct, frozen=True):
@@ -51,17 +69,23 @@ def link(previous: bytes, record: Record) -> bytes:
     return hashlib.sha256(previous + text.encode()).digest()
 
 
-def verified(info: StreamInfo, hashed: Iterable[tuple[Record, bytes]]) -> list[Record]:
-    """The records, if they are the whole stream that `info` describes."""
-    name = f"{info.stream.namespace}/{info.stream.name}"
-    head, records = genesis(info.stream), list[Record]()
-    for record, stored in hashed:
+def first_break(start: Head, hashed: Iterable[Hashed]) -> int | None:
+    """The position of the first record after `start` that is altered or missing."""
+    head = start.hash
+    for position, (record, stored) in enumerate(hashed, start.position + 1):
         head = link(head, record)
-        if head != stored:
-            raise LogCorrupt(f"the log is corrupt: event {len(records) + 1} of {name} is altered or missing")
-        records.append(record)
-    if len(records) != info.version:
-        raise LogCorrupt(f"the log is corrupt: {name} has {len(records)} of its {info.version} events")
-    if head != info.head:
+        if head != stored or record.seq != position:
+            return position
+    return None
+
+
+def verified(info: StreamInfo, hashed: Sequence[Hashed], start: Head) -> list[Record]:
+    """The records, if they lead from `start` to the end that `info` describes."""
+    name, count = info.stream.full_name, start.position + len(hashed)
+    if position := first_break(start, hashed):
+        raise LogCorrupt(f"the log is corrupt: event {position} of {name} is altered or missing")
+    if count != info.version:
+        raise LogCorrupt(f"the log is corrupt: {name} has {count} of its {info.version} events")
+    if (hashed[-1][1] if hashed else start.hash) != info.head:
         raise LogCorrupt(f"the log is corrupt: {name} does not end where its index says")
-    return records
+    return [record for record, _ in hashed]

@@ -7,19 +7,18 @@ An idle log so costs one commit of latency, and a busy one spreads each fsync ov
 import contextlib
 import fcntl
 import json
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import aiosqlite
 import anyio
 
 from store.connecting import for_writing, named_errors
 from store.errors import LogError, LogUnavailable, StaleWriter
-from store.records import Append, genesis, link
-
-_ROWS_A_STATEMENT = 1000
+from store.inserting import Row, enter_in_ledger, insert
+from store.ledger import CLOSED, Seal
+from store.records import Append, Head, genesis, link
 
 _HEADS = "SELECT key, version, head FROM streams WHERE key IN (SELECT value FROM json_each(?))"
 _PUT_STREAMS = """
@@ -30,13 +29,12 @@ _PUT_STREAMS = """
 """
 _PUT_EVENTS = "INSERT INTO events (stream, seq, time, kind, format, body, hash) VALUES {}"
 
-_Row = Sequence[Any]
-
 
 @dataclass(slots=True)
 class _Ticket:
     append: Append
     settled: bool = False
+    head: bytes = b""
     error: Exception | None = None
 
 
@@ -46,8 +44,8 @@ class Writer:
         self._waiting: list[_Ticket] = []
         self._committed: anyio.Event | None = None
 
-    async def append(self, append: Append) -> None:
-        """Return once the records are durable."""
+    async def append(self, append: Append) -> bytes:
+        """Return the stream's new head, once the records are durable."""
         ticket = _Ticket(append)
         self._waiting.append(ticket)
         with anyio.CancelScope(shield=True):  # Other streams' appends may be riding on this task's commit.
@@ -55,6 +53,7 @@ class Writer:
                 await (self._committed.wait() if self._committed else self._commit_waiting())
         if ticket.error:
             raise ticket.error
+        return ticket.head
 
     async def _commit_waiting(self) -> None:
         self._committed = committed = anyio.Event()
@@ -76,29 +75,21 @@ class Writer:
         try:
             keys = json.dumps([ticket.append.stream.key for ticket in tickets])
             heads = {key: (version, head) for key, version, head in await run(_HEADS, (keys,))}
-            streams, events = _rows(tickets, heads)
-            ids = {row[0]: row[1] for row in await self._insert(_PUT_STREAMS, streams)}
-            await self._insert(_PUT_EVENTS, [(ids[row[0]], *row[1:]) for row in events])
+            streams, events, seals = _rows(tickets, heads)
+            ids = {row[0]: row[1] for row in await insert(self._connection, _PUT_STREAMS, streams)}
+            await insert(self._connection, _PUT_EVENTS, [(ids[row[0]], *row[1:]) for row in events])
+            await enter_in_ledger(self._connection, seals)
             await run("COMMIT")
         finally:
             if self._connection.in_transaction:
                 await run("ROLLBACK")
 
-    async def _insert(self, statement: str, rows: list[_Row]) -> list[_Row]:
-        """Many rows a statement: `executemany` would contend with the event loop for the GIL at every row."""
-        returned: list[_Row] = []
-        for start in range(0, len(rows), _ROWS_A_STATEMENT):
-            chunk = rows[start : start + _ROWS_A_STATEMENT]
-            marks = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
-            values = [value for row in chunk for value in row]
-            returned += await self._connection.execute_fetchall(statement.format(marks), values)
-        return returned
 
-
-def _rows(tickets: list[_Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[list[_Row], list[_Row]]:
-    """Rows for the streams and for the events. A stale append fails alone."""
-    streams: dict[str, _Row] = {}
-    events: list[_Row] = []
+def _rows(tickets: list[_Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[list[Row], list[Row], list[Seal]]:
+    """What to put in the streams, the events and the ledger. A stale append fails alone."""
+    streams: dict[str, Row] = {}
+    events: list[Row] = []
+    seals: list[Seal] = []
     for ticket in tickets:
         append, stream = ticket.append, ticket.append.stream
         version, head = heads.get(stream.key) or (0, genesis(stream))
@@ -111,10 +102,12 @@ def _rows(tickets: list[_Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[
         for record in append.records:
             version, head = record.seq, link(head, record)
             events.append((stream.key, record.seq, record.time, record.kind, record.format, record.body, head))
-        heads[stream.key] = version, head
+        heads[stream.key], ticket.head = (version, head), head
         identity = stream.key, stream.origin, stream.namespace, stream.name
         streams[stream.key] = (*identity, version, head, append.close, append.summary)
-    return list(streams.values()), events
+        if append.close:
+            seals.append(Seal(CLOSED, stream, Head(version, head)))
+    return list(streams.values()), events, seals
 
 
 @contextlib.asynccontextmanager

@@ -76,7 +76,7 @@ async def test_a_stale_writer_is_fenced_and_fails_alone(log):
         await current.append(appending("a", 2))
         appends = appending("b", 1), appending("a", 2, 3), appending("c", 1)
         results = await asyncio.gather(*map(stale.append, appends), return_exceptions=True)
-    assert [type(result) for result in results] == [type(None), StaleWriter, type(None)]
+    assert [type(result) for result in results] == [bytes, StaleWriter, bytes]
     assert await contents(log) == {"a": [1, 2], "b": [1], "c": [1]}
 
 
