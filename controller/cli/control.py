@@ -1,24 +1,14 @@
 """`tiphys controller`."""
 
-import gc
-import logging
-import signal
 from pathlib import Path
 
-import anyio
 import click
 import re2
 
-from controller.cli.failures import in_one_line
 from controller.cli.options import log_option
-from controller.cli.terminal import printable
+from controller.cli.serving import output_lines_option, run_until_signalled
 from controller.kube.options import Options
 from controller.model.events import Settings
-
-
-class _PlainFormatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
 
 
 def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str:
@@ -49,6 +39,7 @@ def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str
     callback=_checked_pattern,
     help="More messages that OnTransientError retries.",
 )
+@output_lines_option
 def command(
     log: Path,
     configmap: str,
@@ -57,25 +48,11 @@ def command(
     always_wrap: bool,
     default_retries: str,
     transient_error_pattern: str,
+    output_lines: int,
 ) -> None:
     """Run the cluster's Workflows, until SIGTERM."""
-    from controller.kube.api import NoCluster  # Here, or `tiphys --help` would import the Kubernetes client.
+    from controller.kube.controlling import control
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
     settings = Settings(default_retries=default_retries, transient_error_pattern=transient_error_pattern)
-    with in_one_line(NoCluster):
-        anyio.run(_until_signalled, Options(log, configmap, executor_image, finalizer, always_wrap, settings))
-
-
-async def _until_signalled(options: Options) -> None:
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        from controller.kube.controlling import control
-
-        gc.freeze()  # Or every full collection would walk the client's models again.
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(control, options)
-            await anext(signals)
-            tasks.cancel_scope.cancel()
-    logging.getLogger(__name__).info("stopped")
+    options = Options(log, configmap, executor_image, finalizer, always_wrap, output_lines, settings)
+    run_until_signalled(lambda: control(options))

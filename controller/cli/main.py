@@ -13,7 +13,14 @@ COMMANDS = {
     "replay": "controller.cli.replay",
     "list": "controller.cli.listing",
     "events": "controller.cli.events",
+    "explain": "controller.cli.explain",
+    "report": "controller.cli.report",
+    "what-if": "controller.cli.what_if",
+    "simulate": "controller.cli.simulate",
+    "verify": "controller.cli.verify",
+    "export": "controller.cli.export",
     "controller": "controller.cli.control",
+    "record": "controller.cli.record",
 }
 
 

@@ -13,6 +13,7 @@ from controller.cli.failures import in_one_line
 from controller.cli.files import read_files
 from controller.cli.options import log_option
 from controller.cli.resuming import Resumer
+from controller.cli.serving import output_lines_option
 from controller.cli.terminal import note
 from controller.lint.documents import UnreadableFile
 from controller.local.running import LocalRun, start_run
@@ -43,10 +44,16 @@ def _assignments(_context: click.Context, _option: click.Parameter, texts: tuple
 @click.option(
     "--max-processes", type=click.IntRange(min=1), default=32, show_default=True, help="How many steps may run at once."
 )
+@output_lines_option
 @log_option
 @click.pass_context
 def command(
-    context: click.Context, files: tuple[str, ...], parameters: dict[str, str], max_processes: int, log: Path
+    context: click.Context,
+    files: tuple[str, ...],
+    parameters: dict[str, str],
+    max_processes: int,
+    output_lines: int,
+    log: Path,
 ) -> None:
     """Run workflows here, with no cluster.
 
@@ -61,14 +68,14 @@ def command(
         workflows = admitted_from(documents, parameters, wall_clock())
         for name in unmentioned(documents, parameters):
             note(f"-p {name}: no workflow declares or mentions this parameter.")
-        succeeded = asyncio.run(_run(workflows, log, max_processes))
+        succeeded = asyncio.run(_run(workflows, log, max_processes, output_lines))
     context.exit(0 if succeeded else 1)
 
 
-async def _run(workflows: list[WorkflowAdmitted], log: Path, max_processes: int) -> bool:
+async def _run(workflows: list[WorkflowAdmitted], log: Path, max_processes: int, output_lines: int) -> bool:
     display = Display()
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        async with start_run(log, workflows, display, max_processes) as run:
+        async with start_run(log, workflows, display, max_processes, output_lines) as run:
             with display.showing([worker.state for worker in run.workers]):
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(display.animate)

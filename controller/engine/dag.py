@@ -64,7 +64,8 @@ def _targets(turn: Turn, dag: Node) -> tuple[list[str], set[str]]:
 
 def _consider(turn: Turn, dag: Node, task_name: str) -> None:
     state, graph, name = turn.state, _graph(turn, dag), f"{dag.name}.{task_name}"
-    if state.knows(name) or limits.failing_fast(turn, dag) or not _dependencies_settled(turn, dag, task_name):
+    is_unwanted = limits.failing_fast(turn, dag) and name not in state.precedents
+    if state.knows(name) or is_unwanted or not _dependencies_settled(turn, dag, task_name):
         return
     task, depends = graph.tasks[task_name], graph.depends[task_name]
     before = {dependency: state.nodes[f"{dag.name}.{dependency}"] for dependency in graph.dependencies[task_name]}
@@ -146,7 +147,7 @@ def conclude(turn: Turn, dag: Node) -> None:
     def fail(rule: str, phase: Phase, message: str, culprits: list[Node]) -> None:
         turn.change(rule, dag, phase, message, outbound=outbound, culprits=tuple(node.name for node in culprits))
 
-    if halting.shut_down(state, dag.in_exit_handler):
+    if halting.shut_down(state, dag.in_exit_handler) and not dag.is_kept:
         fail("dag.shut-down", Phase.FAILED, "", [task for task in dag.members if task.failed])
     elif limits.failing_fast(turn, dag):
         fail("dag.fail-fast", Phase.FAILED, limits.FAIL_FAST_MESSAGE, [task for task in dag.members if task.failed])

@@ -54,6 +54,8 @@ class Engine:
 
         It pauses after each small piece of work, so that a caller can let other workflows run.
         """
+        if isinstance(observation, e.WorkflowRetried):
+            self._memory = Memory(self.state.workflow.spec)
         turn = Turn(self.state, self._memory, decisions)
         try:
             yield from self._work_through(turn, observation)
@@ -84,7 +86,7 @@ class Engine:
 def _react(turn: Turn, observation: e.Observation) -> None:
     nodes = turn.state.nodes
     match observation:
-        case e.WorkflowAdmitted():
+        case e.WorkflowAdmitted() | e.WorkflowAdopted() | e.WorkflowRetried():
             workflow.admitted(turn)
         case e.WorkflowEdited():
             workflow.edited(turn)

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from controller.engine import nodes
+from controller.engine import nodes, precedents
 from controller.engine.conditions import expression_holds
 from controller.engine.errors import AUTHOR_ERRORS
 from controller.engine.launching import launch
@@ -76,8 +76,11 @@ def _consider(turn: Turn, node: Node, name: str, hook: Hook) -> None:
     hook_node, scope = hook_name(node.name, name), _scope(turn, node)
     after = () if name == EXIT_HOOK and node.boundary is None else (node.name,)
     place = Place(node.place.parent, node.place.boundary, after, hook=name, hook_of=node.name)
+    has_run = hook_node in turn.state.precedents
+    if not has_run and precedents.is_closed(turn.state, place):
+        return
     try:
-        if hook.expression and not _newly_holds(scope, node, f"hooks.{name}", hook.expression):
+        if hook.expression and not has_run and not _newly_holds(scope, node, f"hooks.{name}", hook.expression):
             return
         given = hook.arguments.parameters or (turn.program.spec.arguments.parameters if name == EXIT_HOOK else [])
         arguments = {p.name: _argument(scope, p.value) for p in given if p.value is not None}

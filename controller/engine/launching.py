@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from controller.engine import dag, limits, nodes, pods, resources, retry, steps, suspend
+from controller.engine import dag, limits, nodes, pods, precedents, resources, retry, steps, suspend
 from controller.engine.errors import AUTHOR_ERRORS, SpecError
 from controller.engine.scope import Scope, call_scope, input_variables
 from controller.engine.turn import Stage, Turn
@@ -15,7 +15,8 @@ from controller.model.state import Node
 
 
 def _begin_leaf(turn: Turn, node: Node) -> None:
-    (resources if turn.program.routine_of(node).template.resource else pods).begin(turn, node)
+    has_pod = node.precedent and node.precedent.pod_uid  # In Argo, a resource template has one too.
+    (resources if turn.program.routine_of(node).template.resource and not has_pod else pods).begin(turn, node)
 
 
 _BEGIN: dict[NodeType, Callable[[Turn, Node], None]] = {
@@ -28,10 +29,16 @@ _BEGIN: dict[NodeType, Callable[[Turn, Node], None]] = {
 
 
 def launch(turn: Turn, call: Call) -> None:
-    if limits.is_unwanted(turn, call):
+    if precedents.was_skipped(turn.state, call.node):
+        precedents.skip_again(turn, call)
+    elif call.node in turn.state.precedents:
+        _start(turn, call)
+    elif limits.is_unwanted(turn, call):
         turn.emit("limits.fail-fast", CallDropped(call.node, call.place.parent))
+    elif precedents.is_closed(turn.state, call.place):
+        precedents.omit(turn, call)
     elif (limiter := limits.limiter_of(turn, call)) is not None:
-        turn.emit("limits.no-room", CallQueued(call, limiter))
+        turn.emit("precedent.catching-up" if turn.catching_up else "limits.no-room", CallQueued(call, limiter))
     else:
         _start(turn, call)
 
@@ -57,7 +64,7 @@ def _start(turn: Turn, call: Call) -> None:
         nodes.pass_over(turn, "call.invalid", call.node, call.place, call.template, Phase.ERROR, str(error))
         return
     try:
-        _BEGIN[node.type](turn, node)
+        (precedents.keep if precedents.is_kept_leaf(node) else _BEGIN[node.type])(turn, node)
     except AUTHOR_ERRORS as error:
         turn.change("template.invalid", node, Phase.ERROR, str(error))
 
@@ -71,11 +78,13 @@ def _start_node(turn: Turn, call: Call) -> Node:
         )
     template = turn.program.routine(call.template, place, boundary).template
     is_attempt = parent is not None and parent.type is NodeType.RETRY
-    kind = NodeType.RETRY if not is_attempt and retry.strategy_for(turn, template) else template.node_type
+    precedent = state.precedents.get(call.node)
+    retries = precedent.type == NodeType.RETRY if precedent else not is_attempt and retry.strategy_for(turn, template)
+    kind = NodeType.RETRY if retries else template.node_type
     node_id = nodes.free_id(state, call.node)
     # Only an attempt knows its pod's name.
     scope = call_scope(turn, call.node, "" if kind is NodeType.RETRY else node_id, place, call.template, template)
-    inputs = _bind(scope, template.inputs.parameters, call.arguments)
+    inputs = (precedent and precedent.inputs) or _bind(scope, template.inputs.parameters, call.arguments)
     display_name = "" if is_attempt else template.annotations.get(DISPLAY_NAME_ANNOTATION, "")
     return nodes.start(
         *(turn, "call", call.node, place, kind, Phase.PENDING if kind is NodeType.POD else Phase.RUNNING),

@@ -23,7 +23,7 @@ def limiter_of(turn: Turn, call: Call) -> str | None:
 def _is_full(turn: Turn, limiter: str) -> bool:
     state = turn.state
     if limiter == WORKFLOW:
-        return halting.paused(state) or 0 < (state.controls.parallelism or 0) <= state.active_pods
+        return turn.catching_up or halting.paused(state) or 0 < (state.controls.parallelism or 0) <= state.active_pods
     boundary = state.nodes[limiter]
     return 0 < (turn.program.routine_of(boundary).template.parallelism or 0) <= boundary.active_within
 

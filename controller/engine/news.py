@@ -8,8 +8,10 @@ from controller.model.state import Node, State
 
 def is_news(state: State, observation: e.Observation) -> bool:
     if state.finished:
-        return False
+        return isinstance(observation, e.WorkflowRetried)
     match observation:
+        case e.WorkflowAdopted():
+            return state.started is None
         case e.WorkflowEdited(controls, unapplied):
             return (controls, unapplied) != (state.controls, state.unapplied_edits)
         case e.TimerFired(name, timer):

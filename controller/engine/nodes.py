@@ -64,8 +64,8 @@ def could_not_start(node: Node) -> bool:
     """Whether it ended in Error before anything ran, in which case only its message says what is wrong."""
     if node.type is NodeType.RETRY and node.members:
         return node.phase is Phase.ERROR and could_not_start(node.members[-1])
-    began = node.members or (node.pod and node.pod.latest) or (node.errand and node.errand.targets)
-    return node.phase is Phase.ERROR and not began
+    began = node.members or (node.pod and node.pod.latest) or (node.errand and node.errand.targets) or node.host
+    return node.phase is Phase.ERROR and not began and not (node.precedent and node.precedent.phase is Phase.RUNNING)
 
 
 def broken_hook(nodes: list[Node]) -> Node | None:

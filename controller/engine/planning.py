@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from controller.engine import nodes
+from controller.engine import nodes, precedents
 from controller.engine.conditions import when_holds
 from controller.engine.errors import AUTHOR_ERRORS
 from controller.engine.items import item_suffix, item_variables, items_of
@@ -30,8 +30,11 @@ class Plan:
 def plan_call(scope: Scope, step: Step, name: str, place: Place) -> Plan:
     turn = scope.turn
     call = Call(name, place, step.template)
+    if precedents.was_skipped(turn.state, name):
+        return Plan(call, turn.cause)
     try:
-        holds, text = when_holds(scope, name, step.when) if step.when else (True, "")
+        is_open = step.when and name not in turn.state.precedents
+        holds, text = when_holds(scope, name, step.when) if is_open else (True, "")
         if not holds:
             return Plan(call, turn.cause, "when.false", Phase.SKIPPED, f"when '{text}' evaluated false")
         arguments = {p.name: scope.argument(p.value) for p in step.arguments.parameters if p.value is not None}

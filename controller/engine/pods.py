@@ -4,7 +4,7 @@ from controller.engine import halting, retry
 from controller.engine.errors import AUTHOR_ERRORS
 from controller.engine.jobs import job_for
 from controller.engine.outputs import exported
-from controller.engine.pod_outcome import Outcome, failure_of, outcome_of
+from controller.engine.pod_outcome import DELETED_MESSAGE, Outcome, failure_of, outcome_of
 from controller.engine.quantities import duration
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
@@ -20,21 +20,28 @@ _TIMED_OUT_MESSAGE = "Pod was active on the node longer than the specified deadl
 
 
 def begin(turn: Turn, node: Node) -> None:
-    if halt(turn, node):
+    name, adopted = (node.precedent.pod_name, node.precedent.pod_uid) if node.precedent else ("", "")
+    if not adopted and node.precedent and node.precedent.phase is Phase.RUNNING:
+        turn.change("precedent.pod-missing", node, Phase.ERROR, DELETED_MESSAGE)
+        return
+    if not adopted and halt(turn, node):
         return
     scope = template_scope(turn, node)
     timers = time_limits(turn, node, scope)
     stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
-    name = names.pod_name(turn.state.workflow.name, node.template, node.id)
-    turn.emit("pod.request", PodRequested(node.name, name, job_for(turn, node, scope, stop_at)))
+    name = name or names.pod_name(turn.state.workflow.name, node.template, node.id)
+    job = job_for(turn, node, scope, stop_at)
+    turn.emit("precedent.pod-adopted" if adopted else "pod.request", PodRequested(node.name, name, job, adopted))
     for timer, due in timers.items():
         turn.set_timer("pod.time-limit", node.name, timer, due)
+    if adopted:
+        halt(turn, node)
 
 
 def time_limits(turn: Turn, node: Node, scope: Scope) -> dict[Timer, int]:
     template = turn.program.routine_of(node).template
     timers = {
-        timer: turn.now + duration(scope.text(text), field)
+        timer: node.started + duration(scope.text(text), field)
         for timer, field, text in (
             (Timer.TIMEOUT, "timeout", template.timeout),
             (Timer.PENDING_TIMEOUT, "pendingTimeout", template.pending_timeout),
@@ -133,6 +140,8 @@ def _outputs(turn: Turn, node: Node, pod: Pod, exit_code: str) -> tuple[Outputs,
             path = scope.text(source.path) if source else ""
             if source is None:
                 text = scope.text(output.value or "")
+            elif output.name in collected.parameters:
+                text = collected.parameters[output.name]
             elif path in collected.files:
                 text = collected.files[path].removesuffix("\n")
             elif source.default is not None and not collected.lost:

@@ -37,7 +37,7 @@ def begin(turn: Turn, node: Node) -> None:
         due = turn.now + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
         timers[Timer.TIMEOUT] = min(due, timers.get(Timer.TIMEOUT, due))
     try:
-        action = _action(turn, scope, template)
+        action = _action(turn, scope, template, in_doubt=node.precedent is not None)
     except AUTHOR_ERRORS as error:
         _fail(turn, "resource.invalid", node, str(error))
         return
@@ -46,7 +46,7 @@ def begin(turn: Turn, node: Node) -> None:
         turn.set_timer("resource.time-limit", node.name, timer, due)
 
 
-def _action(turn: Turn, scope: Scope, template: Template) -> Action:
+def _action(turn: Turn, scope: Scope, template: Template, in_doubt: bool) -> Action:
     resource, spec = template.resource, turn.program.spec
     assert resource
     verb, strategy = scope.text(resource.action), scope.text(resource.merge_strategy) or "strategic"
@@ -63,6 +63,7 @@ def _action(turn: Turn, scope: Scope, template: Template) -> Action:
         manifest=scope.text(resource.manifest),
         words=words,
         flags={"type": strategy} | flags if verb == "patch" else flags,
+        in_doubt=in_doubt,
         owned=resource.set_owner_reference,
         success=scope.text(resource.success_condition),
         failure=scope.text(resource.failure_condition),

@@ -15,7 +15,7 @@ from controller.engine.variables import last_retry_variables
 from controller.model.events import Call, Place, Timer
 from controller.model.names import DEFAULT_RETRIES_ANNOTATION
 from controller.model.phases import NodeType, Phase
-from controller.model.spec import Backoff, RetryStrategy, Template
+from controller.model.spec import Backoff, RetryStrategy, Template, Text
 from controller.model.state import Node
 from controller.model.times import SECOND, rfc3339
 
@@ -76,6 +76,10 @@ def conclude(turn: Turn, node: Node) -> None:
     last = node.members[-1]
     if not last.failed:
         turn.change("retry.succeeded", node, Phase.SUCCEEDED, outputs=last.outputs)
+    elif f"{node.name}({len(node.members)})" in turn.state.precedents:
+        _attempt(turn, node)
+    elif node.precedent and node.is_kept:
+        _give_up(turn, "precedent.kept", node, node.precedent.message)
     elif halting.shut_down(turn.state, node.in_exit_handler):
         _give_up(turn, "retry.shut-down", node, halting.stopped_message(turn.state))
     elif halting.out_of_time(turn.state, node.in_exit_handler):
@@ -112,9 +116,8 @@ def _retry_or_give_up(turn: Turn, node: Node) -> None:
 
 
 def _strategy(turn: Turn, node: Node) -> RetryStrategy:
-    strategy = strategy_for(turn, turn.program.routine_of(node).template)
-    assert strategy, f"{node.name} is a Retry node"
-    return strategy
+    """An adopted Retry node may stand where we would have made none."""
+    return strategy_for(turn, turn.program.routine_of(node).template) or RetryStrategy(limit=Text("0"))
 
 
 def _give_up(turn: Turn, rule: str, node: Node, message: str) -> None:
@@ -191,6 +194,6 @@ def hosts_to_avoid(turn: Turn, node: Node) -> list[str]:
         affinity = _strategy(turn, enclosing).affinity if enclosing.type is NodeType.RETRY else None
         if affinity and affinity.node_anti_affinity is not None:
             failed = (pod for attempt in enclosing.members if attempt.failed for pod in _root_culprits(turn, attempt))
-            hosts |= {each.pod.latest.host for each in failed if each.pod and each.pod.latest}
+            hosts |= {each.host for each in failed}
         enclosing = enclosing.parent
     return sorted(hosts - {""})

@@ -22,8 +22,9 @@ def begin(turn: Turn, node: Node) -> None:
     template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
     assert template.suspend
     if text := scope.text(template.suspend.duration):
-        turn.set_timer("suspend.duration", node.name, Timer.RESUME, turn.now + duration(text, "suspend.duration"))
-    if awaited := tuple(_awaited(scope, template, output) for output in template.outputs.parameters):
+        turn.set_timer("suspend.duration", node.name, Timer.RESUME, node.started + duration(text, "suspend.duration"))
+    supplied = node.precedent.outputs.parameters if node.precedent and node.precedent.outputs else ()
+    if awaited := supplied or tuple(_awaited(scope, template, output) for output in template.outputs.parameters):
         turn.change("suspend.awaits-outputs", node, Phase.RUNNING, outputs=Outputs(awaited))
 
 

@@ -26,6 +26,7 @@ class Stage(IntEnum):
     START = 1  # Depth first, so that a free place goes to work already under way, as in Argo.
     CONCLUDE = 2
     DEQUEUE = 3
+    CAUGHT_UP = 4
 
 
 Work = Callable[[], object] | Call
@@ -50,6 +51,7 @@ class Turn:
     def __init__(self, state: State, memory: Memory, decisions: list[Entry]) -> None:
         self.state, self.memory, self.decisions = state, memory, decisions
         self.cause = state.version
+        self.catching_up = False  # With the nodes that the workflow came with. Nothing new starts meanwhile.
         self._stages: list[deque[tuple[Work, int]]] = [deque() for _ in Stage]
         self._to_start: list[tuple[Work, int]] = []
 

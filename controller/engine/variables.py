@@ -131,7 +131,7 @@ def node_variables(prefix: str, node: Node) -> Variables:
         "status": node.phase,
         "startedAt": rfc3339(last.started),
         "finishedAt": rfc3339(last.finished_at) if last.finished_at else None,
-        "hostNodeName": last.pod.latest.host or None if last.pod and last.pod.latest else None,
+        "hostNodeName": last.host or None,
         "exitCode": outputs.exit_code if outputs else None,
         "outputs.result": outputs.result if outputs else None,
         **{f"outputs.parameters.{output.name}": output.value for output in (outputs.parameters if outputs else ())},
@@ -145,7 +145,7 @@ def _declared_outputs(turn: Turn, routine: Routine, step: Step) -> list[Paramete
 
 
 def _outputs_never_made(turn: Turn, routine: Routine, step: Step, prefix: str, node: Node) -> Variables:
-    if node.phase not in NEVER_RAN:
+    if node.phase not in NEVER_RAN or node.outputs:  # A memoized resubmission skips pods, and keeps their outputs.
         return {}
     found: Variables = {f"{prefix}.outputs.result": "[]" if step.loops else None}
     if step.loops:
@@ -158,7 +158,7 @@ def _outputs_never_made(turn: Turn, routine: Routine, step: Step, prefix: str, n
 def _aggregates(prefix: str, group: Node, step: str, declared: list[Parameter]) -> Variables:
     """A loop's outputs are lists, in item order, over the items that succeeded."""
     items = {node.place.item.index: node for node in group.members if node.place.step == step and node.place.item}
-    outputs = [node.outputs for _, node in sorted(items.items()) if node.phase is Phase.SUCCEEDED and node.outputs]
+    outputs = [node.outputs for _, node in sorted(items.items()) if not node.failed and node.outputs]
     results = [_as_json(output.result) for output in outputs if output.result is not None]
     maps = [{p.name: p.value or "" for p in output.parameters} for output in outputs if output.parameters]
     found: Variables = {

@@ -26,9 +26,18 @@ def admitted(turn: Turn) -> None:
         return
     turn.because("workflow.admitted", WorkflowStarted())
     watch_deadline(turn)
+    if turn.state.precedents:
+        turn.catching_up = True
+        turn.later(Stage.CAUGHT_UP, _caught_up)
     spec = turn.program.spec
     arguments = {parameter.name: parameter.value for parameter in spec.arguments.parameters}
     turn.request(Call(workflow.name, Place(), Scope(turn).leniently(spec.entrypoint), {**arguments}))
+
+
+def _caught_up(turn: Turn) -> None:
+    turn.catching_up = False
+    for limiter in turn.state.queues:
+        turn.later(Stage.DEQUEUE, dequeue, limiter)
 
 
 def edited(turn: Turn) -> None:

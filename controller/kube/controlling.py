@@ -7,6 +7,7 @@ import aiohttp
 import anyio
 
 from controller.kube.api import connect, path_of
+from controller.kube.arrivals import Arrivals, workflow_path
 from controller.kube.configuration import Configuration
 from controller.kube.entrypoints import Entrypoints
 from controller.kube.options import Options
@@ -14,7 +15,7 @@ from controller.kube.pod_following import pod_path
 from controller.kube.pods import Pods
 from controller.kube.resources.errands import Errands
 from controller.kube.watching import Watch
-from controller.kube.workflows import Workflows, workflow_path
+from controller.kube.workflows import Workflows
 from controller.model import names
 from controller.model.events import WorkflowAdmitted
 from controller.model.pods import Job
@@ -54,8 +55,8 @@ class KubernetesRuntime:
     async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         await self.errands.run(order, errand, logged)
 
-    async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
-        await self.workflows.publish(workflow, status)
+    async def publish(self, workflow: WorkflowAdmitted, status: Status, head: str) -> None:
+        await self.workflows.publish(workflow, status, head)
 
 
 async def control(options: Options) -> None:
@@ -73,7 +74,9 @@ async def control(options: Options) -> None:
         runtime.errands = Errands(cluster)
         await workers.resume(caught_up)
         resumed = len(workers.running)
-        runtime.workflows = Workflows(api, tasks, workers, options.settings)
+        runtime.workflows = Workflows(
+            api, tasks, workers, Arrivals(api, workers, runtime.pods.follower, options.settings)
+        )
 
         configmaps = path_of("/api/v1", "configmaps", cluster.namespace)
         for path, selectors, watcher, listed in (

@@ -1,35 +1,18 @@
 """What someone else has changed in a running Workflow."""
 
-import base64
-import gzip
-import io
 import logging
-import zlib
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
-from controller.model.events import NodeEdited, Outputs, WorkflowEdited
-from controller.model.phases import Phase
+from controller.kube.statuses import UNREADABLE, node_in, status_in
+from controller.model.events import NodeEdited, WorkflowEdited
 from controller.model.spec import Controls, as_text
 from controller.model.state import State
 from controller.service.admission import controls_of
 
-_LARGEST_NODES = 256 << 20
-
 logger = logging.getLogger(__name__)
-
-
-class _Nodes(Struct, rename="camel"):
-    nodes: dict[str, Raw] | None = None
-    compressed_nodes: str = ""
-
-
-class _Node(Struct):
-    phase: Phase
-    message: str = ""
-    outputs: Outputs | None = None
 
 
 def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
@@ -56,21 +39,14 @@ def node_edits(state: State, raw_status: Raw) -> list[NodeEdited]:
     if not state.suspended_nodes or not raw_status:
         return []
     try:
-        shown = _nodes_in(msgspec.json.decode(raw_status, type=_Nodes))
+        shown = status_in(raw_status).raw_nodes()
         return [_edit(name, shown[node.id]) for name, node in state.suspended_nodes.items() if node.id in shown]
-    except (ValueError, OSError, EOFError, zlib.error) as error:
+    except UNREADABLE as error:
         logger.warning("the edited status of %s cannot be read, and is replaced: %s", state.workflow.name, error)
         return []
 
 
-def _nodes_in(status: _Nodes) -> dict[str, Raw]:
-    if status.nodes or not status.compressed_nodes:
-        return status.nodes or {}
-    with gzip.open(io.BytesIO(base64.b64decode(status.compressed_nodes))) as text:
-        return msgspec.json.decode(text.read(_LARGEST_NODES), type=dict[str, Raw])
-
-
 def _edit(name: str, raw: Raw) -> NodeEdited:
-    node = msgspec.json.decode(raw, type=_Node)
+    node = node_in(raw)
     outputs = node.outputs.parameters if node.outputs else ()
     return NodeEdited(name, node.phase, node.message, {o.name: o.value for o in outputs if o.value is not None})

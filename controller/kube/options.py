@@ -13,4 +13,5 @@ class Options:
     executor_image: str
     finalizer: bool
     always_wrap: bool
+    output_lines: int
     settings: Settings

@@ -3,28 +3,30 @@
 import logging
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import anyio
 from anyio.abc import TaskGroup
 from msgspec import Raw
 
-from controller.executor.protocol import parse_report
 from controller.kube.api import Api, ApiError, NoCluster, path_of
+from controller.kube.last_output import last_output
 from controller.kube.manifests import STAMP_ANNOTATION
 from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
+from controller.kube.pod_reports import fetch_report, has_report, inline_report
 from controller.model.events import PodGone, PodObserved
-from controller.model.pods import WAIT, Collected
-from controller.service.backoff import Backoff
+from controller.model.pods import Collected
 from controller.service.runtime import Order
 
 # A pod whose labels were tampered with has left the watch, and is polled instead.
 POLL_SECONDS = 2.0
 READS_AT_ONCE = 16
-_REPORT_TRIES = 8
-_LONGEST_REPORT = 8 << 20
 
 logger = logging.getLogger(__name__)
+
+
+def key_of(order: Order) -> str:
+    return order.adopted or order.stamp
 
 
 def pod_path(namespace: str, name: str = "") -> str:
@@ -41,7 +43,8 @@ class Followed:
     terminal: bool = False
     watched: bool = True  # Whether the watch can be relied on for it.
     collected: Collected | None = None
-    held_back: deque[ApiPod | PodGone] | None = field(default=None)  # While its report is being fetched.
+    last_output: str | None = None
+    held_back: deque[tuple[ApiPod | None, bool]] | None = None  # While its report or its output is being fetched.
 
     @property
     def path(self) -> str:
@@ -50,22 +53,30 @@ class Followed:
 
 class PodFollower:
     def __init__(
-        self, api: Api, tasks: TaskGroup, on_stray: Callable[[ApiPod], None], on_room: Callable[[str], None]
+        self, api: Api, tasks: TaskGroup, on_stray: Callable[[ApiPod], None], on_room: Callable[[str], None], lines: int
     ) -> None:
         """`on_stray` gets a stamped pod that nothing follows; `on_room`, a namespace whose quota may have eased."""
-        self.followed: dict[str, Followed] = {}  # By stamp.
+        self.followed: dict[str, Followed] = {}  # By `key_of`.
+        self.spoken_for: set[str] = set()  # The UIDs of pods that a workflow is about to adopt.
+        self.owners_at_start: set[str] = set()  # Workflows that had pods which our log does not know.
         self.caught_up = anyio.Event()
         self._api, self._tasks, self._on_stray, self._on_room = api, tasks, on_stray, on_room
         self._unlisted: dict[str, Followed] = {}
+        self._lines, self._listing = lines, False
         self._reads = anyio.Semaphore(READS_AT_ONCE)
 
+    def follow(self, order: Order) -> Followed:
+        self.spoken_for.discard(order.adopted)
+        return self.followed.setdefault(key_of(order), Followed(order, order.adopted or None))
+
     def listing(self) -> None:
+        self._listing = True
         self._unlisted = {stamp: each for stamp, each in self.followed.items() if each.uid and each.watched}
 
     async def listed(self) -> None:
         for followed in self._unlisted.values():
             self._look_for(followed, after_gap=True)
-        self._unlisted = {}
+        self._unlisted, self._listing = {}, False
         self.caught_up.set()
 
     def failed(self, error: ApiError) -> None:
@@ -77,17 +88,20 @@ class PodFollower:
         stamp = pod.metadata.annotations.get(STAMP_ANNOTATION, "")
         if removed or pod.status.phase in ("Succeeded", "Failed"):
             self._on_room(pod.metadata.namespace)
-        if (followed := self.followed.get(stamp)) is None:
-            if stamp and not removed:
+        followed = self.followed.get(pod.metadata.uid) or self.followed.get(stamp)
+        if followed is None:
+            if not self.caught_up.is_set():
+                self.owners_at_start.add(pod.workflow_uid)
+            if stamp and not removed and pod.metadata.uid not in self.spoken_for:
                 self._on_stray(pod)
-        elif self.sighted(followed, pod):
-            self._unlisted.pop(stamp, None)
+        elif self.sighted(followed, pod, after_gap=self._listing):
+            self._unlisted.pop(key_of(followed.order), None)
             if removed:
                 self._look_for(followed, after_gap=False)
             else:
                 followed.watched = True
 
-    def sighted(self, followed: Followed, pod: ApiPod) -> bool:
+    def sighted(self, followed: Followed, pod: ApiPod, after_gap: bool = False) -> bool:
         """Whether it is the pod that was asked for. Replies and the watch race, so only a later version is told."""
         metadata, order = pod.metadata, followed.order
         if followed.uid is None:
@@ -101,49 +115,41 @@ class PodFollower:
                 bool(pod.spec.node_name),
                 pod.status.phase in ("Succeeded", "Failed"),
             )
-            self._tell(followed, pod)
+            self._tell(followed, pod, after_gap)
         return True
 
-    def _tell(self, followed: Followed, news: ApiPod | PodGone) -> None:
+    def _tell(self, followed: Followed, pod: ApiPod | None, after_gap: bool) -> None:
+        order = followed.order
         if followed.held_back is not None:
-            followed.held_back.append(news)
-        elif isinstance(news, PodGone):
-            followed.order.tell(news)
-        elif self._has_outputs(followed, news):
-            followed.order.tell(PodObserved(followed.order.node, facts_of(news, followed.collected)))
+            followed.held_back.append((pod, after_gap))
+        elif pod is None:
+            order.tell(PodGone(order.node, after_gap))
+        elif self._lacks_report(followed, pod) or self._lacks_output(followed, pod):
+            followed.held_back = deque([(pod, after_gap)])
+            self._tasks.start_soon(self._fetch_and_tell, followed, pod)
         else:
-            followed.held_back = deque([news])
-            self._tasks.start_soon(self._tell_with_report, followed)
+            order.tell(
+                PodObserved(order.node, facts_of(pod, followed.collected, followed.last_output or ""), after_gap)
+            )
 
-    def _has_outputs(self, followed: Followed, pod: ApiPod) -> bool:
-        """False if they were too large for a termination message, and are still in the helper's log."""
-        helper = pod.ending_of(WAIT)
-        if followed.collected or not helper or helper.exit_code:
-            return True
-        followed.collected = parse_report(helper.message)
-        return followed.collected is not None
+    def _lacks_report(self, followed: Followed, pod: ApiPod) -> bool:
+        if followed.collected or not has_report(pod):
+            return False
+        followed.collected = inline_report(pod)
+        return followed.collected is None
 
-    async def _tell_with_report(self, followed: Followed) -> None:
-        followed.collected = await self._report_in_log(followed)
+    def _lacks_output(self, followed: Followed, pod: ApiPod) -> bool:
+        return followed.last_output is None and bool(self._lines and pod.failed_container)
+
+    async def _fetch_and_tell(self, followed: Followed, pod: ApiPod) -> None:
+        async with self._reads:
+            if self._lacks_report(followed, pod):
+                followed.collected = await fetch_report(self._api, pod)
+            if self._lacks_output(followed, pod):
+                followed.last_output = await last_output(self._api, pod, self._lines)
         held_back, followed.held_back = followed.held_back, None
         for news in held_back or ():
-            self._tell(followed, news)
-
-    async def _report_in_log(self, followed: Followed) -> Collected:
-        backoff, query = Backoff(), {"container": WAIT, "limitBytes": str(_LONGEST_REPORT)}
-        for _ in range(_REPORT_TRIES):
-            try:
-                async with self._reads:
-                    text = await self._api.call("GET", f"{followed.path}/log", query=query)
-                if report := parse_report(text.decode(errors="replace")):
-                    return report
-                problem = "its report is incomplete"
-            except ApiError as error:
-                problem = str(error)
-                if error.status in (403, 404):
-                    break
-            await backoff.wait()
-        return Collected(lost=f"cannot read the outputs from the log of container {WAIT}: {problem}")
+            self._tell(followed, *news)
 
     def _look_for(self, followed: Followed, after_gap: bool) -> None:
         if followed.watched:
@@ -152,7 +158,7 @@ class PodFollower:
 
     async def _poll(self, followed: Followed, after_gap: bool) -> None:
         """A pod is missing only when a direct read says so."""
-        while not followed.watched and followed.order.stamp in self.followed:
+        while not followed.watched and key_of(followed.order) in self.followed:
             try:
                 async with self._reads:
                     raw = await self._api.find(followed.path)
@@ -160,6 +166,6 @@ class PodFollower:
                 logger.warning("looking for pod %s: %s", followed.order.name, error)
             else:
                 if raw is None or not self.sighted(followed, decode_pod(raw)):
-                    self._tell(followed, PodGone(followed.order.node, after_gap))
+                    self._tell(followed, None, after_gap)
                     return
             await anyio.sleep(POLL_SECONDS)

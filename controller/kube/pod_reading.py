@@ -75,11 +75,21 @@ class ApiPod(_Part, frozen=True):
     def ending_of(self, container: str) -> _Detail | None:
         return next((each.state.terminated for each in self.status.container_statuses if each.name == container), None)
 
+    @property
+    def workflow_uid(self) -> str:
+        return next((owner.uid for owner in self.metadata.owner_references if owner.kind == "Workflow"), "")
+
+    @property
+    def failed_container(self) -> str:
+        statuses = *self.status.init_container_statuses, *self.status.container_statuses
+        failed = [each.name for each in statuses if each.state.terminated and each.state.terminated.exit_code]
+        return MAIN if MAIN in failed else next(iter(failed), "")
+
 
 decode_pod = msgspec.json.Decoder(ApiPod).decode
 
 
-def facts_of(pod: ApiPod, collected: Collected | None = None) -> Pod:
+def facts_of(pod: ApiPod, collected: Collected | None = None, last_output: str = "") -> Pod:
     status, metadata = pod.status, pod.metadata
     conditions = {(condition.type, condition.status): condition for condition in status.conditions}
     unplaced, disruption = conditions.get(("PodScheduled", "False")), conditions.get(("DisruptionTarget", "True"))
@@ -98,6 +108,7 @@ def facts_of(pod: ApiPod, collected: Collected | None = None) -> Pod:
         overdue=_is_overdue(pod),
         deletion_grace=metadata.deletion_grace_period_seconds if metadata.deletion_timestamp else None,
         collected=collected,
+        last_output=last_output,
     )
 
 

@@ -13,9 +13,10 @@ from controller.kube.configuration import Configuration
 from controller.kube.entrypoints import Entrypoints
 from controller.kube.manifests import FINALIZER, STAMP_ANNOTATION, Manifest, is_wrapped, manifest_for
 from controller.kube.options import Options
-from controller.kube.pod_following import Followed, PodFollower, pod_path
+from controller.kube.pod_following import Followed, PodFollower, key_of, pod_path
 from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
-from controller.model.names import COMPLETED_LABEL
+from controller.model.events import PodGone
+from controller.model.names import ARGO, COMPLETED_LABEL
 from controller.model.pods import Job
 from controller.service.backoff import Backoff
 from controller.service.runtime import Order, Refused, TryAgain
@@ -25,6 +26,8 @@ WRITES_AT_ONCE = 16
 
 # Refusals that pass by themselves, although their status says otherwise.
 _PASSING = ("exceeded quota", "status unknown for quota", 'serviceaccount "default" not found')
+
+_HOLDS = [FINALIZER, f"{ARGO}status"]  # The second is on a pod that we adopted from Argo.
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +42,7 @@ class Pods:
         configuration: Configuration,
         options: Options,
     ) -> None:
-        self.follower = PodFollower(api, tasks, self._stray_seen, self._room_freed)
+        self.follower = PodFollower(api, tasks, self._stray_seen, self._room_freed, options.output_lines)
         self._api, self._tasks, self._log, self._entrypoints = api, tasks, log, entrypoints
         self._configuration, self._options = configuration, options
         self._creations = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
@@ -48,12 +51,34 @@ class Pods:
         self._strays: set[str] = set()
 
     def expect(self, order: Order, uid: str | None) -> None:
-        self.follower.followed[order.stamp] = Followed(order, uid, in_doubt=True)
+        self.follower.followed[key_of(order)] = Followed(order, uid, in_doubt=True)
 
     async def create(self, order: Order, job: Job) -> None:
-        followed = self.follower.followed.setdefault(order.stamp, Followed(order))
-        if followed.uid:
-            return
+        followed = self.follower.follow(order)
+        if order.adopted:
+            await self._adopt(followed)
+        elif not followed.uid:
+            await self._make(followed, job)
+
+    async def _adopt(self, followed: Followed) -> None:
+        order = followed.order
+        changes = {"uid": order.adopted, "finalizers": [FINALIZER] if self._options.finalizer else []}
+        # A pod that is being deleted takes no more finalizers, and one that has gone is found out below.
+        async with self._creations:
+            try:
+                try:
+                    raw = await self._api.call("PATCH", followed.path, {"metadata": changes}, None, STRATEGIC_PATCH)
+                except ApiError as error:
+                    if error.transient:
+                        raise
+                    raw = await self._api.find(followed.path) or b""
+            except ApiError as error:
+                raise TryAgain(str(error)) from error
+        if not raw or not self.follower.sighted(followed, decode_pod(raw)):
+            order.tell(PodGone(order.node, after_gap=True))
+
+    async def _make(self, followed: Followed, job: Job) -> None:
+        order = followed.order
         manifest = await self._manifest(order, job)
         try:
             async with self._creations:
@@ -91,10 +116,7 @@ class Pods:
         if self.follower.sighted(followed, pod := decode_pod(raw)):
             return True
         # A pod of an earlier Workflow of the same name is on its way out. Any other is there to stay.
-        earlier = any(
-            o.kind == "Workflow" and o.uid != followed.order.workflow.uid for o in pod.metadata.owner_references
-        )
-        if earlier or pod.metadata.deletion_timestamp:
+        if pod.workflow_uid not in ("", followed.order.workflow.uid) or pod.metadata.deletion_timestamp:
             return False
         raise Refused(f'pods "{followed.order.name}" already exists, and this workflow did not create it')
 
@@ -103,11 +125,14 @@ class Pods:
             event.set()
 
     async def stop(self, order: Order) -> None:
-        followed = self.follower.followed.get(order.stamp)
-        if followed and followed.uid and not followed.terminal:
+        followed = self.follower.follow(order)
+        if order.adopted and not followed.version:
+            await self._adopt(followed)
+        if not followed.uid:
+            del self.follower.followed[key_of(order)]  # If it turns up after all, it is stopped as a stray.
+        elif not followed.terminal:
+            followed.last_output = ""  # Its node has ended, so nothing more of it is logged.
             await self._stop(followed.path, followed.uid, followed.scheduled)
-        elif followed and not followed.uid:
-            del self.follower.followed[order.stamp]  # If it turns up after all, it is stopped as a stray.
 
     async def _stop(self, path: str, uid: str, scheduled: bool) -> None:
         """A deadline keeps the pod's logs, which deleting it would not. But only a kubelet enforces one."""
@@ -120,14 +145,14 @@ class Pods:
                     await self._api.call("DELETE", path, {"preconditions": {"uid": uid}})
 
     async def release(self, order: Order) -> None:
-        followed = self.follower.followed.get(order.stamp)
+        followed = self.follower.followed.get(key_of(order))
         if followed and followed.uid:
             followed.watched = False  # It is about to leave the watch, which is no reason to look for it.
             await self._release(followed.path, followed.uid)
-        self.follower.followed.pop(order.stamp, None)
+        self.follower.followed.pop(key_of(order), None)
 
     async def _release(self, path: str, uid: str) -> None:
-        changes = {"uid": uid, "labels": {COMPLETED_LABEL: "true"}, "$deleteFromPrimitiveList/finalizers": [FINALIZER]}
+        changes = {"uid": uid, "labels": {COMPLETED_LABEL: "true"}, "$deleteFromPrimitiveList/finalizers": _HOLDS}
         async with self._clean_ups:
             with _unless_gone():
                 await self._api.call("PATCH", path, {"metadata": changes}, content_type=STRATEGIC_PATCH)

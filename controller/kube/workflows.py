@@ -1,5 +1,6 @@
 """Workflow objects: admitting the new ones, noticing edits and deletions, and writing status back."""
 
+import contextlib
 import logging
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,18 +8,17 @@ from typing import Any
 import anyio
 import msgspec
 from anyio.abc import TaskGroup
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from controller.engine.news import is_news
-from controller.kube.api import Api, ApiError, NoCluster, path_of
+from controller.kube.api import Api, ApiError, NoCluster
+from controller.kube.arrivals import Arrivals, WorkflowObject, decode_workflow, workflow_path
 from controller.kube.edits import node_edits, spec_edit
 from controller.kube.packing import packed
-from controller.kube.refusals import Unadmitted, turn_away
-from controller.kube.shared_templates import read_shared
 from controller.model import names
-from controller.model.events import NodeEdited, Settings, WorkflowAdmitted, WorkflowDeleted
+from controller.model.events import NodeEdited, WorkflowAdmitted, WorkflowDeleted
+from controller.model.names import HEAD_ANNOTATION
 from controller.model.status import Status
-from controller.service.admission import admission
 from controller.service.backoff import Backoff
 from controller.service.runtime import TryAgain
 from controller.service.worker import Worker
@@ -27,19 +27,6 @@ from controller.service.workers import Workers
 WRITES_AT_ONCE = 16
 
 logger = logging.getLogger(__name__)
-
-
-def workflow_path(namespace: str = "", name: str = "") -> str:
-    return path_of(f"/apis/{names.API_VERSION}", "workflows", namespace, name)
-
-
-class _Object(Struct):
-    metadata: dict[str, Any]
-    spec: Raw = Raw(b"null")
-    status: Raw = Raw()
-
-
-_decode = msgspec.json.Decoder(_Object).decode
 
 
 @dataclass(slots=True, eq=False)
@@ -58,11 +45,12 @@ class _Tracked:
 
 
 class Workflows:
-    def __init__(self, api: Api, tasks: TaskGroup, workers: Workers, settings: Settings) -> None:
+    def __init__(self, api: Api, tasks: TaskGroup, workers: Workers, arrivals: Arrivals) -> None:
         self.caught_up = anyio.Event()
-        self._api, self._tasks, self._workers, self._settings = api, tasks, workers, settings
+        self._api, self._tasks, self._workers, self._arrivals = api, tasks, workers, arrivals
         self._tracked = {uid: _Tracked(worker) for uid, worker in workers.running.items()}
         self._unlisted: dict[str, _Tracked] = {}
+        self._arriving: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
         self._writes = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
 
     def listing(self) -> None:
@@ -82,33 +70,53 @@ class Workflows:
             raise NoCluster(f"cannot list Workflows: {cause}")
 
     async def changed(self, raw: Raw, removed: bool) -> None:
-        seen = _decode(raw)
+        seen = decode_workflow(raw)
         uid = seen.metadata["uid"]
         if tracked := self._tracked.get(uid):
             self._unlisted.pop(uid, None)
             self._sighted(tracked, seen)
             if removed:
                 self._tasks.start_soon(self._look_for, tracked)
-        elif not removed and uid not in self._workers.running and "deletionTimestamp" not in seen.metadata:
-            await self._consider(seen)
+        elif uid in self._arriving:
+            self._arriving[uid] = seen
+        elif not removed:
+            await self._arrive(seen)
 
-    async def _consider(self, seen: _Object) -> None:
-        metadata = seen.metadata
-        found = Unadmitted.of(seen.status, await self._workers.has_run(metadata["uid"]))
-        if not found.is_new:
-            path = workflow_path(metadata["namespace"], metadata["name"])
-            self._tasks.start_soon(turn_away, self._api, path, metadata, found)
-            return
-        try:
-            spec = msgspec.json.decode(seen.spec)
-        except RecursionError:
-            spec = "nested too deeply to be read"
-        shared = await read_shared(self._api, metadata["namespace"], spec)
-        admitted = admission({"metadata": metadata, "spec": spec}, self._settings, shared)
-        worker = self._workers.admit(admitted)
-        self._tracked[admitted.uid] = _Tracked(worker, metadata, seen.spec.copy(), int(metadata["resourceVersion"]))
+    async def _arrive(self, seen: WorkflowObject) -> None:
+        """In the order of the watch, which queues rely on, unless it has to wait."""
+        if seen.metadata["uid"] not in self._workers.running:
+            with contextlib.suppress(ApiError):
+                return await self._admit(seen)
+        return self._arrive_later(seen)
 
-    def _sighted(self, tracked: _Tracked, seen: _Object) -> None:
+    def _arrive_later(self, seen: WorkflowObject) -> None:
+        self._arriving[seen.metadata["uid"]] = None
+        self._tasks.start_soon(self._keep_trying, seen)
+
+    async def _keep_trying(self, seen: WorkflowObject) -> None:
+        uid, backoff = seen.metadata["uid"], Backoff()
+        if earlier := self._workers.running.get(uid):
+            await earlier.done.wait()
+        while uid not in self._workers.running:
+            seen, self._arriving[uid] = self._arriving[uid] or seen, None
+            try:
+                await self._admit(seen)
+            except ApiError as error:
+                logger.warning("admitting %s: %s", seen.path, error)
+                await backoff.wait()
+            else:
+                if self._arriving[uid] is None:
+                    break
+        if self._arriving.pop(uid) and (tracked := self._tracked.get(uid)):
+            await self._look_for(tracked)
+
+    async def _admit(self, seen: WorkflowObject) -> None:
+        if admitted := await self._arrivals.admit(seen):
+            worker, seen = admitted
+            version = int(seen.metadata["resourceVersion"])
+            self._tracked[seen.metadata["uid"]] = _Tracked(worker, seen.metadata, seen.spec.copy(), version)
+
+    def _sighted(self, tracked: _Tracked, seen: WorkflowObject) -> None:
         if (version := int(seen.metadata["resourceVersion"])) <= tracked.version:
             return
         worker = tracked.worker
@@ -137,26 +145,29 @@ class Workflows:
 
     async def _read(self, tracked: _Tracked) -> None:
         raw = await self._api.find(tracked.path)
-        if raw and (seen := _decode(raw)).metadata["uid"] == tracked.worker.state.workflow.uid:
+        if raw and (seen := decode_workflow(raw)).metadata["uid"] == tracked.worker.state.workflow.uid:
             self._sighted(tracked, seen)
         else:
             tracked.gone = True
             tracked.worker.tell(WorkflowDeleted())
 
-    async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
+    async def publish(self, workflow: WorkflowAdmitted, status: Status, head: str) -> None:
         tracked = self._tracked[workflow.uid]
         if any(is_news(tracked.worker.state, edit) for edit in tracked.edits):
             raise TryAgain("")  # It would overwrite an edit that the log does not hold yet.
         try:
-            if not tracked.gone:
-                await self._write(tracked, status)
+            # If it has the head already, our write did land, and another might undo a retry that has come since.
+            if not tracked.gone and not (head and tracked.metadata.get("annotations", {}).get(HEAD_ANNOTATION) == head):
+                await self._write(tracked, status, head)
         except ApiError as error:
             raise TryAgain(str(error)) from error
         if status.finished_at:
             del self._tracked[workflow.uid]
+            if not tracked.gone and tracked.metadata.get("labels", {}).get(names.COMPLETED_LABEL) != "true":
+                self._arrive_later(WorkflowObject(tracked.metadata))
 
-    async def _write(self, tracked: _Tracked, status: Status) -> None:
-        metadata, spec = _stamped(tracked.metadata, status), tracked.spec
+    async def _write(self, tracked: _Tracked, status: Status, head: str) -> None:
+        metadata, spec = _stamped(tracked.metadata, status, head), tracked.spec
         if not tracked.version:
             await self._read(tracked)
             raise TryAgain("")
@@ -166,7 +177,7 @@ class Workflows:
         async with self._writes:
             try:
                 tracked.writing = True
-                written = _decode(await self._api.call("PUT", tracked.path, body))
+                written = decode_workflow(await self._api.call("PUT", tracked.path, body))
                 self._sighted(tracked, written)
             except ApiError as error:
                 if error.status not in (404, 409):
@@ -179,10 +190,12 @@ class Workflows:
             tracked.worker.publish_again()
 
 
-def _stamped(metadata: dict[str, Any], status: Status) -> dict[str, Any]:
+def _stamped(metadata: dict[str, Any], status: Status, head: str) -> dict[str, Any]:
     """It keeps its resourceVersion, so the write fails if anyone has edited the Workflow since."""
     labels = {names.PHASE_LABEL: status.phase, names.COMPLETED_LABEL: "true" if status.finished_at else "false"}
+    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != HEAD_ANNOTATION}
+    annotations |= {names.POD_NAME_FORMAT_ANNOTATION: "v2"} | ({HEAD_ANNOTATION: head} if head else {})
     return {key: value for key, value in metadata.items() if key != "managedFields"} | {
         "labels": metadata.get("labels", {}) | labels,
-        "annotations": metadata.get("annotations", {}) | {names.POD_NAME_FORMAT_ANNOTATION: "v2"},
+        "annotations": annotations,
     }

@@ -28,5 +28,6 @@ class Machine:
     guardian: Guardian
     paths: OutputPaths
     places: anyio.Semaphore  # One for each step that may run at once.
+    output_lines: int
     children: set[int] = field(default_factory=set)
     hurried: anyio.Event = field(default_factory=anyio.Event)  # Steps that are told to stop get no more time.

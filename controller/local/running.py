@@ -12,6 +12,7 @@ from controller.local.machine import Audience
 from controller.local.runtime import LocalRuntime, open_runtime
 from controller.model.events import WorkflowAdmitted, WorkflowEdited
 from controller.model.names import LOCAL_ORIGIN
+from controller.model.pods import LAST_LINES
 from controller.service.worker import Worker
 from controller.service.workers import open_workers
 from store.claims import claimed
@@ -47,11 +48,15 @@ def resume(worker: Worker) -> None:
 
 @contextlib.asynccontextmanager
 async def start_run(
-    log: Path, workflows: Sequence[WorkflowAdmitted], audience: Audience, max_processes: int
+    log: Path,
+    workflows: Sequence[WorkflowAdmitted],
+    audience: Audience,
+    max_processes: int,
+    output_lines: int = LAST_LINES,
 ) -> AsyncIterator[LocalRun]:
     """It resumes nothing: an open stream of this origin is another run's, alive or killed."""
     async with (
-        open_runtime(audience, max_processes) as runtime,
+        open_runtime(audience, max_processes, output_lines) as runtime,
         open_workers(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
     ):
         with claimed(log, [workflow.uid for workflow in workflows]):

@@ -50,7 +50,7 @@ class LocalRuntime:
     async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         order.tell(ResourceRefused(order.node, "a resource template needs a cluster, and cannot run locally"))
 
-    async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
+    async def publish(self, workflow: WorkflowAdmitted, status: Status, head: str) -> None:
         self._machine.audience.changed(workflow)
 
     async def wind_down(self) -> None:
@@ -65,10 +65,10 @@ class LocalRuntime:
 
 
 @contextlib.asynccontextmanager
-async def open_runtime(audience: Audience, max_processes: int) -> AsyncIterator[LocalRuntime]:
+async def open_runtime(audience: Audience, max_processes: int, output_lines: int) -> AsyncIterator[LocalRuntime]:
     """Leaving the block kills whatever still runs."""
     with open_guardian() as guardian:
-        machine = Machine(audience, guardian, OutputPaths(guardian), anyio.Semaphore(max_processes))
+        machine = Machine(audience, guardian, OutputPaths(guardian), anyio.Semaphore(max_processes), output_lines)
         async with ending_strays(machine.children), anyio.create_task_group() as tasks:
             yield LocalRuntime(machine, tasks)
             tasks.cancel_scope.cancel()

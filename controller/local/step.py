@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import tempfile
+from collections import deque
 from pathlib import Path
 
 import anyio
@@ -19,7 +20,7 @@ from controller.local.commands import Command, pod_uid
 from controller.local.machine import Machine
 from controller.local.pipes import Pipe
 from controller.model.events import PodObserved
-from controller.model.pods import MAIN, MAX_RESULT_BYTES, Collected, Container, Exit, Job, Pod
+from controller.model.pods import MAIN, MAX_RESULT_BYTES, Collected, Container, Exit, Job, Pod, last_lines
 from controller.service.runtime import Order, Refused
 
 GRACE_SECONDS = 10.0
@@ -37,6 +38,7 @@ class Step:
         self._in_line, self._left_alone = anyio.CancelScope(), anyio.CancelScope()
         self._overdue = False
         self._last_seen: Pod | None = None
+        self._last_lines: deque[str] = deque(maxlen=machine.output_lines)
 
     def stop(self) -> None:
         self._in_line.cancel()
@@ -97,9 +99,8 @@ class Step:
         )
         assert process.stdout and process.stderr
         machine.children.add(process.pid)
-        show = functools.partial(machine.audience.output, self._order)
         # One byte over the limit, so that a result of the full size survives the loss of its final newline.
-        stdout, stderr = Pipe(process.stdout, show, MAX_RESULT_BYTES + 1), Pipe(process.stderr, show)
+        stdout, stderr = Pipe(process.stdout, self._show, MAX_RESULT_BYTES + 1), Pipe(process.stderr, self._show)
         with process:
             with machine.guardian.afterwards(clean_up.kill_session, process.pid):
                 self._tell(self._pod("Running", (Container(MAIN),)))
@@ -115,6 +116,10 @@ class Step:
             stderr.drain()
         code = status if status >= 0 else 128 - status
         return Exit(code, "Error" if code else "Completed"), bytes(stdout.tail) if self._job.capture_result else None
+
+    def _show(self, lines: list[str]) -> None:
+        self._last_lines += lines
+        self._machine.audience.output(self._order, lines)
 
     async def _end_when_due(self, leader: int) -> None:
         with self._left_alone:
@@ -133,6 +138,7 @@ class Step:
             message=_OVERDUE_MESSAGE if self._overdue else "",
             overdue=self._overdue,
             collected=collected if self._job.has_outputs else None,
+            last_output=last_lines("\n".join(self._last_lines), self._machine.output_lines) if exit.code else "",
         )
 
     def _waits_for(self, wanted: Path | str) -> None:

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from controller.model import events
+from controller.model import events, recorded
 from controller.model.events import Decision, Entry, Event, Observation
 
 
@@ -30,7 +30,7 @@ class Stored(Protocol):
 
 KINDS: dict[str, type[Event]] = {
     name: kind
-    for name, kind in vars(events).items()
+    for name, kind in (vars(events) | vars(recorded)).items()
     if isinstance(kind, type) and kind.__base__ in (Observation, Decision)
 }
 

@@ -116,6 +116,35 @@ class WorkflowEdited(Observation):
     unapplied: tuple[str, ...] = ()  # Other fields of the spec that no longer say what was admitted.
 
 
+class Precedent(Fact):
+    """A node as a status showed it, before this run of the rules began."""
+
+    type: str  # Argo has more than we do.
+    phase: Phase
+    started: int
+    finished: int | None = None
+    message: str = ""
+    inputs: tuple[Value, ...] = ()
+    outputs: Outputs | None = None
+    host: str = ""
+    pod_name: str = ""  # If it is unfinished, and its pod is there.
+    pod_uid: str = ""
+
+
+class WorkflowAdopted(Observation):
+    """The workflow came with nodes: from Argo, from a lost log, or from `argo resubmit --memoized`."""
+
+    started: int | None
+    precedents: dict[str, Precedent]
+
+
+class WorkflowRetried(Observation):
+    """`argo retry`. The rules run again from the start, and the nodes that it kept end as they did before."""
+
+    workflow: WorkflowAdmitted  # Afresh, since a retry may change parameters.
+    precedents: dict[str, Precedent]
+
+
 class WorkflowDeleted(Observation):
     pass
 
@@ -132,6 +161,7 @@ class NodeEdited(Observation):
 class PodObserved(Observation):
     node: str
     pod: Pod
+    after_gap: bool = False  # It came from a list, so changes before it may have been missed.
 
 
 class PodGone(Observation):
@@ -255,6 +285,7 @@ class PodRequested(Decision):
     node: str
     name: str
     job: Job
+    adopted: str = ""  # The UID of a pod that is there already, and is only to be followed.
 
 
 class PodStopRequested(Decision):

@@ -4,6 +4,7 @@ Nothing here decides anything: each function writes down what its event says and
 That is why a log replays to the same state under any release, whatever has become of the rules.
 """
 
+import dataclasses
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from controller.model import events as e
+from controller.model import recorded
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType, Phase
 from controller.model.resources import Errand
@@ -28,13 +30,27 @@ def fold(entries: Iterable[e.Entry]) -> State:
 
 
 def initial(entry: e.Entry) -> State:
-    assert isinstance(entry.event, e.WorkflowAdmitted), "a stream starts with its workflow"
-    return State(entry.event, entry.event.controls, entry.seq, entry.time)
+    match entry.event:
+        case e.WorkflowAdmitted() as workflow:
+            return State(workflow, workflow.controls, entry.seq, entry.time)
+        case e.WorkflowRetried(workflow, precedents):
+            return State(workflow, workflow.controls, entry.seq, entry.time, precedents=dict(precedents))
+    raise AssertionError("a stream starts with its workflow")
 
 
 def evolve(state: State, entry: e.Entry) -> None:
     state.version, state.time = entry.seq, entry.time
     _EVOLVE[type(entry.event)](state, entry.event)
+
+
+def _workflow_adopted(state: State, event: e.WorkflowAdopted) -> None:
+    state.started, state.precedents = event.started, dict(event.precedents)
+
+
+def _workflow_retried(state: State, event: e.WorkflowRetried) -> None:
+    fresh = initial(e.Entry(state.version, state.time, event))
+    for field in dataclasses.fields(State):
+        setattr(state, field.name, getattr(fresh, field.name))
 
 
 def _workflow_edited(state: State, event: e.WorkflowEdited) -> None:
@@ -46,7 +62,7 @@ def _workflow_deleted(state: State, _: e.WorkflowDeleted) -> None:
 
 
 def _workflow_started(state: State, _: e.WorkflowStarted) -> None:
-    state.phase, state.started = Phase.RUNNING, state.time
+    state.phase, state.started = Phase.RUNNING, state.started or state.time
 
 
 def _workflow_finished(state: State, event: e.WorkflowFinished) -> None:
@@ -109,11 +125,13 @@ def _await(state: State, place: e.Place, change: int) -> None:
 def _node_started(state: State, event: e.NodeStarted) -> None:
     place = event.place
     parent, boundary = state.nodes.get(place.parent), state.nodes.get(place.boundary)
+    precedent = state.precedents.pop(event.node, None)
     node = Node(
         *(event.node, event.id, event.type, event.phase, place, event.display_name, event.template, event.message),
         inputs=event.inputs,
         outputs=event.outputs,
-        started=state.time,
+        started=precedent.started if precedent else state.time,
+        precedent=precedent,
         parent=parent,
         boundary=boundary,
         depth=boundary.depth + 1 if boundary else 0,
@@ -142,7 +160,7 @@ def _node_changed(state: State, event: e.NodeChanged) -> None:
 
 
 def _close(state: State, node: Node) -> None:
-    node.finished_at = state.time
+    node.finished_at = (node.precedent and node.precedent.finished) or state.time
     del state.open_nodes[node.name]
     state.suspended_nodes.pop(node.name, None)
     state.timers.pop(node.name, None)
@@ -165,7 +183,7 @@ def _count(state: State, node: Node, change: int) -> None:
 
 
 def _pod_requested(state: State, event: e.PodRequested) -> None:
-    state.nodes[event.node].pod = PodState(event.name, state.version, event.job)
+    state.nodes[event.node].pod = PodState(event.name, state.version, event.job, event.adopted)
 
 
 def _pod(state: State, node: str) -> PodState:
@@ -208,6 +226,8 @@ def _nothing(_state: State, _event: e.Event) -> None:
 
 
 _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
+    e.WorkflowAdopted: _workflow_adopted,
+    e.WorkflowRetried: _workflow_retried,
     e.WorkflowEdited: _workflow_edited,
     e.WorkflowDeleted: _workflow_deleted,
     e.NodeEdited: _nothing,
@@ -234,4 +254,5 @@ _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.ResourceRequested: _resource_requested,
     e.ResourceJudged: _nothing,
     e.TimerSet: _timer_set,
+    **recorded.EVOLVE,
 }

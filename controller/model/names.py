@@ -15,10 +15,12 @@ POD_NAME_FORMAT_ANNOTATION = ARGO + "pod-name-format"
 DISPLAY_NAME_ANNOTATION = ARGO + "display-name"
 SCHEDULED_TIME_ANNOTATION = ARGO + "scheduled-time"
 DEFAULT_RETRIES_ANNOTATION = "tiphys.dev/default-retries"
+HEAD_ANNOTATION = "tiphys.dev/log-head"
 
 # The kinds of process that write streams.
 CONTROLLER_ORIGIN = "controller"
 LOCAL_ORIGIN = "local"
+RECORDER_ORIGIN = "recorder"
 
 EXIT_HOOK = "exit"
 

@@ -10,6 +10,13 @@ WAIT = "wait"
 
 MAX_OUTPUT_BYTES = 1 << 20
 MAX_RESULT_BYTES = 256 << 10
+LAST_LINES = 20
+LAST_BYTES = 4 << 10
+
+
+def last_lines(output: str, count: int) -> str:
+    kept = "\n".join(output.removesuffix("\n").split("\n")[-count:]) if count else ""
+    return kept.encode()[-LAST_BYTES:].decode(errors="ignore")
 
 
 class Job(Struct, omit_defaults=True, frozen=True):
@@ -33,6 +40,7 @@ class Collected(Struct, omit_defaults=True, frozen=True):
     stdout: str | None = None
     files: dict[str, str] = {}
     unreadable: dict[str, str] = {}
+    parameters: dict[str, str] = {}  # By name, as Argo's executor reports them from a pod that we adopted.
     lost: str = ""  # Why none of it could be had.
 
 
@@ -66,6 +74,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     overdue: bool = False  # A container was still running at the pod's own deadline.
     deletion_grace: int | None = None  # Set once someone has asked for the pod's deletion.
     collected: Collected | None = None
+    last_output: str = ""  # Of the container that failed.
 
     def exit_of(self, name: str) -> Exit | None:
         return next((container.exit for container in self.containers if container.name == name), None)

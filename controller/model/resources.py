@@ -24,6 +24,7 @@ class Action(Struct, omit_defaults=True, frozen=True):
     success: str = ""
     failure: str = ""
     outputs: dict[str, Query] = {}
+    in_doubt: bool = False  # A controller whose log is lost may have taken it.
 
     @property
     def reads_object(self) -> bool:

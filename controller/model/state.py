@@ -8,7 +8,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
-from controller.model.events import Call, Outputs, Place, Timer, Value, WorkflowAdmitted
+from controller.model.events import Call, Outputs, Place, Precedent, Timer, Value, WorkflowAdmitted
 from controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType, Phase
 from controller.model.pods import Job, Pod
 from controller.model.resources import Errand
@@ -22,6 +22,7 @@ class PodState:
     name: str
     request: int  # The sequence number of its PodRequested, which is stamped on the pod.
     job: Job | None  # Held only while the pod is still to be created.
+    adopted: str = ""
     latest: Pod | None = None
     before_deletion: Pod | None = None  # The last sight of it before anyone asked for its deletion.
     refusal: str = ""
@@ -47,6 +48,7 @@ class Node:
     depth: int  # How many Steps and DAG nodes enclose it.
     in_exit_handler: bool
     finished_at: int | None = None
+    precedent: Precedent | None = None
     outbound: tuple[str, ...] = ()
     culprits: tuple[str, ...] = ()
     target: str | None = None
@@ -73,6 +75,15 @@ class Node:
         return self.finished and not self.unfinished_hooks
 
     @property
+    def is_kept(self) -> bool:
+        """Whether it had ended before a manual retry or an adoption."""
+        return self.precedent is not None and self.precedent.phase not in UNFINISHED
+
+    @property
+    def host(self) -> str:
+        return self.pod.latest.host if self.pod and self.pod.latest else self.precedent.host if self.precedent else ""
+
+    @property
     def is_attempt(self) -> bool:
         return self.parent is not None and self.parent.type is NodeType.RETRY
 
@@ -96,6 +107,7 @@ class State:
     finished_at: int | None = None
     past_deadline: bool = False
     nodes: dict[str, Node] = field(default_factory=dict)  # By name, in the order of their start.
+    precedents: dict[str, Precedent] = field(default_factory=dict)  # Of nodes that have yet to start again.
     ids: set[str] = field(default_factory=set)
     open_nodes: dict[str, Node] = field(default_factory=dict)
     suspended_nodes: dict[str, Node] = field(default_factory=dict)
@@ -107,6 +119,7 @@ class State:
     timers: dict[str, dict[Timer, int]] = field(default_factory=dict)
     hook_inputs: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # At the last evaluation.
     global_outputs: dict[str, str] = field(default_factory=dict)
+    recorded: Any = None  # What the fold of a recorded stream keeps for itself.
 
     @property
     def finished(self) -> bool:

@@ -16,8 +16,12 @@ logger = logging.getLogger(__name__)
 
 
 class Journal:
-    def __init__(self, writer: Writer, stream: Stream, version: int) -> None:
-        self._writer, self._stream, self._version = writer, stream, version
+    def __init__(self, writer: Writer, stream: Stream, version: int, head: bytes = b"") -> None:
+        self._writer, self._stream, self._version, self._head = writer, stream, version, head
+
+    @property
+    def head(self) -> str:
+        return f"{self._version}:{self._head.hex()}"
 
     async def append(self, entries: Sequence[Entry], state: State, close: bool = False) -> None:
         """Return once the entries are durable. While the log is locked or full, nothing goes ahead."""
@@ -28,7 +32,7 @@ class Journal:
         backoff = Backoff()
         while True:
             try:
-                await self._writer.append(append)
+                self._head = await self._writer.append(append)
             except LogUnavailable as error:
                 logger.warning("%s; %s/%s waits for it", error, self._stream.namespace, self._stream.name)
                 await backoff.wait()

@@ -48,7 +48,7 @@ class PodEffects:
         self._tasks: TaskGroup | None = None
         for node in state.nodes.values():
             if pod := node.pod:
-                order = Order(state.workflow, node.name, pod.name, pod.request, tell)
+                order = Order(state.workflow, node.name, pod.name, pod.request, tell, pod.adopted)
                 self._duties[node.name] = duty = Duty(order, pod.job, pod.stop_requested)
                 runtime.expect_pod(order, pod.latest.uid if pod.latest and not node.finished else None)
                 if node.finished:
@@ -61,8 +61,8 @@ class PodEffects:
 
     def follow(self, seq: int, decision: Decision) -> None:
         match decision:
-            case PodRequested(node, name, job):
-                self._duties[node] = duty = Duty(Order(self._workflow, node, name, seq, self._tell), job)
+            case PodRequested(node, name, job, adopted):
+                self._duties[node] = duty = Duty(Order(self._workflow, node, name, seq, self._tell, adopted), job)
                 self._schedule(duty)
             case PodStopRequested(node):
                 duty = self._duties[node]

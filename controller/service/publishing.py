@@ -7,6 +7,7 @@ import anyio
 from controller.model.state import State
 from controller.model.status import status_of
 from controller.service.backoff import Backoff
+from controller.service.journal import Journal
 from controller.service.pod_effects import PodEffects
 from controller.service.runtime import Runtime, TryAgain
 
@@ -17,10 +18,12 @@ logger = logging.getLogger(__name__)
 
 
 class Publisher:
-    def __init__(self, state: State, durable: anyio.Lock, runtime: Runtime, pods: PodEffects, interval: float) -> None:
+    def __init__(
+        self, state: State, journal: Journal, durable: anyio.Lock, runtime: Runtime, pods: PodEffects, interval: float
+    ) -> None:
         """The state is ahead of the log while someone else holds `durable`."""
         self._state, self._durable, self._runtime, self._pods, self._interval = state, durable, runtime, pods, interval
-        self._changed, self._urgent = anyio.Event(), anyio.Event()
+        self._journal, self._changed, self._urgent = journal, anyio.Event(), anyio.Event()
 
     def changed(self, urgent: bool = False) -> None:
         self._changed.set()
@@ -39,7 +42,7 @@ class Publisher:
                 status, final = status_of(state), state.finished
                 unpublished += self._pods.take_concluded()
             try:
-                await self._runtime.publish(state.workflow, status)
+                await self._runtime.publish(state.workflow, status, self._journal.head if final else "")
             except TryAgain as failure:
                 if str(failure):
                     logger.warning("status of %s/%s: %s", state.workflow.namespace, state.workflow.name, failure)

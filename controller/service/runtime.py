@@ -26,6 +26,7 @@ class Order:
     name: str  # The pod's.
     request: int  # The position of the request in the workflow's stream.
     tell: Tell
+    adopted: str = ""  # The UID of a pod that someone else created for it.
 
     @property
     def stamp(self) -> str:
@@ -64,5 +65,5 @@ class Runtime(Protocol):
         Nothing may be changed until the targets are in the log: after telling them, wait for `logged`.
         """
 
-    async def publish(self, workflow: WorkflowAdmitted, status: Status) -> None:
-        """Show the status to the workflow's users. Raises `TryAgain`."""
+    async def publish(self, workflow: WorkflowAdmitted, status: Status, head: str) -> None:
+        """Show the status to the workflow's users. A final one comes with its stream's `head`. Raises `TryAgain`."""

@@ -31,18 +31,25 @@ LONGEST_SLEEP = 60.0
 
 class Worker:
     def __init__(
-        self, state: State, journal: Journal, runtime: Runtime, clock: Clock, publish_interval: float, is_new: bool
+        self,
+        state: State,
+        journal: Journal,
+        runtime: Runtime,
+        clock: Clock,
+        publish_interval: float,
+        opening: list[Entry],
     ) -> None:
+        """`opening` is what the state holds and the log does not, which is nothing if the workflow is resumed."""
         self.state = state
         self.done = anyio.Event()  # Its final status is published, its pods are released and its stream is closed.
-        self._engine, self._journal, self._clock, self._is_new = Engine(state), journal, clock, is_new
+        self._engine, self._journal, self._clock, self._opening = Engine(state), journal, clock, opening
         self._inbox: deque[Observation] = deque()
         self._arrival = anyio.Event()
         self._durable = anyio.Lock(fast_acquire=True)
         self._timers = Timers(state)
         self._pods = PodEffects(state, runtime, self.tell)
         self._resources = ResourceEffects(state, runtime, self.tell)
-        self._publisher = Publisher(state, self._durable, runtime, self._pods, publish_interval)
+        self._publisher = Publisher(state, journal, self._durable, runtime, self._pods, publish_interval)
         self._slice_ends = 0.0
 
     def tell(self, observation: Observation) -> None:
@@ -58,7 +65,7 @@ class Worker:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._publisher.run)
             # A Stop or a deletion that came while the controller was down must be heard before anything is done.
-            if self._is_new:
+            if self._opening:
                 await self._admit()
             for _ in range(len(self._inbox) // OBSERVATIONS_A_COMMIT + 1):
                 await self._react()
@@ -74,8 +81,9 @@ class Worker:
 
     async def _admit(self) -> None:
         async with self._durable:
-            entries = [Entry(self.state.version, self.state.time, self.state.workflow)]
-            await self._decide(self.state.workflow, entries)
+            entries, self._opening = self._opening, []
+            assert isinstance(entries[-1].event, Observation)
+            await self._decide(entries[-1].event, entries)
             await self._commit(entries)
 
     async def _something_happens(self) -> None:

@@ -10,8 +10,8 @@ import anyio
 from anyio.abc import TaskGroup
 
 from controller.model.codec import entries_of
-from controller.model.events import Entry, WorkflowAdmitted
-from controller.model.fold import fold, initial
+from controller.model.events import Entry, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
+from controller.model.fold import fold
 from controller.model.state import State
 from controller.service.journal import Journal
 from controller.service.runtime import Runtime
@@ -41,19 +41,32 @@ class Workers:
     async def resume(self, caught_up: anyio.Event) -> None:
         """The workers wait for `caught_up`, by when they must have been told what happened in their absence."""
         for info in await self._reader.open_streams(self._origin):
-            self._launch(fold(entries_of(await self._reader.read(info))), caught_up)
+            self._launch(fold(entries_of(await self._reader.read(info))), [], info.head, caught_up)
+
+    async def earlier_run(self, uid: str) -> State:
+        info = await self._reader.stream(uid)
+        assert info, f"{uid} has not run"
+        return fold(entries_of(await self._reader.read(info)))
 
     async def has_run(self, uid: str) -> bool:
         return await self._reader.stream(uid) is not None
 
-    def admit(self, workflow: WorkflowAdmitted) -> Worker:
-        return self._launch(initial(Entry(1, self._clock(), workflow)), None)
+    def admit(self, workflow: WorkflowAdmitted, adoption: WorkflowAdopted | None = None) -> Worker:
+        events = [workflow, adoption] if adoption else [workflow]
+        opening = [Entry(seq, self._clock(), event) for seq, event in enumerate(events, 1)]
+        return self._launch(fold(opening), opening)
 
-    def _launch(self, state: State, caught_up: anyio.Event | None) -> Worker:
-        workflow, is_new = state.workflow, caught_up is None
+    def admit_again(self, earlier: State, retry: WorkflowRetried) -> Worker:
+        opening = [Entry(earlier.version + 1, max(self._clock(), earlier.time), retry)]
+        return self._launch(fold(opening), opening)
+
+    def _launch(
+        self, state: State, opening: list[Entry], head: bytes = b"", caught_up: anyio.Event | None = None
+    ) -> Worker:
+        workflow = state.workflow
         stream = Stream(workflow.uid, self._origin, workflow.namespace, workflow.name)
-        journal = Journal(self._writer, stream, 0 if is_new else state.version)
-        worker = Worker(state, journal, self._runtime, self._clock, self._publish_interval, is_new)
+        journal = Journal(self._writer, stream, state.version - len(opening), head)
+        worker = Worker(state, journal, self._runtime, self._clock, self._publish_interval, opening)
         self.running[workflow.uid] = worker
         self._tasks.start_soon(self._run, worker, caught_up)
         return worker

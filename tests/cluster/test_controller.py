@@ -113,20 +113,21 @@ async def test_a_large_status_is_compressed(space):
     assert len(json.loads(gzip.decompress(base64.b64decode(status["compressedNodes"])))) == 4002
 
 
-async def test_work_that_is_not_ours_is_left_alone(space):
+async def test_work_that_we_cannot_take_over_is_left_alone(space):
     await space.submit(alone(shell("true")), "theirs", labels={"workflows.argoproj.io/controller-instanceid": "other"})
     running = {
         "phase": "Running",
-        "nodes": {"begun": {"id": "begun", "name": "begun", "type": "Pod", "phase": "Running"}},
+        "nodes": {"begun": {"id": "begun", "name": "begun", "type": "Plugin", "phase": "Running"}},
     }
-    await space.create("Workflow", "begun", spec=alone(shell("true")), status=running)
+    await space.create("Workflow", "begun", spec=alone({"plugin": {"hello": {}}}), status=running)
 
     async def explained():
         return (await space.status("begun")).get("message")
 
-    assert "leaves it alone" in await eventually(explained)
+    assert "leaves it alone: spec.templates[0].plugin" in await eventually(explained)
     assert (await space.run(alone({"suspend": {"duration": "0"}})))["phase"] == "Succeeded"
     assert (await space.status("theirs"), await space.pods()) == ({}, [])
+    assert (await space.status("begun"))["nodes"] == running["nodes"]
 
 
 async def test_the_watches_outlive_the_api_server(space, cluster):

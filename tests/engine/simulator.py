@@ -3,13 +3,14 @@
 import heapq
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import yaml
 
 from controller.engine.deciding import Engine
 from controller.model import events as e
-from controller.model.fold import initial
+from controller.model.fold import fold
 from controller.model.spec import Controls, parse
 from controller.model.state import State
 from controller.model.times import SECOND, rfc3339
@@ -63,14 +64,15 @@ def simulate(spec, world=None, **admission) -> Run:
     return run
 
 
-def play(workflow: e.WorkflowAdmitted, world) -> Run:
+def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -> Run:
     """Run until nothing more can happen.
 
     `world` maps node names, in which `*` stands for anything, to scripts; the first match counts. Its key "workflow"
     scripts the edits. In place of a script there may be a function that is given the request and returns one.
+    An `opening` is the log so far, which ends with an adoption or a retry.
     """
-    log = [e.Entry(1, START, workflow)]
-    state, order = initial(log[0]), itertools.count()
+    log = [*opening] or [e.Entry(1, START, workflow)]
+    state, order = fold(log), itertools.count()
     engine, agenda = Engine(state), []
     patterns = [(re.compile(re.escape(name).replace(r"\*", ".*"), re.S), script) for name, script in world.items()]
 
@@ -99,7 +101,7 @@ def play(workflow: e.WorkflowAdmitted, world) -> Run:
                     expect([(max(due - state.time, 0), e.TimerFired(node, timer))])
 
     expect(workflow_life(workflow.controls, world.get("workflow", "")))
-    decide(workflow)
+    decide(log[-1].event)
     for _ in range(MOST_OBSERVATIONS):
         if not agenda or state.finished:
             break

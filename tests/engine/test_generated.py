@@ -119,21 +119,21 @@ class Author:
         return "; ".join([*script, "wait 3; edit suspend false"])
 
 
-def run(seed):
+def given(seed):
     author = Author(chance := random.Random(seed))
     spec = author.spec()
 
     def life(request):
         return chance.choice(POD_LIVES if isinstance(request, PodRequested) else RESOURCE_LIVES)
 
-    return simulate(spec, {"workflow": author.edits(), "*": life})
+    return spec, {"workflow": author.edits(), "*": life}
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_generated_workflows_keep_the_invariants(batch):
     for seed in range(batch, SEEDS, BATCHES):
         try:
-            assert run(seed).state.finished
+            assert simulate(*given(seed)).state.finished
         except AssertionError as error:
             error.add_note(f"seed {seed}")
             raise

@@ -82,7 +82,7 @@ class FakeRuntime:
             await self._begin(Call("act", order.node, order.workflow, order))
             order.tell(e.ResourceActed(order.node, "uid-of-it"))
 
-    async def publish(self, workflow, status):
+    async def publish(self, workflow, status, head):
         await self._begin(Call("publish", workflow.name, workflow, status))
         self.published[workflow.name].append(status)
 

@@ -53,6 +53,8 @@ class Actor:
     async def _create(self, target: Target) -> Object | None:
         manifest = self._manifest(target, self._action.is_on("save-config"))
         manifest["metadata"]["annotations"][CREATOR_ANNOTATION] = self._order.stamp
+        if self._action.in_doubt and not objects_in(self._action.manifest)[0]["metadata"].get("name"):
+            raise OutcomeUnknown(f"a {target.kind} may have been created, under a name that was lost with the log")
         if self.in_doubt and (ours := await self._already_created(target)):
             return ours
         try:
@@ -74,7 +76,9 @@ class Actor:
             if error.status != 403:
                 raise
             return {}
-        return found if found and _annotation(found, CREATOR_ANNOTATION) == self._order.stamp else None
+        creator = _annotation(found, CREATOR_ANNOTATION) if found else ""
+        in_lost_log = self._action.in_doubt and creator.startswith(f"{self._order.workflow.uid}/")
+        return found if in_lost_log or creator == self._order.stamp else None
 
     async def _apply(self, target: Target) -> Object | None:
         if self._action.is_on("server-side"):

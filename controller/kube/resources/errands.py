@@ -51,7 +51,8 @@ class Errands:
             order.tell(ResourceLocated(order.node, targets))
             await logged.wait()
         if uid is None:
-            uid = await tries.make(Actor(account.api, order, action, targets, errand.targets is not None).act)
+            in_doubt = action.in_doubt or errand.targets is not None
+            uid = await tries.make(Actor(account.api, order, action, targets, in_doubt).act)
             order.tell(ResourceActed(order.node, uid))
         if uid and action.reads_object:
             follower = Follower(account.api, order, action, targets[0], uid, self._watches)

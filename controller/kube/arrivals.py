@@ -1,0 +1,153 @@
+"""A Workflow that no worker has: a new one, one that `argo retry` has revived, or one that another controller began."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of
+from controller.kube.pod_following import PodFollower, pod_path
+from controller.kube.pod_reading import ApiPod
+from controller.kube.shared_templates import read_shared
+from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
+from controller.model import names
+from controller.model.events import Precedent, Settings, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
+from controller.model.phases import UNFINISHED, NodeType, Phase
+from controller.model.state import State
+from controller.service.admission import admission, template_of
+from controller.service.worker import Worker
+from controller.service.workers import Workers, wall_clock
+
+_LEFT_ALONE = "Tiphys cannot take over this workflow, and leaves it alone: "
+
+logger = logging.getLogger(__name__)
+
+
+def workflow_path(namespace: str = "", name: str = "") -> str:
+    return path_of(f"/apis/{names.API_VERSION}", "workflows", namespace, name)
+
+
+class WorkflowObject(Struct):
+    metadata: dict[str, Any]
+    spec: Raw = Raw(b"null")
+    status: Raw = Raw()
+
+    @property
+    def path(self) -> str:
+        return workflow_path(self.metadata["namespace"], self.metadata["name"])
+
+
+decode_workflow = msgspec.json.Decoder(WorkflowObject).decode
+
+
+class _PodList(Struct):
+    items: list[ApiPod] | None = None
+
+
+class _CannotTakeOver(Exception):
+    """Starting it afresh would repeat work, and failing it would wipe its status."""
+
+
+class Arrivals:
+    def __init__(self, api: Api, workers: Workers, pods: PodFollower, settings: Settings) -> None:
+        self._api, self._workers, self._pods, self._settings = api, workers, pods, settings
+
+    async def admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
+        """Its worker, and the version of it that the worker started from. Raises only a transient `ApiError`."""
+        uid = seen.metadata["uid"]
+        if has_run := await self._workers.has_run(uid):  # The watch may only be late with an echo of that run.
+            raw = await self._api.find(seen.path)
+            if raw is None or (seen := decode_workflow(raw)).metadata["uid"] != uid:
+                return None
+        try:
+            status = status_in(seen.status)
+            if status.finished_at or "deletionTimestamp" in seen.metadata:
+                return None
+            return await (self._retry if has_run else self._start)(seen, status), seen
+        except (_CannotTakeOver, *UNREADABLE) as error:
+            await self._leave_alone(seen, f"{_LEFT_ALONE}{error}")
+            return None
+
+    async def _start(self, seen: WorkflowObject, status: ShownStatus) -> Worker:
+        workflow, precedents = await self._admission(seen, status), dict(_precedents(status))
+        if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
+            precedents = _only_finished(precedents)
+        if precedents or workflow.uid in self._pods.owners_at_start:
+            precedents = await self._with_pods(workflow, precedents)
+        if not precedents:
+            return self._workers.admit(workflow)
+        if workflow.errors or status.is_abridged:
+            raise _CannotTakeOver("; ".join(workflow.errors) or "its status is abridged")
+        self._pods.spoken_for.update(each.pod_uid for each in precedents.values() if each.pod_uid)
+        return self._workers.admit(workflow, WorkflowAdopted(milliseconds(status.started_at), precedents))
+
+    async def _retry(self, seen: WorkflowObject, status: ShownStatus) -> Worker:
+        if status.phase:
+            raise _CannotTakeOver("the log says that it has finished, and another controller has run it since")
+        earlier = await self._workers.earlier_run(seen.metadata["uid"])
+        precedents = dict(_precedents(status))
+        if status.is_abridged:
+            precedents = dict(_succeeded_pods(earlier)) | precedents
+        retry = WorkflowRetried(await self._admission(seen, status), _only_finished(precedents))
+        return self._workers.admit_again(earlier, retry)
+
+    async def _admission(self, seen: WorkflowObject, status: ShownStatus) -> WorkflowAdmitted:
+        try:
+            spec = msgspec.json.decode(seen.spec)
+        except RecursionError:
+            spec = "nested too deeply to be read"
+        if (name := template_of(spec)) and (stored := status.stored_workflow_template_spec):
+            shared = {name: {key: value for key, value in stored.items() if key != "workflowTemplateRef"}}
+            return admission({"metadata": seen.metadata, "spec": spec}, self._settings, shared)
+        read = await read_shared(self._api, seen.metadata["namespace"], spec)
+        return admission({"metadata": seen.metadata, "spec": spec}, self._settings, read)
+
+    async def _with_pods(self, workflow: WorkflowAdmitted, precedents: dict[str, Precedent]) -> dict[str, Precedent]:
+        """A status lags behind the pods, so some of them may have no node yet."""
+        query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow.name}"}
+        try:
+            listed = await self._api.call("GET", pod_path(workflow.namespace), query=query)
+        except ApiError as error:
+            if error.transient:
+                raise
+            raise _CannotTakeOver(f"cannot list its pods: {error}") from error
+        for pod in msgspec.json.decode(listed, type=_PodList).items or ():
+            metadata = pod.metadata
+            node = metadata.annotations.get(names.NODE_NAME_ANNOTATION)
+            if not node or pod.workflow_uid != workflow.uid or (metadata.deletion_timestamp and node not in precedents):
+                continue
+            before = precedents.get(node) or Precedent(NodeType.POD, Phase.PENDING, wall_clock())
+            if before.phase in UNFINISHED:
+                precedents[node] = replace(before, pod_name=metadata.name, pod_uid=metadata.uid)
+        return precedents
+
+    async def _leave_alone(self, seen: WorkflowObject, message: str) -> None:
+        """Saying the same again changes nothing, so it causes no further event."""
+        logger.warning("%s/%s: %s", seen.metadata["namespace"], seen.metadata["name"], message)
+        patch = {"metadata": {"resourceVersion": seen.metadata["resourceVersion"]}, "status": {"message": message}}
+        try:
+            await self._api.call("PATCH", seen.path, patch, content_type=MERGE_PATCH)
+        except ApiError as error:
+            if error.transient:
+                raise
+
+
+def _precedents(status: ShownStatus) -> Iterator[tuple[str, Precedent]]:
+    if status.offload_node_status_version:
+        raise _CannotTakeOver("its nodes are offloaded to Argo's database")
+    now = wall_clock()
+    return ((node.name, node.precedent(now)) for node in map(node_in, status.raw_nodes().values()))
+
+
+def _only_finished(precedents: dict[str, Precedent]) -> dict[str, Precedent]:
+    return {name: each for name, each in precedents.items() if each.phase not in UNFINISHED}
+
+
+def _succeeded_pods(state: State) -> Iterator[tuple[str, Precedent]]:
+    for node in state.nodes.values():
+        if node.type is NodeType.POD and node.phase is Phase.SUCCEEDED:
+            facts = node.message, node.inputs, node.outputs, node.host
+            yield node.name, Precedent(node.type, node.phase, node.started, node.finished_at, *facts)

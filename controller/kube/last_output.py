@@ -1,0 +1,23 @@
+"""The last lines that a failed container wrote, which are gone once its pod is."""
+
+import contextlib
+
+import anyio
+
+from controller.kube.api import Api, ApiError, path_of
+from controller.kube.pod_reading import ApiPod
+from controller.model.pods import last_lines
+
+# The pod's failure is not acted on until this is over.
+PATIENCE_SECONDS = 2.0
+_LONGEST_READ = 1 << 20
+
+
+async def last_output(api: Api, pod: ApiPod, lines: int) -> str:
+    """Empty if nothing failed, or if the output cannot be had."""
+    if lines and (container := pod.failed_container):
+        path = path_of("/api/v1", "pods", pod.metadata.namespace, pod.metadata.name) + "/log"
+        query = {"container": container, "tailLines": str(lines), "limitBytes": str(_LONGEST_READ)}
+        with anyio.move_on_after(PATIENCE_SECONDS), contextlib.suppress(ApiError):
+            return last_lines((await api.call("GET", path, query=query)).decode(errors="replace"), lines)
+    return ""
