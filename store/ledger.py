@@ -39,6 +39,9 @@ class Ledger(Struct, frozen=True):
             return min(head.position, self.head.position) + 1
         return None if head == self.head else max(head.position, 1)
 
+    def passes(self, head: Head) -> bool:
+        return head == START or any(head == stored for _, stored in self.entries)
+
     def standing(self) -> dict[str, list[Seal]]:
         """By key, each close of the streams that should still be there."""
         seals: dict[str, list[Seal]] = {}

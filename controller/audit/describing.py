@@ -1,14 +1,18 @@
 """Each event in a few words."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 from controller.model import events as e
-from controller.model.codec import to_json
+from controller.model import recorded
+from controller.model.codec import to_json, to_plain
 from controller.model.pods import Container
 from controller.model.times import precise
 
 LONGEST_VALUE = 120
+
+Seen = recorded.WorkflowSeen | recorded.NodeSeen
 
 
 def describe(event: e.Event) -> str:
@@ -46,7 +50,40 @@ def _node_edited(event: e.NodeEdited) -> str:
     return _joined(" ", event.phase, _bracketed(event.message), *supplied)
 
 
-def _pod_observed(event: e.PodObserved) -> str:
+def _precedents(precedents: dict[str, e.Precedent]) -> str:
+    phases = Counter(each.phase for each in precedents.values())
+    return _joined(" ", _nodes(len(precedents)), _bracketed(", ".join(f"{n} {phase}" for phase, n in phases.items())))
+
+
+def _nodes(count: int) -> str:
+    return f"{count} node{'s' * (count != 1)}"
+
+
+def _gap(event: e.PodObserved | recorded.PodSeen | recorded.PodRemoved | recorded.NodesWiped | Seen) -> str:
+    return "seen after a gap in the watch" * event.after_gap
+
+
+def _seen(event: Seen, *more: str) -> str:
+    """Failing anything that people look for, it names the fields that changed."""
+    words = _joined(" ", event.phase or "", _bracketed(event.message or ""), *_outputs(event.outputs), *more)
+    changed = (name for name in to_plain(event) if name not in ("node", "after_gap", "children_kept"))
+    return _joined(", ", words or f"a change of {', '.join(changed)}", _gap(event))
+
+
+def _node_seen(event: recorded.NodeSeen) -> str:
+    host, lock = event.host and f"on {event.host}", event.lock and f"waiting for {event.lock}"
+    return _joined(" ", event.type or "", _seen(event, host or "", lock or ""))
+
+
+def _pod_removed(event: recorded.PodRemoved) -> str:
+    return _joined(", ", _joined(" from ", f"pod {event.name} is gone", event.host), _gap(event))
+
+
+def _wiped(event: recorded.NodesWiped) -> str:
+    return _joined(", ", f"{_nodes(len(event.nodes))} left the status: {_json(event.nodes)}", _gap(event))
+
+
+def _pod_observed(event: e.PodObserved | recorded.PodSeen) -> str:
     pod = event.pod
     return _joined(
         ", ",
@@ -56,6 +93,7 @@ def _pod_observed(event: e.PodObserved) -> str:
         pod.unschedulable and f"unschedulable: {pod.unschedulable}",
         pod.disruption and f"disrupted: {pod.disruption}",
         "" if pod.deletion_grace is None else "being deleted",
+        _gap(event),
     )
 
 
@@ -88,10 +126,13 @@ def _node_started(event: e.NodeStarted) -> str:
 
 
 def _node_changed(event: e.NodeChanged) -> str:
-    outputs = event.outputs or e.Outputs()
+    return _joined(" ", event.phase, _bracketed(event.message), *_outputs(event.outputs))
+
+
+def _outputs(outputs: e.Outputs | None) -> list[str]:
+    outputs = outputs or e.Outputs()
     values = [*((value.name, value.value) for value in outputs.parameters), ("result", outputs.result)]
-    known = (f"{name}={_json(value)}" for name, value in values if value is not None)
-    return _joined(" ", event.phase, _bracketed(event.message), *known)
+    return [f"{name}={_json(value)}" for name, value in values if value is not None]
 
 
 def _condition(event: e.ConditionEvaluated) -> str:
@@ -104,6 +145,8 @@ def _condition(event: e.ConditionEvaluated) -> str:
 _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.WorkflowAdmitted: _admitted,
     e.WorkflowEdited: _edited,
+    e.WorkflowAdopted: lambda event: f"it came with {_precedents(event.precedents)}",
+    e.WorkflowRetried: lambda event: f"retried by hand, keeping {_precedents(event.precedents)}",
     e.WorkflowDeleted: lambda _: "",
     e.NodeEdited: _node_edited,
     e.PodObserved: _pod_observed,
@@ -129,4 +172,9 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.ResourceRequested: lambda event: _joined(" ", event.action.verb, *event.action.words, "as", event.action.account),
     e.ResourceJudged: _resource_judged,
     e.TimerSet: lambda event: f"{event.timer} at {precise(event.due)}",
+    recorded.WorkflowSeen: lambda event: _seen(event, event.hidden or ""),
+    recorded.NodeSeen: _node_seen,
+    recorded.NodesWiped: _wiped,
+    recorded.PodSeen: lambda event: f"pod {event.name} {_pod_observed(event)}",
+    recorded.PodRemoved: _pod_removed,
 }

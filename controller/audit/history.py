@@ -6,11 +6,16 @@ from dataclasses import dataclass
 from controller.audit.errors import NotInLog
 from controller.audit.listing import Run, run_of
 from controller.model.codec import entries_of
-from controller.model.events import Entry
+from controller.model.events import Entry, WorkflowRetried
 from controller.model.fold import fold
+from controller.model.recorded import NodesWiped
 from controller.model.state import State
+from controller.model.times import precise
+from store.errors import LogCorrupt
 from store.reading import Reader
 from store.records import Record, StreamInfo
+
+_WIPING = (WorkflowRetried.__name__, NodesWiped.__name__)
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +30,21 @@ class History:
         """As it stood just after event `at`, or after the last."""
         if at is not None and not 1 <= at <= len(self.records):
             raise NotInLog(f"{self.run.full_name} has events 1 to {len(self.records)}, and no event {at}")
-        return fold(entries_of(self.records[:at]))
+        try:
+            return fold(entries_of(self.records[:at]))
+        except (LookupError, AssertionError) as error:  # Anyone can give any events a sound chain.
+            raise LogCorrupt(f"the events of {self.run.full_name} do not fit together: {error!r}") from error
+
+    def seq_at(self, time: int) -> int:
+        """The last event before the first that is later. A clock can go back, so the times need not be in order."""
+        seq = next((record.seq - 1 for record in self.records if record.time > time), len(self.records))
+        if not seq:
+            raise NotInLog(f"{self.run.full_name} has no event before {precise(self.records[0].time)}")
+        return seq
+
+    def retries(self) -> list[int]:
+        """The events at which a manual retry wiped nodes from the status."""
+        return [record.seq for record in self.records if record.kind in _WIPING]
 
 
 async def history_of(reader: Reader, info: StreamInfo) -> History:

@@ -9,9 +9,23 @@ from controller.model.times import rfc3339
 from store.claims import is_unclaimed
 from store.errors import LogCorrupt
 from store.reading import Reader
-from store.records import StreamInfo
+from store.records import Stream, StreamInfo
 
 INTERRUPTED = "Interrupted"
+
+
+class Window(Struct, frozen=True):
+    """A span of time, with its ends."""
+
+    since: int | None = None
+    until: int | None = None
+
+    def __contains__(self, time: int) -> bool:
+        return (self.since is None or time >= self.since) and (self.until is None or time <= self.until)
+
+
+def identity(stream: Stream) -> dict[str, str]:
+    return {"uid": stream.key, "namespace": stream.namespace, "name": stream.name}
 
 
 class Run(Struct, frozen=True):
@@ -29,14 +43,18 @@ class Run(Struct, frozen=True):
 
     @property
     def full_name(self) -> str:
-        return f"{self.info.stream.namespace}/{self.info.stream.name}"
+        return self.info.stream.full_name
+
+    def overlaps(self, window: Window) -> bool:
+        """A run with no end lasts until now, and one with no start has always waited."""
+        started, finished = self.summary.started, self.summary.finished
+        ended_before = finished is not None and finished not in Window(since=window.since)
+        return not ended_before and (started is None or started in Window(until=window.until))
 
     def as_json(self) -> dict[str, object]:
         stream, summary = self.info.stream, self.summary
         return {
-            "uid": stream.key,
-            "namespace": stream.namespace,
-            "name": stream.name,
+            **identity(stream),
             "origin": stream.origin,
             "phase": self.phase,
             "message": self.message,
@@ -56,8 +74,7 @@ async def run_of(reader: Reader, info: StreamInfo) -> Run:
     try:
         summary = msgspec.json.decode(info.summary, type=Summary)
     except msgspec.DecodeError as error:
-        damaged = f"the summary of {stream.namespace}/{stream.name}"
-        raise LogCorrupt(f"the log {reader.path} is corrupt: {damaged}: {error}") from error
+        raise LogCorrupt(f"the log {reader.path} is corrupt: the summary of {stream.full_name}: {error}") from error
     # A controller resumes what it left open. Nothing resumes a local run.
     unattended = summary.finished is None and stream.origin == LOCAL_ORIGIN and is_unclaimed(reader.path, stream.key)
     # Its process may have finished it properly since `info` was read.

@@ -1,44 +1,99 @@
 """`tiphys events`."""
 
+import asyncio
+import contextlib
+import json
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 import msgspec
 
 from controller.audit.describing import describe
-from controller.cli.choosing import chosen_history
+from controller.audit.errors import NotInLog
+from controller.audit.listing import Window, identity
+from controller.audit.searching import Found, Query, search
+from controller.cli.choosing import chosen_run
 from controller.cli.failures import in_one_line
+from controller.cli.moments import since_option, until_option
 from controller.cli.options import log_option, output_option
 from controller.cli.terminal import columns, echo_json, echo_lines, printable
-from controller.model.events import Decision, Entry
+from controller.expressions.errors import ExpressionError
+from controller.model.events import Decision
 from controller.model.times import precise
-from store.records import Record
+from store.reading import open_reader
+
+_HEADINGS = ("WORKFLOW", "SEQ", "TIME", "EVENT", "CAUSE", "RULE", "WHAT")
+
+Test = Callable[[Found], bool]
+
+
+def _condition(source: str) -> Test:
+    from controller.audit.matching import Where  # cel-python takes longer to import than most listings take.
+
+    try:
+        return Where(source)
+    except ExpressionError as error:
+        raise click.BadParameter(printable(str(error))) from None
 
 
 @click.command("events")
-@click.argument("workflow")
+@click.argument("workflow", required=False)
+@click.option(
+    "--where",
+    type=_condition,
+    metavar="CEL",
+    help="Only events for which this holds. It may read kind, node, host, event, workflow, seq and time.",
+)
+@since_option
+@until_option
+@click.option("-f", "--follow", is_flag=True, help="Go on showing events as they are logged.")
 @output_option
 @log_option
-def command(workflow: str, output: str, log: Path) -> None:
+def command(
+    workflow: str | None, where: Test | None, since: int | None, until: int | None, follow: bool, output: str, log: Path
+) -> None:
     """Show what was observed and decided, one event a line.
 
-    WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
+    WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. Without it, all workflows are searched.
     """
-    history = chosen_history(log, workflow)
-    with in_one_line():
-        entries = list(history.entries())  # For JSON too, so that an event which cannot be read is an error.
-    if output == "json":
-        echo_json([_as_json(record) for record in history.records])
-    else:
-        echo_lines(columns([("SEQ", "TIME", "EVENT", "CAUSE", "RULE", "WHAT"), *map(_row, entries)]))
+    printer = _Printer(output, across=workflow is None, follow=follow)
+    way_out = contextlib.suppress(KeyboardInterrupt) if follow else contextlib.nullcontext()
+    with in_one_line(NotInLog, ExpressionError), way_out:
+        asyncio.run(_show(log, workflow, Window(since, until), where, printer))
 
 
-def _row(entry: Entry) -> tuple[str, ...]:
-    event = entry.event
+class _Printer:
+    def __init__(self, output: str, across: bool, follow: bool) -> None:
+        self.follow, self._as_json, self._across = follow, output == "json", across
+        self._headings: list[tuple[str, ...]] = [_HEADINGS]
+        self._widths: list[int] = []
+
+    def show(self, found: list[Found]) -> None:
+        if not self._as_json:
+            rows, self._headings = [*self._headings, *map(_row, found)], []
+            if rows:
+                echo_lines(columns([row[not self._across :] for row in rows], self._widths))
+        elif not self.follow:
+            echo_json([self._json(each) for each in found])
+        elif found:
+            echo_lines(json.dumps(self._json(each)) for each in found)
+
+    def _json(self, found: Found) -> dict[str, object]:
+        workflow, record = identity(found.stream), found.record
+        fields = {"seq": record.seq, "time": precise(record.time), "kind": record.kind, "format": record.format}
+        return ({"workflow": workflow} if self._across else {}) | fields | {"event": msgspec.json.decode(record.body)}
+
+
+async def _show(log: Path, workflow: str | None, window: Window, where: Test | None, printer: _Printer) -> None:
+    async with open_reader(log) as reader:
+        only = None if workflow is None else (await chosen_run(reader, workflow)).info.stream
+        async for found in search(reader, Query(only, window, where), printer.follow):
+            printer.show(found)
+
+
+def _row(found: Found) -> tuple[str, ...]:
+    record, event = found.record, found.event
     cause, rule = (str(event.cause), event.rule) if isinstance(event, Decision) else ("-", "-")
-    return str(entry.seq), precise(entry.time), type(event).__name__, cause, printable(rule), printable(describe(event))
-
-
-def _as_json(record: Record) -> dict[str, object]:
-    time, body = precise(record.time), msgspec.Raw(record.body)
-    return {"seq": record.seq, "time": time, "kind": record.kind, "format": record.format, "event": body}
+    cells = found.stream.full_name, str(record.seq), precise(record.time), record.kind, cause, rule, describe(event)
+    return tuple(map(printable, cells))

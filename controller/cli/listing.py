@@ -6,24 +6,42 @@ from pathlib import Path
 
 import click
 
-from controller.audit.listing import Run, all_runs
+from controller.audit.listing import INTERRUPTED, Run, Window, all_runs
 from controller.cli.failures import in_one_line
 from controller.cli.looks import brief, coloured, duration
+from controller.cli.moments import since_option, until_option
 from controller.cli.options import log_option, output_option
 from controller.cli.terminal import columns, echo_json, echo_lines, printable
+from controller.model.phases import NEVER_RAN, Phase
 from controller.model.times import rfc3339
 from store.reading import open_reader
 
 _HEADINGS = ("NAMESPACE", "NAME", "PHASE", "STARTED", "DURATION", "UID", "MESSAGE")
+_PHASES = click.Choice([*(phase.value for phase in Phase if phase not in NEVER_RAN), INTERRUPTED], case_sensitive=False)
 
 
 @click.command("list")
+@click.option("--phase", "phases", type=_PHASES, multiple=True, help="Only in this phase. May be repeated.")
+@click.option("-n", "--namespace", "namespaces", multiple=True, help="Only in this namespace. May be repeated.")
+@since_option
+@until_option
 @output_option
 @log_option
-def command(output: str, log: Path) -> None:
-    """List the workflows in the log, oldest first."""
+def command(
+    phases: tuple[str, ...], namespaces: tuple[str, ...], since: int | None, until: int | None, output: str, log: Path
+) -> None:
+    """List the workflows in the log, oldest first.
+
+    With --since or --until, those that ran at any moment in that time.
+    """
     with in_one_line():
-        runs = asyncio.run(_read(log))
+        runs = [
+            run
+            for run in asyncio.run(_read(log))
+            if run.overlaps(Window(since, until))
+            and (not phases or run.phase in phases)
+            and (not namespaces or run.info.stream.namespace in namespaces)
+        ]
     if output == "json":
         echo_json([run.as_json() for run in runs])
     else:

@@ -32,5 +32,9 @@ def duration(milliseconds: int) -> str:
     return f"{minutes}m{seconds:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def brief(text: str, longest: int) -> str:
     return printable(text if len(text) <= longest else f"{text[: longest - 1]}…")

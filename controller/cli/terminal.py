@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
 import click
 
@@ -33,9 +34,14 @@ def note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def columns(rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """Align cells that are already printable, and may be styled. The last of each row is never padded."""
-    widths = [max(map(_width, column)) for column in zip(*(row[:-1] for row in rows), strict=True)]
+def columns(rows: Sequence[Sequence[str]], widths: list[int] | None = None) -> Iterator[str]:
+    """Align cells that are already printable, and may be styled. The last of each row is never padded.
+
+    `widths` carries the alignment over from one call to the next.
+    """
+    widths = [] if widths is None else widths
+    needed = [max(map(_width, column)) for column in zip(*(row[:-1] for row in rows), strict=True)]
+    widths[:] = map(max, zip_longest(widths, needed, fillvalue=0))
     for *cells, last in rows:
         padded = (cell + " " * (width - _width(cell)) for cell, width in zip(cells, widths, strict=True))
         yield "  ".join([*padded, last]).rstrip()

@@ -1,0 +1,48 @@
+"""What is left of a spec in a redacted export: which step calls what, after what, and how often."""
+
+from typing import Any
+
+REDACTED = "[redacted]"
+
+_PARTS = {
+    *("templates", "templateDefaults", "workflowTemplateRef", "templateRef", "steps", "dag", "tasks", "inline"),
+    *("retryStrategy", "backoff", "continueOn", "suspend", "resource", "inputs", "outputs", "arguments", "parameters"),
+}
+_WORDS = {
+    *("name", "template", "entrypoint", "onExit", "depends", "dependencies", "target", "clusterScope", "action"),
+    *("limit", "retryPolicy", "duration", "factor", "maxDuration", "cap", "failed", "error", "failFast"),
+    *("parallelism", "activeDeadlineSeconds", "timeout", "pendingTimeout", "shutdown"),
+}
+# That they are there says something.
+_STAND_INS: dict[str, Any] = {
+    **dict.fromkeys(["when", "expression", "withParam", "value", "successCondition", "failureCondition"], REDACTED),
+    **{kind: {"image": REDACTED} for kind in ("container", "script")},
+    "withItems": [REDACTED],
+    "withSequence": {"count": REDACTED},
+}
+
+
+def skeleton(part: Any) -> Any:
+    """An invalid spec is logged too, so any part may have any shape."""
+    if isinstance(part, list):
+        return [skeleton(each) for each in part]
+    if not isinstance(part, dict):
+        return part if isinstance(part, bool) else None
+    return {key: kept for key, value in part.items() if (kept := _field(key, value)) is not None}
+
+
+def _field(key: str, value: Any) -> Any:
+    if key in _PARTS:
+        return skeleton(value)
+    if key == "hooks" and isinstance(value, dict):
+        return {name: skeleton(hook) for name, hook in value.items()}
+    if key in _WORDS:
+        return _word(value)
+    return _STAND_INS.get(key) if value else None
+
+
+def _word(value: Any) -> Any:
+    """A tag is an expression, which may spell out a value."""
+    if isinstance(value, list):
+        return [_word(each) for each in value]
+    return REDACTED if isinstance(value, dict) or "{{" in str(value) else value

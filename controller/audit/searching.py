@@ -1,0 +1,82 @@
+"""Finding events, in one workflow or across the log, as it stands or as it grows."""
+
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import dataclass
+
+import anyio
+from msgspec import Struct
+
+from controller.audit.listing import Window, run_of
+from controller.model.codec import decode
+from controller.model.events import Event, PodObserved, PodRequested
+from controller.model.recorded import PodSeen
+from store.reading import Reader
+from store.records import Head, Record, Stream, StreamInfo
+
+POLL_SECONDS = 0.2
+
+
+class Found(Struct, frozen=True):
+    stream: Stream
+    record: Record
+    event: Event
+    host: str  # The Kubernetes node on which the pod of the event's node was last seen.
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    only: Stream | None = None
+    window: Window = Window()  # noqa: RUF009
+    where: Callable[[Found], bool] | None = None
+
+
+async def search(reader: Reader, query: Query, follow: bool = False) -> AsyncIterator[list[Found]]:
+    """All that matches, then what each look finds. One workflow is followed to its end, and a log for ever."""
+    cursor, mark = _Cursor(reader, query), None
+    while True:
+        if query.only:
+            infos = [info] if (info := await reader.stream(query.only.key)) else []
+            is_over = not info or info.closed or (await run_of(reader, info)).interrupted
+        else:
+            (infos, mark), is_over = await reader.grown(mark), False
+        found = [each for info in infos for each in await cursor.advance(info)]
+        yield found if query.only else sorted(found, key=lambda each: each.record.time)
+        if is_over or not (follow and reader.can_grow):
+            return
+        await anyio.sleep(POLL_SECONDS)
+
+
+class _Cursor:
+    """How far each stream has been read."""
+
+    def __init__(self, reader: Reader, query: Query) -> None:
+        self._reader, self._query = reader, query
+        self._heads: dict[str, Head] = {}
+        self._hosts: dict[str, dict[str, str]] = {}
+
+    async def advance(self, info: StreamInfo) -> list[Found]:
+        key, window, where = info.stream.key, self._query.window, self._query.where
+        records = [] if await self._is_past(info) else await self._reader.read(info, self._heads.get(key))
+        self._heads[key] = Head(info.version, info.head)
+        inside = (each for each in self._placed(info.stream, records) if each.record.time in window)
+        found = list(filter(where, inside))
+        if info.closed:
+            del self._hosts[key]
+        return found
+
+    async def _is_past(self, info: StreamInfo) -> bool:
+        """Whether it was closed before the window, and so need not be read."""
+        if (since := self._query.window.since) is None or not info.closed:
+            return False
+        last = await self._reader.hashed(info.stream.key, info.version - 1)
+        return bool(last) and all(record.time < since for record, _ in last)
+
+    def _placed(self, stream: Stream, records: list[Record]) -> Iterator[Found]:
+        hosts = self._hosts.setdefault(stream.key, {})
+        for record in records:
+            event = decode(record.kind, record.format, record.body)
+            if isinstance(event, PodObserved | PodSeen):
+                hosts[event.node] = event.pod.host
+            elif isinstance(event, PodRequested):
+                hosts.pop(event.node, None)
+            yield Found(stream, record, event, hosts.get(getattr(event, "node", ""), ""))
