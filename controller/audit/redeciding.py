@@ -1,0 +1,87 @@
+"""Running today's rules over a stream's observations, to see whether they still decide what the log says."""
+
+import json
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from controller.audit.describing import describe
+from controller.audit.errors import NotInLog
+from controller.audit.history import History
+from controller.engine.deciding import Engine
+from controller.model.codec import encode, to_plain
+from controller.model.events import Entry, Event, Observation, WorkflowAdopted
+from controller.model.fold import initial
+from controller.model.names import RECORDER_ORIGIN
+from store.records import StreamInfo
+
+_LONGEST_VALUE = 80
+
+
+class Difference(Struct, frozen=True):
+    seq: int
+    message: str  # It holds users' text, unescaped.
+
+
+def obstacle(info: StreamInfo) -> str:
+    """Why a stream cannot be decided again, if it cannot."""
+    if info.stream.origin == RECORDER_ORIGIN:
+        return "it was run by another controller and only recorded, so the log holds no decisions"
+    return "it is redacted, so the values that the rules read are gone" if info.redacted else ""
+
+
+def first_difference(history: History) -> Difference | None:
+    """Raises NotInLog if there is an obstacle."""
+    if why := obstacle(history.run.info):
+        raise NotInLog(f"{history.run.full_name} cannot be decided again: {why}")
+    entries = list(history.entries())
+    engine, decided = Engine(initial(entries[0])), deque[Entry]()
+    is_adopted = any(isinstance(entry.event, WorkflowAdopted) for entry in entries[1:2])
+    for entry in entries:
+        event = entry.event
+        if decided or not isinstance(event, Observation):
+            if message := _contrast(event, decided.popleft().event if decided else None):
+                return Difference(entry.seq, message)
+        elif entry.seq > 1 and not engine.observe(event, entry.time):
+            return Difference(entry.seq, f"the log has {in_words(event)}, which today's engine ignores")
+        elif entry.seq > 1 or not is_adopted:
+            decisions: list[Entry] = []
+            deque(engine.decide(event, decisions), maxlen=0)
+            decided.extend(decisions)
+    if decided:  # An observation is committed with all that follows from it, so not even a live stream ends here.
+        return Difference(decided[0].seq, f"the log ends, and today's engine decides {in_words(decided[0].event)}")
+    return None
+
+
+def _contrast(logged: Event, today: Event | None) -> str:
+    if today is None:
+        return f"the log has {in_words(logged)}, and today's engine decides nothing more"
+    if type(logged) is type(today) and encode(logged) == encode(today):
+        return ""
+    if type(logged) is not type(today) or describe(logged) != describe(today):
+        return f"the log has {in_words(logged)}, and today's engine decides {in_words(today)}"
+    change = next(changes(to_plain(logged), to_plain(today)), "")
+    return change and f"today's engine decides {in_words(today)} too, but {change}"
+
+
+def in_words(event: Event) -> str:
+    return f"{type(event).__name__} {describe(event)}".rstrip()
+
+
+def changes(old: Any, new: Any, path: str = "") -> Iterator[str]:
+    """Each place where two JSON values differ."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from changes(old.get(key), new.get(key), f"{path}.{key}" if path else key)
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from changes(pair[0], pair[1], f"{path}[{index}]")
+    elif old != new or type(old) is not type(new):
+        yield f"{path} was {_shown(old)} and is now {_shown(new)}"
+
+
+def _shown(value: Any) -> str:
+    text = "absent" if value is None else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}…"

@@ -1,0 +1,1 @@
+"""Running a workflow in virtual time, over what a log recorded and what its user assumes."""

@@ -1,0 +1,83 @@
+"""A recorded run, indexed by what a supposed one may ask of it."""
+
+from collections.abc import Iterable, Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from controller.audit.supposing.kinds import node_of, stand_in_for
+from controller.audit.supposing.naming import identity
+from controller.audit.supposing.standins import TIMERS, Beat, Life
+from controller.model import events as e
+from controller.model.phases import UNFINISHED
+from controller.model.spec import Controls
+
+
+class Past:
+    """After a manual retry, it has the latest life of each node, and the edits since that retry."""
+
+    def __init__(self, entries: Iterable[e.Entry]) -> None:
+        self.entries = list(entries)
+        first, self.end = self.entries[0], self.entries[-1].time
+        assert isinstance(first.event, e.WorkflowAdmitted)
+        self.workflow, self.start = first.event, first.time
+        self.retry: e.Entry | None = None
+        self.adoption: e.Entry | None = None
+        self.edits: list[e.Entry] = []
+        self.lives: dict[str, Life] = {}
+        self._dues: dict[tuple[str, e.Timer], int] = {}
+        self._firings: dict[tuple[str, e.Timer, int], e.Entry | None] = {}
+        self._ends: dict[str, int] = {}
+        self._kept: set[str] = set()
+        for entry in self.entries[1:]:
+            self._take(entry)
+        for life in self.lives.values():
+            life.keeps_clock = self.retry is None
+
+    def _take(self, entry: e.Entry) -> None:
+        match event := entry.event:
+            case e.WorkflowRetried():
+                self.workflow, self.start, self.retry = event.workflow, entry.time, entry
+                self.adoption, self.edits = None, []
+                self._kept = {name for name, node in event.precedents.items() if node.phase not in UNFINISHED}
+            case e.WorkflowAdopted():
+                self.adoption = entry
+            case e.WorkflowEdited() | e.WorkflowDeleted():
+                self.edits.append(entry)
+            case e.TimerSet(node, timer, due):
+                self._dues[node, timer], self._firings[node, timer, due] = due, None
+            case e.TimerFired(node, timer):
+                self._firings[node, timer, self._dues[node, timer]] = entry
+            case e.NodeChanged(node, phase) if phase not in UNFINISHED:
+                self._ends[node] = entry.time
+                if (life := self._life_of(node)) and life.ended is None:
+                    life.ended = entry.time
+            case e.Observation() if life := self._life_of(node_of(event)):
+                life.sightings.append(entry)
+            case _ if stand_in_for(event) and node_of(event) not in self._kept:
+                self.lives[identity(node_of(event))] = Life(entry)
+
+    def _life_of(self, node: str) -> Life | None:
+        life = self.lives.get(identity(node))
+        return life if life and node_of(life.request.event) == node else None
+
+    def firing(self, timer: e.TimerSet) -> Beat | None:
+        """A timer that the recorded run set too is as late as it was then, when the controller may have been down."""
+        key, fired = (timer.node, timer.timer, timer.due), e.TimerFired(timer.node, timer.timer)
+        if key not in self._firings:
+            return None
+        if entry := self._firings[key]:
+            return Beat(entry.time, entry.seq, fired)
+        return Beat(max(timer.due, self._ends.get(timer.node, self.end)), TIMERS, fired)
+
+    def edits_of(self, controls: Controls) -> Iterator[Beat]:
+        """An edit restates every control. Only those that it changed are laid over the new spec's."""
+        before = msgspec.structs.asdict(self.workflow.controls)
+        for entry in self.edits:
+            edit = entry.event
+            assert isinstance(edit, e.Observation)
+            if isinstance(edit, e.WorkflowEdited):
+                after = msgspec.structs.asdict(edit.controls)
+                controls = replace(controls, **{name: after[name] for name in after if after[name] != before[name]})
+                edit, before = replace(edit, controls=controls), after
+            yield Beat(entry.time, entry.seq, edit)

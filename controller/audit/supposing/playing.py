@@ -1,0 +1,215 @@
+"""The worker's loop in virtual time: observe, decide, and let stand-ins answer the requests."""
+
+import heapq
+import itertools
+import shlex
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from controller.audit.supposing.assumptions import Assumptions, Choice
+from controller.audit.supposing.kinds import node_of, stand_in_for
+from controller.audit.supposing.naming import Fit, identity
+from controller.audit.supposing.outcomes import BadAssumption, Outcome
+from controller.audit.supposing.past import Past
+from controller.audit.supposing.standins import GAPS, IMAGINED, TIMERS, Beat, Case, Gap, StandIn
+from controller.engine.deciding import Engine
+from controller.engine.halting import paused
+from controller.engine.scope import template_scope
+from controller.engine.turn import Memory, Turn
+from controller.engine.variables import fixed_workflow_variables
+from controller.model import events as e
+from controller.model.fold import initial
+from controller.model.state import State
+from controller.model.times import SECOND
+
+# Beyond what the log holds.
+MOST_NODES = 10_000
+MOST_ATTEMPTS = 1_000
+MOST_YEARS = 10
+
+
+class Unknown(Struct, frozen=True):
+    node: str
+    reason: str
+    assume: str = ""  # The NODE=OUTCOME that would settle it.
+
+    @property
+    def option(self) -> str:
+        return f"--assume {shlex.quote(self.assume)}"
+
+
+@dataclass
+class Supposed:
+    """A run, as far as it can be told: to its end, or else to the moment of its `unknowns`."""
+
+    state: State
+    log: list[e.Entry]
+    unknowns: list[Unknown] = field(default_factory=list)
+    assumed: dict[str, str] = field(default_factory=dict)  # For each node the assumption, or "" for the usual one.
+    now: int = 0
+
+
+class _Endless(Exception):
+    def __init__(self, node: str, what: str) -> None:
+        self.unknown = Unknown(node, f"{what}, which is the limit of a simulation; it may never end")
+
+
+@dataclass(frozen=True)
+class _Errand:
+    stand_in: StandIn[Any]
+    case: Case[Any]
+    choice: Choice | None
+
+
+def play(workflow: e.WorkflowAdmitted, start: int, assumptions: Assumptions, past: Past | None = None) -> Supposed:
+    """With no past, a node that no assumption covers does what is usual. With one, it is unknown."""
+    return _Player(e.Entry(1, start, workflow), assumptions, past).play()
+
+
+class _Player:
+    def __init__(self, first: e.Entry, assumptions: Assumptions, past: Past | None) -> None:
+        self._state = initial(first)
+        self._run = Supposed(self._state, [first], now=first.time)
+        self._engine, self._assumptions, self._past = Engine(self._state), assumptions, past
+        self._agenda: list[tuple[int, int, int, e.Observation | Gap, str]] = []
+        self._order = itertools.count()
+        self._errands: dict[str, _Errand] = {}
+        self._memory = Memory(self._state.workflow.spec)
+        self._recorded = sum(isinstance(entry.event, e.NodeStarted) for entry in past.entries) if past else 0
+        self._last_moment = (past.end if past else first.time) + MOST_YEARS * 365 * 86400 * SECOND
+
+    def play(self) -> Supposed:
+        run, state = self._run, self._state
+        try:
+            self._begin()
+            # Time stops at an unknown: whatever that node did next could change everything else.
+            while self._agenda and not state.finished and not (run.unknowns and self._agenda[0][0] > run.now):
+                time, _, _, what, node = heapq.heappop(self._agenda)
+                self._happen(time, what, node)
+        except _Endless as endless:
+            run.unknowns.append(endless.unknown)
+        run.unknowns = [] if state.finished else run.unknowns or self._stalled()
+        return run
+
+    def _begin(self) -> None:
+        workflow, past = self._state.workflow, self._past
+        for beat in past.edits_of(workflow.controls) if past else ():
+            self._expect(beat)
+        if past and past.adoption:
+            assert isinstance(past.adoption.event, e.Observation)
+            self._expect(Beat(past.adoption.time, past.adoption.seq, past.adoption.event))
+        else:
+            self._decide(workflow)
+
+    def _expect(self, beat: Beat, node: str = e.WORKFLOW) -> None:
+        heapq.heappush(self._agenda, (max(beat.time, self._run.now), beat.rank, next(self._order), beat.what, node))
+
+    def _happen(self, time: int, what: e.Observation | Gap, node: str) -> None:
+        state = self._state
+        if node and node not in state.open_nodes:
+            return
+        if isinstance(what, e.TimerFired) and state.timers.get(what.node, {}).get(what.timer, time + 1) > time:
+            return  # Dropped, or moved.
+        if time > self._last_moment:
+            raise _Endless(node, f"it would still be running after {MOST_YEARS} years")
+        self._run.now = time
+        if isinstance(what, Gap):
+            self._bridge(self._errands[node], what)
+        elif entry := self._engine.observe(what, time):
+            self._run.log.append(entry)
+            self._decide(what)
+
+    def _decide(self, observation: e.Observation) -> None:
+        log = self._run.log
+        first = len(log)
+        decisions: list[e.Entry] = []
+        for _ in self._engine.decide(observation, decisions):
+            if len(self._state.nodes) + len(self._state.queued) > self._recorded + MOST_NODES:
+                log += decisions
+                raise _Endless(e.WORKFLOW, f"it would have more than {MOST_NODES:,} nodes")
+        log += decisions
+        for entry in log[first:]:
+            self._follow(entry.event)
+
+    def _follow(self, decision: e.Event) -> None:
+        if isinstance(decision, e.TimerSet):
+            punctual = Beat(decision.due, TIMERS, e.TimerFired(decision.node, decision.timer))
+            self._expect((self._past and self._past.firing(decision)) or punctual, decision.node)
+        elif isinstance(decision, e.NodeStarted) and (decision.place.index or 0) >= self._recorded + MOST_ATTEMPTS:
+            node = self._state.nodes[decision.node]
+            if node.is_attempt:
+                raise _Endless(node.caller.name, f"it would be tried more than {MOST_ATTEMPTS:,} times")
+        if (stand_in := stand_in_for(decision)) and node_of(decision) in self._state.open_nodes:
+            assert isinstance(decision, e.Decision)
+            self._serve(stand_in, self._case(decision))
+
+    def _case(self, request: e.Decision) -> Case[Any]:
+        state, memory = self._state, self._memory
+        node, turn = state.nodes[node_of(request)], Turn(state, memory, [])
+        if not memory.workflow_variables:
+            memory.workflow_variables = fixed_workflow_variables(state.workflow, turn.program.spec)
+        template = turn.program.routine_of(node).template
+        return Case(request, state.time, node, state, template, template_scope(turn, node))
+
+    def _serve(self, stand_in: StandIn[Any], case: Case[Any]) -> None:
+        """The log answers first. Only an assumption that gives the node's full name overrules it."""
+        name, past = case.node.name, self._past
+        choice = self._assumptions.choose(self._state.workflow.uid, case.node)
+        self._errands[name] = _Errand(stand_in, case, choice)
+        life = past.lives.get(identity(name)) if past and not (choice and choice.fit is Fit.NAME) else None
+        if not (past and life and stand_in is stand_in_for(life.request.event)):
+            self._expect(Beat(case.time, GAPS, Gap("it never ran" if past else "nothing says how it would end")), name)
+            return
+        for beat in stand_in.recall(case, life, past.end if life.ended is None else life.ended):
+            if isinstance(beat.what, Gap):
+                self._expect(beat, name)
+                return
+            is_renamed = node_of(beat.what) != name
+            self._expect(beat._replace(what=replace(beat.what, node=name)) if is_renamed else beat, name)
+
+    def _bridge(self, errand: _Errand, gap: Gap) -> None:
+        stand_in, case, choice = errand.stand_in, errand.case, errand.choice
+        name, outcome = case.node.name, choice.outcome if choice else None if self._past else stand_in.usual
+        if stand_in.ends_unaided(case) and (choice is None or choice.fit is Fit.GLOB):
+            return
+        try:
+            if outcome is None:
+                raise Gap(gap.reason, gap.outcome or _sufficient(stand_in, case))
+            beats = _imagined(stand_in, case, outcome, choice)
+        except Gap as left:
+            self._run.unknowns.append(Unknown(name, left.reason, f"{name}={left.outcome}"))
+            return
+        self._run.assumed[name] = choice.assumption.text if choice else ""
+        for beat in beats:
+            self._expect(beat, name)
+
+    def _stalled(self) -> list[Unknown]:
+        state = self._state
+        waiting = [node for node in state.open_nodes.values() if not node.unfinished and not node.unfinished_hooks]
+        if paused(state) or not waiting:
+            return [Unknown(e.WORKFLOW, "it would wait for ever" + ", since nobody resumes it" * paused(state))]
+        return [Unknown(node.name, f"it would stay {node.phase} for ever") for node in waiting]
+
+
+def _imagined(stand_in: StandIn[Any], case: Case[Any], outcome: Outcome, choice: Choice | None) -> list[Beat]:
+    if choice:
+        choice.assumption.used = True
+    try:
+        declared = {output.name for output in case.template.outputs.parameters}
+        if choice and choice.fit is not Fit.GLOB and (strange := sorted(outcome.outputs.keys() - declared)):
+            raise BadAssumption(f"it has no output parameter '{strange[0]}'")
+        return [Beat(case.time + delay, IMAGINED, what) for delay, what in stand_in.imagine(case, outcome)]
+    except BadAssumption as error:
+        raise BadAssumption(f"--assume {choice and choice.assumption.text}: {case.node.name}: {error}") from error
+
+
+def _sufficient(stand_in: StandIn[Any], case: Case[Any]) -> str:
+    """The least that must be said for the node to succeed."""
+    try:
+        list(stand_in.imagine(case, Outcome()))
+    except Gap as gap:
+        return gap.outcome
+    return "Succeeded"

@@ -1,0 +1,150 @@
+"""`tiphys what-if`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from controller.audit.errors import NotInLog
+from controller.audit.redeciding import changes, first_difference, in_words
+from controller.audit.supposing.assumptions import Assumptions
+from controller.audit.supposing.comparing import Change, Divergence, changed_nodes, divergence
+from controller.audit.supposing.expecting import Expectation
+from controller.audit.supposing.outcomes import BadAssumption
+from controller.audit.supposing.past import Past
+from controller.audit.supposing.playing import Supposed, play
+from controller.cli import simulate
+from controller.cli.choosing import chosen_history
+from controller.cli.failures import in_one_line
+from controller.cli.files import read_files
+from controller.cli.options import log_option
+from controller.cli.terminal import echo_json, echo_lines, printable
+from controller.cli.tree import headline
+from controller.lint.documents import Document, Lines, UnreadableFile
+from controller.local.submission import NotSubmittable
+from controller.model.codec import to_plain
+from controller.model.events import WorkflowAdmitted
+from controller.model.merging import merged
+from controller.model.names import API_VERSION
+from controller.model.spec import Spec, parse
+from controller.model.state import State
+from controller.model.times import precise
+from controller.service.admission import template_of
+
+
+@click.command("what-if")
+@click.argument("workflow")
+@click.option("--spec", "files", metavar="FILE", multiple=True, help="The edited Workflow, or its WorkflowTemplate.")
+@simulate.supposing_options
+@log_option
+def command(
+    workflow: str,
+    files: tuple[str, ...],
+    parameters: dict[str, str],
+    assumptions: Assumptions,
+    expectations: list[Expectation],
+    output: str,
+    log: Path,
+) -> None:
+    """Decide a recorded run again with an edited spec, to see whether a fix would have helped.
+
+    WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. A pod does what the log says, if the new run asks for the
+    same pod. Any other is unknown, until --assume says how it would end: see `tiphys simulate --help`.
+
+    Exits with 0 if the end is known, 3 if it is not, and 1 if it is not what --expect requires.
+    """
+    history = chosen_history(log, workflow)
+    with in_one_line(NotInLog, UnreadableFile, NotSubmittable, BadAssumption):
+        drift = first_difference(history)
+        past, recorded = Past(history.entries()), history.state()
+        edited = _edited(past.workflow, read_files(files), parameters) if files or parameters else past.workflow
+        run = play(edited, past.start, assumptions, past)
+        simulate.check_assumptions(assumptions, [run])
+    parting, changed, notes = divergence(past, run), changed_nodes(recorded, run.state), list(_notes(past, run))
+    if drift:
+        notes.append(f"Even with no edit, the run is decided otherwise at event {drift.seq}: {drift.message}")
+    if output == "json":
+        echo_json(
+            simulate.as_json(run, expectations)
+            | {
+                "recorded": {"phase": recorded.phase, "message": recorded.message},
+                "divergence": parting and to_plain(parting) | {"time": precise(parting.time)},
+                "changes": changed,
+                "notes": notes,
+            }
+        )
+    else:
+        echo_lines([*_comparison(recorded, run, parting, changed, notes), *simulate.ending(run, expectations)])
+    simulate.leave([run], expectations)
+
+
+def _edited(recorded: WorkflowAdmitted, documents: list[Document], parameters: dict[str, str]) -> WorkflowAdmitted:
+    """The new spec under the old identity. Given only templates, it is the recorded Workflow that names them."""
+    if not any(document.body.get("kind") == "Workflow" for document in documents):
+        _require_template(recorded, documents)
+        spec = recorded.written if documents else recorded.spec
+        body = {"apiVersion": API_VERSION, "kind": "Workflow", "spec": spec}
+        documents = [*documents, Document(body, "the recorded workflow", Lines(1, {}))]
+    documents = [_renamed(each, recorded) if each.body.get("kind") == "Workflow" else each for each in documents]
+    new, *others = simulate.valid_workflows(documents, parameters, 0)
+    if others:
+        raise NotSubmittable(f"--spec must give one Workflow, and gives {len(others) + 1}")
+    return replace(new, uid=recorded.uid, created=recorded.created, settings=recorded.settings)
+
+
+def _require_template(recorded: WorkflowAdmitted, documents: list[Document]) -> None:
+    if documents and not template_of(recorded.written):
+        raise NotSubmittable(f"--spec gives no Workflow, and {recorded.name} has no workflowTemplateRef")
+
+
+def _renamed(document: Document, recorded: WorkflowAdmitted) -> Document:
+    """Submitting adds labels and annotations that no file has, so the recorded ones stay."""
+    metadata = merged({"labels": recorded.labels, "annotations": recorded.annotations}, document.body.get("metadata"))
+    identity = {"name": recorded.name, "namespace": recorded.namespace}
+    return simulate.with_metadata(document, metadata | identity) if isinstance(metadata, dict) else document
+
+
+def _notes(past: Past, run: Supposed) -> Iterator[str]:
+    if past.retry:
+        yield f"It was retried by hand at event {past.retry.seq}. This is one run, with the latest pod of each node."
+    if past.adoption:
+        yield "It was adopted. The nodes that had ended by then stand as they were, whatever the edit."
+    for entry in past.edits:
+        if entry.time <= run.now:
+            yield f"Replayed at its time: event {entry.seq}, {in_words(entry.event)}"
+    if not past.workflow.errors:
+        # A file seldom has the values that `argo submit -p` gave.
+        yield from (f"Parameter {text}." for text in changes(_arguments(past.workflow), _arguments(run.state.workflow)))
+
+
+def _arguments(workflow: WorkflowAdmitted) -> object:
+    return to_plain({str(each.name): each.value for each in parse(workflow.spec, Spec).arguments.parameters})
+
+
+def _comparison(
+    recorded: State, run: Supposed, parting: Divergence | None, changed: list[Change], notes: list[str]
+) -> Iterator[str]:
+    yield f"Recorded: {headline(recorded, recorded.time)}"
+    yield from simulate.listed(notes)
+    yield ""
+    if parting:
+        yield from _parting(parting)
+    else:
+        yield "No divergence." if run.state.finished and recorded.finished else "No divergence, as far as is known."
+    if changed:
+        yield "\nNodes that would end otherwise:"
+        yield from simulate.listed([f"{c.node}: {c.recorded or 'absent'} → {c.supposed or 'absent'}" for c in changed])
+    if run.assumed:
+        yield "\nAssumed, and not from the log:"
+        yield from simulate.listed([f"{node}: {text}" for node, text in run.assumed.items()])
+    yield ""
+
+
+def _parting(parting: Divergence) -> Iterator[str]:
+    yield f"It would diverge at {f'event {parting.seq}, ' if parting.seq else ''}{precise(parting.time)}:"
+    for label, side in (("recorded", parting.recorded), ("would be", parting.supposed)):
+        yield f"  {label}  {printable(side.decision) if side else 'nothing more'}"
+        yield from (f"     after  {printable(reason)}" for reason in (side.because if side else ()))
+    if parting.detail:
+        yield f"  in which  {printable(parting.detail)}"
