@@ -1,0 +1,138 @@
+"""Explaining a workflow that Tiphys ran, from the decisions in its stream."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from controller.audit.errors import NotInLog
+from controller.audit.explaining import absences, remarks, waiting
+from controller.audit.explaining.chronicle import Chronicle, node_of
+from controller.audit.explaining.facts import told
+from controller.audit.explaining.finding import aliases_in
+from controller.audit.explaining.telling import inferred
+from controller.audit.explaining.tracing import HEAD, Tracer, deepest_failure
+from controller.audit.explaining.wording import ENDED, lasting, sentence
+from controller.audit.explanation import Aliases, Explanation, Link
+from controller.audit.history import History
+from controller.model import events as e
+from controller.model.phases import NEVER_RAN, UNSUCCESSFUL
+from controller.model.state import Node
+
+
+class DecisionExplainer:
+    def __init__(self, history: History) -> None:
+        self._run, self._tracer = history.run, Tracer()
+        self._chronicle = Chronicle(history, list(history.entries()))
+
+    def root_cause(self) -> str:
+        chronicle, state = self._chronicle, self._chronicle.state
+        outcome = chronicle.outcome(e.WORKFLOW) or chronicle.outcome(state.workflow.name)
+        if outcome and getattr(outcome.event, "phase", None) in UNSUCCESSFUL:
+            return node_of(deepest_failure(chronicle, outcome).event)
+        return waiting.innermost(chronicle, state.root).name if state.root and not state.finished else e.WORKFLOW
+
+    def explain(self, node: str) -> Explanation:
+        if node == e.WORKFLOW:
+            return self._workflow()
+        if self._chronicle.about(node) or node in self._absences:
+            return self._node(self._chronicle, node)
+        for later, earlier in self._retries():
+            if earlier.about(node):
+                found = self._node(earlier, node)
+                note = inferred(later.opening, node, "A manual retry then wiped this node from the status")
+                return Explanation(node, sentence(found.headline, note.text), found.chain, (*found.notes, note))
+        raise NotInLog(f"{self._run.full_name} has no node '{node}'")
+
+    def aliases(self) -> Iterator[Aliases]:
+        """The nodes that are, then those that have not started, then those that a manual retry wiped."""
+        yield aliases_in(self._chronicle.state)
+        unstarted = {name: ("", name.rpartition(".")[2]) for name in self._chronicle.unstarted}
+        yield unstarted | {name: ("", absence.display_name) for name, absence in self._absences.items()}
+        yield from (aliases_in(earlier.state) for _, earlier in self._retries())
+
+    def _retries(self) -> Iterator[tuple[Chronicle, Chronicle]]:
+        later = self._chronicle
+        while earlier := later.earlier:
+            yield later, earlier
+            later = earlier
+
+    @cached_property
+    def _absences(self) -> dict[str, absences.Absence]:
+        return {absence.name: absence for absence in absences.absences_in(self._chronicle)}
+
+    def _workflow(self) -> Explanation:
+        chronicle, state, cause = self._chronicle, self._chronicle.state, self.root_cause()
+        lasted = lasting(state.time - (state.started or state.time))
+        if outcome := chronicle.outcome(e.WORKFLOW):
+            chain = self._tracer.chain(chronicle, outcome)
+            headline = f"{self._run.full_name} {ENDED[state.phase]} after {lasted}"
+        else:
+            chain = self._workflow_wait()
+            position = "was interrupted" if self._run.interrupted else "had not ended"
+            headline = f"{self._run.full_name} {position} as of event {state.version}, {lasted} after it started"
+            stuck = waiting.stuck_at(chronicle, cause)
+            headline = sentence(headline, next((link.text for link in chain if link.node == stuck), ""))
+        origin = chronicle.outcome(cause) if cause or state.phase in UNSUCCESSFUL else None
+        notes = [*self._along(chronicle, chain, cause), *remarks.on_workflow(chronicle, chain)]
+        return _explanation(e.WORKFLOW, sentence(headline, _root_cause(chronicle, origin)), chain, notes)
+
+    def _workflow_wait(self) -> tuple[Link, ...]:
+        chronicle, state = self._chronicle, self._chronicle.state
+        if not (awaited := chronicle.awaited.get(e.WORKFLOW)):
+            if not state.controls.suspend:
+                return self._tracer.chain(chronicle, chronicle.at(state.version))
+            edit = chronicle.setter_of("suspend", state.version)
+            text = "The workflow has nothing left to run, but it is suspended, and cannot end until `argo resume`"
+            return (inferred(edit, e.WORKFLOW, text), *self._tracer.chain(chronicle, edit))
+        if (ended := chronicle.outcome(state.workflow.name)) is None:
+            return waiting.wait_of(chronicle, self._tracer, state.workflow.name)
+        text = f"The workflow's entrypoint has ended, but it waits for its hook {chronicle.labels(awaited)}"
+        return (inferred(ended, e.WORKFLOW, text), *waiting.wait_of(chronicle, self._tracer, awaited[0]))
+
+    def _node(self, chronicle: Chronicle, name: str) -> Explanation:
+        chain, node = self._chain(chronicle, name), chronicle.state.nodes.get(name)
+        if node is None:
+            headline = f"{name} never ran." if chronicle.state.finished else f"{name} has not run."
+            return _explanation(name, headline, chain, remarks.wiped(chronicle, name))
+        outcome = chronicle.outcome(name)
+        origin = deepest_failure(chronicle, outcome) if outcome and node.culprits else None
+        along = self._along(chronicle, chain, node_of(origin.event)) if origin else ()
+        headline = sentence(_standing(chronicle, node), _root_cause(chronicle, origin))
+        return _explanation(name, headline, chain, [*along, *remarks.on_node(chronicle, node)])
+
+    def _chain(self, chronicle: Chronicle, name: str) -> tuple[Link, ...]:
+        links: list[Link] = []
+        rest: e.Entry | str | None = name
+        while isinstance(rest, str) and not chronicle.about(rest):
+            reason = absences.reason_for(chronicle, self._absences[rest]) if rest in self._absences else None
+            links += [reason.link] if reason and len(links) < HEAD else []
+            rest = reason.rests_on if reason else None
+        if isinstance(rest, str):
+            node, outcome = chronicle.state.nodes.get(rest), chronicle.outcome(rest)
+            if outcome is None or (links and node and not node.settled):
+                return (*links, *waiting.wait_of(chronicle, self._tracer, rest))
+            rest = outcome
+        return (*links, *(self._tracer.chain(chronicle, rest) if rest else ()))
+
+    def _along(self, chronicle: Chronicle, chain: tuple[Link, ...], cause: str) -> Iterator[Link]:
+        for name in dict.fromkeys(link.node for link in reversed(chain)):
+            if node := chronicle.state.nodes.get(name):
+                yield from remarks.on_the_way(chronicle, node, is_root_cause=name == cause)
+
+
+def _standing(chronicle: Chronicle, node: Node) -> str:
+    standing = f"{node.name} {ENDED[node.phase]}"
+    if node.finished_at is None:
+        state = chronicle.state
+        return f"{standing} as of event {state.version}, {lasting(state.time - node.started)} after it started"
+    return standing if node.phase in NEVER_RAN else f"{standing} after {lasting(node.finished_at - node.started)}"
+
+
+def _root_cause(chronicle: Chronicle, origin: e.Entry | None) -> str:
+    return f"Root cause: {told(chronicle, origin)}" if origin else ""
+
+
+def _explanation(node: str, headline: str, chain: tuple[Link, ...], notes: Iterable[Link]) -> Explanation:
+    """Notes come in the order of the log, and say nothing twice."""
+    said = {(link.seq, link.text) for link in chain}
+    fresh = {(note.seq, note.text): note for note in notes if (note.seq, note.text) not in said}
+    return Explanation(node, headline, chain, tuple(sorted(fresh.values(), key=lambda note: note.seq)))

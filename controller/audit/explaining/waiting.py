@@ -1,0 +1,78 @@
+"""Why a node has not ended."""
+
+from controller.audit.explaining.chronicle import Chronicle
+from controller.audit.explaining.telling import inferred
+from controller.audit.explaining.tracing import Tracer
+from controller.audit.explanation import Link
+from controller.model import events as e
+from controller.model.phases import NodeType
+from controller.model.state import Node
+
+
+def awaited_by(chronicle: Chronicle, node: Node) -> list[str]:
+    """What it waits for, oldest first: its members and their hooks or, once it has ended, its own hooks."""
+    if not (node.unfinished_hooks if node.finished else node.unfinished):
+        return []
+    return chronicle.awaited.get(node.name, [])
+
+
+def innermost(chronicle: Chronicle, node: Node) -> Node:
+    while (awaited := awaited_by(chronicle, node)) and awaited[0] in chronicle.state.nodes:
+        node = chronicle.state.nodes[awaited[0]]
+    return node
+
+
+def stuck_at(chronicle: Chronicle, name: str) -> str:
+    """The innermost node, or the queued call that it waits for."""
+    node = chronicle.state.nodes.get(name)
+    return next(iter(awaited_by(chronicle, node)), name) if node else name
+
+
+def wait_of(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ...]:
+    """Down through whatever has been awaited longest, to the decision that it is stuck at."""
+    links: list[Link] = []
+    while (node := chronicle.state.nodes.get(name)) and (awaited := awaited_by(chronicle, node)):
+        if node.type is not NodeType.STEP_GROUP or not links:
+            links.append(_waits_for(chronicle, node, awaited))
+        name = awaited[0]
+    return (*links, *_own_wait(chronicle, tracer, name))
+
+
+def _waits_for(chronicle: Chronicle, node: Node, awaited: list[str]) -> Link:
+    first = chronicle.state.nodes.get(awaited[0])
+    if first and first.type is NodeType.STEP_GROUP:
+        awaited = awaited_by(chronicle, first) or awaited
+    waits = "has ended, but what follows it waits for its hook" if node.finished else "is waiting for"
+    text = f"{chronicle.label(node.name)} {waits} {chronicle.labels(awaited)}"
+    return inferred(chronicle.outcome(node.name) or chronicle.start(node), node.name, text)
+
+
+def _own_wait(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ...]:
+    node, decisions = chronicle.state.nodes.get(name), chronicle.all_of(name, e.Decision)
+    latest = next(entry for entry in reversed(decisions) if not _is_aside(entry.event))
+    if node and node.type is NodeType.SUSPEND:
+        start = chronicle.start(node)
+        text = f"{chronicle.label(name)} is a suspend step, and is waiting for `argo resume`"
+        return (inferred(start, name, text), *tracer.chain(chronicle, latest)[latest is start :])
+    if isinstance(latest.event, e.PodRequested) and not latest.event.adopted:
+        text = f"{chronicle.label(name)} asked for pod {latest.event.name}, which has not been seen to start"
+        seen = chronicle.latest(name, e.PodObserved)
+        return (
+            inferred(latest, name, text),
+            *(tracer.chain(chronicle, seen) if seen else tracer.chain(chronicle, latest)[1:]),
+        )
+    chain = tracer.chain(chronicle, latest)
+    if isinstance(latest.event, e.CallQueued) and (holders := _holders(chronicle, latest.event.limiter)):
+        return (chain[0], inferred(latest, name, f"The places are taken by {chronicle.labels(holders)}"), *chain[1:])
+    return chain
+
+
+def _holders(chronicle: Chronicle, limiter: str) -> list[str]:
+    running = chronicle.state.open_nodes.values()
+    if limiter == e.WORKFLOW:
+        return [node.name for node in running if node.type is NodeType.POD and not chronicle.state.controls.suspend]
+    return [node.name for node in running if node.place.boundary == limiter and node.type is not NodeType.STEP_GROUP]
+
+
+def _is_aside(event: e.Event) -> bool:
+    return isinstance(event, e.TimerSet | e.ConditionEvaluated)

@@ -1,0 +1,87 @@
+"""`tiphys explain`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import click
+import msgspec
+
+from controller.audit.errors import NotInLog
+from controller.audit.explaining.choosing import explainer_for
+from controller.audit.explaining.finding import AmbiguousNode, node_among
+from controller.audit.explanation import Explanation, Link
+from controller.cli.choosing import chosen_history
+from controller.cli.failures import in_one_line
+from controller.cli.options import log_option, output_option
+from controller.cli.terminal import echo_json, echo_lines, printable
+from controller.model.events import WORKFLOW
+from controller.model.times import precise
+
+MOST_CANDIDATES = 20
+
+
+@click.command("explain")
+@click.argument("workflow")
+@click.argument("node", default=WORKFLOW)
+@output_option
+@log_option
+def command(workflow: str, node: str, output: str, log: Path) -> None:
+    """Say why a workflow or a node came out as it did, or what it waits for.
+
+    WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. NODE is a full name, display name, id or pod name, and may
+    be a step or a hook that never ran. With no NODE, the root cause comes first.
+    """
+    history = chosen_history(log, workflow)
+    with in_one_line(NotInLog):
+        explainer = explainer_for(history)
+        try:
+            name = node and node_among(explainer.aliases(), node, history.run.full_name)
+        except AmbiguousNode as ambiguity:
+            raise click.ClickException(_choice(node, ambiguity.candidates)) from None
+        explanation, root_cause = explainer.explain(name), explainer.root_cause()
+    if output == "json":
+        echo_json({"workflow": history.run.as_json(), "rootCause": root_cause, **_as_json(explanation)})
+    else:
+        echo_lines(lines_of(explanation, root_cause))
+
+
+def _choice(reference: str, candidates: list[str]) -> str:
+    shown = [f"  {printable(name)}" for name in candidates[:MOST_CANDIDATES]]
+    rest = [f"  and {len(candidates) - len(shown)} more"] if len(candidates) > len(shown) else []
+    return "\n".join([f"'{printable(reference)}' is ambiguous. Give one of these:", *shown, *rest])
+
+
+def _as_json(explanation: Explanation) -> dict[str, object]:
+    def plain(links: Sequence[Link]) -> list[dict[str, object]]:
+        return [msgspec.structs.asdict(link) | {"time": precise(link.time)} for link in links]
+
+    return msgspec.structs.asdict(explanation) | {"chain": plain(explanation.chain), "notes": plain(explanation.notes)}
+
+
+def lines_of(explanation: Explanation, root_cause: str) -> Iterator[str]:
+    links = (*explanation.chain, *explanation.notes)
+    yield click.style(printable(explanation.headline), bold=True)
+    days = {precise(link.time)[:10] for link in links}
+    width = len(str(max((link.seq for link in links), default=0)))
+    for title, section in _sections(explanation, root_cause):
+        if section:
+            yield from ("", click.style(f"{title}:", bold=True))
+        for link in section:
+            time = precise(link.time)[11 if len(days) == 1 else 0 : -1]
+            margin = f"  {link.seq:>{width}}  {time}  "
+            yield click.style(margin, dim=True) + printable(link.text)
+            yield from (f"{' ' * len(margin)}  {printable(line.expandtabs(4))}" for line in link.details)
+    yield from (
+        "",
+        f"Numbers are those of `tiphys events`. Times are UTC{f', on {min(days)}' if len(days) == 1 else ''}.",
+    )
+
+
+def _sections(explanation: Explanation, root_cause: str) -> list[tuple[str, Sequence[Link]]]:
+    chain, nodes = explanation.chain, [link.node for link in explanation.chain]
+    start = nodes.index(root_cause) if root_cause and root_cause in nodes and not explanation.node else 0
+    return [
+        ("Why, back to what was observed", chain[start:]),
+        ("What came of it", chain[:start][::-1]),
+        ("Also", explanation.notes),
+    ]

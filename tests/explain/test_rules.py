@@ -1,0 +1,109 @@
+"""Every rule has a sentence, and whatever the engine does can be explained."""
+
+import ast
+import string
+from pathlib import Path
+
+import pytest
+import yaml
+from msgspec.structs import replace
+
+import controller.engine
+from controller.audit.explaining.choosing import explainer_for
+from controller.audit.explaining.facts import Facts
+from controller.audit.explaining.rules import GENERIC, SENTENCES
+from controller.model import events as e
+from controller.model.fold import fold
+from tests.engine.simulator import admitted, play
+from tests.engine.test_generated import given
+from tests.engine.test_precedents import adopted, retried
+from tests.engine.test_transcripts import CASE, FOLDER
+from tests.explain.explaining import history_of, printed
+
+
+def rules_in_the_engine() -> set[str]:
+    """The text that is given to anything called `rule`: a parameter, a field or a variable."""
+    files = Path(controller.engine.__file__).parent.rglob("*.py")
+    parts = [part for path in files for part in ast.walk(ast.parse(path.read_text()))]
+    positions = {(part.name, names.index("rule")) for part in parts if "rule" in (names := parameters_of(part))}
+    given = []
+    for part in parts:
+        match part:
+            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=args, keywords=keywords):
+                flat = [
+                    each
+                    for arg in args
+                    for each in (getattr(arg.value, "elts", []) if isinstance(arg, ast.Starred) else [arg])
+                ]
+                given += [arg for index, arg in enumerate(flat) if (name, index) in positions]
+                given += [keyword.value for keyword in keywords if keyword.arg == "rule"]
+            case ast.Assign(targets=[ast.Name(id="rule")], value=value):
+                given.append(value)
+            case ast.Assign(targets=[ast.Tuple(elts=[ast.Name(id="rule"), *_])], value=ast.Tuple(elts=[value, *_])):
+                given.append(value)
+    choices = [
+        each for value in given for each in ([value.body, value.orelse] if isinstance(value, ast.IfExp) else [value])
+    ]
+    return {value.value for value in choices if isinstance(value, ast.Constant)}
+
+
+def parameters_of(part) -> list[str]:
+    if isinstance(part, ast.FunctionDef):
+        return [arg.arg for arg in part.args.args if arg.arg != "self"]
+    fields = part.body if isinstance(part, ast.ClassDef) else []
+    return [field.target.id for field in fields if isinstance(field, ast.AnnAssign)]
+
+
+def test_the_sentences_are_for_exactly_the_engines_rules():
+    assert set(SENTENCES) == rules_in_the_engine(), "each rule needs a line in controller/audit/explaining/rules.py"
+
+
+def test_sentences_ask_only_for_facts_that_exist():
+    asked = {
+        name for text in [GENERIC, *SENTENCES.values()] for _, name, _, _ in string.Formatter().parse(text) if name
+    }
+    assert asked <= set(vars(Facts))
+
+
+def check_everything_is_explained(log):
+    explainer, state = explainer_for(history_of(log)), fold(log)
+    assert {each.event.rule for each in log if isinstance(each.event, e.Decision)} <= set(SENTENCES)
+    assert explainer.root_cause() in ("", *state.nodes)
+    for name in ["", *(name for tier in explainer.aliases() for name in tier)]:
+        explanation = explainer.explain(name)
+        for link in (*explanation.chain, *explanation.notes):
+            assert link.time == log[link.seq - 1].time and link.text.endswith((".", "…", ".)")), link
+            assert (link.basis == "observed") <= isinstance(log[link.seq - 1].event, e.Observation), link
+            assert not any(line.startswith("?") for line in link.details), link
+        assert explanation.chain[-1].basis == "observed" or "dag.target" in explanation.chain[-1].text, explanation
+
+
+def moments(log):
+    """The log as it stands after each observation has been decided on."""
+    return [log[:index] for index, entry in enumerate(log) if index and isinstance(entry.event, e.Observation)] + [log]
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.txt")), ids=lambda path: path.stem)
+def test_every_node_of_the_engines_transcripts_is_traced_to_an_observation_at_every_moment(path):
+    for case in CASE.finditer(path.read_text()):
+        spec = yaml.safe_load(case["given"])
+        world, annotations = spec.pop("world", {}), spec.pop("annotations", {})
+        for log in moments(play(admitted(spec, annotations=annotations), world).log):
+            check_everything_is_explained(log)
+
+
+@pytest.mark.parametrize("first", range(0, 40, 10))
+def test_generated_workflows_are_explained_when_running_retried_and_adopted(first):
+    for seed in range(first, first + 10):
+        spec, world = given(seed)
+        run = play(admitted(spec), world)
+        halfway = (logs := moments(run.log))[len(logs) // 2]
+        again = retried(run, {}, lambda node: node.failed or node.in_exit_handler)
+        for log in (run.log, halfway, again.log, adopted(fold(halfway), {}).log):
+            check_everything_is_explained(log)
+
+
+def test_a_rule_from_a_newer_release_gets_a_plain_account():
+    log = play(admitted("templates: [{name: main, container: {image: i}}]"), {"w": "stuck Locked"}).log
+    log[-1] = replace(log[-1], event=replace(log[-1].event, rule="lock.waiting", message="waits for mutex m"))
+    assert "Rule lock.waiting decided NodeChanged for w: Pending (waits for mutex m)." in printed(log)
