@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 EXECUTOR := build/executor/usr/local/bin/tiphys-exec
 
-.PHONY: demo test test-cluster lint executor dev-cluster dev-cluster-down
+.PHONY: demo test test-browser test-cluster lint executor dev-cluster dev-cluster-down
 
 # Runs a workflow as local processes, then tells its story again from the log alone.
 demo: export TIPHYS_LOG := build/demo.db
@@ -11,9 +11,14 @@ demo: .venv
 	$(BIN)/tiphys run examples/retry-and-hook.yaml
 	$(BIN)/tiphys replay retry-and-hook
 
-# Needs no root and no cluster.
+# Needs no root, no cluster and no browser.
 test: .venv
 	$(BIN)/pytest
+
+# Needs `chromium` on the PATH. Playwright is large, so only this target installs it.
+test-browser: .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt playwright >&2
+	$(BIN)/pytest tests/browser
 
 # Needs root, Debian and micromamba: see tests/harness/README.md.
 test-cluster: .venv

@@ -1,0 +1,55 @@
+"""`tiphys report`."""
+
+from pathlib import Path
+
+import click
+
+from controller.audit.errors import NotInLog
+from controller.audit.reporting.gathering import report_of
+from controller.audit.reporting.rendering import page_of
+from controller.cli.choosing import chosen_history
+from controller.cli.failures import in_one_line
+from controller.cli.options import log_option
+from controller.cli.terminal import echo_json, note, printable
+
+
+def _destination(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
+    """Requiring the suffix keeps `-o yaml` from making a file, and `-o tiphys.db` from replacing the log."""
+    if value in ("json", "-") or value.lower().endswith((".html", ".htm")):
+        return value
+    raise click.BadParameter(f"'{printable(value)}' is not FILE.html, - or json")
+
+
+@click.command("report")
+@click.argument("workflow")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="FILE.html|-|json",
+    callback=_destination,
+    help="Where to write the page: a file, or - for standard output. json prints the page's data instead.",
+)
+@log_option
+def command(workflow: str, output: str, log: Path) -> None:
+    """Write one self-contained page about a workflow, to attach to an incident.
+
+    WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
+    """
+    history = chosen_history(log, workflow)
+    with in_one_line(NotInLog):
+        report = report_of(history)
+    if output == "json":
+        echo_json(report)
+    elif output == "-":
+        click.echo(page_of(report).encode(), nl=False)
+    else:
+        _save(page_of(report).encode(), Path(output))
+        note(f"Wrote {output}.")
+
+
+def _save(page: bytes, path: Path) -> None:
+    try:
+        path.write_bytes(page)
+    except OSError as error:
+        raise click.ClickException(printable(f"cannot write {path}: {error.strerror}")) from error

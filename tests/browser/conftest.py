@@ -1,0 +1,37 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+from controller.audit.reporting.gathering import report_of
+from controller.audit.reporting.rendering import page_of
+from tests.report.incidents import stored
+
+
+@pytest.fixture(scope="session")
+def browser():
+    chromium = shutil.which("chromium")
+    assert chromium, "these tests need `chromium` on the PATH"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Opens the report of a log. The test fails if the page throws, or asks for anything but its own file."""
+    file, pages, errors, requests = tmp_path / "report.html", [], [], []
+
+    def visit(log, **options):
+        file.write_text(page_of(report_of(stored(tmp_path / "log.db", log))), encoding="utf-8")
+        page = browser.new_page(**{"viewport": {"width": 1440, "height": 900}} | options)
+        pages.append(page)
+        page.on("pageerror", lambda error: errors.append(error.stack))
+        page.on("requestfinished", lambda request: requests.append(request.url))
+        page.goto(file.as_uri())
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert not errors
+    assert [url for url in requests if not url.startswith("blob:")] == [file.as_uri()]
