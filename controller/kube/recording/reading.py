@@ -3,7 +3,7 @@
 import base64
 import mmap
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 import cramjam
 import msgspec
@@ -18,10 +18,13 @@ from controller.model.times import SECOND
 from controller.service.admission import controls_of
 
 LARGEST_NODES = 256 << 20
+DEEPEST = 100  # What is logged must be readable with an ordinary stack.
 UNREADABLE = (ValueError, RecursionError, cramjam.DecompressionError)
 
 _LAST_SECOND = 253_402_300_799  # Of the year 9999.
 _OFFLOADED = "Argo has offloaded the nodes to its database, where they cannot be seen; pods are still recorded"
+
+T = TypeVar("T")
 
 
 class _Part(Struct, rename="camel", frozen=True):
@@ -115,7 +118,7 @@ def admission_of(workflow: ApiWorkflow) -> WorkflowAdmitted:
 
 def spec_of(workflow: ApiWorkflow) -> Any:
     try:
-        return msgspec.json.decode(workflow.spec)
+        return _shallow(msgspec.json.decode(workflow.spec))
     except UNREADABLE as error:
         return f"cannot be read: {error}"
 
@@ -130,9 +133,9 @@ def read_status(workflow: ApiWorkflow) -> tuple[WorkflowSeen, dict[str, Raw] | N
             started=_time(status.started_at),
             finished=_time(status.finished_at),
             progress=status.progress,
-            outputs=status.outputs or Outputs(),
+            outputs=_shallow(status.outputs or Outputs()),
             conditions=status.conditions or (),
-            spec=status.stored_workflow_template_spec,
+            spec=_shallow(status.stored_workflow_template_spec),
             hidden="",
         )
     except UNREADABLE as error:
@@ -172,13 +175,22 @@ def read_node(id: str, raw: Raw) -> NodeSeen:
         started=_time(node.started_at),
         finished=_time(node.finished_at),
         progress=node.progress if reports_progress else "",
-        inputs=node.inputs.parameters,
-        outputs=node.outputs or Outputs(),
+        inputs=_shallow(node.inputs.parameters),
+        outputs=_shallow(node.outputs or Outputs()),
         host=node.host_node_name,
         lock=node.synchronization_status.waiting,
         outbound=node.outbound_nodes,
         children=node.children,
     )
+
+
+def _shallow(value: T) -> T:
+    level = [msgspec.to_builtins(value)]
+    for _ in range(DEEPEST):
+        nested = (each for each in level if isinstance(each, dict | list | tuple))
+        if not (level := [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]):
+            return value
+    raise ValueError(f"it is nested more than {DEEPEST} deep")
 
 
 def _time(time: datetime | None) -> int:

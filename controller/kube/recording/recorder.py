@@ -50,14 +50,14 @@ News = Sighting | Listing | OutputRead
 
 
 class Recorder:
-    def __init__(self, shelf: Shelf, on_failure: Callable[[ApiPod], None]) -> None:
+    def __init__(self, shelf: Shelf, on_failure: Callable[[ApiPod], object]) -> None:
         """`on_failure` gets a pod in which a container has just been seen to fail."""
         self._shelf, self._on_failure = shelf, on_failure
         self._early: dict[str, list[Sighting]] = {}  # By the workflow's UID, oldest first.
         self._early_count = 0
         self._unlisted_workflows: set[str] = set()
         self._unlisted_pods: dict[str, str] = {}  # Each one's workflow, by UID.
-        self._pods_watched = False
+        self._is_starting, self._listing_pods = True, False
 
     async def take(self, batch: list[News]) -> None:
         """Return once what it changed is in the log."""
@@ -90,7 +90,7 @@ class Recorder:
         self._unlisted_workflows.discard(news.workflow_uid)
         if not (recording := recording or await self._shelf.begin(news.time, admission_of(workflow))):
             return
-        if not self._pods_watched:
+        if self._is_starting or (news.after_gap and not recording.over):  # It may be over before the pods are listed.
             self._expect_pods(recording)
         recording.saw_workflow(news.time, workflow, news.after_gap)
         for early in self._take_early(news.workflow_uid):
@@ -124,22 +124,26 @@ class Recorder:
         return sightings
 
     def _expect_pods(self, recording: Recording) -> None:
-        self._unlisted_pods |= dict.fromkeys(recording.pods_present(), recording.state.workflow.uid)
+        """In the next list. One that is under way may have shown them already."""
+        if not self._listing_pods:
+            self._unlisted_pods |= dict.fromkeys(recording.pods_present(), recording.state.workflow.uid)
 
     async def _listing(self, news: Listing) -> None:
-        if not news.complete:
-            await self._shelf.commit()  # So that `open` is up to date.
-            if news.of is ApiWorkflow:
-                self._unlisted_workflows = set(self._shelf.open)
-            else:
-                self._pods_watched = True
-            for each in self._shelf.open.values() if news.of is ApiPod or not self._pods_watched else ():
-                self._expect_pods(each)
+        await self._shelf.commit()  # So that `open` is up to date.
+        if news.of is ApiWorkflow and not news.complete:
+            self._unlisted_workflows = set(self._shelf.open)
         elif news.of is ApiWorkflow:
             while self._unlisted_workflows:
                 if recording := await self._shelf.find(self._unlisted_workflows.pop()):
+                    self._expect_pods(recording)
                     recording.lost_workflow(news.time, after_gap=True)
+        elif not news.complete:
+            self._is_starting = self._listing_pods = False
+            for recording in self._shelf.in_memory():
+                self._expect_pods(recording)
+            self._listing_pods = True
         else:
+            self._listing_pods = False
             await self._lose_unlisted_pods(news.time)
 
     async def _lose_unlisted_pods(self, time: int) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,6 +25,8 @@ from store.writing import open_writer, sole_writer
 # While the log cannot keep up, the watches wait.
 QUEUE_LENGTH = 64
 OUTPUTS_AT_ONCE = 16
+# The API server accepts JSON that is 10,000 deep, and a watch must be able to pass over it.
+_RECURSION_LIMIT = 11_000
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +73,7 @@ class _Feed:
 
 async def record(log: Path, namespaced: bool, managed_namespace: str, output_lines: int) -> None:
     """Run until cancelled, which is safe at any moment: the next start compares the cluster with the log."""
+    sys.setrecursionlimit(_RECURSION_LIMIT)
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         cluster = await enter(connect())

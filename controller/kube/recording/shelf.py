@@ -57,6 +57,9 @@ class Shelf:
         while len(self._finished) > FINISHED_KEPT:
             self._finished.popitem(last=False)
 
+    def in_memory(self) -> list[Recording]:
+        return [*self.open.values(), *self._finished.values()]
+
     def forget(self, uid: str) -> None:
         self.open.pop(uid, None)
         self._finished.pop(uid, None)
