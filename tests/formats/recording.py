@@ -21,11 +21,10 @@ import yaml
 from click.testing import CliRunner
 
 from controller.cli import replay
-from controller.model.names import CONTROLLER_ORIGIN
 from controller.service.journal import Journal
 from store.records import Stream
 from store.writing import open_writer
-from tests.engine.simulator import Run, admitted, play
+from tests.formats.telling import Told, told
 
 LOGS = Path(__file__).with_name("logs")
 STORIES = Path(__file__).with_name("stories.yaml")
@@ -69,20 +68,19 @@ def record(names: list[str], folder: Path = LOGS) -> Path | None:
     return dump
 
 
-def _chosen(names: list[str], recorded: set[tuple[str, int]]) -> dict[str, Run]:
+def _chosen(names: list[str], recorded: set[tuple[str, int]]) -> dict[str, Told]:
     stories, runs = yaml.safe_load(STORIES.read_text("utf-8")), {}
     for name in names or stories:
-        world = stories[name].pop("world", {})
-        run = play(admitted(stories[name], name), world)
+        run = told(name, stories[name])
         if names or {(type(entry.event).__name__, entry.event.FORMAT) for entry in run.log} - recorded:
-            runs[name] = run
+            runs[run.state.workflow.name] = run
     return runs
 
 
-async def _write(log: Path, runs: dict[str, Run]) -> None:
+async def _write(log: Path, runs: dict[str, Told]) -> None:
     async with open_writer(log) as writer:
-        for name, run in runs.items():
-            stream = Stream(run.state.workflow.uid, CONTROLLER_ORIGIN, run.state.workflow.namespace, name)
+        for run in runs.values():
+            stream = Stream(run.state.workflow.uid, run.origin, run.state.workflow.namespace, run.state.workflow.name)
             await Journal(writer, stream, 0).append(run.log, run.state, close=run.state.finished)
 
 

@@ -59,3 +59,25 @@ unfinished:
     - name: main
       steps: [[{name: done, template: work}], [{name: owed, template: work}], [{name: last, template: work}]]
   world: {"*.owed": ""}
+
+# `adopted` and `retried` are the world after another controller takes the run over, or after `argo retry`.
+adopted:
+  templates:
+    - name: main
+      steps: [[{name: done, template: work}], [{name: running, template: work}], [{name: last, template: work}]]
+  world: {"*.running": run}
+  adopted: {}
+
+retried:
+  templates:
+    - name: main
+      steps: [[{name: kept, template: work}], [{name: again, template: work}]]
+  world: {"*.again": run; wait 1; exit 1}
+  retried: {}
+
+# What `tiphys record` sees of tests/recording/sample.yaml.
+recorded:
+  recorded:
+    - {pod: w.b(1), code: 3, output: disk full, afterGap: true}
+    - {status: failed}
+    - {status: retried, afterGap: true}

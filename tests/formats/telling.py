@@ -1,0 +1,48 @@
+"""From a story in `stories.yaml` to a stream's events."""
+
+from typing import NamedTuple
+
+from controller.kube.pod_reading import facts_of
+from controller.kube.recording.differing import Recording
+from controller.kube.recording.reading import admission_of
+from controller.model.events import Entry
+from controller.model.fold import initial
+from controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
+from controller.model.recorded import PodSeen
+from controller.model.state import State
+from tests.engine.simulator import admitted, play
+from tests.engine.test_precedents import adopted, retried
+from tests.recording import argo
+
+
+class Told(NamedTuple):
+    log: list[Entry]
+    state: State
+    origin: str = CONTROLLER_ORIGIN
+
+
+def told(name: str, story: dict) -> Told:
+    if "recorded" in story:
+        return _recorded(story["recorded"])
+    world, adoption, retry = (story.pop(key, None) for key in ("world", "adopted", "retried"))
+    run = play(admitted(story, name), world or {})
+    if adoption is not None:
+        run = adopted(run.state, adoption)
+    if retry is not None:
+        run = retried(run, retry, wiped=lambda node: node.failed)
+    return Told(run.log, run.state)
+
+
+def _recorded(sightings: list) -> Told:
+    first = Entry(1, argo.START, admission_of(argo.decoded(argo.sample("failed"))))
+    recording = Recording(initial(first), [first])
+    for number, sighting in enumerate(sightings, 1):
+        time, after_gap = argo.START + number * 1000, sighting.get("afterGap", False)
+        if "status" in sighting:
+            recording.saw_workflow(time, argo.decoded(argo.sample(sighting["status"])), after_gap)
+        else:
+            pod = argo.decoded(argo.pod(sighting["pod"], sighting["code"]))
+            recording.saw_pod(time, PodSeen(sighting["pod"], pod.metadata.name, facts_of(pod), after_gap))
+            recording.read_output(time, pod.metadata.uid, sighting["output"])
+            recording.lost_pod(time, pod.metadata.uid, after_gap)
+    return Told(recording.unwritten, recording.state, RECORDER_ORIGIN)
