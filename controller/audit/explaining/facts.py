@@ -26,7 +26,7 @@ def told(chronicle: Chronicle, entry: e.Entry) -> str:
 
 
 def policy_of(strategy: RetryStrategy) -> str:
-    default = "Always (the default with an expression)" if strategy.expression else "OnFailure (the default)"
+    default = "Always (the default)" if strategy.expression else "OnFailure (the default)"
     return f"retryPolicy {strategy.retry_policy or default}"
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from controller.audit.explaining.wording import clipped, joined, lasting, sentence
 from controller.audit.explanation import Link
 from controller.model import events as e
@@ -56,20 +58,21 @@ def links_of(name: str, sightings: Sequence[e.Entry]) -> list[Link]:
     if alive and alive[-1][0] is last:
         gap = "It came from a list after a gap in the watch, so it may have been so for a while" * _after_gap(last)
         return [_link(last, sentence(sighting(name, alive[-1][1]), gap), last_lines(alive[-1][1]))]
-    dying = seen[len(alive) :]
-    links = [_link(entry, sighting(name, pod), last_lines(pod)) for entry, pod in dying[-1:] + dying[:-1][:1]]
+    dying, links = seen[len(alive) :], []
     if isinstance(last.event, e.PodGone):
         never_seen = "" if seen else "It had been asked for, and was never seen"
-        links.insert(0, _link(last, sentence(f"A direct read found that pod {name} no longer exists", never_seen)))
-    loss = dying[0][0] if dying else last
-    if alive:
-        (before, pod), explained = alive[-1], any(pod.disruption for _, pod in seen)
-        text = joined(
-            ": ", f"{lasting(loss.time - before.time)} earlier it was last seen {whereabouts(pod)}", troubles(pod)
-        )
-        no_reason = "" if explained else "No disruption reason was seen"
-        links.append(_link(before, sentence(text, disruption(pod), _gap(loss), no_reason), last_lines(pod)))
-    return links
+        links.append(_link(last, sentence(f"A direct read found that pod {name} no longer exists", never_seen)))
+    for entry, pod in dying[-1:] + dying[:-1][:1]:
+        links.append(_link(entry, sighting(name, replace(pod, disruption="")), last_lines(pod)))
+    if seen:
+        reason = next((disruption(pod) for _, pod in reversed(seen) if pod.disruption), "No disruption reason was seen")
+        links[0] = replace(links[0], text=sentence(links[0].text, reason))
+    return [*links, _last_alive(*alive[-1], loss=dying[0][0] if dying else last)] if alive else links
+
+
+def _last_alive(entry: e.Entry, pod: Pod, loss: e.Entry) -> Link:
+    seen = f"{lasting(loss.time - entry.time)} earlier it was last seen {whereabouts(pod)}"
+    return _link(entry, sentence(joined(": ", seen, troubles(pod)), _gap(loss)), last_lines(pod))
 
 
 def _after_gap(entry: e.Entry) -> bool:

@@ -56,15 +56,17 @@ def _other_failures(chronicle: Chronicle, on_chain: set[str]) -> Iterator[Link]:
     """Those that began somewhere else than the chain does, whether or not a retry or `continueOn` made up for them."""
     origins = (node.caller for node in chronicle.state.failed_nodes if not node.culprits and not node.members)
     others = [node for node in dict.fromkeys(origins) if not _is_told(node, on_chain)]
-    for node in others[:MOST_NAMED]:
-        if node.type is NodeType.RETRY and not node.failed:
-            yield from retries.earlier_attempts(chronicle, node)
-        elif outcome := chronicle.outcome(node.name):
+    failed, recovered = [node for node in others if node.failed], [node for node in others if not node.failed]
+    for node in failed[:MOST_NAMED]:
+        if outcome := chronicle.outcome(node.name):
             yield decided(chronicle, deepest_failure(chronicle, outcome))
             yield from _forgiveness(chronicle, node)
-    if rest := others[MOST_NAMED:]:
-        text = f"There were failures in {chronicle.labels([node.name for node in rest])} too"
-        yield inferred(chronicle.start(rest[0]), rest[0].name, text)
+    for node in recovered[:1]:
+        yield from retries.earlier_attempts(chronicle, node)
+    for rest, words in ((failed[MOST_NAMED:], "Others failed too"), (recovered[1:], "Others had an attempt fail too")):
+        if rest:
+            text = f"{words}: {chronicle.labels([node.name for node in rest])}"
+            yield inferred(chronicle.outcome(rest[0].name) or chronicle.start(rest[0]), rest[0].name, text)
 
 
 def _is_told(node: Node, on_chain: set[str]) -> bool:

@@ -48,10 +48,11 @@ def _retried(chronicle: Chronicle, retry: Node, attempt: Node) -> Link:
         text = f"{chronicle.label(attempt.name)} had been retried before event {chronicle.opening.seq}"
         return inferred(chronicle.start(following), following.name, text)
     condition = _condition_after(chronicle, retry, attempt)
+    has_say = strategy and (strategy.retry_policy or not condition)  # By default an expression decides alone.
     wait = following.started - (attempt.finished_at or 0)
     grounds = joined(
         ", and ",
-        f"{policy_of(strategy)} covers {_covered(policy_of(strategy), attempt)}" if strategy else "",
+        f"{policy_of(strategy)} covers {_covered(policy_of(strategy), attempt)}" if strategy and has_say else "",
         "the retry expression was true" if condition else "",
     )
     limit = f" of {strategy.limit}" if strategy and strategy.limit is not None else ""

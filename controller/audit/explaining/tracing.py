@@ -11,12 +11,11 @@ from controller.audit.explaining import conditions
 from controller.audit.explaining.chronicle import Chronicle, node_of
 from controller.audit.explaining.rules import ROUTINE
 from controller.audit.explaining.telling import links_for
+from controller.audit.explaining.written import routine_of
 from controller.audit.explanation import Link
 from controller.expressions.clauses import taken_apart
 from controller.model import events as e
 from controller.model.names import EXIT_HOOK, hook_name
-from controller.model.phases import NodeType
-from controller.model.state import Node
 
 # Of a long chain, both ends are kept. This also keeps a report on many nodes from costing their square.
 HEAD, TAIL = 8, 16
@@ -147,12 +146,8 @@ def _source_of_values(chronicle: Chronicle, event: e.ConditionEvaluated) -> e.En
         attempts = (chronicle.outcome(attempt.name) for attempt in reversed(node.members))
         return next((outcome for outcome in attempts if outcome and outcome.seq <= event.cause), None)
     read = [found[1] for name in event.inputs if (found := _MEMBER.match(name))]
-    if read and node.boundary:
-        return chronicle.first_to_end(tuple(name for step in read for name in _names_for(node.boundary, step)))
+    if read and (routine := routine_of(chronicle, node.boundary)):
+        groups = {step: f"[{routine.group_of[step]}]" for step in read if step in routine.group_of}
+        return chronicle.first_to_end(tuple(f"{node.place.boundary}{groups.get(step, '')}.{step}" for step in read))
     is_given = any(name.startswith("workflow.parameters") for name in event.inputs)
     return chronicle.edits[0][0] if is_given else None
-
-
-def _names_for(boundary: Node, step: str) -> list[str]:
-    groups = boundary.members if boundary.type is NodeType.STEPS else [boundary]
-    return [f"{group.name}.{step}" for group in groups]

@@ -51,6 +51,8 @@ def shown(value: object) -> str:
 
 def lasting(milliseconds: int) -> str:
     minutes, seconds = divmod(milliseconds // SECOND, 60)
+    if 0 < milliseconds < SECOND // 10:
+        return f"{milliseconds}ms"
     if not minutes:
         return f"{round(milliseconds / SECOND, 1):g}s"
     return f"{minutes // 60}h{minutes % 60:02}m" if minutes >= 60 else f"{minutes}m{seconds:02}s"
