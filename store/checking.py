@@ -17,12 +17,13 @@ def first_flaw(info: StreamInfo, hashed: Sequence[Hashed], seals: list[Seal] | N
     """`seals` is None where there is no ledger."""
     if position := first_break(Head(0, genesis(info.stream)), hashed):
         return Flaw(position, f"event {position} is altered or missing")
-    witnesses = [(seal.end, "the ledger") for seal in seals or ()] + ([(given, "the given head")] if given else [])
+    if given and (flaw := _against(hashed, given, "the given head", 0)):
+        return flaw
     agreed = 0
-    for head, witness in sorted(witnesses, key=lambda each: each[0].position):
-        if flaw := _against(hashed, head, witness, agreed):
+    for seal in seals or ():
+        if flaw := _against(hashed, seal.end, "the ledger", agreed):
             return flaw
-        agreed = head.position
+        agreed = seal.end.position
     return _against(hashed, Head(info.version, info.head), "its index", agreed) or next(
         _index_flaws(info, len(hashed), seals), None
     )

@@ -16,6 +16,7 @@ from store.inserting import open_ledger
 
 APPLICATION_ID = 0x54495048  # "TIPH"
 LOCK_WAIT_SECONDS = 5.0
+READER_CACHE_KIB = 16 << 10
 FIRST_WITH_LEDGER = 2
 
 _PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
@@ -59,6 +60,8 @@ async def for_reading(path: Path) -> AsyncIterator[aiosqlite.Connection]:
         with named_errors(path):
             if await _schema_version(connection, path) == 0:
                 raise LogError(f"the log {path} is empty")
+            # Workflows that ran together share pages, which a pass over the log would otherwise read once for each.
+            await connection.execute(f"PRAGMA cache_size=-{READER_CACHE_KIB}")
         yield connection
 
 

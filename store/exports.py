@@ -25,7 +25,7 @@ from store.records import Hashed, Record, Stream, StreamInfo, genesis, link
 FORMAT = 1
 
 _GZIP = b"\x1f\x8b"
-_GAP = re.compile(r"[\s\ufeff]*")  # Files that are joined keep their byte order marks.
+_GAP = re.compile(r"[ \t\r\n\ufeff]*")  # Files that are joined keep their byte order marks.
 
 _Hex = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z")]
 _Line = TypeVar("_Line")

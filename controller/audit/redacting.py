@@ -21,7 +21,8 @@ from store.records import Record
 
 _ITEM = re.compile(r"\((\d+):[^()]*\)")  # A loop's item is part of its node's name, without its own brackets.
 _CHILD_FAILED = re.compile(r"child '([\w.-]+)' failed")
-_VARIABLE = re.compile(r"[A-Za-z_][\w-]*(\.[\w-]+)+|retries|item")
+# The names of an item's fields and of global outputs can be data.
+_VARIABLE = re.compile(r"(?!item\.|workflow\.outputs\.)[A-Za-z_][\w-]*(\.[\w-]+)+|retries|item")
 _OUTCOME_VARIABLE = re.compile(r"(lastRetry|workflow|(steps|tasks)\.[\w-]+)\.(status|exitCode|duration)|retries")
 # Beginnings of messages that quote nothing. Whatever follows one is blanked.
 _STOCK_MESSAGE = re.compile(
@@ -108,7 +109,8 @@ class _Redactor:
 
     def global_name(self, value: str, _: Any) -> str:
         """It may be made of tags."""
-        return value if f'"globalName":{codec.to_json(value).decode()}' in self._spec else self._alias(value)
+        is_as_written = f'"globalName":{codec.to_json(value).decode()}' in self._spec
+        return value if is_as_written and "{{" not in value else self._alias(value)
 
     def _alias(self, value: str) -> str:
         return self._aliases.setdefault(value, f"redacted-{len(self._aliases) + 1}")

@@ -9,7 +9,6 @@ from controller.audit.history import History
 from controller.audit.listing import run_of
 from controller.audit.lookup import runs_of
 from controller.model.codec import UnreadableEvent, decode
-from controller.model.names import RECORDER_ORIGIN
 from controller.model.summary import summary_of
 from store.checking import Flaw, first_flaw
 from store.errors import LogCorrupt
@@ -131,13 +130,11 @@ def _is_readable(record: Record) -> bool:
 
 
 def _decision_flaw(history: History, verdict: Verdict) -> Flaw | None:
-    info = history.run.info
-    if info.redacted or info.stream.origin == RECORDER_ORIGIN:
-        reason = "it is redacted" if info.redacted else "it was recorded, and holds no decisions"
-        verdict.skipped.append(Finding(info.stream, None, reason))
-        return None
-    from controller.audit.redeciding import first_difference  # The engine takes longer to import than most checks do.
+    from controller.audit.redeciding import first_difference, obstacle  # Most checks end before the engine is imported.
 
+    if reason := obstacle(history.run.info):
+        verdict.skipped.append(Finding(history.run.info.stream, None, reason))
+        return None
     verdict.redecided += 1
     difference = first_difference(history)
     return Flaw(difference.seq, f"event {difference.seq}: {difference.message}") if difference else None

@@ -22,9 +22,23 @@ def story(uid: str, name: str = "job", namespace: str = "default", message: str 
 
 async def record(log: Path, *stories: list[e.Event], origin: str = "kube") -> None:
     """One second passes between events."""
+    for events in stories:
+        await append(log, timed(events), origin=origin)
+
+
+async def append(log: Path, entries: list[e.Entry], after: int = 0, origin: str = "controller") -> None:
+    """Log those of a workflow's entries that come after the position `after`."""
+    state = fold(entries)
+    stream = Stream(state.workflow.uid, origin, state.workflow.namespace, state.workflow.name)
     async with open_writer(log) as writer:
-        for events in stories:
-            entries = [e.Entry(seq, seq * 1000, event) for seq, event in enumerate(events, 1)]
-            state, workflow = fold(entries), events[0]
-            stream = Stream(workflow.uid, origin, workflow.namespace, workflow.name)
-            await Journal(writer, stream, 0).append(entries, state, close=state.finished)
+        await Journal(writer, stream, after).append(entries[after:], state, close=state.finished)
+
+
+def timed(events: list[e.Event]) -> list[e.Entry]:
+    return [e.Entry(seq, seq * 1000, event) for seq, event in enumerate(events, 1)]
+
+
+def retried(uid: str, name: str = "job") -> list[e.Event]:
+    """`story`, then a manual retry at event 6, which fails in other words."""
+    first = story(uid, name)
+    return [*first, e.WorkflowRetried(first[0], {}), *story(uid, name, message="it broke again")[1:]]

@@ -6,7 +6,8 @@ from controller.audit.history import history_of
 from controller.audit.listing import all_runs, run_of
 from controller.audit.lookup import runs_of
 from controller.model import events as e
-from controller.model.phases import Phase
+from controller.model import recorded
+from controller.model.phases import NodeType, Phase
 from controller.model.pods import Container, Exit, Pod
 from controller.model.resources import Action, Clause, Target
 from controller.model.spec import Controls
@@ -14,6 +15,8 @@ from store.errors import LogCorrupt
 from store.reading import open_reader
 from tests.audit.logs import record, story
 from tests.store.logs import tamper
+
+KEPT = e.Precedent("Pod", Phase.SUCCEEDED, 1)
 
 
 @pytest.fixture
@@ -96,6 +99,14 @@ async def test_a_damaged_summary_is_reported(reader):
             e.PodObserved("n", Pod("u", "Failed", (Container("main", exit=Exit(137)),), "h", "Evicted", "no disk")),
             "n: Failed on h, main exited 137, Evicted: no disk",
         ),
+        (e.WorkflowAdopted(1, {"a": KEPT, "b": KEPT}), "it came with 2 nodes (2 Succeeded)"),
+        (e.WorkflowRetried(story("1")[0], {"a": KEPT}), "retried by hand, keeping 1 node (1 Succeeded)"),
+        (recorded.WorkflowSeen(Phase.FAILED, "oh", after_gap=True), "Failed (oh), seen after a gap in the watch"),
+        (recorded.NodeSeen("n", "id", NodeType.POD, Phase.RUNNING, host="h"), "n: Pod Running on h"),
+        (recorded.NodeSeen("n", children=("id",), children_kept=1), "n: a change of children"),
+        (recorded.NodesWiped(("a", "b")), '2 nodes left the status: ["a","b"]'),
+        (recorded.PodSeen("n", "p", Pod("u", "Running", host="h")), "n: pod p Running on h"),
+        (recorded.PodRemoved("n", "p", "u", "h"), "n: pod p is gone from h"),
         (e.PodGone("n", after_gap=True), "n: found missing after a gap in the watch"),
         (e.PodRefused("n", "exceeded quota", transient=True), "n: exceeded quota (for now)"),
         (e.ResourceRequested("n", Action("delete", "robot", words=("job/x",))), "n: delete job/x as robot"),

@@ -4,10 +4,8 @@ import json
 import os
 
 import pytest
-from click.testing import CliRunner
 
 from controller.cli.looks import duration
-from controller.cli.main import main
 from controller.cli.terminal import columns, printable
 from controller.model import events as e
 from controller.model.codec import to_plain
@@ -15,9 +13,10 @@ from controller.model.fold import fold
 from controller.model.status import status_of
 from store.records import Append, Record, Stream
 from tests.audit.logs import record, story
+from tests.cli.invoking import invoke
 from tests.store.logs import connect, tamper, write
 
-READERS = [["list"], ["replay", "job"], ["events", "job"]]
+READERS = [["list"], ["replay", "job"], ["events", "job"], ["events"], ["export", "job"]]
 HOSTILE = "\x1b[2J\x9b\u202e[red]x[/]\nnext"
 
 
@@ -29,7 +28,7 @@ async def log(tiphys):
 
 @pytest.fixture
 def read(log):
-    return lambda *arguments: CliRunner().invoke(main, [*arguments, "--log", str(log)], catch_exceptions=False)
+    return lambda *arguments: invoke(log, *arguments)
 
 
 @pytest.mark.parametrize(
@@ -112,7 +111,17 @@ async def test_an_ambiguous_name_lists_the_candidates(tiphys, log):
     assert [line.split()[5] for line in result.stderr.splitlines()[2:]] == ["uid-1", "uid-2"]
 
 
-@pytest.mark.parametrize("command", [["list"], ["replay", "bad"], ["events", "bad"], ["replay", "bad", "-o", "json"]])
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["list"],
+        ["replay", "bad"],
+        ["events", "bad"],
+        ["events"],
+        ["replay", "bad", "--from", "1"],
+        ["replay", "bad", "-o", "json"],
+    ],
+)
 async def test_users_text_stays_text(tiphys, log, command):
     await record(log, story("bad", HOSTILE, message=HOSTILE))
     shown = tiphys(*command).stdout
@@ -185,7 +194,7 @@ def test_a_terminal_without_unicode_gets_escapes(tiphys, log):
 @pytest.mark.parametrize(
     ("command", "unwanted"),
     [
-        *((command, ["controller.engine", "celpy", "kubernetes_asyncio"]) for command in READERS),
+        *((command, ["controller.engine", "celpy", "kubernetes_asyncio"]) for command in [*READERS, ["verify"]]),
         (["run", "--help"], ["kubernetes_asyncio"]),
         (["--help"], ["kubernetes_asyncio"]),
     ],

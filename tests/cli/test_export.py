@@ -1,0 +1,192 @@
+"""`tiphys export`, and what redaction leaves."""
+
+import json
+
+import msgspec
+import pytest
+from msgspec.structs import replace
+
+from controller.audit import redacting
+from controller.cli.choosing import chosen_history
+from controller.model import events as e
+from controller.model import recorded
+from controller.model.names import RECORDER_ORIGIN, node_id
+from controller.model.phases import NodeType, Phase
+from controller.model.pods import Pod
+from store.exports import lines_of
+from tests.audit.logs import append, story, timed
+from tests.cli.invoking import answer, invoke
+from tests.engine.simulator import simulate
+
+# Whatever a user would not want to pass on says SECRET.
+SPEC = """
+arguments: {parameters: [{name: token, value: SECRET1}, {name: status, value: SECRET2}]}
+onExit: work
+templates:
+  - name: main
+    dag:
+      failFast: false
+      tasks:
+        - {name: keep, template: keep, hooks: {up: {template: work, expression: "'SECRET3' != ''"}}}
+        - {name: never, template: work, depends: keep, when: "{{workflow.parameters.status}} == SECRET4"}
+        - {name: odd, template: work, when: "{{='SECRET5' + workflow.parameters.token}} ==="}
+        - name: each
+          template: flaky
+          depends: keep.Succeeded
+          withItems: [SECRET6, {SECRET7: "(SECRET8)\\n"}]
+          arguments: {parameters: [{name: text, value: "{{item}}"}]}
+        - {name: made, template: make}
+        - {name: ask, template: ask}
+        - {name: after, template: work, depends: each}
+  - name: keep
+    metadata: {labels: {a: SECRET9}}
+    annotations: {workflows.argoproj.io/display-name: "{{workflow.parameters.token}}"}
+    script: {image: SECRET10, command: [sh], source: SECRET11, args: [SECRET12],
+             env: [{name: SECRET13, value: SECRET14}]}
+    outputs:
+      parameters: [{name: out, globalName: "g-{{workflow.parameters.token}}",
+                    valueFrom: {path: /SECRET15, default: SECRET16}}]
+  - name: flaky
+    inputs: {parameters: [{name: text, default: SECRET17, description: SECRET18}]}
+    retryStrategy: {limit: 1, expression: "lastRetry.exitCode == '3' || lastRetry.message != 'SECRET19'"}
+    container: {image: i, args: ["{{inputs.parameters.text}}"]}
+  - name: make
+    resource: {action: create, manifest: "{kind: Thing, data: SECRET20}",
+               successCondition: a == SECRET21, failureCondition: a == SECRET22}
+  - name: ask
+    suspend: {}
+    outputs: {parameters: [{name: answer, valueFrom: {supplied: {}}}]}
+"""
+WORLD = {
+    "workflow": "wait 1; node w.ask Succeeded answer=SECRET23",
+    "*.each(0:*)(0)": "delay SECRET24; stuck ErrImagePull SECRET25; evict SECRET26",
+    "*.each(0:*)(1)": "run n1; gone",
+    "*.each(1:*": "run; exit 3",
+    "*.made": 'delay SECRET27; locate; act; show {"a": "SECRET22"}',
+}
+
+
+def export_of(log, *arguments):
+    path = log.with_name("export.jsonl")
+    path.write_text(invoke(log, "export", *arguments).stdout)
+    return path
+
+
+@pytest.fixture
+async def log(tmp_path):
+    await append(tmp_path / "log.db", simulate(SPEC, WORLD, annotations={"a": "SECRET28"}).log)
+    return tmp_path / "log.db"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["list"],
+        ["replay", "w"],
+        ["events", "ns/w"],
+        ["events", "--where", 'host == "n1"'],
+        ["explain", "uid-of-w"],
+        ["export", "w"],
+    ],
+)
+def test_commands_answer_from_an_export_as_from_the_log(log, command):
+    expected = invoke(log, *command)
+    assert (expected.exit_code, invoke(export_of(log, "w"), *command).output) == (0, expected.output)
+
+
+def test_an_export_answers_to_the_workflows_annotation_unless_redacted(log):
+    head = answer(log, "verify", "w")["head"]
+    assert answer(export_of(log, "w"), "verify", "w", "--head", head, "--redecide")["ok"]
+    assert "a chain of its own" in invoke(export_of(log, "w", "--redact"), "verify", "w", "--head", head).stderr
+
+
+def test_an_export_can_be_piped(tiphys, log):
+    assert "ns/w Error" in tiphys("replay", "w", "--log", "/dev/stdin", input=export_of(log, "w").read_text()).stdout
+
+
+def test_a_run_refuses_an_export_as_its_log(tiphys, log):
+    before = (export := export_of(log, "w")).read_bytes()
+    template = {"name": "main", "container": {"image": "i", "command": ["true"]}}
+    workflow = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": {"name": "new"}}
+    result = tiphys(
+        "run", tiphys.file(workflow | {"spec": {"entrypoint": "main", "templates": [template]}}), "--log", export
+    )
+    assert (result.returncode, "it can only be read" in result.stderr, export.read_bytes()) == (1, True, before)
+
+
+def test_events_that_do_not_fit_together_are_an_error(log):
+    history = chosen_history(log, "w")
+    started = replace(history.records[1], seq=1)
+    log.with_name("forged.jsonl").write_text("\n".join(lines_of(history.run.info, [started])))
+    assert "do not fit together" in invoke(log.with_name("forged.jsonl"), "replay", "w").stderr
+
+
+def test_redaction_leaves_no_value(log):
+    whole = export_of(log, "w").read_text()
+    assert [n for n in range(1, 29) if f"SECRET{n}" not in whole] == []
+    text = export_of(log, "w", "--redact").read_text()
+    assert "SECRET" not in text
+    assert (id := node_id("w", "w.each(0:SECRET6)(0)").removeprefix("w-")) in whole
+    assert id not in text
+
+
+def test_redaction_leaves_the_story(log, tmp_path):
+    export = export_of(log, "w", "--redact")
+    before, after = (list(answer(each, "replay", "w")["nodes"].values()) for each in (log, export))
+    assert [(n["phase"], n["startedAt"], len(n.get("children", []))) for n in after] == [
+        (n["phase"], n["startedAt"], len(n.get("children", []))) for n in before
+    ]
+    messages = {node["name"]: node.get("message") for node in after}
+    assert messages["w.each(0:redacted)(1)"] == "pod deleted"
+    assert messages["w.each(1:redacted)(0)"] == "main: Error (exit code 3)"
+    for name in ["", *messages]:
+        assert invoke(export, "explain", "w", *filter(None, [name])).exit_code == 0
+    assert invoke(export, "report", "w", "-o", tmp_path / "page.html").exit_code == 0
+    assert answer(export, "verify")["ok"]
+    assert json.loads(invoke(export, "export", "w").stdout.splitlines()[0])["redacted"]
+
+
+async def test_a_recorded_workflow_is_redacted_too(tmp_path):
+    item, outputs = "job(0:SECRET)", e.Outputs((e.Value("out", "SECRET"),))
+    events = [
+        story("1")[0],
+        recorded.NodeSeen("job", "job", NodeType.STEPS, Phase.RUNNING, children=("job-7654321",)),
+        recorded.PodSeen(item, "job-work-7654321", Pod("u", "Failed", host="n1", last_output="SECRET")),
+        recorded.NodeSeen(item, "job-7654321", NodeType.POD, Phase.FAILED, "SECRET", item, outputs=outputs, host="n1"),
+        recorded.PodRemoved(item, "job-work-7654321", "u"),
+        recorded.WorkflowSeen(Phase.FAILED, "child 'job-7654321' failed", 1000, 2000, outputs=outputs),
+        recorded.NodesWiped((item,)),
+    ]
+    await append(log := tmp_path / "log.db", timed(events), origin=RECORDER_ORIGIN)
+    text = (export := export_of(log, "job", "--redact")).read_text()
+    assert ("SECRET" in text, "7654321" in text) == (False, False)
+    status = answer(export, "replay", "job", "--at", 6)
+    [child] = status["nodes"]["job"]["children"]
+    assert (status["nodes"][child]["hostNodeName"], status["message"]) == ("n1", f"child '{child}' failed")
+
+
+def test_what_is_added_later_is_blanked():
+    class Detail(msgspec.Struct):
+        name: str
+
+    class Later(e.Observation):
+        node: str
+        message: str
+        detail: Detail
+        pin: int
+        more: tuple = ()
+        anything: object = None
+        phase: Phase = Phase.PENDING
+
+    event = Later("n(0:SECRET)", "SECRET", Detail("SECRET"), 1234, ("SECRET",), {"SECRET": 1}, Phase.FAILED)
+    blank = Later("n(0:redacted)", "[redacted]", Detail("[redacted]"), 0, (), {}, Phase.FAILED)
+    assert redacting._Redactor(story("1")).struct(event) == blank
+
+
+def test_the_allow_list_names_only_fields_that_exist():
+    assert [
+        (kind, name)
+        for kind, names in redacting._ALLOWED.items()
+        for name in names
+        if name not in kind.__struct_fields__
+    ] == []

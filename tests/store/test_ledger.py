@@ -1,0 +1,83 @@
+import hashlib
+import sqlite3
+
+import pytest
+
+from store import connecting
+from store.checking import first_flaw
+from store.errors import StaleWriter
+from store.ledger import CLOSED
+from store.reading import open_reader
+from store.records import Head
+from tests.store.logs import appending, connect, tamper, write
+
+
+async def ledger_of(log):
+    async with open_reader(log) as reader:
+        return await reader.ledger()
+
+
+def ends(ledger):
+    return [(seal.kind, seal.stream.key, seal.end.position) for seal, _ in ledger.entries]
+
+
+async def test_the_chain_is_the_documented_one(log):
+    await write(log, appending("a", 1, close=True))
+    ledger = await ledger_of(log)
+    text = f"1\nclosed\na\ntest\nspace\nname-a\n1:{ledger.entries[0][0].end.hash.hex()}"
+    assert ledger.head == Head(1, hashlib.sha256(bytes(32) + text.encode()).digest())
+
+
+async def test_each_close_has_an_entry_and_nothing_else_does(log):
+    await write(log, appending("a", 1, close=True), appending("b", 1), appending("a", 2), appending("a", 3, close=True))
+    with pytest.raises(StaleWriter):
+        await write(log, appending("b", 1, close=True))
+    ledger = await ledger_of(log)
+    assert (ends(ledger), ledger.first_break()) == ([(CLOSED, "a", 1), (CLOSED, "a", 3)], None)
+
+
+async def test_a_close_commits_with_its_entry_or_not_at_all(log):
+    await write(log, appending("a", 1))
+    tamper(log, "CREATE TRIGGER full BEFORE INSERT ON ledger BEGIN SELECT RAISE(ABORT, 'no room'); END")
+    with pytest.raises(Exception, match="no room"):
+        await write(log, appending("a", 2, close=True))
+    async with open_reader(log) as reader:
+        assert [(info.version, info.closed) for info in await reader.streams()] == [(1, False)]
+
+
+async def test_an_entry_that_was_cut_off_stays_missed_after_more_are_added(log):
+    await write(log, appending("a", 1, close=True), appending("b", 1, close=True))
+    tamper(log, "DELETE FROM ledger WHERE position = 2")
+    assert (await ledger_of(log)).first_break() == 2
+    await write(log, appending("c", 1, close=True))
+    assert (await ledger_of(log)).first_break() == 2
+
+
+@pytest.mark.parametrize(
+    "statement", ["UPDATE ledger SET version = 0", "DELETE FROM ledger", "REPLACE INTO ledger SELECT * FROM ledger"]
+)
+async def test_the_database_itself_rejects_changes_to_the_ledger(log, statement):
+    await write(log, appending("a", 1, close=True))
+    with connect(log) as database, pytest.raises(sqlite3.IntegrityError, match="append-only"):
+        database.execute(statement)
+
+
+async def test_a_log_from_before_the_ledger_gets_one_from_a_writer_only(log):
+    await write(log, appending("a", 1, 2, close=True), appending("b", 1))
+    tamper(log, f"DROP TABLE ledger; DROP TABLE ledger_head; PRAGMA user_version = {connecting.FIRST_WITH_LEDGER - 1}")
+    before = log.read_bytes()
+    assert (await ledger_of(log), log.read_bytes()) == (None, before)
+    await write(log)
+    await write(log)
+    assert ends(await ledger_of(log)) == [(CLOSED, "a", 2)]
+
+
+async def test_a_snapshot_is_not_disturbed_by_a_writer(log):
+    await write(log, appending("a", 1))
+    async with open_reader(log) as reader:
+        async with reader.snapshot():
+            ledger = await reader.ledger()
+            await write(log, appending("a", 2, close=True))
+            info = await reader.stream("a")
+            assert (ledger.entries, first_flaw(info, await reader.hashed("a"), [], None)) == ([], None)
+        assert (await reader.stream("a")).closed
