@@ -170,3 +170,9 @@ def test_the_graph_can_take_more_room_and_the_timeline_can_zoom(visit):
     assert bar.evaluate("bar => parseFloat(bar.style.width)") > 2 * whole
     page.locator("#enlarge").click()
     assert page.locator("#graph").bounding_box()["height"] > 1.5 * height
+
+
+def test_a_late_event_does_not_squeeze_the_timeline(visit):
+    log = incidents.nightly()
+    page = visit([*log, e.Entry(len(log) + 1, log[-1].time + 86_400_000, e.WorkflowDeleted())])
+    expect(page.locator("#axis span").nth(1)).to_have_text("1m")

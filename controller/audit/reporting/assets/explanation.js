@@ -12,7 +12,8 @@ const lines = (details) =>
 function showCause(model) {
   const { rootCause, top, report } = model;
   const { explanation, changes, host } = rootCause.lives.at(-1);
-  const [first] = linksOf(model, explanation.chain);
+  const chain = linksOf(model, explanation.chain);
+  const first = chain.find((link) => link.seq === changes.at(-1).seq && link.basis !== "inferred") ?? chain[0];
   const where = [rootCause.name, host && `on ${host}`, first && `at ${clock(first.time)}, #${first.seq}`];
   const [headline, context] = rootCause === top
     ? [explanation.headline, first?.text ?? ""]

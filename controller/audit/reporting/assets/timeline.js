@@ -11,8 +11,10 @@ class Timeline {
 
   constructor(model) {
     this.model = model;
-    this.end = greatest(model.report.events.map((event) => event.time));
-    this.start = this.extent(model.nodes, model.report.events[0].time)[0];
+    const { events } = model.report;
+    this.latest = greatest(events.map((event) => event.time));
+    // The log may go on long after the work did, as when a finished workflow is recorded late.
+    [this.start, this.end] = model.nodes.length ? this.extent(model.nodes) : [events[0].time, this.latest];
     const redraw = oncePerFrame(() => this.draw());
     model.on("shape", () => this.arrange());
     model.on("look", (node) => this.scrollTo(node));
@@ -50,7 +52,7 @@ class Timeline {
 
   /** A life's bar: a stretch for each wait, then the run itself, which takes the look of how it ended. */
   stretches(life) {
-    const cut = life.wiped ? this.model.report.events[life.wiped - 1].time : this.end;
+    const cut = life.wiped ? this.model.report.events[life.wiped - 1].time : this.latest;
     const stretches = [];
     for (const { phase, seq, time } of life.changes) {
       const last = stretches.at(-1);
@@ -63,9 +65,9 @@ class Timeline {
     return stretches;
   }
 
-  extent(nodes, from = Infinity) {
+  extent(nodes) {
     const all = nodes.flatMap((node) => node.lives).flatMap((life) => this.stretches(life));
-    return [all.reduce((least, each) => Math.min(least, each.from), from), greatest(all.map((each) => each.to))];
+    return [all.reduce((least, each) => Math.min(least, each.from), Infinity), greatest(all.map((each) => each.to))];
   }
 
   span() {
@@ -108,7 +110,7 @@ class Timeline {
       element("span.label", {}, node.label),
       element("span.quiet", {}, node.isRest ? counts(model.tally(node.members).slice(0, 2)) : model.elapsed(node)),
     );
-    const cursor = element("div.cursor", { style: { left: `${this.share(model.event.time)}%` } });
+    const cursor = element("div.cursor", { style: { left: `${this.share(clamp(model.event.time, this.start, this.end))}%` } });
     const bars = node.isRest ? this.restBar(node) : node.lives.map((life) => this.bars(life));
     const lane = element("div.lane", {}, element("div.scale", {}, bars, cursor));
     return treeItem(model, this, node, node.members.length ? "div.row.group" : "div.row", pixels({ top: y }), name, lane);
