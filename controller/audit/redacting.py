@@ -15,7 +15,7 @@ from controller.audit.history import History
 from controller.audit.redacting_specs import REDACTED, skeleton
 from controller.model import codec, pods, recorded, resources
 from controller.model import events as e
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 from controller.model.summary import summary_of
 from store.records import Record
 

@@ -19,6 +19,8 @@ COMMANDS = {
     "simulate": "controller.cli.simulate",
     "verify": "controller.cli.verify",
     "export": "controller.cli.export",
+    "backup": "controller.cli.backup",
+    "prune": "controller.cli.prune",
     "controller": "controller.cli.control",
     "record": "controller.cli.record",
 }

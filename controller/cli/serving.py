@@ -3,6 +3,7 @@
 import gc
 import logging
 import signal
+import sys
 from collections.abc import Callable, Coroutine
 
 import anyio
@@ -33,6 +34,7 @@ def run_until_signalled(serve: Callable[[], Coroutine[None, None, object]]) -> N
     handler = logging.StreamHandler()
     handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
+    sys.setrecursionlimit(11_000)  # The API server accepts JSON that is 10,000 deep, and a watch must pass over it.
     gc.freeze()  # Or every full collection would walk the client's models again.
     with in_one_line(NoCluster):
         anyio.run(_until_signalled, serve)

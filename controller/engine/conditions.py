@@ -7,7 +7,7 @@ from controller.engine.errors import AUTHOR_ERRORS, SpecError
 from controller.engine.scope import Scope
 from controller.engine.turn import Turn
 from controller.expressions.expr import parse_expr
-from controller.expressions.values import to_text
+from controller.expressions.values import Value, to_text
 from controller.expressions.when import evaluate_when
 from controller.model.events import ConditionEvaluated
 
@@ -37,9 +37,7 @@ def when_holds(scope: Scope, node: str, source: str) -> tuple[bool, str]:
 
 def expression_holds(scope: Scope, node: str, subject: str, source: str) -> bool:
     with logged(scope.turn, node, subject, source) as record:
-        expression = parse_expr(scope.text(source))
-        record.inputs = scope.under(expression.paths)
-        result = scope.evaluate(expression, record.inputs)
+        result = _evaluated(scope, record)
         if not isinstance(result, bool):
             raise SpecError(f"expression {source!r} gave {to_text(result)[:100]!r}, not true or false")
         record.result = result
@@ -48,10 +46,16 @@ def expression_holds(scope: Scope, node: str, subject: str, source: str) -> bool
 
 def expression_text(scope: Scope, node: str, subject: str, source: str) -> str:
     with logged(scope.turn, node, subject, source) as record:
-        expression = parse_expr(scope.text(source))
-        record.inputs = scope.under(expression.paths)
-        result = scope.evaluate(expression, record.inputs)
+        result = _evaluated(scope, record)
         if result is None:
             raise SpecError(f"failed to evaluate expression {source!r}: the result is nil")
         record.result = text = to_text(result)
     return text
+
+
+def _evaluated(scope: Scope, record: ConditionEvaluated) -> Value:
+    text = scope.text(record.source)
+    record.resolved = "" if text == record.source else text
+    expression = parse_expr(text)
+    record.inputs = scope.under(expression.paths)
+    return scope.evaluate(expression, record.inputs)

@@ -7,13 +7,27 @@ wiring there is; the rules themselves are in the files that they name.
 
 from collections.abc import Callable, Iterator
 
-from controller.engine import dag, hooks, launching, pods, resources, retry, steps, suspend, workflow
+from controller.engine import (
+    dag,
+    hooks,
+    launching,
+    locks,
+    metrics,
+    pods,
+    resources,
+    retry,
+    starting,
+    steps,
+    suspend,
+    workflow,
+)
 from controller.engine.news import is_news
 from controller.engine.turn import Memory, Stage, Turn
 from controller.engine.variables import fixed_workflow_variables
 from controller.model import events as e
 from controller.model.fold import evolve
-from controller.model.phases import UNFINISHED, NodeType
+from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused, LocksRequested
+from controller.model.phases import UNFINISHED, NodeType, Phase
 from controller.model.state import Node, State
 
 MAX_NODES = 250_000
@@ -65,7 +79,7 @@ class Engine:
     def _work_through(self, turn: Turn, observation: e.Observation) -> Iterator[None]:
         state, memory, woken = self.state, self._memory, len(turn.decisions)
         if not memory.workflow_variables and not state.workflow.errors:
-            memory.workflow_variables = fixed_workflow_variables(state.workflow, turn.program.spec)
+            memory.workflow_variables = fixed_workflow_variables(state, turn.program.spec)
         _react(turn, observation)
         while not state.finished:
             for entry in turn.decisions[woken:]:
@@ -87,7 +101,7 @@ def _react(turn: Turn, observation: e.Observation) -> None:
     nodes = turn.state.nodes
     match observation:
         case e.WorkflowAdmitted() | e.WorkflowAdopted() | e.WorkflowRetried():
-            workflow.admitted(turn)
+            starting.admitted(turn)
         case e.WorkflowEdited():
             workflow.edited(turn)
         case e.WorkflowDeleted():
@@ -110,6 +124,22 @@ def _react(turn: Turn, observation: e.Observation) -> None:
             resources.refused(turn, nodes[name], observation)
         case e.TimerFired(name, timer):
             _timer_fired(turn, nodes.get(name), timer)
+        case LocksAwaited() | LocksGranted() | LocksRefused():
+            _heard_of_locks(turn, nodes.get(observation.node), observation)
+
+
+def _heard_of_locks(turn: Turn, node: Node | None, news: LocksAwaited | LocksGranted | LocksRefused) -> None:
+    match news:
+        case LocksAwaited():
+            locks.awaited(turn, news)
+        case LocksRefused() if node:
+            turn.change("locks.refused", node, Phase.ERROR, news.message)
+        case LocksRefused():
+            starting.refused(turn, "locks.refused", news.message)
+        case LocksGranted() if node:
+            launching.has_locks(turn, node)
+        case LocksGranted(request=request):
+            (starting.has_slot if turn.state.claims[request].asked.locks[0].is_slot else starting.has_locks)(turn)
 
 
 def _timer_fired(turn: Turn, node: Node | None, timer: e.Timer) -> None:
@@ -128,11 +158,14 @@ def _wake(turn: Turn, decision: e.Event) -> None:
             node = state.nodes[name]
             hooks.wake(turn, node)
             if phase not in UNFINISHED:
+                metrics.of_node(turn, node)
                 _wake_after(turn, node)
             elif node.type is NodeType.STEP_GROUP:
                 turn.later(Stage.CONCLUDE, _conclude, node)  # It may have no steps.
         case e.CallDropped(parent=parent):
             turn.later(Stage.CONCLUDE, _conclude, state.nodes[parent])
+        case LocksRequested(name, held=False) if name:
+            _make_way(turn, state.nodes[name])
         case e.GlobalOutputSet() if state.root:
             turn.later(Stage.HOOKS, hooks.check, state.root)
 
@@ -149,8 +182,12 @@ def _wake_after(turn: Turn, node: Node) -> None:
         if node.parent.type is NodeType.DAG:
             dag.task_settled(turn, node.parent, subject)
         turn.later(Stage.CONCLUDE, _conclude, node.parent)
+    _make_way(turn, node)
+
+
+def _make_way(turn: Turn, node: Node) -> None:
     for limiter in dict.fromkeys([node.place.boundary, e.WORKFLOW]):
-        if limiter in state.queues:
+        if limiter in turn.state.queues:
             turn.later(Stage.DEQUEUE, launching.dequeue, limiter)
 
 

@@ -9,7 +9,8 @@ from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Turn
 from controller.model import names
 from controller.model.pods import MAIN, Job
-from controller.model.spec import Kubernetes, Template
+from controller.model.spec import Template
+from controller.model.spec_parts import Kubernetes
 from controller.model.state import Node
 from controller.model.times import SECOND, rfc3339
 

@@ -1,13 +1,27 @@
 """From a call to a running node: wait for room, bind the inputs, and hand over to the template's own rule."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 
-from controller.engine import dag, limits, nodes, pods, precedents, resources, retry, steps, suspend
+from controller.engine import (
+    dag,
+    halting,
+    limits,
+    locks,
+    metrics,
+    nodes,
+    pods,
+    precedents,
+    resources,
+    retry,
+    steps,
+    suspend,
+)
 from controller.engine.errors import AUTHOR_ERRORS, SpecError
-from controller.engine.scope import Scope, call_scope, input_variables
+from controller.engine.scope import Scope, call_scope, input_variables, template_scope
 from controller.engine.turn import Stage, Turn
 from controller.engine.variables import shown
-from controller.model.events import WORKFLOW, Call, CallDropped, CallQueued, Value
+from controller.model.events import WORKFLOW, Call, CallDropped, CallQueued, NodeLetIn, Value
 from controller.model.names import DISPLAY_NAME_ANNOTATION
 from controller.model.phases import NodeType, Phase
 from controller.model.spec import Parameter
@@ -29,7 +43,9 @@ _BEGIN: dict[NodeType, Callable[[Turn, Node], None]] = {
 
 
 def launch(turn: Turn, call: Call) -> None:
-    if precedents.was_skipped(turn.state, call.node):
+    if node := turn.state.nodes.get(call.node):
+        _let_in(turn, node, call)
+    elif precedents.was_skipped(turn.state, call.node):
         precedents.skip_again(turn, call)
     elif call.node in turn.state.precedents:
         _start(turn, call)
@@ -63,10 +79,56 @@ def _start(turn: Turn, call: Call) -> None:
     except AUTHOR_ERRORS as error:
         nodes.pass_over(turn, "call.invalid", call.node, call.place, call.template, Phase.ERROR, str(error))
         return
+    metrics.of_node(turn, node)
+    with _errors_end(turn, node):
+        if precedents.is_kept_leaf(node):
+            precedents.keep(turn, node)
+        elif not _waits_for_locks(turn, node):
+            _begin(turn, node)
+
+
+@contextlib.contextmanager
+def _errors_end(turn: Turn, node: Node) -> Iterator[None]:
     try:
-        (precedents.keep if precedents.is_kept_leaf(node) else _BEGIN[node.type])(turn, node)
+        yield
     except AUTHOR_ERRORS as error:
         turn.change("template.invalid", node, Phase.ERROR, str(error))
+
+
+def _waits_for_locks(turn: Turn, node: Node) -> bool:
+    """A Retry node holds them for all its attempts."""
+    wanted = turn.program.routine_of(node).template.synchronization
+    if wanted is None or node.is_attempt or node.is_kept or halting.halted(turn.state, node.in_exit_handler):
+        return False
+    before = node.precedent
+    held = before is not None and (before.phase is Phase.RUNNING or bool(before.pod_uid))
+    if waits := locks.must_wait(turn, node.name, locks.locks_in(template_scope(turn, node), wanted), held):
+        turn.change("locks.waiting", node, Phase.PENDING)
+    return waits
+
+
+def has_locks(turn: Turn, node: Node) -> None:
+    _let_in(turn, node, Call(node.name, node.place))
+
+
+def _let_in(turn: Turn, node: Node, call: Call) -> None:
+    if limits.is_unwanted(turn, call):
+        turn.change("limits.fail-fast", node, Phase.FAILED, limits.FAIL_FAST_MESSAGE)
+    elif (limiter := limits.limiter_of(turn, call)) is not None:
+        turn.emit("limits.no-room", CallQueued(call, limiter))
+    else:
+        turn.because("locks.granted", NodeLetIn(node.name))
+        turn.change("locks.granted", node, _first_phase(node.type))
+        with _errors_end(turn, node):
+            _begin(turn, node)
+
+
+def _begin(turn: Turn, node: Node) -> None:
+    _BEGIN[node.type](turn, node)
+
+
+def _first_phase(kind: NodeType) -> Phase:
+    return Phase.PENDING if kind is NodeType.POD else Phase.RUNNING
 
 
 def _start_node(turn: Turn, call: Call) -> Node:
@@ -87,7 +149,7 @@ def _start_node(turn: Turn, call: Call) -> Node:
     inputs = (precedent and precedent.inputs) or _bind(scope, template.inputs.parameters, call.arguments)
     display_name = "" if is_attempt else template.annotations.get(DISPLAY_NAME_ANNOTATION, "")
     return nodes.start(
-        *(turn, "call", call.node, place, kind, Phase.PENDING if kind is NodeType.POD else Phase.RUNNING),
+        *(turn, "call", call.node, place, kind, _first_phase(kind)),
         node_id=node_id,
         template=call.template,
         display_name=display_name and scope.plus(input_variables(inputs)).text(display_name),

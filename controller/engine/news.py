@@ -1,6 +1,7 @@
 """Which observations belong in the log. Watches repeat themselves, and echo the controller's own writes."""
 
 from controller.model import events as e
+from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused
 from controller.model.phases import UNFINISHED
 from controller.model.resources import Errand
 from controller.model.state import Node, State
@@ -14,9 +15,12 @@ def is_news(state: State, observation: e.Observation) -> bool:
             return state.started is None
         case e.WorkflowEdited(controls, unapplied):
             return (controls, unapplied) != (state.controls, state.unapplied_edits)
+        case LocksAwaited(request=request) | LocksGranted(request=request) | LocksRefused(request=request):
+            claim = state.claims.get(request)
+            return claim is not None and not claim.granted and observation != claim.awaited
         case e.TimerFired(name, timer):
             return timer in state.timers.get(name, ())
-        case e.NodeEdited(name) if node := state.suspended_nodes.get(name):
+        case e.NodeEdited(name) if (node := state.suspended_nodes.get(name)) and not node.stands_aside:
             known = {(output.name, output.value) for output in (node.outputs.parameters if node.outputs else ())}
             changed = observation.phase not in UNFINISHED or observation.message not in ("", node.message)
             return changed or not known.issuperset(observation.supplied.items())

@@ -62,6 +62,7 @@ class Program:
     def __init__(self, raw_spec: Any) -> None:
         self.spec = parse(with_defaults(raw_spec), Spec)
         self.routines = {template.name: Routine(template) for template in self.spec.templates}
+        self.declares_metrics = "metrics" in repr(raw_spec)  # Most declare none, and need not look at every node.
 
     def routine(self, name: str, place: Place, boundary: Node | None) -> Routine:
         """A template by its name or, if it has none, by the step that holds it."""

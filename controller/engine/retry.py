@@ -15,7 +15,8 @@ from controller.engine.variables import last_retry_variables
 from controller.model.events import Call, Place, Timer
 from controller.model.names import DEFAULT_RETRIES_ANNOTATION
 from controller.model.phases import NodeType, Phase
-from controller.model.spec import Backoff, RetryStrategy, Template, Text
+from controller.model.spec import Backoff, RetryStrategy, Template
+from controller.model.spec_parts import Text
 from controller.model.state import Node
 from controller.model.times import SECOND, rfc3339
 

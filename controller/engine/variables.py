@@ -14,7 +14,7 @@ from controller.engine.turn import Turn
 from controller.expressions import values
 from controller.model import names
 from controller.model.codec import to_json
-from controller.model.events import Value, WorkflowAdmitted
+from controller.model.events import Value
 from controller.model.phases import NEVER_RAN, NodeType, Phase
 from controller.model.spec import Parameter, Spec, Step
 from controller.model.state import Node, State
@@ -23,7 +23,9 @@ from controller.model.times import SECOND, rfc3339
 Variables = dict[str, str | None]  # None is an output of a step that never ran.
 
 
-def fixed_workflow_variables(workflow: WorkflowAdmitted, spec: Spec) -> Variables:
+def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
+    workflow = state.workflow
+    labels, annotations = workflow.labels | state.labels, workflow.annotations | state.annotations
     created = datetime.fromisoformat(workflow.created).astimezone(UTC)
     parameters = spec.arguments.parameters
     found: dict[str, str | None] = {
@@ -40,8 +42,8 @@ def fixed_workflow_variables(workflow: WorkflowAdmitted, spec: Spec) -> Variable
     }
     for family, whole, each in (
         ("parameters", parameters_json([shown(p, p.value) for p in parameters]), {p.name: p.value for p in parameters}),
-        ("labels", values.to_json({**workflow.labels}), workflow.labels),
-        ("annotations", values.to_json({**workflow.annotations}), workflow.annotations),
+        ("labels", values.to_json({**labels}), labels),
+        ("annotations", values.to_json({**annotations}), annotations),
     ):
         found |= {family: whole, f"{family}.json": whole, **{f"{family}.{key}": each[key] for key in each}}
     if spec.priority is not None:

@@ -1,48 +1,28 @@
-"""The workflow as a whole: its start, its edits, its deadline and its end."""
+"""The workflow as a whole: its edits, its deadline and its end."""
 
-from controller.engine import halting, nodes, pods, retry, suspend
+from controller.engine import halting, metrics, nodes, pods, retry, suspend
 from controller.engine.launching import dequeue
-from controller.engine.scope import Scope
 from controller.engine.turn import Stage, Turn
 from controller.model.events import (
     WORKFLOW,
-    Call,
     CallDropped,
     DeadlinePassed,
     Place,
     Timer,
     WorkflowFinished,
-    WorkflowStarted,
 )
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import NodeType, Phase
 from controller.model.state import Node
 
 
-def admitted(turn: Turn) -> None:
-    workflow = turn.state.workflow
-    if workflow.errors:
-        turn.emit("workflow.invalid", WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(workflow.errors)}"))
-        return
-    turn.because("workflow.admitted", WorkflowStarted())
-    watch_deadline(turn)
-    if turn.state.precedents:
-        turn.catching_up = True
-        turn.later(Stage.CAUGHT_UP, _caught_up)
-    spec = turn.program.spec
-    arguments = {parameter.name: parameter.value for parameter in spec.arguments.parameters}
-    turn.request(Call(workflow.name, Place(), Scope(turn).leniently(spec.entrypoint), {**arguments}))
-
-
-def _caught_up(turn: Turn) -> None:
-    turn.catching_up = False
-    for limiter in turn.state.queues:
-        turn.later(Stage.DEQUEUE, dequeue, limiter)
-
-
 def edited(turn: Turn) -> None:
-    watch_deadline(turn)
-    _enforce(turn)
+    state = turn.state
+    if state.phase is not Phase.PENDING:
+        watch_deadline(turn)
+        _enforce(turn)
+    elif state.controls.shutdown:  # It never had its locks, so not even an exit handler may run.
+        turn.emit("workflow.never-began", WorkflowFinished(Phase.FAILED, halting.stopped_message(state)))
 
 
 def watch_deadline(turn: Turn) -> None:
@@ -78,7 +58,7 @@ def _never_begin(turn: Turn) -> None:
 
 
 def _halt(turn: Turn, node: Node) -> None:
-    if node.type is NodeType.POD:
+    if node.type is NodeType.POD or node.stands_aside:
         pods.halt(turn, node)
     elif node.type is NodeType.SUSPEND:
         suspend.halt(turn, node)
@@ -104,6 +84,7 @@ def conclude(turn: Turn) -> None:
         rule, phase, message = "workflow.exit-handler-failed", exit_handler.phase, exit_handler.message
     else:
         rule, phase, message = "workflow.succeeded", Phase.SUCCEEDED, ""
+    metrics.of_workflow(turn, phase)
     turn.emit(rule, WorkflowFinished(phase, message))
 
 

@@ -12,7 +12,7 @@ from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of
 from controller.kube.pod_following import PodFollower, pod_path
 from controller.kube.pod_reading import ApiPod
 from controller.kube.shared_templates import read_shared
-from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
+from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, shallow, status_in
 from controller.model import names
 from controller.model.events import Precedent, Settings, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
 from controller.model.phases import UNFINISHED, NodeType, Phase
@@ -96,11 +96,11 @@ class Arrivals:
 
     async def _admission(self, seen: WorkflowObject, status: ShownStatus) -> WorkflowAdmitted:
         try:
-            spec = msgspec.json.decode(seen.spec)
-        except RecursionError:
+            spec = shallow(msgspec.json.decode(seen.spec))
+        except UNREADABLE:
             spec = "nested too deeply to be read"
         if (name := template_of(spec)) and (stored := status.stored_workflow_template_spec):
-            shared = {name: {key: value for key, value in stored.items() if key != "workflowTemplateRef"}}
+            shared = {name: {key: value for key, value in shallow(stored).items() if key != "workflowTemplateRef"}}
             return admission({"metadata": seen.metadata, "spec": spec}, self._settings, shared)
         read = await read_shared(self._api, seen.metadata["namespace"], spec)
         return admission({"metadata": seen.metadata, "spec": spec}, self._settings, read)

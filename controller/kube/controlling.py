@@ -6,7 +6,7 @@ import logging
 import aiohttp
 import anyio
 
-from controller.kube.api import connect, path_of
+from controller.kube.api import Api, connect, path_of
 from controller.kube.arrivals import Arrivals, workflow_path
 from controller.kube.configuration import Configuration
 from controller.kube.entrypoints import Entrypoints
@@ -14,14 +14,15 @@ from controller.kube.options import Options
 from controller.kube.pod_following import pod_path
 from controller.kube.pods import Pods
 from controller.kube.resources.errands import Errands
+from controller.kube.semaphores import semaphore_limit
 from controller.kube.watching import Watch
 from controller.kube.workflows import Workflows
 from controller.model import names
 from controller.model.events import WorkflowAdmitted
+from controller.model.locks import Lock
 from controller.model.pods import Job
 from controller.model.resources import Errand
-from controller.model.status import Status
-from controller.service.runtime import Order
+from controller.service.runtime import Order, Publication
 from controller.service.workers import open_workers
 from store.reading import open_reader
 from store.writing import sole_writer
@@ -36,6 +37,7 @@ logger = logging.getLogger(__name__)
 class KubernetesRuntime:
     """The workers need a runtime before its parts can be made, since those report to the workers."""
 
+    api: Api
     pods: Pods
     errands: Errands
     workflows: Workflows
@@ -55,8 +57,11 @@ class KubernetesRuntime:
     async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         await self.errands.run(order, errand, logged)
 
-    async def publish(self, workflow: WorkflowAdmitted, status: Status, head: str) -> None:
-        await self.workflows.publish(workflow, status, head)
+    async def limit_of(self, lock: Lock) -> int:
+        return await semaphore_limit(self.api, lock)
+
+    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
+        await self.workflows.publish(workflow, publication)
 
 
 async def control(options: Options) -> None:
@@ -71,7 +76,7 @@ async def control(options: Options) -> None:
 
         api, configuration, caught_up = cluster.api, Configuration(options.configmap), anyio.Event()
         runtime.pods = Pods(api, tasks, log, Entrypoints(api, registries), configuration, options)
-        runtime.errands = Errands(cluster)
+        runtime.api, runtime.errands = api, Errands(cluster)
         await workers.resume(caught_up)
         resumed = len(workers.running)
         runtime.workflows = Workflows(

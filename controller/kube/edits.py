@@ -1,14 +1,16 @@
 """What someone else has changed in a running Workflow."""
 
+import contextlib
 import logging
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-from controller.kube.statuses import UNREADABLE, node_in, status_in
+from controller.kube.statuses import UNREADABLE, node_in, shallow, status_in
 from controller.model.events import NodeEdited, WorkflowEdited
-from controller.model.spec import Controls, as_text
+from controller.model.spec import as_text
+from controller.model.spec_parts import Controls
 from controller.model.state import State
 from controller.service.admission import controls_of
 
@@ -16,7 +18,9 @@ logger = logging.getLogger(__name__)
 
 
 def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
-    spec, admitted = msgspec.json.decode(raw_spec), state.workflow.written or state.workflow.spec
+    spec, admitted = None, state.workflow.written or state.workflow.spec
+    with contextlib.suppress(*UNREADABLE):
+        spec = shallow(msgspec.json.decode(raw_spec))
     if not isinstance(spec, dict) or not isinstance(admitted, dict):
         return WorkflowEdited(state.controls, ("spec",))
     controls = controls_of(spec, state.workflow.inherited)

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec import Struct
 
+from controller.kube.usage import usage_of
 from controller.model.pods import MAIN, WAIT, Collected, Container, Exit, Pod
 
 
@@ -28,7 +29,19 @@ class _Metadata(_Part, frozen=True):
     deletion_grace_period_seconds: int = 0
 
 
+class _Resources(_Part, frozen=True):
+    limits: dict[str, str] = {}
+    requests: dict[str, str] = {}
+
+
+class _Container(_Part, frozen=True):
+    name: str
+    resources: _Resources = _Resources()
+
+
 class _Spec(_Part, frozen=True):
+    containers: list[_Container] = []
+    init_containers: list[_Container] = []
     node_name: str = ""
     active_deadline_seconds: int | None = None
 
@@ -37,6 +50,7 @@ class _Detail(_Part, frozen=True):
     reason: str = ""
     message: str = ""
     exit_code: int = 0
+    started_at: datetime | None = None
     finished_at: datetime | None = None
 
 
@@ -108,6 +122,7 @@ def facts_of(pod: ApiPod, collected: Collected | None = None, last_output: str =
         overdue=_is_overdue(pod),
         deletion_grace=metadata.deletion_grace_period_seconds if metadata.deletion_timestamp else None,
         collected=collected,
+        usage=_usage(pod),
         last_output=last_output,
     )
 
@@ -122,6 +137,21 @@ def _container(status: _ContainerStatus, init: bool) -> Container:
     if waiting:
         return Container(status.name, init, waiting.reason or "Waiting", waiting.message)
     return Container(status.name, init)
+
+
+def _usage(pod: ApiPod) -> dict[str, int]:
+    status = pod.status
+    if not any(each.state.terminated for each in status.container_statuses):
+        return {}
+    asked = {c.name: c.resources.limits | c.resources.requests for c in pod.spec.init_containers + pod.spec.containers}
+    endings = (
+        (each.name, each.state.terminated) for each in status.init_container_statuses + status.container_statuses
+    )
+    return usage_of(
+        (asked.get(name, {}), int((end.finished_at - end.started_at).total_seconds()))
+        for name, end in endings
+        if end and end.finished_at and end.started_at and end.started_at.year > 1970
+    )
 
 
 def _is_overdue(pod: ApiPod) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from controller.kube.api import Api, ApiError, path_of, root_of
+from controller.kube.statuses import UNREADABLE, shallow
 from controller.model.names import API_VERSION
 from controller.service.admission import Shared, SharedName, template_of
 
@@ -26,4 +27,7 @@ async def _read(api: Api, namespace: str, name: SharedName) -> dict[str, Any] | 
         if error.transient:
             raise
         return str(error)
-    return msgspec.json.decode(raw, type=_Template).spec
+    try:
+        return shallow(msgspec.json.decode(raw, type=_Template).spec)
+    except UNREADABLE as error:
+        return f'{name.kind} "{name.name}" cannot be read: {error}'

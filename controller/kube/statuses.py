@@ -1,12 +1,11 @@
 """Reading a status that someone else wrote or edited."""
 
 import base64
-import gzip
-import io
-import zlib
+import mmap
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
+import cramjam
 import msgspec
 from msgspec import Raw, Struct
 
@@ -14,9 +13,12 @@ from controller.model.events import Outputs, Precedent
 from controller.model.phases import Phase
 from controller.model.times import SECOND
 
-UNREADABLE = (ValueError, OSError, EOFError, zlib.error)
+UNREADABLE = (ValueError, RecursionError, cramjam.DecompressionError)
+DEEPEST = 100  # What is logged must be readable with an ordinary stack.
 
-_LARGEST_NODES = 256 << 20
+LARGEST_NODES = 256 << 20
+
+T = TypeVar("T")
 
 
 class ShownNode(Struct, rename="camel"):
@@ -33,7 +35,7 @@ class ShownNode(Struct, rename="camel"):
     def precedent(self, now: int) -> Precedent:
         started, finished = milliseconds(self.started_at) or now, milliseconds(self.finished_at)
         facts = self.message, self.inputs.parameters, self.outputs, self.host_node_name
-        return Precedent(self.type, self.phase, started, finished, *facts)
+        return shallow(Precedent(self.type, self.phase, started, finished, *facts))
 
 
 class ShownStatus(Struct, rename="camel"):
@@ -55,8 +57,23 @@ class ShownStatus(Struct, rename="camel"):
         """By id."""
         if self.nodes or not self.compressed_nodes:
             return self.nodes or {}
-        with gzip.open(io.BytesIO(base64.b64decode(self.compressed_nodes))) as text:
-            return msgspec.json.decode(text.read(_LARGEST_NODES), type=dict[str, Raw])
+        return decompressed(base64.b64decode(self.compressed_nodes))
+
+
+def decompressed(data: bytes) -> dict[str, Raw]:
+    """Brotli has no magic bytes. The buffer takes memory only as it fills."""
+    algorithm = {b"\x1f\x8b": cramjam.gzip, b"\x28\xb5": cramjam.zstd}.get(data[:2], cramjam.brotli)
+    with mmap.mmap(-1, LARGEST_NODES) as buffer:
+        return msgspec.json.decode(buffer[: algorithm.decompress_into(data, buffer)], type=dict[str, Raw])
+
+
+def shallow(value: T) -> T:
+    level = [msgspec.to_builtins(value)]
+    for _ in range(DEEPEST):
+        nested = (each for each in level if isinstance(each, dict | list | tuple))
+        if not (level := [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]):
+            return value
+    raise ValueError(f"it is nested more than {DEEPEST} deep")
 
 
 def status_in(raw: Raw) -> ShownStatus:

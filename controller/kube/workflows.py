@@ -18,9 +18,8 @@ from controller.kube.packing import packed
 from controller.model import names
 from controller.model.events import NodeEdited, WorkflowAdmitted, WorkflowDeleted
 from controller.model.names import HEAD_ANNOTATION
-from controller.model.status import Status
 from controller.service.backoff import Backoff
-from controller.service.runtime import TryAgain
+from controller.service.runtime import Publication, TryAgain
 from controller.service.worker import Worker
 from controller.service.workers import Workers
 
@@ -151,29 +150,29 @@ class Workflows:
             tracked.gone = True
             tracked.worker.tell(WorkflowDeleted())
 
-    async def publish(self, workflow: WorkflowAdmitted, status: Status, head: str) -> None:
-        tracked = self._tracked[workflow.uid]
+    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
+        tracked, head = self._tracked[workflow.uid], publication.head
         if any(is_news(tracked.worker.state, edit) for edit in tracked.edits):
             raise TryAgain("")  # It would overwrite an edit that the log does not hold yet.
         try:
             # If it has the head already, our write did land, and another might undo a retry that has come since.
             if not tracked.gone and not (head and tracked.metadata.get("annotations", {}).get(HEAD_ANNOTATION) == head):
-                await self._write(tracked, status, head)
+                await self._write(tracked, publication)
         except ApiError as error:
             raise TryAgain(str(error)) from error
-        if status.finished_at:
+        if head:
             del self._tracked[workflow.uid]
             if not tracked.gone and tracked.metadata.get("labels", {}).get(names.COMPLETED_LABEL) != "true":
                 self._arrive_later(WorkflowObject(tracked.metadata))
 
-    async def _write(self, tracked: _Tracked, status: Status, head: str) -> None:
-        metadata, spec = _stamped(tracked.metadata, status, head), tracked.spec
+    async def _write(self, tracked: _Tracked, publication: Publication) -> None:
+        metadata, spec = _stamped(tracked.metadata, publication), tracked.spec
         if not tracked.version:
             await self._read(tracked)
             raise TryAgain("")
         size = len(spec) + len(msgspec.json.encode(metadata))
         body = {"apiVersion": names.API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}
-        body["status"] = Raw(await packed(status, size))
+        body["status"] = Raw(await packed(publication.status, size))
         async with self._writes:
             try:
                 tracked.writing = True
@@ -190,12 +189,15 @@ class Workflows:
             tracked.worker.publish_again()
 
 
-def _stamped(metadata: dict[str, Any], status: Status, head: str) -> dict[str, Any]:
+def _stamped(metadata: dict[str, Any], publication: Publication) -> dict[str, Any]:
     """It keeps its resourceVersion, so the write fails if anyone has edited the Workflow since."""
+    status, head = publication.status, publication.head
     labels = {names.PHASE_LABEL: status.phase, names.COMPLETED_LABEL: "true" if status.finished_at else "false"}
     annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != HEAD_ANNOTATION}
-    annotations |= {names.POD_NAME_FORMAT_ANNOTATION: "v2"} | ({HEAD_ANNOTATION: head} if head else {})
+    annotations |= (
+        publication.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"} | ({HEAD_ANNOTATION: head} if head else {})
+    )
     return {key: value for key, value in metadata.items() if key != "managedFields"} | {
-        "labels": metadata.get("labels", {}) | labels,
+        "labels": metadata.get("labels", {}) | publication.labels | labels,
         "annotations": annotations,
     }

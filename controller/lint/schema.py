@@ -43,6 +43,8 @@ ARGO_FIELDS = {
     "Task": ("templateRef",),
     "Hook": ("templateRef",),
     "Parameters": ("artifacts", "exitCode", "result"),
+    "Mutex": ("database",),
+    "Semaphore": ("database",),
     "ValueFrom": ("configMapKeyRef", "event"),
     "Resource": ("manifestFrom",),
 }

@@ -59,5 +59,6 @@ async def start_run(
         open_runtime(audience, max_processes, output_lines) as runtime,
         open_workers(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
     ):
+        workers.around.locks.open()
         with claimed(log, [workflow.uid for workflow in workflows]):
             yield LocalRun([workers.admit(workflow) for workflow in workflows], runtime)

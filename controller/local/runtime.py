@@ -13,10 +13,10 @@ from controller.local.output_paths import OutputPaths
 from controller.local.step import Step
 from controller.local.strays import ending_strays
 from controller.model.events import PodGone, ResourceRefused, WorkflowAdmitted
+from controller.model.locks import Lock
 from controller.model.pods import Job
 from controller.model.resources import Errand
-from controller.model.status import Status
-from controller.service.runtime import Order
+from controller.service.runtime import Order, Publication, Refused
 
 
 class LocalRuntime:
@@ -50,7 +50,10 @@ class LocalRuntime:
     async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         order.tell(ResourceRefused(order.node, "a resource template needs a cluster, and cannot run locally"))
 
-    async def publish(self, workflow: WorkflowAdmitted, status: Status, head: str) -> None:
+    async def limit_of(self, lock: Lock) -> int:
+        raise Refused(f"the semaphore {lock} has its limit in a ConfigMap, which needs a cluster")
+
+    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
         self._machine.audience.changed(workflow)
 
     async def wind_down(self) -> None:

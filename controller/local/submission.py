@@ -12,7 +12,8 @@ from controller.lint.documents import Document
 from controller.model.codec import to_plain
 from controller.model.events import Settings, WorkflowAdmitted
 from controller.model.names import API_VERSION
-from controller.model.spec import Metadata, parse
+from controller.model.spec import parse
+from controller.model.spec_parts import Metadata
 from controller.model.times import rfc3339
 from controller.service.admission import SharedName, admission
 

@@ -15,7 +15,7 @@ from msgspec import Struct
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Job, Pod
 from controller.model.resources import Action, Clause, Target
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 
 WORKFLOW = ""
 
@@ -75,6 +75,7 @@ class Settings(Struct, frozen=True):
     default_retries: str = "all"
     max_depth: int = 100
     transient_error_pattern: str = ""
+    limits_workflows: bool = False  # There is a `parallelism` or a `namespaceParallelism`.
 
 
 class Timer(StrEnum):
@@ -107,8 +108,8 @@ class WorkflowAdmitted(Observation):
     controls: Controls = Controls()
     errors: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    written: Any = None  # The Workflow's own spec, if `spec` joins it with a WorkflowTemplate's.
-    inherited: Controls = Controls()  # That template's, which apply where an edit leaves a field out.
+    written: Any = None  # The Workflow's own spec, if `spec` joins it with a WorkflowTemplate's or the defaults.
+    inherited: Controls = Controls()  # Theirs, which apply where an edit leaves a field out.
 
 
 class WorkflowEdited(Observation):
@@ -223,6 +224,15 @@ class WorkflowStarted(Decision):
     pass
 
 
+class WorkflowLabelled(Decision):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class WorkflowPostponed(Decision):
+    message: str
+
+
 class WorkflowFinished(Decision):
     phase: Phase
     message: str = ""
@@ -257,6 +267,12 @@ class NodeStarted(Decision):
     outputs: Outputs | None = None
 
 
+class NodeLetIn(Decision):
+    """It had stood aside to wait for a lock, and counts against `parallelism` again."""
+
+    node: str
+
+
 class NodeChanged(Decision):
     node: str
     phase: Phase
@@ -270,7 +286,7 @@ class ConditionEvaluated(Decision):
     node: str
     subject: str  # when, depends, retry, hooks.NAME or outputs.NAME.
     source: str
-    resolved: str = ""  # A `when` with its tags replaced.
+    resolved: str = ""  # With its tags replaced.
     inputs: dict[str, Any] = {}
     result: Any = None
     error: str = ""

@@ -12,7 +12,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from controller.model import events as e
-from controller.model import recorded
+from controller.model import locks, metrics, recorded
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType, Phase
 from controller.model.resources import Errand
@@ -62,12 +62,56 @@ def _workflow_deleted(state: State, _: e.WorkflowDeleted) -> None:
 
 
 def _workflow_started(state: State, _: e.WorkflowStarted) -> None:
-    state.phase, state.started = Phase.RUNNING, state.started or state.time
+    state.phase, state.message, state.started = Phase.RUNNING, "", state.started or state.time
 
 
 def _workflow_finished(state: State, event: e.WorkflowFinished) -> None:
     state.phase, state.message, state.finished_at = event.phase, event.message, state.time
     state.timers.clear()
+    state.claims.clear()
+    state.live_metrics.clear()
+
+
+def _workflow_labelled(state: State, event: e.WorkflowLabelled) -> None:
+    state.labels, state.annotations = event.labels, event.annotations
+
+
+def _workflow_postponed(state: State, event: e.WorkflowPostponed) -> None:
+    state.message = event.message
+
+
+def _metric_emitted(state: State, event: metrics.MetricEmitted) -> None:
+    if event.since is not None:
+        state.live_metrics.setdefault(event.node, []).append(event)
+
+
+def _metric_refused(state: State, event: metrics.MetricRefused) -> None:
+    state.metrics_error = event.message
+
+
+def _locks_requested(state: State, event: locks.LocksRequested) -> None:
+    state.claims[state.version] = claim = locks.Claim(state.version, event, event.held)
+    if node := state.nodes.get(event.node):
+        node.claim = claim
+        if not event.held:
+            _take_room(state, node, -1)
+            node.stands_aside = True
+
+
+def _locks_awaited(state: State, event: locks.LocksAwaited) -> None:
+    state.claims[event.request].awaited = event
+
+
+def _locks_granted(state: State, event: locks.LocksGranted) -> None:
+    claim = state.claims[event.request]
+    claim.granted, claim.awaited = True, None
+
+
+def _node_let_in(state: State, event: e.NodeLetIn) -> None:
+    node = state.nodes[event.node]
+    node.stands_aside = False
+    _dequeue(state, node.name)
+    _take_room(state, node, +1)
 
 
 def _deadline_passed(state: State, _: e.DeadlinePassed) -> None:
@@ -164,9 +208,17 @@ def _close(state: State, node: Node) -> None:
     del state.open_nodes[node.name]
     state.suspended_nodes.pop(node.name, None)
     state.timers.pop(node.name, None)
+    state.live_metrics.pop(node.name, None)
+    _dequeue(state, node.name)
     _count(state, node, -1)
+    if node.claim:
+        state.claims.pop(node.claim.request, None)
     if node.pod:
         node.pod.job = None
+        node.usage = node.pod.latest.usage if node.pod.latest else None
+    if node.usage and node.parent:
+        total = node.parent.usage = node.parent.usage or {}
+        total |= {name: total.get(name, 0) + seconds for name, seconds in node.usage.items()}
     if node.failed:
         state.failed_nodes.append(node)
         state.deepest_failure = max(state.deepest_failure, node.depth)
@@ -176,6 +228,11 @@ def _close(state: State, node: Node) -> None:
 
 def _count(state: State, node: Node, change: int) -> None:
     _await(state, node.place, change)
+    if not node.stands_aside:
+        _take_room(state, node, change)
+
+
+def _take_room(state: State, node: Node, change: int) -> None:
     if node.type is NodeType.POD:
         state.active_pods += change
     if node.boundary and node.type in _COUNTED_BY_PARALLELISM:
@@ -254,5 +311,14 @@ _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.ResourceRequested: _resource_requested,
     e.ResourceJudged: _nothing,
     e.TimerSet: _timer_set,
+    e.WorkflowLabelled: _workflow_labelled,
+    e.WorkflowPostponed: _workflow_postponed,
+    e.NodeLetIn: _node_let_in,
+    locks.LocksRequested: _locks_requested,
+    locks.LocksAwaited: _locks_awaited,
+    locks.LocksGranted: _locks_granted,
+    locks.LocksRefused: _nothing,
+    metrics.MetricEmitted: _metric_emitted,
+    metrics.MetricRefused: _metric_refused,
     **recorded.EVOLVE,
 }

@@ -74,6 +74,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     overdue: bool = False  # A container was still running at the pod's own deadline.
     deletion_grace: int | None = None  # Set once someone has asked for the pod's deletion.
     collected: Collected | None = None
+    usage: dict[str, int] = {}  # Argo's `resourcesDuration`, once it has ended.
     last_output: str = ""  # Of the container that failed.
 
     def exit_of(self, name: str) -> Exit | None:

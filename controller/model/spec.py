@@ -8,22 +8,13 @@ from decimal import Decimal
 from typing import Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Struct
 
+from controller.model.metrics import Metrics
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType, Phase
-
-Kubernetes = dict[str, Any]
+from controller.model.spec_parts import KeyRef, Kubernetes, Metadata, Part, Text
 
 T = TypeVar("T")
-
-
-class Text(str):
-    """A string that the author may have written as a number or a boolean."""
-
-
-class Part(Struct, rename="camel", frozen=True):
-    pass
 
 
 class ValueFrom(Part, frozen=True):
@@ -136,9 +127,27 @@ class RetryStrategy(Part, frozen=True):
     affinity: RetryAffinity | None = None
 
 
-class Metadata(Part, frozen=True):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
+class LabelFrom(Part, frozen=True):
+    expression: str = ""
+
+
+class WorkflowMetadata(Metadata, frozen=True):
+    labels_from: dict[str, LabelFrom] = {}
+
+
+class Mutex(Part, frozen=True):
+    name: str = ""
+    namespace: str = ""
+
+
+class Semaphore(Part, frozen=True):
+    config_map_key_ref: KeyRef | None = None
+    namespace: str = ""
+
+
+class Synchronization(Part, frozen=True):
+    mutexes: list[Mutex] = []
+    semaphores: list[Semaphore] = []
 
 
 class Executor(Part, frozen=True):
@@ -183,6 +192,8 @@ class Template(PodSettings, frozen=True):
     retry_strategy: RetryStrategy | None = None
     parallelism: int | None = None
     fail_fast: bool = False
+    synchronization: Synchronization | None = None
+    metrics: Metrics | None = None
 
     @property
     def bodies(self) -> list[str]:
@@ -206,15 +217,6 @@ BODIES = {
     "dag": NodeType.DAG,
     "suspend": NodeType.SUSPEND,
 }
-
-
-class Controls(Part, frozen=True, omit_defaults=True):
-    """The fields that may be edited while the workflow runs."""
-
-    suspend: bool = False
-    shutdown: Literal["", "Stop", "Terminate"] = ""
-    active_deadline_seconds: int | None = None
-    parallelism: int | None = None
 
 
 class WorkflowTemplateRef(Part, frozen=True):
@@ -242,6 +244,9 @@ class Spec(PodSettings, frozen=True):
     host_network: bool = False
     dns_policy: str = ""
     dns_config: Kubernetes | None = None
+    synchronization: Synchronization | None = None
+    metrics: Metrics | None = None
+    workflow_metadata: WorkflowMetadata | None = None
 
 
 def hooks_of(holder: Spec | Step) -> dict[str, Hook]:

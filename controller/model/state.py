@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from controller.model.events import Call, Outputs, Place, Precedent, Timer, Value, WorkflowAdmitted
+from controller.model.locks import Claim
+from controller.model.metrics import MetricEmitted
 from controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType, Phase
 from controller.model.pods import Job, Pod
 from controller.model.resources import Errand
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 
 TARGET = "target"  # The subject under which a DAG's target is logged, if it has tags.
 
@@ -54,6 +56,9 @@ class Node:
     target: str | None = None
     pod: PodState | None = None
     errand: Errand | None = None
+    claim: Claim | None = None
+    stands_aside: bool = False  # While it waits for a lock it takes no room, which the lock's holder may need.
+    usage: dict[str, int] | None = None  # Of its pod, or of all the pods that have ended within it.
     children: list["Node"] = field(default_factory=list)  # Argo's edges: what runs next.
     members: list["Node"] = field(default_factory=list)  # What it waits for, hooks aside.
     unfinished: int = 0  # Members and their hooks, started or queued.
@@ -119,6 +124,11 @@ class State:
     timers: dict[str, dict[Timer, int]] = field(default_factory=dict)
     hook_inputs: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # At the last evaluation.
     global_outputs: dict[str, str] = field(default_factory=dict)
+    claims: dict[int, Claim] = field(default_factory=dict)  # By the position of their requests.
+    labels: dict[str, str] = field(default_factory=dict)  # Those that it gave itself.
+    annotations: dict[str, str] = field(default_factory=dict)
+    live_metrics: dict[str, list[MetricEmitted]] = field(default_factory=dict)  # Real-time gauges, by node.
+    metrics_error: str = ""
     recorded: Any = None  # What the fold of a recorded stream keeps for itself.
 
     @property

@@ -1,14 +1,16 @@
 """The state in the shape of Argo's `status`: what is published, and what `replay` prints."""
 
+from collections import Counter, defaultdict
 from typing import Any
 
 from msgspec import Struct, field, to_builtins
 
 from controller.model.events import Outputs, Value
+from controller.model.locks import Lock, LockKind
 from controller.model.phases import NodeType, Phase
 from controller.model.progress import Progress, progress, recorded_progress
 from controller.model.recorded import Recorded
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 from controller.model.state import Node, State
 from controller.model.times import rfc3339
 
@@ -36,6 +38,8 @@ class NodeStatus(Shape):
     children: list[str] = []
     outbound_nodes: list[str] = []
     host_node_name: str = ""
+    resources_duration: dict[str, int] | None = None
+    synchronization_status: dict[str, str] | None = None
 
 
 class Status(Shape):
@@ -49,6 +53,8 @@ class Status(Shape):
     outputs: Outputs | None = None
     conditions: list[dict[str, Any]] = []
     stored_workflow_template_spec: dict[str, Any] | None = None
+    resources_duration: dict[str, int] | None = None
+    synchronization: dict[str, dict[str, list[dict[str, Any]]]] | None = None
 
 
 def status_of(state: State) -> Status:
@@ -67,11 +73,14 @@ def status_of(state: State) -> Status:
         outputs=Outputs(outputs) if outputs else None,
         conditions=_conditions(state),
         stored_workflow_template_spec=_stored_spec(state),
+        resources_duration=_usage(state) or None,
+        synchronization=_synchronization(state) or None,
     )
 
 
 def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
     flags = {"hooked": bool(node.caller.place.hook), "retried": node.is_attempt}
+    awaited = node.claim and node.claim.awaited
     return NodeStatus(
         id=node.id,
         name=node.name,
@@ -90,8 +99,44 @@ def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
         outputs=node.outputs,
         children=[child.id for child in node.children],
         outbound_nodes=[state.nodes[name].id for name in node.outbound],
-        host_node_name=node.pod.latest.host if node.pod and node.pod.latest else "",
+        host_node_name=node.host,
+        resources_duration=(node.finished and node.usage) or None,
+        synchronization_status={"waiting": str(awaited.lock)} if awaited and not node.finished else None,
     )
+
+
+def _usage(state: State) -> dict[str, int]:
+    total = Counter[str]()
+    for node in state.nodes.values():
+        if node.pod and node.usage:
+            total.update(node.usage)
+    return dict(total)
+
+
+def _synchronization(state: State) -> dict[str, dict[str, list[dict[str, Any]]]]:
+    held, awaited = defaultdict[Lock, list[str]](list), dict[Lock, list[str]]()
+    for claim in state.claims.values():
+        for lock in claim.asked.locks if claim.granted else ():
+            held[lock].append(holder_of(state, claim.asked.node))
+        if claim.awaited:
+            awaited[claim.awaited.lock] = [*claim.awaited.holders]
+    shown: dict[str, dict[str, list[dict[str, Any]]]] = {}
+    for role, locks in (("holding", held), ("waiting", awaited)):
+        for lock, holders in locks.items():
+            if lock.kind is LockKind.MUTEX:
+                shown.setdefault("mutex", {}).setdefault(role, []).append(
+                    {"mutex": str(lock), "holder": "".join(holders[:1])}
+                )
+            elif lock.kind is LockKind.SEMAPHORE:
+                shown.setdefault("semaphore", {}).setdefault(role, []).append(
+                    {"semaphore": str(lock), "holders": holders}
+                )
+    return shown
+
+
+def holder_of(state: State, node: str) -> str:
+    """How Argo names the workflow, or one of its nodes, as the holder of a lock."""
+    return f"{state.workflow.namespace}/{state.workflow.name}" + (f"/{state.nodes[node].id}" if node else "")
 
 
 def _as_recorded(state: State, recorded: Recorded) -> Status:
@@ -136,6 +181,8 @@ def _conditions(state: State) -> list[dict[str, Any]]:
         warnings.append(f"edits made after the workflow started have no effect: {', '.join(state.unapplied_edits)}")
     if warnings:
         conditions.append({"type": "SpecWarning", "status": "True", "message": "; ".join(warnings)})
+    if state.metrics_error:
+        conditions.append({"type": "MetricsError", "status": "True", "message": state.metrics_error})
     if state.finished:
         conditions.append({"type": "Completed", "status": "True"})
     return conditions
@@ -144,7 +191,7 @@ def _conditions(state: State) -> list[dict[str, Any]]:
 def _stored_spec(state: State) -> dict[str, Any] | None:
     """Argo's clients read the spec of a workflow that names a template from here."""
     workflow = state.workflow
-    if not workflow.written or workflow.errors:
+    if workflow.errors or not (workflow.written or {}).get("workflowTemplateRef"):
         return None
     fixed = {key: value for key, value in workflow.spec.items() if key not in Controls.__struct_encode_fields__}
     return fixed | {"workflowTemplateRef": workflow.written["workflowTemplateRef"], **to_builtins(state.controls)}

@@ -10,7 +10,8 @@ from controller.lint.checking import check_workflow
 from controller.lint.findings import Finding, Severity
 from controller.model.events import Settings, WorkflowAdmitted
 from controller.model.merging import joined_spec
-from controller.model.spec import Controls, parse
+from controller.model.spec import parse
+from controller.model.spec_parts import Controls
 
 FINDINGS_KEPT = 10
 
@@ -31,8 +32,13 @@ def template_of(spec: Any) -> SharedName | None:
     return None
 
 
-def admission(workflow: dict[str, Any], settings: Settings, shared: Shared | None = None) -> WorkflowAdmitted:
-    """`workflow` has the metadata that an API server gives: name, namespace, uid and creationTimestamp."""
+def admission(
+    workflow: dict[str, Any], settings: Settings, shared: Shared | None = None, defaults: dict[str, Any] | None = None
+) -> WorkflowAdmitted:
+    """`workflow` has the metadata that an API server gives: name, namespace, uid and creationTimestamp.
+
+    `defaults` is the spec of the controller's `workflowDefaults`, which lies beneath that of any WorkflowTemplate.
+    """
     metadata, written = workflow["metadata"], workflow.get("spec")
     admitted = WorkflowAdmitted(
         uid=metadata["uid"],
@@ -44,15 +50,19 @@ def admission(workflow: dict[str, Any], settings: Settings, shared: Shared | Non
         labels=metadata.get("labels") or {},
         annotations=metadata.get("annotations") or {},
     )
-    findings = check_workflow(workflow, settings)
-    if (name := template_of(written)) and isinstance(written, dict):
+    beneath, findings = defaults or {}, list[Finding]()
+    if name := template_of(written):
+        findings = check_workflow(workflow, settings)
         template = (shared or {}).get(name, f'{name.kind} "{name.name}" not found')
         if isinstance(template, str):
             findings.append(Finding("undefined-template", ("spec", "workflowTemplateRef"), template))
-        elif not _said(findings, Severity.ERROR):
-            spec = joined_spec(template, {key: value for key, value in written.items() if key != "workflowTemplateRef"})
-            admitted = replace(admitted, spec=spec, written=written, inherited=controls_of(template) or Controls())
-            findings = check_workflow(workflow | {"spec": spec}, settings)
+        else:
+            beneath = joined_spec(beneath, template)
+    if not _said(findings, Severity.ERROR):
+        if (beneath or name) and isinstance(written, dict):
+            spec = joined_spec(beneath, {key: value for key, value in written.items() if key != "workflowTemplateRef"})
+            admitted = replace(admitted, spec=spec, written=written, inherited=controls_of(beneath) or Controls())
+        findings = check_workflow(workflow | {"spec": admitted.spec}, settings)
     errors, warnings = _said(findings, Severity.ERROR), _said(findings, Severity.WARNING)
     return replace(admitted, controls=controls_of(admitted.spec) or Controls(), errors=errors, warnings=warnings)
 

@@ -15,7 +15,8 @@ from controller.model.phases import UNFINISHED
 from controller.model.pods import Job
 from controller.model.state import State
 from controller.service.backoff import Backoff
-from controller.service.runtime import Order, Refused, Runtime, Tell, TryAgain
+from controller.service.runtime import Order, Refused, Tell, TryAgain
+from controller.service.surroundings import Surroundings
 
 TASKS_A_LANE = 8
 
@@ -39,9 +40,14 @@ class _Lane:
 
 
 class PodEffects:
-    def __init__(self, state: State, runtime: Runtime, tell: Tell) -> None:
+    def __init__(self, state: State, around: Surroundings, tell: Tell) -> None:
         """Whatever an earlier process still owed follows from the state."""
-        self._workflow, self._runtime, self._tell = state.workflow, runtime, tell
+        self._workflow, self._runtime, self._listener, self._tell = (
+            state.workflow,
+            around.runtime,
+            around.listener,
+            tell,
+        )
         self._duties: dict[str, Duty] = {}
         self._concluded: list[Duty] = []
         self._creations, self._clean_ups = _Lane(), _Lane()
@@ -50,7 +56,7 @@ class PodEffects:
             if pod := node.pod:
                 order = Order(state.workflow, node.name, pod.name, pod.request, tell, pod.adopted)
                 self._duties[node.name] = duty = Duty(order, pod.job, pod.stop_requested)
-                runtime.expect_pod(order, pod.latest.uid if pod.latest and not node.finished else None)
+                self._runtime.expect_pod(order, pod.latest.uid if pod.latest and not node.finished else None)
                 if node.finished:
                     self._concluded.append(duty)
 
@@ -128,8 +134,10 @@ class PodEffects:
                 duty.release = False
                 del self._duties[duty.order.node]
         except Refused as refusal:
+            self._listener.effect_failed("create_pod", transient=False)
             duty.job = None
             self._tell(PodRefused(duty.order.node, str(refusal)))
         except TryAgain as failure:
+            self._listener.effect_failed("create_pod" if duty.job else "stop_pod" if duty.stop else "release_pod", True)
             return failure
         return None

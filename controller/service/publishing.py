@@ -9,7 +9,8 @@ from controller.model.status import status_of
 from controller.service.backoff import Backoff
 from controller.service.journal import Journal
 from controller.service.pod_effects import PodEffects
-from controller.service.runtime import Runtime, TryAgain
+from controller.service.runtime import Publication, TryAgain
+from controller.service.surroundings import Surroundings
 
 # A status costs time in proportion to its nodes, so its share of the work stays level as a workflow grows.
 SECONDS_A_NODE = 0.001
@@ -19,11 +20,11 @@ logger = logging.getLogger(__name__)
 
 class Publisher:
     def __init__(
-        self, state: State, journal: Journal, durable: anyio.Lock, runtime: Runtime, pods: PodEffects, interval: float
+        self, state: State, journal: Journal, durable: anyio.Lock, pods: PodEffects, around: Surroundings
     ) -> None:
         """The state is ahead of the log while someone else holds `durable`."""
-        self._state, self._durable, self._runtime, self._pods, self._interval = state, durable, runtime, pods, interval
-        self._journal, self._changed, self._urgent = journal, anyio.Event(), anyio.Event()
+        self._state, self._journal, self._durable, self._pods, self._around = state, journal, durable, pods, around
+        self._changed, self._urgent = anyio.Event(), anyio.Event()
 
     def changed(self, urgent: bool = False) -> None:
         self._changed.set()
@@ -35,16 +36,18 @@ class Publisher:
         state, backoff, unpublished = self._state, Backoff(), []
         while True:
             await self._changed.wait()
-            with anyio.move_on_after(self._interval + len(state.nodes) * SECONDS_A_NODE):
+            with anyio.move_on_after(self._around.publish_interval + len(state.nodes) * SECONDS_A_NODE):
                 await self._urgent.wait()
             async with self._durable:
                 self._changed, self._urgent = anyio.Event(), anyio.Event()
-                status, final = status_of(state), state.finished
+                head = self._journal.head if state.finished else ""
+                publication = Publication(status_of(state), state.labels, state.annotations, head)
                 unpublished += self._pods.take_concluded()
             try:
-                await self._runtime.publish(state.workflow, status, self._journal.head if final else "")
+                await self._around.runtime.publish(state.workflow, publication)
             except TryAgain as failure:
                 if str(failure):
+                    self._around.listener.effect_failed("publish", transient=True)
                     logger.warning("status of %s/%s: %s", state.workflow.namespace, state.workflow.name, failure)
                 await backoff.wait(failure.sooner)
                 self.changed(urgent=True)
@@ -52,5 +55,5 @@ class Publisher:
             backoff.reset()
             self._pods.release(unpublished)
             unpublished = []
-            if final:
+            if head:
                 return

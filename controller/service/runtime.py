@@ -10,6 +10,7 @@ from typing import Protocol
 import anyio
 
 from controller.model.events import Observation, WorkflowAdmitted
+from controller.model.locks import Lock
 from controller.model.pods import Job
 from controller.model.resources import Errand
 from controller.model.status import Status
@@ -32,6 +33,14 @@ class Order:
     def stamp(self) -> str:
         """Unlike the pod's name, this is never used again."""
         return f"{self.workflow.uid}/{self.request}"
+
+
+@dataclass(frozen=True, slots=True)
+class Publication:
+    status: Status
+    labels: dict[str, str]  # To add to the Workflow's.
+    annotations: dict[str, str]
+    head: str = ""  # Of the stream, if the status is final.
 
 
 class Refused(Exception):
@@ -65,5 +74,8 @@ class Runtime(Protocol):
         Nothing may be changed until the targets are in the log: after telling them, wait for `logged`.
         """
 
-    async def publish(self, workflow: WorkflowAdmitted, status: Status, head: str) -> None:
-        """Show the status to the workflow's users. A final one comes with its stream's `head`. Raises `TryAgain`."""
+    async def limit_of(self, lock: Lock) -> int:
+        """How many may hold a semaphore or a slot. Raises `Refused` or `TryAgain`."""
+
+    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
+        """Show the status to the workflow's users. Raises `TryAgain`."""

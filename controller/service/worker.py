@@ -3,7 +3,7 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import anyio
 import anyio.lowlevel
@@ -14,13 +14,13 @@ from controller.model.phases import NodeType
 from controller.model.state import State
 from controller.model.times import SECOND
 from controller.service.journal import Journal
+from controller.service.listening import Commit
+from controller.service.lock_effects import LockEffects
 from controller.service.pod_effects import PodEffects
 from controller.service.publishing import Publisher
 from controller.service.resource_effects import ResourceEffects
-from controller.service.runtime import Runtime
+from controller.service.surroundings import Surroundings
 from controller.service.timers import Timers
-
-Clock = Callable[[], int]
 
 # How long one workflow may decide before the others get a turn.
 TIME_SLICE = 0.01
@@ -30,31 +30,31 @@ LONGEST_SLEEP = 60.0
 
 
 class Worker:
-    def __init__(
-        self,
-        state: State,
-        journal: Journal,
-        runtime: Runtime,
-        clock: Clock,
-        publish_interval: float,
-        opening: list[Entry],
-    ) -> None:
+    def __init__(self, state: State, journal: Journal, around: Surroundings, opening: list[Entry]) -> None:
         """`opening` is what the state holds and the log does not, which is nothing if the workflow is resumed."""
         self.state = state
+        self.opened = anyio.Event()  # It has claimed the locks that it holds.
         self.done = anyio.Event()  # Its final status is published, its pods are released and its stream is closed.
-        self._engine, self._journal, self._clock, self._opening = Engine(state), journal, clock, opening
-        self._inbox: deque[Observation] = deque()
+        self.inbox: deque[Observation] = deque()
+        self._engine, self._journal, self._opening = Engine(state), journal, opening
+        self._clock, self._listener = around.clock, around.listener
         self._arrival = anyio.Event()
         self._durable = anyio.Lock(fast_acquire=True)
         self._timers = Timers(state)
-        self._pods = PodEffects(state, runtime, self.tell)
-        self._resources = ResourceEffects(state, runtime, self.tell)
-        self._publisher = Publisher(state, journal, self._durable, runtime, self._pods, publish_interval)
-        self._slice_ends = 0.0
+        self._pods = PodEffects(state, around, self.tell)
+        self._resources = ResourceEffects(state, around.runtime, self.tell)
+        self._locks = LockEffects(state, around.locks, self.tell)
+        self._publisher = Publisher(state, journal, self._durable, self._pods, around)
+        self._slice_ends, self._first_heard = 0.0, time.monotonic()
+        if not opening:
+            self._locks.resume()
+            self._listener.resumed(state)
 
     def tell(self, observation: Observation) -> None:
         if not self.state.finished:
-            self._inbox.append(observation)
+            if not self.inbox:
+                self._first_heard = time.monotonic()
+            self.inbox.append(observation)
             self._arrival.set()
 
     def publish_again(self) -> None:
@@ -67,7 +67,8 @@ class Worker:
             # A Stop or a deletion that came while the controller was down must be heard before anything is done.
             if self._opening:
                 await self._admit()
-            for _ in range(len(self._inbox) // OBSERVATIONS_A_COMMIT + 1):
+            self.opened.set()
+            for _ in range(len(self.inbox) // OBSERVATIONS_A_COMMIT + 1):
                 await self._react()
             self._pods.start(tasks)
             self._resources.start(tasks)
@@ -81,13 +82,13 @@ class Worker:
 
     async def _admit(self) -> None:
         async with self._durable:
-            entries, self._opening = self._opening, []
+            entries, self._opening, began = self._opening, [], time.monotonic()
             assert isinstance(entries[-1].event, Observation)
             await self._decide(entries[-1].event, entries)
-            await self._commit(entries)
+            await self._commit(entries, self._first_heard, began)
 
     async def _something_happens(self) -> None:
-        if not self._inbox:
+        if not self.inbox:
             self._arrival, due = anyio.Event(), self._timers.next_due()
             with anyio.move_on_after(math.inf if due is None else min((due - self._clock()) / SECOND, LONGEST_SLEEP)):
                 await self._arrival.wait()
@@ -95,20 +96,21 @@ class Worker:
     async def _react(self) -> None:
         """Observations and all that follows from them are committed together, so a crash never parts them."""
         async with self._durable:
-            self._slice_ends = time.monotonic() + TIME_SLICE
+            began = time.monotonic()
+            heard, self._slice_ends = self._first_heard if self.inbox else began, began + TIME_SLICE
             entries: list[Entry] = []
             for observation in self._news():
                 if entry := self._engine.observe(observation, self._clock()):
                     entries.append(entry)
                     await self._decide(observation, entries)
             if entries:
-                await self._commit(entries)
+                await self._commit(entries, heard, began)
 
     def _news(self) -> Iterator[Observation]:
         """Timers come last: a pod that finished while the controller was down has not timed out."""
-        backlog = len(self._inbox) > OBSERVATIONS_A_COMMIT
-        for _ in range(min(len(self._inbox), OBSERVATIONS_A_COMMIT)):
-            yield self._inbox.popleft()
+        backlog = len(self.inbox) > OBSERVATIONS_A_COMMIT
+        for _ in range(min(len(self.inbox), OBSERVATIONS_A_COMMIT)):
+            yield self.inbox.popleft()
         if not backlog:
             yield from self._timers.fired(self._clock())
 
@@ -118,11 +120,16 @@ class Worker:
                 await anyio.lowlevel.checkpoint()
                 self._slice_ends = time.monotonic() + TIME_SLICE
 
-    async def _commit(self, entries: list[Entry]) -> None:
+    async def _commit(self, entries: list[Entry], heard: float, began: float) -> None:
+        decided = time.monotonic()
         await self._journal.append(entries, self.state)
+        self._listener.committed(
+            Commit(self.state, entries, began - heard, decided - began, time.monotonic() - decided)
+        )
         urgent = self.state.finished
         for entry in entries:
             self._resources.follow(entry)
+            self._locks.follow(entry)
             match entry.event:
                 case TimerSet(node, timer, due):
                     self._timers.add(node, timer, due)

@@ -14,8 +14,11 @@ from controller.model.events import Entry, WorkflowAdmitted, WorkflowAdopted, Wo
 from controller.model.fold import fold
 from controller.model.state import State
 from controller.service.journal import Journal
+from controller.service.listening import Listener
+from controller.service.locking import Locks
 from controller.service.runtime import Runtime
-from controller.service.worker import Clock, Worker
+from controller.service.surroundings import Clock, Surroundings
+from controller.service.worker import Worker
 from store.errors import LogError
 from store.reading import Reader, open_reader
 from store.records import Stream
@@ -31,17 +34,23 @@ def wall_clock() -> int:
 
 
 class Workers:
-    def __init__(
-        self, reader: Reader, writer: Writer, tasks: TaskGroup, origin: str, runtime: Runtime, clock: Clock, pace: float
-    ) -> None:
+    def __init__(self, reader: Reader, writer: Writer, tasks: TaskGroup, origin: str, around: Surroundings) -> None:
         self.running: dict[str, Worker] = {}  # By the workflow's UID.
-        self._reader, self._writer, self._tasks, self._origin = reader, writer, tasks, origin
-        self._runtime, self._clock, self._publish_interval = runtime, clock, pace
+        self.around, self.writer = around, writer
+        self._reader, self._tasks, self._origin = reader, tasks, origin
 
     async def resume(self, caught_up: anyio.Event) -> None:
         """The workers wait for `caught_up`, by when they must have been told what happened in their absence."""
         for info in await self._reader.open_streams(self._origin):
             self._launch(fold(entries_of(await self._reader.read(info))), [], info.head, caught_up)
+        self._tasks.start_soon(self._open_locks, caught_up)
+
+    async def _open_locks(self, caught_up: anyio.Event) -> None:
+        """Only then is it known who holds what, adopted workflows included."""
+        await caught_up.wait()
+        for worker in list(self.running.values()):
+            await worker.opened.wait()
+        self.around.locks.open()
 
     async def earlier_run(self, uid: str) -> State:
         info = await self._reader.stream(uid)
@@ -53,11 +62,11 @@ class Workers:
 
     def admit(self, workflow: WorkflowAdmitted, adoption: WorkflowAdopted | None = None) -> Worker:
         events = [workflow, adoption] if adoption else [workflow]
-        opening = [Entry(seq, self._clock(), event) for seq, event in enumerate(events, 1)]
+        opening = [Entry(seq, self.around.clock(), event) for seq, event in enumerate(events, 1)]
         return self._launch(fold(opening), opening)
 
     def admit_again(self, earlier: State, retry: WorkflowRetried) -> Worker:
-        opening = [Entry(earlier.version + 1, max(self._clock(), earlier.time), retry)]
+        opening = [Entry(earlier.version + 1, max(self.around.clock(), earlier.time), retry)]
         return self._launch(fold(opening), opening)
 
     def _launch(
@@ -65,8 +74,8 @@ class Workers:
     ) -> Worker:
         workflow = state.workflow
         stream = Stream(workflow.uid, self._origin, workflow.namespace, workflow.name)
-        journal = Journal(self._writer, stream, state.version - len(opening), head)
-        worker = Worker(state, journal, self._runtime, self._clock, self._publish_interval, opening)
+        journal = Journal(self.writer, stream, state.version - len(opening), head)
+        worker = Worker(state, journal, self.around, opening)
         self.running[workflow.uid] = worker
         self._tasks.start_soon(self._run, worker, caught_up)
         return worker
@@ -84,14 +93,22 @@ class Workers:
         else:
             logger.info("%s/%s: %s", workflow.namespace, workflow.name, worker.state.phase)
             del self.running[workflow.uid]
+        self.around.listener.closed(worker.state)
+        worker.opened.set()
         worker.done.set()
 
 
 @contextlib.asynccontextmanager
 async def open_workers(
-    log: Path, origin: str, runtime: Runtime, clock: Clock = wall_clock, publish_interval: float = PUBLISH_INTERVAL
+    log: Path,
+    origin: str,
+    runtime: Runtime,
+    clock: Clock = wall_clock,
+    publish_interval: float = PUBLISH_INTERVAL,
+    listener: Listener | None = None,
 ) -> AsyncIterator[Workers]:
     """`origin` names the kind of process, which resumes only its own streams. Leaving the block stops the workers."""
     async with open_writer(log) as writer, open_reader(log) as reader, anyio.create_task_group() as tasks:
-        yield Workers(reader, writer, tasks, origin, runtime, clock, publish_interval)
+        around = Surroundings(runtime, Locks(tasks, runtime.limit_of), listener or Listener(), clock, publish_interval)
+        yield Workers(reader, writer, tasks, origin, around)
         tasks.cancel_scope.cancel()

@@ -10,7 +10,7 @@ from controller.model import recorded
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Container, Exit, Pod
 from controller.model.resources import Action, Clause, Target
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 from store.errors import LogCorrupt
 from store.reading import open_reader
 from tests.audit.logs import record, story

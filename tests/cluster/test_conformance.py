@@ -8,11 +8,10 @@ from tests.harness.conformance.cases import find_cases
 from tests.harness.processes import TIPHYS
 
 CASES = REPOSITORY / "tests/cluster/cases"
-NEED_LOCKS = ("mutex-across-restart", "semaphore-and-parallelism")
 
 
 def test_every_case_ends_as_specified_and_replays_to_its_status(cluster, tmp_path):
-    files = [case.file for case in find_cases([CASES]) if case.file.stem not in NEED_LOCKS]
+    files = [case.file for case in find_cases([CASES])]
     log = tmp_path / "log.db"
     options = ["--controller", f"{TIPHYS} controller --log {log}", "--replay-log", log, "--kill-every", "8"]
     command = [sys.executable, "-m", "tests.harness.conformance", *files, *options, "--jobs", "12"]

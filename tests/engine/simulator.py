@@ -11,7 +11,8 @@ import yaml
 from controller.engine.deciding import Engine
 from controller.model import events as e
 from controller.model.fold import fold
-from controller.model.spec import Controls, parse
+from controller.model.spec import parse
+from controller.model.spec_parts import Controls
 from controller.model.state import State
 from controller.model.times import SECOND, rfc3339
 from tests.engine import invariants

@@ -95,7 +95,8 @@ def test_nothing_new_starts_inside_a_group_that_had_ended():
 
 
 def test_running_pods_are_counted_before_anything_new_takes_their_place():
-    spec = "templates: [{name: main, parallelism: 1, dag: {tasks: [{name: a, template: work}, {name: b, template: work}]}}]"
+    tasks = [{"name": name, "template": "work"} for name in "ab"]
+    spec = {"templates": [{"name": "main", "parallelism": 1, "dag": {"tasks": tasks}}]}
     state = fold(play(admitted(spec), {"w.b": "run"}).log)
     del state.nodes["w.a"]
     run = adopted(state, {})

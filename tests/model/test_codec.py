@@ -4,7 +4,7 @@ import msgspec.inspect as types
 import pytest
 
 from controller.model import codec, events
-from controller.model.spec import Text
+from controller.model.spec_parts import Text
 
 AWKWARD = 'é "quoted" \\ \n \x00 \u2028 🙂 {{tag}}'
 
@@ -28,7 +28,7 @@ def filled(kind: types.Type):
             return kind.values[-1]
         case types.AnyType():
             return {"all": [None, True, 1, 1.0, 2**63, AWKWARD, {}]}
-    return {types.StrType: AWKWARD, types.IntType: 2**53 + 1, types.BoolType: True}[type(kind)]
+    return {types.StrType: AWKWARD, types.IntType: 2**53 + 1, types.FloatType: 0.5, types.BoolType: True}[type(kind)]
 
 
 @pytest.mark.parametrize("name", codec.KINDS)

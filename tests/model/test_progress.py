@@ -7,7 +7,7 @@ from controller.model.fold import fold
 from controller.model.phases import NodeType, Phase
 from controller.model.progress import progress
 from tests.engine import test_generated
-from tests.engine.simulator import admitted
+from tests.engine.simulator import admitted, simulate
 
 UNITS = NodeType.POD, NodeType.SUSPEND
 
@@ -50,7 +50,7 @@ def test_progress_is_what_a_walk_from_each_node_finds():
 
 @pytest.mark.parametrize("seed", range(10))
 def test_so_it_is_while_a_workflow_runs(seed):
-    log = test_generated.run(seed).log
+    log = simulate(*test_generated.given(seed)).log
     for end in range(len(log), 0, -(len(log) // 5 + 1)):
         state = fold(log[:end])
         assert progress(state) == walked(state), f"at event {end}"

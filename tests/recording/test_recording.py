@@ -21,7 +21,10 @@ def ours(shown, shape):
 
 
 def comparable(status):
-    return ours(status, Status) | {"nodes": {id: ours(each, NodeStatus) for id, each in status["nodes"].items()}}
+    nodes = {id: ours(each, NodeStatus) for id, each in status["nodes"].items()}
+    for each in (whole := ours(status, Status) | {"nodes": nodes}, *nodes.values()):
+        each.pop("resourcesDuration", None)  # It is not recorded.
+    return whole
 
 
 async def replayed(watcher, at=None):

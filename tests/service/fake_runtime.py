@@ -32,6 +32,7 @@ class FakeRuntime:
         self.exit_code: int | None = 0  # With which a new pod ends at once. With None, it runs until `end`.
         self.calls: list[Call] = []  # Every one begun, whatever came of it.
         self.published: dict[str, list[Status]] = defaultdict(list)  # By workflow.
+        self.limits: dict[str, int | Exception] = {}  # By lock.
         self.witness: Callable[[Call], None] = lambda call: None  # Sees each call before it has any effect.
         self._faults: dict[tuple[str, str], deque] = defaultdict(deque)
         self._followed: dict[str, Order] = {}
@@ -82,7 +83,13 @@ class FakeRuntime:
             await self._begin(Call("act", order.node, order.workflow, order))
             order.tell(e.ResourceActed(order.node, "uid-of-it"))
 
-    async def publish(self, workflow, status, head):
+    async def limit_of(self, lock):
+        if isinstance(limit := self.limits[str(lock)], Exception):
+            raise limit
+        return limit
+
+    async def publish(self, workflow, publication):
+        status = publication.status
         await self._begin(Call("publish", workflow.name, workflow, status))
         self.published[workflow.name].append(status)
 

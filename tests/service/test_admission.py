@@ -3,7 +3,7 @@ import yaml
 
 from controller.model.events import PodRequested, Settings
 from controller.model.phases import Phase
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 from controller.service.admission import SharedName, admission, controls_of, template_of
 
 METADATA = {"uid": "uid-of-w", "namespace": "ns", "name": "w", "creationTimestamp": "2024-01-01T00:00:00Z"}

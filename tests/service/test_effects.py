@@ -7,7 +7,7 @@ import anyio
 
 from controller.model import events as e
 from controller.model.phases import Phase
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 from controller.model.status import status_of
 from controller.service import backoff
 from controller.service.pod_effects import TASKS_A_LANE

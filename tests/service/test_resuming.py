@@ -6,7 +6,7 @@ import pytest
 from controller.model import events as e
 from controller.model.names import LOCAL_ORIGIN
 from controller.model.phases import Phase
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 from controller.model.times import SECOND
 from controller.service.worker import OBSERVATIONS_A_COMMIT
 from store.writing import Writer

@@ -8,7 +8,7 @@ from controller.audit.explaining.wording import listed
 from controller.audit.history import History
 from controller.model import events as e
 from controller.model.phases import UNFINISHED, NodeType
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 from controller.model.state import Node
 
 

@@ -8,7 +8,7 @@ from controller.audit.explaining.wording import clipped, counted, joined, lastin
 from controller.audit.explanation import Link
 from controller.model import events as e
 from controller.model.codec import to_plain
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 
 
 def links_for(chronicle: Chronicle, entry: e.Entry) -> list[Link]:

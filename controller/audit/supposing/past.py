@@ -10,7 +10,7 @@ from controller.audit.supposing.naming import identity
 from controller.audit.supposing.standins import TIMERS, Beat, Life
 from controller.model import events as e
 from controller.model.phases import UNFINISHED
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 
 
 class Past:

@@ -150,7 +150,7 @@ class _Player:
         state, memory = self._state, self._memory
         node, turn = state.nodes[node_of(request)], Turn(state, memory, [])
         if not memory.workflow_variables:
-            memory.workflow_variables = fixed_workflow_variables(state.workflow, turn.program.spec)
+            memory.workflow_variables = fixed_workflow_variables(state, turn.program.spec)
         template = turn.program.routine_of(node).template
         return Case(request, state.time, node, state, template, template_scope(turn, node))
 

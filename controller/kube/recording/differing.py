@@ -6,7 +6,8 @@ from msgspec import Raw
 from msgspec.structs import asdict, replace
 
 from controller.kube.recording.placing import in_order_of_start, place_of
-from controller.kube.recording.reading import UNREADABLE, ApiWorkflow, read_node, read_status, spec_of
+from controller.kube.recording.reading import ApiWorkflow, read_node, read_status, spec_of
+from controller.kube.statuses import UNREADABLE
 from controller.model.events import Entry, Event, WorkflowDeleted, WorkflowEdited
 from controller.model.fold import evolve
 from controller.model.phases import EXECUTABLE, NodeType

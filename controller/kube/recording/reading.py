@@ -1,30 +1,23 @@
 """From a Workflow as Argo wrote it to what the log keeps of it. Anything but its metadata may be malformed."""
 
 import base64
-import mmap
 from datetime import datetime
-from typing import Any, TypeVar
+from typing import Any
 
-import cramjam
 import msgspec
 from msgspec import Raw, Struct, field
 
+from controller.kube.statuses import LARGEST_NODES, UNREADABLE, decompressed, shallow
 from controller.model.events import Outputs, Settings, Value, WorkflowAdmitted
 from controller.model.phases import EXECUTABLE, NodeType, Phase
 from controller.model.progress import usual_progress
 from controller.model.recorded import NodeSeen, WorkflowSeen
-from controller.model.spec import Controls
+from controller.model.spec_parts import Controls
 from controller.model.times import SECOND
 from controller.service.admission import controls_of
 
-LARGEST_NODES = 256 << 20
-DEEPEST = 100  # What is logged must be readable with an ordinary stack.
-UNREADABLE = (ValueError, RecursionError, cramjam.DecompressionError)
-
 _LAST_SECOND = 253_402_300_799  # Of the year 9999.
 _OFFLOADED = "Argo has offloaded the nodes to its database, where they cannot be seen; pods are still recorded"
-
-T = TypeVar("T")
 
 
 class _Part(Struct, rename="camel", frozen=True):
@@ -118,7 +111,7 @@ def admission_of(workflow: ApiWorkflow) -> WorkflowAdmitted:
 
 def spec_of(workflow: ApiWorkflow) -> Any:
     try:
-        return _shallow(msgspec.json.decode(workflow.spec))
+        return shallow(msgspec.json.decode(workflow.spec))
     except UNREADABLE as error:
         return f"cannot be read: {error}"
 
@@ -133,9 +126,9 @@ def read_status(workflow: ApiWorkflow) -> tuple[WorkflowSeen, dict[str, Raw] | N
             started=_time(status.started_at),
             finished=_time(status.finished_at),
             progress=status.progress,
-            outputs=_shallow(status.outputs or Outputs()),
+            outputs=shallow(status.outputs or Outputs()),
             conditions=status.conditions or (),
-            spec=_shallow(status.stored_workflow_template_spec),
+            spec=shallow(status.stored_workflow_template_spec),
             hidden="",
         )
     except UNREADABLE as error:
@@ -144,18 +137,11 @@ def read_status(workflow: ApiWorkflow) -> tuple[WorkflowSeen, dict[str, Raw] | N
         return seen, status.nodes or {}
     try:
         if status.compressed_nodes:
-            return seen, _decompressed(base64.b64decode(status.compressed_nodes))
+            return seen, decompressed(base64.b64decode(status.compressed_nodes))
         seen.hidden = _OFFLOADED
     except UNREADABLE as error:
         seen.hidden = f"the compressed nodes are damaged, or larger than {LARGEST_NODES >> 20} MiB: {error}"
     return seen, None
-
-
-def _decompressed(data: bytes) -> dict[str, Raw]:
-    """Brotli has no magic bytes. The buffer takes memory only as it fills."""
-    algorithm = {b"\x1f\x8b": cramjam.gzip, b"\x28\xb5": cramjam.zstd}.get(data[:2], cramjam.brotli)
-    with mmap.mmap(-1, LARGEST_NODES) as buffer:
-        return msgspec.json.decode(buffer[: algorithm.decompress_into(data, buffer)], type=dict[str, Raw])
 
 
 def read_node(id: str, raw: Raw) -> NodeSeen:
@@ -175,22 +161,13 @@ def read_node(id: str, raw: Raw) -> NodeSeen:
         started=_time(node.started_at),
         finished=_time(node.finished_at),
         progress=node.progress if reports_progress else "",
-        inputs=_shallow(node.inputs.parameters),
-        outputs=_shallow(node.outputs or Outputs()),
+        inputs=shallow(node.inputs.parameters),
+        outputs=shallow(node.outputs or Outputs()),
         host=node.host_node_name,
         lock=node.synchronization_status.waiting,
         outbound=node.outbound_nodes,
         children=node.children,
     )
-
-
-def _shallow(value: T) -> T:
-    level = [msgspec.to_builtins(value)]
-    for _ in range(DEEPEST):
-        nested = (each for each in level if isinstance(each, dict | list | tuple))
-        if not (level := [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]):
-            return value
-    raise ValueError(f"it is nested more than {DEEPEST} deep")
 
 
 def _time(time: datetime | None) -> int:

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -13,9 +12,10 @@ from msgspec import Raw
 from controller.kube.api import ApiError, NoCluster, connect, path_of
 from controller.kube.last_output import last_output
 from controller.kube.pod_reading import ApiPod, decode_pod
-from controller.kube.recording.reading import UNREADABLE, ApiWorkflow, decode_workflow
+from controller.kube.recording.reading import ApiWorkflow, decode_workflow
 from controller.kube.recording.recorder import Listing, News, OutputRead, Recorder, Sighting
 from controller.kube.recording.shelf import Shelf
+from controller.kube.statuses import UNREADABLE
 from controller.kube.watching import Watch
 from controller.model import names
 from controller.service.workers import wall_clock
@@ -25,8 +25,6 @@ from store.writing import open_writer, sole_writer
 # While the log cannot keep up, the watches wait.
 QUEUE_LENGTH = 64
 OUTPUTS_AT_ONCE = 16
-# The API server accepts JSON that is 10,000 deep, and a watch must be able to pass over it.
-_RECURSION_LIMIT = 11_000
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +71,6 @@ class _Feed:
 
 async def record(log: Path, namespaced: bool, managed_namespace: str, output_lines: int) -> None:
     """Run until cancelled, which is safe at any moment: the next start compares the cluster with the log."""
-    sys.setrecursionlimit(_RECURSION_LIMIT)
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         cluster = await enter(connect())

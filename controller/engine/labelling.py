@@ -1,0 +1,32 @@
+"""`workflowMetadata`: the labels and annotations that a workflow gives itself before it starts."""
+
+import re
+
+from controller.engine.conditions import expression_text
+from controller.engine.errors import SpecError
+from controller.engine.scope import Scope
+from controller.engine.turn import Turn
+from controller.engine.variables import fixed_workflow_variables
+from controller.model.events import WORKFLOW, WorkflowLabelled
+
+_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
+_VALUE = re.compile(rf"({_NAME})?")
+
+
+def label(turn: Turn) -> None:
+    if (wanted := turn.program.spec.workflow_metadata) is None:
+        return
+    scope = Scope(turn)
+    labels, annotations = scope.substitute(wanted.labels), scope.substitute(wanted.annotations)
+    scope.own = {f"workflow.labels.{key}": value for key, value in labels.items()}
+    scope.own |= {f"workflow.annotations.{key}": value for key, value in annotations.items()}
+    for key, source in wanted.labels_from.items():
+        labels[key] = expression_text(scope, WORKFLOW, f"labels.{key}", source.expression)
+    # Either would make the API server refuse every status from here on.
+    if bad := [key for key in [*labels, *annotations] if not _KEY.fullmatch(key)]:
+        raise SpecError(f"workflowMetadata: {bad[0][:100]!r} is not a valid key")
+    if bad := [key for key, value in labels.items() if not _VALUE.fullmatch(value)]:
+        raise SpecError(f"workflowMetadata: invalid label value {labels[bad[0]][:100]!r} for label {bad[0]!r}")
+    turn.emit("workflow.metadata", WorkflowLabelled(labels, annotations))
+    turn.memory.workflow_variables = fixed_workflow_variables(turn.state, turn.program.spec)

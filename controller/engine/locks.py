@@ -1,0 +1,38 @@
+"""Asking for locks, and what waiting for one looks like. Who gets one is decided outside, across workflows."""
+
+from controller.engine.scope import Scope
+from controller.engine.turn import Turn
+from controller.model.events import WORKFLOW, WorkflowPostponed
+from controller.model.locks import Lock, LockKind, LocksAwaited, LocksRequested
+from controller.model.phases import Phase
+from controller.model.spec import Synchronization
+
+_POSTPONED = "Workflow processing has been postponed because too many workflows are already running"
+
+
+def locks_in(scope: Scope, wanted: Synchronization | None) -> tuple[Lock, ...]:
+    if wanted is None:
+        return ()
+    home, text = scope.turn.state.workflow.namespace, scope.text
+    mutexes = [Lock(LockKind.MUTEX, text(each.namespace) or home, text(each.name)) for each in wanted.mutexes]
+    semaphores = [
+        Lock(LockKind.SEMAPHORE, text(each.namespace) or home, text(source.name), text(source.key))
+        for each in wanted.semaphores
+        if (source := each.config_map_key_ref)
+    ]
+    return tuple(dict.fromkeys([*semaphores, *mutexes]))
+
+
+def must_wait(turn: Turn, node: str, locks: tuple[Lock, ...], held: bool) -> bool:
+    if locks:
+        turn.emit("locks.request", LocksRequested(node, locks, turn.program.spec.priority or 0, held))
+    return bool(locks) and not held
+
+
+def awaited(turn: Turn, news: LocksAwaited) -> None:
+    free = max(news.limit - news.taken, 0)
+    message = _POSTPONED if news.lock.is_slot else f"Waiting for {news.lock} lock. Lock status: {free}/{news.limit}"
+    if news.node != WORKFLOW:
+        turn.change("locks.waiting", turn.state.nodes[news.node], Phase.PENDING, message)
+    elif message != turn.state.message:
+        turn.emit("locks.waiting", WorkflowPostponed(message))

@@ -1,0 +1,48 @@
+"""One workflow's claims: made when the log holds the request, and ended when it holds the node's end."""
+
+from controller.model.events import WORKFLOW, Entry, NodeChanged, WorkflowFinished, WorkflowStarted
+from controller.model.locks import Claim, LocksRequested, slots_in
+from controller.model.phases import UNFINISHED, Phase
+from controller.model.state import State
+from controller.model.status import holder_of
+from controller.service.locking import Locks, Ticket
+from controller.service.runtime import Tell
+
+
+class LockEffects:
+    def __init__(self, state: State, locks: Locks, tell: Tell) -> None:
+        self._state, self._locks, self._tell = state, locks, tell
+        self._tickets: dict[str, list[Ticket]] = {}  # By node.
+
+    def resume(self) -> None:
+        for claim in self._state.claims.values():
+            self._make(claim)
+        if self._state.phase is Phase.RUNNING:
+            self._count_as_running()
+
+    def follow(self, entry: Entry) -> None:
+        match entry.event:
+            case LocksRequested() if claim := self._state.claims.get(entry.seq):
+                self._make(claim)
+            case WorkflowStarted():
+                self._count_as_running()
+            case NodeChanged(node, phase) if phase not in UNFINISHED:
+                self._end(node)
+            case WorkflowFinished():
+                for node in list(self._tickets):
+                    self._end(node)
+
+    def _count_as_running(self) -> None:
+        """With no limit there is nothing to ask for, but one may be set while it runs."""
+        workflow = self._state.workflow
+        if not workflow.settings.limits_workflows:
+            self._make(Claim(0, LocksRequested(WORKFLOW, slots_in(workflow.namespace)), granted=True))
+
+    def _make(self, claim: Claim) -> None:
+        workflow, node = self._state.workflow, claim.asked.node
+        holder = holder_of(self._state, node)
+        self._tickets.setdefault(node, []).append(self._locks.claim(claim, holder, workflow.created, self._tell))
+
+    def _end(self, node: str) -> None:
+        for ticket in self._tickets.pop(node, ()):
+            self._locks.release(ticket)

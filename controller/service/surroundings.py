@@ -1,0 +1,19 @@
+"""What all the workers of one process share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from controller.service.listening import Listener
+from controller.service.locking import Locks
+from controller.service.runtime import Runtime
+
+Clock = Callable[[], int]
+
+
+@dataclass(frozen=True, slots=True)
+class Surroundings:
+    runtime: Runtime
+    locks: Locks
+    listener: Listener
+    clock: Clock
+    publish_interval: float
