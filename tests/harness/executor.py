@@ -1,4 +1,4 @@
-"""Building the executor image, whose only file is the static wrapper."""
+"""Building the static wrapper."""
 
 import os
 import shutil
@@ -8,8 +8,6 @@ from pathlib import Path
 from controller.executor import protocol
 
 IMAGE = "tiphys:0.1.0"
-# A numeric user other than root, so that pods with `runAsNonRoot` accept the image.
-IMAGE_CONFIG = {"User": "65532:65532"}
 FLAGS = ["-std=c11", "-Os", "-static", "-s", "-Wall", "-Wextra", "-Werror"]
 
 
@@ -18,7 +16,7 @@ def compiler() -> str | None:
 
 
 def build_root(root: Path) -> Path:
-    """Make `root` the image's file system, and return the program in it."""
+    """Put the program where the image has it, under `root`, and return it."""
     program = root / protocol.PROGRAM.lstrip("/")
     program.parent.mkdir(parents=True, exist_ok=True)
     sources = sorted(Path(protocol.__file__).parent.glob("*.c"))

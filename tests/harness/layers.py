@@ -33,7 +33,7 @@ def folder_layer(folder: Path) -> bytes:
 
 def base_layer() -> bytes:
     applets = subprocess.check_output([BUSYBOX, "--list"], text=True).split()
-    files = _in_place([BUSYBOX, BASH, Path("/etc/os-release"), *_libraries([BASH])])
+    files = _in_place([BUSYBOX, BASH, Path("/etc/os-release"), *libraries([BASH])])
     links = {f"bin/{applet}": "busybox" for applet in applets if applet != "busybox"}
     folders = {"tmp": 0o1777, "mnt": 0o755, "home": 0o755, "opt": 0o755}
     return _layer(files | {"bin/cowsay": STAND_INS / "cowsay"}, links | {"usr/bin/env": str(BUSYBOX)}, folders)
@@ -42,12 +42,12 @@ def base_layer() -> bytes:
 def _python_layer() -> bytes:
     python = Path("/usr/bin/python3").resolve()
     stdlib = Path("/usr/lib") / python.name
-    files = _in_place([stdlib, *_libraries([python, *stdlib.glob("lib-dynload/*.so")])])
+    files = _in_place([stdlib, *libraries([python, *stdlib.glob("lib-dynload/*.so")])])
     files |= {"usr/bin/python3": python, f"usr/lib/{python.name}/sitecustomize.py": STAND_INS / "sitecustomize.py"}
     return _layer(files, {"usr/bin/python": "python3"})
 
 
-def _libraries(programs: list[Path]) -> list[Path]:
+def libraries(programs: list[Path]) -> list[Path]:
     listing = subprocess.check_output(["ldd", *programs], text=True)
     return [Path(found) for found in re.findall(r"(/\S+) \(0x", listing)]
 

@@ -9,10 +9,13 @@ from pathlib import Path
 TOOLS = Path(os.environ.get("CLUSTER_TOOLS", Path.home() / ".cache/test-cluster")).absolute()
 DEBIAN_PACKAGES = [
     "busybox-static",
+    "ca-certificates",
     "containerd",
     "containernetworking-plugins",
+    "git",
     "iproute2",
     "iptables",
+    "openssh-client",
     "openssl",
     "python3",
     "runc",
