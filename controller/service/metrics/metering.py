@@ -1,0 +1,125 @@
+"""The listener that keeps the metrics."""
+
+import itertools
+import logging
+import platform
+import sys
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+from controller.model.events import WorkflowPostponed
+from controller.model.metrics import MetricEmitted
+from controller.model.phases import Phase
+from controller.model.state import State
+from controller.service.listening import Commit, Listener
+from controller.service.metrics import argo, gauging, own
+from controller.service.metrics.counting import COUNT, entered, expect_namespace
+from controller.service.metrics.declared import Declared
+from controller.service.metrics.instruments import INSTRUMENTS, Histogram, Reading
+from controller.service.workers import Workers, wall_clock
+
+logger = logging.getLogger(__name__)
+
+
+class Meter(Listener):
+    """The counters are the process's, so it has one meter."""
+
+    def __init__(self, log: Path) -> None:
+        self.workers: Workers | None = None  # A standby has none, nor has a recorder.
+        self.finished: Mapping[str, int] | None = None  # The cluster's finished workflows, by phase.
+        self.log, self._declared = log, Declared()
+        self._durable: dict[str, int] = {}
+        self._postponed: set[str] = set()
+        _begin_at_zero()
+
+    def configure(self, ttl: int, buckets: Mapping[str, tuple[float, ...]]) -> None:
+        self._declared.configure(ttl, buckets)
+        for name, instrument in INSTRUMENTS.items():
+            if isinstance(instrument, Histogram):
+                instrument.use_buckets(buckets.get(name, ()))
+
+    def resumed(self, state: State) -> None:
+        self._durable[state.workflow.uid] = state.version
+        expect_namespace(state.workflow.namespace)
+
+    def committed(self, commit: Commit) -> None:
+        try:
+            self._time(commit)
+            self._count(commit)
+        except Exception:
+            logger.exception("the metrics have missed a commit")
+
+    def closed(self, state: State) -> None:
+        self._durable.pop(state.workflow.uid, None)
+        self._postponed.discard(state.workflow.uid)
+        if self.workers and state.workflow.uid in self.workers.running:
+            argo.errors.add(argo.PANIC)
+
+    def effect_failed(self, effect: str, transient: bool) -> None:
+        own.effect_failures.add(effect, "true" if transient else "false")
+        argo.queue_retries.add(argo.QUEUE, amount=transient)
+
+    def read(self) -> list[Reading]:
+        everyone = list(self.workers.running.values()) if self.workers else []
+        working = [worker for worker in everyone if not worker.done.is_set()]
+        states = [worker.state for worker in everyone if not worker.state.finished]
+        own.set_aside.set(len(everyone) - len(working))
+        gauging.gauge_workflows(states, self.finished)
+        gauging.gauge_backlog(working, self._durable)
+        gauging.gauge_locks(self.workers.around.locks.lines.values() if self.workers else ())
+        gauging.gauge_log(self.log)
+        live = (event for state in states for events in state.live_metrics.values() for event in events)
+        declared = self._declared.read(live, self.workers.around.clock() if self.workers else wall_clock())
+        return [*(instrument.read() for instrument in INSTRUMENTS.values()), *declared]
+
+    def _time(self, commit: Commit) -> None:
+        handled = commit.decided + commit.written
+        own.fold_lag.observe(commit.waited)
+        own.commit_time.observe(commit.written)
+        own.reaction_time.observe(commit.waited + handled)
+        argo.operations.observe(handled)
+        argo.queue_adds.add(argo.QUEUE)
+        argo.queue_latency.observe(commit.waited, argo.QUEUE)
+        argo.queue_duration.observe(handled, argo.QUEUE)
+
+    def _count(self, commit: Commit) -> None:
+        state, uid = commit.state, commit.state.workflow.uid
+        self._durable[uid] = state.version
+        for entry in commit.entries:
+            kind = type(event := entry.event)
+            own.events_appended.add(kind.__name__)
+            if count := COUNT.get(kind):
+                count(state, event)
+            elif isinstance(event, MetricEmitted):
+                self._declared.emitted(event, entry.time)
+            elif kind is WorkflowPostponed and uid not in self._postponed:  # Argo's are Pending only if they wait.
+                self._postponed.add(uid)
+                entered(state, Phase.PENDING)
+
+
+class LineCounter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        argo.log_messages.add("error" if record.levelno >= logging.ERROR else record.levelname.lower())
+
+
+def _begin_at_zero() -> None:
+    for instrument in (argo.queue_adds, argo.queue_retries, argo.queue_latency, argo.queue_duration):
+        instrument.expect(argo.QUEUE)
+    for cause in (argo.PANIC, "CronWorkflowSubmissionError", "CronWorkflowSpecError"):
+        argo.errors.expect(cause)
+    for level in ("debug", "info", "warning", "error"):
+        argo.log_messages.expect(level)
+    for key in itertools.product((Phase.PENDING, Phase.RUNNING), ("true", "false")):
+        argo.pods_missing.expect(*key)
+    for effect in ("create_pod", "stop_pod", "release_pod", "publish"):
+        own.effect_failures.expect(effect, "true")
+    own.effect_failures.expect("create_pod", "false")
+    for resource in ("workflows", "pods", "configmaps"):
+        own.relists.expect(resource)
+        own.watch_failures.expect(resource)
+    for why in ("conflict", "invalid", "evicted"):
+        own.declared_dropped.expect(why)
+    own.events_appended.expect("WorkflowAdmitted")
+    argo.version.reset()
+    argo.version.add(f"tiphys-{version('tiphys')}", f"{sys.platform}/{platform.machine()}")
