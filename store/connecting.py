@@ -17,7 +17,10 @@ from store.inserting import open_ledger
 APPLICATION_ID = 0x54495048  # "TIPH"
 LOCK_WAIT_SECONDS = 5.0
 READER_CACHE_KIB = 16 << 10
+# The write-ahead log outgrows this only during a long read or a large commit, and is then cut back.
+WAL_LIMIT_BYTES = 8 << 20
 FIRST_WITH_LEDGER = 2
+FIRST_WITH_REMOVALS = 3
 
 _PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
 _INACCESSIBLE = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM}
@@ -79,8 +82,31 @@ async def for_writing(path: Path) -> AsyncIterator[aiosqlite.Connection]:
         with named_errors(path):
             await _use_wal(connection)
             await connection.execute("PRAGMA synchronous=FULL")
+            await connection.execute_fetchall(f"PRAGMA journal_size_limit={WAL_LIMIT_BYTES}")
+            # Some builds zero each freed page, which would make a removal write as much as it frees.
+            await connection.execute_fetchall("PRAGMA secure_delete=FAST")
             await _migrate(connection, path)
         yield connection
+
+
+@contextlib.asynccontextmanager
+async def transaction(connection: aiosqlite.Connection) -> AsyncIterator[None]:
+    """It holds the write lock from the start. The caller shields it from cancellation."""
+    await connection.execute_fetchall("BEGIN IMMEDIATE")
+    try:
+        yield
+        await connection.execute_fetchall("COMMIT")
+    finally:
+        if connection.in_transaction:
+            await connection.execute_fetchall("ROLLBACK")
+
+
+async def used_bytes(connection: aiosqlite.Connection) -> int:
+    """The database's size, less the pages that are free to be used again."""
+    [(pages, free, size)] = await connection.execute_fetchall(
+        "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+    )
+    return int((pages - free) * size)
 
 
 def _read_only(path: Path) -> contextlib.AbstractAsyncContextManager[aiosqlite.Connection]:

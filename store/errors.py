@@ -23,3 +23,7 @@ class StaleWriter(LogError):
 
 class IsAnExport(LogError):
     """Readers go on to read it as one."""
+
+
+class StreamRemoved(StaleWriter):
+    """Retention took the stream after the caller had looked it up. Nothing was written, and it may begin anew."""

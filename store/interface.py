@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Protocol
 
+from store.errors import StreamRemoved
 from store.ledger import Ledger
 from store.records import Hashed, Head, Record, StreamInfo, genesis, verified
 
@@ -40,4 +41,6 @@ class Reader(Protocol):
         """The stream as of `info`, checked against its hash chain."""
         start = after or Head(0, genesis(info.stream))
         hashed = await self.hashed(info.stream.key, start.position)
+        if not hashed and start.position < info.version and not await self.stream(info.stream.key):
+            raise StreamRemoved(f"{info.stream.full_name} was removed from the log while it was being read")
         return verified(info, hashed[: info.version - start.position], start)

@@ -1,7 +1,6 @@
 """The ledger: a chain over the streams' ends, so that a finished stream cannot shrink or vanish unnoticed.
 
-It names its streams in full and is never pruned. To drop a finished stream lawfully, enter its removal in the
-transaction that deletes it.
+It names its streams in full and is never pruned. Entering a stream's removal is the one way to delete it.
 """
 
 import hashlib
@@ -46,10 +45,11 @@ class Ledger(Struct, frozen=True):
         """By key, each close of the streams that should still be there."""
         seals: dict[str, list[Seal]] = {}
         for seal, _ in self.entries:
-            if seal.kind == REMOVED:
-                seals.pop(seal.stream.key, None)
-            else:
-                seals.setdefault(seal.stream.key, []).append(seal)
+            closes = seals.setdefault(seal.stream.key, [])
+            if seal.kind != REMOVED:
+                closes.append(seal)
+            elif not closes or closes[-1].end == seal.end:  # Removing a stream that was cut short does not excuse it.
+                del seals[seal.stream.key]
         return seals
 
 

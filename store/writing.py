@@ -14,8 +14,8 @@ from pathlib import Path
 import aiosqlite
 import anyio
 
-from store.connecting import for_writing, named_errors
-from store.errors import LogError, LogUnavailable, StaleWriter
+from store.connecting import for_writing, named_errors, transaction
+from store.errors import LogError, LogUnavailable, StaleWriter, StreamRemoved
 from store.inserting import Row, enter_in_ledger, insert
 from store.ledger import CLOSED, Seal
 from store.records import Append, Head, genesis, link
@@ -71,18 +71,13 @@ class Writer:
 
     async def _commit(self, tickets: list[_Ticket]) -> None:
         run = self._connection.execute_fetchall
-        await run("BEGIN IMMEDIATE")
-        try:
+        async with transaction(self._connection):
             keys = json.dumps([ticket.append.stream.key for ticket in tickets])
             heads = {key: (version, head) for key, version, head in await run(_HEADS, (keys,))}
             streams, events, seals = _rows(tickets, heads)
             ids = {row[0]: row[1] for row in await insert(self._connection, _PUT_STREAMS, streams)}
             await insert(self._connection, _PUT_EVENTS, [(ids[row[0]], *row[1:]) for row in events])
             await enter_in_ledger(self._connection, seals)
-            await run("COMMIT")
-        finally:
-            if self._connection.in_transaction:
-                await run("ROLLBACK")
 
 
 def _rows(tickets: list[_Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[list[Row], list[Row], list[Seal]]:
@@ -94,10 +89,7 @@ def _rows(tickets: list[_Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[
         append, stream = ticket.append, ticket.append.stream
         version, head = heads.get(stream.key) or (0, genesis(stream))
         if version != append.expected_version:
-            ticket.error = StaleWriter(
-                f"another writer has appended to {stream.namespace}/{stream.name}: "
-                f"it is at event {version}, not {append.expected_version}"
-            )
+            ticket.error = _stale(append, version)
             continue
         for record in append.records:
             version, head = record.seq, link(head, record)
@@ -108,6 +100,13 @@ def _rows(tickets: list[_Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[
         if append.close:
             seals.append(Seal(CLOSED, stream, Head(version, head)))
     return list(streams.values()), events, seals
+
+
+def _stale(append: Append, version: int) -> StaleWriter:
+    name, where = append.stream.full_name, f"it is at event {version}, not {append.expected_version}"
+    if version == 0:
+        return StreamRemoved(f"{name} has been removed from the log: {where}")
+    return StaleWriter(f"another writer has appended to {name}: {where}")
 
 
 @contextlib.asynccontextmanager

@@ -3,7 +3,9 @@
 import contextlib
 import sqlite3
 from pathlib import Path
+from unittest import mock
 
+from store import connecting
 from store.reading import open_reader
 from store.records import Append, Record, Stream
 from store.writing import open_writer
@@ -34,3 +36,8 @@ def tamper(path: Path, script: str) -> None:
         for (trigger,) in database.execute("SELECT name FROM sqlite_schema WHERE type = 'trigger'").fetchall():
             database.execute(f"DROP TRIGGER {trigger}")
         database.executescript(script)
+
+
+def schema(number: int):
+    """Within it, writers know only the first migrations, as an earlier release did."""
+    return mock.patch.object(connecting, "migrations", return_value=connecting.migrations()[:number])

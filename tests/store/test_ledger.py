@@ -9,7 +9,7 @@ from store.errors import StaleWriter
 from store.ledger import CLOSED
 from store.reading import open_reader
 from store.records import Head
-from tests.store.logs import appending, connect, tamper, write
+from tests.store.logs import appending, connect, schema, tamper, write
 
 
 async def ledger_of(log):
@@ -63,7 +63,8 @@ async def test_the_database_itself_rejects_changes_to_the_ledger(log, statement)
 
 
 async def test_a_log_from_before_the_ledger_gets_one_from_a_writer_only(log):
-    await write(log, appending("a", 1, 2, close=True), appending("b", 1))
+    with schema(2):
+        await write(log, appending("a", 1, 2, close=True), appending("b", 1))
     tamper(log, f"DROP TABLE ledger; DROP TABLE ledger_head; PRAGMA user_version = {connecting.FIRST_WITH_LEDGER - 1}")
     before = log.read_bytes()
     assert (await ledger_of(log), log.read_bytes()) == (None, before)

@@ -1,0 +1,41 @@
+"""Making a file that is private, and is either whole and durable or not there."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+
+@contextlib.contextmanager
+def draft_in(folder: Path | None) -> Iterator[Path]:
+    """An empty file, in a folder of its own so that whatever SQLite puts beside it goes too."""
+    with tempfile.TemporaryDirectory(prefix=".tiphys-", dir=folder) as drafts:
+        draft = Path(drafts, "draft")
+        draft.touch(mode=0o600)
+        yield draft
+
+
+@contextlib.contextmanager
+def placed(target: Path, put: Callable[[Path, Path], None]) -> Iterator[Path]:
+    """`put` is `os.link`, which refuses a target that exists, or `os.replace`."""
+    with draft_in(target.parent) as draft:
+        yield draft
+        _sync(draft)
+        put(draft, target)
+    _sync(target.parent)
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        _sync(folder.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
