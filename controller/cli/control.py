@@ -1,13 +1,13 @@
 """`tiphys controller`."""
 
-from pathlib import Path
+import os
+from typing import Any
 
 import click
 import re2
 
-from controller.cli.options import log_option
-from controller.cli.serving import output_lines_option, run_until_signalled
-from controller.kube.options import Options
+from controller.cli.serving import run_until_signalled, serving_options
+from controller.kube.options import Options, Serving
 from controller.model.events import Settings
 
 
@@ -20,9 +20,19 @@ def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str
 
 
 @click.command(context_settings={"show_default": True})
-@log_option
+@serving_options
 @click.option("--configmap", default="workflow-controller-configmap", help="Argo's settings, in our own namespace.")
-@click.option("--executor-image", default="tiphys:0.1.0", help="The image of the helpers that some pods need.")
+@click.option(
+    "--executor-image", default="", help="The image of the helpers that some pods need, over the ConfigMap's."
+)
+@click.option(
+    "--executor-image-pull-policy",
+    type=click.Choice(["Always", "IfNotPresent", "Never"]),
+    help="Likewise, over the ConfigMap's.",
+)
+@click.option("--qps", type=click.FloatRange(0, 1e9), default=0, help="The most API requests a second. With 0, any.")
+@click.option("--burst", type=click.IntRange(1, 10**9), default=30, help="How many may go at once under --qps.")
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Over the ConfigMap's, which is 9090 by default.")
 @click.option("--finalizer/--no-finalizer", default=True, help="Hold each pod until its outcome is recorded.")
 @click.option("--always-wrap", is_flag=True, help="Wrap every command, in place of sharing the process namespace.")
 @click.option(
@@ -39,20 +49,10 @@ def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str
     callback=_checked_pattern,
     help="More messages that OnTransientError retries.",
 )
-@output_lines_option
-def command(
-    log: Path,
-    configmap: str,
-    executor_image: str,
-    finalizer: bool,
-    always_wrap: bool,
-    default_retries: str,
-    transient_error_pattern: str,
-    output_lines: int,
-) -> None:
+def command(serving: Serving, default_retries: str, transient_error_pattern: str, **flags: Any) -> None:
     """Run the cluster's Workflows, until SIGTERM."""
     from controller.kube.controlling import control
 
     settings = Settings(default_retries=default_retries, transient_error_pattern=transient_error_pattern)
-    options = Options(log, configmap, executor_image, finalizer, always_wrap, output_lines, settings)
+    options = Options(serving, settings, leader_election=os.environ.get("LEADER_ELECTION_DISABLE") != "true", **flags)
     run_until_signalled(lambda: control(options))

@@ -6,7 +6,9 @@ building one pod takes fifty times as long as decoding the fields that we read.
 
 import contextlib
 import functools
+import logging
 import os
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
@@ -21,7 +23,9 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 from kubernetes_asyncio.config.incluster_config import SERVICE_HOST_ENV_NAME, SERVICE_TOKEN_FILENAME
 from yarl import URL
 
+from controller.kube.traffic import Traffic
 from controller.model.codec import to_json
+from controller.service.metrics import kubernetes as metrics
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
@@ -33,6 +37,9 @@ CALLS_AT_ONCE = 64
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=75, sock_connect=10)
 
 Credentials = Callable[[], Awaitable[str | None]]
+Turn = Callable[[str], Awaitable[None]]  # Returns when a request with this method may leave.
+
+logger = logging.getLogger(__name__)
 
 
 class NoCluster(Exception):
@@ -88,8 +95,14 @@ def _below(root: str, segments: list[str]) -> str:
 
 class Api:
     def __init__(
-        self, host: str, transport: RESTClientObject, calls: anyio.Semaphore, credentials: Credentials
+        self,
+        host: str,
+        transport: RESTClientObject,
+        calls: anyio.Semaphore,
+        credentials: Credentials,
+        turn: Turn | None = None,
     ) -> None:
+        self._turn = turn
         self._host, self._transport, self._calls, self._credentials = host, transport, calls, credentials
 
     async def call(
@@ -134,20 +147,33 @@ class Api:
         headers = {"Content-Type": content_type, "User-Agent": "tiphys", "Accept-Encoding": "identity"}
         if authorization := await self._credentials():
             headers["Authorization"] = authorization
+        if self._turn:  # Last of all, since the Lease may lapse during any wait.
+            await self._turn(method)
         with _network_errors():
-            async with self._transport.pool_manager.request(
-                method,
-                URL(self._host + path, encoded=True).with_query(query),
-                data=data,
-                headers=headers,
-                timeout=timeout,
-                allow_redirects=False,
-                proxy=self._transport.proxy,
-                server_hostname=self._transport.server_hostname,
-            ) as response:
+            began, status = time.monotonic(), 0
+            try:
+                response = await self._transport.pool_manager.request(
+                    method,
+                    URL(self._host + path, encoded=True).with_query(query),
+                    data=data,
+                    headers=headers,
+                    timeout=timeout,
+                    allow_redirects=False,
+                    proxy=self._transport.proxy,
+                    server_hostname=self._transport.server_hostname,
+                )
+                status = response.status
+            finally:
+                _account_for("WATCH" if query and "watch" in query else method, path, status, time.monotonic() - began)
+            async with response:
                 if response.status >= 300:
                     raise error_in(await response.read(), response.status)
                 yield response
+
+
+def _account_for(method: str, path: str, status: int, seconds: float) -> None:
+    metrics.request_done(method, path, status, seconds)
+    logger.debug("%s %s: %d in %.3f s", method, path, status, seconds)
 
 
 @contextlib.contextmanager
@@ -163,10 +189,13 @@ class Cluster(msgspec.Struct):
     api: Api
     api_with: Callable[[Credentials], Api]  # For someone else's credentials, and nothing of the controller's.
     namespace: str  # The controller's own.
+    traffic: Traffic
+    lease_api: Api  # It waits for nothing.
+    idle_api: Api  # It waits for everything else.
 
 
 @contextlib.asynccontextmanager
-async def connect() -> AsyncIterator[Cluster]:
+async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
     """In a pod, its service account, unless KUBECONFIG is set. Anywhere else, the kubeconfig."""
     configuration = Configuration()
     configuration.connection_pool_maxsize = 0  # Watches hold connections for good, so only the other calls are limited.
@@ -183,11 +212,14 @@ async def connect() -> AsyncIterator[Cluster]:
         token: str | None = await configuration.get_api_key_with_prefix("BearerToken")
         return token
 
-    host, ours, theirs = str(configuration.host), *(anyio.Semaphore(CALLS_AT_ONCE, fast_acquire=True) for _ in range(2))
+    def lane(through: RESTClientObject, turn: Turn | None) -> Callable[[Credentials], Api]:
+        calls = anyio.Semaphore(CALLS_AT_ONCE, fast_acquire=True)
+        return functools.partial(Api, str(configuration.host), through, calls, turn=turn)
+
+    traffic = Traffic(qps, burst)
+    api, lease_api, idle_api = (lane(transport, turn)(credentials) for turn in (traffic.turn, None, traffic.lull))
     async with transport.pool_manager, anonymous.pool_manager:
-        yield Cluster(
-            Api(host, transport, ours, credentials), functools.partial(Api, host, anonymous, theirs), namespace
-        )
+        yield Cluster(api, lane(anonymous, traffic.turn), namespace, traffic, lease_api, idle_api)
 
 
 async def _load(configuration: Configuration) -> str:

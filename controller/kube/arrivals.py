@@ -9,15 +9,18 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of
+from controller.kube.configuration import Configuration
+from controller.kube.parallelism import Parallelism
 from controller.kube.pod_following import PodFollower, pod_path
 from controller.kube.pod_reading import ApiPod
 from controller.kube.shared_templates import read_shared
 from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, shallow, status_in
+from controller.kube.subjects import about
 from controller.model import names
 from controller.model.events import Precedent, Settings, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
 from controller.model.phases import UNFINISHED, NodeType, Phase
 from controller.model.state import State
-from controller.service.admission import admission, template_of
+from controller.service.admission import Shared, admission, template_of
 from controller.service.worker import Worker
 from controller.service.workers import Workers, wall_clock
 
@@ -52,12 +55,27 @@ class _CannotTakeOver(Exception):
 
 
 class Arrivals:
-    def __init__(self, api: Api, workers: Workers, pods: PodFollower, settings: Settings) -> None:
+    def __init__(
+        self,
+        api: Api,
+        workers: Workers,
+        pods: PodFollower,
+        settings: Settings,
+        configuration: Configuration,
+        parallelism: Parallelism,
+    ) -> None:
         self._api, self._workers, self._pods, self._settings = api, workers, pods, settings
+        self._configuration, self._parallelism = configuration, parallelism
 
     async def admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
         """Its worker, and the version of it that the worker started from. Raises only a transient `ApiError`."""
+        with about(seen.metadata["namespace"], seen.metadata["name"]):
+            return await self._admit(seen)
+
+    async def _admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
         uid = seen.metadata["uid"]
+        if seen.metadata.get("labels", {}).get(names.INSTANCE_LABEL, "") != self._configuration.now.instance_id:
+            raise ApiError(429, "the instanceID has changed, so it is left for another controller")
         if has_run := await self._workers.has_run(uid):  # The watch may only be late with an echo of that run.
             raw = await self._api.find(seen.path)
             if raw is None or (seen := decode_workflow(raw)).metadata["uid"] != uid:
@@ -99,11 +117,14 @@ class Arrivals:
             spec = shallow(msgspec.json.decode(seen.spec))
         except UNREADABLE:
             spec = "nested too deeply to be read"
+        shared: Shared
         if (name := template_of(spec)) and (stored := status.stored_workflow_template_spec):
             shared = {name: {key: value for key, value in shallow(stored).items() if key != "workflowTemplateRef"}}
-            return admission({"metadata": seen.metadata, "spec": spec}, self._settings, shared)
-        read = await read_shared(self._api, seen.metadata["namespace"], spec)
-        return admission({"metadata": seen.metadata, "spec": spec}, self._settings, read)
+        else:
+            shared = await read_shared(self._api, seen.metadata["namespace"], spec)
+        settings = replace(self._settings, limits_workflows=self._parallelism.limits(seen.metadata["namespace"]))
+        defaults = self._configuration.now.workflow_defaults.beneath(seen.metadata)
+        return admission({"metadata": seen.metadata, "spec": spec}, settings, shared, defaults)
 
     async def _with_pods(self, workflow: WorkflowAdmitted, precedents: dict[str, Precedent]) -> dict[str, Precedent]:
         """A status lags behind the pods, so some of them may have no node yet."""

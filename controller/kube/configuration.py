@@ -1,14 +1,15 @@
-"""Argo's controller ConfigMap, followed as it changes."""
+"""Argo's controller ConfigMap, followed as it changes. The last good one is kept beside the log, for a restart."""
 
+import contextlib
 import logging
+from pathlib import Path
 
 import anyio
 import msgspec
-import yaml
 from msgspec import Raw, Struct
 
 from controller.kube.api import ApiError
-from controller.kube.registry import ImageCommand
+from controller.kube.config_reading import Broken, Config, config_in
 
 logger = logging.getLogger(__name__)
 
@@ -17,42 +18,66 @@ class _ConfigMap(Struct):
     data: dict[str, str] = {}
 
 
-class _Image(Struct):
-    entrypoint: list[str] = []
-    cmd: list[str] = []
-
-
 class Configuration:
-    def __init__(self, name: str) -> None:
-        self.images: dict[str, ImageCommand] = {}
-        self.read = anyio.Event()
-        self._name, self._found = name, False
+    def __init__(self, name: str, log: Path) -> None:
+        self.now = Config()
+        self.read = anyio.Event()  # Something is in force.
+        self.replaced = anyio.Event()  # Set when `now` is, and then itself replaced.
+        self._name, self._copy = name, Path(f"{log.resolve()}-settings.json")
+        self._seen: dict[str, str] | None = None
 
     def listing(self) -> None:
-        self._found = False
+        pass
 
     async def listed(self) -> None:
-        if not self._found:
-            self.images = {}
-        self.read.set()
+        if self._seen is None:
+            self._do_without("there is none")
 
     def failed(self, error: ApiError) -> None:
-        if not error.transient:
-            self.read.set()  # The controller can do without it.
+        if not error.transient and self._seen is None:
+            self._do_without("it cannot be read")
 
     async def changed(self, raw: Raw, removed: bool) -> None:
-        self._found = not removed
-        data = {} if removed else msgspec.json.decode(raw, type=_ConfigMap).data
+        if removed:  # As in Argo. `kubectl replace --force` must not lift the limits for a moment.
+            logger.warning("ConfigMap %s was deleted, and stays in force until the next start", self._name)
+        elif (data := msgspec.json.decode(raw, type=_ConfigMap).data) != self._seen:
+            self._seen = data
+            try:
+                self._apply(data)
+            except Broken as fault:
+                self._fall_back(fault)
+            else:
+                self._save(data)
+
+    def _do_without(self, reason: str) -> None:
+        if not self.read.is_set():
+            logger.info("ConfigMap %s: %s, so the defaults are in force", self._name, reason)
+            self._save({})
+            self.read.set()
+
+    def _apply(self, data: dict[str, str]) -> None:
+        self.now, unsupported = config_in(data)
+        logger.info("ConfigMap %s is in force", self._name)
+        if unsupported:
+            logger.warning("ConfigMap %s has settings that are not supported: %s", self._name, ", ".join(unsupported))
+        self.read.set()
+        self.replaced.set()
+        self.replaced = anyio.Event()
+
+    def _fall_back(self, fault: Broken) -> None:
+        """With no good one, the defaults could run another instance's workflows, or run ours with no limits."""
+        if not self.read.is_set():
+            with contextlib.suppress(OSError, msgspec.DecodeError, Broken):
+                self.now, _ = config_in(msgspec.json.decode(self._copy.read_bytes(), type=dict[str, str]))
+                self.read.set()
+        effect = "the last good one stays in force" if self.read.is_set() else "nothing runs until it is mended"
+        logger.warning("ConfigMap %s is broken, so %s: %s", self._name, effect, fault)
+
+    def _save(self, data: dict[str, str]) -> None:
+        draft = self._copy.with_suffix(".draft")
         try:
-            # Argo takes either a key for each setting, or all of them in one document under `config`.
-            settings = (
-                yaml.safe_load(data["config"]) if "config" in data else {k: yaml.safe_load(data[k]) for k in data}
-            )
-            settings = msgspec.convert(settings or {}, dict[str, object])
-            images = msgspec.convert(settings.pop("images", None) or {}, dict[str, _Image])
-        except (yaml.YAMLError, msgspec.ValidationError) as error:
-            logger.warning("ConfigMap %s is broken, so the last good one stays in force: %s", self._name, error)
-            return
-        self.images = {name: ImageCommand(image.entrypoint, image.cmd) for name, image in images.items()}
-        if settings:
-            logger.warning("ConfigMap %s has settings that are not supported: %s", self._name, ", ".join(settings))
+            draft.touch(mode=0o600)
+            draft.write_bytes(msgspec.json.encode(data))
+            draft.replace(self._copy)
+        except OSError as error:
+            logger.warning("cannot keep a copy of ConfigMap %s: %s", self._name, error)

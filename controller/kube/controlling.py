@@ -5,91 +5,137 @@ import logging
 
 import aiohttp
 import anyio
+from anyio.abc import TaskGroup
 
-from controller.kube.api import Api, connect, path_of
+from controller.kube.announcing import Announcer
+from controller.kube.api import Cluster, connect, path_of
 from controller.kube.arrivals import Arrivals, workflow_path
+from controller.kube.census import count_finished
 from controller.kube.configuration import Configuration
 from controller.kube.entrypoints import Entrypoints
+from controller.kube.health import Check, Health, inboxes
+from controller.kube.instances import instance_to_serve, selector_for, until_superseded
+from controller.kube.lease import Lease, identity_of
+from controller.kube.metrics_server import MetricsServer
 from controller.kube.options import Options
+from controller.kube.parallelism import Parallelism
 from controller.kube.pod_following import pod_path
 from controller.kube.pods import Pods
 from controller.kube.resources.errands import Errands
-from controller.kube.semaphores import semaphore_limit
+from controller.kube.runtime import KubernetesRuntime
+from controller.kube.subjects import ResumedSubjects, subject
 from controller.kube.watching import Watch
 from controller.kube.workflows import Workflows
 from controller.model import names
-from controller.model.events import WorkflowAdmitted
-from controller.model.locks import Lock
-from controller.model.pods import Job
-from controller.model.resources import Errand
-from controller.service.runtime import Order, Publication
-from controller.service.workers import open_workers
-from store.reading import open_reader
-from store.writing import sole_writer
-
-# Finished work leaves the watches, and whatever has an instance id is another controller's.
-_WORKFLOWS = {"labelSelector": f"{names.COMPLETED_LABEL}!=true,!{names.INSTANCE_LABEL}"}
-_PODS = {"labelSelector": f"{names.COMPLETED_LABEL}=false"}
+from controller.service.listening import Listeners
+from controller.service.metrics import kubernetes as metrics
+from controller.service.metrics.metering import Meter
+from controller.service.retention import retain
+from controller.service.workers import Workers, open_workers
+from store.inspecting import refuse_streams_of
+from store.reading import Reader, open_reader
+from store.writing import open_writer, sole_writer
 
 logger = logging.getLogger(__name__)
-
-
-class KubernetesRuntime:
-    """The workers need a runtime before its parts can be made, since those report to the workers."""
-
-    api: Api
-    pods: Pods
-    errands: Errands
-    workflows: Workflows
-
-    def expect_pod(self, order: Order, uid: str | None) -> None:
-        self.pods.expect(order, uid)
-
-    async def create_pod(self, order: Order, job: Job) -> None:
-        await self.pods.create(order, job)
-
-    async def stop_pod(self, order: Order) -> None:
-        await self.pods.stop(order)
-
-    async def release_pod(self, order: Order) -> None:
-        await self.pods.release(order)
-
-    async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
-        await self.errands.run(order, errand, logged)
-
-    async def limit_of(self, lock: Lock) -> int:
-        return await semaphore_limit(self.api, lock)
-
-    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
-        await self.workflows.publish(workflow, publication)
 
 
 async def control(options: Options) -> None:
     """Run until cancelled, which is safe at any moment: whatever was under way is owed again at the next start."""
     async with contextlib.AsyncExitStack() as stack:
-        enter, runtime = stack.enter_async_context, KubernetesRuntime()
-        cluster = await enter(connect())
+        enter, path = stack.enter_async_context, options.serving.log
+        cluster = await enter(connect(options.qps, options.burst))
         registries = await enter(aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), trust_env=False))
-        stack.enter_context(sole_writer(options.log, names.CONTROLLER_ORIGIN))
-        workers = await enter(open_workers(options.log, names.CONTROLLER_ORIGIN, runtime))
-        log, tasks = await enter(open_reader(options.log)), await enter(anyio.create_task_group())
+        stack.enter_context(sole_writer(path, names.CONTROLLER_ORIGIN))
+        health, tasks = Health(path), await enter(anyio.create_task_group())
+        await tasks.start(health.serve, options.serving.health_port)
+        async with open_writer(path):  # A standby, too, should find out now that its log is unusable.
+            await refuse_streams_of(path, names.RECORDER_ORIGIN)
+            async with open_reader(path) as log:
+                await _Controller(options, cluster, Entrypoints(cluster.api, registries), log, health).run(tasks)
 
-        api, configuration, caught_up = cluster.api, Configuration(options.configmap), anyio.Event()
-        runtime.pods = Pods(api, tasks, log, Entrypoints(api, registries), configuration, options)
-        runtime.api, runtime.errands = api, Errands(cluster)
+
+class _Controller:
+    def __init__(
+        self, options: Options, cluster: Cluster, entrypoints: Entrypoints, log: Reader, health: Health
+    ) -> None:
+        self._options, self._cluster, self._entrypoints = options, cluster, entrypoints
+        self._log, self._health, self._path = log, health, options.serving.log
+        self._configuration = Configuration(options.configmap, self._path)
+        self._parallelism = Parallelism(self._configuration)
+        self._announcer = Announcer(cluster.idle_api, self._configuration)
+        self._meter = Meter(self._path)
+
+    async def run(self, tasks: TaskGroup) -> None:
+        api, name = self._cluster.api, self._options.configmap
+        configmaps = path_of("/api/v1", "configmaps", self._cluster.namespace)
+        self._health.waits_for = f"a good ConfigMap {name}"
+        tasks.start_soon(Watch(api, configmaps, {"fieldSelector": f"metadata.name={name}"}, self._configuration).run)
+        tasks.start_soon(self._parallelism.follow_labels, api)
+        await self._configuration.read.wait()
+        await self._parallelism.caught_up.wait()
+        tasks.start_soon(self._announcer.run)
+        tasks.start_soon(self._serve_metrics)
+        tasks.start_soon(retain, self._path, self._options.serving.retention)
+        while True:
+            await self._serve(await instance_to_serve(self._log, self._configuration))
+
+    async def _serve_metrics(self) -> None:
+        server = MetricsServer(self._meter, self._options.metrics_port)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(server.run)
+            while True:
+                server.configure(self._configuration.now.metrics_config)
+                await self._configuration.replaced.wait()
+
+    async def _serve(self, instance: str) -> None:
+        """Until the ConfigMap names another instance."""
+        async with contextlib.AsyncExitStack() as stack:
+            enter, runtime, cluster = stack.enter_async_context, KubernetesRuntime(), self._cluster
+            metrics.set_leader(False)
+            if self._options.leader_election:
+                lease = Lease(cluster.lease_api, cluster.traffic, cluster.namespace, instance, identity_of(self._path))
+                await enter(lease.held(self._stand_by))
+            metrics.set_leader(True)
+            self._health.waits_for = "the log's workflows, and the first lists"
+            listener = Listeners(ResumedSubjects(), self._meter, self._announcer)
+            workers = await enter(open_workers(self._path, names.CONTROLLER_ORIGIN, runtime, listener=listener))
+            self._meter.workers, tasks = workers, await enter(anyio.create_task_group())
+            watches = await self._catch_up(instance, runtime, workers, tasks)
+            self._health.at_work([self._lease_fault, *watches], lambda: dict(inboxes(workers.running.values())))
+            await until_superseded(instance, self._configuration, workers)
+            tasks.cancel_scope.cancel()
+
+    def _stand_by(self, reason: str) -> None:
+        """A standby has started, or its start-up probe would have it killed."""
+        self._health.started, self._health.waits_for = True, reason
+
+    def _lease_fault(self) -> str:
+        return "" if self._cluster.traffic.may_write else "the Lease could not be renewed"
+
+    async def _catch_up(
+        self, instance: str, runtime: KubernetesRuntime, workers: Workers, tasks: TaskGroup
+    ) -> list[Check]:
+        api, options, caught_up = self._cluster.api, self._options, anyio.Event()
+        runtime.pods = Pods(api, tasks, self._log, self._entrypoints, self._configuration, options)
+        runtime.api, runtime.errands, runtime.parallelism = api, Errands(self._cluster), self._parallelism
         await workers.resume(caught_up)
-        resumed = len(workers.running)
-        runtime.workflows = Workflows(
-            api, tasks, workers, Arrivals(api, workers, runtime.pods.follower, options.settings)
-        )
+        subject.set(None)
+        follower, resumed = runtime.pods.follower, len(workers.running)
+        arrivals = Arrivals(api, workers, follower, options.settings, self._configuration, self._parallelism)
+        runtime.workflows = Workflows(api, tasks, workers, arrivals)
 
-        configmaps = path_of("/api/v1", "configmaps", cluster.namespace)
-        for path, selectors, watcher, listed in (
-            (configmaps, {"fieldSelector": f"metadata.name={options.configmap}"}, configuration, configuration.read),
-            (pod_path(""), _PODS, runtime.pods.follower, runtime.pods.follower.caught_up),
-            (workflow_path(), _WORKFLOWS, runtime.workflows, runtime.workflows.caught_up),
+        namespace, faults = options.serving.watched_namespace(self._cluster.namespace), list[Check]()
+        for path, unfinished, watcher, listed in (
+            (pod_path(namespace), "=false", follower, follower.caught_up),
+            (workflow_path(namespace), "!=true", runtime.workflows, runtime.workflows.caught_up),
         ):
-            tasks.start_soon(Watch(api, path, selectors, watcher).run)
+            selector = f"{names.COMPLETED_LABEL}{unfinished},{selector_for(instance)}"
+            tasks.start_soon((watch := Watch(api, path, {"labelSelector": selector}, watcher)).run)
+            faults.append(watch.fault)
             await listed.wait()
         caught_up.set()
-        logger.info("watching Workflows; resumed %d from %s", resumed, options.log)
+        tasks.start_soon(count_finished, api, workflow_path(namespace), selector_for(instance), self._meter)
+        logger.info(
+            "watching the Workflows of %s; resumed %d from %s", namespace or "every namespace", resumed, self._path
+        )
+        return faults

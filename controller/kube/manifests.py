@@ -3,6 +3,7 @@
 from typing import Any
 
 from controller.executor import protocol
+from controller.kube.config_reading import Executor
 from controller.kube.options import Options
 from controller.kube.registry import ImageCommand
 from controller.model import names
@@ -12,6 +13,7 @@ from controller.service.runtime import Order
 
 STAMP_ANNOTATION = "tiphys.dev/request"
 FINALIZER = "tiphys.dev/outcome"
+EXECUTOR_IMAGE = "tiphys:0.1.0"
 
 # The kubelet keeps 4 KiB of a termination message, and 12 KiB for all of a pod's containers together.
 _INLINE_REPORT_BYTES = 12288 // 3
@@ -31,21 +33,23 @@ def owner_reference(workflow: WorkflowAdmitted) -> Manifest:
     return identity | {"controller": True, "blockOwnerDeletion": True}
 
 
-def manifest_for(order: Order, job: Job, image: ImageCommand | None, options: Options) -> Manifest:
+def manifest_for(order: Order, job: Job, image: ImageCommand | None, options: Options, executor: Executor) -> Manifest:
     """`image` stands in for a command that the author left out."""
+    instance = order.workflow.labels.get(names.INSTANCE_LABEL)
+    labels = {key: value for key, value in (job.labels | {names.INSTANCE_LABEL: instance}).items() if value is not None}
     metadata = {
         "name": order.name,
-        "labels": job.labels,
+        "labels": labels,
         "annotations": {"kubectl.kubernetes.io/default-container": MAIN}
         | job.annotations
         | {STAMP_ANNOTATION: order.stamp},
         "ownerReferences": [owner_reference(order.workflow)],
         "finalizers": [FINALIZER] if options.finalizer else [],
     }
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _spec(job, image, options)}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _spec(job, image, options, executor)}
 
 
-def _spec(job: Job, image: ImageCommand | None, options: Options) -> Manifest:
+def _spec(job: Job, image: ImageCommand | None, options: Options, executor: Executor) -> Manifest:
     spec, main, wrapped = dict(job.spec), dict(job.spec["containers"][0]), is_wrapped(job, options)
     if job.script is not None:
         main["args"] = [*(main.get("args") or ()), protocol.SCRIPT_PATH]
@@ -61,9 +65,11 @@ def _spec(job: Job, image: ImageCommand | None, options: Options) -> Manifest:
         mounts = [_SHARED, _STAGING] if job.script is not None else [_SHARED]
         main["volumeMounts"] = [*(main.get("volumeMounts") or ()), *mounts]
         spec["volumes"] = [*spec.get("volumes", ()), *({"name": mount["name"], "emptyDir": {}} for mount in mounts)]
-        spec["initContainers"] = [_helper(INIT, protocol.install_command(job.script), mounts, job, options)]
-    if job.has_outputs:
-        spec["containers"].append(_helper(WAIT, protocol.report_command(_INLINE_REPORT_BYTES), [_SHARED], job, options))
+        helper, install = _helper(job, options, executor), protocol.install_command(job.script)
+        spec["initContainers"] = [helper | {"name": INIT, "command": install, "volumeMounts": mounts}]
+        if job.has_outputs:
+            report = protocol.report_command(_INLINE_REPORT_BYTES)
+            spec["containers"].append(helper | {"name": WAIT, "command": report, "volumeMounts": [_SHARED]})
     return spec
 
 
@@ -72,14 +78,12 @@ def _literal(words: list[str]) -> list[str]:
     return [word.replace("$", "$$") for word in words]
 
 
-def _helper(name: str, command: list[str], mounts: list[dict[str, str]], job: Job, options: Options) -> Manifest:
-    """Admitted under the `restricted` Pod Security level."""
+def _helper(job: Job, options: Options, executor: Executor) -> Manifest:
+    """Admitted under the `restricted` Pod Security level, unless the operator gives it another context."""
+    given = {"resources": executor.resources, "env": executor.env, "securityContext": executor.security_context}
     return {
-        "name": name,
-        "image": options.executor_image,
-        "imagePullPolicy": "IfNotPresent",
-        "command": command,
-        "volumeMounts": mounts,
+        "image": options.executor_image or executor.image or EXECUTOR_IMAGE,
+        "imagePullPolicy": options.executor_image_pull_policy or executor.image_pull_policy or "IfNotPresent",
         "securityContext": {
             "runAsNonRoot": True,
             "runAsUser": job.spec.get("securityContext", {}).get("runAsUser") or _HELPER_USER,
@@ -88,4 +92,4 @@ def _helper(name: str, command: list[str], mounts: list[dict[str, str]], job: Jo
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         },
-    }
+    } | {key: value for key, value in given.items() if value}

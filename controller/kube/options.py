@@ -1,17 +1,38 @@
-"""How an operator has set the controller up."""
+"""How an operator has set the process up, with flags."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 from controller.model.events import Settings
+from store.pruning import Policy
+
+
+@dataclass(frozen=True)
+class Serving:
+    """What the controller and the recorder have in common."""
+
+    log: Path
+    namespaced: bool
+    managed_namespace: str
+    output_lines: int
+    health_port: int
+    retention: Policy
+
+    def watched_namespace(self, own: str) -> str:
+        """Empty for all of them."""
+        return (self.managed_namespace or own) if self.namespaced else ""
 
 
 @dataclass(frozen=True)
 class Options:
-    log: Path
+    serving: Serving
+    settings: Settings
     configmap: str
     executor_image: str
+    executor_image_pull_policy: str | None
     finalizer: bool
     always_wrap: bool
-    output_lines: int
-    settings: Settings
+    qps: float
+    burst: int
+    metrics_port: int | None
+    leader_election: bool

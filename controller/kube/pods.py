@@ -7,15 +7,19 @@ from collections.abc import Iterator
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec.structs import replace
 
 from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
 from controller.kube.configuration import Configuration
 from controller.kube.entrypoints import Entrypoints
 from controller.kube.manifests import FINALIZER, STAMP_ANNOTATION, Manifest, is_wrapped, manifest_for
 from controller.kube.options import Options
+from controller.kube.pacing import Pace
 from controller.kube.pod_following import Followed, PodFollower, key_of, pod_path
 from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
+from controller.kube.registry import ImageCommand
 from controller.model.events import PodGone
+from controller.model.merging import merged
 from controller.model.names import ARGO, COMPLETED_LABEL
 from controller.model.pods import Job
 from controller.service.backoff import Backoff
@@ -42,9 +46,9 @@ class Pods:
         configuration: Configuration,
         options: Options,
     ) -> None:
-        self.follower = PodFollower(api, tasks, self._stray_seen, self._room_freed, options.output_lines)
+        self.follower = PodFollower(api, tasks, self._stray_seen, self._room_freed, options.serving.output_lines)
         self._api, self._tasks, self._log, self._entrypoints = api, tasks, log, entrypoints
-        self._configuration, self._options = configuration, options
+        self._configuration, self._options, self._pace = configuration, options, Pace()
         self._creations = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
         self._clean_ups = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
         self._room: weakref.WeakValueDictionary[str, anyio.Event] = weakref.WeakValueDictionary()
@@ -80,6 +84,7 @@ class Pods:
     async def _make(self, followed: Followed, job: Job) -> None:
         order = followed.order
         manifest = await self._manifest(order, job)
+        await self._pace.wait(self._configuration.now.resource_rate_limit)
         try:
             async with self._creations:
                 await self._create(followed, manifest)
@@ -90,12 +95,16 @@ class Pods:
             raise Refused(str(error)) from error
 
     async def _manifest(self, order: Order, job: Job) -> Manifest:
-        main, image = job.spec["containers"][0], None
+        config, main, image = self._configuration.now, job.spec["containers"][0], None
+        if config.main_container:
+            main = merged(config.main_container, main)
+            job = replace(job, spec=job.spec | {"containers": [main, *job.spec["containers"][1:]]})
         if not main.get("command"):
-            image = self._configuration.images.get(str(main.get("image")))
-            if image is None and is_wrapped(job, self._options):
+            if listed := config.images.get(str(main.get("image"))):
+                image = ImageCommand(listed.entrypoint, listed.cmd)
+            elif is_wrapped(job, self._options):
                 image = await self._entrypoints.of(order.workflow.namespace, job.spec)
-        return manifest_for(order, job, image, self._options)
+        return manifest_for(order, job, image, self._options, config.executor)
 
     async def _create(self, followed: Followed, manifest: Manifest) -> None:
         # Under a full quota a duplicate is answered 403, not 409, so the only way to know is to look.

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from typing import Protocol
 
 import aiohttp
@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 
 from controller.kube.api import Api, ApiError, error_in
 from controller.service.backoff import Backoff
+from controller.service.metrics import kubernetes as metrics
 
 PAGE_SIZE = 500
 # The server ends each watch after this long, so a connection that is silent for longer is dead.
@@ -61,10 +62,17 @@ _decode_version = msgspec.json.Decoder(_Versioned).decode
 class Watch:
     def __init__(self, api: Api, path: str, selectors: Mapping[str, str], watcher: Watcher) -> None:
         self._api, self._path, self._selectors, self._watcher = api, path, dict(selectors), watcher
-        self._version = ""
+        self._version, self._fault = "", ""
+
+    def fault(self) -> str:
+        """Why it is not live, if it is not."""
+        return self._fault
+
+    def _connected(self) -> None:
+        self._fault = ""
 
     async def run(self) -> None:
-        backoff = Backoff()
+        backoff, resource = Backoff(), self._path.rpartition("/")[2]
         while True:
             try:
                 await (self._watch() if self._version else self._list())
@@ -72,9 +80,12 @@ class Watch:
             except ApiError as error:
                 if error.status == 410 or "Too large resource version" in str(error):  # Compacted, or restored.
                     self._version = ""
+                    metrics.watch_relisted(resource)
                 else:
                     self._watcher.failed(error)
-                    logger.warning("watching %s: %s", self._path, error)
+                    metrics.watch_failed(resource)
+                    self._fault = f"watching {self._path}: {error}"
+                    logger.warning("%s", self._fault)
                 await backoff.wait()
 
     async def _list(self) -> None:
@@ -91,14 +102,17 @@ class Watch:
         self._version = page.metadata.version
 
     async def _watch(self) -> None:
-        async with contextlib.aclosing(changes(self._api, self._path, self._selectors, self._version)) as stream:
+        watch = changes(self._api, self._path, self._selectors, self._version, self._connected)
+        async with contextlib.aclosing(watch) as stream:
             async for change in stream:
                 if change.type != "BOOKMARK":
                     await self._watcher.changed(change.object, removed=change.type == "DELETED")
                 self._version = _decode_version(change.object).metadata.version
 
 
-async def changes(api: Api, path: str, selectors: dict[str, str], version: str) -> AsyncGenerator[Change, None]:
+async def changes(
+    api: Api, path: str, selectors: dict[str, str], version: str, connected: Callable[[], None] = lambda: None
+) -> AsyncGenerator[Change, None]:
     """One watch, until the server ends it."""
     query = {
         "watch": "1",
@@ -107,6 +121,7 @@ async def changes(api: Api, path: str, selectors: dict[str, str], version: str) 
         "timeoutSeconds": str(WATCH_SECONDS),
     }
     async with api.stream(path, selectors | query, WATCH_SECONDS + _GRACE_SECONDS) as stream:
+        connected()
         async for line in _lines(stream):
             change = _decode_change(line)
             if change.type == "ERROR":

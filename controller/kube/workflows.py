@@ -15,6 +15,7 @@ from controller.kube.api import Api, ApiError, NoCluster
 from controller.kube.arrivals import Arrivals, WorkflowObject, decode_workflow, workflow_path
 from controller.kube.edits import node_edits, spec_edit
 from controller.kube.packing import packed
+from controller.kube.statuses import UNREADABLE, status_in
 from controller.model import names
 from controller.model.events import NodeEdited, WorkflowAdmitted, WorkflowDeleted
 from controller.model.names import HEAD_ANNOTATION
@@ -120,6 +121,11 @@ class Workflows:
             return
         worker = tracked.worker
         tracked.version, tracked.metadata = version, seen.metadata
+        if not worker.state.finished and _has_finished(seen):  # While another controller held the Lease.
+            logger.warning("%s was finished by another controller, so the log ends it as deleted", tracked.path)
+            tracked.gone = True
+            worker.tell(WorkflowDeleted())
+            return
         if seen.spec != tracked.spec:
             tracked.spec = seen.spec.copy()  # Or it would keep the whole status in memory.
             worker.tell(spec_edit(worker.state, seen.spec))
@@ -187,6 +193,13 @@ class Workflows:
                 tracked.writing = False
         if int(written.metadata["resourceVersion"]) < tracked.version:
             tracked.worker.publish_again()
+
+
+def _has_finished(seen: WorkflowObject) -> bool:
+    if seen.metadata.get("labels", {}).get(names.COMPLETED_LABEL) == "true":
+        with contextlib.suppress(*UNREADABLE):
+            return status_in(seen.status).finished_at is not None
+    return False
 
 
 def _stamped(metadata: dict[str, Any], publication: Publication) -> dict[str, Any]:

@@ -54,10 +54,10 @@ async def namespace(api):
 @pytest.fixture
 def controller(cluster, tmp_path):
     """A running `tiphys controller`. What it printed is shown when the test fails."""
-    cluster.kubectl("delete", "leases", "--all")  # An earlier test's controller may have died holding one.
     with contextlib.closing(Controller(cluster, tmp_path)) as controller:
         controller.start()
         yield controller
+    cluster.kubectl("delete", "leases", "--all")  # Or the next test's controller would wait for this one's to expire.
     print(controller.stderr.read_text(errors="replace"))
 
 

@@ -57,13 +57,14 @@ async def test_a_manual_retry_runs_only_what_failed_and_the_log_keeps_both_runs(
     assert await replay_problems(await space.get("Workflow", "w"), controller.log) == []
 
 
-async def test_a_workflow_outlives_its_log(space, controller):
+async def test_a_workflow_outlives_its_log(space, controller, cluster):
     await space.submit(strictly_in_turn(shell("true"), shell("sleep 5; echo kept > /tmp/out", **SAVES), shell("true")))
     await space.node("s1", "Running")
     controller.kill()
     before = {pod["metadata"]["uid"] for pod in await space.pods()}
     for file in controller.log.parent.glob(f"{controller.log.name}*"):
         file.unlink()
+    cluster.kubectl("delete", "leases", "--all")  # With a new log it would wait for the old one's to expire.
     controller.start()
     status = await space.outcome()
     assert (status["phase"], values(by_name(status)["s1"])) == ("Succeeded", {"out": "kept"})

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,12 @@ from tests.harness.cluster import Cluster
 
 TIPHYS = Path(sys.executable).with_name("tiphys")
 STOP_SECONDS = 60
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("", 0))
+        return probe.getsockname()[1]
 
 
 class Process:
@@ -57,12 +64,14 @@ class Controller:
     def __init__(self, cluster: Cluster, folder: Path) -> None:
         self.log, self.stderr = folder / "log.db", folder / "controller.stderr"
         self._cluster, self._output = cluster, self.stderr.open("a")
+        self.health_port, self.metrics_port = free_port(), free_port()
         self.process: Process | None = None
 
     def start(self, *extra_args: str, inside: bool = False) -> None:
         """Replace any running controller. `inside` the cluster's network, it can reach pods and the registry."""
         self.kill()
-        command = [TIPHYS, "controller", "--log", self.log, *extra_args]
+        ports = ["--health-port", str(self.health_port), "--metrics-port", str(self.metrics_port)]
+        command = [TIPHYS, "controller", "--log", self.log, *ports, *extra_args]
         env = os.environ | {"KUBECONFIG": str(self._cluster.kubeconfig)}
         self.process = Process(self._cluster.inside(*command) if inside else command, self._output, env)
 

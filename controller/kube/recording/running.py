@@ -3,14 +3,15 @@
 import contextlib
 import logging
 from collections.abc import Callable
-from pathlib import Path
 
 import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 from msgspec import Raw
 
 from controller.kube.api import ApiError, NoCluster, connect, path_of
+from controller.kube.health import Check, Health
 from controller.kube.last_output import last_output
+from controller.kube.options import Serving
 from controller.kube.pod_reading import ApiPod, decode_pod
 from controller.kube.recording.reading import ApiWorkflow, decode_workflow
 from controller.kube.recording.recorder import Listing, News, OutputRead, Recorder, Sighting
@@ -18,7 +19,9 @@ from controller.kube.recording.shelf import Shelf
 from controller.kube.statuses import UNREADABLE
 from controller.kube.watching import Watch
 from controller.model import names
+from controller.service.retention import retain
 from controller.service.workers import wall_clock
+from store.inspecting import refuse_streams_of
 from store.reading import open_reader
 from store.writing import open_writer, sole_writer
 
@@ -69,14 +72,17 @@ class _Feed:
         await self._queue.send(news)
 
 
-async def record(log: Path, namespaced: bool, managed_namespace: str, output_lines: int) -> None:
+async def record(serving: Serving) -> None:
     """Run until cancelled, which is safe at any moment: the next start compares the cluster with the log."""
     async with contextlib.AsyncExitStack() as stack:
-        enter = stack.enter_async_context
+        enter, log = stack.enter_async_context, serving.log
         cluster = await enter(connect())
-        namespace = (managed_namespace or cluster.namespace) if namespaced else ""
+        namespace = serving.watched_namespace(cluster.namespace)
         stack.enter_context(sole_writer(log, names.RECORDER_ORIGIN))
+        health, probes = Health(log), await enter(anyio.create_task_group())
+        await probes.start(health.serve, serving.health_port)
         writer = await enter(open_writer(log))
+        await refuse_streams_of(log, names.CONTROLLER_ORIGIN)
         shelf = Shelf(await enter(open_reader(log)), writer)
         await shelf.resume(namespace)
         queue, arrivals = ends = anyio.create_memory_object_stream[News](QUEUE_LENGTH)
@@ -86,22 +92,30 @@ async def record(log: Path, namespaced: bool, managed_namespace: str, output_lin
 
         async def read_output(pod: ApiPod) -> None:
             async with reads:
-                text = await last_output(cluster.api, pod, output_lines)
+                text = await last_output(cluster.api, pod, serving.output_lines)
             if text:
                 await queue.send(OutputRead(wall_clock(), pod, text))
 
         async def watch() -> None:
+            health.waits_for, faults = "the first lists", list[Check]()
             for root, plural, selectors, kind, decode in (
                 (f"/apis/{names.API_VERSION}", "workflows", {}, ApiWorkflow, decode_workflow),
                 ("/api/v1", "pods", {"labelSelector": names.WORKFLOW_LABEL}, ApiPod, decode_pod),
             ):
                 feed = _Feed(queue, kind, decode, plural)
-                tasks.start_soon(Watch(cluster.api, path_of(root, plural, namespace), selectors, feed).run)
+                following = Watch(cluster.api, path_of(root, plural, namespace), selectors, feed)
+                tasks.start_soon(following.run)
+                faults.append(following.fault)
                 await feed.caught_up.wait()
+            health.at_work(faults, lambda: {"the recorder": batch[0]} if batch else {})
             logger.info("recording the Workflows of %s into %s", namespace or "every namespace", log)
 
+        batch: list[News] = []
         tasks.start_soon(watch)
+        tasks.start_soon(retain, log, serving.retention)
         recorder = Recorder(shelf, lambda pod: tasks.start_soon(read_output, pod))
         async for first in arrivals:
             waiting = arrivals.statistics().current_buffer_used
-            await recorder.take([first, *(arrivals.receive_nowait() for _ in range(waiting))])
+            batch = [first, *(arrivals.receive_nowait() for _ in range(waiting))]
+            await recorder.take(batch)
+            batch = []

@@ -1,0 +1,141 @@
+"""From the text of Argo's controller ConfigMap to checked settings."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+import durationpy
+import msgspec
+from msgspec import Meta, Struct, field, inspect
+
+from controller.kube.metrics_server import MetricsConfig
+from controller.kube.workflow_defaults import WorkflowDefaults, faults_in
+from controller.lint.documents import UnreadableFile, read_values
+from controller.lint.shapes import Survey
+
+_Count = Annotated[int, Meta(ge=0)]
+# It is both a label's value and the end of the Lease's name.
+_INSTANCE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
+
+
+class Broken(Exception):
+    pass
+
+
+class _Part(Struct, frozen=True, rename="camel"):
+    pass
+
+
+class Image(_Part, frozen=True):
+    entrypoint: list[str] = field(default_factory=list)
+    cmd: list[str] = field(default_factory=list)
+
+
+class RateLimit(_Part, frozen=True):
+    limit: Annotated[float, Meta(gt=0, le=1e39)]
+    burst: Annotated[int, Meta(gt=0, le=1 << 62)]
+
+
+class Executor(_Part, frozen=True):
+    image: str = ""
+    image_pull_policy: Literal["", "Always", "IfNotPresent", "Never"] = ""
+    resources: dict[str, Any] | None = None
+    security_context: dict[str, Any] | None = None
+    env: list[dict[str, Any]] | None = None
+
+
+class WorkflowEvents(_Part, frozen=True):
+    enabled: bool = True
+
+
+class NodeEvents(WorkflowEvents, frozen=True):
+    send_as_pod: bool = False
+
+
+class Config(_Part, frozen=True):
+    workflow_defaults: WorkflowDefaults = field(default_factory=WorkflowDefaults)
+    parallelism: _Count = 0
+    namespace_parallelism: _Count = 0
+    instance_id: str = field(default="", name="instanceID")
+    resource_rate_limit: RateLimit | None = None
+    executor: Executor = Executor()
+    main_container: dict[str, Any] = field(default_factory=dict)
+    images: dict[str, Image] = field(default_factory=dict)
+    metrics_config: MetricsConfig = field(default_factory=MetricsConfig)
+    node_events: NodeEvents = NodeEvents()
+    workflow_events: WorkflowEvents = WorkflowEvents()
+    artifact_repository: dict[str, Any] = field(default_factory=dict)
+    failed_pod_restart: dict[str, Any] = field(default_factory=dict)
+    pod_gc_delete_delay_duration: str = field(default="5s", name="podGCDeleteDelayDuration")
+
+
+def config_in(data: dict[str, str]) -> tuple[Config, list[str]]:
+    """With the names of what it holds that has no effect. Raises `Broken`."""
+    try:
+        unsupported: list[str] = []
+        config = msgspec.convert(_known(_document(data), inspect.type_info(Config), "", unsupported), Config)
+    except (UnreadableFile, msgspec.ValidationError) as error:
+        raise Broken(str(error).replace("`$.", "`")) from error
+    if fault := next(_faults(config), None):
+        raise Broken(fault)
+    if "argoexec" in config.executor.image:  # As a ConfigMap that is taken over from Argo may well say.
+        unsupported.append("executor.image (Argo's executor cannot serve Tiphys)")
+        config = msgspec.structs.replace(config, executor=msgspec.structs.replace(config.executor, image=""))
+    if Survey(config.main_container, "V1Container").tagged:
+        unsupported.append("tags in mainContainer (they stay as written)")
+    if config.workflow_defaults.spec.get("suspend"):
+        unsupported.append("workflowDefaults.spec.suspend")
+    return config, unsupported
+
+
+def _document(data: dict[str, str]) -> Any:
+    """Argo takes either a key for each setting, or all of them in one document under `config`."""
+    if "config" not in data:
+        return {key: _value(key, text) for key, text in data.items()}
+    if len(data) > 1:
+        raise Broken(f"the key config must be the only one, but there is also {min(data.keys() - {'config'})}")
+    return _value("config", data["config"]) or {}
+
+
+def _value(key: str, text: str) -> Any:
+    values = read_values(text.encode(), key)
+    if len(values) > 1:
+        raise Broken(f"{key} holds more than one document")
+    return values[0][1] if values else None
+
+
+def _known(value: Any, shape: inspect.Type, where: str, unsupported: list[str]) -> Any:
+    """As Go reads it: a null is an absent field, and a number will do for a string."""
+    match shape, value:
+        case inspect.UnionType(types=(only, inspect.NoneType())), _:
+            return _known(value, only, where, unsupported)
+        case inspect.StructType(fields=fields), dict():
+            shapes, given = {each.encode_name: each.type for each in fields}, _without_nulls(value)
+            unsupported += [f"{where}{key}" for key in given if key not in shapes]
+            return {k: _known(v, shapes[k], f"{where}{k}.", unsupported) for k, v in given.items() if k in shapes}
+        case inspect.DictType(value_type=inner), dict():
+            return {k: _known(v, inner, f"{where}{k}.", unsupported) for k, v in _without_nulls(value).items()}
+        case inspect.ListType(item_type=inner), list():
+            return [_known(item, inner, where, unsupported) for item in value]
+        case inspect.StrType(), int() | float():
+            return msgspec.json.encode(value).decode()
+    return value
+
+
+def _without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in mapping.items() if value is not None}
+
+
+def _faults(config: Config) -> Iterator[str]:
+    if not _INSTANCE.fullmatch(config.instance_id):
+        yield f"instanceID: {config.instance_id[:100]!r} is not a valid label value"
+    for key, container in (
+        ("executor", msgspec.to_builtins(config.executor)),
+        ("mainContainer", config.main_container),
+    ):
+        yield from (f"{key}.{fault}" for fault in Survey(container, "V1Container").faults)
+    try:
+        durationpy.from_str(config.pod_gc_delete_delay_duration)
+    except durationpy.DurationError:
+        yield f"podGCDeleteDelayDuration: {config.pod_gc_delete_delay_duration[:100]!r} is not a duration"
+    yield from (f"workflowDefaults.{fault}" for fault in faults_in(config.workflow_defaults, config.instance_id))

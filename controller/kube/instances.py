@@ -1,0 +1,43 @@
+"""Which instance id the controller serves. A new one waits for the old one's workflows, so that none is orphaned."""
+
+import logging
+
+import anyio
+
+from controller.kube.configuration import Configuration
+from controller.model import names
+from controller.model.codec import entries_of
+from controller.model.events import WorkflowAdmitted, WorkflowRetried
+from controller.model.fold import fold
+from controller.service.workers import Workers
+from store.reading import Reader
+
+POLL_SECONDS = 0.5
+
+_OPENINGS = (WorkflowAdmitted.__name__, WorkflowRetried.__name__)
+
+logger = logging.getLogger(__name__)
+
+
+def selector_for(instance: str) -> str:
+    return f"{names.INSTANCE_LABEL}={instance}" if instance else f"!{names.INSTANCE_LABEL}"
+
+
+async def instance_to_serve(log: Reader, configuration: Configuration) -> str:
+    if not (unfinished := await log.open_streams(names.CONTROLLER_ORIGIN)):
+        return configuration.now.instance_id
+    records = await log.read(min(unfinished, key=lambda info: info.version))
+    openings = [record for record in records if record.kind in _OPENINGS]
+    return fold(entries_of(openings[-1:])).workflow.labels.get(names.INSTANCE_LABEL, "")
+
+
+async def until_superseded(instance: str, configuration: Configuration, workers: Workers) -> None:
+    while True:
+        while configuration.now.instance_id == instance:
+            await configuration.replaced.wait()
+        wanted, running = configuration.now.instance_id, len(workers.running)
+        logger.warning("instanceID %r replaces %r once its %d running workflows have ended", wanted, instance, running)
+        while configuration.now.instance_id != instance:
+            if not workers.running:
+                return
+            await anyio.sleep(POLL_SECONDS)

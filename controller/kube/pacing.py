@@ -1,0 +1,32 @@
+"""`resourceRateLimit`: how fast pods may be created, across all workflows."""
+
+import anyio
+from aiolimiter import AsyncLimiter
+
+from controller.kube.config_reading import RateLimit
+from controller.kube.traffic import token_bucket
+from controller.service.metrics import kubernetes as metrics
+from controller.service.runtime import TryAgain
+
+# A creation that waits hears of neither a Stop nor a new limit, so it starts over this often.
+PATIENCE_SECONDS = 2.0
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._limit: RateLimit | None = None
+        self._bucket: AsyncLimiter | None = None
+
+    async def wait(self, limit: RateLimit | None) -> None:
+        if limit != self._limit:
+            self._limit, self._bucket = limit, token_bucket(limit.limit, limit.burst) if limit else None
+        if self._bucket is None:
+            metrics.rate_limited("resource", 0)
+            return
+        asked = anyio.current_time()
+        with anyio.move_on_after(PATIENCE_SECONDS) as patience:
+            await self._bucket.acquire()
+        metrics.rate_limited("resource", anyio.current_time() - asked)
+        if patience.cancelled_caught:
+            (at_once := anyio.Event()).set()
+            raise TryAgain("resource creation rate-limit reached", at_once)

@@ -1,0 +1,46 @@
+"""Kubernetes as the place where steps run."""
+
+import anyio
+
+from controller.kube.api import Api
+from controller.kube.parallelism import Parallelism
+from controller.kube.pods import Pods
+from controller.kube.resources.errands import Errands
+from controller.kube.semaphores import semaphore_limit
+from controller.kube.workflows import Workflows
+from controller.model.events import WorkflowAdmitted
+from controller.model.locks import Lock
+from controller.model.pods import Job
+from controller.model.resources import Errand
+from controller.service.runtime import Order, Publication
+
+
+class KubernetesRuntime:
+    """The workers need a runtime before its parts can be made, since those report to the workers."""
+
+    api: Api
+    pods: Pods
+    errands: Errands
+    workflows: Workflows
+    parallelism: Parallelism
+
+    def expect_pod(self, order: Order, uid: str | None) -> None:
+        self.pods.expect(order, uid)
+
+    async def create_pod(self, order: Order, job: Job) -> None:
+        await self.pods.create(order, job)
+
+    async def stop_pod(self, order: Order) -> None:
+        await self.pods.stop(order)
+
+    async def release_pod(self, order: Order) -> None:
+        await self.pods.release(order)
+
+    async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+        await self.errands.run(order, errand, logged)
+
+    async def limit_of(self, lock: Lock) -> int:
+        return self.parallelism.limit_of(lock) if lock.is_slot else await semaphore_limit(self.api, lock)
+
+    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
+        await self.workflows.publish(workflow, publication)
