@@ -1,8 +1,10 @@
 PYTHON ?= python3
+BUILDER ?= docker
+IMAGE ?= tiphys:0.1.0
 BIN := .venv/bin
 EXECUTOR := build/executor/usr/local/bin/tiphys-exec
 
-.PHONY: demo test test-browser test-cluster lint executor dev-cluster dev-cluster-down
+.PHONY: demo test test-browser test-cluster lint image executor dev-cluster dev-cluster-down
 
 # Runs a workflow as local processes, then tells its story again from the log alone.
 demo: export TIPHYS_LOG := build/demo.db
@@ -30,13 +32,17 @@ lint: .venv
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The executor image's root file system, in build/executor.
+# BUILDER may also be podman or buildah.
+image:
+	$(BUILDER) build --file deploy/Dockerfile --tag $(IMAGE) .
+
+# The static wrapper, under build/executor at the path that it has in the image.
 executor: $(EXECUTOR)
 
 $(EXECUTOR): $(wildcard controller/executor/*.[ch])
 	umask 022 && mkdir -p $(@D) && $(CC) -std=c11 -Os -static -s -Wall -Wextra -o $@ $(filter %.c,$^)
 
-# Leaves a cluster running, with the CRDs and the executor image. NO_NODE=1 leaves the node out, for benchmarks.
+# Leaves a cluster running, with the CRDs and our image. NO_NODE=1 leaves the node out, for benchmarks.
 dev-cluster: .venv
 	@$(BIN)/python -m tests.harness up $(if $(filter-out 0,$(NO_NODE)),--no-node)
 

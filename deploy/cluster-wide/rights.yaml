@@ -1,0 +1,42 @@
+# The Rights table in docs/controller.md says what each is for, and a test keeps the two alike.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tiphys
+rules:
+  - {apiGroups: [argoproj.io], resources: [clusterworkflowtemplates], verbs: [get]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch, update, patch]}
+  - {apiGroups: [argoproj.io], resources: [workflows/finalizers], verbs: [update]}
+  - {apiGroups: [argoproj.io], resources: [workflowtemplates, workflowtaskresults], verbs: [get]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
+  - {apiGroups: [""], resources: [serviceaccounts, secrets], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tiphys
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tiphys}
+subjects:
+  - {kind: ServiceAccount, name: tiphys}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: tiphys-own-namespace
+rules:
+  - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
+  # No resourceNames, because the Lease's name follows the ConfigMap's instanceID.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: tiphys-own-namespace
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tiphys-own-namespace}
+subjects:
+  - {kind: ServiceAccount, name: tiphys}

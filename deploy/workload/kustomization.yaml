@@ -1,0 +1,11 @@
+# What the installs share. It has no rights, so it is not one itself.
+#
+# No install holds the CRDs or the Namespace: our CRDs would replace Argo's, and deleting either deletes Workflows.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - account.yaml
+  - volume.yaml
+  - deployment.yaml
+configurations:
+  - image-fields.yaml

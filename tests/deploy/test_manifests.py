@@ -1,0 +1,75 @@
+"""The manifests against the docs and the command line. tests/cluster/test_deployment.py runs them."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from controller.cli import control
+from tests.harness.api import documents
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+VERB = r"(?:get|list|watch|create|update|patch|delete)\b"
+
+
+def granted(roles):
+    """Each right as (resource, verb, whether it holds only in the controller's namespace)."""
+    return {
+        (resource, verb, role["kind"] == "Role")
+        for role in roles
+        for rule in role.get("rules", [])
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def rights_section(page):
+    return (ROOT / "docs" / page).read_text().partition("\n## Rights\n")[2].partition("\n## ")[0]
+
+
+def tabulated(section):
+    """A row names resources, then clauses such as "get, list, for a reason; get on `pods/log`"."""
+    rights = set()
+    for subjects, clauses in re.findall(r"^\| (`.*?) \| (.*) \|$", section, re.MULTILINE):
+        for clause in clauses.split("; "):
+            verbs, other = re.match(rf"({VERB}(?:(?:,| and) {VERB})*)(?: on `(.*?)`)?", clause).groups()
+            resources = [other] if other else re.findall(r"`(.*?)`", subjects)
+            own = "own namespace" in subjects + clause
+            rights |= {(resource, verb, own) for resource in resources for verb in re.findall(VERB, verbs)}
+    return rights
+
+
+def test_the_controller_has_the_rights_that_its_page_lists_and_no_others():
+    assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(rights_section("controller.md"))
+
+
+def test_the_recorder_has_the_rights_that_its_page_lists_and_no_others():
+    listed = yaml.safe_load_all(rights_section("record.md").split("```")[1].removeprefix("yaml"))
+    assert granted(documents(DEPLOY / "record-only/rights.yaml")) == granted(listed)
+
+
+def test_the_controller_takes_the_arguments_and_opens_the_port_that_is_probed():
+    (container,) = documents(DEPLOY / "workload/deployment.yaml")[0]["spec"]["template"]["spec"]["containers"]
+    options = control.command.make_context("controller", container["args"][1:]).params
+    assert {"name": "health", "containerPort": options["health_port"]} in container["ports"]
+
+
+@pytest.mark.parametrize("install", ["workload", "cluster-wide", "single-namespace", "record-only"])
+def test_no_install_holds_anything_whose_deletion_would_take_workflows_along(install):
+    (kustomization,) = documents(DEPLOY / install / "kustomization.yaml")
+    parts = [DEPLOY / install / name for name in kustomization["resources"]]
+    assert {part.name for part in parts if part.is_dir()} <= {"workload", "cluster-wide"}
+    kinds = {document["kind"] for part in parts if part.is_file() for document in documents(part)}
+    assert not kinds & {"CustomResourceDefinition", "Namespace"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [[], ["tiphys"], ["registry:5000/tiphys"], ['a:1"}]'], ["a:1", "crds"], ["a:1", "record-only", "No Good"]],
+)
+def test_bad_arguments_are_refused_before_the_cluster_is_touched(arguments):
+    ran = subprocess.run([DEPLOY / "install.sh", *arguments], capture_output=True, text=True, env={"PATH": "/bin"})
+    assert (ran.returncode, ran.stderr.split()[0]) == (2, "usage:")
