@@ -13,7 +13,7 @@ from store.errors import IsAnExport, LogCorrupt
 from store.exports import ExportReader
 from store.interface import Reader
 from store.ledger import START, Ledger, Seal
-from store.records import Hashed, Head, Record, Stream, StreamInfo
+from store.records import Hashed, Head, Record, Stream, StreamInfo, genesis, sound_records
 
 __all__ = ["Reader", "open_reader"]
 
@@ -58,6 +58,14 @@ class SqliteReader(Reader):
             (Record(seq, time, kind.decode("utf-8", "replace"), format, body.decode("utf-8", "replace")), hash)
             for seq, time, kind, format, body, hash in await self._query(_EVENTS, key, after)
         ]
+
+    async def read(self, info: StreamInfo, after: Head | None = None) -> list[Record]:
+        start = after or Head(0, genesis(info.stream))
+        rows = await self._query(f"{_EVENTS} LIMIT ?", info.stream.key, start.position, info.version - start.position)
+        with contextlib.suppress(UnicodeDecodeError):
+            if (records := sound_records(start, rows, Head(info.version, info.head))) is not None:
+                return records
+        return await super().read(info, after)
 
     async def ledger(self) -> Ledger | None:
         [(version,)] = await self._query("PRAGMA user_version")

@@ -47,6 +47,7 @@ class Head(Struct, frozen=True):
 
 
 Hashed = tuple[Record, bytes]
+StoredRow = tuple[int, int, bytes, int, bytes, bytes]  # A record's fields, and its hash.
 
 
 class Append(Struct, frozen=True):
@@ -67,6 +68,18 @@ def genesis(stream: Stream) -> bytes:
 def link(previous: bytes, record: Record) -> bytes:
     text = f"{record.seq}\n{record.time}\n{record.kind}\n{record.format}\n{record.body}"
     return hashlib.sha256(previous + text.encode()).digest()
+
+
+def sound_records(start: Head, rows: Iterable[StoredRow], end: Head) -> list[Record] | None:
+    """`link` and `verified` in one pass over the stored bytes, for speed. With None, they say what is wrong."""
+    position, head, sha256, records = start.position, start.hash, hashlib.sha256, []
+    for seq, time, kind, format, body, stored in rows:
+        position += 1
+        head = sha256(b"%b%a\n%a\n%b\n%a\n%b" % (head, seq, time, kind, format, body)).digest()
+        if head != stored or seq != position:
+            return None
+        records.append(Record(seq, time, kind.decode(), format, body.decode()))
+    return records if Head(position, head) == end else None
 
 
 def first_break(start: Head, hashed: Iterable[Hashed]) -> int | None:

@@ -1,5 +1,7 @@
 """One workflow's events, and the state that they lead to. Replay folds; it decides nothing."""
 
+import contextlib
+import gc
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -31,7 +33,8 @@ class History:
         if at is not None and not 1 <= at <= len(self.records):
             raise NotInLog(f"{self.run.full_name} has events 1 to {len(self.records)}, and no event {at}")
         try:
-            return fold(entries_of(self.records[:at]))
+            with _no_collection():
+                return fold(entries_of(self.records[:at]))
         except (LookupError, AssertionError) as error:  # Anyone can give any events a sound chain.
             raise LogCorrupt(f"the events of {self.run.full_name} do not fit together: {error!r}") from error
 
@@ -45,6 +48,16 @@ class History:
     def retries(self) -> list[int]:
         """The events at which a manual retry wiped nodes from the status."""
         return [record.seq for record in self.records if record.kind in _WIPING]
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """A fold leaves no cycle behind, so the collector would only walk the growing state again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 async def history_of(reader: Reader, info: StreamInfo) -> History:

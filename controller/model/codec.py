@@ -55,7 +55,12 @@ def decode(kind: str, format: int, body: str) -> Event:
 
 
 def entries_of(records: Iterable[Stored]) -> Iterator[Entry]:
-    return (Entry(record.seq, record.time, decode(record.kind, record.format, record.body)) for record in records)
+    for record in records:
+        try:
+            event = _decoders[record.kind, record.format].decode(record.body)
+        except (KeyError, msgspec.DecodeError):
+            event = decode(record.kind, record.format, record.body)  # It names the cause, but a call costs time.
+        yield Entry(record.seq, record.time, event)
 
 
 def to_json(value: object) -> bytes:
