@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from controller.model import events as e
-from controller.model import recorded
+from controller.model import locks, metrics, recorded
 from controller.model.codec import to_json, to_plain
 from controller.model.pods import Container
 from controller.model.times import precise
@@ -17,7 +17,7 @@ Seen = recorded.WorkflowSeen | recorded.NodeSeen
 
 def describe(event: e.Event) -> str:
     """The words that follow the event's kind. They hold users' text, unescaped."""
-    words = _WORDS.get(type(event), _json)(event)
+    words = _WORDS[type(event)](event)
     node = getattr(event, "node", e.WORKFLOW)
     return _joined(": ", node, words)
 
@@ -142,6 +142,25 @@ def _condition(event: e.ConditionEvaluated) -> str:
     return _joined(", ", f"{event.subject} `{event.source}` {outcome}", reading, inputs and f"with {inputs}")
 
 
+def _labelled(event: e.WorkflowLabelled) -> str:
+    given = (("labels", event.labels), ("annotations", event.annotations))
+    return ", ".join(f"{noun} {_json(values)}" for noun, values in given if values)
+
+
+def _locks_requested(event: locks.LocksRequested) -> str:
+    priority = f"priority {event.priority}" if event.priority else ""
+    return _joined(", ", *map(str, event.locks), priority, "held already" * event.held)
+
+
+def _locks_awaited(event: locks.LocksAwaited) -> str:
+    return _joined(" by ", f"{event.lock} has {event.taken} of {event.limit} taken", ", ".join(event.holders))
+
+
+def _metric(event: metrics.MetricEmitted) -> str:
+    value = f"{event.value:.15g}" if event.since is None else f"the seconds since {precise(event.since)}"
+    return _joined(" ", event.kind, event.name + (_json(event.labels) if event.labels else ""), event.operation, value)
+
+
 _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.WorkflowAdmitted: _admitted,
     e.WorkflowEdited: _edited,
@@ -172,6 +191,15 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.ResourceRequested: lambda event: _joined(" ", event.action.verb, *event.action.words, "as", event.action.account),
     e.ResourceJudged: _resource_judged,
     e.TimerSet: lambda event: f"{event.timer} at {precise(event.due)}",
+    e.WorkflowLabelled: _labelled,
+    e.WorkflowPostponed: lambda event: event.message,
+    e.NodeLetIn: lambda _: "it has its locks, and room to run",
+    locks.LocksRequested: _locks_requested,
+    locks.LocksAwaited: _locks_awaited,
+    locks.LocksGranted: lambda event: f"as requested at event {event.request}",
+    locks.LocksRefused: lambda event: event.message,
+    metrics.MetricEmitted: _metric,
+    metrics.MetricRefused: lambda event: event.message,
     recorded.WorkflowSeen: lambda event: _seen(event, event.hidden or ""),
     recorded.NodeSeen: _node_seen,
     recorded.NodesWiped: _wiped,

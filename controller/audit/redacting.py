@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from controller.audit.history import History
 from controller.audit.redacting_specs import REDACTED, skeleton
-from controller.model import codec, pods, recorded, resources
+from controller.model import codec, locks, metrics, pods, recorded, resources
 from controller.model import events as e
 from controller.model.spec_parts import Controls
 from controller.model.summary import summary_of
@@ -33,6 +33,7 @@ _STOCK_MESSAGE = re.compile(
     | Stopped\ with\ strategy\ '(Stop|Terminate)' | template\ has\ failed\ or\ errored\ children\ and\ failFast\ enabled
     | Pod\ was\ active\ on\ the\ node\ longer\ than\ the\ specified\ deadline | The\ node\ was\ low\ on\ resource
     | ((main|init|wait):\ )?(Error|OOMKilled|StartError|ContainerCannotRun|Unknown)\ \(exit\ code\ \d+\)
+    | Waiting\ for | Workflow\ processing\ has\ been\ postponed(\ because\ too\ many\ workflows\ are\ already\ running)?
     | Unschedulable | ContainerCreating | PodInitializing | ErrImagePull | ImagePullBackOff | CreateContainerConfigError
     | (Preemption|Deletion|Eviction|Termination)By(Scheduler|TaintManager|EvictionAPI|PodGC|Kubelet)""",
     re.VERBOSE,
@@ -59,6 +60,7 @@ class _Redactor:
         self._plain_ids = {event.id for event in nodes if not _ITEM.search(event.node)}
         self._aliases: dict[str, str] = {}
         self._spec = codec.encode(events[0])
+        self._workflow: Any = events[0]
 
     def struct(self, value: Any) -> Any:
         allowed = _ALLOWED.get(type(value), {}) | (_OF_EVERY_EVENT if isinstance(value, e.Event) else {})
@@ -112,6 +114,20 @@ class _Redactor:
         is_as_written = f'"globalName":{codec.to_json(value).decode()}' in self._spec
         return value if is_as_written and "{{" not in value else self._alias(value)
 
+    def lock_name(self, value: str, _: Any) -> str:
+        """It may be made of tags. The same lock still has the same name."""
+        return value if value == self._workflow.namespace else self._alias(value)
+
+    def holders(self, value: tuple[str, ...], _: Any) -> tuple[str, ...]:
+        return tuple(map(self._holder, value))
+
+    def _holder(self, holder: str) -> str:
+        """Other workflows' names are not this one's to pass on."""
+        parts = holder.split("/")
+        if parts[:2] != [self._workflow.namespace, self._workflow.name]:
+            return self._alias("/".join(parts[:2]))
+        return "/".join([*parts[:2], *self.id(tuple(parts[2:]), None)])
+
     def _alias(self, value: str) -> str:
         return self._aliases.setdefault(value, f"redacted-{len(self._aliases) + 1}")
 
@@ -143,7 +159,7 @@ def _allow(kept: str = "", **treated: _Treatment) -> dict[str, _Treatment]:
 
 _R = _Redactor
 _OF_EVERY_EVENT = _allow("node cause rule")
-# Flags and enumerations, such as a phase, need no mention.
+# Every kind of event has an entry. Flags and enumerations, such as a phase, need no mention.
 _ALLOWED: dict[type, dict[str, _Treatment]] = {
     e.Value: _allow("name", global_name=_R.global_name),
     e.Outputs: _allow("parameters exit_code"),
@@ -159,6 +175,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     resources.Action: _allow("verb"),
     resources.Target: _allow("api_version kind plural uid"),
     resources.Clause: _allow("condition"),
+    locks.Lock: _allow(namespace=_R.lock_name, name=_R.lock_name, key=_R.lock_name),
     e.WorkflowAdmitted: _allow(
         "uid namespace name created", spec=_R.spec, written=_R.spec, errors=_R.each, warnings=_R.each
     ),
@@ -179,6 +196,20 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     e.PodRequested: _allow("adopted", name=_R.pod_name),
     e.ResourceJudged: _allow("outcome clauses"),
     e.TimerSet: _allow("due"),
+    e.WorkflowPostponed: _allow(message=_R.message),
+    locks.LocksRequested: _allow("locks priority"),
+    locks.LocksAwaited: _allow("request limit taken", holders=_R.holders),
+    locks.LocksGranted: _allow("request"),
+    locks.LocksRefused: _allow("request"),
+    metrics.MetricEmitted: _allow("kind operation since"),
+    **{
+        kind: _allow()
+        for kind in (
+            *(e.WorkflowStarted, e.WorkflowLabelled, e.WorkflowDeleted, e.DeadlinePassed, e.NodeLetIn, e.TimerFired),
+            *(e.PodObserved, e.PodGone, e.PodRefused, e.PodStopRequested),
+            *(e.ResourceRequested, e.ResourceGone, e.ResourceRefused, metrics.MetricRefused),
+        )
+    },
     recorded.WorkflowSeen: _allow(
         "started finished progress", message=_R.message, spec=_R.spec, outputs=_R.global_outputs
     ),

@@ -18,6 +18,7 @@ from controller.model.names import RECORDER_ORIGIN
 from store.records import StreamInfo
 
 _LONGEST_VALUE = 80
+_LONGEST_TO_COMPARE = 200  # Nobody spots a difference that lies further into two descriptions.
 
 
 class Difference(Struct, frozen=True):
@@ -60,10 +61,14 @@ def _contrast(logged: Event, today: Event | None) -> str:
         return f"the log has {in_words(logged)}, and today's engine decides nothing more"
     if type(logged) is type(today) and encode(logged) == encode(today):
         return ""
-    if type(logged) is not type(today) or describe(logged) != describe(today):
+    if type(logged) is not type(today) or _differ_at_a_glance(describe(logged), describe(today)):
         return f"the log has {in_words(logged)}, and today's engine decides {in_words(today)}"
     change = next(changes(to_plain(logged), to_plain(today)), "")
     return change and f"today's engine decides {in_words(today)} too, but {change}"
+
+
+def _differ_at_a_glance(old: str, new: str) -> bool:
+    return old[:_LONGEST_TO_COMPARE] != new[:_LONGEST_TO_COMPARE]
 
 
 def in_words(event: Event) -> str:

@@ -68,13 +68,12 @@ def lines_of(explanation: Explanation, root_cause: str) -> Iterator[str]:
             yield from ("", click.style(f"{title}:", bold=True))
         for link in section:
             time = precise(link.time)[11 if len(days) == 1 else 0 : -1]
-            margin = f"  {link.seq:>{width}}  {time}  "
+            margin = f"{'~' if link.basis == 'inferred' else ' '} {link.seq:>{width}}  {time}  "
             yield click.style(margin, dim=True) + printable(link.text)
             yield from (f"{' ' * len(margin)}  {printable(line.expandtabs(4))}" for line in link.details)
-    yield from (
-        "",
-        f"Numbers are those of `tiphys events`. Times are UTC{f', on {min(days)}' if len(days) == 1 else ''}.",
-    )
+    day = f", on {min(days)}" if len(days) == 1 else ""
+    legend = " A ~ marks what is inferred." * any(link.basis == "inferred" for link in links)
+    yield from ("", f"Numbers are those of `tiphys events`. Times are UTC{day}.{legend}")
 
 
 def _sections(explanation: Explanation, root_cause: str) -> list[tuple[str, Sequence[Link]]]:

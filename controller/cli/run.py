@@ -11,7 +11,7 @@ import click
 from controller.cli.display import Display
 from controller.cli.failures import in_one_line
 from controller.cli.files import read_files
-from controller.cli.options import log_option
+from controller.cli.options import log_option, parameter_option
 from controller.cli.resuming import Resumer
 from controller.cli.serving import output_lines_option
 from controller.cli.terminal import note
@@ -23,24 +23,9 @@ from controller.model.phases import Phase
 from controller.service.workers import wall_clock
 
 
-def _assignments(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
-    for text in texts:
-        if text.find("=") < 1:
-            raise click.BadParameter(f"{text!r} is not NAME=VALUE")
-    return dict(text.split("=", 1) for text in texts)
-
-
 @click.command("run")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
-@click.option(
-    "-p",
-    "--parameter",
-    "parameters",
-    metavar="NAME=VALUE",
-    multiple=True,
-    callback=_assignments,
-    help="Set or add a workflow argument.",
-)
+@parameter_option
 @click.option(
     "--max-processes", type=click.IntRange(min=1), default=32, show_default=True, help="How many steps may run at once."
 )

@@ -14,7 +14,7 @@ from controller.audit.supposing.playing import Supposed, play
 from controller.cli.failures import in_one_line
 from controller.cli.files import read_files
 from controller.cli.looks import duration
-from controller.cli.options import output_option
+from controller.cli.options import output_option, parameter_option
 from controller.cli.terminal import echo_json, echo_lines, note, printable
 from controller.cli.tree import branches, headline, tree
 from controller.lint.documents import Document, UnreadableFile
@@ -39,20 +39,13 @@ def _each(parse: Callable[[tuple[str, ...]], object]) -> Callable[..., object]:
     return callback
 
 
-def _parameters(texts: tuple[str, ...]) -> dict[str, str]:
-    if malformed := [text for text in texts if text.find("=") < 1]:
-        raise ValueError(f"-p {malformed[0]}: it is not NAME=VALUE")
-    return dict(text.split("=", 1) for text in texts)
-
-
 def supposing_options(command: Callable[..., None]) -> Callable[..., None]:
     for names, metavar, parse, text in (
         (["--expect", "expectations"], "[NODE=]PHASE", lambda texts: [*map(parse_expectation, texts)], "Require this."),
         (["--assume", "assumptions"], "NODE=OUTCOME", Assumptions, "Say what a pod, resource or Suspend node does."),
-        (["-p", "--parameter", "parameters"], "NAME=VALUE", _parameters, "Set or add a workflow argument."),
     ):
         command = click.option(*names, metavar=metavar, multiple=True, callback=_each(parse), help=text)(command)
-    return output_option(command)
+    return output_option(parameter_option(command))
 
 
 @click.command("simulate")
@@ -137,6 +130,7 @@ def as_json(run: Supposed, expectations: list[Expectation]) -> dict[str, object]
         "message": state.message,
         "unknowns": run.unknowns,
         "assumed": run.assumed,
+        "notes": run.guesses,
         "unmet": _unmet(run, expectations),
         "status": status_of(state),
     }
@@ -158,6 +152,7 @@ def ending(run: Supposed, expectations: list[Expectation]) -> Iterator[str]:
     state = run.state
     if usual := sum(not text for text in run.assumed.values()):
         yield f"Taken to succeed in a second, for want of an assumption: {usual:,} of {len(run.assumed):,} steps."
+    yield from map(printable, run.guesses[:_MOST_LISTED])
     if state.finished:
         yield f"It would end: {headline(state, run.now)}"
     else:

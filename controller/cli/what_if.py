@@ -71,7 +71,7 @@ def command(
                 "recorded": {"phase": recorded.phase, "message": recorded.message},
                 "divergence": parting and to_plain(parting) | {"time": precise(parting.time)},
                 "changes": changed,
-                "notes": notes,
+                "notes": notes + run.guesses,
             }
         )
     else:

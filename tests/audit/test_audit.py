@@ -1,12 +1,13 @@
 import pytest
 
+from controller.audit import describing, redacting
 from controller.audit.describing import describe
 from controller.audit.errors import Ambiguous, NotInLog
 from controller.audit.history import history_of
 from controller.audit.listing import all_runs, run_of
 from controller.audit.lookup import runs_of
+from controller.model import codec, locks, metrics, recorded
 from controller.model import events as e
-from controller.model import recorded
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Container, Exit, Pod
 from controller.model.resources import Action, Clause, Target
@@ -16,6 +17,7 @@ from store.reading import open_reader
 from tests.audit.logs import record, story
 from tests.store.logs import tamper
 
+MUTEX = locks.Lock(locks.LockKind.MUTEX, "ns", "m")
 KEPT = e.Precedent("Pod", Phase.SUCCEEDED, 1)
 
 
@@ -124,8 +126,25 @@ async def test_a_damaged_summary_is_reported(reader):
         ),
         (e.ConditionEvaluated("n", "retry", "1 +", error="no operand"), "n: retry `1 +` failed: no operand"),
         (e.TimerSet("", e.Timer.DEADLINE, 1500), "deadline at 1970-01-01T00:00:01.500Z"),
+        (locks.LocksRequested("n", (MUTEX,), 5), "n: ns/Mutex/m, priority 5"),
+        (locks.LocksAwaited("", 2, MUTEX, 1, 1, ("ns/other",)), "ns/Mutex/m has 1 of 1 taken by ns/other"),
+        (metrics.MetricEmitted("", "size", "", "gauge", {"a": "b"}, 2.5, "Add"), 'gauge size{"a":"b"} Add 2.5'),
+        (e.WorkflowLabelled({"a": "b"}), 'labels {"a":"b"}'),
         (e.GlobalOutputSet("big", "x" * 500), f'big="{"x" * 119}…'),
     ],
 )
 def test_events_are_put_into_words(event, words):
     assert describe(event) == words
+
+
+@pytest.mark.parametrize("table", [describing._WORDS, redacting._ALLOWED], ids=["describing.py", "redacting.py"])
+def test_every_kind_of_event_has_words_and_a_redaction_entry(table):
+    assert [name for name, kind in codec.KINDS.items() if kind not in table] == []
+
+
+async def test_a_sound_stream_is_read_in_one_pass(reader, monkeypatch):
+    """The quick check has its own copy of the hash's layout. If that drifted, reading would only get slower."""
+    info = await reader.stream("1")
+    expected = [each for each, _ in await reader.hashed("1")]
+    monkeypatch.delattr(type(reader), "hashed")
+    assert await reader.read(info) == expected

@@ -54,6 +54,19 @@ def replayed(log: Path, name: str):
     return json.loads(result.stdout)
 
 
+def as_known_then(today: dict, then: dict) -> dict:
+    """Statuses by name, without the fields that have been added since. A node that is new stays."""
+    return {name: cut_to(status, then.get(name)) for name, status in today.items()}
+
+
+def cut_to(whole, part, keeps_keys=False):
+    if isinstance(whole, dict) and isinstance(part, dict):
+        return {key: cut_to(whole[key], part.get(key), key == "nodes") for key in whole if keeps_keys or key in part}
+    if isinstance(whole, list) and isinstance(part, list) and len(whole) == len(part):
+        return list(map(cut_to, whole, part))
+    return whole
+
+
 def record(names: list[str], folder: Path = LOGS) -> Path | None:
     if not (runs := _chosen(names, kinds_recorded(folder))):
         return None

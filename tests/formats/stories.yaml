@@ -81,3 +81,8 @@ recorded:
     - {pod: w.b(1), code: 3, output: disk full, afterGap: true}
     - {status: failed}
     - {status: retried, afterGap: true}
+
+# Workflows of tests/audit/contention.py, which wait for locks and declare metrics and labels.
+wide: {contended: true}
+lost: {contended: true}
+stopped: {contended: true}

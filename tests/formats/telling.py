@@ -1,15 +1,19 @@
 """From a story in `stories.yaml` to a stream's events."""
 
+import asyncio
+import tempfile
+from pathlib import Path
 from typing import NamedTuple
 
 from controller.kube.pod_reading import facts_of
 from controller.kube.recording.differing import Recording
 from controller.kube.recording.reading import admission_of
 from controller.model.events import Entry
-from controller.model.fold import initial
+from controller.model.fold import fold, initial
 from controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
 from controller.model.recorded import PodSeen
 from controller.model.state import State
+from tests.audit.contention import contend
 from tests.engine.simulator import admitted, play
 from tests.engine.test_precedents import adopted, retried
 from tests.recording import argo
@@ -24,6 +28,8 @@ class Told(NamedTuple):
 def told(name: str, story: dict) -> Told:
     if "recorded" in story:
         return _recorded(story["recorded"])
+    if "contended" in story:
+        return _contended(name)
     world, adoption, retry = (story.pop(key, None) for key in ("world", "adopted", "retried"))
     run = play(admitted(story, name), world or {})
     if adoption is not None:
@@ -31,6 +37,12 @@ def told(name: str, story: dict) -> Told:
     if retry is not None:
         run = retried(run, retry, wiped=lambda node: node.failed)
     return Told(run.log, run.state)
+
+
+def _contended(name: str) -> Told:
+    with tempfile.TemporaryDirectory() as scratch:
+        log = asyncio.run(contend(Path(scratch, "log.db"))).entries(name)
+    return Told(log, fold(log))
 
 
 def _recorded(sightings: list) -> Told:

@@ -11,7 +11,7 @@ import pytest
 
 from store.exports import FORMAT
 from tests.cli.invoking import answer, invoke
-from tests.formats.recording import LOGS, replayed, restore
+from tests.formats.recording import LOGS, as_known_then, replayed, restore
 
 EXPORTS = Path(__file__).with_name("exports")
 STATUSES = json.loads((LOGS / "001.json").read_text("utf-8"))
@@ -20,7 +20,8 @@ STATUSES = json.loads((LOGS / "001.json").read_text("utf-8"))
 @pytest.mark.parametrize("format", range(1, FORMAT + 1))
 def test_each_workflow_replays_as_it_did(format):
     whole, redacted = EXPORTS / f"{format:03}.jsonl", EXPORTS / f"{format:03}-redacted.jsonl"
-    assert {run["name"]: replayed(whole, run["name"]) for run in answer(whole, "list")} == STATUSES
+    today = {run["name"]: replayed(whole, run["name"]) for run in answer(whole, "list")}
+    assert as_known_then(today, STATUSES) == STATUSES
     assert replayed(redacted, "pods")["progress"] == STATUSES["pods"]["progress"]
     assert answer(whole, "verify")["ok"]
     assert answer(redacted, "verify", "--redecide")["skipped"]

@@ -7,8 +7,9 @@ import pytest
 
 from controller.model import codec
 from controller.model.phases import Phase
+from store.connecting import migrations
 from store.reading import open_reader
-from tests.formats.recording import LOGS, dumps, kinds_recorded, record, replayed, restore
+from tests.formats.recording import LOGS, as_known_then, cut_to, dumps, kinds_recorded, record, replayed, restore
 from tests.service.rig import Rig, workflow
 
 EVERY_EVENT = "SELECT stream, seq, time, kind, format, body, hash FROM events ORDER BY id"
@@ -30,17 +31,21 @@ def test_every_kind_of_event_is_in_some_log():
     assert not missing, "add a story to tests/formats/stories.yaml, and run `python -m tests.formats.recording`"
 
 
+def test_the_latest_schema_is_in_some_log():
+    assert any(f"PRAGMA user_version={len(migrations())};" in dump.read_text("utf-8") for dump in dumps())
+
+
 def test_each_workflow_replays_as_it_did(dump, log):
     expected = json.loads(dump.with_suffix(".json").read_text("utf-8"))
-    assert {name: replayed(log, name) for (name,) in Rig(log).query("SELECT name FROM streams")} == expected
+    today = {name: replayed(log, name) for (name,) in Rig(log).query("SELECT name FROM streams")}
+    assert as_known_then(today, expected) == expected
 
 
-def holds(whole, part) -> bool:
-    if isinstance(whole, dict) and isinstance(part, dict):
-        return all(key in whole and holds(whole[key], value) for key, value in part.items())
-    if isinstance(whole, list) and isinstance(part, list):
-        return len(whole) == len(part) and all(map(holds, whole, part))
-    return whole == part
+def test_a_status_may_gain_fields_but_no_node_and_may_lose_nothing():
+    then = {"w": {"nodes": {"a": {"phase": "Failed"}}}}
+    assert as_known_then({"w": {"new": 1, "nodes": {"a": {"phase": "Failed", "new": 1}}}}, then) == then
+    for nodes in ({"a": {}}, {"a": {"phase": "Error"}}, {"a": {"phase": "Failed"}, "b": {}}):
+        assert as_known_then({"w": {"nodes": nodes}}, then) != then
 
 
 async def test_no_stored_field_is_lost_on_reading(log):
@@ -50,7 +55,7 @@ async def test_no_stored_field_is_lost_on_reading(log):
     assert len(records) == len(Rig(log).query(EVERY_EVENT))
     for stored, entry in zip(records, codec.entries_of(records), strict=True):
         if stored.format == entry.event.FORMAT:
-            assert holds(codec.to_plain(entry.event), json.loads(stored.body)), stored
+            assert cut_to(codec.to_plain(entry.event), body := json.loads(stored.body)) == body, stored
 
 
 async def test_a_controller_finishes_what_was_open_and_adds_more_and_alters_nothing(log):

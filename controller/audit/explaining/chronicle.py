@@ -107,6 +107,10 @@ class Chronicle:
         return listed([self.label(name) for name in names])
 
     @cached_property
+    def names_by_id(self) -> dict[str, str]:
+        return {node.id: name for name, node in self.state.nodes.items()}
+
+    @cached_property
     def _namesakes(self) -> Counter[str]:
         return Counter(node.display_name for node in self.state.nodes.values())
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from controller.audit.errors import NotInLog
-from controller.audit.explaining import absences, remarks, waiting
+from controller.audit.explaining import absences, locks, remarks, waiting
 from controller.audit.explaining.chronicle import Chronicle, node_of
 from controller.audit.explaining.facts import told
 from controller.audit.explaining.finding import aliases_in
@@ -61,14 +61,15 @@ class DecisionExplainer:
 
     def _workflow(self) -> Explanation:
         chronicle, state, cause = self._chronicle, self._chronicle.state, self.root_cause()
-        lasted = lasting(state.time - (state.started or state.time))
+        lasted = lasting(state.time - (state.started or chronicle.opening.time))
         if outcome := chronicle.outcome(e.WORKFLOW):
             chain = self._tracer.chain(chronicle, outcome)
             headline = f"{self._run.full_name} {ENDED[state.phase]} after {lasted}"
         else:
             chain = self._workflow_wait()
-            position = "was interrupted" if self._run.interrupted else "had not ended"
-            headline = f"{self._run.full_name} {position} as of event {state.version}, {lasted} after it started"
+            lacking, since = ("ended", "started") if state.started else ("started", "was submitted")
+            position = "was interrupted" if self._run.interrupted else f"had not {lacking}"
+            headline = f"{self._run.full_name} {position} as of event {state.version}, {lasted} after it {since}"
             stuck = waiting.stuck_at(chronicle, cause)
             headline = sentence(headline, next((link.text for link in chain if link.node == stuck), ""))
         origin = chronicle.outcome(cause) if cause or state.phase in UNSUCCESSFUL else None
@@ -77,6 +78,8 @@ class DecisionExplainer:
 
     def _workflow_wait(self) -> tuple[Link, ...]:
         chronicle, state = self._chronicle, self._chronicle.state
+        if locked_out := locks.waiting(chronicle, e.WORKFLOW):
+            return (locked_out,)
         if not (awaited := chronicle.awaited.get(e.WORKFLOW)):
             if not state.controls.suspend:
                 return self._tracer.chain(chronicle, chronicle.at(state.version))
@@ -96,7 +99,10 @@ class DecisionExplainer:
         outcome = chronicle.outcome(name)
         origin = deepest_failure(chronicle, outcome) if outcome and node.culprits else None
         along = self._along(chronicle, chain, node_of(origin.event)) if origin else ()
-        headline = sentence(_standing(chronicle, node), _root_cause(chronicle, origin))
+        locked_out = locks.waiting(chronicle, name)
+        headline = sentence(
+            _standing(chronicle, node), locked_out.text if locked_out else _root_cause(chronicle, origin)
+        )
         return _explanation(name, headline, chain, [*along, *remarks.on_node(chronicle, node)])
 
     def _chain(self, chronicle: Chronicle, name: str) -> tuple[Link, ...]:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from controller.audit.describing import describe
-from controller.audit.explaining import pods, written
+from controller.audit.explaining import locks, pods, written
 from controller.audit.explaining.chronicle import Chronicle, node_of
 from controller.audit.explaining.rules import GENERIC, SENTENCES
 from controller.audit.explaining.wording import ENDED, clipped, counted, joined, lasting, listed, sentence, shown
@@ -125,6 +125,12 @@ class Facts:
         if controls.suspend:
             return "the workflow is suspended, until `argo resume`"
         return f"the workflow is at its parallelism of {controls.parallelism}"
+
+    def locks(self) -> str:
+        return locks.all_named(self._event)
+
+    def held_back(self) -> str:
+        return "the workflow was still suspended" if self._name else "it was still waiting for a lock"
 
     def condition(self) -> str:
         kind, _, name = self._event.subject.partition(".")

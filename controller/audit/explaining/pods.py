@@ -18,7 +18,9 @@ def sighting(name: str, pod: Pod) -> str:
 
 
 def whereabouts(pod: Pod) -> str:
-    return joined(" on node ", pod.phase, pod.host)
+    """The kubelet reports a container's exit before it changes the pod's phase."""
+    lags = pod.ended and pod.phase in ("Pending", "Running")
+    return joined(" on node ", "finished" if lags else pod.phase, pod.host) + f" (its phase still {pod.phase})" * lags
 
 
 def troubles(pod: Pod) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from controller.audit.explaining import absences, retries, written
+from controller.audit.explaining import absences, locks, retries, written
 from controller.audit.explaining.chronicle import Chronicle
 from controller.audit.explaining.facts import told
 from controller.audit.explaining.telling import decided, details_for, inferred, links_for
@@ -10,6 +10,7 @@ from controller.audit.explaining.tracing import deepest_failure
 from controller.audit.explaining.wording import ENDED, MOST_NAMED, counted, lasting, listed, sentence
 from controller.audit.explanation import Link
 from controller.model import events as e
+from controller.model.metrics import MetricRefused
 from controller.model.names import hook_name
 from controller.model.phases import NodeType, Phase
 from controller.model.state import Node
@@ -24,6 +25,7 @@ def on_node(chronicle: Chronicle, node: Node) -> Iterator[Link]:
         yield from _hooks(chronicle, node.caller)
     if not node.finished:
         yield from _pending(chronicle, node.name)
+    yield from _lost_metrics(chronicle, node.name)
     yield from wiped(chronicle, node.name)
 
 
@@ -37,6 +39,7 @@ def on_the_way(chronicle: Chronicle, node: Node, is_root_cause: bool) -> Iterato
         yield from _never_ran(chronicle, node)
     if node.failed and is_root_cause and node.pod and node.pod.stop_requested:
         yield from _last_sighting(chronicle, node.name)
+    yield from locks.past_waits(chronicle, node.caller.name)
     yield from _hooks(chronicle, node)
 
 
@@ -49,7 +52,13 @@ def on_workflow(chronicle: Chronicle, chain: tuple[Link, ...]) -> Iterator[Link]
         yield from links_for(chronicle, chronicle.setter_of("shutdown", state.version))
     if not state.finished:
         yield from _pending(chronicle, e.WORKFLOW)
+    yield from locks.past_waits(chronicle, e.WORKFLOW)
+    yield from _lost_metrics(chronicle, e.WORKFLOW)
     yield from wiped(chronicle, e.WORKFLOW)
+
+
+def _lost_metrics(chronicle: Chronicle, name: str) -> Iterator[Link]:
+    return (decided(chronicle, entry) for entry in chronicle.all_of(name, MetricRefused)[:MOST_NAMED])
 
 
 def _other_failures(chronicle: Chronicle, on_chain: set[str]) -> Iterator[Link]:

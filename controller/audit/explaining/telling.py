@@ -1,7 +1,7 @@
 """From an event to its links."""
 
 from controller.audit.describing import describe
-from controller.audit.explaining import conditions, pods
+from controller.audit.explaining import conditions, locks, pods
 from controller.audit.explaining.chronicle import Chronicle, node_of
 from controller.audit.explaining.facts import told
 from controller.audit.explaining.wording import clipped, counted, joined, lasting, listed, sentence, shown
@@ -15,6 +15,8 @@ def links_for(chronicle: Chronicle, entry: e.Entry) -> list[Link]:
     event, name = entry.event, node_of(entry.event)
     if isinstance(event, e.Decision):
         return [decided(chronicle, entry)]
+    if isinstance(event, locks.News):
+        return [locks.heard(chronicle, entry, event)]
     if isinstance(event, e.PodObserved | e.PodGone) and (pod := chronicle.state.nodes[name].pod):
         sightings = chronicle.all_of(name, e.PodObserved, e.PodGone)
         return pods.links_of(pod.name, [each for each in sightings if each.seq <= entry.seq])

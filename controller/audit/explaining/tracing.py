@@ -100,7 +100,7 @@ def _better_than_cause(chronicle: Chronicle, entry: e.Entry, event: e.Decision) 
         return blamed
     if event.rule.startswith("precedent."):
         return chronicle.opening
-    if event.rule.endswith(".shut-down"):
+    if event.rule.endswith(".shut-down") or (event.rule == "workflow.never-began" and not node_of(event)):
         return chronicle.setter_of("shutdown", entry.seq)
     if event.rule.endswith(".deadline") and not isinstance(event, e.DeadlinePassed):
         return chronicle.latest(e.WORKFLOW, e.DeadlinePassed)

@@ -1,10 +1,12 @@
 """Why a node has not ended."""
 
+from controller.audit.explaining import locks
 from controller.audit.explaining.chronicle import Chronicle
 from controller.audit.explaining.telling import inferred
 from controller.audit.explaining.tracing import Tracer
 from controller.audit.explanation import Link
 from controller.model import events as e
+from controller.model.metrics import MetricEmitted, MetricRefused
 from controller.model.phases import NodeType
 from controller.model.state import Node
 
@@ -48,9 +50,11 @@ def _waits_for(chronicle: Chronicle, node: Node, awaited: list[str]) -> Link:
 
 
 def _own_wait(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ...]:
+    if locked_out := locks.waiting(chronicle, name):
+        return (locked_out,)
     node, decisions = chronicle.state.nodes.get(name), chronicle.all_of(name, e.Decision)
     latest = next(entry for entry in reversed(decisions) if not _is_aside(entry.event))
-    if node and node.type is NodeType.SUSPEND:
+    if node and node.type is NodeType.SUSPEND and not node.stands_aside:
         start = chronicle.start(node)
         text = f"{chronicle.label(name)} is a suspend step, and is waiting for `argo resume`"
         return (inferred(start, name, text), *tracer.chain(chronicle, latest)[latest is start :])
@@ -68,11 +72,11 @@ def _own_wait(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ..
 
 
 def _holders(chronicle: Chronicle, limiter: str) -> list[str]:
-    running = chronicle.state.open_nodes.values()
+    running = [node for node in chronicle.state.open_nodes.values() if not node.stands_aside]
     if limiter == e.WORKFLOW:
         return [node.name for node in running if node.type is NodeType.POD and not chronicle.state.controls.suspend]
     return [node.name for node in running if node.place.boundary == limiter and node.type is not NodeType.STEP_GROUP]
 
 
 def _is_aside(event: e.Event) -> bool:
-    return isinstance(event, e.TimerSet | e.ConditionEvaluated)
+    return isinstance(event, e.TimerSet | e.ConditionEvaluated | MetricEmitted | MetricRefused)

@@ -9,6 +9,7 @@ from controller.audit.supposing.kinds import node_of, stand_in_for
 from controller.audit.supposing.naming import identity
 from controller.audit.supposing.standins import TIMERS, Beat, Life
 from controller.model import events as e
+from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused
 from controller.model.phases import UNFINISHED
 from controller.model.spec_parts import Controls
 
@@ -52,6 +53,8 @@ class Past:
                 self._ends[node] = entry.time
                 if (life := self._life_of(node)) and life.ended is None:
                     life.ended = entry.time
+            case LocksAwaited() | LocksGranted() | LocksRefused():
+                pass  # They are no part of a pod's life. See `locking.py`.
             case e.Observation() if life := self._life_of(node_of(event)):
                 life.sightings.append(entry)
             case _ if stand_in_for(event) and node_of(event) not in self._kept:

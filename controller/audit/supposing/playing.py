@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from controller.audit.supposing.assumptions import Assumptions, Choice
 from controller.audit.supposing.kinds import node_of, stand_in_for
+from controller.audit.supposing.locking import Locksmith
 from controller.audit.supposing.naming import Fit, identity
 from controller.audit.supposing.outcomes import BadAssumption, Outcome
 from controller.audit.supposing.past import Past
@@ -22,7 +23,8 @@ from controller.engine.turn import Memory, Turn
 from controller.engine.variables import fixed_workflow_variables
 from controller.model import events as e
 from controller.model.fold import initial
-from controller.model.state import State
+from controller.model.locks import LocksGranted
+from controller.model.state import Node, State
 from controller.model.times import SECOND
 
 # Beyond what the log holds.
@@ -49,6 +51,7 @@ class Supposed:
     log: list[e.Entry]
     unknowns: list[Unknown] = field(default_factory=list)
     assumed: dict[str, str] = field(default_factory=dict)  # For each node the assumption, or "" for the usual one.
+    guesses: list[str] = field(default_factory=list)  # About locks.
     now: int = 0
 
 
@@ -78,6 +81,8 @@ class _Player:
         self._order = itertools.count()
         self._errands: dict[str, _Errand] = {}
         self._memory = Memory(self._state.workflow.spec)
+        self._locksmith = Locksmith(self._state, past.entries if past else [])
+        self._set_aside: dict[str, e.Event] = {}
         self._recorded = sum(isinstance(entry.event, e.NodeStarted) for entry in past.entries) if past else 0
         self._last_moment = (past.end if past else first.time) + MOST_YEARS * 365 * 86400 * SECOND
 
@@ -92,6 +97,7 @@ class _Player:
         except _Endless as endless:
             run.unknowns.append(endless.unknown)
         run.unknowns = [] if state.finished else run.unknowns or self._stalled()
+        run.guesses = list(self._locksmith.guesses.values())
         return run
 
     def _begin(self) -> None:
@@ -120,6 +126,8 @@ class _Player:
             self._bridge(self._errands[node], what)
         elif entry := self._engine.observe(what, time):
             self._run.log.append(entry)
+            if isinstance(what, LocksGranted):
+                self._locksmith.granted(what)
             self._decide(what)
 
     def _decide(self, observation: e.Observation) -> None:
@@ -133,6 +141,8 @@ class _Player:
         log += decisions
         for entry in log[first:]:
             self._follow(entry.event)
+            for beat in self._locksmith.follow(entry):
+                self._expect(beat)
 
     def _follow(self, decision: e.Event) -> None:
         if isinstance(decision, e.TimerSet):
@@ -142,9 +152,14 @@ class _Player:
             node = self._state.nodes[decision.node]
             if node.is_attempt:
                 raise _Endless(node.caller.name, f"it would be tried more than {MOST_ATTEMPTS:,} times")
-        if (stand_in := stand_in_for(decision)) and node_of(decision) in self._state.open_nodes:
+        if isinstance(decision, e.NodeLetIn):
+            decision = self._set_aside.pop(decision.node, decision)
+        if (stand_in := stand_in_for(decision)) and (asker := self._state.open_nodes.get(node_of(decision))):
             assert isinstance(decision, e.Decision)
-            self._serve(stand_in, self._case(decision))
+            if asker.stands_aside:  # A Suspend node cannot be resumed until it has its locks.
+                self._set_aside[asker.name] = decision
+            else:
+                self._serve(stand_in, self._case(decision))
 
     def _case(self, request: e.Decision) -> Case[Any]:
         state, memory = self._state, self._memory
@@ -191,7 +206,12 @@ class _Player:
         waiting = [node for node in state.open_nodes.values() if not node.unfinished and not node.unfinished_hooks]
         if paused(state) or not waiting:
             return [Unknown(e.WORKFLOW, "it would wait for ever" + ", since nobody resumes it" * paused(state))]
-        return [Unknown(node.name, f"it would stay {node.phase} for ever") for node in waiting]
+        return [Unknown(node.name, f"it would {_stay(node)} for ever") for node in waiting]
+
+
+def _stay(node: Node) -> str:
+    awaited = node.claim.awaited if node.claim else None
+    return f"wait for {awaited.lock}, which its own workflow holds," if awaited else f"stay {node.phase}"
 
 
 def _imagined(stand_in: StandIn[Any], case: Case[Any], outcome: Outcome, choice: Choice | None) -> list[Beat]:
