@@ -35,10 +35,10 @@ async def count_finished(api: Api, path: str, instance: str, meter: Meter) -> No
     selectors, backoff = {"labelSelector": f"{names.COMPLETED_LABEL}=true,{instance}"}, Backoff()
     version, counts = "", Counter[str]()
     while True:
-        if not version:  # A watch from no version begins with every object, one at a time and in no order.
+        if not version:  # A watch from version 0 begins with every object, one at a time and in no order.
             meter.finished = counts = Counter()
         try:
-            async with contextlib.aclosing(changes(api, path, selectors, version)) as stream:
+            async with contextlib.aclosing(changes(api, path, selectors, version or "0")) as stream:
                 async for change in stream:
                     seen = _decode(change.object).metadata
                     counts[seen.labels.get(names.PHASE_LABEL, "")] += _STEP.get(change.type, 0)

@@ -14,7 +14,6 @@ from controller.service.admission import template_of
 from controller.service.metrics import argo, own
 
 ENDINGS = (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
-HOOKS = ("exit", "lifecycle")
 
 _RECENTLY = 10 * SECOND
 _MISSING = {"pod.deleted": "deleted", "pod.missing": "vanished", "precedent.pod-missing": "vanished"}
@@ -27,7 +26,7 @@ _EXPECTED = (
     (own.conditions, list(itertools.product(("when", "depends", "retry", "hooks"), ("true", "false", "error")))),
     (own.retries, _RETRY_DECISIONS),
     (own.pods_missing, [(cause,) for cause in _MISSING.values()]),
-    (own.hooks_finished, list(itertools.product(HOOKS, ENDINGS))),
+    (own.hooks_finished, list(itertools.product(("exit", "lifecycle"), ENDINGS))),
     (own.workflow_time, [()]),
 )
 
@@ -46,7 +45,9 @@ def hook_kind(node: Node) -> str:
 
 
 def lock_key(lock: Lock) -> tuple[str, ...]:
-    return "mutex" if lock.kind is LockKind.MUTEX else "semaphore", "configmap", lock.name, lock.namespace
+    if lock.kind is LockKind.MUTEX:
+        return "mutex", "configmap", lock.name, lock.namespace
+    return "semaphore", "configmap", f"{lock.name}/{lock.key}", lock.namespace
 
 
 def _template_key(state: State) -> tuple[str, str, str] | None:
@@ -105,6 +106,8 @@ def _node_changed(state: State, event: e.NodeChanged) -> None:
         own.hooks_finished.add(namespace, hook_kind(node), event.phase)
     if cause := _MISSING.get(event.rule):
         _pod_missing(state, node, cause)
+    elif event.rule == "resource.condition-invalid":
+        own.conditions.add(namespace, "resource", "error")
     elif node.type is NodeType.RETRY and (why := event.rule.removeprefix("retry.")) != event.rule:
         if why != "succeeded":
             own.retries.add(namespace, "give-up", why)

@@ -10,7 +10,7 @@ from controller.model.phases import Phase
 from controller.model.state import State
 from controller.service.locking import Line
 from controller.service.metrics import argo, own
-from controller.service.metrics.counting import ENDINGS, HOOKS, hook_kind, lock_key
+from controller.service.metrics.counting import ENDINGS, hook_kind, lock_key
 from controller.service.worker import Worker
 
 
@@ -18,7 +18,7 @@ def gauge_workflows(states: Sequence[State], finished: Mapping[str, int] | None)
     """`finished` counts those that the cluster still holds, by phase."""
     pods = Counter({Phase.PENDING: 0, Phase.RUNNING: 0})
     phases, with_running_pods = pods.copy(), 0
-    hooks = Counter({(namespace, hook): 0 for (namespace,) in own.workflow_time.series for hook in HOOKS})
+    hooks = Counter({(namespace, hook): 0 for namespace, hook, _ in own.hooks_finished.series})
     for state in states:
         phases[state.phase] += 1
         running_before = pods[Phase.RUNNING]
