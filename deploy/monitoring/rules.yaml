@@ -1,0 +1,63 @@
+# The spec is grafana/alerts.yaml, and a test keeps it so.
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: tiphys
+  labels: {app.kubernetes.io/name: tiphys}
+spec:
+  groups:
+    - name: tiphys
+      rules:
+        - alert: TiphysDown
+          # Argo's controller has the first metric too, and must not stand in for ours.
+          expr: sum(argo_workflows_is_leader and on (job, instance) tiphys_log_size_bytes or vector(0)) < 1
+          for: 5m
+          labels: {severity: critical}
+          annotations:
+            summary: No Tiphys controller is acting.
+            runbook: docs/metrics.md#tiphysdown
+        - alert: TiphysStalled
+          expr: >-
+            min_over_time(tiphys_events_waiting[3m])
+            * (sum without (event) (increase(tiphys_events_appended_total[3m])) == bool 0) > 0
+          for: 2m
+          labels: {severity: critical}
+          annotations:
+            summary: Events are waiting, and none reaches the log.
+            runbook: docs/metrics.md#tiphysstalled
+        - alert: TiphysWatchFailing
+          expr: rate(tiphys_watch_failures_total{resource=~"workflows|pods"}[3m]) > 0
+          for: 10m
+          labels: {severity: critical}
+          annotations:
+            summary: Tiphys cannot watch {{ $labels.resource }}.
+            runbook: docs/metrics.md#tiphyswatchfailing
+        - alert: TiphysLogFillingUp
+          expr: tiphys_log_size_bytes / (tiphys_log_size_bytes + tiphys_log_free_bytes) > 0.85
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: The log takes {{ $value | humanizePercentage }} of the room that it has.
+            runbook: docs/metrics.md#tiphyslogfillingup
+        - alert: TiphysEffectsFailing
+          expr: rate(tiphys_effect_failures_total{transient="true"}[3m]) > 0
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: "{{ $labels.effect }} keeps failing."
+            runbook: docs/metrics.md#tiphyseffectsfailing
+        - alert: TiphysSlow
+          expr: histogram_quantile(0.9, rate(tiphys_reaction_seconds_bucket[5m])) > 5
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: Over a tenth of reactions take more than 5 seconds.
+            runbook: docs/metrics.md#tiphysslow
+        - alert: TiphysFault
+          expr: >-
+            tiphys_workflows_set_aside
+            + ignoring (cause) increase(argo_workflows_error_count{cause="OperationPanic"}[1h]) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: A fault in Tiphys has stopped a workflow.
+            runbook: docs/metrics.md#tiphysfault
