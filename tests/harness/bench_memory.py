@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import aiohttp
+
 from tests.harness.api import ARGO, Api, path
 from tests.harness.bench.kubelet import InstantKubelet
 from tests.harness.bench.load import Load
@@ -16,8 +18,18 @@ from tests.harness.conformance.cases import SETTINGS
 from tests.harness.processes import Controller
 from tests.harness.provision import provision
 
+START_SECONDS = 60
 BATCH_SECONDS = 300
 SETTLING_SECONDS = 2
+
+
+async def until_ready(controller: Controller) -> None:
+    async with aiohttp.ClientSession(raise_for_status=True) as session:
+        while controller.process.poll() is None:
+            with contextlib.suppress(aiohttp.ClientError):
+                async with session.get(f"http://127.0.0.1:{controller.health_port}/readyz"):
+                    return
+            await asyncio.sleep(0.1)
 
 
 async def run_batch(api: Api, size: int) -> None:
@@ -41,8 +53,8 @@ async def print_idle(controller: Controller, finished: int) -> None:
 
 
 async def measure(cluster: Cluster, controller: Controller, workflows: int, batch: int) -> None:
-    while "watching Workflows" not in controller.stderr.read_text() and controller.process.poll() is None:
-        await asyncio.sleep(0.1)
+    async with asyncio.timeout(START_SECONDS):
+        await until_ready(controller)
     print("workflows  resident MiB  log MiB")
     await print_idle(controller, 0)
     async with Api(cluster.kubeconfig) as api:
