@@ -75,8 +75,10 @@ def sound_records(start: Head, rows: Iterable[StoredRow], end: Head) -> list[Rec
     position, head, sha256, records = start.position, start.hash, hashlib.sha256, []
     for seq, time, kind, format, body, stored in rows:
         position += 1
-        head = sha256(b"%b%a\n%a\n%b\n%a\n%b" % (head, seq, time, kind, format, body)).digest()
-        if head != stored or seq != position:
+        if seq != position or type(time) is not int or type(format) is not int:
+            return None
+        head = sha256(b"%b%d\n%d\n%b\n%d\n%b" % (head, position, time, kind, format, body)).digest()
+        if head != stored:
             return None
         records.append(Record(seq, time, kind.decode(), format, body.decode()))
     return records if Head(position, head) == end else None
