@@ -114,7 +114,7 @@ class Announcer(Listener):
             await self._api.call("POST", path_of("/api/v1", "events", notice.involved["namespace"]), _event(notice))
         except ApiError as error:
             metrics.event_dropped()
-            if not self._has_warned and error.status != 404 and "being terminated" not in str(error):
+            if not (self._has_warned or error.transient or error.status == 404 or "being terminated" in str(error)):
                 self._has_warned = True
                 logger.warning("an Event was dropped, and any others will only be counted: %s", error)
 

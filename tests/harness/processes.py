@@ -16,10 +16,16 @@ TIPHYS = Path(sys.executable).with_name("tiphys")
 STOP_SECONDS = 60
 
 
+_given_ports: set[int] = set()
+
+
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        return probe.getsockname()[1]
+    """Never the same twice, since the last one may not be in use yet."""
+    with socket.create_server(("", 0)) as probe:
+        if (port := probe.getsockname()[1]) in _given_ports:
+            return free_port()
+    _given_ports.add(port)
+    return port
 
 
 class Process:
