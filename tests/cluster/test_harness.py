@@ -151,6 +151,13 @@ async def test_a_killed_wrapper_still_gives_a_report(step, cluster, api, namespa
     assert await step.inline_report() == Collected(unreadable={"/out": NOT_SAVED})
 
 
+async def test_the_image_has_what_helpers_need_for_any_user_on_a_read_only_root(step):
+    trusts = "import ssl, sys; sys.exit(not ssl.create_default_context().get_ca_certs())"
+    script = f"git init -q /work/repository && ssh -TG host >/dev/null && python3 -c '{trusts}' && tiphys --version"
+    await step.start(["sh", "-c", script], image=executor.IMAGE)
+    assert (await step.state(MAIN))["exitCode"] == 0, await step.log(MAIN)
+
+
 async def test_a_workflows_status_is_written_with_the_rest_of_it(api, namespace, cluster):
     workflow = {"apiVersion": ARGO, "kind": "Workflow", "metadata": {"name": "w"}, "spec": {"anything": [1]}}
     await api.ensure(workflow, namespace)

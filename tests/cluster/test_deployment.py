@@ -1,0 +1,149 @@
+"""Tiphys as its users run it: from the image and the manifests, with its own service account."""
+
+import asyncio
+import json
+import sys
+from collections import defaultdict
+
+import pytest
+
+from tests.cluster.workflows import Space, alone, by_name, is_released, is_running
+from tests.harness import tools
+from tests.harness.api import path
+from tests.harness.cluster import REPOSITORY
+from tests.harness.conformance.cases import CASES, SETTINGS, find_cases
+from tests.harness.conformance.replaying import replay_problems
+
+DEPLOY = REPOSITORY / "deploy"
+HOME = "tiphys-home"
+OURS = "app.kubernetes.io/name=tiphys"
+IMAGE = "registry.example/team/tiphys:7"
+RESTRICTED = {
+    "runAsNonRoot": True,
+    "runAsUser": 1000,
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+
+
+@pytest.fixture
+async def home(cluster, api):
+    """The namespace of an install that is ready. Afterwards nothing of it is left to act on other tests' workflows."""
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    await api.ensure({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME, "labels": labels}})
+    await api.ensure(_volume(cluster))
+    try:
+        cluster.kubectl("apply", "--namespace", HOME, "--filename", SETTINGS)
+        tools.run(DEPLOY / "install.sh", IMAGE, "cluster-wide", HOME)
+        cluster.kubectl("rollout", "status", "--namespace", HOME, "deployment/tiphys", "--timeout=90s")
+        yield Space(api, HOME)
+    finally:
+        print(cluster.kubectl("describe", "--namespace", HOME, "pods", "--selector", OURS))
+        ours = ["--namespace", HOME, "--selector", OURS]
+        cluster.kubectl("delete", "clusterrolebinding,clusterrole,deployment", "--cascade=foreground", *ours)
+        cluster.kubectl("delete", "--namespace", HOME, "workflows", "--all", "--wait=false")
+        cluster.kubectl("delete", f"namespace/{HOME}", f"persistentvolume/{HOME}", "--wait=false")
+
+
+def _volume(cluster):
+    """The kubelet applies `fsGroup` to a local volume, as it does to a cloud's disk, and not to a `hostPath`."""
+    (cluster.state / "var-lib" / HOME).mkdir()
+    on_node = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["node"]}]}
+    spec = {
+        "capacity": {"storage": "10Gi"},
+        "accessModes": ["ReadWriteOnce"],
+        "claimRef": {"namespace": HOME, "name": "tiphys"},
+        "local": {"path": f"/var/lib/{HOME}"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [on_node]}},
+    }
+    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": HOME}, "spec": spec}
+
+
+def _relay():
+    """Three steps that pass a result along. The second ends when its pod is labelled `go`."""
+    scripts = ["echo a", "until grep -q '^go=' /pod/labels; do sleep 0.2; done; echo $GIVEN-b", "echo $GIVEN-c"]
+    given = ["", "{{steps.s0.outputs.result}}", "{{steps.s1.outputs.result}}"]
+    steps = [
+        [{"name": f"s{i}", "template": f"t{i}", "arguments": {"parameters": [{"name": "given", "value": value}]}}]
+        for i, value in enumerate(given)
+    ]
+    labels = {
+        "name": "pod",
+        "downwardAPI": {"items": [{"path": "labels", "fieldRef": {"fieldPath": "metadata.labels"}}]},
+    }
+    outputs = {"parameters": [{"name": "all", "valueFrom": {"parameter": "{{steps.s2.outputs.result}}"}}]}
+    spec = alone({"steps": steps, "outputs": outputs}, volumes=[labels])
+    common = {
+        "image": "busybox",
+        "command": ["sh"],
+        "env": [{"name": "GIVEN", "value": "{{inputs.parameters.given}}"}],
+        "volumeMounts": [{"name": "pod", "mountPath": "/pod"}],
+        "securityContext": RESTRICTED,
+    }
+    spec["templates"] += [
+        {"name": f"t{i}", "inputs": {"parameters": [{"name": "given"}]}, "script": common | {"source": script}}
+        for i, script in enumerate(scripts)
+    ]
+    return spec
+
+
+async def _note_pods(home, uids):
+    async for event in home.api.watch(home.url("Pod") + "?labelSelector=workflows.argoproj.io/workflow"):
+        uids[event["object"]["metadata"]["name"]].add(event["object"]["metadata"]["uid"])
+
+
+async def _pods(home, selector):
+    return await home.api.items(path("v1", "Pod", home.name) + f"?labelSelector={selector}")
+
+
+async def _replace_controller_during_second_step(cluster, home):
+    await home.node("s1", "Running")
+    (step,) = [pod for pod in await home.pods() if "-t1-" in pod["metadata"]["name"] and is_running(pod)]
+    (first,) = await _pods(home, OURS)
+    output = cluster.kubectl("logs", "--namespace", HOME, first["metadata"]["name"])
+    await home.delete("Pod", first["metadata"]["name"])
+    await home.patch("Pod", step["metadata"]["name"], {"metadata": {"labels": {"go": "now"}}})
+    await home.without("Pod", first["metadata"]["name"])
+    return output
+
+
+async def test_the_deployment_passes_the_seeds_and_outlives_its_pod(cluster, home, tmp_path):
+    seeds = CASES / "seeds"
+    command = [sys.executable, "-m", "tests.harness.conformance", seeds, "--jobs", "20", "--timeout", "120"]
+    uids = defaultdict(set)
+    async with asyncio.TaskGroup() as group:
+        noting = group.create_task(_note_pods(home, uids))
+        verdicts = group.create_task(asyncio.to_thread(tools.run, *command, cwd=REPOSITORY))
+        await home.submit(_relay())
+        output = await _replace_controller_during_second_step(cluster, home)
+        status = await home.outcome()
+        noting.cancel()
+
+    assert verdicts.result().splitlines()[-1] == f"{len(find_cases([seeds]))} passed, 0 failed"
+    assert status["phase"] == "Succeeded"
+    assert by_name(status)["w"]["outputs"]["parameters"][0]["value"] == "a-b-c"
+    assert [len(made) for made in uids.values()] == [1, 1, 1]
+    for name in uids:
+        spec = (await home.pod(name, is_released))["spec"]
+        assert {each["image"] for each in spec["initContainers"] + spec["containers"]} == {IMAGE, "busybox"}
+
+    (second,) = await _pods(home, OURS)
+    assert second["status"]["containerStatuses"][0]["restartCount"] == 0
+    output += cluster.kubectl("logs", "--namespace", HOME, "deployment/tiphys")
+    assert "forbidden" not in output.lower(), output
+
+    # An adoption would also have finished the workflow. The export shows that the second pod had the first one's log.
+    export = tmp_path / "w.jsonl"
+    export.write_text(cluster.kubectl("exec", "-n", HOME, "deployment/tiphys", "--", "tiphys", "export", f"{HOME}/w"))
+    assert "WorkflowAdopted" not in {json.loads(line).get("kind") for line in export.read_text().splitlines()}
+    assert await replay_problems(await home.get("Workflow", "w"), export) == []
+
+
+@pytest.mark.parametrize("install", ["single-namespace", "record-only"])
+async def test_the_other_installs_are_admitted(cluster, api, install):
+    # A Deployment that breaks the level is only warned of, and a dry run makes no pod.
+    labels = {"pod-security.kubernetes.io/warn": "restricted"}
+    await api.ensure({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "argo", "labels": labels}})
+    applied = cluster.kubectl("apply", "--kustomize", DEPLOY / install, "--dry-run=server", "--warnings-as-errors")
+    assert "deployment.apps/tiphys" in applied
