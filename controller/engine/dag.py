@@ -1,11 +1,11 @@
 """DAG templates: a task starts when every task that it names has settled, and its `depends` holds."""
 
-from controller.engine import halting, limits, nodes, outputs
+from controller.engine import calls, halting, limits, nodes, outputs, precedents
 from controller.engine.conditions import logged
 from controller.engine.errors import SpecError
 from controller.engine.graph import Graph
 from controller.engine.planning import Plan, carry_out, plan_call, plan_item, plan_loop
-from controller.engine.scope import template_scope
+from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
 from controller.expressions.depends import Depends
 from controller.expressions.tags import OPEN
@@ -70,9 +70,12 @@ def _consider(turn: Turn, dag: Node, task_name: str) -> None:
     task, depends = graph.tasks[task_name], graph.depends[task_name]
     before = {dependency: state.nodes[f"{dag.name}.{dependency}"] for dependency in graph.dependencies[task_name]}
     place = Place(dag.name, dag.name, nodes.outbound(state, list(before.values())) or (dag.name,), task_name)
-    if depends and not _depends_holds(turn, name, depends, graph, before):
+    if precedents.was_skipped(state, name):
+        turn.request(calls.aimed(Scope(turn), task, name, place, str))
+    elif depends and name not in state.precedents and not _depends_holds(turn, name, depends, graph, before):
         message = "omitted: depends condition not met"
-        nodes.pass_over(turn, "depends.false", name, place, task.template, Phase.OMITTED, message)
+        call = calls.aimed(Scope(turn), task, name, place, str)
+        nodes.pass_over(turn, "depends.false", name, call.place, call.template, Phase.OMITTED, message)
     else:
         _start_task(turn, dag, task, name, place)
 
@@ -103,7 +106,9 @@ def _result_holds(task: Task, node: Node, result: str | None) -> bool:
     items = node.members if node.type is NodeType.TASK_GROUP else []
     match result:
         case None:
-            return node.phase in (Phase.SUCCEEDED, Phase.SKIPPED) or task.forgives(node.phase)
+            return node.phase in (Phase.SUCCEEDED, Phase.SKIPPED) or task.forgives(node.phase) or not node.finished
+        case "Daemoned":
+            return not node.finished
         case "AnySucceeded":
             return any(item.phase is Phase.SUCCEEDED for item in items)
         case "AllFailed":
@@ -127,7 +132,7 @@ def _start_task(turn: Turn, dag: Node, task: Task, name: str, place: Place) -> N
 
 
 def conclude_group(turn: Turn, group: Node) -> None:
-    failed = [item for item in group.members if item.failed]
+    failed = [item for item in group.members if item.failed and not group.had_succeeded]
     if broken := nodes.broken_hook(group.members):
         turn.change("loop.hook-invalid", group, Phase.ERROR, broken.message, culprits=(broken.name,))
     elif failed:
@@ -147,7 +152,9 @@ def conclude(turn: Turn, dag: Node) -> None:
     def fail(rule: str, phase: Phase, message: str, culprits: list[Node]) -> None:
         turn.change(rule, dag, phase, message, outbound=outbound, culprits=tuple(node.name for node in culprits))
 
-    if halting.shut_down(state, dag.in_exit_handler) and not dag.is_kept:
+    if dag.had_succeeded:
+        outputs.succeed(turn, "dag.done", dag, outbound)
+    elif halting.shut_down(state, dag.in_exit_handler):
         fail("dag.shut-down", Phase.FAILED, "", [task for task in dag.members if task.failed])
     elif limits.failing_fast(turn, dag):
         fail("dag.fail-fast", Phase.FAILED, limits.FAIL_FAST_MESSAGE, [task for task in dag.members if task.failed])

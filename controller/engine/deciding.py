@@ -8,10 +8,13 @@ wiring there is; the rules themselves are in the files that they name.
 from collections.abc import Callable, Iterator
 
 from controller.engine import (
+    daemons,
     dag,
+    gates,
     hooks,
     launching,
     locks,
+    memoizing,
     metrics,
     pods,
     resources,
@@ -24,6 +27,7 @@ from controller.engine import (
 from controller.engine.news import is_news
 from controller.engine.turn import Memory, Stage, Turn
 from controller.engine.variables import fixed_workflow_variables
+from controller.model import chores
 from controller.model import events as e
 from controller.model.fold import evolve
 from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused, LocksRequested
@@ -53,7 +57,7 @@ class Engine:
 
     def __init__(self, state: State) -> None:
         self.state = state
-        self._memory = Memory(state.workflow.spec)
+        self._memory = Memory(state.workflow.spec, state.library)
 
     def observe(self, observation: e.Observation, time: int) -> e.Entry | None:
         """Fold in an observation, unless it says nothing new. `decide` must follow."""
@@ -69,7 +73,7 @@ class Engine:
         It pauses after each small piece of work, so that a caller can let other workflows run.
         """
         if isinstance(observation, e.WorkflowRetried):
-            self._memory = Memory(self.state.workflow.spec)
+            self._memory = Memory(self.state.workflow.spec, self.state.library)
         turn = Turn(self.state, self._memory, decisions)
         try:
             yield from self._work_through(turn, observation)
@@ -109,23 +113,53 @@ def _react(turn: Turn, observation: e.Observation) -> None:
         case e.NodeEdited(name):
             suspend.edited(turn, nodes[name], observation)
         case e.PodObserved(name) | e.PodGone(name):
-            pods.observed(turn, nodes[name])
+            pods.observed(turn, nodes[name], resources.fetched)
         case e.PodRefused(name):
             pods.refused(turn, nodes[name], observation)
-        case e.ResourceLocated(name):
-            resources.located(turn, nodes[name])
-        case e.ResourceActed(name):
-            resources.acted(turn, nodes[name], observation)
-        case e.ResourceObserved(name):
-            resources.observed(turn, nodes[name], observation)
-        case e.ResourceGone(name):
-            resources.gone(turn, nodes[name])
-        case e.ResourceRefused(name):
-            resources.refused(turn, nodes[name], observation)
+        case (
+            e.ResourceLocated(name)
+            | e.ResourceActed(name)
+            | e.ResourceObserved(name)
+            | e.ResourceGone(name)
+            | e.ResourceRefused(name)
+        ):
+            _heard_of_resource(turn, nodes[name], observation)
         case e.TimerFired(name, timer):
             _timer_fired(turn, nodes.get(name), timer)
         case LocksAwaited() | LocksGranted() | LocksRefused():
             _heard_of_locks(turn, nodes.get(observation.node), observation)
+        case chores.ChoreDone():
+            _chore_done(turn, observation)
+
+
+def _heard_of_resource(turn: Turn, node: Node, news: e.Observation) -> None:
+    match news:
+        case e.ResourceLocated():
+            resources.located(turn, node)
+        case e.ResourceActed():
+            resources.acted(turn, node, news)
+        case e.ResourceObserved():
+            resources.observed(turn, node, news)
+        case e.ResourceGone():
+            resources.gone(turn, node)
+        case e.ResourceRefused():
+            resources.refused(turn, node, news)
+
+
+def _chore_done(turn: Turn, done: chores.ChoreDone) -> None:
+    state = turn.state
+    assert state.last_chore
+    match chore := state.last_chore.chore:
+        case _ if state.ending:
+            workflow.conclude(turn)
+        case chores.ReadConfigMap() if state.phase is Phase.PENDING:
+            starting.parameter_read(turn, done)
+        case chores.ReadConfigMap() | chores.ReadTemplate():
+            launching.looked_up(turn, chore, done)
+        case chores.ReadCache():
+            gates.cache_read(turn, state.nodes[done.node], chore, done)
+        case chores.CreateClaim() | chores.CreateBudget():
+            starting.set_up(turn, done)
 
 
 def _heard_of_locks(turn: Turn, node: Node | None, news: LocksAwaited | LocksGranted | LocksRefused) -> None:
@@ -135,9 +169,9 @@ def _heard_of_locks(turn: Turn, node: Node | None, news: LocksAwaited | LocksGra
         case LocksRefused() if node:
             turn.change("locks.refused", node, Phase.ERROR, news.message)
         case LocksRefused():
-            starting.refused(turn, "locks.refused", news.message)
+            workflow.finish(turn, "locks.refused", Phase.ERROR, news.message)
         case LocksGranted() if node:
-            launching.has_locks(turn, node)
+            gates.has_locks(turn, node)
         case LocksGranted(request=request):
             (starting.has_slot if turn.state.claims[request].asked.locks[0].is_slot else starting.has_locks)(turn)
 
@@ -156,14 +190,20 @@ def _wake(turn: Turn, decision: e.Event) -> None:
     match decision:
         case e.NodeStarted(name, phase=phase) | e.NodeChanged(name, phase=phase):
             node = state.nodes[name]
+            if node.type is NodeType.CONTAINER:
+                return
             hooks.wake(turn, node)
             if phase not in UNFINISHED:
                 metrics.of_node(turn, node)
+                memoizing.node_ended(turn, node)
+                daemons.stop_all(turn, node.daemons)
                 _wake_after(turn, node)
             elif node.type is NodeType.STEP_GROUP:
                 turn.later(Stage.CONCLUDE, _conclude, node)  # It may have no steps.
         case e.CallDropped(parent=parent):
             turn.later(Stage.CONCLUDE, _conclude, state.nodes[parent])
+        case e.NodeDaemoned(name):
+            _wake_after(turn, state.nodes[name])
         case LocksRequested(name, held=False) if name:
             _make_way(turn, state.nodes[name])
         case e.GlobalOutputSet() if state.root:
@@ -171,7 +211,7 @@ def _wake(turn: Turn, decision: e.Event) -> None:
 
 
 def _wake_after(turn: Turn, node: Node) -> None:
-    """The node has finished."""
+    """The node has finished, or become a daemon."""
     state, subject = turn.state, node
     if node.place.hook:
         subject = state.nodes[node.place.hook_of]
@@ -179,7 +219,7 @@ def _wake_after(turn: Turn, node: Node) -> None:
     if node.parent is None:
         turn.later(Stage.CONCLUDE, workflow.conclude)
     else:
-        if node.parent.type is NodeType.DAG:
+        if node.parent.type is NodeType.DAG and not node.parent.finished:
             dag.task_settled(turn, node.parent, subject)
         turn.later(Stage.CONCLUDE, _conclude, node.parent)
     _make_way(turn, node)

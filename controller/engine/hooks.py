@@ -2,7 +2,7 @@
 
 import contextlib
 
-from controller.engine import nodes, precedents
+from controller.engine import calls, nodes, precedents
 from controller.engine.conditions import expression_holds
 from controller.engine.errors import AUTHOR_ERRORS
 from controller.engine.launching import launch
@@ -11,10 +11,10 @@ from controller.engine.scope import Scope, step_scope
 from controller.engine.turn import Stage, Turn
 from controller.engine.variables import node_variables
 from controller.expressions.expr import Expression, parse_expr
-from controller.model.events import Call, Place, Timer
+from controller.model.events import Place, Timer
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import NEVER_RAN, NodeType, Phase
-from controller.model.spec import Hook, hooks_of
+from controller.model.spec import Hook, Parameters, hooks_of
 from controller.model.state import Node
 from controller.model.times import SECOND
 
@@ -62,7 +62,9 @@ def _hooks_on(turn: Turn, node: Node) -> dict[str, Hook]:
 
 
 def _may_exit(turn: Turn, node: Node) -> bool:
-    return node.settled and node.phase not in NEVER_RAN and turn.state.controls.shutdown != "Terminate"
+    return (
+        node.finished and node.settled and node.phase not in NEVER_RAN and turn.state.controls.shutdown != "Terminate"
+    )
 
 
 def _scope(turn: Turn, node: Node) -> Scope:
@@ -82,9 +84,11 @@ def _consider(turn: Turn, node: Node, name: str, hook: Hook) -> None:
     try:
         if hook.expression and not has_run and not _newly_holds(scope, node, f"hooks.{name}", hook.expression):
             return
-        given = hook.arguments.parameters or (turn.program.spec.arguments.parameters if name == EXIT_HOOK else [])
-        arguments = {p.name: _argument(scope, p.value) for p in given if p.value is not None}
-        call = Call(hook_node, place, scope.text(hook.template), arguments)
+        call = calls.aimed(scope, hook, hook_node, place, scope.text)
+        if name == EXIT_HOOK and hook.arguments == Parameters():
+            call = calls.with_workflow_arguments(scope, call)
+        else:
+            call = calls.with_arguments(scope, call, hook.arguments, lambda text: _argument(scope, text))
     except AUTHOR_ERRORS as error:
         if _all_read_is_final(turn, node):  # Until then it may only be reading something that does not exist yet.
             nodes.pass_over(turn, "hook.invalid", hook_node, place, hook.template, Phase.ERROR, str(error))

@@ -1,13 +1,18 @@
-"""The pod that a container or script template asks for, before any runtime has added to it."""
+"""The pod that a template asks for, before any runtime has added to it."""
 
 from typing import Any
 
 from controller.engine import halting, retry
+from controller.engine.artifacts import Storage
+from controller.engine.containers import containers_of
 from controller.engine.errors import SpecError
-from controller.engine.quantities import integer
+from controller.engine.housekeeping import discard_of
+from controller.engine.quantities import duration, integer
 from controller.engine.scope import Scope, template_scope
+from controller.engine.tasks import task_for
 from controller.engine.turn import Turn
 from controller.model import names
+from controller.model.artifacts import kind_of
 from controller.model.pods import MAIN, Job
 from controller.model.spec import Template
 from controller.model.spec_parts import Kubernetes
@@ -21,17 +26,21 @@ _LONGEST_POD_DEADLINE = 2**31 - 1
 def job_for(turn: Turn, node: Node, scope: Scope, timeout: int | None) -> Job:
     """`timeout` is when the engine will stop the pod, if the workflow's deadline does not come first."""
     template, workflow_spec = turn.program.routine_of(node).template, turn.program.spec
-    container: Kubernetes = scope.substitute(template.container or template.script or {})
-    script = container.pop("source", None)
-    wants_result = bool(node.boundary and turn.program.routine_of(node.boundary).reads_result_of(node.place.step))
-    wants_result = wants_result and bool(node.place.step)
+    containers, task = containers_of(scope, template), task_for(node, scope, template)
+    wants_result = bool(
+        node.boundary and node.place.step and turn.program.routine_of(node.boundary).reads_result_of(node.place.step)
+    )
+    wants_result = wants_result or task is not None or _metrics_read_result(template)
     ends = [timeout, None if node.in_exit_handler else halting.deadline(turn.state)]
     end = min((moment for moment in ends if moment is not None), default=None)
-    container |= {"name": MAIN, "env": [*(container.get("env") or []), *_environment(turn, node, wants_result, end)]}
+    for container in containers.all:
+        ours = _environment(turn, node, container.get("name", ""), wants_result, end)
+        container["env"] = [*(container.get("env") or []), *ours]
     spec = {
         "restartPolicy": "Never",
-        "containers": [container],
-        "volumes": _volumes(turn, node, scope, container),
+        "containers": [*containers.own, *containers.sidecars],
+        "initContainers": containers.first,
+        "volumes": _volumes(turn, node, scope, containers.all),
         "activeDeadlineSeconds": _deadline_seconds(turn, scope, template, end),
         **scope.substitute(_inherited_settings(turn, node, template)),
     }
@@ -41,20 +50,37 @@ def job_for(turn: Turn, node: Node, scope: Scope, timeout: int | None) -> Job:
         labels[names.ON_EXIT_LABEL] = "true"
     annotations = {names.NODE_NAME_ANNOTATION: node.name, names.NODE_ID_ANNOTATION: node.id}
     sources = [output.value_from for output in template.outputs.parameters]
+    labels = scope.substitute(workflow_spec.pod_metadata.labels | template.metadata.labels) | labels
+    storage, has_main = Storage(scope, template), MAIN in (containers.members or [MAIN])
+    retries = template.container_set.retry_strategy if template.container_set else None
     return Job(
-        labels=scope.substitute(workflow_spec.pod_metadata.labels | template.metadata.labels) | labels,
+        labels=labels,
         annotations=scope.substitute(workflow_spec.pod_metadata.annotations | template.metadata.annotations)
         | annotations,
         spec={key: value for key, value in spec.items() if value or value is False},
-        script=script or None,
-        capture_result=wants_result,
+        script=containers.script,
+        capture_result=wants_result and has_main,
         output_paths=tuple(dict.fromkeys(scope.text(source.path) for source in sources if source and source.path)),
+        members=containers.members,
+        member_tries=max(integer(scope.text(retries.retries), "retries"), 1) if retries and retries.retries else 1,
+        member_pause=duration(scope.text(retries.duration), "duration") if retries and retries.duration else 0,
+        patches=tuple(scope.text(patch) for patch in (workflow_spec.pod_spec_patch, template.pod_spec_patch) if patch),
+        inputs=() if task else tuple(storage.to_load(each) for each in node.artifacts if kind_of(each)),
+        artifacts=() if task else tuple(map(storage.to_save, template.outputs.artifacts)),
+        logs={} if task else storage.logs_of(tuple(containers.members) or (MAIN,)),
+        task=task,
+        daemon=template.daemon,
+        discard=discard_of(turn, labels),
     )
 
 
-def _environment(turn: Turn, node: Node, wants_result: bool, end: int | None) -> list[Kubernetes]:
+def _metrics_read_result(template: Template) -> bool:
+    return template.metrics is not None and "outputs.result" in repr(template.metrics)
+
+
+def _environment(turn: Turn, node: Node, container: str, wants_result: bool, end: int | None) -> list[Kubernetes]:
     values = {
-        "ARGO_CONTAINER_NAME": MAIN,
+        "ARGO_CONTAINER_NAME": container,
         "ARGO_NODE_ID": node.id,
         "ARGO_WORKFLOW_NAME": turn.state.workflow.name,
         "ARGO_INCLUDE_SCRIPT_OUTPUT": str(wants_result).lower(),
@@ -88,9 +114,9 @@ def _inherited_settings(turn: Turn, node: Node, template: Template) -> Kubernete
     }
 
 
-def _volumes(turn: Turn, node: Node, scope: Scope, container: Kubernetes) -> list[Kubernetes]:
-    """Only those that the container uses."""
-    uses = [*(container.get("volumeMounts") or []), *(container.get("volumeDevices") or [])]
+def _volumes(turn: Turn, node: Node, scope: Scope, containers: list[Kubernetes]) -> list[Kubernetes]:
+    """Only those that the containers use."""
+    uses = [use for each in containers for field in ("volumeMounts", "volumeDevices") for use in each.get(field) or ()]
     if not uses:
         return []
     # A workflow's volume may name an output of a step in any template around the pod.
@@ -100,7 +126,8 @@ def _volumes(turn: Turn, node: Node, scope: Scope, container: Kubernetes) -> lis
         (innermost or wide).outer = outer
         innermost, boundary = outer, boundary.boundary
     template = turn.program.routine_of(node).template
-    known = {wide.leniently(str(v.get("name"))): v for v in [*turn.program.spec.volumes, *template.volumes]}
+    claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in turn.state.volume_claims.items()]
+    known = {wide.leniently(str(v.get("name"))): v for v in [*claims, *turn.program.spec.volumes, *template.volumes]}
     wanted = dict.fromkeys(str(use.get("name")) for use in uses)
     if missing := [name for name in wanted if name not in known]:
         raise SpecError(f"volume '{missing[0]}' not found in workflow spec")

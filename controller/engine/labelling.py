@@ -8,6 +8,8 @@ from controller.engine.scope import Scope
 from controller.engine.turn import Turn
 from controller.engine.variables import fixed_workflow_variables
 from controller.model.events import WORKFLOW, WorkflowLabelled
+from controller.model.names import ARTIFACT_FINALIZER
+from controller.model.spec import WorkflowMetadata
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
@@ -15,7 +17,9 @@ _VALUE = re.compile(rf"({_NAME})?")
 
 
 def label(turn: Turn) -> None:
-    if (wanted := turn.program.spec.workflow_metadata) is None:
+    workflow = turn.state.workflow
+    finalizers = (ARTIFACT_FINALIZER,) if "'OnWorkflowDeletion'" in repr((workflow.spec, workflow.library)) else ()
+    if (wanted := turn.program.spec.workflow_metadata or WorkflowMetadata()) == WorkflowMetadata() and not finalizers:
         return
     scope = Scope(turn)
     labels, annotations = scope.substitute(wanted.labels), scope.substitute(wanted.annotations)
@@ -28,5 +32,5 @@ def label(turn: Turn) -> None:
         raise SpecError(f"workflowMetadata: {bad[0][:100]!r} is not a valid key")
     if bad := [key for key, value in labels.items() if not _VALUE.fullmatch(value)]:
         raise SpecError(f"workflowMetadata: invalid label value {labels[bad[0]][:100]!r} for label {bad[0]!r}")
-    turn.emit("workflow.metadata", WorkflowLabelled(labels, annotations))
+    turn.emit("workflow.metadata", WorkflowLabelled(labels, annotations, finalizers))
     turn.memory.workflow_variables = fixed_workflow_variables(turn.state, turn.program.spec)

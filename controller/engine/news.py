@@ -1,8 +1,10 @@
 """Which observations belong in the log. Watches repeat themselves, and echo the controller's own writes."""
 
 from controller.model import events as e
+from controller.model.chores import ChoreDone
 from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused
 from controller.model.phases import UNFINISHED
+from controller.model.pods import Pod
 from controller.model.resources import Errand
 from controller.model.state import Node, State
 
@@ -18,6 +20,8 @@ def is_news(state: State, observation: e.Observation) -> bool:
         case LocksAwaited(request=request) | LocksGranted(request=request) | LocksRefused(request=request):
             claim = state.claims.get(request)
             return claim is not None and not claim.granted and observation != claim.awaited
+        case ChoreDone(request=request):
+            return request in state.chores
         case e.TimerFired(name, timer):
             return timer in state.timers.get(name, ())
         case e.NodeEdited(name) if (node := state.suspended_nodes.get(name)) and not node.stands_aside:
@@ -38,10 +42,12 @@ def is_news(state: State, observation: e.Observation) -> bool:
 
 
 def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.PodRefused) -> bool:
-    if node is None or node.pod is None:
+    if node is None or node.pod is None or node.errand:
         return False
     latest = node.pod.latest
     match observation:
+        case e.PodObserved(pod=Pod(uid=uid)) | e.PodGone(uid=uid) if uid and uid == node.pod.replaces:
+            return False
         case e.PodObserved(pod=pod) if latest:
             stale = pod.deletion_grace is None and latest.deletion_grace is not None
             return pod != latest and pod.uid == latest.uid and not stale

@@ -5,6 +5,7 @@ import re
 
 from controller.engine.turn import Turn
 from controller.model import names
+from controller.model.artifacts import Artifact
 from controller.model.events import NodeStarted, Outputs, Place, Value
 from controller.model.phases import NodeType, Phase
 from controller.model.state import Node, State
@@ -32,10 +33,13 @@ def start(
     display_name: str = "",
     inputs: tuple[Value, ...] = (),
     outputs: Outputs | None = None,
+    artifacts: tuple[Artifact, ...] = (),
 ) -> Node:
     shown = display_name or (_SEPARATOR.sub("", name.removeprefix(place.boundary)) if place.boundary else name)
     node_id = node_id or free_id(turn.state, name)
-    turn.because(rule, NodeStarted(name, node_id, type, phase, place, shown, template, message, inputs, outputs))
+    turn.because(
+        rule, NodeStarted(name, node_id, type, phase, place, shown, template, message, inputs, outputs, artifacts)
+    )
     return turn.state.nodes[name]
 
 
@@ -52,6 +56,8 @@ def outbound(state: State, nodes: list[Node]) -> tuple[str, ...]:
 def _outbound(state: State, node: Node) -> list[Node]:
     if node.type is NodeType.RETRY:
         return _own_children(node)[-1:] or [node]
+    if node.type is NodeType.POD:  # Only a container set has members.
+        return [last for last in node.members if not any(each.parent is node for each in last.children)] or [node]
     inner = _own_children(node) if node.type is NodeType.TASK_GROUP else [state.nodes[n] for n in node.outbound]
     return [last for each in inner for last in _outbound(state, each)] or [node]
 
@@ -64,7 +70,12 @@ def could_not_start(node: Node) -> bool:
     """Whether it ended in Error before anything ran, in which case only its message says what is wrong."""
     if node.type is NodeType.RETRY and node.members:
         return node.phase is Phase.ERROR and could_not_start(node.members[-1])
-    began = node.members or (node.pod and node.pod.latest) or (node.errand and node.errand.targets) or node.host
+    began = (
+        (node.members and node.type is not NodeType.POD)
+        or (node.pod and node.pod.latest)
+        or (node.errand and node.errand.targets)
+        or node.host
+    )
     return node.phase is Phase.ERROR and not began and not (node.precedent and node.precedent.phase is Phase.RUNNING)
 
 

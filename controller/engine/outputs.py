@@ -1,5 +1,6 @@
-"""The output parameters of Steps and DAG templates, which are taken from their members'."""
+"""The outputs of Steps and DAG templates, which are taken from their members'."""
 
+from controller.engine import artifacts
 from controller.engine.conditions import expression_text
 from controller.engine.errors import AUTHOR_ERRORS, SpecError
 from controller.engine.scope import Scope, template_scope
@@ -12,14 +13,21 @@ from controller.model.state import Node
 
 
 def succeed(turn: Turn, rule: str, node: Node, outbound: tuple[str, ...]) -> None:
-    declared = turn.program.routine_of(node).template.outputs.parameters
+    declared = turn.program.routine_of(node).template.outputs
     scope = template_scope(turn, node)
     try:
-        values = tuple(exported(scope, output, _value(scope, node, output)) for output in declared)
+        values = tuple(exported(scope, output, _value(scope, node, output)) for output in declared.parameters)
+        saved = artifacts.exported(scope, node.name, declared.artifacts)
     except AUTHOR_ERRORS as error:
         turn.change("outputs.unresolvable", node, Phase.ERROR, str(error), outbound=outbound)
     else:
-        turn.change(rule, node, Phase.SUCCEEDED, outputs=Outputs(values) if values else None, outbound=outbound)
+        turn.change(
+            rule,
+            node,
+            Phase.SUCCEEDED,
+            outputs=Outputs(values, artifacts=saved) if values or saved else None,
+            outbound=outbound,
+        )
 
 
 def exported(scope: Scope, output: Parameter, text: str | None) -> Value:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from controller.engine import nodes, precedents
+from controller.engine import calls, nodes, precedents
 from controller.engine.conditions import when_holds
 from controller.engine.errors import AUTHOR_ERRORS
 from controller.engine.items import item_suffix, item_variables, items_of
@@ -29,7 +29,7 @@ class Plan:
 
 def plan_call(scope: Scope, step: Step, name: str, place: Place) -> Plan:
     turn = scope.turn
-    call = Call(name, place, step.template)
+    call = calls.aimed(scope, step, name, place, str)
     if precedents.was_skipped(turn.state, name):
         return Plan(call, turn.cause)
     try:
@@ -37,15 +37,15 @@ def plan_call(scope: Scope, step: Step, name: str, place: Place) -> Plan:
         holds, text = when_holds(scope, name, step.when) if is_open else (True, "")
         if not holds:
             return Plan(call, turn.cause, "when.false", Phase.SKIPPED, f"when '{text}' evaluated false")
-        arguments = {p.name: scope.argument(p.value) for p in step.arguments.parameters if p.value is not None}
-        return Plan(Call(name, place, scope.text(step.template), arguments), turn.cause)
+        call = calls.aimed(scope, step, name, place, scope.text)
+        return Plan(calls.with_arguments(scope, call, step.arguments, scope.argument), turn.cause)
     except AUTHOR_ERRORS as error:
         return Plan(call, turn.cause, "step.unresolvable", Phase.ERROR, str(error))
 
 
 def plan_loop(scope: Scope, step: Step, name: str, place: Place) -> list[Item] | Plan:
     """The loop's items, or why it has none."""
-    call = Call(name, place, step.template)
+    call = calls.aimed(scope, step, name, place, str)
     try:
         items = items_of(step, scope.substitute)
     except AUTHOR_ERRORS as error:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from controller.model.phases import Phase
-from controller.model.pods import INIT, MAIN, WAIT, Container, Pod
+from controller.model.pods import INIT, WAIT, Container, Pod
 from controller.model.state import PodState
 
 DELETED_MESSAGE = "pod deleted"
@@ -20,7 +20,7 @@ class Outcome:
 
 def outcome_of(state: PodState) -> Outcome | None:
     """None while there is nothing to conclude yet."""
-    pod = state.latest
+    pod, own = state.latest, state.own
     if pod is None:
         return Outcome("pod.missing", Phase.ERROR, DELETED_MESSAGE) if state.gone else None
     # After a forced deletion the kubelet may never report again.
@@ -31,21 +31,25 @@ def outcome_of(state: PodState) -> Outcome | None:
     if pod.phase == "Succeeded":
         return Outcome("pod.succeeded", Phase.SUCCEEDED)
     if pod.phase == "Failed":
-        return failure_of(pod)
+        return failure_of(pod, own)
     if last_word:
-        return _by_own_containers(pod) or _first_failure(pod) or Outcome("pod.deleted", Phase.ERROR, DELETED_MESSAGE)
-    return _unfinished(pod)
+        return (
+            _by_own_containers(pod, own)
+            or _first_failure(pod, own)
+            or Outcome("pod.deleted", Phase.ERROR, DELETED_MESSAGE)
+        )
+    return _unfinished(pod, own)
 
 
 def _ended_before_deletion(state: PodState) -> bool:
     """By the order of observations, because Kubernetes rewrites `deletionTimestamp`."""
-    return state.before_deletion is not None and state.before_deletion.exit_of(MAIN) is not None
+    return state.before_deletion is not None and all(map(state.before_deletion.exit_of, state.own))
 
 
-def _unfinished(pod: Pod) -> Outcome:
+def _unfinished(pod: Pod, own: tuple[str, ...]) -> Outcome:
     # The phase follows the containers by about a second. A success need not wait for it; a failure does,
     # since only the phase brings the reason for an eviction or a deadline.
-    early = None if pod.overdue else _by_own_containers(pod)
+    early = None if pod.overdue else _by_own_containers(pod, own)
     if early and (early.phase is Phase.SUCCEEDED or not pod.ended):
         return early
     match pod.phase:
@@ -56,12 +60,12 @@ def _unfinished(pod: Pod) -> Outcome:
     return Outcome("pod.unknown", Phase.ERROR, f"Unexpected pod phase: {pod.phase}")
 
 
-def _by_own_containers(pod: Pod) -> Outcome | None:
+def _by_own_containers(pod: Pod, own: tuple[str, ...]) -> Outcome | None:
     """A sidecar that a webhook injected may never exit, so only the step's own containers are waited for."""
-    own = [container for container in pod.containers if container.name in (MAIN, WAIT)]
-    if not own or not all(container.exit for container in own):
+    awaited = [container for container in pod.containers if container.name in (*own, WAIT)]
+    if not awaited or not all(container.exit for container in awaited):
         return None
-    return _first_failure(pod) or Outcome("pod.containers-succeeded", Phase.SUCCEEDED)
+    return _first_failure(pod, own) or Outcome("pod.containers-succeeded", Phase.SUCCEEDED)
 
 
 def _pending_reason(pod: Pod) -> str:
@@ -72,27 +76,33 @@ def _pending_reason(pod: Pod) -> str:
     return _joined("Unschedulable", pod.unschedulable) if pod.unschedulable else ""
 
 
-def failure_of(pod: Pod) -> Outcome:
+def failure_of(pod: Pod, own: tuple[str, ...]) -> Outcome:
     if pod.message:
         return Outcome("pod.killed", Phase.FAILED, pod.message)
-    if found := _first_failure(pod):
+    if found := _first_failure(pod, own):
         return found
-    if pod.exit_of(MAIN):
+    if all(map(pod.exit_of, own)):
         return Outcome("pod.containers-succeeded", Phase.SUCCEEDED)
     return Outcome("pod.failed", Phase.FAILED, "pod failed: main container did not complete successfully")
 
 
-def _first_failure(pod: Pod) -> Outcome | None:
-    ranked = sorted(pod.containers, key=lambda c: (not c.init, c.name != MAIN, c.name != WAIT))
-    return next(filter(None, map(_container_failure, ranked)), None)
+def _first_failure(pod: Pod, own: tuple[str, ...]) -> Outcome | None:
+    ranked = sorted(pod.containers, key=lambda c: (not c.init, c.name not in own, c.name != WAIT))
+    # In a set, a member that gave up on its dependency must not hide why.
+    ranked.sort(key=lambda c: c.name in own and len(own) > 1 and c.exit is not None and c.exit.code == 64)
+    return next(filter(None, (_container_failure(container, own) for container in ranked)), None)
 
 
-def _container_failure(container: Container) -> Outcome | None:
+def _container_failure(container: Container, own: tuple[str, ...]) -> Outcome | None:
     name, exit = container.name, container.exit
     if container.waiting:
         message = f"Pod failed before {name} container starts due to {container.waiting}: {container.waiting_message}"
         return Outcome("pod.never-started", Phase.ERROR, message)
-    if exit is None or exit.code == 0 or (exit.code in _KILLED_CODES and name not in (MAIN, INIT, WAIT)):
+    if (
+        exit is None
+        or exit.code == 0
+        or (exit.code in _KILLED_CODES and name not in (*own, INIT, WAIT) and not container.init)
+    ):
         return None
     message = _joined(f"{name}: {exit.reason} (exit code {exit.code})", exit.message)
     if name in (INIT, WAIT):
@@ -102,3 +112,13 @@ def _container_failure(container: Container) -> Outcome | None:
 
 def _joined(head: str, detail: str) -> str:
     return f"{head}: {detail}" if detail else head
+
+
+def never_started(pod: Pod, own: tuple[str, ...]) -> bool:
+    """Whether its node, and not its step, made it fail."""
+    containers = (each for each in pod.containers if each.name in own)
+    return (
+        pod.phase == "Failed"
+        and pod.reason in ("Evicted", "NodeShutdown", "NodeAffinity", "UnexpectedAdmissionError")
+        and all(each.waiting or (each.exit and each.exit.never_ran) for each in containers)
+    )

@@ -1,17 +1,18 @@
 """Pod nodes: asking for the pod, following it, and stopping it."""
 
-from controller.engine import halting, retry
-from controller.engine.errors import AUTHOR_ERRORS
+from collections.abc import Callable
+
+from controller.engine import container_sets, halting, retry
 from controller.engine.jobs import job_for
-from controller.engine.outputs import exported
-from controller.engine.pod_outcome import DELETED_MESSAGE, Outcome, failure_of, outcome_of
+from controller.engine.pod_outcome import DELETED_MESSAGE, Outcome, failure_of, never_started, outcome_of
+from controller.engine.pod_outputs import with_outputs
 from controller.engine.quantities import duration
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
 from controller.model import names
-from controller.model.events import Outputs, PodRefused, PodRequested, PodStopRequested, Timer, Value
+from controller.model.events import NodeDaemoned, Outputs, PodRefused, PodRequested, PodStopRequested, Timer
 from controller.model.phases import UNFINISHED, Phase
-from controller.model.pods import MAIN, MAX_RESULT_BYTES, WAIT, Collected, Pod
+from controller.model.pods import MAIN, Pod
 from controller.model.state import Node
 from controller.model.times import SECOND
 
@@ -31,11 +32,17 @@ def begin(turn: Turn, node: Node) -> None:
     stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
     name = name or names.pod_name(turn.state.workflow.name, node.template, node.id)
     job = job_for(turn, node, scope, stop_at)
+    container_sets.start_members(turn, node, job.members)
     turn.emit("precedent.pod-adopted" if adopted else "pod.request", PodRequested(node.name, name, job, adopted))
     for timer, due in timers.items():
         turn.set_timer("pod.time-limit", node.name, timer, due)
-    if adopted:
-        halt(turn, node)
+    if adopted and not halt(turn, node) and node.precedent and node.precedent.ip:
+        _become_daemon(turn, node, node.precedent.ip)
+
+
+def _become_daemon(turn: Turn, node: Node, ip: str) -> None:
+    turn.change("daemon.ready", node, Phase.RUNNING)
+    turn.emit("daemon.ready", NodeDaemoned(node.name, ip))
 
 
 def time_limits(turn: Turn, node: Node, scope: Scope) -> dict[Timer, int]:
@@ -72,6 +79,11 @@ def stop(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs:
     """End the node now, and its pod as soon as may be."""
     if node.pod and not node.pod.gone and not (node.pod.latest and node.pod.latest.ended):
         turn.emit(rule, PodStopRequested(node.name))
+    _end(turn, rule, node, phase, message, outputs)
+
+
+def _end(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
+    container_sets.end_members(turn, rule, node, phase, message)
     turn.change(rule, node, phase, message, outputs)
 
 
@@ -79,12 +91,12 @@ def refused(turn: Turn, node: Node, refusal: PodRefused) -> None:
     if refusal.transient:
         turn.change("pod.refused-for-now", node, Phase.PENDING, refusal.message)
     else:
-        turn.change("pod.refused", node, Phase.ERROR, refusal.message)
+        _end(turn, "pod.refused", node, Phase.ERROR, refusal.message)
 
 
 def timer_fired(turn: Turn, node: Node, timer: Timer) -> None:
     if timer is Timer.OUTPUTS and node.pod and node.pod.latest:
-        _finish(turn, node, failure_of(node.pod.latest))
+        _finish(turn, node, failure_of(node.pod.latest, node.pod.own))
     elif timer is Timer.DEADLINE:
         stop(turn, "pod.max-duration", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
     elif node.phase is Phase.PENDING:
@@ -93,22 +105,52 @@ def timer_fired(turn: Turn, node: Node, timer: Timer) -> None:
         stop(turn, "pod.timeout", node, Phase.FAILED, _TIMED_OUT_MESSAGE)
 
 
-def observed(turn: Turn, node: Node) -> None:
+def observed(turn: Turn, node: Node, fetched: Callable[[Turn, Node, str], None]) -> None:
+    """`fetched` takes over a resource template, whose pod only got its manifest."""
     assert node.pod
     outcome, pod = outcome_of(node.pod), node.pod.latest
-    if outcome is None:
+    if outcome is None or (pod and _restarted(turn, node, pod)):
         return
     main = pod.exit_of(MAIN) if pod else None
-    if outcome.phase not in UNFINISHED:
-        if main and node.phase is Phase.PENDING:
-            turn.change("pod.ran-unseen", node, Phase.RUNNING)  # So that hooks fire, whatever the watch skipped.
-        turn.later(Stage.START, _finish, node, outcome)
+    if pod and node.members:
+        container_sets.follow(turn, node, pod)
+    if outcome.phase in UNFINISHED:
+        _carry_on(turn, node, outcome)
+        # If main could not even start its wrapper, the helper that waits for its outputs would wait for ever.
+        may_be_saving = node.members or (node.pod.to_save and main and main.reason != "StartError")
+        is_timed = Timer.OUTPUTS in turn.state.timers.get(node.name, ())
+        if pod and main and main.code and not (pod.ended or may_be_saving or is_timed):
+            turn.set_timer("pod.awaits-outputs", node.name, Timer.OUTPUTS, turn.now + _OUTPUTS_WAIT)
         return
-    if node.phase is Phase.PENDING or outcome.phase is Phase.RUNNING:
+    if pod and any(map(pod.exit_of, node.pod.own)) and node.phase is Phase.PENDING:
+        turn.change("pod.ran-unseen", node, Phase.RUNNING)  # So that hooks fire, whatever the watch skipped.
+    is_fetch = turn.program.routine_of(node).template.resource and not node.pod.adopted
+    if is_fetch and outcome.phase is Phase.SUCCEEDED and pod and pod.collected and not pod.collected.lost:
+        turn.later(Stage.START, fetched, node, pod.collected.stdout or "")
+    else:
+        turn.later(Stage.START, _finish, node, outcome)
+
+
+def _carry_on(turn: Turn, node: Node, outcome: Outcome) -> None:
+    pod = node.pod.latest if node.pod else None
+    if outcome.phase is Phase.RUNNING and pod and turn.program.routine_of(node).template.daemon:
+        if pod.ip and node.ip is None:
+            _become_daemon(turn, node, pod.ip)
+    elif node.phase is Phase.PENDING or outcome.phase is Phase.RUNNING:
         turn.change(outcome.rule, node, outcome.phase, outcome.message)
-    # If main could not even start its wrapper, the helper that waits for its outputs would wait for ever.
-    if pod and main and main.code and not pod.ended and Timer.OUTPUTS not in turn.state.timers.get(node.name, ()):
-        turn.set_timer("pod.awaits-outputs", node.name, Timer.OUTPUTS, turn.now + _OUTPUTS_WAIT)
+
+
+def _restarted(turn: Turn, node: Node, pod: Pod) -> bool:
+    assert node.pod
+    is_allowed = node.phase is Phase.PENDING and node.pod.restarts < turn.state.workflow.settings.pod_restarts
+    if not (is_allowed and never_started(pod, node.pod.own)):
+        return False
+    timers = turn.state.timers.get(node.name, {})
+    stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
+    job = job_for(turn, node, template_scope(turn, node), stop_at)
+    turn.change("pod.restart", node, Phase.PENDING, f"Pod auto-restarting due to {pod.reason}: {pod.message}")
+    turn.emit("pod.restart", PodRequested(node.name, node.pod.name, job, replaces=pod.uid))
+    return True
 
 
 def _finish(turn: Turn, node: Node, outcome: Outcome) -> None:
@@ -117,40 +159,10 @@ def _finish(turn: Turn, node: Node, outcome: Outcome) -> None:
     outputs = None
     if outcome.rule in ("pod.deleted", "pod.missing"):
         outputs = Outputs(exit_code=str(main.code)) if main and main.code else None
-    elif pod and main:
-        outputs, problem = _outputs(turn, node, pod, str(main.code))
-        if problem and outcome.phase is Phase.SUCCEEDED:
-            outcome = Outcome("pod.output-missing", Phase.ERROR, f"{WAIT}: Error (exit code 64): {problem}")
-    if pod and pod.deletion_grace is None:
-        stop(turn, outcome.rule, node, outcome.phase, outcome.message, outputs)
-    else:
-        turn.change(outcome.rule, node, outcome.phase, outcome.message, outputs)
-
-
-def _outputs(turn: Turn, node: Node, pod: Pod, exit_code: str) -> tuple[Outputs, str]:
-    """What the pod left, and what is wrong with it."""
-    declared = turn.program.routine_of(node).template.outputs.parameters
-    collected = pod.collected or Collected()
-    values: list[Value] = []
-    problems = [collected.lost] if collected.lost else []
-    scope = template_scope(turn, node)
-    for output in declared:
-        try:
-            source = output.value_from
-            path = scope.text(source.path) if source else ""
-            if source is None:
-                text = scope.text(output.value or "")
-            elif output.name in collected.parameters:
-                text = collected.parameters[output.name]
-            elif path in collected.files:
-                text = collected.files[path].removesuffix("\n")
-            elif source.default is not None and not collected.lost:
-                text = scope.text(source.default).removesuffix("\n")
-            else:
-                problems.append(f"open {path}: {collected.unreadable.get(path, 'it was not collected')}")
-                continue
-            values.append(exported(scope, output, text))
-        except AUTHOR_ERRORS as error:
-            problems.append(str(error))
-    result = None if collected.stdout is None else collected.stdout.removesuffix("\n")[-MAX_RESULT_BYTES:]
-    return Outputs(tuple(values), result, exit_code), "; ".join(problems)
+    elif pod and (main or pod.collected):
+        outcome, outputs = with_outputs(turn, node, outcome, pod)
+    if outcome.phase is Phase.SUCCEEDED and turn.program.routine_of(node).template.daemon:
+        outcome = Outcome("daemon.exited", Phase.FAILED, "the daemon exited before its template ended")
+    (stop if pod and pod.deletion_grace is None else _end)(
+        turn, outcome.rule, node, outcome.phase, outcome.message, outputs
+    )

@@ -5,22 +5,28 @@ give the same names, each node meets its precedent: a leaf that had ended ends t
 running follows its pod. Whatever has no precedent waits until all the others have been met, and then runs.
 """
 
-from controller.engine import nodes
+from controller.engine import container_sets, nodes
+from controller.engine.containers import containers_of
+from controller.engine.scope import template_scope
 from controller.engine.turn import Turn
 from controller.model.events import Call, Place
-from controller.model.phases import NodeType, Phase
+from controller.model.phases import EXECUTABLE, NodeType, Phase
 from controller.model.state import Node, State
 
-_LEAVES = frozenset({NodeType.POD, NodeType.SUSPEND})
 
-
-def is_kept_leaf(node: Node) -> bool:
-    return node.is_kept and node.type in _LEAVES
+def ended_alone(turn: Turn, node: Node) -> bool:
+    """Whether it had ended with no other template run: as a leaf, or from a cache."""
+    return node.is_kept and (node.type in EXECUTABLE or bool(node.precedent and node.precedent.cached))
 
 
 def keep(turn: Turn, node: Node) -> None:
-    assert node.precedent
-    turn.change("precedent.kept", node, node.precedent.phase, node.precedent.message, node.precedent.outputs)
+    before = node.precedent
+    assert before
+    if turn.program.routine_of(node).template.container_set and node.type is NodeType.POD and not before.cached:
+        members = containers_of(template_scope(turn, node), turn.program.routine_of(node).template).members
+        container_sets.start_members(turn, node, members)
+        container_sets.end_members(turn, "precedent.kept", node, before.phase, before.message)
+    turn.change("precedent.kept", node, before.phase, before.message, before.outputs)
 
 
 def was_skipped(state: State, node: str) -> bool:
@@ -39,7 +45,7 @@ def skip_again(turn: Turn, call: Call) -> None:
 
 def is_closed(state: State, place: Place) -> bool:
     """Nothing new starts inside a node that had ended, even if a condition or a parameter now says that it should."""
-    return place.parent in state.nodes and state.nodes[place.parent].is_kept
+    return (parent := state.nodes.get(place.parent)) is not None and (parent.is_kept or parent.finished)
 
 
 def omit(turn: Turn, call: Call) -> None:

@@ -59,18 +59,32 @@ class Routine:
 
 
 class Program:
-    def __init__(self, raw_spec: Any) -> None:
+    def __init__(self, raw_spec: Any, library: dict[str, Any] | None = None) -> None:
+        """`library` may grow as the workflow runs."""
         self.spec = parse(with_defaults(raw_spec), Spec)
         self.routines = {template.name: Routine(template) for template in self.spec.templates}
-        self.declares_metrics = "metrics" in repr(raw_spec)  # Most declare none, and need not look at every node.
+        self._defaults, self._library = raw_spec.get("templateDefaults"), {} if library is None else library
+        self._shelves: dict[str, dict[str, Routine]] = {"": self.routines}
+        # Most workflows do none of these, and need not look at every node.
+        text = repr(raw_spec)
+        self.declares_metrics, self.reads_config_maps, self.collects_artifacts = (
+            word in text or "templateRef" in text for word in ("metrics", "configMapKeyRef", "OnWorkflowCompletion")
+        )
+
+    def shelf(self, library: str) -> dict[str, Routine]:
+        """The templates of a WorkflowTemplate, with the workflow's defaults. Empty if it has not been read."""
+        if library not in self._shelves and library in self._library:
+            raw = {"templates": self._library[library].get("templates"), "templateDefaults": self._defaults}
+            self._shelves[library] = {each.name: Routine(each) for each in parse(with_defaults(raw), Spec).templates}
+        return self._shelves.get(library, {})
 
     def routine(self, name: str, place: Place, boundary: Node | None) -> Routine:
         """A template by its name or, if it has none, by the step that holds it."""
-        if not name and boundary and (inline := self.routine_of(boundary).inlines.get(place.step)):
-            return inline
-        if name not in self.routines:
-            raise SpecError(f"template name '{name}' undefined")
-        return self.routines[name]
+        inline = self.routine_of(boundary).inlines.get(place.step) if not name and boundary else None
+        if found := inline or self.shelf(place.library).get(name):
+            return found
+        where = f" in {place.library.partition('/')[2]}" if place.library else ""
+        raise SpecError(f"template name '{name}' undefined{where}")
 
     def routine_of(self, node: Node) -> Routine:
         return self.routine(node.template, node.place, node.boundary)

@@ -27,7 +27,7 @@ def strings_in(value: Any, where: Location = ()) -> Iterator[tuple[Location, str
 
 def paths_read(value: Any) -> Iterator[Path]:
     for where, text in strings_in(value):
-        tags = [f"={text}"] if where[-1:] == ("expression",) and text else []
+        tags = [f"={text}"] if where[-1:] in (("expression",), ("fromExpression",)) and text else []
         for tag in [*tags, *find_tags(text)]:
             if not tag.startswith("="):
                 yield tuple(tag.split("."))

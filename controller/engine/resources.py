@@ -1,13 +1,17 @@
 """Resource templates. Their nodes are Pod nodes, as in Argo, but no pod runs: the runtime acts on the object."""
 
+from msgspec.structs import replace
+
 from controller.engine import pods
 from controller.engine.errors import AUTHOR_ERRORS, SpecError
 from controller.engine.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
 from controller.engine.outputs import exported
 from controller.engine.quantities import integer
 from controller.engine.scope import Scope, template_scope
+from controller.engine.tasks import manifest_artifact
 from controller.engine.turn import Turn
 from controller.expressions.resource_conditions import parse_resource_conditions
+from controller.model.artifacts import Artifact
 from controller.model.events import (
     Outputs,
     ResourceActed,
@@ -28,16 +32,35 @@ from controller.model.times import SECOND
 _FAILURE_CODE = "64"
 
 
+def needs_pod(turn: Turn, node: Node) -> bool:
+    """A resource template has one only if Argo started it, or to fetch its manifest."""
+    template = turn.program.routine_of(node).template
+    if template.resource is None or (node.precedent and node.precedent.pod_uid):
+        return True
+    return template.resource.manifest_from is not None and "raw" not in _manifest_artifact(turn, node)
+
+
+def _manifest_artifact(turn: Turn, node: Node) -> Artifact:
+    return manifest_artifact(node, template_scope(turn, node), turn.program.routine_of(node).template)
+
+
 def begin(turn: Turn, node: Node) -> None:
+    resource = turn.program.routine_of(node).template.resource
+    is_raw = resource and resource.manifest_from
+    fetched(turn, node, _manifest_artifact(turn, node)["raw"].get("data", "") if is_raw else None)
+
+
+def fetched(turn: Turn, node: Node, manifest: str | None) -> None:
     if pods.halt(turn, node):
         return
     template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
     timers = pods.time_limits(turn, node, scope)
     if template.active_deadline_seconds is not None:  # There is no kubelet to enforce it.
-        due = turn.now + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
+        due = node.started + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
         timers[Timer.TIMEOUT] = min(due, timers.get(Timer.TIMEOUT, due))
     try:
         action = _action(turn, scope, template, in_doubt=node.precedent is not None)
+        action = action if manifest is None else replace(action, manifest=manifest)
     except AUTHOR_ERRORS as error:
         _fail(turn, "resource.invalid", node, str(error))
         return

@@ -12,9 +12,10 @@ from controller.engine.references import overlaps, paths_read
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Turn
 from controller.engine.variables import last_retry_variables
-from controller.model.events import Call, Place, Timer
+from controller.model.artifacts import Artifact
+from controller.model.events import Call, NodeDaemoned, Place, Timer
 from controller.model.names import DEFAULT_RETRIES_ANNOTATION
-from controller.model.phases import NodeType, Phase
+from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.spec import Backoff, RetryStrategy, Template
 from controller.model.spec_parts import Text
 from controller.model.state import Node
@@ -47,7 +48,7 @@ def strategy_for(turn: Turn, template: Template) -> RetryStrategy | None:
         return template.retry_strategy
     spec, workflow = turn.program.spec, turn.state.workflow
     inherited = (spec.template_defaults and spec.template_defaults.retry_strategy) or spec.retry_strategy
-    if inherited is None or template.node_type is NodeType.POD:
+    if inherited is None or template.node_type in WITH_POD:
         return inherited
     reach = workflow.annotations.get(DEFAULT_RETRIES_ANNOTATION, workflow.settings.default_retries)
     return None if reach == "pods" or reads_exit_code(inherited) else inherited
@@ -63,8 +64,12 @@ def begin(turn: Turn, node: Node) -> None:
 
 def _attempt(turn: Turn, node: Node) -> None:
     index = len(node.members)
-    place = Place(node.name, node.place.boundary, (node.name,), node.place.step, index=index)
-    turn.request(Call(f"{node.name}({index})", place, node.template, {p.name: p.value for p in node.inputs}))
+    place = Place(
+        node.name, node.place.boundary, (node.name,), node.place.step, index=index, library=node.place.library
+    )
+    given: dict[str, Artifact | None] = {each["name"]: each for each in node.artifacts}
+    arguments = {each.name: each.value for each in node.inputs}
+    turn.request(Call(f"{node.name}({index})", place, node.template, arguments, artifacts=given))
 
 
 def backoff_over(turn: Turn, node: Node) -> None:
@@ -73,9 +78,13 @@ def backoff_over(turn: Turn, node: Node) -> None:
 
 
 def conclude(turn: Turn, node: Node) -> None:
-    """The latest attempt has ended."""
+    """The latest attempt has ended, or become a daemon."""
     last = node.members[-1]
-    if not last.failed:
+    if not last.finished:
+        if last.ip != node.ip:
+            turn.change("daemon.ready", node, Phase.RUNNING)
+            turn.emit("daemon.ready", NodeDaemoned(node.name, last.ip or ""))
+    elif not last.failed:
         turn.change("retry.succeeded", node, Phase.SUCCEEDED, outputs=last.outputs)
     elif f"{node.name}({len(node.members)})" in turn.state.precedents:
         _attempt(turn, node)

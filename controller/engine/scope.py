@@ -15,8 +15,9 @@ from controller.expressions.expr import Expression, parse_expr
 from controller.expressions.tags import OPEN, replace_tags
 from controller.expressions.values import Value, to_text
 from controller.model import events, names
+from controller.model.codec import to_json
 from controller.model.events import Place
-from controller.model.phases import NodeType
+from controller.model.phases import WITH_POD, NodeType
 from controller.model.spec import Template
 from controller.model.state import Node
 from controller.model.times import SECOND
@@ -27,6 +28,7 @@ MAX_TAGS = 200_000
 _MEMBERS = ("steps", "tasks")
 _KNOWN_TO_THE_CALLEE = ("retries", "lastRetry", "pod")
 _EXPANSIONS = 3
+_CALLERS = (NodeType.STEPS, NodeType.DAG)
 
 
 @dataclass(slots=True)
@@ -164,7 +166,7 @@ def call_scope(turn: Turn, node: str, node_id: str, place: Place, name: str, tem
     if boundary and place.step:
         start = len(boundary.name) if boundary.type is NodeType.DAG else len(caller_place.parent)
         own[f"{turn.program.routine_of(boundary).noun}.name"] = caller[start + 1 :]
-    if template.node_type is NodeType.POD and node_id:
+    if template.node_type in WITH_POD and node_id:
         own["pod.name"] = names.pod_name(turn.state.workflow.name, name, node_id)
     if retry:
         last = retry.members[place.index - 1] if place.index else None
@@ -187,7 +189,14 @@ def template_scope(turn: Turn, node: Node) -> Scope:
     for output in template.outputs.parameters:
         if output.value_from and output.value_from.path:
             scope.own[f"outputs.parameters.{output.name}.path"] = output.value_from.path
-    if node.type in (NodeType.STEPS, NodeType.DAG):
+    for artifact in node.artifacts:
+        name = f"inputs.artifacts.{artifact['name']}"
+        scope.own |= (
+            {name: to_json(artifact).decode()} if node.type in _CALLERS else {f"{name}.path": artifact.get("path", "")}
+        )
+    for saved in template.outputs.artifacts:
+        scope.own[f"outputs.artifacts.{saved.name}.path"] = saved.path
+    if node.type in _CALLERS:
         scope.boundary = node
     return scope
 

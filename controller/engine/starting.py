@@ -1,61 +1,101 @@
-"""What comes before a workflow's first node: its labels, its turn under the controller's parallelism, and its locks."""
+"""What comes before a workflow's first node, in order. Each stage that has to wait is left, and the next entered later.
 
-from controller.engine import labelling, locks, metrics, workflow
-from controller.engine.errors import AUTHOR_ERRORS
+Parameters from ConfigMaps, its labels, its turn under the controller's parallelism, its locks, its volumes.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from controller.engine import calls, housekeeping, labelling, locks, lookups, metrics, workflow
+from controller.engine.errors import AUTHOR_ERRORS, SpecError
 from controller.engine.launching import dequeue
 from controller.engine.scope import Scope
 from controller.engine.turn import Stage, Turn
-from controller.model.events import WORKFLOW, Call, Place, WorkflowFinished, WorkflowStarted
+from controller.engine.variables import fixed_workflow_variables
+from controller.model.chores import ChoreDone, ChoreRequested, ReadConfigMap
+from controller.model.events import WORKFLOW, Call, ParameterRead, Place, Sourced, WorkflowFinished, WorkflowStarted
 from controller.model.locks import slots_in
 from controller.model.phases import UNFINISHED, Phase
 
 
 def admitted(turn: Turn) -> None:
-    state = turn.state
-    if state.workflow.errors:
-        turn.emit(
-            "workflow.invalid", WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(state.workflow.errors)}")
-        )
+    if errors := turn.state.workflow.errors:
+        turn.emit("workflow.invalid", WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(errors)}"))
         return
-    try:
+    with _errors_end(turn):
+        if unread := _first_unread(turn):
+            turn.emit("lookup.request", ChoreRequested(WORKFLOW, ReadConfigMap(unread[1].name, unread[1].key)))
+            return
         labelling.label(turn)
-    except AUTHOR_ERRORS as error:
-        refused(turn, "workflow.metadata-invalid", str(error))
-        return
-    # A slot comes first. At the head of a mutex's line without one, it could block the workflow that has the last.
-    slots = slots_in(state.workflow.namespace) if state.workflow.settings.limits_workflows else ()
-    if locks.must_wait(turn, WORKFLOW, slots, _was_running(turn)):
-        workflow.edited(turn)
-    else:
-        has_slot(turn)
+        # A slot comes first. At the head of a mutex's line without one, it could block the workflow that has the last.
+        settings, namespace = turn.state.workflow.settings, turn.state.workflow.namespace
+        if locks.must_wait(
+            turn, WORKFLOW, slots_in(namespace) if settings.limits_workflows else (), _was_running(turn)
+        ):
+            workflow.edited(turn)
+        else:
+            has_slot(turn)
+
+
+def parameter_read(turn: Turn, done: ChoreDone) -> None:
+    with _errors_end(turn):
+        if done.error:
+            raise SpecError(done.error)
+        if unread := _first_unread(turn):
+            name, source = unread
+            value = lookups.value_of(f"workflow.parameters.{name}", source, done.answer)
+            turn.because("lookup.parameter", ParameterRead(name, value))
+            turn.memory.workflow_variables = fixed_workflow_variables(turn.state, turn.program.spec)
+        admitted(turn)
+
+
+def _first_unread(turn: Turn) -> tuple[str, Sourced] | None:
+    unread = (each for each in turn.program.spec.arguments.parameters if each.name not in turn.state.parameters)
+    return next(((each.name, source) for each in unread if (source := calls.source_of(Scope(turn), each))), None)
 
 
 def has_slot(turn: Turn) -> None:
-    try:
+    with _errors_end(turn):
         wanted = locks.locks_in(Scope(turn), turn.program.spec.synchronization)
-    except AUTHOR_ERRORS as error:
-        refused(turn, "locks.invalid", str(error))
-        return
-    if locks.must_wait(turn, WORKFLOW, wanted, _was_running(turn)):
-        workflow.edited(turn)
-    else:
-        has_locks(turn)
+        if locks.must_wait(turn, WORKFLOW, wanted, _was_running(turn)):
+            workflow.edited(turn)
+        else:
+            has_locks(turn)
 
 
 def has_locks(turn: Turn) -> None:
     turn.because("workflow.admitted", WorkflowStarted())
     metrics.of_workflow(turn)
     workflow.watch_deadline(turn)
+    with _errors_end(turn):
+        housekeeping.set_up(turn)
+        _begin_once_set_up(turn)
+
+
+def set_up(turn: Turn, done: ChoreDone) -> None:
+    with _errors_end(turn):
+        if done.error:
+            raise SpecError(done.error)
+        _begin_once_set_up(turn)
+
+
+def _begin_once_set_up(turn: Turn) -> None:
+    if turn.state.chores:
+        return
     if turn.state.precedents:
         turn.catching_up = True
         turn.later(Stage.CAUGHT_UP, _caught_up)
-    spec = turn.program.spec
-    arguments = {parameter.name: parameter.value for parameter in spec.arguments.parameters}
-    turn.request(Call(turn.state.workflow.name, Place(), Scope(turn).leniently(spec.entrypoint), {**arguments}))
+    scope = Scope(turn)
+    call = Call(turn.state.workflow.name, Place(), scope.leniently(turn.program.spec.entrypoint))
+    turn.request(calls.with_workflow_arguments(scope, call))
 
 
-def refused(turn: Turn, rule: str, message: str) -> None:
-    turn.emit(rule, WorkflowFinished(Phase.ERROR, message))
+@contextlib.contextmanager
+def _errors_end(turn: Turn) -> Iterator[None]:
+    try:
+        yield
+    except AUTHOR_ERRORS as error:
+        workflow.finish(turn, "workflow.cannot-begin", Phase.ERROR, str(error))
 
 
 def _was_running(turn: Turn) -> bool:

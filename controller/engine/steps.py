@@ -63,7 +63,9 @@ def conclude_group(turn: Turn, group: Node) -> None:
     failed = [member for member in group.members if member.failed]
     culprits = [m for m in failed if m.type is NodeType.SKIPPED or not steps[m.place.step].forgives(m.phase)]
     names = tuple(culprit.name for culprit in culprits)
-    if broken := next(filter(nodes.could_not_start, culprits), None) or nodes.broken_hook(group.members):
+    if group.had_succeeded:
+        turn.change("group.done", group, Phase.SUCCEEDED)
+    elif broken := next(filter(nodes.could_not_start, culprits), None) or nodes.broken_hook(group.members):
         message = f"step group deemed errored due to child {broken.name} error: {broken.message}"
         turn.change("group.child-invalid", group, Phase.ERROR, message, culprits=names or (broken.name,))
     elif limits.failing_fast(turn, group.boundary):

@@ -13,7 +13,18 @@ from enum import IntEnum
 from typing import Any, Concatenate, ParamSpec
 
 from controller.engine.program import Program
-from controller.model.events import Call, Decision, Entry, GlobalOutputSet, NodeChanged, Outputs, Timer, TimerSet
+from controller.model.chores import Chore
+from controller.model.events import (
+    Call,
+    Decision,
+    Entry,
+    GlobalArtifactSet,
+    GlobalOutputSet,
+    NodeChanged,
+    Outputs,
+    Timer,
+    TimerSet,
+)
 from controller.model.fold import evolve
 from controller.model.phases import Phase
 from controller.model.state import Node, State
@@ -37,6 +48,7 @@ class Memory:
     """What the engine keeps between observations to save work. Losing it changes no decision."""
 
     spec: Any
+    library: dict[str, Any] = field(default_factory=dict)
     workflow_variables: dict[str, str | None] = field(default_factory=dict)
     step_variables: dict[str, dict[str, str | None]] = field(default_factory=dict)  # Of finished loops.
     targets: dict[str, tuple[list[str], set[str]]] = field(default_factory=dict)  # And the tasks that they need.
@@ -44,7 +56,7 @@ class Memory:
 
     @functools.cached_property
     def program(self) -> Program:
-        return Program(self.spec)
+        return Program(self.spec, self.library)
 
 
 class Turn:
@@ -52,6 +64,7 @@ class Turn:
         self.state, self.memory, self.decisions = state, memory, decisions
         self.cause = state.version
         self.catching_up = False  # With the nodes that the workflow came with. Nothing new starts meanwhile.
+        self.lookups: dict[Chore, int] = {}  # Those requested in this turn, which its calls share.
         self._stages: list[deque[tuple[Work, int]]] = [deque() for _ in Stage]
         self._to_start: list[tuple[Work, int]] = []
 
@@ -92,6 +105,9 @@ class Turn:
             name, value = output.global_name, output.value
             if name and value is not None and self.state.global_outputs.get(name) != value:
                 self.emit("outputs.global", GlobalOutputSet(name, value))
+        for artifact in outputs.artifacts if outputs else ():
+            if (name := artifact.get("globalName", "")) and self.state.global_artifacts.get(name) != artifact:
+                self.emit("outputs.global", GlobalArtifactSet(name, artifact))
 
     def set_timer(self, rule: str, node: str, timer: Timer, due: int) -> None:
         if self.state.timers.get(node, {}).get(timer) != due:

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 import msgspec
 
 from controller.engine.items import go_escaped
-from controller.engine.program import Routine
 from controller.engine.references import Path, overlaps
 from controller.engine.turn import Turn
 from controller.expressions import values
@@ -27,7 +26,7 @@ def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
     workflow = state.workflow
     labels, annotations = workflow.labels | state.labels, workflow.annotations | state.annotations
     created = datetime.fromisoformat(workflow.created).astimezone(UTC)
-    parameters = spec.arguments.parameters
+    parameters = [shown(each, state.parameters.get(each.name, each.value)) for each in spec.arguments.parameters]
     found: dict[str, str | None] = {
         "name": workflow.name,
         "namespace": workflow.namespace,
@@ -41,7 +40,7 @@ def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
         **{f"creationTimestamp.{code}": created.strftime(f"%{code}") for code in "BbmAadHIMSYypZz"},
     }
     for family, whole, each in (
-        ("parameters", parameters_json([shown(p, p.value) for p in parameters]), {p.name: p.value for p in parameters}),
+        ("parameters", parameters_json(parameters), {p.name: p.value for p in parameters}),
         ("labels", values.to_json({**labels}), labels),
         ("annotations", values.to_json({**annotations}), annotations),
     ):
@@ -64,6 +63,7 @@ def changing_workflow_variables(state: State, path: Path) -> Variables:
         found["workflow.failures"] = _failures(state)
     if overlaps(path, ("workflow", "outputs")):
         found |= {f"workflow.outputs.parameters.{name}": value for name, value in state.global_outputs.items()}
+        found |= {f"workflow.outputs.artifacts.{k}": to_json(v).decode() for k, v in state.global_artifacts.items()}
     return found
 
 
@@ -116,11 +116,11 @@ def step_variables(turn: Turn, boundary: Node, name: str) -> Variables:
     if node is None:
         return {}
     if node.type not in (NodeType.STEP_GROUP, NodeType.TASK_GROUP):
-        return node_variables(prefix, node) | _outputs_never_made(turn, routine, step, prefix, node)
+        return node_variables(prefix, node) | _outputs_never_made(turn, boundary, step, prefix, node)
     if not node.finished:
         return node_variables(prefix, node)
     if key not in turn.memory.step_variables:
-        declared = _declared_outputs(turn, routine, step)
+        declared = _declared_outputs(turn, boundary, step)
         turn.memory.step_variables[key] = node_variables(prefix, node) | _aggregates(prefix, node, name, declared)
     return turn.memory.step_variables[key]
 
@@ -134,25 +134,33 @@ def node_variables(prefix: str, node: Node) -> Variables:
         "startedAt": rfc3339(last.started),
         "finishedAt": rfc3339(last.finished_at) if last.finished_at else None,
         "hostNodeName": last.host or None,
+        "ip": last.ip,
         "exitCode": outputs.exit_code if outputs else None,
         "outputs.result": outputs.result if outputs else None,
         **{f"outputs.parameters.{output.name}": output.value for output in (outputs.parameters if outputs else ())},
+        **{
+            f"outputs.artifacts.{each['name']}": to_json(each).decode()
+            for each in (outputs.artifacts if outputs else ())
+        },
     }
     return {f"{prefix}.{name}": value for name, value in found.items() if value is not None}
 
 
-def _declared_outputs(turn: Turn, routine: Routine, step: Step) -> list[Parameter]:
-    called = routine.inlines.get(step.name) or turn.program.routines.get(step.template)
+def _declared_outputs(turn: Turn, boundary: Node, step: Step) -> list[Parameter]:
+    ref = step.template_ref
+    library = names.library_of(ref.name, ref.cluster_scope) if ref else boundary.place.library
+    named = turn.program.shelf(library).get(ref.template if ref else step.template)
+    called = turn.program.routine_of(boundary).inlines.get(step.name) or named
     return called.template.outputs.parameters if called else []
 
 
-def _outputs_never_made(turn: Turn, routine: Routine, step: Step, prefix: str, node: Node) -> Variables:
+def _outputs_never_made(turn: Turn, boundary: Node, step: Step, prefix: str, node: Node) -> Variables:
     if node.phase not in NEVER_RAN or node.outputs:  # A memoized resubmission skips pods, and keeps their outputs.
         return {}
     found: Variables = {f"{prefix}.outputs.result": "[]" if step.loops else None}
     if step.loops:
         found[f"{prefix}.outputs.parameters"] = "[]"
-    for output in _declared_outputs(turn, routine, step):
+    for output in _declared_outputs(turn, boundary, step):
         found[f"{prefix}.outputs.parameters.{output.name}"] = output.value_from.default if output.value_from else None
     return found
 

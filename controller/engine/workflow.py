@@ -1,33 +1,38 @@
 """The workflow as a whole: its edits, its deadline and its end."""
 
-from controller.engine import halting, metrics, nodes, pods, retry, suspend
+from controller.engine import daemons, halting, housekeeping, metrics, nodes, pods, retry, suspend
 from controller.engine.launching import dequeue
 from controller.engine.turn import Stage, Turn
+from controller.model.chores import ChoreRequested
 from controller.model.events import (
     WORKFLOW,
     CallDropped,
     DeadlinePassed,
     Place,
     Timer,
+    WorkflowEnding,
     WorkflowFinished,
 )
 from controller.model.names import EXIT_HOOK, hook_name
-from controller.model.phases import NodeType, Phase
+from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.state import Node
 
 
 def edited(turn: Turn) -> None:
     state = turn.state
-    if state.phase is not Phase.PENDING:
+    if state.ending:
+        if state.controls.shutdown == "Terminate":  # The way out of a chore that never ends.
+            _finished(turn, "workflow.cleared-away", state.ending.phase, state.ending.message)
+    elif state.phase is not Phase.PENDING:
         watch_deadline(turn)
         _enforce(turn)
     elif state.controls.shutdown:  # It never had its locks, so not even an exit handler may run.
-        turn.emit("workflow.never-began", WorkflowFinished(Phase.FAILED, halting.stopped_message(state)))
+        _finished(turn, "workflow.never-began", Phase.FAILED, halting.stopped_message(state))
 
 
 def watch_deadline(turn: Turn) -> None:
     deadline = halting.deadline(turn.state)
-    if deadline is None or turn.state.past_deadline:
+    if deadline is None or turn.state.past_deadline or turn.state.ending:
         return
     if deadline > turn.now:
         turn.set_timer("workflow.deadline", WORKFLOW, Timer.DEADLINE, deadline)
@@ -42,8 +47,10 @@ def _enforce(turn: Turn) -> None:
     if halting.halted(state, in_exit_handler=False):
         for node in list(state.open_nodes.values()):
             _halt(turn, node)
-        if state.workflow.name in state.queued:
+        if state.queued.get(state.workflow.name) == WORKFLOW and not state.root:
             _never_begin(turn)
+        elif not state.knows(state.workflow.name) and state.chores:  # It is still being set up.
+            _finished(turn, "workflow.never-began", Phase.FAILED, _halted_message(turn))
     for limiter in state.queues:
         turn.later(Stage.DEQUEUE, dequeue, limiter)
     turn.later(Stage.CONCLUDE, conclude)
@@ -52,13 +59,17 @@ def _enforce(turn: Turn) -> None:
 def _never_begin(turn: Turn) -> None:
     """It was submitted suspended, and never resumed. It still gets a root, for its exit handler to follow."""
     state = turn.state
-    message = halting.stopped_message(state) if state.controls.shutdown else halting.DEADLINE_MESSAGE
+    message = _halted_message(turn)
     template = state.queues[WORKFLOW][state.workflow.name].template
     nodes.pass_over(turn, "workflow.never-began", state.workflow.name, Place(), template, Phase.FAILED, message)
 
 
+def _halted_message(turn: Turn) -> str:
+    return halting.stopped_message(turn.state) if turn.state.controls.shutdown else halting.DEADLINE_MESSAGE
+
+
 def _halt(turn: Turn, node: Node) -> None:
-    if node.type is NodeType.POD or node.stands_aside:
+    if node.type in WITH_POD or node.stands_aside:
         pods.halt(turn, node)
     elif node.type is NodeType.SUSPEND:
         suspend.halt(turn, node)
@@ -69,7 +80,12 @@ def _halt(turn: Turn, node: Node) -> None:
 def conclude(turn: Turn) -> None:
     """A workflow ends only when its root has, and every hook that it started."""
     state, root = turn.state, turn.state.root
-    if state.finished or root is None or not root.settled or halting.paused(state):
+    if state.ending and not state.chores and not state.finished:
+        _finished(turn, "workflow.cleared-away", state.ending.phase, state.ending.message)
+    if state.finished or state.ending or root is None or not root.settled or halting.paused(state):
+        return
+    if state.open_nodes:  # Daemons that no template encloses.
+        daemons.stop_all(turn, [node for node in state.open_nodes.values() if node.parent is None])
         return
     exit_handler = state.nodes.get(hook_name(root.name, EXIT_HOOK))
     if root.failed and state.controls.shutdown:
@@ -84,7 +100,23 @@ def conclude(turn: Turn) -> None:
         rule, phase, message = "workflow.exit-handler-failed", exit_handler.phase, exit_handler.message
     else:
         rule, phase, message = "workflow.succeeded", Phase.SUCCEEDED, ""
+    finish(turn, rule, phase, message)
+
+
+def finish(turn: Turn, rule: str, phase: Phase, message: str) -> None:
+    """Whatever becomes of the chores, the outcome stands."""
+    chores = list(housekeeping.to_clear_away(turn, phase))
+    if chores or turn.state.chores:
+        turn.because(rule, WorkflowEnding(phase, message))
+        for chore in chores:
+            turn.emit("housekeeping.clear-away", ChoreRequested(WORKFLOW, chore))
+    else:
+        _finished(turn, rule, phase, message)
+
+
+def _finished(turn: Turn, rule: str, phase: Phase, message: str) -> None:
     metrics.of_workflow(turn, phase)
+    housekeeping.plan_clean_up(turn, phase)
     turn.emit(rule, WorkflowFinished(phase, message))
 
 
@@ -94,6 +126,7 @@ def abandon(turn: Turn, rule: str, message: str) -> None:
     for call in [call for queue in state.queues.values() for call in queue.values()]:
         turn.emit(rule, CallDropped(call.node, call.place.parent))
     for node in reversed(list(state.open_nodes.values())):
-        pods.stop(turn, rule, node, Phase.ERROR, message)
+        if not node.finished:
+            pods.stop(turn, rule, node, Phase.ERROR, message)
     if not state.finished:
         turn.emit(rule, WorkflowFinished(Phase.ERROR, message))

@@ -15,7 +15,8 @@ from controller.lint.manifests import objects_in, patch_in
 from controller.lint.outline import Outline, Site, at
 from controller.lint.shapes import is_empty
 from controller.lint.wording import nearest, quoted
-from controller.model.spec import PodSettings, Resource
+from controller.model.body_spec import Resource
+from controller.model.spec import PodSettings
 
 _TAG = re.compile(r"\{\{[^{}]*+\}\}")
 # A number fits wherever a selector's key or value does.

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from controller.model.artifacts import Artifact
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Job, Pod
 from controller.model.resources import Action, Clause, Target
@@ -40,6 +41,7 @@ class Outputs(Fact, rename="camel"):
     parameters: tuple[Value, ...] = ()
     result: str | None = None
     exit_code: str | None = None
+    artifacts: tuple[Artifact, ...] = ()
 
 
 class Item(Fact):
@@ -58,6 +60,15 @@ class Place(Fact):
     index: int | None = None  # Which attempt, or which step group.
     hook: str = ""
     hook_of: str = WORKFLOW
+    library: str = ""  # The WorkflowTemplate that holds its template, if the workflow does not.
+
+
+class Sourced(Fact):
+    """A parameter that is in a ConfigMap."""
+
+    name: str
+    key: str
+    default: str | None = None
 
 
 class Call(Fact):
@@ -67,6 +78,8 @@ class Call(Fact):
     place: Place
     template: str = ""
     arguments: dict[str, str | None] = {}  # None is the output of a step that was skipped.
+    sourced: dict[str, Sourced] = {}
+    artifacts: dict[str, Artifact | None] = {}
 
 
 class Settings(Struct, frozen=True):
@@ -76,6 +89,8 @@ class Settings(Struct, frozen=True):
     max_depth: int = 100
     transient_error_pattern: str = ""
     limits_workflows: bool = False  # There is a `parallelism` or a `namespaceParallelism`.
+    pod_restarts: int = 0  # How often a pod that was evicted before it started is made again.
+    discard_delay: int = 5000  # For a `podGC` that gives none.
 
 
 class Timer(StrEnum):
@@ -110,6 +125,9 @@ class WorkflowAdmitted(Observation):
     warnings: tuple[str, ...] = ()
     written: Any = None  # The Workflow's own spec, if `spec` joins it with a WorkflowTemplate's or the defaults.
     inherited: Controls = Controls()  # Theirs, which apply where an edit leaves a field out.
+    library: dict[str, Any] = {}  # The spec of each template that it refers to, by `names.library_of`.
+    repository: dict[str, Any] = {}  # Its `artifactRepository`.
+    repository_ref: dict[str, Any] = {}  # Where that was found, as `status.artifactRepositoryRef` says it.
 
 
 class WorkflowEdited(Observation):
@@ -130,6 +148,9 @@ class Precedent(Fact):
     host: str = ""
     pod_name: str = ""  # If it is unfinished, and its pod is there.
     pod_uid: str = ""
+    cached: bool = False
+    ip: str = ""  # Of a daemon that was ready.
+    usage: dict[str, int] = {}
 
 
 class WorkflowAdopted(Observation):
@@ -170,6 +191,7 @@ class PodGone(Observation):
 
     node: str
     after_gap: bool = False  # Its deletion was never seen, because the watch was not running.
+    uid: str = ""
 
 
 class PodRefused(Observation):
@@ -227,6 +249,26 @@ class WorkflowStarted(Decision):
 class WorkflowLabelled(Decision):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+
+
+class ParameterRead(Decision):
+    name: str
+    value: str
+
+
+class WorkflowEnding(Decision):
+    """Its outcome is settled, and it finishes once its chores are done."""
+
+    phase: Phase
+    message: str = ""
+
+
+class CleanUpPlanned(Decision):
+    """When the finished Workflow is to be deleted, and when those of its pods that wait for its end."""
+
+    workflow_at: int | None = None
+    pods_at: int | None = None
 
 
 class WorkflowPostponed(Decision):
@@ -265,6 +307,21 @@ class NodeStarted(Decision):
     message: str = ""
     inputs: tuple[Value, ...] = ()
     outputs: Outputs | None = None
+    artifacts: tuple[Artifact, ...] = ()  # Its inputs.
+
+
+class NodeDaemoned(Decision):
+    """It is ready, so that nothing waits for it any longer."""
+
+    node: str
+    ip: str
+
+
+class CacheConsulted(Decision):
+    node: str
+    cache: str
+    key: str
+    hit: bool = False
 
 
 class NodeLetIn(Decision):
@@ -297,11 +354,17 @@ class GlobalOutputSet(Decision):
     value: str
 
 
+class GlobalArtifactSet(Decision):
+    name: str
+    artifact: Artifact
+
+
 class PodRequested(Decision):
     node: str
     name: str
     job: Job
     adopted: str = ""  # The UID of a pod that is there already, and is only to be followed.
+    replaces: str = ""  # The UID of its pod of the same name, which never started and is to be removed first.
 
 
 class PodStopRequested(Decision):

@@ -15,6 +15,7 @@ POD_NAME_FORMAT_ANNOTATION = ARGO + "pod-name-format"
 DISPLAY_NAME_ANNOTATION = ARGO + "display-name"
 SCHEDULED_TIME_ANNOTATION = ARGO + "scheduled-time"
 DEFAULT_RETRIES_ANNOTATION = "tiphys.dev/default-retries"
+ARTIFACT_FINALIZER = ARGO + "artifact-gc"
 HEAD_ANNOTATION = "tiphys.dev/log-head"
 
 # The kinds of process that write streams.
@@ -45,3 +46,8 @@ def pod_name(workflow: str, template: str, node_id: str) -> str:
 
 def hook_name(node: str, hook: str) -> str:
     return f"{node}.onExit" if hook == EXIT_HOOK else f"{node}.hooks.{hook}"
+
+
+def library_of(name: str, cluster_scope: bool) -> str:
+    """A WorkflowTemplate or ClusterWorkflowTemplate, as a node's `templateScope` names it."""
+    return f"{'cluster' if cluster_scope else 'namespaced'}/{name}"

@@ -22,13 +22,13 @@ class NodeType(StrEnum):
     RETRY = "Retry"
     SUSPEND = "Suspend"
     SKIPPED = "Skipped"
-    # Only in workflows that Argo ran.
     CONTAINER = "Container"
     HTTP = "HTTP"
-    PLUGIN = "Plugin"
+    PLUGIN = "Plugin"  # Only in workflows that Argo ran.
 
 
 UNFINISHED = frozenset({Phase.PENDING, Phase.RUNNING})
 UNSUCCESSFUL = frozenset({Phase.FAILED, Phase.ERROR})
 EXECUTABLE = frozenset({NodeType.POD, NodeType.SUSPEND, NodeType.CONTAINER, NodeType.HTTP, NodeType.PLUGIN})
+WITH_POD = frozenset({NodeType.POD, NodeType.HTTP})
 NEVER_RAN = frozenset({Phase.SKIPPED, Phase.OMITTED})

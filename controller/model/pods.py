@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from controller.model.artifacts import Artifact
+
 MAIN = "main"
 INIT = "init"
 WAIT = "wait"
@@ -19,8 +21,26 @@ def last_lines(output: str, count: int) -> str:
     return kept.encode()[-LAST_BYTES:].decode(errors="ignore")
 
 
+class Task(Struct, omit_defaults=True, frozen=True):
+    """What our own program does in `main`, in place of a command. It has one of these, and its answer is `stdout`."""
+
+    request: dict[str, Any] | None = None  # An `http` template: the body of the response.
+    listing: Artifact | None = None  # A `data` template: the keys under it, as a JSON list.
+    content: Artifact | None = None  # `manifestFrom`: its text.
+
+
+class Discard(Struct, frozen=True):
+    """`podGC`, for a pod that its selector covers."""
+
+    strategy: str
+    delay: int
+
+
 class Job(Struct, omit_defaults=True, frozen=True):
-    """A step with every tag resolved. `spec` is a PodSpec holding only what the author wrote."""
+    """A step with every tag resolved. `spec` is a PodSpec holding only what the author wrote.
+
+    Its containers are the step's own, then the sidecars. Every artifact has its whole location.
+    """
 
     labels: dict[str, str]
     annotations: dict[str, str]
@@ -28,10 +48,24 @@ class Job(Struct, omit_defaults=True, frozen=True):
     script: str | None = None
     capture_result: bool = False
     output_paths: tuple[str, ...] = ()
+    members: dict[str, tuple[str, ...]] = {}  # Of a `containerSet`, each with those that must succeed before it.
+    member_tries: int = 1
+    member_pause: int = 0  # Before a member's next try.
+    patches: tuple[str, ...] = ()  # Each `podSpecPatch`, in YAML or JSON, to apply in this order.
+    inputs: tuple[Artifact, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()  # To save. Like the other outputs, they are `main`'s.
+    logs: dict[str, Artifact] = {}  # Where to save each container's output.
+    task: Task | None = None
+    daemon: bool = False
+    discard: Discard | None = None
+
+    @property
+    def own(self) -> tuple[str, ...]:
+        return tuple(self.members) or (MAIN,)
 
     @property
     def has_outputs(self) -> bool:
-        return self.capture_result or bool(self.output_paths)
+        return self.capture_result or bool(self.output_paths or self.artifacts or self.logs)
 
 
 class Collected(Struct, omit_defaults=True, frozen=True):
@@ -41,6 +75,11 @@ class Collected(Struct, omit_defaults=True, frozen=True):
     files: dict[str, str] = {}
     unreadable: dict[str, str] = {}
     parameters: dict[str, str] = {}  # By name, as Argo's executor reports them from a pod that we adopted.
+    saved: tuple[str, ...] = ()  # The names of artifacts and logs.
+    unsaved: dict[str, str] = {}  # The reason for each of the others, unless it is optional and was not there.
+    artifacts: tuple[Artifact, ...] = ()  # As Argo's executor reports them.
+    status_code: int = 0  # Of an HTTP response.
+    headers: dict[str, list[str]] = {}
     lost: str = ""  # Why none of it could be had.
 
 
@@ -48,6 +87,7 @@ class Exit(Struct, omit_defaults=True, frozen=True):
     code: int
     reason: str = ""
     message: str = ""
+    never_ran: bool = False  # The kubelet gave up on it before it started.
 
 
 class Container(Struct, omit_defaults=True, frozen=True):
@@ -67,6 +107,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     phase: str
     containers: tuple[Container, ...] = ()
     host: str = ""
+    ip: str = ""  # Only of a daemon, once all its containers are ready.
     reason: str = ""
     message: str = ""
     unschedulable: str = ""
@@ -84,5 +125,5 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     def ended(self) -> bool:
         """Whether nothing in it runs, or ever will."""
         return self.phase in ("Succeeded", "Failed") or (
-            self.exit_of(MAIN) is not None and all(container.exit for container in self.containers)
+            any(not each.init for each in self.containers) and all(each.exit for each in self.containers)
         )

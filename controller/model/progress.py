@@ -8,13 +8,12 @@ import graphlib
 import re
 from collections import defaultdict
 
-from controller.model.phases import EXECUTABLE, NEVER_RAN, NodeType, Phase
+from controller.model.phases import EXECUTABLE, NEVER_RAN, Phase
 from controller.model.recorded import recorded_of
 from controller.model.state import Node, State
 
 Progress = tuple[int, int]  # Done, and total.
 
-_UNITS = frozenset({NodeType.POD, NodeType.SUSPEND})
 _FRACTION = re.compile(r"(\d{1,18})/(\d{1,18})")
 
 
@@ -24,7 +23,7 @@ def progress(state: State) -> tuple[Progress, dict[str, Progress]]:
     reach: dict[Node, tuple[int, int, int]] = {}  # Done and total in its tree, and its bits behind joins.
     all_done = all_units = done_bits = bits_used = 0
     for node in reversed(state.nodes.values()):  # Edges only ever lead to later nodes.
-        is_unit = node.type in _UNITS
+        is_unit = node.type in EXECUTABLE
         done, total, bits = int(is_unit and node.phase is Phase.SUCCEEDED), int(is_unit), 0
         all_done, all_units = all_done + done, all_units + total
         own = done, total

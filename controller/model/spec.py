@@ -8,7 +8,10 @@ from decimal import Decimal
 from typing import Any, Literal, TypeVar
 
 import msgspec
+from msgspec import field
 
+from controller.model.artifact_spec import ArtifactSpec, Location, RepositoryRef, WorkflowArtifactGc
+from controller.model.body_spec import ContainerSet, Data, Http, Resource, Suspend
 from controller.model.metrics import Metrics
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType, Phase
@@ -23,6 +26,7 @@ class ValueFrom(Part, frozen=True):
     expression: str = ""
     json_path: str = ""
     jq_filter: str = ""
+    config_map_key_ref: KeyRef | None = None
     supplied: dict[str, Any] | None = None
     default: Text | None = None
 
@@ -41,10 +45,18 @@ class Parameters(Part, frozen=True):
     """Inputs, outputs or arguments."""
 
     parameters: list[Parameter] = []
+    artifacts: list[ArtifactSpec] = []
+
+
+class TemplateRef(Part, frozen=True):
+    name: str = ""
+    template: str = ""
+    cluster_scope: bool = False
 
 
 class Hook(Part, frozen=True):
     template: str = ""
+    template_ref: TemplateRef | None = None
     arguments: Parameters = Parameters()
     expression: str = ""
 
@@ -64,6 +76,7 @@ class ContinueOn(Part, frozen=True):
 class Step(Part, frozen=True):
     name: str = ""
     template: str = ""
+    template_ref: TemplateRef | None = None
     inline: "Template | None" = None
     arguments: Parameters = Parameters()
     when: str = ""
@@ -92,20 +105,6 @@ class Dag(Part, frozen=True):
     tasks: list[Task] = []
     target: str = ""
     fail_fast: bool = True
-
-
-class Suspend(Part, frozen=True):
-    duration: Text = Text()
-
-
-class Resource(Part, frozen=True):
-    action: str = ""
-    manifest: str = ""
-    flags: list[str] = []
-    merge_strategy: str = ""
-    set_owner_reference: bool = False
-    success_condition: str = ""
-    failure_condition: str = ""
 
 
 class Backoff(Part, frozen=True):
@@ -150,6 +149,36 @@ class Synchronization(Part, frozen=True):
     semaphores: list[Semaphore] = []
 
 
+class Named(Part, frozen=True):
+    name: str = ""
+
+
+class Cache(Part, frozen=True):
+    config_map: Named = Named()
+
+
+class Memoize(Part, frozen=True):
+    key: str = ""
+    cache: Cache = Cache()
+    max_age: str = ""
+
+
+class PodGc(Part, frozen=True):
+    strategy: Literal["", "OnPodCompletion", "OnPodSuccess", "OnWorkflowCompletion", "OnWorkflowSuccess"] = ""
+    label_selector: Kubernetes | None = None
+    delete_delay_duration: str = ""
+
+
+class VolumeClaimGc(Part, frozen=True):
+    strategy: Literal["", "OnWorkflowCompletion", "OnWorkflowSuccess"] = ""
+
+
+class TtlStrategy(Part, frozen=True):
+    seconds_after_completion: int | None = None
+    seconds_after_success: int | None = None
+    seconds_after_failure: int | None = None
+
+
 class Executor(Part, frozen=True):
     """Argo's executor needs an account to report outputs. Ours makes no API calls, so any account will do."""
 
@@ -171,6 +200,7 @@ class PodSettings(Part, frozen=True):
     security_context: Kubernetes | None = None
     pod_resources: Kubernetes | None = None
     resource_claims: list[Kubernetes] = []
+    pod_spec_patch: str = ""
 
 
 class Template(PodSettings, frozen=True):
@@ -183,6 +213,14 @@ class Template(PodSettings, frozen=True):
     dag: Dag | None = None
     suspend: Suspend | None = None
     resource: Resource | None = None
+    container_set: ContainerSet | None = None
+    http: Http | None = None
+    data: Data | None = None
+    daemon: bool = False
+    sidecars: list[Kubernetes] = []  # These and init containers may also have `mirrorVolumeMounts`.
+    init_containers: list[Kubernetes] = []
+    archive_location: Location | None = None
+    memoize: Memoize | None = None
     metadata: Metadata = Metadata()
     annotations: dict[str, str] = {}
     priority_class_name: str = ""
@@ -198,7 +236,9 @@ class Template(PodSettings, frozen=True):
     @property
     def bodies(self) -> list[str]:
         """A valid template has exactly one."""
-        return [body for body in BODIES if getattr(self, body) is not None]
+        return [
+            body for body in BODIES if getattr(self, "container_set" if body == "containerSet" else body) is not None
+        ]
 
     @property
     def node_type(self) -> NodeType:
@@ -213,6 +253,9 @@ BODIES = {
     "container": NodeType.POD,
     "script": NodeType.POD,
     "resource": NodeType.POD,
+    "containerSet": NodeType.POD,
+    "data": NodeType.POD,
+    "http": NodeType.HTTP,
     "steps": NodeType.STEPS,
     "dag": NodeType.DAG,
     "suspend": NodeType.SUSPEND,
@@ -247,6 +290,14 @@ class Spec(PodSettings, frozen=True):
     synchronization: Synchronization | None = None
     metrics: Metrics | None = None
     workflow_metadata: WorkflowMetadata | None = None
+    volume_claim_templates: list[Kubernetes] = []
+    volume_claim_gc: VolumeClaimGc = field(default=VolumeClaimGc(), name="volumeClaimGC")
+    pod_disruption_budget: Kubernetes | None = None
+    pod_gc: PodGc | None = field(default=None, name="podGC")
+    ttl_strategy: TtlStrategy | None = None
+    archive_logs: bool | None = None
+    artifact_repository_ref: RepositoryRef | None = None
+    artifact_gc: WorkflowArtifactGc | None = field(default=None, name="artifactGC")
 
 
 def hooks_of(holder: Spec | Step) -> dict[str, Hook]:

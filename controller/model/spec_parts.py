@@ -15,7 +15,11 @@ class Part(Struct, rename="camel", frozen=True):
     pass
 
 
-class KeyRef(Part, frozen=True):
+class Sparse(Part, frozen=True, omit_defaults=True):
+    """It goes into events as plain data, with only what the author wrote."""
+
+
+class KeyRef(Sparse, frozen=True):
     """A key of a ConfigMap or a Secret."""
 
     name: str = ""
@@ -23,7 +27,7 @@ class KeyRef(Part, frozen=True):
     optional: bool = False
 
 
-class Metadata(Part, frozen=True):
+class Metadata(Sparse, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 

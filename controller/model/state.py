@@ -8,11 +8,24 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
-from controller.model.events import Call, Outputs, Place, Precedent, Timer, Value, WorkflowAdmitted
+from controller.model.artifacts import Artifact
+from controller.model.chores import ChoreRequested
+from controller.model.events import (
+    CacheConsulted,
+    Call,
+    CleanUpPlanned,
+    Outputs,
+    Place,
+    Precedent,
+    Timer,
+    Value,
+    WorkflowAdmitted,
+    WorkflowEnding,
+)
 from controller.model.locks import Claim
 from controller.model.metrics import MetricEmitted
 from controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType, Phase
-from controller.model.pods import Job, Pod
+from controller.model.pods import MAIN, Discard, Job, Pod
 from controller.model.resources import Errand
 from controller.model.spec_parts import Controls
 
@@ -25,6 +38,11 @@ class PodState:
     request: int  # The sequence number of its PodRequested, which is stamped on the pod.
     job: Job | None  # Held only while the pod is still to be created.
     adopted: str = ""
+    replaces: str = ""
+    own: tuple[str, ...] = (MAIN,)
+    to_save: tuple[Artifact, ...] = ()
+    discard: Discard | None = None
+    restarts: int = 0
     latest: Pod | None = None
     before_deletion: Pod | None = None  # The last sight of it before anyone asked for its deletion.
     refusal: str = ""
@@ -56,6 +74,10 @@ class Node:
     target: str | None = None
     pod: PodState | None = None
     errand: Errand | None = None
+    artifacts: tuple[Artifact, ...] = ()  # Its inputs.
+    memo: CacheConsulted | None = None
+    ip: str | None = None  # Once it is a daemon.
+    daemons: list["Node"] = field(default_factory=list)  # Of a boundary.
     claim: Claim | None = None
     stands_aside: bool = False  # While it waits for a lock it takes no room, which the lock's holder may need.
     usage: dict[str, int] | None = None  # Of its pod, or of all the pods that have ended within it.
@@ -77,12 +99,17 @@ class Node:
 
     @property
     def settled(self) -> bool:
-        return self.finished and not self.unfinished_hooks
+        return (self.finished or self.ip is not None) and not self.unfinished_hooks
 
     @property
     def is_kept(self) -> bool:
         """Whether it had ended before a manual retry or an adoption."""
         return self.precedent is not None and self.precedent.phase not in UNFINISHED
+
+    @property
+    def had_succeeded(self) -> bool:
+        """That stands, though a daemon within it may have failed since."""
+        return self.precedent is not None and self.precedent.phase is Phase.SUCCEEDED
 
     @property
     def host(self) -> str:
@@ -127,6 +154,17 @@ class State:
     claims: dict[int, Claim] = field(default_factory=dict)  # By the position of their requests.
     labels: dict[str, str] = field(default_factory=dict)  # Those that it gave itself.
     annotations: dict[str, str] = field(default_factory=dict)
+    finalizers: tuple[str, ...] = ()
+    global_artifacts: dict[str, Artifact] = field(default_factory=dict)
+    parameters: dict[str, str] = field(default_factory=dict)  # Those that were read from ConfigMaps.
+    library: dict[str, Any] = field(default_factory=dict)
+    chores: dict[int, ChoreRequested] = field(default_factory=dict)  # By the position of their requests.
+    last_chore: ChoreRequested | None = None  # The one that the latest answer was to.
+    volume_claims: dict[str, str] = field(default_factory=dict)  # By the volume's name.
+    deleted_artifacts: set[str] = field(default_factory=set)  # Their keys.
+    artifacts_error: str = ""
+    ending: WorkflowEnding | None = None
+    clean_up: CleanUpPlanned | None = None
     live_metrics: dict[str, list[MetricEmitted]] = field(default_factory=dict)  # Real-time gauges, by node.
     metrics_error: str = ""
     recorded: Any = None  # What the fold of a recorded stream keeps for itself.

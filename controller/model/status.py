@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from typing import Any
 
 from msgspec import Struct, field, to_builtins
+from msgspec.structs import replace
 
+from controller.model.artifacts import key_of
 from controller.model.events import Outputs, Value
 from controller.model.locks import Lock, LockKind
 from controller.model.phases import NodeType, Phase
@@ -33,13 +35,18 @@ class NodeStatus(Shape):
     finished_at: str = ""
     progress: str = ""
     node_flag: dict[str, bool] | None = None
-    inputs: dict[str, tuple[Value, ...]] | None = None
+    inputs: Outputs | None = None
     outputs: Outputs | None = None
     children: list[str] = []
     outbound_nodes: list[str] = []
     host_node_name: str = ""
     resources_duration: dict[str, int] | None = None
     synchronization_status: dict[str, str] | None = None
+    template_ref: dict[str, Any] | None = None
+    memoization_status: dict[str, Any] | None = None
+    daemoned: bool = False
+    pod_ip: str = field(default="", name="podIP")
+    failed_pod_restarts: int = 0
 
 
 class Status(Shape):
@@ -55,6 +62,9 @@ class Status(Shape):
     stored_workflow_template_spec: dict[str, Any] | None = None
     resources_duration: dict[str, int] | None = None
     synchronization: dict[str, dict[str, list[dict[str, Any]]]] | None = None
+    stored_templates: dict[str, Any] = {}
+    persistent_volume_claims: list[dict[str, Any]] = []
+    artifact_repository_ref: dict[str, Any] | None = None
 
 
 def status_of(state: State) -> Status:
@@ -63,6 +73,9 @@ def status_of(state: State) -> Status:
     overall, by_node = progress(state)
     scope = f"local/{state.workflow.name}"
     outputs = tuple(Value(name, value) for name, value in state.global_outputs.items())
+    shared = tuple(artifact | {"name": name} for name, artifact in state.global_artifacts.items())
+    claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in state.volume_claims.items()]
+    repository = state.workflow.repository_ref | {"artifactRepository": state.workflow.repository}
     return Status(
         phase=state.phase,
         progress=_fraction(overall),
@@ -70,10 +83,13 @@ def status_of(state: State) -> Status:
         finished_at=_time(state.finished_at),
         message=state.message,
         nodes={node.id: _node(state, node, scope, by_node[node.name]) for node in state.nodes.values()},
-        outputs=Outputs(outputs) if outputs else None,
+        outputs=Outputs(outputs, artifacts=shared) if outputs or shared else None,
         conditions=_conditions(state),
         stored_workflow_template_spec=_stored_spec(state),
         resources_duration=_usage(state) or None,
+        stored_templates=_stored_templates(state),
+        persistent_volume_claims=claims,
+        artifact_repository_ref=repository if state.workflow.repository_ref else None,
         synchronization=_synchronization(state) or None,
     )
 
@@ -81,22 +97,30 @@ def status_of(state: State) -> Status:
 def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
     flags = {"hooked": bool(node.caller.place.hook), "retried": node.is_attempt}
     awaited = node.claim and node.claim.awaited
+    holder = node.boundary.boundary if node.boundary and node.type is NodeType.CONTAINER else node.boundary
+    beside = holder.place.library if holder else ""
+    by_reference = node.place.library not in ("", beside)
     return NodeStatus(
         id=node.id,
         name=node.name,
         display_name=node.display_name,
         type=node.type,
         phase=node.phase,
-        template_scope=scope,
+        template_scope=beside or scope,
         started_at=rfc3339(node.started),
-        template_name=node.template,
+        template_name="" if by_reference else node.template,
+        template_ref=_reference(node) if by_reference else None,
+        memoization_status={"hit": memo.hit, "key": memo.key, "cacheName": memo.cache} if (memo := node.memo) else None,
+        daemoned=node.ip is not None and not node.finished,
+        pod_ip=node.ip or "",
+        failed_pod_restarts=node.pod.restarts if node.pod else 0,
         boundary_id=node.boundary.id if node.boundary else "",
         message=node.message,
         finished_at=_time(node.finished_at),
         progress=_fraction(done) if done[1] else "",
         node_flag={flag: True for flag, held in flags.items() if held} or None,
-        inputs={"parameters": node.inputs} if node.inputs else None,
-        outputs=node.outputs,
+        inputs=Outputs(node.inputs, artifacts=node.artifacts) if node.inputs or node.artifacts else None,
+        outputs=_marked(state, node.outputs) if state.deleted_artifacts and node.outputs else node.outputs,
         children=[child.id for child in node.children],
         outbound_nodes=[state.nodes[name].id for name in node.outbound],
         host_node_name=node.host,
@@ -105,10 +129,32 @@ def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
     )
 
 
+def _reference(node: Node) -> dict[str, Any]:
+    scope, _, name = node.place.library.partition("/")
+    return {"name": name, "template": node.template} | ({"clusterScope": True} if scope == "cluster" else {})
+
+
+def _stored_templates(state: State) -> dict[str, Any]:
+    used = {(node.place.library, node.template) for node in state.nodes.values()} if state.library else set()
+    return {
+        f"{library}/{template['name']}": template
+        for library, spec in state.library.items()
+        for template in spec.get("templates") or ()
+        if (library, template.get("name")) in used
+    }
+
+
+def _marked(state: State, outputs: Outputs) -> Outputs:
+    gone = state.deleted_artifacts
+    return replace(
+        outputs, artifacts=tuple(a | {"deleted": True} if key_of(a) in gone else a for a in outputs.artifacts)
+    )
+
+
 def _usage(state: State) -> dict[str, int]:
     total = Counter[str]()
     for node in state.nodes.values():
-        if node.pod and node.usage:
+        if node.type is NodeType.POD and node.usage:
             total.update(node.usage)
     return dict(total)
 
@@ -165,7 +211,7 @@ def _recorded_node(recorded: Recorded, node: Node, done: str) -> NodeStatus:
         finished_at=_time(node.finished_at),
         progress=done,
         node_flag={flag: True for flag in seen.flags or () if flag in ("hooked", "retried")} or None,
-        inputs={"parameters": node.inputs} if node.inputs else None,
+        inputs=Outputs(node.inputs) if node.inputs else None,
         outputs=node.outputs,
         children=[id for id in seen.children or () if id in recorded.by_id],
         outbound_nodes=[id for id in seen.outbound or () if id in recorded.by_id],
@@ -181,6 +227,8 @@ def _conditions(state: State) -> list[dict[str, Any]]:
         warnings.append(f"edits made after the workflow started have no effect: {', '.join(state.unapplied_edits)}")
     if warnings:
         conditions.append({"type": "SpecWarning", "status": "True", "message": "; ".join(warnings)})
+    if state.artifacts_error:
+        conditions.append({"type": "ArtifactGCError", "status": "True", "message": state.artifacts_error})
     if state.metrics_error:
         conditions.append({"type": "MetricsError", "status": "True", "message": state.metrics_error})
     if state.finished:

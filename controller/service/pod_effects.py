@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from anyio.abc import TaskGroup
 
 from controller.model.events import Decision, NodeChanged, PodRefused, PodRequested, PodStopRequested
-from controller.model.phases import UNFINISHED
+from controller.model.phases import UNFINISHED, Phase
 from controller.model.pods import Job
-from controller.model.state import State
+from controller.model.state import Node, State
 from controller.service.backoff import Backoff
 from controller.service.runtime import Order, Refused, Tell, TryAgain
 from controller.service.surroundings import Surroundings
@@ -48,13 +48,14 @@ class PodEffects:
             around.listener,
             tell,
         )
+        self._nodes = state.nodes
         self._duties: dict[str, Duty] = {}
         self._concluded: list[Duty] = []
         self._creations, self._clean_ups = _Lane(), _Lane()
         self._tasks: TaskGroup | None = None
         for node in state.nodes.values():
             if pod := node.pod:
-                order = Order(state.workflow, node.name, pod.name, pod.request, tell, pod.adopted)
+                order = Order(state.workflow, node.name, pod.name, pod.request, tell, pod.adopted, pod.replaces)
                 self._duties[node.name] = duty = Duty(order, pod.job, pod.stop_requested)
                 self._runtime.expect_pod(order, pod.latest.uid if pod.latest and not node.finished else None)
                 if node.finished:
@@ -67,8 +68,10 @@ class PodEffects:
 
     def follow(self, seq: int, decision: Decision) -> None:
         match decision:
-            case PodRequested(node, name, job, adopted):
-                self._duties[node] = duty = Duty(Order(self._workflow, node, name, seq, self._tell, adopted), job)
+            case PodRequested(node, name, job, adopted, replaces):
+                self._duties[node] = duty = Duty(
+                    Order(self._workflow, node, name, seq, self._tell, adopted, replaces), job
+                )
                 self._schedule(duty)
             case PodStopRequested(node):
                 duty = self._duties[node]
@@ -130,7 +133,7 @@ class PodEffects:
                 await self._runtime.stop_pod(duty.order)
                 duty.stop = False
             elif duty.release:
-                await self._runtime.release_pod(duty.order)
+                await self._runtime.release_pod(duty.order, _delete_at(self._nodes[duty.order.node]))
                 duty.release = False
                 del self._duties[duty.order.node]
         except Refused as refusal:
@@ -141,3 +144,9 @@ class PodEffects:
             self._listener.effect_failed("create_pod" if duty.job else "stop_pod" if duty.stop else "release_pod", True)
             return failure
         return None
+
+
+def _delete_at(node: Node) -> int | None:
+    discard = node.pod.discard if node.pod else None
+    strategies = ("OnPodCompletion", "OnPodSuccess") if node.phase is Phase.SUCCEEDED else ("OnPodCompletion",)
+    return (node.finished_at or 0) + discard.delay if discard and discard.strategy in strategies else None

@@ -41,7 +41,9 @@ class Publisher:
             async with self._durable:
                 self._changed, self._urgent = anyio.Event(), anyio.Event()
                 head = self._journal.head if state.finished else ""
-                publication = Publication(status_of(state), state.labels, state.annotations, head)
+                publication = Publication(
+                    status_of(state), state.labels, state.annotations, state.finalizers, state.clean_up, head
+                )
                 unpublished += self._pods.take_concluded()
             try:
                 await self._around.runtime.publish(state.workflow, publication)

@@ -5,11 +5,12 @@ Every call may be made again after a crash, so each must be safe to repeat.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import anyio
 
-from controller.model.events import Observation, WorkflowAdmitted
+from controller.model.chores import Chore
+from controller.model.events import CleanUpPlanned, Observation, WorkflowAdmitted
 from controller.model.locks import Lock
 from controller.model.pods import Job
 from controller.model.resources import Errand
@@ -28,6 +29,7 @@ class Order:
     request: int  # The position of the request in the workflow's stream.
     tell: Tell
     adopted: str = ""  # The UID of a pod that someone else created for it.
+    replaces: str = ""  # The UID of an earlier pod of its name, to be removed first.
 
     @property
     def stamp(self) -> str:
@@ -40,6 +42,8 @@ class Publication:
     status: Status
     labels: dict[str, str]  # To add to the Workflow's.
     annotations: dict[str, str]
+    finalizers: tuple[str, ...] = ()
+    clean_up: CleanUpPlanned | None = None
     head: str = ""  # Of the stream, if the status is final.
 
 
@@ -65,8 +69,11 @@ class Runtime(Protocol):
     async def stop_pod(self, order: Order) -> None:
         """End whatever still runs in the pod, if there is one. Raises `TryAgain`."""
 
-    async def release_pod(self, order: Order) -> None:
+    async def release_pod(self, order: Order, delete_at: int | None) -> None:
         """The pod's outcome is logged and published, so it need be held and followed no longer. Raises `TryAgain`."""
+
+    async def do_chore(self, order: Order, chore: Chore) -> Any:
+        """Its answer, as plain data. Raises `Refused` or `TryAgain`."""
 
     async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         """Go on with a resource template from where the log left it. Cancelled when its node finishes.

@@ -13,6 +13,7 @@ from controller.model.events import Decision, Entry, NodeStarted, Observation, T
 from controller.model.phases import NodeType
 from controller.model.state import State
 from controller.model.times import SECOND
+from controller.service.chore_effects import ChoreEffects
 from controller.service.journal import Journal
 from controller.service.listening import Commit
 from controller.service.lock_effects import LockEffects
@@ -43,6 +44,7 @@ class Worker:
         self._timers = Timers(state)
         self._pods = PodEffects(state, around, self.tell)
         self._resources = ResourceEffects(state, around.runtime, self.tell)
+        self._chores = ChoreEffects(state, around, self.tell)
         self._locks = LockEffects(state, around.locks, self.tell)
         self._publisher = Publisher(state, journal, self._durable, self._pods, around)
         self._slice_ends, self._first_heard = 0.0, time.monotonic()
@@ -72,6 +74,7 @@ class Worker:
                 await self._react()
             self._pods.start(tasks)
             self._resources.start(tasks)
+            self._chores.start(tasks)
             self._publisher.changed(urgent=self.state.finished)
             while not self.state.finished:
                 await self._something_happens()
@@ -129,6 +132,7 @@ class Worker:
         urgent = self.state.finished
         for entry in entries:
             self._resources.follow(entry)
+            self._chores.follow(entry)
             self._locks.follow(entry)
             match entry.event:
                 case TimerSet(node, timer, due):

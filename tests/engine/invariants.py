@@ -32,7 +32,7 @@ def _through_codec(event: e.Event) -> e.Event:
 
 
 def _nothing_is_left(state: State) -> None:
-    assert not (state.open_nodes or state.queued or state.queues or state.timers or state.active_pods)
+    assert not (state.open_nodes or state.queued or state.queues or state.timers or state.active_pods or state.claims)
     for node in state.nodes.values():
         assert node.finished and not (node.unfinished or node.unfinished_hooks or node.active_within), node.name
 
@@ -52,8 +52,8 @@ def _log_is_orderly(log: list[e.Entry]) -> None:
         if isinstance(entry.event, e.Decision):
             assert 0 < entry.event.cause < entry.seq and entry.event.rule, entry
         match entry.event:
-            case e.PodRequested(node, name):
-                once.update([("request", node), ("pod", name)])
+            case e.PodRequested(node, name, replaces=""):
+                once.update([("pod request", node), ("pod", name)])
             case e.ResourceRequested(node):
                 once["request", node] += 1
             case e.NodeStarted(node):
@@ -63,22 +63,24 @@ def _log_is_orderly(log: list[e.Entry]) -> None:
 
 def _limits_hold(log: list[e.Entry]) -> None:
     """Counted afresh, since the state's own counts are among the things under test."""
-    state, program = initial(log[0]), Program(log[0].event.spec)
+    state = initial(log[0])
+    program = Program(state.workflow.spec, state.library)
     for entry in log[1:]:
         evolve(state, entry)
         if isinstance(entry.event, e.NodeStarted) and (parent := state.nodes[entry.event.node].parent):
-            assert not parent.finished, f"{entry.event.node} started after {parent.name} had ended"
+            assert not parent.finished or parent.ip, f"{entry.event.node} started after {parent.name} had ended"
         if not isinstance(entry.event, e.PodRequested | e.ResourceRequested):
             continue
         node, controls = state.nodes[entry.event.node], state.controls
         halted = controls.shutdown or state.past_deadline
         assert controls.shutdown != "Terminate" and (node.in_exit_handler or not halted), f"{node.name} ran when halted"
         assert halted or not controls.suspend, f"{node.name} ran while the workflow was suspended"
-        if controls.parallelism:
-            assert sum(each.type is NodeType.POD for each in state.open_nodes.values()) <= controls.parallelism
+        active = [each for each in state.open_nodes.values() if each.ip is None and not each.stands_aside]
+        if controls.parallelism and entry.event.rule != "pod.restart":
+            assert sum(each.type is NodeType.POD for each in active) <= controls.parallelism
         if node.boundary and (most := program.routine_of(node.boundary).template.parallelism):
             counted = NodeType.POD, NodeType.STEPS, NodeType.DAG
-            assert sum(n.boundary is node.boundary and n.type in counted for n in state.open_nodes.values()) <= most
+            assert sum(n.boundary is node.boundary and n.type in counted for n in active) <= most
     assert state.phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
 
 

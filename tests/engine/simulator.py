@@ -7,19 +7,30 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import yaml
+from msgspec.structs import replace
 
 from controller.engine.deciding import Engine
 from controller.model import events as e
+from controller.model.chores import ChoreRequested
 from controller.model.fold import fold
 from controller.model.spec import parse
 from controller.model.spec_parts import Controls
 from controller.model.state import State
 from controller.model.times import SECOND, rfc3339
 from tests.engine import invariants
-from tests.engine.world import USUAL_POD, USUAL_RESOURCE, Told, pod_life, resource_life, workflow_life
+from tests.engine.world import (
+    USUAL_POD,
+    USUAL_RESOURCE,
+    Told,
+    answer_to,
+    grants,
+    pod_life,
+    resource_life,
+    workflow_life,
+)
 
 START = 1_700_000_000 * SECOND
-MOST_OBSERVATIONS = 500_000
+MOST_OBSERVATIONS = 20_000
 
 # Every workflow may call these without declaring them.
 STOCK_TEMPLATES = yaml.safe_load("""
@@ -33,6 +44,9 @@ STOCK_TEMPLATES = yaml.safe_load("""
   outputs: {parameters: [{name: out, valueFrom: {path: /out}}]}
 - {name: retried, retryStrategy: {limit: 1}, container: {image: i}}
 - {name: gate, suspend: {}}
+- {name: serve, daemon: true, container: {image: i}}
+- {name: pack, container: {image: i}, outputs: {artifacts: [{name: out, path: /out}]}}
+- {name: unpack, container: {image: i}, inputs: {artifacts: [{name: in, path: /in}]}}
 """)
 
 
@@ -70,6 +84,7 @@ def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -
 
     `world` maps node names, in which `*` stands for anything, to scripts; the first match counts. Its key "workflow"
     scripts the edits. In place of a script there may be a function that is given the request and returns one.
+    A `|` parts the scripts of a pod and what follows it. Other keys give the answers to chores.
     An `opening` is the log so far, which ends with an adoption or a retry.
     """
     log = [*opening] or [e.Entry(1, START, workflow)]
@@ -93,13 +108,8 @@ def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -
             pass
         log.extend(decisions)
         for entry in decisions:
-            match entry.event:
-                case e.PodRequested(node, job=job):
-                    expect(pod_life(node, job, script_of(entry.event, USUAL_POD)))
-                case e.ResourceRequested(node):
-                    expect(resource_life(node, script_of(entry.event, USUAL_RESOURCE)))
-                case e.TimerSet(node, timer, due):
-                    expect([(max(due - state.time, 0), e.TimerFired(node, timer))])
+            expect(_answers(entry, state, world, script_of))
+        expect((0, grant) for grant in grants(state))
 
     expect(workflow_life(workflow.controls, world.get("workflow", "")))
     decide(log[-1].event)
@@ -113,3 +123,17 @@ def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -
             log.append(entry)
             decide(observation)
     return Run(state, log)
+
+
+def _answers(entry: e.Entry, state: State, world, script_of) -> Told:
+    match entry.event:
+        case e.PodRequested(node, job=job):
+            scripts = script_of(entry.event, "run; ready" if job.daemon else USUAL_POD).split("|")
+            restarts = state.nodes[node].pod.restarts
+            yield from pod_life(node, job, scripts[min(restarts, len(scripts) - 1)], restarts)
+        case e.ResourceRequested(node):
+            yield from resource_life(node, script_of(entry.event, USUAL_RESOURCE).split("|")[-1])
+        case ChoreRequested(node, chore):
+            yield 0, replace(answer_to(chore, world), node=node, request=entry.seq)
+        case e.TimerSet(node, timer, due):
+            yield max(due - state.time, 0), e.TimerFired(node, timer)

@@ -46,6 +46,16 @@ class Author:
         self.add({"container": {"image": "i"}, **self.maybe(0.3, timeout="2s")})
         resource = {"action": "get", "flags": ["thing", "it"], "successCondition": "ok"}
         self.add(self.pick({"suspend": {"duration": "2"}}, {"resource": resource}))
+        members = [{"name": "main", "image": "i"}, {"name": "b", "image": "i", "dependencies": ["main"]}]
+        read = {"name": "p", "valueFrom": {"configMapKeyRef": {"name": "c", "key": "k"}, "default": "d"}}
+        daemon, reader = {"daemon": True}, {"inputs": {"parameters": [read]}}
+        self.add(
+            self.pick(
+                *({"container": {"image": "i"}} | each for each in (daemon, reader)),
+                {"containerSet": {"containers": members}},
+                {"http": {"url": "u"}},
+            )
+        )
         for _ in range(self.chance.randint(1, 3)):
             body = self.pick(self.steps, self.dag)()
             self.add(body | self.maybe(0.4, parallelism=self.pick(1, 2)) | self.maybe(0.2, failFast=True))
@@ -55,6 +65,8 @@ class Author:
             **self.maybe(0.3, parallelism=self.pick(1, 2, 3)),
             **self.maybe(0.15, activeDeadlineSeconds=self.chance.randint(0, 8)),
             **self.maybe(0.1, suspend=True),
+            **self.maybe(0.1, synchronization={"mutexes": [{"name": "whole"}]}),
+            **self.maybe(0.1, volumeClaimTemplates=[{"metadata": {"name": "v"}}]),
             **self.maybe(0.4, hooks=self.hooks("workflow", [])),
         }
 
@@ -62,6 +74,11 @@ class Author:
         strategy = {"limit": 1, "retryPolicy": self.pick("Always", "OnFailure", "OnError")}
         strategy |= self.maybe(0.4, backoff={"duration": "2", **self.maybe(0.3, maxDuration="4")})
         strategy |= self.maybe(0.2, expression="lastRetry.exitCode != '2'")
+        # A template calls only earlier ones, so locks are always taken in one order.
+        template |= self.maybe(0.15, synchronization={"mutexes": [{"name": f"m{len(self.templates)}"}]})
+        template |= self.maybe(0.1, memoize={"key": "k", "cache": {"configMap": {"name": self.pick("full", "empty")}}})
+        if template.get("daemon"):
+            template.pop("synchronization", None)  # A second one would wait for the end of their template.
         self.templates.append(
             {"name": f"t{len(self.templates)}", **template, **self.maybe(0.25, retryStrategy=strategy)}
         )
@@ -124,9 +141,11 @@ def given(seed):
     spec = author.spec()
 
     def life(request):
+        if isinstance(request, PodRequested) and request.job.daemon:
+            return chance.choice(["run; wait 1; ready"] * 3 + ["run; ready; wait 2; exit 1", "run; wait 1; exit 0"])
         return chance.choice(POD_LIVES if isinstance(request, PodRequested) else RESOURCE_LIVES)
 
-    return spec, {"workflow": author.edits(), "*": life}
+    return spec, {"workflow": author.edits(), "ReadCache full": {"created": 0}, "*": life}
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))

@@ -13,7 +13,9 @@ from tests.engine.test_generated import BATCHES, SEEDS, given
 def precedent_of(node):
     pod = (node.pod.name, f"uid-of-{node.name}") if node.pod and not node.finished else ()
     facts = node.message, node.inputs, node.outputs, node.host, *pod
-    return e.Precedent(node.type, node.phase, node.started, node.finished_at, *facts)
+    cached = node.precedent.cached if node.is_kept else bool(node.memo and node.memo.hit)
+    more = {"cached": cached, "usage": node.usage or {}, "ip": "" if node.finished else node.ip or ""}
+    return e.Precedent(node.type, node.phase, node.started, node.finished_at, *facts, **more)
 
 
 def adopted(state, world):
@@ -45,7 +47,9 @@ def test_a_generated_workflow_can_be_adopted_at_any_moment(batch):
             where = f"seed {seed}, before event {cut + 1}"
             assert after.state.finished and not after.state.open_nodes, where
             assert not after.state.message.startswith("internal error"), where
-            assert not set(created(after.log)) & set(before.nodes), where
+            assert not set(created(after.log)) & {
+                name for name, node in before.nodes.items() if node.pod or node.finished
+            }, where
             for name, node in before.nodes.items():
                 if node.type in (NodeType.POD, NodeType.SUSPEND, NodeType.SKIPPED) and (node.finished or node.pod):
                     again = after.state.nodes.get(name)

@@ -17,7 +17,10 @@ import pytest
 import yaml
 
 from controller.model import events as e
-from controller.model.codec import to_json
+from controller.model.artifacts import location_of
+from controller.model.chores import ChoreRequested
+from controller.model.codec import to_json, to_plain
+from controller.model.locks import LocksRequested
 from controller.model.phases import NodeType, Phase
 from controller.model.times import SECOND
 from tests.engine.simulator import START, simulate
@@ -35,7 +38,9 @@ def test_transcript(path, title):
     text = path.read_text()
     (case,) = (case for case in CASE.finditer(text) if case["title"] == title)
     spec = yaml.safe_load(case["given"])
-    run = simulate(spec, spec.pop("world", None), annotations=spec.pop("annotations", {}))
+    admission = {field: spec.pop(field) for field in ("annotations", "library", "repository") if field in spec}
+    admission["settings"] = e.Settings(**spec.pop("settings", {}))
+    run = simulate(spec, spec.pop("world", None), **admission)
     transcript = "\n".join(filter(None, map(line, run.log)))
     if os.environ.get("TIPHYS_REWRITE"):
         rest = text[case.end() :]
@@ -60,12 +65,21 @@ def words(event: e.Decision) -> list[str]:
             usual_edge = place.after in ((), (place.parent,))
             after = "" if usual_edge else f"after {', '.join(place.after)}"
             kind = "" if kind is NodeType.SKIPPED else kind
-            return ["+", node, kind, phase, after, values(event.inputs), quoted(event.message)]
+            return ["+", node, kind, phase, after, values(event.inputs), places(event.artifacts), quoted(event.message)]
         case e.NodeChanged(node, phase, message, outputs):
             outputs = outputs or e.Outputs()
             result = "" if outputs.result is None else f"result={outputs.result}"
             code = "" if outputs.exit_code in (None, "0") else f"exitCode={outputs.exit_code}"
-            return [" ", node, phase, values(outputs.parameters), result, code, quoted(message)]
+            return [
+                " ",
+                node,
+                phase,
+                values(outputs.parameters),
+                places(outputs.artifacts),
+                result,
+                code,
+                quoted(message),
+            ]
         case e.ConditionEvaluated(node, subject):
             verdict = quoted(event.error) or to_json(event.result).decode()
             return ["?", node, subject, to_json(event.inputs).decode(), "->", verdict]
@@ -90,7 +104,16 @@ def aside(event: e.Decision) -> str:
             return f"{node or 'the workflow'} sets {timer} for {(due - START) / SECOND:g}"
         case e.GlobalOutputSet(name, value):
             return f"global {name}={value}"
-    return type(event).__name__
+        case ChoreRequested(node, chore):
+            return f"{node or 'the workflow'} asks for {to_json(chore).decode()}"
+        case LocksRequested(node, locks):
+            return f"{node or 'the workflow'} asks for {', '.join(map(str, locks))}"
+    fields = {name: value for name, value in to_plain(event).items() if name not in ("cause", "rule", "job")}
+    return f"{type(event).__name__} {to_json(fields).decode()}" if fields else type(event).__name__
+
+
+def places(artifacts) -> str:
+    return " ".join(f"{each['name']}@{to_json(location_of(each)).decode()}" for each in artifacts)
 
 
 def values(parameters) -> str:

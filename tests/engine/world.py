@@ -1,6 +1,7 @@
 """Scripts for what the world does to a pod, a resource or the workflow.
 
-A script is commands separated by `;`. Each tells the engine one thing, except `wait`, `print`, `write` and `output`.
+A script is commands separated by `;`. Each tells the engine one thing, except `wait` and those that
+prepare an outcome: `print`, `write`, `lose`, `respond` and `output`.
 A script that stops short leaves its pod or resource as it is for ever.
 """
 
@@ -10,9 +11,12 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from controller.model import events as e
+from controller.model.chores import Chore, ChoreDone
+from controller.model.locks import LocksGranted
 from controller.model.phases import Phase
 from controller.model.pods import MAIN, Collected, Container, Exit, Job, Pod
 from controller.model.resources import Target
+from controller.model.state import State
 from controller.model.times import SECOND
 
 USUAL_POD = "run; wait 1; exit 0"
@@ -31,16 +35,20 @@ def _commands(script: str) -> Iterator[tuple[int, str, str]]:
             yield elapsed, verb, text
 
 
-def pod_life(node: str, job: Job, script: str) -> Told:
+def pod_life(node: str, job: Job, script: str, restarts: int = 0) -> Told:
     """Unless told to `print` or `write`, a pod prints its arguments and writes them to each output path."""
     stdout = " ".join(map(str, job.spec["containers"][0].get("args") or []))
     files = dict.fromkeys(job.output_paths, stdout)
-    pod = Pod(f"uid-of-{node}", "Pending")
+    pod, code, lost = Pod(f"uid-of-{node}" + "'" * restarts, "Pending"), 200, {}
     for elapsed, verb, text in _commands(script):
         first, _, rest = text.partition(" ")
         match verb:
             case "print":
                 stdout = text
+            case "respond":
+                code = int(text)
+            case "lose":
+                lost = lost | {first: rest}
             case "write":
                 files = {path: old for path, old in files.items() if path != first} | ({first: rest} if rest else {})
             case "refuse" | "delay":
@@ -48,22 +56,34 @@ def pod_life(node: str, job: Job, script: str) -> Told:
             case "gone":
                 yield elapsed, e.PodGone(node)
             case _:
-                pod = _changed(pod, verb, text)
+                pod = _changed(pod, verb, text, job)
                 if verb == "exit" and job.has_outputs:
-                    pod = replace(pod, collected=Collected(f"{stdout}\n" if job.capture_result else None, files))
+                    result = f"{stdout}\n" if job.capture_result else None
+                    saved = tuple(
+                        each["name"] for each in (*job.artifacts, *job.logs.values()) if each["name"] not in lost
+                    )
+                    pod = replace(pod, collected=Collected(result, files, saved=saved, unsaved=lost, status_code=code))
                 yield elapsed, e.PodObserved(node, pod)
 
 
-def _changed(pod: Pod, verb: str, text: str) -> Pod:
+def _changed(pod: Pod, verb: str, text: str, job: Job) -> Pod:
     first, _, rest = text.partition(" ")
     match verb:
         case "stuck":
             return replace(pod, containers=(Container(MAIN, waiting=first, waiting_message=rest),))
         case "run":
-            return replace(pod, phase="Running", host=text or "host", containers=(Container(MAIN),))
+            return replace(pod, phase="Running", host=text or "host", containers=tuple(map(Container, job.own)))
+        case "ready":
+            return replace(pod, ip="10.0.0.1")
+        case "end":  # Of one member of a set.
+            ended = Container(first, exit=Exit(int(rest), "Error" if int(rest) else "Completed"))
+            return replace(pod, containers=tuple(ended if each.name == first else each for each in pod.containers))
         case "exit":
             exit = Exit(int(first), rest or ("Error" if int(first) else "Completed"))
-            return replace(pod, phase="Failed" if exit.code else "Succeeded", containers=(Container(MAIN, exit=exit),))
+            ended = tuple(Container(name, exit=pod.exit_of(name) or exit) for name in job.own)
+            return replace(
+                pod, phase="Failed" if any(each.exit.code for each in ended) else "Succeeded", containers=ended
+            )
         case "evict":
             return replace(pod, phase="Failed", reason="Evicted", message=text)
         case "delete":
@@ -104,3 +124,19 @@ def workflow_life(controls: e.Controls, script: str) -> Told:
                 yield elapsed, e.WorkflowDeleted()
             case _:
                 raise ValueError(f"a workflow cannot {verb} {text}")
+
+
+def answer_to(chore: Chore, known: dict) -> ChoreDone:
+    """`known` has answers by `KIND NAME`, such as `ReadConfigMap settings`. One that starts with `!` is an error."""
+    answer = known.get(f"{type(chore).__name__} {getattr(chore, 'name', getattr(chore, 'library', ''))}".strip())
+    is_error = isinstance(answer, str) and answer.startswith("!")
+    return ChoreDone("", 0, error=answer[1:]) if is_error else ChoreDone("", 0, answer)
+
+
+def grants(state: State) -> Iterator[LocksGranted]:
+    """Every lock has one place, and only this workflow wants it."""
+    taken = {lock for claim in state.claims.values() if claim.granted for lock in claim.asked.locks}
+    for claim in state.claims.values():
+        if not claim.granted and taken.isdisjoint(claim.asked.locks):
+            yield LocksGranted(claim.asked.node, claim.request)
+        taken.update(claim.asked.locks)

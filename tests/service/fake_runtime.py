@@ -32,6 +32,8 @@ class FakeRuntime:
         self.exit_code: int | None = 0  # With which a new pod ends at once. With None, it runs until `end`.
         self.calls: list[Call] = []  # Every one begun, whatever came of it.
         self.published: dict[str, list[Status]] = defaultdict(list)  # By workflow.
+        self.answers: dict[str, object] = {}  # By the kind of chore.
+        self.deletions: dict[str, int] = {}
         self.limits: dict[str, int | Exception] = {}  # By lock.
         self.witness: Callable[[Call], None] = lambda call: None  # Sees each call before it has any effect.
         self._faults: dict[tuple[str, str], deque] = defaultdict(deque)
@@ -71,7 +73,13 @@ class FakeRuntime:
         if (pod := self.pods.get(order.node)) and not pod.ended:
             self.end(order.node, 143)
 
-    async def release_pod(self, order):
+    async def do_chore(self, order, chore):
+        await self._begin(Call("chore", type(chore).__name__, order.workflow, order))
+        return self.answers.get(type(chore).__name__)
+
+    async def release_pod(self, order, delete_at):
+        if delete_at is not None:
+            self.deletions[order.node] = delete_at
         await self._begin(Call("release", order.node, order.workflow, order))
         self._followed.pop(order.node, None)
 

@@ -1,0 +1,63 @@
+"""`memoize`: a node takes its outputs from a cache if it can, and leaves them there if it ran."""
+
+import re
+
+import msgspec
+
+from controller.engine.errors import SpecError
+from controller.engine.quantities import duration
+from controller.engine.scope import template_scope
+from controller.engine.turn import Turn
+from controller.model.chores import ChoreDone, ChoreRequested, ReadCache, WriteCache
+from controller.model.events import CacheConsulted, Outputs
+from controller.model.phases import Phase
+from controller.model.state import Node
+
+_KEY = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,252}")
+
+
+class _Entry(msgspec.Struct):
+    created: int
+    outputs: Outputs | None = None
+
+
+def must_wait(turn: Turn, node: Node) -> bool:
+    """A Retry node stands for all its attempts."""
+    wanted = turn.program.routine_of(node).template.memoize
+    if wanted is None or node.is_attempt:
+        return False
+    scope = template_scope(turn, node)
+    name, key = scope.text(wanted.cache.config_map.name), scope.text(wanted.key)
+    if not _KEY.fullmatch(key):
+        raise SpecError(f"invalid cache key: {key[:100]}")
+    if node.precedent and node.precedent.phase is not Phase.PENDING:
+        turn.emit("memoize.miss", CacheConsulted(node.name, name, key))
+        return False
+    turn.emit("memoize.read", ChoreRequested(node.name, ReadCache(name, key)))
+    return True
+
+
+def is_hit(turn: Turn, node: Node, chore: ReadCache, done: ChoreDone) -> bool:
+    wanted = turn.program.routine_of(node).template.memoize
+    assert wanted
+    try:
+        entry = msgspec.convert(done.answer, _Entry | None)
+    except msgspec.ValidationError as error:
+        raise SpecError(f"malformed cache entry {chore.key} in {chore.name}: {error}") from error
+    if done.error:
+        raise SpecError(done.error)
+    max_age = template_scope(turn, node).text(wanted.max_age)
+    if entry is None or (max_age and turn.now - entry.created > duration(max_age, "memoize.maxAge")):
+        turn.because(
+            "memoize.miss" if entry is None else "memoize.stale", CacheConsulted(node.name, chore.name, chore.key)
+        )
+        return False
+    turn.because("memoize.hit", CacheConsulted(node.name, chore.name, chore.key, hit=True))
+    turn.change("memoize.hit", node, Phase.SUCCEEDED, outputs=entry.outputs)
+    return True
+
+
+def node_ended(turn: Turn, node: Node) -> None:
+    if node.memo and not node.memo.hit and node.phase is Phase.SUCCEEDED and not node.is_kept:
+        chore = WriteCache(node.memo.cache, node.memo.key, node.id, node.outputs)
+        turn.emit("memoize.write", ChoreRequested(node.name, chore))

@@ -1,0 +1,61 @@
+"""From what a pod left behind to its node's outputs."""
+
+from controller.engine import tasks
+from controller.engine.errors import AUTHOR_ERRORS
+from controller.engine.outputs import exported
+from controller.engine.pod_outcome import Outcome
+from controller.engine.scope import template_scope
+from controller.engine.turn import Turn
+from controller.model.artifacts import shortened
+from controller.model.events import Outputs, Value
+from controller.model.phases import NodeType, Phase
+from controller.model.pods import MAIN, MAX_RESULT_BYTES, WAIT, Collected, Pod
+from controller.model.state import Node
+
+
+def with_outputs(turn: Turn, node: Node, outcome: Outcome, pod: Pod) -> tuple[Outcome, Outputs | None]:
+    """A step that succeeded is an error after all if an output is missing."""
+    assert node.pod
+    collected, main, succeeded = pod.collected or Collected(), pod.exit_of(MAIN), outcome.phase is Phase.SUCCEEDED
+    if succeeded and not collected.lost and not node.pod.adopted:
+        try:
+            if verdict := tasks.judged(turn, node, collected):
+                return verdict
+        except AUTHOR_ERRORS as error:
+            return Outcome("task.invalid", Phase.ERROR, str(error)), None
+    if node.type is NodeType.HTTP and main and main.code:  # There was no response.
+        return Outcome("http.unanswered", Phase.ERROR, main.message or outcome.message), None
+    values, problems = _parameters(turn, node, collected)
+    problems += [f"artifact {name}: {reason}" for name, reason in collected.unsaved.items()]
+    if problems and succeeded:
+        outcome = Outcome("pod.output-missing", Phase.ERROR, f"{WAIT}: Error (exit code 64): {'; '.join(problems)}")
+    repository = turn.state.workflow.repository
+    saved = tuple(shortened(each, repository) for each in node.pod.to_save if each["name"] in collected.saved)
+    result = None if collected.stdout is None else collected.stdout.removesuffix("\n")[-MAX_RESULT_BYTES:]
+    return outcome, Outputs(values, result, str(main.code) if main else None, saved or collected.artifacts)
+
+
+def _parameters(turn: Turn, node: Node, collected: Collected) -> tuple[tuple[Value, ...], list[str]]:
+    values: list[Value] = []
+    problems = [collected.lost] if collected.lost else []
+    declared = turn.program.routine_of(node).template.outputs.parameters
+    scope = template_scope(turn, node)
+    for output in declared:
+        try:
+            source = output.value_from
+            path = scope.text(source.path) if source else ""
+            if source is None:
+                text = scope.text(output.value or "")
+            elif output.name in collected.parameters:
+                text = collected.parameters[output.name]
+            elif path in collected.files:
+                text = collected.files[path].removesuffix("\n")
+            elif source.default is not None and not collected.lost:
+                text = scope.text(source.default).removesuffix("\n")
+            else:
+                problems.append(f"open {path}: {collected.unreadable.get(path, 'it was not collected')}")
+                continue
+            values.append(exported(scope, output, text))
+        except AUTHOR_ERRORS as error:
+            problems.append(str(error))
+    return tuple(values), problems

@@ -1,0 +1,105 @@
+"""`http` and `data` templates. A pod fetches, so that the controller's place in the network is never borrowed.
+
+What it fetched is judged here, where the verdict is logged.
+"""
+
+from typing import Any
+
+import msgspec
+
+from controller.engine.artifacts import Storage
+from controller.engine.conditions import logged
+from controller.engine.errors import SpecError
+from controller.engine.pod_outcome import Outcome
+from controller.engine.scope import Scope, template_scope
+from controller.engine.turn import Turn
+from controller.expressions.expr import parse_expr
+from controller.expressions.values import to_json
+from controller.model import artifacts
+from controller.model.body_spec import Data, Http
+from controller.model.codec import to_plain
+from controller.model.events import Outputs
+from controller.model.phases import Phase
+from controller.model.pods import Collected, Task
+from controller.model.spec import Template
+from controller.model.state import Node
+
+
+def task_for(node: Node, scope: Scope, template: Template) -> Task | None:
+    if template.http:
+        return Task(request=scope.substitute(to_plain(msgspec.structs.replace(template.http, success_condition=""))))
+    if template.data and (source := template.data.source.artifact_paths):
+        return Task(listing=Storage(scope, template).to_load(scope.substitute(to_plain(source))))
+    if template.resource and template.resource.manifest_from:
+        return Task(content=Storage(scope, template).to_load(manifest_artifact(node, scope, template)))
+    return None
+
+
+def manifest_artifact(node: Node, scope: Scope, template: Template) -> artifacts.Artifact:
+    assert template.resource and template.resource.manifest_from
+    written: artifacts.Artifact = scope.substitute(to_plain(template.resource.manifest_from.artifact or {}))
+    named = (each for each in node.artifacts if each["name"] == written.get("name"))
+    if not artifacts.kind_of(found := next(named, written)):
+        raise SpecError(f"resource.manifestFrom: there is no input artifact '{written.get('name', '')}'")
+    return found
+
+
+def judged(turn: Turn, node: Node, collected: Collected) -> tuple[Outcome, Outputs] | None:
+    """None unless the node is one of ours. Its pod has succeeded."""
+    template = turn.program.routine_of(node).template
+    if template.http:
+        return _response(template_scope(turn, node), node, template.http, collected), Outputs(
+            result=collected.stdout or ""
+        )
+    if template.data:
+        result = _transformed(template_scope(turn, node), node, template.data, collected.stdout or "null")
+        return Outcome("data.done", Phase.SUCCEEDED), Outputs(result=result, exit_code="0")
+    return None
+
+
+def _response(scope: Scope, node: Node, http: Http, collected: Collected) -> Outcome:
+    code = collected.status_code
+    if not http.success_condition:
+        if 200 <= code < 300:
+            return Outcome("http.succeeded", Phase.SUCCEEDED)
+        return Outcome("http.failed", Phase.FAILED, f"received non-2xx response code: {code}")
+    sent: dict[str, list[str]] = {}
+    for header in http.headers:
+        sent.setdefault(scope.text(header.name).title(), []).append(scope.text(header.value))
+    facts = {
+        **{f"request.{field}": scope.text(getattr(http, field)) for field in ("method", "url", "body")},
+        "request.headers": sent,
+        "response.statusCode": code,
+        "response.body": collected.stdout or "",
+        "response.headers": collected.headers,
+    }
+    verdict = _evaluated(scope, node, "http", http.success_condition, facts)
+    if not isinstance(verdict, bool):
+        raise SpecError(f"successCondition {http.success_condition!r} did not give true or false")
+    if verdict:
+        return Outcome("http.succeeded", Phase.SUCCEEDED)
+    return Outcome(
+        "http.failed", Phase.FAILED, f"successCondition '{scope.text(http.success_condition)}' evaluated false"
+    )
+
+
+def _transformed(scope: Scope, node: Node, data: Data, listing: str) -> str:
+    try:
+        value: Any = msgspec.json.decode(listing, type=list[str] | None)
+    except msgspec.DecodeError as error:
+        raise SpecError(f"the list of artifact paths cannot be read: {error}") from error
+    for index, step in enumerate(data.transformation):
+        if step.expression:
+            value = _evaluated(scope, node, f"data.{index}", step.expression, {"data": value})
+    return to_json(value)
+
+
+def _evaluated(scope: Scope, node: Node, subject: str, source: str, facts: dict[str, Any]) -> Any:
+    with logged(scope.turn, node.name, subject, source) as record:
+        expression = parse_expr(scope.text(source))
+        read = [".".join(path) + "." for path in expression.paths]
+        record.inputs = {
+            k: v for k, v in facts.items() if any(f"{k}.".startswith(p) or p.startswith(f"{k}.") for p in read)
+        }
+        record.result = expression.evaluate(record.inputs, now=scope.turn.now / 1000, seed=node.id)
+    return record.result

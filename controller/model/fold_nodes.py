@@ -1,0 +1,172 @@
+"""The fold of the tree of nodes, of the calls that wait, and of the counts over both."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
+
+from controller.model import events as e
+from controller.model import locks
+from controller.model.names import EXIT_HOOK
+from controller.model.phases import WITH_POD, NodeType
+from controller.model.state import Node, State
+
+_COUNTED_BY_PARALLELISM = WITH_POD | {NodeType.STEPS, NodeType.DAG}
+
+
+def _node_started(state: State, event: e.NodeStarted) -> None:
+    place = event.place
+    parent, boundary = state.nodes.get(place.parent), state.nodes.get(place.boundary)
+    precedent = state.precedents.pop(event.node, None)
+    node = Node(
+        *(event.node, event.id, event.type, event.phase, place, event.display_name, event.template, event.message),
+        inputs=event.inputs,
+        outputs=event.outputs,
+        artifacts=event.artifacts,
+        started=precedent.started if precedent else state.time,
+        precedent=precedent,
+        parent=parent,
+        boundary=boundary,
+        depth=boundary.depth + 1 if boundary else 0,
+        in_exit_handler=place.hook == EXIT_HOOK or (parent is not None and parent.in_exit_handler),
+    )
+    _dequeue(state, node.name)
+    state.nodes[node.name] = state.open_nodes[node.name] = node
+    state.ids.add(node.id)
+    for earlier in place.after:
+        state.nodes[earlier].children.append(node)
+    if parent and not place.hook:
+        parent.members.append(node)
+    if node.type is NodeType.SUSPEND:
+        state.suspended_nodes[node.name] = node
+    _count(state, node, +1)
+    if node.finished:
+        _close(state, node)
+
+
+def _node_changed(state: State, event: e.NodeChanged) -> None:
+    node = state.nodes[event.node]
+    node.phase, node.message, node.outbound, node.culprits = event.phase, event.message, event.outbound, event.culprits
+    node.outputs = event.outputs or node.outputs
+    if node.finished:
+        _close(state, node)
+
+
+def _node_daemoned(state: State, event: e.NodeDaemoned) -> None:
+    node = state.nodes[event.node]
+    if node.ip is None:
+        _count(state, node, -1)
+        if node.boundary and not node.is_attempt:
+            node.boundary.daemons.append(node)
+    node.ip = event.ip
+
+
+def _cache_consulted(state: State, event: e.CacheConsulted) -> None:
+    state.nodes[event.node].memo = event
+
+
+def _close(state: State, node: Node) -> None:
+    node.finished_at = (node.precedent and node.precedent.finished) or state.time
+    del state.open_nodes[node.name]
+    state.suspended_nodes.pop(node.name, None)
+    state.timers.pop(node.name, None)
+    state.live_metrics.pop(node.name, None)
+    _dequeue(state, node.name)
+    _count(state, node, -1)
+    if node.claim:
+        state.claims.pop(node.claim.request, None)
+    if node.pod:
+        node.pod.job = None
+        node.usage = node.pod.latest.usage if node.pod.latest else None
+    elif node.precedent and node.type is NodeType.POD:
+        node.usage = dict(node.precedent.usage)
+    if node.usage and node.parent:
+        total = node.parent.usage = node.parent.usage or {}
+        total |= {name: total.get(name, 0) + seconds for name, seconds in node.usage.items()}
+    if node.failed:
+        state.failed_nodes.append(node)
+        state.deepest_failure = max(state.deepest_failure, node.depth)
+        if node.boundary and node.type is not NodeType.STEP_GROUP and not (node.is_attempt or node.place.hook):
+            node.boundary.failed_within += 1
+
+
+def _count(state: State, node: Node, change: int) -> None:
+    if node.ip is not None:
+        return
+    _await(state, node.place, change)
+    if not node.stands_aside:
+        _take_room(state, node, change)
+
+
+def _take_room(state: State, node: Node, change: int) -> None:
+    if node.type in WITH_POD:
+        state.active_pods += change
+    if node.boundary and node.type in _COUNTED_BY_PARALLELISM:
+        node.boundary.active_within += change
+
+
+def _await(state: State, place: e.Place, change: int) -> None:
+    if parent := state.nodes.get(place.parent):
+        parent.unfinished += change
+    if place.hook:
+        state.nodes[place.hook_of].unfinished_hooks += change
+
+
+def _call_queued(state: State, event: e.CallQueued) -> None:
+    call = event.call
+    _dequeue(state, call.node)
+    state.queues.setdefault(event.limiter, OrderedDict())[call.node] = call
+    state.queued[call.node] = event.limiter
+    _await(state, call.place, +1)
+
+
+def _call_dropped(state: State, event: e.CallDropped) -> None:
+    _dequeue(state, event.node)
+    if parent := state.nodes.get(event.parent):
+        parent.dropped += 1
+
+
+def _dequeue(state: State, node: str) -> None:
+    if (limiter := state.queued.pop(node, None)) is not None:
+        queue = state.queues[limiter]
+        _await(state, queue.pop(node).place, -1)
+        if not queue:
+            del state.queues[limiter]
+
+
+def _locks_requested(state: State, event: locks.LocksRequested) -> None:
+    state.claims[state.version] = claim = locks.Claim(state.version, event, event.held)
+    if node := state.nodes.get(event.node):
+        node.claim = claim
+        if not event.held:
+            _take_room(state, node, -1)
+            node.stands_aside = True
+
+
+def _locks_awaited(state: State, event: locks.LocksAwaited) -> None:
+    state.claims[event.request].awaited = event
+
+
+def _locks_granted(state: State, event: locks.LocksGranted) -> None:
+    claim = state.claims[event.request]
+    claim.granted, claim.awaited = True, None
+
+
+def _node_let_in(state: State, event: e.NodeLetIn) -> None:
+    node = state.nodes[event.node]
+    node.stands_aside = False
+    _dequeue(state, node.name)
+    _take_room(state, node, +1)
+
+
+EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
+    e.CallQueued: _call_queued,
+    e.CallDropped: _call_dropped,
+    e.NodeStarted: _node_started,
+    e.NodeChanged: _node_changed,
+    e.CacheConsulted: _cache_consulted,
+    e.NodeDaemoned: _node_daemoned,
+    e.NodeLetIn: _node_let_in,
+    locks.LocksRequested: _locks_requested,
+    locks.LocksAwaited: _locks_awaited,
+    locks.LocksGranted: _locks_granted,
+}
