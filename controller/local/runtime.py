@@ -43,7 +43,7 @@ class LocalRuntime:
         if step := self._steps.get(order.stamp):
             step.stop()
 
-    async def release_pod(self, order: Order) -> None:
+    async def release_pod(self, order: Order, delete_at: int | None) -> None:
         if (step := self._steps.get(order.stamp)) and step.over.is_set():
             del self._steps[order.stamp]
 
