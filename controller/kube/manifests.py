@@ -13,6 +13,9 @@ from controller.service.runtime import Order
 
 STAMP_ANNOTATION = "tiphys.dev/request"
 FINALIZER = "tiphys.dev/outcome"
+DISCARD_LABEL = "tiphys.dev/discard"
+DISCARD_WITH_WORKFLOW = "with-workflow"
+DELETE_AT_ANNOTATION = "tiphys.dev/delete-at"
 EXECUTOR_IMAGE = "tiphys:0.1.0"
 
 # The kubelet keeps 4 KiB of a termination message, and 12 KiB for all of a pod's containers together.
@@ -37,6 +40,8 @@ def manifest_for(order: Order, job: Job, image: ImageCommand | None, options: Op
     """`image` stands in for a command that the author left out."""
     instance = order.workflow.labels.get(names.INSTANCE_LABEL)
     labels = {key: value for key, value in (job.labels | {names.INSTANCE_LABEL: instance}).items() if value is not None}
+    if job.discard and job.discard.strategy in ("OnWorkflowCompletion", "OnWorkflowSuccess"):
+        labels[DISCARD_LABEL] = DISCARD_WITH_WORKFLOW
     metadata = {
         "name": order.name,
         "labels": labels,

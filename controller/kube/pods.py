@@ -12,7 +12,15 @@ from msgspec.structs import replace
 from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
 from controller.kube.configuration import Configuration
 from controller.kube.entrypoints import Entrypoints
-from controller.kube.manifests import FINALIZER, STAMP_ANNOTATION, Manifest, is_wrapped, manifest_for
+from controller.kube.manifests import (
+    DELETE_AT_ANNOTATION,
+    DISCARD_LABEL,
+    FINALIZER,
+    STAMP_ANNOTATION,
+    Manifest,
+    is_wrapped,
+    manifest_for,
+)
 from controller.kube.options import Options
 from controller.kube.pacing import Pace
 from controller.kube.pod_following import Followed, PodFollower, key_of, pod_path
@@ -153,15 +161,18 @@ class Pods:
                 else:
                     await self._api.call("DELETE", path, {"preconditions": {"uid": uid}})
 
-    async def release(self, order: Order) -> None:
+    async def release(self, order: Order, delete_at: int | None) -> None:
         followed = self.follower.followed.get(key_of(order))
         if followed and followed.uid:
             followed.watched = False  # It is about to leave the watch, which is no reason to look for it.
-            await self._release(followed.path, followed.uid)
+            await self._release(followed.path, followed.uid, delete_at)
         self.follower.followed.pop(key_of(order), None)
 
-    async def _release(self, path: str, uid: str) -> None:
-        changes = {"uid": uid, "labels": {COMPLETED_LABEL: "true"}, "$deleteFromPrimitiveList/finalizers": _HOLDS}
+    async def _release(self, path: str, uid: str, delete_at: int | None = None) -> None:
+        labels = {COMPLETED_LABEL: "true"}
+        changes: Manifest = {"uid": uid, "labels": labels, "$deleteFromPrimitiveList/finalizers": _HOLDS}
+        if delete_at is not None:
+            labels[DISCARD_LABEL], changes["annotations"] = "true", {DELETE_AT_ANNOTATION: str(delete_at)}
         async with self._clean_ups:
             with _unless_gone():
                 await self._api.call("PATCH", path, {"metadata": changes}, content_type=STRATEGIC_PATCH)
