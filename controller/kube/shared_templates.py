@@ -1,4 +1,4 @@
-"""Reading the WorkflowTemplate that a workflow names. It is read once, so a later edit does not change the run."""
+"""Reading the WorkflowTemplates that a workflow names. Each is read once, so a later edit does not change the run."""
 
 from typing import Any
 
@@ -6,17 +6,41 @@ import msgspec
 
 from controller.kube.api import Api, ApiError, path_of, root_of
 from controller.kube.statuses import UNREADABLE, shallow
+from controller.lint.libraries import Shared, SharedName
+from controller.model.events import Settings
 from controller.model.names import API_VERSION
-from controller.service.admission import Shared, SharedName, template_of
+from controller.service.admission import late_library, still_to_read
+from controller.service.runtime import TryAgain
+
+MOST_LIBRARIES = 200
 
 
 class _Template(msgspec.Struct):
     spec: dict[str, Any] = {}
 
 
-async def read_shared(api: Api, namespace: str, spec: Any) -> Shared:
-    name = template_of(spec)
-    return {name: await _read(api, namespace, name)} if name else {}
+async def read_shared(
+    api: Api, namespace: str, spec: Any, *, known: Shared | None = None, defaults: dict[str, Any] | None = None
+) -> Shared:
+    """All that `admission` needs. What is `known` is not read again. Raises a transient ApiError."""
+    shared = dict(known or {})
+    while names := still_to_read(spec, shared, defaults):
+        for name in names:
+            too_many = f"a workflow may refer to at most {MOST_LIBRARIES} WorkflowTemplates"
+            shared[name] = await _read(api, namespace, name) if len(shared) < MOST_LIBRARIES else too_many
+    return shared
+
+
+async def read_library(
+    api: Api, namespace: str, library: str, settings: Settings, *, spec: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """The answer to `ReadTemplate`. `spec` is the admitted one, whose `templateDefaults` the templates get."""
+    scope, _, rest = library.partition("/")
+    name = SharedName.of(rest, scope == "cluster")
+    try:
+        return late_library(name, await _read(api, namespace, name), settings, spec or {})
+    except ApiError as error:
+        raise TryAgain(f"{name} cannot be read: {error}") from error
 
 
 async def _read(api: Api, namespace: str, name: SharedName) -> dict[str, Any] | str:
@@ -30,4 +54,4 @@ async def _read(api: Api, namespace: str, name: SharedName) -> dict[str, Any] | 
     try:
         return shallow(msgspec.json.decode(raw, type=_Template).spec)
     except UNREADABLE as error:
-        return f'{name.kind} "{name.name}" cannot be read: {error}'
+        return f"{name} cannot be read: {error}"

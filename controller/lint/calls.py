@@ -8,6 +8,7 @@ from controller.engine.errors import SpecError
 from controller.engine.items import MAX_ITEMS, items_of
 from controller.engine.quantities import integer
 from controller.expressions.tags import OPEN
+from controller.lint.artifacts import is_located
 from controller.lint.findings import Finding, Location, Report, warning
 from controller.lint.naming import NODE_NAME, check_names, check_parameter_names
 from controller.lint.outline import HookSite, Outline, Site, Use, at
@@ -15,9 +16,10 @@ from controller.lint.shapes import UNSUPPORTED
 from controller.lint.templates import check_quantity
 from controller.lint.wording import nearest, quoted
 from controller.model.names import EXIT_HOOK
-from controller.model.spec import Parameter, Sequence
+from controller.model.spec import Hook, Parameter, Parameters, Sequence, Step
 
 MISSING_ARGUMENT = "missing-argument"
+UNDEFINED_LIBRARY = "undefined-template"
 
 _ARGUMENT_SOURCES = ("configMapKeyRef", "event", "supplied")
 _OUTPUT_ONLY_SOURCES = ("path", "jsonPath", "parameter", "expression")
@@ -52,8 +54,8 @@ class _Calls:
                 message = "a workflow with workflowTemplateRef cannot have templates"
                 yield Finding("conflicting-fields", (*where, "templates"), message, "remove one of the two")
         elif spec.entrypoint:
-            given = None if outline.is_library else spec.arguments.parameters
-            yield from self._call(Finding, spec.entrypoint, given, (*where, "entrypoint"))
+            given = None if outline.is_library else spec.arguments
+            yield from self._call(Finding, outline, spec.entrypoint, given, (*where, "entrypoint"))
         elif not outline.is_library:
             yield Finding("missing-field", (*where, "entrypoint"), "an entrypoint is required", "name a template")
 
@@ -65,15 +67,16 @@ class _Calls:
         if OPEN in step.name:
             message = "Argo replaces the tags in a step's name; Tiphys leaves them in the node's name"
             yield warning("tag-in-step-name", (*where, "name"), message, "use a fixed name")
-        if use.written.get("templateRef"):
-            yield from _template_reference(use.written, where)
-        elif use.inline and step.template:
-            message = "a step with both template and inline is not supported by Tiphys"
-            yield self._outline.fault(UNSUPPORTED, (*where, "template"), message, "remove template, as Argo ignores it")
+        if use.inline and (step.template or step.template_ref):
+            other = "template" if step.template else "templateRef"
+            message = f"a step with both {other} and inline is not supported by Tiphys"
+            yield self._outline.fault(UNSUPPORTED, (*where, other), message, f"remove {other}, as Argo ignores it")
+        elif step.template_ref:
+            yield from self._reference(Finding, step, step.arguments, where)
         elif use.inline:
-            yield from self._inputs(Finding, use.inline, step.arguments.parameters, where)
+            yield from self._inputs(Finding, use.inline, step.arguments, where)
         else:
-            yield from self._call(Finding, step.template, step.arguments.parameters, (*where, "template"))
+            yield from self._call(Finding, self._outline, step.template, step.arguments, (*where, "template"))
 
     def hook(self, site: HookSite) -> Iterator[Finding]:
         outline, hook, where = self._outline, site.hook, site.where
@@ -81,34 +84,59 @@ class _Calls:
             report: Report = outline.fault if site.use and site.use.site.body == "dag" else Finding
             message = "a hook other than 'exit' needs an expression"
             yield report("missing-field", (*where, "expression"), message, "say when it should run")
-        if not self._is_reference and not at(outline.document, (*where, "templateRef")):
-            inherits = site.name == EXIT_HOOK and not hook.arguments.parameters
-            given = outline.spec.arguments.parameters if inherits else hook.arguments.parameters
+        inherits = site.name == EXIT_HOOK and not (hook.arguments.parameters or hook.arguments.artifacts)
+        unknown = inherits and (outline.host.is_library or self._is_reference)
+        given = None if unknown else outline.host.spec.arguments if inherits else hook.arguments
+        if hook.template_ref:
+            yield from self._reference(outline.fault, hook, given, where)
+        elif not self._is_reference:
             field = where if where[-1] == "onExit" else (*where, "template")
-            yield from self._call(
-                outline.fault, hook.template, None if inherits and outline.is_library else given, field
-            )
+            yield from self._call(outline.fault, outline, hook.template, given, field)
 
-    def _call(self, report: Report, name: str, given: list[Parameter] | None, where: Location) -> Iterator[Finding]:
+    def _reference(
+        self, report: Report, caller: Step | Hook, given: Parameters | None, owner: Location
+    ) -> Iterator[Finding]:
+        ref, where = caller.template_ref, (*owner, "templateRef")
+        assert ref
+        if caller.template:
+            yield report("conflicting-fields", owner, "template cannot be given with templateRef", "remove one")
+        if missing := "name" if not ref.name else "" if ref.template else "template":
+            yield report("missing-field", (*where, missing), f"a {missing} is required", "add it")
+        elif isinstance(shelf := self._outline.shelf_of(ref), str):
+            yield report(UNDEFINED_LIBRARY, where, shelf, "create it, or correct the name and clusterScope")
+        elif shelf and ref.template not in shelf.named and OPEN not in ref.template:
+            message = f"template reference {ref.name}.{ref.template[:200]} not found"
+            yield report("unknown-template", (*where, "template"), message, f"name a template of {quoted(ref.name)}")
+        elif shelf:
+            yield from self._call(report, shelf, ref.template, given, where)
+
+    def _call(
+        self, report: Report, home: Outline, name: str, given: Parameters | None, where: Location
+    ) -> Iterator[Finding]:
         """`given` is None if the arguments are not known."""
         if not name:
             yield report("missing-field", where, "a template is required", "name one")
-        elif callee := self._outline.named.get(name):
+        elif callee := home.named.get(name):
             yield from self._inputs(report, callee, given, where) if given is not None else ()
         elif OPEN not in name:
-            fix = nearest(name, self._outline.named, "add it to the templates")
+            fix = nearest(name, home.named, "add it to the templates")
             yield report("unknown-template", where, f"template name {quoted(name)} undefined", fix)
 
-    def _inputs(self, report: Report, callee: Site, given: list[Parameter], where: Location) -> Iterator[Finding]:
-        names = {argument.name for argument in given}
+    def _inputs(self, report: Report, callee: Site, given: Parameters, where: Location) -> Iterator[Finding]:
+        names = {f"parameters.{p.name}" for p in given.parameters} | {f"artifacts.{a.name}" for a in given.artifacts}
         if missing := next((name for name in self._required(callee) if name not in names), None):
-            message = f"inputs.parameters.{missing} of template {quoted(callee.name)} was not supplied"
-            yield report("missing-input", where, message, "pass it in arguments, or give the input a default")
+            message = f"inputs.{missing} of template {quoted(callee.name)} was not supplied"
+            otherwise = "give the input a default" if missing.startswith("p") else "make the input optional"
+            yield report("missing-input", where, message, f"pass it in arguments, or {otherwise}")
 
     @staticmethod
     def _required_inputs(site: Site) -> list[str]:
-        inputs = site.template.inputs.parameters[: len(at(site.written, ("inputs", "parameters")) or ())]
-        return [p.name for p in inputs if p.value is None and p.default is None and p.value_from is None]
+        inputs = site.template.inputs
+        parameters = inputs.parameters[: len(at(site.written, ("inputs", "parameters")) or ())]
+        artifacts = at(site.written, ("inputs", "artifacts")) or ()
+        unset = (p for p in parameters if p.value is None and p.default is None and p.value_from is None)
+        nowhere = (a for a in artifacts if not (a.get("optional") or is_located(a)))
+        return [*(f"parameters.{p.name}" for p in unset), *(f"artifacts.{a.get('name')}" for a in nowhere)]
 
     def _arguments(self, arguments: list[Parameter], owner: Location, rule_if_unset: str) -> Iterator[Finding]:
         yield from check_parameter_names(arguments, (*owner, "arguments"))
@@ -157,11 +185,3 @@ def _argument_source(source: dict[str, Any], where: Location) -> Iterator[Findin
     if not allowed or any(map(source.get, _OUTPUT_ONLY_SOURCES)):
         message = "an argument's valueFrom needs configMapKeyRef or supplied, and allows only default beside it"
         yield Finding("misplaced-field", (*where, "valueFrom"), message, 'pass it as a tag instead: value: "{{...}}"')
-
-
-def _template_reference(step: dict[str, Any], where: Location) -> Iterator[Finding]:
-    if step.get("template"):
-        yield Finding("conflicting-fields", where, "template cannot be given with templateRef", "remove one")
-    for field in ("name", "template"):
-        if not at(step, ("templateRef", field)):
-            yield Finding("missing-field", (*where, "templateRef", field), f"a {field} is required", "add it")

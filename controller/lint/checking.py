@@ -6,6 +6,7 @@ sure to fail when it is reached. A warning marks a trap, or a difference from Ar
 
 import collections
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -13,8 +14,9 @@ import msgspec
 from controller.lint.calls import check_calls
 from controller.lint.cron import check_cron
 from controller.lint.dags import Dependencies
-from controller.lint.findings import Finding, Location
+from controller.lint.findings import Finding, Location, Severity
 from controller.lint.hooks import check_hooks
+from controller.lint.libraries import Shared, SharedName
 from controller.lint.outline import Outline, at
 from controller.lint.queries import check_queries
 from controller.lint.references import check_references
@@ -22,6 +24,7 @@ from controller.lint.resources import check_resources
 from controller.lint.retries import check_retries
 from controller.lint.scopes import Scopes
 from controller.lint.shapes import UNSUPPORTED, Survey
+from controller.lint.shelves import Shelves
 from controller.lint.templates import check_templates
 from controller.lint.whens import check_whens
 from controller.model.events import Settings
@@ -30,17 +33,42 @@ KINDS = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflo
 MOST_FOR_ONE_RULE = 100
 
 
-def check_workflow(workflow: dict[str, Any], settings: Settings) -> list[Finding]:
+def check_workflow(workflow: dict[str, Any], settings: Settings, shared: Shared | None = None) -> list[Finding]:
     """Never raises. With no error among the findings, the spec is safe for the engine."""
-    return check_document(workflow, "Workflow", settings)
+    return check_document(workflow, "Workflow", settings, shared)
 
 
-def check_document(document: dict[str, Any], kind: str, settings: Settings) -> list[Finding]:
-    """`kind` is one of `KINDS`."""
+def check_document(
+    document: dict[str, Any], kind: str, settings: Settings, shared: Shared | None = None
+) -> list[Finding]:
+    """`kind` is one of `KINDS`. Without `shared`, no `templateRef` is followed."""
+    return _guarded(_findings(document, kind, settings, shared))
+
+
+def check_library(name: SharedName, spec: dict[str, Any], settings: Settings) -> list[Finding]:
+    """The errors of templates that a running workflow is about to call."""
+    document = {"spec": spec}
+    findings = check_document(document, name.kind, settings)
+    return [told_of(name, document, each, ()) for each in findings if each.severity is Severity.ERROR]
+
+
+def told_of(name: SharedName, document: dict[str, Any], finding: Finding, where: Location) -> Finding:
+    """A finding in another document, as the one that refers to it at `where` says it."""
+    path = finding.where[1:]
+    if path[:1] == ("templates",) and path[1:] and (template := at(document, (*finding.where[:3], "name"))):
+        path = ("templates", str(template)[:128], *path[2:])
+    return replace(finding, where=where, message=f"in {name}, {replace(finding, where=path)}")
+
+
+def spec_place(kind: str) -> Location:
+    return ("spec", "workflowSpec") if kind == "CronWorkflow" else ("spec",)
+
+
+def _guarded(source: Iterator[Finding]) -> list[Finding]:
     findings: list[Finding] = []
     counts = collections.Counter[tuple[str, str]]()
     try:
-        for finding in _findings(document, kind, settings):
+        for finding in source:
             counts[finding.rule, finding.severity] += 1
             if counts[finding.rule, finding.severity] <= MOST_FOR_ONE_RULE:
                 findings.append(finding)
@@ -52,9 +80,8 @@ def check_document(document: dict[str, Any], kind: str, settings: Settings) -> l
     return findings
 
 
-def _findings(document: dict[str, Any], kind: str, settings: Settings) -> Iterator[Finding]:
-    is_cron = kind == "CronWorkflow"
-    where: Location = ("spec", "workflowSpec") if is_cron else ("spec",)
+def _findings(document: dict[str, Any], kind: str, settings: Settings, shared: Shared | None) -> Iterator[Finding]:
+    is_cron, where = kind == "CronWorkflow", spec_place(kind)
     survey = Survey(document, kind if is_cron else "Workflow")
     if survey.faults:  # Anything else found would probably follow from these.
         yield from survey.faults
@@ -69,6 +96,22 @@ def _findings(document: dict[str, Any], kind: str, settings: Settings) -> Iterat
         yield Finding("missing-field", where, "a spec is required", "add one, with an entrypoint and templates")
         return
     outline = Outline(document, where, settings, is_library=kind.endswith("Template"))
+    shelves = Shelves(outline, shared) if shared is not None else None
+    yield from _of_spec(outline, survey)
+    if shelves and not outline.is_library:  # What a library's templates may read depends on who calls them.
+        yield from _of_shelves(outline, shelves)
+
+
+def _of_shelves(outline: Outline, shelves: Shelves) -> Iterator[Finding]:
+    """Warnings are for a library's own authors."""
+    for name, (document, survey) in shelves.surveyed.items():
+        shelf = outline.shelves.get(name)
+        for finding in _of_spec(shelf, survey) if isinstance(shelf, Outline) else survey.faults:
+            if finding.severity is Severity.ERROR:
+                yield told_of(name, document, finding, shelves.named_at(name))
+
+
+def _of_spec(outline: Outline, survey: Survey) -> Iterator[Finding]:
     for field in survey.unsupported:
         message = f"{field[-1]} is not supported by Tiphys"
         yield outline.fault(UNSUPPORTED, field, message, "remove it, or keep this workflow on Argo")

@@ -1,17 +1,18 @@
 """A spec's templates and steps, each with its place in the document, and what can reach what."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from controller.engine.defaults import with_defaults
 from controller.expressions.tags import OPEN
 from controller.lint.findings import Finding, Location, Severity
+from controller.lint.libraries import SharedName
 from controller.lint.shapes import is_empty
 from controller.model.events import Settings
-from controller.model.spec import BODIES, Hook, Spec, Step, Template, hooks_of, parse
+from controller.model.spec import BODIES, Hook, Spec, Step, Template, TemplateRef, hooks_of, parse
 
-ARGO_BODIES = tuple(dict.fromkeys([*BODIES, "containerSet", "data", "http", "plugin"]))
+ARGO_BODIES = (*BODIES, "plugin")
 _NOT_LEAVES = ("steps", "dag", "suspend")
 
 
@@ -69,6 +70,8 @@ class Outline:
         self.written = self.mapping_at(where)
         self.spec = parse(with_defaults(self.written), Spec)
         self.metadata = self.mapping_at(("metadata",) if len(where) == 1 else ("spec", "workflowMetadata"))
+        self.host = self  # The workflow whose variables the templates see.
+        self.shelves: Mapping[SharedName, Outline | str] = {}  # What it refers to, or why that cannot be had.
         self.sites: list[Site] = []
         self.hooks = list(self._hooks(self.spec, where, None))
         self._by_place: dict[Location, Site | Use] = {}
@@ -89,7 +92,13 @@ class Outline:
 
     def callee(self, use: Use) -> Site | None:
         """None if it is not known before the workflow runs."""
+        if ref := use.step.template_ref:
+            shelf = self.shelf_of(ref)
+            return shelf.named.get(ref.template) if isinstance(shelf, Outline) else None
         return use.inline or self.named.get(use.step.template)
+
+    def shelf_of(self, ref: TemplateRef) -> "Outline | str | None":
+        return self.shelves.get(SharedName.of(ref.name, ref.cluster_scope))
 
     def fault(self, rule: str, where: Location, message: str, fix: str) -> Finding:
         """For what Argo admits and trips over only when it gets there: an error unless nothing can get there."""

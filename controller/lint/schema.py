@@ -17,36 +17,43 @@ Objects = dict[str, dict[str, str]]
 KUBERNETES_FIELDS = {
     "affinity": "V1Affinity",
     "container": "V1Container",
+    "containers": "ContainerNode",
     "dnsConfig": "V1PodDNSConfig",
     "hostAliases": "V1HostAlias",
     "imagePullSecrets": "V1LocalObjectReference",
+    "initContainers": "UserContainer",
+    "labelSelector": "V1LabelSelector",
+    "podDisruptionBudget": "V1PodDisruptionBudgetSpec",
     "podResources": "V1ResourceRequirements",
     "resourceClaims": "V1PodResourceClaim",
     "script": "Script",
     "securityContext": "V1PodSecurityContext",
+    "sidecars": "UserContainer",
     "tolerations": "V1Toleration",
+    "volumeClaimTemplates": "V1PersistentVolumeClaim",
+    "volumeMounts": "V1VolumeMount",
     "volumes": "V1Volume",
 }
 
-# Argo's fields that a struct may lack. One that the struct declares is supported, whether or not it is listed.
+# Argo's containers, each with the fields that it adds to Kubernetes'.
+CONTAINER_KINDS = {
+    "Script": {"source": "string"},
+    "UserContainer": {"mirrorVolumeMounts": "boolean"},
+    "ContainerNode": {"dependencies": "[string]"},
+}
+
+REFUSED_STORES = ("artifactory", "hdfs", "oss", "plugin")
+
+# Argo's fields that the structs lack. They are refused by name.
 ARGO_FIELDS = {
-    "Spec": (
-        *("archiveLogs", "artifactGC", "artifactRepositoryRef", "executorPlugins", "metrics", "podDisruptionBudget"),
-        *("podGC", "podSpecPatch", "synchronization", "ttlStrategy", "volumeClaimGC", "volumeClaimTemplates"),
-        "workflowMetadata",
-    ),
-    "Template": (
-        *("archiveLocation", "containerSet", "daemon", "data", "http", "initContainers", "memoize", "metrics"),
-        *("plugin", "podSpecPatch", "sidecars", "synchronization"),
-    ),
-    "Step": ("templateRef",),
-    "Task": ("templateRef",),
-    "Hook": ("templateRef",),
-    "Parameters": ("artifacts", "exitCode", "result"),
+    "Spec": ("executorPlugins",),
+    "Template": ("plugin",),
+    "Location": REFUSED_STORES,
+    "ArtifactSpec": (*REFUSED_STORES, "deleted"),
+    "Parameters": ("exitCode", "result"),
     "Mutex": ("database",),
     "Semaphore": ("database",),
-    "ValueFrom": ("configMapKeyRef", "event"),
-    "Resource": ("manifestFrom",),
+    "ValueFrom": ("event",),
 }
 
 # The structs read any scalar as text; in these fields Argo takes less.
@@ -70,7 +77,7 @@ _CRON_SPEC = {
 @functools.cache
 def objects() -> Objects:
     found: Objects = json.loads(files("controller.lint").joinpath("kubernetes.json").read_bytes())
-    found["Script"] = found["V1Container"] | {"source": "string"}
+    found |= {name: found["V1Container"] | more for name, more in CONTAINER_KINDS.items()}
     found["Workflow"] = _DOCUMENT | {"spec": _shape(inspect.type_info(Spec), "spec", found)}
     found["CronWorkflow"] = _DOCUMENT | {"spec": "CronSpec"}
     found["CronSpec"] = _CRON_SPEC

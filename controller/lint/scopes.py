@@ -93,7 +93,7 @@ class Scopes:
         family = rest.partition(".")[0]
         if family == "creationTimestamp" or rest.startswith(("outputs.artifacts", *self._open_families)):
             return None
-        if family in ("labels", "annotations") and (self._outline.is_library or place.in_expression):
+        if family in ("labels", "annotations") and (self._outline.host.is_library or place.in_expression):
             return None
         fix = _HOW_TO_DECLARE.get(family, "")
         return _among(rest, self._of_workflow, "workflow", place, "the workflow has no such variable", fix)
@@ -101,7 +101,7 @@ class Scopes:
     @functools.cached_property
     def _open_families(self) -> tuple[str, ...]:
         """Those whose members cannot be listed from this document alone."""
-        outline, found = self._outline, [f"labels.{ARGO}", f"annotations.{ARGO}"]
+        outline, found = self._outline.host, [f"labels.{ARGO}", f"annotations.{ARGO}"]
         if outline.is_library or outline.written.get("workflowTemplateRef"):
             return ("parameters", "outputs", "priority", "failures")
         elsewhere = any(use.written.get("templateRef") for site in outline.sites for use in site.uses)
@@ -116,7 +116,7 @@ class Scopes:
 
     @functools.cached_property
     def _of_workflow(self) -> set[str]:
-        outline, spec = self._outline, self._outline.spec
+        outline, spec = self._outline.host, self._outline.host.spec
         found = {*_OF_THE_WORKFLOW, *(f"outputs.parameters.{name}" for name in self._global_names)}
         if spec.arguments.parameters:
             found |= {"parameters", "parameters.json", *(f"parameters.{p.name}" for p in spec.arguments.parameters)}

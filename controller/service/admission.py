@@ -1,45 +1,41 @@
 """From a Workflow as its author wrote it to the first event of its stream."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from controller.lint.checking import check_workflow
+from controller.lint.calls import UNDEFINED_LIBRARY
+from controller.lint.checking import check_library, check_workflow
 from controller.lint.findings import Finding, Severity
+from controller.lint.libraries import Shared as Shared
+from controller.lint.libraries import SharedName as SharedName
+from controller.lint.libraries import found, reached_from
+from controller.lint.libraries import template_of as template_of
+from controller.lint.repository import check_repository
 from controller.model.events import Settings, WorkflowAdmitted
 from controller.model.merging import joined_spec
 from controller.model.spec import parse
 from controller.model.spec_parts import Controls
+from controller.service.runtime import Refused
 
 FINDINGS_KEPT = 10
 
 
-class SharedName(NamedTuple):
-    kind: str  # WorkflowTemplate or ClusterWorkflowTemplate.
-    name: str
-
-
-# Each template's spec as it was read, or why it could not be.
-Shared = Mapping[SharedName, dict[str, Any] | str]
-
-
-def template_of(spec: Any) -> SharedName | None:
-    match spec:
-        case {"workflowTemplateRef": {"name": str(name), **rest}} if name:
-            return SharedName("ClusterWorkflowTemplate" if rest.get("clusterScope") else "WorkflowTemplate", name)
-    return None
-
-
 def admission(
-    workflow: dict[str, Any], settings: Settings, shared: Shared | None = None, defaults: dict[str, Any] | None = None
+    workflow: dict[str, Any],
+    settings: Settings,
+    shared: Shared | None = None,
+    defaults: dict[str, Any] | None = None,
+    *,
+    repository: dict[str, Any] | None = None,
+    repository_ref: dict[str, Any] | None = None,
 ) -> WorkflowAdmitted:
     """`workflow` has the metadata that an API server gives: name, namespace, uid and creationTimestamp.
 
     `defaults` is the spec of the controller's `workflowDefaults`, which lies beneath that of any WorkflowTemplate.
     """
-    metadata, written = workflow["metadata"], workflow.get("spec")
+    metadata, written, shared = workflow["metadata"], workflow.get("spec"), shared or {}
     admitted = WorkflowAdmitted(
         uid=metadata["uid"],
         namespace=metadata["namespace"],
@@ -49,22 +45,60 @@ def admission(
         settings=settings,
         labels=metadata.get("labels") or {},
         annotations=metadata.get("annotations") or {},
+        repository=repository or {},
+        repository_ref=repository_ref or {},
     )
-    beneath, findings = defaults or {}, list[Finding]()
+    findings = list[Finding]()
     if name := template_of(written):
         findings = check_workflow(workflow, settings)
-        template = (shared or {}).get(name, f'{name.kind} "{name.name}" not found')
-        if isinstance(template, str):
-            findings.append(Finding("undefined-template", ("spec", "workflowTemplateRef"), template))
-        else:
-            beneath = joined_spec(beneath, template)
+        if isinstance(template := found(name, shared), str):
+            findings.append(Finding(UNDEFINED_LIBRARY, ("spec", "workflowTemplateRef"), template))
     if not _said(findings, Severity.ERROR):
+        beneath = _beneath(written, shared, defaults)
         if (beneath or name) and isinstance(written, dict):
-            spec = joined_spec(beneath, {key: value for key, value in written.items() if key != "workflowTemplateRef"})
-            admitted = replace(admitted, spec=spec, written=written, inherited=controls_of(beneath) or Controls())
-        findings = check_workflow(workflow | {"spec": admitted.spec}, settings)
+            inherited = controls_of(beneath) or Controls()
+            admitted = replace(admitted, spec=_joined(beneath, written), written=written, inherited=inherited)
+        findings = check_workflow(workflow | {"spec": admitted.spec}, settings, shared)
+    if not _said(findings, Severity.ERROR):
+        reached = reached_from(admitted.spec, shared).items()
+        admitted = replace(admitted, library={each.library: spec for each, spec in reached if isinstance(spec, dict)})
+        findings += check_repository(admitted.repository, [admitted.spec, *admitted.library.values()])
     errors, warnings = _said(findings, Severity.ERROR), _said(findings, Severity.WARNING)
     return replace(admitted, controls=controls_of(admitted.spec) or Controls(), errors=errors, warnings=warnings)
+
+
+def still_to_read(written: Any, shared: Shared, defaults: dict[str, Any] | None = None) -> list[SharedName]:
+    """What `admission` would miss in `shared`. Reading these may bring more to light."""
+    if (name := template_of(written)) and name not in shared:
+        return [name]
+    if not isinstance(written, dict):
+        return []
+    spec = _joined(_beneath(written, shared, defaults), written)
+    return [each for each in reached_from(spec, shared) if each not in shared]
+
+
+def late_library(
+    name: SharedName, read: dict[str, Any] | str, settings: Settings, spec: dict[str, Any]
+) -> dict[str, Any]:
+    """A library that only the running workflow could name, so all its templates must be valid. Raises Refused.
+
+    The engine asks in turn for those that it refers to.
+    """
+    if isinstance(read, str):
+        raise Refused(read)
+    library = {"templates": read.get("templates") or []}
+    if errors := check_library(name, library | {"templateDefaults": spec.get("templateDefaults")}, settings):
+        raise Refused("; ".join(_said(errors, Severity.ERROR)))
+    return library
+
+
+def _beneath(written: Any, shared: Shared, defaults: dict[str, Any] | None) -> dict[str, Any]:
+    template = shared.get(name) if (name := template_of(written)) else None
+    return joined_spec(defaults or {}, template) if isinstance(template, dict) else defaults or {}
+
+
+def _joined(beneath: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
+    return joined_spec(beneath, {key: value for key, value in written.items() if key != "workflowTemplateRef"})
 
 
 def _said(findings: list[Finding], severity: Severity) -> tuple[str, ...]:

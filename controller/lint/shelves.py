@@ -1,0 +1,38 @@
+"""The templates that a spec refers to, outlined as they will run: with its defaults and its variables."""
+
+from typing import Any
+
+from controller.lint.findings import Location
+from controller.lint.libraries import Shared, SharedName, reached_from
+from controller.lint.outline import Outline
+from controller.lint.shapes import Survey
+from controller.model.spec import TemplateRef
+
+
+class Shelves:
+    def __init__(self, host: Outline, shared: Shared) -> None:
+        """Gives `host` its shelves. A malformed library is surveyed, and gets none."""
+        self._host = host
+        self.surveyed: dict[SharedName, tuple[dict[str, Any], Survey]] = {}
+        shelves: dict[SharedName, Outline | str] = {}
+        host.shelves = shelves
+        for name, spec in reached_from(host.written, shared).items():
+            if isinstance(spec, str):
+                shelves[name] = spec
+                continue
+            document = {"spec": spec}
+            _, survey = self.surveyed[name] = document, Survey(document, "Workflow")
+            if not survey.faults:
+                whole = {"spec": spec | {"templateDefaults": host.written.get("templateDefaults")}}
+                shelf = shelves[name] = Outline(whole, ("spec",), host.settings, is_library=True)
+                shelf.host, shelf.shelves = host, shelves
+
+    def named_at(self, name: SharedName) -> Location:
+        """The host's first reference to a library, if it has one of its own."""
+        host = self._host
+        callers: list[tuple[Location, TemplateRef | None]] = [
+            *((use.where, use.step.template_ref) for site in host.sites for use in site.uses),
+            *((site.where, site.hook.template_ref) for site in host.hooks),
+        ]
+        places = (where for where, ref in callers if ref and SharedName.of(ref.name, ref.cluster_scope) == name)
+        return next(((*where, "templateRef") for where in places), host.where)
