@@ -1,0 +1,58 @@
+"""Making the archive that is stored. It holds one thing, under the name that the step gave it."""
+
+import stat
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from controller.executor.moving.errors import MoveError
+
+# Go's gzip has two more: -1 for its default, and -2 for its fastest.
+_LEVELS = {None: 6, -1: 6, -2: 1} | {level: level for level in range(10)}
+
+
+def packed(source: Path, name: str, archive: dict[str, Any], target: Path) -> Path:
+    if archive.get("none") is not None:
+        return source
+    if archive.get("zip") is not None:
+        _zip(source, name, target)
+    else:
+        _tar(source, name, target, (archive.get("tar") or {}).get("compressionLevel"))
+    return target
+
+
+def walk(path: Path, name: str) -> Iterator[tuple[Path, str]]:
+    """Files, folders and links, each with its name under `name`. Links are not followed."""
+    waiting = [(path, name)]
+    while waiting:
+        path, name = waiting.pop()
+        mode = path.lstat().st_mode
+        if stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode):
+            yield path, name
+        if stat.S_ISDIR(mode):
+            waiting += [(each, f"{name}/{each.name}") for each in sorted(path.iterdir(), reverse=True)]
+
+
+def _tar(source: Path, name: str, target: Path, level: int | None) -> None:
+    if level not in _LEVELS:
+        raise MoveError(f"archive.tar.compressionLevel must be from -2 to 9, not {level}")
+    with tarfile.open(target, "w:gz", compresslevel=_LEVELS[level]) as tar:
+        for path, inner in walk(source, name):
+            if path != target:
+                tar.add(path, inner, recursive=False)
+            # It would remember every entry, and write a second name of a file as a hard link, which Argo drops.
+            tar.members.clear()  # type: ignore[attr-defined]
+            tar.inodes.clear()  # type: ignore[attr-defined]
+
+
+def _zip(source: Path, name: str, target: Path) -> None:
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path, inner in walk(source, name):
+            if path.is_symlink():
+                link = zipfile.ZipInfo(inner)
+                link.external_attr = path.lstat().st_mode << 16
+                archive.writestr(link, bytes(path.readlink()))
+            elif path != target:
+                archive.write(path, inner)
