@@ -11,7 +11,7 @@ from controller.model.events import WORKFLOW, CleanUpPlanned
 from controller.model.names import WORKFLOW_LABEL
 from controller.model.phases import Phase
 from controller.model.pods import Discard
-from controller.model.spec import PodGc
+from controller.model.spec import PodGc, TtlStrategy
 from controller.model.spec_parts import Kubernetes
 from controller.model.times import SECOND
 
@@ -50,16 +50,20 @@ def to_clear_away(turn: Turn, phase: Phase) -> Iterator[chores.Chore]:
 
 def plan_clean_up(turn: Turn, phase: Phase) -> None:
     spec, succeeded, plan = turn.program.spec, phase is Phase.SUCCEEDED, CleanUpPlanned()
-    if ttl := spec.ttl_strategy:
-        own = ttl.seconds_after_success if succeeded else ttl.seconds_after_failure
-        if (seconds := ttl.seconds_after_completion if own is None else own) is not None:
-            plan.workflow_at = turn.now + min(seconds, 1 << 32) * SECOND
+    if spec.ttl_strategy and (seconds := seconds_to_live(spec.ttl_strategy, phase)) is not None:
+        plan.workflow_at = turn.now + seconds * SECOND
     if (gc := spec.pod_gc) and (
         gc.strategy == "OnWorkflowCompletion" or (gc.strategy == "OnWorkflowSuccess" and succeeded)
     ):
         plan.pods_at = turn.now + _delay(turn, gc)
     if plan != CleanUpPlanned():
         turn.emit("housekeeping.later", plan)
+
+
+def seconds_to_live(ttl: TtlStrategy, phase: str) -> int | None:
+    own = ttl.seconds_after_success if phase == Phase.SUCCEEDED else ttl.seconds_after_failure
+    seconds = ttl.seconds_after_completion if own is None else own
+    return None if seconds is None else min(max(seconds, 0), 1 << 32)
 
 
 def discard_of(turn: Turn, labels: dict[str, str]) -> Discard | None:

@@ -11,6 +11,7 @@ from controller.engine.scope import Scope
 from controller.engine.turn import Turn
 from controller.model.chores import ChoreDone, ChoreRequested, ReadConfigMap, ReadTemplate, queue_of
 from controller.model.events import WORKFLOW, Call, CallQueued, Sourced
+from controller.model.names import ARGO
 
 
 def must_wait(turn: Turn, call: Call) -> bool:
@@ -37,7 +38,8 @@ def answered(turn: Turn, call: Call, chore: ReadTemplate | ReadConfigMap, done: 
 
 def value_of(subject: str, source: Sourced, answer: str | None) -> str:
     if (value := source.default if answer is None else answer) is None:
-        raise SpecError(f"unable to retrieve {subject}: there is no key '{source.key}' in a ConfigMap '{source.name}'")
+        where = f"a ConfigMap '{source.name}' with the label {ARGO}configmap-type: Parameter"
+        raise SpecError(f"unable to retrieve {subject}: there is no key '{source.key}' in {where}")
     return value
 
 

@@ -35,6 +35,7 @@ CALLS_AT_ONCE = 64
 
 # The API server gives up on a request after a minute.
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=75, sock_connect=10)
+_PASSING = ("exceeded quota", "status unknown for quota", 'serviceaccount "default" not found')
 
 Credentials = Callable[[], Awaitable[str | None]]
 Turn = Callable[[str], Awaitable[None]]  # Returns when a request with this method may leave.
@@ -61,6 +62,11 @@ class ApiError(Exception):
     @property
     def transient(self) -> bool:
         return self.status in (0, 401, 408, 429) or self.status >= 500
+
+    @property
+    def passes(self) -> bool:
+        """Whether a write may succeed later: conflicts and quotas pass by themselves too."""
+        return self.transient or self.status == 409 or any(text in str(self) for text in _PASSING)
 
 
 class _Status(msgspec.Struct):
@@ -127,6 +133,14 @@ class Api:
             if error.status != 404:
                 raise
             return None
+
+    async def call_unless_gone(self, method: str, path: str, body: object, content_type: str = JSON) -> None:
+        """For a write that names a UID or a version: an object that has gone, or is another by now, needs nothing."""
+        try:
+            await self.call(method, path, body, content_type=content_type)
+        except ApiError as error:
+            if error.status not in (404, 409) and not (error.status == 422 and "uid" in str(error).lower()):
+                raise
 
     @contextlib.asynccontextmanager
     async def stream(self, path: str, query: Mapping[str, str], silence: float) -> AsyncIterator[aiohttp.StreamReader]:

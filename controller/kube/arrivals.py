@@ -8,19 +8,17 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
+from controller.kube.admitting import Admissions
 from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of
 from controller.kube.configuration import Configuration
-from controller.kube.parallelism import Parallelism
 from controller.kube.pod_following import PodFollower, pod_path
 from controller.kube.pod_reading import ApiPod
-from controller.kube.shared_templates import read_shared
-from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, shallow, status_in
+from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
 from controller.kube.subjects import about
 from controller.model import names
-from controller.model.events import Precedent, Settings, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
+from controller.model.events import Precedent, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
 from controller.model.phases import UNFINISHED, NodeType, Phase
 from controller.model.state import State
-from controller.service.admission import Shared, admission, template_of
 from controller.service.worker import Worker
 from controller.service.workers import Workers, wall_clock
 
@@ -56,16 +54,10 @@ class _CannotTakeOver(Exception):
 
 class Arrivals:
     def __init__(
-        self,
-        api: Api,
-        workers: Workers,
-        pods: PodFollower,
-        settings: Settings,
-        configuration: Configuration,
-        parallelism: Parallelism,
+        self, api: Api, workers: Workers, pods: PodFollower, admissions: Admissions, configuration: Configuration
     ) -> None:
-        self._api, self._workers, self._pods, self._settings = api, workers, pods, settings
-        self._configuration, self._parallelism = configuration, parallelism
+        self._api, self._workers, self._pods = api, workers, pods
+        self._admissions, self._configuration = admissions, configuration
 
     async def admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
         """Its worker, and the version of it that the worker started from. Raises only a transient `ApiError`."""
@@ -90,7 +82,7 @@ class Arrivals:
             return None
 
     async def _start(self, seen: WorkflowObject, status: ShownStatus) -> Worker:
-        workflow, precedents = await self._admission(seen, status), dict(_precedents(status))
+        workflow, precedents = await self._admissions.of(seen.metadata, seen.spec, status), dict(_precedents(status))
         if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
             precedents = _only_finished(precedents)
         if precedents or workflow.uid in self._pods.owners_at_start:
@@ -105,26 +97,13 @@ class Arrivals:
     async def _retry(self, seen: WorkflowObject, status: ShownStatus) -> Worker:
         if status.phase:
             raise _CannotTakeOver("the log says that it has finished, and another controller has run it since")
-        earlier = await self._workers.earlier_run(seen.metadata["uid"])
+        if (earlier := await self._workers.earlier_run(seen.metadata["uid"])) is None:  # Retention has just taken it.
+            return await self._start(seen, status)
         precedents = dict(_precedents(status))
         if status.is_abridged:
             precedents = dict(_succeeded_pods(earlier)) | precedents
-        retry = WorkflowRetried(await self._admission(seen, status), _only_finished(precedents))
+        retry = WorkflowRetried(await self._admissions.of(seen.metadata, seen.spec, status), _only_finished(precedents))
         return self._workers.admit_again(earlier, retry)
-
-    async def _admission(self, seen: WorkflowObject, status: ShownStatus) -> WorkflowAdmitted:
-        try:
-            spec = shallow(msgspec.json.decode(seen.spec))
-        except UNREADABLE:
-            spec = "nested too deeply to be read"
-        shared: Shared
-        if (name := template_of(spec)) and (stored := status.stored_workflow_template_spec):
-            shared = {name: {key: value for key, value in shallow(stored).items() if key != "workflowTemplateRef"}}
-        else:
-            shared = await read_shared(self._api, seen.metadata["namespace"], spec)
-        settings = replace(self._settings, limits_workflows=self._parallelism.limits(seen.metadata["namespace"]))
-        defaults = self._configuration.now.workflow_defaults.beneath(seen.metadata)
-        return admission({"metadata": seen.metadata, "spec": spec}, settings, shared, defaults)
 
     async def _with_pods(self, workflow: WorkflowAdmitted, precedents: dict[str, Precedent]) -> dict[str, Precedent]:
         """A status lags behind the pods, so some of them may have no node yet."""
@@ -171,4 +150,7 @@ def _succeeded_pods(state: State) -> Iterator[tuple[str, Precedent]]:
     for node in state.nodes.values():
         if node.type is NodeType.POD and node.phase is Phase.SUCCEEDED:
             facts = node.message, node.inputs, node.outputs, node.host
-            yield node.name, Precedent(node.type, node.phase, node.started, node.finished_at, *facts)
+            yield (
+                node.name,
+                Precedent(node.type, node.phase, node.started, node.finished_at, *facts, usage=node.usage or {}),
+            )

@@ -3,9 +3,10 @@
 import contextlib
 import logging
 from collections import Counter
+from collections.abc import Callable
 
 import msgspec
-from msgspec import Struct
+from msgspec import Raw, Struct
 
 from controller.kube.api import Api, ApiError
 from controller.kube.watching import changes
@@ -30,8 +31,11 @@ class _Workflow(Struct):
 _decode = msgspec.json.Decoder(_Workflow).decode
 
 
-async def count_finished(api: Api, path: str, instance: str, meter: Meter) -> None:
-    """`path` is that of the Workflows, and `instance` is the label selector for this controller's."""
+async def count_finished(api: Api, path: str, instance: str, meter: Meter, also: Callable[[Raw, bool], None]) -> None:
+    """`path` is that of the Workflows, and `instance` is the label selector for this controller's.
+
+    `also` is shown each one, and whether it has left the watch.
+    """
     selectors, backoff = {"labelSelector": f"{names.COMPLETED_LABEL}=true,{instance}"}, Backoff()
     version, counts = "", Counter[str]()
     while True:
@@ -42,6 +46,8 @@ async def count_finished(api: Api, path: str, instance: str, meter: Meter) -> No
                 async for change in stream:
                     seen = _decode(change.object).metadata
                     counts[seen.labels.get(names.PHASE_LABEL, "")] += _STEP.get(change.type, 0)
+                    if change.type != "BOOKMARK":
+                        also(change.object, change.type == "DELETED")
                     if version or change.type != "ADDED":
                         version = seen.resource_version
             backoff.reset()

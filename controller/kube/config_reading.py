@@ -12,6 +12,8 @@ from controller.kube.metrics_server import MetricsConfig
 from controller.kube.workflow_defaults import WorkflowDefaults, faults_in
 from controller.lint.documents import UnreadableFile, read_values
 from controller.lint.shapes import Survey
+from controller.model.events import Settings
+from controller.model.times import SECOND
 
 _Count = Annotated[int, Meta(ge=0)]
 # It is both a label's value and the end of the Lease's name.
@@ -52,6 +54,11 @@ class NodeEvents(WorkflowEvents, frozen=True):
     send_as_pod: bool = False
 
 
+class PodRestarts(_Part, frozen=True):
+    enabled: bool = False
+    max_restarts: _Count = 3
+
+
 class Config(_Part, frozen=True):
     workflow_defaults: WorkflowDefaults = field(default_factory=WorkflowDefaults)
     parallelism: _Count = 0
@@ -65,8 +72,13 @@ class Config(_Part, frozen=True):
     node_events: NodeEvents = NodeEvents()
     workflow_events: WorkflowEvents = WorkflowEvents()
     artifact_repository: dict[str, Any] = field(default_factory=dict)
-    failed_pod_restart: dict[str, Any] = field(default_factory=dict)
+    failed_pod_restart: PodRestarts = PodRestarts()
     pod_gc_delete_delay_duration: str = field(default="5s", name="podGCDeleteDelayDuration")
+
+    def applied_to(self, settings: Settings) -> Settings:
+        restarts = self.failed_pod_restart.max_restarts if self.failed_pod_restart.enabled else 0
+        delay = int(durationpy.from_str(self.pod_gc_delete_delay_duration).total_seconds() * SECOND)
+        return msgspec.structs.replace(settings, pod_restarts=restarts, discard_delay=max(delay, 0))
 
 
 def config_in(data: dict[str, str]) -> tuple[Config, list[str]]:

@@ -7,20 +7,24 @@ import aiohttp
 import anyio
 from anyio.abc import TaskGroup
 
+from controller.kube.admitting import Admissions
 from controller.kube.announcing import Announcer
 from controller.kube.api import Cluster, connect, path_of
 from controller.kube.arrivals import Arrivals, workflow_path
 from controller.kube.census import count_finished
+from controller.kube.chores import Chores
 from controller.kube.configuration import Configuration
 from controller.kube.entrypoints import Entrypoints
 from controller.kube.health import Check, Health, inboxes
 from controller.kube.instances import instance_to_serve, selector_for, until_superseded
+from controller.kube.janitor import Janitor
 from controller.kube.lease import Lease, identity_of
 from controller.kube.metrics_server import MetricsServer
 from controller.kube.options import Options
 from controller.kube.parallelism import Parallelism
 from controller.kube.pod_following import pod_path
 from controller.kube.pods import Pods
+from controller.kube.reclaiming import Reclaimer
 from controller.kube.resources.errands import Errands
 from controller.kube.runtime import KubernetesRuntime
 from controller.kube.subjects import ResumedSubjects, subject
@@ -115,14 +119,17 @@ class _Controller:
     async def _catch_up(
         self, instance: str, runtime: KubernetesRuntime, workers: Workers, tasks: TaskGroup
     ) -> list[Check]:
-        api, options, caught_up = self._cluster.api, self._options, anyio.Event()
-        runtime.pods = Pods(api, tasks, self._log, self._entrypoints, self._configuration, options)
+        api, options, configuration, caught_up = self._cluster.api, self._options, self._configuration, anyio.Event()
+        runtime.chores = Chores(api, configuration, options)
+        runtime.pods = Pods(api, tasks, self._log, self._entrypoints, configuration, options)
         runtime.api, runtime.errands, runtime.parallelism = api, Errands(self._cluster), self._parallelism
         await workers.resume(caught_up)
         subject.set(None)
         follower, resumed = runtime.pods.follower, len(workers.running)
-        arrivals = Arrivals(api, workers, follower, options.settings, self._configuration, self._parallelism)
-        runtime.workflows = Workflows(api, tasks, workers, arrivals)
+        admissions = Admissions(api, self._cluster.namespace, options.settings, configuration, self._parallelism)
+        janitor = Janitor(api, Reclaimer(api, workers, configuration, options))
+        arrivals = Arrivals(api, workers, follower, admissions, configuration)
+        runtime.workflows = Workflows(api, tasks, workers, arrivals, janitor)
 
         namespace, faults = options.serving.watched_namespace(self._cluster.namespace), list[Check]()
         for path, unfinished, watcher, listed in (
@@ -134,7 +141,8 @@ class _Controller:
             faults.append(watch.fault)
             await listed.wait()
         caught_up.set()
-        tasks.start_soon(count_finished, api, workflow_path(namespace), selector_for(instance), self._meter)
+        tasks.start_soon(janitor.run, namespace, ours := selector_for(instance))
+        tasks.start_soon(count_finished, api, workflow_path(namespace), ours, self._meter, janitor.finished)
         logger.info(
             "watching the Workflows of %s; resumed %d from %s", namespace or "every namespace", resumed, self._path
         )

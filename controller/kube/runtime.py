@@ -1,13 +1,17 @@
 """Kubernetes as the place where steps run."""
 
+from typing import Any
+
 import anyio
 
 from controller.kube.api import Api
+from controller.kube.chores import Chores
 from controller.kube.parallelism import Parallelism
 from controller.kube.pods import Pods
 from controller.kube.resources.errands import Errands
 from controller.kube.semaphores import semaphore_limit
 from controller.kube.workflows import Workflows
+from controller.model.chores import Chore
 from controller.model.events import WorkflowAdmitted
 from controller.model.locks import Lock
 from controller.model.pods import Job
@@ -21,6 +25,7 @@ class KubernetesRuntime:
     api: Api
     pods: Pods
     errands: Errands
+    chores: Chores
     workflows: Workflows
     parallelism: Parallelism
 
@@ -33,8 +38,11 @@ class KubernetesRuntime:
     async def stop_pod(self, order: Order) -> None:
         await self.pods.stop(order)
 
-    async def release_pod(self, order: Order) -> None:
-        await self.pods.release(order)
+    async def release_pod(self, order: Order, delete_at: int | None) -> None:
+        await self.pods.release(order, delete_at)
+
+    async def do_chore(self, order: Order, chore: Chore) -> Any:
+        return await self.chores.do(order, chore)
 
     async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         await self.errands.run(order, errand, logged)

@@ -2,22 +2,19 @@
 
 import msgspec
 
-from controller.kube.api import Api, ApiError, path_of
+from controller.kube.api import Api, ApiError
+from controller.kube.config_maps import ConfigMap, config_map_path
 from controller.model.locks import Lock
 from controller.service.runtime import Refused, TryAgain
-
-
-class _ConfigMap(msgspec.Struct):
-    data: dict[str, str] = {}
 
 
 async def semaphore_limit(api: Api, lock: Lock) -> int:
     """It may be in another namespace, so a value that is no number is not quoted."""
     try:
-        raw = await api.get(path_of("/api/v1", "configmaps", lock.namespace, lock.name))
+        raw = await api.get(config_map_path(lock.namespace, lock.name))
     except ApiError as error:
         raise (TryAgain if error.transient else Refused)(f"the semaphore {lock}: {error}") from error
-    text = msgspec.json.decode(raw, type=_ConfigMap).data.get(lock.key, "").strip()
+    text = msgspec.json.decode(raw, type=ConfigMap).data.get(lock.key, "").strip()
     if not (text.isascii() and text.isdigit() and len(text) < 10):
         raise Refused(f"the semaphore {lock}: the key is missing, or does not hold a whole number")
     return int(text)

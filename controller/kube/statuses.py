@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from controller.model.events import Outputs, Precedent
-from controller.model.phases import Phase
+from controller.model.phases import NodeType, Phase
 from controller.model.times import SECOND
 
 UNREADABLE = (ValueError, RecursionError, cramjam.DecompressionError)
@@ -19,6 +19,18 @@ DEEPEST = 100  # What is logged must be readable with an ordinary stack.
 LARGEST_NODES = 256 << 20
 
 T = TypeVar("T")
+
+
+class _Memoization(Struct, frozen=True):
+    hit: bool = False
+
+
+class ShownRepository(Struct, frozen=True, rename="camel", omit_defaults=True):
+    artifact_repository: dict[str, Any] = {}
+    namespace: str = ""
+    config_map: str = ""
+    key: str = ""
+    default: bool = False
 
 
 class ShownNode(Struct, rename="camel"):
@@ -31,11 +43,17 @@ class ShownNode(Struct, rename="camel"):
     inputs: Outputs = msgspec.field(default_factory=Outputs)
     outputs: Outputs | None = None
     host_node_name: str = ""
+    memoization_status: _Memoization = _Memoization()
+    daemoned: bool = False
+    pod_ip: str = msgspec.field(default="", name="podIP")
+    resources_duration: dict[str, int] = {}
 
     def precedent(self, now: int) -> Precedent:
         started, finished = milliseconds(self.started_at) or now, milliseconds(self.finished_at)
         facts = self.message, self.inputs.parameters, self.outputs, self.host_node_name
-        return shallow(Precedent(self.type, self.phase, started, finished, *facts))
+        cached, ip = self.memoization_status.hit, self.pod_ip
+        usage = self.resources_duration if self.type == NodeType.POD else {}
+        return shallow(Precedent(self.type, self.phase, started, finished, *facts, cached=cached, ip=ip, usage=usage))
 
 
 class ShownStatus(Struct, rename="camel"):
@@ -48,6 +66,7 @@ class ShownStatus(Struct, rename="camel"):
     offload_node_status_version: str = ""
     conditions: list[dict[str, Any]] | None = None
     stored_workflow_template_spec: dict[str, Any] | None = None
+    artifact_repository_ref: ShownRepository = ShownRepository()
 
     @property
     def is_abridged(self) -> bool:

@@ -14,6 +14,8 @@ from controller.engine.news import is_news
 from controller.kube.api import Api, ApiError, NoCluster
 from controller.kube.arrivals import Arrivals, WorkflowObject, decode_workflow, workflow_path
 from controller.kube.edits import node_edits, spec_edit
+from controller.kube.janitor import DELETE_PODS_AT_ANNOTATION, Janitor, annotations_for
+from controller.kube.manifests import DELETE_AT_ANNOTATION
 from controller.kube.packing import packed
 from controller.kube.statuses import UNREADABLE, status_in
 from controller.model import names
@@ -25,6 +27,9 @@ from controller.service.worker import Worker
 from controller.service.workers import Workers
 
 WRITES_AT_ONCE = 16
+
+# A retry or a resubmission brings these along from the run before.
+_OF_THE_END = (HEAD_ANNOTATION, DELETE_AT_ANNOTATION, DELETE_PODS_AT_ANNOTATION)
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +50,8 @@ class _Tracked:
 
 
 class Workflows:
-    def __init__(self, api: Api, tasks: TaskGroup, workers: Workers, arrivals: Arrivals) -> None:
+    def __init__(self, api: Api, tasks: TaskGroup, workers: Workers, arrivals: Arrivals, janitor: Janitor) -> None:
+        self._janitor = janitor
         self.caught_up = anyio.Event()
         self._api, self._tasks, self._workers, self._arrivals = api, tasks, workers, arrivals
         self._tracked = {uid: _Tracked(worker) for uid, worker in workers.running.items()}
@@ -115,6 +121,8 @@ class Workflows:
             worker, seen = admitted
             version = int(seen.metadata["resourceVersion"])
             self._tracked[seen.metadata["uid"]] = _Tracked(worker, seen.metadata, seen.spec.copy(), version)
+        elif "deletionTimestamp" in seen.metadata:
+            self._janitor.reclaim(seen.metadata["namespace"], seen.metadata["name"])
 
     def _sighted(self, tracked: _Tracked, seen: WorkflowObject) -> None:
         if (version := int(seen.metadata["resourceVersion"])) <= tracked.version:
@@ -206,11 +214,13 @@ def _stamped(metadata: dict[str, Any], publication: Publication) -> dict[str, An
     """It keeps its resourceVersion, so the write fails if anyone has edited the Workflow since."""
     status, head = publication.status, publication.head
     labels = {names.PHASE_LABEL: status.phase, names.COMPLETED_LABEL: "true" if status.finished_at else "false"}
-    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key != HEAD_ANNOTATION}
-    annotations |= (
-        publication.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"} | ({HEAD_ANNOTATION: head} if head else {})
-    )
+    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key not in _OF_THE_END}
+    annotations |= publication.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"}
+    if head:
+        annotations |= {HEAD_ANNOTATION: head} | annotations_for(publication.clean_up)
+    added = () if "deletionTimestamp" in metadata else publication.finalizers  # It would be refused.
     return {key: value for key, value in metadata.items() if key != "managedFields"} | {
         "labels": metadata.get("labels", {}) | publication.labels | labels,
         "annotations": annotations,
+        "finalizers": [*dict.fromkeys([*metadata.get("finalizers", ()), *added])],
     }

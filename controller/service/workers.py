@@ -19,7 +19,7 @@ from controller.service.locking import Locks
 from controller.service.runtime import Runtime
 from controller.service.surroundings import Clock, Surroundings
 from controller.service.worker import Worker
-from store.errors import LogError
+from store.errors import LogError, StreamRemoved
 from store.reading import Reader, open_reader
 from store.records import Stream
 from store.writing import Writer, open_writer
@@ -52,10 +52,11 @@ class Workers:
             await worker.opened.wait()
         self.around.locks.open()
 
-    async def earlier_run(self, uid: str) -> State:
-        info = await self._reader.stream(uid)
-        assert info, f"{uid} has not run"
-        return fold(entries_of(await self._reader.read(info)))
+    async def earlier_run(self, uid: str) -> State | None:
+        with contextlib.suppress(StreamRemoved):
+            if info := await self._reader.stream(uid):
+                return fold(entries_of(await self._reader.read(info)))
+        return None
 
     async def has_run(self, uid: str) -> bool:
         return await self._reader.stream(uid) is not None

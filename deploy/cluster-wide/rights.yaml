@@ -6,12 +6,14 @@ metadata:
 rules:
   - {apiGroups: [argoproj.io], resources: [clusterworkflowtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
-  - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch, update, patch]}
+  - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [argoproj.io], resources: [workflows/finalizers], verbs: [update]}
   - {apiGroups: [argoproj.io], resources: [workflowtemplates, workflowtaskresults], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  - {apiGroups: [""], resources: [configmaps], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create, patch, delete]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts, secrets], verbs: [get]}

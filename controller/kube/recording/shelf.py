@@ -10,6 +10,7 @@ from controller.model.events import Entry, WorkflowAdmitted
 from controller.model.fold import fold, initial
 from controller.model.names import RECORDER_ORIGIN
 from controller.service.journal import Journal
+from store.errors import StreamRemoved
 from store.reading import Reader
 from store.records import Stream, StreamInfo
 from store.writing import Writer
@@ -71,4 +72,8 @@ class Shelf:
         entries, recording.unwritten = recording.unwritten, []
         workflow = recording.state.workflow
         stream = Stream(workflow.uid, RECORDER_ORIGIN, workflow.namespace, workflow.name)
-        await Journal(self._writer, stream, entries[0].seq - 1).append(entries, recording.state, close=recording.over)
+        journal = Journal(self._writer, stream, entries[0].seq - 1)
+        try:
+            await journal.append(entries, recording.state, close=recording.over)
+        except StreamRemoved:  # It had finished. If it was retried, the next sighting begins it anew.
+            self.forget(workflow.uid)

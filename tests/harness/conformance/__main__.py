@@ -41,7 +41,7 @@ async def run(cases: list[Case], args: argparse.Namespace) -> int:
             return await Runner(api, args, controller).run(cases)
         finally:
             if controller:
-                controller.kill()
+                controller.terminate()  # So that it gives up the Lease.
                 print(f"the controller was killed {controller.restarts} times")
 
 

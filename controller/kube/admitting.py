@@ -1,0 +1,56 @@
+"""Gathering all that a Workflow is admitted with. It is read once, so that later edits do not change the run."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from controller.kube.api import Api
+from controller.kube.configuration import Configuration
+from controller.kube.parallelism import Parallelism
+from controller.kube.repositories import NoRepository, Repositories, Repository
+from controller.kube.shared_templates import read_shared
+from controller.kube.statuses import UNREADABLE, ShownStatus, shallow
+from controller.model.codec import to_plain
+from controller.model.events import Settings, WorkflowAdmitted
+from controller.service.admission import admission, template_of
+
+
+class Admissions:
+    def __init__(
+        self, api: Api, own_namespace: str, settings: Settings, configuration: Configuration, parallelism: Parallelism
+    ) -> None:
+        self._api, self._settings, self._configuration, self._parallelism = api, settings, configuration, parallelism
+        self._repositories = Repositories(api, own_namespace, configuration)
+
+    async def of(self, metadata: dict[str, Any], raw_spec: Raw, status: ShownStatus) -> WorkflowAdmitted:
+        """What an earlier run stored in the status stands. Raises only a transient `ApiError`."""
+        try:
+            spec = shallow(msgspec.json.decode(raw_spec))
+        except UNREADABLE:
+            spec = "nested too deeply to be read"
+        namespace, config = metadata["namespace"], self._configuration.now
+        defaults, name = config.workflow_defaults.beneath(metadata), template_of(spec)
+        stored = shallow(status.stored_workflow_template_spec or {})
+        known = {name: {k: v for k, v in stored.items() if k != "workflowTemplateRef"}} if name and stored else {}
+        shared = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
+        layers = [each for each in (spec, shared.get(name) if name else None, defaults) if isinstance(each, dict)]
+        try:
+            repository, errors = await self._repository(namespace, layers, status), list[str]()
+        except NoRepository as error:
+            repository, errors = Repository({}, {}), [f"spec.artifactRepositoryRef: {error}"]
+        settings = replace(config.applied_to(self._settings), limits_workflows=self._parallelism.limits(namespace))
+        admitted = admission(
+            *({"metadata": metadata, "spec": spec}, settings, shared, defaults),
+            repository=repository.settings,
+            repository_ref=repository.reference,
+        )
+        return replace(admitted, errors=(*admitted.errors, *errors))
+
+    async def _repository(self, namespace: str, layers: list[dict[str, Any]], status: ShownStatus) -> Repository:
+        if (stored := status.artifact_repository_ref).artifact_repository:
+            return Repository(shallow(stored.artifact_repository), to_plain(replace(stored, artifact_repository={})))
+        references = (each["artifactRepositoryRef"] for each in layers if "artifactRepositoryRef" in each)
+        may_use_it = any(word in repr(layers) for word in ("artifact", "archive", "templateRef"))
+        return await self._repositories.find(namespace, next(references, None), fresh=may_use_it)

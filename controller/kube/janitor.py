@@ -1,0 +1,167 @@
+"""What is owed after a stream has closed: `ttlStrategy`, `podGC`, and `artifactGC` on deletion.
+
+The engine's plans are written on the objects themselves, so they outlive a restart, and the log's retention too.
+"""
+
+import contextlib
+from datetime import datetime
+from functools import partial
+
+import anyio
+import msgspec
+from msgspec import Raw, Struct
+
+from controller.engine.housekeeping import seconds_to_live
+from controller.kube.agenda import Agenda
+from controller.kube.api import MERGE_PATCH, Api, ApiError
+from controller.kube.arrivals import workflow_path
+from controller.kube.manifests import DELETE_AT_ANNOTATION, DISCARD_LABEL, DISCARD_WITH_WORKFLOW
+from controller.kube.pod_following import pod_path
+from controller.kube.reclaiming import Reclaimer
+from controller.kube.statuses import milliseconds
+from controller.kube.watching import Watch
+from controller.model import names
+from controller.model.events import CleanUpPlanned
+from controller.model.spec import TtlStrategy
+from controller.model.times import SECOND
+
+DELETE_PODS_AT_ANNOTATION = "tiphys.dev/delete-pods-at"
+
+
+def annotations_for(plan: CleanUpPlanned | None) -> dict[str, str]:
+    times = {DELETE_AT_ANNOTATION: plan.workflow_at, DELETE_PODS_AT_ANNOTATION: plan.pods_at} if plan else {}
+    return {key: str(time) for key, time in times.items() if time is not None}
+
+
+class _Part(Struct, rename="camel", frozen=True):
+    pass
+
+
+class _Metadata(_Part, frozen=True):
+    name: str
+    namespace: str
+    uid: str
+    creation_timestamp: datetime
+    annotations: dict[str, str] = {}
+    labels: dict[str, str] = {}
+    finalizers: list[str] = []
+    deletion_timestamp: str = ""
+    resource_version: str = ""
+
+    def time(self, annotation: str) -> int | None:
+        text = self.annotations.get(annotation, "")
+        return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else None
+
+
+class _Object(_Part, frozen=True):
+    metadata: _Metadata
+
+
+class _List(_Part, frozen=True):
+    items: list[_Object] | None = None
+
+
+class _Spec(_Part, frozen=True):
+    ttl_strategy: TtlStrategy | None = None
+
+
+class _Status(_Part, frozen=True):
+    phase: str
+    finished_at: datetime
+    stored_workflow_template_spec: _Spec = _Spec()
+
+
+class _Finished(_Part, frozen=True):
+    spec: _Spec
+    status: _Status
+
+
+_decode = msgspec.json.Decoder(_Object).decode
+
+
+class Janitor:
+    def __init__(self, api: Api, reclaimer: Reclaimer) -> None:
+        self._api, self._reclaimer = api, reclaimer
+        self._deletions, self._reclaims = Agenda(), Agenda()  # The second is slow, since it runs pods.
+
+    async def run(self, namespace: str, instance: str) -> None:
+        """`instance` is the label selector for this controller's objects."""
+        selector = {"labelSelector": f"{DISCARD_LABEL}=true,{instance}"}
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._deletions.run)
+            tasks.start_soon(self._reclaims.run)
+            await Watch(self._api, pod_path(namespace), selector, _Discards(self._api, self._deletions)).run()
+
+    def finished(self, raw: Raw, removed: bool) -> None:
+        """A finished Workflow was seen, or was deleted or retried."""
+        seen = _decode(raw).metadata
+        where = f"{seen.namespace}/{seen.name} ({seen.uid})"
+        for what, due, work in (
+            (f"deleting {where}", _expiry(seen, raw), self._expire),
+            (f"deleting the pods of {where}", seen.time(DELETE_PODS_AT_ANNOTATION), self._delete_pods),
+        ):
+            self._deletions.drop(what)
+            if due is not None and not removed and not seen.deletion_timestamp:
+                self._deletions.plan(what, due, partial(work, seen.namespace, seen.name, seen.resource_version))
+        if seen.deletion_timestamp and names.ARTIFACT_FINALIZER in seen.finalizers and not removed:
+            self.reclaim(seen.namespace, seen.name)
+
+    def reclaim(self, namespace: str, name: str) -> None:
+        work = partial(self._reclaimer.reclaim, workflow_path(namespace, name))
+        self._reclaims.plan(f"deleting the artifacts of {namespace}/{name}", 0, work)
+
+    async def _expire(self, namespace: str, name: str, version: str) -> None:
+        """If it has changed, as by a retry, the watch brings the new version."""
+        options = {"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"}
+        await self._api.call_unless_gone("DELETE", workflow_path(namespace, name), options)
+
+    async def _delete_pods(self, namespace: str, name: str, version: str) -> None:
+        query = {"labelSelector": f"{names.WORKFLOW_LABEL}={name},{DISCARD_LABEL}={DISCARD_WITH_WORKFLOW}"}
+        pods = msgspec.json.decode(await self._api.call("GET", pod_path(namespace), query=query), type=_List).items
+        # Only now is it certain that none of those is a retry's.
+        raw = await self._api.find(path := workflow_path(namespace, name))
+        if raw and _decode(raw).metadata.resource_version == version:
+            for pod in pods or ():
+                await _delete_pod(self._api, namespace, pod.metadata.name, pod.metadata.uid)
+            done = {"metadata": {"resourceVersion": version, "annotations": {DELETE_PODS_AT_ANNOTATION: None}}}
+            await self._api.call_unless_gone("PATCH", path, done, MERGE_PATCH)
+
+
+def _expiry(seen: _Metadata, raw: Raw) -> int | None:
+    """One that Argo finished has no plan of ours, only its spec."""
+    if names.HEAD_ANNOTATION in seen.annotations:
+        return seen.time(DELETE_AT_ANNOTATION)
+    with contextlib.suppress(msgspec.ValidationError):
+        workflow = msgspec.json.decode(raw, type=_Finished)
+        ttl = workflow.spec.ttl_strategy or workflow.status.stored_workflow_template_spec.ttl_strategy
+        if ttl and (seconds := seconds_to_live(ttl, workflow.status.phase)) is not None:
+            return (milliseconds(workflow.status.finished_at) or 0) + seconds * SECOND
+    return None
+
+
+async def _delete_pod(api: Api, namespace: str, name: str, uid: str) -> None:
+    await api.call_unless_gone("DELETE", pod_path(namespace, name), {"preconditions": {"uid": uid}})
+
+
+class _Discards:
+    """Watches the pods that were released with a time for their deletion."""
+
+    def __init__(self, api: Api, agenda: Agenda) -> None:
+        self._api, self._agenda = api, agenda
+
+    def listing(self) -> None:
+        """A plan for a pod that has gone meanwhile does no harm."""
+
+    async def listed(self) -> None:
+        pass
+
+    def failed(self, error: ApiError) -> None:
+        pass
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        pod = _decode(raw).metadata
+        what = f"deleting pod {pod.namespace}/{pod.name} ({pod.uid})"
+        if removed or pod.deletion_timestamp or (due := pod.time(DELETE_AT_ANNOTATION)) is None:
+            self._agenda.drop(what)
+        else:
+            self._agenda.plan(what, due, partial(_delete_pod, self._api, pod.namespace, pod.name, pod.uid))
