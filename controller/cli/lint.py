@@ -10,7 +10,7 @@ from controller.cli.terminal import echo_json, echo_lines, printable
 from controller.lint.files import Located, Review
 from controller.lint.findings import Severity
 
-_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
+_COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 
 
 @click.command("lint")
@@ -20,7 +20,8 @@ _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow"}
 def command(paths: tuple[str, ...], output: str, strict: bool) -> None:
     """Check workflow files for errors and traps.
 
-    A PATH is a file, a folder, or - for standard input. Errors exit 1.
+    A PATH is a file, a folder, or - for standard input. Errors exit 1. References to WorkflowTemplates
+    are followed among the files given.
     """
     review = Review()
     for path in paths:
@@ -28,6 +29,7 @@ def command(paths: tuple[str, ...], output: str, strict: bool) -> None:
             review.add_stream(sys.stdin.buffer, "<stdin>")
         else:
             review.add_path(Path(path))
+    review.check()
     errors, warnings = review.count(Severity.ERROR), review.count(Severity.WARNING)
     if output == "json":
         findings = [_as_json(each) for each in review.found]

@@ -134,7 +134,7 @@ class _Calls:
         inputs = site.template.inputs
         parameters = inputs.parameters[: len(at(site.written, ("inputs", "parameters")) or ())]
         artifacts = at(site.written, ("inputs", "artifacts")) or ()
-        unset = (p for p in parameters if p.value is None and p.default is None and p.value_from is None)
+        unset = (p for p in parameters if p.value is None and p.default is None and not _has_source(p))
         nowhere = (a for a in artifacts if not (a.get("optional") or is_located(a)))
         return [*(f"parameters.{p.name}" for p in unset), *(f"artifacts.{a.get('name')}" for a in nowhere)]
 
@@ -178,6 +178,10 @@ class _Calls:
             yield self._outline.fault("missing-field", where, "a sequence needs count or end", "add one of them")
         for field in ("count", "start", "end"):
             yield from check_quantity(self._outline, integer, getattr(sequence, field), (*where, field))
+
+
+def _has_source(parameter: Parameter) -> bool:
+    return parameter.value_from is not None and parameter.value_from.config_map_key_ref is not None
 
 
 def _argument_source(source: dict[str, Any], where: Location) -> Iterator[Finding]:

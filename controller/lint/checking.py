@@ -11,12 +11,17 @@ from typing import Any
 
 import msgspec
 
+from controller.lint.artifacts import check_artifacts
 from controller.lint.calls import check_calls
+from controller.lint.containers import check_containers
 from controller.lint.cron import check_cron
 from controller.lint.dags import Dependencies
 from controller.lint.findings import Finding, Location, Severity
 from controller.lint.hooks import check_hooks
+from controller.lint.housekeeping import check_housekeeping
 from controller.lint.libraries import Shared, SharedName
+from controller.lint.lookups import check_lookups
+from controller.lint.metrics import check_metrics
 from controller.lint.outline import Outline, at
 from controller.lint.queries import check_queries
 from controller.lint.references import check_references
@@ -25,6 +30,7 @@ from controller.lint.retries import check_retries
 from controller.lint.scopes import Scopes
 from controller.lint.shapes import UNSUPPORTED, Survey
 from controller.lint.shelves import Shelves
+from controller.lint.tasks import check_tasks
 from controller.lint.templates import check_templates
 from controller.lint.whens import check_whens
 from controller.model.events import Settings
@@ -116,7 +122,9 @@ def _of_spec(outline: Outline, survey: Survey) -> Iterator[Finding]:
         message = f"{field[-1]} is not supported by Tiphys"
         yield outline.fault(UNSUPPORTED, field, message, "remove it, or keep this workflow on Argo")
     yield from check_templates(outline)
+    yield from check_containers(outline)
     yield from check_calls(outline)
+    yield from check_artifacts(outline)
     graphs = {site: Dependencies(outline, site) for site in outline.sites if site.body == "dag"}
     for graph in graphs.values():
         yield from graph.findings
@@ -126,3 +134,7 @@ def _of_spec(outline: Outline, survey: Survey) -> Iterator[Finding]:
     yield from check_queries(outline)
     yield from check_retries(outline)
     yield from check_hooks(outline)
+    yield from check_tasks(outline)
+    yield from check_lookups(outline)
+    yield from check_metrics(outline)
+    yield from check_housekeeping(outline)

@@ -1,17 +1,21 @@
 """Checking files, folders and streams, and placing each finding on its line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from controller.lint.calls import MISSING_ARGUMENT
-from controller.lint.checking import KINDS, check_document
+from controller.lint.calls import MISSING_ARGUMENT, UNDEFINED_LIBRARY
+from controller.lint.catalogue import SeenFrom, catalogue_of
+from controller.lint.checking import KINDS, check_document, spec_place, told_of
 from controller.lint.documents import MAX_BYTES, Document, UnreadableFile, read_documents
 from controller.lint.findings import Finding, Severity, warning
+from controller.lint.libraries import Shared, found, template_of
+from controller.lint.outline import UNCALLED, at
 from controller.lint.shapes import UNSUPPORTED
 from controller.lint.wording import nearest, quoted
 from controller.model.events import Settings
+from controller.model.merging import laid_over
 from controller.model.names import API_VERSION
 
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -31,11 +35,18 @@ class Located:
 
 @dataclass(slots=True)
 class Review:
-    """What has been checked so far, and what was found."""
+    """Everything is read before anything is checked, since one file may refer to another."""
 
     settings: Settings = field(default_factory=Settings)
     documents: int = 0
     found: list[Located] = field(default_factory=list)
+    _read: list[Document | Located] = field(default_factory=list)
+
+    def check(self) -> None:
+        catalogue = catalogue_of(each for each in self._read if isinstance(each, Document))
+        for each in self._read:
+            about = [each] if isinstance(each, Located) else self._check(each, SeenFrom(each, catalogue))
+            self.found += sorted(about, key=lambda located: located.line)
 
     def count(self, severity: Severity) -> int:
         return sum(each.finding.severity is severity for each in self.found)
@@ -60,17 +71,19 @@ class Review:
             if named or b"Workflow" in data.replace(b"\0", b""):  # A folder may hold other tools' templates.
                 self._unreadable(source, error.line, error.cause, "correct it, then lint again")
             return
-        for document in documents:
-            self.found += sorted(self._check(document), key=lambda each: each.line)
+        self._read += (each for each in documents if each.body.get("kind") in KINDS or any(_mistaken_kind(each)))
 
     def _unreadable(self, source: str, line: int, cause: str, fix: str) -> None:
-        self.found.append(Located(source, line, Finding("unreadable-file", (), cause, fix)))
+        self._read.append(Located(source, line, Finding("unreadable-file", (), cause, fix)))
 
-    def _check(self, document: Document) -> Iterator[Located]:
+    def _check(self, document: Document, shared: Shared) -> Iterator[Located]:
         kind = document.body.get("kind")
         if kind in KINDS:
             self.documents += 1
-            findings = list(map(_as_for_a_file, check_document(document.body, kind, self.settings)))
+            findings = check_document(document.body, kind, self.settings, shared)
+            if not any(each.severity is Severity.ERROR for each in findings):
+                findings += _once_joined(document.body, kind, self.settings, shared)
+            findings = list(_with_each_note_once(map(_as_for_a_file, findings)))
             for line, cause in document.duplicates:
                 message = f"{cause}, so 'argo submit' and 'tiphys run' will refuse the file; kubectl keeps the last"
                 yield Located(document.source, line, warning("duplicate-key", (), message, "merge the two"))
@@ -85,7 +98,34 @@ def _is_worth_reading(path: Path) -> bool:
     return not path.is_symlink() if path.is_dir() else path.suffix.lower() in _SUFFIXES and path.is_file()
 
 
+def _once_joined(body: dict[str, Any], kind: str, settings: Settings, shared: Shared) -> Iterator[Finding]:
+    """The errors that admission will find, once it has laid the spec over that of its `workflowTemplateRef`."""
+    place = spec_place(kind)
+    written, where = at(body, place), (*place, "workflowTemplateRef")
+    if not (name := template_of(written)):
+        return
+    if isinstance(template := found(name, shared), str):
+        yield Finding(UNDEFINED_LIBRARY, where, template)
+        return
+    metadata = body.get("metadata") if len(place) == 1 else at(body, ("spec", "workflowMetadata"))
+    joined = {"metadata": metadata, "spec": laid_over(template, written)}
+    for finding in check_document(joined, "Workflow" if len(place) > 1 else kind, settings, shared):
+        if finding.severity is Severity.ERROR:
+            yield told_of(name, joined, finding, where)
+
+
+def _with_each_note_once(findings: Iterable[Finding]) -> Iterator[Finding]:
+    said = set[str]()
+    for finding in findings:
+        if finding.severity is not Severity.NOTE or finding.message not in said:
+            said.add(finding.message)
+            yield finding
+
+
 def _as_for_a_file(finding: Finding) -> Finding:
+    if finding.rule == UNDEFINED_LIBRARY:
+        message = f"{finding.message.removesuffix(UNCALLED)}, so what uses it is not checked in full"
+        return replace(finding, severity=Severity.NOTE, message=message, fix="lint it together with that template")
     if finding.rule in _REFUSALS and finding.severity is Severity.ERROR:
         return replace(finding, severity=Severity.WARNING, message=f"{finding.message}, {_REFUSALS[finding.rule]}")
     return finding

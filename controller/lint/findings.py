@@ -10,6 +10,7 @@ Location = tuple[str | int, ...]  # Keys and indexes from the top of the documen
 class Severity(StrEnum):
     ERROR = "error"
     WARNING = "warning"
+    NOTE = "note"  # Something could not be checked.
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,8 +19,12 @@ class SharedName(NamedTuple):
         return cls(_CLUSTER if cluster_scope else "WorkflowTemplate", name)
 
     @property
+    def is_cluster(self) -> bool:
+        return self.kind == _CLUSTER
+
+    @property
     def library(self) -> str:
-        return library_of(self.name, self.kind == _CLUSTER)
+        return library_of(self.name, self.is_cluster)
 
     def __str__(self) -> str:
         return f'{self.kind} "{self.name[:253]}"'

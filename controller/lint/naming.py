@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from controller.expressions.tags import OPEN
 from controller.lint.findings import Finding, Location
+from controller.lint.shapes import UNSUPPORTED
 from controller.lint.wording import quoted
 from controller.model.spec import Parameter
 
@@ -28,6 +30,11 @@ def check_names(named: Iterable[tuple[Location, str]], form: Form, tags_allowed:
     for owner, name in named:
         if not name:
             yield Finding("missing-field", (*owner, "name"), "a name is required", "give it a name")
+        elif (
+            form is PARAMETER_NAME and not tags_allowed and form.pattern.fullmatch(_TAG.sub("x", name)) and OPEN in name
+        ):
+            message = "a tag in this name is not supported by Tiphys"
+            yield Finding(UNSUPPORTED, (*owner, "name"), message, "use a fixed name")
         elif not form.pattern.fullmatch(_TAG.sub("x", name) if tags_allowed else name):
             yield Finding("invalid-name", (*owner, "name"), f"the name {quoted(name)} is invalid", form.advice)
         elif name in seen:
@@ -38,3 +45,8 @@ def check_names(named: Iterable[tuple[Location, str]], form: Form, tags_allowed:
 def check_parameter_names(parameters: list[Parameter], where: Location) -> Iterator[Finding]:
     if parameters:
         yield from check_names((((*where, "parameters", i), p.name) for i, p in enumerate(parameters)), PARAMETER_NAME)
+
+
+def check_global_name(name: str, owner: Location) -> Iterator[Finding]:
+    if name and OPEN not in name and not PARAMETER_NAME.pattern.fullmatch(name):
+        yield Finding("invalid-name", (*owner, "globalName"), f"{quoted(name)} is invalid", PARAMETER_NAME.advice)

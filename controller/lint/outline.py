@@ -13,6 +13,7 @@ from controller.model.events import Settings
 from controller.model.spec import BODIES, Hook, Spec, Step, Template, TemplateRef, hooks_of, parse
 
 ARGO_BODIES = (*BODIES, "plugin")
+UNCALLED = " (nothing calls this template)"
 _NOT_LEAVES = ("steps", "dag", "suspend")
 
 
@@ -70,7 +71,7 @@ class Outline:
         self.written = self.mapping_at(where)
         self.spec = parse(with_defaults(self.written), Spec)
         self.metadata = self.mapping_at(("metadata",) if len(where) == 1 else ("spec", "workflowMetadata"))
-        self.host = self  # The workflow whose variables the templates see.
+        self.host: Outline = self  # The workflow whose variables the templates see.
         self.shelves: Mapping[SharedName, Outline | str] = {}  # What it refers to, or why that cannot be had.
         self.sites: list[Site] = []
         self.hooks = list(self._hooks(self.spec, where, None))
@@ -100,12 +101,21 @@ class Outline:
     def shelf_of(self, ref: TemplateRef) -> "Outline | str | None":
         return self.shelves.get(SharedName.of(ref.name, ref.cluster_scope))
 
+    def knows(self, ref: TemplateRef) -> bool:
+        return isinstance(self.shelf_of(ref), Outline)
+
+    @property
+    def references(self) -> list[tuple[Location, TemplateRef]]:
+        steps = ((use.where, use.step.template_ref) for site in self.sites for use in site.uses)
+        hooks = ((site.where, site.hook.template_ref) for site in self.hooks)
+        return [((*where, "templateRef"), ref) for where, ref in (*steps, *hooks) if ref]
+
     def fault(self, rule: str, where: Location, message: str, fix: str) -> Finding:
         """For what Argo admits and trips over only when it gets there: an error unless nothing can get there."""
         site, _ = self.place_of(where)
         if site is None or site.reachable:
             return Finding(rule, where, message, fix)
-        return Finding(rule, where, f"{message} (nothing calls this template)", fix, Severity.WARNING)
+        return Finding(rule, where, message + UNCALLED, fix, Severity.WARNING)
 
     def called_by(self, site: Site | None) -> list[str]:
         """The templates named by a template's steps and their hooks, or by the workflow."""

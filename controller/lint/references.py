@@ -24,7 +24,7 @@ _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
 def check_references(outline: Outline, survey: Survey, scopes: Scopes) -> Iterator[Finding]:
     for where, text in survey.tagged:
         place, field = _place(outline, where)
-        if field[:1] == ("inputs",) and field[-1] in ("value", "default"):
+        if field[:1] == ("inputs",) and {"raw", "description", "enum"}.isdisjoint(field):
             yield from _input_default(scopes, text, where, place)
         if _is_data(place, field):
             continue

@@ -24,7 +24,7 @@ _STAND_IN = re.compile(r"70707(\d{6})")
 _FIELD_PREFIXES = ("metadata.", "spec.", "status.")
 _POD_FIELDS = [
     field
-    for field in (*PodSettings.__struct_encode_fields__, "metadata", "priorityClassName")
+    for field in (*PodSettings.__struct_encode_fields__, "metadata", "priorityClassName", "sidecars", "archiveLocation")
     if field not in ("serviceAccountName", "executor")
 ]
 
@@ -36,6 +36,7 @@ def check_resources(outline: Outline) -> Iterator[Finding]:
             yield from _check_action(outline, site, resource, where)
             yield from _check_flags(outline, resource, (*where, "flags"))
             yield from _check_manifest(outline, resource, (*where, "manifest"))
+            yield from _check_manifest_source(outline, site, resource, (*where, "manifestFrom"))
             yield from _check_conditions(outline, resource, where)
             if fields := [field for field in _POD_FIELDS if not is_empty(site.written.get(field))]:
                 message = f"Argo gives {' and '.join(fields)} to kubectl's pod; Tiphys runs no pod for a resource"
@@ -87,6 +88,19 @@ def _check_manifest(outline: Outline, resource: Resource, where: Location) -> It
             patch_in(resource.manifest, resource.merge_strategy)
     except UnreadableFile as error:
         yield report("invalid-value", where, f"on its line {error.line}: {error.cause}", "correct the manifest")
+
+
+def _check_manifest_source(outline: Outline, site: Site, resource: Resource, where: Location) -> Iterator[Finding]:
+    if resource.manifest_from is None:
+        return
+    names = [artifact.name for artifact in site.template.inputs.artifacts]
+    name = resource.manifest_from.artifact.name if resource.manifest_from.artifact else ""
+    if resource.manifest:
+        yield Finding("conflicting-fields", where, "only one of manifest and manifestFrom can be given", "remove one")
+    elif name not in names and OPEN not in name:
+        fix = nearest(name, names, "declare it in inputs.artifacts")
+        report: Report = outline.fault if resource.action in ("get", "delete") else Finding
+        yield report("missing-input", (*where, "artifact"), f"there is no input artifact {quoted(name)}", fix)
 
 
 def _check_conditions(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:

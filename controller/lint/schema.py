@@ -35,6 +35,8 @@ KUBERNETES_FIELDS = {
     "volumes": "V1Volume",
 }
 
+POD_SPEC = "V1PodSpec"  # What a `podSpecPatch` is a part of.
+
 # Argo's containers, each with the fields that it adds to Kubernetes'.
 CONTAINER_KINDS = {
     "Script": {"source": "string"},

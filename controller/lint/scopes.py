@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from controller.expressions.tags import OPEN
 from controller.lint.dags import Dependencies
-from controller.lint.outline import Outline, Site, Use, at
+from controller.lint.outline import Outline, Site, Use
 from controller.lint.wording import MOST_CANDIDATES, nearest, quoted
 from controller.model.names import ARGO, EXIT_HOOK
+from controller.model.pods import MAIN
 from controller.model.spec import hooks_of
 
 _OF_THE_WORKFLOW = (
@@ -23,7 +24,7 @@ _HOW_TO_DECLARE = {
     "failures": "only a workflow with an exit handler has it",
 }
 _FAMILIES = ("parameters", "artifacts", "outputs", "outputs.parameters", "outputs.artifacts")
-_WITH_A_RESULT = ("container", "script", "containerSet", "data", "http", "plugin")
+_WITH_A_RESULT = ("container", "script", "data", "http", "plugin")
 _WITH_A_POD = ("container", "script", "resource", "containerSet", "data")
 
 
@@ -91,7 +92,7 @@ class Scopes:
 
     def _in_workflow(self, rest: str, place: Place) -> Absence | None:
         family = rest.partition(".")[0]
-        if family == "creationTimestamp" or rest.startswith(("outputs.artifacts", *self._open_families)):
+        if family == "creationTimestamp" or rest.startswith(self._open_families):
             return None
         if family in ("labels", "annotations") and (self._outline.host.is_library or place.in_expression):
             return None
@@ -104,20 +105,27 @@ class Scopes:
         outline, found = self._outline.host, [f"labels.{ARGO}", f"annotations.{ARGO}"]
         if outline.is_library or outline.written.get("workflowTemplateRef"):
             return ("parameters", "outputs", "priority", "failures")
-        elsewhere = any(use.written.get("templateRef") for site in outline.sites for use in site.uses)
+        elsewhere = any(not each.knows(ref) for each in self._all_outlines for _, ref in each.references)
         if elsewhere or any(OPEN in name for name in self._global_names):
             found.append("outputs")
         return tuple(found)
 
     @property
+    def _all_outlines(self) -> list[Outline]:
+        return [self._outline.host, *(shelf for shelf in self._outline.shelves.values() if isinstance(shelf, Outline))]
+
+    @functools.cached_property
     def _global_names(self) -> list[str]:
-        outputs = (output for site in self._outline.sites for output in site.template.outputs.parameters)
-        return [output.global_name for output in outputs if output.global_name]
+        declared = [site.template.outputs for outline in self._all_outlines for site in outline.sites]
+        return [
+            *(f"outputs.parameters.{p.global_name}" for each in declared for p in each.parameters if p.global_name),
+            *(f"outputs.artifacts.{a.global_name}" for each in declared for a in each.artifacts if a.global_name),
+        ]
 
     @functools.cached_property
     def _of_workflow(self) -> set[str]:
         outline, spec = self._outline.host, self._outline.host.spec
-        found = {*_OF_THE_WORKFLOW, *(f"outputs.parameters.{name}" for name in self._global_names)}
+        found = {*_OF_THE_WORKFLOW, *self._global_names}
         if spec.arguments.parameters:
             found |= {"parameters", "parameters.json", *(f"parameters.{p.name}" for p in spec.arguments.parameters)}
         if EXIT_HOOK in hooks_of(spec):
@@ -155,6 +163,8 @@ class Scopes:
         callee = self._outline.callee(member)
         if callee is None or not callee.body or not rest:
             return None
+        if rest.startswith("outputs.artifacts.") and any(OPEN in a.name for a in callee.template.outputs.artifacts):
+            return None
         known, reason = self._results(callee, member.step.loops), f"{quoted(callee.name)} has no such output"
         return _among(rest, known, f"{root}.{name}", place, reason, "declare it in that template's outputs")
 
@@ -178,24 +188,27 @@ def _among(name: str, known: Collection[str], owner: str, place: Place, reason: 
     return Absence(reason, suggestion or fix or f"check the name after '{owner}.'")
 
 
-def _artifact_names(site: Site, side: str) -> list[str]:
-    artifacts = at(site.written, (side, "artifacts"))
-    return [str(at(artifact, ("name",))) for artifact in artifacts] if isinstance(artifacts, list) else []
+def _may_be_main(name: str) -> bool:
+    return name == MAIN or OPEN in name
 
 
 def _inputs_of(site: Site) -> set[str]:
-    parameters = {f"parameters.{each.name}" for each in site.template.inputs.parameters}
-    artifacts = {f"artifacts.{name}{suffix}" for name in _artifact_names(site, "inputs") for suffix in ("", ".path")}
+    inputs = site.template.inputs
+    parameters = {f"parameters.{each.name}" for each in inputs.parameters}
+    artifacts = {f"artifacts.{each.name}{suffix}" for each in inputs.artifacts for suffix in ("", ".path")}
     return parameters | artifacts | ({"parameters"} if parameters else set())
 
 
 def _results_of(callee: Site, loops: bool) -> set[str]:
     """What a step that calls the template offers to later ones."""
     found = {*_OF_EVERY_STEP, *(f"outputs.parameters.{each.name}" for each in callee.template.outputs.parameters)}
-    found |= {f"outputs.artifacts.{name}" for name in _artifact_names(callee, "outputs")}
-    if callee.body in _WITH_A_RESULT:
+    found |= {f"outputs.artifacts.{each.name}" for each in callee.template.outputs.artifacts}
+    group = callee.template.container_set
+    if callee.body in _WITH_A_RESULT or (
+        group and any(_may_be_main(each.get("name", "")) for each in group.containers)
+    ):
         found |= {"outputs.result", "exitCode"}
-    if callee.written.get("daemon"):
+    if callee.template.daemon:
         found.add("ip")
     return found | {"outputs.parameters"} if loops else found
 

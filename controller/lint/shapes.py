@@ -94,7 +94,7 @@ class Survey:
                 self._walk(item, shape[1:-1], (*where, key))
             elif key in fields:
                 self._walk(item, fields[key], (*where, key))
-                if key == "expression" and item:
+                if key in ("expression", "fromExpression") and item and shape != "Transformation":
                     self.expressions.append(((*where, key), item))
             elif key not in ARGO_FIELDS.get(shape, ()):
                 self._unknown_field(str(key), shape, where)

@@ -6,7 +6,6 @@ from controller.lint.findings import Location
 from controller.lint.libraries import Shared, SharedName, reached_from
 from controller.lint.outline import Outline
 from controller.lint.shapes import Survey
-from controller.model.spec import TemplateRef
 
 
 class Shelves:
@@ -29,10 +28,5 @@ class Shelves:
 
     def named_at(self, name: SharedName) -> Location:
         """The host's first reference to a library, if it has one of its own."""
-        host = self._host
-        callers: list[tuple[Location, TemplateRef | None]] = [
-            *((use.where, use.step.template_ref) for site in host.sites for use in site.uses),
-            *((site.where, site.hook.template_ref) for site in host.hooks),
-        ]
-        places = (where for where, ref in callers if ref and SharedName.of(ref.name, ref.cluster_scope) == name)
-        return next(((*where, "templateRef") for where in places), host.where)
+        places = (where for where, ref in self._host.references if SharedName.of(ref.name, ref.cluster_scope) == name)
+        return next(places, self._host.where)

@@ -7,10 +7,10 @@ from controller.engine.errors import SpecError
 from controller.engine.quantities import duration, integer
 from controller.expressions.tags import OPEN
 from controller.lint.findings import Finding, Location, warning
-from controller.lint.naming import NODE_NAME, PARAMETER_NAME, check_names, check_parameter_names
+from controller.lint.naming import NODE_NAME, check_global_name, check_names, check_parameter_names
 from controller.lint.outline import ARGO_BODIES, Outline, Site, at
-from controller.lint.shapes import is_empty
-from controller.lint.wording import nearest, quoted
+from controller.lint.shapes import UNSUPPORTED, is_empty
+from controller.lint.wording import quoted
 from controller.model.spec import BODIES, Parameter
 
 _LEAVES = tuple(body for body in ARGO_BODIES if body not in ("steps", "dag", "suspend"))
@@ -19,8 +19,18 @@ _ONLY_FOR = {
     "pendingTimeout": _LEAVES,
     "activeDeadlineSeconds": (*_LEAVES, "suspend"),
     "resourceClaims": ("container", "script", "resource", "containerSet", "data"),
+    "podResources": tuple(body for body in ARGO_BODIES if body not in ("http", "plugin")),
     "parallelism": ("steps", "dag"),
 }
+_OF_A_POD: tuple[Location, ...] = (("daemon",), ("sidecars",), ("initContainers",))
+_PARAMETERS, _ARTIFACTS = ("outputs", "parameters"), ("outputs", "artifacts")
+# What Argo admits in each kind of template, and does nothing with.
+_IDLE: dict[str, tuple[Location, ...]] = {
+    **dict.fromkeys(("steps", "dag"), _OF_A_POD),
+    **dict.fromkeys(("http", "data"), (_PARAMETERS, _ARTIFACTS)),
+    "suspend": (*_OF_A_POD, _ARTIFACTS),
+}
+_NEED_KUBECTLS_POD = (("daemon",), ("initContainers",), _ARTIFACTS)
 _OUTPUT_SOURCES = ("path", "jsonPath", "jqFilter", "parameter", "expression", "supplied")
 _SOURCES_FOR = {
     **dict.fromkeys(("container", "script", "containerSet"), ("path",)),
@@ -46,8 +56,7 @@ def check_templates(outline: Outline) -> Iterator[Finding]:
         yield from _misplaced_fields(site)
         yield from _time_limits(outline, site)
         yield from _pod_resources(template.pod_resources, site.where)
-        if site.body in ("container", "script"):
-            yield from _container(outline, site)
+        yield from _idle_fields(outline, site)
         for index, output in enumerate(template.outputs.parameters):
             yield from _output(outline, site, output, (*site.where, "outputs", "parameters", index))
 
@@ -78,6 +87,18 @@ def _misplaced_fields(site: Site) -> Iterator[Finding]:
             yield Finding("misplaced-field", (*site.where, field), message, f"move it to {home}")
 
 
+def _idle_fields(outline: Outline, site: Site) -> Iterator[Finding]:
+    is_resource = site.body == "resource"
+    for path in _NEED_KUBECTLS_POD if is_resource else _IDLE.get(site.body, ()):
+        if at(site.written, path):
+            where, field = (*site.where, *path), ".".join(map(str, path))
+            if is_resource:
+                message = f"{field} in a resource template is not supported by Tiphys, which runs no pod for it"
+                yield outline.fault(UNSUPPORTED, where, message, "move it to a step of its own")
+            else:
+                yield warning("no-effect", where, f"{field} does nothing in a {site.body} template", "remove it")
+
+
 def _time_limits(outline: Outline, site: Site) -> Iterator[Finding]:
     template, where = site.template, site.where
     if template.suspend:
@@ -106,34 +127,8 @@ def _pod_resources(resources: dict[str, Any] | None, owner: Location) -> Iterato
         yield Finding("invalid-value", (*owner, "podResources", *path), message, "move it to the container's resources")
 
 
-def _container(outline: Outline, site: Site) -> Iterator[Finding]:
-    container, where = site.template.container or site.template.script or {}, (*site.where, site.body)
-    if not container.get("image"):
-        yield Finding(
-            "missing-field", (*where, "image"), "an image is required", "name one here or in templateDefaults"
-        )
-    if not (mounts := container.get("volumeMounts")):
-        return
-    claims = outline.written.get("volumeClaimTemplates") or outline.is_library
-    volumes = {volume.get("name", "") for volume in [*outline.spec.volumes, *site.template.volumes]}
-    all_known = not claims and not any(OPEN in name for name in volumes)
-    paths = set[str]()
-    for index, mount in enumerate(mounts):
-        path, name = mount.get("mountPath", ""), mount.get("name", "")
-        if path in paths and site.body == "container":
-            message = f"{quoted(path)} is already mounted"
-            yield Finding("duplicate-mount", (*where, "volumeMounts", index, "mountPath"), message, "use another path")
-        paths.add(path)
-        if all_known and site.reachable and name not in volumes and OPEN not in name:
-            message = f"there is no volume {quoted(name)}, so the step will end in Error"
-            fix = nearest(name, volumes, "add it to the workflow's or the template's volumes")
-            yield warning("unknown-volume", (*where, "volumeMounts", index, "name"), message, fix)
-
-
 def _output(outline: Outline, site: Site, output: Parameter, where: Location) -> Iterator[Finding]:
-    name = output.global_name
-    if name and OPEN not in name and not PARAMETER_NAME.pattern.fullmatch(name):
-        yield Finding("invalid-name", (*where, "globalName"), f"{quoted(name)} is invalid", PARAMETER_NAME.advice)
+    yield from check_global_name(output.global_name, where)
     if at(outline.document, where) is None:  # It is inherited, and Argo does not look at those.
         return
     if (output.value is None) == (output.value_from is None):

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from controller.model.artifacts import Artifact, kind_of, without_location
+
 _MERGE_KEYS = {
     **dict.fromkeys(("artifacts", "env", "imagePullSecrets", "initContainers", "parameters", "sidecars"), "name"),
     **dict.fromkeys(("tasks", "templates", "volumes"), "name"),
@@ -40,15 +42,30 @@ def joined_spec(beneath: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     spec: dict[str, Any] = merged({key: value for key, value in beneath.items() if key != "suspend"}, own)
     if isinstance(spec.get("hooks"), dict) and isinstance(own.get("hooks"), dict):
         spec["hooks"] = spec["hooks"] | own["hooks"]
-    valued = {str(p.get("name")): p for p in _parameters(own) if p.get("value") is not None or p.get("valueFrom")}
-    if valued:
-        parameters = [valued.get(str(parameter.get("name")), parameter) for parameter in _parameters(spec)]
+    if valued := {str(each.get("name")): each for each in _arguments(own, "parameters") if _has_value(each)}:
+        parameters = [valued.get(str(each.get("name")), each) for each in _arguments(spec, "parameters")]
         spec["arguments"] = spec["arguments"] | {"parameters": parameters}
+    if kinds := {str(each.get("name")): kind_of(each) for each in _arguments(own, "artifacts")}:
+        artifacts = [_only_in(kinds.get(str(each.get("name"))), each) for each in _arguments(spec, "artifacts")]
+        spec["arguments"] = spec["arguments"] | {"artifacts": artifacts}
     return spec
 
 
-def _parameters(spec: dict[str, Any]) -> list[dict[str, Any]]:
-    match spec:
-        case {"arguments": {"parameters": list(parameters)}} if all(isinstance(each, dict) for each in parameters):
-            return parameters
-    return []
+def _only_in(kind: str | None, artifact: Artifact) -> Artifact:
+    """A location completes one of its own kind, and replaces any other."""
+    return without_location(artifact) | {kind: artifact[kind]} if kind else artifact
+
+
+def laid_over(beneath: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
+    """The spec that a workflow runs, in which its reference has done its work."""
+    return joined_spec(beneath, {key: value for key, value in written.items() if key != "workflowTemplateRef"})
+
+
+def _has_value(parameter: dict[str, Any]) -> bool:
+    return parameter.get("value") is not None or bool(parameter.get("valueFrom"))
+
+
+def _arguments(spec: dict[str, Any], family: str) -> list[dict[str, Any]]:
+    arguments = spec.get("arguments")
+    listed = arguments.get(family) if isinstance(arguments, dict) else None
+    return listed if isinstance(listed, list) and all(isinstance(each, dict) for each in listed) else []

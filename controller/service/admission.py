@@ -14,7 +14,7 @@ from controller.lint.libraries import found, reached_from
 from controller.lint.libraries import template_of as template_of
 from controller.lint.repository import check_repository
 from controller.model.events import Settings, WorkflowAdmitted
-from controller.model.merging import joined_spec
+from controller.model.merging import joined_spec, laid_over
 from controller.model.spec import parse
 from controller.model.spec_parts import Controls
 from controller.service.runtime import Refused
@@ -57,7 +57,7 @@ def admission(
         beneath = _beneath(written, shared, defaults)
         if (beneath or name) and isinstance(written, dict):
             inherited = controls_of(beneath) or Controls()
-            admitted = replace(admitted, spec=_joined(beneath, written), written=written, inherited=inherited)
+            admitted = replace(admitted, spec=laid_over(beneath, written), written=written, inherited=inherited)
         findings = check_workflow(workflow | {"spec": admitted.spec}, settings, shared)
     if not _said(findings, Severity.ERROR):
         reached = reached_from(admitted.spec, shared).items()
@@ -73,7 +73,7 @@ def still_to_read(written: Any, shared: Shared, defaults: dict[str, Any] | None 
         return [name]
     if not isinstance(written, dict):
         return []
-    spec = _joined(_beneath(written, shared, defaults), written)
+    spec = laid_over(_beneath(written, shared, defaults), written)
     return [each for each in reached_from(spec, shared) if each not in shared]
 
 
@@ -95,10 +95,6 @@ def late_library(
 def _beneath(written: Any, shared: Shared, defaults: dict[str, Any] | None) -> dict[str, Any]:
     template = shared.get(name) if (name := template_of(written)) else None
     return joined_spec(defaults or {}, template) if isinstance(template, dict) else defaults or {}
-
-
-def _joined(beneath: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
-    return joined_spec(beneath, {key: value for key, value in written.items() if key != "workflowTemplateRef"})
 
 
 def _said(findings: list[Finding], severity: Severity) -> tuple[str, ...]:

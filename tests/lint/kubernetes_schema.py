@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kubernetes_asyncio import client
 
-from controller.lint.schema import CONTAINER_KINDS, KUBERNETES_FIELDS
+from controller.lint.schema import CONTAINER_KINDS, KUBERNETES_FIELDS, POD_SPEC
 
 _PLAIN = {"str": "string", "datetime": "string", "int": "integer", "bool": "boolean", "object": "intOrString"}
 # The models call a quantity a string, though it may be a number.
@@ -14,6 +14,7 @@ _OVERRIDES = {
     "limits": "{quantity}",
     "requests": "{quantity}",
     "sizeLimit": "quantity",
+    "overhead": "{quantity}",
     "divisor": "quantity",
     "managedFields": "unchecked",
     "status": "unchecked",
@@ -34,7 +35,7 @@ def generate() -> dict[str, dict[str, str]]:
                 fields[name] = _OVERRIDES.get(name) or shape(model.openapi_types[attribute])
         return _PLAIN.get(declared, declared)
 
-    for root in {*KUBERNETES_FIELDS.values(), "V1ObjectMeta"} - set(CONTAINER_KINDS):
+    for root in {*KUBERNETES_FIELDS.values(), "V1ObjectMeta", POD_SPEC} - set(CONTAINER_KINDS):
         shape(root)
     return dict(sorted(objects.items()))
 
