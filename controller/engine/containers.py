@@ -34,7 +34,7 @@ def containers_of(scope: Scope, template: Template) -> Containers:
         own, script = [main], main.pop("source", None) or None
     sidecars, first = scope.substitute(template.sidecars), scope.substitute(template.init_containers)
     for container in (*sidecars, *first):
-        if container.pop("mirrorVolumeMounts", False):
+        if container.get("mirrorVolumeMounts"):  # It stays, for the mounts that a runtime adds.
             _mount(container, [mount for each in own for mount in each.get("volumeMounts") or ()])
     return Containers(own, sidecars, first, members, script)
 

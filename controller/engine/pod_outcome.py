@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from controller.model.phases import Phase
 from controller.model.pods import INIT, WAIT, Container, Pod
 from controller.model.state import PodState
@@ -63,9 +65,12 @@ def _unfinished(pod: Pod, own: tuple[str, ...]) -> Outcome:
 def _by_own_containers(pod: Pod, own: tuple[str, ...]) -> Outcome | None:
     """A sidecar that a webhook injected may never exit, so only the step's own containers are waited for."""
     awaited = [container for container in pod.containers if container.name in (*own, WAIT)]
-    if not awaited or not all(container.exit for container in awaited):
+    # The other members of a set would wait for ever for one whose wrapper never ran.
+    is_stuck = len(own) > 1 and any(each.exit and each.exit.reason == "StartError" for each in awaited)
+    if not is_stuck and (not awaited or not all(container.exit for container in awaited)):
         return None
-    return _first_failure(pod, own) or Outcome("pod.containers-succeeded", Phase.SUCCEEDED)
+    started = replace(pod, containers=tuple(each for each in pod.containers if not each.waiting))
+    return _first_failure(started, own) or Outcome("pod.containers-succeeded", Phase.SUCCEEDED)
 
 
 def _pending_reason(pod: Pod) -> str:

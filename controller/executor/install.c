@@ -30,6 +30,10 @@ static void make_bell(const char *path) {
     check_written(mkfifo(path, 0666) == 0 && chmod(path, 0666) == 0, path);
 }
 
+static void make_folder(const char *path) {
+    check_written((mkdir(path, 0777) == 0 || errno == EEXIST) && chmod(path, 0777) == 0, path);
+}
+
 static void write_script(const char *path, char **chunks) {
     int fd = create_file(path, 0755);
     check_written(fd >= 0, path);
@@ -39,8 +43,14 @@ static void write_script(const char *path, char **chunks) {
 
 int install(const char *shared, char **args) {
     copy_program(join(shared, PROGRAM_FILE));
-    write_file(join(shared, LOCK_FILE), 0644, (struct bytes){0});
-    make_bell(join(shared, BELL_FILE));
+    make_folder(join(shared, CONTAINERS_FOLDER));
+    for (size_t left = take_number(&args); left; left--) {
+        const char *folder = take_text(&args).data;
+        make_folder(folder);
+        write_file(join(folder, COMMAND_LOCK), 0644, (struct bytes){0});
+        write_file(join(folder, OUTPUTS_LOCK), 0644, (struct bytes){0});
+        make_bell(join(folder, BELL_FILE));
+    }
     if (*args) write_script(args[0], args + 1);
     return 0;
 }

@@ -8,23 +8,33 @@
 #include <string.h>
 #include <unistd.h>
 
-#define USAGE                                                                                    \
-    "usage: tiphys-exec install FOLDER TERMINATION_LOG [SCRIPT_PATH CHUNK...]\n"                 \
-    "       tiphys-exec run FOLDER TERMINATION_LOG STDOUT_BYTES FILE_BYTES TOTAL_BYTES"          \
-    " PATH_COUNT PATH... COMMAND...\n"                                                           \
-    "       tiphys-exec report FOLDER TERMINATION_LOG INLINE_BYTES"
+#define USAGE                                                                                       \
+    "usage: tiphys-exec install SHARED TERMINATION_LOG COUNT FOLDER... [SCRIPT_PATH CHUNK...]\n"    \
+    "       tiphys-exec run FOLDER TERMINATION_LOG [OPTION VALUE]... -- COMMAND...\n"               \
+    "       tiphys-exec report FOLDER TERMINATION_LOG [OPTION VALUE]... --"
 
 const char *termination_log;
 
 /* The termination log becomes the node's message; stderr is for whoever reads the pod's log. */
-void fail(const char *format, ...) {
+static void say(const char *format, va_list values) {
     char message[1024];
-    va_list values;
-    va_start(values, format);
     vsnprintf(message, sizeof message, format, values);
-    va_end(values);
     fprintf(stderr, "tiphys-exec: %s\n", message);
     write_termination_log((struct bytes){message, strlen(message)});
+}
+
+void complain(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    say(format, values);
+    va_end(values);
+}
+
+void fail(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    say(format, values);
+    va_end(values);
     _exit(EXIT_EXECUTOR);
 }
 
@@ -68,6 +78,46 @@ struct bytes take_text(char ***args) {
     }
     text.data[text.size] = 0;
     return text;
+}
+
+static void append(struct list *list, struct bytes item) {
+    list->items = realloc(list->items, (list->count + 1) * sizeof item);
+    if (!list->items) fail("out of memory");
+    list->items[list->count++] = item;
+}
+
+struct options take_options(char ***args) {
+    struct options all = {.tries = 1};
+    const struct {
+        const char *name;
+        size_t *number;
+        struct list *list;
+    } known[] = {
+        {"--stdout-bytes", .number = &all.stdout_bytes},
+        {"--file-bytes", .number = &all.file_bytes},
+        {"--total-bytes", .number = &all.total_bytes},
+        {"--keep-log", .number = &all.keep_log},
+        {"--open-copies", .number = &all.open_copies},
+        {"--tries", .number = &all.tries},
+        {"--pause-ms", .number = &all.pause_ms},
+        {"--grace-seconds", .number = &all.grace_seconds},
+        {"--sure-bytes", .number = &all.sure_bytes},
+        {"--file", .list = &all.files},
+        {"--copy", .list = &all.copies},
+        {"--after", .list = &all.after},
+        {"--outlast", .list = &all.outlast},
+        {"--until", .list = &all.until},
+        {"--sidecar", .list = &all.sidecars},
+    };
+    for (const char *name; strcmp(name = take(args), "--");) {
+        size_t i = 0;
+        while (strcmp(known[i].name, name)) {
+            if (++i == sizeof known / sizeof *known) fail(USAGE);
+        }
+        if (known[i].number) *known[i].number = take_number(args);
+        if (known[i].list) append(known[i].list, take_text(args));
+    }
+    return all;
 }
 
 int main(int argc, char **argv) {

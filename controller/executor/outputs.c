@@ -33,7 +33,7 @@ static void put_record(FILE *out, const char *kind, struct bytes path, struct by
 }
 
 /* Returns why the file cannot be had, or NULL. It looks before opening, as opening a device can act on it. */
-static const char *read_output(struct bytes path, const struct wanted *wanted, size_t room, struct bytes *content) {
+static const char *read_output(struct bytes path, const struct options *wanted, size_t room, struct bytes *content) {
     static char reason[128];
     struct stat status;
     if (strlen(path.data) != path.size) return describe(EINVAL);
@@ -51,10 +51,10 @@ static const char *read_output(struct bytes path, const struct wanted *wanted, s
     return reason;
 }
 
-static void put_files(FILE *out, const struct wanted *wanted) {
+static void put_files(FILE *out, const struct options *wanted) {
     size_t room = wanted->total_bytes;
-    for (size_t i = 0; i < wanted->path_count; i++) {
-        struct bytes path = wanted->paths[i], content = {0};
+    for (size_t i = 0; i < wanted->files.count; i++) {
+        struct bytes path = wanted->files.items[i], content = {0};
         const char *reason = read_output(path, wanted, room, &content);
         put_record(out, reason ? "unreadable" : "file", path, reason ? text(reason) : content);
         if (!reason) room -= content.size;
@@ -62,20 +62,20 @@ static void put_files(FILE *out, const struct wanted *wanted) {
     }
 }
 
-static FILE *begin(const char *shared) {
-    int fd = create_file(join(shared, DRAFT_FILE), 0644);
+static FILE *begin(const char *folder) {
+    int fd = create_file(join(folder, DRAFT_FILE), 0644);
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
     if (out) fputs(HEADER, out);
     return out;
 }
 
 /* The rename means that a kill at any moment leaves one whole report or the other. Returns 0 or an errno. */
-static int finish(const char *shared, FILE *out) {
+static int finish(const char *folder, FILE *out) {
     fprintf(out, "end %ld\n", ftell(out));
     bool failed = ferror(out);
     if (fclose(out) != 0) return errno;
     if (failed) return EIO;
-    return rename(join(shared, DRAFT_FILE), join(shared, REPORT_FILE)) == 0 ? 0 : errno;
+    return rename(join(folder, DRAFT_FILE), join(folder, REPORT_FILE)) == 0 ? 0 : errno;
 }
 
 struct bytes empty_report(void) {
@@ -84,17 +84,18 @@ struct bytes empty_report(void) {
     return text(whole);
 }
 
-int save_provisional_report(const char *shared, const struct wanted *wanted) {
-    FILE *out = begin(shared);
+int save_provisional_report(const char *folder, const struct options *wanted) {
+    FILE *out = begin(folder);
     if (!out) return errno;
-    for (size_t i = 0; i < wanted->path_count; i++) {
-        put_record(out, "unreadable", wanted->paths[i], text("the container ended before its outputs were saved"));
+    for (size_t i = 0; i < wanted->files.count; i++) {
+        struct bytes path = wanted->files.items[i];
+        put_record(out, "unreadable", path, text("the container ended before its outputs were saved"));
     }
-    return finish(shared, out);
+    return finish(folder, out);
 }
 
-int save_report(const char *shared, const struct wanted *wanted, struct bytes captured) {
-    FILE *out = begin(shared);
+int save_report(const char *folder, const struct options *wanted, struct bytes captured) {
+    FILE *out = begin(folder);
     if (!out) return errno;
     if (wanted->stdout_bytes) {
         fputs("stdout", out);
@@ -102,5 +103,5 @@ int save_report(const char *shared, const struct wanted *wanted, struct bytes ca
         fputc('\n', out);
     }
     put_files(out, wanted);
-    return finish(shared, out);
+    return finish(folder, out);
 }

@@ -7,21 +7,33 @@ line's is base64. Both channels cut text short, at either end, so the last line 
     stdout CONTENT
     file PATH CONTENT
     unreadable PATH REASON
+    saved ARTIFACT
+    unsaved ARTIFACT REASON
+    status CODE
+    header NAME VALUE
     end LENGTH
 """
 
-from base64 import b64decode
+import json
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Sequence
+from typing import Any
 
-from controller.model.pods import MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Collected, Job
+from controller.model.pods import MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Collected, Job
 
 SHARED_DIR = "/var/run/tiphys"
 SCRIPT_DIR = "/argo/staging"
 SCRIPT_PATH = f"{SCRIPT_DIR}/script"
 PROGRAM = "/usr/local/bin/tiphys-exec"
+SECRETS_DIR = "/var/run/tiphys-secrets"
+PYTHON = "/usr/local/bin/python3"
 TERMINATION_LOG = "/dev/termination-log"
 
 # With the result, and a third more for base64, a report stays under 6 MiB. The kubelet rotates a log at 10.
 MAX_TOTAL_OUTPUT_BYTES = 4 << 20
+
+# The kubelet keeps this much of a termination message, and 12 KiB for all of a pod's containers together.
+MAX_MESSAGE_BYTES = 4096
 
 _HEADER = "tiphys-report 1"
 
@@ -32,27 +44,88 @@ _CHUNK_CHARACTERS = 30_000
 _ESCAPES = str.maketrans({"%": "%25", "$": "%24", "\0": "%00"})
 
 
-def install_command(script: str | None) -> list[str]:
+Record = tuple[str, *tuple[str, ...]]
+
+
+def folder_of(container: str) -> str:
+    return f"{SHARED_DIR}/containers/{container}"
+
+
+def install_command(wrapped: Sequence[str], script: str | None) -> list[str]:
     """The command of the `init` container, which mounts SHARED_DIR and, given a script, SCRIPT_DIR."""
-    command = [PROGRAM, "install", SHARED_DIR, TERMINATION_LOG]
-    if script is None:
-        return command
-    chunks = (script[at : at + _CHUNK_CHARACTERS] for at in range(0, len(script), _CHUNK_CHARACTERS))
-    return [*command, SCRIPT_PATH, *(chunk.translate(_ESCAPES) for chunk in chunks)]
+    folders = [folder_of(name).translate(_ESCAPES) for name in wrapped]
+    command = [PROGRAM, "install", SHARED_DIR, TERMINATION_LOG, str(len(folders)), *folders]
+    return command if script is None else [*command, SCRIPT_PATH, *_chunks(script)]
 
 
-def run_command(job: Job) -> list[str]:
-    """What goes before the user's command and arguments in `main`, which mounts SHARED_DIR writable."""
-    # One byte over the limit, so that a result of the full size survives the loss of its final newline.
-    stdout_bytes = MAX_RESULT_BYTES + 1 if job.capture_result else 0
-    paths = [path.translate(_ESCAPES) for path in dict.fromkeys(job.output_paths)]
-    sizes = (stdout_bytes, MAX_OUTPUT_BYTES, MAX_TOTAL_OUTPUT_BYTES, len(paths))
-    return [f"{SHARED_DIR}/tiphys-exec", "run", SHARED_DIR, TERMINATION_LOG, *map(str, sizes), *paths]
+def run_command(
+    job: Job, name: str, copies: Sequence[str] = (), open_copies: bool = False, outlast: bool = False
+) -> list[str]:
+    """What goes before the user's command in one of the step's own containers, which mounts SHARED_DIR writable.
+
+    `main` leaves `copies` of artifacts, with `open_copies` readable by anyone. To `outlast` the other members of its
+    set is to gather its outputs only once they have ended too.
+    """
+    options: dict[str, Iterable[object]] = {
+        "after": map(folder_of, job.members.get(name, ())),
+        "tries": [min(job.member_tries, 1 << 30)],
+        "pause-ms": [min(max(job.member_pause, 0), 1 << 30)],
+        "keep-log": [int(name in job.logs)],
+    }
+    if name == MAIN:
+        options |= {
+            # One byte over the limit, so that a result of the full size survives the loss of its final newline.
+            "stdout-bytes": [MAX_RESULT_BYTES + 1 if job.capture_result else 0],
+            "file-bytes": [MAX_OUTPUT_BYTES],
+            "total-bytes": [MAX_TOTAL_OUTPUT_BYTES],
+            "file": dict.fromkeys(job.output_paths),
+            "copy": copies,
+            "open-copies": [int(open_copies)],
+            "outlast": [folder_of(other) for other in job.own if outlast and other != MAIN],
+        }
+    return _wrapper(name, options)
 
 
-def report_command(inline_limit: int) -> list[str]:
-    """The command of the `wait` container. A report above `inline_limit` bytes goes to its log instead."""
-    return [PROGRAM, "report", SHARED_DIR, TERMINATION_LOG, str(inline_limit)]
+def sidecar_command(job: Job, name: str, grace_seconds: int) -> list[str]:
+    """What goes before a sidecar's command, to stop it once the step's own containers have ended."""
+    return _wrapper(name, {"until": map(folder_of, job.own), "grace-seconds": [min(max(grace_seconds, 0), 1 << 30)]})
+
+
+def report_command(job: Job, sidecars: Sequence[str], sure_bytes: int, message: str = TERMINATION_LOG) -> list[str]:
+    """The command of the `wait` container. Above `sure_bytes` its `message` may be cut, so it prints it too."""
+    options = {"sure-bytes": [sure_bytes], "after": map(folder_of, job.own), "sidecar": map(folder_of, sidecars)}
+    return [PROGRAM, "report", folder_of(MAIN), message, *_flags(options)]
+
+
+def helper_command(mode: str, plan: dict[str, Any]) -> list[str]:
+    """The command of a container that runs helper.py."""
+    return [PYTHON, "-I", "-m", "controller.executor.helper", mode, *_chunks(json.dumps(plan))]
+
+
+def _wrapper(name: str, options: dict[str, Iterable[object]]) -> list[str]:
+    return [f"{SHARED_DIR}/tiphys-exec", "run", folder_of(name), TERMINATION_LOG, *_flags(options)]
+
+
+def _flags(options: dict[str, Any]) -> list[str]:
+    pairs = (
+        (f"--{name}", str(each).translate(_ESCAPES)) for name, values in options.items() for each in values if each
+    )
+    return [*(word for pair in pairs for word in pair), "--"]
+
+
+def _chunks(text: str) -> list[str]:
+    return [text[at : at + _CHUNK_CHARACTERS].translate(_ESCAPES) for at in range(0, len(text), _CHUNK_CHARACTERS)]
+
+
+def report_of(records: Iterable[Record], earlier: str = "") -> str:
+    """A whole report, with the records of an `earlier` one first."""
+    lines = [" ".join([kind, *map(_encoded, fields)]) for kind, *fields in records]
+    body = "\n".join([_HEADER, *earlier.splitlines()[1:-1], *lines, ""])
+    return f"{body}end {len(body)}\n"
+
+
+def _encoded(field: str) -> str:
+    return b64encode(field.encode(errors="replace")).decode()
 
 
 def parse_report(text: str) -> Collected | None:
@@ -68,18 +141,23 @@ def parse_report(text: str) -> Collected | None:
 
 
 def _collect(records: list[str]) -> Collected:
-    stdout = None
-    files: dict[str, str] = {}
-    unreadable: dict[str, str] = {}
+    stdout, status, saved = None, 0, []
+    pairs: dict[str, dict[str, str]] = {"file": {}, "unreadable": {}, "unsaved": {}}
+    headers: dict[str, list[str]] = {}
     for record in records:
         kind, *fields = record.split(" ")
         match kind, [b64decode(field, validate=True).decode(errors="replace") for field in fields]:
             case "stdout", [content]:
                 stdout = content
-            case "file", [path, content]:
-                files[path] = content
-            case "unreadable", [path, reason]:
-                unreadable[path] = reason
+            case "file" | "unreadable" | "unsaved", [key, value]:
+                pairs[kind][key] = value
+            case "saved", [name]:
+                saved.append(name)
+            case "status", [code]:
+                status = int(code)
+            case "header", [name, value]:
+                headers.setdefault(name, []).append(value)
             case _:
                 raise ValueError(f"not a record: {record[:40]!r}")
-    return Collected(stdout, files, unreadable)
+    files, unreadable, unsaved = pairs.values()
+    return Collected(stdout, files, unreadable, {}, tuple(saved), unsaved, status_code=status, headers=headers)

@@ -1,54 +1,28 @@
 /* The `wait` container: hands the report to the controller, through the kubelet and so with no API rights. */
 #include "exec.h"
 
-#include <errno.h>
-#include <fcntl.h>
-#include <poll.h>
-#include <signal.h>
-#include <sys/file.h>
-#include <sys/signalfd.h>
 #include <unistd.h>
 
 /* The kubelet rotates a log of this size, so nothing larger could arrive whole. */
 #define MAX_REPORT_BYTES (10 << 20)
+#define MAX_MESSAGE_BYTES 4096
 
-/* For sandboxed runtimes, where a FIFO may not connect two containers. */
-#define LOOK_AGAIN_MS 2000
-
-/* From here on a request to stop is only something to read, so the outputs of a stopped step survive it. */
-static int hold_stop_requests(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    return signalfd(-1, &signals, 0);
-}
-
-/* False if told to stop first. A FIFO, not inotify, whose instances are rationed across the whole node. */
-static bool await_start(const char *shared, const char *report_path) {
-    struct pollfd stop = {.fd = hold_stop_requests(), .events = POLLIN};
-    struct pollfd bell = {.fd = open(join(shared, BELL_FILE), O_RDWR | O_NONBLOCK), .events = POLLIN};
-    struct pollfd sources[] = {stop, bell};
-    while (access(report_path, F_OK) != 0) {
-        if (sources[0].revents || sources[1].revents) return sources[1].revents;
-        poll(sources, 2, LOOK_AGAIN_MS);
+static bool all_succeeded(struct list folders) {
+    for (size_t i = 0; i < folders.count; i++) {
+        if (code_of(folders.items[i].data)) return false;
     }
     return true;
 }
 
-static void await_end(const char *shared) {
-    int lock = open(join(shared, LOCK_FILE), O_RDONLY);
-    while (lock >= 0 && flock(lock, LOCK_SH) != 0 && errno == EINTR) {}
-}
-
-int report(const char *shared, char **args) {
-    size_t inline_bytes = take_number(&args);
-    const char *path = join(shared, REPORT_FILE);
-    bool started = await_start(shared, path);
-    if (started) await_end(shared);
+int report(const char *folder, char **args) {
+    struct options options = take_options(&args);
+    /* The next step must not start while a sidecar still flushes. A failure has no such reason to wait. */
+    if (await_all(options.after, OUTPUTS_LOCK) && all_succeeded(options.after)) {
+        for (size_t i = 0; i < options.sidecars.count; i++) await_lock(options.sidecars.items[i].data, COMMAND_LOCK);
+    }
     struct bytes whole;
-    if (!started || read_file(path, MAX_REPORT_BYTES, &whole) != 0) whole = empty_report();
-    if (whole.size > inline_bytes || !write_termination_log(whole)) write_all(STDOUT_FILENO, whole);
+    if (read_file(join(folder, REPORT_FILE), MAX_REPORT_BYTES, &whole) != 0) whole = empty_report();
+    bool written = whole.size <= MAX_MESSAGE_BYTES && write_termination_log(whole);
+    if (!written || whole.size > options.sure_bytes) write_all(STDOUT_FILENO, whole);
     return 0;
 }

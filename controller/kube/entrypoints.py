@@ -48,11 +48,10 @@ class Entrypoints:
         self._api, self._http = api, http
         self._lookups: dict[_Key, _Lookup] = {}
 
-    async def of(self, namespace: str, pod: dict[str, Any]) -> ImageCommand:
+    async def of(self, namespace: str, pod: dict[str, Any], image: str) -> ImageCommand:
         """Answers are kept apart by credentials, so that no workflow learns of another's private image."""
         account = pod.get("serviceAccountName") or "default"
         secrets = tuple(str(secret.get("name")) for secret in pod.get("imagePullSecrets", ()))
-        image = str(pod["containers"][0].get("image"))
         self._lookups = {key: lookup for key, lookup in self._lookups.items() if not lookup.stale}
         lookup = self._lookups.setdefault((image, namespace, account, secrets), _Lookup())
         async with lookup.lock:

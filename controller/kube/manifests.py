@@ -3,32 +3,34 @@
 from typing import Any
 
 from controller.executor import protocol
+from controller.kube import helpers
 from controller.kube.config_reading import Executor
+from controller.kube.drafts import Draft
 from controller.kube.options import Options
+from controller.kube.pod_artifacts import ArtifactPaths
 from controller.kube.registry import ImageCommand
 from controller.model import names
+from controller.model.codec import to_plain
 from controller.model.events import WorkflowAdmitted
-from controller.model.pods import INIT, MAIN, WAIT, Job
+from controller.model.pods import INIT, MAIN, WAIT
 from controller.service.runtime import Order
 
+DAEMON_ANNOTATION = "tiphys.dev/daemon"
+REPORTER_ANNOTATION = "tiphys.dev/reporter"
 STAMP_ANNOTATION = "tiphys.dev/request"
 FINALIZER = "tiphys.dev/outcome"
 DISCARD_LABEL = "tiphys.dev/discard"
 DISCARD_WITH_WORKFLOW = "with-workflow"
 DELETE_AT_ANNOTATION = "tiphys.dev/delete-at"
-EXECUTOR_IMAGE = "tiphys:0.1.0"
 
-# The kubelet keeps 4 KiB of a termination message, and 12 KiB for all of a pod's containers together.
-_INLINE_REPORT_BYTES = 12288 // 3
-_HELPER_USER = 8737
+# A pod's containers share this much for their termination messages, those that a webhook adds included.
+_ALL_MESSAGES_BYTES = 12288
+_ROOM_FOR_INJECTED = 8
+_USUAL_GRACE_SECONDS = 30
 _SHARED = {"name": "tiphys", "mountPath": protocol.SHARED_DIR}
 _STAGING = {"name": "argo-staging", "mountPath": protocol.SCRIPT_DIR}
 
 Manifest = dict[str, Any]
-
-
-def is_wrapped(job: Job, options: Options) -> bool:
-    return job.has_outputs or options.always_wrap
 
 
 def owner_reference(workflow: WorkflowAdmitted) -> Manifest:
@@ -36,46 +38,39 @@ def owner_reference(workflow: WorkflowAdmitted) -> Manifest:
     return identity | {"controller": True, "blockOwnerDeletion": True}
 
 
-def manifest_for(order: Order, job: Job, image: ImageCommand | None, options: Options, executor: Executor) -> Manifest:
-    """`image` stands in for a command that the author left out."""
-    instance = order.workflow.labels.get(names.INSTANCE_LABEL)
+def manifest_for(
+    order: Order, draft: Draft, images: dict[str, ImageCommand], options: Options, executor: Executor
+) -> Manifest:
+    """`images` stand in, by container, for the commands that the author left out. The draft is used up."""
+    job, instance = draft.job, order.workflow.labels.get(names.INSTANCE_LABEL)
     labels = {key: value for key, value in (job.labels | {names.INSTANCE_LABEL: instance}).items() if value is not None}
     if job.discard and job.discard.strategy in ("OnWorkflowCompletion", "OnWorkflowSuccess"):
         labels[DISCARD_LABEL] = DISCARD_WITH_WORKFLOW
+    marks = {
+        STAMP_ANNOTATION: order.stamp,
+        DAEMON_ANNOTATION: job.daemon and "true",
+        REPORTER_ANNOTATION: job.task and MAIN,
+    }
+    annotations = {"kubectl.kubernetes.io/default-container": draft.main["name"]} | job.annotations | marks
     metadata = {
         "name": order.name,
         "labels": labels,
-        "annotations": {"kubectl.kubernetes.io/default-container": MAIN}
-        | job.annotations
-        | {STAMP_ANNOTATION: order.stamp},
+        "annotations": {key: value for key, value in annotations.items() if isinstance(value, str)},
         "ownerReferences": [owner_reference(order.workflow)],
         "finalizers": [FINALIZER] if options.finalizer else [],
     }
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _spec(job, image, options, executor)}
-
-
-def _spec(job: Job, image: ImageCommand | None, options: Options, executor: Executor) -> Manifest:
-    spec, main, wrapped = dict(job.spec), dict(job.spec["containers"][0]), is_wrapped(job, options)
-    if job.script is not None:
-        main["args"] = [*(main.get("args") or ()), protocol.SCRIPT_PATH]
-    if image:
-        main["command"] = _literal(image.entrypoint)
-        main["args"] = main.get("args") or _literal(image.cmd)
-    if wrapped:
-        main["command"] = [*protocol.run_command(job), *(main.get("command") or ())]
-    else:  # Process 1 ignores SIGTERM unless it has a handler, and would sit out its whole grace period.
-        spec["shareProcessNamespace"] = True
-    spec["containers"] = [main]
-    if wrapped or job.script is not None:
-        mounts = [_SHARED, _STAGING] if job.script is not None else [_SHARED]
-        main["volumeMounts"] = [*(main.get("volumeMounts") or ()), *mounts]
-        spec["volumes"] = [*spec.get("volumes", ()), *({"name": mount["name"], "emptyDir": {}} for mount in mounts)]
-        helper, install = _helper(job, options, executor), protocol.install_command(job.script)
-        spec["initContainers"] = [helper | {"name": INIT, "command": install, "volumeMounts": mounts}]
-        if job.has_outputs:
-            report = protocol.report_command(_INLINE_REPORT_BYTES)
-            spec["containers"].append(helper | {"name": WAIT, "command": report, "volumeMounts": [_SHARED]})
-    return spec
+    for container in draft.without_command:
+        if image := images.get(container["name"]):
+            container["command"] = _literal(image.entrypoint)
+            container["args"] = container.get("args") or _literal(image.cmd)
+    if job.task:
+        _add_task(draft, options, executor)
+    else:
+        _add_helpers(draft, executor)
+    if not draft.wrapped and not draft.spec.get("hostPID"):
+        # Process 1 ignores SIGTERM unless it has a handler, and would sit out its whole grace period.
+        draft.spec.setdefault("shareProcessNamespace", True)
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": draft.finished()}
 
 
 def _literal(words: list[str]) -> list[str]:
@@ -83,18 +78,66 @@ def _literal(words: list[str]) -> list[str]:
     return [word.replace("$", "$$") for word in words]
 
 
-def _helper(job: Job, options: Options, executor: Executor) -> Manifest:
-    """Admitted under the `restricted` Pod Security level, unless the operator gives it another context."""
-    given = {"resources": executor.resources, "env": executor.env, "securityContext": executor.security_context}
-    return {
-        "image": options.executor_image or executor.image or EXECUTOR_IMAGE,
-        "imagePullPolicy": options.executor_image_pull_policy or executor.image_pull_policy or "IfNotPresent",
-        "securityContext": {
-            "runAsNonRoot": True,
-            "runAsUser": job.spec.get("securityContext", {}).get("runAsUser") or _HELPER_USER,
-            "allowPrivilegeEscalation": False,
-            "readOnlyRootFilesystem": True,
-            "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
-        },
-    } | {key: value for key, value in given.items() if value}
+def _add_task(draft: Draft, options: Options, executor: Executor) -> None:
+    """A workflow's patch may give every `main` an image, which is not meant for this one."""
+    task = to_plain(draft.job.task)
+    draft.main["image"] = helpers.blank(MAIN, options, executor)["image"]
+    helpers.confine(draft.main, draft.spec, executor)
+    helpers.run_python(draft.main, draft.spec, "task", task | {"sure_bytes": _sure_bytes(draft)}, task.values())
+
+
+def _add_helpers(draft: Draft, executor: Executor) -> None:
+    job, paths = draft.job, ArtifactPaths(draft)
+    mounts = [_SHARED] * bool(draft.wrapped or job.script is not None) + [_STAGING] * (job.script is not None)
+    for mount in mounts:
+        helpers.add(draft.spec, "volumes", {"name": mount["name"], "emptyDir": {}})
+    helpers.add(draft.main, "volumeMounts", *mounts)
+    if mounts or job.inputs:
+        _add_init(draft, mounts, paths, executor)
+    if job.has_outputs or draft.sidecars:
+        _add_wait(draft, paths, executor)
+    for container in draft.mirroring:
+        helpers.mount(container, [each for each in draft.main.get("volumeMounts", ()) if each != _SHARED])
+    for name in draft.wrapped:
+        _wrap(draft, draft.container(name), paths)
+
+
+def _add_init(draft: Draft, mounts: list[Manifest], paths: ArtifactPaths, executor: Executor) -> None:
+    job, init = draft.job, draft.enlist(INIT)
+    install = protocol.install_command(draft.wrapped, job.script) if mounts else []
+    helpers.add(init, "volumeMounts", *mounts)
+    helpers.confine(init, draft.spec, executor, like=draft.main if job.inputs else None)
+    if job.inputs:
+        helpers.run_python(init, draft.spec, "load", {"inputs": paths.to_load(init), "install": install}, job.inputs)
+    else:
+        init["command"] = install
+
+
+def _add_wait(draft: Draft, paths: ArtifactPaths, executor: Executor) -> None:
+    job, wait = draft.job, draft.enlist(WAIT)
+    helpers.add(wait, "volumeMounts", _SHARED)
+    helpers.confine(wait, draft.spec, executor, like=draft.main if job.artifacts else None)
+    if job.artifacts or job.logs:
+        report = protocol.report_command(job, draft.sidecars, 0, "/dev/null")
+        plan = {"outputs": paths.to_save(wait), "report": report, "sure_bytes": _sure_bytes(draft)}
+        helpers.run_python(wait, draft.spec, "save", plan, [*job.artifacts, *job.logs.values()])
+    else:
+        wait["command"] = protocol.report_command(job, draft.sidecars, _sure_bytes(draft))
+
+
+def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths) -> None:
+    job, name = draft.job, container["name"]
+    if name in job.own:
+        for_a_stranger = bool(job.artifacts) and not helpers.can_read_for(draft.main, draft.container(WAIT), draft.spec)
+        in_workspace = any(map(paths.mount_of, job.output_paths))
+        wrapper = protocol.run_command(job, name, paths.copies, for_a_stranger, outlast=in_workspace)
+    else:
+        grace = draft.spec.get("terminationGracePeriodSeconds", _USUAL_GRACE_SECONDS)
+        wrapper = protocol.sidecar_command(job, name, grace)
+    container["command"] = [*wrapper, *(container.get("command") or ())]
+    helpers.mount(container, [_SHARED])
+
+
+def _sure_bytes(draft: Draft) -> int:
+    count = len(draft.spec["containers"]) + len(draft.spec["initContainers"])
+    return _ALL_MESSAGES_BYTES // (count + _ROOM_FOR_INJECTED)

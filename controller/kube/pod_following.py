@@ -69,6 +69,10 @@ class PodFollower:
         self.spoken_for.discard(order.adopted)
         return self.followed.setdefault(key_of(order), Followed(order, order.adopted or None))
 
+    def forget(self, uid: str) -> None:
+        for key in [key for key, each in self.followed.items() if each.uid == uid]:
+            del self.followed[key]
+
     def listing(self) -> None:
         self._listing = True
         self._unlisted = {stamp: each for stamp, each in self.followed.items() if each.uid and each.watched}
@@ -123,14 +127,13 @@ class PodFollower:
         if followed.held_back is not None:
             followed.held_back.append((pod, after_gap))
         elif pod is None:
-            order.tell(PodGone(order.node, after_gap))
+            order.tell(PodGone(order.node, after_gap, followed.uid or ""))
         elif self._lacks_report(followed, pod) or self._lacks_output(followed, pod):
             followed.held_back = deque([(pod, after_gap)])
             self._tasks.start_soon(self._fetch_and_tell, followed, pod)
         else:
-            order.tell(
-                PodObserved(order.node, facts_of(pod, followed.collected, followed.last_output or ""), after_gap)
-            )
+            facts = facts_of(pod, followed.collected, followed.last_output or "", bool(order.adopted))
+            order.tell(PodObserved(order.node, facts, after_gap))
 
     def _lacks_report(self, followed: Followed, pod: ApiPod) -> bool:
         if followed.collected or not has_report(pod):

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec import Struct
 
+from controller.kube.manifests import DAEMON_ANNOTATION, REPORTER_ANNOTATION
 from controller.kube.usage import usage_of
 from controller.model.pods import MAIN, WAIT, Collected, Container, Exit, Pod
 
@@ -62,6 +63,8 @@ class _ContainerState(_Part, frozen=True):
 class _ContainerStatus(_Part, frozen=True):
     name: str
     state: _ContainerState = _ContainerState()
+    last_state: _ContainerState = _ContainerState()
+    ready: bool = False
 
 
 class _Condition(_Part, frozen=True):
@@ -75,6 +78,7 @@ class _Status(_Part, frozen=True):
     phase: str = "Pending"
     reason: str = ""
     message: str = ""
+    pod_ip: str = msgspec.field(default="", name="podIP")
     start_time: datetime | None = None
     conditions: list[_Condition] = []
     init_container_statuses: list[_ContainerStatus] = []
@@ -90,6 +94,11 @@ class ApiPod(_Part, frozen=True):
         return next((each.state.terminated for each in self.status.container_statuses if each.name == container), None)
 
     @property
+    def reporter(self) -> str:
+        """The container that hands the outputs over."""
+        return self.metadata.annotations.get(REPORTER_ANNOTATION, WAIT)
+
+    @property
     def workflow_uid(self) -> str:
         return next((owner.uid for owner in self.metadata.owner_references if owner.kind == "Workflow"), "")
 
@@ -103,7 +112,8 @@ class ApiPod(_Part, frozen=True):
 decode_pod = msgspec.json.Decoder(ApiPod).decode
 
 
-def facts_of(pod: ApiPod, collected: Collected | None = None, last_output: str = "") -> Pod:
+def facts_of(pod: ApiPod, collected: Collected | None = None, last_output: str = "", adopted: bool = False) -> Pod:
+    """Nothing on a pod that was `adopted` from Argo says that it is not a daemon."""
     status, metadata = pod.status, pod.metadata
     conditions = {(condition.type, condition.status): condition for condition in status.conditions}
     unplaced, disruption = conditions.get(("PodScheduled", "False")), conditions.get(("DisruptionTarget", "True"))
@@ -111,10 +121,11 @@ def facts_of(pod: ApiPod, collected: Collected | None = None, last_output: str =
         uid=metadata.uid,
         phase=status.phase,
         containers=(
-            *(_container(each, init=True) for each in status.init_container_statuses),
-            *(_container(each, init=False) for each in status.container_statuses),
+            *(_container(each, pod.reporter, init=True) for each in status.init_container_statuses),
+            *(_container(each, pod.reporter, init=False) for each in status.container_statuses),
         ),
         host=pod.spec.node_name,
+        ip=status.pod_ip if (adopted or DAEMON_ANNOTATION in metadata.annotations) and _is_ready(status) else "",
         reason=status.reason,
         message=status.message,
         unschedulable=unplaced.message if unplaced and unplaced.reason == "Unschedulable" else "",
@@ -127,13 +138,17 @@ def facts_of(pod: ApiPod, collected: Collected | None = None, last_output: str =
     )
 
 
-def _container(status: _ContainerStatus, init: bool) -> Container:
+def _is_ready(status: _Status) -> bool:
+    return status.phase == "Running" and all(each.ready for each in status.container_statuses)
+
+
+def _container(status: _ContainerStatus, reporter: str, init: bool) -> Container:
     waiting, ended = status.state.waiting, status.state.terminated
     if ended:
-        is_report = status.name == WAIT and ended.exit_code == 0
-        return Container(
-            status.name, init, exit=Exit(ended.exit_code, ended.reason, "" if is_report else ended.message)
-        )
+        message = "" if status.name == reporter and ended.exit_code == 0 else ended.message
+        # The kubelet says the same of a container that it has lost track of, but then with a last state.
+        never_ran = ended.reason == "ContainerStatusUnknown" and not (ended.started_at or status.last_state.terminated)
+        return Container(status.name, init, exit=Exit(ended.exit_code, ended.reason, message, never_ran))
     if waiting:
         return Container(status.name, init, waiting.reason or "Waiting", waiting.message)
     return Container(status.name, init)

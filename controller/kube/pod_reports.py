@@ -8,6 +8,7 @@ from controller.kube.api import Api, ApiError, path_of, root_of
 from controller.kube.manifests import STAMP_ANNOTATION
 from controller.kube.pod_reading import ApiPod, facts_of
 from controller.model import names
+from controller.model.artifacts import kind_of
 from controller.model.events import Outputs
 from controller.model.pods import WAIT, Collected
 from controller.service.backoff import Backoff
@@ -23,12 +24,12 @@ class _TaskResult(Struct):
 def has_report(pod: ApiPod) -> bool:
     if _is_argos(pod):
         return facts_of(pod).ended or pod.ending_of(WAIT) is not None
-    return (helper := pod.ending_of(WAIT)) is not None and not helper.exit_code
+    return (helper := pod.ending_of(pod.reporter)) is not None and not helper.exit_code
 
 
 def inline_report(pod: ApiPod) -> Collected | None:
     """None if it was too large for a termination message, or if Argo's executor made it."""
-    return None if _is_argos(pod) or not (helper := pod.ending_of(WAIT)) else parse_report(helper.message)
+    return None if _is_argos(pod) or not (helper := pod.ending_of(pod.reporter)) else parse_report(helper.message)
 
 
 async def fetch_report(api: Api, pod: ApiPod) -> Collected:
@@ -46,7 +47,7 @@ async def fetch_report(api: Api, pod: ApiPod) -> Collected:
             if error.status in (403, 404):
                 break
         await backoff.wait()
-    source = "its WorkflowTaskResult" if _is_argos(pod) else f"the log of container {WAIT}"
+    source = "its WorkflowTaskResult" if _is_argos(pod) else f"the log of container {pod.reporter}"
     return Collected(lost=f"cannot read the outputs from {source}: {problem}")
 
 
@@ -56,7 +57,7 @@ def _is_argos(pod: ApiPod) -> bool:
 
 async def _report_in_log(api: Api, pod: ApiPod) -> Collected | None:
     path = path_of("/api/v1", "pods", pod.metadata.namespace, pod.metadata.name) + "/log"
-    text = await api.call("GET", path, query={"container": WAIT, "limitBytes": str(_LONGEST_REPORT)})
+    text = await api.call("GET", path, query={"container": pod.reporter, "limitBytes": str(_LONGEST_REPORT)})
     return parse_report(text.decode(errors="replace"))
 
 
@@ -67,4 +68,5 @@ async def _task_result(api: Api, pod: ApiPod) -> Collected:
     return Collected(
         stdout=None if outputs.result is None else f"{outputs.result}\n",  # Argo has trimmed it already.
         parameters={each.name: each.value for each in outputs.parameters if each.value is not None},
+        artifacts=tuple(each for each in outputs.artifacts if kind_of(each)),
     )

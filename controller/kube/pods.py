@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 import anyio
 from anyio.abc import TaskGroup
-from msgspec.structs import replace
 
 from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
 from controller.kube.configuration import Configuration
+from controller.kube.drafts import draft_of
 from controller.kube.entrypoints import Entrypoints
 from controller.kube.manifests import (
     DELETE_AT_ANNOTATION,
@@ -18,7 +18,6 @@ from controller.kube.manifests import (
     FINALIZER,
     STAMP_ANNOTATION,
     Manifest,
-    is_wrapped,
     manifest_for,
 )
 from controller.kube.options import Options
@@ -27,7 +26,6 @@ from controller.kube.pod_following import Followed, PodFollower, key_of, pod_pat
 from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
 from controller.kube.registry import ImageCommand
 from controller.model.events import PodGone
-from controller.model.merging import merged
 from controller.model.names import ARGO, COMPLETED_LABEL
 from controller.model.pods import Job
 from controller.service.backoff import Backoff
@@ -87,10 +85,11 @@ class Pods:
             except ApiError as error:
                 raise TryAgain(str(error)) from error
         if not raw or not self.follower.sighted(followed, decode_pod(raw)):
-            order.tell(PodGone(order.node, after_gap=True))
+            order.tell(PodGone(order.node, after_gap=True, uid=order.adopted))
 
     async def _make(self, followed: Followed, job: Job) -> None:
         order = followed.order
+        await self._remove_replaced(order)
         manifest = await self._manifest(order, job)
         await self._pace.wait(self._configuration.now.resource_rate_limit)
         try:
@@ -98,21 +97,29 @@ class Pods:
                 await self._create(followed, manifest)
         except ApiError as error:
             followed.in_doubt |= error.uncertain
-            if error.transient or error.status == 409 or any(text in str(error) for text in _PASSING):
+            if will_pass(error):
                 raise TryAgain(str(error), self._room.setdefault(order.workflow.namespace, anyio.Event())) from error
             raise Refused(str(error)) from error
 
     async def _manifest(self, order: Order, job: Job) -> Manifest:
-        config, main, image = self._configuration.now, job.spec["containers"][0], None
-        if config.main_container:
-            main = merged(config.main_container, main)
-            job = replace(job, spec=job.spec | {"containers": [main, *job.spec["containers"][1:]]})
-        if not main.get("command"):
-            if listed := config.images.get(str(main.get("image"))):
-                image = ImageCommand(listed.entrypoint, listed.cmd)
-            elif is_wrapped(job, self._options):
-                image = await self._entrypoints.of(order.workflow.namespace, job.spec)
-        return manifest_for(order, job, image, self._options, config.executor)
+        config = self._configuration.now
+        draft, images = draft_of(job, config, self._options), {}
+        for container in draft.without_command:
+            name, image = container["name"], str(container.get("image"))
+            if listed := config.images.get(image):
+                images[name] = ImageCommand(listed.entrypoint, listed.cmd)
+            elif name in draft.wrapped:
+                images[name] = await self._entrypoints.of(order.workflow.namespace, draft.spec, image)
+        return manifest_for(order, draft, images, self._options, config.executor)
+
+    async def _remove_replaced(self, order: Order) -> None:
+        """It has failed, so the API server removes it at once."""
+        if uid := order.replaces:
+            path = pod_path(order.workflow.namespace, order.name)
+            await self._release(path, uid)
+            self.follower.forget(uid)
+            with _unless_gone():
+                await self._api.call("DELETE", path, {"preconditions": {"uid": uid}})
 
     async def _create(self, followed: Followed, manifest: Manifest) -> None:
         # Under a full quota a duplicate is answered 403, not 409, so the only way to know is to look.
@@ -166,6 +173,8 @@ class Pods:
         if followed and followed.uid:
             followed.watched = False  # It is about to leave the watch, which is no reason to look for it.
             await self._release(followed.path, followed.uid, delete_at)
+        else:
+            await self._remove_replaced(order)
         self.follower.followed.pop(key_of(order), None)
 
     async def _release(self, path: str, uid: str, delete_at: int | None = None) -> None:
@@ -200,6 +209,10 @@ class Pods:
                 logger.warning("pod %s/%s: %s", metadata.namespace, metadata.name, failure)
                 await backoff.wait()
         self._strays.remove(metadata.uid)
+
+
+def will_pass(refusal: ApiError) -> bool:
+    return refusal.transient or refusal.status == 409 or any(text in str(refusal) for text in _PASSING)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,8 @@ import re
 import subprocess
 from subprocess import PIPE
 
+from msgspec.structs import replace
+
 from controller.executor import protocol
 from controller.model.pods import Job
 
@@ -20,23 +22,35 @@ class Pod:
         self.program, self.folder = program, folder
         self.shared, self.script = folder / "shared", folder / "script"
         self.shared.mkdir()
+        self.own = self.shared / "containers/main"
+        self.job = Job({}, {}, {})
         self._processes = []
 
     def install(self, script=None, **options):
-        process = self._start("init", protocol.install_command(script), **options)
+        process = self._start("init", protocol.install_command([*self.job.own, "side"], script), **options)
         assert process.wait(PATIENCE) == 0
 
-    def start_main(self, *command, result=False, paths=(), **options):
-        job = Job({}, {}, {}, capture_result=result, output_paths=tuple(paths))
-        return self._start("main", protocol.run_command(job), *command, **options)
+    def start_main(self, *command, result=False, paths=(), copies=(), open_copies=False, outlast=False, **options):
+        job = replace(self.job, capture_result=result, output_paths=tuple(paths))
+        return self._start("main", protocol.run_command(job, "main", copies, open_copies, outlast), *command, **options)
+
+    def become(self, **fields):
+        self.job = replace(self.job, **fields)
+        self.install()
+
+    def start_member(self, name, script):
+        return self._start(name, protocol.run_command(self.job, name), "sh", "-c", script)
+
+    def start_sidecar(self, script, grace=PATIENCE):
+        return self._start("side", protocol.sidecar_command(self.job, "side", grace), "sh", "-c", script)
 
     def run_main(self, *command, stdin=b"", **options):
         process = self.start_main(*command, **options)
         stdout, stderr = process.communicate(stdin, PATIENCE)
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
-    def start_wait(self, inline_limit=4096):
-        return self._start("wait", protocol.report_command(inline_limit))
+    def start_wait(self, sure_bytes=4096):
+        return self._start("wait", protocol.report_command(self.job, ["side"], sure_bytes))
 
     def report(self, wait=None):
         """The termination message and the log of the `wait` container."""
@@ -52,6 +66,9 @@ class Pod:
     def message(self, container):
         return (self.folder / f"{container}.message").read_text()
 
+    def placed(self, text):
+        return text.replace(protocol.SHARED_DIR, str(self.shared))
+
     def close(self):
         for process in self._processes:
             with process:
@@ -62,12 +79,10 @@ class Pod:
         message.write_text("")
         places = {
             protocol.PROGRAM: self.program,
-            protocol.SHARED_DIR: self.shared,
-            f"{protocol.SHARED_DIR}/tiphys-exec": self.shared / "tiphys-exec",
             protocol.SCRIPT_PATH: self.script,
             protocol.TERMINATION_LOG: message,
         }
-        command = [places.get(argument) or expand_as_kubelet(argument) for argument in ours]
+        command = [places.get(argument) or self.placed(expand_as_kubelet(argument)) for argument in ours]
         options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "cwd": self.folder} | options
         self._processes.append(subprocess.Popen([*command, *theirs], **options))
         return self._processes[-1]

@@ -13,8 +13,11 @@ def mode(path):
 def test_other_users_can_use_what_is_installed_whatever_the_umask(pod):
     pod.install("true", umask=0o077)
     pod.run_main("true", umask=0o077)
-    modes = {path.name: mode(path) for path in (*pod.shared.iterdir(), pod.script)}
-    assert modes == {"tiphys-exec": 0o755, "lock": 0o644, "bell": 0o666, "report": 0o644, "script": 0o755}
+    modes = {path.name: mode(path) for path in (pod.shared / "tiphys-exec", pod.own, *pod.own.iterdir(), pod.script)}
+    readable = ("command-lock", "outputs-lock", "report", "code")
+    assert modes == {"tiphys-exec": 0o755, "main": 0o777, "bell": 0o666, "script": 0o755} | dict.fromkeys(
+        readable, 0o644
+    )
 
 
 def test_no_script_is_written_unless_there_is_one(pod):
@@ -47,8 +50,9 @@ def test_a_missing_folder_is_named(program, tmp_path):
     [
         ([], "usage:"),
         (["dance", "a", "b"], "usage:"),
-        (["run", "a", "b", "0", "0", "0", "2", "one"], "usage:"),
-        (["report", "a", "b", "-1"], '"-1" is not a size'),
+        (["run", "a", "b", "--file"], "usage:"),
+        (["run", "a", "b", "--dance", "1", "--"], "usage:"),
+        (["report", "a", "b", "--sure-bytes", "-1"], '"-1" is not a size'),
     ],
 )
 def test_bad_arguments_are_refused(program, tmp_path, arguments, complaint):
@@ -58,4 +62,4 @@ def test_bad_arguments_are_refused(program, tmp_path, arguments, complaint):
 
 
 def test_the_script_is_in_the_folder_that_is_mounted():
-    assert protocol.install_command("x")[-2:] == ["/argo/staging/script", "x"]
+    assert protocol.install_command([], "x")[-2:] == ["/argo/staging/script", "x"]

@@ -69,11 +69,11 @@ def test_the_largest_report_stays_well_under_the_size_at_which_logs_rotate(pod):
     assert collected.unreadable == {"e": reason}
 
 
-def test_a_report_is_inline_exactly_when_it_fits(pod):
+def test_a_report_is_also_printed_if_its_message_may_be_cut(pod):
     pod.run_main("echo", "hello", result=True)
     whole, _ = pod.report()
     assert pod.report(pod.start_wait(len(whole))) == (whole, "")
-    assert pod.report(pod.start_wait(len(whole) - 1)) == ("", whole)
+    assert pod.report(pod.start_wait(len(whole) - 1)) == (whole, whole)
 
 
 def test_the_outputs_of_a_stopped_step_survive(pod):

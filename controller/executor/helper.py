@@ -1,0 +1,132 @@
+"""The Python that runs in pods: `python3 -m controller.executor.helper MODE CHUNK...`, the chunks being a JSON plan.
+
+load    `init`: fetches the input artifacts, then becomes `tiphys-exec install`.
+save    `wait`: has `tiphys-exec report` wait for the step, then saves its artifacts and adds them to the report.
+task    `main` of an `http` or `data` template, or of `manifestFrom`.
+delete  `main` of a pod that collects artifacts.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from controller.executor import protocol
+from controller.executor.moving import api
+from controller.executor.moving.errors import Missing, MoveError
+from controller.executor.protocol import Record
+from controller.model.pods import MAX_OUTPUT_BYTES
+
+EXIT_EXECUTOR = 64
+
+Plan = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Helper:
+    secrets: Path = Path(protocol.SECRETS_DIR)
+    message: Path = Path(protocol.TERMINATION_LOG)
+
+    def main(self, mode: str, *chunks: str) -> int:
+        signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))  # Process 1 would ignore it.
+        modes = {"load": self._load, "save": self._save, "task": self._task, "delete": self._delete}
+        try:
+            modes[mode](json.loads(unquote("".join(chunks))))
+        except MoveError as error:
+            print(f"tiphys: {error}", file=sys.stderr)
+            self._leave(str(error)[:1000])
+            return EXIT_EXECUTOR
+        return 0
+
+    def _load(self, plan: Plan) -> None:
+        for each in plan["inputs"]:
+            artifact = each["artifact"]
+            try:
+                api.load(artifact, Path(each["path"]), self._secret)
+            except MoveError as error:
+                if not (isinstance(error, Missing) and artifact.get("optional")):
+                    raise MoveError(f"artifact {artifact['name']} failed to load: {error}") from error
+        if install := plan["install"]:
+            os.execv(install[0], install)
+
+    def _save(self, plan: Plan) -> None:
+        with subprocess.Popen(plan["report"], stdout=subprocess.PIPE, text=True) as waiting:
+            # The outputs of a stopped step are still saved, for as long as its grace period allows.
+            signal.signal(signal.SIGTERM, lambda *_: waiting.terminate())
+            earlier, _ = waiting.communicate()
+        self._report([record for each in plan["outputs"] for record in self._saved(each)], plan, earlier)
+
+    def _saved(self, output: Plan) -> Iterator[Record]:
+        artifact = output["artifact"]
+        try:
+            api.save(artifact, _source_of(output), self._secret)
+        except (MoveError, OSError) as error:
+            if not (isinstance(error, Missing) and artifact.get("optional")):
+                yield "unsaved", artifact["name"], str(error)
+        else:
+            yield "saved", artifact["name"]
+
+    def _task(self, plan: Plan) -> None:
+        records: list[Record] = []
+        if "request" in plan:
+            status, headers, text = api.request(plan["request"], self._secret)
+            records += [("status", str(status)), *(("header", k, v) for k, values in headers.items() for v in values)]
+        elif "listing" in plan:
+            text = json.dumps(api.keys(plan["listing"], self._secret))
+            if len(text) > protocol.MAX_TOTAL_OUTPUT_BYTES:
+                raise MoveError(f"the list of artifact paths is larger than {protocol.MAX_TOTAL_OUTPUT_BYTES} bytes")
+        else:
+            text = api.text_of(plan["content"], self._secret, MAX_OUTPUT_BYTES)
+        self._report([*records, ("stdout", text)], plan)
+
+    def _delete(self, plan: Plan) -> None:
+        problems = []
+        for artifact in plan["artifacts"]:
+            try:
+                api.delete(artifact, self._secret)
+            except MoveError as error:
+                problems.append(f"artifact {artifact['name']}: {error}")
+        if problems:
+            raise MoveError("; ".join(problems))
+
+    def _secret(self, name: str, key: str) -> bytes:
+        try:
+            return (self.secrets / name / key).read_bytes()
+        except FileNotFoundError as error:
+            raise MoveError("it does not exist") from error
+
+    def _report(self, records: list[Record], plan: Plan, earlier: str = "") -> None:
+        report = protocol.report_of(records, earlier)
+        is_left = len(report) <= protocol.MAX_MESSAGE_BYTES and self._leave(report)
+        if not is_left or len(report) > plan["sure_bytes"]:
+            print(report, end="")
+
+    def _leave(self, message: str) -> bool:
+        with contextlib.suppress(OSError):  # A patch may have moved it.
+            return self.message.write_text(message, errors="replace") > 0
+        return False
+
+
+def _source_of(output: Plan) -> Path:
+    """The step made these files, so a link among them must not lead to what only this container has."""
+    within = Path(output["within"]).resolve()
+
+    def inside(path: str) -> Path:
+        if not (found := Path(os.path.realpath(within / path))).is_relative_to(within):
+            raise MoveError(f"{output['artifact'].get('path', path)} is a link that leads out of its volume")
+        return found
+
+    if "error" in output and (note := inside(output["error"])).is_file():
+        raise MoveError(note.read_text(errors="replace"))
+    return inside(output["path"])
+
+
+if __name__ == "__main__":
+    sys.exit(Helper().main(*sys.argv[1:]))

@@ -1,0 +1,87 @@
+/* How containers learn of each other's start and end. */
+#include "exec.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+/* For sandboxed runtimes, where a FIFO may not connect two containers. */
+#define LOOK_AGAIN_MS 2000
+
+int take_lock(const char *folder, const char *name) {
+    int lock = open(join(folder, name), O_RDONLY | O_CLOEXEC);
+    if (lock < 0 || flock(lock, LOCK_EX) != 0) fail("cannot lock %s/%s: %s", folder, name, describe(errno));
+    return lock;
+}
+
+/* Nobody reads the byte, so it wakes every listener. Whoever comes later finds the report. */
+void ring_bell(const char *folder) {
+    int bell = open(join(folder, BELL_FILE), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (bell < 0) return;
+    write_all(bell, (struct bytes){"!", 1});
+    close(bell);
+}
+
+void leave_code(const char *folder, int code) {
+    int fd = create_file(join(folder, CODE_FILE), 0644);
+    if (fd < 0) return;
+    write_all(fd, (struct bytes){&(char){(char)code}, 1});
+    close(fd);
+}
+
+/* Of a container that has ended. One that left no code was killed. */
+int code_of(const char *folder) {
+    struct bytes code;
+    bool left = read_file(join(folder, CODE_FILE), 1, &code) == 0 && code.size;
+    return left ? (unsigned char)code.data[0] : 128 + SIGKILL;
+}
+
+/* From here on a request to stop is only something to read, so the outputs of a stopped step survive it. */
+static int hold_stop_requests(void) {
+    static int fd = -1;
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return fd = signalfd(fd, &signals, SFD_CLOEXEC);
+}
+
+bool stop_requested(void) {
+    return poll(&(struct pollfd){.fd = hold_stop_requests(), .events = POLLIN}, 1, 0) > 0;
+}
+
+/* False if told to stop first. A FIFO, not inotify, whose instances are rationed across the whole node. */
+static bool await_start(const char *folder) {
+    struct pollfd stop = {.fd = hold_stop_requests(), .events = POLLIN};
+    struct pollfd bell = {.fd = open(join(folder, BELL_FILE), O_RDWR | O_NONBLOCK | O_CLOEXEC), .events = POLLIN};
+    struct pollfd sources[] = {stop, bell};
+    const char *report_path = join(folder, REPORT_FILE);
+    while (access(report_path, F_OK) != 0) {
+        if (sources[0].revents || sources[1].revents) return sources[1].revents;
+        poll(sources, 2, LOOK_AGAIN_MS);
+    }
+    return true;
+}
+
+void await_lock(const char *folder, const char *name) {
+    int lock = open(join(folder, name), O_RDONLY | O_CLOEXEC);
+    if (lock < 0) return;
+    while (flock(lock, LOCK_SH) != 0 && errno == EINTR) {}
+    close(lock);
+}
+
+/* False if told to stop before one of them had started. Those that have are waited for all the same. */
+bool await_all(struct list folders, const char *lock) {
+    bool all_started = true;
+    for (size_t i = 0; i < folders.count; i++) {
+        bool started = await_start(folders.items[i].data);
+        if (started) await_lock(folders.items[i].data, lock);
+        all_started &= started;
+    }
+    return all_started;
+}
