@@ -62,9 +62,8 @@ def _hooks_on(turn: Turn, node: Node) -> dict[str, Hook]:
 
 
 def _may_exit(turn: Turn, node: Node) -> bool:
-    return (
-        node.finished and node.settled and node.phase not in NEVER_RAN and turn.state.controls.shutdown != "Terminate"
-    )
+    is_allowed = turn.state.controls.shutdown != "Terminate" or hook_name(node.name, EXIT_HOOK) in turn.state.precedents
+    return node.finished and node.settled and node.phase not in NEVER_RAN and is_allowed
 
 
 def _scope(turn: Turn, node: Node) -> Scope:
