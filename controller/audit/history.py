@@ -2,12 +2,14 @@
 
 import contextlib
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 from controller.audit.errors import NotInLog
 from controller.audit.listing import Run, run_of
 from controller.model.codec import entries_of
+from controller.model.cron_state import CronState, fold_cron
 from controller.model.events import Entry, WorkflowRetried
 from controller.model.fold import fold
 from controller.model.recorded import NodesWiped
@@ -18,6 +20,7 @@ from store.reading import Reader
 from store.records import Record, StreamInfo
 
 _WIPING = (WorkflowRetried.__name__, NodesWiped.__name__)
+_State = TypeVar("_State")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,11 +33,17 @@ class History:
 
     def state(self, at: int | None = None) -> State:
         """As it stood just after event `at`, or after the last."""
+        return self._folded(fold, at)
+
+    def cron_state(self, at: int | None = None) -> CronState:
+        return self._folded(fold_cron, at)
+
+    def _folded(self, how: Callable[[Iterator[Entry]], _State], at: int | None) -> _State:
         if at is not None and not 1 <= at <= len(self.records):
             raise NotInLog(f"{self.run.full_name} has events 1 to {len(self.records)}, and no event {at}")
         try:
             with _no_collection():
-                return fold(entries_of(self.records[:at]))
+                return how(entries_of(self.records[:at]))
         except (LookupError, AssertionError) as error:  # Anyone can give any events a sound chain.
             raise LogCorrupt(f"the events of {self.run.full_name} do not fit together: {error!r}") from error
 

@@ -3,7 +3,7 @@
 import msgspec
 from msgspec import Struct
 
-from controller.model.names import LOCAL_ORIGIN
+from controller.model.names import CRON_ORIGIN, LOCAL_ORIGIN
 from controller.model.summary import Summary
 from controller.model.times import rfc3339
 from store.claims import is_unclaimed
@@ -34,7 +34,14 @@ class Run(Struct, frozen=True):
     interrupted: bool
 
     @property
+    def is_cron(self) -> bool:
+        """Whether it is one of a CronWorkflow's streams, and no workflow's."""
+        return self.info.stream.origin == CRON_ORIGIN
+
+    @property
     def phase(self) -> str:
+        if self.is_cron:
+            return "Closed" if self.info.closed else "Open"
         return INTERRUPTED if self.interrupted else self.summary.phase
 
     @property

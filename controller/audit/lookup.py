@@ -3,26 +3,47 @@
 import difflib
 
 from controller.audit.errors import Ambiguous, NotInLog
+from controller.model.names import CRON_ORIGIN
+from controller.model.times import rfc3339
 from store.reading import Reader
 from store.records import StreamInfo
+from store.removals import last_removal
 
 LATEST = "@latest"
+CRON_PREFIX = "cron:"
 
 
 async def runs_of(reader: Reader, reference: str) -> list[StreamInfo]:
-    """Every run of the one workflow that a name, `namespace/name`, UID or `@latest` means, oldest first."""
+    """Every run of the one workflow that a name, `namespace/name`, UID or `@latest` means, oldest first.
+
+    Or every stream of a CronWorkflow, if no workflow has the name or it comes after `cron:`.
+    """
     reference = reference.encode(errors="backslashreplace").decode()  # An argument may hold any bytes.
     if by_uid := await reader.stream(reference):
         return [by_uid]
     if reference == LATEST and (everything := await reader.streams()):
-        return everything[-1:]
-    namespace, _, name = reference.rpartition("/")
-    runs = [run for run in await reader.named(name) if namespace in ("", run.stream.namespace)]
+        return (_of_kind(everything, cron=False) or everything)[-1:]
+    wanted = reference.removeprefix(CRON_PREFIX)
+    namespace, _, name = wanted.rpartition("/")
+    named = [run for run in await reader.named(name) if namespace in ("", run.stream.namespace)]
+    runs = _of_kind(named, cron=wanted != reference) or _of_kind(named, cron=True)
     if not runs:
-        raise NotInLog(f"there is no workflow '{reference}' in the log {reader.path}{await _hint(reader, name)}")
+        why = await _removal(reader, wanted) or await _hint(reader, name)
+        raise NotInLog(f"there is no workflow '{reference}' in the log {reader.path}{why}")
     if len({run.stream.namespace for run in runs}) > 1:
         raise Ambiguous(runs)
     return runs
+
+
+def _of_kind(streams: list[StreamInfo], cron: bool) -> list[StreamInfo]:
+    return [info for info in streams if (info.stream.origin == CRON_ORIGIN) == cron]
+
+
+async def _removal(reader: Reader, reference: str) -> str:
+    if reader.can_grow and (removal := await last_removal(reader.path, reference)):  # An export has no ledger.
+        stream, time = removal
+        return f": retention removed {stream.full_name} ({stream.key}) at {rfc3339(time)}"
+    return ""
 
 
 async def _hint(reader: Reader, name: str) -> str:

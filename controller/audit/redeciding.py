@@ -10,8 +10,10 @@ from msgspec import Struct
 from controller.audit.describing import describe
 from controller.audit.errors import NotInLog
 from controller.audit.history import History
+from controller.engine.cron import react
 from controller.engine.deciding import Engine
 from controller.model.codec import encode, to_plain
+from controller.model.cron_state import fold_cron
 from controller.model.events import Entry, Event, Observation, WorkflowAdopted
 from controller.model.fold import initial
 from controller.model.names import RECORDER_ORIGIN
@@ -38,6 +40,8 @@ def first_difference(history: History) -> Difference | None:
     if why := obstacle(history.run.info):
         raise NotInLog(f"{history.run.full_name} cannot be decided again: {why}")
     entries = list(history.entries())
+    if history.run.is_cron:
+        return _first_cron_difference(entries)
     engine, decided = Engine(initial(entries[0])), deque[Entry]()
     is_adopted = any(isinstance(entry.event, WorkflowAdopted) for entry in entries[1:2])
     for entry in entries:
@@ -51,7 +55,26 @@ def first_difference(history: History) -> Difference | None:
             decisions: list[Entry] = []
             deque(engine.decide(event, decisions), maxlen=0)
             decided.extend(decisions)
-    if decided:  # An observation is committed with all that follows from it, so not even a live stream ends here.
+    return _undecided(decided)
+
+
+def _first_cron_difference(entries: list[Entry]) -> Difference | None:
+    state, decided = fold_cron(entries[:1]), deque[Entry]()
+    for entry in entries[1:]:
+        event = entry.event
+        if decided or not isinstance(event, Observation):
+            if message := _contrast(event, decided.popleft().event if decided else None):
+                return Difference(entry.seq, message)
+        elif turn := react(state, event, entry.time):
+            decided.extend(turn[1:])
+        else:
+            return Difference(entry.seq, f"the log has {in_words(event)}, which today's engine ignores")
+    return _undecided(decided)
+
+
+def _undecided(decided: deque[Entry]) -> Difference | None:
+    """An observation is committed with all that follows from it, so not even a live stream ends before them."""
+    if decided:
         return Difference(decided[0].seq, f"the log ends, and today's engine decides {in_words(decided[0].event)}")
     return None
 

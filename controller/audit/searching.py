@@ -28,6 +28,10 @@ class Query:
     only: Stream | None = None
     window: Window = Window()  # noqa: RUF009
     where: Callable[[Found], bool] | None = None
+    cron: Stream | None = None  # Only the streams of this one's CronWorkflow, those to come included.
+
+    def covers(self, stream: Stream) -> bool:
+        return not self.cron or (stream.origin, stream.full_name) == (self.cron.origin, self.cron.full_name)
 
 
 async def search(reader: Reader, query: Query, follow: bool = False) -> AsyncIterator[list[Found]]:
@@ -39,8 +43,8 @@ async def search(reader: Reader, query: Query, follow: bool = False) -> AsyncIte
             is_over = not info or info.closed or (await run_of(reader, info)).interrupted
         else:
             (infos, mark), is_over = await reader.grown(mark), False
-        found = [each for info in infos for each in await cursor.advance(info)]
-        yield found if query.only else sorted(found, key=lambda each: each.record.time)
+        found = [each for info in infos if query.covers(info.stream) for each in await cursor.advance(info)]
+        yield found if query.only or query.cron else sorted(found, key=lambda each: each.record.time)
         if is_over or not (follow and reader.can_grow):
             return
         await anyio.sleep(POLL_SECONDS)

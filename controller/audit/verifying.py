@@ -114,7 +114,7 @@ async def _check_stream(
 def _replay_flaw(history: History) -> Flaw | None:
     """No chain covers the summary, but it follows from the events."""
     try:
-        summary = summary_of(history.state())
+        summary = summary_of(history.cron_state() if history.run.is_cron else history.state())
     except UnreadableEvent as error:
         seq = next(record.seq for record in history.records if not _is_readable(record))
         return Flaw(seq, f"event {seq}: {error}")

@@ -17,9 +17,13 @@ from controller.cli.terminal import note, printable
 from store.reading import Reader, open_reader
 
 
-def chosen_history(log: Path, reference: str) -> History:
+def chosen_history(log: Path, reference: str, or_cron: bool = False) -> History:
     with in_one_line(NotInLog):
-        return asyncio.run(_read(log, reference))
+        history = asyncio.run(_read(log, reference))
+        if history.run.is_cron and not or_cron:
+            name = history.run.full_name
+            raise NotInLog(f"{name} is a CronWorkflow, and this needs one of its runs; see `tiphys events cron:{name}`")
+        return history
 
 
 async def _read(log: Path, reference: str) -> History:
@@ -33,7 +37,7 @@ async def chosen_run(reader: Reader, reference: str) -> Run:
     async with listing_candidates(reader):
         runs = await runs_of(reader, reference)
     run = await run_of(reader, runs[-1])
-    if len(runs) > 1:
+    if len(runs) > 1 and not run.is_cron:
         note(f"{run.full_name} has {len(runs)} runs. This is the latest, {run.info.stream.key}; see `tiphys list`.")
     if run.interrupted:
         note(f"{run.full_name} was interrupted: {run.message}.")

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -55,7 +56,7 @@ def command(
 ) -> None:
     """Show what was observed and decided, one event a line.
 
-    WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. Without it, all workflows are searched.
+    WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest, or a CronWorkflow's name. Without it, all are searched.
     """
     printer = _Printer(output, across=workflow is None, follow=follow)
     way_out = contextlib.suppress(KeyboardInterrupt) if follow else contextlib.nullcontext()
@@ -87,8 +88,12 @@ class _Printer:
 
 async def _show(log: Path, workflow: str | None, window: Window, where: Test | None, printer: _Printer) -> None:
     async with open_reader(log) as reader:
-        only = None if workflow is None else (await chosen_run(reader, workflow)).info.stream
-        async for found in search(reader, Query(only, window, where), printer.follow):
+        query = Query(None, window, where)
+        if workflow is not None:
+            run = await chosen_run(reader, workflow)
+            is_series = run.is_cron and workflow != run.info.stream.key
+            query = replace(query, cron=run.info.stream) if is_series else replace(query, only=run.info.stream)
+        async for found in search(reader, query, printer.follow):
             printer.show(found)
 
 

@@ -11,6 +11,7 @@ from controller.audit.explaining.choosing import explainer_for
 from controller.audit.explaining.finding import AmbiguousNode, node_among
 from controller.audit.explanation import Explanation, Link
 from controller.cli.choosing import chosen_history
+from controller.cli.cron_explain import explain_cron
 from controller.cli.failures import in_one_line
 from controller.cli.options import log_option, output_option
 from controller.cli.terminal import echo_json, echo_lines, printable
@@ -30,8 +31,13 @@ def command(workflow: str, node: str, output: str, log: Path) -> None:
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. NODE is a full name, display name, id or pod name, and may
     be a step or a hook that never ran. With no NODE, the root cause comes first.
+
+    For a CronWorkflow, give a time in place of NODE, to see why a run did or did not start then.
     """
-    history = chosen_history(log, workflow)
+    history = chosen_history(log, workflow, or_cron=True)
+    if history.run.is_cron:
+        explain_cron(log, workflow, history, node, output)
+        return
     with in_one_line(NotInLog):
         explainer = explainer_for(history)
         try:

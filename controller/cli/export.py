@@ -25,7 +25,7 @@ def command(workflow: str, redact: bool, log: Path) -> None:
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
     """
-    history = chosen_history(log, workflow)
+    history = chosen_history(log, workflow, or_cron=not redact)
     with in_one_line():
         collections.deque(history.entries(), 0)  # An event that cannot be read is an error here, not for the receiver.
         history = redacted(history) if redact else history

@@ -23,12 +23,19 @@ _PHASES = click.Choice([*(phase.value for phase in Phase if phase not in NEVER_R
 @click.command("list")
 @click.option("--phase", "phases", type=_PHASES, multiple=True, help="Only in this phase. May be repeated.")
 @click.option("-n", "--namespace", "namespaces", multiple=True, help="Only in this namespace. May be repeated.")
+@click.option("--cron", is_flag=True, help="The streams of CronWorkflows instead.")
 @since_option
 @until_option
 @output_option
 @log_option
 def command(
-    phases: tuple[str, ...], namespaces: tuple[str, ...], since: int | None, until: int | None, output: str, log: Path
+    phases: tuple[str, ...],
+    namespaces: tuple[str, ...],
+    cron: bool,
+    since: int | None,
+    until: int | None,
+    output: str,
+    log: Path,
 ) -> None:
     """List the workflows in the log, oldest first.
 
@@ -38,7 +45,8 @@ def command(
         runs = [
             run
             for run in asyncio.run(_read(log))
-            if run.overlaps(Window(since, until))
+            if run.is_cron == cron
+            and run.overlaps(Window(since, until))
             and (not phases or run.phase in phases)
             and (not namespaces or run.info.stream.namespace in namespaces)
         ]
@@ -62,7 +70,7 @@ def _row(run: Run) -> tuple[str, ...]:
     return (
         printable(stream.namespace),
         printable(stream.name),
-        coloured(run.phase, run.phase),
+        run.phase if run.is_cron else coloured(run.phase, run.phase),
         "-" if started is None else rfc3339(started),
         "-" if started is None or finished is None else duration(finished - started),
         printable(stream.key),

@@ -12,6 +12,7 @@ from controller.audit.comparing import Change, Comparison, NodeChange, compare
 from controller.audit.errors import NotInLog
 from controller.audit.history import History
 from controller.cli.choosing import chosen_history
+from controller.cli.cron_replay import replay_cron
 from controller.cli.failures import in_one_line
 from controller.cli.looks import brief
 from controller.cli.moments import moment
@@ -48,8 +49,11 @@ def command(workflow: str, at: Point | None, start: Point | None, output: str, l
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
     """
-    history = chosen_history(log, workflow)
+    history = chosen_history(log, workflow, or_cron=not start)
     with in_one_line(NotInLog):
+        if history.run.is_cron:
+            replay_cron(history, at(history) if at else None, output)
+            return
         state = history.state(at(history) if at else None)
         before = history.state(start(history)) if start else None
     if before:

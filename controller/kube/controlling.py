@@ -14,6 +14,7 @@ from controller.kube.arrivals import Arrivals, workflow_path
 from controller.kube.census import count_finished
 from controller.kube.chores import Chores
 from controller.kube.configuration import Configuration
+from controller.kube.cron import Crons
 from controller.kube.entrypoints import Entrypoints
 from controller.kube.health import Check, Health, inboxes
 from controller.kube.instances import instance_to_serve, selector_for, until_superseded
@@ -143,6 +144,8 @@ class _Controller:
         caught_up.set()
         tasks.start_soon(janitor.run, namespace, ours := selector_for(instance))
         tasks.start_soon(count_finished, api, workflow_path(namespace), ours, self._meter, janitor.finished)
+        crons = Crons(api, tasks, self._log, workers.writer, options.settings, configuration)
+        tasks.start_soon(crons.run, namespace, instance)
         logger.info(
             "watching the Workflows of %s; resumed %d from %s", namespace or "every namespace", resumed, self._path
         )

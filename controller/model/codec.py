@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from controller.model import chores, events, locks, metrics, recorded
+from controller.model import chores, cron, events, locks, metrics, recorded
 from controller.model.events import Decision, Entry, Event, Observation
 
 
@@ -30,7 +30,7 @@ class Stored(Protocol):
 
 KINDS: dict[str, type[Event]] = {
     name: kind
-    for module in (events, chores, locks, metrics, recorded)
+    for module in (events, chores, cron, locks, metrics, recorded)
     for name, kind in vars(module).items()
     if isinstance(kind, type) and kind.__base__ in (Observation, Decision)
 }

@@ -8,12 +8,15 @@ COMPLETED_LABEL = ARGO + "completed"
 PHASE_LABEL = ARGO + "phase"
 ON_EXIT_LABEL = ARGO + "on-exit"
 INSTANCE_LABEL = ARGO + "controller-instanceid"
+CRON_LABEL = ARGO + "cron-workflow"
+CRON_COMPLETED_LABEL = "cronworkflows.argoproj.io/completed"
 
 NODE_NAME_ANNOTATION = ARGO + "node-name"
 NODE_ID_ANNOTATION = ARGO + "node-id"
 POD_NAME_FORMAT_ANNOTATION = ARGO + "pod-name-format"
 DISPLAY_NAME_ANNOTATION = ARGO + "display-name"
 SCHEDULED_TIME_ANNOTATION = ARGO + "scheduled-time"
+LAST_SCHEDULE_ANNOTATION = "cronworkflows.argoproj.io/last-used-schedule"
 DEFAULT_RETRIES_ANNOTATION = "tiphys.dev/default-retries"
 ARTIFACT_FINALIZER = ARGO + "artifact-gc"
 HEAD_ANNOTATION = "tiphys.dev/log-head"
@@ -22,6 +25,7 @@ HEAD_ANNOTATION = "tiphys.dev/log-head"
 CONTROLLER_ORIGIN = "controller"
 LOCAL_ORIGIN = "local"
 RECORDER_ORIGIN = "recorder"
+CRON_ORIGIN = "cron"  # The controller, too, for its CronWorkflows.
 
 EXIT_HOOK = "exit"
 

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from controller.model.cron_state import CronState
 from controller.model.phases import Phase
 from controller.model.state import State
 
@@ -14,7 +15,18 @@ class Summary(Struct, frozen=True):
     nodes: int
 
 
-def summary_of(state: State) -> Summary:
+def summary_of(state: State | CronState) -> Summary:
+    if isinstance(state, CronState):
+        return _cron_summary(state)
     if state.recorded and state.deleted and not state.finished:  # Argo never gives it a last phase.
         return Summary(state.phase, "deleted before it finished", state.started, state.time, len(state.nodes))
     return Summary(state.phase, state.message, state.started or state.finished_at, state.finished_at, len(state.nodes))
+
+
+def _cron_summary(state: CronState) -> Summary:
+    """Its phase says only whether the stream is open."""
+    spec, tally = state.definition.spec, state.standing.tally
+    marks = ["suspended"] * spec.suspend + ["stopped"] * tally.stopped + list(state.conditions)
+    message = "; ".join([", ".join(spec.schedules), *marks, f"{tally.succeeded} succeeded, {tally.failed} failed"])
+    phase, finished = (Phase.SUCCEEDED, state.time) if state.closed else (Phase.RUNNING, None)
+    return Summary(phase, message, state.opened, finished, 0)

@@ -1,0 +1,42 @@
+"""What `tiphys explain` shows of a CronWorkflow."""
+
+import asyncio
+from pathlib import Path
+
+import click
+
+from controller.audit.cron_explaining import Account, Step, account_of
+from controller.audit.describing import describe
+from controller.audit.errors import NotInLog
+from controller.audit.history import History
+from controller.audit.listing import identity
+from controller.audit.lookup import runs_of
+from controller.cli.failures import in_one_line
+from controller.cli.moments import moment
+from controller.cli.terminal import columns, echo_json, echo_lines, printable
+from controller.model.events import Decision
+from controller.model.times import precise, rfc3339
+from store.reading import open_reader
+
+
+def explain_cron(log: Path, reference: str, history: History, time: str, output: str) -> None:
+    with in_one_line(NotInLog):
+        account = asyncio.run(_account(log, reference, moment(time) if time else None))
+    steps = list(map(_plain, account.steps))
+    if output == "json":
+        about = {"cronWorkflow": identity(history.run.info.stream), "time": account.time and rfc3339(account.time)}
+        echo_json(about | {"headline": account.headline, "chain": steps})
+        return
+    rows = [[printable(str(step[key])) for key in ("seq", "time", "kind", "text")] for step in steps]
+    echo_lines([click.style(printable(account.headline), bold=True), *(["", *columns(rows)] if rows else [])])
+
+
+async def _account(log: Path, reference: str, asked: int | None) -> Account:
+    async with open_reader(log) as reader:
+        return await account_of(reader, await runs_of(reader, reference), asked)
+
+
+def _plain(step: Step) -> dict[str, object]:
+    entry, event = step.entry, step.entry.event
+    place = {"stream": step.stream, "seq": entry.seq, "time": precise(entry.time), "kind": type(event).__name__}
+    return place | {"rule": event.rule if isinstance(event, Decision) else None, "text": describe(event)}

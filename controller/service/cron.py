@@ -1,0 +1,174 @@
+"""The same loop as a workflow's, once for each CronWorkflow: observe, decide, append, act."""
+
+import logging
+from collections import deque
+from typing import Protocol
+
+import anyio
+
+from controller.engine.cron import react
+from controller.engine.cron_schedules import next_due, time_due
+from controller.model import cron
+from controller.model.cron_state import SPEC_ERROR, SUBMISSION_ERROR, CronState
+from controller.model.events import Entry, Observation
+from controller.model.times import SECOND
+from controller.service.cron_journal import CronJournal, fate_of
+from controller.service.metrics import kubernetes as metrics
+from controller.service.runtime import Refused, TryAgain
+from controller.service.surroundings import Clock
+from controller.service.worker import LONGEST_SLEEP
+from store.reading import Reader
+
+FIRST_RETRY = 0.5
+
+logger = logging.getLogger(__name__)
+
+
+class CronRuntime(Protocol):
+    """One CronWorkflow in the cluster. Each call is safe to repeat, and may raise `Refused` or `TryAgain`."""
+
+    async def definition(self) -> cron.Definition:
+        """As it is now, judged by its templates and the controller's settings as they are now."""
+
+    async def find_run(self, name: str) -> cron.CronRunSeen | cron.CronRunGone | None: ...
+
+    async def create_run(self, state: CronState, request: cron.Request) -> cron.CronRunSeen | cron.CronRunGone: ...
+
+    async def terminate_run(self, name: str, uid: str) -> None: ...
+
+    async def delete_run(self, name: str, uid: str) -> None: ...
+
+    async def publish(self, state: CronState) -> None: ...
+
+
+class CronWorker:
+    def __init__(self, journal: CronJournal, runtime: CronRuntime, log: Reader, clock: Clock) -> None:
+        self._journal, self._runtime, self._log, self._clock = journal, runtime, log, clock
+        self._inbox: deque[Observation] = deque()
+        self._arrival, self._since = anyio.Event(), clock()
+        self._tried = journal.state.standing.owed
+        self._deleted: set[str] = set()
+        self._may_be_edited = True
+
+    @property
+    def state(self) -> CronState:
+        return self._journal.state
+
+    def tell(self, observation: Observation) -> None:
+        self._inbox.append(observation)
+        self._arrival.set()
+
+    def edited(self, status: cron.CronStatusEdited | None = None) -> None:
+        self._may_be_edited = True
+        self._inbox.extend([status] if status else [])
+        self._arrival.set()
+
+    async def catch_up(self, shown: cron.Tally, present: list[cron.CronRunSeen]) -> None:
+        """Tell it the status and the runs that the cluster holds, before it starts."""
+        standing = self.state.standing
+        # A status that differs may only lag. One with a later run shows that the log does, as when Argo stood in.
+        if (shown.last_scheduled or 0) > (standing.tally.last_scheduled or 0):
+            self.tell(cron.CronStatusEdited(shown))
+        self._inbox.extend(present)
+        for name in sorted(standing.runs.keys() - {run.name for run in present}):
+            # A TTL may have deleted it before its end was heard of, and it must still count.
+            fate = [] if standing.runs[name].outcome else await fate_of(self._log, self.state.namespace, name)
+            self._inbox.extend(fate or [cron.CronRunGone(name)])
+
+    async def run(self) -> None:
+        retry = FIRST_RETRY
+        while not self.state.closed:
+            self._arrival = anyio.Event()
+            if await self.step():
+                pause, retry = LONGEST_SLEEP, FIRST_RETRY
+            else:
+                pause, retry = retry, min(retry * 2, LONGEST_SLEEP)
+            if not self._may_be_edited and (due := next_due(self.state)) is not None:
+                pause = min(pause, (due - self._clock()) / SECOND)
+            with anyio.move_on_after(0 if self.state.closed else pause):
+                await self._arrival.wait()
+
+    async def step(self) -> bool:
+        """False if something has to be tried again."""
+        all_done = True
+        for part in (self._listen, self._start_run, self._publish_and_prune):
+            try:
+                if not self.state.closed:
+                    await part()
+            except (Refused, TryAgain) as error:
+                all_done = False
+                if str(error):
+                    logger.warning("CronWorkflow %s/%s: %s", self.state.namespace, self.state.name, error)
+        return all_done
+
+    async def _listen(self) -> None:
+        """Times come last: a run that ended while the controller was down does not forbid the next."""
+        came = time_due(self.state, self._clock(), self._since)
+        if came or self._may_be_edited:
+            self._may_be_edited = False
+            try:
+                await self._hear(cron.CronEdited(await self._runtime.definition()))
+            except TryAgain:
+                self._may_be_edited = True
+                raise
+        while self._inbox and not self.state.closed:
+            await self._hear(self._inbox.popleft())
+        if came and not self.state.closed and (came := time_due(self.state, self._clock(), self._since)):
+            await self._hear(came)
+
+    async def _hear(self, *observations: Observation) -> None:
+        if entries := [entry for each in observations for entry in react(self.state, each, self._clock())]:
+            await self._journal.append(entries)
+            _count(self.state, entries)
+            if not self.state.closed:
+                self._journal = await self._journal.renewed(self._clock())
+
+    async def _start_run(self) -> None:
+        if request := self.state.standing.owed:
+            try:
+                news = await self._earlier_start(request) or [await self._create(request)]
+            except Refused as refusal:
+                news = [cron.CronRunRefused(request.name, f"Failed to submit Workflow: {refusal}")]
+            await self._hear(*news)
+
+    async def _earlier_start(self, request: cron.Request) -> list[Observation]:
+        """The cluster is asked before the log, so a run that is deleted in between is in one or the other."""
+        if request != self._tried and request.time >= self._since:
+            return []
+        if found := await self._runtime.find_run(request.name):
+            return [found]
+        return [*await fate_of(self._log, self.state.namespace, request.name)]
+
+    async def _create(self, request: cron.Request) -> Observation:
+        self._tried = request
+        for name in set(request.replaces).intersection(self.state.active):
+            await self._runtime.terminate_run(name, self.state.standing.runs[name].uid)
+        return await self._runtime.create_run(self.state, request)
+
+    async def _publish_and_prune(self) -> None:
+        """A run stays until the status accounts for it, since after a lost log one of the two must."""
+        await self._runtime.publish(self.state)
+        pruned = {run.uid: name for name, run in self.state.standing.runs.items() if run.pruned}
+        self._deleted.intersection_update(pruned)
+        for uid in pruned.keys() - self._deleted:
+            await self._runtime.delete_run(pruned[uid], uid)
+            self._deleted.add(uid)
+
+
+def _count(state: CronState, entries: list[Entry]) -> None:
+    for entry in entries:
+        match entry.event:
+            case cron.CronRunRequested(request):
+                metrics.cron_triggered(state.namespace, state.name)
+                if request.replaces:
+                    metrics.cron_policy_applied(state.namespace, state.name, "Replace")
+            case cron.CronTimeSkipped(rule="cron.forbid"):
+                metrics.cron_policy_applied(state.namespace, state.name, "Forbid")
+            case cron.CronTimeSkipped(condition=kind, rule=rule) if kind == SPEC_ERROR or rule == "cron.invalid":
+                metrics.cron_failed("CronWorkflowSpecError")
+            case cron.CronEdited(definition) if definition.errors:
+                metrics.cron_failed("CronWorkflowSpecError")
+            case cron.CronTimeSkipped(condition=kind) if kind == SUBMISSION_ERROR:
+                metrics.cron_failed("CronWorkflowSubmissionError")
+            case cron.CronRunRefused():
+                metrics.cron_failed("CronWorkflowSubmissionError")
