@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+from controller.audit.cron_words import CRON_WORDS
+from controller.audit.describing_parts import artifacts_in_words, chore_in_words, plan_in_words, request_of
+from controller.model import chores, locks, metrics, recorded
 from controller.model import events as e
-from controller.model import locks, metrics, recorded
 from controller.model.codec import to_json, to_plain
 from controller.model.pods import Container
 from controller.model.times import precise
@@ -37,7 +39,8 @@ def _bracketed(text: str) -> str:
 
 def _admitted(event: e.WorkflowAdmitted) -> str:
     errors, warnings = (f"error: {text}" for text in event.errors), (f"warning: {text}" for text in event.warnings)
-    return _joined("; ", f"{event.namespace}/{event.name}, UID {event.uid}", *errors, *warnings)
+    library = f"with the templates of {', '.join(event.library)}" if event.library else ""
+    return _joined("; ", f"{event.namespace}/{event.name}, UID {event.uid}", library, *errors, *warnings)
 
 
 def _edited(event: e.WorkflowEdited) -> str:
@@ -85,10 +88,13 @@ def _wiped(event: recorded.NodesWiped) -> str:
 
 def _pod_observed(event: e.PodObserved | recorded.PodSeen) -> str:
     pod = event.pod
+    unsaved = pod.collected.unsaved if pod.collected else {}
     return _joined(
         ", ",
         _joined(" on ", pod.phase, pod.host),
         *map(_container, pod.containers),
+        pod.ip and f"ready at {pod.ip}",
+        *(f"artifact {name} not saved: {why}" for name, why in unsaved.items()),
         _joined(": ", pod.reason, pod.message),
         pod.unschedulable and f"unschedulable: {pod.unschedulable}",
         pod.disruption and f"disrupted: {pod.disruption}",
@@ -122,7 +128,9 @@ def _resource_judged(event: e.ResourceJudged) -> str:
 
 def _node_started(event: e.NodeStarted) -> str:
     inputs = (f"{value.name}={_json(value.value)}" for value in event.inputs)
-    return _joined(" ", event.type, event.phase, _bracketed(event.message), *inputs)
+    return _joined(
+        " ", event.type, event.phase, _bracketed(event.message), *inputs, *artifacts_in_words(event.artifacts)
+    )
 
 
 def _node_changed(event: e.NodeChanged) -> str:
@@ -132,7 +140,8 @@ def _node_changed(event: e.NodeChanged) -> str:
 def _outputs(outputs: e.Outputs | None) -> list[str]:
     outputs = outputs or e.Outputs()
     values = [*((value.name, value.value) for value in outputs.parameters), ("result", outputs.result)]
-    return [f"{name}={_json(value)}" for name, value in values if value is not None]
+    said = [f"{name}={_json(value)}" for name, value in values if value is not None]
+    return said + artifacts_in_words(outputs.artifacts)
 
 
 def _condition(event: e.ConditionEvaluated) -> str:
@@ -143,7 +152,7 @@ def _condition(event: e.ConditionEvaluated) -> str:
 
 
 def _labelled(event: e.WorkflowLabelled) -> str:
-    given = (("labels", event.labels), ("annotations", event.annotations))
+    given = (("labels", event.labels), ("annotations", event.annotations), ("finalizers", event.finalizers))
     return ", ".join(f"{noun} {_json(values)}" for noun, values in given if values)
 
 
@@ -161,7 +170,20 @@ def _metric(event: metrics.MetricEmitted) -> str:
     return _joined(" ", event.kind, event.name + (_json(event.labels) if event.labels else ""), event.operation, value)
 
 
+def _queued(event: e.CallQueued) -> str:
+    if request := request_of(event.limiter):
+        return f"{event.call.node}: waits for the answer to event {request}"
+    return f"{event.call.node}: held back by {event.limiter or 'the workflow'}"
+
+
+def _chore_done(event: chores.ChoreDone) -> str:
+    if event.error:
+        return f"the request at event {event.request} failed: {event.error}"
+    return _joined(": ", f"as requested at event {event.request}", "" if event.answer is None else _json(event.answer))
+
+
 _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
+    **CRON_WORDS,
     e.WorkflowAdmitted: _admitted,
     e.WorkflowEdited: _edited,
     e.WorkflowAdopted: lambda event: f"it came with {_precedents(event.precedents)}",
@@ -180,13 +202,13 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.WorkflowStarted: lambda _: "",
     e.WorkflowFinished: lambda event: _joined(" ", event.phase, _bracketed(event.message)),
     e.DeadlinePassed: lambda _: "",
-    e.CallQueued: lambda event: f"{event.call.node}: held back by {event.limiter or 'the workflow'}",
+    e.CallQueued: _queued,
     e.CallDropped: lambda _: "never started",
     e.NodeStarted: _node_started,
     e.NodeChanged: _node_changed,
     e.ConditionEvaluated: _condition,
     e.GlobalOutputSet: lambda event: f"{event.name}={_json(event.value)}",
-    e.PodRequested: lambda event: f"pod {event.name}",
+    e.PodRequested: lambda event: f"pod {event.name}" + ", in place of one that never started" * bool(event.replaces),
     e.PodStopRequested: lambda _: "",
     e.ResourceRequested: lambda event: _joined(" ", event.action.verb, *event.action.words, "as", event.action.account),
     e.ResourceJudged: _resource_judged,
@@ -194,6 +216,14 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.WorkflowLabelled: _labelled,
     e.WorkflowPostponed: lambda event: event.message,
     e.NodeLetIn: lambda _: "it has its locks, and room to run",
+    e.ParameterRead: lambda event: f"{event.name}={_json(event.value)}",
+    e.WorkflowEnding: lambda event: _joined(" ", event.phase, _bracketed(event.message)),
+    e.CleanUpPlanned: plan_in_words,
+    e.NodeDaemoned: lambda event: f"ready at {event.ip}",
+    e.CacheConsulted: lambda event: f"{'hit' if event.hit else 'miss'} for key {event.key} in the cache {event.cache}",
+    e.GlobalArtifactSet: lambda event: artifacts_in_words([event.artifact | {"name": event.name}])[0],
+    chores.ChoreRequested: lambda event: chore_in_words(event.chore),
+    chores.ChoreDone: _chore_done,
     locks.LocksRequested: _locks_requested,
     locks.LocksAwaited: _locks_awaited,
     locks.LocksGranted: lambda event: f"as requested at event {event.request}",

@@ -11,9 +11,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
+from controller.audit.cron_words import CRON_WORDS
 from controller.audit.history import History
-from controller.audit.redacting_specs import REDACTED, skeleton
-from controller.model import codec, locks, metrics, pods, recorded, resources
+from controller.audit.redacting_specs import REDACTED, skeleton, template_names
+from controller.model import chores, codec, locks, metrics, pods, recorded, resources
 from controller.model import events as e
 from controller.model.spec_parts import Controls
 from controller.model.summary import summary_of
@@ -23,7 +24,9 @@ _ITEM = re.compile(r"\((\d+):[^()]*\)")  # A loop's item is part of its node's n
 _CHILD_FAILED = re.compile(r"child '([\w.-]+)' failed")
 # The names of an item's fields and of global outputs can be data.
 _VARIABLE = re.compile(r"(?!item\.|workflow\.outputs\.)[A-Za-z_][\w-]*(\.[\w-]+)+|retries|item")
-_OUTCOME_VARIABLE = re.compile(r"(lastRetry|workflow|(steps|tasks)\.[\w-]+)\.(status|exitCode|duration)|retries")
+_OUTCOME_VARIABLE = re.compile(
+    r"(lastRetry|workflow|(steps|tasks)\.[\w-]+)\.(status|exitCode|duration)|retries|response\.statusCode"
+)
 # Beginnings of messages that quote nothing. Whatever follows one is blanked.
 _STOCK_MESSAGE = re.compile(
     r"""pod\ deleted | timeout | No\ more\ retries\ left | Max\ duration\ limit\ exceeded | outcome\ unknown
@@ -34,6 +37,8 @@ _STOCK_MESSAGE = re.compile(
     | Pod\ was\ active\ on\ the\ node\ longer\ than\ the\ specified\ deadline | The\ node\ was\ low\ on\ resource
     | ((main|init|wait):\ )?(Error|OOMKilled|StartError|ContainerCannotRun|Unknown)\ \(exit\ code\ \d+\)
     | Waiting\ for | Workflow\ processing\ has\ been\ postponed(\ because\ too\ many\ workflows\ are\ already\ running)?
+    | received\ non-2xx\ response\ code:\ \d+ | the\ daemon\ exited\ before\ its\ template\ ended
+    | Pod\ auto-restarting\ due\ to\ (Evicted|NodeShutdown|NodeAffinity|UnexpectedAdmissionError)
     | Unschedulable | ContainerCreating | PodInitializing | ErrImagePull | ImagePullBackOff | CreateContainerConfigError
     | (Preemption|Deletion|Eviction|Termination)By(Scheduler|TaintManager|EvictionAPI|PodGC|Kubelet)""",
     re.VERBOSE,
@@ -61,6 +66,9 @@ class _Redactor:
         self._aliases: dict[str, str] = {}
         self._spec = codec.encode(events[0])
         self._workflow: Any = events[0]
+        self._events = events
+        specs = [self._workflow.spec, *self._workflow.library.values(), *map(self._template_in, events)]
+        self._templates = {name for spec in specs for name in template_names(spec)}
 
     def struct(self, value: Any) -> Any:
         allowed = _ALLOWED.get(type(value), {}) | (_OF_EVERY_EVENT if isinstance(value, e.Event) else {})
@@ -92,6 +100,48 @@ class _Redactor:
 
     def spec(self, value: Any, _: Any) -> Any:
         return skeleton(value)
+
+    def specs(self, value: dict[str, Any], holder: Any) -> dict[str, Any]:
+        return {self.library(name, holder): skeleton(spec) for name, spec in value.items()}
+
+    def library(self, value: str, _: Any) -> str:
+        """One that was not read at admission is made of tags."""
+        return value if value in self._workflow.library else f"{value.partition('/')[0]}/{self._alias(value)}"
+
+    def template(self, value: str, _: Any) -> str:
+        """It may be made of tags, and name nothing."""
+        return value if value in self._templates else self._alias(value)
+
+    def answer(self, value: Any, holder: chores.ChoreDone) -> Any:
+        match self._chore_of(holder), value:
+            case chores.ReadTemplate(), _:
+                return skeleton(value)
+            case chores.ReadCache(), {"created": int(created)}:
+                return {"created": created}
+        return REDACTED
+
+    def _chore_of(self, done: chores.ChoreDone) -> chores.Chore | None:
+        return getattr(self._events[done.request - 1], "chore", None)
+
+    def _template_in(self, event: e.Event) -> Any:
+        if isinstance(event, e.WorkflowRetried):
+            return event.workflow.spec
+        if isinstance(event, chores.ChoreDone) and isinstance(self._chore_of(event), chores.ReadTemplate):
+            return event.answer
+        return None
+
+    def artifacts(self, value: tuple[dict[str, Any], ...], holder: Any) -> tuple[dict[str, Any], ...]:
+        return tuple(self.artifact(each, holder) for each in value)
+
+    def artifact(self, value: dict[str, Any], _: Any) -> dict[str, Any]:
+        return {"name": value.get("name", "")}
+
+    def subject(self, value: str, _: Any) -> str:
+        return f"labels.{REDACTED}" if value.startswith("labels.") else value
+
+    def alias(self, value: str, _: Any) -> str:
+        """For what must still match itself."""
+        return self._alias(value)
 
     def message(self, value: str, holder: Any) -> str:
         if child := _CHILD_FAILED.fullmatch(value):
@@ -162,22 +212,31 @@ _OF_EVERY_EVENT = _allow("node cause rule")
 # Every kind of event has an entry. Flags and enumerations, such as a phase, need no mention.
 _ALLOWED: dict[type, dict[str, _Treatment]] = {
     e.Value: _allow("name", global_name=_R.global_name),
-    e.Outputs: _allow("parameters exit_code"),
+    e.Outputs: _allow("parameters exit_code", artifacts=_R.artifacts),
     e.Item: _allow("index", json=lambda *_: f'"{REDACTED}"'),
-    e.Place: _allow("parent boundary after step index hook hook_of"),
-    e.Call: _allow("node template", arguments=_R.keys),
-    e.Settings: _allow("default_retries max_depth"),
+    e.Place: _allow("parent boundary after step index hook hook_of", library=_R.library),
+    e.Call: _allow("node", template=_R.template, arguments=_R.keys),
+    e.Settings: _allow("default_retries max_depth pod_restarts discard_delay"),
     e.Precedent: _allow("type started finished inputs host pod_uid", message=_R.message),
     Controls: _allow("shutdown active_deadline_seconds parallelism"),
     pods.Pod: _allow("uid phase containers host reason deletion_grace", message=_R.message, disruption=_R.message),
+    pods.Job: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
+    pods.Discard: _allow("strategy delay"),
+    pods.Collected: _allow("saved status_code", unsaved=_R.keys),
     pods.Container: _allow("name waiting"),
     pods.Exit: _allow("code reason"),
     resources.Action: _allow("verb"),
     resources.Target: _allow("api_version kind plural uid"),
     resources.Clause: _allow("condition"),
     locks.Lock: _allow(namespace=_R.lock_name, name=_R.lock_name, key=_R.lock_name),
+    chores.ReadTemplate: _allow(library=_R.library),
+    chores.CreateClaim: _allow(volume=_R.alias, name=_R.alias),
+    chores.DeleteClaim: _allow(volume=_R.alias, name=_R.alias),
+    chores.DeleteArtifacts: _allow(artifacts=_R.artifacts),
+    chores.ChoreRequested: _allow(),
+    chores.ChoreDone: _allow("request", answer=_R.answer),
     e.WorkflowAdmitted: _allow(
-        "uid namespace name created", spec=_R.spec, written=_R.spec, errors=_R.each, warnings=_R.each
+        "uid namespace name created", spec=_R.spec, written=_R.spec, library=_R.specs, errors=_R.each, warnings=_R.each
     ),
     e.WorkflowEdited: _allow("unapplied"),
     e.WorkflowAdopted: _allow("started precedents"),
@@ -189,11 +248,23 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     e.WorkflowFinished: _allow(message=_R.message),
     e.CallQueued: _allow("limiter"),
     e.CallDropped: _allow("parent"),
-    e.NodeStarted: _allow("template inputs", id=_R.id, display_name=_R.display_name, message=_R.message),
+    e.NodeStarted: _allow(
+        "inputs",
+        template=_R.template,
+        artifacts=_R.artifacts,
+        id=_R.id,
+        display_name=_R.display_name,
+        message=_R.message,
+    ),
     e.NodeChanged: _allow("outbound culprits", message=_R.message),
-    e.ConditionEvaluated: _allow("subject", source=_R.condition, inputs=_R.variables),
+    e.ConditionEvaluated: _allow(subject=_R.subject, source=_R.condition, inputs=_R.variables),
     e.GlobalOutputSet: _allow(name=_R.global_name),
-    e.PodRequested: _allow("adopted", name=_R.pod_name),
+    e.GlobalArtifactSet: _allow(name=_R.global_name, artifact=_R.artifact),
+    e.ParameterRead: _allow("name"),
+    e.WorkflowEnding: _allow(message=_R.message),
+    e.CleanUpPlanned: _allow("workflow_at pods_at"),
+    e.PodGone: _allow("uid"),
+    e.PodRequested: _allow("adopted replaces", name=_R.pod_name),
     e.ResourceJudged: _allow("outcome clauses"),
     e.TimerSet: _allow("due"),
     e.WorkflowPostponed: _allow(message=_R.message),
@@ -206,7 +277,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
         kind: _allow()
         for kind in (
             *(e.WorkflowStarted, e.WorkflowLabelled, e.WorkflowDeleted, e.DeadlinePassed, e.NodeLetIn, e.TimerFired),
-            *(e.PodObserved, e.PodGone, e.PodRefused, e.PodStopRequested),
+            *(e.PodObserved, e.PodRefused, e.PodStopRequested, e.NodeDaemoned, e.CacheConsulted),
             *(e.ResourceRequested, e.ResourceGone, e.ResourceRefused, metrics.MetricRefused),
         )
     },
@@ -222,4 +293,5 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     recorded.NodesWiped: _allow("nodes"),
     recorded.PodSeen: _allow(name=_R.pod_name),
     recorded.PodRemoved: _allow("uid host", name=_R.pod_name),
+    **{kind: {} for kind in CRON_WORDS},  # `export --redact` refuses a CronWorkflow.
 }

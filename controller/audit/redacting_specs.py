@@ -7,16 +7,20 @@ REDACTED = "[redacted]"
 _PARTS = {
     *("templates", "templateDefaults", "workflowTemplateRef", "templateRef", "steps", "dag", "tasks", "inline"),
     *("retryStrategy", "backoff", "continueOn", "suspend", "resource", "inputs", "outputs", "arguments", "parameters"),
+    "artifacts",
 }
 _WORDS = {
     *("name", "template", "entrypoint", "onExit", "depends", "dependencies", "target", "clusterScope", "action"),
     *("limit", "retryPolicy", "duration", "factor", "maxDuration", "cap", "failed", "error", "failFast"),
-    *("parallelism", "activeDeadlineSeconds", "timeout", "pendingTimeout", "shutdown"),
+    *("parallelism", "activeDeadlineSeconds", "timeout", "pendingTimeout", "shutdown", "daemon", "optional"),
 }
 # That they are there says something.
 _STAND_INS: dict[str, Any] = {
     **dict.fromkeys(["when", "expression", "withParam", "value", "successCondition", "failureCondition"], REDACTED),
     **{kind: {"image": REDACTED} for kind in ("container", "script")},
+    "http": {"url": REDACTED},
+    "data": {},
+    "containerSet": {},
     "withItems": [REDACTED],
     "withSequence": {"count": REDACTED},
 }
@@ -46,3 +50,10 @@ def _word(value: Any) -> Any:
     if isinstance(value, list):
         return [_word(each) for each in value]
     return REDACTED if isinstance(value, dict) or "{{" in str(value) else value
+
+
+def template_names(spec: Any) -> list[str]:
+    templates = spec.get("templates") if isinstance(spec, dict) else None
+    return (
+        [str(each.get("name")) for each in templates if isinstance(each, dict)] if isinstance(templates, list) else []
+    )

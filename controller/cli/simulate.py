@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import click
+from msgspec.structs import replace
 
 from controller.audit.supposing.assumptions import Assumptions
 from controller.audit.supposing.expecting import Expectation, disappointments, parse_expectation
@@ -15,6 +16,7 @@ from controller.cli.failures import in_one_line
 from controller.cli.files import read_files
 from controller.cli.looks import duration
 from controller.cli.options import output_option, parameter_option
+from controller.cli.supposing_files import given_in, is_config_map
 from controller.cli.terminal import echo_json, echo_lines, note, printable
 from controller.cli.tree import branches, headline, tree
 from controller.lint.documents import Document, UnreadableFile
@@ -27,6 +29,7 @@ from controller.service.workers import wall_clock
 UNEXPECTED, UNKNOWN = 1, 3
 _MOST_LISTED = 20
 _MOST_ROWS = 200
+_REPOSITORY = {"folder": {"path": "/simulated"}}  # Nothing is written there.
 
 
 def _each(parse: Callable[[tuple[str, ...]], object]) -> Callable[..., object]:
@@ -61,13 +64,15 @@ def command(
     """Test workflows' logic in virtual time. Nothing runs, and no log is written.
 
     A pod or resource succeeds in a second unless an assumption says otherwise. NODE is a node's name, a display name,
-    a step, a template, or a glob with *. For example:
+    a step, a template, or a glob with *. The files may also hold WorkflowTemplates and ConfigMaps. For example:
 
     \b
       --assume build=Failed            also Error, deleted, evicted, Pending, Running
       --assume 'build=[137, 137, 0]'   exit codes, attempt by attempt
       --assume 'flip={result: heads, after: 5m, outputs: {size: 3}}'
       --assume 'job={fields: {status.phase: Done}}'
+      --assume 'ping={status: 404, result: gone}'
+      --assume 'build={phase: cached, outputs: {digest: abc}}'
       --expect Failed --expect notify=Succeeded
 
     Exits with 0 if each workflow ends as expected (by default, Succeeded), 1 if not, and 3 if its end is unknown.
@@ -75,9 +80,9 @@ def command(
     if all(each.pattern for each in expectations):
         expectations.append(Expectation("", Phase.SUCCEEDED))
     with in_one_line(UnreadableFile, NotSubmittable, BadAssumption):
-        now = wall_clock()
-        workflows = valid_workflows([_named(document) for document in read_files(files)], parameters, now)
-        runs = [play(workflow, now, assumptions) for workflow in workflows]
+        now, documents = wall_clock(), [_named(document) for document in read_files(files)]
+        workflows, given = valid_workflows(documents, parameters, now), given_in(documents)
+        runs = [play(replace(each, repository=_REPOSITORY), now, assumptions, given=given) for each in workflows]
         check_assumptions(assumptions, runs)
     if output == "json":
         echo_json([as_json(run, expectations) for run in runs])
@@ -100,7 +105,7 @@ def with_metadata(document: Document, metadata: dict[str, Any]) -> Document:
 
 def valid_workflows(documents: list[Document], parameters: dict[str, str], now: int) -> list[WorkflowAdmitted]:
     """An invalid spec is an error, or it would pass for the failure that a test expects."""
-    workflows = admitted_from(documents, parameters, now)
+    workflows = admitted_from([each for each in documents if not is_config_map(each)] or documents, parameters, now)
     for name in unmentioned(documents, parameters):
         note(f"-p {name}: no workflow declares or mentions this parameter.")
     for workflow in workflows:
@@ -119,7 +124,9 @@ def check_assumptions(assumptions: Assumptions, runs: list[Supposed]) -> None:
             nodes = [node for run in runs for node in run.state.nodes.values() if node.pod or node.errand]
             near = difflib.get_close_matches(each.pattern, {n for x in nodes for n in (x.display_name, x.template)}, 1)
             hint = f"; did you mean {near[0]}?" if near else ""
-            raise BadAssumption(f"--assume {each.text} matches no pod, resource or Suspend node that would run{hint}")
+            is_of_cache = each.outcomes[0].phase == "cached"
+            kinds = "step with memoize" if is_of_cache else "pod, resource or Suspend node"
+            raise BadAssumption(f"--assume {each.text} matches no {kinds} that would run{hint * (not is_of_cache)}")
 
 
 def as_json(run: Supposed, expectations: list[Expectation]) -> dict[str, object]:

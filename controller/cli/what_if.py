@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
+from controller.audit.describing_parts import library_in_words
 from controller.audit.errors import NotInLog
 from controller.audit.redeciding import changes, first_difference, in_words
 from controller.audit.supposing.assumptions import Assumptions
@@ -19,10 +20,12 @@ from controller.cli.choosing import chosen_history
 from controller.cli.failures import in_one_line
 from controller.cli.files import read_files
 from controller.cli.options import log_option
+from controller.cli.supposing_files import as_document, given_in, templates_in
 from controller.cli.terminal import echo_json, echo_lines, printable
 from controller.cli.tree import headline
 from controller.lint.documents import Document, Lines, UnreadableFile
 from controller.local.submission import NotSubmittable
+from controller.model.chores import ChoreRequested, ReadTemplate
 from controller.model.codec import to_plain
 from controller.model.events import WorkflowAdmitted
 from controller.model.merging import merged
@@ -32,10 +35,12 @@ from controller.model.state import State
 from controller.model.times import precise
 from controller.service.admission import template_of
 
+_NOT_FROM_FILES = ("uid", "created", "settings", "repository", "repository_ref")
+
 
 @click.command("what-if")
 @click.argument("workflow")
-@click.option("--spec", "files", metavar="FILE", multiple=True, help="The edited Workflow, or its WorkflowTemplate.")
+@click.option("--spec", "files", metavar="FILE", multiple=True, help="An edited Workflow, template or ConfigMap.")
 @simulate.supposing_options
 @log_option
 def command(
@@ -58,8 +63,9 @@ def command(
     with in_one_line(NotInLog, UnreadableFile, NotSubmittable, BadAssumption):
         drift = first_difference(history)
         past, recorded = Past(history.entries()), history.state()
-        edited = _edited(past.workflow, read_files(files), parameters) if files or parameters else past.workflow
-        run = play(edited, past.start, assumptions, past)
+        documents = read_files(files)
+        edited = _edited(past, documents, parameters) if files or parameters else past.workflow
+        run = play(edited, past.start, assumptions, past, given_in(documents))
         simulate.check_assumptions(assumptions, [run])
     parting, changed, notes = divergence(past, run), changed_nodes(recorded, run.state), list(_notes(past, run))
     if drift:
@@ -79,23 +85,32 @@ def command(
     simulate.leave([run], expectations)
 
 
-def _edited(recorded: WorkflowAdmitted, documents: list[Document], parameters: dict[str, str]) -> WorkflowAdmitted:
-    """The new spec under the old identity. Given only templates, it is the recorded Workflow that names them."""
+def _edited(past: Past, documents: list[Document], parameters: dict[str, str]) -> WorkflowAdmitted:
+    """The new spec under the old identity. What the files lack, the Workflow included, is as it was recorded."""
+    recorded, templates = past.workflow, templates_in(documents)
     if not any(document.body.get("kind") == "Workflow" for document in documents):
-        _require_template(recorded, documents)
-        spec = recorded.written if documents else recorded.spec
+        base = template_of(recorded.written)
+        _require_use(past, set(templates))
+        spec = recorded.written if base and base.library in templates else recorded.spec
         body = {"apiVersion": API_VERSION, "kind": "Workflow", "spec": spec}
         documents = [*documents, Document(body, "the recorded workflow", Lines(1, {}))]
     documents = [_renamed(each, recorded) if each.body.get("kind") == "Workflow" else each for each in documents]
+    documents += [as_document(name, spec) for name, spec in recorded.library.items() if name not in templates]
     new, *others = simulate.valid_workflows(documents, parameters, 0)
     if others:
         raise NotSubmittable(f"--spec must give one Workflow, and gives {len(others) + 1}")
-    return replace(new, uid=recorded.uid, created=recorded.created, settings=recorded.settings)
+    return replace(new, **{field: getattr(recorded, field) for field in _NOT_FROM_FILES})
 
 
-def _require_template(recorded: WorkflowAdmitted, documents: list[Document]) -> None:
-    if documents and not template_of(recorded.written):
-        raise NotSubmittable(f"--spec gives no Workflow, and {recorded.name} has no workflowTemplateRef")
+def _require_use(past: Past, libraries: set[str]) -> None:
+    """Or a template under a wrong name would seem to make no difference. One that is used may name the others."""
+    asked = (entry.event.chore for entry in past.entries if isinstance(entry.event, ChoreRequested))
+    used = {*past.workflow.library, *(chore.library for chore in asked if isinstance(chore, ReadTemplate))}
+    if base := template_of(past.workflow.written):
+        used.add(base.library)
+    if libraries and used.isdisjoint(libraries):
+        names = f"no workflowTemplateRef or templateRef to {library_in_words(min(libraries))}"
+        raise NotSubmittable(f"--spec gives no Workflow, and {past.workflow.name} has {names}")
 
 
 def _renamed(document: Document, recorded: WorkflowAdmitted) -> Document:
@@ -114,6 +129,8 @@ def _notes(past: Past, run: Supposed) -> Iterator[str]:
         if entry.time <= run.now:
             yield f"Replayed at its time: event {entry.seq}, {in_words(entry.event)}"
     if not past.workflow.errors:
+        if past.workflow.spec.get("artifactRepositoryRef") != run.state.workflow.spec.get("artifactRepositoryRef"):
+            yield "The new artifactRepositoryRef is not looked up. The recorded repository stands in for it."
         # A file seldom has the values that `argo submit -p` gave.
         yield from (f"Parameter {text}." for text in changes(_arguments(past.workflow), _arguments(run.state.workflow)))
 

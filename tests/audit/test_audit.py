@@ -98,7 +98,7 @@ async def test_a_damaged_summary_is_reported(reader):
         ),
         (e.NodeEdited("n", Phase.SUCCEEDED, supplied={"go": "yes"}), 'n: Succeeded go="yes"'),
         (
-            e.PodObserved("n", Pod("u", "Failed", (Container("main", exit=Exit(137)),), "h", "Evicted", "no disk")),
+            e.PodObserved("n", Pod("u", "Failed", (Container("main", exit=Exit(137)),), "h", "", "Evicted", "no disk")),
             "n: Failed on h, main exited 137, Evicted: no disk",
         ),
         (e.WorkflowAdopted(1, {"a": KEPT, "b": KEPT}), "it came with 2 nodes (2 Succeeded)"),

@@ -1,9 +1,11 @@
 """`tiphys export`, and what redaction leaves."""
 
 import json
+import re
 
 import msgspec
 import pytest
+import yaml
 from msgspec.structs import replace
 
 from controller.audit import redacting
@@ -17,6 +19,8 @@ from store.exports import lines_of
 from tests.audit.logs import append, story, timed
 from tests.cli.invoking import answer, invoke
 from tests.engine.simulator import simulate
+from tests.engine.test_precedents import adopted, retried
+from tests.explain.explaining import played
 
 # Whatever a user would not want to pass on says SECRET.
 SPEC = """
@@ -64,6 +68,84 @@ WORLD = {
     "*.each(1:*": "run; exit 3",
     "*.made": 'delay SECRET27; locate; act; show {"a": "SECRET22"}',
 }
+
+# The same, for what a workflow reads, fetches and stores.
+STORING = """
+arguments:
+  parameters:
+    - {name: lib, value: secret-1}
+    - {name: read, valueFrom: {configMapKeyRef: {name: SECRET2, key: SECRET3}}}
+workflowMetadata: {labelsFrom: {SECRET4: {expression: "'SECRET5'"}}}
+volumeClaimTemplates: [{metadata: {name: SECRET6}, spec: {storageClassName: SECRET7}}, {metadata: {name: SECRET8}}]
+podDisruptionBudget: {selector: {matchLabels: {a: SECRET9}}}
+podSpecPatch: "{nodeName: SECRET10}"
+podGC: {strategy: OnPodSuccess}
+artifactGC: {strategy: OnWorkflowCompletion, serviceAccountName: SECRET11}
+archiveLogs: true
+settings: {pod_restarts: 1}
+repository: {s3: {endpoint: SECRET12, bucket: SECRET13, keyFormat: "SECRET14/{{pod.name}}"}}
+library:
+  namespaced/shared: {templates: [{name: t, container: {image: SECRET15}}]}
+templates:
+  - name: main
+    dag:
+      failFast: false
+      tasks:
+        - {name: early, templateRef: {name: shared, template: t}}
+        - {name: late, templateRef: {name: "{{workflow.parameters.lib}}", template: t}}
+        - {name: nothing, template: "{{='SECRET' + '16'}}"}
+        - name: sourced
+          template: echo
+          arguments: {parameters: [{name: text, valueFrom: {configMapKeyRef: {name: SECRET17, key: k}}}]}
+        - {name: store, template: store}
+        - name: load
+          template: unpack
+          depends: store
+          arguments: {artifacts: [{name: in, fromExpression: tasks.store.outputs.artifacts.out, subPath: SECRET18}]}
+        - {name: lose, template: pack}
+        - {name: hit, template: cached, arguments: {parameters: [{name: cache, value: SECRET19}]}}
+        - {name: miss, template: cached, arguments: {parameters: [{name: cache, value: SECRET20}]}}
+        - {name: ping, template: ping}
+        - {name: list, template: list}
+        - {name: set, template: set}
+        - {name: db, template: serve}
+        - {name: evicted, template: work}
+  - name: store
+    container: {image: i}
+    inputs:
+      artifacts:
+        - {name: text, path: /SECRET21, raw: {data: SECRET22}}
+        - {name: web, path: /w, http: {url: SECRET23, headers: [{name: SECRET24, value: SECRET25}]}}
+        - {name: code, path: /c, git: {repo: SECRET26}}
+    outputs: {artifacts: [{name: out, path: /SECRET27, globalName: "g-{{workflow.parameters.lib}}"}]}
+  - name: cached
+    inputs: {parameters: [{name: cache}]}
+    memoize: {key: SECRET28, cache: {configMap: {name: "{{inputs.parameters.cache}}"}}}
+    container: {image: i, args: [SECRET29]}
+    outputs: {parameters: [{name: out, valueFrom: {path: /out}}]}
+  - name: ping
+    http:
+      url: SECRET30
+      body: SECRET31
+      headers: [{name: SECRET32, value: SECRET33}]
+      successCondition: "response.body == 'SECRET34' && request.headers != nil && response.statusCode == 200"
+  - name: list
+    data:
+      source: {artifactPaths: {s3: {key: SECRET35}}}
+      transformation: [{expression: "map(data, {# + 'SECRET36'})"}]
+  - {name: set, containerSet: {containers: [{name: a, image: SECRET37}]}}
+world:
+  ReadConfigMap SECRET2: SECRET38
+  ReadConfigMap SECRET17: SECRET39
+  ReadTemplate namespaced/secret-1: {templates: [{name: t, container: {image: SECRET40}}]}
+  ReadCache SECRET19: {created: 0, outputs: {result: SECRET41, artifacts: [{name: a, s3: {key: SECRET42}}]}}
+  DeleteArtifacts: "!SECRET43"
+  w.lose: run; lose out SECRET44; exit 0
+  w.ping: print SECRET45; exit 0
+  w.list: print ["SECRET46"]; exit 0
+  w.evicted: evict SECRET47 | run; exit 0
+volumeClaimGC: {strategy: OnWorkflowCompletion}
+"""
 
 
 def export_of(log, *arguments):
@@ -128,6 +210,23 @@ def test_redaction_leaves_no_value(log):
     assert "SECRET" not in text
     assert (id := node_id("w", "w.each(0:SECRET6)(0)").removeprefix("w-")) in whole
     assert id not in text
+
+
+@pytest.mark.parametrize("sequel", ["none", "retry", "adoption"])
+async def test_redaction_leaves_nothing_that_was_read_fetched_or_stored(tmp_path, sequel):
+    spec = yaml.safe_load(STORING)
+    run = played(spec, repository_ref={"configMap": "SECRET48"})
+    assert [n for n in range(2, 49) if not re.search(rf"SECRET{n}\b", repr(run.log))] == []
+    if sequel == "retry":
+        run = retried(run, spec["world"], wiped=lambda node: node.failed)
+    elif sequel == "adoption":
+        run = adopted(run.state, spec["world"])
+    await append(log := tmp_path / "log.db", run.log)
+    text = (export := export_of(log, "w", "--redact")).read_text()
+    assert re.findall(r"(?i).{0,40}(?:secret|10\.0\.0\.1).{0,3}", text) == []
+    before, after = (answer(each, "replay", "w")["nodes"].values() for each in (log, export))
+    assert [(n["name"], n["type"], n["phase"]) for n in after] == [(n["name"], n["type"], n["phase"]) for n in before]
+    assert invoke(export, "report", "w", "-o", tmp_path / "page.html").exit_code == 0
 
 
 def test_redaction_leaves_the_story(log, tmp_path):

@@ -4,8 +4,11 @@ import pytest
 from msgspec.structs import replace
 
 from controller.audit.explaining.choosing import explainer_for
+from controller.engine.deciding import Engine
 from controller.expressions.clauses import taken_apart
 from controller.model import events as e
+from controller.model.fold import fold
+from controller.model.pods import Container, Exit, Pod
 from tests.engine.simulator import admitted, play, simulate
 from tests.engine.test_precedents import STEPS, adopted, retried
 from tests.explain.explaining import history_of, printed
@@ -97,3 +100,16 @@ def test_clauses_that_contradict_the_logged_result_are_not_given_a_truth():
 )
 def test_a_condition_is_cut_only_where_that_keeps_its_meaning(source, clauses):
     assert list(taken_apart(source, words=True).clauses()) == clauses
+
+
+def test_an_artifact_that_cannot_be_loaded_is_named_with_its_place():
+    spec = "{entrypoint: unpack, arguments: {artifacts: [{name: in, http: {url: u}}]}, templates: []}"
+    log = play(admitted(spec), {"w": ""}).log
+    loader = Container("init", init=True, exit=Exit(64, "Error", "artifact in: 404"))
+    engine, seen = Engine(fold(log)), e.PodObserved("w", Pod("uid", "Failed", (loader,)))
+    log.append(engine.observe(seen, log[-1].time))
+    decisions = []
+    list(engine.decide(seen, decisions))
+    text = printed(log + decisions)
+    assert "the container that loads its input artifacts failed: init: Error (exit code 64): artifact in: 404" in text
+    assert "w was given artifact in (http u)." in text

@@ -12,18 +12,20 @@ import controller.engine
 from controller.audit.explaining.choosing import explainer_for
 from controller.audit.explaining.facts import Facts
 from controller.audit.explaining.rules import GENERIC, SENTENCES
+from controller.audit.redacting import redacted
 from controller.model import events as e
 from controller.model.fold import fold
 from tests.engine.simulator import admitted, play
 from tests.engine.test_generated import given
 from tests.engine.test_precedents import adopted, retried
 from tests.engine.test_transcripts import CASE, FOLDER
-from tests.explain.explaining import history_of, printed
+from tests.explain.explaining import history_of, played, printed
 
 
 def rules_in_the_engine() -> set[str]:
     """The text that is given to anything called `rule`: a parameter, a field or a variable."""
     files = Path(controller.engine.__file__).parent.rglob("*.py")
+    files = [path for path in files if not path.name.startswith("cron")]  # A CronWorkflow has its own explainer.
     parts = [part for path in files for part in ast.walk(ast.parse(path.read_text()))]
     positions = {(part.name, names.index("rule")) for part in parts if "rule" in (names := parameters_of(part))}
     given = []
@@ -65,8 +67,8 @@ def test_sentences_ask_only_for_facts_that_exist():
     assert asked <= set(vars(Facts))
 
 
-def check_everything_is_explained(log):
-    explainer, state = explainer_for(history_of(log)), fold(log)
+def check_everything_is_explained(log, is_redacted=False):
+    explainer, state = explainer_for(history_of(log, is_redacted)), fold(log)
     assert {each.event.rule for each in log if isinstance(each.event, e.Decision)} <= set(SENTENCES)
     assert explainer.root_cause() in ("", *state.nodes)
     for name in ["", *(name for tier in explainer.aliases() for name in tier)]:
@@ -74,7 +76,7 @@ def check_everything_is_explained(log):
         for link in (*explanation.chain, *explanation.notes):
             assert link.time == log[link.seq - 1].time and link.text.endswith((".", "…", ".)")), link
             assert (link.basis == "observed") <= isinstance(log[link.seq - 1].event, e.Observation), link
-            assert not any(line.startswith("?") for line in link.details), link
+            assert is_redacted or not any(line.startswith("?") for line in link.details), link
         assert explanation.chain[-1].basis == "observed" or "dag.target" in explanation.chain[-1].text, explanation
 
 
@@ -86,10 +88,10 @@ def moments(log):
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.txt")), ids=lambda path: path.stem)
 def test_every_node_of_the_engines_transcripts_is_traced_to_an_observation_at_every_moment(path):
     for case in CASE.finditer(path.read_text()):
-        spec = yaml.safe_load(case["given"])
-        world, annotations = spec.pop("world", {}), spec.pop("annotations", {})
-        for log in moments(play(admitted(spec, annotations=annotations), world).log):
+        whole = played(yaml.safe_load(case["given"])).log
+        for log in moments(whole):
             check_everything_is_explained(log)
+        check_everything_is_explained(list(redacted(history_of(whole)).entries()), is_redacted=True)
 
 
 @pytest.mark.parametrize("first", range(0, 40, 10))

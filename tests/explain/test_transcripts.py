@@ -3,6 +3,7 @@
     === title
     seed: one of tests/cluster/cases/seeds, or else a spec as in tests/engine/transcripts
     world: {node: script}
+    unanswered: a kind of chore, before whose answer the log ends
     explain: [node, …]   # "" is the workflow, and the default
     ---
     the output
@@ -16,9 +17,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.engine.simulator import admitted, play
+from controller.model.chores import ChoreDone
 from tests.engine.test_transcripts import CASE
-from tests.explain.explaining import printed
+from tests.explain.explaining import played, printed
 
 FOLDER = Path(__file__).with_name("transcripts")
 SEEDS = Path(__file__).parents[1] / "cluster" / "cases" / "seeds"
@@ -38,11 +39,15 @@ DECIDING = {
 
 def transcript(given: str) -> str:
     spec = yaml.safe_load(given)
-    world, nodes, metadata = spec.pop("world", {}), spec.pop("explain", [""]), {}
+    nodes, unanswered = spec.pop("explain", [""]), spec.pop("unanswered", None)
     if "seed" in spec:
         *_, workflow = yaml.safe_load_all((SEEDS / f"{spec['seed']}.yaml").read_text())
-        spec, metadata = workflow["spec"], workflow["metadata"]
-    log = play(admitted(spec, annotations=metadata.get("annotations", {})), world).log
+        annotations = workflow["metadata"].get("annotations", {})
+        spec = workflow["spec"] | {"annotations": annotations, "world": spec.get("world", {})}
+    log = played(spec).log
+    if unanswered:
+        asked = next(each.seq for each in log if type(getattr(each.event, "chore", None)).__name__ == unanswered)
+        log = log[: next(each.seq for each in log[asked:] if isinstance(each.event, ChoreDone)) - 1]
     return "\n\n".join(f"$ tiphys explain w {node}".rstrip() + f"\n{printed(log, node)}" for node in nodes)
 
 

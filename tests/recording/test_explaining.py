@@ -13,8 +13,8 @@ from tests.recording.argo import node, pod, sample, workflow
 async def told(watcher, name=""):
     explanation = RecordedExplainer(await watcher.history()).explain(name)
     links = (*explanation.chain, *explanation.notes)
-    assert all((link.basis == "inferred") == link.text.startswith("Inferred: ") for link in links)
-    return "\n".join(line for link in links for line in (link.text, *link.details))
+    marked = ((f"{'~ ' * (link.basis == 'inferred')}{link.text}", *link.details) for link in links)
+    return "\n".join(line for lines in marked for line in lines)
 
 
 async def test_from_the_outcome_to_the_pod(watcher):
@@ -25,9 +25,9 @@ async def test_from_the_outcome_to_the_pod(watcher):
     assert (await told(watcher)).splitlines()[:10] == [
         "Argo shows the workflow as Failed.",
         "Argo shows w as Failed.",
-        "Inferred: w failed because w.b failed.",
+        "~ w failed because w.b failed.",
         "Argo shows w.b as Failed: No more retries left.",
-        "Inferred: w.b(1) was not retried because it was the last attempt that the limit allows.",
+        "~ w.b(1) was not retried because it was the last attempt that the limit allows.",
         "policy OnFailure (the default) retries Failed, but not Error",
         "limit 1; this was attempt 2, and is Failed",
         "Argo shows w.b(1) as Failed: main: Error (exit code 3).",
@@ -39,13 +39,13 @@ async def test_from_the_outcome_to_the_pod(watcher):
 @pytest.mark.parametrize(
     ("name", "said"),
     [
-        ("w.b(0)", "Inferred: the retryStrategy allowed another attempt, as Argo started w.b(1)."),
-        ("w.b(0)", "Inferred: no pod of it was seen"),
-        ("w.b", 'Inferred: the exit hook of w.b has not run: `tasks.b.status == "Succeeded"` was not true'),
-        ("w.c", "Inferred: its dependencies, `b`, were not met.\n`b` is false: b is Failed"),
-        ("w.d", "its condition in the spec is `{{workflow.parameters.code}} == 7`"),
+        ("w.b(0)", "~ The retryStrategy allowed another attempt, as Argo started w.b(1)."),
+        ("w.b(0)", "~ No pod of it was seen"),
+        ("w.b", '~ The exit hook of w.b has not run: `tasks.b.status == "Succeeded"` was not true'),
+        ("w.c", "~ Its dependencies, `b`, were not met.\n`b` is false: b is Failed"),
+        ("w.d", "~ Its condition in the spec is `{{workflow.parameters.code}} == 7`"),
         ("w.d", "\n`3 == 7` is false"),
-        ("w.onExit", "Inferred: it is the exit hook of w, and ran because w finished."),
+        ("w.onExit", "~ It is the exit hook of w, and ran because w finished."),
     ],
 )
 async def test_each_node(watcher, name, said):

@@ -6,7 +6,8 @@ import json
 import cramjam
 import pytest
 
-from controller.kube.recording import differing, reading, recorder, shelf
+from controller.kube import statuses
+from controller.kube.recording import differing, recorder, shelf
 from controller.model.codec import to_plain
 from controller.model.events import WorkflowDeleted, WorkflowEdited
 from controller.model.phases import NodeType, Phase
@@ -130,7 +131,7 @@ async def test_compressed_nodes(watcher, monkeypatch, algorithm):
     packed["status"]["compressedNodes"] = compressed(algorithm, text)
     await watcher.sees(packed)
     assert await replayed(watcher) == comparable(SAMPLE["failed"])
-    monkeypatch.setattr(reading, "LARGEST_NODES", len(text) - 1)
+    monkeypatch.setattr(statuses, "LARGEST_NODES", len(text) - 1)
     await watcher.sees(packed)
     assert "larger than" in (await watcher.state()).workflow.warnings[0]
 

@@ -31,8 +31,8 @@ class Bench:
     def __init__(self, folder):
         self.folder, self.log, self._numbers = folder, folder / "log.db", itertools.count()
 
-    def record(self, spec, world=None):
-        run = play(admitted(spec), world or {})
+    def record(self, spec, world=None, **admission):
+        run = play(admitted(spec, **admission), world or {})
         self.store(run.log)
         return run
 

@@ -1,4 +1,5 @@
 import pytest
+import yaml
 from msgspec.structs import replace
 
 from controller.audit.errors import NotInLog
@@ -14,6 +15,8 @@ from controller.model.names import RECORDER_ORIGIN
 from tests.engine.simulator import admitted, play
 from tests.engine.test_generated import given
 from tests.engine.test_precedents import adopted, retried
+from tests.engine.test_transcripts import CASE, FOLDER
+from tests.explain.explaining import played
 
 STEPS = """
     templates:
@@ -90,3 +93,11 @@ def test_an_unchanged_spec_repeats_a_generated_run_event_for_event():
         past = Past(log)
         run = suppose(past.workflow, past.start, Assumptions(), past)
         assert run.log == log and divergence(past, run) is None, f"seed {number}"
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("*.txt")), ids=lambda path: path.stem)
+def test_an_unchanged_spec_repeats_each_of_the_engines_transcripts(path):
+    for case in CASE.finditer(path.read_text()):
+        log = played(yaml.safe_load(case["given"])).log
+        run = suppose(log[0].event, log[0].time, Assumptions(), Past(log))
+        assert (run.log, run.unknowns, run.assumed) == (log, [], {}), case["title"]

@@ -12,7 +12,7 @@ from controller.engine.program import Routine
 from controller.model import events as e
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import NEVER_RAN, NodeType
-from controller.model.spec import Step, hooks_of
+from controller.model.spec import hooks_of
 from controller.model.state import Node
 
 
@@ -38,9 +38,10 @@ def absences_in(chronicle: Chronicle) -> Iterator[Absence]:
             if not chronicle.about(hook_name(node.name, hook)):
                 yield _hook(node.name, node.display_name, hook)
         if node.type in (NodeType.STEPS, NodeType.DAG):
-            yield from _members(chronicle, node.name, written.routine_of(chronicle, node), reached(node), opened)
+            routine = written.routine_of(chronicle, node)
+            yield from _members(chronicle, node.name, routine, node.place.library, reached(node), opened)
         elif node.type is NodeType.SKIPPED and (routine := written.routine_of(chronicle, node)) not in opened:
-            yield from _members(chronicle, node.name, routine, set(), opened)
+            yield from _members(chronicle, node.name, routine, node.place.library, set(), opened)
 
 
 def reached(node: Node) -> set[str]:
@@ -58,7 +59,12 @@ def _hook(holder: str, display_name: str, hook: str) -> Absence:
 
 
 def _members(
-    chronicle: Chronicle, holder: str, routine: Routine | None, steps_reached: set[str], opened: set[Routine]
+    chronicle: Chronicle,
+    holder: str,
+    routine: Routine | None,
+    library: str,
+    steps_reached: set[str],
+    opened: set[Routine],
 ) -> Iterator[Absence]:
     if routine is None:
         return
@@ -72,13 +78,9 @@ def _members(
             )
             yield Absence(name, step.name, holder, step=step.name)
             yield from (_hook(name, step.name, hook) for hook in hooks_of(step))
-            if (inner := _called_by(chronicle, routine, step)) not in opened:
-                yield from _members(chronicle, name, inner, set(), opened)
-
-
-def _called_by(chronicle: Chronicle, routine: Routine, step: Step) -> Routine | None:
-    program = written.program_of(chronicle)
-    return routine.inlines.get(step.name) or (program.routines.get(step.template) if program else None)
+            inner, its_library = written.called_by(chronicle, routine, library, step)
+            if inner not in opened:
+                yield from _members(chronicle, name, inner, its_library, set(), opened)
 
 
 def reason_for(chronicle: Chronicle, absence: Absence) -> Reason:
@@ -101,6 +103,8 @@ def _member_reason(chronicle: Chronicle, holder: Node, step: str) -> tuple[str, 
         targets = (dag.target if holder.target is None else holder.target).split()
         if targets and routine.steps.keys() >= set(targets) and step not in routine.graph.with_ancestors(targets):
             return f"does not run, because the dag.target of {label}, {' '.join(targets)}, does not need it", None
+    if holder.caller.memo and holder.caller.memo.hit:
+        return f"never started, because {label} took its outputs from a cache", holder.name
     if holder.finished:
         return f"never started, because {label} {ENDED[holder.phase]} before it came to it", holder.name
     if dag and not (routine.template.fail_fast and holder.failed_within):

@@ -7,7 +7,9 @@ from functools import cached_property
 from controller.audit.explaining.wording import listed
 from controller.audit.history import History
 from controller.model import events as e
+from controller.model.chores import ChoreDone
 from controller.model.phases import UNFINISHED, NodeType
+from controller.model.pods import Job
 from controller.model.spec_parts import Controls
 from controller.model.state import Node
 
@@ -51,6 +53,10 @@ class Chronicle:
         """The decision that ended the node, or the workflow."""
         return self._outcomes.get(node)
 
+    def job_of(self, node: str) -> Job | None:
+        request = self.latest(node, e.PodRequested)
+        return request.event.job if request and isinstance(request.event, e.PodRequested) else None
+
     def first_to_end(self, names: tuple[str, ...]) -> e.Entry | None:
         return min(filter(None, map(self.outcome, names)), key=lambda entry: entry.seq, default=None)
 
@@ -59,6 +65,12 @@ class Chronicle:
         return [
             each for each in about if isinstance(each.event, e.ConditionEvaluated) and each.event.subject == subject
         ]
+
+    @cached_property
+    def answers(self) -> dict[int, e.Entry]:
+        """By the position of each chore's request."""
+        entries = self._entries[self.opening.seq :]
+        return {entry.event.request: entry for entry in entries if isinstance(entry.event, ChoreDone)}
 
     @cached_property
     def edits(self) -> list[tuple[e.Entry, Controls]]:
@@ -85,7 +97,8 @@ class Chronicle:
         """What is unfinished or queued, under the node that waits for it. A hook is under its ended node too."""
         state, found = self.state, defaultdict[str, list[str]](list)
         queued = {name: call.place for queue in state.queues.values() for name, call in queue.items()}
-        for name, place in ({name: node.place for name, node in state.open_nodes.items()} | queued).items():
+        running = {name: node.place for name, node in state.open_nodes.items() if is_awaited(node)}
+        for name, place in (running | queued).items():
             found[place.parent].append(name)
             if place.hook and state.nodes[place.hook_of].finished:
                 found[place.hook_of].append(name)
@@ -120,6 +133,11 @@ _OPENINGS = (e.WorkflowAdmitted, e.WorkflowAdopted, e.WorkflowRetried)
 
 def node_of(event: e.Event) -> str:
     return event.call.node if isinstance(event, e.CallQueued) else getattr(event, "node", e.WORKFLOW)
+
+
+def is_awaited(node: Node) -> bool:
+    """Nothing waits for a daemon that is ready, and a pod speaks for its containers."""
+    return node.ip is None and node.type is not NodeType.CONTAINER
 
 
 def _is_outcome(event: e.Event) -> bool:

@@ -87,7 +87,12 @@ def _term_holds(chronicle: Chronicle, event: e.ConditionEvaluated, term: str) ->
         return None
     phase = Phase(event.inputs[task])
     if not result:
-        holds = phase in (Phase.SUCCEEDED, Phase.SKIPPED) or _forgives(chronicle, dependency(event, task), phase)
+        is_daemon = phase is Phase.RUNNING  # No other task is judged before it ends.
+        holds = (
+            is_daemon
+            or phase in (Phase.SUCCEEDED, Phase.SKIPPED)
+            or _forgives(chronicle, dependency(event, task), phase)
+        )
     else:
         holds = event.inputs.get(name, phase == result.replace("Errored", "Error"))
     return bool(holds) != bool(term.count("!") % 2)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from controller.audit.errors import NotInLog
-from controller.audit.explaining import absences, locks, remarks, waiting
+from controller.audit.explaining import absences, chores, locks, remarks, waiting
 from controller.audit.explaining.chronicle import Chronicle, node_of
 from controller.audit.explaining.facts import told
 from controller.audit.explaining.finding import aliases_in
@@ -25,10 +25,12 @@ class DecisionExplainer:
 
     def root_cause(self) -> str:
         chronicle, state = self._chronicle, self._chronicle.state
-        outcome = chronicle.outcome(e.WORKFLOW) or chronicle.outcome(state.workflow.name)
+        ending = chronicle.latest(e.WORKFLOW, e.WorkflowEnding)
+        outcome = chronicle.outcome(e.WORKFLOW) or ending or chronicle.outcome(state.workflow.name)
         if outcome and getattr(outcome.event, "phase", None) in UNSUCCESSFUL:
             return node_of(deepest_failure(chronicle, outcome).event)
-        return waiting.innermost(chronicle, state.root).name if state.root and not state.finished else e.WORKFLOW
+        is_over = state.finished or state.ending
+        return waiting.innermost(chronicle, state.root).name if state.root and not is_over else e.WORKFLOW
 
     def explain(self, node: str) -> Explanation:
         if node == e.WORKFLOW:
@@ -70,9 +72,10 @@ class DecisionExplainer:
             lacking, since = ("ended", "started") if state.started else ("started", "was submitted")
             position = "was interrupted" if self._run.interrupted else f"had not {lacking}"
             headline = f"{self._run.full_name} {position} as of event {state.version}, {lasted} after it {since}"
-            stuck = waiting.stuck_at(chronicle, cause)
+            stuck = e.WORKFLOW if state.ending else waiting.stuck_at(chronicle, cause)
             headline = sentence(headline, next((link.text for link in chain if link.node == stuck), ""))
         origin = chronicle.outcome(cause) if cause or state.phase in UNSUCCESSFUL else None
+        origin = deepest_failure(chronicle, origin) if origin and not cause else origin
         notes = [*self._along(chronicle, chain, cause), *remarks.on_workflow(chronicle, chain)]
         return _explanation(e.WORKFLOW, sentence(headline, _root_cause(chronicle, origin)), chain, notes)
 
@@ -80,6 +83,9 @@ class DecisionExplainer:
         chronicle, state = self._chronicle, self._chronicle.state
         if locked_out := locks.waiting(chronicle, e.WORKFLOW):
             return (locked_out,)
+        if busy := chores.workflow_wait(chronicle):
+            ground = chronicle.latest(e.WORKFLOW, e.WorkflowEnding) or chronicle.at(busy.seq)
+            return (busy, *self._tracer.chain(chronicle, ground)[ground.seq == busy.seq :])
         if not (awaited := chronicle.awaited.get(e.WORKFLOW)):
             if not state.controls.suspend:
                 return self._tracer.chain(chronicle, chronicle.at(state.version))

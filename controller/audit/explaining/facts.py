@@ -4,11 +4,13 @@ import re
 from typing import Any
 
 from controller.audit.describing import describe
-from controller.audit.explaining import locks, pods, written
+from controller.audit.describing_parts import chore_in_words
+from controller.audit.explaining import chores, leaves, locks, pods, written
 from controller.audit.explaining.chronicle import Chronicle, node_of
 from controller.audit.explaining.rules import GENERIC, SENTENCES
 from controller.audit.explaining.wording import ENDED, clipped, counted, joined, lasting, listed, sentence, shown
 from controller.model import events as e
+from controller.model.chores import ChoreRequested
 from controller.model.phases import NodeType
 from controller.model.spec import RetryStrategy
 from controller.model.state import Node
@@ -130,7 +132,61 @@ class Facts:
         return locks.all_named(self._event)
 
     def held_back(self) -> str:
-        return "the workflow was still suspended" if self._name else "it was still waiting for a lock"
+        if self._name:
+            return "the workflow was still suspended"
+        requests = self._chronicle.all_of(e.WORKFLOW, ChoreRequested)
+        is_busy = any(entry.seq not in self._chronicle.answers for entry in requests)
+        return "it was still being set up" if is_busy else "it was still waiting for a lock"
+
+    def chore(self) -> str:
+        request = chores.awaited_by(self._event) or self._entry.seq
+        return clipped(chore_in_words(chores.asked_at(self._chronicle, request)))
+
+    def chores_done(self) -> str:
+        is_cut_short = isinstance(self._chronicle.at(self._event.cause).event, e.WorkflowEdited)
+        return "a Terminate cut its clearing up short" if is_cut_short else "it had cleared up"
+
+    def cache_key(self) -> str:
+        memo = self._node.memo
+        return f"key {memo.key} in the cache {memo.cache}" if memo else "its key"
+
+    def max_age(self) -> str:
+        routine = written.routine_of(self._chronicle, self._node)
+        memoize = routine and routine.template.memoize
+        return f", {memoize.max_age}" if memoize and memoize.max_age else ""
+
+    def address(self) -> str:
+        ready = (each.event for each in self._chronicle.about(self._name) if each.seq >= self._entry.seq)
+        return next((f" at {event.ip}" for event in ready if isinstance(event, e.NodeDaemoned)), "")
+
+    def served(self) -> str:
+        node = self._chronicle.state.nodes.get(self._name) or self._chronicle.state.nodes[self._event.parent]
+        return self._chronicle.label(node.place.boundary) or "the workflow"
+
+    def request(self) -> str:
+        return leaves.request(self._chronicle.job_of(self._name))
+
+    def response(self) -> str:
+        return leaves.response(self._chronicle, self._node)
+
+    def helper(self) -> str:
+        return leaves.helper(self._chronicle.job_of(self._name), self.message())
+
+    def lacking(self) -> str:
+        return leaves.lacking(self._node, self.reason())
+
+    def owner(self) -> str:
+        return self._chronicle.label(self._node.place.parent)
+
+    def turn_in_set(self) -> str:
+        before = leaves.dependencies(self._chronicle, self._node)
+        return f", and runs after {self._chronicle.labels([each.name for each in before])}" if before else ""
+
+    def container_standing(self) -> str:
+        return leaves.container_standing(self._chronicle, self._node, self._event)
+
+    def restart(self) -> str:
+        return leaves.restart(self._chronicle, self._entry)
 
     def condition(self) -> str:
         kind, _, name = self._event.subject.partition(".")
@@ -138,8 +194,13 @@ class Facts:
             "retry": "retry expression",
             "hooks": f"expression for hook `{name}`",
             "outputs": f"expression for output `{name}`",
+            "artifacts": f"fromExpression for artifact `{name}`",
+            "labels": f"expression for label `{name}`",
+            "http": "successCondition",
+            "data": f"transformation [{name}]",
         }
-        owner = "the workflow" if kind == "hooks" and self._name == self._chronicle.state.workflow.name else self.node()
+        is_workflows = kind == "hooks" and self._name == self._chronicle.state.workflow.name
+        owner = "the workflow" if is_workflows else self.node_or_workflow()
         return f"The {names.get(kind, f'`{self._event.subject}`')} of {owner}"
 
     def result(self) -> str:

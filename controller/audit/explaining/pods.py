@@ -26,7 +26,7 @@ def whereabouts(pod: Pod) -> str:
 def troubles(pod: Pod) -> str:
     """What its status and its containers say, bar what is routine."""
     status = clipped(joined(": ", pod.reason, pod.message, pod.unschedulable and f"unschedulable: {pod.unschedulable}"))
-    return joined("; ", status.rstrip(". "), *map(_container, pod.containers))
+    return joined("; ", status.rstrip(". "), *map(_container, pod.containers), pod.ip and f"ready at {pod.ip}")
 
 
 def _container(container: Container) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from controller.audit.explaining import absences, locks, retries, written
+from controller.audit.explaining import absences, belongings, locks, retries, written
 from controller.audit.explaining.chronicle import Chronicle
 from controller.audit.explaining.facts import told
 from controller.audit.explaining.telling import decided, details_for, inferred, links_for
@@ -39,6 +39,8 @@ def on_the_way(chronicle: Chronicle, node: Node, is_root_cause: bool) -> Iterato
         yield from _never_ran(chronicle, node)
     if node.failed and is_root_cause and node.pod and node.pod.stop_requested:
         yield from _last_sighting(chronicle, node.name)
+    if is_root_cause:
+        yield from belongings.of_node(chronicle, node)
     yield from locks.past_waits(chronicle, node.caller.name)
     yield from _hooks(chronicle, node)
 
@@ -53,6 +55,7 @@ def on_workflow(chronicle: Chronicle, chain: tuple[Link, ...]) -> Iterator[Link]
     if not state.finished:
         yield from _pending(chronicle, e.WORKFLOW)
     yield from locks.past_waits(chronicle, e.WORKFLOW)
+    yield from belongings.of_workflow(chronicle)
     yield from _lost_metrics(chronicle, e.WORKFLOW)
     yield from wiped(chronicle, e.WORKFLOW)
 
@@ -63,7 +66,7 @@ def _lost_metrics(chronicle: Chronicle, name: str) -> Iterator[Link]:
 
 def _other_failures(chronicle: Chronicle, on_chain: set[str]) -> Iterator[Link]:
     """Those that began somewhere else than the chain does, whether or not a retry or `continueOn` made up for them."""
-    origins = (node.caller for node in chronicle.state.failed_nodes if not node.culprits and not node.members)
+    origins = (node.caller for node in chronicle.state.failed_nodes if _failed_by_itself(node))
     others = [node for node in dict.fromkeys(origins) if not _is_told(node, on_chain)]
     failed, recovered = [node for node in others if node.failed], [node for node in others if not node.failed]
     for node in failed[:MOST_NAMED]:
@@ -76,6 +79,11 @@ def _other_failures(chronicle: Chronicle, on_chain: set[str]) -> Iterator[Link]:
         if rest:
             text = f"{words}: {chronicle.labels([node.name for node in rest])}"
             yield inferred(chronicle.outcome(rest[0].name) or chronicle.start(rest[0]), rest[0].name, text)
+
+
+def _failed_by_itself(node: Node) -> bool:
+    """A pod speaks for its containers."""
+    return not node.culprits and node.type is not NodeType.CONTAINER and (node.pod is not None or not node.members)
 
 
 def _is_told(node: Node, on_chain: set[str]) -> bool:

@@ -11,7 +11,7 @@ from controller.audit.explaining.wording import counted, joined, lasting, senten
 from controller.audit.explanation import Link
 from controller.model import events as e
 from controller.model.names import DEFAULT_RETRIES_ANNOTATION
-from controller.model.phases import NodeType, Phase
+from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.state import Node
 
 MOST_ATTEMPTS = 3
@@ -86,5 +86,5 @@ def lack_of_strategy(chronicle: Chronicle, node: Node, is_root_cause: bool) -> I
         why = "default retries are set to `pods`" if is_set else "it reads lastRetry.exitCode"
         text = f"{label} was not retried as a whole: the default retryStrategy covers only pods, because {why}"
         yield inferred(outcome, node.name, text)
-    elif is_root_cause and node.type is NodeType.POD:
+    elif is_root_cause and node.type in WITH_POD:
         yield inferred(outcome, node.name, f"{label} was not retried: its template has no retryStrategy")

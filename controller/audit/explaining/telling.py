@@ -1,14 +1,17 @@
 """From an event to its links."""
 
 from controller.audit.describing import describe
-from controller.audit.explaining import conditions, locks, pods
+from controller.audit.explaining import chores, conditions, locks, pods
 from controller.audit.explaining.chronicle import Chronicle, node_of
 from controller.audit.explaining.facts import told
 from controller.audit.explaining.wording import clipped, counted, joined, lasting, listed, sentence, shown
 from controller.audit.explanation import Link
 from controller.model import events as e
+from controller.model.chores import ChoreDone
 from controller.model.codec import to_plain
 from controller.model.spec_parts import Controls
+
+_LINES_OF_A_BODY = 5
 
 
 def links_for(chronicle: Chronicle, entry: e.Entry) -> list[Link]:
@@ -17,10 +20,18 @@ def links_for(chronicle: Chronicle, entry: e.Entry) -> list[Link]:
         return [decided(chronicle, entry)]
     if isinstance(event, locks.News):
         return [locks.heard(chronicle, entry, event)]
+    if isinstance(event, ChoreDone):
+        return [chores.answer(chronicle, entry)]
     if isinstance(event, e.PodObserved | e.PodGone) and (pod := chronicle.state.nodes[name].pod):
-        sightings = chronicle.all_of(name, e.PodObserved, e.PodGone)
-        return pods.links_of(pod.name, [each for each in sightings if each.seq <= entry.seq])
+        return pods.links_of(pod.name, _sightings_until(chronicle, entry))
     return [Link(entry.seq, entry.time, name, "observed", sentence(_observed(chronicle, entry)))]
+
+
+def _sightings_until(chronicle: Chronicle, last: e.Entry) -> list[e.Entry]:
+    """Of one pod, since an evicted one may have been replaced."""
+    name = node_of(last.event)
+    asked = max((each.seq for each in chronicle.all_of(name, e.PodRequested) if each.seq < last.seq), default=0)
+    return [each for each in chronicle.all_of(name, e.PodObserved, e.PodGone) if asked < each.seq <= last.seq]
 
 
 def decided(chronicle: Chronicle, entry: e.Entry) -> Link:
@@ -39,6 +50,8 @@ def details_for(chronicle: Chronicle, entry: e.Entry) -> tuple[str, ...]:
             return conditions.details_of(chronicle, entry)
         case e.ResourceJudged(clauses=clauses):
             return conditions.resource_details(chronicle, clauses) + _shared_clauses(entry.event)
+        case e.NodeChanged(rule="http.failed", outputs=e.Outputs(result=str(body))):
+            return tuple(f"| {line}".rstrip() for line in clipped(body.strip()).splitlines()[:_LINES_OF_A_BODY])
     return ()
 
 

@@ -7,7 +7,7 @@ something better, such as the member that failed, the chain takes that.
 import re
 from typing import NamedTuple
 
-from controller.audit.explaining import conditions
+from controller.audit.explaining import chores, conditions
 from controller.audit.explaining.chronicle import Chronicle, node_of
 from controller.audit.explaining.rules import ROUTINE
 from controller.audit.explaining.telling import links_for
@@ -64,7 +64,8 @@ class Tracer:
 
 
 def _is_routine(event: e.Event) -> bool:
-    return isinstance(event, e.Decision) and event.rule in ROUTINE
+    is_said_twice = isinstance(event, e.CacheConsulted) and event.hit
+    return is_said_twice or (isinstance(event, e.Decision) and event.rule in ROUTINE)
 
 
 def ground_of(point: Point) -> Point | None:
@@ -96,6 +97,8 @@ def _better_than_cause(chronicle: Chronicle, entry: e.Entry, event: e.Decision) 
             return None  # Its cause is the expression, whose ground is the attempt.
         case e.CallQueued(limiter=e.WORKFLOW) if chronicle.controls_at(entry.seq).suspend:
             return chronicle.setter_of("suspend", entry.seq)
+    if request := chores.awaited_by(event):
+        return chronicle.at(request)
     if blamed := blame(chronicle, event):
         return blamed
     if event.rule.startswith("precedent."):
@@ -111,7 +114,9 @@ def blame(chronicle: Chronicle, event: e.Event) -> e.Entry | None:
     """The failure that this failure passes on. Of several, the first."""
     if isinstance(event, e.NodeChanged):
         return chronicle.first_to_end(event.culprits)
-    if not isinstance(event, e.WorkflowFinished) or (root := chronicle.state.root) is None:
+    if isinstance(event, e.WorkflowFinished) and event.rule == "workflow.cleared-away":
+        return chronicle.latest(e.WORKFLOW, e.WorkflowEnding)
+    if not isinstance(event, e.WorkflowFinished | e.WorkflowEnding) or (root := chronicle.state.root) is None:
         return None
     match event.rule:
         case "workflow.root-failed" | "workflow.shut-down":

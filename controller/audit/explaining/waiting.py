@@ -1,13 +1,15 @@
 """Why a node has not ended."""
 
+from controller.audit.describing_parts import chore_in_words
 from controller.audit.explaining import locks
-from controller.audit.explaining.chronicle import Chronicle
-from controller.audit.explaining.telling import inferred
+from controller.audit.explaining.chronicle import Chronicle, is_awaited
+from controller.audit.explaining.telling import decided, inferred
 from controller.audit.explaining.tracing import Tracer
 from controller.audit.explanation import Link
 from controller.model import events as e
+from controller.model.chores import ChoreRequested
 from controller.model.metrics import MetricEmitted, MetricRefused
-from controller.model.phases import NodeType
+from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.state import Node
 
 
@@ -58,23 +60,34 @@ def _own_wait(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ..
         start = chronicle.start(node)
         text = f"{chronicle.label(name)} is a suspend step, and is waiting for `argo resume`"
         return (inferred(start, name, text), *tracer.chain(chronicle, latest)[latest is start :])
+    if node and _is_unready_daemon(chronicle, node) and (seen := chronicle.latest(name, e.PodObserved)):
+        text = f"{chronicle.label(name)} is a daemon, and is waiting for all its containers to be ready"
+        return (inferred(seen, name, text), *tracer.chain(chronicle, seen))
+    if node and node.type is NodeType.CONTAINER and node.phase is Phase.PENDING:
+        return (decided(chronicle, latest), *_own_wait(chronicle, tracer, node.place.parent))
+    if isinstance(latest.event, ChoreRequested):
+        text = f"{chronicle.label(name)} is waiting to {chore_in_words(latest.event.chore)}"
+        return (inferred(latest, name, text), *tracer.chain(chronicle, latest)[1:])
     if isinstance(latest.event, e.PodRequested) and not latest.event.adopted:
         text = f"{chronicle.label(name)} asked for pod {latest.event.name}, which has not been seen to start"
-        seen = chronicle.latest(name, e.PodObserved)
-        return (
-            inferred(latest, name, text),
-            *(tracer.chain(chronicle, seen) if seen else tracer.chain(chronicle, latest)[1:]),
-        )
+        if (seen := chronicle.latest(name, e.PodObserved)) and seen.seq > latest.seq:
+            return (inferred(latest, name, text), *tracer.chain(chronicle, seen))
+        return (inferred(latest, name, text), *tracer.chain(chronicle, latest)[not latest.event.replaces :])
     chain = tracer.chain(chronicle, latest)
     if isinstance(latest.event, e.CallQueued) and (holders := _holders(chronicle, latest.event.limiter)):
         return (chain[0], inferred(latest, name, f"The places are taken by {chronicle.labels(holders)}"), *chain[1:])
     return chain
 
 
+def _is_unready_daemon(chronicle: Chronicle, node: Node) -> bool:
+    is_up = node.pod and node.pod.latest and node.pod.latest.phase == "Running"
+    return bool(is_up and node.ip is None and (job := chronicle.job_of(node.name)) and job.daemon)
+
+
 def _holders(chronicle: Chronicle, limiter: str) -> list[str]:
-    running = [node for node in chronicle.state.open_nodes.values() if not node.stands_aside]
+    running = [node for node in chronicle.state.open_nodes.values() if is_awaited(node) and not node.stands_aside]
     if limiter == e.WORKFLOW:
-        return [node.name for node in running if node.type is NodeType.POD and not chronicle.state.controls.suspend]
+        return [node.name for node in running if node.type in WITH_POD and not chronicle.state.controls.suspend]
     return [node.name for node in running if node.place.boundary == limiter and node.type is not NodeType.STEP_GROUP]
 
 

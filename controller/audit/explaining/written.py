@@ -7,7 +7,7 @@ import msgspec
 from controller.audit.explaining.chronicle import Chronicle
 from controller.engine.errors import SpecError
 from controller.engine.program import Program, Routine
-from controller.model.names import EXIT_HOOK
+from controller.model.names import EXIT_HOOK, library_of
 from controller.model.phases import NodeType
 from controller.model.spec import Hook, RetryStrategy, Step, hooks_of
 from controller.model.state import Node
@@ -16,8 +16,9 @@ from controller.model.state import Node
 @functools.lru_cache(maxsize=8)
 def program_of(chronicle: Chronicle) -> Program | None:
     """None for a spec that was refused, or that has fields from a newer release."""
+    state = chronicle.state
     try:
-        return None if chronicle.state.workflow.errors else Program(chronicle.state.workflow.spec)
+        return None if state.workflow.errors else Program(state.workflow.spec, state.library)
     except msgspec.ValidationError:
         return None
 
@@ -26,7 +27,7 @@ def routine_of(chronicle: Chronicle, node: Node | None) -> Routine | None:
     program = program_of(chronicle)
     try:
         return program.routine_of(node) if program and node else None
-    except SpecError:
+    except (SpecError, msgspec.ValidationError):
         return None
 
 
@@ -56,3 +57,14 @@ def hooks_on(chronicle: Chronicle, node: Node) -> dict[str, Hook]:
         return {name: hook for name, hook in hooks_of(step).items() if name != EXIT_HOOK}
     is_task_item = node.parent is not None and node.parent.type is NodeType.TASK_GROUP
     return {name: hook for name, hook in hooks_of(step).items() if name == EXIT_HOOK or not is_task_item}
+
+
+def called_by(chronicle: Chronicle, routine: Routine, library: str, step: Step) -> tuple[Routine | None, str]:
+    """The template that a step would run, and the library that has it. `library` has the step's own."""
+    program, name = program_of(chronicle), step.template
+    if reference := step.template_ref:
+        library, name = library_of(reference.name, reference.cluster_scope), reference.template
+    try:
+        return routine.inlines.get(step.name) or (program.shelf(library).get(name) if program else None), library
+    except msgspec.ValidationError:
+        return None, library

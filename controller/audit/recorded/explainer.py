@@ -58,7 +58,7 @@ class RecordedExplainer:
         own = [observed(entry, WORKFLOW, f"Argo shows {said}")]
         path = self._path(top := self._top())
         if top and top is not state.root and state.finished:
-            own.append(inferred(entry, WORKFLOW, f"the workflow has the outcome of its exit handler, {top.name}."))
+            own.append(inferred(entry, WORKFLOW, f"The workflow has the outcome of its exit handler, {top.name}."))
         chain, notes = self._story(path)
         if state.root and state.root not in path:
             notes += self._infer.hooks(state.root)
@@ -147,7 +147,7 @@ class RecordedExplainer:
         for wiped in reversed(self._index.trails[node].wiped[-_MOST_NOTES:]):
             text = with_message(f"An earlier run of {node} left the status. It was {wiped.phase}", wiped.message)
             yield observed(wiped.entry, node, text, f"`tiphys replay --at {wiped.entry.seq - 1}` shows it.")
-            yield inferred(wiped.entry, node, "someone ran `argo retry`.")
+            yield inferred(wiped.entry, node, "Someone ran `argo retry`.")
 
     def _circumstances(self) -> Iterator[Link]:
         index, state = self._index, self._state

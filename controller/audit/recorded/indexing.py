@@ -80,8 +80,7 @@ def observed(entry: Entry, node: str, text: str, *details: str) -> Link:
 
 
 def inferred(entry: Entry, node: str, text: str, *details: str) -> Link:
-    """The sentence says so itself, since it may be quoted without its basis."""
-    return Link(entry.seq, entry.time, node, "inferred", f"Inferred: {text}", details)
+    return Link(entry.seq, entry.time, node, "inferred", text, details)
 
 
 def with_message(text: str, message: str) -> str:

@@ -42,7 +42,7 @@ class Inferences:
         strategy = self._specs.retry_strategy_of(retry)
         details = _retry_values(strategy, attempt) if strategy else ["Its retryStrategy is not in the recorded spec."]
         if following := self._state.nodes.get(f"{retry.name}({number + 1})"):
-            text = f"the retryStrategy allowed another attempt, as Argo started {following.name}."
+            text = f"The retryStrategy allowed another attempt, as Argo started {following.name}."
             return inferred(self._index.outcome_of(attempt.name), attempt.name, text, *details)
         refused = f"{attempt.name} was not retried"
         if not retry.finished:
@@ -65,18 +65,18 @@ class Inferences:
         if "cached" in (seen.flags or ()):
             yield observed(entry, node.name, "Argo took its outputs from the memoization cache.")
         if node.phase is Phase.SKIPPED and step and step.when and node.message.startswith("when "):
-            text = f"its condition in the spec is `{step.when}`; Argo's message has it with the values filled in."
+            text = f"Its condition in the spec is `{step.when}`; Argo's message has it with the values filled in."
             resolved = node.message.removeprefix("when '").removesuffix("' evaluated false")
             yield inferred(entry, node.name, text, *_clauses(resolved, False, evaluate_when))
         elif node.phase is Phase.SKIPPED and step and step.loops and "empty params" in node.message:
-            yield inferred(entry, node.name, "its loop had no items.")
+            yield inferred(entry, node.name, "Its loop had no items.")
         elif node.phase is Phase.OMITTED and isinstance(step, Task):
             source = step.depends or " && ".join(step.dependencies)
-            yield inferred(entry, node.name, f"its dependencies, `{source}`, were not met.", *self._terms(node, source))
+            yield inferred(entry, node.name, f"Its dependencies, `{source}`, were not met.", *self._terms(node, source))
         elif node.type is NodeType.SUSPEND and not node.finished:
-            yield inferred(entry, node.name, "it waits to be resumed, or for its duration to pass.")
+            yield inferred(entry, node.name, "It waits to be resumed, or for its duration to pass.")
         elif node.failed and not node.is_attempt and node.type is NodeType.POD:
-            yield inferred(entry, node.name, "no retryStrategy applied to it, as it has no Retry node.")
+            yield inferred(entry, node.name, "No retryStrategy applied to it, as it has no Retry node.")
 
     def _terms(self, node: Node, source: str) -> Iterator[str]:
         try:
@@ -101,7 +101,7 @@ class Inferences:
         is_loop = node.type is NodeType.TASK_GROUP
         for name, declared in ({} if is_loop else self._specs.hooks_of(node)).items():
             if all(hook.place.hook != name for hook in ran):
-                text = f"the {name} hook of {node.name} has not run: {self._why_no_hook(node, name, declared)}."
+                text = f"The {name} hook of {node.name} has not run: {self._why_no_hook(node, name, declared)}."
                 yield inferred(self._index.outcome_of(node.name), node.name, text)
 
     def _why_no_hook(self, node: Node, name: str, hook: Hook) -> str:
@@ -121,7 +121,7 @@ class Inferences:
         reasons = [f"{subject.name} finished"] if name == EXIT_HOOK else []
         ignored = declared.expression and self._ignores_expression(subject, name)
         reasons += [f"`{declared.expression}` was true"] if declared.expression and not ignored else []
-        text = f"it is the {name} hook of {subject.name}, and ran because {' and '.join(reasons) or 'it was due'}."
+        text = f"It is the {name} hook of {subject.name}, and ran because {' and '.join(reasons) or 'it was due'}."
         text += f" Argo ignores the expression of a workflow's exit hook, `{declared.expression}`." if ignored else ""
         return inferred(self._index.outcome_of(hook.name), hook.name, text)
 

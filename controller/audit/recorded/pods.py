@@ -36,7 +36,7 @@ def earlier_pod(index: Index, node: str, uid: str) -> list[Link]:
 
 
 def missing_pod(index: Index, node: str) -> Link:
-    text = "no pod of it was seen, so none was created, or it came and went while nothing was recording."
+    text = "No pod of it was seen, so none was created, or it came and went while nothing was recording."
     return inferred(index.outcome_of(node), node, text)
 
 

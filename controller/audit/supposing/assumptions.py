@@ -30,9 +30,10 @@ class Assumptions:
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self.all = [_parsed(text) for text in texts]
 
-    def choose(self, workflow: str, node: Node) -> Choice | None:
+    def choose(self, workflow: str, node: Node, of_cache: bool = False) -> Choice | None:
         """The closest fit, and of equals the last. Ask once for each node, since a list moves on each time."""
-        fitting = [(closeness, each) for each in reversed(self.all) if (closeness := fit(each.pattern, node))]
+        relevant = (each for each in reversed(self.all) if (each.outcomes[0].phase == "cached") == of_cache)
+        fitting = [(closeness, each) for each in relevant if (closeness := fit(each.pattern, node))]
         if not fitting:
             return None
         for _, each in fitting:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from controller.audit.describing_parts import request_of
 from controller.audit.redeciding import changes, in_words
 from controller.audit.supposing.assumptions import Assumptions
 from controller.audit.supposing.naming import identity
@@ -62,6 +63,8 @@ def _deeds(log: list[e.Entry]) -> Iterator[e.Entry]:
 
 def _gist(entry: e.Entry) -> dict[str, Any]:
     plain = {key: value for key, value in to_plain(entry.event).items() if key not in ("cause", "rule")}
+    if request_of(plain.get("limiter", "")):  # Its number moves with every event before it.
+        del plain["limiter"]
     return plain | {"kind": type(entry.event).__name__}
 
 

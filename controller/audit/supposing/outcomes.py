@@ -12,8 +12,10 @@ from controller.engine.quantities import duration
 from controller.lint.documents import UnreadableFile, read_values
 from controller.model.times import SECOND
 
-End = Literal["Succeeded", "Failed", "Error", "deleted", "evicted", "Pending", "Running"]
+End = Literal["Succeeded", "Failed", "Error", "deleted", "evicted", "Pending", "Running", "cached"]
 ENDS: dict[str, str] = {end.lower(): end for end in get_args(End)}
+_DECIDING = {"fields": "the conditions decide", "status": "the template decides", "containers": "their codes decide"}
+ExitCode = Annotated[int, Meta(ge=0, le=255)]
 
 
 class BadAssumption(Exception):
@@ -22,12 +24,15 @@ class BadAssumption(Exception):
 
 class Outcome(Struct, frozen=True, forbid_unknown_fields=True):
     phase: End = "Succeeded"
-    exit: Annotated[int, Meta(ge=0, le=255)] | None = None
+    exit: ExitCode | None = None
     after: int = SECOND  # From the request to the end.
     message: str = ""
     result: str | None = None
     outputs: dict[str, str | None] = {}  # None is a file that was not written.
     fields: tuple[dict[str, Any], ...] = ()  # An object, each time that it is seen.
+    containers: dict[str, ExitCode] = {}  # The members of a set.
+    status: Annotated[int, Meta(ge=100, le=599)] | None = None  # Of an HTTP response.
+    headers: dict[str, str] = {}
 
     def refuse(self, subject: str, *keys: str) -> None:
         """Those of its keys and phases that mean nothing for this kind of node."""
@@ -44,7 +49,10 @@ def parse_outcomes(text: str) -> list[Outcome]:
         typed, written = values[0], yaml.load(text, yaml.CBaseLoader)
         typed = _rekeyed(typed, written)
         pairs = zip(typed, written, strict=True) if isinstance(typed, list) else [(typed, written)]
-        return [_outcome(*pair) for pair in pairs]
+        outcomes = [_outcome(*pair) for pair in pairs]
+        if len(outcomes) > 1 and any(each.phase == "cached" for each in outcomes):
+            raise BadAssumption("cached cannot be part of a list")
+        return outcomes
     except UnreadableFile as error:
         raise BadAssumption(f"the outcome is not YAML: {error.cause}") from error
     except (msgspec.ValidationError, SpecError, ValueError, yaml.YAMLError) as error:
@@ -67,8 +75,8 @@ def _outcome(typed: Any, written: Any) -> Outcome:
     given = dict(typed)
     if "phase" not in given:
         given["phase"] = "Failed" if given.get("exit") else "Succeeded"
-    elif "fields" in given:
-        raise BadAssumption("give a phase or fields, not both: with fields, the conditions decide")
+    elif deciding := next((key for key in _DECIDING if key in given), None):
+        raise BadAssumption(f"give a phase or {deciding}, not both: with {deciding}, {_DECIDING[deciding]}")
     if (phase := ENDS.get(str(given["phase"]).lower())) is None:
         words = ", ".join(ENDS.values())
         raise BadAssumption(f"{given['phase']!r} is not an exit code, a mapping such as {{exit: 2}}, or one of {words}")
@@ -77,9 +85,9 @@ def _outcome(typed: Any, written: Any) -> Outcome:
         given["after"] = duration(str(given["after"]), "after")
     for key in given.keys() & {"result", "message"}:
         given[key] = _text(given[key], written.get(key))
-    if isinstance(outputs := given.get("outputs"), dict):
-        texts = written.get("outputs", {})
-        given["outputs"] = {name: _text(value, texts.get(name)) for name, value in outputs.items()}
+    for key in ("outputs", "headers"):
+        if isinstance(values := given.get(key), dict):
+            given[key] = {name: _text(value, written.get(key, {}).get(name)) for name, value in values.items()}
     if isinstance(given.get("fields"), dict):
         given["fields"] = [given["fields"]]
     outcome = msgspec.convert(given, Outcome)

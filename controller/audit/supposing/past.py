@@ -1,5 +1,6 @@
 """A recorded run, indexed by what a supposed one may ask of it."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import msgspec
@@ -9,6 +10,7 @@ from controller.audit.supposing.kinds import node_of, stand_in_for
 from controller.audit.supposing.naming import identity
 from controller.audit.supposing.standins import TIMERS, Beat, Life
 from controller.model import events as e
+from controller.model.chores import ChoreDone
 from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused
 from controller.model.phases import UNFINISHED
 from controller.model.spec_parts import Controls
@@ -25,14 +27,14 @@ class Past:
         self.retry: e.Entry | None = None
         self.adoption: e.Entry | None = None
         self.edits: list[e.Entry] = []
-        self.lives: dict[str, Life] = {}
+        self.lives: dict[str, list[Life]] = {}  # More than one if a pod was made again, or fetched a manifest.
         self._dues: dict[tuple[str, e.Timer], int] = {}
         self._firings: dict[tuple[str, e.Timer, int], e.Entry | None] = {}
         self._ends: dict[str, int] = {}
         self._kept: set[str] = set()
         for entry in self.entries[1:]:
             self._take(entry)
-        for life in self.lives.values():
+        for life in itertools.chain.from_iterable(self.lives.values()):
             life.keeps_clock = self.retry is None
 
     def _take(self, entry: e.Entry) -> None:
@@ -52,17 +54,30 @@ class Past:
             case e.NodeChanged(node, phase) if phase not in UNFINISHED:
                 self._ends[node] = entry.time
                 if (life := self._life_of(node)) and life.ended is None:
-                    life.ended = entry.time
-            case LocksAwaited() | LocksGranted() | LocksRefused():
-                pass  # They are no part of a pod's life. See `locking.py`.
+                    life.ended, life.was_dismissed = entry.time, event.rule == "daemon.done"
+            case LocksAwaited() | LocksGranted() | LocksRefused() | ChoreDone():
+                pass  # They are no part of a pod's life. See `locking.py` and `chores.py`.
             case e.Observation() if life := self._life_of(node_of(event)):
                 life.sightings.append(entry)
             case _ if stand_in_for(event) and node_of(event) not in self._kept:
-                self.lives[identity(node_of(event))] = Life(entry)
+                self._begin_life(entry)
+
+    def _begin_life(self, request: e.Entry) -> None:
+        node, last = node_of(request.event), self._life_of(node_of(request.event))
+        if last and last.ended is None and last.request.seq > (self.retry.seq if self.retry else 0):
+            last.ended = request.time
+            self.lives[identity(node)].append(Life(request))
+        else:
+            self.lives[identity(node)] = [Life(request)]
 
     def _life_of(self, node: str) -> Life | None:
-        life = self.lives.get(identity(node))
-        return life if life and node_of(life.request.event) == node else None
+        lives = self.lives.get(identity(node))
+        return lives[-1] if lives and node_of(lives[-1].request.event) == node else None
+
+    def life_like(self, request: e.Decision, restarts: int) -> Life | None:
+        lives = self.lives.get(identity(node_of(request)), ())
+        alike = [life for life in lives if stand_in_for(life.request.event) is stand_in_for(request)]
+        return alike[restarts] if restarts < len(alike) else None
 
     def firing(self, timer: e.TimerSet) -> Beat | None:
         """A timer that the recorded run set too is as late as it was then, when the controller may have been down."""

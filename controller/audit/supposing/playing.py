@@ -9,10 +9,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from controller.audit.describing_parts import request_of
 from controller.audit.supposing.assumptions import Assumptions, Choice
+from controller.audit.supposing.chores import Given, Handyman
 from controller.audit.supposing.kinds import node_of, stand_in_for
 from controller.audit.supposing.locking import Locksmith
-from controller.audit.supposing.naming import Fit, identity
+from controller.audit.supposing.naming import Fit
 from controller.audit.supposing.outcomes import BadAssumption, Outcome
 from controller.audit.supposing.past import Past
 from controller.audit.supposing.standins import GAPS, IMAGINED, TIMERS, Beat, Case, Gap, StandIn
@@ -22,8 +24,10 @@ from controller.engine.scope import template_scope
 from controller.engine.turn import Memory, Turn
 from controller.engine.variables import fixed_workflow_variables
 from controller.model import events as e
+from controller.model.chores import ChoreRequested, queue_of
 from controller.model.fold import initial
 from controller.model.locks import LocksGranted
+from controller.model.phases import NodeType
 from controller.model.state import Node, State
 from controller.model.times import SECOND
 
@@ -51,7 +55,7 @@ class Supposed:
     log: list[e.Entry]
     unknowns: list[Unknown] = field(default_factory=list)
     assumed: dict[str, str] = field(default_factory=dict)  # For each node the assumption, or "" for the usual one.
-    guesses: list[str] = field(default_factory=list)  # About locks.
+    guesses: list[str] = field(default_factory=list)  # About locks and chores.
     now: int = 0
 
 
@@ -60,27 +64,35 @@ class _Endless(Exception):
         self.unknown = Unknown(node, f"{what}, which is the limit of a simulation; it may never end")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Errand:
     stand_in: StandIn[Any]
     case: Case[Any]
     choice: Choice | None
 
 
-def play(workflow: e.WorkflowAdmitted, start: int, assumptions: Assumptions, past: Past | None = None) -> Supposed:
+def play(
+    workflow: e.WorkflowAdmitted,
+    start: int,
+    assumptions: Assumptions,
+    past: Past | None = None,
+    given: Given | None = None,
+) -> Supposed:
     """With no past, a node that no assumption covers does what is usual. With one, it is unknown."""
-    return _Player(e.Entry(1, start, workflow), assumptions, past).play()
+    return _Player(e.Entry(1, start, workflow), assumptions, past, given or Given()).play()
 
 
 class _Player:
-    def __init__(self, first: e.Entry, assumptions: Assumptions, past: Past | None) -> None:
+    def __init__(self, first: e.Entry, assumptions: Assumptions, past: Past | None, given: Given) -> None:
         self._state = initial(first)
         self._run = Supposed(self._state, [first], now=first.time)
         self._engine, self._assumptions, self._past = Engine(self._state), assumptions, past
-        self._agenda: list[tuple[int, int, int, e.Observation | Gap, str]] = []
+        self._agenda: list[tuple[int, int, int, e.Observation | Gap, str, _Errand | None]] = []
         self._order = itertools.count()
         self._errands: dict[str, _Errand] = {}
-        self._memory = Memory(self._state.workflow.spec)
+        self._memory = Memory(self._state.workflow.spec, self._state.library)
+        self._handyman = Handyman(self._state, assumptions, past, given)
+        self._recorded_keys: dict[str, str] = {}
         self._locksmith = Locksmith(self._state, past.entries if past else [])
         self._set_aside: dict[str, e.Event] = {}
         self._recorded = sum(isinstance(entry.event, e.NodeStarted) for entry in past.entries) if past else 0
@@ -92,12 +104,14 @@ class _Player:
             self._begin()
             # Time stops at an unknown: whatever that node did next could change everything else.
             while self._agenda and not state.finished and not (run.unknowns and self._agenda[0][0] > run.now):
-                time, _, _, what, node = heapq.heappop(self._agenda)
-                self._happen(time, what, node)
+                time, _, _, what, node, errand = heapq.heappop(self._agenda)
+                if errand is None or errand is self._errands[node]:  # Or else the node has asked for something new.
+                    self._happen(time, what, node)
         except _Endless as endless:
             run.unknowns.append(endless.unknown)
         run.unknowns = [] if state.finished else run.unknowns or self._stalled()
-        run.guesses = list(self._locksmith.guesses.values())
+        run.guesses = [*self._locksmith.guesses.values(), *self._handyman.guesses.values()]
+        run.assumed |= self._handyman.assumed
         return run
 
     def _begin(self) -> None:
@@ -110,19 +124,24 @@ class _Player:
         else:
             self._decide(workflow)
 
-    def _expect(self, beat: Beat, node: str = e.WORKFLOW) -> None:
-        heapq.heappush(self._agenda, (max(beat.time, self._run.now), beat.rank, next(self._order), beat.what, node))
+    def _expect(self, beat: Beat, node: str = e.WORKFLOW, errand: _Errand | None = None) -> None:
+        time = max(beat.time, self._run.now)
+        heapq.heappush(self._agenda, (time, beat.rank, next(self._order), beat.what, node, errand))
 
     def _happen(self, time: int, what: e.Observation | Gap, node: str) -> None:
         state = self._state
-        if node and node not in state.open_nodes:
+        request = request_of(node)  # A chore goes by the name of its queue.
+        if node and request not in state.chores and node not in state.open_nodes:
             return
         if isinstance(what, e.TimerFired) and state.timers.get(what.node, {}).get(what.timer, time + 1) > time:
             return  # Dropped, or moved.
         if time > self._last_moment:
             raise _Endless(node, f"it would still be running after {MOST_YEARS} years")
         self._run.now = time
-        if isinstance(what, Gap):
+        if isinstance(what, Gap) and request:
+            asker = state.chores[request].node or next(iter(state.queues.get(node, ())), e.WORKFLOW)
+            self._run.unknowns.append(Unknown(asker, what.reason, what.outcome and f"{asker}={what.outcome}"))
+        elif isinstance(what, Gap):
             self._bridge(self._errands[node], what)
         elif entry := self._engine.observe(what, time):
             self._run.log.append(entry)
@@ -141,6 +160,8 @@ class _Player:
         log += decisions
         for entry in log[first:]:
             self._follow(entry.event)
+            if isinstance(entry.event, ChoreRequested):
+                self._expect(self._handyman.answer(entry), queue_of(entry.seq))
             for beat in self._locksmith.follow(entry):
                 self._expect(beat)
 
@@ -164,30 +185,38 @@ class _Player:
     def _case(self, request: e.Decision) -> Case[Any]:
         state, memory = self._state, self._memory
         node, turn = state.nodes[node_of(request)], Turn(state, memory, [])
-        if not memory.workflow_variables:
+        if not memory.workflow_variables or state.parameters:
             memory.workflow_variables = fixed_workflow_variables(state, turn.program.spec)
         template = turn.program.routine_of(node).template
-        return Case(request, state.time, node, state, template, template_scope(turn, node))
+        return Case(request, state.time, node, state, template, template_scope(turn, node), self._recorded_keys)
 
     def _serve(self, stand_in: StandIn[Any], case: Case[Any]) -> None:
         """The log answers first. Only an assumption that gives the node's full name overrules it."""
         name, past = case.node.name, self._past
-        choice = self._assumptions.choose(self._state.workflow.uid, case.node)
-        self._errands[name] = _Errand(stand_in, case, choice)
-        life = past.lives.get(identity(name)) if past and not (choice and choice.fit is Fit.NAME) else None
-        if not (past and life and stand_in is stand_in_for(life.request.event)):
-            self._expect(Beat(case.time, GAPS, Gap("it never ran" if past else "nothing says how it would end")), name)
+        restarts = case.node.pod.restarts if case.node.pod and isinstance(case.request, e.PodRequested) else 0
+        if restarts:
+            choice = self._errands[name].choice
+        else:
+            choice = (
+                None if stand_in.is_incidental(case) else self._assumptions.choose(case.state.workflow.uid, case.node)
+            )
+        errand = self._errands[name] = _Errand(stand_in, case, choice)
+        life = past.life_like(case.request, restarts) if past and not (choice and choice.fit is Fit.NAME) else None
+        if not (past and life):
+            gap = Gap("it never ran" if past else "nothing says how it would end")
+            self._expect(Beat(case.time, GAPS, gap), name, errand)
             return
         for beat in stand_in.recall(case, life, past.end if life.ended is None else life.ended):
             if isinstance(beat.what, Gap):
-                self._expect(beat, name)
+                self._expect(beat, name, errand)
                 return
             is_renamed = node_of(beat.what) != name
-            self._expect(beat._replace(what=replace(beat.what, node=name)) if is_renamed else beat, name)
+            self._expect(beat._replace(what=replace(beat.what, node=name)) if is_renamed else beat, name, errand)
 
     def _bridge(self, errand: _Errand, gap: Gap) -> None:
         stand_in, case, choice = errand.stand_in, errand.case, errand.choice
-        name, outcome = case.node.name, choice.outcome if choice else None if self._past else stand_in.usual
+        is_unknown = self._past and not stand_in.is_incidental(case)
+        name, outcome = case.node.name, choice.outcome if choice else None if is_unknown else stand_in.usual
         if stand_in.ends_unaided(case) and (choice is None or choice.fit is Fit.GLOB):
             return
         try:
@@ -197,16 +226,23 @@ class _Player:
         except Gap as left:
             self._run.unknowns.append(Unknown(name, left.reason, f"{name}={left.outcome}"))
             return
-        self._run.assumed[name] = choice.assumption.text if choice else ""
+        if not stand_in.is_incidental(case):
+            self._run.assumed[name] = choice.assumption.text if choice else ""
         for beat in beats:
-            self._expect(beat, name)
+            self._expect(beat, name, errand)
 
     def _stalled(self) -> list[Unknown]:
         state = self._state
-        waiting = [node for node in state.open_nodes.values() if not node.unfinished and not node.unfinished_hooks]
+        waiting = [node for node in state.open_nodes.values() if _is_stuck(node)]
         if paused(state) or not waiting:
             return [Unknown(e.WORKFLOW, "it would wait for ever" + ", since nobody resumes it" * paused(state))]
         return [Unknown(node.name, f"it would {_stay(node)} for ever") for node in waiting]
+
+
+def _is_stuck(node: Node) -> bool:
+    """A pod speaks for its containers, and nothing waits for a daemon that is ready."""
+    waits_for_others = node.unfinished_hooks or (node.unfinished and not node.pod)
+    return not waits_for_others and node.ip is None and node.type is not NodeType.CONTAINER
 
 
 def _stay(node: Node) -> str:
@@ -218,7 +254,8 @@ def _imagined(stand_in: StandIn[Any], case: Case[Any], outcome: Outcome, choice:
     if choice:
         choice.assumption.used = True
     try:
-        declared = {output.name for output in case.template.outputs.parameters}
+        outputs = case.template.outputs
+        declared = {each.name for each in outputs.parameters} | {each.name for each in outputs.artifacts}
         if choice and choice.fit is not Fit.GLOB and (strange := sorted(outcome.outputs.keys() - declared)):
             raise BadAssumption(f"it has no output parameter '{strange[0]}'")
         return [Beat(case.time + delay, IMAGINED, what) for delay, what in stand_in.imagine(case, outcome)]

@@ -44,7 +44,7 @@ class Resources(StandIn[e.ResourceRequested]):
         yield Beat(end + shift, GAPS, Gap("the log follows its object no further than this", _wanted(new)))
 
     def imagine(self, case: Case[e.ResourceRequested], outcome: Outcome) -> Iterator[tuple[int, e.Observation]]:
-        outcome.refuse(self.noun, "exit", "result", "evicted")
+        outcome.refuse(self.noun, "exit", "result", "evicted", "containers", "status", "headers")
         name, action = case.node.name, case.request.action
         if outcome.phase != "Pending" and not (case.node.errand and case.node.errand.targets):
             yield 0, e.ResourceLocated(name, (_IMAGINED,))

@@ -40,6 +40,7 @@ class Life:
     request: Entry
     sightings: list[Entry] = field(default_factory=list)
     ended: int | None = None  # When its node did, after which nobody was looking.
+    was_dismissed: bool = False  # A daemon that was still up when it was no longer needed.
     keeps_clock: bool = True  # False once a manual retry has put runs from several times together.
 
 
@@ -53,6 +54,7 @@ class Case(Generic[Request]):
     state: State
     template: Template
     scope: Scope
+    recorded_keys: dict[str, str]  # For each artifact of a recalled pod, the key that it had in the log.
 
 
 class StandIn(ABC, Generic[Request]):
@@ -69,6 +71,10 @@ class StandIn(ABC, Generic[Request]):
     @abstractmethod
     def imagine(self, case: Case[Request], outcome: Outcome) -> Iterator[tuple[int, Observation]]:
         """The rest of the life, with the time since the request. Raises Gap if the outcome leaves too much open."""
+
+    def is_incidental(self, case: Case[Request]) -> bool:
+        """Whether it only prepares its node's real request, which is what an assumption is about."""
+        return False
 
     def ends_unaided(self, case: Case[Request]) -> bool:
         return False

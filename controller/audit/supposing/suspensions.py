@@ -27,6 +27,7 @@ class Suspensions(StandIn[NodeStarted]):
 
     def imagine(self, case: Case[NodeStarted], outcome: Outcome) -> Iterator[tuple[int, Observation]]:
         outcome.refuse(self.noun, "exit", "result", "fields", "deleted", "evicted", "Pending")
+        outcome.refuse(self.noun, "containers", "status", "headers")
         supplied = {name: value for name, value in outcome.outputs.items() if value is not None}
         awaited = case.node.outputs.parameters if case.node.outputs else ()
         unsaid = [each.name for each in awaited if each.value is None and "default" not in (each.value_from or {})]
