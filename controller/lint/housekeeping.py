@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from controller.engine.quantities import duration
 from controller.expressions.tags import OPEN
 from controller.lint.documents import UnreadableFile, read_values
-from controller.lint.findings import Finding, Location, warning
+from controller.lint.findings import Finding, Location
 from controller.lint.outline import Outline, at
 from controller.lint.schema import POD_SPEC
 from controller.lint.shapes import UNSUPPORTED, Survey
@@ -73,4 +73,4 @@ def _patch(outline: Outline, text: str, where: Location) -> Iterator[Finding]:
         return
     for fault in Survey(patch, POD_SPEC).faults:
         if not str(fault.where[-1]).startswith("$"):  # A directive to the merge.
-            yield warning(fault.rule, where, f"in the patch, {fault}", fault.fix)
+            yield outline.fault(fault.rule, where, f"in the patch, {fault}", fault.fix)

@@ -5,6 +5,7 @@ from typing import Any
 
 from controller.engine.defaults import with_defaults
 from controller.lint.findings import Finding
+from controller.lint.outline import at
 from controller.lint.schema import REFUSED_STORES
 from controller.lint.shapes import UNSUPPORTED
 from controller.model.artifacts import has_location, key_of
@@ -12,13 +13,15 @@ from controller.model.codec import to_plain
 from controller.model.phases import NodeType
 from controller.model.spec import Spec, Template, parse
 
+_REFUSED = [*((store,) for store in REFUSED_STORES), ("s3", "encryptionOptions", "kmsEncryptionContext")]
+
 
 def check_repository(repository: dict[str, Any], specs: list[dict[str, Any]]) -> Iterator[Finding]:
     """The specs are valid. A workflow that does not use the repository runs whatever it is."""
-    store = next((store for store in REFUSED_STORES if repository.get(store)), None)
-    if store and (repository.get("archiveLogs") or any(_needs_it(parse(with_defaults(each), Spec)) for each in specs)):
-        message = f"the artifact repository is {store}, which is not supported by Tiphys"
-        yield Finding(UNSUPPORTED, (), message, "use s3, gcs or azure")
+    path = next((path for path in _REFUSED if at(repository, path)), None)
+    if path and (repository.get("archiveLogs") or any(_needs_it(parse(with_defaults(each), Spec)) for each in specs)):
+        message = f"the artifact repository has {'.'.join(path)}, which is not supported by Tiphys"
+        yield Finding(UNSUPPORTED, (), message, "change the repository")
 
 
 def _needs_it(spec: Spec) -> bool:

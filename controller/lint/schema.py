@@ -52,6 +52,7 @@ ARGO_FIELDS = {
     "Template": ("plugin",),
     "Location": REFUSED_STORES,
     "ArtifactSpec": (*REFUSED_STORES, "deleted"),
+    "S3Encryption": ("kmsEncryptionContext",),
     "Parameters": ("exitCode", "result"),
     "Mutex": ("database",),
     "Semaphore": ("database",),

@@ -16,7 +16,6 @@ class NewBucket(Sparse, frozen=True):
 class S3Encryption(Sparse, frozen=True):
     enable_encryption: bool = False
     kms_key_id: str = ""
-    kms_encryption_context: str = ""
     server_side_customer_key_secret: KeyRef | None = None
 
 
@@ -104,7 +103,7 @@ class HttpLocation(Sparse, frozen=True):
     url: str = ""
     headers: list[Header] = []
     auth: HttpAuth | None = None
-    save_stream_via_file: bool = False
+    save_stream_via_file: bool = False  # About uploads through Argo Server, never a step's.
 
 
 class RawData(Sparse, frozen=True):

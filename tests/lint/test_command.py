@@ -98,7 +98,6 @@ def test_an_authors_text_stays_text():
 def test_the_manual_lists_every_rule_and_no_other():
     root = Path(__file__).parents[2]
     source = "".join(path.read_text() for path in root.glob("controller/lint/*.py"))
-    used = re.findall(
-        r'(?:(?:Finding|warning|fault|report)\(\s*|^(?:UNSUPPORTED|MISSING_ARGUMENT) = )"([a-z-]+)"', source, re.M
-    )
+    named = "UNSUPPORTED|MISSING_ARGUMENT|UNDEFINED_LIBRARY"
+    used = re.findall(rf'(?:(?:Finding|warning|fault|report)\(\s*|^(?:{named}) = )"([a-z-]+)"', source, re.M)
     assert set(re.findall(r"^\| `([a-z-]+)` \|", (root / "docs/lint.md").read_text(), re.M)) == set(used)

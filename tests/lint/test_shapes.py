@@ -68,17 +68,20 @@ def test_a_field_of_argos_is_either_supported_or_refused_by_name(shape, field):
 
 
 def test_an_unsupported_field_has_no_follow_on():
-    assert summary("http: {url: '{{inputs.parameters.none}}'}") == "unsupported@http"
+    assert summary("plugin: {a: '{{inputs.parameters.none}}'}") == "unsupported@plugin"
+
+
+def test_a_reference_that_is_not_followed_has_no_follow_on():
     reads = "when: \"'{{steps.a.outputs.parameters.x}}' == '{{workflow.outputs.parameters.y}}'\""
-    assert summary(steps("templateRef: {name: lib, template: t}", reads)) == "unsupported@templateRef"
+    assert summary(steps("templateRef: {name: lib, template: t}", reads)) == ""
     reference = {"spec": {"workflowTemplateRef": {"name": "lib"}, "onExit": "theirs"}}
     assert [each.rule for each in check_workflow(reference, Settings())] == []
 
 
 def test_an_unsupported_field_that_nothing_reaches_does_not_refuse_the_workflow():
-    unused = ["{name: unused, http: {url: a}}"]
-    assert summary(others=unused) == "?unsupported@http"
-    assert summary(steps("template: '{{workflow.name}}'"), others=unused) == "unsupported@http"
+    unused = ["{name: unused, plugin: {a: b}}"]
+    assert summary(others=unused) == "?unsupported@plugin"
+    assert summary(steps("template: '{{workflow.name}}'"), others=unused) == "unsupported@plugin"
 
 
 @pytest.mark.parametrize("spec", [None, 7, "text", [], {}, {"shutdown": "Halt"}, {"priority": 2**70}])
@@ -95,8 +98,22 @@ def test_depth_is_limited():
     assert [each.rule for each in check_workflow(deep, Settings())] == ["too-deep"]
 
 
-def test_the_manual_lists_every_field_that_is_refused():
+def rows_of_the_manual():
+    """Each row's fields, with what holds them and the verdict."""
     page = (Path(__file__).parents[2] / "docs/compatibility.md").read_text()
-    rows = re.findall(r"^\|.*", page.partition("## Refused by name")[2].partition("\n## ")[0], re.M)
-    refused = {field for shape, fields in ARGO_FIELDS.items() for field in fields if field not in objects()[shape]}
-    assert set(re.findall(r"`(\w+)`", "".join(rows))) == refused
+    table = page.partition("## Every field")[2].partition("\n## ")[0]
+    for holder, fields, verdict, how in re.findall(r"^\| (\w+) \| (`.*?) \| (\w+) \|(.*)\|$", table, re.M):
+        assert verdict in ("Same", "Different", "Refused") and (verdict == "Same" or how.strip())
+        yield from ((holder, field, verdict) for field in re.findall(r"`(\w+)`", fields))
+
+
+@pytest.mark.parametrize("shape", ["Spec", "Template"])
+def test_the_manual_has_each_supported_field_once(shape):
+    rows = rows_of_the_manual()
+    listed = [field for holder, field, verdict in rows if holder in (shape, "Both") and verdict != "Refused"]
+    assert sorted(listed) == sorted(objects()[shape])
+
+
+def test_the_manual_has_every_refusal_and_no_other():
+    listed = {field for _, field, verdict in rows_of_the_manual() if verdict == "Refused"}
+    assert listed == {field for fields in ARGO_FIELDS.values() for field in fields}

@@ -132,7 +132,7 @@ def test_resource_conditions(success, failure, rule, words):
         ({"action": "make"}, ["action"]),
         ({"flags": ["--kubeconfig", "a"]}, ["flags"]),
         ({"flags": ["--{{workflow.name}}", "--validate={{workflow.name}}", "-n", "{{workflow.name}}"]}, []),
-        ({"manifest": "", "manifestFrom": {"artifact": {"name": "a"}}}, ["manifestFrom"]),
+        ({"manifest": "", "manifestFrom": {"artifact": {"name": "a"}}}, ["artifact"]),
         ({"manifest": ""}, ["manifest"]),
         ({"manifest": "a: b: c"}, ["manifest"]),
         ({"manifest": "a: 1\n---\nb: 2"}, ["manifest"]),

@@ -4,7 +4,8 @@ import yaml
 from controller.model.events import PodRequested, Settings
 from controller.model.phases import Phase
 from controller.model.spec_parts import Controls
-from controller.service.admission import SharedName, admission, controls_of, template_of
+from controller.service.admission import SharedName, admission, controls_of, late_library, still_to_read, template_of
+from controller.service.runtime import Refused
 
 METADATA = {"uid": "uid-of-w", "namespace": "ns", "name": "w", "creationTimestamp": "2024-01-01T00:00:00Z"}
 LIBRARY = SharedName("WorkflowTemplate", "library")
@@ -80,3 +81,69 @@ async def test_a_warning_is_published_and_the_workflow_runs(rig, runtime):
     status = runtime.published["w"][-1]
     (warning,) = (each["message"] for each in status.conditions if each["type"] == "SpecWarning")
     assert status.phase is Phase.SUCCEEDED and "tags in a step's name" in warning
+
+
+def calling(template, library="library"):
+    step = {"name": "a", "templateRef": {"name": library, "template": template}}
+    return {"entrypoint": "outer", "templates": [{"name": "outer", "steps": [[step]]}]}
+
+
+LEAF = {"name": "leaf", "container": {"image": "i"}}
+PLUGGED = {"name": "plugged", "plugin": {"any": {}}}
+SAVING = LEAF | {"outputs": {"artifacts": [{"name": "a", "path": "/a"}]}}
+
+
+async def test_a_referenced_template_is_recorded_and_runs(rig, runtime):
+    admitted = admit(calling("leaf"), {"templates": [PLUGGED, LEAF]})
+    assert admitted.library == {"namespaced/library": {"templates": [LEAF]}}
+    await rig.run(admitted)
+    assert runtime.published["w"][-1].phase is Phase.SUCCEEDED
+
+
+def test_a_referenced_template_is_refused_by_name():
+    (error,) = admit(calling("plugged"), {"templates": [PLUGGED, LEAF]}).errors
+    assert error.endswith('"library", templates.plugged.plugin: plugin is not supported by Tiphys')
+
+
+def test_reading_one_template_brings_the_next_to_light():
+    far = SharedName("WorkflowTemplate", "far")
+    assert still_to_read(REFERENCE, {}) == [LIBRARY]
+    assert still_to_read(REFERENCE, {LIBRARY: calling("leaf", "far")}) == [far]
+    assert still_to_read(REFERENCE, {LIBRARY: calling("leaf", "far"), far: "not found"}) == []
+    assert still_to_read({}, {}, {"hooks": {"exit": {"templateRef": {"name": "far", "template": "a"}}}}) == [far]
+
+
+def test_a_template_that_is_read_late_is_checked_with_the_workflows_defaults():
+    bare, defaults = {"templates": [LEAF | {"container": {}}]}, {"templateDefaults": {"container": {"image": "i"}}}
+    assert late_library(LIBRARY, bare, Settings(), defaults) == bare
+    for read, cause in ((bare, "an image is required"), ({"templates": [PLUGGED]}, "plugin is not"), ("gone", "gone")):
+        with pytest.raises(Refused, match=cause):
+            late_library(LIBRARY, read, Settings(), {})
+
+
+@pytest.mark.parametrize(
+    ("template", "repository", "is_refused"),
+    [
+        (SAVING, {"oss": {"bucket": "b"}}, True),
+        (LEAF, {"hdfs": {"path": "/"}, "archiveLogs": True}, True),
+        (SAVING, {"s3": {"encryptionOptions": {"kmsEncryptionContext": "{}"}}}, True),
+        (LEAF, {"oss": {"bucket": "b"}}, False),
+        (SAVING | {"archiveLocation": {"gcs": {"bucket": "b", "key": "k"}}}, {"oss": {"bucket": "b"}}, False),
+        (SAVING, {"s3": {"bucket": "b"}}, False),
+    ],
+)
+def test_an_unsupported_repository_refuses_the_workflows_that_use_it(template, repository, is_refused):
+    workflow, shared = {"metadata": METADATA, "spec": calling("leaf")}, {LIBRARY: {"templates": [template]}}
+    admitted = admission(workflow, Settings(), shared, repository=repository, repository_ref={"default": True})
+    assert (admitted.repository, admitted.repository_ref) == (repository, {"default": True})
+    assert [next(iter(repository)) in error for error in admitted.errors] == [True] * is_refused
+
+
+def test_an_artifact_argument_completes_a_location_of_its_kind_and_replaces_another():
+    def giving(*locations):
+        return {"arguments": {"artifacts": [{"name": name} | at for name, at in zip("ab", locations, strict=True)]}}
+
+    bucket, raw = {"s3": {"bucket": "b", "key": "theirs"}}, {"raw": {"data": "mine"}}
+    template = {"entrypoint": "leaf", "templates": [LEAF]} | giving(bucket, bucket)
+    admitted = admit(REFERENCE | giving({"s3": {"key": "mine"}}, raw), template)
+    assert admitted.spec["arguments"] == giving({"s3": {"bucket": "b", "key": "mine"}}, raw)["arguments"]
