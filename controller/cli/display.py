@@ -27,7 +27,7 @@ _SECONDS_A_FRAME = 0.1
 _SECONDS_A_NODE = 0.0001  # A frame walks every node, so large workflows get fewer.
 _FEW_NODES = 100
 _INTEREST = (Phase.RUNNING, Phase.ERROR, Phase.FAILED, Phase.PENDING)
-_WORTH_A_LINE = frozenset({NodeType.POD, NodeType.SUSPEND, NodeType.SKIPPED})
+_WORTH_A_LINE = frozenset({NodeType.POD, NodeType.HTTP, NodeType.SUSPEND, NodeType.SKIPPED})
 
 
 class Display:

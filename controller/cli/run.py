@@ -16,8 +16,9 @@ from controller.cli.resuming import Resumer
 from controller.cli.serving import output_lines_option
 from controller.cli.terminal import note
 from controller.lint.documents import UnreadableFile
+from controller.local.given import Given
 from controller.local.running import LocalRun, start_run
-from controller.local.submission import NotSubmittable, admitted_from, unmentioned
+from controller.local.submission import NotSubmittable, admitted_from, sorted_out, unmentioned
 from controller.model.events import WorkflowAdmitted
 from controller.model.phases import Phase
 from controller.service.workers import wall_clock
@@ -29,6 +30,11 @@ from controller.service.workers import wall_clock
 @click.option(
     "--max-processes", type=click.IntRange(min=1), default=32, show_default=True, help="How many steps may run at once."
 )
+@click.option(
+    "--artifacts",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="The folder for artifacts and memoize caches.  [default: the log's name, ending in .artifacts]",
+)
 @output_lines_option
 @log_option
 @click.pass_context
@@ -37,6 +43,7 @@ def command(
     files: tuple[str, ...],
     parameters: dict[str, str],
     max_processes: int,
+    artifacts: Path | None,
     output_lines: int,
     log: Path,
 ) -> None:
@@ -44,23 +51,27 @@ def command(
 
     Steps run as processes on this machine, with your rights. Images are not used.
 
-    A workflowTemplateRef finds its template among the FILEs.
+    WorkflowTemplates and ConfigMaps are found among the FILEs.
 
     Ctrl-C stops the workflows and lets their exit handlers run. A second one terminates them.
     """
     with in_one_line(UnreadableFile, NotSubmittable):
         documents = read_files(files)
-        workflows = admitted_from(documents, parameters, wall_clock())
+        folder = (artifacts or log.parent / f"{log.stem}.artifacts").absolute()
+        workflows = admitted_from(documents, parameters, wall_clock(), folder)
         for name in unmentioned(documents, parameters):
             note(f"-p {name}: no workflow declares or mentions this parameter.")
-        succeeded = asyncio.run(_run(workflows, log, max_processes, output_lines))
+        given, _ = sorted_out(documents)
+        succeeded = asyncio.run(_run(workflows, given, log, folder, max_processes, output_lines))
     context.exit(0 if succeeded else 1)
 
 
-async def _run(workflows: list[WorkflowAdmitted], log: Path, max_processes: int, output_lines: int) -> bool:
+async def _run(
+    workflows: list[WorkflowAdmitted], given: Given, log: Path, folder: Path, max_processes: int, output_lines: int
+) -> bool:
     display = Display()
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-        async with start_run(log, workflows, display, max_processes, output_lines) as run:
+        async with start_run(log, workflows, display, given, folder, max_processes, output_lines) as run:
             with display.showing([worker.state for worker in run.workers]):
                 async with anyio.create_task_group() as tasks:
                     tasks.start_soon(display.animate)

@@ -1,7 +1,8 @@
-"""Lending a step its output paths.
+"""Lending a step the paths of its outputs, its input artifacts and its empty volumes.
 
-Each pod has its own /tmp/out.txt, but processes share one. So steps that declare the same path take turns, across
-all of a user's runs, and each finds the path empty: a file already there is moved aside and afterwards put back.
+Each pod has its own /tmp/out.txt, but processes share one. So steps that declare the same path, or one inside the
+other's, take turns, across all of a user's runs. Each finds the path empty: what is there is moved aside and
+afterwards put back.
 """
 
 import contextlib
@@ -9,6 +10,8 @@ import fcntl
 import hashlib
 import os
 import secrets
+import sys
+import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -16,6 +19,7 @@ from weakref import WeakValueDictionary
 import anyio
 
 from controller.local import clean_up
+from controller.local.fields import cannot_honour
 from controller.local.guardian import Guardian
 from controller.service.runtime import Refused
 
@@ -27,18 +31,24 @@ _NOT_SYSTEM = ("/dev/shm", "/usr/src")
 Waiting = Callable[[Path], None]
 
 
-def shared_paths(paths: Iterable[Path]) -> list[Path]:
-    """The absolute ones, each in one spelling, in the order that everyone locks them so that nobody deadlocks."""
-    shared = set()
+def shared_paths(files: Iterable[Path], trees: Iterable[Path]) -> dict[Path, bool]:
+    """The absolute ones, each in one spelling, and whether it may be a folder. What is inside one goes with it."""
+    whole = _absolute(trees, "path")
+    shared = sorted(whole | _absolute(files, "output path"))
+    return {path: path in whole for path in shared if whole.isdisjoint(path.parents)}
+
+
+def _absolute(paths: Iterable[Path], what: str) -> set[Path]:
+    found = set()
     for declared in paths:
-        if "\0" in str(declared) or (not declared.is_absolute() and ".." in declared.parts):
-            raise Refused(f"a local run cannot honour the output path {str(declared)!r}")
+        if "\0" in str(declared) or ".." in (declared.parts[-1:] if declared.is_absolute() else declared.parts):
+            raise cannot_honour(f"the {what} {str(declared)!r}")
         if declared.is_absolute():
-            shared.add(Path(os.path.realpath(declared.parent), declared.name))
-    for path in shared:
+            found.add(Path(os.path.realpath(declared.parent), declared.name))
+    for path in found:
         if _within(path, _SYSTEM) and not _within(path, _NOT_SYSTEM):
-            raise Refused(f"a local run cannot honour the output path {path}, which is this machine's own")
-    return sorted(shared)
+            raise cannot_honour(f"the {what} {path}, which is this machine's own")
+    return found
 
 
 def _within(path: Path, folders: Iterable[str]) -> bool:
@@ -46,8 +56,13 @@ def _within(path: Path, folders: Iterable[str]) -> bool:
 
 
 class OutputPaths:
-    def __init__(self, guardian: Guardian) -> None:
+    def __init__(self, guardian: Guardian, in_use: Iterable[Path]) -> None:
+        """No folder that holds one of `in_use` is ever moved."""
         self._guardian = guardian
+        places = [os.path.realpath(each) for each in ("/tmp", tempfile.gettempdir(), ".")]
+        self._workplaces = [place for place in places if place != "/"]
+        needed = [*in_use, *self._workplaces, sys.prefix, __file__, os.environ.get("HOME", "/")]
+        self._in_use = [Path(os.path.realpath(each)) for each in needed]
         self._queues = WeakValueDictionary[Path, anyio.Lock]()
 
     @contextlib.asynccontextmanager
@@ -59,35 +74,54 @@ class OutputPaths:
             yield
 
     @contextlib.asynccontextmanager
-    async def borrowed(self, path: Path, waiting: Waiting) -> AsyncIterator[None]:
+    async def borrowed(self, paths: dict[Path, bool], waiting: Waiting) -> AsyncIterator[None]:
+        """The folders above a path are locked too, but shared. Everyone locks in one order, so nobody deadlocks."""
+        above = {folder for path in paths for folder in path.parents[:-1]}
+        async with contextlib.AsyncExitStack() as held:
+            for path in sorted({*paths, *above}):
+                await held.enter_async_context(self._locked(path, path in paths, waiting))
+            for path, may_be_folder in paths.items():
+                held.enter_context(self._emptied(path, may_be_folder))
+            yield
+
+    @contextlib.asynccontextmanager
+    async def _locked(self, path: Path, alone: bool, waiting: Waiting) -> AsyncIterator[None]:
         name = _lock_folder() / hashlib.sha256(os.fsencode(path)).hexdigest()
-        while (lock := _try_lock(name)) is None:
+        while (lock := _try_lock(name, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)) is None:
             waiting(path)
             await anyio.sleep(_POLL_SECONDS)
         try:
-            with self._guardian.holding(lock), self._emptied(path):
+            with self._guardian.holding(lock):
                 yield
         finally:
-            name.unlink(missing_ok=True)
+            with contextlib.suppress(BlockingIOError):  # Only its last holder removes it.
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(lock).st_nlink:
+                    name.unlink()
             os.close(lock)
 
     @contextlib.contextmanager
-    def _emptied(self, path: Path) -> Iterator[None]:
+    def _emptied(self, path: Path, may_be_folder: bool) -> Iterator[None]:
         if not os.path.lexists(path):
             with self._guardian.afterwards(clean_up.remove, str(path)):
                 yield
-        elif path.exists() and not path.is_file():
-            yield  # A folder or a device can be no output, so it need not be moved.
+        elif path.exists() and not path.is_file() and not may_be_folder:
+            yield  # A folder or a device can be no parameter, so it need not be moved.
         else:
+            if path.exists() and not path.is_file() and not self._may_move(path):
+                raise cannot_honour(f"the path {path}, as what is there is not for moving aside")
             aside = path.with_name(f".{path.name[:50]}.tiphys-aside-{secrets.token_hex(6)}")
             with self._guardian.afterwards(clean_up.put_back, str(path), str(aside)):
                 try:
                     path.rename(aside)
                 except OSError as error:
-                    raise Refused(
-                        f"the output path {path} holds a file that cannot be moved: {error.strerror}"
-                    ) from error
+                    raise Refused(f"what is at the path {path} cannot be moved aside: {error.strerror}") from error
                 yield
+
+    def _may_move(self, path: Path) -> bool:
+        if not path.is_dir() or any(each.is_relative_to(os.path.realpath(path)) for each in self._in_use):
+            return False
+        return _within(path, self._workplaces) or not any(files for _, _, files in os.walk(path))
 
 
 def _lock_folder() -> Path:
@@ -99,10 +133,10 @@ def _lock_folder() -> Path:
     return folder
 
 
-def _try_lock(name: Path) -> int | None:
+def _try_lock(name: Path, kind: int) -> int | None:
     lock = os.open(name, os.O_RDWR | os.O_CREAT, 0o600)
     with contextlib.suppress(BlockingIOError):
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(lock, kind | fcntl.LOCK_NB)
         if os.fstat(lock).st_nlink:  # Otherwise its last holder removed it after it was opened here.
             return lock
     os.close(lock)

@@ -15,11 +15,17 @@ _LAST_CHUNKS = 32
 
 
 class Pipe:
-    """Shows whole lines as they come, and keeps the last `keep` bytes."""
+    """Shows whole lines as they come, keeps the last `keep` bytes, and hands all to `copy`."""
 
-    def __init__(self, file: IO[bytes], show: Callable[[list[str]], None], keep: int = 0) -> None:
+    def __init__(
+        self,
+        file: IO[bytes],
+        show: Callable[[list[str]], None],
+        keep: int = 0,
+        copy: Callable[[bytes], None] | None = None,
+    ) -> None:
         self.tail = bytearray()
-        self._descriptor, self._show, self._keep = file.fileno(), show, keep
+        self._descriptor, self._show, self._keep, self._copy = file.fileno(), show, keep, copy
         self._decoder, self._unfinished = codecs.getincrementaldecoder("utf-8")(errors="replace"), ""
         os.set_blocking(self._descriptor, False)
 
@@ -41,6 +47,8 @@ class Pipe:
 
     def _read(self) -> bool:
         data = os.read(self._descriptor, _CHUNK_BYTES)
+        if self._copy:
+            self._copy(data)
         self.tail += data
         del self.tail[: max(len(self.tail) - self._keep, 0)]
         *lines, self._unfinished = (self._unfinished + self._decoder.decode(data)).split("\n")

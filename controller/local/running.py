@@ -8,7 +8,9 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from controller.local.given import Given
 from controller.local.machine import Audience
+from controller.local.refusals import with_refusals
 from controller.local.runtime import LocalRuntime, open_runtime
 from controller.model.events import WorkflowAdmitted, WorkflowEdited
 from controller.model.names import LOCAL_ORIGIN
@@ -51,14 +53,16 @@ async def start_run(
     log: Path,
     workflows: Sequence[WorkflowAdmitted],
     audience: Audience,
+    given: Given,
+    folder: Path,
     max_processes: int,
     output_lines: int = LAST_LINES,
 ) -> AsyncIterator[LocalRun]:
     """It resumes nothing: an open stream of this origin is another run's, alive or killed."""
     async with (
-        open_runtime(audience, max_processes, output_lines) as runtime,
+        open_runtime(audience, given, log, folder, max_processes, output_lines) as runtime,
         open_workers(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
     ):
         workers.around.locks.open()
         with claimed(log, [workflow.uid for workflow in workflows]):
-            yield LocalRun([workers.admit(workflow) for workflow in workflows], runtime)
+            yield LocalRun([workers.admit(with_refusals(workflow)) for workflow in workflows], runtime)

@@ -1,17 +1,23 @@
 """The runtime whose pods are processes on this machine."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
-from controller.local.commands import command_for
+from controller.local.chores import Chores
+from controller.local.given import Given
 from controller.local.guardian import open_guardian
 from controller.local.machine import Audience, Machine
 from controller.local.output_paths import OutputPaths
+from controller.local.plans import plan_for
 from controller.local.step import Step
 from controller.local.strays import ending_strays
+from controller.model.chores import Chore
 from controller.model.events import PodGone, ResourceRefused, WorkflowAdmitted
 from controller.model.locks import Lock
 from controller.model.pods import Job
@@ -20,8 +26,9 @@ from controller.service.runtime import Order, Publication, Refused
 
 
 class LocalRuntime:
-    def __init__(self, machine: Machine, tasks: TaskGroup) -> None:
-        self._machine, self._tasks = machine, tasks
+    def __init__(self, machine: Machine, given: Given, folder: Path, tasks: TaskGroup) -> None:
+        self._machine, self._given, self._tasks = machine, given, tasks
+        self._chores = Chores(machine, given, folder)
         self._steps: dict[str, Step] = {}  # By their orders' stamps.
         self._mentioned: set[str] = set()
 
@@ -32,12 +39,15 @@ class LocalRuntime:
     async def create_pod(self, order: Order, job: Job) -> None:
         if order.stamp in self._steps:
             return
-        command = command_for(order, job)
-        if unmentioned := [field for field in dict.fromkeys(command.unapplied) if field not in self._mentioned]:
+        plan = plan_for(order, job, self._given)
+        self._mention(plan.unapplied)
+        self._steps[order.stamp] = step = Step(order, job, plan, self._machine)
+        self._tasks.start_soon(step.run)
+
+    def _mention(self, fields: list[str]) -> None:
+        if unmentioned := [field for field in dict.fromkeys(fields) if field not in self._mentioned]:
             self._mentioned.update(unmentioned)
             self._machine.audience.notice(f"These have no effect on a local process: {', '.join(unmentioned)}.")
-        self._steps[order.stamp] = step = Step(order, job, command, self._machine)
-        self._tasks.start_soon(step.run)
 
     async def stop_pod(self, order: Order) -> None:
         if step := self._steps.get(order.stamp):
@@ -47,11 +57,18 @@ class LocalRuntime:
         if (step := self._steps.get(order.stamp)) and step.over.is_set():
             del self._steps[order.stamp]
 
+    async def do_chore(self, order: Order, chore: Chore) -> Any:
+        return await self._chores.do(order.workflow, chore)
+
     async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         order.tell(ResourceRefused(order.node, "a resource template needs a cluster, and cannot run locally"))
 
     async def limit_of(self, lock: Lock) -> int:
-        raise Refused(f"the semaphore {lock} has its limit in a ConfigMap, which needs a cluster")
+        if (limit := self._given.value(lock.name, lock.key)) is None:
+            raise Refused(f"the semaphore {lock} has no limit: {self._given.lacks(lock.name, lock.key)}")
+        if not re.fullmatch("[0-9]{1,9}", limit.strip()):
+            raise Refused(f"the limit of the semaphore {lock} is not a whole number")
+        return int(limit)
 
     async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
         self._machine.audience.changed(workflow)
@@ -68,10 +85,13 @@ class LocalRuntime:
 
 
 @contextlib.asynccontextmanager
-async def open_runtime(audience: Audience, max_processes: int, output_lines: int) -> AsyncIterator[LocalRuntime]:
+async def open_runtime(
+    audience: Audience, given: Given, log: Path, folder: Path, max_processes: int, output_lines: int
+) -> AsyncIterator[LocalRuntime]:
     """Leaving the block kills whatever still runs."""
     with open_guardian() as guardian:
-        machine = Machine(audience, guardian, OutputPaths(guardian), anyio.Semaphore(max_processes), output_lines)
+        paths = OutputPaths(guardian, [log, folder])
+        machine = Machine(audience, guardian, paths, anyio.Semaphore(max_processes), output_lines)
         async with ending_strays(machine.children), anyio.create_task_group() as tasks:
-            yield LocalRuntime(machine, tasks)
+            yield LocalRuntime(machine, given, folder, tasks)
             tasks.cancel_scope.cancel()

@@ -4,11 +4,13 @@ import random
 import re
 import uuid
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from controller.lint.documents import Document
+from controller.local.given import ConfigMap, Given
 from controller.model.codec import to_plain
 from controller.model.events import Settings, WorkflowAdmitted
 from controller.model.names import API_VERSION
@@ -23,6 +25,7 @@ _SUFFIX_LENGTH = 5
 _LONGEST_PREFIX = 58
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NAME = rf"{_LABEL}(\.{_LABEL})*"
+_KEY_FORMAT = "{{workflow.name}}/{{workflow.uid}}/{{pod.name}}"  # A name can be run again, and must start empty.
 
 
 class NotSubmittable(Exception):
@@ -39,9 +42,24 @@ class _Document(msgspec.Struct):
     metadata: _Identity = _Identity()
 
 
-def admitted_from(documents: Sequence[Document], parameters: Mapping[str, str], now: int) -> list[WorkflowAdmitted]:
-    """The Workflows among the documents. The templates among them are there to be named."""
-    shared, others, workflows = dict[SharedName, Any](), list[Document](), list[WorkflowAdmitted]()
+def admitted_from(
+    documents: Sequence[Document], parameters: Mapping[str, str], now: int, folder: Path = Path("tiphys.artifacts")
+) -> list[WorkflowAdmitted]:
+    """The Workflows among the documents, with `folder` as their artifact repository."""
+    (given, others), workflows = sorted_out(documents), list[WorkflowAdmitted]()
+    repository = {"folder": {"path": str(folder.absolute()), "keyFormat": _KEY_FORMAT}}
+    for document in others or documents:
+        try:
+            workflow = submitted(document.body, parameters, now)
+        except NotSubmittable as refusal:
+            raise NotSubmittable(f"{document.source}: {refusal}") from refusal
+        workflows.append(admission(workflow, Settings(), given.templates, repository=repository))
+    return workflows
+
+
+def sorted_out(documents: Sequence[Document]) -> tuple[Given, list[Document]]:
+    """What is there to be named, and the rest."""
+    templates, config_maps, others = dict[SharedName, Any](), dict[str, ConfigMap](), list[Document]()
     for document in documents:
         match document.body:
             case {
@@ -49,16 +67,22 @@ def admitted_from(documents: Sequence[Document], parameters: Mapping[str, str], 
                 "metadata": {"name": str(name)},
                 "spec": dict(spec),
             }:
-                if shared.setdefault(SharedName(kind, name), plain := to_plain(spec)) != plain:
-                    raise NotSubmittable(f"{document.source}: {kind} {name} is given twice, and the two differ")
+                agrees = templates.setdefault(SharedName(kind, name), plain := to_plain(spec)) == plain
+            case {"kind": "ConfigMap" as kind, "metadata": {"name": str(name)}}:
+                agrees = config_maps.setdefault(name, read := _config_map(document)) == read
             case _:
                 others.append(document)
-    for document in others or documents:
-        try:
-            workflows.append(admission(submitted(document.body, parameters, now), Settings(), shared))
-        except NotSubmittable as refusal:
-            raise NotSubmittable(f"{document.source}: {refusal}") from refusal
-    return workflows
+                continue
+        if not agrees:
+            raise NotSubmittable(f"{document.source}: {kind} {name} is given twice, and the two differ")
+    return Given(templates, config_maps), others
+
+
+def _config_map(document: Document) -> ConfigMap:
+    try:
+        return parse(document.body, ConfigMap)
+    except msgspec.ValidationError as error:
+        raise NotSubmittable(f"{document.source}: invalid ConfigMap: {error}") from error
 
 
 def unmentioned(documents: Sequence[Document], parameters: Mapping[str, str]) -> list[str]:

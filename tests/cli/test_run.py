@@ -28,6 +28,12 @@ def test_each_example_runs_and_replays_to_the_same_tree(tiphys, example):
     assert result.stdout.split("\n\n")[-1].splitlines() == tiphys("replay", "@latest").stdout.splitlines()[:-1]
 
 
+def test_artifacts_go_beside_the_log_unless_a_folder_is_named(tiphys):
+    for folder, flags in ((tiphys.log.with_suffix(".artifacts"), ()), (tiphys.folder / "b", ("--artifacts", "b"))):
+        assert "count | 3 words" in tiphys("run", EXAMPLES / "with-storage/artifacts.yaml", *flags).stdout
+        assert [path.name for path in folder.rglob("*.tgz")] == ["words.tgz"]
+
+
 def test_parameters_reach_the_workflow(tiphys):
     file = tiphys.file(workflow(shell("echo '{{workflow.parameters.a}}'")))
     assert "test | x=y, z\n" in tiphys("run", file, "-p", "a=first", "-p", "a=x=y, z").stdout
@@ -77,7 +83,7 @@ def test_an_invalid_workflow_fails_with_the_field_named(tiphys):
         (b"", "bad.yaml holds no Workflow"),
         (b"a: [", "invalid YAML"),
         (b"\x80\x81", "not UTF-8"),
-        (b'{"kind": "ConfigMap", "metadata": {"name": "\\u001b[2J"}}', r"ConfigMap \x1b[2J is not a Workflow"),
+        (b'{"kind": "Secret", "metadata": {"name": "\\u001b[2J"}}', r"Secret \x1b[2J is not a Workflow"),
     ],
 )
 def test_a_bad_file_gives_one_line_and_nothing_runs(tiphys, content, complaint):

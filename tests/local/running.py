@@ -1,21 +1,22 @@
 """Running a workflow inside the test's own process."""
 
+import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import anyio
 
+from controller.lint.documents import read_documents
 from controller.local.running import start_run
-from controller.local.submission import submitted
-from controller.model.events import Settings
+from controller.local.submission import admitted_from, sorted_out
 from controller.model.phases import NodeType
 from controller.model.state import Node, State
-from controller.service.admission import admission
 
 
 @dataclass
 class Outcome:
+    folder: Path
     state: State | None = None
     lines: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
@@ -34,15 +35,21 @@ class Outcome:
         return [node for node in self.state.nodes.values() if node.type is NodeType.POD]
 
     @property
+    def stored(self) -> list[str]:
+        return sorted(path.name for path in self.folder.rglob("*") if path.is_file())
+
+    @property
     def verdict(self) -> tuple[str, str]:
         return self.state.phase, self.state.message
 
 
-async def run_locally(log: Path, document: dict, max_processes: int = 8) -> Outcome:
-    outcome, admitted = Outcome(), admission(submitted(document, {}, 0), Settings())
+async def run_locally(log: Path, document: dict, max_processes: int = 8, *, beside: tuple[dict, ...] = ()) -> Outcome:
+    documents = read_documents("\n---\n".join(map(json.dumps, (document, *beside))).encode(), "test")
+    outcome, folder = Outcome(log.with_suffix(".artifacts")), log.with_suffix(".artifacts")
+    [admitted] = admitted_from(documents, {}, 0, folder)
     assert not admitted.errors
     with anyio.fail_after(60):
-        async with start_run(log, [admitted], outcome, max_processes) as run:
+        async with start_run(log, [admitted], outcome, sorted_out(documents)[0], folder, max_processes) as run:
             await run.finish()
     outcome.state = run.workers[0].state
     return outcome

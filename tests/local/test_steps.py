@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from controller.local import step
+from controller.local import processes
 from controller.local.commands import expand
 from controller.model.pods import MAX_RESULT_BYTES
 from tests.local.running import is_running
 from tests.local.workflows import for_each, in_turn, shell, workflow
+
+PRIVATE_REPOSITORY = {"repo": "/nowhere", "passwordSecret": {"name": "login", "key": "password"}}
 
 
 def container(**fields) -> dict:
@@ -99,27 +101,64 @@ async def test_a_command_that_cannot_start_says_why(run, command, reason):
         ({"envFrom": [{"secretRef": {"name": "s"}}]}, "cannot honour envFrom"),
         ({"lifecycle": {"preStop": {"exec": {"command": ["true"]}}}}, "cannot honour lifecycle"),
         ({"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]}, "secretKeyRef in env A"),
-        ({"env": [{"name": "A", "valueFrom": {"configMapKeyRef": {"name": "s", "key": "k"}}}]}, "configMapKeyRef"),
-        ({"env": [{"name": "A", "valueFrom": {"fieldRef": {"fieldPath": "spec.other"}}}]}, "fieldRef spec.other"),
         ({"command": [], "args": ["echo"]}, "needs the step's command"),
     ],
 )
-async def test_what_cannot_be_honoured_is_refused_by_name(run, fields, named):
-    volumes = [{"name": "data", "emptyDir": {}}]
-    outcome = await run(workflow(container(**{"command": ["echo"], **fields}), volumes=volumes))
+async def test_what_cannot_be_honoured_is_refused_by_name_before_anything_runs(run, fields, named):
+    volumes = [{"name": "data", "hostPath": {"path": "/data"}}]
+    outcome = await run(
+        in_turn(shell("echo 1", "first"), container(**{"command": ["echo"], **fields}), volumes=volumes)
+    )
+    assert (outcome.state.phase, outcome.lines) == ("Failed", [])
+    assert named in outcome.state.message and "templates.work" in outcome.state.message
+
+
+@pytest.mark.parametrize(
+    ("template", "spec", "named"),
+    [
+        ({}, {"volumeClaimTemplates": [{"metadata": {"name": "a"}, "spec": {}}]}, "volumeClaimTemplates"),
+        ({}, {"podSpecPatch": "hostname: {{workflow.name}}"}, "podSpecPatch, which sets hostname"),
+        ({"podSpecPatch": "containers: [{name: main, args: [x]}]"}, {}, "podSpecPatch, which sets args"),
+        ({"inputs": {"artifacts": [{"name": "a", "path": "a", "git": PRIVATE_REPOSITORY}]}}, {}, "the Secret 'login'"),
+    ],
+)
+async def test_so_is_what_only_a_cluster_has(run, template, spec, named):
+    outcome = await run(in_turn(shell("echo 1", "first"), shell("echo 2", **template), **spec))
+    assert (outcome.state.phase, outcome.lines) == ("Failed", [])
+    assert f"a local run cannot honour {named}" in outcome.state.message
+
+
+async def test_a_template_that_nothing_calls_is_no_obstacle(run):
+    outcome = await run(workflow(shell("true"), shell("true", "unused", {"envFrom": [{"secretRef": {"name": "s"}}]})))
+    assert outcome.state.phase == "Succeeded"
+
+
+@pytest.mark.parametrize(
+    ("source", "patch", "named"),
+    [
+        ({"configMapKeyRef": {"name": "s", "key": "k"}}, "{}", "hold no ConfigMap 's' with the key 'k'"),
+        ({"fieldRef": {"fieldPath": "spec.other"}}, "{}", "fieldRef spec.other"),
+        ({"fieldRef": {"fieldPath": "metadata.name"}}, "hostname: a", "podSpecPatch, which sets hostname"),
+    ],
+)
+async def test_what_shows_only_in_its_turn_is_refused_then(run, source, patch, named):
+    env, arguments = [{"name": "A", "valueFrom": source}], {"parameters": [{"name": "patch", "value": patch}]}
+    template = shell("echo 1", container={"env": env}, podSpecPatch="{{workflow.parameters.patch}}")
+    outcome = await run(workflow(template, arguments=arguments))
     assert (outcome.state.phase, outcome.lines) == ("Error", [])
     assert named in outcome.state.message
 
 
 async def test_settings_for_a_cluster_are_mentioned_once(run):
     template = shell("true", container={"resources": {"limits": {"cpu": "1"}}}, nodeSelector={"disk": "ssd"})
-    outcome = await run(for_each([1, 2], template))
+    patch = "containers: [{name: main, resources: {limits: {memory: 1Gi}}}]"
+    outcome = await run(for_each([1, 2], template, podSpecPatch=patch))
     assert outcome.state.phase == "Succeeded"
-    assert outcome.notices == ["These have no effect on a local process: resources, nodeSelector."]
+    assert outcome.notices == ["These have no effect on a local process: resources, nodeSelector, podSpecPatch."]
 
 
 async def test_a_step_that_outstays_its_deadline_is_killed_even_if_it_ignores_signals(run, monkeypatch):
-    monkeypatch.setattr(step, "GRACE_SECONDS", 0.05)
+    monkeypatch.setattr(processes, "GRACE_SECONDS", 0.05)
     outcome = await run(workflow(shell("trap '' TERM; sleep 600", activeDeadlineSeconds=1)))
     assert outcome.verdict == ("Failed", "Pod was active on the node longer than the specified deadline")
     assert outcome.pods[0].outputs.exit_code == "137"

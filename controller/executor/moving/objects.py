@@ -2,7 +2,6 @@
 
 import contextlib
 import mimetypes
-import posixpath
 from pathlib import Path
 from typing import TYPE_CHECKING
 

@@ -1,0 +1,82 @@
+"""What stands in for a cluster's WorkflowTemplates, ConfigMaps and clean-up pods."""
+
+import hashlib
+import secrets
+from pathlib import Path
+from typing import Any, assert_never
+from urllib.parse import quote
+
+import msgspec
+
+from controller.lint.libraries import found
+from controller.local.fields import cannot_honour
+from controller.local.given import ConfigMap, Given
+from controller.local.machine import Machine
+from controller.local.mover import Moves
+from controller.local.moves import move
+from controller.local.processes import reason_of
+from controller.model import chores, names
+from controller.model.codec import to_json
+from controller.model.events import WorkflowAdmitted
+from controller.service.admission import SharedName, late_library
+from controller.service.runtime import Refused
+from controller.service.workers import wall_clock
+
+_TYPE_LABEL = f"{names.ARGO}configmap-type"
+
+
+class Chores:
+    def __init__(self, machine: Machine, given: Given, folder: Path) -> None:
+        self._machine, self._given, self._caches = machine, given, folder / ".memoize"
+
+    async def do(self, workflow: WorkflowAdmitted, chore: chores.Chore) -> Any:
+        try:
+            return await self._do(workflow, chore)
+        except OSError as error:
+            raise Refused(reason_of(error)) from error
+
+    async def _do(self, workflow: WorkflowAdmitted, chore: chores.Chore) -> Any:
+        match chore:
+            case chores.ReadTemplate(library):
+                scope, _, bare = library.partition("/")
+                name = SharedName.of(bare, scope == "cluster")
+                return late_library(name, found(name, self._given.templates), workflow.settings, workflow.spec)
+            case chores.ReadConfigMap(config_map, key):
+                labels = self._given.config_maps.get(config_map, ConfigMap()).metadata.labels
+                return self._given.value(config_map, key) if labels.get(_TYPE_LABEL) == "Parameter" else None
+            case chores.ReadCache():
+                return _read(self._entry(workflow, chore))
+            case chores.WriteCache():
+                _write(self._entry(workflow, chore), {"created": wall_clock(), "outputs": chore.outputs})
+            case chores.CreateClaim() | chores.DeleteClaim():
+                raise cannot_honour("volumeClaimTemplates")
+            case chores.CreateBudget() | chores.DeleteBudget():
+                pass  # Nothing evicts a process.
+            case chores.DeleteArtifacts(artifacts):
+                if problem := (await move(Moves(deletions=artifacts), self._machine, self._machine.hurried)).lost:
+                    raise Refused(problem)
+            case _:
+                assert_never(chore)
+        return None
+
+    def _entry(self, workflow: WorkflowAdmitted, chore: chores.ReadCache | chores.WriteCache) -> Path:
+        """A key may be too long for a file's name."""
+        digest = hashlib.sha256(f"{chore.name}/{chore.key}".encode()).hexdigest()
+        return self._caches / f"{workflow.namespace}.{quote(chore.name, safe='')[:150]}" / digest
+
+
+def _read(entry: Path) -> Any:
+    try:
+        return msgspec.json.decode(entry.read_bytes())
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise Refused(f"malformed cache entry {entry}: {error}") from error
+
+
+def _write(entry: Path, content: dict[str, Any]) -> None:
+    """Whole or not at all, as another run may be reading."""
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    draft = entry.with_suffix(f".{secrets.token_hex(6)}")
+    draft.write_bytes(to_json(content))
+    draft.replace(entry)
