@@ -16,7 +16,7 @@ from controller.cli.failures import in_one_line
 from controller.cli.files import read_files
 from controller.cli.looks import duration
 from controller.cli.options import output_option, parameter_option
-from controller.cli.supposing_files import given_in, is_config_map
+from controller.cli.supposing_files import given_in
 from controller.cli.terminal import echo_json, echo_lines, note, printable
 from controller.cli.tree import branches, headline, tree
 from controller.lint.documents import Document, UnreadableFile
@@ -29,7 +29,7 @@ from controller.service.workers import wall_clock
 UNEXPECTED, UNKNOWN = 1, 3
 _MOST_LISTED = 20
 _MOST_ROWS = 200
-_REPOSITORY = {"folder": {"path": "/simulated"}}  # Nothing is written there.
+_REPOSITORY = {"folder": {"path": "/simulated"}}  # Nothing is written there, and keys are the same each time.
 
 
 def _each(parse: Callable[[tuple[str, ...]], object]) -> Callable[..., object]:
@@ -105,7 +105,7 @@ def with_metadata(document: Document, metadata: dict[str, Any]) -> Document:
 
 def valid_workflows(documents: list[Document], parameters: dict[str, str], now: int) -> list[WorkflowAdmitted]:
     """An invalid spec is an error, or it would pass for the failure that a test expects."""
-    workflows = admitted_from([each for each in documents if not is_config_map(each)] or documents, parameters, now)
+    workflows = admitted_from(documents, parameters, now)
     for name in unmentioned(documents, parameters):
         note(f"-p {name}: no workflow declares or mentions this parameter.")
     for workflow in workflows:

@@ -20,7 +20,7 @@ from controller.cli.choosing import chosen_history
 from controller.cli.failures import in_one_line
 from controller.cli.files import read_files
 from controller.cli.options import log_option
-from controller.cli.supposing_files import as_document, given_in, templates_in
+from controller.cli.supposing_files import as_document, given_in, libraries_in
 from controller.cli.terminal import echo_json, echo_lines, printable
 from controller.cli.tree import headline
 from controller.lint.documents import Document, Lines, UnreadableFile
@@ -87,10 +87,10 @@ def command(
 
 def _edited(past: Past, documents: list[Document], parameters: dict[str, str]) -> WorkflowAdmitted:
     """The new spec under the old identity. What the files lack, the Workflow included, is as it was recorded."""
-    recorded, templates = past.workflow, templates_in(documents)
+    recorded, templates = past.workflow, libraries_in(documents)
     if not any(document.body.get("kind") == "Workflow" for document in documents):
         base = template_of(recorded.written)
-        _require_use(past, set(templates))
+        _require_use(past, templates)
         spec = recorded.written if base and base.library in templates else recorded.spec
         body = {"apiVersion": API_VERSION, "kind": "Workflow", "spec": spec}
         documents = [*documents, Document(body, "the recorded workflow", Lines(1, {}))]

@@ -37,7 +37,7 @@ KINDS: dict[str, type[Event]] = {
 
 # msgspec hands subclasses of str, which is what the spec's `Text` is, to the hook.
 _encoder = msgspec.json.Encoder(enc_hook=str)
-_decoders = {(name, kind.FORMAT): msgspec.json.Decoder(kind) for name, kind in KINDS.items()}
+_decoders = {name: {kind.FORMAT: msgspec.json.Decoder(kind).decode} for name, kind in KINDS.items()}
 
 
 def encode(event: Event) -> str:
@@ -45,11 +45,11 @@ def encode(event: Event) -> str:
 
 
 def decode(kind: str, format: int, body: str) -> Event:
-    decoder = _decoders.get((kind, format))
+    decoder = _decoders.get(kind, {}).get(format)
     if decoder is None:
         raise UnreadableEvent(f"{kind} (format {format}) is an event from a newer release of Tiphys")
     try:
-        return decoder.decode(body)
+        return decoder(body)
     except msgspec.DecodeError as error:
         raise UnreadableEvent(f"a {kind} event cannot be read by this release of Tiphys: {error}") from error
 
@@ -57,7 +57,7 @@ def decode(kind: str, format: int, body: str) -> Event:
 def entries_of(records: Iterable[Stored]) -> Iterator[Entry]:
     for record in records:
         try:
-            event = _decoders[record.kind, record.format].decode(record.body)
+            event = _decoders[record.kind][record.format](record.body)
         except (KeyError, msgspec.DecodeError):
             event = decode(record.kind, record.format, record.body)  # It names the cause, but a call costs time.
         yield Entry(record.seq, record.time, event)

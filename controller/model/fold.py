@@ -17,8 +17,9 @@ from controller.model.state import TARGET, State
 def fold(entries: Iterable[e.Entry]) -> State:
     stream = iter(entries)
     state = initial(next(stream))
-    for entry in stream:
-        evolve(state, entry)
+    for entry in stream:  # This is `evolve`, without the cost of a call for each event.
+        state.version, state.time, event = entry.seq, entry.time, entry.event
+        _EVOLVE[type(event)](state, event)
     return state
 
 

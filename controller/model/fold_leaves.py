@@ -12,7 +12,8 @@ from controller.model.state import PodState, State
 
 def _pod_requested(state: State, event: e.PodRequested) -> None:
     node, job = state.nodes[event.node], event.job
-    to_save, restarts = (*job.artifacts, *job.logs.values()), node.pod.restarts + 1 if node.pod else 0
+    to_save = (*job.artifacts, *job.logs.values()) if job.logs else job.artifacts
+    restarts = node.pod.restarts + 1 if node.pod else 0
     node.pod = PodState(
         event.name, state.version, job, event.adopted, event.replaces, job.own, to_save, job.discard, restarts
     )

@@ -7,7 +7,7 @@ from typing import Any
 from controller.model import events as e
 from controller.model import locks
 from controller.model.names import EXIT_HOOK
-from controller.model.phases import WITH_POD, NodeType
+from controller.model.phases import UNFINISHED, UNSUCCESSFUL, WITH_POD, NodeType
 from controller.model.state import Node, State
 
 _COUNTED_BY_PARALLELISM = WITH_POD | {NodeType.STEPS, NodeType.DAG}
@@ -17,19 +17,16 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
     place = event.place
     parent, boundary = state.nodes.get(place.parent), state.nodes.get(place.boundary)
     precedent = state.precedents.pop(event.node, None)
+    started, depth = precedent.started if precedent else state.time, boundary.depth + 1 if boundary else 0
+    in_exit_handler = place.hook == EXIT_HOOK or (parent is not None and parent.in_exit_handler)
+    # By position, since keywords make a replay measurably slower.
     node = Node(
-        *(event.node, event.id, event.type, event.phase, place, event.display_name, event.template, event.message),
-        inputs=event.inputs,
-        outputs=event.outputs,
-        artifacts=event.artifacts,
-        started=precedent.started if precedent else state.time,
-        precedent=precedent,
-        parent=parent,
-        boundary=boundary,
-        depth=boundary.depth + 1 if boundary else 0,
-        in_exit_handler=place.hook == EXIT_HOOK or (parent is not None and parent.in_exit_handler),
-    )
-    _dequeue(state, node.name)
+        event.node, event.id, event.type, event.phase, place, event.display_name, event.template, event.message,
+        event.inputs, event.outputs, started, parent, boundary, depth, in_exit_handler,
+    )  # fmt: skip
+    node.precedent, node.artifacts = precedent, event.artifacts
+    if state.queued:
+        _dequeue(state, node.name)
     state.nodes[node.name] = state.open_nodes[node.name] = node
     state.ids.add(node.id)
     for earlier in place.after:
@@ -39,7 +36,7 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
     if node.type is NodeType.SUSPEND:
         state.suspended_nodes[node.name] = node
     _count(state, node, +1)
-    if node.finished:
+    if event.phase not in UNFINISHED:
         _close(state, node)
 
 
@@ -47,7 +44,7 @@ def _node_changed(state: State, event: e.NodeChanged) -> None:
     node = state.nodes[event.node]
     node.phase, node.message, node.outbound, node.culprits = event.phase, event.message, event.outbound, event.culprits
     node.outputs = event.outputs or node.outputs
-    if node.finished:
+    if event.phase not in UNFINISHED:
         _close(state, node)
 
 
@@ -70,7 +67,8 @@ def _close(state: State, node: Node) -> None:
     state.suspended_nodes.pop(node.name, None)
     state.timers.pop(node.name, None)
     state.live_metrics.pop(node.name, None)
-    _dequeue(state, node.name)
+    if state.queued:
+        _dequeue(state, node.name)
     _count(state, node, -1)
     if node.claim:
         state.claims.pop(node.claim.request, None)
@@ -82,7 +80,7 @@ def _close(state: State, node: Node) -> None:
     if node.usage and node.parent:
         total = node.parent.usage = node.parent.usage or {}
         total |= {name: total.get(name, 0) + seconds for name, seconds in node.usage.items()}
-    if node.failed:
+    if node.phase in UNSUCCESSFUL:
         state.failed_nodes.append(node)
         state.deepest_failure = max(state.deepest_failure, node.depth)
         if node.boundary and node.type is not NodeType.STEP_GROUP and not (node.is_attempt or node.place.hook):

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from controller.audit import describing, redacting
@@ -148,3 +150,8 @@ async def test_a_sound_stream_is_read_in_one_pass(reader, monkeypatch):
     expected = [each for each, _ in await reader.hashed("1")]
     monkeypatch.delattr(type(reader), "hashed")
     assert await reader.read(info) == expected
+
+
+def test_the_manual_lists_every_kind_of_event():
+    manual = (Path(__file__).parents[2] / "docs/log.md").read_text("utf-8")
+    assert [name for name in codec.KINDS if f"`{name}`" not in manual] == []

@@ -5,28 +5,29 @@ They stand for logs that users have, so none is ever recorded again. For a new k
 
     python -m tests.formats.recording
 
-It adds one log, of the stories that hold something which no log has yet. After a migration, or for a new field, name
-the stories as arguments.
+It adds one log of all the stories, and its exports. Do the same after a migration, or for a new field.
 """
 
 import asyncio
 import contextlib
 import json
 import sqlite3
-import sys
 import tempfile
 from pathlib import Path
 
 import yaml
 from click.testing import CliRunner
 
-from controller.cli import replay
+from controller.cli import export, replay
+from controller.model.names import CRON_ORIGIN
 from controller.service.journal import Journal
+from store.reading import open_reader
 from store.records import Stream
 from store.writing import open_writer
 from tests.formats.telling import Told, told
 
 LOGS = Path(__file__).with_name("logs")
+EXPORTS = Path(__file__).with_name("exports")
 STORIES = Path(__file__).with_name("stories.yaml")
 
 
@@ -40,18 +41,14 @@ def restore(dump: Path, log: Path | str) -> sqlite3.Connection:
     return connection
 
 
-def kinds_recorded(folder: Path = LOGS) -> set[tuple[str, int]]:
-    found = set()
-    for dump in dumps(folder):
-        with contextlib.closing(restore(dump, ":memory:")) as connection:
-            found.update(connection.execute("SELECT kind, format FROM events"))
-    return found
+def _output(command, *arguments) -> str:
+    result = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
 def replayed(log: Path, name: str):
-    result = CliRunner().invoke(replay.command, [name, "-o", "json", "--log", str(log)], catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return json.loads(result.stdout)
+    return json.loads(_output(replay.command, name, "-o", "json", "--log", log))
 
 
 def as_known_then(today: dict, then: dict) -> dict:
@@ -67,34 +64,40 @@ def cut_to(whole, part, keeps_keys=False):
     return whole
 
 
-def record(names: list[str], folder: Path = LOGS) -> Path | None:
-    if not (runs := _chosen(names, kinds_recorded(folder))):
-        return None
-    dump = folder / f"{max((int(each.stem) for each in dumps(folder)), default=0) + 1:03}.sql"
+def exported(log: Path, *options: str) -> str:
+    """A CronWorkflow's streams cannot be redacted."""
+    with contextlib.closing(sqlite3.connect(log)) as connection:
+        streams = connection.execute("SELECT key, origin FROM streams ORDER BY id").fetchall()
+    keys = [key for key, origin in streams if not (options and origin == CRON_ORIGIN)]
+    return "".join(_output(export.command, key, *options, "--log", log) for key in keys)
+
+
+def record(logs: Path = LOGS, exports: Path = EXPORTS) -> Path:
+    stem = f"{max((int(each.stem) for each in dumps(logs)), default=0) + 1:03}"
+    runs = [told(name, story) for name, story in yaml.safe_load(STORIES.read_text("utf-8")).items()]
     with tempfile.TemporaryDirectory() as scratch:
-        log = Path(scratch, "log.db")
-        asyncio.run(_write(log, runs))
-        statuses = json.dumps({name: replayed(log, name) for name in runs}, indent=1, ensure_ascii=False)
-        for path, text in ((dump, _as_sql(log)), (dump.with_suffix(".json"), statuses)):
+        names = asyncio.run(_write(log := Path(scratch, "log.db"), runs))
+        statuses = json.dumps({name: replayed(log, name) for name in names}, indent=1, ensure_ascii=False)
+        for path, text in {
+            logs / f"{stem}.sql": f"{_as_sql(log)}\n",
+            logs / f"{stem}.json": f"{statuses}\n",
+            exports / f"{stem}.jsonl": exported(log),
+            exports / f"{stem}-redacted.jsonl": exported(log, "--redact"),
+        }.items():
             with path.open("x", encoding="utf-8") as file:
-                print(text, file=file)
-    return dump
+                file.write(text)
+    return logs / f"{stem}.sql"
 
 
-def _chosen(names: list[str], recorded: set[tuple[str, int]]) -> dict[str, Told]:
-    stories, runs = yaml.safe_load(STORIES.read_text("utf-8")), {}
-    for name in names or stories:
-        run = told(name, stories[name])
-        if names or {(type(entry.event).__name__, entry.event.FORMAT) for entry in run.log} - recorded:
-            runs[run.state.workflow.name] = run
-    return runs
+async def _write(log: Path, runs: list[Told]) -> list[str]:
+    from tests.cron.recording import Rig, story  # It imports this module.
 
-
-async def _write(log: Path, runs: dict[str, Told]) -> None:
-    async with open_writer(log) as writer:
-        for run in runs.values():
+    async with open_writer(log) as writer, open_reader(log) as reader:
+        for run in runs:
             stream = Stream(run.state.workflow.uid, run.origin, run.state.workflow.namespace, run.state.workflow.name)
             await Journal(writer, stream, 0).append(run.log, run.state, close=run.state.finished)
+        await story(Rig(reader, writer))
+        return [info.stream.name for info in await reader.streams()]
 
 
 def _as_sql(log: Path) -> str:
@@ -105,4 +108,4 @@ def _as_sql(log: Path) -> str:
 
 
 if __name__ == "__main__":
-    print(record(sys.argv[1:]) or "every event of every story is of a kind that some log holds")
+    print(record())

@@ -86,3 +86,67 @@ recorded:
 wide: {contended: true}
 lost: {contended: true}
 stopped: {contended: true}
+
+reading:
+  arguments: {parameters: [{name: late, valueFrom: {configMapKeyRef: {name: site, key: library}}}]}
+  library: {cluster/shared: {templates: [{name: t, container: {image: i}}]}}
+  templates:
+    - name: main
+      dag:
+        tasks:
+          - {name: early, templateRef: {name: shared, template: t, clusterScope: true}}
+          - {name: late, templateRef: {name: "{{workflow.parameters.late}}", template: t}}
+          - name: sourced
+            template: echo
+            arguments: {parameters: [{name: text, valueFrom: {configMapKeyRef: {name: absent, key: k}, default: spare}}]}
+          - {name: cached, template: cached, arguments: {parameters: [{name: cache, value: "{{item}}"}]}, withItems: [full, empty]}
+    - name: cached
+      inputs: {parameters: [{name: cache}]}
+      memoize: {key: k, cache: {configMap: {name: "{{inputs.parameters.cache}}"}}}
+      container: {image: i}
+  world:
+    ReadConfigMap site: lib
+    ReadTemplate namespaced/lib: {templates: [{name: t, container: {image: i}}]}
+    ReadCache full: {created: 1600000000000, outputs: {parameters: [{name: out, value: old}]}}
+    WriteCache empty: "!too large"
+
+storing:
+  repository: {s3: {endpoint: e, bucket: b}}
+  archiveLogs: true
+  artifactGC: {strategy: OnWorkflowCompletion}
+  volumeClaimTemplates: [{metadata: {name: v}}]
+  volumeClaimGC: {strategy: OnWorkflowCompletion}
+  podDisruptionBudget: {minAvailable: 1}
+  podGC: {strategy: OnWorkflowCompletion}
+  ttlStrategy: {secondsAfterCompletion: 60}
+  templates:
+    - name: main
+      dag:
+        tasks:
+          - {name: save, template: share}
+          - {name: load, template: unpack, depends: save, arguments: {artifacts: [{name: in, from: "{{tasks.save.outputs.artifacts.out}}"}]}}
+          - {name: lose, template: pack, depends: load}
+    - {name: share, container: {image: i}, outputs: {artifacts: [{name: out, path: /out, globalName: g}]}}
+  world: {"*.lose": run; lose out access denied; exit 0}
+
+varied:
+  settings: {pod_restarts: 1}
+  podSpecPatch: "{priority: 1}"
+  templates:
+    - name: main
+      dag:
+        tasks:
+          - {name: db, template: serve}
+          - {name: set, template: set, depends: db}
+          - {name: ping, template: ping}
+          - {name: list, template: list}
+          - {name: evicted, template: work}
+    - name: set
+      containerSet: {containers: [{name: a, image: i}, {name: b, image: i, dependencies: [a]}], retryStrategy: {retries: 2, duration: 1s}}
+    - {name: ping, http: {url: u, successCondition: response.statusCode == 404}}
+    - name: list
+      data: {source: {artifactPaths: {gcs: {bucket: b, key: logs}}}, transformation: [{expression: "map(data, {upper(#)})"}]}
+  world:
+    "*.ping": respond 404; print gone; exit 0
+    "*.list": print ["a"]; exit 0
+    "*.evicted": evict no room | run; exit 0

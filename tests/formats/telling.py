@@ -14,8 +14,8 @@ from controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
 from controller.model.recorded import PodSeen
 from controller.model.state import State
 from tests.audit.contention import contend
-from tests.engine.simulator import admitted, play
 from tests.engine.test_precedents import adopted, retried
+from tests.explain.explaining import played
 from tests.recording import argo
 
 
@@ -30,8 +30,8 @@ def told(name: str, story: dict) -> Told:
         return _recorded(story["recorded"])
     if "contended" in story:
         return _contended(name)
-    world, adoption, retry = (story.pop(key, None) for key in ("world", "adopted", "retried"))
-    run = play(admitted(story, name), world or {})
+    adoption, retry = (story.pop(key, None) for key in ("adopted", "retried"))
+    run = played(story, name)
     if adoption is not None:
         run = adopted(run.state, adoption)
     if retry is not None:

@@ -1,33 +1,45 @@
 """Every export that a release has written opens whole today.
 
-`exports/N.jsonl` is in format N, and is never written again. It holds the workflows of `logs/001.sql`, and
-`exports/N-redacted.jsonl` one of them.
+`exports/N.jsonl` holds the streams of `logs/N.sql`, and `exports/N-redacted.jsonl` its workflows, or some of them.
+Neither is ever written again.
 """
 
 import json
-from pathlib import Path
 
 import pytest
 
+from controller.model import codec
 from store.exports import FORMAT
-from tests.cli.invoking import answer, invoke
-from tests.formats.recording import LOGS, as_known_then, replayed, restore
+from tests.cli.invoking import answer
+from tests.formats.recording import EXPORTS, LOGS, as_known_then, exported, replayed, restore
 
-EXPORTS = Path(__file__).with_name("exports")
-STATUSES = json.loads((LOGS / "001.json").read_text("utf-8"))
+WHOLE = sorted(EXPORTS.glob("???.jsonl"))
 
 
-@pytest.mark.parametrize("format", range(1, FORMAT + 1))
-def test_each_workflow_replays_as_it_did(format):
-    whole, redacted = EXPORTS / f"{format:03}.jsonl", EXPORTS / f"{format:03}-redacted.jsonl"
-    today = {run["name"]: replayed(whole, run["name"]) for run in answer(whole, "list")}
-    assert as_known_then(today, STATUSES) == STATUSES
-    assert replayed(redacted, "pods")["progress"] == STATUSES["pods"]["progress"]
+def lines_in(export):
+    return [json.loads(line) for line in export.read_text().splitlines()]
+
+
+@pytest.mark.parametrize("whole", WHOLE, ids=lambda path: path.stem)
+def test_each_workflow_replays_as_it_did(whole):
+    statuses = json.loads((LOGS / f"{whole.stem}.json").read_text("utf-8"))
+    redacted = whole.with_stem(f"{whole.stem}-redacted")
+    assert as_known_then({name: replayed(whole, name) for name in statuses}, statuses) == statuses
     assert answer(whole, "verify")["ok"]
+    for run in answer(redacted, "list"):
+        assert replayed(redacted, run["name"]).get("progress") == statuses[run["name"]].get("progress")
     assert answer(redacted, "verify", "--redecide")["skipped"]
 
 
-def test_what_is_written_today_is_the_latest_format(tmp_path):
-    restore(LOGS / "001.sql", log := tmp_path / "log.db").close()
-    written = "".join(invoke(log, "export", name).stdout for name in STATUSES)
-    assert written == (EXPORTS / f"{FORMAT:03}.jsonl").read_text()
+def test_every_format_is_in_some_export():
+    assert {lines_in(each)[0]["format"] for each in WHOLE} == set(range(1, FORMAT + 1))
+
+
+def test_the_newest_export_holds_every_kind_of_event():
+    kinds = {(line["kind"], line["format"]) for line in lines_in(WHOLE[-1]) if "kind" in line}
+    assert {(name, kind.FORMAT) for name, kind in codec.KINDS.items()} - kinds == set()
+
+
+def test_what_is_written_today_is_the_newest_export(tmp_path):
+    restore(LOGS / f"{WHOLE[-1].stem}.sql", log := tmp_path / "log.db").close()
+    assert exported(log) == WHOLE[-1].read_text()

@@ -1,15 +1,18 @@
 """Every log that a release has written opens whole today. `recording.py` says how to add one."""
 
+import contextlib
 import json
 import shutil
+from typing import get_args
 
 import pytest
 
 from controller.model import codec
+from controller.model.chores import Chore
 from controller.model.phases import Phase
 from store.connecting import migrations
 from store.reading import open_reader
-from tests.formats.recording import LOGS, as_known_then, cut_to, dumps, kinds_recorded, record, replayed, restore
+from tests.formats.recording import LOGS, as_known_then, cut_to, dumps, record, replayed, restore
 from tests.service.rig import Rig, workflow
 
 EVERY_EVENT = "SELECT stream, seq, time, kind, format, body, hash FROM events ORDER BY id"
@@ -26,8 +29,12 @@ def log(dump, tmp_path):
     return tmp_path / "log.db"
 
 
-def test_every_kind_of_event_is_in_some_log():
-    missing = {(name, kind.FORMAT) for name, kind in codec.KINDS.items()} - kinds_recorded()
+def test_the_newest_log_holds_every_kind_of_event_and_of_chore():
+    with contextlib.closing(restore(dumps()[-1], ":memory:")) as connection:
+        kinds = set(connection.execute("SELECT kind, format FROM events"))
+        asked = {kind for (kind,) in connection.execute("SELECT json_extract(body, '$.chore.kind') FROM events")}
+    missing = {(name, kind.FORMAT) for name, kind in codec.KINDS.items()} - kinds
+    missing |= {kind.__name__ for kind in get_args(Chore)} - asked
     assert not missing, "add a story to tests/formats/stories.yaml, and run `python -m tests.formats.recording`"
 
 
@@ -73,7 +80,7 @@ async def test_a_controller_finishes_what_was_open_and_adds_more_and_alters_noth
 def test_recording_only_ever_adds_files(tmp_path):
     folder = shutil.copytree(LOGS, tmp_path / "logs")
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    assert record([], folder) is None
-    added = record(["deleted"], folder)
+    added = record(folder, tmp_path)
+    assert (tmp_path / f"{added.stem}.jsonl").exists()
     assert set(folder.iterdir()) - set(before) == {added, added.with_suffix(".json")}
     assert {path: path.read_bytes() for path in before} == before

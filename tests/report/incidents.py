@@ -118,3 +118,16 @@ def stored(path, log, origin="controller") -> History:
 
     with ThreadPoolExecutor() as thread:  # Playwright keeps a loop running in this one.
         return thread.submit(functools.partial(asyncio.run, store())).result()
+
+
+def varied():
+    """A daemon, a set whose first container fails, a request, and a step that a cache answers."""
+    members = [{"name": "build", "image": "i"}, {"name": "test", "image": "i", "dependencies": ["build"]}]
+    tasks = [step("db", "serve"), step("ping", "ping"), step("deps", "cached"), step("ci", "ci", depends="db && deps")]
+    return run_of(
+        {"dag": {"tasks": tasks}},
+        {"ReadCache c": {"created": 0}, "w.ci": "run; wait 5; end build 2; exit 64"},
+        {"name": "ci", "containerSet": {"containers": members}},
+        {"name": "ping", "http": {"url": "https://example.com"}},
+        {"name": "cached", "memoize": {"key": "k", "cache": {"configMap": {"name": "c"}}}, "container": {"image": "i"}},
+    )

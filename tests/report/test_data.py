@@ -102,3 +102,11 @@ def test_a_recorded_workflow_has_a_report(tmp_path):
     before, after = next(node.lives for node in report.nodes if node.name == "w.b")
     assert "broke" in " ".join(report.links[index].text for index in before.explanation.chain)
     assert (before.wiped, after.changes[-1].phase) == (8, "Running")
+
+
+def test_what_is_no_plain_step_says_so_and_a_set_holds_its_containers(tmp_path):
+    report = report_of(stored(tmp_path / "log.db", incidents.varied()))
+    badges = {node.label: node.badge for node in report.nodes if node.badge}
+    assert badges == {"db": "daemon", "ping": "HTTP", "deps": "cached", "build": "Container", "test": "Container"}
+    last = next(node for node in report.nodes if node.label == "test")
+    assert [report.nodes[index].label for index in (last.box, *last.after)] == ["ci", "build"]

@@ -51,7 +51,7 @@ def test_a_config_map_is_unknown_until_a_file_gives_it_with_its_label(bench):
     assert (unknown.exit_code, "key mode of the ConfigMap site" in unknown.stdout) == (3, True)
     assert nodes(answer(bench, "simulate", workflow, config_map(bench, {"mode": "fast"})))["w[0].a"]["type"] == "Pod"
     assert "no key 'mode'" in answer(bench, "simulate", workflow, config_map(bench, {"mode": "fast"}, False))["message"]
-    assert "must be strings" in bench("simulate", workflow, config_map(bench, {"mode": 1})).stderr
+    assert "invalid ConfigMap" in bench("simulate", workflow, config_map(bench, {"mode": []})).stderr
 
 
 def test_a_recorded_value_stands_until_a_file_overrules_it(bench):

@@ -42,6 +42,7 @@ class ShownNode(Shape):
     lives: list[ShownLife]
     type: str = ""
     template: str = ""
+    badge: str = ""
     is_hook: bool = False
     box: int | None = None
     after: list[int] = []
@@ -78,6 +79,7 @@ def report_of(history: History) -> Report:
             [accounts.of(name, life) for life in track.lives],
             type=track.type,
             template=track.template,
+            badge=track.badge,
             is_hook=bool(track.place.hook),
             box=indexes.get(nesting.box(name)),
             after=[indexes[other] for other in nesting.after(name)],

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from controller.model.events import WORKFLOW, CallQueued, Entry, Event, Place
 from controller.model.fold import evolve, initial
+from controller.model.phases import NodeType
 from controller.model.state import Node, State
 
 # A call that parallelism holds back is not a node yet, and so has none of Argo's phases.
@@ -43,11 +44,21 @@ class Track:
     label: str
     type: str = ""
     template: str = ""
+    badge: str = ""
     lives: list[Life] = field(default_factory=list)
 
 
 def subject_of(event: Event) -> str:
     return event.call.node if isinstance(event, CallQueued) else getattr(event, "node", WORKFLOW)
+
+
+def _badge(node: Node) -> str:
+    """What sets it apart from a plain step."""
+    if node.memo and node.memo.hit:
+        return "cached"
+    if node.ip is not None:
+        return "daemon"
+    return node.type if node.type in (NodeType.HTTP, NodeType.CONTAINER, NodeType.PLUGIN) else ""
 
 
 class Tracker:
@@ -98,6 +109,7 @@ class Tracker:
     def _see(self, node: Node) -> None:
         track = self.tracks.setdefault(node.name, Track(node.place, node.display_name))
         track.place, track.label, track.type, track.template = node.place, node.display_name, node.type, node.template
+        track.badge = _badge(node)
         life = self._life(node.name)
         # A node that was adopted, or recorded late, knows its own times better than the event does.
         time = node.finished_at or (node.started if life.started is None else self._state.time)

@@ -58,7 +58,7 @@ class ExplanationPanel {
     const { phase, message } = model.statusOf(node);
     const elapsed = node !== model.top && model.elapsed(node);
     const when = model.seq < model.report.events.length && `at #${model.seq}`;
-    const facts = [when, elapsed, node.type, node.template && `template ${node.template}`, life.host && `on ${life.host}`];
+    const facts = [when, elapsed, node.type, node.badge !== node.type && node.badge, node.template && `template ${node.template}`, life.host && `on ${life.host}`];
     fill(this.status, badge(phase), element("span.quiet", {}, facts.filter(Boolean).join(" · ")), message && lines([message]));
     for (const item of this.panel.querySelectorAll("li")) item.classList.toggle("ahead", item.dataset.seq > model.seq);
   }

@@ -127,7 +127,7 @@ class Graph {
     const { node } = place;
     const phase = node.isRest ? null : this.model.statusOf(node).phase;
     if (this.zoom < ZOOM.lettered) return this.item(place, "div.box.far", phase && sign(phase));
-    const words = () => [phaseWords(phase), this.model.elapsed(node)].filter(Boolean).join(" · ");
+    const words = () => [node.badge, phaseWords(phase), this.model.elapsed(node)].filter(Boolean).join(" · ");
     const detail = node.members.length ? counts(this.model.tally(node.members)) : words();
     return this.item(
       place,
@@ -141,5 +141,6 @@ class Graph {
 function kindOf(node) {
   const count = node.members.filter((member) => !member.isHook).length;
   if (node.type === "Retry") return counted(count, "attempt");
+  if (node.type === "Pod") return counted(count, "container");
   return LOOPS.has(node.type) ? `× ${number(count)}` : node.type;
 }
