@@ -9,7 +9,7 @@ from controller.audit.history import History, history_of
 from controller.engine.cron import run_name
 from controller.engine.cron_schedules import next_due
 from controller.model import cron
-from controller.model.events import Decision, Entry
+from controller.model.events import ConditionEvaluated, Decision, Entry, Observation
 from controller.model.times import SECOND, rfc3339
 from store.reading import Reader
 from store.records import StreamInfo
@@ -45,9 +45,8 @@ async def account_of(reader: Reader, streams: list[StreamInfo], asked: int | Non
 
 def _start_in(steps: list[Step], asked: int | None) -> int | None:
     for index, step in reversed(list(enumerate(steps))):
-        if isinstance(came := step.entry.event, cron.CronTimeCame) and (came.first or came.time) <= (
-            asked or came.time
-        ):
+        came = step.entry.event
+        if isinstance(came, cron.CronTimeCame) and (asked is None or (came.first or came.time) <= asked):
             return index
     return None
 
@@ -65,12 +64,15 @@ def _account(latest: History, steps: list[Step], asked: int | None) -> Account:
     elif asked // SECOND > came.time // SECOND:
         is_last = not any(isinstance(step.entry.event, cron.CronTimeCame) for step in steps[1:])
         outlook = f" {_outlook(latest)}" if is_last else ""
+        stops = [step for step in steps if isinstance(step.entry.event, cron.CronStopped) and step.entry.time <= asked]
+        if stops:
+            outlook = f" stopStrategy stopped the CronWorkflow at {rfc3339(stops[-1].entry.time)}."
         headline = f"The last scheduled time in the log before {rfc3339(asked)} is this. {headline}{outlook}"
     return Account(headline, came.time, told)
 
 
 def _about(time: int, run: str, steps: list[Step]) -> Iterator[Step]:
-    """Each decision about the time or its run, after all that led to it, and each sighting of the run."""
+    """Each decision about the time or its run, after its observation and conditions, and each sighting of the run."""
     turn: list[Step] = []
     for step in steps:
         event = step.entry.event
@@ -80,7 +82,8 @@ def _about(time: int, run: str, steps: list[Step]) -> Iterator[Step]:
         else:
             concerns = getattr(event, "time", None) == time or getattr(event, "name", None) == run
         if concerns:
-            yield from (each for each in turn if each is step or not isinstance(each.entry.event, cron.CronRunPruned))
+            yield from (each for each in turn[:-1] if isinstance(each.entry.event, Observation | ConditionEvaluated))
+            yield step
             turn = []
 
 

@@ -131,8 +131,9 @@ class Crons:
                 tracked.worker.tell(cron.CronClosed())
 
     def _known_runs(self) -> set[tuple[str, str]]:
-        logged = ((key, each.worker.state.standing.runs) for key, each in self._tracked.items() if each.worker)
-        return {(key, name) for key, runs in (*logged, *self._runs.items()) for name in runs}
+        states = {key: each.worker.state for key, each in self._tracked.items() if each.worker}
+        logged = {(key, name) for key, state in states.items() for name in state.standing.runs}
+        return logged | {(key, name) for key, runs in self._runs.items() for name in runs}
 
     def _run_seen(self, seen: WorkflowObject, _removed: bool) -> tuple[str, str]:
         owner, sighting = owner_of(seen), sighting_of(seen)

@@ -6,6 +6,8 @@ opens with all that the rules need from the one before. These structs are the lo
 
 from typing import Any
 
+from msgspec import Struct
+
 from controller.model.events import Decision, Fact, Observation
 from controller.model.phases import Phase
 
@@ -37,7 +39,7 @@ class Definition(Fact):
     errors: tuple[str, ...] = ()
 
 
-class Tally(Fact, frozen=True):
+class Tally(Struct, frozen=True, omit_defaults=True):
     """The part of the status that the rules read."""
 
     last_scheduled: int | None = None

@@ -55,8 +55,9 @@ def evolve_cron(state: CronState, entry: Entry) -> None:
         case cron.CronEdited(definition):
             _edited(state, definition)
         case cron.CronStatusEdited(tally):
+            restarted = entry.time // SECOND * SECOND if standing.tally.stopped else 0
+            standing.cursor = max(standing.cursor, tally.last_scheduled or 0, restarted)
             standing.tally, standing.held = tally, None
-            standing.cursor = max(standing.cursor, tally.last_scheduled or 0)
         case cron.CronTimeCame(time):
             standing.cursor, standing.held = time, None
         case cron.CronRunRequested(request):

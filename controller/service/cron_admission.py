@@ -70,7 +70,7 @@ def _status(status: Any) -> _Status:
 
 def tally_of(metadata: dict[str, Any], status: Any) -> cron.Tally:
     shown = _status(status)
-    last = shown.last_scheduled_time and int(shown.last_scheduled_time.timestamp()) * SECOND
+    last = int(shown.last_scheduled_time.timestamp()) * SECOND if shown.last_scheduled_time else None
     stopped = shown.phase == "Stopped" or (metadata.get("labels") or {}).get(names.CRON_COMPLETED_LABEL) == "true"
     return cron.Tally(last, shown.succeeded or 0, shown.failed or 0, stopped)
 

@@ -1,0 +1,50 @@
+"""A log with every event of a CronWorkflow. For a new kind or format, add to the story and run
+
+    python -m tests.cron.recording
+
+It adds a log to `tests/formats/logs`, which stands for those that users have.
+"""
+
+import asyncio
+import json
+import tempfile
+from pathlib import Path
+
+from controller.model import cron
+from controller.model.phases import Phase
+from controller.model.times import SECOND
+from controller.service.runtime import Refused
+from store.reading import open_reader
+from store.writing import open_writer
+from tests.cron.rig import Rig, minute
+from tests.formats.recording import LOGS, _as_sql, dumps, replayed
+
+
+async def story(rig):
+    await rig.start(concurrencyPolicy="Forbid", successfulJobsHistoryLimit=0, startingDeadlineSeconds=40)
+    await rig.wait(120)
+    await rig.end(minute(1))
+    await rig.edit(concurrencyPolicy="Replace", when="{{= cronworkflow.failed < 1 }}")
+    await rig.wait(60)
+    rig.faults["create"] = Refused("exceeded quota")
+    await rig.wait(120)
+    rig.now += (24 * 3600 + 15) * SECOND
+    await rig.start(stopStrategy={"expression": "cronworkflow.failed >= 2"})
+    await rig.end(minute(2), Phase.FAILED)
+    rig.worker.edited(cron.CronStatusEdited(cron.Tally(rig.worker.state.standing.tally.last_scheduled, 5, 2, True)))
+    rig.worker.tell(cron.CronClosed())
+    await rig.step()
+
+
+async def _tell(log):
+    async with open_writer(log) as writer, open_reader(log) as reader:
+        await story(Rig(reader, writer))
+
+
+if __name__ == "__main__":
+    dump = LOGS / f"{int(dumps()[-1].stem) + 1:03}.sql"
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(_tell(log := Path(scratch, "log.db")))
+        dump.write_text(_as_sql(log) + "\n", "utf-8")
+        dump.with_suffix(".json").write_text(json.dumps({"job": replayed(log, "job")}, indent=1) + "\n", "utf-8")
+    print(dump)
