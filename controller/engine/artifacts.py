@@ -92,7 +92,9 @@ class Storage:
             return self.to_load(artifact)
         archive = artifact.get("archive", {})
         suffix = ".zip" if "zip" in archive else ".tgz"
-        file = posixpath.basename(artifact.get("path", "").rstrip("/")) if "none" in archive else written.name + suffix
+        file = (
+            posixpath.basename(artifact.get("path", "").rstrip("/")) if "none" in archive else artifact["name"] + suffix
+        )
         return a.without_location(artifact) | a.below(self._folder(), file)
 
     def logs_of(self, containers: tuple[str, ...]) -> dict[str, Artifact]:

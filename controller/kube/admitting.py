@@ -12,6 +12,7 @@ from controller.kube.parallelism import Parallelism
 from controller.kube.repositories import NoRepository, Repositories, Repository
 from controller.kube.shared_templates import read_shared
 from controller.kube.statuses import UNREADABLE, ShownStatus, shallow
+from controller.lint.libraries import Shared, SharedName
 from controller.model.codec import to_plain
 from controller.model.events import Settings, WorkflowAdmitted
 from controller.service.admission import admission, template_of
@@ -35,6 +36,9 @@ class Admissions:
         stored = shallow(status.stored_workflow_template_spec or {})
         known = {name: {k: v for k, v in stored.items() if k != "workflowTemplateRef"}} if name and stored else {}
         shared = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
+        if status.stored_templates:
+            known = _as_stored(shared, shallow(status.stored_templates))
+            shared = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
         layers = [each for each in (spec, shared.get(name) if name else None, defaults) if isinstance(each, dict)]
         try:
             repository, errors = await self._repository(namespace, layers, status), list[str]()
@@ -54,3 +58,17 @@ class Admissions:
         references = (each["artifactRepositoryRef"] for each in layers if "artifactRepositoryRef" in each)
         may_use_it = any(word in repr(layers) for word in ("artifact", "archive", "templateRef"))
         return await self._repositories.find(namespace, next(references, None), fresh=may_use_it)
+
+
+def _as_stored(shared: Shared, stored: dict[str, dict[str, Any]]) -> Shared:
+    """A template that the run has used stays as it was, even if it has since been edited or deleted."""
+    specs = dict(shared)
+    for key, template in stored.items():
+        scope, name, *_ = *key.split("/"), ""
+        if scope in ("namespaced", "cluster"):
+            spec = specs.get(library := SharedName.of(name, scope == "cluster"))
+            spec = spec if isinstance(spec, dict) else {}
+            written = listed if isinstance(listed := spec.get("templates"), list) else []
+            others = [each for each in written if isinstance(each, dict) and each.get("name") != template.get("name")]
+            specs[library] = spec | {"templates": [*others, template]}
+    return specs

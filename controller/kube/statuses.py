@@ -66,6 +66,7 @@ class ShownStatus(Struct, rename="camel"):
     offload_node_status_version: str = ""
     conditions: list[dict[str, Any]] | None = None
     stored_workflow_template_spec: dict[str, Any] | None = None
+    stored_templates: dict[str, dict[str, Any]] | None = None
     artifact_repository_ref: ShownRepository = ShownRepository()
 
     @property

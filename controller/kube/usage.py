@@ -18,7 +18,8 @@ def usage_of(containers: Iterable[tuple[Mapping[str, str], int]]) -> dict[str, i
     total = Counter[str]()
     for asked, seconds in containers:
         for name, quantity in {**_ASSUMED, **asked}.items():
-            total[name] += int(_amount(quantity) * seconds / _amount(_UNITS.get(name, "1")))
+            # A very short container's end can be stamped before its start.
+            total[name] += int(_amount(quantity) * max(seconds, 0) / _amount(_UNITS.get(name, "1")))
     return dict(total)
 
 
