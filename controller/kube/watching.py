@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from typing import Protocol
 
@@ -17,6 +18,8 @@ PAGE_SIZE = 500
 # The server ends each watch after this long, so a connection that is silent for longer is dead.
 WATCH_SECONDS = 60
 _GRACE_SECONDS = 15
+# Bugs in the API server's cache have dropped events from a live watch. A list finds what they would have said.
+RELIST_SECONDS = 1200
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +65,7 @@ _decode_version = msgspec.json.Decoder(_Versioned).decode
 class Watch:
     def __init__(self, api: Api, path: str, selectors: Mapping[str, str], watcher: Watcher) -> None:
         self._api, self._path, self._selectors, self._watcher = api, path, dict(selectors), watcher
-        self._version, self._fault = "", ""
+        self._version, self._fault, self._listed_at = "", "", 0.0
 
     def fault(self) -> str:
         """Why it is not live, if it is not."""
@@ -75,7 +78,8 @@ class Watch:
         backoff, resource = Backoff(), self._path.rpartition("/")[2]
         while True:
             try:
-                await (self._watch() if self._version else self._list())
+                is_current = self._version and time.monotonic() - self._listed_at < RELIST_SECONDS
+                await (self._watch() if is_current else self._list())
                 backoff.reset()
             except ApiError as error:
                 if error.status == 410 or "Too large resource version" in str(error):  # Compacted, or restored.
@@ -99,7 +103,7 @@ class Watch:
                 break
             query["continue"] = page.metadata.more
         await self._watcher.listed()
-        self._version = page.metadata.version
+        self._version, self._listed_at = page.metadata.version, time.monotonic()
 
     async def _watch(self) -> None:
         watch = changes(self._api, self._path, self._selectors, self._version, self._connected)

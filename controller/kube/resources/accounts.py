@@ -50,7 +50,7 @@ class Account:
         except ApiError as error:
             message = f"cannot act as the service account {self._name}: {error}"
             # A new namespace gets its default account a moment after it is made.
-            if error.transient or (error.status == 404 and self._name == "default"):
+            if error.passes or (error.status == 404 and self._name == "default"):
                 raise ApiError(429 if error.status else 0, message, sent=False) from error
             raise Refused(message) from error
         return msgspec.json.decode(reply, type=_TokenRequest).status.token

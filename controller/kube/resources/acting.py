@@ -200,6 +200,8 @@ class Actor:
             return _decoded(await self._api.call(method, path, body, query | (more or {}), content_type))
         except ApiError as error:
             self.in_doubt |= error.uncertain
+            if method == "POST" and error.reason == "Conflict":  # Over a quota's count, and nothing was created.
+                raise ApiError(429, str(error)) from error
             raise
 
 
