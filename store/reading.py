@@ -18,14 +18,14 @@ from store.records import Hashed, Head, Record, Stream, StreamInfo, genesis, sou
 __all__ = ["Reader", "open_reader"]
 
 _STREAMS = "SELECT key, origin, namespace, name, version, head, closed, summary FROM streams"
-_EVENTS = """
-    SELECT seq, time, {}, format, {}, hash FROM events
-    WHERE stream = (SELECT id FROM streams WHERE key = ?) AND seq > ? ORDER BY seq LIMIT ?
+_OF_STREAM = "FROM events WHERE stream = (SELECT id FROM streams WHERE key = ?) AND seq > ?"
+# Text comes as bytes, so that a byte which is not UTF-8 breaks the chain at its event, and not the query.
+_EVENTS = f"""
+    SELECT seq, time, CAST(coalesce(kind, '') AS BLOB), format, CAST(coalesce(body, '') AS BLOB), hash
+    {_OF_STREAM} ORDER BY seq
 """
-_AS_TEXT = _EVENTS.format("kind", "body")
-# Slower, but a byte which is not UTF-8 breaks the chain at its event, and not the query.
-_AS_BYTES = _EVENTS.format("CAST(coalesce(kind, '') AS BLOB)", "CAST(coalesce(body, '') AS BLOB)")
-_NO_LIMIT = -1
+# Each column costs time. `seq` is unique, so if a range of it has enough rows, each is in its place.
+_RANGE = f"SELECT time, kind, format, body, hash {_OF_STREAM} AND seq <= ? ORDER BY seq"
 _LEDGER = "SELECT kind, key, origin, namespace, name, version, head, position, hash FROM ledger ORDER BY position"
 _STRAYS = "SELECT count(*) FROM events WHERE stream NOT IN (SELECT id FROM streams)"
 
@@ -59,13 +59,13 @@ class SqliteReader(Reader):
     async def hashed(self, key: str, after: int = 0) -> list[Hashed]:
         return [
             (Record(seq, time, kind.decode("utf-8", "replace"), format, body.decode("utf-8", "replace")), hash)
-            for seq, time, kind, format, body, hash in await self._query(_AS_BYTES, key, after, _NO_LIMIT)
+            for seq, time, kind, format, body, hash in await self._query(_EVENTS, key, after)
         ]
 
     async def read(self, info: StreamInfo, after: Head | None = None) -> list[Record]:
         start = after or Head(0, genesis(info.stream))
         with contextlib.suppress(LogCorrupt):  # The careful way says where.
-            rows = await self._query(_AS_TEXT, info.stream.key, start.position, info.version - start.position)
+            rows = await self._query(_RANGE, info.stream.key, start.position, info.version)
             if (records := sound_records(start, rows, Head(info.version, info.head))) is not None:
                 return records
         return await super().read(info, after)

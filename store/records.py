@@ -47,7 +47,7 @@ class Head(Struct, frozen=True):
 
 
 Hashed = tuple[Record, bytes]
-StoredRow = tuple[int, int, str, int, str, bytes]  # A record's fields, and its hash.
+StoredRow = tuple[int, str, int, str, bytes]  # A record's fields after `seq`, and its hash.
 
 
 class Append(Struct, frozen=True):
@@ -72,16 +72,16 @@ def link(previous: bytes, record: Record) -> bytes:
 
 def sound_records(start: Head, rows: Iterable[StoredRow], end: Head) -> list[Record] | None:
     """`link` and `verified` in one pass, for speed. With None, they say what is wrong."""
-    position, head, sha256, records = start.position, start.hash, hashlib.sha256, []
-    for seq, time, kind, format, body, stored in rows:
-        position += 1
-        if seq != position or type(time) is not int or type(format) is not int or type(body) is not str:
+    seq, head, sha256, records = start.position, start.hash, hashlib.sha256, []
+    for time, kind, format, body, stored in rows:
+        seq += 1
+        if type(time) is not int or type(format) is not int or type(body) is not str:
             return None
         head = sha256(head + f"{seq}\n{time}\n{kind}\n{format}\n{body}".encode()).digest()
         if head != stored:
             return None
         records.append(Record(seq, time, kind, format, body))
-    return records if Head(position, head) == end else None
+    return records if Head(seq, head) == end else None
 
 
 def first_break(start: Head, hashed: Iterable[Hashed]) -> int | None:

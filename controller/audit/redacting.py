@@ -46,6 +46,7 @@ _STOCK_MESSAGE = re.compile(
 
 
 def redacted(history: History) -> History:
+    history.state()  # It names the error if the events do not fit together.
     entries = list(history.entries())
     redactor = _Redactor([entry.event for entry in entries])
     records = [
@@ -65,9 +66,9 @@ class _Redactor:
         self._plain_ids = {event.id for event in nodes if not _ITEM.search(event.node)}
         self._aliases: dict[str, str] = {}
         self._spec = codec.encode(events[0])
-        self._workflow: Any = events[0]
-        self._events = events
-        specs = [self._workflow.spec, *self._workflow.library.values(), *map(self._template_in, events)]
+        first: Any = events[0]
+        self._workflow, self._events = first, events
+        specs = [first.spec, *first.library.values(), *map(self._template_in, events)]
         self._templates = {name for spec in specs for name in template_names(spec)}
 
     def struct(self, value: Any) -> Any:

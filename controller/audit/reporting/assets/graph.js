@@ -127,12 +127,13 @@ class Graph {
     const { node } = place;
     const phase = node.isRest ? null : this.model.statusOf(node).phase;
     if (this.zoom < ZOOM.lettered) return this.item(place, "div.box.far", phase && sign(phase));
-    const words = () => [node.badge, phaseWords(phase), this.model.elapsed(node)].filter(Boolean).join(" · ");
+    const words = () => [phaseWords(phase), this.model.elapsed(node)].filter(Boolean).join(" · ");
+    const badge = node.badge ? element("span.quiet", {}, node.badge) : null;
     const detail = node.members.length ? counts(this.model.tally(node.members)) : words();
     return this.item(
       place,
       node.members.length ? "div.box.pile" : "div.box",
-      element("div.heading", {}, phase && sign(phase), element("span.label", {}, node.label), toggle(node)),
+      element("div.heading", {}, phase && sign(phase), element("span.label", {}, node.label), badge, toggle(node)),
       element("div.detail", {}, detail),
     );
   }
