@@ -42,8 +42,7 @@ class Chores:
                 name = SharedName.of(bare, scope == "cluster")
                 return late_library(name, found(name, self._given.templates), workflow.settings, workflow.spec)
             case chores.ReadConfigMap(config_map, key):
-                labels = self._given.config_maps.get(config_map, ConfigMap()).metadata.labels
-                return self._given.value(config_map, key) if labels.get(_TYPE_LABEL) == "Parameter" else None
+                return self._parameter(config_map, key)
             case chores.ReadCache():
                 return _read(self._entry(workflow, chore))
             case chores.WriteCache():
@@ -58,6 +57,13 @@ class Chores:
             case _:
                 assert_never(chore)
         return None
+
+    def _parameter(self, name: str, key: str) -> str | None:
+        """As on a cluster, a ConfigMap with no label is not there."""
+        purpose = self._given.config_maps.get(name, ConfigMap()).metadata.labels.get(_TYPE_LABEL)
+        if purpose and purpose != "Parameter":
+            raise Refused(f"the ConfigMap '{name}' gives parameters only with the label {_TYPE_LABEL}: Parameter")
+        return self._given.value(name, key) if purpose else None
 
     def _entry(self, workflow: WorkflowAdmitted, chore: chores.ReadCache | chores.WriteCache) -> Path:
         """A key may be too long for a file's name."""

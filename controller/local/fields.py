@@ -20,7 +20,7 @@ OF_THE_CLUSTER = frozenset(
 )
 _IDLE = _OF_THE_IMAGE | OF_THE_CLUSTER
 _LISTS = ("containers", "initContainers")
-OF_A_CONTAINER = _IDLE | {"name", "command", "args", "env", "workingDir", "volumeMounts"}
+OF_A_CONTAINER = _IDLE | {"name", "command", "args", "env", "workingDir", "volumeMounts", "mirrorVolumeMounts"}
 OF_A_POD = _IDLE | {*_LISTS, "restartPolicy", "activeDeadlineSeconds", "volumes"}
 
 NO_COMMAND = "a local run needs the step's command: images are not used, so there is no entrypoint"

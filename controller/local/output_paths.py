@@ -61,7 +61,7 @@ class OutputPaths:
         self._guardian = guardian
         places = [os.path.realpath(each) for each in ("/tmp", tempfile.gettempdir(), ".")]
         self._workplaces = [place for place in places if place != "/"]
-        needed = [*in_use, *self._workplaces, sys.prefix, __file__, os.environ.get("HOME", "/")]
+        needed: list[Path | str] = [*in_use, *self._workplaces, sys.prefix, __file__, os.environ.get("HOME", "/")]
         self._in_use = [Path(os.path.realpath(each)) for each in needed]
         self._queues = WeakValueDictionary[Path, anyio.Lock]()
 

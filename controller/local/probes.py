@@ -49,7 +49,7 @@ def probe_of(container: dict[str, Any]) -> Probe | None:
     for kind in ("tcpSocket", "httpGet"):
         if isinstance(address := written.get(kind), dict) and isinstance(name := address.get("port"), str):
             number = next((port.get("containerPort") for port in ports if port.get("name") == name), name)
-            written[kind] = address | {"port": int(number) if str(number).isdecimal() else number}
+            written[kind] = address | {"port": int(str(number)) if str(number).isdecimal() else number}
     probe = parse(written, Probe)
     if (where := probe.tcp_socket or probe.http_get) and not 0 < where.port < 1 << 16:
         raise Refused(f"readinessProbe: {where.port} is not a port")

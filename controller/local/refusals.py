@@ -16,7 +16,7 @@ from controller.service.runtime import Refused
 
 Plain = dict[str, Any]
 
-_OF_A_TEMPLATE = fields.OF_A_CONTAINER | {"source", "dependencies", "mirrorVolumeMounts"}
+_OF_A_TEMPLATE = fields.OF_A_CONTAINER | {"source", "dependencies"}
 _TAG = re.compile(r"\{\{.*?\}\}")
 
 

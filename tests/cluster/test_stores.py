@@ -52,7 +52,7 @@ def check_failures(at, folder: Path) -> None:
     for gone in ("zip", "none"):
         with pytest.raises(api.Missing):
             api.load(at(gone), folder / "new", secrets)
-    for fields, complaint in (({"secretKeySecret": reference("wrong")}, "Signature"), ({"bucket": "new"}, "Bucket")):
+    for fields, complaint in (({"secretKeySecret": reference("wrong")}, "403"), ({"bucket": "new"}, "Bucket")):
         with pytest.raises(api.MoveError, match=complaint) as raised:
             api.load(at("tar", **fields), folder / "new", secrets)
         assert not isinstance(raised.value, api.Missing)

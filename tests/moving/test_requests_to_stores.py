@@ -28,7 +28,7 @@ def no_identity_of_the_machine(monkeypatch):
 def store(request):
     if request.method == "POST":
         return 200, {}, ROLE
-    return 200, FOUND | {"x-amz-bucket-region": "eu-north-1"}, b"text" if request.method == "GET" else b""
+    return 200, FOUND | {"x-amz-bucket-region": "eu-north-1"}, b"" if request.method == "PUT" else b"text"
 
 
 def s3(server, **fields) -> dict:
@@ -84,7 +84,7 @@ def test_s3_makes_a_bucket_as_it_is_told(there_and_back):
     fields = {"createBucketIfNotPresent": {"objectLocking": True}, "encryptionOptions": {"enableEncryption": True}}
     with serving(store) as server:
         there_and_back(s3(server, region="eu-west-1", **KEYS, **fields))
-    bucket, encryption, put, _ = server.requests
+    bucket, encryption, put, *_ = server.requests
     assert (bucket.path, bucket.headers["x-amz-bucket-object-lock-enabled"]) == ("/b", "true")
     assert b"eu-west-1" in bucket.body and b"AES256" in encryption.body and put.headers["x-amz-checksum-sha256"]
 
@@ -111,7 +111,7 @@ def test_gcs(there_and_back, tmp_path, monkeypatch):
         account = {"gcs_base_url": server.url, "disable_oauth": True}
         account |= dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
         there_and_back({"gcs": {"bucket": "b", "key": "a", "serviceAccountKeySecret": reference(json.dumps(account))}})
-    assert [(request.method, request.path) for request in server.requests] == [("PUT", "/b/a"), ("GET", "/b/a")]
+    assert (server.requests[0].path, server.requests[0].body) == ("/b/a", b"text")
 
 
 @pytest.mark.parametrize("key", [base64.b64encode(b"key").decode(), "?sv=1&sig=a"])

@@ -28,18 +28,15 @@ class Objects:
         self._bucket = bucket_of(self._kind, artifact[self._kind], secrets)
 
     def download(self, path: Path) -> None:
-        found = bool(self._key) and self._get(self._key, path)
-        if found and path.stat().st_size:
-            return
-        if under := self._under():  # An empty object may only mark a folder.
-            path.unlink(missing_ok=True)
-        elif not found:
+        size = self._size_of(self._key) if self._key else None  # Asked first, as SeaweedFS answers a GET of a folder.
+        under = self._under() if self._may_be_folder(size) else []
+        if size is None and not under:
             raise self._missing()
-        for key in under:
+        for key in under or [self._key]:
             target = inside(path, key.removeprefix(self._key))
             target.parent.mkdir(parents=True, exist_ok=True)
-            if not self._get(key, target):
-                raise MoveError(f"{self._kind}: the key {key!r} went while its folder was being read")
+            with target.open("wb") as file:
+                file.writelines(self._bucket.store(key).get(key).stream(_CHUNK_BYTES))
 
     def upload(self, source: Path) -> None:
         self._bucket.prepare()
@@ -50,16 +47,20 @@ class Objects:
     def delete(self) -> None:
         if not self._key:
             raise MoveError("an artifact with an empty key is not deleted, as that would empty its bucket")
-        for key in [self._key] if self._size_of(self._key) else [*self._under(), self._key]:
-            if key != self._key or self._size_of(key) is not None:
-                with contextlib.suppress(FileNotFoundError):
-                    self._bucket.store().delete(key)
+        size = self._size_of(self._key)
+        for key in (self._under() if self._may_be_folder(size) else []) + [self._key] * (size is not None):
+            with contextlib.suppress(FileNotFoundError):
+                self._bucket.store().delete(key)
 
     def keys(self) -> list[str]:
         under = self._under()
         if not under and self._key and self._size_of(self._key) is None:
             raise self._missing()
         return under
+
+    def _may_be_folder(self, size: int | None) -> bool:
+        """Azure's hierarchical accounts keep a folder as an empty blob."""
+        return size is None or (size == 0 and self._kind == "azure")
 
     def _under(self) -> list[str]:
         """obstore drops the slash from `a/`, which marks a folder, so an empty object has to prove itself."""
@@ -72,15 +73,6 @@ class Objects:
         with contextlib.suppress(FileNotFoundError):
             return self._bucket.store(key).head(key)["size"]
         return None
-
-    def _get(self, key: str, path: Path) -> bool:
-        try:
-            found = self._bucket.store(key).get(key)
-        except FileNotFoundError:
-            return False
-        with path.open("wb") as file:
-            file.writelines(found.stream(_CHUNK_BYTES))
-        return True
 
     def _put(self, path: Path, key: str) -> None:
         if not key:
