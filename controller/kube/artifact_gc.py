@@ -79,7 +79,7 @@ def _manifest(
 
 
 def _spec(batch: list[Artifact], wishes: dict[str, Any], options: Options, executor: Executor) -> Manifest:
-    spec = {
+    spec: Manifest = {
         "restartPolicy": "Never",
         "activeDeadlineSeconds": LONGEST_RUN_SECONDS,
         "containers": [helpers.blank(MAIN, options, executor)],

@@ -3,6 +3,7 @@
 import asyncio
 
 from tests.cluster.workflows import alone, by_name, in_turn, is_released, is_running, shell, values
+from tests.harness import s3
 
 
 def with_outputs(template, **paths):
@@ -129,3 +130,43 @@ async def test_steps_wait_their_turn_under_a_quota(space):
     await space.submit(spec)
     assert (await space.outcome())["progress"] == "3/3"
     assert len(await space.pods()) == 3
+
+
+async def test_artifacts_pass_and_are_collected_under_the_restricted_level_with_no_rights(space, api, cluster):
+    await asyncio.to_thread(s3.start_s3, cluster)
+    await space.create("Secret", "my-minio-cred", stringData={"accesskey": s3.ACCESS_KEY, "secretkey": s3.SECRET_KEY})
+    level = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
+    await api.raw("PATCH", f"/api/v1/namespaces/{space.name}", level)
+    confined = {"allowPrivilegeEscalation": False, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+    context = {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
+
+    def copying(source, **target):
+        return {
+            "container": {"image": "distroless", "command": ["/echo"], "securityContext": confined},
+            "inputs": {"artifacts": [{"name": "in", "path": "/in", "mode": 0o600} | source]},
+            "outputs": {"artifacts": [{"name": "out", "path": "/in"} | target]},
+        }
+
+    place = {"s3": {"key": f"{space.name}/passed"}}
+    first = copying({"raw": {"data": "hello"}}, **place, artifactGC={"strategy": "OnWorkflowCompletion"})
+    second = with_outputs(copying(place), seen="/in")
+    second["outputs"]["artifacts"] = []
+    settings = {"securityContext": context, "automountServiceAccountToken": False}
+    status = await space.run(in_turn(first, second, **settings))
+    assert values(by_name(status)["s1"]) == {"seen": "hello"}
+    pods = [pod for pod in await space.pods() if "deletionTimestamp" not in pod["metadata"]]
+    secrets = {volume["name"] for pod in pods for volume in pod["spec"]["volumes"] if "projected" in volume}
+    mounts = {mount["name"] for pod in pods for mount in pod["spec"]["containers"][0]["volumeMounts"]}
+    assert (len(pods), len(secrets), secrets & mounts) == (2, 2, set())
+    assert "artifact in failed to load" in (await space.run(alone(second, **settings), "later"))["message"]
+
+
+async def test_a_pod_that_is_evicted_before_it_starts_is_replaced(space, api, cluster, controller):
+    settings = {"data": {"failedPodRestart": "enabled: true"}, "metadata": {"name": space.name}}
+    await api.call("POST", "/api/v1/namespaces/default/configmaps", settings)
+    controller.start("--configmap", space.name)
+    await space.submit(alone(shell("true", nodeSelector={"no": "where"})))
+    first = (await space.pod("w"))["metadata"]["uid"]
+    await api.raw("PATCH", space.url("Pod", "w") + "/status", {"status": {"phase": "Failed", "reason": "Evicted"}})
+    await space.pod("w", lambda pod: pod["metadata"]["uid"] != first)
+    await space.node("w", "Pending", "Unschedulable")

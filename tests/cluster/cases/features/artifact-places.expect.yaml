@@ -7,3 +7,4 @@ want:
     w[0].absent: {phase: Error, message: {contains: "artifact tree failed to load"}}
     w[1].use: {phase: Succeeded, outputs: {out: "one two 600:0 400:0"}}
     w[1].list: {phase: Succeeded, result: "[true]"}
+    w[1].apply: {phase: Succeeded, outputs: {name: made}}

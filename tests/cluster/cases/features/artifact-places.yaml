@@ -22,6 +22,7 @@ spec:
           - {name: file, from: "{{steps.make.outputs.artifacts.file}}"}
           - {name: tree, from: "{{steps.make.outputs.artifacts.tree}}"}
       - {name: list, template: list}
+      - {name: apply, template: apply}
   - name: make
     archiveLocation: {archiveLogs: true}
     script:
@@ -53,3 +54,10 @@ spec:
     data:
       source: {artifactPaths: {name: all, s3: {key: "{{workflow.uid}}"}}}
       transformation: [{expression: 'map(data, {# endsWith "/file"})'}]
+  - name: apply
+    inputs:
+      artifacts:
+      - {name: manifest, path: /manifest, raw: {data: "{apiVersion: v1, kind: ConfigMap, metadata: {name: made}}"}}
+    resource: {action: create, manifestFrom: {artifact: {name: manifest}}}
+    outputs:
+      parameters: [{name: name, valueFrom: {jsonPath: "{.metadata.name}"}}]
