@@ -12,10 +12,10 @@ from store.connecting import FIRST_WITH_LEDGER, for_reading, named_errors
 from store.errors import IsAnExport, LogCorrupt
 from store.exports import ExportReader
 from store.interface import Reader
-from store.ledger import START, Ledger, Seal
+from store.ledger import CLOSED, START, Ledger, Seal
 from store.records import Hashed, Head, Record, Stream, StreamInfo, genesis, sound_records
 
-__all__ = ["Reader", "open_reader"]
+__all__ = ["Reader", "SqliteReader", "open_reader"]
 
 _STREAMS = "SELECT key, origin, namespace, name, version, head, closed, summary FROM streams"
 _OF_STREAM = "FROM events WHERE stream = (SELECT id FROM streams WHERE key = ?) AND seq > ?"
@@ -27,6 +27,10 @@ _EVENTS = f"""
 # Each column costs time. `seq` is unique, so if a range of it has enough rows, each is in its place.
 _RANGE = f"SELECT time, kind, format, body, hash {_OF_STREAM} AND seq <= ? ORDER BY seq"
 _LEDGER = "SELECT kind, key, origin, namespace, name, version, head, position, hash FROM ledger ORDER BY position"
+_PROGRESS = """
+    SELECT (SELECT position FROM ledger WHERE kind = ? ORDER BY position DESC LIMIT 1),
+           (SELECT sum(version) FROM streams WHERE NOT closed)
+"""
 _STRAYS = "SELECT count(*) FROM events WHERE stream NOT IN (SELECT id FROM streams)"
 
 _Row = TypeVar("_Row")
@@ -55,6 +59,11 @@ class SqliteReader(Reader):
         if mark is None:
             return await self.streams(), latest
         return await self._select("id IN (SELECT stream FROM events WHERE id > ?)", mark), latest
+
+    async def progress(self) -> tuple[int, int]:
+        """It rises with each append and with nothing else, so an older copy of a log has a lower one."""
+        [(closings, events)] = await self._query(_PROGRESS, CLOSED)
+        return closings or 0, events or 0
 
     async def hashed(self, key: str, after: int = 0) -> list[Hashed]:
         return [

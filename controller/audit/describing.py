@@ -9,6 +9,7 @@ from controller.audit.describing_parts import artifacts_in_words, chore_in_words
 from controller.model import chores, locks, metrics, recorded
 from controller.model import events as e
 from controller.model.codec import to_json, to_plain
+from controller.model.facts import WORKFLOW, Outputs, Precedent
 from controller.model.pods import Container
 from controller.model.times import precise
 
@@ -20,7 +21,7 @@ Seen = recorded.WorkflowSeen | recorded.NodeSeen
 def describe(event: e.Event) -> str:
     """The words that follow the event's kind. They hold users' text, unescaped."""
     words = _WORDS[type(event)](event)
-    node = getattr(event, "node", e.WORKFLOW)
+    node = getattr(event, "node", WORKFLOW)
     return _joined(": ", node, words)
 
 
@@ -53,7 +54,7 @@ def _node_edited(event: e.NodeEdited) -> str:
     return _joined(" ", event.phase, _bracketed(event.message), *supplied)
 
 
-def _precedents(precedents: dict[str, e.Precedent]) -> str:
+def _precedents(precedents: dict[str, Precedent]) -> str:
     phases = Counter(each.phase for each in precedents.values())
     return _joined(" ", _nodes(len(precedents)), _bracketed(", ".join(f"{n} {phase}" for phase, n in phases.items())))
 
@@ -137,8 +138,8 @@ def _node_changed(event: e.NodeChanged) -> str:
     return _joined(" ", event.phase, _bracketed(event.message), *_outputs(event.outputs))
 
 
-def _outputs(outputs: e.Outputs | None) -> list[str]:
-    outputs = outputs or e.Outputs()
+def _outputs(outputs: Outputs | None) -> list[str]:
+    outputs = outputs or Outputs()
     values = [*((value.name, value.value) for value in outputs.parameters), ("result", outputs.result)]
     said = [f"{name}={_json(value)}" for name, value in values if value is not None]
     return said + artifacts_in_words(outputs.artifacts)
@@ -187,7 +188,10 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.WorkflowAdmitted: _admitted,
     e.WorkflowEdited: _edited,
     e.WorkflowAdopted: lambda event: f"it came with {_precedents(event.precedents)}",
-    e.WorkflowRetried: lambda event: f"retried by hand, keeping {_precedents(event.precedents)}",
+    e.WorkflowRetried: lambda event: (
+        f"{'taken back' if event.taken_back else 'retried by hand'}, keeping {_precedents(event.precedents)}"
+    ),
+    e.LogOutdated: lambda _: "another controller has acted since, or this log is an older copy",
     e.WorkflowDeleted: lambda _: "",
     e.NodeEdited: _node_edited,
     e.PodObserved: _pod_observed,

@@ -1,6 +1,5 @@
 """One workflow's events, and the state that they lead to. Replay folds; it decides nothing."""
 
-import contextlib
 import gc
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -41,11 +40,14 @@ class History:
     def _folded(self, how: Callable[[Iterator[Entry]], _State], at: int | None) -> _State:
         if at is not None and not 1 <= at <= len(self.records):
             raise NotInLog(f"{self.run.full_name} has events 1 to {len(self.records)}, and no event {at}")
+        # A fold leaves no garbage. A context manager would allocate on leaving, and so start a walk of the whole state.
+        gc.disable()
         try:
-            with _no_collection():
-                return how(entries_of(self.records[:at]))
+            return how(entries_of(self.records[:at]))
         except (LookupError, AssertionError) as error:  # Anyone can give any events a sound chain.
             raise LogCorrupt(f"the events of {self.run.full_name} do not fit together: {error!r}") from error
+        finally:
+            gc.enable()
 
     def seq_at(self, time: int) -> int:
         """The last event before the first that is later. A clock can go back, so the times need not be in order."""
@@ -57,16 +59,6 @@ class History:
     def retries(self) -> list[int]:
         """The events at which a manual retry wiped nodes from the status."""
         return [record.seq for record in self.records if record.kind in _WIPING]
-
-
-@contextlib.contextmanager
-def _no_collection() -> Iterator[None]:
-    """A fold leaves no cycle behind, so the collector would only walk the growing state again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 async def history_of(reader: Reader, info: StreamInfo) -> History:

@@ -16,6 +16,7 @@ from controller.audit.history import History
 from controller.audit.redacting_specs import REDACTED, skeleton, template_names
 from controller.model import chores, codec, locks, metrics, pods, recorded, resources
 from controller.model import events as e
+from controller.model.facts import Call, Item, Outputs, Place, Precedent, Settings, Value
 from controller.model.spec_parts import Controls
 from controller.model.summary import summary_of
 from store.records import Record
@@ -187,8 +188,8 @@ class _Redactor:
         name = self.keep(holder.node, holder)
         return self.keep(value, holder) if holder.node.endswith(value) else name.rpartition(".")[2]
 
-    def global_outputs(self, value: e.Outputs, holder: Any) -> e.Outputs:
-        return e.Outputs(tuple(e.Value(self.global_name(each.name, holder), REDACTED) for each in value.parameters))
+    def global_outputs(self, value: Outputs, holder: Any) -> Outputs:
+        return Outputs(tuple(Value(self.global_name(each.name, holder), REDACTED) for each in value.parameters))
 
     def condition(self, value: str, holder: e.ConditionEvaluated) -> str:
         """Any other kind may spell out the value that it looks for."""
@@ -212,13 +213,13 @@ _R = _Redactor
 _OF_EVERY_EVENT = _allow("node cause rule")
 # Every kind of event has an entry. Flags and enumerations, such as a phase, need no mention.
 _ALLOWED: dict[type, dict[str, _Treatment]] = {
-    e.Value: _allow("name", global_name=_R.global_name),
-    e.Outputs: _allow("parameters exit_code", artifacts=_R.artifacts),
-    e.Item: _allow("index", json=lambda *_: f'"{REDACTED}"'),
-    e.Place: _allow("parent boundary after step index hook hook_of", library=_R.library),
-    e.Call: _allow("node", template=_R.template, arguments=_R.keys),
-    e.Settings: _allow("default_retries max_depth pod_restarts discard_delay"),
-    e.Precedent: _allow("type started finished inputs host pod_uid", message=_R.message),
+    Value: _allow("name", global_name=_R.global_name),
+    Outputs: _allow("parameters exit_code", artifacts=_R.artifacts),
+    Item: _allow("index", json=lambda *_: f'"{REDACTED}"'),
+    Place: _allow("parent boundary after step index hook hook_of", library=_R.library),
+    Call: _allow("node", template=_R.template, arguments=_R.keys),
+    Settings: _allow("default_retries max_depth pod_restarts discard_delay"),
+    Precedent: _allow("type started finished inputs host pod_uid", message=_R.message),
     Controls: _allow("shutdown active_deadline_seconds parallelism"),
     pods.Pod: _allow("uid phase containers host reason deletion_grace", message=_R.message, disruption=_R.message),
     pods.Job: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
@@ -241,7 +242,8 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     ),
     e.WorkflowEdited: _allow("unapplied"),
     e.WorkflowAdopted: _allow("started precedents"),
-    e.WorkflowRetried: _allow("precedents"),
+    e.WorkflowRetried: _allow("precedents taken_back started"),
+    e.LogOutdated: _allow(""),
     e.NodeEdited: _allow(supplied=_R.keys),
     e.ResourceLocated: _allow("targets"),
     e.ResourceActed: _allow("uid"),

@@ -8,7 +8,7 @@ import re2
 
 from controller.cli.serving import run_until_signalled, serving_options
 from controller.kube.options import Options, Serving
-from controller.model.events import Settings
+from controller.model.facts import Settings
 
 
 def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str:

@@ -15,7 +15,7 @@ from controller.cli.cron_explain import explain_cron
 from controller.cli.failures import in_one_line
 from controller.cli.options import log_option, output_option
 from controller.cli.terminal import echo_json, echo_lines, printable
-from controller.model.events import WORKFLOW
+from controller.model.facts import WORKFLOW
 from controller.model.times import precise
 
 MOST_CANDIDATES = 20

@@ -66,7 +66,7 @@ def command(workflow: str, at: Point | None, start: Point | None, output: str, l
         echo_lines([*report(state, state.time), position])
     for seq in history.retries():
         if seq <= state.version:
-            note(f"It was retried at event {seq}. `--at {seq - 1}` shows the attempts that the retry wiped.")
+            note(f"It was retried or taken back at event {seq}. `--at {seq - 1}` shows the attempts before that.")
 
 
 def _show_difference(before: State, after: State, output: str) -> None:

@@ -9,7 +9,8 @@ import anyio
 from controller.cli.display import Display
 from controller.cli.keyboard import Keyboard
 from controller.local.running import resume, shut_down
-from controller.model.events import NodeEdited, Timer, Value
+from controller.model.events import NodeEdited
+from controller.model.facts import Timer, Value
 from controller.model.phases import Phase
 from controller.model.state import Node, State
 from controller.service.worker import Worker

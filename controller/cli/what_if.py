@@ -122,7 +122,7 @@ def _renamed(document: Document, recorded: WorkflowAdmitted) -> Document:
 
 def _notes(past: Past, run: Supposed) -> Iterator[str]:
     if past.retry:
-        yield f"It was retried by hand at event {past.retry.seq}. This is one run, with the latest pod of each node."
+        yield f"It was retried or taken back at event {past.retry.seq}. This is one run, with each node's latest pod."
     if past.adoption:
         yield "It was adopted. The nodes that had ended by then stand as they were, whatever the edit."
     for entry in past.edits:

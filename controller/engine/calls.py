@@ -8,7 +8,7 @@ from controller.engine import artifacts
 from controller.engine.errors import SpecError
 from controller.engine.scope import Scope
 from controller.engine.variables import shown
-from controller.model.events import Call, Place, Sourced, Value
+from controller.model.facts import Call, Place, Sourced, Value
 from controller.model.names import library_of
 from controller.model.spec import Hook, Parameter, Parameters, Step
 

@@ -5,7 +5,7 @@ import graphlib
 from controller.engine import nodes
 from controller.engine.errors import SpecError
 from controller.engine.turn import Turn
-from controller.model.events import Place
+from controller.model.facts import Place
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Container, Pod
 from controller.model.state import Node

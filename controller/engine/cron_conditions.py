@@ -9,7 +9,8 @@ from controller.expressions.times import Time
 from controller.expressions.values import Value, to_json, to_text
 from controller.expressions.when import evaluate_when
 from controller.model.cron_state import CronState
-from controller.model.events import WORKFLOW, ConditionEvaluated
+from controller.model.events import ConditionEvaluated
+from controller.model.facts import WORKFLOW
 from controller.model.times import SECOND
 
 MOST_TAGS = 100

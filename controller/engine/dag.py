@@ -9,7 +9,7 @@ from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
 from controller.expressions.depends import Depends
 from controller.expressions.tags import OPEN
-from controller.model.events import Item, Place
+from controller.model.facts import Item, Place
 from controller.model.phases import NEVER_RAN, NodeType, Phase
 from controller.model.spec import Task
 from controller.model.state import TARGET, Node

@@ -29,6 +29,7 @@ from controller.engine.turn import Memory, Stage, Turn
 from controller.engine.variables import fixed_workflow_variables
 from controller.model import chores
 from controller.model import events as e
+from controller.model.facts import WORKFLOW, Call, Timer
 from controller.model.fold import evolve
 from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused, LocksRequested
 from controller.model.phases import UNFINISHED, NodeType, Phase
@@ -45,10 +46,10 @@ _CONCLUDE: dict[NodeType, Callable[[Turn, Node], None]] = {
     NodeType.RETRY: retry.conclude,
 }
 
-_ON_TIMER: dict[e.Timer, Callable[[Turn, Node], None]] = {
-    e.Timer.BACKOFF: retry.backoff_over,
-    e.Timer.RESUME: suspend.time_is_up,
-    e.Timer.HOOKS: hooks.check,
+_ON_TIMER: dict[Timer, Callable[[Turn, Node], None]] = {
+    Timer.BACKOFF: retry.backoff_over,
+    Timer.RESUME: suspend.time_is_up,
+    Timer.HOOKS: hooks.check,
 }
 
 
@@ -94,7 +95,7 @@ class Engine:
                 workflow.abandon(turn, "limits.nodes", f"a workflow may have at most {MAX_NODES} nodes")
             elif (work := turn.next_work()) is None:
                 return
-            elif isinstance(work, e.Call):
+            elif isinstance(work, Call):
                 launching.launch(turn, work)
             else:
                 work()
@@ -110,6 +111,8 @@ def _react(turn: Turn, observation: e.Observation) -> None:
             workflow.edited(turn)
         case e.WorkflowDeleted():
             workflow.abandon(turn, "workflow.deleted", "workflow deleted")
+        case e.LogOutdated():
+            workflow.let_go(turn)
         case e.NodeEdited(name):
             suspend.edited(turn, nodes[name], observation)
         case e.PodObserved(name) | e.PodGone(name):
@@ -176,7 +179,7 @@ def _heard_of_locks(turn: Turn, node: Node | None, news: LocksAwaited | LocksGra
             (starting.has_slot if turn.state.claims[request].asked.locks[0].is_slot else starting.has_locks)(turn)
 
 
-def _timer_fired(turn: Turn, node: Node | None, timer: e.Timer) -> None:
+def _timer_fired(turn: Turn, node: Node | None, timer: Timer) -> None:
     if node is None:
         workflow.watch_deadline(turn)
     elif timer in _ON_TIMER:
@@ -226,7 +229,7 @@ def _wake_after(turn: Turn, node: Node) -> None:
 
 
 def _make_way(turn: Turn, node: Node) -> None:
-    for limiter in dict.fromkeys([node.place.boundary, e.WORKFLOW]):
+    for limiter in dict.fromkeys([node.place.boundary, WORKFLOW]):
         if limiter in turn.state.queues:
             turn.later(Stage.DEQUEUE, launching.dequeue, limiter)
 

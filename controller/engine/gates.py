@@ -8,7 +8,8 @@ from controller.engine.errors import AUTHOR_ERRORS
 from controller.engine.scope import template_scope
 from controller.engine.turn import Turn
 from controller.model.chores import ChoreDone, ReadCache
-from controller.model.events import Call, CallQueued, NodeLetIn
+from controller.model.events import CallQueued, NodeLetIn
+from controller.model.facts import Call
 from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.state import Node
 

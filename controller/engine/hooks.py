@@ -11,7 +11,7 @@ from controller.engine.scope import Scope, step_scope
 from controller.engine.turn import Stage, Turn
 from controller.engine.variables import node_variables
 from controller.expressions.expr import Expression, parse_expr
-from controller.model.events import Place, Timer
+from controller.model.facts import Place, Timer
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import NEVER_RAN, NodeType, Phase
 from controller.model.spec import Hook, Parameters, hooks_of

@@ -7,7 +7,8 @@ from controller.engine.quantities import duration
 from controller.engine.scope import Scope
 from controller.engine.turn import Turn
 from controller.model import artifacts, chores
-from controller.model.events import WORKFLOW, CleanUpPlanned
+from controller.model.events import CleanUpPlanned
+from controller.model.facts import WORKFLOW
 from controller.model.names import WORKFLOW_LABEL
 from controller.model.phases import Phase
 from controller.model.pods import Discard

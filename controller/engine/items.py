@@ -11,7 +11,7 @@ from controller.engine.errors import SpecError
 from controller.engine.quantities import integer
 from controller.expressions.values import go_sprintf
 from controller.model.codec import to_json
-from controller.model.events import Item
+from controller.model.facts import Item
 from controller.model.spec import Sequence, Step
 
 MAX_ITEMS = 100_000

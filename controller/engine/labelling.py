@@ -7,7 +7,8 @@ from controller.engine.errors import SpecError
 from controller.engine.scope import Scope
 from controller.engine.turn import Turn
 from controller.engine.variables import fixed_workflow_variables
-from controller.model.events import WORKFLOW, WorkflowLabelled
+from controller.model.events import WorkflowLabelled
+from controller.model.facts import WORKFLOW
 from controller.model.names import ARTIFACT_FINALIZER
 from controller.model.spec import WorkflowMetadata
 

@@ -5,7 +5,8 @@ from controller.engine.errors import AUTHOR_ERRORS, SpecError
 from controller.engine.scope import call_scope, input_variables
 from controller.engine.turn import Stage, Turn
 from controller.model.chores import ChoreDone, ReadConfigMap, ReadTemplate, queue_of
-from controller.model.events import WORKFLOW, Call, CallDropped, CallQueued
+from controller.model.events import CallDropped, CallQueued
+from controller.model.facts import WORKFLOW, Call
 from controller.model.names import DISPLAY_NAME_ANNOTATION
 from controller.model.phases import NodeType, Phase
 from controller.model.state import Node

@@ -2,7 +2,7 @@
 
 from controller.engine import halting
 from controller.engine.turn import Turn
-from controller.model.events import WORKFLOW, Call
+from controller.model.facts import WORKFLOW, Call
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType
 from controller.model.state import Node, State

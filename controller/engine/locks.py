@@ -2,7 +2,8 @@
 
 from controller.engine.scope import Scope
 from controller.engine.turn import Turn
-from controller.model.events import WORKFLOW, WorkflowPostponed
+from controller.model.events import WorkflowPostponed
+from controller.model.facts import WORKFLOW
 from controller.model.locks import Lock, LockKind, LocksAwaited, LocksRequested
 from controller.model.phases import Phase
 from controller.model.spec import Synchronization

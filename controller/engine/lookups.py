@@ -10,7 +10,8 @@ from controller.engine.errors import SpecError
 from controller.engine.scope import Scope
 from controller.engine.turn import Turn
 from controller.model.chores import ChoreDone, ChoreRequested, ReadConfigMap, ReadTemplate, queue_of
-from controller.model.events import WORKFLOW, Call, CallQueued, Sourced
+from controller.model.events import CallQueued
+from controller.model.facts import WORKFLOW, Call, Sourced
 from controller.model.names import ARGO
 
 

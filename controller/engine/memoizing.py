@@ -9,7 +9,8 @@ from controller.engine.quantities import duration
 from controller.engine.scope import template_scope
 from controller.engine.turn import Turn
 from controller.model.chores import ChoreDone, ChoreRequested, ReadCache, WriteCache
-from controller.model.events import CacheConsulted, Outputs
+from controller.model.events import CacheConsulted
+from controller.model.facts import Outputs
 from controller.model.phases import Phase
 from controller.model.state import Node
 

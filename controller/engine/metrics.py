@@ -7,7 +7,7 @@ from controller.engine.scope import Scope, input_variables, template_scope
 from controller.engine.turn import Turn
 from controller.engine.variables import Variables
 from controller.expressions.when import evaluate_when
-from controller.model.events import WORKFLOW
+from controller.model.facts import WORKFLOW
 from controller.model.metrics import Metric, MetricEmitted, MetricRefused, Metrics
 from controller.model.phases import NodeType, Phase
 from controller.model.state import Node

@@ -11,7 +11,7 @@ from controller.model.state import Node, State
 
 def is_news(state: State, observation: e.Observation) -> bool:
     if state.finished:
-        return isinstance(observation, e.WorkflowRetried)
+        return isinstance(observation, e.WorkflowRetried | e.LogOutdated)
     match observation:
         case e.WorkflowAdopted():
             return state.started is None
@@ -38,7 +38,7 @@ def is_news(state: State, observation: e.Observation) -> bool:
             | e.ResourceRefused(name)
         ) if (node := state.open_nodes.get(name)) and node.errand:
             return _is_resource_news(node.errand, observation)
-    return isinstance(observation, e.WorkflowDeleted)
+    return isinstance(observation, e.WorkflowDeleted | e.LogOutdated)
 
 
 def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.PodRefused) -> bool:

@@ -6,7 +6,8 @@ import re
 from controller.engine.turn import Turn
 from controller.model import names
 from controller.model.artifacts import Artifact
-from controller.model.events import NodeStarted, Outputs, Place, Value
+from controller.model.events import NodeStarted
+from controller.model.facts import Outputs, Place, Value
 from controller.model.phases import NodeType, Phase
 from controller.model.state import Node, State
 

@@ -6,7 +6,7 @@ from controller.engine.errors import AUTHOR_ERRORS, SpecError
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Turn
 from controller.engine.variables import shown
-from controller.model.events import Outputs, Value
+from controller.model.facts import Outputs, Value
 from controller.model.phases import Phase
 from controller.model.spec import Parameter
 from controller.model.state import Node

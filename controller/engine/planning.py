@@ -11,7 +11,7 @@ from controller.engine.items import item_suffix, item_variables, items_of
 from controller.engine.scope import Scope
 from controller.engine.turn import Stage, Turn
 from controller.expressions.when import evaluate_when
-from controller.model.events import Call, Item, Place
+from controller.model.facts import Call, Item, Place
 from controller.model.phases import Phase
 from controller.model.spec import Step
 

@@ -7,7 +7,7 @@ from controller.engine.pod_outcome import Outcome
 from controller.engine.scope import template_scope
 from controller.engine.turn import Turn
 from controller.model.artifacts import shortened
-from controller.model.events import Outputs, Value
+from controller.model.facts import Outputs, Value
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import MAIN, MAX_RESULT_BYTES, WAIT, Collected, Pod
 from controller.model.state import Node

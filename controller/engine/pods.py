@@ -10,7 +10,8 @@ from controller.engine.quantities import duration
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
 from controller.model import names
-from controller.model.events import NodeDaemoned, Outputs, PodRefused, PodRequested, PodStopRequested, Timer
+from controller.model.events import NodeDaemoned, PodRefused, PodRequested, PodStopRequested
+from controller.model.facts import Outputs, Timer
 from controller.model.phases import UNFINISHED, Phase
 from controller.model.pods import MAIN, Pod
 from controller.model.state import Node

@@ -9,7 +9,7 @@ from controller.engine import container_sets, nodes
 from controller.engine.containers import containers_of
 from controller.engine.scope import template_scope
 from controller.engine.turn import Turn
-from controller.model.events import Call, Place
+from controller.model.facts import Call, Place
 from controller.model.phases import EXECUTABLE, NodeType, Phase
 from controller.model.state import Node, State
 

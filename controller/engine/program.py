@@ -11,7 +11,7 @@ from controller.engine.errors import SpecError
 from controller.engine.graph import Graph
 from controller.engine.references import overlaps, paths_read
 from controller.model.codec import to_plain
-from controller.model.events import Place
+from controller.model.facts import Place
 from controller.model.spec import Spec, Step, Template, parse
 from controller.model.state import Node
 

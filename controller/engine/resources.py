@@ -12,15 +12,8 @@ from controller.engine.tasks import manifest_artifact
 from controller.engine.turn import Turn
 from controller.expressions.resource_conditions import parse_resource_conditions
 from controller.model.artifacts import Artifact
-from controller.model.events import (
-    Outputs,
-    ResourceActed,
-    ResourceJudged,
-    ResourceObserved,
-    ResourceRefused,
-    ResourceRequested,
-    Timer,
-)
+from controller.model.events import ResourceActed, ResourceJudged, ResourceObserved, ResourceRefused, ResourceRequested
+from controller.model.facts import Outputs, Timer
 from controller.model.phases import Phase
 from controller.model.pods import MAIN
 from controller.model.resources import Action, Clause, Query

@@ -13,7 +13,8 @@ from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Turn
 from controller.engine.variables import last_retry_variables
 from controller.model.artifacts import Artifact
-from controller.model.events import Call, NodeDaemoned, Place, Timer
+from controller.model.events import NodeDaemoned
+from controller.model.facts import Call, Place, Timer
 from controller.model.names import DEFAULT_RETRIES_ANNOTATION
 from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.spec import Backoff, RetryStrategy, Template

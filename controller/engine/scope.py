@@ -14,9 +14,9 @@ from controller.engine.variables import Variables
 from controller.expressions.expr import Expression, parse_expr
 from controller.expressions.tags import OPEN, replace_tags
 from controller.expressions.values import Value, to_text
-from controller.model import events, names
+from controller.model import facts, names
 from controller.model.codec import to_json
-from controller.model.events import Place
+from controller.model.facts import Item, Place
 from controller.model.phases import WITH_POD, NodeType
 from controller.model.spec import Template
 from controller.model.state import Node
@@ -39,7 +39,7 @@ class Scope:
     own: Variables = field(default_factory=dict)
     boundary: Node | None = None
     outer: "Scope | None" = None
-    inputs: tuple[events.Value, ...] | None = None  # For `{{inputs.parameters}}`, which is costly and seldom read.
+    inputs: tuple[facts.Value, ...] | None = None  # For `{{inputs.parameters}}`, which is costly and seldom read.
     shares_tags: bool = False  # The text may be a manifest for another workflow, with expressions of its own.
     read: Variables = field(default_factory=dict)  # For the log.
     _tags: int = 0
@@ -176,7 +176,7 @@ def call_scope(turn: Turn, node: str, node_id: str, place: Place, name: str, tem
     return Scope(turn, own, outer=outer)
 
 
-def input_variables(inputs: Iterable[events.Value]) -> Variables:
+def input_variables(inputs: Iterable[facts.Value]) -> Variables:
     return {f"inputs.parameters.{value.name}": value.value for value in inputs}
 
 
@@ -201,6 +201,6 @@ def template_scope(turn: Turn, node: Node) -> Scope:
     return scope
 
 
-def step_scope(turn: Turn, boundary: Node, item: events.Item | None) -> Scope:
+def step_scope(turn: Turn, boundary: Node, item: Item | None) -> Scope:
     scope = template_scope(turn, boundary)
     return scope.plus(item_variables(item)) if item else scope

@@ -13,7 +13,8 @@ from controller.engine.scope import Scope
 from controller.engine.turn import Stage, Turn
 from controller.engine.variables import fixed_workflow_variables
 from controller.model.chores import ChoreDone, ChoreRequested, ReadConfigMap
-from controller.model.events import WORKFLOW, Call, ParameterRead, Place, Sourced, WorkflowFinished, WorkflowStarted
+from controller.model.events import ParameterRead, WorkflowFinished, WorkflowStarted
+from controller.model.facts import WORKFLOW, Call, Place, Sourced
 from controller.model.locks import slots_in
 from controller.model.phases import UNFINISHED, Phase
 

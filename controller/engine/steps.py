@@ -4,7 +4,7 @@ from controller.engine import limits, nodes, outputs
 from controller.engine.planning import Plan, carry_out, plan_call, plan_item, plan_loop
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
-from controller.model.events import Item, Place
+from controller.model.facts import Item, Place
 from controller.model.phases import NodeType, Phase
 from controller.model.spec import Step
 from controller.model.state import Node

@@ -10,7 +10,8 @@ from controller.engine.outputs import exported
 from controller.engine.quantities import duration
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Turn
-from controller.model.events import NodeEdited, Outputs, Timer, Value
+from controller.model.events import NodeEdited
+from controller.model.facts import Outputs, Timer, Value
 from controller.model.phases import Phase
 from controller.model.spec import Parameter, Template
 from controller.model.state import Node

@@ -18,7 +18,7 @@ from controller.expressions.values import to_json
 from controller.model import artifacts
 from controller.model.body_spec import Data, Http
 from controller.model.codec import to_plain
-from controller.model.events import Outputs
+from controller.model.facts import Outputs
 from controller.model.phases import Phase
 from controller.model.pods import Collected, Task
 from controller.model.spec import Template

@@ -14,17 +14,8 @@ from typing import Any, Concatenate, ParamSpec
 
 from controller.engine.program import Program
 from controller.model.chores import Chore
-from controller.model.events import (
-    Call,
-    Decision,
-    Entry,
-    GlobalArtifactSet,
-    GlobalOutputSet,
-    NodeChanged,
-    Outputs,
-    Timer,
-    TimerSet,
-)
+from controller.model.events import Decision, Entry, GlobalArtifactSet, GlobalOutputSet, NodeChanged, TimerSet
+from controller.model.facts import Call, Outputs, Timer
 from controller.model.fold import evolve
 from controller.model.phases import Phase
 from controller.model.state import Node, State

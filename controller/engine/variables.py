@@ -13,7 +13,7 @@ from controller.engine.turn import Turn
 from controller.expressions import values
 from controller.model import names
 from controller.model.codec import to_json
-from controller.model.events import Value
+from controller.model.facts import Value
 from controller.model.phases import NEVER_RAN, NodeType, Phase
 from controller.model.spec import Parameter, Spec, Step
 from controller.model.state import Node, State

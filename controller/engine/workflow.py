@@ -4,15 +4,8 @@ from controller.engine import daemons, halting, housekeeping, metrics, nodes, po
 from controller.engine.launching import dequeue
 from controller.engine.turn import Stage, Turn
 from controller.model.chores import ChoreRequested
-from controller.model.events import (
-    WORKFLOW,
-    CallDropped,
-    DeadlinePassed,
-    Place,
-    Timer,
-    WorkflowEnding,
-    WorkflowFinished,
-)
+from controller.model.events import CallDropped, DeadlinePassed, WorkflowEnding, WorkflowFinished
+from controller.model.facts import WORKFLOW, Place, Timer
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.state import Node
@@ -130,3 +123,9 @@ def abandon(turn: Turn, rule: str, message: str) -> None:
             pods.stop(turn, rule, node, Phase.ERROR, message)
     if not state.finished:
         turn.emit(rule, WorkflowFinished(Phase.ERROR, message))
+
+
+def let_go(turn: Turn) -> None:
+    """Its nodes stay as they were last known. If it is still running, it is taken back from its status."""
+    if not turn.state.finished:
+        turn.emit("workflow.log-outdated", WorkflowFinished(Phase.ERROR, "this log has missed a part of its run"))

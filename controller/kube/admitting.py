@@ -14,7 +14,8 @@ from controller.kube.shared_templates import read_shared
 from controller.kube.statuses import UNREADABLE, ShownStatus, shallow
 from controller.lint.libraries import Shared, SharedName
 from controller.model.codec import to_plain
-from controller.model.events import Settings, WorkflowAdmitted
+from controller.model.events import WorkflowAdmitted
+from controller.model.facts import Settings
 from controller.service.admission import admission, template_of
 
 
@@ -33,8 +34,9 @@ class Admissions:
             spec = "nested too deeply to be read"
         namespace, config = metadata["namespace"], self._configuration.now
         defaults, name = config.workflow_defaults.beneath(metadata), template_of(spec)
-        stored = shallow(status.stored_workflow_template_spec or {})
-        known = {name: {k: v for k, v in stored.items() if k != "workflowTemplateRef"}} if name and stored else {}
+        stored = dict(shallow(status.stored_workflow_template_spec or {}))
+        stored.pop("workflowTemplateRef", None)
+        known: Shared = {name: stored} if name and stored else {}
         shared = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
         if status.stored_templates:
             known = _as_stored(shared, shallow(status.stored_templates))

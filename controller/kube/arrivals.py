@@ -16,7 +16,8 @@ from controller.kube.pod_reading import ApiPod
 from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
 from controller.kube.subjects import about
 from controller.model import names
-from controller.model.events import Precedent, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
+from controller.model.events import WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
+from controller.model.facts import Precedent
 from controller.model.phases import UNFINISHED, NodeType, Phase
 from controller.model.state import State
 from controller.service.worker import Worker
@@ -76,34 +77,27 @@ class Arrivals:
             status = status_in(seen.status)
             if status.finished_at or "deletionTimestamp" in seen.metadata:
                 return None
-            return await (self._retry if has_run else self._start)(seen, status), seen
+            return await self._start(seen, status, await self._workers.earlier_run(uid) if has_run else None), seen
         except (_CannotTakeOver, *UNREADABLE) as error:
             await self._leave_alone(seen, f"{_LEFT_ALONE}{error}")
             return None
 
-    async def _start(self, seen: WorkflowObject, status: ShownStatus) -> Worker:
+    async def _start(self, seen: WorkflowObject, status: ShownStatus, earlier: State | None) -> Worker:
         workflow, precedents = await self._admissions.of(seen.metadata, seen.spec, status), dict(_precedents(status))
         if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
             precedents = _only_finished(precedents)
-        if precedents or workflow.uid in self._pods.owners_at_start:
+        if earlier and not earlier.outdated and not status.phase:
+            hidden = dict(_succeeded_pods(earlier)) if status.is_abridged else {}
+            return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | precedents))
+        if precedents or earlier or workflow.uid in self._pods.owners_at_start:
             precedents = await self._with_pods(workflow, precedents)
-        if not precedents:
-            return self._workers.admit(workflow)
-        if workflow.errors or status.is_abridged:
+        if precedents and (workflow.errors or status.is_abridged):
             raise _CannotTakeOver("; ".join(workflow.errors) or "its status is abridged")
         self._pods.spoken_for.update(each.pod_uid for each in precedents.values() if each.pod_uid)
-        return self._workers.admit(workflow, WorkflowAdopted(milliseconds(status.started_at), precedents))
-
-    async def _retry(self, seen: WorkflowObject, status: ShownStatus) -> Worker:
-        if status.phase:
-            raise _CannotTakeOver("the log says that it has finished, and another controller has run it since")
-        if (earlier := await self._workers.earlier_run(seen.metadata["uid"])) is None:  # Retention has just taken it.
-            return await self._start(seen, status)
-        precedents = dict(_precedents(status))
-        if status.is_abridged:
-            precedents = dict(_succeeded_pods(earlier)) | precedents
-        retry = WorkflowRetried(await self._admissions.of(seen.metadata, seen.spec, status), _only_finished(precedents))
-        return self._workers.admit_again(earlier, retry)
+        started = milliseconds(status.started_at)
+        if earlier:
+            return self._workers.admit_again(earlier, WorkflowRetried(workflow, precedents, True, started))
+        return self._workers.admit(workflow, WorkflowAdopted(started, precedents) if precedents else None)
 
     async def _with_pods(self, workflow: WorkflowAdmitted, precedents: dict[str, Precedent]) -> dict[str, Precedent]:
         """A status lags behind the pods, so some of them may have no node yet."""

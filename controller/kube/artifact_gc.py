@@ -15,7 +15,6 @@ from controller.kube.manifests import Manifest
 from controller.kube.options import Options
 from controller.kube.pod_following import pod_path
 from controller.kube.pod_reading import decode_pod, facts_of
-from controller.kube.pods import will_pass
 from controller.kube.strategic import patched
 from controller.model import names
 from controller.model.artifacts import Artifact, location_of
@@ -44,7 +43,7 @@ async def delete_artifacts(
             pod = _manifest(workflow_metadata, purpose, batch, options, executor)
             await _run(api, workflow_metadata["namespace"], pod)
         except ApiError as error:
-            if will_pass(error):
+            if error.passes:
                 raise TryAgain(str(error)) from error
             refusals.append(str(error))
         except Refused as refusal:

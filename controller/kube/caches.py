@@ -13,7 +13,7 @@ from controller.kube.config_maps import TYPE_LABEL, ConfigMap, config_map_path, 
 from controller.kube.statuses import UNREADABLE, milliseconds, shallow
 from controller.model.chores import ReadCache, WriteCache
 from controller.model.codec import to_json, to_plain
-from controller.model.events import Outputs
+from controller.model.facts import Outputs
 from controller.service.runtime import Refused
 
 _PURPOSE = "Cache"

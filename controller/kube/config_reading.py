@@ -12,7 +12,7 @@ from controller.kube.metrics_server import MetricsConfig
 from controller.kube.workflow_defaults import WorkflowDefaults, faults_in
 from controller.lint.documents import UnreadableFile, read_values
 from controller.lint.shapes import Survey
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.model.times import SECOND
 
 _Count = Annotated[int, Meta(ge=0)]

@@ -37,8 +37,9 @@ from controller.service.metrics import kubernetes as metrics
 from controller.service.metrics.metering import Meter
 from controller.service.retention import retain
 from controller.service.workers import Workers, open_workers
+from store.connecting import for_reading
 from store.inspecting import refuse_streams_of
-from store.reading import Reader, open_reader
+from store.reading import SqliteReader
 from store.writing import open_writer, sole_writer
 
 logger = logging.getLogger(__name__)
@@ -55,13 +56,14 @@ async def control(options: Options) -> None:
         await tasks.start(health.serve, options.serving.health_port)
         async with open_writer(path):  # A standby, too, should find out now that its log is unusable.
             await refuse_streams_of(path, names.RECORDER_ORIGIN)
-            async with open_reader(path) as log:
+            async with for_reading(path) as connection:
+                log = SqliteReader(connection, path)
                 await _Controller(options, cluster, Entrypoints(cluster.api, registries), log, health).run(tasks)
 
 
 class _Controller:
     def __init__(
-        self, options: Options, cluster: Cluster, entrypoints: Entrypoints, log: Reader, health: Health
+        self, options: Options, cluster: Cluster, entrypoints: Entrypoints, log: SqliteReader, health: Health
     ) -> None:
         self._options, self._cluster, self._entrypoints = options, cluster, entrypoints
         self._log, self._health, self._path = log, health, options.serving.log
@@ -97,13 +99,20 @@ class _Controller:
         async with contextlib.AsyncExitStack() as stack:
             enter, runtime, cluster = stack.enter_async_context, KubernetesRuntime(), self._cluster
             metrics.set_leader(False)
+            identity, lease = identity_of(self._path), None
             if self._options.leader_election:
-                lease = Lease(cluster.lease_api, cluster.traffic, cluster.namespace, instance, identity_of(self._path))
+                lease = Lease(
+                    cluster.lease_api, cluster.traffic, cluster.namespace, instance, identity, self._log.progress
+                )
                 await enter(lease.held(self._stand_by))
             metrics.set_leader(True)
             self._health.waits_for = "the log's workflows, and the first lists"
             listener = Listeners(ResumedSubjects(), self._meter, self._announcer)
             workers = await enter(open_workers(self._path, names.CONTROLLER_ORIGIN, runtime, listener=listener))
+            if lease and not lease.log_is_current:
+                if count := await workers.let_go():
+                    logger.warning("the log is out of date, so its %d unfinished workflows are adopted anew", count)
+                await lease.vouch()
             self._meter.workers, tasks = workers, await enter(anyio.create_task_group())
             watches = await self._catch_up(instance, runtime, workers, tasks)
             self._health.at_work([self._lease_fault, *watches], lambda: dict(inboxes(workers.running.values())))

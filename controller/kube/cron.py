@@ -17,7 +17,8 @@ from controller.kube.cron_objects import CronObject, cron_path, owner_of, plain,
 from controller.kube.instances import selector_for
 from controller.kube.watching import Watch
 from controller.model import cron, names
-from controller.model.events import Observation, Settings
+from controller.model.events import Observation
+from controller.model.facts import Settings
 from controller.service.backoff import Backoff
 from controller.service.cron import CronWorker
 from controller.service.cron_admission import opening_of

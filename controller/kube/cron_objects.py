@@ -15,7 +15,7 @@ from controller.kube.shared_templates import read_shared
 from controller.kube.statuses import UNREADABLE, milliseconds, shallow
 from controller.model import cron, names
 from controller.model.cron_state import CronState, cron_status
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.model.phases import UNSUCCESSFUL, Phase
 from controller.model.times import rfc3339
 from controller.service.cron_admission import definition_of, schedule_text, tally_of

@@ -6,7 +6,7 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,10 @@ RETRY_SECONDS = 1.0
 PATIENCE_SECONDS = 5.0
 
 _VERSION = "coordination.k8s.io/v1"
+# Whose log is the current one, and how far it had got. Other holders count a transition, which voids it.
+_LOG_ANNOTATION = "tiphys.dev/log"
+
+Progress = Callable[[], Awaitable[tuple[int, int]]]
 
 logger = logging.getLogger(__name__)
 
@@ -61,12 +65,16 @@ def identity_of(log: Path) -> str:
 
 
 class Lease:
-    def __init__(self, api: Api, traffic: Traffic, namespace: str, instance: str, identity: str) -> None:
+    def __init__(
+        self, api: Api, traffic: Traffic, namespace: str, instance: str, identity: str, progress: Progress
+    ) -> None:
         """`api` must not be held up by `traffic`."""
         self.name = f"workflow-controller-{instance}".removesuffix("-").lower().replace("_", "-")
         self._api, self._traffic, self._identity = api, traffic, identity
         self._collection = path_of(f"/apis/{_VERSION}", "leases", namespace)
         self._path = path_of(f"/apis/{_VERSION}", "leases", namespace, self.name)
+        self.log_is_current = False  # No other log has been acted on since this one's last append.
+        self._progress, self._hurry, self._vouched = progress, anyio.Event(), anyio.Event()
         self._ours = _Spec()
         self._theirs, self._theirs_since = _Spec(), 0.0
 
@@ -83,6 +91,12 @@ class Lease:
         finally:
             self._traffic.allow_writes(until=0)
             await self._release()
+
+    async def vouch(self) -> None:
+        """The log holds nothing that is out of date any more."""
+        self.log_is_current = True
+        self._hurry.set()
+        await self._vouched.wait()
 
     async def _acquire(self, stand_by: Callable[[str], None]) -> None:
         while True:
@@ -110,6 +124,13 @@ class Lease:
         return time.monotonic() - self._theirs_since > spec.lease_duration_seconds
 
     async def _take(self, lease: _Lease) -> None:
+        match lease.metadata.get("annotations", {}).get(_LOG_ANNOTATION, "").split():
+            case [self._identity, *numbers] if len(numbers) == 3 and all(map(str.isdecimal, numbers)):
+                transitions, *progress = map(int, numbers)
+                is_unbroken = transitions == lease.spec.lease_transitions
+                self.log_is_current = is_unbroken and tuple(progress) <= await self._progress()
+            case _:
+                self.log_is_current = False
         changed_hands = lease.spec.holder_identity != self._identity and "resourceVersion" in lease.metadata
         self._ours = _Spec(self._identity, LEASE_SECONDS, _now(), None, lease.spec.lease_transitions + changed_hands)
         await self._renew(lease)
@@ -118,7 +139,9 @@ class Lease:
     async def _keep(self) -> None:
         pause = RENEW_SECONDS
         while True:
-            await anyio.sleep(pause)
+            with anyio.move_on_after(pause):
+                await self._hurry.wait()
+                self._hurry = anyio.Event()
             try:
                 with anyio.fail_after(PATIENCE_SECONDS):
                     lease = await self._read()
@@ -137,8 +160,13 @@ class Lease:
         return (lease.spec.holder_identity, lease.spec.acquire_time) == (self._identity, self._ours.acquire_time)
 
     async def _renew(self, lease: _Lease) -> None:
+        annotations, vouches = lease.metadata.setdefault("annotations", {}), self.log_is_current
+        words = (self._identity, self._ours.lease_transitions, *await self._progress()) if vouches else ()
+        annotations[_LOG_ANNOTATION] = " ".join(map(str, words))
         asked, self._ours.renew_time = time.monotonic(), _now()
         await self._write(lease, self._ours)
+        if vouches:
+            self._vouched.set()
         self._traffic.allow_writes(until=asked + WRITING_SECONDS)
 
     async def _release(self) -> None:

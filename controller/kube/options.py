@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from store.pruning import Policy
 
 

@@ -9,7 +9,7 @@ from controller.kube.manifests import STAMP_ANNOTATION
 from controller.kube.pod_reading import ApiPod, facts_of
 from controller.model import names
 from controller.model.artifacts import kind_of
-from controller.model.events import Outputs
+from controller.model.facts import Outputs
 from controller.model.pods import WAIT, Collected
 from controller.service.backoff import Backoff
 

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator
 
 import anyio
+import msgspec
 from anyio.abc import TaskGroup
 
 from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
@@ -28,14 +29,12 @@ from controller.kube.registry import ImageCommand
 from controller.model.events import PodGone
 from controller.model.names import ARGO, COMPLETED_LABEL
 from controller.model.pods import Job
+from controller.model.summary import Summary
 from controller.service.backoff import Backoff
 from controller.service.runtime import Order, Refused, TryAgain
 from store.reading import Reader
 
 WRITES_AT_ONCE = 16
-
-# Refusals that pass by themselves, although their status says otherwise.
-_PASSING = ("exceeded quota", "status unknown for quota", 'serviceaccount "default" not found')
 
 _HOLDS = [FINALIZER, f"{ARGO}status"]  # The second is on a pod that we adopted from Argo.
 
@@ -97,7 +96,7 @@ class Pods:
                 await self._create(followed, manifest)
         except ApiError as error:
             followed.in_doubt |= error.uncertain
-            if will_pass(error):
+            if error.passes:
                 raise TryAgain(str(error), self._room.setdefault(order.workflow.namespace, anyio.Event())) from error
             raise Refused(str(error)) from error
 
@@ -198,7 +197,7 @@ class Pods:
             pod_path(metadata.namespace, metadata.name),
             metadata.annotations[STAMP_ANNOTATION].split("/")[0],
         )
-        ours = await self._log.stream(workflow) is not None
+        ours = await self._is_ours(metadata.uid, workflow)
         while ours or metadata.deletion_timestamp:
             try:
                 if not metadata.deletion_timestamp and not facts_of(pod).ended:
@@ -210,9 +209,12 @@ class Pods:
                 await backoff.wait()
         self._strays.remove(metadata.uid)
 
-
-def will_pass(refusal: ApiError) -> bool:
-    return refusal.transient or refusal.status == 409 or any(text in str(refusal) for text in _PASSING)
+    async def _is_ours(self, pod: str, workflow: str) -> bool:
+        """Whether the log knows its workflow's whole run, and so that nothing waits for it."""
+        info = await self._log.stream(workflow)
+        if info is None or pod in self.follower.spoken_for or pod in self.follower.followed:
+            return False
+        return not msgspec.json.decode(info.summary, type=Summary).outdated
 
 
 @contextlib.contextmanager

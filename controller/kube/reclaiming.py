@@ -1,5 +1,6 @@
 """Deleting the artifacts of a Workflow that is being deleted, and then letting it go."""
 
+import logging
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +15,7 @@ from controller.kube.statuses import UNREADABLE, ShownStatus, node_in, status_in
 from controller.model.artifact_spec import WorkflowArtifactGc
 from controller.model.artifacts import Artifact, key_of, kind_of, located
 from controller.model.codec import to_plain
-from controller.model.events import Outputs
+from controller.model.facts import Outputs
 from controller.model.names import ARTIFACT_FINALIZER
 from controller.model.phases import NodeType
 from controller.service.runtime import Refused
@@ -22,6 +23,9 @@ from controller.service.workers import Workers
 
 _DUE = ("OnWorkflowDeletion", "OnWorkflowCompletion")
 _CONDITION = "ArtifactGCError"
+_NO_MORE_PODS = "because it is being terminated"
+
+logger = logging.getLogger(__name__)
 
 
 class _Spec(msgspec.Struct):
@@ -45,7 +49,9 @@ class Reclaimer:
                 executor = self._configuration.now.executor
                 await delete_artifacts(self._api, seen.metadata, "deletion", due, self._options, executor)
         except (Refused, *UNREADABLE) as error:
-            if not policy.force_finalizer_removal:
+            if _NO_MORE_PODS in str(error):  # Holding on would only keep the namespace for ever.
+                logger.warning("the artifacts of %s are left in their store: %s", path, error)
+            elif not policy.force_finalizer_removal:
                 await self._say_why(path, status, str(error))
                 raise Refused(str(error)) from error
         if seen := await self._held(path):

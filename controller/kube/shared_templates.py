@@ -7,7 +7,7 @@ import msgspec
 from controller.kube.api import Api, ApiError, path_of, root_of
 from controller.kube.statuses import UNREADABLE, shallow
 from controller.lint.libraries import Shared, SharedName
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.model.names import API_VERSION
 from controller.service.admission import late_library, still_to_read
 from controller.service.runtime import TryAgain

@@ -9,7 +9,7 @@ import cramjam
 import msgspec
 from msgspec import Raw, Struct
 
-from controller.model.events import Outputs, Precedent
+from controller.model.facts import Outputs, Precedent
 from controller.model.phases import NodeType, Phase
 from controller.model.times import SECOND
 

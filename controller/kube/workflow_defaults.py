@@ -9,7 +9,8 @@ from controller.engine.deciding import Engine
 from controller.expressions.tags import OPEN
 from controller.lint.checking import check_workflow
 from controller.lint.findings import Severity
-from controller.model.events import Entry, Settings
+from controller.model.events import Entry
+from controller.model.facts import Settings
 from controller.model.fold import fold
 from controller.model.merging import joined_spec, merged
 from controller.model.names import INSTANCE_LABEL

@@ -33,7 +33,7 @@ from controller.lint.shelves import Shelves
 from controller.lint.tasks import check_tasks
 from controller.lint.templates import check_templates
 from controller.lint.whens import check_whens
-from controller.model.events import Settings
+from controller.model.facts import Settings
 
 KINDS = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")
 MOST_FOR_ONE_RULE = 100

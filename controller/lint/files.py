@@ -14,7 +14,7 @@ from controller.lint.libraries import Shared, found, template_of
 from controller.lint.outline import UNCALLED, at
 from controller.lint.shapes import UNSUPPORTED
 from controller.lint.wording import nearest, quoted
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.model.merging import laid_over
 from controller.model.names import API_VERSION
 

@@ -9,7 +9,7 @@ from controller.expressions.tags import OPEN
 from controller.lint.findings import Finding, Location, Severity
 from controller.lint.libraries import SharedName
 from controller.lint.shapes import is_empty
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.model.spec import BODIES, Hook, Spec, Step, Template, TemplateRef, hooks_of, parse
 
 ARGO_BODIES = (*BODIES, "plugin")

@@ -12,7 +12,8 @@ import msgspec
 from controller.lint.documents import Document
 from controller.local.given import ConfigMap, Given
 from controller.model.codec import to_plain
-from controller.model.events import Settings, WorkflowAdmitted
+from controller.model.events import WorkflowAdmitted
+from controller.model.facts import Settings
 from controller.model.names import API_VERSION
 from controller.model.spec import parse
 from controller.model.spec_parts import Metadata

@@ -5,7 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from controller.model.artifacts import Artifact
-from controller.model.events import Decision, Observation, Outputs
+from controller.model.events import Decision, Observation
+from controller.model.facts import Outputs
 
 
 class _Chore(Struct, frozen=True, omit_defaults=True, tag=True, tag_field="kind"):

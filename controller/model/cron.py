@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from controller.model.events import Decision, Fact, Observation
+from controller.model.events import Decision, Observation
+from controller.model.facts import Fact
 from controller.model.phases import Phase
 
 

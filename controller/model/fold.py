@@ -25,11 +25,12 @@ def fold(entries: Iterable[e.Entry]) -> State:
 
 def initial(entry: e.Entry) -> State:
     event = entry.event
-    workflow, precedents = (event.workflow, event.precedents) if isinstance(event, e.WorkflowRetried) else (event, {})
+    workflow = event.workflow if isinstance(event, e.WorkflowRetried) else event
     assert isinstance(workflow, e.WorkflowAdmitted), "a stream starts with its workflow"
-    return State(
-        workflow, workflow.controls, entry.seq, entry.time, precedents=dict(precedents), library=dict(workflow.library)
-    )
+    state = State(workflow, workflow.controls, entry.seq, entry.time, library=dict(workflow.library))
+    if isinstance(event, e.WorkflowRetried):
+        state.started, state.precedents = event.started, dict(event.precedents)
+    return state
 
 
 def evolve(state: State, entry: e.Entry) -> None:
@@ -45,6 +46,10 @@ def _workflow_retried(state: State, event: e.WorkflowRetried) -> None:
     fresh = initial(e.Entry(state.version, state.time, event))
     for field in dataclasses.fields(State):
         setattr(state, field.name, getattr(fresh, field.name))
+
+
+def _log_outdated(state: State, _: e.LogOutdated) -> None:
+    state.outdated = True
 
 
 def _workflow_edited(state: State, event: e.WorkflowEdited) -> None:
@@ -149,6 +154,7 @@ def _nothing(_state: State, _event: e.Event) -> None:
 _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.WorkflowAdopted: _workflow_adopted,
     e.WorkflowRetried: _workflow_retried,
+    e.LogOutdated: _log_outdated,
     e.WorkflowEdited: _workflow_edited,
     e.WorkflowDeleted: _workflow_deleted,
     e.NodeEdited: _nothing,

@@ -6,6 +6,7 @@ from typing import Any
 
 from controller.model import events as e
 from controller.model import locks
+from controller.model.facts import Place
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import UNFINISHED, UNSUCCESSFUL, WITH_POD, NodeType
 from controller.model.state import Node, State
@@ -102,7 +103,7 @@ def _take_room(state: State, node: Node, change: int) -> None:
         node.boundary.active_within += change
 
 
-def _await(state: State, place: e.Place, change: int) -> None:
+def _await(state: State, place: Place, change: int) -> None:
     if parent := state.nodes.get(place.parent):
         parent.unfinished += change
     if place.hook:

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 
 from msgspec.structs import asdict, replace
 
-from controller.model.events import Event, Observation, Outputs, Place, Value
+from controller.model.events import Event, Observation
+from controller.model.facts import Outputs, Place, Value
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Pod

@@ -10,18 +10,8 @@ from typing import Any
 
 from controller.model.artifacts import Artifact
 from controller.model.chores import ChoreRequested
-from controller.model.events import (
-    CacheConsulted,
-    Call,
-    CleanUpPlanned,
-    Outputs,
-    Place,
-    Precedent,
-    Timer,
-    Value,
-    WorkflowAdmitted,
-    WorkflowEnding,
-)
+from controller.model.events import CacheConsulted, CleanUpPlanned, WorkflowAdmitted, WorkflowEnding
+from controller.model.facts import Call, Outputs, Place, Precedent, Timer, Value
 from controller.model.locks import Claim
 from controller.model.metrics import MetricEmitted
 from controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType, Phase
@@ -133,6 +123,7 @@ class State:
     time: int
     unapplied_edits: tuple[str, ...] = ()
     deleted: bool = False
+    outdated: bool = False
     phase: Phase = Phase.PENDING
     message: str = ""
     started: int | None = None

@@ -7,7 +7,7 @@ from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
 from controller.model.artifacts import key_of
-from controller.model.events import Outputs, Value
+from controller.model.facts import Outputs, Value
 from controller.model.locks import Lock, LockKind
 from controller.model.phases import NodeType, Phase
 from controller.model.progress import Progress, progress, recorded_progress

@@ -7,12 +7,13 @@ from controller.model.phases import Phase
 from controller.model.state import State
 
 
-class Summary(Struct, frozen=True):
+class Summary(Struct, frozen=True, omit_defaults=True):
     phase: Phase
     message: str
     started: int | None
     finished: int | None
     nodes: int
+    outdated: bool = False
 
 
 def summary_of(state: State | CronState) -> Summary:
@@ -20,7 +21,8 @@ def summary_of(state: State | CronState) -> Summary:
         return _cron_summary(state)
     if state.recorded and state.deleted and not state.finished:  # Argo never gives it a last phase.
         return Summary(state.phase, "deleted before it finished", state.started, state.time, len(state.nodes))
-    return Summary(state.phase, state.message, state.started or state.finished_at, state.finished_at, len(state.nodes))
+    started = state.started or state.finished_at
+    return Summary(state.phase, state.message, started, state.finished_at, len(state.nodes), state.outdated)
 
 
 def _cron_summary(state: CronState) -> Summary:

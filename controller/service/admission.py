@@ -13,7 +13,8 @@ from controller.lint.libraries import SharedName as SharedName
 from controller.lint.libraries import found, reached_from
 from controller.lint.libraries import template_of as template_of
 from controller.lint.repository import check_repository
-from controller.model.events import Settings, WorkflowAdmitted
+from controller.model.events import WorkflowAdmitted
+from controller.model.facts import Settings
 from controller.model.merging import joined_spec, laid_over
 from controller.model.spec import parse
 from controller.model.spec_parts import Controls

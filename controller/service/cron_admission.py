@@ -11,7 +11,7 @@ from controller.engine.cron import run_name
 from controller.lint.checking import check_document
 from controller.lint.findings import Severity
 from controller.model import cron, names
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.model.times import SECOND
 from controller.service.admission import FINDINGS_KEPT, Shared, admission
 

@@ -39,7 +39,7 @@ class CronJournal:
 
     async def append(self, entries: list[Entry]) -> None:
         """The state must hold them already."""
-        await self._journal.append(entries, self.state, close=self.state.closed)  # type: ignore[arg-type]
+        await self._journal.append(entries, self.state, close=self.state.closed)
         for entry in entries:
             own.events_appended.add(type(entry.event).__name__)
 

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from controller.model import codec
+from controller.model.cron_state import CronState
 from controller.model.events import Entry
 from controller.model.state import State
 from controller.model.summary import summary_of
@@ -23,7 +24,7 @@ class Journal:
     def head(self) -> str:
         return f"{self._version}:{self._head.hex()}"
 
-    async def append(self, entries: Sequence[Entry], state: State, close: bool = False) -> None:
+    async def append(self, entries: Sequence[Entry], state: State | CronState, close: bool = False) -> None:
         """Return once the entries are durable. While the log is locked or full, nothing goes ahead."""
         records = [
             Record(e.seq, e.time, type(e.event).__name__, e.event.FORMAT, codec.encode(e.event)) for e in entries

@@ -1,6 +1,7 @@
 """One workflow's claims: made when the log holds the request, and ended when it holds the node's end."""
 
-from controller.model.events import WORKFLOW, Entry, NodeChanged, WorkflowFinished, WorkflowStarted
+from controller.model.events import Entry, NodeChanged, WorkflowFinished, WorkflowStarted
+from controller.model.facts import WORKFLOW
 from controller.model.locks import Claim, LocksRequested, slots_in
 from controller.model.phases import UNFINISHED, Phase
 from controller.model.state import State

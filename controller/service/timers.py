@@ -3,7 +3,8 @@
 import heapq
 from collections.abc import Iterator
 
-from controller.model.events import Timer, TimerFired
+from controller.model.events import TimerFired
+from controller.model.facts import Timer
 from controller.model.state import State
 
 

@@ -3,14 +3,16 @@
 import contextlib
 import logging
 import time
+from collections import deque
 from collections.abc import AsyncIterator
 from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 
+from controller.engine.deciding import Engine
 from controller.model.codec import entries_of
-from controller.model.events import Entry, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
+from controller.model.events import Entry, LogOutdated, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
 from controller.model.fold import fold
 from controller.model.state import State
 from controller.service.journal import Journal
@@ -21,7 +23,7 @@ from controller.service.surroundings import Clock, Surroundings
 from controller.service.worker import Worker
 from store.errors import LogError, StreamRemoved
 from store.reading import Reader, open_reader
-from store.records import Stream
+from store.records import Stream, StreamInfo
 from store.writing import Writer, open_writer
 
 PUBLISH_INTERVAL = 1.0
@@ -44,6 +46,22 @@ class Workers:
         for info in await self._reader.open_streams(self._origin):
             self._launch(fold(entries_of(await self._reader.read(info))), [], info.head, caught_up)
         self._tasks.start_soon(self._open_locks, caught_up)
+
+    async def let_go(self) -> int:
+        """Close the streams that `resume` would go on with, and act on none of them."""
+
+        unfinished = await self._reader.open_streams(self._origin)
+        async with anyio.create_task_group() as closings:
+            for info in unfinished:
+                closings.start_soon(self._let_go_of, info)
+        return len(unfinished)
+
+    async def _let_go_of(self, info: StreamInfo) -> None:
+        engine = Engine(state := fold(entries_of(await self._reader.read(info))))
+        entry = engine.observe(LogOutdated(), self.around.clock())
+        assert entry
+        deque(engine.decide(LogOutdated(), entries := [entry]), maxlen=0)
+        await Journal(self.writer, info.stream, info.version, info.head).append(entries, state, close=True)
 
     async def _open_locks(self, caught_up: anyio.Event) -> None:
         """Only then is it known who holds what, adopted workflows included."""

@@ -7,7 +7,8 @@ rules:
   - {apiGroups: [argoproj.io], resources: [clusterworkflowtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch, create, update, patch, delete]}
-  - {apiGroups: [argoproj.io], resources: [workflows/finalizers], verbs: [update]}
+  - {apiGroups: [argoproj.io], resources: [workflows/finalizers, cronworkflows/finalizers], verbs: [update]}
+  - {apiGroups: [argoproj.io], resources: [cronworkflows], verbs: [get, list, watch, patch]}
   - {apiGroups: [argoproj.io], resources: [workflowtemplates, workflowtaskresults], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}

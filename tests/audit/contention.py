@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from controller.model import events as e
+from controller.model.facts import Settings
 from controller.model.spec_parts import Controls
 from controller.service.runtime import Refused
 from tests.service.rig import Rig, until, workflow
@@ -51,7 +52,7 @@ async def contend(log) -> Rig:
             workflow("a", name="stopped", **whole),
             guarded("wide", "abc", lock=SEMAPHORE),
             guarded("lost", "a", lock=missing),
-            replace(workflow("a", name="late"), settings=e.Settings(limits_workflows=True)),
+            replace(workflow("a", name="late"), settings=Settings(limits_workflows=True)),
         ):
             admitted[each.name] = worker = workers.admit(each)
             await until(lambda worker=worker: _is_at_rest(rig, worker))

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from controller.model import events as e
+from controller.model.facts import Place, Settings
 from controller.model.fold import fold
 from controller.model.phases import NodeType, Phase
 from controller.service.journal import Journal
@@ -12,9 +13,9 @@ from store.writing import open_writer
 
 def story(uid: str, name: str = "job", namespace: str = "default", message: str = "it broke") -> list[e.Event]:
     return [
-        e.WorkflowAdmitted(uid, namespace, name, "1970-01-01T00:00:00Z", {}, e.Settings()),
+        e.WorkflowAdmitted(uid, namespace, name, "1970-01-01T00:00:00Z", {}, Settings()),
         e.WorkflowStarted(cause=1, rule="workflow.admitted"),
-        e.NodeStarted(name, name, NodeType.POD, Phase.PENDING, e.Place(), name, "work", cause=2, rule="call"),
+        e.NodeStarted(name, name, NodeType.POD, Phase.PENDING, Place(), name, "work", cause=2, rule="call"),
         e.NodeChanged(name, Phase.FAILED, message, cause=3, rule="pod.failed"),
         e.WorkflowFinished(Phase.FAILED, message, cause=4, rule="workflow.root-failed"),
     ]

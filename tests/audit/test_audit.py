@@ -10,6 +10,7 @@ from controller.audit.listing import all_runs, run_of
 from controller.audit.lookup import runs_of
 from controller.model import codec, locks, metrics, recorded
 from controller.model import events as e
+from controller.model.facts import Call, Place, Precedent, Timer
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Container, Exit, Pod
 from controller.model.resources import Action, Clause, Target
@@ -20,7 +21,7 @@ from tests.audit.logs import record, story
 from tests.store.logs import tamper
 
 MUTEX = locks.Lock(locks.LockKind.MUTEX, "ns", "m")
-KEPT = e.Precedent("Pod", Phase.SUCCEEDED, 1)
+KEPT = Precedent("Pod", Phase.SUCCEEDED, 1)
 
 
 @pytest.fixture
@@ -121,13 +122,13 @@ async def test_a_damaged_summary_is_reported(reader):
             e.ResourceJudged("n", "waiting", "", (Clause("failure", "status.failed > 3", {}, False),)),
             "n: waiting, failure `status.failed > 3` is false",
         ),
-        (e.CallQueued(e.Call("n", e.Place())), "n: held back by the workflow"),
+        (e.CallQueued(Call("n", Place())), "n: held back by the workflow"),
         (
             e.ConditionEvaluated("n", "when", "{{a}} == b", "a == b", {"a": "a"}, False),
             'n: when `{{a}} == b` is false, read as `a == b`, with a="a"',
         ),
         (e.ConditionEvaluated("n", "retry", "1 +", error="no operand"), "n: retry `1 +` failed: no operand"),
-        (e.TimerSet("", e.Timer.DEADLINE, 1500), "deadline at 1970-01-01T00:00:01.500Z"),
+        (e.TimerSet("", Timer.DEADLINE, 1500), "deadline at 1970-01-01T00:00:01.500Z"),
         (locks.LocksRequested("n", (MUTEX,), 5), "n: ns/Mutex/m, priority 5"),
         (locks.LocksAwaited("", 2, MUTEX, 1, 1, ("ns/other",)), "ns/Mutex/m has 1 of 1 taken by ns/other"),
         (metrics.MetricEmitted("", "size", "", "gauge", {"a": "b"}, 2.5, "Add"), 'gauge size{"a":"b"} Add 2.5'),

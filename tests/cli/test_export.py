@@ -12,6 +12,7 @@ from controller.audit import redacting
 from controller.cli.choosing import chosen_history
 from controller.model import events as e
 from controller.model import recorded
+from controller.model.facts import Outputs, Value
 from controller.model.names import RECORDER_ORIGIN, node_id
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Pod
@@ -246,7 +247,7 @@ def test_redaction_leaves_the_story(log, tmp_path):
 
 
 async def test_a_recorded_workflow_is_redacted_too(tmp_path):
-    item, outputs = "job(0:SECRET)", e.Outputs((e.Value("out", "SECRET"),))
+    item, outputs = "job(0:SECRET)", Outputs((Value("out", "SECRET"),))
     events = [
         story("1")[0],
         recorded.NodeSeen("job", "job", NodeType.STEPS, Phase.RUNNING, children=("job-7654321",)),

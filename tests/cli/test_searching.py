@@ -128,7 +128,7 @@ def test_replay_at_a_time(twice, time, seq):
 
 
 def test_replay_points_to_the_attempts_that_a_retry_wiped(twice):
-    assert "`--at 5` shows the attempts that the retry wiped" in invoke(twice, "replay", "job").stderr
+    assert "`--at 5` shows the attempts before that" in invoke(twice, "replay", "job").stderr
     assert invoke(twice, "replay", "job", "--at", 5).stderr == ""
     assert answer(twice, "replay", "job", "--at", 5)["nodes"]["job"]["message"] == "it broke"
 

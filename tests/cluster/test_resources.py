@@ -7,7 +7,8 @@ import subprocess
 
 from controller.kube.api import connect
 from controller.kube.resources.errands import Errands
-from controller.model.events import ResourceActed, ResourceRefused, Settings, WorkflowAdmitted
+from controller.model.events import ResourceActed, ResourceRefused, WorkflowAdmitted
+from controller.model.facts import Settings
 from controller.model.resources import Action, Errand, Target
 from controller.service.runtime import Order
 from tests.cluster.workflows import PATIENCE, alone, by_name, eventually, in_turn, resource, values

@@ -5,19 +5,11 @@
 It adds a log to `tests/formats/logs`, which stands for those that users have.
 """
 
-import asyncio
-import json
-import tempfile
-from pathlib import Path
-
 from controller.model import cron
 from controller.model.phases import Phase
 from controller.model.times import SECOND
 from controller.service.runtime import Refused
-from store.reading import open_reader
-from store.writing import open_writer
-from tests.cron.rig import Rig, minute
-from tests.formats.recording import LOGS, _as_sql, dumps, replayed
+from tests.cron.rig import minute
 
 
 async def story(rig):
@@ -34,17 +26,3 @@ async def story(rig):
     rig.worker.edited(cron.CronStatusEdited(cron.Tally(rig.worker.state.standing.tally.last_scheduled, 5, 2, True)))
     rig.worker.tell(cron.CronClosed())
     await rig.step()
-
-
-async def _tell(log):
-    async with open_writer(log) as writer, open_reader(log) as reader:
-        await story(Rig(reader, writer))
-
-
-if __name__ == "__main__":
-    dump = LOGS / f"{int(dumps()[-1].stem) + 1:03}.sql"
-    with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(_tell(log := Path(scratch, "log.db")))
-        dump.write_text(_as_sql(log) + "\n", "utf-8")
-        dump.with_suffix(".json").write_text(json.dumps({"job": replayed(log, "job")}, indent=1) + "\n", "utf-8")
-    print(dump)

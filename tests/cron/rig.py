@@ -5,7 +5,7 @@ from datetime import datetime
 
 from controller.model import cron
 from controller.model.cron_state import cron_status
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.model.names import LAST_SCHEDULE_ANNOTATION
 from controller.model.phases import Phase
 from controller.model.times import SECOND

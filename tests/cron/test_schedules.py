@@ -10,7 +10,7 @@ from controller.engine.cron_schedules import next_time, parse_schedule
 from controller.engine.errors import SpecError
 from controller.lint.checking import check_document
 from controller.model.cron import CronSpec
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.model.times import SECOND, rfc3339
 from tests.cron.rig import NOON, WORKFLOW, at
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from controller.engine.deciding import Engine
 from controller.model import events as e
 from controller.model.chores import ChoreRequested
+from controller.model.facts import Settings
 from controller.model.fold import fold
 from controller.model.spec import parse
 from controller.model.spec_parts import Controls
@@ -68,7 +69,7 @@ def admitted(spec, name="w", settings=None, **metadata) -> e.WorkflowAdmitted:
     own = {template["name"] for template in spec["templates"]}
     spec["templates"] = spec["templates"] + [stock for stock in STOCK_TEMPLATES if stock["name"] not in own]
     controls = parse({field: spec.get(field) for field in Controls.__struct_encode_fields__}, Controls)
-    created, settings = rfc3339(START), settings or e.Settings()
+    created, settings = rfc3339(START), settings or Settings()
     return e.WorkflowAdmitted(f"uid-of-{name}", "ns", name, created, spec, settings, controls=controls, **metadata)
 
 

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from controller.model import events as e
+from controller.model.facts import Precedent
 from controller.model.fold import fold
 from controller.model.phases import NodeType, Phase
 from tests.engine.simulator import admitted, play, simulate
@@ -15,7 +16,7 @@ def precedent_of(node):
     facts = node.message, node.inputs, node.outputs, node.host, *pod
     cached = node.precedent.cached if node.is_kept else bool(node.memo and node.memo.hit)
     more = {"cached": cached, "usage": node.usage or {}, "ip": "" if node.finished else node.ip or ""}
-    return e.Precedent(node.type, node.phase, node.started, node.finished_at, *facts, **more)
+    return Precedent(node.type, node.phase, node.started, node.finished_at, *facts, **more)
 
 
 def adopted(state, world):

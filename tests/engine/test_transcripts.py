@@ -20,6 +20,7 @@ from controller.model import events as e
 from controller.model.artifacts import location_of
 from controller.model.chores import ChoreRequested
 from controller.model.codec import to_json, to_plain
+from controller.model.facts import Outputs, Settings
 from controller.model.locks import LocksRequested
 from controller.model.phases import NodeType, Phase
 from controller.model.times import SECOND
@@ -39,7 +40,7 @@ def test_transcript(path, title):
     (case,) = (case for case in CASE.finditer(text) if case["title"] == title)
     spec = yaml.safe_load(case["given"])
     admission = {field: spec.pop(field) for field in ("annotations", "library", "repository") if field in spec}
-    admission["settings"] = e.Settings(**spec.pop("settings", {}))
+    admission["settings"] = Settings(**spec.pop("settings", {}))
     run = simulate(spec, spec.pop("world", None), **admission)
     transcript = "\n".join(filter(None, map(line, run.log)))
     if os.environ.get("TIPHYS_REWRITE"):
@@ -67,7 +68,7 @@ def words(event: e.Decision) -> list[str]:
             kind = "" if kind is NodeType.SKIPPED else kind
             return ["+", node, kind, phase, after, values(event.inputs), places(event.artifacts), quoted(event.message)]
         case e.NodeChanged(node, phase, message, outputs):
-            outputs = outputs or e.Outputs()
+            outputs = outputs or Outputs()
             result = "" if outputs.result is None else f"result={outputs.result}"
             code = "" if outputs.exit_code in (None, "0") else f"exitCode={outputs.exit_code}"
             return [

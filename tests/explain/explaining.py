@@ -8,7 +8,7 @@ from controller.audit.history import History
 from controller.audit.listing import Run
 from controller.cli.explain import lines_of
 from controller.model import codec, names
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.model.fold import fold
 from controller.model.summary import summary_of
 from store.records import Record, Stream, StreamInfo

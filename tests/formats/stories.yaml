@@ -150,3 +150,7 @@ varied:
     "*.ping": respond 404; print gone; exit 0
     "*.list": print ["a"]; exit 0
     "*.evicted": evict no room | run; exit 0
+
+taken-back:
+  outdated: true
+  templates: [{name: main, steps: [[{name: a, template: work}], [{name: b, template: work}]]}]

@@ -5,16 +5,18 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
+from controller.engine.deciding import Engine
 from controller.kube.pod_reading import facts_of
 from controller.kube.recording.differing import Recording
 from controller.kube.recording.reading import admission_of
-from controller.model.events import Entry
+from controller.model.events import Entry, LogOutdated, Observation, WorkflowRetried
 from controller.model.fold import fold, initial
 from controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
 from controller.model.recorded import PodSeen
 from controller.model.state import State
 from tests.audit.contention import contend
-from tests.engine.test_precedents import adopted, retried
+from tests.engine.simulator import play
+from tests.engine.test_precedents import adopted, precedent_of, retried
 from tests.explain.explaining import played
 from tests.recording import argo
 
@@ -30,13 +32,25 @@ def told(name: str, story: dict) -> Told:
         return _recorded(story["recorded"])
     if "contended" in story:
         return _contended(name)
-    adoption, retry = (story.pop(key, None) for key in ("adopted", "retried"))
+    adoption, retry, is_outdated = (story.pop(key, None) for key in ("adopted", "retried", "outdated"))
     run = played(story, name)
     if adoption is not None:
         run = adopted(run.state, adoption)
     if retry is not None:
         run = retried(run, retry, wiped=lambda node: node.failed)
+    if is_outdated:
+        run = _taken_back(run)
     return Told(run.log, run.state)
+
+
+def _taken_back(run):
+    log = run.log[: [isinstance(entry.event, Observation) for entry in run.log].index(True, 2)]
+    engine = Engine(fold(log))
+    log.append(engine.observe(LogOutdated(), run.state.time))
+    list(engine.decide(LogOutdated(), log))
+    precedents = {name: precedent_of(node) for name, node in engine.state.nodes.items()}
+    again = WorkflowRetried(run.state.workflow, precedents, taken_back=True, started=run.state.started)
+    return play(again.workflow, {}, [*log, Entry(len(log) + 1, run.state.time, again)])
 
 
 def _contended(name: str) -> Told:

@@ -24,7 +24,8 @@ class Server:
         return self.lease and to_json(self.lease)
 
     async def call(self, method, path, body):
-        self.lease = json.loads(to_json(body)) | {"metadata": {"resourceVersion": "2"}}
+        self.lease = json.loads(to_json(body))
+        self.lease["metadata"]["resourceVersion"] = "2"
 
 
 @pytest.fixture(autouse=True)
@@ -33,8 +34,15 @@ def hurried(monkeypatch):
         monkeypatch.setattr(leasing, f"{name}_SECONDS", seconds)
 
 
+def lease_of(server, traffic=None, identity="us", progress=(0, 0)):
+    async def read_progress():
+        return progress
+
+    return Lease(server, traffic or Traffic(), "argo", "", identity, read_progress)
+
+
 def held(server, traffic=None, stand_by=pytest.fail):
-    return Lease(server, traffic or Traffic(), "argo", "", "us").held(stand_by)
+    return lease_of(server, traffic).held(stand_by)
 
 
 async def test_writes_wait_while_it_cannot_be_renewed_and_reads_do_not():
@@ -81,3 +89,21 @@ def test_the_identity_is_the_logs_and_not_a_copys(tmp_path):
     first = identity_of(tmp_path / "a/log.db")
     shutil.copytree(tmp_path / "a", tmp_path / "b")
     assert identity_of(tmp_path / "a/log.db") == first != identity_of(tmp_path / "b/log.db")
+
+
+async def test_a_log_is_current_only_if_nobody_else_has_held_the_lease_and_it_has_not_gone_back():
+    server = Server()
+
+    async def is_current(**options):
+        async with (lease := lease_of(server, **options)).held(pytest.fail):
+            found = lease.log_is_current
+            await lease.vouch()
+        return found
+
+    assert not await is_current(progress=(1, 5))
+    assert await is_current(progress=(1, 5))
+    assert await is_current(progress=(2, 0))
+    assert not await is_current(progress=(1, 9))
+    server.lease["spec"]["leaseTransitions"] += 1  # Argo came and went.
+    assert not await is_current(progress=(3, 0))
+    assert not await is_current(identity="them", progress=(3, 0))

@@ -15,7 +15,8 @@ from controller.kube.configuration import Configuration
 from controller.kube.health import Health
 from controller.kube.subjects import about
 from controller.kube.traffic import Traffic
-from controller.model.events import Entry, Settings
+from controller.model.events import Entry
+from controller.model.facts import Settings
 from controller.model.fold import fold
 from controller.service.admission import admission
 from controller.service.listening import Commit

@@ -4,7 +4,7 @@ import pytest
 
 from controller.kube.api import ApiError
 from controller.kube.shared_templates import read_library, read_shared
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from controller.service.runtime import Refused, TryAgain
 
 

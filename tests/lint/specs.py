@@ -4,7 +4,7 @@ from textwrap import dedent
 
 from controller.lint.checking import check_workflow
 from controller.lint.documents import read_documents
-from controller.model.events import Settings
+from controller.model.facts import Settings
 
 LEAF = {
     "name": "leaf",

@@ -3,7 +3,7 @@
 import pytest
 
 from controller.lint.checking import check_document, check_workflow
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from tests.lint.specs import dag, findings, passing, pod, steps, summary, workflow
 
 

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from controller.cli.main import main
 from controller.lint.checking import check_workflow
 from controller.lint.libraries import SharedName, reached_from
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from tests.lint.specs import LEAF, NEEDY, passing, plain, steps, workflow
 
 LIB, FAR = SharedName("WorkflowTemplate", "lib"), SharedName("ClusterWorkflowTemplate", "far")

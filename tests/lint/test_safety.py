@@ -9,7 +9,7 @@ import pytest
 from controller.engine.program import Program
 from controller.lint.checking import check_workflow
 from controller.lint.documents import read_documents
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from tests.lint.specs import workflow
 
 ROOT = Path(__file__).parents[2]

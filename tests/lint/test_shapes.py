@@ -7,7 +7,7 @@ import pytest
 
 from controller.lint.checking import check_workflow
 from controller.lint.schema import ARGO_FIELDS, objects
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from tests.lint import kubernetes_schema
 from tests.lint.specs import findings, pod, steps, summary, workflow
 

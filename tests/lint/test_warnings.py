@@ -3,7 +3,7 @@ import json
 import pytest
 
 from controller.lint.checking import check_workflow
-from controller.model.events import Settings
+from controller.model.facts import Settings
 from tests.lint.specs import findings, pod, steps, summary, workflow
 
 

@@ -3,6 +3,7 @@ import random
 import pytest
 
 from controller.model import events as e
+from controller.model.facts import Place
 from controller.model.fold import fold
 from controller.model.phases import NodeType, Phase
 from controller.model.progress import progress
@@ -35,7 +36,7 @@ def tangle(chance):
     """Any graph whose edges lead to later nodes, with far more joins than a workflow has."""
     events, names = [admitted({"templates": []})], []
     for name in map(str, range(40)):
-        place = e.Place(after=tuple(chance.sample(names, min(len(names), chance.choice([0, 1, 1, 1, 2, 3])))))
+        place = Place(after=tuple(chance.sample(names, min(len(names), chance.choice([0, 1, 1, 1, 2, 3])))))
         kind, phase = chance.choice([*UNITS, NodeType.DAG, NodeType.RETRY]), chance.choice(list(Phase))
         events.append(e.NodeStarted(name, name, kind, phase, place, name))
         names.append(name)

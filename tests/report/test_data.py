@@ -6,6 +6,7 @@ from controller.audit.reporting.nesting import Nesting
 from controller.audit.reporting.tracking import QUEUED, Tracker
 from controller.model import events as e
 from controller.model import recorded as r
+from controller.model.facts import Place
 from controller.model.fold import evolve, initial
 from controller.model.names import RECORDER_ORIGIN
 from controller.model.phases import NodeType, Phase
@@ -18,7 +19,7 @@ def recorded():
     """Argo runs `b` after `a`, and again after `argo retry`. The edge is seen after the node that it leads to."""
 
     def new(name, type=NodeType.POD):
-        place = e.Place() if name == "w" else e.Place("w", "w")
+        place = Place() if name == "w" else Place("w", "w")
         return r.NodeSeen(name, name, type, Phase.RUNNING, place=place)
 
     events = [

@@ -1,7 +1,8 @@
 import pytest
 import yaml
 
-from controller.model.events import PodRequested, Settings
+from controller.model.events import PodRequested
+from controller.model.facts import Settings
 from controller.model.phases import Phase
 from controller.model.spec_parts import Controls
 from controller.service.admission import SharedName, admission, controls_of, late_library, still_to_read, template_of

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from controller.model import events as e
+from controller.model.facts import Settings
 from controller.model.locks import LocksAwaited
 from controller.model.phases import Phase
 from controller.model.spec_parts import Controls
@@ -106,7 +107,7 @@ async def test_a_full_namespace_holds_up_no_other_and_earlier_workflows_count(ri
     rig.runtime.limits |= {"Controller": 2, "ns/Namespace": 1, "other/Namespace": 5}
 
     def limited(name, namespace):
-        return replace(workflow("a", name=name), namespace=namespace, settings=e.Settings(limits_workflows=True))
+        return replace(workflow("a", name=name), namespace=namespace, settings=Settings(limits_workflows=True))
 
     async with rig.controller() as workers:
         workers.admit(workflow("a", name="unlimited"))

@@ -75,7 +75,7 @@ def test_after_a_manual_retry_the_latest_run_of_each_node_counts(bench):
     assert first_difference(bench.store(run.log)) is None
     answer = bench.what_if(STEPS)
     assert (answer["phase"], answer["divergence"], answer["changes"]) == ("Succeeded", None, [])
-    assert "retried by hand" in answer["notes"][0]
+    assert "retried or taken back" in answer["notes"][0]
 
 
 def test_an_adopted_workflow(bench):

@@ -10,6 +10,7 @@ from controller.audit.explaining.wording import ENDED, counted
 from controller.audit.explanation import Link
 from controller.engine.program import Routine
 from controller.model import events as e
+from controller.model.facts import WORKFLOW
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import NEVER_RAN, NodeType
 from controller.model.spec import hooks_of
@@ -138,6 +139,6 @@ def hook_reason(chronicle: Chronicle, node: Node, hook: str) -> Reason:
         return Reason(
             inferred(edit, name, f"{head}, because the workflow was terminated, which skips exit handlers"), edit
         )
-    if ending := chronicle.outcome(e.WORKFLOW):
+    if ending := chronicle.outcome(WORKFLOW):
         return Reason(inferred(ending, name, f"{head}, because the workflow ended before it was due"), ending)
     return Reason(inferred(latest, name, f"{head}: it waits until {owner} and its other hooks have ended"), node.name)

@@ -10,6 +10,7 @@ from controller.audit.explaining.wording import MOST_NAMED, clipped, listed, sen
 from controller.audit.explanation import Link
 from controller.model import events as e
 from controller.model.chores import ChoreRequested, DeleteClaim
+from controller.model.facts import WORKFLOW
 from controller.model.phases import NodeType
 from controller.model.state import Node
 
@@ -30,17 +31,17 @@ def of_node(chronicle: Chronicle, node: Node) -> Iterator[Link]:
 
 def of_workflow(chronicle: Chronicle) -> Iterator[Link]:
     state = chronicle.state
-    yield from chores.failures(chronicle, e.WORKFLOW)
-    for entry in chronicle.all_of(e.WORKFLOW, e.ParameterRead)[:MOST_NAMED]:
+    yield from chores.failures(chronicle, WORKFLOW)
+    for entry in chronicle.all_of(WORKFLOW, e.ParameterRead)[:MOST_NAMED]:
         yield decided(chronicle, entry)
-    yield from (decided(chronicle, entry) for entry in chronicle.all_of(e.WORKFLOW, e.CleanUpPlanned))
-    if state.volume_claims and (outcome := chronicle.outcome(e.WORKFLOW)) and not _tried_to_delete_claims(chronicle):
+    yield from (decided(chronicle, entry) for entry in chronicle.all_of(WORKFLOW, e.CleanUpPlanned))
+    if state.volume_claims and (outcome := chronicle.outcome(WORKFLOW)) and not _tried_to_delete_claims(chronicle):
         kept = listed(list(state.volume_claims.values()))
-        yield inferred(outcome, e.WORKFLOW, f"Its PersistentVolumeClaims stay until the Workflow is deleted: {kept}")
+        yield inferred(outcome, WORKFLOW, f"Its PersistentVolumeClaims stay until the Workflow is deleted: {kept}")
 
 
 def _tried_to_delete_claims(chronicle: Chronicle) -> bool:
-    requests = chronicle.all_of(e.WORKFLOW, ChoreRequested)
+    requests = chronicle.all_of(WORKFLOW, ChoreRequested)
     return any(isinstance(chores.asked_at(chronicle, entry.seq), DeleteClaim) for entry in requests)
 
 

@@ -8,6 +8,7 @@ from controller.audit.explaining.wording import MOST_NAMED, clipped, listed, sen
 from controller.audit.explanation import Link
 from controller.model import chores as c
 from controller.model import events as e
+from controller.model.facts import WORKFLOW
 from controller.model.times import precise
 
 _FAR_FUTURE = 1 << 47  # Anyone can edit a cache, and a date has only four digits for its year.
@@ -57,7 +58,7 @@ def workflow_wait(chronicle: Chronicle) -> Link | None:
     first, wanted = chronicle.at(min(state.chores)), [chore_in_words(each.chore) for each in state.chores.values()]
     stage = f"will end as {state.ending.phase}, but is" if state.ending else "has run no step yet, and is"
     text = f"The workflow {stage} waiting to {listed(wanted)}"
-    return Link(first.seq, first.time, e.WORKFLOW, "inferred", sentence(text))
+    return Link(first.seq, first.time, WORKFLOW, "inferred", sentence(text))
 
 
 def read_for(chronicle: Chronicle, name: str) -> Iterator[Link]:

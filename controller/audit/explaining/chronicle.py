@@ -8,6 +8,7 @@ from controller.audit.explaining.wording import listed
 from controller.audit.history import History
 from controller.model import events as e
 from controller.model.chores import ChoreDone
+from controller.model.facts import WORKFLOW
 from controller.model.phases import UNFINISHED, NodeType
 from controller.model.pods import Job
 from controller.model.spec_parts import Controls
@@ -31,7 +32,7 @@ class Chronicle:
     @cached_property
     def earlier(self) -> "Chronicle | None":
         """The run that a manual retry replaced with this one."""
-        is_retry = isinstance(self.opening.event, e.WorkflowRetried)
+        is_retry = isinstance(opening := self.opening.event, e.WorkflowRetried) and not opening.taken_back
         return Chronicle(self._history, self._entries[: self.opening.seq - 1]) if is_retry else None
 
     def at(self, seq: int) -> e.Entry:
@@ -77,7 +78,7 @@ class Chronicle:
         """The controls as they were admitted, and after each edit."""
         admitted = self.opening if isinstance(self.opening.event, e.WorkflowRetried) else self.at(1)
         edits = [
-            (each, each.event.controls) for each in self.about(e.WORKFLOW) if isinstance(each.event, e.WorkflowEdited)
+            (each, each.event.controls) for each in self.about(WORKFLOW) if isinstance(each.event, e.WorkflowEdited)
         ]
         return [(admitted, self.state.workflow.controls), *edits]
 
@@ -132,7 +133,7 @@ _OPENINGS = (e.WorkflowAdmitted, e.WorkflowAdopted, e.WorkflowRetried)
 
 
 def node_of(event: e.Event) -> str:
-    return event.call.node if isinstance(event, e.CallQueued) else getattr(event, "node", e.WORKFLOW)
+    return event.call.node if isinstance(event, e.CallQueued) else getattr(event, "node", WORKFLOW)
 
 
 def is_awaited(node: Node) -> bool:

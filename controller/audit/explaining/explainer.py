@@ -14,6 +14,7 @@ from controller.audit.explaining.wording import ENDED, lasting, sentence
 from controller.audit.explanation import Aliases, Explanation, Link
 from controller.audit.history import History
 from controller.model import events as e
+from controller.model.facts import WORKFLOW
 from controller.model.phases import NEVER_RAN, UNSUCCESSFUL
 from controller.model.state import Node
 
@@ -25,15 +26,15 @@ class DecisionExplainer:
 
     def root_cause(self) -> str:
         chronicle, state = self._chronicle, self._chronicle.state
-        ending = chronicle.latest(e.WORKFLOW, e.WorkflowEnding)
-        outcome = chronicle.outcome(e.WORKFLOW) or ending or chronicle.outcome(state.workflow.name)
+        ending = chronicle.latest(WORKFLOW, e.WorkflowEnding)
+        outcome = chronicle.outcome(WORKFLOW) or ending or chronicle.outcome(state.workflow.name)
         if outcome and getattr(outcome.event, "phase", None) in UNSUCCESSFUL:
             return node_of(deepest_failure(chronicle, outcome).event)
         is_over = state.finished or state.ending
-        return waiting.innermost(chronicle, state.root).name if state.root and not is_over else e.WORKFLOW
+        return waiting.innermost(chronicle, state.root).name if state.root and not is_over else WORKFLOW
 
     def explain(self, node: str) -> Explanation:
-        if node == e.WORKFLOW:
+        if node == WORKFLOW:
             return self._workflow()
         if self._chronicle.about(node) or node in self._absences:
             return self._node(self._chronicle, node)
@@ -64,7 +65,7 @@ class DecisionExplainer:
     def _workflow(self) -> Explanation:
         chronicle, state, cause = self._chronicle, self._chronicle.state, self.root_cause()
         lasted = lasting(state.time - (state.started or chronicle.opening.time))
-        if outcome := chronicle.outcome(e.WORKFLOW):
+        if outcome := chronicle.outcome(WORKFLOW):
             chain = self._tracer.chain(chronicle, outcome)
             headline = f"{self._run.full_name} {ENDED[state.phase]} after {lasted}"
         else:
@@ -72,30 +73,30 @@ class DecisionExplainer:
             lacking, since = ("ended", "started") if state.started else ("started", "was submitted")
             position = "was interrupted" if self._run.interrupted else f"had not {lacking}"
             headline = f"{self._run.full_name} {position} as of event {state.version}, {lasted} after it {since}"
-            stuck = e.WORKFLOW if state.ending else waiting.stuck_at(chronicle, cause)
+            stuck = WORKFLOW if state.ending else waiting.stuck_at(chronicle, cause)
             headline = sentence(headline, next((link.text for link in chain if link.node == stuck), ""))
         origin = chronicle.outcome(cause) if cause or state.phase in UNSUCCESSFUL else None
         origin = deepest_failure(chronicle, origin) if origin and not cause else origin
         notes = [*self._along(chronicle, chain, cause), *remarks.on_workflow(chronicle, chain)]
-        return _explanation(e.WORKFLOW, sentence(headline, _root_cause(chronicle, origin)), chain, notes)
+        return _explanation(WORKFLOW, sentence(headline, _root_cause(chronicle, origin)), chain, notes)
 
     def _workflow_wait(self) -> tuple[Link, ...]:
         chronicle, state = self._chronicle, self._chronicle.state
-        if locked_out := locks.waiting(chronicle, e.WORKFLOW):
+        if locked_out := locks.waiting(chronicle, WORKFLOW):
             return (locked_out,)
         if busy := chores.workflow_wait(chronicle):
-            ground = chronicle.latest(e.WORKFLOW, e.WorkflowEnding) or chronicle.at(busy.seq)
+            ground = chronicle.latest(WORKFLOW, e.WorkflowEnding) or chronicle.at(busy.seq)
             return (busy, *self._tracer.chain(chronicle, ground)[ground.seq == busy.seq :])
-        if not (awaited := chronicle.awaited.get(e.WORKFLOW)):
+        if not (awaited := chronicle.awaited.get(WORKFLOW)):
             if not state.controls.suspend:
                 return self._tracer.chain(chronicle, chronicle.at(state.version))
             edit = chronicle.setter_of("suspend", state.version)
             text = "The workflow has nothing left to run, but it is suspended, and cannot end until `argo resume`"
-            return (inferred(edit, e.WORKFLOW, text), *self._tracer.chain(chronicle, edit))
+            return (inferred(edit, WORKFLOW, text), *self._tracer.chain(chronicle, edit))
         if (ended := chronicle.outcome(state.workflow.name)) is None:
             return waiting.wait_of(chronicle, self._tracer, state.workflow.name)
         text = f"The workflow's entrypoint has ended, but it waits for its hook {chronicle.labels(awaited)}"
-        return (inferred(ended, e.WORKFLOW, text), *waiting.wait_of(chronicle, self._tracer, awaited[0]))
+        return (inferred(ended, WORKFLOW, text), *waiting.wait_of(chronicle, self._tracer, awaited[0]))
 
     def _node(self, chronicle: Chronicle, name: str) -> Explanation:
         chain, node = self._chain(chronicle, name), chronicle.state.nodes.get(name)

@@ -11,6 +11,7 @@ from controller.audit.explaining.rules import GENERIC, SENTENCES
 from controller.audit.explaining.wording import ENDED, clipped, counted, joined, lasting, listed, sentence, shown
 from controller.model import events as e
 from controller.model.chores import ChoreRequested
+from controller.model.facts import WORKFLOW
 from controller.model.phases import NodeType
 from controller.model.spec import RetryStrategy
 from controller.model.state import Node
@@ -119,7 +120,7 @@ class Facts:
         is_waiting = self._name in chronicle.state.queued
         if self.rule() == "precedent.catching-up" and not is_waiting:
             return "the nodes from before had to be gone through first"
-        if limiter != e.WORKFLOW:
+        if limiter != WORKFLOW:
             routine = written.routine_of(chronicle, chronicle.state.nodes[limiter])
             limit = f" of {routine.template.parallelism}" if routine else ""
             return f"{chronicle.label(limiter)} is at its parallelism{limit}"
@@ -134,7 +135,7 @@ class Facts:
     def held_back(self) -> str:
         if self._name:
             return "the workflow was still suspended"
-        requests = self._chronicle.all_of(e.WORKFLOW, ChoreRequested)
+        requests = self._chronicle.all_of(WORKFLOW, ChoreRequested)
         is_busy = any(entry.seq not in self._chronicle.answers for entry in requests)
         return "it was still being set up" if is_busy else "it was still waiting for a lock"
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from controller.audit.explaining.wording import clipped, joined, lasting, sentence
 from controller.audit.explanation import Link
 from controller.model import events as e
+from controller.model.facts import WORKFLOW
 from controller.model.pods import MAIN, Container, Pod
 
 
@@ -88,4 +89,4 @@ def _gap(loss: e.Entry) -> str:
 
 
 def _link(entry: e.Entry, text: str, details: tuple[str, ...] = ()) -> Link:
-    return Link(entry.seq, entry.time, getattr(entry.event, "node", e.WORKFLOW), "observed", text, details)
+    return Link(entry.seq, entry.time, getattr(entry.event, "node", WORKFLOW), "observed", text, details)

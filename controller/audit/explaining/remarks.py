@@ -10,6 +10,7 @@ from controller.audit.explaining.tracing import deepest_failure
 from controller.audit.explaining.wording import ENDED, MOST_NAMED, counted, lasting, listed, sentence
 from controller.audit.explanation import Link
 from controller.model import events as e
+from controller.model.facts import WORKFLOW, Timer
 from controller.model.metrics import MetricRefused
 from controller.model.names import hook_name
 from controller.model.phases import NodeType, Phase
@@ -53,11 +54,11 @@ def on_workflow(chronicle: Chronicle, chain: tuple[Link, ...]) -> Iterator[Link]
     if state.controls.shutdown:
         yield from links_for(chronicle, chronicle.setter_of("shutdown", state.version))
     if not state.finished:
-        yield from _pending(chronicle, e.WORKFLOW)
-    yield from locks.past_waits(chronicle, e.WORKFLOW)
+        yield from _pending(chronicle, WORKFLOW)
+    yield from locks.past_waits(chronicle, WORKFLOW)
     yield from belongings.of_workflow(chronicle)
-    yield from _lost_metrics(chronicle, e.WORKFLOW)
-    yield from wiped(chronicle, e.WORKFLOW)
+    yield from _lost_metrics(chronicle, WORKFLOW)
+    yield from wiped(chronicle, WORKFLOW)
 
 
 def _lost_metrics(chronicle: Chronicle, name: str) -> Iterator[Link]:
@@ -150,11 +151,7 @@ def _pending(chronicle: Chronicle, name: str) -> Iterator[Link]:
     timers = chronicle.state.timers.get(name, {})
     for entry in chronicle.all_of(name, e.TimerSet):
         event = entry.event
-        if (
-            isinstance(event, e.TimerSet)
-            and timers.get(event.timer) == event.due
-            and event.timer is not e.Timer.BACKOFF
-        ):
+        if isinstance(event, e.TimerSet) and timers.get(event.timer) == event.due and event.timer is not Timer.BACKOFF:
             yield decided(chronicle, entry)
     yield from _last_sighting(chronicle, name)
 

@@ -139,6 +139,7 @@ SENTENCES = {
     "workflow.cannot-begin": "The workflow {ended} before its first step: {message}",
     "workflow.cleared-away": "The workflow became {phase} once {chores_done}",
     "workflow.deadline": "The workflow's activeDeadlineSeconds, {deadline_seconds}, {deadline}",
+    "workflow.log-outdated": "{subject} went on without this log, which therefore closes its account of it",
     "workflow.deleted": "{subject} was abandoned because the Workflow object was deleted",
     "workflow.exit-handler-failed": "The workflow {ended} because its exit handler did, though its steps succeeded",
     "workflow.hook-invalid": "The workflow {ended} because one of its hooks could not be evaluated or started",

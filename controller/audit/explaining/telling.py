@@ -9,6 +9,7 @@ from controller.audit.explanation import Link
 from controller.model import events as e
 from controller.model.chores import ChoreDone
 from controller.model.codec import to_plain
+from controller.model.facts import Outputs, Timer
 from controller.model.spec_parts import Controls
 
 _LINES_OF_A_BODY = 5
@@ -50,7 +51,7 @@ def details_for(chronicle: Chronicle, entry: e.Entry) -> tuple[str, ...]:
             return conditions.details_of(chronicle, entry)
         case e.ResourceJudged(clauses=clauses):
             return conditions.resource_details(chronicle, clauses) + _shared_clauses(entry.event)
-        case e.NodeChanged(rule="http.failed", outputs=e.Outputs(result=str(body))):
+        case e.NodeChanged(rule="http.failed", outputs=Outputs(result=str(body))):
             return tuple(f"| {line}".rstrip() for line in clipped(body.strip()).splitlines()[:_LINES_OF_A_BODY])
     return ()
 
@@ -63,6 +64,19 @@ def _shared_clauses(event: e.ResourceJudged) -> tuple[str, ...]:
     return (f"{listed(holding)} is not enough to fail it: a clause that success needs too only guards the others.",)
 
 
+def _change_of_hands(event: e.Event) -> str:
+    match event:
+        case e.LogOutdated():
+            return "The Lease showed that another controller had acted since, or that this log is an older copy"
+        case e.WorkflowRetried(taken_back=True):
+            return f"The workflow was taken back with {counted(len(event.precedents), 'node')}, as its status had them"
+        case e.WorkflowRetried():
+            return f"Someone retried the workflow, keeping {counted(len(event.precedents), 'node')}"
+        case e.WorkflowAdopted():
+            return f"The workflow arrived with {counted(len(event.precedents), 'node')}, whose past is not in this log"
+    return "The Workflow object was deleted"
+
+
 def _observed(chronicle: Chronicle, entry: e.Entry) -> str:
     event = entry.event
     node = chronicle.label(node_of(event))
@@ -73,12 +87,8 @@ def _observed(chronicle: Chronicle, entry: e.Entry) -> str:
             changes = _changes(chronicle.controls_at(entry.seq - 1), controls)
             ignored = event.unapplied and f"changes to {listed(event.unapplied)} were not applied"
             return joined(": ", "The Workflow was edited", joined("; ", changes, ignored or ""))
-        case e.WorkflowRetried():
-            return f"Someone retried the workflow, keeping {counted(len(event.precedents), 'node')}"
-        case e.WorkflowAdopted():
-            return f"The workflow arrived with {counted(len(event.precedents), 'node')}, whose past is not in this log"
-        case e.WorkflowDeleted():
-            return "The Workflow object was deleted"
+        case e.LogOutdated() | e.WorkflowRetried() | e.WorkflowAdopted() | e.WorkflowDeleted():
+            return _change_of_hands(event)
         case e.NodeEdited(phase=phase, supplied=supplied):
             values = ", ".join(f"{name} = {shown(value)}" for name, value in supplied.items())
             return joined(", with ", f"Someone set {node} to {phase}", values)
@@ -106,7 +116,7 @@ def _changes(old: Controls, new: Controls) -> str:
     )
 
 
-def _since_set(chronicle: Chronicle, fired: e.Entry, node: str, timer: e.Timer) -> str:
+def _since_set(chronicle: Chronicle, fired: e.Entry, node: str, timer: Timer) -> str:
     for entry in reversed(chronicle.about(node)):
         if entry.seq < fired.seq and isinstance(entry.event, e.TimerSet) and entry.event.timer is timer:
             return f", {lasting(fired.time - entry.time)} after it was set"

@@ -15,6 +15,7 @@ from controller.audit.explaining.written import routine_of
 from controller.audit.explanation import Link
 from controller.expressions.clauses import taken_apart
 from controller.model import events as e
+from controller.model.facts import WORKFLOW
 from controller.model.names import EXIT_HOOK, hook_name
 
 # Of a long chain, both ends are kept. This also keeps a report on many nodes from costing their square.
@@ -47,7 +48,7 @@ class Tracer:
         if not left_out:
             return links
         first = links[HEAD]
-        gap = Link(first.seq, first.time, e.WORKFLOW, "inferred", f"({left_out} links are left out here.)")
+        gap = Link(first.seq, first.time, WORKFLOW, "inferred", f"({left_out} links are left out here.)")
         return (*links[:HEAD], gap, *links[HEAD:])
 
     def _trail(self, point: Point | None) -> _Trail:
@@ -95,7 +96,7 @@ def _better_than_cause(chronicle: Chronicle, entry: e.Entry, event: e.Decision) 
             return _source_of_values(chronicle, event)
         case e.NodeChanged(rule="retry.expression" | "retry.invalid"):
             return None  # Its cause is the expression, whose ground is the attempt.
-        case e.CallQueued(limiter=e.WORKFLOW) if chronicle.controls_at(entry.seq).suspend:
+        case e.CallQueued(limiter=limiter) if limiter == WORKFLOW and chronicle.controls_at(entry.seq).suspend:
             return chronicle.setter_of("suspend", entry.seq)
     if request := chores.awaited_by(event):
         return chronicle.at(request)
@@ -106,7 +107,7 @@ def _better_than_cause(chronicle: Chronicle, entry: e.Entry, event: e.Decision) 
     if event.rule.endswith(".shut-down") or (event.rule == "workflow.never-began" and not node_of(event)):
         return chronicle.setter_of("shutdown", entry.seq)
     if event.rule.endswith(".deadline") and not isinstance(event, e.DeadlinePassed):
-        return chronicle.latest(e.WORKFLOW, e.DeadlinePassed)
+        return chronicle.latest(WORKFLOW, e.DeadlinePassed)
     return None
 
 
@@ -115,7 +116,7 @@ def blame(chronicle: Chronicle, event: e.Event) -> e.Entry | None:
     if isinstance(event, e.NodeChanged):
         return chronicle.first_to_end(event.culprits)
     if isinstance(event, e.WorkflowFinished) and event.rule == "workflow.cleared-away":
-        return chronicle.latest(e.WORKFLOW, e.WorkflowEnding)
+        return chronicle.latest(WORKFLOW, e.WorkflowEnding)
     if not isinstance(event, e.WorkflowFinished | e.WorkflowEnding) or (root := chronicle.state.root) is None:
         return None
     match event.rule:

@@ -8,6 +8,7 @@ from controller.audit.explaining.tracing import Tracer
 from controller.audit.explanation import Link
 from controller.model import events as e
 from controller.model.chores import ChoreRequested
+from controller.model.facts import WORKFLOW
 from controller.model.metrics import MetricEmitted, MetricRefused
 from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.state import Node
@@ -86,7 +87,7 @@ def _is_unready_daemon(chronicle: Chronicle, node: Node) -> bool:
 
 def _holders(chronicle: Chronicle, limiter: str) -> list[str]:
     running = [node for node in chronicle.state.open_nodes.values() if is_awaited(node) and not node.stands_aside]
-    if limiter == e.WORKFLOW:
+    if limiter == WORKFLOW:
         return [node.name for node in running if node.type in WITH_POD and not chronicle.state.controls.suspend]
     return [node.name for node in running if node.place.boundary == limiter and node.type is not NodeType.STEP_GROUP]
 

@@ -11,7 +11,7 @@ from controller.audit.history import History
 from controller.audit.recorded.indexing import Index, inferred, observed, with_message
 from controller.audit.recorded.inferring import Inferences
 from controller.audit.recorded.pods import earlier_pod, missing_pod, pod_story
-from controller.model.events import WORKFLOW
+from controller.model.facts import WORKFLOW
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import UNSUCCESSFUL, NodeType, Phase
 from controller.model.state import Node

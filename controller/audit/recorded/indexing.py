@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from controller.audit.explaining.wording import clipped, joined, sentence
 from controller.audit.explanation import Link
 from controller.audit.history import History
-from controller.model.events import WORKFLOW, Entry, WorkflowDeleted, WorkflowEdited
+from controller.model.events import Entry, WorkflowDeleted, WorkflowEdited
+from controller.model.facts import WORKFLOW
 from controller.model.fold import evolve, initial
 from controller.model.phases import Phase
 from controller.model.recorded import NodeSeen, NodesWiped, PodRemoved, PodSeen, WorkflowSeen, recorded_of

@@ -11,7 +11,8 @@ from controller.audit.explanation import Explainer, Explanation, Link
 from controller.audit.history import History
 from controller.audit.reporting.nesting import Nesting
 from controller.audit.reporting.tracking import Change, Life, Tracker, subject_of
-from controller.model.events import WORKFLOW, Entry
+from controller.model.events import Entry
+from controller.model.facts import WORKFLOW
 
 LONGEST_EVENT = 500
 

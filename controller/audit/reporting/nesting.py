@@ -7,7 +7,7 @@ closed or laid out without regard to the rest.
 from collections import defaultdict
 
 from controller.audit.reporting.tracking import Track
-from controller.model.events import WORKFLOW
+from controller.model.facts import WORKFLOW
 from controller.model.phases import NodeType
 
 

@@ -6,7 +6,8 @@ from itertools import islice
 
 from msgspec import Struct
 
-from controller.model.events import WORKFLOW, CallQueued, Entry, Event, Place
+from controller.model.events import CallQueued, Entry, Event
+from controller.model.facts import WORKFLOW, Place
 from controller.model.fold import evolve, initial
 from controller.model.phases import NodeType
 from controller.model.state import Node, State

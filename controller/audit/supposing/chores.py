@@ -18,6 +18,7 @@ from controller.engine.program import Program
 from controller.model import chores as c
 from controller.model import events as e
 from controller.model.codec import to_plain
+from controller.model.facts import Outputs, Value
 from controller.model.spec import Template
 from controller.model.state import State
 from controller.service.runtime import Refused
@@ -115,7 +116,7 @@ class Handyman:
         return {"outputs": to_plain(outputs), "created": self._state.time}
 
 
-def _cached(template: Template, choice: Choice) -> e.Outputs:
+def _cached(template: Template, choice: Choice) -> Outputs:
     outcome, declared = choice.outcome, template.outputs
     outcome.refuse("a cache's entry", "fields", "containers", "status", "headers")
     names = [str(each.name) for each in declared.parameters]
@@ -124,10 +125,10 @@ def _cached(template: Template, choice: Choice) -> e.Outputs:
     if unsaid := [name for name in names if outcome.outputs.get(name) is None]:
         raise Gap(f"nothing says what its cached output {unsaid[0]} would be", outputs_wanted(names, "phase: cached"))
     values = (
-        e.Value(each.name, outcome.outputs[each.name], global_name=each.global_name) for each in declared.parameters
+        Value(each.name, outcome.outputs[each.name], global_name=each.global_name) for each in declared.parameters
     )
     stored = ({"name": each.name, "folder": {"path": "/", "key": f"cached/{each.name}"}} for each in declared.artifacts)
-    return e.Outputs(tuple(values), outcome.result, artifacts=tuple(stored))
+    return Outputs(tuple(values), outcome.result, artifacts=tuple(stored))
 
 
 def _key(request: c.ChoreRequested) -> _Key:

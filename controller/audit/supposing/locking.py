@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from controller.audit.supposing.naming import identity
 from controller.audit.supposing.standins import GAPS, IMAGINED, Beat
 from controller.model import events as e
+from controller.model.facts import WORKFLOW
 from controller.model.locks import Lock, LockKind, LocksAwaited, LocksGranted, LocksRefused, LocksRequested
 from controller.model.phases import UNFINISHED
 from controller.model.state import State
@@ -63,7 +64,7 @@ class _Lines:
             case e.NodeChanged(node, phase) if phase not in UNFINISHED:
                 return self._release(node, entry.time)
             case e.WorkflowFinished():
-                self._release(e.WORKFLOW, entry.time)
+                self._release(WORKFLOW, entry.time)
         return []
 
     def _release(self, node: str, time: int) -> list[Lock]:

@@ -11,6 +11,7 @@ from controller.audit.supposing.naming import identity
 from controller.audit.supposing.standins import TIMERS, Beat, Life
 from controller.model import events as e
 from controller.model.chores import ChoreDone
+from controller.model.facts import Timer
 from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused
 from controller.model.phases import UNFINISHED
 from controller.model.spec_parts import Controls
@@ -28,8 +29,8 @@ class Past:
         self.adoption: e.Entry | None = None
         self.edits: list[e.Entry] = []
         self.lives: dict[str, list[Life]] = {}  # More than one if a pod was made again, or fetched a manifest.
-        self._dues: dict[tuple[str, e.Timer], int] = {}
-        self._firings: dict[tuple[str, e.Timer, int], e.Entry | None] = {}
+        self._dues: dict[tuple[str, Timer], int] = {}
+        self._firings: dict[tuple[str, Timer, int], e.Entry | None] = {}
         self._ends: dict[str, int] = {}
         self._kept: set[str] = set()
         for entry in self.entries[1:]:

@@ -25,6 +25,7 @@ from controller.engine.turn import Memory, Turn
 from controller.engine.variables import fixed_workflow_variables
 from controller.model import events as e
 from controller.model.chores import ChoreRequested, queue_of
+from controller.model.facts import WORKFLOW
 from controller.model.fold import initial
 from controller.model.locks import LocksGranted
 from controller.model.phases import NodeType
@@ -124,7 +125,7 @@ class _Player:
         else:
             self._decide(workflow)
 
-    def _expect(self, beat: Beat, node: str = e.WORKFLOW, errand: _Errand | None = None) -> None:
+    def _expect(self, beat: Beat, node: str = WORKFLOW, errand: _Errand | None = None) -> None:
         time = max(beat.time, self._run.now)
         heapq.heappush(self._agenda, (time, beat.rank, next(self._order), beat.what, node, errand))
 
@@ -139,7 +140,7 @@ class _Player:
             raise _Endless(node, f"it would still be running after {MOST_YEARS} years")
         self._run.now = time
         if isinstance(what, Gap) and request:
-            asker = state.chores[request].node or next(iter(state.queues.get(node, ())), e.WORKFLOW)
+            asker = state.chores[request].node or next(iter(state.queues.get(node, ())), WORKFLOW)
             self._run.unknowns.append(Unknown(asker, what.reason, what.outcome and f"{asker}={what.outcome}"))
         elif isinstance(what, Gap):
             self._bridge(self._errands[node], what)
@@ -156,7 +157,7 @@ class _Player:
         for _ in self._engine.decide(observation, decisions):
             if len(self._state.nodes) + len(self._state.queued) > self._recorded + MOST_NODES:
                 log += decisions
-                raise _Endless(e.WORKFLOW, f"it would have more than {MOST_NODES:,} nodes")
+                raise _Endless(WORKFLOW, f"it would have more than {MOST_NODES:,} nodes")
         log += decisions
         for entry in log[first:]:
             self._follow(entry.event)
@@ -235,7 +236,7 @@ class _Player:
         state = self._state
         waiting = [node for node in state.open_nodes.values() if _is_stuck(node)]
         if paused(state) or not waiting:
-            return [Unknown(e.WORKFLOW, "it would wait for ever" + ", since nobody resumes it" * paused(state))]
+            return [Unknown(WORKFLOW, "it would wait for ever" + ", since nobody resumes it" * paused(state))]
         return [Unknown(node.name, f"it would {_stay(node)} for ever") for node in waiting]
 
 

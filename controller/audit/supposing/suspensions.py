@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from controller.audit.supposing.outcomes import Outcome
 from controller.audit.supposing.standins import GAPS, Beat, Case, Gap, Life, StandIn, outputs_wanted
-from controller.model.events import Decision, NodeEdited, NodeStarted, Observation, Timer
+from controller.model.events import Decision, NodeEdited, NodeStarted, Observation
+from controller.model.facts import Timer
 from controller.model.phases import NodeType, Phase
 
 

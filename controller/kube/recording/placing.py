@@ -3,7 +3,7 @@
 import graphlib
 import re
 
-from controller.model.events import WORKFLOW, Place
+from controller.model.facts import WORKFLOW, Place
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import NodeType
 from controller.model.recorded import NodeSeen, recorded_of

@@ -8,7 +8,8 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from controller.kube.statuses import LARGEST_NODES, UNREADABLE, decompressed, shallow
-from controller.model.events import Outputs, Settings, Value, WorkflowAdmitted
+from controller.model.events import WorkflowAdmitted
+from controller.model.facts import Outputs, Settings, Value
 from controller.model.phases import EXECUTABLE, NodeType, Phase
 from controller.model.progress import usual_progress
 from controller.model.recorded import NodeSeen, WorkflowSeen
