@@ -81,11 +81,14 @@ class Config(_Part, frozen=True):
         return msgspec.structs.replace(settings, pod_restarts=restarts, discard_delay=max(delay, 0))
 
 
+_SHAPE = inspect.type_info(Config)
+
+
 def config_in(data: dict[str, str]) -> tuple[Config, list[str]]:
     """With the names of what it holds that has no effect. Raises `Broken`."""
     try:
         unsupported: list[str] = []
-        config = msgspec.convert(_known(_document(data), inspect.type_info(Config), "", unsupported), Config)
+        config = msgspec.convert(_known(_document(data), _SHAPE, "", unsupported), Config)
     except (UnreadableFile, msgspec.ValidationError) as error:
         raise Broken(str(error).replace("`$.", "`")) from error
     if fault := next(_faults(config), None):

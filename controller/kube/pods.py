@@ -60,7 +60,7 @@ class Pods:
         self._strays: set[str] = set()
 
     def expect(self, order: Order, uid: str | None) -> None:
-        self.follower.followed[key_of(order)] = Followed(order, uid, in_doubt=True)
+        self.follower.followed[key_of(order)] = Followed(order, uid or order.adopted or None, in_doubt=True)
 
     async def create(self, order: Order, job: Job) -> None:
         followed = self.follower.follow(order)
@@ -191,16 +191,17 @@ class Pods:
             self._tasks.start_soon(self._clear_away, pod)
 
     async def _clear_away(self, pod: ApiPod) -> None:
-        """A creation can land after its node has ended. And with its log lost, a pod must still be deletable."""
+        """A creation can land after its node has ended. And with its log lost, a pod that has ended must be let go."""
         metadata, backoff = pod.metadata, Backoff()
         path, workflow = (
             pod_path(metadata.namespace, metadata.name),
             metadata.annotations[STAMP_ANNOTATION].split("/")[0],
         )
         ours = await self._is_ours(metadata.uid, workflow)
-        while ours or metadata.deletion_timestamp:
+        is_running = not metadata.deletion_timestamp and not facts_of(pod).ended
+        while ours or not is_running:
             try:
-                if not metadata.deletion_timestamp and not facts_of(pod).ended:
+                if is_running:
                     await self._stop(path, metadata.uid, bool(pod.spec.node_name))
                 await self._release(path, metadata.uid)
                 break

@@ -3,7 +3,9 @@
 import logging
 
 import anyio
+from msgspec.structs import replace
 
+from controller.model.events import CleanUpPlanned
 from controller.model.state import State
 from controller.model.status import status_of
 from controller.service.backoff import Backoff
@@ -42,7 +44,7 @@ class Publisher:
                 self._changed, self._urgent = anyio.Event(), anyio.Event()
                 head = self._journal.head if state.finished else ""
                 publication = Publication(
-                    status_of(state), state.labels, state.annotations, state.finalizers, state.clean_up, head
+                    status_of(state), state.labels, state.annotations, state.finalizers, self._clean_up(), head
                 )
                 unpublished += self._pods.take_concluded()
             try:
@@ -59,3 +61,10 @@ class Publisher:
             unpublished = []
             if head:
                 return
+
+    def _clean_up(self) -> CleanUpPlanned | None:
+        """A time to live starts when people can see the end, which a crash can put off."""
+        plan, finished = self._state.clean_up, self._state.finished_at
+        if plan is None or plan.workflow_at is None or finished is None:
+            return plan
+        return replace(plan, workflow_at=plan.workflow_at + max(self._around.clock() - finished, 0))

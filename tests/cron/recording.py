@@ -1,9 +1,4 @@
-"""A log with every event of a CronWorkflow. For a new kind or format, add to the story and run
-
-    python -m tests.cron.recording
-
-It adds a log to `tests/formats/logs`, which stands for those that users have.
-"""
+"""A story with every event of a CronWorkflow, which `tests.formats.recording` puts in the log of each format."""
 
 from controller.model import cron
 from controller.model.phases import Phase

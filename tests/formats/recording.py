@@ -24,6 +24,8 @@ from controller.service.journal import Journal
 from store.reading import open_reader
 from store.records import Stream
 from store.writing import open_writer
+from tests.cron.recording import story
+from tests.cron.rig import Rig
 from tests.formats.telling import Told, told
 
 LOGS = Path(__file__).with_name("logs")
@@ -90,8 +92,6 @@ def record(logs: Path = LOGS, exports: Path = EXPORTS) -> Path:
 
 
 async def _write(log: Path, runs: list[Told]) -> list[str]:
-    from tests.cron.recording import Rig, story  # It imports this module.
-
     async with open_writer(log) as writer, open_reader(log) as reader:
         for run in runs:
             stream = Stream(run.state.workflow.uid, run.origin, run.state.workflow.namespace, run.state.workflow.name)

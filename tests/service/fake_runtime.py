@@ -100,6 +100,8 @@ class FakeRuntime:
         status = publication.status
         await self._begin(Call("publish", workflow.name, workflow, status))
         self.published[workflow.name].append(status)
+        if publication.clean_up:
+            self.deletions[workflow.name] = publication.clean_up.workflow_at
 
     async def _begin(self, call: Call) -> None:
         self.calls.append(call)

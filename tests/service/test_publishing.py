@@ -44,3 +44,13 @@ async def test_a_status_that_was_overwritten_is_published_again(rig, runtime):
         worker.publish_again()
         await until(lambda: len(runtime.published["w"]) > before)
     assert runtime.published["w"][-1] == runtime.published["w"][0]
+
+
+async def test_a_time_to_live_starts_when_the_end_is_shown(rig):
+    rig.runtime.fail("publish", "w", HANG)
+    async with rig.controller(NEVER) as workers:
+        workers.admit(workflow("a", ttlStrategy={"secondsAfterSuccess": 5}))
+        await until(lambda: rig.runtime.asked("publish"))
+    rig.now += 60_000
+    await rig.run()
+    assert rig.runtime.deletions == {"w": rig.now + 5000}
