@@ -166,6 +166,8 @@ def call_scope(turn: Turn, node: str, node_id: str, place: Place, name: str, tem
     if boundary and place.step:
         start = len(boundary.name) if boundary.type is NodeType.DAG else len(caller_place.parent)
         own[f"{turn.program.routine_of(boundary).noun}.name"] = caller[start + 1 :]
+    else:  # Argo calls the entrypoint and hooks as steps that have no name.
+        own["steps.name"] = ""
     if template.node_type in WITH_POD and node_id:
         own["pod.name"] = names.pod_name(turn.state.workflow.name, name, node_id)
     if retry:
