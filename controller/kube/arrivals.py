@@ -93,7 +93,6 @@ class Arrivals:
             precedents = await self._with_pods(workflow, precedents)
         if precedents and (workflow.errors or status.is_abridged):
             raise _CannotTakeOver("; ".join(workflow.errors) or "its status is abridged")
-        self._pods.spoken_for.update(each.pod_uid for each in precedents.values() if each.pod_uid)
         started = milliseconds(status.started_at)
         if earlier:
             return self._workers.admit_again(earlier, WorkflowRetried(workflow, precedents, True, started))

@@ -18,6 +18,7 @@ from msgspec import Struct
 from controller.kube.api import Api, ApiError, NoCluster, path_of
 from controller.kube.traffic import Traffic
 from store.connecting import named_errors
+from store.errors import LogError
 
 LEASE_SECONDS = 15
 # Counted from before the renewal was sent. The rest of the Lease is for the writes under way to land.
@@ -160,18 +161,22 @@ class Lease:
         return (lease.spec.holder_identity, lease.spec.acquire_time) == (self._identity, self._ours.acquire_time)
 
     async def _renew(self, lease: _Lease) -> None:
-        annotations, vouches = lease.metadata.setdefault("annotations", {}), self.log_is_current
-        words = (self._identity, self._ours.lease_transitions, *await self._progress()) if vouches else ()
-        annotations[_LOG_ANNOTATION] = " ".join(map(str, words))
+        vouches = self.log_is_current
+        await self._note_progress(lease)
         asked, self._ours.renew_time = time.monotonic(), _now()
         await self._write(lease, self._ours)
         if vouches:
             self._vouched.set()
         self._traffic.allow_writes(until=asked + WRITING_SECONDS)
 
+    async def _note_progress(self, lease: _Lease) -> None:
+        words = (self._identity, self._ours.lease_transitions, *await self._progress()) if self.log_is_current else ()
+        lease.metadata.setdefault("annotations", {})[_LOG_ANNOTATION] = " ".join(map(str, words))
+
     async def _release(self) -> None:
-        with anyio.move_on_after(RETRY_SECONDS * 2, shield=True), contextlib.suppress(ApiError):
+        with anyio.move_on_after(RETRY_SECONDS * 2, shield=True), contextlib.suppress(ApiError, LogError):
             if self._ours.acquire_time and self._is_ours(lease := await self._read()):
+                await self._note_progress(lease)
                 await self._write(lease, _Spec("", 1, _now(), _now(), self._ours.lease_transitions))
 
     async def _read(self) -> _Lease:

@@ -57,7 +57,6 @@ class PodFollower:
     ) -> None:
         """`on_stray` gets a stamped pod that nothing follows; `on_room`, a namespace whose quota may have eased."""
         self.followed: dict[str, Followed] = {}  # By `key_of`.
-        self.spoken_for: set[str] = set()  # The UIDs of pods that a workflow is about to adopt.
         self.owners_at_start: set[str] = set()  # Workflows that had pods which our log does not know.
         self.caught_up = anyio.Event()
         self._api, self._tasks, self._on_stray, self._on_room = api, tasks, on_stray, on_room
@@ -66,7 +65,6 @@ class PodFollower:
         self._reads = anyio.Semaphore(READS_AT_ONCE)
 
     def follow(self, order: Order) -> Followed:
-        self.spoken_for.discard(order.adopted)
         return self.followed.setdefault(key_of(order), Followed(order, order.adopted or None))
 
     def forget(self, uid: str) -> None:
@@ -96,7 +94,7 @@ class PodFollower:
         if followed is None:
             if not self.caught_up.is_set():
                 self.owners_at_start.add(pod.workflow_uid)
-            if stamp and not removed and pod.metadata.uid not in self.spoken_for:
+            if stamp and not removed:
                 self._on_stray(pod)
         elif self.sighted(followed, pod, after_gap=self._listing):
             self._unlisted.pop(key_of(followed.order), None)

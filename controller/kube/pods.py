@@ -63,10 +63,10 @@ class Pods:
         self.follower.followed[key_of(order)] = Followed(order, uid or order.adopted or None, in_doubt=True)
 
     async def create(self, order: Order, job: Job) -> None:
-        followed = self.follower.follow(order)
         if order.adopted:
-            await self._adopt(followed)
-        elif not followed.uid:
+            self.expect(order, None)  # Afresh, since whatever was seen of it before its node began was not heard.
+            await self._adopt(self.follower.follow(order))
+        elif not (followed := self.follower.follow(order)).uid:
             await self._make(followed, job)
 
     async def _adopt(self, followed: Followed) -> None:
@@ -213,7 +213,7 @@ class Pods:
     async def _is_ours(self, pod: str, workflow: str) -> bool:
         """Whether the log knows its workflow's whole run, and so that nothing waits for it."""
         info = await self._log.stream(workflow)
-        if info is None or pod in self.follower.spoken_for or pod in self.follower.followed:
+        if info is None or pod in self.follower.followed:
             return False
         return not msgspec.json.decode(info.summary, type=Summary).outdated
 

@@ -6,11 +6,12 @@ cannot overtake its pod's creation. Creations have their own lane, so that a ful
 
 import logging
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from anyio.abc import TaskGroup
 
-from controller.model.events import Decision, NodeChanged, PodRefused, PodRequested, PodStopRequested
+from controller.model.events import Decision, NodeChanged, PodRefused, PodRequested, PodStopRequested, WorkflowFinished
 from controller.model.phases import UNFINISHED, Phase
 from controller.model.pods import Job
 from controller.model.state import Node, State
@@ -60,6 +61,24 @@ class PodEffects:
                 self._runtime.expect_pod(order, pod.latest.uid if pod.latest and not node.finished else None)
                 if node.finished:
                     self._concluded.append(duty)
+        self._unclaimed = {order.node: order for order in self._to_adopt(state)}
+        for order in self._unclaimed.values():
+            self._runtime.expect_pod(order, None)
+        if state.finished:
+            self._give_up_unclaimed()
+
+    def _to_adopt(self, state: State) -> Iterator[Order]:
+        met = {node.name: node.precedent for node in state.nodes.values() if node.precedent and not node.pod}
+        for node, before in (state.precedents | met).items():
+            if before.pod_uid:
+                yield Order(state.workflow, node, before.pod_name, 0, self._tell, before.pod_uid)
+
+    def _give_up_unclaimed(self) -> None:
+        """The workflow came with these pods, and ended before the rules got to their nodes."""
+        for node, order in self._unclaimed.items():
+            self._duties[node] = duty = Duty(order, None, stop=True)
+            self._concluded.append(duty)
+            self._schedule(duty)
 
     def start(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
@@ -69,6 +88,7 @@ class PodEffects:
     def follow(self, seq: int, decision: Decision) -> None:
         match decision:
             case PodRequested(node, name, job, adopted, replaces):
+                self._unclaimed.pop(node, None)
                 self._duties[node] = duty = Duty(
                     Order(self._workflow, node, name, seq, self._tell, adopted, replaces), job
                 )
@@ -80,6 +100,8 @@ class PodEffects:
             case NodeChanged(node, phase) if phase not in UNFINISHED and node in self._duties:
                 self._duties[node].job = None
                 self._concluded.append(self._duties[node])
+            case WorkflowFinished():
+                self._give_up_unclaimed()
 
     def take_concluded(self) -> list[Duty]:
         """The pods whose outcome a status made now would be the first to show."""
@@ -133,7 +155,7 @@ class PodEffects:
                 await self._runtime.stop_pod(duty.order)
                 duty.stop = False
             elif duty.release:
-                await self._runtime.release_pod(duty.order, _delete_at(self._nodes[duty.order.node]))
+                await self._runtime.release_pod(duty.order, _delete_at(self._nodes.get(duty.order.node)))
                 duty.release = False
                 del self._duties[duty.order.node]
         except Refused as refusal:
@@ -146,7 +168,8 @@ class PodEffects:
         return None
 
 
-def _delete_at(node: Node) -> int | None:
-    discard = node.pod.discard if node.pod else None
+def _delete_at(node: Node | None) -> int | None:
+    if not (node and node.pod and (discard := node.pod.discard)):
+        return None
     strategies = ("OnPodCompletion", "OnPodSuccess") if node.phase is Phase.SUCCEEDED else ("OnPodCompletion",)
-    return (node.finished_at or 0) + discard.delay if discard and discard.strategy in strategies else None
+    return (node.finished_at or 0) + discard.delay if discard.strategy in strategies else None

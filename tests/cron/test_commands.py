@@ -1,21 +1,29 @@
-"""On the log that `recording.py` wrote, so these also show that today's release reads that format."""
+"""The postmortem commands, on a log that holds every event of a CronWorkflow."""
 
+import asyncio
 import contextlib
 import sqlite3
 
 import pytest
 
+from store.reading import open_reader
+from store.writing import open_writer
 from tests.cli.invoking import answer, invoke
+from tests.cron.recording import story
+from tests.cron.rig import Rig as CronRig
 from tests.cron.rig import minute
-from tests.formats.recording import dumps, restore
 from tests.service.rig import Rig, workflow
 
 
 @pytest.fixture
 def log(tmp_path):
-    dump = next(each for each in dumps() if "CronOpened" in each.read_text("utf-8"))
-    restore(dump, tmp_path / "log.db").close()
-    return tmp_path / "log.db"
+    async def tell():
+        async with open_writer(path) as writer, open_reader(path) as reader:
+            await story(CronRig(reader, writer))
+
+    path = tmp_path / "log.db"
+    asyncio.run(tell())
+    return path
 
 
 @pytest.mark.parametrize(
