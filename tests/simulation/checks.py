@@ -1,0 +1,98 @@
+"""What must hold after every run."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from controller.audit.history import history_of
+from controller.audit.redeciding import first_difference
+from controller.model import names
+from controller.model.codec import to_json
+from controller.model.fold import fold
+from controller.model.phases import UNFINISHED
+from controller.model.status import status_of
+from store.reading import open_reader
+from tests.simulation.api_server import has_ended
+from tests.simulation.faults import OF_PEOPLE
+from tests.simulation.people import is_finished, nodes_of
+
+
+class Problem(NamedTuple):
+    kind: str
+    detail: object
+
+    def __str__(self):
+        return f"{self.kind}: {self.detail}"
+
+
+def of_the_cluster(world):
+    yield from (Problem("an error was logged", error) for error in world.errors)
+    yield from _repeats(world)
+    for workflow in world.server.all("workflows"):
+        yield from _loose_ends(workflow)
+    for pod in world.server.all("pods"):
+        metadata = pod["metadata"]
+        if not has_ended(pod) or metadata.get("finalizers") or metadata["labels"][names.COMPLETED_LABEL] != "true":
+            yield Problem("a pod is left behind", metadata["name"])
+    yield from (Problem("a lock is left behind", lock) for lock in world.held_locks)
+    # A pod that is told to stop gives up its lock at once, and takes a moment to end.
+    if world.case.steady and not set(OF_PEOPLE) & set(world.faults.struck):
+        yield from (Problem("a lock had too many holders", each) for each in world.kubelet.overlaps)
+
+
+def _repeats(world):
+    yield from (Problem("a pod ran twice", node) for node in _again(world, world.kubelet.runs))
+    if not world.log_has_changed:
+        yield from (Problem("an object was made twice", node) for node in _again(world, world.kubelet.made))
+
+
+def _again(world, counts):
+    return [node for (uid, node), count in counts.items() if count > 1 + world.may_run_again[uid, node]]
+
+
+def _loose_ends(workflow):
+    name, message = workflow["metadata"]["name"], workflow.get("status", {}).get("message", "")
+    unfinished = [node["name"] for node in nodes_of(workflow).values() if node["phase"] in UNFINISHED]
+    if not is_finished(workflow):
+        yield Problem("a workflow never ends", (name, message, unfinished))
+    elif unfinished:
+        yield Problem("a node is unfinished", unfinished)
+    if message.startswith(("invalid spec", "internal error")):
+        yield Problem(message.partition(":")[0], message)
+
+
+async def of_the_logs(world):
+    problems, heads = [], {}
+    for host in filter(lambda each: each.log.exists(), world.hosts):
+        async with open_reader(host.log) as log:
+            for info in await log.streams():
+                history = await history_of(log, info)
+                if difference := first_difference(history):
+                    problems.append(Problem("the engine decides otherwise", difference.message))
+                heads[f"{info.version}:{info.head.hex()}"] = history
+    for workflow in filter(is_finished, world.server.all("workflows")):
+        if history := heads.get(workflow["metadata"]["annotations"][names.HEAD_ANNOTATION]):
+            if msgspec.json.decode(to_json(status_of(fold(history.entries())))) != workflow["status"]:
+                problems.append(Problem("replay differs from the status", workflow["metadata"]["name"]))
+        elif not {"lose log", "restore log"} & {*world.faults.struck}:
+            problems.append(Problem("no log holds the published end", workflow["metadata"]["name"]))
+    return problems
+
+
+def against(world, baseline):
+    messages = (node.get("message", "") for each in world.server.all("workflows") for node in nodes_of(each).values())
+    # The one exception that docs/reliability.md makes: a resource template that was acting when its log was left behind.
+    if world.log_has_changed and any(message.startswith("outcome unknown") for message in messages):
+        return
+    ours, theirs = _outcome(world), _outcome(baseline)
+    differences = {name: (theirs.get(name), ours.get(name)) for name in ours | theirs}
+    if differences := {name: pair for name, pair in differences.items() if pair[0] != pair[1]}:
+        yield Problem("the outcome has changed", differences)
+
+
+def _outcome(world):
+    outcome = {}
+    for workflow in world.server.all("workflows"):
+        outcome[f"workflow {workflow['metadata']['name']}"] = workflow.get("status", {}).get("phase")
+        outcome |= {node["name"]: (node["phase"], node.get("outputs")) for node in nodes_of(workflow).values()}
+    return outcome

@@ -1,0 +1,106 @@
+"""One life of a controller: the real one, from the Lease down, on the simulated network and disk."""
+
+import asyncio
+import contextvars
+import functools
+import traceback
+
+import anyio
+
+from controller.kube import controlling
+from controller.kube.api import CALLS_AT_ONCE, Api, Cluster
+from controller.kube.health import Health
+from controller.kube.lease import LeaseLost
+from controller.kube.options import Options, Serving
+from controller.kube.traffic import Traffic
+from controller.model.facts import Settings
+from store.connecting import for_reading
+from store.errors import LogUnavailable
+from store.pruning import Policy
+from store.reading import SqliteReader
+from store.writing import open_writer
+from tests.simulation.api_server import NAMESPACE
+from tests.simulation.network import Network
+
+SETTINGS_NAME = "settings"
+
+current = contextvars.ContextVar("process")
+
+
+class Killed(Exception):
+    """What a dead process gets from the network and the disk, so that nothing of its clean-up has any effect."""
+
+
+class Process:
+    def __init__(self, world, host):
+        self.is_alive, self.connections, self.host = True, [], host
+        self._world, self._traffic, self._scope, self._listed = world, Traffic(), anyio.CancelScope(), set()
+        self._traffic.allow_writes(until=0)
+        self.controller, self.health = None, Health(host.log)
+
+    @property
+    def is_cut_off(self):
+        return asyncio.get_running_loop().time() < self.host.cut_off_until
+
+    @property
+    def leads(self):
+        return self.is_alive and self._traffic.may_write
+
+    @property
+    def workers(self):
+        return self.controller._meter.workers
+
+    @property
+    def is_at_work(self):
+        return not self.health.waits_for
+
+    def relists(self, plural, query):
+        """Whether this list is a watch's, and not its first."""
+        key, had_listed = (plural, query.get("labelSelector")), self._listed.copy()
+        self._listed.add(key)
+        return "limit" in query and key in had_listed
+
+    def check_alive(self):
+        if not self.is_alive:
+            raise Killed
+
+    def kill(self):
+        self.is_alive = False
+        for connection in self.connections:
+            connection.close()
+        self._scope.cancel()
+
+    async def run(self):
+        """Until it is killed, or exits because it has lost the Lease or cannot open its log."""
+        current.set(self)
+        try:
+            with self._scope:
+                await self._control()
+        except* (LeaseLost, LogUnavailable):
+            pass
+        except* Exception as crash:
+            if self.is_alive:
+                self._world.errors.append("".join(traceback.format_exception(crash))[-1500:])
+        finally:
+            self.kill()
+
+    async def _control(self):
+        log, cluster = self.host.log, self._cluster()
+        serving = Serving(log, False, "", 20, 0, Policy())
+        options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None, True)
+        async with open_writer(log), for_reading(log) as connection, anyio.create_task_group() as tasks:
+            reader = SqliteReader(connection, log)
+            self.controller = controlling._Controller(options, cluster, None, reader, self.health)
+            await self.controller.run(tasks)
+
+    def _cluster(self):
+        network, traffic = Network(self._world, self), self._traffic
+
+        def lane(turn):
+            return functools.partial(Api, "http://api", network, anyio.Semaphore(CALLS_AT_ONCE), turn=turn)
+
+        async def no_credentials():
+            return None
+
+        api, lease_api, idle_api = (lane(turn)(no_credentials) for turn in (traffic.turn, None, traffic.lull))
+        return Cluster(api, lane(traffic.turn), NAMESPACE, traffic, lease_api, idle_api)
