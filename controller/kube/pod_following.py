@@ -11,7 +11,7 @@ from msgspec import Raw
 
 from controller.kube.api import Api, ApiError, NoCluster, path_of
 from controller.kube.last_output import last_output
-from controller.kube.manifests import STAMP_ANNOTATION
+from controller.kube.manifests import FINALIZER, STAMP_ANNOTATION
 from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
 from controller.kube.pod_reports import fetch_report, has_report, inline_report
 from controller.model.events import PodGone, PodObserved
@@ -94,7 +94,7 @@ class PodFollower:
         if followed is None:
             if not self.caught_up.is_set():
                 self.owners_at_start.add(pod.workflow_uid)
-            if stamp and not removed:
+            if (stamp or FINALIZER in pod.metadata.finalizers) and not removed:
                 self._on_stray(pod)
         elif self.sighted(followed, pod, after_gap=self._listing):
             self._unlisted.pop(key_of(followed.order), None)

@@ -25,6 +25,7 @@ class _Metadata(_Part, frozen=True):
     uid: str
     resource_version: str
     annotations: dict[str, str] = {}
+    finalizers: list[str] = []
     owner_references: list[_Owner] = []
     deletion_timestamp: str = ""
     deletion_grace_period_seconds: int = 0

@@ -71,7 +71,9 @@ class Pods:
 
     async def _adopt(self, followed: Followed) -> None:
         order = followed.order
-        changes = {"uid": order.adopted, "finalizers": [FINALIZER] if self._options.finalizer else []}
+        # With the label, a patch that lands after the pod's release brings it back as a stray, to be released again.
+        changes: Manifest = {"uid": order.adopted, "labels": {COMPLETED_LABEL: "false"}}
+        changes["finalizers"] = [FINALIZER] if self._options.finalizer else []
         # A pod that is being deleted takes no more finalizers, and one that has gone is found out below.
         async with self._creations:
             try:
@@ -193,11 +195,8 @@ class Pods:
     async def _clear_away(self, pod: ApiPod) -> None:
         """A creation can land after its node has ended. And with its log lost, a pod that has ended must be let go."""
         metadata, backoff = pod.metadata, Backoff()
-        path, workflow = (
-            pod_path(metadata.namespace, metadata.name),
-            metadata.annotations[STAMP_ANNOTATION].split("/")[0],
-        )
-        ours = await self._is_ours(metadata.uid, workflow)
+        path, stamp = pod_path(metadata.namespace, metadata.name), metadata.annotations.get(STAMP_ANNOTATION, "")
+        ours = await self._is_ours(metadata.uid, stamp.partition("/")[0] or pod.workflow_uid)
         is_running = not metadata.deletion_timestamp and not facts_of(pod).ended
         while ours or not is_running:
             try:

@@ -81,7 +81,7 @@ async def of_the_logs(world):
 
 def against(world, baseline):
     messages = (node.get("message", "") for each in world.server.all("workflows") for node in nodes_of(each).values())
-    # The one exception that docs/reliability.md makes: a resource template that was acting when its log was left behind.
+    # The exception in docs/reliability.md: a resource template that was acting when its log was left behind.
     if world.log_has_changed and any(message.startswith("outcome unknown") for message in messages):
         return
     ours, theirs = _outcome(world), _outcome(baseline)

@@ -52,7 +52,7 @@ class Process:
 
     @property
     def is_at_work(self):
-        return not self.health.waits_for
+        return self.is_alive and not self.health.waits_for
 
     def relists(self, plural, query):
         """Whether this list is a watch's, and not its first."""
