@@ -1,7 +1,7 @@
 """Artifacts: which one an argument or an output means, and where a pod finds and leaves each."""
 
-import contextlib
 import posixpath
+from typing import Any
 
 import msgspec
 
@@ -24,37 +24,64 @@ def given(scope: Scope, node: str, declared: list[ArtifactSpec]) -> dict[str, Ar
     found: dict[str, Artifact | None] = {}
     for argument in declared:
         found[argument.name] = meant(scope, node, argument)
-        if found[argument.name] is None and argument.optional:
+        if not found[argument.name] and argument.optional:
             del found[argument.name]
     return found
 
 
 def meant(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
-    """Its location, and how it is packed. A variable that names an artifact holds those as JSON."""
+    """Its location, and how it is packed. It is empty if it is that of a skipped step in a steps template."""
     if not (written.source or written.from_expression):
         return _passed_on(scope.substitute(to_plain(written)))
-    found: Artifact = {}
-    with contextlib.suppress(*AUTHOR_ERRORS, msgspec.DecodeError, RecursionError):
-        subject, source = f"artifacts.{written.name}", written.from_expression
-        text = expression_text(scope, node, subject, source) if source else scope.text(written.source)
-        found = _passed_on(msgspec.json.decode(text, type=Artifact))
-    if not a.kind_of(found):
+    found = _referred_to(scope, node, written)
+    if found == {} and not written.sub_path:
+        return {}
+    if found is None or not a.kind_of(found := _passed_on(found)):
+        if written.sub_path and found is not None:
+            scope.text(written.sub_path)  # What is wrong with it says more than that there is no artifact.
         return None
     if written.sub_path and not a.key_of(found):
         raise SpecError(f"artifacts.{written.name}: a {a.kind_of(found)} artifact cannot have a subPath")
     return a.below(found, scope.text(written.sub_path)) if written.sub_path else found
 
 
+def _referred_to(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
+    """A variable that names an artifact holds it as JSON."""
+    subject, source = f"artifacts.{written.name}", written.from_expression
+    try:
+        text = expression_text(scope, node, subject, source) if source else scope.text(written.source)
+        return msgspec.json.decode(text, type=Artifact)
+    except AUTHOR_ERRORS as error:
+        if source and not written.optional:
+            raise SpecError(f"{subject}.fromExpression: {error}") from error
+        return None
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
 def _passed_on(artifact: Artifact) -> Artifact:
-    return a.location_of(artifact) | {field: artifact[field] for field in ("archive",) if field in artifact}
+    fields = ("archive", "optional") if a.kind_of(artifact) else ()
+    return a.location_of(artifact) | {field: artifact[field] for field in fields if field in artifact}
 
 
-def bound(scope: Scope, declared: list[ArtifactSpec], arguments: dict[str, Artifact | None]) -> tuple[Artifact, ...]:
+def leniently(scope: Scope, value: Any) -> Any:
+    """Plain data with those tags replaced that can be."""
+    if isinstance(value, dict):
+        return {key: leniently(scope, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [leniently(scope, item) for item in value]
+    return scope.leniently(value) if isinstance(value, str) else value
+
+
+def bound(
+    scope: Scope, declared: list[ArtifactSpec], arguments: dict[str, Artifact | None], for_attempts: bool
+) -> tuple[Artifact, ...]:
+    """A Retry node and an argument both leave the tags that only an attempt or a pod knows."""
     inputs = []
     for each in declared:
-        own: Artifact = scope.substitute(to_plain(each))
+        own: Artifact = leniently(scope, to_plain(each)) if for_attempts else scope.substitute(to_plain(each))
         if argument := arguments.get(each.name):
-            own = {field: own[field] for field in _OF_THE_INPUT if field in own} | argument
+            own = {field: own[field] for field in _OF_THE_INPUT if field in own} | leniently(scope, argument)
         if not (a.has_location(own) or a.key_of(own) or each.optional):
             why = ": its argument refers to no artifact" if each.name in arguments else " was not supplied"
             raise SpecError(f"inputs.artifacts.{each.name}{why}")
@@ -69,7 +96,7 @@ def exported(scope: Scope, node: str, declared: list[ArtifactSpec]) -> tuple[Art
         if found := meant(scope, node, each):
             shared = {"globalName": scope.text(each.global_name)} if each.global_name else {}
             outputs.append({"name": each.name} | found | shared)
-        elif not each.optional:
+        elif not each.optional and (found is None or not (each.source or each.from_expression)):
             raise SpecError(f"unable to resolve outputs.artifacts.{each.name}")
     return tuple(outputs)
 

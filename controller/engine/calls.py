@@ -56,7 +56,9 @@ def bound(scope: Scope, declared: list[Parameter], arguments: dict[str, str | No
         candidates = arguments.get(parameter.name), parameter.value, parameter.default
         value = next((candidate for candidate in candidates if candidate is not None), None)
         if value is None and parameter.name in arguments:
-            raise SpecError(f"inputs.parameters.{parameter.name}: its argument is an output of a step that did not run")
+            raise SpecError(
+                f"inputs.parameters.{parameter.name}: its argument is an absent optional: its step did not run"
+            )
         if value is None:
             raise SpecError(f"inputs.parameters.{parameter.name} was not supplied")
         values[parameter.name] = value

@@ -3,7 +3,20 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from controller.engine import dag, halting, limits, locks, memoizing, pods, precedents, resources, retry, steps, suspend
+from controller.engine import (
+    dag,
+    halting,
+    limits,
+    locks,
+    memoizing,
+    pods,
+    precedents,
+    resources,
+    retry,
+    steps,
+    stopping,
+    suspend,
+)
 from controller.engine.errors import AUTHOR_ERRORS
 from controller.engine.scope import template_scope
 from controller.engine.turn import Turn
@@ -35,6 +48,7 @@ def first_phase(kind: NodeType) -> Phase:
 def enter(turn: Turn, node: Node) -> None:
     with _errors_end(turn, node):
         if precedents.ended_alone(turn, node):
+            memoizing.keep_hit(turn, node)
             precedents.keep(turn, node)
         elif not _waits_for_locks(turn, node):
             _past_locks(turn, node)
@@ -81,4 +95,4 @@ def _errors_end(turn: Turn, node: Node) -> Iterator[None]:
     try:
         yield
     except AUTHOR_ERRORS as error:
-        pods.stop(turn, "template.invalid", node, Phase.ERROR, str(error))
+        stopping.at_once(turn, "template.invalid", node, Phase.ERROR, str(error))

@@ -1,18 +1,23 @@
 """What a workflow sets up before its first node and clears away after its last, and what is left for later."""
 
+import contextlib
 from collections.abc import Iterator
 
+import msgspec
+
+from controller.engine.artifacts import leniently
 from controller.engine.errors import SpecError
 from controller.engine.quantities import duration
 from controller.engine.scope import Scope
 from controller.engine.turn import Turn
 from controller.model import artifacts, chores
-from controller.model.events import CleanUpPlanned
+from controller.model.codec import to_plain
+from controller.model.events import CleanUpPlanned, WorkflowLabelled
 from controller.model.facts import WORKFLOW
-from controller.model.names import WORKFLOW_LABEL
-from controller.model.phases import Phase
+from controller.model.names import ARTIFACT_FINALIZER, WORKFLOW_LABEL
+from controller.model.phases import NodeType, Phase
 from controller.model.pods import Discard
-from controller.model.spec import PodGc, TtlStrategy
+from controller.model.spec import PodGc, TtlStrategy, parse
 from controller.model.spec_parts import Kubernetes
 from controller.model.times import SECOND
 
@@ -31,22 +36,49 @@ def set_up(turn: Turn) -> None:
         turn.emit("housekeeping.set-up", chores.ChoreRequested(WORKFLOW, chore))
 
 
+def deletes_claims(turn: Turn, phase: Phase) -> bool:
+    return phase is Phase.SUCCEEDED or turn.program.spec.volume_claim_gc.strategy == "OnWorkflowCompletion"
+
+
 def to_clear_away(turn: Turn, phase: Phase) -> Iterator[chores.Chore]:
-    state, spec = turn.state, turn.program.spec
-    if phase is Phase.SUCCEEDED or spec.volume_claim_gc.strategy == "OnWorkflowCompletion":
+    state = turn.state
+    if deletes_claims(turn, phase):
         yield from (chores.DeleteClaim(volume, name) for volume, name in state.volume_claims.items())
-    if spec.pod_disruption_budget is not None:
+    if turn.program.spec.pod_disruption_budget is not None:
         yield chores.DeleteBudget()
-    if turn.program.collects_artifacts:
-        saved = (
-            each
-            for node in state.nodes.values()
-            if node.outputs and not node.members
-            for each in node.outputs.artifacts
-        )
-        due = [each for each in saved if each.get("artifactGC", {}).get("strategy") == "OnWorkflowCompletion"]
-        if due:
-            yield chores.DeleteArtifacts(tuple(artifacts.located(each, state.workflow.repository) for each in due))
+    if turn.program.collects_artifacts and (due := list(_to_collect(turn, "OnWorkflowCompletion"))):
+        yield chores.DeleteArtifacts(tuple(artifacts.located(each, state.workflow.repository) for each in due))
+
+
+def _to_collect(turn: Turn, *strategies: str) -> Iterator[artifacts.Artifact]:
+    """What its own pods saved, each with its whole policy, which logs and what Argo's pods saved do not carry."""
+    state, default = turn.state, leniently(Scope(turn), to_plain(turn.program.spec.artifact_gc or {}))
+    for node in state.nodes.values():
+        is_own = node.type is NodeType.POD and not node.is_cached
+        for each in node.outputs.artifacts if node.outputs and is_own else ():
+            policy, key = default | each.get("artifactGC", {}), artifacts.key_of(each)
+            if policy.get("strategy") in strategies and key and key not in state.deleted_artifacts:
+                yield each | {"artifactGC": policy}
+
+
+def settle_finalizer(turn: Turn) -> None:
+    """A finished workflow is held only if its deletion has artifacts to delete."""
+    state = turn.state
+    if state.finalizers or turn.program.collects_artifacts:
+        is_held = any(_to_collect(turn, "OnWorkflowCompletion", "OnWorkflowDeletion"))
+        if is_held != bool(state.finalizers):
+            labelled = WorkflowLabelled(state.labels, state.annotations, (ARTIFACT_FINALIZER,) if is_held else ())
+            turn.emit("workflow.metadata" if is_held else "housekeeping.nothing-left", labelled)
+
+
+def plan_expiry(turn: Turn, phase: Phase) -> None:
+    """For a workflow that is invalid or abandoned, whose spec as a whole may not be readable."""
+    spec, seconds = turn.state.workflow.spec, None
+    if isinstance(spec, dict):
+        with contextlib.suppress(msgspec.ValidationError, RecursionError):
+            seconds = seconds_to_live(parse(spec.get("ttlStrategy"), TtlStrategy), phase)
+    if seconds is not None:
+        turn.emit("housekeeping.later", CleanUpPlanned(turn.now + seconds * SECOND))
 
 
 def plan_clean_up(turn: Turn, phase: Phase) -> None:
@@ -62,7 +94,7 @@ def plan_clean_up(turn: Turn, phase: Phase) -> None:
 
 
 def seconds_to_live(ttl: TtlStrategy, phase: str) -> int | None:
-    own = ttl.seconds_after_success if phase == Phase.SUCCEEDED else ttl.seconds_after_failure
+    own = {"Succeeded": ttl.seconds_after_success, "Failed": ttl.seconds_after_failure}.get(phase)
     seconds = ttl.seconds_after_completion if own is None else own
     return None if seconds is None else min(max(seconds, 0), 1 << 32)
 

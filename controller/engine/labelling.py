@@ -1,6 +1,7 @@
 """`workflowMetadata`: the labels and annotations that a workflow gives itself before it starts."""
 
 import re
+from typing import Any
 
 from controller.engine.conditions import expression_text
 from controller.engine.errors import SpecError
@@ -17,9 +18,26 @@ _KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
 _VALUE = re.compile(rf"({_NAME})?")
 
 
+def _may_collect_artifacts(specs: list[Any]) -> bool:
+    """A strategy may be a tag, so only its absence or `Never` rules that out."""
+    pending = [*specs] if "'artifactGC'" in repr(specs) else []
+    while pending:
+        if isinstance(value := pending.pop(), dict):
+            if isinstance(policy := value.get("artifactGC"), dict) and policy.get("strategy") not in (
+                None,
+                "",
+                "Never",
+            ):
+                return True
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+    return False
+
+
 def label(turn: Turn) -> None:
     workflow = turn.state.workflow
-    finalizers = (ARTIFACT_FINALIZER,) if "'OnWorkflowDeletion'" in repr((workflow.spec, workflow.library)) else ()
+    finalizers = (ARTIFACT_FINALIZER,) if _may_collect_artifacts([workflow.spec, workflow.library]) else ()
     if (wanted := turn.program.spec.workflow_metadata or WorkflowMetadata()) == WorkflowMetadata() and not finalizers:
         return
     scope = Scope(turn)

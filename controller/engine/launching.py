@@ -94,5 +94,5 @@ def _start_node(turn: Turn, call: Call) -> Node:
         template=call.template,
         display_name=scope.text(display_name),
         inputs=suspend.with_choices(inputs) if kind is NodeType.SUSPEND else inputs,
-        artifacts=artifacts.bound(scope, template.inputs.artifacts, call.artifacts),
+        artifacts=artifacts.bound(scope, template.inputs.artifacts, call.artifacts, kind is NodeType.RETRY),
     )

@@ -58,6 +58,18 @@ def is_hit(turn: Turn, node: Node, chore: ReadCache, done: ChoreDone) -> bool:
     return True
 
 
+def keep_hit(turn: Turn, node: Node) -> None:
+    """The status must go on saying so after a retry, or another workflow's artifacts would pass for this one's."""
+    if node.is_cached and (wanted := turn.program.routine_of(node).template.memoize):
+        text = template_scope(turn, node).leniently
+        turn.emit("memoize.hit", CacheConsulted(node.name, text(wanted.cache.config_map.name), text(wanted.key), True))
+
+
+def written(turn: Turn, chore: WriteCache, done: ChoreDone) -> None:
+    if done.error:
+        turn.emit("memoize.unwritten", CacheConsulted(done.node, chore.name, chore.key, message=done.error))
+
+
 def node_ended(turn: Turn, node: Node) -> None:
     if node.memo and not node.memo.hit and node.phase is Phase.SUCCEEDED and not node.is_kept:
         chore = WriteCache(node.memo.cache, node.memo.key, node.id, node.outputs)

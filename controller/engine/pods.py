@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from controller.engine import container_sets, halting, retry
+from controller.engine import container_sets, halting, retry, stopping
 from controller.engine.jobs import job_for
 from controller.engine.pod_outcome import DELETED_MESSAGE, Outcome, failure_of, never_started, outcome_of
 from controller.engine.pod_outputs import with_outputs
@@ -10,7 +10,7 @@ from controller.engine.quantities import duration
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
 from controller.model import names
-from controller.model.events import NodeDaemoned, PodRefused, PodRequested, PodStopRequested
+from controller.model.events import NodeChanged, NodeDaemoned, PodRefused, PodRequested
 from controller.model.facts import Outputs, Timer
 from controller.model.phases import UNFINISHED, Phase
 from controller.model.pods import MAIN, Pod
@@ -64,7 +64,7 @@ def time_limits(turn: Turn, node: Node, scope: Scope) -> dict[Timer, int]:
 def halt(turn: Turn, node: Node) -> bool:
     if halting.shut_down(turn.state, node.in_exit_handler):
         gap = "  " if node.pod or node.errand else " "  # Argo's two messages differ so, and people match on them.
-        stop(
+        stopping.with_report(
             turn,
             "pod.shut-down",
             node,
@@ -72,43 +72,36 @@ def halt(turn: Turn, node: Node) -> bool:
             f"workflow shutdown with strategy:{gap}{turn.state.controls.shutdown}",
         )
     elif halting.out_of_time(turn.state, node.in_exit_handler):
-        stop(turn, "pod.deadline", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
+        stopping.with_report(turn, "pod.deadline", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
     return node.finished
-
-
-def stop(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
-    """End the node now, and its pod as soon as may be."""
-    if node.pod and not node.pod.gone and not (node.pod.latest and node.pod.latest.ended):
-        turn.emit(rule, PodStopRequested(node.name))
-    _end(turn, rule, node, phase, message, outputs)
-
-
-def _end(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
-    container_sets.end_members(turn, rule, node, phase, message)
-    turn.change(rule, node, phase, message, outputs)
 
 
 def refused(turn: Turn, node: Node, refusal: PodRefused) -> None:
     if refusal.transient:
         turn.change("pod.refused-for-now", node, Phase.PENDING, refusal.message)
     else:
-        _end(turn, "pod.refused", node, Phase.ERROR, refusal.message)
+        stopping.end(turn, "pod.refused", node, Phase.ERROR, refusal.message)
 
 
 def timer_fired(turn: Turn, node: Node, timer: Timer) -> None:
-    if timer is Timer.OUTPUTS and node.pod and node.pod.latest:
+    if timer is Timer.OUTPUTS and node.pod and node.pod.verdict:
+        stopping.carry_out_verdict(turn, node)
+    elif timer is Timer.OUTPUTS and node.pod and node.pod.latest:
         _finish(turn, node, failure_of(node.pod.latest, node.pod.own))
     elif timer is Timer.DEADLINE:
-        stop(turn, "pod.max-duration", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
+        stopping.with_report(turn, "pod.max-duration", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
     elif node.phase is Phase.PENDING:
-        stop(turn, "pod.timeout", node, Phase.FAILED, "timeout")
+        stopping.with_report(turn, "pod.timeout", node, Phase.FAILED, "timeout")
     elif timer is Timer.TIMEOUT:
-        stop(turn, "pod.timeout", node, Phase.FAILED, _TIMED_OUT_MESSAGE)
+        stopping.with_report(turn, "pod.timeout", node, Phase.FAILED, _TIMED_OUT_MESSAGE)
 
 
 def observed(turn: Turn, node: Node, fetched: Callable[[Turn, Node, str], None]) -> None:
     """`fetched` takes over a resource template, whose pod only got its manifest."""
     assert node.pod
+    if node.pod.verdict:
+        stopping.observed(turn, node)
+        return
     outcome, pod = outcome_of(node.pod), node.pod.latest
     if outcome is None or (pod and _restarted(turn, node, pod)):
         return
@@ -149,7 +142,8 @@ def _restarted(turn: Turn, node: Node, pod: Pod) -> bool:
     timers = turn.state.timers.get(node.name, {})
     stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
     job = job_for(turn, node, template_scope(turn, node), stop_at)
-    turn.change("pod.restart", node, Phase.PENDING, f"Pod auto-restarting due to {pod.reason}: {pod.message}")
+    message = f"Pod auto-restarting due to {pod.reason}: {pod.message}"
+    turn.emit("pod.restart", NodeChanged(node.name, Phase.PENDING, message))  # Even if unchanged, for the metric.
     turn.emit("pod.restart", PodRequested(node.name, node.pod.name, job, replaces=pod.uid))
     return True
 
@@ -164,6 +158,6 @@ def _finish(turn: Turn, node: Node, outcome: Outcome) -> None:
         outcome, outputs = with_outputs(turn, node, outcome, pod)
     if outcome.phase is Phase.SUCCEEDED and turn.program.routine_of(node).template.daemon:
         outcome = Outcome("daemon.exited", Phase.FAILED, "the daemon exited before its template ended")
-    (stop if pod and pod.deletion_grace is None else _end)(
+    (stopping.at_once if pod and pod.deletion_grace is None else stopping.end)(
         turn, outcome.rule, node, outcome.phase, outcome.message, outputs
     )

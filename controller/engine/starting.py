@@ -21,6 +21,7 @@ from controller.model.phases import UNFINISHED, Phase
 
 def admitted(turn: Turn) -> None:
     if errors := turn.state.workflow.errors:
+        housekeeping.plan_expiry(turn, Phase.FAILED)
         turn.emit("workflow.invalid", WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(errors)}"))
         return
     with _errors_end(turn):

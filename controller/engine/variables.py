@@ -9,13 +9,14 @@ import msgspec
 
 from controller.engine.items import go_escaped
 from controller.engine.references import Path, overlaps
+from controller.engine.sizes import check_gathered
 from controller.engine.turn import Turn
 from controller.expressions import values
 from controller.model import names
 from controller.model.codec import to_json
 from controller.model.facts import Value
 from controller.model.phases import NEVER_RAN, NodeType, Phase
-from controller.model.spec import Parameter, Spec, Step
+from controller.model.spec import Parameter, Parameters, Spec, Step
 from controller.model.state import Node, State
 from controller.model.times import SECOND, rfc3339
 
@@ -120,7 +121,8 @@ def step_variables(turn: Turn, boundary: Node, name: str) -> Variables:
     if not node.finished:
         return node_variables(prefix, node)
     if key not in turn.memory.step_variables:
-        declared = _declared_outputs(turn, boundary, step)
+        check_gathered(node.members)
+        declared = _declared_outputs(turn, boundary, step).parameters
         turn.memory.step_variables[key] = node_variables(prefix, node) | _aggregates(prefix, node, name, declared)
     return turn.memory.step_variables[key]
 
@@ -146,12 +148,12 @@ def node_variables(prefix: str, node: Node) -> Variables:
     return {f"{prefix}.{name}": value for name, value in found.items() if value is not None}
 
 
-def _declared_outputs(turn: Turn, boundary: Node, step: Step) -> list[Parameter]:
+def _declared_outputs(turn: Turn, boundary: Node, step: Step) -> Parameters:
     ref = step.template_ref
     library = names.library_of(ref.name, ref.cluster_scope) if ref else boundary.place.library
     named = turn.program.shelf(library).get(ref.template if ref else step.template)
     called = turn.program.routine_of(boundary).inlines.get(step.name) or named
-    return called.template.outputs.parameters if called else []
+    return called.template.outputs if called else Parameters()
 
 
 def _outputs_never_made(turn: Turn, boundary: Node, step: Step, prefix: str, node: Node) -> Variables:
@@ -160,8 +162,11 @@ def _outputs_never_made(turn: Turn, boundary: Node, step: Step, prefix: str, nod
     found: Variables = {f"{prefix}.outputs.result": "[]" if step.loops else None}
     if step.loops:
         found[f"{prefix}.outputs.parameters"] = "[]"
-    for output in _declared_outputs(turn, boundary, step):
+    declared = _declared_outputs(turn, boundary, step)
+    for output in declared.parameters:
         found[f"{prefix}.outputs.parameters.{output.name}"] = output.value_from.default if output.value_from else None
+    if boundary.type is NodeType.STEPS:  # As in Argo, a DAG gives them no such stand-in.
+        found |= {f"{prefix}.outputs.artifacts.{artifact.name}": "{}" for artifact in declared.artifacts}
     return found
 
 

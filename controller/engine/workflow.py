@@ -1,14 +1,14 @@
 """The workflow as a whole: its edits, its deadline and its end."""
 
-from controller.engine import daemons, halting, housekeeping, metrics, nodes, pods, retry, suspend
+from controller.engine import daemons, halting, housekeeping, metrics, nodes, pods, retry, stopping, suspend
 from controller.engine.launching import dequeue
 from controller.engine.turn import Stage, Turn
-from controller.model.chores import ChoreRequested
+from controller.model.chores import ChoreRequested, CreateBudget, CreateClaim, DeleteClaim
 from controller.model.events import CallDropped, DeadlinePassed, WorkflowEnding, WorkflowFinished
 from controller.model.facts import WORKFLOW, Place, Timer
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import WITH_POD, NodeType, Phase
-from controller.model.state import Node
+from controller.model.state import Node, State
 
 
 def edited(turn: Turn) -> None:
@@ -43,7 +43,7 @@ def _enforce(turn: Turn) -> None:
         if state.queued.get(state.workflow.name) == WORKFLOW and not state.root:
             _never_begin(turn)
         elif not state.knows(state.workflow.name) and state.chores:  # It is still being set up.
-            _finished(turn, "workflow.never-began", Phase.FAILED, _halted_message(turn))
+            finish(turn, "workflow.never-began", Phase.FAILED, _halted_message(turn))
     for limiter in state.queues:
         turn.later(Stage.DEQUEUE, dequeue, limiter)
     turn.later(Stage.CONCLUDE, conclude)
@@ -73,7 +73,7 @@ def _halt(turn: Turn, node: Node) -> None:
 def conclude(turn: Turn) -> None:
     """A workflow ends only when its root has, and every hook that it started."""
     state, root = turn.state, turn.state.root
-    if state.ending and not state.chores and not state.finished:
+    if state.ending and not _awaits_chores(state) and not state.finished:
         _finished(turn, "workflow.cleared-away", state.ending.phase, state.ending.message)
     if state.finished or state.ending or root is None or not root.settled or halting.paused(state):
         return
@@ -99,7 +99,7 @@ def conclude(turn: Turn) -> None:
 def finish(turn: Turn, rule: str, phase: Phase, message: str) -> None:
     """Whatever becomes of the chores, the outcome stands."""
     chores = list(housekeeping.to_clear_away(turn, phase))
-    if chores or turn.state.chores:
+    if chores or _awaits_chores(turn.state):
         turn.because(rule, WorkflowEnding(phase, message))
         for chore in chores:
             turn.emit("housekeeping.clear-away", ChoreRequested(WORKFLOW, chore))
@@ -107,8 +107,22 @@ def finish(turn: Turn, rule: str, phase: Phase, message: str) -> None:
         _finished(turn, rule, phase, message)
 
 
+def _awaits_chores(state: State) -> bool:
+    """A halted workflow does not wait for its set-up, which a full quota could hold up for ever."""
+    given_up = (CreateClaim, CreateBudget) if halting.halted(state, in_exit_handler=False) else ()
+    return not all(isinstance(asked.chore, given_up) for asked in state.chores.values())
+
+
+def claim_came_late(turn: Turn, claim: CreateClaim) -> None:
+    assert turn.state.ending
+    if housekeeping.deletes_claims(turn, turn.state.ending.phase):
+        turn.emit("housekeeping.clear-away", ChoreRequested(WORKFLOW, DeleteClaim(claim.volume, claim.name)))
+    conclude(turn)
+
+
 def _finished(turn: Turn, rule: str, phase: Phase, message: str) -> None:
     metrics.of_workflow(turn, phase)
+    housekeeping.settle_finalizer(turn)
     housekeeping.plan_clean_up(turn, phase)
     turn.emit(rule, WorkflowFinished(phase, message))
 
@@ -120,8 +134,10 @@ def abandon(turn: Turn, rule: str, message: str) -> None:
         turn.emit(rule, CallDropped(call.node, call.place.parent))
     for node in reversed(list(state.open_nodes.values())):
         if not node.finished:
-            pods.stop(turn, rule, node, Phase.ERROR, message)
+            stopping.at_once(turn, rule, node, Phase.ERROR, message)
     if not state.finished:
+        if not (state.deleted or state.clean_up):
+            housekeeping.plan_expiry(turn, Phase.ERROR)
         turn.emit(rule, WorkflowFinished(Phase.ERROR, message))
 
 

@@ -226,6 +226,7 @@ class CacheConsulted(Decision):
     cache: str
     key: str
     hit: bool = False
+    message: str = ""  # Why its outputs could not be written there afterwards.
 
 
 class NodeLetIn(Decision):
@@ -272,7 +273,11 @@ class PodRequested(Decision):
 
 
 class PodStopRequested(Decision):
+    """With a phase, the node's outcome is settled, and it stays open only for its pod's outputs."""
+
     node: str
+    phase: Phase | None = None
+    message: str = ""
 
 
 class ResourceRequested(Decision):

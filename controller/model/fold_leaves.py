@@ -17,6 +17,7 @@ def _pod_requested(state: State, event: e.PodRequested) -> None:
     node.pod = PodState(
         event.name, state.version, job, event.adopted, event.replaces, job.own, to_save, job.discard, restarts
     )
+    node.pod.reports = job.task is None and bool(to_save or job.output_paths)
 
 
 def _pod(state: State, node: str) -> PodState:
@@ -41,7 +42,8 @@ def _pod_refused(state: State, event: e.PodRefused) -> None:
 
 
 def _pod_stop_requested(state: State, event: e.PodStopRequested) -> None:
-    _pod(state, event.node).stop_requested = True
+    pod = _pod(state, event.node)
+    pod.stop_requested, pod.verdict = True, event if event.phase else None
 
 
 def _resource_requested(state: State, event: e.ResourceRequested) -> None:

@@ -60,6 +60,8 @@ def _node_daemoned(state: State, event: e.NodeDaemoned) -> None:
 
 def _cache_consulted(state: State, event: e.CacheConsulted) -> None:
     state.nodes[event.node].memo = event
+    if event.message:
+        state.cache_error = f"the key {event.key} was not written to the cache {event.cache}: {event.message}"
 
 
 def _close(state: State, node: Node) -> None:

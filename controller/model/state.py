@@ -10,7 +10,7 @@ from typing import Any
 
 from controller.model.artifacts import Artifact
 from controller.model.chores import ChoreRequested
-from controller.model.events import CacheConsulted, CleanUpPlanned, WorkflowAdmitted, WorkflowEnding
+from controller.model.events import CacheConsulted, CleanUpPlanned, PodStopRequested, WorkflowAdmitted, WorkflowEnding
 from controller.model.facts import Call, Outputs, Place, Precedent, Timer, Value
 from controller.model.locks import Claim
 from controller.model.metrics import MetricEmitted
@@ -38,6 +38,8 @@ class PodState:
     refusal: str = ""
     gone: bool = False
     stop_requested: bool = False
+    reports: bool = False  # Whether it has artifacts, logs or parameters to leave behind.
+    verdict: PodStopRequested | None = None  # How its node will end, once those have come.
 
 
 @dataclass(slots=True, eq=False)
@@ -102,6 +104,10 @@ class Node:
         return self.precedent is not None and self.precedent.phase is Phase.SUCCEEDED
 
     @property
+    def is_cached(self) -> bool:
+        return bool((self.memo and self.memo.hit) or (self.precedent and self.precedent.cached))
+
+    @property
     def host(self) -> str:
         return self.pod.latest.host if self.pod and self.pod.latest else self.precedent.host if self.precedent else ""
 
@@ -158,6 +164,7 @@ class State:
     clean_up: CleanUpPlanned | None = None
     live_metrics: dict[str, list[MetricEmitted]] = field(default_factory=dict)  # Real-time gauges, by node.
     metrics_error: str = ""
+    cache_error: str = ""
     recorded: Any = None  # What the fold of a recorded stream keeps for itself.
 
     @property

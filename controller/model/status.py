@@ -231,6 +231,8 @@ def _conditions(state: State) -> list[dict[str, Any]]:
         conditions.append({"type": "ArtifactGCError", "status": "True", "message": state.artifacts_error})
     if state.metrics_error:
         conditions.append({"type": "MetricsError", "status": "True", "message": state.metrics_error})
+    if state.cache_error:
+        conditions.append({"type": "MemoizationError", "status": "True", "message": state.cache_error})
     if state.finished:
         conditions.append({"type": "Completed", "status": "True"})
     return conditions

@@ -99,8 +99,8 @@ def aside(event: e.Decision) -> str:
             return f"{call.node} waits for {limiter or 'the workflow'}"
         case e.CallDropped(node):
             return f"{node} is dropped"
-        case e.PodStopRequested(node):
-            return f"{node} has its pod stopped"
+        case e.PodStopRequested(node, phase):
+            return f"{node} has its pod stopped" + (f", and will end as {phase}" if phase else "")
         case e.TimerSet(node, timer, due):
             return f"{node or 'the workflow'} sets {timer} for {(due - START) / SECOND:g}"
         case e.GlobalOutputSet(name, value):

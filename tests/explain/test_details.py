@@ -113,3 +113,9 @@ def test_an_artifact_that_cannot_be_loaded_is_named_with_its_place():
     text = printed(log + decisions)
     assert "the container that loads its input artifacts failed: init: Error (exit code 64): artifact in: 404" in text
     assert "w was given artifact in (http u)." in text
+
+
+def test_a_stopped_step_says_that_it_waits_for_its_outputs():
+    log = simulate("{entrypoint: save, activeDeadlineSeconds: 2, templates: []}", {"w": "run"}).log
+    last = max(entry.seq for entry in log if isinstance(entry.event, e.TimerFired))
+    assert "w will end as Failed once its stopped pod has reported" in printed(log[: last - 1], "")

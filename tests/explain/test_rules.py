@@ -53,6 +53,8 @@ def parameters_of(part) -> list[str]:
     if isinstance(part, ast.FunctionDef):
         return [arg.arg for arg in part.args.args if arg.arg != "self"]
     fields = part.body if isinstance(part, ast.ClassDef) else []
+    if constructor := next((each for each in fields if getattr(each, "name", "") == "__init__"), None):
+        return parameters_of(constructor)
     return [field.target.id for field in fields if isinstance(field, ast.AnnAssign)]
 
 

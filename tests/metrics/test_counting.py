@@ -5,6 +5,7 @@ import anyio
 import pytest
 
 from controller.model.events import PodObserved
+from controller.model.facts import Settings
 from controller.model.names import CONTROLLER_ORIGIN
 from controller.model.pods import Pod
 from controller.service.listening import Commit
@@ -174,3 +175,11 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
 def test_the_workers_and_the_meter_do_not_import_the_client_library():
     code = "import sys, controller.service.metrics.metering; sys.exit('prometheus_client' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_each_restart_of_a_pod_is_counted(meter):
+    world = {"w": "evict The node had condition: [DiskPressure]."}
+    hear(meter, "{entrypoint: work, templates: []}", world, settings=Settings(pod_restarts=2))
+    assert nonzero(meter, "argo_workflows_pod_restarts_total") == {
+        "{condition=DiskPressure,namespace=ns,reason=Evicted}": 2
+    }

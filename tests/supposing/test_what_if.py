@@ -202,3 +202,20 @@ def test_a_real_run_of_a_template_with_that_template_edited(bench):
     assert "No divergence.\n" in bench("what-if", "w", "--spec", template()).stdout
     retrying = ["what-if", "w", "--spec", template(retryStrategy={"limit": 1}), "--expect", "Succeeded"]
     assert [bench(*retrying, *more).exit_code for more in ([], ["--assume=main=0"], ["--assume=main=1"])] == [3, 0, 1]
+
+
+def test_a_stopped_pod_reports_as_it_did_and_says_nothing_of_a_run_without_the_stop(bench):
+    saving = {"outputs": {"parameters": [{"name": "o", "valueFrom": {"path": "/o"}}]}}
+    bench.record(single(timeout="5s", **saving), {"w": "run; wait 8; write /o half; exit 143"})
+    for timeout, end in (("5s", ":28Z"), ("2s", ":25Z")):
+        node = bench.what_if(single(timeout=timeout, **saving))["status"]["nodes"]["w"]
+        assert (node["phase"], node["finishedAt"][-4:]) == ("Failed", end)
+        assert node["outputs"]["parameters"][0]["value"] == "half"
+    assert settling(bench.what_if(single(**saving)))
+
+
+def test_a_pod_that_only_the_supposed_run_stops_goes_at_once(bench):
+    saving = {"outputs": {"parameters": [{"name": "o", "valueFrom": {"path": "/o"}}]}}
+    bench.record(single(**saving), {"w": "run; wait 4; exit 0"})
+    status = bench.what_if(single(timeout="2s", **saving))["status"]
+    assert (status["phase"], status["finishedAt"][-4:]) == ("Failed", ":22Z")

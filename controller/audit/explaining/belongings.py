@@ -21,7 +21,7 @@ def of_node(chronicle: Chronicle, node: Node) -> Iterator[Link]:
     yield from chores.read_for(chronicle, caller)
     yield from chores.failures(chronicle, caller)
     if node.caller.memo and not node.caller.memo.hit:
-        yield from (decided(chronicle, entry) for entry in chronicle.all_of(caller, e.CacheConsulted))
+        yield from (decided(chronicle, entry) for entry in chronicle.all_of(caller, e.CacheConsulted)[:1])
     yield from _artifacts(chronicle, node)
     yield from _restarts(chronicle, node)
     yield from _containers(chronicle, node)

@@ -74,7 +74,8 @@ class Facts:
         return ENDED[self._event.phase]
 
     def lasted(self) -> str:
-        return lasting(self._entry.time - self._node.started)
+        stop = self._chronicle.latest(self._name, e.PodStopRequested)
+        return lasting((stop or self._entry).time - self._node.started)
 
     def message(self) -> str:
         return clipped(getattr(self._event, "message", ""))
@@ -136,7 +137,8 @@ class Facts:
         if self._name:
             return "the workflow was still suspended"
         requests = self._chronicle.all_of(WORKFLOW, ChoreRequested)
-        is_busy = any(entry.seq not in self._chronicle.answers for entry in requests)
+        answers = (self._chronicle.answers.get(entry.seq) for entry in requests)
+        is_busy = any(answer is None or answer.seq > self._entry.seq for answer in answers)
         return "it was still being set up" if is_busy else "it was still waiting for a lock"
 
     def chore(self) -> str:

@@ -61,6 +61,9 @@ def _own_wait(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ..
         start = chronicle.start(node)
         text = f"{chronicle.label(name)} is a suspend step, and is waiting for `argo resume`"
         return (inferred(start, name, text), *tracer.chain(chronicle, latest)[latest is start :])
+    if node and node.pod and node.pod.verdict and (stop := chronicle.latest(name, e.PodStopRequested)):
+        text = f"{chronicle.label(name)} will end as {node.pod.verdict.phase} once its stopped pod has reported"
+        return (inferred(stop, name, text), *tracer.chain(chronicle, stop))
     if node and _is_unready_daemon(chronicle, node) and (seen := chronicle.latest(name, e.PodObserved)):
         text = f"{chronicle.label(name)} is a daemon, and is waiting for all its containers to be ready"
         return (inferred(seen, name, text), *tracer.chain(chronicle, seen))

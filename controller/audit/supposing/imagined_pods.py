@@ -45,6 +45,12 @@ def life_of(case: PodCase, outcome: Outcome) -> Iterator[tuple[int, Observation]
         yield outcome.after, PodObserved(name, _ended(case, pod, outcome))
 
 
+def stopped(case: PodCase) -> PodObserved:
+    """It goes at once, having saved its artifacts and logs."""
+    assert case.node.pod and case.node.pod.latest
+    return PodObserved(case.node.name, _exited(case, case.node.pod.latest, TERMINATED, Outcome()))
+
+
 def _check(case: PodCase, outcome: Outcome) -> None:
     outcome.refuse("a pod", "fields")
     if not case.template.http:

@@ -56,10 +56,12 @@ class Past:
                 self._ends[node] = entry.time
                 if (life := self._life_of(node)) and life.ended is None:
                     life.ended, life.was_dismissed = entry.time, event.rule == "daemon.done"
+            case e.PodStopRequested(node, phase) if phase and (life := self._life_of(node)):
+                life.ended, life.was_dismissed, life.after_stop = entry.time, event.rule == "daemon.done", []
             case LocksAwaited() | LocksGranted() | LocksRefused() | ChoreDone():
                 pass  # They are no part of a pod's life. See `locking.py` and `chores.py`.
             case e.Observation() if life := self._life_of(node_of(event)):
-                life.sightings.append(entry)
+                (life.sightings if life.after_stop is None else life.after_stop).append(entry)
             case _ if stand_in_for(event) and node_of(event) not in self._kept:
                 self._begin_life(entry)
 

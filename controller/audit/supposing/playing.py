@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from controller.audit.describing_parts import request_of
+from controller.audit.supposing import imagined_pods
 from controller.audit.supposing.assumptions import Assumptions, Choice
 from controller.audit.supposing.chores import Given, Handyman
 from controller.audit.supposing.kinds import node_of, stand_in_for
@@ -174,6 +175,8 @@ class _Player:
             node = self._state.nodes[decision.node]
             if node.is_attempt:
                 raise _Endless(node.caller.name, f"it would be tried more than {MOST_ATTEMPTS:,} times")
+        elif isinstance(decision, e.PodStopRequested) and decision.phase:
+            self._stop(decision.node)
         if isinstance(decision, e.NodeLetIn):
             decision = self._set_aside.pop(decision.node, decision)
         if (stand_in := stand_in_for(decision)) and (asker := self._state.open_nodes.get(node_of(decision))):
@@ -182,6 +185,19 @@ class _Player:
                 self._set_aside[asker.name] = decision
             else:
                 self._serve(stand_in, self._case(decision))
+
+    def _stop(self, name: str) -> None:
+        """The rest of its life is void. It reports as it did if the recorded run stopped it too."""
+        before, pod, now = self._errands[name], self._state.nodes[name].pod, self._state.time
+        errand = self._errands[name] = _Errand(before.stand_in, before.case, before.choice)
+        is_recalled = name not in self._run.assumed
+        life = self._past.life_like(errand.case.request, pod.restarts) if self._past and pod and is_recalled else None
+        if life is None or life.ended is None or life.after_stop is None:
+            self._expect(Beat(now, IMAGINED, imagined_pods.stopped(errand.case)), name, errand)
+            return
+        for entry in life.after_stop:
+            assert isinstance(entry.event, e.Observation)
+            self._expect(Beat(now + entry.time - life.ended, entry.seq, replace(entry.event, node=name)), name, errand)
 
     def _case(self, request: e.Decision) -> Case[Any]:
         state, memory = self._state, self._memory

@@ -41,6 +41,7 @@ class Life:
     sightings: list[Entry] = field(default_factory=list)
     ended: int | None = None  # When its node did, after which nobody was looking.
     was_dismissed: bool = False  # A daemon that was still up when it was no longer needed.
+    after_stop: list[Entry] | None = None  # What was seen while its node waited only for its outputs.
     keeps_clock: bool = True  # False once a manual retry has put runs from several times together.
 
 

@@ -27,6 +27,9 @@ template_runtime = Histogram(
 pods = Gauge(PREFIX + "pods_gauge", "Pods of unfinished nodes, by phase.", "phase")
 pod_phases = Counter(PREFIX + "pods_total_count", "Pods that have entered each phase.", "phase", "namespace")
 pods_pending = Counter(PREFIX + "pod_pending_count", "Pods that began to wait, by reason.", "reason", "namespace")
+pod_restarts = Counter(
+    PREFIX + "pod_restarts_total", "Pods that were made again before they started.", "reason", "condition", "namespace"
+)
 pods_missing = Counter(PREFIX + "pod_missing", "Pods that went before they ended.", "node_phase", "recently_started")
 
 locks_held = Gauge(PREFIX + "locks_held", "Holders of each lock.", *_LOCK)

@@ -1,6 +1,7 @@
 """What each event counts as. The state is that at the end of the event's commit."""
 
 import itertools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,7 @@ from controller.service.metrics import argo, own
 ENDINGS = (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
 
 _RECENTLY = 10 * SECOND
+_RESTART = re.compile(r"Pod auto-restarting due to (\w+)(?:.*?\[(\w+)\])?", re.S)
 _MISSING = {"pod.deleted": "deleted", "pod.missing": "vanished", "precedent.pod-missing": "vanished"}
 _GIVING_UP = ("limit", "policy", "expression", "max-duration", "deadline", "shut-down", "invalid")
 _RETRY_DECISIONS = (
@@ -98,6 +100,8 @@ def _node_changed(state: State, event: e.NodeChanged) -> None:
     if event.rule == "pod.pending":
         if (reason := event.message.partition(":")[0]) != "PodInitializing":
             argo.pods_pending.add(reason, namespace)
+    elif event.rule == "pod.restart" and (why_again := _RESTART.match(event.message)):
+        argo.pod_restarts.add(why_again[1], why_again[2] or "", namespace)
     elif node.pod and event.phase is not Phase.PENDING:
         argo.pod_phases.add(event.phase, namespace)
     if event.phase in UNFINISHED or node.is_kept:
