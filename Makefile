@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BUILDER ?= docker
 IMAGE ?= tiphys:0.1.0
+SEEDS ?= 10000
 BIN := .venv/bin
 EXECUTOR := build/executor/usr/local/bin/tiphys-exec
 
-.PHONY: demo test test-browser test-cluster lint image executor dev-cluster dev-cluster-down
+.PHONY: demo test test-browser test-cluster soak lint image executor dev-cluster dev-cluster-down
 
 # Runs a workflow as local processes, then tells its story again from the log alone.
 demo: export TIPHYS_LOG := build/demo.db
@@ -25,6 +26,11 @@ test-browser: .venv
 # Needs root, Debian and micromamba: see tests/harness/README.md.
 test-cluster: .venv
 	$(BIN)/pytest tests/cluster
+
+# The fault simulator, for much longer than `make test` runs it.
+soak: .venv
+	$(BIN)/python -m tests.simulation --count $(SEEDS)
+	$(BIN)/python -m tests.simulation --planted
 
 lint: .venv
 	$(BIN)/ruff check .

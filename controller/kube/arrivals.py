@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from controller.kube.admitting import Admissions
 from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of
 from controller.kube.configuration import Configuration
+from controller.kube.manifests import FINALIZER
 from controller.kube.pod_following import PodFollower, pod_path
 from controller.kube.pod_reading import ApiPod
 from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
@@ -110,7 +111,8 @@ class Arrivals:
         for pod in msgspec.json.decode(listed, type=_PodList).items or ():
             metadata = pod.metadata
             node = metadata.annotations.get(names.NODE_NAME_ANNOTATION)
-            if not node or pod.workflow_uid != workflow.uid or (metadata.deletion_timestamp and node not in precedents):
+            is_wiped = metadata.deletion_timestamp and node not in precedents and FINALIZER not in metadata.finalizers
+            if not node or pod.workflow_uid != workflow.uid or is_wiped:
                 continue
             before = precedents.get(node) or Precedent(NodeType.POD, Phase.PENDING, wall_clock())
             if before.phase in UNFINISHED:

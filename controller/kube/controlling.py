@@ -28,6 +28,7 @@ from controller.kube.pods import Pods
 from controller.kube.reclaiming import Reclaimer
 from controller.kube.resources.errands import Errands
 from controller.kube.runtime import KubernetesRuntime
+from controller.kube.strays import Strays
 from controller.kube.subjects import ResumedSubjects, subject
 from controller.kube.watching import Watch
 from controller.kube.workflows import Workflows
@@ -131,7 +132,9 @@ class _Controller:
     ) -> list[Check]:
         api, options, configuration, caught_up = self._cluster.api, self._options, self._configuration, anyio.Event()
         runtime.chores = Chores(api, configuration, options)
-        runtime.pods = Pods(api, tasks, self._log, self._entrypoints, configuration, options)
+        runtime.pods = Pods(
+            api, tasks, Strays(tasks, self._log, runtime).seen, self._entrypoints, configuration, options
+        )
         runtime.api, runtime.errands, runtime.parallelism = api, Errands(self._cluster), self._parallelism
         await workers.resume(caught_up)
         subject.set(None)

@@ -1,12 +1,10 @@
 """The effects on pods: creating each at most once, stopping it, and letting it go."""
 
 import contextlib
-import logging
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import anyio
-import msgspec
 from anyio.abc import TaskGroup
 
 from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
@@ -17,28 +15,22 @@ from controller.kube.manifests import (
     DELETE_AT_ANNOTATION,
     DISCARD_LABEL,
     FINALIZER,
-    STAMP_ANNOTATION,
     Manifest,
     manifest_for,
 )
 from controller.kube.options import Options
 from controller.kube.pacing import Pace
 from controller.kube.pod_following import Followed, PodFollower, key_of, pod_path
-from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
+from controller.kube.pod_reading import ApiPod, decode_pod
 from controller.kube.registry import ImageCommand
 from controller.model.events import PodGone
 from controller.model.names import ARGO, COMPLETED_LABEL
 from controller.model.pods import Job
-from controller.model.summary import Summary
-from controller.service.backoff import Backoff
 from controller.service.runtime import Order, Refused, TryAgain
-from store.reading import Reader
 
 WRITES_AT_ONCE = 16
 
 _HOLDS = [FINALIZER, f"{ARGO}status"]  # The second is on a pod that we adopted from Argo.
-
-logger = logging.getLogger(__name__)
 
 
 class Pods:
@@ -46,18 +38,17 @@ class Pods:
         self,
         api: Api,
         tasks: TaskGroup,
-        log: Reader,
+        on_stray: Callable[[ApiPod], None],
         entrypoints: Entrypoints,
         configuration: Configuration,
         options: Options,
     ) -> None:
-        self.follower = PodFollower(api, tasks, self._stray_seen, self._room_freed, options.serving.output_lines)
-        self._api, self._tasks, self._log, self._entrypoints = api, tasks, log, entrypoints
+        self.follower = PodFollower(api, tasks, on_stray, self._room_freed, options.serving.output_lines)
+        self._api, self._entrypoints = api, entrypoints
         self._configuration, self._options, self._pace = configuration, options, Pace()
         self._creations = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
         self._clean_ups = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
         self._room: weakref.WeakValueDictionary[str, anyio.Event] = weakref.WeakValueDictionary()
-        self._strays: set[str] = set()
 
     def expect(self, order: Order, uid: str | None) -> None:
         self.follower.followed[key_of(order)] = Followed(order, uid or order.adopted or None, in_doubt=True)
@@ -187,34 +178,12 @@ class Pods:
             with _unless_gone():
                 await self._api.call("PATCH", path, {"metadata": changes}, content_type=STRATEGIC_PATCH)
 
-    def _stray_seen(self, pod: ApiPod) -> None:
-        if pod.metadata.uid not in self._strays:
-            self._strays.add(pod.metadata.uid)
-            self._tasks.start_soon(self._clear_away, pod)
-
-    async def _clear_away(self, pod: ApiPod) -> None:
-        """A creation can land after its node has ended. And with its log lost, a pod that has ended must be let go."""
-        metadata, backoff = pod.metadata, Backoff()
-        path, stamp = pod_path(metadata.namespace, metadata.name), metadata.annotations.get(STAMP_ANNOTATION, "")
-        ours = await self._is_ours(metadata.uid, stamp.partition("/")[0] or pod.workflow_uid)
-        is_running = not metadata.deletion_timestamp and not facts_of(pod).ended
-        while ours or not is_running:
-            try:
-                if is_running:
-                    await self._stop(path, metadata.uid, bool(pod.spec.node_name))
-                await self._release(path, metadata.uid)
-                break
-            except TryAgain as failure:
-                logger.warning("pod %s/%s: %s", metadata.namespace, metadata.name, failure)
-                await backoff.wait()
-        self._strays.remove(metadata.uid)
-
-    async def _is_ours(self, pod: str, workflow: str) -> bool:
-        """Whether the log knows its workflow's whole run, and so that nothing waits for it."""
-        info = await self._log.stream(workflow)
-        if info is None or pod in self.follower.followed:
-            return False
-        return not msgspec.json.decode(info.summary, type=Summary).outdated
+    async def clear_away(self, pod: ApiPod, stop: bool) -> None:
+        """For a pod that no order stands behind. Raises `TryAgain`."""
+        path, uid = pod_path(pod.metadata.namespace, pod.metadata.name), pod.metadata.uid
+        if stop:
+            await self._stop(path, uid, bool(pod.spec.node_name))
+        await self._release(path, uid)
 
 
 @contextlib.contextmanager

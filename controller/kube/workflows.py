@@ -22,6 +22,7 @@ from controller.model import names
 from controller.model.events import NodeEdited, WorkflowAdmitted, WorkflowDeleted
 from controller.model.names import HEAD_ANNOTATION
 from controller.service.backoff import Backoff
+from controller.service.containing import contained_task
 from controller.service.runtime import Publication, TryAgain
 from controller.service.worker import Worker
 from controller.service.workers import Workers
@@ -70,6 +71,13 @@ class Workflows:
         self._unlisted = {}
         self.caught_up.set()
 
+    async def settled(self, uid: str) -> None:
+        """Return once the workflow has its worker, if it is to have one."""
+        await self.caught_up.wait()
+        backoff = Backoff()
+        while uid in self._arriving:
+            await backoff.wait()
+
     def failed(self, error: ApiError) -> None:
         if not self.caught_up.is_set() and error.status in (401, 403, 404):
             cause = "their CRD is not installed" if error.status == 404 else error
@@ -99,6 +107,7 @@ class Workflows:
         self._arriving[seen.metadata["uid"]] = None
         self._tasks.start_soon(self._keep_trying, seen)
 
+    @contained_task
     async def _keep_trying(self, seen: WorkflowObject) -> None:
         uid, backoff = seen.metadata["uid"], Backoff()
         if earlier := self._workers.running.get(uid):
@@ -145,6 +154,7 @@ class Workflows:
         if not tracked.writing:  # Otherwise it is the echo of that write, or will make it conflict.
             worker.publish_again()
 
+    @contained_task
     async def _look_for(self, tracked: _Tracked) -> None:
         backoff = Backoff()
         while not tracked.worker.state.finished:
@@ -218,9 +228,13 @@ def _stamped(metadata: dict[str, Any], publication: Publication) -> dict[str, An
     annotations |= publication.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"}
     if head:
         annotations |= {HEAD_ANNOTATION: head} | annotations_for(publication.clean_up)
-    added = () if "deletionTimestamp" in metadata else publication.finalizers  # It would be refused.
+    finalizers = metadata.get("finalizers", [])
+    if "deletionTimestamp" not in metadata:  # Or else a new one would be refused, and ours is the janitor's to remove.
+        is_spent = head and names.ARTIFACT_FINALIZER not in publication.finalizers
+        kept = (each for each in finalizers if not (is_spent and each == names.ARTIFACT_FINALIZER))
+        finalizers = [*dict.fromkeys([*kept, *publication.finalizers])]
     return {key: value for key, value in metadata.items() if key != "managedFields"} | {
         "labels": metadata.get("labels", {}) | publication.labels | labels,
         "annotations": annotations,
-        "finalizers": [*dict.fromkeys([*metadata.get("finalizers", ()), *added])],
+        "finalizers": finalizers,
     }

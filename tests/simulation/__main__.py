@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 
 from tests.simulation.cases import SEEDS_A_PLOT, judge_seed, report
+from tests.simulation.planted import BUGS, first_to_catch
 
 
 def verdict(seed):
@@ -17,12 +18,23 @@ def verdict(seed):
     )
 
 
+def hunt_planted(count, jobs):
+    with multiprocessing.Pool(jobs) as pool:
+        seeds = pool.starmap(first_to_catch, [(name, count) for name in BUGS], 1)
+    for (name, bug), seed in zip(BUGS.items(), seeds, strict=True):
+        print(f"{name}: " + ("NOT CAUGHT" if seed is None else f"seed {seed} finds that {bug.symptom}"))
+    return None in seeds
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.simulation", description=__doc__)
     parser.add_argument("--first", type=int, default=0, metavar="SEED")
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--jobs", type=int)
+    parser.add_argument("--planted", action="store_true", help="plant each known bug, and find a seed that catches it")
     args = parser.parse_args()
+    if args.planted:
+        return hunt_planted(args.count, args.jobs)
     failed, struck = [], Counter()
     with multiprocessing.Pool(args.jobs) as pool:
         for seed, problems, faults in pool.imap(verdict, range(args.first, args.first + args.count), SEEDS_A_PLOT):

@@ -50,7 +50,7 @@ def calm(case):
 
 
 @functools.lru_cache(maxsize=4)
-def _plot(number):
+def plot(number):
     chance = random.Random(number)
     steady = chance.random() < 0.6
     case = Case(0, number, [Author(chance, steady).spec() for _ in range(chance.choice([1, 1, 2]))], steady, [])
@@ -58,7 +58,7 @@ def _plot(number):
 
 
 def case_for(seed):
-    case, world = _plot(seed // SEEDS_A_PLOT)
+    case, world = plot(seed // SEEDS_A_PLOT)
     chance = random.Random(seed)
     with_people = not case.steady or chance.random() < 0.25
     return case._replace(seed=seed, faults=faults.draw(chance, world.faults.passed, world.seconds, with_people))
@@ -73,7 +73,7 @@ def judge(case, baseline=None):
 
 
 def judge_seed(seed):
-    baseline = _plot(seed // SEEDS_A_PLOT)[1]
+    baseline = plot(seed // SEEDS_A_PLOT)[1]
     return baseline if baseline.problems else judge(case_for(seed), baseline)
 
 

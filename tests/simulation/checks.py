@@ -30,6 +30,8 @@ def of_the_cluster(world):
     yield from _repeats(world)
     for workflow in world.server.all("workflows"):
         yield from _loose_ends(workflow)
+        if world.people.shutdowns.get(workflow["metadata"]["uid"]) not in (None, workflow["spec"].get("shutdown")):
+            yield Problem("an edit was lost", workflow["metadata"]["name"])
     for pod in world.server.all("pods"):
         metadata = pod["metadata"]
         if not has_ended(pod) or metadata.get("finalizers") or metadata["labels"][names.COMPLETED_LABEL] != "true":

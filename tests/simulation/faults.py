@@ -51,5 +51,7 @@ def draw(chance, passed, seconds, with_people):
         if kind == "410" and chance.random() < 0.5:
             faults += [Fault("relist", each, "stale list") for each in range(1, 5)]
     for _ in range(chance.randint(1, 4) if with_people else 0):
-        faults.append(Fault("time", round(chance.uniform(0, seconds * 1.3), 2), chance.choice(OF_PEOPLE)))
+        faults.append(Fault("time", at := round(chance.uniform(0, seconds * 1.3), 2), chance.choice(OF_PEOPLE)))
+        if chance.random() < 0.3:  # So that the controller acts on a view from before.
+            faults.append(Fault("time", round(at - 0.01, 2), "lag workflows"))
     return faults

@@ -133,7 +133,10 @@ class Network:
             _line("MODIFIED" if was else "ADDED", after) if remains else _line("DELETED", at_version(before, version))
         )
         fault = self._world.faults.meet("event", f"watch {plural}")
-        await self._travel(self._world.chance.uniform(1, 8) if fault == "late event" else 0)
+        lag = (
+            max(self._world.workflows_lag_until - asyncio.get_running_loop().time(), 0) if plural == "workflows" else 0
+        )
+        await self._travel(self._world.chance.uniform(1, 8) if fault == "late event" else lag)
         if fault == "410":
             self._server.compacted = self._server.version
         if fault in ("410", "broken watch") or self._process.is_cut_off:

@@ -19,6 +19,7 @@ def nodes_of(workflow):
 class People:
     def __init__(self, world):
         self._world, self._server = world, world.server
+        self.shutdowns = {}  # The last that the API server accepted, by UID.
 
     def _some(self, plural, wanted):
         fitting = [each for each in self._server.all(plural) if wanted(each)]
@@ -27,6 +28,8 @@ class People:
     def _edit_spec(self, **changes):
         for workflow in self._some("workflows", lambda each: not is_finished(each)):
             self._server.patch("workflows", workflow["metadata"]["name"], {"spec": changes})
+            if "shutdown" in changes:
+                self.shutdowns[workflow["metadata"]["uid"]] = changes["shutdown"]
 
     def stop(self):
         self._edit_spec(shutdown="Stop")
@@ -76,6 +79,7 @@ class People:
         for pod in self._server.all("pods"):
             if pod["metadata"]["annotations"][NODE_ID_ANNOTATION] in wiped and node_of(pod).startswith(name):
                 self._server.delete("pods", pod["metadata"]["name"])
+        self.shutdowns.pop(uid, None)
         self._world.may_run_again.update((uid, nodes[id]["name"]) for id in wiped)
         reset = {"phase": "Running", "message": None, "finishedAt": None}
         changes = {

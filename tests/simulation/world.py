@@ -13,7 +13,7 @@ from unittest import mock
 import aiosqlite
 import anyio
 
-from controller.kube import watching
+from controller.kube import controlling, lease, watching
 from controller.model.names import COMPLETED_LABEL
 from store.ledger import CLOSED
 from store.reading import _PROGRESS as PROGRESS
@@ -39,6 +39,7 @@ class Host:
     process: Process | None = None
     cut_off_until: float = 0
     down_for: float = 0
+    logs_lost: int = 0
 
 
 class World:
@@ -48,6 +49,7 @@ class World:
         self.kubelet, self.people = Kubelet(self.server, case.fates), People(self)
         self.hosts, self.disk_is_full = [Host(folder / "first.db")], False
         self.may_run_again, self.errors, self.seconds = Counter(), [], 0.0
+        self.workflows_lag_until = 0.0
         self._folder, self._loop = folder, asyncio.get_running_loop()
 
     @property
@@ -137,6 +139,9 @@ class World:
             host.down_for = 22
             self._kill(host)
 
+    def _lag_workflows(self, _):
+        self.workflows_lag_until = self._loop.time() + 4
+
     def _fill_disk(self, _):
         self.disk_is_full = True
         self._loop.call_later(self.chance.uniform(1, 10), setattr, self, "disk_is_full", False)
@@ -150,6 +155,7 @@ class World:
 
     def _lose_log(self, host):
         self._kill(host)
+        host.logs_lost += 1
         for file in self._folder.glob(f"{host.log.name}*"):
             file.unlink()
 
@@ -187,6 +193,8 @@ class World:
         with (
             mock.patch.object(aiosqlite, "connect", connect),
             mock.patch.object(logging.Logger, "callHandlers", lambda _, record: log(record)),
+            mock.patch.object(controlling, "identity_of", lambda log: f"{log.name}-{current.get().host.logs_lost}"),
+            mock.patch.object(lease, "_now", lambda: str(self._loop.wall())),
             mock.patch.object(watching, "RELIST_SECONDS", 50),
         ):
             yield

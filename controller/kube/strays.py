@@ -1,0 +1,51 @@
+"""Our pods that nothing follows: a creation that landed after its node had ended, or a lost log's leftovers."""
+
+import logging
+
+import msgspec
+from anyio.abc import TaskGroup
+
+from controller.kube.manifests import STAMP_ANNOTATION
+from controller.kube.pod_reading import ApiPod, facts_of
+from controller.kube.runtime import KubernetesRuntime
+from controller.model.summary import Summary
+from controller.service.backoff import Backoff
+from controller.service.containing import contained_task
+from controller.service.runtime import TryAgain
+from store.reading import Reader
+
+logger = logging.getLogger(__name__)
+
+
+class Strays:
+    def __init__(self, tasks: TaskGroup, log: Reader, runtime: KubernetesRuntime) -> None:
+        self._tasks, self._log, self._runtime = tasks, log, runtime
+        self._latest: dict[str, ApiPod] = {}  # Of those in hand, by UID.
+
+    def seen(self, pod: ApiPod) -> None:
+        if pod.metadata.uid not in self._latest:
+            self._tasks.start_soon(self._deal_with, pod)
+        self._latest[pod.metadata.uid] = pod
+
+    @contained_task
+    async def _deal_with(self, pod: ApiPod) -> None:
+        uid, pods, backoff = pod.metadata.uid, self._runtime.pods, Backoff()
+        workflow = pod.metadata.annotations.get(STAMP_ANNOTATION, "").partition("/")[0] or pod.workflow_uid
+        await self._runtime.workflows.settled(workflow)  # It may be about to adopt the pod.
+        is_known = await self._knows_all_of(workflow)
+        while uid not in pods.follower.followed:
+            pod = self._latest[uid]
+            is_running = not pod.metadata.deletion_timestamp and not facts_of(pod).ended
+            try:
+                if is_known or not is_running:
+                    await pods.clear_away(pod, stop=is_running)
+                break
+            except TryAgain as failure:
+                logger.warning("pod %s/%s: %s", pod.metadata.namespace, pod.metadata.name, failure)
+                await backoff.wait()
+        del self._latest[uid]
+
+    async def _knows_all_of(self, workflow: str) -> bool:
+        """Only then is it certain that nothing waits for a pod that still runs."""
+        info = await self._log.stream(workflow)
+        return info is not None and not msgspec.json.decode(info.summary, type=Summary).outdated
