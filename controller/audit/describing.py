@@ -213,7 +213,7 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.ConditionEvaluated: _condition,
     e.GlobalOutputSet: lambda event: f"{event.name}={_json(event.value)}",
     e.PodRequested: lambda event: f"pod {event.name}" + ", in place of one that never started" * bool(event.replaces),
-    e.PodStopRequested: lambda _: "",
+    e.PodStopRequested: lambda event: f"{event.phase} once it has reported" if event.phase else "",
     e.ResourceRequested: lambda event: _joined(" ", event.action.verb, *event.action.words, "as", event.action.account),
     e.ResourceJudged: _resource_judged,
     e.TimerSet: lambda event: f"{event.timer} at {precise(event.due)}",
@@ -224,7 +224,9 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.WorkflowEnding: lambda event: _joined(" ", event.phase, _bracketed(event.message)),
     e.CleanUpPlanned: plan_in_words,
     e.NodeDaemoned: lambda event: f"ready at {event.ip}",
-    e.CacheConsulted: lambda event: f"{'hit' if event.hit else 'miss'} for key {event.key} in the cache {event.cache}",
+    e.CacheConsulted: lambda event: (
+        event.message or f"{'hit' if event.hit else 'miss'} for key {event.key} in the cache {event.cache}"
+    ),
     e.GlobalArtifactSet: lambda event: artifacts_in_words([event.artifact | {"name": event.name}])[0],
     chores.ChoreRequested: lambda event: chore_in_words(event.chore),
     chores.ChoreDone: _chore_done,
