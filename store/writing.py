@@ -13,12 +13,15 @@ from pathlib import Path
 
 import aiosqlite
 import anyio
+from anyio.to_thread import run_sync
 
 from store.connecting import for_writing, named_errors, transaction
 from store.errors import LogError, LogUnavailable, StaleWriter, StreamRemoved
 from store.inserting import Row, enter_in_ledger, insert
 from store.ledger import CLOSED, Seal
 from store.records import Append, Head, genesis, link
+
+_RECORDS_IN_PASSING = 10_000  # Hashing more would hold up the event loop.
 
 _HEADS = "SELECT key, version, head FROM streams WHERE key IN (SELECT value FROM json_each(?))"
 _PUT_STREAMS = """
@@ -74,7 +77,8 @@ class Writer:
         async with transaction(self._connection):
             keys = json.dumps([ticket.append.stream.key for ticket in tickets])
             heads = {key: (version, head) for key, version, head in await run(_HEADS, (keys,))}
-            streams, events, seals = _rows(tickets, heads)
+            is_large = sum(len(ticket.append.records) for ticket in tickets) > _RECORDS_IN_PASSING
+            streams, events, seals = await run_sync(_rows, tickets, heads) if is_large else _rows(tickets, heads)
             ids = {row[0]: row[1] for row in await insert(self._connection, _PUT_STREAMS, streams)}
             await insert(self._connection, _PUT_EVENTS, [(ids[row[0]], *row[1:]) for row in events])
             await enter_in_ledger(self._connection, seals)

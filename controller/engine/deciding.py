@@ -12,6 +12,7 @@ from controller.engine import (
     dag,
     gates,
     hooks,
+    housekeeping,
     launching,
     locks,
     memoizing,
@@ -19,8 +20,10 @@ from controller.engine import (
     pods,
     resources,
     retry,
+    sizes,
     starting,
     steps,
+    stopping,
     suspend,
     workflow,
 )
@@ -29,13 +32,14 @@ from controller.engine.turn import Memory, Stage, Turn
 from controller.engine.variables import fixed_workflow_variables
 from controller.model import chores
 from controller.model import events as e
+from controller.model.codec import to_json
 from controller.model.facts import WORKFLOW, Call, Timer
 from controller.model.fold import evolve
 from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused, LocksRequested
 from controller.model.phases import UNFINISHED, NodeType, Phase
 from controller.model.state import Node, State
 
-MAX_NODES = 250_000
+_LONGEST_FAULT = 500
 
 # What becomes of a node once nothing that it waits for is unfinished.
 _CONCLUDE: dict[NodeType, Callable[[Turn, Node], None]] = {
@@ -56,8 +60,9 @@ _ON_TIMER: dict[Timer, Callable[[Turn, Node], None]] = {
 class Engine:
     """The rules, applied to one workflow's state."""
 
-    def __init__(self, state: State) -> None:
-        self.state = state
+    def __init__(self, state: State, logged: int = 0) -> None:
+        """`logged` is the size of this run's events so far, bar the first."""
+        self.state, self._logged = state, logged
         self._memory = Memory(state.workflow.spec, state.library)
 
     def observe(self, observation: e.Observation, time: int) -> e.Entry | None:
@@ -66,6 +71,7 @@ class Engine:
             return None
         entry = e.Entry(self.state.version + 1, max(time, self.state.time), observation)
         evolve(self.state, entry)
+        self._logged = 0 if isinstance(observation, e.WorkflowRetried) else self._logged + len(to_json(observation))
         return entry
 
     def decide(self, observation: e.Observation, decisions: list[e.Entry]) -> Iterator[None]:
@@ -75,11 +81,20 @@ class Engine:
         """
         if isinstance(observation, e.WorkflowRetried):
             self._memory = Memory(self.state.workflow.spec, self.state.library)
-        turn = Turn(self.state, self._memory, decisions)
+        turn, offset = Turn(self.state, self._memory, decisions), self.state.version - len(decisions)
         try:
             yield from self._work_through(turn, observation)
+        except sizes.TooLarge as excess:
+            housekeeping.plan_clean_up(turn, Phase.ERROR)
+            yield from _abandon(turn, excess.rule, str(excess))
         except Exception as error:  # A fault of ours must cost one workflow, not the controller.
-            workflow.abandon(turn, "engine.fault", f"internal error in Tiphys: {type(error).__name__}: {error}")
+            if self.state.version - len(decisions) != offset:  # The fold raised, and may have left the state torn.
+                raise
+            yield from _abandon(turn, "engine.fault", fault_message(error))
+
+    def give_up(self, message: str, decisions: list[e.Entry]) -> Iterator[None]:
+        """End the workflow for a fault that arose outside the rules."""
+        return _abandon(Turn(self.state, self._memory, decisions), "engine.fault", message)
 
     def _work_through(self, turn: Turn, observation: e.Observation) -> Iterator[None]:
         state, memory, woken = self.state, self._memory, len(turn.decisions)
@@ -88,18 +103,35 @@ class Engine:
         _react(turn, observation)
         while not state.finished:
             for entry in turn.decisions[woken:]:
-                turn.cause = entry.seq
+                turn.meter.spend(size := len(to_json(entry.event)))
+                turn.cause, self._logged = entry.seq, self._logged + size
                 _wake(turn, entry.event)
             woken = len(turn.decisions)
-            if len(state.nodes) + len(state.queued) > MAX_NODES:
-                workflow.abandon(turn, "limits.nodes", f"a workflow may have at most {MAX_NODES} nodes")
-            elif (work := turn.next_work()) is None:
+            sizes.check_nodes(len(state.nodes) + len(state.queued))
+            sizes.check_log(self._logged)
+            if (work := turn.next_work()) is None:
                 return
-            elif isinstance(work, Call):
+            if isinstance(work, Call):
                 launching.launch(turn, work)
             else:
                 work()
             yield
+
+
+def fault_message(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    text = f"internal error in Tiphys: {type(error).__name__}: {error}"[:_LONGEST_FAULT]
+    return text.encode(errors="replace").decode()  # It may quote the very text that could not be encoded.
+
+
+def _abandon(turn: Turn, rule: str, message: str) -> Iterator[None]:
+    """There may be a great many nodes to end, so it pauses between them."""
+    for node in reversed(list(turn.state.open_nodes.values())):
+        if not node.finished:
+            stopping.at_once(turn, rule, node, Phase.ERROR, message)
+            yield
+    workflow.abandon(turn, rule, message)
 
 
 def _react(turn: Turn, observation: e.Observation) -> None:
@@ -153,6 +185,12 @@ def _chore_done(turn: Turn, done: chores.ChoreDone) -> None:
     state = turn.state
     assert state.last_chore
     match chore := state.last_chore.chore:
+        case chores.WriteCache():
+            memoizing.written(turn, chore, done)
+            if state.ending:
+                workflow.conclude(turn)
+        case chores.CreateClaim() if state.ending and not done.error:
+            workflow.claim_came_late(turn, chore)
         case _ if state.ending:
             workflow.conclude(turn)
         case chores.ReadConfigMap() if state.phase is Phase.PENDING:
@@ -225,6 +263,8 @@ def _wake_after(turn: Turn, node: Node) -> None:
         if node.parent.type is NodeType.DAG and not node.parent.finished:
             dag.task_settled(turn, node.parent, subject)
         turn.later(Stage.CONCLUDE, _conclude, node.parent)
+        if node.pod and node.pod.verdict and node.parent.finished:  # A daemon, which may be the last to end.
+            turn.later(Stage.CONCLUDE, workflow.conclude)
     _make_way(turn, node)
 
 

@@ -15,6 +15,7 @@ from controller.model.facts import Item
 from controller.model.spec import Sequence, Step
 
 MAX_ITEMS = 100_000
+MAX_SEQUENCE_BYTES = 16 << 20
 
 _HTML_ESCAPES = str.maketrans({character: f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"})
 _ESCAPE = re.compile(r"\\(u003c|u003e|u0026|.)")
@@ -45,23 +46,34 @@ def _json_list(text: str) -> list[str]:
     return [_compact(item) for item in items]
 
 
-def _sequence(sequence: Sequence, substitute: Callable[[Any], Any]) -> list[str]:
+def ends_of(sequence: Sequence, substitute: Callable[[Any], Any]) -> tuple[int, int] | None:
+    """Its first number and its last, unless it is empty."""
+
     def number(field: str) -> int:
         return integer(substitute(getattr(sequence, field)), f"withSequence.{field}")
 
     start = 0 if sequence.start is None else number("start")
     if sequence.end is not None:
-        end = number("end")
-    elif (count := number("count")) > 0:
-        end = start + count - 1
-    elif count == 0:
-        return []
-    else:
+        return start, number("end")
+    if (count := number("count")) < 0:
         raise SpecError(f"withSequence.count must not be negative, but is {count}")
+    return (start, start + count - 1) if count else None
+
+
+def _sequence(sequence: Sequence, substitute: Callable[[Any], Any]) -> list[str]:
+    if (ends := ends_of(sequence, substitute)) is None:
+        return []
+    start, end = ends
     _check_count(abs(end - start) + 1)
     stride, format = 1 if start <= end else -1, substitute(sequence.format)
     numbers = range(start, end + stride, stride)
-    return [to_json(go_sprintf(format, n) if format else str(n)).decode() for n in numbers]
+
+    def text(number: int) -> str:
+        return to_json(go_sprintf(format, number) if format else str(number)).decode()
+
+    if max(len(text(start)), len(text(end))) * len(numbers) > MAX_SEQUENCE_BYTES:
+        raise SpecError(f"the items of withSequence may come to at most {MAX_SEQUENCE_BYTES >> 20} MiB")
+    return [*map(text, numbers)]
 
 
 def item_suffix(item: Item) -> str:

@@ -53,6 +53,7 @@ def plan_loop(scope: Scope, step: Step, name: str, place: Place) -> list[Item] |
             return Plan(call, scope.turn.cause, "loop.unresolvable", Phase.ERROR, str(error))
         when_holds(scope, name, step.when)
         items = []
+    scope.turn.meter.plan([item.json for item in items], name)
     return items or Plan(call, scope.turn.cause, "loop.empty", Phase.SKIPPED, "Skipped, empty params")
 
 

@@ -93,7 +93,11 @@ class Scope:
     def text(self, text: str) -> str:
         if OPEN not in text:
             return str(text)
-        return replace_tags(text, lambda tag: self._expanded(self._resolve(tag)))
+        return self._metered(replace_tags(text, lambda tag: self._expanded(self._resolve(tag))))
+
+    def _metered(self, text: str) -> str:
+        self.turn.meter.spend(len(text))
+        return text
 
     def argument(self, text: str) -> str | None:
         """None, if all that it passes on is an output of a step that never ran."""
@@ -120,7 +124,7 @@ class Scope:
         spent = self._expressions
         self._depth += 1
         try:
-            return replace_tags(value, resolve)
+            return self._metered(replace_tags(value, resolve))
         finally:
             self._depth -= 1
             if not self._depth:  # Nested values share one allowance, or their costs would multiply.
@@ -140,7 +144,7 @@ class Scope:
             return None
         self.read[tag] = around[tag]
         if around[tag] is None:
-            raise SpecError(f"unable to substitute {{{{{tag}}}}}: the step did not run, and the output has no default")
+            raise SpecError(f"unable to substitute {{{{{tag}}}}}: absent optional, since the step did not run")
         return around[tag]
 
     def _resolve_expression(self, expression: Expression) -> str | None:

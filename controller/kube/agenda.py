@@ -10,6 +10,7 @@ from anyio.abc import TaskGroup
 
 from controller.kube.api import ApiError
 from controller.model.times import SECOND
+from controller.service.containing import contained
 from controller.service.runtime import Refused, TryAgain
 from controller.service.worker import LONGEST_SLEEP
 from controller.service.workers import wall_clock
@@ -62,14 +63,21 @@ class Agenda:
                 tasks.start_soon(self._do, what, plan)
 
     async def _do(self, what: str, plan: tuple[int, Work]) -> None:
-        pause = 0
-        try:
-            await plan[1]()
-        except (ApiError, TryAgain, Refused) as error:
-            logger.warning("%s: %s", what, error)
-            passes = isinstance(error, TryAgain) or (isinstance(error, ApiError) and error.passes)
-            pause = _SOON if passes else _MUCH_LATER
+        pause = _MUCH_LATER
+        with contained(what):
+            pause = await _attempt(what, plan[1])
         self._busy.remove(what)
         self._changed.set()
         if (latest := self._planned.pop(what, None)) and (pause or latest is not plan):
             self._set(what, max(latest[0], wall_clock() + pause), latest[1])
+
+
+async def _attempt(what: str, work: Work) -> int:
+    """How long to wait before the next, if there is to be one."""
+    try:
+        await work()
+    except (ApiError, TryAgain, Refused) as error:
+        logger.warning("%s: %s", what, error)
+        passes = isinstance(error, TryAgain) or (isinstance(error, ApiError) and error.passes)
+        return _SOON if passes else _MUCH_LATER
+    return 0

@@ -40,7 +40,8 @@ async def delete_artifacts(
     refusals = []
     for batch in _batches(artifacts):
         try:
-            pod = _manifest(workflow_metadata, purpose, batch, options, executor)
+            with _as_refusal():
+                pod = _manifest(workflow_metadata, purpose, batch, options, executor)
             await _run(api, workflow_metadata["namespace"], pod)
         except ApiError as error:
             if error.passes:
@@ -50,6 +51,15 @@ async def delete_artifacts(
             refusals.append(str(refusal))
     if refusals:
         raise Refused("; ".join(dict.fromkeys(refusals)))
+
+
+@contextlib.contextmanager
+def _as_refusal() -> Iterator[None]:
+    """The artifacts may come from a status, which no schema or lint has checked."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Refused(f"an artifact or its artifactGC is malformed: {error}") from error
 
 
 def _batches(artifacts: Sequence[Artifact]) -> Iterator[list[Artifact]]:
@@ -64,14 +74,14 @@ def _manifest(
     workflow: dict[str, Any], purpose: str, batch: list[Artifact], options: Options, executor: Executor
 ) -> Manifest:
     wishes = batch[0].get("artifactGC", {})
-    given, digest = wishes.get("podMetadata", {}), hashlib.sha256(to_json([workflow["uid"], purpose, batch]))
+    given, digest = wishes.get("podMetadata") or {}, hashlib.sha256(to_json([workflow["uid"], purpose, batch]))
     # The owner is not blocked, so that deleting it in the foreground removes this pod only once.
     owner = {"apiVersion": names.API_VERSION, "kind": "Workflow", "name": workflow["name"], "uid": workflow["uid"]}
     labels = {names.WORKFLOW_LABEL: workflow["name"], f"{names.ARGO}component": "artifact-gc"}
     metadata = {
         "name": f"{workflow['name']}-artgc-{digest.hexdigest()[:12]}",
-        "labels": given.get("labels", {}) | labels,
-        "annotations": given.get("annotations", {}),
+        "labels": (given.get("labels") or {}) | labels,
+        "annotations": given.get("annotations") or {},
         "ownerReferences": [owner],
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _spec(batch, wishes, options, executor)}
@@ -83,7 +93,7 @@ def _spec(batch: list[Artifact], wishes: dict[str, Any], options: Options, execu
         "activeDeadlineSeconds": LONGEST_RUN_SECONDS,
         "containers": [helpers.blank(MAIN, options, executor)],
     }
-    spec = patched(spec, [wishes.get("podSpecPatch", "")])
+    spec = patched(spec, [wishes.get("podSpecPatch") or ""])
     main = next((each for each in spec.get("containers", ()) if each["name"] == MAIN), None)
     if main is None:
         raise Refused(f"invalid podSpecPatch: it removes the container {MAIN}")
@@ -96,6 +106,8 @@ def _spec(batch: list[Artifact], wishes: dict[str, Any], options: Options, execu
 async def _run(api: Api, namespace: str, manifest: Manifest) -> None:
     path, began = pod_path(namespace, manifest["metadata"]["name"]), time.monotonic()
     raw = await api.find(path) or await api.call("POST", pod_path(namespace), manifest, {"fieldValidation": "Strict"})
+    if decode_pod(raw).workflow_uid != manifest["metadata"]["ownerReferences"][0]["uid"]:
+        raise Refused(f'pods "{manifest["metadata"]["name"]}" already exists, and this workflow did not create it')
     while (problem := _problem(pod := facts_of(decode_pod(raw)), time.monotonic() - began)) is None:
         await anyio.sleep(POLL_SECONDS)
         if not (raw := await api.find(path) or b""):

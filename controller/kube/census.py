@@ -12,6 +12,7 @@ from controller.kube.api import Api, ApiError
 from controller.kube.watching import changes
 from controller.model import names
 from controller.service.backoff import Backoff
+from controller.service.containing import contained
 from controller.service.metrics.metering import Meter
 
 _STEP = {"ADDED": +1, "DELETED": -1}
@@ -47,7 +48,8 @@ async def count_finished(api: Api, path: str, instance: str, meter: Meter, also:
                     seen = _decode(change.object).metadata
                     counts[seen.labels.get(names.PHASE_LABEL, "")] += _STEP.get(change.type, 0)
                     if change.type != "BOOKMARK":
-                        also(change.object, change.type == "DELETED")
+                        with contained("taking in a finished Workflow"):
+                            also(change.object, change.type == "DELETED")
                     if version or change.type != "ADDED":
                         version = seen.resource_version
             backoff.reset()

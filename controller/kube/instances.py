@@ -1,20 +1,17 @@
 """Which instance id the controller serves. A new one waits for the old one's workflows, so that none is orphaned."""
 
+import contextlib
 import logging
 
 import anyio
 
 from controller.kube.configuration import Configuration
 from controller.model import names
-from controller.model.codec import entries_of
-from controller.model.events import WorkflowAdmitted, WorkflowRetried
-from controller.model.fold import fold
+from controller.service.setting_aside import Unreplayable, replayed
 from controller.service.workers import Workers
 from store.reading import Reader
 
 POLL_SECONDS = 0.5
-
-_OPENINGS = (WorkflowAdmitted.__name__, WorkflowRetried.__name__)
 
 logger = logging.getLogger(__name__)
 
@@ -24,11 +21,10 @@ def selector_for(instance: str) -> str:
 
 
 async def instance_to_serve(log: Reader, configuration: Configuration) -> str:
-    if not (unfinished := await log.open_streams(names.CONTROLLER_ORIGIN)):
-        return configuration.now.instance_id
-    records = await log.read(min(unfinished, key=lambda info: info.version))
-    openings = [record for record in records if record.kind in _OPENINGS]
-    return fold(entries_of(openings[-1:])).workflow.labels.get(names.INSTANCE_LABEL, "")
+    for info in sorted(await log.open_streams(names.CONTROLLER_ORIGIN), key=lambda info: info.version):
+        with contextlib.suppress(Unreplayable):
+            return (await replayed(log, info))[0].workflow.labels.get(names.INSTANCE_LABEL, "")
+    return configuration.now.instance_id
 
 
 async def until_superseded(instance: str, configuration: Configuration, workers: Workers) -> None:

@@ -16,11 +16,13 @@ from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
 from controller.kube.pod_reports import fetch_report, has_report, inline_report
 from controller.model.events import PodGone, PodObserved
 from controller.model.pods import Collected
+from controller.service.containing import contained_task
 from controller.service.runtime import Order
 
 # A pod whose labels were tampered with has left the watch, and is polled instead.
 POLL_SECONDS = 2.0
 READS_AT_ONCE = 16
+MOST_HELD_BACK = 16
 
 logger = logging.getLogger(__name__)
 
@@ -108,7 +110,9 @@ class PodFollower:
         metadata, order = pod.metadata, followed.order
         if followed.uid is None:
             identity = metadata.namespace, metadata.name, metadata.annotations.get(STAMP_ANNOTATION)
-            followed.uid = metadata.uid if identity == (order.workflow.namespace, order.name, order.stamp) else None
+            is_owned = pod.workflow_uid == order.workflow.uid
+            if is_owned and identity == (order.workflow.namespace, order.name, order.stamp):
+                followed.uid = metadata.uid
         if followed.uid != metadata.uid:
             return False
         if (version := int(metadata.resource_version)) > followed.version:
@@ -123,6 +127,8 @@ class PodFollower:
     def _tell(self, followed: Followed, pod: ApiPod | None, after_gap: bool) -> None:
         order = followed.order
         if followed.held_back is not None:
+            if len(followed.held_back) >= MOST_HELD_BACK:  # As if the watch had skipped it.
+                followed.held_back.pop()
             followed.held_back.append((pod, after_gap))
         elif pod is None:
             order.tell(PodGone(order.node, after_gap, followed.uid or ""))
@@ -142,6 +148,7 @@ class PodFollower:
     def _lacks_output(self, followed: Followed, pod: ApiPod) -> bool:
         return followed.last_output is None and bool(self._lines and pod.failed_container)
 
+    @contained_task
     async def _fetch_and_tell(self, followed: Followed, pod: ApiPod) -> None:
         async with self._reads:
             if self._lacks_report(followed, pod):
@@ -157,6 +164,7 @@ class PodFollower:
             followed.watched = False
             self._tasks.start_soon(self._poll, followed, after_gap)
 
+    @contained_task
     async def _poll(self, followed: Followed, after_gap: bool) -> None:
         """A pod is missing only when a direct read says so."""
         while not followed.watched and key_of(followed.order) in self.followed:

@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 
 from controller.model.facts import Outputs, Precedent
 from controller.model.phases import NodeType, Phase
-from controller.model.times import SECOND
+from controller.model.times import time_of
 
 UNREADABLE = (ValueError, RecursionError, cramjam.DecompressionError)
 DEEPEST = 100  # What is logged must be readable with an ordinary stack.
@@ -104,4 +104,4 @@ node_in = msgspec.json.Decoder(ShownNode).decode
 
 
 def milliseconds(time: datetime | None) -> int | None:
-    return None if time is None else int(time.timestamp() * SECOND)
+    return None if time is None else time_of(time)

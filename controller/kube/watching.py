@@ -12,6 +12,7 @@ from msgspec import Raw, Struct
 
 from controller.kube.api import Api, ApiError, error_in
 from controller.service.backoff import Backoff
+from controller.service.containing import contained
 from controller.service.metrics import kubernetes as metrics
 
 PAGE_SIZE = 500
@@ -98,7 +99,7 @@ class Watch:
         while True:
             page = _decode_page(await self._api.call("GET", self._path, query=query))
             for item in page.items or ():
-                await self._watcher.changed(item, removed=False)
+                await self._show(item, removed=False)
             if not page.metadata.more:
                 break
             query["continue"] = page.metadata.more
@@ -110,8 +111,12 @@ class Watch:
         async with contextlib.aclosing(watch) as stream:
             async for change in stream:
                 if change.type != "BOOKMARK":
-                    await self._watcher.changed(change.object, removed=change.type == "DELETED")
+                    await self._show(change.object, removed=change.type == "DELETED")
                 self._version = _decode_version(change.object).metadata.version
+
+    async def _show(self, raw: Raw, removed: bool) -> None:
+        with contained(f"taking in an object of {self._path}"):
+            await self._watcher.changed(raw, removed)
 
 
 async def changes(

@@ -17,6 +17,7 @@ from controller.lint.containers import check_containers
 from controller.lint.cron import check_cron
 from controller.lint.dags import Dependencies
 from controller.lint.findings import Finding, Location, Severity
+from controller.lint.growth import check_growth
 from controller.lint.hooks import check_hooks
 from controller.lint.housekeeping import check_housekeeping
 from controller.lint.libraries import Shared, SharedName
@@ -104,6 +105,7 @@ def _findings(document: dict[str, Any], kind: str, settings: Settings, shared: S
     outline = Outline(document, where, settings, is_library=kind.endswith("Template"))
     shelves = Shelves(outline, shared) if shared is not None else None
     yield from _of_spec(outline, survey)
+    yield from check_growth(outline)
     if shelves and not outline.is_library:  # What a library's templates may read depends on who calls them.
         yield from _of_shelves(outline, shelves)
 

@@ -5,6 +5,13 @@ from datetime import UTC, datetime
 
 SECOND = 1000
 
+_LATEST = int(datetime(9000, 1, 1, tzinfo=UTC).timestamp()) * SECOND
+
+
+def time_of(moment: datetime) -> int:
+    """Users write times too. One with no zone is in UTC, and each is brought within what can be added to and shown."""
+    return min(max(int(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * SECOND), 0), _LATEST)
+
 
 def rfc3339(time: int) -> str:
     """Whole seconds, as Kubernetes writes them."""

@@ -12,6 +12,9 @@ from controller.service.backoff import Backoff
 from controller.service.runtime import Order, Refused, Tell, TryAgain
 from controller.service.surroundings import Surroundings
 
+# A loop may ask for thousands, and all workflows share the line to the API server.
+AT_ONCE = 8
+
 logger = logging.getLogger(__name__)
 
 
@@ -20,6 +23,7 @@ class ChoreEffects:
         self._state, self._around, self._tell = state, around, tell
         self._running: set[anyio.CancelScope] = set()
         self._tasks: TaskGroup | None = None
+        self._turns = anyio.Semaphore(AT_ONCE, fast_acquire=True)
 
     def start(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
@@ -41,7 +45,8 @@ class ChoreEffects:
             self._running.add(scope)
             while not self._state.finished:
                 try:
-                    done.answer = await self._around.runtime.do_chore(order, asked.chore)
+                    async with self._turns:
+                        done.answer = await self._around.runtime.do_chore(order, asked.chore)
                 except Refused as refusal:
                     self._around.listener.effect_failed("do_chore", transient=False)
                     done.error = str(refusal)

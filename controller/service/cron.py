@@ -1,7 +1,6 @@
 """The same loop as a workflow's, once for each CronWorkflow: observe, decide, append, act."""
 
 import logging
-from collections import deque
 from typing import Protocol
 
 import anyio
@@ -13,6 +12,7 @@ from controller.model.cron_state import SPEC_ERROR, SUBMISSION_ERROR, CronState
 from controller.model.events import Entry, Observation
 from controller.model.times import SECOND
 from controller.service.cron_journal import CronJournal, fate_of
+from controller.service.inbox import Inbox
 from controller.service.metrics import kubernetes as metrics
 from controller.service.runtime import Refused, TryAgain
 from controller.service.surroundings import Clock
@@ -44,7 +44,7 @@ class CronRuntime(Protocol):
 class CronWorker:
     def __init__(self, journal: CronJournal, runtime: CronRuntime, log: Reader, clock: Clock) -> None:
         self._journal, self._runtime, self._log, self._clock = journal, runtime, log, clock
-        self._inbox: deque[Observation] = deque()
+        self._inbox = Inbox()
         self._arrival, self._since = anyio.Event(), clock()
         self._tried = journal.state.standing.owed
         self._deleted: set[str] = set()
@@ -55,12 +55,13 @@ class CronWorker:
         return self._journal.state
 
     def tell(self, observation: Observation) -> None:
-        self._inbox.append(observation)
+        self._inbox.put(observation)
         self._arrival.set()
 
     def edited(self, status: cron.CronStatusEdited | None = None) -> None:
         self._may_be_edited = True
-        self._inbox.extend([status] if status else [])
+        if status:
+            self._inbox.put(status)
         self._arrival.set()
 
     async def catch_up(self, shown: cron.Tally, present: list[cron.CronRunSeen]) -> None:

@@ -12,7 +12,7 @@ from controller.lint.checking import check_document
 from controller.lint.findings import Severity
 from controller.model import cron, names
 from controller.model.facts import Settings
-from controller.model.times import SECOND
+from controller.model.times import SECOND, time_of
 from controller.service.admission import FINDINGS_KEPT, Shared, admission
 
 _NOT_THE_AUTHORS = (
@@ -70,7 +70,7 @@ def _status(status: Any) -> _Status:
 
 def tally_of(metadata: dict[str, Any], status: Any) -> cron.Tally:
     shown = _status(status)
-    last = int(shown.last_scheduled_time.timestamp()) * SECOND if shown.last_scheduled_time else None
+    last = time_of(shown.last_scheduled_time) // SECOND * SECOND if shown.last_scheduled_time else None
     stopped = shown.phase == "Stopped" or (metadata.get("labels") or {}).get(names.CRON_COMPLETED_LABEL) == "true"
     return cron.Tally(last, shown.succeeded or 0, shown.failed or 0, stopped)
 

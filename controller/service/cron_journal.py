@@ -5,7 +5,7 @@ import logging
 
 import msgspec
 
-from controller.model.codec import UnreadableEvent, entries_of
+from controller.model.codec import entries_of
 from controller.model.cron import CronClosed, CronOpened, CronRunGone, CronRunSeen
 from controller.model.cron_state import CronState, evolve_cron, fold_cron
 from controller.model.events import Entry
@@ -14,7 +14,7 @@ from controller.model.summary import Summary
 from controller.model.times import SECOND
 from controller.service.journal import Journal
 from controller.service.metrics import own
-from store.errors import LogCorrupt
+from store.errors import LogUnavailable
 from store.reading import Reader
 from store.records import Stream
 from store.removals import last_removal
@@ -70,7 +70,9 @@ async def resume_crons(reader: Reader, writer: Writer, now: int) -> dict[str, Cr
     for info in await reader.open_streams(CRON_ORIGIN):
         try:
             journal = CronJournal(writer, fold_cron(entries_of(await reader.read(info))), info.version)
-        except (LogCorrupt, UnreadableEvent) as error:
+        except LogUnavailable:
+            raise
+        except Exception as error:
             logger.error("CronWorkflow %s goes on without its stream: %s", info.stream.full_name, error)
             continue
         if earlier := journals.get(journal.state.uid):

@@ -9,6 +9,7 @@ from controller.model.events import Entry
 from controller.model.state import State
 from controller.model.summary import summary_of
 from controller.service.backoff import Backoff
+from controller.service.stalls import without_stalling
 from store.errors import LogUnavailable
 from store.records import Append, Record, Stream
 from store.writing import Writer
@@ -26,9 +27,7 @@ class Journal:
 
     async def append(self, entries: Sequence[Entry], state: State | CronState, close: bool = False) -> None:
         """Return once the entries are durable. While the log is locked or full, nothing goes ahead."""
-        records = [
-            Record(e.seq, e.time, type(e.event).__name__, e.event.FORMAT, codec.encode(e.event)) for e in entries
-        ]
+        records = await without_stalling(len(entries), _records, entries)
         append = Append(self._stream, self._version, records, codec.to_json(summary_of(state)).decode(), close)
         backoff = Backoff()
         while True:
@@ -40,3 +39,7 @@ class Journal:
             else:
                 self._version += len(records)
                 return
+
+
+def _records(entries: Sequence[Entry]) -> list[Record]:
+    return [Record(e.seq, e.time, type(e.event).__name__, e.event.FORMAT, codec.encode(e.event)) for e in entries]

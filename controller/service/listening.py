@@ -1,10 +1,11 @@
 """Hearing what the workers do, as metrics and Kubernetes Events must, with no say in it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from controller.model.events import Entry
 from controller.model.state import State
+from controller.service.containing import contained
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +20,7 @@ class Commit:
 
 
 class Listener:
-    """Each call must be quick, and must not raise."""
+    """Each call must be quick."""
 
     def resumed(self, state: State) -> None:
         """An earlier process left this workflow open."""
@@ -35,21 +36,24 @@ class Listener:
 
 
 class Listeners(Listener):
+    """One that raises costs neither the others nor the workflow anything."""
+
     def __init__(self, *listeners: Listener) -> None:
         self.all = list(listeners)
 
-    def resumed(self, state: State) -> None:
+    def _tell_each(self, tell: Callable[[Listener], None]) -> None:
         for listener in self.all:
-            listener.resumed(state)
+            with contained(type(listener).__name__):
+                tell(listener)
+
+    def resumed(self, state: State) -> None:
+        self._tell_each(lambda listener: listener.resumed(state))
 
     def committed(self, commit: Commit) -> None:
-        for listener in self.all:
-            listener.committed(commit)
+        self._tell_each(lambda listener: listener.committed(commit))
 
     def closed(self, state: State) -> None:
-        for listener in self.all:
-            listener.closed(state)
+        self._tell_each(lambda listener: listener.closed(state))
 
     def effect_failed(self, effect: str, transient: bool) -> None:
-        for listener in self.all:
-            listener.effect_failed(effect, transient)
+        self._tell_each(lambda listener: listener.effect_failed(effect, transient))

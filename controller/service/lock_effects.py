@@ -30,8 +30,11 @@ class LockEffects:
             case NodeChanged(node, phase) if phase not in UNFINISHED:
                 self._end(node)
             case WorkflowFinished():
-                for node in list(self._tickets):
-                    self._end(node)
+                self.end_all()
+
+    def end_all(self) -> None:
+        for node in list(self._tickets):
+            self._end(node)
 
     def _count_as_running(self) -> None:
         """With no limit there is nothing to ask for, but one may be set while it runs."""

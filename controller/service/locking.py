@@ -14,6 +14,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from controller.model.locks import Claim, Lock, LockKind, LocksAwaited, LocksGranted, LocksRefused
+from controller.service.containing import contained_task
 from controller.service.runtime import Refused, Tell, TryAgain
 
 # How often the limit of a lock that someone waits for is read again.
@@ -132,6 +133,7 @@ class Locks:
         claim, holders = ticket.claim, tuple(each.holder for each in itertools.islice(line.holders, HOLDERS_NAMED))
         ticket.tell(LocksAwaited(claim.asked.node, claim.request, line.lock, line.limit, len(line.holders), holders))
 
+    @contained_task
     async def _keep_limit_fresh(self, line: Line) -> None:
         while line.waiting:
             try:

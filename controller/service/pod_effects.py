@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import anyio.lowlevel
 from anyio.abc import TaskGroup
 
 from controller.model.events import Decision, NodeChanged, PodRefused, PodRequested, PodStopRequested, WorkflowFinished
@@ -16,7 +17,9 @@ from controller.model.phases import UNFINISHED, Phase
 from controller.model.pods import Job
 from controller.model.state import Node, State
 from controller.service.backoff import Backoff
+from controller.service.containing import contained
 from controller.service.runtime import Order, Refused, Tell, TryAgain
+from controller.service.stalls import MANY
 from controller.service.surroundings import Surroundings
 
 TASKS_A_LANE = 8
@@ -92,7 +95,8 @@ class PodEffects:
                 self._duties[node] = duty = Duty(
                     Order(self._workflow, node, name, seq, self._tell, adopted, replaces), job
                 )
-                self._schedule(duty)
+                if not self._nodes[node].finished:  # The same commit may end it.
+                    self._schedule(duty)
             case PodStopRequested(node):
                 duty = self._duties[node]
                 duty.job, duty.stop = None, True
@@ -112,6 +116,17 @@ class PodEffects:
         for duty in duties:
             duty.release = True
             self._schedule(duty)
+
+    async def let_go(self) -> None:
+        """Stop and release every pod, once a fault has ended the tasks that served them."""
+        for duty in list(self._duties.values()):
+            node, backoff = self._nodes.get(duty.order.node), Backoff()
+            has_ended = node and node.pod and node.pod.latest and node.pod.latest.ended
+            duty.job, duty.stop, duty.release = None, not has_ended, True
+            with contained(f"letting go of pod {self._workflow.namespace}/{duty.order.name}"):
+                while duty.release:
+                    if failure := await self._serve(duty):
+                        await self._hold_back(duty, self._clean_ups, backoff, failure)
 
     def _schedule(self, duty: Duty) -> None:
         lane = self._creations if duty.job else self._clean_ups if duty.stop or duty.release else None
@@ -137,6 +152,8 @@ class PodEffects:
             else:
                 await self._hold_back(duty, lane, backoff, failure)
             self._schedule(duty)
+            if len(lane.queue) > MANY:  # A pod that was never made is let go with no wait.
+                await anyio.lowlevel.checkpoint()
         lane.tasks -= 1
 
     async def _hold_back(self, duty: Duty, lane: _Lane, backoff: Backoff, failure: TryAgain) -> None:

@@ -12,6 +12,7 @@ from controller.service.backoff import Backoff
 from controller.service.journal import Journal
 from controller.service.pod_effects import PodEffects
 from controller.service.runtime import Publication, TryAgain
+from controller.service.stalls import without_stalling
 from controller.service.surroundings import Surroundings
 
 # A status costs time in proportion to its nodes, so its share of the work stays level as a workflow grows.
@@ -43,8 +44,9 @@ class Publisher:
             async with self._durable:
                 self._changed, self._urgent = anyio.Event(), anyio.Event()
                 head = self._journal.head if state.finished else ""
+                status = await without_stalling(len(state.nodes), status_of, state)
                 publication = Publication(
-                    status_of(state), state.labels, state.annotations, state.finalizers, self._clean_up(), head
+                    status, state.labels, state.annotations, state.finalizers, self._clean_up(), head
                 )
                 unpublished += self._pods.take_concluded()
             try:

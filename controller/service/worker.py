@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections import deque
 from collections.abc import Iterator
 
 import anyio
@@ -14,12 +13,14 @@ from controller.model.phases import NodeType
 from controller.model.state import State
 from controller.model.times import SECOND
 from controller.service.chore_effects import ChoreEffects
+from controller.service.inbox import Inbox
 from controller.service.journal import Journal
 from controller.service.listening import Commit
 from controller.service.lock_effects import LockEffects
 from controller.service.pod_effects import PodEffects
 from controller.service.publishing import Publisher
 from controller.service.resource_effects import ResourceEffects
+from controller.service.stalls import MANY
 from controller.service.surroundings import Surroundings
 from controller.service.timers import Timers
 
@@ -31,22 +32,24 @@ LONGEST_SLEEP = 60.0
 
 
 class Worker:
-    def __init__(self, state: State, journal: Journal, around: Surroundings, opening: list[Entry]) -> None:
+    def __init__(
+        self, state: State, journal: Journal, around: Surroundings, opening: list[Entry], logged: int = 0
+    ) -> None:
         """`opening` is what the state holds and the log does not, which is nothing if the workflow is resumed."""
         self.state = state
         self.opened = anyio.Event()  # It has claimed the locks that it holds.
         self.done = anyio.Event()  # Its final status is published, its pods are released and its stream is closed.
-        self.inbox: deque[Observation] = deque()
-        self._engine, self._journal, self._opening = Engine(state), journal, opening
+        self.inbox, self.opening, self.is_published = Inbox(), opening, False
+        self._engine, self._journal = Engine(state, logged), journal
         self._clock, self._listener = around.clock, around.listener
         self._arrival = anyio.Event()
         self._durable = anyio.Lock(fast_acquire=True)
         self._timers = Timers(state)
-        self._pods = PodEffects(state, around, self.tell)
+        self.pods = PodEffects(state, around, self.tell)
         self._resources = ResourceEffects(state, around.runtime, self.tell)
         self._chores = ChoreEffects(state, around, self.tell)
         self._locks = LockEffects(state, around.locks, self.tell)
-        self._publisher = Publisher(state, journal, self._durable, self._pods, around)
+        self._publisher = Publisher(state, journal, self._durable, self.pods, around)
         self._slice_ends, self._first_heard = 0.0, time.monotonic()
         if not opening:
             self._locks.resume()
@@ -56,23 +59,29 @@ class Worker:
         if not self.state.finished:
             if not self.inbox:
                 self._first_heard = time.monotonic()
-            self.inbox.append(observation)
+            self.inbox.put(observation)
             self._arrival.set()
 
     def publish_again(self) -> None:
         """Someone has overwritten the published status."""
         self._publisher.changed()
 
+    def stand_down(self, ended: State) -> None:
+        """`run` has failed. From now on it hears nothing and holds no lock."""
+        self.state = ended
+        self.inbox.clear()
+        self._locks.end_all()
+
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(self._publisher.run)
+            tasks.start_soon(self._publish)
             # A Stop or a deletion that came while the controller was down must be heard before anything is done.
-            if self._opening:
+            if self.opening:
                 await self._admit()
             self.opened.set()
             for _ in range(len(self.inbox) // OBSERVATIONS_A_COMMIT + 1):
                 await self._react()
-            self._pods.start(tasks)
+            self.pods.start(tasks)
             self._resources.start(tasks)
             self._chores.start(tasks)
             self._publisher.changed(urgent=self.state.finished)
@@ -83,9 +92,13 @@ class Worker:
         await anyio.lowlevel.checkpoint_if_cancelled()
         await self._journal.append([], self.state, close=True)
 
+    async def _publish(self) -> None:
+        await self._publisher.run()
+        self.is_published = True
+
     async def _admit(self) -> None:
         async with self._durable:
-            entries, self._opening, began = self._opening, [], time.monotonic()
+            entries, began = self.opening.copy(), time.monotonic()
             assert isinstance(entries[-1].event, Observation)
             await self._decide(entries[-1].event, entries)
             await self._commit(entries, self._first_heard, began)
@@ -106,6 +119,7 @@ class Worker:
                 if entry := self._engine.observe(observation, self._clock()):
                     entries.append(entry)
                     await self._decide(observation, entries)
+                    await self._give_way()
             if entries:
                 await self._commit(entries, heard, began)
 
@@ -113,19 +127,24 @@ class Worker:
         """Timers come last: a pod that finished while the controller was down has not timed out."""
         backlog = len(self.inbox) > OBSERVATIONS_A_COMMIT
         for _ in range(min(len(self.inbox), OBSERVATIONS_A_COMMIT)):
-            yield self.inbox.popleft()
+            if self.inbox:  # It may have been thinned out meanwhile.
+                yield self.inbox.popleft()
         if not backlog:
             yield from self._timers.fired(self._clock())
 
     async def _decide(self, observation: Observation, entries: list[Entry]) -> None:
         for _ in self._engine.decide(observation, entries):
-            if time.monotonic() > self._slice_ends:
-                await anyio.lowlevel.checkpoint()
-                self._slice_ends = time.monotonic() + TIME_SLICE
+            await self._give_way()
+
+    async def _give_way(self) -> None:
+        if time.monotonic() > self._slice_ends:
+            await anyio.lowlevel.checkpoint()
+            self._slice_ends = time.monotonic() + TIME_SLICE
 
     async def _commit(self, entries: list[Entry], heard: float, began: float) -> None:
         decided = time.monotonic()
         await self._journal.append(entries, self.state)
+        self.opening = []
         self._listener.committed(
             Commit(self.state, entries, began - heard, decided - began, time.monotonic() - decided)
         )
@@ -140,5 +159,7 @@ class Worker:
                 case NodeStarted(type=NodeType.SUSPEND):
                     urgent = True  # Nobody can resume a node that they cannot see.
                 case Decision() as decision:
-                    self._pods.follow(entry.seq, decision)
+                    self.pods.follow(entry.seq, decision)
+            if len(entries) > MANY:
+                await self._give_way()
         self._publisher.changed(urgent)

@@ -10,15 +10,16 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup
 
-from controller.engine.deciding import Engine
-from controller.model.codec import entries_of
+from controller.engine.deciding import Engine, fault_message
 from controller.model.events import Entry, LogOutdated, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
 from controller.model.fold import fold
 from controller.model.state import State
+from controller.service.containing import contained, contained_task
 from controller.service.journal import Journal
-from controller.service.listening import Listener
+from controller.service.listening import Listener, Listeners
 from controller.service.locking import Locks
 from controller.service.runtime import Runtime
+from controller.service.setting_aside import Aside, Unreplayable, bare_state, replayed
 from controller.service.surroundings import Clock, Surroundings
 from controller.service.worker import Worker
 from store.errors import LogError, StreamRemoved
@@ -44,8 +45,21 @@ class Workers:
     async def resume(self, caught_up: anyio.Event) -> None:
         """The workers wait for `caught_up`, by when they must have been told what happened in their absence."""
         for info in await self._reader.open_streams(self._origin):
-            self._launch(fold(entries_of(await self._reader.read(info))), [], info.head, caught_up)
+            await self._resume(info, caught_up)
         self._tasks.start_soon(self._open_locks, caught_up)
+
+    async def _resume(self, info: StreamInfo, caught_up: anyio.Event) -> None:
+        journal = Journal(self.writer, info.stream, info.version, info.head)
+        try:
+            state, logged = await replayed(self._reader, info)
+            worker = Worker(state, journal, self.around, [], logged)
+        except LogError:
+            raise
+        except Exception as error:
+            logger.exception("%s is set aside", info.stream.full_name)
+            message = str(error) if isinstance(error, Unreplayable) else fault_message(error)
+            worker = Worker(bare_state(info.stream, message, self.around.clock()), journal, self.around, [])
+        self._launch(worker, caught_up)
 
     async def let_go(self) -> int:
         """Close the streams that `resume` would go on with, and act on none of them."""
@@ -56,8 +70,10 @@ class Workers:
                 closings.start_soon(self._let_go_of, info)
         return len(unfinished)
 
+    @contained_task
     async def _let_go_of(self, info: StreamInfo) -> None:
-        engine = Engine(state := fold(entries_of(await self._reader.read(info))))
+        """One that cannot be replayed stays open, for `resume` to set aside."""
+        engine = Engine(state := (await replayed(self._reader, info))[0])
         entry = engine.observe(LogOutdated(), self.around.clock())
         assert entry
         deque(engine.decide(LogOutdated(), entries := [entry]), maxlen=0)
@@ -71,9 +87,10 @@ class Workers:
         self.around.locks.open()
 
     async def earlier_run(self, uid: str) -> State | None:
+        """Raises `Unreplayable`."""
         with contextlib.suppress(StreamRemoved):
             if info := await self._reader.stream(uid):
-                return fold(entries_of(await self._reader.read(info)))
+                return (await replayed(self._reader, info))[0]
         return None
 
     async def has_run(self, uid: str) -> bool:
@@ -82,38 +99,44 @@ class Workers:
     def admit(self, workflow: WorkflowAdmitted, adoption: WorkflowAdopted | None = None) -> Worker:
         events = [workflow, adoption] if adoption else [workflow]
         opening = [Entry(seq, self.around.clock(), event) for seq, event in enumerate(events, 1)]
-        return self._launch(fold(opening), opening)
+        return self._begin(opening)
 
     def admit_again(self, earlier: State, retry: WorkflowRetried) -> Worker:
         opening = [Entry(earlier.version + 1, max(self.around.clock(), earlier.time), retry)]
-        return self._launch(fold(opening), opening)
+        return self._begin(opening)
 
-    def _launch(
-        self, state: State, opening: list[Entry], head: bytes = b"", caught_up: anyio.Event | None = None
-    ) -> Worker:
-        workflow = state.workflow
-        stream = Stream(workflow.uid, self._origin, workflow.namespace, workflow.name)
-        journal = Journal(self.writer, stream, state.version - len(opening), head)
-        worker = Worker(state, journal, self.around, opening)
-        self.running[workflow.uid] = worker
+    def _begin(self, opening: list[Entry]) -> Worker:
+        state = fold(opening)
+        journal = Journal(self.writer, self._stream_of(state.workflow), state.version - len(opening))
+        return self._launch(Worker(state, journal, self.around, opening))
+
+    def _stream_of(self, workflow: WorkflowAdmitted) -> Stream:
+        return Stream(workflow.uid, self._origin, workflow.namespace, workflow.name)
+
+    def _launch(self, worker: Worker, caught_up: anyio.Event | None = None) -> Worker:
+        self.running[worker.state.workflow.uid] = worker
         self._tasks.start_soon(self._run, worker, caught_up)
         return worker
 
     async def _run(self, worker: Worker, caught_up: anyio.Event | None) -> None:
-        workflow = worker.state.workflow
+        stream, fault = self._stream_of(worker.state.workflow), ""
         if caught_up:
             await caught_up.wait()
         try:
             await worker.run()
         except* LogError:
             raise
-        except* Exception:  # It stays in `running`, so that nothing admits it again.
-            logger.exception("%s/%s is set aside until the next start", workflow.namespace, workflow.name)
-        else:
-            logger.info("%s/%s: %s", workflow.namespace, workflow.name, worker.state.phase)
-            del self.running[workflow.uid]
-        self.around.listener.closed(worker.state)
+        except* Exception as error:
+            logger.exception("%s is set aside", stream.full_name)
+            fault = fault_message(error)
         worker.opened.set()
+        if fault:
+            with contained(f"setting {stream.full_name} aside"):
+                await Aside(worker, stream, self._reader, self.writer, self.around).end(fault)
+        if worker.is_published:  # Otherwise it stays, so that nothing admits it again.
+            logger.info("%s: %s", stream.full_name, worker.state.phase)
+            del self.running[stream.key]
+        self.around.listener.closed(worker.state)
         worker.done.set()
 
 
@@ -128,6 +151,7 @@ async def open_workers(
 ) -> AsyncIterator[Workers]:
     """`origin` names the kind of process, which resumes only its own streams. Leaving the block stops the workers."""
     async with open_writer(log) as writer, open_reader(log) as reader, anyio.create_task_group() as tasks:
-        around = Surroundings(runtime, Locks(tasks, runtime.limit_of), listener or Listener(), clock, publish_interval)
+        listeners = Listeners(listener or Listener())
+        around = Surroundings(runtime, Locks(tasks, runtime.limit_of), listeners, clock, publish_interval)
         yield Workers(reader, writer, tasks, origin, around)
         tasks.cancel_scope.cancel()

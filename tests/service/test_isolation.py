@@ -8,17 +8,22 @@ from tests.service.fake_runtime import HANG
 from tests.service.rig import workflow
 
 
-@pytest.mark.parametrize(("verb", "subject"), [("create", "bad[0].a"), ("publish", "bad"), ("release", "bad[0].a")])
-async def test_a_fault_in_an_effect_sets_one_workflow_aside_until_the_next_start(rig, runtime, caplog, verb, subject):
+@pytest.mark.parametrize(
+    ("verb", "subject", "outcome"),
+    [("create", "bad[0].a", Phase.ERROR), ("publish", "bad", Phase.ERROR), ("release", "bad[0].a", Phase.SUCCEEDED)],
+)
+async def test_a_fault_in_an_effect_ends_one_workflow_unless_it_has_ended(rig, runtime, caplog, verb, subject, outcome):
+    runtime.exit_code = None if verb == "publish" else 0
     runtime.fail(verb, subject, RuntimeError("unforeseen"))
     async with rig.controller() as workers:
-        for worker in [workers.admit(workflow("a", name="bad")), workers.admit(workflow("a", "b"))]:
-            await worker.done.wait()
-        assert list(workers.running) == ["uid-of-bad"]
-    assert (rig.state().phase, rig.unclosed()) == (Phase.SUCCEEDED, ["bad"])
+        await workers.admit(workflow("a", name="bad")).done.wait()
+        runtime.exit_code = 0
+        await workers.admit(workflow("a", "b")).done.wait()
+        assert not workers.running
+    assert (rig.state().phase, rig.unclosed()) == (Phase.SUCCEEDED, [])
+    assert rig.state("bad").phase is runtime.published["bad"][-1].phase is outcome
+    assert "bad[0].a" in runtime.asked("release")
     assert "ns/bad is set aside" in caplog.text and "unforeseen" in caplog.text
-    await rig.run()
-    assert (rig.state("bad").phase, rig.unclosed()) == (Phase.SUCCEEDED, [])
 
 
 async def test_a_fault_in_the_engine_ends_one_workflow_in_error(rig, runtime):

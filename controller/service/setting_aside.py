@@ -1,0 +1,94 @@
+"""Ending a workflow whose worker has failed. Its state may be half changed, so this starts again from the log.
+
+If the log cannot be replayed, or its status cannot be made, the Workflow gets a bare status: Error, and why.
+"""
+
+from collections import deque
+
+from controller.engine.deciding import Engine
+from controller.model.codec import entries_of
+from controller.model.events import Entry, WorkflowAdmitted, WorkflowFinished, WorkflowRetried
+from controller.model.facts import Settings
+from controller.model.fold import fold
+from controller.model.phases import Phase
+from controller.model.state import State
+from controller.model.status import status_of
+from controller.model.times import rfc3339
+from controller.service.backoff import Backoff
+from controller.service.containing import contained
+from controller.service.journal import Journal
+from controller.service.runtime import Publication, Runtime, TryAgain
+from controller.service.surroundings import Surroundings
+from controller.service.worker import Worker
+from store.errors import LogUnavailable, StreamRemoved
+from store.reading import Reader
+from store.records import Stream, StreamInfo
+from store.writing import Writer
+
+_OPENINGS = (WorkflowAdmitted.__name__, WorkflowRetried.__name__)
+
+
+class Unreplayable(ValueError):
+    """One stream is damaged, too new, or more than the fold can take."""
+
+
+async def replayed(reader: Reader, info: StreamInfo) -> tuple[State, int]:
+    """A stream's state, and how many bytes its latest run has logged."""
+    try:
+        records, size = await reader.read(info), 0
+        for record in records:
+            size = 0 if record.kind in _OPENINGS else size + len(record.body.encode())
+        return fold(entries_of(records)), size
+    except (LogUnavailable, StreamRemoved):
+        raise
+    except Exception as error:
+        raise Unreplayable(f"its log cannot be replayed: {type(error).__name__}: {error}") from error
+
+
+def bare_state(stream: Stream, message: str, now: int) -> State:
+    workflow = WorkflowAdmitted(stream.key, stream.namespace, stream.name, rfc3339(now), {}, Settings())
+    return fold([Entry(1, now, workflow), Entry(2, now, WorkflowFinished(Phase.ERROR, message))])
+
+
+class Aside:
+    def __init__(self, worker: Worker, stream: Stream, reader: Reader, writer: Writer, around: Surroundings) -> None:
+        self._worker, self._stream, self._reader, self._writer, self._around = worker, stream, reader, writer, around
+
+    async def end(self, message: str) -> None:
+        """The stream closes last, so after a crash the workflow is resumed, and set aside again if need be."""
+        worker, bare = self._worker, bare_state(self._stream, message, self._around.clock())
+        worker.stand_down(bare)
+        with contained(f"logging the end of {self._stream.full_name}"):
+            worker.state = await self._logged_end(message)
+        info = await self._reader.stream(self._stream.key)
+        journal = self._journal(info)
+        for state in (worker.state, bare):
+            if not worker.is_published:
+                with contained(f"publishing the end of {self._stream.full_name}"):
+                    await _publish(self._around.runtime, state, journal.head)
+                    worker.state, worker.is_published = state, True
+        await worker.pods.let_go()
+        if info and worker.is_published:
+            await journal.append([], worker.state, close=True)
+
+    async def _logged_end(self, message: str) -> State:
+        """An outcome that the log holds already stands."""
+        info, entries = await self._reader.stream(self._stream.key), self._worker.opening.copy()
+        state = fold(entries) if entries or not info else (await replayed(self._reader, info))[0]
+        deque(Engine(state).give_up(message, entries), maxlen=0)
+        if entries:
+            await self._journal(info).append(entries, state)
+        return state
+
+    def _journal(self, info: StreamInfo | None) -> Journal:
+        return Journal(self._writer, self._stream, *((info.version, info.head) if info else (0, b"")))
+
+
+async def _publish(runtime: Runtime, state: State, head: str) -> None:
+    publication = Publication(status_of(state), state.labels, state.annotations, state.finalizers, state.clean_up, head)
+    backoff = Backoff()
+    while True:
+        try:
+            return await runtime.publish(state.workflow, publication)
+        except TryAgain as failure:
+            await backoff.wait(failure.sooner)

@@ -1,0 +1,76 @@
+"""Past a limit on size a workflow ends, and says which. The limits are lowered here."""
+
+import asyncio
+
+import pytest
+
+from controller.engine import sizes
+from controller.lint.checking import check_workflow
+from controller.model import events as e
+from controller.model.codec import to_json
+from controller.model.facts import Settings
+from controller.model.phases import Phase
+from tests.engine.simulator import admitted, play, simulate
+from tests.isolation import giants, scenes
+from tests.isolation.giants import MIB
+
+
+@pytest.fixture
+def low(monkeypatch):
+    for name, limit in {"NODES": 300, "TURN_BYTES": MIB, "LOG_BYTES": 2 * MIB, "GATHERED_BYTES": MIB // 10}.items():
+        monkeypatch.setattr(sizes, f"MAX_{name}", limit)
+
+
+@pytest.mark.parametrize(
+    ("spec", "why"),
+    [
+        (giants.nested_loops(50), "at most 300 nodes"),
+        (giants.loops_side_by_side(50, 100), "at most 300 nodes"),
+        (giants.handed_to_steps(MIB // 10, 200), "at one time may come to at most 1 MiB"),
+        (giants.handed_to_tasks(MIB // 10, 200), "at one time may come to at most 1 MiB"),
+        (giants.doubling(), "at one time may come to at most 1 MiB"),
+        (giants.with_outputs(MIB // 50, 10), "the outputs of a loop"),
+        (giants.sequence(), "the limit is 100000"),
+        (giants.sequence(100_000, format="x" * 1000 + "%d"), "withSequence may come to at most 16 MiB"),
+        (giants.endless_retries(), "at most 300 nodes"),
+    ],
+)
+def test_a_workflow_past_a_limit_is_refused(low, spec, why):
+    run = play(admitted(spec), {"w(*)": "exit 1"})
+    assert run.state.phase in (Phase.ERROR, Phase.FAILED) and why in run.state.message
+    assert not run.state.open_nodes and len(run.state.nodes) < 310
+    assert len(to_json([entry.event for entry in run.log])) < 2 * MIB
+
+
+def test_a_refused_workflow_keeps_its_time_to_live(low):
+    run = play(admitted(giants.nested_loops(50) | {"ttlStrategy": {"secondsAfterCompletion": 5}}), {})
+    assert [plan.workflow_at for plan in run.events(e.CleanUpPlanned)] == [run.state.finished_at + 5000]
+
+
+def test_parameters_of_256_kib_are_within_the_limits():
+    assert simulate(giants.handed_to_steps(256 << 10, 5)).state.phase is Phase.SUCCEEDED
+
+
+def test_loops_of_known_length_are_refused_before_they_start():
+    def findings(spec):
+        spec = scenes.spec_of(*spec["templates"], arguments=spec["arguments"])
+        return [each.message for each in check_workflow({"metadata": {"name": "w"}, "spec": spec}, Settings())]
+
+    [message] = findings(spec := giants.nested_loops(1000))
+    assert "1001001001 nodes" in message
+    spec["templates"][0]["steps"][0][0]["when"] = "{{item}} > 2000"
+    assert findings(spec) == findings(giants.nested_loops(50)) == []
+
+
+def test_a_pod_that_flaps_for_ever_fills_only_so_much_of_the_log_whatever_the_restarts(low):
+    async def script(scene):
+        scene.lets_pods_end = False
+        scene.submit("w", scenes.spec_of())
+        name = (await scene.running_pod())["metadata"]["name"]
+        for flap in range(22):
+            assert flap > 18 or scene.status("w")["phase"] == "Running"
+            scene.server.patch("pods", name, {"status": {"message": f"{flap}".ljust(MIB // 10)}})
+            await (scene.restart() if flap == 12 else asyncio.sleep(1))
+        assert (await scene.ended("w"))["message"] == "a workflow may log at most 2 MiB"
+
+    assert scenes.play(script).errors == []
