@@ -23,8 +23,8 @@ async def refuse_streams_of(path: Path, origin: str) -> None:
 def check_writable(path: Path) -> None:
     """It blocks, and writes nothing. In one call, the write lock is held too briefly to delay a commit."""
     with named_errors(path):
+        if shutil.disk_usage(path).free < LEAST_FREE_BYTES:  # First, since SQLite may only call it an I/O error.
+            raise LogUnavailable(f"the disk of the log {path} is full")
         uri = f"{path.resolve().as_uri()}?mode=rw"
         with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_SECONDS)) as connection:
             connection.execute("BEGIN IMMEDIATE")
-        if shutil.disk_usage(path).free < LEAST_FREE_BYTES:
-            raise LogUnavailable(f"the disk of the log {path} is full")

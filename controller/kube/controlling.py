@@ -41,7 +41,7 @@ from controller.service.workers import Workers, open_workers
 from store.connecting import for_reading
 from store.inspecting import refuse_streams_of
 from store.reading import SqliteReader
-from store.writing import open_writer, sole_writer
+from store.writing import sole_writer
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ async def control(options: Options) -> None:
         stack.enter_context(sole_writer(path, names.CONTROLLER_ORIGIN))
         health, tasks = Health(path), await enter(anyio.create_task_group())
         await tasks.start(health.serve, options.serving.health_port)
-        async with open_writer(path):  # A standby, too, should find out now that its log is unusable.
+        async with health.open_log():  # A standby, too, should find out now that its log is unusable.
             await refuse_streams_of(path, names.RECORDER_ORIGIN)
             async with for_reading(path) as connection:
                 log = SqliteReader(connection, path)

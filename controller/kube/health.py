@@ -1,8 +1,9 @@
 """The probes. Each answers 200, or 503 with what is wrong. That it answers at all shows that the event loop turns."""
 
+import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import anyio
@@ -11,9 +12,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from anyio.abc import TaskStatus
 
+from controller.service.backoff import Backoff
 from controller.service.worker import Worker
-from store.errors import LogError
+from store.errors import LogError, LogUnavailable
 from store.inspecting import check_writable
+from store.writing import Writer, open_writer
 
 CHECK_SECONDS = 5.0
 STUCK_SECONDS = 300.0
@@ -35,6 +38,22 @@ class Health:
 
     def at_work(self, readiness: list[Check], waiting: Callable[[], Waiting]) -> None:
         self.started, self.waits_for, self.readiness, self.waiting = True, "", readiness, waiting
+
+    @contextlib.asynccontextmanager
+    async def open_log(self) -> AsyncIterator[Writer]:
+        """Wait for one that is full or locked. Exiting would not cure it, and each restart would come later."""
+        async with contextlib.AsyncExitStack() as stack:
+            backoff, writer = Backoff(), None
+            while writer is None:
+                try:
+                    writer = await stack.enter_async_context(open_writer(self._log))
+                except LogUnavailable as error:
+                    await self._check_log()
+                    self.started, self.waits_for = True, f"the log: {self._log_fault or error}"
+                    logger.warning("waiting for %s", self.waits_for)
+                    await backoff.wait()
+            self.waits_for, self._log_fault = "the log", ""
+            yield writer
 
     def not_started(self) -> list[str]:
         return [] if self.started else self.not_ready()
@@ -80,11 +99,14 @@ class Health:
     async def _keep_checking_log(self) -> None:
         while True:
             await anyio.sleep(CHECK_SECONDS)
-            try:
-                await anyio.to_thread.run_sync(check_writable, self._log, abandon_on_cancel=True)
-                self._log_fault = ""
-            except LogError as error:
-                self._log_fault = str(error)
+            await self._check_log()
+
+    async def _check_log(self) -> None:
+        try:
+            await anyio.to_thread.run_sync(check_writable, self._log, abandon_on_cancel=True)
+            self._log_fault = ""
+        except LogError as error:
+            self._log_fault = str(error)
 
 
 async def _listen(runner: web.AppRunner, port: int) -> bool:

@@ -118,9 +118,7 @@ class MetricsServer:
         runner = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=1)
         await runner.setup()
         try:
-            await web.TCPSite(
-                runner, port=port, ssl_context=self_signed(self._meter.log.parent) if secure else None
-            ).start()
+            await web.TCPSite(runner, port=port, ssl_context=self_signed() if secure else None).start()
             logger.info("serving metrics over %s on port %d", "HTTPS" if secure else "HTTP", port)
             yield
         finally:

@@ -3,11 +3,10 @@
 import ssl
 import tempfile
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 
-def self_signed(scratch: Path) -> ssl.SSLContext:
-    """`ssl` reads keys only from files, so this one lies in `scratch` for a moment."""
+def self_signed() -> ssl.SSLContext:
+    """`ssl` reads keys only from files, so this one is in one for a moment. Not beside the log: that may be full."""
     # Only `secure: true` pays for the library's memory.
     from cryptography import x509
     from cryptography.hazmat.primitives.asymmetric import ec
@@ -25,7 +24,7 @@ def self_signed(scratch: Path) -> ssl.SSLContext:
         .sign(key, SHA256())
     )
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    with tempfile.NamedTemporaryFile(dir=scratch, buffering=0) as file:
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
         file.write(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
         file.write(certificate.public_bytes(Encoding.PEM))
         context.load_cert_chain(file.name)

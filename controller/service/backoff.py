@@ -7,8 +7,8 @@ LONGEST_DELAY = 10.0
 
 
 class Backoff:
-    def __init__(self, longest: float = LONGEST_DELAY) -> None:
-        self._delay, self._longest = FIRST_DELAY, longest
+    def __init__(self, longest: float | None = None) -> None:
+        self._delay, self._longest = FIRST_DELAY, longest or LONGEST_DELAY
 
     def reset(self) -> None:
         self._delay = FIRST_DELAY

@@ -23,7 +23,7 @@ from controller.service.retention import retain
 from controller.service.workers import wall_clock
 from store.inspecting import refuse_streams_of
 from store.reading import open_reader
-from store.writing import open_writer, sole_writer
+from store.writing import sole_writer
 
 # While the log cannot keep up, the watches wait.
 QUEUE_LENGTH = 64
@@ -81,7 +81,7 @@ async def record(serving: Serving) -> None:
         stack.enter_context(sole_writer(log, names.RECORDER_ORIGIN))
         health, probes = Health(log), await enter(anyio.create_task_group())
         await probes.start(health.serve, serving.health_port)
-        writer = await enter(open_writer(log))
+        writer = await enter(health.open_log())
         await refuse_streams_of(log, names.CONTROLLER_ORIGIN)
         shelf = Shelf(await enter(open_reader(log)), writer)
         await shelf.resume(namespace)
