@@ -1,6 +1,7 @@
 """A real one-node Kubernetes in namespaces of its own, with no route out."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -96,6 +97,12 @@ class Cluster:
         if not (pid := self.daemon_pid(daemon)):
             raise ClusterError(f"{daemon} is not running")
         os.kill(pid, signal.SIGKILL)
+
+    def compact(self) -> None:
+        """Have etcd forget all its history. The API server's cache remembers some until that restarts."""
+        etcdctl = self.inside("ETCDCTL_API=3", TOOLS / "bin/etcdctl")
+        (member,) = json.loads(tools.run(*etcdctl, "endpoint", "status", "--write-out", "json"))
+        tools.run(*etcdctl, "compact", str(member["Status"]["header"]["revision"]))
 
     def kill_container(self, container_id: str) -> None:
         """SIGKILL a container's first process, given the id in its pod's status."""

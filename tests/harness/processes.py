@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ from typing import IO
 from tests.harness.cluster import Cluster
 
 TIPHYS = Path(sys.executable).with_name("tiphys")
+LAUNCHER = Path(__file__).with_name("launcher.py")
 STOP_SECONDS = 60
 
 
@@ -72,13 +74,15 @@ class Controller:
         self._cluster, self._output = cluster, self.stderr.open("a")
         self.health_port, self.metrics_port = free_port(), free_port()
         self.process: Process | None = None
+        self.environment = {"KUBECONFIG": str(cluster.kubeconfig)}
+        self.constants: dict[str, object] = {}  # Replaced at its start, by their dotted names.
 
     def start(self, *extra_args: str, inside: bool = False) -> None:
         """Replace any running controller. `inside` the cluster's network, it can reach pods and the registry."""
         self.kill()
         ports = ["--health-port", str(self.health_port), "--metrics-port", str(self.metrics_port)]
-        command = [TIPHYS, "controller", "--log", self.log, *ports, *extra_args]
-        env = os.environ | {"KUBECONFIG": str(self._cluster.kubeconfig)}
+        command = [*self._program(), "controller", "--log", self.log, *ports, *extra_args]
+        env = {name: value for name, value in os.environ.items() if name != "KUBECONFIG"} | self.environment
         self.process = Process(self._cluster.inside(*command) if inside else command, self._output, env)
 
     def kill(self) -> None:
@@ -96,3 +100,9 @@ class Controller:
     def close(self) -> None:
         self.kill()
         self._output.close()
+
+    def _program(self) -> list[str | Path]:
+        if not self.constants:
+            return [TIPHYS]
+        (file := self.stderr.with_name("constants.pickle")).write_bytes(pickle.dumps(self.constants))
+        return [sys.executable, "-P", LAUNCHER, file]

@@ -1,0 +1,46 @@
+"""A stand-in for a kubelet that runs `test A = B`, and is the witness to every pod."""
+
+import asyncio
+import random
+from collections import defaultdict
+from datetime import UTC, datetime
+
+from tests.harness.api import Api, Object, path
+from tests.harness.soak.shapes import GUARDED_LABEL
+
+LONGEST_SECONDS = 0.4
+
+
+class Kubelet:
+    def __init__(self, api: Api, namespace: str, chance: random.Random) -> None:
+        self.uids: dict[str, set[str]] = defaultdict(set)  # By the name of the pod's node.
+        self.most_guarded = 0  # The most pods that were under the semaphore at once.
+        self._api, self._url, self._chance = api, path("v1", "Pod", namespace), chance
+        self._guarded: set[str] = set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as runs:
+            async for event in self._api.watch(self._url):
+                metadata = (pod := event["object"])["metadata"]
+                uid, known = metadata["uid"], self.uids[metadata["annotations"]["workflows.argoproj.io/node-name"]]
+                if uid not in known:
+                    known.add(uid)
+                    runs.create_task(self._run(pod))
+                if GUARDED_LABEL in metadata["labels"]:
+                    (self._guarded.discard if pod["status"]["phase"] == "Succeeded" else self._guarded.add)(uid)
+                    self.most_guarded = max(self.most_guarded, len(self._guarded))
+
+    async def _run(self, pod: Object) -> None:
+        (container,) = pod["spec"]["containers"]
+        _, left, _, right = container["command"]
+        await asyncio.sleep(self._chance.uniform(0, LONGEST_SECONDS))
+        status = _ended(container, exit_code=int(left != right))
+        await self._api.raw("PATCH", f"{self._url}/{pod['metadata']['name']}/status", {"status": status})
+
+
+def _ended(container: Object, exit_code: int) -> Object:
+    now, reason = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), "Error" if exit_code else "Completed"
+    state = {"terminated": {"exitCode": exit_code, "reason": reason, "startedAt": now, "finishedAt": now}}
+    status = {"name": container["name"], "image": container["image"], "imageID": "", "ready": False, "restartCount": 0}
+    phase = "Failed" if exit_code else "Succeeded"
+    return {"phase": phase, "startTime": now, "containerStatuses": [status | {"state": state}]}
