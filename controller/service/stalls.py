@@ -7,7 +7,8 @@ import anyio.to_thread
 
 MANY = 5000
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 async def without_stalling(size: int, work: Callable[[T], R], subject: T) -> R:
