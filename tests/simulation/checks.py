@@ -65,7 +65,7 @@ def _loose_ends(workflow):
 
 async def of_the_logs(world):
     problems, heads = [], {}
-    for host in filter(lambda each: each.log.exists(), world.hosts):
+    for host in filter(lambda each: each.has_log, world.hosts):
         async with open_reader(host.log) as log:
             for info in await log.streams():
                 history = await history_of(log, info)

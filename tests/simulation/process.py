@@ -89,7 +89,7 @@ class Process:
         serving = Serving(log, False, "", 20, 0, Policy())
         options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None, True)
         async with open_writer(log), for_reading(log) as connection, anyio.create_task_group() as tasks:
-            reader = SqliteReader(connection, log)
+            reader, self.host.has_log = SqliteReader(connection, log), True
             self.controller = controlling._Controller(options, cluster, None, reader, self.health)
             await self.controller.run(tasks)
 

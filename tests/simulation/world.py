@@ -39,6 +39,7 @@ class Host:
     process: Process | None = None
     cut_off_until: float = 0
     down_for: float = 0
+    has_log: bool = False
     logs_lost: int = 0
 
 
@@ -155,7 +156,7 @@ class World:
 
     def _lose_log(self, host):
         self._kill(host)
-        host.logs_lost += 1
+        host.has_log, host.logs_lost = False, host.logs_lost + 1
         for file in self._folder.glob(f"{host.log.name}*"):
             file.unlink()
 
