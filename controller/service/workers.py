@@ -52,14 +52,14 @@ class Workers:
         journal = Journal(self.writer, info.stream, info.version, info.head)
         try:
             state, logged = await replayed(self._reader, info)
-            worker = Worker(state, journal, self.around, [], logged)
+            self._launch(Worker(state, journal, self.around, [], logged), caught_up)
         except LogError:
             raise
         except Exception as error:
             logger.exception("%s is set aside", info.stream.full_name)
             message = str(error) if isinstance(error, Unreplayable) else fault_message(error)
             worker = Worker(bare_state(info.stream, message, self.around.clock()), journal, self.around, [])
-        self._launch(worker, caught_up)
+            self._launch(worker, caught_up, message)
 
     async def let_go(self) -> int:
         """Close the streams that `resume` would go on with, and act on none of them."""
@@ -113,17 +113,18 @@ class Workers:
     def _stream_of(self, workflow: WorkflowAdmitted) -> Stream:
         return Stream(workflow.uid, self._origin, workflow.namespace, workflow.name)
 
-    def _launch(self, worker: Worker, caught_up: anyio.Event | None = None) -> Worker:
+    def _launch(self, worker: Worker, caught_up: anyio.Event | None = None, fault: str = "") -> Worker:
         self.running[worker.state.workflow.uid] = worker
-        self._tasks.start_soon(self._run, worker, caught_up)
+        self._tasks.start_soon(self._run, worker, caught_up, fault)
         return worker
 
-    async def _run(self, worker: Worker, caught_up: anyio.Event | None) -> None:
-        stream, fault = self._stream_of(worker.state.workflow), ""
+    async def _run(self, worker: Worker, caught_up: anyio.Event | None, fault: str) -> None:
+        stream = self._stream_of(worker.state.workflow)
         if caught_up:
             await caught_up.wait()
         try:
-            await worker.run()
+            if not fault:
+                await worker.run()
         except* LogError:
             raise
         except* Exception as error:
@@ -131,12 +132,14 @@ class Workers:
             fault = fault_message(error)
         worker.opened.set()
         if fault:
+            self.around.listener.closed(worker.state)  # While it is in `running`, which tells them of the fault.
             with contained(f"setting {stream.full_name} aside"):
                 await Aside(worker, stream, self._reader, self.writer, self.around).end(fault)
         if worker.is_published:  # Otherwise it stays, so that nothing admits it again.
             logger.info("%s: %s", stream.full_name, worker.state.phase)
             del self.running[stream.key]
-        self.around.listener.closed(worker.state)
+        if not fault:
+            self.around.listener.closed(worker.state)
         worker.done.set()
 
 
