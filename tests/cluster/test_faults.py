@@ -195,6 +195,7 @@ async def test_a_controller_that_cannot_renew_its_lease_writes_nothing_and_gives
     await eventually(wants_the_next_pod)
     (successor := controllers()).start()
     await said(successor, "standing by")
+    await said(successor, "holding the Lease")
     await stage.succeeds("a", "b")
     await space.api.raw("DELETE", space.url("Pod"))  # Now only the Lease keeps the first from making that pod.
     relay.silence = ""

@@ -5,7 +5,7 @@ import random
 from collections import defaultdict
 from datetime import UTC, datetime
 
-from tests.harness.api import Api, Object, path
+from tests.harness.api import Api, ApiError, Object, path
 from tests.harness.soak.shapes import GUARDED_LABEL
 
 LONGEST_SECONDS = 0.4
@@ -35,7 +35,11 @@ class Kubelet:
         _, left, _, right = container["command"]
         await asyncio.sleep(self._chance.uniform(0, LONGEST_SECONDS))
         status = _ended(container, exit_code=int(left != right))
-        await self._api.raw("PATCH", f"{self._url}/{pod['metadata']['name']}/status", {"status": status})
+        try:
+            await self._api.raw("PATCH", f"{self._url}/{pod['metadata']['name']}/status", {"status": status})
+        except ApiError as error:
+            if error.status != 404:  # A pod that was deleted too soon shows in its workflow's outcome.
+                raise
 
 
 def _ended(container: Object, exit_code: int) -> Object:
