@@ -56,8 +56,9 @@ class Kubelet:
 
     def _pod_changed(self, before, pod):
         if before is None:
-            if not self._server.find("workflows", pod["metadata"]["ownerReferences"][0]["name"]):
-                self._collect(pod["metadata"]["ownerReferences"][0]["uid"])
+            owner = pod["metadata"]["ownerReferences"][0]["uid"]
+            if not any(workflow["metadata"]["uid"] == owner for workflow in self._server.all("workflows")):
+                self._collect(owner)
             self._later(0.2, self._start, "pods", pod)
         elif not has_ended(pod):
             if "deletionTimestamp" in pod["metadata"] and pod["spec"].get("nodeName"):

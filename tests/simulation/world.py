@@ -74,7 +74,7 @@ class World:
                 await self._play()
                 self.held_locks = [*self.leader.process.workers.around.locks.lines] if self.leader else []
                 for host in self.hosts:
-                    host.process.kill()
+                    self._kill(host)
                 self._tasks.cancel_scope.cancel()
 
     async def _play(self):
