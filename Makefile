@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BUILDER ?= docker
 IMAGE ?= tiphys:0.1.0
+CLUSTERS ?= 3
 SEEDS ?= 10000
 BIN := .venv/bin
 EXECUTOR := build/executor/usr/local/bin/tiphys-exec
@@ -16,16 +17,16 @@ demo: .venv
 
 # Needs no root, no cluster and no browser.
 test: .venv
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto
 
 # Needs `chromium` on the PATH. Playwright is large, so only this target installs it.
 test-browser: .venv
 	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt playwright >&2
 	$(BIN)/pytest tests/browser
 
-# Needs root, Debian and micromamba: see tests/harness/README.md.
+# Needs root, Debian and micromamba: see tests/harness/README.md. The tests mostly wait, so several clusters share them.
 test-cluster: .venv
-	$(BIN)/pytest tests/cluster
+	$(BIN)/pytest tests/cluster --numprocesses $(CLUSTERS) --dist worksteal
 
 # The fault simulator, for much longer than `make test` runs it.
 soak: .venv

@@ -1,5 +1,6 @@
 """`tiphys controller`."""
 
+import gc
 import os
 from typing import Any
 
@@ -51,6 +52,7 @@ def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str
 )
 def command(serving: Serving, default_retries: str, transient_error_pattern: str, **flags: Any) -> None:
     """Run the cluster's Workflows, until SIGTERM."""
+    gc.disable()  # The imports leave no garbage, and looking for it would slow every restart.
     from controller.kube.controlling import control
 
     settings = Settings(default_retries=default_retries, transient_error_pattern=transient_error_pattern)

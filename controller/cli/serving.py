@@ -83,6 +83,7 @@ def run_until_signalled(serve: Callable[[], Coroutine[None, None, object]]) -> N
 
     sys.setrecursionlimit(11_000)  # The API server accepts JSON that is 10,000 deep, and a watch must pass over it.
     gc.freeze()  # Or every full collection would walk the client's models again.
+    gc.enable()
     with in_one_line(NoCluster):
         anyio.run(_until_signalled, serve)
 

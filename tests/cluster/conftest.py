@@ -1,4 +1,4 @@
-"""Every test here shares one private cluster, and has a namespace and a controller of its own."""
+"""The tests of one worker share a private cluster, and each has a namespace and a controller of its own."""
 
 import contextlib
 

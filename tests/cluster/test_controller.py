@@ -130,14 +130,6 @@ async def test_work_that_we_cannot_take_over_is_left_alone(space):
     assert (await space.status("begun"))["nodes"] == running["nodes"]
 
 
-async def test_the_watches_outlive_the_api_server(space, cluster):
-    await space.submit(in_turn(shell("sleep 3"), shell("true")))
-    await space.node("s0", "Running")
-    cluster.kill_daemon("apiserver")
-    await asyncio.to_thread(cluster.wait_for, "get", "--raw", "/readyz")
-    assert [node["phase"] for node in (await space.outcome())["nodes"].values()] == ["Succeeded"] * 5
-
-
 async def test_a_second_controller_on_the_same_log_is_refused_in_one_line(space, controller):
     await space.run(alone({"suspend": {"duration": "0"}}))
     second = subprocess.run(

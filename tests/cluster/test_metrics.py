@@ -49,10 +49,11 @@ TEMPLATES = [
 
 @pytest.fixture(scope="module", autouse=True)
 def debians_prometheus():
-    if not shutil.which("promtool"):
-        tools.run("apt-get", "update", "-qq")
-        install = ("apt-get", "install", "-y", "-qq", "--no-install-recommends", "prometheus")
-        tools.run("env", "DEBIAN_FRONTEND=noninteractive", *install)
+    with tools.installing():
+        if not shutil.which("promtool"):
+            tools.run("apt-get", "update", "-qq")
+            install = ("apt-get", "install", "-y", "-qq", "--no-install-recommends", "prometheus")
+            tools.run("env", "DEBIAN_FRONTEND=noninteractive", *install)
 
 
 def test_the_alerts_fire_when_they_should():

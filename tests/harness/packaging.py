@@ -72,7 +72,7 @@ def _add_python(root: Path) -> None:
 
 def _add_git_and_ssh(root: Path) -> None:
     # Installing this package would change how this machine looks up its own users.
-    with tempfile.TemporaryDirectory() as folder:
+    with tools.installing(), tempfile.TemporaryDirectory() as folder:
         tools.run("apt-get", "update", "-qq")
         tools.run("apt-get", "download", "libnss-unknown", cwd=Path(folder))
         tools.run("dpkg", "--extract", next(Path(folder).iterdir()), root)

@@ -18,8 +18,9 @@ WEED = TOOLS / "s3/bin/weed"
 
 def start_s3(cluster: Cluster) -> str:
     """Start the server unless it is running, and return its address. It ends with the cluster."""
-    if not WEED.exists():
-        tools.install_from_conda_forge(TOOLS / "s3", "seaweedfs")
+    with tools.installing():
+        if not WEED.exists():
+            tools.install_from_conda_forge(TOOLS / "s3", "seaweedfs")
     if not (cluster.state / "s3").exists():
         _start_server(cluster)
     for _ in range(30):  # Its shell exits 0 even where the server was not ready for the command.

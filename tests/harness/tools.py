@@ -1,9 +1,13 @@
 """Installing and running the programs that a cluster is made of."""
 
+import contextlib
+import fcntl
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 TOOLS = Path(os.environ.get("CLUSTER_TOOLS", Path.home() / ".cache/test-cluster")).absolute()
@@ -42,9 +46,18 @@ def run(*command: str | Path, cwd: Path | None = None) -> str:
 def install() -> None:
     if os.geteuid() != 0:
         raise ClusterError("the test cluster needs root, to make namespaces and run containers")
-    if not (TOOLS / "bin/kubelet").exists():
-        install_from_conda_forge(TOOLS, *CONDA_PACKAGES)
-    _install_from_debian()
+    with installing():
+        if not (TOOLS / "bin/kubelet").exists():
+            install_from_conda_forge(TOOLS, *CONDA_PACKAGES)
+        _install_from_debian()
+
+
+@contextlib.contextmanager
+def installing() -> Iterator[None]:
+    """Test workers take turns at the package managers."""
+    with Path(tempfile.gettempdir(), "test-cluster-installing.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def install_from_conda_forge(prefix: Path, *packages: str) -> None:
