@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BUILDER ?= docker
 IMAGE ?= tiphys:0.1.0
-CLUSTERS ?= 3
+CLUSTERS ?= 2
 SEEDS ?= 10000
 BIN := .venv/bin
 EXECUTOR := build/executor/usr/local/bin/tiphys-exec

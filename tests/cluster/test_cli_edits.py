@@ -43,6 +43,7 @@ async def stop_one_node(space):
 
 async def shut_down(space, strategy):
     spec = in_turn(ASKS, {"suspend": {"duration": "0"}}, onExit="t1")
+    del spec["templates"][0]["steps"][0][0]["continueOn"]
     await space.submit(spec, name := strategy.lower())
     await space.node("s0", "Running", workflow=name)
     await space.patch("Workflow", name, {"spec": {"shutdown": strategy}})

@@ -137,5 +137,6 @@ async def test_one_controller_acts_at_a_time(space, controller, cluster, tmp_pat
     # The first one's log still has the workflow waiting.
     cluster.kubectl("delete", "leases", "--all")
     controller.start()
-    await said(controller, f"{space.name}/w: Error")
+    await said(controller, "the log is out of date")
+    await probed(controller, "readyz", 200)
     assert (await space.status(), await space.pods()) == (outcome, [])

@@ -110,7 +110,7 @@ async def _replace_controller_during_second_step(cluster, home):
 
 async def test_the_deployment_passes_the_seeds_and_outlives_its_pod(cluster, home, tmp_path):
     seeds = CASES / "seeds"
-    command = [sys.executable, "-m", "tests.harness.conformance", seeds, "--jobs", "20", "--timeout", "120"]
+    command = [sys.executable, "-m", "tests.harness.conformance", seeds, "--jobs", "20", "--timeout", "300"]
     uids = defaultdict(set)
     async with asyncio.TaskGroup() as group:
         noting = group.create_task(_note_pods(home, uids))

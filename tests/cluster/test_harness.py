@@ -45,10 +45,10 @@ class Step:
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
             "volumes": [{"name": volume, "emptyDir": {}} for volume in MOUNTS],
-            "initContainers": [container(INIT, executor.IMAGE, protocol.install_command(script), 1001)],
+            "initContainers": [container(INIT, executor.IMAGE, protocol.install_command([MAIN], script), 1001)],
             "containers": [
-                container(WAIT, executor.IMAGE, protocol.report_command(INLINE_LIMIT), None),
-                container(MAIN, image, protocol.run_command(job) + command, 1003, **main),
+                container(WAIT, executor.IMAGE, protocol.report_command(job, (), INLINE_LIMIT), None),
+                container(MAIN, image, protocol.run_command(job, MAIN) + command, 1003, **main),
             ],
         }
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "step"}, "spec": spec}

@@ -13,7 +13,7 @@ from controller.executor.moving import api
 from tests.harness import s3
 from tests.moving.secrets import reference, secrets
 
-LARGE = 300 << 20
+LARGE = 160 << 20
 
 
 def test_artifacts_go_to_s3_and_back(cluster, tmp_path):

@@ -20,6 +20,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("cases", nargs="+", type=Path, help="workflow files, or folders of them")
     parser.add_argument("--controller", help="start the controller with this command; without it, one must be running")
     parser.add_argument("--kill-every", type=float, metavar="SECONDS", help="SIGKILL and restart it about this often")
+    parser.add_argument("--ready", metavar="URL", help="count the time to each kill from when this answers 200")
     parser.add_argument("--replay-log", type=Path, metavar="PATH", help="this log must replay to each final status")
     parser.add_argument("--jobs", type=int, default=8, help="cases at once")
     parser.add_argument("--timeout", type=int, default=240, help="seconds for one case")

@@ -2,9 +2,12 @@
 
 import argparse
 import asyncio
+import contextlib
 import json
 import random
 from collections import defaultdict
+
+import aiohttp
 
 from tests.harness.api import Api, ApiError, Object, path
 from tests.harness.conformance.cases import Case
@@ -14,6 +17,13 @@ from tests.harness.conformance.trial import Trial
 from tests.harness.processes import Process
 
 PROBLEMS_SHOWN = 6
+
+
+async def _answers(url: str) -> bool:
+    with contextlib.suppress(aiohttp.ClientError):
+        async with aiohttp.request("GET", url) as response:
+            return response.ok
+    return False
 
 
 class Runner:
@@ -43,6 +53,8 @@ class Runner:
 
     async def _kill_now_and_then(self) -> None:
         while self._controller and self._args.kill_every:
+            while self._args.ready and not await _answers(self._args.ready):
+                await asyncio.sleep(0.3)
             await asyncio.sleep(self._args.kill_every * random.uniform(0.5, 1.5))
             self._controller.restart()
 

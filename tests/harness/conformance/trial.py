@@ -25,7 +25,8 @@ class Trial:
             workflow = await self._api.call("GET", self._url)
             if workflow.get("status", {}).get("finishedAt") or time.monotonic() > deadline:
                 return workflow
-            if actions and await self._act_if_due(actions[0]):
+            # Their times count from its start, which a controller that is down puts off.
+            if actions and workflow.get("status") and await self._act_if_due(actions[0]):
                 del actions[0]
             await asyncio.sleep(0.4)
 
