@@ -32,7 +32,9 @@ def start_s3(cluster: Cluster) -> str:
 
 
 def _weed(cluster: Cluster, arguments: str) -> list[str]:
-    return ["nsenter", "-t", str(cluster.pid()), "--net", "--pid", str(WEED), *arguments.split()]
+    """Its parts find each other by fixed names in /tmp, so each cluster's server has its own folder for that."""
+    apart = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /tmp && cd /tmp && exec "$@"', f"{cluster.state}/s3"]
+    return [*apart, "nsenter", "-t", str(cluster.pid()), "--net", "--pid", str(WEED), *arguments.split()]
 
 
 def _start_server(cluster: Cluster) -> None:
@@ -46,7 +48,7 @@ def _start_server(cluster: Cluster) -> None:
     )
     with (cluster.state / "s3.log").open("ab") as log:
         command = ["setsid", "--fork", *_weed(cluster, server)]
-        subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
+        subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, check=True)
 
 
 def _is_listening(cluster: Cluster) -> bool:
