@@ -31,7 +31,7 @@ JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
-CALLS_AT_ONCE = 64
+CALLS_AT_ONCE = 32  # Each connection holds about half a MiB of buffers.
 
 # The API server gives up on a request after a minute.
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=75, sock_connect=10)
