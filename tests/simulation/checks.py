@@ -1,5 +1,6 @@
 """What must hold after every run."""
 
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -8,7 +9,6 @@ from controller.audit.history import history_of
 from controller.audit.redeciding import first_difference
 from controller.model import names
 from controller.model.codec import to_json
-from controller.model.fold import fold
 from controller.model.phases import UNFINISHED
 from controller.model.status import status_of
 from store.reading import open_reader
@@ -71,10 +71,12 @@ async def of_the_logs(world):
                 history = await history_of(log, info)
                 if difference := first_difference(history):
                     problems.append(Problem("the engine decides otherwise", difference.message))
-                heads[f"{info.version}:{info.head.hex()}"] = history
+                # A stream can go on after its published end, with `LogOutdated`.
+                for record, digest in await log.hashed(info.stream.key):
+                    heads[f"{record.seq}:{digest.hex()}"] = partial(history.state, record.seq)
     for workflow in filter(is_finished, world.server.all("workflows")):
-        if history := heads.get(workflow["metadata"]["annotations"][names.HEAD_ANNOTATION]):
-            if msgspec.json.decode(to_json(status_of(fold(history.entries())))) != workflow["status"]:
+        if replay := heads.get(workflow["metadata"]["annotations"][names.HEAD_ANNOTATION]):
+            if msgspec.json.decode(to_json(status_of(replay()))) != workflow["status"]:
                 problems.append(Problem("replay differs from the status", workflow["metadata"]["name"]))
         elif not {"lose log", "restore log"} & {*world.faults.struck}:
             problems.append(Problem("no log holds the published end", workflow["metadata"]["name"]))
