@@ -30,8 +30,8 @@ test-cluster: .venv
 
 # The fault simulator, for much longer than `make test` runs it.
 soak: .venv
-	$(BIN)/python -m tests.simulation --count $(SEEDS)
 	$(BIN)/python -m tests.simulation --planted
+	$(BIN)/python -m tests.simulation --count $(SEEDS)
 
 lint: .venv
 	$(BIN)/ruff check .
