@@ -9,10 +9,11 @@ from anyio.abc import TaskGroup
 
 from controller.kube.admitting import Admissions
 from controller.kube.announcing import Announcer
-from controller.kube.api import Cluster, connect, path_of
+from controller.kube.api import Cluster, connect
 from controller.kube.arrivals import Arrivals, workflow_path
 from controller.kube.census import count_finished
 from controller.kube.chores import Chores
+from controller.kube.config_maps import config_map_path
 from controller.kube.configuration import Configuration
 from controller.kube.cron import Crons
 from controller.kube.entrypoints import Entrypoints
@@ -75,7 +76,7 @@ class _Controller:
 
     async def run(self, tasks: TaskGroup) -> None:
         api, name = self._cluster.api, self._options.configmap
-        configmaps = path_of("/api/v1", "configmaps", self._cluster.namespace)
+        configmaps = config_map_path(self._cluster.namespace)
         self._health.waits_for = f"a good ConfigMap {name}"
         tasks.start_soon(Watch(api, configmaps, {"fieldSelector": f"metadata.name={name}"}, self._configuration).run)
         tasks.start_soon(self._parallelism.follow_labels, api)

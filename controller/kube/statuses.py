@@ -44,7 +44,6 @@ class ShownNode(Struct, rename="camel"):
     outputs: Outputs | None = None
     host_node_name: str = ""
     memoization_status: _Memoization = _Memoization()
-    daemoned: bool = False
     pod_ip: str = msgspec.field(default="", name="podIP")
     resources_duration: dict[str, int] = {}
 

@@ -63,7 +63,6 @@ class Workers:
 
     async def let_go(self) -> int:
         """Close the streams that `resume` would go on with, and act on none of them."""
-
         unfinished = await self._reader.open_streams(self._origin)
         async with anyio.create_task_group() as closings:
             for info in unfinished:
