@@ -4,6 +4,7 @@ import asyncio
 import json
 
 from tests.cluster.workflows import alone, by_name, eventually, in_turn, is_released, shell, values
+from tests.harness import s3
 from tests.harness.conformance.replaying import replay_problems
 
 PURPOSE = "workflows.argoproj.io/configmap-type"
@@ -138,3 +139,17 @@ async def test_a_repository_is_found_where_argo_looks(space):
     assert "with the key 'absent'" in await bucket("absent", artifactRepositoryRef={"key": "absent"})
     said = await bucket("nosy", artifactRepositoryRef={"configMap": "workflow-controller-configmap", "key": "images"})
     assert "is not an artifact repository" in said and "cowsay" not in said
+
+
+async def test_artifacts_are_deleted_with_their_workflow(space, cluster):
+    await asyncio.to_thread(s3.start_s3, cluster)
+    await space.create("Secret", "my-minio-cred", stringData={"accesskey": s3.ACCESS_KEY, "secretkey": s3.SECRET_KEY})
+    artifact = {"name": "a", "path": "/tmp/a", "s3": {"key": f"{space.name}/a"}}
+    saves = shell("touch /tmp/a", outputs={"artifacts": [artifact]})
+    loads = alone(shell("test -e /tmp/a", inputs={"artifacts": [artifact]}))
+    await space.run(alone(saves, artifactGC={"strategy": "OnWorkflowDeletion"}))
+    assert (await space.run(loads, "before"))["phase"] == "Succeeded"
+    await space.delete("Workflow", "w")
+    await space.without("Workflow", "w")
+    after = await space.run(loads, "after")
+    assert after["phase"] == "Error" and "artifact a failed to load" in after["message"]

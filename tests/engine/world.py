@@ -73,6 +73,8 @@ def _changed(pod: Pod, verb: str, text: str, job: Job) -> Pod:
             return replace(pod, containers=(Container(MAIN, waiting=first, waiting_message=rest),))
         case "run":
             return replace(pod, phase="Running", host=text or "host", containers=tuple(map(Container, job.own)))
+        case "inject":  # A sidecar, as a webhook would.
+            return replace(pod, containers=(*pod.containers, Container(first)))
         case "ready":
             return replace(pod, ip="10.0.0.1")
         case "end":  # Of one member of a set.
