@@ -23,6 +23,7 @@ from controller.kube.janitor import Janitor
 from controller.kube.lease import Lease, identity_of
 from controller.kube.metrics_server import MetricsServer
 from controller.kube.options import Options
+from controller.kube.pacing import Pace
 from controller.kube.parallelism import Parallelism
 from controller.kube.pod_following import pod_path
 from controller.kube.pods import Pods
@@ -134,7 +135,7 @@ class _Controller:
         api, options, configuration, caught_up = self._cluster.api, self._options, self._configuration, anyio.Event()
         runtime.chores = Chores(api, configuration, options)
         runtime.pods = Pods(
-            api, tasks, Strays(tasks, self._log, runtime).seen, self._entrypoints, configuration, options
+            api, tasks, Strays(tasks, self._log, runtime).seen, self._entrypoints, configuration, options, Pace()
         )
         runtime.api, runtime.errands, runtime.parallelism = api, Errands(self._cluster), self._parallelism
         await workers.resume(caught_up)

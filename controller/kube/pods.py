@@ -42,10 +42,11 @@ class Pods:
         entrypoints: Entrypoints,
         configuration: Configuration,
         options: Options,
+        pace: Pace,
     ) -> None:
         self.follower = PodFollower(api, tasks, on_stray, self._room_freed, options.serving.output_lines)
         self._api, self._entrypoints = api, entrypoints
-        self._configuration, self._options, self._pace = configuration, options, Pace()
+        self._configuration, self._options, self._pace = configuration, options, pace
         self._creations = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
         self._clean_ups = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
         self._room: weakref.WeakValueDictionary[str, anyio.Event] = weakref.WeakValueDictionary()

@@ -5,7 +5,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator
-from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
@@ -22,6 +21,7 @@ from controller.service.runtime import Runtime
 from controller.service.setting_aside import Aside, Unreplayable, bare_state, replayed
 from controller.service.surroundings import Clock, Surroundings
 from controller.service.worker import Worker
+from store.address import Log
 from store.errors import LogError, StreamRemoved
 from store.reading import Reader, open_reader
 from store.records import Stream, StreamInfo
@@ -144,7 +144,7 @@ class Workers:
 
 @contextlib.asynccontextmanager
 async def open_workers(
-    log: Path,
+    log: Log,
     origin: str,
     runtime: Runtime,
     clock: Clock = wall_clock,
