@@ -61,7 +61,8 @@ def _waits_for_locks(turn: Turn, node: Node) -> bool:
         return False
     before = node.precedent
     held = before is not None and (before.phase is Phase.RUNNING or bool(before.pod_uid))
-    if waits := locks.must_wait(turn, node.name, locks.locks_in(template_scope(turn, node), wanted), held):
+    needed = locks.locks_in(template_scope(turn, node), wanted)
+    if waits := locks.must_wait(turn, node.name, needed, held, limits.seat_of(turn, node)):
         turn.change("locks.waiting", node, Phase.PENDING)
     return waits
 

@@ -3,8 +3,9 @@
 from controller.engine import halting
 from controller.engine.turn import Turn
 from controller.model.facts import WORKFLOW, Call
+from controller.model.locks import Seat
 from controller.model.names import EXIT_HOOK
-from controller.model.phases import NodeType
+from controller.model.phases import TAKES_A_PLACE, NodeType
 from controller.model.state import Node, State
 
 FAIL_FAST_MESSAGE = "template has failed or errored children and failFast enabled"
@@ -16,7 +17,9 @@ def limiter_of(turn: Turn, call: Call) -> str | None:
     parent = nodes.get(call.place.parent)
     if halting.halted(turn.state, call.place.hook == EXIT_HOOK or bool(parent and parent.in_exit_handler)):
         return None  # It is about to fail, which takes no room.
-    limiters = (call.place.boundary, WORKFLOW) if call.place.boundary else (WORKFLOW,)
+    caller = parent if parent and parent.type is NodeType.RETRY else nodes.get(call.node)
+    needs_place = call.place.boundary and not (caller and caller.keeps_place)
+    limiters = (call.place.boundary, WORKFLOW) if needs_place else (WORKFLOW,)
     return next((limiter for limiter in limiters if _is_full(turn, limiter)), None)
 
 
@@ -26,6 +29,21 @@ def _is_full(turn: Turn, limiter: str) -> bool:
         return turn.catching_up or halting.paused(state) or 0 < (state.controls.parallelism or 0) <= state.active_pods
     boundary = state.nodes[limiter]
     return 0 < (turn.program.routine_of(boundary).template.parallelism or 0) <= boundary.active_within
+
+
+def seat_of(turn: Turn, node: Node) -> Seat:
+    """As in Argo, a template's place comes before a lock, so no holder queues for a place that its waiters have.
+
+    The workflow's places need no order: only running pods have them, and those wait for nothing.
+    A node that was adopted past the limit has no place to keep. Once one has given up its place, in this release or an
+    earlier one, so must the rest of its template, or they could wait for its lock in the very place that it needs.
+    """
+    boundary = node.boundary
+    if not boundary or boundary.lends_places or not (most := turn.program.routine_of(boundary).template.parallelism):
+        return Seat.GIVEN_UP
+    if turn.program.routine_of(node).template.node_type not in TAKES_A_PLACE:
+        return Seat.NOT_NEEDED
+    return Seat.KEPT if boundary.active_within - node.places < most else Seat.GIVEN_UP
 
 
 def failing_fast(turn: Turn, boundary: Node) -> bool:

@@ -4,7 +4,7 @@ from controller.engine.scope import Scope
 from controller.engine.turn import Turn
 from controller.model.events import WorkflowPostponed
 from controller.model.facts import WORKFLOW
-from controller.model.locks import Lock, LockKind, LocksAwaited, LocksRequested
+from controller.model.locks import Lock, LockKind, LocksAwaited, LocksRequested, Seat
 from controller.model.phases import Phase
 from controller.model.spec import Synchronization
 
@@ -24,9 +24,9 @@ def locks_in(scope: Scope, wanted: Synchronization | None) -> tuple[Lock, ...]:
     return tuple(dict.fromkeys([*semaphores, *mutexes]))
 
 
-def must_wait(turn: Turn, node: str, locks: tuple[Lock, ...], held: bool) -> bool:
+def must_wait(turn: Turn, node: str, locks: tuple[Lock, ...], held: bool, seat: Seat = Seat.GIVEN_UP) -> bool:
     if locks:
-        turn.emit("locks.request", LocksRequested(node, locks, turn.program.spec.priority or 0, held))
+        turn.emit("locks.request", LocksRequested(node, locks, turn.program.spec.priority or 0, held, seat))
     return bool(locks) and not held
 
 

@@ -230,7 +230,7 @@ class CacheConsulted(Decision):
 
 
 class NodeLetIn(Decision):
-    """It had stood aside to wait for a lock, and counts against `parallelism` again."""
+    """It had stood aside to wait for a lock, and has it now, and room to run."""
 
     node: str
 

@@ -8,10 +8,8 @@ from controller.model import events as e
 from controller.model import locks
 from controller.model.facts import Place
 from controller.model.names import EXIT_HOOK
-from controller.model.phases import UNFINISHED, UNSUCCESSFUL, WITH_POD, NodeType
+from controller.model.phases import TAKES_A_PLACE, UNFINISHED, UNSUCCESSFUL, WITH_POD, NodeType
 from controller.model.state import Node, State
-
-_COUNTED_BY_PARALLELISM = WITH_POD | {NodeType.STEPS, NodeType.DAG}
 
 
 def _node_started(state: State, event: e.NodeStarted) -> None:
@@ -26,6 +24,8 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
         event.inputs, event.outputs, started, parent, boundary, depth, in_exit_handler,
     )  # fmt: skip
     node.precedent, node.artifacts = precedent, event.artifacts
+    if node.type in TAKES_A_PLACE and not (parent and parent.type is NodeType.RETRY and parent.keeps_place):
+        node.places = 1
     if state.queued:
         _dequeue(state, node.name)
     state.nodes[node.name] = state.open_nodes[node.name] = node
@@ -94,15 +94,22 @@ def _count(state: State, node: Node, change: int) -> None:
     if node.ip is not None:
         return
     _await(state, node.place, change)
-    if not node.stands_aside:
-        _take_room(state, node, change)
+    _take_room(state, node, change)
 
 
 def _take_room(state: State, node: Node, change: int) -> None:
-    if node.type in WITH_POD:
+    if node.type in WITH_POD and not node.stands_aside:
         state.active_pods += change
-    if node.boundary and node.type in _COUNTED_BY_PARALLELISM:
-        node.boundary.active_within += change
+    if node.boundary:
+        node.boundary.active_within += change * node.places
+
+
+def _stand(state: State, node: Node, aside: bool) -> None:
+    seat = node.claim.asked.seat if node.claim else locks.Seat.GIVEN_UP
+    _take_room(state, node, -1)
+    node.stands_aside = aside
+    node.places = int(seat is locks.Seat.KEPT or (node.type in TAKES_A_PLACE and not aside))
+    _take_room(state, node, +1)
 
 
 def _await(state: State, place: Place, change: int) -> None:
@@ -138,9 +145,9 @@ def _locks_requested(state: State, event: locks.LocksRequested) -> None:
     state.claims[state.version] = claim = locks.Claim(state.version, event, event.held)
     if node := state.nodes.get(event.node):
         node.claim = claim
-        if not event.held:
-            _take_room(state, node, -1)
-            node.stands_aside = True
+        _stand(state, node, aside=not event.held)
+        if node.boundary and event.seat is locks.Seat.GIVEN_UP:
+            node.boundary.lends_places = True
 
 
 def _locks_awaited(state: State, event: locks.LocksAwaited) -> None:
@@ -154,9 +161,8 @@ def _locks_granted(state: State, event: locks.LocksGranted) -> None:
 
 def _node_let_in(state: State, event: e.NodeLetIn) -> None:
     node = state.nodes[event.node]
-    node.stands_aside = False
     _dequeue(state, node.name)
-    _take_room(state, node, +1)
+    _stand(state, node, aside=False)
 
 
 EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {

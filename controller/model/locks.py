@@ -38,11 +38,20 @@ def slots_in(namespace: str) -> tuple[Lock, ...]:
     return Lock(LockKind.CONTROLLER), Lock(LockKind.NAMESPACE, namespace)
 
 
+class Seat(StrEnum):
+    """What becomes of a node's place under its template's `parallelism` when it asks for locks."""
+
+    KEPT = "kept"  # Until it ends. A Retry node keeps one for all its attempts.
+    NOT_NEEDED = "not-needed"  # A suspend template takes none.
+    GIVEN_UP = "given-up"  # It queues for one again once it has its locks, if there is a limit.
+
+
 class LocksRequested(Decision):
     node: str
     locks: tuple[Lock, ...]
     priority: int = 0
     held: bool = False  # It was running when it was adopted, so it has them whatever the limit.
+    seat: Seat = Seat.GIVEN_UP
 
 
 class LocksAwaited(Observation):

@@ -12,7 +12,7 @@ from controller.model.artifacts import Artifact
 from controller.model.chores import ChoreRequested
 from controller.model.events import CacheConsulted, CleanUpPlanned, PodStopRequested, WorkflowAdmitted, WorkflowEnding
 from controller.model.facts import Call, Outputs, Place, Precedent, Timer, Value
-from controller.model.locks import Claim
+from controller.model.locks import Claim, Seat
 from controller.model.metrics import MetricEmitted
 from controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType, Phase
 from controller.model.pods import MAIN, Discard, Job, Pod
@@ -71,7 +71,8 @@ class Node:
     ip: str | None = None  # Once it is a daemon.
     daemons: list["Node"] = field(default_factory=list)  # Of a boundary.
     claim: Claim | None = None
-    stands_aside: bool = False  # While it waits for a lock it takes no room, which the lock's holder may need.
+    stands_aside: bool = False  # While it waits for a lock it is none of the workflow's active pods.
+    places: int = 0  # What it counts for in its boundary's `active_within`.
     usage: dict[str, int] | None = None  # Of its pod, or of all the pods that have ended within it.
     children: list["Node"] = field(default_factory=list)  # Argo's edges: what runs next.
     members: list["Node"] = field(default_factory=list)  # What it waits for, hooks aside.
@@ -79,6 +80,7 @@ class Node:
     dropped: int = 0  # Members that were never started.
     unfinished_hooks: int = 0
     active_within: int = 0  # Of a boundary: what counts against its parallelism.
+    lends_places: bool = False  # Of a boundary: a node within it has given up its place to wait for a lock.
     failed_within: int = 0
 
     @property
@@ -110,6 +112,11 @@ class Node:
     @property
     def host(self) -> str:
         return self.pod.latest.host if self.pod and self.pod.latest else self.precedent.host if self.precedent else ""
+
+    @property
+    def keeps_place(self) -> bool:
+        """Whether it asked for locks, and neither it nor its attempts queue for its template's `parallelism` again."""
+        return self.claim is not None and self.claim.asked.seat is not Seat.GIVEN_UP
 
     @property
     def is_attempt(self) -> bool:

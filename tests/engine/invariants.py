@@ -16,15 +16,20 @@ MOST_RESTARTS = 40  # Each costs a fold of the whole log, so a long run is resta
 
 
 def check(state: State, log: list[e.Entry]) -> None:
-    assert not state.message.startswith("internal error"), state.message
-    assert state.finished, f"it hangs, with {[*state.open_nodes]} open and {[*state.queued]} queued"
+    check_end(state, log)
     stored = [e.Entry(each.seq, each.time, _through_codec(each.event)) for each in log]
     assert codec.to_json(status_of(fold(stored))) == codec.to_json(status_of(state))
+    _memory_does_not_matter(stored)
+
+
+def check_end(state: State, log: list[e.Entry]) -> None:
+    """The checks that are cheap."""
+    assert not state.message.startswith("internal error"), state.message
+    assert state.finished, f"it hangs, with {[*state.open_nodes]} open and {[*state.queued]} queued"
     _nothing_is_left(state)
     _graph_is_whole(state)
     _log_is_orderly(log)
-    _limits_hold(stored)
-    _memory_does_not_matter(stored)
+    _limits_hold(log)
 
 
 def _through_codec(event: e.Event) -> e.Event:

@@ -89,10 +89,11 @@ def _is_unready_daemon(chronicle: Chronicle, node: Node) -> bool:
 
 
 def _holders(chronicle: Chronicle, limiter: str) -> list[str]:
-    running = [node for node in chronicle.state.open_nodes.values() if is_awaited(node) and not node.stands_aside]
+    running = [node for node in chronicle.state.open_nodes.values() if is_awaited(node)]
     if limiter == WORKFLOW:
-        return [node.name for node in running if node.type in WITH_POD and not chronicle.state.controls.suspend]
-    return [node.name for node in running if node.place.boundary == limiter and node.type is not NodeType.STEP_GROUP]
+        pods = [node.name for node in running if node.type in WITH_POD and not node.stands_aside]
+        return [] if chronicle.state.controls.suspend else pods
+    return [node.name for node in running if node.place.boundary == limiter and node.places]
 
 
 def _is_aside(event: e.Event) -> bool:
