@@ -1,21 +1,37 @@
 """Where a log is: in a file, or in PostgreSQL."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
+
+_HOST = r"(?:\[[0-9A-Fa-f:.]+\]|[-\w.%]*)(?::[0-9]{1,5})?"
+_PARAMETER = r"\w+=[^&@#\s]*"
+# Strict, since a stray @, /, ? or # in a password would make a part of it pass for a host or a database.
+_URL = re.compile(
+    rf"(?P<scheme>postgres(?:ql)?://)(?:[^@/?#\[\]\s]*@)?(?P<place>{_HOST}(?:,{_HOST})*(?:/[^@/?#&=:\s]*)?)"
+    rf"(?:\?{_PARAMETER}(?:&{_PARAMETER})*)?",
+    re.ASCII,
+)
+# Taken for a file, a mistyped URL would put its password in messages and in a folder's name.
+_MEANT_AS_URL = re.compile(r"""^[\s"']*(?:[-\w+:]+://|postgres(?:ql)?:?/+[^/]*:.*@)|\bpassword\s*=""", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)
 class Database:
     url: str = field(repr=False)
 
+    @property
+    def is_well_formed(self) -> bool:
+        return bool(_URL.fullmatch(self.url))
+
     def __str__(self) -> str:
         """Fit for any message: it has no user, password or parameters."""
-        scheme, _, rest = self.url.partition("://")
-        return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+        parts = _URL.fullmatch(self.url)
+        return parts["scheme"] + parts["place"] if parts else "postgresql://..."
 
 
 Log = Path | Database
 
 
 def log_at(text: str) -> Log:
-    return Database(text) if text.startswith(("postgresql://", "postgres://")) else Path(text)
+    return Database(text.strip()) if _MEANT_AS_URL.search(text) else Path(text)

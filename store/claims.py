@@ -8,10 +8,24 @@ import contextlib
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from store.address import Database, Log
 from store.errors import LogError
+
+
+@contextlib.asynccontextmanager
+async def claimed_in(log: Log, keys: Sequence[str]) -> AsyncIterator[None]:
+    """As `claimed`, for either database. In PostgreSQL a claim is an advisory lock."""
+    if isinstance(log, Database):
+        from store.postgres.locking import locked
+
+        async with locked(log, keys):
+            yield
+    else:
+        with claimed(log, keys):
+            yield
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ class LogError(Exception):
 
 
 class LogUnavailable(LogError):
-    """Locked, full or unwritable for now. Nothing was written, so the same call may be made again."""
+    """Locked, full, unwritable or out of reach for now. The same call may be made again, and writes nothing twice."""
 
 
 class LogCorrupt(LogError):
@@ -19,6 +19,10 @@ class LogTooNew(LogError):
 
 class StaleWriter(LogError):
     """The stream is not at the version that the writer expected: someone else has written to it."""
+
+
+class Fenced(StaleWriter):
+    """The writer does not hold the shard that it appends under."""
 
 
 class IsAnExport(LogError):

@@ -10,7 +10,7 @@ import itertools
 import json
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -19,8 +19,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple, replace
 
 from store.errors import LogCorrupt, LogError, LogTooNew
-from store.interface import Reader
-from store.records import Hashed, Record, Stream, StreamInfo, genesis, link
+from store.interface import Reader, Span
+from store.records import Hashed, Record, StoredRow, Stream, StreamInfo, genesis, link
 
 FORMAT = 1
 
@@ -131,6 +131,18 @@ class ExportReader(Reader):
 
     async def hashed(self, key: str, after: int = 0) -> list[Hashed]:
         return self._hashed.get(key, [])[after:]
+
+    async def progress(self) -> tuple[int, int]:
+        return 0, sum(info.version for info in self._infos.values())
+
+    async def stored(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
+        return [
+            [(r.time, r.kind, r.format, r.body, hash) for r, hash in self._hashed.get(key, [])[after:last]]
+            for key, after, last in spans
+        ]
+
+    async def last_removal(self, reference: str) -> None:
+        return None
 
     async def ledger(self) -> None:
         return None

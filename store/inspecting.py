@@ -5,19 +5,29 @@ import shutil
 import sqlite3
 from pathlib import Path
 
+from store.address import Database, Log
 from store.connecting import LOCK_WAIT_SECONDS, for_reading, named_errors
 from store.errors import LogError, LogUnavailable
 
 LEAST_FREE_BYTES = 1 << 20
 
 
-async def refuse_streams_of(path: Path, origin: str) -> None:
+async def refuse_streams_of(log: Log, origin: str) -> None:
     """The controller and the recorder both key a stream by its workflow's UID, so they cannot share a log."""
-    async with for_reading(path) as connection:
-        with named_errors(path):
-            found = await connection.execute_fetchall("SELECT 1 FROM streams WHERE origin = ? LIMIT 1", (origin,))
-    if found:
-        raise LogError(f"the log {path} holds a {origin}'s streams: give this command a log of its own")
+    if await _has_streams_of(log, origin):
+        raise LogError(f"the log {log} holds a {origin}'s streams: give this command a log of its own")
+
+
+async def _has_streams_of(log: Log, origin: str) -> bool:
+    query = "SELECT 1 FROM streams WHERE origin = {} LIMIT 1"
+    if isinstance(log, Database):
+        from store.postgres.reading import open_postgres_reader
+
+        async with open_postgres_reader(log) as reader:
+            return bool(await reader.query(query.format("$1"), origin))
+    async with for_reading(log) as connection:
+        with named_errors(log):
+            return bool(await connection.execute_fetchall(query.format("?"), (origin,)))
 
 
 def check_writable(path: Path) -> None:

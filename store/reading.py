@@ -1,19 +1,22 @@
 """Reading a log, also while another process writes it."""
 
 import contextlib
-from collections.abc import AsyncIterator, Iterable
+import itertools
+import json
+from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import aiosqlite
 import msgspec
 
-from store.connecting import FIRST_WITH_LEDGER, for_reading, named_errors
+from store.address import Database, Log
+from store.connecting import FIRST_WITH_LEDGER, FIRST_WITH_REMOVALS, for_reading, named_errors
 from store.errors import IsAnExport, LogCorrupt
 from store.exports import ExportReader
-from store.interface import Reader
+from store.interface import Reader, Span
 from store.ledger import CLOSED, START, Ledger, Seal
-from store.records import Hashed, Head, Record, Stream, StreamInfo, genesis, sound_records
+from store.records import Hashed, Head, Record, StoredRow, Stream, StreamInfo
 
 __all__ = ["Reader", "SqliteReader", "open_reader"]
 
@@ -26,18 +29,29 @@ _EVENTS = f"""
 """
 # Each column costs time. `seq` is unique, so if a range of it has enough rows, each is in its place.
 _RANGE = f"SELECT time, kind, format, body, hash {_OF_STREAM} AND seq <= ? ORDER BY seq"
+# CROSS JOIN fixes the order of the loops, and so that of the rows, with no sorting.
+_RANGES = """
+    SELECT time, kind, format, body, hash FROM json_each(?) AS span CROSS JOIN streams CROSS JOIN events
+    WHERE streams.key = json_extract(span.value, '$[0]') AND stream = streams.id
+        AND seq > json_extract(span.value, '$[1]') AND seq <= json_extract(span.value, '$[2]')
+"""
 _LEDGER = "SELECT kind, key, origin, namespace, name, version, head, position, hash FROM ledger ORDER BY position"
 _PROGRESS = """
     SELECT (SELECT position FROM ledger WHERE kind = ? ORDER BY position DESC LIMIT 1),
            (SELECT sum(version) FROM streams WHERE NOT closed)
 """
 _STRAYS = "SELECT count(*) FROM events WHERE stream NOT IN (SELECT id FROM streams)"
+_LAST_REMOVAL = """
+    SELECT key, origin, namespace, name, time FROM removals JOIN ledger USING (position)
+    WHERE ? IN (key, name, namespace || '/' || name) ORDER BY position DESC LIMIT 1
+"""
 
 _Row = TypeVar("_Row")
 
 
 class SqliteReader(Reader):
     can_grow = True
+    path: Path
 
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
         self._connection, self.path = connection, path
@@ -61,7 +75,6 @@ class SqliteReader(Reader):
         return await self._select("id IN (SELECT stream FROM events WHERE id > ?)", mark), latest
 
     async def progress(self) -> tuple[int, int]:
-        """It rises with each append and with nothing else, so an older copy of a log has a lower one."""
         [(closings, events)] = await self._query(_PROGRESS, CLOSED)
         return closings or 0, events or 0
 
@@ -71,13 +84,16 @@ class SqliteReader(Reader):
             for seq, time, kind, format, body, hash in await self._query(_EVENTS, key, after)
         ]
 
-    async def read(self, info: StreamInfo, after: Head | None = None) -> list[Record]:
-        start = after or Head(0, genesis(info.stream))
-        with contextlib.suppress(LogCorrupt):  # The careful way says where.
-            rows = await self._query(_RANGE, info.stream.key, start.position, info.version)
-            if (records := sound_records(start, rows, Head(info.version, info.head))) is not None:
-                return records
-        return await super().read(info, after)
+    async def stored(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
+        if len(spans) == 1:
+            return [await self._query(_RANGE, *spans[0])]
+        rows = iter(await self._query(_RANGES, json.dumps(spans)))
+        return [list(itertools.islice(rows, max(span.last - span.after, 0))) for span in spans]
+
+    async def last_removal(self, reference: str) -> tuple[Stream, int] | None:
+        [(schema,)] = await self._query("PRAGMA user_version")
+        rows = await self._query(_LAST_REMOVAL, reference) if schema >= FIRST_WITH_REMOVALS else []
+        return next(((Stream(*identity), time) for *identity, time in rows), None)
 
     async def ledger(self) -> Ledger | None:
         [(version,)] = await self._query("PRAGMA user_version")
@@ -119,12 +135,17 @@ class SqliteReader(Reader):
 
 
 @contextlib.asynccontextmanager
-async def open_reader(path: Path) -> AsyncIterator[Reader]:
-    """A database or an export."""
+async def open_reader(log: Log, patient: bool = False) -> AsyncIterator[Reader]:
+    """A database or an export. A `patient` reader waits for a server that is unavailable, however long."""
     async with contextlib.AsyncExitStack() as stack:
         reader: Reader
-        try:
-            reader = SqliteReader(await stack.enter_async_context(for_reading(path)), path)
-        except IsAnExport:
-            reader = ExportReader(path)
+        if isinstance(log, Database):
+            from store.postgres.reading import open_postgres_reader
+
+            reader = await stack.enter_async_context(open_postgres_reader(log, patient))
+        else:
+            try:
+                reader = SqliteReader(await stack.enter_async_context(for_reading(log)), log)
+            except IsAnExport:
+                reader = ExportReader(log)
         yield reader

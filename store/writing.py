@@ -1,25 +1,23 @@
-"""Appending to a log.
-
-Appends that arrive while a commit is under way wait, and whichever is first in line then commits them all.
-An idle log so costs one commit of latency, and a busy one spreads each fsync over many streams.
-"""
+"""Appending to a log."""
 
 import contextlib
 import fcntl
 import json
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import aiosqlite
-import anyio
 from anyio.to_thread import run_sync
 
+from store.address import Database, Log
 from store.connecting import for_writing, named_errors, transaction
-from store.errors import LogError, LogUnavailable, StaleWriter, StreamRemoved
+from store.errors import LogError, LogUnavailable
+from store.grouping import GroupCommit, Ticket, Writer, stale
 from store.inserting import Row, enter_in_ledger, insert
 from store.ledger import CLOSED, Seal
-from store.records import Append, Head, genesis, link
+from store.records import Head, genesis, link
+
+__all__ = ["SqliteWriter", "Writer", "open_writer", "sole_writer", "sole_writer_of"]
 
 _RECORDS_IN_PASSING = 10_000  # Hashing more would hold up the event loop.
 
@@ -33,46 +31,16 @@ _PUT_STREAMS = """
 _PUT_EVENTS = "INSERT INTO events (stream, seq, time, kind, format, body, hash) VALUES {}"
 
 
-@dataclass(slots=True)
-class _Ticket:
-    append: Append
-    settled: bool = False
-    head: bytes = b""
-    error: Exception | None = None
-
-
-class Writer:
+class SqliteWriter(Writer):
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
+        super().__init__(GroupCommit(self._commit))
         self._connection, self._path = connection, path
-        self._waiting: list[_Ticket] = []
-        self._committed: anyio.Event | None = None
 
-    async def append(self, append: Append) -> bytes:
-        """Return the stream's new head, once the records are durable."""
-        ticket = _Ticket(append)
-        self._waiting.append(ticket)
-        with anyio.CancelScope(shield=True):  # Other streams' appends may be riding on this task's commit.
-            while not ticket.settled:
-                await (self._committed.wait() if self._committed else self._commit_waiting())
-        if ticket.error:
-            raise ticket.error
-        return ticket.head
+    async def _commit(self, tickets: list[Ticket]) -> None:
+        with named_errors(self._path):
+            await self._write(tickets)
 
-    async def _commit_waiting(self) -> None:
-        self._committed = committed = anyio.Event()
-        tickets, self._waiting = self._waiting, []
-        try:
-            with named_errors(self._path):
-                await self._commit(tickets)
-        except Exception as error:
-            for ticket in tickets:
-                ticket.error = error
-        for ticket in tickets:
-            ticket.settled = True
-        self._committed = None
-        committed.set()
-
-    async def _commit(self, tickets: list[_Ticket]) -> None:
+    async def _write(self, tickets: list[Ticket]) -> None:
         run = self._connection.execute_fetchall
         async with transaction(self._connection):
             keys = json.dumps([ticket.append.stream.key for ticket in tickets])
@@ -84,7 +52,7 @@ class Writer:
             await enter_in_ledger(self._connection, seals)
 
 
-def _rows(tickets: list[_Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[list[Row], list[Row], list[Seal]]:
+def _rows(tickets: list[Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[list[Row], list[Row], list[Seal]]:
     """What to put in the streams, the events and the ledger. A stale append fails alone."""
     streams: dict[str, Row] = {}
     events: list[Row] = []
@@ -93,7 +61,7 @@ def _rows(tickets: list[_Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[
         append, stream = ticket.append, ticket.append.stream
         version, head = heads.get(stream.key) or (0, genesis(stream))
         if version != append.expected_version:
-            ticket.error = _stale(append, version)
+            ticket.error = stale(append, version)
             continue
         for record in append.records:
             version, head = record.seq, link(head, record)
@@ -106,18 +74,36 @@ def _rows(tickets: list[_Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[
     return list(streams.values()), events, seals
 
 
-def _stale(append: Append, version: int) -> StaleWriter:
-    name, where = append.stream.full_name, f"it is at event {version}, not {append.expected_version}"
-    if version == 0:
-        return StreamRemoved(f"{name} has been removed from the log: {where}")
-    return StaleWriter(f"another writer has appended to {name}: {where}")
+@contextlib.asynccontextmanager
+async def open_writer(log: Log) -> AsyncIterator[Writer]:
+    """Create the log if there is none, and migrate it if it is old."""
+    if isinstance(log, Database):
+        from store.postgres.writing import open_postgres_writer
+
+        async with open_postgres_writer(log) as writer:
+            yield writer
+    else:
+        async with for_writing(log) as connection:
+            yield SqliteWriter(connection, log)
 
 
 @contextlib.asynccontextmanager
-async def open_writer(path: Path) -> AsyncIterator[Writer]:
-    """Create the log if there is none, and migrate it if it is old."""
-    async with for_writing(path) as connection:
-        yield Writer(connection, path)
+async def sole_writer_of(log: Log, origin: str) -> AsyncIterator[None]:
+    """As `sole_writer`, for either database."""
+    if isinstance(log, Database):
+        from store.postgres.locking import locked
+
+        async with locked(log, [f"the {origin} writer"]) as was_free:
+            if not was_free:
+                raise _taken(log, origin)
+            yield
+    else:
+        with sole_writer(log, origin):
+            yield
+
+
+def _taken(log: Log, origin: str) -> LogUnavailable:
+    return LogUnavailable(f"the log {log} is locked: another process is its {origin} writer")
 
 
 @contextlib.contextmanager
@@ -131,5 +117,5 @@ def sole_writer(path: Path, origin: str) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise LogUnavailable(f"the log {path} is locked: another process is its {origin} writer") from None
+            raise _taken(path, origin) from None
         yield

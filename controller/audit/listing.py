@@ -6,7 +6,6 @@ from msgspec import Struct
 from controller.model.names import CRON_ORIGIN, LOCAL_ORIGIN
 from controller.model.summary import Summary
 from controller.model.times import rfc3339
-from store.claims import is_unclaimed
 from store.errors import LogCorrupt
 from store.reading import Reader
 from store.records import Stream, StreamInfo
@@ -83,6 +82,6 @@ async def run_of(reader: Reader, info: StreamInfo) -> Run:
     except msgspec.DecodeError as error:
         raise LogCorrupt(f"the log {reader.path} is corrupt: the summary of {stream.full_name}: {error}") from error
     # A controller resumes what it left open. Nothing resumes a local run.
-    unattended = summary.finished is None and stream.origin == LOCAL_ORIGIN and is_unclaimed(reader.path, stream.key)
+    unattended = summary.finished is None and stream.origin == LOCAL_ORIGIN and await reader.is_unclaimed(stream.key)
     # Its process may have finished it properly since `info` was read.
     return Run(info, summary, interrupted=unattended and await reader.stream(stream.key) == info)

@@ -7,7 +7,6 @@ from controller.model.names import CRON_ORIGIN
 from controller.model.times import rfc3339
 from store.reading import Reader
 from store.records import StreamInfo
-from store.removals import last_removal
 
 LATEST = "@latest"
 CRON_PREFIX = "cron:"
@@ -40,7 +39,7 @@ def _of_kind(streams: list[StreamInfo], cron: bool) -> list[StreamInfo]:
 
 
 async def _removal(reader: Reader, reference: str) -> str:
-    if reader.can_grow and (removal := await last_removal(reader.path, reference)):  # An export has no ledger.
+    if removal := await reader.last_removal(reference):
         stream, time = removal
         return f": retention removed {stream.full_name} ({stream.key}) at {rfc3339(time)}"
     return ""

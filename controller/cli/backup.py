@@ -10,13 +10,14 @@ import click
 
 from controller.cli.failures import in_one_line
 from controller.cli.options import log_option
+from store.address import Log
 from store.copying import copy_to_file, temporary_copy
 
 
 @click.command("backup")
 @click.argument("file", type=click.Path(allow_dash=True))
 @log_option
-def command(file: str, log: Path) -> None:
+def command(file: str, log: Log) -> None:
     """Copy the log as of one moment to a new FILE, or with - to standard output. A controller may be running."""
     if file == "-" and sys.stdout.isatty():
         raise click.UsageError("standard output is a terminal; redirect it, and leave out kubectl's -t")
@@ -29,7 +30,7 @@ def command(file: str, log: Path) -> None:
             anyio.run(copy_to_file, log, Path(file))
 
 
-def _send(log: Path) -> None:
+def _send(log: Log) -> None:
     try:
         with anyio.run(temporary_copy, log) as copy, open(sys.stdout.fileno(), "wb", closefd=False) as output:
             shutil.copyfileobj(copy, output)

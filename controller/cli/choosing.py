@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from pathlib import Path
 
 import click
 
@@ -14,10 +13,11 @@ from controller.audit.lookup import runs_of
 from controller.cli.failures import in_one_line
 from controller.cli.listing import table
 from controller.cli.terminal import note, printable
+from store.address import Log
 from store.reading import Reader, open_reader
 
 
-def chosen_history(log: Path, reference: str, or_cron: bool = False) -> History:
+def chosen_history(log: Log, reference: str, or_cron: bool = False) -> History:
     with in_one_line(NotInLog):
         history = asyncio.run(_read(log, reference))
         if history.run.is_cron and not or_cron:
@@ -26,7 +26,7 @@ def chosen_history(log: Path, reference: str, or_cron: bool = False) -> History:
         return history
 
 
-async def _read(log: Path, reference: str) -> History:
+async def _read(log: Log, reference: str) -> History:
     async with open_reader(log) as reader:
         run = await chosen_run(reader, reference)
         return History(run, await reader.read(run.info))

@@ -1,7 +1,6 @@
 """What `tiphys explain` shows of a CronWorkflow."""
 
 import asyncio
-from pathlib import Path
 
 import click
 
@@ -16,10 +15,11 @@ from controller.cli.moments import moment
 from controller.cli.terminal import columns, echo_json, echo_lines, printable
 from controller.model.events import Decision
 from controller.model.times import precise, rfc3339
+from store.address import Log
 from store.reading import open_reader
 
 
-def explain_cron(log: Path, reference: str, history: History, time: str, output: str) -> None:
+def explain_cron(log: Log, reference: str, history: History, time: str, output: str) -> None:
     with in_one_line(NotInLog):
         account = asyncio.run(_account(log, reference, moment(time) if time else None))
     steps = list(map(_plain, account.steps))
@@ -31,7 +31,7 @@ def explain_cron(log: Path, reference: str, history: History, time: str, output:
     echo_lines([click.style(printable(account.headline), bold=True), *(["", *columns(rows)] if rows else [])])
 
 
-async def _account(log: Path, reference: str, asked: int | None) -> Account:
+async def _account(log: Log, reference: str, asked: int | None) -> Account:
     async with open_reader(log) as reader:
         return await account_of(reader, await runs_of(reader, reference), asked)
 

@@ -5,7 +5,6 @@ import contextlib
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 import click
 import msgspec
@@ -22,6 +21,7 @@ from controller.cli.terminal import columns, echo_json, echo_lines, printable
 from controller.expressions.errors import ExpressionError
 from controller.model.events import Decision
 from controller.model.times import precise
+from store.address import Log
 from store.reading import open_reader
 
 _HEADINGS = ("WORKFLOW", "SEQ", "TIME", "EVENT", "CAUSE", "RULE", "WHAT")
@@ -52,7 +52,7 @@ def _condition(source: str) -> Test:
 @output_option
 @log_option
 def command(
-    workflow: str | None, where: Test | None, since: int | None, until: int | None, follow: bool, output: str, log: Path
+    workflow: str | None, where: Test | None, since: int | None, until: int | None, follow: bool, output: str, log: Log
 ) -> None:
     """Show what was observed and decided, one event a line.
 
@@ -86,7 +86,7 @@ class _Printer:
         return ({"workflow": workflow} if self._across else {}) | fields | {"event": msgspec.json.decode(record.body)}
 
 
-async def _show(log: Path, workflow: str | None, window: Window, where: Test | None, printer: _Printer) -> None:
+async def _show(log: Log, workflow: str | None, window: Window, where: Test | None, printer: _Printer) -> None:
     async with open_reader(log) as reader:
         query = Query(None, window, where)
         if workflow is not None:

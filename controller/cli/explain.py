@@ -1,7 +1,6 @@
 """`tiphys explain`."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import click
 import msgspec
@@ -17,6 +16,7 @@ from controller.cli.options import log_option, output_option
 from controller.cli.terminal import echo_json, echo_lines, printable
 from controller.model.facts import WORKFLOW
 from controller.model.times import precise
+from store.address import Log
 
 MOST_CANDIDATES = 20
 
@@ -26,7 +26,7 @@ MOST_CANDIDATES = 20
 @click.argument("node", default=WORKFLOW)
 @output_option
 @log_option
-def command(workflow: str, node: str, output: str, log: Path) -> None:
+def command(workflow: str, node: str, output: str, log: Log) -> None:
     """Say why a workflow or a node came out as it did, or what it waits for.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. NODE is a full name, display name, id or pod name, and may

@@ -1,7 +1,6 @@
 """`tiphys export`."""
 
 import collections
-from pathlib import Path
 
 import click
 
@@ -10,6 +9,7 @@ from controller.cli.choosing import chosen_history
 from controller.cli.failures import in_one_line
 from controller.cli.options import log_option
 from controller.cli.terminal import echo_lines
+from store.address import Log
 from store.exports import lines_of
 
 
@@ -20,7 +20,7 @@ from store.exports import lines_of
 )
 @click.option("-o", "--output", type=click.Choice(["json"]), expose_value=False, help="It is always JSON Lines.")
 @log_option
-def command(workflow: str, redact: bool, log: Path) -> None:
+def command(workflow: str, redact: bool, log: Log) -> None:
     """Print a workflow's events as JSON Lines, which other commands read through --log.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 
@@ -14,6 +13,7 @@ from controller.cli.options import log_option, output_option
 from controller.cli.terminal import columns, echo_json, echo_lines, printable
 from controller.model.phases import NEVER_RAN, Phase
 from controller.model.times import rfc3339
+from store.address import Log
 from store.reading import open_reader
 
 _HEADINGS = ("NAMESPACE", "NAME", "PHASE", "STARTED", "DURATION", "UID", "MESSAGE")
@@ -35,7 +35,7 @@ def command(
     since: int | None,
     until: int | None,
     output: str,
-    log: Path,
+    log: Log,
 ) -> None:
     """List the workflows in the log, oldest first.
 
@@ -56,7 +56,7 @@ def command(
         echo_lines(table(runs))
 
 
-async def _read(log: Path) -> list[Run]:
+async def _read(log: Log) -> list[Run]:
     async with open_reader(log) as reader:
         return await all_runs(reader)
 

@@ -4,14 +4,25 @@ from pathlib import Path
 
 import click
 
+from store.address import Database, Log, log_at
+
+
+def _log(context: click.Context, option: click.Parameter, text: str) -> Log:
+    if isinstance(log := log_at(text), Database):
+        return log
+    click.Path().convert(text, option, context)  # It refuses a file that may not be read.
+    return Path(text)
+
+
 log_option = click.option(
     "--log",
-    type=click.Path(path_type=Path),
+    callback=_log,
+    metavar="FILE|URL",
     default="tiphys.db",
     envvar="TIPHYS_LOG",
     show_default=True,
     show_envvar=True,
-    help="The log.",
+    help="The log: a file, or a postgresql:// URL.",
 )
 
 output_option = click.option(

@@ -1,7 +1,5 @@
 """`tiphys prune`."""
 
-from pathlib import Path
-
 import anyio
 import click
 
@@ -10,6 +8,7 @@ from controller.cli.options import log_option
 from controller.cli.retaining import retention_options
 from controller.cli.terminal import note, printable
 from controller.service.retention import shortfalls
+from store.address import Log
 from store.pruning import Policy, prune
 from store.records import StreamInfo
 
@@ -18,7 +17,7 @@ from store.records import StreamInfo
 @retention_options
 @click.option("--dry-run", is_flag=True, help="Only name the workflows that would go.")
 @log_option
-def command(retention: Policy, dry_run: bool, log: Path) -> None:
+def command(retention: Policy, dry_run: bool, log: Log) -> None:
     """Remove finished workflows from the log, oldest first. A controller may be running."""
     if not retention.removes:
         raise click.UsageError("give --keep-for, --max-log-size or both")

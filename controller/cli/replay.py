@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
 import click
 from msgspec.structs import asdict
@@ -22,6 +21,7 @@ from controller.cli.tree import report
 from controller.model.state import State
 from controller.model.status import status_of
 from controller.model.times import precise
+from store.address import Log
 
 _SIGNS = {"added": "+", "changed": "~", "removed": "-"}
 _WORTH_A_LINE = ("phase", "message", "inputs", "outputs", "hostNodeName")
@@ -44,7 +44,7 @@ def _point(text: str) -> Point:
 @click.option("--from", "start", type=_point, metavar="SEQ|TIME", help="Show only what changed after this point.")
 @output_option
 @log_option
-def command(workflow: str, at: Point | None, start: Point | None, output: str, log: Path) -> None:
+def command(workflow: str, at: Point | None, start: Point | None, output: str, log: Log) -> None:
     """Rebuild a workflow's status from the log alone.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.

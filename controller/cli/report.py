@@ -11,6 +11,7 @@ from controller.cli.choosing import chosen_history
 from controller.cli.failures import in_one_line
 from controller.cli.options import log_option
 from controller.cli.terminal import echo_json, note, printable
+from store.address import Log
 
 
 def _destination(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
@@ -31,7 +32,7 @@ def _destination(_context: click.Context, _parameter: click.Parameter, value: st
     help="Where to write the page: a file, or - for standard output. json prints the page's data instead.",
 )
 @log_option
-def command(workflow: str, output: str, log: Path) -> None:
+def command(workflow: str, output: str, log: Log) -> None:
     """Write one self-contained page about a workflow, to attach to an incident.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.

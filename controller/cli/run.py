@@ -22,6 +22,7 @@ from controller.local.submission import NotSubmittable, admitted_from, sorted_ou
 from controller.model.events import WorkflowAdmitted
 from controller.model.phases import Phase
 from controller.service.workers import wall_clock
+from store.address import Log
 
 
 @click.command("run")
@@ -45,7 +46,7 @@ def command(
     max_processes: int,
     artifacts: Path | None,
     output_lines: int,
-    log: Path,
+    log: Log,
 ) -> None:
     """Run workflows here, with no cluster.
 
@@ -57,7 +58,7 @@ def command(
     """
     with in_one_line(UnreadableFile, NotSubmittable):
         documents = read_files(files)
-        folder = (artifacts or log.parent / f"{log.stem}.artifacts").absolute()
+        folder = (artifacts or _folder_beside(log)).absolute()
         workflows = admitted_from(documents, parameters, wall_clock(), folder)
         for name in unmentioned(documents, parameters):
             note(f"-p {name}: no workflow declares or mentions this parameter.")
@@ -66,8 +67,12 @@ def command(
     context.exit(0 if succeeded else 1)
 
 
+def _folder_beside(log: Log) -> Path:
+    return log.parent / f"{log.stem}.artifacts" if isinstance(log, Path) else Path("tiphys.artifacts")
+
+
 async def _run(
-    workflows: list[WorkflowAdmitted], given: Given, log: Path, folder: Path, max_processes: int, output_lines: int
+    workflows: list[WorkflowAdmitted], given: Given, log: Log, folder: Path, max_processes: int, output_lines: int
 ) -> bool:
     display = Display()
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 
@@ -16,6 +15,7 @@ from controller.cli.looks import counted
 from controller.cli.options import log_option, output_option
 from controller.cli.terminal import echo_json, echo_lines, printable
 from controller.model.names import HEAD_ANNOTATION
+from store.address import Log
 from store.reading import open_reader
 from store.records import Head
 
@@ -34,7 +34,7 @@ def _head(text: str) -> Head:
 @output_option
 @log_option
 def command(
-    workflow: str | None, head: Head | None, ledger_head: Head | None, redecide: bool, output: str, log: Path
+    workflow: str | None, head: Head | None, ledger_head: Head | None, redecide: bool, output: str, log: Log
 ) -> None:
     """Check that nothing in the log is altered or missing.
 
@@ -51,7 +51,7 @@ def command(
     raise SystemExit(bool(verdict.problems))
 
 
-async def _verify(log: Path, scope: Scope) -> Verdict:
+async def _verify(log: Log, scope: Scope) -> Verdict:
     async with open_reader(log) as reader, listing_candidates(reader):
         return await verify(reader, scope)
 

@@ -1,7 +1,6 @@
 """`tiphys what-if`."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import click
 from msgspec.structs import replace
@@ -34,6 +33,7 @@ from controller.model.spec import Spec, parse
 from controller.model.state import State
 from controller.model.times import precise
 from controller.service.admission import template_of
+from store.address import Log
 
 _NOT_FROM_FILES = ("uid", "created", "settings", "repository", "repository_ref")
 
@@ -50,7 +50,7 @@ def command(
     assumptions: Assumptions,
     expectations: list[Expectation],
     output: str,
-    log: Path,
+    log: Log,
 ) -> None:
     """Decide a recorded run again with an edited spec, to see whether a fix would have helped.
 

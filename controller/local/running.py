@@ -17,7 +17,8 @@ from controller.model.names import LOCAL_ORIGIN
 from controller.model.pods import LAST_LINES
 from controller.service.worker import Worker
 from controller.service.workers import open_workers
-from store.claims import claimed
+from store.address import Log
+from store.claims import claimed_in
 
 Strategy = Literal["Stop", "Terminate"]
 
@@ -50,7 +51,7 @@ def resume(worker: Worker) -> None:
 
 @contextlib.asynccontextmanager
 async def start_run(
-    log: Path,
+    log: Log,
     workflows: Sequence[WorkflowAdmitted],
     audience: Audience,
     given: Given,
@@ -64,5 +65,5 @@ async def start_run(
         open_workers(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
     ):
         workers.around.locks.open()
-        with claimed(log, [workflow.uid for workflow in workflows]):
+        async with claimed_in(log, [workflow.uid for workflow in workflows]):
             yield LocalRun([workers.admit(with_refusals(workflow)) for workflow in workflows], runtime)

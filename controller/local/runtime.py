@@ -23,6 +23,7 @@ from controller.model.locks import Lock
 from controller.model.pods import Job
 from controller.model.resources import Errand
 from controller.service.runtime import Order, Publication, Refused
+from store.address import Log
 
 
 class LocalRuntime:
@@ -70,6 +71,9 @@ class LocalRuntime:
             raise Refused(f"the limit of the semaphore {lock} is not a whole number")
         return int(limit)
 
+    def is_busy(self) -> bool:
+        return False
+
     async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
         self._machine.audience.changed(workflow)
 
@@ -86,11 +90,11 @@ class LocalRuntime:
 
 @contextlib.asynccontextmanager
 async def open_runtime(
-    audience: Audience, given: Given, log: Path, folder: Path, max_processes: int, output_lines: int
+    audience: Audience, given: Given, log: Log, folder: Path, max_processes: int, output_lines: int
 ) -> AsyncIterator[LocalRuntime]:
     """Leaving the block kills whatever still runs."""
     with open_guardian() as guardian:
-        paths = OutputPaths(guardian, [log, folder])
+        paths = OutputPaths(guardian, [log, folder] if isinstance(log, Path) else [folder])
         machine = Machine(audience, guardian, paths, anyio.Semaphore(max_processes), output_lines)
         async with ending_strays(machine.children), anyio.create_task_group() as tasks:
             yield LocalRuntime(machine, given, folder, tasks)

@@ -17,7 +17,6 @@ from controller.service.metrics import own
 from store.errors import LogUnavailable
 from store.reading import Reader
 from store.records import Stream
-from store.removals import last_removal
 from store.writing import Writer
 
 EVENTS_A_STREAM = 2000
@@ -88,4 +87,4 @@ async def fate_of(reader: Reader, namespace: str, name: str) -> list[CronRunSeen
             summary = msgspec.json.decode(info.summary, type=Summary)
             ended = [CronRunSeen(name, info.stream.key, summary.phase, summary.finished)] if summary.finished else []
             return [*ended, CronRunGone(name)]
-    return [CronRunGone(name)] if await last_removal(reader.path, f"{namespace}/{name}") else []
+    return [CronRunGone(name)] if await reader.last_removal(f"{namespace}/{name}") else []

@@ -5,10 +5,10 @@ It has connections of its own, returns at once if the policy removes nothing, an
 """
 
 import logging
-from pathlib import Path
 
 import anyio
 
+from store.address import Log
 from store.errors import LogError
 from store.pruning import Outcome, Policy, prune
 
@@ -17,7 +17,7 @@ INTERVAL_SECONDS = 60.0
 logger = logging.getLogger(__name__)
 
 
-async def retain(log: Path, policy: Policy) -> None:
+async def retain(log: Log, policy: Policy) -> None:
     """No failure of it stops a workflow: the next pass tries again."""
     while policy.removes:
         try:

@@ -11,6 +11,7 @@ from store.pruning import Policy, prune
 from store.reading import open_reader
 from store.records import Append, Record, Stream
 from store.removals import last_removal
+from store.removing import SqliteRemover
 from store.writing import open_writer
 from tests.cli.invoking import answer, invoke
 from tests.keeping.ageing import A_WEEK, age, finish, names, problems
@@ -118,13 +119,13 @@ async def test_a_failed_export_removes_nothing(log):
 async def test_a_stream_that_is_retried_just_before_its_removal_stays(log, monkeypatch, close):
     await write(log, appending("a", 1, close=True), appending("b", 1, close=True))
     age(log, a=9, b=9)
-    remove = pruning._remove
+    remove = SqliteRemover.remove
 
     async def after_a_retry(*arguments):
         await write(log, appending("a", 2, close=close))
         return await remove(*arguments)
 
-    monkeypatch.setattr(pruning, "_remove", after_a_retry)
+    monkeypatch.setattr(SqliteRemover, "remove", after_a_retry)
     assert ((await prune(log, A_WEEK)).workflows, await contents(log)) == (1, {"a": [1, 2]})
 
 

@@ -12,7 +12,7 @@ from store.connecting import for_writing
 from store.errors import LogUnavailable, StaleWriter
 from store.reading import open_reader
 from store.records import Append
-from store.writing import Writer, open_writer, sole_writer
+from store.writing import SqliteWriter, open_writer, sole_writer
 from tests.store.logs import appending, connect, contents, write
 
 
@@ -59,7 +59,7 @@ async def test_appends_that_wait_share_one_commit(log):
     statements = []
     async with for_writing(log) as connection:
         await connection.set_trace_callback(statements.append)
-        writer = Writer(connection, log)
+        writer = SqliteWriter(connection, log)
         await asyncio.gather(*(writer.append(appending(str(key), 1, 2)) for key in range(50)))
     assert statements.count("COMMIT") == 2
     assert await contents(log) == {str(key): [1, 2] for key in range(50)}

@@ -23,7 +23,7 @@ from controller.service.retention import retain
 from controller.service.workers import wall_clock
 from store.inspecting import refuse_streams_of
 from store.reading import open_reader
-from store.writing import sole_writer
+from store.writing import sole_writer_of
 
 # While the log cannot keep up, the watches wait.
 QUEUE_LENGTH = 64
@@ -78,12 +78,12 @@ async def record(serving: Serving) -> None:
         enter, log = stack.enter_async_context, serving.log
         cluster = await enter(connect())
         namespace = serving.watched_namespace(cluster.namespace)
-        stack.enter_context(sole_writer(log, names.RECORDER_ORIGIN))
+        await enter(sole_writer_of(log, names.RECORDER_ORIGIN))
         health, probes = Health(log), await enter(anyio.create_task_group())
         await probes.start(health.serve, serving.health_port)
         writer = await enter(health.open_log())
         await refuse_streams_of(log, names.CONTROLLER_ORIGIN)
-        shelf = Shelf(await enter(open_reader(log)), writer)
+        shelf = Shelf(await enter(open_reader(log, patient=True)), writer)
         await shelf.resume(namespace)
         queue, arrivals = ends = anyio.create_memory_object_stream[News](QUEUE_LENGTH)
         for end in ends:
