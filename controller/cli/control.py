@@ -57,4 +57,8 @@ def command(serving: Serving, default_retries: str, transient_error_pattern: str
 
     settings = Settings(default_retries=default_retries, transient_error_pattern=transient_error_pattern)
     options = Options(serving, settings, leader_election=os.environ.get("LEADER_ELECTION_DISABLE") != "true", **flags)
+    if options.is_replica and not options.leader_election:
+        raise click.UsageError(
+            "LEADER_ELECTION_DISABLE cannot be set with a PostgreSQL log, whose replicas need Leases"
+        )
     run_until_signalled(lambda: control(options))

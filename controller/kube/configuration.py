@@ -1,4 +1,7 @@
-"""Argo's controller ConfigMap, followed as it changes. The last good one is kept beside the log, for a restart."""
+"""Argo's controller ConfigMap, followed as it changes.
+
+The last good one is kept beside a log that is a file, for a restart. A replica has no copy, and waits for a good one.
+"""
 
 import contextlib
 import logging
@@ -10,6 +13,7 @@ from msgspec import Raw, Struct
 
 from controller.kube.api import ApiError
 from controller.kube.config_reading import Broken, Config, config_in
+from store.address import Log
 
 logger = logging.getLogger(__name__)
 
@@ -19,11 +23,11 @@ class _ConfigMap(Struct):
 
 
 class Configuration:
-    def __init__(self, name: str, log: Path) -> None:
+    def __init__(self, name: str, log: Log) -> None:
         self.now = Config()
         self.read = anyio.Event()  # Something is in force.
         self.replaced = anyio.Event()  # Set when `now` is, and then itself replaced.
-        self._name, self._copy = name, Path(f"{log.resolve()}-settings.json")
+        self._name, self._copy = name, Path(f"{log.resolve()}-settings.json") if isinstance(log, Path) else None
         self._seen: dict[str, str] | None = None
 
     def listing(self) -> None:
@@ -66,7 +70,7 @@ class Configuration:
 
     def _fall_back(self, fault: Broken) -> None:
         """With no good one, the defaults could run another instance's workflows, or run ours with no limits."""
-        if not self.read.is_set():
+        if self._copy and not self.read.is_set():
             with contextlib.suppress(OSError, msgspec.DecodeError, Broken):
                 self.now, _ = config_in(msgspec.json.decode(self._copy.read_bytes(), type=dict[str, str]))
                 self.read.set()
@@ -74,6 +78,8 @@ class Configuration:
         logger.warning("ConfigMap %s is broken, so %s: %s", self._name, effect, fault)
 
     def _save(self, data: dict[str, str]) -> None:
+        if not self._copy:
+            return
         draft = self._copy.with_suffix(".draft")
         try:
             draft.touch(mode=0o600)

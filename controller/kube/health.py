@@ -14,6 +14,7 @@ from anyio.abc import TaskStatus
 
 from controller.service.backoff import Backoff
 from controller.service.worker import Worker
+from store.address import Log
 from store.errors import LogError, LogUnavailable
 from store.inspecting import check_writable
 from store.writing import Writer, open_writer
@@ -28,12 +29,12 @@ logger = logging.getLogger(__name__)
 
 
 class Health:
-    def __init__(self, log: Path) -> None:
+    def __init__(self, log: Log) -> None:
         self.started = False
         self.waits_for = "the log"  # Empty once it is at work.
         self.readiness: list[Check] = []
         self.waiting: Callable[[], Waiting] = dict
-        self._log, self._log_fault = log, ""
+        self._log, self.log_fault = log, ""
         self._since: dict[str, tuple[object, float]] = {}
 
     def at_work(self, readiness: list[Check], waiting: Callable[[], Waiting]) -> None:
@@ -49,10 +50,10 @@ class Health:
                     writer = await stack.enter_async_context(open_writer(self._log))
                 except LogUnavailable as error:
                     await self._check_log()
-                    self.started, self.waits_for = True, f"the log: {self._log_fault or error}"
+                    self.started, self.waits_for = True, f"the log: {self.log_fault or error}"
                     logger.warning("waiting for %s", self.waits_for)
                     await backoff.wait()
-            self.waits_for, self._log_fault = "the log", ""
+            self.waits_for, self.log_fault = "the log", ""
             yield writer
 
     def not_started(self) -> list[str]:
@@ -61,7 +62,7 @@ class Health:
     def not_ready(self) -> list[str]:
         if self.waits_for:
             return [f"waiting for {self.waits_for}"]
-        return list(filter(None, [self._log_fault, *(check() for check in self.readiness)]))
+        return list(filter(None, [self.log_fault, *(check() for check in self.readiness)]))
 
     def not_alive(self) -> list[str]:
         """Only what a restart may cure, which an API server that is down or a full disk is not."""
@@ -70,7 +71,7 @@ class Health:
 
     def take_stock(self) -> None:
         earlier, self._since, now = self._since, {}, time.monotonic()
-        for name, first in ({} if self._log_fault else self.waiting()).items():
+        for name, first in ({} if self.log_fault else self.waiting()).items():
             self._since[name] = earlier[name] if name in earlier and earlier[name][0] is first else (first, now)
 
     async def serve(self, port: int, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
@@ -102,11 +103,13 @@ class Health:
             await self._check_log()
 
     async def _check_log(self) -> None:
+        if not isinstance(self._log, Path):  # A replica asks its database every second, and sets `log_fault` itself.
+            return
         try:
             await anyio.to_thread.run_sync(check_writable, self._log, abandon_on_cancel=True)
-            self._log_fault = ""
+            self.log_fault = ""
         except LogError as error:
-            self._log_fault = str(error)
+            self.log_fault = str(error)
 
 
 async def _listen(runner: web.AppRunner, port: int) -> bool:

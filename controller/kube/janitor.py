@@ -84,13 +84,15 @@ class Janitor:
         self._api, self._reclaimer = api, reclaimer
         self._deletions, self._reclaims = Agenda(), Agenda()  # The second is slow, since it runs pods.
 
-    async def run(self, namespace: str, instance: str) -> None:
-        """`instance` is the label selector for this controller's objects."""
-        selector = {"labelSelector": f"{DISCARD_LABEL}=true,{instance}"}
+    async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._deletions.run)
             tasks.start_soon(self._reclaims.run)
-            await Watch(self._api, pod_path(namespace), selector, _Discards(self._api, self._deletions)).run()
+
+    async def follow_pods(self, namespace: str, instance: str) -> None:
+        """`instance` is the label selector for this controller's objects."""
+        selector = {"labelSelector": f"{DISCARD_LABEL}=true,{instance}"}
+        await Watch(self._api, pod_path(namespace), selector, _Discards(self._api, self._deletions)).run()
 
     def finished(self, raw: Raw, removed: bool) -> None:
         """A finished Workflow was seen, or was deleted or retried."""

@@ -6,16 +6,13 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from datetime import UTC, datetime
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import anyio
-import msgspec
-from msgspec import Struct
 
-from controller.kube.api import Api, ApiError, NoCluster, path_of
+from controller.kube.api import Api, ApiError, NoCluster
+from controller.kube.lease_objects import LeaseObject, Leases, LeaseSpec, Silence, Voucher, lease_time, name_for
 from controller.kube.traffic import Traffic
 from store.connecting import named_errors
 from store.errors import LogError
@@ -27,10 +24,6 @@ RENEW_SECONDS = 3.0
 RETRY_SECONDS = 1.0
 PATIENCE_SECONDS = 5.0
 
-_VERSION = "coordination.k8s.io/v1"
-# Whose log is the current one, and how far it had got. Other holders count a transition, which voids it.
-_LOG_ANNOTATION = "tiphys.dev/log"
-
 Progress = Callable[[], Awaitable[tuple[int, int]]]
 
 logger = logging.getLogger(__name__)
@@ -38,19 +31,6 @@ logger = logging.getLogger(__name__)
 
 class LeaseLost(NoCluster):
     pass
-
-
-class _Spec(Struct, rename="camel", omit_defaults=True):
-    holder_identity: str = ""
-    lease_duration_seconds: int = 0
-    acquire_time: str | None = None
-    renew_time: str | None = None
-    lease_transitions: int = 0
-
-
-class _Lease(Struct):
-    metadata: dict[str, Any]
-    spec: _Spec = msgspec.field(default_factory=_Spec)
 
 
 def identity_of(log: Path) -> str:
@@ -65,19 +45,36 @@ def identity_of(log: Path) -> str:
         return f"tiphys-{hashlib.sha256(b'%b %d' % (token, os.fstat(file.fileno()).st_ino)).hexdigest()[:16]}"
 
 
+@contextlib.contextmanager
+def taking(name: str) -> Iterator[None]:
+    """One attempt. It raises only what another attempt would not cure."""
+    try:
+        with anyio.fail_after(PATIENCE_SECONDS):
+            yield
+    except (ApiError, TimeoutError) as error:
+        if isinstance(error, ApiError) and error.status in (400, 401, 403, 404, 422):
+            raise NoCluster(f"cannot take the Lease {name}: {error}") from error
+        logger.warning("taking the Lease %s: %s", name, str(error) or "timed out")
+
+
+def is_free(lease: LeaseObject, identity: str, silence: Silence) -> bool:
+    if (holder := lease.spec.holder_identity) in ("", identity):
+        return True
+    if holder != silence.latest.holder_identity:
+        logger.info("standing by: %s holds the Lease %s", holder, lease.metadata["name"])
+    return silence.outlasts(lease.spec)
+
+
 class Lease:
     def __init__(
         self, api: Api, traffic: Traffic, namespace: str, instance: str, identity: str, progress: Progress
     ) -> None:
         """`api` must not be held up by `traffic`."""
-        self.name = f"workflow-controller-{instance}".removesuffix("-").lower().replace("_", "-")
-        self._api, self._traffic, self._identity = api, traffic, identity
-        self._collection = path_of(f"/apis/{_VERSION}", "leases", namespace)
-        self._path = path_of(f"/apis/{_VERSION}", "leases", namespace, self.name)
+        self.name = name_for(instance)
+        self._leases, self._traffic, self._identity = Leases(api, namespace), traffic, identity
         self.log_is_current = False  # No other log has been acted on since this one's last append.
         self._progress, self._hurry, self._vouched = progress, anyio.Event(), anyio.Event()
-        self._ours = _Spec()
-        self._theirs, self._theirs_since = _Spec(), 0.0
+        self._ours, self._theirs = LeaseSpec(), Silence()
 
     @contextlib.asynccontextmanager
     async def held(self, stand_by: Callable[[str], None]) -> AsyncIterator[None]:
@@ -101,39 +98,18 @@ class Lease:
 
     async def _acquire(self, stand_by: Callable[[str], None]) -> None:
         while True:
-            try:
-                with anyio.fail_after(PATIENCE_SECONDS):
-                    if self._is_free(lease := await self._read()):
-                        await self._take(lease)
-                        return
+            with taking(self.name):
+                if is_free(lease := await self._read(), self._identity, self._theirs):
+                    await self._take(lease)
+                    return
                 stand_by(f"the Lease {self.name}, which {lease.spec.holder_identity} holds")
-            except (ApiError, TimeoutError) as error:
-                if isinstance(error, ApiError) and error.status in (400, 401, 403, 404, 422):
-                    raise NoCluster(f"cannot take the Lease {self.name}: {error}") from error
-                logger.warning("taking the Lease %s: %s", self.name, str(error) or "timed out")
             await anyio.sleep(RETRY_SECONDS)
 
-    def _is_free(self, lease: _Lease) -> bool:
-        """Clocks differ, so it has expired only when we have seen it stay unrenewed for its whole duration."""
-        spec = lease.spec
-        if spec.holder_identity in ("", self._identity):
-            return True
-        if spec.holder_identity != self._theirs.holder_identity:
-            logger.info("standing by: %s holds the Lease %s", spec.holder_identity, self.name)
-        if spec != self._theirs:
-            self._theirs, self._theirs_since = spec, time.monotonic()
-        return time.monotonic() - self._theirs_since > spec.lease_duration_seconds
-
-    async def _take(self, lease: _Lease) -> None:
-        match lease.metadata.get("annotations", {}).get(_LOG_ANNOTATION, "").split():
-            case [self._identity, *numbers] if len(numbers) == 3 and all(map(str.isdecimal, numbers)):
-                transitions, *progress = map(int, numbers)
-                is_unbroken = transitions == lease.spec.lease_transitions
-                self.log_is_current = is_unbroken and tuple(progress) <= await self._progress()
-            case _:
-                self.log_is_current = False
-        changed_hands = lease.spec.holder_identity != self._identity and "resourceVersion" in lease.metadata
-        self._ours = _Spec(self._identity, LEASE_SECONDS, _now(), None, lease.spec.lease_transitions + changed_hands)
+    async def _take(self, lease: LeaseObject) -> None:
+        self.log_is_current = False
+        if (voucher := lease.voucher) and voucher.identity == self._identity:
+            self.log_is_current = voucher.progress <= await self._progress()
+        self._ours = LeaseSpec(self._identity, LEASE_SECONDS, lease_time(), None, lease.transitions_for(self._identity))
         await self._renew(lease)
         logger.info("holding the Lease %s as %s", self.name, self._identity)
 
@@ -146,7 +122,7 @@ class Lease:
             try:
                 with anyio.fail_after(PATIENCE_SECONDS):
                     lease = await self._read()
-                    if "resourceVersion" in lease.metadata and not self._is_ours(lease):
+                    if lease.exists and not self._is_ours(lease):
                         taker = lease.spec.holder_identity or "another controller"
                         raise LeaseLost(f"{taker} has taken the Lease {self.name}, so this controller stops")
                     await self._renew(lease)
@@ -156,40 +132,29 @@ class Lease:
                 logger.warning("renewing the Lease %s: %s%s", self.name, str(error) or "timed out", effect)
                 pause = RETRY_SECONDS
 
-    def _is_ours(self, lease: _Lease) -> bool:
+    def _is_ours(self, lease: LeaseObject) -> bool:
         """A clone of our volume has our identity, but took the Lease at another time."""
         return (lease.spec.holder_identity, lease.spec.acquire_time) == (self._identity, self._ours.acquire_time)
 
-    async def _renew(self, lease: _Lease) -> None:
+    async def _renew(self, lease: LeaseObject) -> None:
         vouches = self.log_is_current
         await self._note_progress(lease)
-        asked, self._ours.renew_time = time.monotonic(), _now()
-        await self._write(lease, self._ours)
+        asked, self._ours.renew_time = time.monotonic(), lease_time()
+        await self._leases.write(lease, self._ours)
         if vouches:
             self._vouched.set()
         self._traffic.allow_writes(until=asked + WRITING_SECONDS)
 
-    async def _note_progress(self, lease: _Lease) -> None:
-        words = (self._identity, self._ours.lease_transitions, *await self._progress()) if self.log_is_current else ()
-        lease.metadata.setdefault("annotations", {})[_LOG_ANNOTATION] = " ".join(map(str, words))
+    async def _note_progress(self, lease: LeaseObject) -> None:
+        voucher = Voucher(self._identity, await self._progress()) if self.log_is_current else None
+        lease.vouch_for(voucher, self._ours.lease_transitions)
 
     async def _release(self) -> None:
         with anyio.move_on_after(RETRY_SECONDS * 2, shield=True), contextlib.suppress(ApiError, LogError):
             if self._ours.acquire_time and self._is_ours(lease := await self._read()):
                 await self._note_progress(lease)
-                await self._write(lease, _Spec("", 1, _now(), _now(), self._ours.lease_transitions))
+                free = LeaseSpec("", 1, lease_time(), lease_time(), self._ours.lease_transitions)
+                await self._leases.write(lease, free)
 
-    async def _read(self) -> _Lease:
-        raw = await self._api.find(self._path)
-        return msgspec.json.decode(raw, type=_Lease) if raw else _Lease({"name": self.name})
-
-    async def _write(self, lease: _Lease, spec: _Spec) -> None:
-        """It fails if anyone has written since `lease` was read."""
-        method, path = ("PUT", self._path) if "resourceVersion" in lease.metadata else ("POST", self._collection)
-        await self._api.call(
-            method, path, {"apiVersion": _VERSION, "kind": "Lease", "metadata": lease.metadata, "spec": spec}
-        )
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    async def _read(self) -> LeaseObject:
+        return await self._leases.read(self.name)

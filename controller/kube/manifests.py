@@ -9,6 +9,7 @@ from controller.kube.drafts import Draft
 from controller.kube.options import Options
 from controller.kube.pod_artifacts import ArtifactPaths
 from controller.kube.registry import ImageCommand
+from controller.kube.replicas.dividing import SHARD_LABEL, shard_of
 from controller.model import names
 from controller.model.codec import to_plain
 from controller.model.events import WorkflowAdmitted
@@ -44,6 +45,8 @@ def manifest_for(
     """`images` stand in, by container, for the commands that the author left out. The draft is used up."""
     job, instance = draft.job, order.workflow.labels.get(names.INSTANCE_LABEL)
     labels = {key: value for key, value in (job.labels | {names.INSTANCE_LABEL: instance}).items() if value is not None}
+    if options.is_replica:
+        labels[SHARD_LABEL] = str(shard_of(order.workflow.uid))
     if job.discard and job.discard.strategy in ("OnWorkflowCompletion", "OnWorkflowSuccess"):
         labels[DISCARD_LABEL] = DISCARD_WITH_WORKFLOW
     marks = {

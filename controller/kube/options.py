@@ -1,9 +1,9 @@
 """How an operator has set the process up, with flags."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from controller.model.facts import Settings
+from store.address import Database, Log
 from store.pruning import Policy
 
 
@@ -11,7 +11,7 @@ from store.pruning import Policy
 class Serving:
     """What the controller and the recorder have in common."""
 
-    log: Path
+    log: Log
     namespaced: bool
     managed_namespace: str
     output_lines: int
@@ -36,3 +36,7 @@ class Options:
     burst: int
     metrics_port: int | None
     leader_election: bool
+
+    @property
+    def is_replica(self) -> bool:
+        return isinstance(self.serving.log, Database)

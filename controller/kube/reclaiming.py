@@ -1,5 +1,6 @@
 """Deleting the artifacts of a Workflow that is being deleted, and then letting it go."""
 
+import contextlib
 import logging
 from collections.abc import Iterable
 from typing import Any
@@ -19,7 +20,9 @@ from controller.model.facts import Outputs
 from controller.model.names import ARTIFACT_FINALIZER
 from controller.model.phases import NodeType
 from controller.service.runtime import Refused
-from controller.service.workers import Workers
+from controller.service.setting_aside import replayed
+from store.errors import StreamRemoved
+from store.reading import Reader
 
 _DUE = ("OnWorkflowDeletion", "OnWorkflowCompletion")
 _CONDITION = "ArtifactGCError"
@@ -33,8 +36,8 @@ class _Spec(msgspec.Struct):
 
 
 class Reclaimer:
-    def __init__(self, api: Api, workers: Workers, configuration: Configuration, options: Options) -> None:
-        self._api, self._workers, self._configuration, self._options = api, workers, configuration, options
+    def __init__(self, api: Api, log: Reader, configuration: Configuration, options: Options) -> None:
+        self._api, self._log, self._configuration, self._options = api, log, configuration, options
 
     async def reclaim(self, path: str) -> None:
         """Raises `Refused` if the Workflow has to stay, and its status then says why."""
@@ -67,8 +70,10 @@ class Reclaimer:
 
     async def _outputs(self, seen: WorkflowObject, status: ShownStatus) -> list[Outputs]:
         """Those of pods that ran, since a cached node's artifacts are another workflow's."""
-        if status.is_abridged and (state := await self._workers.earlier_run(seen.metadata["uid"])):
-            return [n.outputs for n in state.nodes.values() if n.pod and n.outputs]
+        with contextlib.suppress(StreamRemoved):
+            if status.is_abridged and (info := await self._log.stream(seen.metadata["uid"])):
+                state, _ = await replayed(self._log, info)
+                return [n.outputs for n in state.nodes.values() if n.pod and n.outputs]
         nodes = map(node_in, status.raw_nodes().values())
         return [n.outputs for n in nodes if n.type == NodeType.POD and n.outputs and not n.memoization_status.hit]
 

@@ -1,5 +1,6 @@
 """Kubernetes as the place where steps run."""
 
+from dataclasses import replace
 from typing import Any
 
 import anyio
@@ -8,6 +9,7 @@ from controller.kube.api import Api
 from controller.kube.chores import Chores
 from controller.kube.parallelism import Parallelism
 from controller.kube.pods import Pods
+from controller.kube.replicas.dividing import SHARD_LABEL
 from controller.kube.resources.errands import Errands
 from controller.kube.semaphores import semaphore_limit
 from controller.kube.workflows import Workflows
@@ -50,5 +52,10 @@ class KubernetesRuntime:
     async def limit_of(self, lock: Lock) -> int:
         return self.parallelism.limit_of(lock) if lock.is_slot else await semaphore_limit(self.api, lock)
 
+    def is_busy(self) -> bool:
+        return self.api.crowding.is_busy
+
     async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
+        if SHARD_LABEL in publication.labels:  # From `workflowMetadata`. Replicas would put it right again for ever.
+            publication = replace(publication, labels={k: v for k, v in publication.labels.items() if k != SHARD_LABEL})
         await self.workflows.publish(workflow, publication)

@@ -6,14 +6,14 @@ from controller.model.locks import Claim, LocksRequested, slots_in
 from controller.model.phases import UNFINISHED, Phase
 from controller.model.state import State
 from controller.model.status import holder_of
-from controller.service.locking import Locks, Ticket
+from controller.service.locking import Claimant, Claims, Release
 from controller.service.runtime import Tell
 
 
 class LockEffects:
-    def __init__(self, state: State, locks: Locks, tell: Tell) -> None:
+    def __init__(self, state: State, locks: Claims, tell: Tell) -> None:
         self._state, self._locks, self._tell = state, locks, tell
-        self._tickets: dict[str, list[Ticket]] = {}  # By node.
+        self._releases: dict[str, list[Release]] = {}  # By node.
 
     def resume(self) -> None:
         for claim in self._state.claims.values():
@@ -33,7 +33,7 @@ class LockEffects:
                 self.end_all()
 
     def end_all(self) -> None:
-        for node in list(self._tickets):
+        for node in list(self._releases):
             self._end(node)
 
     def _count_as_running(self) -> None:
@@ -44,9 +44,9 @@ class LockEffects:
 
     def _make(self, claim: Claim) -> None:
         workflow, node = self._state.workflow, claim.asked.node
-        holder = holder_of(self._state, node)
-        self._tickets.setdefault(node, []).append(self._locks.claim(claim, holder, workflow.created, self._tell))
+        claimant = Claimant(workflow.uid, workflow.created, holder_of(self._state, node))
+        self._releases.setdefault(node, []).append(self._locks.claim(claim, claimant, self._tell))
 
     def _end(self, node: str) -> None:
-        for ticket in self._tickets.pop(node, ()):
-            self._locks.release(ticket)
+        for release in self._releases.pop(node, ()):
+            release()

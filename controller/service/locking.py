@@ -9,9 +9,12 @@ import itertools
 import logging
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
+from typing import Protocol
 
 import anyio
 from anyio.abc import TaskGroup
+from msgspec import Struct
 
 from controller.model.locks import Claim, Lock, LockKind, LocksAwaited, LocksGranted, LocksRefused
 from controller.service.containing import contained_task
@@ -23,7 +26,22 @@ REFRESH_SECONDS = 3.0
 WAITERS_KEPT_INFORMED = 10
 HOLDERS_NAMED = 10
 
+Release = Callable[[], None]
+
 logger = logging.getLogger(__name__)
+
+
+class Claimant(Struct, frozen=True):
+    workflow: str  # Its UID.
+    created: str
+    holder: str  # As those who wait are told of it.
+
+
+class Claims(Protocol):
+    def open(self) -> None:
+        """Every claim that is held already has been made."""
+
+    def claim(self, claim: Claim, claimant: Claimant, tell: Tell) -> Release: ...
 
 
 @dataclass(slots=True, eq=False)
@@ -72,22 +90,22 @@ class Locks:
         self._arrivals, self._is_open = itertools.count(), False
 
     def open(self) -> None:
-        """Every claim that is held already has been made."""
         self._is_open = True
         self._attend(list(self.lines.values()))
 
-    def claim(self, claim: Claim, holder: str, created: str, tell: Tell) -> Ticket:
+    def claim(self, claim: Claim, claimant: Claimant, tell: Tell) -> Release:
         lines = [self._line_for(lock) for lock in claim.asked.locks]
-        ticket = Ticket(claim, holder, (-claim.asked.priority, created, next(self._arrivals)), tell, lines)
+        rank = -claim.asked.priority, claimant.created, next(self._arrivals)
+        ticket = Ticket(claim, claimant.holder, rank, tell, lines)
         for line in lines:
             if claim.granted:
                 line.holders[ticket] = None
             else:
                 line.join(ticket)
         self._attend(lines)
-        return ticket
+        return partial(self._release, ticket)
 
-    def release(self, ticket: Ticket) -> None:
+    def _release(self, ticket: Ticket) -> None:
         lines, ticket.lines = ticket.lines, []
         for line in lines:
             line.holders.pop(ticket, None)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from controller.service.listening import Listener
-from controller.service.locking import Locks
+from controller.service.locking import Claims
 from controller.service.runtime import Runtime
 
 Clock = Callable[[], int]
@@ -13,7 +13,7 @@ Clock = Callable[[], int]
 @dataclass(frozen=True, slots=True)
 class Surroundings:
     runtime: Runtime
-    locks: Locks
+    locks: Claims
     listener: Listener
     clock: Clock
     publish_interval: float

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import anyio
 from anyio.abc import TaskGroup
@@ -37,14 +37,26 @@ def wall_clock() -> int:
 
 
 class Workers:
-    def __init__(self, reader: Reader, writer: Writer, tasks: TaskGroup, origin: str, around: Surroundings) -> None:
+    def __init__(
+        self,
+        reader: Reader,
+        writer: Writer,
+        tasks: TaskGroup,
+        origin: str,
+        around: Surroundings,
+        is_own: Callable[[str], bool] = lambda _: True,
+    ) -> None:
+        """`is_own` tells, by UID, which of the log's workflows are theirs to resume."""
         self.running: dict[str, Worker] = {}  # By the workflow's UID.
         self.around, self.writer = around, writer
-        self._reader, self._tasks, self._origin = reader, tasks, origin
+        self._reader, self._tasks, self._origin, self._is_own = reader, tasks, origin, is_own
+
+    async def _unfinished(self) -> list[StreamInfo]:
+        return [info for info in await self._reader.open_streams(self._origin) if self._is_own(info.stream.key)]
 
     async def resume(self, caught_up: anyio.Event) -> None:
         """The workers wait for `caught_up`, by when they must have been told what happened in their absence."""
-        for info in await self._reader.open_streams(self._origin):
+        for info in await self._unfinished():
             await self._resume(info, caught_up)
         self._tasks.start_soon(self._open_locks, caught_up)
 
@@ -63,7 +75,7 @@ class Workers:
 
     async def let_go(self) -> int:
         """Close the streams that `resume` would go on with, and act on none of them."""
-        unfinished = await self._reader.open_streams(self._origin)
+        unfinished = await self._unfinished()
         async with anyio.create_task_group() as closings:
             for info in unfinished:
                 closings.start_soon(self._let_go_of, info)

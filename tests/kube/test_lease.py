@@ -15,7 +15,7 @@ from controller.model.codec import to_json
 
 class Server:
     def __init__(self, **spec):
-        self.lease = {"metadata": {"resourceVersion": "1"}, "spec": spec} if spec else None
+        self.lease = {"metadata": {"name": "lease", "resourceVersion": "1"}, "spec": spec} if spec else None
         self.is_down = False
 
     async def find(self, path):

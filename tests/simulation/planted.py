@@ -36,7 +36,7 @@ BUGS = {
         workflows._stamped, 'key != "managedFields"', 'key != "resourceVersion"', "an edit was lost"
     ),
     "a log that is out of date is trusted": Bug(
-        Lease._take, "changed_hands =", "self.log_is_current = True; changed_hands =", "the outcome has changed"
+        Lease._take, "self._ours =", "self.log_is_current = True; self._ours =", "the outcome has changed"
     ),
 }
 

@@ -12,6 +12,7 @@ from controller.kube.api import CALLS_AT_ONCE, Api, Cluster
 from controller.kube.health import Health
 from controller.kube.lease import LeaseLost
 from controller.kube.options import Options, Serving
+from controller.kube.station import Station
 from controller.kube.traffic import Traffic
 from controller.model.facts import Settings
 from store.connecting import for_reading
@@ -48,7 +49,7 @@ class Process:
 
     @property
     def workers(self):
-        return self.controller._meter.workers
+        return self.controller.meter.workers
 
     @property
     def is_at_work(self):
@@ -90,8 +91,8 @@ class Process:
         options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None, True)
         async with open_writer(log), for_reading(log) as connection, anyio.create_task_group() as tasks:
             reader, self.host.has_log = SqliteReader(connection, log), True
-            self.controller = controlling._Controller(options, cluster, None, reader, self.health)
-            await self.controller.run(tasks)
+            self.controller = Station(options, cluster, None, reader, self.health)
+            await controlling.control_alone(self.controller, log, tasks)
 
     def _cluster(self):
         network, traffic = Network(self._world, self), self._traffic

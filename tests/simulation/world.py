@@ -13,7 +13,7 @@ from unittest import mock
 import aiosqlite
 import anyio
 
-from controller.kube import controlling, lease, watching
+from controller.kube import controlling, watching
 from controller.model.names import COMPLETED_LABEL
 from store.ledger import CLOSED
 from store.reading import _PROGRESS as PROGRESS
@@ -195,7 +195,6 @@ class World:
             mock.patch.object(aiosqlite, "connect", connect),
             mock.patch.object(logging.Logger, "callHandlers", lambda _, record: log(record)),
             mock.patch.object(controlling, "identity_of", lambda log: f"{log.name}-{current.get().host.logs_lost}"),
-            mock.patch.object(lease, "_now", lambda: str(self._loop.wall())),
             mock.patch.object(watching, "RELIST_SECONDS", 50),
         ):
             yield

@@ -13,11 +13,13 @@ from controller.model.metrics import MetricEmitted
 from controller.model.phases import Phase
 from controller.model.state import State
 from controller.service.listening import Commit, Listener
+from controller.service.locking import Locks
 from controller.service.metrics import argo, gauging, own
 from controller.service.metrics.counting import COUNT, entered, expect_namespace
 from controller.service.metrics.declared import Declared
 from controller.service.metrics.instruments import INSTRUMENTS, Histogram, Reading
 from controller.service.workers import Workers, wall_clock
+from store.address import Log
 
 logger = logging.getLogger(__name__)
 
@@ -25,8 +27,10 @@ logger = logging.getLogger(__name__)
 class Meter(Listener):
     """The counters are the process's, so it has one meter."""
 
-    def __init__(self, log: Path) -> None:
-        self.workers: Workers | None = None  # A standby has none, nor has a recorder.
+    def __init__(self, log: Log) -> None:
+        self.workers: Workers | None = None  # Only a sole controller that is at work has them.
+        self.shards: list[Workers] = []  # A replica's.
+        self.arbitrated: Locks | None = None  # The locks of all replicas, on the one that grants them.
         self.finished: Mapping[str, int] | None = None  # The cluster's finished workflows, by phase.
         self.log, self._declared = log, Declared()
         self._durable: dict[str, int] = {}
@@ -53,7 +57,7 @@ class Meter(Listener):
     def closed(self, state: State) -> None:
         self._durable.pop(state.workflow.uid, None)
         self._postponed.discard(state.workflow.uid)
-        if self.workers and state.workflow.uid in self.workers.running:
+        if any(state.workflow.uid in workers.running for workers in self._all_workers()):
             argo.errors.add(argo.PANIC)
 
     def effect_failed(self, effect: str, transient: bool) -> None:
@@ -61,17 +65,22 @@ class Meter(Listener):
         argo.queue_retries.add(argo.QUEUE, amount=transient)
 
     def read(self) -> list[Reading]:
-        everyone = list(self.workers.running.values()) if self.workers else []
+        everyone = [worker for workers in self._all_workers() for worker in workers.running.values()]
         working = [worker for worker in everyone if not worker.done.is_set()]
         states = [worker.state for worker in everyone if not worker.state.finished]
         own.set_aside.set(len(everyone) - len(working))
         gauging.gauge_workflows(states, self.finished)
         gauging.gauge_backlog(working, self._durable)
-        gauging.gauge_locks(self.workers.around.locks.lines.values() if self.workers else ())
-        gauging.gauge_log(self.log)
+        locks = self.workers.around.locks if self.workers else self.arbitrated
+        gauging.gauge_locks(locks.lines.values() if isinstance(locks, Locks) else ())
+        if isinstance(self.log, Path):
+            gauging.gauge_log(self.log)
         live = (event for state in states for events in state.live_metrics.values() for event in events)
         declared = self._declared.read(live, self.workers.around.clock() if self.workers else wall_clock())
         return [*(instrument.read() for instrument in INSTRUMENTS.values()), *declared]
+
+    def _all_workers(self) -> list[Workers]:
+        return [self.workers] if self.workers else self.shards
 
     def _time(self, commit: Commit) -> None:
         handled = commit.decided + commit.written

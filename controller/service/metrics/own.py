@@ -12,6 +12,10 @@ reaction_time = Histogram("tiphys_reaction_seconds", "Time from hearing news to 
 log_size = Gauge("tiphys_log_size_bytes", "Size of the log, with its write-ahead file.")
 log_room = Gauge("tiphys_log_free_bytes", "Free space on the log's volume.")
 
+replicas = Gauge("tiphys_replicas", "Replicas that have a Lease, as this one sees them.")
+shards_held = Gauge("tiphys_shards_held", "Shards of the workflows that this replica serves, out of 24.")
+shard_moves = Counter("tiphys_shard_moves_total", "Shards that this replica took or gave up.", "move")
+
 relists = Counter("tiphys_watch_relists_total", "Times that a watch lost its place and listed again.", "resource")
 watch_failures = Counter("tiphys_watch_failures_total", "Lists and watches that failed.", "resource")
 watch_gaps = Counter("tiphys_watch_gaps_total", "Changes to pods that a list found, since the watch had missed them.")

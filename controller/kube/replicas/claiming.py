@@ -1,0 +1,96 @@
+"""One shard's claims to locks, which it posts on the board for the leader to grant.
+
+As with one controller, a claim is made or ended only after the log says so, and a shard's next holder makes them all
+again from the log. Until then they stand, so a replica's death frees no lock that a pod still uses.
+"""
+
+from functools import partial
+
+import anyio
+import msgspec
+from msgspec import Struct
+
+from controller.kube.replicas.patience import patiently
+from controller.model.locks import Claim, LocksAwaited, LocksGranted, LocksRefused, LocksRequested
+from controller.service.locking import Claimant, Release
+from controller.service.runtime import Tell
+from store.postgres.board import Board
+
+POLL_SECONDS = 0.1
+# With no limit in force, a running workflow's claim only serves a limit set later, so it waits for others to join it.
+UNHURRIED_SECONDS = 1.0
+
+
+class Posted(Struct):
+    claimant: Claimant
+    request: int
+    asked: LocksRequested
+    granted: bool
+
+
+class Answer(Struct, omit_defaults=True):
+    """It has one of these."""
+
+    granted: LocksGranted | None = None
+    awaited: LocksAwaited | None = None
+    refused: LocksRefused | None = None
+
+
+class PostedClaims:
+    def __init__(self, board: Board, shard: int) -> None:
+        self._board, self._shard = board, shard
+        self._unposted: dict[str, str | None] = {}
+        self._waiting: dict[str, Tell] = {}
+        self._opened, self._changed, self._urgent = anyio.Event(), anyio.Event(), anyio.Event()
+        self._posted: set[str] = set()
+
+    def open(self) -> None:
+        self._opened.set()
+
+    def claim(self, claim: Claim, claimant: Claimant, tell: Tell) -> Release:
+        key, is_urgent = f"{claimant.workflow}/{claim.request}", bool(claim.request)
+        if not claim.granted:
+            self._waiting[key] = tell
+        body = msgspec.json.encode(Posted(claimant, claim.request, claim.asked, claim.granted)).decode()
+        self._change(key, body, is_urgent)
+        return partial(self._release, key, is_urgent)
+
+    def _release(self, key: str, is_urgent: bool) -> None:
+        self._waiting.pop(key, None)
+        self._unposted.pop(key, None)
+        if key in self._posted:
+            self._posted.remove(key)
+            self._change(key, None, is_urgent)
+
+    def _change(self, key: str, body: str | None, is_urgent: bool) -> None:
+        self._unposted[key] = body
+        self._changed.set()
+        if is_urgent:
+            self._urgent.set()
+
+    async def run(self) -> None:
+        await self._opened.wait()
+        await self._post(whole=True)
+        mark = 0
+        while True:
+            if not self._waiting:
+                await self._changed.wait()
+            with anyio.move_on_after(POLL_SECONDS if self._waiting else UNHURRIED_SECONDS):
+                await self._urgent.wait()
+            await self._post(whole=False)
+            if self._waiting:
+                mark = await self._hear_answers(mark)
+
+    async def _post(self, whole: bool) -> None:
+        bodies, self._unposted, self._changed, self._urgent = self._unposted, {}, anyio.Event(), anyio.Event()
+        self._posted.update(key for key, body in bodies.items() if body)
+        if bodies or whole:
+            await patiently(partial(self._board.post, self._shard, bodies, whole))
+
+    async def _hear_answers(self, mark: int) -> int:
+        for notice in await patiently(partial(self._board.answered_since, self._shard, mark)):
+            mark, answer = max(mark, notice.mark), msgspec.json.decode(notice.answer, type=Answer)
+            tell = self._waiting.pop(notice.key, None) if answer.granted else self._waiting.get(notice.key)
+            if tell and (news := answer.granted or answer.awaited or answer.refused):
+                tell(news)
+        return mark

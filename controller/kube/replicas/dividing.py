@@ -1,0 +1,29 @@
+"""Which shard a workflow is in, and how many shards each replica should hold."""
+
+import zlib
+from collections.abc import Collection, Mapping
+
+# Both are part of the log's format: rows of the log, and labels on running pods, depend on them.
+SHARDS = 24
+SHARD_LABEL = "tiphys.dev/shard"
+# Held and fenced like a shard, by the replica that does what is done once for all: the leader.
+LEAD = SHARDS
+
+
+def shard_of(workflow_uid: str) -> int:
+    return zlib.crc32(workflow_uid.encode()) % SHARDS
+
+
+def moves(me: str, replicas: Collection[str], holders: Mapping[int, str]) -> tuple[list[int], list[int]]:
+    """The shards for `me` to take and to give up. `holders` has each shard, with "" for one that is free.
+
+    Those who hold most keep the odd ones, so that no more shards move than must. Replicas that see the same take
+    different ones.
+    """
+    held = {name: [shard for shard in range(SHARDS) if holders[shard] == name] for name in {*replicas, me}}
+    ranked, free = sorted(held, key=lambda name: (-len(held[name]), name)), [s for s in range(SHARDS) if not holders[s]]
+    even, odd = divmod(SHARDS, len(ranked))
+    quotas = {name: even + (place < odd) for place, name in enumerate(ranked)}
+    lacking = {name: max(quotas[name] - len(held[name]), 0) for name in ranked}
+    first = sum(lacking[name] for name in ranked[: ranked.index(me)])
+    return free[first : first + lacking[me]], held[me][quotas[me] :]

@@ -1,0 +1,148 @@
+"""Giving each Workflow and pod its shard's label, by which only that shard's replica watches it.
+
+Every replica sees those that have none, and labels the ones of its own shards.
+"""
+
+import logging
+from collections import defaultdict
+
+import anyio
+import msgspec
+from msgspec import Raw, Struct
+
+from controller.kube.api import MERGE_PATCH, Api, ApiError, NoCluster
+from controller.kube.arrivals import workflow_path
+from controller.kube.manifests import STAMP_ANNOTATION
+from controller.kube.pod_following import pod_path
+from controller.kube.replicas.dividing import SHARD_LABEL, SHARDS, shard_of
+from controller.kube.share import Watched
+from controller.kube.watching import Watcher
+from controller.service.backoff import Backoff
+
+UNLABELLED = f"{SHARD_LABEL} notin ({','.join(map(str, range(SHARDS)))})"
+
+logger = logging.getLogger(__name__)
+
+
+class _Owner(Struct):
+    kind: str = ""
+    uid: str = ""
+
+
+class _Metadata(Struct, rename="camel"):
+    namespace: str
+    name: str
+    uid: str
+    annotations: dict[str, str] = {}
+    owner_references: list[_Owner] = []
+
+    def workflow_uid(self, kind: Watched) -> str:
+        if kind is Watched.WORKFLOWS:
+            return self.uid
+        owner = next((each.uid for each in self.owner_references if each.kind == "Workflow"), "")
+        return self.annotations.get(STAMP_ANNOTATION, "").partition("/")[0] or owner
+
+    def path(self, kind: Watched) -> str:
+        return (workflow_path if kind is Watched.WORKFLOWS else pod_path)(self.namespace, self.name)
+
+
+class _Object(Struct):
+    metadata: _Metadata
+
+
+_decode = msgspec.json.Decoder(_Object).decode
+
+
+class Labeller:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        # By the shard whose holder is to do it, then by UID.
+        self._owed: dict[tuple[int, Watched], dict[str, _Metadata]] = defaultdict(dict)
+        self._arrivals: dict[int, anyio.Event] = defaultdict(anyio.Event)
+
+    def owe(self, shard: int, kind: Watched, seen: _Metadata, removed: bool) -> None:
+        if removed:
+            self._owed[shard, kind].pop(seen.uid, None)
+        else:
+            self._owed[shard, kind][seen.uid] = seen
+            self._arrivals[shard].set()
+
+    async def settle(self, shard: int) -> None:
+        """Return once all that is owed has been done, or refused."""
+        backoff = Backoff()
+        while any(error.transient for error in await self._label_all(shard)):
+            await backoff.wait()
+
+    async def serve(self, shard: int) -> None:
+        backoff = Backoff()
+        while True:
+            self._arrivals[shard] = arrival = anyio.Event()
+            await (backoff.wait(arrival) if await self._label_all(shard) else arrival.wait())
+
+    async def _label_all(self, shard: int) -> list[ApiError]:
+        """Pods come first, since adopting a Workflow starts from those that are seen."""
+        errors = []
+        for kind in Watched:
+            owed = self._owed[shard, kind]
+            for seen in list(owed.values()):
+                try:
+                    await self._label(kind, seen)
+                except ApiError as error:
+                    logger.warning("labelling %s with its shard: %s", seen.path(kind), error)
+                    errors.append(error)
+                else:
+                    if owed.get(seen.uid) is seen:  # Or else it has lost its label again.
+                        del owed[seen.uid]
+        return errors
+
+    async def _label(self, kind: Watched, seen: _Metadata) -> None:
+        changes = {"uid": seen.uid, "labels": {SHARD_LABEL: str(shard_of(seen.workflow_uid(kind)))}}
+        await self._api.call_unless_gone("PATCH", seen.path(kind), {"metadata": changes}, MERGE_PATCH)
+
+
+class Unlabelled:
+    """The `Watcher` of one kind of object that is in no shard's watch."""
+
+    def __init__(self, labeller: Labeller, kind: Watched) -> None:
+        self.caught_up = anyio.Event()
+        self._labeller, self._kind = labeller, kind
+
+    def listing(self) -> None:
+        """A label for an object that has gone meanwhile does no harm."""
+
+    async def listed(self) -> None:
+        self.caught_up.set()
+
+    def failed(self, error: ApiError) -> None:
+        if not self.caught_up.is_set() and error.status in (401, 403, 404):
+            raise NoCluster(
+                f"cannot list {self._kind}: {'their CRD is not installed' if error.status == 404 else error}"
+            )
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        seen = _decode(raw).metadata
+        if workflow := seen.workflow_uid(self._kind):
+            self._labeller.owe(shard_of(workflow), self._kind, seen, removed)
+
+
+class OfShard:
+    """It keeps from a shard's `Watcher` whatever has that shard's label wrongly, as `argo resubmit` leaves it."""
+
+    def __init__(self, labeller: Labeller, shard: int, kind: Watched, watcher: Watcher) -> None:
+        self._labeller, self._shard, self._kind, self._watcher = labeller, shard, kind, watcher
+
+    def listing(self) -> None:
+        self._watcher.listing()
+
+    async def listed(self) -> None:
+        await self._watcher.listed()
+
+    def failed(self, error: ApiError) -> None:
+        self._watcher.failed(error)
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        seen = _decode(raw).metadata
+        if (workflow := seen.workflow_uid(self._kind)) and shard_of(workflow) != self._shard:
+            self._labeller.owe(self._shard, self._kind, seen, removed)
+        else:
+            await self._watcher.changed(raw, removed)

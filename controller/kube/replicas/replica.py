@@ -1,0 +1,177 @@
+"""One replica: it keeps its fair share of the shards, and leads if nobody does."""
+
+import contextlib
+import logging
+from collections.abc import Mapping
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+from store.postgres.connecting import open_pool
+from store.postgres.writing import PostgresWriter
+
+from controller.kube.api import ApiError
+from controller.kube.health import inboxes
+from controller.kube.instances import instance_to_serve, selector_for
+from controller.kube.lease import PATIENCE_SECONDS
+from controller.kube.lease_objects import Leases
+from controller.kube.replicas.arbitrating import Arbiter
+from controller.kube.replicas.common_lease import CommonLease
+from controller.kube.replicas.dividing import LEAD, SHARDS, moves
+from controller.kube.replicas.labelling import UNLABELLED, Labeller, Unlabelled
+from controller.kube.replicas.membership import Membership
+from controller.kube.replicas.patience import patiently
+from controller.kube.replicas.shard import Facilities, ShardAtWork
+from controller.kube.share import Watched, runtime_at
+from controller.kube.station import Station
+from controller.service.locking import Locks
+from controller.service.metrics import kubernetes as metrics
+from controller.service.metrics import own
+from controller.service.retention import retain
+from store.address import Database
+from store.errors import Fenced, LogUnavailable
+from store.postgres.board import Board
+from store.postgres.sharing import Shard, Sharing
+from store.writing import Writer
+
+BALANCE_SECONDS = 1.0
+MEASURE_SECONDS = 15.0
+
+logger = logging.getLogger(__name__)
+
+
+async def control_with_others(station: Station, database: Database, writer: Writer, tasks: TaskGroup) -> None:
+    assert isinstance(writer, PostgresWriter)
+    async with open_pool(database) as pool:
+        sharing, cluster = Sharing(pool, database), station.cluster
+        await patiently(partial(sharing.ensure, SHARDS + 1))
+        identity, leases = await patiently(sharing.identity), Leases(cluster.lease_api, cluster.namespace)
+        await station.set_up(tasks)
+        while True:
+            metrics.set_leader(False)
+            instance = await instance_to_serve(station.log, station.configuration)
+            common = CommonLease(leases, instance, identity, station.log.progress)
+            membership = Membership(leases, common, cluster.traffic, identity.name)
+            async with membership.held(station.stand_by):
+                board = Board(pool, database, membership.name, common.era)
+                facilities = Facilities(station, instance, board, Labeller(cluster.api), station.new_janitor())
+                await _Replica(facilities, membership, sharing, writer, common.era).run()
+
+
+class _Replica:
+    def __init__(
+        self, facilities: Facilities, membership: Membership, sharing: Sharing, writer: PostgresWriter, era: str
+    ) -> None:
+        self._facilities, self._membership, self._sharing, self._writer = facilities, membership, sharing, writer
+        self._station, self._name, self._era = facilities.station, membership.name, era
+        self._shards: dict[int, ShardAtWork] = {}
+        self._leads, self._all_posted = False, anyio.Event()
+        membership.shards = self._shards
+
+    async def run(self) -> None:
+        """Until the ConfigMap names another instance, and the workflows of this one have ended."""
+        station = self._station
+        try:
+            async with anyio.create_task_group() as tasks:
+                await self._follow_unlabelled(tasks)
+                tasks.start_soon(self._facilities.janitor.run)
+                while not await self._is_superseded():
+                    await self._try_to_balance(tasks)
+                    await anyio.sleep(BALANCE_SECONDS)
+                tasks.cancel_scope.cancel()
+        finally:
+            station.meter.arbitrated, station.meter.finished = None, None
+            with anyio.move_on_after(BALANCE_SECONDS * 2, shield=True), contextlib.suppress(LogUnavailable):
+                await self._sharing.free([*self._shards, LEAD], self._name)
+
+    async def _follow_unlabelled(self, tasks: TaskGroup) -> None:
+        station, selector = self._station, f"{selector_for(self._facilities.instance)},{UNLABELLED}"
+        station.health.waits_for, checks = "the first lists", [station.lease_fault, self._shard_fault]
+        for kind in Watched:
+            watcher = Unlabelled(self._facilities.labeller, kind)
+            tasks.start_soon((watch := kind.unfinished(station, selector, watcher)).run)
+            checks.append(watch.fault)
+            await watcher.caught_up.wait()
+        station.health.at_work(checks, self._waiting)
+        logger.info("watching the Workflows of %s", station.namespace or "every namespace")
+
+    def _shard_fault(self) -> str:
+        return next(filter(None, (check() for shard in self._shards.values() for check in shard.checks)), "")
+
+    def _waiting(self) -> dict[str, object]:
+        return dict(inboxes(worker for workers in self._station.meter.shards for worker in workers.running.values()))
+
+    async def _is_superseded(self) -> bool:
+        log, configuration, instance = self._station.log, self._station.configuration, self._facilities.instance
+        return configuration.now.instance_id != instance and await instance_to_serve(log, configuration) != instance
+
+    async def _try_to_balance(self, tasks: TaskGroup) -> None:
+        health = self._station.health
+        try:
+            await self._balance(tasks)
+            health.log_fault = ""
+        except LogUnavailable as error:
+            if str(error) != health.log_fault:
+                logger.warning("%s", error)
+            health.log_fault = str(error)
+        except (ApiError, TimeoutError) as error:
+            logger.warning("looking at the other replicas' Leases: %s", str(error) or "timed out")
+
+    async def _balance(self, tasks: TaskGroup) -> None:
+        """It goes by what the log says it holds, so an answer that was lost does no harm."""
+        sharing, rows = self._sharing, await self._sharing.shards()
+        with anyio.fail_after(PATIENCE_SECONDS):
+            replicas, dead = await self._membership.roll_call({row.holder for row in rows.values()} - {""})
+        own.replicas.set(len(replicas))
+        for name in dead:
+            await sharing.free([number for number, row in rows.items() if row.holder == name], name)
+        if not self._station.cluster.traffic.may_write:
+            return
+        holders = {number: "" if row.holder in dead else row.holder for number, row in rows.items()}
+        wanted, surplus = moves(self._name, replicas, holders)
+        await self._give_up(surplus)
+        await sharing.take(wanted := wanted + [LEAD] * (not holders[LEAD]), self._name)
+        self._serve(await sharing.shards() if wanted or surplus else rows, tasks)
+
+    async def _give_up(self, numbers: list[int]) -> None:
+        for number in numbers:
+            if shard := self._shards.pop(number, None):
+                await shard.stop()
+                own.shard_moves.add("gave_up")
+            await self._sharing.free([number], self._name)
+        if numbers:
+            logger.info("gave up shards %s", numbers)
+
+    def _serve(self, rows: Mapping[int, Shard], tasks: TaskGroup) -> None:
+        held = {number for number, row in rows.items() if row.holder == self._name}
+        if lost := {*self._shards, *[LEAD] * self._leads} - held:
+            raise Fenced(f"shards {sorted(lost)} were taken from this replica, so it stops")
+        if taken := sorted(held - {*self._shards, LEAD}):
+            logger.info("took shards %s", taken)
+        for number in taken:
+            self._shards[number] = shard = ShardAtWork(
+                number, self._facilities, self._writer.fenced(number, self._name)
+            )
+            tasks.start_soon(shard.run, (rows[number].era or "") != self._era)
+            own.shard_moves.add("took")
+        own.shards_held.set(len(self._shards))
+        if LEAD in held and not self._leads:
+            self._lead(tasks)
+        if all(rows[number].era == self._era for number in range(SHARDS)):
+            self._all_posted.set()
+
+    def _lead(self, tasks: TaskGroup) -> None:
+        """For as long as it lives."""
+        station, shared, self._leads = self._station, self._facilities, True
+        logger.info("leading: this replica grants locks, runs CronWorkflows and deletes what has expired")
+        metrics.set_leader(True)
+        station.meter.arbitrated = locks = Locks(tasks, runtime_at(station).limit_of)
+        tasks.start_soon(Arbiter(shared.board, locks).run, self._all_posted)
+        station.start_leading(tasks, shared.instance, shared.janitor, self._writer.fenced(LEAD, self._name))
+        tasks.start_soon(retain, station.options.serving.log, station.options.serving.retention)
+        tasks.start_soon(self._measure_log)
+
+    async def _measure_log(self) -> None:
+        while True:
+            own.log_size.set(await patiently(self._sharing.size))
+            await anyio.sleep(MEASURE_SECONDS)

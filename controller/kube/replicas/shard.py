@@ -1,0 +1,88 @@
+"""One shard at work: a controller in small, with workers and watches of its own, so that it moves alone."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+
+from controller.kube.health import Check
+from controller.kube.instances import selector_for
+from controller.kube.janitor import Janitor
+from controller.kube.replicas.claiming import PostedClaims
+from controller.kube.replicas.dividing import SHARD_LABEL, shard_of
+from controller.kube.replicas.labelling import Labeller, OfShard
+from controller.kube.runtime import KubernetesRuntime
+from controller.kube.share import catch_up, runtime_at
+from controller.kube.station import Station
+from controller.model import names
+from controller.service.surroundings import Surroundings
+from controller.service.workers import PUBLISH_INTERVAL, Workers, wall_clock
+from store.postgres.board import Board
+from store.writing import Writer
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Facilities:
+    """What a replica's shards have in common."""
+
+    station: Station
+    instance: str
+    board: Board
+    labeller: Labeller
+    janitor: Janitor
+
+
+class ShardAtWork:
+    def __init__(self, number: int, facilities: Facilities, writer: Writer) -> None:
+        self.checks: list[Check] = []
+        self._number, self._facilities, self._writer = number, facilities, writer
+        self._scope, self._ended = anyio.CancelScope(), anyio.Event()
+
+    async def run(self, is_outdated: bool) -> None:
+        station, claims = self._facilities.station, PostedClaims(self._facilities.board, self._number)
+        runtime = runtime_at(station)
+        around = Surroundings(runtime, claims, station.listener, wall_clock, PUBLISH_INTERVAL)
+        with self._scope:
+            async with anyio.create_task_group() as tasks:
+                workers = Workers(station.log, self._writer, tasks, names.CONTROLLER_ORIGIN, around, self._has)
+                with _metered(station, workers):
+                    if is_outdated and (count := await workers.let_go()):
+                        logger.warning("the log is out of date, so %d unfinished workflows are adopted anew", count)
+                    await self._catch_up(runtime, workers, tasks)
+                    await claims.run()
+        self._ended.set()
+
+    async def stop(self) -> None:
+        """As safe as a crash. On return it sends nothing more."""
+        self._scope.cancel()
+        await self._ended.wait()
+
+    def _has(self, workflow_uid: str) -> bool:
+        return shard_of(workflow_uid) == self._number
+
+    async def _catch_up(self, runtime: KubernetesRuntime, workers: Workers, tasks: TaskGroup) -> None:
+        shared, shard = self._facilities, self._number
+        await shared.labeller.settle(shard)
+        tasks.start_soon(shared.labeller.serve, shard)
+        selector, sifted = (
+            f"{selector_for(shared.instance)},{SHARD_LABEL}={shard}",
+            partial(OfShard, shared.labeller, shard),
+        )
+        self.checks = await catch_up(shared.station, runtime, workers, shared.janitor, tasks, selector, sifted)
+
+
+@contextlib.contextmanager
+def _metered(station: Station, workers: Workers) -> Iterator[None]:
+    station.meter.shards.append(workers)
+    try:
+        yield
+    finally:
+        station.meter.shards.remove(workers)
+        for worker in workers.running.values():
+            station.listener.closed(worker.state)

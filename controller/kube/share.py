@@ -1,0 +1,74 @@
+"""Putting workers to work on a share of the Workflows: all of them, or one shard."""
+
+from collections.abc import Callable
+from enum import StrEnum
+
+import anyio
+from anyio.abc import TaskGroup
+
+from controller.kube.admitting import Admissions
+from controller.kube.arrivals import Arrivals, workflow_path
+from controller.kube.chores import Chores
+from controller.kube.health import Check
+from controller.kube.janitor import Janitor
+from controller.kube.pod_following import pod_path
+from controller.kube.pods import Pods
+from controller.kube.resources.errands import Errands
+from controller.kube.runtime import KubernetesRuntime
+from controller.kube.station import Station
+from controller.kube.strays import Strays
+from controller.kube.subjects import subject
+from controller.kube.watching import Watch, Watcher
+from controller.kube.workflows import Workflows
+from controller.model import names
+from controller.service.workers import Workers
+
+
+class Watched(StrEnum):
+    """In the order in which they are first listed."""
+
+    PODS = "pods"
+    WORKFLOWS = "Workflows"
+
+    def unfinished(self, station: Station, selector: str, watcher: Watcher) -> Watch:
+        path, test = (pod_path, "=false") if self is Watched.PODS else (workflow_path, "!=true")
+        selectors = {"labelSelector": f"{names.COMPLETED_LABEL}{test},{selector}"}
+        return Watch(station.cluster.api, path(station.namespace), selectors, watcher)
+
+
+def runtime_at(station: Station) -> KubernetesRuntime:
+    runtime, api = KubernetesRuntime(), station.cluster.api
+    runtime.api, runtime.errands, runtime.parallelism = api, Errands(station.cluster), station.parallelism
+    runtime.chores = Chores(api, station.configuration, station.options)
+    return runtime
+
+
+async def catch_up(
+    station: Station,
+    runtime: KubernetesRuntime,
+    workers: Workers,
+    janitor: Janitor,
+    tasks: TaskGroup,
+    selector: str,
+    sifted: Callable[[Watched, Watcher], Watcher] = lambda _, watcher: watcher,
+) -> list[Check]:
+    """Resume the workers, and return once they have heard what the first lists show. Each check is of a watch."""
+    api, options, configuration, caught_up = station.cluster.api, station.options, station.configuration, anyio.Event()
+    on_stray = Strays(tasks, station.log, runtime).seen
+    runtime.pods = Pods(api, tasks, on_stray, station.entrypoints, configuration, options, station.pace)
+    await workers.resume(caught_up)
+    subject.set(None)
+    follower, faults = runtime.pods.follower, list[Check]()
+    admissions = Admissions(api, station.cluster.namespace, options.settings, configuration, station.parallelism)
+    runtime.workflows = Workflows(
+        api, tasks, workers, Arrivals(api, workers, follower, admissions, configuration), janitor
+    )
+    for kind, watcher, listed in (
+        (Watched.PODS, follower, follower.caught_up),
+        (Watched.WORKFLOWS, runtime.workflows, runtime.workflows.caught_up),
+    ):
+        tasks.start_soon((watch := kind.unfinished(station, selector, sifted(kind, watcher))).run)
+        faults.append(watch.fault)
+        await listed.wait()
+    caught_up.set()
+    return faults

@@ -1,0 +1,61 @@
+"""Who holds each shard. A row here is the fence that appends, and writes to the board, are checked against.
+
+Each change is one statement, so a process that is paused holds no lock.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import asyncpg
+from store.postgres.connecting import named_errors
+
+from store.address import Database
+
+_TAKE = "UPDATE shards SET holder = $2, serial = 0 WHERE number = $1 AND holder = ''"
+_FREE = "UPDATE shards SET holder = '' WHERE number = $1 AND holder = $2"
+_SIZE = "SELECT pg_total_relation_size('events') + pg_total_relation_size('streams') + pg_total_relation_size('ledger')"
+
+
+class Identity(NamedTuple):
+    name: str
+    predecessor: str  # That of the SQLite log which it was migrated from, if any.
+
+
+class Shard(NamedTuple):
+    holder: str  # Empty if it is free.
+    era: str | None  # In which it last wrote to the board.
+
+
+class Sharing:
+    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", database: Database) -> None:
+        self._pool, self._database = pool, database
+
+    async def identity(self) -> Identity:
+        with named_errors(self._database):
+            [row] = await self._pool.fetch("SELECT name, predecessor FROM identity")
+        return Identity(*row)
+
+    async def ensure(self, count: int) -> None:
+        await self._run("INSERT INTO shards (number) SELECT generate_series(0, $1 - 1) ON CONFLICT DO NOTHING", count)
+
+    async def shards(self) -> dict[int, Shard]:
+        with named_errors(self._database):
+            rows = await self._pool.fetch("SELECT number, holder, era FROM shards")
+        return {number: Shard(holder, era) for number, holder, era in rows}
+
+    async def take(self, numbers: Collection[int], holder: str) -> None:
+        """Those that are still free. One at a time, since a commit locks many rows, in an order of its own."""
+        for number in numbers:
+            await self._run(_TAKE, number, holder)
+
+    async def free(self, numbers: Collection[int], holder: str) -> None:
+        for number in numbers:
+            await self._run(_FREE, number, holder)
+
+    async def size(self) -> int:
+        with named_errors(self._database):
+            return int(await self._pool.fetchval(_SIZE))
+
+    async def _run(self, statement: str, *values: object) -> None:
+        with named_errors(self._database):
+            await self._pool.execute(statement, *values)
