@@ -12,17 +12,22 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import anyio
 import msgspec
 import yaml
-from kubernetes_asyncio import config
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
-from kubernetes_asyncio.config.incluster_config import SERVICE_HOST_ENV_NAME, SERVICE_TOKEN_FILENAME
 from yarl import URL
 
+from controller.kube.client import (
+    SERVICE_HOST_ENV_NAME,
+    SERVICE_TOKEN_FILENAME,
+    Configuration,
+    RESTClientObject,
+    config,
+)
+from controller.kube.crowding import Crowding
 from controller.kube.traffic import Traffic
 from controller.model.codec import to_json
 from controller.service.metrics import kubernetes as metrics
@@ -30,6 +35,7 @@ from controller.service.metrics import kubernetes as metrics
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
+ONLY_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 CALLS_AT_ONCE = 32  # Each connection holds about half a MiB of buffers.
 
@@ -108,7 +114,7 @@ class Api:
         credentials: Credentials,
         turn: Turn | None = None,
     ) -> None:
-        self._turn = turn
+        self.crowding, self._turn = Crowding(), turn
         self._host, self._transport, self._calls, self._credentials = host, transport, calls, credentials
 
     async def call(
@@ -118,10 +124,13 @@ class Api:
         body: object = None,
         query: Mapping[str, str] | None = None,
         content_type: str = JSON,
+        accept: str = JSON,
     ) -> bytes:
         data = body if body is None or isinstance(body, bytes) else to_json(body)
-        async with self._calls, self._request(method, path, data, query, content_type, _REQUEST_TIMEOUT) as response:
-            return await response.read()
+        headers = {"Content-Type": content_type, "Accept": accept}
+        with self.crowding, _network_errors():
+            async with self._calls, await self._send(method, path, data, query, headers, _REQUEST_TIMEOUT) as response:
+                return await response.read()
 
     async def get(self, path: str) -> bytes:
         return await self.call("GET", path)
@@ -145,44 +154,43 @@ class Api:
     @contextlib.asynccontextmanager
     async def stream(self, path: str, query: Mapping[str, str], silence: float) -> AsyncIterator[aiohttp.StreamReader]:
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
-        async with self._request("GET", path, None, query, JSON, timeout) as response:
-            yield response.content
+        with _network_errors():
+            async with await self._send("GET", path, None, query, {"Content-Type": JSON}, timeout) as response:
+                yield response.content
 
-    @contextlib.asynccontextmanager
-    async def _request(
+    async def _send(
         self,
         method: str,
         path: str,
         data: bytes | None,
         query: Mapping[str, str] | None,
-        content_type: str,
+        headers: dict[str, str],
         timeout: aiohttp.ClientTimeout,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        headers = {"Content-Type": content_type, "User-Agent": "tiphys", "Accept-Encoding": "identity"}
+    ) -> aiohttp.ClientResponse:
+        headers |= {"User-Agent": "tiphys", "Accept-Encoding": "identity"}
         if authorization := await self._credentials():
             headers["Authorization"] = authorization
         if self._turn:  # Last of all, since the Lease may lapse during any wait.
             await self._turn(method)
-        with _network_errors():
-            began, status = time.monotonic(), 0
-            try:
-                response = await self._transport.pool_manager.request(
-                    method,
-                    URL(self._host + path, encoded=True).with_query(query),
-                    data=data,
-                    headers=headers,
-                    timeout=timeout,
-                    allow_redirects=False,
-                    proxy=self._transport.proxy,
-                    server_hostname=self._transport.server_hostname,
-                )
-                status = response.status
-            finally:
-                _account_for("WATCH" if query and "watch" in query else method, path, status, time.monotonic() - began)
+        url, began, status = URL(self._host + path, encoded=True), time.monotonic(), 0
+        try:
+            response: aiohttp.ClientResponse = await self._transport.pool_manager.request(
+                method,
+                url.with_query(query) if query else url,
+                data=data,
+                headers=headers,
+                timeout=timeout,
+                allow_redirects=False,
+                proxy=self._transport.proxy,
+                server_hostname=self._transport.server_hostname,
+            )
+            status = response.status
+        finally:
+            _account_for("WATCH" if query and "watch" in query else method, path, status, time.monotonic() - began)
+        if status >= 300:
             async with response:
-                if response.status >= 300:
-                    raise error_in(await response.read(), response.status)
-                yield response
+                raise error_in(await response.read(), status)
+        return response
 
 
 def _account_for(method: str, path: str, status: int, seconds: float) -> None:
@@ -215,6 +223,7 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
     configuration.connection_pool_maxsize = 0  # Watches hold connections for good, so only the other calls are limited.
     try:
         namespace = await _load(configuration)
+        _settle_proxy(configuration)
         transport = RESTClientObject(configuration)
         # The API server would take a client certificate's word over a token's.
         configuration.cert_file = None
@@ -234,6 +243,13 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
     api, lease_api, idle_api = (lane(transport, turn)(credentials) for turn in (traffic.turn, None, traffic.lull))
     async with transport.pool_manager, anonymous.pool_manager:
         yield Cluster(api, lane(anonymous, traffic.turn), namespace, traffic, lease_api, idle_api)
+
+
+def _settle_proxy(configuration: Configuration) -> None:
+    """Left to itself, aiohttp goes through the environment and looks for a .netrc, in a thread, at every request."""
+    server, configuration.trust_env = URL(str(configuration.host)), False
+    if not configuration.proxy and not proxy_bypass(server.host or ""):
+        configuration.proxy = getproxies().get(server.scheme)
 
 
 async def _load(configuration: Configuration) -> str:

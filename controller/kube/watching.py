@@ -3,10 +3,13 @@
 import contextlib
 import logging
 import time
+from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
 from typing import Protocol
 
 import aiohttp
+import anyio
+import anyio.lowlevel
 import msgspec
 from msgspec import Raw, Struct
 
@@ -16,6 +19,7 @@ from controller.service.containing import contained
 from controller.service.metrics import kubernetes as metrics
 
 PAGE_SIZE = 500
+BYTES_AHEAD = 64 << 20  # Of a first list, while its watcher is not ready.
 # The server ends each watch after this long, so a connection that is silent for longer is dead.
 WATCH_SECONDS = 60
 _GRACE_SECONDS = 15
@@ -75,12 +79,13 @@ class Watch:
     def _connected(self) -> None:
         self._fault = ""
 
-    async def run(self) -> None:
+    async def run(self, ready: anyio.Event | None = None) -> None:
+        """Until `ready`, the first list is fetched but not shown, so that the API server's work overlaps with ours."""
         backoff, resource = Backoff(), self._path.rpartition("/")[2]
         while True:
             try:
                 is_current = self._version and time.monotonic() - self._listed_at < RELIST_SECONDS
-                await (self._watch() if is_current else self._list())
+                await (self._watch() if is_current else self._list(ready))
                 backoff.reset()
             except ApiError as error:
                 if error.status == 410 or "Too large resource version" in str(error):  # Compacted, or restored.
@@ -93,18 +98,31 @@ class Watch:
                     logger.warning("%s", self._fault)
                 await backoff.wait()
 
-    async def _list(self) -> None:
+    async def _list(self, ready: anyio.Event | None) -> None:
+        pages = await self._pages_before(ready) if ready else deque()
         self._watcher.listing()
-        query = self._selectors | {"limit": str(PAGE_SIZE)}
+        more = ""
         while True:
-            page = _decode_page(await self._api.call("GET", self._path, query=query))
+            page = pages.popleft() if pages else await self._page(more)
             for item in page.items or ():
                 await self._show(item, removed=False)
-            if not page.metadata.more:
+            if not (more := page.metadata.more):
                 break
-            query["continue"] = page.metadata.more
+            await anyio.lowlevel.checkpoint()
         await self._watcher.listed()
         self._version, self._listed_at = page.metadata.version, time.monotonic()
+
+    async def _pages_before(self, ready: anyio.Event) -> deque[_Page]:
+        pages, more, size = deque[_Page](), "", 0
+        while not ready.is_set() and size < BYTES_AHEAD and (more or not pages):
+            pages.append(page := await self._page(more))
+            more, size = page.metadata.more, size + sum(map(len, page.items or ()))
+        await ready.wait()
+        return pages
+
+    async def _page(self, more: str) -> _Page:
+        query = self._selectors | {"limit": str(PAGE_SIZE)} | ({"continue": more} if more else {})
+        return _decode_page(await self._api.call("GET", self._path, query=query))
 
     async def _watch(self) -> None:
         watch = changes(self._api, self._path, self._selectors, self._version, self._connected)

@@ -11,10 +11,11 @@ from anyio.abc import TaskGroup
 from msgspec import Raw
 
 from controller.engine.news import is_news
-from controller.kube.api import Api, ApiError, NoCluster
+from controller.kube.api import ONLY_METADATA, Api, ApiError, NoCluster
 from controller.kube.arrivals import Arrivals, WorkflowObject, decode_workflow, workflow_path
 from controller.kube.edits import node_edits, spec_edit
 from controller.kube.janitor import DELETE_PODS_AT_ANNOTATION, Janitor, annotations_for
+from controller.kube.lobby import Lobby
 from controller.kube.manifests import DELETE_AT_ANNOTATION
 from controller.kube.packing import packed
 from controller.kube.statuses import UNREADABLE, status_in
@@ -41,6 +42,7 @@ class _Tracked:
     metadata: dict[str, Any] = field(default_factory=dict)
     spec: Raw = field(default_factory=Raw)
     version: int = 0
+    shown: Raw = field(default_factory=Raw)  # The status of that version, unless we have written since.
     edits: list[NodeEdited] = field(default_factory=list)
     writing: bool = False
     gone: bool = False
@@ -55,27 +57,32 @@ class Workflows:
         self._janitor = janitor
         self.caught_up = anyio.Event()
         self._api, self._tasks, self._workers, self._arrivals = api, tasks, workers, arrivals
-        self._tracked = {uid: _Tracked(worker) for uid, worker in workers.running.items()}
-        self._unlisted: dict[str, _Tracked] = {}
+        self._tracked: dict[str, _Tracked] = {}
+        self._unlisted: set[str] = set()
+        self._lobby, self._has_listed = Lobby(tasks, api.crowding, self._arrive), False
         self._arriving: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
         self._writes = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
 
     def listing(self) -> None:
-        self._unlisted = dict(self._tracked)
+        if not self._has_listed:
+            self._tracked = {uid: _Tracked(worker) for uid, worker in self._workers.running.items()}
+        self._unlisted, self._has_listed = {*self._tracked, *self._lobby.waiting}, True
 
     async def listed(self) -> None:
         """A workflow that was deleted meanwhile must hear so before it creates any more pods."""
         async with anyio.create_task_group() as lookups:
-            for tracked in self._unlisted.values():
-                lookups.start_soon(self._look_for, tracked)
-        self._unlisted = {}
+            for uid in sorted(self._unlisted):
+                self._lobby.waiting.pop(uid, None)
+                if tracked := self._tracked.get(uid):
+                    lookups.start_soon(self._look_for, tracked)
+        self._unlisted = set()
         self.caught_up.set()
 
     async def settled(self, uid: str) -> None:
         """Return once the workflow has its worker, if it is to have one."""
         await self.caught_up.wait()
         backoff = Backoff()
-        while uid in self._arriving:
+        while uid in self._arriving or uid in self._lobby.waiting:
             await backoff.wait()
 
     def failed(self, error: ApiError) -> None:
@@ -86,22 +93,38 @@ class Workflows:
     async def changed(self, raw: Raw, removed: bool) -> None:
         seen = decode_workflow(raw)
         uid = seen.metadata["uid"]
+        self._unlisted.discard(uid)
         if tracked := self._tracked.get(uid):
-            self._unlisted.pop(uid, None)
             self._sighted(tracked, seen)
             if removed:
                 self._tasks.start_soon(self._look_for, tracked)
         elif uid in self._arriving:
             self._arriving[uid] = seen
-        elif not removed:
+        elif removed:
+            self._lobby.waiting.pop(uid, None)
+        elif self.caught_up.is_set():
+            self._lobby.join(seen)
+        else:  # It may hold locks, which nobody else must be given.
             await self._arrive(seen)
 
-    async def _arrive(self, seen: WorkflowObject) -> None:
+    async def _arrive(self, seen: WorkflowObject) -> Worker | None:
         """In the order of the watch, which queues rely on, unless it has to wait."""
-        if seen.metadata["uid"] not in self._workers.running:
-            with contextlib.suppress(ApiError):
-                return await self._admit(seen)
-        return self._arrive_later(seen)
+        uid, is_settled = seen.metadata["uid"], False
+        self._arriving[uid] = None
+        try:
+            if uid not in self._workers.running:
+                with contextlib.suppress(ApiError):
+                    await self._admit(seen)
+                    is_settled = True
+        finally:
+            later = self._arriving.pop(uid)
+        if is_settled and (tracked := self._tracked.get(uid)):
+            if later:
+                self._tasks.start_soon(self._look_for, tracked)
+            return tracked.worker
+        if later or not is_settled:
+            self._arrive_later(later or seen)
+        return None
 
     def _arrive_later(self, seen: WorkflowObject) -> None:
         self._arriving[seen.metadata["uid"]] = None
@@ -134,18 +157,19 @@ class Workflows:
             self._janitor.reclaim(seen.metadata["namespace"], seen.metadata["name"])
 
     def _sighted(self, tracked: _Tracked, seen: WorkflowObject) -> None:
-        if (version := int(seen.metadata["resourceVersion"])) <= tracked.version:
+        worker, version = tracked.worker, int(seen.metadata["resourceVersion"])
+        if version == tracked.version:  # The reply to a write lacks the spec, which a webhook may have changed.
+            _compare_spec(tracked, seen)
+        if version <= tracked.version:
             return
-        worker = tracked.worker
         tracked.version, tracked.metadata = version, seen.metadata
+        tracked.shown = Raw() if tracked.writing else seen.status.copy()
         if not worker.state.finished and _has_finished(seen):  # While another controller held the Lease.
             logger.warning("%s was finished by another controller, so the log ends it as deleted", tracked.path)
             tracked.gone = True
             worker.tell(WorkflowDeleted())
             return
-        if seen.spec != tracked.spec:
-            tracked.spec = seen.spec.copy()  # Or it would keep the whole status in memory.
-            worker.tell(spec_edit(worker.state, seen.spec))
+        _compare_spec(tracked, seen)
         if "deletionTimestamp" in seen.metadata:
             worker.tell(WorkflowDeleted())
         tracked.edits = node_edits(worker.state, seen.status)
@@ -196,12 +220,15 @@ class Workflows:
             raise TryAgain("")
         size = len(spec) + len(msgspec.json.encode(metadata))
         body = {"apiVersion": names.API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}
-        body["status"] = Raw(await packed(publication.status, size))
+        version, shown, tracked.shown = tracked.version, tracked.shown, Raw()
+        body["status"] = status = Raw(await packed(publication.status, size))
+        if shown and version == tracked.version and _is_same(tracked.metadata, shown, metadata, status):
+            return  # As after a restart, or an edit of something else.
         async with self._writes:
             try:
                 tracked.writing = True
-                written = decode_workflow(await self._api.call("PUT", tracked.path, body))
-                self._sighted(tracked, written)
+                written = decode_workflow(await self._api.call("PUT", tracked.path, body, accept=ONLY_METADATA))
+                self._sighted(tracked, WorkflowObject(written.metadata, tracked.spec, status))
             except ApiError as error:
                 if error.status not in (404, 409):
                     raise
@@ -211,6 +238,20 @@ class Workflows:
                 tracked.writing = False
         if int(written.metadata["resourceVersion"]) < tracked.version:
             tracked.worker.publish_again()
+
+
+def _compare_spec(tracked: _Tracked, seen: WorkflowObject) -> None:
+    if seen.spec != tracked.spec:
+        tracked.spec = seen.spec.copy()  # Or it would keep the whole status in memory.
+        tracked.worker.tell(spec_edit(tracked.worker.state, seen.spec))
+
+
+def _is_same(metadata: dict[str, Any], status: Raw, new_metadata: dict[str, Any], new_status: Raw) -> bool:
+    """The API server puts keys in its own order, and drops empty lists from the metadata."""
+    if all((metadata.get(key) or None) == (value or None) for key, value in new_metadata.items()):
+        with contextlib.suppress(*UNREADABLE):
+            return bool(msgspec.json.decode(status) == msgspec.json.decode(new_status))
+    return False
 
 
 def _has_finished(seen: WorkflowObject) -> bool:

@@ -1,7 +1,8 @@
 """Creating, stopping and releasing one workflow's pods.
 
 Only durable decisions reach this file. Each pod has one duty, which at most one task serves at a time, so a stop
-cannot overtake its pod's creation. Creations have their own lane, so that a full quota holds up no clean-up.
+cannot overtake its pod's creation. Creations, stops and releases each have a lane, so that a full quota holds up no
+clean-up. Nothing in the workflow waits for a release, so that lane narrows to one task while creations are queued.
 """
 
 import logging
@@ -55,7 +56,7 @@ class PodEffects:
         self._nodes = state.nodes
         self._duties: dict[str, Duty] = {}
         self._concluded: list[Duty] = []
-        self._creations, self._clean_ups = _Lane(), _Lane()
+        self._creations, self._stops, self._releases = _Lane(), _Lane(), _Lane()
         self._tasks: TaskGroup | None = None
         for node in state.nodes.values():
             if pod := node.pod:
@@ -107,6 +108,11 @@ class PodEffects:
             case WorkflowFinished():
                 self._give_up_unclaimed()
 
+    @property
+    def are_queued(self) -> bool:
+        """Whether a pod that was asked for now would have to wait for others."""
+        return len(self._creations.queue) > TASKS_A_LANE
+
     def take_concluded(self) -> list[Duty]:
         """The pods whose outcome a status made now would be the first to show."""
         concluded, self._concluded = self._concluded, []
@@ -126,21 +132,27 @@ class PodEffects:
             with contained(f"letting go of pod {self._workflow.namespace}/{duty.order.name}"):
                 while duty.release:
                     if failure := await self._serve(duty):
-                        await self._hold_back(duty, self._clean_ups, backoff, failure)
+                        await self._hold_back(duty, self._releases, backoff, failure)
 
     def _schedule(self, duty: Duty) -> None:
-        lane = self._creations if duty.job else self._clean_ups if duty.stop or duty.release else None
+        lane = self._creations if duty.job else self._stops if duty.stop else self._releases if duty.release else None
         if self._tasks is None or lane is None or duty.busy or duty.lane is lane:
             return
         duty.lane = lane
         lane.queue.append(duty)
-        if lane.tasks < TASKS_A_LANE:
+        self._staff(lane)
+
+    def _width(self, lane: _Lane) -> int:
+        return 1 if lane is self._releases and self._creations.queue else TASKS_A_LANE
+
+    def _staff(self, lane: _Lane) -> None:
+        if self._tasks and lane.queue and lane.tasks < self._width(lane):
             lane.tasks += 1
             self._tasks.start_soon(self._drain, lane)
 
     async def _drain(self, lane: _Lane) -> None:
         backoff = Backoff()
-        while lane.queue:
+        while lane.queue and lane.tasks <= self._width(lane):
             duty = lane.queue.popleft()
             if duty.lane is not lane:
                 continue
@@ -152,6 +164,7 @@ class PodEffects:
             else:
                 await self._hold_back(duty, lane, backoff, failure)
             self._schedule(duty)
+            self._staff(lane)
             if len(lane.queue) > MANY:  # A pod that was never made is let go with no wait.
                 await anyio.lowlevel.checkpoint()
         lane.tasks -= 1

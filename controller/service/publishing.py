@@ -16,7 +16,9 @@ from controller.service.stalls import without_stalling
 from controller.service.surroundings import Surroundings
 
 # A status costs time in proportion to its nodes, so its share of the work stays level as a workflow grows.
-SECONDS_A_NODE = 0.001
+SECONDS_A_NODE = 0.002
+# On a busy controller a status waits this many intervals at most, since the next may well make it needless.
+INTERVALS_WHEN_BUSY = 10
 
 logger = logging.getLogger(__name__)
 
@@ -36,11 +38,11 @@ class Publisher:
 
     async def run(self) -> None:
         """Return once the final status is published."""
-        state, backoff, unpublished = self._state, Backoff(), []
+        state, backoff, unpublished, shown = self._state, Backoff(), [], 0
         while True:
             await self._changed.wait()
-            with anyio.move_on_after(self._around.publish_interval + len(state.nodes) * SECONDS_A_NODE):
-                await self._urgent.wait()
+            if not self._urgent.is_set():
+                await self._until_due(shown)
             async with self._durable:
                 self._changed, self._urgent = anyio.Event(), anyio.Event()
                 head = self._journal.head if state.finished else ""
@@ -60,8 +62,16 @@ class Publisher:
                 continue
             backoff.reset()
             self._pods.release(unpublished)
-            unpublished = []
+            unpublished, shown = [], len(status.nodes)
             if head:
+                return
+
+    async def _until_due(self, nodes_shown: int) -> None:
+        interval = self._around.publish_interval
+        for delay in interval + nodes_shown * SECONDS_A_NODE, *[interval] * (INTERVALS_WHEN_BUSY - 1):
+            with anyio.move_on_after(delay):
+                await self._urgent.wait()
+            if self._urgent.is_set() or not self._around.runtime.is_busy():
                 return
 
     def _clean_up(self) -> CleanUpPlanned | None:

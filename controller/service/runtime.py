@@ -84,5 +84,8 @@ class Runtime(Protocol):
     async def limit_of(self, lock: Lock) -> int:
         """How many may hold a semaphore or a slot. Raises `Refused` or `TryAgain`."""
 
+    def is_busy(self) -> bool:
+        """Whether effects are queueing, so that a status which can wait should."""
+
     async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
         """Show the status to the workflow's users. Raises `TryAgain`."""

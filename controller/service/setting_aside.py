@@ -20,9 +20,9 @@ from controller.service.journal import Journal
 from controller.service.runtime import Publication, Runtime, TryAgain
 from controller.service.surroundings import Surroundings
 from controller.service.worker import Worker
-from store.errors import LogUnavailable, StreamRemoved
+from store.errors import LogError, LogUnavailable, StreamRemoved
 from store.reading import Reader
-from store.records import Stream, StreamInfo
+from store.records import Record, Stream, StreamInfo
 from store.writing import Writer
 
 _OPENINGS = (WorkflowAdmitted.__name__, WorkflowRetried.__name__)
@@ -35,14 +35,30 @@ class Unreplayable(ValueError):
 async def replayed(reader: Reader, info: StreamInfo) -> tuple[State, int]:
     """A stream's state, and how many bytes its latest run has logged."""
     try:
-        records, size = await reader.read(info), 0
+        return state_of(await reader.read(info))
+    except (LogUnavailable, StreamRemoved, Unreplayable):
+        raise
+    except Exception as error:
+        raise _unreplayable(error) from error
+
+
+def state_of(records: list[Record] | LogError) -> tuple[State, int]:
+    """As `replayed`, given what reading the stream came to."""
+    try:
+        if isinstance(records, LogError):
+            raise records
+        size = 0
         for record in records:
             size = 0 if record.kind in _OPENINGS else size + len(record.body.encode())
         return fold(entries_of(records)), size
     except (LogUnavailable, StreamRemoved):
         raise
     except Exception as error:
-        raise Unreplayable(f"its log cannot be replayed: {type(error).__name__}: {error}") from error
+        raise _unreplayable(error) from error
+
+
+def _unreplayable(error: Exception) -> Unreplayable:
+    return Unreplayable(f"its log cannot be replayed: {type(error).__name__}: {error}")
 
 
 def bare_state(stream: Stream, message: str, now: int) -> State:

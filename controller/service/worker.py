@@ -8,6 +8,7 @@ import anyio
 import anyio.lowlevel
 
 from controller.engine.deciding import Engine
+from controller.engine.news import is_news
 from controller.model.events import Decision, Entry, NodeStarted, Observation, TimerSet
 from controller.model.phases import NodeType
 from controller.model.state import State
@@ -27,6 +28,8 @@ from controller.service.timers import Timers
 # How long one workflow may decide before the others get a turn.
 TIME_SLICE = 0.01
 OBSERVATIONS_A_COMMIT = 500
+# While effects queue, a decision would only queue behind them. So workers wait for a common beat, and share a commit.
+BEAT_SECONDS = 0.05
 # Timers are in wall-clock time, which can jump while a task sleeps.
 LONGEST_SLEEP = 60.0
 
@@ -41,7 +44,7 @@ class Worker:
         self.done = anyio.Event()  # Its final status is published, its pods are released and its stream is closed.
         self.inbox, self.opening, self.is_published = Inbox(), opening, False
         self._engine, self._journal = Engine(state, logged), journal
-        self._clock, self._listener = around.clock, around.listener
+        self._clock, self._listener, self._runtime = around.clock, around.listener, around.runtime
         self._arrival = anyio.Event()
         self._durable = anyio.Lock(fast_acquire=True)
         self._timers = Timers(state)
@@ -61,6 +64,14 @@ class Worker:
                 self._first_heard = time.monotonic()
             self.inbox.put(observation)
             self._arrival.set()
+
+    def has_work(self) -> bool:
+        """Whether a resumed workflow is known to have more to do than wait."""
+        state, due = self.state, self._timers.next_due()
+        if state.finished or state.chores or (due is not None and due <= self._clock()):
+            return True
+        is_owed_a_pod = any(node.pod and node.pod.job for node in state.open_nodes.values())
+        return is_owed_a_pod or any(is_news(state, observation) for observation in self.inbox)
 
     def publish_again(self) -> None:
         """Someone has overwritten the published status."""
@@ -87,9 +98,11 @@ class Worker:
             self._publisher.changed(urgent=self.state.finished)
             while not self.state.finished:
                 await self._something_happens()
+                await self._keep_the_beat()
                 await self._react()
         # A cancellation during the last commit ends the tasks above unnoticed, with the final status still owed.
         await anyio.lowlevel.checkpoint_if_cancelled()
+        await self._keep_the_beat()
         await self._journal.append([], self.state, close=True)
 
     async def _publish(self) -> None:
@@ -108,6 +121,10 @@ class Worker:
             self._arrival, due = anyio.Event(), self._timers.next_due()
             with anyio.move_on_after(math.inf if due is None else min((due - self._clock()) / SECOND, LONGEST_SLEEP)):
                 await self._arrival.wait()
+
+    async def _keep_the_beat(self) -> None:
+        if (self.pods.are_queued or self._runtime.is_busy()) and len(self.inbox) < OBSERVATIONS_A_COMMIT:
+            await anyio.sleep(BEAT_SECONDS - anyio.current_time() % BEAT_SECONDS)
 
     async def _react(self) -> None:
         """Observations and all that follows from them are committed together, so a crash never parts them."""

@@ -1,10 +1,12 @@
 """All the workers of one process: admitting new workflows, and resuming those that the log left open."""
 
 import contextlib
+import contextvars
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
+from typing import NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
@@ -18,22 +20,47 @@ from controller.service.journal import Journal
 from controller.service.listening import Listener, Listeners
 from controller.service.locking import Locks
 from controller.service.runtime import Runtime
-from controller.service.setting_aside import Aside, Unreplayable, bare_state, replayed
+from controller.service.setting_aside import Aside, Unreplayable, bare_state, replayed, state_of
 from controller.service.surroundings import Clock, Surroundings
 from controller.service.worker import Worker
 from store.address import Log
 from store.errors import LogError, StreamRemoved
 from store.reading import Reader, open_reader
-from store.records import Stream, StreamInfo
+from store.records import Record, Stream, StreamInfo
 from store.writing import Writer, open_writer
 
 PUBLISH_INTERVAL = 1.0
+EVENTS_A_READ = 1000
+STARTS_A_TURN, PAUSE_SECONDS = 20, 0.005
 
 logger = logging.getLogger(__name__)
 
 
 def wall_clock() -> int:
     return time.time_ns() // 1_000_000
+
+
+class _Resumed(NamedTuple):
+    worker: Worker
+    fault: str
+    context: contextvars.Context  # As the listeners left it on hearing of the workflow.
+
+
+def _can_wait(resumed: _Resumed) -> bool:
+    with contextlib.suppress(Exception):  # Its worker will meet the same fault, and be set aside.
+        return not resumed.worker.has_work()
+    return False
+
+
+def _in_batches(infos: list[StreamInfo]) -> Iterator[list[StreamInfo]]:
+    batch, events = [], 0
+    for info in infos:
+        batch.append(info)
+        if (events := events + info.version) >= EVENTS_A_READ:
+            yield batch
+            batch, events = [], 0
+    if batch:
+        yield batch
 
 
 class Workers:
@@ -56,22 +83,33 @@ class Workers:
 
     async def resume(self, caught_up: anyio.Event) -> None:
         """The workers wait for `caught_up`, by when they must have been told what happened in their absence."""
-        for info in await self._unfinished():
-            await self._resume(info, caught_up)
-        self._tasks.start_soon(self._open_locks, caught_up)
+        resumed = list[_Resumed]()
+        for infos in _in_batches(await self._unfinished()):
+            resumed += map(self._resume, infos, await self._reader.read_many(infos))
+        self._tasks.start_soon(self._go_on, resumed, caught_up)
 
-    async def _resume(self, info: StreamInfo, caught_up: anyio.Event) -> None:
+    def _resume(self, info: StreamInfo, records: list[Record] | LogError) -> _Resumed:
         journal = Journal(self.writer, info.stream, info.version, info.head)
         try:
-            state, logged = await replayed(self._reader, info)
-            self._launch(Worker(state, journal, self.around, [], logged), caught_up)
+            state, logged = state_of(records)
+            worker, fault = Worker(state, journal, self.around, [], logged), ""
         except LogError:
             raise
         except Exception as error:
             logger.exception("%s is set aside", info.stream.full_name)
-            message = str(error) if isinstance(error, Unreplayable) else fault_message(error)
-            worker = Worker(bare_state(info.stream, message, self.around.clock()), journal, self.around, [])
-            self._launch(worker, caught_up, message)
+            fault = str(error) if isinstance(error, Unreplayable) else fault_message(error)
+            worker = Worker(bare_state(info.stream, fault, self.around.clock()), journal, self.around, [])
+        self.running[info.stream.key] = worker
+        return _Resumed(worker, fault, contextvars.copy_context())
+
+    async def _go_on(self, resumed: list[_Resumed], caught_up: anyio.Event) -> None:
+        """Those with something to do go first. Thousands of others, started at once, would hold them up for seconds."""
+        await caught_up.wait()
+        self._tasks.start_soon(self._open_locks)
+        for count, (worker, fault, context) in enumerate(sorted(resumed, key=_can_wait), 1):
+            context.run(self._tasks.start_soon, self._run, worker, fault)
+            if count % STARTS_A_TURN == 0:
+                await anyio.sleep(PAUSE_SECONDS)
 
     async def let_go(self) -> int:
         """Close the streams that `resume` would go on with, and act on none of them."""
@@ -90,10 +128,9 @@ class Workers:
         deque(engine.decide(LogOutdated(), entries := [entry]), maxlen=0)
         await Journal(self.writer, info.stream, info.version, info.head).append(entries, state, close=True)
 
-    async def _open_locks(self, caught_up: anyio.Event) -> None:
+    async def _open_locks(self) -> None:
         """Only then is it known who holds what, adopted workflows included."""
-        await caught_up.wait()
-        for worker in list(self.running.values()):
+        for worker in [worker for worker in self.running.values() if worker.opening]:
             await worker.opened.wait()
         self.around.locks.open()
 
@@ -119,20 +156,15 @@ class Workers:
     def _begin(self, opening: list[Entry]) -> Worker:
         state = fold(opening)
         journal = Journal(self.writer, self._stream_of(state.workflow), state.version - len(opening))
-        return self._launch(Worker(state, journal, self.around, opening))
+        self.running[state.workflow.uid] = worker = Worker(state, journal, self.around, opening)
+        self._tasks.start_soon(self._run, worker)
+        return worker
 
     def _stream_of(self, workflow: WorkflowAdmitted) -> Stream:
         return Stream(workflow.uid, self._origin, workflow.namespace, workflow.name)
 
-    def _launch(self, worker: Worker, caught_up: anyio.Event | None = None, fault: str = "") -> Worker:
-        self.running[worker.state.workflow.uid] = worker
-        self._tasks.start_soon(self._run, worker, caught_up, fault)
-        return worker
-
-    async def _run(self, worker: Worker, caught_up: anyio.Event | None, fault: str) -> None:
+    async def _run(self, worker: Worker, fault: str = "") -> None:
         stream = self._stream_of(worker.state.workflow)
-        if caught_up:
-            await caught_up.wait()
         try:
             if not fault:
                 await worker.run()

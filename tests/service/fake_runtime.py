@@ -35,6 +35,7 @@ class FakeRuntime:
         self.answers: dict[str, object] = {}  # By the kind of chore.
         self.deletions: dict[str, int] = {}
         self.limits: dict[str, int | Exception] = {}  # By lock.
+        self.busy = False
         self.witness: Callable[[Call], None] = lambda call: None  # Sees each call before it has any effect.
         self._faults: dict[tuple[str, str], deque] = defaultdict(deque)
         self._followed: dict[str, Order] = {}
@@ -95,6 +96,9 @@ class FakeRuntime:
         if isinstance(limit := self.limits[str(lock)], Exception):
             raise limit
         return limit
+
+    def is_busy(self):
+        return self.busy
 
     async def publish(self, workflow, publication):
         status = publication.status
