@@ -44,12 +44,15 @@ def follow(monkeypatch):
     monkeypatch.setattr(watching, "WATCH_SECONDS", 0)
     monkeypatch.setattr(watching, "_GRACE_SECONDS", 1)
 
-    async def run(*replies):
+    async def run(*replies, ready=None):
         """What the watcher heard, and where each request asked to start. A reply of None is silence."""
         notes, asked, remaining, scope = Notes(), [], list(replies), anyio.CancelScope()
 
         async def answer(request):
             asked.append(request.query.get("resourceVersion") or request.query.get("continue", "list"))
+            if ready and len(asked) == 2:
+                notes.append("ready")
+                ready.set()
             if not remaining:
                 scope.cancel()
             reply = remaining.pop(0) if remaining else ""
@@ -66,7 +69,7 @@ def follow(monkeypatch):
         async with TestServer(application) as server, transport.pool_manager:
             api = Api(f"http://{server.host}:{server.port}", transport, anyio.Semaphore(1), nobody)
             with scope:
-                await watching.Watch(api, "/things", {}, notes).run()
+                await watching.Watch(api, "/things", {}, notes).run(ready)
         return notes, asked
 
     return run
@@ -77,6 +80,12 @@ async def test_pages_then_changes_and_a_bookmark_moves_the_start(follow):
     notes, asked = await follow(page(5, 1, more="next"), page(5, 2), watch)
     assert notes == ["listing", "+1", "+2", "listed", "+6", "-7"]
     assert asked == ["list", "next", "5", "9"]
+
+
+async def test_a_first_list_is_fetched_ahead_and_shown_only_once_its_watcher_is_ready(follow):
+    notes, asked = await follow(page(5, 1, more="a"), page(5, 2, more="b"), page(5, 3), ready=anyio.Event())
+    assert notes == ["ready", "listing", "+1", "+2", "+3", "listed"]
+    assert asked == ["list", "a", "b", "5"]
 
 
 async def test_an_expired_version_means_listing_again(follow):

@@ -131,3 +131,18 @@ async def test_a_timer_fires_with_no_other_news(rig):
         rig.now += 5
         await worker.done.wait()
     assert rig.state().phase is Phase.SUCCEEDED
+
+
+async def test_releases_take_one_task_while_creations_are_queued(rig, runtime):
+    ending, stuck = "abc", "defghijklmnopqrstuvwxyz"
+    for letter in ending:
+        runtime.fail("release", f"w[0].{letter}", HANG)
+    for letter in stuck:
+        runtime.fail("create", f"w[0].{letter}", HANG)
+    async with rig.controller() as workers:
+        worker = workers.admit(workflow(ending + stuck))
+        await until(lambda: any(status.progress.startswith("3/") for status in runtime.published["w"]))
+        shown = len(runtime.published["w"])
+        worker.publish_again()
+        await until(lambda: len(runtime.published["w"]) > shown)
+    assert len(runtime.asked("release")) == 1

@@ -118,3 +118,18 @@ async def test_a_stop_in_the_middle_of_a_commit_leaves_nothing_undone(rig, runti
     await rig.run()
     assert runtime.published["w"][-1].phase is Phase.SUCCEEDED
     assert sorted(runtime.asked("release")) == list(runtime.pods) == ["w[0].a", "w[1].b"]
+
+
+async def test_a_workflow_with_news_goes_on_before_those_that_only_wait(rig, runtime, monkeypatch):
+    runtime.exit_code = None
+    async with rig.controller() as workers:
+        for name in "xyz":
+            workers.admit(workflow("a", "b", name=name))
+        await until(lambda: all(rig.events(e.PodObserved, name) for name in "xyz"))
+    runtime.end("z[0].a")
+    runtime.calls.clear()
+    monkeypatch.setattr("controller.service.workers.STARTS_A_TURN", 1)
+    monkeypatch.setattr("controller.service.workers.PAUSE_SECONDS", NEVER)
+    async with rig.controller():
+        await until(lambda: runtime.asked("create"))
+    assert runtime.asked("create") == ["z[1].b"]

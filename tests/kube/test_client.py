@@ -1,0 +1,44 @@
+"""Connecting: what is imported, and which proxy is used."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
+
+from controller.kube.api import connect
+
+
+def test_the_generated_models_are_imported_only_for_someone_who_asks():
+    script = """
+import sys, controller.kube.api
+assert not [name for name in sys.modules if name.startswith("kubernetes_asyncio.client.models.")]
+from kubernetes_asyncio import client, watch
+assert client.V1Pod is client.models.V1Pod and client.CoreV1Api and watch.Watch
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(("no_proxy", "answerer"), [("", b"proxy"), ("127.0.0.1", b"server")])
+async def test_the_environments_proxy_is_used_unless_it_exempts_the_server(no_proxy, answerer, tmp_path, monkeypatch):
+    def answering(text):
+        async def answer(_):
+            return web.Response(text=text)
+
+        return RawTestServer(answer)
+
+    async with answering("server") as server, answering("proxy") as proxy:
+        settings = {
+            "current-context": "it",
+            "contexts": [{"name": "it", "context": {"cluster": "it"}}],
+            "clusters": [{"name": "it", "cluster": {"server": f"http://127.0.0.1:{server.port}"}}],
+            "users": [],
+        }
+        (kubeconfig := tmp_path / "kubeconfig").write_text(json.dumps(settings))
+        monkeypatch.setenv("KUBECONFIG", str(kubeconfig))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
+        monkeypatch.setenv("no_proxy", no_proxy)
+        async with connect() as cluster:
+            assert await cluster.api.get("/api/v1/things") == answerer
