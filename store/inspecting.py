@@ -21,10 +21,11 @@ async def refuse_streams_of(log: Log, origin: str) -> None:
 async def _has_streams_of(log: Log, origin: str) -> bool:
     query = "SELECT 1 FROM streams WHERE origin = {} LIMIT 1"
     if isinstance(log, Database):
+        from store.postgres.connecting import WHOLE_LOG_SECONDS
         from store.postgres.reading import open_postgres_reader
 
         async with open_postgres_reader(log) as reader:
-            return bool(await reader.query(query.format("$1"), origin))
+            return bool(await reader.query(query.format("$1"), origin, seconds=WHOLE_LOG_SECONDS))
     async with for_reading(log) as connection:
         with named_errors(log):
             return bool(await connection.execute_fetchall(query.format("?"), (origin,)))

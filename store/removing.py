@@ -22,7 +22,7 @@ _CLOSED = """
         (SELECT total(length(CAST(body AS BLOB))) FROM events WHERE stream = streams.id)
     FROM streams WHERE closed AND (closed_then, id) > (?, ?) ORDER BY closed_then, id LIMIT 100
 """
-_AS_MIGRATED = "coalesce((SELECT time FROM events WHERE stream = streams.id AND seq = version), 0)"
+_AS_MIGRATED = "closed * coalesce((SELECT time FROM events WHERE stream = streams.id AND seq = version), 0)"
 _STILL_CLOSED = "SELECT key, head FROM streams WHERE closed AND key IN (SELECT value FROM json_each(?))"
 
 
@@ -76,7 +76,7 @@ def _size(events: int, bodies: float) -> int:
 
 
 async def closing_time(connection: aiosqlite.Connection) -> str:
-    """SQL for when a closed row of `streams` was closed, under any schema."""
+    """SQL for when a row of `streams` was closed, under any schema."""
     [(schema,)] = await connection.execute_fetchall("PRAGMA user_version")
     return "closed_at" if schema >= FIRST_WITH_REMOVALS else _AS_MIGRATED
 

@@ -60,6 +60,8 @@ class _Cursor:
 
     async def advance(self, info: StreamInfo) -> list[Found]:
         key, window, where = info.stream.key, self._query.window, self._query.where
+        if self._heads.get(key) == Head(info.version, info.head):  # A log may name more streams than have grown.
+            return []
         records = [] if await self._is_past(info) else await self._reader.read(info, self._heads.get(key))
         self._heads[key] = Head(info.version, info.head)
         inside = (each for each in self._placed(info.stream, records) if each.record.time in window)

@@ -10,7 +10,7 @@ import click
 
 from controller.cli.failures import in_one_line
 from controller.cli.options import log_option
-from store.address import Log
+from store.address import Database, Log, log_at
 from store.copying import copy_to_file, temporary_copy
 
 
@@ -19,6 +19,10 @@ from store.copying import copy_to_file, temporary_copy
 @log_option
 def command(file: str, log: Log) -> None:
     """Copy the log as of one moment to a new FILE, or with - to standard output. A controller may be running."""
+    if isinstance(log, Database):
+        raise click.ClickException(f"{log} is in PostgreSQL: back it up with pg_dump, or with the server's own backups")
+    if isinstance(log_at(file), Database):
+        raise click.UsageError("FILE cannot be a URL; `tiphys migrate` copies a log into PostgreSQL")
     if file == "-" and sys.stdout.isatty():
         raise click.UsageError("standard output is a terminal; redirect it, and leave out kubectl's -t")
     for number in signal.SIGTERM, signal.SIGHUP:
@@ -30,7 +34,7 @@ def command(file: str, log: Log) -> None:
             anyio.run(copy_to_file, log, Path(file))
 
 
-def _send(log: Log) -> None:
+def _send(log: Path) -> None:
     try:
         with anyio.run(temporary_copy, log) as copy, open(sys.stdout.fileno(), "wb", closefd=False) as output:
             shutil.copyfileobj(copy, output)

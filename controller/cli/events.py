@@ -87,7 +87,7 @@ class _Printer:
 
 
 async def _show(log: Log, workflow: str | None, window: Window, where: Test | None, printer: _Printer) -> None:
-    async with open_reader(log) as reader:
+    async with open_reader(log, patient=printer.follow) as reader:
         query = Query(None, window, where)
         if workflow is not None:
             run = await chosen_run(reader, workflow)

@@ -21,6 +21,7 @@ COMMANDS = {
     "export": "controller.cli.export",
     "backup": "controller.cli.backup",
     "prune": "controller.cli.prune",
+    "migrate": "controller.cli.migrate",
     "controller": "controller.cli.control",
     "record": "controller.cli.record",
 }

@@ -34,7 +34,7 @@ from store.address import Log
 @click.option(
     "--artifacts",
     type=click.Path(path_type=Path, file_okay=False),
-    help="The folder for artifacts and memoize caches.  [default: the log's name, ending in .artifacts]",
+    help="The folder for artifacts and memoize caches.  [default: the log file's name, ending in .artifacts]",
 )
 @output_lines_option
 @log_option

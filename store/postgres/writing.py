@@ -8,10 +8,11 @@ import contextlib
 import itertools
 from collections.abc import AsyncIterator, Iterator, Sequence
 
+import asyncpg
 from msgspec.structs import astuple
 
 from store.address import Database
-from store.errors import Fenced, LogError, LogUnavailable
+from store.errors import Fenced, LogError
 from store.grouping import Fence, GroupCommit, Ticket, Writer, stale
 from store.postgres.connecting import Pool, borrowed, open_pool, seconds_for
 
@@ -19,6 +20,7 @@ from store.postgres.connecting import Pool, borrowed, open_pool, seconds_for
 APPENDS_A_COMMIT = 500
 RECORDS_A_COMMIT = 20_000  # A larger append is a commit by itself.
 
+_OF_THE_DATA = asyncpg.DataError, asyncpg.IntegrityConstraintViolationError, asyncpg.ProgramLimitExceededError
 _APPEND = f"SELECT heads, versions FROM append_all({', '.join(f'${number}' for number in range(1, 16))})"
 
 
@@ -32,14 +34,19 @@ class PostgresWriter(Writer):
         return Writer(self._commits, Fence(shard, holder))
 
     async def _commit(self, tickets: list[Ticket]) -> None:
-        for batch in _batches(tickets):
-            await self._commit_apart_from_the_bad(batch)
+        try:
+            for batch in _batches(tickets):
+                await self._commit_apart_from_the_bad(batch)
+        except LogError as error:
+            for ticket in tickets:
+                if not (ticket.head or ticket.error):
+                    ticket.error = error
 
     async def _commit_apart_from_the_bad(self, tickets: list[Ticket]) -> None:
         try:
             await self._append_all(tickets)
         except LogError as error:
-            if isinstance(error, LogUnavailable):
+            if not isinstance(error.__cause__, _OF_THE_DATA):
                 raise
             if len(tickets) == 1:
                 tickets[0].error = error

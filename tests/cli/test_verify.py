@@ -23,7 +23,7 @@ def removal(stream: int) -> str:
     return f"DELETE FROM events WHERE stream = {stream}; DELETE FROM streams WHERE id = {stream};"
 
 
-def cut(stream: int, last: int, closed: int = 1) -> str:
+def cut(stream: int, last: int, closed: bool = True) -> str:
     """With the index made to match."""
     return f"""DELETE FROM events WHERE stream = {stream} AND seq > {last};
         UPDATE streams SET version = {last}, closed = {closed},
@@ -36,8 +36,16 @@ REWIND = "UPDATE ledger_head SET position = 3, hash = (SELECT hash FROM ledger W
 
 @pytest.fixture
 async def log(tmp_path):
+    return await filled(tmp_path / "log.db")
+
+
+@pytest.fixture
+async def any_log(any_log):
+    return await filled(any_log)
+
+
+async def filled(log):
     """The second was closed, retried and closed again. The third is still running."""
-    log = tmp_path / "log.db"
     await record(log, story("1", "first"), story("2", "again"), story("3", "open")[:3])
     await append(log, timed(retried("2", "again")), after=5, origin="kube")
     await record(log, story("4", "last"))
@@ -51,23 +59,22 @@ def problems(log, *arguments):
     return [(each["workflow"] and each["workflow"]["name"], each["seq"]) for each in verdict["problems"]]
 
 
-def test_a_sound_log_passes_and_gives_heads_to_keep(log):
-    whole, one = answer(log, "verify"), answer(log, "verify", "again")
-    assert invoke(log, "verify").output == f"OK: 4 workflows, 23 events.\nLedger head: {whole['ledgerHead']}\n"
+def test_a_sound_log_passes_and_gives_heads_to_keep(any_log):
+    whole, one = answer(any_log, "verify"), answer(any_log, "verify", "again")
+    assert invoke(any_log, "verify").output == f"OK: 4 workflows, 23 events.\nLedger head: {whole['ledgerHead']}\n"
     assert (whole["ledgerHead"][:2], one["head"][:3], one["workflows"]) == ("4:", "10:", 1)
-    assert problems(log, "again", "--head", one["head"], "--ledger-head", whole["ledgerHead"]) == []
+    assert problems(any_log, "again", "--head", one["head"], "--ledger-head", whole["ledgerHead"]) == []
 
 
 @pytest.mark.parametrize(
     ("script", "found"),
     [
         ("UPDATE events SET body = replace(body, 'broke', 'brake') WHERE stream = 1", [("first", 4)]),
-        ("UPDATE events SET body = CAST(x'ff' AS TEXT) WHERE stream = 3 AND seq = 2", [("open", 2)]),
         ("DELETE FROM events WHERE stream = 2 AND seq = 7", [("again", 7)]),
         ("DELETE FROM events WHERE stream = 3 AND seq = 3", [("open", 3)]),
         ("DELETE FROM events WHERE stream = 1", [("first", 1)]),
         (cut(1, 3), [("first", 4)]),
-        (cut(1, 3, closed=0), [("first", 4)]),
+        (cut(1, 3, closed=False), [("first", 4)]),
         (cut(2, 5), [("again", 6)]),
         (removal(1), [("first", 1)]),
         (removal(4), [("last", 1)]),
@@ -80,10 +87,21 @@ def test_a_sound_log_passes_and_gives_heads_to_keep(log):
         ("UPDATE streams SET summary = '{' WHERE id = 1", [("first", None)]),
         (f"UPDATE streams SET origin = '{RECORDER_ORIGIN}' WHERE id = 1", [("first", None)]),
         ("UPDATE streams SET closed = NOT closed WHERE id IN (1, 3)", [("first", 6), ("open", 1)]),
+    ],
+)
+def test_tampering_fails_at_the_first_bad_event(any_log, script, found):
+    tamper(any_log, script)
+    assert problems(any_log) == found
+
+
+@pytest.mark.parametrize(
+    ("script", "found"),
+    [
+        ("UPDATE events SET body = CAST(x'ff' AS TEXT) WHERE stream = 3 AND seq = 2", [("open", 2)]),
         ("PRAGMA user_version = 1;" + removal(1), [("first", 1)]),
     ],
 )
-def test_tampering_fails_at_the_first_bad_event(log, script, found):
+def test_tampering_that_only_sqlite_allows_fails_too(log, script, found):
     tamper(log, script)
     assert problems(log) == found
 
@@ -102,10 +120,10 @@ def test_a_removed_workflow_is_missed_by_name(log, reference):
     assert (problems(log, reference), problems(log, "last")) == ([("first", 1)], [])
 
 
-def test_only_a_kept_head_shows_a_ledger_that_was_rewound(log):
-    kept = answer(log, "verify")["ledgerHead"]
-    tamper(log, removal(4) + FORGET_LAST + REWIND)
-    assert (problems(log), problems(log, "--ledger-head", kept)) == ([], [(None, None)])
+def test_only_a_kept_head_shows_a_ledger_that_was_rewound(any_log):
+    kept = answer(any_log, "verify")["ledgerHead"]
+    tamper(any_log, removal(4) + FORGET_LAST + REWIND)
+    assert (problems(any_log), problems(any_log, "--ledger-head", kept)) == ([], [(None, None)])
 
 
 async def test_only_a_kept_head_shows_a_log_that_was_written_anew(log, tmp_path):
@@ -114,11 +132,11 @@ async def test_only_a_kept_head_shows_a_log_that_was_written_anew(log, tmp_path)
     assert (problems(forged), problems(forged, "first", "--head", kept)) == ([], [("first", 1)])
 
 
-async def test_kept_heads_hold_as_the_log_grows(log):
-    before = answer(log, "verify", "first")
-    await append(log, timed(retried("1", "first")[:7]), after=5, origin="kube")
-    await record(log, story("5"))
-    assert problems(log, "first", "--head", before["head"], "--ledger-head", before["ledgerHead"]) == []
+async def test_kept_heads_hold_as_the_log_grows(any_log):
+    before = answer(any_log, "verify", "first")
+    await append(any_log, timed(retried("1", "first")[:7]), after=5, origin="kube")
+    await record(any_log, story("5"))
+    assert problems(any_log, "first", "--head", before["head"], "--ledger-head", before["ledgerHead"]) == []
 
 
 async def test_a_removal_that_the_ledger_records_passes(log):

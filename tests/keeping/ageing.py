@@ -5,26 +5,32 @@ import time
 from store.pruning import Policy
 from tests.cli.invoking import answer
 from tests.service.rig import Rig, workflow
-from tests.store.logs import connect
+from tests.store.logs import query
 
 DAY = 86400
 A_WEEK = Policy(keep_for=7 * DAY)
 
 
+class AnyRig(Rig):
+    """On either database."""
+
+    def query(self, statement: str, *values) -> list[tuple]:
+        return query(self.log, statement, *values)
+
+
 def age(log, **days) -> None:
-    with connect(log) as database:
-        for name, count in days.items():
-            then = int((time.time() - count * DAY) * 1000)
-            database.execute("UPDATE streams SET closed_at = ? WHERE ? IN (key, name)", (then, name))
+    now = time.time()
+    cases = " ".join(f"WHEN '{name}' IN (key, name) THEN {int((now - n * DAY) * 1000)}" for name, n in days.items())
+    query(log, f"UPDATE streams SET closed_at = CASE {cases} ELSE closed_at END")
 
 
 async def finish(log, **days) -> None:
-    await Rig(log).run(*(workflow("a", name=name) for name in days))
+    await AnyRig(log).run(*(workflow("a", name=name) for name in days))
     age(log, **days)
 
 
 def names(log) -> list[str]:
-    return [name for (name,) in Rig(log).query("SELECT name FROM streams ORDER BY name")]
+    return [name for (name,) in query(log, "SELECT name FROM streams ORDER BY name")]
 
 
 def problems(log) -> list[str]:

@@ -1,6 +1,7 @@
 import pytest
 
 from store import connecting
+from store.postgres import connecting as postgres_connecting
 
 
 @pytest.fixture
@@ -11,3 +12,4 @@ def log(tmp_path):
 @pytest.fixture
 def impatient(monkeypatch):
     monkeypatch.setattr(connecting, "LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(postgres_connecting, "LOCK_WAIT_SECONDS", 0.01)

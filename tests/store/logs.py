@@ -1,14 +1,22 @@
 """Small logs to test with."""
 
+import asyncio
 import contextlib
+import re
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
+import asyncpg
+
 from store import connecting
+from store.address import Database, Log
 from store.reading import open_reader
 from store.records import Append, Record, Stream
 from store.writing import open_writer
+
+REJECTED = sqlite3.IntegrityError, asyncpg.IntegrityConstraintViolationError
 
 
 def appending(key: str, *seqs: int, close: bool = False, origin: str = "test") -> Append:
@@ -16,13 +24,13 @@ def appending(key: str, *seqs: int, close: bool = False, origin: str = "test") -
     return Append(Stream(key, origin, "space", f"name-{key}"), seqs[0] - 1, records, f'"at {seqs[-1]}"', close)
 
 
-async def write(path: Path, *appends: Append) -> None:
+async def write(path: Log, *appends: Append) -> None:
     async with open_writer(path) as writer:
         for append in appends:
             await writer.append(append)
 
 
-async def contents(path: Path) -> dict[str, list[int]]:
+async def contents(path: Log) -> dict[str, list[int]]:
     async with open_reader(path) as reader:
         return {info.stream.key: [record.seq for record in await reader.read(info)] for info in await reader.streams()}
 
@@ -31,7 +39,37 @@ def connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
     return contextlib.closing(sqlite3.connect(path, isolation_level=None))
 
 
-def tamper(path: Path, script: str) -> None:
+def _on_server(database: Database, act):
+    """It blocks, like SQLite's own client, and so needs an event loop of its own."""
+
+    async def run():
+        connection = await asyncpg.connect(database.url)
+        try:
+            return await act(connection)
+        finally:
+            await connection.close()
+
+    with ThreadPoolExecutor(1) as apart:
+        return apart.submit(asyncio.run, run()).result()
+
+
+def query(log: Log, statement: str, *values) -> list[tuple]:
+    if isinstance(log, Database):
+        numbers = iter(range(1, 100))
+        numbered = re.sub(r"\?", lambda _: f"${next(numbers)}", statement)
+        return list(map(tuple, _on_server(log, lambda connection: connection.fetch(numbered, *values))))
+    with connect(log) as database:
+        return database.execute(statement, values).fetchall()
+
+
+def execute(database: Database, script: str) -> None:
+    _on_server(database, lambda connection: connection.execute(script))
+
+
+def tamper(path: Log, script: str) -> None:
+    if isinstance(path, Database):
+        execute(path, f"SET session_replication_role = replica; {script}")  # No trigger fires then.
+        return
     with connect(path) as database:
         for (trigger,) in database.execute("SELECT name FROM sqlite_schema WHERE type = 'trigger'").fetchall():
             database.execute(f"DROP TRIGGER {trigger}")

@@ -5,11 +5,11 @@ import pytest
 
 from store import connecting
 from store.checking import first_flaw
-from store.errors import StaleWriter
+from store.errors import LogError, StaleWriter
 from store.ledger import CLOSED
 from store.reading import open_reader
 from store.records import Head
-from tests.store.logs import appending, connect, schema, tamper, write
+from tests.store.logs import appending, connect, query, schema, tamper, write
 
 
 async def ledger_of(log):
@@ -21,36 +21,40 @@ def ends(ledger):
     return [(seal.kind, seal.stream.key, seal.end.position) for seal, _ in ledger.entries]
 
 
-async def test_the_chain_is_the_documented_one(log):
-    await write(log, appending("a", 1, close=True))
-    ledger = await ledger_of(log)
+async def test_the_chain_is_the_documented_one(any_log):
+    await write(any_log, appending("a", 1, close=True))
+    ledger = await ledger_of(any_log)
     text = f"1\nclosed\na\ntest\nspace\nname-a\n1:{ledger.entries[0][0].end.hash.hex()}"
     assert ledger.head == Head(1, hashlib.sha256(bytes(32) + text.encode()).digest())
 
 
-async def test_each_close_has_an_entry_and_nothing_else_does(log):
-    await write(log, appending("a", 1, close=True), appending("b", 1), appending("a", 2), appending("a", 3, close=True))
+async def test_each_close_has_an_entry_and_nothing_else_does(any_log):
+    await write(
+        any_log, appending("a", 1, close=True), appending("b", 1), appending("a", 2), appending("a", 3, close=True)
+    )
     with pytest.raises(StaleWriter):
-        await write(log, appending("b", 1, close=True))
-    ledger = await ledger_of(log)
+        await write(any_log, appending("b", 1, close=True))
+    ledger = await ledger_of(any_log)
     assert (ends(ledger), ledger.first_break()) == ([(CLOSED, "a", 1), (CLOSED, "a", 3)], None)
 
 
-async def test_a_close_commits_with_its_entry_or_not_at_all(log):
-    await write(log, appending("a", 1))
-    tamper(log, "CREATE TRIGGER full BEFORE INSERT ON ledger BEGIN SELECT RAISE(ABORT, 'no room'); END")
-    with pytest.raises(Exception, match="no room"):
-        await write(log, appending("a", 2, close=True))
-    async with open_reader(log) as reader:
+async def test_a_close_commits_with_its_entry_or_not_at_all(any_log):
+    await write(any_log, appending("a", 1))
+    query(
+        any_log, "INSERT INTO ledger SELECT 1, 'taken', key, origin, namespace, name, version, head, head FROM streams"
+    )
+    with pytest.raises(LogError, match=r"append-only|ledger_pkey"):
+        await write(any_log, appending("a", 2, close=True))
+    async with open_reader(any_log) as reader:
         assert [(info.version, info.closed) for info in await reader.streams()] == [(1, False)]
 
 
-async def test_an_entry_that_was_cut_off_stays_missed_after_more_are_added(log):
-    await write(log, appending("a", 1, close=True), appending("b", 1, close=True))
-    tamper(log, "DELETE FROM ledger WHERE position = 2")
-    assert (await ledger_of(log)).first_break() == 2
-    await write(log, appending("c", 1, close=True))
-    assert (await ledger_of(log)).first_break() == 2
+async def test_an_entry_that_was_cut_off_stays_missed_after_more_are_added(any_log):
+    await write(any_log, appending("a", 1, close=True), appending("b", 1, close=True))
+    tamper(any_log, "DELETE FROM ledger WHERE position = 2")
+    assert (await ledger_of(any_log)).first_break() == 2
+    await write(any_log, appending("c", 1, close=True))
+    assert (await ledger_of(any_log)).first_break() == 2
 
 
 @pytest.mark.parametrize(
@@ -73,12 +77,12 @@ async def test_a_log_from_before_the_ledger_gets_one_from_a_writer_only(log):
     assert ends(await ledger_of(log)) == [(CLOSED, "a", 2)]
 
 
-async def test_a_snapshot_is_not_disturbed_by_a_writer(log):
-    await write(log, appending("a", 1))
-    async with open_reader(log) as reader:
+async def test_a_snapshot_is_not_disturbed_by_a_writer(any_log):
+    await write(any_log, appending("a", 1))
+    async with open_reader(any_log) as reader:
         async with reader.snapshot():
             ledger = await reader.ledger()
-            await write(log, appending("a", 2, close=True))
+            await write(any_log, appending("a", 2, close=True))
             info = await reader.stream("a")
             assert (ledger.entries, first_flaw(info, await reader.hashed("a"), [], None)) == ([], None)
         assert (await reader.stream("a")).closed

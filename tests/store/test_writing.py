@@ -9,26 +9,27 @@ import pytest
 
 from store.claims import claimed, is_unclaimed
 from store.connecting import for_writing
-from store.errors import LogUnavailable, StaleWriter
+from store.errors import LogError, LogUnavailable, StaleWriter
+from store.inspecting import refuse_streams_of
 from store.reading import open_reader
 from store.records import Append
-from store.writing import SqliteWriter, open_writer, sole_writer
+from store.writing import SqliteWriter, open_writer, sole_writer, sole_writer_of
 from tests.store.logs import appending, connect, contents, write
 
 
-async def test_records_come_back_as_they_were_written(log):
+async def test_records_come_back_as_they_were_written(any_log):
     first, second = appending("a", 1, 2), appending("a", 3, close=True)
-    await write(log, first, second)
-    async with open_reader(log) as reader:
+    await write(any_log, first, second)
+    async with open_reader(any_log) as reader:
         [info] = await reader.streams()
         assert await reader.read(info) == [*first.records, *second.records]
     assert (info.stream, info.version, info.closed, info.summary) == (first.stream, 3, True, '"at 3"')
 
 
-async def test_only_unclosed_streams_of_an_origin_are_open(log):
+async def test_only_unclosed_streams_of_an_origin_are_open(any_log):
     closing = Append(appending("a", 1).stream, 1, [], "{}", close=True)
-    await write(log, appending("a", 1), appending("b", 1), appending("c", 1, origin="other"), closing)
-    async with open_reader(log) as reader:
+    await write(any_log, appending("a", 1), appending("b", 1), appending("c", 1, origin="other"), closing)
+    async with open_reader(any_log) as reader:
         assert [info.stream.key for info in await reader.open_streams("test")] == ["b"]
 
 
@@ -39,20 +40,23 @@ async def test_every_commit_is_synced(log):
         ]
 
 
-async def test_an_acknowledged_append_survives_a_kill(log):
+async def test_an_acknowledged_append_survives_a_kill(any_log):
     program = """if True:
-        import asyncio, os, pathlib, sys
+        import asyncio, os, sys
+        from store.address import log_at
         from tests.store.logs import appending, open_writer
         async def main():
-            async with open_writer(pathlib.Path(sys.argv[1])) as writer:
+            async with open_writer(log_at(sys.argv[1])) as writer:
                 await writer.append(appending("a", 1, 2))
                 os.kill(os.getpid(), 9)
         asyncio.run(main())
     """
-    assert subprocess.run([sys.executable, "-c", program, log]).returncode == -signal.SIGKILL
-    assert await contents(log) == {"a": [1, 2]}
-    await write(log, appending("a", 3))
-    assert await contents(log) == {"a": [1, 2, 3]}
+    assert (
+        subprocess.run([sys.executable, "-c", program, getattr(any_log, "url", any_log)]).returncode == -signal.SIGKILL
+    )
+    assert await contents(any_log) == {"a": [1, 2]}
+    await write(any_log, appending("a", 3))
+    assert await contents(any_log) == {"a": [1, 2, 3]}
 
 
 async def test_appends_that_wait_share_one_commit(log):
@@ -65,30 +69,30 @@ async def test_appends_that_wait_share_one_commit(log):
     assert await contents(log) == {str(key): [1, 2] for key in range(50)}
 
 
-async def test_an_append_may_be_larger_than_a_statement(log):
-    await write(log, appending("a", *range(1, 2502)))
-    assert await contents(log) == {"a": list(range(1, 2502))}
+async def test_an_append_may_be_larger_than_a_statement(any_log):
+    await write(any_log, appending("a", *range(1, 5502)))
+    assert await contents(any_log) == {"a": list(range(1, 5502))}
 
 
-async def test_a_stale_writer_is_fenced_and_fails_alone(log):
-    async with open_writer(log) as stale, open_writer(log) as current:
+async def test_a_stale_writer_is_fenced_and_fails_alone(any_log):
+    async with open_writer(any_log) as stale, open_writer(any_log) as current:
         await stale.append(appending("a", 1))
         await current.append(appending("a", 2))
         appends = appending("b", 1), appending("a", 2, 3), appending("c", 1)
         results = await asyncio.gather(*map(stale.append, appends), return_exceptions=True)
     assert [type(result) for result in results] == [bytes, StaleWriter, bytes]
-    assert await contents(log) == {"a": [1, 2], "b": [1], "c": [1]}
+    assert await contents(any_log) == {"a": [1, 2], "b": [1], "c": [1]}
 
 
-async def test_cancelling_the_committer_loses_nobody_their_append(log):
-    async with open_writer(log) as writer:
+async def test_cancelling_the_committer_loses_nobody_their_append(any_log):
+    async with open_writer(any_log) as writer:
         async with anyio.create_task_group() as tasks:
             for key in "abc":
                 tasks.start_soon(writer.append, appending(key, 1))
             await anyio.lowlevel.checkpoint()
             tasks.cancel_scope.cancel()
         await writer.append(appending("a", 2))
-    assert await contents(log) == {"a": [1, 2], "b": [1], "c": [1]}
+    assert await contents(any_log) == {"a": [1, 2], "b": [1], "c": [1]}
 
 
 @pytest.mark.parametrize(
@@ -117,8 +121,8 @@ async def test_an_append_to_a_locked_log_can_be_made_again(log, impatient):
     assert await contents(log) == {"a": [1]}
 
 
-async def test_a_reader_sees_whole_appends_while_a_writer_works(log):
-    async with open_writer(log) as writer, open_reader(log) as reader:
+async def test_a_reader_sees_whole_appends_while_a_writer_works(any_log):
+    async with open_writer(any_log) as writer, open_reader(any_log) as reader:
         await writer.append(appending("a", 1, 2))
         for seq in range(3, 40, 2):
             info = await reader.stream("a")
@@ -131,6 +135,41 @@ async def test_a_reader_does_not_wait_for_an_open_transaction(log, impatient):
     with connect(log) as other:
         other.executescript("BEGIN IMMEDIATE; UPDATE streams SET version = 7")
         assert await contents(log) == {"a": [1]}
+
+
+async def test_growth_and_progress_show_each_append(any_log):
+    await write(any_log, appending("a", 1), appending("b", 1), appending("c", 1))
+    async with open_reader(any_log) as reader:
+        everything, mark = await reader.grown(None)
+        before = await reader.progress()
+        await write(any_log, appending("c", 2, close=True), appending("a", 2), appending("d", 1))
+        grown, mark = await reader.grown(mark)
+        assert (len(everything), [info.stream.key for info in grown]) == (3, ["a", "c", "d"])
+        assert (before, await reader.progress(), (await reader.grown(mark))[0]) == ((0, 3), (1, 4), [])
+
+
+async def test_streams_and_entries_of_one_commit_keep_their_order_of_arrival(any_log):
+    async with open_writer(any_log) as writer, open_reader(any_log) as reader:
+        await asyncio.gather(*(writer.append(appending(key, 1, close=True)) for key in "mzaq"))
+        assert [info.stream.key for info in await reader.streams()] == list("mzaq")
+        assert [seal.stream.key for seal, _ in (await reader.ledger()).entries] == list("mzaq")
+
+
+async def test_one_commit_may_hold_several_appends_to_a_stream(any_log):
+    appends = appending("b", 1), appending("a", 1), appending("a", 2, close=True), appending("a", 3)
+    async with open_writer(any_log) as writer:
+        await asyncio.gather(*map(writer.append, appends))
+    assert await contents(any_log) == {"b": [1], "a": [1, 2, 3]}
+
+
+async def test_a_log_serves_one_kind_of_writer_and_one_of_that_kind(any_log):
+    await write(any_log, appending("a", 1, close=True, origin="first"))
+    await refuse_streams_of(any_log, "second")
+    with pytest.raises(LogError, match="holds a first's streams"):
+        await refuse_streams_of(any_log, "first")
+    async with sole_writer_of(any_log, "first"), sole_writer_of(any_log, "second"):
+        with pytest.raises(LogUnavailable, match="another process is its first writer"):
+            await sole_writer_of(any_log, "first").__aenter__()
 
 
 def test_an_origin_has_one_writer_at_a_time(log):

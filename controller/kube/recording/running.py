@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Callable
+from pathlib import Path
 
 import anyio
 from anyio.streams.memory import MemoryObjectSendStream
@@ -78,10 +79,14 @@ async def record(serving: Serving) -> None:
         enter, log = stack.enter_async_context, serving.log
         cluster = await enter(connect())
         namespace = serving.watched_namespace(cluster.namespace)
-        await enter(sole_writer_of(log, names.RECORDER_ORIGIN))
+        alone = sole_writer_of(log, names.RECORDER_ORIGIN)
+        if isinstance(log, Path):
+            await enter(alone)
         health, probes = Health(log), await enter(anyio.create_task_group())
         await probes.start(health.serve, serving.health_port)
         writer = await enter(health.open_log())
+        if not isinstance(log, Path):  # A server may have had to be waited for.
+            await enter(alone)
         await refuse_streams_of(log, names.CONTROLLER_ORIGIN)
         shelf = Shelf(await enter(open_reader(log, patient=True)), writer)
         await shelf.resume(namespace)

@@ -1,0 +1,33 @@
+import pytest
+
+from store.address import Database
+from tests.harness.postgres import Postgres
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """Shared, so a test that stops it must start it again."""
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _schemas(postgres):
+    def each():
+        while True:
+            postgres.sql(url := postgres.new_database(), "".join(f"CREATE SCHEMA s{n};" for n in range(200)))
+            yield from (Database(f"{url}?search_path=s{n}") for n in range(200))
+
+    return each()
+
+
+@pytest.fixture
+def database(_schemas):
+    """An empty place for a log. A schema is far quicker to make than a database."""
+    return next(_schemas)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def any_log(request, tmp_path):
+    """A test that takes it is part of the contract that both databases keep."""
+    return tmp_path / "log.db" if request.param == "sqlite" else request.getfixturevalue("database")

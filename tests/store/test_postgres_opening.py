@@ -1,0 +1,227 @@
+"""Getting to a PostgreSQL log, and getting back to it."""
+
+import asyncio
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+import pytest
+
+from store.address import Database, log_at
+from store.claims import claimed_in
+from store.errors import LogError, LogTooNew, LogUnavailable
+from store.interface import Span
+from store.postgres import connecting, locking
+from store.pruning import Policy, prune
+from store.reading import open_reader
+from store.writing import open_writer
+from tests.cli.invoking import invoke
+from tests.harness.postgres import USER
+from tests.store.logs import appending, contents, execute, query, write
+from tests.store.relaying import relayed
+
+TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
+
+
+async def refusals(database, kind=LogError) -> set[str]:
+    messages = set()
+    for use in (contents, write):
+        with pytest.raises(LogError) as refusal:
+            await use(database)
+        assert type(refusal.value) is kind
+        messages.add(str(refusal.value))
+    return messages
+
+
+def as_role(database, options: str = "") -> Database:
+    """One that may only read."""
+    role = schema = database.url.rpartition("=")[2]
+    role += database.url.rpartition("/")[2].partition("?")[0]
+    grants = f"GRANT USAGE ON SCHEMA {schema} TO {role}; GRANT SELECT ON ALL TABLES IN SCHEMA {schema} TO {role}"
+    execute(database, f"CREATE ROLE {role} LOGIN PASSWORD 'se/cr@t' {options}; {grants}")
+    return Database(database.url.replace(f"{USER}@", f"{role}:se%2Fcr%40t@"))
+
+
+async def test_writers_that_start_together_migrate_once(database, monkeypatch):
+    await asyncio.gather(*(write(database, appending(key, 1)) for key in "abc"))
+    scripts = [*connecting.migrations(), "CREATE TABLE later AS SELECT 1"]
+    monkeypatch.setattr(connecting, "migrations", lambda: scripts)
+    assert await contents(database) == {key: [1] for key in "abc"}
+    assert ("later",) not in query(database, TABLES)
+    await asyncio.gather(*(write(database) for _ in range(3)))
+    assert query(database, "SELECT (SELECT count(*) FROM identity), * FROM later") == [(1, 1)]
+
+
+async def test_a_migration_that_fails_leaves_nothing(database, monkeypatch):
+    scripts = [*connecting.migrations(), "INSERT INTO nowhere VALUES (1)"]
+    monkeypatch.setattr(connecting, "migrations", lambda: scripts)
+    with pytest.raises(LogError, match="nowhere"):
+        await write(database)
+    assert query(database, TABLES) == []
+
+
+async def test_only_a_writer_creates_a_log(database):
+    for use in contents(database), prune(database, Policy(keep_for=60)):
+        with pytest.raises(LogError, match="is empty"):
+            await use
+    assert query(database, TABLES) == []
+
+
+async def test_a_newer_log_is_refused(database):
+    await write(database)
+    execute(database, "INSERT INTO tiphys_migrations VALUES (99)")
+    [message] = await refusals(database, LogTooNew)
+    assert "newer release (format 99" in message
+
+
+async def test_another_programs_database_is_refused_untouched(database):
+    execute(database, "CREATE TABLE events (name text)")
+    assert await refusals(database) == {f"{database} is a database, but not a Tiphys log: it has the table 'events'"}
+    assert query(database, TABLES) == [("events",)]
+
+
+async def test_a_database_that_is_missing_or_not_in_utf8_is_refused(postgres):
+    [missing] = await refusals(Database(postgres.url("absent")))
+    [latin] = await refusals(Database(postgres.new_database(True, "ENCODING LATIN1 TEMPLATE template0")))
+    assert ('"absent" does not exist' in missing, "LATIN1, and a log needs UTF8" in latin) == (True, True)
+
+
+async def test_a_role_that_may_only_read_can_audit_and_cannot_append(database):
+    await write(database, appending("a", 1, close=True))
+    auditor = as_role(database)
+    async with open_reader(auditor) as reader, reader.snapshot():
+        assert len((await reader.grown(0))[0]) == len((await reader.ledger()).entries) == 1
+        assert (await reader.faults(), await reader.is_unclaimed("a"), await reader.progress()) == ([], True, (1, 0))
+    assert (await contents(auditor), (await prune(auditor, Policy(60), dry_run=True)).workflows) == ({"a": [1]}, 0)
+    with pytest.raises(LogError, match="permission denied"):
+        await write(auditor, appending("b", 1))
+    [message] = await refusals(Database(auditor.url.replace("se%2F", "wrong")))
+    assert ("password authentication failed" in message, "wrong" in message) == (True, False)
+
+
+async def test_a_server_that_is_crowded_read_only_or_full_is_unavailable(database):
+    await write(database)
+    [message] = await refusals(as_role(database, "CONNECTION LIMIT 0"), LogUnavailable)
+    assert "too many connections" in message
+    with pytest.raises(LogUnavailable, match="read-only"):
+        await write(Database(f"{database.url}&default_transaction_read_only=on"), appending("a", 1))
+    full = "CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'"
+    execute(database, f"{full}; CREATE TRIGGER fill BEFORE INSERT ON events EXECUTE FUNCTION fill()")
+    with pytest.raises(LogUnavailable, match="disk_full"):
+        await write(database, appending("a", 1))
+
+
+async def test_a_silent_server_is_unavailable(postgres, database, monkeypatch):
+    await write(database, appending("a", 1))
+    async with relayed(postgres, database) as relay, open_reader(relay.database) as reader:
+        relay.fate = "swallow"
+        with monkeypatch.context() as patch:
+            patch.setattr(connecting, "ANSWER_SECONDS", 0.05)
+            assert await refusals(relay.database, LogUnavailable) == {
+                f"cannot use the log {relay.database}: the server does not answer"
+            }
+            with pytest.raises(LogUnavailable, match="does not answer"):
+                await reader.stored([Span("a", 0, 1)])
+        with anyio.move_on_after(0.05) as cancelled:
+            await reader.stream("a")
+        relay.fate = "pass"
+        assert (cancelled.cancelled_caught, (await reader.stream("a")).version) == (True, 1)
+
+
+async def test_everything_goes_on_after_the_server_has_crashed(postgres, monkeypatch):
+    monkeypatch.setattr(locking, "CHECK_SECONDS", 0.02)
+    log = Database(postgres.new_database())
+
+    async def open_and_read():
+        async with open_reader(log, patient=True) as late:
+            return await late.stream("a")
+
+    async with (
+        open_writer(log) as writer,
+        open_reader(log) as hasty,
+        open_reader(log, patient=True) as patient,
+        claimed_in(log, ["a"]),
+    ):
+        await writer.append(appending("a", 1))
+        assert [await hasty.is_unclaimed(key) for key in "ab"] == [False, True]
+        postgres.stop(immediate=True)
+        try:
+            waiting = asyncio.gather(open_and_read(), *(patient.stream("a") for _ in range(10)))
+            for _ in ("on the broken connection", "on a new one"):
+                for call in writer.append(appending("a", 2)), hasty.streams():
+                    with pytest.raises(LogUnavailable):
+                        await call
+        finally:
+            await anyio.to_thread.run_sync(postgres.start)
+        with anyio.fail_after(30):
+            assert {info.version for info in await waiting} == {1}
+            while await hasty.is_unclaimed("a"):
+                await anyio.sleep(0.01)
+        await writer.append(appending("a", 2))
+    assert await contents(log) == {"a": [1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("postgresql://me:SECRET@db.example:5432/log?sslmode=require", "postgresql://db.example:5432/log"),
+        ("postgres://me:SE:CRET%40@[::1]:1,other/log\n", "postgres://[::1]:1,other/log"),
+        ("postgresql:///log?host=/run/postgresql&password=SECRET", "postgresql:///log"),
+    ],
+)
+def test_a_url_is_shown_without_its_secrets(url, shown):
+    assert (str(log_at(url)), repr(log_at(url))) == (shown, "Database()")
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "postgresql://me:SECRET@SECRET@{}/log",
+        "postgresql://me:SECRET/SECRET@{}/log",
+        "postgresql://me:1/SECRET@{}/log",
+        "postgresql://me:1?SECRET=SECRET@{}/log",
+        "postgresql://me:SECRET#SECRET@{}/log",
+        "postgresql://me:[SECRET]@{}/log",
+        "postgresql://me:SECRET\u2100@{}/log",
+        "postgresql://me:SECRET",
+        "postgresql://{}/log?password=SECRET@SECRET",
+        "postgresql://{}/log?password=SECRET&SECRET",
+        "postgresql://{}/log&password=SECRET",
+        "postgresql://{}/log?port=SECRET",
+        "postgresql://me:SECRET@{}/log?sslmode=sometimes",
+        "postgresql://me:SECRET@{}/log",
+        "postgresql+asyncpg://me:SECRET@{}/log",
+        "jdbc:postgresql://{}/log?password=SECRET",
+        "postgresql:/me:SECRET@{}/log",
+        "'postgresql://me:SECRET@{}/log'",
+        "host={} password=SECRET",
+    ],
+)
+async def test_no_error_gives_a_password_away(postgres, form):
+    text = form.format(f"127.0.0.1:{postgres.port}")
+    with pytest.raises(LogError) as refusal:
+        await write(log_at(text))
+    result = invoke(text, "list")
+    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+    assert "SECRET" not in "".join([*traceback.format_exception(refusal.value), result.output])
+
+
+@pytest.mark.parametrize("name", ["postgresql", "postgres/log.db", "a:b@c.db", "/var/lib/postgresql/x@y.db"])
+def test_anything_else_is_a_file(name):
+    assert log_at(name) == Path(name)
+
+
+def test_only_a_postgresql_log_needs_the_extra(database):
+    program = """if True:
+        import sys
+        sys.modules["asyncpg"] = None
+        from controller.cli.main import COMMANDS, main
+        for name in COMMANDS:
+            main.get_command(None, name)
+        main(["list", "--log", sys.argv[1]])
+    """
+    result = subprocess.run([sys.executable, "-c", program, database.url], capture_output=True, text=True)
+    assert result.stderr == "Error: a PostgreSQL log needs the extra `postgresql`: pip install 'tiphys[postgresql]'\n"
