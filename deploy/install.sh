@@ -4,9 +4,9 @@ set -euo pipefail
 
 deploy=$(cd "$(dirname "$0")" && pwd)
 image=${1:-} install=${2:-cluster-wide} namespace=${3:-argo}
-if (($# > 3)) || ! [[ $install =~ ^(cluster-wide|single-namespace|record-only)$ && $namespace =~ ^[a-z0-9-]+$ &&
+if (($# > 3)) || ! [[ $install =~ ^(cluster-wide|single-namespace|replicas|record-only)$ && $namespace =~ ^[a-z0-9-]+$ &&
   $image =~ ^([[:alnum:]][[:alnum:]._:/-]*)(:[[:alnum:]._-]+|@sha256:[0-9a-f]{64})$ ]]; then
-  echo "usage: $0 IMAGE:TAG [cluster-wide|single-namespace|record-only [NAMESPACE]]" >&2
+  echo "usage: $0 IMAGE:TAG [cluster-wide|single-namespace|replicas|record-only [NAMESPACE]]" >&2
   exit 2
 fi
 name=${BASH_REMATCH[1]} version=${BASH_REMATCH[2]}

@@ -147,3 +147,18 @@ tests:
             exp_annotations:
               summary: A fault in Tiphys has stopped a workflow.
               runbook: docs/metrics.md#tiphysfault
+
+  - name: a replica's shards are taken over, and later are not
+    interval: 1m
+    input_series:
+      - {series: 'tiphys_shards_held{job="t", instance="a"}', values: 12x5 24x5 12x10}
+      - {series: 'tiphys_shards_held{job="t", instance="b"}', values: 12x4 stale}
+    alert_rule_test:
+      - {alertname: TiphysShardsUnserved, eval_time: 11m}
+      - alertname: TiphysShardsUnserved
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: t}
+            exp_annotations:
+              summary: No replica serves some of the workflows.
+              runbook: docs/metrics.md#tiphysshardsunserved

@@ -7,6 +7,7 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
+from controller.kube.replicas.dividing import SHARDS
 from grafana.panels import SOURCE, bars, lines, tile
 
 FOLDER = Path(__file__).with_name("dashboards")
@@ -199,6 +200,44 @@ def health() -> Rows:
     }
 
 
+def replicas() -> Rows:
+    def each(query: str) -> dict[str, str]:
+        return {"{{instance}}": query}
+
+    held, cpu = "tiphys_shards_held", each_second("process_cpu_seconds_total", "instance")
+    reaction = f"sum by (instance, le) (rate(tiphys_reaction_seconds_bucket{{{JOB}}}[$__rate_interval]))"
+    running = now("argo_workflows_gauge", JOB + ', phase=~"Pending|Running"', "instance")
+    moves = "tiphys_shard_moves_total"
+    return {
+        "Now": [
+            panel.span(6)
+            for panel in (
+                tile("Replicas", "That have a Lease.", f"max(tiphys_replicas{{{JOB}}})", base="red", orange=1, green=2),
+                tile("Unserved shards", "Their workflows wait.", f"{SHARDS} - {now(held)}", base="green", red=1),
+                tile("Leaders", "One grants locks.", now("argo_workflows_is_leader"), base="red", green=1, orange=2),
+                tile("Moves", "Shards taken in the chosen time.", in_all(moves, JOB + ', move="took"')),
+            )
+        ],
+        "Shares": [
+            lines("Shards", f"Of {SHARDS}.", each(now(held, by="instance"))),
+            lines("Workflows", "Pending or running.", each(running)),
+            lines("Leader", "It also runs CronWorkflows.", each(now("argo_workflows_is_leader", by="instance"))),
+        ],
+        "Load": [
+            lines("CPU", "Each can use about one core.", each(cpu), "percentunit"),
+            lines("Memory", "Resident.", each(now("process_resident_memory_bytes", by="instance")), "bytes"),
+            lines("Events appended", "Each second.", each(each_second("tiphys_events_appended_total", "instance"))),
+        ],
+        "Speed": [
+            lines("Reaction time", "99th percentile.", each(f"histogram_quantile(0.99, {reaction})"), "s"),
+            lines("Backlog", "Events that are not durable yet.", each(now("tiphys_events_waiting", by="instance"))),
+            lines(
+                "Requests", "To Kubernetes.", each(each_second("argo_workflows_k8s_request_total", "instance")), "reqps"
+            ),
+        ],
+    }
+
+
 def _choice(name: str, metric: str) -> QueryVariable:
     variable = QueryVariable(name).label(name.title()).datasource(SOURCE).query(f"label_values({metric}, {name})")
     return variable.refresh(model.VariableRefresh.ON_TIME_RANGE_CHANGED).sort(model.VariableSort.ALPHABETICAL_ASC)
@@ -236,6 +275,7 @@ def dashboards() -> dict[Path, str]:
             "tiphys-outcomes", "Tiphys: workflow outcomes", "now-24h", outcomes(), namespace
         ),
         FOLDER / "health.json": _json("tiphys-health", "Tiphys: controller health", "now-3h", health()),
+        FOLDER / "replicas.json": _json("tiphys-replicas", "Tiphys: replicas", "now-3h", replicas()),
     }
 
 

@@ -54,7 +54,8 @@ def taking(name: str) -> Iterator[None]:
     except (ApiError, TimeoutError) as error:
         if isinstance(error, ApiError) and error.status in (400, 401, 403, 404, 422):
             raise NoCluster(f"cannot take the Lease {name}: {error}") from error
-        logger.warning("taking the Lease %s: %s", name, str(error) or "timed out")
+        if not (isinstance(error, ApiError) and error.status == 409):  # Someone else was quicker.
+            logger.warning("taking the Lease %s: %s", name, str(error) or "timed out")
 
 
 def is_free(lease: LeaseObject, identity: str, silence: Silence) -> bool:

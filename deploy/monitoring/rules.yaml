@@ -61,3 +61,10 @@ spec:
           annotations:
             summary: A fault in Tiphys has stopped a workflow.
             runbook: docs/metrics.md#tiphysfault
+        - alert: TiphysShardsUnserved
+          expr: sum by (job) (tiphys_shards_held) < 24
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: No replica serves some of the workflows.
+            runbook: docs/metrics.md#tiphysshardsunserved

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import asyncpg
-from store.postgres.connecting import named_errors
+from store.postgres.connecting import Pool, borrowed
 
 from store.address import Database
 from store.errors import Fenced
@@ -27,7 +27,7 @@ class Notice(NamedTuple):
 class Board:
     """As one holder writes it, in one era."""
 
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", database: Database, holder: str, era: str) -> None:
+    def __init__(self, pool: Pool, database: Database, holder: str, era: str) -> None:
         self._pool, self._database, self._holder, self._era = pool, database, holder, era
         self._serials = itertools.count(1)
 
@@ -48,10 +48,11 @@ class Board:
 
     async def _write(self, function: str, shard: int, texts: Mapping[str, str | None], last: object) -> None:
         values = shard, self._holder, next(self._serials), self._era, list(texts), list(texts.values()), last
-        with named_errors(self._database):
-            if not await self._pool.fetchval(f"SELECT {function}($1, $2, $3, $4, $5, $6, $7)", *values):
-                raise Fenced(f"{self._holder} no longer holds shard {shard} of the log {self._database}")
+        async with borrowed(self._pool, self._database) as connection:
+            is_written = await connection.fetchval(f"SELECT {function}($1, $2, $3, $4, $5, $6, $7)", *values)
+        if not is_written:
+            raise Fenced(f"{self._holder} no longer holds shard {shard} of the log {self._database}")
 
     async def _read(self, query: str, *values: object) -> list[Notice]:
-        with named_errors(self._database):
-            return [Notice(*row) for row in await self._pool.fetch(query, *values)]
+        async with borrowed(self._pool, self._database) as connection:
+            return [Notice(*row) for row in await connection.fetch(query, *values)]

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 import asyncpg
-from store.postgres.connecting import named_errors
+from store.postgres.connecting import Pool, borrowed
 
 from store.address import Database
 
@@ -27,20 +27,20 @@ class Shard(NamedTuple):
 
 
 class Sharing:
-    def __init__(self, pool: "asyncpg.Pool[asyncpg.Record]", database: Database) -> None:
+    def __init__(self, pool: Pool, database: Database) -> None:
         self._pool, self._database = pool, database
 
     async def identity(self) -> Identity:
-        with named_errors(self._database):
-            [row] = await self._pool.fetch("SELECT name, predecessor FROM identity")
+        async with borrowed(self._pool, self._database) as connection:
+            [row] = await connection.fetch("SELECT name, predecessor FROM identity")
         return Identity(*row)
 
     async def ensure(self, count: int) -> None:
         await self._run("INSERT INTO shards (number) SELECT generate_series(0, $1 - 1) ON CONFLICT DO NOTHING", count)
 
     async def shards(self) -> dict[int, Shard]:
-        with named_errors(self._database):
-            rows = await self._pool.fetch("SELECT number, holder, era FROM shards")
+        async with borrowed(self._pool, self._database) as connection:
+            rows = await connection.fetch("SELECT number, holder, era FROM shards")
         return {number: Shard(holder, era) for number, holder, era in rows}
 
     async def take(self, numbers: Collection[int], holder: str) -> None:
@@ -53,9 +53,9 @@ class Sharing:
             await self._run(_FREE, number, holder)
 
     async def size(self) -> int:
-        with named_errors(self._database):
-            return int(await self._pool.fetchval(_SIZE))
+        async with borrowed(self._pool, self._database) as connection:
+            return int(await connection.fetchval(_SIZE))
 
     async def _run(self, statement: str, *values: object) -> None:
-        with named_errors(self._database):
-            await self._pool.execute(statement, *values)
+        async with borrowed(self._pool, self._database) as connection:
+            await connection.execute(statement, *values)

@@ -28,13 +28,14 @@ class Stage:
         folder.mkdir()
         (folder / "starts").touch()
 
-    async def submit(self, *steps, name="w"):
+    async def submit(self, *steps, name="w", **more):
         mounted = {"volumeMounts": [{"name": "stage", "mountPath": "/stage"}]}
         scripts = [f"echo {step} >> /stage/starts; until [ -e /stage/{step} ]; do sleep 0.1; done" for step in steps]
         spec = in_turn(
             *({"container": shell(script)["container"] | mounted} for script in scripts),
             volumes=[{"name": "stage", "hostPath": {"path": str(self._folder)}}],
             podSpecPatch="terminationGracePeriodSeconds: 1",
+            **more,
         )
         for (step,) in spec["templates"][0]["steps"]:
             del step["continueOn"]

@@ -140,7 +140,7 @@ async def test_the_deployment_passes_the_seeds_and_outlives_its_pod(cluster, hom
     assert await replay_problems(await home.get("Workflow", "w"), export) == []
 
 
-@pytest.mark.parametrize("install", ["single-namespace", "record-only"])
+@pytest.mark.parametrize("install", ["single-namespace", "replicas", "record-only"])
 async def test_the_other_installs_are_admitted(cluster, api, install):
     # A Deployment that breaks the level is only warned of, and a dry run makes no pod.
     labels = {"pod-security.kubernetes.io/warn": "restricted"}

@@ -1,22 +1,16 @@
 """A real Prometheus scrapes the controller, and is asked all that the dashboards and alerts ask."""
 
 import asyncio
-import contextlib
-import math
 import re
-import shutil
 
-import aiohttp
 import pytest
 import yaml
 
-from tests.cluster.workflows import eventually, shell
+from tests.cluster.prometheus import install, scraping
+from tests.cluster.workflows import shell
 from tests.harness import tools
-from tests.harness.api import ARGO, path
-from tests.harness.processes import Process, free_port
 from tests.metrics.reading import ALERTS, dashboards, panel_queries, rules
 
-WINDOW = "2m"
 EVENTFUL = """
 entrypoint: main
 synchronization: {mutexes: [{name: door}]}
@@ -47,54 +41,15 @@ TEMPLATES = [
 ]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def debians_prometheus():
-    with tools.installing():
-        if not shutil.which("promtool"):
-            tools.run("apt-get", "update", "-qq")
-            install = ("apt-get", "install", "-y", "-qq", "--no-install-recommends", "prometheus")
-            tools.run("env", "DEBIAN_FRONTEND=noninteractive", *install)
-
-
 def test_the_alerts_fire_when_they_should():
+    install()
     assert "SUCCESS" in tools.run("promtool", "test", "rules", ALERTS.with_name("alerts.test.yaml"))
-
-
-class Prometheus:
-    def __init__(self, session):
-        self._session = session
-
-    async def ask(self, query):
-        """The values that are numbers."""
-        query = re.sub(r"\$__\w+", WINDOW, query).replace("$job", "tiphys").replace("$namespace", ".*")
-        try:
-            async with self._session.get("/api/v1/query", params={"query": query}) as reply:
-                assert reply.status in (200, 503), f"{query}: {await reply.text()}"
-                found = (await reply.json())["data"]["result"] if reply.ok else []
-        except aiohttp.ClientConnectorError:  # It is still starting.
-            return []
-        return [value for series in found if not math.isnan(value := float(series["value"][1]))]
-
-    async def shows(self, query):
-        return await eventually(lambda: self.ask(query))
-
-    async def agrees_with(self, api):
-        phases = [each.get("status", {}).get("phase") for each in await api.items(path(ARGO, "Workflow"))]
-        for phase in ("Succeeded", "Failed"):
-            await self.shows(f'argo_workflows_gauge{{phase="{phase}"}} == {phases.count(phase)}')
 
 
 @pytest.fixture
 async def prometheus(tmp_path, controller):
-    job = {"job_name": "tiphys", "scheme": "https", "tls_config": {"insecure_skip_verify": True}}
-    job |= {"scrape_interval": "500ms", "static_configs": [{"targets": [f"127.0.0.1:{controller.metrics_port}"]}]}
-    (config := tmp_path / "prometheus.yaml").write_text(yaml.safe_dump({"scrape_configs": [job]}))
-    address = f"127.0.0.1:{free_port()}"
-    flags = [f"--config.file={config}", f"--storage.tsdb.path={tmp_path}/tsdb", f"--web.listen-address={address}"]
-    with (tmp_path / "prometheus.log").open("w") as output, contextlib.ExitStack() as cleanup:
-        cleanup.callback(Process(["prometheus", *flags], output).kill)
-        async with aiohttp.ClientSession(f"http://{address}") as session:
-            yield Prometheus(session)
+    async with scraping(tmp_path, controller) as prometheus:
+        yield prometheus
 
 
 async def test_every_query_of_the_dashboards_and_alerts_returns_series(prometheus, controller, space):
@@ -107,7 +62,8 @@ async def test_every_query_of_the_dashboards_and_alerts_returns_series(prometheu
     await space.submit(yaml.safe_load(CLASHING), "next")
     await asyncio.gather(*map(prometheus.shows, ("argo_workflows_age > 0", "argo_workflows_locks_pending == 1")))
 
-    unanswered = [query for _, query in panel_queries() if not await prometheus.ask(query)]
+    queries = panel_queries("tiphys-outcomes", "tiphys-health")  # test_replicas.py asks the rest.
+    unanswered = [query for _, query in queries if not await prometheus.ask(query)]
     await space.delete("Pod", f"w-slow{doomed['id'].removeprefix('w')}", gracePeriodSeconds=0)
     assert [(await space.outcome(name))["phase"] for name in ("w", "next")] == ["Failed", "Succeeded"]
     await prometheus.agrees_with(space.api)
@@ -121,7 +77,8 @@ async def test_every_query_of_the_dashboards_and_alerts_returns_series(prometheu
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         assert await prometheus.ask(f"count by ({label}) ({selector}) unless count({selector})"), selector
 
-    for rule in rules():  # With `bool`, an alert that does not hold gives a 0 for each series that it has judged.
+    for rule in (rule for rule in rules() if "shards" not in rule["expr"]):
+        # With `bool`, an alert that does not hold gives a 0 for each series that it has judged.
         verdicts = await prometheus.ask(re.sub(r"([<>]) ([\d.]+)$", r"\1 bool \2", rule["expr"]))
         assert verdicts and not (rule["labels"]["severity"] == "critical" and any(verdicts)), rule["alert"]
     await space.delete("Workflow", "w")

@@ -57,7 +57,7 @@ def test_the_controller_takes_the_arguments_and_opens_the_port_that_is_probed():
     assert {"name": "health", "containerPort": options["health_port"]} in container["ports"]
 
 
-@pytest.mark.parametrize("install", ["workload", "cluster-wide", "single-namespace", "record-only"])
+@pytest.mark.parametrize("install", ["workload", "cluster-wide", "single-namespace", "replicas", "record-only"])
 def test_no_install_holds_anything_whose_deletion_would_take_workflows_along(install):
     (kustomization,) = documents(DEPLOY / install / "kustomization.yaml")
     parts = [DEPLOY / install / name for name in kustomization["resources"]]

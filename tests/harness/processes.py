@@ -69,8 +69,9 @@ class Process:
 class Controller:
     """`tiphys controller` with one log and one file of output, however often it is started."""
 
-    def __init__(self, cluster: Cluster, folder: Path) -> None:
-        self.log, self.stderr = folder / "log.db", folder / "controller.stderr"
+    def __init__(self, cluster: Cluster, folder: Path, database: str = "") -> None:
+        folder.mkdir(exist_ok=True)
+        self.log, self.stderr = database or folder / "log.db", folder / "controller.stderr"
         self._cluster, self._output = cluster, self.stderr.open("a")
         self.health_port, self.metrics_port = free_port(), free_port()
         self.process: Process | None = None

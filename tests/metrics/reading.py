@@ -40,8 +40,8 @@ def dashboards():
     return [json.loads(file.read_text()) for file in sorted(ROOT.glob("grafana/dashboards/*.json"))]
 
 
-def panel_queries():
-    panels = (panel for board in dashboards() for panel in board["panels"])
+def panel_queries(*uids):
+    panels = (panel for board in dashboards() if not uids or board["uid"] in uids for panel in board["panels"])
     return [(panel["title"], target["expr"]) for panel in panels for target in panel.get("targets", ())]
 
 

@@ -24,7 +24,7 @@ class CommonLease:
     def __init__(self, leases: Leases, instance: str, log: Identity, progress: Progress) -> None:
         self.name, self.era = name_for(instance), ""
         self._leases, self._log, self._progress = leases, log, progress
-        self._identity = f"tiphys-replicas-{log.name}"
+        self._identity = f"{log.name}-replicas"
 
     async def join(self, stand_by: Callable[[str], None]) -> None:
         theirs = Silence()

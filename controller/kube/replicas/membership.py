@@ -18,6 +18,11 @@ from controller.kube.replicas.common_lease import CommonLease
 from controller.kube.traffic import Traffic
 from store.errors import LogError
 
+# Shorter than the sole controller's, since a dead replica's work waits this long. Writes under way have 5 s to land.
+LEASE_SECONDS = 12
+WRITING_SECONDS = 7.0
+RENEW_SECONDS = 2.0
+
 _LOG_LABEL = "tiphys.dev/replica-of"
 _SHARDS_ANNOTATION = "tiphys.dev/shards"  # For people. The log's own table decides.
 # It stands for the Lease of a shard's holder that has none, which may yet be writing if someone has just deleted it.
@@ -65,8 +70,8 @@ class Membership:
             try:
                 with anyio.fail_after(timing.PATIENCE_SECONDS):
                     await self._renew()
-                self._traffic.allow_writes(until=asked + timing.WRITING_SECONDS)
-                pause = timing.RENEW_SECONDS
+                self._traffic.allow_writes(until=asked + WRITING_SECONDS)
+                pause = RENEW_SECONDS
             except (ApiError, TimeoutError) as error:
                 effect = "" if self._traffic.may_write else "; nothing is written until they are renewed"
                 logger.warning("renewing this replica's Leases: %s%s", str(error) or "timed out", effect)
@@ -87,7 +92,7 @@ class Membership:
         lease.metadata["labels"] = {_LOG_LABEL: self._log_name}
         lease.annotations[_SHARDS_ANNOTATION] = " ".join(map(str, sorted(self.shards)))
         since = lease.spec.acquire_time or lease_time()
-        await self._leases.write(lease, LeaseSpec(self.name, timing.LEASE_SECONDS, since, lease_time()))
+        await self._leases.write(lease, LeaseSpec(self.name, LEASE_SECONDS, since, lease_time()))
 
     async def roll_call(self, holders: set[str]) -> tuple[set[str], set[str]]:
         """The replicas that have a Lease, and those that can write no more. `holders` are those that have a shard."""
@@ -98,7 +103,7 @@ class Membership:
         self._silences = {name: self._silences.get(name) or Silence() for name in {*leases, *holders} - {self.name}}
         for name, silence in self._silences.items():
             lease = leases.get(name)
-            if silence.outlasts(lease.spec if lease else LeaseSpec(_MISSING, timing.LEASE_SECONDS)):
+            if silence.outlasts(lease.spec if lease else LeaseSpec(_MISSING, LEASE_SECONDS)):
                 if lease:
                     await self._leases.delete(lease)  # From now on its renewals fail.
                     logger.warning("the Lease of the replica %s has expired", name)

@@ -67,6 +67,8 @@ class _Replica:
         self._shards: dict[int, ShardAtWork] = {}
         self._leads, self._all_posted = False, anyio.Event()
         membership.shards = self._shards
+        for move in ("took", "gave_up"):
+            own.shard_moves.expect(move)
 
     async def run(self) -> None:
         """Until the ConfigMap names another instance, and the workflows of this one have ended."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from collections import defaultdict
 from datetime import UTC, datetime
 
@@ -15,6 +16,9 @@ class Kubelet:
     def __init__(self, api: Api, namespace: str, chance: random.Random) -> None:
         self.uids: dict[str, set[str]] = defaultdict(set)  # By the name of the pod's node.
         self.most_guarded = 0  # The most pods that were under the semaphore at once.
+        self.most_workflows = 0  # The most that had a pod running at once.
+        self.releases: dict[str, float] = {}  # When each pod was first seen without its finalizer, by UID.
+        self._running: dict[str, str] = {}  # The pods' workflows.
         self._api, self._url, self._chance = api, path("v1", "Pod", namespace), chance
         self._guarded: set[str] = set()
 
@@ -26,9 +30,20 @@ class Kubelet:
                 if uid not in known:
                     known.add(uid)
                     runs.create_task(self._run(pod))
+                self._count(pod)
                 if GUARDED_LABEL in metadata["labels"]:
                     (self._guarded.discard if pod["status"]["phase"] == "Succeeded" else self._guarded.add)(uid)
                     self.most_guarded = max(self.most_guarded, len(self._guarded))
+
+    def _count(self, pod: Object) -> None:
+        metadata = pod["metadata"]
+        if pod["status"]["phase"] == "Pending":
+            self._running[metadata["uid"]] = metadata["labels"]["workflows.argoproj.io/workflow"]
+            self.most_workflows = max(self.most_workflows, len(set(self._running.values())))
+        else:
+            self._running.pop(metadata["uid"], None)
+        if "finalizers" not in metadata:
+            self.releases.setdefault(metadata["uid"], time.monotonic())
 
     async def _run(self, pod: Object) -> None:
         (container,) = pod["spec"]["containers"]

@@ -1,0 +1,94 @@
+"""Several replicas on a real PostgreSQL."""
+
+import asyncio
+import contextlib
+import json
+
+import pytest
+
+from controller.kube.replicas.dividing import SHARD_LABEL, SHARDS, shard_of
+from tests.cluster.faults import Stage, is_sound, not_ready, said, told
+from tests.cluster.prometheus import scraping
+from tests.cluster.workflows import Space, alone, shell
+from tests.harness.fleet import Fleet
+from tests.harness.postgres import Postgres
+from tests.harness.soak.replicas import strike
+from tests.metrics.reading import panel_queries
+
+HURRIED = {
+    "controller.kube.replicas.membership.LEASE_SECONDS": 7,
+    "controller.kube.replicas.membership.WRITING_SECONDS": 5,
+    "controller.kube.replicas.membership.RENEW_SECONDS": 0.5,
+    "controller.kube.replicas.replica.BALANCE_SECONDS": 0.5,
+}
+DOOR = {"mutexes": [{"name": "door"}]}
+
+
+@pytest.fixture
+def fleet(request, cluster, api, tmp_path):
+    with Postgres() as server, contextlib.closing(Fleet(cluster, api, tmp_path, server, request.param)) as fleet:
+        for replica in fleet.replicas:
+            replica.constants = HURRIED
+        yield fleet
+    cluster.kubectl("delete", "leases", "--all")
+    for replica in fleet.replicas:
+        print(replica.stderr.read_text(errors="replace"))
+
+
+async def kinds(replica, workflow):
+    return [json.loads(line).get("kind") for line in (await told(replica, "export", workflow)).splitlines()]
+
+
+@pytest.mark.parametrize("fleet", [3], indirect=True)
+async def test_a_kill_a_pause_a_database_crash_and_a_leaver_lose_and_repeat_nothing(fleet, namespace):
+    report = await strike(fleet, namespace, workflows=36, seed=0, patience=120)
+    assert (report["problems"], report["workflows"]) == ([], 36)
+    assert min(report["unfinished_at_faults"]) > 0 and report["cron_runs"] >= 4
+
+
+@pytest.mark.parametrize("fleet", [2], indirect=True)
+async def test_a_workflow_goes_on_from_sqlite_to_replicas_and_past_a_stale_log(
+    fleet, controller, space, cluster, tmp_path
+):
+    stage, (first, second) = Stage(space, tmp_path / "stage"), fleet.replicas
+    watching = asyncio.create_task(stage.watch())
+    await stage.submit("a", "b", "c", synchronization=DOOR)
+    await stage.started("a")
+    assert controller.terminate() == 0
+    await told(controller, "migrate", "--to", fleet.url)
+
+    # As `argo resubmit` leaves it, with another workflow's label.
+    elsewhere = Space(space.api, await space.api.new_namespace("test-"))
+    spec = alone(shell("true"), synchronization={"mutexes": [{"name": "door", "namespace": space.name}]})
+    uid = (await elsewhere.submit(spec, "next"))["metadata"]["uid"]
+    await elsewhere.patch(
+        "Workflow", "next", {"metadata": {"labels": {SHARD_LABEL: str((shard_of(uid) + 1) % SHARDS)}}}
+    )
+    fleet.start()
+    async with scraping(tmp_path, first, second) as prometheus:
+        await fleet.balanced()
+        await prometheus.shows("argo_workflows_locks_pending == 1")
+        stage.cue("a")
+        await stage.started("b")
+        assert not {"LogOutdated", "WorkflowAdopted"} & set(await kinds(first, "w"))
+        await prometheus.shows("count(tiphys_shards_held == 12) == 2")
+        for _, query in panel_queries("tiphys-replicas"):
+            await prometheus.shows(query)
+
+    await asyncio.to_thread(fleet.server.stop)
+    await not_ready(first, "the log")
+    await asyncio.to_thread(fleet.server.start)
+    controller.start()  # Its log is the old one now, and it must not act beside the replicas.
+    await said(controller, "standing by")
+    controller.kill()
+
+    assert [first.terminate(), second.terminate()] == [0, 0]
+    cluster.kubectl("delete", "leases", "--all")  # After which no log is trusted.
+    first.start()
+    await said(first, "adopted anew")
+    assert not (await elsewhere.status("next")).get("nodes")
+    await stage.succeeds("a", "b", "c")
+    watching.cancel()
+    assert (await elsewhere.outcome("next"))["phase"] == "Succeeded"
+    assert (await elsewhere.get("Workflow", "next"))["metadata"]["labels"][SHARD_LABEL] == str(shard_of(uid))
+    assert "LogOutdated" in await kinds(first, "w") and await is_sound(first)

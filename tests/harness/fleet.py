@@ -1,0 +1,48 @@
+"""Replicas of the controller on one PostgreSQL log, as processes that can be killed, paused and started again."""
+
+import asyncio
+import re
+from pathlib import Path
+
+from controller.kube.replicas.dividing import LEAD, SHARDS
+from tests.harness.api import Api
+from tests.harness.cluster import Cluster
+from tests.harness.postgres import Postgres
+from tests.harness.processes import Controller
+
+
+class Fleet:
+    def __init__(self, cluster: Cluster, api: Api, folder: Path, server: Postgres, size: int) -> None:
+        self.api, self.server, self.url = api, server, server.new_database()
+        self.replicas = [Controller(cluster, folder / f"replica-{number}", self.url) for number in range(size)]
+
+    def start(self) -> None:
+        for replica in self.replicas:
+            replica.start()
+
+    def close(self) -> None:
+        for replica in self.replicas:
+            replica.close()
+
+    async def holdings(self) -> dict[Controller, set[int]]:
+        """Of those that run, as the log has it. The leader's include `LEAD`."""
+        names = {each: _name_of(each) for each in self.replicas if each.process.poll() is None}
+        query = "SELECT number, holder FROM shards WHERE holder != ''"
+        rows = (await asyncio.to_thread(self.server.sql, self.url, query)).split() if any(names.values()) else []
+        held = [row.split("|") for row in rows]
+        return {each: {int(number) for number, holder in held if holder == name} for each, name in names.items()}
+
+    async def balanced(self, patience: float = 120) -> Controller:
+        """Wait until those that run hold equal shares, and give the leader."""
+        async with asyncio.timeout(patience):
+            while True:
+                holdings = await self.holdings()
+                leaders = [each for each, shards in holdings.items() if LEAD in shards]
+                sizes = [len(shards - {LEAD}) for shards in holdings.values()]
+                if leaders and sum(sizes) == SHARDS and max(sizes) - min(sizes) <= 1:
+                    return leaders[0]
+                await asyncio.sleep(0.3)
+
+
+def _name_of(replica: Controller) -> str:
+    return ["", *re.findall(r"joined the replicas as ([-\w]+)", replica.stderr.read_text())][-1]
