@@ -7,11 +7,9 @@ import itertools
 from collections.abc import Mapping
 from typing import NamedTuple
 
-import asyncpg
-from store.postgres.connecting import Pool, borrowed
-
 from store.address import Database
 from store.errors import Fenced
+from store.postgres.connecting import Pool, borrowed
 
 _POSTED = "SELECT key, body, answer, posted FROM board WHERE posted > $1 ORDER BY arrival"
 _ANSWERED = "SELECT key, body, answer, answered FROM board WHERE answered > $1 AND shard = $2 AND answer != ''"

@@ -6,10 +6,8 @@ Each change is one statement, so a process that is paused holds no lock.
 from collections.abc import Collection
 from typing import NamedTuple
 
-import asyncpg
-from store.postgres.connecting import Pool, borrowed
-
 from store.address import Database
+from store.postgres.connecting import Pool, borrowed
 
 _TAKE = "UPDATE shards SET holder = $2, serial = 0 WHERE number = $1 AND holder = ''"
 _FREE = "UPDATE shards SET holder = '' WHERE number = $1 AND holder = $2"

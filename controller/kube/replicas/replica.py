@@ -7,8 +7,6 @@ from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
-from store.postgres.connecting import open_pool
-from store.postgres.writing import PostgresWriter
 
 from controller.kube.api import ApiError
 from controller.kube.health import inboxes
@@ -31,7 +29,9 @@ from controller.service.retention import retain
 from store.address import Database
 from store.errors import Fenced, LogUnavailable
 from store.postgres.board import Board
+from store.postgres.connecting import open_pool
 from store.postgres.sharing import Shard, Sharing
+from store.postgres.writing import PostgresWriter
 from store.writing import Writer
 
 BALANCE_SECONDS = 1.0
