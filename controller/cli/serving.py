@@ -82,10 +82,11 @@ def run_until_signalled(serve: Callable[[], Coroutine[None, None, object]]) -> N
     from controller.kube.api import NoCluster  # Here, or `tiphys --help` would import the Kubernetes client.
 
     sys.setrecursionlimit(11_000)  # The API server accepts JSON that is 10,000 deep, and a watch must pass over it.
-    gc.freeze()  # Or every full collection would walk the client's models again.
+    gc.freeze()  # Or every full collection would walk what the imports made.
+    gc.set_threshold(10_000, 5, 5)  # Most of what a request makes has then gone before anything looks at it.
     gc.enable()
     with in_one_line(NoCluster):
-        anyio.run(_until_signalled, serve)
+        anyio.run(_until_signalled, serve, backend_options={"use_uvloop": True})
 
 
 async def _until_signalled(serve: Callable[[], Coroutine[None, None, object]]) -> None:

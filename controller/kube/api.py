@@ -35,12 +35,13 @@ from controller.service.metrics import kubernetes as metrics
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
-ONLY_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 
 CALLS_AT_ONCE = 32  # Each connection holds about half a MiB of buffers.
 
 # The API server gives up on a request after a minute.
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=75, sock_connect=10)
+_ONLY_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
+_UNCHECKED = {"fieldValidation": "Ignore"}
 _PASSING = ("exceeded quota", "status unknown for quota", 'serviceaccount "default" not found')
 
 Credentials = Callable[[], Awaitable[str | None]]
@@ -131,6 +132,10 @@ class Api:
         with self.crowding, _network_errors():
             async with self._calls, await self._send(method, path, data, query, headers, _REQUEST_TIMEOUT) as response:
                 return await response.read()
+
+    async def update(self, method: str, path: str, body: object, content_type: str = JSON) -> bytes:
+        """A frequent write, at the least cost to the server: no search for unknown fields, and only metadata back."""
+        return await self.call(method, path, body, _UNCHECKED, content_type, _ONLY_METADATA)
 
     async def get(self, path: str) -> bytes:
         return await self.call("GET", path)

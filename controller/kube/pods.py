@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 import anyio
 from anyio.abc import TaskGroup
 
-from controller.kube.api import ONLY_METADATA, STRATEGIC_PATCH, Api, ApiError
+from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
 from controller.kube.configuration import Configuration
 from controller.kube.drafts import draft_of
 from controller.kube.entrypoints import Entrypoints
@@ -177,7 +177,7 @@ class Pods:
             labels[DISCARD_LABEL], changes["annotations"] = "true", {DELETE_AT_ANNOTATION: str(delete_at)}
         async with self._clean_ups:
             with _unless_gone():
-                await self._api.call("PATCH", path, {"metadata": changes}, None, STRATEGIC_PATCH, ONLY_METADATA)
+                await self._api.update("PATCH", path, {"metadata": changes}, STRATEGIC_PATCH)
 
     async def clear_away(self, pod: ApiPod, stop: bool) -> None:
         """For a pod that no order stands behind. Raises `TryAgain`."""

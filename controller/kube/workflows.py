@@ -11,7 +11,7 @@ from anyio.abc import TaskGroup
 from msgspec import Raw
 
 from controller.engine.news import is_news
-from controller.kube.api import ONLY_METADATA, Api, ApiError, NoCluster
+from controller.kube.api import Api, ApiError, NoCluster
 from controller.kube.arrivals import Arrivals, WorkflowObject, decode_workflow, workflow_path
 from controller.kube.edits import node_edits, spec_edit
 from controller.kube.janitor import DELETE_PODS_AT_ANNOTATION, Janitor, annotations_for
@@ -22,6 +22,7 @@ from controller.kube.statuses import UNREADABLE, status_in
 from controller.model import names
 from controller.model.events import NodeEdited, WorkflowAdmitted, WorkflowDeleted
 from controller.model.names import HEAD_ANNOTATION
+from controller.model.state import State
 from controller.service.backoff import Backoff
 from controller.service.containing import contained_task
 from controller.service.runtime import Publication, TryAgain
@@ -227,7 +228,7 @@ class Workflows:
         async with self._writes:
             try:
                 tracked.writing = True
-                written = decode_workflow(await self._api.call("PUT", tracked.path, body, accept=ONLY_METADATA))
+                written = decode_workflow(await self._api.update("PUT", tracked.path, body))
                 self._sighted(tracked, WorkflowObject(written.metadata, tracked.spec, status))
             except ApiError as error:
                 if error.status not in (404, 409):
@@ -242,8 +243,18 @@ class Workflows:
 
 def _compare_spec(tracked: _Tracked, seen: WorkflowObject) -> None:
     if seen.spec != tracked.spec:
-        tracked.spec = seen.spec.copy()  # Or it would keep the whole status in memory.
-        tracked.worker.tell(spec_edit(tracked.worker.state, seen.spec))
+        is_first, tracked.spec = not tracked.spec, seen.spec.copy()  # Or it would keep the whole status in memory.
+        if not (is_first and _was_never_edited(tracked.worker.state, seen.spec)):
+            tracked.worker.tell(spec_edit(tracked.worker.state, seen.spec))
+
+
+def _was_never_edited(state: State, spec: Raw) -> bool:
+    """It is so for most workflows at a restart, and far quicker to see than what an edit means."""
+    workflow = state.workflow
+    if state.controls == workflow.controls and not state.unapplied_edits:
+        with contextlib.suppress(*UNREADABLE):
+            return bool(msgspec.json.decode(spec) == (workflow.written or workflow.spec))
+    return False
 
 
 def _is_same(metadata: dict[str, Any], status: Raw, new_metadata: dict[str, Any], new_status: Raw) -> bool:

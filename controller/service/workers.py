@@ -21,6 +21,7 @@ from controller.service.listening import Listener, Listeners
 from controller.service.locking import Locks
 from controller.service.runtime import Runtime
 from controller.service.setting_aside import Aside, Unreplayable, bare_state, replayed, state_of
+from controller.service.stalls import MANY, building_to_last
 from controller.service.surroundings import Clock, Surroundings
 from controller.service.worker import Worker
 from store.address import Log
@@ -31,7 +32,9 @@ from store.writing import Writer, open_writer
 
 PUBLISH_INTERVAL = 1.0
 EVENTS_A_READ = 1000
-STARTS_A_TURN, PAUSE_SECONDS = 20, 0.005
+STARTS_A_TURN = 20
+PAUSE_SECONDS = 0.01
+HEAD_START_SECONDS = 0.25
 
 logger = logging.getLogger(__name__)
 
@@ -83,10 +86,13 @@ class Workers:
 
     async def resume(self, caught_up: anyio.Event) -> None:
         """The workers wait for `caught_up`, by when they must have been told what happened in their absence."""
-        resumed = list[_Resumed]()
-        for infos in _in_batches(await self._unfinished()):
-            resumed += map(self._resume, infos, await self._reader.read_many(infos))
-        self._tasks.start_soon(self._go_on, resumed, caught_up)
+        resumed, unfinished = list[_Resumed](), await self._unfinished()
+        with contextlib.ExitStack() as until_started:
+            if sum(info.version for info in unfinished) > MANY:
+                until_started.enter_context(building_to_last())
+            for infos in _in_batches(unfinished):
+                resumed += map(self._resume, infos, await self._reader.read_many(infos))
+            self._tasks.start_soon(self._go_on, resumed, caught_up, until_started.pop_all())
 
     def _resume(self, info: StreamInfo, records: list[Record] | LogError) -> _Resumed:
         journal = Journal(self.writer, info.stream, info.version, info.head)
@@ -102,11 +108,23 @@ class Workers:
         self.running[info.stream.key] = worker
         return _Resumed(worker, fault, contextvars.copy_context())
 
-    async def _go_on(self, resumed: list[_Resumed], caught_up: anyio.Event) -> None:
+    async def _go_on(
+        self, resumed: list[_Resumed], caught_up: anyio.Event, until_started: contextlib.ExitStack
+    ) -> None:
         """Those with something to do go first. Thousands of others, started at once, would hold them up for seconds."""
-        await caught_up.wait()
-        self._tasks.start_soon(self._open_locks)
-        for count, (worker, fault, context) in enumerate(sorted(resumed, key=_can_wait), 1):
+        with until_started:
+            await caught_up.wait()
+            self._tasks.start_soon(self._open_locks)
+            pressing, quiet = list[_Resumed](), list[_Resumed]()
+            for each in resumed:
+                (quiet if _can_wait(each) else pressing).append(each)
+            await self._start_in_turns(pressing)
+            if pressing and len(quiet) > STARTS_A_TURN:
+                await anyio.sleep(HEAD_START_SECONDS)
+            await self._start_in_turns(quiet)
+
+    async def _start_in_turns(self, resumed: list[_Resumed]) -> None:
+        for count, (worker, fault, context) in enumerate(resumed, 1):
             context.run(self._tasks.start_soon, self._run, worker, fault)
             if count % STARTS_A_TURN == 0:
                 await anyio.sleep(PAUSE_SECONDS)
