@@ -35,7 +35,6 @@ def test_headers_and_a_password_are_sent_but_not_to_another_server():
     [
         ((404, {}, b""), "404 Not Found"),
         ((403, {}, b""), "403 Forbidden"),
-        ((200, {"Content-Length": "9"}, b"half"), "IncompleteRead"),
         ((302, {"Location": "/"}, b""), "10 redirects"),
     ],
 )

@@ -20,15 +20,21 @@ from controller.executor.moving.needs import Secrets, raw, secret
 _CONNECT_SECONDS, _SILENT_SECONDS = 30, 300
 _CHUNK_BYTES = 1 << 20
 _MOST_REDIRECTS = 10
+_PAUSES = (0.1, 0.5, 1, 2, 4, 8)  # Seconds before each further try of a download.
+_BREAKS = (urllib3.exceptions.ProtocolError, urllib3.exceptions.ReadTimeoutError, urllib3.exceptions.SSLError)
 
 
 def download(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
-    with _at_location("GET", location, secrets) as response:
-        if response.status_code == 404:
-            raise Missing(_status_of(response))
-        _require_success(response)
-        with path.open("wb") as file:
-            file.writelines(_chunks(response))
+    """A body that breaks off is fetched again from its start, since the content may have changed meanwhile."""
+    for pause in (*_PAUSES, None):
+        with _at_location("GET", location, secrets) as response:
+            if response.status_code == 404:
+                raise Missing(_status_of(response))
+            _require_success(response)
+            with contextlib.suppress(*(_BREAKS if pause is not None else ())), path.open("wb") as file:
+                file.writelines(_chunks(response))
+                return
+        time.sleep(pause or 0)
 
 
 def upload(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
