@@ -1,6 +1,6 @@
 """DAG templates: a task starts when every task that it names has settled, and its `depends` holds."""
 
-from controller.engine import calls, halting, limits, nodes, outputs, precedents
+from controller.engine import calls, foresight, halting, limits, nodes, outputs, precedents
 from controller.engine.conditions import logged
 from controller.engine.errors import SpecError
 from controller.engine.graph import Graph
@@ -127,6 +127,7 @@ def _start_task(turn: Turn, dag: Node, task: Task, name: str, place: Place) -> N
         carry_out(turn, plan_item(scope, task, name, Place(name, dag.name, (name,), task.name), item))
 
     nodes.start(turn, "loop", name, place, NodeType.TASK_GROUP, template=task.template)
+    foresight.check(turn, dag, [task])
     for item in planned:
         turn.later(Stage.START, start_item, item)
 

@@ -8,6 +8,7 @@ MAX_NODES = 250_000
 MAX_LOG_BYTES = 1 << 30  # For one run.
 MAX_TURN_BYTES = 512 << 20  # All of which is in memory until it is committed.
 MAX_GATHERED_BYTES = 64 << 20
+FORESIGHT_BYTES = 64 << 20  # How much text one turn may go through, to count nodes that it has yet to make.
 
 
 class TooLarge(Exception):

@@ -1,6 +1,6 @@
 """Steps templates: groups in turn, and the steps of each group together."""
 
-from controller.engine import limits, nodes, outputs
+from controller.engine import foresight, limits, nodes, outputs
 from controller.engine.planning import Plan, carry_out, plan_call, plan_item, plan_loop
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
@@ -32,6 +32,7 @@ def _start_group(turn: Turn, node: Node, steps: list[Step], after: tuple[str, ..
     place = Place(node.name, node.name, after, index=index)
     group = nodes.start(turn, "steps.next-group", f"{node.name}[{index}]", place, NodeType.STEP_GROUP)
     scope, plans = template_scope(turn, node), list[Plan]()
+    foresight.check(turn, node, steps)
     for step in steps:
         turn.later(Stage.START, _plan_step, scope.plus({}), group, step, plans)
     turn.later(Stage.START, _carry_out_all, plans)

@@ -13,7 +13,7 @@ from enum import IntEnum
 from typing import Any, Concatenate, ParamSpec
 
 from controller.engine.program import Program
-from controller.engine.sizes import Meter
+from controller.engine.sizes import FORESIGHT_BYTES, Meter
 from controller.model.chores import Chore
 from controller.model.events import Decision, Entry, GlobalArtifactSet, GlobalOutputSet, NodeChanged, TimerSet
 from controller.model.facts import Call, Outputs, Timer
@@ -55,6 +55,7 @@ class Turn:
     def __init__(self, state: State, memory: Memory, decisions: list[Entry]) -> None:
         self.state, self.memory, self.decisions = state, memory, decisions
         self.cause, self.meter = state.version, Meter()
+        self.foresight = FORESIGHT_BYTES
         self.catching_up = False  # With the nodes that the workflow came with. Nothing new starts meanwhile.
         self.lookups: dict[Chore, int] = {}  # Those requested in this turn, which its calls share.
         self._stages: list[deque[tuple[Work, int]]] = [deque() for _ in Stage]

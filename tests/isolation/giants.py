@@ -4,7 +4,7 @@ MIB = 1 << 20
 _TAKER = {
     "name": "take",
     "inputs": {"parameters": [{"name": "p"}]},
-    "container": {"image": "i", "command": ["c", "{{inputs.parameters.p}}"]},
+    "container": {"image": "i", "command": ["c"], "args": ["{{inputs.parameters.p}}"]},
 }
 
 
@@ -20,6 +20,32 @@ def nested_loops(count=1000):
     levels = [("main", "middle"), ("middle", "inner"), ("inner", "work")]
     templates = [{"name": name, "steps": [[_loop(callee, "{{workflow.parameters.p}}")]]} for name, callee in levels]
     return _passing(str(count)) | {"templates": templates}
+
+
+def unforeseen_loops(count=1000):
+    """With `failFast`, no step is sure to start."""
+    return nested_loops(count) | {"templateDefaults": {"failFast": True}}
+
+
+def handed_down(kind="steps", width=1000, levels=3):
+    """Each level passes on its item, and the list that the first step printed."""
+    inputs = {"parameters": [{"name": "list"}, {"name": "p"}]}
+
+    def loop(level, source):
+        given = [{"name": "list", "value": source}, {"name": "p", "value": "{{item}}"}]
+        callee, given = (f"level{level + 1}", given) if level < levels else ("take", given[1:])
+        return {"name": "b", "template": callee, "withParam": source, "arguments": {"parameters": given}}
+
+    def body(*steps):
+        return {"steps": [[step] for step in steps]} if kind == "steps" else {"dag": {"tasks": [*steps]}}
+
+    first = {"name": "a", "template": "take"} | _passing(str([*range(width)]))
+    second = loop(1, f"{{{{{kind}.a.outputs.result}}}}") | ({} if kind == "steps" else {"depends": "a"})
+    inner = [
+        {"name": f"level{level}", "inputs": inputs} | body(loop(level, "{{inputs.parameters.list}}"))
+        for level in range(2, levels + 1)
+    ]
+    return {"templates": [{"name": "main"} | body(first, second), *inner, _TAKER]}
 
 
 def loops_side_by_side(loops=1000, count=100_000):

@@ -46,7 +46,7 @@ async def test_a_small_workflow_is_decided_committed_and_published_while_a_huge_
     monkeypatch.setattr(worker, "TIME_SLICE", 0)
     with anyio.fail_after(PATIENCE):
         async with open_workers(tmp_path / "log.db", "test", runtime, publish_interval=0) as workers:
-            huge = workers.admit(admitted(giants.nested_loops(), "huge"))
+            huge = workers.admit(admitted(giants.unforeseen_loops(), "huge"))
             await workers.admit(workflow("a", "b")).done.wait()
             assert huge.state.version > 1 and not huge.opened.is_set()
 

@@ -25,6 +25,7 @@ def low(monkeypatch):
     ("spec", "why"),
     [
         (giants.nested_loops(50), "at most 300 nodes"),
+        (giants.unforeseen_loops(50), "at most 300 nodes"),
         (giants.loops_side_by_side(50, 100), "at most 300 nodes"),
         (giants.handed_to_steps(MIB // 10, 200), "at one time may come to at most 1 MiB"),
         (giants.handed_to_tasks(MIB // 10, 200), "at one time may come to at most 1 MiB"),
