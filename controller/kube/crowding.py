@@ -9,6 +9,7 @@ CROWD = 16  # Calls under way. One workflow's own pods never make so many.
 BUSY_SECONDS = 1.0
 # New work waits for no more calls than this, so it has a share of the line however much else there is.
 CALLS_A_TURN = 100
+LONGEST_WAIT = 1.0  # The crowd may be of calls that hang, as on one namespace's webhook.
 POLL_SECONDS = 0.01
 
 
@@ -37,5 +38,6 @@ class Crowding:
         """Return when there is room for new work, to one caller at a time."""
         async with self._turns:
             enough = self._ended + CALLS_A_TURN
-            while self._under_way >= CROWD and self._ended < enough:
-                await anyio.sleep(POLL_SECONDS)
+            with anyio.move_on_after(LONGEST_WAIT):
+                while self._under_way >= CROWD and self._ended < enough:
+                    await anyio.sleep(POLL_SECONDS)

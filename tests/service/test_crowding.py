@@ -4,7 +4,7 @@ import asyncio
 
 from controller.kube import crowding, lobby, watching
 from tests.isolation.scenes import play, spec_of
-from tests.service.rig import PATIENCE
+from tests.service.rig import NEVER, PATIENCE
 
 
 def crowd(scene):
@@ -17,6 +17,7 @@ def crowd(scene):
 
 def test_those_that_wait_start_in_order_as_last_edited_and_not_if_deleted(monkeypatch):
     monkeypatch.setattr(watching, "RELIST_SECONDS", 0.5)
+    monkeypatch.setattr(crowding, "LONGEST_WAIT", NEVER)
     names = [f"w{number}" for number in reversed(range(2 * lobby.AT_A_TIME))]
 
     async def script(scene):
@@ -37,7 +38,8 @@ def test_those_that_wait_start_in_order_as_last_edited_and_not_if_deleted(monkey
     play(script)
 
 
-async def test_a_crowd_that_never_ends_still_lets_new_work_in():
+async def test_a_crowd_that_never_ends_still_lets_new_work_in(monkeypatch):
+    monkeypatch.setattr(crowding, "LONGEST_WAIT", NEVER)
     line = crowding.Crowding()
     for _ in range(crowding.CROWD):
         line.__enter__()
@@ -47,6 +49,15 @@ async def test_a_crowd_that_never_ends_still_lets_new_work_in():
         with line:
             assert not waiting.done()
     await asyncio.wait_for(waiting, PATIENCE)
+
+
+def test_calls_that_hang_do_not_keep_new_workflows_out():
+    async def script(scene):
+        crowd(scene)
+        scene.submit("w", spec_of())
+        assert (await scene.ended("w"))["phase"] == "Succeeded"
+
+    play(script)
 
 
 def test_a_status_waits_on_a_busy_controller_but_not_for_ever():

@@ -62,7 +62,8 @@ class Network:
                 return _DISCOVERY[path]
             if part:
                 return {"status": {"token": "token"}} if part == "token" else "output"
-            return self._serve(method, plural, name, query, body, headers["Content-Type"], fault == "stale list")
+            found = self._serve(method, plural, name, query, body, headers["Content-Type"], fault == "stale list")
+            return {"metadata": found["metadata"]} if "as=PartialObjectMetadata" in headers["Accept"] else found
 
         return await self._answer(serve, fault)
 
