@@ -100,6 +100,8 @@ class Engine:
         state, memory, woken = self.state, self._memory, len(turn.decisions)
         if not memory.workflow_variables and not state.workflow.errors:
             memory.workflow_variables = fixed_workflow_variables(state, turn.program.spec)
+        if isinstance(observation, e.WorkflowDeleted):
+            yield from workflow.abandon(turn, "workflow.deleted", "workflow deleted")
         _react(turn, observation)
         while not state.finished:
             for entry in turn.decisions[woken:]:
@@ -131,7 +133,7 @@ def _abandon(turn: Turn, rule: str, message: str) -> Iterator[None]:
         if not node.finished:
             stopping.at_once(turn, rule, node, Phase.ERROR, message)
             yield
-    workflow.abandon(turn, rule, message)
+    yield from workflow.abandon(turn, rule, message)
 
 
 def _react(turn: Turn, observation: e.Observation) -> None:
@@ -141,8 +143,6 @@ def _react(turn: Turn, observation: e.Observation) -> None:
             starting.admitted(turn)
         case e.WorkflowEdited():
             workflow.edited(turn)
-        case e.WorkflowDeleted():
-            workflow.abandon(turn, "workflow.deleted", "workflow deleted")
         case e.LogOutdated():
             workflow.let_go(turn)
         case e.NodeEdited(name):

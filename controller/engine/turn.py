@@ -25,11 +25,12 @@ P = ParamSpec("P")
 
 
 class Stage(IntEnum):
-    HOOKS = 0
-    START = 1  # Depth first, so that a free place goes to work already under way, as in Argo.
-    CONCLUDE = 2
-    DEQUEUE = 3
-    CAUGHT_UP = 4
+    HALT = 0
+    HOOKS = 1
+    START = 2  # Depth first, so that a free place goes to work already under way, as in Argo.
+    CONCLUDE = 3
+    DEQUEUE = 4
+    CAUGHT_UP = 5
 
 
 Work = Callable[[], object] | Call

@@ -1,5 +1,7 @@
 """The workflow as a whole: its edits, its deadline and its end."""
 
+from collections.abc import Iterator
+
 from controller.engine import daemons, halting, housekeeping, metrics, nodes, pods, retry, stopping, suspend
 from controller.engine.launching import dequeue
 from controller.engine.turn import Stage, Turn
@@ -9,6 +11,8 @@ from controller.model.facts import WORKFLOW, Place, Timer
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.state import Node, State
+
+_HALTED_AT_ONCE = 100  # Other workflows get their turn in between.
 
 
 def edited(turn: Turn) -> None:
@@ -38,8 +42,7 @@ def _enforce(turn: Turn) -> None:
     """The one rule that visits every unfinished node: it runs only on an edit or at the deadline."""
     state = turn.state
     if halting.halted(state, in_exit_handler=False):
-        for node in list(state.open_nodes.values()):
-            _halt(turn, node)
+        _halt_from(turn, list(state.open_nodes.values()), 0)
         if state.queued.get(state.workflow.name) == WORKFLOW and not state.root:
             _never_begin(turn)
         elif not state.knows(state.workflow.name) and state.chores:  # It is still being set up.
@@ -59,6 +62,14 @@ def _never_begin(turn: Turn) -> None:
 
 def _halted_message(turn: Turn) -> str:
     return halting.stopped_message(turn.state) if turn.state.controls.shutdown else halting.DEADLINE_MESSAGE
+
+
+def _halt_from(turn: Turn, were_open: list[Node], first: int) -> None:
+    if (rest := first + _HALTED_AT_ONCE) < len(were_open):
+        turn.later(Stage.HALT, _halt_from, were_open, rest)
+    for node in were_open[first:rest]:
+        if not node.finished:
+            _halt(turn, node)
 
 
 def _halt(turn: Turn, node: Node) -> None:
@@ -127,14 +138,16 @@ def _finished(turn: Turn, rule: str, phase: Phase, message: str) -> None:
     turn.emit(rule, WorkflowFinished(phase, message))
 
 
-def abandon(turn: Turn, rule: str, message: str) -> None:
+def abandon(turn: Turn, rule: str, message: str) -> Iterator[None]:
     """End everything in Error, with no hooks and no other rule, since the rules may be what is broken."""
     state = turn.state
     for call in [call for queue in state.queues.values() for call in queue.values()]:
         turn.emit(rule, CallDropped(call.node, call.place.parent))
+        yield
     for node in reversed(list(state.open_nodes.values())):
         if not node.finished:
             stopping.at_once(turn, rule, node, Phase.ERROR, message)
+            yield
     if not state.finished:
         if not (state.deleted or state.clean_up):
             housekeeping.plan_expiry(turn, Phase.ERROR)

@@ -1,12 +1,16 @@
 """Queues are bounded, and a huge workflow does not starve a small one."""
 
 import asyncio
+import itertools
 
 import anyio
 import pytest
 
+from controller.engine.deciding import Engine
 from controller.model import events as e
+from controller.model.fold import fold
 from controller.model.pods import Pod
+from controller.model.spec_parts import Controls
 from controller.service import inbox, worker
 from controller.service.chore_effects import AT_ONCE
 from controller.service.workers import open_workers
@@ -33,6 +37,18 @@ def test_an_inbox_drops_nothing_that_is_said_once():
     for observation in (news := [e.PodObserved(str(n), Pod("uid", "Running", ())) for n in range(3 * inbox.ROOM)]):
         waiting.put(observation)
     assert [*waiting] == news
+
+
+@pytest.mark.parametrize("parallelism", [None, 1])
+@pytest.mark.parametrize("end", [e.WorkflowEdited(Controls(shutdown="Terminate")), e.WorkflowDeleted()])
+def test_a_huge_workflow_pauses_as_it_is_ended(end, parallelism):
+    huge = admitted(giants.sequence(450) | {"parallelism": parallelism})
+    engine, decisions = Engine(fold([e.Entry(1, 0, huge)])), []
+    list(engine.decide(huge, []))
+    engine.observe(end, 0)
+    at_pauses = [0, *(len(decisions) for _ in engine.decide(end, decisions)), len(decisions)]
+    assert engine.state.finished and not engine.state.open_nodes
+    assert max(after - before for before, after in itertools.pairwise(at_pauses)) <= 400
 
 
 @pytest.fixture
