@@ -10,6 +10,8 @@ import anyio
 import anyio.to_thread
 import pytest
 
+from controller.kube.health import Health
+from controller.kube.recording import running
 from store.address import Database, log_at
 from store.claims import claimed_in
 from store.errors import LogError, LogTooNew, LogUnavailable
@@ -20,6 +22,7 @@ from store.reading import open_reader
 from store.writing import open_writer
 from tests.cli.invoking import invoke
 from tests.harness.postgres import USER
+from tests.service.rig import until
 from tests.store.logs import appending, contents, execute, query, write
 from tests.store.relaying import relayed
 
@@ -129,6 +132,22 @@ async def test_a_silent_server_is_unavailable(postgres, database, monkeypatch):
             await reader.stream("a")
         relay.fate = "pass"
         assert (cancelled.cancelled_caught, (await reader.stream("a")).version) == (True, 1)
+
+
+async def test_a_recorder_is_not_ready_while_its_server_is_away(postgres, database, monkeypatch):
+    monkeypatch.setattr(running, "CHECK_SECONDS", 0.01)
+    await write(database)
+    async with relayed(postgres, database) as relay, anyio.create_task_group() as tasks:
+        (health := Health(relay.database)).at_work([], dict)
+        health.log_fault = "not checked yet"
+        tasks.start_soon(running.keep_checking, relay.database, health)
+        with anyio.fail_after(30):
+            await until(lambda: not health.not_ready())
+            relay.fate = "cut"
+            await until(lambda: str(relay.database) in "".join(health.not_ready()))
+            relay.fate = "pass"
+            await until(lambda: not health.not_ready())
+        tasks.cancel_scope.cancel()
 
 
 async def test_everything_goes_on_after_the_server_has_crashed(postgres, monkeypatch):

@@ -10,7 +10,7 @@ from anyio.streams.memory import MemoryObjectSendStream
 from msgspec import Raw
 
 from controller.kube.api import ApiError, NoCluster, connect, path_of
-from controller.kube.health import Check, Health
+from controller.kube.health import CHECK_SECONDS, Check, Health
 from controller.kube.last_output import last_output
 from controller.kube.options import Serving
 from controller.kube.pod_reading import ApiPod, decode_pod
@@ -22,6 +22,8 @@ from controller.kube.watching import Watch
 from controller.model import names
 from controller.service.retention import retain
 from controller.service.workers import wall_clock
+from store.address import Database
+from store.errors import LogError
 from store.inspecting import refuse_streams_of
 from store.reading import open_reader
 from store.writing import sole_writer_of
@@ -73,6 +75,18 @@ class _Feed:
         await self._queue.send(news)
 
 
+async def keep_checking(log: Database, health: Health) -> None:
+    """While the server is away the recorder is not ready, and is not stuck either."""
+    async with open_reader(log) as reader:
+        while True:
+            try:
+                await reader.stream("")
+                health.log_fault = ""
+            except LogError as error:
+                health.log_fault = str(error)
+            await anyio.sleep(CHECK_SECONDS)
+
+
 async def record(serving: Serving) -> None:
     """Run until cancelled, which is safe at any moment: the next start compares the cluster with the log."""
     async with contextlib.AsyncExitStack() as stack:
@@ -85,8 +99,9 @@ async def record(serving: Serving) -> None:
         health, probes = Health(log), await enter(anyio.create_task_group())
         await probes.start(health.serve, serving.health_port)
         writer = await enter(health.open_log())
-        if not isinstance(log, Path):  # A server may have had to be waited for.
+        if isinstance(log, Database):  # A server may have had to be waited for.
             await enter(alone)
+            probes.start_soon(keep_checking, log, health)
         await refuse_streams_of(log, names.CONTROLLER_ORIGIN)
         shelf = Shelf(await enter(open_reader(log, patient=True)), writer)
         await shelf.resume(namespace)
