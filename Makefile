@@ -15,7 +15,7 @@ demo: .venv
 	$(BIN)/tiphys run examples/retry-and-hook.yaml
 	$(BIN)/tiphys replay retry-and-hook
 
-# Needs no root, no cluster and no browser.
+# Needs PostgreSQL's server programs, but no root, no cluster and no browser.
 test: .venv
 	$(BIN)/pytest --numprocesses auto
 

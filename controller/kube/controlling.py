@@ -12,7 +12,7 @@ from controller.kube.api import connect
 from controller.kube.entrypoints import Entrypoints
 from controller.kube.health import Health, inboxes
 from controller.kube.instances import instance_to_serve, selector_for, until_superseded
-from controller.kube.lease import Lease, identity_of
+from controller.kube.lease import Lease
 from controller.kube.options import Options
 from controller.kube.share import catch_up, runtime_at
 from controller.kube.station import Station
@@ -20,6 +20,7 @@ from controller.model import names
 from controller.service.metrics import kubernetes as metrics
 from controller.service.retention import retain
 from controller.service.workers import open_workers
+from store.identity import identity_of
 from store.inspecting import refuse_streams_of
 from store.reading import open_reader
 from store.writing import sole_writer

@@ -94,10 +94,17 @@ class _Following:
 
 class Crons:
     def __init__(
-        self, api: Api, tasks: TaskGroup, log: Reader, writer: Writer, settings: Settings, configuration: Configuration
+        self,
+        api: Api,
+        tasks: TaskGroup,
+        log: Reader,
+        writer: Writer,
+        settings: Settings,
+        configuration: Configuration,
+        grace: int = 0,
     ) -> None:
         self._api, self._tasks, self._log, self._writer = api, tasks, log, writer
-        self._settings, self._configuration = settings, configuration
+        self._settings, self._configuration, self._grace = settings, configuration, grace
         self._tracked: dict[str, _Tracked] = {}
         self._resumed: dict[str, CronJournal] = {}
         self._runs: dict[str, dict[str, cron.CronRunSeen]] = {}  # By the owner's `_key`, and by name.
@@ -170,7 +177,7 @@ class Crons:
     async def _worker_for(self, tracked: _Tracked) -> CronWorker:
         key = _key(tracked.object.seen)
         journal = self._resumed.pop(key, None) or await self._begin(tracked.object)
-        tracked.worker = worker = CronWorker(journal, tracked.object, self._log, wall_clock)
+        tracked.worker = worker = CronWorker(journal, tracked.object, self._log, wall_clock, self._grace)
         if tracked.gone:
             worker.tell(cron.CronClosed())
         await worker.catch_up(tracked.object.tally, list(self._runs.get(key, {}).values()))

@@ -1,20 +1,15 @@
 """The Lease that keeps a second controller from acting. Its name and timing are Argo's, so it keeps Argo out too."""
 
 import contextlib
-import hashlib
 import logging
-import os
-import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from pathlib import Path
 
 import anyio
 
 from controller.kube.api import Api, ApiError, NoCluster
 from controller.kube.lease_objects import LeaseObject, Leases, LeaseSpec, Silence, Voucher, lease_time, name_for
 from controller.kube.traffic import Traffic
-from store.connecting import named_errors
 from store.errors import LogError
 
 LEASE_SECONDS = 15
@@ -31,18 +26,6 @@ logger = logging.getLogger(__name__)
 
 class LeaseLost(NoCluster):
     pass
-
-
-def identity_of(log: Path) -> str:
-    """Call it only with the log locked, which proves that whoever had this identity before has ended.
-
-    The inode tells a copy of the folder from the original.
-    """
-    with named_errors(log), Path(f"{log.resolve()}-identity").open("a+b") as file:
-        file.seek(0)
-        if not (token := file.read()):
-            file.write(token := secrets.token_hex().encode())
-        return f"tiphys-{hashlib.sha256(b'%b %d' % (token, os.fstat(file.fileno()).st_ino)).hexdigest()[:16]}"
 
 
 @contextlib.contextmanager

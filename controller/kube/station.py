@@ -67,10 +67,12 @@ class Station:
     def new_janitor(self) -> Janitor:
         return Janitor(self.cluster.api, Reclaimer(self.cluster.api, self.log, self.configuration, self.options))
 
-    def start_leading(self, tasks: TaskGroup, instance: str, janitor: Janitor, writer: Writer) -> None:
+    def start_leading(
+        self, tasks: TaskGroup, instance: str, janitor: Janitor, writer: Writer, cron_grace: int = 0
+    ) -> None:
         """What is done once for all workflows: deleting and counting the finished ones, and cron."""
         api, ours = self.cluster.api, selector_for(instance)
         tasks.start_soon(janitor.follow_pods, self.namespace, ours)
         tasks.start_soon(count_finished, api, workflow_path(self.namespace), ours, self.meter, janitor.finished)
-        crons = Crons(api, tasks, self.log, writer, self.options.settings, self.configuration)
+        crons = Crons(api, tasks, self.log, writer, self.options.settings, self.configuration, cron_grace)
         tasks.start_soon(crons.run, self.namespace, instance)

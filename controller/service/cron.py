@@ -42,10 +42,12 @@ class CronRuntime(Protocol):
 
 
 class CronWorker:
-    def __init__(self, journal: CronJournal, runtime: CronRuntime, log: Reader, clock: Clock) -> None:
+    def __init__(self, journal: CronJournal, runtime: CronRuntime, log: Reader, clock: Clock, grace: int = 0) -> None:
+        """A time that came up to `grace` before it started does not count as missed."""
         self._journal, self._runtime, self._log, self._clock = journal, runtime, log, clock
         self._inbox = Inbox()
         self._arrival, self._since = anyio.Event(), clock()
+        self._on_time_since = self._since - grace
         self._tried = journal.state.standing.owed
         self._deleted: set[str] = set()
         self._may_be_edited = True
@@ -104,7 +106,7 @@ class CronWorker:
 
     async def _listen(self) -> None:
         """Times come last: a run that ended while the controller was down does not forbid the next."""
-        came = time_due(self.state, self._clock(), self._since)
+        came = time_due(self.state, self._clock(), self._on_time_since)
         if came or self._may_be_edited:
             self._may_be_edited = False
             try:
@@ -114,7 +116,7 @@ class CronWorker:
                 raise
         while self._inbox and not self.state.closed:
             await self._hear(self._inbox.popleft())
-        if came and not self.state.closed and (came := time_due(self.state, self._clock(), self._since)):
+        if came and not self.state.closed and (came := time_due(self.state, self._clock(), self._on_time_since)):
             await self._hear(came)
 
     async def _hear(self, *observations: Observation) -> None:

@@ -1,5 +1,6 @@
 """One workflow's claims: made when the log holds the request, and ended when it holds the node's end."""
 
+from controller.model.chores import ChoreDone, WriteCache
 from controller.model.events import Entry, NodeChanged, WorkflowFinished, WorkflowStarted
 from controller.model.facts import WORKFLOW
 from controller.model.locks import Claim, LocksRequested, slots_in
@@ -28,7 +29,10 @@ class LockEffects:
             case WorkflowStarted():
                 self._count_as_running()
             case NodeChanged(node, phase) if phase not in UNFINISHED:
-                self._end(node)
+                self._end_unless_caching(node)
+            case ChoreDone(node) if node in self._releases and node in self._state.nodes:
+                if self._state.nodes[node].finished:
+                    self._end_unless_caching(node)
             case WorkflowFinished():
                 self.end_all()
 
@@ -46,6 +50,12 @@ class LockEffects:
         workflow, node = self._state.workflow, claim.asked.node
         claimant = Claimant(workflow.uid, workflow.created, holder_of(self._state, node))
         self._releases.setdefault(node, []).append(self._locks.claim(claim, claimant, self._tell))
+
+    def _end_unless_caching(self, node: str) -> None:
+        """The next holder, on whichever replica, must find what this one leaves for `memoize`."""
+        chores = self._state.chores.values() if node in self._releases else ()
+        if not any(each.node == node and isinstance(each.chore, WriteCache) for each in chores):
+            self._end(node)
 
     def _end(self, node: str) -> None:
         for release in self._releases.pop(node, ()):

@@ -47,7 +47,7 @@ class Claims(Protocol):
 @dataclass(slots=True, eq=False)
 class Ticket:
     claim: Claim
-    holder: str
+    claimant: Claimant
     rank: tuple[int, str, int]  # By priority, then by the workflow's age, then by arrival.
     tell: Tell
     lines: "list[Line]"
@@ -60,23 +60,42 @@ class Line:
     holders: dict[Ticket, None] = field(default_factory=dict)
     waiting: list[Ticket] = field(default_factory=list)  # By rank.
     uninformed: dict[Ticket, None] = field(default_factory=dict)
+    # The same, by workflow and by the locks that they want.
+    alike: dict[str, dict[tuple[Lock, ...], dict[Ticket, None]]] = field(default_factory=dict)
     is_served: bool = False
 
     @property
     def room(self) -> int:
         return (self.limit or 0) - len(self.holders)
 
-    def admits(self, ticket: Ticket) -> bool:
+    def is_turn_of(self, ticket: Ticket) -> bool:
         """A mutex is kept for the first in line. A slot is not, since that one may wait for its namespace's."""
         return self.room > (0 if self.lock.is_slot else self._place_of(ticket))
 
+    def admits(self, ticket: Ticket) -> bool:
+        """Steps of the first one's own workflow may pass it, since they may hold what it waits for."""
+        is_kin = self.waiting[0].claimant.workflow == ticket.claimant.workflow
+        return self.room > 0 if is_kin else self.is_turn_of(ticket)
+
+    def kin_of_the_first(self) -> list[Ticket]:
+        """One for each set of locks that they want."""
+        wishes = self.alike[self.waiting[0].claimant.workflow] if self.waiting else {}
+        return [next(iter(tickets)) for tickets in wishes.values()]
+
     def join(self, ticket: Ticket) -> None:
         self.waiting.insert(self._place_of(ticket), ticket)
+        self.alike.setdefault(ticket.claimant.workflow, {}).setdefault(ticket.claim.asked.locks, {})[ticket] = None
         self.uninformed[ticket] = None
 
     def leave(self, ticket: Ticket) -> None:
         if self.waiting[(place := self._place_of(ticket)) : place + 1] == [ticket]:
             del self.waiting[place]
+            wishes, wish = self.alike[ticket.claimant.workflow], ticket.claim.asked.locks
+            del wishes[wish][ticket]
+            if not wishes[wish]:
+                del wishes[wish]
+            if not wishes:
+                del self.alike[ticket.claimant.workflow]
         self.uninformed.pop(ticket, None)
 
     def _place_of(self, ticket: Ticket) -> int:
@@ -96,7 +115,7 @@ class Locks:
     def claim(self, claim: Claim, claimant: Claimant, tell: Tell) -> Release:
         lines = [self._line_for(lock) for lock in claim.asked.locks]
         rank = -claim.asked.priority, claimant.created, next(self._arrivals)
-        ticket = Ticket(claim, claimant.holder, rank, tell, lines)
+        ticket = Ticket(claim, claimant, rank, tell, lines)
         for line in lines:
             if claim.granted:
                 line.holders[ticket] = None
@@ -127,14 +146,19 @@ class Locks:
 
     def _grant(self, line: Line) -> None:
         passed_over = 0
-        while passed_over < len(line.waiting) and line.admits(ticket := line.waiting[passed_over]):
-            if not all(each.admits(ticket) for each in ticket.lines):
-                passed_over += 1
-                continue
-            for each in ticket.lines:
-                each.leave(ticket)
-                each.holders[ticket] = None
-            ticket.tell(LocksGranted(ticket.claim.asked.node, ticket.claim.request))
+        while passed_over < len(line.waiting) and line.is_turn_of(ticket := line.waiting[passed_over]):
+            passed_over += not self._give(ticket)
+        while line.room > 0 and any(self._give(ticket) for ticket in line.kin_of_the_first()):
+            pass
+
+    def _give(self, ticket: Ticket) -> bool:
+        if not all(line.admits(ticket) for line in ticket.lines):
+            return False
+        for line in ticket.lines:
+            line.leave(ticket)
+            line.holders[ticket] = None
+        ticket.tell(LocksGranted(ticket.claim.asked.node, ticket.claim.request))
+        return True
 
     def _inform(self, line: Line) -> None:
         if line.limit is None:
@@ -148,7 +172,10 @@ class Locks:
         if line.limit is None:
             line.uninformed[ticket] = None
             return
-        claim, holders = ticket.claim, tuple(each.holder for each in itertools.islice(line.holders, HOLDERS_NAMED))
+        claim, holders = (
+            ticket.claim,
+            tuple(each.claimant.holder for each in itertools.islice(line.holders, HOLDERS_NAMED)),
+        )
         ticket.tell(LocksAwaited(claim.asked.node, claim.request, line.lock, line.limit, len(line.holders), holders))
 
     @contained_task

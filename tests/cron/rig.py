@@ -38,7 +38,7 @@ class Rig:
         self.log, self.reader, self.writer = reader.path, reader, writer
         self.metadata = {"name": "job", "namespace": "default", "uid": "u", "creationTimestamp": "2026-01-01T00:00:00Z"}
         self.spec, self.status = {"schedules": ["* * * * *"], "workflowSpec": WORKFLOW}, {}
-        self.now, self.worker = NOON + 30 * SECOND, None
+        self.now, self.worker, self.grace = NOON + 30 * SECOND, None, 0
         self.runs, self.created, self.terminated, self.faults = {}, [], [], {}
 
     async def start(self, **spec):
@@ -47,7 +47,7 @@ class Rig:
         if not (journal := (await resume_crons(self.reader, self.writer, self.now)).get("u")):
             opening = opening_of(self.metadata, self.status, await self.definition(), list(self.runs), self.now)
             journal = await CronJournal.begin(self.writer, opening, self.now)
-        self.worker = CronWorker(journal, self, self.reader, lambda: self.now)
+        self.worker = CronWorker(journal, self, self.reader, lambda: self.now, self.grace)
         await self.worker.catch_up(tally_of(self.metadata, self.status), list(self.runs.values()))
         await self.step()
 

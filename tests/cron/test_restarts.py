@@ -135,3 +135,11 @@ async def test_a_crash_between_two_streams_leaves_one_open(rig, monkeypatch):
         await rig.wait(86400, stride=86400)
     await rig.start()
     assert (len(rig.created), rig.query("SELECT closed FROM streams ORDER BY id")) == (2, [(1,), (0,)])
+
+
+@pytest.mark.parametrize(("grace", "created"), [(10, []), (30, [minute(1)])])
+async def test_a_new_leader_starts_the_run_that_fell_due_within_its_grace(rig, grace, created):
+    await rig.start()
+    rig.now, rig.grace = rig.now + 45 * SECOND, grace * SECOND
+    await rig.start()
+    assert rig.created == created

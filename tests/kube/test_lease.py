@@ -8,9 +8,10 @@ import pytest
 
 from controller.kube import lease as leasing
 from controller.kube.api import ApiError
-from controller.kube.lease import Lease, LeaseLost, identity_of
+from controller.kube.lease import Lease, LeaseLost
 from controller.kube.traffic import Traffic
 from controller.model.codec import to_json
+from store.identity import identity_of
 
 
 class Server:

@@ -142,7 +142,7 @@ async def test_nothing_is_granted_until_every_shard_has_posted(rigged):
         rig.claim(await rig.shard(0), "eager")
         await anyio.sleep(0.1)
         rig.claim(await rig.shard(1), "migrated", granted=True)
-        while (await rig.sharing.shards())[1].era is None:
+        while not (await rig.sharing.shards())[1].has_posted:
             await anyio.sleep(0.005)
         rig.all_posted.set()
         await rig.waits("eager", "migrated")

@@ -10,7 +10,7 @@ from controller.model.phases import Phase
 from controller.model.spec_parts import Controls
 from controller.model.status import status_of
 from controller.service import locking
-from controller.service.runtime import Refused
+from controller.service.runtime import Refused, TryAgain
 from tests.service.rig import until, workflow
 
 MUTEX = {"mutexes": [{"name": "m"}]}
@@ -121,3 +121,32 @@ async def test_a_full_namespace_holds_up_no_other_and_earlier_workflows_count(ri
         rig.runtime.end("unlimited[0].a")
         await until(lambda: len(running(rig)) == 2)
         assert running(rig) == ["passes[0].a", "blocked[0].a"]
+
+
+async def test_a_step_passes_a_sibling_that_waits_for_the_lock_that_its_parent_holds(rig):
+    outer, inner = {"name": "outer"}, {"name": "inner"}
+    templates = [
+        {"name": "main", "steps": [[{"name": "nest", "template": "nest"}, {"name": "both", "template": "both"}]]},
+        {"name": "nest", "synchronization": {"mutexes": [outer]}, "steps": [[{"name": "in", "template": "in"}]]},
+        {"name": "in", "synchronization": {"mutexes": [inner]}, "container": {"image": "i"}},
+        {"name": "both", "synchronization": {"mutexes": [outer, inner]}, "container": {"image": "i"}},
+    ]
+    async with rig.controller() as workers:
+        workers.admit(replace(admitted := workflow("a"), spec=admitted.spec | {"templates": templates}))
+        for node in ("w[0].nest[0].in", "w[0].both"):
+            await until(lambda: running(rig))
+            assert running(rig) == [node]
+            rig.runtime.end(node, 0)
+
+
+async def test_a_memoized_step_holds_its_lock_until_its_cache_is_written(rig):
+    memoize = {"key": "k", "cache": {"configMap": {"name": "c"}}}
+    template = {"name": "guarded", "synchronization": MUTEX, "memoize": memoize, "container": {"image": "i"}}
+    rig.runtime.fail("chore", "WriteCache", TryAgain("busy"))
+    async with rig.controller() as workers:
+        workers.admit(workflow("a", "b", name="first", template="guarded", templates=[template]))
+        await until(lambda: running(rig))
+        await waits(workers.admit(workflow("a", name="second", template="guarded", templates=[template])))
+        rig.runtime.end("first[0].a", 0)
+        await until(lambda: running(rig))
+    assert rig.runtime.asked("chore")[:4] == ["ReadCache", "WriteCache", "WriteCache", "ReadCache"]

@@ -59,7 +59,6 @@ class PostedClaims:
         self._waiting.pop(key, None)
         self._unposted.pop(key, None)
         if key in self._posted:
-            self._posted.remove(key)
             self._change(key, None, is_urgent)
 
     def _change(self, key: str, body: str | None, is_urgent: bool) -> None:
@@ -83,7 +82,8 @@ class PostedClaims:
 
     async def _post(self, whole: bool) -> None:
         bodies, self._unposted, self._changed, self._urgent = self._unposted, {}, anyio.Event(), anyio.Event()
-        self._posted.update(key for key, body in bodies.items() if body)
+        for key, body in bodies.items():
+            (self._posted.add if body else self._posted.discard)(key)
         if bodies or whole:
             await patiently(partial(self._board.post, self._shard, bodies, whole))
 

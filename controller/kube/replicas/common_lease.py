@@ -66,8 +66,9 @@ class CommonLease:
     async def release(self) -> None:
         """For the last replica to leave."""
         if self._is_ours(lease := await self._leases.read(self.name)):
-            transitions = lease.spec.lease_transitions
-            lease.vouch_for(Voucher(self._identity, await self._progress()), transitions)
+            transitions, before = lease.spec.lease_transitions, lease.voucher.progress if lease.voucher else (0, 0)
+            # It never goes back, or a log that has lost events would be trusted.
+            lease.vouch_for(Voucher(self._identity, max(before, await self._progress())), transitions)
             await self._leases.write(lease, LeaseSpec("", 1, lease_time(), lease_time(), transitions))
 
     async def _write(self, lease: LeaseObject, progress: tuple[int, int] | None) -> None:

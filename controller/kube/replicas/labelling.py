@@ -19,6 +19,7 @@ from controller.kube.share import Watched
 from controller.kube.watching import Watcher
 from controller.service.backoff import Backoff
 
+SETTLING_SECONDS = 3.0
 UNLABELLED = f"{SHARD_LABEL} notin ({','.join(map(str, range(SHARDS)))})"
 
 logger = logging.getLogger(__name__)
@@ -53,47 +54,63 @@ class _Object(Struct):
 _decode = msgspec.json.Decoder(_Object).decode
 
 
+_Owed = dict[tuple[Watched, str], _Metadata]
+
+
 class Labeller:
+    """Each namespace has a line of its own, since a webhook may refuse or delay all of one's writes."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
-        # By the shard whose holder is to do it, then by UID.
-        self._owed: dict[tuple[int, Watched], dict[str, _Metadata]] = defaultdict(dict)
+        # By the shard whose holder is to do it, then by namespace.
+        self._owed: dict[int, dict[str, _Owed]] = defaultdict(dict)
         self._arrivals: dict[int, anyio.Event] = defaultdict(anyio.Event)
 
-    def owe(self, shard: int, kind: Watched, seen: _Metadata, removed: bool) -> None:
-        if removed:
-            self._owed[shard, kind].pop(seen.uid, None)
-        else:
-            self._owed[shard, kind][seen.uid] = seen
-            self._arrivals[shard].set()
+    def owe(self, shard: int, kind: Watched, seen: _Metadata) -> None:
+        self._owed[shard].setdefault(seen.namespace, {})[kind, seen.uid] = seen
+        self._arrivals[shard].set()
 
-    async def settle(self, shard: int) -> None:
-        """Return once all that is owed has been done, or refused."""
-        backoff = Backoff()
-        while any(error.transient for error in await self._label_all(shard)):
-            await backoff.wait()
+    def waive(self, shard: int, kind: Watched, seen: _Metadata) -> None:
+        owed = self._owed[shard].get(seen.namespace, {})
+        if owed.pop((kind, seen.uid), None) and not owed:
+            del self._owed[shard][seen.namespace]
+
+    async def settled(self, shard: int) -> None:
+        """So that the shard's first lists hold what it is to adopt. One that cannot be labelled delays it little."""
+        with anyio.move_on_after(SETTLING_SECONDS):
+            while self._owed[shard]:
+                await anyio.sleep(SETTLING_SECONDS / 100)
 
     async def serve(self, shard: int) -> None:
-        backoff = Backoff()
-        while True:
-            self._arrivals[shard] = arrival = anyio.Event()
-            await (backoff.wait(arrival) if await self._label_all(shard) else arrival.wait())
+        busy: set[str] = set()
+        async with anyio.create_task_group() as lines:
+            while True:
+                self._arrivals[shard] = arrival = anyio.Event()
+                for namespace in self._owed[shard].keys() - busy:
+                    busy.add(namespace)
+                    lines.start_soon(self._drain, shard, namespace, busy)
+                await arrival.wait()
 
-    async def _label_all(self, shard: int) -> list[ApiError]:
+    async def _drain(self, shard: int, namespace: str, busy: set[str]) -> None:
+        backoff = Backoff()
+        while owed := self._owed[shard].get(namespace):
+            if not await self._label_all(shard, owed):
+                await backoff.wait(self._arrivals[shard])
+        busy.remove(namespace)
+
+    async def _label_all(self, shard: int, owed: _Owed) -> bool:
         """Pods come first, since adopting a Workflow starts from those that are seen."""
-        errors = []
-        for kind in Watched:
-            owed = self._owed[shard, kind]
-            for seen in list(owed.values()):
-                try:
-                    await self._label(kind, seen)
-                except ApiError as error:
-                    logger.warning("labelling %s with its shard: %s", seen.path(kind), error)
-                    errors.append(error)
-                else:
-                    if owed.get(seen.uid) is seen:  # Or else it has lost its label again.
-                        del owed[seen.uid]
-        return errors
+        all_done = True
+        for (kind, uid), seen in sorted(owed.items(), key=lambda item: item[0][0] is not Watched.PODS):
+            try:
+                await self._label(kind, seen)
+            except ApiError as error:
+                logger.warning("labelling %s with its shard: %s", seen.path(kind), error)
+                all_done = False
+            else:
+                if owed.get((kind, uid)) is seen:  # Or else it has lost its label again.
+                    self.waive(shard, kind, seen)
+        return all_done
 
     async def _label(self, kind: Watched, seen: _Metadata) -> None:
         changes = {"uid": seen.uid, "labels": {SHARD_LABEL: str(shard_of(seen.workflow_uid(kind)))}}
@@ -122,7 +139,7 @@ class Unlabelled:
     async def changed(self, raw: Raw, removed: bool) -> None:
         seen = _decode(raw).metadata
         if workflow := seen.workflow_uid(self._kind):
-            self._labeller.owe(shard_of(workflow), self._kind, seen, removed)
+            (self._labeller.waive if removed else self._labeller.owe)(shard_of(workflow), self._kind, seen)
 
 
 class OfShard:
@@ -143,6 +160,6 @@ class OfShard:
     async def changed(self, raw: Raw, removed: bool) -> None:
         seen = _decode(raw).metadata
         if (workflow := seen.workflow_uid(self._kind)) and shard_of(workflow) != self._shard:
-            self._labeller.owe(self._shard, self._kind, seen, removed)
+            (self._labeller.waive if removed else self._labeller.owe)(self._shard, self._kind, seen)
         else:
             await self._watcher.changed(raw, removed)

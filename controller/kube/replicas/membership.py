@@ -36,6 +36,7 @@ class Membership:
         host = re.sub("[^a-z0-9]+", "-", socket.gethostname().lower())[:63].strip("-")
         self.name = f"{host}-{secrets.token_hex(4)}".lstrip("-")  # Never used again, so it can be a fence.
         self.shards: Iterable[int] = ()
+        self.reaches_log = True  # If not, its Lease is left to expire, for any replica that does to take its shards.
         self._leases, self._common, self._traffic, self._log_name = leases, common, traffic, log_name
         self._silences: dict[str, Silence] = {}
         self._looked = 0.0
@@ -69,18 +70,20 @@ class Membership:
             asked, pause = time.monotonic(), timing.RETRY_SECONDS
             try:
                 with anyio.fail_after(timing.PATIENCE_SECONDS):
-                    await self._renew()
-                self._traffic.allow_writes(until=asked + WRITING_SECONDS)
-                pause = RENEW_SECONDS
+                    await self._renew(with_own := self.reaches_log)
+                if with_own:
+                    self._traffic.allow_writes(until=asked + WRITING_SECONDS)
+                    pause = RENEW_SECONDS
             except (ApiError, TimeoutError) as error:
                 effect = "" if self._traffic.may_write else "; nothing is written until they are renewed"
                 logger.warning("renewing this replica's Leases: %s%s", str(error) or "timed out", effect)
             await anyio.sleep(pause)
 
-    async def _renew(self) -> None:
+    async def _renew(self, with_own: bool) -> None:
         if not (lease := await self._leases.read(self.name)).exists:
             raise LeaseLost(f"the Lease {self.name} has expired or was deleted, so this replica stops")
-        await self._write(lease)
+        if with_own:
+            await self._write(lease)
         while True:
             try:
                 return await self._common.renew()
@@ -97,8 +100,8 @@ class Membership:
     async def roll_call(self, holders: set[str]) -> tuple[set[str], set[str]]:
         """The replicas that have a Lease, and those that can write no more. `holders` are those that have a shard."""
         leases = await self._others()
-        if time.monotonic() - self._looked > timing.PATIENCE_SECONDS:  # What stopped us may have stopped them.
-            self._silences = {}
+        if time.monotonic() - self._looked > timing.PATIENCE_SECONDS:
+            self.give_others_time()
         self._looked, dead = time.monotonic(), set()
         self._silences = {name: self._silences.get(name) or Silence() for name in {*leases, *holders} - {self.name}}
         for name, silence in self._silences.items():
@@ -109,6 +112,10 @@ class Membership:
                     logger.warning("the Lease of the replica %s has expired", name)
                 dead.add(name)
         return {self.name, *leases} - dead, dead
+
+    def give_others_time(self) -> None:
+        """What has stopped this replica from looking or renewing may have stopped them too."""
+        self._silences = {}
 
     async def _others(self) -> dict[str, LeaseObject]:
         leases = await self._leases.selected(f"{_LOG_LABEL}={self._log_name}")

@@ -22,6 +22,7 @@ from controller.kube.replicas.patience import patiently
 from controller.kube.replicas.shard import Facilities, ShardAtWork
 from controller.kube.share import Watched, runtime_at
 from controller.kube.station import Station
+from controller.model.times import SECOND
 from controller.service.locking import Locks
 from controller.service.metrics import kubernetes as metrics
 from controller.service.metrics import own
@@ -29,33 +30,33 @@ from controller.service.retention import retain
 from store.address import Database
 from store.errors import Fenced, LogUnavailable
 from store.postgres.board import Board
-from store.postgres.connecting import open_pool
 from store.postgres.sharing import Shard, Sharing
 from store.postgres.writing import PostgresWriter
 from store.writing import Writer
 
 BALANCE_SECONDS = 1.0
 MEASURE_SECONDS = 15.0
+# A new leader starts the cron runs that fell due this recently, as they did while its predecessor was dying.
+CRON_GRACE = 30 * SECOND
 
 logger = logging.getLogger(__name__)
 
 
 async def control_with_others(station: Station, database: Database, writer: Writer, tasks: TaskGroup) -> None:
     assert isinstance(writer, PostgresWriter)
-    async with open_pool(database) as pool:
-        sharing, cluster = Sharing(pool, database), station.cluster
-        await patiently(partial(sharing.ensure, SHARDS + 1))
-        identity, leases = await patiently(sharing.identity), Leases(cluster.lease_api, cluster.namespace)
-        await station.set_up(tasks)
-        while True:
-            metrics.set_leader(False)
-            instance = await instance_to_serve(station.log, station.configuration)
-            common = CommonLease(leases, instance, identity, station.log.progress)
-            membership = Membership(leases, common, cluster.traffic, identity.name)
-            async with membership.held(station.stand_by):
-                board = Board(pool, database, membership.name, common.era)
-                facilities = Facilities(station, instance, board, Labeller(cluster.api), station.new_janitor())
-                await _Replica(facilities, membership, sharing, writer, common.era).run()
+    sharing, cluster = Sharing(writer.pool, database), station.cluster
+    await patiently(partial(sharing.ensure, SHARDS + 1))
+    identity, leases = await patiently(sharing.identity), Leases(cluster.lease_api, cluster.namespace)
+    await station.set_up(tasks)
+    while True:
+        metrics.set_leader(False)
+        instance = await instance_to_serve(station.log, station.configuration)
+        common = CommonLease(leases, instance, identity, station.log.progress)
+        membership = Membership(leases, common, cluster.traffic, identity.name)
+        async with membership.held(station.stand_by):
+            board = Board(writer.pool, database, membership.name, common.era)
+            facilities = Facilities(station, instance, board, Labeller(cluster.api), station.new_janitor())
+            await _Replica(facilities, membership, sharing, writer, common.era).run()
 
 
 class _Replica:
@@ -111,24 +112,25 @@ class _Replica:
         health = self._station.health
         try:
             await self._balance(tasks)
-            health.log_fault = ""
+            health.log_fault, self._membership.reaches_log = "", True
         except LogUnavailable as error:
             if str(error) != health.log_fault:
                 logger.warning("%s", error)
-            health.log_fault = str(error)
+            health.log_fault, self._membership.reaches_log = str(error), False
         except (ApiError, TimeoutError) as error:
             logger.warning("looking at the other replicas' Leases: %s", str(error) or "timed out")
 
     async def _balance(self, tasks: TaskGroup) -> None:
         """It goes by what the log says it holds, so an answer that was lost does no harm."""
         sharing, rows = self._sharing, await self._sharing.shards()
+        if not self._station.cluster.traffic.may_write:
+            self._membership.give_others_time()
+            return
         with anyio.fail_after(PATIENCE_SECONDS):
             replicas, dead = await self._membership.roll_call({row.holder for row in rows.values()} - {""})
         own.replicas.set(len(replicas))
         for name in dead:
             await sharing.free([number for number, row in rows.items() if row.holder == name], name)
-        if not self._station.cluster.traffic.may_write:
-            return
         holders = {number: "" if row.holder in dead else row.holder for number, row in rows.items()}
         wanted, surplus = moves(self._name, replicas, holders)
         await self._give_up(surplus)
@@ -154,12 +156,13 @@ class _Replica:
             self._shards[number] = shard = ShardAtWork(
                 number, self._facilities, self._writer.fenced(number, self._name)
             )
-            tasks.start_soon(shard.run, (rows[number].era or "") != self._era)
+            begin_era = partial(self._sharing.begin_era, number, self._name, self._era)
+            tasks.start_soon(shard.run, None if (rows[number].era or "") == self._era else begin_era)
             own.shard_moves.add("took")
         own.shards_held.set(len(self._shards))
         if LEAD in held and not self._leads:
             self._lead(tasks)
-        if all(rows[number].era == self._era for number in range(SHARDS)):
+        if all(rows[number].era == self._era and rows[number].has_posted for number in range(SHARDS)):
             self._all_posted.set()
 
     def _lead(self, tasks: TaskGroup) -> None:
@@ -169,7 +172,7 @@ class _Replica:
         metrics.set_leader(True)
         station.meter.arbitrated = locks = Locks(tasks, runtime_at(station).limit_of)
         tasks.start_soon(Arbiter(shared.board, locks).run, self._all_posted)
-        station.start_leading(tasks, shared.instance, shared.janitor, self._writer.fenced(LEAD, self._name))
+        station.start_leading(tasks, shared.instance, shared.janitor, self._writer.fenced(LEAD, self._name), CRON_GRACE)
         tasks.start_soon(retain, station.options.serving.log, station.options.serving.retention)
         tasks.start_soon(self._measure_log)
 

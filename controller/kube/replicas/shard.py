@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +15,7 @@ from controller.kube.janitor import Janitor
 from controller.kube.replicas.claiming import PostedClaims
 from controller.kube.replicas.dividing import SHARD_LABEL, shard_of
 from controller.kube.replicas.labelling import Labeller, OfShard
+from controller.kube.replicas.patience import patiently
 from controller.kube.runtime import KubernetesRuntime
 from controller.kube.share import catch_up, runtime_at
 from controller.kube.station import Station
@@ -40,11 +41,12 @@ class Facilities:
 
 class ShardAtWork:
     def __init__(self, number: int, facilities: Facilities, writer: Writer) -> None:
-        self.checks: list[Check] = []
+        self.checks: list[Check] = [lambda: f"shard {number} is being resumed"]
         self._number, self._facilities, self._writer = number, facilities, writer
         self._scope, self._ended = anyio.CancelScope(), anyio.Event()
 
-    async def run(self, is_outdated: bool) -> None:
+    async def run(self, begin_era: Callable[[], Awaitable[None]] | None) -> None:
+        """`begin_era` is given if the shard's streams are out of date, and records that they are no longer."""
         station, claims = self._facilities.station, PostedClaims(self._facilities.board, self._number)
         runtime = runtime_at(station)
         around = Surroundings(runtime, claims, station.listener, wall_clock, PUBLISH_INTERVAL)
@@ -52,8 +54,9 @@ class ShardAtWork:
             async with anyio.create_task_group() as tasks:
                 workers = Workers(station.log, self._writer, tasks, names.CONTROLLER_ORIGIN, around, self._has)
                 with _metered(station, workers):
-                    if is_outdated and (count := await workers.let_go()):
-                        logger.warning("the log is out of date, so %d unfinished workflows are adopted anew", count)
+                    if begin_era:
+                        await _let_go(workers)
+                        await patiently(begin_era)
                     await self._catch_up(runtime, workers, tasks)
                     await claims.run()
         self._ended.set()
@@ -68,13 +71,18 @@ class ShardAtWork:
 
     async def _catch_up(self, runtime: KubernetesRuntime, workers: Workers, tasks: TaskGroup) -> None:
         shared, shard = self._facilities, self._number
-        await shared.labeller.settle(shard)
         tasks.start_soon(shared.labeller.serve, shard)
+        await shared.labeller.settled(shard)
         selector, sifted = (
             f"{selector_for(shared.instance)},{SHARD_LABEL}={shard}",
             partial(OfShard, shared.labeller, shard),
         )
         self.checks = await catch_up(shared.station, runtime, workers, shared.janitor, tasks, selector, sifted)
+
+
+async def _let_go(workers: Workers) -> None:
+    if count := await workers.let_go():
+        logger.warning("the log is out of date, so %d unfinished workflows are adopted anew", count)
 
 
 @contextlib.contextmanager

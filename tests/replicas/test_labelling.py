@@ -1,0 +1,61 @@
+import anyio
+from msgspec import Raw
+
+from controller.kube.api import ApiError
+from controller.kube.replicas import labelling
+from controller.kube.replicas.dividing import SHARD_LABEL, shard_of
+from controller.kube.replicas.labelling import Labeller, OfShard, Unlabelled
+from controller.kube.share import Watched
+from controller.model.codec import to_json
+
+UID = "the-workflow"
+SHARD = shard_of(UID)
+
+
+class Server:
+    def __init__(self):
+        self.labelled, self.shown = [], []
+
+    async def call_unless_gone(self, method, path, body, content_type):
+        if "/hanging/" in path:
+            await anyio.sleep_forever()
+        if "refused" in path:
+            raise ApiError(500, "failed calling webhook")
+        self.labelled.append((path.rpartition("/")[2], body["metadata"]["labels"][SHARD_LABEL]))
+
+    async def changed(self, raw, removed):
+        self.shown.append(raw)
+
+
+def seen(name, namespace="ns", uid=UID, **more):
+    return Raw(to_json({"metadata": {"name": name, "namespace": namespace, "uid": uid} | more}))
+
+
+def pod(name, namespace="ns"):
+    return seen(name, namespace, name, ownerReferences=[{"kind": "Workflow", "uid": UID}])
+
+
+async def labelled(server, labeller, shard):
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(labeller.serve, shard)
+        await labeller.settled(shard)
+        tasks.cancel_scope.cancel()
+    return server.labelled
+
+
+async def test_pods_come_first_and_what_cannot_be_labelled_holds_up_nothing_else(monkeypatch):
+    monkeypatch.setattr(labelling, "SETTLING_SECONDS", 0.2)
+    labeller = Labeller(server := Server())
+    await Unlabelled(labeller, Watched.WORKFLOWS).changed(seen("w"), removed=False)
+    pods = Unlabelled(labeller, Watched.PODS)
+    for raw in (pod("stuck", "hanging"), pod("refused"), pod("gone"), pod("p"), seen("ownerless")):
+        await pods.changed(raw, removed=False)
+    await pods.changed(pod("gone"), removed=True)
+    assert await labelled(server, labeller, SHARD) == [("p", str(SHARD)), ("w", str(SHARD))]
+
+
+async def test_a_shard_sends_on_what_has_its_label_wrongly_and_never_sees_it():
+    labeller = Labeller(server := Server())
+    await OfShard(labeller, SHARD + 1, Watched.PODS, server).changed(pod("lost"), removed=False)
+    await OfShard(labeller, SHARD, Watched.PODS, server).changed(pod("home"), removed=False)
+    assert (await labelled(server, labeller, SHARD + 1), server.shown) == ([("lost", str(SHARD))], [pod("home")])
