@@ -28,7 +28,7 @@ from controller.kube.client import (
     config,
 )
 from controller.kube.crowding import Crowding
-from controller.kube.traffic import Traffic
+from controller.kube.traffic import HeldBody, Traffic
 from controller.model.codec import to_json
 from controller.service.metrics import kubernetes as metrics
 
@@ -114,8 +114,9 @@ class Api:
         calls: anyio.Semaphore,
         credentials: Credentials,
         turn: Turn | None = None,
+        gate: Traffic | None = None,
     ) -> None:
-        self.crowding, self._turn = Crowding(), turn
+        self.crowding, self._turn, self._gate = Crowding(), turn, gate
         self._host, self._transport, self._calls, self._credentials = host, transport, calls, credentials
 
     async def call(
@@ -175,14 +176,14 @@ class Api:
         headers |= {"User-Agent": "tiphys", "Accept-Encoding": "identity"}
         if authorization := await self._credentials():
             headers["Authorization"] = authorization
-        if self._turn:  # Last of all, since the Lease may lapse during any wait.
+        if self._turn:
             await self._turn(method)
         url, began, status = URL(self._host + path, encoded=True), time.monotonic(), 0
         try:
             response: aiohttp.ClientResponse = await self._transport.pool_manager.request(
                 method,
                 url.with_query(query) if query else url,
-                data=data,
+                data=HeldBody(data, self._gate) if data and self._gate else data,
                 headers=headers,
                 timeout=timeout,
                 allow_redirects=False,
@@ -242,7 +243,9 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
 
     def lane(through: RESTClientObject, turn: Turn | None) -> Callable[[Credentials], Api]:
         calls = anyio.Semaphore(CALLS_AT_ONCE, fast_acquire=True)
-        return functools.partial(Api, str(configuration.host), through, calls, turn=turn)
+        return functools.partial(
+            Api, str(configuration.host), through, calls, turn=turn, gate=traffic if turn else None
+        )
 
     traffic = Traffic(qps, burst)
     api, lease_api, idle_api = (lane(transport, turn)(credentials) for turn in (traffic.turn, None, traffic.lull))

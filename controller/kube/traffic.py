@@ -4,6 +4,8 @@ import math
 import time
 
 import anyio
+from aiohttp import BytesPayload
+from aiohttp.abc import AbstractStreamWriter
 from aiolimiter import AsyncLimiter
 
 from controller.service.metrics import kubernetes as metrics
@@ -35,7 +37,11 @@ class Traffic:
         if self._limiter:
             await self._limiter.acquire()
         metrics.rate_limited("client", time.monotonic() - asked if self._limiter else 0)
-        while method != "GET" and not self.may_write:
+        if method != "GET":
+            await self.writable()
+
+    async def writable(self) -> None:
+        while not self.may_write:
             await self._extended.wait()
 
     async def lull(self, method: str) -> None:
@@ -47,3 +53,15 @@ class Traffic:
 
     def _has_spare(self) -> bool:
         return not self._limiter or self._limiter.has_capacity(self._limiter.max_rate)
+
+
+class HeldBody(BytesPayload):
+    """A write's body. The process may be paused after the write's turn, as it connects, so this asks once more."""
+
+    def __init__(self, data: bytes, traffic: Traffic) -> None:
+        super().__init__(data)
+        self._traffic = traffic
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        await self._traffic.writable()
+        await super().write_with_length(writer, content_length)
