@@ -44,15 +44,12 @@ class Worker:
         self.done = anyio.Event()  # Its final status is published, its pods are released and its stream is closed.
         self.inbox, self.opening, self.is_published = Inbox(), opening, False
         self._engine, self._journal = Engine(state, logged), journal
-        self._clock, self._listener, self._runtime = around.clock, around.listener, around.runtime
-        self._arrival = anyio.Event()
-        self._durable = anyio.Lock(fast_acquire=True)
+        self._around, self._clock, self._listener = around, around.clock, around.listener
+        self._arrival: anyio.Event | None = None
+        self._is_equipped = False
         self._timers = Timers(state)
         self.pods = PodEffects(state, around, self.tell)
-        self._resources = ResourceEffects(state, around.runtime, self.tell)
-        self._chores = ChoreEffects(state, around, self.tell)
         self._locks = LockEffects(state, around.locks, self.tell)
-        self._publisher = Publisher(state, journal, self._durable, self.pods, around)
         self._slice_ends, self._first_heard = 0.0, time.monotonic()
         if not opening:
             self._locks.resume()
@@ -63,7 +60,8 @@ class Worker:
             if not self.inbox:
                 self._first_heard = time.monotonic()
             self.inbox.put(observation)
-            self._arrival.set()
+            if self._arrival:
+                self._arrival.set()
 
     def has_work(self) -> bool:
         """Whether a resumed workflow is known to have more to do than wait."""
@@ -75,7 +73,8 @@ class Worker:
 
     def publish_again(self) -> None:
         """Someone has overwritten the published status."""
-        self._publisher.changed()
+        if self._is_equipped:  # Otherwise its first is still to come.
+            self._publisher.changed()
 
     def stand_down(self, ended: State) -> None:
         """`run` has failed. From now on it hears nothing and holds no lock."""
@@ -83,7 +82,17 @@ class Worker:
         self.inbox.clear()
         self._locks.end_all()
 
+    def _equip(self) -> None:
+        """Only to run, since a restart makes thousands of workers before any can act."""
+        state, around = self.state, self._around
+        self._durable = anyio.Lock(fast_acquire=True)
+        self._resources = ResourceEffects(state, around.runtime, self.tell)
+        self._chores = ChoreEffects(state, around, self.tell)
+        self._publisher = Publisher(state, self._journal, self._durable, self.pods, around)
+        self._is_equipped = True
+
     async def run(self) -> None:
+        self._equip()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._publish)
             # A Stop or a deletion that came while the controller was down must be heard before anything is done.
@@ -123,7 +132,7 @@ class Worker:
                 await self._arrival.wait()
 
     async def _keep_the_beat(self) -> None:
-        if (self.pods.are_queued or self._runtime.is_busy()) and len(self.inbox) < OBSERVATIONS_A_COMMIT:
+        if (self.pods.are_queued or self._around.runtime.is_busy()) and len(self.inbox) < OBSERVATIONS_A_COMMIT:
             await anyio.sleep(BEAT_SECONDS - anyio.current_time() % BEAT_SECONDS)
 
     async def _react(self) -> None:
