@@ -3,13 +3,15 @@
 import asyncio
 import contextlib
 import json
+import shutil
 
 import pytest
 
 from controller.kube.replicas.dividing import SHARD_LABEL, SHARDS, shard_of
 from tests.cluster.faults import Stage, is_sound, not_ready, said, told
 from tests.cluster.prometheus import scraping
-from tests.cluster.workflows import Space, alone, shell
+from tests.cluster.workflows import Space, alone, eventually, shell
+from tests.harness.cluster import REPOSITORY
 from tests.harness.fleet import Fleet
 from tests.harness.postgres import Postgres
 from tests.harness.soak.replicas import strike
@@ -92,3 +94,49 @@ async def test_a_workflow_goes_on_from_sqlite_to_replicas_and_past_a_stale_log(
     assert (await elsewhere.outcome("next"))["phase"] == "Succeeded"
     assert (await elsewhere.get("Workflow", "next"))["metadata"]["labels"][SHARD_LABEL] == str(shard_of(uid))
     assert "LogOutdated" in await kinds(first, "w") and await is_sound(first)
+
+
+async def test_the_overlay_runs_three_replicas_with_the_rights_that_it_grants(cluster, api, namespace, tmp_path):
+    home, space = Space(api, await api.new_namespace("replicas-")), Space(api, namespace)
+    ours = ["--namespace", home.name, "--selector", "app.kubernetes.io/name=tiphys"]
+    with Postgres() as server, contextlib.ExitStack() as cleanup:
+        server.folder.chmod(0o755)
+        await home.create("Secret", "tiphys-log", stringData={"url": server.new_database(socket=True)})
+        cleanup.callback(
+            cluster.kubectl, "delete", "clusterrolebinding,clusterrole,deployment", "--cascade=foreground", *ours
+        )
+        cluster.kubectl("apply", "--kustomize", _overlay(tmp_path, home.name, server.folder))
+        cluster.kubectl("rollout", "status", "--namespace", home.name, "deployment/tiphys", "--timeout=120s")
+        outcomes = await asyncio.gather(
+            *(space.run(alone(shell("true"), synchronization=DOOR), name) for name in "abc")
+        )
+        assert [status["phase"] for status in outcomes] == ["Succeeded"] * 3
+
+        async def shares():
+            leases = await api.items(home.url("Lease", version="coordination.k8s.io/v1"))
+            return [len(each["metadata"]["annotations"].get("tiphys.dev/shards", "").split()) for each in leases]
+
+        async def are_equal():
+            return sorted(await shares()) == [0, 8, 8, 8]
+
+        await eventually(are_equal)
+        listed = cluster.kubectl("exec", "--namespace", home.name, "deployment/tiphys", "--", "tiphys", "list")
+        assert listed.count("Succeeded") == 3
+    assert await shares() == [0]  # Each has deleted its own Lease.
+
+
+def _overlay(folder, namespace, sockets):
+    """The cluster has no route to the server, so its socket is mounted."""
+    shutil.copytree(REPOSITORY / "deploy", folder / "deploy")
+    additions = {
+        "volumes": {"name": "server", "hostPath": {"path": str(sockets)}},
+        "containers/0/volumeMounts": {"name": "server", "mountPath": str(sockets)},
+    }
+    patch = [
+        {"op": "add", "path": f"/spec/template/spec/{where}/-", "value": what} for where, what in additions.items()
+    ]
+    patches = [{"target": {"kind": "Deployment"}, "patch": json.dumps(patch)}]
+    (folder / "kustomization.yaml").write_text(
+        json.dumps({"namespace": namespace, "resources": ["deploy/replicas"], "patches": patches})
+    )
+    return folder
