@@ -12,12 +12,12 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
 from urllib.parse import quote
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import anyio
 import msgspec
 import yaml
+from aiohttp.helpers import get_env_proxy_for_url
 from yarl import URL
 
 from controller.kube.client import (
@@ -255,9 +255,11 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
 
 def _settle_proxy(configuration: Configuration) -> None:
     """Left to itself, aiohttp goes through the environment and looks for a .netrc, in a thread, at every request."""
-    server, configuration.trust_env = URL(str(configuration.host)), False
-    if not configuration.proxy and not proxy_bypass(server.host or ""):
-        configuration.proxy = getproxies().get(server.scheme)
+    configuration.trust_env = False
+    with contextlib.suppress(LookupError):
+        proxy, user = get_env_proxy_for_url(URL(str(configuration.host)))
+        proxy = proxy.with_user(user.login).with_password(user.password) if user else proxy
+        configuration.proxy = configuration.proxy or str(proxy)
 
 
 async def _load(configuration: Configuration) -> str:

@@ -56,19 +56,21 @@ async def catch_up(
     api, options, configuration, caught_up = station.cluster.api, station.options, station.configuration, anyio.Event()
     on_stray = Strays(tasks, station.log, runtime).seen
     runtime.pods = Pods(api, tasks, on_stray, station.entrypoints, configuration, options, station.pace)
-    await workers.resume(caught_up)
-    subject.set(None)
     follower, faults = runtime.pods.follower, list[Check]()
     admissions = Admissions(api, station.cluster.namespace, options.settings, configuration, station.parallelism)
     runtime.workflows = Workflows(
         api, tasks, workers, Arrivals(api, workers, follower, admissions, configuration), janitor
     )
-    for kind, watcher, listed in (
-        (Watched.PODS, follower, follower.caught_up),
-        (Watched.WORKFLOWS, runtime.workflows, runtime.workflows.caught_up),
+    replayed = anyio.Event()
+    for kind, watcher, ready in (
+        (Watched.PODS, follower, replayed),
+        (Watched.WORKFLOWS, runtime.workflows, follower.caught_up),
     ):
-        tasks.start_soon((watch := kind.unfinished(station, selector, sifted(kind, watcher))).run)
+        tasks.start_soon((watch := kind.unfinished(station, selector, sifted(kind, watcher))).run, ready)
         faults.append(watch.fault)
-        await listed.wait()
+    await workers.resume(caught_up)
+    subject.set(None)
+    replayed.set()
+    await runtime.workflows.caught_up.wait()
     caught_up.set()
     return faults

@@ -11,7 +11,6 @@ import argparse
 import asyncio
 import contextlib
 import json
-import os
 import shutil
 import time
 from datetime import UTC, datetime
@@ -20,6 +19,7 @@ from pathlib import Path
 from tests.harness import bench_log
 from tests.harness.api import ARGO, Api, Object, path
 from tests.harness.bench.kubelet import InstantKubelet
+from tests.harness.bench.meters import cpu_seconds, peak_mib
 from tests.harness.bench.shapes import chain
 from tests.harness.cluster import Cluster
 from tests.harness.processes import Controller
@@ -71,11 +71,6 @@ async def _youngest_running_pod(api: Api) -> Object:
     return max(pods, key=lambda pod: pod["metadata"]["creationTimestamp"])
 
 
-def _cpu_seconds(pid: int) -> float:
-    fields = Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
 async def _status_writes(api: Api) -> int:
     lines = (await api.raw("GET", "/metrics")).decode().splitlines()
     wanted = "apiserver_request_total{", 'resource="workflows"', 'verb="PUT"'
@@ -92,15 +87,15 @@ async def restart(api: Api, cluster: Cluster, controller: Controller) -> dict[st
         api.watch(f"{PODS}?labelSelector=workflows.argoproj.io/workflow%3D{workflow}")
     ) as changes:
         await anext(changes)  # The pod that has ended.
-        before, began = {name: _cpu_seconds(pid) for name, pid in daemons.items()}, time.monotonic()
+        before, began = {name: cpu_seconds(pid) for name, pid in daemons.items()}, time.monotonic()
         controller.start(inside=True)
         while (await anext(changes))["type"] != "ADDED":
             pass
-    result = {"seconds": time.monotonic() - began, "controller_cpu_seconds": _cpu_seconds(controller.process.pid)}
-    result |= {f"{name}_cpu_seconds": _cpu_seconds(pid) - before[name] for name, pid in daemons.items()}
+    result = {"seconds": time.monotonic() - began, "controller_cpu_seconds": cpu_seconds(controller.process.pid)}
+    result |= {f"{name}_cpu_seconds": cpu_seconds(pid) - before[name] for name, pid in daemons.items()}
     await asyncio.sleep(SETTLING_SECONDS)
-    peak = Path(f"/proc/{controller.process.pid}/status").read_text().split("VmHWM:")[1].split()[0]
-    result |= {"controller_cpu_seconds_to_settle": _cpu_seconds(controller.process.pid), "peak_mib": int(peak) / 1024}
+    pid = controller.process.pid
+    result |= {"controller_cpu_seconds_to_settle": cpu_seconds(pid), "peak_mib": peak_mib(pid)}
     return result | {"status_writes": await _status_writes(api) - writes}
 
 
