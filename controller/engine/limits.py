@@ -5,7 +5,7 @@ from controller.engine.turn import Turn
 from controller.model.facts import WORKFLOW, Call
 from controller.model.locks import Seat
 from controller.model.names import EXIT_HOOK
-from controller.model.phases import TAKES_A_PLACE, NodeType
+from controller.model.phases import TAKES_A_PLACE, NodeType, Phase
 from controller.model.state import Node, State
 
 FAIL_FAST_MESSAGE = "template has failed or errored children and failFast enabled"
@@ -43,6 +43,8 @@ def seat_of(turn: Turn, node: Node) -> Seat:
         return Seat.GIVEN_UP
     if turn.program.routine_of(node).template.node_type not in TAKES_A_PLACE:
         return Seat.NOT_NEEDED
+    if node.type is NodeType.RETRY and node.precedent and node.precedent.phase is Phase.RUNNING:
+        return Seat.KEPT  # It holds its lock, so its next attempt must not queue behind those that wait for that.
     return Seat.KEPT if boundary.active_within - node.places < most else Seat.GIVEN_UP
 
 

@@ -115,8 +115,9 @@ class Api:
         credentials: Credentials,
         turn: Turn | None = None,
         gate: Traffic | None = None,
+        proxy_headers: Mapping[str, str] | None = None,
     ) -> None:
-        self.crowding, self._turn, self._gate = Crowding(), turn, gate
+        self.crowding, self._turn, self._gate, self._proxy_headers = Crowding(), turn, gate, proxy_headers
         self._host, self._transport, self._calls, self._credentials = host, transport, calls, credentials
 
     async def call(
@@ -188,6 +189,7 @@ class Api:
                 timeout=timeout,
                 allow_redirects=False,
                 proxy=self._transport.proxy,
+                proxy_headers=self._proxy_headers,
                 server_hostname=self._transport.server_hostname,
             )
             status = response.status
@@ -229,7 +231,7 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
     configuration.connection_pool_maxsize = 0  # Watches hold connections for good, so only the other calls are limited.
     try:
         namespace = await _load(configuration)
-        _settle_proxy(configuration)
+        proxy_headers = _settle_proxy(configuration)
         transport = RESTClientObject(configuration)
         # The API server would take a client certificate's word over a token's.
         configuration.cert_file = None
@@ -243,9 +245,8 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
 
     def lane(through: RESTClientObject, turn: Turn | None) -> Callable[[Credentials], Api]:
         calls = anyio.Semaphore(CALLS_AT_ONCE, fast_acquire=True)
-        return functools.partial(
-            Api, str(configuration.host), through, calls, turn=turn, gate=traffic if turn else None
-        )
+        host, gate = str(configuration.host), traffic if turn else None
+        return functools.partial(Api, host, through, calls, turn=turn, gate=gate, proxy_headers=proxy_headers)
 
     traffic = Traffic(qps, burst)
     api, lease_api, idle_api = (lane(transport, turn)(credentials) for turn in (traffic.turn, None, traffic.lull))
@@ -253,13 +254,17 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
         yield Cluster(api, lane(anonymous, traffic.turn), namespace, traffic, lease_api, idle_api)
 
 
-def _settle_proxy(configuration: Configuration) -> None:
-    """Left to itself, aiohttp goes through the environment and looks for a .netrc, in a thread, at every request."""
-    configuration.trust_env = False
+def _settle_proxy(configuration: Configuration) -> dict[str, str] | None:
+    """Left to itself, aiohttp goes through the environment and looks for a .netrc, in a thread, at every request.
+
+    The password goes in the headers that this returns, since errors quote the proxy's URL.
+    """
+    configuration.trust_env, user = False, None
     with contextlib.suppress(LookupError):
-        proxy, user = get_env_proxy_for_url(URL(str(configuration.host)))
-        proxy = proxy.with_user(user.login).with_password(user.password) if user else proxy
-        configuration.proxy = configuration.proxy or str(proxy)
+        if not configuration.proxy:
+            proxy, user = get_env_proxy_for_url(URL(str(configuration.host)))
+            configuration.proxy = str(proxy)
+    return {"Authorization": user.encode()} if user else None  # aiohttp sends it as Proxy-Authorization.
 
 
 async def _load(configuration: Configuration) -> str:

@@ -31,6 +31,10 @@ def named_errors(database: Database) -> Iterator[None]:
         raise LogError(f"cannot open the log {database}: {error.args[-1]}") from error
     except TimeoutError as error:
         raise LogUnavailable(f"cannot use the log {database}: the server does not answer") from error
+    except FileNotFoundError as error:  # It does not say which.
+        raise LogUnavailable(
+            f"cannot reach the log {database}: its socket, or a certificate's file, is missing"
+        ) from error
     except OSError as error:
         reason = os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else str(error)
         raise LogUnavailable(f"cannot reach the log {database}: {reason}") from error

@@ -7,7 +7,7 @@ from controller.model import events as e
 from controller.model.facts import Precedent
 from controller.model.fold import fold
 from controller.model.phases import NodeType, Phase
-from tests.engine.simulator import admitted, play, simulate
+from tests.engine.simulator import START, admitted, play, simulate
 from tests.engine.test_generated import BATCHES, SEEDS, given
 
 
@@ -113,3 +113,21 @@ def test_a_running_node_whose_pod_has_gone_is_not_run_again():
     state.nodes["w"].pod = None
     run = adopted(state, {})
     assert (run.state.phase, run.state.message, created(run.log)) == (Phase.ERROR, "pod deleted", [])
+
+
+@pytest.mark.parametrize(("waiter", "holder"), ["ab", "ba"])
+def test_an_adopted_holder_is_retried_though_its_waiter_has_the_templates_only_place(waiter, holder):
+    step = {"retryStrategy": {"limit": 2}, "synchronization": {"mutexes": [{"name": "m"}]}, "container": {"image": "i"}}
+    main = {"name": "main", "parallelism": 1, "steps": [[{"name": name, "template": "t"} for name in "ab"]]}
+    workflow = admitted({"templates": [main, {"name": "t"} | step]})
+    nodes = {
+        "w": Precedent(NodeType.STEPS, Phase.RUNNING, START),
+        "w[0]": Precedent(NodeType.STEP_GROUP, Phase.RUNNING, START),
+        f"w[0].{waiter}": Precedent(NodeType.RETRY, Phase.PENDING, START),
+        f"w[0].{holder}": Precedent(NodeType.RETRY, Phase.RUNNING, START),
+        f"w[0].{holder}(0)": Precedent(NodeType.POD, Phase.RUNNING, START, pod_name="p", pod_uid="u"),
+    }
+    opening = [e.Entry(1, START, workflow), e.Entry(2, START, e.WorkflowAdopted(START, nodes))]
+    run = play(workflow, {f"w[0].{holder}(0)": "run; wait 2; exit 1"}, opening)
+    assert run.state.phase is Phase.SUCCEEDED
+    assert sorted(created(run.log)) == sorted([f"w[0].{holder}(1)", f"w[0].{waiter}(0)"])

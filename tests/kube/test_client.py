@@ -21,11 +21,11 @@ assert client.V1Pod is client.models.V1Pod and client.CoreV1Api and watch.Watch
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize(("no_proxy", "answerer"), [("", b"proxy"), ("127.0.0.1", b"server")])
+@pytest.mark.parametrize(("no_proxy", "answerer"), [("", b"proxyBasic Ym9iOnB3"), ("127.0.0.1", b"server")])
 async def test_the_environments_proxy_is_used_unless_it_exempts_the_server(no_proxy, answerer, tmp_path, monkeypatch):
     def answering(text):
-        async def answer(_):
-            return web.Response(text=text)
+        async def answer(request):
+            return web.Response(text=text + request.headers.get("Proxy-Authorization", ""))
 
         return RawTestServer(answer)
 
@@ -38,7 +38,8 @@ async def test_the_environments_proxy_is_used_unless_it_exempts_the_server(no_pr
         }
         (kubeconfig := tmp_path / "kubeconfig").write_text(json.dumps(settings))
         monkeypatch.setenv("KUBECONFIG", str(kubeconfig))
-        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
+        monkeypatch.setenv("http_proxy", f"http://bob:pw@127.0.0.1:{proxy.port}")
         monkeypatch.setenv("no_proxy", no_proxy)
         async with connect() as cluster:
             assert await cluster.api.get("/api/v1/things") == answerer
+            assert "pw" not in (cluster.api._transport.proxy or "")

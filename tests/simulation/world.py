@@ -13,7 +13,7 @@ from unittest import mock
 import aiosqlite
 import anyio
 
-from controller.kube import controlling, watching
+from controller.kube import controlling, crowding, watching
 from controller.model.names import COMPLETED_LABEL
 from store.ledger import CLOSED
 from store.reading import _PROGRESS as PROGRESS
@@ -196,5 +196,7 @@ class World:
             mock.patch.object(logging.Logger, "callHandlers", lambda _, record: log(record)),
             mock.patch.object(controlling, "identity_of", lambda log: f"{log.name}-{current.get().host.logs_lost}"),
             mock.patch.object(watching, "RELIST_SECONDS", 50),
+            # So few workflows would never make the controller busy.
+            mock.patch.object(crowding, "CROWD", 1 if self.case.seed % 4 == 3 else crowding.CROWD),
         ):
             yield
