@@ -10,6 +10,7 @@ import anyio
 
 from controller.kube.api import Api, ApiError, path_of
 from controller.kube.configuration import Configuration
+from controller.kube.crowding import BUSY_SECONDS, Crowding
 from controller.model import names
 from controller.model.events import NodeChanged, NodeStarted, WorkflowFinished, WorkflowStarted
 from controller.model.phases import Phase
@@ -39,8 +40,8 @@ class _Notice(NamedTuple):
 
 
 class Announcer(Listener):
-    def __init__(self, api: Api, configuration: Configuration) -> None:
-        self._api, self._configuration = api, configuration
+    def __init__(self, api: Api, configuration: Configuration, crowding: Crowding | None = None) -> None:
+        self._api, self._configuration, self._crowding = api, configuration, crowding
         # Apart, so that a large workflow's nodes cannot push out another's failure.
         self._of_workflows, self._of_nodes = deque[_Notice](), deque[_Notice]()
         self._running: dict[str, set[str]] = {}  # The nodes that are known to run, by workflow.
@@ -105,6 +106,9 @@ class Announcer(Listener):
         while True:
             await self._queued.wait()
             while queue := self._of_workflows or self._of_nodes:
+                if self._crowding and self._crowding.is_busy:  # A slow API server can pass for a lull.
+                    await anyio.sleep(BUSY_SECONDS)
+                    continue
                 await self._send(queue.popleft())
                 await anyio.sleep(PAUSE_SECONDS)
             self._queued = anyio.Event()

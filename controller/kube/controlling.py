@@ -77,8 +77,8 @@ async def _serve(station: Station, log: Path, instance: str) -> None:
             await lease.vouch()
         station.meter.workers, tasks, janitor = workers, await enter(anyio.create_task_group()), station.new_janitor()
         watches = await catch_up(station, runtime, workers, janitor, tasks, selector_for(instance))
-        tasks.start_soon(janitor.run)
-        station.start_leading(tasks, instance, janitor, workers.writer)
+        tasks.start_soon(station.tidy, janitor, selector_for(instance))
+        station.start_crons(tasks, instance, workers.writer)
         where = station.namespace or "every namespace"
         logger.info("watching the Workflows of %s; %d are running, in %s", where, len(workers.running), log)
         station.health.at_work([station.lease_fault, *watches], lambda: dict(inboxes(workers.running.values())))

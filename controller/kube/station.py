@@ -12,7 +12,6 @@ from controller.kube.configuration import Configuration
 from controller.kube.cron import Crons
 from controller.kube.entrypoints import Entrypoints
 from controller.kube.health import Health
-from controller.kube.instances import selector_for
 from controller.kube.janitor import Janitor
 from controller.kube.metrics_server import MetricsServer
 from controller.kube.options import Options
@@ -35,7 +34,8 @@ class Station:
         self.namespace = options.serving.watched_namespace(cluster.namespace)
         self.configuration = Configuration(options.configmap, options.serving.log)
         self.parallelism, self.pace = Parallelism(self.configuration), Pace()
-        self.meter, self._announcer = Meter(options.serving.log), Announcer(cluster.idle_api, self.configuration)
+        self.meter = Meter(options.serving.log)
+        self._announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
         self.listener = Listeners(ResumedSubjects(), self.meter, self._announcer)
 
     async def set_up(self, tasks: TaskGroup) -> None:
@@ -67,12 +67,15 @@ class Station:
     def new_janitor(self) -> Janitor:
         return Janitor(self.cluster.api, Reclaimer(self.cluster.api, self.log, self.configuration, self.options))
 
-    def start_leading(
-        self, tasks: TaskGroup, instance: str, janitor: Janitor, writer: Writer, cron_grace: int = 0
-    ) -> None:
-        """What is done once for all workflows: deleting and counting the finished ones, and cron."""
-        api, ours = self.cluster.api, selector_for(instance)
-        tasks.start_soon(janitor.follow_pods, self.namespace, ours)
-        tasks.start_soon(count_finished, api, workflow_path(self.namespace), ours, self.meter, janitor.finished)
-        crons = Crons(api, tasks, self.log, writer, self.options.settings, self.configuration, cron_grace)
+    async def tidy(self, janitor: Janitor, selector: str) -> None:
+        """Count the finished Workflows that are selected, and delete them and their pods when they are due."""
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(janitor.run)
+            tasks.start_soon(janitor.follow_pods, self.namespace, selector)
+            await count_finished(
+                self.cluster.api, workflow_path(self.namespace), selector, self.meter, janitor.finished
+            )
+
+    def start_crons(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int = 0) -> None:
+        crons = Crons(self.cluster.api, tasks, self.log, writer, self.options.settings, self.configuration, grace)
         tasks.start_soon(crons.run, self.namespace, instance)

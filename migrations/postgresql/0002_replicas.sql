@@ -14,7 +14,7 @@ CREATE TABLE board (
 );
 
 CREATE INDEX board_by_posted ON board (posted);
-CREATE INDEX board_by_shard ON board (shard, answered);
+CREATE INDEX board_by_answered ON board (answered);
 
 -- A sequence's numbers can commit out of order. This row stays locked until the commit, so its numbers cannot.
 CREATE TABLE board_clock (tick bigint NOT NULL);
@@ -35,7 +35,7 @@ BEGIN
     RETURN now_tick;
 END $$;
 
--- With `whole`, the shard's other requests are withdrawn.
+-- With `whole`, the shard's other requests are withdrawn, and the answers to these are given again.
 CREATE FUNCTION board_post(
     own_shard integer, writer text, next_serial bigint, served_era text, keys text[], bodies text[], whole boolean
 ) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -53,7 +53,8 @@ BEGIN
     SELECT key, own_shard, body, now_tick FROM unnest(keys, bodies) WITH ORDINALITY AS given (key, body, place)
     ORDER BY place
     ON CONFLICT (key) DO UPDATE
-    SET body = excluded.body, posted = now_tick, answer = CASE WHEN excluded.body IS NULL THEN '' ELSE board.answer END;
+    SET body = excluded.body, posted = now_tick, answer = CASE WHEN excluded.body IS NULL THEN '' ELSE board.answer END,
+        answered = CASE WHEN whole THEN now_tick ELSE board.answered END;
     RETURN true;
 END $$;
 

@@ -12,7 +12,7 @@ from store.errors import Fenced
 from store.postgres.connecting import Pool, borrowed
 
 _POSTED = "SELECT key, body, answer, posted FROM board WHERE posted > $1 ORDER BY arrival"
-_ANSWERED = "SELECT key, body, answer, answered FROM board WHERE answered > $1 AND shard = $2 AND answer != ''"
+_ANSWERED = "SELECT key, body, answer, answered FROM board WHERE answered > $1 AND answer != ''"
 
 
 class Notice(NamedTuple):
@@ -41,8 +41,8 @@ class Board:
         """In the order in which they were first posted."""
         return await self._read(_POSTED, mark)
 
-    async def answered_since(self, shard: int, mark: int) -> list[Notice]:
-        return await self._read(_ANSWERED, mark, shard)
+    async def answered_since(self, mark: int) -> list[Notice]:
+        return await self._read(_ANSWERED, mark)
 
     async def _write(self, function: str, shard: int, texts: Mapping[str, str | None], last: object) -> None:
         values = shard, self._holder, next(self._serials), self._era, list(texts), list(texts.values()), last
@@ -51,6 +51,6 @@ class Board:
         if not is_written:
             raise Fenced(f"{self._holder} no longer holds shard {shard} of the log {self._database}")
 
-    async def _read(self, query: str, *values: object) -> list[Notice]:
+    async def _read(self, query: str, mark: int) -> list[Notice]:
         async with borrowed(self._pool, self._database) as connection:
-            return [Notice(*row) for row in await connection.fetch(query, *values)]
+            return [Notice(*row) for row in await connection.fetch(query, mark)]

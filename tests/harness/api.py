@@ -1,5 +1,6 @@
 """A minimal Kubernetes client, independent of the controller's so that it can check on it."""
 
+import asyncio
 import json
 import os
 import ssl
@@ -93,6 +94,9 @@ class Api:
         version = ""
         while True:
             async with self._http.get(url, params={"watch": "1", "resourceVersion": version}) as reply:
+                if reply.status == 429:  # A new CRD's cache is still starting.
+                    await asyncio.sleep(0.2)
+                    continue
                 async for line in reply.content:
                     event = json.loads(line)
                     if event.get("type") in (None, "ERROR"):

@@ -8,7 +8,7 @@ import pytest
 
 from controller.kube.replicas import arbitrating, claiming
 from controller.kube.replicas.arbitrating import Arbiter
-from controller.kube.replicas.claiming import PostedClaims
+from controller.kube.replicas.claiming import Answers, PostedClaims
 from controller.kube.replicas.dividing import LEAD, SHARDS
 from controller.model.locks import Claim, Lock, LockKind, LocksAwaited, LocksGranted, LocksRefused, LocksRequested
 from controller.service.locking import Claimant, Locks
@@ -35,16 +35,19 @@ class Rig:
         await self.sharing.take([shard], holder)
         return Board(self.pool, self.database, holder, "")
 
-    def _start(self, shard, work):
+    def _start(self, shard, *work):
         async def run():
             with scope:
-                await work()
+                async with anyio.create_task_group() as tasks:
+                    for each in work:
+                        tasks.start_soon(each)
 
         self._scopes[shard] = scope = anyio.CancelScope()
         self.tasks.start_soon(run)
 
     async def shard(self, number, holder="a"):
-        self._start(number, (claims := PostedClaims(await self.board(number, holder), number)).run)
+        claims = PostedClaims(answers := Answers(await self.board(number, holder)), number)
+        self._start(number, claims.run, answers.run)
         claims.open()  # It takes effect at the next await, so claims made at once count as resumed.
         return claims
 
@@ -130,7 +133,10 @@ async def test_a_dead_replicas_locks_are_held_until_its_successor_says_otherwise
         rig.claim(living, "next", PAIR), rig.claim(living, "last", PAIR)
         await rig.waits("next", "ends", "runs on", lock=PAIR)
         rig.heard["runs on"].clear()
-        rig.claim(await rig.shard(0, "b"), "runs on", PAIR)  # The grant had not reached its log.
+        (successor := PostedClaims(living._answers, 0)).open()  # Its replica has heard past the grant.
+        await rig.board(0, "b")
+        rig.tasks.start_soon(successor.run)
+        rig.claim(successor, "runs on", PAIR)  # The grant had not reached its log.
         await rig.is_granted("runs on")
         await rig.is_granted("next")
         await rig.waits("last", "runs on", "next", lock=PAIR)

@@ -36,11 +36,43 @@ class Answer(Struct, omit_defaults=True):
     refused: LocksRefused | None = None
 
 
-class PostedClaims:
-    def __init__(self, board: Board, shard: int) -> None:
-        self._board, self._shard = board, shard
-        self._unposted: dict[str, str | None] = {}
+class Answers:
+    """It listens for all of a replica's shards, and only while one of them waits."""
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
         self._waiting: dict[str, Tell] = {}
+        self._wanted = anyio.Event()
+
+    def expect(self, key: str, tell: Tell) -> None:
+        self._waiting[key] = tell
+        self._wanted.set()
+
+    def forget(self, key: str) -> None:
+        self._waiting.pop(key, None)
+
+    async def run(self) -> None:
+        mark = 0
+        while True:
+            if not self._waiting:
+                self._wanted = anyio.Event()
+                await self._wanted.wait()
+            await anyio.sleep(POLL_SECONDS)
+            for notice in await patiently(partial(self.board.answered_since, mark)):
+                mark = max(mark, notice.mark)
+                if notice.key in self._waiting:
+                    self._pass_on(notice.key, msgspec.json.decode(notice.answer, type=Answer))
+
+    def _pass_on(self, key: str, answer: Answer) -> None:
+        tell = self._waiting.pop(key) if answer.granted else self._waiting[key]
+        if news := answer.granted or answer.awaited or answer.refused:
+            tell(news)
+
+
+class PostedClaims:
+    def __init__(self, answers: Answers, shard: int) -> None:
+        self._answers, self._shard = answers, shard
+        self._unposted: dict[str, str | None] = {}
         self._opened, self._changed, self._urgent = anyio.Event(), anyio.Event(), anyio.Event()
         self._posted: set[str] = set()
 
@@ -50,13 +82,13 @@ class PostedClaims:
     def claim(self, claim: Claim, claimant: Claimant, tell: Tell) -> Release:
         key, is_urgent = f"{claimant.workflow}/{claim.request}", bool(claim.request)
         if not claim.granted:
-            self._waiting[key] = tell
+            self._answers.expect(key, tell)
         body = msgspec.json.encode(Posted(claimant, claim.request, claim.asked, claim.granted)).decode()
         self._change(key, body, is_urgent)
         return partial(self._release, key, is_urgent)
 
     def _release(self, key: str, is_urgent: bool) -> None:
-        self._waiting.pop(key, None)
+        self._answers.forget(key)
         self._unposted.pop(key, None)
         if key in self._posted:
             self._change(key, None, is_urgent)
@@ -70,27 +102,20 @@ class PostedClaims:
     async def run(self) -> None:
         await self._opened.wait()
         await self._post(whole=True)
-        mark = 0
         while True:
-            if not self._waiting:
-                await self._changed.wait()
-            with anyio.move_on_after(POLL_SECONDS if self._waiting else UNHURRIED_SECONDS):
+            await self._changed.wait()
+            with anyio.move_on_after(UNHURRIED_SECONDS):
                 await self._urgent.wait()
             await self._post(whole=False)
-            if self._waiting:
-                mark = await self._hear_answers(mark)
+
+    def abandon(self) -> None:
+        """The shard has stopped. Its claims stay on the board, for its next holder."""
+        for key in {*self._posted, *self._unposted}:
+            self._answers.forget(key)
 
     async def _post(self, whole: bool) -> None:
         bodies, self._unposted, self._changed, self._urgent = self._unposted, {}, anyio.Event(), anyio.Event()
         for key, body in bodies.items():
             (self._posted.add if body else self._posted.discard)(key)
         if bodies or whole:
-            await patiently(partial(self._board.post, self._shard, bodies, whole))
-
-    async def _hear_answers(self, mark: int) -> int:
-        for notice in await patiently(partial(self._board.answered_since, self._shard, mark)):
-            mark, answer = max(mark, notice.mark), msgspec.json.decode(notice.answer, type=Answer)
-            tell = self._waiting.pop(notice.key, None) if answer.granted else self._waiting.get(notice.key)
-            if tell and (news := answer.granted or answer.awaited or answer.refused):
-                tell(news)
-        return mark
+            await patiently(partial(self._answers.board.post, self._shard, bodies, whole))

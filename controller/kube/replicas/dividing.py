@@ -14,6 +14,14 @@ def shard_of(workflow_uid: str) -> int:
     return zlib.crc32(workflow_uid.encode()) % SHARDS
 
 
+def selector_of(held: Collection[int]) -> str:
+    """For what is in these shards. With `LEAD` among them, also for what is in none."""
+    if LEAD not in held:
+        return f"{SHARD_LABEL} in ({','.join(map(str, sorted(held)))})"
+    others = ",".join(str(shard) for shard in range(SHARDS) if shard not in held)
+    return f"{SHARD_LABEL} notin ({others})"
+
+
 def moves(me: str, replicas: Collection[str], holders: Mapping[int, str]) -> tuple[list[int], list[int]]:
     """The shards for `me` to take and to give up. `holders` has each shard, with "" for one that is free.
 

@@ -14,13 +14,13 @@ from controller.kube.api import MERGE_PATCH, Api, ApiError, NoCluster
 from controller.kube.arrivals import workflow_path
 from controller.kube.manifests import STAMP_ANNOTATION
 from controller.kube.pod_following import pod_path
-from controller.kube.replicas.dividing import SHARD_LABEL, SHARDS, shard_of
+from controller.kube.replicas.dividing import LEAD, SHARD_LABEL, selector_of, shard_of
 from controller.kube.share import Watched
 from controller.kube.watching import Watcher
 from controller.service.backoff import Backoff
 
 SETTLING_SECONDS = 3.0
-UNLABELLED = f"{SHARD_LABEL} notin ({','.join(map(str, range(SHARDS)))})"
+UNLABELLED = selector_of([LEAD])
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,9 @@ from controller.kube.instances import instance_to_serve, selector_for
 from controller.kube.lease import PATIENCE_SECONDS
 from controller.kube.lease_objects import Leases
 from controller.kube.replicas.arbitrating import Arbiter
+from controller.kube.replicas.claiming import Answers
 from controller.kube.replicas.common_lease import CommonLease
-from controller.kube.replicas.dividing import LEAD, SHARDS, moves
+from controller.kube.replicas.dividing import LEAD, SHARDS, moves, selector_of
 from controller.kube.replicas.labelling import UNLABELLED, Labeller, Unlabelled
 from controller.kube.replicas.membership import Membership
 from controller.kube.replicas.patience import patiently
@@ -54,8 +55,8 @@ async def control_with_others(station: Station, database: Database, writer: Writ
         common = CommonLease(leases, instance, identity, station.log.progress)
         membership = Membership(leases, common, cluster.traffic, identity.name)
         async with membership.held(station.stand_by):
-            board = Board(writer.pool, database, membership.name, common.era)
-            facilities = Facilities(station, instance, board, Labeller(cluster.api), station.new_janitor())
+            answers = Answers(Board(writer.pool, database, membership.name, common.era))
+            facilities = Facilities(station, instance, answers, Labeller(cluster.api), station.new_janitor())
             await _Replica(facilities, membership, sharing, writer, common.era).run()
 
 
@@ -67,6 +68,7 @@ class _Replica:
         self._station, self._name, self._era = facilities.station, membership.name, era
         self._shards: dict[int, ShardAtWork] = {}
         self._leads, self._all_posted = False, anyio.Event()
+        self._tidied, self._tidying = set[int](), anyio.CancelScope()
         membership.shards = self._shards
         for move in ("took", "gave_up"):
             own.shard_moves.expect(move)
@@ -78,6 +80,7 @@ class _Replica:
             async with anyio.create_task_group() as tasks:
                 await self._follow_unlabelled(tasks)
                 tasks.start_soon(self._facilities.janitor.run)
+                tasks.start_soon(self._facilities.answers.run)
                 while not await self._is_superseded():
                     await self._try_to_balance(tasks)
                     await anyio.sleep(BALANCE_SECONDS)
@@ -162,17 +165,32 @@ class _Replica:
         own.shards_held.set(len(self._shards))
         if LEAD in held and not self._leads:
             self._lead(tasks)
+        if held != self._tidied:
+            self._tidying.cancel()
+            self._tidied, self._tidying = held, anyio.CancelScope()
+            tasks.start_soon(self._tidy, held, self._tidying)
         if all(rows[number].era == self._era and rows[number].has_posted for number in range(SHARDS)):
             self._all_posted.set()
+
+    async def _tidy(self, held: set[int], scope: anyio.CancelScope) -> None:
+        """Nothing waits for this, so one set of watches serves the whole share, and starts over when that changes."""
+        station, selector = self._station, selector_for(self._facilities.instance)
+        with scope:
+            station.meter.finished = None
+            if held:
+                # An empty list of exceptions is not allowed.
+                await station.tidy(
+                    station.new_janitor(), selector if len(held) > SHARDS else f"{selector},{selector_of(held)}"
+                )
 
     def _lead(self, tasks: TaskGroup) -> None:
         """For as long as it lives."""
         station, shared, self._leads = self._station, self._facilities, True
-        logger.info("leading: this replica grants locks, runs CronWorkflows and deletes what has expired")
+        logger.info("leading: this replica grants locks, and runs CronWorkflows and retention")
         metrics.set_leader(True)
         station.meter.arbitrated = locks = Locks(tasks, runtime_at(station).limit_of)
-        tasks.start_soon(Arbiter(shared.board, locks).run, self._all_posted)
-        station.start_leading(tasks, shared.instance, shared.janitor, self._writer.fenced(LEAD, self._name), CRON_GRACE)
+        tasks.start_soon(Arbiter(shared.answers.board, locks).run, self._all_posted)
+        station.start_crons(tasks, shared.instance, self._writer.fenced(LEAD, self._name), CRON_GRACE)
         tasks.start_soon(retain, station.options.serving.log, station.options.serving.retention)
         tasks.start_soon(self._measure_log)
 

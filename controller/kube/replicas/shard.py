@@ -12,7 +12,7 @@ from anyio.abc import TaskGroup
 from controller.kube.health import Check
 from controller.kube.instances import selector_for
 from controller.kube.janitor import Janitor
-from controller.kube.replicas.claiming import PostedClaims
+from controller.kube.replicas.claiming import Answers, PostedClaims
 from controller.kube.replicas.dividing import SHARD_LABEL, shard_of
 from controller.kube.replicas.labelling import Labeller, OfShard
 from controller.kube.replicas.patience import patiently
@@ -22,7 +22,6 @@ from controller.kube.station import Station
 from controller.model import names
 from controller.service.surroundings import Surroundings
 from controller.service.workers import PUBLISH_INTERVAL, Workers, wall_clock
-from store.postgres.board import Board
 from store.writing import Writer
 
 logger = logging.getLogger(__name__)
@@ -34,7 +33,7 @@ class Facilities:
 
     station: Station
     instance: str
-    board: Board
+    answers: Answers
     labeller: Labeller
     janitor: Janitor
 
@@ -47,7 +46,7 @@ class ShardAtWork:
 
     async def run(self, begin_era: Callable[[], Awaitable[None]] | None) -> None:
         """`begin_era` is given if the shard's streams are out of date, and records that they are no longer."""
-        station, claims = self._facilities.station, PostedClaims(self._facilities.board, self._number)
+        station, claims = self._facilities.station, PostedClaims(self._facilities.answers, self._number)
         runtime = runtime_at(station)
         around = Surroundings(runtime, claims, station.listener, wall_clock, PUBLISH_INTERVAL)
         with self._scope:
@@ -59,6 +58,7 @@ class ShardAtWork:
                         await patiently(begin_era)
                     await self._catch_up(runtime, workers, tasks)
                     await claims.run()
+        claims.abandon()
         self._ended.set()
 
     async def stop(self) -> None:

@@ -130,7 +130,8 @@ BEGIN
     SELECT key, own_shard, body, now_tick FROM unnest(keys, bodies) WITH ORDINALITY AS given (key, body, place)
     ORDER BY place
     ON CONFLICT (key) DO UPDATE
-    SET body = excluded.body, posted = now_tick, answer = CASE WHEN excluded.body IS NULL THEN '' ELSE board.answer END;
+    SET body = excluded.body, posted = now_tick, answer = CASE WHEN excluded.body IS NULL THEN '' ELSE board.answer END,
+        answered = CASE WHEN whole THEN now_tick ELSE board.answered END;
     RETURN true;
 END $$;
 CREATE FUNCTION public.board_turn(own_shard integer, writer text, next_serial bigint, served_era text) RETURNS bigint
@@ -406,7 +407,7 @@ COPY public.events (stream, seq, "time", kind, format, body, hash) FROM stdin;
 6	14	1700000001000	PodRequested	1	{"node":"unfinished[1].owed","name":"unfinished-work-1946892212","job":{"labels":{"workflows.argoproj.io/workflow":"unfinished","workflows.argoproj.io/completed":"false"},"annotations":{"workflows.argoproj.io/node-name":"unfinished[1].owed","workflows.argoproj.io/node-id":"unfinished-1946892212"},"spec":{"restartPolicy":"Never","containers":[{"image":"i","name":"main","env":[{"name":"ARGO_CONTAINER_NAME","value":"main"},{"name":"ARGO_NODE_ID","value":"unfinished-1946892212"},{"name":"ARGO_WORKFLOW_NAME","value":"unfinished"},{"name":"ARGO_INCLUDE_SCRIPT_OUTPUT","value":"false"},{"name":"ARGO_DEADLINE","value":"0001-01-01T00:00:00Z"},{"name":"ARGO_PROGRESS_FILE","value":"/dev/null"}]}]}},"cause":13,"rule":"pod.request"}	\\x8832a5059d17bb7233200ecf6bdd857ecb011b39f7bd2b61d24e7af4558b93ab
 \.
 COPY public.identity (name, predecessor) FROM stdin;
-tiphys-9e8114836444d092	
+tiphys-dbc0e67d6208d808	
 \.
 COPY public.ledger ("position", kind, key, origin, namespace, name, version, head, hash) FROM stdin;
 1	closed	uid-of-pods	controller	ns	pods	60	\\xec7ff43b06082c7e03c9fd3df9ea2807f56d67ebef2b7e29f9a1af80ef6a7645	\\xd50687652c42a318414ce12d7c8d773ad3f7369ba10df7f2f68f42e08df33ac9
@@ -420,16 +421,16 @@ COPY public.ledger_head ("position", hash) FROM stdin;
 6	\\x816caebd5f7b8ae7f7c29c66c3aeb2ac0140201e2ff9e26149f714d8999be751
 \.
 COPY public.removals ("position", "time") FROM stdin;
-6	1798282872455
+6	1798284788419
 \.
 COPY public.shards (number, holder, era, serial) FROM stdin;
 \.
 COPY public.streams (id, key, origin, namespace, name, version, head, closed, summary, closed_at, bytes, written_by) FROM stdin;
 6	uid-of-unfinished	controller	ns	unfinished	14	\\x8832a5059d17bb7233200ecf6bdd857ecb011b39f7bd2b61d24e7af4558b93ab	f	{"phase":"Running","message":"","started":1700000000000,"finished":null,"nodes":5}	0	4049	726
-2	uid-of-fail-fast	controller	ns	fail-fast	15	\\x866b4a8fdc8794c008ea0d139b6b7ce7e24e98ebc6204a42f399f4a52a6ab401	t	{"phase":"Failed","message":"template has failed or errored children and failFast enabled","started":1700000000000,"finished":1700000001000,"nodes":3}	1798282872199	3634	726
-3	uid-of-resource	controller	ns	resource	25	\\xc9836f9a0bee49c2c65a2c4b41a4874f45be619fdec15e9fc880437ce2c89a52	t	{"phase":"Failed","message":"","started":1700000000000,"finished":1700000002000,"nodes":3}	1798282872199	4182	726
-4	uid-of-approval	controller	ns	approval	23	\\x24195df3ce0621df57a3bfbf9af3485f733a3cbcd8aa379e3896239937857fd7	t	{"phase":"Failed","message":"child 'approval-1682110788' failed","started":1700000000000,"finished":1700000005000,"nodes":5}	1798282872199	4214	726
-5	uid-of-deleted	controller	ns	deleted	10	\\x16cf87458955bcb2bda7fd4a020f6f60ea902763733dfd4f73361a0e1e698340	t	{"phase":"Error","message":"workflow deleted","started":1700000000000,"finished":1700000001000,"nodes":1}	1798282872199	1996	726
+2	uid-of-fail-fast	controller	ns	fail-fast	15	\\x866b4a8fdc8794c008ea0d139b6b7ce7e24e98ebc6204a42f399f4a52a6ab401	t	{"phase":"Failed","message":"template has failed or errored children and failFast enabled","started":1700000000000,"finished":1700000001000,"nodes":3}	1798284788228	3634	726
+3	uid-of-resource	controller	ns	resource	25	\\xc9836f9a0bee49c2c65a2c4b41a4874f45be619fdec15e9fc880437ce2c89a52	t	{"phase":"Failed","message":"","started":1700000000000,"finished":1700000002000,"nodes":3}	1798284788228	4182	726
+4	uid-of-approval	controller	ns	approval	23	\\x24195df3ce0621df57a3bfbf9af3485f733a3cbcd8aa379e3896239937857fd7	t	{"phase":"Failed","message":"child 'approval-1682110788' failed","started":1700000000000,"finished":1700000005000,"nodes":5}	1798284788228	4214	726
+5	uid-of-deleted	controller	ns	deleted	10	\\x16cf87458955bcb2bda7fd4a020f6f60ea902763733dfd4f73361a0e1e698340	t	{"phase":"Error","message":"workflow deleted","started":1700000000000,"finished":1700000001000,"nodes":1}	1798284788228	1996	726
 \.
 COPY public.tiphys_migrations (number) FROM stdin;
 1
@@ -453,8 +454,8 @@ ALTER TABLE ONLY public.streams
     ADD CONSTRAINT streams_pkey PRIMARY KEY (id);
 ALTER TABLE ONLY public.tiphys_migrations
     ADD CONSTRAINT tiphys_migrations_pkey PRIMARY KEY (number);
+CREATE INDEX board_by_answered ON public.board USING btree (answered);
 CREATE INDEX board_by_posted ON public.board USING btree (posted);
-CREATE INDEX board_by_shard ON public.board USING btree (shard, answered);
 CREATE INDEX closed_streams ON public.streams USING btree (closed_at, id) WHERE closed;
 CREATE INDEX open_streams ON public.streams USING btree (origin) WHERE (NOT closed);
 CREATE INDEX streams_by_closer ON public.streams USING btree (closed_by) WHERE closed;
