@@ -49,7 +49,7 @@ class _Strikes:
     def __init__(self, fleet: Fleet, namespace: str, workflows: int, seed: int, patience: float) -> None:
         self._fleet, self._api, self._namespace, self._workflows = fleet, fleet.api, namespace, workflows
         self._trial = Trial(fleet.api, namespace, fleet.replicas, seed, patience)
-        self._limit = max(workflows // 20, 4)  # Low enough to be reached.
+        self._limit = max(workflows // 40, 4)  # Low enough to be reached.
         self._runs: dict[str, set[str]] = defaultdict(set)
         self._found: Object = {"unfinished_at_faults": []}
 

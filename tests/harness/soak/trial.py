@@ -16,6 +16,7 @@ from tests.harness.soak.shapes import SEMAPHORE, SEMAPHORE_LIMIT, SHAPES, Shape
 
 COMPLETED = "workflows.argoproj.io/completed"
 PROBLEMS_SHOWN = 20
+CLIENTS = 16  # So that workflows come faster than they end.
 
 
 class Trial:
@@ -43,10 +44,17 @@ class Trial:
         return await self._report(self.problems) | {"seconds": round(time.monotonic() - began)}
 
     async def submit(self, count: int) -> None:
+        workflows = []
         for number in range(len(self._submitted), len(self._submitted) + count):
             kind = list(SHAPES)[number % len(SHAPES)]
             self._submitted[name := f"{kind}-{number}"] = SHAPES[kind]
-            await self._api.ensure(SHAPES[kind].workflow(name, self.chance.random() < 0.75), self._namespace)
+            workflows.append(SHAPES[kind].workflow(name, self.chance.random() < 0.75))
+
+        async def client(first: int) -> None:
+            for workflow in workflows[first::CLIENTS]:
+                await self._api.ensure(workflow, self._namespace)
+
+        await asyncio.gather(*map(client, range(CLIENTS)))
 
     def pods_due(self) -> int:
         return sum(len(shape.pods) for shape in self._submitted.values())
