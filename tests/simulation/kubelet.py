@@ -38,10 +38,17 @@ class Kubelet:
             self._collect(before["metadata"]["uid"])
         elif plural == "pods" and after:
             self._pod_changed(before, after)
+        elif plural == "persistentvolumeclaims" and before is None:
+            self._collect_if_orphaned(after)
         elif plural == "configmaps" and before is None and "node" in after.get("data", ()):
             self.made[after["data"]["uid"], after["data"]["node"]] += 1
             fate = random.Random(f"{self._seed} {after['data']['node']}")
             self._later(fate.uniform(0, 3), self._settle, plural, after, fate.choice(["good"] * 4 + ["bad"]))
+
+    def _collect_if_orphaned(self, made):
+        owner = made["metadata"]["ownerReferences"][0]["uid"]
+        if not any(workflow["metadata"]["uid"] == owner for workflow in self._server.all("workflows")):
+            self._collect(owner)
 
     def _collect(self, uid):
         for plural in ("pods", "persistentvolumeclaims"):
@@ -56,9 +63,7 @@ class Kubelet:
 
     def _pod_changed(self, before, pod):
         if before is None:
-            owner = pod["metadata"]["ownerReferences"][0]["uid"]
-            if not any(workflow["metadata"]["uid"] == owner for workflow in self._server.all("workflows")):
-                self._collect(owner)
+            self._collect_if_orphaned(pod)
             self._later(0.2, self._start, "pods", pod)
         elif not has_ended(pod):
             if "deletionTimestamp" in pod["metadata"] and pod["spec"].get("nodeName"):

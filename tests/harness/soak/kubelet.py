@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from datetime import UTC, datetime
 
+from controller.kube.replicas.dividing import SHARD_LABEL
 from tests.harness.api import Api, ApiError, Object, path
 from tests.harness.soak.shapes import GUARDED_LABEL
 
@@ -18,6 +19,7 @@ class Kubelet:
         self.most_guarded = 0  # The most pods that were under the semaphore at once.
         self.most_workflows = 0  # The most that had a pod running at once.
         self.releases: dict[str, float] = {}  # When each pod was first seen without its finalizer, by UID.
+        self.acts: list[tuple[str, float]] = []  # The shard of each pod that was made or released, and when.
         self._running: dict[str, str] = {}  # The pods' workflows.
         self._api, self._url, self._chance = api, path("v1", "Pod", namespace), chance
         self._guarded: set[str] = set()
@@ -29,6 +31,7 @@ class Kubelet:
                 uid, known = metadata["uid"], self.uids[metadata["annotations"]["workflows.argoproj.io/node-name"]]
                 if uid not in known:
                     known.add(uid)
+                    self._note_act(metadata)
                     runs.create_task(self._run(pod))
                 self._count(pod)
                 if GUARDED_LABEL in metadata["labels"]:
@@ -42,8 +45,12 @@ class Kubelet:
             self.most_workflows = max(self.most_workflows, len(set(self._running.values())))
         else:
             self._running.pop(metadata["uid"], None)
-        if "finalizers" not in metadata:
-            self.releases.setdefault(metadata["uid"], time.monotonic())
+        if "finalizers" not in metadata and metadata["uid"] not in self.releases:
+            self.releases[metadata["uid"]] = time.monotonic()
+            self._note_act(metadata)
+
+    def _note_act(self, metadata: Object) -> None:
+        self.acts.append((metadata["labels"].get(SHARD_LABEL, ""), time.monotonic()))
 
     async def _run(self, pod: Object) -> None:
         (container,) = pod["spec"]["containers"]

@@ -14,6 +14,7 @@ from tests.harness.processes import Controller
 from tests.harness.soak.trial import Trial
 
 OUTAGE_SECONDS = 3
+LANDING_SECONDS = 5
 _TICKER = {
     "apiVersion": ARGO,
     "kind": "CronWorkflow",
@@ -95,12 +96,12 @@ class _Strikes:
 
     async def _kill(self, leader: Controller) -> None:
         self._trial.living.remove(leader)
-        self._found["seconds_to_release_the_killed_ones_pods"] = await self._until_taken_over(leader, signal.SIGKILL)
+        self._found["seconds_after_the_kill"] = await self._until_taken_over(leader, signal.SIGKILL)
         leader.restart()
         self._trial.living.append(leader)
 
     async def _pause(self, leader: Controller) -> None:
-        self._found["seconds_to_release_the_paused_ones_pods"] = await self._until_taken_over(leader, signal.SIGSTOP)
+        self._found["seconds_after_the_pause"] = await self._until_taken_over(leader, signal.SIGSTOP)
         await self._trial.pause(2)  # By when some of what it was about to do has been done, and cleared away.
         self._trial.living.remove(leader)
         os.kill(leader.process.pid, signal.SIGCONT)
@@ -112,18 +113,22 @@ class _Strikes:
         leader.restart()
         self._trial.living.append(leader)
 
-    async def _until_taken_over(self, replica: Controller, how: signal.Signals) -> float | None:
-        """How long it is until the last pod that it held has been released, for which its outcome is published."""
+    async def _until_taken_over(self, replica: Controller, how: signal.Signals) -> Object:
+        """Seconds until each shard in which it held pods has made or released one, and until all are released."""
         trial, shards = self._trial, (await self._fleet.holdings())[replica]
         os.kill(replica.process.pid, how)
         struck = time.monotonic()
         await self._note_the_unfinished()
         pods = [pod["metadata"] for pod in await trial.unfinished(trial.pods)]
-        held = {pod["uid"] for pod in pods if int(pod["labels"][SHARD_LABEL]) in shards}
+        held = {pod["uid"]: shard for pod in pods if (shard := int(pod["labels"][SHARD_LABEL])) in shards}
         async with asyncio.timeout(trial.patience):
-            while not (held <= trial.kubelet.releases.keys() and await self._is_led_by_other_than(replica)):
+            while not (held.keys() <= trial.kubelet.releases.keys() and await self._is_led_by_other_than(replica)):
                 await trial.pause(0.3)
-        return round(max(trial.kubelet.releases[uid] for uid in held) - struck, 1) if held else None
+        # What it had sent may still land, or be seen, for a moment.
+        acts = [(shard, when - struck) for shard, when in trial.kubelet.acts if when > struck + LANDING_SECONDS]
+        resumed = (min((after for each, after in acts if each == str(shard)), default=0) for shard in held.values())
+        released = (trial.kubelet.releases[uid] - struck for uid in held)
+        return {"resumed": round(max(resumed, default=0), 1), "all_released": round(max(released, default=0), 1)}
 
     async def _is_led_by_other_than(self, replica: Controller) -> bool:
         return any(LEAD in shards for each, shards in (await self._fleet.holdings()).items() if each is not replica)
