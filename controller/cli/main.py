@@ -6,6 +6,8 @@ import sys
 
 import click
 
+from store.address import Database
+
 # Each is imported only when it is run: the Kubernetes client alone takes longer to import than a replay takes.
 COMMANDS = {
     "lint": "controller.cli.lint",
@@ -25,6 +27,7 @@ COMMANDS = {
     "controller": "controller.cli.control",
     "record": "controller.cli.record",
 }
+_URLS = "tiphys.urls"
 
 
 class LazyGroup(click.Group):
@@ -36,6 +39,23 @@ class LazyGroup(click.Group):
             importlib.import_module(COMMANDS[cmd_name]).command if cmd_name in COMMANDS else None
         )
         return command
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[_URLS] = [text for text in args if text.startswith(("postgres://", "postgresql://"))]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> object:
+        """A log's URL that was given with no `--log` would be quoted, password and all, as a stray argument."""
+        try:
+            return super().invoke(ctx)
+        except click.ClickException as error:
+            message = error.format_message()
+            for url in ctx.meta[_URLS]:
+                message = message.replace(url, str(Database(url)))
+            if message == error.format_message():
+                raise
+            failure = click.UsageError if isinstance(error, click.UsageError) else click.ClickException
+            raise failure(f"{message}\nA log's URL goes after --log.") from None
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -87,3 +87,10 @@ async def test_following_outlasts_a_lost_connection_and_repeats_nothing(tiphys, 
     assert (process.communicate(timeout=60)[0], process.returncode) == ("", 0)
     seen = [(each["workflow"]["uid"], each["seq"]) for each in map(json.loads, lines)]
     assert seen == [(uid, seq) for uid in "12" for seq in range(1, 6)]
+
+
+@pytest.mark.parametrize("command", [["controller"], ["verify"], []])
+def test_a_url_given_with_no_flag_is_quoted_without_its_password(tiphys, command):
+    restore(dumps()[-1], tiphys.log).close()
+    result = tiphys(*command, "postgresql://me:SECRET@127.0.0.1:1/log")
+    assert result.returncode and "postgresql://127.0.0.1:1/log" in result.stderr and "SECRET" not in result.stderr
