@@ -1,6 +1,6 @@
 """Sharing commits among streams.
 
-Appends that arrive while a commit is under way wait, and whichever is first in line then commits them all.
+Appends that arrive together, or while a commit is under way, wait, and whichever is first in line commits them all.
 An idle log so costs one commit of latency, and a busy one spreads each fsync over many streams.
 """
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import anyio
+import anyio.lowlevel
 
 from store.errors import StaleWriter, StreamRemoved
 from store.records import Append
@@ -43,6 +44,7 @@ class GroupCommit:
 
     async def _commit_waiting(self) -> None:
         self._committed = committed = anyio.Event()
+        await anyio.lowlevel.checkpoint()  # For the tasks that were woken together with this one.
         tickets, self._waiting = self._waiting, []
         try:
             await self._commit(tickets)

@@ -53,7 +53,7 @@ async def test_only_the_holder_of_a_shard_appends_and_any_other_fails_alone(data
         results = await asyncio.gather(*appends, writer.append(appending("free", 1)), return_exceptions=True)
     assert list(map(type, results)) == [bytes, bytes, Fenced, Fenced, Fenced, bytes, bytes]
     assert list(await contents(database)) == ["0", "1", "5", "free"]
-    assert query(database, "SELECT count(DISTINCT written_by::text) FROM streams") == [(2,)]
+    assert query(database, "SELECT count(DISTINCT written_by::text) FROM streams") == [(1,)]
 
 
 async def test_an_append_that_meets_a_handover_waits_for_it_and_is_fenced(database):
@@ -128,7 +128,7 @@ async def test_a_crowd_is_committed_in_parts(database, monkeypatch):
     async with open_writer(database) as writer:
         await asyncio.gather(*map(writer.append, appends))
     commits = query(database, "SELECT string_agg(key, '' ORDER BY key) FROM streams GROUP BY written_by ORDER BY 1")
-    assert commits == [("a",), ("bcd",), ("e",), ("f",), ("g",)]
+    assert commits == [("abc",), ("de",), ("f",), ("g",)]
 
 
 async def test_writers_that_race_for_the_same_streams_in_any_order_never_deadlock(database):

@@ -64,7 +64,10 @@ async def test_appends_that_wait_share_one_commit(log):
     async with for_writing(log) as connection:
         await connection.set_trace_callback(statements.append)
         writer = SqliteWriter(connection, log)
-        await asyncio.gather(*(writer.append(appending(str(key), 1, 2)) for key in range(50)))
+        together = asyncio.gather(*(writer.append(appending(str(key), 1, 2)) for key in range(25)))
+        for _ in range(2):  # By when their commit is under way.
+            await asyncio.sleep(0)
+        await asyncio.gather(together, *(writer.append(appending(str(key), 1, 2)) for key in range(25, 50)))
     assert statements.count("COMMIT") == 2
     assert await contents(log) == {str(key): [1, 2] for key in range(50)}
 
