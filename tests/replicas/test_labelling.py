@@ -7,9 +7,12 @@ from controller.kube.replicas.dividing import SHARD_LABEL, shard_of
 from controller.kube.replicas.labelling import Labeller, OfShard, Unlabelled
 from controller.kube.share import Watched
 from controller.model.codec import to_json
+from controller.model.names import PHASE_LABEL
+from tests.simulation.clock import run_virtually
 
 UID = "the-workflow"
 SHARD = shard_of(UID)
+RUNNING = {PHASE_LABEL: "Running"}
 
 
 class Server:
@@ -19,6 +22,8 @@ class Server:
     async def call_unless_gone(self, method, path, body, content_type):
         if "/hanging/" in path:
             await anyio.sleep_forever()
+        if "/slow/" in path:
+            await anyio.sleep(labelling.SETTLING_SECONDS / 2)
         if "refused" in path:
             raise ApiError(500, "failed calling webhook")
         self.labelled.append((path.rpartition("/")[2], body["metadata"]["labels"][SHARD_LABEL]))
@@ -46,12 +51,25 @@ async def labelled(server, labeller, shard):
 async def test_pods_come_first_and_what_cannot_be_labelled_holds_up_nothing_else(monkeypatch):
     monkeypatch.setattr(labelling, "SETTLING_SECONDS", 0.2)
     labeller = Labeller(server := Server())
-    await Unlabelled(labeller, Watched.WORKFLOWS).changed(seen("w"), removed=False)
+    await Unlabelled(labeller, Watched.WORKFLOWS).changed(seen("w", labels=RUNNING), removed=False)
     pods = Unlabelled(labeller, Watched.PODS)
     for raw in (pod("stuck", "hanging"), pod("refused"), pod("gone"), pod("p"), seen("ownerless")):
         await pods.changed(raw, removed=False)
     await pods.changed(pod("gone"), removed=True)
     assert await labelled(server, labeller, SHARD) == [("p", str(SHARD)), ("w", str(SHARD))]
+
+
+def test_a_shard_waits_for_all_that_is_under_way_however_long_but_not_for_new_workflows():
+    uids = [uid for uid in map(str, range(1000)) if shard_of(uid) == SHARD][:20]
+
+    async def run():
+        labeller = Labeller(server := Server())
+        for number, uid in enumerate(uids):
+            workflow = seen(uid, "slow", uid, labels=RUNNING if number % 2 else {})
+            await Unlabelled(labeller, Watched.WORKFLOWS).changed(workflow, removed=False)
+        return [name for name, _ in await labelled(server, labeller, SHARD)]
+
+    assert run_virtually(run()) == uids[1::2]
 
 
 async def test_a_shard_sends_on_what_has_its_label_wrongly_and_never_sees_it():

@@ -17,6 +17,7 @@ from controller.kube.pod_following import pod_path
 from controller.kube.replicas.dividing import LEAD, SHARD_LABEL, selector_of, shard_of
 from controller.kube.share import Watched
 from controller.kube.watching import Watcher
+from controller.model.names import PHASE_LABEL
 from controller.service.backoff import Backoff
 
 SETTLING_SECONDS = 3.0
@@ -34,6 +35,7 @@ class _Metadata(Struct, rename="camel"):
     namespace: str
     name: str
     uid: str
+    labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: list[_Owner] = []
 
@@ -42,6 +44,9 @@ class _Metadata(Struct, rename="camel"):
             return self.uid
         owner = next((each.uid for each in self.owner_references if each.kind == "Workflow"), "")
         return self.annotations.get(STAMP_ANNOTATION, "").partition("/")[0] or owner
+
+    def is_under_way(self, kind: Watched) -> bool:
+        return kind is Watched.PODS or PHASE_LABEL in self.labels
 
     def path(self, kind: Watched) -> str:
         return (workflow_path if kind is Watched.WORKFLOWS else pod_path)(self.namespace, self.name)
@@ -55,6 +60,12 @@ _decode = msgspec.json.Decoder(_Object).decode
 
 
 _Owed = dict[tuple[Watched, str], _Metadata]
+
+
+def _turn(debt: tuple[tuple[Watched, str], _Metadata]) -> tuple[bool, bool]:
+    """Pods come first, since adopting a Workflow starts from those that are seen. New Workflows come last."""
+    (kind, _), seen = debt
+    return kind is not Watched.PODS, not seen.is_under_way(kind)
 
 
 class Labeller:
@@ -76,10 +87,19 @@ class Labeller:
             del self._owed[shard][seen.namespace]
 
     async def settled(self, shard: int) -> None:
-        """So that the shard's first lists hold what it is to adopt. One that cannot be labelled delays it little."""
-        with anyio.move_on_after(SETTLING_SECONDS):
-            while self._owed[shard]:
-                await anyio.sleep(SETTLING_SECONDS / 100)
+        """So that the shard's first lists hold all that it is to adopt, and no lock is granted that one of them has.
+
+        It gives up on those that cannot be labelled.
+        """
+        left, deadline = self._under_way(shard), anyio.current_time() + SETTLING_SECONDS
+        while left and anyio.current_time() < deadline:
+            await anyio.sleep(SETTLING_SECONDS / 100)
+            if (still := left & self._under_way(shard)) != left:
+                left, deadline = still, anyio.current_time() + SETTLING_SECONDS
+
+    def _under_way(self, shard: int) -> set[tuple[Watched, str]]:
+        lines = self._owed[shard].values()
+        return {(kind, uid) for owed in lines for (kind, uid), seen in owed.items() if seen.is_under_way(kind)}
 
     async def serve(self, shard: int) -> None:
         busy: set[str] = set()
@@ -99,9 +119,8 @@ class Labeller:
         busy.remove(namespace)
 
     async def _label_all(self, shard: int, owed: _Owed) -> bool:
-        """Pods come first, since adopting a Workflow starts from those that are seen."""
         all_done = True
-        for (kind, uid), seen in sorted(owed.items(), key=lambda item: item[0][0] is not Watched.PODS):
+        for (kind, uid), seen in sorted(owed.items(), key=_turn):
             try:
                 await self._label(kind, seen)
             except ApiError as error:
