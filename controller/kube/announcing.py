@@ -46,6 +46,11 @@ class Announcer(Listener):
         self._of_workflows, self._of_nodes = deque[_Notice](), deque[_Notice]()
         self._running: dict[str, set[str]] = {}  # The nodes that are known to run, by workflow.
         self._queued, self._has_warned = anyio.Event(), False
+        self._pause = PAUSE_SECONDS
+
+    def divide_among(self, replicas: int) -> None:
+        """They have one API server, and a lull in one of them says little about that."""
+        self._pause = PAUSE_SECONDS * replicas
 
     def resumed(self, state: State) -> None:
         self._running[state.workflow.uid] = {n.name for n in state.open_nodes.values() if n.phase is Phase.RUNNING}
@@ -110,7 +115,7 @@ class Announcer(Listener):
                     await anyio.sleep(BUSY_SECONDS)
                     continue
                 await self._send(queue.popleft())
-                await anyio.sleep(PAUSE_SECONDS)
+                await anyio.sleep(self._pause)
             self._queued = anyio.Event()
 
     async def _send(self, notice: _Notice) -> None:

@@ -159,11 +159,13 @@ class Api:
                 raise
 
     @contextlib.asynccontextmanager
-    async def stream(self, path: str, query: Mapping[str, str], silence: float) -> AsyncIterator[aiohttp.StreamReader]:
+    async def stream(
+        self, path: str, query: Mapping[str, str], silence: float
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
         with _network_errors():
             async with await self._send("GET", path, None, query, {"Content-Type": JSON}, timeout) as response:
-                yield response.content
+                yield response
 
     async def _send(
         self,

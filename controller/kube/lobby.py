@@ -11,20 +11,25 @@ from anyio.abc import TaskGroup
 
 from controller.kube.arrivals import WorkflowObject
 from controller.kube.crowding import Crowding
+from controller.service.beat import Beat
 from controller.service.containing import contained
 from controller.service.worker import Worker
 
-AT_A_TIME = 8
+AT_A_TIME = 16  # So many on each beat are more than one core can run.
 # Their pods show in the crowd only after their first commit. A huge workflow's is not waited for.
 OPENING_SECONDS = 0.1
 
 
 class Lobby:
     def __init__(
-        self, tasks: TaskGroup, crowding: Crowding, let_in: Callable[[WorkflowObject], Awaitable[Worker | None]]
+        self,
+        tasks: TaskGroup,
+        crowding: Crowding,
+        beat: Beat,
+        let_in: Callable[[WorkflowObject], Awaitable[Worker | None]],
     ) -> None:
         self.waiting = OrderedDict[str, WorkflowObject]()  # The latest version of each, by UID.
-        self._tasks, self._crowding, self._let_in = tasks, crowding, let_in
+        self._tasks, self._crowding, self._beat, self._let_in = tasks, crowding, beat, let_in
         self._is_served = False
 
     def join(self, seen: WorkflowObject) -> None:
@@ -36,8 +41,10 @@ class Lobby:
     async def _serve(self) -> None:
         while self.waiting:
             await self._crowding.room()
+            if self._crowding.is_busy and len(self.waiting) < AT_A_TIME:  # They are checked faster together.
+                await self._beat.next()
             if worker := await self._let_some_in():
-                with anyio.move_on_after(OPENING_SECONDS):
+                with anyio.move_on_after(self._beat.seconds + OPENING_SECONDS):
                     await worker.opened.wait()
         self._is_served = False
 

@@ -21,6 +21,7 @@ from controller.kube.subjects import subject
 from controller.kube.watching import Watch, Watcher
 from controller.kube.workflows import Workflows
 from controller.model import names
+from controller.service.beat import Beat
 from controller.service.workers import Workers
 
 
@@ -30,10 +31,10 @@ class Watched(StrEnum):
     PODS = "pods"
     WORKFLOWS = "Workflows"
 
-    def unfinished(self, station: Station, selector: str, watcher: Watcher) -> Watch:
+    def unfinished(self, station: Station, selector: str, watcher: Watcher, beat: Beat | None = None) -> Watch:
         path, test = (pod_path, "=false") if self is Watched.PODS else (workflow_path, "!=true")
         selectors = {"labelSelector": f"{names.COMPLETED_LABEL}{test},{selector}"}
-        return Watch(station.cluster.api, path(station.namespace), selectors, watcher)
+        return Watch(station.cluster.api, path(station.namespace), selectors, watcher, beat)
 
 
 def runtime_at(station: Station) -> KubernetesRuntime:

@@ -35,8 +35,8 @@ class Station:
         self.configuration = Configuration(options.configmap, options.serving.log)
         self.parallelism, self.pace = Parallelism(self.configuration), Pace()
         self.meter = Meter(options.serving.log)
-        self._announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
-        self.listener = Listeners(ResumedSubjects(), self.meter, self._announcer)
+        self.announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
+        self.listener = Listeners(ResumedSubjects(), self.meter, self.announcer)
 
     async def set_up(self, tasks: TaskGroup) -> None:
         api, name = self.cluster.api, self.options.configmap
@@ -46,7 +46,7 @@ class Station:
         tasks.start_soon(self.parallelism.follow_labels, api)
         await self.configuration.read.wait()
         await self.parallelism.caught_up.wait()
-        tasks.start_soon(self._announcer.run)
+        tasks.start_soon(self.announcer.run)
         tasks.start_soon(self._serve_metrics)
 
     async def _serve_metrics(self) -> None:

@@ -14,7 +14,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from controller.kube.api import Api, ApiError, error_in
+from controller.kube.crowding import Crowding
 from controller.service.backoff import Backoff
+from controller.service.beat import Beat
 from controller.service.containing import contained
 from controller.service.metrics import kubernetes as metrics
 
@@ -68,8 +70,12 @@ _decode_version = msgspec.json.Decoder(_Versioned).decode
 
 
 class Watch:
-    def __init__(self, api: Api, path: str, selectors: Mapping[str, str], watcher: Watcher) -> None:
+    def __init__(
+        self, api: Api, path: str, selectors: Mapping[str, str], watcher: Watcher, beat: Beat | None = None
+    ) -> None:
+        """With a `beat`, a busy controller takes in changes only on that."""
         self._api, self._path, self._selectors, self._watcher = api, path, dict(selectors), watcher
+        self._beat = beat
         self._version, self._fault, self._listed_at = "", "", 0.0
 
     def fault(self) -> str:
@@ -125,7 +131,7 @@ class Watch:
         return _decode_page(await self._api.call("GET", self._path, query=query))
 
     async def _watch(self) -> None:
-        watch = changes(self._api, self._path, self._selectors, self._version, self._connected)
+        watch = changes(self._api, self._path, self._selectors, self._version, self._connected, self._beat)
         async with contextlib.aclosing(watch) as stream:
             async for change in stream:
                 if change.type != "BOOKMARK":
@@ -138,7 +144,12 @@ class Watch:
 
 
 async def changes(
-    api: Api, path: str, selectors: dict[str, str], version: str, connected: Callable[[], None] = lambda: None
+    api: Api,
+    path: str,
+    selectors: dict[str, str],
+    version: str,
+    connected: Callable[[], None] = lambda: None,
+    beat: Beat | None = None,
 ) -> AsyncGenerator[Change, None]:
     """One watch, until the server ends it."""
     query = {
@@ -147,19 +158,31 @@ async def changes(
         "resourceVersion": version,
         "timeoutSeconds": str(WATCH_SECONDS),
     }
-    async with api.stream(path, selectors | query, WATCH_SECONDS + _GRACE_SECONDS) as stream:
+    async with api.stream(path, selectors | query, WATCH_SECONDS + _GRACE_SECONDS) as response:
         connected()
-        async for line in _lines(stream):
+        async for line in _lines(_on_beat(response, api.crowding, beat) if beat else response.content.iter_any()):
             change = _decode_change(line)
             if change.type == "ERROR":
                 raise error_in(bytes(change.object))
             yield change
 
 
-async def _lines(stream: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+async def _on_beat(response: aiohttp.ClientResponse, crowding: Crowding, beat: Beat) -> AsyncIterator[bytes]:
+    """Waking to decrypt and parse one change costs several times what one more in a batch does."""
+    async for chunk in response.content.iter_any():
+        yield chunk
+        transport = response.connection.transport if response.connection else None
+        if crowding.is_busy and transport and not transport.is_closing():
+            transport.pause_reading()
+            await beat.next()
+            if not transport.is_closing():
+                transport.resume_reading()
+
+
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """aiohttp's own reader has a limit on a line's length, and hands over a last line that was cut short."""
     pieces: list[bytes] = []
-    async for chunk in stream.iter_any():
+    async for chunk in chunks:
         *whole, rest = chunk.split(b"\n")
         for line in whole:
             yield b"".join([*pieces, line])

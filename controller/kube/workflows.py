@@ -60,7 +60,7 @@ class Workflows:
         self._api, self._tasks, self._workers, self._arrivals = api, tasks, workers, arrivals
         self._tracked: dict[str, _Tracked] = {}
         self._unlisted: set[str] = set()
-        self._lobby, self._has_listed = Lobby(tasks, api.crowding, self._arrive), False
+        self._lobby, self._has_listed = Lobby(tasks, api.crowding, workers.around.beat, self._arrive), False
         self._arriving: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
         self._writes = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
 

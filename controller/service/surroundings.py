@@ -1,8 +1,9 @@
 """What all the workers of one process share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from controller.service.beat import Beat
 from controller.service.listening import Listener
 from controller.service.locking import Claims
 from controller.service.runtime import Runtime
@@ -17,3 +18,4 @@ class Surroundings:
     listener: Listener
     clock: Clock
     publish_interval: float
+    beat: Beat = field(default_factory=Beat)

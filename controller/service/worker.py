@@ -28,8 +28,6 @@ from controller.service.timers import Timers
 # How long one workflow may decide before the others get a turn.
 TIME_SLICE = 0.01
 OBSERVATIONS_A_COMMIT = 500
-# While effects queue, a decision would only queue behind them. So workers wait for a common beat, and share a commit.
-BEAT_SECONDS = 0.05
 # Timers are in wall-clock time, which can jump while a task sleeps.
 LONGEST_SLEEP = 60.0
 
@@ -119,6 +117,9 @@ class Worker:
         self.is_published = True
 
     async def _admit(self) -> None:
+        beat = self._around.beat
+        if self._around.runtime.is_busy() or beat.waiting:  # It must not pass an earlier one on the way to a lock.
+            await beat.next()
         async with self._durable:
             entries, began = self.opening.copy(), time.monotonic()
             assert isinstance(entries[-1].event, Observation)
@@ -133,7 +134,7 @@ class Worker:
 
     async def _keep_the_beat(self) -> None:
         if (self.pods.are_queued or self._around.runtime.is_busy()) and len(self.inbox) < OBSERVATIONS_A_COMMIT:
-            await anyio.sleep(BEAT_SECONDS - anyio.current_time() % BEAT_SECONDS)
+            await self._around.beat.next()
 
     async def _react(self) -> None:
         """Observations and all that follows from them are committed together, so a crash never parts them."""

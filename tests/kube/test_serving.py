@@ -74,10 +74,9 @@ def test_a_message_stays_one_field_of_one_line():
     assert (fields["msg"], fields["workflow"]) == (record.msg, "w")
 
 
-async def test_a_flood_of_node_events_is_dropped_and_the_workflows_own_go_first(tmp_path, monkeypatch):
-    monkeypatch.setattr(announcing, "QUEUE_LENGTH", 3)
-    monkeypatch.setattr(announcing.metrics, "event_dropped", lambda: dropped.append(1))
-    dropped, sent = [], []
+async def reasons_sent(tmp_path, count, replicas=1):
+    """The first Events of a workflow that has twelve to send."""
+    sent = []
     steps = [[{"name": f"s{i}", "template": "main", "when": "false"}] for i in range(4)]
     metadata = {"name": "w", "namespace": "argo", "uid": "u", "creationTimestamp": "2000-01-01T00:00:00Z"}
     spec = {"entrypoint": "main", "templates": [{"name": "main", "steps": steps}]}
@@ -88,15 +87,32 @@ async def test_a_flood_of_node_events_is_dropped_and_the_workflows_own_go_first(
     class Server:
         async def call(self, method, path, body):
             sent.append(body["reason"])
-            if len(sent) == 5:
+            if len(sent) == count:
                 scope.cancel()
 
     announcer = Announcer(Server(), Configuration("settings", tmp_path / "log.db"))
+    announcer.divide_among(replicas)
     announcer.committed(Commit(state, entries, 0, 0, 0))
     with anyio.move_on_after(10) as scope:
         await announcer.run()
+    return sent
+
+
+async def test_a_flood_of_node_events_is_dropped_and_the_workflows_own_go_first(tmp_path, monkeypatch):
+    monkeypatch.setattr(announcing, "QUEUE_LENGTH", 3)
+    monkeypatch.setattr(announcing.metrics, "event_dropped", lambda: dropped.append(1))
+    dropped = []
+    sent = await reasons_sent(tmp_path, 5)
     assert sent[:3] == ["WorkflowRunning", "WorkflowSucceeded", "WorkflowNodeRunning"]
     assert (len(sent), len(dropped)) == (5, 7)
+
+
+@pytest.mark.parametrize("replicas", [1, 3])
+async def test_replicas_together_send_at_most_fifty_events_a_second(tmp_path, monkeypatch, replicas):
+    pauses, sleep = [], anyio.sleep
+    monkeypatch.setattr(anyio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+    await reasons_sent(tmp_path, 2, replicas)
+    assert [replicas / pause for pause in pauses] == pytest.approx([50, 50])
 
 
 async def test_events_take_no_token_that_work_might_need():

@@ -1,5 +1,7 @@
 """List-then-watch against a scripted server, for the faults that a real one will not produce on demand."""
 
+import asyncio
+import contextlib
 import json
 
 import anyio
@@ -9,7 +11,7 @@ from aiohttp.test_utils import TestServer
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.client.rest import RESTClientObject
 
-from controller.kube import watching
+from controller.kube import crowding, watching
 from controller.kube.api import Api
 
 
@@ -39,6 +41,18 @@ class Notes(list):
         self.append(f"failed {error.status}")
 
 
+@contextlib.asynccontextmanager
+async def serving(answer):
+    async def nobody():
+        return None
+
+    application = web.Application()
+    application.router.add_get("/things", answer)
+    transport = RESTClientObject(Configuration())
+    async with TestServer(application) as server, transport.pool_manager:
+        yield Api(f"http://{server.host}:{server.port}", transport, anyio.Semaphore(1), nobody)
+
+
 @pytest.fixture
 def follow(monkeypatch):
     monkeypatch.setattr(watching, "WATCH_SECONDS", 0)
@@ -60,14 +74,7 @@ def follow(monkeypatch):
                 await anyio.sleep(2)
             return web.Response(status=reply) if isinstance(reply, int) else web.Response(text=reply)
 
-        async def nobody():
-            return None
-
-        application = web.Application()
-        application.router.add_get("/things", answer)
-        transport = RESTClientObject(Configuration())
-        async with TestServer(application) as server, transport.pool_manager:
-            api = Api(f"http://{server.host}:{server.port}", transport, anyio.Semaphore(1), nobody)
+        async with serving(answer) as api:
             with scope:
                 await watching.Watch(api, "/things", {}, notes).run(ready)
         return notes, asked
@@ -98,3 +105,35 @@ async def test_errors_silence_and_half_a_line_lose_no_change(follow):
     notes, asked = await follow(page(5), 500, None, change("ADDED", item(6))[:20], change("ADDED", item(6)))
     assert notes == ["listing", "listed", "failed 500", "failed 0", "+6"]
     assert asked == ["list", "5", "5", "5", "5", "6"]
+
+
+@pytest.mark.parametrize("is_busy", [True, False])
+async def test_only_a_busy_watch_waits_for_its_beat_and_it_loses_nothing_meanwhile(is_busy, monkeypatch):
+    monkeypatch.setattr(crowding.Crowding, "is_busy", is_busy)
+    heard, heard_by_the_beat, may_go_on, has_ended = [], [], asyncio.Event(), asyncio.Event()
+
+    responses, on_beat = [], watching._on_beat
+    monkeypatch.setattr(watching, "_on_beat", lambda first, *rest: responses.append(first) or on_beat(first, *rest))
+
+    class Beat:
+        async def next(self):
+            assert not responses[0].connection.transport.is_reading()
+            may_go_on.set()
+            await has_ended.wait()
+            heard_by_the_beat.append(len(heard))
+
+    async def answer(request):
+        await (response := web.StreamResponse()).prepare(request)
+        await response.write(change("ADDED", item(1)).encode())
+        if is_busy:
+            await may_go_on.wait()
+        await response.write_eof((change("ADDED", item(2)) + change("DELETED", item(3))).encode())
+        request.transport.close()
+        has_ended.set()
+        return response
+
+    async with asyncio.timeout(10), serving(answer) as api:
+        async for each in watching.changes(api, "/things", {}, "0", beat=Beat()):
+            heard.append(json.loads(bytes(each.object)))
+    assert heard == [item(1), item(2), item(3)]
+    assert heard_by_the_beat == [1] * is_busy

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import pytest
+
 from controller.kube import crowding, lobby, watching
 from tests.isolation.scenes import play, spec_of
 from tests.service.rig import NEVER, PATIENCE
@@ -49,6 +51,19 @@ async def test_a_crowd_that_never_ends_still_lets_new_work_in(monkeypatch):
         with line:
             assert not waiting.done()
     await asyncio.wait_for(waiting, PATIENCE)
+
+
+@pytest.mark.parametrize(("replicas", "calls"), [(1, 16), (2, 8), (3, 6), (24, 6)])
+def test_a_replica_is_busy_with_its_share_of_a_crowd_and_just_after(monkeypatch, replicas, calls):
+    monkeypatch.setattr(crowding, "BUSY_SECONDS", NEVER)
+    line = crowding.Crowding()
+    line.divide_among(replicas)
+    for _ in range(calls - 1):
+        line.__enter__()
+    assert not line.is_busy
+    with line:
+        assert line.is_busy
+    assert line.is_busy
 
 
 def test_calls_that_hang_do_not_keep_new_workflows_out():

@@ -1,5 +1,6 @@
 """Locks across workflows, through the real workers."""
 
+import anyio.lowlevel
 import pytest
 from msgspec.structs import replace
 
@@ -34,6 +35,21 @@ async def waits(worker):
 def pods_run_until_told(rig, monkeypatch):
     rig.runtime.exit_code = None
     monkeypatch.setattr(locking, "REFRESH_SECONDS", 0.01)
+
+
+@pytest.mark.parametrize("stays_busy", [True, False])
+async def test_waiting_for_the_beat_keeps_the_order_of_arrival(rig, stays_busy):
+    names, order, rig.runtime.busy = ["w0", "w1", "w2", "w3"], [], True
+    async with rig.controller() as workers:
+        for name in names:
+            workers.admit(workflow("a", name=name, synchronization=MUTEX))
+            await anyio.lowlevel.checkpoint()
+            rig.runtime.busy = stays_busy
+        for _ in names:
+            await until(lambda: running(rig))
+            order += running(rig)
+            rig.runtime.end(order[-1], 0)
+    assert order == [f"{name}[0].a" for name in names]
 
 
 async def test_a_mutex_goes_by_priority_and_stays_with_its_holder_across_a_restart(rig):

@@ -24,6 +24,7 @@ from controller.kube.replicas.shard import Facilities, ShardAtWork
 from controller.kube.share import Watched, runtime_at
 from controller.kube.station import Station
 from controller.model.times import SECOND
+from controller.service.beat import Beat
 from controller.service.locking import Locks
 from controller.service.metrics import kubernetes as metrics
 from controller.service.metrics import own
@@ -56,7 +57,7 @@ async def control_with_others(station: Station, database: Database, writer: Writ
         membership = Membership(leases, common, cluster.traffic, identity.name)
         async with membership.held(station.stand_by):
             answers = Answers(Board(writer.pool, database, membership.name, common.era))
-            facilities = Facilities(station, instance, answers, Labeller(cluster.api), station.new_janitor())
+            facilities = Facilities(station, instance, answers, Labeller(cluster.api), station.new_janitor(), Beat())
             await _Replica(facilities, membership, sharing, writer, common.era).run()
 
 
@@ -91,11 +92,12 @@ class _Replica:
                 await self._sharing.free([*self._shards, LEAD], self._name)
 
     async def _follow_unlabelled(self, tasks: TaskGroup) -> None:
+        """On the beat, since these are the only changes that every replica pays for."""
         station, selector = self._station, f"{selector_for(self._facilities.instance)},{UNLABELLED}"
         station.health.waits_for, checks = "the first lists", [station.lease_fault, self._shard_fault]
         for kind in Watched:
             watcher = Unlabelled(self._facilities.labeller, kind)
-            tasks.start_soon((watch := kind.unfinished(station, selector, watcher)).run)
+            tasks.start_soon((watch := kind.unfinished(station, selector, watcher, self._facilities.beat)).run)
             checks.append(watch.fault)
             await watcher.caught_up.wait()
         station.health.at_work(checks, self._waiting)
@@ -132,6 +134,8 @@ class _Replica:
         with anyio.fail_after(PATIENCE_SECONDS):
             replicas, dead = await self._membership.roll_call({row.holder for row in rows.values()} - {""})
         own.replicas.set(len(replicas))
+        for shared in self._facilities.beat, self._station.announcer, self._station.cluster.api.crowding:
+            shared.divide_among(len(replicas))
         for name in dead:
             await sharing.free([number for number, row in rows.items() if row.holder == name], name)
         holders = {number: "" if row.holder in dead else row.holder for number, row in rows.items()}

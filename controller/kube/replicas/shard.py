@@ -20,6 +20,7 @@ from controller.kube.runtime import KubernetesRuntime
 from controller.kube.share import catch_up, runtime_at
 from controller.kube.station import Station
 from controller.model import names
+from controller.service.beat import Beat
 from controller.service.surroundings import Surroundings
 from controller.service.workers import PUBLISH_INTERVAL, Workers, wall_clock
 from store.writing import Writer
@@ -36,6 +37,7 @@ class Facilities:
     answers: Answers
     labeller: Labeller
     janitor: Janitor
+    beat: Beat
 
 
 class ShardAtWork:
@@ -48,7 +50,7 @@ class ShardAtWork:
         """`begin_era` is given if the shard's streams are out of date, and records that they are no longer."""
         station, claims = self._facilities.station, PostedClaims(self._facilities.answers, self._number)
         runtime = runtime_at(station)
-        around = Surroundings(runtime, claims, station.listener, wall_clock, PUBLISH_INTERVAL)
+        around = Surroundings(runtime, claims, station.listener, wall_clock, PUBLISH_INTERVAL, self._facilities.beat)
         with self._scope:
             async with anyio.create_task_group() as tasks:
                 workers = Workers(station.log, self._writer, tasks, names.CONTROLLER_ORIGIN, around, self._has)
