@@ -1,4 +1,4 @@
-"""Logs written by hand, with no engine."""
+"""Logs written out event by event, with no engine."""
 
 from pathlib import Path
 

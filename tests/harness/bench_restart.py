@@ -23,7 +23,7 @@ from tests.harness.bench.meters import cpu_seconds, peak_mib
 from tests.harness.bench.shapes import chain
 from tests.harness.cluster import Cluster
 from tests.harness.processes import Controller
-from tests.harness.provision import CRDS
+from tests.harness.provision import install_crds
 
 NAMESPACE = "default"
 PODS, WORKFLOWS = path("v1", "Pod", NAMESPACE), path(ARGO, "Workflow", NAMESPACE)
@@ -102,8 +102,7 @@ async def restart(api: Api, cluster: Cluster, controller: Controller) -> dict[st
 async def measure(cluster: Cluster, controller: Controller, args: argparse.Namespace) -> None:
     if not (filled := cluster.state / "filled").exists():
         cluster.up(node=False)
-        cluster.kubectl("apply", "--kustomize", CRDS)
-        cluster.wait_for("wait", "crd", "--all", "--for=condition=Established", "--timeout=5s")
+        install_crds(cluster)
         for file in args.folder.glob(f"{controller.log.name}*"):
             file.unlink()
         if not (history := args.folder / f"history-{args.events}.db").exists():

@@ -4,8 +4,11 @@ import asyncio
 import re
 from pathlib import Path
 
+import aiohttp
+
 from controller.kube.replicas.dividing import LEAD, SHARDS
 from tests.harness.api import Api
+from tests.harness.bench import meters
 from tests.harness.cluster import Cluster
 from tests.harness.postgres import Postgres
 from tests.harness.processes import Controller
@@ -23,6 +26,10 @@ class Fleet:
     def close(self) -> None:
         for replica in self.replicas:
             replica.close()
+
+    def cpu_seconds(self, since: list[float] | None = None) -> list[float]:
+        used = zip(self.replicas, since or [0] * len(self.replicas), strict=True)
+        return [round(meters.cpu_seconds(each.process.pid) - before, 2) for each, before in used]
 
     async def holdings(self) -> dict[Controller, set[int]]:
         """Of those that run, as the log has it. The leader's include `LEAD`."""
@@ -42,6 +49,17 @@ class Fleet:
                 if leaders and sum(sizes) == SHARDS and max(sizes) - min(sizes) <= 1:
                     return leaders[0]
                 await asyncio.sleep(0.3)
+
+    async def ready(self, patience: float = 120) -> None:
+        """Wait until they also serve the shards that they hold."""
+        await self.balanced(patience)
+        async with asyncio.timeout(patience), aiohttp.ClientSession() as session:
+            for replica in self.replicas:
+                while True:
+                    await asyncio.sleep(0.3)
+                    async with session.get(f"http://127.0.0.1:{replica.health_port}/readyz") as answer:
+                        if answer.ok:
+                            break
 
 
 def _name_of(replica: Controller) -> str:

@@ -14,7 +14,7 @@ from tests.harness.cluster import Cluster
 from tests.harness.fleet import Fleet
 from tests.harness.postgres import Postgres
 from tests.harness.processes import Controller
-from tests.harness.provision import CRDS
+from tests.harness.provision import install_crds
 from tests.harness.soak.replicas import measure, strike
 from tests.harness.soak.running import soak
 
@@ -40,8 +40,7 @@ async def run(args: argparse.Namespace, folder: Path) -> Object:
     with contextlib.ExitStack() as cleanup:
         cleanup.callback(cluster.down)
         cluster.up(node=False)
-        cluster.kubectl("apply", "--kustomize", CRDS)
-        cluster.wait_for("wait", "crd", "--all", "--for=condition=Established", "--timeout=5s")
+        install_crds(cluster)
         async with Api(cluster.kubeconfig) as api:
             namespace, common = await api.new_namespace("soak-"), (args.seed, args.patience)
             if not args.replicas:

@@ -8,7 +8,6 @@ from collections import defaultdict
 
 from controller.kube.replicas.dividing import LEAD, SHARD_LABEL
 from tests.harness.api import ARGO, Object, path
-from tests.harness.bench.meters import cpu_seconds
 from tests.harness.fleet import Fleet
 from tests.harness.processes import Controller
 from tests.harness.soak.trial import Trial
@@ -33,13 +32,13 @@ async def measure(fleet: Fleet, namespace: str, workflows: int, seed: int, patie
 
     async def script() -> None:
         fleet.start()
-        await fleet.balanced(patience)
-        before = [cpu_seconds(each.process.pid) for each in fleet.replicas]
+        await fleet.ready(patience)
+        before = fleet.cpu_seconds()
         await trial.submit(workflows)
         await trial.settle()
-        used.extend(cpu_seconds(each.process.pid) - then for each, then in zip(fleet.replicas, before, strict=True))
+        used.extend(fleet.cpu_seconds(since=before))
 
-    return await trial.run(script) | {"cpu_seconds": [round(each, 2) for each in used]}
+    return await trial.run(script) | {"cpu_seconds": used}
 
 
 async def strike(fleet: Fleet, namespace: str, workflows: int, seed: int, patience: float) -> Object:

@@ -1,4 +1,4 @@
-"""The workflows of a soak, each with its right outcome, worked out by hand from Argo's rules."""
+"""The workflows of a soak, each with its right outcome, model-labelled from Argo's rules."""
 
 from dataclasses import dataclass
 
