@@ -119,6 +119,11 @@ def parse_cel(cel: str) -> Tree:
     return _shortened(_parser().parse(cel), _PASS_THROUGH, 0)
 
 
+def warm_up() -> None:
+    """Building the parser would otherwise hold up all work at the first condition."""
+    _parser()
+
+
 def identifier_of(tree: Any) -> str:
     """The name, if the tree is a bare identifier, or else ""."""
     is_identifier = tree.data == "primary" and tree.children[0].data == "ident"

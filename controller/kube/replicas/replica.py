@@ -8,6 +8,7 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
+from controller.expressions.interpreter import warm_up
 from controller.kube.api import ApiError
 from controller.kube.health import inboxes
 from controller.kube.instances import instance_to_serve, selector_for
@@ -50,6 +51,7 @@ async def control_with_others(station: Station, database: Database, writer: Writ
     await patiently(partial(sharing.ensure, SHARDS + 1))
     identity, leases = await patiently(sharing.identity), Leases(cluster.lease_api, cluster.namespace)
     await station.set_up(tasks)
+    warm_up()  # Before it joins, while the others still serve what will be its shards.
     while True:
         metrics.set_leader(False)
         instance = await instance_to_serve(station.log, station.configuration)
