@@ -73,6 +73,16 @@ async def run(work: str, size: int, replicas: int, same_beat: bool) -> Object:
             return {"cpu_seconds": used, "seconds": round(time.monotonic() - began), "api_writes": writes}
 
 
+def summary(alone: list[float], busiest: list[float]) -> Object:
+    """The two lists are in the order of the runs, so those at one index were neighbours."""
+    return {
+        "alone": round(one := statistics.mean(alone), 2),
+        "busiest_of_three": round(three := statistics.mean(busiest), 2),
+        "share": round(three / one, 3),
+        "share_of_each_run": [round(each / neighbour, 3) for each, neighbour in zip(busiest, alone, strict=True)],
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("work", choices=WORK, help="workflows of one pod, or the soak's")
@@ -82,15 +92,12 @@ def main() -> None:
     args = parser.parse_args()
     if min(args.size, args.rounds) < 1:
         parser.error("the size and the rounds must be at least 1")
-    alone, shared = list[float](), list[float]()
+    busiest: dict[int, list[float]] = {replicas: [] for replicas in ROUND}
     for replicas in ROUND * args.rounds:
         result = asyncio.run(run(args.work, args.size, replicas, args.same_beat))
-        (alone if replicas == 1 else shared).extend(result["cpu_seconds"])
+        busiest[replicas].append(max(result["cpu_seconds"]))
         print(json.dumps(result), flush=True)
-    shares = [round(each / statistics.median(alone), 3) for each in shared]
-    print(
-        json.dumps({"least_share": min(shares), "median_share": statistics.median(shares), "most_share": max(shares)})
-    )
+    print(json.dumps(summary(busiest[min(ROUND)], busiest[max(ROUND)])))
 
 
 if __name__ == "__main__":
