@@ -1,4 +1,4 @@
-"""The CPU that each of three replicas uses, as a share of what one needs to do the same work alone.
+"""The CPU that the busiest of three replicas uses, as a share of what one needs to do the same work alone.
 
     python -m tests.harness.bench_replicas many 1000
 
