@@ -1,5 +1,7 @@
 """Running today's rules over a stream's observations, to see whether they still decide what the log says."""
 
+import contextlib
+import itertools
 import json
 from collections import deque
 from collections.abc import Iterator
@@ -14,7 +16,7 @@ from controller.engine.cron import react
 from controller.engine.deciding import Engine
 from controller.model.codec import encode, to_plain
 from controller.model.cron_state import fold_cron
-from controller.model.events import Entry, Event, Observation, WorkflowAdopted
+from controller.model.events import Entry, Event, Observation, WorkflowAborted, WorkflowAdopted
 from controller.model.fold import initial
 from controller.model.names import RECORDER_ORIGIN
 from store.records import StreamInfo
@@ -43,6 +45,7 @@ def first_difference(history: History) -> Difference | None:
     if history.run.is_cron:
         return _first_cron_difference(entries)
     engine, decided = Engine(initial(entries[0])), deque[Entry]()
+    cut_short = _cut_short(entries)
     is_adopted = any(isinstance(entry.event, WorkflowAdopted) for entry in entries[1:2])
     for entry in entries:
         event = entry.event
@@ -52,10 +55,25 @@ def first_difference(history: History) -> Difference | None:
         elif entry.seq > 1 and not engine.observe(event, entry.time):
             return Difference(entry.seq, f"the log has {in_words(event)}, which today's engine ignores")
         elif entry.seq > 1 or not is_adopted:
-            decisions: list[Entry] = []
-            deque(engine.decide(event, decisions), maxlen=0)
-            decided.extend(decisions)
+            decided.extend(_decisions(engine, event, cut_short.get(entry.seq)))
     return _undecided(decided)
+
+
+def _cut_short(entries: list[Entry]) -> dict[int, int]:
+    """For the observation before each abort, how many decisions it had come to."""
+    observed = [entry for entry in entries if isinstance(entry.event, Observation)]
+    pairs = itertools.pairwise(observed)
+    return {one.seq: then.seq - one.seq - 1 for one, then in pairs if isinstance(then.event, WorkflowAborted)}
+
+
+def _decisions(engine: Engine, observation: Observation, most: int | None) -> list[Entry]:
+    decisions: list[Entry] = []
+    if most != 0:
+        with contextlib.closing(engine.decide(observation, decisions)) as pauses:
+            for _ in pauses:
+                if most is not None and len(decisions) >= most:
+                    break
+    return decisions
 
 
 def _first_cron_difference(entries: list[Entry]) -> Difference | None:

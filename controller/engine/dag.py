@@ -1,5 +1,8 @@
 """DAG templates: a task starts when every task that it names has settled, and its `depends` holds."""
 
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
 from controller.engine import calls, foresight, halting, limits, nodes, outputs, precedents
 from controller.engine.conditions import logged
 from controller.engine.errors import SpecError
@@ -13,6 +16,8 @@ from controller.model.facts import Item, Place
 from controller.model.phases import NEVER_RAN, NodeType, Phase
 from controller.model.spec import Task
 from controller.model.state import TARGET, Node
+
+T = TypeVar("T")
 
 _RESULT_PHASES = {
     "Succeeded": Phase.SUCCEEDED,
@@ -30,9 +35,21 @@ def begin(turn: Turn, dag: Node) -> None:
             record.inputs = scope.read
             record.result = scope.text(source)
     graph, (_, needed) = _graph(turn, dag), _targets(turn, dag)
-    for name in graph.tasks:
-        if name in needed and not graph.dependencies[name]:
-            turn.later(Stage.START, _consider, dag, name)
+    first = [name for name in graph.tasks if name in needed and not graph.dependencies[name]]
+    if turn.postpones:
+        foresight.check(turn, dag, [graph.tasks[name] for name in first if not graph.tasks[name].loops])
+    _start_each(turn, first, lambda _, name: _consider(turn, dag, name))
+
+
+def _start_each(turn: Turn, subjects: Sequence[T], start: Callable[[Turn, T], None]) -> None:
+    def start_all() -> None:
+        for subject in subjects:
+            turn.later(Stage.START, start, subject)
+
+    if len(subjects) > 1 and turn.postpones:
+        turn.postpone(len(subjects), start_all)
+    else:
+        start_all()
 
 
 def task_settled(turn: Turn, dag: Node, task: Node) -> None:
@@ -128,8 +145,7 @@ def _start_task(turn: Turn, dag: Node, task: Task, name: str, place: Place) -> N
 
     nodes.start(turn, "loop", name, place, NodeType.TASK_GROUP, template=task.template)
     foresight.check(turn, dag, [task])
-    for item in planned:
-        turn.later(Stage.START, start_item, item)
+    _start_each(turn, planned, start_item)
 
 
 def conclude_group(turn: Turn, group: Node) -> None:

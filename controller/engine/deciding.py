@@ -5,7 +5,7 @@ and its parent, whose rules may decide more, until nothing is left to wake. The 
 wiring there is; the rules themselves are in the files that they name.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 
 from controller.engine import (
     daemons,
@@ -27,6 +27,7 @@ from controller.engine import (
     suspend,
     workflow,
 )
+from controller.engine.memory_use import MemoryUse
 from controller.engine.news import is_news
 from controller.engine.turn import Memory, Stage, Turn
 from controller.engine.variables import fixed_workflow_variables
@@ -35,11 +36,14 @@ from controller.model import events as e
 from controller.model.codec import to_json
 from controller.model.facts import WORKFLOW, Call, Timer
 from controller.model.fold import evolve
+from controller.model.json_sizes import decoded_size
 from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused, LocksRequested
 from controller.model.phases import UNFINISHED, NodeType, Phase
 from controller.model.state import Node, State
 
 _LONGEST_FAULT = 500
+_FAULT = "engine.fault"
+_ABORT_RULES = {e.AbortReason.FAULT: _FAULT, e.AbortReason.MEMORY: "limits.memory"}
 
 # What becomes of a node once nothing that it waits for is unfinished.
 _CONCLUDE: dict[NodeType, Callable[[Turn, Node], None]] = {
@@ -64,6 +68,15 @@ class Engine:
         """`logged` is the size of this run's events so far, bar the first."""
         self.state, self._logged = state, logged
         self._memory = Memory(state.workflow.spec, state.library)
+        self.memory_use = MemoryUse()
+        self.is_abandoning = False  # The workflow is being ended, so an abort would add nothing.
+        self._meter: sizes.Meter | None = None  # Of the turn that is under way.
+
+    @property
+    def memory(self) -> int:
+        """All that it takes at this pause, in bytes."""
+        use, working = self.memory_use, self._meter.working_memory if self._meter else 0
+        return use.kept + use.uncommitted + working + self._memory.size
 
     def observe(self, observation: e.Observation, time: int) -> e.Entry | None:
         """Fold in an observation, unless it says nothing new. `decide` must follow."""
@@ -71,30 +84,47 @@ class Engine:
             return None
         entry = e.Entry(self.state.version + 1, max(time, self.state.time), observation)
         evolve(self.state, entry)
-        self._logged = 0 if isinstance(observation, e.WorkflowRetried) else self._logged + len(to_json(observation))
+        length = len(json := to_json(observation))
+        self._logged = 0 if isinstance(observation, e.WorkflowRetried) else self._logged + length
+        self.memory_use.count(observation, length, decoded_size(json))
         return entry
 
-    def decide(self, observation: e.Observation, decisions: list[e.Entry]) -> Iterator[None]:
+    def decide(self, observation: e.Observation, decisions: list[e.Entry]) -> Generator[None, None, None]:
         """Add to `decisions` all that follows from the latest observation.
 
-        It pauses after each small piece of work, so that a caller can let other workflows run.
+        It pauses after each small piece of work, so that a caller can let other workflows run. A caller may
+        also stop at any pause, provided that the next observation is `WorkflowAborted`.
         """
         if isinstance(observation, e.WorkflowRetried):
             self._memory = Memory(self.state.workflow.spec, self.state.library)
         turn, offset = Turn(self.state, self._memory, decisions), self.state.version - len(decisions)
+        self._meter = turn.meter
         try:
-            yield from self._work_through(turn, observation)
+            if isinstance(observation, e.WorkflowAborted):
+                yield from self._abandon(turn, _ABORT_RULES[observation.reason], observation.message)
+            else:
+                yield from self._work_through(turn, observation)
         except sizes.TooLarge as excess:
-            housekeeping.plan_clean_up(turn, Phase.ERROR)
-            yield from _abandon(turn, excess.rule, str(excess))
+            yield from self._abandon(turn, excess.rule, str(excess))
         except Exception as error:  # A fault of ours must cost one workflow, not the controller.
             if self.state.version - len(decisions) != offset:  # The fold raised, and may have left the state torn.
                 raise
-            yield from _abandon(turn, "engine.fault", fault_message(error))
+            yield from self._abandon(turn, _FAULT, fault_message(error))
+        finally:
+            self._meter = None
+            turn.drop_work()
 
-    def give_up(self, message: str, decisions: list[e.Entry]) -> Iterator[None]:
-        """End the workflow for a fault that arose outside the rules."""
-        return _abandon(Turn(self.state, self._memory, decisions), "engine.fault", message)
+    def _abandon(self, turn: Turn, rule: str, message: str) -> Iterator[None]:
+        """There may be a great many nodes to end, so it pauses between them."""
+        self.is_abandoning, self._meter = True, None
+        turn.drop_work()
+        if rule != _FAULT and not self.state.workflow.errors:
+            housekeeping.plan_clean_up(turn, Phase.ERROR)
+        for node in reversed(list(turn.state.open_nodes.values())):
+            if not node.finished:
+                stopping.at_once(turn, rule, node, Phase.ERROR, message)
+                yield
+        yield from workflow.abandon(turn, rule, message)
 
     def _work_through(self, turn: Turn, observation: e.Observation) -> Iterator[None]:
         state, memory, woken = self.state, self._memory, len(turn.decisions)
@@ -105,11 +135,13 @@ class Engine:
         _react(turn, observation)
         while not state.finished:
             for entry in turn.decisions[woken:]:
-                turn.meter.spend(size := len(to_json(entry.event)))
-                turn.cause, self._logged = entry.seq, self._logged + size
+                length, size = len(json := to_json(entry.event)), decoded_size(json)
+                self.memory_use.count(entry.event, length, size)
+                turn.meter.decided(length, size)
+                turn.cause, self._logged = entry.seq, self._logged + length
                 _wake(turn, entry.event)
             woken = len(turn.decisions)
-            sizes.check_nodes(len(state.nodes) + len(state.queued))
+            sizes.check_nodes(len(state.nodes) + len(state.queued) + turn.postponed)
             sizes.check_log(self._logged)
             if (work := turn.next_work()) is None:
                 return
@@ -125,15 +157,6 @@ def fault_message(error: BaseException) -> str:
         error = error.exceptions[0]
     text = f"internal error in Tiphys: {type(error).__name__}: {error}"[:_LONGEST_FAULT]
     return text.encode(errors="replace").decode()  # It may quote the very text that could not be encoded.
-
-
-def _abandon(turn: Turn, rule: str, message: str) -> Iterator[None]:
-    """There may be a great many nodes to end, so it pauses between them."""
-    for node in reversed(list(turn.state.open_nodes.values())):
-        if not node.finished:
-            stopping.at_once(turn, rule, node, Phase.ERROR, message)
-            yield
-    yield from workflow.abandon(turn, rule, message)
 
 
 def _react(turn: Turn, observation: e.Observation) -> None:

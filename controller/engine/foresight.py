@@ -26,6 +26,8 @@ from controller.model.state import Node
 
 _RANDOM = re.compile("rand|uuid")
 _COST_OF_AN_ITEM = 64  # Against the turn's allowance, which is in bytes of text.
+_COST_OF_A_RECURSION = 2000
+_DEEPEST_FOLLOWED = 100
 _STRIDE = 100  # Counts between two pauses.
 
 _Callers = tuple[str, ...]  # The templates around a step, outermost first.
@@ -72,12 +74,15 @@ def _spend(turn: Turn, size: int) -> None:
 def check(turn: Turn, boundary: Node, steps: Sequence[Step]) -> None:
     """The steps are about to be planned together. It decides nothing, unless they are too many."""
     library, routine = boundary.place.library, turn.program.routine_of(boundary)
-    if turn.state.precedents or routine.template.fail_fast or not any(_may_nest(turn, library, s) for s in steps):
+    is_loop = any(_may_nest(turn, library, step) for step in steps)
+    if turn.state.precedents or routine.template.fail_fast or not (is_loop or (len(steps) > 1 and turn.postpones)):
         return
     callers, around = list[str](), boundary.boundary
     while around:
         callers.insert(0, around.template)
         around = around.boundary
+    if turn.foresight < 0 or not (is_loop or boundary.template in callers):
+        return
     scope = _Settled(turn, template_scope(turn, boundary).own, boundary)
     counts = _of_group(scope, steps, library, (*callers, boundary.template))
     turn.later(Stage.START, _add_up, counts, len(turn.state.nodes) + len(turn.state.queued))
@@ -150,10 +155,27 @@ def _callee(turn: Turn, call: Call) -> Routine | None:
 
 
 def _of_call(turn: Turn, call: Call, callers: _Callers) -> Iterator[int]:
-    """The nodes within it. Recursion is not followed, since the limit on depth may end it first."""
-    callee, is_too_deep = _callee(turn, call), len(callers) + 1 >= turn.state.workflow.settings.max_depth
-    if callee is None or is_too_deep or call.template in callers or call.sourced or _may_not_begin(callee.template):
-        return
+    """The nodes within it."""
+    callee, deepest = _callee(turn, call), min(turn.state.workflow.settings.max_depth, _DEEPEST_FOLLOWED)
+    if len(callers) + 2 >= deepest:
+        turn.foresight = -1  # Once a call has hit the limit on depth, nothing recurses.
+    elif callee and not (call.sourced or _may_not_begin(callee.template)):
+        yield from (_of_recursion if call.template in callers else _within)(turn, call, callee, callers)
+
+
+def _of_recursion(turn: Turn, call: Call, callee: Routine, callers: _Callers) -> Iterator[int]:
+    """It counts only once it is seen to end by itself. Calls that are alike are followed once."""
+    key = len(callers), call.place.library, call.template, *call.arguments.items()
+    if key not in turn.foreseen:
+        turn.foresight, total = turn.foresight - _COST_OF_A_RECURSION, 0
+        for count in _within(turn, call, callee, callers):
+            total += count
+            yield 0
+        turn.foreseen[key] = total if turn.foresight >= 0 else 0
+    yield turn.foreseen[key]
+
+
+def _within(turn: Turn, call: Call, callee: Routine, callers: _Callers) -> Iterator[int]:
     with contextlib.suppress(_Unsure, *AUTHOR_ERRORS):
         inputs = calls.bound(_Settled(turn), callee.template.inputs.parameters, call.arguments)
         scope = _Settled(turn, input_variables(inputs))

@@ -3,6 +3,7 @@
 from controller.engine import artifacts, calls, gates, limits, lookups, metrics, nodes, precedents, retry, suspend
 from controller.engine.errors import AUTHOR_ERRORS, SpecError
 from controller.engine.scope import call_scope, input_variables
+from controller.engine.sizes import check_attempts
 from controller.engine.turn import Stage, Turn
 from controller.model.chores import ChoreDone, ReadConfigMap, ReadTemplate, queue_of
 from controller.model.events import CallDropped, CallQueued
@@ -79,6 +80,8 @@ def _start_node(turn: Turn, call: Call) -> Node:
     template = turn.program.routine(call.template, place, boundary).template
     is_attempt = parent is not None and parent.type is NodeType.RETRY
     precedent = state.precedents.get(call.node)
+    if parent and is_attempt and not precedent:
+        check_attempts(parent, turn.now)
     retries = precedent.type == NodeType.RETRY if precedent else not is_attempt and retry.strategy_for(turn, template)
     kind = NodeType.RETRY if retries else template.node_type
     node_id = nodes.free_id(state, call.node)

@@ -6,12 +6,13 @@ All of it follows from the admitted spec, so it is not part of the state, and re
 import functools
 from typing import Any
 
-from controller.engine.defaults import with_defaults
+from controller.engine.defaults import count_templates, with_defaults
 from controller.engine.errors import SpecError
 from controller.engine.graph import Graph
 from controller.engine.references import overlaps, paths_read
 from controller.model.codec import to_plain
 from controller.model.facts import Place
+from controller.model.json_sizes import size_of
 from controller.model.spec import Spec, Step, Template, parse
 from controller.model.state import Node
 
@@ -65,6 +66,7 @@ class Program:
         self.routines = {template.name: Routine(template) for template in self.spec.templates}
         self._defaults, self._library = raw_spec.get("templateDefaults"), {} if library is None else library
         self._shelves: dict[str, dict[str, Routine]] = {"": self.routines}
+        self.size_of_defaults = self._copies_of_defaults(raw_spec)
         # Most workflows do none of these, and need not look at every node.
         text = repr(raw_spec)
         self.declares_metrics, self.reads_config_maps, self.collects_artifacts = (
@@ -75,8 +77,12 @@ class Program:
         """The templates of a WorkflowTemplate, with the workflow's defaults. Empty if it has not been read."""
         if library not in self._shelves and library in self._library:
             raw = {"templates": self._library[library].get("templates"), "templateDefaults": self._defaults}
+            self.size_of_defaults += self._copies_of_defaults(raw)
             self._shelves[library] = {each.name: Routine(each) for each in parse(with_defaults(raw), Spec).templates}
         return self._shelves.get(library, {})
+
+    def _copies_of_defaults(self, spec: Any) -> int:
+        return size_of(self._defaults) * count_templates(spec) if self._defaults else 0
 
     def routine(self, name: str, place: Place, boundary: Node | None) -> Routine:
         """A template by its name or, if it has none, by the step that holds it."""

@@ -17,6 +17,7 @@ from controller.expressions.values import Value, to_text
 from controller.model import facts, names
 from controller.model.codec import to_json
 from controller.model.facts import Item, Place
+from controller.model.json_sizes import text_size
 from controller.model.phases import WITH_POD, NodeType
 from controller.model.spec import Template
 from controller.model.state import Node
@@ -96,7 +97,7 @@ class Scope:
         return self._metered(replace_tags(text, lambda tag: self._expanded(self._resolve(tag))))
 
     def _metered(self, text: str) -> str:
-        self.turn.meter.spend(len(text))
+        self.turn.meter.spend(text_size(text))
         return text
 
     def argument(self, text: str) -> str | None:

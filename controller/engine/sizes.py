@@ -2,13 +2,23 @@
 
 from collections.abc import Iterable
 
+from controller.model.json_sizes import MOST_DECODED, decoded_size, text_size
 from controller.model.state import Node
+from controller.model.times import SECOND
 
 MAX_NODES = 250_000
+MAX_QUICK_ATTEMPTS = 5000  # Of one step. Slower ones cost little in any one hour, and end at the limit on nodes.
+QUICK_SECONDS = 10
 MAX_LOG_BYTES = 1 << 30  # For one run.
 MAX_TURN_BYTES = 512 << 20  # All of which is in memory until it is committed.
+MAX_TURN_MEMORY = 1 << 30  # What its decisions take as objects, which is far more than their text if they are tiny.
 MAX_GATHERED_BYTES = 64 << 20
+MAX_DEFAULTS_BYTES = 32 << 20  # Of `templateDefaults`, once each template has its copy.
+MAX_LIBRARY_BYTES = 64 << 20  # Of the WorkflowTemplates that a workflow is admitted with.
 FORESIGHT_BYTES = 64 << 20  # How much text one turn may go through, to count nodes that it has yet to make.
+LARGE_TURN_NODES = 2000  # A turn that has started so many lists all its loops before it starts more.
+
+_AN_ITEM = 1000  # Its objects, and those of the call that is planned for it.
 
 
 class TooLarge(Exception):
@@ -23,7 +33,18 @@ class Meter:
     """What follows from one observation: the text that tags give, the items that loops list, and the decisions."""
 
     def __init__(self) -> None:
-        self._bytes = self._items = 0
+        self._bytes = self._items = self._objects = self._logged = 0
+
+    @property
+    def working_memory(self) -> int:
+        """Beside that of the decisions."""
+        return self._bytes - self._logged + self._items * _AN_ITEM
+
+    def decided(self, length: int, size: int) -> None:
+        self._logged, self._objects = self._logged + length, self._objects + size
+        self.spend(length)
+        if self._objects > MAX_TURN_MEMORY:
+            raise _too_many_bytes("the memory of the steps that start at one time may come to", MAX_TURN_MEMORY)
 
     def spend(self, size: int) -> None:
         self._bytes += size
@@ -42,6 +63,13 @@ def check_nodes(count: int) -> None:
         raise TooLarge("limits.nodes", f"a workflow may have at most {MAX_NODES} nodes")
 
 
+def check_attempts(retry: Node, now: int) -> None:
+    """Before one more."""
+    if (count := len(retry.members)) >= MAX_QUICK_ATTEMPTS and now - retry.started < count * QUICK_SECONDS * SECOND:
+        message = f"a step may have at most {MAX_QUICK_ATTEMPTS} attempts that come less than {QUICK_SECONDS} s apart"
+        raise TooLarge("limits.nodes", message)
+
+
 def check_log(size: int) -> None:
     if size > MAX_LOG_BYTES:
         raise _too_many_bytes("a workflow may log", MAX_LOG_BYTES)
@@ -49,8 +77,15 @@ def check_log(size: int) -> None:
 
 def check_gathered(members: Iterable[Node]) -> None:
     outputs = (node.outputs for node in members if node.outputs)
-    if sum(len(o.result or "") + sum(len(p.value or "") for p in o.parameters) for o in outputs) > MAX_GATHERED_BYTES:
+    texts = (text for each in outputs for text in (each.result, *(p.value for p in each.parameters)) if text)
+    if sum(map(text_size, texts)) > MAX_GATHERED_BYTES:
         raise _too_many_bytes("the outputs of a loop that a later step reads may come to", MAX_GATHERED_BYTES)
+
+
+def check_parsed(texts: Iterable[str]) -> None:
+    """They are outputs that are about to be read as JSON."""
+    if sum(decoded_size(text.encode(errors="replace")) for text in texts) > MOST_DECODED:
+        raise _too_many_bytes("the outputs of a loop that a later step reads may take, as JSON,", MOST_DECODED)
 
 
 def _too_many_bytes(what: str, limit: int) -> TooLarge:

@@ -9,6 +9,8 @@ from controller.model.phases import NodeType, Phase
 from controller.model.spec import Step
 from controller.model.state import Node
 
+_Listed = dict[str, list[Item] | Plan]  # What `plan_loop` gave, by step.
+
 
 def begin(turn: Turn, node: Node) -> None:
     turn.later(Stage.START, conclude, node)
@@ -31,20 +33,44 @@ def _start_group(turn: Turn, node: Node, steps: list[Step], after: tuple[str, ..
     index = len(node.members)
     place = Place(node.name, node.name, after, index=index)
     group = nodes.start(turn, "steps.next-group", f"{node.name}[{index}]", place, NodeType.STEP_GROUP)
-    scope, plans = template_scope(turn, node), list[Plan]()
+    scope, listed = template_scope(turn, node), _Listed()
     foresight.check(turn, node, steps)
+
+    def list_items(_: Turn, step: Step) -> None:
+        listed[step.name] = plan_loop(scope.plus({}), step, *_name_and_place(group, step))
+
+    def postpone(_: Turn) -> None:
+        calls = sum(len(items) if isinstance(items := listed.get(step.name), list) else 1 for step in steps)
+        turn.postpone(calls, lambda: _plan_group(turn, scope, group, steps, listed))
+
+    if turn.postpones and (len(steps) > 1 or any(step.loops for step in steps)):
+        for step in filter(lambda step: step.loops, steps):
+            turn.later(Stage.START, list_items, step)
+        turn.later(Stage.START, postpone)
+    else:
+        _plan_group(turn, scope, group, steps, listed)
+
+
+def _plan_group(turn: Turn, scope: Scope, group: Node, steps: list[Step], listed: _Listed) -> None:
+    plans = list[Plan]()
     for step in steps:
-        turn.later(Stage.START, _plan_step, scope.plus({}), group, step, plans)
+        turn.later(Stage.START, _plan_step, scope.plus({}), group, step, listed.get(step.name), plans)
     turn.later(Stage.START, _carry_out_all, plans)
 
 
-def _plan_step(turn: Turn, scope: Scope, group: Node, step: Step, plans: list[Plan]) -> None:
-    name, place = f"{group.name}.{step.name}", Place(group.name, group.place.boundary, (group.name,), step.name)
+def _name_and_place(group: Node, step: Step) -> tuple[str, Place]:
+    return f"{group.name}.{step.name}", Place(group.name, group.place.boundary, (group.name,), step.name)
+
+
+def _plan_step(
+    turn: Turn, scope: Scope, group: Node, step: Step, listed: list[Item] | Plan | None, plans: list[Plan]
+) -> None:
+    name, place = _name_and_place(group, step)
 
     def plan_one(_: Turn, item: Item) -> None:
         plans.append(plan_item(scope, step, name, place, item))
 
-    planned = (plan_loop if step.loops else plan_call)(scope, step, name, place)
+    planned = listed or (plan_loop if step.loops else plan_call)(scope, step, name, place)
     if isinstance(planned, Plan):
         plans.append(planned)
     else:

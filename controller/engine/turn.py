@@ -7,17 +7,18 @@ a node is settled, and a group is judged only after all that it was about to sta
 
 import functools
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Concatenate, ParamSpec
 
+from controller.engine import sizes
 from controller.engine.program import Program
-from controller.engine.sizes import FORESIGHT_BYTES, Meter
 from controller.model.chores import Chore
 from controller.model.events import Decision, Entry, GlobalArtifactSet, GlobalOutputSet, NodeChanged, TimerSet
 from controller.model.facts import Call, Outputs, Timer
 from controller.model.fold import evolve
+from controller.model.json_sizes import text_size
 from controller.model.phases import Phase
 from controller.model.state import Node, State
 
@@ -28,9 +29,10 @@ class Stage(IntEnum):
     HALT = 0
     HOOKS = 1
     START = 2  # Depth first, so that a free place goes to work already under way, as in Argo.
-    CONCLUDE = 3
-    DEQUEUE = 4
-    CAUGHT_UP = 5
+    POSTPONED = 3  # Breadth first, so that a large turn counts its calls long before it has made them.
+    CONCLUDE = 4
+    DEQUEUE = 5
+    CAUGHT_UP = 6
 
 
 Work = Callable[[], object] | Call
@@ -46,6 +48,16 @@ class Memory:
     step_variables: dict[str, dict[str, str | None]] = field(default_factory=dict)  # Of finished loops.
     targets: dict[str, tuple[list[str], set[str]]] = field(default_factory=dict)  # And the tasks that they need.
     settled_dependencies: dict[str, int] = field(default_factory=dict)
+    _size_of_variables: int = 0
+
+    @property
+    def size(self) -> int:
+        """Of what can be far larger than the events that it follows from."""
+        return self._size_of_variables + (self.program.size_of_defaults if "program" in self.__dict__ else 0)
+
+    def remember(self, loop: str, variables: dict[str, str | None]) -> None:
+        self.step_variables[loop] = variables
+        self._size_of_variables += sum(text_size(value) for value in variables.values() if value)
 
     @functools.cached_property
     def program(self) -> Program:
@@ -55,8 +67,11 @@ class Memory:
 class Turn:
     def __init__(self, state: State, memory: Memory, decisions: list[Entry]) -> None:
         self.state, self.memory, self.decisions = state, memory, decisions
-        self.cause, self.meter = state.version, Meter()
-        self.foresight = FORESIGHT_BYTES
+        self.cause, self.meter = state.version, sizes.Meter()
+        self.foresight = sizes.FORESIGHT_BYTES
+        self.foreseen: dict[Hashable, int] = {}  # The nodes within each recursive call.
+        self.postponed = 0  # Calls that are sure to be made in this turn.
+        self._nodes_before = len(state.nodes)
         self.catching_up = False  # With the nodes that the workflow came with. Nothing new starts meanwhile.
         self.lookups: dict[Chore, int] = {}  # Those requested in this turn, which its calls share.
         self._stages: list[deque[tuple[Work, int]]] = [deque() for _ in Stage]
@@ -69,6 +84,13 @@ class Turn:
     @property
     def program(self) -> Program:
         return self.memory.program
+
+    @property
+    def postpones(self) -> bool:
+        """Not once the workflow's `parallelism` is spoken for, since the order then decides who gets a place."""
+        state = self.state
+        is_large = len(state.nodes) - self._nodes_before > sizes.LARGE_TURN_NODES
+        return is_large and not 0 < (state.controls.parallelism or 0) <= state.active_pods + self.postponed
 
     def emit(self, rule: str, decision: Decision) -> int:
         """Record a decision, and fold it in at once, so that the next rule sees it."""
@@ -113,8 +135,22 @@ class Turn:
         work = functools.partial(rule, self, *args, **kwargs), self.cause
         (self._to_start if stage is Stage.START else self._stages[stage]).append(work)
 
+    def postpone(self, calls: int, work: Callable[[], object]) -> None:
+        def resume(_: Turn) -> None:
+            self.postponed -= calls
+            work()
+
+        self.postponed += calls
+        self.later(Stage.POSTPONED, resume)
+
     def request(self, call: Call) -> None:
         self._to_start.append((call, self.cause))
+
+    def drop_work(self) -> None:
+        """The work refers to the turn, so only a full garbage collection would free it otherwise."""
+        self._to_start.clear()
+        for stage in self._stages:
+            stage.clear()
 
     def next_work(self) -> Work | None:
         self._stages[Stage.START].extendleft(reversed(self._to_start))

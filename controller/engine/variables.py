@@ -9,7 +9,7 @@ import msgspec
 
 from controller.engine.items import go_escaped
 from controller.engine.references import Path, overlaps
-from controller.engine.sizes import check_gathered
+from controller.engine.sizes import check_gathered, check_parsed
 from controller.engine.turn import Turn
 from controller.expressions import values
 from controller.model import names
@@ -123,7 +123,7 @@ def step_variables(turn: Turn, boundary: Node, name: str) -> Variables:
     if key not in turn.memory.step_variables:
         check_gathered(node.members)
         declared = _declared_outputs(turn, boundary, step).parameters
-        turn.memory.step_variables[key] = node_variables(prefix, node) | _aggregates(prefix, node, name, declared)
+        turn.memory.remember(key, node_variables(prefix, node) | _aggregates(prefix, node, name, declared))
     return turn.memory.step_variables[key]
 
 
@@ -194,8 +194,8 @@ def _as_json(result: str) -> str:
 
 def _value_list(texts: list[str]) -> str:
     """If every value is a JSON list or map, they are nested as such; otherwise all are strings."""
-    with contextlib.suppress(msgspec.DecodeError, RecursionError):
-        parsed = [msgspec.json.decode(text) for text in texts]
-        if all(isinstance(value, list | dict) for value in parsed):
-            return values.to_json(parsed)
+    if all(text.lstrip().startswith(("[", "{")) for text in texts):
+        check_parsed(texts)
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            return values.to_json([msgspec.json.decode(text) for text in texts])
     return values.to_json([*texts])

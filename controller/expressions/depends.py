@@ -5,7 +5,7 @@ from typing import Any
 
 from controller.expressions.errors import Failure, explained
 from controller.expressions.grammar import Grammar
-from controller.expressions.limits import CACHED_TEXTS, cached, check_nesting, metered
+from controller.expressions.limits import cached, check_nesting, metered
 from controller.expressions.translation import Program, joined
 
 RESULTS = ("Succeeded", "Failed", "Errored", "Skipped", "Omitted", "Daemoned", "AnySucceeded", "AllFailed")
@@ -103,4 +103,4 @@ def _parse(source: str) -> Depends:
 
 
 # One large DAG has thousands of distinct texts, all in use at once.
-parse_depends = cached(_parse, 8 * CACHED_TEXTS)
+parse_depends = cached(_parse, growth=0)

@@ -11,14 +11,14 @@ import json
 import operator
 import sys
 from collections.abc import Callable, Mapping
-from functools import cache, lru_cache
+from functools import cache, partial
 from typing import Any
 
 import lark
 from celpy.celparser import CELParser
 from celpy.evaluation import Activation, Evaluator, celstr
 
-from controller.expressions.limits import CACHED_TEXTS, MAX_NESTING, cached, check_nesting, running
+from controller.expressions.limits import CACHE_BYTES, MAX_NESTING, cached, check_nesting, running
 
 Tree = lark.Tree[Any]
 
@@ -32,7 +32,7 @@ _LOGIC: dict[str, Callable[..., Any]] = {
     "_?_:_": lambda condition, then, otherwise: then if condition else otherwise,
     "_in_": lambda item, items: item in items,
 }
-_plain_literal = lru_cache(CACHED_TEXTS)(json.loads)
+_plain_literal = cached(json.loads, growth=0)
 
 
 class Scope(Activation):
@@ -137,7 +137,7 @@ def string_of(tree: Any) -> str | None:
     return str.__str__(celstr(token)) if token and token.type == "STRING_LIT" else None
 
 
-@cached
+@partial(cached, growth=400, room=4 * CACHE_BYTES)
 def _parse_translation(cel: str) -> Tree:
     tree = _shortened(_parser().parse(cel), _PASS_THROUGH | {"primary"}, 0)
     for call in tree.find_pred(lambda node: node.data == "ident_arg" and node.children[0] in _MACROS):

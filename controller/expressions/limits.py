@@ -6,11 +6,12 @@ function that walks a value has to pay into it.
 """
 
 import random
+from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, wraps
+from functools import cached_property, wraps
 from typing import TypeVar
 
 from controller.expressions.errors import Failure
@@ -23,10 +24,11 @@ MAX_NESTING = 150
 MAX_STEPS = 400_000
 MAX_STRING_LENGTH = 4 << 20
 MAX_ITEMS = 200_000
-CACHED_TEXTS = 2048
+CACHE_BYTES = 32 << 20
 
-_LONG_TEXT = 2048
-_CACHED_LONG_TEXTS = 64
+_AN_ENTRY = 1000
+_DENSE_LENGTH = 16_000  # The limits on tokens keep a longer text from being all operators.
+_SPARSE_GROWTH = 32
 
 Parsed = TypeVar("Parsed")
 
@@ -80,13 +82,24 @@ def spend(steps: int) -> None:
         evaluation.spend(steps)
 
 
-def cached(parse: Callable[[str], Parsed], size: int = CACHED_TEXTS) -> Callable[[str], Parsed]:
-    """Remember parsed texts. Long ones get far fewer places, which keeps the cache small in bytes too."""
-    short, long = lru_cache(size)(parse), lru_cache(_CACHED_LONG_TEXTS)(parse)
+def cached(parse: Callable[[str], Parsed], growth: int = 200, room: int = CACHE_BYTES) -> Callable[[str], Parsed]:
+    """Remember parsed texts, within `room` bytes. Each character of a short one may come to `growth` bytes."""
+    known, used = OrderedDict[str, Parsed](), 0
+
+    def size(source: str) -> int:
+        return _AN_ENTRY + growth * min(len(source), _DENSE_LENGTH) + _SPARSE_GROWTH * len(source)
 
     @wraps(parse)
     def parse_once(source: str) -> Parsed:
-        return short(source) if len(source) <= _LONG_TEXT else long(source)
+        nonlocal used
+        if source in known:
+            known.move_to_end(source)
+            return known[source]
+        known[source] = parsed = parse(source)
+        used += size(source)
+        while used > room and len(known) > 1:
+            used -= size(known.popitem(last=False)[0])
+        return parsed
 
     return parse_once
 

@@ -13,7 +13,7 @@ from typing import Any
 
 COMMAND = (sys.executable, "-P", "-m", __name__)
 CPU_SECONDS = 1
-MEMORY_BYTES = 512 << 20
+MEMORY_BYTES = 256 << 20
 
 _HTML_ESCAPES = str.maketrans({character: f"\\u{ord(character):04x}" for character in "<>&\u2028\u2029"})
 

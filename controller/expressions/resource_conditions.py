@@ -7,11 +7,11 @@ read as a guard on the other failure clauses.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import partial
 from typing import Any, Literal, Protocol
 
 from controller.expressions.errors import Failure, explained
-from controller.expressions.limits import CACHED_TEXTS, LimitExceeded, metered
+from controller.expressions.limits import LimitExceeded, cached, metered
 from controller.expressions.selector import parse_selector
 from controller.expressions.values import Value
 
@@ -93,9 +93,14 @@ class ResourceConditions:
         return Verdict("succeeded", f"success condition '{','.join(c.text for c in success)}' evaluated true", clauses)
 
 
-@lru_cache(CACHED_TEXTS)
 def parse_resource_conditions(success: str, failure: str) -> ResourceConditions:
-    return ResourceConditions(success, failure)
+    return _parse_both(f"{len(success)}:{success}{failure}")
+
+
+@partial(cached, growth=1000)
+def _parse_both(key: str) -> ResourceConditions:
+    length, _, both = key.partition(":")
+    return ResourceConditions(both[: int(length)], both[int(length) :])
 
 
 def _parse(condition: Condition, source: str) -> tuple[_Test, ...]:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable
 from datetime import datetime, timedelta, timezone
-from functools import lru_cache
 
 from controller.expressions.errors import Failure
-from controller.expressions.limits import running, spend
+from controller.expressions.limits import cached, running, spend
 from controller.expressions.times import SECOND, UTC_ZONE, Time, Zone
+
+_LONGEST_LAYOUT = 1000  # To read with. It becomes a regular expression, which `re` keeps.
 
 RFC3339 = "2006-01-02T15:04:05Z07:00"
 MONTHS = (
@@ -60,6 +61,8 @@ def format_time(time: Time, layout: str) -> str:
 def parse_time(text: str, layout: str, zone: Zone = UTC_ZONE) -> Time | None:
     """None if the text does not fit the layout. `zone` applies where the text names none."""
     spend(1)
+    if len(layout) > _LONGEST_LAYOUT:
+        raise Failure(f"a time layout is longer than the limit of {_LONGEST_LAYOUT:,} characters")
     pattern, names = _reader(layout)
     if not (found := pattern.fullmatch(text)):
         return None
@@ -96,7 +99,7 @@ def _written(element: str, moment: datetime, nanosecond: int) -> str:
     return offset[0] + (":" if ":" in element else "").join(pairs)
 
 
-@lru_cache(128)
+@cached
 def _reader(layout: str) -> tuple[re.Pattern[str], list[str]]:
     """Every group is atomic, since Go never takes back what an element read."""
     parts = _split(layout)

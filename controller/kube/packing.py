@@ -6,7 +6,9 @@ import gzip
 import anyio.to_thread
 from msgspec.structs import replace
 
+from controller.kube.statuses import LARGEST_NODES, MOST_NODES
 from controller.model.codec import to_json
+from controller.model.json_sizes import MOST_DECODED, decoded_size
 from controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType
 from controller.model.status import NodeStatus, Status
 
@@ -19,16 +21,24 @@ async def packed(status: Status, other_bytes: int) -> bytes:
     room, whole = max(MAX_WORKFLOW_BYTES - other_bytes, _LEAST_ROOM), to_json(status)
     if len(whole) <= room:
         return whole
-    kept = status.nodes
+    kept, excess = status.nodes, max(len(whole) / LARGEST_NODES, len(status.nodes) / MOST_NODES)
+    del whole
     while True:
-        compressed = await anyio.to_thread.run_sync(gzip.compress, to_json(kept), 4)
+        if excess > 1:
+            kept = _most_telling(kept, int(len(kept) * 0.8 / excess))
+        compressed, excess = await anyio.to_thread.run_sync(_compressed, kept)
         smaller = replace(status, nodes={}, compressed_nodes=base64.b64encode(compressed).decode())
         if len(kept) < len(status.nodes) or not kept:
             smaller = _marked_abridged(smaller, len(kept), len(status.nodes))
         text = to_json(smaller)
-        if len(text) <= room or not kept:
+        if (excess := max(excess, len(text) / room)) <= 1 or not kept:
             return text
-        kept = _most_telling(kept, int(len(kept) * 0.8 * room / len(text)))
+
+
+def _compressed(nodes: dict[str, NodeStatus]) -> tuple[bytes, float]:
+    """And how many times larger they are than what a retry or an adoption would read back."""
+    json = to_json(nodes)
+    return gzip.compress(json, 4), max(len(json) / LARGEST_NODES, decoded_size(json) / MOST_DECODED)
 
 
 def _marked_abridged(status: Status, shown: int, total: int) -> Status:

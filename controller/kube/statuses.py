@@ -10,13 +10,15 @@ import msgspec
 from msgspec import Raw, Struct
 
 from controller.model.facts import Outputs, Precedent
+from controller.model.json_sizes import check_decodable
 from controller.model.phases import NodeType, Phase
 from controller.model.times import time_of
 
-UNREADABLE = (ValueError, RecursionError, cramjam.DecompressionError)
+UNREADABLE = (ValueError, RecursionError)
 DEEPEST = 100  # What is logged must be readable with an ordinary stack.
 
-LARGEST_NODES = 256 << 20
+LARGEST_NODES = 64 << 20
+MOST_NODES = 100_000  # Several times what fits in a Workflow, since ids do not compress.
 
 T = TypeVar("T")
 
@@ -82,8 +84,17 @@ class ShownStatus(Struct, rename="camel"):
 def decompressed(data: bytes) -> dict[str, Raw]:
     """Brotli has no magic bytes. The buffer takes memory only as it fills."""
     algorithm = {b"\x1f\x8b": cramjam.gzip, b"\x28\xb5": cramjam.zstd}.get(data[:2], cramjam.brotli)
-    with mmap.mmap(-1, LARGEST_NODES) as buffer:
-        return msgspec.json.decode(buffer[: algorithm.decompress_into(data, buffer)], type=dict[str, Raw])
+    try:
+        with mmap.mmap(-1, LARGEST_NODES) as buffer:
+            json = buffer[: algorithm.decompress_into(data, buffer)]
+    except cramjam.DecompressionError as error:
+        raise ValueError(
+            f"compressedNodes is damaged, or over the limit of {LARGEST_NODES >> 20} MiB: {error}"
+        ) from None
+    check_decodable(json, "compressedNodes")
+    if len(nodes := msgspec.json.decode(json, type=dict[str, Raw])) > MOST_NODES:
+        raise ValueError(f"compressedNodes has more than the limit of {MOST_NODES} nodes")
+    return nodes
 
 
 def shallow(value: T) -> T:

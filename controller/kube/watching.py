@@ -15,13 +15,13 @@ from msgspec import Raw, Struct
 
 from controller.kube.api import Api, ApiError, error_in
 from controller.kube.crowding import Crowding
+from controller.kube.paging import Page, Pager, Versions
 from controller.service.backoff import Backoff
 from controller.service.beat import Beat
 from controller.service.containing import contained
 from controller.service.metrics import kubernetes as metrics
 
-PAGE_SIZE = 500
-BYTES_AHEAD = 64 << 20  # Of a first list, while its watcher is not ready.
+BYTES_AHEAD = 16 << 20  # Of a first list, while its watcher is not ready.
 # The server ends each watch after this long, so a connection that is silent for longer is dead.
 WATCH_SECONDS = 60
 _GRACE_SECONDS = 15
@@ -44,26 +44,16 @@ class Watcher(Protocol):
         """It is tried again, unless this raises."""
 
 
-class _Versions(Struct, rename={"version": "resourceVersion", "more": "continue"}):
-    version: str = ""
-    more: str = ""
-
-
-class _Page(Struct):
-    metadata: _Versions
-    items: list[Raw] | None = None
-
-
 class Change(Struct):
     type: str
     object: Raw
 
 
-_decode_page, _decode_change = msgspec.json.Decoder(_Page).decode, msgspec.json.Decoder(Change).decode
+_decode_change = msgspec.json.Decoder(Change).decode
 
 
 class _Versioned(Struct):
-    metadata: _Versions
+    metadata: Versions
 
 
 _decode_version = msgspec.json.Decoder(_Versioned).decode
@@ -75,7 +65,7 @@ class Watch:
     ) -> None:
         """With a `beat`, a busy controller takes in changes only on that."""
         self._api, self._path, self._selectors, self._watcher = api, path, dict(selectors), watcher
-        self._beat = beat
+        self._beat, self._pager = beat, Pager(api, path, selectors)
         self._version, self._fault, self._listed_at = "", "", 0.0
 
     def fault(self) -> str:
@@ -109,7 +99,7 @@ class Watch:
         self._watcher.listing()
         more = ""
         while True:
-            page = pages.popleft() if pages else await self._page(more)
+            page = pages.popleft() if pages else await self._pager.page(more)
             for item in page.items or ():
                 await self._show(item, removed=False)
             if not (more := page.metadata.more):
@@ -118,17 +108,13 @@ class Watch:
         await self._watcher.listed()
         self._version, self._listed_at = page.metadata.version, time.monotonic()
 
-    async def _pages_before(self, ready: anyio.Event) -> deque[_Page]:
-        pages, more, size = deque[_Page](), "", 0
+    async def _pages_before(self, ready: anyio.Event) -> deque[Page]:
+        pages, more, size = deque[Page](), "", 0
         while not ready.is_set() and size < BYTES_AHEAD and (more or not pages):
-            pages.append(page := await self._page(more))
+            pages.append(page := await self._pager.page(more))
             more, size = page.metadata.more, size + sum(map(len, page.items or ()))
         await ready.wait()
         return pages
-
-    async def _page(self, more: str) -> _Page:
-        query = self._selectors | {"limit": str(PAGE_SIZE)} | ({"continue": more} if more else {})
-        return _decode_page(await self._api.call("GET", self._path, query=query))
 
     async def _watch(self) -> None:
         watch = changes(self._api, self._path, self._selectors, self._version, self._connected, self._beat)

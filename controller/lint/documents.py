@@ -17,6 +17,12 @@ from controller.lint.scalars import plain_value, tagged_value, through_float
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 200_000  # What the aliases of one file may stand for, in all.
+MAX_VALUES = 1_000_000
+
+# A spec may hold thousands of texts that are YAML in their turn, and a patch is read again for each pod.
+_MAX_VALUES_OF_A_TEXT = 250_000
+_ALIASED_BY_ANY_TEXT = 500
+_ALIASED_BY_A_BYTE = 2
 
 _EXACT_IN_A_FLOAT = 2**53
 _JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
@@ -57,12 +63,13 @@ class Document:
 
 def read_documents(data: bytes, source: str, *, strict: bool = True) -> list[Document]:
     """Every document that is a mapping, of whatever kind. Unless `strict`, a repeated key keeps its last value."""
-    return _read(data, source, _Builder(source, strict, exact=False)).documents
+    return _read(data, source, _Builder(source, strict, False, MAX_VALUES, MAX_ALIASED_VALUES)).documents
 
 
 def read_values(data: bytes, source: str) -> list[tuple[int, Any]]:
     """As kubectl reads: each document that is not empty, with its line. Large integers keep their digits."""
-    return _read(data, source, _Builder(source, strict=False, exact=True)).values
+    most_aliased = min(_ALIASED_BY_ANY_TEXT + _ALIASED_BY_A_BYTE * len(data), MAX_ALIASED_VALUES)
+    return _read(data, source, _Builder(source, False, True, _MAX_VALUES_OF_A_TEXT, most_aliased)).values
 
 
 def _read(data: bytes, source: str, builder: "_Builder") -> "_Builder":
@@ -135,7 +142,7 @@ class _Open:
 class _Builder:
     """Raises ValueError for what is wrong at `line`."""
 
-    def __init__(self, source: str, strict: bool, exact: bool) -> None:
+    def __init__(self, source: str, strict: bool, exact: bool, most_values: int, most_aliased: int) -> None:
         self.documents: list[Document] = []
         self.values: list[tuple[int, Any]] = []
         self.line = 1
@@ -143,7 +150,8 @@ class _Builder:
         self._duplicates: list[tuple[int, str]] = []
         self._open: list[_Open] = []
         self._anchors: dict[str | None, _Built] = {}
-        self._aliased = 0
+        self._aliased = self._count = 0
+        self._most_values, self._most_aliased = most_values, most_aliased
 
     def take(self, event: Any) -> None:
         self.line = event.start_mark.line + 1
@@ -180,12 +188,15 @@ class _Builder:
         if (built := self._anchors.get(anchor)) is None:
             raise ValueError(f"the alias *{anchor} has no complete anchor before it")
         self._aliased += built.size
-        if self._aliased > MAX_ALIASED_VALUES:
-            raise ValueError(f"aliases expand to more than the limit of {MAX_ALIASED_VALUES:,} values")
+        if self._aliased > self._most_aliased:
+            raise ValueError(f"aliases expand to more than the limit of {self._most_aliased:,} values")
         self._check_depth(built.height)
         self._add(_Built(copy.deepcopy(built.value), Lines(self.line, built.lines.members), built.size, built.height))
 
     def _add(self, built: _Built, anchor: str | None = None) -> None:
+        self._count += 1
+        if self._count > self._most_values:
+            raise ValueError(f"it has more than the limit of {self._most_values:,} values")
         if anchor:
             self._anchors[anchor] = built
         if not self._open:

@@ -1,17 +1,31 @@
-"""Loops within loops that are sure to pass the limit on nodes, which is quicker to say now than to find out."""
+"""Specs that are sure to grow past a limit on size, which is quicker to say now than to find out."""
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
 from controller.engine import sizes
+from controller.engine.defaults import count_templates
 from controller.engine.errors import AUTHOR_ERRORS
 from controller.engine.items import MAX_ITEMS, ends_of
 from controller.expressions.tags import replace_tags
-from controller.lint.findings import Finding
+from controller.lint.findings import Finding, Location
+from controller.lint.libraries import Shared, reached_from
 from controller.lint.outline import Outline, Site, Use
+from controller.model.json_sizes import size_of
 from controller.model.spec import Step
 
 _DEEPEST_FOLLOWED = 100
+
+
+def check_defaults(spec: dict[str, Any], where: Location, shared: Shared | None) -> Iterator[Finding]:
+    """Before anything makes the copies."""
+    if defaults := spec.get("templateDefaults"):
+        count = sum(map(count_templates, (spec, *reached_from(spec, shared or {}).values())))
+        if (size := size_of(defaults) * count) > sizes.MAX_DEFAULTS_BYTES:
+            message = f"its copies in {count} templates take {size >> 20} MiB"
+            message += f", and may take at most {sizes.MAX_DEFAULTS_BYTES >> 20} MiB"
+            yield Finding("invalid-value", (*where, "templateDefaults"), message, "set it only where it is needed")
 
 
 def check_growth(outline: Outline) -> Iterator[Finding]:

@@ -5,27 +5,48 @@ from collections.abc import Hashable
 
 from controller.model import cron
 from controller.model import events as e
+from controller.model.json_sizes import size_of
 from controller.model.locks import LocksAwaited, LocksRefused
 
 ROOM = 2000
+ROOM_IN_BYTES = 16 << 20
+_FEW = 4  # These are about to be taken, and not worth weighing.
 
 
 class Inbox(deque[e.Observation]):
-    """It holds `ROOM`, or twice as many as there are things to hear about, whichever is more."""
+    """It holds `ROOM` and `ROOM_IN_BYTES`, or twice the latest about each subject, whichever is more."""
 
-    _kept = 0  # By the last thinning.
+    _kept = _kept_size = 0  # By the last thinning.
+    _size = _weighed = 0  # Since then.
+
+    @property
+    def size(self) -> int:
+        """In bytes, by the average of those that came."""
+        return self._size * len(self) // max(self._weighed, len(self), 1)
 
     def put(self, observation: e.Observation) -> None:
         self._kept = min(self._kept, len(self))
+        if len(self) < _FEW:
+            self._size = self._weighed = self._kept_size = 0
+        else:
+            self._size, self._weighed = self._size + _size_of(observation), self._weighed + 1
         self.append(observation)
-        if len(self) > max(ROOM, 2 * self._kept):
+        if len(self) > max(ROOM, 2 * self._kept) or self._size > max(ROOM_IN_BYTES, 2 * self._kept_size):
             latest: dict[Hashable, e.Observation] = {}
             for each in self:
                 latest.pop(subject := _subject(each), None)
                 latest[subject] = each
             self.clear()
             self.extend(latest.values())
-            self._kept = len(self)
+            self._kept = self._weighed = len(self)
+            self._kept_size = self._size = sum(map(_size_of, self))
+
+
+def _size_of(observation: e.Observation) -> int:
+    try:
+        return size_of(observation)
+    except (ValueError, RecursionError):  # Its worker will meet the same fault, which is not for the watch to raise.
+        return 0
 
 
 def _subject(news: e.Observation) -> Hashable:

@@ -1,5 +1,6 @@
 """The loop at the heart of Tiphys, once for each workflow: observe, decide, append, act."""
 
+import contextlib
 import math
 import time
 from collections.abc import Iterator
@@ -9,15 +10,17 @@ import anyio.lowlevel
 
 from controller.engine.deciding import Engine
 from controller.engine.news import is_news
-from controller.model.events import Decision, Entry, NodeStarted, Observation, TimerSet
+from controller.model.events import AbortReason, Decision, Entry, NodeStarted, Observation, TimerSet, WorkflowAborted
 from controller.model.phases import NodeType
 from controller.model.state import State
 from controller.model.times import SECOND
 from controller.service.chore_effects import ChoreEffects
+from controller.service.crashes import work_on
 from controller.service.inbox import Inbox
 from controller.service.journal import Journal
 from controller.service.listening import Commit
 from controller.service.lock_effects import LockEffects
+from controller.service.memory_budget import A_WORKER
 from controller.service.pod_effects import PodEffects
 from controller.service.publishing import Publisher
 from controller.service.resource_effects import ResourceEffects
@@ -30,6 +33,10 @@ TIME_SLICE = 0.01
 OBSERVATIONS_A_COMMIT = 500
 # Timers are in wall-clock time, which can jump while a task sleeps.
 LONGEST_SLEEP = 60.0
+LARGE_TURN_BYTES = 2 << 20
+COMMIT_BYTES = 16 << 20  # No further observation joins a commit that has so much.
+# A restart does not wait to weigh a workflow that has logged less. Until it runs, its log stands for it.
+_WEIGHED_LATER = 256 << 10
 
 
 class Worker:
@@ -49,6 +56,17 @@ class Worker:
         self.pods = PodEffects(state, around, self.tell)
         self._locks = LockEffects(state, around.locks, self.tell)
         self._slice_ends, self._first_heard = 0.0, time.monotonic()
+        self._abort: WorkflowAborted | None = None
+        self._account = around.memory.account(state.workflow.namespace, state.workflow.uid)
+        self._work = work_on(state.workflow.uid, None if opening else state.version)
+        self._is_large_turn, self._size_before = False, 0
+        self._is_weighed = bool(opening) or logged > _WEIGHED_LATER
+        if self._is_weighed:
+            self._engine.memory_use.count_afresh(state)
+        else:
+            self._engine.memory_use.kept = 4 * logged
+        self._account.abort = self._lacks_memory
+        self._charge()
         if not opening:
             self._locks.resume()
             self._listener.resumed(state)
@@ -60,11 +78,31 @@ class Worker:
             self.inbox.put(observation)
             if self._arrival:
                 self._arrival.set()
+            if self.inbox.size:
+                self._charge()
+
+    def abort(self, why: WorkflowAborted) -> None:
+        """Unlike what it is told, it hears this even in the middle of its decisions."""
+        self._abort = why
+        if self._arrival:
+            self._arrival.set()
+
+    def close(self) -> None:
+        """It has ended, or will never run."""
+        if self._account.abort == self._lacks_memory:
+            self._around.memory.end_worker(self._account)
+
+    def _lacks_memory(self, message: str) -> None:
+        self.abort(WorkflowAborted(AbortReason.MEMORY, message))
+
+    def _charge(self) -> None:
+        if self._account.abort == self._lacks_memory:
+            self._around.memory.charge(self._account, of_worker=A_WORKER + self._engine.memory + self.inbox.size)
 
     def has_work(self) -> bool:
         """Whether a resumed workflow is known to have more to do than wait."""
         state, due = self.state, self._timers.next_due()
-        if state.finished or state.chores or (due is not None and due <= self._clock()):
+        if state.finished or state.chores or self._abort or (due is not None and due <= self._clock()):
             return True
         is_owed_a_pod = any(node.pod and node.pod.job for node in state.open_nodes.values())
         return is_owed_a_pod or any(is_news(state, observation) for observation in self.inbox)
@@ -83,6 +121,9 @@ class Worker:
     def _equip(self) -> None:
         """Only to run, since a restart makes thousands of workers before any can act."""
         state, around = self.state, self._around
+        if not self._is_weighed:
+            self._engine.memory_use.count_afresh(state)
+            self._charge()
         self._durable = anyio.Lock(fast_acquire=True)
         self._resources = ResourceEffects(state, around.runtime, self.tell)
         self._chores = ChoreEffects(state, around, self.tell)
@@ -97,8 +138,9 @@ class Worker:
             if self.opening:
                 await self._admit()
             self.opened.set()
-            for _ in range(len(self.inbox) // OBSERVATIONS_A_COMMIT + 1):
-                await self._react()
+            unheard = len(self.inbox) - await self._react()
+            while unheard > 0 and self.inbox:
+                unheard -= await self._react()
             self.pods.start(tasks)
             self._resources.start(tasks)
             self._chores.start(tasks)
@@ -123,11 +165,14 @@ class Worker:
         async with self._durable:
             entries, began = self.opening.copy(), time.monotonic()
             assert isinstance(entries[-1].event, Observation)
-            await self._decide(entries[-1].event, entries)
-            await self._commit(entries, self._first_heard, began)
+            with self._turn():
+                with self._around.crashes.during(self._work):
+                    await self._decide(entries[-1].event, entries)
+                    await self._hear_abort(entries)
+                await self._commit(entries, self._first_heard, began)
 
     async def _something_happens(self) -> None:
-        if not self.inbox:
+        if not (self.inbox or self._abort):
             self._arrival, due = anyio.Event(), self._timers.next_due()
             with anyio.move_on_after(math.inf if due is None else min((due - self._clock()) / SECOND, LONGEST_SLEEP)):
                 await self._arrival.wait()
@@ -136,42 +181,91 @@ class Worker:
         if (self.pods.are_queued or self._around.runtime.is_busy()) and len(self.inbox) < OBSERVATIONS_A_COMMIT:
             await self._around.beat.next()
 
-    async def _react(self) -> None:
-        """Observations and all that follows from them are committed together, so a crash never parts them."""
+    async def _react(self) -> int:
+        """Observations and all that follows from them are committed together, so a crash never parts them.
+
+        It returns how many it has taken.
+        """
         async with self._durable:
             began = time.monotonic()
             heard, self._slice_ends = self._first_heard if self.inbox else began, began + TIME_SLICE
-            entries: list[Entry] = []
-            for observation in self._news():
-                if entry := self._engine.observe(observation, self._clock()):
-                    entries.append(entry)
-                    await self._decide(observation, entries)
-                    await self._give_way()
-            if entries:
-                await self._commit(entries, heard, began)
+            entries, taken = list[Entry](), 0
+            with self._turn():
+                with self._around.crashes.during(self._work):
+                    await self._hear_abort(entries)
+                    for observation in self._news():
+                        await self._hear(observation, entries)
+                        await self._hear_abort(entries)
+                        taken += 1
+                if entries:
+                    await self._commit(entries, heard, began)
+        return taken
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        self._size_before = self._engine.memory
+        try:
+            yield
+        finally:
+            if self._is_large_turn:
+                self._is_large_turn = False
+                self._around.memory.end_large_turn(self._account)
+
+    async def _hear(self, observation: Observation, entries: list[Entry]) -> None:
+        if entry := self._engine.observe(observation, self._clock()):
+            entries.append(entry)
+            await self._decide(observation, entries)
+            await self._give_way()
+
+    async def _hear_abort(self, entries: list[Entry]) -> None:
+        abort, self._abort = self._abort, None
+        if abort:
+            await self._hear(abort, entries)
 
     def _news(self) -> Iterator[Observation]:
         """Timers come last: a pod that finished while the controller was down has not timed out."""
         backlog = len(self.inbox) > OBSERVATIONS_A_COMMIT
         for _ in range(min(len(self.inbox), OBSERVATIONS_A_COMMIT)):
+            if self._engine.memory_use.uncommitted > COMMIT_BYTES:
+                return
             if self.inbox:  # It may have been thinned out meanwhile.
                 yield self.inbox.popleft()
         if not backlog:
             yield from self._timers.fired(self._clock())
 
     async def _decide(self, observation: Observation, entries: list[Entry]) -> None:
-        for _ in self._engine.decide(observation, entries):
-            await self._give_way()
+        engine = self._engine
+        with contextlib.closing(engine.decide(observation, entries)) as pauses:
+            for _ in pauses:
+                if not engine.is_abandoning:
+                    if engine.memory - self._size_before > LARGE_TURN_BYTES:
+                        await self._grow()
+                    if self._abort:
+                        return
+                await self._give_way()
+
+    async def _grow(self) -> None:
+        self._charge()
+        self._size_before, memory = self._engine.memory, self._around.memory
+        with self._around.crashes.paused(self._work):
+            if not self._is_large_turn:
+                await memory.begin_large_turn(self._account)
+                self._is_large_turn = True
+            await memory.let_grow(self._account)
 
     async def _give_way(self) -> None:
         if time.monotonic() > self._slice_ends:
-            await anyio.lowlevel.checkpoint()
+            with self._around.crashes.paused(self._work):
+                await anyio.lowlevel.checkpoint()
             self._slice_ends = time.monotonic() + TIME_SLICE
 
     async def _commit(self, entries: list[Entry], heard: float, began: float) -> None:
         decided = time.monotonic()
+        self._charge()
         await self._journal.append(entries, self.state)
-        self.opening = []
+        self.opening, self._work = [], work_on(self.state.workflow.uid, self.state.version)
+        self._engine.memory_use.uncommitted = 0
+        self._charge()
         self._listener.committed(
             Commit(self.state, entries, began - heard, decided - began, time.monotonic() - decided)
         )

@@ -34,6 +34,9 @@ spec:
           env:
             - name: TIPHYS_LOG  # A variable, so that commands run with `kubectl exec` find the log too.
               value: /var/lib/tiphys/tiphys.db
+            - name: TIPHYS_MEMORY_LIMIT
+              valueFrom:
+                resourceFieldRef: {resource: limits.memory, divisor: "1"}
             - name: EXECUTOR_IMAGE
               valueFrom:
                 fieldRef:
@@ -58,6 +61,7 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             requests: {cpu: 100m, memory: 192Mi}
+            limits: {memory: 4Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -1,4 +1,11 @@
-"""Specs that grow past the limits. At their default sizes they pass the real ones."""
+"""Specs that grow past the limits. At their default sizes they pass the real ones.
+
+`python -m tests.harness.bench_giants` runs those in `GIANTS` at that size.
+"""
+
+import base64
+import gzip
+import json
 
 MIB = 1 << 20
 _TAKER = {
@@ -82,3 +89,107 @@ def with_outputs(size=MIB, count=100):
 
 def endless_retries():
     return {"templates": [{"name": "main", "retryStrategy": {}, "container": {"image": "i", "command": ["c"]}}]}
+
+
+def hidden_loops(count=1000, template=None, step=None, **fields):
+    """Neither admission nor foresight can count them, because of the `when`. Each level gets the other fields."""
+    spec = nested_loops(count) | fields
+    for level in spec["templates"]:
+        level.update(template or {})
+        level["steps"][0][0].update({"when": "{{=sprig.randInt(0, 2)}} < 2"} | (step or {}))
+    return spec
+
+
+def hidden_tasks(count=1000):
+    """A DAG with `failFast`, a `target` and retries."""
+    spec = hidden_loops(count, {"failFast": True, "retryStrategy": {"limit": 1}})
+    for level in spec["templates"]:
+        level["dag"] = {"target": "a", "tasks": level.pop("steps")[0]}
+    return spec
+
+
+def inline_loops(count=1000):
+    template = {"container": {"image": "i", "command": ["c"]}}
+    for _ in range(3):
+        step = {"name": "a", "inline": template, "when": "1 < 2", "withSequence": {"count": str(count)}}
+        template = {"failFast": True, "steps": [[step]]}
+    return {"templates": [{"name": "main"} | template]}
+
+
+def just_too_many(count=510):
+    """Only two levels, which come to 4% more than the limit."""
+    spec = hidden_loops(count)
+    spec["templates"][0]["steps"][0][0]["template"] = "inner"
+    return spec
+
+
+def recursion(width=10, depth=30, loop=True):
+    """Each level calls the next `width` times, in a loop or with as many steps."""
+    again = {"template": "main", "when": f"{{{{inputs.parameters.p}}}} < {depth}"}
+    again |= _passing("{{=asInt(inputs.parameters.p) + 1}}")
+    steps = [_loop("main", width) | again] if loop else [{"name": f"a{index}"} | again for index in range(width)]
+    return _passing("0") | {"templates": [{"name": "main", "inputs": _TAKER["inputs"], "steps": [steps]}]}
+
+
+def wide_characters(size=MIB, count=100_000):
+    """In memory, one such character makes all the others take four bytes."""
+    return handed_to_steps(size, count) | _passing("x" * size + "\N{ANCHOR}\N{WATER WAVE}")
+
+
+def tiny_objects(objects=300_000, count=100_000):
+    """Each pod gets a copy, which takes 25 times its text."""
+    work = {"name": "tolerant", "container": {"image": "i", "command": ["c"]}, "tolerations": [{}] * objects}
+    return {"templates": [{"name": "main", "steps": [[_loop("tolerant", count)]]}, work]}
+
+
+def tiny_outputs(size=MIB // 2, count=100):
+    """Within the limit on a loop's outputs, until they are parsed."""
+    spec = with_outputs(0, count)
+    spec["templates"][1]["outputs"]["parameters"][0]["value"] = f"[{'{},' * (size // 3)}{{}}]"
+    return spec
+
+
+def many_defaults(objects=100_000, templates=10_000):
+    named = [{"name": f"t{index}" if index else "main", "suspend": {}} for index in range(templates)]
+    return {"templateDefaults": {"tolerations": [{}] * objects}, "templates": named}
+
+
+def aliases(templates=2000):
+    """Each patch is within what one file's aliases may stand for."""
+    levels = "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]\n" for n in range(1, 5))
+    patch = f"a0: &a0 [{', '.join('x' * 10)}]\n{levels}"
+    named = [{"name": f"t{index}" if index else "main", "podSpecPatch": patch} for index in range(templates)]
+    return {"templates": [each | {"container": {"image": "i", "command": ["c"]}} for each in named]}
+
+
+def _compressed(pieces):
+    return {"phase": "Running", "compressedNodes": base64.b64encode(gzip.compress(b"".join(pieces), 9)).decode()}
+
+
+def compressed_text(size=200 * MIB):
+    """A status, as are the next two. It is 272 KB."""
+    return _compressed([b'{"w":{"name":"w","type":"Pod","message":"', b"x" * size, b'"}}'])
+
+
+def compressed_objects(size=60 * MIB):
+    outputs = b'{"w":{"name":"w","type":"Pod","outputs":{"artifacts":['
+    return _compressed([outputs, b"{}," * (size // 3), b"{}]}}}"])
+
+
+def compressed_nodes(count=300_000):
+    return _compressed([json.dumps({str(index): {} for index in range(count)}).encode()])
+
+
+GIANTS = {
+    **{each.__name__: each for each in (nested_loops, unforeseen_loops, handed_down, loops_side_by_side, doubling)},
+    **{each.__name__: each for each in (handed_to_steps, handed_to_tasks, sequence, with_outputs, hidden_loops)},
+    **{each.__name__: each for each in (hidden_tasks, inline_loops, just_too_many, recursion, wide_characters)},
+    **{each.__name__: each for each in (tiny_objects, tiny_outputs, many_defaults, aliases, endless_retries)},
+    "handed_down_tasks": lambda: handed_down("tasks"),
+    "long_format": lambda: sequence(100_000, format="x" * 1_000_000 + "%d"),
+    "hidden_fail_fast": lambda: hidden_loops(template={"failFast": True}),
+    "hidden_parallelism": lambda: hidden_loops(template={"failFast": True, "parallelism": 900}),
+    "recursion_of_steps": lambda: recursion(loop=False),
+    "recursion_in_two": lambda: recursion(2, loop=False),
+}
+STATUSES = {each.__name__: each for each in (compressed_text, compressed_objects, compressed_nodes)}
