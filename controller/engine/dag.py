@@ -35,19 +35,23 @@ def begin(turn: Turn, dag: Node) -> None:
             record.inputs = scope.read
             record.result = scope.text(source)
     graph, (_, needed) = _graph(turn, dag), _targets(turn, dag)
-    first = [name for name in graph.tasks if name in needed and not graph.dependencies[name]]
+    first = [task for name, task in graph.tasks.items() if name in needed and not graph.dependencies[name]]
     if turn.postpones:
-        foresight.check(turn, dag, [graph.tasks[name] for name in first if not graph.tasks[name].loops])
-    _start_each(turn, first, lambda _, name: _consider(turn, dag, name))
+        foresight.check(turn, dag, [task for task in first if not task.loops])
+    _start_each(turn, dag, first, first, lambda _, task: _consider(turn, dag, task.name))
 
 
-def _start_each(turn: Turn, subjects: Sequence[T], start: Callable[[Turn, T], None]) -> None:
+def _start_each(
+    turn: Turn, dag: Node, tasks: list[Task], subjects: Sequence[T], start: Callable[[Turn, T], None]
+) -> None:
+    """The subjects are the tasks themselves, or the items of one."""
+
     def start_all() -> None:
         for subject in subjects:
             turn.later(Stage.START, start, subject)
 
     if len(subjects) > 1 and turn.postpones:
-        turn.postpone(len(subjects), start_all)
+        turn.postpone(dag, tasks, len(subjects), start_all)
     else:
         start_all()
 
@@ -145,7 +149,7 @@ def _start_task(turn: Turn, dag: Node, task: Task, name: str, place: Place) -> N
 
     nodes.start(turn, "loop", name, place, NodeType.TASK_GROUP, template=task.template)
     foresight.check(turn, dag, [task])
-    _start_each(turn, planned, start_item)
+    _start_each(turn, dag, [task], planned, start_item)
 
 
 def conclude_group(turn: Turn, group: Node) -> None:

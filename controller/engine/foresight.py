@@ -74,7 +74,7 @@ def _spend(turn: Turn, size: int) -> None:
 def check(turn: Turn, boundary: Node, steps: Sequence[Step]) -> None:
     """The steps are about to be planned together. It decides nothing, unless they are too many."""
     library, routine = boundary.place.library, turn.program.routine_of(boundary)
-    is_loop = any(_may_nest(turn, library, step) for step in steps)
+    is_loop = any(step.loops and not step.inline and turn.program.may_nest(library, step) for step in steps)
     if turn.state.precedents or routine.template.fail_fast or not (is_loop or (len(steps) > 1 and turn.postpones)):
         return
     callers, around = list[str](), boundary.boundary
@@ -86,11 +86,6 @@ def check(turn: Turn, boundary: Node, steps: Sequence[Step]) -> None:
     scope = _Settled(turn, template_scope(turn, boundary).own, boundary)
     counts = _of_group(scope, steps, library, (*callers, boundary.template))
     turn.later(Stage.START, _add_up, counts, len(turn.state.nodes) + len(turn.state.queued))
-
-
-def _may_nest(turn: Turn, library: str, step: Step) -> bool:
-    callee = turn.program.shelf(library).get(step.template)
-    return bool(step.loops and not step.inline and (callee is None or callee.steps))
 
 
 def _add_up(turn: Turn, counts: Iterator[int], total: int) -> None:

@@ -68,6 +68,11 @@ class MemoryUse:
                 self._replace(call.node, size_of(call))
 
 
+def size_of_state(state: State) -> int:
+    (use := MemoryUse()).count_afresh(state)
+    return use.kept
+
+
 def _facts(node: Node) -> object:
     pod = node.pod
     shown = node.name, node.display_name, node.message, node.inputs, node.outputs, node.artifacts, node.outbound

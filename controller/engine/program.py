@@ -13,6 +13,7 @@ from controller.engine.references import overlaps, paths_read
 from controller.model.codec import to_plain
 from controller.model.facts import Place
 from controller.model.json_sizes import size_of
+from controller.model.names import library_of
 from controller.model.spec import Spec, Step, Template, parse
 from controller.model.state import Node
 
@@ -94,6 +95,15 @@ class Program:
 
     def routine_of(self, node: Node) -> Routine:
         return self.routine(node.template, node.place, node.boundary)
+
+    def may_nest(self, library: str, step: Step) -> bool:
+        """Whether what it calls may have steps of its own."""
+        if step.inline:
+            return bool(step.inline.all_steps)
+        if ref := step.template_ref:
+            library = library_of(ref.name, ref.cluster_scope)
+        callee = self.shelf(library).get(ref.template if ref else step.template)
+        return callee is None or bool(callee.steps)
 
     def step_of(self, node: Node) -> Step | None:
         return self.routine_of(node.boundary).steps[node.place.step] if node.boundary and node.place.step else None

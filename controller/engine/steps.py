@@ -41,7 +41,7 @@ def _start_group(turn: Turn, node: Node, steps: list[Step], after: tuple[str, ..
 
     def postpone(_: Turn) -> None:
         calls = sum(len(items) if isinstance(items := listed.get(step.name), list) else 1 for step in steps)
-        turn.postpone(calls, lambda: _plan_group(turn, scope, group, steps, listed))
+        turn.postpone(node, steps, calls, lambda: _plan_group(turn, scope, group, steps, listed))
 
     if turn.postpones and (len(steps) > 1 or any(step.loops for step in steps)):
         for step in filter(lambda step: step.loops, steps):

@@ -7,7 +7,7 @@ a node is settled, and a group is judged only after all that it was about to sta
 
 import functools
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Concatenate, ParamSpec
@@ -20,6 +20,7 @@ from controller.model.facts import Call, Outputs, Timer
 from controller.model.fold import evolve
 from controller.model.json_sizes import text_size
 from controller.model.phases import Phase
+from controller.model.spec import Step
 from controller.model.state import Node, State
 
 P = ParamSpec("P")
@@ -30,9 +31,10 @@ class Stage(IntEnum):
     HOOKS = 1
     START = 2  # Depth first, so that a free place goes to work already under way, as in Argo.
     POSTPONED = 3  # Breadth first, so that a large turn counts its calls long before it has made them.
-    CONCLUDE = 4
-    DEQUEUE = 5
-    CAUGHT_UP = 6
+    POSTPONED_LEAVES = 4  # They cost the most, and bring no further call to light.
+    CONCLUDE = 5
+    DEQUEUE = 6
+    CAUGHT_UP = 7
 
 
 Work = Callable[[], object] | Call
@@ -135,13 +137,14 @@ class Turn:
         work = functools.partial(rule, self, *args, **kwargs), self.cause
         (self._to_start if stage is Stage.START else self._stages[stage]).append(work)
 
-    def postpone(self, calls: int, work: Callable[[], object]) -> None:
+    def postpone(self, boundary: Node, steps: Iterable[Step], calls: int, work: Callable[[], object]) -> None:
         def resume(_: Turn) -> None:
             self.postponed -= calls
             work()
 
         self.postponed += calls
-        self.later(Stage.POSTPONED, resume)
+        nests = any(self.program.may_nest(boundary.place.library, step) for step in steps)
+        self.later(Stage.POSTPONED if nests else Stage.POSTPONED_LEAVES, resume)
 
     def request(self, call: Call) -> None:
         self._to_start.append((call, self.cause))

@@ -4,6 +4,7 @@ Each workflow has an account, which holds an estimate of what it takes. A new wo
 more than is free. When running workflows outgrow the budget, one of the namespace that holds the most is aborted.
 """
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from controller.model.json_sizes import DEFAULT_MEMORY_LIMIT
 A_WORKER = 48 << 10  # Its tasks, queues and empty indexes.
 
 _RECHECK_SECONDS = 0.1
+_MOST_GARBAGE = 256 << 20
 _OVERDRAFT = 1.25  # Aborted workflows keep their memory until their end is published.
 
 
@@ -45,7 +47,7 @@ class MemoryBudget:
         """`limit` is the container's. The other half of it is for work that is brief, and for errors of estimate."""
         self.capacity, self.total = limit // 2, 0
         self.replaying = anyio.Lock()  # For reading a whole stream back, of whose size nothing is known beforehand.
-        self._aborted = 0
+        self._aborted = self._garbage = 0
         self._shares: dict[str, _Share] = {}
 
     def account(self, namespace: str, uid: str) -> Account:
@@ -69,6 +71,9 @@ class MemoryBudget:
             del share.accounts[account.uid]
             if not share.accounts:
                 del self._shares[account.namespace]
+        if change > 0 and self._garbage > _MOST_GARBAGE:
+            self._garbage = 0
+            gc.collect()
         while change > 0 and self.total - self._aborted > self.capacity and (victim := self._victim()):
             self._mark(victim, is_aborted=True)
             assert victim.abort
@@ -77,7 +82,12 @@ class MemoryBudget:
     def end_worker(self, account: Account) -> None:
         account.abort = None
         self._mark(account, is_aborted=False)
+        self.discard(account.of_worker)
         self.charge(account, of_worker=0)
+
+    def discard(self, size: int) -> None:
+        """A state is full of cycles, and the collector counts objects, so it would let a few large ones pile up."""
+        self._garbage += size
 
     def has_room(self, namespace: str, size: int) -> bool:
         """For a new workflow. A namespace may hold as much as it leaves free."""

@@ -53,11 +53,11 @@ class Worker:
         self._arrival: anyio.Event | None = None
         self._is_equipped = False
         self._timers = Timers(state)
+        self._account = around.memory.account(state.workflow.namespace, state.workflow.uid)
         self.pods = PodEffects(state, around, self.tell)
         self._locks = LockEffects(state, around.locks, self.tell)
         self._slice_ends, self._first_heard = 0.0, time.monotonic()
         self._abort: WorkflowAborted | None = None
-        self._account = around.memory.account(state.workflow.namespace, state.workflow.uid)
         self._work = work_on(state.workflow.uid, None if opening else state.version)
         self._is_large_turn, self._size_before = False, 0
         self._is_weighed = bool(opening) or logged > _WEIGHED_LATER

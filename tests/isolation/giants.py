@@ -187,6 +187,7 @@ GIANTS = {
     **{each.__name__: each for each in (tiny_objects, tiny_outputs, many_defaults, aliases, endless_retries)},
     "handed_down_tasks": lambda: handed_down("tasks"),
     "long_format": lambda: sequence(100_000, format="x" * 1_000_000 + "%d"),
+    "hidden_narrow_loops": lambda: hidden_loops(100),
     "hidden_fail_fast": lambda: hidden_loops(template={"failFast": True}),
     "hidden_parallelism": lambda: hidden_loops(template={"failFast": True, "parallelism": 900}),
     "recursion_of_steps": lambda: recursion(loop=False),

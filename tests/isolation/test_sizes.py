@@ -43,6 +43,83 @@ def test_a_workflow_past_a_limit_is_refused(low, spec, why):
     assert len(to_json([entry.event for entry in run.log])) < 2 * MIB
 
 
+@pytest.mark.parametrize(
+    "spec",
+    [
+        giants.unforeseen_loops(100),
+        giants.hidden_loops(100),
+        giants.hidden_loops(40),
+        giants.hidden_loops(100, {"failFast": True, "parallelism": 90}),
+        giants.hidden_loops(100, parallelism=100_000),
+        giants.hidden_tasks(100),
+        giants.inline_loops(100),
+        giants.just_too_many(145),
+        giants.recursion(),
+        giants.recursion(loop=False),
+        giants.recursion(2, loop=False),
+    ],
+)
+def test_too_many_nodes_are_refused_long_before_they_are_made(monkeypatch, spec):
+    monkeypatch.setattr(sizes, "MAX_NODES", 20_000)
+    monkeypatch.setattr(sizes, "LARGE_TURN_NODES", 100, raising=False)
+    run = play(admitted(spec), {})
+    message, made = run.state.message, len(run.state.nodes)  # pytest would take minutes to print a state.
+    assert message == "a workflow may have at most 20000 nodes" and made < 1500
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        giants.unforeseen_loops(4),
+        giants.hidden_loops(4, {"parallelism": 2}),
+        giants.hidden_loops(4, parallelism=30),
+        giants.hidden_tasks(4),
+        giants.recursion(3, 3),
+        giants.recursion(2, 5, loop=False),
+    ],
+)
+def test_a_large_workflow_that_just_fits_makes_the_same_nodes_in_another_order(monkeypatch, spec):
+    depth_first = simulate(spec).state
+    monkeypatch.setattr(sizes, "LARGE_TURN_NODES", 5)
+    monkeypatch.setattr(sizes, "MAX_NODES", len(depth_first.nodes))
+    breadth_first = simulate(spec).state
+    assert breadth_first.phase is Phase.SUCCEEDED and [*breadth_first.nodes] != [*depth_first.nodes]
+    assert {node.name: node.phase for node in breadth_first.nodes.values()} == {
+        node.name: node.phase for node in depth_first.nodes.values()
+    }
+
+
+@pytest.mark.parametrize(
+    ("limit", "spec", "why"),
+    [
+        ("MAX_TURN_BYTES", giants.wide_characters(MIB // 50, 8), "at one time may come to at most 1 MiB"),
+        ("MAX_TURN_MEMORY", giants.tiny_objects(1000, 10), "the memory of the steps that start at one time"),
+        ("MOST_DECODED", giants.tiny_outputs(MIB // 100, 5), "may take, as JSON, at most 1 MiB"),
+    ],
+)
+def test_what_counts_is_the_memory_and_not_the_text(monkeypatch, limit, spec, why):
+    monkeypatch.setattr(sizes, limit, MIB, raising=False)
+    assert why in play(admitted(spec), {}).state.message
+
+
+@pytest.mark.parametrize(("pause", "attempts"), [("1s", 20), ("10s", 31)])
+def test_only_quick_attempts_have_a_limit_of_their_own(monkeypatch, pause, attempts):
+    monkeypatch.setattr(sizes, "MAX_QUICK_ATTEMPTS", 20, raising=False)
+    spec = giants.endless_retries()
+    spec["templates"][0]["retryStrategy"] = {"limit": 30, "backoff": {"duration": pause}}
+    run = play(admitted(spec), {"w(*)": "exit 1"})
+    assert len(run.jobs) == attempts and ("at most 20 attempts" in run.state.message) == (attempts == 20)
+
+
+@pytest.mark.parametrize(
+    ("spec", "why"),
+    [(giants.many_defaults(3000, 100), "may take at most 32 MiB"), (giants.aliases(1), "aliases expand to more than")],
+)
+def test_a_spec_that_expands_is_refused_at_admission(spec, why):
+    [finding] = check_workflow({"metadata": {"name": "w"}, "spec": spec | {"entrypoint": "main"}}, Settings())
+    assert why in finding.message
+
+
 def test_a_refused_workflow_keeps_its_time_to_live(low):
     run = play(admitted(giants.nested_loops(50) | {"ttlStrategy": {"secondsAfterCompletion": 5}}), {})
     assert [plan.workflow_at for plan in run.events(e.CleanUpPlanned)] == [run.state.finished_at + 5000]

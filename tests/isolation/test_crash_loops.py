@@ -1,0 +1,66 @@
+"""A workflow that gets a real process killed is ended after a few restarts, and the others go on."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import anyio
+import pytest
+
+from controller.engine import pods
+from controller.model import events as e
+from controller.model import fold
+from controller.model import status as statuses
+from controller.model.names import CONTROLLER_ORIGIN
+from controller.service import crashes
+from controller.service.workers import open_workers
+from tests.service.fake_runtime import HANG, FakeRuntime
+from tests.service.rig import PATIENCE, Rig, workflow
+
+
+def fatal(real, subject):
+    def call(*arguments):
+        if subject(*arguments).startswith("bad"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return real(*arguments)
+
+    return call
+
+
+async def resume(log: Path, part: str) -> None:
+    """One life of the process. `part` kills it for the workflow named bad."""
+    if part == "rule":
+        pods.observed = fatal(pods.observed, lambda turn, node, *_: node.name)
+    elif part == "fold":
+        fold._EVOLVE[e.PodRequested] = fatal(fold._EVOLVE[e.PodRequested], lambda state, event: event.node)
+    else:
+        statuses.progress = fatal(statuses.progress, lambda state: next(iter(state.nodes), ""))
+    with crashes.open_crashes(str(log)) as crashed, anyio.fail_after(PATIENCE):
+        async with open_workers(log, CONTROLLER_ORIGIN, FakeRuntime(), publish_interval=0, crashes=crashed) as workers:
+            await workers.resume(caught_up := anyio.Event())
+            caught_up.set()
+            for worker in list(workers.running.values()):
+                await worker.done.wait()
+
+
+@pytest.mark.parametrize("part", ["rule", "fold", "status"])
+async def test_a_workflow_that_kills_the_process(tmp_path, part):
+    rig = Rig(tmp_path / "log.db")
+    rig.runtime.witness = lambda call: None
+    rig.runtime.fail("create", "bad[0].a", HANG)
+    rig.runtime.fail("create", "good[0].a", HANG)
+    async with rig.controller() as workers:
+        for name in ("bad", "good"):
+            await workers.admit(workflow("a", name=name)).opened.wait()
+    command, codes = [sys.executable, "-m", __name__, str(rig.log), part], []
+    while 0 not in codes and len(codes) < 12:
+        codes.append(subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, check=False).returncode)
+    assert set(codes[:-1]) == {-signal.SIGKILL} and codes[-1] == 0 and len(codes) > crashes.MOST_CRASHES
+    assert rig.state("good").phase == "Succeeded" and rig.unclosed() == []
+    assert part != "rule" or rig.state("bad").message == crashes.MESSAGE
+
+
+if __name__ == "__main__":
+    anyio.run(resume, Path(sys.argv[1]), sys.argv[2])
