@@ -97,6 +97,8 @@ def _verdict(time: str, steps: list[Step]) -> str:
             case cron.CronRunRequested(request) if rfc3339(request.time) == time:
                 if any(getattr(each.entry.event, "name", None) == request.name for each in steps):
                     return f"{request.name} was started for {time}."
+                if request.replaces:
+                    return f"{request.name} is to start for {time}, once {', '.join(request.replaces)} has stopped."
                 return f"{request.name} is to start for {time}, and is not yet known to exist."
     return f"The log holds no decision for {time}."
 

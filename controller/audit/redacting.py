@@ -281,6 +281,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
         for kind in (
             *(e.WorkflowStarted, e.WorkflowLabelled, e.WorkflowDeleted, e.DeadlinePassed, e.NodeLetIn, e.TimerFired),
             *(e.PodObserved, e.PodRefused, e.PodStopRequested, e.NodeDaemoned, e.CacheConsulted),
+            *(e.PodStopRefused, e.PodDeletionRequested, e.StatusRefused),
             *(e.ResourceRequested, e.ResourceGone, e.ResourceRefused, metrics.MetricRefused),
         )
     },

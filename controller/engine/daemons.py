@@ -1,23 +1,54 @@
 """Daemons: pods that let the next steps start once they are ready, and run until their template ends."""
 
-from controller.engine import stopping
+from controller.engine import halting, stopping
 from controller.engine.turn import Turn
 from controller.model.events import CallDropped
-from controller.model.phases import Phase
+from controller.model.facts import Timer
+from controller.model.phases import NodeType, Phase
 from controller.model.state import Node
 
 
 def stop_all(turn: Turn, daemons: list[Node]) -> None:
     for daemon in daemons:
-        if (attempt := f"{daemon.name}({len(daemon.members)})") in turn.state.queued:
-            turn.emit("daemon.done", CallDropped(attempt, daemon.name))
-        for node in [*(last for last in daemon.members[-1:] if last.is_attempt), daemon]:
-            if not node.finished:
-                stopping.with_report(turn, "daemon.done", node, *_outcome(node))
+        if daemon.finished:
+            continue
+        if daemon.type is NodeType.RETRY:
+            _stop_attempts(turn, daemon)
+        else:
+            stopping.stop(turn, "daemon.done", daemon, Phase.SUCCEEDED, "")
 
 
-def _outcome(node: Node) -> tuple[Phase, str]:
-    """A Retry node does not succeed over an attempt that is being stopped as a failure."""
-    last = node.members[-1] if node.members else None
-    verdict = last.pod.verdict if last and last.pod and not last.finished else None
-    return (verdict.phase, verdict.message) if verdict and verdict.phase else (Phase.SUCCEEDED, "")
+def _stop_attempts(turn: Turn, daemon: Node) -> None:
+    """It ends after its attempt, and does not succeed over one that was being stopped as a failure."""
+    if (queued := f"{daemon.name}({len(daemon.members)})") in turn.state.queued:
+        turn.emit("daemon.done", CallDropped(queued, daemon.name))
+    if not (last := daemon.members[-1]).finished:
+        stopping.stop(turn, "daemon.done", last, Phase.SUCCEEDED, "")
+    if last.finished:
+        is_between_attempts = daemon.dropped or Timer.BACKOFF in turn.state.timers.get(daemon.name, ())
+        is_failure = last.pod and last.pod.verdict and not is_between_attempts
+        turn.change("daemon.done", daemon, *((last.phase, last.message) if is_failure else (Phase.SUCCEEDED, "")))
+
+
+def is_dismissed(turn: Turn, node: Node) -> bool:
+    """Whether it is a daemon that nothing needs any longer."""
+    if node.ip is None:
+        return False
+    if node.boundary:
+        return node.boundary.finished or _has_run_out(turn, node.boundary)
+    return bool(turn.state.root and turn.state.root.settled and not halting.paused(turn.state))
+
+
+def keep_open(turn: Turn, template: Node) -> bool:
+    """A template ends ahead of its daemons, as in Argo, unless that could pass a lock on or start a retry."""
+    if not (template.daemons and _has_run_out(turn, template) and stopping.holds_others_back(turn, template, True)):
+        return False
+    stop_all(turn, template.daemons)
+    return not all(daemon.finished for daemon in template.daemons)
+
+
+def _has_run_out(turn: Turn, template: Node) -> bool:
+    if template.unfinished or template.type is NodeType.DAG:
+        return not template.unfinished
+    groups = turn.program.routine_of(template).template.steps or []
+    return len(template.members) == len(groups) or template.members[-1].failed

@@ -8,6 +8,7 @@ wiring there is; the rules themselves are in the files that they name.
 from collections.abc import Callable, Iterator
 
 from controller.engine import (
+    abandoning,
     daemons,
     dag,
     gates,
@@ -86,22 +87,32 @@ class Engine:
             yield from self._work_through(turn, observation)
         except sizes.TooLarge as excess:
             housekeeping.plan_clean_up(turn, Phase.ERROR)
-            yield from _abandon(turn, excess.rule, str(excess))
+            yield from abandoning.abandon(turn, excess.rule, str(excess))
         except Exception as error:  # A fault of ours must cost one workflow, not the controller.
             if self.state.version - len(decisions) != offset:  # The fold raised, and may have left the state torn.
                 raise
-            yield from _abandon(turn, "engine.fault", fault_message(error))
+            yield from abandoning.abandon(turn, "engine.fault", fault_message(error))
 
     def give_up(self, message: str, decisions: list[e.Entry]) -> Iterator[None]:
-        """End the workflow for a fault that arose outside the rules."""
-        return _abandon(Turn(self.state, self._memory, decisions), "engine.fault", message)
+        """End the workflow for a fault that arose outside the rules, once its pods have been stopped."""
+        turn = Turn(self.state, self._memory, decisions)
+        yield from abandoning.abandon(turn, "engine.fault", message)
+        if not self.state.finished:
+            yield from abandoning.finish(turn, "engine.fault", message)
 
     def _work_through(self, turn: Turn, observation: e.Observation) -> Iterator[None]:
         state, memory, woken = self.state, self._memory, len(turn.decisions)
+        if isinstance(observation, e.WorkflowDeleted):
+            yield from abandoning.abandon(turn, "workflow.deleted", "workflow deleted")
+            return
+        if isinstance(observation, e.StatusRefused):
+            yield from abandoning.abandon(turn, "workflow.status-refused", observation.message)
+            return
+        if state.is_abandoned and not isinstance(observation, e.LogOutdated):
+            yield from abandoning.heard(turn, observation)
+            return
         if not memory.workflow_variables and not state.workflow.errors:
             memory.workflow_variables = fixed_workflow_variables(state, turn.program.spec)
-        if isinstance(observation, e.WorkflowDeleted):
-            yield from workflow.abandon(turn, "workflow.deleted", "workflow deleted")
         _react(turn, observation)
         while not state.finished:
             for entry in turn.decisions[woken:]:
@@ -127,15 +138,6 @@ def fault_message(error: BaseException) -> str:
     return text.encode(errors="replace").decode()  # It may quote the very text that could not be encoded.
 
 
-def _abandon(turn: Turn, rule: str, message: str) -> Iterator[None]:
-    """There may be a great many nodes to end, so it pauses between them."""
-    for node in reversed(list(turn.state.open_nodes.values())):
-        if not node.finished:
-            stopping.at_once(turn, rule, node, Phase.ERROR, message)
-            yield
-    yield from workflow.abandon(turn, rule, message)
-
-
 def _react(turn: Turn, observation: e.Observation) -> None:
     nodes = turn.state.nodes
     match observation:
@@ -151,6 +153,8 @@ def _react(turn: Turn, observation: e.Observation) -> None:
             pods.observed(turn, nodes[name], resources.fetched)
         case e.PodRefused(name):
             pods.refused(turn, nodes[name], observation)
+        case e.PodStopRefused(name):
+            stopping.refused(turn, nodes[name], observation)
         case (
             e.ResourceLocated(name)
             | e.ResourceActed(name)
@@ -263,7 +267,8 @@ def _wake_after(turn: Turn, node: Node) -> None:
         if node.parent.type is NodeType.DAG and not node.parent.finished:
             dag.task_settled(turn, node.parent, subject)
         turn.later(Stage.CONCLUDE, _conclude, node.parent)
-        if node.pod and node.pod.verdict and node.parent.finished:  # A daemon, which may be the last to end.
+        if node.finished and node.ip is not None and node.boundary:  # A daemon, which may be the last to end.
+            turn.later(Stage.CONCLUDE, _conclude, node.boundary)
             turn.later(Stage.CONCLUDE, workflow.conclude)
     _make_way(turn, node)
 
@@ -275,5 +280,9 @@ def _make_way(turn: Turn, node: Node) -> None:
 
 
 def _conclude(turn: Turn, node: Node) -> None:
-    if not node.finished and not node.unfinished:
+    if node.finished or node.unfinished:
+        return
+    if daemons.is_dismissed(turn, node):
+        daemons.stop_all(turn, [node])
+    elif not daemons.keep_open(turn, node):
         _CONCLUDE[node.type](turn, node)

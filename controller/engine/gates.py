@@ -96,4 +96,4 @@ def _errors_end(turn: Turn, node: Node) -> Iterator[None]:
     try:
         yield
     except AUTHOR_ERRORS as error:
-        stopping.at_once(turn, "template.invalid", node, Phase.ERROR, str(error))
+        stopping.stop(turn, "template.invalid", node, Phase.ERROR, str(error))

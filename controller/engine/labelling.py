@@ -14,8 +14,10 @@ from controller.model.names import ARTIFACT_FINALIZER
 from controller.model.spec import WorkflowMetadata
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_KEY = re.compile(rf"([a-z0-9]([-a-z0-9.]{{0,251}}[a-z0-9])?/)?{_NAME}")
+_DOMAIN_PART = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DOMAIN_PART}(\.{_DOMAIN_PART})*/)?{_NAME}")
 _VALUE = re.compile(rf"({_NAME})?")
+_MOST_ANNOTATION_BYTES = 255 << 10  # Kubernetes allows 256 KiB, and the controller adds a few of its own.
 
 
 def _may_collect_artifacts(specs: list[Any]) -> bool:
@@ -46,8 +48,10 @@ def label(turn: Turn) -> None:
     scope.own |= {f"workflow.annotations.{key}": value for key, value in annotations.items()}
     for key, source in wanted.labels_from.items():
         labels[key] = expression_text(scope, WORKFLOW, f"labels.{key}", source.expression)
-    # Either would make the API server refuse every status from here on.
-    if bad := [key for key in [*labels, *annotations] if not _KEY.fullmatch(key)]:
+    # Any of these would make the API server refuse the status.
+    if sum(len(f"{key}{value}".encode()) for key, value in annotations.items()) > _MOST_ANNOTATION_BYTES:
+        raise SpecError(f"workflowMetadata: the annotations are larger than {_MOST_ANNOTATION_BYTES >> 10} KiB")
+    if bad := [key for key in [*labels, *map(str.lower, annotations)] if not _KEY.fullmatch(key)]:
         raise SpecError(f"workflowMetadata: {bad[0][:100]!r} is not a valid key")
     if bad := [key for key, value in labels.items() if not _VALUE.fullmatch(value)]:
         raise SpecError(f"workflowMetadata: invalid label value {labels[bad[0]][:100]!r} for label {bad[0]!r}")

@@ -12,7 +12,13 @@ from controller.model.state import Node, State
 def is_news(state: State, observation: e.Observation) -> bool:
     if state.finished:
         return isinstance(observation, e.WorkflowRetried | e.LogOutdated)
+    if state.is_abandoned and not _bears_on_stopping(state, observation):
+        return False
     match observation:
+        case e.WorkflowDeleted():
+            return not state.deleted
+        case e.StatusRefused():
+            return not state.ending
         case e.WorkflowAdopted():
             return state.started is None
         case e.WorkflowEdited(controls, unapplied):
@@ -30,6 +36,8 @@ def is_news(state: State, observation: e.Observation) -> bool:
             return changed or not known.issuperset(observation.supplied.items())
         case e.PodObserved(name) | e.PodGone(name) | e.PodRefused(name):
             return _is_pod_news(state.open_nodes.get(name), observation)
+        case e.PodStopRefused(name) if name in state.stopping and (pod := state.nodes[name].pod):
+            return not pod.stop_refusal
         case (
             e.ResourceLocated(name)
             | e.ResourceActed(name)
@@ -38,7 +46,17 @@ def is_news(state: State, observation: e.Observation) -> bool:
             | e.ResourceRefused(name)
         ) if (node := state.open_nodes.get(name)) and node.errand:
             return _is_resource_news(node.errand, observation)
-    return isinstance(observation, e.WorkflowDeleted | e.LogOutdated)
+    return isinstance(observation, e.LogOutdated)
+
+
+def _bears_on_stopping(state: State, observation: e.Observation) -> bool:
+    """A pod whose status never rests may be why the workflow was abandoned."""
+    match observation:
+        case e.PodObserved(name, pod) if name in state.stopping and (known := state.nodes[name].pod):
+            return known.latest is None or pod.ended or pod.deletion_grace != known.latest.deletion_grace
+        case e.PodGone() | e.PodStopRefused() | e.TimerFired() | e.WorkflowDeleted() | e.LogOutdated():
+            return True
+    return False
 
 
 def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.PodRefused) -> bool:
@@ -52,7 +70,7 @@ def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.P
             stale = pod.deletion_grace is None and latest.deletion_grace is not None
             return pod != latest and pod.uid == latest.uid and not stale
         case e.PodRefused():  # A quota's message changes with every other pod, so only the first is kept.
-            return latest is None and not (observation.transient and node.pod.refusal)
+            return latest is None and not (node.pod.stop_requested or (observation.transient and node.pod.refusal))
     return True
 
 

@@ -64,7 +64,7 @@ def time_limits(turn: Turn, node: Node, scope: Scope) -> dict[Timer, int]:
 def halt(turn: Turn, node: Node) -> bool:
     if halting.shut_down(turn.state, node.in_exit_handler):
         gap = "  " if node.pod or node.errand else " "  # Argo's two messages differ so, and people match on them.
-        stopping.with_report(
+        stopping.stop(
             turn,
             "pod.shut-down",
             node,
@@ -72,8 +72,8 @@ def halt(turn: Turn, node: Node) -> bool:
             f"workflow shutdown with strategy:{gap}{turn.state.controls.shutdown}",
         )
     elif halting.out_of_time(turn.state, node.in_exit_handler):
-        stopping.with_report(turn, "pod.deadline", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
-    return node.finished
+        stopping.stop(turn, "pod.deadline", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
+    return node.finished or node.name in turn.state.stopping
 
 
 def refused(turn: Turn, node: Node, refusal: PodRefused) -> None:
@@ -84,16 +84,16 @@ def refused(turn: Turn, node: Node, refusal: PodRefused) -> None:
 
 
 def timer_fired(turn: Turn, node: Node, timer: Timer) -> None:
-    if timer is Timer.OUTPUTS and node.pod and node.pod.verdict:
-        stopping.carry_out_verdict(turn, node)
+    if node.pod and node.pod.verdict:
+        stopping.timer_fired(turn, node)
     elif timer is Timer.OUTPUTS and node.pod and node.pod.latest:
         _finish(turn, node, failure_of(node.pod.latest, node.pod.own))
     elif timer is Timer.DEADLINE:
-        stopping.with_report(turn, "pod.max-duration", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
+        stopping.stop(turn, "pod.max-duration", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
     elif node.phase is Phase.PENDING:
-        stopping.with_report(turn, "pod.timeout", node, Phase.FAILED, "timeout")
+        stopping.stop(turn, "pod.timeout", node, Phase.FAILED, "timeout")
     elif timer is Timer.TIMEOUT:
-        stopping.with_report(turn, "pod.timeout", node, Phase.FAILED, _TIMED_OUT_MESSAGE)
+        stopping.stop(turn, "pod.timeout", node, Phase.FAILED, _TIMED_OUT_MESSAGE)
 
 
 def observed(turn: Turn, node: Node, fetched: Callable[[Turn, Node, str], None]) -> None:
@@ -103,6 +103,9 @@ def observed(turn: Turn, node: Node, fetched: Callable[[Turn, Node, str], None])
         stopping.observed(turn, node)
         return
     outcome, pod = outcome_of(node.pod), node.pod.latest
+    if outcome is None and pod:
+        message = f"Its pod is being deleted, and has yet to stop. {stopping.if_lost(node)}"
+        turn.change("pod.being-deleted", node, node.phase, message)
     if outcome is None or (pod and _restarted(turn, node, pod)):
         return
     main = pod.exit_of(MAIN) if pod else None
@@ -158,6 +161,17 @@ def _finish(turn: Turn, node: Node, outcome: Outcome) -> None:
         outcome, outputs = with_outputs(turn, node, outcome, pod)
     if outcome.phase is Phase.SUCCEEDED and turn.program.routine_of(node).template.daemon:
         outcome = Outcome("daemon.exited", Phase.FAILED, "the daemon exited before its template ended")
-    (stopping.at_once if pod and pod.deletion_grace is None else stopping.end)(
+    waits = stopping.may_be_running(turn, node) and _awaits_rest_of_pod(turn, node, outcome)
+    (stopping.stop if waits else stopping.end_without_waiting)(
         turn, outcome.rule, node, outcome.phase, outcome.message, outputs
+    )
+
+
+def _awaits_rest_of_pod(turn: Turn, node: Node, outcome: Outcome) -> bool:
+    """The next step need not wait for a sidecar, but the next holder of a lock and the next attempt must."""
+    assert node.pod and node.pod.latest
+    return (
+        not all(map(node.pod.latest.exit_of, node.pod.own))
+        or turn.program.spec.synchronization is not None
+        or stopping.holds_others_back(turn, node, may_be_retried=outcome.phase is not Phase.SUCCEEDED)
     )

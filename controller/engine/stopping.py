@@ -1,4 +1,8 @@
-"""Ending a node before its pod has. One whose pod has something to report stays open until that comes."""
+"""Ending a node before its pod has.
+
+The outcome is settled when the stop is asked for. The node stays open until its containers are seen to have stopped or
+the pod is gone, and so it keeps its locks and its place, and nothing that follows it starts.
+"""
 
 import re
 
@@ -9,15 +13,16 @@ from controller.engine.pod_outcome import Outcome
 from controller.engine.pod_outputs import with_outputs
 from controller.engine.scope import template_scope
 from controller.engine.turn import Turn
-from controller.model.events import PodStopRequested
+from controller.model.events import PodDeletionRequested, PodStopRefused, PodStopRequested
 from controller.model.facts import Outputs, Timer
 from controller.model.phases import Phase
-from controller.model.state import Node, PodState
+from controller.model.state import Node
 from controller.model.times import SECOND
 
 _USUAL_GRACE = 30 * SECOND
-_MARGIN = 15 * SECOND  # For the stop to reach the kubelet, and the report to come back.
+_MARGIN = 15 * SECOND  # For the stop to reach the kubelet, and its report to come back.
 _GRACE = re.compile(r"terminationGracePeriodSeconds\W+(\d{1,9})")
+_WAITING = "Waiting for its pod to stop"
 
 
 def end(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
@@ -25,47 +30,84 @@ def end(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: 
     turn.change(rule, node, phase, message, outputs)
 
 
-def at_once(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
-    """End the node now, and its pod as soon as may be."""
-    if (pod := node.pod) and not (pod.gone or pod.verdict or (pod.latest and pod.latest.ended)):
-        turn.emit(rule, PodStopRequested(node.name))
+def stop(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
+    """The first outcome stands, whatever the pod does next."""
+    if node.pod and node.pod.verdict:
+        return
+    if may_be_running(turn, node):
+        turn.emit(rule, PodStopRequested(node.name, phase, message, outputs))
+        _say_waiting(turn, node)
+    else:
+        end_without_waiting(turn, rule, node, phase, message, outputs or _reported(turn, node))
+
+
+def end_without_waiting(
+    turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
+) -> None:
+    """Whatever is left in the pod, such as a sidecar that a webhook injected, is stopped afterwards."""
+    if (pod := node.pod) and not (pod.gone or pod.stop_requested):
+        seen = pod.latest
+        if seen is None or not (seen.ended or seen.deletion_grace is not None):
+            turn.emit(rule, PodStopRequested(node.name))
     end(turn, rule, node, phase, message, outputs)
 
 
-def with_report(turn: Turn, rule: str, node: Node, phase: Phase, message: str) -> None:
-    """The first outcome stands, whatever the pod does next. Terminate waits for nothing."""
-    pod, may_wait = node.pod, turn.state.controls.shutdown != "Terminate"
-    if pod and pod.verdict:
-        if not may_wait:
-            carry_out_verdict(turn, node)
-    elif pod and may_wait and _may_yet_report(pod):
-        turn.emit(rule, PodStopRequested(node.name, phase, message))
-        turn.set_timer("pod.awaits-outputs", node.name, Timer.OUTPUTS, turn.now + _grace(turn, node) + _MARGIN)
-    else:
-        at_once(turn, rule, node, phase, message, _reported(turn, node))
+def may_be_running(turn: Turn, node: Node) -> bool:
+    """A forced deletion is the word of whoever asked for it that nothing runs, since the kubelet may never say."""
+    pod = node.pod
+    if pod is None or pod.gone or node.errand:
+        return False
+    if pod.latest is None:  # One that this very turn asked for is never created.
+        return bool(pod.adopted) or pod.request <= turn.observation
+    return not (pod.latest.ended or pod.latest.deletion_grace == 0)
+
+
+def holds_others_back(turn: Turn, node: Node, may_be_retried: bool) -> bool:
+    """Whether its end can pass a lock on, or let another attempt start."""
+    enclosing: Node | None = node
+    while enclosing and not (enclosing.claim or (may_be_retried and enclosing.is_attempt)):
+        enclosing = enclosing.parent
+    return enclosing is not None
 
 
 def observed(turn: Turn, node: Node) -> None:
-    if node.pod and not _may_yet_report(node.pod):
-        carry_out_verdict(turn, node)
-
-
-def carry_out_verdict(turn: Turn, node: Node) -> None:
     verdict = node.pod.verdict if node.pod else None
-    assert verdict and verdict.phase
-    turn.cause = verdict.cause
-    end(turn, verdict.rule, node, verdict.phase, verdict.message, _reported(turn, node))
+    assert node.pod and verdict and verdict.phase
+    if not may_be_running(turn, node):
+        turn.cause = verdict.cause
+        end(turn, verdict.rule, node, verdict.phase, verdict.message, verdict.outputs or _reported(turn, node))
+    elif not (node.pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
+        _say_waiting(turn, node)
 
 
-def _may_yet_report(state: PodState) -> bool:
-    if not state.reports or state.gone or (pod := state.latest) is None:
-        return False
-    return pod.phase == "Running" and not (pod.ended or pod.collected or pod.deletion_grace == 0)
+def refused(turn: Turn, node: Node, refusal: PodStopRefused) -> None:
+    turn.change("pod.stop-refused", node, node.phase, f"{_WAITING}, which the API server refuses: {refusal.message}")
+
+
+def timer_fired(turn: Turn, node: Node) -> None:
+    """Not every kubelet enforces a deadline, and only a deleted pod is cleared off a node that is out of service."""
+    pod = node.pod
+    if pod and pod.latest and not (pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
+        turn.emit("pod.stop-overdue", PodDeletionRequested(node.name))
+        turn.change("pod.stop-overdue", node, node.phase, f"{_WAITING}, which is overdue. {if_lost(node)}")
+
+
+def if_lost(node: Node) -> str:
+    return f"If the node {node.host} is lost, delete that Node, or the pod with --force"
+
+
+def _say_waiting(turn: Turn, node: Node) -> None:
+    """Not of a pod that has yet to be seen, since most of those were never created, and there may be thousands."""
+    assert node.pod and node.pod.verdict
+    if node.pod.latest:
+        reason = node.pod.verdict.message
+        turn.change("pod.stopping", node, node.phase, f"{_WAITING}: {reason}" if reason else _WAITING)
+        turn.set_timer("pod.stopping", node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
 
 
 def _reported(turn: Turn, node: Node) -> Outputs | None:
     """Without the exit code, which only says that it was stopped."""
-    if not (node.pod and node.pod.reports and (pod := node.pod.latest) and pod.collected):
+    if turn.abandoning or not (node.pod and node.pod.reports and (pod := node.pod.latest) and pod.collected):
         return None
     _, outputs = with_outputs(turn, node, Outcome("pod.failed", Phase.FAILED), pod)
     return outputs and replace(outputs, exit_code=None)
@@ -73,6 +115,8 @@ def _reported(turn: Turn, node: Node) -> Outputs | None:
 
 def _grace(turn: Turn, node: Node) -> int:
     """Only a patch can set it."""
+    if turn.abandoning:
+        return _USUAL_GRACE
     patches = turn.program.spec.pod_spec_patch, turn.program.routine_of(node).template.pod_spec_patch
     given = _GRACE.findall(template_scope(turn, node).leniently("\n".join(filter(None, patches))))
     return int(given[-1]) * SECOND if given else _USUAL_GRACE

@@ -56,6 +56,8 @@ class Turn:
     def __init__(self, state: State, memory: Memory, decisions: list[Entry]) -> None:
         self.state, self.memory, self.decisions = state, memory, decisions
         self.cause, self.meter = state.version, Meter()
+        self.observation = state.version  # Its position. Nothing that is decided after it has had any effect yet.
+        self.abandoning = False  # The spec may be what is broken, so nothing may read it.
         self.foresight = FORESIGHT_BYTES
         self.catching_up = False  # With the nodes that the workflow came with. Nothing new starts meanwhile.
         self.lookups: dict[Chore, int] = {}  # Those requested in this turn, which its calls share.

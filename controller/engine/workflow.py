@@ -1,12 +1,10 @@
 """The workflow as a whole: its edits, its deadline and its end."""
 
-from collections.abc import Iterator
-
-from controller.engine import daemons, halting, housekeeping, metrics, nodes, pods, retry, stopping, suspend
+from controller.engine import daemons, halting, housekeeping, metrics, nodes, pods, retry, suspend
 from controller.engine.launching import dequeue
 from controller.engine.turn import Stage, Turn
 from controller.model.chores import ChoreRequested, CreateBudget, CreateClaim, DeleteClaim
-from controller.model.events import CallDropped, DeadlinePassed, WorkflowEnding, WorkflowFinished
+from controller.model.events import DeadlinePassed, WorkflowEnding, WorkflowFinished
 from controller.model.facts import WORKFLOW, Place, Timer
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import WITH_POD, NodeType, Phase
@@ -136,22 +134,6 @@ def _finished(turn: Turn, rule: str, phase: Phase, message: str) -> None:
     housekeeping.settle_finalizer(turn)
     housekeeping.plan_clean_up(turn, phase)
     turn.emit(rule, WorkflowFinished(phase, message))
-
-
-def abandon(turn: Turn, rule: str, message: str) -> Iterator[None]:
-    """End everything in Error, with no hooks and no other rule, since the rules may be what is broken."""
-    state = turn.state
-    for call in [call for queue in state.queues.values() for call in queue.values()]:
-        turn.emit(rule, CallDropped(call.node, call.place.parent))
-        yield
-    for node in reversed(list(state.open_nodes.values())):
-        if not node.finished:
-            stopping.at_once(turn, rule, node, Phase.ERROR, message)
-            yield
-    if not state.finished:
-        if not (state.deleted or state.clean_up):
-            housekeeping.plan_expiry(turn, Phase.ERROR)
-        turn.emit(rule, WorkflowFinished(Phase.ERROR, message))
 
 
 def let_go(turn: Turn) -> None:

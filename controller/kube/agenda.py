@@ -3,19 +3,22 @@
 import heapq
 import logging
 import math
+from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
 
 from controller.kube.api import ApiError
 from controller.model.times import SECOND
+from controller.service.backoff import jittered
 from controller.service.containing import contained
 from controller.service.runtime import Refused, TryAgain
 from controller.service.worker import LONGEST_SLEEP
 from controller.service.workers import wall_clock
 
-AT_ONCE = 8
+AT_ONCE = 8  # In each namespace.
 _SOON, _MUCH_LATER = 5 * SECOND, 300 * SECOND
 
 Work = Callable[[], Awaitable[None]]
@@ -23,53 +26,76 @@ Work = Callable[[], Awaitable[None]]
 logger = logging.getLogger(__name__)
 
 
+class _Plan(NamedTuple):
+    namespace: str
+    due: int
+    work: Work
+
+
 class Agenda:
     def __init__(self) -> None:
-        self._planned: dict[str, tuple[int, Work]] = {}
+        self._planned: dict[str, _Plan] = {}
         self._times: list[tuple[int, str]] = []  # A heap, which may hold plans that have changed since.
+        self._due = defaultdict[str, deque[str]](deque)  # By namespace, and likewise.
         self._busy: set[str] = set()
+        self._tasks_in = Counter[str]()
         self._changed = anyio.Event()
 
-    def plan(self, what: str, due: int, work: Work) -> None:
+    def plan(self, namespace: str, what: str, due: int, work: Work) -> None:
         """`what` names it, in warnings too. The first plan stands until it is done or dropped."""
         if what not in self._planned:
-            self._set(what, due, work)
+            self._set(what, _Plan(namespace, due, work))
 
-    def _set(self, what: str, due: int, work: Work) -> None:
-        self._planned[what] = due, work
-        heapq.heappush(self._times, (due, what))
+    def _set(self, what: str, plan: _Plan) -> None:
+        self._planned[what] = plan
+        heapq.heappush(self._times, (plan.due, what))
         self._changed.set()
 
     def drop(self, what: str) -> None:
         self._planned.pop(what, None)
         if len(self._times) > 2 * len(self._planned) + 100:
-            self._times = sorted((due, each) for each, (due, _) in self._planned.items() if each not in self._busy)
+            self._times = sorted({entry for entry in self._times if self._is_planned(*entry)})
+
+    def _is_planned(self, due: int, what: str) -> bool:
+        return what in self._planned and self._planned[what].due == due
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             while True:
                 self._changed = anyio.Event()
                 self._start_due(tasks)
-                is_waiting = self._times and len(self._busy) < AT_ONCE
-                pause = min((self._times[0][0] - wall_clock()) / SECOND, LONGEST_SLEEP) if is_waiting else math.inf
+                pause = min((self._times[0][0] - wall_clock()) / SECOND, LONGEST_SLEEP) if self._times else math.inf
                 with anyio.move_on_after(pause):
                     await self._changed.wait()
 
     def _start_due(self, tasks: TaskGroup) -> None:
-        while self._times and self._times[0][0] <= wall_clock() and len(self._busy) < AT_ONCE:
+        while self._times and self._times[0][0] <= wall_clock():
             due, what = heapq.heappop(self._times)
-            if (plan := self._planned.get(what)) and plan[0] == due and what not in self._busy:
-                self._busy.add(what)
-                tasks.start_soon(self._do, what, plan)
+            if self._is_planned(due, what):
+                self._due[namespace := self._planned[what].namespace].append(what)
+                if self._tasks_in[namespace] < AT_ONCE:
+                    self._tasks_in[namespace] += 1
+                    tasks.start_soon(self._serve, namespace)
 
-    async def _do(self, what: str, plan: tuple[int, Work]) -> None:
+    async def _serve(self, namespace: str) -> None:
+        while queue := self._due.get(namespace):
+            what = queue.popleft()
+            if (plan := self._planned.get(what)) and what not in self._busy:
+                if plan.due <= wall_clock():
+                    await self._do(what, plan)
+                else:
+                    self._set(what, plan)
+        self._due.pop(namespace, None)
+        self._tasks_in -= Counter([namespace])
+
+    async def _do(self, what: str, plan: _Plan) -> None:
         pause = _MUCH_LATER
+        self._busy.add(what)
         with contained(what):
-            pause = await _attempt(what, plan[1])
+            pause = await _attempt(what, plan.work)
         self._busy.remove(what)
-        self._changed.set()
         if (latest := self._planned.pop(what, None)) and (pause or latest is not plan):
-            self._set(what, max(latest[0], wall_clock() + pause), latest[1])
+            self._set(what, latest._replace(due=max(latest.due, wall_clock() + int(jittered(pause)))))
 
 
 async def _attempt(what: str, work: Work) -> int:

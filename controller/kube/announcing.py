@@ -1,4 +1,4 @@
-"""Argo's Kubernetes Events. They are a courtesy: sent one at a time in a lull, and dropped when too many wait."""
+"""Argo's Kubernetes Events. They are a courtesy: sent in a lull, by namespace, and dropped when too many wait."""
 
 import logging
 import time
@@ -20,6 +20,8 @@ from controller.service.listening import Commit, Listener
 from controller.service.metrics import kubernetes as metrics
 
 QUEUE_LENGTH = 1000
+LEAST_SHARE = 100  # Of the queue, for each namespace, however full the others have made it.
+PATIENCE_SECONDS = 1.0
 PAUSE_SECONDS = 0.02
 LONGEST_MESSAGE = 1024
 
@@ -39,11 +41,38 @@ class _Notice(NamedTuple):
     annotations: dict[str, str]
 
 
+class _Queue:
+    def __init__(self) -> None:
+        self._by_namespace: dict[str, deque[_Notice]] = {}  # Whose turn it is comes first.
+        self._length = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    def has_room(self, namespace: str) -> bool:
+        return self._length < QUEUE_LENGTH or len(self._by_namespace.get(namespace, ())) < min(
+            LEAST_SHARE, QUEUE_LENGTH
+        )
+
+    def append(self, notice: _Notice) -> None:
+        self._by_namespace.setdefault(notice.involved["namespace"], deque()).append(notice)
+        self._length += 1
+
+    def take(self, but_for: set[str]) -> _Notice | None:
+        if (namespace := next((each for each in self._by_namespace if each not in but_for), None)) is None:
+            return None
+        self._length -= 1
+        if len(own := self._by_namespace.pop(namespace)) > 1:
+            self._by_namespace[namespace] = own
+        return own.popleft()
+
+
 class Announcer(Listener):
     def __init__(self, api: Api, configuration: Configuration, crowding: Crowding | None = None) -> None:
         self._api, self._configuration, self._crowding = api, configuration, crowding
         # Apart, so that a large workflow's nodes cannot push out another's failure.
-        self._of_workflows, self._of_nodes = deque[_Notice](), deque[_Notice]()
+        self._of_workflows, self._of_nodes = _Queue(), _Queue()
+        self._sending: set[str] = set()  # Namespaces.
         self._running: dict[str, set[str]] = {}  # The nodes that are known to run, by workflow.
         self._queued, self._has_warned = anyio.Event(), False
         self._pause = PAUSE_SECONDS
@@ -71,8 +100,11 @@ class Announcer(Listener):
             elif isinstance(event, WorkflowFinished):
                 self._workflow_is(state, "WorkflowFailed", event.phase, event.message, entry.time)
 
+    def status_refused(self, state: State, message: str) -> None:
+        self._workflow_is(state, "WorkflowStatusRefused", Phase.ERROR, message, state.time)
+
     def _workflow_is(self, state: State, reason: str, phase: Phase, message: str, time: int) -> None:
-        if self._configuration.now.workflow_events.enabled and self._has_room(self._of_workflows):
+        if self._configuration.now.workflow_events.enabled and self._has_room(self._of_workflows, state):
             self._of_workflows.append(_Notice(_reference(state), time, reason, phase, message[:LONGEST_MESSAGE], {}))
 
     def _node_is(self, state: State, node: Node, phase: Phase, message: str, time: int) -> None:
@@ -89,7 +121,7 @@ class Announcer(Listener):
 
     def _of_node(self, state: State, node: Node, phase: Phase, message: str, time: int) -> None:
         wanted = self._configuration.now.node_events
-        if not wanted.enabled or not self._has_room(self._of_nodes):
+        if not wanted.enabled or not self._has_room(self._of_nodes, state):
             return
         involved = _reference(state)
         facts = {"node-type": node.type, "node-name": node.name, "node-id": node.id}
@@ -100,23 +132,33 @@ class Announcer(Listener):
         text = f"{phase} node {node.name}{': ' if message else ''}{message}"[:LONGEST_MESSAGE]
         self._of_nodes.append(_Notice(involved, time, f"WorkflowNode{phase}", phase, text, facts))
 
-    def _has_room(self, queue: deque[_Notice]) -> bool:
-        if len(queue) >= QUEUE_LENGTH:
+    def _has_room(self, queue: _Queue, state: State) -> bool:
+        if not queue.has_room(state.workflow.namespace):
             metrics.event_dropped()
             return False
         self._queued.set()
         return True
 
     async def run(self) -> None:
-        while True:
-            await self._queued.wait()
-            while queue := self._of_workflows or self._of_nodes:
-                if self._crowding and self._crowding.is_busy:  # A slow API server can pass for a lull.
+        async with anyio.create_task_group() as tasks:
+            while True:
+                if self._crowding and self._crowding.is_busy_anywhere:  # A slow API server can pass for a lull.
                     await anyio.sleep(BUSY_SECONDS)
-                    continue
-                await self._send(queue.popleft())
-                await anyio.sleep(self._pause)
-            self._queued = anyio.Event()
+                elif notice := self._of_workflows.take(self._sending) or self._of_nodes.take(self._sending):
+                    self._sending.add(notice.involved["namespace"])
+                    tasks.start_soon(self._send_in_turn, notice, sent := anyio.Event())
+                    with anyio.move_on_after(PATIENCE_SECONDS):
+                        await sent.wait()
+                    await anyio.sleep(self._pause)
+                else:
+                    self._queued = anyio.Event()
+                    await self._queued.wait()
+
+    async def _send_in_turn(self, notice: _Notice, sent: anyio.Event) -> None:
+        await self._send(notice)
+        self._sending.remove(notice.involved["namespace"])
+        self._queued.set()
+        sent.set()
 
     async def _send(self, notice: _Notice) -> None:
         try:

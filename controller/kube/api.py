@@ -8,6 +8,8 @@ import contextlib
 import functools
 import logging
 import os
+import random
+import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from pathlib import Path
@@ -28,6 +30,7 @@ from controller.kube.client import (
     config,
 )
 from controller.kube.crowding import Crowding
+from controller.kube.fairness import FairLimiter
 from controller.kube.traffic import HeldBody, Traffic
 from controller.model.codec import to_json
 from controller.service.metrics import kubernetes as metrics
@@ -37,12 +40,17 @@ MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 CALLS_AT_ONCE = 32  # Each connection holds about half a MiB of buffers.
+LONGEST_RETRY_AFTER = 60
 
 # The API server gives up on a request after a minute.
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=75, sock_connect=10)
 _ONLY_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _UNCHECKED = {"fieldValidation": "Ignore"}
 _PASSING = ("exceeded quota", "status unknown for quota", 'serviceaccount "default" not found')
+# These come as 500, though the same request will always meet them.
+_TOO_LARGE = ("etcdserver: request is too large", "message larger than max")
+_LASTING = (*_TOO_LARGE, "denied the request", "failed to create typed patch object")
+_ANOTHER_UID = re.compile(r"Precondition failed: UID|metadata\.uid: Invalid|the UID in the precondition", re.IGNORECASE)
 
 Credentials = Callable[[], Awaitable[str | None]]
 Turn = Callable[[str], Awaitable[None]]  # Returns when a request with this method may leave.
@@ -64,11 +72,22 @@ class ApiError(Exception):
     @property
     def uncertain(self) -> bool:
         """Whether the request may have taken effect all the same."""
-        return self._sent and (self.status == 0 or self.status >= 500)
+        return self._sent and self.transient and (self.status == 0 or self.status >= 500)
 
     @property
     def transient(self) -> bool:
-        return self.status in (0, 401, 408, 429) or self.status >= 500
+        if self.status == 500:
+            return not any(text in str(self) for text in _LASTING)
+        return self.status in (0, 401, 408, 429) or self.status > 501
+
+    @property
+    def is_gone(self) -> bool:
+        """Of a request that names a UID: the object has gone, or another has its name."""
+        return self.status == 404 or (self.status in (409, 422) and _ANOTHER_UID.search(str(self)) is not None)
+
+    @property
+    def is_of_webhook(self) -> bool:
+        return "webhook" in str(self)
 
     @property
     def passes(self) -> bool:
@@ -111,7 +130,7 @@ class Api:
         self,
         host: str,
         transport: RESTClientObject,
-        calls: anyio.Semaphore,
+        calls: FairLimiter,
         credentials: Credentials,
         turn: Turn | None = None,
         gate: Traffic | None = None,
@@ -131,13 +150,20 @@ class Api:
     ) -> bytes:
         data = body if body is None or isinstance(body, bytes) else to_json(body)
         headers = {"Content-Type": content_type, "Accept": accept}
-        with self.crowding, _network_errors():
-            async with self._calls, await self._send(method, path, data, query, headers, _REQUEST_TIMEOUT) as response:
+        namespace = _namespace_in(path)
+        with self.crowding.call(namespace), _network_errors():
+            async with (
+                self._calls.place(namespace),
+                await self._send(method, path, data, query, headers, _REQUEST_TIMEOUT) as response,
+            ):
                 return await response.read()
 
-    async def update(self, method: str, path: str, body: object, content_type: str = JSON) -> bytes:
+    async def update(
+        self, method: str, path: str, body: object, content_type: str = JSON, dry_run: bool = False
+    ) -> bytes:
         """A frequent write, at the least cost to the server: no search for unknown fields, and only metadata back."""
-        return await self.call(method, path, body, _UNCHECKED, content_type, _ONLY_METADATA)
+        query = _UNCHECKED | {"dryRun": "All"} if dry_run else _UNCHECKED
+        return await self.call(method, path, body, query, content_type, _ONLY_METADATA)
 
     async def get(self, path: str) -> bytes:
         return await self.call("GET", path)
@@ -155,7 +181,7 @@ class Api:
         try:
             await self.call(method, path, body, content_type=content_type)
         except ApiError as error:
-            if error.status not in (404, 409) and not (error.status == 422 and "uid" in str(error).lower()):
+            if error.status != 409 and not error.is_gone:
                 raise
 
     @contextlib.asynccontextmanager
@@ -199,8 +225,21 @@ class Api:
             _account_for("WATCH" if query and "watch" in query else method, path, status, time.monotonic() - began)
         if status >= 300:
             async with response:
-                raise error_in(await response.read(), status)
+                error = error_in(await response.read(), status)
+            if self._turn:  # The Lease cannot wait.
+                await _wait_as_asked(response.headers.get("Retry-After", ""))
+            raise error
         return response
+
+
+def _namespace_in(path: str) -> str:
+    return path.partition("/namespaces/")[2].partition("/")[0]
+
+
+async def _wait_as_asked(retry_after: str) -> None:
+    """The call keeps its place meanwhile, so no caller can come back early, and its namespace as a whole slows down."""
+    if retry_after.isdecimal():
+        await anyio.sleep(min(float(retry_after), LONGEST_RETRY_AFTER) * random.uniform(1, 1.5))
 
 
 def _account_for(method: str, path: str, status: int, seconds: float) -> None:
@@ -246,7 +285,7 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
         return token
 
     def lane(through: RESTClientObject, turn: Turn | None) -> Callable[[Credentials], Api]:
-        calls = anyio.Semaphore(CALLS_AT_ONCE, fast_acquire=True)
+        calls = FairLimiter(CALLS_AT_ONCE)
         host, gate = str(configuration.host), traffic if turn else None
         return functools.partial(Api, host, through, calls, turn=turn, gate=gate, proxy_headers=proxy_headers)
 

@@ -141,6 +141,9 @@ class CronObject:
 
     async def publish(self, state: CronState) -> None:
         shown, standing, status = self.seen, state.standing, cron_status(state)
+        if standing.owed and (replaced := state.being_replaced):
+            message = f"{standing.owed.name} starts once {', '.join(replaced)} has stopped"
+            status["conditions"].append({"type": "Replacing", "status": "True", "message": message})
         labels = {names.CRON_COMPLETED_LABEL: "true"} if standing.tally.stopped else {}
         used = {names.LAST_SCHEDULE_ANNOTATION: schedule_text(state.definition.spec)}
         marks = {"labels": labels, "annotations": used if standing.cursor > standing.anchor else {}}

@@ -104,13 +104,14 @@ class Janitor:
         ):
             self._deletions.drop(what)
             if due is not None and not removed and not seen.deletion_timestamp:
-                self._deletions.plan(what, due, partial(work, seen.namespace, seen.name, seen.resource_version))
+                due_work = partial(work, seen.namespace, seen.name, seen.resource_version)
+                self._deletions.plan(seen.namespace, what, due, due_work)
         if seen.deletion_timestamp and names.ARTIFACT_FINALIZER in seen.finalizers and not removed:
             self.reclaim(seen.namespace, seen.name)
 
     def reclaim(self, namespace: str, name: str) -> None:
         work = partial(self._reclaimer.reclaim, workflow_path(namespace, name))
-        self._reclaims.plan(f"deleting the artifacts of {namespace}/{name}", 0, work)
+        self._reclaims.plan(namespace, f"deleting the artifacts of {namespace}/{name}", 0, work)
 
     async def _expire(self, namespace: str, name: str, version: str) -> None:
         """If it has changed, as by a retry, the watch brings the new version."""
@@ -166,4 +167,5 @@ class _Discards:
         if removed or pod.deletion_timestamp or (due := pod.time(DELETE_AT_ANNOTATION)) is None:
             self._agenda.drop(what)
         else:
-            self._agenda.plan(what, due, partial(_delete_pod, self._api, pod.namespace, pod.name, pod.uid))
+            deletion = partial(_delete_pod, self._api, pod.namespace, pod.name, pod.uid)
+            self._agenda.plan(pod.namespace, what, due, deletion)

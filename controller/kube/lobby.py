@@ -1,16 +1,21 @@
-"""Where new Workflows wait, in order of arrival, while the API server is busy with those that have begun.
+"""Where new Workflows wait while the API server is busy with those that have begun.
 
 Starting them all at once would finish none sooner, and each would cost a status write just to say that it waits.
+Each namespace has a queue of its own, by `priority` and then by arrival.
 """
 
-from collections import OrderedDict
+import contextlib
+import heapq
+import itertools
 from collections.abc import Awaitable, Callable
 
 import anyio
+import msgspec
 from anyio.abc import TaskGroup
 
 from controller.kube.arrivals import WorkflowObject
 from controller.kube.crowding import Crowding
+from controller.kube.statuses import UNREADABLE
 from controller.service.beat import Beat
 from controller.service.containing import contained
 from controller.service.worker import Worker
@@ -18,6 +23,21 @@ from controller.service.worker import Worker
 AT_A_TIME = 16  # So many on each beat are more than one core can run.
 # Their pods show in the crowd only after their first commit. A huge workflow's is not waited for.
 OPENING_SECONDS = 0.1
+
+_Queue = list[tuple[int, int, str]]  # A heap of UIDs, which may hold some that have left or have moved up.
+
+
+class _Ranked(msgspec.Struct):
+    priority: int | None = None
+
+
+_decode_priority = msgspec.json.Decoder(_Ranked).decode
+
+
+def _priority_of(seen: WorkflowObject) -> int:
+    with contextlib.suppress(*UNREADABLE):
+        return _decode_priority(seen.spec).priority or 0
+    return 0
 
 
 class Lobby:
@@ -28,30 +48,34 @@ class Lobby:
         beat: Beat,
         let_in: Callable[[WorkflowObject], Awaitable[Worker | None]],
     ) -> None:
-        self.waiting = OrderedDict[str, WorkflowObject]()  # The latest version of each, by UID.
+        self.waiting: dict[str, WorkflowObject] = {}  # The latest version of each, by UID.
         self._tasks, self._crowding, self._beat, self._let_in = tasks, crowding, beat, let_in
-        self._is_served = False
+        self._queues: dict[str, _Queue] = {}
+        self._arrivals = itertools.count()
 
     def join(self, seen: WorkflowObject) -> None:
-        self.waiting[seen.metadata["uid"]] = seen
-        if not self._is_served:
-            self._is_served = True
-            self._tasks.start_soon(self._serve)
+        uid, namespace, priority = seen.metadata["uid"], seen.metadata["namespace"], _priority_of(seen)
+        if namespace not in self._queues:
+            self._queues[namespace] = []
+            self._tasks.start_soon(self._serve, namespace)
+        if uid not in self.waiting or priority > _priority_of(self.waiting[uid]):
+            heapq.heappush(self._queues[namespace], (-priority, next(self._arrivals), uid))
+        self.waiting[uid] = seen
 
-    async def _serve(self) -> None:
-        while self.waiting:
-            await self._crowding.room()
-            if self._crowding.is_busy and len(self.waiting) < AT_A_TIME:  # They are checked faster together.
+    async def _serve(self, namespace: str) -> None:
+        while queue := self._queues[namespace]:
+            await self._crowding.room(namespace)
+            if self._crowding.is_busy(namespace) and len(queue) < AT_A_TIME:  # They are checked faster together.
                 await self._beat.next()
-            if worker := await self._let_some_in():
+            if worker := await self._let_some_in(queue):
                 with anyio.move_on_after(self._beat.seconds + OPENING_SECONDS):
                     await worker.opened.wait()
-        self._is_served = False
+        del self._queues[namespace]
 
-    async def _let_some_in(self) -> Worker | None:
+    async def _let_some_in(self, queue: _Queue) -> Worker | None:
         last = None
         for _ in range(AT_A_TIME):
-            if self.waiting:
+            if queue and (seen := self.waiting.pop(heapq.heappop(queue)[2], None)):
                 with contained("taking in a Workflow"):
-                    last = await self._let_in(self.waiting.popitem(last=False)[1]) or last
+                    last = await self._let_in(seen) or last
         return last

@@ -4,6 +4,7 @@ import anyio
 from aiolimiter import AsyncLimiter
 
 from controller.kube.config_reading import RateLimit
+from controller.kube.fairness import FairLimiter
 from controller.kube.traffic import token_bucket
 from controller.service.metrics import kubernetes as metrics
 from controller.service.runtime import TryAgain
@@ -16,16 +17,18 @@ class Pace:
     def __init__(self) -> None:
         self._limit: RateLimit | None = None
         self._bucket: AsyncLimiter | None = None
+        self._turns = FairLimiter(1, least=1)  # With one of each in the bucket's queue, namespaces take turns.
 
-    async def wait(self, limit: RateLimit | None) -> None:
+    async def wait(self, namespace: str, limit: RateLimit | None) -> None:
         if limit != self._limit:
             self._limit, self._bucket = limit, token_bucket(limit.limit, limit.burst) if limit else None
         if self._bucket is None:
             metrics.rate_limited("resource", 0)
             return
-        asked = anyio.current_time()
+        asked, bucket = anyio.current_time(), self._bucket
         with anyio.move_on_after(PATIENCE_SECONDS) as patience:
-            await self._bucket.acquire()
+            async with self._turns.place(namespace):
+                await bucket.acquire()
         metrics.rate_limited("resource", anyio.current_time() - asked)
         if patience.cancelled_caught:
             (at_once := anyio.Event()).set()

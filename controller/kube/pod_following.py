@@ -40,6 +40,7 @@ class Followed:
     order: Order
     uid: str | None = None
     in_doubt: bool = False  # It may have been created without our hearing of it.
+    doubted_at: float = 0  # When a request to create it last went unanswered.
     version: int = 0
     scheduled: bool = False
     terminal: bool = False

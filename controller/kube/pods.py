@@ -7,10 +7,12 @@ from collections.abc import Callable, Iterator
 import anyio
 from anyio.abc import TaskGroup
 
+from controller.kube import pod_stopping
 from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
 from controller.kube.configuration import Configuration
 from controller.kube.drafts import draft_of
 from controller.kube.entrypoints import Entrypoints
+from controller.kube.fairness import FairLimiter
 from controller.kube.manifests import (
     DELETE_AT_ANNOTATION,
     DISCARD_LABEL,
@@ -29,6 +31,7 @@ from controller.model.pods import Job
 from controller.service.runtime import Order, Refused, TryAgain
 
 WRITES_AT_ONCE = 16
+LANDING_SECONDS = 5.0  # A write that got no answer is taken to land within this time, or never.
 
 _HOLDS = [FINALIZER, f"{ARGO}status"]  # The second is on a pod that we adopted from Argo.
 
@@ -47,8 +50,8 @@ class Pods:
         self.follower = PodFollower(api, tasks, on_stray, self._room_freed, options.serving.output_lines)
         self._api, self._entrypoints = api, entrypoints
         self._configuration, self._options, self._pace = configuration, options, pace
-        self._creations = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
-        self._clean_ups = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
+        self._creations, self._clean_ups = FairLimiter(WRITES_AT_ONCE), FairLimiter(WRITES_AT_ONCE)
+        self._began = anyio.current_time()
         self._room: weakref.WeakValueDictionary[str, anyio.Event] = weakref.WeakValueDictionary()
 
     def expect(self, order: Order, uid: str | None) -> None:
@@ -67,7 +70,7 @@ class Pods:
         changes: Manifest = {"uid": order.adopted, "labels": {COMPLETED_LABEL: "false"}}
         changes["finalizers"] = [FINALIZER] if self._options.finalizer else []
         # A pod that is being deleted takes no more finalizers, and one that has gone is found out below.
-        async with self._creations:
+        async with self._creations.place(order.workflow.namespace):
             try:
                 try:
                     raw = await self._api.call("PATCH", followed.path, {"metadata": changes}, None, STRATEGIC_PATCH)
@@ -84,12 +87,13 @@ class Pods:
         order = followed.order
         await self._remove_replaced(order)
         manifest = await self._manifest(order, job)
-        await self._pace.wait(self._configuration.now.resource_rate_limit)
+        await self._pace.wait(order.workflow.namespace, self._configuration.now.resource_rate_limit)
         try:
-            async with self._creations:
+            async with self._creations.place(order.workflow.namespace):
                 await self._create(followed, manifest)
         except ApiError as error:
-            followed.in_doubt |= error.uncertain
+            if error.uncertain:
+                followed.in_doubt, followed.doubted_at = True, anyio.current_time()
             if error.passes:
                 raise TryAgain(str(error), self._room.setdefault(order.workflow.namespace, anyio.Event())) from error
             raise Refused(str(error)) from error
@@ -109,7 +113,7 @@ class Pods:
         """It has failed, so the API server removes it at once."""
         if uid := order.replaces:
             path = pod_path(order.workflow.namespace, order.name)
-            await self._release(path, uid)
+            await self._release(order.workflow.namespace, order.name, uid)
             self.follower.forget(uid)
             with _unless_gone():
                 await self._api.call("DELETE", path, {"preconditions": {"uid": uid}})
@@ -141,50 +145,64 @@ class Pods:
         if event := self._room.pop(namespace, None):
             event.set()
 
-    async def stop(self, order: Order) -> None:
+    async def stop(self, order: Order, delete: bool) -> None:
         followed = self.follower.follow(order)
         if order.adopted and not followed.version:
             await self._adopt(followed)
+        if not followed.uid and followed.in_doubt:
+            await self._settle_doubt(followed)
         if not followed.uid:
             del self.follower.followed[key_of(order)]  # If it turns up after all, it is stopped as a stray.
+            order.tell(PodGone(order.node))
         elif not followed.terminal:
-            followed.last_output = ""  # Its node has ended, so nothing more of it is logged.
-            await self._stop(followed.path, followed.uid, followed.scheduled)
+            followed.last_output = ""  # It would only say that it was stopped.
+            await self._stop(order.workflow.namespace, order.name, followed.uid, delete or not followed.scheduled)
 
-    async def _stop(self, path: str, uid: str, scheduled: bool) -> None:
-        """A deadline keeps the pod's logs, which deleting it would not. But only a kubelet enforces one."""
-        async with self._clean_ups:
+    async def _settle_doubt(self, followed: Followed) -> None:
+        await anyio.sleep_until(max(followed.doubted_at, self._began) + LANDING_SECONDS)
+        with _unless_gone():
+            self.follower.sighted(followed, decode_pod(await self._api.get(followed.path)))
+
+    async def _stop(self, namespace: str, name: str, uid: str, delete: bool) -> None:
+        """Only a kubelet enforces a deadline, so a pod with no node is always deleted."""
+        path = pod_path(namespace, name)
+        async with self._clean_ups.place(namespace):
             with _unless_gone():
-                if scheduled:
-                    patch = {"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": 1}}
-                    await self._api.call("PATCH", path, patch, content_type=STRATEGIC_PATCH)
-                else:
-                    await self._api.call("DELETE", path, {"preconditions": {"uid": uid}})
+                if delete or not await pod_stopping.set_deadline(self._api, path, uid):
+                    await pod_stopping.delete(self._api, path, uid)
 
     async def release(self, order: Order, delete_at: int | None) -> None:
         followed = self.follower.followed.get(key_of(order))
         if followed and followed.uid:
             followed.watched = False  # It is about to leave the watch, which is no reason to look for it.
-            await self._release(followed.path, followed.uid, delete_at)
+            await self._release(order.workflow.namespace, order.name, followed.uid, delete_at)
         else:
             await self._remove_replaced(order)
         self.follower.followed.pop(key_of(order), None)
 
-    async def _release(self, path: str, uid: str, delete_at: int | None = None) -> None:
+    async def _release(self, namespace: str, name: str, uid: str, delete_at: int | None = None) -> None:
         labels = {COMPLETED_LABEL: "true"}
-        changes: Manifest = {"uid": uid, "labels": labels, "$deleteFromPrimitiveList/finalizers": _HOLDS}
+        unheld: Manifest = {"uid": uid, "$deleteFromPrimitiveList/finalizers": _HOLDS}
+        changes = unheld | {"labels": labels}
         if delete_at is not None:
             labels[DISCARD_LABEL], changes["annotations"] = "true", {DELETE_AT_ANNOTATION: str(delete_at)}
-        async with self._clean_ups:
+        async with self._clean_ups.place(namespace):
             with _unless_gone():
-                await self._api.update("PATCH", path, {"metadata": changes}, STRATEGIC_PATCH)
+                path = pod_path(namespace, name)
+                try:
+                    await self._api.update("PATCH", path, {"metadata": changes}, STRATEGIC_PATCH)
+                except ApiError as error:
+                    if error.passes or error.is_gone:
+                        raise
+                    # A policy that freezes its labels must not keep it from ever being deleted.
+                    await self._api.update("PATCH", path, {"metadata": unheld}, STRATEGIC_PATCH)
 
     async def clear_away(self, pod: ApiPod, stop: bool) -> None:
         """For a pod that no order stands behind. Raises `TryAgain`."""
-        path, uid = pod_path(pod.metadata.namespace, pod.metadata.name), pod.metadata.uid
+        identity = pod.metadata.namespace, pod.metadata.name, pod.metadata.uid
         if stop:
-            await self._stop(path, uid, bool(pod.spec.node_name))
-        await self._release(path, uid)
+            await self._stop(*identity, delete=not pod.spec.node_name)
+        await self._release(*identity)
 
 
 @contextlib.contextmanager
@@ -193,5 +211,5 @@ def _unless_gone() -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        if error.status != 404 and not (error.status in (409, 422) and "uid" in str(error).lower()):
+        if not error.is_gone:
             raise TryAgain(str(error)) from error

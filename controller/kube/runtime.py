@@ -37,8 +37,8 @@ class KubernetesRuntime:
     async def create_pod(self, order: Order, job: Job) -> None:
         await self.pods.create(order, job)
 
-    async def stop_pod(self, order: Order) -> None:
-        await self.pods.stop(order)
+    async def stop_pod(self, order: Order, delete: bool) -> None:
+        await self.pods.stop(order, delete)
 
     async def release_pod(self, order: Order, delete_at: int | None) -> None:
         await self.pods.release(order, delete_at)
@@ -52,8 +52,8 @@ class KubernetesRuntime:
     async def limit_of(self, lock: Lock) -> int:
         return self.parallelism.limit_of(lock) if lock.is_slot else await semaphore_limit(self.api, lock)
 
-    def is_busy(self) -> bool:
-        return self.api.crowding.is_busy
+    def is_busy(self, namespace: str) -> bool:
+        return self.api.crowding.is_busy(namespace)
 
     async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
         if SHARD_LABEL in publication.labels:  # From `workflowMetadata`. Replicas would put it right again for ever.

@@ -172,7 +172,7 @@ async def _on_beat(response: aiohttp.ClientResponse, crowding: Crowding, beat: B
     async for chunk in response.content.iter_any():
         yield chunk
         transport = response.connection.transport if response.connection else None
-        if crowding.is_busy and transport and not transport.is_closing():
+        if crowding.is_busy_anywhere and transport and not transport.is_closing():
             transport.pause_reading()
             await beat.next()
             if not transport.is_closing():

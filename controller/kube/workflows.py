@@ -2,7 +2,8 @@
 
 import contextlib
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import anyio
@@ -11,16 +12,19 @@ from anyio.abc import TaskGroup
 from msgspec import Raw
 
 from controller.engine.news import is_news
+from controller.kube import status_writing
 from controller.kube.api import Api, ApiError, NoCluster
 from controller.kube.arrivals import Arrivals, WorkflowObject, decode_workflow, workflow_path
 from controller.kube.edits import node_edits, spec_edit
+from controller.kube.fairness import FairLimiter
 from controller.kube.janitor import DELETE_PODS_AT_ANNOTATION, Janitor, annotations_for
 from controller.kube.lobby import Lobby
 from controller.kube.manifests import DELETE_AT_ANNOTATION
 from controller.kube.packing import packed
+from controller.kube.shown_locks import ShownLocks, locks_shown_in
 from controller.kube.statuses import UNREADABLE, status_in
 from controller.model import names
-from controller.model.events import NodeEdited, WorkflowAdmitted, WorkflowDeleted
+from controller.model.events import NodeEdited, StatusRefused, WorkflowAdmitted, WorkflowDeleted
 from controller.model.names import HEAD_ANNOTATION
 from controller.model.state import State
 from controller.service.backoff import Backoff
@@ -47,6 +51,7 @@ class _Tracked:
     edits: list[NodeEdited] = field(default_factory=list)
     writing: bool = False
     gone: bool = False
+    is_refused: bool = False  # Every write is, and an Event has said so.
 
     @property
     def path(self) -> str:
@@ -62,7 +67,8 @@ class Workflows:
         self._unlisted: set[str] = set()
         self._lobby, self._has_listed = Lobby(tasks, api.crowding, workers.around.beat, self._arrive), False
         self._arriving: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
-        self._writes = anyio.Semaphore(WRITES_AT_ONCE, fast_acquire=True)
+        self._shown_locks = ShownLocks(api, tasks, workers)
+        self._writes = FairLimiter(WRITES_AT_ONCE)
 
     def listing(self) -> None:
         if not self._has_listed:
@@ -123,6 +129,8 @@ class Workflows:
             if later:
                 self._tasks.start_soon(self._look_for, tracked)
             return tracked.worker
+        if uid not in self._workers.running:
+            self._shown_locks.keep(seen.metadata["namespace"], seen.metadata["name"], uid, locks_shown_in(seen.status))
         if later or not is_settled:
             self._arrive_later(later or seen)
         return None
@@ -184,7 +192,7 @@ class Workflows:
         backoff = Backoff()
         while not tracked.worker.state.finished:
             try:
-                async with self._writes:
+                async with self._writes.place(tracked.worker.state.workflow.namespace):
                     return await self._read(tracked)
             except ApiError as error:
                 logger.warning("looking for %s: %s", tracked.path, error)
@@ -208,6 +216,9 @@ class Workflows:
             if not tracked.gone and not (head and tracked.metadata.get("annotations", {}).get(HEAD_ANNOTATION) == head):
                 await self._write(tracked, publication)
         except ApiError as error:
+            if status_writing.is_refusal(error) and not tracked.is_refused:
+                tracked.is_refused = True
+                self._workers.around.listener.status_refused(tracked.worker.state, status_writing.message_for(error))
             raise TryAgain(str(error)) from error
         if head:
             del self._tracked[workflow.uid]
@@ -215,7 +226,8 @@ class Workflows:
                 self._arrive_later(WorkflowObject(tracked.metadata))
 
     async def _write(self, tracked: _Tracked, publication: Publication) -> None:
-        metadata, spec = _stamped(tracked.metadata, publication), tracked.spec
+        before = tracked.metadata
+        metadata, spec = _stamped(before, publication), tracked.spec
         if not tracked.version:
             await self._read(tracked)
             raise TryAgain("")
@@ -225,10 +237,12 @@ class Workflows:
         body["status"] = status = Raw(await packed(publication.status, size))
         if shown and version == tracked.version and _is_same(tracked.metadata, shown, metadata, status):
             return  # As after a restart, or an edit of something else.
-        async with self._writes:
+        plainer = _plainer(body, before, publication)
+        async with self._writes.place(tracked.worker.state.workflow.namespace):
             try:
                 tracked.writing = True
-                written = decode_workflow(await self._api.update("PUT", tracked.path, body))
+                reply, status, refusal = await status_writing.write(self._api, tracked.path, body, plainer)
+                written = decode_workflow(reply)
                 self._sighted(tracked, WorkflowObject(written.metadata, tracked.spec, status))
             except ApiError as error:
                 if error.status not in (404, 409):
@@ -237,8 +251,20 @@ class Workflows:
                 raise TryAgain("") from error
             finally:
                 tracked.writing = False
+        if refusal:
+            logger.warning("%s: %s", tracked.path, refusal)
+            tracked.worker.tell(StatusRefused(refusal))
         if int(written.metadata["resourceVersion"]) < tracked.version:
             tracked.worker.publish_again()
+
+
+def _plainer(body: dict[str, Any], metadata: dict[str, Any], publication: Publication) -> Iterator[dict[str, Any]]:
+    """Without `workflowMetadata`, and then without the nodes and the finalizer too."""
+    if publication.labels or publication.annotations:
+        publication = replace(publication, labels={}, annotations={})
+        yield body | {"metadata": _stamped(metadata, publication)}
+    publication = replace(publication, finalizers=())
+    yield body | {"metadata": _stamped(metadata, publication), "status": status_writing.bare_status(publication)}
 
 
 def _compare_spec(tracked: _Tracked, seen: WorkflowObject) -> None:

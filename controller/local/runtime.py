@@ -50,9 +50,11 @@ class LocalRuntime:
             self._mentioned.update(unmentioned)
             self._machine.audience.notice(f"These have no effect on a local process: {', '.join(unmentioned)}.")
 
-    async def stop_pod(self, order: Order) -> None:
+    async def stop_pod(self, order: Order, delete: bool) -> None:
         if step := self._steps.get(order.stamp):
             step.stop()
+        else:
+            order.tell(PodGone(order.node))
 
     async def release_pod(self, order: Order, delete_at: int | None) -> None:
         if (step := self._steps.get(order.stamp)) and step.over.is_set():
@@ -71,14 +73,14 @@ class LocalRuntime:
             raise Refused(f"the limit of the semaphore {lock} is not a whole number")
         return int(limit)
 
-    def is_busy(self) -> bool:
+    def is_busy(self, namespace: str) -> bool:
         return False
 
     async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
         self._machine.audience.changed(workflow)
 
     async def wind_down(self) -> None:
-        """A stopped step's node ends at once, while its process has some time yet."""
+        """A node can end ahead of its sidecars."""
         for step in list(self._steps.values()):
             step.stop()
             await step.over.wait()

@@ -19,7 +19,7 @@ from controller.local.moves import move, private_folder
 from controller.local.plans import Plan
 from controller.local.probes import HERE
 from controller.local.processes import reason_of
-from controller.model.events import PodObserved
+from controller.model.events import PodGone, PodObserved
 from controller.model.pods import INIT, MAIN, WAIT, Collected, Container, Exit, Job, Pod
 from controller.service.runtime import Order, Refused
 
@@ -49,6 +49,7 @@ class Step:
             async with contextlib.AsyncExitStack() as held:
                 await self._take_turn(held)
                 if self._stopped.is_set():
+                    self._order.tell(PodGone(self._order.node))
                     return
                 outcome = await self._run_in(held.enter_context(private_folder(self._machine)))
             self._tell(outcome)
@@ -104,7 +105,7 @@ class Step:
 
     async def _outputs(self, folder: Path) -> Collected | None:
         job, containers = self._job, self._containers
-        if not job.has_outputs or self._stopped.is_set():  # A stopped step's node has ended without them.
+        if not job.has_outputs or self._stopped.is_set():
             return None
         saves = [(artifact, str(folder / artifact.get("path", ""))) for artifact in job.artifacts]
         saves += [(job.logs[name] | {"archive": {"none": {}}}, str(log)) for name, log in containers.logs().items()]

@@ -33,6 +33,11 @@ class CronState:
         return [name for name, run in self.standing.runs.items() if not run.outcome]
 
     @property
+    def being_replaced(self) -> list[str]:
+        """The runs that must end before the one that is owed may start."""
+        return [name for name in self.active if self.standing.owed and name in self.standing.owed.replaces]
+
+    @property
     def conditions(self) -> dict[str, str]:
         errors = self.definition.errors
         return self.standing.conditions | ({SPEC_ERROR: "; ".join(errors)} if errors else {})

@@ -75,6 +75,12 @@ class WorkflowDeleted(Observation):
     pass
 
 
+class StatusRefused(Observation):
+    """The API server accepts the Workflow only without its `workflowMetadata`, or without its nodes."""
+
+    message: str
+
+
 class NodeEdited(Observation):
     """Someone resumed or stopped a Suspend node, or supplied its outputs."""
 
@@ -102,6 +108,13 @@ class PodRefused(Observation):
     node: str
     message: str
     transient: bool = False
+
+
+class PodStopRefused(Observation):
+    """The pod could be neither given a deadline nor deleted. The controller keeps trying."""
+
+    node: str
+    message: str
 
 
 class ResourceLocated(Observation):
@@ -162,10 +175,11 @@ class ParameterRead(Decision):
 
 
 class WorkflowEnding(Decision):
-    """Its outcome is settled, and it finishes once its chores are done."""
+    """Its outcome is settled. It finishes once its chores are done or, if it is `abandoned`, its pods have stopped."""
 
     phase: Phase
     message: str = ""
+    abandoned: bool = False
 
 
 class CleanUpPlanned(Decision):
@@ -273,11 +287,18 @@ class PodRequested(Decision):
 
 
 class PodStopRequested(Decision):
-    """With a phase, the node's outcome is settled, and it stays open only for its pod's outputs."""
+    """With a phase, the node's outcome is settled, and it stays open until the pod has stopped."""
 
     node: str
     phase: Phase | None = None
     message: str = ""
+    outputs: Outputs | None = None  # If the step itself has ended, and only the rest of its pod has not.
+
+
+class PodDeletionRequested(Decision):
+    """The pod has not stopped in the time that it had."""
+
+    node: str
 
 
 class ResourceRequested(Decision):

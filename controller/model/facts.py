@@ -91,6 +91,7 @@ class Timer(StrEnum):
     RESUME = "resume"
     HOOKS = "hooks"
     OUTPUTS = "outputs"
+    STOP = "stop"
 
 
 class Precedent(Fact):

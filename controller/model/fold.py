@@ -157,6 +157,7 @@ _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.LogOutdated: _log_outdated,
     e.WorkflowEdited: _workflow_edited,
     e.WorkflowDeleted: _workflow_deleted,
+    e.StatusRefused: _nothing,
     e.NodeEdited: _nothing,
     e.ResourceGone: _nothing,
     e.TimerFired: _timer_fired,

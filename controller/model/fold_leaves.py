@@ -43,7 +43,19 @@ def _pod_refused(state: State, event: e.PodRefused) -> None:
 
 def _pod_stop_requested(state: State, event: e.PodStopRequested) -> None:
     pod = _pod(state, event.node)
-    pod.stop_requested, pod.verdict = True, event if event.phase else None
+    pod.job, pod.stop_requested = None, True
+    if event.phase:
+        pod.verdict = event
+        state.stopping.add(event.node)
+
+
+def _pod_stop_refused(state: State, event: e.PodStopRefused) -> None:
+    _pod(state, event.node).stop_refusal = event.message
+
+
+def _pod_deletion_requested(state: State, event: e.PodDeletionRequested) -> None:
+    pod = _pod(state, event.node)
+    pod.deletion_requested, pod.stop_refusal = True, ""
 
 
 def _resource_requested(state: State, event: e.ResourceRequested) -> None:
@@ -66,5 +78,7 @@ EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.ResourceRefused: lambda state, event: _errand_advanced(state, event.node, delay=event.message),
     e.PodRequested: _pod_requested,
     e.PodStopRequested: _pod_stop_requested,
+    e.PodStopRefused: _pod_stop_refused,
+    e.PodDeletionRequested: _pod_deletion_requested,
     e.ResourceRequested: _resource_requested,
 }

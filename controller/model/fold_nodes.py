@@ -77,6 +77,7 @@ def _close(state: State, node: Node) -> None:
         state.claims.pop(node.claim.request, None)
     if node.pod:
         node.pod.job = None
+        state.stopping.discard(node.name)
         node.usage = node.pod.latest.usage if node.pod.latest else None
     elif node.precedent and node.type is NodeType.POD:
         node.usage = dict(node.precedent.usage)

@@ -38,11 +38,13 @@ class PodState:
     refusal: str = ""
     gone: bool = False
     stop_requested: bool = False
+    stop_refusal: str = ""
+    deletion_requested: bool = False
     reports: bool = False  # Whether it has artifacts, logs or parameters to leave behind.
-    verdict: PodStopRequested | None = None  # How its node will end, once those have come.
+    verdict: PodStopRequested | None = None  # How its node will end, once it has stopped.
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)  # A repr would follow every path through the graph.
 class Node:
     name: str
     id: str
@@ -147,6 +149,7 @@ class State:
     ids: set[str] = field(default_factory=set)
     open_nodes: dict[str, Node] = field(default_factory=dict)
     suspended_nodes: dict[str, Node] = field(default_factory=dict)
+    stopping: set[str] = field(default_factory=set)  # The nodes that are open only until their pods have stopped.
     failed_nodes: list[Node] = field(default_factory=list)
     deepest_failure: int = 0
     active_pods: int = 0
@@ -177,6 +180,10 @@ class State:
     @property
     def finished(self) -> bool:
         return self.finished_at is not None
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self.ending is not None and self.ending.abandoned
 
     @property
     def root(self) -> Node | None:

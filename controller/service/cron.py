@@ -11,6 +11,7 @@ from controller.model import cron
 from controller.model.cron_state import SPEC_ERROR, SUBMISSION_ERROR, CronState
 from controller.model.events import Entry, Observation
 from controller.model.times import SECOND
+from controller.service.backoff import jittered
 from controller.service.cron_journal import CronJournal, fate_of
 from controller.service.inbox import Inbox
 from controller.service.metrics import kubernetes as metrics
@@ -85,7 +86,7 @@ class CronWorker:
             if await self.step():
                 pause, retry = LONGEST_SLEEP, FIRST_RETRY
             else:
-                pause, retry = retry, min(retry * 2, LONGEST_SLEEP)
+                pause, retry = jittered(retry), min(retry * 2, LONGEST_SLEEP)
             if not self._may_be_edited and (due := next_due(self.state)) is not None:
                 pause = min(pause, (due - self._clock()) / SECOND)
             with anyio.move_on_after(0 if self.state.closed else pause):
@@ -129,7 +130,7 @@ class CronWorker:
     async def _start_run(self) -> None:
         if request := self.state.standing.owed:
             try:
-                news = await self._earlier_start(request) or [await self._create(request)]
+                news = await self._earlier_start(request) or await self._create(request)
             except Refused as refusal:
                 news = [cron.CronRunRefused(request.name, f"Failed to submit Workflow: {refusal}")]
             await self._hear(*news)
@@ -142,11 +143,14 @@ class CronWorker:
             return [found]
         return [*await fate_of(self._log, self.state.namespace, request.name)]
 
-    async def _create(self, request: cron.Request) -> Observation:
+    async def _create(self, request: cron.Request) -> list[Observation]:
+        """Nothing, while a run that it replaces has yet to end. That one's end wakes this worker."""
+        if replaced := self.state.being_replaced:
+            for name in replaced:
+                await self._runtime.terminate_run(name, self.state.standing.runs[name].uid)
+            return []
         self._tried = request
-        for name in set(request.replaces).intersection(self.state.active):
-            await self._runtime.terminate_run(name, self.state.standing.runs[name].uid)
-        return await self._runtime.create_run(self.state, request)
+        return [await self._runtime.create_run(self.state, request)]
 
     async def _publish_and_prune(self) -> None:
         """A run stays until the status accounts for it, since after a lost log one of the two must."""

@@ -35,6 +35,8 @@ def _subject(news: e.Observation) -> Hashable:
             return type(news), node, pod.uid, pod.deletion_grace is None
         case e.PodRefused(node, transient=True) | e.ResourceRefused(node, transient=True) | e.ResourceObserved(node):
             return type(news), node
+        case e.PodStopRefused(node):
+            return type(news), node
         case e.NodeEdited(node, phase):
             return type(news), node, phase
         case LocksAwaited(request=request) | LocksRefused(request=request):

@@ -34,6 +34,9 @@ class Listener:
     def effect_failed(self, effect: str, transient: bool) -> None:
         """`effect` is a method of `Runtime`."""
 
+    def status_refused(self, state: State, message: str) -> None:
+        """No status at all can be written, so its users must learn why in some other way."""
+
 
 class Listeners(Listener):
     """One that raises costs neither the others nor the workflow anything."""
@@ -57,3 +60,6 @@ class Listeners(Listener):
 
     def effect_failed(self, effect: str, transient: bool) -> None:
         self._tell_each(lambda listener: listener.effect_failed(effect, transient))
+
+    def status_refused(self, state: State, message: str) -> None:
+        self._tell_each(lambda listener: listener.status_refused(state, message))

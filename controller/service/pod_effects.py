@@ -13,7 +13,16 @@ from dataclasses import dataclass, field
 import anyio.lowlevel
 from anyio.abc import TaskGroup
 
-from controller.model.events import Decision, NodeChanged, PodRefused, PodRequested, PodStopRequested, WorkflowFinished
+from controller.model.events import (
+    Decision,
+    NodeChanged,
+    PodDeletionRequested,
+    PodRefused,
+    PodRequested,
+    PodStopRefused,
+    PodStopRequested,
+    WorkflowFinished,
+)
 from controller.model.phases import UNFINISHED, Phase
 from controller.model.pods import Job
 from controller.model.state import Node, State
@@ -33,6 +42,7 @@ class Duty:
     order: Order
     job: Job | None  # While the pod is still to be created.
     stop: bool = False
+    delete: bool = False  # As the way to stop it.
     release: bool = False
     lane: "_Lane | None" = None  # Where it is queued.
     busy: bool = False
@@ -61,7 +71,7 @@ class PodEffects:
         for node in state.nodes.values():
             if pod := node.pod:
                 order = Order(state.workflow, node.name, pod.name, pod.request, tell, pod.adopted, pod.replaces)
-                self._duties[node.name] = duty = Duty(order, pod.job, pod.stop_requested)
+                self._duties[node.name] = duty = Duty(order, pod.job, pod.stop_requested, pod.deletion_requested)
                 self._runtime.expect_pod(order, pod.latest.uid if pod.latest and not node.finished else None)
                 if node.finished:
                     self._concluded.append(duty)
@@ -96,11 +106,11 @@ class PodEffects:
                 self._duties[node] = duty = Duty(
                     Order(self._workflow, node, name, seq, self._tell, adopted, replaces), job
                 )
-                if not self._nodes[node].finished:  # The same commit may end it.
+                if (pod := self._nodes[node].pod) and not (pod.stop_requested or self._nodes[node].finished):
                     self._schedule(duty)
-            case PodStopRequested(node):
+            case PodStopRequested(node) | PodDeletionRequested(node):
                 duty = self._duties[node]
-                duty.job, duty.stop = None, True
+                duty.job, duty.stop, duty.delete = None, True, isinstance(decision, PodDeletionRequested)
                 self._schedule(duty)
             case NodeChanged(node, phase) if phase not in UNFINISHED and node in self._duties:
                 self._duties[node].job = None
@@ -174,6 +184,8 @@ class PodEffects:
             self._tell(PodRefused(duty.order.node, str(failure), transient=True))
         else:
             logger.warning("pod %s/%s: %s", self._workflow.namespace, duty.order.name, failure)
+        if lane is self._stops:
+            self._tell(PodStopRefused(duty.order.node, str(failure)))
         await backoff.wait(failure.sooner)
 
     async def _serve(self, duty: Duty) -> TryAgain | None:
@@ -182,8 +194,8 @@ class PodEffects:
                 await self._runtime.create_pod(duty.order, duty.job)
                 duty.job = None
             elif duty.stop:
-                await self._runtime.stop_pod(duty.order)
-                duty.stop = False
+                await self._runtime.stop_pod(duty.order, delete := duty.delete)
+                duty.stop = duty.delete != delete
             elif duty.release:
                 await self._runtime.release_pod(duty.order, _delete_at(self._nodes.get(duty.order.node)))
                 duty.release = False

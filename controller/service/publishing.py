@@ -71,7 +71,7 @@ class Publisher:
         for delay in interval + nodes_shown * SECONDS_A_NODE, *[interval] * (INTERVALS_WHEN_BUSY - 1):
             with anyio.move_on_after(delay):
                 await self._urgent.wait()
-            if self._urgent.is_set() or not self._around.runtime.is_busy():
+            if self._urgent.is_set() or not self._around.runtime.is_busy(self._state.workflow.namespace):
                 return
 
     def _clean_up(self) -> CleanUpPlanned | None:

@@ -66,8 +66,8 @@ class Runtime(Protocol):
     async def create_pod(self, order: Order, job: Job) -> None:
         """Make the pod unless it exists. Raises `Refused` or `TryAgain`."""
 
-    async def stop_pod(self, order: Order) -> None:
-        """End whatever still runs in the pod, if there is one. Raises `TryAgain`."""
+    async def stop_pod(self, order: Order, delete: bool) -> None:
+        """End whatever still runs in the pod, and report its end, or `PodGone` if there is none. Raises `TryAgain`."""
 
     async def release_pod(self, order: Order, delete_at: int | None) -> None:
         """The pod's outcome is logged and published, so it need be held and followed no longer. Raises `TryAgain`."""
@@ -84,8 +84,8 @@ class Runtime(Protocol):
     async def limit_of(self, lock: Lock) -> int:
         """How many may hold a semaphore or a slot. Raises `Refused` or `TryAgain`."""
 
-    def is_busy(self) -> bool:
-        """Whether effects are queueing, so that a status which can wait should."""
+    def is_busy(self, namespace: str) -> bool:
+        """Whether its effects are queueing, so that a status which can wait should."""
 
     async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
         """Show the status to the workflow's users. Raises `TryAgain`."""

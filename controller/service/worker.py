@@ -118,7 +118,7 @@ class Worker:
 
     async def _admit(self) -> None:
         beat = self._around.beat
-        if self._around.runtime.is_busy() or beat.waiting:  # It must not pass an earlier one on the way to a lock.
+        if self._is_busy() or beat.waiting:  # It must not pass an earlier one on the way to a lock.
             await beat.next()
         async with self._durable:
             entries, began = self.opening.copy(), time.monotonic()
@@ -132,8 +132,11 @@ class Worker:
             with anyio.move_on_after(math.inf if due is None else min((due - self._clock()) / SECOND, LONGEST_SLEEP)):
                 await self._arrival.wait()
 
+    def _is_busy(self) -> bool:
+        return self._around.runtime.is_busy(self.state.workflow.namespace)
+
     async def _keep_the_beat(self) -> None:
-        if (self.pods.are_queued or self._around.runtime.is_busy()) and len(self.inbox) < OBSERVATIONS_A_COMMIT:
+        if (self.pods.are_queued or self._is_busy()) and len(self.inbox) < OBSERVATIONS_A_COMMIT:
             await self._around.beat.next()
 
     async def _react(self) -> None:

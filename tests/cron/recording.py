@@ -11,13 +11,14 @@ async def story(rig):
     await rig.start(concurrencyPolicy="Forbid", successfulJobsHistoryLimit=0, startingDeadlineSeconds=40)
     await rig.wait(120)
     await rig.end(minute(1))
-    await rig.edit(concurrencyPolicy="Replace", when="{{= cronworkflow.failed < 1 }}")
+    await rig.edit(concurrencyPolicy="Replace", when="{{= cronworkflow.failed < 3 }}")
     await rig.wait(60)
     rig.faults["create"] = Refused("exceeded quota")
     await rig.wait(120)
     rig.now += (24 * 3600 + 15) * SECOND
-    await rig.start(stopStrategy={"expression": "cronworkflow.failed >= 2"})
-    await rig.end(minute(2), Phase.FAILED)
+    rig.runs[minute(9)] = cron.CronRunSeen(minute(9), f"uid-{minute(9)}")  # Submitted by hand.
+    await rig.start(stopStrategy={"expression": "cronworkflow.failed >= 4"})
+    await rig.end(minute(9), Phase.FAILED)
     rig.worker.edited(cron.CronStatusEdited(cron.Tally(rig.worker.state.standing.tally.last_scheduled, 5, 2, True)))
     rig.worker.tell(cron.CronClosed())
     await rig.step()

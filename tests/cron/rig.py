@@ -40,6 +40,7 @@ class Rig:
         self.spec, self.status = {"schedules": ["* * * * *"], "workflowSpec": WORKFLOW}, {}
         self.now, self.worker, self.grace = NOON + 30 * SECOND, None, 0
         self.runs, self.created, self.terminated, self.faults = {}, [], [], {}
+        self.runs_stop_at_once = True
 
     async def start(self, **spec):
         """As the controller does."""
@@ -100,7 +101,11 @@ class Rig:
 
     async def terminate_run(self, name, uid):
         self._fail("terminate")
-        self.terminated.append(name)
+        if not self.runs[name].outcome:
+            self.terminated.append(name)
+            if self.runs_stop_at_once:
+                self.runs[name] = cron.CronRunSeen(name, uid, Phase.FAILED, self.now)
+                self.worker.tell(self.runs[name])
 
     async def delete_run(self, name, uid):
         self._fail("delete")

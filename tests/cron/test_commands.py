@@ -31,7 +31,7 @@ def log(tmp_path):
     [
         ("01T12:00:45", "No scheduled time of default/job is in the log by then.", []),
         ("01T12:01:00", f"{minute(1)} was started for 2026-03-01T12:01:00Z.", ["run", "history"]),
-        ("01T12:02:00", f"{minute(2)} was started", ["forbid", "run", "when", "replace", "when", "replace"]),
+        ("01T12:02:00", f"{minute(2)} was started", ["forbid", "run", "when", "replace", "history"]),
         ("01T12:04:00", "Failed to submit Workflow: exceeded quota", ["when", "replace"]),
         ("01T12:05:00", "when 'false' evaluated false", ["when", "when.false"]),
         ("01T12:05:30", "The last scheduled time in the log before 2026-03-01T12:05:30Z", ["when", "when.false"]),

@@ -38,6 +38,16 @@ async def test_replace_terminates_first_and_starts_nothing_if_it_cannot(rig):
     assert (len(rig.created), rig.status["conditions"][0]["type"]) == (2, "SubmissionError")
 
 
+async def test_a_replacement_starts_only_once_the_run_before_has_ended_even_across_a_restart(rig):
+    rig.runs_stop_at_once = False
+    await rig.start(concurrencyPolicy="Replace")
+    await rig.wait(90)
+    await rig.start()
+    assert (set(rig.terminated), rig.created) == ({minute(1)}, [minute(1)])
+    await rig.end(minute(1), Phase.FAILED)
+    assert rig.created == [minute(1), minute(2)]
+
+
 async def test_runs_policies_and_errors_are_counted(rig, monkeypatch):
     counted = []
     for counter in (argo.cron_triggers, argo.cron_policies, argo.errors):

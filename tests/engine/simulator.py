@@ -27,6 +27,7 @@ from tests.engine.world import (
     grants,
     pod_life,
     resource_life,
+    stopped,
     workflow_life,
 )
 
@@ -103,12 +104,21 @@ def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -
                 agenda, (state.time + delay, isinstance(observation, e.TimerFired), next(order), observation)
             )
 
+    def stop(node: str) -> None:
+        request = next(e_ for each in reversed(log) if isinstance(e_ := each.event, e.PodRequested) and e_.node == node)
+        if "deaf" not in script_of(request, ""):
+            agenda[:] = [each for each in agenda if not _is_of_pod(each[-1], node)]
+            heapq.heapify(agenda)
+            expect([(0, stopped(node, state.nodes[node].pod.latest, request.job))])
+
     def decide(observation: e.Observation) -> None:
         decisions: list[e.Entry] = []
         for _ in engine.decide(observation, decisions):
             pass
         log.extend(decisions)
         for entry in decisions:
+            if isinstance(entry.event, e.PodStopRequested) and entry.event.phase:
+                stop(entry.event.node)
             expect(_answers(entry, state, world, script_of))
         expect((0, grant) for grant in grants(state))
 
@@ -124,6 +134,10 @@ def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -
             log.append(entry)
             decide(observation)
     return Run(state, log)
+
+
+def _is_of_pod(observation: e.Observation, node: str) -> bool:
+    return isinstance(observation, e.PodObserved | e.PodGone | e.PodRefused) and observation.node == node
 
 
 def _answers(entry: e.Entry, state: State, world, script_of) -> Told:

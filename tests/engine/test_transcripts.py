@@ -32,6 +32,7 @@ CASES = [(path, case["title"]) for path in sorted(FOLDER.glob("*.txt")) for case
 
 # What every pod does would drown the rest.
 ROUTINE = {"pod.running", "pod.request", "resource.located", "resource.acted", "resource.waiting", "workflow.admitted"}
+ROUTINE_STOP = "pod.stopping"  # It is shown only in the file on stopping.
 
 
 @pytest.mark.parametrize(("path", "title"), CASES, ids=[f"{path.stem}: {title}" for path, title in CASES])
@@ -42,7 +43,8 @@ def test_transcript(path, title):
     admission = {field: spec.pop(field) for field in ("annotations", "library", "repository") if field in spec}
     admission["settings"] = Settings(**spec.pop("settings", {}))
     run = simulate(spec, spec.pop("world", None), **admission)
-    transcript = "\n".join(filter(None, map(line, run.log)))
+    shown = [each for each in run.log if path.stem == "stopping" or getattr(each.event, "rule", "") != ROUTINE_STOP]
+    transcript = "\n".join(filter(None, map(line, shown)))
     if os.environ.get("TIPHYS_REWRITE"):
         rest = text[case.end() :]
         path.write_text(text[: case.start("then")] + transcript + (f"\n\n{rest}" if rest else "\n"))

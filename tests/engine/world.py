@@ -3,6 +3,7 @@
 A script is commands separated by `;`. Each tells the engine one thing, except `wait` and those that
 prepare an outcome: `print`, `write`, `lose`, `respond` and `output`.
 A script that stops short leaves its pod or resource as it is for ever.
+A pod that is told to stop does so at once, unless its script says `deaf`, and then the script goes on.
 """
 
 import json
@@ -43,6 +44,10 @@ def pod_life(node: str, job: Job, script: str, restarts: int = 0) -> Told:
     for elapsed, verb, text in _commands(script):
         first, _, rest = text.partition(" ")
         match verb:
+            case "deaf":
+                pass
+            case "resist":
+                yield elapsed, e.PodStopRefused(node, text)
             case "print":
                 stdout = text
             case "respond":
@@ -64,6 +69,10 @@ def pod_life(node: str, job: Job, script: str, restarts: int = 0) -> Told:
                     )
                     pod = replace(pod, collected=Collected(result, files, saved=saved, unsaved=lost, status_code=code))
                 yield elapsed, e.PodObserved(node, pod)
+
+
+def stopped(node: str, pod: Pod | None, job: Job) -> e.Observation:
+    return e.PodObserved(node, _changed(pod, "exit", "143", job)) if pod else e.PodGone(node)
 
 
 def _changed(pod: Pod, verb: str, text: str, job: Job) -> Pod:
@@ -114,7 +123,7 @@ def resource_life(node: str, script: str) -> Told:
 
 
 def workflow_life(controls: e.Controls, script: str) -> Told:
-    """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]` and `delete`."""
+    """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]`, `refuse MESSAGE` and `delete`."""
     for elapsed, verb, text in _commands(script):
         match verb, *text.split():
             case "edit", field, value:
@@ -122,6 +131,8 @@ def workflow_life(controls: e.Controls, script: str) -> Told:
                 yield elapsed, e.WorkflowEdited(controls)
             case "node", node, phase, *supplied:
                 yield elapsed, e.NodeEdited(node, Phase(phase), supplied=dict(each.split("=") for each in supplied))
+            case "refuse", *_:
+                yield elapsed, e.StatusRefused(text)
             case ("delete",):
                 yield elapsed, e.WorkflowDeleted()
             case _:

@@ -115,7 +115,14 @@ def test_an_artifact_that_cannot_be_loaded_is_named_with_its_place():
     assert "w was given artifact in (http u)." in text
 
 
-def test_a_stopped_step_says_that_it_waits_for_its_outputs():
-    log = simulate("{entrypoint: save, activeDeadlineSeconds: 2, templates: []}", {"w": "run"}).log
-    last = max(entry.seq for entry in log if isinstance(entry.event, e.TimerFired))
-    assert "w will end as Failed once its stopped pod has reported" in printed(log[: last - 1], "")
+@pytest.mark.parametrize(
+    ("world", "said"),
+    [
+        ({"w": "deaf; run"}, ["w will end as Failed once its pod has stopped", "had not stopped in time"]),
+        ({"w": "deaf; run; wait 50; resist frozen"}, ["Tiphys keeps trying", "was answered: frozen"]),
+        ({"w": "deaf; run", "workflow": "wait 1; delete"}, ["will end in Error, and is waiting for w to stop"]),
+    ],
+)
+def test_a_stop_that_has_yet_to_happen_says_what_it_waits_for(world, said):
+    text = printed(play(admitted("{entrypoint: save, activeDeadlineSeconds: 2, templates: []}"), world).log, "")
+    assert [each for each in said if each not in text] == []

@@ -154,3 +154,12 @@ varied:
 taken-back:
   outdated: true
   templates: [{name: main, steps: [[{name: a, template: work}], [{name: b, template: work}]]}]
+
+hard-to-stop:
+  templates: [{name: main, timeout: 2s, container: {image: i}}]
+  world: {w: deaf; run; wait 3; resist frozen; wait 60; delete; wait 5; gone}
+
+unwritable:
+  workflowMetadata: {labels: {team: a}}
+  templates: [{name: main, container: {image: i}}]
+  world: {w: run, workflow: wait 1; refuse no teams}

@@ -56,8 +56,8 @@ class Scene(World):
         self._lose_log(self.hosts[0])
         await self.restart(meanwhile)
 
-    def submit(self, name, spec):
-        return self.server.create("workflows", {"metadata": {"name": name}, "spec": spec})
+    def submit(self, name, spec, namespace=NAMESPACE):
+        return self.server.create("workflows", {"metadata": {"name": name, "namespace": namespace}, "spec": spec})
 
     def status(self, name):
         return self.server.get("workflows", name).get("status", {})

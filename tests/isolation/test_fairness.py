@@ -47,6 +47,9 @@ def test_a_huge_workflow_pauses_as_it_is_ended(end, parallelism):
     list(engine.decide(huge, []))
     engine.observe(end, 0)
     at_pauses = [0, *(len(decisions) for _ in engine.decide(end, decisions)), len(decisions)]
+    for gone in map(e.PodGone, sorted(engine.state.stopping)):
+        engine.observe(gone, 0)
+        at_pauses += [*(len(decisions) for _ in engine.decide(gone, decisions)), len(decisions)]
     assert engine.state.finished and not engine.state.open_nodes
     assert max(after - before for before, after in itertools.pairwise(at_pauses)) <= 400
 

@@ -118,7 +118,7 @@ async def test_pods_past_the_burst_wait_until_the_limit_is_lifted(monkeypatch):
     pace = Pace()
     for _ in range(2):  # An unchanged limit that is read again does not fill the bucket.
         limit = config_in({"resourceRateLimit": "{limit: 0.001, burst: 2}"})[0].resource_rate_limit
-        await pace.wait(limit)
+        await pace.wait("ns", limit)
     with pytest.raises(TryAgain, match="rate-limit"):
-        await pace.wait(limit)
-    await pace.wait(None)
+        await pace.wait("ns", limit)
+    await pace.wait("ns", None)

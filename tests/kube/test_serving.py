@@ -111,8 +111,8 @@ async def test_a_flood_of_node_events_is_dropped_and_the_workflows_own_go_first(
 async def test_replicas_together_send_at_most_fifty_events_a_second(tmp_path, monkeypatch, replicas):
     pauses, sleep = [], anyio.sleep
     monkeypatch.setattr(anyio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
-    await reasons_sent(tmp_path, 2, replicas)
-    assert [replicas / pause for pause in pauses] == pytest.approx([50, 50])
+    await reasons_sent(tmp_path, 3, replicas)
+    assert [replicas / pause for pause in pauses[:2]] == pytest.approx([50, 50])
 
 
 async def test_events_take_no_token_that_work_might_need():

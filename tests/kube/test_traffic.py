@@ -3,11 +3,11 @@ import math
 from types import SimpleNamespace
 
 import aiohttp
-import anyio
 from aiohttp import web
 from aiohttp.test_utils import TestServer as Server
 
 from controller.kube.api import Api
+from controller.kube.fairness import FairLimiter
 from controller.kube.traffic import Traffic
 
 
@@ -29,7 +29,7 @@ async def test_a_write_that_has_had_its_turn_is_held_back_if_the_lease_lapses_be
     async with Server(application) as server, aiohttp.ClientSession() as session:
         transport = SimpleNamespace(pool_manager=session, proxy=None, server_hostname=None)
         host = f"http://127.0.0.1:{server.port}"
-        api = Api(host, transport, anyio.Semaphore(1), no_credentials, turn_and_pause, traffic)
+        api = Api(host, transport, FairLimiter(1), no_credentials, turn_and_pause, traffic)
         write = asyncio.create_task(api.call("POST", "/pods", {"a": 1}))
         await asyncio.wait([write], timeout=0.2)
         assert landed == []

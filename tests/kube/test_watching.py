@@ -13,6 +13,7 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 
 from controller.kube import crowding, watching
 from controller.kube.api import Api
+from controller.kube.fairness import FairLimiter
 
 
 def item(version):
@@ -50,7 +51,7 @@ async def serving(answer):
     application.router.add_get("/things", answer)
     transport = RESTClientObject(Configuration())
     async with TestServer(application) as server, transport.pool_manager:
-        yield Api(f"http://{server.host}:{server.port}", transport, anyio.Semaphore(1), nobody)
+        yield Api(f"http://{server.host}:{server.port}", transport, FairLimiter(1), nobody)
 
 
 @pytest.fixture
@@ -109,7 +110,7 @@ async def test_errors_silence_and_half_a_line_lose_no_change(follow):
 
 @pytest.mark.parametrize("is_busy", [True, False])
 async def test_only_a_busy_watch_waits_for_its_beat_and_it_loses_nothing_meanwhile(is_busy, monkeypatch):
-    monkeypatch.setattr(crowding.Crowding, "is_busy", is_busy)
+    monkeypatch.setattr(crowding.Crowding, "is_busy_anywhere", is_busy)
     heard, heard_by_the_beat, may_go_on, has_ended = [], [], asyncio.Event(), asyncio.Event()
 
     responses, on_beat = [], watching._on_beat

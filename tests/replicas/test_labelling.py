@@ -17,7 +17,7 @@ RUNNING = {PHASE_LABEL: "Running"}
 
 class Server:
     def __init__(self):
-        self.labelled, self.shown = [], []
+        self.labelled, self.shown, self.kept = [], [], {}
 
     async def call_unless_gone(self, method, path, body, content_type):
         if "/hanging/" in path:
@@ -27,6 +27,9 @@ class Server:
         if "refused" in path:
             raise ApiError(500, "failed calling webhook")
         self.labelled.append((path.rpartition("/")[2], body["metadata"]["labels"][SHARD_LABEL]))
+
+    def keep(self, namespace, name, uid, held):
+        self.kept[name] = [(str(lock), holder) for lock, holder in held]
 
     async def changed(self, raw, removed):
         self.shown.append(raw)
@@ -43,7 +46,7 @@ def pod(name, namespace="ns"):
 async def labelled(server, labeller, shard):
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(labeller.serve, shard)
-        await labeller.settled(shard)
+        await labeller.settled(shard, server)
         tasks.cancel_scope.cancel()
     return server.labelled
 
@@ -77,3 +80,23 @@ async def test_a_shard_sends_on_what_has_its_label_wrongly_and_never_sees_it():
     await OfShard(labeller, SHARD + 1, Watched.PODS, server).changed(pod("lost"), removed=False)
     await OfShard(labeller, SHARD, Watched.PODS, server).changed(pod("home"), removed=False)
     assert (await labelled(server, labeller, SHARD + 1), server.shown) == ([("lost", str(SHARD))], [pod("home")])
+
+
+def test_a_running_workflow_that_cannot_be_labelled_keeps_the_locks_that_its_status_shows():
+    holding = {
+        "mutex": {"holding": [{"mutex": "ns/Mutex/a/b", "holder": "ns/refused"}], "waiting": [{"mutex": "ns/Mutex/c"}]},
+        "semaphore": {
+            "holding": [{"semaphore": "ns/ConfigMap/limits/db", "holders": ["ns/refused/1", "ns/refused/2"]}]
+        },
+    }
+
+    async def run():
+        labeller = Labeller(server := Server())
+        metadata = {"name": "refused", "namespace": "ns", "uid": UID, "labels": RUNNING}
+        raw = Raw(to_json({"metadata": metadata, "status": {"phase": "Running", "synchronization": holding}}))
+        await Unlabelled(labeller, Watched.WORKFLOWS).changed(raw, removed=False)
+        await labelled(server, labeller, SHARD)
+        return server.kept
+
+    semaphore = [("ns/ConfigMap/limits/db", f"ns/refused/{number}") for number in (1, 2)]
+    assert run_virtually(run()) == {"refused": [("ns/Mutex/a/b", "ns/refused"), *semaphore]}

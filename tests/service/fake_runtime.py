@@ -36,6 +36,7 @@ class FakeRuntime:
         self.deletions: dict[str, int] = {}
         self.limits: dict[str, int | Exception] = {}  # By lock.
         self.busy = False
+        self.stops_at_once = True  # Otherwise a stopped pod runs until `end`.
         self.witness: Callable[[Call], None] = lambda call: None  # Sees each call before it has any effect.
         self._faults: dict[tuple[str, str], deque] = defaultdict(deque)
         self._followed: dict[str, Order] = {}
@@ -69,9 +70,11 @@ class FakeRuntime:
             if self.exit_code is not None:
                 self.end(order.node, self.exit_code)
 
-    async def stop_pod(self, order):
+    async def stop_pod(self, order, delete):
         await self._begin(Call("stop", order.node, order.workflow, order))
-        if (pod := self.pods.get(order.node)) and not pod.ended:
+        if not (pod := self.pods.get(order.node)):
+            order.tell(e.PodGone(order.node))
+        elif not pod.ended and self.stops_at_once:
             self.end(order.node, 143)
 
     async def do_chore(self, order, chore):
@@ -97,7 +100,7 @@ class FakeRuntime:
             raise limit
         return limit
 
-    def is_busy(self):
+    def is_busy(self, namespace):
         return self.busy
 
     async def publish(self, workflow, publication):

@@ -1,20 +1,47 @@
 """The real controller in the simulator, with more to do than it can do at once, and after a restart."""
 
 import asyncio
+import contextlib
 
 import pytest
 
 from controller.kube import crowding, lobby, watching
 from tests.isolation.scenes import play, spec_of
 from tests.service.rig import NEVER, PATIENCE
+from tests.simulation.api_server import NAMESPACE
 
 
 def crowd(scene):
     """As if that many calls were under way, until the function that it returns is called."""
-    line = scene.leader.process.workers.around.runtime.api.crowding
-    for _ in range(crowding.CROWD):
-        line.__enter__()
-    return lambda: [line.__exit__() for _ in range(crowding.CROWD)]
+    scene.calls = under_way(scene.leader.process.workers.around.runtime.api.crowding, crowding.CROWD)
+    return scene.calls.close
+
+
+def under_way(line, count, namespace=NAMESPACE):
+    calls = contextlib.ExitStack()
+    for _ in range(count):
+        calls.enter_context(line.call(namespace))
+    return calls
+
+
+def test_those_that_wait_start_by_priority_as_last_edited(monkeypatch):
+    monkeypatch.setattr(crowding, "LONGEST_WAIT", NEVER)
+    priorities = {"low": -1, "usual": None, "raised": -5, "odd": "x", "later": 0, "high": 10}
+
+    async def script(scene):
+        scene.lets_pods_end, disperse = False, crowd(scene)
+        for name, priority in priorities.items():
+            scene.submit(name, spec_of(priority=priority))
+        await asyncio.sleep(1)
+        scene.server.patch("workflows", "raised", {"spec": {"priority": 5}})
+        await asyncio.sleep(1)
+        disperse()
+        await scene.until(lambda: len(scene.server.all("pods")) == 5)
+        started = [worker.state.workflow.name for worker in scene.leader.process.workers.running.values()]
+        assert [name for name in started if name != "odd"] == ["high", "raised", "usual", "later", "low"]
+        assert (await scene.ended("odd"))["phase"] == "Failed"
+
+    play(script)
 
 
 def test_those_that_wait_start_in_order_as_last_edited_and_not_if_deleted(monkeypatch):
@@ -43,14 +70,13 @@ def test_those_that_wait_start_in_order_as_last_edited_and_not_if_deleted(monkey
 async def test_a_crowd_that_never_ends_still_lets_new_work_in(monkeypatch):
     monkeypatch.setattr(crowding, "LONGEST_WAIT", NEVER)
     line = crowding.Crowding()
-    for _ in range(crowding.CROWD):
-        line.__enter__()
-    waiting = asyncio.create_task(line.room())
-    for _ in range(crowding.CALLS_A_TURN):
-        await asyncio.sleep(0)
-        with line:
-            assert not waiting.done()
-    await asyncio.wait_for(waiting, PATIENCE)
+    with under_way(line, crowding.CROWD):
+        waiting = asyncio.create_task(line.room(NAMESPACE))
+        for _ in range(crowding.CALLS_A_TURN):
+            await asyncio.sleep(0)
+            with line.call(NAMESPACE):
+                assert not waiting.done()
+        await asyncio.wait_for(waiting, PATIENCE)
 
 
 @pytest.mark.parametrize(("replicas", "calls"), [(1, 16), (2, 8), (3, 6), (24, 6)])
@@ -58,12 +84,21 @@ def test_a_replica_is_busy_with_its_share_of_a_crowd_and_just_after(monkeypatch,
     monkeypatch.setattr(crowding, "BUSY_SECONDS", NEVER)
     line = crowding.Crowding()
     line.divide_among(replicas)
-    for _ in range(calls - 1):
-        line.__enter__()
-    assert not line.is_busy
-    with line:
-        assert line.is_busy
-    assert line.is_busy
+    with under_way(line, calls - 1):
+        assert not line.is_busy(NAMESPACE)
+        with line.call(NAMESPACE):
+            assert line.is_busy(NAMESPACE)
+    assert line.is_busy(NAMESPACE)
+
+
+@pytest.mark.parametrize(("namespaces", "hang_after", "busy"), [(1, NEVER, False), (4, NEVER, True), (40, -1, False)])
+def test_only_several_namespaces_whose_calls_are_answered_make_another_busy(monkeypatch, namespaces, hang_after, busy):
+    monkeypatch.setattr(crowding, "HANGS_AFTER_SECONDS", hang_after)
+    line = crowding.Crowding()
+    with contextlib.ExitStack() as calls:
+        for number in range(namespaces):
+            calls.enter_context(under_way(line, 100, f"other-{number}"))
+        assert line.is_busy(NAMESPACE) == busy
 
 
 def test_calls_that_hang_do_not_keep_new_workflows_out():

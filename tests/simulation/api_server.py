@@ -1,4 +1,7 @@
-"""As much of Kubernetes' API server as the controller uses, in memory. Stored objects are never changed in place."""
+"""As much of Kubernetes' API server as the controller uses, in memory. Stored objects are never changed in place.
+
+Objects are known by name alone, so those of different namespaces need different names.
+"""
 
 import bisect
 import functools
@@ -53,6 +56,7 @@ class ApiServer:
     def __init__(self):
         self.version, self.compacted, self.quota_is_full = 1, 0, False
         self.objects, self.history = {}, {}  # By plural, then by name; and each change: version, before, after.
+        self.policies = []  # Each is called with the plural and what the controller would store, and may refuse it.
         self.observers = []  # Each is called with the plural and the change.
 
     def all(self, plural):
@@ -78,14 +82,18 @@ class ApiServer:
         changes = self.history.get(plural, [])
         return changes[bisect.bisect_right(changes, version, key=lambda change: change[0]) :]
 
+    def admit(self, plural, found):
+        for policy in self.policies:
+            policy(plural, found)
+
     def create(self, plural, body):
         name = body["metadata"]["name"]
         if plural == "pods" and self.quota_is_full:  # As the real one does, before it looks for a duplicate.
             raise Refusal(403, "Forbidden", f'pods "{name}" is forbidden: exceeded quota: pods')
         if self.find(plural, name):
             raise Refusal(409, "AlreadyExists", f'{plural} "{name}" already exists')
-        given = {"namespace": NAMESPACE, "uid": f"uid-{self.version}", "creationTimestamp": timestamp()}
-        return self._store(plural, None, body | {"metadata": body["metadata"] | given})
+        given = {"uid": f"uid-{self.version}", "creationTimestamp": timestamp()}
+        return self._store(plural, None, body | {"metadata": {"namespace": NAMESPACE} | body["metadata"] | given})
 
     def replace(self, plural, name, body):
         before = self._checked(plural, name, body["metadata"])
@@ -104,9 +112,9 @@ class ApiServer:
 
     def _checked(self, plural, name, expected):
         found = self.get(plural, name)
-        for field in ("uid", "resourceVersion"):
+        for field, called in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
             if expected.get(field) not in (None, found["metadata"][field]):
-                raise Refusal(409, "Conflict", f"the {field} of {plural} {name} is not as expected")
+                raise Refusal(409, "Conflict", f"Precondition failed: {called} of {plural} {name} is not as expected")
         return found
 
     def _update(self, plural, before, after):

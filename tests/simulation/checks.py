@@ -13,8 +13,9 @@ from controller.model.phases import UNFINISHED
 from controller.model.status import status_of
 from store.reading import open_reader
 from tests.simulation.api_server import has_ended
-from tests.simulation.faults import OF_PEOPLE
 from tests.simulation.people import is_finished, nodes_of
+
+_DELETIONS = {"delete workflow", "recreate workflow"}
 
 
 class Problem(NamedTuple):
@@ -37,8 +38,9 @@ def of_the_cluster(world):
         if not has_ended(pod) or metadata.get("finalizers") or metadata["labels"][names.COMPLETED_LABEL] != "true":
             yield Problem("a pod is left behind", metadata["name"])
     yield from (Problem("a lock is left behind", lock) for lock in world.held_locks)
-    # A pod that is told to stop gives up its lock at once, and takes a moment to end.
-    if world.case.steady and not set(OF_PEOPLE) & set(world.faults.struck):
+    # A pod that is deleted by force takes a moment to end, and nothing but its log knows a deleted Workflow's locks.
+    struck = set(world.faults.struck)
+    if "force delete pod" not in struck and not (world.log_has_changed and struck & _DELETIONS):
         yield from (Problem("a lock had too many holders", each) for each in world.kubelet.overlaps)
 
 

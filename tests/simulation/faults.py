@@ -13,7 +13,10 @@ OF_THE_CONTROLLER = {
     "relist": ("stale list",),  # A first list must be current, and we ask the real server for one that is.
     "write": (*_TROUBLES, *_CRASHES, "409", "500 after", "late landing", "crash and late landing"),
     "event": ("duplicate event", "late event", "skipped event", "broken watch", "410"),
-    "time": ("kill", "cut off", "fail over", "fill disk", "fill quota", "jump clock", "lose log", "restore log"),
+    "time": (
+        *("kill", "cut off", "fail over", "fill disk", "fill quota", "jump clock", "lose log", "restore log"),
+        *("refuse deadlines", "refuse statuses"),
+    ),
 }
 OF_PEOPLE = (
     *("stop", "terminate", "suspend", "resume", "retry", "retry", "retry"),
@@ -54,4 +57,6 @@ def draw(chance, passed, seconds, with_people):
         faults.append(Fault("time", at := round(chance.uniform(0, seconds * 1.3), 2), chance.choice(OF_PEOPLE)))
         if chance.random() < 0.3:  # So that the controller acts on a view from before.
             faults.append(Fault("time", round(at - 0.01, 2), "lag workflows"))
+    if with_people and chance.random() < 0.3:
+        faults.append(Fault("time", 0, "refuse deadlines"))
     return faults

@@ -11,6 +11,7 @@ from tests.simulation.api_server import Refusal, at_version, selects
 
 # The Lease allows five seconds for a write to land.
 LATEST_LANDING = 2.0
+RETRY_AFTER = 2
 _DISCOVERY = {
     "/apis": {"groups": []},
     "/api/v1": {"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": True}]},
@@ -21,6 +22,7 @@ encode = msgspec.json.encode
 
 class Response:
     def __init__(self, status, body=b"", lines=None):
+        self.headers = {"Retry-After": str(RETRY_AFTER)} if status == 429 else {}
         self.status, self.content, self._body, self._lines = status, self, body, lines
 
     async def __aenter__(self):
@@ -52,6 +54,9 @@ class Network:
         if "watch" in query:
             return Response(200, lines=self._watch(plural, query))
         body = msgspec.json.decode(data) if data else None
+        namespace = path.partition("/namespaces/")[2].partition("/")[0]
+        if method != "GET" and (delay := self._world.webhooks.get((namespace, plural))):
+            await self._travel(delay)
         is_routine = plural == "leases" and process.leads
         is_relist = method == "GET" and not name and process.relists(plural, query)
         moment = "relist" if is_relist else "read" if method == "GET" else "write"
@@ -62,6 +67,12 @@ class Network:
                 return _DISCOVERY[path]
             if part:
                 return {"status": {"token": "token"}} if part == "token" else "output"
+            if method in ("POST", "PUT", "PATCH"):
+                self._server.admit(plural, body)
+            if "dryRun" in query:
+                return body
+            if method == "POST":
+                body["metadata"]["namespace"] = namespace
             found = self._serve(method, plural, name, query, body, headers["Content-Type"], fault == "stale list")
             return {"metadata": found["metadata"]} if "as=PartialObjectMetadata" in headers["Accept"] else found
 

@@ -9,6 +9,7 @@ import anyio
 
 from controller.kube import controlling
 from controller.kube.api import CALLS_AT_ONCE, Api, Cluster
+from controller.kube.fairness import FairLimiter
 from controller.kube.health import Health
 from controller.kube.lease import LeaseLost
 from controller.kube.options import Options, Serving
@@ -98,7 +99,7 @@ class Process:
         network, traffic = Network(self._world, self), self._traffic
 
         def lane(turn):
-            return functools.partial(Api, "http://api", network, anyio.Semaphore(CALLS_AT_ONCE), turn=turn)
+            return functools.partial(Api, "http://api", network, FairLimiter(CALLS_AT_ONCE), turn=turn)
 
         async def no_credentials():
             return None

@@ -17,7 +17,7 @@ from controller.kube import controlling, crowding, watching
 from controller.model.names import COMPLETED_LABEL
 from store.ledger import CLOSED
 from store.reading import _PROGRESS as PROGRESS
-from tests.simulation.api_server import ApiServer, has_ended
+from tests.simulation.api_server import ApiServer, Refusal, has_ended
 from tests.simulation.author import SEMAPHORE
 from tests.simulation.disk import Connection
 from tests.simulation.faults import Faults
@@ -51,6 +51,7 @@ class World:
         self.hosts, self.disk_is_full = [Host(folder / "first.db")], False
         self.may_run_again, self.errors, self.seconds = Counter(), [], 0.0
         self.workflows_lag_until = 0.0
+        self.webhooks = {}  # The seconds that each write takes, by namespace and plural.
         self._folder, self._loop = folder, asyncio.get_running_loop()
 
     @property
@@ -150,6 +151,25 @@ class World:
     def _fill_quota(self, _):
         self.server.quota_is_full = True
         self._loop.call_later(self.chance.uniform(1, 10), setattr, self.server, "quota_is_full", False)
+
+    def _refuse_deadlines(self, _):
+        """As a full ResourceQuota of scope `Terminating` does."""
+
+        def quota(plural, written):
+            if plural == "pods" and written.get("spec") == {"activeDeadlineSeconds": 1}:
+                raise Refusal(403, "Forbidden", "exceeded quota: terminating")
+
+        self.server.policies.append(quota)
+
+    def _refuse_statuses(self, _):
+        """A policy that is lifted again says nothing against any workflow."""
+
+        def policy(plural, written):
+            if plural == "workflows":
+                raise Refusal(422, "Invalid", "ValidatingAdmissionPolicy denied request")
+
+        self.server.policies.append(policy)
+        self._loop.call_later(self.chance.uniform(0.02, 5), self.server.policies.remove, policy)
 
     def _jump_clock(self, _):
         self._loop.skew += self.chance.choice([-60, -2, 2, 3600])

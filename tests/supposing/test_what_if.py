@@ -206,7 +206,7 @@ def test_a_real_run_of_a_template_with_that_template_edited(bench):
 
 def test_a_stopped_pod_reports_as_it_did_and_says_nothing_of_a_run_without_the_stop(bench):
     saving = {"outputs": {"parameters": [{"name": "o", "valueFrom": {"path": "/o"}}]}}
-    bench.record(single(timeout="5s", **saving), {"w": "run; wait 8; write /o half; exit 143"})
+    bench.record(single(timeout="5s", **saving), {"w": "deaf; run; wait 8; write /o half; exit 143"})
     for timeout, end in (("5s", ":28Z"), ("2s", ":25Z")):
         node = bench.what_if(single(timeout=timeout, **saving))["status"]["nodes"]["w"]
         assert (node["phase"], node["finishedAt"][-4:]) == ("Failed", end)

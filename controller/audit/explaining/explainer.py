@@ -84,6 +84,10 @@ class DecisionExplainer:
         chronicle, state = self._chronicle, self._chronicle.state
         if locked_out := locks.waiting(chronicle, WORKFLOW):
             return (locked_out,)
+        if state.is_abandoned and (ending := chronicle.latest(WORKFLOW, e.WorkflowEnding)):
+            stopping = chronicle.labels(sorted(state.stopping))
+            text = f"The workflow will end in Error, and is waiting for {stopping} to stop"
+            return (inferred(ending, WORKFLOW, text), *self._tracer.chain(chronicle, ending))
         if busy := chores.workflow_wait(chronicle):
             ground = chronicle.latest(WORKFLOW, e.WorkflowEnding) or chronicle.at(busy.seq)
             return (busy, *self._tracer.chain(chronicle, ground)[ground.seq == busy.seq :])

@@ -157,8 +157,10 @@ def _pending(chronicle: Chronicle, name: str) -> Iterator[Link]:
 
 
 def _last_sighting(chronicle: Chronicle, name: str) -> Iterator[Link]:
-    if seen := chronicle.latest(name, e.PodObserved):
-        yield from links_for(chronicle, seen)
+    """How the pod stood when it was stopped says more than how it then ended."""
+    stop, sightings = chronicle.latest(name, e.PodStopRequested), chronicle.all_of(name, e.PodObserved)
+    if before := [seen for seen in sightings if stop and seen.seq < stop.seq]:
+        yield from links_for(chronicle, before[-1])
 
 
 def wiped(chronicle: Chronicle, name: str) -> Iterator[Link]:

@@ -94,6 +94,10 @@ def _observed(chronicle: Chronicle, entry: e.Entry) -> str:
             return joined(", with ", f"Someone set {node} to {phase}", values)
         case e.PodRefused(message=message) | e.ResourceRefused(message=message):
             return f"The request for {node} was answered: {clipped(message)}"
+        case e.PodStopRefused(message=message):
+            return f"The request to stop the pod of {node} was answered: {clipped(message)}"
+        case e.StatusRefused(message):
+            return clipped(message)
         case e.ResourceLocated(targets=targets):
             return f"The action of {node} was found to concern {listed([str(each) for each in targets]) or 'no object'}"
         case e.ResourceActed():

@@ -13,6 +13,8 @@ from controller.model.metrics import MetricEmitted, MetricRefused
 from controller.model.phases import WITH_POD, NodeType, Phase
 from controller.model.state import Node
 
+_HOLDS_UP_A_STOP = ("pod.stop-refused", "pod.stop-overdue")
+
 
 def awaited_by(chronicle: Chronicle, node: Node) -> list[str]:
     """What it waits for, oldest first: its members and their hooks or, once it has ended, its own hooks."""
@@ -62,8 +64,13 @@ def _own_wait(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ..
         text = f"{chronicle.label(name)} is a suspend step, and is waiting for `argo resume`"
         return (inferred(start, name, text), *tracer.chain(chronicle, latest)[latest is start :])
     if node and node.pod and node.pod.verdict and (stop := chronicle.latest(name, e.PodStopRequested)):
-        text = f"{chronicle.label(name)} will end as {node.pod.verdict.phase} once its stopped pod has reported"
-        return (inferred(stop, name, text), *tracer.chain(chronicle, stop))
+        text = f"{chronicle.label(name)} will end as {node.pod.verdict.phase} once its pod has stopped"
+        trouble = tracer.chain(chronicle, latest) if getattr(latest.event, "rule", "") in _HOLDS_UP_A_STOP else ()
+        return (
+            inferred(stop, name, text),
+            *(link for link in trouble if link.seq > stop.seq),
+            *tracer.chain(chronicle, stop),
+        )
     if node and _is_unready_daemon(chronicle, node) and (seen := chronicle.latest(name, e.PodObserved)):
         text = f"{chronicle.label(name)} is a daemon, and is waiting for all its containers to be ready"
         return (inferred(seen, name, text), *tracer.chain(chronicle, seen))

@@ -9,7 +9,7 @@ from controller.audit.supposing.outcomes import BadAssumption, Outcome
 from controller.audit.supposing.standins import Case, Gap, outputs_wanted
 from controller.expressions.errors import ExpressionError
 from controller.expressions.expr import parse_expr
-from controller.model.events import Observation, PodObserved, PodRefused, PodRequested
+from controller.model.events import Observation, PodGone, PodObserved, PodRefused, PodRequested
 from controller.model.pods import Collected, Container, Exit, Job, Pod
 from controller.model.times import SECOND
 
@@ -45,9 +45,11 @@ def life_of(case: PodCase, outcome: Outcome) -> Iterator[tuple[int, Observation]
         yield outcome.after, PodObserved(name, _ended(case, pod, outcome))
 
 
-def stopped(case: PodCase) -> PodObserved:
+def stopped(case: PodCase) -> PodObserved | PodGone:
     """It goes at once, having saved its artifacts and logs."""
-    assert case.node.pod and case.node.pod.latest
+    assert case.node.pod
+    if not case.node.pod.latest:
+        return PodGone(case.node.name)
     return PodObserved(case.node.name, _exited(case, case.node.pod.latest, TERMINATED, Outcome()))
 
 

@@ -16,6 +16,7 @@ from controller.kube.manifests import STAMP_ANNOTATION
 from controller.kube.pod_following import pod_path
 from controller.kube.replicas.dividing import LEAD, SHARD_LABEL, selector_of, shard_of
 from controller.kube.share import Watched
+from controller.kube.shown_locks import Held, ShownLocks, locks_shown_in
 from controller.kube.watching import Watcher
 from controller.model.names import PHASE_LABEL
 from controller.service.backoff import Backoff
@@ -38,6 +39,7 @@ class _Metadata(Struct, rename="camel"):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: list[_Owner] = []
+    held: Held = ()  # Not Kubernetes', but from a Workflow's status.
 
     def workflow_uid(self, kind: Watched) -> str:
         if kind is Watched.WORKFLOWS:
@@ -54,6 +56,11 @@ class _Metadata(Struct, rename="camel"):
 
 class _Object(Struct):
     metadata: _Metadata
+    status: Raw = Raw()
+
+    def owed(self, kind: Watched) -> _Metadata:
+        self.metadata.held = locks_shown_in(self.status) if kind is Watched.WORKFLOWS else ()
+        return self.metadata
 
 
 _decode = msgspec.json.Decoder(_Object).decode
@@ -86,16 +93,19 @@ class Labeller:
         if owed.pop((kind, seen.uid), None) and not owed:
             del self._owed[shard][seen.namespace]
 
-    async def settled(self, shard: int) -> None:
+    async def settled(self, shard: int, locks: ShownLocks) -> None:
         """So that the shard's first lists hold all that it is to adopt, and no lock is granted that one of them has.
 
-        It gives up on those that cannot be labelled.
+        It goes on without those that cannot be labelled, and keeps their locks for them.
         """
         left, deadline = self._under_way(shard), anyio.current_time() + SETTLING_SECONDS
         while left and anyio.current_time() < deadline:
             await anyio.sleep(SETTLING_SECONDS / 100)
             if (still := left & self._under_way(shard)) != left:
                 left, deadline = still, anyio.current_time() + SETTLING_SECONDS
+        for owed in self._owed[shard].values():
+            for seen in owed.values():
+                locks.keep(seen.namespace, seen.name, seen.uid, seen.held)
 
     def _under_way(self, shard: int) -> set[tuple[Watched, str]]:
         lines = self._owed[shard].values()
@@ -156,7 +166,7 @@ class Unlabelled:
             )
 
     async def changed(self, raw: Raw, removed: bool) -> None:
-        seen = _decode(raw).metadata
+        seen = _decode(raw).owed(self._kind)
         if workflow := seen.workflow_uid(self._kind):
             (self._labeller.waive if removed else self._labeller.owe)(shard_of(workflow), self._kind, seen)
 
@@ -177,8 +187,8 @@ class OfShard:
         self._watcher.failed(error)
 
     async def changed(self, raw: Raw, removed: bool) -> None:
-        seen = _decode(raw).metadata
-        if (workflow := seen.workflow_uid(self._kind)) and shard_of(workflow) != self._shard:
-            (self._labeller.waive if removed else self._labeller.owe)(self._shard, self._kind, seen)
+        seen = _decode(raw)
+        if (workflow := seen.metadata.workflow_uid(self._kind)) and shard_of(workflow) != self._shard:
+            (self._labeller.waive if removed else self._labeller.owe)(self._shard, self._kind, seen.owed(self._kind))
         else:
             await self._watcher.changed(raw, removed)

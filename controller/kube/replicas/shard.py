@@ -18,6 +18,7 @@ from controller.kube.replicas.labelling import Labeller, OfShard
 from controller.kube.replicas.patience import patiently
 from controller.kube.runtime import KubernetesRuntime
 from controller.kube.share import catch_up, runtime_at
+from controller.kube.shown_locks import ShownLocks
 from controller.kube.station import Station
 from controller.model import names
 from controller.service.beat import Beat
@@ -74,7 +75,7 @@ class ShardAtWork:
     async def _catch_up(self, runtime: KubernetesRuntime, workers: Workers, tasks: TaskGroup) -> None:
         shared, shard = self._facilities, self._number
         tasks.start_soon(shared.labeller.serve, shard)
-        await shared.labeller.settled(shard)
+        await shared.labeller.settled(shard, ShownLocks(runtime.api, tasks, workers))
         selector, sifted = (
             f"{selector_for(shared.instance)},{SHARD_LABEL}={shard}",
             partial(OfShard, shared.labeller, shard),

@@ -1,0 +1,62 @@
+"""Ending a whole workflow in Error, with no hooks and no other rule, since the rules may be what is broken.
+
+Its pods are stopped. The nodes that enclose them, and the workflow, keep their locks until the last one has.
+"""
+
+from collections.abc import Iterator
+
+from controller.engine import housekeeping, stopping
+from controller.engine.turn import Turn
+from controller.model import events as e
+from controller.model.phases import NodeType, Phase
+from controller.model.state import Node
+
+
+def abandon(turn: Turn, rule: str, message: str) -> Iterator[None]:
+    """There may be a great many nodes to end, so it pauses between them."""
+    state, turn.abandoning = turn.state, True
+    if state.finished:
+        return
+    if not state.is_abandoned and any(stopping.may_be_running(turn, node) for node in state.open_nodes.values()):
+        turn.emit(rule, e.WorkflowEnding(Phase.ERROR, message, abandoned=True))
+    for call in [call for queue in state.queues.values() for call in queue.values()]:
+        turn.emit(rule, e.CallDropped(call.node, call.place.parent))
+        yield
+    enclosing = set[Node]()
+    for node in reversed(list(state.open_nodes.values())):
+        if not (node.finished or node in enclosing or node.type is NodeType.CONTAINER):
+            stopping.stop(turn, rule, node, Phase.ERROR, message)
+            parent = None if node.finished else node.parent
+            while parent and parent not in enclosing:
+                enclosing.add(parent)
+                parent = parent.parent
+            yield
+    if not state.stopping:
+        yield from finish(turn, rule, message)
+
+
+def heard(turn: Turn, observation: e.Observation) -> Iterator[None]:
+    """All that an abandoned workflow still decides."""
+    state, turn.abandoning = turn.state, True
+    assert state.ending
+    match observation:
+        case e.PodObserved(name) | e.PodGone(name):
+            stopping.observed(turn, state.nodes[name])
+        case e.PodStopRefused(name):
+            stopping.refused(turn, state.nodes[name], observation)
+        case e.TimerFired(name) if name in state.stopping:
+            stopping.timer_fired(turn, state.nodes[name])
+    if not state.stopping:
+        turn.cause = state.ending.cause
+        yield from finish(turn, state.ending.rule, state.ending.message)
+
+
+def finish(turn: Turn, rule: str, message: str) -> Iterator[None]:
+    state = turn.state
+    for node in reversed(list(state.open_nodes.values())):
+        if not node.finished:
+            stopping.end_without_waiting(turn, rule, node, Phase.ERROR, message)
+            yield
+    if not (state.deleted or state.clean_up):
+        housekeeping.plan_expiry(turn, Phase.ERROR)
+    turn.emit(rule, e.WorkflowFinished(Phase.ERROR, message))

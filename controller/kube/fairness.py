@@ -1,0 +1,49 @@
+"""Sharing out by namespace what may be under way at once, so that one whose calls hang holds up no other."""
+
+import contextlib
+from collections import deque
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+import anyio
+
+
+@dataclass(slots=True)
+class _Namespace:
+    holders: int = 0
+    waiting: deque[anyio.Event] = field(default_factory=deque)
+
+
+class FairLimiter:
+    """The namespaces that use it have equal shares of `total`, and each has at least `least`.
+
+    A namespace never waits for another's places. So when more come, the total is exceeded until the first give way.
+    """
+
+    def __init__(self, total: int, least: int = 2) -> None:
+        self._total, self._least = total, least
+        self._namespaces: dict[str, _Namespace] = {}
+
+    @contextlib.asynccontextmanager
+    async def place(self, namespace: str) -> AsyncIterator[None]:
+        own = self._namespaces.setdefault(namespace, _Namespace())
+        own.waiting.append(granted := anyio.Event())
+        try:
+            self._grant(own)
+            if not granted.is_set():
+                await granted.wait()
+            yield
+        finally:
+            if granted.is_set():
+                own.holders -= 1
+            else:
+                own.waiting.remove(granted)
+            self._grant(own)
+            if not own.holders:
+                del self._namespaces[namespace]
+
+    def _grant(self, own: _Namespace) -> None:
+        share = max(self._total // len(self._namespaces), self._least)
+        while own.waiting and own.holders < share:
+            own.holders += 1
+            own.waiting.popleft().set()

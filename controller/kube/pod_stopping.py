@@ -1,0 +1,43 @@
+"""Stopping a pod: with a deadline, which keeps its logs, or else by deleting it."""
+
+import logging
+
+import msgspec
+from msgspec import Struct
+
+from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
+
+logger = logging.getLogger(__name__)
+
+
+class _Spec(Struct, rename="camel"):
+    active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int | None = None
+
+
+class _Pod(Struct):
+    spec: _Spec
+
+
+_decode = msgspec.json.Decoder(_Pod).decode
+
+
+async def set_deadline(api: Api, path: str, uid: str) -> bool:
+    """False if a quota, a policy or a webhook stands in the way. Raises `ApiError` if the API server is only busy."""
+    patch = {"metadata": {"uid": uid}, "spec": {"activeDeadlineSeconds": 1}}
+    try:
+        patched = await api.call("PATCH", path, patch, content_type=STRATEGIC_PATCH)
+    except ApiError as error:
+        if error.is_gone or (error.transient and not error.is_of_webhook):
+            raise
+        logger.warning("%s is deleted, since it cannot be given a deadline: %s", path, error)
+        return False
+    return _decode(patched).spec.active_deadline_seconds == 1
+
+
+async def delete(api: Api, path: str, uid: str) -> None:
+    """With a grace period of 0, the pod would go with no word from its kubelet."""
+    options: dict[str, object] = {"preconditions": {"uid": uid}}
+    if _decode(await api.get(path)).spec.termination_grace_period_seconds == 0:
+        options["gracePeriodSeconds"] = 1
+    await api.call("DELETE", path, options)

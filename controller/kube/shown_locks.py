@@ -1,0 +1,101 @@
+"""The locks of a running Workflow that has no worker, since it cannot be labelled, read or taken over.
+
+Its pods may be running, so what its status shows it to hold is given to nobody else.
+"""
+
+import contextlib
+import itertools
+import logging
+from collections.abc import Iterator
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+from msgspec import Raw, Struct
+
+from controller.kube.api import Api, ApiError
+from controller.kube.arrivals import decode_workflow, workflow_path
+from controller.kube.statuses import UNREADABLE
+from controller.model.facts import WORKFLOW
+from controller.model.locks import Claim, Lock, LockKind, LocksRequested
+from controller.model.phases import Phase
+from controller.service.containing import contained_task
+from controller.service.locking import Claimant
+from controller.service.workers import Workers
+
+POLL_SECONDS = 3.0
+MOST_HOLDERS = 1000
+
+logger = logging.getLogger(__name__)
+
+
+class _Holding(Struct):
+    mutex: str = ""
+    holder: str = ""
+    semaphore: str = ""
+    holders: list[str] = []
+
+
+class _Kind(Struct):
+    holding: list[_Holding] = []
+
+
+class _Status(Struct):
+    phase: str = ""
+    synchronization: dict[str, _Kind] = {}
+
+
+Held = tuple[tuple[Lock, str], ...]  # Each with its holder.
+
+_positions = itertools.count(
+    -1, -1
+)  # No request in a stream has one of these, so they never stand for a worker's claim.
+_decode = msgspec.json.Decoder(_Status).decode
+
+
+def locks_shown_in(status: Raw) -> Held:
+    with contextlib.suppress(*UNREADABLE):
+        if status and (shown := _decode(status)).phase == Phase.RUNNING:
+            holdings = (each for kind in shown.synchronization.values() for each in kind.holding)
+            return tuple(held for each in holdings for held in _held(each))[:MOST_HOLDERS]
+    return ()
+
+
+def _held(holding: _Holding) -> Iterator[tuple[Lock, str]]:
+    match (holding.mutex or holding.semaphore).split("/", 2):
+        case namespace, LockKind.MUTEX, name:
+            yield Lock(LockKind.MUTEX, namespace, name), holding.holder
+        case namespace, LockKind.SEMAPHORE, source:
+            name, _, key = source.partition("/")
+            yield from ((Lock(LockKind.SEMAPHORE, namespace, name, key), holder) for holder in holding.holders)
+
+
+class ShownLocks:
+    def __init__(self, api: Api, tasks: TaskGroup, workers: Workers) -> None:
+        self._api, self._tasks, self._workers = api, tasks, workers
+        self._kept: dict[str, contextlib.ExitStack] = {}  # By UID.
+
+    def keep(self, namespace: str, name: str, uid: str, held: Held) -> None:
+        """Until it has a worker, ends or goes."""
+        if held and uid not in self._kept:
+            self._kept[uid] = releases = contextlib.ExitStack()
+            for lock, holder in held:
+                claim = Claim(next(_positions), LocksRequested(WORKFLOW, (lock,), held=True), granted=True)
+                releases.callback(self._workers.around.locks.claim(claim, Claimant(uid, "", holder), lambda _: None))
+            self._tasks.start_soon(self._follow, workflow_path(namespace, name), uid)
+
+    @contained_task
+    async def _follow(self, path: str, uid: str) -> None:
+        while not (worker := self._workers.running.get(uid)) and await self._still_holds(path, uid):
+            await anyio.sleep(POLL_SECONDS)
+        if worker:
+            await worker.opened.wait()
+        self._kept.pop(uid).close()
+
+    async def _still_holds(self, path: str, uid: str) -> bool:
+        try:
+            seen = decode_workflow(raw) if (raw := await self._api.find(path)) else None
+        except ApiError as error:
+            logger.warning("looking for %s: %s", path, error)
+            return True
+        return seen is not None and seen.metadata["uid"] == uid and bool(locks_shown_in(seen.status))
