@@ -8,6 +8,7 @@ import click
 import re2
 
 from controller.cli.serving import run_until_signalled, serving_options
+from controller.kube.guards.settings import environment_in
 from controller.kube.options import Options, Serving
 from controller.model.facts import Settings
 
@@ -20,9 +21,27 @@ def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str
     return pattern
 
 
+def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple[str, ...]) -> tuple[str, ...]:
+    if not registries:
+        return ()
+    from controller.kube.registry_access import origin_of  # Here, or `tiphys --help` would import aiohttp.
+
+    for registry in registries:
+        try:
+            origin_of(registry)
+        except ValueError as error:
+            raise click.BadParameter(f"{registry!r} is not HOST or HOST:PORT") from error
+    return registries
+
+
 @click.command(context_settings={"show_default": True})
 @serving_options
-@click.option("--configmap", default="workflow-controller-configmap", help="Argo's settings, in our own namespace.")
+@click.option(
+    "--configmap",
+    default="workflow-controller-configmap",
+    envvar="ARGO_CONFIGMAP",
+    help="Argo's settings, in our own namespace.",
+)
 @click.option(
     "--executor-image", default="", help="The image of the helpers that some pods need, over the ConfigMap's."
 )
@@ -31,8 +50,28 @@ def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str
     type=click.Choice(["Always", "IfNotPresent", "Never"]),
     help="Likewise, over the ConfigMap's.",
 )
-@click.option("--qps", type=click.FloatRange(0, 1e9), default=0, help="The most API requests a second. With 0, any.")
-@click.option("--burst", type=click.IntRange(1, 10**9), default=30, help="How many may go at once under --qps.")
+@click.option(
+    "--qps",
+    type=click.FloatRange(0, 1e9),
+    default=0,
+    envvar="ARGO_QPS",
+    help="The most API requests a second. With 0, any.",
+)
+@click.option(
+    "--burst",
+    type=click.IntRange(1, 10**9),
+    default=30,
+    envvar="ARGO_BURST",
+    help="How many may go at once under --qps.",
+)
+@click.option(
+    "--allow-registry",
+    "allowed_registries",
+    metavar="HOST[:PORT]",
+    multiple=True,
+    callback=_checked_registries,
+    help="A registry that entrypoints may be read from, though its address is loopback or link-local.",
+)
 @click.option("--metrics-port", type=click.IntRange(1, 65535), help="Over the ConfigMap's, which is 9090 by default.")
 @click.option("--finalizer/--no-finalizer", default=True, help="Hold each pod until its outcome is recorded.")
 @click.option("--always-wrap", is_flag=True, help="Wrap every command, in place of sharing the process namespace.")
@@ -56,7 +95,12 @@ def command(serving: Serving, default_retries: str, transient_error_pattern: str
     from controller.kube.controlling import control
 
     settings = Settings(default_retries=default_retries, transient_error_pattern=transient_error_pattern)
-    options = Options(serving, settings, leader_election=os.environ.get("LEADER_ELECTION_DISABLE") != "true", **flags)
+    try:
+        environment = environment_in(os.environ)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    elects = os.environ.get("LEADER_ELECTION_DISABLE") != "true"
+    options = Options(serving, settings, leader_election=elects, environment=environment, **flags)
     if options.is_replica and not options.leader_election:
         raise click.UsageError(
             "LEADER_ELECTION_DISABLE cannot be set with a PostgreSQL log, whose replicas need Leases"

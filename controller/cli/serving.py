@@ -43,11 +43,14 @@ def serving_options(command: Callable[..., None]) -> Callable[..., None]:
     """It starts the logging, and hands the command the rest of these as a `Serving`."""
 
     @log_option
-    @click.option("--namespaced", is_flag=True, help="Watch one namespace, and need rights only there.")
+    @click.option(
+        "--namespaced", is_flag=True, envvar="ARGO_NAMESPACED", help="Watch one namespace, and need rights only there."
+    )
     @click.option(
         "--managed-namespace",
         default="",
         metavar="NAME",
+        envvar="ARGO_MANAGED_NAMESPACE",
         callback=_checked_namespace,
         help="That namespace, if it is not our own.",
     )

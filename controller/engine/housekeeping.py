@@ -47,7 +47,9 @@ def to_clear_away(turn: Turn, phase: Phase) -> Iterator[chores.Chore]:
     if turn.program.spec.pod_disruption_budget is not None:
         yield chores.DeleteBudget()
     if turn.program.collects_artifacts and (due := list(_to_collect(turn, "OnWorkflowCompletion"))):
-        yield chores.DeleteArtifacts(tuple(artifacts.located(each, state.workflow.repository) for each in due))
+        if artifacts.kind_of(repository := state.workflow.repository):  # An adopted workflow may have lost its own.
+            due = [artifacts.located(each, repository) for each in due]
+        yield chores.DeleteArtifacts(tuple(due))
 
 
 def _to_collect(turn: Turn, *strategies: str) -> Iterator[artifacts.Artifact]:
@@ -101,7 +103,7 @@ def seconds_to_live(ttl: TtlStrategy, phase: str) -> int | None:
 
 def discard_of(turn: Turn, labels: dict[str, str]) -> Discard | None:
     gc = turn.program.spec.pod_gc
-    if gc is None or not gc.strategy or not _selects(gc.label_selector or {}, labels):
+    if gc is None or not gc.strategy or not selects(gc.label_selector or {}, labels):
         return None
     return Discard(gc.strategy, _delay(turn, gc))
 
@@ -112,7 +114,7 @@ def _delay(turn: Turn, gc: PodGc) -> int:
     return duration(gc.delete_delay_duration, "podGC.deleteDelayDuration")
 
 
-def _selects(selector: Kubernetes, labels: dict[str, str]) -> bool:
+def selects(selector: Kubernetes, labels: dict[str, str]) -> bool:
     def holds(term: Kubernetes) -> bool:
         key, operator = term.get("key", ""), term.get("operator")
         found = (

@@ -20,6 +20,10 @@ from controller.model.phases import UNFINISHED, Phase
 
 
 def admitted(turn: Turn) -> None:
+    if turn.state.workflow.forbidden:
+        housekeeping.plan_expiry(turn, Phase.ERROR)
+        turn.emit("workflow.forbidden", WorkflowFinished(Phase.ERROR, "; ".join(turn.state.workflow.errors)))
+        return
     if errors := turn.state.workflow.errors:
         housekeeping.plan_expiry(turn, Phase.FAILED)
         turn.emit("workflow.invalid", WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(errors)}"))

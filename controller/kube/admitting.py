@@ -1,13 +1,15 @@
 """Gathering all that a Workflow is admitted with. It is read once, so that later edits do not change the run."""
 
+from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from controller.kube.api import Api
+from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of, root_of
 from controller.kube.configuration import Configuration
+from controller.kube.guards.restrictions import CHANGED, has_changed, violation_in
 from controller.kube.parallelism import Parallelism
 from controller.kube.repositories import NoRepository, Repositories, Repository
 from controller.kube.shared_templates import read_shared
@@ -16,7 +18,10 @@ from controller.lint.libraries import Shared, SharedName
 from controller.model.codec import to_plain
 from controller.model.events import WorkflowAdmitted
 from controller.model.facts import Settings
+from controller.model.names import API_VERSION
+from controller.model.times import SECOND, time_of
 from controller.service.admission import admission, template_of
+from controller.service.workers import wall_clock
 
 
 class Admissions:
@@ -27,11 +32,57 @@ class Admissions:
         self._repositories = Repositories(api, own_namespace, configuration)
 
     async def of(self, metadata: dict[str, Any], raw_spec: Raw, status: ShownStatus) -> WorkflowAdmitted:
-        """What an earlier run stored in the status stands. Raises only a transient `ApiError`."""
+        """Raises only a transient `ApiError`."""
         try:
             spec = shallow(msgspec.json.decode(raw_spec))
         except UNREADABLE:
             spec = "nested too deeply to be read"
+        if reason := self._reason_to_wait(metadata, spec):
+            raise ApiError(429, reason)
+        if not (mode := self._configuration.now.workflow_restrictions.template_referencing):
+            await self._add_default_finalizers(metadata, spec)
+            return await self._gathered(metadata, spec, status)
+        if not (violation := violation_in(spec, self._configuration.environment.also_overridable)):
+            # Whoever may write a Workflow may write its status, so nothing that is stored there was approved.
+            admitted = await self._gathered(metadata, spec, ShownStatus())
+            stored = status.stored_workflow_template_spec if mode == "Secure" and not admitted.errors else None
+            if not (stored and has_changed(shallow(stored), admitted.spec, spec)):
+                return admitted
+        return admission({"metadata": metadata, "spec": spec}, self._settings, violation=violation or CHANGED)
+
+    def _reason_to_wait(self, metadata: dict[str, Any], spec: Any) -> str:
+        configuration, config = self._configuration, self._configuration.now
+        unreadable, mode = (
+            set(configuration.unreadable) - {"persistence"},
+            config.workflow_restrictions.template_referencing,
+        )
+        if mode or not violation_in(spec, configuration.environment.also_overridable):
+            unreadable.discard("workflowRestrictions")
+        if unreadable:
+            return f"it waits, because the ConfigMap's {min(unreadable)} cannot be read"
+        if not configuration.serves(metadata["namespace"]):
+            return f"the ConfigMap confines the controller to the namespace {config.namespace}"
+        if config.workflow_defaults.spec.get("suspend") and not mode and not template_of(spec):
+            return "it waits, because the ConfigMap's workflowDefaults suspend it"
+        if (delay := config.initial_delay_seconds * SECOND) > 0:
+            created = time_of(datetime.fromisoformat(metadata["creationTimestamp"]))
+            return "it waits for the ConfigMap's initialDelay" if wall_clock() < created + delay else ""
+        return ""
+
+    async def _add_default_finalizers(self, metadata: dict[str, Any], spec: Any) -> None:
+        """As in Argo, a Workflow that refers to a template gets only the default labels and annotations."""
+        own, defaults = metadata.get("finalizers") or [], self._configuration.now.workflow_defaults.metadata.finalizers
+        if (lacking := [each for each in defaults if each not in own]) and not template_of(spec):
+            path = path_of(root_of(API_VERSION), "workflows", metadata["namespace"], metadata["name"])
+            patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": [*own, *lacking]}}
+            try:
+                await self._api.call("PATCH", path, patch, content_type=MERGE_PATCH)
+            except ApiError as error:
+                if error.status != 404:
+                    raise ApiError(429, f"cannot add the finalizers of workflowDefaults: {error}") from error
+
+    async def _gathered(self, metadata: dict[str, Any], spec: Any, status: ShownStatus) -> WorkflowAdmitted:
+        """What an earlier run stored in the status stands."""
         namespace, config = metadata["namespace"], self._configuration.now
         defaults, name = config.workflow_defaults.beneath(metadata), template_of(spec)
         stored = dict(shallow(status.stored_workflow_template_spec or {}))

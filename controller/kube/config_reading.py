@@ -1,5 +1,6 @@
 """From the text of Argo's controller ConfigMap to checked settings."""
 
+import difflib
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
@@ -8,6 +9,7 @@ import durationpy
 import msgspec
 from msgspec import Meta, Struct, field, inspect
 
+from controller.kube.guards.settings import IDLE_FIELDS, Guards
 from controller.kube.metrics_server import MetricsConfig
 from controller.kube.workflow_defaults import WorkflowDefaults, faults_in
 from controller.lint.documents import UnreadableFile, read_values
@@ -59,7 +61,7 @@ class PodRestarts(_Part, frozen=True):
     max_restarts: _Count = 3
 
 
-class Config(_Part, frozen=True):
+class Config(Guards, frozen=True):
     workflow_defaults: WorkflowDefaults = field(default_factory=WorkflowDefaults)
     parallelism: _Count = 0
     namespace_parallelism: _Count = 0
@@ -74,6 +76,11 @@ class Config(_Part, frozen=True):
     artifact_repository: dict[str, Any] = field(default_factory=dict)
     failed_pod_restart: PodRestarts = PodRestarts()
     pod_gc_delete_delay_duration: str = field(default="5s", name="podGCDeleteDelayDuration")
+    initial_delay: str = "0s"
+
+    @property
+    def initial_delay_seconds(self) -> float:
+        return float(durationpy.from_str(self.initial_delay).total_seconds())
 
     def applied_to(self, settings: Settings) -> Settings:
         restarts = self.failed_pod_restart.max_restarts if self.failed_pod_restart.enabled else 0
@@ -82,15 +89,17 @@ class Config(_Part, frozen=True):
 
 
 _SHAPE = inspect.type_info(Config)
+_GUARDS = dict(zip(Guards.__struct_encode_fields__, Guards.__struct_fields__, strict=True))
+# The guard that each word belongs to, so that one which is misspelt or at the wrong depth is not passed over.
+_GUARD_WORDS = {key.lower(): key for key in _GUARDS} | {
+    "templatereferencing": "workflowRestrictions",
+    **dict.fromkeys(("archive", "archivelabelselector"), "persistence"),
+}
 
 
 def config_in(data: dict[str, str]) -> tuple[Config, list[str]]:
     """With the names of what it holds that has no effect. Raises `Broken`."""
-    try:
-        unsupported: list[str] = []
-        config = msgspec.convert(_known(_document(data), _SHAPE, "", unsupported), Config)
-    except (UnreadableFile, msgspec.ValidationError) as error:
-        raise Broken(str(error).replace("`$.", "`")) from error
+    config, unsupported = _converted(_document(data))
     if fault := next(_faults(config), None):
         raise Broken(fault)
     if "argoexec" in config.executor.image:  # As a ConfigMap that is taken over from Argo may well say.
@@ -99,7 +108,56 @@ def config_in(data: dict[str, str]) -> tuple[Config, list[str]]:
     if Survey(config.main_container, "V1Container").tagged:
         unsupported.append("tags in mainContainer (they stay as written)")
     if config.workflow_defaults.spec.get("suspend"):
-        unsupported.append("workflowDefaults.spec.suspend")
+        unsupported.append("workflowDefaults.spec.suspend (so Workflows with no workflowTemplateRef do not start)")
+    if config.kube_config is not None:
+        unsupported.append("kubeConfig (so resource templates are refused)")
+    if config.persistence.archive:
+        unsupported.append("persistence.archive (so the Workflows that it covers are never deleted)")
+    return config, unsupported
+
+
+def with_guards_of(broken: dict[str, str], good: Config) -> tuple[Config, frozenset[str]]:
+    """`good` with each guard that a broken ConfigMap sets, and the keys of the guards that cannot be read in it."""
+    unreadable = set[str]()
+    for key, text in broken.items():
+        try:
+            document = _document({key: text})
+        except Broken:
+            document = None
+        if not isinstance(document, dict):
+            words = re.findall(r"""\b(\w+)["']? *:""", text) if key == "config" else [key]
+            unreadable.update(filter(None, map(_guard_meant_by, words)))
+            continue
+        for name, value in document.items():
+            if guard := _guard_meant_by(name):
+                try:
+                    setting = getattr(_converted({name: value})[0], _GUARDS[guard])
+                except Broken:
+                    unreadable.add(guard)
+                else:
+                    if setting != getattr(Guards(), _GUARDS[guard]):
+                        good = msgspec.structs.replace(good, **{_GUARDS[guard]: setting})
+    return good, frozenset(unreadable)
+
+
+def has_guards(config: Config) -> bool:
+    return any(getattr(config, name) != getattr(Guards(), name) for name in _GUARDS.values())
+
+
+def _guard_meant_by(key: str) -> str:
+    close = difflib.get_close_matches(key.lower(), _GUARD_WORDS, 1, 0.8)
+    return _GUARD_WORDS[close[0]] if close else ""
+
+
+def _converted(document: Any) -> tuple[Config, list[str]]:
+    try:
+        unsupported: list[str] = []
+        config = msgspec.convert(_known(document, _SHAPE, "", unsupported), Config)
+    except msgspec.ValidationError as error:
+        raise Broken(str(error).replace("`$.", "`")) from error
+    for path in unsupported:
+        if (guard := _guard_meant_by(path.partition(".")[0])) and path.lower() not in IDLE_FIELDS:
+            raise Broken(f"{path} is not a setting of Argo's, and may be a mistake in {guard}")
     return config, unsupported
 
 
@@ -113,24 +171,29 @@ def _document(data: dict[str, str]) -> Any:
 
 
 def _value(key: str, text: str) -> Any:
-    values = read_values(text.encode(), key)
+    try:
+        values = read_values(text.encode(), key)
+    except UnreadableFile as error:
+        raise Broken(str(error)) from error
     if len(values) > 1:
         raise Broken(f"{key} holds more than one document")
     return values[0][1] if values else None
 
 
 def _known(value: Any, shape: inspect.Type, where: str, unsupported: list[str]) -> Any:
-    """As Go reads it: a null is an absent field, and a number will do for a string."""
+    """As Go reads it: a null is an absent field, a field's name has no case, and a number will do for a string."""
     match shape, value:
         case inspect.UnionType(types=(only, inspect.NoneType())), _:
             return _known(value, only, where, unsupported)
         case inspect.StructType(fields=fields), dict():
-            shapes, given = {each.encode_name: each.type for each in fields}, _without_nulls(value)
+            shapes = {each.encode_name: each.type for each in fields}
+            spellings = {name.lower(): name for name in shapes}
+            given = {spellings.get(key.lower(), key): each for key, each in _without_nulls(value).items()}
             unsupported += [f"{where}{key}" for key in given if key not in shapes]
             return {k: _known(v, shapes[k], f"{where}{k}.", unsupported) for k, v in given.items() if k in shapes}
         case inspect.DictType(value_type=inner), dict():
             return {k: _known(v, inner, f"{where}{k}.", unsupported) for k, v in _without_nulls(value).items()}
-        case inspect.ListType(item_type=inner), list():
+        case inspect.ListType(item_type=inner) | inspect.VarTupleType(item_type=inner), list():
             return [_known(item, inner, where, unsupported) for item in value]
         case inspect.StrType(), int() | float():
             return msgspec.json.encode(value).decode()
@@ -149,8 +212,10 @@ def _faults(config: Config) -> Iterator[str]:
         ("mainContainer", config.main_container),
     ):
         yield from (f"{key}.{fault}" for fault in Survey(container, "V1Container").faults)
-    try:
-        durationpy.from_str(config.pod_gc_delete_delay_duration)
-    except durationpy.DurationError:
-        yield f"podGCDeleteDelayDuration: {config.pod_gc_delete_delay_duration[:100]!r} is not a duration"
+    durations = {"podGCDeleteDelayDuration": config.pod_gc_delete_delay_duration, "initialDelay": config.initial_delay}
+    for key, text in durations.items():
+        try:
+            durationpy.from_str(text)
+        except durationpy.DurationError:
+            yield f"{key}: {text[:100]!r} is not a duration"
     yield from (f"workflowDefaults.{fault}" for fault in faults_in(config.workflow_defaults, config.instance_id))

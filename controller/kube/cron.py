@@ -115,15 +115,26 @@ class Crons:
         resumed = await resume_crons(self._log, self._writer, wall_clock())
         self._resumed = {f"{each.state.namespace}/{uid}": each for uid, each in resumed.items()}
         selector = selector_for(instance)
+        self._tasks.start_soon(self._follow_namespace)
         self._tasks.start_soon(self._crons.run, self._api, cron_path(namespace), selector)
         await self._crons.caught_up.wait()
         for journal in [self._resumed.pop(key) for key in self._resumed.keys() - self._tracked.keys()]:
             await journal.close(wall_clock())
         await self._children.run(self._api, workflow_path(namespace), f"{names.CRON_LABEL},{selector}")
 
+    async def _follow_namespace(self) -> None:
+        while True:
+            await self._configuration.replaced.wait()
+            for key in [key for key in self._tracked if not self._configuration.serves(key.partition("/")[0])]:
+                self._cron_lost(key)
+
     def _cron_seen(self, seen: WorkflowObject, removed: bool) -> str:
         key = _key(seen)
-        if removed or "deletionTimestamp" in seen.metadata:
+        if (
+            removed
+            or "deletionTimestamp" in seen.metadata
+            or not self._configuration.serves(seen.metadata["namespace"])
+        ):
             self._cron_lost(key)
         elif tracked := self._tracked.get(key):
             tracked.sighted(seen)

@@ -15,6 +15,8 @@ from controller.engine.housekeeping import seconds_to_live
 from controller.kube.agenda import Agenda
 from controller.kube.api import MERGE_PATCH, Api, ApiError
 from controller.kube.arrivals import workflow_path
+from controller.kube.configuration import Configuration
+from controller.kube.guards.archiving import PENDING, delete_finished
 from controller.kube.manifests import DELETE_AT_ANNOTATION, DISCARD_LABEL, DISCARD_WITH_WORKFLOW
 from controller.kube.pod_following import pod_path
 from controller.kube.reclaiming import Reclaimer
@@ -80,8 +82,8 @@ _decode = msgspec.json.Decoder(_Object).decode
 
 
 class Janitor:
-    def __init__(self, api: Api, reclaimer: Reclaimer) -> None:
-        self._api, self._reclaimer = api, reclaimer
+    def __init__(self, api: Api, reclaimer: Reclaimer, configuration: Configuration) -> None:
+        self._api, self._reclaimer, self._configuration = api, reclaimer, configuration
         self._deletions, self._reclaims = Agenda(), Agenda()  # The second is slow, since it runs pods.
 
     async def run(self) -> None:
@@ -104,20 +106,28 @@ class Janitor:
         ):
             self._deletions.drop(what)
             if due is not None and not removed and not seen.deletion_timestamp:
-                self._deletions.plan(what, due, partial(work, seen.namespace, seen.name, seen.resource_version))
+                self._deletions.plan(what, due, partial(work, _essentials(seen)))
         if seen.deletion_timestamp and names.ARTIFACT_FINALIZER in seen.finalizers and not removed:
             self.reclaim(seen.namespace, seen.name)
 
     def reclaim(self, namespace: str, name: str) -> None:
-        work = partial(self._reclaimer.reclaim, workflow_path(namespace, name))
-        self._reclaims.plan(f"deleting the artifacts of {namespace}/{name}", 0, work)
+        if self._configuration.serves(namespace):
+            work = partial(self._reclaimer.reclaim, workflow_path(namespace, name))
+            self._reclaims.plan(f"deleting the artifacts of {namespace}/{name}", 0, work)
 
-    async def _expire(self, namespace: str, name: str, version: str) -> None:
+    async def _expire(self, seen: _Metadata) -> None:
         """If it has changed, as by a retry, the watch brings the new version."""
-        options = {"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"}
-        await self._api.call_unless_gone("DELETE", workflow_path(namespace, name), options)
+        try:
+            if self._configuration.serves(seen.namespace):
+                await delete_finished(self._api, self._configuration, msgspec.to_builtins(seen))
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
 
-    async def _delete_pods(self, namespace: str, name: str, version: str) -> None:
+    async def _delete_pods(self, seen: _Metadata) -> None:
+        namespace, name, version = seen.namespace, seen.name, seen.resource_version
+        if not self._configuration.serves(namespace):
+            return
         query = {"labelSelector": f"{names.WORKFLOW_LABEL}={name},{DISCARD_LABEL}={DISCARD_WITH_WORKFLOW}"}
         pods = msgspec.json.decode(await self._api.call("GET", pod_path(namespace), query=query), type=_List).items
         # Only now is it certain that none of those is a retry's.
@@ -129,9 +139,16 @@ class Janitor:
             await self._api.call_unless_gone("PATCH", path, done, MERGE_PATCH)
 
 
+def _essentials(seen: _Metadata) -> _Metadata:
+    """A plan may be kept for weeks, and annotations may be large."""
+    return msgspec.structs.replace(seen, annotations={})
+
+
 def _expiry(seen: _Metadata, raw: Raw) -> int | None:
-    """One that Argo finished has no plan of ours, only its spec."""
-    if names.HEAD_ANNOTATION in seen.annotations:
+    """One that Argo finished has only its spec, unless we have put off its deletion until it was archived."""
+    if (archiving := seen.labels.get(names.ARCHIVING_LABEL)) == PENDING:
+        return None
+    if names.HEAD_ANNOTATION in seen.annotations or (archiving and DELETE_AT_ANNOTATION in seen.annotations):
         return seen.time(DELETE_AT_ANNOTATION)
     with contextlib.suppress(msgspec.ValidationError):
         workflow = msgspec.json.decode(raw, type=_Finished)

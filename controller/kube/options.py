@@ -1,7 +1,8 @@
-"""How an operator has set the process up, with flags."""
+"""How an operator has set the process up, with flags and environment variables."""
 
 from dataclasses import dataclass
 
+from controller.kube.guards.settings import Environment
 from controller.model.facts import Settings
 from store.address import Database, Log
 from store.pruning import Policy
@@ -36,6 +37,8 @@ class Options:
     burst: int
     metrics_port: int | None
     leader_election: bool
+    allowed_registries: tuple[str, ...] = ()
+    environment: Environment = Environment()  # noqa: RUF009
 
     @property
     def is_replica(self) -> bool:

@@ -9,6 +9,8 @@ from anyio.abc import TaskGroup
 from controller.kube.admitting import Admissions
 from controller.kube.arrivals import Arrivals, workflow_path
 from controller.kube.chores import Chores
+from controller.kube.guards.enforcing import Enforcer
+from controller.kube.guards.namespaces import Confined
 from controller.kube.health import Check
 from controller.kube.janitor import Janitor
 from controller.kube.pod_following import pod_path
@@ -39,7 +41,8 @@ class Watched(StrEnum):
 
 def runtime_at(station: Station) -> KubernetesRuntime:
     runtime, api = KubernetesRuntime(), station.cluster.api
-    runtime.api, runtime.errands, runtime.parallelism = api, Errands(station.cluster), station.parallelism
+    runtime.api, runtime.parallelism = api, station.parallelism
+    runtime.errands = Errands(station.cluster, station.configuration, station.options)
     runtime.chores = Chores(api, station.configuration, station.options)
     return runtime
 
@@ -62,10 +65,10 @@ async def catch_up(
     runtime.workflows = Workflows(
         api, tasks, workers, Arrivals(api, workers, follower, admissions, configuration), janitor
     )
-    replayed = anyio.Event()
+    runtime.enforcer, replayed = Enforcer(api, configuration, workers), anyio.Event()
     for kind, watcher, ready in (
         (Watched.PODS, follower, replayed),
-        (Watched.WORKFLOWS, runtime.workflows, follower.caught_up),
+        (Watched.WORKFLOWS, Confined(runtime.workflows, configuration, workers), follower.caught_up),
     ):
         tasks.start_soon((watch := kind.unfinished(station, selector, sifted(kind, watcher))).run, ready)
         faults.append(watch.fault)
@@ -74,4 +77,5 @@ async def catch_up(
     replayed.set()
     await runtime.workflows.caught_up.wait()
     caught_up.set()
+    tasks.start_soon(runtime.enforcer.run)
     return faults

@@ -27,7 +27,7 @@ async def read_shared(
     while names := still_to_read(spec, shared, defaults):
         for name in names:
             too_many = f"a workflow may refer to at most {MOST_LIBRARIES} WorkflowTemplates"
-            shared[name] = await _read(api, namespace, name) if len(shared) < MOST_LIBRARIES else too_many
+            shared[name] = await read_template(api, namespace, name) if len(shared) < MOST_LIBRARIES else too_many
     return shared
 
 
@@ -38,12 +38,13 @@ async def read_library(
     scope, _, rest = library.partition("/")
     name = SharedName.of(rest, scope == "cluster")
     try:
-        return late_library(name, await _read(api, namespace, name), settings, spec or {})
+        return late_library(name, await read_template(api, namespace, name), settings, spec or {})
     except ApiError as error:
         raise TryAgain(f"{name} cannot be read: {error}") from error
 
 
-async def _read(api: Api, namespace: str, name: SharedName) -> dict[str, Any] | str:
+async def read_template(api: Api, namespace: str, name: SharedName) -> dict[str, Any] | str:
+    """Its spec, or why that cannot be had. Raises a transient ApiError."""
     scope = namespace if name.kind == "WorkflowTemplate" else ""
     try:
         raw = await api.get(path_of(root_of(API_VERSION), f"{name.kind.lower()}s", scope, name.name))

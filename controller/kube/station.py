@@ -11,6 +11,7 @@ from controller.kube.config_maps import config_map_path
 from controller.kube.configuration import Configuration
 from controller.kube.cron import Crons
 from controller.kube.entrypoints import Entrypoints
+from controller.kube.guards.namespaces import namespace_to_watch
 from controller.kube.health import Health
 from controller.kube.janitor import Janitor
 from controller.kube.metrics_server import MetricsServer
@@ -32,7 +33,7 @@ class Station:
     ) -> None:
         self.options, self.cluster, self.entrypoints, self.log, self.health = options, cluster, entrypoints, log, health
         self.namespace = options.serving.watched_namespace(cluster.namespace)
-        self.configuration = Configuration(options.configmap, options.serving.log)
+        self.configuration = Configuration(options.configmap, options.serving.log, options.environment, self.namespace)
         self.parallelism, self.pace = Parallelism(self.configuration), Pace()
         self.meter = Meter(options.serving.log)
         self.announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
@@ -45,6 +46,7 @@ class Station:
         tasks.start_soon(Watch(api, configmaps, {"fieldSelector": f"metadata.name={name}"}, self.configuration).run)
         tasks.start_soon(self.parallelism.follow_labels, api)
         await self.configuration.read.wait()
+        self.namespace = self.namespace or await namespace_to_watch(self.log, self.configuration)
         await self.parallelism.caught_up.wait()
         tasks.start_soon(self.announcer.run)
         tasks.start_soon(self._serve_metrics)
@@ -65,7 +67,8 @@ class Station:
         return "" if self.cluster.traffic.may_write else "the Lease could not be renewed"
 
     def new_janitor(self) -> Janitor:
-        return Janitor(self.cluster.api, Reclaimer(self.cluster.api, self.log, self.configuration, self.options))
+        api, configuration = self.cluster.api, self.configuration
+        return Janitor(api, Reclaimer(api, self.log, configuration, self.options), configuration)
 
     async def tidy(self, janitor: Janitor, selector: str) -> None:
         """Count the finished Workflows that are selected, and delete them and their pods when they are due."""

@@ -26,6 +26,7 @@ _PROBE = {"entrypoint": "probe", "templates": [{"name": "probe", "container": {"
 class _Metadata(Struct, frozen=True):
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
+    finalizers: tuple[str, ...] = ()
 
 
 class WorkflowDefaults(Struct, frozen=True, rename="camel"):

@@ -8,6 +8,7 @@ COMPLETED_LABEL = ARGO + "completed"
 PHASE_LABEL = ARGO + "phase"
 ON_EXIT_LABEL = ARGO + "on-exit"
 INSTANCE_LABEL = ARGO + "controller-instanceid"
+ARCHIVING_LABEL = ARGO + "workflow-archiving-status"
 CRON_LABEL = ARGO + "cron-workflow"
 CRON_COMPLETED_LABEL = "cronworkflows.argoproj.io/completed"
 

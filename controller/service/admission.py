@@ -31,10 +31,12 @@ def admission(
     *,
     repository: dict[str, Any] | None = None,
     repository_ref: dict[str, Any] | None = None,
+    violation: str = "",
 ) -> WorkflowAdmitted:
     """`workflow` has the metadata that an API server gives: name, namespace, uid and creationTimestamp.
 
     `defaults` is the spec of the controller's `workflowDefaults`, which lies beneath that of any WorkflowTemplate.
+    With a `violation` of the controller's restrictions, the spec is not even checked.
     """
     metadata, written, shared = workflow["metadata"], workflow.get("spec"), shared or {}
     admitted = WorkflowAdmitted(
@@ -49,6 +51,8 @@ def admission(
         repository=repository or {},
         repository_ref=repository_ref or {},
     )
+    if violation:
+        return replace(admitted, errors=(violation,), forbidden=True)
     findings = list[Finding]()
     if name := template_of(written):
         findings = check_workflow(workflow, settings)
@@ -74,8 +78,12 @@ def still_to_read(written: Any, shared: Shared, defaults: dict[str, Any] | None 
         return [name]
     if not isinstance(written, dict):
         return []
-    spec = laid_over(_beneath(written, shared, defaults), written)
-    return [each for each in reached_from(spec, shared) if each not in shared]
+    return [each for each in reached_from(joined(written, shared, defaults), shared) if each not in shared]
+
+
+def joined(written: dict[str, Any], shared: Shared, defaults: dict[str, Any] | None) -> dict[str, Any]:
+    """The spec that a Workflow would run."""
+    return laid_over(_beneath(written, shared, defaults), written)
 
 
 def late_library(

@@ -37,12 +37,12 @@ def test_what_has_no_effect_is_named():
             "executor": "{args: [-v], image: 'quay.io/argoproj/argoexec:v4'}",
             "images": "a: {command: [x]}",
             "metricsConfig": "modifiers: {pods_gauge: {disable: true}}",
-            "workflowDefaults": "metadata: {finalizers: [a]}",
+            "workflowDefaults": "metadata: {name: a}",
         }
     )
     assert [name.split()[0] for name in unsupported] == [
         *("sso", "executor.args", "images.a.command", "metricsConfig.modifiers.pods_gauge.disable"),
-        *("workflowDefaults.metadata.finalizers", "executor.image"),
+        *("workflowDefaults.metadata.name", "executor.image"),
     ]
     assert config.executor.image == ""
 

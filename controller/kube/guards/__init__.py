@@ -1,0 +1,1 @@
+"""What the operator restricts, protects or preserves, and how that is enforced."""

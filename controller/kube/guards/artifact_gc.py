@@ -1,0 +1,96 @@
+"""`workflowRestrictions` for the pod that deletes a Workflow's artifacts.
+
+That pod is described by the artifacts of the Workflow's nodes, which may come from a status that its author wrote.
+"""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import msgspec
+import re2
+
+from controller.kube.api import Api
+from controller.kube.arrivals import WorkflowObject
+from controller.kube.configuration import Configuration
+from controller.kube.guards.restrictions import ARTIFACT_GC_POD, violation_by, violation_in
+from controller.kube.shared_templates import read_shared
+from controller.kube.statuses import shallow
+from controller.lint.libraries import template_of
+from controller.model.artifacts import Artifact
+from controller.model.state import State
+from controller.service.runtime import Refused, TryAgain
+from controller.service.setting_aside import Unreplayable, replayed
+from store.errors import StreamRemoved
+from store.reading import Reader
+
+_TAG = re.compile(r"\{\{.*?\}\}")
+_VALUE_OF_TAG = r"[-\w./:@]*"  # Nothing that could add a field to a patch.
+
+
+def check_against_run(configuration: Configuration, state: State, due: Sequence[Artifact]) -> None:
+    """Raises `Refused` unless the templates that the workflow runs say the same of their pods, or `TryAgain`."""
+    if _is_restricted(configuration, due):
+        _check(due, _templates_of(state))
+
+
+async def check_gc_pods(
+    api: Api, log: Reader, configuration: Configuration, seen: WorkflowObject, due: Sequence[Artifact]
+) -> None:
+    """Likewise for a Workflow that is being deleted. The log may lack it, so its templates of today count too."""
+    if not _is_restricted(configuration, due):
+        return
+    spec, defaults = shallow(msgspec.json.decode(seen.spec)), configuration.now.workflow_defaults.spec
+    reference = {"workflowTemplateRef": spec["workflowTemplateRef"]} if template_of(spec) else {}
+    approved = [defaults, *(await read_shared(api, seen.metadata["namespace"], reference, defaults=defaults)).values()]
+    with contextlib.suppress(StreamRemoved, Unreplayable):
+        if info := await log.stream(seen.metadata["uid"]):
+            state, _ = await replayed(log, info)
+            written = state.workflow.written or state.workflow.spec
+            if not violation_in(written, configuration.environment.also_overridable):
+                approved += _templates_of(state)
+    _check(due, approved)
+
+
+def _is_restricted(configuration: Configuration, due: Sequence[Artifact]) -> bool:
+    mode, shapes_pod = configuration.now.workflow_restrictions.template_referencing, any(_pod_settings([*due]))
+    if shapes_pod and not mode and "workflowRestrictions" in configuration.unreadable:
+        raise TryAgain("the ConfigMap's workflowRestrictions cannot be read")
+    return shapes_pod and bool(mode)
+
+
+def _check(due: Sequence[Artifact], approved: list[Any]) -> None:
+    wanted = set(_pod_settings([*due]))
+    for field, text in set(_pod_settings(approved)):
+        pattern = re2.compile(_VALUE_OF_TAG.join(map(re2.escape, _TAG.split(text))))
+        wanted = {each for each in wanted if each[0] != field or not pattern.fullmatch(each[1])}
+    if wanted:
+        raise Refused(violation_by({f"artifactGC.{field}" for field, _ in wanted}, ()))
+
+
+def _templates_of(state: State) -> list[Any]:
+    """Not its arguments, since one may be an artifact with an `artifactGC` of its submitter's choosing."""
+    spec = state.workflow.spec
+    return [{key: spec.get(key) for key in ("artifactGC", "templates", "templateDefaults")}, state.library]
+
+
+def _pod_settings(parts: list[Any]) -> Iterator[tuple[str, str]]:
+    """Each field, and each label and annotation, that an `artifactGC` anywhere in these gives its pod."""
+    pending = [*parts]
+    while pending:
+        if isinstance(part := pending.pop(), list):
+            pending += part
+        elif isinstance(part, dict):
+            pending += part.values()
+            if isinstance(policy := part.get("artifactGC"), dict):
+                yield from ((field, text) for field in ARTIFACT_GC_POD for text in _leaves(policy.get(field)))
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from (
+            f"{key}={leaf}" for key, inner in value.items() for leaf in [*_leaves(inner)] or [""] * (inner == "")
+        )
+    elif value is not None and value != "":
+        yield str(value)
