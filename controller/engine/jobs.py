@@ -64,7 +64,7 @@ def job_for(turn: Turn, node: Node, scope: Scope, timeout: int | None) -> Job:
         members=containers.members,
         member_tries=max(integer(scope.text(retries.retries), "retries"), 1) if retries and retries.retries else 1,
         member_pause=duration(scope.text(retries.duration), "duration") if retries and retries.duration else 0,
-        patches=tuple(scope.text(patch) for patch in (workflow_spec.pod_spec_patch, template.pod_spec_patch) if patch),
+        patches=_patches(turn, scope, template),
         inputs=() if task else tuple(storage.to_load(each) for each in node.artifacts if kind_of(each)),
         artifacts=() if task else tuple(map(storage.to_save, template.outputs.artifacts)),
         logs={} if task else storage.logs_of(tuple(containers.members) or (MAIN,)),
@@ -72,6 +72,28 @@ def job_for(turn: Turn, node: Node, scope: Scope, timeout: int | None) -> Job:
         daemon=template.daemon,
         discard=discard_of(turn, labels),
     )
+
+
+def pod_of_resource(turn: Turn, node: Node, scope: Scope) -> Job:
+    """All that the author says of the pod in which Argo would run kubectl. Whatever is left out is the runtime's."""
+    template, workflow_spec = turn.program.routine_of(node).template, turn.program.spec
+    containers, shared = containers_of(scope, template), workflow_spec.pod_metadata
+    spec = {
+        "containers": [*containers.own, *containers.sidecars],
+        "initContainers": containers.first,
+        "volumes": _volumes(turn, node, scope, containers.all),
+        **scope.substitute(_inherited_settings(turn, node, template)),
+    }
+    return Job(
+        labels=scope.substitute(shared.labels | template.metadata.labels),
+        annotations=scope.substitute(shared.annotations | template.metadata.annotations),
+        spec={key: value for key, value in spec.items() if value or value is False},
+        patches=_patches(turn, scope, template),
+    )
+
+
+def _patches(turn: Turn, scope: Scope, template: Template) -> tuple[str, ...]:
+    return tuple(scope.text(patch) for patch in (turn.program.spec.pod_spec_patch, template.pod_spec_patch) if patch)
 
 
 def _metrics_read_result(template: Template) -> bool:

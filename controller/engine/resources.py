@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from controller.engine import pods
 from controller.engine.errors import AUTHOR_ERRORS, SpecError
+from controller.engine.jobs import pod_of_resource
 from controller.engine.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
 from controller.engine.outputs import exported
 from controller.engine.quantities import integer
@@ -15,7 +16,7 @@ from controller.model.artifacts import Artifact
 from controller.model.events import ResourceActed, ResourceJudged, ResourceObserved, ResourceRefused, ResourceRequested
 from controller.model.facts import Outputs, Timer
 from controller.model.phases import Phase
-from controller.model.pods import MAIN
+from controller.model.pods import MAIN, Job
 from controller.model.resources import Action, Clause, Query
 from controller.model.spec import Template
 from controller.model.state import Node
@@ -52,7 +53,7 @@ def fetched(turn: Turn, node: Node, manifest: str | None) -> None:
         due = node.started + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
         timers[Timer.TIMEOUT] = min(due, timers.get(Timer.TIMEOUT, due))
     try:
-        action = _action(turn, scope, template, in_doubt=node.precedent is not None)
+        action = _action(turn, node, scope, template)
         action = action if manifest is None else replace(action, manifest=manifest)
     except AUTHOR_ERRORS as error:
         _fail(turn, "resource.invalid", node, str(error))
@@ -62,7 +63,7 @@ def fetched(turn: Turn, node: Node, manifest: str | None) -> None:
         turn.set_timer("resource.time-limit", node.name, timer, due)
 
 
-def _action(turn: Turn, scope: Scope, template: Template, in_doubt: bool) -> Action:
+def _action(turn: Turn, node: Node, scope: Scope, template: Template) -> Action:
     resource, spec = template.resource, turn.program.spec
     assert resource
     verb, strategy = scope.text(resource.action), scope.text(resource.merge_strategy) or "strategic"
@@ -72,14 +73,17 @@ def _action(turn: Turn, scope: Scope, template: Template, in_doubt: bool) -> Act
         raise SpecError(f"resource.mergeStrategy must be one of {', '.join(MERGE_STRATEGIES)}, not {strategy!r}")
     words, flags = parse_flags(verb, scope.substitute(resource.flags))
     executors = (each.service_account_name for each in (template.executor, spec.executor) if each)
-    accounts = *executors, template.service_account_name, spec.service_account_name, "default"
+    executor, pod = next(filter(None, map(scope.text, executors)), ""), pod_of_resource(turn, node, scope)
+    account = executor or pod.spec.get("serviceAccountName") or "default"
     action = Action(
         verb=verb,
-        account=next(filter(None, map(scope.text, accounts))),
+        account=account,
+        as_executor=bool(executor),
+        pod=pod if executor or _says_more_than_its_account(pod) else None,
         manifest=scope.text(resource.manifest),
         words=words,
         flags={"type": strategy} | flags if verb == "patch" else flags,
-        in_doubt=in_doubt,
+        in_doubt=node.precedent is not None,
         owned=resource.set_owner_reference,
         success=scope.text(resource.success_condition),
         failure=scope.text(resource.failure_condition),
@@ -93,6 +97,11 @@ def _action(turn: Turn, scope: Scope, template: Template, in_doubt: bool) -> Act
         raise SpecError("successCondition, failureCondition and outputs are not supported for the delete action")
     parse_resource_conditions(action.success, action.failure)  # Before the action, which cannot be taken back.
     return action
+
+
+def _says_more_than_its_account(pod: Job) -> bool:
+    spec = {key: value for key, value in pod.spec.items() if key != "serviceAccountName"}
+    return replace(pod, spec=spec) != Job({}, {}, {"containers": [{"name": MAIN}]})
 
 
 def located(turn: Turn, node: Node) -> None:
@@ -137,6 +146,8 @@ def gone(turn: Turn, node: Node) -> None:
 def refused(turn: Turn, node: Node, refusal: ResourceRefused) -> None:
     if refusal.transient:
         turn.change("resource.delayed", node, node.phase, refusal.message)
+    elif refusal.as_pod:
+        turn.change("resource.pod-refused", node, Phase.ERROR, refusal.message)
     elif refusal.uncertain:
         turn.change("resource.outcome-unknown", node, Phase.ERROR, f"outcome unknown: {refusal.message}")
     else:

@@ -4,6 +4,8 @@ from typing import Any
 
 from msgspec import Struct
 
+from controller.model.pods import Job
+
 
 class Query(Struct, omit_defaults=True, frozen=True):
     """How to take an output from an object."""
@@ -25,6 +27,8 @@ class Action(Struct, omit_defaults=True, frozen=True):
     failure: str = ""
     outputs: dict[str, Query] = {}
     in_doubt: bool = False  # A controller whose log is lost may have taken it.
+    pod: Job | None = None  # What the author says of the step's pod, if that is more than its account.
+    as_executor: bool = False  # The account is `executor.serviceAccountName`, and not the pod's own.
 
     @property
     def reads_object(self) -> bool:

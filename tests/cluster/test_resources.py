@@ -4,13 +4,17 @@ import asyncio
 import json
 import sqlite3
 import subprocess
+from pathlib import Path
 
 from controller.kube.api import connect
+from controller.kube.configuration import Configuration
+from controller.kube.options import Options, Serving
 from controller.kube.resources.errands import Errands
 from controller.model.events import ResourceActed, ResourceRefused, WorkflowAdmitted
 from controller.model.facts import Settings
 from controller.model.resources import Action, Errand, Target
 from controller.service.runtime import Order
+from store.pruning import Policy
 from tests.cluster.workflows import PATIENCE, alone, by_name, eventually, in_turn, resource, values
 from tests.harness.processes import TIPHYS
 
@@ -28,6 +32,7 @@ def events(controller, kind):
         return [json.loads(body) for (body,) in log.execute("SELECT body FROM events WHERE kind = ?", (kind,))]
 
 
+OPTIONS = Options(Serving(Path(), False, "", 0, 0, Policy()), Settings(), "", "", None, True, False, 0, 1, None, True)
 DATA = {"data": {"jsonPath": "{.data}"}}
 GATE = {"successCondition": "data.state == open", "failureCondition": "data.state == broken"}
 
@@ -96,6 +101,8 @@ async def test_json_paths_print_what_kubectl_prints(space, cluster):
         "{.spec.ports[0:1].name}",
         '{.spec.ports[?(@.name=="b")].port}',
         "{.spec.ports[?(@.port>100)].name}",
+        "{.spec.ports[?(@.nodePort!=1)].name}",
+        "{.spec.ports[?(@.port!=80)].name}",
         '{range .spec.ports[*]}{.name}={.port}{"\\n"}{end}',
         "{..targetPort}",
         "ports: {$.spec.ports}",
@@ -152,7 +159,7 @@ async def test_an_account_without_the_right_is_refused_although_the_controller_h
     refused, unknown = by_name(status)["s0"], by_name(status)["s1"]
     assert (refused["phase"], refused["outputs"]["exitCode"]) == ("Failed", "64")
     assert f'User "system:serviceaccount:{space.name}:reader" cannot create' in refused["message"]
-    assert "cannot act as the service account nobody" in unknown["message"]
+    assert unknown["phase"] == "Error" and 'serviceaccount "nobody" not found' in unknown["message"]
     assert await space.get("ConfigMap", "c") is None
 
 
@@ -244,7 +251,9 @@ async def test_after_a_crash_between_an_action_and_its_record(namespace):
     async with asyncio.timeout(PATIENCE), connect() as connection:
         for request, action in ((1, create), (1, create), (2, create), (3, assign), (4, append)):
             order = Order(workflow, "w", "", request, told.append)
-            await Errands(connection).run(order, Errand(request, action, targets), asyncio.Event())
+            await Errands(connection, Configuration("", Path("unused")), OPTIONS).run(
+                order, Errand(request, action, targets), asyncio.Event()
+            )
     made, found, other, assigned, appended = told
     assert made == found == assigned == ResourceActed("w", made.uid)
     assert other == ResourceRefused("w", 'Error from server (AlreadyExists): configmaps "c" already exists')

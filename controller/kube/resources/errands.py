@@ -1,4 +1,4 @@
-"""One resource template from start to end: locate, log, act, follow."""
+"""One resource template from start to end: check its pod, locate, log, act, follow."""
 
 import functools
 import time
@@ -8,9 +8,12 @@ from typing import TypeVar
 import anyio
 
 from controller.kube.api import ApiError, Cluster
+from controller.kube.configuration import Configuration
+from controller.kube.options import Options
 from controller.kube.resources.accounts import Account, Accounts
 from controller.kube.resources.acting import Actor, OutcomeUnknown
 from controller.kube.resources.discovery import Discovery
+from controller.kube.resources.dry_run import DryRuns, NotAdmitted
 from controller.kube.resources.following import Follower
 from controller.kube.resources.locating import locate
 from controller.lint.documents import UnreadableFile
@@ -27,13 +30,18 @@ T = TypeVar("T")
 
 
 class Errands:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, configuration: Configuration, options: Options) -> None:
+        self._dry_runs = DryRuns(cluster.api, configuration, options)
         self._accounts, self._discovery = Accounts(cluster.api, cluster.api_with), Discovery(cluster.api)
         self._watches = anyio.Semaphore(WATCHES_AT_ONCE)
 
     async def run(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         try:
             await self._run(order, errand, logged)
+        except NotAdmitted as refusal:
+            # After a restart it may have acted already, which a plain refusal would deny.
+            in_doubt = errand.uid is None and (errand.targets is not None or errand.action.in_doubt)
+            order.tell(ResourceRefused(order.node, str(refusal), uncertain=in_doubt, as_pod=not in_doubt))
         except OutcomeUnknown as doubt:
             order.tell(ResourceRefused(order.node, str(doubt), uncertain=True))
         except (Refused, UnreadableFile) as refusal:
@@ -44,7 +52,8 @@ class Errands:
 
     async def _run(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         action, targets, uid, home = errand.action, errand.targets, errand.uid, order.workflow.namespace
-        account = self._accounts.of(home, action.account)
+        name = await _Tries(order).make(functools.partial(self._dry_runs.account_for, order, action), tireless=True)
+        account = self._accounts.of(home, name)
         tries = _Tries(order, account)
         if targets is None:
             targets = await tries.make(functools.partial(locate, account.api, self._discovery, action, home))
@@ -60,7 +69,7 @@ class Errands:
 
 
 class _Tries:
-    def __init__(self, order: Order, account: Account) -> None:
+    def __init__(self, order: Order, account: Account | None = None) -> None:
         self._order, self._account, self._backoff = order, account, Backoff()
         self._failing_since: float | None = None
 
@@ -78,7 +87,7 @@ class _Tries:
                 self._failing_since = (self._failing_since or now) if error.status and not tireless else None
                 if not error.transient or now - (self._failing_since or now) > PATIENCE_SECONDS:
                     raise
-                if error.status == 401:
+                if error.status == 401 and self._account:
                     self._account.forget_token()
                 self._order.tell(ResourceRefused(self._order.node, str(error), transient=True))
                 await self._backoff.wait()
