@@ -3,13 +3,13 @@
 import time
 from typing import Any
 
-import aiohttp
 import anyio
 import msgspec
 from msgspec import Struct
 
 from controller.kube.api import Api, ApiError, path_of
-from controller.kube.registry import ImageCommand, RegistryError, image_command
+from controller.kube.registry import AccessRefused, ImageCommand, RegistryError, image_command
+from controller.kube.registry_access import RegistryAccess
 from controller.service.runtime import Refused, TryAgain
 
 # A tag can move, so an answer serves a burst of pods and no longer.
@@ -44,7 +44,7 @@ class _Lookup:
 
 
 class Entrypoints:
-    def __init__(self, api: Api, http: aiohttp.ClientSession) -> None:
+    def __init__(self, api: Api, http: RegistryAccess) -> None:
         self._api, self._http = api, http
         self._lookups: dict[_Key, _Lookup] = {}
 
@@ -56,33 +56,47 @@ class Entrypoints:
         lookup = self._lookups.setdefault((image, namespace, account, secrets), _Lookup())
         async with lookup.lock:
             if lookup.answer is None:
+                withheld: list[str] = []
                 try:
-                    logins = await self._docker_configs(namespace, account, secrets)
+                    logins, withheld = await self._docker_configs(namespace, account, secrets)
                     lookup.answer = await image_command(self._http, image, logins)
                 except (RegistryError, ApiError) as error:
                     if error.transient and time.monotonic() - lookup.began < PATIENCE_SECONDS:
                         raise TryAgain(str(error)) from error
-                    raise Refused(f"{error}; give the container a command, or list it under `images`") from error
+                    lack = _lack_of(namespace, withheld) if withheld and isinstance(error, AccessRefused) else ""
+                    raise Refused(f"{error}; {lack}give the container a command, or list it under `images`") from error
                 finally:
                     lookup.touched = time.monotonic()
             return lookup.answer
 
-    async def _docker_configs(self, namespace: str, account: str, secrets: tuple[str, ...]) -> list[bytes]:
-        """As for the kubelet, the account's secrets count only for a pod that names none."""
+    async def _docker_configs(
+        self, namespace: str, account: str, secrets: tuple[str, ...]
+    ) -> tuple[list[bytes], list[str]]:
+        """With the names of the Secrets that the controller may not read.
+
+        As for the kubelet, the account's secrets count only for a pod that names none.
+        """
         if not secrets and (raw := await self._readable(path_of("/api/v1", "serviceaccounts", namespace, account))):
             secrets = tuple(secret.name for secret in msgspec.json.decode(raw, type=_Account).image_pull_secrets)
-        configs = []
+        configs, withheld = list[bytes](), list[str]()
         for name in filter(None, secrets):
             if raw := await self._readable(path_of("/api/v1", "secrets", namespace, name)):
                 data = msgspec.json.decode(raw, type=_Secret).data
                 configs += [data[key] for key in (".dockerconfigjson", ".dockercfg") if key in data]
-        return configs
+            elif raw is not None:
+                withheld.append(name)
+        return configs, withheld
 
     async def _readable(self, path: str) -> bytes | None:
-        """A public image needs no secret, so the controller need not have the right to read any."""
+        """Empty if that is forbidden, and None if it is not there. A public image needs no secret."""
         try:
             return await self._api.find(path)
         except ApiError as error:
             if error.status != 403:
                 raise
-            return None
+            return b""
+
+
+def _lack_of(namespace: str, secrets: list[str]) -> str:
+    named = ", ".join(f"{namespace}/{name}" for name in secrets[:10])
+    return f"the controller may not read the pull Secret {named}: grant it `get` with a Role in that namespace, or "

@@ -19,6 +19,8 @@ import msgspec
 from msgspec import Struct
 from yarl import URL
 
+from controller.kube.registry_access import OffLimits, RegistryAccess
+
 DEFAULT_REGISTRY = "index.docker.io"
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 TIMEOUT_SECONDS = 30.0
@@ -56,17 +58,21 @@ class RegistryError(Exception):
         self.transient = transient
 
 
-class _RefusedError(RegistryError):
+class AccessRefused(RegistryError):
     """Other credentials may do better."""
 
 
-async def image_command(http: aiohttp.ClientSession, image: str, docker_configs: Sequence[bytes]) -> ImageCommand:
+async def image_command(http: RegistryAccess, image: str, docker_configs: Sequence[bytes]) -> ImageCommand:
     """`docker_configs` are the contents of the pod's image pull secrets, in either of Docker's formats."""
+    failure = f'cannot read the entrypoint of image "{image}"'
     try:
         async with asyncio.timeout(TIMEOUT_SECONDS):
             return await _try_each_login(http, parse_reference(image), docker_configs)
     except RegistryError as error:
-        reason, transient = str(error), error.transient
+        raise type(error)(f"{failure}: {error}", error.transient) from None
+    except OffLimits as error:
+        reason = f"{str(error)[:253]} is a loopback, link-local or reserved address, which takes --allow-registry"
+        transient = False
     except TimeoutError:
         reason, transient = "the registry did not answer in time", True
     except aiohttp.ClientSSLError:
@@ -77,7 +83,7 @@ async def image_command(http: aiohttp.ClientSession, image: str, docker_configs:
         reason, transient = "the registry's answer is malformed", False
     except aiohttp.ClientError as error:
         reason, transient = f"the connection to the registry failed ({type(error).__name__})", True
-    raise RegistryError(f'cannot read the entrypoint of image "{image}": {reason}', transient)
+    raise RegistryError(f"{failure}: {reason}", transient)
 
 
 # Names
@@ -233,12 +239,12 @@ class _Reply(NamedTuple):
     body: bytes
 
 
-async def _try_each_login(http: aiohttp.ClientSession, reference: Reference, configs: Sequence[bytes]) -> ImageCommand:
+async def _try_each_login(http: RegistryAccess, reference: Reference, configs: Sequence[bytes]) -> ImageCommand:
     *earlier, last = logins_for(reference, configs) or [Login()]
     for login in earlier:
         try:
             return await _Visit(http, reference, login).command()
-        except _RefusedError:
+        except AccessRefused:
             continue
     return await _Visit(http, reference, last).command()
 
@@ -246,7 +252,7 @@ async def _try_each_login(http: aiohttp.ClientSession, reference: Reference, con
 class _Visit:
     """One attempt at one image, with one login."""
 
-    def __init__(self, http: aiohttp.ClientSession, reference: Reference, login: Login) -> None:
+    def __init__(self, http: RegistryAccess, reference: Reference, login: Login) -> None:
         self._http, self._reference, self._login = http, reference, login
         self._root = URL(f"https://{reference.registry}/v2/")
         self._authorization: str | None = None
@@ -334,7 +340,7 @@ class _Visit:
         headers = {"Accept": ", ".join((*_MANIFEST_TYPES, "*/*"))}
         if authorization:
             headers["Authorization"] = authorization
-        request = self._http.request(
+        request = self._http.session_for(self._reference.registry, url).request(
             "POST" if form else "GET", url, headers=headers, data=form, allow_redirects=False, raise_for_status=False
         )
         async with request as response:
@@ -354,9 +360,9 @@ def _successful(reply: _Reply) -> bytes:
     if reply.status == 200:
         return reply.body
     if reply.status in (401, 403):
-        raise _RefusedError(f"the registry refuses access (HTTP {reply.status}); check imagePullSecrets")
+        raise AccessRefused(f"the registry refuses access (HTTP {reply.status}); check imagePullSecrets")
     if reply.status == 404:  # Also how some registries hide an image from the wrong login.
-        raise _RefusedError("the registry has no such image (HTTP 404)")
+        raise AccessRefused("the registry has no such image (HTTP 404)")
     transient = reply.status in (408, 429) or reply.status >= 500
     raise RegistryError(f"the registry answered HTTP {reply.status}", transient)
 

@@ -46,6 +46,11 @@ def test_the_controller_has_the_rights_that_its_page_lists_and_no_others():
     assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(rights_section("controller.md"))
 
 
+def test_no_install_may_read_a_secret():
+    roles = [role for file in DEPLOY.glob("*/rights.yaml") for role in documents(file)]
+    assert roles and not {"secrets", "*"} & {resource for resource, _, _ in granted(roles)}
+
+
 def test_the_recorder_has_the_rights_that_its_page_lists_and_no_others():
     listed = yaml.safe_load_all(rights_section("record.md").split("```")[1].removeprefix("yaml"))
     assert granted(documents(DEPLOY / "record-only/rights.yaml")) == granted(listed)

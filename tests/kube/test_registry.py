@@ -6,7 +6,6 @@ import hashlib
 import json
 from base64 import b64encode
 
-import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -24,6 +23,7 @@ from controller.kube.registry import (
     logins_for,
     parse_reference,
 )
+from controller.kube.registry_access import registry_access
 
 DIGEST = "sha256:" + "ab" * 32
 COMMAND = ImageCommand(["/app"], ["serve"])
@@ -76,9 +76,11 @@ class Mock:
 @pytest.fixture
 async def serve():
     async with contextlib.AsyncExitStack() as servers:
+        mocks = []
 
         async def serve(host="127.0.0.1"):
-            mock = Mock()
+            mocks.append(mock := Mock())
+            mock.all = mocks
             mock.server = await servers.enter_async_context(RawTestServer(mock.handle, host=host))
             mock.host = f"{host}:{mock.server.port}"
             mock.put_image("latest")
@@ -93,7 +95,7 @@ async def mock(serve):
 
 
 async def look_up(mock, suffix="", configs=()):
-    async with aiohttp.ClientSession() as http:
+    async with registry_access(each.host for each in mock.all) as http:
         return await image_command(http, f"{mock.host}/team/app{suffix}", configs)
 
 
