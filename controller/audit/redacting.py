@@ -40,6 +40,7 @@ _STOCK_MESSAGE = re.compile(
     | Waiting\ for | Workflow\ processing\ has\ been\ postponed(\ because\ too\ many\ workflows\ are\ already\ running)?
     | received\ non-2xx\ response\ code:\ \d+ | the\ daemon\ exited\ before\ its\ template\ ended
     | Pod\ auto-restarting\ due\ to\ (Evicted|NodeShutdown|NodeAffinity|UnexpectedAdmissionError)
+    | workflows\ must\ use\ workflowTemplateRef | WorkflowSpec\ may\ not\ change\ during\ execution
     | Unschedulable | ContainerCreating | PodInitializing | ErrImagePull | ImagePullBackOff | CreateContainerConfigError
     | (Preemption|Deletion|Eviction|Termination)By(Scheduler|TaintManager|EvictionAPI|PodGC|Kubelet)""",
     re.VERBOSE,
@@ -244,6 +245,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     e.WorkflowAdopted: _allow("started precedents"),
     e.WorkflowRetried: _allow("precedents taken_back started"),
     e.LogOutdated: _allow(""),
+    e.WorkflowForbidden: _allow(message=_R.message),
     e.NodeEdited: _allow(supplied=_R.keys),
     e.ResourceLocated: _allow("targets"),
     e.ResourceActed: _allow("uid"),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from controller.cli.passwords import without_passwords
 from controller.cli.terminal import echo_json, echo_lines, printable
 from controller.lint.files import Located, Review
 from controller.lint.findings import Severity
@@ -36,7 +37,7 @@ def command(paths: tuple[str, ...], output: str, strict: bool) -> None:
         echo_json({"documents": review.documents, "errors": errors, "warnings": warnings, "findings": findings})
     elif review.documents or errors:
         totals = f"{_counted(errors, 'error')} and {_counted(warnings, 'warning')}"
-        lines = (line for each in review.found for line in _as_text(each))
+        lines = (without_passwords(line) for each in review.found for line in _as_text(each))
         echo_lines([*lines, f"{totals} in {_counted(review.documents, 'document')}"])
     if not review.documents and not errors:
         raise click.ClickException("found no Workflow, WorkflowTemplate, ClusterWorkflowTemplate or CronWorkflow")
@@ -61,8 +62,8 @@ def _as_json(located: Located) -> dict[str, object]:
         "severity": finding.severity,
         "rule": finding.rule,
         "field": finding.field,
-        "message": finding.message,
-        "fix": finding.fix,
+        "message": without_passwords(finding.message),
+        "fix": without_passwords(finding.fix),
     }
 
 

@@ -1,11 +1,16 @@
 """The `tiphys` command."""
 
+import contextlib
 import importlib
 import io
+import itertools
+import re
 import sys
+from collections.abc import Iterator
 
 import click
 
+from controller.cli.passwords import is_url_with_password, without_passwords
 from store.address import Database
 
 # Each is imported only when it is run: the Kubernetes client alone takes longer to import than a replay takes.
@@ -27,7 +32,8 @@ COMMANDS = {
     "controller": "controller.cli.control",
     "record": "controller.cli.record",
 }
-_URLS = "tiphys.urls"
+_TAKE_URLS = ("--log", "--to", "-p", "--parameter")
+_WITH_VALUE = re.compile(r"(--[-\w]+(?==)|-\w)=?(.+)", re.DOTALL)
 
 
 class LazyGroup(click.Group):
@@ -41,21 +47,27 @@ class LazyGroup(click.Group):
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta[_URLS] = [text for text in args if text.startswith(("postgres://", "postgresql://"))]
-        return super().parse_args(ctx, args)
+        """Taken for a file's or a workflow's name, such a URL would be repeated in messages, reports and paths."""
+        for before, argument in itertools.pairwise(["", *args]):
+            option, value = found.groups() if (found := _WITH_VALUE.fullmatch(argument)) else (before, argument)
+            if option not in _TAKE_URLS and is_url_with_password(value):
+                ctx.fail(f"{Database(value)} is a URL, where none is expected.\nA log's URL goes after --log.")
+        with _passwords_hidden():
+            return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:
-        """A log's URL that was given with no `--log` would be quoted, password and all, as a stray argument."""
-        try:
+        with _passwords_hidden():
             return super().invoke(ctx)
-        except click.ClickException as error:
-            message = error.format_message()
-            for url in ctx.meta[_URLS]:
-                message = message.replace(url, str(Database(url)))
-            if message == error.format_message():
-                raise
-            failure = click.UsageError if isinstance(error, click.UsageError) else click.ClickException
-            raise failure(f"{message}\nA log's URL goes after --log.") from None
+
+
+@contextlib.contextmanager
+def _passwords_hidden() -> Iterator[None]:
+    try:
+        yield
+    except click.ClickException as error:
+        if (message := without_passwords(error.format_message())) == error.format_message():
+            raise
+        raise (click.UsageError if isinstance(error, click.UsageError) else click.ClickException)(message) from None
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,10 +1,12 @@
 """`tiphys report`."""
 
+import os
 from pathlib import Path
 
 import click
 
 from controller.audit.errors import NotInLog
+from controller.audit.redacting import redacted
 from controller.audit.reporting.gathering import report_of
 from controller.audit.reporting.rendering import page_of
 from controller.cli.choosing import chosen_history
@@ -12,6 +14,7 @@ from controller.cli.failures import in_one_line
 from controller.cli.options import log_option
 from controller.cli.terminal import echo_json, note, printable
 from store.address import Log
+from store.placing import placed
 
 
 def _destination(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
@@ -31,15 +34,18 @@ def _destination(_context: click.Context, _parameter: click.Parameter, value: st
     callback=_destination,
     help="Where to write the page: a file, or - for standard output. json prints the page's data instead.",
 )
+@click.option(
+    "--redact", is_flag=True, help="Leave out values, scripts, manifests, output and whatever may quote them."
+)
 @log_option
-def command(workflow: str, output: str, log: Log) -> None:
+def command(workflow: str, output: str, redact: bool, log: Log) -> None:
     """Write one self-contained page about a workflow, to attach to an incident.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
     """
     history = chosen_history(log, workflow)
     with in_one_line(NotInLog):
-        report = report_of(history)
+        report = report_of(redacted(history) if redact else history)
     if output == "json":
         echo_json(report)
     elif output == "-":
@@ -50,7 +56,9 @@ def command(workflow: str, output: str, log: Log) -> None:
 
 
 def _save(page: bytes, path: Path) -> None:
+    """A new file that only its owner may read, even where another was, since the page holds parameters' values."""
     try:
-        path.write_bytes(page)
+        with placed(path, os.replace) as draft:
+            draft.write_bytes(page)
     except OSError as error:
         raise click.ClickException(printable(f"cannot write {path}: {error.strerror}")) from error
