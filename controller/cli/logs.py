@@ -4,6 +4,7 @@ import json
 import logging
 from datetime import UTC, datetime
 
+from controller.cli.passwords import without_passwords
 from controller.cli.terminal import printable
 from controller.kube.subjects import subject
 
@@ -21,7 +22,7 @@ class JsonLines(logging.Formatter):
             fields["namespace"], fields["workflow"] = workflow
         if record.exc_info:
             fields["error"] = self.formatException(record.exc_info)
-        return fields
+        return {key: without_passwords(value) for key, value in fields.items()}
 
 
 class TextLines(JsonLines):

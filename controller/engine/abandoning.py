@@ -12,6 +12,20 @@ from controller.model.phases import NodeType, Phase
 from controller.model.state import Node
 
 
+def reason_in(observation: e.Observation) -> tuple[str, str] | None:
+    """The rule and the message, if the workflow cannot go on after this."""
+    match observation:
+        case e.WorkflowDeleted():
+            rule, message = "workflow.deleted", "workflow deleted"
+        case e.WorkflowForbidden():
+            rule, message = "workflow.forbidden", observation.message
+        case e.StatusRefused():
+            rule, message = "workflow.status-refused", observation.message
+        case _:
+            return None
+    return rule, message
+
+
 def abandon(turn: Turn, rule: str, message: str) -> Iterator[None]:
     """There may be a great many nodes to end, so it pauses between them."""
     state, turn.abandoning = turn.state, True

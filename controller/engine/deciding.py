@@ -102,11 +102,8 @@ class Engine:
 
     def _work_through(self, turn: Turn, observation: e.Observation) -> Iterator[None]:
         state, memory, woken = self.state, self._memory, len(turn.decisions)
-        if isinstance(observation, e.WorkflowDeleted):
-            yield from abandoning.abandon(turn, "workflow.deleted", "workflow deleted")
-            return
-        if isinstance(observation, e.StatusRefused):
-            yield from abandoning.abandon(turn, "workflow.status-refused", observation.message)
+        if reason := abandoning.reason_in(observation):
+            yield from abandoning.abandon(turn, *reason)
             return
         if state.is_abandoned and not isinstance(observation, e.LogOutdated):
             yield from abandoning.heard(turn, observation)

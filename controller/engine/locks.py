@@ -32,7 +32,10 @@ def must_wait(turn: Turn, node: str, locks: tuple[Lock, ...], held: bool, seat: 
 
 def awaited(turn: Turn, news: LocksAwaited) -> None:
     free = max(news.limit - news.taken, 0)
-    message = _POSTPONED if news.lock.is_slot else f"Waiting for {news.lock} lock. Lock status: {free}/{news.limit}"
+    # The limit is a value from a ConfigMap, which those who read this status may have no right to read.
+    is_foreign = news.lock.kind is LockKind.SEMAPHORE and news.lock.namespace != turn.state.workflow.namespace
+    count = "" if is_foreign else f" Lock status: {free}/{news.limit}"
+    message = _POSTPONED if news.lock.is_slot else f"Waiting for {news.lock} lock.{count}"
     if news.node != WORKFLOW:
         turn.change("locks.waiting", turn.state.nodes[news.node], Phase.PENDING, message)
     elif message != turn.state.message:

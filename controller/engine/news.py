@@ -46,7 +46,7 @@ def is_news(state: State, observation: e.Observation) -> bool:
             | e.ResourceRefused(name)
         ) if (node := state.open_nodes.get(name)) and node.errand:
             return _is_resource_news(node.errand, observation)
-    return isinstance(observation, e.LogOutdated)
+    return isinstance(observation, e.WorkflowForbidden | e.LogOutdated)
 
 
 def _bears_on_stopping(state: State, observation: e.Observation) -> bool:

@@ -136,6 +136,7 @@ class Api:
         gate: Traffic | None = None,
         proxy_headers: Mapping[str, str] | None = None,
     ) -> None:
+        self.on_behalf_of = ""  # The namespace whose share its calls take. Otherwise, the one that each is about.
         self.crowding, self._turn, self._gate, self._proxy_headers = Crowding(), turn, gate, proxy_headers
         self._host, self._transport, self._calls, self._credentials = host, transport, calls, credentials
 
@@ -150,7 +151,7 @@ class Api:
     ) -> bytes:
         data = body if body is None or isinstance(body, bytes) else to_json(body)
         headers = {"Content-Type": content_type, "Accept": accept}
-        namespace = _namespace_in(path)
+        namespace = self.on_behalf_of or _namespace_in(path)
         with self.crowding.call(namespace), _network_errors():
             async with (
                 self._calls.place(namespace),

@@ -92,7 +92,7 @@ class Arrivals:
             return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | precedents))
         if precedents or earlier or workflow.uid in self._pods.owners_at_start:
             precedents = await self._with_pods(workflow, precedents)
-        if precedents and (workflow.errors or status.is_abridged):
+        if precedents and not workflow.forbidden and (workflow.errors or status.is_abridged):
             raise _CannotTakeOver("; ".join(workflow.errors) or "its status is abridged")
         started = milliseconds(status.started_at)
         if earlier:

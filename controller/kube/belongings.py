@@ -21,9 +21,9 @@ async def create_claim(api: Api, workflow: WorkflowAdmitted, chore: CreateClaim)
     await _create(api, workflow, _CLAIMS, chore.name, chore.template)
 
 
-async def delete_claim(api: Api, workflow: WorkflowAdmitted, name: str) -> None:
+async def delete_claim(api: Api, workflow: WorkflowAdmitted, name: str, unprotect: bool) -> None:
     """Kubernetes protects a claim from deletion for as long as a pod names it, even one that has ended."""
-    if uid := await _delete(api, workflow, _CLAIMS, name):
+    if (uid := await _delete(api, workflow, _CLAIMS, name)) and unprotect:
         changes = {"uid": uid, "$deleteFromPrimitiveList/finalizers": ["kubernetes.io/pvc-protection"]}
         path = path_of(*_CLAIMS, workflow.namespace, name)
         await api.call_unless_gone("PATCH", path, {"metadata": changes}, STRATEGIC_PATCH)

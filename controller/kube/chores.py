@@ -38,7 +38,8 @@ class Chores:
             case chores.CreateClaim():
                 return await belongings.create_claim(api, workflow, chore)
             case chores.DeleteClaim(name=name):
-                return await belongings.delete_claim(api, workflow, name)
+                unprotect = self._options.environment.removes_claim_protection
+                return await belongings.delete_claim(api, workflow, name, unprotect)
             case chores.CreateBudget(spec):
                 return await belongings.create_budget(api, workflow, spec)
             case chores.DeleteBudget():

@@ -4,7 +4,6 @@ import contextlib
 import logging
 from pathlib import Path
 
-import aiohttp
 import anyio
 from anyio.abc import TaskGroup
 
@@ -14,6 +13,7 @@ from controller.kube.health import Health, inboxes
 from controller.kube.instances import instance_to_serve, selector_for, until_superseded
 from controller.kube.lease import Lease
 from controller.kube.options import Options
+from controller.kube.registry_access import registry_access
 from controller.kube.share import catch_up, runtime_at
 from controller.kube.station import Station
 from controller.model import names
@@ -33,7 +33,7 @@ async def control(options: Options) -> None:
     async with contextlib.AsyncExitStack() as stack:
         enter, log = stack.enter_async_context, options.serving.log
         cluster = await enter(connect(options.qps, options.burst))
-        registries = await enter(aiohttp.ClientSession(cookie_jar=aiohttp.DummyCookieJar(), trust_env=False))
+        registries = await enter(registry_access(options.allowed_registries))
         if isinstance(log, Path):
             stack.enter_context(sole_writer(log, names.CONTROLLER_ORIGIN))
         health, tasks = Health(log), await enter(anyio.create_task_group())

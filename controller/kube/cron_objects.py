@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of, root_of
 from controller.kube.arrivals import WorkflowObject, decode_workflow, workflow_path
 from controller.kube.configuration import Configuration
+from controller.kube.guards.archiving import delete_from_history
 from controller.kube.shared_templates import read_shared
 from controller.kube.statuses import UNREADABLE, milliseconds, shallow
 from controller.model import cron, names
@@ -136,8 +137,8 @@ class CronObject:
                 await self._api.call("PATCH", path, {"spec": {"shutdown": "Terminate"}}, content_type=MERGE_PATCH)
 
     async def delete_run(self, name: str, uid: str) -> None:
-        with _attempt(f"deleting {name}", harmless=(404, 409)):
-            await self._api.call("DELETE", workflow_path(self._namespace, name), {"preconditions": {"uid": uid}})
+        with _attempt(f"deleting {name}", harmless=(404,)):
+            await delete_from_history(self._api, self._configuration, self._namespace, name, uid)
 
     async def publish(self, state: CronState) -> None:
         shown, standing, status = self.seen, state.standing, cron_status(state)

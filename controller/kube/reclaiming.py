@@ -11,6 +11,7 @@ from controller.kube.api import MERGE_PATCH, Api
 from controller.kube.arrivals import WorkflowObject, decode_workflow
 from controller.kube.artifact_gc import delete_artifacts
 from controller.kube.configuration import Configuration
+from controller.kube.guards.artifact_gc import check_gc_pods
 from controller.kube.options import Options
 from controller.kube.statuses import UNREADABLE, ShownStatus, node_in, status_in
 from controller.model.artifact_spec import WorkflowArtifactGc
@@ -49,6 +50,7 @@ class Reclaimer:
             stored = msgspec.convert(status.stored_workflow_template_spec or {}, _Spec)
             policy = msgspec.json.decode(seen.spec, type=_Spec).policy or stored.policy or policy
             if due := _due(await self._outputs(seen, status), policy, status):
+                await check_gc_pods(self._api, self._log, self._configuration, seen, due)
                 executor = self._configuration.now.executor
                 await delete_artifacts(self._api, seen.metadata, "deletion", due, self._options, executor)
         except (Refused, *UNREADABLE) as error:

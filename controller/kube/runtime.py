@@ -7,6 +7,7 @@ import anyio
 
 from controller.kube.api import Api
 from controller.kube.chores import Chores
+from controller.kube.guards.enforcing import Enforcer
 from controller.kube.parallelism import Parallelism
 from controller.kube.pods import Pods
 from controller.kube.replicas.dividing import SHARD_LABEL
@@ -27,6 +28,7 @@ class KubernetesRuntime:
     api: Api
     pods: Pods
     errands: Errands
+    enforcer: Enforcer
     chores: Chores
     workflows: Workflows
     parallelism: Parallelism
@@ -35,6 +37,7 @@ class KubernetesRuntime:
         self.pods.expect(order, uid)
 
     async def create_pod(self, order: Order, job: Job) -> None:
+        await self.enforcer.before_pod(order, job)
         await self.pods.create(order, job)
 
     async def stop_pod(self, order: Order, delete: bool) -> None:
@@ -44,9 +47,11 @@ class KubernetesRuntime:
         await self.pods.release(order, delete_at)
 
     async def do_chore(self, order: Order, chore: Chore) -> Any:
+        self.enforcer.before_chore(order, chore)
         return await self.chores.do(order, chore)
 
     async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+        await self.enforcer.before_action(order)
         await self.errands.run(order, errand, logged)
 
     async def limit_of(self, lock: Lock) -> int:
@@ -58,4 +63,4 @@ class KubernetesRuntime:
     async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
         if SHARD_LABEL in publication.labels:  # From `workflowMetadata`. Replicas would put it right again for ever.
             publication = replace(publication, labels={k: v for k, v in publication.labels.items() if k != SHARD_LABEL})
-        await self.workflows.publish(workflow, publication)
+        await self.workflows.publish(workflow, self.enforcer.marked(workflow, publication))

@@ -19,11 +19,11 @@ def usage_of(containers: Iterable[tuple[Mapping[str, str], int]]) -> dict[str, i
     for asked, seconds in containers:
         for name, quantity in {**_ASSUMED, **asked}.items():
             # A very short container's end can be stamped before its start.
-            total[name] += int(_amount(quantity) * max(seconds, 0) / _amount(_UNITS.get(name, "1")))
+            total[name] += int(amount_of(quantity) * max(seconds, 0) / amount_of(_UNITS.get(name, "1")))
     return dict(total)
 
 
-def _amount(quantity: str) -> Decimal:
+def amount_of(quantity: str) -> Decimal:
     """The API server has checked it."""
     match = _QUANTITY.fullmatch(quantity)
     return Decimal(match[1]) * _SUFFIXES[match[2]] if match else Decimal(0)

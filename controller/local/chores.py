@@ -1,7 +1,7 @@
 """What stands in for a cluster's WorkflowTemplates, ConfigMaps and clean-up pods."""
 
 import hashlib
-import secrets
+import os
 from pathlib import Path
 from typing import Any, assert_never
 from urllib.parse import quote
@@ -21,6 +21,7 @@ from controller.model.events import WorkflowAdmitted
 from controller.service.admission import SharedName, late_library
 from controller.service.runtime import Refused
 from controller.service.workers import wall_clock
+from store.placing import make_folder, placed
 
 _TYPE_LABEL = f"{names.ARGO}configmap-type"
 
@@ -82,7 +83,6 @@ def _read(entry: Path) -> Any:
 
 def _write(entry: Path, content: dict[str, Any]) -> None:
     """Whole or not at all, as another run may be reading."""
-    entry.parent.mkdir(parents=True, exist_ok=True)
-    draft = entry.with_suffix(f".{secrets.token_hex(6)}")
-    draft.write_bytes(to_json(content))
-    draft.replace(entry)
+    make_folder(entry.parent)
+    with placed(entry, os.replace) as draft:
+        draft.write_bytes(to_json(content))

@@ -44,6 +44,7 @@ class WorkflowAdmitted(Observation):
     library: dict[str, Any] = {}  # The spec of each template that it refers to, by `names.library_of`.
     repository: dict[str, Any] = {}  # Its `artifactRepository`.
     repository_ref: dict[str, Any] = {}  # Where that was found, as `status.artifactRepositoryRef` says it.
+    forbidden: bool = False  # Its error is a violation of the controller's `workflowRestrictions`.
 
 
 class WorkflowEdited(Observation):
@@ -77,6 +78,12 @@ class WorkflowDeleted(Observation):
 
 class StatusRefused(Observation):
     """The API server accepts the Workflow only without its `workflowMetadata`, or without its nodes."""
+
+    message: str
+
+
+class WorkflowForbidden(Observation):
+    """The controller's `workflowRestrictions` do not let it go on."""
 
     message: str
 
@@ -147,6 +154,7 @@ class ResourceRefused(Observation):
     message: str
     transient: bool = False
     uncertain: bool = False  # The action may have been taken, and is not safe to repeat.
+    as_pod: bool = False  # It is the step's pod that would be refused, so nothing was tried.
 
 
 class TimerFired(Observation):

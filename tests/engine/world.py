@@ -123,7 +123,7 @@ def resource_life(node: str, script: str) -> Told:
 
 
 def workflow_life(controls: e.Controls, script: str) -> Told:
-    """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]`, `refuse MESSAGE` and `delete`."""
+    """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]`, `refuse MESSAGE`, `forbid MESSAGE` and `delete`."""
     for elapsed, verb, text in _commands(script):
         match verb, *text.split():
             case "edit", field, value:
@@ -135,6 +135,8 @@ def workflow_life(controls: e.Controls, script: str) -> Told:
                 yield elapsed, e.StatusRefused(text)
             case ("delete",):
                 yield elapsed, e.WorkflowDeleted()
+            case "forbid", *_:
+                yield elapsed, e.WorkflowForbidden(text)
             case _:
                 raise ValueError(f"a workflow cannot {verb} {text}")
 

@@ -53,6 +53,10 @@ deleted:
   templates: [{name: main, container: {image: i}}]
   world: {workflow: wait 1; delete, "*": run}
 
+forbidden:
+  templates: [{name: main, container: {image: i}}]
+  world: {workflow: wait 1; forbid workflows must use workflowTemplateRef, "*": run}
+
 # Its second pod is still owed, for a later release to create.
 unfinished:
   templates:

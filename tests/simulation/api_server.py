@@ -95,6 +95,17 @@ class ApiServer:
         given = {"uid": f"uid-{self.version}", "creationTimestamp": timestamp()}
         return self._store(plural, None, body | {"metadata": {"namespace": NAMESPACE} | body["metadata"] | given})
 
+    def dry_run(self, plural, pod):
+        """As the ServiceAccount admission plugin leaves it."""
+        if self.quota_is_full:
+            raise Refusal(403, "Forbidden", f"{plural} is forbidden: exceeded quota: pods")
+        spec = {"serviceAccountName": "default"} | pod["spec"]
+        if spec.get("automountServiceAccountToken") is not False:
+            mounts = [{"name": "token", "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}]
+            spec["volumes"] = [{"name": "token", "projected": {"sources": [{"serviceAccountToken": {}}]}}]
+            spec["containers"] = [each | {"volumeMounts": mounts} for each in spec["containers"]]
+        return pod | {"spec": spec}
+
     def replace(self, plural, name, body):
         before = self._checked(plural, name, body["metadata"])
         return self._update(plural, before, body)

@@ -69,7 +69,7 @@ class Network:
                 return {"status": {"token": "token"}} if part == "token" else "output"
             if method in ("POST", "PUT", "PATCH"):
                 self._server.admit(plural, body)
-            if "dryRun" in query:
+            if "dryRun" in query and method != "POST":
                 return body
             if method == "POST":
                 body["metadata"]["namespace"] = namespace
@@ -104,6 +104,8 @@ class Network:
             case "GET":
                 behind = self._world.chance.randint(1, 12) if is_stale else 0
                 return server.list(plural, query, max(server.version - behind, server.compacted, 1))
+            case "POST" if "dryRun" in query:
+                return server.dry_run(plural, body)
             case "POST":
                 return server.create(plural, body)
             case "PUT":

@@ -89,6 +89,8 @@ def _observed(chronicle: Chronicle, entry: e.Entry) -> str:
             return joined(": ", "The Workflow was edited", joined("; ", changes, ignored or ""))
         case e.LogOutdated() | e.WorkflowRetried() | e.WorkflowAdopted() | e.WorkflowDeleted():
             return _change_of_hands(event)
+        case e.WorkflowForbidden(message):
+            return f"The workflow was found to violate workflowRestrictions: {clipped(message)}"
         case e.NodeEdited(phase=phase, supplied=supplied):
             values = ", ".join(f"{name} = {shown(value)}" for name, value in supplied.items())
             return joined(", with ", f"Someone set {node} to {phase}", values)

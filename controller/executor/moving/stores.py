@@ -55,7 +55,9 @@ def required(location: dict[str, Any], kind: str, field: str) -> str:
 
 
 def _folder(location: dict[str, Any], secrets: Secrets) -> Store:
-    return LocalStore(Path(required(location, "folder", "path")), mkdir=True, automatic_cleanup=True)
+    folder = Path(required(location, "folder", "path"))
+    folder.mkdir(0o700, parents=True, exist_ok=True)  # Artifacts and archived logs hold what steps were given.
+    return LocalStore(folder, automatic_cleanup=True)
 
 
 def _gcs(location: dict[str, Any], secrets: Secrets) -> Store:

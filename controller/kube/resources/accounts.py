@@ -24,6 +24,7 @@ class _TokenRequest(msgspec.Struct):
 class Account:
     def __init__(self, controller: Api, api_with: Callable[[Credentials], Api], namespace: str, name: str) -> None:
         self.api = api_with(self._authorization)
+        self.api.on_behalf_of = namespace
         self._controller, self._namespace, self._name = controller, namespace, name
         self._lock, self._token, self._reuse_until = anyio.Lock(), "", 0.0
 

@@ -77,7 +77,11 @@ class Follower:
             outcome = self._conditions.judge(fields).outcome
         except ExpressionError:
             outcome = "failed"
-        outputs = await outputs_of(live, self._action.outputs) if outcome == "succeeded" else {}
+        outputs = (
+            await outputs_of(self._order.workflow.namespace, live, self._action.outputs)
+            if outcome == "succeeded"
+            else {}
+        )
         version = str(live["metadata"].get("resourceVersion", ""))
         self._order.tell(ResourceObserved(self._order.node, fields, outputs, version))
         return outcome != "waiting"

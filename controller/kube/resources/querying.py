@@ -7,22 +7,24 @@ import msgspec
 from anyio.lowlevel import RunVar
 
 from controller.expressions import object_queries
+from controller.kube.fairness import FairLimiter
 from controller.model.pods import MAX_OUTPUT_BYTES
 from controller.model.resources import Query
 from controller.service.runtime import Refused
 
 PROCESSES_AT_ONCE = 2
 
-_slots: RunVar[anyio.Semaphore] = RunVar("query processes")
+_slots: RunVar[tuple[FairLimiter, anyio.Semaphore]] = RunVar("query processes")
 
 
-async def outputs_of(live: dict[str, Any], queries: dict[str, Query]) -> dict[str, str]:
+async def outputs_of(namespace: str, live: dict[str, Any], queries: dict[str, Query]) -> dict[str, str]:
     if not queries:
         return {}
     if (slots := _slots.get(None)) is None:
-        _slots.set(slots := anyio.Semaphore(PROCESSES_AT_ONCE))
+        _slots.set(slots := (FairLimiter(PROCESSES_AT_ONCE, least=1), anyio.Semaphore(PROCESSES_AT_ONCE)))
+    turns, processes = slots
     request = msgspec.json.encode({"object": live, "queries": queries, "longest": MAX_OUTPUT_BYTES})
-    async with slots:
+    async with turns.place(namespace), processes:
         ended = await anyio.run_process(object_queries.COMMAND, input=request, check=False)
     if ended.returncode:
         limits = f"{object_queries.CPU_SECONDS} s of CPU time or {object_queries.MEMORY_BYTES >> 20} MiB"
