@@ -23,16 +23,21 @@ from controller.kube.reclaiming import Reclaimer
 from controller.kube.statuses import milliseconds
 from controller.kube.watching import Watch
 from controller.model import names
-from controller.model.events import CleanUpPlanned
+from controller.model.events import CleanUpPlanned, WorkflowAdmitted
 from controller.model.spec import TtlStrategy
 from controller.model.times import SECOND
 
 DELETE_PODS_AT_ANNOTATION = "tiphys.dev/delete-pods-at"
+TTL_ANNOTATION = "tiphys.dev/ttl-strategy"  # The Workflow's own, as it was admitted, so that an edit shows.
 
 
-def annotations_for(plan: CleanUpPlanned | None) -> dict[str, str]:
+def annotations_for(plan: CleanUpPlanned | None, workflow: WorkflowAdmitted) -> dict[str, str]:
     times = {DELETE_AT_ANNOTATION: plan.workflow_at, DELETE_PODS_AT_ANNOTATION: plan.pods_at} if plan else {}
-    return {key: str(time) for key, time in times.items() if time is not None}
+    annotations = {key: str(time) for key, time in times.items() if time is not None}
+    with contextlib.suppress(msgspec.ValidationError):
+        own = msgspec.convert(workflow.spec if workflow.written is None else workflow.written, _Spec).ttl_strategy
+        annotations[TTL_ANNOTATION] = msgspec.json.encode(own).decode()
+    return annotations
 
 
 class _Part(Struct, rename="camel", frozen=True):
@@ -145,17 +150,27 @@ def _essentials(seen: _Metadata) -> _Metadata:
 
 
 def _expiry(seen: _Metadata, raw: Raw) -> int | None:
-    """One that Argo finished has only its spec, unless we have put off its deletion until it was archived."""
+    """By our plan, unless `ttlStrategy` has been edited since. One that Argo finished has only its spec."""
     if (archiving := seen.labels.get(names.ARCHIVING_LABEL)) == PENDING:
         return None
-    if names.HEAD_ANNOTATION in seen.annotations or (archiving and DELETE_AT_ANNOTATION in seen.annotations):
-        return seen.time(DELETE_AT_ANNOTATION)
-    with contextlib.suppress(msgspec.ValidationError):
+    is_planned = names.HEAD_ANNOTATION in seen.annotations or (archiving and DELETE_AT_ANNOTATION in seen.annotations)
+    with contextlib.suppress(msgspec.DecodeError):
         workflow = msgspec.json.decode(raw, type=_Finished)
-        ttl = workflow.spec.ttl_strategy or workflow.status.stored_workflow_template_spec.ttl_strategy
-        if ttl and (seconds := seconds_to_live(ttl, workflow.status.phase)) is not None:
-            return (milliseconds(workflow.status.finished_at) or 0) + seconds * SECOND
-    return None
+        if not is_planned:
+            return _due(
+                workflow.spec.ttl_strategy or workflow.status.stored_workflow_template_spec.ttl_strategy, workflow
+            )
+        if (
+            msgspec.json.decode(seen.annotations.get(TTL_ANNOTATION, ""), type=TtlStrategy | None)
+            != workflow.spec.ttl_strategy
+        ):
+            return _due(workflow.spec.ttl_strategy, workflow)
+    return seen.time(DELETE_AT_ANNOTATION) if is_planned else None
+
+
+def _due(ttl: TtlStrategy | None, workflow: _Finished) -> int | None:
+    seconds = seconds_to_live(ttl, workflow.status.phase) if ttl else None
+    return None if seconds is None else (milliseconds(workflow.status.finished_at) or 0) + seconds * SECOND
 
 
 async def _delete_pod(api: Api, namespace: str, name: str, uid: str) -> None:

@@ -1,8 +1,9 @@
 """Workflow objects: admitting the new ones, noticing edits and deletions, and writing status back."""
 
 import contextlib
+import functools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,7 +18,7 @@ from controller.kube.api import Api, ApiError, NoCluster
 from controller.kube.arrivals import Arrivals, WorkflowObject, decode_workflow, workflow_path
 from controller.kube.edits import node_edits, spec_edit
 from controller.kube.fairness import FairLimiter
-from controller.kube.janitor import DELETE_PODS_AT_ANNOTATION, Janitor, annotations_for
+from controller.kube.janitor import DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION, Janitor, annotations_for
 from controller.kube.lobby import Lobby
 from controller.kube.manifests import DELETE_AT_ANNOTATION
 from controller.kube.packing import packed
@@ -36,7 +37,7 @@ from controller.service.workers import Workers
 WRITES_AT_ONCE = 16
 
 # A retry or a resubmission brings these along from the run before.
-_OF_THE_END = (HEAD_ANNOTATION, DELETE_AT_ANNOTATION, DELETE_PODS_AT_ANNOTATION)
+_OF_THE_END = (HEAD_ANNOTATION, DELETE_AT_ANNOTATION, DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION)
 
 logger = logging.getLogger(__name__)
 
@@ -226,8 +227,8 @@ class Workflows:
                 self._arrive_later(WorkflowObject(tracked.metadata))
 
     async def _write(self, tracked: _Tracked, publication: Publication) -> None:
-        before = tracked.metadata
-        metadata, spec = _stamped(before, publication), tracked.spec
+        stamped = functools.partial(_stamped, tracked.metadata, tracked.worker.state.workflow)
+        metadata, spec = stamped(publication), tracked.spec
         if not tracked.version:
             await self._read(tracked)
             raise TryAgain("")
@@ -237,7 +238,7 @@ class Workflows:
         body["status"] = status = Raw(await packed(publication.status, size))
         if shown and version == tracked.version and _is_same(tracked.metadata, shown, metadata, status):
             return  # As after a restart, or an edit of something else.
-        plainer = _plainer(body, before, publication)
+        plainer = _plainer(body, stamped, publication)
         async with self._writes.place(tracked.worker.state.workflow.namespace):
             try:
                 tracked.writing = True
@@ -258,13 +259,15 @@ class Workflows:
             tracked.worker.publish_again()
 
 
-def _plainer(body: dict[str, Any], metadata: dict[str, Any], publication: Publication) -> Iterator[dict[str, Any]]:
+def _plainer(
+    body: dict[str, Any], stamped: Callable[[Publication], dict[str, Any]], publication: Publication
+) -> Iterator[dict[str, Any]]:
     """Without `workflowMetadata`, and then without the nodes and the finalizer too."""
     if publication.labels or publication.annotations:
         publication = replace(publication, labels={}, annotations={})
-        yield body | {"metadata": _stamped(metadata, publication)}
+        yield body | {"metadata": stamped(publication)}
     publication = replace(publication, finalizers=())
-    yield body | {"metadata": _stamped(metadata, publication), "status": status_writing.bare_status(publication)}
+    yield body | {"metadata": stamped(publication), "status": status_writing.bare_status(publication)}
 
 
 def _compare_spec(tracked: _Tracked, seen: WorkflowObject) -> None:
@@ -298,14 +301,14 @@ def _has_finished(seen: WorkflowObject) -> bool:
     return False
 
 
-def _stamped(metadata: dict[str, Any], publication: Publication) -> dict[str, Any]:
+def _stamped(metadata: dict[str, Any], workflow: WorkflowAdmitted, publication: Publication) -> dict[str, Any]:
     """It keeps its resourceVersion, so the write fails if anyone has edited the Workflow since."""
     status, head = publication.status, publication.head
     labels = {names.PHASE_LABEL: status.phase, names.COMPLETED_LABEL: "true" if status.finished_at else "false"}
     annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key not in _OF_THE_END}
     annotations |= publication.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"}
     if head:
-        annotations |= {HEAD_ANNOTATION: head} | annotations_for(publication.clean_up)
+        annotations |= {HEAD_ANNOTATION: head} | annotations_for(publication.clean_up, workflow)
     finalizers = metadata.get("finalizers", [])
     if "deletionTimestamp" not in metadata:  # Or else a new one would be refused, and ours is the janitor's to remove.
         is_spent = head and names.ARTIFACT_FINALIZER not in publication.finalizers
