@@ -30,6 +30,8 @@ def outcome_of(state: PodState) -> Outcome | None:
     if (state.gone or pod.deletion_grace is not None) and not _ended_before_deletion(state):
         rule = "pod.missing" if pod.deletion_grace is None else "pod.deleted"
         return Outcome(rule, Phase.ERROR, DELETED_MESSAGE) if last_word or pod.ended else None
+    if pod.unread and not state.gone:
+        return Outcome("pod.outputs-unread", Phase.RUNNING, f"waiting for the outputs in {pod.unread}")
     if pod.phase == "Succeeded":
         return Outcome("pod.succeeded", Phase.SUCCEEDED)
     if pod.phase == "Failed":

@@ -16,7 +16,8 @@ from controller.model.state import Node
 def with_outputs(turn: Turn, node: Node, outcome: Outcome, pod: Pod) -> tuple[Outcome, Outputs | None]:
     """A step that succeeded is an error after all if an output is missing."""
     assert node.pod
-    collected, main, succeeded = pod.collected or Collected(), pod.exit_of(MAIN), outcome.phase is Phase.SUCCEEDED
+    collected = pod.collected or Collected(lost=pod.unread and f"cannot read the outputs from {pod.unread}")
+    main, succeeded = pod.exit_of(MAIN), outcome.phase is Phase.SUCCEEDED
     if succeeded and not collected.lost and not node.pod.adopted:
         try:
             if verdict := tasks.judged(turn, node, collected):

@@ -21,6 +21,7 @@
 
 #define PROGRAM_FILE "tiphys-exec"
 #define CONTAINERS_FOLDER "containers"
+#define REPORT_HEADER "tiphys-report 1\n"
 
 /* In each container's folder. */
 #define COMMAND_LOCK "command-lock" /* Held until the command has ended. */

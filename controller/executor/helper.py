@@ -19,6 +19,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from controller.executor import protocol
+from controller.executor.handing_over import hand_over
 from controller.executor.moving import api
 from controller.executor.moving.errors import Missing, MoveError
 from controller.executor.protocol import Record
@@ -103,15 +104,11 @@ class Helper:
             raise MoveError("it does not exist") from error
 
     def _report(self, records: list[Record], plan: Plan, earlier: str = "") -> None:
-        report = protocol.report_of(records, earlier)
-        is_left = len(report) <= protocol.MAX_MESSAGE_BYTES and self._leave(report)
-        if not is_left or len(report) > plan["sure_bytes"]:
-            print(report, end="")
+        hand_over(protocol.report_of(records, earlier).encode(), plan["route"])
 
-    def _leave(self, message: str) -> bool:
+    def _leave(self, message: str) -> None:
         with contextlib.suppress(OSError):  # A patch may have moved it.
-            return self.message.write_text(message, errors="replace") > 0
-        return False
+            self.message.write_text(message, errors="replace")
 
 
 def _source_of(output: Plan) -> Path:

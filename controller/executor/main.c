@@ -11,7 +11,7 @@
 #define USAGE                                                                                       \
     "usage: tiphys-exec install SHARED TERMINATION_LOG COUNT FOLDER... [SCRIPT_PATH CHUNK...]\n"    \
     "       tiphys-exec run FOLDER TERMINATION_LOG [OPTION VALUE]... -- COMMAND...\n"               \
-    "       tiphys-exec report FOLDER TERMINATION_LOG [OPTION VALUE]... --"
+    "       tiphys-exec report FOLDER TERMINATION_LOG [OPTION VALUE]... -- [COMMAND...]"
 
 const char *termination_log;
 

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define HEADER "tiphys-report 1\n"
 #define DRAFT_FILE REPORT_FILE ".draft"
 
 static struct bytes text(const char *string) {
@@ -65,7 +64,7 @@ static void put_files(FILE *out, const struct options *wanted) {
 static FILE *begin(const char *folder) {
     int fd = create_file(join(folder, DRAFT_FILE), 0644);
     FILE *out = fd < 0 ? NULL : fdopen(fd, "w");
-    if (out) fputs(HEADER, out);
+    if (out) fputs(REPORT_HEADER, out);
     return out;
 }
 
@@ -80,7 +79,7 @@ static int finish(const char *folder, FILE *out) {
 
 struct bytes empty_report(void) {
     static char whole[64];
-    snprintf(whole, sizeof whole, HEADER "end %zu\n", strlen(HEADER));
+    snprintf(whole, sizeof whole, REPORT_HEADER "end %zu\n", strlen(REPORT_HEADER));
     return text(whole);
 }
 

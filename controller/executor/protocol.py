@@ -1,7 +1,7 @@
 """The controller's side of `tiphys-exec`: the command lines that it takes, and the report that it gives.
 
-A report is lines of ASCII, because it travels in a termination message or a pod's log. Every field but the last
-line's is base64. Both channels cut text short, at either end, so the last line counts the bytes before it:
+A report is lines of ASCII, because it travels in a termination message, or else as sealing.py describes. Every field
+but the last line's is base64. A message may be cut short, so the last line counts the bytes before it:
 
     tiphys-report 1
     stdout CONTENT
@@ -17,7 +17,7 @@ line's is base64. Both channels cut text short, at either end, so the last line 
 import json
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypedDict
 
 from controller.model.pods import MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Collected, Job
 
@@ -28,6 +28,8 @@ PROGRAM = "/usr/local/bin/tiphys-exec"
 SECRETS_DIR = "/var/run/tiphys-secrets"
 PYTHON = "/usr/local/bin/python3"
 TERMINATION_LOG = "/dev/termination-log"
+POD_TOKEN_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
+EXECUTOR_TOKEN_DIR = "/var/run/tiphys-token"
 
 # With the result, and a third more for base64, a report stays under 6 MiB. The kubelet rotates a log at 10.
 MAX_TOTAL_OUTPUT_BYTES = 4 << 20
@@ -44,7 +46,18 @@ _CHUNK_CHARACTERS = 30_000
 _ESCAPES = str.maketrans({"%": "%25", "$": "%24", "\0": "%00"})
 
 
+_FIELDS = {"stdout": 1, "file": 2, "unreadable": 2, "saved": 1, "unsaved": 2, "status": 1, "header": 2}
+
 Record = tuple[str, *tuple[str, ...]]
+
+
+class Route(TypedDict):
+    """The ways by which a report can leave its pod."""
+
+    message: str  # The path of the termination message.
+    sure_bytes: int  # Above this, the kubelet may cut it.
+    credentials: list[str]  # Folders that may hold a token.
+    result_metadata: dict[str, Any]  # Of a WorkflowTaskResult, but for its name.
 
 
 def folder_of(container: str) -> str:
@@ -91,15 +104,21 @@ def sidecar_command(job: Job, name: str, grace_seconds: int) -> list[str]:
     return _wrapper(name, {"until": map(folder_of, job.own), "grace-seconds": [min(max(grace_seconds, 0), 1 << 30)]})
 
 
-def report_command(job: Job, sidecars: Sequence[str], sure_bytes: int, message: str = TERMINATION_LOG) -> list[str]:
-    """The command of the `wait` container. Above `sure_bytes` its `message` may be cut, so it prints it too."""
+def report_command(job: Job, sidecars: Sequence[str], route: Route | None) -> list[str]:
+    """The command of the `wait` container. With no `route` it prints the report, for helper.py to add to."""
+    message, sure_bytes = (route["message"].replace("$", "$$"), route["sure_bytes"]) if route else ("/dev/null", 0)
     options = {"sure-bytes": [sure_bytes], "after": map(folder_of, job.own), "sidecar": map(folder_of, sidecars)}
-    return [PROGRAM, "report", folder_of(MAIN), message, *_flags(options)]
+    if_large = _python("handing_over", plan=route) if route else []
+    return [PROGRAM, "report", folder_of(MAIN), message, *_flags(options), *if_large]
 
 
 def helper_command(mode: str, plan: dict[str, Any]) -> list[str]:
     """The command of a container that runs helper.py."""
-    return [PYTHON, "-I", "-m", "controller.executor.helper", mode, *_chunks(json.dumps(plan))]
+    return _python("helper", mode, plan=plan)
+
+
+def _python(module: str, *arguments: str, plan: object) -> list[str]:
+    return [PYTHON, "-I", "-m", f"controller.executor.{module}", *arguments, *_chunks(json.dumps(plan))]
 
 
 def _wrapper(name: str, options: dict[str, Iterable[object]]) -> list[str]:
@@ -129,35 +148,52 @@ def _encoded(field: str) -> str:
 
 
 def parse_report(text: str) -> Collected | None:
-    """Read a termination message or a log, or return None unless it is one whole report."""
-    body, _, trailer = text.removesuffix("\n").rpartition("\n")
-    header, *records = body.split("\n")
-    if header != _HEADER or trailer != f"end {len(body) + 1}":
+    """The first whole report in a termination message or a log, whatever other lines are around or within it."""
+    records: list[Record] | None = None
+    length = 0
+    for line in text.splitlines():
+        if line.endswith(_HEADER):
+            records, length = [], len(_HEADER) + 1
+        elif records is None:
+            continue
+        elif line == f"end {length}":
+            return _collect(records)
+        elif record := _record(line):
+            records.append(record)
+            length += len(line) + 1
+    return None
+
+
+def _record(line: str) -> Record | None:
+    kind, *fields = line.split(" ", 3)
+    if _FIELDS.get(kind) != len(fields):
         return None
     try:
-        return _collect(records)
+        decoded = [b64decode(field, validate=True) for field in fields]
+        if kind == "status":
+            int(decoded[0])
+        elif kind in ("saved", "unsaved"):  # Many a plain word is base64 too, but not of text.
+            decoded[0].decode()
     except ValueError:
         return None
+    return kind, *(each.decode(errors="replace") for each in decoded)
 
 
-def _collect(records: list[str]) -> Collected:
+def _collect(records: list[Record]) -> Collected:
     stdout, status, saved = None, 0, []
     pairs: dict[str, dict[str, str]] = {"file": {}, "unreadable": {}, "unsaved": {}}
     headers: dict[str, list[str]] = {}
-    for record in records:
-        kind, *fields = record.split(" ")
-        match kind, [b64decode(field, validate=True).decode(errors="replace") for field in fields]:
+    for kind, *fields in records:
+        match kind, fields:
             case "stdout", [content]:
                 stdout = content
-            case "file" | "unreadable" | "unsaved", [key, value]:
-                pairs[kind][key] = value
             case "saved", [name]:
                 saved.append(name)
             case "status", [code]:
                 status = int(code)
             case "header", [name, value]:
                 headers.setdefault(name, []).append(value)
-            case _:
-                raise ValueError(f"not a record: {record[:40]!r}")
+            case _, [key, value]:
+                pairs[kind][key] = value
     files, unreadable, unsaved = pairs.values()
     return Collected(stdout, files, unreadable, {}, tuple(saved), unsaved, status_code=status, headers=headers)

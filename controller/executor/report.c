@@ -1,11 +1,13 @@
-/* The `wait` container: hands the report to the controller, through the kubelet and so with no API rights. */
+/* The `wait` container: hands a small report to the controller through the kubelet, and any other to handing_over.py. */
 #include "exec.h"
 
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* The kubelet rotates a log of this size, so nothing larger could arrive whole. */
 #define MAX_REPORT_BYTES (10 << 20)
-#define MAX_MESSAGE_BYTES 4096
 
 static bool all_succeeded(struct list folders) {
     for (size_t i = 0; i < folders.count; i++) {
@@ -14,15 +16,31 @@ static bool all_succeeded(struct list folders) {
     return true;
 }
 
+/* The step could have put anything there, such as a link to this container's token. */
+static struct bytes read_report(const char *folder) {
+    struct bytes whole;
+    bool is_read = read_file(join(folder, REPORT_FILE), MAX_REPORT_BYTES, &whole) == 0;
+    bool is_report = whole.size >= strlen(REPORT_HEADER) && !memcmp(whole.data, REPORT_HEADER, strlen(REPORT_HEADER));
+    return is_read && is_report ? whole : empty_report();
+}
+
+/* Requests to stop stay blocked, so the command has the pod's grace period. */
+static _Noreturn void become_with_input(char **command, struct bytes input) {
+    int fd = memfd_create("report", 0);
+    if (fd >= 0 && write_all(fd, input) && lseek(fd, 0, SEEK_SET) == 0 && dup2(fd, STDIN_FILENO) >= 0) {
+        execv(command[0], command);
+    }
+    fail("cannot hand the outputs to %s: %s", command[0], describe(errno));
+}
+
 int report(const char *folder, char **args) {
     struct options options = take_options(&args);
     /* The next step must not start while a sidecar still flushes. A failure has no such reason to wait. */
     if (await_all(options.after, OUTPUTS_LOCK) && all_succeeded(options.after)) {
         for (size_t i = 0; i < options.sidecars.count; i++) await_lock(options.sidecars.items[i].data, COMMAND_LOCK);
     }
-    struct bytes whole;
-    if (read_file(join(folder, REPORT_FILE), MAX_REPORT_BYTES, &whole) != 0) whole = empty_report();
-    bool written = whole.size <= MAX_MESSAGE_BYTES && write_termination_log(whole);
-    if (!written || whole.size > options.sure_bytes) write_all(STDOUT_FILENO, whole);
-    return 0;
+    struct bytes whole = read_report(folder);
+    if (!*args) return write_all(STDOUT_FILENO, whole) ? 0 : EXIT_EXECUTOR;
+    if (whole.size <= options.sure_bytes && write_termination_log(whole)) return 0;
+    become_with_input(args, whole);
 }

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from controller.kube.admitting import Admissions
 from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of
 from controller.kube.configuration import Configuration
-from controller.kube.manifests import FINALIZER
+from controller.kube.pod_adoption import Claims
 from controller.kube.pod_following import PodFollower, pod_path
 from controller.kube.pod_reading import ApiPod
+from controller.kube.pod_signatures import signing_for
 from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
 from controller.kube.subjects import about
 from controller.model import names
@@ -87,11 +88,17 @@ class Arrivals:
         workflow, precedents = await self._admissions.of(seen.metadata, seen.spec, status), dict(_precedents(status))
         if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
             precedents = _only_finished(precedents)
+        signed_before, unsigned_until = earlier.workflow.signing if earlier else None, 0
         if earlier and not earlier.outdated and not status.phase:
+            workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))
             hidden = dict(_succeeded_pods(earlier)) if status.is_abridged else {}
             return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | precedents))
         if precedents or earlier or workflow.uid in self._pods.owners_at_start:
-            precedents = await self._with_pods(workflow, precedents)
+            pods = await self._pods_of(workflow)
+            claims = Claims(seen.metadata, status.raw_nodes() if pods else {}, precedents)
+            upheld = claims.upheld(pods)
+            precedents, unsigned_until = _with_pods(precedents, upheld), claims.unsigned_until(upheld.values())
+        workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))
         if precedents and (workflow.errors or status.is_abridged):
             raise _CannotTakeOver("; ".join(workflow.errors) or "its status is abridged")
         started = milliseconds(status.started_at)
@@ -99,8 +106,7 @@ class Arrivals:
             return self._workers.admit_again(earlier, WorkflowRetried(workflow, precedents, True, started))
         return self._workers.admit(workflow, WorkflowAdopted(started, precedents) if precedents else None)
 
-    async def _with_pods(self, workflow: WorkflowAdmitted, precedents: dict[str, Precedent]) -> dict[str, Precedent]:
-        """A status lags behind the pods, so some of them may have no node yet."""
+    async def _pods_of(self, workflow: WorkflowAdmitted) -> list[ApiPod]:
         query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow.name}"}
         try:
             listed = await self._api.call("GET", pod_path(workflow.namespace), query=query)
@@ -108,16 +114,7 @@ class Arrivals:
             if error.transient:
                 raise
             raise _CannotTakeOver(f"cannot list its pods: {error}") from error
-        for pod in msgspec.json.decode(listed, type=_PodList).items or ():
-            metadata = pod.metadata
-            node = metadata.annotations.get(names.NODE_NAME_ANNOTATION)
-            is_wiped = metadata.deletion_timestamp and node not in precedents and FINALIZER not in metadata.finalizers
-            if not node or pod.workflow_uid != workflow.uid or is_wiped:
-                continue
-            before = precedents.get(node) or Precedent(NodeType.POD, Phase.PENDING, wall_clock())
-            if before.phase in UNFINISHED:
-                precedents[node] = replace(before, pod_name=metadata.name, pod_uid=metadata.uid)
-        return precedents
+        return msgspec.json.decode(listed, type=_PodList).items or []
 
     async def _leave_alone(self, seen: WorkflowObject, message: str) -> None:
         """Saying the same again changes nothing, so it causes no further event."""
@@ -135,6 +132,15 @@ def _precedents(status: ShownStatus) -> Iterator[tuple[str, Precedent]]:
         raise _CannotTakeOver("its nodes are offloaded to Argo's database")
     now = wall_clock()
     return ((node.name, node.precedent(now)) for node in map(node_in, status.raw_nodes().values()))
+
+
+def _with_pods(precedents: dict[str, Precedent], pods: dict[str, ApiPod]) -> dict[str, Precedent]:
+    """A status lags behind the pods, so some of them may have no node yet."""
+    unshown = Precedent(NodeType.POD, Phase.PENDING, wall_clock())
+    return precedents | {
+        node: replace(precedents.get(node, unshown), pod_name=pod.metadata.name, pod_uid=pod.metadata.uid)
+        for node, pod in pods.items()
+    }
 
 
 def _only_finished(precedents: dict[str, Precedent]) -> dict[str, Precedent]:

@@ -27,6 +27,7 @@ class Draft:
     always_wrap: bool
     mirrors: set[str]  # The containers with `mirrorVolumeMounts`.
     enlisted: set[str] = field(default_factory=set)
+    executor_token: str = ""  # The name of the Secret that holds it.
 
     def container(self, name: str) -> _Object:
         if found := next((each for each in _containers(self.spec) if each["name"] == name), None):

@@ -65,17 +65,17 @@ def _identity(*layers: _Object) -> _Object:
 def run_python(helper: _Object, pod: _Object, mode: str, plan: _Object, things: Iterable[_Object]) -> None:
     """It gets the Secret keys that `things` name, and a temporary folder that no other container sees."""
     helper["command"], helper["args"] = protocol.helper_command(mode, plan), []
-    _give(helper, pod, "scratch", {"emptyDir": {}}, "/tmp")
+    give(helper, pod, "scratch", {"emptyDir": {}}, "/tmp")
     if keys := sorted({needed for thing in things for needed in secrets_needed(thing)}):
         # Were they not optional, a missing one would leave the pod Pending for ever.
         sources = [
             {"secret": {"name": name, "optional": True, "items": [{"key": key, "path": f"{name}/{key}"}]}}
             for name, key in keys
         ]
-        _give(helper, pod, "secrets", {"projected": {"sources": sources}}, protocol.SECRETS_DIR)
+        give(helper, pod, "secrets", {"projected": {"sources": sources}}, protocol.SECRETS_DIR)
 
 
-def _give(helper: _Object, pod: _Object, purpose: str, source: _Object, path: str) -> None:
+def give(helper: _Object, pod: _Object, purpose: str, source: _Object, path: str) -> None:
     name = f"tiphys-{helper['name']}-{purpose}"
     add(pod, "volumes", {"name": name} | source)
     mount(helper, [{"name": name, "mountPath": path}])

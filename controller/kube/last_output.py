@@ -4,7 +4,8 @@ import contextlib
 
 import anyio
 
-from controller.kube.api import Api, ApiError, path_of
+from controller.kube.api import Api, ApiError
+from controller.kube.pod_logs import read_log
 from controller.kube.pod_reading import ApiPod
 from controller.model.pods import last_lines
 
@@ -16,8 +17,8 @@ _LONGEST_READ = 1 << 20
 async def last_output(api: Api, pod: ApiPod, lines: int) -> str:
     """Empty if nothing failed, or if the output cannot be had."""
     if lines and (container := pod.failed_container):
-        path = path_of("/api/v1", "pods", pod.metadata.namespace, pod.metadata.name) + "/log"
-        query = {"container": container, "tailLines": str(lines), "limitBytes": str(_LONGEST_READ)}
+        where = pod.metadata.namespace, pod.metadata.name, container
         with anyio.move_on_after(PATIENCE_SECONDS), contextlib.suppress(ApiError):
-            return last_lines((await api.call("GET", path, query=query)).decode(errors="replace"), lines)
+            log = await read_log(api, *where, _LONGEST_READ, tailLines=str(lines))
+            return last_lines(log.decode(errors="replace"), lines)
     return ""

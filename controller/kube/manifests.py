@@ -3,7 +3,7 @@
 from typing import Any
 
 from controller.executor import protocol
-from controller.kube import helpers
+from controller.kube import helpers, pod_signatures
 from controller.kube.config_reading import Executor
 from controller.kube.drafts import Draft
 from controller.kube.options import Options
@@ -35,8 +35,11 @@ Manifest = dict[str, Any]
 
 
 def owner_reference(workflow: WorkflowAdmitted) -> Manifest:
-    identity = {"apiVersion": names.API_VERSION, "kind": "Workflow", "name": workflow.name, "uid": workflow.uid}
-    return identity | {"controller": True, "blockOwnerDeletion": True}
+    return _owner(workflow) | {"controller": True, "blockOwnerDeletion": True}
+
+
+def _owner(workflow: WorkflowAdmitted) -> Manifest:
+    return {"apiVersion": names.API_VERSION, "kind": "Workflow", "name": workflow.name, "uid": workflow.uid}
 
 
 def manifest_for(
@@ -51,6 +54,7 @@ def manifest_for(
         labels[DISCARD_LABEL] = DISCARD_WITH_WORKFLOW
     marks = {
         STAMP_ANNOTATION: order.stamp,
+        pod_signatures.SIGNATURE_ANNOTATION: pod_signatures.signature_for(order),
         DAEMON_ANNOTATION: job.daemon and "true",
         REPORTER_ANNOTATION: job.task and MAIN,
     }
@@ -67,9 +71,9 @@ def manifest_for(
             container["command"] = _literal(image.entrypoint)
             container["args"] = container.get("args") or _literal(image.cmd)
     if job.task:
-        _add_task(draft, options, executor)
+        _add_task(draft, order.workflow, options, executor)
     else:
-        _add_helpers(draft, executor)
+        _add_helpers(draft, order.workflow, executor)
     if not draft.wrapped and not draft.spec.get("hostPID"):
         # Process 1 ignores SIGTERM unless it has a handler, and would sit out its whole grace period.
         draft.spec.setdefault("shareProcessNamespace", True)
@@ -81,15 +85,16 @@ def _literal(words: list[str]) -> list[str]:
     return [word.replace("$", "$$") for word in words]
 
 
-def _add_task(draft: Draft, options: Options, executor: Executor) -> None:
+def _add_task(draft: Draft, workflow: WorkflowAdmitted, options: Options, executor: Executor) -> None:
     """A workflow's patch may give every `main` an image, which is not meant for this one."""
     task = to_plain(draft.job.task)
     draft.main["image"] = helpers.blank(MAIN, options, executor)["image"]
     helpers.confine(draft.main, draft.spec, executor)
-    helpers.run_python(draft.main, draft.spec, "task", task | {"sure_bytes": _sure_bytes(draft)}, task.values())
+    plan = task | {"route": _add_route(draft, draft.main, workflow)}
+    helpers.run_python(draft.main, draft.spec, "task", plan, task.values())
 
 
-def _add_helpers(draft: Draft, executor: Executor) -> None:
+def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: Executor) -> None:
     job, paths = draft.job, ArtifactPaths(draft)
     mounts = [_SHARED] * bool(draft.wrapped or job.script is not None) + [_STAGING] * (job.script is not None)
     for mount in mounts:
@@ -98,7 +103,7 @@ def _add_helpers(draft: Draft, executor: Executor) -> None:
     if mounts or job.inputs:
         _add_init(draft, mounts, paths, executor)
     if job.has_outputs or draft.sidecars:
-        _add_wait(draft, paths, executor)
+        _add_wait(draft, workflow, paths, executor)
     for container in draft.mirroring:
         helpers.mount(container, [each for each in draft.main.get("volumeMounts", ()) if each != _SHARED])
     for name in draft.wrapped:
@@ -116,16 +121,17 @@ def _add_init(draft: Draft, mounts: list[Manifest], paths: ArtifactPaths, execut
         init["command"] = install
 
 
-def _add_wait(draft: Draft, paths: ArtifactPaths, executor: Executor) -> None:
+def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, executor: Executor) -> None:
     job, wait = draft.job, draft.enlist(WAIT)
     helpers.add(wait, "volumeMounts", _SHARED)
     helpers.confine(wait, draft.spec, executor, like=draft.main if job.artifacts else None)
+    route = _add_route(draft, wait, workflow)
     if job.artifacts or job.logs:
-        report = protocol.report_command(job, draft.sidecars, 0, "/dev/null")
-        plan = {"outputs": paths.to_save(wait), "report": report, "sure_bytes": _sure_bytes(draft)}
+        report = protocol.report_command(job, draft.sidecars, None)
+        plan = {"outputs": paths.to_save(wait), "report": report, "route": route}
         helpers.run_python(wait, draft.spec, "save", plan, [*job.artifacts, *job.logs.values()])
     else:
-        wait["command"] = protocol.report_command(job, draft.sidecars, _sure_bytes(draft))
+        wait["command"] = protocol.report_command(job, draft.sidecars, route)
 
 
 def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths) -> None:
@@ -141,6 +147,21 @@ def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths) -> None:
     helpers.mount(container, [_SHARED])
 
 
-def _sure_bytes(draft: Draft) -> int:
-    count = len(draft.spec["containers"]) + len(draft.spec["initContainers"])
-    return _ALL_MESSAGES_BYTES // (count + _ROOM_FOR_INJECTED)
+def _add_route(draft: Draft, reporter: Manifest, workflow: WorkflowAdmitted) -> protocol.Route:
+    """The reporter gets no token but the one that its pod has anyway, or the executor's that Argo would mount."""
+    if draft.executor_token:
+        source = {"secret": {"secretName": draft.executor_token, "optional": True}}
+        helpers.give(reporter, draft.spec, "token", source, protocol.EXECUTOR_TOKEN_DIR)
+    labels = {names.WORKFLOW_LABEL: workflow.name, names.INSTANCE_LABEL: workflow.labels.get(names.INSTANCE_LABEL)}
+    containers = len(draft.spec["containers"]) + len(draft.spec["initContainers"])
+    return {
+        "message": reporter.get("terminationMessagePath") or protocol.TERMINATION_LOG,
+        "sure_bytes": _ALL_MESSAGES_BYTES // (containers + _ROOM_FOR_INJECTED),
+        "credentials": [protocol.EXECUTOR_TOKEN_DIR, protocol.POD_TOKEN_DIR],
+        "result_metadata": {
+            "namespace": workflow.namespace,
+            "labels": {key: value for key, value in labels.items() if value},
+            # Not the pod: deleting that in the foreground would remove the outputs before they had been read.
+            "ownerReferences": [_owner(workflow)],
+        },
+    }

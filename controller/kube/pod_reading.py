@@ -24,6 +24,7 @@ class _Metadata(_Part, frozen=True):
     namespace: str
     uid: str
     resource_version: str
+    creation_timestamp: datetime | None = None
     annotations: dict[str, str] = {}
     finalizers: list[str] = []
     owner_references: list[_Owner] = []

@@ -1,72 +1,136 @@
 """What an ended pod has to say beyond its status: its outputs."""
 
+import logging
+
 import msgspec
 from msgspec import Struct
 
+from controller.executor import sealing
 from controller.executor.protocol import parse_report
+from controller.executor.sealing import Receipt
 from controller.kube.api import Api, ApiError, path_of, root_of
 from controller.kube.manifests import STAMP_ANNOTATION
+from controller.kube.pod_logs import read_log
 from controller.kube.pod_reading import ApiPod, facts_of
 from controller.model import names
 from controller.model.artifacts import kind_of
 from controller.model.facts import Outputs
 from controller.model.pods import WAIT, Collected
-from controller.service.backoff import Backoff
+from controller.service.runtime import TryAgain
 
-_TRIES = 8
-_LONGEST_REPORT = 8 << 20
+_LONGEST_LOG = 12 << 20  # The kubelet rotates a log at 10 MiB.
+
+logger = logging.getLogger(__name__)
 
 
 class _TaskResult(Struct):
     outputs: Outputs = msgspec.field(default_factory=Outputs)
 
 
-def has_report(pod: ApiPod) -> bool:
-    if _is_argos(pod):
+class Unread(Exception):
+    """The report cannot be read for now. One that `is_safe` will be there when the pod's containers no longer are."""
+
+    def __init__(self, problem: str, is_safe: bool = False) -> None:
+        super().__init__(problem)
+        self.is_safe = is_safe
+
+
+def is_from_argo(pod: ApiPod, adopted: bool) -> bool:
+    return adopted and STAMP_ANNOTATION not in pod.metadata.annotations
+
+
+def has_report(pod: ApiPod, adopted: bool) -> bool:
+    if is_from_argo(pod, adopted):
         return facts_of(pod).ended or pod.ending_of(WAIT) is not None
     return (helper := pod.ending_of(pod.reporter)) is not None and not helper.exit_code
 
 
-def inline_report(pod: ApiPod) -> Collected | None:
-    """None if it was too large for a termination message, or if Argo's executor made it."""
-    return None if _is_argos(pod) or not (helper := pod.ending_of(pod.reporter)) else parse_report(helper.message)
+class Report:
+    """Of a pod that `has_report`. It is `collected` from the start if the termination message holds it."""
 
+    def __init__(self, pod: ApiPod, adopted: bool) -> None:
+        self._namespace, self._pod, self._container = pod.metadata.namespace, pod.metadata.name, pod.reporter
+        self._argos_result = ""
+        if is_from_argo(pod, adopted):
+            self._argos_result = pod.metadata.annotations.get(names.NODE_ID_ANNOTATION) or pod.metadata.name
+        message = ending.message if not self._argos_result and (ending := pod.ending_of(pod.reporter)) else ""
+        self.collected, self._receipt = parse_report(message), sealing.receipt_in(message)
 
-async def fetch_report(api: Api, pod: ApiPod) -> Collected:
-    backoff = Backoff()
-    for _ in range(_TRIES):
+    @property
+    def is_in_log(self) -> bool:
+        return not self._argos_result and (self._receipt is None or self._receipt.in_log)
+
+    @property
+    def place(self) -> str:
+        return f"the log of container {self._container}" if self.is_in_log else "its WorkflowTaskResult"
+
+    def lost(self, problem: object) -> Collected:
+        return Collected(lost=f"cannot read the outputs from {self.place}: {problem}")
+
+    async def read(self, api: Api) -> Collected:
+        """Raises `Unread`."""
         try:
-            if report := await (_task_result if _is_argos(pod) else _report_in_log)(api, pod):
-                return report
-            problem = "its report is incomplete"
+            if self._argos_result:
+                return await self._from_argo(api)
+            return await (self._from_log if self.is_in_log else self._from_results)(api)
         except msgspec.DecodeError as error:
-            problem = str(error)
-            break
+            return self.lost(error)
         except ApiError as error:
-            problem = str(error)
-            if error.status in (403, 404):
-                break
-        await backoff.wait()
-    source = "its WorkflowTaskResult" if _is_argos(pod) else f"the log of container {pod.reporter}"
-    return Collected(lost=f"cannot read the outputs from {source}: {problem}")
+            raise Unread(str(error), is_safe=error.transient and not self.is_in_log) from error
 
+    async def _from_log(self, api: Api) -> Collected:
+        log = await read_log(api, self._namespace, self._pod, self._container, _LONGEST_LOG)
+        if self._receipt is None:  # The kubelet has cut it from the message, or the report was printed as it is.
+            self._receipt = sealing.receipt_in(text := log.decode(errors="replace"))
+            if self._receipt is None and (collected := parse_report(text)):
+                return collected
+        if not self.is_in_log:
+            return await self._from_results(api)
+        if self._receipt and sealing.is_whole(self._receipt, sealed := sealing.sealed_in_log(self._receipt, log)):
+            return self._unsealed(self._receipt, sealed)
+        raise Unread("the log does not hold all of them")
 
-def _is_argos(pod: ApiPod) -> bool:
-    return STAMP_ANNOTATION not in pod.metadata.annotations
+    async def _from_results(self, api: Api) -> Collected:
+        assert self._receipt
+        texts = []
+        for name in self._receipt.result_names:
+            if (outputs := await self._outputs_in(api, name)) is None:
+                return self.lost(f"{name} has been deleted")
+            texts.append((outputs.result or "").encode())
+        if not sealing.is_whole(self._receipt, sealed := b"".join(texts)):
+            return self.lost("it has been altered since the pod wrote it")
+        return self._unsealed(self._receipt, sealed)
 
+    def _unsealed(self, receipt: Receipt, sealed: bytes) -> Collected:
+        return parse_report(sealing.unseal(receipt, sealed)) or self.lost("what the step left is not a report")
 
-async def _report_in_log(api: Api, pod: ApiPod) -> Collected | None:
-    path = path_of("/api/v1", "pods", pod.metadata.namespace, pod.metadata.name) + "/log"
-    text = await api.call("GET", path, query={"container": pod.reporter, "limitBytes": str(_LONGEST_REPORT)})
-    return parse_report(text.decode(errors="replace"))
+    async def _from_argo(self, api: Api) -> Collected:
+        outputs = await self._outputs_in(api, self._argos_result) or Outputs()
+        return Collected(
+            stdout=None if outputs.result is None else f"{outputs.result}\n",  # Argo has trimmed it already.
+            parameters={each.name: each.value for each in outputs.parameters if each.value is not None},
+            artifacts=tuple(each for each in outputs.artifacts if kind_of(each)),
+        )
 
+    async def _outputs_in(self, api: Api, name: str) -> Outputs | None:
+        try:
+            return msgspec.json.decode(await api.get(self._result_path(name)), type=_TaskResult).outputs
+        except ApiError as error:
+            # With no reason, it is the CRD that is not served. Ours was when the pod wrote, so that may pass.
+            if error.status in (400, 404) and (self._argos_result or error.reason == "NotFound"):
+                return None
+            raise
 
-async def _task_result(api: Api, pod: ApiPod) -> Collected:
-    name = pod.metadata.annotations.get(names.NODE_ID_ANNOTATION, pod.metadata.name)
-    raw = await api.find(path_of(root_of(names.API_VERSION), "workflowtaskresults", pod.metadata.namespace, name))
-    outputs = msgspec.json.decode(raw or b"{}", type=_TaskResult).outputs
-    return Collected(
-        stdout=None if outputs.result is None else f"{outputs.result}\n",  # Argo has trimmed it already.
-        parameters={each.name: each.value for each in outputs.parameters if each.value is not None},
-        artifacts=tuple(each for each in outputs.artifacts if kind_of(each)),
-    )
+    async def delete(self, api: Api) -> None:
+        """Once the log and the status have the outputs. What stays goes with the Workflow. Raises `TryAgain`."""
+        for name in self._receipt.result_names if self._receipt else ():
+            try:
+                await api.call("DELETE", self._result_path(name))
+            except ApiError as error:
+                if error.status in (0, 429):
+                    raise TryAgain(str(error)) from error
+                if error.status != 404:
+                    logger.warning("deleting WorkflowTaskResult %s/%s: %s", self._namespace, name, error)
+
+    def _result_path(self, name: str) -> str:
+        return path_of(root_of(names.API_VERSION), "workflowtaskresults", self._namespace, name)

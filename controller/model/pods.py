@@ -36,6 +36,14 @@ class Discard(Struct, frozen=True):
     delay: int
 
 
+class Signing(Struct, omit_defaults=True, frozen=True):
+    """What a workflow's pods are signed with."""
+
+    key: str
+    annotation: str  # The public keys, for the Workflow.
+    supersedes: bool = False  # The Workflow had such an annotation already, and it said something else.
+
+
 class Job(Struct, omit_defaults=True, frozen=True):
     """A step with every tag resolved. `spec` is a PodSpec holding only what the author wrote.
 
@@ -58,6 +66,7 @@ class Job(Struct, omit_defaults=True, frozen=True):
     task: Task | None = None
     daemon: bool = False
     discard: Discard | None = None
+    executor_account: str = ""  # `executor.serviceAccountName`, which reports the outputs.
 
     @property
     def own(self) -> tuple[str, ...]:
@@ -117,6 +126,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     collected: Collected | None = None
     usage: dict[str, int] = {}  # Argo's `resourcesDuration`, once it has ended.
     last_output: str = ""  # Of the container that failed.
+    unread: str = ""  # Where its outputs are, and why they could not be read yet.
 
     def exit_of(self, name: str) -> Exit | None:
         return next((container.exit for container in self.containers if container.name == name), None)

@@ -9,3 +9,4 @@ resources:
   - workflowtemplates.yaml
   - clusterworkflowtemplates.yaml
   - cronworkflows.yaml
+  - workflowtaskresults.yaml

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-from pathlib import Path
 
 from controller.model.names import node_id
 from tests.cluster.workflows import by_name, eventually, in_turn, is_released, is_running, shell, values
@@ -76,10 +75,8 @@ async def test_a_workflow_outlives_its_log(space, controller, cluster):
     await eventually(all_released)
 
 
-async def test_a_pod_that_argo_started_and_had_yet_to_record_is_followed_to_its_task_result(space, controller, cluster):
+async def test_a_pod_that_argo_started_and_had_yet_to_record_is_followed_to_its_task_result(space, controller):
     controller.kill()
-    cluster.kubectl("apply", "--filename", Path(__file__).with_name("argo-task-results.yaml"))
-    cluster.kubectl("wait", "--for", "condition=established", "crd/workflowtaskresults.argoproj.io")
     check = shell("test {{inputs.parameters.seen}} = theirs", inputs={"parameters": [{"name": "seen"}]})
     spec = strictly_in_turn(shell("exit 1", **SAVES), check)
     seen = {"name": "seen", "value": "{{steps.s0.outputs.parameters.out}}"}

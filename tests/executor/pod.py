@@ -1,12 +1,15 @@
 """A pod's three containers as plain processes in one folder."""
 
+import os
 import re
 import subprocess
+import sys
+from pathlib import Path
 from subprocess import PIPE
 
 from msgspec.structs import replace
 
-from controller.executor import protocol
+from controller.executor import protocol, sealing
 from controller.model.pods import Job
 
 # Only ends a test that would otherwise hang.
@@ -24,6 +27,7 @@ class Pod:
         self.shared.mkdir()
         self.own = self.shared / "containers/main"
         self.job = Job({}, {}, {})
+        self.credentials = folder / "credentials"
         self._processes = []
 
     def install(self, script=None, **options):
@@ -49,8 +53,18 @@ class Pod:
         stdout, stderr = process.communicate(stdin, PATIENCE)
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
+    def route(self, container="wait", sure_bytes=4096):
+        return {
+            "message": str(self.folder / f"{container}.message"),
+            "sure_bytes": sure_bytes,
+            "credentials": [str(self.folder / "absent"), str(self.credentials)],
+            "result_metadata": {"namespace": "ns"},
+        }
+
     def start_wait(self, sure_bytes=4096):
-        return self._start("wait", protocol.report_command(self.job, ["side"], sure_bytes))
+        command = protocol.report_command(self.job, ["side"], self.route(sure_bytes=sure_bytes))
+        source = str(Path(protocol.__file__).parents[2])
+        return self._start("wait", [each for each in command if each != "-I"], env=os.environ | {"PYTHONPATH": source})
 
     def report(self, wait=None):
         """The termination message and the log of the `wait` container."""
@@ -61,7 +75,9 @@ class Pod:
 
     def collected(self, wait=None):
         message, log = self.report(wait)
-        return protocol.parse_report(message or log)
+        if receipt := sealing.receipt_in(message):
+            message = sealing.unseal(receipt, sealing.sealed_in_log(receipt, log.encode()))
+        return protocol.parse_report(message)
 
     def message(self, container):
         return (self.folder / f"{container}.message").read_text()
@@ -79,6 +95,7 @@ class Pod:
         message.write_text("")
         places = {
             protocol.PROGRAM: self.program,
+            protocol.PYTHON: sys.executable,
             protocol.SCRIPT_PATH: self.script,
             protocol.TERMINATION_LOG: message,
         }

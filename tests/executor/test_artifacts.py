@@ -19,7 +19,7 @@ def helper(pod):
 
     def run(mode, **plan):
         message = pod.folder / "helper.message"
-        words = protocol.helper_command(mode, json.loads(pod.placed(json.dumps(plan | {"sure_bytes": 4096}))))
+        words = protocol.helper_command(mode, json.loads(pod.placed(json.dumps(plan | {"route": pod.route("helper")}))))
         return Helper(pod.folder, message).main(*map(expand_as_kubelet, words[4:])), message.read_text()
 
     handler = signal.getsignal(signal.SIGTERM)
@@ -72,7 +72,7 @@ def test_each_output_is_saved_or_has_its_reason(pod, helper):
         }
         for index, name in enumerate(names)
     ]
-    report = [str(pod.program), *protocol.report_command(pod.job, [], 0, "/dev/null")[1:]]
+    report = [str(pod.program), *protocol.report_command(pod.job, [], None)[1:]]
     code, message = helper("save", outputs=outputs, report=report)
     unsaved = {
         "absent": "absent: no such file or directory",

@@ -1,4 +1,5 @@
 import os
+import random
 import signal
 import time
 from pathlib import Path
@@ -57,23 +58,40 @@ def test_each_unreadable_path_has_its_reason(pod):
 
 
 def test_the_largest_report_stays_well_under_the_size_at_which_logs_rotate(pod):
+    contents = {name: random.Random(name).randbytes(MAX_OUTPUT_BYTES) for name in "abcde"}
     for name in "abcde":
-        (pod.folder / name).write_text(name * MAX_OUTPUT_BYTES)
+        (pod.folder / name).write_bytes(contents[name])
     pod.run_main("seq", "100000", result=True, paths="abcde")
-    message, log = pod.report()
-    collected = parse_report(log)
-    assert message == ""
+    collected, (_, log) = pod.collected(), pod.report()
     assert len(log) < 6 << 20
-    assert collected.files == {name: name * MAX_OUTPUT_BYTES for name in "abcd"}
+    assert collected.files == {name: contents[name].decode(errors="replace") for name in "abcd"}
     reason = f"the step's output files are together larger than {MAX_TOTAL_OUTPUT_BYTES} bytes"
     assert collected.unreadable == {"e": reason}
 
 
-def test_a_report_is_also_printed_if_its_message_may_be_cut(pod):
-    pod.run_main("echo", "hello", result=True)
+def test_a_report_that_may_be_cut_comes_after_a_receipt_for_a_copy(pod):
+    pod.run_main("seq", "100", result=True)
     whole, _ = pod.report()
     assert pod.report(pod.start_wait(len(whole))) == (whole, "")
-    assert pod.report(pod.start_wait(len(whole) - 1)) == (whole, whole)
+    message, _ = pod.report(pod.start_wait(len(whole) - 1))
+    assert message.partition("\n")[2] == whole
+    assert parse_report(message) == parse_report(whole) == pod.collected(pod.start_wait(len(whole) - 1))
+
+
+def test_a_link_in_place_of_the_report_shows_nothing_of_its_target(pod):
+    pod.run_main("true")
+    (pod.folder / "token").write_text("private")
+    (pod.own / "report").unlink()
+    (pod.own / "report").symlink_to(pod.folder / "token")
+    assert pod.collected() == Collected()
+
+
+@pytest.mark.parametrize("stray", ["warning\n", "\n", "end 5\n", "saved data\n", "status okay\n", "file not found\n"])
+def test_stray_lines_anywhere_do_no_harm(pod, stray):
+    pod.run_main("sh", "-c", "echo one >a; echo said", result=True, paths="ab")
+    whole = pod.report()[0]
+    noisy = f"{stray}unfinished " + whole.replace("\n", f"\n{stray}")
+    assert parse_report(noisy) == parse_report(noisy.replace("\n", "\r\n")) == parse_report(whole) is not None
 
 
 def test_the_outputs_of_a_stopped_step_survive(pod):

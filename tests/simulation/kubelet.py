@@ -6,6 +6,7 @@ import contextlib
 import random
 from collections import Counter
 
+from controller.executor import sealing
 from controller.model.names import NODE_NAME_ANNOTATION
 from tests.simulation.api_server import Refusal, has_ended
 
@@ -21,6 +22,7 @@ class Kubelet:
         self.runs = Counter()  # By the workflow's UID and the node's name.
         self.made = Counter()  # The objects of resource templates, likewise.
         self.overlaps = []
+        self.logs = {}  # Of each `wait` container, by its pod's name: from when it can be read, and what it holds.
         self._server, self._seed = server, seed
         server.observers.append(self._changed)
 
@@ -51,7 +53,7 @@ class Kubelet:
             self._collect(owner)
 
     def _collect(self, uid):
-        for plural in ("pods", "persistentvolumeclaims"):
+        for plural in ("pods", "persistentvolumeclaims", "workflowtaskresults"):
             for found in self._server.all(plural):
                 if found["metadata"]["ownerReferences"][0]["uid"] == uid:
                     self._later(
@@ -96,16 +98,50 @@ class Kubelet:
         if has_ended(pod):
             return
         statuses = [
-            {"name": each["name"], "state": {"terminated": _ending(pod, each["name"], code)}}
+            {"name": each["name"], "state": {"terminated": self._ending(pod, each["name"], code)}}
             for each in (pod["spec"]["containers"] if pod["spec"].get("nodeName") else ())
         ]
         status = {"phase": "Failed" if code else "Succeeded", "reason": reason, "message": reason}
         self._server.patch("pods", pod["metadata"]["name"], {"status": status | {"containerStatuses": statuses}})
 
+    def _ending(self, pod, container, code):
+        if container != "wait":
+            return {"exitCode": code, "reason": "Error" if code else "Completed"}
+        return {"exitCode": 0, "reason": "Completed", "message": self.hand_over(pod, report_of(pod))}
 
-def _ending(pod, container, code):
-    if container != "wait":
-        return {"exitCode": code, "reason": "Error" if code else "Completed"}
+    def hand_over(self, pod, report):
+        """The termination message. Some reports go as large ones do, and some logs fail for a while."""
+        fate = random.Random(f"{self._seed} outputs of {node_of(pod)}")
+        way = fate.choice([self.in_message] * 4 + [self.in_results, self.in_log])
+        return way(pod, report, fate.choice([0, 0, 3, 20])) if way == self.in_log else way(pod, report)
+
+    def in_message(self, pod, report):
+        return report
+
+    def in_results(self, pod, report):
+        receipt, sealed = sealing.seal(report.encode())
+        metadata = {"name": receipt.result_name(0), "ownerReferences": pod["metadata"]["ownerReferences"]}
+        self._server.create("workflowtaskresults", {"metadata": metadata, "outputs": {"result": sealed.decode()}})
+        return str(receipt._replace(in_log=False, results=1))
+
+    def in_log(self, pod, report, unreadable_for=0):
+        receipt, sealed = sealing.seal(report.encode())
+        self.keep_log(pod, b"".join([b"stray\n", *sealing.log_lines(receipt, sealed), b"stray\n"]), unreadable_for)
+        return str(receipt)
+
+    def keep_log(self, pod, log, unreadable_for=0):
+        self.logs[pod["metadata"]["name"]] = asyncio.get_running_loop().time() + unreadable_for, log
+
+    def log_of(self, name, container):
+        if container != "wait" or name not in self.logs:
+            return b"output"
+        readable_at, log = self.logs[name]
+        if asyncio.get_running_loop().time() < readable_at:
+            raise Refusal(500, "InternalError", "remote error: tls: internal error")
+        return log
+
+
+def report_of(pod):
     path, content = (base64.b64encode(text.encode()).decode() for text in ("/out", node_of(pod)))
     report = f"tiphys-report 1\nfile {path} {content}\n"
-    return {"exitCode": 0, "reason": "Completed", "message": f"{report}end {len(report)}\n"}
+    return f"{report}end {len(report)}\n"

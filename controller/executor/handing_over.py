@@ -1,0 +1,69 @@
+"""Getting a report to the controller: in the termination message, else in WorkflowTaskResults, else in the log.
+
+`tiphys-exec report` writes a small one itself. For any other it becomes this program, with the report as its input:
+`python3 -m controller.executor.handing_over CHUNK...`, the chunks being the route in JSON.
+"""
+
+import contextlib
+import json
+import signal
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from controller.executor.protocol import MAX_MESSAGE_BYTES, Route
+
+if TYPE_CHECKING:
+    from controller.executor.sealing import Receipt
+
+
+def hand_over(report: bytes, route: Route) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A stopped step has its grace period for this.
+    if len(report) <= route["sure_bytes"] and _leave(report, route):
+        return
+    from controller.executor import sealing  # Small reports do not pay for the cipher.
+
+    receipt, sealed = sealing.seal(report)
+    receipt = _create_results(receipt, sealing.result_texts(sealed), route)
+    if receipt.in_log:
+        _print(sealing.log_lines(receipt, sealed))
+    # The kubelet cuts a message at its end. Where it does not, the controller need fetch nothing.
+    line = str(receipt).encode()
+    message = line + report if len(line) + len(report) <= MAX_MESSAGE_BYTES else line
+    if not _leave(message, route) or len(line) > route["sure_bytes"]:
+        _print([line])
+
+
+def _create_results(receipt: "Receipt", texts: list[memoryview], route: Route) -> "Receipt":
+    from controller.executor.task_results import NotCreated, TaskResults
+
+    made = 0
+    try:
+        results = TaskResults(route["credentials"], route["result_metadata"])
+        for text in texts:
+            results.create(receipt.result_name(made), str(text, "ascii"))
+            made += 1
+    except NotCreated as error:
+        _print([f"tiphys: the outputs follow, encrypted, as no WorkflowTaskResult was made: {error}\n".encode()])
+        return receipt._replace(results=made + error.may_exist)
+    return receipt._replace(in_log=False, results=made)
+
+
+def _print(lines: list[bytes]) -> None:
+    for line in lines:
+        sys.stdout.buffer.write(line)
+        sys.stdout.buffer.flush()
+
+
+def _leave(message: bytes, route: Route) -> bool:
+    """The kubelet mounts this file, so where it is missing nobody would read it."""
+    with contextlib.suppress(OSError), Path(route["message"]).open("r+b") as file:
+        file.write(message)
+        file.truncate()
+        return True
+    return False
+
+
+if __name__ == "__main__":
+    hand_over(sys.stdin.buffer.read(), json.loads(unquote("".join(sys.argv[1:]))))
