@@ -7,10 +7,22 @@ from controller.engine.pod_outcome import Outcome
 from controller.engine.scope import template_scope
 from controller.engine.turn import Turn
 from controller.model.artifacts import shortened
-from controller.model.facts import Outputs, Value
+from controller.model.facts import Outputs, Timer, Value
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import MAIN, MAX_RESULT_BYTES, WAIT, Collected, Pod
 from controller.model.state import Node
+from controller.model.times import SECOND
+
+_LONGEST_HAND_OVER = 120 * SECOND
+
+
+def waits_longer(turn: Turn, node: Node, pod: Pod, timer: Timer) -> bool:
+    """For the outputs of a step that failed a while ago. If its wrapper ran, `wait` may still be sending them."""
+    main = pod.exit_of(MAIN)
+    may_be_sending = timer is Timer.OUTPUTS and not pod.unread and main is not None and main.reason != "StartError"
+    if may_be_sending:
+        turn.set_timer("pod.awaits-outputs", node.name, Timer.HAND_OVER, turn.now + _LONGEST_HAND_OVER)
+    return may_be_sending or bool(pod.unread)
 
 
 def with_outputs(turn: Turn, node: Node, outcome: Outcome, pod: Pod) -> tuple[Outcome, Outputs | None]:

@@ -6,8 +6,10 @@
 
 import contextlib
 import json
+import os
 import signal
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -50,7 +52,7 @@ def _create_results(receipt: "Receipt", texts: list[memoryview], route: Route) -
     return receipt._replace(in_log=False, results=made)
 
 
-def _print(lines: list[bytes]) -> None:
+def _print(lines: Iterable[bytes]) -> None:
     for line in lines:
         sys.stdout.buffer.write(line)
         sys.stdout.buffer.flush()
@@ -66,4 +68,6 @@ def _leave(message: bytes, route: Route) -> bool:
 
 
 if __name__ == "__main__":
-    hand_over(sys.stdin.buffer.read(), json.loads(unquote("".join(sys.argv[1:]))))
+    given = sys.stdin.buffer.read()
+    os.close(sys.stdin.fileno())  # It is a file in memory.
+    hand_over(given, json.loads(unquote("".join(sys.argv[1:]))))

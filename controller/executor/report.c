@@ -26,7 +26,7 @@ static struct bytes read_report(const char *folder) {
 
 /* Requests to stop stay blocked, so the command has the pod's grace period. */
 static _Noreturn void become_with_input(char **command, struct bytes input) {
-    int fd = memfd_create("report", 0);
+    int fd = memfd_create("report", MFD_CLOEXEC);
     if (fd >= 0 && write_all(fd, input) && lseek(fd, 0, SEEK_SET) == 0 && dup2(fd, STDIN_FILENO) >= 0) {
         execv(command[0], command);
     }

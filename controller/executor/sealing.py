@@ -15,6 +15,7 @@ import re
 import secrets
 import zlib
 from base64 import b64decode, b64encode
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cryptography.exceptions import InvalidTag
@@ -74,9 +75,9 @@ def result_texts(sealed: bytes) -> list[memoryview]:
     return [memoryview(sealed)[at : at + _RESULT_BYTES] for at in range(0, len(sealed), _RESULT_BYTES)]
 
 
-def log_lines(receipt: Receipt, sealed: bytes) -> list[bytes]:
+def log_lines(receipt: Receipt, sealed: bytes) -> Iterator[bytes]:
     starts = enumerate(range(0, len(sealed), _LINE_BYTES))
-    return [b"%s %d %s.\n" % (_line_start(receipt), index, sealed[at : at + _LINE_BYTES]) for index, at in starts]
+    return (b"%s %d %s.\n" % (_line_start(receipt), index, sealed[at : at + _LINE_BYTES]) for index, at in starts)
 
 
 def sealed_in_log(receipt: Receipt, log: bytes) -> bytes:

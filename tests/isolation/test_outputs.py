@@ -81,6 +81,22 @@ def test_the_wait_ends_with_the_pod_and_no_default_stands_in(how):
     assert play(script).errors == []
 
 
+@pytest.mark.parametrize("sends_for", [60, FOR_EVER])
+def test_a_failed_step_is_given_time_to_send_its_outputs(sends_for):
+    async def script(scene):
+        scene.lets_pods_end, scene.kubelet.hand_over = False, scene.kubelet.in_results
+        scene.submit("w", spec_of(SAVES))
+        pod = await scene.running_pod()
+        states = {"main": {"terminated": {"exitCode": 1, "reason": "Error"}}, "wait": {"running": {}}}
+        statuses = [{"name": name, "state": state} for name, state in states.items()]
+        scene.server.patch("pods", "w", {"status": {"containerStatuses": statuses}})
+        scene.kubelet._later(sends_for, scene._end, "pods", pod, 1)
+        assert (await scene.ended("w"))["phase"] == "Failed"
+        assert ("parameters" in node(scene)["outputs"]) == (sends_for == 60)
+
+    assert play(script).errors == []
+
+
 def test_terminate_ends_the_wait():
     async def script(scene):
         submit(scene, sealed, FOR_EVER)
