@@ -104,7 +104,14 @@ class Helper:
             raise MoveError("it does not exist") from error
 
     def _report(self, records: list[Record], plan: Plan, earlier: str = "") -> None:
-        hand_over(protocol.report_of(records, earlier).encode(), plan["route"])
+        # A pod that was Pending at an upgrade may run this image with a plan that has only the size.
+        route = protocol.Route(
+            message=plan.get("message", str(self.message)),
+            sure_bytes=plan["sure_bytes"],
+            credentials=plan.get("credentials", []),
+            result_metadata=plan.get("result_metadata", {}),
+        )
+        hand_over(protocol.report_of(records, earlier).encode(), route)
 
     def _leave(self, message: str) -> None:
         with contextlib.suppress(OSError):  # A patch may have moved it.

@@ -90,7 +90,7 @@ def _add_task(draft: Draft, workflow: WorkflowAdmitted, options: Options, execut
     task = to_plain(draft.job.task)
     draft.main["image"] = helpers.blank(MAIN, options, executor)["image"]
     helpers.confine(draft.main, draft.spec, executor)
-    plan = task | {"route": _add_route(draft, draft.main, workflow)}
+    plan = {**task, **_add_route(draft, draft.main, workflow)}
     helpers.run_python(draft.main, draft.spec, "task", plan, task.values())
 
 
@@ -128,7 +128,7 @@ def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, ex
     route = _add_route(draft, wait, workflow)
     if job.artifacts or job.logs:
         report = protocol.report_command(job, draft.sidecars, None)
-        plan = {"outputs": paths.to_save(wait), "report": report, "route": route}
+        plan = {"outputs": paths.to_save(wait), "report": report, **route}
         helpers.run_python(wait, draft.spec, "save", plan, [*job.artifacts, *job.logs.values()])
     else:
         wait["command"] = protocol.report_command(job, draft.sidecars, route)

@@ -53,9 +53,9 @@ class Pod:
         stdout, stderr = process.communicate(stdin, PATIENCE)
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
-    def route(self, container="wait", sure_bytes=4096):
+    def route(self, sure_bytes=4096):
         return {
-            "message": str(self.folder / f"{container}.message"),
+            "message": str(self.folder / "wait.message"),
             "sure_bytes": sure_bytes,
             "credentials": [str(self.folder / "absent"), str(self.credentials)],
             "result_metadata": {"namespace": "ns"},

@@ -19,7 +19,7 @@ def helper(pod):
 
     def run(mode, **plan):
         message = pod.folder / "helper.message"
-        words = protocol.helper_command(mode, json.loads(pod.placed(json.dumps(plan | {"route": pod.route("helper")}))))
+        words = protocol.helper_command(mode, json.loads(pod.placed(json.dumps(plan | {"sure_bytes": 4096}))))
         return Helper(pod.folder, message).main(*map(expand_as_kubelet, words[4:])), message.read_text()
 
     handler = signal.getsignal(signal.SIGTERM)
