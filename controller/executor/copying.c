@@ -1,6 +1,7 @@
 /* Copying output artifacts out of the container's own file system, which ends with it.
  *
  * The Nth becomes copy-N/BASENAME, whole or not at all. If it exists but cannot be copied, copy-N.error says why.
+ * Where a copy is opened to other users, copy-N.modes has "MODE PATH\0" for each entry whose mode that changed.
  */
 #include "exec.h"
 
@@ -16,6 +17,8 @@
 
 static struct stat own_folder;
 static bool open_to_all;
+static FILE *modes;
+static size_t draft_length;
 static char problem[PATH_MAX + 128];
 
 static bool failed(const char *path) {
@@ -69,14 +72,20 @@ static bool copy(const char *from, const char *to, const struct stat *status) {
     if (status->st_dev == own_folder.st_dev && status->st_ino == own_folder.st_ino) return true;
     if (!(is_folder ? copy_folder(from, to) : copy_file(from, to))) return false;
     utimensat(AT_FDCWD, to, (struct timespec[]){status->st_atim, status->st_mtim}, 0);
-    return chmod(to, (status->st_mode & 0777) | (!open_to_all ? 0 : is_folder ? 0555 : 0444)) == 0 || failed(from);
+    unsigned mode = status->st_mode & 0777, opened = mode | (!open_to_all ? 0 : is_folder ? 0555 : 0444);
+    if (opened != mode && fprintf(modes, "%o %s%c", mode, to + draft_length + 1, 0) < 0) return failed(from);
+    return chmod(to, opened) == 0 || failed(from);
 }
 
-static bool copy_artifact(const char *path, const char *draft, const char *whole) {
+static bool copy_artifact(const char *path, const char *draft, const char *whole, const char *modes_path) {
     struct stat status;
     if (stat(path, &status) != 0) return errno == ENOENT || errno == ENOTDIR || failed(path);
     if (mkdir(draft, 0755) != 0 || chmod(draft, 0755) != 0) return failed(path);
-    return copy(path, join(draft, basename(path)), &status) && (rename(draft, whole) == 0 || failed(path));
+    if (open_to_all && !(modes = fdopen(create_file(modes_path, 0644), "w"))) return failed(path);
+    draft_length = strlen(draft);
+    bool done = copy(path, join(draft, basename(path)), &status);
+    if (open_to_all && fclose(modes) != 0) done = failed(path);
+    return done && (rename(draft, whole) == 0 || failed(path));
 }
 
 static char *numbered(const char *folder, size_t index, const char *suffix) {
@@ -91,7 +100,8 @@ void copy_artifacts(const char *folder, const struct options *options) {
     for (size_t i = 0; i < options->copies.count; i++) {
         *problem = 0;
         const char *path = options->copies.items[i].data;
-        if (copy_artifact(path, numbered(folder, i, ".draft"), numbered(folder, i, ""))) continue;
+        const char *draft = numbered(folder, i, ".draft"), *whole = numbered(folder, i, "");
+        if (copy_artifact(path, draft, whole, numbered(folder, i, ".modes"))) continue;
         fprintf(stderr, "tiphys-exec: cannot copy %s\n", problem);
         int fd = create_file(numbered(folder, i, ".error"), 0644);
         write_all(fd, (struct bytes){problem, strlen(problem)});

@@ -9,6 +9,7 @@ delete  `main` of a pod that collects artifacts.
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -67,7 +68,8 @@ class Helper:
     def _saved(self, output: Plan) -> Iterator[Record]:
         artifact = output["artifact"]
         try:
-            api.save(artifact, _source_of(output), self._secret)
+            source, modes = _source_of(output)
+            api.save(artifact, source, self._secret, modes)
         except (MoveError, OSError) as error:
             if not (isinstance(error, Missing) and artifact.get("optional")):
                 yield "unsaved", artifact["name"], str(error)
@@ -118,8 +120,11 @@ class Helper:
             self.message.write_text(message, errors="replace")
 
 
-def _source_of(output: Plan) -> Path:
-    """The step made these files, so a link among them must not lead to what only this container has."""
+def _source_of(output: Plan) -> tuple[Path, dict[Path, int]]:
+    """With the modes that its entries had before the wrapper opened them to this container.
+
+    The step made these files, so a link among them must not lead to what only this container has.
+    """
     within = Path(output["within"]).resolve()
 
     def inside(path: str) -> Path:
@@ -129,7 +134,11 @@ def _source_of(output: Plan) -> Path:
 
     if "error" in output and (note := inside(output["error"])).is_file():
         raise MoveError(note.read_text(errors="replace"))
-    return inside(output["path"])
+    source, listed = inside(output["path"]), b""
+    if "modes" in output and (note := inside(output["modes"])).is_file():
+        listed = note.read_bytes()
+    entries = re.findall(rb"([0-7]{1,3}) ([^\0]+)\0", listed)
+    return source, {source.parent / os.fsdecode(path): int(mode, 8) for mode, path in entries}
 
 
 if __name__ == "__main__":

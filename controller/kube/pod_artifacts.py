@@ -59,7 +59,8 @@ class ArtifactPaths:
         if self._is_shared(path):
             return {"within": _MIRROR, "path": self._mirrored(path, wait, writable=False)}
         copy = f"{protocol.folder_of(self._draft.main['name'])}/copy-{self.copies.index(path)}"
-        return {"within": protocol.SHARED_DIR, "path": f"{copy}/{posixpath.basename(path)}", "error": f"{copy}.error"}
+        notes = {"error": f"{copy}.error", "modes": f"{copy}.modes"}
+        return {"within": protocol.SHARED_DIR, "path": f"{copy}/{posixpath.basename(path)}"} | notes
 
     def _mirrored(self, path: str, helper: _Object, writable: bool) -> str:
         around = self.mount_of(path)

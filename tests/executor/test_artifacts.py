@@ -83,6 +83,17 @@ def test_each_output_is_saved_or_has_its_reason(pod, helper):
     assert (pod.folder / "store/good").read_text() == "hi\n"
 
 
+@pytest.mark.parametrize("archive", ["tar", "zip"])
+def test_an_archive_has_the_modes_from_before_a_copy_was_opened(pod, helper, archive):
+    script = "umask 077; mkdir -p out/in; : >'out/in/a b'; : >out/open; chmod 755 out/open"
+    pod.run_main("sh", "-c", script, copies=["out"], open_copies=True)
+    artifact = stored(pod, "out", path="out", archive={archive: {}})
+    output = {"artifact": artifact, "within": str(pod.own), "path": "copy-0/out", "modes": "copy-0.modes"}
+    helper("save", outputs=[output], report=[str(pod.program), *protocol.report_command(pod.job, [], None)[1:]])
+    helper("load", inputs=[{"artifact": artifact, "path": str(pod.folder / "loaded")}], install=[])
+    assert [modes(pod.folder / "loaded")[name] for name in ("in/a b", "open")] == [0o600, 0o755]
+
+
 def test_only_an_optional_input_may_be_missing(pod, helper):
     (pod.folder / "store").mkdir()
     text = "$(HOME) $$ %24 \0" * 9000

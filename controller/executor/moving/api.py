@@ -39,8 +39,8 @@ def load(artifact: Artifact, destination: Path, secrets: Secrets) -> None:
             placing.set_mode(destination, artifact["mode"], bool(artifact.get("recurseMode")))
 
 
-def save(artifact: Artifact, source: Path, secrets: Secrets) -> None:
-    """An archive is first written under TMPDIR."""
+def save(artifact: Artifact, source: Path, secrets: Secrets, modes: dict[Path, int] | None = None) -> None:
+    """An archive is first written under TMPDIR. It records `modes` in place of those that the entries have."""
     with _explained(), tempfile.TemporaryDirectory(prefix="tiphys-") as scratch:
         declared = artifact.get("path") or str(source)
         if not source.exists():
@@ -48,7 +48,9 @@ def save(artifact: Artifact, source: Path, secrets: Secrets) -> None:
         if not (source.is_file() or source.is_dir()):
             raise MoveError(f"{declared} is not a regular file or directory")
         name = posixpath.basename(posixpath.normpath(f"/{declared}")) or "artifact"
-        packed = packing.packed(source.resolve(), name, artifact.get("archive") or {}, Path(scratch, "packed"))
+        packed = packing.packed(
+            source.resolve(), name, artifact.get("archive") or {}, Path(scratch, "packed"), modes or {}
+        )
         if kind_of(artifact) == "http":
             from controller.executor.moving import web
 

@@ -1,9 +1,10 @@
 """Making the archive that is stored. It holds one thing, under the name that the step gave it."""
 
+import functools
 import stat
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,14 @@ from controller.executor.moving.errors import MoveError
 _LEVELS = {None: 6, -1: 6, -2: 1} | {level: level for level in range(10)}
 
 
-def packed(source: Path, name: str, archive: dict[str, Any], target: Path) -> Path:
+def packed(source: Path, name: str, archive: dict[str, Any], target: Path, modes: Mapping[Path, int]) -> Path:
+    """`modes` are recorded in place of those that the entries have."""
     if archive.get("none") is not None:
         return source
     if archive.get("zip") is not None:
-        _zip(source, name, target)
+        _zip(source, name, target, modes)
     else:
-        _tar(source, name, target, (archive.get("tar") or {}).get("compressionLevel"))
+        _tar(source, name, target, (archive.get("tar") or {}).get("compressionLevel"), modes)
     return target
 
 
@@ -35,19 +37,24 @@ def walk(path: Path, name: str) -> Iterator[tuple[Path, str]]:
             waiting += [(each, f"{name}/{each.name}") for each in sorted(path.iterdir(), reverse=True)]
 
 
-def _tar(source: Path, name: str, target: Path, level: int | None) -> None:
+def _tar(source: Path, name: str, target: Path, level: int | None, modes: Mapping[Path, int]) -> None:
     if level not in _LEVELS:
         raise MoveError(f"archive.tar.compressionLevel must be from -2 to 9, not {level}")
     with tarfile.open(target, "w:gz", compresslevel=_LEVELS[level]) as tar:
         for path, inner in walk(source, name):
             if path != target:
-                tar.add(path, inner, recursive=False)
+                tar.add(path, inner, recursive=False, filter=functools.partial(_with_mode, modes.get(path)))
             # It would remember every entry, and write a second name of a file as a hard link, which Argo drops.
             tar.members.clear()  # type: ignore[attr-defined]
             tar.inodes.clear()  # type: ignore[attr-defined]
 
 
-def _zip(source: Path, name: str, target: Path) -> None:
+def _with_mode(mode: int | None, entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.mode = entry.mode if mode is None else mode
+    return entry
+
+
+def _zip(source: Path, name: str, target: Path, modes: Mapping[Path, int]) -> None:
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for path, inner in walk(source, name):
             if path.is_symlink():
@@ -56,3 +63,6 @@ def _zip(source: Path, name: str, target: Path) -> None:
                 archive.writestr(link, bytes(path.readlink()))
             elif path != target:
                 archive.write(path, inner)
+                if path in modes:  # A mode is only in the index, which is written last.
+                    entry = archive.filelist[-1]
+                    entry.external_attr = entry.external_attr & ~(0o777 << 16) | modes[path] << 16
