@@ -99,6 +99,7 @@ def _pod_observed(event: e.PodObserved | recorded.PodSeen) -> str:
         _joined(": ", pod.reason, pod.message),
         pod.unschedulable and f"unschedulable: {pod.unschedulable}",
         pod.disruption and f"disrupted: {pod.disruption}",
+        pod.unread and f"outputs not yet read from {pod.unread}",
         "" if pod.deletion_grace is None else "being deleted",
         _gap(event),
     )

@@ -224,6 +224,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     Controls: _allow("shutdown active_deadline_seconds parallelism"),
     pods.Pod: _allow("uid phase containers host reason deletion_grace", message=_R.message, disruption=_R.message),
     pods.Job: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
+    pods.Signing: _allow(),
     pods.Discard: _allow("strategy delay"),
     pods.Collected: _allow("saved status_code", unsaved=_R.keys),
     pods.Container: _allow("name waiting"),

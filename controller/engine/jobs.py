@@ -53,6 +53,7 @@ def job_for(turn: Turn, node: Node, scope: Scope, timeout: int | None) -> Job:
     labels = scope.substitute(workflow_spec.pod_metadata.labels | template.metadata.labels) | labels
     storage, has_main = Storage(scope, template), MAIN in (containers.members or [MAIN])
     retries = template.container_set.retry_strategy if template.container_set else None
+    executors = (each.service_account_name for each in (template.executor, workflow_spec.executor) if each)
     return Job(
         labels=labels,
         annotations=scope.substitute(workflow_spec.pod_metadata.annotations | template.metadata.annotations)
@@ -71,6 +72,7 @@ def job_for(turn: Turn, node: Node, scope: Scope, timeout: int | None) -> Job:
         task=task,
         daemon=template.daemon,
         discard=discard_of(turn, labels),
+        executor_account=scope.leniently(next(filter(None, executors), "")),
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from controller.engine import container_sets, halting, retry, stopping
 from controller.engine.jobs import job_for
 from controller.engine.pod_outcome import DELETED_MESSAGE, Outcome, failure_of, never_started, outcome_of
-from controller.engine.pod_outputs import with_outputs
+from controller.engine.pod_outputs import waits_longer, with_outputs
 from controller.engine.quantities import duration
 from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
@@ -86,8 +86,9 @@ def refused(turn: Turn, node: Node, refusal: PodRefused) -> None:
 def timer_fired(turn: Turn, node: Node, timer: Timer) -> None:
     if node.pod and node.pod.verdict:
         stopping.timer_fired(turn, node)
-    elif timer is Timer.OUTPUTS and node.pod and node.pod.latest:
-        _finish(turn, node, failure_of(node.pod.latest, node.pod.own))
+    elif timer in (Timer.OUTPUTS, Timer.HAND_OVER) and node.pod and node.pod.latest:
+        if not waits_longer(turn, node, node.pod.latest, timer):
+            _finish(turn, node, failure_of(node.pod.latest, node.pod.own))
     elif timer is Timer.DEADLINE:
         stopping.stop(turn, "pod.max-duration", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
     elif node.phase is Phase.PENDING:

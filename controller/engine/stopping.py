@@ -73,7 +73,7 @@ def holds_others_back(turn: Turn, node: Node, may_be_retried: bool) -> bool:
 def observed(turn: Turn, node: Node) -> None:
     verdict = node.pod.verdict if node.pod else None
     assert node.pod and verdict and verdict.phase
-    if not may_be_running(turn, node):
+    if not (may_be_running(turn, node) or _awaits_outputs(turn, node)):
         turn.cause = verdict.cause
         end(turn, verdict.rule, node, verdict.phase, verdict.message, verdict.outputs or _reported(turn, node))
     elif not (node.pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
@@ -87,7 +87,9 @@ def refused(turn: Turn, node: Node, refusal: PodStopRefused) -> None:
 def timer_fired(turn: Turn, node: Node) -> None:
     """Not every kubelet enforces a deadline, and only a deleted pod is cleared off a node that is out of service."""
     pod = node.pod
-    if pod and pod.latest and not (pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
+    if pod and pod.latest and pod.latest.unread and not may_be_running(turn, node):
+        observed(turn, node)
+    elif pod and pod.latest and not (pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
         turn.emit("pod.stop-overdue", PodDeletionRequested(node.name))
         turn.change("pod.stop-overdue", node, node.phase, f"{_WAITING}, which is overdue. {if_lost(node)}")
 
@@ -103,6 +105,13 @@ def _say_waiting(turn: Turn, node: Node) -> None:
         reason = node.pod.verdict.message
         turn.change("pod.stopping", node, node.phase, f"{_WAITING}: {reason}" if reason else _WAITING)
         turn.set_timer("pod.stopping", node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
+
+
+def _awaits_outputs(turn: Turn, node: Node) -> bool:
+    """Until the stop is overdue. Exit handlers can read them, and after Terminate none runs."""
+    pod, is_timed = node.pod, Timer.STOP in turn.state.timers.get(node.name, ())
+    is_wanted = is_timed and not turn.abandoning and turn.state.controls.shutdown != "Terminate"
+    return bool(is_wanted and pod and pod.reports and not pod.gone and pod.latest and pod.latest.unread)
 
 
 def _reported(turn: Turn, node: Node) -> Outputs | None:

@@ -12,6 +12,7 @@ from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
 from controller.kube.configuration import Configuration
 from controller.kube.drafts import draft_of
 from controller.kube.entrypoints import Entrypoints
+from controller.kube.executor_tokens import executor_token
 from controller.kube.fairness import FairLimiter
 from controller.kube.manifests import (
     DELETE_AT_ANNOTATION,
@@ -24,6 +25,7 @@ from controller.kube.options import Options
 from controller.kube.pacing import Pace
 from controller.kube.pod_following import Followed, PodFollower, key_of, pod_path
 from controller.kube.pod_reading import ApiPod, decode_pod
+from controller.kube.pod_signatures import KeyPublisher
 from controller.kube.registry import ImageCommand
 from controller.model.events import PodGone
 from controller.model.names import ARGO, COMPLETED_LABEL
@@ -48,7 +50,7 @@ class Pods:
         pace: Pace,
     ) -> None:
         self.follower = PodFollower(api, tasks, on_stray, self._room_freed, options.serving.output_lines)
-        self._api, self._entrypoints = api, entrypoints
+        self._api, self._entrypoints, self._keys = api, entrypoints, KeyPublisher(api)
         self._configuration, self._options, self._pace = configuration, options, pace
         self._creations, self._clean_ups = FairLimiter(WRITES_AT_ONCE), FairLimiter(WRITES_AT_ONCE)
         self._began = anyio.current_time()
@@ -86,6 +88,7 @@ class Pods:
     async def _make(self, followed: Followed, job: Job) -> None:
         order = followed.order
         await self._remove_replaced(order)
+        await self._keys.before_pod_of(order.workflow)
         manifest = await self._manifest(order, job)
         await self._pace.wait(order.workflow.namespace, self._configuration.now.resource_rate_limit)
         try:
@@ -101,6 +104,7 @@ class Pods:
     async def _manifest(self, order: Order, job: Job) -> Manifest:
         config = self._configuration.now
         draft, images = draft_of(job, config, self._options), {}
+        draft.executor_token = await executor_token(self._api, order.workflow.namespace, draft)
         for container in draft.without_command:
             name, image = container["name"], str(container.get("image"))
             if listed := config.images.get(image):
@@ -124,7 +128,8 @@ class Pods:
             return
         path = pod_path(followed.order.workflow.namespace)
         try:
-            made = await self._api.call("POST", path, manifest, {"fieldValidation": "Strict"})
+            with followed.being_created():
+                made = await self._api.call("POST", path, manifest, {"fieldValidation": "Strict"})
         except ApiError as error:
             if error.reason != "AlreadyExists" or not await self._already_made(followed):
                 raise
@@ -174,6 +179,8 @@ class Pods:
     async def release(self, order: Order, delete_at: int | None) -> None:
         followed = self.follower.followed.get(key_of(order))
         if followed and followed.uid:
+            if followed.report:
+                await followed.report.delete(self._api)
             followed.watched = False  # It is about to leave the watch, which is no reason to look for it.
             await self._release(order.workflow.namespace, order.name, followed.uid, delete_at)
         else:

@@ -9,6 +9,7 @@ from controller.kube.api import Api
 from controller.kube.chores import Chores
 from controller.kube.guards.enforcing import Enforcer
 from controller.kube.parallelism import Parallelism
+from controller.kube.pod_signatures import annotations_of
 from controller.kube.pods import Pods
 from controller.kube.replicas.dividing import SHARD_LABEL
 from controller.kube.resources.errands import Errands
@@ -63,4 +64,5 @@ class KubernetesRuntime:
     async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
         if SHARD_LABEL in publication.labels:  # From `workflowMetadata`. Replicas would put it right again for ever.
             publication = replace(publication, labels={k: v for k, v in publication.labels.items() if k != SHARD_LABEL})
+        publication = replace(publication, annotations=publication.annotations | annotations_of(workflow))
         await self.workflows.publish(workflow, self.enforcer.marked(workflow, publication))

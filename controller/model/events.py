@@ -14,7 +14,7 @@ from msgspec import Struct
 from controller.model.artifacts import Artifact
 from controller.model.facts import WORKFLOW, Call, Fact, Outputs, Place, Precedent, Settings, Timer, Value
 from controller.model.phases import NodeType, Phase
-from controller.model.pods import Job, Pod
+from controller.model.pods import Job, Pod, Signing
 from controller.model.resources import Action, Clause, Target
 from controller.model.spec_parts import Controls
 
@@ -45,6 +45,7 @@ class WorkflowAdmitted(Observation):
     repository: dict[str, Any] = {}  # Its `artifactRepository`.
     repository_ref: dict[str, Any] = {}  # Where that was found, as `status.artifactRepositoryRef` says it.
     forbidden: bool = False  # Its error is a violation of the controller's `workflowRestrictions`.
+    signing: Signing | None = None
 
 
 class WorkflowEdited(Observation):

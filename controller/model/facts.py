@@ -88,6 +88,7 @@ class Timer(StrEnum):
     TIMEOUT = "timeout"
     PENDING_TIMEOUT = "pending-timeout"
     BACKOFF = "backoff"
+    HAND_OVER = "hand-over"
     RESUME = "resume"
     HOOKS = "hooks"
     OUTPUTS = "outputs"

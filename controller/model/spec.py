@@ -180,7 +180,7 @@ class TtlStrategy(Part, frozen=True):
 
 
 class Executor(Part, frozen=True):
-    """Argo's executor needs an account to report outputs. Ours makes no API calls, so any account will do."""
+    """The account that reports a step's outputs, and that a resource template acts as."""
 
     service_account_name: str = ""
 

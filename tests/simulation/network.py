@@ -65,8 +65,10 @@ class Network:
         def serve():
             if path in _DISCOVERY:
                 return _DISCOVERY[path]
+            if part == "log":
+                return msgspec.Raw(self._world.kubelet.log_of(name, query["container"]))
             if part:
-                return {"status": {"token": "token"}} if part == "token" else "output"
+                return {"status": {"token": "token"}}
             if method in ("POST", "PUT", "PATCH"):
                 self._server.admit(plural, body)
             if "dryRun" in query and method != "POST":

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import random
+import secrets
 import sqlite3
 from collections import Counter
 from dataclasses import dataclass
@@ -215,6 +216,7 @@ class World:
             mock.patch.object(aiosqlite, "connect", connect),
             mock.patch.object(logging.Logger, "callHandlers", lambda _, record: log(record)),
             mock.patch.object(controlling, "identity_of", lambda log: f"{log.name}-{current.get().host.logs_lost}"),
+            mock.patch.object(secrets, "token_bytes", random.Random(self.case.seed).randbytes),
             mock.patch.object(watching, "RELIST_SECONDS", 50),
             # So few workflows would never make the controller busy.
             mock.patch.object(crowding, "CROWD", 1 if self.case.seed % 4 == 3 else crowding.CROWD),

@@ -80,6 +80,7 @@ SENTENCES = {
     "pod.missing": "{node} {ended} because its pod went missing before it finished{disruption}",
     "pod.never-started": "{node} {ended} because a container never started: {message}",
     "pod.output-missing": "{node} {ended}: its command succeeded, but {lacking}",
+    "pod.outputs-unread": "The pod of {node} has ended, and Tiphys is {message}",
     "pod.pending": "{node} is waiting for its pod to start{colon_message}",
     "pod.ran-unseen": "The pod of {node} ran between two sightings",
     "pod.refused": "{node} {ended} because its pod could not be created: {message}",
