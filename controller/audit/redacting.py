@@ -40,6 +40,7 @@ _STOCK_MESSAGE = re.compile(
     | Waiting\ for | Workflow\ processing\ has\ been\ postponed(\ because\ too\ many\ workflows\ are\ already\ running)?
     | received\ non-2xx\ response\ code:\ \d+ | the\ daemon\ exited\ before\ its\ template\ ended
     | Pod\ auto-restarting\ due\ to\ (Evicted|NodeShutdown|NodeAffinity|UnexpectedAdmissionError)
+    | workflows\ must\ use\ workflowTemplateRef | WorkflowSpec\ may\ not\ change\ during\ execution
     | Unschedulable | ContainerCreating | PodInitializing | ErrImagePull | ImagePullBackOff | CreateContainerConfigError
     | (Preemption|Deletion|Eviction|Termination)By(Scheduler|TaintManager|EvictionAPI|PodGC|Kubelet)""",
     re.VERBOSE,
@@ -223,6 +224,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     Controls: _allow("shutdown active_deadline_seconds parallelism"),
     pods.Pod: _allow("uid phase containers host reason deletion_grace", message=_R.message, disruption=_R.message),
     pods.Job: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
+    pods.Signing: _allow(),
     pods.Discard: _allow("strategy delay"),
     pods.Collected: _allow("saved status_code", unsaved=_R.keys),
     pods.Container: _allow("name waiting"),
@@ -244,6 +246,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     e.WorkflowAdopted: _allow("started precedents"),
     e.WorkflowRetried: _allow("precedents taken_back started"),
     e.LogOutdated: _allow(""),
+    e.WorkflowForbidden: _allow(message=_R.message),
     e.NodeEdited: _allow(supplied=_R.keys),
     e.ResourceLocated: _allow("targets"),
     e.ResourceActed: _allow("uid"),
@@ -281,6 +284,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
         for kind in (
             *(e.WorkflowStarted, e.WorkflowLabelled, e.WorkflowDeleted, e.DeadlinePassed, e.NodeLetIn, e.TimerFired),
             *(e.PodObserved, e.PodRefused, e.PodStopRequested, e.NodeDaemoned, e.CacheConsulted),
+            *(e.PodStopRefused, e.PodDeletionRequested, e.StatusRefused),
             *(e.ResourceRequested, e.ResourceGone, e.ResourceRefused, metrics.MetricRefused),
         )
     },

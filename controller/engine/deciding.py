@@ -8,6 +8,7 @@ wiring there is; the rules themselves are in the files that they name.
 from collections.abc import Callable, Generator, Iterator
 
 from controller.engine import (
+    abandoning,
     daemons,
     dag,
     gates,
@@ -101,7 +102,7 @@ class Engine:
         self._meter = turn.meter
         try:
             if isinstance(observation, e.WorkflowAborted):
-                yield from self._abandon(turn, _ABORT_RULES[observation.reason], observation.message)
+                yield from self._abort(turn, observation)
             else:
                 yield from self._work_through(turn, observation)
         except sizes.TooLarge as excess:
@@ -115,23 +116,28 @@ class Engine:
             turn.drop_work()
 
     def _abandon(self, turn: Turn, rule: str, message: str) -> Iterator[None]:
-        """There may be a great many nodes to end, so it pauses between them."""
         self.is_abandoning, self._meter = True, None
         turn.drop_work()
-        if rule != _FAULT and not self.state.workflow.errors:
+        if rule != _FAULT and not (self.state.workflow.errors or self.state.is_abandoned):
             housekeeping.plan_clean_up(turn, Phase.ERROR)
-        for node in reversed(list(turn.state.open_nodes.values())):
-            if not node.finished:
-                stopping.at_once(turn, rule, node, Phase.ERROR, message)
-                yield
-        yield from workflow.abandon(turn, rule, message)
+        yield from abandoning.abandon(turn, rule, message)
+
+    def _abort(self, turn: Turn, abort: e.WorkflowAborted) -> Iterator[None]:
+        rule, turn.observation = _ABORT_RULES[abort.reason], abort.uncommitted or turn.observation
+        yield from self._abandon(turn, rule, abort.message)
+        if abort.is_last and not self.state.finished:
+            yield from abandoning.finish(turn, rule, abort.message)
 
     def _work_through(self, turn: Turn, observation: e.Observation) -> Iterator[None]:
         state, memory, woken = self.state, self._memory, len(turn.decisions)
+        if reason := abandoning.reason_in(observation):
+            yield from abandoning.abandon(turn, *reason)
+            return
+        if state.is_abandoned and not isinstance(observation, e.LogOutdated):
+            yield from abandoning.heard(turn, observation)
+            return
         if not memory.workflow_variables and not state.workflow.errors:
             memory.workflow_variables = fixed_workflow_variables(state, turn.program.spec)
-        if isinstance(observation, e.WorkflowDeleted):
-            yield from workflow.abandon(turn, "workflow.deleted", "workflow deleted")
         _react(turn, observation)
         while not state.finished:
             for entry in turn.decisions[woken:]:
@@ -174,6 +180,8 @@ def _react(turn: Turn, observation: e.Observation) -> None:
             pods.observed(turn, nodes[name], resources.fetched)
         case e.PodRefused(name):
             pods.refused(turn, nodes[name], observation)
+        case e.PodStopRefused(name):
+            stopping.refused(turn, nodes[name], observation)
         case (
             e.ResourceLocated(name)
             | e.ResourceActed(name)
@@ -286,7 +294,8 @@ def _wake_after(turn: Turn, node: Node) -> None:
         if node.parent.type is NodeType.DAG and not node.parent.finished:
             dag.task_settled(turn, node.parent, subject)
         turn.later(Stage.CONCLUDE, _conclude, node.parent)
-        if node.pod and node.pod.verdict and node.parent.finished:  # A daemon, which may be the last to end.
+        if node.finished and node.ip is not None and node.boundary:  # A daemon, which may be the last to end.
+            turn.later(Stage.CONCLUDE, _conclude, node.boundary)
             turn.later(Stage.CONCLUDE, workflow.conclude)
     _make_way(turn, node)
 
@@ -298,5 +307,9 @@ def _make_way(turn: Turn, node: Node) -> None:
 
 
 def _conclude(turn: Turn, node: Node) -> None:
-    if not node.finished and not node.unfinished:
+    if node.finished or node.unfinished:
+        return
+    if daemons.is_dismissed(turn, node):
+        daemons.stop_all(turn, [node])
+    elif not daemons.keep_open(turn, node):
         _CONCLUDE[node.type](turn, node)

@@ -70,6 +70,8 @@ class Turn:
     def __init__(self, state: State, memory: Memory, decisions: list[Entry]) -> None:
         self.state, self.memory, self.decisions = state, memory, decisions
         self.cause, self.meter = state.version, sizes.Meter()
+        self.observation = state.version  # Its position. Nothing that is decided after it has had any effect yet.
+        self.abandoning = False  # The spec may be what is broken, so nothing may read it.
         self.foresight = sizes.FORESIGHT_BYTES
         self.foreseen: dict[Hashable, int] = {}  # The nodes within each recursive call.
         self.postponed = 0  # Calls that are sure to be made in this turn.

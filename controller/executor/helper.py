@@ -9,6 +9,7 @@ delete  `main` of a pod that collects artifacts.
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from controller.executor import protocol
+from controller.executor.handing_over import hand_over
 from controller.executor.moving import api
 from controller.executor.moving.errors import Missing, MoveError
 from controller.executor.protocol import Record
@@ -66,7 +68,8 @@ class Helper:
     def _saved(self, output: Plan) -> Iterator[Record]:
         artifact = output["artifact"]
         try:
-            api.save(artifact, _source_of(output), self._secret)
+            source, modes = _source_of(output)
+            api.save(artifact, source, self._secret, modes)
         except (MoveError, OSError) as error:
             if not (isinstance(error, Missing) and artifact.get("optional")):
                 yield "unsaved", artifact["name"], str(error)
@@ -103,19 +106,25 @@ class Helper:
             raise MoveError("it does not exist") from error
 
     def _report(self, records: list[Record], plan: Plan, earlier: str = "") -> None:
-        report = protocol.report_of(records, earlier)
-        is_left = len(report) <= protocol.MAX_MESSAGE_BYTES and self._leave(report)
-        if not is_left or len(report) > plan["sure_bytes"]:
-            print(report, end="")
+        # A pod that was Pending at an upgrade may run this image with a plan that has only the size.
+        route = protocol.Route(
+            message=plan.get("message", str(self.message)),
+            sure_bytes=plan["sure_bytes"],
+            credentials=plan.get("credentials", []),
+            result_metadata=plan.get("result_metadata", {}),
+        )
+        hand_over(protocol.report_of(records, earlier).encode(), route)
 
-    def _leave(self, message: str) -> bool:
+    def _leave(self, message: str) -> None:
         with contextlib.suppress(OSError):  # A patch may have moved it.
-            return self.message.write_text(message, errors="replace") > 0
-        return False
+            self.message.write_text(message, errors="replace")
 
 
-def _source_of(output: Plan) -> Path:
-    """The step made these files, so a link among them must not lead to what only this container has."""
+def _source_of(output: Plan) -> tuple[Path, dict[Path, int]]:
+    """With the modes that its entries had before the wrapper opened them to this container.
+
+    The step made these files, so a link among them must not lead to what only this container has.
+    """
     within = Path(output["within"]).resolve()
 
     def inside(path: str) -> Path:
@@ -125,7 +134,11 @@ def _source_of(output: Plan) -> Path:
 
     if "error" in output and (note := inside(output["error"])).is_file():
         raise MoveError(note.read_text(errors="replace"))
-    return inside(output["path"])
+    source, listed = inside(output["path"]), b""
+    if "modes" in output and (note := inside(output["modes"])).is_file():
+        listed = note.read_bytes()
+    entries = re.findall(rb"([0-7]{1,3}) ([^\0]+)\0", listed)
+    return source, {source.parent / os.fsdecode(path): int(mode, 8) for mode, path in entries}
 
 
 if __name__ == "__main__":

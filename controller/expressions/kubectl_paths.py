@@ -15,6 +15,7 @@ from jsonpath.selectors import IndexSelector
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""
 _PIECE = re.compile(rf"""\{{((?:{_STRING}|[^}}"'])*)\}}|([^{{]+)""")
 _FIELD_OR_STRING = re.compile(rf"{_STRING}|(?<![\w.])\d+\.\d+|(\.\.?)((?:\\.|[^\s.,\[\]$@(){{}}*=!<>])+)")
+_UNEQUAL = re.compile(rf"\?\(\s*(@(?:\[(?:{_STRING}|-?\d+)\])+)\s*!=")
 
 Show = Callable[[Any], str]
 
@@ -107,6 +108,7 @@ def _compiled(path: str) -> jsonpath.JSONPath:
         raise ValueError(f"unrecognized identifier {path!r}: a path starts with a dot")
     standard = _FIELD_OR_STRING.sub(_bracketed, path.lstrip("$@").removesuffix("."))
     standard = re.sub(r"(?<!\.)\.\[", "[", standard).replace("[]", "[0]")
+    standard = _UNEQUAL.sub(r"?(\1 && \1 !=", standard)  # To kubectl, an item without the field matches no comparison.
     try:
         compiled = jsonpath.compile(f"${standard}", strict=True)
     except (jsonpath.JSONPathError, RecursionError) as error:

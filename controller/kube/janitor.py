@@ -15,22 +15,29 @@ from controller.engine.housekeeping import seconds_to_live
 from controller.kube.agenda import Agenda
 from controller.kube.api import MERGE_PATCH, Api, ApiError
 from controller.kube.arrivals import workflow_path
+from controller.kube.configuration import Configuration
+from controller.kube.guards.archiving import PENDING, delete_finished
 from controller.kube.manifests import DELETE_AT_ANNOTATION, DISCARD_LABEL, DISCARD_WITH_WORKFLOW
 from controller.kube.pod_following import pod_path
 from controller.kube.reclaiming import Reclaimer
 from controller.kube.statuses import milliseconds
 from controller.kube.watching import Watch
 from controller.model import names
-from controller.model.events import CleanUpPlanned
+from controller.model.events import CleanUpPlanned, WorkflowAdmitted
 from controller.model.spec import TtlStrategy
 from controller.model.times import SECOND
 
 DELETE_PODS_AT_ANNOTATION = "tiphys.dev/delete-pods-at"
+TTL_ANNOTATION = "tiphys.dev/ttl-strategy"  # The Workflow's own, as it was admitted, so that an edit shows.
 
 
-def annotations_for(plan: CleanUpPlanned | None) -> dict[str, str]:
+def annotations_for(plan: CleanUpPlanned | None, workflow: WorkflowAdmitted) -> dict[str, str]:
     times = {DELETE_AT_ANNOTATION: plan.workflow_at, DELETE_PODS_AT_ANNOTATION: plan.pods_at} if plan else {}
-    return {key: str(time) for key, time in times.items() if time is not None}
+    annotations = {key: str(time) for key, time in times.items() if time is not None}
+    with contextlib.suppress(msgspec.ValidationError):
+        own = msgspec.convert(workflow.spec if workflow.written is None else workflow.written, _Spec).ttl_strategy
+        annotations[TTL_ANNOTATION] = msgspec.json.encode(own).decode()
+    return annotations
 
 
 class _Part(Struct, rename="camel", frozen=True):
@@ -80,8 +87,8 @@ _decode = msgspec.json.Decoder(_Object).decode
 
 
 class Janitor:
-    def __init__(self, api: Api, reclaimer: Reclaimer) -> None:
-        self._api, self._reclaimer = api, reclaimer
+    def __init__(self, api: Api, reclaimer: Reclaimer, configuration: Configuration) -> None:
+        self._api, self._reclaimer, self._configuration = api, reclaimer, configuration
         self._deletions, self._reclaims = Agenda(), Agenda()  # The second is slow, since it runs pods.
 
     async def run(self) -> None:
@@ -104,20 +111,28 @@ class Janitor:
         ):
             self._deletions.drop(what)
             if due is not None and not removed and not seen.deletion_timestamp:
-                self._deletions.plan(what, due, partial(work, seen.namespace, seen.name, seen.resource_version))
+                self._deletions.plan(seen.namespace, what, due, partial(work, _essentials(seen)))
         if seen.deletion_timestamp and names.ARTIFACT_FINALIZER in seen.finalizers and not removed:
             self.reclaim(seen.namespace, seen.name)
 
     def reclaim(self, namespace: str, name: str) -> None:
-        work = partial(self._reclaimer.reclaim, workflow_path(namespace, name))
-        self._reclaims.plan(f"deleting the artifacts of {namespace}/{name}", 0, work)
+        if self._configuration.serves(namespace):
+            work = partial(self._reclaimer.reclaim, workflow_path(namespace, name))
+            self._reclaims.plan(namespace, f"deleting the artifacts of {namespace}/{name}", 0, work)
 
-    async def _expire(self, namespace: str, name: str, version: str) -> None:
+    async def _expire(self, seen: _Metadata) -> None:
         """If it has changed, as by a retry, the watch brings the new version."""
-        options = {"preconditions": {"resourceVersion": version}, "propagationPolicy": "Background"}
-        await self._api.call_unless_gone("DELETE", workflow_path(namespace, name), options)
+        try:
+            if self._configuration.serves(seen.namespace):
+                await delete_finished(self._api, self._configuration, msgspec.to_builtins(seen))
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
 
-    async def _delete_pods(self, namespace: str, name: str, version: str) -> None:
+    async def _delete_pods(self, seen: _Metadata) -> None:
+        namespace, name, version = seen.namespace, seen.name, seen.resource_version
+        if not self._configuration.serves(namespace):
+            return
         query = {"labelSelector": f"{names.WORKFLOW_LABEL}={name},{DISCARD_LABEL}={DISCARD_WITH_WORKFLOW}"}
         pods = msgspec.json.decode(await self._api.call("GET", pod_path(namespace), query=query), type=_List).items
         # Only now is it certain that none of those is a retry's.
@@ -129,16 +144,33 @@ class Janitor:
             await self._api.call_unless_gone("PATCH", path, done, MERGE_PATCH)
 
 
+def _essentials(seen: _Metadata) -> _Metadata:
+    """A plan may be kept for weeks, and annotations may be large."""
+    return msgspec.structs.replace(seen, annotations={})
+
+
 def _expiry(seen: _Metadata, raw: Raw) -> int | None:
-    """One that Argo finished has no plan of ours, only its spec."""
-    if names.HEAD_ANNOTATION in seen.annotations:
-        return seen.time(DELETE_AT_ANNOTATION)
-    with contextlib.suppress(msgspec.ValidationError):
+    """By our plan, unless `ttlStrategy` has been edited since. One that Argo finished has only its spec."""
+    if (archiving := seen.labels.get(names.ARCHIVING_LABEL)) == PENDING:
+        return None
+    is_planned = names.HEAD_ANNOTATION in seen.annotations or (archiving and DELETE_AT_ANNOTATION in seen.annotations)
+    with contextlib.suppress(msgspec.DecodeError):
         workflow = msgspec.json.decode(raw, type=_Finished)
-        ttl = workflow.spec.ttl_strategy or workflow.status.stored_workflow_template_spec.ttl_strategy
-        if ttl and (seconds := seconds_to_live(ttl, workflow.status.phase)) is not None:
-            return (milliseconds(workflow.status.finished_at) or 0) + seconds * SECOND
-    return None
+        if not is_planned:
+            return _due(
+                workflow.spec.ttl_strategy or workflow.status.stored_workflow_template_spec.ttl_strategy, workflow
+            )
+        if (
+            msgspec.json.decode(seen.annotations.get(TTL_ANNOTATION, ""), type=TtlStrategy | None)
+            != workflow.spec.ttl_strategy
+        ):
+            return _due(workflow.spec.ttl_strategy, workflow)
+    return seen.time(DELETE_AT_ANNOTATION) if is_planned else None
+
+
+def _due(ttl: TtlStrategy | None, workflow: _Finished) -> int | None:
+    seconds = seconds_to_live(ttl, workflow.status.phase) if ttl else None
+    return None if seconds is None else (milliseconds(workflow.status.finished_at) or 0) + seconds * SECOND
 
 
 async def _delete_pod(api: Api, namespace: str, name: str, uid: str) -> None:
@@ -166,4 +198,5 @@ class _Discards:
         if removed or pod.deletion_timestamp or (due := pod.time(DELETE_AT_ANNOTATION)) is None:
             self._agenda.drop(what)
         else:
-            self._agenda.plan(what, due, partial(_delete_pod, self._api, pod.namespace, pod.name, pod.uid))
+            deletion = partial(_delete_pod, self._api, pod.namespace, pod.name, pod.uid)
+            self._agenda.plan(pod.namespace, what, due, deletion)

@@ -14,7 +14,7 @@ from msgspec import Struct
 from controller.model.artifacts import Artifact
 from controller.model.facts import WORKFLOW, Call, Fact, Outputs, Place, Precedent, Settings, Timer, Value
 from controller.model.phases import NodeType, Phase
-from controller.model.pods import Job, Pod
+from controller.model.pods import Job, Pod, Signing
 from controller.model.resources import Action, Clause, Target
 from controller.model.spec_parts import Controls
 
@@ -44,6 +44,8 @@ class WorkflowAdmitted(Observation):
     library: dict[str, Any] = {}  # The spec of each template that it refers to, by `names.library_of`.
     repository: dict[str, Any] = {}  # Its `artifactRepository`.
     repository_ref: dict[str, Any] = {}  # Where that was found, as `status.artifactRepositoryRef` says it.
+    forbidden: bool = False  # Its error is a violation of the controller's `workflowRestrictions`.
+    signing: Signing | None = None
 
 
 class WorkflowEdited(Observation):
@@ -75,6 +77,18 @@ class WorkflowDeleted(Observation):
     pass
 
 
+class StatusRefused(Observation):
+    """The API server accepts the Workflow only without its `workflowMetadata`, or without its nodes."""
+
+    message: str
+
+
+class WorkflowForbidden(Observation):
+    """The controller's `workflowRestrictions` do not let it go on."""
+
+    message: str
+
+
 class NodeEdited(Observation):
     """Someone resumed or stopped a Suspend node, or supplied its outputs."""
 
@@ -102,6 +116,13 @@ class PodRefused(Observation):
     node: str
     message: str
     transient: bool = False
+
+
+class PodStopRefused(Observation):
+    """The pod could be neither given a deadline nor deleted. The controller keeps trying."""
+
+    node: str
+    message: str
 
 
 class ResourceLocated(Observation):
@@ -134,6 +155,7 @@ class ResourceRefused(Observation):
     message: str
     transient: bool = False
     uncertain: bool = False  # The action may have been taken, and is not safe to repeat.
+    as_pod: bool = False  # It is the step's pod that would be refused, so nothing was tried.
 
 
 class TimerFired(Observation):
@@ -162,10 +184,11 @@ class ParameterRead(Decision):
 
 
 class WorkflowEnding(Decision):
-    """Its outcome is settled, and it finishes once its chores are done."""
+    """Its outcome is settled. It finishes once its chores are done or, if it is `abandoned`, its pods have stopped."""
 
     phase: Phase
     message: str = ""
+    abandoned: bool = False
 
 
 class CleanUpPlanned(Decision):
@@ -273,11 +296,18 @@ class PodRequested(Decision):
 
 
 class PodStopRequested(Decision):
-    """With a phase, the node's outcome is settled, and it stays open only for its pod's outputs."""
+    """With a phase, the node's outcome is settled, and it stays open until the pod has stopped."""
 
     node: str
     phase: Phase | None = None
     message: str = ""
+    outputs: Outputs | None = None  # If the step itself has ended, and only the rest of its pod has not.
+
+
+class PodDeletionRequested(Decision):
+    """The pod has not stopped in the time that it had."""
+
+    node: str
 
 
 class ResourceRequested(Decision):

@@ -88,9 +88,11 @@ class Timer(StrEnum):
     TIMEOUT = "timeout"
     PENDING_TIMEOUT = "pending-timeout"
     BACKOFF = "backoff"
+    HAND_OVER = "hand-over"
     RESUME = "resume"
     HOOKS = "hooks"
     OUTPUTS = "outputs"
+    STOP = "stop"
 
 
 class Precedent(Fact):

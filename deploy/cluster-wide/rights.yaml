@@ -9,7 +9,8 @@ rules:
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [argoproj.io], resources: [workflows/finalizers, cronworkflows/finalizers], verbs: [update]}
   - {apiGroups: [argoproj.io], resources: [cronworkflows], verbs: [get, list, watch, patch]}
-  - {apiGroups: [argoproj.io], resources: [workflowtemplates, workflowtaskresults], verbs: [get]}
+  - {apiGroups: [argoproj.io], resources: [workflowtemplates], verbs: [get]}
+  - {apiGroups: [argoproj.io], resources: [workflowtaskresults], verbs: [get, delete]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
@@ -17,7 +18,7 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
-  - {apiGroups: [""], resources: [serviceaccounts, secrets], verbs: [get]}
+  - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

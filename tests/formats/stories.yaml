@@ -53,6 +53,10 @@ deleted:
   templates: [{name: main, container: {image: i}}]
   world: {workflow: wait 1; delete, "*": run}
 
+forbidden:
+  templates: [{name: main, container: {image: i}}]
+  world: {workflow: wait 1; forbid workflows must use workflowTemplateRef, "*": run}
+
 # Its second pod is still owed, for a later release to create.
 unfinished:
   templates:
@@ -154,3 +158,12 @@ varied:
 taken-back:
   outdated: true
   templates: [{name: main, steps: [[{name: a, template: work}], [{name: b, template: work}]]}]
+
+hard-to-stop:
+  templates: [{name: main, timeout: 2s, container: {image: i}}]
+  world: {w: deaf; run; wait 3; resist frozen; wait 60; delete; wait 5; gone}
+
+unwritable:
+  workflowMetadata: {labels: {team: a}}
+  templates: [{name: main, container: {image: i}}]
+  world: {w: run, workflow: wait 1; refuse no teams}

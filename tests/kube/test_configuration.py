@@ -37,12 +37,12 @@ def test_what_has_no_effect_is_named():
             "executor": "{args: [-v], image: 'quay.io/argoproj/argoexec:v4'}",
             "images": "a: {command: [x]}",
             "metricsConfig": "modifiers: {pods_gauge: {disable: true}}",
-            "workflowDefaults": "metadata: {finalizers: [a]}",
+            "workflowDefaults": "metadata: {name: a}",
         }
     )
     assert [name.split()[0] for name in unsupported] == [
         *("sso", "executor.args", "images.a.command", "metricsConfig.modifiers.pods_gauge.disable"),
-        *("workflowDefaults.metadata.finalizers", "executor.image"),
+        *("workflowDefaults.metadata.name", "executor.image"),
     ]
     assert config.executor.image == ""
 
@@ -118,7 +118,7 @@ async def test_pods_past_the_burst_wait_until_the_limit_is_lifted(monkeypatch):
     pace = Pace()
     for _ in range(2):  # An unchanged limit that is read again does not fill the bucket.
         limit = config_in({"resourceRateLimit": "{limit: 0.001, burst: 2}"})[0].resource_rate_limit
-        await pace.wait(limit)
+        await pace.wait("ns", limit)
     with pytest.raises(TryAgain, match="rate-limit"):
-        await pace.wait(limit)
-    await pace.wait(None)
+        await pace.wait("ns", limit)
+    await pace.wait("ns", None)

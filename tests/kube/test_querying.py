@@ -8,7 +8,7 @@ OBJECT = {"metadata": {"name": "n", "managedFields": []}, "items": [{"b": 1, "a"
 
 
 async def jq(source):
-    return (await outputs_of(OBJECT, {"out": Query(jq_filter=source)}))["out"]
+    return (await outputs_of("ns", OBJECT, {"out": Query(jq_filter=source)}))["out"]
 
 
 async def test_results_are_joined_as_argo_joins_them():
@@ -38,4 +38,4 @@ async def test_a_filter_sees_no_environment_and_no_file(monkeypatch, tmp_path):
 )
 async def test_a_bad_query_is_refused_with_its_cause(query, message):
     with pytest.raises(Refused, match=message):
-        await outputs_of(OBJECT, {"out": query})
+        await outputs_of("ns", OBJECT, {"out": query})

@@ -11,6 +11,7 @@ from tests.simulation.api_server import Refusal, at_version, selects
 
 # The Lease allows five seconds for a write to land.
 LATEST_LANDING = 2.0
+RETRY_AFTER = 2
 _DISCOVERY = {
     "/apis": {"groups": []},
     "/api/v1": {"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": True}]},
@@ -21,6 +22,7 @@ encode = msgspec.json.encode
 
 class Response:
     def __init__(self, status, body=b"", lines=None):
+        self.headers = {"Retry-After": str(RETRY_AFTER)} if status == 429 else {}
         self.status, self.content, self._body, self._lines = status, self, body, lines
 
     async def __aenter__(self):
@@ -52,6 +54,9 @@ class Network:
         if "watch" in query:
             return Response(200, lines=self._watch(plural, query))
         body = msgspec.json.decode(data) if data else None
+        namespace = path.partition("/namespaces/")[2].partition("/")[0]
+        if method != "GET" and (delay := self._world.webhooks.get((namespace, plural))):
+            await self._travel(delay)
         is_routine = plural == "leases" and process.leads
         is_relist = method == "GET" and not name and process.relists(plural, query)
         moment = "relist" if is_relist else "read" if method == "GET" else "write"
@@ -60,8 +65,16 @@ class Network:
         def serve():
             if path in _DISCOVERY:
                 return _DISCOVERY[path]
+            if part == "log":
+                return msgspec.Raw(self._world.kubelet.log_of(name, query["container"]))
             if part:
-                return {"status": {"token": "token"}} if part == "token" else "output"
+                return {"status": {"token": "token"}}
+            if method in ("POST", "PUT", "PATCH"):
+                self._server.admit(plural, body)
+            if "dryRun" in query and method != "POST":
+                return body
+            if method == "POST":
+                body["metadata"]["namespace"] = namespace
             found = self._serve(method, plural, name, query, body, headers["Content-Type"], fault == "stale list")
             return {"metadata": found["metadata"]} if "as=PartialObjectMetadata" in headers["Accept"] else found
 
@@ -93,6 +106,8 @@ class Network:
             case "GET":
                 behind = self._world.chance.randint(1, 12) if is_stale else 0
                 return server.list(plural, query, max(server.version - behind, server.compacted, 1))
+            case "POST" if "dryRun" in query:
+                return server.dry_run(plural, body)
             case "POST":
                 return server.create(plural, body)
             case "PUT":

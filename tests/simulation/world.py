@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import random
+import secrets
 import sqlite3
 from collections import Counter
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from controller.kube import controlling, crowding, watching
 from controller.model.names import COMPLETED_LABEL
 from store.ledger import CLOSED
 from store.reading import _PROGRESS as PROGRESS
-from tests.simulation.api_server import ApiServer, has_ended
+from tests.simulation.api_server import ApiServer, Refusal, has_ended
 from tests.simulation.author import SEMAPHORE
 from tests.simulation.disk import Connection
 from tests.simulation.faults import Faults
@@ -51,6 +52,7 @@ class World:
         self.hosts, self.disk_is_full = [Host(folder / "first.db")], False
         self.may_run_again, self.errors, self.seconds = Counter(), [], 0.0
         self.workflows_lag_until = 0.0
+        self.webhooks = {}  # The seconds that each write takes, by namespace and plural.
         self._folder, self._loop = folder, asyncio.get_running_loop()
 
     @property
@@ -151,6 +153,25 @@ class World:
         self.server.quota_is_full = True
         self._loop.call_later(self.chance.uniform(1, 10), setattr, self.server, "quota_is_full", False)
 
+    def _refuse_deadlines(self, _):
+        """As a full ResourceQuota of scope `Terminating` does."""
+
+        def quota(plural, written):
+            if plural == "pods" and written.get("spec") == {"activeDeadlineSeconds": 1}:
+                raise Refusal(403, "Forbidden", "exceeded quota: terminating")
+
+        self.server.policies.append(quota)
+
+    def _refuse_statuses(self, _):
+        """A policy that is lifted again says nothing against any workflow."""
+
+        def policy(plural, written):
+            if plural == "workflows":
+                raise Refusal(422, "Invalid", "ValidatingAdmissionPolicy denied request")
+
+        self.server.policies.append(policy)
+        self._loop.call_later(self.chance.uniform(0.02, 5), self.server.policies.remove, policy)
+
     def _jump_clock(self, _):
         self._loop.skew += self.chance.choice([-60, -2, 2, 3600])
 
@@ -195,6 +216,7 @@ class World:
             mock.patch.object(aiosqlite, "connect", connect),
             mock.patch.object(logging.Logger, "callHandlers", lambda _, record: log(record)),
             mock.patch.object(controlling, "identity_of", lambda log: f"{log.name}-{current.get().host.logs_lost}"),
+            mock.patch.object(secrets, "token_bytes", random.Random(self.case.seed).randbytes),
             mock.patch.object(watching, "RELIST_SECONDS", 50),
             # So few workflows would never make the controller busy.
             mock.patch.object(crowding, "CROWD", 1 if self.case.seed % 4 == 3 else crowding.CROWD),

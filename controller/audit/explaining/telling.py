@@ -89,11 +89,17 @@ def _observed(chronicle: Chronicle, entry: e.Entry) -> str:
             return joined(": ", "The Workflow was edited", joined("; ", changes, ignored or ""))
         case e.LogOutdated() | e.WorkflowRetried() | e.WorkflowAdopted() | e.WorkflowDeleted():
             return _change_of_hands(event)
+        case e.WorkflowForbidden(message):
+            return f"The workflow was found to violate workflowRestrictions: {clipped(message)}"
         case e.NodeEdited(phase=phase, supplied=supplied):
             values = ", ".join(f"{name} = {shown(value)}" for name, value in supplied.items())
             return joined(", with ", f"Someone set {node} to {phase}", values)
         case e.PodRefused(message=message) | e.ResourceRefused(message=message):
             return f"The request for {node} was answered: {clipped(message)}"
+        case e.PodStopRefused(message=message):
+            return f"The request to stop the pod of {node} was answered: {clipped(message)}"
+        case e.StatusRefused(message):
+            return clipped(message)
         case e.ResourceLocated(targets=targets):
             return f"The action of {node} was found to concern {listed([str(each) for each in targets]) or 'no object'}"
         case e.ResourceActed():
