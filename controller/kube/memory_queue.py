@@ -16,6 +16,7 @@ from msgspec import Raw, Struct
 
 from controller.kube.api import MERGE_PATCH, Api, ApiError
 from controller.kube.arrivals import workflow_path
+from controller.kube.shown_locks import locks_shown_in
 from controller.kube.statuses import UNREADABLE, status_in
 from controller.kube.workflows import Workflows
 from controller.model.json_sizes import decoded_size
@@ -127,6 +128,7 @@ class MemoryQueue:
     def _wait(self, identity: _Identity, seen: _Object, size: int) -> None:
         uid, namespace = identity.uid, identity.namespace
         self._release(namespace, uid)
+        self._workflows.shown_locks.keep(namespace, identity.name, uid, locks_shown_in(seen.status))
         if namespace not in self._queues:
             self._queues[namespace] = _Queue()
             self._tasks.start_soon(self._serve, namespace)

@@ -2,15 +2,14 @@
 
 from collections.abc import AsyncIterator, Mapping
 
+import aiohttp
 import msgspec
 from msgspec import Raw, Struct
 
-from controller.kube.api import Api
+from controller.kube.api import Api, ApiError
 
 PAGE_SIZE = 500
-PAGE_BYTES = 16 << 20
-
-_SILENCE_SECONDS = 75  # The API server gives up on a request after a minute.
+PAGE_BYTES = 8 << 20
 
 
 class Versions(Struct, rename={"version": "resourceVersion", "more": "continue"}):
@@ -39,18 +38,22 @@ class Pager:
 
     async def page(self, more: str) -> Page:
         """`more` is what the page before gave. One that turns out too large is dropped, and a shorter one asked for."""
-        while (body := await self._read(more)) is None:
+        while not (body := await self._api.call("GET", self._path, query=self._query(more), read=self._read)):
+            if self._limit == 1:
+                raise ApiError(502, "the API server's answer is empty")
             self._limit = max(self._limit // 8, 1)
         if len(body) < PAGE_BYTES // 4:
             self._limit = min(2 * self._limit, PAGE_SIZE)
         return _decode_page(body)
 
-    async def _read(self, more: str) -> bytes | None:
-        query = self._selectors | {"limit": str(self._limit)} | ({"continue": more} if more else {})
+    def _query(self, more: str) -> dict[str, str]:
+        return self._selectors | {"limit": str(self._limit)} | ({"continue": more} if more else {})
+
+    async def _read(self, response: aiohttp.ClientResponse) -> bytes:
+        """Nothing, if it is too large."""
         chunks, size = list[bytes](), 0
-        async with self._api.stream(self._path, query, _SILENCE_SECONDS) as response:
-            async for chunk in response.content.iter_any():
-                chunks.append(chunk)
-                if (size := size + len(chunk)) > PAGE_BYTES and self._limit > 1:
-                    return None
+        async for chunk in response.content.iter_any():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > PAGE_BYTES and self._limit > 1:
+                return b""
         return b"".join(chunks)

@@ -1,7 +1,6 @@
 """A small input that unpacks or parses into a large one is refused first, and nothing keeps many that are large."""
 
 import base64
-import contextlib
 import gzip
 import json
 import random
@@ -119,14 +118,13 @@ class Server:
     def __init__(self, objects):
         self.objects, self.sent, self.content = objects, [], self
 
-    @contextlib.asynccontextmanager
-    async def stream(self, _path, query, _silence):
+    async def call(self, _method, _path, query, read):
         first = int(query.get("continue", 0))
         end = first + int(query["limit"])
         more = {"continue": str(end)} if end < len(self.objects) else {}
         self._body = msgspec.json.encode({"metadata": more, "items": self.objects[first:end]})
         self.sent.append(0)
-        yield self
+        return await read(self)
 
     async def iter_any(self):
         for start in range(0, len(self._body), 1000):

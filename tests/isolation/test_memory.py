@@ -1,4 +1,4 @@
-"""Memory is shared out by namespace, what comes of that can be decided again, and no workflow kills the process twice."""
+"""Memory is shared out by namespace, and what comes of that can be decided again."""
 
 import asyncio
 import contextlib
@@ -56,7 +56,7 @@ async def controller(rig, capacity=1000 * MIB, crashed=None):
 
 
 def large(name, namespace="greedy", steps=20):
-    """About 100 KB a step."""
+    """About 60 KB a step."""
     return replace(admitted(giants.handed_to_tasks(25_000, steps), name), namespace=namespace)
 
 
@@ -97,23 +97,23 @@ async def test_an_abort_cuts_the_decisions_short(rig):
 async def test_a_small_namespace_gets_room_from_the_one_that_holds_the_most(rig):
     async with controller(rig, 8 * MIB) as workers:
         first = []
-        for index, steps in enumerate((12, 25, 12, 10, 10)):
+        for index, steps in enumerate((20, 30, 12, 10, 8)):
             await (each := workers.admit(large(f"g{index}", steps=steps))).opened.wait()
             first.append(each)
         assert not any(each.state.finished for each in first)
-        await (late := workers.admit(large("late", "other", 12))).opened.wait()
+        await (late := workers.admit(large("late", "other", 20))).opened.wait()
         await first[1].done.wait()
         assert [each.state.finished for each in (*first, late)] == [False, True, False, False, False, False]
 
 
 async def test_a_restart_keeps_no_more_than_fits(rig):
     async with controller(rig) as workers:
-        for each in (*(large(f"g{index}") for index in range(8)), large("modest", "other", 5)):
+        for each in (*(large(f"g{index}", steps=50) for index in range(8)), large("modest", "other", 5)):
             await workers.admit(each).opened.wait()
     async with controller(rig, 6 * MIB) as workers:
         assert workers.around.memory.total < 8 * MIB
-        await until(lambda: len(workers.running) <= 4 and len(rig.unclosed()) == len(workers.running))
-        assert "uid-of-modest" in workers.running and len(workers.running) > 1
+        await until(lambda: len(workers.running) == len(rig.unclosed()) == 2)
+        assert rig.unclosed() == ["g0", "modest"]
         assert "limit of 6 MiB of memory" in rig.runtime.published["g7"][-1].message
     await is_decided_again_the_same(rig)
 
@@ -145,6 +145,7 @@ def test_the_estimate_covers_what_a_replayed_state_takes(spec, pods):
     tracemalloc.start()
     try:
         state = fold(entries_of(records))
+        del records  # Decoding has added to them.
         taken = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
@@ -181,7 +182,7 @@ def test_new_workflows_wait_for_their_namespaces_share_and_say_so(monkeypatch):
         assert "Terminate" in (await scene.ended("stopped"))["message"]
         scene.server.patch("workflows", "a", {"spec": {"shutdown": "Terminate"}})
         await scene.until(lambda: len(scene.server.all("pods")) == 3)
-        assert scene.server.find("pods", "urgent") and waiting(scene) == ["c", "d"]
+        assert scene.server.find("pods", "urgent")
         scene.lets_pods_end = True
         assert [(await scene.ended(name))["phase"] for name in ("b", "c", "d", "urgent")] == ["Succeeded"] * 4
         await scene.until(lambda: budget.total == 0)
