@@ -43,8 +43,6 @@ from controller.model.phases import UNFINISHED, NodeType, Phase
 from controller.model.state import Node, State
 
 _LONGEST_FAULT = 500
-_FAULT = "engine.fault"
-_ABORT_RULES = {e.AbortReason.FAULT: _FAULT, e.AbortReason.MEMORY: "limits.memory"}
 
 # What becomes of a node once nothing that it waits for is unfinished.
 _CONCLUDE: dict[NodeType, Callable[[Turn, Node], None]] = {
@@ -70,13 +68,16 @@ class Engine:
         self.state, self._logged = state, logged
         self._memory = Memory(state.workflow.spec, state.library)
         self.memory_use = MemoryUse()
-        self.is_abandoning = False  # The workflow is being ended, so an abort would add nothing.
-        self._meter: sizes.Meter | None = None  # Of the turn that is under way.
+        self._turn: Turn | None = None  # The one that is under way.
+
+    @property
+    def is_abandoning(self) -> bool:
+        return self._turn is not None and self._turn.abandoning
 
     @property
     def memory(self) -> int:
         """All that it takes at this pause, in bytes."""
-        use, working = self.memory_use, self._meter.working_memory if self._meter else 0
+        use, working = self.memory_use, self._turn.meter.working_memory if self._turn else 0
         return use.kept + use.uncommitted + working + self._memory.size
 
     def observe(self, observation: e.Observation, time: int) -> e.Entry | None:
@@ -94,12 +95,12 @@ class Engine:
         """Add to `decisions` all that follows from the latest observation.
 
         It pauses after each small piece of work, so that a caller can let other workflows run. A caller may
-        also stop at any pause, provided that the next observation is `WorkflowAborted`.
+        also stop at a pause, unless it `is_abandoning`, provided that a `WorkflowAborted` is observed next.
         """
         if isinstance(observation, e.WorkflowRetried):
             self._memory = Memory(self.state.workflow.spec, self.state.library)
         turn, offset = Turn(self.state, self._memory, decisions), self.state.version - len(decisions)
-        self._meter = turn.meter
+        self._turn = turn
         try:
             if isinstance(observation, e.WorkflowAborted):
                 yield from self._abort(turn, observation)
@@ -110,20 +111,20 @@ class Engine:
         except Exception as error:  # A fault of ours must cost one workflow, not the controller.
             if self.state.version - len(decisions) != offset:  # The fold raised, and may have left the state torn.
                 raise
-            yield from self._abandon(turn, _FAULT, fault_message(error))
+            yield from self._abandon(turn, "engine.fault", fault_message(error))
         finally:
-            self._meter = None
+            self._turn = None
             turn.drop_work()
 
     def _abandon(self, turn: Turn, rule: str, message: str) -> Iterator[None]:
-        self.is_abandoning, self._meter = True, None
         turn.drop_work()
-        if rule != _FAULT and not (self.state.workflow.errors or self.state.is_abandoned):
+        if rule != "engine.fault" and not (self.state.workflow.errors or self.state.is_abandoned):
             housekeeping.plan_clean_up(turn, Phase.ERROR)
         yield from abandoning.abandon(turn, rule, message)
 
     def _abort(self, turn: Turn, abort: e.WorkflowAborted) -> Iterator[None]:
-        rule, turn.observation = _ABORT_RULES[abort.reason], abort.uncommitted or turn.observation
+        rule = "limits.memory" if abort.reason is e.AbortReason.MEMORY else "engine.fault"
+        turn.observation = abort.uncommitted or turn.observation
         yield from self._abandon(turn, rule, abort.message)
         if abort.is_last and not self.state.finished:
             yield from abandoning.finish(turn, rule, abort.message)

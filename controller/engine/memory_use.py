@@ -10,7 +10,7 @@ from controller.model.phases import UNFINISHED
 from controller.model.state import Node, State
 
 _A_NODE = 2000  # Its object, its places in the indexes, its part of a status, and the events that may end it.
-_SPEC_COPIES = 3  # As written, as parsed, and the rules' indexes.
+SPEC_COPIES = 3  # As written, as parsed, and the rules' indexes.
 _NODE_COPIES = 2  # In the state, and in a status.
 
 # The state keeps one of these for a node, and the next takes its place.
@@ -54,9 +54,9 @@ class MemoryUse:
     def count_afresh(self, state: State) -> None:
         """For a state whose events were not counted."""
         self._replaceable = {}
-        self.kept = _SPEC_COPIES * size_of(state.workflow) + _NODE_COPIES * _size_of_each(state.precedents.values())
+        self.kept = SPEC_COPIES * size_of(state.workflow) + _NODE_COPIES * _size_of_each(state.precedents.values())
         late = (spec for name, spec in state.library.items() if name not in state.workflow.library)
-        self.kept += _SPEC_COPIES * _size_of_each(late) + _size_of_each(state.chores.values())
+        self.kept += SPEC_COPIES * _size_of_each(late) + _size_of_each(state.chores.values())
         for table in (state.global_outputs, state.global_artifacts, state.parameters, state.hook_inputs):
             self.kept += _size_of_each(table.values())
         for node in state.nodes.values():

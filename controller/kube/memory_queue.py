@@ -14,6 +14,7 @@ import msgspec
 from anyio.abc import TaskGroup
 from msgspec import Raw, Struct
 
+from controller.engine.memory_use import SPEC_COPIES
 from controller.kube.api import MERGE_PATCH, Api, ApiError
 from controller.kube.arrivals import workflow_path
 from controller.kube.shown_locks import locks_shown_in
@@ -25,8 +26,6 @@ from controller.service.memory_budget import A_WORKER, MemoryBudget
 
 RECHECK_SECONDS = 1.0
 MESSAGE = "Waiting for memory: the workflows of this namespace take its whole share of the controller's"
-
-_SPEC_COPIES = 3
 
 
 class _Object(Struct):
@@ -199,7 +198,7 @@ def _size_of_object(raw: Raw, seen: _Object) -> int:
 
 def _size_of_worker(seen: _Object) -> int:
     """A forecast, until it has one."""
-    return A_WORKER + _SPEC_COPIES * decoded_size(bytes(seen.spec))
+    return A_WORKER + SPEC_COPIES * decoded_size(bytes(seen.spec))
 
 
 def _has_begun(seen: _Object) -> bool:

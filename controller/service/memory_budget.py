@@ -1,7 +1,7 @@
 """The process's memory, shared out by namespace.
 
 Each workflow has an account, which holds an estimate of what it takes. A new workflow waits while its namespace holds
-more than is free. When running workflows outgrow the budget, one of the namespace that holds the most is aborted.
+its whole share. When running workflows outgrow the budget, one of the namespace that holds the most is aborted.
 """
 
 import gc
@@ -15,6 +15,7 @@ from controller.model.json_sizes import DEFAULT_MEMORY_LIMIT
 A_WORKER = 48 << 10  # Its tasks, queues and empty indexes.
 
 _RECHECK_SECONDS = 0.1
+_HELD_TO_FREE = 3
 _MOST_GARBAGE = 256 << 20
 _OVERDRAFT = 1.25  # Aborted workflows keep their memory until their end is published.
 
@@ -27,6 +28,7 @@ class Account:
     of_worker: int = 0
     abort: Callable[[str], None] | None = None  # Set while it has a worker.
     is_aborted: bool = False
+    waiting: anyio.CancelScope | None = None  # For a large turn.
 
     @property
     def size(self) -> int:
@@ -77,6 +79,8 @@ class MemoryBudget:
         while change > 0 and self.total - self._aborted > self.capacity and (victim := self._victim()):
             self._mark(victim, is_aborted=True)
             assert victim.abort
+            if victim.waiting:  # Or it could wait for one that waits for its memory.
+                victim.waiting.cancel()
             victim.abort(self.shortage(victim.namespace))
 
     def end_worker(self, account: Account) -> None:
@@ -90,9 +94,11 @@ class MemoryBudget:
         self._garbage += size
 
     def has_room(self, namespace: str, size: int) -> bool:
-        """For a new workflow. A namespace may hold as much as it leaves free."""
+        """For a new workflow. A namespace may take three quarters of what the others have left."""
         held, free = self.held_by(namespace), self.capacity - self.total - size
-        return held + size <= max(free, self._sure_share(namespace)) or (not held and self.total < self.capacity)
+        return held + size <= max(_HELD_TO_FREE * free, self._sure_share(namespace)) or (
+            not held and self.total < self.capacity
+        )
 
     def can_hold(self, namespace: str, size: int) -> bool:
         """For a workflow that is running already."""
@@ -104,11 +110,15 @@ class MemoryBudget:
             f"and those of the namespace {namespace} took {self.held_by(namespace) + more >> 20} MiB"
         )
 
-    async def begin_large_turn(self, account: Account) -> None:
-        """One workflow of a namespace grows fast at a time, so that the first to come fit whole."""
+    async def begin_large_turn(self, account: Account) -> bool:
+        """One workflow of a namespace grows fast at a time, so that the first to come fit whole. False if aborted."""
         share = self._shares[account.namespace]
-        await share.large_turn.acquire()
-        share.growing = account
+        if not account.is_aborted:
+            with anyio.CancelScope() as account.waiting:
+                await share.large_turn.acquire()
+                share.growing = account
+            account.waiting = None
+        return share.growing is account
 
     def end_large_turn(self, account: Account) -> None:
         if (share := self._shares[account.namespace]).growing is account:

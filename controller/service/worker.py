@@ -10,8 +10,10 @@ import anyio.lowlevel
 from msgspec.structs import replace
 
 from controller.engine.deciding import Engine
+from controller.engine.memory_use import SPEC_COPIES
 from controller.engine.news import is_news
 from controller.model.events import AbortReason, Decision, Entry, NodeStarted, Observation, TimerSet, WorkflowAborted
+from controller.model.json_sizes import size_of
 from controller.model.phases import NodeType
 from controller.model.state import State
 from controller.model.times import SECOND
@@ -65,7 +67,7 @@ class Worker:
         if self._is_weighed:
             self._engine.memory_use.count_afresh(state)
         else:
-            self._engine.memory_use.kept = 4 * logged
+            self._engine.memory_use.kept = logged + SPEC_COPIES * size_of(state.workflow)
         self._account.abort = self._lacks_memory
         self._charge()
         if not opening:
@@ -244,7 +246,7 @@ class Worker:
                 if not engine.is_abandoning:
                     if engine.memory - self._size_before > LARGE_TURN_BYTES:
                         await self._grow()
-                    if self._abort:
+                    if self._abort and is_news(self.state, self._abort):
                         return
                 await self._give_way()
 
@@ -253,8 +255,7 @@ class Worker:
         self._size_before, memory = self._engine.memory, self._around.memory
         with self._around.crashes.paused(self._work):
             if not self._is_large_turn:
-                await memory.begin_large_turn(self._account)
-                self._is_large_turn = True
+                self._is_large_turn = await memory.begin_large_turn(self._account)
             await memory.let_grow(self._account)
 
     async def _give_way(self) -> None:

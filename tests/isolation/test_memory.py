@@ -86,6 +86,32 @@ async def test_many_large_workflows_at_once_cost_only_their_own_namespace(rig):
     await is_decided_again_the_same(rig)
 
 
+async def test_one_that_is_aborted_while_it_waits_to_grow_stops_waiting():
+    budget, told, grew = MemoryBudget(200), [], []
+    holder, waiter = (budget.account("ns", uid) for uid in "ab")
+    waiter.abort = told.append
+    budget.charge(holder, of_worker=10)
+    budget.charge(waiter, of_worker=80)
+
+    async def wait():
+        grew.append(await budget.begin_large_turn(waiter))
+
+    assert await budget.begin_large_turn(holder)
+    with anyio.fail_after(PATIENCE):
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(wait)
+            await anyio.wait_all_tasks_blocked()
+            budget.charge(holder, of_worker=30)
+    assert grew == [False] and len(told) == 1
+
+
+def test_an_outcome_that_is_settled_stands():
+    spec = {"podDisruptionBudget": {"minAvailable": 1}, "templates": [{"name": "main", "container": {"image": "i"}}]}
+    log = play_engine(admitted(spec), {}).log
+    ending = fold(log[: 1 + [type(entry.event) for entry in log].index(e.WorkflowEnding)])
+    assert Engine(ending).observe(e.WorkflowAborted(e.AbortReason.MEMORY, "no memory"), 0) is None
+
+
 async def test_an_abort_cuts_the_decisions_short(rig):
     async with controller(rig, 4 * MIB) as workers:
         await workers.admit(large("w", steps=1000)).done.wait()
@@ -112,8 +138,8 @@ async def test_a_restart_keeps_no_more_than_fits(rig):
             await workers.admit(each).opened.wait()
     async with controller(rig, 6 * MIB) as workers:
         assert workers.around.memory.total < 8 * MIB
-        await until(lambda: len(workers.running) == len(rig.unclosed()) == 2)
-        assert rig.unclosed() == ["g0", "modest"]
+        await until(lambda: len(workers.running) == len(rig.unclosed()) == 4)
+        assert rig.unclosed() == ["g0", "g1", "g2", "modest"]
         assert "limit of 6 MiB of memory" in rig.runtime.published["g7"][-1].message
     await is_decided_again_the_same(rig)
 
@@ -164,7 +190,7 @@ def padded(**fields):
 
 def test_new_workflows_wait_for_their_namespaces_share_and_say_so(monkeypatch):
     monkeypatch.setattr(station, "MemoryBudget", lambda _: budget)
-    budget = MemoryBudget(6 * MIB)
+    budget = MemoryBudget(4 * MIB)
 
     def waiting(scene):
         return [name for name in names if scene.status(name).get("message") == memory_queue.MESSAGE]
