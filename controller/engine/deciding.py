@@ -156,6 +156,7 @@ class Engine:
                 launching.launch(turn, work)
             else:
                 work()
+            turn.meter.paused()
             yield
 
 

@@ -26,6 +26,7 @@ from controller.model.state import Node
 
 _RANDOM = re.compile("rand|uuid")
 _COST_OF_AN_ITEM = 64  # Against the turn's allowance, which is in bytes of text.
+_COST_OF_A_STEP = 8  # Of an expression.
 _COST_OF_A_RECURSION = 2000
 _DEEPEST_FOLLOWED = 100
 _STRIDE = 100  # Counts between two pauses.
@@ -59,6 +60,10 @@ class _Settled(Scope):
         if expression.reads_clock or _RANDOM.search(expression.source):
             raise _Unsure
         return super().evaluate(expression, inputs)
+
+    def _evaluated(self, steps: int) -> None:
+        super()._evaluated(steps)
+        self.turn.foresight -= steps * _COST_OF_A_STEP
 
     def _metered(self, text: str) -> str:
         _spend(self.turn, len(text))
@@ -171,7 +176,7 @@ def _of_recursion(turn: Turn, call: Call, callee: Routine, callers: _Callers) ->
 
 
 def _within(turn: Turn, call: Call, callee: Routine, callers: _Callers) -> Iterator[int]:
-    with contextlib.suppress(_Unsure, *AUTHOR_ERRORS):
+    with contextlib.suppress(_Unsure, sizes.TooLarge, *AUTHOR_ERRORS):
         inputs = calls.bound(_Settled(turn), callee.template.inputs.parameters, call.arguments)
         scope = _Settled(turn, input_variables(inputs))
         scope.text(callee.template.annotations.get(DISPLAY_NAME_ANNOTATION, ""))

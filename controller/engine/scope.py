@@ -81,7 +81,10 @@ class Scope:
         seed = f"{state.workflow.uid}/{state.version}/{self._expressions}"
         # Expressions tell values apart by their exact types, and a phase or a spec's text is a subclass of str.
         inputs = {name: None if value is None else str(value) for name, value in inputs.items()}
-        return expression.evaluate(inputs, now=state.time / SECOND, seed=seed)
+        return expression.evaluate(inputs, now=state.time / SECOND, seed=seed, spent=self._evaluated)
+
+    def _evaluated(self, steps: int) -> None:
+        self.turn.meter.evaluated(steps)
 
     def substitute(self, value: Any) -> Any:
         """Plain data with its tags replaced. Tags that are not Argo's, such as Go templates, stay as they are."""

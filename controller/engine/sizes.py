@@ -12,6 +12,7 @@ QUICK_SECONDS = 10
 MAX_LOG_BYTES = 1 << 30  # For one run.
 MAX_TURN_BYTES = 512 << 20  # All of which is in memory until it is committed.
 MAX_TURN_MEMORY = 1 << 30  # What its decisions take as objects, which is far more than their text if they are tiny.
+MAX_STEPS_AT_ONCE = 4_000_000  # Of expressions, between two pauses. No other workflow runs meanwhile.
 MAX_GATHERED_BYTES = 64 << 20
 MAX_DEFAULTS_BYTES = 32 << 20  # Of `templateDefaults`, once each template has its copy.
 MAX_LIBRARY_BYTES = 64 << 20  # Of the WorkflowTemplates that a workflow is admitted with.
@@ -33,7 +34,7 @@ class Meter:
     """What follows from one observation: the text that tags give, the items that loops list, and the decisions."""
 
     def __init__(self) -> None:
-        self._bytes = self._items = self._objects = self._logged = 0
+        self._bytes = self._items = self._objects = self._logged = self._steps = 0
 
     @property
     def working_memory(self) -> int:
@@ -45,6 +46,14 @@ class Meter:
         self.spend(length)
         if self._objects > MAX_TURN_MEMORY:
             raise _too_many_bytes("the memory of the steps that start at one time may come to", MAX_TURN_MEMORY)
+
+    def evaluated(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS_AT_ONCE:
+            raise TooLarge("limits.bytes", f"the expressions of one node may take at most {MAX_STEPS_AT_ONCE} steps")
+
+    def paused(self) -> None:
+        self._steps = 0
 
     def spend(self, size: int) -> None:
         self._bytes += size

@@ -1,6 +1,6 @@
 """expr-lang, the language of `{{=...}}` tags and of every `expression` field."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from controller.expressions.errors import Failure, explained
@@ -39,9 +39,11 @@ class Expression:
         self._roots = translator.roots
         self._must_exist = [read for read in translator.reads if not read.guarded and read.path[0] not in KNOWN_ROOTS]
 
-    def evaluate(self, variables: Variables, *, now: float = 0.0, seed: str = "") -> Value:
+    def evaluate(
+        self, variables: Variables, *, now: float = 0.0, seed: str = "", spent: Callable[[int], None] | None = None
+    ) -> Value:
         """`variables` is flat, with dotted names. `now` is in epoch seconds; `seed` feeds the random functions."""
-        with explained("expression", self.source), metered(now, seed):
+        with metered(now, seed, spent), explained("expression", self.source):
             return export(self._program.run(self._bindings(variables)))
 
     def test(self, variables: Variables, *, now: float = 0.0, seed: str = "") -> bool:

@@ -64,12 +64,15 @@ _running: ContextVar[Evaluation | None] = ContextVar("evaluation", default=None)
 
 
 @contextmanager
-def metered(now: float = 0.0, seed: str = "") -> Iterator[None]:
-    token = _running.set(Evaluation(now, seed))
+def metered(now: float = 0.0, seed: str = "", spent: Callable[[int], None] | None = None) -> Iterator[None]:
+    """`spent` is told how many steps it took, whatever came of it."""
+    token = _running.set(evaluation := Evaluation(now, seed))
     try:
         yield
     finally:
         _running.reset(token)
+        if spent:
+            spent(MAX_STEPS - max(evaluation.steps_left, 0))
 
 
 def running() -> Evaluation:

@@ -162,6 +162,12 @@ def aliases(templates=2000):
     return {"templates": [each | {"container": {"image": "i", "command": ["c"]}} for each in named]}
 
 
+def costly_expressions(length=30_000, count=2000):
+    """Each is within the limit of one expression."""
+    arguments = [f"{{{{=len(filter(1..{length}, # > {index}))}}}}" for index in range(count)]
+    return {"templates": [{"name": "main", "container": {"image": "i", "command": ["c"], "args": arguments}}]}
+
+
 def _compressed(pieces):
     return {"phase": "Running", "compressedNodes": base64.b64encode(gzip.compress(b"".join(pieces), 9)).decode()}
 
@@ -185,6 +191,7 @@ GIANTS = {
     **{each.__name__: each for each in (handed_to_steps, handed_to_tasks, sequence, with_outputs, hidden_loops)},
     **{each.__name__: each for each in (hidden_tasks, inline_loops, just_too_many, recursion, wide_characters)},
     **{each.__name__: each for each in (tiny_objects, tiny_outputs, many_defaults, aliases, endless_retries)},
+    "costly_expressions": costly_expressions,
     "handed_down_tasks": lambda: handed_down("tasks"),
     "long_format": lambda: sequence(100_000, format="x" * 1_000_000 + "%d"),
     "hidden_narrow_loops": lambda: hidden_loops(100),

@@ -102,6 +102,12 @@ def test_what_counts_is_the_memory_and_not_the_text(monkeypatch, limit, spec, wh
     assert why in play(admitted(spec), {}).state.message
 
 
+def test_the_expressions_of_one_node_have_a_limit_together(monkeypatch):
+    monkeypatch.setattr(sizes, "MAX_STEPS_AT_ONCE", 10_000, raising=False)
+    few, many = (play(admitted(giants.costly_expressions(100, count)), {}).state.message for count in (5, 50))
+    assert (few, many) == ("", "the expressions of one node may take at most 10000 steps")
+
+
 @pytest.mark.parametrize(("pause", "attempts"), [("1s", 20), ("10s", 31)])
 def test_only_quick_attempts_have_a_limit_of_their_own(monkeypatch, pause, attempts):
     monkeypatch.setattr(sizes, "MAX_QUICK_ATTEMPTS", 20, raising=False)
