@@ -195,6 +195,7 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.LogOutdated: lambda _: "another controller has acted since, or this log is an older copy",
     e.WorkflowDeleted: lambda _: "",
     e.WorkflowForbidden: lambda event: event.message,
+    e.WorkflowAborted: lambda event: event.message,
     e.NodeEdited: _node_edited,
     e.PodObserved: _pod_observed,
     e.PodGone: lambda event: "found missing after a gap in the watch" if event.after_gap else "its pod is gone",

@@ -247,6 +247,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     e.WorkflowRetried: _allow("precedents taken_back started"),
     e.LogOutdated: _allow(""),
     e.WorkflowForbidden: _allow(message=_R.message),
+    e.WorkflowAborted: _allow("reason uncommitted is_last", message=_R.message),
     e.NodeEdited: _allow(supplied=_R.keys),
     e.ResourceLocated: _allow("targets"),
     e.ResourceActed: _allow("uid"),

@@ -11,6 +11,7 @@ from controller.cli.serving import run_until_signalled, serving_options
 from controller.kube.guards.settings import environment_in
 from controller.kube.options import Options, Serving
 from controller.model.facts import Settings
+from controller.model.json_sizes import DEFAULT_MEMORY_LIMIT
 
 
 def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str:
@@ -71,6 +72,15 @@ def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple
     multiple=True,
     callback=_checked_registries,
     help="A registry that entrypoints may be read from, though its address is loopback or link-local.",
+)
+@click.option(
+    "--memory-limit",
+    type=click.IntRange(min=128 << 20),
+    default=DEFAULT_MEMORY_LIMIT,
+    envvar="TIPHYS_MEMORY_LIMIT",
+    show_envvar=True,
+    metavar="BYTES",
+    help="The container's. Half of it is shared out among the namespaces.",
 )
 @click.option("--metrics-port", type=click.IntRange(1, 65535), help="Over the ConfigMap's, which is 9090 by default.")
 @click.option("--finalizer/--no-finalizer", default=True, help="Hold each pod until its outcome is recorded.")

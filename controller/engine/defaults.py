@@ -13,6 +13,19 @@ def with_defaults(spec: dict[str, Any]) -> dict[str, Any]:
     return spec | {"templates": [_template(template, defaults) for template in spec.get("templates") or []]}
 
 
+def count_templates(spec: Any) -> int:
+    """Inline ones too. The spec may be malformed."""
+    count, pending = 0, [spec]
+    while pending:
+        if isinstance(part := pending.pop(), list):
+            pending += part
+        elif isinstance(part, dict):
+            named = part.get("templates")
+            count += bool(part.get("inline")) + (len(named) if isinstance(named, list) else 0)
+            pending += map(part.get, ("templates", "steps", "dag", "tasks", "inline"))
+    return count
+
+
 def _template(template: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
     # A template with no strategy of its own is left without one: whether it inherits is a rule of `retry`.
     only_beside_own = {*BODIES, "retryStrategy", "name"}

@@ -17,7 +17,7 @@ def is_news(state: State, observation: e.Observation) -> bool:
     match observation:
         case e.WorkflowDeleted():
             return not state.deleted
-        case e.StatusRefused():
+        case e.StatusRefused() | e.WorkflowAborted(is_last=False):
             return not state.ending
         case e.WorkflowAdopted():
             return state.started is None
@@ -46,7 +46,7 @@ def is_news(state: State, observation: e.Observation) -> bool:
             | e.ResourceRefused(name)
         ) if (node := state.open_nodes.get(name)) and node.errand:
             return _is_resource_news(node.errand, observation)
-    return isinstance(observation, e.WorkflowForbidden | e.LogOutdated)
+    return isinstance(observation, e.WorkflowForbidden | e.WorkflowAborted | e.LogOutdated)
 
 
 def _bears_on_stopping(state: State, observation: e.Observation) -> bool:
@@ -55,6 +55,8 @@ def _bears_on_stopping(state: State, observation: e.Observation) -> bool:
         case e.PodObserved(name, pod) if name in state.stopping and (known := state.nodes[name].pod):
             return known.latest is None or pod.ended or pod.deletion_grace != known.latest.deletion_grace
         case e.PodGone() | e.PodStopRefused() | e.TimerFired() | e.WorkflowDeleted() | e.LogOutdated():
+            return True
+        case e.WorkflowAborted(is_last=True):
             return True
     return False
 

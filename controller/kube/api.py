@@ -148,6 +148,7 @@ class Api:
         query: Mapping[str, str] | None = None,
         content_type: str = JSON,
         accept: str = JSON,
+        read: Callable[[aiohttp.ClientResponse], Awaitable[bytes]] | None = None,
     ) -> bytes:
         data = body if body is None or isinstance(body, bytes) else to_json(body)
         headers = {"Content-Type": content_type, "Accept": accept}
@@ -157,7 +158,7 @@ class Api:
                 self._calls.place(namespace),
                 await self._send(method, path, data, query, headers, _REQUEST_TIMEOUT) as response,
             ):
-                return await response.read()
+                return await (read(response) if read else response.read())
 
     async def update(
         self, method: str, path: str, body: object, content_type: str = JSON, dry_run: bool = False

@@ -11,17 +11,19 @@ from msgspec.structs import replace
 from controller.kube.admitting import Admissions
 from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of
 from controller.kube.configuration import Configuration
+from controller.kube.paging import Pager
 from controller.kube.pod_adoption import Claims
 from controller.kube.pod_following import PodFollower, pod_path
-from controller.kube.pod_reading import ApiPod
+from controller.kube.pod_reading import ApiPod, decode_pod
 from controller.kube.pod_signatures import signing_for
 from controller.kube.statuses import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
 from controller.kube.subjects import about
 from controller.model import names
 from controller.model.events import WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
-from controller.model.facts import Precedent
+from controller.model.facts import Precedent, Settings
 from controller.model.phases import UNFINISHED, NodeType, Phase
 from controller.model.state import State
+from controller.service.crashes import MESSAGE, MOST_CRASHES, work_on
 from controller.service.worker import Worker
 from controller.service.workers import Workers, wall_clock
 
@@ -45,10 +47,6 @@ class WorkflowObject(Struct):
 
 
 decode_workflow = msgspec.json.Decoder(WorkflowObject).decode
-
-
-class _PodList(Struct):
-    items: list[ApiPod] | None = None
 
 
 class _CannotTakeOver(Exception):
@@ -79,10 +77,22 @@ class Arrivals:
             status = status_in(seen.status)
             if status.finished_at or "deletionTimestamp" in seen.metadata:
                 return None
-            return await self._start(seen, status, await self._workers.earlier_run(uid) if has_run else None), seen
+            if (crashes := self._workers.around.crashes).count(work_on(uid)) >= MOST_CRASHES:
+                return self._fail(seen, status, has_run), seen
+            with crashes.during(work_on(uid)):
+                return await self._start(seen, status, await self._workers.earlier_run(uid) if has_run else None), seen
         except (_CannotTakeOver, *UNREADABLE) as error:
             await self._leave_alone(seen, f"{_LEFT_ALONE}{error}")
             return None
+
+    def _fail(self, seen: WorkflowObject, status: ShownStatus, has_run: bool) -> Worker:
+        """Without reading its spec or its nodes again."""
+        if has_run or status.phase:
+            raise _CannotTakeOver(MESSAGE)
+        uid, namespace, name, created = (
+            seen.metadata[key] for key in ("uid", "namespace", "name", "creationTimestamp")
+        )
+        return self._workers.admit(WorkflowAdmitted(uid, namespace, name, created, {}, Settings(), errors=(MESSAGE,)))
 
     async def _start(self, seen: WorkflowObject, status: ShownStatus, earlier: State | None) -> Worker:
         workflow, precedents = await self._admissions.of(seen.metadata, seen.spec, status), dict(_precedents(status))
@@ -109,12 +119,12 @@ class Arrivals:
     async def _pods_of(self, workflow: WorkflowAdmitted) -> list[ApiPod]:
         query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow.name}"}
         try:
-            listed = await self._api.call("GET", pod_path(workflow.namespace), query=query)
+            pods = [decode_pod(raw) async for raw in Pager(self._api, pod_path(workflow.namespace), query).items()]
         except ApiError as error:
-            if error.transient:
+            if error.transient or error.status == 410:  # The list took too long.
                 raise
             raise _CannotTakeOver(f"cannot list its pods: {error}") from error
-        return msgspec.json.decode(listed, type=_PodList).items or []
+        return pods
 
     async def _leave_alone(self, seen: WorkflowObject, message: str) -> None:
         """Saying the same again changes nothing, so it causes no further event."""

@@ -17,6 +17,7 @@ from controller.kube.registry_access import registry_access
 from controller.kube.share import catch_up, runtime_at
 from controller.kube.station import Station
 from controller.model import names
+from controller.service.crashes import open_crashes
 from controller.service.metrics import kubernetes as metrics
 from controller.service.retention import retain
 from controller.service.workers import open_workers
@@ -42,6 +43,7 @@ async def control(options: Options) -> None:
         async with health.open_log() as writer, open_reader(log, patient=options.is_replica) as reader:
             await refuse_streams_of(log, names.RECORDER_ORIGIN)
             station = Station(options, cluster, Entrypoints(cluster.api, registries), reader, health)
+            station.crashes = stack.enter_context(open_crashes(str(log.resolve() if isinstance(log, Path) else log)))
             if isinstance(log, Path):
                 await control_alone(station, log, tasks)
             else:
@@ -70,7 +72,14 @@ async def _serve(station: Station, log: Path, instance: str) -> None:
             await enter(lease.held(station.stand_by))
         metrics.set_leader(True)
         station.health.waits_for = "the log's workflows, and the first lists"
-        workers = await enter(open_workers(log, names.CONTROLLER_ORIGIN, runtime, listener=station.listener))
+        workers = await enter(
+            open_workers(
+                *(log, names.CONTROLLER_ORIGIN, runtime),
+                listener=station.listener,
+                memory=station.memory,
+                crashes=station.crashes,
+            )
+        )
         if lease and not lease.log_is_current:
             if count := await workers.let_go():
                 logger.warning("the log is out of date, so its %d unfinished workflows are adopted anew", count)

@@ -13,12 +13,14 @@ from msgspec import Raw
 from controller.kube.api import Api, ApiError
 from controller.kube.arrivals import WorkflowObject, decode_workflow, workflow_path
 from controller.kube.configuration import Configuration
+from controller.kube.cron_memory import CronMemory
 from controller.kube.cron_objects import CronObject, cron_path, owner_of, plain, sighting_of
 from controller.kube.instances import selector_for
 from controller.kube.watching import Watch
 from controller.model import cron, names
 from controller.model.events import Observation
 from controller.model.facts import Settings
+from controller.model.json_sizes import DEFAULT_MEMORY_LIMIT
 from controller.service.backoff import Backoff
 from controller.service.cron import CronWorker
 from controller.service.cron_admission import opening_of
@@ -102,9 +104,11 @@ class Crons:
         settings: Settings,
         configuration: Configuration,
         grace: int = 0,
+        memory_limit: int = DEFAULT_MEMORY_LIMIT,
     ) -> None:
         self._api, self._tasks, self._log, self._writer = api, tasks, log, writer
         self._settings, self._configuration, self._grace = settings, configuration, grace
+        self._memory = CronMemory(api, tasks, memory_limit)
         self._tracked: dict[str, _Tracked] = {}
         self._resumed: dict[str, CronJournal] = {}
         self._runs: dict[str, dict[str, cron.CronRunSeen]] = {}  # By the owner's `_key`, and by name.
@@ -134,6 +138,7 @@ class Crons:
             removed
             or "deletionTimestamp" in seen.metadata
             or not self._configuration.serves(seen.metadata["namespace"])
+            or not self._memory.admits(seen)
         ):
             self._cron_lost(key)
         elif tracked := self._tracked.get(key):
@@ -144,6 +149,7 @@ class Crons:
         return key
 
     def _cron_lost(self, key: str) -> None:
+        self._memory.release(*key.split("/", 1))
         if tracked := self._tracked.pop(key, None):
             tracked.gone = True
             if tracked.worker:

@@ -18,6 +18,7 @@ from controller.kube.arrivals import workflow_path
 from controller.kube.configuration import Configuration
 from controller.kube.guards.archiving import PENDING, delete_finished
 from controller.kube.manifests import DELETE_AT_ANNOTATION, DISCARD_LABEL, DISCARD_WITH_WORKFLOW
+from controller.kube.paging import Pager
 from controller.kube.pod_following import pod_path
 from controller.kube.reclaiming import Reclaimer
 from controller.kube.statuses import milliseconds
@@ -62,10 +63,6 @@ class _Metadata(_Part, frozen=True):
 
 class _Object(_Part, frozen=True):
     metadata: _Metadata
-
-
-class _List(_Part, frozen=True):
-    items: list[_Object] | None = None
 
 
 class _Spec(_Part, frozen=True):
@@ -134,12 +131,13 @@ class Janitor:
         if not self._configuration.serves(namespace):
             return
         query = {"labelSelector": f"{names.WORKFLOW_LABEL}={name},{DISCARD_LABEL}={DISCARD_WITH_WORKFLOW}"}
-        pods = msgspec.json.decode(await self._api.call("GET", pod_path(namespace), query=query), type=_List).items
+        listed = (_decode(raw).metadata async for raw in Pager(self._api, pod_path(namespace), query).items())
+        pods = [(pod.name, pod.uid) async for pod in listed]
         # Only now is it certain that none of those is a retry's.
         raw = await self._api.find(path := workflow_path(namespace, name))
         if raw and _decode(raw).metadata.resource_version == version:
-            for pod in pods or ():
-                await _delete_pod(self._api, namespace, pod.metadata.name, pod.metadata.uid)
+            for pod in pods:
+                await _delete_pod(self._api, namespace, *pod)
             done = {"metadata": {"resourceVersion": version, "annotations": {DELETE_PODS_AT_ANNOTATION: None}}}
             await self._api.call_unless_gone("PATCH", path, done, MERGE_PATCH)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from controller.kube.guards.settings import Environment
 from controller.model.facts import Settings
+from controller.model.json_sizes import DEFAULT_MEMORY_LIMIT
 from store.address import Database, Log
 from store.pruning import Policy
 
@@ -39,6 +40,7 @@ class Options:
     leader_election: bool
     allowed_registries: tuple[str, ...] = ()
     environment: Environment = Environment()  # noqa: RUF009
+    memory_limit: int = DEFAULT_MEMORY_LIMIT
 
     @property
     def is_replica(self) -> bool:

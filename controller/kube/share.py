@@ -13,6 +13,7 @@ from controller.kube.guards.enforcing import Enforcer
 from controller.kube.guards.namespaces import Confined
 from controller.kube.health import Check
 from controller.kube.janitor import Janitor
+from controller.kube.memory_queue import MemoryQueue
 from controller.kube.pod_following import pod_path
 from controller.kube.pods import Pods
 from controller.kube.resources.errands import Errands
@@ -66,9 +67,10 @@ async def catch_up(
         api, tasks, workers, Arrivals(api, workers, follower, admissions, configuration), janitor
     )
     runtime.enforcer, replayed = Enforcer(api, configuration, workers), anyio.Event()
+    within_memory = MemoryQueue(api, tasks, workers.around.memory, runtime.workflows)
     for kind, watcher, ready in (
         (Watched.PODS, follower, replayed),
-        (Watched.WORKFLOWS, Confined(runtime.workflows, configuration, workers), follower.caught_up),
+        (Watched.WORKFLOWS, Confined(within_memory, configuration, workers), follower.caught_up),
     ):
         tasks.start_soon((watch := kind.unfinished(station, selector, sifted(kind, watcher))).run, ready)
         faults.append(watch.fault)

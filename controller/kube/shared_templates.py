@@ -4,10 +4,12 @@ from typing import Any
 
 import msgspec
 
+from controller.engine.sizes import MAX_LIBRARY_BYTES
 from controller.kube.api import Api, ApiError, path_of, root_of
 from controller.kube.statuses import UNREADABLE, shallow
 from controller.lint.libraries import Shared, SharedName
 from controller.model.facts import Settings
+from controller.model.json_sizes import size_of
 from controller.model.names import API_VERSION
 from controller.service.admission import late_library, still_to_read
 from controller.service.runtime import TryAgain
@@ -23,11 +25,14 @@ async def read_shared(
     api: Api, namespace: str, spec: Any, *, known: Shared | None = None, defaults: dict[str, Any] | None = None
 ) -> Shared:
     """All that `admission` needs. What is `known` is not read again. Raises a transient ApiError."""
-    shared = dict(known or {})
+    shared, room = dict(known or {}), MAX_LIBRARY_BYTES
     while names := still_to_read(spec, shared, defaults):
         for name in names:
             too_many = f"a workflow may refer to at most {MOST_LIBRARIES} WorkflowTemplates"
-            shared[name] = await read_template(api, namespace, name) if len(shared) < MOST_LIBRARIES else too_many
+            too_large = f"the WorkflowTemplates of a workflow may take at most {MAX_LIBRARY_BYTES >> 20} MiB"
+            read = await read_template(api, namespace, name) if len(shared) < MOST_LIBRARIES and room > 0 else too_many
+            room -= size_of(read)
+            shared[name] = read if room > 0 else too_large
     return shared
 
 

@@ -21,7 +21,9 @@ from controller.kube.parallelism import Parallelism
 from controller.kube.reclaiming import Reclaimer
 from controller.kube.subjects import ResumedSubjects
 from controller.kube.watching import Watch
+from controller.service.crashes import Crashes
 from controller.service.listening import Listeners
+from controller.service.memory_budget import MemoryBudget
 from controller.service.metrics.metering import Meter
 from store.reading import Reader
 from store.writing import Writer
@@ -35,6 +37,7 @@ class Station:
         self.namespace = options.serving.watched_namespace(cluster.namespace)
         self.configuration = Configuration(options.configmap, options.serving.log, options.environment, self.namespace)
         self.parallelism, self.pace = Parallelism(self.configuration), Pace()
+        self.memory, self.crashes = MemoryBudget(options.memory_limit), Crashes()
         self.meter = Meter(options.serving.log)
         self.announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
         self.listener = Listeners(ResumedSubjects(), self.meter, self.announcer)
@@ -80,5 +83,6 @@ class Station:
             )
 
     def start_crons(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int = 0) -> None:
-        crons = Crons(self.cluster.api, tasks, self.log, writer, self.options.settings, self.configuration, grace)
+        settings, limit = self.options.settings, self.options.memory_limit
+        crons = Crons(self.cluster.api, tasks, self.log, writer, settings, self.configuration, grace, limit)
         tasks.start_soon(crons.run, self.namespace, instance)

@@ -68,7 +68,7 @@ class Workflows:
         self._unlisted: set[str] = set()
         self._lobby, self._has_listed = Lobby(tasks, api.crowding, workers.around.beat, self._arrive), False
         self._arriving: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
-        self._shown_locks = ShownLocks(api, tasks, workers)
+        self.shown_locks = ShownLocks(api, tasks, workers)
         self._writes = FairLimiter(WRITES_AT_ONCE)
 
     def listing(self) -> None:
@@ -131,7 +131,7 @@ class Workflows:
                 self._tasks.start_soon(self._look_for, tracked)
             return tracked.worker
         if uid not in self._workers.running:
-            self._shown_locks.keep(seen.metadata["namespace"], seen.metadata["name"], uid, locks_shown_in(seen.status))
+            self.shown_locks.keep(seen.metadata["namespace"], seen.metadata["name"], uid, locks_shown_in(seen.status))
         if later or not is_settled:
             self._arrive_later(later or seen)
         return None

@@ -17,7 +17,7 @@ from controller.lint.containers import check_containers
 from controller.lint.cron import check_cron
 from controller.lint.dags import Dependencies
 from controller.lint.findings import Finding, Location, Severity
-from controller.lint.growth import check_growth
+from controller.lint.growth import check_defaults, check_growth
 from controller.lint.hooks import check_hooks
 from controller.lint.housekeeping import check_housekeeping
 from controller.lint.libraries import Shared, SharedName
@@ -101,6 +101,9 @@ def _findings(document: dict[str, Any], kind: str, settings: Settings, shared: S
         yield from check_cron(document.get("spec") or {})
     if at(document, where) is None:
         yield Finding("missing-field", where, "a spec is required", "add one, with an entrypoint and templates")
+        return
+    if too_large := list(check_defaults(at(document, where), where, shared)):
+        yield from too_large
         return
     outline = Outline(document, where, settings, is_library=kind.endswith("Template"))
     shelves = Shelves(outline, shared) if shared is not None else None

@@ -45,7 +45,7 @@ def _check_path(outline: Outline, source: str, where: Location) -> Iterator[Find
         yield outline.fault("invalid-query", where, str(error)[:300], "write a path such as '{.metadata.name}'")
 
 
-@functools.lru_cache(256)
+@functools.lru_cache(16)
 def _filter_errors(filters: frozenset[str]) -> dict[str, str]:
     """Even compiling a filter can read files and exhaust memory. Past the limits, the run will say so."""
     request = json.dumps({"compile": sorted(filters)}).encode()

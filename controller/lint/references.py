@@ -105,7 +105,7 @@ def _advice_on_name(name: str, source: str) -> str:
     return nearest(name, _ROOTS, f"if it is text, quote it: '{name}'")
 
 
-@functools.lru_cache(256)
+@functools.lru_cache(16)
 def _compared_with_numbers(expression: Expression) -> list[str]:
     found = []
     for node in syntax.walk(expression.tree):

@@ -7,6 +7,7 @@ These structs are the log's format. Add fields only with defaults; for any other
 FORMAT and upcast the old one in `codec.py`.
 """
 
+from enum import StrEnum
 from typing import Any, ClassVar
 
 from msgspec import Struct
@@ -87,6 +88,20 @@ class WorkflowForbidden(Observation):
     """The controller's `workflowRestrictions` do not let it go on."""
 
     message: str
+
+
+class AbortReason(StrEnum):
+    FAULT = "fault"  # Of Tiphys, outside the rules.
+    MEMORY = "memory"  # Its namespace held the most when the process had no more to give.
+
+
+class WorkflowAborted(Observation):
+    """The process cannot go on with the workflow. It may cut short the decisions of the observation before it."""
+
+    reason: AbortReason
+    message: str
+    uncommitted: int = 0  # If it joins a commit, where that begins. No pod that is requested later has been made.
+    is_last: bool = False  # The workflow has no worker left to hear its pods stop.
 
 
 class NodeEdited(Observation):

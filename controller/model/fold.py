@@ -159,6 +159,7 @@ _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.WorkflowDeleted: _workflow_deleted,
     e.StatusRefused: _nothing,
     e.WorkflowForbidden: _nothing,
+    e.WorkflowAborted: _nothing,
     e.NodeEdited: _nothing,
     e.ResourceGone: _nothing,
     e.TimerFired: _timer_fired,

@@ -9,6 +9,7 @@ from controller.model.events import CleanUpPlanned
 from controller.model.state import State
 from controller.model.status import status_of
 from controller.service.backoff import Backoff
+from controller.service.crashes import work_on
 from controller.service.journal import Journal
 from controller.service.pod_effects import PodEffects
 from controller.service.runtime import Publication, TryAgain
@@ -46,7 +47,8 @@ class Publisher:
             async with self._durable:
                 self._changed, self._urgent = anyio.Event(), anyio.Event()
                 head = self._journal.head if state.finished else ""
-                status = await without_stalling(len(state.nodes), status_of, state)
+                with self._around.crashes.during(work_on(state.workflow.uid, state.version)):
+                    status = await without_stalling(len(state.nodes), status_of, state)
                 publication = Publication(
                     status, state.labels, state.annotations, state.finalizers, self._clean_up(), head
                 )

@@ -5,9 +5,11 @@ If the log cannot be replayed, or its status cannot be made, the Workflow gets a
 
 from collections import deque
 
+from msgspec.structs import replace
+
 from controller.engine.deciding import Engine
 from controller.model.codec import entries_of
-from controller.model.events import Entry, WorkflowAdmitted, WorkflowFinished, WorkflowRetried
+from controller.model.events import Entry, WorkflowAborted, WorkflowAdmitted, WorkflowFinished, WorkflowRetried
 from controller.model.facts import Settings
 from controller.model.fold import fold
 from controller.model.phases import Phase
@@ -70,12 +72,13 @@ class Aside:
     def __init__(self, worker: Worker, stream: Stream, reader: Reader, writer: Writer, around: Surroundings) -> None:
         self._worker, self._stream, self._reader, self._writer, self._around = worker, stream, reader, writer, around
 
-    async def end(self, message: str) -> None:
+    async def end(self, why: WorkflowAborted, replay: bool = True) -> None:
         """The stream closes last, so after a crash the workflow is resumed, and set aside again if need be."""
-        worker, bare = self._worker, bare_state(self._stream, message, self._around.clock())
+        worker, bare = self._worker, bare_state(self._stream, why.message, self._around.clock())
         worker.stand_down(bare)
-        with contained(f"logging the end of {self._stream.full_name}"):
-            worker.state = await self._logged_end(message)
+        if replay:
+            with contained(f"logging the end of {self._stream.full_name}"):
+                worker.state = await self._logged_end(replace(why, is_last=True))
         info = await self._reader.stream(self._stream.key)
         journal = self._journal(info)
         for state in (worker.state, bare):
@@ -87,11 +90,13 @@ class Aside:
         if info and worker.is_published:
             await journal.append([], worker.state, close=True)
 
-    async def _logged_end(self, message: str) -> State:
+    async def _logged_end(self, why: WorkflowAborted) -> State:
         """An outcome that the log holds already stands."""
         info, entries = await self._reader.stream(self._stream.key), self._worker.opening.copy()
         state = fold(entries) if entries or not info else (await replayed(self._reader, info))[0]
-        deque(Engine(state).give_up(message, entries), maxlen=0)
+        if entry := (engine := Engine(state)).observe(why, self._around.clock()):
+            entries.append(entry)
+            deque(engine.decide(why, entries), maxlen=0)
         if entries:
             await self._journal(info).append(entries, state)
         return state

@@ -6,19 +6,31 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import anyio
 from anyio.abc import TaskGroup
 
 from controller.engine.deciding import Engine, fault_message
-from controller.model.events import Entry, LogOutdated, WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
+from controller.engine.memory_use import size_of_state
+from controller.model.events import (
+    AbortReason,
+    Entry,
+    LogOutdated,
+    WorkflowAborted,
+    WorkflowAdmitted,
+    WorkflowAdopted,
+    WorkflowRetried,
+)
 from controller.model.fold import fold
 from controller.model.state import State
 from controller.service.containing import contained, contained_task
+from controller.service.crashes import MESSAGE, MOST_CRASHES, Crashes, work_on
 from controller.service.journal import Journal
 from controller.service.listening import Listener, Listeners
 from controller.service.locking import Locks
+from controller.service.memory_budget import MemoryBudget
 from controller.service.runtime import Runtime
 from controller.service.setting_aside import Aside, Unreplayable, bare_state, replayed, state_of
 from controller.service.stalls import MANY, building_to_last
@@ -35,6 +47,7 @@ EVENTS_A_READ = 1000
 STARTS_A_TURN = 20
 PAUSE_SECONDS = 0.01
 HEAD_START_SECONDS = 0.25
+MOST_GROWTH = 50  # From a stream's text to its state.
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +58,7 @@ def wall_clock() -> int:
 
 class _Resumed(NamedTuple):
     worker: Worker
-    fault: str
+    fault: WorkflowAborted | None
     context: contextvars.Context  # As the listeners left it on hearing of the workflow.
 
 
@@ -80,6 +93,19 @@ class Workers:
         self.running: dict[str, Worker] = {}  # By the workflow's UID.
         self.around, self.writer = around, writer
         self._reader, self._tasks, self._origin, self._is_own = reader, tasks, origin, is_own
+        self._unloaded = anyio.Lock()  # For the streams that were too large to resume, which are ended one at a time.
+        tasks.start_soon(self._close_at_end)
+
+    async def _close_at_end(self) -> None:
+        """The budget of memory outlasts a shard."""
+        try:
+            await anyio.sleep_forever()
+        finally:
+            for worker in self.running.values():
+                worker.close()
+
+    def _crashes_of(self, info: StreamInfo) -> int:
+        return self.around.crashes.count(work_on(info.stream.key, info.version))
 
     async def _unfinished(self) -> list[StreamInfo]:
         return [info for info in await self._reader.open_streams(self._origin) if self._is_own(info.stream.key)]
@@ -90,23 +116,45 @@ class Workers:
         with contextlib.ExitStack() as until_started:
             if sum(info.version for info in unfinished) > MANY:
                 until_started.enter_context(building_to_last())
-            for infos in _in_batches(unfinished):
-                resumed += map(self._resume, infos, await self._reader.read_many(infos))
+            for infos in _in_batches([info for info in unfinished if self._crashes_of(info) < MOST_CRASHES]):
+                with self.around.crashes.during(work_on(infos[-1].stream.key, infos[-1].version)):  # The longest.
+                    resumed += map(self._resume, infos, await self._reader.read_many(infos))
+            culprits = (info for info in unfinished if self._crashes_of(info) >= MOST_CRASHES)
+            resumed += (self._unresumed(info, WorkflowAborted(AbortReason.MEMORY, MESSAGE)) for info in culprits)
             self._tasks.start_soon(self._go_on, resumed, caught_up, until_started.pop_all())
 
     def _resume(self, info: StreamInfo, records: list[Record] | LogError) -> _Resumed:
         journal = Journal(self.writer, info.stream, info.version, info.head)
         try:
-            state, logged = state_of(records)
-            worker, fault = Worker(state, journal, self.around, [], logged), ""
+            with self.around.crashes.during(work_on(info.stream.key, info.version)):
+                state, logged = state_of(records)
+            if shortage := self._shortage(state, logged):
+                return self._unresumed(info, WorkflowAborted(AbortReason.MEMORY, shortage))
+            worker = Worker(state, journal, self.around, [], logged)
         except LogError:
             raise
         except Exception as error:
             logger.exception("%s is set aside", info.stream.full_name)
             fault = str(error) if isinstance(error, Unreplayable) else fault_message(error)
-            worker = Worker(bare_state(info.stream, fault, self.around.clock()), journal, self.around, [])
+            return self._unresumed(info, WorkflowAborted(AbortReason.FAULT, fault))
         self.running[info.stream.key] = worker
-        return _Resumed(worker, fault, contextvars.copy_context())
+        return _Resumed(worker, None, contextvars.copy_context())
+
+    def _shortage(self, state: State, logged: int) -> str:
+        """The limit may have been lowered, or these may be another replica's workflows."""
+        memory, namespace = self.around.memory, state.workflow.namespace
+        if memory.total + logged * MOST_GROWTH < memory.capacity // 2:
+            return ""
+        if memory.can_hold(namespace, size := size_of_state(state)):
+            return ""
+        memory.discard(size)
+        return memory.shortage(namespace, size)
+
+    def _unresumed(self, info: StreamInfo, why: WorkflowAborted) -> _Resumed:
+        journal = Journal(self.writer, info.stream, info.version, info.head)
+        worker = Worker(bare_state(info.stream, why.message, self.around.clock()), journal, self.around, [])
+        self.running[info.stream.key] = worker
+        return _Resumed(worker, why, contextvars.copy_context())
 
     async def _go_on(
         self, resumed: list[_Resumed], caught_up: anyio.Event, until_started: contextlib.ExitStack
@@ -140,7 +188,8 @@ class Workers:
     @contained_task
     async def _let_go_of(self, info: StreamInfo) -> None:
         """One that cannot be replayed stays open, for `resume` to set aside."""
-        engine = Engine(state := (await replayed(self._reader, info))[0])
+        async with self.around.memory.replaying:
+            engine = Engine(state := (await replayed(self._reader, info))[0])
         entry = engine.observe(LogOutdated(), self.around.clock())
         assert entry
         deque(engine.decide(LogOutdated(), entries := [entry]), maxlen=0)
@@ -156,7 +205,10 @@ class Workers:
         """Raises `Unreplayable`."""
         with contextlib.suppress(StreamRemoved):
             if info := await self._reader.stream(uid):
-                return (await replayed(self._reader, info))[0]
+                async with self.around.memory.replaying:
+                    state, logged = await replayed(self._reader, info)
+                self.around.memory.discard(4 * logged)
+                return state
         return None
 
     async def has_run(self, uid: str) -> bool:
@@ -181,7 +233,7 @@ class Workers:
     def _stream_of(self, workflow: WorkflowAdmitted) -> Stream:
         return Stream(workflow.uid, self._origin, workflow.namespace, workflow.name)
 
-    async def _run(self, worker: Worker, fault: str = "") -> None:
+    async def _run(self, worker: Worker, fault: WorkflowAborted | None = None) -> None:
         stream = self._stream_of(worker.state.workflow)
         try:
             if not fault:
@@ -190,18 +242,28 @@ class Workers:
             raise
         except* Exception as error:
             logger.exception("%s is set aside", stream.full_name)
-            fault = fault_message(error)
+            fault = WorkflowAborted(AbortReason.FAULT, fault_message(error))
         worker.opened.set()
         if fault:
             self.around.listener.closed(worker.state)  # While it is in `running`, which tells them of the fault.
             with contained(f"setting {stream.full_name} aside"):
-                await Aside(worker, stream, self._reader, self.writer, self.around).end(fault)
+                await self._set_aside(Aside(worker, stream, self._reader, self.writer, self.around), stream, fault)
+                self.around.memory.discard(size_of_state(worker.state))
+        worker.close()
         if worker.is_published:  # Otherwise it stays, so that nothing admits it again.
             logger.info("%s: %s", stream.full_name, worker.state.phase)
             del self.running[stream.key]
         if not fault:
             self.around.listener.closed(worker.state)
         worker.done.set()
+
+    async def _set_aside(self, aside: Aside, stream: Stream, why: WorkflowAborted) -> None:
+        if why.reason is AbortReason.FAULT or not (info := await self._reader.stream(stream.key)):
+            await aside.end(why)
+        else:
+            async with self._unloaded:
+                with self.around.crashes.during(work_on(stream.key, info.version)):
+                    await aside.end(why, replay=self._crashes_of(info) <= MOST_CRASHES)
 
 
 @contextlib.asynccontextmanager
@@ -212,10 +274,13 @@ async def open_workers(
     clock: Clock = wall_clock,
     publish_interval: float = PUBLISH_INTERVAL,
     listener: Listener | None = None,
+    memory: MemoryBudget | None = None,
+    crashes: Crashes | None = None,
 ) -> AsyncIterator[Workers]:
     """`origin` names the kind of process, which resumes only its own streams. Leaving the block stops the workers."""
     async with open_writer(log) as writer, open_reader(log) as reader, anyio.create_task_group() as tasks:
         listeners = Listeners(listener or Listener())
         around = Surroundings(runtime, Locks(tasks, runtime.limit_of), listeners, clock, publish_interval)
+        around = replace(around, memory=memory or around.memory, crashes=crashes or around.crashes)
         yield Workers(reader, writer, tasks, origin, around)
         tasks.cancel_scope.cancel()

@@ -123,7 +123,7 @@ def resource_life(node: str, script: str) -> Told:
 
 
 def workflow_life(controls: e.Controls, script: str) -> Told:
-    """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]`, `refuse MESSAGE`, `forbid MESSAGE` and `delete`."""
+    """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]`, `delete`, and `refuse`, `forbid` or `abort MESSAGE`."""
     for elapsed, verb, text in _commands(script):
         match verb, *text.split():
             case "edit", field, value:
@@ -135,6 +135,8 @@ def workflow_life(controls: e.Controls, script: str) -> Told:
                 yield elapsed, e.StatusRefused(text)
             case ("delete",):
                 yield elapsed, e.WorkflowDeleted()
+            case "abort", *_:
+                yield elapsed, e.WorkflowAborted(e.AbortReason.MEMORY, text)
             case "forbid", *_:
                 yield elapsed, e.WorkflowForbidden(text)
             case _:

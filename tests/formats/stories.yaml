@@ -57,6 +57,10 @@ forbidden:
   templates: [{name: main, container: {image: i}}]
   world: {workflow: wait 1; forbid workflows must use workflowTemplateRef, "*": run}
 
+aborted:
+  templates: [{name: main, container: {image: i}}]
+  world: {workflow: wait 1; abort the limit of memory was reached, "*": run}
+
 # Its second pod is still owed, for a later release to create.
 unfinished:
   templates:

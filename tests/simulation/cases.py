@@ -67,7 +67,7 @@ def case_for(seed):
 def judge(case, baseline=None):
     """The world afterwards, with all its `problems`."""
     world = play(case)
-    if case.steady and not any(fault.kind in faults.OF_PEOPLE for fault in case.faults):
+    if case.steady and not any(fault.kind in faults.CHANGING_OUTCOMES for fault in case.faults):
         world.problems += checks.against(world, baseline or play(calm(case)))
     return world
 

@@ -22,6 +22,7 @@ OF_PEOPLE = (
     *("stop", "terminate", "suspend", "resume", "retry", "retry", "retry"),
     *("delete pod", "force delete pod", "evict pod", "delete workflow", "recreate workflow"),
 )
+CHANGING_OUTCOMES = (*OF_PEOPLE, "use up memory")
 
 
 class Fault(NamedTuple):
@@ -59,4 +60,6 @@ def draw(chance, passed, seconds, with_people):
             faults.append(Fault("time", round(at - 0.01, 2), "lag workflows"))
     if with_people and chance.random() < 0.3:
         faults.append(Fault("time", 0, "refuse deadlines"))
+    if with_people and chance.random() < 0.3:
+        faults.append(Fault("time", round(chance.uniform(0, seconds), 2), "use up memory"))
     return faults

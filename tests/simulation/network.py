@@ -36,7 +36,10 @@ class Response:
         return self._body
 
     def iter_any(self):
-        return self._lines
+        return self._lines or self._whole()
+
+    async def _whole(self):
+        yield self._body
 
 
 class Network:

@@ -1,7 +1,7 @@
 """What people and their tools do to workflows and pods. The edits are those of Argo's CLI."""
 
 from controller.model.names import COMPLETED_LABEL, NODE_ID_ANNOTATION
-from tests.simulation.api_server import has_ended, merged
+from tests.simulation.api_server import NAMESPACE, has_ended, merged
 from tests.simulation.clock import timestamp
 from tests.simulation.kubelet import node_of
 
@@ -68,6 +68,13 @@ class People:
     def evict_pod(self):
         for pod in self._some("pods", lambda each: not has_ended(each)):
             self._world.kubelet.end(pod, 137, "Evicted")
+
+    def use_up_memory(self):
+        """For a moment, as a large Workflow of the same namespace would."""
+        if leader := self._world.leader:
+            memory = leader.process.controller.memory
+            memory.charge(account := memory.account(NAMESPACE, "large"), of_object=memory.capacity - memory.total + 1)
+            memory.charge(account, of_object=0)
 
     def retry(self):
         for workflow in self._some("workflows", lambda each: each.get("status", {}).get("phase") in _FAILED):

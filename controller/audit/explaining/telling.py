@@ -68,6 +68,8 @@ def _change_of_hands(event: e.Event) -> str:
     match event:
         case e.LogOutdated():
             return "The Lease showed that another controller had acted since, or that this log is an older copy"
+        case e.WorkflowAborted(message=message):
+            return f"The controller could not go on with the workflow: {clipped(message)}"
         case e.WorkflowRetried(taken_back=True):
             return f"The workflow was taken back with {counted(len(event.precedents), 'node')}, as its status had them"
         case e.WorkflowRetried():
@@ -87,7 +89,7 @@ def _observed(chronicle: Chronicle, entry: e.Entry) -> str:
             changes = _changes(chronicle.controls_at(entry.seq - 1), controls)
             ignored = event.unapplied and f"changes to {listed(event.unapplied)} were not applied"
             return joined(": ", "The Workflow was edited", joined("; ", changes, ignored or ""))
-        case e.LogOutdated() | e.WorkflowRetried() | e.WorkflowAdopted() | e.WorkflowDeleted():
+        case e.LogOutdated() | e.WorkflowRetried() | e.WorkflowAdopted() | e.WorkflowDeleted() | e.WorkflowAborted():
             return _change_of_hands(event)
         case e.WorkflowForbidden(message):
             return f"The workflow was found to violate workflowRestrictions: {clipped(message)}"

@@ -46,7 +46,13 @@ class Past:
                 self._kept = {name for name, node in event.precedents.items() if node.phase not in UNFINISHED}
             case e.WorkflowAdopted():
                 self.adoption = entry
-            case e.WorkflowEdited() | e.WorkflowDeleted() | e.WorkflowForbidden() | e.StatusRefused():
+            case (
+                e.WorkflowEdited()
+                | e.WorkflowDeleted()
+                | e.WorkflowForbidden()
+                | e.StatusRefused()
+                | e.WorkflowAborted()
+            ):
                 self.edits.append(entry)
             case e.TimerSet(node, timer, due):
                 self._dues[node, timer], self._firings[node, timer, due] = due, None

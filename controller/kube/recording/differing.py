@@ -10,6 +10,7 @@ from controller.kube.recording.reading import ApiWorkflow, read_node, read_statu
 from controller.kube.statuses import UNREADABLE
 from controller.model.events import Entry, Event, WorkflowDeleted, WorkflowEdited
 from controller.model.fold import evolve
+from controller.model.json_sizes import size_of
 from controller.model.phases import EXECUTABLE, NodeType
 from controller.model.pods import Pod
 from controller.model.recorded import (
@@ -25,12 +26,16 @@ from controller.model.recorded import (
 from controller.model.state import State
 from controller.service.admission import controls_of
 
+MAX_SIZE = 512 << 20
+
 _LEAVES = EXECUTABLE | {NodeType.SKIPPED}
 
 
 class Recording:
-    def __init__(self, state: State, unwritten: list[Entry]) -> None:
+    def __init__(self, state: State, unwritten: list[Entry], size: int = 0) -> None:
+        """`size` is the memory that all its events take, which is at least what its state does."""
         self.state, self.unwritten = state, unwritten
+        self.size = size + sum(size_of(entry.event) for entry in unwritten)
         self._recorded, self._time = recorded_of(state), state.time
         self._digests: dict[str, int] = {}  # Of each node's JSON, so that only those that changed are read.
 
@@ -42,6 +47,11 @@ class Recording:
     def saw_workflow(self, time: int, workflow: ApiWorkflow, after_gap: bool) -> None:
         self._time = time
         seen, nodes = read_status(workflow)
+        if self.size > MAX_SIZE:
+            seen.hidden = (
+                f"its recording is over the limit of {MAX_SIZE >> 20} MiB, so its nodes are no longer followed"
+            )
+            nodes = None
         controls = controls_of(seen.spec or spec_of(workflow))
         if controls and controls != self.state.controls:
             self._note(WorkflowEdited(controls))
@@ -140,6 +150,7 @@ class Recording:
             entry = Entry(self.state.version + 1, max(self._time, self.state.time), event)
             evolve(self.state, entry)
             self.unwritten.append(entry)
+            self.size += size_of(event)
 
 
 def _differences(before: Seen, now: Seen) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from controller.kube.statuses import LARGEST_NODES, UNREADABLE, decompressed, shallow
+from controller.kube.statuses import UNREADABLE, decompressed, shallow
 from controller.model.events import WorkflowAdmitted
 from controller.model.facts import Outputs, Settings, Value
 from controller.model.phases import EXECUTABLE, NodeType, Phase
@@ -141,7 +141,7 @@ def read_status(workflow: ApiWorkflow) -> tuple[WorkflowSeen, dict[str, Raw] | N
             return seen, decompressed(base64.b64decode(status.compressed_nodes))
         seen.hidden = _OFFLOADED
     except UNREADABLE as error:
-        seen.hidden = f"the compressed nodes are damaged, or larger than {LARGEST_NODES >> 20} MiB: {error}"
+        seen.hidden = f"the compressed nodes are damaged, or larger than a limit: {error}"
     return seen, None
 
 

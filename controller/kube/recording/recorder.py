@@ -66,6 +66,8 @@ class Recorder:
                 await self._listing(news)
             else:
                 await self._guarded(news)
+                if self._shelf.must_commit:
+                    await self._shelf.commit()
         await self._shelf.commit()
 
     async def _guarded(self, news: Sighting | OutputRead) -> None:

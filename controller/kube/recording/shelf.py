@@ -1,5 +1,6 @@
 """The recordings that are in memory, and their way to and from the log."""
 
+import gc
 from collections import OrderedDict
 
 import anyio
@@ -8,6 +9,7 @@ from controller.kube.recording.differing import Recording
 from controller.model.codec import entries_of
 from controller.model.events import Entry, WorkflowAdmitted
 from controller.model.fold import fold, initial
+from controller.model.json_sizes import size_of
 from controller.model.names import RECORDER_ORIGIN
 from controller.service.journal import Journal
 from store.errors import StreamRemoved
@@ -17,19 +19,31 @@ from store.writing import Writer
 
 # A workflow's pods are cleaned up just after it ends, and each would otherwise have its stream read again.
 FINISHED_KEPT = 32
+BYTES_KEPT = 1 << 30  # Past this the largest are dropped, and read from the log again when they change.
+BYTES_A_COMMIT = 64 << 20
 
 
 class Shelf:
     def __init__(self, reader: Reader, writer: Writer) -> None:
-        self.open: dict[str, Recording] = {}  # By UID.
+        self.open: dict[str, Recording | None] = {}  # By UID. None is one that was dropped.
+        self._size = 0  # At least that of those in memory.
         self._finished: OrderedDict[str, Recording] = OrderedDict()
         self._touched: dict[str, Recording] = {}
+        self._sizes_before: dict[str, int] = {}  # Of those touched.
         self._reader, self._writer = reader, writer
+
+    @property
+    def must_commit(self) -> bool:
+        return self._size > BYTES_KEPT or self._growth() > BYTES_A_COMMIT
+
+    def _growth(self) -> int:
+        return sum(each.size - self._sizes_before.get(uid, 0) for uid, each in self._touched.items())
 
     async def resume(self, namespace: str) -> None:
         for info in await self._reader.open_streams(RECORDER_ORIGIN):
             if namespace in ("", info.stream.namespace):
                 self.open[info.stream.key] = await self._load(info)
+                self._make_room()
 
     async def find(self, uid: str) -> Recording | None:
         found = self._touched.get(uid) or self.open.get(uid) or self._finished.get(uid)
@@ -37,6 +51,7 @@ class Shelf:
             found = await self._load(info)
         if found:
             self._touched[uid] = found
+            self._sizes_before.setdefault(uid, found.size)
         return found
 
     async def begin(self, time: int, workflow: WorkflowAdmitted) -> Recording | None:
@@ -48,7 +63,8 @@ class Shelf:
         return recording
 
     async def commit(self) -> None:
-        touched, self._touched = self._touched, {}
+        self._size += self._growth()
+        touched, self._touched, self._sizes_before = self._touched, {}, {}
         async with anyio.create_task_group() as appends:
             for uid, recording in touched.items():
                 if recording.unwritten:
@@ -57,16 +73,36 @@ class Shelf:
                 (self._finished if recording.over else self.open)[uid] = recording
         while len(self._finished) > FINISHED_KEPT:
             self._finished.popitem(last=False)
+        self._make_room()
+
+    def _make_room(self) -> None:
+        if self._size > BYTES_KEPT:
+            gc.collect()  # For those that were dropped the last time, since a state is full of cycles.
+            kept = sorted(self.in_memory(), key=lambda each: each.size)
+            self._size = sum(each.size for each in kept)
+            while self._size > BYTES_KEPT * 3 // 4:
+                self._size -= (largest := kept.pop()).size
+                if self._finished.pop(uid := largest.state.workflow.uid, None) is None:
+                    self.open[uid] = None
 
     def in_memory(self) -> list[Recording]:
-        return [*self.open.values(), *self._finished.values()]
+        return [*filter(None, self.open.values()), *self._finished.values()]
 
     def forget(self, uid: str) -> None:
         self.open.pop(uid, None)
         self._finished.pop(uid, None)
 
     async def _load(self, info: StreamInfo) -> Recording:
-        return Recording(fold(entries_of(await self._reader.read(info))), [])
+        size = 0
+
+        def weighed(entry: Entry) -> Entry:
+            nonlocal size
+            size += size_of(entry.event)
+            return entry
+
+        state = fold(map(weighed, entries_of(await self._reader.read(info))))
+        self._size += size
+        return Recording(state, [], size)
 
     async def _append(self, recording: Recording) -> None:
         entries, recording.unwritten = recording.unwritten, []

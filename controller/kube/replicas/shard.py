@@ -51,7 +51,8 @@ class ShardAtWork:
         """`begin_era` is given if the shard's streams are out of date, and records that they are no longer."""
         station, claims = self._facilities.station, PostedClaims(self._facilities.answers, self._number)
         runtime = runtime_at(station)
-        around = Surroundings(runtime, claims, station.listener, wall_clock, PUBLISH_INTERVAL, self._facilities.beat)
+        shared = self._facilities.beat, station.memory, station.crashes
+        around = Surroundings(runtime, claims, station.listener, wall_clock, PUBLISH_INTERVAL, *shared)
         with self._scope:
             async with anyio.create_task_group() as tasks:
                 workers = Workers(station.log, self._writer, tasks, names.CONTROLLER_ORIGIN, around, self._has)

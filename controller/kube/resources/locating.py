@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from controller.kube.api import Api, path_of, root_of
+from controller.kube.paging import Pager
 from controller.kube.resources.discovery import Discovery, Kind
 from controller.lint.manifests import objects_in
 from controller.model.resources import Action, Target
@@ -35,10 +36,6 @@ class _Header(msgspec.Struct, rename="camel"):
 
 class _Item(msgspec.Struct):
     metadata: _Identity
-
-
-class _List(msgspec.Struct):
-    items: list[_Item] | None = None
 
 
 def path_to(target: Target, action: Action | None = None) -> str:
@@ -103,9 +100,9 @@ async def _named(api: Api, discovery: Discovery, action: Action, namespace: str)
 
 
 async def _selected(api: Api, kind: Kind, action: Action, namespace: str) -> list[Target]:
-    reply = await api.call("GET", collection_of(_target(kind, "", namespace)), query=_selectors(action))
-    found = (item.metadata for item in msgspec.json.decode(reply, type=_List).items or ())
-    return [_target(kind, each.name, each.namespace, each.uid) for each in found]
+    listed = Pager(api, collection_of(_target(kind, "", namespace)), _selectors(action)).items()
+    found = (msgspec.json.decode(raw, type=_Item).metadata async for raw in listed)
+    return [_target(kind, each.name, each.namespace, each.uid) async for each in found]
 
 
 def _selectors(action: Action) -> dict[str, str]:
