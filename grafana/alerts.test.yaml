@@ -85,6 +85,37 @@ tests:
               summary: The log takes 90% of the room that it has.
               runbook: docs/metrics.md#tiphyslogfillingup
 
+  - name: damage shows until it is deleted
+    interval: 1m
+    input_series:
+      - {series: 'tiphys_log_damaged{what="files"}', values: 0x20}
+      - {series: 'tiphys_log_damaged{what="streams"}', values: 0x4 2x9 0x5}
+    alert_rule_test:
+      - {alertname: TiphysLogDamaged, eval_time: 4m}
+      - alertname: TiphysLogDamaged
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: Part of the log was damaged, and is kept aside.
+              runbook: docs/metrics.md#tiphyslogdamaged
+      - {alertname: TiphysLogDamaged, eval_time: 16m}
+
+  - name: a namespace stays over its share of the log
+    interval: 1m
+    input_series:
+      - {series: 'tiphys_log_share_refusals_total{namespace="a",outcome="new workflow waits"}', values: 1+6x20}
+      - {series: 'tiphys_log_share_refusals_total{namespace="b",outcome="workflow waits"}', values: 3x20}
+    alert_rule_test:
+      - {alertname: TiphysNamespaceOverLogShare, eval_time: 4m}
+      - alertname: TiphysNamespaceOverLogShare
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a}
+            exp_annotations:
+              summary: Namespace a has used up its share of the log.
+              runbook: docs/metrics.md#tiphysnamespaceoverlogshare
+
   - name: a pod that is refused for good is its author's matter
     interval: 1m
     input_series:

@@ -6,13 +6,15 @@ import sqlite3
 from collections.abc import AsyncIterator, Iterator
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import aiosqlite
 import anyio
 
-from store.errors import IsAnExport, LogCorrupt, LogError, LogTooNew, LogUnavailable
+from store.errors import IsAnExport, LogCorrupt, LogError, LogFull, LogTooNew, LogUnavailable, NotALog
 from store.exports import looks_like_export
 from store.inserting import open_ledger
+from store.volume import is_full
 
 APPLICATION_ID = 0x54495048  # "TIPH"
 LOCK_WAIT_SECONDS = 5.0
@@ -21,9 +23,27 @@ READER_CACHE_KIB = 16 << 10
 WAL_LIMIT_BYTES = 8 << 20
 FIRST_WITH_LEDGER = 2
 FIRST_WITH_REMOVALS = 3
+FIRST_WITH_SIZES = 4
 
-_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR}
+_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL}
+_OF_A_FULL_VOLUME = {sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
+_OF_THE_CALL = {sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_INTERRUPT}
 _INACCESSIBLE = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM}
+
+
+class _Cursor(sqlite3.Cursor):
+    def fetchall(self) -> list[Any]:
+        """A query that fails part way stays open otherwise, and its connection then never sees another commit."""
+        try:
+            return super().fetchall()
+        except Exception:
+            self.close()
+            raise
+
+
+class _Connection(sqlite3.Connection):
+    def execute(self, statement: str, values: Any = (), /) -> sqlite3.Cursor:
+        return self.cursor(_Cursor).execute(statement, values)
 
 
 @contextlib.contextmanager
@@ -32,6 +52,10 @@ def named_errors(path: Path) -> Iterator[None]:
         yield
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code == sqlite3.SQLITE_FULL or (code in _OF_A_FULL_VOLUME and is_full(path)):
+            raise LogFull(f"cannot use the log {path}: database or disk is full") from error
+        if code in _OF_THE_CALL or isinstance(error, sqlite3.ProgrammingError):
+            raise LogError(f"cannot use the log {path}: {error}") from error
         if code in _PASSING:
             raise LogUnavailable(f"cannot use the log {path}: {error}") from error
         if code in _INACCESSIBLE:
@@ -71,6 +95,7 @@ async def for_reading(path: Path) -> AsyncIterator[aiosqlite.Connection]:
 @contextlib.asynccontextmanager
 async def for_writing(path: Path) -> AsyncIterator[aiosqlite.Connection]:
     with named_errors(path):
+        _refuse_while_moved(path)
         if path.exists():
             # Merely closing a writable connection can checkpoint, and a refused file must stay untouched.
             async with _read_only(path) as connection:
@@ -78,7 +103,7 @@ async def for_writing(path: Path) -> AsyncIterator[aiosqlite.Connection]:
         else:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch(mode=0o600)  # It holds specs, parameters and outputs.
-    async with _connect(path, "mode=rw") as connection:
+    async with connect(path, "mode=rw") as connection:
         with named_errors(path):
             await _use_wal(connection)
             await connection.execute("PRAGMA synchronous=FULL")
@@ -101,6 +126,12 @@ async def transaction(connection: aiosqlite.Connection) -> AsyncIterator[None]:
             await connection.execute_fetchall("ROLLBACK")
 
 
+async def checkpoint(connection: aiosqlite.Connection) -> None:
+    """So that the next commit can use the write-ahead log from its start. SQLite does this only after a success."""
+    with contextlib.suppress(sqlite3.OperationalError):
+        await connection.execute_fetchall("PRAGMA wal_checkpoint(PASSIVE)")
+
+
 async def used_bytes(connection: aiosqlite.Connection) -> int:
     """The database's size, less the pages that are free to be used again."""
     [(pages, free, size)] = await connection.execute_fetchall(
@@ -109,26 +140,39 @@ async def used_bytes(connection: aiosqlite.Connection) -> int:
     return int((pages - free) * size)
 
 
+def link_to_copy(path: Path) -> Path:
+    """It exists only while a compacted copy is being put in the log's place."""
+    return Path(f"{path.resolve()}-compacted")
+
+
+def _refuse_while_moved(path: Path) -> None:
+    if link_to_copy(path).is_symlink():
+        raise LogFull(f"the log {path} is being compacted; if that was interrupted, `tiphys prune` finishes it")
+
+
 def _read_only(path: Path) -> contextlib.AbstractAsyncContextManager[aiosqlite.Connection]:
     with named_errors(path):
         if path.is_dir():
             raise LogError(f"{path} is a folder, and a log is a file, such as {path / 'tiphys.db'}")
         if path.is_fifo():
             raise _not_a_database(path)
+        _refuse_while_moved(path)
         if not path.is_file():
             raise LogError(f"there is no log at {path}")
         if path.stat().st_size == 1:  # SQLite would take it for an empty database, and write over it.
             raise _not_a_database(path)
     # Reading a WAL database makes files beside it, which a copy on read-only storage does not allow.
     frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
-    return _connect(path, "immutable=1" if frozen else "mode=ro")
+    return connect(path, "immutable=1" if frozen else "mode=ro")
 
 
 @contextlib.asynccontextmanager
-async def _connect(path: Path, options: str) -> AsyncIterator[aiosqlite.Connection]:
+async def connect(path: Path, options: str) -> AsyncIterator[aiosqlite.Connection]:
     with named_errors(path):
         uri = f"{path.resolve().as_uri()}?{options}"
-        connection = await aiosqlite.connect(uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS)
+        connection = await aiosqlite.connect(
+            uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS, factory=_Connection
+        )
     try:
         yield connection
     finally:
@@ -153,7 +197,7 @@ async def _schema_version(connection: aiosqlite.Connection, path: Path) -> int:
     query = "SELECT *, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version"
     [(application, version, tables)] = await connection.execute_fetchall(query)
     if tables and application != APPLICATION_ID:
-        raise LogError(f"{path} is a database, but not a Tiphys log")
+        raise NotALog(f"{path} is a database, but not a Tiphys log")
     if version > (known := len(migrations())):
         raise LogTooNew(f"the log {path} is from a newer release (format {version}; this one reads up to {known})")
     return int(version)

@@ -9,8 +9,16 @@ class LogUnavailable(LogError):
     """Locked, full, unwritable or out of reach for now. The same call may be made again, and writes nothing twice."""
 
 
+class LogFull(LogUnavailable):
+    """Its volume has no room left."""
+
+
 class LogCorrupt(LogError):
     pass
+
+
+class NotALog(LogError):
+    """A database that does not say that it is ours."""
 
 
 class LogTooNew(LogError):
@@ -19,6 +27,10 @@ class LogTooNew(LogError):
 
 class StaleWriter(LogError):
     """The stream is not at the version that the writer expected: someone else has written to it."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
 
 
 class Fenced(StaleWriter):

@@ -22,7 +22,7 @@ from store.errors import LogCorrupt, LogError, LogTooNew
 from store.interface import Reader, Span
 from store.records import Hashed, Record, StoredRow, Stream, StreamInfo, genesis, link
 
-FORMAT = 1
+FORMAT = 2
 
 _GZIP = b"\x1f\x8b"
 _GAP = re.compile(r"[ \t\r\n\ufeff]*")  # Files that are joined keep their byte order marks.
@@ -66,7 +66,7 @@ def lines_of(info: StreamInfo, records: Sequence[Record]) -> Iterator[str]:
     key, origin, namespace, name = astuple(info.stream)
     header = _Header(
         "export",
-        FORMAT,
+        _format_for(records),
         key,
         origin,
         namespace,
@@ -79,6 +79,11 @@ def lines_of(info: StreamInfo, records: Sequence[Record]) -> Iterator[str]:
     )
     yield _line(asdict(replace(header, check=header.checksum())))
     yield from (_line(asdict(record) | {"hash": hash}) for record, hash in zip(records, hashes, strict=True))
+
+
+def _format_for(records: Sequence[Record]) -> int:
+    """The oldest that will do. In format 1 every body is an object, and in 2 it may be an array."""
+    return FORMAT if any(record.body.startswith("[") for record in records) else 1
 
 
 def _line(fields: dict[str, object]) -> str:

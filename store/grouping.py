@@ -4,6 +4,7 @@ Appends that arrive together, or while a commit is under way, wait, and whicheve
 An idle log so costs one commit of latency, and a busy one spreads each fsync over many streams.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +13,7 @@ import anyio
 import anyio.lowlevel
 
 from store.errors import StaleWriter, StreamRemoved
-from store.records import Append
+from store.records import Append, StreamInfo
 
 
 class Fence(NamedTuple):
@@ -57,7 +58,7 @@ class GroupCommit:
         committed.set()
 
 
-class Writer:
+class Writer(ABC):
     def __init__(self, commits: GroupCommit, fence: Fence | None = None) -> None:
         self._commits, self._fence = commits, fence
 
@@ -68,9 +69,13 @@ class Writer:
             raise ticket.error
         return ticket.head
 
+    @abstractmethod
+    async def set_aside(self, info: StreamInfo, reason: str) -> None:
+        """Keep a damaged stream's events as they are under another key, so that its own is free for a new one."""
+
 
 def stale(append: Append, version: int) -> StaleWriter:
     name, where = append.stream.full_name, f"it is at event {version}, not {append.expected_version}"
     if version == 0:
-        return StreamRemoved(f"{name} has been removed from the log: {where}")
-    return StaleWriter(f"another writer has appended to {name}: {where}")
+        return StreamRemoved(f"{name} has been removed from the log: {where}", append.stream.key)
+    return StaleWriter(f"another writer has appended to {name}: {where}", append.stream.key)

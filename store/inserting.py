@@ -1,9 +1,11 @@
 """Putting rows into SQLite, inside the caller's transaction."""
 
+import sqlite3
 from collections.abc import Sequence
 from typing import Any
 
 import aiosqlite
+import msgspec
 from msgspec.structs import astuple
 
 from store.ledger import CLOSED, START, Seal, chained
@@ -32,7 +34,11 @@ async def enter_in_ledger(connection: aiosqlite.Connection, seals: list[Seal]) -
     if not seals:
         return
     heads = await connection.execute_fetchall("SELECT position, hash FROM ledger_head")
-    entries = list(chained(next((Head(*row) for row in heads), START), seals))
+    try:
+        head = next((Head(*msgspec.convert(row, tuple[int, bytes])) for row in heads), START)
+    except msgspec.ValidationError as error:
+        raise sqlite3.DatabaseError(f"the ledger's head is malformed: {error}") from error
+    entries = list(chained(head, seals))
     rows: list[Row] = [
         (head.position, seal.kind, *astuple(seal.stream), *astuple(seal.end), head.hash) for seal, head in entries
     ]

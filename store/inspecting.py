@@ -1,15 +1,13 @@
 """Quick questions about a log as a whole, for a process that is to write it."""
 
 import contextlib
-import shutil
 import sqlite3
 from pathlib import Path
 
 from store.address import Database, Log
 from store.connecting import LOCK_WAIT_SECONDS, for_reading, named_errors
 from store.errors import LogError, LogUnavailable
-
-LEAST_FREE_BYTES = 1 << 20
+from store.volume import is_full
 
 
 async def refuse_streams_of(log: Log, origin: str) -> None:
@@ -34,7 +32,7 @@ async def _has_streams_of(log: Log, origin: str) -> bool:
 def check_writable(path: Path) -> None:
     """It blocks, and writes nothing. In one call, the write lock is held too briefly to delay a commit."""
     with named_errors(path):
-        if shutil.disk_usage(path).free < LEAST_FREE_BYTES:  # First, since SQLite may only call it an I/O error.
+        if is_full(path):  # First, since SQLite may only call it an I/O error.
             raise LogUnavailable(f"the disk of the log {path} is full")
         uri = f"{path.resolve().as_uri()}?mode=rw"
         with contextlib.closing(sqlite3.connect(uri, uri=True, timeout=LOCK_WAIT_SECONDS)) as connection:

@@ -20,6 +20,13 @@ class Span(NamedTuple):
     last: int
 
 
+class Usage(NamedTuple):
+    """What a namespace has in the log that retention cannot remove, in bytes."""
+
+    running: int
+    just_closed: int
+
+
 class Reader(Protocol):
     path: Log
     can_grow: bool
@@ -41,6 +48,18 @@ class Reader(Protocol):
 
     async def stored(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
         """The rows of each span, the quickest way. Where a stream is damaged, any of them may be wrong."""
+
+    async def damaged(self) -> list[StreamInfo]:
+        """The streams that were set aside, which no other listing has. Each one's summary is the reason."""
+        return []
+
+    async def used_bytes(self) -> int:
+        """It falls when streams are removed. An export takes up no log."""
+        return 0
+
+    async def usage(self, since: int) -> dict[str, Usage]:
+        """By namespace. A stream has only just been closed if that was after `since`."""
+        return {}
 
     async def last_removal(self, reference: str) -> tuple[Stream, int] | None:
         """The latest stream with this key, name or `namespace/name` to be removed, and when."""

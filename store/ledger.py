@@ -12,6 +12,7 @@ from store.records import Head, Stream
 
 CLOSED = "closed"
 REMOVED = "removed"
+DAMAGED = "damaged"
 
 START = Head(0, bytes(32))
 
@@ -46,7 +47,9 @@ class Ledger(Struct, frozen=True):
         seals: dict[str, list[Seal]] = {}
         for seal, _ in self.entries:
             closes = seals.setdefault(seal.stream.key, [])
-            if seal.kind != REMOVED:
+            if seal.kind == DAMAGED:  # It goes on under another key, and its own is free.
+                del seals[seal.stream.key]
+            elif seal.kind != REMOVED:
                 closes.append(seal)
             elif not closes or closes[-1].end == seal.end:  # Removing a stream that was cut short does not excuse it.
                 del seals[seal.stream.key]

@@ -21,19 +21,19 @@ def placed(target: Path, put: Callable[[Path, Path], None]) -> Iterator[Path]:
     """`put` is `os.link`, which refuses a target that exists, or `os.replace`."""
     with draft_in(target.parent) as draft:
         yield draft
-        _sync(draft)
+        sync(draft)
         put(draft, target)
-    _sync(target.parent)
+    sync(target.parent)
 
 
 def make_folder(folder: Path) -> None:
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
-        _sync(folder.parent)
+        sync(folder.parent)
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

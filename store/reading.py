@@ -11,16 +11,26 @@ import aiosqlite
 import msgspec
 
 from store.address import Database, Log
-from store.connecting import FIRST_WITH_LEDGER, FIRST_WITH_REMOVALS, for_reading, named_errors
+from store.connecting import FIRST_WITH_LEDGER, FIRST_WITH_REMOVALS, for_reading, named_errors, used_bytes
 from store.errors import IsAnExport, LogCorrupt
 from store.exports import ExportReader
-from store.interface import Reader, Span
+from store.interface import Reader, Span, Usage
 from store.ledger import CLOSED, START, Ledger, Seal
 from store.records import Hashed, Head, Record, StoredRow, Stream, StreamInfo
 
 __all__ = ["Reader", "SqliteReader", "open_reader"]
 
-_STREAMS = "SELECT key, origin, namespace, name, version, head, closed, summary FROM streams"
+BYTES_BESIDE_A_BODY = 110
+HIDDEN = "origin IN ('damaged', 'removed')"
+
+_STREAMS = "SELECT key, origin, namespace, name, version, head, closed, CAST(summary AS BLOB) FROM streams"
+_SIZE = f"bytes + version * {BYTES_BESIDE_A_BODY}"
+_USAGE = f"""
+    SELECT namespace, CAST(total(running) AS INTEGER), CAST(total(just_closed) AS INTEGER) FROM (
+        SELECT namespace, {_SIZE} AS running, 0 AS just_closed FROM streams WHERE NOT closed
+        UNION ALL SELECT namespace, 0, {_SIZE} FROM streams WHERE closed AND closed_at > ? AND NOT {HIDDEN}
+    ) GROUP BY namespace
+"""
 _OF_STREAM = "FROM events WHERE stream = (SELECT id FROM streams WHERE key = ?) AND seq > ?"
 # Text comes as bytes, so that a byte which is not UTF-8 breaks the chain at its event, and not the query.
 _EVENTS = f"""
@@ -78,6 +88,16 @@ class SqliteReader(Reader):
         [(closings, events)] = await self._query(_PROGRESS, CLOSED)
         return closings or 0, events or 0
 
+    async def damaged(self) -> list[StreamInfo]:
+        return await self._infos(f"{_STREAMS} WHERE {HIDDEN} AND origin = 'damaged'")
+
+    async def used_bytes(self) -> int:
+        with named_errors(self.path):
+            return await used_bytes(self._connection)
+
+    async def usage(self, since: int) -> dict[str, Usage]:
+        return {namespace: Usage(*sizes) for namespace, *sizes in await self._query(_USAGE, since)}
+
     async def hashed(self, key: str, after: int = 0) -> list[Hashed]:
         return [
             (Record(seq, time, kind.decode("utf-8", "replace"), format, body.decode("utf-8", "replace")), hash)
@@ -118,9 +138,11 @@ class SqliteReader(Reader):
             await self._connection.rollback()
 
     async def _select(self, where: str, *values: object) -> list[StreamInfo]:
-        query = f"{_STREAMS} WHERE {where} ORDER BY id"
-        rows = await self._typed(tuple[str, str, str, str, int, bytes, int, str], query, *values)
-        return [StreamInfo(Stream(*row[:4]), row[4], row[5], bool(row[6]), row[7]) for row in rows]
+        return await self._infos(f"{_STREAMS} WHERE {where} AND NOT {HIDDEN} ORDER BY id", *values)
+
+    async def _infos(self, query: str, *values: object) -> list[StreamInfo]:
+        rows = await self._typed(tuple[str, str, str, str, int, bytes, int, bytes], query, *values)
+        return [StreamInfo(Stream(*row[:4]), *row[4:6], bool(row[6]), row[7].decode(errors="replace")) for row in rows]
 
     async def _typed(self, shape: type[_Row], query: str, *values: object) -> list[_Row]:
         """A damaged page can give a value of any type."""

@@ -58,6 +58,12 @@ class Append(Struct, frozen=True):
     records: Sequence[Record]
     summary: str  # The writer's JSON, so that a listing need not read the records.
     close: bool = False
+    is_essential: bool = False  # No limit on the stream's namespace holds it back.
+
+    @property
+    def size(self) -> int:
+        """Of the bodies, in bytes."""
+        return sum(len(body) if (body := each.body).isascii() else len(body.encode()) for each in self.records)
 
 
 def genesis(stream: Stream) -> bytes:

@@ -9,21 +9,40 @@ from typing import NamedTuple, Protocol
 import aiosqlite
 import anyio
 
-from store.connecting import FIRST_WITH_REMOVALS, for_reading, for_writing, named_errors, transaction, used_bytes
+from store.connecting import (
+    FIRST_WITH_REMOVALS,
+    FIRST_WITH_SIZES,
+    checkpoint,
+    for_reading,
+    for_writing,
+    named_errors,
+    transaction,
+)
+from store.errors import LogFull
 from store.inserting import enter_in_ledger
 from store.interface import Reader
 from store.ledger import REMOVED, Seal
-from store.reading import SqliteReader
+from store.reading import BYTES_BESIDE_A_BODY, HIDDEN, SqliteReader
 from store.records import Head, Stream, StreamInfo
 
-_BYTES_BESIDE_A_BODY = 110
-_CLOSED = """
-    SELECT key, origin, namespace, name, version, head, summary, {closed_at} AS closed_then, id,
-        (SELECT total(length(CAST(body AS BLOB))) FROM events WHERE stream = streams.id)
-    FROM streams WHERE closed AND (closed_then, id) > (?, ?) ORDER BY closed_then, id LIMIT 100
+# The write lock is held for one commit, and the write-ahead log needs room for it.
+EVENTS_A_BATCH = 500
+BYTES_A_BATCH = 4 << 20
+
+_ROWS_A_FETCH = 25
+_CLOSED = f"""
+    SELECT key, origin, namespace, name, version, head, CAST(summary AS BLOB),
+        {{closed_at}} AS closed_then, id, {{size}}
+    FROM streams WHERE closed AND (closed_then, id) > (?, ?) AND NOT {HIDDEN} {{only}}
+    ORDER BY closed_then, id LIMIT 100
 """
+_SIZES = f"SELECT namespace, CAST(total({{size}}) AS INTEGER) FROM streams WHERE NOT {HIDDEN} GROUP BY namespace"
 _AS_MIGRATED = "closed * coalesce((SELECT time FROM events WHERE stream = streams.id AND seq = version), 0)"
+_BYTES_AS_MIGRATED = "(SELECT coalesce(sum(length(CAST(body AS BLOB))), 0) FROM events WHERE stream = streams.id)"
 _STILL_CLOSED = "SELECT key, head FROM streams WHERE closed AND key IN (SELECT value FROM json_each(?))"
+_REMOVED = f"FROM streams WHERE {HIDDEN} AND origin = 'removed'"
+_LEFT = f"SELECT id, length(body) FROM events WHERE stream IN (SELECT id {_REMOVED}) LIMIT ?"
+_EMPTIED = f"DELETE {_REMOVED} AND NOT EXISTS (SELECT 1 FROM events WHERE stream = streams.id)"
 
 
 class Closed(NamedTuple):
@@ -36,43 +55,79 @@ class Closed(NamedTuple):
 class Remover(Protocol):
     reader: Reader
 
-    async def used_bytes(self) -> int:
-        """It falls when streams are removed."""
+    async def sizes(self) -> dict[str, int]:
+        """An estimate for each namespace, with its open streams."""
 
-    async def closed_after(self, time: int, number: int) -> list[Closed]:
+    async def closed_after(self, time: int, number: int, namespace: str | None) -> list[Closed]:
         """The next few, oldest first. An open cursor would keep the database from reusing space."""
 
     async def remove(self, infos: list[StreamInfo]) -> list[StreamInfo]:
-        """Those that nobody has opened again or removed meanwhile. The entry itself deletes them, by a trigger."""
+        """Those that nobody has opened again or removed meanwhile. The entry itself takes them, by a trigger."""
+
+    async def has_leftovers(self) -> bool:
+        """Whether removed streams still have events, of which each further `remove` deletes some."""
+        return False
 
 
 class SqliteRemover(Remover):
+    reader: SqliteReader
+
     def __init__(self, log: Path, reading: aiosqlite.Connection, writing: aiosqlite.Connection) -> None:
         self._reading, self._writing, self.reader = reading, writing, SqliteReader(reading, log)
+        self._events_a_batch = EVENTS_A_BATCH
 
-    async def used_bytes(self) -> int:
-        return await used_bytes(self._reading)
+    async def sizes(self) -> dict[str, int]:
+        rows = await self._reading.execute_fetchall(_SIZES.format(size=await self._size()))
+        return {row[0]: row[1] for row in rows}
 
-    async def closed_after(self, time: int, number: int) -> list[Closed]:
-        query = _CLOSED.format(closed_at=await closing_time(self._reading))
-        rows = await self._reading.execute_fetchall(query, (time, number))
+    async def closed_after(self, time: int, number: int, namespace: str | None) -> list[Closed]:
+        only, values = ("", ()) if namespace is None else ("AND namespace = ?", (namespace,))
+        query = _CLOSED.format(closed_at=await closing_time(self._reading), size=await self._size(), only=only)
+        rows = await self._reading.execute_fetchall(query, (time, number, *values))
         return [
-            Closed(StreamInfo(Stream(*identity), version, head, True, summary), closed_at, id, _size(version, bodies))
-            for *identity, version, head, summary, closed_at, id, bodies in rows
+            Closed(StreamInfo(Stream(*identity), version, head, True, summary.decode(errors="replace")), at, id, size)
+            for *identity, version, head, summary, at, id, size in rows
         ]
 
     async def remove(self, infos: list[StreamInfo]) -> list[StreamInfo]:
-        keys = json.dumps([info.stream.key for info in infos])
+        """If the volume has no room for the commit, it makes smaller ones."""
+        try:
+            with named_errors(self.reader.path):
+                await checkpoint(self._writing)  # Or the write-ahead log could take the room that this needs.
+                return await self._remove(infos)
+        except LogFull:
+            if self._events_a_batch == 1:
+                raise
+        self._events_a_batch = max(self._events_a_batch // 4, 1)
+        half = len(infos) // 2
+        return (await self.remove(infos[:half]) if half else []) + await self.remove(infos[half:])
+
+    async def _remove(self, infos: list[StreamInfo]) -> list[StreamInfo]:
+        keys, run = json.dumps([info.stream.key for info in infos]), self._writing.execute_fetchall
         with anyio.CancelScope(shield=True):
             async with transaction(self._writing):
-                heads = {row[0]: row[1] for row in await self._writing.execute_fetchall(_STILL_CLOSED, (keys,))}
+                heads = {row[0]: row[1] for row in await run(_STILL_CLOSED, (keys,))}
                 infos = [info for info in infos if heads.get(info.stream.key) == info.head]
                 await enter_in_ledger(self._writing, [Seal(REMOVED, i.stream, Head(i.version, i.head)) for i in infos])
+                await run("DELETE FROM events WHERE id IN (SELECT value FROM json_each(?))", (await self._batch(),))
+                await run(_EMPTIED)
         return infos
 
+    async def has_leftovers(self) -> bool:
+        return bool(await self._reading.execute_fetchall(f"SELECT 1 {_REMOVED} LIMIT 1"))
 
-def _size(events: int, bodies: float) -> int:
-    return int(bodies) + events * _BYTES_BESIDE_A_BODY
+    async def _batch(self) -> str:
+        ids, size = [], 0
+        async with self._writing.execute(_LEFT, (self._events_a_batch,)) as rows:
+            while size < BYTES_A_BATCH and (some := await rows.fetchmany(_ROWS_A_FETCH)):
+                ids += [id for id, _ in some]
+                size += sum(length or 0 for _, length in some)
+        return json.dumps(ids)
+
+    async def _size(self) -> str:
+        """SQL for the size of a row of `streams`. A dry run does not migrate."""
+        [(schema,)] = await self._reading.execute_fetchall("PRAGMA user_version")
+        return f"{'bytes' if schema >= FIRST_WITH_SIZES else _BYTES_AS_MIGRATED} + version * {BYTES_BESIDE_A_BODY}"
 
 
 async def closing_time(connection: aiosqlite.Connection) -> str:

@@ -7,15 +7,17 @@ from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
 import aiosqlite
+import anyio
 from anyio.to_thread import run_sync
 
 from store.address import Database, Log
-from store.connecting import for_writing, named_errors, transaction
-from store.errors import LogError, LogUnavailable
+from store.connecting import checkpoint, for_writing, named_errors, transaction
+from store.damage import set_aside_in
+from store.errors import LogCorrupt, LogError, LogFull, LogUnavailable
 from store.grouping import GroupCommit, Ticket, Writer, stale
 from store.inserting import Row, enter_in_ledger, insert
 from store.ledger import CLOSED, Seal
-from store.records import Head, genesis, link
+from store.records import Head, StreamInfo, genesis, link
 
 __all__ = ["SqliteWriter", "Writer", "open_writer", "sole_writer", "sole_writer_of"]
 
@@ -23,9 +25,10 @@ _RECORDS_IN_PASSING = 10_000  # Hashing more would hold up the event loop.
 
 _HEADS = "SELECT key, version, head FROM streams WHERE key IN (SELECT value FROM json_each(?))"
 _PUT_STREAMS = """
-    INSERT INTO streams (key, origin, namespace, name, version, head, closed, summary) VALUES {}
+    INSERT INTO streams (key, origin, namespace, name, version, head, closed, summary, bytes) VALUES {}
     ON CONFLICT (key) DO UPDATE
-    SET version = excluded.version, head = excluded.head, closed = excluded.closed, summary = excluded.summary
+    SET version = excluded.version, head = excluded.head, closed = excluded.closed, summary = excluded.summary,
+        bytes = bytes + excluded.bytes
     RETURNING key, id
 """
 _PUT_EVENTS = "INSERT INTO events (stream, seq, time, kind, format, body, hash) VALUES {}"
@@ -34,17 +37,32 @@ _PUT_EVENTS = "INSERT INTO events (stream, seq, time, kind, format, body, hash) 
 class SqliteWriter(Writer):
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
         super().__init__(GroupCommit(self._commit))
-        self._connection, self._path = connection, path
+        self._connection, self._path, self._turn = connection, path, anyio.Lock(fast_acquire=True)
+
+    async def set_aside(self, info: StreamInfo, reason: str) -> None:
+        async with self._turn:
+            with anyio.CancelScope(shield=True), named_errors(self._path):
+                async with transaction(self._connection):
+                    if not await set_aside_in(self._connection, info, reason) and not info.closed:
+                        raise LogCorrupt(f"the log {self._path} is corrupt: its index lacks {info.stream.full_name}")
 
     async def _commit(self, tickets: list[Ticket]) -> None:
-        with named_errors(self._path):
-            await self._write(tickets)
+        async with self._turn:
+            try:
+                with named_errors(self._path):
+                    await self._write(tickets)
+            except LogFull:
+                with named_errors(self._path):
+                    await checkpoint(self._connection)
+                raise
 
     async def _write(self, tickets: list[Ticket]) -> None:
         run = self._connection.execute_fetchall
         async with transaction(self._connection):
             keys = json.dumps([ticket.append.stream.key for ticket in tickets])
             heads = {key: (version, head) for key, version, head in await run(_HEADS, (keys,))}
+            if not all(type(version) is int and type(head) is bytes for version, head in heads.values()):
+                raise LogCorrupt(f"the log {self._path} is corrupt: a stream's index has a value of the wrong type")
             is_large = sum(len(ticket.append.records) for ticket in tickets) > _RECORDS_IN_PASSING
             streams, events, seals = await run_sync(_rows, tickets, heads) if is_large else _rows(tickets, heads)
             ids = {row[0]: row[1] for row in await insert(self._connection, _PUT_STREAMS, streams)}
@@ -68,7 +86,8 @@ def _rows(tickets: list[Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[l
             events.append((stream.key, record.seq, record.time, record.kind, record.format, record.body, head))
         heads[stream.key], ticket.head = (version, head), head
         identity = stream.key, stream.origin, stream.namespace, stream.name
-        streams[stream.key] = (*identity, version, head, append.close, append.summary)
+        size = append.size + (streams[stream.key][-1] if stream.key in streams else 0)
+        streams[stream.key] = (*identity, version, head, append.close, append.summary, size)
         if append.close:
             seals.append(Seal(CLOSED, stream, Head(version, head)))
     return list(streams.values()), events, seals

@@ -1,13 +1,15 @@
 """Finding events, in one workflow or across the log, as it stands or as it grows."""
 
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import anyio
 from msgspec import Struct
+from msgspec.structs import replace
 
 from controller.audit.listing import Window, run_of
-from controller.model.codec import decode
+from controller.model.codec import body_of, decode
+from controller.model.deltas import Expander, is_delta
 from controller.model.events import Event, PodObserved, PodRequested
 from controller.model.recorded import PodSeen
 from store.reading import Reader
@@ -18,7 +20,7 @@ POLL_SECONDS = 0.2
 
 class Found(Struct, frozen=True):
     stream: Stream
-    record: Record
+    record: Record  # With its body in full.
     event: Event
     host: str  # The Kubernetes node on which the pod of the event's node was last seen.
 
@@ -57,18 +59,32 @@ class _Cursor:
         self._reader, self._query = reader, query
         self._heads: dict[str, Head] = {}
         self._hosts: dict[str, dict[str, str]] = {}
+        self._expanders: dict[str, Expander] = {}
 
     async def advance(self, info: StreamInfo) -> list[Found]:
         key, window, where = info.stream.key, self._query.window, self._query.where
         if self._heads.get(key) == Head(info.version, info.head):  # A log may name more streams than have grown.
             return []
-        records = [] if await self._is_past(info) else await self._reader.read(info, self._heads.get(key))
+        records = [] if await self._is_past(info) else await self._new_records(info)
         self._heads[key] = Head(info.version, info.head)
         inside = (each for each in self._placed(info.stream, records) if each.record.time in window)
         found = list(filter(where, inside))
         if info.closed:
             del self._hosts[key]
+            self._expanders.pop(key, None)
         return found
+
+    async def _new_records(self, info: StreamInfo) -> Iterator[Record]:
+        """A delta may refer to any earlier event, so the first that comes has those read once more."""
+        key, after = info.stream.key, self._heads.get(info.stream.key)
+        records = await self._reader.read(info, after)
+        if key not in self._expanders and any(is_delta(record.body) for record in records):
+            self._expanders[key] = Expander()
+            for record in (await self._reader.read(info))[: after.position] if after else ():
+                body_of(record, self._expanders[key])
+        if expander := self._expanders.get(key):
+            return (replace(record, body=body_of(record, expander)) for record in records)
+        return iter(records)
 
     async def _is_past(self, info: StreamInfo) -> bool:
         """Whether it was closed before the window, and so need not be read."""
@@ -77,7 +93,7 @@ class _Cursor:
         last = await self._reader.hashed(info.stream.key, info.version - 1)
         return bool(last) and all(record.time < since for record, _ in last)
 
-    def _placed(self, stream: Stream, records: list[Record]) -> Iterator[Found]:
+    def _placed(self, stream: Stream, records: Iterable[Record]) -> Iterator[Found]:
         hosts = self._hosts.setdefault(stream.key, {})
         for record in records:
             event = decode(record.kind, record.format, record.body)

@@ -1,20 +1,22 @@
 """Checking a log: each stream against its chain and the ledger, and its decisions against today's engine."""
 
+import contextlib
 from dataclasses import dataclass, field
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from controller.audit.errors import NotInLog
 from controller.audit.history import History
 from controller.audit.listing import run_of
 from controller.audit.lookup import runs_of
-from controller.model.codec import UnreadableEvent, decode
+from controller.model.codec import UnreadableEvent
 from controller.model.summary import summary_of
 from store.checking import Flaw, first_flaw
 from store.errors import LogCorrupt
 from store.ledger import Ledger, Seal
 from store.reading import Reader
-from store.records import Head, Record, Stream, StreamInfo
+from store.records import Head, Stream, StreamInfo
 
 
 class Finding(Struct, frozen=True):
@@ -48,8 +50,9 @@ async def verify(reader: Reader, scope: Scope) -> Verdict:
         ledger = await reader.ledger()
         seals = _check_ledger(ledger, scope.ledger_head, verdict)
         vanished = await _vanished(reader, seals or {}, scope.reference)
-        verdict.problems += vanished
-        infos = await _chosen(reader, scope.reference, or_none=bool(vanished))
+        aside = await _set_aside(reader, scope.reference)
+        verdict.problems += vanished + aside
+        infos = await _chosen(reader, scope.reference, or_none=bool(vanished or aside))
         for info in infos:
             own = None if seals is None else seals.get(info.stream.key, [])
             await _check_stream(reader, info, own, scope.head if info is infos[-1] else None, scope.redecide, verdict)
@@ -84,6 +87,16 @@ async def _vanished(reader: Reader, seals: dict[str, list[Seal]], reference: str
     ]
 
 
+async def _set_aside(reader: Reader, reference: str | None) -> list[Finding]:
+    """They are problems until someone deletes them, or a controller would hide an alteration by itself."""
+    found = []
+    for info in await reader.damaged():
+        stream = replace(info.stream, key=info.stream.key.rpartition(".damaged.")[0])
+        if reference in (None, stream.key, stream.name, stream.full_name):
+            found.append(Finding(stream, None, f"a damaged stream of it is kept aside ({info.summary})"))
+    return found
+
+
 async def _chosen(reader: Reader, reference: str | None, or_none: bool) -> list[StreamInfo]:
     try:
         return await (reader.streams() if reference is None else runs_of(reader, reference))
@@ -116,17 +129,18 @@ def _replay_flaw(history: History) -> Flaw | None:
     try:
         summary = summary_of(history.cron_state() if history.run.is_cron else history.state())
     except UnreadableEvent as error:
-        seq = next(record.seq for record in history.records if not _is_readable(record))
+        seq = _readable(history) + 1
         return Flaw(seq, f"event {seq}: {error}")
     return None if summary == history.run.summary else Flaw(None, "its summary is not what its events lead to")
 
 
-def _is_readable(record: Record) -> bool:
-    try:
-        decode(record.kind, record.format, record.body)
-    except UnreadableEvent:
-        return False
-    return True
+def _readable(history: History) -> int:
+    """How many events come before the first that cannot be read."""
+    count = 0
+    with contextlib.suppress(UnreadableEvent):
+        for _ in history.entries():
+            count += 1
+    return count
 
 
 def _decision_flaw(history: History, verdict: Verdict) -> Flaw | None:

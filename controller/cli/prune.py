@@ -1,26 +1,50 @@
 """`tiphys prune`."""
 
+from pathlib import Path
+
 import anyio
 import click
 
 from controller.cli.failures import in_one_line
+from controller.cli.looks import counted
 from controller.cli.options import log_option
 from controller.cli.retaining import retention_options
 from controller.cli.terminal import note, printable
 from controller.service.retention import shortfalls
 from store.address import Log
-from store.pruning import Policy, prune
+from store.damage import delete_file_aside, files_aside
+from store.pruning import Policy, prune, remove_damaged
 from store.records import StreamInfo
 
 
 @click.command("prune")
 @retention_options
 @click.option("--dry-run", is_flag=True, help="Only name the workflows that would go.")
+@click.option("--damaged", is_flag=True, help="Delete the damaged streams and files that were kept aside.")
 @log_option
-def command(retention: Policy, dry_run: bool, log: Log) -> None:
+def command(retention: Policy, dry_run: bool, damaged: bool, log: Log) -> None:
     """Remove finished workflows from the log, oldest first. A controller may be running."""
-    if not retention.removes:
-        raise click.UsageError("give --keep-for, --max-log-size or both")
+    if not (retention.removes or damaged):
+        raise click.UsageError("give --keep-for, --max-log-size or --damaged")
+    if damaged:
+        with in_one_line():
+            _delete_damaged(log, dry_run)
+    if retention.removes:
+        _prune(log, retention, dry_run)
+
+
+def _delete_damaged(log: Log, dry_run: bool) -> None:
+    files = files_aside(log) if isinstance(log, Path) else []
+    for file in files:
+        if not dry_run:
+            delete_file_aside(file)
+        click.echo(printable(str(file)))
+    streams = anyio.run(remove_damaged, log, dry_run, _name)
+    did = "Would delete" if dry_run else "Deleted"
+    note(f"{did} {counted(len(files), 'damaged file')} and {counted(streams, 'damaged stream')}.")
+
+
+def _prune(log: Log, retention: Policy, dry_run: bool) -> None:
     with in_one_line():
         outcome = anyio.run(prune, log, retention, dry_run, _name)
     did, uses = ("Would remove", "would use about") if dry_run else ("Removed", "uses")

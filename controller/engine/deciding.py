@@ -123,7 +123,10 @@ class Engine:
         yield from abandoning.abandon(turn, rule, message)
 
     def _abort(self, turn: Turn, abort: e.WorkflowAborted) -> Iterator[None]:
-        rule = "limits.memory" if abort.reason is e.AbortReason.MEMORY else "engine.fault"
+        if abort.reason is e.AbortReason.LOG:
+            rule = "limits.log"
+        else:
+            rule = "limits.memory" if abort.reason is e.AbortReason.MEMORY else "engine.fault"
         turn.observation = abort.uncommitted or turn.observation
         yield from self._abandon(turn, rule, abort.message)
         if abort.is_last and not self.state.finished:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from controller.kube.admitting import Admissions
 from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of
 from controller.kube.configuration import Configuration
+from controller.kube.log_room import LogRoom
 from controller.kube.paging import Pager
 from controller.kube.pod_adoption import Claims
 from controller.kube.pod_following import PodFollower, pod_path
@@ -55,10 +56,16 @@ class _CannotTakeOver(Exception):
 
 class Arrivals:
     def __init__(
-        self, api: Api, workers: Workers, pods: PodFollower, admissions: Admissions, configuration: Configuration
+        self,
+        api: Api,
+        workers: Workers,
+        pods: PodFollower,
+        admissions: Admissions,
+        configuration: Configuration,
+        log_room: LogRoom,
     ) -> None:
         self._api, self._workers, self._pods = api, workers, pods
-        self._admissions, self._configuration = admissions, configuration
+        self._admissions, self._configuration, self._log_room = admissions, configuration, log_room
 
     async def admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
         """Its worker, and the version of it that the worker started from. Raises only a transient `ApiError`."""
@@ -76,6 +83,10 @@ class Arrivals:
         try:
             status = status_in(seen.status)
             if status.finished_at or "deletionTimestamp" in seen.metadata:
+                return None
+            # One that had begun before we started may hold locks, so it never waits.
+            has_begun = (status.phase and self._workers.is_starting) or uid in self._pods.owners_at_start
+            if not (has_begun or await self._log_room.lets_in(seen)):
                 return None
             if (crashes := self._workers.around.crashes).count(work_on(uid)) >= MOST_CRASHES:
                 return self._fail(seen, status, has_run), seen

@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
+from functools import partial
 from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
 
-from controller.kube.api import connect
+from controller.kube.api import Cluster, connect
 from controller.kube.entrypoints import Entrypoints
 from controller.kube.health import Health, inboxes
 from controller.kube.instances import instance_to_serve, selector_for, until_superseded
@@ -17,7 +18,9 @@ from controller.kube.registry_access import registry_access
 from controller.kube.share import catch_up, runtime_at
 from controller.kube.station import Station
 from controller.model import names
-from controller.service.crashes import open_crashes
+from controller.service.crashes import Crashes, open_crashes
+from controller.service.log_damage import count_damage
+from controller.service.log_recovery import recovering
 from controller.service.metrics import kubernetes as metrics
 from controller.service.retention import retain
 from controller.service.workers import open_workers
@@ -39,22 +42,36 @@ async def control(options: Options) -> None:
             stack.enter_context(sole_writer(log, names.CONTROLLER_ORIGIN))
         health, tasks = Health(log), await enter(anyio.create_task_group())
         await tasks.start(health.serve, options.serving.health_port)
-        # A standby, too, should find out now that its log is unusable.
-        async with health.open_log() as writer, open_reader(log, patient=options.is_replica) as reader:
-            await refuse_streams_of(log, names.RECORDER_ORIGIN)
-            station = Station(options, cluster, Entrypoints(cluster.api, registries), reader, health)
-            station.crashes = stack.enter_context(open_crashes(str(log.resolve() if isinstance(log, Path) else log)))
-            if isinstance(log, Path):
-                await control_alone(station, log, tasks)
-            else:
-                from controller.kube.replicas.replica import control_with_others  # asyncpg is an extra.
+        crashes = stack.enter_context(open_crashes(str(log.resolve() if isinstance(log, Path) else log)))
+        entrypoints = Entrypoints(cluster.api, registries)
+        await recovering(log, partial(_control, options, cluster, entrypoints, health, crashes))
 
-                await control_with_others(station, log, writer, tasks)
+
+async def _control(
+    options: Options, cluster: Cluster, entrypoints: Entrypoints, health: Health, crashes: Crashes
+) -> None:
+    """For as long as the log is open. A standby, too, should find out now that its log is unusable."""
+    log = options.serving.log
+    async with (
+        health.open_log(options.serving.retention) as writer,
+        open_reader(log, patient=options.is_replica) as reader,
+        anyio.create_task_group() as tasks,
+    ):
+        await refuse_streams_of(log, names.RECORDER_ORIGIN)
+        station = Station(options, cluster, entrypoints, reader, health)
+        station.crashes = crashes
+        tasks.start_soon(count_damage, reader)
+        if isinstance(log, Path):
+            await control_alone(station, log, tasks)
+        else:
+            from controller.kube.replicas.replica import control_with_others  # asyncpg is an extra.
+
+            await control_with_others(station, log, writer, tasks)
 
 
 async def control_alone(station: Station, log: Path, tasks: TaskGroup) -> None:
     await station.set_up(tasks)
-    tasks.start_soon(retain, log, station.options.serving.retention)
+    tasks.start_soon(retain, log, station.options.serving.retention, station.shares)
     while True:
         await _serve(station, log, await instance_to_serve(station.log, station.configuration))
 
@@ -78,6 +95,7 @@ async def _serve(station: Station, log: Path, instance: str) -> None:
                 listener=station.listener,
                 memory=station.memory,
                 crashes=station.crashes,
+                shares=station.shares,
             )
         )
         if lease and not lease.log_is_current:

@@ -13,10 +13,14 @@ from aiohttp.typedefs import Handler
 from anyio.abc import TaskStatus
 
 from controller.service.backoff import Backoff
+from controller.service.log_shares import Shares
+from controller.service.retention import make_room
 from controller.service.worker import Worker
 from store.address import Log
-from store.errors import LogError, LogUnavailable
+from store.errors import LogError, LogFull, LogUnavailable
 from store.inspecting import check_writable
+from store.pruning import Policy
+from store.volume import is_full, keep_reserve
 from store.writing import Writer, open_writer
 
 CHECK_SECONDS = 5.0
@@ -35,25 +39,33 @@ class Health:
         self.readiness: list[Check] = []
         self.waiting: Callable[[], Waiting] = dict
         self._log, self.log_fault = log, ""
+        self.shares: Shares | None = None
         self._since: dict[str, tuple[object, float]] = {}
 
     def at_work(self, readiness: list[Check], waiting: Callable[[], Waiting]) -> None:
         self.started, self.waits_for, self.readiness, self.waiting = True, "", readiness, waiting
 
     @contextlib.asynccontextmanager
-    async def open_log(self) -> AsyncIterator[Writer]:
+    async def open_log(self, retention: Policy | None = None) -> AsyncIterator[Writer]:
         """Wait for one that is full or locked. Exiting would not cure it, and each restart would come later."""
         async with contextlib.AsyncExitStack() as stack:
-            backoff, writer = Backoff(), None
+            backoff, writer, log = Backoff(), None, self._log
+            self.waits_for, self.waiting, lacks_room = "the log", dict, isinstance(log, Path) and is_full(log)
             while writer is None:
+                if isinstance(log, Path) and lacks_room:
+                    self.started, self.waits_for = True, f"the log: the disk of the log {log} is full"
+                    await make_room(log, retention or Policy())
                 try:
                     writer = await stack.enter_async_context(open_writer(self._log))
                 except LogUnavailable as error:
+                    lacks_room = isinstance(error, LogFull)
                     await self._check_log()
                     self.started, self.waits_for = True, f"the log: {self.log_fault or error}"
                     logger.warning("waiting for %s", self.waits_for)
                     await backoff.wait()
             self.waits_for, self.log_fault = "the log", ""
+            if isinstance(log, Path):
+                keep_reserve(log)
             yield writer
 
     def not_started(self) -> list[str]:
@@ -71,7 +83,8 @@ class Health:
 
     def take_stock(self) -> None:
         earlier, self._since, now = self._since, {}, time.monotonic()
-        for name, first in ({} if self.log_fault else self.waiting()).items():
+        is_held_up = self.log_fault or (self.shares and self.shares.waits_for_room)
+        for name, first in ({} if is_held_up else self.waiting()).items():
             self._since[name] = earlier[name] if name in earlier and earlier[name][0] is first else (first, now)
 
     async def serve(self, port: int, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:

@@ -13,6 +13,7 @@ from controller.kube.guards.enforcing import Enforcer
 from controller.kube.guards.namespaces import Confined
 from controller.kube.health import Check
 from controller.kube.janitor import Janitor
+from controller.kube.log_room import LogRoom
 from controller.kube.memory_queue import MemoryQueue
 from controller.kube.pod_following import pod_path
 from controller.kube.pods import Pods
@@ -63,9 +64,8 @@ async def catch_up(
     runtime.pods = Pods(api, tasks, on_stray, station.entrypoints, configuration, options, station.pace)
     follower, faults = runtime.pods.follower, list[Check]()
     admissions = Admissions(api, station.cluster.namespace, options.settings, configuration, station.parallelism)
-    runtime.workflows = Workflows(
-        api, tasks, workers, Arrivals(api, workers, follower, admissions, configuration), janitor
-    )
+    arrivals = Arrivals(api, workers, follower, admissions, configuration, LogRoom(api, station.shares))
+    runtime.workflows = Workflows(api, tasks, workers, arrivals, janitor)
     runtime.enforcer, replayed = Enforcer(api, configuration, workers), anyio.Event()
     within_memory = MemoryQueue(api, tasks, workers.around.memory, runtime.workflows)
     for kind, watcher, ready in (

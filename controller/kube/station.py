@@ -23,6 +23,7 @@ from controller.kube.subjects import ResumedSubjects
 from controller.kube.watching import Watch
 from controller.service.crashes import Crashes
 from controller.service.listening import Listeners
+from controller.service.log_shares import Shares
 from controller.service.memory_budget import MemoryBudget
 from controller.service.metrics.metering import Meter
 from store.reading import Reader
@@ -38,6 +39,7 @@ class Station:
         self.configuration = Configuration(options.configmap, options.serving.log, options.environment, self.namespace)
         self.parallelism, self.pace = Parallelism(self.configuration), Pace()
         self.memory, self.crashes = MemoryBudget(options.memory_limit), Crashes()
+        self.shares = health.shares = Shares(log, options.serving.retention)
         self.meter = Meter(options.serving.log)
         self.announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
         self.listener = Listeners(ResumedSubjects(), self.meter, self.announcer)

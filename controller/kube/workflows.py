@@ -20,6 +20,7 @@ from controller.kube.edits import node_edits, spec_edit
 from controller.kube.fairness import FairLimiter
 from controller.kube.janitor import DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION, Janitor, annotations_for
 from controller.kube.lobby import Lobby
+from controller.kube.log_room import NoRoom
 from controller.kube.manifests import DELETE_AT_ANNOTATION
 from controller.kube.packing import packed
 from controller.kube.shown_locks import ShownLocks, locks_shown_in
@@ -150,7 +151,8 @@ class Workflows:
             try:
                 await self._admit(seen)
             except ApiError as error:
-                logger.warning("admitting %s: %s", seen.path, error)
+                if not isinstance(error, NoRoom):
+                    logger.warning("admitting %s: %s", seen.path, error)
                 await backoff.wait()
             else:
                 if self._arriving[uid] is None:

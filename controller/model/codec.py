@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import msgspec
 
 from controller.model import chores, cron, events, locks, metrics, recorded
+from controller.model.deltas import LARGE, BadDelta, Expander
 from controller.model.events import Decision, Entry, Event, Observation
 
 
@@ -54,12 +55,25 @@ def decode(kind: str, format: int, body: str) -> Event:
         raise UnreadableEvent(f"a {kind} event cannot be read by this release of Tiphys: {error}") from error
 
 
+def body_of(record: Stored, expander: Expander) -> str:
+    """In full. The expander must have had the stream's earlier records."""
+    try:
+        return expander.expand(record.seq, record.body)
+    except BadDelta as error:
+        raise UnreadableEvent(f"a {record.kind} event cannot be read by this release of Tiphys: {error}") from error
+
+
 def entries_of(records: Iterable[Stored]) -> Iterator[Entry]:
+    """The records of one stream, from its first."""
+    expander = Expander()
     for record in records:
+        body = record.body
+        if len(body) >= LARGE or body[:1] == "[":  # A call costs time, and most need none.
+            body = body_of(record, expander)
         try:
-            event = _decoders[record.kind][record.format](record.body)
+            event = _decoders[record.kind][record.format](body)
         except (KeyError, msgspec.DecodeError):
-            event = decode(record.kind, record.format, record.body)  # It names the cause, but a call costs time.
+            event = decode(record.kind, record.format, body)  # It names the cause.
         yield Entry(record.seq, record.time, event)
 
 

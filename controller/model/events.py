@@ -93,6 +93,7 @@ class WorkflowForbidden(Observation):
 class AbortReason(StrEnum):
     FAULT = "fault"  # Of Tiphys, outside the rules.
     MEMORY = "memory"  # Its namespace held the most when the process had no more to give.
+    LOG = "log"  # Its namespace had used up its share of the log.
 
 
 class WorkflowAborted(Observation):

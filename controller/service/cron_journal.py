@@ -13,13 +13,15 @@ from controller.model.names import CRON_ORIGIN
 from controller.model.summary import Summary
 from controller.model.times import SECOND
 from controller.service.journal import Journal
+from controller.service.log_damage import set_stream_aside
 from controller.service.metrics import own
-from store.errors import LogUnavailable
+from store.errors import LogCorrupt, LogUnavailable, StreamRemoved
 from store.reading import Reader
 from store.records import Stream
 from store.writing import Writer
 
 EVENTS_A_STREAM = 2000
+BYTES_A_STREAM = 4 << 20
 LONGEST_STREAM = 24 * 3600 * SECOND
 
 logger = logging.getLogger(__name__)
@@ -31,14 +33,14 @@ class CronJournal:
         self._journal = Journal(writer, Stream(_key(state), CRON_ORIGIN, state.namespace, state.name), version)
 
     @classmethod
-    async def begin(cls, writer: Writer, opening: CronOpened, now: int) -> "CronJournal":
+    async def begin(cls, writer: Writer, opening: CronOpened, now: int, is_essential: bool = False) -> "CronJournal":
         journal = cls(writer, fold_cron(entries := [Entry(1, now, opening)]), 0)
-        await journal.append(entries)
+        await journal.append(entries, is_essential)
         return journal
 
-    async def append(self, entries: list[Entry]) -> None:
+    async def append(self, entries: list[Entry], is_essential: bool = False) -> None:
         """The state must hold them already."""
-        await self._journal.append(entries, self.state, close=self.state.closed)
+        await self._journal.append(entries, self.state, self.state.closed, is_essential)
         for entry in entries:
             own.events_appended.add(type(entry.event).__name__)
 
@@ -50,11 +52,12 @@ class CronJournal:
     async def renewed(self, now: int) -> "CronJournal":
         """Itself, or the next stream if this one is full. That opens first, so that a crash never leaves none open."""
         state = self.state
-        if state.version < EVENTS_A_STREAM and now - state.opened < LONGEST_STREAM:
+        is_small = state.version < EVENTS_A_STREAM and self._journal.appended < BYTES_A_STREAM
+        if is_small and now - state.opened < LONGEST_STREAM:
             return self
         standing = copy.deepcopy(state.standing)
         opening = CronOpened(state.uid, state.namespace, state.name, state.definition, standing, _key(state))
-        successor = await self.begin(self._writer, opening, max(now, state.time + 1))
+        successor = await self.begin(self._writer, opening, max(now, state.time + 1), is_essential=True)
         await self.close(now, successor)
         return successor
 
@@ -71,6 +74,9 @@ async def resume_crons(reader: Reader, writer: Writer, now: int) -> dict[str, Cr
             journal = CronJournal(writer, fold_cron(entries_of(await reader.read(info))), info.version)
         except LogUnavailable:
             raise
+        except (LogCorrupt, StreamRemoved) as damage:
+            await set_stream_aside(writer, info, damage)
+            continue
         except Exception as error:
             logger.error("CronWorkflow %s goes on without its stream: %s", info.stream.full_name, error)
             continue
@@ -84,7 +90,10 @@ async def fate_of(reader: Reader, namespace: str, name: str) -> list[CronRunSeen
     """Of a run that the cluster lacks. Every Workflow that ran here left a stream, so nothing means that it did not."""
     for info in reversed(await reader.named(name)):
         if info.stream.namespace == namespace and info.stream.origin != CRON_ORIGIN:
-            summary = msgspec.json.decode(info.summary, type=Summary)
+            try:
+                summary = msgspec.json.decode(info.summary, type=Summary)
+            except msgspec.DecodeError:  # It is damaged, and the stream shows only that the run did start.
+                return [CronRunGone(name)]
             ended = [CronRunSeen(name, info.stream.key, summary.phase, summary.finished)] if summary.finished else []
             return [*ended, CronRunGone(name)]
     return [CronRunGone(name)] if await reader.last_removal(f"{namespace}/{name}") else []

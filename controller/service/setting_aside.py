@@ -8,7 +8,8 @@ from collections import deque
 from msgspec.structs import replace
 
 from controller.engine.deciding import Engine
-from controller.model.codec import entries_of
+from controller.model.codec import body_of, entries_of
+from controller.model.deltas import Expander
 from controller.model.events import Entry, WorkflowAborted, WorkflowAdmitted, WorkflowFinished, WorkflowRetried
 from controller.model.facts import Settings
 from controller.model.fold import fold
@@ -22,7 +23,7 @@ from controller.service.journal import Journal
 from controller.service.runtime import Publication, Runtime, TryAgain
 from controller.service.surroundings import Surroundings
 from controller.service.worker import Worker
-from store.errors import LogError, LogUnavailable, StreamRemoved
+from store.errors import LogCorrupt, LogError, LogUnavailable, StreamRemoved
 from store.reading import Reader
 from store.records import Record, Stream, StreamInfo
 from store.writing import Writer
@@ -34,8 +35,12 @@ class Unreplayable(ValueError):
     """One stream is damaged, too new, or more than the fold can take."""
 
 
+class Damaged(Unreplayable):
+    """What the log holds of the stream is not what was written."""
+
+
 async def replayed(reader: Reader, info: StreamInfo) -> tuple[State, int]:
-    """A stream's state, and how many bytes its latest run has logged."""
+    """A stream's state, and how many bytes its latest run has logged, with each large value counted in full."""
     try:
         return state_of(await reader.read(info))
     except (LogUnavailable, StreamRemoved, Unreplayable):
@@ -49,9 +54,10 @@ def state_of(records: list[Record] | LogError) -> tuple[State, int]:
     try:
         if isinstance(records, LogError):
             raise records
-        size = 0
+        size, expander = 0, Expander()
         for record in records:
-            size = 0 if record.kind in _OPENINGS else size + len(record.body.encode())
+            body = body_of(record, expander)
+            size = 0 if record.kind in _OPENINGS else size + len(body.encode())
         return fold(entries_of(records)), size
     except (LogUnavailable, StreamRemoved):
         raise
@@ -60,7 +66,8 @@ def state_of(records: list[Record] | LogError) -> tuple[State, int]:
 
 
 def _unreplayable(error: Exception) -> Unreplayable:
-    return Unreplayable(f"its log cannot be replayed: {type(error).__name__}: {error}")
+    kind = Damaged if isinstance(error, LogCorrupt) else Unreplayable
+    return kind(f"its log cannot be replayed: {type(error).__name__}: {error}")
 
 
 def bare_state(stream: Stream, message: str, now: int) -> State:
@@ -98,7 +105,7 @@ class Aside:
             entries.append(entry)
             deque(engine.decide(why, entries), maxlen=0)
         if entries:
-            await self._journal(info).append(entries, state)
+            await self._journal(info).append(entries, state, is_essential=True)
         return state
 
     def _journal(self, info: StreamInfo | None) -> Journal:

@@ -30,14 +30,17 @@ from controller.service.crashes import MESSAGE, MOST_CRASHES, Crashes, work_on
 from controller.service.journal import Journal
 from controller.service.listening import Listener, Listeners
 from controller.service.locking import Locks
+from controller.service.log_damage import set_stream_aside
+from controller.service.log_recovery import leaves
+from controller.service.log_shares import OverShare, Shares
 from controller.service.memory_budget import MemoryBudget
 from controller.service.runtime import Runtime
-from controller.service.setting_aside import Aside, Unreplayable, bare_state, replayed, state_of
+from controller.service.setting_aside import Aside, Damaged, Unreplayable, bare_state, replayed, state_of
 from controller.service.stalls import MANY, building_to_last
 from controller.service.surroundings import Clock, Surroundings
 from controller.service.worker import Worker
 from store.address import Log
-from store.errors import LogError, StreamRemoved
+from store.errors import LogCorrupt, LogError, StreamRemoved
 from store.reading import Reader, open_reader
 from store.records import Record, Stream, StreamInfo
 from store.writing import Writer, open_writer
@@ -92,6 +95,7 @@ class Workers:
         """`is_own` tells, by UID, which of the log's workflows are theirs to resume."""
         self.running: dict[str, Worker] = {}  # By the workflow's UID.
         self.around, self.writer = around, writer
+        self.is_starting = True  # Until they have heard what happened in their absence.
         self._reader, self._tasks, self._origin, self._is_own = reader, tasks, origin, is_own
         self._unloaded = anyio.Lock()  # For the streams that were too large to resume, which are ended one at a time.
         tasks.start_soon(self._close_at_end)
@@ -118,7 +122,11 @@ class Workers:
                 until_started.enter_context(building_to_last())
             for infos in _in_batches([info for info in unfinished if self._crashes_of(info) < MOST_CRASHES]):
                 with self.around.crashes.during(work_on(infos[-1].stream.key, infos[-1].version)):  # The longest.
-                    resumed += map(self._resume, infos, await self._reader.read_many(infos))
+                    for info, records in zip(infos, await self._reader.read_many(infos), strict=True):
+                        if isinstance(records, LogCorrupt | StreamRemoved):  # Nothing removes a stream that is open.
+                            await set_stream_aside(self.writer, info, records)
+                        else:
+                            resumed.append(self._resume(info, records))
             culprits = (info for info in unfinished if self._crashes_of(info) >= MOST_CRASHES)
             resumed += (self._unresumed(info, WorkflowAborted(AbortReason.MEMORY, MESSAGE)) for info in culprits)
             self._tasks.start_soon(self._go_on, resumed, caught_up, until_started.pop_all())
@@ -130,6 +138,8 @@ class Workers:
                 state, logged = state_of(records)
             if shortage := self._shortage(state, logged):
                 return self._unresumed(info, WorkflowAborted(AbortReason.MEMORY, shortage))
+            assert not isinstance(records, LogError)
+            journal.recall(records)
             worker = Worker(state, journal, self.around, [], logged)
         except LogError:
             raise
@@ -162,6 +172,7 @@ class Workers:
         """Those with something to do go first. Thousands of others, started at once, would hold them up for seconds."""
         with until_started:
             await caught_up.wait()
+            self.is_starting = False
             self._tasks.start_soon(self._open_locks)
             pressing, quiet = list[_Resumed](), list[_Resumed]()
             for each in resumed:
@@ -188,8 +199,11 @@ class Workers:
     @contained_task
     async def _let_go_of(self, info: StreamInfo) -> None:
         """One that cannot be replayed stays open, for `resume` to set aside."""
-        async with self.around.memory.replaying:
-            engine = Engine(state := (await replayed(self._reader, info))[0])
+        try:
+            async with self.around.memory.replaying:
+                engine = Engine(state := (await replayed(self._reader, info))[0])
+        except (Damaged, StreamRemoved):
+            return
         entry = engine.observe(LogOutdated(), self.around.clock())
         assert entry
         deque(engine.decide(LogOutdated(), entries := [entry]), maxlen=0)
@@ -202,13 +216,16 @@ class Workers:
         self.around.locks.open()
 
     async def earlier_run(self, uid: str) -> State | None:
-        """Raises `Unreplayable`."""
+        """None also if its stream is damaged, and so is set aside. Raises `Unreplayable`."""
         with contextlib.suppress(StreamRemoved):
             if info := await self._reader.stream(uid):
-                async with self.around.memory.replaying:
-                    state, logged = await replayed(self._reader, info)
-                self.around.memory.discard(4 * logged)
-                return state
+                try:
+                    async with self.around.memory.replaying:
+                        state, logged = await replayed(self._reader, info)
+                    self.around.memory.discard(4 * logged)
+                    return state
+                except Damaged as error:
+                    await set_stream_aside(self.writer, info, error.__cause__)
         return None
 
     async def has_run(self, uid: str) -> bool:
@@ -240,12 +257,16 @@ class Workers:
                 await worker.run()
         except* LogError:
             raise
+        except* OverShare as refusals:
+            fault = WorkflowAborted(AbortReason.LOG, str(next(leaves(refusals))))
+            logger.warning("%s ends in Error: %s", stream.full_name, fault.message)
         except* Exception as error:
             logger.exception("%s is set aside", stream.full_name)
             fault = WorkflowAborted(AbortReason.FAULT, fault_message(error))
         worker.opened.set()
-        if fault:
+        if is_ours := bool(fault and fault.reason is not AbortReason.LOG):
             self.around.listener.closed(worker.state)  # While it is in `running`, which tells them of the fault.
+        if fault:
             with contained(f"setting {stream.full_name} aside"):
                 await self._set_aside(Aside(worker, stream, self._reader, self.writer, self.around), stream, fault)
                 self.around.memory.discard(size_of_state(worker.state))
@@ -253,12 +274,12 @@ class Workers:
         if worker.is_published:  # Otherwise it stays, so that nothing admits it again.
             logger.info("%s: %s", stream.full_name, worker.state.phase)
             del self.running[stream.key]
-        if not fault:
+        if not is_ours:
             self.around.listener.closed(worker.state)
         worker.done.set()
 
     async def _set_aside(self, aside: Aside, stream: Stream, why: WorkflowAborted) -> None:
-        if why.reason is AbortReason.FAULT or not (info := await self._reader.stream(stream.key)):
+        if why.reason is not AbortReason.MEMORY or not (info := await self._reader.stream(stream.key)):
             await aside.end(why)
         else:
             async with self._unloaded:
@@ -276,11 +297,12 @@ async def open_workers(
     listener: Listener | None = None,
     memory: MemoryBudget | None = None,
     crashes: Crashes | None = None,
+    shares: Shares | None = None,
 ) -> AsyncIterator[Workers]:
     """`origin` names the kind of process, which resumes only its own streams. Leaving the block stops the workers."""
     async with open_writer(log) as writer, open_reader(log) as reader, anyio.create_task_group() as tasks:
         listeners = Listeners(listener or Listener())
         around = Surroundings(runtime, Locks(tasks, runtime.limit_of), listeners, clock, publish_interval)
         around = replace(around, memory=memory or around.memory, crashes=crashes or around.crashes)
-        yield Workers(reader, writer, tasks, origin, around)
+        yield Workers(reader, shares.limited(writer) if shares else writer, tasks, origin, around)
         tasks.cancel_scope.cancel()

@@ -39,6 +39,19 @@ spec:
           annotations:
             summary: The log takes {{ $value | humanizePercentage }} of the room that it has.
             runbook: docs/metrics.md#tiphyslogfillingup
+        - alert: TiphysLogDamaged
+          expr: sum without (what) (tiphys_log_damaged) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: Part of the log was damaged, and is kept aside.
+            runbook: docs/metrics.md#tiphyslogdamaged
+        - alert: TiphysNamespaceOverLogShare
+          expr: sum by (namespace) (rate(tiphys_log_share_refusals_total[5m])) > 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: Namespace {{ $labels.namespace }} has used up its share of the log.
+            runbook: docs/metrics.md#tiphysnamespaceoverlogshare
         - alert: TiphysEffectsFailing
           expr: rate(tiphys_effect_failures_total{transient="true"}[3m]) > 0
           for: 15m

@@ -30,7 +30,7 @@ spec:
             - controller
             - --executor-image=$(EXECUTOR_IMAGE)
             - --log-format=json
-            - --max-log-size=8Gi  # A full volume would stop every workflow.
+            - --max-log-size=8Gi  # Change it along with the volume.
           env:
             - name: TIPHYS_LOG  # A variable, so that commands run with `kubectl exec` find the log too.
               value: /var/lib/tiphys/tiphys.db

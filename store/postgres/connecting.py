@@ -33,6 +33,7 @@ _SESSION = """
     SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') <> 'remote_apply';
     SET default_transaction_isolation = 'read committed';
     SET lock_timeout = {lock_wait};
+    SET tiphys.schema = {schema};
     SET jit = off;
     SET tcp_keepalives_idle = 10;
     SET tcp_keepalives_interval = 5;
@@ -135,7 +136,7 @@ async def _connect(*arguments: Any, **options: Any) -> "asyncpg.Connection[async
 
 async def _set_up(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
     try:
-        await connection.execute(_SESSION.format(lock_wait=int(LOCK_WAIT_SECONDS * 1000)))
+        await connection.execute(_SESSION.format(lock_wait=int(LOCK_WAIT_SECONDS * 1000), schema=len(migrations())))
     except BaseException:
         connection.terminate()  # The pool would close it politely, and wait for a silent server.
         raise

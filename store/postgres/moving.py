@@ -27,7 +27,7 @@ _STATEMENT_SECONDS = 24 * 3600.0
 _STREAMS = """
     SELECT id, key, origin, namespace, name, version, head, summary, {closed_at},
         (SELECT coalesce(sum(length(CAST(body AS BLOB))), 0) FROM events WHERE stream = streams.id), closed
-    FROM streams ORDER BY id
+    FROM streams WHERE origin <> 'removed' ORDER BY id
 """
 _COLUMNS = {
     "streams": "id, key, origin, namespace, name, version, head, summary, closed_at, bytes, closed",
@@ -35,6 +35,7 @@ _COLUMNS = {
     "ledger": "position, kind, key, origin, namespace, name, version, head, hash",
     "removals": "position, time",
 }
+_NOT_REMOVED = "stream NOT IN (SELECT id FROM streams WHERE origin = 'removed')"
 _NEXT_ID = "SELECT setval('streams_id_seq', greatest(1, max(id), (SELECT max(stream) FROM events))) FROM streams"
 
 _Rows = AsyncIterator[tuple[Any, ...]]
@@ -81,7 +82,7 @@ class _Mover:
     async def copy_to(self, new: Connection) -> tuple[int, int, Head]:
         tables = {name async for (name,) in self._rows("SELECT name FROM sqlite_schema")}
         streams = await _copy(new, "streams", self._streams())
-        events = await _copy(new, "events", self._table("events", "stream, seq"))
+        events = await _copy(new, "events", self._table("events", "stream, seq", _NOT_REMOVED))
         # The streams that these entries removed are gone already.
         await new.execute("ALTER TABLE ledger DISABLE TRIGGER a_removal_takes_its_stream")
         await _copy(new, "ledger", self._ledger() if "ledger" in tables else self._first_ledger())
@@ -112,8 +113,8 @@ class _Mover:
             self._ledger_head = head = following(self._ledger_head, Seal(CLOSED, Stream(*row[:4]), Head(*row[4:])))
             yield head.position, CLOSED, *row, head.hash
 
-    def _table(self, name: str, order: str) -> _Rows:
-        return self._rows(f"SELECT {_COLUMNS[name]} FROM {name} ORDER BY {order}")
+    def _table(self, name: str, order: str, where: str = "true") -> _Rows:
+        return self._rows(f"SELECT {_COLUMNS[name]} FROM {name} WHERE {where} ORDER BY {order}")
 
     async def _rows(self, query: str) -> _Rows:
         with sqlite.named_errors(self._source):

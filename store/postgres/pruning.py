@@ -6,17 +6,15 @@ from collections.abc import AsyncIterator
 from store.address import Database
 from store.postgres import connecting
 from store.postgres.connecting import Pool, borrowed, open_pool, open_reading_pool, seconds_for
-from store.postgres.reading import PostgresReader
+from store.postgres.reading import SIZE, PostgresReader
 from store.records import Stream, StreamInfo
 from store.removing import Closed, Remover
 
-# With their indexes. A table's own size would not do: it falls only after a vacuum, and then only at its end.
-_SIZE = "bytes + version * 130 + 500"
-_USED = f"SELECT coalesce(sum({_SIZE}), 0) + (SELECT coalesce(max(position), 0) * 250 FROM ledger) FROM streams"
 _CLOSED = f"""
-    SELECT key, origin, namespace, name, version, head, summary, closed_at, id, {_SIZE}
-    FROM streams WHERE closed AND (closed_at, id) > ($1, $2) ORDER BY closed_at, id LIMIT 100
+    SELECT key, origin, namespace, name, version, head, summary, closed_at, id, {SIZE} FROM streams
+    WHERE closed AND (closed_at, id) > ($1, $2) AND origin <> 'damaged' {{}} ORDER BY closed_at, id LIMIT 100
 """
+_SIZES = f"SELECT namespace, sum({SIZE})::bigint FROM streams WHERE origin <> 'damaged' GROUP BY namespace"
 
 
 class PostgresRemover(Remover):
@@ -25,14 +23,15 @@ class PostgresRemover(Remover):
     def __init__(self, pool: Pool, database: Database) -> None:
         self._pool, self._database, self.reader = pool, database, PostgresReader(pool, database)
 
-    async def used_bytes(self) -> int:
-        [(used,)] = await self.reader.query(_USED, seconds=connecting.WHOLE_LOG_SECONDS)
-        return int(used)
+    async def sizes(self) -> dict[str, int]:
+        return dict(await self.reader.query(_SIZES, seconds=connecting.WHOLE_LOG_SECONDS))
 
-    async def closed_after(self, time: int, number: int) -> list[Closed]:
+    async def closed_after(self, time: int, number: int, namespace: str | None) -> list[Closed]:
+        condition, values = ("", ()) if namespace is None else ("AND namespace = $3", (namespace,))
+        rows = await self.reader.query(_CLOSED.format(condition), time, number, *values)
         return [
             Closed(StreamInfo(Stream(*identity), version, head, True, summary), closed_at, id, size)
-            for *identity, version, head, summary, closed_at, id, size in await self.reader.query(_CLOSED, time, number)
+            for *identity, version, head, summary, closed_at, id, size in rows
         ]
 
     async def remove(self, infos: list[StreamInfo]) -> list[StreamInfo]:

@@ -10,7 +10,7 @@ import anyio
 
 from store.address import Database
 from store.errors import LogUnavailable
-from store.interface import Reader, Span
+from store.interface import Reader, Span, Usage
 from store.ledger import CLOSED, START, Ledger, Seal
 from store.postgres import connecting
 from store.postgres.connecting import Connection, Pool, borrowed, named_errors, open_reading_pool, seconds_for
@@ -20,6 +20,16 @@ from store.records import Hashed, Head, Record, StoredRow, Stream, StreamInfo
 FIRST_PAUSE_SECONDS = 0.05
 LONGEST_PAUSE_SECONDS = 2.0
 
+# With their indexes. A table's own size would not do: it falls only after a vacuum, and then only at its end.
+SIZE = "bytes + version * 130 + 500"
+
+_USED = f"SELECT coalesce(sum({SIZE}), 0) + (SELECT coalesce(max(position), 0) * 250 FROM ledger) FROM streams"
+_USAGE = f"""
+    SELECT namespace, sum(running)::bigint, sum(just_closed)::bigint FROM (
+        SELECT namespace, {SIZE} AS running, 0 AS just_closed FROM streams WHERE NOT closed
+        UNION ALL SELECT namespace, 0, {SIZE} FROM streams WHERE closed AND closed_at > $1 AND origin <> 'damaged'
+    ) AS sizes GROUP BY namespace
+"""
 _EVENTS_A_PAGE = 5000
 _STREAMS = "SELECT key, origin, namespace, name, version, head, closed, summary FROM streams"
 _EVENTS = f"""
@@ -87,6 +97,17 @@ class PostgresReader(Reader):
         [(closings, events)] = await self.query(_PROGRESS, CLOSED)
         return closings or 0, events or 0
 
+    async def damaged(self) -> list[StreamInfo]:
+        rows = await self.query(f"{_STREAMS} WHERE origin = 'damaged' ORDER BY id")
+        return [StreamInfo(Stream(*row[:4]), *row[4:]) for row in rows]
+
+    async def used_bytes(self) -> int:
+        [(used,)] = await self.query(_USED, seconds=connecting.WHOLE_LOG_SECONDS)
+        return int(used)
+
+    async def usage(self, since: int) -> dict[str, Usage]:
+        return {namespace: Usage(*sizes) for namespace, *sizes in await self.query(_USAGE, since)}
+
     async def hashed(self, key: str, after: int = 0) -> list[Hashed]:
         hashed: list[Hashed] = []
         while True:
@@ -145,7 +166,8 @@ class PostgresReader(Reader):
         return await (_patiently(ask) if self._patient else ask())
 
     async def _select(self, where: str, *values: object, seconds: float | None = None) -> list[StreamInfo]:
-        rows = await self.query(f"{_STREAMS} WHERE {where} ORDER BY id", *values, seconds=seconds)
+        query = f"{_STREAMS} WHERE ({where}) AND origin <> 'damaged' ORDER BY id"
+        rows = await self.query(query, *values, seconds=seconds)
         return [StreamInfo(Stream(*row[:4]), *row[4:]) for row in rows]
 
 

@@ -5,6 +5,7 @@ knows whether it was committed: the append may be made again, and succeeds witho
 """
 
 import contextlib
+import copy
 import itertools
 from collections.abc import AsyncIterator, Iterator, Sequence
 
@@ -15,6 +16,7 @@ from store.address import Database
 from store.errors import Fenced, LogError
 from store.grouping import Fence, GroupCommit, Ticket, Writer, stale
 from store.postgres.connecting import Pool, borrowed, open_pool, seconds_for
+from store.records import StreamInfo
 
 # The server sends its answer before it commits, so that must fit in the socket's buffer of a paused writer.
 APPENDS_A_COMMIT = 500
@@ -29,9 +31,15 @@ class PostgresWriter(Writer):
         super().__init__(GroupCommit(self._commit))
         self.pool, self._database = pool, database
 
+    async def set_aside(self, info: StreamInfo, reason: str) -> None:
+        async with borrowed(self.pool, self._database) as connection:
+            await connection.execute("SELECT set_aside($1, $2, $3)", info.stream.key, info.head, reason)
+
     def fenced(self, shard: int, holder: str) -> Writer:
         """It shares this one's commits, and appends only while `holder` holds the shard."""
-        return Writer(self._commits, Fence(shard, holder))
+        writer = copy.copy(self)
+        writer._fence = Fence(shard, holder)
+        return writer
 
     async def _commit(self, tickets: list[Ticket]) -> None:
         try:

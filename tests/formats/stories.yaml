@@ -171,3 +171,9 @@ unwritable:
   workflowMetadata: {labels: {team: a}}
   templates: [{name: main, container: {image: i}}]
   world: {w: run, workflow: wait 1; refuse no teams}
+
+large-value:  # Its later events are stored as deltas.
+  templates:
+    - name: main
+      steps: [[{name: s, template: big, arguments: {parameters: [{name: p, value: "{{item}}{{=repeat('large ', 400)}}"}]}, withItems: [a, b]}]]
+    - {name: big, inputs: {parameters: [{name: p}]}, container: {image: i, command: [c], args: ["{{inputs.parameters.p}}"]}}

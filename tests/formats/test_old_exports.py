@@ -32,7 +32,9 @@ def test_each_workflow_replays_as_it_did(whole):
 
 
 def test_every_format_is_in_some_export():
-    assert {lines_in(each)[0]["format"] for each in WHOLE} == set(range(1, FORMAT + 1))
+    assert {line["format"] for each in WHOLE for line in lines_in(each) if "tiphys" in line} == set(
+        range(1, FORMAT + 1)
+    )
 
 
 def test_the_newest_export_holds_every_kind_of_event():

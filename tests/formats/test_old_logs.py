@@ -9,6 +9,7 @@ import pytest
 
 from controller.model import codec
 from controller.model.chores import Chore
+from controller.model.deltas import Expander
 from controller.model.phases import Phase
 from store.connecting import migrations
 from store.reading import open_reader
@@ -58,11 +59,14 @@ def test_a_status_may_gain_fields_but_no_node_and_may_lose_nothing():
 async def test_no_stored_field_is_lost_on_reading(log):
     """The decoder passes over fields that it does not know, so nothing else would notice one being renamed."""
     async with open_reader(log) as reader:
-        records = [each for info in await reader.streams() for each in await reader.read(info)]
-    assert len(records) == len(Rig(log).query(EVERY_EVENT))
-    for stored, entry in zip(records, codec.entries_of(records), strict=True):
-        if stored.format == entry.event.FORMAT:
-            assert cut_to(codec.to_plain(entry.event), body := json.loads(stored.body)) == body, stored
+        streams = [await reader.read(info) for info in await reader.streams()]
+    assert sum(map(len, streams)) == len(Rig(log).query(EVERY_EVENT))
+    for records in streams:
+        expander = Expander()
+        for stored, entry in zip(records, codec.entries_of(records), strict=True):
+            body = json.loads(codec.body_of(stored, expander))
+            if stored.format == entry.event.FORMAT:
+                assert cut_to(codec.to_plain(entry.event), body) == body, stored
 
 
 async def test_a_controller_finishes_what_was_open_and_adds_more_and_alters_nothing(log):

@@ -21,12 +21,6 @@ def in_log(scene, statement):
         return log.execute(statement).fetchall()
 
 
-def damage_first_event(scene):
-    for (trigger,) in in_log(scene, "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'events'"):
-        in_log(scene, f"DROP TRIGGER {trigger}")
-    in_log(scene, "UPDATE events SET body = '{}' WHERE seq = 1 AND stream = (SELECT min(id) FROM streams)")
-
-
 def break_on_bad(monkeypatch, part, fault):
     """`part` raises for any node or pod of the workflow named bad."""
 
@@ -104,11 +98,14 @@ def test_a_fault_in_tiphys(monkeypatch, part, fault, on_resume):
     play(script)
 
 
-def test_a_corrupt_stream_even_if_it_is_retried():
+def test_a_stream_that_this_release_cannot_read_even_if_it_is_retried(monkeypatch):
     async def script(scene):
-        pod = await begin(scene)
-        await scene.restart(lambda: damage_first_event(scene))
-        await is_set_aside(scene, pod, "event 1 of ns/bad is altered", 2)
+        scene.lets_pods_end = False
+        scene.submit("bad", LOCKED)
+        await scene.running_pod()
+        await scene.restart(lambda: monkeypatch.delitem(codec._decoders, "PodRequested"))
+        assert "from a newer release" in (await scene.ended("bad"))["message"]
+        await scene.until(lambda: not scene.leader.process.workers.running)
         scene.people.retry()
         await scene.until(lambda: "leaves it alone: its log cannot be" in scene.status("bad").get("message", ""))
         assert len(scene.lives - {None}) == 2

@@ -11,6 +11,7 @@ from controller.model import names
 from controller.model.codec import to_json
 from controller.model.phases import UNFINISHED
 from controller.model.status import status_of
+from store.errors import LogError
 from store.reading import open_reader
 from tests.simulation.api_server import has_ended
 from tests.simulation.people import is_finished, nodes_of
@@ -68,6 +69,8 @@ def _loose_ends(workflow):
 async def of_the_logs(world):
     problems, heads = [], {}
     for host in filter(lambda each: each.has_log, world.hosts):
+        if "damage log" in world.faults.struck and not await _is_whole(host.log):
+            continue  # The damage is where no controller has had to look.
         async with open_reader(host.log) as log:
             for info in await log.streams():
                 history = await history_of(log, info)
@@ -80,9 +83,19 @@ async def of_the_logs(world):
         if replay := heads.get(workflow["metadata"]["annotations"][names.HEAD_ANNOTATION]):
             if msgspec.json.decode(to_json(status_of(replay()))) != workflow["status"]:
                 problems.append(Problem("replay differs from the status", workflow["metadata"]["name"]))
-        elif not {"lose log", "restore log"} & {*world.faults.struck}:
+        elif not {"lose log", "restore log", "damage log"} & {*world.faults.struck}:
             problems.append(Problem("no log holds the published end", workflow["metadata"]["name"]))
     return problems
+
+
+async def _is_whole(path):
+    try:
+        async with open_reader(path) as log:
+            for info in await log.streams():
+                await history_of(log, info)
+    except LogError:
+        return False
+    return True
 
 
 def against(world, baseline):

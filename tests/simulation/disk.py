@@ -1,6 +1,7 @@
 """Real SQLite without aiosqlite's thread, so that a run is repeatable. Every commit may meet a fault."""
 
 import asyncio
+import contextlib
 import sqlite3
 
 import aiosqlite
@@ -52,3 +53,30 @@ class Connection(aiosqlite.Connection):
 
     def __del__(self):
         pass
+
+
+def settle(log):
+    """Put all that the write-ahead log holds into the file, as a crash may leave it out."""
+    with contextlib.closing(sqlite3.connect(log)) as connection:
+        connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+
+def flip(log, at, bit=0):
+    with log.open("r+b") as file:
+        file.seek(at)
+        byte = file.read(1)[0]
+        file.seek(at)
+        file.write(bytes([byte ^ 1 << bit]))
+
+
+def damage(log, chance):
+    """A bit of a row is flipped, or the file is cut short. No connection may be open."""
+    with contextlib.suppress(sqlite3.DatabaseError):  # It may be damaged already.
+        settle(log)
+    data = log.read_bytes()
+    # Not in the first page's header, where a flipped bit can make the log pass for that of a newer release.
+    places = [at for at in (chance.randrange(100, len(data)) for _ in range(200)) if any(data[at : at + 2])]
+    if chance.random() < 0.2 or not places:
+        log.write_bytes(data[:-4096])
+    else:
+        flip(log, places[0], chance.randrange(8))

@@ -15,7 +15,7 @@ OF_THE_CONTROLLER = {
     "event": ("duplicate event", "late event", "skipped event", "broken watch", "410"),
     "time": (
         *("kill", "cut off", "fail over", "fill disk", "fill quota", "jump clock", "lose log", "restore log"),
-        *("refuse deadlines", "refuse statuses"),
+        *("refuse deadlines", "refuse statuses", "damage log"),
     ),
 }
 OF_PEOPLE = (

@@ -16,6 +16,7 @@ from controller.kube.options import Options, Serving
 from controller.kube.station import Station
 from controller.kube.traffic import Traffic
 from controller.model.facts import Settings
+from controller.service.log_recovery import recovering
 from store.connecting import for_reading
 from store.errors import LogUnavailable
 from store.pruning import Policy
@@ -77,7 +78,7 @@ class Process:
         current.set(self)
         try:
             with self._scope:
-                await self._control()
+                await recovering(self.host.log, self._control)
         except* (LeaseLost, LogUnavailable):
             pass
         except* Exception as crash:
@@ -87,7 +88,7 @@ class Process:
             self.kill()
 
     async def _control(self):
-        log, cluster = self.host.log, self._cluster()
+        log, cluster, self.health = self.host.log, self._cluster(), Health(self.host.log)
         serving = Serving(log, False, "", 20, 0, Policy())
         options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None, True)
         async with open_writer(log), for_reading(log) as connection, anyio.create_task_group() as tasks:

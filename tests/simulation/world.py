@@ -20,7 +20,7 @@ from store.ledger import CLOSED
 from store.reading import _PROGRESS as PROGRESS
 from tests.simulation.api_server import ApiServer, Refusal, has_ended
 from tests.simulation.author import SEMAPHORE
-from tests.simulation.disk import Connection
+from tests.simulation.disk import Connection, damage
 from tests.simulation.faults import Faults
 from tests.simulation.kubelet import Kubelet
 from tests.simulation.people import People, is_finished
@@ -61,7 +61,7 @@ class World:
 
     @property
     def log_has_changed(self):
-        return bool({"fail over", "lose log", "restore log"} & {*self.faults.struck})
+        return bool({"fail over", "lose log", "restore log", "damage log"} & {*self.faults.struck})
 
     async def run(self):
         """Until all is at rest, or patience runs out. The controllers then stop, and `held_locks` is what they held."""
@@ -180,6 +180,11 @@ class World:
         host.has_log, host.logs_lost = False, host.logs_lost + 1
         for file in self._folder.glob(f"{host.log.name}*"):
             file.unlink()
+
+    def _damage_log(self, host):
+        if host.process and host.process.is_at_work:
+            self._kill(host)
+            damage(host.log, self.chance)
 
     def _restore_log(self, host):
         """From a backup that is taken now, once the Lease has noted that the log has moved on."""

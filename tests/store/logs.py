@@ -10,7 +10,7 @@ from unittest import mock
 
 import asyncpg
 
-from store import connecting
+from store import connecting, writing
 from store.address import Database, Log
 from store.reading import open_reader
 from store.records import Append, Record, Stream
@@ -76,6 +76,15 @@ def tamper(path: Log, script: str) -> None:
         database.executescript(script)
 
 
+@contextlib.contextmanager
 def schema(number: int):
     """Within it, writers know only the first migrations, as an earlier release did."""
-    return mock.patch.object(connecting, "migrations", return_value=connecting.migrations()[:number])
+    statement = writing._PUT_STREAMS
+    if number < connecting.FIRST_WITH_SIZES:
+        rows = f"SELECT {', '.join(f'column{n}' for n in range(1, 9))} FROM (VALUES {{}}) WHERE true"
+        statement = re.sub(r",\s+bytes = .*", "", statement.replace(", bytes) VALUES {}", f") {rows}"))
+    with (
+        mock.patch.object(connecting, "migrations", return_value=connecting.migrations()[:number]),
+        mock.patch.object(writing, "_PUT_STREAMS", statement),
+    ):
+        yield

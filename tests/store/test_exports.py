@@ -101,7 +101,7 @@ async def test_two_exports_of_a_stream_that_differ_are_refused(texts, export, tm
 @pytest.mark.parametrize(
     ("content", "kind", "complaint"),
     [
-        (b'{"tiphys":"export","format":2}', LogTooNew, r"newer release \(format 2"),
+        (b'{"tiphys":"export","format":3}', LogTooNew, r"newer release \(format 3"),
         (b'{"apiVersion":"v1"}', LogCorrupt, "should be the header of a Tiphys export"),
         (b'{"a":' * 100_000, LogCorrupt, "not whole JSON"),
         (gzip.compress(b"{}" * 500)[:-9], LogCorrupt, "truncated"),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import anyio
 import anyio.to_thread
+import asyncpg
 import pytest
 
 from controller.kube.health import Health
@@ -17,6 +18,7 @@ from store.claims import claimed_in
 from store.errors import LogError, LogTooNew, LogUnavailable
 from store.interface import Span
 from store.postgres import connecting, locking
+from store.postgres.sharing import Sharing
 from store.pruning import Policy, prune
 from store.reading import open_reader
 from store.writing import open_writer
@@ -244,3 +246,12 @@ def test_only_a_postgresql_log_needs_the_extra(database):
     """
     result = subprocess.run([sys.executable, "-c", program, database.url], capture_output=True, text=True)
     assert result.stderr == "Error: a PostgreSQL log needs the extra `postgresql`: pip install 'tiphys[postgresql]'\n"
+
+
+async def test_a_replica_of_an_earlier_release_takes_no_shard_once_the_log_is_migrated(database):
+    async with open_writer(database) as writer:
+        await (sharing := Sharing(writer.pool, database)).ensure(2)
+        with pytest.raises(asyncpg.ObjectNotInPrerequisiteStateError, match="a newer release"):
+            query(database, "UPDATE shards SET holder = 'old' WHERE number = 0")
+        await sharing.take([1], "new")
+        assert [(await sharing.shards())[number].holder for number in (0, 1)] == ["", "new"]

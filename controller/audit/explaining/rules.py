@@ -43,6 +43,7 @@ SENTENCES = {
     "limits.fail-fast": "{node} was never started: another step had failed, and the template has failFast",
     "limits.no-room": "{node} was queued: {no_room}",
     "limits.bytes": "{subject} was abandoned because the workflow is too large{colon_message}",
+    "limits.log": "{subject} was abandoned because the log had no room for it{colon_message}",
     "limits.memory": "{subject} was abandoned because the controller was short of memory{colon_message}",
     "limits.nodes": "{subject} was abandoned because the workflow has too many nodes{colon_message}",
     "locks.granted": "{node} had its locks, and room to run",

@@ -10,7 +10,7 @@ from controller.kube.recording.reading import ApiWorkflow, admission_of
 from controller.kube.recording.shelf import Shelf
 from controller.model.names import NODE_NAME_ANNOTATION
 from controller.model.recorded import PodSeen
-from store.errors import LogUnavailable
+from store.errors import LogCorrupt, LogUnavailable
 
 # A pod may be heard of before its Workflow is, or may have outlived it.
 EARLY_SIGHTINGS_KEPT = 2000
@@ -81,7 +81,7 @@ class Recorder:
                 await self._workflow(recording, news, news.object)
             else:
                 self._pod(recording, news, news.object)
-        except LogUnavailable:
+        except (LogUnavailable, LogCorrupt):
             raise
         except Exception:  # Its next sighting starts again from the log.
             logger.exception("a sighting of the workflow with UID %s cannot be recorded", uid)

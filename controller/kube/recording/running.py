@@ -3,13 +3,14 @@
 import contextlib
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 from msgspec import Raw
 
-from controller.kube.api import ApiError, NoCluster, connect, path_of
+from controller.kube.api import ApiError, Cluster, NoCluster, connect, path_of
 from controller.kube.health import CHECK_SECONDS, Check, Health
 from controller.kube.last_output import last_output
 from controller.kube.options import Serving
@@ -20,6 +21,8 @@ from controller.kube.recording.shelf import Shelf
 from controller.kube.statuses import UNREADABLE
 from controller.kube.watching import Watch
 from controller.model import names
+from controller.service.log_recovery import recovering
+from controller.service.log_shares import Shares
 from controller.service.retention import retain
 from controller.service.workers import wall_clock
 from store.address import Database
@@ -92,18 +95,25 @@ async def record(serving: Serving) -> None:
     async with contextlib.AsyncExitStack() as stack:
         enter, log = stack.enter_async_context, serving.log
         cluster = await enter(connect())
-        namespace = serving.watched_namespace(cluster.namespace)
-        alone = sole_writer_of(log, names.RECORDER_ORIGIN)
         if isinstance(log, Path):
-            await enter(alone)
+            await enter(sole_writer_of(log, names.RECORDER_ORIGIN))
         health, probes = Health(log), await enter(anyio.create_task_group())
         await probes.start(health.serve, serving.health_port)
-        writer = await enter(health.open_log())
+        await recovering(log, partial(_record, serving, cluster, health))
+
+
+async def _record(serving: Serving, cluster: Cluster, health: Health) -> None:
+    """For as long as the log is open."""
+    async with contextlib.AsyncExitStack() as stack:
+        enter, log, namespace = stack.enter_async_context, serving.log, serving.watched_namespace(cluster.namespace)
+        writer = await enter(health.open_log(serving.retention))
         if isinstance(log, Database):  # A server may have had to be waited for.
-            await enter(alone)
-            probes.start_soon(keep_checking, log, health)
+            await enter(sole_writer_of(log, names.RECORDER_ORIGIN))
+            (await enter(anyio.create_task_group())).start_soon(keep_checking, log, health)
         await refuse_streams_of(log, names.CONTROLLER_ORIGIN)
-        shelf = Shelf(await enter(open_reader(log, patient=True)), writer)
+        reader = await enter(open_reader(log, patient=True))
+        health.shares = shares = Shares(reader, serving.retention)
+        shelf = Shelf(reader, shares.limited(writer))
         await shelf.resume(namespace)
         queue, arrivals = ends = anyio.create_memory_object_stream[News](QUEUE_LENGTH)
         for end in ends:
@@ -132,7 +142,7 @@ async def record(serving: Serving) -> None:
 
         batch: list[News] = []
         tasks.start_soon(watch)
-        tasks.start_soon(retain, log, serving.retention)
+        tasks.start_soon(retain, log, serving.retention, shares)
         recorder = Recorder(shelf, lambda pod: tasks.start_soon(read_output, pod))
         async for first in arrivals:
             waiting = arrivals.statistics().current_buffer_used

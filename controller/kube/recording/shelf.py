@@ -1,7 +1,9 @@
 """The recordings that are in memory, and their way to and from the log."""
 
 import gc
+import logging
 from collections import OrderedDict
+from weakref import WeakKeyDictionary
 
 import anyio
 
@@ -12,7 +14,9 @@ from controller.model.fold import fold, initial
 from controller.model.json_sizes import size_of
 from controller.model.names import RECORDER_ORIGIN
 from controller.service.journal import Journal
-from store.errors import StreamRemoved
+from controller.service.log_damage import set_stream_aside
+from controller.service.log_shares import OverShare
+from store.errors import LogCorrupt, StreamRemoved
 from store.reading import Reader
 from store.records import Stream, StreamInfo
 from store.writing import Writer
@@ -22,6 +26,8 @@ FINISHED_KEPT = 32
 BYTES_KEPT = 1 << 30  # Past this the largest are dropped, and read from the log again when they change.
 BYTES_A_COMMIT = 64 << 20
 
+logger = logging.getLogger(__name__)
+
 
 class Shelf:
     def __init__(self, reader: Reader, writer: Writer) -> None:
@@ -30,6 +36,7 @@ class Shelf:
         self._finished: OrderedDict[str, Recording] = OrderedDict()
         self._touched: dict[str, Recording] = {}
         self._sizes_before: dict[str, int] = {}  # Of those touched.
+        self._journals: WeakKeyDictionary[Recording, Journal] = WeakKeyDictionary()
         self._reader, self._writer = reader, writer
 
     @property
@@ -41,14 +48,16 @@ class Shelf:
 
     async def resume(self, namespace: str) -> None:
         for info in await self._reader.open_streams(RECORDER_ORIGIN):
-            if namespace in ("", info.stream.namespace):
-                self.open[info.stream.key] = await self._load(info)
+            if namespace in ("", info.stream.namespace) and (recording := await self._load(info)):
+                self.open[info.stream.key] = recording
                 self._make_room()
 
     async def find(self, uid: str) -> Recording | None:
         found = self._touched.get(uid) or self.open.get(uid) or self._finished.get(uid)
         if not found and (info := await self._reader.stream(uid)) and info.stream.origin == RECORDER_ORIGIN:
             found = await self._load(info)
+            if not found:
+                self.forget(uid)
         if found:
             self._touched[uid] = found
             self._sizes_before.setdefault(uid, found.size)
@@ -92,7 +101,14 @@ class Shelf:
         self.open.pop(uid, None)
         self._finished.pop(uid, None)
 
-    async def _load(self, info: StreamInfo) -> Recording:
+    async def _load(self, info: StreamInfo) -> Recording | None:
+        """None if the stream is damaged or gone. The next sighting of its Workflow then begins it anew."""
+        try:
+            records = await self._reader.read(info)
+        except (LogCorrupt, StreamRemoved) as error:
+            if isinstance(error, LogCorrupt) or not info.closed:
+                await set_stream_aside(self._writer, info, error)
+            return None
         size = 0
 
         def weighed(entry: Entry) -> Entry:
@@ -100,16 +116,24 @@ class Shelf:
             size += size_of(entry.event)
             return entry
 
-        state = fold(map(weighed, entries_of(await self._reader.read(info))))
+        state = fold(map(weighed, entries_of(records)))
         self._size += size
-        return Recording(state, [], size)
+        recording = Recording(state, [], size)
+        self._journals[recording] = journal = Journal(self._writer, info.stream, info.version)
+        journal.recall(records)
+        return recording
 
     async def _append(self, recording: Recording) -> None:
         entries, recording.unwritten = recording.unwritten, []
         workflow = recording.state.workflow
         stream = Stream(workflow.uid, RECORDER_ORIGIN, workflow.namespace, workflow.name)
-        journal = Journal(self._writer, stream, entries[0].seq - 1)
+        journal = self._journals.setdefault(recording, Journal(self._writer, stream, 0))
         try:
             await journal.append(entries, recording.state, close=recording.over)
         except StreamRemoved:  # It had finished. If it was retried, the next sighting begins it anew.
             self.forget(workflow.uid)
+        except OverShare as refusal:  # The next sighting is compared with the log, and so makes up for this one.
+            logger.warning("a change to %s is not recorded for now: %s", stream.full_name, refusal)
+            self.forget(workflow.uid)
+            if entries[0].seq > 1:
+                self.open[workflow.uid] = None

@@ -162,9 +162,7 @@ class _Replica:
         if taken := sorted(held - {*self._shards, LEAD}):
             logger.info("took shards %s", taken)
         for number in taken:
-            self._shards[number] = shard = ShardAtWork(
-                number, self._facilities, self._writer.fenced(number, self._name)
-            )
+            self._shards[number] = shard = ShardAtWork(number, self._facilities, self._writer_for(number))
             begin_era = partial(self._sharing.begin_era, number, self._name, self._era)
             tasks.start_soon(shard.run, None if (rows[number].era or "") == self._era else begin_era)
             own.shard_moves.add("took")
@@ -177,6 +175,9 @@ class _Replica:
             tasks.start_soon(self._tidy, held, self._tidying)
         if all(rows[number].era == self._era and rows[number].has_posted for number in range(SHARDS)):
             self._all_posted.set()
+
+    def _writer_for(self, shard: int) -> Writer:
+        return self._station.shares.limited(self._writer.fenced(shard, self._name))
 
     async def _tidy(self, held: set[int], scope: anyio.CancelScope) -> None:
         """Nothing waits for this, so one set of watches serves the whole share, and starts over when that changes."""
@@ -196,7 +197,7 @@ class _Replica:
         metrics.set_leader(True)
         station.meter.arbitrated = locks = Locks(tasks, runtime_at(station).limit_of)
         tasks.start_soon(Arbiter(shared.answers.board, locks).run, self._all_posted)
-        station.start_crons(tasks, shared.instance, self._writer.fenced(LEAD, self._name), CRON_GRACE)
+        station.start_crons(tasks, shared.instance, self._writer_for(LEAD), CRON_GRACE)
         tasks.start_soon(retain, station.options.serving.log, station.options.serving.retention)
         tasks.start_soon(self._measure_log)
 

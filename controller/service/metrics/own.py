@@ -11,6 +11,10 @@ fold_lag = Histogram("tiphys_fold_lag_seconds", "Time that news waited to be fol
 reaction_time = Histogram("tiphys_reaction_seconds", "Time from hearing news to its durable decisions.", _SECONDS)
 log_size = Gauge("tiphys_log_size_bytes", "Size of the log, with its write-ahead file.")
 log_room = Gauge("tiphys_log_free_bytes", "Free space on the log's volume.")
+log_damaged = Gauge("tiphys_log_damaged", "Damaged streams and log files that are kept aside.", "what")
+log_share_refusals = Counter(
+    "tiphys_log_share_refusals_total", "Times that a namespace was over its share of the log.", "namespace", "outcome"
+)
 
 replicas = Gauge("tiphys_replicas", "Replicas that have a Lease, as this one sees them.")
 shards_held = Gauge("tiphys_shards_held", "Shards of the workflows that this replica serves, out of 24.")

@@ -1,0 +1,60 @@
+"""A namespace that has used up its share of the log: the real controller, on the simulator's cluster."""
+
+import pytest
+
+from controller.service import log_shares
+from store import volume
+from tests.isolation.scenes import play, spec_of
+from tests.isolation.test_setting_aside import in_log
+from tests.keeping.test_large_values import noise
+
+
+@pytest.fixture(autouse=True)
+def small_log(monkeypatch):
+    monkeypatch.setattr(volume, "volume_size", lambda _: 1 << 20)
+
+
+def weighing(size):
+    return spec_of(arguments={"parameters": [{"name": "p", "value": noise(size)}]})
+
+
+def test_a_new_workflow_waits_and_says_why_and_one_that_is_deleted_meanwhile_never_starts(monkeypatch):
+    async def script(scene):
+        scene.lets_pods_end = False
+        scene.submit("heavy", weighing(500_000))
+        await scene.running_pod()
+        for name in "next", "deleted", "urgent":
+            scene.submit(name, spec_of(priority=int(name == "urgent")))
+            await scene.until(lambda name=name: "Waiting for room in" in scene.status(name).get("message", ""))
+        scene.server.delete("workflows", "deleted")
+        scene.lets_pods_end = True
+        monkeypatch.setattr(log_shares, "GRACE_SECONDS", 1e9)  # SQLite dates a close by the real clock.
+        await scene.ended("heavy")
+        assert "phase" not in scene.status("next")
+        monkeypatch.setattr(log_shares, "GRACE_SECONDS", -1e9)
+        assert (await scene.ended("next"))["phase"] == "Succeeded"
+        assert scene.status("urgent")["startedAt"] <= scene.status("next")["startedAt"]
+        scene.submit("last", spec_of())
+        await scene.ended("last")
+        assert (len(scene.kubelet.runs), scene.status("next").get("message"), scene.errors) == (4, None, [])
+
+    play(script)
+
+
+def test_a_running_workflow_that_would_fill_the_log_ends_and_says_why():
+    text = "{{=join(map(1..9000, {string(# * (int(item) + 100003))}), '')}}"
+    heavy = {"name": "heavy", "inputs": {"parameters": [{"name": "p"}]}, "container": {"image": "i", "command": ["c"]}}
+    step = {"name": "s", "template": "heavy", "arguments": {"parameters": [{"name": "p", "value": text}]}}
+    steps = [[{"name": "a", "template": "work"}], [step | {"withSequence": {"count": "12"}}]]
+
+    async def script(scene):
+        scene.submit("flood", spec_of({"name": "main", "steps": steps}, heavy))
+        status = await scene.ended("flood")
+        assert (status["phase"], "namespace ns has used up its share" in status["message"]) == ("Error", True)
+        [(rule,)] = in_log(scene, "SELECT json_extract(body, '$.rule') FROM events WHERE kind = 'WorkflowFinished'")
+        assert rule == "limits.log"
+        scene.submit("small", spec_of())
+        assert (await scene.ended("small"))["phase"] == "Succeeded"
+        assert (len(scene.lives - {None}), scene.errors) == (1, [])
+
+    play(script)
