@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from anyio.abc import TaskGroup
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
@@ -24,6 +25,8 @@ from controller.model.events import WorkflowAdmitted, WorkflowAdopted, WorkflowR
 from controller.model.facts import Precedent, Settings
 from controller.model.phases import UNFINISHED, NodeType, Phase
 from controller.model.state import State
+from controller.service.backoff import Backoff
+from controller.service.containing import contained_task
 from controller.service.crashes import MESSAGE, MOST_CRASHES, work_on
 from controller.service.worker import Worker
 from controller.service.workers import Workers, wall_clock
@@ -58,13 +61,14 @@ class Arrivals:
     def __init__(
         self,
         api: Api,
+        tasks: TaskGroup,
         workers: Workers,
         pods: PodFollower,
         admissions: Admissions,
         configuration: Configuration,
         log_room: LogRoom,
     ) -> None:
-        self._api, self._workers, self._pods = api, workers, pods
+        self._api, self._tasks, self._workers, self._pods = api, tasks, workers, pods
         self._admissions, self._configuration, self._log_room = admissions, configuration, log_room
 
     async def admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
@@ -93,7 +97,8 @@ class Arrivals:
             with crashes.during(work_on(uid)):
                 return await self._start(seen, status, await self._workers.earlier_run(uid) if has_run else None), seen
         except (_CannotTakeOver, *UNREADABLE) as error:
-            await self._leave_alone(seen, f"{_LEFT_ALONE}{error}")
+            identity = seen.metadata["namespace"], seen.metadata["name"], seen.metadata["resourceVersion"]
+            self._tasks.start_soon(self._leave_alone, *identity, f"{_LEFT_ALONE}{error}")
             return None
 
     def _fail(self, seen: WorkflowObject, status: ShownStatus, has_run: bool) -> Worker:
@@ -137,15 +142,22 @@ class Arrivals:
             raise _CannotTakeOver(f"cannot list its pods: {error}") from error
         return pods
 
-    async def _leave_alone(self, seen: WorkflowObject, message: str) -> None:
-        """Saying the same again changes nothing, so it causes no further event."""
-        logger.warning("%s/%s: %s", seen.metadata["namespace"], seen.metadata["name"], message)
-        patch = {"metadata": {"resourceVersion": seen.metadata["resourceVersion"]}, "status": {"message": message}}
-        try:
-            await self._api.call("PATCH", seen.path, patch, content_type=MERGE_PATCH)
-        except ApiError as error:
-            if error.transient:
-                raise
+    @contained_task
+    async def _leave_alone(self, namespace: str, name: str, version: str, message: str) -> None:
+        """In a task of its own, since a start waits for every arrival, and a webhook may hold up this write.
+
+        Saying the same again changes nothing, so it causes no further event.
+        """
+        logger.warning("%s/%s: %s", namespace, name, message)
+        patch, backoff = {"metadata": {"resourceVersion": version}, "status": {"message": message}}, Backoff()
+        while True:
+            try:
+                await self._api.call("PATCH", workflow_path(namespace, name), patch, content_type=MERGE_PATCH)
+            except ApiError as error:
+                if error.transient:
+                    await backoff.wait()
+                    continue
+            return
 
 
 def _precedents(status: ShownStatus) -> Iterator[tuple[str, Precedent]]:

@@ -24,7 +24,7 @@ from controller.kube.manifests import (
 from controller.kube.options import Options
 from controller.kube.pacing import Pace
 from controller.kube.pod_following import Followed, PodFollower, key_of, pod_path
-from controller.kube.pod_reading import ApiPod, decode_pod
+from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
 from controller.kube.pod_signatures import KeyPublisher
 from controller.kube.registry import ImageCommand
 from controller.model.events import PodGone
@@ -175,6 +175,15 @@ class Pods:
             with _unless_gone():
                 if delete or not await pod_stopping.set_deadline(self._api, path, uid):
                     await pod_stopping.delete(self._api, path, uid)
+
+    async def may_be_running(self, order: Order) -> bool:
+        if not ((followed := self.follower.followed.get(key_of(order))) and followed.uid) or followed.terminal:
+            return False
+        try:
+            pod = facts_of(decode_pod(await self._api.get(followed.path)))
+        except ApiError as error:
+            return not error.is_gone
+        return pod.uid == followed.uid and not (pod.ended or pod.deletion_grace == 0)
 
     async def release(self, order: Order, delete_at: int | None) -> None:
         followed = self.follower.followed.get(key_of(order))

@@ -44,6 +44,9 @@ class KubernetesRuntime:
     async def stop_pod(self, order: Order, delete: bool) -> None:
         await self.pods.stop(order, delete)
 
+    async def may_be_running(self, order: Order) -> bool:
+        return await self.pods.may_be_running(order)
+
     async def release_pod(self, order: Order, delete_at: int | None) -> None:
         await self.pods.release(order, delete_at)
 

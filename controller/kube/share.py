@@ -64,7 +64,7 @@ async def catch_up(
     runtime.pods = Pods(api, tasks, on_stray, station.entrypoints, configuration, options, station.pace)
     follower, faults = runtime.pods.follower, list[Check]()
     admissions = Admissions(api, station.cluster.namespace, options.settings, configuration, station.parallelism)
-    arrivals = Arrivals(api, workers, follower, admissions, configuration, LogRoom(api, station.shares))
+    arrivals = Arrivals(api, tasks, workers, follower, admissions, configuration, LogRoom(api, station.shares))
     runtime.workflows = Workflows(api, tasks, workers, arrivals, janitor)
     runtime.enforcer, replayed = Enforcer(api, configuration, workers), anyio.Event()
     within_memory = MemoryQueue(api, tasks, workers.around.memory, runtime.workflows)

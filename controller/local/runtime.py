@@ -56,6 +56,9 @@ class LocalRuntime:
         else:
             order.tell(PodGone(order.node))
 
+    async def may_be_running(self, order: Order) -> bool:
+        return order.stamp in self._steps and not self._steps[order.stamp].over.is_set()
+
     async def release_pod(self, order: Order, delete_at: int | None) -> None:
         if (step := self._steps.get(order.stamp)) and step.over.is_set():
             del self._steps[order.stamp]

@@ -33,6 +33,7 @@ from controller.service.stalls import MANY
 from controller.service.surroundings import Surroundings
 
 TASKS_A_LANE = 8
+STOP_SECONDS = 45  # The usual grace period and a margin, after which a pod is deleted.
 
 logger = logging.getLogger(__name__)
 
@@ -133,16 +134,39 @@ class PodEffects:
             duty.release = True
             self._schedule(duty)
 
-    async def let_go(self) -> None:
-        """Stop and release every pod, once a fault has ended the tasks that served them."""
+    async def stop_all(self) -> None:
+        """Once a fault has ended the tasks that served the pods. It returns when none of them runs."""
+        running = [duty for duty in self._duties.values() if not self._has_ended(duty)]
+        for duty in running:
+            duty.job, duty.stop = None, True
+            await self._see_through(duty)
+        overdue_at = anyio.current_time() + STOP_SECONDS
+        for duty in running:
+            backoff = Backoff(longest=2)
+            with contained(f"waiting for pod {self._workflow.namespace}/{duty.order.name}"):
+                while await self._runtime.may_be_running(duty.order):
+                    if anyio.current_time() > overdue_at and not duty.delete:
+                        logger.warning("pod %s/%s has yet to stop", self._workflow.namespace, duty.order.name)
+                        duty.stop = duty.delete = True
+                        await self._see_through(duty)
+                    await backoff.wait()
+
+    async def release_all(self) -> None:
+        """After `stop_all`."""
         for duty in list(self._duties.values()):
-            node, backoff = self._nodes.get(duty.order.node), Backoff()
-            has_ended = node and node.pod and node.pod.latest and node.pod.latest.ended
-            duty.job, duty.stop, duty.release = None, not has_ended, True
-            with contained(f"letting go of pod {self._workflow.namespace}/{duty.order.name}"):
-                while duty.release:
-                    if failure := await self._serve(duty):
-                        await self._hold_back(duty, self._releases, backoff, failure)
+            duty.job, duty.stop, duty.release = None, False, True
+            await self._see_through(duty)
+
+    def _has_ended(self, duty: Duty) -> bool:
+        pod = node.pod if (node := self._nodes.get(duty.order.node)) else None
+        return bool(pod and (pod.gone or (pod.latest and pod.latest.ended)))
+
+    async def _see_through(self, duty: Duty) -> None:
+        backoff = Backoff()
+        with contained(f"letting go of pod {self._workflow.namespace}/{duty.order.name}"):
+            while duty.stop or duty.release:
+                if failure := await self._serve(duty):
+                    await self._hold_back(duty, self._releases, backoff, failure)
 
     def _schedule(self, duty: Duty) -> None:
         lane = self._creations if duty.job else self._stops if duty.stop else self._releases if duty.release else None

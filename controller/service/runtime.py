@@ -69,6 +69,9 @@ class Runtime(Protocol):
     async def stop_pod(self, order: Order, delete: bool) -> None:
         """End whatever still runs in the pod, and report its end, or `PodGone` if there is none. Raises `TryAgain`."""
 
+    async def may_be_running(self, order: Order) -> bool:
+        """For a pod that was told to stop, and whose worker can no longer hear of it. True if there is no telling."""
+
     async def release_pod(self, order: Order, delete_at: int | None) -> None:
         """The pod's outcome is logged and published, so it need be held and followed no longer. Raises `TryAgain`."""
 

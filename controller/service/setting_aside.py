@@ -5,6 +5,7 @@ If the log cannot be replayed, or its status cannot be made, the Workflow gets a
 
 from collections import deque
 
+import anyio
 from msgspec.structs import replace
 
 from controller.engine.deciding import Engine
@@ -18,7 +19,7 @@ from controller.model.state import State
 from controller.model.status import status_of
 from controller.model.times import rfc3339
 from controller.service.backoff import Backoff
-from controller.service.containing import contained
+from controller.service.containing import contained, contained_task
 from controller.service.journal import Journal
 from controller.service.runtime import Publication, Runtime, TryAgain
 from controller.service.surroundings import Surroundings
@@ -83,6 +84,8 @@ class Aside:
         """The stream closes last, so after a crash the workflow is resumed, and set aside again if need be."""
         worker, bare = self._worker, bare_state(self._stream, why.message, self._around.clock())
         worker.stand_down(bare)
+        await self._stop_pods(why, replay)
+        worker.free_locks()
         if replay:
             with contained(f"logging the end of {self._stream.full_name}"):
                 worker.state = await self._logged_end(replace(why, is_last=True))
@@ -93,9 +96,21 @@ class Aside:
                 with contained(f"publishing the end of {self._stream.full_name}"):
                     await _publish(self._around.runtime, state, journal.head)
                     worker.state, worker.is_published = state, True
-        await worker.pods.let_go()
+        await worker.pods.release_all()
         if info and worker.is_published:
             await journal.append([], worker.state, close=True)
+
+    async def _stop_pods(self, why: WorkflowAborted, replay: bool) -> None:
+        """Meanwhile the log and the status say what is waited for, as far as they still can."""
+        state = None
+        if replay:
+            with contained(f"logging the stop of {self._stream.full_name}"):
+                state = await self._logged_end(why)
+        async with anyio.create_task_group() as tasks:
+            if state and not state.finished:
+                tasks.start_soon(contained_task(_publish), self._around.runtime, state, "")
+            await self._worker.pods.stop_all()
+            tasks.cancel_scope.cancel()
 
     async def _logged_end(self, why: WorkflowAborted) -> State:
         """An outcome that the log holds already stands."""
@@ -106,6 +121,7 @@ class Aside:
             deque(engine.decide(why, entries), maxlen=0)
         if entries:
             await self._journal(info).append(entries, state, is_essential=True)
+            self._worker.opening = []
         return state
 
     def _journal(self, info: StreamInfo | None) -> Journal:

@@ -116,9 +116,12 @@ class Worker:
             self._publisher.changed()
 
     def stand_down(self, ended: State) -> None:
-        """`run` has failed. From now on it hears nothing and holds no lock."""
+        """`run` has failed. From now on it hears nothing."""
         self.state = ended
         self.inbox.clear()
+
+    def free_locks(self) -> None:
+        """After `stand_down`, once its pods have stopped."""
         self._locks.end_all()
 
     def _equip(self) -> None:

@@ -165,12 +165,12 @@ taken-back:
 
 hard-to-stop:
   templates: [{name: main, timeout: 2s, container: {image: i}}]
-  world: {w: deaf; run; wait 3; resist frozen; wait 60; delete; wait 5; gone}
+  world: {"*": deaf; run; wait 3; resist frozen; wait 60; delete; wait 5; gone}
 
 unwritable:
   workflowMetadata: {labels: {team: a}}
   templates: [{name: main, container: {image: i}}]
-  world: {w: run, workflow: wait 1; refuse no teams}
+  world: {"*": run, workflow: wait 1; refuse no teams}
 
 large-value:  # Its later events are stored as deltas.
   templates:

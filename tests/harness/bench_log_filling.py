@@ -17,51 +17,20 @@ import json
 import random
 import shutil
 import sqlite3
-import statistics
 import time
 from collections import Counter
 from pathlib import Path
 
 from tests.harness import tools
 from tests.harness.api import ARGO, Api, Object, path
-from tests.harness.bench.kubelet import InstantKubelet
 from tests.harness.bench.meters import cpu_seconds
-from tests.harness.bench.shapes import CONTAINER, chain
+from tests.harness.bench.neighbours import compared, run_pods, time_small_workflows
+from tests.harness.bench.shapes import CONTAINER
 from tests.harness.cluster import Cluster
 from tests.harness.processes import Controller
 from tests.harness.provision import install_crds
 
 MIB = 1 << 20
-PAUSE_SECONDS = 0.5
-PATIENCE_SECONDS = 120
-
-
-async def run_pods(api: Api) -> None:
-    kubelet = InstantKubelet(api)
-    async with asyncio.TaskGroup() as group:
-        async for change in api.watch(path("v1", "Pod")):
-            if change["type"] == "ADDED":
-                group.create_task(kubelet.finish(change["object"]))
-
-
-async def time_small_workflows(api: Api, namespace: str, seconds: float) -> list[float]:
-    times, deadline, [small] = list[float](), time.monotonic() + seconds, chain(3)
-    async with contextlib.aclosing(api.watch(url := path(ARGO, "Workflow", namespace))) as changes:
-        while time.monotonic() < deadline:
-            began = time.monotonic()
-            name = (await api.call("POST", url, small | {"metadata": {"generateName": "small-"}}))["metadata"]["name"]
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                while not (status := _status_of(await anext(changes), name)).get("finishedAt"):
-                    pass
-            if status["phase"] != "Succeeded":
-                raise SystemExit(f"{name} did not succeed: {status.get('message')}")
-            times.append(time.monotonic() - began)
-            await asyncio.sleep(PAUSE_SECONDS)
-    return times
-
-
-def _status_of(change: Object, name: str) -> Object:
-    return change["object"].get("status", {}) if change["object"]["metadata"]["name"] == name else {}
 
 
 async def flood(api: Api, namespace: str, size: int, mib_a_second: float, inline: bool) -> None:
@@ -96,11 +65,6 @@ def _state_of(log: Path, quiet: str) -> Object:
 _REMOVED = "SELECT namespace FROM ledger WHERE kind = 'removed'"
 
 
-def _figures(times: list[float]) -> Object:
-    middle, late = statistics.median(times), statistics.quantiles(times, n=10)[-1]
-    return {"runs": len(times), "median": round(middle, 3), "p90": round(late, 3), "longest": round(max(times), 3)}
-
-
 async def measure(cluster: Cluster, controller: Controller, args: argparse.Namespace) -> Object:
     async with Api(cluster.kubeconfig) as api, asyncio.TaskGroup() as group:
         quiet, noisy = await api.new_namespace("quiet-"), await api.new_namespace("noisy-")
@@ -117,9 +81,8 @@ async def measure(cluster: Cluster, controller: Controller, args: argparse.Names
         cpu = {name: round(cpu_seconds(pid) - before[name], 1) for name, pid in pids.items()}
         flooding.cancel()
         kubelet.cancel()
-    ratio = round(statistics.median(beside) / statistics.median(alone), 2)
     held_back = "Waiting for room in the controller's log" in controller.stderr.read_text()
-    figures = {"alone": _figures(alone), "beside": _figures(beside), "ratio": ratio, "flood_was_held_back": held_back}
+    figures = compared(alone, beside) | {"flood_was_held_back": held_back}
     return figures | {"cpu_seconds": cpu} | _state_of(controller.log, quiet)
 
 

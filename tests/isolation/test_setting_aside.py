@@ -111,3 +111,17 @@ def test_a_stream_that_this_release_cannot_read_even_if_it_is_retried(monkeypatc
         assert len(scene.lives - {None}) == 2
 
     play(script)
+
+
+def test_its_lock_passes_on_only_once_its_pod_has_stopped(monkeypatch):
+    async def script(scene):
+        pod, end, scene.kubelet.end = await begin(scene), scene.kubelet.end, lambda *_: None
+        break_on_bad(monkeypatch, "fold of an observation", KeyError)
+        scene.server.patch("pods", pod, {"status": {"message": "news"}})
+        await scene.until(lambda: "deletionTimestamp" in scene.server.get("pods", pod)["metadata"])
+        assert scene.status("bad")["phase"] == "Running" and not scene.server.find("pods", "next")
+        scene.kubelet.end, scene.lets_pods_end = end, True
+        end(scene.server.get("pods", pod), 143)
+        assert [(await scene.ended(name))["phase"] for name in ("bad", "next")] == ["Error", "Succeeded"]
+
+    play(script)

@@ -32,6 +32,24 @@ def test_a_slow_webhook_delays_no_other_namespace(namespaces, plural):
     assert seconds_beside(namespaces, plural) < seconds_beside(0, plural) + 0.5  # The clock is virtual.
 
 
+def test_workflows_that_are_left_alone_behind_a_slow_webhook_do_not_hold_up_a_start():
+    async def script(scene):
+        def meanwhile():
+            scene.webhooks["slow", "workflows"] = 9
+            status = {"phase": "Running", "offloadNodeStatusVersion": "1"}
+            for number in range(10):
+                metadata = {"name": f"argos-{number}", "namespace": "slow"}
+                scene.server.create("workflows", {"metadata": metadata, "spec": spec_of(), "status": status})
+
+        await scene.restart(meanwhile)
+        scene.submit("small", spec_of())
+        await scene.ended("small")
+        assert "message" not in scene.status("argos-9")
+        await scene.until(lambda: "leaves it alone" in scene.status("argos-9").get("message", ""))
+
+    assert play(script).errors == []
+
+
 def test_planned_work_that_hangs_holds_up_only_its_own_namespace():
     async def run():
         agenda, begun = Agenda(), []

@@ -77,6 +77,9 @@ class FakeRuntime:
         elif not pod.ended and self.stops_at_once:
             self.end(order.node, 143)
 
+    async def may_be_running(self, order):
+        return order.node in self.pods and not self.pods[order.node].ended
+
     async def do_chore(self, order, chore):
         await self._begin(Call("chore", type(chore).__name__, order.workflow, order))
         return self.answers.get(type(chore).__name__)

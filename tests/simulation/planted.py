@@ -5,6 +5,7 @@ import inspect
 import textwrap
 from typing import NamedTuple
 
+from controller.engine import stopping
 from controller.kube import workflows
 from controller.kube.lease import Lease
 from controller.kube.resources.errands import Errands
@@ -27,6 +28,9 @@ BUGS = {
     ),
     "held locks are forgotten in a restart": Bug(
         LockEffects.resume, "self._make(claim)", "claim.granted or self._make(claim)", "a lock had too many holders"
+    ),
+    "a step ends as soon as it is told to stop": Bug(
+        stopping.stop, "if may_be_running(turn, node):", "if False:", "a lock had too many holders"
     ),
     "timers are forgotten in a restart": Bug(Timers.__init__, "state.timers.items()", "()", "a workflow never ends"),
     "pods that ended before a crash are never released": Bug(
