@@ -62,6 +62,12 @@ def time_limits(turn: Turn, node: Node, scope: Scope) -> dict[Timer, int]:
 
 
 def halt(turn: Turn, node: Node) -> bool:
+    if halting.halted(turn.state, node.in_exit_handler) and not stopping.lets_outputs_come(turn, node):
+        _halt_now(turn, node)
+    return node.finished or node.name in turn.state.stopping
+
+
+def _halt_now(turn: Turn, node: Node) -> None:
     if halting.shut_down(turn.state, node.in_exit_handler):
         gap = "  " if node.pod or node.errand else " "  # Argo's two messages differ so, and people match on them.
         stopping.stop(
@@ -73,7 +79,6 @@ def halt(turn: Turn, node: Node) -> bool:
         )
     elif halting.out_of_time(turn.state, node.in_exit_handler):
         stopping.stop(turn, "pod.deadline", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
-    return node.finished or node.name in turn.state.stopping
 
 
 def refused(turn: Turn, node: Node, refusal: PodRefused) -> None:
@@ -89,6 +94,10 @@ def timer_fired(turn: Turn, node: Node, timer: Timer) -> None:
     elif timer in (Timer.OUTPUTS, Timer.HAND_OVER) and node.pod and node.pod.latest:
         if not waits_longer(turn, node, node.pod.latest, timer):
             _finish(turn, node, failure_of(node.pod.latest, node.pod.own))
+    elif timer is Timer.STOP:
+        _halt_now(turn, node)
+    elif node.pod and node.pod.latest and node.pod.latest.unread:
+        return  # The step itself ended in time.
     elif timer is Timer.DEADLINE:
         stopping.stop(turn, "pod.max-duration", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
     elif node.phase is Phase.PENDING:

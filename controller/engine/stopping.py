@@ -33,12 +33,25 @@ def end(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: 
 def stop(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
     """The first outcome stands, whatever the pod does next."""
     if node.pod and node.pod.verdict:
-        return
-    if may_be_running(turn, node):
+        if not may_be_running(turn, node):  # Its outputs may no longer be wanted.
+            cause = turn.cause
+            observed(turn, node)
+            turn.cause = cause
+    elif may_be_running(turn, node):
         turn.emit(rule, PodStopRequested(node.name, phase, message, outputs))
         _say_waiting(turn, node)
     else:
         end_without_waiting(turn, rule, node, phase, message, outputs or _reported(turn, node))
+
+
+def lets_outputs_come(turn: Turn, node: Node) -> bool:
+    """A step that has ended by itself keeps its own outcome, if they come as soon as a stopped step's must."""
+    pod = node.pod
+    if not (pod and pod.latest and pod.latest.unread) or pod.verdict or turn.state.controls.shutdown == "Terminate":
+        return False
+    if Timer.STOP not in turn.state.timers.get(node.name, ()):
+        turn.set_timer("pod.awaits-outputs", node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
+    return True
 
 
 def end_without_waiting(
