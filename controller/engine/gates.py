@@ -57,10 +57,12 @@ def enter(turn: Turn, node: Node) -> None:
 def _waits_for_locks(turn: Turn, node: Node) -> bool:
     """A Retry node holds them for all its attempts."""
     wanted = turn.program.routine_of(node).template.synchronization
-    if wanted is None or node.is_attempt or node.is_kept or halting.halted(turn.state, node.in_exit_handler):
+    if wanted is None or node.is_attempt or node.is_kept:
         return False
     before = node.precedent
     held = before is not None and (before.phase is Phase.RUNNING or bool(before.pod_uid))
+    if not held and halting.halted(turn.state, node.in_exit_handler):  # A holder's pods have yet to stop.
+        return False
     needed = locks.locks_in(template_scope(turn, node), wanted)
     if waits := locks.must_wait(turn, node.name, needed, held, limits.seat_of(turn, node)):
         turn.change("locks.waiting", node, Phase.PENDING)

@@ -6,6 +6,10 @@ import msgspec
 from msgspec import Struct
 
 from controller.kube.api import STRATEGIC_PATCH, Api, ApiError
+from controller.kube.paging import Pager
+from controller.kube.pod_following import pod_path
+from controller.kube.pod_reading import decode_pod, facts_of
+from controller.model import names
 
 logger = logging.getLogger(__name__)
 
@@ -41,3 +45,11 @@ async def delete(api: Api, path: str, uid: str) -> None:
     if _decode(await api.get(path)).spec.termination_grace_period_seconds == 0:
         options["gracePeriodSeconds"] = 1
     await api.call("DELETE", path, options)
+
+
+async def any_may_be_running(api: Api, namespace: str, workflow: str, uid: str = "") -> bool:
+    """Of the pods of a Workflow that has no worker to ask. Raises `ApiError`."""
+    query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow}"}
+    pods = (decode_pod(raw) async for raw in Pager(api, pod_path(namespace), query).items())
+    facts = [facts_of(pod) async for pod in pods if pod.workflow_uid and uid in ("", pod.workflow_uid)]
+    return not all(pod.ended or pod.deletion_grace == 0 for pod in facts)

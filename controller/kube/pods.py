@@ -151,6 +151,8 @@ class Pods:
             event.set()
 
     async def stop(self, order: Order, delete: bool) -> None:
+        if order.adopted and self.follower.follow(order).order is not order:
+            self.expect(order, None)  # As in `create`, which a stop that comes at once takes the place of.
         followed = self.follower.follow(order)
         if order.adopted and not followed.version:
             await self._adopt(followed)

@@ -1,6 +1,7 @@
-"""The locks of a running Workflow that has no worker, since it cannot be labelled, read or taken over.
+"""The locks of a running Workflow that no worker holds them for.
 
-Its pods may be running, so what its status shows it to hold is given to nobody else.
+It cannot be labelled, read or taken over, or its adoption is under way, or it was ended before anything followed its
+pods. Those may be running, so what its status shows it to hold is given to nobody else.
 """
 
 import contextlib
@@ -15,6 +16,7 @@ from msgspec import Raw, Struct
 
 from controller.kube.api import Api, ApiError
 from controller.kube.arrivals import decode_workflow, workflow_path
+from controller.kube.pod_stopping import any_may_be_running
 from controller.kube.statuses import UNREADABLE
 from controller.model.facts import WORKFLOW
 from controller.model.locks import Claim, Lock, LockKind, LocksRequested
@@ -47,9 +49,8 @@ class _Status(Struct):
 
 Held = tuple[tuple[Lock, str], ...]  # Each with its holder.
 
-_positions = itertools.count(
-    -1, -1
-)  # No request in a stream has one of these, so they never stand for a worker's claim.
+# No request in a stream has one of these, so they never stand for a worker's claim.
+_positions = itertools.count(-1, -1)
 _decode = msgspec.json.Decoder(_Status).decode
 
 
@@ -76,26 +77,33 @@ class ShownLocks:
         self._kept: dict[str, contextlib.ExitStack] = {}  # By UID.
 
     def keep(self, namespace: str, name: str, uid: str, held: Held) -> None:
-        """Until it has a worker, ends or goes."""
+        """Until a worker has claimed them, or it has ended or gone and its pods have stopped."""
         if held and uid not in self._kept:
             self._kept[uid] = releases = contextlib.ExitStack()
             for lock, holder in held:
                 claim = Claim(next(_positions), LocksRequested(WORKFLOW, (lock,), held=True), granted=True)
                 releases.callback(self._workers.around.locks.claim(claim, Claimant(uid, "", holder), lambda _: None))
-            self._tasks.start_soon(self._follow, workflow_path(namespace, name), uid)
+            self._tasks.start_soon(self._follow, namespace, name, uid)
 
     @contained_task
-    async def _follow(self, path: str, uid: str) -> None:
-        while not (worker := self._workers.running.get(uid)) and await self._still_holds(path, uid):
+    async def _follow(self, namespace: str, name: str, uid: str) -> None:
+        while await self._is_needed(namespace, name, uid):
             await anyio.sleep(POLL_SECONDS)
-        if worker:
-            await worker.opened.wait()
         self._kept.pop(uid).close()
 
-    async def _still_holds(self, path: str, uid: str) -> bool:
+    async def _is_needed(self, namespace: str, name: str, uid: str) -> bool:
+        if worker := self._workers.running.get(uid):
+            await worker.opened.wait()
+            if not (state := worker.state).finished:  # Its rules get to the pods once what they need has been read.
+                return bool(state.chores) and any(each.pod_uid for each in state.precedents.values())
         try:
-            seen = decode_workflow(raw) if (raw := await self._api.find(path)) else None
+            if not worker and await self._still_holds(workflow_path(namespace, name), uid):
+                return True
+            return await any_may_be_running(self._api, namespace, name, uid)
         except ApiError as error:
-            logger.warning("looking for %s: %s", path, error)
+            logger.warning("looking for %s/%s and its pods: %s", namespace, name, error)
             return True
+
+    async def _still_holds(self, path: str, uid: str) -> bool:
+        seen = decode_workflow(raw) if (raw := await self._api.find(path)) else None
         return seen is not None and seen.metadata["uid"] == uid and bool(locks_shown_in(seen.status))

@@ -104,6 +104,8 @@ class Workflows:
         uid = seen.metadata["uid"]
         self._unlisted.discard(uid)
         if tracked := self._tracked.get(uid):
+            if not tracked.version and tracked.worker.state.finished:  # It may be one that could not be resumed.
+                self._keep_shown_locks(seen)
             self._sighted(tracked, seen)
             if removed:
                 self._tasks.start_soon(self._look_for, tracked)
@@ -127,15 +129,18 @@ class Workflows:
                     is_settled = True
         finally:
             later = self._arriving.pop(uid)
+        self._keep_shown_locks(seen)
         if is_settled and (tracked := self._tracked.get(uid)):
             if later:
                 self._tasks.start_soon(self._look_for, tracked)
             return tracked.worker
-        if uid not in self._workers.running:
-            self.shown_locks.keep(seen.metadata["namespace"], seen.metadata["name"], uid, locks_shown_in(seen.status))
         if later or not is_settled:
             self._arrive_later(later or seen)
         return None
+
+    def _keep_shown_locks(self, seen: WorkflowObject) -> None:
+        namespace, name, uid = (seen.metadata[key] for key in ("namespace", "name", "uid"))
+        self.shown_locks.keep(namespace, name, uid, locks_shown_in(seen.status))
 
     def _arrive_later(self, seen: WorkflowObject) -> None:
         self._arriving[seen.metadata["uid"]] = None
