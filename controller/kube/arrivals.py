@@ -31,7 +31,7 @@ from controller.service.crashes import MESSAGE, MOST_CRASHES, work_on
 from controller.service.worker import Worker
 from controller.service.workers import Workers, wall_clock
 
-_LEFT_ALONE = "Tiphys cannot take over this workflow, and leaves it alone: "
+LEFT_ALONE = "Tiphys cannot take over this workflow, and leaves it alone: "
 
 logger = logging.getLogger(__name__)
 
@@ -98,7 +98,7 @@ class Arrivals:
                 return await self._start(seen, status, await self._workers.earlier_run(uid) if has_run else None), seen
         except (_CannotTakeOver, *UNREADABLE) as error:
             identity = seen.metadata["namespace"], seen.metadata["name"], seen.metadata["resourceVersion"]
-            self._tasks.start_soon(self._leave_alone, *identity, f"{_LEFT_ALONE}{error}")
+            self._tasks.start_soon(self._leave_alone, *identity, f"{LEFT_ALONE}{error}")
             return None
 
     def _fail(self, seen: WorkflowObject, status: ShownStatus, has_run: bool) -> Worker:

@@ -9,9 +9,10 @@ import msgspec
 from msgspec import Raw, Struct
 
 from controller.kube.api import MERGE_PATCH, Api, ApiError, path_of, root_of
-from controller.kube.arrivals import WorkflowObject, decode_workflow, workflow_path
+from controller.kube.arrivals import LEFT_ALONE, WorkflowObject, decode_workflow, workflow_path
 from controller.kube.configuration import Configuration
 from controller.kube.guards.archiving import delete_from_history
+from controller.kube.pod_stopping import any_may_be_running
 from controller.kube.shared_templates import read_shared
 from controller.kube.statuses import UNREADABLE, milliseconds, shallow
 from controller.model import cron, names
@@ -41,6 +42,7 @@ def plain(raw: Raw) -> Any:
 
 class _Ending(Struct, rename="camel"):
     phase: str = ""
+    message: str = ""
     finished_at: datetime | None = None
 
 
@@ -56,6 +58,13 @@ def sighting_of(run: WorkflowObject) -> cron.CronRunSeen:
         if ending.phase in (Phase.SUCCEEDED, *UNSUCCESSFUL):
             seen.outcome, seen.finished = Phase(ending.phase), milliseconds(ending.finished_at) or 0
     return seen
+
+
+def _may_never_end(run: WorkflowObject) -> bool:
+    with contextlib.suppress(*UNREADABLE):
+        if msgspec.json.decode(run.status or b"{}", type=_Ending).message.startswith(LEFT_ALONE):
+            return True
+    return "deletionTimestamp" in run.metadata
 
 
 def manifest_of(state: CronState, request: cron.Request) -> dict[str, Any]:
@@ -129,12 +138,18 @@ class CronObject:
             return cron.CronRunSeen(name, run.metadata["uid"])
         return cron.CronRunGone(name)
 
-    async def terminate_run(self, name: str, uid: str) -> None:
+    async def terminate_run(self, name: str, uid: str) -> bool:
         path = workflow_path(self._namespace, name)
         with _attempt(f"terminating {name}", harmless=(404,)):
-            seen = sighting_of(decode_workflow(await self._api.get(path)))
+            seen = sighting_of(run := decode_workflow(await self._api.get(path)))
             if seen.uid == uid and not seen.outcome:
                 await self._api.call("PATCH", path, {"spec": {"shutdown": "Terminate"}}, content_type=MERGE_PATCH)
+                return not _may_never_end(run)
+        return False
+
+    async def has_running_pods(self, name: str) -> bool:
+        with _attempt(f"looking for the pods of {name}"):
+            return await any_may_be_running(self._api, self._namespace, name)
 
     async def delete_run(self, name: str, uid: str) -> None:
         with _attempt(f"deleting {name}", harmless=(404,)):

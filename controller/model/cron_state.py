@@ -34,8 +34,9 @@ class CronState:
 
     @property
     def being_replaced(self) -> list[str]:
-        """The runs that must end before the one that is owed may start."""
-        return [name for name in self.active if self.standing.owed and name in self.standing.owed.replaces]
+        """The runs that must stop before the one that is owed may start. One that was deleted may still have pods."""
+        owed, runs = self.standing.owed, self.standing.runs
+        return [name for name in owed.replaces if name not in runs or not runs[name].outcome] if owed else []
 
     @property
     def conditions(self) -> dict[str, str]:

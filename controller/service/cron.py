@@ -35,7 +35,10 @@ class CronRuntime(Protocol):
 
     async def create_run(self, state: CronState, request: cron.Request) -> cron.CronRunSeen | cron.CronRunGone: ...
 
-    async def terminate_run(self, name: str, uid: str) -> None: ...
+    async def terminate_run(self, name: str, uid: str) -> bool:
+        """Whether its end will be seen. That of one which is deleted, or which no controller runs, may never be."""
+
+    async def has_running_pods(self, name: str) -> bool: ...
 
     async def delete_run(self, name: str, uid: str) -> None: ...
 
@@ -145,10 +148,13 @@ class CronWorker:
 
     async def _create(self, request: cron.Request) -> list[Observation]:
         """Nothing, while a run that it replaces has yet to end. That one's end wakes this worker."""
-        if replaced := self.state.being_replaced:
-            for name in replaced:
-                await self._runtime.terminate_run(name, self.state.standing.runs[name].uid)
+        runs, replaced = self.state.standing.runs, self.state.being_replaced
+        ending = [name for name in replaced if name in runs and await self._runtime.terminate_run(name, runs[name].uid)]
+        if ending or (request.replaces and self.state.definition.spec.suspend):  # The wait can be long.
             return []
+        for name in replaced:
+            if await self._runtime.has_running_pods(name):
+                raise TryAgain("")
         self._tried = request
         return [await self._runtime.create_run(self.state, request)]
 

@@ -106,6 +106,10 @@ class Rig:
             if self.runs_stop_at_once:
                 self.runs[name] = cron.CronRunSeen(name, uid, Phase.FAILED, self.now)
                 self.worker.tell(self.runs[name])
+        return True
+
+    async def has_running_pods(self, name):
+        return False
 
     async def delete_run(self, name, uid):
         self._fail("delete")

@@ -48,6 +48,17 @@ async def test_a_replacement_starts_only_once_the_run_before_has_ended_even_acro
     assert rig.created == [minute(1), minute(2)]
 
 
+async def test_a_replacement_that_has_had_to_wait_does_not_start_while_suspended(rig):
+    rig.runs_stop_at_once = False
+    await rig.start(concurrencyPolicy="Replace")
+    await rig.wait(90)
+    await rig.edit(suspend=True)
+    await rig.end(minute(1), Phase.FAILED)
+    assert rig.created == [minute(1)]
+    await rig.edit(suspend=False)
+    assert rig.created == [minute(1), minute(2)]
+
+
 async def test_runs_policies_and_errors_are_counted(rig, monkeypatch):
     counted = []
     for counter in (argo.cron_triggers, argo.cron_policies, argo.errors):
