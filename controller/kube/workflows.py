@@ -224,14 +224,23 @@ class Workflows:
             if not tracked.gone and not (head and tracked.metadata.get("annotations", {}).get(HEAD_ANNOTATION) == head):
                 await self._write(tracked, publication)
         except ApiError as error:
-            if status_writing.is_refusal(error) and not tracked.is_refused:
-                tracked.is_refused = True
-                self._workers.around.listener.status_refused(tracked.worker.state, status_writing.message_for(error))
+            if status_writing.is_refusal(error):
+                await self._every_write_refused(tracked, error)
             raise TryAgain(str(error)) from error
         if head:
             del self._tracked[workflow.uid]
             if not tracked.gone and tracked.metadata.get("labels", {}).get(names.COMPLETED_LABEL) != "true":
                 self._arrive_later(WorkflowObject(tracked.metadata))
+
+    async def _every_write_refused(self, tracked: _Tracked, refusal: ApiError) -> None:
+        """Its pods are held until a status shows their outcomes, so a deletion must not wait for one."""
+        if not tracked.is_refused:
+            tracked.is_refused = True
+            self._workers.around.listener.status_refused(tracked.worker.state, status_writing.message_for(refusal))
+        with contextlib.suppress(ApiError):
+            await self._read(tracked)
+        if "deletionTimestamp" in tracked.metadata and tracked.metadata.get("finalizers") == ["foregroundDeletion"]:
+            tracked.gone = True
 
     async def _write(self, tracked: _Tracked, publication: Publication) -> None:
         stamped = functools.partial(_stamped, tracked.metadata, tracked.worker.state.workflow)

@@ -65,6 +65,21 @@ def test_a_status_that_is_always_refused_ends_the_workflow_and_stops_its_pods(re
     assert play(script).errors == []
 
 
+@pytest.mark.parametrize("finalizers", [[], ["foregroundDeletion"]])
+def test_a_workflow_whose_every_status_is_refused_lets_its_pods_go_when_it_is_deleted(finalizers):
+    async def script(scene):
+        refusing(scene, "workflows", Refusal(403, "Forbidden", "frozen"))
+        scene.submit("w", spec_of())
+        await asyncio.sleep(30)
+        assert scene.server.get("pods", "w")["metadata"]["finalizers"]
+        scene.server.patch("workflows", "w", {"metadata": {"finalizers": finalizers}})
+        scene.server.delete("workflows", "w")
+        await scene.until(lambda: not any(pod["metadata"]["finalizers"] for pod in scene.server.all("pods")))
+        await scene.until(lambda: not scene.leader.process.workers.running)
+
+    play(script)
+
+
 @pytest.mark.parametrize("refusals", range(1, 6))
 def test_a_policy_that_is_lifted_at_any_moment_costs_the_workflow_nothing(refusals):
     async def script(scene):
