@@ -104,6 +104,8 @@ class Workflows:
         uid = seen.metadata["uid"]
         self._unlisted.discard(uid)
         if tracked := self._tracked.get(uid):
+            if not tracked.version and tracked.worker.state.finished:  # It may be one that could not be resumed.
+                self._keep_shown_locks(seen)
             self._sighted(tracked, seen)
             if removed:
                 self._tasks.start_soon(self._look_for, tracked)
@@ -127,15 +129,18 @@ class Workflows:
                     is_settled = True
         finally:
             later = self._arriving.pop(uid)
+        self._keep_shown_locks(seen)
         if is_settled and (tracked := self._tracked.get(uid)):
             if later:
                 self._tasks.start_soon(self._look_for, tracked)
             return tracked.worker
-        if uid not in self._workers.running:
-            self.shown_locks.keep(seen.metadata["namespace"], seen.metadata["name"], uid, locks_shown_in(seen.status))
         if later or not is_settled:
             self._arrive_later(later or seen)
         return None
+
+    def _keep_shown_locks(self, seen: WorkflowObject) -> None:
+        namespace, name, uid = (seen.metadata[key] for key in ("namespace", "name", "uid"))
+        self.shown_locks.keep(namespace, name, uid, locks_shown_in(seen.status))
 
     def _arrive_later(self, seen: WorkflowObject) -> None:
         self._arriving[seen.metadata["uid"]] = None
@@ -219,14 +224,23 @@ class Workflows:
             if not tracked.gone and not (head and tracked.metadata.get("annotations", {}).get(HEAD_ANNOTATION) == head):
                 await self._write(tracked, publication)
         except ApiError as error:
-            if status_writing.is_refusal(error) and not tracked.is_refused:
-                tracked.is_refused = True
-                self._workers.around.listener.status_refused(tracked.worker.state, status_writing.message_for(error))
+            if status_writing.is_refusal(error):
+                await self._every_write_refused(tracked, error)
             raise TryAgain(str(error)) from error
         if head:
             del self._tracked[workflow.uid]
             if not tracked.gone and tracked.metadata.get("labels", {}).get(names.COMPLETED_LABEL) != "true":
                 self._arrive_later(WorkflowObject(tracked.metadata))
+
+    async def _every_write_refused(self, tracked: _Tracked, refusal: ApiError) -> None:
+        """Its pods are held until a status shows their outcomes, so a deletion must not wait for one."""
+        if not tracked.is_refused:
+            tracked.is_refused = True
+            self._workers.around.listener.status_refused(tracked.worker.state, status_writing.message_for(refusal))
+        with contextlib.suppress(ApiError):
+            await self._read(tracked)
+        if "deletionTimestamp" in tracked.metadata and tracked.metadata.get("finalizers") == ["foregroundDeletion"]:
+            tracked.gone = True
 
     async def _write(self, tracked: _Tracked, publication: Publication) -> None:
         stamped = functools.partial(_stamped, tracked.metadata, tracked.worker.state.workflow)
