@@ -62,6 +62,8 @@ class Admissions:
             return f"it waits, because the ConfigMap's {min(unreadable)} cannot be read"
         if not configuration.serves(metadata["namespace"]):
             return f"the ConfigMap confines the controller to the namespace {config.namespace}"
+        if isinstance(spec, dict) and spec.get("shutdown") == "Terminate":  # Nothing of it will run.
+            return ""
         if config.workflow_defaults.spec.get("suspend") and not mode and not template_of(spec):
             return "it waits, because the ConfigMap's workflowDefaults suspend it"
         if (delay := config.initial_delay_seconds * SECOND) > 0:

@@ -201,3 +201,15 @@ def test_argos_variables_confine_the_controller_as_its_flags_do(monkeypatch):
     monkeypatch.setenv("ARGO_CONFIGMAP", "ours")
     flags = control.command.make_context("controller", []).params
     assert (flags["namespaced"], flags["managed_namespace"], flags["configmap"]) == (True, "team", "ours")
+
+
+@pytest.mark.parametrize("settings", [{"initialDelay": "1h"}, {"workflowDefaults": {"spec": {"suspend": True}}}])
+def test_a_workflow_that_a_setting_holds_back_can_be_terminated(settings):
+    async def script(scene):
+        await configure(scene, **settings)
+        scene.submit("w", spec_of())
+        await asyncio.sleep(20)
+        scene.server.patch("workflows", "w", {"spec": {"shutdown": "Terminate"}})
+        assert (await scene.ended("w"))["phase"] == "Failed" and not scene.server.all("pods")
+
+    play(script)
