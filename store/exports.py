@@ -6,6 +6,7 @@ A body stays a string, and the text is ASCII, so that the hashes survive editors
 import contextlib
 import gzip
 import hashlib
+import io
 import itertools
 import json
 import re
@@ -23,6 +24,9 @@ from store.interface import Reader, Span
 from store.records import Hashed, Record, StoredRow, Stream, StreamInfo, genesis, link
 
 FORMAT = 2
+# A gzipped file may unpack to the larger of these. The hashes keep a real export far from that ratio.
+MOST_UNPACKED = 256 << 20
+MOST_GROWTH = 50
 
 _GZIP = b"\x1f\x8b"
 _GAP = re.compile(r"[ \t\r\n\ufeff]*")  # Files that are joined keep their byte order marks.
@@ -218,9 +222,19 @@ class _Parser:
 def _text_of(path: Path) -> str:
     try:
         data = path.read_bytes()
-        data = gzip.decompress(data) if data.startswith(_GZIP) else data
+        data = _unpacked(path, data) if data.startswith(_GZIP) else data
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise LogCorrupt(f"the export {path} is truncated or damaged: {error}") from error
     except OSError as error:
         raise LogError(f"cannot read the export {path}: {error.strerror}") from error
     return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def _unpacked(path: Path, packed: bytes) -> bytes:
+    most, unpacked = max(MOST_UNPACKED, MOST_GROWTH * len(packed)), io.BytesIO()
+    with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
+        while chunk := file.read(1 << 20):
+            if unpacked.tell() + len(chunk) > most:
+                raise LogError(f"the export {path} unpacks to over {most >> 20} MiB; if you trust it, gunzip it first")
+            unpacked.write(chunk)
+    return unpacked.getvalue()

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from store import exports
 from store.errors import LogCorrupt, LogError, LogTooNew
 from store.exports import lines_of
 from store.reading import open_reader
@@ -112,6 +113,15 @@ async def test_two_exports_of_a_stream_that_differ_are_refused(texts, export, tm
 async def test_what_is_no_export_of_ours_is_named(export, content, kind, complaint):
     export.write_bytes(content)
     with pytest.raises(kind, match=complaint):
+        await contents(export)
+
+
+async def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(log, texts, export, monkeypatch):
+    monkeypatch.setattr(exports, "MOST_UNPACKED", 100)
+    export.write_bytes(gzip.compress("".join(texts).encode()))
+    assert await everything(export) == await everything(log)
+    export.write_bytes(gzip.compress(b" " * (1 << 20)) * 4)
+    with pytest.raises(LogError, match="unpacks to over"):
         await contents(export)
 
 
