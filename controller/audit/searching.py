@@ -8,9 +8,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from controller.audit.listing import Window, run_of
+from controller.audit.redacting_specs import REDACTED
 from controller.model.codec import body_of, decode
 from controller.model.deltas import Expander, is_delta
-from controller.model.events import Event, PodObserved, PodRequested
+from controller.model.events import Event, PodObserved, PodRequested, WorkflowAdmitted, WorkflowRetried
 from controller.model.recorded import PodSeen
 from store.reading import Reader
 from store.records import Head, Record, Stream, StreamInfo
@@ -20,7 +21,7 @@ POLL_SECONDS = 0.2
 
 class Found(Struct, frozen=True):
     stream: Stream
-    record: Record  # With its body in full.
+    record: Record  # With its body in full, but for the workflow's private key.
     event: Event
     host: str  # The Kubernetes node on which the pod of the event's node was last seen.
 
@@ -101,4 +102,11 @@ class _Cursor:
                 hosts[event.node] = event.pod.host
             elif isinstance(event, PodRequested):
                 hosts.pop(event.node, None)
-            yield Found(stream, record, event, hosts.get(getattr(event, "node", ""), ""))
+            yield Found(stream, _without_key(record, event), event, hosts.get(getattr(event, "node", ""), ""))
+
+
+def _without_key(record: Record, event: Event) -> Record:
+    workflow = event.workflow if isinstance(event, WorkflowRetried) else event
+    if isinstance(workflow, WorkflowAdmitted) and workflow.signing and (key := workflow.signing.key):
+        return replace(record, body=record.body.replace(f'"key":"{key}"', f'"key":"{REDACTED}"'))
+    return record

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import stat
 
 import pytest
@@ -9,6 +10,9 @@ from click.testing import CliRunner
 
 from controller.cli.logs import JsonLines
 from controller.cli.main import COMMANDS, main
+from tests.cli.invoking import invoke
+from tests.isolation.scenes import play, spec_of
+from tests.isolation.test_setting_aside import in_log
 
 URLS = [
     "postgresql://u:hunter2@db.example/log",
@@ -81,3 +85,25 @@ def test_files_that_hold_values_are_private_and_a_report_can_be_redacted(tiphys)
     whole, redacted = tiphys.json("report", "w"), tiphys.json("report", "w", "--redact")
     assert "hunter2" in repr(whole) and "hunter2" not in repr(redacted)
     assert [node["name"] for node in redacted["nodes"]] == ["w"]
+
+
+def test_only_a_whole_export_shows_a_workflows_private_key(tmp_path):
+    async def script(scene):
+        scene.lets_pods_end = False
+        scene.submit("w", spec_of(podMetadata={"annotations": {"padding": "x" * 5000}}))
+        await scene.running_pod()
+        scene.people.terminate()
+        await scene.ended("w")
+        await scene.until(lambda: not scene.leader.process.workers.running)
+        scene.lets_pods_end = True
+        scene.people.retry()
+        await scene.until(lambda: scene.status("w").get("phase") == "Succeeded")
+        [(key,)] = in_log(scene, "SELECT json_extract(body, '$.signing.key') FROM events WHERE seq = 1")
+        shown.update(key=key, log=shutil.copytree(scene.hosts[0].log.parent, tmp_path / "copy") / "first.db")
+
+    shown = {}
+    play(script)
+    lines = [[command, "w", *output] for command in ("events", "explain", "replay") for output in ([], ["-o", "json"])]
+    lines += [["report", "w", "-o", "json"], ["export", "w", "--redact"], ["export", "w"]]
+    results = [(line, invoke(shown["log"], *line)) for line in lines]
+    assert [line for line, result in results if result.exit_code or shown["key"] in result.output] == [["export", "w"]]
