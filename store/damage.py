@@ -21,6 +21,8 @@ _HIDE = """
 """
 _MAGIC = b"SQLite format 3\0"
 _APPLICATION_ID_AT = slice(68, 72)
+_WRITE_VERSION_AT = 18
+_HIGH_BYTES_OF_SCHEMA_AT = slice(60, 63)
 
 
 async def set_aside_in(connection: aiosqlite.Connection, info: StreamInfo, reason: str) -> bool:
@@ -46,6 +48,19 @@ def was_a_log(path: Path) -> bool:
         with contextlib.suppress(sqlite3.Error), contextlib.closing(sqlite3.connect(uri, uri=True)) as connection:
             return bool(connection.execute("SELECT 1 FROM sqlite_schema WHERE name = 'ledger_head'").fetchall())
     return Path(f"{path.resolve()}-identity").exists()
+
+
+def has_damaged_header(path: Path) -> bool:
+    """Such damage makes a log pass for a read-only one, or for a newer release's. No connection may be open."""
+    try:
+        with path.open("rb") as file:
+            header = file.read(100)
+    except OSError:
+        return False
+    is_ours = header[_APPLICATION_ID_AT] == APPLICATION_ID.to_bytes(4)
+    return is_ours and (
+        header[_WRITE_VERSION_AT] > 2 or int.from_bytes(header[_HIGH_BYTES_OF_SCHEMA_AT]).bit_count() == 1
+    )
 
 
 def move_aside(path: Path) -> Path:

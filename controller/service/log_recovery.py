@@ -11,7 +11,7 @@ from pathlib import Path
 from controller.service.backoff import Backoff
 from controller.service.log_damage import set_file_aside, set_stream_aside
 from store.address import Log
-from store.damage import was_a_log
+from store.damage import has_damaged_header, was_a_log
 from store.errors import Fenced, LogCorrupt, LogError, LogFull, NotALog, StaleWriter, StreamRemoved
 from store.reading import open_reader
 from store.writing import open_writer
@@ -50,6 +50,8 @@ async def _recover(log: Log, errors: list[Exception]) -> bool:
     if not all(isinstance(error, LogError) and not isinstance(error, Fenced) for error in errors):
         return False
     damage: Exception | None = next((error for error in errors if isinstance(error, LogCorrupt | NotALog)), None)
+    if not damage and isinstance(log, Path) and has_damaged_header(log):
+        damage = LogCorrupt(f"the log {log} is corrupt: its header is damaged")
     if not damage:
         try:
             return all([await _is_passing(log, error) for error in errors])
