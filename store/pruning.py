@@ -17,7 +17,8 @@ from store.address import Database, Log
 from store.archiving import archive
 from store.compacting import compacted, finish_compacting
 from store.errors import LogCorrupt, LogFull, LogUnavailable
-from store.records import Head, StreamInfo, genesis, verified
+from store.interface import Reader, Span
+from store.records import Head, StreamInfo, genesis, sound_records, verified
 from store.removing import BYTES_A_BATCH, EVENTS_A_BATCH, Closed, Remover, open_sqlite_remover
 from store.volume import LEAST_FREE_BYTES, is_full, release_reserve, size_of
 
@@ -25,6 +26,9 @@ from store.volume import LEAST_FREE_BYTES, is_full, release_reserve, size_of
 GRACE_SECONDS = 60
 # A writer that found the log locked tries again within this, even if it has waited for long.
 PAUSE_SECONDS = 0.1
+# A larger stream is checked a few events at a time, since it may not fit in memory.
+LARGEST_READ = 16 << 20
+EVENTS_A_READ = 100
 
 OnRemoval = Callable[[StreamInfo], object]
 
@@ -107,6 +111,19 @@ async def _remove(remover: Remover, infos: list[StreamInfo], pause: float) -> li
     return removed
 
 
+async def _check_in_parts(reader: Reader, info: StreamInfo, events: int) -> None:
+    """Raises `LogCorrupt`."""
+    head = Head(0, genesis(info.stream))
+    while head.position < info.version:
+        last = min(head.position + events, info.version)
+        [rows] = map(list, await reader.stored([Span(info.stream.key, head.position, last)]))
+        end = Head(last, rows[-1][-1] if rows and last < info.version else info.head)
+        if await anyio.to_thread.run_sync(sound_records, head, rows, end) is None:
+            where = f"one of the events {head.position + 1} to {last} of {info.stream.full_name}"
+            raise LogCorrupt(f"the log is corrupt: {where} is altered or missing")
+        head = end
+
+
 class _Pruner:
     def __init__(self, policy: Policy, dry_run: bool, on_removal: OnRemoval) -> None:
         self._policy, self._in_earnest, self._on_removal = policy, not dry_run, on_removal
@@ -182,19 +199,22 @@ class _Pruner:
             await self._remove_batch()
 
     async def _take(self, closed: Closed) -> bool:
-        if is_taken := closed.info.stream.key not in self._planned and await self._prepare(closed.info):
+        if is_taken := closed.info.stream.key not in self._planned and await self._prepare(closed.info, closed.size):
             self._batch.append(closed)
             # Counting double brings the next measure forward, or a low estimate would remove too much.
             self._outcome.used -= closed.size * (2 if self._in_earnest else 1)
         return is_taken
 
-    async def _prepare(self, info: StreamInfo) -> bool:
+    async def _prepare(self, info: StreamInfo, size: int) -> bool:
         """Check it and export it, with no lock held and off the event loop."""
         reader = self._remover.reader
         try:
             async with reader.snapshot():
                 if await reader.stream(info.stream.key) != info:
                     return False
+                if size > LARGEST_READ and not self._policy.export_to:
+                    await _check_in_parts(reader, info, max(min(EVENTS_A_READ, info.version * LARGEST_READ // size), 1))
+                    return True
                 hashed = await reader.hashed(info.stream.key)
             records = await anyio.to_thread.run_sync(verified, info, hashed, Head(0, genesis(info.stream)))
         except LogCorrupt as error:

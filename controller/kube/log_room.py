@@ -3,8 +3,9 @@
 import contextlib
 import logging
 import time
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -33,51 +34,81 @@ class NoRoom(ApiError):
 
 @dataclass(slots=True)
 class _Waiting:
-    priority: int = 0
-    tried_at: float = 0.0
-    says_so: bool = False
+    priority: int
+    version: str
+    says_so: bool
 
 
-class _Ranked(msgspec.Struct):
-    priority: int | None = None
+@dataclass(slots=True)
+class _Line:
+    waiting: dict[str, _Waiting] = field(default_factory=dict)  # By UID.
+    counts: Counter[int] = field(default_factory=Counter)  # By priority, so that a try need not look at each.
+    tried_at: dict[int, float] = field(default_factory=dict)  # By priority.
+    next_release: float = 0.0
+
+    def join(self, uid: str, waiting: _Waiting) -> None:
+        self.leave(uid)
+        self.waiting[uid], self.tried_at[waiting.priority] = waiting, time.monotonic()
+        self.counts[waiting.priority] += 1
+
+    def leave(self, uid: str) -> None:
+        if gone := self.waiting.pop(uid, None):
+            self.counts[gone.priority] -= 1
+            if not self.counts[gone.priority]:
+                del self.counts[gone.priority], self.tried_at[gone.priority]
+
+    def holds_back(self, priority: int) -> bool:
+        """For one of a higher priority that is still trying, or for the last that was let in."""
+        now = time.monotonic()
+        return now < self.next_release or any(
+            other > priority and now - tried_at < 3 * LONGEST_DELAY for other, tried_at in self.tried_at.items()
+        )
+
+
+class _Controls(msgspec.Struct):
+    priority: Any = None
+    shutdown: Any = None
 
 
 class LogRoom:
     def __init__(self, api: Api, shares: Shares) -> None:
         self._api, self._shares = api, shares
-        self._waiting: dict[str, dict[str, _Waiting]] = {}  # By namespace and UID.
-        self._next_release: dict[str, float] = {}
+        self._lines: dict[str, _Line] = {}  # By namespace.
 
     async def lets_in(self, seen: "WorkflowObject") -> bool:
         """False if it was deleted while it waited. Raises `NoRoom`, or another transient `ApiError`."""
-        uid, namespace = seen.metadata["uid"], seen.metadata["namespace"]
-        waiting = self._waiting.get(namespace, {}).get(uid)
-        reason = _IN_LINE if self._must_give_way(seen) else await self._shares.reason_to_wait(namespace, len(seen.spec))
+        uid, namespace, version = (seen.metadata[key] for key in ("uid", "namespace", "resourceVersion"))
+        line, (priority, is_to_end) = self._lines.get(namespace), _controls_of(seen)
+        waiting = line.waiting.get(uid) if line else None
+        if waiting and waiting.version != version and not await self._exists(seen):  # A deletion is a new version.
+            self._leave(namespace, uid)
+            return False
+        if line and not is_to_end and line.holds_back(priority):
+            reason = _IN_LINE
+        else:
+            reason = await self._shares.reason_to_wait(namespace, len(seen.spec), is_to_end)
         if reason:
             if not waiting:  # Its first try holds up the namespace's other new Workflows, so the status comes later.
                 logger.warning("%s/%s: %s", namespace, seen.metadata["name"], reason)
             elif not waiting.says_so:
                 await self._say(seen, reason)
-            self._waiting.setdefault(namespace, {})[uid] = _Waiting(_priority_of(seen), time.monotonic(), bool(waiting))
+            self._lines.setdefault(namespace, _Line()).join(uid, _Waiting(priority, version, bool(waiting)))
             raise NoRoom
-        if not waiting:
+        if not (line and waiting):
             return True
-        self._next_release[namespace] = time.monotonic() + RELEASE_SECONDS
-        found = await self._api.find(seen.path)
-        del self._waiting[namespace][uid]
-        if not self._waiting[namespace]:
-            del self._waiting[namespace], self._next_release[namespace]
-        return found is not None and msgspec.json.decode(found, type=type(seen)).metadata["uid"] == uid
+        line.next_release = time.monotonic() + RELEASE_SECONDS
+        exists = await self._exists(seen)
+        self._leave(namespace, uid)
+        return exists
 
-    def _must_give_way(self, seen: "WorkflowObject") -> bool:
-        """To one of a higher priority that is still trying, or to the last that was let in."""
-        namespace, now = seen.metadata["namespace"], time.monotonic()
-        if not (line := self._waiting.get(namespace)):
-            return False
-        priority = _priority_of(seen)
-        return now < self._next_release.get(namespace, 0) or any(
-            other.priority > priority and now - other.tried_at < 3 * LONGEST_DELAY for other in line.values()
-        )
+    async def _exists(self, seen: "WorkflowObject") -> bool:
+        found = await self._api.find(seen.path)
+        return found is not None and msgspec.json.decode(found, type=type(seen)).metadata["uid"] == seen.metadata["uid"]
+
+    def _leave(self, namespace: str, uid: str) -> None:
+        (line := self._lines[namespace]).leave(uid)
+        if not line.waiting:
+            del self._lines[namespace]
 
     async def _say(self, seen: "WorkflowObject", message: str) -> None:
         """The version keeps it from overwriting anything newer, and a conflict brings that version here."""
@@ -89,7 +120,9 @@ class LogRoom:
                 raise NoRoom from error
 
 
-def _priority_of(seen: "WorkflowObject") -> int:
+def _controls_of(seen: "WorkflowObject") -> tuple[int, bool]:
+    """Its priority, and whether it is only to be ended."""
+    controls = _Controls()
     with contextlib.suppress(*UNREADABLE):
-        return msgspec.json.decode(seen.spec, type=_Ranked).priority or 0
-    return 0
+        controls = msgspec.json.decode(seen.spec, type=_Controls)
+    return controls.priority if isinstance(controls.priority, int) else 0, bool(controls.shutdown)

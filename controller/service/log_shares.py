@@ -49,9 +49,10 @@ class OverShare(Exception):
 class Shares:
     def __init__(self, reader: Reader, policy: Policy) -> None:
         self._reader, self._log, self._max_size = reader, reader.path, policy.max_size
-        self._limit = self._room = self._room_to_commit = math.inf
+        self._limit = self._room = self._room_to_commit = self._capacity = math.inf
         self._usage: dict[str, Usage] = {}
         self._total = 0
+        self._largest = "", 0  # The namespace with the most usage, and that.
         # Since the measure began: the bytes of appends that have been made, and of those that are under way.
         self._added, self._pending = Counter[str](), Counter[str]()
         self._unmeasured = 0
@@ -68,10 +69,13 @@ class Shares:
     def limited(self, writer: Writer) -> Writer:
         return _Limited(writer, self)
 
-    async def reason_to_wait(self, namespace: str, size: int) -> str:
+    async def reason_to_wait(self, namespace: str, size: int, is_to_end: bool = False) -> str:
         """Why a new workflow with a spec of this size cannot start yet. If it can, it counts from now."""
         await self._measure_if_due()
-        if self._usage_of(namespace) and self._is_over_share(namespace, size, SHARE_TO_START):
+        share = SHARE_TO_RUN if is_to_end else SHARE_TO_START
+        if (usage := self._usage_of(namespace)) and (
+            self._is_over_share(namespace, size, share) or (not is_to_end and self._crowds_the_volume(usage + size))
+        ):
             own.log_share_refusals.add(namespace, "new workflow waits")
             return (
                 f"Waiting for room in the controller's log: the running and just finished workflows of namespace "
@@ -111,17 +115,31 @@ class Shares:
             if size <= ever:
                 self.room_wanted = max(self.room_wanted, self._room_missing(usage, size))
                 self.could_not_write |= size > self._room_to_commit
-            if size > ever or is_only_this:
+            if size > ever or is_only_this or self._waits_in_vain(append):
                 raise self._refusal(append, f"the log's volume has no room for {_mib(size)} more of its events")
             self._was_full_at = time.monotonic()
             raise LogFull(f"cannot use the log {log}: its disk is full")
+
+    def _crowds_the_volume(self, usage: int) -> bool:
+        """Something else, such as a damaged log, may have left far less of the volume than the limit counts on."""
+        return usage > max(self._capacity / 2, self._limit / 20)
+
+    def _waits_in_vain(self, append: Append) -> bool:
+        """Running workflows that take up the room themselves would wait for each other, and hear no Terminate."""
+        stream, now = append.stream, time.monotonic()
+        if stream.origin == CRON_ORIGIN or not self._crowds_the_volume(
+            self._usage.get(stream.namespace, _NO_USAGE).running
+        ):
+            return False
+        own.log_share_refusals.add(stream.namespace, "workflow waits")
+        return now - self._waiting_since.setdefault(stream.key, now) >= LONGEST_WAIT_SECONDS
 
     def _check_share(self, append: Append, size: int) -> None:
         """Running workflows cannot wait for each other, but they can for those that have just been closed."""
         stream, now = append.stream, time.monotonic()
         usage = self._usage_of(stream.namespace) + size
         running = usage - self._usage.get(stream.namespace, _NO_USAGE).just_closed
-        will_be_spare = self._spare(size) + sum(each.just_closed for each in self._usage.values())
+        will_be_spare = self._spare(stream.namespace, size) + sum(each.just_closed for each in self._usage.values())
         will_fit = running <= SHARE_TO_RUN * will_be_spare
         if will_fit and not append.expected_version:  # At a start, every lock waits for an adoption's first append.
             return
@@ -149,13 +167,16 @@ class Shares:
     def _usage_of(self, namespace: str) -> int:
         return sum(self._usage.get(namespace, _NO_USAGE)) + self._added[namespace] + self._pending[namespace]
 
-    def _spare(self, size: int) -> float:
-        return self._limit - self._total - self._unmeasured - size
+    def _spare(self, namespace: str, size: int) -> float:
+        """A namespace can get past any share, by ending its workflows or before an upgrade. No other pays for that."""
+        largest, usage = self._largest
+        excess = 0 if namespace == largest else max(usage - self._limit * SHARE_TO_RUN / (SHARE_TO_RUN + 1), 0)
+        return self._limit - self._total - self._unmeasured - size + excess
 
     def _is_over_share(self, namespace: str, size: int, share: int = SHARE_TO_RUN) -> bool:
         """A log may be over its limit from the start, and a namespace that uses little is not to blame for that."""
         usage = self._usage_of(namespace) + size
-        return usage > share * self._spare(size) and usage > self._limit / MEASURES_TO_FILL
+        return usage > share * self._spare(namespace, size) and usage > self._limit / MEASURES_TO_FILL
 
     def _lacks_room(self, usage: int, size: int) -> bool:
         return self._room_missing(usage, size) > 0 or size > self._room_to_commit
@@ -190,7 +211,10 @@ class Shares:
                         free + volume.size_of(log, "") - used,
                         free + volume.size_of(log, "-wal"),
                     )
+                    self._capacity = self._room + used
             self._limit, self._usage, self._total = limit, usage, sum(map(sum, usage.values()))
+            sizes = ((namespace, sum(each)) for namespace, each in usage.items())
+            self._largest = max(sizes, key=lambda each: each[1], default=("", 0))
             self._added -= counted
             self._unmeasured, self._measured_at = self._added.total() + self._pending.total(), began
 

@@ -25,7 +25,7 @@ from store.writing import open_writer
 from tests.cli.invoking import invoke
 from tests.keeping.ageing import age, names
 from tests.service.rig import until
-from tests.store.logs import contents, query, write
+from tests.store.logs import contents, query, tamper, write
 
 MIB = 1 << 20
 VOLUME, MAX_SIZE = 20 * MIB, 16 * MIB  # The ratio of the shipped manifests.
@@ -232,3 +232,40 @@ async def test_a_cron_workflow_only_ever_waits(limited, monkeypatch):
     monkeypatch.setattr(log_shares, "LONGEST_WAIT_SECONDS", 0)
     with pytest.raises(LogUnavailable, match="its share"):
         await limited[1].append(events("job", "ns", 1_000_000, close=False, origin="cron"))
+
+
+async def test_a_namespace_that_is_past_the_limit_fails_no_other(any_log, limited):
+    await write(any_log, events("giant", "noisy", 1_200_000, close=False))
+    shares, writer = limited
+    assert await shares.reason_to_wait("quiet", 1000) == ""
+    for number in range(5):
+        await writer.append(events("modest", "quiet", 20_000, close=False, after=number * 20))
+    with pytest.raises(OverShare):
+        await writer.append(events("giant", "noisy", 1000, close=False, after=1200))
+
+
+async def test_running_workflows_do_not_wait_for_ever_for_room_that_they_take_themselves(small_log, monkeypatch):
+    small_log.with_name("log.db-damaged-20300101T000000Z").write_bytes(bytes(VOLUME // 2))
+    async with open_writer(small_log) as own, open_reader(small_log) as reader:
+        writer, appended = (shares := Shares(reader, Policy(max_size=MAX_SIZE))).limited(own), 0
+        with pytest.raises(LogFull):
+            while True:
+                await writer.append(more := events("giant", "noisy", 100_000, close=False, after=appended))
+                appended += 100
+        assert await shares.reason_to_wait("noisy", 1000) and not await shares.reason_to_wait("quiet", 1000)
+        monkeypatch.setattr(log_shares, "LONGEST_WAIT_SECONDS", 0)
+        with pytest.raises(OverShare, match="no room"):
+            await writer.append(more)
+        await writer.append(events("small", "quiet", 2000, close=False))
+
+
+@pytest.mark.parametrize("damaged", [0, 1, 100, 250])
+async def test_a_large_stream_is_checked_in_parts_before_it_is_removed(any_log, no_grace, monkeypatch, damaged):
+    monkeypatch.setattr(pruning, "LARGEST_READ", 100_000)
+    await write(any_log, events("big", "ns", 250_000))
+    if damaged:
+        tamper(any_log, f"UPDATE events SET time = 1 WHERE seq = {damaged}")
+    async with open_reader(any_log) as reader:
+        monkeypatch.setattr(type(reader), "hashed", lambda *_: pytest.fail("it was read whole"))
+    outcome = await prune(any_log, Policy(max_size=1))
+    assert (outcome.workflows, len(outcome.damaged)) == ((0, 1) if damaged else (1, 0))
