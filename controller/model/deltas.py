@@ -19,6 +19,7 @@ _BLOCK = 64  # Any repeat of twice this length holds a whole block.
 _LONGEST_SKIP = 16 * _BLOCK
 _LEAST_SAVING = 1024
 _REMEMBERED = 8 << 20  # Characters, for one stream.
+_A_BLOCK = 110  # Bytes in the index.
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Piece = str | tuple[_Count, _Count, _Count]
@@ -79,6 +80,10 @@ class Compressor:
         self._blocks: dict[int, int] = {}  # By a block's hash: its event's seq and its start, as one number.
         self._unindexed: list[int] = []  # Most streams have no second large event, and so never need the index.
         self._size = 0
+
+    @property
+    def memory(self) -> int:
+        return self._size + len(self._blocks) * _A_BLOCK
 
     def recall(self, seq: int, stored: str) -> None:
         """A body that the log holds already."""

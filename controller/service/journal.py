@@ -37,6 +37,11 @@ class Journal:
             self._compressor.recall(record.seq, record.body)
 
     @property
+    def memory(self) -> int:
+        """What it keeps of earlier events, in bytes."""
+        return self._compressor.memory
+
+    @property
     def head(self) -> str:
         return f"{self._version}:{self._head.hex()}"
 

@@ -14,6 +14,9 @@ from controller.model.json_sizes import DEFAULT_MEMORY_LIMIT
 
 A_WORKER = 48 << 10  # Its tasks, queues and empty indexes.
 
+# What was aborted is freed only once its pods have stopped, which on a lost node is never.
+LONGEST_WAIT_SECONDS = 120.0
+
 _RECHECK_SECONDS = 0.1
 _HELD_TO_FREE = 3
 _MOST_GARBAGE = 256 << 20
@@ -77,11 +80,14 @@ class MemoryBudget:
             self._garbage = 0
             gc.collect()
         while change > 0 and self.total - self._aborted > self.capacity and (victim := self._victim()):
-            self._mark(victim, is_aborted=True)
-            assert victim.abort
-            if victim.waiting:  # Or it could wait for one that waits for its memory.
-                victim.waiting.cancel()
-            victim.abort(self.shortage(victim.namespace))
+            self._abort(victim)
+
+    def _abort(self, victim: Account) -> None:
+        self._mark(victim, is_aborted=True)
+        assert victim.abort
+        if victim.waiting:  # Or it could wait for one that waits for its memory.
+            victim.waiting.cancel()
+        victim.abort(self.shortage(victim.namespace))
 
     def end_worker(self, account: Account) -> None:
         account.abort = None
@@ -127,9 +133,13 @@ class MemoryBudget:
 
     async def let_grow(self, account: Account) -> None:
         """Wait until what was aborted has been freed. Other namespaces wait only if there is much of it."""
-        share = self._shares[account.namespace]
+        share, give_up_at = self._shares[account.namespace], anyio.current_time() + LONGEST_WAIT_SECONDS
         while self._aborted and not account.is_aborted:
             if self.total <= self.capacity * (1 if share.aborted else _OVERDRAFT):
+                return
+            if anyio.current_time() > give_up_at:  # Much longer, and the liveness probe would fail for everyone.
+                if share.aborted:
+                    self._abort(account)
                 return
             await anyio.sleep(_RECHECK_SECONDS)
 

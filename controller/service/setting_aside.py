@@ -3,24 +3,37 @@
 If the log cannot be replayed, or its status cannot be made, the Workflow gets a bare status: Error, and why.
 """
 
+import contextlib
+import dataclasses
 from collections import deque
+from collections.abc import Callable
 
 import anyio
+from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
 from controller.engine.deciding import Engine
+from controller.engine.memory_use import size_of_state
 from controller.model.codec import body_of, entries_of
 from controller.model.deltas import Expander
-from controller.model.events import Entry, WorkflowAborted, WorkflowAdmitted, WorkflowFinished, WorkflowRetried
-from controller.model.facts import Settings
+from controller.model.events import (
+    AbortReason,
+    Entry,
+    WorkflowAborted,
+    WorkflowAdmitted,
+    WorkflowFinished,
+    WorkflowRetried,
+)
+from controller.model.facts import WORKFLOW, Settings
 from controller.model.fold import fold
+from controller.model.json_sizes import size_of
 from controller.model.phases import Phase
-from controller.model.state import State
+from controller.model.state import Node, State
 from controller.model.status import status_of
 from controller.model.times import rfc3339
 from controller.service.backoff import Backoff
 from controller.service.containing import contained, contained_task
-from controller.service.journal import Journal
+from controller.service.journal import SMALL_END, Journal
 from controller.service.runtime import Publication, Runtime, TryAgain
 from controller.service.surroundings import Surroundings
 from controller.service.worker import Worker
@@ -28,6 +41,8 @@ from store.errors import LogCorrupt, LogError, LogUnavailable, StreamRemoved
 from store.reading import Reader
 from store.records import Record, Stream, StreamInfo
 from store.writing import Writer
+
+Loading = Callable[[], contextlib.AbstractAsyncContextManager[object]]
 
 _OPENINGS = (WorkflowAdmitted.__name__, WorkflowRetried.__name__)
 
@@ -44,7 +59,11 @@ async def replayed(reader: Reader, info: StreamInfo) -> tuple[State, int]:
     """A stream's state, and how many bytes its latest run has logged, with each large value counted in full."""
     try:
         return state_of(await reader.read(info))
-    except (LogUnavailable, StreamRemoved, Unreplayable):
+    except StreamRemoved as error:
+        if info.closed:
+            raise
+        raise Damaged(f"its log cannot be replayed: {error}") from error  # Nothing removes a stream that is open.
+    except (LogUnavailable, Unreplayable):
         raise
     except Exception as error:
         raise _unreplayable(error) from error
@@ -76,16 +95,46 @@ def bare_state(stream: Stream, message: str, now: int) -> State:
     return fold([Entry(1, now, workflow), Entry(2, now, WorkflowFinished(Phase.ERROR, message))])
 
 
+def remains_of(state: State, stream: Stream, message: str, now: int) -> State:
+    """A bare state for one that cannot be kept in memory, with the locks that it holds and the pods that may run."""
+    bare = bare_state(stream, message, now)
+    bare.workflow = replace(bare.workflow, created=state.workflow.created, signing=state.workflow.signing)
+    bare.claims = {seq: claim for seq, claim in state.claims.items() if claim.granted}
+    holders = {claim.asked.node for claim in bare.claims.values()} - {WORKFLOW}
+    running = {node.name for node in state.open_nodes.values() if node.pod}
+    bare.nodes = {name: _outline_of(state.nodes[name]) for name in sorted(holders | running)}
+    return bare
+
+
+def _outline_of(node: Node) -> Node:
+    identity = node.name, node.id, node.type, node.phase, node.place, node.display_name, node.template
+    outline = Node(*identity, "", (), None, node.started, parent=None, boundary=None, depth=0, in_exit_handler=False)
+    outline.pod = node.pod and dataclasses.replace(node.pod, job=None, to_save=())
+    return outline
+
+
 class Aside:
     def __init__(self, worker: Worker, stream: Stream, reader: Reader, writer: Writer, around: Surroundings) -> None:
         self._worker, self._stream, self._reader, self._writer, self._around = worker, stream, reader, writer, around
 
-    async def end(self, why: WorkflowAborted, replay: bool = True) -> None:
-        """The stream closes last, so after a crash the workflow is resumed, and set aside again if need be."""
+    async def end(self, why: WorkflowAborted, replay: bool = True, loading: Loading = contextlib.nullcontext) -> None:
+        """The stream closes last, so after a crash the workflow is resumed, and set aside again if need be.
+
+        The whole state is in memory only within `loading`, which never waits for a pod.
+        """
         worker, bare = self._worker, bare_state(self._stream, why.message, self._around.clock())
         worker.stand_down(bare)
-        await self._stop_pods(why, replay)
+        if worker.opening:  # No rule has got to the pods that it came with.
+            worker.pods.follow(0, WorkflowFinished(Phase.ERROR, why.message))
+            if why.reason is AbortReason.LOG:
+                worker.opening = _within_any_share(worker.opening, why.message)
+        await self._stop_pods(why, replay, loading)
         worker.free_locks()
+        async with loading():
+            await self._close(why, replay, bare)
+
+    async def _close(self, why: WorkflowAborted, replay: bool, bare: State) -> None:
+        worker = self._worker
         if replay:
             with contained(f"logging the end of {self._stream.full_name}"):
                 worker.state = await self._logged_end(replace(why, is_last=True))
@@ -100,17 +149,20 @@ class Aside:
         if info and worker.is_published:
             await journal.append([], worker.state, close=True)
 
-    async def _stop_pods(self, why: WorkflowAborted, replay: bool) -> None:
+    async def _stop_pods(self, why: WorkflowAborted, replay: bool, loading: Loading) -> None:
         """Meanwhile the log and the status say what is waited for, as far as they still can."""
-        state = None
-        if replay:
-            with contained(f"logging the stop of {self._stream.full_name}"):
-                state = await self._logged_end(why)
         async with anyio.create_task_group() as tasks:
-            if state and not state.finished:
-                tasks.start_soon(contained_task(_publish), self._around.runtime, state, "")
+            if replay:
+                async with loading():
+                    with contained(f"logging the stop of {self._stream.full_name}"):
+                        await self._begin_to_end(why, tasks)
             await self._worker.pods.stop_all()
             tasks.cancel_scope.cancel()
+
+    async def _begin_to_end(self, why: WorkflowAborted, tasks: TaskGroup) -> None:
+        if not (state := await self._logged_end(why)).finished:
+            tasks.start_soon(contained_task(_publish), self._around.runtime, state, "")
+        self._around.memory.discard(size_of_state(state))
 
     async def _logged_end(self, why: WorkflowAborted) -> State:
         """An outcome that the log holds already stands."""
@@ -126,6 +178,22 @@ class Aside:
 
     def _journal(self, info: StreamInfo | None) -> Journal:
         return Journal(self._writer, self._stream, *((info.version, info.head) if info else (0, b"")))
+
+
+def _within_any_share(opening: list[Entry], message: str) -> list[Entry]:
+    """The end of a workflow is logged whatever its size, so a new one that had no room goes without its templates."""
+    match opening:
+        case [Entry(event=WorkflowAdmitted() as workflow) as first] if size_of(workflow) > SMALL_END:
+            identity = workflow.uid, workflow.namespace, workflow.name, workflow.created
+            spec = (
+                {key: value for key, value in workflow.spec.items() if key == "ttlStrategy"}
+                if isinstance(workflow.spec, dict)
+                else {}
+            )
+            return [
+                Entry(first.seq, first.time, WorkflowAdmitted(*identity, spec, workflow.settings, errors=(message,)))
+            ]
+    return opening
 
 
 async def _publish(runtime: Runtime, state: State, head: str) -> None:

@@ -100,7 +100,8 @@ class Worker:
 
     def _charge(self) -> None:
         if self._account.abort == self._lacks_memory:
-            self._around.memory.charge(self._account, of_worker=A_WORKER + self._engine.memory + self.inbox.size)
+            size = A_WORKER + self._engine.memory + self.inbox.size + self._journal.memory
+            self._around.memory.charge(self._account, of_worker=size)
 
     def has_work(self) -> bool:
         """Whether a resumed workflow is known to have more to do than wait."""

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import anyio
@@ -35,7 +36,7 @@ from controller.service.log_recovery import leaves
 from controller.service.log_shares import OverShare, Shares
 from controller.service.memory_budget import MemoryBudget
 from controller.service.runtime import Runtime
-from controller.service.setting_aside import Aside, Damaged, Unreplayable, bare_state, replayed, state_of
+from controller.service.setting_aside import Aside, Damaged, Unreplayable, bare_state, remains_of, replayed, state_of
 from controller.service.stalls import MANY, building_to_last
 from controller.service.surroundings import Clock, Surroundings
 from controller.service.worker import Worker
@@ -137,7 +138,7 @@ class Workers:
             with self.around.crashes.during(work_on(info.stream.key, info.version)):
                 state, logged = state_of(records)
             if shortage := self._shortage(state, logged):
-                return self._unresumed(info, WorkflowAborted(AbortReason.MEMORY, shortage))
+                return self._unresumed(info, WorkflowAborted(AbortReason.MEMORY, shortage), state)
             assert not isinstance(records, LogError)
             journal.recall(records)
             worker = Worker(state, journal, self.around, [], logged)
@@ -160,9 +161,10 @@ class Workers:
         memory.discard(size)
         return memory.shortage(namespace, size)
 
-    def _unresumed(self, info: StreamInfo, why: WorkflowAborted) -> _Resumed:
-        journal = Journal(self.writer, info.stream, info.version, info.head)
-        worker = Worker(bare_state(info.stream, why.message, self.around.clock()), journal, self.around, [])
+    def _unresumed(self, info: StreamInfo, why: WorkflowAborted, state: State | None = None) -> _Resumed:
+        journal, ending = Journal(self.writer, info.stream, info.version, info.head), (why.message, self.around.clock())
+        bare = remains_of(state, info.stream, *ending) if state else bare_state(info.stream, *ending)
+        worker = Worker(bare, journal, self.around, [])
         self.running[info.stream.key] = worker
         return _Resumed(worker, why, contextvars.copy_context())
 
@@ -282,9 +284,13 @@ class Workers:
         if why.reason is not AbortReason.MEMORY or not (info := await self._reader.stream(stream.key)):
             await aside.end(why)
         else:
-            async with self._unloaded:
-                with self.around.crashes.during(work_on(stream.key, info.version)):
-                    await aside.end(why, replay=self._crashes_of(info) <= MOST_CRASHES)
+            await aside.end(why, self._crashes_of(info) <= MOST_CRASHES, partial(self._loading, info))
+
+    @contextlib.asynccontextmanager
+    async def _loading(self, info: StreamInfo) -> AsyncIterator[None]:
+        async with self._unloaded:
+            with self.around.crashes.during(work_on(info.stream.key, info.version)):
+                yield
 
 
 @contextlib.asynccontextmanager

@@ -52,6 +52,12 @@ def ruin_page_of(scene, table):
     disk.flip(log, (page - 1) * 4096, 6)
 
 
+def flip_in_index_of_keys(scene):
+    disk.settle(log := scene.hosts[0].log)
+    [(page,)] = in_log(scene, "SELECT rootpage FROM sqlite_schema WHERE name = 'sqlite_autoindex_streams_1'")
+    disk.flip(log, page * 4096 - 2, 3)
+
+
 def cut_short(scene):
     disk.settle(log := scene.hosts[0].log)
     log.write_bytes(log.read_bytes()[:-4096])
@@ -80,9 +86,12 @@ DAMAGE = {
     "a summary": (lambda scene: flip_in(scene, "SELECT summary FROM streams WHERE name = 'second'", bit=7), [], 0),
     "a page of streams": (lambda scene: ruin_page_of(scene, "streams"), [], 1),
     "a page of an index": (lambda scene: ruin_page_of(scene, "open_streams"), [], 1),
+    "a key in its index": (flip_in_index_of_keys, [], 1),
     "a page that only a write reads": (lambda scene: ruin_page_of(scene, "closed_by_namespace"), [], 1),
     "the end of the file": (cut_short, [], 1),
     "the file's first byte": (lambda scene: flip_in_header(scene, 0), [], 1),
+    "the version that SQLite writes": (lambda scene: flip_in_header(scene, 18), [], 1),
+    "the schema's number": (lambda scene: flip_in_header(scene, 61), [], 1),
     "the application id": (lambda scene: flip_in_header(scene, 70), [], 1),
 }
 

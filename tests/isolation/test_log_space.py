@@ -1,12 +1,18 @@
 """A namespace that has used up its share of the log: the real controller, on the simulator's cluster."""
 
+import asyncio
+import shutil
+
 import pytest
 
+from controller.kube import log_room
 from controller.service import log_shares
 from store import volume
+from tests.cli.invoking import invoke
 from tests.isolation.scenes import play, spec_of
 from tests.isolation.test_setting_aside import in_log
 from tests.keeping.test_large_values import noise
+from tests.simulation.api_server import has_ended
 
 
 @pytest.fixture(autouse=True)
@@ -56,5 +62,52 @@ def test_a_running_workflow_that_would_fill_the_log_ends_and_says_why():
         scene.submit("small", spec_of())
         assert (await scene.ended("small"))["phase"] == "Succeeded"
         assert (len(scene.lives - {None}), scene.errors) == (1, [])
+
+    play(script)
+
+
+def test_one_that_waits_can_be_terminated_and_is_forgotten_once_it_is_deleted(monkeypatch):
+    async def script(scene):
+        scene.lets_pods_end = False
+        scene.submit("heavy", weighing(500_000))
+        await scene.running_pod()
+        for name in "terminated", "deleted":
+            scene.submit(name, spec_of())
+            await scene.until(lambda name=name: "Waiting for room in" in scene.status(name).get("message", ""))
+        scene.server.patch("workflows", "terminated", {"spec": {"shutdown": "Terminate"}})
+        assert "Terminate" in (await scene.ended("terminated"))["message"]
+        scene.server.delete("workflows", "deleted")
+        await asyncio.sleep(30)
+        monkeypatch.setattr(log_room.LogRoom, "lets_in", lambda *_: pytest.fail("it is still being tried"))
+        await asyncio.sleep(30)
+        assert (len(scene.server.all("pods")), scene.errors) == (1, [])
+
+    play(script)
+
+
+def test_a_new_workflow_that_has_no_room_does_not_log_its_templates_anyway(tmp_path):
+    async def script(scene):
+        scene.submit("huge", weighing(900_000) | {"ttlStrategy": {"secondsAfterCompletion": 1000}})
+        status = await scene.ended("huge")
+        assert (status["phase"], "namespace ns has used up its share" in status["message"]) == ("Error", True)
+        await scene.until(lambda: not scene.leader.process.workers.running)
+        assert in_log(scene, "SELECT sum(bytes) FROM streams")[0][0] < 10_000
+        assert in_log(scene, "SELECT count(*) FROM events WHERE kind = 'CleanUpPlanned'") == [(1,)]
+        shutil.copytree(scene.hosts[0].log.parent, tmp_path / "copy")
+
+    assert play(script).errors == []
+    assert invoke(tmp_path / "copy" / "first.db", "verify", "--redecide").exit_code == 0
+
+
+def test_a_workflow_that_has_no_room_to_be_adopted_stops_its_pods(monkeypatch):
+    async def script(scene):
+        scene.lets_pods_end = False
+        scene.submit("heavy", weighing(500_000))
+        name = (await scene.running_pod())["metadata"]["name"]
+        await scene.lose_log(lambda: monkeypatch.setattr(volume, "volume_size", lambda _: 1 << 19))
+        assert "has used up its share" in (await scene.ended("heavy"))["message"]
+        assert has_ended(scene.server.get("pods", name))
+        await scene.until(lambda: not scene.server.get("pods", name)["metadata"].get("finalizers"))
+        assert scene.errors == []
 
     play(script)

@@ -21,7 +21,7 @@ from controller.model.codec import encode, entries_of
 from controller.model.fold import fold
 from controller.model.names import CONTROLLER_ORIGIN
 from controller.model.phases import Phase
-from controller.service import crashes, worker
+from controller.service import crashes, memory_budget, worker
 from controller.service.crashes import Crashes, open_crashes, work_on
 from controller.service.memory_budget import MemoryBudget
 from controller.service.workers import open_workers
@@ -31,6 +31,8 @@ from tests.engine.simulator import play as play_engine
 from tests.isolation import giants
 from tests.isolation.giants import MIB
 from tests.isolation.scenes import play, spec_of
+from tests.isolation.test_setting_aside import LOCKED
+from tests.keeping.test_large_values import noise
 from tests.service.fake_runtime import FakeRuntime
 from tests.service.rig import PATIENCE, Rig, until, workflow
 
@@ -103,6 +105,45 @@ async def test_one_that_is_aborted_while_it_waits_to_grow_stops_waiting():
             await anyio.wait_all_tasks_blocked()
             budget.charge(holder, of_worker=30)
     assert grew == [False] and len(told) == 1
+
+
+async def test_nothing_waits_for_ever_for_the_memory_of_one_whose_pods_do_not_stop(monkeypatch):
+    monkeypatch.setattr(memory_budget, "LONGEST_WAIT_SECONDS", 0)
+    budget, told = MemoryBudget(200), []
+    stuck, kin, stranger = budget.account("ns", "a"), budget.account("ns", "b"), budget.account("other", "c")
+    for account, size in (kin, 10), (stranger, 10), (stuck, 200):
+        account.abort = told.append
+        budget.charge(account, of_worker=size)
+    with anyio.fail_after(PATIENCE):
+        await budget.let_grow(stranger)
+        await budget.let_grow(kin)
+    assert [each.is_aborted for each in (stuck, kin, stranger)] == [True, True, False]
+
+
+async def test_what_is_kept_to_store_large_values_once_is_charged(rig):
+    source = {"name": "work", "script": {"image": "i", "command": ["c"], "source": noise(500_000)}}
+    async with controller(rig) as workers:
+        await (one := workers.admit(admitted({"templates": [source | {"name": "main"}]}))).opened.wait()
+        assert workers.around.memory.total > one._engine.memory + 1_000_000
+
+
+def test_one_that_a_start_has_no_memory_for_keeps_its_lock_until_its_pod_has_stopped(monkeypatch):
+    async def script(scene):
+        scene.lets_pods_end = False
+        scene.submit("big", LOCKED | {"podMetadata": {"annotations": {"padding": "x" * 900_000}}})
+        await scene.running_pod()
+        scene.submit("next", LOCKED)
+        await scene.until(lambda: "Waiting for" in scene.status("next").get("message", ""))
+        end, scene.kubelet.end = scene.kubelet.end, lambda *_: None
+        await scene.restart(lambda: monkeypatch.setattr(station, "MemoryBudget", lambda _: MemoryBudget(4 * MIB)))
+        await asyncio.sleep(20)
+        assert scene.status("big")["phase"] == "Running" and not scene.server.find("pods", "next")
+        scene.kubelet.end, scene.lets_pods_end = end, True
+        end(scene.server.get("pods", "big"), 143)
+        assert [(await scene.ended(name))["phase"] for name in ("big", "next")] == ["Error", "Succeeded"]
+        await scene.until(lambda: not scene.server.get("pods", "big")["metadata"].get("finalizers"))
+
+    assert play(script).errors == []
 
 
 def test_an_outcome_that_is_settled_stands():
