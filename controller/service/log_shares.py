@@ -35,6 +35,10 @@ LEAST_LIMIT = 32 << 20
 LONGEST_WAIT_SECONDS = 2.0 * GRACE_SECONDS
 # A smaller one waits for room on the volume however long it takes.
 LARGE_APPEND = 4 << 20
+# A larger end of a workflow waits for room too, though not for ever. It could fill the volume for everyone.
+LARGE_END = 256 << 10
+# A namespace is sure of an equal part of the limit, divided by this.
+SURE_SHARE = 10
 MEASURE_SECONDS = 2.0
 MEASURES_TO_FILL = 200  # Of the limit, if they come sooner.
 
@@ -92,6 +96,9 @@ class Shares:
             if self._is_over_share(namespace, size) or self._lacks_room(self._usage_of(namespace), size):
                 await self._measure(time.monotonic())  # Workflows may have ended since the last.
                 self._check(append, size)
+        elif size > LARGE_END and append.stream.origin != RECORDER_ORIGIN:
+            await self._measure(time.monotonic())
+            self._check_end(append, size)
         self._waiting_since.pop(append.stream.key, None)
         self._count(self._pending, namespace, size)
         try:
@@ -119,6 +126,13 @@ class Shares:
                 raise self._refusal(append, f"the log's volume has no room for {_mib(size)} more of its events")
             self._was_full_at = time.monotonic()
             raise LogFull(f"cannot use the log {log}: its disk is full")
+
+    def _check_end(self, append: Append, size: int) -> None:
+        usage, now = self._usage_of(append.stream.namespace), time.monotonic()
+        is_patient = now - self._waiting_since.setdefault(append.stream.key, now) < LONGEST_WAIT_SECONDS
+        if is_patient and self._lacks_room(usage, size):
+            self.room_wanted, self._was_full_at = max(self.room_wanted, self._room_missing(usage, size)), now
+            raise LogFull(f"cannot use the log {self._log}: its disk is full")
 
     def _crowds_the_volume(self, usage: int) -> bool:
         """Something else, such as a damaged log, may have left far less of the volume than the limit counts on."""
@@ -176,7 +190,8 @@ class Shares:
     def _is_over_share(self, namespace: str, size: int, share: int = SHARE_TO_RUN) -> bool:
         """A log may be over its limit from the start, and a namespace that uses little is not to blame for that."""
         usage = self._usage_of(namespace) + size
-        return usage > share * self._spare(namespace, size) and usage > self._limit / MEASURES_TO_FILL
+        parts = min(SURE_SHARE * (len(self._usage) + (namespace not in self._usage)), MEASURES_TO_FILL)
+        return usage > share * self._spare(namespace, size) and usage > self._limit / parts
 
     def _lacks_room(self, usage: int, size: int) -> bool:
         return self._room_missing(usage, size) > 0 or size > self._room_to_commit

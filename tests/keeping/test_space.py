@@ -11,6 +11,7 @@ from pathlib import Path
 
 import anyio
 import pytest
+from msgspec.structs import replace
 
 from controller.cli import retaining
 from controller.kube.health import Health
@@ -269,3 +270,21 @@ async def test_a_large_stream_is_checked_in_parts_before_it_is_removed(any_log, 
         monkeypatch.setattr(type(reader), "hashed", lambda *_: pytest.fail("it was read whole"))
     outcome = await prune(any_log, Policy(max_size=1))
     assert (outcome.workflows, len(outcome.damaged)) == ((0, 1) if damaged else (1, 0))
+
+
+async def test_nor_do_two_that_fill_it_together(any_log, limited):
+    await write(any_log, *(events(name, name, 500_000, close=False) for name in "ab"))
+    await limited[1].append(events("modest", "quiet", 20_000, close=False))
+
+
+async def test_a_large_end_waits_rather_than_fill_the_volume_but_not_for_ever(small_log, monkeypatch):
+    await write(small_log, events("giant", "noisy", 4_000_000, close=False))
+    query(small_log, "PRAGMA wal_checkpoint(TRUNCATE)")
+    small_log.with_name("filler").write_bytes(bytes(volume.free_bytes(small_log) - 3 * MIB))
+    async with open_writer(small_log) as own, open_reader(small_log) as reader:
+        writer = Shares(reader, Policy(max_size=MAX_SIZE)).limited(own)
+        end = replace(events("giant", "noisy", 1_500_000, close=False, after=4000), is_essential=True)
+        with pytest.raises(LogFull):
+            await writer.append(end)
+        monkeypatch.setattr(log_shares, "LONGEST_WAIT_SECONDS", 0)
+        await writer.append(end)
