@@ -136,6 +136,8 @@ class PodEffects:
 
     async def stop_all(self) -> None:
         """Once a fault has ended the tasks that served the pods. It returns when none of them runs."""
+        self._tasks = None
+        self._give_up_unclaimed()
         running = [duty for duty in self._duties.values() if not self._has_ended(duty)]
         for duty in running:
             duty.job, duty.stop = None, True

@@ -124,10 +124,8 @@ class Aside:
         """
         worker, bare = self._worker, bare_state(self._stream, why.message, self._around.clock())
         worker.stand_down(bare)
-        if worker.opening:  # No rule has got to the pods that it came with.
-            worker.pods.follow(0, WorkflowFinished(Phase.ERROR, why.message))
-            if why.reason is AbortReason.LOG:
-                worker.opening = _within_any_share(worker.opening, why.message)
+        if worker.opening and why.reason is AbortReason.LOG:
+            worker.opening = _within_any_share(worker.opening, why.message)
         await self._stop_pods(why, replay, loading)
         worker.free_locks()
         async with loading():
