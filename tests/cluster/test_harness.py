@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from controller.executor import protocol
+from controller.executor import protocol, sealing
 from controller.model.pods import INIT, MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, WAIT, Collected, Job
 from tests.harness import executor
 from tests.harness.api import ARGO, path
@@ -15,7 +15,7 @@ from tests.harness.cluster import REPOSITORY
 
 # Only ends a test that would otherwise hang.
 PATIENCE = 180
-INLINE_LIMIT = 4096
+ROUTE = {"message": protocol.TERMINATION_LOG, "sure_bytes": 4096, "credentials": [], "result_metadata": {}}
 NOT_SAVED = "the container ended before its outputs were saved"
 MOUNTS = {"shared": protocol.SHARED_DIR, "script": protocol.SCRIPT_DIR, "work": "/work"}
 
@@ -47,7 +47,7 @@ class Step:
             "volumes": [{"name": volume, "emptyDir": {}} for volume in MOUNTS],
             "initContainers": [container(INIT, executor.IMAGE, protocol.install_command([MAIN], script), 1001)],
             "containers": [
-                container(WAIT, executor.IMAGE, protocol.report_command(job, (), INLINE_LIMIT), None),
+                container(WAIT, executor.IMAGE, protocol.report_command(job, (), ROUTE), None),
                 container(MAIN, image, protocol.run_command(job, MAIN) + command, 1003, **main),
             ],
         }
@@ -79,6 +79,11 @@ class Step:
         assert ended["exitCode"] == 0
         return protocol.parse_report(ended.get("message", ""))
 
+    async def logged_report(self):
+        receipt = sealing.receipt_in((await self.state(WAIT))["message"])
+        sealed = sealing.sealed_in_log(receipt, (await self.log(WAIT)).encode())
+        return protocol.parse_report(sealing.unseal(receipt, sealed))
+
 
 @pytest.fixture
 def step(api, namespace):
@@ -99,8 +104,7 @@ async def test_a_script_and_its_paths_pass_the_kubelet_unchanged(step):
     env = [{"name": "NAME", "value": "expanded"}]
     await step.start([protocol.SCRIPT_PATH], script=script, paths=["/work/$(NAME)$$"], env=env)
     assert (await step.state(MAIN))["exitCode"] == 3
-    await step.state(WAIT)
-    assert protocol.parse_report(await step.log(WAIT)) == Collected("", {"/work/$(NAME)$$": script})
+    assert await step.logged_report() == Collected("", {"/work/$(NAME)$$": script})
 
 
 async def test_the_largest_report_arrives_through_the_log(step):
@@ -108,7 +112,7 @@ async def test_the_largest_report_arrives_through_the_log(step):
     await step.start(["sh", "-c", fill], paths="abcd", workingDir="/work")
     assert await step.inline_report() is None
     files = {name: f"{name}\n" * (MAX_OUTPUT_BYTES // 2) for name in "abcd"}
-    assert protocol.parse_report(await step.log(WAIT)) == Collected("\n" + "y\n" * (MAX_RESULT_BYTES // 2), files)
+    assert await step.logged_report() == Collected("\n" + "y\n" * (MAX_RESULT_BYTES // 2), files)
 
 
 async def test_a_command_that_cannot_start_is_explained(step):

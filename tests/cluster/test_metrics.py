@@ -77,7 +77,8 @@ async def test_every_query_of_the_dashboards_and_alerts_returns_series(prometheu
         selector, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         assert await prometheus.ask(f"count by ({label}) ({selector}) unless count({selector})"), selector
 
-    for rule in (rule for rule in rules() if "shards" not in rule["expr"]):
+    # There are no shards here, and no namespace has been over its share of the log.
+    for rule in (rule for rule in rules() if not re.search("shards|share_refusals", rule["expr"])):
         # With `bool`, an alert that does not hold gives a 0 for each series that it has judged.
         verdicts = await prometheus.ask(re.sub(r"([<>]) ([\d.]+)$", r"\1 bool \2", rule["expr"]))
         assert verdicts and not (rule["labels"]["severity"] == "critical" and any(verdicts)), rule["alert"]
