@@ -100,6 +100,7 @@ class World:
             and host
             and host.process.is_at_work
             and not host.process.workers.running
+            and not host.process.workers.around.runtime.workflows.shown_locks._kept  # Polled, so they go late.
         )
 
     async def _keep_running(self, host):
