@@ -4,18 +4,16 @@ Starting them all at once would finish none sooner, and each would cost a status
 Each namespace has a queue of its own, by `priority` and then by arrival.
 """
 
-import contextlib
 import heapq
 import itertools
 from collections.abc import Awaitable, Callable
 
 import anyio
-import msgspec
 from anyio.abc import TaskGroup
 
 from controller.kube.arrivals import WorkflowObject
 from controller.kube.crowding import Crowding
-from controller.kube.statuses import UNREADABLE
+from controller.kube.urgency import urgency_of
 from controller.service.beat import Beat
 from controller.service.containing import contained
 from controller.service.worker import Worker
@@ -25,19 +23,6 @@ AT_A_TIME = 16  # So many on each beat are more than one core can run.
 OPENING_SECONDS = 0.1
 
 _Queue = list[tuple[int, int, str]]  # A heap of UIDs, which may hold some that have left or have moved up.
-
-
-class _Ranked(msgspec.Struct):
-    priority: int | None = None
-
-
-_decode_priority = msgspec.json.Decoder(_Ranked).decode
-
-
-def _priority_of(seen: WorkflowObject) -> int:
-    with contextlib.suppress(*UNREADABLE):
-        return _decode_priority(seen.spec).priority or 0
-    return 0
 
 
 class Lobby:
@@ -54,11 +39,11 @@ class Lobby:
         self._arrivals = itertools.count()
 
     def join(self, seen: WorkflowObject) -> None:
-        uid, namespace, priority = seen.metadata["uid"], seen.metadata["namespace"], _priority_of(seen)
+        uid, namespace, priority = seen.metadata["uid"], seen.metadata["namespace"], urgency_of(seen.spec).priority
         if namespace not in self._queues:
             self._queues[namespace] = []
             self._tasks.start_soon(self._serve, namespace)
-        if uid not in self.waiting or priority > _priority_of(self.waiting[uid]):
+        if uid not in self.waiting or priority > urgency_of(self.waiting[uid].spec).priority:
             heapq.heappush(self._queues[namespace], (-priority, next(self._arrivals), uid))
         self.waiting[uid] = seen
 

@@ -1,16 +1,15 @@
 """Keeping a new Workflow waiting while its namespace has used up its share of the log."""
 
-import contextlib
 import logging
 import time
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from controller.kube.api import MERGE_PATCH, Api, ApiError
-from controller.kube.statuses import UNREADABLE
+from controller.kube.urgency import urgency_of
 from controller.service.backoff import LONGEST_DELAY
 from controller.service.log_shares import Shares
 
@@ -65,11 +64,6 @@ class _Line:
         )
 
 
-class _Controls(msgspec.Struct):
-    priority: Any = None
-    shutdown: Any = None
-
-
 class LogRoom:
     def __init__(self, api: Api, shares: Shares) -> None:
         self._api, self._shares = api, shares
@@ -78,7 +72,7 @@ class LogRoom:
     async def lets_in(self, seen: "WorkflowObject") -> bool:
         """False if it was deleted while it waited. Raises `NoRoom`, or another transient `ApiError`."""
         uid, namespace, version = (seen.metadata[key] for key in ("uid", "namespace", "resourceVersion"))
-        line, (priority, is_to_end) = self._lines.get(namespace), _controls_of(seen)
+        line, (priority, is_to_end) = self._lines.get(namespace), urgency_of(seen.spec)
         waiting = line.waiting.get(uid) if line else None
         if waiting and waiting.version != version and not await self._exists(seen):  # A deletion is a new version.
             self._leave(namespace, uid)
@@ -118,11 +112,3 @@ class LogRoom:
         except ApiError as error:
             if error.transient or error.status == 409:
                 raise NoRoom from error
-
-
-def _controls_of(seen: "WorkflowObject") -> tuple[int, bool]:
-    """Its priority, and whether it is only to be ended."""
-    controls = _Controls()
-    with contextlib.suppress(*UNREADABLE):
-        controls = msgspec.json.decode(seen.spec, type=_Controls)
-    return controls.priority if isinstance(controls.priority, int) else 0, bool(controls.shutdown)

@@ -7,7 +7,6 @@ import contextlib
 import heapq
 import itertools
 from dataclasses import dataclass, field
-from typing import Any
 
 import anyio
 import msgspec
@@ -19,6 +18,7 @@ from controller.kube.api import MERGE_PATCH, Api, ApiError
 from controller.kube.arrivals import workflow_path
 from controller.kube.shown_locks import locks_shown_in
 from controller.kube.statuses import UNREADABLE, status_in
+from controller.kube.urgency import urgency_of
 from controller.kube.workflows import Workflows
 from controller.model.json_sizes import decoded_size
 from controller.service.containing import contained
@@ -40,11 +40,6 @@ class _Identity(Struct, rename="camel"):
     name: str
     resource_version: str = ""
     deletion_timestamp: str | None = None
-
-
-class _Controls(Struct):
-    priority: Any = None
-    shutdown: Any = None
 
 
 _decode_object, _decode_identity = msgspec.json.Decoder(_Object).decode, msgspec.json.Decoder(_Identity).decode
@@ -208,8 +203,5 @@ def _has_begun(seen: _Object) -> bool:
 
 
 def _urgency(identity: _Identity, seen: _Object) -> tuple[bool, int]:
-    controls = _Controls()
-    with contextlib.suppress(*UNREADABLE):
-        controls = msgspec.json.decode(seen.spec, type=_Controls)
-    priority = controls.priority if isinstance(controls.priority, int) else 0
-    return not (identity.deletion_timestamp or controls.shutdown), -priority
+    priority, is_shut_down = urgency_of(seen.spec)
+    return not (identity.deletion_timestamp or is_shut_down), -priority
