@@ -72,7 +72,7 @@ def may_be_running(turn: Turn, node: Node) -> bool:
         return False
     if pod.latest is None:  # One that this very turn asked for is never created.
         return bool(pod.adopted) or pod.request <= turn.observation
-    return not (pod.latest.ended or pod.latest.deletion_grace == 0)
+    return pod.latest.may_be_running
 
 
 def holds_others_back(turn: Turn, node: Node, may_be_retried: bool) -> bool:

@@ -48,8 +48,12 @@ _ONLY_METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
 _UNCHECKED = {"fieldValidation": "Ignore"}
 _PASSING = ("exceeded quota", "status unknown for quota", 'serviceaccount "default" not found')
 # These come as 500, though the same request will always meet them.
-_TOO_LARGE = ("etcdserver: request is too large", "message larger than max")
-_LASTING = (*_TOO_LARGE, "denied the request", "failed to create typed patch object")
+_LASTING = (
+    "etcdserver: request is too large",
+    "message larger than max",
+    "denied the request",
+    "failed to create typed patch object",
+)
 _ANOTHER_UID = re.compile(r"Precondition failed: UID|metadata\.uid: Invalid|the UID in the precondition", re.IGNORECASE)
 
 Credentials = Callable[[], Awaitable[str | None]]

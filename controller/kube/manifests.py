@@ -11,13 +11,14 @@ from controller.kube.pod_artifacts import ArtifactPaths
 from controller.kube.registry import ImageCommand
 from controller.kube.replicas.dividing import SHARD_LABEL, shard_of
 from controller.model import names
-from controller.model.codec import to_plain
+from controller.model.codec import to_json, to_plain
 from controller.model.events import WorkflowAdmitted
 from controller.model.pods import INIT, MAIN, WAIT
 from controller.service.runtime import Order
 
 DAEMON_ANNOTATION = "tiphys.dev/daemon"
 REPORTER_ANNOTATION = "tiphys.dev/reporter"
+LOCKS_ANNOTATION = "tiphys.dev/locks"  # The pod may outlast both its Workflow and the log.
 STAMP_ANNOTATION = "tiphys.dev/request"
 FINALIZER = "tiphys.dev/outcome"
 DISCARD_LABEL = "tiphys.dev/discard"
@@ -57,6 +58,7 @@ def manifest_for(
         pod_signatures.SIGNATURE_ANNOTATION: pod_signatures.signature_for(order),
         DAEMON_ANNOTATION: job.daemon and "true",
         REPORTER_ANNOTATION: job.task and MAIN,
+        LOCKS_ANNOTATION: to_json(order.held).decode() if order.held else None,
     }
     annotations = {"kubectl.kubernetes.io/default-container": draft.main["name"]} | job.annotations | marks
     metadata = {

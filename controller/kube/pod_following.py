@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from controller.kube.api import Api, ApiError, NoCluster, path_of
 from controller.kube.last_output import last_output
-from controller.kube.manifests import FINALIZER, STAMP_ANNOTATION
+from controller.kube.manifests import FINALIZER, LOCKS_ANNOTATION, STAMP_ANNOTATION
 from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
 from controller.kube.pod_reports import Report, Unread, has_report
 from controller.kube.pod_signatures import SIGNATURE_ANNOTATION, signature_for
@@ -94,13 +94,20 @@ class Followed:
 
 class PodFollower:
     def __init__(
-        self, api: Api, tasks: TaskGroup, on_stray: Callable[[ApiPod], None], on_room: Callable[[str], None], lines: int
+        self,
+        api: Api,
+        tasks: TaskGroup,
+        on_first_list: Callable[[ApiPod], None],
+        on_stray: Callable[[ApiPod], None],
+        on_room: Callable[[str], None],
+        lines: int,
     ) -> None:
         """`on_stray` gets a stamped pod that nothing follows; `on_room`, a namespace whose quota may have eased."""
         self.followed: dict[str, Followed] = {}  # By `key_of`.
         self.owners_at_start: set[str] = set()  # Workflows that had pods which our log does not know.
         self.caught_up = anyio.Event()
         self._api, self._tasks, self._on_stray, self._on_room = api, tasks, on_stray, on_room
+        self._on_first_list = on_first_list
         self._unlisted: dict[str, Followed] = {}
         self._lines, self._listing = lines, False
         self._reads = weakref.WeakValueDictionary[tuple[str, str], anyio.Semaphore]()
@@ -132,10 +139,13 @@ class PodFollower:
         if removed or pod.status.phase in ("Succeeded", "Failed"):
             self._on_room(pod.metadata.namespace)
         followed = self.followed.get(pod.metadata.uid) or self.followed.get(stamp)
+        if not self.caught_up.is_set():
+            self._on_first_list(pod)
         if followed is None:
             if not self.caught_up.is_set():
                 self.owners_at_start.add(pod.workflow_uid)
-            if (stamp or FINALIZER in pod.metadata.finalizers) and not removed:
+            is_ours = stamp or FINALIZER in pod.metadata.finalizers or LOCKS_ANNOTATION in pod.metadata.annotations
+            if is_ours and not removed:
                 self._on_stray(pod)
         elif self.sighted(followed, pod, after_gap=self._listing):
             self._unlisted.pop(key_of(followed.order), None)

@@ -16,6 +16,7 @@ class _Part(Struct, rename="camel", frozen=True):
 
 class _Owner(_Part, frozen=True):
     kind: str = ""
+    name: str = ""
     uid: str = ""
 
 
@@ -103,6 +104,10 @@ class ApiPod(_Part, frozen=True):
     @property
     def workflow_uid(self) -> str:
         return next((owner.uid for owner in self.metadata.owner_references if owner.kind == "Workflow"), "")
+
+    @property
+    def workflow_name(self) -> str:
+        return next((owner.name for owner in self.metadata.owner_references if owner.kind == "Workflow"), "")
 
     @property
     def failed_container(self) -> str:

@@ -52,4 +52,4 @@ async def any_may_be_running(api: Api, namespace: str, workflow: str, uid: str =
     query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow}"}
     pods = (decode_pod(raw) async for raw in Pager(api, pod_path(namespace), query).items())
     facts = [facts_of(pod) async for pod in pods if pod.workflow_uid and uid in ("", pod.workflow_uid)]
-    return not all(pod.ended or pod.deletion_grace == 0 for pod in facts)
+    return any(pod.may_be_running for pod in facts)

@@ -1,6 +1,7 @@
 """The effects on pods: creating each at most once, stopping it, and letting it go."""
 
 import contextlib
+import logging
 import weakref
 from collections.abc import Callable, Iterator
 
@@ -18,6 +19,7 @@ from controller.kube.manifests import (
     DELETE_AT_ANNOTATION,
     DISCARD_LABEL,
     FINALIZER,
+    LOCKS_ANNOTATION,
     Manifest,
     manifest_for,
 )
@@ -27,7 +29,10 @@ from controller.kube.pod_following import Followed, PodFollower, key_of, pod_pat
 from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
 from controller.kube.pod_signatures import KeyPublisher
 from controller.kube.registry import ImageCommand
+from controller.kube.shown_locks import ShownLocks
+from controller.model.codec import to_json
 from controller.model.events import PodGone
+from controller.model.locks import Held
 from controller.model.names import ARGO, COMPLETED_LABEL
 from controller.model.pods import Job
 from controller.service.runtime import Order, Refused, TryAgain
@@ -36,6 +41,8 @@ WRITES_AT_ONCE = 16
 LANDING_SECONDS = 5.0  # A write that got no answer is taken to land within this time, or never.
 
 _HOLDS = [FINALIZER, f"{ARGO}status"]  # The second is on a pod that we adopted from Argo.
+
+logger = logging.getLogger(__name__)
 
 
 class Pods:
@@ -48,8 +55,10 @@ class Pods:
         configuration: Configuration,
         options: Options,
         pace: Pace,
+        shown_locks: ShownLocks,
     ) -> None:
-        self.follower = PodFollower(api, tasks, on_stray, self._room_freed, options.serving.output_lines)
+        lines, self._shown_locks = options.serving.output_lines, shown_locks
+        self.follower = PodFollower(api, tasks, shown_locks.keep_for_pod, on_stray, self._room_freed, lines)
         self._api, self._entrypoints, self._keys = api, entrypoints, KeyPublisher(api)
         self._configuration, self._options, self._pace = configuration, options, pace
         self._creations, self._clean_ups = FairLimiter(WRITES_AT_ONCE), FairLimiter(WRITES_AT_ONCE)
@@ -71,6 +80,8 @@ class Pods:
         # With the label, a patch that lands after the pod's release brings it back as a stray, to be released again.
         changes: Manifest = {"uid": order.adopted, "labels": {COMPLETED_LABEL: "false"}}
         changes["finalizers"] = [FINALIZER] if self._options.finalizer else []
+        if held := order.held or self._held_by_unclaimed(order):
+            changes["annotations"] = {LOCKS_ANNOTATION: to_json(held).decode()}
         # A pod that is being deleted takes no more finalizers, and one that has gone is found out below.
         async with self._creations.place(order.workflow.namespace):
             try:
@@ -84,6 +95,10 @@ class Pods:
                 raise TryAgain(str(error)) from error
         if not raw or not self.follower.sighted(followed, decode_pod(raw)):
             order.tell(PodGone(order.node, after_gap=True, uid=order.adopted))
+
+    def _held_by_unclaimed(self, order: Order) -> Held:
+        """Of an adopted pod whose workflow ended before the rules got to its node."""
+        return () if order.request else self._shown_locks.kept_for(order.workflow.uid)
 
     async def _make(self, followed: Followed, job: Job) -> None:
         order = followed.order
@@ -185,11 +200,13 @@ class Pods:
             pod = facts_of(decode_pod(await self._api.get(followed.path)))
         except ApiError as error:
             return not error.is_gone
-        return pod.uid == followed.uid and not (pod.ended or pod.deletion_grace == 0)
+        return pod.uid == followed.uid and pod.may_be_running
 
     async def release(self, order: Order, delete_at: int | None) -> None:
         followed = self.follower.followed.get(key_of(order))
-        if followed and followed.uid:
+        if followed and self._held_by_unclaimed(order) and await self.may_be_running(order) and not followed.terminal:
+            logger.info("pod %s still runs under a lock, so it is released once it has stopped", followed.path)
+        elif followed and followed.uid:
             if followed.report:
                 await followed.report.delete(self._api)
             followed.watched = False  # It is about to leave the watch, which is no reason to look for it.
@@ -215,12 +232,13 @@ class Pods:
                     # A policy that freezes its labels must not keep it from ever being deleted.
                     await self._api.update("PATCH", path, {"metadata": unheld}, STRATEGIC_PATCH)
 
-    async def clear_away(self, pod: ApiPod, stop: bool) -> None:
-        """For a pod that no order stands behind. Raises `TryAgain`."""
-        identity = pod.metadata.namespace, pod.metadata.name, pod.metadata.uid
-        if stop:
-            await self._stop(*identity, delete=not pod.spec.node_name)
-        await self._release(*identity)
+    async def stop_stray(self, pod: ApiPod) -> None:
+        """Raises `TryAgain`."""
+        await self._stop(pod.metadata.namespace, pod.metadata.name, pod.metadata.uid, delete=not pod.spec.node_name)
+
+    async def release_stray(self, pod: ApiPod) -> None:
+        """Raises `TryAgain`."""
+        await self._release(pod.metadata.namespace, pod.metadata.name, pod.metadata.uid)
 
 
 @contextlib.contextmanager

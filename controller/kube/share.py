@@ -19,6 +19,7 @@ from controller.kube.pod_following import pod_path
 from controller.kube.pods import Pods
 from controller.kube.resources.errands import Errands
 from controller.kube.runtime import KubernetesRuntime
+from controller.kube.shown_locks import ShownLocks
 from controller.kube.station import Station
 from controller.kube.strays import Strays
 from controller.kube.subjects import subject
@@ -61,11 +62,12 @@ async def catch_up(
     """Resume the workers, and return once they have heard what the first lists show. Each check is of a watch."""
     api, options, configuration, caught_up = station.cluster.api, station.options, station.configuration, anyio.Event()
     on_stray = Strays(tasks, station.log, runtime).seen
-    runtime.pods = Pods(api, tasks, on_stray, station.entrypoints, configuration, options, station.pace)
+    shown_locks = ShownLocks(api, tasks, workers)
+    runtime.pods = Pods(api, tasks, on_stray, station.entrypoints, configuration, options, station.pace, shown_locks)
     follower, faults = runtime.pods.follower, list[Check]()
     admissions = Admissions(api, station.cluster.namespace, options.settings, configuration, station.parallelism)
     arrivals = Arrivals(api, tasks, workers, follower, admissions, configuration, LogRoom(api, station.shares))
-    runtime.workflows = Workflows(api, tasks, workers, arrivals, janitor)
+    runtime.workflows = Workflows(api, tasks, workers, arrivals, janitor, shown_locks)
     runtime.enforcer, replayed = Enforcer(api, configuration, workers), anyio.Event()
     within_memory = MemoryQueue(api, tasks, workers.around.memory, runtime.workflows)
     for kind, watcher, ready in (

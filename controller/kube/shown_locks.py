@@ -1,7 +1,7 @@
 """The locks of a running Workflow that no worker holds them for.
 
-It cannot be labelled, read or taken over, or its adoption is under way, or it was ended before anything followed its
-pods. Those may be running, so what its status shows it to hold is given to nobody else.
+It cannot be labelled, read or taken over, or its adoption is under way, or it was ended or deleted before anything
+followed its pods. Those may be running, so what its status or their annotations show is given to nobody else.
 """
 
 import contextlib
@@ -16,13 +16,15 @@ from msgspec import Raw, Struct
 
 from controller.kube.api import Api, ApiError
 from controller.kube.arrivals import decode_workflow, workflow_path
+from controller.kube.manifests import LOCKS_ANNOTATION
+from controller.kube.pod_reading import ApiPod, facts_of
 from controller.kube.pod_stopping import any_may_be_running
 from controller.kube.statuses import UNREADABLE
 from controller.model.facts import WORKFLOW
-from controller.model.locks import Claim, Lock, LockKind, LocksRequested
+from controller.model.locks import Claim, Held, Lock, LockKind, LocksRequested
 from controller.model.phases import Phase
 from controller.service.containing import contained_task
-from controller.service.locking import Claimant
+from controller.service.locking import Claimant, Release
 from controller.service.workers import Workers
 
 POLL_SECONDS = 3.0
@@ -46,8 +48,6 @@ class _Status(Struct):
     phase: str = ""
     synchronization: dict[str, _Kind] = {}
 
-
-Held = tuple[tuple[Lock, str], ...]  # Each with its holder.
 
 # No request in a stream has one of these, so they never stand for a worker's claim.
 _positions = itertools.count(-1, -1)
@@ -74,22 +74,37 @@ def _held(holding: _Holding) -> Iterator[tuple[Lock, str]]:
 class ShownLocks:
     def __init__(self, api: Api, tasks: TaskGroup, workers: Workers) -> None:
         self._api, self._tasks, self._workers = api, tasks, workers
-        self._kept: dict[str, contextlib.ExitStack] = {}  # By UID.
+        self._kept: dict[str, dict[tuple[Lock, str], Release]] = {}  # By the Workflow's UID.
 
     def keep(self, namespace: str, name: str, uid: str, held: Held) -> None:
         """Until a worker has claimed them, or it has ended or gone and its pods have stopped."""
         if held and uid not in self._kept:
-            self._kept[uid] = releases = contextlib.ExitStack()
-            for lock, holder in held:
-                claim = Claim(next(_positions), LocksRequested(WORKFLOW, (lock,), held=True), granted=True)
-                releases.callback(self._workers.around.locks.claim(claim, Claimant(uid, "", holder), lambda _: None))
+            self._kept[uid] = {}
             self._tasks.start_soon(self._follow, namespace, name, uid)
+        for lock, holder in held:
+            if (lock, holder) not in (kept := self._kept[uid]) and len(kept) < MOST_HOLDERS:
+                claim = Claim(next(_positions), LocksRequested(WORKFLOW, (lock,), held=True), granted=True)
+                kept[lock, holder] = self._workers.around.locks.claim(claim, Claimant(uid, "", holder), lambda _: None)
+
+    def keep_for_pod(self, pod: ApiPod) -> None:
+        """For a pod that is there at the start."""
+        metadata, worker = pod.metadata, self._workers.running.get(pod.workflow_uid)
+        if not (text := metadata.annotations.get(LOCKS_ANNOTATION)) or (worker and not worker.state.finished):
+            return
+        if pod.workflow_uid and facts_of(pod).may_be_running:
+            with contextlib.suppress(*UNREADABLE):
+                held = tuple(each for each in msgspec.json.decode(text, type=Held) if not each[0].is_slot)
+                self.keep(metadata.namespace, pod.workflow_name, pod.workflow_uid, held)
+
+    def kept_for(self, uid: str) -> Held:
+        return tuple(self._kept.get(uid, ()))
 
     @contained_task
     async def _follow(self, namespace: str, name: str, uid: str) -> None:
         while await self._is_needed(namespace, name, uid):
             await anyio.sleep(POLL_SECONDS)
-        self._kept.pop(uid).close()
+        for release in self._kept.pop(uid).values():
+            release()
 
     async def _is_needed(self, namespace: str, name: str, uid: str) -> bool:
         if worker := self._workers.running.get(uid):

@@ -35,11 +35,15 @@ class Strays:
         is_known = await self._knows_all_of(workflow)
         while uid not in pods.follower.followed:
             pod = self._latest[uid]
-            is_running = not pod.metadata.deletion_timestamp and not facts_of(pod).ended
             try:
-                if is_known or not is_running:
-                    await pods.clear_away(pod, stop=is_running)
-                break
+                # Until it has stopped it stays in the watch, so that a restart finds its locks.
+                if not facts_of(pod).may_be_running:
+                    await pods.release_stray(pod)
+                    break
+                if is_known and not pod.metadata.deletion_timestamp:
+                    await pods.stop_stray(pod)
+                if self._latest[uid] is pod:
+                    break
             except TryAgain as failure:
                 logger.warning("pod %s/%s: %s", pod.metadata.namespace, pod.metadata.name, failure)
                 await backoff.wait()

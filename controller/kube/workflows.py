@@ -61,7 +61,15 @@ class _Tracked:
 
 
 class Workflows:
-    def __init__(self, api: Api, tasks: TaskGroup, workers: Workers, arrivals: Arrivals, janitor: Janitor) -> None:
+    def __init__(
+        self,
+        api: Api,
+        tasks: TaskGroup,
+        workers: Workers,
+        arrivals: Arrivals,
+        janitor: Janitor,
+        shown_locks: ShownLocks,
+    ) -> None:
         self._janitor = janitor
         self.caught_up = anyio.Event()
         self._api, self._tasks, self._workers, self._arrivals = api, tasks, workers, arrivals
@@ -69,7 +77,7 @@ class Workflows:
         self._unlisted: set[str] = set()
         self._lobby, self._has_listed = Lobby(tasks, api.crowding, workers.around.beat, self._arrive), False
         self._arriving: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
-        self.shown_locks = ShownLocks(api, tasks, workers)
+        self.shown_locks = shown_locks
         self._writes = FairLimiter(WRITES_AT_ONCE)
 
     def listing(self) -> None:

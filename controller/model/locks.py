@@ -34,6 +34,9 @@ class Lock(Struct, frozen=True, omit_defaults=True):
         return self.kind in (LockKind.CONTROLLER, LockKind.NAMESPACE)
 
 
+Held = tuple[tuple[Lock, str], ...]  # Each with its holder.
+
+
 def slots_in(namespace: str) -> tuple[Lock, ...]:
     return Lock(LockKind.CONTROLLER), Lock(LockKind.NAMESPACE, namespace)
 

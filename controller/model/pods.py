@@ -132,6 +132,11 @@ class Pod(Struct, omit_defaults=True, frozen=True):
         return next((container.exit for container in self.containers if container.name == name), None)
 
     @property
+    def may_be_running(self) -> bool:
+        """A deletion with no grace is the kubelet's last word, or a person's word that nothing runs."""
+        return not (self.ended or self.deletion_grace == 0)
+
+    @property
     def ended(self) -> bool:
         """Whether nothing in it runs, or ever will."""
         return self.phase in ("Succeeded", "Failed") or (

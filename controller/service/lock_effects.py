@@ -1,14 +1,30 @@
 """One workflow's claims: made when the log holds the request, and ended when it holds the node's end."""
 
+from itertools import takewhile
+
 from controller.model.chores import ChoreDone, WriteCache
 from controller.model.events import Entry, NodeChanged, WorkflowFinished, WorkflowStarted
 from controller.model.facts import WORKFLOW
-from controller.model.locks import Claim, LocksRequested, slots_in
+from controller.model.locks import Claim, Held, LocksRequested, slots_in
 from controller.model.phases import UNFINISHED, Phase
 from controller.model.state import State
 from controller.model.status import holder_of
 from controller.service.locking import Claimant, Claims, Release
 from controller.service.runtime import Tell
+
+
+def held_over(state: State, name: str) -> Held:
+    """The mutexes and semaphores that are held by a node, by those that enclose it, and by the workflow."""
+    if not state.claims:
+        return ()
+    # The workflow asks for its own before any node does.
+    claims = list(takewhile(lambda claim: claim.asked.node == WORKFLOW, state.claims.values()))
+    node = state.nodes.get(name)
+    while node:
+        claims += [node.claim] if node.claim else []
+        node = node.parent
+    granted = (claim.asked for claim in claims if claim.granted)
+    return tuple((lock, holder_of(state, each.node)) for each in granted for lock in each.locks if not lock.is_slot)
 
 
 class LockEffects:

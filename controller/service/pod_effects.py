@@ -28,6 +28,7 @@ from controller.model.pods import Job
 from controller.model.state import Node, State
 from controller.service.backoff import Backoff
 from controller.service.containing import contained
+from controller.service.lock_effects import held_over
 from controller.service.runtime import Order, Refused, Tell, TryAgain
 from controller.service.stalls import MANY
 from controller.service.surroundings import Surroundings
@@ -64,14 +65,14 @@ class PodEffects:
             around.listener,
             tell,
         )
-        self._nodes = state.nodes
+        self._state, self._nodes = state, state.nodes
         self._duties: dict[str, Duty] = {}
         self._concluded: list[Duty] = []
         self._creations, self._stops, self._releases = _Lane(), _Lane(), _Lane()
         self._tasks: TaskGroup | None = None
         for node in state.nodes.values():
             if pod := node.pod:
-                order = Order(state.workflow, node.name, pod.name, pod.request, tell, pod.adopted, pod.replaces)
+                order = self._order(node.name, pod.name, pod.request, pod.adopted, pod.replaces)
                 self._duties[node.name] = duty = Duty(order, pod.job, pod.stop_requested, pod.deletion_requested)
                 self._runtime.expect_pod(order, pod.latest.uid if pod.latest and not node.finished else None)
                 if node.finished:
@@ -81,6 +82,9 @@ class PodEffects:
             self._runtime.expect_pod(order, None)
         if state.finished:
             self._give_up_unclaimed()
+
+    def _order(self, node: str, pod: str, request: int, adopted: str, replaces: str) -> Order:
+        return Order(self._workflow, node, pod, request, self._tell, adopted, replaces, held_over(self._state, node))
 
     def _to_adopt(self, state: State) -> Iterator[Order]:
         met = {node.name: node.precedent for node in state.nodes.values() if node.precedent and not node.pod}
@@ -104,9 +108,7 @@ class PodEffects:
         match decision:
             case PodRequested(node, name, job, adopted, replaces):
                 self._unclaimed.pop(node, None)
-                self._duties[node] = duty = Duty(
-                    Order(self._workflow, node, name, seq, self._tell, adopted, replaces), job
-                )
+                self._duties[node] = duty = Duty(self._order(node, name, seq, adopted, replaces), job)
                 if (pod := self._nodes[node].pod) and not (pod.stop_requested or self._nodes[node].finished):
                     self._schedule(duty)
             case PodStopRequested(node) | PodDeletionRequested(node):

@@ -18,6 +18,7 @@ from controller.service.surroundings import Surroundings
 
 # A status costs time in proportion to its nodes, so its share of the work stays level as a workflow grows.
 SECONDS_A_NODE = 0.002
+SECONDS_A_NODE_WHEN_AWAITED = SECONDS_A_NODE / 20
 # On a busy controller a status waits this many intervals at most, since the next may well make it needless.
 INTERVALS_WHEN_BUSY = 10
 
@@ -31,6 +32,15 @@ class Publisher:
         """The state is ahead of the log while someone else holds `durable`."""
         self._state, self._journal, self._durable, self._pods, self._around = state, journal, durable, pods, around
         self._changed, self._urgent = anyio.Event(), anyio.Event()
+        self._published, self._published_version = anyio.Event(), 0
+
+    async def until_shown(self, position: int) -> None:
+        """Return once a status has been published that reflects the stream up to this position."""
+        await anyio.sleep(len(self._state.nodes) * SECONDS_A_NODE_WHEN_AWAITED)
+        if self._published_version < position:
+            self.changed(urgent=True)
+        while self._published_version < position:
+            await self._published.wait()
 
     def changed(self, urgent: bool = False) -> None:
         self._changed.set()
@@ -46,7 +56,7 @@ class Publisher:
                 await self._until_due(shown)
             async with self._durable:
                 self._changed, self._urgent = anyio.Event(), anyio.Event()
-                head = self._journal.head if state.finished else ""
+                head, version = self._journal.head if state.finished else "", state.version
                 with self._around.crashes.during(work_on(state.workflow.uid, state.version)):
                     status = await without_stalling(len(state.nodes), status_of, state)
                 publication = Publication(
@@ -63,6 +73,8 @@ class Publisher:
                 self.changed(urgent=True)
                 continue
             backoff.reset()
+            self._published.set()
+            self._published, self._published_version = anyio.Event(), version
             self._pods.release(unpublished)
             unpublished, shown = [], len(status.nodes)
             if head:

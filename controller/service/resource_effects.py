@@ -7,12 +7,13 @@ from controller.model.events import Entry, NodeChanged, ResourceLocated, Resourc
 from controller.model.phases import UNFINISHED
 from controller.model.resources import Errand
 from controller.model.state import State
+from controller.service.publishing import Publisher
 from controller.service.runtime import Order, Runtime, Tell
 
 
 class ResourceEffects:
-    def __init__(self, state: State, runtime: Runtime, tell: Tell) -> None:
-        self._state, self._runtime, self._tell = state, runtime, tell
+    def __init__(self, state: State, runtime: Runtime, tell: Tell, publisher: Publisher) -> None:
+        self._state, self._runtime, self._tell, self._publisher = state, runtime, tell, publisher
         self._running: dict[str, tuple[anyio.CancelScope, anyio.Event]] = {}
         self._tasks: TaskGroup | None = None
 
@@ -38,6 +39,9 @@ class ResourceEffects:
 
         async def run() -> None:
             with scope:
+                if errand.uid is None and errand.action.verb != "get":
+                    # If the log is lost, only the status can tell the next controller that it may have acted.
+                    await self._publisher.until_shown(errand.request)
                 await self._runtime.run_errand(order, errand, logged)
 
         self._tasks.start_soon(run)

@@ -11,7 +11,7 @@ import anyio
 
 from controller.model.chores import Chore
 from controller.model.events import CleanUpPlanned, Observation, WorkflowAdmitted
-from controller.model.locks import Lock
+from controller.model.locks import Held, Lock
 from controller.model.pods import Job
 from controller.model.resources import Errand
 from controller.model.status import Status
@@ -30,6 +30,7 @@ class Order:
     tell: Tell
     adopted: str = ""  # The UID of a pod that someone else created for it.
     replaces: str = ""  # The UID of an earlier pod of its name, to be removed first.
+    held: Held = ()  # The mutexes and semaphores under which its pod runs.
 
     @property
     def stamp(self) -> str:

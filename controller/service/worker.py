@@ -132,9 +132,9 @@ class Worker:
             self._engine.memory_use.count_afresh(state)
             self._charge()
         self._durable = anyio.Lock(fast_acquire=True)
-        self._resources = ResourceEffects(state, around.runtime, self.tell)
         self._chores = ChoreEffects(state, around, self.tell)
         self._publisher = Publisher(state, self._journal, self._durable, self.pods, around)
+        self._resources = ResourceEffects(state, around.runtime, self.tell, self._publisher)
         self._is_equipped = True
 
     async def run(self) -> None:

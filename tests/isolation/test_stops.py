@@ -97,6 +97,40 @@ def test_a_workflow_that_is_forbidden_as_it_is_adopted_keeps_its_mutex_until_its
     assert play(script).errors == []
 
 
+@pytest.mark.parametrize("whose", ["template", "workflow"])
+def test_a_deleted_workflows_pod_keeps_its_mutex_through_a_lost_log_and_a_restart(whose):
+    async def script(scene):
+        relent = make_deaf(scene)
+        lock = {"synchronization": LOCKED["synchronization"]}
+        scene.submit("w", spec_of(LOCKED) if whose == "template" else spec_of(**lock))
+        await scene.running_pod()
+        scene.submit("next", spec_of(LOCKED))
+        await scene.lose_log(lambda: scene.server.delete("workflows", "w"))
+        await asyncio.sleep(5)
+        await scene.restart()
+        await asyncio.sleep(20)
+        assert len(pods_made(scene)) == 1
+        relent()
+        assert (await scene.ended("next"))["phase"] == "Succeeded"
+
+    assert play(script).errors == []
+
+
+@pytest.mark.parametrize("is_argos", [False, True])
+def test_a_forbidden_workflows_pod_keeps_its_mutex_through_a_restart(is_argos):
+    async def script(scene):
+        relent = await holder_and_waiter(scene)
+        if is_argos:
+            del scene.server.objects["pods"]["w"]["metadata"]["annotations"]["tiphys.dev/locks"]
+        await scene.lose_log(lambda: asyncio.ensure_future(forbid(scene)))
+        assert (await scene.ended("w"))["phase"] == "Error"
+        await asyncio.sleep(1)
+        await scene.restart()
+        await lock_passes_only_after(scene, relent)
+
+    assert play(script).errors == []
+
+
 def test_a_workflow_that_is_too_large_to_resume_keeps_its_mutex_until_its_pod_has_stopped(monkeypatch):
     async def script(scene):
         relent = await holder_and_waiter(scene)

@@ -16,8 +16,6 @@ from store.reading import open_reader
 from tests.simulation.api_server import has_ended
 from tests.simulation.people import is_finished, nodes_of
 
-_DELETIONS = {"delete workflow", "recreate workflow"}
-
 
 class Problem(NamedTuple):
     kind: str
@@ -39,16 +37,13 @@ def of_the_cluster(world):
         if not has_ended(pod) or metadata.get("finalizers") or metadata["labels"][names.COMPLETED_LABEL] != "true":
             yield Problem("a pod is left behind", metadata["name"])
     yield from (Problem("a lock is left behind", lock) for lock in world.held_locks)
-    # A pod that is deleted by force takes a moment to end, and nothing but its log knows a deleted Workflow's locks.
-    struck = set(world.faults.struck)
-    if "force delete pod" not in struck and not (world.log_has_changed and struck & _DELETIONS):
+    if "force delete pod" not in world.faults.struck:  # Such a pod takes a moment to end.
         yield from (Problem("a lock had too many holders", each) for each in world.kubelet.overlaps)
 
 
 def _repeats(world):
     yield from (Problem("a pod ran twice", node) for node in _again(world, world.kubelet.runs))
-    if not world.log_has_changed:
-        yield from (Problem("an object was made twice", node) for node in _again(world, world.kubelet.made))
+    yield from (Problem("an object was made twice", node) for node in _again(world, world.kubelet.made))
 
 
 def _again(world, counts):

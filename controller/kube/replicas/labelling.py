@@ -16,8 +16,9 @@ from controller.kube.manifests import STAMP_ANNOTATION
 from controller.kube.pod_following import pod_path
 from controller.kube.replicas.dividing import LEAD, SHARD_LABEL, selector_of, shard_of
 from controller.kube.share import Watched
-from controller.kube.shown_locks import Held, ShownLocks, locks_shown_in
+from controller.kube.shown_locks import ShownLocks, locks_shown_in
 from controller.kube.watching import Watcher
+from controller.model.locks import Held
 from controller.model.names import PHASE_LABEL
 from controller.service.backoff import Backoff
 
