@@ -63,12 +63,20 @@ class Shares:
         self._measured_at, self._measuring = -math.inf, anyio.Lock(fast_acquire=True)
         self._waiting_since: dict[str, float] = {}  # By the stream's key.
         self._was_full_at = -math.inf  # When an append last had to wait for room on the volume.
+        self._stalled_since: dict[str, float] = {}  # By the key of each stream that waits so.
         # For retention, which clears them: a commit met a full volume, and appends wait for so many more bytes.
         self.could_not_write, self.room_wanted = False, 0.0
 
     @property
     def waits_for_room(self) -> bool:
         return time.monotonic() - self._was_full_at < 3 * LONGEST_DELAY
+
+    @property
+    def stalled_for(self) -> float:
+        """How long the append that has waited longest for room on the volume has done so."""
+        if not self.waits_for_room:
+            self._stalled_since.clear()
+        return time.monotonic() - min(self._stalled_since.values(), default=math.inf)
 
     def limited(self, writer: Writer) -> Writer:
         return _Limited(writer, self)
@@ -90,6 +98,19 @@ class Shares:
 
     async def append(self, writer: Writer, append: Append) -> bytes:
         """Raises `LogUnavailable` if the append has to wait, and `OverShare` if it cannot be made."""
+        key, began = append.stream.key, time.monotonic()
+        try:
+            head = await self._append(writer, append)
+        except LogFull:
+            self._stalled_since.setdefault(key, began)
+            raise
+        except OverShare:
+            self._stalled_since.pop(key, None)
+            raise
+        self._stalled_since.pop(key, None)
+        return head
+
+    async def _append(self, writer: Writer, append: Append) -> bytes:
         namespace, size = append.stream.namespace, append.size + len(append.records) * _BYTES_BESIDE_A_BODY
         if not append.is_essential:
             await self._measure_if_due()

@@ -31,6 +31,8 @@ RETRY_SECONDS = 1.0  # After a pass that could not remove enough.
 SLACK = 0.02
 # Compacting stops all work while it lasts, and may gain nothing.
 COMPACTING_SECONDS = 600.0
+# A burst can fill the write-ahead log for a moment, which the next checkpoint puts right.
+STALLED_SECONDS = 5.0
 
 logger = logging.getLogger(__name__)
 
@@ -123,7 +125,8 @@ class _Retention:
         """Free pages do not help a commit that finds no room in the write-ahead log."""
         if self._shares and self._shares.could_not_write and isinstance(self._log, Path):
             self._shares.could_not_write = False
-            if volume.is_full(self._log) and not volume.release_reserve(self._log) and _may_compact():
+            has_no_room = volume.is_full(self._log) and not volume.release_reserve(self._log)
+            if has_no_room and self._shares.stalled_for > STALLED_SECONDS and _may_compact():
                 raise LogFull(f"the disk of the log {self._log} is full")
 
     def _warn(self, message: str) -> None:

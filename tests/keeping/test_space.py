@@ -159,6 +159,7 @@ async def test_a_flood_of_twice_the_volume_is_pruned_as_it_comes_and_spares_the_
     small_log, no_grace, monkeypatch
 ):
     monkeypatch.setattr(retention, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(retention, "STALLED_SECONDS", 30)
     policy = Policy(max_size=MAX_SIZE)
     async with Health(small_log).open_log() as own, open_reader(small_log) as reader:
         writer = (shares := Shares(reader, policy)).limited(own)
@@ -174,6 +175,23 @@ async def test_a_flood_of_twice_the_volume_is_pruned_as_it_comes_and_spares_the_
                         await anyio.sleep(0.01)
                 tasks.cancel_scope.cancel()
     assert {"old", "w79"} <= set(names(small_log)) and "w0" not in names(small_log)
+
+
+async def test_the_log_is_closed_for_compacting_only_once_an_append_has_stalled(small_log, monkeypatch):
+    monkeypatch.setattr(retention, "_compacted_at", None)
+    policy = Policy(max_size=MAX_SIZE)
+    async with open_writer(small_log) as own, open_reader(small_log) as reader:
+        writer = (shares := Shares(reader, policy)).limited(own)
+        fill_up(small_log)
+        with pytest.raises(LogFull):
+            await writer.append(events("w", "ns", 500_000))
+        monkeypatch.setattr(retention, "STALLED_SECONDS", 3600)
+        retention._Retention(reader, policy, shares)._free_the_volume()
+        with pytest.raises(LogFull):
+            await writer.append(events("w", "ns", 500_000))
+        monkeypatch.setattr(retention, "STALLED_SECONDS", 0)
+        with pytest.raises(LogFull, match="the disk of the log"):
+            retention._Retention(reader, policy, shares)._free_the_volume()
 
 
 async def test_by_size_the_namespace_that_has_most_loses_its_oldest_first(any_log):
