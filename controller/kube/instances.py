@@ -7,6 +7,7 @@ import anyio
 
 from controller.kube.configuration import Configuration
 from controller.model import names
+from controller.service.crashes import MOST_CRASHES, Crashes, work_on
 from controller.service.setting_aside import Unreplayable, replayed
 from controller.service.workers import Workers
 from store.reading import Reader
@@ -20,10 +21,11 @@ def selector_for(instance: str) -> str:
     return f"{names.INSTANCE_LABEL}={instance}" if instance else f"!{names.INSTANCE_LABEL}"
 
 
-async def instance_to_serve(log: Reader, configuration: Configuration) -> str:
+async def instance_to_serve(log: Reader, configuration: Configuration, crashes: Crashes) -> str:
     for info in sorted(await log.open_streams(names.CONTROLLER_ORIGIN), key=lambda info: info.version):
-        with contextlib.suppress(Unreplayable):
-            return (await replayed(log, info))[0].workflow.labels.get(names.INSTANCE_LABEL, "")
+        if crashes.count(work := work_on(info.stream.key, info.version)) < MOST_CRASHES:
+            with contextlib.suppress(Unreplayable), crashes.during(work):
+                return (await replayed(log, info))[0].workflow.labels.get(names.INSTANCE_LABEL, "")
     return configuration.now.instance_id
 
 

@@ -10,12 +10,15 @@ import anyio
 import pytest
 
 from controller.engine import pods
+from controller.kube.configuration import Configuration
+from controller.kube.instances import instance_to_serve
 from controller.model import events as e
 from controller.model import fold
 from controller.model import status as statuses
 from controller.model.names import CONTROLLER_ORIGIN
 from controller.service import crashes
 from controller.service.workers import open_workers
+from store.reading import open_reader
 from tests.service.fake_runtime import HANG, FakeRuntime
 from tests.service.rig import PATIENCE, Rig, workflow
 
@@ -38,6 +41,8 @@ async def resume(log: Path, part: str) -> None:
     else:
         statuses.progress = fatal(statuses.progress, lambda state: next(iter(state.nodes), ""))
     with crashes.open_crashes(str(log)) as crashed, anyio.fail_after(PATIENCE):
+        async with open_reader(log) as reader:
+            await instance_to_serve(reader, Configuration("settings", log), crashed)
         async with open_workers(log, CONTROLLER_ORIGIN, FakeRuntime(), publish_interval=0, crashes=crashed) as workers:
             await workers.resume(caught_up := anyio.Event())
             caught_up.set()
