@@ -25,6 +25,7 @@ FIRST_WITH_LEDGER = 2
 FIRST_WITH_REMOVALS = 3
 FIRST_WITH_SIZES = 4
 
+_DEFINITIONS = "SELECT sql FROM sqlite_schema WHERE name NOT GLOB 'sqlite_*'"
 _PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL}
 _OF_A_FULL_VOLUME = {sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
 _OF_THE_CALL = {sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_INTERRUPT}
@@ -199,8 +200,23 @@ async def _schema_version(connection: aiosqlite.Connection, path: Path) -> int:
     if tables and application != APPLICATION_ID:
         raise NotALog(f"{path} is a database, but not a Tiphys log")
     if version > (known := len(migrations())):
+        if _is_flipped(version, frozenset(map(tuple, await connection.execute_fetchall(_DEFINITIONS)))):
+            raise LogCorrupt(f"the log {path} is corrupt: a bit of its schema's number is flipped")
         raise LogTooNew(f"the log {path} is from a newer release (format {version}; this one reads up to {known})")
     return int(version)
+
+
+def _is_flipped(version: int, definitions: frozenset[tuple[str]]) -> bool:
+    """Each migration must change a definition, so a newer release's log never has those of a schema that we know."""
+    known = enumerate(definitions_of_each_schema(), 1)
+    return any(each == definitions and (number ^ version).bit_count() == 1 for number, each in known)
+
+
+def definitions_of_each_schema() -> Iterator[frozenset[tuple[str]]]:
+    with contextlib.closing(sqlite3.connect(":memory:")) as empty:
+        for script in migrations():
+            empty.executescript(script)
+            yield frozenset(empty.execute(_DEFINITIONS))
 
 
 async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:

@@ -92,6 +92,7 @@ DAMAGE = {
     "the file's first byte": (lambda scene: flip_in_header(scene, 0), [], 1),
     "the version that SQLite writes": (lambda scene: flip_in_header(scene, 18), [], 1),
     "the schema's number": (lambda scene: flip_in_header(scene, 61), [], 1),
+    "the low byte of that number": (lambda scene: flip_in_header(scene, 63), [], 1),
     "the application id": (lambda scene: flip_in_header(scene, 70), [], 1),
 }
 

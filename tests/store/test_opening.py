@@ -8,7 +8,7 @@ import pytest
 
 from store import connecting
 from store.errors import LogCorrupt, LogError, LogTooNew, LogUnavailable
-from tests.store.logs import appending, connect, contents, write
+from tests.store.logs import appending, connect, contents, schema, write
 
 
 async def refusals(path: Path, kind: type[LogError]) -> set[str]:
@@ -74,6 +74,30 @@ async def test_a_newer_log_is_refused_untouched(log):
         database.execute("PRAGMA user_version = 99")
     [message] = await refusals(log, LogTooNew)
     assert "newer release (format 99" in message
+
+
+def test_each_migration_changes_a_definition():
+    """Or a newer release's log could be taken for a damaged one, and set aside."""
+    assert len(set(connecting.definitions_of_each_schema())) == len(connecting.migrations())
+
+
+@pytest.mark.parametrize("number", [3, len(connecting.migrations())])
+@pytest.mark.parametrize("bit", [3, 7, 20])
+async def test_a_flipped_bit_in_the_schemas_number_is_damage(log, number, bit):
+    with schema(number):
+        await write(log)
+    with connect(log) as database:
+        database.execute(f"PRAGMA user_version = {number ^ 1 << bit}")
+    [message] = await refusals(log, LogCorrupt)
+    assert "flipped" in message
+
+
+async def test_the_next_releases_log_is_not_taken_for_a_damaged_one(log, monkeypatch):
+    with monkeypatch.context() as patch:
+        with_migration(patch, "CREATE INDEX later ON streams (version);\n")
+        await write(log, appending("a", 1))
+    [message] = await refusals(log, LogTooNew)
+    assert "newer release" in message
 
 
 async def test_a_newer_log_that_crashed_is_not_checkpointed(log, tmp_path):
