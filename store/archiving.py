@@ -1,26 +1,39 @@
 """Keeping a stream as a compressed export, before it leaves the log."""
 
+import contextlib
 import gzip
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterable, Sequence
 from pathlib import Path
+from typing import TextIO
+
+import anyio.to_thread
 
 from store.errors import LogError
-from store.exports import lines_of
+from store.exports import event_line, header_line
 from store.placing import make_folder, placed
-from store.records import Record, StreamInfo
+from store.records import Hashed, StreamInfo
 
 
-def archive(folder: Path, info: StreamInfo, records: Sequence[Record]) -> None:
-    """Return once it is durable."""
+async def archive(folder: Path, info: StreamInfo, format: int, parts: AsyncIterable[Sequence[Hashed]]) -> None:
+    """Return once it is durable. It holds one part at a time, and leaves no file if one cannot be had."""
     try:
-        make_folder(folder)
-        with placed(folder / _file_name(info), os.replace) as draft, gzip.open(draft, "wt", 6, "ascii") as file:
-            file.writelines(f"{line}\n" for line in lines_of(info, records))
+        with contextlib.ExitStack() as until_placed:
+            file = await anyio.to_thread.run_sync(_open_draft, folder / _file_name(info), until_placed)
+            await anyio.to_thread.run_sync(file.write, f"{header_line(info, format)}\n")
+            async for part in parts:
+                await anyio.to_thread.run_sync(file.writelines, (f"{event_line(*each)}\n" for each in part))
+            await anyio.to_thread.run_sync(until_placed.close)
     except OSError as error:
         name = info.stream.full_name
         raise LogError(f"cannot export {name} to {folder}, so it stays in the log: {error.strerror}") from error
+
+
+def _open_draft(target: Path, until_placed: contextlib.ExitStack) -> TextIO:
+    make_folder(target.parent)
+    draft = until_placed.enter_context(placed(target, os.replace))
+    return until_placed.enter_context(gzip.open(draft, "wt", 6, "ascii"))
 
 
 def _file_name(info: StreamInfo) -> str:

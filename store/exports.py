@@ -66,26 +66,23 @@ class _Event(Record, frozen=True):
 
 def lines_of(info: StreamInfo, records: Sequence[Record]) -> Iterator[str]:
     """The chain is computed from the records, so those of a redacted stream get one of their own."""
-    _, *hashes = (each.hex() for each in itertools.accumulate(records, link, initial=genesis(info.stream)))
+    _, *hashes = itertools.accumulate(records, link, initial=genesis(info.stream))
+    yield header_line(replace(info, version=len(records), head=hashes[-1]), format_for(records))
+    yield from itertools.starmap(event_line, zip(records, hashes, strict=True))
+
+
+def header_line(info: StreamInfo, format: int) -> str:
     key, origin, namespace, name = astuple(info.stream)
-    header = _Header(
-        "export",
-        _format_for(records),
-        key,
-        origin,
-        namespace,
-        name,
-        len(records),
-        hashes[-1],
-        info.closed,
-        info.redacted,
-        info.summary,
-    )
-    yield _line(asdict(replace(header, check=header.checksum())))
-    yield from (_line(asdict(record) | {"hash": hash}) for record, hash in zip(records, hashes, strict=True))
+    end = info.version, info.head.hex(), info.closed
+    header = _Header("export", format, key, origin, namespace, name, *end, info.redacted, info.summary)
+    return _line(asdict(replace(header, check=header.checksum())))
 
 
-def _format_for(records: Sequence[Record]) -> int:
+def event_line(record: Record, hash: bytes) -> str:
+    return _line(asdict(record) | {"hash": hash.hex()})
+
+
+def format_for(records: Iterable[Record]) -> int:
     """The oldest that will do. In format 1 every body is an object, and in 2 it may be an array."""
     return FORMAT if any(record.body.startswith("[") for record in records) else 1
 

@@ -6,7 +6,7 @@ By age, the oldest go first. By size, the namespace that has the most in the log
 import contextlib
 import heapq
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,8 +17,9 @@ from store.address import Database, Log
 from store.archiving import archive
 from store.compacting import compacted, finish_compacting
 from store.errors import LogCorrupt, LogFull, LogUnavailable
+from store.exports import format_for
 from store.interface import Reader, Span
-from store.records import Head, StreamInfo, genesis, sound_records, verified
+from store.records import Hashed, Head, StreamInfo, genesis, sound_records, verified
 from store.removing import BYTES_A_BATCH, EVENTS_A_BATCH, Closed, Remover, open_sqlite_remover
 from store.volume import LEAST_FREE_BYTES, is_full, release_reserve, size_of
 
@@ -26,7 +27,7 @@ from store.volume import LEAST_FREE_BYTES, is_full, release_reserve, size_of
 GRACE_SECONDS = 60
 # A writer that found the log locked tries again within this, even if it has waited for long.
 PAUSE_SECONDS = 0.1
-# A larger stream is checked a few events at a time, since it may not fit in memory.
+# A larger stream is checked and exported a few events at a time, since it may not fit in memory.
 LARGEST_READ = 16 << 20
 EVENTS_A_READ = 100
 
@@ -111,16 +112,23 @@ async def _remove(remover: Remover, infos: list[StreamInfo], pause: float) -> li
     return removed
 
 
-async def _check_in_parts(reader: Reader, info: StreamInfo, events: int) -> None:
+async def _checked_parts(reader: Reader, info: StreamInfo, size: int) -> AsyncIterator[list[Hashed]]:
     """Raises `LogCorrupt`."""
     head = Head(0, genesis(info.stream))
+    if size <= LARGEST_READ:
+        hashed = await reader.hashed(info.stream.key)
+        await anyio.to_thread.run_sync(verified, info, hashed, head)
+        yield hashed
+        return
+    events = max(min(EVENTS_A_READ, info.version * LARGEST_READ // size), 1)
     while head.position < info.version:
         last = min(head.position + events, info.version)
         [rows] = map(list, await reader.stored([Span(info.stream.key, head.position, last)]))
         end = Head(last, rows[-1][-1] if rows and last < info.version else info.head)
-        if await anyio.to_thread.run_sync(sound_records, head, rows, end) is None:
+        if (records := await anyio.to_thread.run_sync(sound_records, head, rows, end)) is None:
             where = f"one of the events {head.position + 1} to {last} of {info.stream.full_name}"
             raise LogCorrupt(f"the log is corrupt: {where} is altered or missing")
+        yield [(record, row[-1]) for record, row in zip(records, rows, strict=True)]
         head = end
 
 
@@ -206,22 +214,25 @@ class _Pruner:
         return is_taken
 
     async def _prepare(self, info: StreamInfo, size: int) -> bool:
-        """Check it and export it, with no lock held and off the event loop."""
-        reader = self._remover.reader
+        """Check it and export it, with no lock held and off the event loop.
+
+        An export's header names the format of all its events, so it takes a second reading. That one has no snapshot,
+        which would keep the write-ahead log growing for as long as the compression takes.
+        """
+        reader, format, is_checked = self._remover.reader, 1, False
         try:
             async with reader.snapshot():
                 if await reader.stream(info.stream.key) != info:
                     return False
-                if size > LARGEST_READ and not self._policy.export_to:
-                    await _check_in_parts(reader, info, max(min(EVENTS_A_READ, info.version * LARGEST_READ // size), 1))
-                    return True
-                hashed = await reader.hashed(info.stream.key)
-            records = await anyio.to_thread.run_sync(verified, info, hashed, Head(0, genesis(info.stream)))
+                async for part in _checked_parts(reader, info, size):
+                    format = max(format, format_for(record for record, _ in part))
+            is_checked = True
+            if self._in_earnest and self._policy.export_to:
+                await archive(self._policy.export_to, info, format, _checked_parts(reader, info, size))
         except LogCorrupt as error:
-            self._outcome.damaged[info] = str(error)
+            if not is_checked or await reader.stream(info.stream.key) == info:  # Or it was removed or retried since.
+                self._outcome.damaged[info] = str(error)
             return False
-        if self._in_earnest and self._policy.export_to:
-            await anyio.to_thread.run_sync(archive, self._policy.export_to, info, records)
         return True
 
     async def _remove_batch(self) -> None:
