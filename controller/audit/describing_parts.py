@@ -48,8 +48,9 @@ def artifacts_in_words(given: Iterable[artifacts.Artifact]) -> list[str]:
 
 
 def plan_in_words(plan: CleanUpPlanned) -> str:
-    dues = (("podGC deletes its pods", plan.pods_at), ("ttlStrategy deletes the Workflow", plan.workflow_at))
-    return ", and ".join(f"{what} at {precise(due)}" for what, due in dues if due is not None)
+    when = "only once it has been archived, and not before" if plan.awaits_archive else "at"
+    dues = (("podGC deletes its pods at", plan.pods_at), (f"ttlStrategy deletes the Workflow {when}", plan.workflow_at))
+    return ", and ".join(f"{what} {precise(due)}" for what, due in dues if due is not None)
 
 
 def request_of(limiter: str) -> int | None:

@@ -269,7 +269,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     e.GlobalArtifactSet: _allow(name=_R.global_name, artifact=_R.artifact),
     e.ParameterRead: _allow("name"),
     e.WorkflowEnding: _allow(message=_R.message),
-    e.CleanUpPlanned: _allow("workflow_at pods_at"),
+    e.CleanUpPlanned: _allow("workflow_at pods_at awaits_archive"),
     e.PodGone: _allow("uid"),
     e.PodRequested: _allow("adopted replaces", name=_R.pod_name),
     e.ResourceJudged: _allow("outcome clauses"),
