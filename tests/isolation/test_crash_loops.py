@@ -36,7 +36,7 @@ async def resume(log: Path, part: str) -> None:
     """One life of the process. `part` kills it for the workflow named bad."""
     if part == "rule":
         pods.observed = fatal(pods.observed, lambda turn, node, *_: node.name)
-    elif part == "fold":
+    elif part in ("fold", "outdated"):
         fold._EVOLVE[e.PodRequested] = fatal(fold._EVOLVE[e.PodRequested], lambda state, event: event.node)
     else:
         statuses.progress = fatal(statuses.progress, lambda state: next(iter(state.nodes), ""))
@@ -44,13 +44,15 @@ async def resume(log: Path, part: str) -> None:
         async with open_reader(log) as reader:
             await instance_to_serve(reader, Configuration("settings", log), crashed)
         async with open_workers(log, CONTROLLER_ORIGIN, FakeRuntime(), publish_interval=0, crashes=crashed) as workers:
+            if part == "outdated":
+                await workers.let_go()
             await workers.resume(caught_up := anyio.Event())
             caught_up.set()
             for worker in list(workers.running.values()):
                 await worker.done.wait()
 
 
-@pytest.mark.parametrize("part", ["rule", "fold", "status"])
+@pytest.mark.parametrize("part", ["rule", "fold", "outdated", "status"])
 async def test_a_workflow_that_kills_the_process(tmp_path, part):
     rig = Rig(tmp_path / "log.db")
     rig.runtime.witness = lambda call: None
@@ -63,7 +65,8 @@ async def test_a_workflow_that_kills_the_process(tmp_path, part):
     while 0 not in codes and len(codes) < 12:
         codes.append(subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, check=False).returncode)
     assert set(codes[:-1]) == {-signal.SIGKILL} and codes[-1] == 0 and len(codes) > crashes.MOST_CRASHES
-    assert rig.state("good").phase == "Succeeded" and rig.unclosed() == []
+    assert rig.unclosed() == []
+    assert rig.state("good").outdated if part == "outdated" else rig.state("good").phase == "Succeeded"
     assert part != "rule" or rig.state("bad").message == crashes.MESSAGE
 
 
