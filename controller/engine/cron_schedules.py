@@ -1,14 +1,15 @@
 """When a schedule comes due, as Argo's robfig/cron reads it.
 
 cronsim parses the fields and walks the calendar. It follows Debian's cron, so it is given each field spelt out, which
-settles how the two kinds of day combine, and a field of seconds, which turns off Debian's handling of daylight saving.
+settles how the two kinds of day combine. It is given no time zone: with one it misses times, or never returns, on days
+when clocks change at midnight or in the middle of an hour.
 """
 
 import bisect
 import functools
 import re
 from collections.abc import Callable
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 
 from cronsim import CronSim, CronSimError
 from cronsim.cronsim import Field
@@ -65,7 +66,7 @@ def parse_schedule(text: str, timezone: str = "") -> Schedule:
         raise SpecError(f"the descriptors are {', '.join(_DESCRIPTORS)} and @every")
     if len(fields := _DESCRIPTORS.get(text, text).split()) != len(_FIELDS):
         raise SpecError(f"expected exactly 5 fields, found {len(fields)}")
-    return functools.partial(_next_match, " ".join(["0", *map(_spelt_out, _FIELDS, fields)]), zone)
+    return functools.partial(_next_match, " ".join(map(_spelt_out, _FIELDS, fields)), zone)
 
 
 def _interval(text: str) -> int:
@@ -96,11 +97,23 @@ def _next_interval(interval: int, anchor: int, after: int) -> int:
 
 
 def _next_match(fields: str, zone: tzinfo, _anchor: int, after: int) -> int | None:
+    """While clocks are about to go back, the times that they have just shown are still to come again."""
+    shown = datetime.fromtimestamp(after // SECOND, zone)
+    start = shown.replace(tzinfo=None) - timedelta(seconds=shown.replace(fold=1).timestamp() - shown.timestamp())
     try:
-        found = next(CronSim(fields, datetime.fromtimestamp(after // SECOND, zone)), None)
+        matches = CronSim(fields, start)
     except CronSimError:  # The 30th of February, which people write to mean never.
         return None
-    return int(found.timestamp()) * SECOND if found else None
+    found = list[int]()
+    for match in matches:
+        first, second = (int(match.replace(tzinfo=zone, fold=fold).timestamp()) * SECOND for fold in (0, 1))
+        if first > second:  # The clocks skip it.
+            continue
+        if first > after:
+            return min([*found, first])
+        if second > after:
+            found.append(second)
+    return min(found, default=None)
 
 
 def next_time(spec: CronSpec, anchor: int, after: int) -> int | None:

@@ -14,7 +14,7 @@ from controller.model import artifacts, chores
 from controller.model.codec import to_plain
 from controller.model.events import CleanUpPlanned, WorkflowLabelled
 from controller.model.facts import WORKFLOW
-from controller.model.names import ARTIFACT_FINALIZER, WORKFLOW_LABEL
+from controller.model.names import ARTIFACT_FINALIZER, COMPLETED_LABEL, PHASE_LABEL, WORKFLOW_LABEL
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Discard
 from controller.model.spec import PodGc, TtlStrategy, parse
@@ -80,13 +80,20 @@ def plan_expiry(turn: Turn, phase: Phase) -> None:
         with contextlib.suppress(msgspec.ValidationError, RecursionError):
             seconds = seconds_to_live(parse(spec.get("ttlStrategy"), TtlStrategy), phase)
     if seconds is not None:
-        turn.emit("housekeeping.later", CleanUpPlanned(turn.now + seconds * SECOND))
+        turn.emit("housekeeping.later", _expiry(turn, phase, seconds))
+
+
+def _expiry(turn: Turn, phase: Phase, seconds: int) -> CleanUpPlanned:
+    selector = turn.state.workflow.settings.archive_selector
+    labels = turn.state.workflow.labels | turn.state.labels | {PHASE_LABEL: phase, COMPLETED_LABEL: "true"}
+    awaits_archive = selector is not None and selects(selector, labels)
+    return CleanUpPlanned(turn.now + seconds * SECOND, awaits_archive=awaits_archive)
 
 
 def plan_clean_up(turn: Turn, phase: Phase) -> None:
     spec, succeeded, plan = turn.program.spec, phase is Phase.SUCCEEDED, CleanUpPlanned()
     if spec.ttl_strategy and (seconds := seconds_to_live(spec.ttl_strategy, phase)) is not None:
-        plan.workflow_at = turn.now + seconds * SECOND
+        plan = _expiry(turn, phase, seconds)
     if (gc := spec.pod_gc) and (
         gc.strategy == "OnWorkflowCompletion" or (gc.strategy == "OnWorkflowSuccess" and succeeded)
     ):

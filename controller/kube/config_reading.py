@@ -14,6 +14,7 @@ from controller.kube.metrics_server import MetricsConfig
 from controller.kube.workflow_defaults import WorkflowDefaults, faults_in
 from controller.lint.documents import UnreadableFile, read_values
 from controller.lint.shapes import Survey
+from controller.model.codec import to_plain
 from controller.model.facts import Settings
 from controller.model.times import SECOND
 
@@ -85,7 +86,10 @@ class Config(Guards, frozen=True):
     def applied_to(self, settings: Settings) -> Settings:
         restarts = self.failed_pod_restart.max_restarts if self.failed_pod_restart.enabled else 0
         delay = int(durationpy.from_str(self.pod_gc_delete_delay_duration).total_seconds() * SECOND)
-        return msgspec.structs.replace(settings, pod_restarts=restarts, discard_delay=max(delay, 0))
+        selector = to_plain(self.persistence.archive_label_selector) if self.persistence.archive else None
+        return msgspec.structs.replace(
+            settings, pod_restarts=restarts, discard_delay=max(delay, 0), archive_selector=selector
+        )
 
 
 _SHAPE = inspect.type_info(Config)

@@ -73,7 +73,7 @@ async def control_alone(station: Station, log: Path, tasks: TaskGroup) -> None:
     await station.set_up(tasks)
     tasks.start_soon(retain, log, station.options.serving.retention, station.shares)
     while True:
-        await _serve(station, log, await instance_to_serve(station.log, station.configuration))
+        await _serve(station, log, await instance_to_serve(station.log, station.configuration, station.crashes))
 
 
 async def _serve(station: Station, log: Path, instance: str) -> None:

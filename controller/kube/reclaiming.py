@@ -1,6 +1,5 @@
 """Deleting the artifacts of a Workflow that is being deleted, and then letting it go."""
 
-import contextlib
 import logging
 from collections.abc import Iterable
 from typing import Any
@@ -20,10 +19,8 @@ from controller.model.codec import to_plain
 from controller.model.facts import Outputs
 from controller.model.names import ARTIFACT_FINALIZER
 from controller.model.phases import NodeType
+from controller.service.guarded_replay import GuardedReplay
 from controller.service.runtime import Refused
-from controller.service.setting_aside import replayed
-from store.errors import StreamRemoved
-from store.reading import Reader
 
 _DUE = ("OnWorkflowDeletion", "OnWorkflowCompletion")
 _CONDITION = "ArtifactGCError"
@@ -37,7 +34,7 @@ class _Spec(msgspec.Struct):
 
 
 class Reclaimer:
-    def __init__(self, api: Api, log: Reader, configuration: Configuration, options: Options) -> None:
+    def __init__(self, api: Api, log: GuardedReplay, configuration: Configuration, options: Options) -> None:
         self._api, self._log, self._configuration, self._options = api, log, configuration, options
 
     async def reclaim(self, path: str) -> None:
@@ -72,10 +69,8 @@ class Reclaimer:
 
     async def _outputs(self, seen: WorkflowObject, status: ShownStatus) -> list[Outputs]:
         """Those of pods that ran, since a cached node's artifacts are another workflow's."""
-        with contextlib.suppress(StreamRemoved):
-            if status.is_abridged and (info := await self._log.stream(seen.metadata["uid"])):
-                state, _ = await replayed(self._log, info)
-                return [n.outputs for n in state.nodes.values() if n.pod and n.outputs]
+        if status.is_abridged and (state := await self._log.state_of(seen.metadata["uid"])):
+            return [n.outputs for n in state.nodes.values() if n.pod and n.outputs]
         nodes = map(node_in, status.raw_nodes().values())
         return [n.outputs for n in nodes if n.type == NodeType.POD and n.outputs and not n.memoization_status.hit]
 

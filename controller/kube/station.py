@@ -22,6 +22,7 @@ from controller.kube.reclaiming import Reclaimer
 from controller.kube.subjects import ResumedSubjects
 from controller.kube.watching import Watch
 from controller.service.crashes import Crashes
+from controller.service.guarded_replay import GuardedReplay
 from controller.service.listening import Listeners
 from controller.service.log_shares import Shares
 from controller.service.memory_budget import MemoryBudget
@@ -73,7 +74,8 @@ class Station:
 
     def new_janitor(self) -> Janitor:
         api, configuration = self.cluster.api, self.configuration
-        return Janitor(api, Reclaimer(api, self.log, configuration, self.options), configuration)
+        log = GuardedReplay(self.log, self.memory, self.crashes)
+        return Janitor(api, Reclaimer(api, log, configuration, self.options), configuration)
 
     async def tidy(self, janitor: Janitor, selector: str) -> None:
         """Count the finished Workflows that are selected, and delete them and their pods when they are due."""

@@ -212,6 +212,7 @@ class CleanUpPlanned(Decision):
 
     workflow_at: int | None = None
     pods_at: int | None = None
+    awaits_archive: bool = False  # The Workflow then stays past its time, until it has been archived.
 
 
 class WorkflowPostponed(Decision):

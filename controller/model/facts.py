@@ -81,6 +81,7 @@ class Settings(Struct, frozen=True):
     limits_workflows: bool = False  # There is a `parallelism` or a `namespaceParallelism`.
     pod_restarts: int = 0  # How often a pod that was evicted before it started is made again.
     discard_delay: int = 5000  # For a `podGC` that gives none.
+    archive_selector: dict[str, Any] | None = None  # Of the Workflows to archive. None if there is no archive.
 
 
 class Timer(StrEnum):

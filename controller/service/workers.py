@@ -201,9 +201,12 @@ class Workers:
     @contained_task
     async def _let_go_of(self, info: StreamInfo) -> None:
         """One that cannot be replayed stays open, for `resume` to set aside."""
+        if self._crashes_of(info) >= MOST_CRASHES:
+            return
         try:
             async with self.around.memory.replaying:
-                engine = Engine(state := (await replayed(self._reader, info))[0])
+                with self.around.crashes.during(work_on(info.stream.key, info.version)):
+                    engine = Engine(state := (await replayed(self._reader, info))[0])
         except (Damaged, StreamRemoved):
             return
         entry = engine.observe(LogOutdated(), self.around.clock())

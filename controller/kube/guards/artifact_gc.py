@@ -20,10 +20,9 @@ from controller.kube.statuses import shallow
 from controller.lint.libraries import template_of
 from controller.model.artifacts import Artifact
 from controller.model.state import State
+from controller.service.guarded_replay import GuardedReplay
 from controller.service.runtime import Refused, TryAgain
-from controller.service.setting_aside import Unreplayable, replayed
-from store.errors import StreamRemoved
-from store.reading import Reader
+from controller.service.setting_aside import Unreplayable
 
 _TAG = re.compile(r"\{\{.*?\}\}")
 _VALUE_OF_TAG = r"[-\w./:@]*"  # Nothing that could add a field to a patch.
@@ -36,7 +35,7 @@ def check_against_run(configuration: Configuration, state: State, due: Sequence[
 
 
 async def check_gc_pods(
-    api: Api, log: Reader, configuration: Configuration, seen: WorkflowObject, due: Sequence[Artifact]
+    api: Api, log: GuardedReplay, configuration: Configuration, seen: WorkflowObject, due: Sequence[Artifact]
 ) -> None:
     """Likewise for a Workflow that is being deleted. The log may lack it, so its templates of today count too."""
     if not _is_restricted(configuration, due):
@@ -44,9 +43,8 @@ async def check_gc_pods(
     spec, defaults = shallow(msgspec.json.decode(seen.spec)), configuration.now.workflow_defaults.spec
     reference = {"workflowTemplateRef": spec["workflowTemplateRef"]} if template_of(spec) else {}
     approved = [defaults, *(await read_shared(api, seen.metadata["namespace"], reference, defaults=defaults)).values()]
-    with contextlib.suppress(StreamRemoved, Unreplayable):
-        if info := await log.stream(seen.metadata["uid"]):
-            state, _ = await replayed(log, info)
+    with contextlib.suppress(Unreplayable):
+        if state := await log.state_of(seen.metadata["uid"]):
             written = state.workflow.written or state.workflow.spec
             if not violation_in(written, configuration.environment.also_overridable):
                 approved += _templates_of(state)

@@ -54,7 +54,7 @@ async def control_with_others(station: Station, database: Database, writer: Writ
     warm_up()  # Before it joins, while the others still serve what will be its shards.
     while True:
         metrics.set_leader(False)
-        instance = await instance_to_serve(station.log, station.configuration)
+        instance = await instance_to_serve(station.log, station.configuration, station.crashes)
         common = CommonLease(leases, instance, identity, station.log.progress)
         membership = Membership(leases, common, cluster.traffic, identity.name)
         async with membership.held(station.stand_by):
@@ -113,7 +113,9 @@ class _Replica:
 
     async def _is_superseded(self) -> bool:
         log, configuration, instance = self._station.log, self._station.configuration, self._facilities.instance
-        return configuration.now.instance_id != instance and await instance_to_serve(log, configuration) != instance
+        if configuration.now.instance_id == instance:
+            return False
+        return await instance_to_serve(log, configuration, self._station.crashes) != instance
 
     async def _try_to_balance(self, tasks: TaskGroup) -> None:
         health = self._station.health
