@@ -6,6 +6,14 @@ metadata:
 rules:
   - {apiGroups: [argoproj.io], resources: [clusterworkflowtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - apiGroups: [policy.networking.k8s.io, cilium.io, crd.projectcalico.org, projectcalico.org, crd.antrea.io, networking.k8s.aws]
+    resources:
+      - adminnetworkpolicies
+      - baselineadminnetworkpolicies
+      - clusternetworkpolicies
+      - ciliumclusterwidenetworkpolicies
+      - globalnetworkpolicies
+    verbs: [list]
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [argoproj.io], resources: [workflows/finalizers, cronworkflows/finalizers], verbs: [update]}
   - {apiGroups: [argoproj.io], resources: [cronworkflows], verbs: [get, list, watch, patch]}
@@ -19,6 +27,12 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
+  - {apiGroups: [networking.k8s.io, crd.projectcalico.org, projectcalico.org, crd.antrea.io], resources: [networkpolicies], verbs: [list]}
+  - {apiGroups: [cilium.io], resources: [ciliumnetworkpolicies], verbs: [list]}
+  - {apiGroups: [networking.k8s.aws], resources: [applicationnetworkpolicies], verbs: [list]}
+  - {apiGroups: [networking.gke.io], resources: [fqdnnetworkpolicies], verbs: [list]}
+  - {apiGroups: [k8s.ovn.org], resources: [egressfirewalls], verbs: [list]}
+  - {apiGroups: [network.openshift.io], resources: [egressnetworkpolicies], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -16,6 +16,8 @@ patches:
       - {op: remove, path: /rules/0}
       - {op: test, path: /rules/0/resources, value: [namespaces]}
       - {op: remove, path: /rules/0}
+      - {op: test, path: /rules/0/resources/0, value: adminnetworkpolicies}
+      - {op: remove, path: /rules/0}
   - target: {kind: ClusterRoleBinding}
     options: {allowKindChange: true}
     patch: |

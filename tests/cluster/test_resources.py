@@ -1,6 +1,7 @@
 """Resource templates against a real API server."""
 
 import asyncio
+import contextlib
 import json
 import sqlite3
 import subprocess
@@ -258,3 +259,37 @@ async def test_after_a_crash_between_an_action_and_its_record(namespace):
     assert made == found == assigned == ResourceActed("w", made.uid)
     assert other == ResourceRefused("w", 'Error from server (AlreadyExists): configmaps "c" already exists')
     assert appended.uncertain
+
+
+@contextlib.contextmanager
+def pods_cut_off(cluster):
+    """The cluster's plugin enforces no policy, so a rule in the cluster's own network namespace stands in for it."""
+    rule = ["INPUT", "--in-interface", "pods0", "--jump", "DROP"]
+    subprocess.run(cluster.inside("iptables", "--insert", *rule), check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(cluster.inside("iptables", "--delete", *rule), check=True)
+
+
+async def test_a_step_under_a_network_policy_acts_only_if_its_pod_reaches_the_api_server(space, cluster, controller):
+    def step(name, team):
+        return alone(resource("create", config_map(name), template={"metadata": {"labels": {"team": team}}}))
+
+    controller.constants["controller.kube.resources.network_probe.CONNECT_SECONDS"] = 2
+    controller.restart()
+    restricted = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
+    await space.api.raw("PATCH", f"/api/v1/namespaces/{space.name}", restricted)
+    deny = {
+        "metadata": {"name": "deny"},
+        "spec": {"podSelector": {"matchLabels": {"team": "a"}}, "policyTypes": ["Egress"]},
+    }
+    await space.api.raw("POST", f"/apis/networking.k8s.io/v1/namespaces/{space.name}/networkpolicies", deny)
+    with pods_cut_off(cluster):
+        blocked = (await space.run(step("blocked", "a"), "blocked"))["nodes"]["blocked"]
+        unselected = await space.run(step("unselected", "b"), "unselected")
+    allowed = await space.run(step("allowed", "a"), "allowed")  # As if a plugin's policy let it through.
+    assert (blocked["phase"], unselected["phase"], allowed["phase"]) == ("Error", "Succeeded", "Succeeded")
+    assert "cannot reach the API server" in blocked["message"] and "NetworkPolicy deny" in blocked["message"]
+    made = [name for name in ("blocked", "unselected", "allowed") if await space.get("ConfigMap", name)]
+    assert (made, await space.pods()) == (["unselected", "allowed"], [])

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from controller.cli import control
+from controller.kube.resources.network_policies import PLUGIN_KINDS
 from tests.harness.api import documents
 
 ROOT = Path(__file__).parents[2]
@@ -44,6 +45,13 @@ def tabulated(section):
 
 def test_the_controller_has_the_rights_that_its_page_lists_and_no_others():
     assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(rights_section("controller.md"))
+
+
+def test_the_controller_may_list_every_kind_of_network_policy_that_it_looks_for():
+    rules = [rule for rule in documents(DEPLOY / "cluster-wide/rights.yaml")[0]["rules"] if "list" in rule["verbs"]]
+    listed = {(group, plural) for rule in rules for group in rule["apiGroups"] for plural in rule["resources"]}
+    kinds = PLUGIN_KINDS | {"networking.k8s.io": ["networkpolicies"]}
+    assert {(group, plural) for group, plurals in kinds.items() for plural in plurals} <= listed
 
 
 def test_no_install_may_read_a_secret():

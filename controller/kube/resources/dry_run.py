@@ -1,7 +1,7 @@
 """Which service account a resource template may act as: only one whose token its pod would be given.
 
-The pod is never made. A dry run of its creation passes through all of the cluster's admission control, and the answer
-shows which token would be mounted.
+A dry run of the pod's creation passes through all of the cluster's admission control, and the answer shows which token
+would be mounted.
 """
 
 from typing import Any
@@ -22,7 +22,6 @@ from controller.model.resources import Action
 from controller.service.runtime import Order, Refused
 
 _TOKEN_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
-_DRY_RUN = {"dryRun": "All", "fieldValidation": "Strict"}
 
 
 class NotAdmitted(Exception):
@@ -70,31 +69,43 @@ class _Spec(_Part):
         return any(volume.holds_token for volume in self.volumes if volume.name in mounted)
 
 
+class _Metadata(_Part):
+    labels: dict[str, str] = {}
+
+
 class _Pod(_Part):
+    metadata: _Metadata
     spec: _Spec
+
+
+class AdmittedPod(Struct, frozen=True):
+    account: str  # Whom the step acts as.
+    labels: dict[str, str]  # As admission left them.
+    manifest: Manifest  # As it was submitted.
 
 
 class DryRuns:
     def __init__(self, api: Api, configuration: Configuration, options: Options) -> None:
         self._api, self._configuration, self._options = api, configuration, options
 
-    async def account_for(self, order: Order, action: Action) -> str:
+    async def admit(self, order: Order, action: Action) -> AdmittedPod:
         """Raises `NotAdmitted`, or a transient `ApiError`."""
         if self._configuration.now.kube_config is not None:
             raise NotAdmitted("the controller's kubeConfig is not supported, so resource templates cannot run")
         manifest = self._manifest(order, action)
-        admitted = await self._admitted(order, manifest)
+        pod = await self._admitted(order, manifest)
+        admitted = pod.spec
         if action.as_executor:
             # Argo mounts that account's token from a Secret, whatever `automountServiceAccountToken` says. A token
             # made for the purpose needs no such Secret, so a pod must be allowed to run as the account instead.
             identity = {"serviceAccountName": action.account, "automountServiceAccountToken": True}
-            admitted = await self._admitted(order, manifest | {"spec": manifest["spec"] | identity})
+            admitted = (await self._admitted(order, manifest | {"spec": manifest["spec"] | identity})).spec
         if not admitted.mounts_token:
             raise NotAdmitted(
                 f"the step's pod would have no token of the service account {admitted.service_account_name}: "
                 "executor.serviceAccountName must not be empty if automountServiceAccountToken is false"
             )
-        return admitted.service_account_name
+        return AdmittedPod(admitted.service_account_name, pod.metadata.labels, manifest)
 
     def _manifest(self, order: Order, action: Action) -> Manifest:
         config, workflow = self._configuration.now, order.workflow.name
@@ -116,11 +127,16 @@ class DryRuns:
         manifest["metadata"]["generateName"] = f"{workflow[:50].rstrip('.-')}-"
         return manifest
 
-    async def _admitted(self, order: Order, manifest: Manifest) -> _Spec:
-        try:
-            reply = await self._api.call("POST", pod_path(order.workflow.namespace), manifest, _DRY_RUN)
-        except ApiError as error:
-            if error.passes:  # As a pod would, it waits for room under a quota.
-                raise ApiError(429, str(error), sent=False) from error
-            raise NotAdmitted(f"the step's pod would not be admitted: {error}") from error
-        return msgspec.json.decode(reply, type=_Pod).spec
+    async def _admitted(self, order: Order, manifest: Manifest) -> _Pod:
+        return msgspec.json.decode(await submit_pod(self._api, order, manifest, dry_run=True), type=_Pod)
+
+
+async def submit_pod(api: Api, order: Order, manifest: Manifest, dry_run: bool = False) -> bytes:
+    """Raises `NotAdmitted`, or a transient `ApiError`."""
+    query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
+    try:
+        return await api.call("POST", pod_path(order.workflow.namespace), manifest, query)
+    except ApiError as error:
+        if error.passes:  # As a pod would, it waits for room under a quota.
+            raise ApiError(429, str(error), sent=False) from error
+        raise NotAdmitted(f"the step's pod would not be admitted: {error}") from error

@@ -1,4 +1,4 @@
-"""One resource template from start to end: check its pod, locate, log, act, follow."""
+"""One resource template from start to end: check its pod and its network, locate, log, act, follow."""
 
 import functools
 import time
@@ -14,9 +14,11 @@ from controller.kube.options import Options
 from controller.kube.resources.accounts import Account, Accounts
 from controller.kube.resources.acting import Actor, OutcomeUnknown
 from controller.kube.resources.discovery import Discovery
-from controller.kube.resources.dry_run import DryRuns, NotAdmitted
+from controller.kube.resources.dry_run import AdmittedPod, DryRuns, NotAdmitted
 from controller.kube.resources.following import Follower
 from controller.kube.resources.locating import locate
+from controller.kube.resources.network_policies import NetworkPolicies
+from controller.kube.resources.network_probe import NetworkProbe
 from controller.lint.documents import UnreadableFile
 from controller.model.events import ResourceActed, ResourceLocated, ResourceRefused
 from controller.model.resources import Action, Errand, Target
@@ -33,6 +35,8 @@ T = TypeVar("T")
 
 class Errands:
     def __init__(self, cluster: Cluster, configuration: Configuration, options: Options) -> None:
+        self.probes: set[str] = set()  # The paths of the pods that steps are waiting for.
+        self._api, self._configuration, self._policies = cluster.api, configuration, NetworkPolicies(cluster.api)
         self._dry_runs = DryRuns(cluster.api, configuration, options)
         self._accounts, self._discovery = Accounts(cluster.api, cluster.api_with), Discovery(cluster.api)
         self._watches = anyio.Semaphore(WATCHES_AT_ONCE)
@@ -55,10 +59,11 @@ class Errands:
 
     async def _run(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
         action, targets, uid, home = errand.action, errand.targets, errand.uid, order.workflow.namespace
-        name = await _Tries(order).make(functools.partial(self._dry_runs.account_for, order, action), tireless=True)
-        account = self._accounts.of(home, name)
+        pod = await _Tries(order).make(functools.partial(self._dry_runs.admit, order, action), tireless=True)
+        account = self._accounts.of(home, pod.account)
         tries = _Tries(order, account)
         if targets is None:
+            await self._check_network(order, pod)
             targets = await tries.make(functools.partial(self._locate, account, action, home))
             order.tell(ResourceLocated(order.node, targets))
             await logged.wait()
@@ -69,6 +74,18 @@ class Errands:
         if uid and action.reads_object:
             follower = Follower(account.api, order, action, targets[0], uid, self._watches)
             await tries.make(functools.partial(follower.follow, tries.reset), tireless=True)
+
+    async def _check_network(self, order: Order, pod: AdmittedPod) -> None:
+        search = functools.partial(self._policies.bearing_on, order.workflow.namespace, pod.labels)
+        if not (policies := await _Tries(order).make(search, tireless=True)):
+            return
+        probe = NetworkProbe(self._api, order, self._configuration.now.executor)
+        self.probes.add(probe.path)
+        try:
+            await _Tries(order).make(functools.partial(probe.run, pod.manifest, policies), tireless=True)
+        finally:
+            await probe.remove()
+            self.probes.discard(probe.path)
 
     async def _locate(self, account: Account, action: Action, home: str) -> tuple[Target, ...]:
         async with self._locating.place(home):

@@ -1,0 +1,127 @@
+"""Whether a resource template's pod would reach the API server, shown by a pod that tries to and does nothing else.
+
+That pod has the labels, the account and the placement of the step's. It has none of the author's containers, volumes or
+variables, with which it could be made to succeed. Nor has it a node's name, a finalizer or the stamp of a request, so
+nothing that follows, adopts or releases the pods of steps takes it for one.
+"""
+
+import contextlib
+import hashlib
+
+import anyio
+
+from controller.executor import api_probe, protocol
+from controller.kube import helpers
+from controller.kube.api import Api, ApiError
+from controller.kube.config_reading import Executor
+from controller.kube.manifests import REPORTER_ANNOTATION, STAMP_ANNOTATION, Manifest
+from controller.kube.pod_following import pod_path
+from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
+from controller.kube.pod_signatures import SIGNATURE_ANNOTATION
+from controller.kube.resources.dry_run import NotAdmitted, submit_pod
+from controller.model import names
+from controller.model.events import ResourceRefused
+from controller.model.pods import MAIN, Pod
+from controller.service.backoff import Backoff
+from controller.service.runtime import Order
+
+CONNECT_SECONDS = 30  # As long as kubectl gives a connection.
+REMOVE_SECONDS = 5
+SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.25, 5.0
+
+_CA_FOLDER = "/var/run/tiphys-ca"
+_STAMP_ENDING = "/network-probe"  # With any stamp, the pod watch shows it to `Strays`.
+_MARKS_OF_A_STEP = (SIGNATURE_ANNOTATION, REPORTER_ANNOTATION, names.NODE_NAME_ANNOTATION, names.NODE_ID_ANNOTATION)
+_KEPT_OF_MAIN = ("name", "image", "imagePullPolicy", "resources", "securityContext")
+_PROXY_VARIABLES = ("HTTPS_PROXY", "NO_PROXY")
+
+
+def is_probe(pod: ApiPod) -> bool:
+    return pod.metadata.annotations.get(STAMP_ANNOTATION, "").endswith(_STAMP_ENDING)
+
+
+class NetworkProbe:
+    def __init__(self, api: Api, order: Order, executor: Executor) -> None:
+        self._executor = executor
+        self._api, self._order, workflow = api, order, order.workflow
+        # The name outlasts a restart and a lost log, so that a pod which was left behind is found.
+        digest = hashlib.sha256(f"{workflow.uid}/{order.node}".encode()).hexdigest()
+        self._name = f"{workflow.name[:40].rstrip('.-')}-network-{digest[:12]}"
+        self.path = pod_path(workflow.namespace, self._name)
+
+    async def run(self, step_pod: Manifest, policies: list[str]) -> None:
+        """Raises `NotAdmitted`, or a transient `ApiError`. Anyone could have made a pod that is there already."""
+        await self._delete()
+        pod = facts_of(decode_pod(await submit_pod(self._api, self._order, self._manifest(step_pod))))
+        pod = await self._ended(pod)
+        ended = pod.exit_of(MAIN)
+        if ended and ended.code == 0:
+            return
+        under = f"It may be subject to {'; '.join(policies)}"
+        if ended and ended.code == api_probe.EXIT_UNREACHABLE:
+            raise NotAdmitted(f"the step's pod cannot reach the API server ({ended.message}). {under}")
+        if pod.disruption or pod.deletion_grace is not None:
+            raise self._interrupted()
+        why = pod.message or (ended and f"{ended.message or ended.reason}, exit code {ended.code}") or pod.phase
+        raise NotAdmitted(f"the pod that checks the step's access to the API server failed ({why}). {under}")
+
+    async def remove(self) -> None:
+        """Also when the step is cancelled. If this fails, `Strays` deletes the pod when it next sees it."""
+        backoff = Backoff()
+        with anyio.move_on_after(REMOVE_SECONDS, shield=True):
+            while True:
+                with contextlib.suppress(ApiError):
+                    return await self._delete()
+                await backoff.wait()
+
+    async def _delete(self) -> None:
+        try:
+            await self._api.call("DELETE", self.path, {"gracePeriodSeconds": 0})
+        except ApiError as error:
+            if error.transient or error.status == 409:
+                raise ApiError(429, str(error), sent=False) from error
+
+    async def _ended(self, pod: Pod) -> Pod:
+        """Only `main` counts, since a sidecar that a webhook adds may never end."""
+        uid, began, told = pod.uid, anyio.current_time(), ""
+        while not pod.exit_of(MAIN) and pod.phase != "Failed":
+            why = pod.unschedulable or next(filter(None, (each.waiting_message for each in pod.containers)), "")
+            if why and why != told:
+                message, told = f"waiting for pod {self._name} to check access to the API server: {why}", why
+                self._order.tell(ResourceRefused(self._order.node, message, transient=True))
+            waited = anyio.current_time() - began
+            await anyio.sleep(min(max(waited / 10, SHORTEST_POLL_SECONDS), LONGEST_POLL_SECONDS))
+            try:
+                raw = await self._api.find(self.path)
+            except ApiError as error:
+                if error.transient:
+                    continue
+                raise NotAdmitted(f"cannot read the pod that checks access to the API server: {error}") from error
+            if raw is None or (pod := facts_of(decode_pod(raw))).uid != uid:
+                raise self._interrupted()
+        return pod
+
+    def _interrupted(self) -> ApiError:
+        return ApiError(429, f"pod {self._name} was removed while it checked access to the API server", sent=False)
+
+    def _manifest(self, step_pod: Manifest) -> Manifest:
+        given, written = step_pod["metadata"], next(c for c in step_pod["spec"]["containers"] if c["name"] == MAIN)
+        annotations = {key: value for key, value in given["annotations"].items() if key not in _MARKS_OF_A_STEP}
+        metadata = {
+            "name": self._name,
+            "labels": given["labels"],
+            "annotations": annotations | {STAMP_ANNOTATION: self._order.workflow.uid + _STAMP_ENDING},
+            "ownerReferences": given["ownerReferences"],
+        }
+        arguments = [f"{_CA_FOLDER}/ca.crt", protocol.TERMINATION_LOG, str(CONNECT_SECONDS)]
+        # An author may name a proxy, but not the server: a kubelet may have a certificate from the same authority.
+        proxies = [each for each in written.get("env") or () if each["name"].upper() in _PROXY_VARIABLES]
+        variables = {each["name"]: each for each in (*self._executor.env, *proxies)}
+        main = {key: written[key] for key in _KEPT_OF_MAIN if key in written} | {
+            "command": [protocol.PYTHON, "-I", "-m", api_probe.__name__, *arguments],
+            "env": list(variables.values()),
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        }
+        spec = step_pod["spec"] | {"containers": [main], "initContainers": [], "volumes": [], "restartPolicy": "Never"}
+        helpers.give(main, spec, "ca", {"configMap": {"name": "kube-root-ca.crt"}}, _CA_FOLDER)
+        return step_pod | {"metadata": metadata, "spec": spec}
