@@ -11,12 +11,15 @@ from controller.kube.api import connect
 from controller.kube.configuration import Configuration
 from controller.kube.options import Options, Serving
 from controller.kube.resources.errands import Errands
+from controller.kube.resources.network_policies import NetworkPolicies
 from controller.model.events import ResourceActed, ResourceRefused, WorkflowAdmitted
 from controller.model.facts import Settings
 from controller.model.resources import Action, Errand, Target
 from controller.service.runtime import Order
 from store.pruning import Policy
 from tests.cluster.workflows import PATIENCE, alone, by_name, eventually, in_turn, resource, values
+from tests.harness.api import documents
+from tests.harness.cluster import REPOSITORY
 from tests.harness.processes import TIPHYS
 
 
@@ -293,3 +296,41 @@ async def test_a_step_under_a_network_policy_acts_only_if_its_pod_reaches_the_ap
     assert "cannot reach the API server" in blocked["message"] and "NetworkPolicy deny" in blocked["message"]
     made = [name for name in ("blocked", "unselected", "allowed") if await space.get("ConfigMap", name)]
     assert (made, await space.pods()) == (["unselected", "allowed"], [])
+
+
+async def test_a_plugin_s_policies_are_found_with_the_shipped_rights(api, namespace, cluster):
+    plural, kind = "ciliumclusterwidenetworkpolicies", "CiliumClusterwideNetworkPolicy"
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    definition = {
+        "group": "cilium.io",
+        "scope": "Cluster",
+        "names": {"plural": plural, "kind": kind},
+        "versions": [{"name": "v2", "served": True, "storage": True, "schema": schema}],
+    }
+    role = documents(REPOSITORY / "deploy/cluster-wide/rights.yaml")[0] | {"metadata": {"name": namespace}}
+    binding = [namespace, f"--clusterrole={namespace}", f"--serviceaccount={namespace}:lister"]
+    cluster.kubectl("create", "serviceaccount", "lister", "--namespace", namespace)
+    token = cluster.kubectl("create", "token", "lister", "--namespace", namespace).strip()
+
+    async def credentials():
+        return f"Bearer {token}"
+
+    async def found(*expected):
+        async def is_so():
+            return await NetworkPolicies(connection.api_with(credentials)).bearing_on(namespace, {}) == [*expected]
+
+        return await eventually(is_so)  # Rights and kinds take a moment to be in force.
+
+    async with connect() as connection, contextlib.AsyncExitStack() as cleanup:
+        cleanup.callback(cluster.kubectl, "delete", f"crd/{plural}.cilium.io", f"clusterrole/{namespace}")
+        crd = {"metadata": {"name": f"{plural}.cilium.io"}, "spec": definition}
+        await api.raw("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", crd)
+        await api.raw("POST", "/apis/rbac.authorization.k8s.io/v1/clusterroles", role)
+        cluster.kubectl("create", "rolebinding", *binding, "--namespace", namespace)
+        assert await found(f"{plural}.cilium.io, which the controller cannot list (Forbidden)")
+        cluster.kubectl("create", "clusterrolebinding", *binding)
+        cleanup.callback(cluster.kubectl, "delete", "clusterrolebinding", namespace)
+        assert await found()
+        policy = {"apiVersion": "cilium.io/v2", "kind": kind, "metadata": {"name": "p"}, "specs": [{"egress": [{}]}]}
+        await api.raw("POST", f"/apis/cilium.io/v2/{plural}", policy)
+        assert await found(f"{kind} p")

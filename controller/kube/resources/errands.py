@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 class Errands:
     def __init__(self, cluster: Cluster, configuration: Configuration, options: Options) -> None:
-        self.probes: set[str] = set()  # The paths of the pods that steps are waiting for.
+        self.probes: list[str] = []  # The paths of the pods that steps wait for. A retry may have one twice.
         self._api, self._configuration, self._policies = cluster.api, configuration, NetworkPolicies(cluster.api)
         self._dry_runs = DryRuns(cluster.api, configuration, options)
         self._accounts, self._discovery = Accounts(cluster.api, cluster.api_with), Discovery(cluster.api)
@@ -80,12 +80,12 @@ class Errands:
         if not (policies := await _Tries(order).make(search, tireless=True)):
             return
         probe = NetworkProbe(self._api, order, self._configuration.now.executor)
-        self.probes.add(probe.path)
+        self.probes.append(probe.path)
         try:
             await _Tries(order).make(functools.partial(probe.run, pod.manifest, policies), tireless=True)
         finally:
             await probe.remove()
-            self.probes.discard(probe.path)
+            self.probes.remove(probe.path)
 
     async def _locate(self, account: Account, action: Action, home: str) -> tuple[Target, ...]:
         async with self._locating.place(home):

@@ -111,7 +111,7 @@ class NetworkPolicies:
         return [each for kind in kinds for each in await self._of_kind(kind, namespace, labels)][:MOST_NAMED]
 
     async def _plugin_kinds(self) -> list[Kind]:
-        served = {}
+        served: dict[tuple[str, str], Kind] = {}
         for group, plurals in PLUGIN_KINDS.items():
             # Calico's API server shows the same objects as its storage does, and wants further rights.
             if group != _CALICO_API or (_CALICO_STORAGE, "networkpolicies") not in served:

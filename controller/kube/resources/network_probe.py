@@ -116,7 +116,7 @@ class NetworkProbe:
         arguments = [f"{_CA_FOLDER}/ca.crt", protocol.TERMINATION_LOG, str(CONNECT_SECONDS)]
         # An author may name a proxy, but not the server: a kubelet may have a certificate from the same authority.
         proxies = [each for each in written.get("env") or () if each["name"].upper() in _PROXY_VARIABLES]
-        variables = {each["name"]: each for each in (*self._executor.env, *proxies)}
+        variables = {each["name"]: each for each in (*(self._executor.env or ()), *proxies)}
         main = {key: written[key] for key in _KEPT_OF_MAIN if key in written} | {
             "command": [protocol.PYTHON, "-I", "-m", api_probe.__name__, *arguments],
             "env": list(variables.values()),
