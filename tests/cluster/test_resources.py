@@ -280,7 +280,8 @@ async def test_a_step_under_a_network_policy_acts_only_if_its_pod_reaches_the_ap
         return alone(resource("create", config_map(name), template={"metadata": {"labels": {"team": team}}}))
 
     controller.constants["controller.kube.resources.network_probe.CONNECT_SECONDS"] = 2
-    controller.restart()
+    controller.terminate()
+    controller.start()
     restricted = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}
     await space.api.raw("PATCH", f"/api/v1/namespaces/{space.name}", restricted)
     deny = {
