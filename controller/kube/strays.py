@@ -5,8 +5,11 @@ import logging
 import msgspec
 from anyio.abc import TaskGroup
 
+from controller.kube.api import ApiError
 from controller.kube.manifests import STAMP_ANNOTATION
+from controller.kube.pod_following import pod_path
 from controller.kube.pod_reading import ApiPod, facts_of
+from controller.kube.resources.network_probe import is_probe
 from controller.kube.runtime import KubernetesRuntime
 from controller.model.summary import Summary
 from controller.service.backoff import Backoff
@@ -23,6 +26,9 @@ class Strays:
         self._latest: dict[str, ApiPod] = {}  # Of those in hand, by UID.
 
     def seen(self, pod: ApiPod) -> None:
+        if is_probe(pod):
+            self._tasks.start_soon(self._delete_probe, pod)
+            return
         if pod.metadata.uid not in self._latest:
             self._tasks.start_soon(self._deal_with, pod)
         self._latest[pod.metadata.uid] = pod
@@ -48,6 +54,21 @@ class Strays:
                 logger.warning("pod %s/%s: %s", pod.metadata.namespace, pod.metadata.name, failure)
                 await backoff.wait()
         del self._latest[uid]
+
+    @contained_task
+    async def _delete_probe(self, pod: ApiPod) -> None:
+        """Unless a step waits for it. One that is resumed makes another."""
+        path, backoff = pod_path(pod.metadata.namespace, pod.metadata.name), Backoff()
+        options = {"preconditions": {"uid": pod.metadata.uid}, "gracePeriodSeconds": 0}
+        while path not in self._runtime.errands.probes:
+            try:
+                await self._runtime.api.call_unless_gone("DELETE", path, options)
+                return
+            except ApiError as error:
+                logger.warning("pod %s/%s: %s", pod.metadata.namespace, pod.metadata.name, error)
+                if not error.transient:
+                    return
+            await backoff.wait()
 
     async def _knows_all_of(self, workflow: str) -> bool:
         """Only then is it certain that nothing waits for a pod that still runs."""

@@ -15,6 +15,10 @@ def node_of(pod):
     return pod["metadata"]["annotations"][NODE_NAME_ANNOTATION]
 
 
+def is_probe(pod):
+    return "-network-" in pod["metadata"]["name"]
+
+
 class Kubelet:
     """How a step ends follows from the seed and its node's name alone, so that it does not depend on any timing."""
 
@@ -22,6 +26,7 @@ class Kubelet:
         self.runs = Counter()  # By the workflow's UID and the node's name.
         self.made = Counter()  # The objects of resource templates, likewise.
         self.overlaps = []
+        self.probe_exit = 0  # Of the pods that check a resource template's network. With None they stay Pending.
         self.logs = {}  # Of each `wait` container, by its pod's name: from when it can be read, and what it holds.
         self._server, self._seed = server, seed
         server.observers.append(self._changed)
@@ -38,6 +43,11 @@ class Kubelet:
     def _changed(self, plural, before, after):
         if plural == "workflows" and after is None:
             self._collect(before["metadata"]["uid"])
+        elif plural == "pods" and after and is_probe(after):
+            if before is None:
+                self._collect_if_orphaned(after)
+                if self.probe_exit is not None:
+                    self._later(1, self.end_probe, "pods", after, self.probe_exit)
         elif plural == "pods" and after:
             self._pod_changed(before, after)
         elif plural == "persistentvolumeclaims" and before is None:
@@ -103,6 +113,11 @@ class Kubelet:
         ]
         status = {"phase": "Failed" if code else "Succeeded", "reason": reason, "message": reason}
         self._server.patch("pods", pod["metadata"]["name"], {"status": status | {"containerStatuses": statuses}})
+
+    def end_probe(self, pod, code):
+        main = {"name": "main", "state": {"terminated": {"exitCode": code}}}
+        status = {"phase": "Failed" if code else "Succeeded", "containerStatuses": [main]}
+        self._server.patch("pods", pod["metadata"]["name"], {"status": status})
 
     def _ending(self, pod, container, code):
         if container != "wait":

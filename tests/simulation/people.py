@@ -84,7 +84,7 @@ class People:
         name, uid, nodes = workflow["metadata"]["name"], workflow["metadata"]["uid"], nodes_of(workflow)
         wiped = _wiped_by_retry(name, nodes)
         for pod in self._server.all("pods"):
-            if pod["metadata"]["annotations"][NODE_ID_ANNOTATION] in wiped and node_of(pod).startswith(name):
+            if pod["metadata"]["annotations"].get(NODE_ID_ANNOTATION) in wiped and node_of(pod).startswith(name):
                 self._server.delete("pods", pod["metadata"]["name"])
         self.shutdowns.pop(uid, None)
         self._world.may_run_again.update((uid, nodes[id]["name"]) for id in wiped)

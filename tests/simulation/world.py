@@ -68,6 +68,8 @@ class World:
         random.seed(self.case.seed)  # For generated names.
         self.server.create("configmaps", {"metadata": {"name": SETTINGS_NAME}, "data": _SETTINGS})
         self.server.create("configmaps", {"metadata": {"name": SEMAPHORE["name"]}, "data": {SEMAPHORE["key"]: "2"}})
+        if self.case.fates % 3 == 2:  # Each resource template then has a pod check its network first.
+            self.server.create("networkpolicies", {"metadata": {"name": "p"}, "spec": {"policyTypes": ["Egress"]}})
         for index, spec in enumerate(self.case.specs):
             self.server.create("workflows", {"metadata": {"name": f"w{index}"}, "spec": spec})
         with self._patched():

@@ -45,8 +45,8 @@ class _Groups(Struct):
 class Discovery:
     """Any account may read this, so the controller reads it once for all of them."""
 
-    def __init__(self, api: Api) -> None:
-        self._api, self._lock = api, anyio.Lock()
+    def __init__(self, api: Api, remembered_seconds: float = _REMEMBERED_SECONDS) -> None:
+        self._api, self._lock, self._remembered_seconds = api, anyio.Lock(), remembered_seconds
         self._kinds: dict[str, list[Kind]] = {}
         self._versions: list[str] = []
         self._read_at = time.monotonic()
@@ -73,9 +73,16 @@ class Discovery:
                     return found
         raise Refused(f'the server doesn\'t have a resource type "{word}"')
 
+    async def in_group(self, group: str) -> list[Kind]:
+        """Those of the preferred version come first."""
+        async with self._lock:
+            self._forget_if(missed=False)
+            versions = [version for version in await self._all_versions() if version.startswith(f"{group}/")]
+            return [kind for version in versions for kind in await self._kinds_in(version)]
+
     def _forget_if(self, missed: bool) -> None:
         """An earlier step may just have installed the CRD."""
-        if missed or time.monotonic() - self._read_at > _REMEMBERED_SECONDS:
+        if missed or time.monotonic() - self._read_at > self._remembered_seconds:
             self._kinds, self._versions, self._read_at = {}, [], time.monotonic()
 
     async def _all_versions(self) -> list[str]:
