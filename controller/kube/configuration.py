@@ -1,11 +1,9 @@
 """Argo's controller ConfigMap, followed as it changes.
 
-The last good one is kept beside a log that is a file, for a restart. A replica has no copy, and waits for a good one.
+The last good one is kept with the log, for a controller or a replica that starts while it is broken or deleted.
 """
 
-import contextlib
 import logging
-from pathlib import Path
 
 import anyio
 import msgspec
@@ -14,24 +12,39 @@ from msgspec import Raw, Struct
 from controller.kube.api import ApiError
 from controller.kube.config_reading import Broken, Config, config_in, has_guards, with_guards_of
 from controller.kube.guards.settings import Environment
-from store.address import Log
+from controller.service.backoff import Backoff
+from store.config_copy import ConfigCopy, Kept
+from store.errors import LogUnavailable
 
 logger = logging.getLogger(__name__)
 
 
+class _Metadata(Struct, rename="camel"):
+    resource_version: str = "0"
+
+
 class _ConfigMap(Struct):
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
     data: dict[str, str] = {}
 
 
 class Configuration:
-    def __init__(self, name: str, log: Log, environment: Environment | None = None, watched: str = "") -> None:
+    def __init__(self, name: str, environment: Environment | None = None, watched: str = "") -> None:
         """`watched` is the namespace that the flags name, which comes before the ConfigMap's."""
         self.now, self.environment, self._watched = Config(), environment or Environment(), watched
         self.unreadable = frozenset[str]()  # The guards that a broken ConfigMap may be meant to set.
         self.read = anyio.Event()  # Something is in force.
         self.replaced = anyio.Event()  # Set when `now` is, and then itself replaced.
-        self._name, self._copy = name, Path(f"{log.resolve()}-settings.json") if isinstance(log, Path) else None
+        self._name, self._copy = name, _Copy(name)
         self._seen: dict[str, str] | None = None
+
+    async def keep_in(self, place: ConfigCopy) -> None:
+        """Before it is followed."""
+        self._copy.place = place
+        await self._copy.load()
+
+    async def retry_saves(self) -> None:
+        await self._copy.retry_saves()
 
     def serves(self, namespace: str) -> bool:
         return (self._watched or self.now.namespace) in ("", namespace)
@@ -42,18 +55,21 @@ class Configuration:
     async def listed(self) -> None:
         if self._seen is not None or self.read.is_set():
             return
-        if (kept := self._kept()) and has_guards(kept):
+        await self._copy.load()
+        if self._copy.fault:
+            logger.warning("nothing runs until there is a ConfigMap %s, since %s", self._name, self._copy.fault)
+        elif (kept := self._copy.config) and has_guards(kept):
             logger.warning("ConfigMap %s has gone, and stays in force until another takes its place", self._name)
             self._replace(kept)
         else:
             logger.info("ConfigMap %s: there is none, so the defaults are in force", self._name)
-            self._save({})
+            await self._copy.save({}, 0)
             self._replace(Config())
 
     def failed(self, error: ApiError) -> None:
         """A copy of no ConfigMap says nothing of what the one that cannot be read holds."""
         if not error.transient and not self.read.is_set():
-            if (kept := self._kept()) and kept != Config():
+            if (kept := self._copy.config) and kept != Config():
                 self._replace(kept)
             effect = "the last good one stays in force" if self.read.is_set() else "nothing runs until it can"
             logger.warning("ConfigMap %s cannot be read, so %s", self._name, effect)
@@ -61,14 +77,14 @@ class Configuration:
     async def changed(self, raw: Raw, removed: bool) -> None:
         if removed:  # As in Argo. `kubectl replace --force` must not lift the limits for a moment.
             logger.warning("ConfigMap %s was deleted, and stays in force", self._name)
-        elif (data := msgspec.json.decode(raw, type=_ConfigMap).data) != self._seen:
-            self._seen = data
+        elif (found := msgspec.json.decode(raw, type=_ConfigMap)).data != self._seen:
+            self._seen = found.data
             try:
-                self._apply(data)
+                self._apply(found.data)
             except Broken as fault:
-                self._fall_back(data, fault)
+                await self._fall_back(found.data, fault)
             else:
-                self._save(data)
+                await self._copy.save(found.data, int(found.metadata.resource_version))
 
     def _apply(self, data: dict[str, str]) -> None:
         config, unsupported = config_in(data)
@@ -85,28 +101,71 @@ class Configuration:
         self.replaced.set()
         self.replaced = anyio.Event()
 
-    def _fall_back(self, data: dict[str, str], fault: Broken) -> None:
+    async def _fall_back(self, data: dict[str, str], fault: Broken) -> None:
         """With no good one, the defaults could run another instance's workflows, or run ours with no limits."""
-        if good := self.now if self.read.is_set() else self._kept():
+        if not self.read.is_set():
+            await self._copy.load()
+        if good := self.now if self.read.is_set() else self._copy.config:
             self._replace(*with_guards_of(data, good))
         effect = "the last good one stays in force" if self.read.is_set() else "nothing runs until it is mended"
         logger.warning("ConfigMap %s is broken, so %s: %s", self._name, effect, fault)
         if self.unreadable:
             logger.warning("until it is mended, what may be guarded by %s waits", ", ".join(sorted(self.unreadable)))
 
-    def _kept(self) -> Config | None:
-        with contextlib.suppress(OSError, msgspec.DecodeError, Broken):
-            if self._copy:
-                return config_in(msgspec.json.decode(self._copy.read_bytes(), type=dict[str, str]))[0]
-        return None
 
-    def _save(self, data: dict[str, str]) -> None:
-        if not self._copy:
-            return
-        draft = self._copy.with_suffix(".draft")
+class _Copy:
+    def __init__(self, name: str) -> None:
+        self.place: ConfigCopy | None = None
+        self.config: Config | None = None  # As last loaded.
+        self.fault = ""  # There is a copy, but what it guards cannot be told.
+        self._name, self._newest = name, 0  # Versions go back when a cluster is restored.
+        self._unsaved: Kept | None = None
+        self._failed = anyio.Event()
+
+    async def load(self) -> None:
+        """A copy that is out of reach may hold guards, so it is waited for."""
+        backoff, told = Backoff(), ""
+        while self.place:
+            try:
+                return self._take_in(await self.place.load())
+            except LogUnavailable as error:
+                if told != (told := str(error)):
+                    logger.warning("waiting for the copy of ConfigMap %s: %s", self._name, error)
+            await backoff.wait()
+
+    def _take_in(self, kept: Kept | None) -> None:
+        self.config, self.fault = None, ""
+        if kept:
+            self._newest = max(self._newest, kept.version)
+            try:
+                self.config = config_in(msgspec.json.decode(kept.data, type=dict[str, str]))[0]
+            except (msgspec.DecodeError, UnicodeError, Broken) as error:
+                self.fault = f"the copy of the last one is broken: {error}"
+
+    async def save(self, data: dict[str, str], version: int) -> None:
+        self._unsaved, self._newest = Kept(msgspec.json.encode(data), version), max(self._newest, version)
+        if not self._failed.is_set() and (problem := await self._try_to_save()):
+            logger.warning("cannot keep a copy of ConfigMap %s for now: %s", self._name, problem)
+            self._failed.set()
+
+    async def retry_saves(self) -> None:
+        """Apart from the watch, so that a change applies even while it cannot be kept."""
+        while True:
+            await self._failed.wait()
+            backoff = Backoff()
+            while self._unsaved:
+                await backoff.wait()
+                await self._try_to_save()
+            self._failed = anyio.Event()
+
+    async def _try_to_save(self) -> str:
+        """Gives the problem, if there is one."""
+        kept = self._unsaved
         try:
-            draft.touch(mode=0o600)
-            draft.write_bytes(msgspec.json.encode(data))
-            draft.replace(self._copy)
-        except OSError as error:
-            logger.warning("cannot keep a copy of ConfigMap %s: %s", self._name, error)
+            if self.place and kept:
+                await self.place.save(kept, self._newest)
+        except LogUnavailable as error:
+            return str(error)
+        if self._unsaved is kept:
+            self._unsaved = None
+        return ""

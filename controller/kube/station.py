@@ -26,6 +26,7 @@ from controller.service.listening import Listeners
 from controller.service.log_shares import Shares
 from controller.service.memory_budget import MemoryBudget
 from controller.service.metrics.metering import Meter
+from store.config_copy import ConfigCopy
 from store.reading import Reader
 from store.writing import Writer
 
@@ -36,7 +37,7 @@ class Station:
     ) -> None:
         self.options, self.cluster, self.entrypoints, self.log, self.health = options, cluster, entrypoints, log, health
         self.namespace = options.serving.watched_namespace(cluster.namespace)
-        self.configuration = Configuration(options.configmap, options.serving.log, options.environment, self.namespace)
+        self.configuration = Configuration(options.configmap, options.environment, self.namespace)
         self.parallelism, self.pace = Parallelism(self.configuration), Pace()
         self.memory, self.crashes = MemoryBudget(options.memory_limit), Crashes()
         self.shares = health.shares = Shares(log, options.serving.retention)
@@ -44,10 +45,12 @@ class Station:
         self.announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
         self.listener = Listeners(ResumedSubjects(), self.meter, self.announcer)
 
-    async def set_up(self, tasks: TaskGroup) -> None:
+    async def set_up(self, tasks: TaskGroup, copy: ConfigCopy) -> None:
         api, name = self.cluster.api, self.options.configmap
         configmaps = config_map_path(self.cluster.namespace)
         self.health.waits_for = f"a good ConfigMap {name}"
+        await self.configuration.keep_in(copy)
+        tasks.start_soon(self.configuration.retry_saves)
         tasks.start_soon(Watch(api, configmaps, {"fieldSelector": f"metadata.name={name}"}, self.configuration).run)
         tasks.start_soon(self.parallelism.follow_labels, api)
         await self.configuration.read.wait()

@@ -3,6 +3,13 @@
 CREATE INDEX closed_by_namespace ON streams (namespace, closed_at, id) WHERE closed;
 CREATE INDEX damaged_streams ON streams (id) WHERE origin = 'damaged';
 
+-- The last good ConfigMap, for a replica that starts while it is broken or deleted. The version is its resourceVersion.
+CREATE TABLE config_copy (
+    is_the_one boolean PRIMARY KEY DEFAULT true CHECK (is_the_one),
+    data bytea NOT NULL,
+    version bigint NOT NULL
+);
+
 -- As `store.damage.set_aside_in`. It touches no event, since their pages may be what is damaged.
 CREATE FUNCTION set_aside(damaged_key text, damaged_head bytea, reason text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE

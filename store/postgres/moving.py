@@ -11,9 +11,11 @@ from msgspec.structs import astuple
 from store import connecting as sqlite
 from store.address import Database
 from store.claims import is_unclaimed
+from store.config_copy import FileConfigCopy
 from store.errors import LogCorrupt, LogError, LogUnavailable
 from store.identity import known_identity
 from store.ledger import CLOSED, START, Seal, following
+from store.postgres.config_copy import SAVE
 from store.postgres.connecting import Connection, borrowed, open_pool
 from store.postgres.rehashing import first_damage
 from store.reading import SqliteReader
@@ -91,6 +93,8 @@ class _Mover:
             await _copy(new, "removals", self._table("removals", "position"))
         await new.execute("UPDATE ledger_head SET position = $1, hash = $2", *astuple(self._ledger_head))
         await new.execute("UPDATE identity SET predecessor = $1", known_identity(self._source))
+        if kept := await FileConfigCopy(self._source).load():
+            await new.execute(SAVE, *kept, kept.version)
         await new.execute(f"{_NEXT_ID}; ANALYZE streams, events, ledger", timeout=_STATEMENT_SECONDS)
         return streams, events, self._ledger_head
 

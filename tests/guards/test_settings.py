@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from controller.cli import control
 from controller.kube.api import ApiError
 from controller.kube.configuration import Configuration
+from store.config_copy import FileConfigCopy
 from tests.guards.scenes import REFERENCE, configure, pods_made, restrict
 from tests.isolation.scenes import play, spec_of
 from tests.kube.test_configuration import following
@@ -66,16 +67,17 @@ async def test_a_guard_counts_whatever_else_is_broken(tmp_path, versions):
 
 
 async def test_a_config_map_that_has_gone_or_is_forbidden_drops_no_guard(tmp_path):
-    def forbidden():
-        (configuration := Configuration("settings", log)).failed(ApiError(403, "forbidden"))
+    async def forbidden():
+        await (configuration := Configuration("settings")).keep_in(FileConfigCopy(log))
+        configuration.failed(ApiError(403, "forbidden"))
         return configuration
 
     log = tmp_path / "log.db"
-    assert not forbidden().read.is_set()
+    assert not (await forbidden()).read.is_set()
     await following(log)
-    assert not forbidden().read.is_set()
+    assert not (await forbidden()).read.is_set()
     await following(log, STRICT)
-    for configuration in (forbidden(), await following(log)):
+    for configuration in (await forbidden(), await following(log)):
         assert configuration.read.is_set() and configuration.now.workflow_restrictions.template_referencing == "Strict"
 
 

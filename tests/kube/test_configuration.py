@@ -11,6 +11,7 @@ from controller.kube.pacing import Pace
 from controller.kube.parallelism import LIMIT_LABEL, NO_LIMIT, Parallelism
 from controller.model.locks import slots_in
 from controller.service.runtime import TryAgain
+from store.config_copy import FileConfigCopy
 
 SETTINGS = {
     "parallelism": "3",
@@ -86,7 +87,7 @@ def test_defaults_may_rely_on_what_a_workflow_brings_and_yield_to_its_labels():
 
 
 async def following(log, *versions):
-    configuration = Configuration("settings", log)
+    await (configuration := Configuration("settings")).keep_in(FileConfigCopy(log))
     for data in versions:
         await configuration.changed(json.dumps({"data": data}).encode(), removed=False)
     await configuration.listed()

@@ -33,6 +33,7 @@ from controller.service.retention import retain
 from store.address import Database
 from store.errors import Fenced, LogUnavailable
 from store.postgres.board import Board
+from store.postgres.config_copy import PostgresConfigCopy
 from store.postgres.sharing import Shard, Sharing
 from store.postgres.writing import PostgresWriter
 from store.writing import Writer
@@ -50,7 +51,7 @@ async def control_with_others(station: Station, database: Database, writer: Writ
     sharing, cluster = Sharing(writer.pool, database), station.cluster
     await patiently(partial(sharing.ensure, SHARDS + 1))
     identity, leases = await patiently(sharing.identity), Leases(cluster.lease_api, cluster.namespace)
-    await station.set_up(tasks)
+    await station.set_up(tasks, PostgresConfigCopy(writer.pool, database))
     warm_up()  # Before it joins, while the others still serve what will be its shards.
     while True:
         metrics.set_leader(False)

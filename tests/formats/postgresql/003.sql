@@ -289,6 +289,12 @@ ALTER TABLE public.board ALTER COLUMN arrival ADD GENERATED ALWAYS AS IDENTITY (
 CREATE TABLE public.board_clock (
     tick bigint NOT NULL
 );
+CREATE TABLE public.config_copy (
+    is_the_one boolean DEFAULT true NOT NULL,
+    data bytea NOT NULL,
+    version bigint NOT NULL,
+    CONSTRAINT config_copy_is_the_one_check CHECK (is_the_one)
+);
 CREATE TABLE public.events (
     stream bigint NOT NULL,
     seq bigint NOT NULL,
@@ -342,6 +348,8 @@ COPY public.board (key, shard, arrival, body, answer, posted, answered) FROM std
 \.
 COPY public.board_clock (tick) FROM stdin;
 0
+\.
+COPY public.config_copy (is_the_one, data, version) FROM stdin;
 \.
 COPY public.events (stream, seq, "time", kind, format, body, hash) FROM stdin;
 2	1	1700000000000	WorkflowAdmitted	1	{"uid":"uid-of-fail-fast","namespace":"ns","name":"fail-fast","created":"2023-11-14T22:13:20Z","spec":{"entrypoint":"main","templates":[{"name":"main","parallelism":1,"failFast":true,"dag":{"tasks":[{"name":"each","template":"work","withItems":["a",{"b":1.0}]}]}},{"name":"work","container":{"image":"i"}},{"name":"echo","inputs":{"parameters":[{"name":"text"}]},"container":{"image":"i","args":["{{inputs.parameters.text}}"]}},{"name":"save","inputs":{"parameters":[{"name":"text","default":"saved"}]},"container":{"image":"i","args":["{{inputs.parameters.text}}"]},"outputs":{"parameters":[{"name":"out","valueFrom":{"path":"/out"}}]}},{"name":"retried","retryStrategy":{"limit":1},"container":{"image":"i"}},{"name":"gate","suspend":{}}]},"settings":{"default_retries":"all","max_depth":100,"transient_error_pattern":""},"controls":{}}	\\x7a8c31da4a993983a9246c941e20421d52f05aca41e144e6ed9666e821433e5f
@@ -433,7 +441,7 @@ COPY public.events (stream, seq, "time", kind, format, body, hash) FROM stdin;
 6	14	1700000001000	PodRequested	1	{"node":"unfinished[1].owed","name":"unfinished-work-1946892212","job":{"labels":{"workflows.argoproj.io/workflow":"unfinished","workflows.argoproj.io/completed":"false"},"annotations":{"workflows.argoproj.io/node-name":"unfinished[1].owed","workflows.argoproj.io/node-id":"unfinished-1946892212"},"spec":{"restartPolicy":"Never","containers":[{"image":"i","name":"main","env":[{"name":"ARGO_CONTAINER_NAME","value":"main"},{"name":"ARGO_NODE_ID","value":"unfinished-1946892212"},{"name":"ARGO_WORKFLOW_NAME","value":"unfinished"},{"name":"ARGO_INCLUDE_SCRIPT_OUTPUT","value":"false"},{"name":"ARGO_DEADLINE","value":"0001-01-01T00:00:00Z"},{"name":"ARGO_PROGRESS_FILE","value":"/dev/null"}]}]}},"cause":13,"rule":"pod.request"}	\\x8832a5059d17bb7233200ecf6bdd857ecb011b39f7bd2b61d24e7af4558b93ab
 \.
 COPY public.identity (name, predecessor) FROM stdin;
-tiphys-027e3abaed7cb466	
+tiphys-4b6bdbbaafa42b19	
 \.
 COPY public.ledger ("position", kind, key, origin, namespace, name, version, head, hash) FROM stdin;
 1	closed	uid-of-pods	controller	ns	pods	60	\\xec7ff43b06082c7e03c9fd3df9ea2807f56d67ebef2b7e29f9a1af80ef6a7645	\\xd50687652c42a318414ce12d7c8d773ad3f7369ba10df7f2f68f42e08df33ac9
@@ -447,16 +455,16 @@ COPY public.ledger_head ("position", hash) FROM stdin;
 6	\\x816caebd5f7b8ae7f7c29c66c3aeb2ac0140201e2ff9e26149f714d8999be751
 \.
 COPY public.removals ("position", "time") FROM stdin;
-6	1798698126467
+6	1798705529011
 \.
 COPY public.shards (number, holder, era, serial) FROM stdin;
 \.
 COPY public.streams (id, key, origin, namespace, name, version, head, closed, summary, closed_at, bytes, written_by) FROM stdin;
 6	uid-of-unfinished	controller	ns	unfinished	14	\\x8832a5059d17bb7233200ecf6bdd857ecb011b39f7bd2b61d24e7af4558b93ab	f	{"phase":"Running","message":"","started":1700000000000,"finished":null,"nodes":5}	0	4049	726
-2	uid-of-fail-fast	controller	ns	fail-fast	15	\\x866b4a8fdc8794c008ea0d139b6b7ce7e24e98ebc6204a42f399f4a52a6ab401	t	{"phase":"Failed","message":"template has failed or errored children and failFast enabled","started":1700000000000,"finished":1700000001000,"nodes":3}	1798698126269	3634	726
-3	uid-of-resource	controller	ns	resource	25	\\xc9836f9a0bee49c2c65a2c4b41a4874f45be619fdec15e9fc880437ce2c89a52	t	{"phase":"Failed","message":"","started":1700000000000,"finished":1700000002000,"nodes":3}	1798698126269	4182	726
-4	uid-of-approval	controller	ns	approval	23	\\x24195df3ce0621df57a3bfbf9af3485f733a3cbcd8aa379e3896239937857fd7	t	{"phase":"Failed","message":"child 'approval-1682110788' failed","started":1700000000000,"finished":1700000005000,"nodes":5}	1798698126269	4214	726
-5	uid-of-deleted	controller	ns	deleted	10	\\x16cf87458955bcb2bda7fd4a020f6f60ea902763733dfd4f73361a0e1e698340	t	{"phase":"Error","message":"workflow deleted","started":1700000000000,"finished":1700000001000,"nodes":1}	1798698126269	1996	726
+2	uid-of-fail-fast	controller	ns	fail-fast	15	\\x866b4a8fdc8794c008ea0d139b6b7ce7e24e98ebc6204a42f399f4a52a6ab401	t	{"phase":"Failed","message":"template has failed or errored children and failFast enabled","started":1700000000000,"finished":1700000001000,"nodes":3}	1798705528828	3634	726
+3	uid-of-resource	controller	ns	resource	25	\\xc9836f9a0bee49c2c65a2c4b41a4874f45be619fdec15e9fc880437ce2c89a52	t	{"phase":"Failed","message":"","started":1700000000000,"finished":1700000002000,"nodes":3}	1798705528828	4182	726
+4	uid-of-approval	controller	ns	approval	23	\\x24195df3ce0621df57a3bfbf9af3485f733a3cbcd8aa379e3896239937857fd7	t	{"phase":"Failed","message":"child 'approval-1682110788' failed","started":1700000000000,"finished":1700000005000,"nodes":5}	1798705528828	4214	726
+5	uid-of-deleted	controller	ns	deleted	10	\\x16cf87458955bcb2bda7fd4a020f6f60ea902763733dfd4f73361a0e1e698340	t	{"phase":"Error","message":"workflow deleted","started":1700000000000,"finished":1700000001000,"nodes":1}	1798705528828	1996	726
 \.
 COPY public.tiphys_migrations (number) FROM stdin;
 1
@@ -467,6 +475,8 @@ SELECT pg_catalog.setval('public.board_arrival_seq', 1, false);
 SELECT pg_catalog.setval('public.streams_id_seq', 6, true);
 ALTER TABLE ONLY public.board
     ADD CONSTRAINT board_pkey PRIMARY KEY (key);
+ALTER TABLE ONLY public.config_copy
+    ADD CONSTRAINT config_copy_pkey PRIMARY KEY (is_the_one);
 ALTER TABLE ONLY public.events
     ADD CONSTRAINT events_pkey PRIMARY KEY (stream, seq);
 ALTER TABLE ONLY public.ledger
