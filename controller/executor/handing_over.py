@@ -33,8 +33,8 @@ def hand_over(report: bytes, route: Route) -> None:
     # The kubelet cuts a message at its end. Where it does not, the controller need fetch nothing.
     line = str(receipt).encode()
     message = line + report if len(line) + len(report) <= MAX_MESSAGE_BYTES else line
-    if not _leave(message, route) or len(line) > route["sure_bytes"]:
-        _print([line])
+    if not _leave(message, route):
+        _print([f"{sealing.NO_RECEIPT}\n".encode()])  # Never the key, which a log shipper would copy.
 
 
 def _create_results(receipt: "Receipt", texts: list[memoryview], route: Route) -> "Receipt":

@@ -1,9 +1,10 @@
 """A report that may not fit a termination message, on its way through places that others can read or write.
 
-It is compressed, and encrypted with a key that is used once. The termination message, which only the kubelet writes,
-holds a receipt: the key, a digest, where the sealed report is, and how many WorkflowTaskResults may have been made.
+It is compressed, salted, and encrypted with a key that is its own hash. The termination message, which only the kubelet
+writes, holds a receipt: the key, and a letter for where the sealed report is and how many WorkflowTaskResults may have
+been made. The kubelet divides 12 KiB among a pod's containers, so the receipt's 24 bytes fit in a pod of 512.
 
-    tiphys-receipt KEY DIGEST results|log COUNT.
+    ~KEYLETTER
 
 In a log it is cut into numbered lines, each short enough that nothing else can be written into the middle of it:
 
@@ -14,7 +15,7 @@ import hashlib
 import re
 import secrets
 import zlib
-from base64 import b64decode, b64encode
+from base64 import b64decode, b64encode, urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,17 +26,26 @@ _RESULT_BYTES = 1 << 20  # etcd takes 1.5 MiB.
 _LINE_BYTES = 3968  # A pipe keeps a write of 4,096 whole.
 _LONGEST_REPORT = 10 << 20
 _NONCE = bytes(12)  # No key is used twice.
-_RECEIPT = re.compile(r"tiphys-receipt ([0-9a-f]{32}) ([0-9a-f]{32}) (results|log) (\d)\.")
+_KEY_BYTES = 16
+_IN_LOG, _IN_RESULTS = "abcdefghijklmnop", "ABCDEFGHIJKLMNOP"  # By the number of results.
+_RECEIPT = re.compile(r"~([-\w]{22})([a-pA-P])", re.ASCII)
+
+NO_RECEIPT = "tiphys: the outputs are lost, as the termination message cannot be written"  # A line of the log.
 
 
 class Receipt(NamedTuple):
-    key: str
-    digest: str
+    key: bytes
     in_log: bool = True
     results: int = 0
 
     def __str__(self) -> str:
-        return f"tiphys-receipt {self.key} {self.digest} {'log' if self.in_log else 'results'} {self.results}.\n"
+        letter = (_IN_LOG if self.in_log else _IN_RESULTS)[self.results]
+        return f"~{urlsafe_b64encode(self.key).decode().rstrip('=')}{letter}\n"
+
+    @property
+    def digest(self) -> str:
+        """Names the sealed report in public."""
+        return _hash(self.key).hex()
 
     def result_name(self, index: int) -> str:
         """Nobody can know it beforehand, and so take it first."""
@@ -47,27 +57,28 @@ class Receipt(NamedTuple):
 
 
 def receipt_in(text: str) -> Receipt | None:
-    found = _RECEIPT.search(text)
-    return Receipt(found[1], found[2], found[3] == "log", int(found[4])) if found else None
+    if not (found := _RECEIPT.search(text)):
+        return None
+    return Receipt(urlsafe_b64decode(f"{found[1]}=="), found[2] in _IN_LOG, _IN_LOG.index(found[2].lower()))
 
 
 def seal(report: bytes) -> tuple[Receipt, bytes]:
-    key = secrets.token_bytes(16)
-    sealed = b64encode(AESGCM(key).encrypt(_NONCE, zlib.compress(report, 1), None))
-    return Receipt(key.hex(), _digest(sealed)), sealed
+    salted = secrets.token_bytes(_KEY_BYTES) + zlib.compress(report, 1)  # Or a guess at the report could be checked.
+    key = _hash(salted)
+    return Receipt(key), b64encode(AESGCM(key).encrypt(_NONCE, salted, None))
 
 
-def is_whole(receipt: Receipt, sealed: bytes) -> bool:
-    """Whoever can read the pod has the key, so only the digest shows that nobody else sealed it."""
-    return _digest(sealed) == receipt.digest
-
-
-def unseal(receipt: Receipt, sealed: bytes) -> str:
-    """Empty if it is not what `seal` makes."""
+def unseal(receipt: Receipt, sealed: bytes) -> str | None:
+    """None if it is not what the receipt was given for."""
     try:
-        packed = AESGCM(bytes.fromhex(receipt.key)).decrypt(_NONCE, b64decode(sealed), None)
-        return zlib.decompressobj().decompress(packed, _LONGEST_REPORT).decode(errors="replace")
-    except (InvalidTag, ValueError, zlib.error):
+        salted = AESGCM(receipt.key).decrypt(_NONCE, b64decode(sealed), None)
+    except (InvalidTag, ValueError):
+        return None
+    if _hash(salted) != receipt.key:  # Whoever can read the pod has the key, and could seal something else with it.
+        return None
+    try:
+        return zlib.decompressobj().decompress(salted[_KEY_BYTES:], _LONGEST_REPORT).decode(errors="replace")
+    except zlib.error:
         return ""
 
 
@@ -90,5 +101,5 @@ def _line_start(receipt: Receipt) -> bytes:
     return f"tiphys-sealed {receipt.digest}".encode()
 
 
-def _digest(sealed: bytes) -> str:
-    return hashlib.sha256(sealed).hexdigest()[:32]
+def _hash(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()[:_KEY_BYTES]

@@ -7,7 +7,6 @@ from msgspec import Struct
 
 from controller.executor import sealing
 from controller.executor.protocol import parse_report
-from controller.executor.sealing import Receipt
 from controller.kube.api import Api, ApiError, path_of, root_of
 from controller.kube.manifests import STAMP_ANNOTATION
 from controller.kube.pod_logs import read_log
@@ -19,6 +18,7 @@ from controller.model.pods import WAIT, Collected
 from controller.service.runtime import TryAgain
 
 _LONGEST_LOG = 12 << 20  # The kubelet rotates a log at 10 MiB.
+_INCOMPLETE = "the log does not hold all of them"
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +55,8 @@ class Report:
             self._argos_result = pod.metadata.annotations.get(names.NODE_ID_ANNOTATION) or pod.metadata.name
         message = ending.message if not self._argos_result and (ending := pod.ending_of(pod.reporter)) else ""
         self.collected, self._receipt = parse_report(message), sealing.receipt_in(message)
+        self._has_message = bool(message)
+        self._containers = len(pod.spec.containers) + len(pod.spec.init_containers)
 
     @property
     def is_in_log(self) -> bool:
@@ -80,15 +82,23 @@ class Report:
 
     async def _from_log(self, api: Api) -> Collected:
         log = await read_log(api, self._namespace, self._pod, self._container, _LONGEST_LOG)
-        if self._receipt is None:  # The kubelet has cut it from the message, or the report was printed as it is.
-            self._receipt = sealing.receipt_in(text := log.decode(errors="replace"))
-            if self._receipt is None and (collected := parse_report(text)):
-                return collected
-        if not self.is_in_log:
-            return await self._from_results(api)
-        if self._receipt and sealing.is_whole(self._receipt, sealed := sealing.sealed_in_log(self._receipt, log)):
-            return self._unsealed(self._receipt, sealed)
-        raise Unread("the log does not hold all of them")
+        if self._receipt is None:
+            return self._without_receipt(log.decode(errors="replace"))
+        if (report := sealing.unseal(self._receipt, sealing.sealed_in_log(self._receipt, log))) is None:
+            raise Unread(_INCOMPLETE)
+        return self._parsed(report)
+
+    def _without_receipt(self, log: str) -> Collected:
+        if collected := parse_report(log):  # A pod that an earlier release made prints it as it is.
+            return collected
+        if sealing.NO_RECEIPT in log:
+            return Collected(lost=f"container {self._container} could not write its termination message")
+        if self._has_message:
+            return Collected(
+                lost=f"the kubelet cut the termination message of container {self._container}, which the outputs need, "
+                f"because the pod has {self._containers} containers"
+            )
+        raise Unread(_INCOMPLETE)
 
     async def _from_results(self, api: Api) -> Collected:
         assert self._receipt
@@ -97,12 +107,12 @@ class Report:
             if (outputs := await self._outputs_in(api, name)) is None:
                 return self.lost(f"{name} has been deleted")
             texts.append((outputs.result or "").encode())
-        if not sealing.is_whole(self._receipt, sealed := b"".join(texts)):
+        if (report := sealing.unseal(self._receipt, b"".join(texts))) is None:
             return self.lost("it has been altered since the pod wrote it")
-        return self._unsealed(self._receipt, sealed)
+        return self._parsed(report)
 
-    def _unsealed(self, receipt: Receipt, sealed: bytes) -> Collected:
-        return parse_report(sealing.unseal(receipt, sealed)) or self.lost("what the step left is not a report")
+    def _parsed(self, report: str) -> Collected:
+        return parse_report(report) or self.lost("what the step left is not a report")
 
     async def _from_argo(self, api: Api) -> Collected:
         outputs = await self._outputs_in(api, self._argos_result) or Outputs()

@@ -5,9 +5,11 @@ import json
 import random
 import shutil
 import signal
+import zlib
 from base64 import b64encode
 
 import pytest
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from controller.executor import protocol, sealing, task_results
 from controller.executor.handing_over import hand_over
@@ -61,7 +63,6 @@ def handed_over(pod, capfdbinary):
 def in_results(receipt, server):
     results = {(body := json.loads(request.body))["metadata"]["name"]: body for request in server.requests}
     sealed = "".join(results[name]["outputs"]["result"] for name in receipt.result_names).encode()
-    assert sealing.is_whole(receipt, sealed)
     return sealing.unseal(receipt, sealed)
 
 
@@ -101,10 +102,22 @@ def test_otherwise_it_goes_to_the_log_encrypted(pod, api_server, handed_over, mo
     noisy = b"stray " + log.replace(b"\n", b"\ntiphys-sealed stray\nunfinished")
     assert sealing.unseal(receipt, sealing.sealed_in_log(receipt, noisy)) == REPORT
     assert max(map(len, log.splitlines(keepends=True))) <= 4096
-    assert not any(text in log for text in (receipt.key.encode(), VALUE[:30].encode(), b64encode(VALUE[:30].encode())))
+    assert not any(text in log for text in (message[1:23].encode(), VALUE[:30].encode(), b64encode(VALUE[:30].encode())))
 
 
-def test_a_receipt_that_may_be_cut_is_printed_too(api_server, handed_over):
+def test_the_key_is_not_printed_in_a_pod_of_512_containers_and_outlasts_the_kubelets_cut(handed_over):
+    message, log = handed_over(sure_bytes=12288 // 520)
+    receipt = sealing.receipt_in(message[: 12288 // 512])
+    assert sealing.unseal(receipt, sealing.sealed_in_log(receipt, log)) == REPORT
+    assert message.strip().encode() not in log
+
+
+def test_nor_where_there_is_no_termination_message(pod, api_server, handed_over):
     api_server(created)
-    message, log = handed_over(sure_bytes=40)
-    assert log.decode() == message == str(sealing.receipt_in(message))
+    assert handed_over(message=str(pod.folder / "absent")) == ("", f"{sealing.NO_RECEIPT}\n".encode())
+
+
+def test_whoever_has_the_key_cannot_seal_another_report_with_it():
+    receipt, _ = sealing.seal(b"real")
+    forged = AESGCM(receipt.key).encrypt(bytes(12), bytes(16) + zlib.compress(b"forged"), None)
+    assert sealing.unseal(receipt, b64encode(forged)) is None
