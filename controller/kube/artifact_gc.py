@@ -14,18 +14,20 @@ from controller.kube.config_reading import Executor
 from controller.kube.manifests import Manifest
 from controller.kube.options import Options
 from controller.kube.pod_following import pod_path
-from controller.kube.pod_reading import decode_pod, facts_of
+from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
 from controller.kube.strategic import patched
 from controller.model import names
 from controller.model.artifacts import Artifact, location_of
 from controller.model.codec import to_json
 from controller.model.pods import MAIN, Pod
+from controller.service.backoff import Backoff
 from controller.service.runtime import Refused, TryAgain
 
 ARTIFACTS_A_POD = 500
 POLL_SECONDS = 1.0
 LONGEST_PENDING_SECONDS = 600
 LONGEST_RUN_SECONDS = 3600
+LONGEST_EARLIER_POD_SECONDS = 120  # To end, and then again to go.
 
 
 async def delete_artifacts(
@@ -104,20 +106,68 @@ def _spec(batch: list[Artifact], wishes: dict[str, Any], options: Options, execu
 
 
 async def _run(api: Api, namespace: str, manifest: Manifest) -> None:
-    path, began = pod_path(namespace, manifest["metadata"]["name"]), time.monotonic()
-    raw = await api.find(path) or await api.call("POST", pod_path(namespace), manifest, {"fieldValidation": "Strict"})
-    if decode_pod(raw).workflow_uid != manifest["metadata"]["ownerReferences"][0]["uid"]:
-        raise Refused(f'pods "{manifest["metadata"]["name"]}" already exists, and this workflow did not create it')
-    while (problem := _problem(pod := facts_of(decode_pod(raw)), time.monotonic() - began)) is None:
-        await anyio.sleep(POLL_SECONDS)
-        if not (raw := await api.find(path) or b""):
+    """Anyone can make a pod that says it has deleted them, so only the one that this very call creates is believed."""
+    path = pod_path(namespace, manifest["metadata"]["name"])
+    if raw := await api.find(path):
+        await _clear_away(api, path, decode_pod(raw), manifest["metadata"]["ownerReferences"][0]["uid"])
+    try:
+        made = await api.call("POST", pod_path(namespace), manifest, {"fieldValidation": "Strict"})
+    except ApiError as error:
+        if error.reason == "AlreadyExists":
+            raise TryAgain(str(error)) from error
+        raise
+    pod, began = facts_of(decode_pod(made)), time.monotonic()
+    while (problem := _problem(pod, time.monotonic() - began)) is None:
+        if (later := await _next_look(api, path, pod)) is None:
             raise TryAgain("the pod that deletes artifacts was itself deleted")
+        pod = later
     with contextlib.suppress(ApiError):  # It goes with its owner in any case.
-        await api.call("DELETE", path, {"preconditions": {"uid": pod.uid}})
+        await _delete(api, path, pod)
     if problem and (pod.disruption or pod.deletion_grace is not None):
         raise TryAgain(problem)
     if problem:
         raise Refused(problem)
+
+
+async def _clear_away(api: Api, path: str, found: ApiPod, workflow_uid: str) -> None:
+    """It may be from before a restart, and still at work. Deleting the artifacts again after it does no harm."""
+    if found.workflow_uid != workflow_uid:
+        raise Refused(f'pods "{found.metadata.name}" already exists, and this workflow did not create it')
+    pod, end = facts_of(found), time.monotonic() + LONGEST_EARLIER_POD_SECONDS
+    while pod.deletion_grace is None:
+        if _problem(pod, 0) is not None or time.monotonic() > end:
+            await _delete(api, path, pod)
+            break
+        if (later := await _next_look(api, path, pod)) is None:
+            return
+        pod = later
+    end = time.monotonic() + LONGEST_EARLIER_POD_SECONDS
+    while await _next_look(api, path, pod):
+        if time.monotonic() > end:
+            raise Refused(f'pods "{found.metadata.name}" already exists, and does not go when it is deleted')
+
+
+async def _next_look(api: Api, path: str, pod: Pod) -> Pod | None:
+    """None once it has gone. A passing error is waited out, since starting over would take a new pod."""
+    backoff = Backoff()
+    await anyio.sleep(POLL_SECONDS)
+    while True:
+        try:
+            raw = await api.find(path)
+        except ApiError as error:
+            if not error.passes:
+                raise
+            await backoff.wait()
+        else:
+            return later if raw and (later := facts_of(decode_pod(raw))).uid == pod.uid else None
+
+
+async def _delete(api: Api, path: str, pod: Pod) -> None:
+    try:
+        await api.call("DELETE", path, {"preconditions": {"uid": pod.uid}})
+    except ApiError as error:
+        if not error.is_gone:
+            raise
 
 
 def _problem(pod: Pod, waited: float) -> str | None:

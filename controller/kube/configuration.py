@@ -127,10 +127,12 @@ class _Copy:
         backoff, told = Backoff(), ""
         while self.place:
             try:
-                return self._take_in(await self.place.load())
+                self._take_in(await self.place.load())
+                return
             except LogUnavailable as error:
-                if told != (told := str(error)):
+                if told != str(error):
                     logger.warning("waiting for the copy of ConfigMap %s: %s", self._name, error)
+                told = str(error)
             await backoff.wait()
 
     def _take_in(self, kept: Kept | None) -> None:

@@ -102,7 +102,9 @@ def test_otherwise_it_goes_to_the_log_encrypted(pod, api_server, handed_over, mo
     noisy = b"stray " + log.replace(b"\n", b"\ntiphys-sealed stray\nunfinished")
     assert sealing.unseal(receipt, sealing.sealed_in_log(receipt, noisy)) == REPORT
     assert max(map(len, log.splitlines(keepends=True))) <= 4096
-    assert not any(text in log for text in (message[1:23].encode(), VALUE[:30].encode(), b64encode(VALUE[:30].encode())))
+    assert not any(
+        text in log for text in (message[1:23].encode(), VALUE[:30].encode(), b64encode(VALUE[:30].encode()))
+    )
 
 
 def test_the_key_is_not_printed_in_a_pod_of_512_containers_and_outlasts_the_kubelets_cut(handed_over):

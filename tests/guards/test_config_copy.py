@@ -60,7 +60,8 @@ async def test_one_that_starts_later_has_the_guards_until_a_good_config_map_lift
 
 async def test_a_damaged_copy_is_not_taken_for_no_guards(copy):
     await copy.save(Kept(b'{"workflowRestr\xff'), 0)
-    assert not (waiting := await started(copy)).read.is_set()
+    waiting = await started(copy)
+    assert not waiting.read.is_set()
     await show(waiting, STRICT, 1)
     assert is_strict(waiting) and is_strict(await started(copy))
 

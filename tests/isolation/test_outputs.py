@@ -42,6 +42,20 @@ async def has_its_output(scene, name="w"):
     return node(scene, name)["outputs"]["parameters"] == [{"name": "out", "value": name}]
 
 
+@pytest.mark.parametrize(
+    ("message", "log", "cause"),
+    [("~cut", "", "the kubelet cut the termination message"), ("", sealing.NO_RECEIPT, "could not write its term")],
+)
+def test_outputs_whose_key_did_not_arrive_are_an_error_that_says_why(message, log, cause):
+    async def script(scene):
+        scene.kubelet.hand_over = lambda pod, _: scene.kubelet.keep_log(pod, log.encode()) or message
+        scene.submit("w", spec_of(SAVES))
+        status = await scene.ended("w")
+        assert status["phase"] == "Error" and cause in status["message"]
+
+    assert play(script).errors == []
+
+
 @pytest.mark.parametrize("way", [sealed, as_printed_before_sealing])
 @pytest.mark.parametrize("meanwhile", ["", "restart", "lose_log"])
 def test_a_log_that_cannot_be_read_is_waited_for(way, meanwhile):
