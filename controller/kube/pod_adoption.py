@@ -2,27 +2,18 @@
 
 import contextlib
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from controller.kube.lease_vacancy import ARGO_MANAGER, CLOCK_SKEW, TIPHYS_MANAGER, Vacancy, last_writes
 from controller.kube.manifests import FINALIZER, STAMP_ANNOTATION
 from controller.kube.pod_reading import ApiPod
 from controller.kube.pod_signatures import SIGNATURE_ANNOTATION, PublicKeys
 from controller.model import names
 from controller.model.facts import Precedent
 from controller.model.phases import UNFINISHED, Phase
-from controller.model.times import SECOND, time_of
-
-_ARGO, _TIPHYS = "workflow-controller", "tiphys"  # As field managers.
-_CLOCK_SKEW = 2 * SECOND  # Between API servers, whose times are in whole seconds.
-
-
-class _Writer(Struct):
-    manager: str = ""
-    time: datetime | None = None
 
 
 class _Reference(Struct):
@@ -35,13 +26,21 @@ class _Node(Struct, rename="camel"):
 
 
 class Claims:
-    def __init__(self, metadata: dict[str, Any], nodes: dict[str, Raw], precedents: dict[str, Precedent]) -> None:
+    def __init__(
+        self,
+        metadata: dict[str, Any],
+        nodes: dict[str, Raw],
+        precedents: dict[str, Precedent],
+        vacancy: Vacancy,
+        restarts_pods: bool,
+    ) -> None:
         """`metadata` is the Workflow's, and `nodes` are those of its status, by id."""
-        self._metadata, self._nodes, self._precedents = metadata, nodes, precedents
-        writers = msgspec.convert(metadata.get("managedFields") or [], list[_Writer])
-        self._writes = dict(sorted(((w.manager, time_of(w.time)) for w in writers if w.time), key=lambda each: each[1]))
-        is_back_from_argo = self._writes.get(_ARGO, -1) >= self._writes.get(_TIPHYS, 0)
-        self._keys = None if is_back_from_argo else PublicKeys.of(metadata)
+        self._metadata, self._nodes, self._precedents, self._restarts_pods = metadata, nodes, precedents, restarts_pods
+        writes = last_writes(metadata)
+        by_argo, by_tiphys = writes.get(ARGO_MANAGER, 0), writes.get(TIPHYS_MANAGER, 0)
+        self._keys = None if by_argo and by_argo >= by_tiphys else PublicKeys.of(metadata)
+        self._written = max(by_argo, by_tiphys)  # A forger who labels the Workflow does not move this.
+        self._vacancy = vacancy.for_workflow(metadata)
 
     def upheld(self, pods: Iterable[ApiPod]) -> dict[str, ApiPod]:
         """At most one pod for each node that has not ended, by the node's name."""
@@ -54,12 +53,12 @@ class Claims:
 
     def unsigned_until(self, pods: Iterable[ApiPod]) -> int:
         """The pods that are taken on trust now must be taken again if this log is lost too."""
-        return 0 if self._keys else max(map(_created, pods), default=0)
+        return 0 if self._keys else max((pod.created for pod in pods), default=0)
 
     def _rank(self, pod: ApiPod) -> tuple[bool, int]:
         """A name in the Workflow's format comes first. An imitation is made after what it imitates."""
         is_v1 = (self._metadata.get("annotations") or {}).get(names.POD_NAME_FORMAT_ANNOTATION) == "v1"
-        return is_v1 != (pod.metadata.name == names.node_id(self._metadata["name"], _node_of(pod))), _created(pod)
+        return is_v1 != (pod.metadata.name == names.node_id(self._metadata["name"], _node_of(pod))), pod.created
 
     def _is_wanted(self, pod: ApiPod, node: str) -> bool:
         if before := self._precedents.get(node):
@@ -67,19 +66,25 @@ class Claims:
         return not pod.metadata.deletion_timestamp or FINALIZER in pod.metadata.finalizers  # Or a retry has wiped it.
 
     def _is_genuine(self, pod: ApiPod, node: str) -> bool:
-        if pod.workflow_uid != self._metadata["uid"] or self._came_after_its_node_ran(pod, node):
+        if pod.workflow_uid != self._metadata["uid"] or self._came_too_late(pod, node):
             return False
-        if self._keys is None or 0 < _created(pod) <= self._keys.unsigned_until:
+        if self._keys is None or 0 < pod.created <= self._keys.unsigned_until:
             return self._has_the_name_of(pod, node)
         metadata = pod.metadata
         stamp, signature = (metadata.annotations.get(key, "") for key in (STAMP_ANNOTATION, SIGNATURE_ANNOTATION))
         return self._keys.have_signed(metadata.namespace, metadata.name, node, stamp, signature)
 
-    def _came_after_its_node_ran(self, pod: ApiPod, node: str) -> bool:
-        """Even a signature can be copied to a new pod of the same name. But the API server sets both of these times."""
-        is_running = node in self._precedents and self._precedents[node].phase is Phase.RUNNING
-        is_dated = _ARGO in self._writes or _TIPHYS in self._writes
-        return is_running and is_dated and _created(pod) > max(self._writes.values()) + _CLOCK_SKEW
+    def _came_too_late(self, pod: ApiPod, node: str) -> bool:
+        """Even a signature can be copied to a new pod of the same name. But the API server sets all of these times."""
+        is_after_the_status = 0 < self._written < pod.created - CLOCK_SKEW
+        return self._vacancy.covers(pod.created) or (is_after_the_status and self._had_its_last_pod(node))
+
+    def _had_its_last_pod(self, node: str) -> bool:
+        if (shown := self._precedents.get(node)) is None:
+            return False
+        has_pod = bool(shown.host) or shown.message.startswith("Unschedulable")
+        may_be_replaced = self._restarts_pods or self._keys is None  # Argo makes a Pending node's pod again.
+        return shown.phase is Phase.RUNNING or (has_pod and not may_be_replaced)
 
     def _has_the_name_of(self, pod: ApiPod, node: str) -> bool:
         workflow, name = self._metadata["name"], pod.metadata.name
@@ -94,7 +99,3 @@ class Claims:
 
 def _node_of(pod: ApiPod) -> str:
     return pod.metadata.annotations.get(names.NODE_NAME_ANNOTATION, "")
-
-
-def _created(pod: ApiPod) -> int:
-    return time_of(pod.metadata.creation_timestamp) if pod.metadata.creation_timestamp else 0

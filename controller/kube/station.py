@@ -14,6 +14,7 @@ from controller.kube.entrypoints import Entrypoints
 from controller.kube.guards.namespaces import namespace_to_watch
 from controller.kube.health import Health
 from controller.kube.janitor import Janitor
+from controller.kube.lease_vacancy import Vacancy
 from controller.kube.metrics_server import MetricsServer
 from controller.kube.options import Options
 from controller.kube.pacing import Pace
@@ -41,6 +42,7 @@ class Station:
         self.parallelism, self.pace = Parallelism(self.configuration), Pace()
         self.memory, self.crashes = MemoryBudget(options.memory_limit), Crashes()
         self.shares = health.shares = Shares(log, options.serving.retention)
+        self.vacancy = Vacancy()
         self.meter = Meter(options.serving.log)
         self.announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
         self.listener = Listeners(ResumedSubjects(), self.meter, self.announcer)

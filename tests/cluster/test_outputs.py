@@ -122,3 +122,21 @@ async def test_a_pod_with_a_forged_owner_is_not_the_steps(space, cluster, contro
     controller.start()
     step = by_name(await space.outcome())["s1"]
     assert step["phase"] == "Error" and "this workflow did not create it" in step["message"]
+
+
+async def test_the_lease_tells_by_the_api_servers_clock_when_no_controller_ran(space, cluster, controller):
+    await space.run(alone(shell("true")))
+    controller.terminate()
+    metadata = {"name": "forged", "labels": {f"{ARGO}workflow": "forged", f"{ARGO}completed": "false"}}
+    await asyncio.sleep(1)  # The API server's times are in whole seconds.
+    await space.submit(alone(shell("exit 1")), "forged")
+    uid = (await space.get("Workflow", "forged"))["metadata"]["uid"]
+    metadata["annotations"] = {f"{ARGO}node-name": "forged"}
+    metadata["ownerReferences"] = [
+        {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "name": "forged", "uid": uid}
+    ]
+    spec = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "busybox", "command": ["true"]}]}
+    await space.create("Pod", "forged", metadata=metadata, spec=spec)
+    await asyncio.sleep(3)
+    controller.start()
+    assert "this workflow did not create it" in (await space.outcome("forged"))["message"]

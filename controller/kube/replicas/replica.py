@@ -59,6 +59,7 @@ async def control_with_others(station: Station, database: Database, writer: Writ
         common = CommonLease(leases, instance, identity, station.log.progress)
         membership = Membership(leases, common, cluster.traffic, identity.name)
         async with membership.held(station.stand_by):
+            station.vacancy = common.vacancy
             answers = Answers(Board(writer.pool, database, membership.name, common.era))
             facilities = Facilities(station, instance, answers, Labeller(cluster.api), station.new_janitor(), Beat())
             await _Replica(facilities, membership, sharing, writer, common.era).run()
