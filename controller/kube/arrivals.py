@@ -121,7 +121,8 @@ class Arrivals:
             return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | precedents))
         if precedents or earlier or workflow.uid in self._pods.owners_at_start:
             pods = await self._pods_of(workflow)
-            claims = Claims(seen.metadata, status.raw_nodes() if pods else {}, precedents)
+            nodes, restarts_pods = status.raw_nodes() if pods else {}, bool(workflow.settings.pod_restarts)
+            claims = Claims(seen.metadata, nodes, precedents, self._pods.vacancy, restarts_pods)
             upheld = claims.upheld(pods)
             precedents, unsigned_until = _with_pods(precedents, upheld), claims.unsigned_until(upheld.values())
         workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))

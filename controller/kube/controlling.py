@@ -24,6 +24,7 @@ from controller.service.log_recovery import recovering
 from controller.service.metrics import kubernetes as metrics
 from controller.service.retention import retain
 from controller.service.workers import open_workers
+from store.config_copy import FileConfigCopy
 from store.identity import identity_of
 from store.inspecting import refuse_streams_of
 from store.reading import open_reader
@@ -70,7 +71,7 @@ async def _control(
 
 
 async def control_alone(station: Station, log: Path, tasks: TaskGroup) -> None:
-    await station.set_up(tasks)
+    await station.set_up(tasks, FileConfigCopy(log))
     tasks.start_soon(retain, log, station.options.serving.retention, station.shares)
     while True:
         await _serve(station, log, await instance_to_serve(station.log, station.configuration, station.crashes))
@@ -87,6 +88,7 @@ async def _serve(station: Station, log: Path, instance: str) -> None:
                 cluster.lease_api, cluster.traffic, cluster.namespace, instance, identity, station.log.progress
             )
             await enter(lease.held(station.stand_by))
+            station.vacancy = lease.vacancy
         metrics.set_leader(True)
         station.health.waits_for = "the log's workflows, and the first lists"
         workers = await enter(

@@ -1,6 +1,7 @@
 """The Lease that keeps a second controller from acting. Its name and timing are Argo's, so it keeps Argo out too."""
 
 import contextlib
+import copy
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -9,6 +10,7 @@ import anyio
 
 from controller.kube.api import Api, ApiError, NoCluster
 from controller.kube.lease_objects import LeaseObject, Leases, LeaseSpec, Silence, Voucher, lease_time, name_for
+from controller.kube.lease_vacancy import Vacancy, vacancy_between
 from controller.kube.traffic import Traffic
 from store.errors import LogError
 
@@ -57,6 +59,7 @@ class Lease:
         self.name = name_for(instance)
         self._leases, self._traffic, self._identity = Leases(api, namespace), traffic, identity
         self.log_is_current = False  # No other log has been acted on since this one's last append.
+        self.vacancy = Vacancy()  # Before it was taken.
         self._progress, self._hurry, self._vouched = progress, anyio.Event(), anyio.Event()
         self._ours, self._theirs = LeaseSpec(), Silence()
 
@@ -94,7 +97,8 @@ class Lease:
         if (voucher := lease.voucher) and voucher.identity == self._identity:
             self.log_is_current = voucher.progress <= await self._progress()
         self._ours = LeaseSpec(self._identity, LEASE_SECONDS, lease_time(), None, lease.transitions_for(self._identity))
-        await self._renew(lease)
+        found, progress = copy.deepcopy(lease), await self._progress()
+        self.vacancy = vacancy_between(found, await self._renew(lease), progress)
         logger.info("holding the Lease %s as %s", self.name, self._identity)
 
     async def _keep(self) -> None:
@@ -120,14 +124,15 @@ class Lease:
         """A clone of our volume has our identity, but took the Lease at another time."""
         return (lease.spec.holder_identity, lease.spec.acquire_time) == (self._identity, self._ours.acquire_time)
 
-    async def _renew(self, lease: LeaseObject) -> None:
+    async def _renew(self, lease: LeaseObject) -> LeaseObject:
         vouches = self.log_is_current
         await self._note_progress(lease)
         asked, self._ours.renew_time = time.monotonic(), lease_time()
-        await self._leases.write(lease, self._ours)
+        written = await self._leases.write(lease, self._ours)
         if vouches:
             self._vouched.set()
         self._traffic.allow_writes(until=asked + WRITING_SECONDS)
+        return written
 
     async def _note_progress(self, lease: LeaseObject) -> None:
         voucher = Voucher(self._identity, await self._progress()) if self.log_is_current else None

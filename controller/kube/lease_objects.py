@@ -73,11 +73,11 @@ class Leases:
         raw = await self._api.call("GET", self._path(), query={"labelSelector": selector})
         return msgspec.json.decode(raw, type=_List).items or []
 
-    async def write(self, lease: LeaseObject, spec: LeaseSpec) -> None:
+    async def write(self, lease: LeaseObject, spec: LeaseSpec) -> LeaseObject:
         """It fails if anyone has written since `lease` was read."""
         method, path = ("PUT", self._path(lease.metadata["name"])) if lease.exists else ("POST", self._path())
         body = {"apiVersion": _VERSION, "kind": "Lease", "metadata": lease.metadata, "spec": spec}
-        await self._api.call(method, path, body)
+        return msgspec.json.decode(await self._api.call(method, path, body), type=LeaseObject)
 
     async def delete(self, lease: LeaseObject) -> None:
         """Likewise."""

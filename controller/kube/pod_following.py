@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from controller.kube.api import Api, ApiError, NoCluster, path_of
 from controller.kube.last_output import last_output
+from controller.kube.lease_vacancy import Vacancy
 from controller.kube.manifests import FINALIZER, LOCKS_ANNOTATION, STAMP_ANNOTATION
 from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
 from controller.kube.pod_reports import Report, Unread, has_report
@@ -52,6 +53,7 @@ class Followed:
     order: Order
     uid: str | None = None
     in_doubt: bool = False  # It may have been created without our hearing of it.
+    may_be_inherited: bool = False  # An earlier process may have created it.
     doubted_at: float = 0  # When a request to create it last went unanswered.
     version: int = 0
     scheduled: bool = False
@@ -88,7 +90,7 @@ class Followed:
             self.imitation = metadata.uid
         if metadata.uid == self.imitation:
             return False
-        cannot_be_checked = self.in_doubt and order.workflow.signing is None
+        cannot_be_checked = self.may_be_inherited and order.workflow.signing is None
         return cannot_be_checked or metadata.annotations.get(SIGNATURE_ANNOTATION) == signature_for(order)
 
 
@@ -105,6 +107,7 @@ class PodFollower:
         """`on_stray` gets a stamped pod that nothing follows; `on_room`, a namespace whose quota may have eased."""
         self.followed: dict[str, Followed] = {}  # By `key_of`.
         self.owners_at_start: set[str] = set()  # Workflows that had pods which our log does not know.
+        self.vacancy = Vacancy()
         self.caught_up = anyio.Event()
         self._api, self._tasks, self._on_stray, self._on_room = api, tasks, on_stray, on_room
         self._on_first_list = on_first_list
@@ -157,7 +160,7 @@ class PodFollower:
     def sighted(self, followed: Followed, pod: ApiPod, after_gap: bool = False) -> bool:
         """Whether it is the pod that was asked for. Replies and the watch race, so only a later version is told."""
         metadata = pod.metadata
-        if followed.uid is None and followed.is_as_ordered(pod):
+        if followed.uid is None and not self.vacancy.covers(pod.created) and followed.is_as_ordered(pod):
             followed.uid = metadata.uid
         if followed.uid != metadata.uid:
             return False

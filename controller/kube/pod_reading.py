@@ -8,6 +8,7 @@ from msgspec import Struct
 from controller.kube.manifests import DAEMON_ANNOTATION, REPORTER_ANNOTATION
 from controller.kube.usage import usage_of
 from controller.model.pods import MAIN, WAIT, Collected, Container, Exit, Pod
+from controller.model.times import time_of
 
 
 class _Part(Struct, rename="camel", frozen=True):
@@ -100,6 +101,10 @@ class ApiPod(_Part, frozen=True):
     def reporter(self) -> str:
         """The container that hands the outputs over."""
         return self.metadata.annotations.get(REPORTER_ANNOTATION, WAIT)
+
+    @property
+    def created(self) -> int:
+        return time_of(self.metadata.creation_timestamp) if self.metadata.creation_timestamp else 0
 
     @property
     def workflow_uid(self) -> str:

@@ -66,7 +66,8 @@ class Pods:
         self._room: weakref.WeakValueDictionary[str, anyio.Event] = weakref.WeakValueDictionary()
 
     def expect(self, order: Order, uid: str | None) -> None:
-        self.follower.followed[key_of(order)] = Followed(order, uid or order.adopted or None, in_doubt=True)
+        followed = Followed(order, uid or order.adopted or None, in_doubt=True, may_be_inherited=True)
+        self.follower.followed[key_of(order)] = followed
 
     async def create(self, order: Order, job: Job) -> None:
         if order.adopted:
@@ -152,7 +153,9 @@ class Pods:
             self.follower.sighted(followed, decode_pod(made))
 
     async def _already_made(self, followed: Followed) -> bool:
+        has_landed = anyio.current_time() > self._began + LANDING_SECONDS
         if (raw := await self._api.find(followed.path)) is None:
+            followed.may_be_inherited &= not has_landed
             return False
         if self.follower.sighted(followed, pod := decode_pod(raw)):
             return True

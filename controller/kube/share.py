@@ -65,6 +65,7 @@ async def catch_up(
     shown_locks = ShownLocks(api, tasks, workers)
     runtime.pods = Pods(api, tasks, on_stray, station.entrypoints, configuration, options, station.pace, shown_locks)
     follower, faults = runtime.pods.follower, list[Check]()
+    follower.vacancy = station.vacancy
     admissions = Admissions(api, station.cluster.namespace, options.settings, configuration, station.parallelism)
     arrivals = Arrivals(api, tasks, workers, follower, admissions, configuration, LogRoom(api, station.shares))
     runtime.workflows = Workflows(api, tasks, workers, arrivals, janitor, shown_locks)

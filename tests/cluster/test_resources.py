@@ -255,7 +255,7 @@ async def test_after_a_crash_between_an_action_and_its_record(namespace):
     async with asyncio.timeout(PATIENCE), connect() as connection:
         for request, action in ((1, create), (1, create), (2, create), (3, assign), (4, append)):
             order = Order(workflow, "w", "", request, told.append)
-            await Errands(connection, Configuration("", Path("unused")), OPTIONS).run(
+            await Errands(connection, Configuration(""), OPTIONS).run(
                 order, Errand(request, action, targets), asyncio.Event()
             )
     made, found, other, assigned, appended = told

@@ -27,6 +27,7 @@ class Server:
     async def call(self, method, path, body):
         self.lease = json.loads(to_json(body))
         self.lease["metadata"]["resourceVersion"] = "2"
+        return to_json(self.lease)
 
 
 @pytest.fixture(autouse=True)

@@ -90,7 +90,7 @@ async def reasons_sent(tmp_path, count, replicas=1):
             if len(sent) == count:
                 scope.cancel()
 
-    announcer = Announcer(Server(), Configuration("settings", tmp_path / "log.db"))
+    announcer = Announcer(Server(), Configuration("settings"))
     announcer.divide_among(replicas)
     announcer.committed(Commit(state, entries, 0, 0, 0))
     with anyio.move_on_after(10) as scope:

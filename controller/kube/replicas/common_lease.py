@@ -4,6 +4,7 @@ It keeps out Argo and every other log, and tells whether this log is current. Ea
 new *era* begins, and each shard that was last served in another has its workflows adopted anew.
 """
 
+import copy
 import logging
 import secrets
 from collections.abc import Callable
@@ -13,6 +14,7 @@ import anyio
 from controller.kube import lease as timing
 from controller.kube.lease import LeaseLost, Progress, is_free, taking
 from controller.kube.lease_objects import LeaseObject, Leases, LeaseSpec, Silence, Voucher, lease_time, name_for
+from controller.kube.lease_vacancy import Vacancy, vacancy_between
 from store.postgres.sharing import Identity
 
 _ERA_ANNOTATION = "tiphys.dev/era"
@@ -23,6 +25,7 @@ logger = logging.getLogger(__name__)
 class CommonLease:
     def __init__(self, leases: Leases, instance: str, log: Identity, progress: Progress) -> None:
         self.name, self.era = name_for(instance), ""
+        self.vacancy = Vacancy()  # Before it was joined.
         self._leases, self._log, self._progress = leases, log, progress
         self._identity = f"{log.name}-replicas"
 
@@ -43,7 +46,8 @@ class CommonLease:
             self.era = lease.annotations.get(_ERA_ANNOTATION, "")
         else:  # A log that has just been migrated goes on in the era that its shards start with.
             self.era = "" if vouched_for == self._log.predecessor else secrets.token_hex(8)
-        await self._write(lease, progress)
+        found = copy.deepcopy(lease)
+        self.vacancy = vacancy_between(found, await self._write(lease, progress), progress)
         logger.info("holding the Lease %s with any other replicas, as %s", self.name, self._identity)
 
     async def renew(self) -> None:
@@ -71,12 +75,12 @@ class CommonLease:
             lease.vouch_for(Voucher(self._identity, max(before, await self._progress())), transitions)
             await self._leases.write(lease, LeaseSpec("", 1, lease_time(), lease_time(), transitions))
 
-    async def _write(self, lease: LeaseObject, progress: tuple[int, int] | None) -> None:
+    async def _write(self, lease: LeaseObject, progress: tuple[int, int] | None) -> LeaseObject:
         transitions, is_held = lease.transitions_for(self._identity), lease.spec.holder_identity == self._identity
         lease.annotations[_ERA_ANNOTATION] = self.era
         if progress:
             lease.vouch_for(Voucher(self._identity, progress), transitions)
         since = lease.spec.acquire_time if is_held else lease_time()
-        await self._leases.write(
+        return await self._leases.write(
             lease, LeaseSpec(self._identity, timing.LEASE_SECONDS, since, lease_time(), transitions)
         )
