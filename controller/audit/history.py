@@ -18,7 +18,7 @@ from store.errors import LogCorrupt
 from store.reading import Reader
 from store.records import Record, StreamInfo
 
-_WIPING = (WorkflowRetried.__name__, NodesWiped.__name__)
+_WIPING = (WorkflowRetried.KIND, NodesWiped.KIND)
 _State = TypeVar("_State")
 
 

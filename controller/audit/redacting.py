@@ -52,7 +52,7 @@ def redacted(history: History) -> History:
     entries = list(history.entries())
     redactor = _Redactor([entry.event for entry in entries])
     records = [
-        Record(seq, time, type(event).__name__, event.FORMAT, codec.encode(event))
+        Record(seq, time, event.KIND, event.FORMAT, codec.encode(event))
         for seq, time, event in ((entry.seq, entry.time, redactor.struct(entry.event)) for entry in entries)
     ]
     summary = summary_of(History(history.run, records).state())

@@ -113,7 +113,7 @@ def _differ_at_a_glance(old: str, new: str) -> bool:
 
 
 def in_words(event: Event) -> str:
-    return f"{type(event).__name__} {describe(event)}".rstrip()
+    return f"{event.KIND} {describe(event)}".rstrip()
 
 
 def changes(old: Any, new: Any, path: str = "") -> Iterator[str]:

@@ -38,5 +38,5 @@ async def _account(log: Log, reference: str, asked: int | None) -> Account:
 
 def _plain(step: Step) -> dict[str, object]:
     entry, event = step.entry, step.entry.event
-    place = {"stream": step.stream, "seq": entry.seq, "time": precise(entry.time), "kind": type(event).__name__}
+    place = {"stream": step.stream, "seq": entry.seq, "time": precise(entry.time), "kind": event.KIND}
     return place | {"rule": event.rule if isinstance(event, Decision) else None, "text": describe(event)}

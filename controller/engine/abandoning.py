@@ -9,24 +9,25 @@ from controller.engine import housekeeping, stopping
 from controller.engine.turn import Turn
 from controller.model import events as e
 from controller.model.phases import NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node
 
 
-def reason_in(observation: e.Observation) -> tuple[str, str] | None:
+def reason_in(observation: e.Observation) -> tuple[Rule, str] | None:
     """The rule and the message, if the workflow cannot go on after this."""
     match observation:
         case e.WorkflowDeleted():
-            rule, message = "workflow.deleted", "workflow deleted"
+            rule, message = Rule.WORKFLOW_DELETED, "workflow deleted"
         case e.WorkflowForbidden():
-            rule, message = "workflow.forbidden", observation.message
+            rule, message = Rule.WORKFLOW_FORBIDDEN, observation.message
         case e.StatusRefused():
-            rule, message = "workflow.status-refused", observation.message
+            rule, message = Rule.WORKFLOW_STATUS_REFUSED, observation.message
         case _:
             return None
     return rule, message
 
 
-def abandon(turn: Turn, rule: str, message: str) -> Iterator[None]:
+def abandon(turn: Turn, rule: Rule, message: str) -> Iterator[None]:
     """There may be a great many nodes to end, so it pauses between them."""
     state, turn.abandoning = turn.state, True
     if state.finished:
@@ -62,10 +63,10 @@ def heard(turn: Turn, observation: e.Observation) -> Iterator[None]:
             stopping.timer_fired(turn, state.nodes[name])
     if not state.stopping:
         turn.cause = state.ending.cause
-        yield from finish(turn, state.ending.rule, state.ending.message)
+        yield from finish(turn, Rule(state.ending.rule), state.ending.message)
 
 
-def finish(turn: Turn, rule: str, message: str) -> Iterator[None]:
+def finish(turn: Turn, rule: Rule, message: str) -> Iterator[None]:
     state = turn.state
     for node in reversed(list(state.open_nodes.values())):
         if not node.finished:

@@ -10,6 +10,7 @@ from controller.expressions.expr import parse_expr
 from controller.expressions.values import Value, to_text
 from controller.expressions.when import evaluate_when
 from controller.model.events import ConditionEvaluated
+from controller.model.rules import Rule
 
 
 @contextmanager
@@ -20,9 +21,9 @@ def logged(turn: Turn, node: str, subject: str, source: str) -> Iterator[Conditi
         yield record
     except AUTHOR_ERRORS as error:
         record.error = str(error)
-        turn.because("condition.error", record)
+        turn.because(Rule.CONDITION_ERROR, record)
         raise
-    turn.because("condition", record)
+    turn.because(Rule.CONDITION, record)
 
 
 def when_holds(scope: Scope, node: str, source: str) -> tuple[bool, str]:

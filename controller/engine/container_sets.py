@@ -8,6 +8,7 @@ from controller.engine.turn import Turn
 from controller.model.facts import Place
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Container, Pod
+from controller.model.rules import Rule
 from controller.model.state import Node
 
 _WRAPPER_FAILED = 64
@@ -24,7 +25,13 @@ def start_members(turn: Turn, node: Node, members: dict[str, tuple[str, ...]]) -
         after = tuple(f"{node.name}.{each}" for each in members[name]) or (node.name,)
         place = Place(node.name, node.name, after, library=node.place.library)
         nodes.start(
-            turn, "set.member", f"{node.name}.{name}", place, NodeType.CONTAINER, Phase.PENDING, template=node.template
+            turn,
+            Rule.SET_MEMBER,
+            f"{node.name}.{name}",
+            place,
+            NodeType.CONTAINER,
+            Phase.PENDING,
+            template=node.template,
         )
 
 
@@ -32,7 +39,7 @@ def follow(turn: Turn, node: Node, pod: Pod) -> None:
     for container in pod.containers:
         member = turn.state.open_nodes.get(f"{node.name}.{container.name}")
         if member and member.parent is node and not container.waiting:
-            turn.change("set.container", member, *_outcome_of(container))
+            turn.change(Rule.SET_CONTAINER, member, *_outcome_of(container))
 
 
 def _outcome_of(container: Container) -> tuple[Phase, str]:
@@ -44,7 +51,7 @@ def _outcome_of(container: Container) -> tuple[Phase, str]:
     return Phase.ERROR if exit.code == _WRAPPER_FAILED else Phase.FAILED, message
 
 
-def end_members(turn: Turn, rule: str, node: Node, phase: Phase, message: str) -> None:
+def end_members(turn: Turn, rule: Rule, node: Node, phase: Phase, message: str) -> None:
     for member in node.members:
         if member.type is NodeType.CONTAINER and not member.finished:
             before = member.precedent if member.is_kept else None

@@ -5,6 +5,7 @@ from controller.model import cron
 from controller.model.cron_state import SPEC_ERROR, SUBMISSION_ERROR, CronState, evolve_cron
 from controller.model.events import Decision, Entry, Event, Observation
 from controller.model.phases import Phase
+from controller.model.rules import CronRule
 from controller.model.times import SECOND
 
 SUCCESSES_KEPT, FAILURES_KEPT = 3, 1
@@ -56,19 +57,19 @@ class _Turn:
         self.entries.append(Entry(self.state.version + 1, self._time, event))
         evolve_cron(self.state, self.entries[-1])
 
-    def because(self, rule: str, decision: Decision) -> None:
-        decision.cause, decision.rule = self.entries[0].seq, f"cron.{rule}"
+    def because(self, rule: CronRule, decision: Decision) -> None:
+        decision.cause, decision.rule = self.entries[0].seq, rule
         self.add(decision)
 
 
 def _time_came(turn: _Turn, came: cron.CronTimeCame) -> None:
     if came.first is not None:
         reason = "the controller was down or held up, and only the latest missed time can run"
-        turn.because("superseded", cron.CronTimeSkipped(came.first, reason, until=came.time))
+        turn.because(CronRule.SUPERSEDED, cron.CronTimeSkipped(came.first, reason, until=came.time))
     if came.missed and not _is_within_deadline(turn.state, came.time):
         late, deadline = (turn.state.time - came.time) // SECOND, turn.state.definition.spec.starting_deadline_seconds
         reason = f"the controller came to it {late} s late, and startingDeadlineSeconds is {deadline}"
-        turn.because("missed", cron.CronTimeSkipped(came.time, reason))
+        turn.because(CronRule.MISSED, cron.CronTimeSkipped(came.time, reason))
     else:
         _consider(turn, came.time)
 
@@ -81,39 +82,43 @@ def _consider(turn: _Turn, time: int) -> None:
     state, spec = turn.state, turn.state.definition.spec
     name = run_name(state.name, time)
     if name in state.standing.runs:
-        turn.because("exists", cron.CronTimeSkipped(time, f"its run, {name}, exists already"))
+        turn.because(CronRule.EXISTS, cron.CronTimeSkipped(time, f"its run, {name}, exists already"))
     elif error := _stop_if_due(turn):
-        turn.because("stop.error", cron.CronTimeSkipped(time, f"stopStrategy: {error}", condition=SPEC_ERROR))
+        turn.because(CronRule.STOP_ERROR, cron.CronTimeSkipped(time, f"stopStrategy: {error}", condition=SPEC_ERROR))
     elif state.standing.tally.stopped:
-        turn.because("stopped", cron.CronTimeSkipped(time, "stopStrategy has stopped the CronWorkflow"))
+        turn.because(CronRule.STOPPED, cron.CronTimeSkipped(time, "stopStrategy has stopped the CronWorkflow"))
     elif hindrance := _hindrance(state):
         rule, reason = hindrance
         turn.because(rule, cron.CronTimeSkipped(time, reason, held=_is_within_deadline(state, time)))
     elif _when_holds(turn, time):
         replaces = tuple(state.active) if spec.concurrency_policy == "Replace" else ()
-        turn.because("replace" if replaces else "run", cron.CronRunRequested(cron.Request(name, time, replaces)))
+        turn.because(
+            CronRule.REPLACE if replaces else CronRule.RUN, cron.CronRunRequested(cron.Request(name, time, replaces))
+        )
 
 
-def _hindrance(state: CronState) -> tuple[str, str] | None:
+def _hindrance(state: CronState) -> tuple[CronRule, str] | None:
     """The rule and the reason, for what may pass before `startingDeadlineSeconds` does."""
     spec, errors = state.definition.spec, state.definition.errors
     if errors:
-        return "invalid", f"the spec is invalid: {errors[0]}"
+        return CronRule.INVALID, f"the spec is invalid: {errors[0]}"
     if spec.suspend:
-        return "suspended", "the CronWorkflow is suspended"
+        return CronRule.SUSPENDED, "the CronWorkflow is suspended"
     if spec.concurrency_policy == "Forbid" and (active := state.active):
-        return "forbid", f"concurrencyPolicy is Forbid, and {active[0]} is active"
+        return CronRule.FORBID, f"concurrencyPolicy is Forbid, and {active[0]} is active"
     return None
 
 
 def _when_holds(turn: _Turn, time: int) -> bool:
     if not (source := turn.state.definition.spec.when):
         return True
-    turn.because("when", verdict := when_verdict(turn.state, source))
+    turn.because(CronRule.WHEN, verdict := when_verdict(turn.state, source))
     if verdict.error:
-        turn.because("when.error", cron.CronTimeSkipped(time, f"when: {verdict.error}", condition=SUBMISSION_ERROR))
+        turn.because(
+            CronRule.WHEN_ERROR, cron.CronTimeSkipped(time, f"when: {verdict.error}", condition=SUBMISSION_ERROR)
+        )
     elif not verdict.result:
-        turn.because("when.false", cron.CronTimeSkipped(time, f"when '{verdict.resolved}' evaluated false"))
+        turn.because(CronRule.WHEN_FALSE, cron.CronTimeSkipped(time, f"when '{verdict.resolved}' evaluated false"))
     return bool(verdict.result)
 
 
@@ -122,9 +127,9 @@ def _stop_if_due(turn: _Turn) -> str:
     state, strategy = turn.state, turn.state.definition.spec.stop_strategy
     if not strategy or state.standing.tally.stopped or state.definition.errors:
         return ""
-    turn.because("stop", verdict := stop_verdict(state, strategy.expression))
+    turn.because(CronRule.STOP, verdict := stop_verdict(state, strategy.expression))
     if verdict.result:
-        turn.because("stop", cron.CronStopped())
+        turn.because(CronRule.STOP, cron.CronStopped())
     return verdict.error
 
 
@@ -140,4 +145,4 @@ def _prune(turn: _Turn) -> None:
     ):
         newest_first = [name for _, name in reversed(ended) if (runs[name].outcome is Phase.SUCCEEDED) == good]
         for name in newest_first[default if limit < 0 else limit :]:
-            turn.because("history", cron.CronRunPruned(name))
+            turn.because(CronRule.HISTORY, cron.CronRunPruned(name))

@@ -5,6 +5,7 @@ from controller.engine.turn import Turn
 from controller.model.events import CallDropped
 from controller.model.facts import Timer
 from controller.model.phases import NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node
 
 
@@ -15,19 +16,19 @@ def stop_all(turn: Turn, daemons: list[Node]) -> None:
         if daemon.type is NodeType.RETRY:
             _stop_attempts(turn, daemon)
         else:
-            stopping.stop(turn, "daemon.done", daemon, Phase.SUCCEEDED, "")
+            stopping.stop(turn, Rule.DAEMON_DONE, daemon, Phase.SUCCEEDED, "")
 
 
 def _stop_attempts(turn: Turn, daemon: Node) -> None:
     """It ends after its attempt, and does not succeed over one that was being stopped as a failure."""
     if (queued := f"{daemon.name}({len(daemon.members)})") in turn.state.queued:
-        turn.emit("daemon.done", CallDropped(queued, daemon.name))
+        turn.emit(Rule.DAEMON_DONE, CallDropped(queued, daemon.name))
     if not (last := daemon.members[-1]).finished:
-        stopping.stop(turn, "daemon.done", last, Phase.SUCCEEDED, "")
+        stopping.stop(turn, Rule.DAEMON_DONE, last, Phase.SUCCEEDED, "")
     if last.finished:
         is_between_attempts = daemon.dropped or Timer.BACKOFF in turn.state.timers.get(daemon.name, ())
         is_failure = last.pod and last.pod.verdict and not is_between_attempts
-        turn.change("daemon.done", daemon, *((last.phase, last.message) if is_failure else (Phase.SUCCEEDED, "")))
+        turn.change(Rule.DAEMON_DONE, daemon, *((last.phase, last.message) if is_failure else (Phase.SUCCEEDED, "")))
 
 
 def is_dismissed(turn: Turn, node: Node) -> bool:

@@ -14,6 +14,7 @@ from controller.expressions.depends import Depends
 from controller.expressions.tags import OPEN
 from controller.model.facts import Item, Place
 from controller.model.phases import NEVER_RAN, NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.spec import Task
 from controller.model.state import TARGET, Node
 
@@ -96,7 +97,7 @@ def _consider(turn: Turn, dag: Node, task_name: str) -> None:
     elif depends and name not in state.precedents and not _depends_holds(turn, name, depends, graph, before):
         message = "omitted: depends condition not met"
         call = calls.aimed(Scope(turn), task, name, place, str)
-        nodes.pass_over(turn, "depends.false", name, call.place, call.template, Phase.OMITTED, message)
+        nodes.pass_over(turn, Rule.DEPENDS_FALSE, name, call.place, call.template, Phase.OMITTED, message)
     else:
         _start_task(turn, dag, task, name, place)
 
@@ -147,7 +148,7 @@ def _start_task(turn: Turn, dag: Node, task: Task, name: str, place: Place) -> N
     def start_item(_: Turn, item: Item) -> None:
         carry_out(turn, plan_item(scope, task, name, Place(name, dag.name, (name,), task.name), item))
 
-    nodes.start(turn, "loop", name, place, NodeType.TASK_GROUP, template=task.template)
+    nodes.start(turn, Rule.LOOP, name, place, NodeType.TASK_GROUP, template=task.template)
     foresight.check(turn, dag, [task])
     _start_each(turn, dag, [task], planned, start_item)
 
@@ -155,13 +156,13 @@ def _start_task(turn: Turn, dag: Node, task: Task, name: str, place: Place) -> N
 def conclude_group(turn: Turn, group: Node) -> None:
     failed = [item for item in group.members if item.failed and not group.had_succeeded]
     if broken := nodes.broken_hook(group.members):
-        turn.change("loop.hook-invalid", group, Phase.ERROR, broken.message, culprits=(broken.name,))
+        turn.change(Rule.LOOP_HOOK_INVALID, group, Phase.ERROR, broken.message, culprits=(broken.name,))
     elif failed:
-        turn.change("loop.item-failed", group, failed[-1].phase, culprits=tuple(item.name for item in failed))
+        turn.change(Rule.LOOP_ITEM_FAILED, group, failed[-1].phase, culprits=tuple(item.name for item in failed))
     elif group.dropped:
-        turn.change("loop.fail-fast", group, Phase.FAILED, limits.FAIL_FAST_MESSAGE)
+        turn.change(Rule.LOOP_FAIL_FAST, group, Phase.FAILED, limits.FAIL_FAST_MESSAGE)
     else:
-        turn.change("loop.done", group, Phase.SUCCEEDED)
+        turn.change(Rule.LOOP_DONE, group, Phase.SUCCEEDED)
 
 
 def conclude(turn: Turn, dag: Node) -> None:
@@ -170,25 +171,25 @@ def conclude(turn: Turn, dag: Node) -> None:
     tasks = {task.place.step: task for task in dag.members}
     outbound = nodes.outbound(state, [tasks[target] for target in targets if target in tasks])
 
-    def fail(rule: str, phase: Phase, message: str, culprits: list[Node]) -> None:
+    def fail(rule: Rule, phase: Phase, message: str, culprits: list[Node]) -> None:
         turn.change(rule, dag, phase, message, outbound=outbound, culprits=tuple(node.name for node in culprits))
 
     if dag.had_succeeded:
-        outputs.succeed(turn, "dag.done", dag, outbound)
+        outputs.succeed(turn, Rule.DAG_DONE, dag, outbound)
     elif halting.shut_down(state, dag.in_exit_handler):
-        fail("dag.shut-down", Phase.FAILED, "", [task for task in dag.members if task.failed])
+        fail(Rule.DAG_SHUT_DOWN, Phase.FAILED, "", [task for task in dag.members if task.failed])
     elif limits.failing_fast(turn, dag):
-        fail("dag.fail-fast", Phase.FAILED, limits.FAIL_FAST_MESSAGE, [task for task in dag.members if task.failed])
+        fail(Rule.DAG_FAIL_FAST, Phase.FAILED, limits.FAIL_FAST_MESSAGE, [task for task in dag.members if task.failed])
     elif broken := nodes.broken_hook(dag.members):
-        fail("dag.hook-invalid", Phase.ERROR, f"hook '{broken.name}' errored: {broken.message}", [broken])
+        fail(Rule.DAG_HOOK_INVALID, Phase.ERROR, f"hook '{broken.name}' errored: {broken.message}", [broken])
     elif culprits := _culprits(_graph(turn, dag), targets, tasks):
         spec = turn.program.routine_of(dag).template.dag
         deciding = culprits[0] if spec and spec.fail_fast else culprits[-1]
         invalid = next(filter(nodes.could_not_start, [deciding, *deciding.members[:1]]), None)
         message = f"task '{invalid.name}' errored: {invalid.message}" if invalid else ""
-        fail("dag.target-failed", deciding.phase, message, culprits)
+        fail(Rule.DAG_TARGET_FAILED, deciding.phase, message, culprits)
     else:
-        outputs.succeed(turn, "dag.done", dag, outbound)
+        outputs.succeed(turn, Rule.DAG_DONE, dag, outbound)
 
 
 def _culprits(graph: Graph, targets: list[str], tasks: dict[str, Node]) -> list[Node]:

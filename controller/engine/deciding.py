@@ -40,6 +40,7 @@ from controller.model.fold import evolve
 from controller.model.json_sizes import decoded_size
 from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused, LocksRequested
 from controller.model.phases import UNFINISHED, NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node, State
 
 _LONGEST_FAULT = 500
@@ -111,22 +112,22 @@ class Engine:
         except Exception as error:  # A fault of ours must cost one workflow, not the controller.
             if self.state.version - len(decisions) != offset:  # The fold raised, and may have left the state torn.
                 raise
-            yield from self._abandon(turn, "engine.fault", fault_message(error))
+            yield from self._abandon(turn, Rule.ENGINE_FAULT, fault_message(error))
         finally:
             self._turn = None
             turn.drop_work()
 
-    def _abandon(self, turn: Turn, rule: str, message: str) -> Iterator[None]:
+    def _abandon(self, turn: Turn, rule: Rule, message: str) -> Iterator[None]:
         turn.drop_work()
-        if rule != "engine.fault" and not (self.state.workflow.errors or self.state.is_abandoned):
+        if rule != Rule.ENGINE_FAULT and not (self.state.workflow.errors or self.state.is_abandoned):
             housekeeping.plan_clean_up(turn, Phase.ERROR)
         yield from abandoning.abandon(turn, rule, message)
 
     def _abort(self, turn: Turn, abort: e.WorkflowAborted) -> Iterator[None]:
         if abort.reason is e.AbortReason.LOG:
-            rule = "limits.log"
+            rule = Rule.LIMITS_LOG
         else:
-            rule = "limits.memory" if abort.reason is e.AbortReason.MEMORY else "engine.fault"
+            rule = Rule.LIMITS_MEMORY if abort.reason is e.AbortReason.MEMORY else Rule.ENGINE_FAULT
         turn.observation = abort.uncommitted or turn.observation
         yield from self._abandon(turn, rule, abort.message)
         if abort.is_last and not self.state.finished:
@@ -244,9 +245,9 @@ def _heard_of_locks(turn: Turn, node: Node | None, news: LocksAwaited | LocksGra
         case LocksAwaited():
             locks.awaited(turn, news)
         case LocksRefused() if node:
-            turn.change("locks.refused", node, Phase.ERROR, news.message)
+            turn.change(Rule.LOCKS_REFUSED, node, Phase.ERROR, news.message)
         case LocksRefused():
-            workflow.finish(turn, "locks.refused", Phase.ERROR, news.message)
+            workflow.finish(turn, Rule.LOCKS_REFUSED, Phase.ERROR, news.message)
         case LocksGranted() if node:
             gates.has_locks(turn, node)
         case LocksGranted(request=request):

@@ -24,6 +24,7 @@ from controller.model.chores import ChoreDone, ReadCache
 from controller.model.events import CallQueued, NodeLetIn
 from controller.model.facts import Call
 from controller.model.phases import WITH_POD, NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node
 
 
@@ -65,19 +66,19 @@ def _waits_for_locks(turn: Turn, node: Node) -> bool:
         return False
     needed = locks.locks_in(template_scope(turn, node), wanted)
     if waits := locks.must_wait(turn, node.name, needed, held, limits.seat_of(turn, node)):
-        turn.change("locks.waiting", node, Phase.PENDING)
+        turn.change(Rule.LOCKS_WAITING, node, Phase.PENDING)
     return waits
 
 
 def has_locks(turn: Turn, node: Node) -> None:
     call = Call(node.name, node.place)
     if limits.is_unwanted(turn, call):
-        turn.change("limits.fail-fast", node, Phase.FAILED, limits.FAIL_FAST_MESSAGE)
+        turn.change(Rule.LIMITS_FAIL_FAST, node, Phase.FAILED, limits.FAIL_FAST_MESSAGE)
     elif (limiter := limits.limiter_of(turn, call)) is not None:
-        turn.emit("limits.no-room", CallQueued(call, limiter))
+        turn.emit(Rule.LIMITS_NO_ROOM, CallQueued(call, limiter))
     else:
-        turn.because("locks.granted", NodeLetIn(node.name))
-        turn.change("locks.granted", node, first_phase(node.type))
+        turn.because(Rule.LOCKS_GRANTED, NodeLetIn(node.name))
+        turn.change(Rule.LOCKS_GRANTED, node, first_phase(node.type))
         with _errors_end(turn, node):
             _past_locks(turn, node)
 
@@ -98,4 +99,4 @@ def _errors_end(turn: Turn, node: Node) -> Iterator[None]:
     try:
         yield
     except AUTHOR_ERRORS as error:
-        stopping.stop(turn, "template.invalid", node, Phase.ERROR, str(error))
+        stopping.stop(turn, Rule.TEMPLATE_INVALID, node, Phase.ERROR, str(error))

@@ -14,6 +14,7 @@ from controller.expressions.expr import Expression, parse_expr
 from controller.model.facts import Place, Timer
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import NEVER_RAN, NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.spec import Hook, Parameters, hooks_of
 from controller.model.state import Node
 from controller.model.times import SECOND
@@ -90,7 +91,7 @@ def _consider(turn: Turn, node: Node, name: str, hook: Hook) -> None:
             call = calls.with_arguments(scope, call, hook.arguments, lambda text: _argument(scope, text))
     except AUTHOR_ERRORS as error:
         if _all_read_is_final(turn, node):  # Until then it may only be reading something that does not exist yet.
-            nodes.pass_over(turn, "hook.invalid", hook_node, place, hook.template, Phase.ERROR, str(error))
+            nodes.pass_over(turn, Rule.HOOK_INVALID, hook_node, place, hook.template, Phase.ERROR, str(error))
     else:
         launch(turn, call)
 
@@ -108,7 +109,7 @@ def _newly_holds(scope: Scope, node: Node, subject: str, source: str) -> bool:
     with contextlib.suppress(*AUTHOR_ERRORS):  # Evaluating it logs the error.
         expression = parse_expr(scope.text(source))
         if _changes_unannounced(expression) and not (node.finished or Timer.HOOKS in state.timers.get(node.name, ())):
-            turn.set_timer("hook.poll", node.name, Timer.HOOKS, turn.now + _POLL)
+            turn.set_timer(Rule.HOOK_POLL, node.name, Timer.HOOKS, turn.now + _POLL)
         if not expression.reads_clock and state.hook_inputs.get((node.name, subject)) == scope.under(expression.paths):
             return False
     return expression_holds(scope, node.name, subject, source)

@@ -17,6 +17,7 @@ from controller.model.facts import WORKFLOW
 from controller.model.names import ARTIFACT_FINALIZER, COMPLETED_LABEL, PHASE_LABEL, WORKFLOW_LABEL
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import Discard
+from controller.model.rules import Rule
 from controller.model.spec import PodGc, TtlStrategy, parse
 from controller.model.spec_parts import Kubernetes
 from controller.model.times import SECOND
@@ -33,7 +34,7 @@ def set_up(turn: Turn) -> None:
         own_pods = {"selector": {"matchLabels": {WORKFLOW_LABEL: name}}}
         wanted.append(chores.CreateBudget(own_pods | scope.substitute(spec.pod_disruption_budget)))
     for chore in wanted:
-        turn.emit("housekeeping.set-up", chores.ChoreRequested(WORKFLOW, chore))
+        turn.emit(Rule.HOUSEKEEPING_SET_UP, chores.ChoreRequested(WORKFLOW, chore))
 
 
 def deletes_claims(turn: Turn, phase: Phase) -> bool:
@@ -70,7 +71,7 @@ def settle_finalizer(turn: Turn) -> None:
         is_held = any(_to_collect(turn, "OnWorkflowCompletion", "OnWorkflowDeletion"))
         if is_held != bool(state.finalizers):
             labelled = WorkflowLabelled(state.labels, state.annotations, (ARTIFACT_FINALIZER,) if is_held else ())
-            turn.emit("workflow.metadata" if is_held else "housekeeping.nothing-left", labelled)
+            turn.emit(Rule.WORKFLOW_METADATA if is_held else Rule.HOUSEKEEPING_NOTHING_LEFT, labelled)
 
 
 def plan_expiry(turn: Turn, phase: Phase) -> None:
@@ -80,7 +81,7 @@ def plan_expiry(turn: Turn, phase: Phase) -> None:
         with contextlib.suppress(msgspec.ValidationError, RecursionError):
             seconds = seconds_to_live(parse(spec.get("ttlStrategy"), TtlStrategy), phase)
     if seconds is not None:
-        turn.emit("housekeeping.later", _expiry(turn, phase, seconds))
+        turn.emit(Rule.HOUSEKEEPING_LATER, _expiry(turn, phase, seconds))
 
 
 def _expiry(turn: Turn, phase: Phase, seconds: int) -> CleanUpPlanned:
@@ -99,7 +100,7 @@ def plan_clean_up(turn: Turn, phase: Phase) -> None:
     ):
         plan.pods_at = turn.now + _delay(turn, gc)
     if plan != CleanUpPlanned():
-        turn.emit("housekeeping.later", plan)
+        turn.emit(Rule.HOUSEKEEPING_LATER, plan)
 
 
 def seconds_to_live(ttl: TtlStrategy, phase: str) -> int | None:

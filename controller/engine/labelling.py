@@ -11,6 +11,7 @@ from controller.engine.variables import fixed_workflow_variables
 from controller.model.events import WorkflowLabelled
 from controller.model.facts import WORKFLOW
 from controller.model.names import ARTIFACT_FINALIZER
+from controller.model.rules import Rule
 from controller.model.spec import WorkflowMetadata
 
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -55,5 +56,5 @@ def label(turn: Turn) -> None:
         raise SpecError(f"workflowMetadata: {bad[0][:100]!r} is not a valid key")
     if bad := [key for key, value in labels.items() if not _VALUE.fullmatch(value)]:
         raise SpecError(f"workflowMetadata: invalid label value {labels[bad[0]][:100]!r} for label {bad[0]!r}")
-    turn.emit("workflow.metadata", WorkflowLabelled(labels, annotations, finalizers))
+    turn.emit(Rule.WORKFLOW_METADATA, WorkflowLabelled(labels, annotations, finalizers))
     turn.memory.workflow_variables = fixed_workflow_variables(turn.state, turn.program.spec)

@@ -10,6 +10,7 @@ from controller.model.events import CallDropped, CallQueued
 from controller.model.facts import WORKFLOW, Call
 from controller.model.names import DISPLAY_NAME_ANNOTATION
 from controller.model.phases import NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node
 
 
@@ -21,11 +22,11 @@ def launch(turn: Turn, call: Call) -> None:
     elif call.node in turn.state.precedents:
         _start(turn, call)
     elif limits.is_unwanted(turn, call):
-        turn.emit("limits.fail-fast", CallDropped(call.node, call.place.parent))
+        turn.emit(Rule.LIMITS_FAIL_FAST, CallDropped(call.node, call.place.parent))
     elif precedents.is_closed(turn.state, call.place):
         precedents.omit(turn, call)
     elif (limiter := limits.limiter_of(turn, call)) is not None:
-        turn.emit("precedent.catching-up" if turn.catching_up else "limits.no-room", CallQueued(call, limiter))
+        turn.emit(Rule.PRECEDENT_CATCHING_UP if turn.catching_up else Rule.LIMITS_NO_ROOM, CallQueued(call, limiter))
     else:
         _start(turn, call)
 
@@ -68,7 +69,7 @@ def _start(turn: Turn, call: Call) -> None:
 
 
 def _cannot_start(turn: Turn, call: Call, error: Exception) -> None:
-    nodes.pass_over(turn, "call.invalid", call.node, call.place, call.template, Phase.ERROR, str(error))
+    nodes.pass_over(turn, Rule.CALL_INVALID, call.node, call.place, call.template, Phase.ERROR, str(error))
 
 
 def _start_node(turn: Turn, call: Call) -> Node:
@@ -92,7 +93,7 @@ def _start_node(turn: Turn, call: Call) -> Node:
     if display_name or template.inputs.artifacts:
         scope = scope.plus(input_variables(inputs))
     return nodes.start(
-        *(turn, "call", call.node, place, kind, gates.first_phase(kind)),
+        *(turn, Rule.CALL, call.node, place, kind, gates.first_phase(kind)),
         node_id=node_id,
         template=call.template,
         display_name=scope.text(display_name),

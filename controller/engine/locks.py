@@ -6,6 +6,7 @@ from controller.model.events import WorkflowPostponed
 from controller.model.facts import WORKFLOW
 from controller.model.locks import Lock, LockKind, LocksAwaited, LocksRequested, Seat
 from controller.model.phases import Phase
+from controller.model.rules import Rule
 from controller.model.spec import Synchronization
 
 _POSTPONED = "Workflow processing has been postponed because too many workflows are already running"
@@ -26,7 +27,7 @@ def locks_in(scope: Scope, wanted: Synchronization | None) -> tuple[Lock, ...]:
 
 def must_wait(turn: Turn, node: str, locks: tuple[Lock, ...], held: bool, seat: Seat = Seat.GIVEN_UP) -> bool:
     if locks:
-        turn.emit("locks.request", LocksRequested(node, locks, turn.program.spec.priority or 0, held, seat))
+        turn.emit(Rule.LOCKS_REQUEST, LocksRequested(node, locks, turn.program.spec.priority or 0, held, seat))
     return bool(locks) and not held
 
 
@@ -37,6 +38,6 @@ def awaited(turn: Turn, news: LocksAwaited) -> None:
     count = "" if is_foreign else f" Lock status: {free}/{news.limit}"
     message = _POSTPONED if news.lock.is_slot else f"Waiting for {news.lock} lock.{count}"
     if news.node != WORKFLOW:
-        turn.change("locks.waiting", turn.state.nodes[news.node], Phase.PENDING, message)
+        turn.change(Rule.LOCKS_WAITING, turn.state.nodes[news.node], Phase.PENDING, message)
     elif message != turn.state.message:
-        turn.emit("locks.waiting", WorkflowPostponed(message))
+        turn.emit(Rule.LOCKS_WAITING, WorkflowPostponed(message))

@@ -13,6 +13,7 @@ from controller.model.chores import ChoreDone, ChoreRequested, ReadConfigMap, Re
 from controller.model.events import CallQueued
 from controller.model.facts import WORKFLOW, Call, Sourced
 from controller.model.names import ARGO
+from controller.model.rules import Rule
 
 
 def must_wait(turn: Turn, call: Call) -> bool:
@@ -23,8 +24,8 @@ def must_wait(turn: Turn, call: Call) -> bool:
     else:
         return False
     if chore not in turn.lookups:
-        turn.lookups[chore] = turn.emit("lookup.request", ChoreRequested(WORKFLOW, chore))
-    turn.emit("lookup.waiting", CallQueued(call, queue_of(turn.lookups[chore])))
+        turn.lookups[chore] = turn.emit(Rule.LOOKUP_REQUEST, ChoreRequested(WORKFLOW, chore))
+    turn.emit(Rule.LOOKUP_WAITING, CallQueued(call, queue_of(turn.lookups[chore])))
     return True
 
 

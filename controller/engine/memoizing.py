@@ -12,6 +12,7 @@ from controller.model.chores import ChoreDone, ChoreRequested, ReadCache, WriteC
 from controller.model.events import CacheConsulted
 from controller.model.facts import Outputs
 from controller.model.phases import Phase
+from controller.model.rules import Rule
 from controller.model.state import Node
 
 _KEY = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,252}")
@@ -32,9 +33,9 @@ def must_wait(turn: Turn, node: Node) -> bool:
     if not _KEY.fullmatch(key):
         raise SpecError(f"invalid cache key: {key[:100]}")
     if node.precedent and node.precedent.phase is not Phase.PENDING:
-        turn.emit("memoize.miss", CacheConsulted(node.name, name, key))
+        turn.emit(Rule.MEMOIZE_MISS, CacheConsulted(node.name, name, key))
         return False
-    turn.emit("memoize.read", ChoreRequested(node.name, ReadCache(name, key)))
+    turn.emit(Rule.MEMOIZE_READ, ChoreRequested(node.name, ReadCache(name, key)))
     return True
 
 
@@ -50,11 +51,11 @@ def is_hit(turn: Turn, node: Node, chore: ReadCache, done: ChoreDone) -> bool:
     max_age = template_scope(turn, node).text(wanted.max_age)
     if entry is None or (max_age and turn.now - entry.created > duration(max_age, "memoize.maxAge")):
         turn.because(
-            "memoize.miss" if entry is None else "memoize.stale", CacheConsulted(node.name, chore.name, chore.key)
+            Rule.MEMOIZE_MISS if entry is None else Rule.MEMOIZE_STALE, CacheConsulted(node.name, chore.name, chore.key)
         )
         return False
-    turn.because("memoize.hit", CacheConsulted(node.name, chore.name, chore.key, hit=True))
-    turn.change("memoize.hit", node, Phase.SUCCEEDED, outputs=entry.outputs)
+    turn.because(Rule.MEMOIZE_HIT, CacheConsulted(node.name, chore.name, chore.key, hit=True))
+    turn.change(Rule.MEMOIZE_HIT, node, Phase.SUCCEEDED, outputs=entry.outputs)
     return True
 
 
@@ -62,15 +63,17 @@ def keep_hit(turn: Turn, node: Node) -> None:
     """The status must go on saying so after a retry, or another workflow's artifacts would pass for this one's."""
     if node.is_cached and (wanted := turn.program.routine_of(node).template.memoize):
         text = template_scope(turn, node).leniently
-        turn.emit("memoize.hit", CacheConsulted(node.name, text(wanted.cache.config_map.name), text(wanted.key), True))
+        turn.emit(
+            Rule.MEMOIZE_HIT, CacheConsulted(node.name, text(wanted.cache.config_map.name), text(wanted.key), True)
+        )
 
 
 def written(turn: Turn, chore: WriteCache, done: ChoreDone) -> None:
     if done.error:
-        turn.emit("memoize.unwritten", CacheConsulted(done.node, chore.name, chore.key, message=done.error))
+        turn.emit(Rule.MEMOIZE_UNWRITTEN, CacheConsulted(done.node, chore.name, chore.key, message=done.error))
 
 
 def node_ended(turn: Turn, node: Node) -> None:
     if node.memo and not node.memo.hit and node.phase is Phase.SUCCEEDED and not node.is_kept:
         chore = WriteCache(node.memo.cache, node.memo.key, node.id, node.outputs)
-        turn.emit("memoize.write", ChoreRequested(node.name, chore))
+        turn.emit(Rule.MEMOIZE_WRITE, ChoreRequested(node.name, chore))

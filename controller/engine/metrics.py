@@ -10,6 +10,7 @@ from controller.expressions.when import evaluate_when
 from controller.model.facts import WORKFLOW
 from controller.model.metrics import Metric, MetricEmitted, MetricRefused, Metrics
 from controller.model.phases import NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node
 from controller.model.times import SECOND
 
@@ -52,9 +53,9 @@ def _emit_all(scope: Scope, node: str, declared: Metrics, at_end: bool) -> None:
         if at_end or (metric.gauge and metric.gauge.realtime):
             try:
                 if not metric.when or evaluate_when(_resolved(scope, metric.when)):
-                    scope.turn.emit("metrics.emit", _emitted(scope, node, metric, at_end))
+                    scope.turn.emit(Rule.METRICS_EMIT, _emitted(scope, node, metric, at_end))
             except AUTHOR_ERRORS as error:
-                scope.turn.emit("metrics.invalid", MetricRefused(node, f"metric '{metric.name}': {error}"))
+                scope.turn.emit(Rule.METRICS_INVALID, MetricRefused(node, f"metric '{metric.name}': {error}"))
 
 
 def _emitted(scope: Scope, node: str, metric: Metric, at_end: bool) -> MetricEmitted:

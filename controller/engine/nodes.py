@@ -9,6 +9,7 @@ from controller.model.artifacts import Artifact
 from controller.model.events import NodeStarted
 from controller.model.facts import Outputs, Place, Value
 from controller.model.phases import NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node, State
 
 _SEPARATOR = re.compile(r"^(\[\d+\])?\.")
@@ -22,7 +23,7 @@ def free_id(state: State, name: str) -> str:
 
 def start(
     turn: Turn,
-    rule: str,
+    rule: Rule,
     name: str,
     place: Place,
     type: NodeType,
@@ -44,7 +45,7 @@ def start(
     return turn.state.nodes[name]
 
 
-def pass_over(turn: Turn, rule: str, name: str, place: Place, template: str, phase: Phase, message: str) -> None:
+def pass_over(turn: Turn, rule: Rule, name: str, place: Place, template: str, phase: Phase, message: str) -> None:
     """A node for a step that is not going to run."""
     start(turn, rule, name, place, NodeType.SKIPPED, phase, template=template, message=message)
 

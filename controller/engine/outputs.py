@@ -8,18 +8,19 @@ from controller.engine.turn import Turn
 from controller.engine.variables import shown
 from controller.model.facts import Outputs, Value
 from controller.model.phases import Phase
+from controller.model.rules import Rule
 from controller.model.spec import Parameter
 from controller.model.state import Node
 
 
-def succeed(turn: Turn, rule: str, node: Node, outbound: tuple[str, ...]) -> None:
+def succeed(turn: Turn, rule: Rule, node: Node, outbound: tuple[str, ...]) -> None:
     declared = turn.program.routine_of(node).template.outputs
     scope = template_scope(turn, node)
     try:
         values = tuple(exported(scope, output, _value(scope, node, output)) for output in declared.parameters)
         saved = artifacts.exported(scope, node.name, declared.artifacts)
     except AUTHOR_ERRORS as error:
-        turn.change("outputs.unresolvable", node, Phase.ERROR, str(error), outbound=outbound)
+        turn.change(Rule.OUTPUTS_UNRESOLVABLE, node, Phase.ERROR, str(error), outbound=outbound)
     else:
         turn.change(
             rule,

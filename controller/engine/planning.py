@@ -13,6 +13,7 @@ from controller.engine.turn import Stage, Turn
 from controller.expressions.when import evaluate_when
 from controller.model.facts import Call, Item, Place
 from controller.model.phases import Phase
+from controller.model.rules import Rule
 from controller.model.spec import Step
 
 
@@ -22,7 +23,7 @@ class Plan:
 
     call: Call
     cause: int
-    rule: str = ""
+    rule: Rule = Rule.CALL
     phase: Phase | None = None
     message: str = ""
 
@@ -36,11 +37,11 @@ def plan_call(scope: Scope, step: Step, name: str, place: Place) -> Plan:
         is_open = step.when and name not in turn.state.precedents
         holds, text = when_holds(scope, name, step.when) if is_open else (True, "")
         if not holds:
-            return Plan(call, turn.cause, "when.false", Phase.SKIPPED, f"when '{text}' evaluated false")
+            return Plan(call, turn.cause, Rule.WHEN_FALSE, Phase.SKIPPED, f"when '{text}' evaluated false")
         call = calls.aimed(scope, step, name, place, scope.text)
         return Plan(calls.with_arguments(scope, call, step.arguments, scope.argument), turn.cause)
     except AUTHOR_ERRORS as error:
-        return Plan(call, turn.cause, "step.unresolvable", Phase.ERROR, str(error))
+        return Plan(call, turn.cause, Rule.STEP_UNRESOLVABLE, Phase.ERROR, str(error))
 
 
 def plan_loop(scope: Scope, step: Step, name: str, place: Place) -> list[Item] | Plan:
@@ -50,11 +51,11 @@ def plan_loop(scope: Scope, step: Step, name: str, place: Place) -> list[Item] |
         items = items_of(step, scope.substitute)
     except AUTHOR_ERRORS as error:
         if not _ruled_out(scope, step):
-            return Plan(call, scope.turn.cause, "loop.unresolvable", Phase.ERROR, str(error))
+            return Plan(call, scope.turn.cause, Rule.LOOP_UNRESOLVABLE, Phase.ERROR, str(error))
         when_holds(scope, name, step.when)
         items = []
     scope.turn.meter.plan([item.json for item in items], name)
-    return items or Plan(call, scope.turn.cause, "loop.empty", Phase.SKIPPED, "Skipped, empty params")
+    return items or Plan(call, scope.turn.cause, Rule.LOOP_EMPTY, Phase.SKIPPED, "Skipped, empty params")
 
 
 def _ruled_out(scope: Scope, step: Step) -> bool:

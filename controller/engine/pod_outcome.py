@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from controller.model.phases import Phase
 from controller.model.pods import INIT, WAIT, Container, Pod
+from controller.model.rules import Rule
 from controller.model.state import PodState
 
 DELETED_MESSAGE = "pod deleted"
@@ -15,7 +16,7 @@ _KILLED_CODES = (137, 143)
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    rule: str
+    rule: Rule
     phase: Phase
     message: str = ""
 
@@ -24,23 +25,23 @@ def outcome_of(state: PodState) -> Outcome | None:
     """None while there is nothing to conclude yet."""
     pod, own = state.latest, state.own
     if pod is None:
-        return Outcome("pod.missing", Phase.ERROR, DELETED_MESSAGE) if state.gone else None
+        return Outcome(Rule.POD_MISSING, Phase.ERROR, DELETED_MESSAGE) if state.gone else None
     # After a forced deletion the kubelet may never report again.
     last_word = state.gone or pod.deletion_grace == 0
     if (state.gone or pod.deletion_grace is not None) and not _ended_before_deletion(state):
-        rule = "pod.missing" if pod.deletion_grace is None else "pod.deleted"
+        rule = Rule.POD_MISSING if pod.deletion_grace is None else Rule.POD_DELETED
         return Outcome(rule, Phase.ERROR, DELETED_MESSAGE) if last_word or pod.ended else None
     if pod.unread and not state.gone:
-        return Outcome("pod.outputs-unread", Phase.RUNNING, f"waiting for the outputs in {pod.unread}")
+        return Outcome(Rule.POD_OUTPUTS_UNREAD, Phase.RUNNING, f"waiting for the outputs in {pod.unread}")
     if pod.phase == "Succeeded":
-        return Outcome("pod.succeeded", Phase.SUCCEEDED)
+        return Outcome(Rule.POD_SUCCEEDED, Phase.SUCCEEDED)
     if pod.phase == "Failed":
         return failure_of(pod, own)
     if last_word:
         return (
             _by_own_containers(pod, own)
             or _first_failure(pod, own)
-            or Outcome("pod.deleted", Phase.ERROR, DELETED_MESSAGE)
+            or Outcome(Rule.POD_DELETED, Phase.ERROR, DELETED_MESSAGE)
         )
     return _unfinished(pod, own)
 
@@ -58,10 +59,10 @@ def _unfinished(pod: Pod, own: tuple[str, ...]) -> Outcome:
         return early
     match pod.phase:
         case "Pending":
-            return Outcome("pod.pending", Phase.PENDING, _pending_reason(pod))
+            return Outcome(Rule.POD_PENDING, Phase.PENDING, _pending_reason(pod))
         case "Running":
-            return Outcome("pod.running", Phase.RUNNING)
-    return Outcome("pod.unknown", Phase.ERROR, f"Unexpected pod phase: {pod.phase}")
+            return Outcome(Rule.POD_RUNNING, Phase.RUNNING)
+    return Outcome(Rule.POD_UNKNOWN, Phase.ERROR, f"Unexpected pod phase: {pod.phase}")
 
 
 def _by_own_containers(pod: Pod, own: tuple[str, ...]) -> Outcome | None:
@@ -72,7 +73,7 @@ def _by_own_containers(pod: Pod, own: tuple[str, ...]) -> Outcome | None:
     if not is_stuck and (not awaited or not all(container.exit for container in awaited)):
         return None
     started = replace(pod, containers=tuple(each for each in pod.containers if not each.waiting))
-    return _first_failure(started, own) or Outcome("pod.containers-succeeded", Phase.SUCCEEDED)
+    return _first_failure(started, own) or Outcome(Rule.POD_CONTAINERS_SUCCEEDED, Phase.SUCCEEDED)
 
 
 def _pending_reason(pod: Pod) -> str:
@@ -85,12 +86,12 @@ def _pending_reason(pod: Pod) -> str:
 
 def failure_of(pod: Pod, own: tuple[str, ...]) -> Outcome:
     if pod.message:
-        return Outcome("pod.killed", Phase.FAILED, pod.message)
+        return Outcome(Rule.POD_KILLED, Phase.FAILED, pod.message)
     if found := _first_failure(pod, own):
         return found
     if all(map(pod.exit_of, own)):
-        return Outcome("pod.containers-succeeded", Phase.SUCCEEDED)
-    return Outcome("pod.failed", Phase.FAILED, "pod failed: main container did not complete successfully")
+        return Outcome(Rule.POD_CONTAINERS_SUCCEEDED, Phase.SUCCEEDED)
+    return Outcome(Rule.POD_FAILED, Phase.FAILED, "pod failed: main container did not complete successfully")
 
 
 def _first_failure(pod: Pod, own: tuple[str, ...]) -> Outcome | None:
@@ -104,7 +105,7 @@ def _container_failure(container: Container, own: tuple[str, ...]) -> Outcome | 
     name, exit = container.name, container.exit
     if container.waiting:
         message = f"Pod failed before {name} container starts due to {container.waiting}: {container.waiting_message}"
-        return Outcome("pod.never-started", Phase.ERROR, message)
+        return Outcome(Rule.POD_NEVER_STARTED, Phase.ERROR, message)
     if (
         exit is None
         or exit.code == 0
@@ -113,8 +114,8 @@ def _container_failure(container: Container, own: tuple[str, ...]) -> Outcome | 
         return None
     message = _joined(f"{name}: {exit.reason} (exit code {exit.code})", exit.message)
     if name in (INIT, WAIT):
-        return Outcome("pod.helper-failed", Phase.ERROR, message)
-    return Outcome("pod.failed", Phase.FAILED, message)
+        return Outcome(Rule.POD_HELPER_FAILED, Phase.ERROR, message)
+    return Outcome(Rule.POD_FAILED, Phase.FAILED, message)
 
 
 def _joined(head: str, detail: str) -> str:

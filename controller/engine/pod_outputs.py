@@ -10,6 +10,7 @@ from controller.model.artifacts import shortened
 from controller.model.facts import Outputs, Timer, Value
 from controller.model.phases import NodeType, Phase
 from controller.model.pods import MAIN, MAX_RESULT_BYTES, WAIT, Collected, Pod
+from controller.model.rules import Rule
 from controller.model.state import Node
 from controller.model.times import SECOND
 
@@ -21,7 +22,7 @@ def waits_longer(turn: Turn, node: Node, pod: Pod, timer: Timer) -> bool:
     main = pod.exit_of(MAIN)
     may_be_sending = timer is Timer.OUTPUTS and not pod.unread and main is not None and main.reason != "StartError"
     if may_be_sending:
-        turn.set_timer("pod.awaits-outputs", node.name, Timer.HAND_OVER, turn.now + _LONGEST_HAND_OVER)
+        turn.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.HAND_OVER, turn.now + _LONGEST_HAND_OVER)
     return may_be_sending or bool(pod.unread)
 
 
@@ -35,13 +36,13 @@ def with_outputs(turn: Turn, node: Node, outcome: Outcome, pod: Pod) -> tuple[Ou
             if verdict := tasks.judged(turn, node, collected):
                 return verdict
         except AUTHOR_ERRORS as error:
-            return Outcome("task.invalid", Phase.ERROR, str(error)), None
+            return Outcome(Rule.TASK_INVALID, Phase.ERROR, str(error)), None
     if node.type is NodeType.HTTP and main and main.code:  # There was no response.
-        return Outcome("http.unanswered", Phase.ERROR, main.message or outcome.message), None
+        return Outcome(Rule.HTTP_UNANSWERED, Phase.ERROR, main.message or outcome.message), None
     values, problems = _parameters(turn, node, collected)
     problems += [f"artifact {name}: {reason}" for name, reason in collected.unsaved.items()]
     if problems and succeeded:
-        outcome = Outcome("pod.output-missing", Phase.ERROR, f"{WAIT}: Error (exit code 64): {'; '.join(problems)}")
+        outcome = Outcome(Rule.POD_OUTPUT_MISSING, Phase.ERROR, f"{WAIT}: Error (exit code 64): {'; '.join(problems)}")
     repository = turn.state.workflow.repository
     saved = tuple(shortened(each, repository) for each in node.pod.to_save if each["name"] in collected.saved)
     result = None if collected.stdout is None else collected.stdout.removesuffix("\n")[-MAX_RESULT_BYTES:]

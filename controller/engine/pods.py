@@ -14,6 +14,7 @@ from controller.model.events import NodeChanged, NodeDaemoned, PodRefused, PodRe
 from controller.model.facts import Outputs, Timer
 from controller.model.phases import UNFINISHED, Phase
 from controller.model.pods import MAIN, Pod
+from controller.model.rules import Rule
 from controller.model.state import Node
 from controller.model.times import SECOND
 
@@ -24,7 +25,7 @@ _TIMED_OUT_MESSAGE = "Pod was active on the node longer than the specified deadl
 def begin(turn: Turn, node: Node) -> None:
     name, adopted = (node.precedent.pod_name, node.precedent.pod_uid) if node.precedent else ("", "")
     if not adopted and node.precedent and node.precedent.phase is Phase.RUNNING:
-        turn.change("precedent.pod-missing", node, Phase.ERROR, DELETED_MESSAGE)
+        turn.change(Rule.PRECEDENT_POD_MISSING, node, Phase.ERROR, DELETED_MESSAGE)
         return
     if not adopted and halt(turn, node):
         return
@@ -34,16 +35,16 @@ def begin(turn: Turn, node: Node) -> None:
     name = name or names.pod_name(turn.state.workflow.name, node.template, node.id)
     job = job_for(turn, node, scope, stop_at)
     container_sets.start_members(turn, node, job.members)
-    turn.emit("precedent.pod-adopted" if adopted else "pod.request", PodRequested(node.name, name, job, adopted))
+    turn.emit(Rule.PRECEDENT_POD_ADOPTED if adopted else Rule.POD_REQUEST, PodRequested(node.name, name, job, adopted))
     for timer, due in timers.items():
-        turn.set_timer("pod.time-limit", node.name, timer, due)
+        turn.set_timer(Rule.POD_TIME_LIMIT, node.name, timer, due)
     if adopted and not halt(turn, node) and node.precedent and node.precedent.ip:
         _become_daemon(turn, node, node.precedent.ip)
 
 
 def _become_daemon(turn: Turn, node: Node, ip: str) -> None:
-    turn.change("daemon.ready", node, Phase.RUNNING)
-    turn.emit("daemon.ready", NodeDaemoned(node.name, ip))
+    turn.change(Rule.DAEMON_READY, node, Phase.RUNNING)
+    turn.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, ip))
 
 
 def time_limits(turn: Turn, node: Node, scope: Scope) -> dict[Timer, int]:
@@ -72,20 +73,20 @@ def _halt_now(turn: Turn, node: Node) -> None:
         gap = "  " if node.pod or node.errand else " "  # Argo's two messages differ so, and people match on them.
         stopping.stop(
             turn,
-            "pod.shut-down",
+            Rule.POD_SHUT_DOWN,
             node,
             Phase.FAILED,
             f"workflow shutdown with strategy:{gap}{turn.state.controls.shutdown}",
         )
     elif halting.out_of_time(turn.state, node.in_exit_handler):
-        stopping.stop(turn, "pod.deadline", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
+        stopping.stop(turn, Rule.POD_DEADLINE, node, Phase.FAILED, halting.DEADLINE_MESSAGE)
 
 
 def refused(turn: Turn, node: Node, refusal: PodRefused) -> None:
     if refusal.transient:
-        turn.change("pod.refused-for-now", node, Phase.PENDING, refusal.message)
+        turn.change(Rule.POD_REFUSED_FOR_NOW, node, Phase.PENDING, refusal.message)
     else:
-        stopping.end(turn, "pod.refused", node, Phase.ERROR, refusal.message)
+        stopping.end(turn, Rule.POD_REFUSED, node, Phase.ERROR, refusal.message)
 
 
 def timer_fired(turn: Turn, node: Node, timer: Timer) -> None:
@@ -99,11 +100,11 @@ def timer_fired(turn: Turn, node: Node, timer: Timer) -> None:
     elif node.pod and node.pod.latest and node.pod.latest.unread:
         return  # The step itself ended in time.
     elif timer is Timer.DEADLINE:
-        stopping.stop(turn, "pod.max-duration", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
+        stopping.stop(turn, Rule.POD_MAX_DURATION, node, Phase.FAILED, halting.DEADLINE_MESSAGE)
     elif node.phase is Phase.PENDING:
-        stopping.stop(turn, "pod.timeout", node, Phase.FAILED, "timeout")
+        stopping.stop(turn, Rule.POD_TIMEOUT, node, Phase.FAILED, "timeout")
     elif timer is Timer.TIMEOUT:
-        stopping.stop(turn, "pod.timeout", node, Phase.FAILED, _TIMED_OUT_MESSAGE)
+        stopping.stop(turn, Rule.POD_TIMEOUT, node, Phase.FAILED, _TIMED_OUT_MESSAGE)
 
 
 def observed(turn: Turn, node: Node, fetched: Callable[[Turn, Node, str], None]) -> None:
@@ -115,7 +116,7 @@ def observed(turn: Turn, node: Node, fetched: Callable[[Turn, Node, str], None])
     outcome, pod = outcome_of(node.pod), node.pod.latest
     if outcome is None and pod:
         message = f"Its pod is being deleted, and has yet to stop. {stopping.if_lost(node)}"
-        turn.change("pod.being-deleted", node, node.phase, message)
+        turn.change(Rule.POD_BEING_DELETED, node, node.phase, message)
     if outcome is None or (pod and _restarted(turn, node, pod)):
         return
     main = pod.exit_of(MAIN) if pod else None
@@ -127,10 +128,10 @@ def observed(turn: Turn, node: Node, fetched: Callable[[Turn, Node, str], None])
         may_be_saving = node.members or (node.pod.to_save and main and main.reason != "StartError")
         is_timed = Timer.OUTPUTS in turn.state.timers.get(node.name, ())
         if pod and main and main.code and not (pod.ended or may_be_saving or is_timed):
-            turn.set_timer("pod.awaits-outputs", node.name, Timer.OUTPUTS, turn.now + _OUTPUTS_WAIT)
+            turn.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.OUTPUTS, turn.now + _OUTPUTS_WAIT)
         return
     if pod and any(map(pod.exit_of, node.pod.own)) and node.phase is Phase.PENDING:
-        turn.change("pod.ran-unseen", node, Phase.RUNNING)  # So that hooks fire, whatever the watch skipped.
+        turn.change(Rule.POD_RAN_UNSEEN, node, Phase.RUNNING)  # So that hooks fire, whatever the watch skipped.
     is_fetch = turn.program.routine_of(node).template.resource and not node.pod.adopted
     if is_fetch and outcome.phase is Phase.SUCCEEDED and pod and pod.collected and not pod.collected.lost:
         turn.later(Stage.START, fetched, node, pod.collected.stdout or "")
@@ -156,8 +157,8 @@ def _restarted(turn: Turn, node: Node, pod: Pod) -> bool:
     stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
     job = job_for(turn, node, template_scope(turn, node), stop_at)
     message = f"Pod auto-restarting due to {pod.reason}: {pod.message}"
-    turn.emit("pod.restart", NodeChanged(node.name, Phase.PENDING, message))  # Even if unchanged, for the metric.
-    turn.emit("pod.restart", PodRequested(node.name, node.pod.name, job, replaces=pod.uid))
+    turn.emit(Rule.POD_RESTART, NodeChanged(node.name, Phase.PENDING, message))  # Even if unchanged, for the metric.
+    turn.emit(Rule.POD_RESTART, PodRequested(node.name, node.pod.name, job, replaces=pod.uid))
     return True
 
 
@@ -165,12 +166,12 @@ def _finish(turn: Turn, node: Node, outcome: Outcome) -> None:
     pod = node.pod.latest if node.pod else None
     main = pod.exit_of(MAIN) if pod else None
     outputs = None
-    if outcome.rule in ("pod.deleted", "pod.missing"):
+    if outcome.rule in (Rule.POD_DELETED, Rule.POD_MISSING):
         outputs = Outputs(exit_code=str(main.code)) if main and main.code else None
     elif pod and (main or pod.collected):
         outcome, outputs = with_outputs(turn, node, outcome, pod)
     if outcome.phase is Phase.SUCCEEDED and turn.program.routine_of(node).template.daemon:
-        outcome = Outcome("daemon.exited", Phase.FAILED, "the daemon exited before its template ended")
+        outcome = Outcome(Rule.DAEMON_EXITED, Phase.FAILED, "the daemon exited before its template ended")
     waits = stopping.may_be_running(turn, node) and _awaits_rest_of_pod(turn, node, outcome)
     (stopping.stop if waits else stopping.end_without_waiting)(
         turn, outcome.rule, node, outcome.phase, outcome.message, outputs

@@ -11,6 +11,7 @@ from controller.engine.scope import template_scope
 from controller.engine.turn import Turn
 from controller.model.facts import Call, Place
 from controller.model.phases import EXECUTABLE, NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node, State
 
 
@@ -25,8 +26,8 @@ def keep(turn: Turn, node: Node) -> None:
     if turn.program.routine_of(node).template.container_set and node.type is NodeType.POD and not before.cached:
         members = containers_of(template_scope(turn, node), turn.program.routine_of(node).template).members
         container_sets.start_members(turn, node, members)
-        container_sets.end_members(turn, "precedent.kept", node, before.phase, before.message)
-    turn.change("precedent.kept", node, before.phase, before.message, before.outputs)
+        container_sets.end_members(turn, Rule.PRECEDENT_KEPT, node, before.phase, before.message)
+    turn.change(Rule.PRECEDENT_KEPT, node, before.phase, before.message, before.outputs)
 
 
 def was_skipped(state: State, node: str) -> bool:
@@ -36,7 +37,7 @@ def was_skipped(state: State, node: str) -> bool:
 def skip_again(turn: Turn, call: Call) -> None:
     before = turn.state.precedents[call.node]
     nodes.start(
-        *(turn, "precedent.kept", call.node, call.place, NodeType.SKIPPED, before.phase),
+        *(turn, Rule.PRECEDENT_KEPT, call.node, call.place, NodeType.SKIPPED, before.phase),
         template=call.template,
         message=before.message,
         outputs=before.outputs,
@@ -50,4 +51,4 @@ def is_closed(state: State, place: Place) -> bool:
 
 def omit(turn: Turn, call: Call) -> None:
     message = "omitted: its parent had already ended"
-    nodes.pass_over(turn, "precedent.parent-ended", call.node, call.place, call.template, Phase.OMITTED, message)
+    nodes.pass_over(turn, Rule.PRECEDENT_PARENT_ENDED, call.node, call.place, call.template, Phase.OMITTED, message)

@@ -18,6 +18,7 @@ from controller.model.facts import Outputs, Timer
 from controller.model.phases import Phase
 from controller.model.pods import MAIN, Job
 from controller.model.resources import Action, Clause, Query
+from controller.model.rules import Rule
 from controller.model.spec import Template
 from controller.model.state import Node
 from controller.model.times import SECOND
@@ -56,11 +57,11 @@ def fetched(turn: Turn, node: Node, manifest: str | None) -> None:
         action = _action(turn, node, scope, template)
         action = action if manifest is None else replace(action, manifest=manifest)
     except AUTHOR_ERRORS as error:
-        _fail(turn, "resource.invalid", node, str(error))
+        _fail(turn, Rule.RESOURCE_INVALID, node, str(error))
         return
-    turn.emit("resource.request", ResourceRequested(node.name, action))
+    turn.emit(Rule.RESOURCE_REQUEST, ResourceRequested(node.name, action))
     for timer, due in timers.items():
-        turn.set_timer("resource.time-limit", node.name, timer, due)
+        turn.set_timer(Rule.RESOURCE_TIME_LIMIT, node.name, timer, due)
 
 
 def _action(turn: Turn, node: Node, scope: Scope, template: Template) -> Action:
@@ -105,61 +106,61 @@ def _says_more_than_its_account(pod: Job) -> bool:
 
 
 def located(turn: Turn, node: Node) -> None:
-    turn.change("resource.located", node, Phase.RUNNING)
+    turn.change(Rule.RESOURCE_LOCATED, node, Phase.RUNNING)
 
 
 def acted(turn: Turn, node: Node, result: ResourceActed) -> None:
     assert node.errand
     if not result.uid or not node.errand.action.reads_object:
-        _succeed(turn, "resource.done", node, None)
+        _succeed(turn, Rule.RESOURCE_DONE, node, None)
     else:
-        turn.change("resource.acted", node, Phase.RUNNING)
+        turn.change(Rule.RESOURCE_ACTED, node, Phase.RUNNING)
 
 
 def observed(turn: Turn, node: Node, sighting: ResourceObserved) -> None:
     assert node.errand
     action = node.errand.action
     if not (action.success or action.failure):
-        _succeed(turn, "resource.done", node, sighting.outputs)
+        _succeed(turn, Rule.RESOURCE_DONE, node, sighting.outputs)
         return
     try:
         verdict = parse_resource_conditions(action.success, action.failure).judge(sighting.fields)
     except AUTHOR_ERRORS as error:
-        _fail(turn, "resource.condition-invalid", node, str(error))
+        _fail(turn, Rule.RESOURCE_CONDITION_INVALID, node, str(error))
         return
     clauses = tuple(Clause(each.condition, each.text, each.values, each.holds) for each in verdict.clauses)
-    turn.because("resource.conditions", ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
+    turn.because(Rule.RESOURCE_CONDITIONS, ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
     if verdict.outcome == "failed":
-        _fail(turn, "resource.failure-condition", node, verdict.message)
+        _fail(turn, Rule.RESOURCE_FAILURE_CONDITION, node, verdict.message)
     elif verdict.outcome == "succeeded":
-        _succeed(turn, "resource.success-condition", node, sighting.outputs)
+        _succeed(turn, Rule.RESOURCE_SUCCESS_CONDITION, node, sighting.outputs)
     else:
-        turn.change("resource.waiting", node, Phase.RUNNING)
+        turn.change(Rule.RESOURCE_WAITING, node, Phase.RUNNING)
 
 
 def gone(turn: Turn, node: Node) -> None:
     assert node.errand and node.errand.targets
     message = "The resource has been deleted while its status was still being checked. Will not be retried"
-    _fail(turn, "resource.deleted", node, f"{message}: {node.errand.targets[0]} not found")
+    _fail(turn, Rule.RESOURCE_DELETED, node, f"{message}: {node.errand.targets[0]} not found")
 
 
 def refused(turn: Turn, node: Node, refusal: ResourceRefused) -> None:
     if refusal.transient:
-        turn.change("resource.delayed", node, node.phase, refusal.message)
+        turn.change(Rule.RESOURCE_DELAYED, node, node.phase, refusal.message)
     elif refusal.as_pod:
-        turn.change("resource.pod-refused", node, Phase.ERROR, refusal.message)
+        turn.change(Rule.RESOURCE_POD_REFUSED, node, Phase.ERROR, refusal.message)
     elif refusal.uncertain:
-        turn.change("resource.outcome-unknown", node, Phase.ERROR, f"outcome unknown: {refusal.message}")
+        turn.change(Rule.RESOURCE_OUTCOME_UNKNOWN, node, Phase.ERROR, f"outcome unknown: {refusal.message}")
     else:
-        _fail(turn, "resource.refused", node, refusal.message)
+        _fail(turn, Rule.RESOURCE_REFUSED, node, refusal.message)
 
 
-def _fail(turn: Turn, rule: str, node: Node, reason: str) -> None:
+def _fail(turn: Turn, rule: Rule, node: Node, reason: str) -> None:
     message = f"{MAIN}: Error (exit code {_FAILURE_CODE}): {reason}"
     turn.change(rule, node, Phase.FAILED, message, Outputs(exit_code=_FAILURE_CODE))
 
 
-def _succeed(turn: Turn, rule: str, node: Node, found: dict[str, str] | None) -> None:
+def _succeed(turn: Turn, rule: Rule, node: Node, found: dict[str, str] | None) -> None:
     """`found` is None if there is no object, which is the one case in which Argo uses an output's default."""
     scope, values = template_scope(turn, node), []
     try:
@@ -170,6 +171,6 @@ def _succeed(turn: Turn, rule: str, node: Node, found: dict[str, str] | None) ->
             else:
                 values.append(exported(scope, output, scope.text((source.default if source else output.value) or "")))
     except AUTHOR_ERRORS as error:
-        _fail(turn, "resource.output-invalid", node, str(error))
+        _fail(turn, Rule.RESOURCE_OUTPUT_INVALID, node, str(error))
     else:
         turn.change(rule, node, Phase.SUCCEEDED, outputs=Outputs(tuple(values), exit_code="0"))

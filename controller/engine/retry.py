@@ -17,6 +17,7 @@ from controller.model.events import NodeDaemoned
 from controller.model.facts import Call, Place, Timer
 from controller.model.names import DEFAULT_RETRIES_ANNOTATION
 from controller.model.phases import WITH_POD, NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.spec import Backoff, RetryStrategy, Template
 from controller.model.spec_parts import Text
 from controller.model.state import Node
@@ -74,7 +75,7 @@ def _attempt(turn: Turn, node: Node) -> None:
 
 
 def backoff_over(turn: Turn, node: Node) -> None:
-    turn.change("retry.backoff-over", node, Phase.RUNNING)
+    turn.change(Rule.RETRY_BACKOFF_OVER, node, Phase.RUNNING)
     _attempt(turn, node)
 
 
@@ -83,24 +84,24 @@ def conclude(turn: Turn, node: Node) -> None:
     last = node.members[-1]
     if not last.finished:
         if last.ip != node.ip:
-            turn.change("daemon.ready", node, Phase.RUNNING)
-            turn.emit("daemon.ready", NodeDaemoned(node.name, last.ip or ""))
+            turn.change(Rule.DAEMON_READY, node, Phase.RUNNING)
+            turn.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, last.ip or ""))
     elif not last.failed:
-        turn.change("retry.succeeded", node, Phase.SUCCEEDED, outputs=last.outputs)
+        turn.change(Rule.RETRY_SUCCEEDED, node, Phase.SUCCEEDED, outputs=last.outputs)
     elif f"{node.name}({len(node.members)})" in turn.state.precedents:
         _attempt(turn, node)
     elif node.precedent and node.is_kept:
-        _give_up(turn, "precedent.kept", node, node.precedent.message)
+        _give_up(turn, Rule.PRECEDENT_KEPT, node, node.precedent.message)
     elif halting.shut_down(turn.state, node.in_exit_handler):
-        _give_up(turn, "retry.shut-down", node, halting.stopped_message(turn.state))
+        _give_up(turn, Rule.RETRY_SHUT_DOWN, node, halting.stopped_message(turn.state))
     elif halting.out_of_time(turn.state, node.in_exit_handler):
         deadline = rfc3339(halting.deadline(turn.state) or turn.now).replace("T", " ").replace("Z", " +0000 UTC")
-        _give_up(turn, "retry.deadline", node, f"retry exceeded workflow deadline {deadline}")
+        _give_up(turn, Rule.RETRY_DEADLINE, node, f"retry exceeded workflow deadline {deadline}")
     elif Timer.BACKOFF not in turn.state.timers.get(node.name, ()):
         try:
             _retry_or_give_up(turn, node)
         except AUTHOR_ERRORS as error:
-            turn.change("retry.invalid", node, Phase.ERROR, str(error), last.outputs, culprits=(last.name,))
+            turn.change(Rule.RETRY_INVALID, node, Phase.ERROR, str(error), last.outputs, culprits=(last.name,))
 
 
 def _retry_or_give_up(turn: Turn, node: Node) -> None:
@@ -110,18 +111,18 @@ def _retry_or_give_up(turn: Turn, node: Node) -> None:
     limit = None if strategy.limit is None else integer(scope.text(strategy.limit), "retryStrategy.limit")
     last_moment = attempts_end(turn, node)
     if last_moment is not None and turn.now >= last_moment:
-        _give_up(turn, "retry.max-duration", node, "Max duration limit exceeded")
+        _give_up(turn, Rule.RETRY_MAX_DURATION, node, "Max duration limit exceeded")
     elif last_moment is not None and turn.now + wait > last_moment:
-        _give_up(turn, "retry.max-duration", node, "Backoff would exceed max duration limit")
+        _give_up(turn, Rule.RETRY_MAX_DURATION, node, "Backoff would exceed max duration limit")
     elif not _policy_allows(turn, scope.text(strategy.retry_policy) or _default_policy(strategy), last):
-        _give_up(turn, "retry.policy", node, last.message)
+        _give_up(turn, Rule.RETRY_POLICY, node, last.message)
     elif limit is not None and len(node.members) > limit:
-        _give_up(turn, "retry.limit", node, "No more retries left")
+        _give_up(turn, Rule.RETRY_LIMIT, node, "No more retries left")
     elif strategy.expression and not _expression_allows(scope, node, strategy.expression):
-        _give_up(turn, "retry.expression", node, "retryStrategy.expression evaluated to false")
+        _give_up(turn, Rule.RETRY_EXPRESSION, node, "retryStrategy.expression evaluated to false")
     elif wait := max(wait, _pacing(turn, node)):
-        turn.change("retry.backoff", node, Phase.RUNNING, f"Backoff for {in_words(wait)}")
-        turn.set_timer("retry.backoff", node.name, Timer.BACKOFF, turn.now + wait)
+        turn.change(Rule.RETRY_BACKOFF, node, Phase.RUNNING, f"Backoff for {in_words(wait)}")
+        turn.set_timer(Rule.RETRY_BACKOFF, node.name, Timer.BACKOFF, turn.now + wait)
     else:
         _attempt(turn, node)
 
@@ -131,7 +132,7 @@ def _strategy(turn: Turn, node: Node) -> RetryStrategy:
     return strategy_for(turn, turn.program.routine_of(node).template) or RetryStrategy(limit=Text("0"))
 
 
-def _give_up(turn: Turn, rule: str, node: Node, message: str) -> None:
+def _give_up(turn: Turn, rule: Rule, node: Node, message: str) -> None:
     last = node.members[-1]
     turn.change(rule, node, last.phase, message, last.outputs, culprits=(last.name,))
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from controller.model.json_sizes import MOST_DECODED, decoded_size, text_size
+from controller.model.rules import Rule
 from controller.model.state import Node
 from controller.model.times import SECOND
 
@@ -25,7 +26,7 @@ _AN_ITEM = 1000  # Its objects, and those of the call that is planned for it.
 class TooLarge(Exception):
     """It ends the whole workflow, since a retry or an exit handler would only add to it."""
 
-    def __init__(self, rule: str, message: str) -> None:
+    def __init__(self, rule: Rule, message: str) -> None:
         super().__init__(message)
         self.rule = rule
 
@@ -50,7 +51,7 @@ class Meter:
     def evaluated(self, steps: int) -> None:
         self._steps += steps
         if self._steps > MAX_STEPS_AT_ONCE:
-            raise TooLarge("limits.bytes", f"the expressions of one node may take at most {MAX_STEPS_AT_ONCE} steps")
+            raise TooLarge(Rule.LIMITS_BYTES, f"the expressions of one node may take at most {MAX_STEPS_AT_ONCE} steps")
 
     def paused(self) -> None:
         self._steps = 0
@@ -69,14 +70,14 @@ class Meter:
 
 def check_nodes(count: int) -> None:
     if count > MAX_NODES:
-        raise TooLarge("limits.nodes", f"a workflow may have at most {MAX_NODES} nodes")
+        raise TooLarge(Rule.LIMITS_NODES, f"a workflow may have at most {MAX_NODES} nodes")
 
 
 def check_attempts(retry: Node, now: int) -> None:
     """Before one more."""
     if (count := len(retry.members)) >= MAX_QUICK_ATTEMPTS and now - retry.started < count * QUICK_SECONDS * SECOND:
         message = f"a step may have at most {MAX_QUICK_ATTEMPTS} attempts that come less than {QUICK_SECONDS} s apart"
-        raise TooLarge("limits.nodes", message)
+        raise TooLarge(Rule.LIMITS_NODES, message)
 
 
 def check_log(size: int) -> None:
@@ -98,4 +99,4 @@ def check_parsed(texts: Iterable[str]) -> None:
 
 
 def _too_many_bytes(what: str, limit: int) -> TooLarge:
-    return TooLarge("limits.bytes", f"{what} at most {limit >> 20} MiB")
+    return TooLarge(Rule.LIMITS_BYTES, f"{what} at most {limit >> 20} MiB")

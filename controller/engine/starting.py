@@ -17,20 +17,21 @@ from controller.model.events import ParameterRead, WorkflowFinished, WorkflowSta
 from controller.model.facts import WORKFLOW, Call, Place, Sourced
 from controller.model.locks import slots_in
 from controller.model.phases import UNFINISHED, Phase
+from controller.model.rules import Rule
 
 
 def admitted(turn: Turn) -> None:
     if turn.state.workflow.forbidden:
         housekeeping.plan_expiry(turn, Phase.ERROR)
-        turn.emit("workflow.forbidden", WorkflowFinished(Phase.ERROR, "; ".join(turn.state.workflow.errors)))
+        turn.emit(Rule.WORKFLOW_FORBIDDEN, WorkflowFinished(Phase.ERROR, "; ".join(turn.state.workflow.errors)))
         return
     if errors := turn.state.workflow.errors:
         housekeeping.plan_expiry(turn, Phase.FAILED)
-        turn.emit("workflow.invalid", WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(errors)}"))
+        turn.emit(Rule.WORKFLOW_INVALID, WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(errors)}"))
         return
     with _errors_end(turn):
         if unread := _first_unread(turn):
-            turn.emit("lookup.request", ChoreRequested(WORKFLOW, ReadConfigMap(unread[1].name, unread[1].key)))
+            turn.emit(Rule.LOOKUP_REQUEST, ChoreRequested(WORKFLOW, ReadConfigMap(unread[1].name, unread[1].key)))
             return
         labelling.label(turn)
         # A slot comes first. At the head of a mutex's line without one, it could block the workflow that has the last.
@@ -50,7 +51,7 @@ def parameter_read(turn: Turn, done: ChoreDone) -> None:
         if unread := _first_unread(turn):
             name, source = unread
             value = lookups.value_of(f"workflow.parameters.{name}", source, done.answer)
-            turn.because("lookup.parameter", ParameterRead(name, value))
+            turn.because(Rule.LOOKUP_PARAMETER, ParameterRead(name, value))
             turn.memory.workflow_variables = fixed_workflow_variables(turn.state, turn.program.spec)
         admitted(turn)
 
@@ -70,7 +71,7 @@ def has_slot(turn: Turn) -> None:
 
 
 def has_locks(turn: Turn) -> None:
-    turn.because("workflow.admitted", WorkflowStarted())
+    turn.because(Rule.WORKFLOW_ADMITTED, WorkflowStarted())
     metrics.of_workflow(turn)
     workflow.watch_deadline(turn)
     with _errors_end(turn):
@@ -101,7 +102,7 @@ def _errors_end(turn: Turn) -> Iterator[None]:
     try:
         yield
     except AUTHOR_ERRORS as error:
-        workflow.finish(turn, "workflow.cannot-begin", Phase.ERROR, str(error))
+        workflow.finish(turn, Rule.WORKFLOW_CANNOT_BEGIN, Phase.ERROR, str(error))
 
 
 def _was_running(turn: Turn) -> bool:

@@ -6,6 +6,7 @@ from controller.engine.scope import Scope, template_scope
 from controller.engine.turn import Stage, Turn
 from controller.model.facts import Item, Place
 from controller.model.phases import NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.spec import Step
 from controller.model.state import Node
 
@@ -22,9 +23,9 @@ def conclude(turn: Turn, node: Node) -> None:
     last = node.members[-1] if node.members else None
     outbound = nodes.outbound(turn.state, last.members) if last else ()
     if last and last.failed:
-        turn.change("steps.group-failed", node, Phase.FAILED, last.message, outbound=outbound, culprits=(last.name,))
+        turn.change(Rule.STEPS_GROUP_FAILED, node, Phase.FAILED, last.message, outbound=outbound, culprits=(last.name,))
     elif len(node.members) == len(groups):
-        outputs.succeed(turn, "steps.done", node, outbound)
+        outputs.succeed(turn, Rule.STEPS_DONE, node, outbound)
     else:
         _start_group(turn, node, groups[len(node.members)], outbound or ((last or node).name,))
 
@@ -32,7 +33,7 @@ def conclude(turn: Turn, node: Node) -> None:
 def _start_group(turn: Turn, node: Node, steps: list[Step], after: tuple[str, ...]) -> None:
     index = len(node.members)
     place = Place(node.name, node.name, after, index=index)
-    group = nodes.start(turn, "steps.next-group", f"{node.name}[{index}]", place, NodeType.STEP_GROUP)
+    group = nodes.start(turn, Rule.STEPS_NEXT_GROUP, f"{node.name}[{index}]", place, NodeType.STEP_GROUP)
     scope, listed = template_scope(turn, node), _Listed()
     foresight.check(turn, node, steps)
 
@@ -91,14 +92,14 @@ def conclude_group(turn: Turn, group: Node) -> None:
     culprits = [m for m in failed if m.type is NodeType.SKIPPED or not steps[m.place.step].forgives(m.phase)]
     names = tuple(culprit.name for culprit in culprits)
     if group.had_succeeded:
-        turn.change("group.done", group, Phase.SUCCEEDED)
+        turn.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)
     elif broken := next(filter(nodes.could_not_start, culprits), None) or nodes.broken_hook(group.members):
         message = f"step group deemed errored due to child {broken.name} error: {broken.message}"
-        turn.change("group.child-invalid", group, Phase.ERROR, message, culprits=names or (broken.name,))
+        turn.change(Rule.GROUP_CHILD_INVALID, group, Phase.ERROR, message, culprits=names or (broken.name,))
     elif limits.failing_fast(turn, group.boundary):
         names = tuple(member.name for member in failed)
-        turn.change("group.fail-fast", group, Phase.FAILED, limits.FAIL_FAST_MESSAGE, culprits=names)
+        turn.change(Rule.GROUP_FAIL_FAST, group, Phase.FAILED, limits.FAIL_FAST_MESSAGE, culprits=names)
     elif culprits:
-        turn.change("group.child-failed", group, Phase.FAILED, f"child '{culprits[0].id}' failed", culprits=names)
+        turn.change(Rule.GROUP_CHILD_FAILED, group, Phase.FAILED, f"child '{culprits[0].id}' failed", culprits=names)
     else:
-        turn.change("group.done", group, Phase.SUCCEEDED)
+        turn.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)

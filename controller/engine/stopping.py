@@ -16,6 +16,7 @@ from controller.engine.turn import Turn
 from controller.model.events import PodDeletionRequested, PodStopRefused, PodStopRequested
 from controller.model.facts import Outputs, Timer
 from controller.model.phases import Phase
+from controller.model.rules import Rule
 from controller.model.state import Node
 from controller.model.times import SECOND
 
@@ -25,12 +26,12 @@ _GRACE = re.compile(r"terminationGracePeriodSeconds\W+(\d{1,9})")
 _WAITING = "Waiting for its pod to stop"
 
 
-def end(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
+def end(turn: Turn, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
     container_sets.end_members(turn, rule, node, phase, message)
     turn.change(rule, node, phase, message, outputs)
 
 
-def stop(turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
+def stop(turn: Turn, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
     """The first outcome stands, whatever the pod does next."""
     if node.pod and node.pod.verdict:
         if not may_be_running(turn, node):  # Its outputs may no longer be wanted.
@@ -50,12 +51,12 @@ def lets_outputs_come(turn: Turn, node: Node) -> bool:
     if not (pod and pod.latest and pod.latest.unread) or pod.verdict or turn.state.controls.shutdown == "Terminate":
         return False
     if Timer.STOP not in turn.state.timers.get(node.name, ()):
-        turn.set_timer("pod.awaits-outputs", node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
+        turn.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
     return True
 
 
 def end_without_waiting(
-    turn: Turn, rule: str, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
+    turn: Turn, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
 ) -> None:
     """Whatever is left in the pod, such as a sidecar that a webhook injected, is stopped afterwards."""
     if (pod := node.pod) and not (pod.gone or pod.stop_requested):
@@ -88,13 +89,13 @@ def observed(turn: Turn, node: Node) -> None:
     assert node.pod and verdict and verdict.phase
     if not (may_be_running(turn, node) or _awaits_outputs(turn, node)):
         turn.cause = verdict.cause
-        end(turn, verdict.rule, node, verdict.phase, verdict.message, verdict.outputs or _reported(turn, node))
+        end(turn, Rule(verdict.rule), node, verdict.phase, verdict.message, verdict.outputs or _reported(turn, node))
     elif not (node.pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
         _say_waiting(turn, node)
 
 
 def refused(turn: Turn, node: Node, refusal: PodStopRefused) -> None:
-    turn.change("pod.stop-refused", node, node.phase, f"{_WAITING}, which the API server refuses: {refusal.message}")
+    turn.change(Rule.POD_STOP_REFUSED, node, node.phase, f"{_WAITING}, which the API server refuses: {refusal.message}")
 
 
 def timer_fired(turn: Turn, node: Node) -> None:
@@ -103,8 +104,8 @@ def timer_fired(turn: Turn, node: Node) -> None:
     if pod and pod.latest and pod.latest.unread and not may_be_running(turn, node):
         observed(turn, node)
     elif pod and pod.latest and not (pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
-        turn.emit("pod.stop-overdue", PodDeletionRequested(node.name))
-        turn.change("pod.stop-overdue", node, node.phase, f"{_WAITING}, which is overdue. {if_lost(node)}")
+        turn.emit(Rule.POD_STOP_OVERDUE, PodDeletionRequested(node.name))
+        turn.change(Rule.POD_STOP_OVERDUE, node, node.phase, f"{_WAITING}, which is overdue. {if_lost(node)}")
 
 
 def if_lost(node: Node) -> str:
@@ -116,8 +117,8 @@ def _say_waiting(turn: Turn, node: Node) -> None:
     assert node.pod and node.pod.verdict
     if node.pod.latest:
         reason = node.pod.verdict.message
-        turn.change("pod.stopping", node, node.phase, f"{_WAITING}: {reason}" if reason else _WAITING)
-        turn.set_timer("pod.stopping", node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
+        turn.change(Rule.POD_STOPPING, node, node.phase, f"{_WAITING}: {reason}" if reason else _WAITING)
+        turn.set_timer(Rule.POD_STOPPING, node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
 
 
 def _awaits_outputs(turn: Turn, node: Node) -> bool:
@@ -131,7 +132,7 @@ def _reported(turn: Turn, node: Node) -> Outputs | None:
     """Without the exit code, which only says that it was stopped."""
     if turn.abandoning or not (node.pod and node.pod.reports and (pod := node.pod.latest) and pod.collected):
         return None
-    _, outputs = with_outputs(turn, node, Outcome("pod.failed", Phase.FAILED), pod)
+    _, outputs = with_outputs(turn, node, Outcome(Rule.POD_FAILED, Phase.FAILED), pod)
     return outputs and replace(outputs, exit_code=None)
 
 

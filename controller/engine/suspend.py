@@ -13,6 +13,7 @@ from controller.engine.turn import Turn
 from controller.model.events import NodeEdited
 from controller.model.facts import Outputs, Timer, Value
 from controller.model.phases import Phase
+from controller.model.rules import Rule
 from controller.model.spec import Parameter, Template
 from controller.model.state import Node
 
@@ -23,10 +24,12 @@ def begin(turn: Turn, node: Node) -> None:
     template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
     assert template.suspend
     if text := scope.text(template.suspend.duration):
-        turn.set_timer("suspend.duration", node.name, Timer.RESUME, node.started + duration(text, "suspend.duration"))
+        turn.set_timer(
+            Rule.SUSPEND_DURATION, node.name, Timer.RESUME, node.started + duration(text, "suspend.duration")
+        )
     supplied = node.precedent.outputs.parameters if node.precedent and node.precedent.outputs else ()
     if awaited := supplied or tuple(_awaited(scope, template, output) for output in template.outputs.parameters):
-        turn.change("suspend.awaits-outputs", node, Phase.RUNNING, outputs=Outputs(awaited))
+        turn.change(Rule.SUSPEND_AWAITS_OUTPUTS, node, Phase.RUNNING, outputs=Outputs(awaited))
 
 
 def _awaited(scope: Scope, template: Template, output: Parameter) -> Value:
@@ -57,21 +60,21 @@ class _Choices(msgspec.Struct):
 
 def halt(turn: Turn, node: Node) -> bool:
     if halting.shut_down(turn.state, node.in_exit_handler):
-        turn.change("suspend.shut-down", node, Phase.FAILED, halting.stopped_message(turn.state))
+        turn.change(Rule.SUSPEND_SHUT_DOWN, node, Phase.FAILED, halting.stopped_message(turn.state))
     elif halting.out_of_time(turn.state, node.in_exit_handler):
-        turn.change("suspend.deadline", node, Phase.FAILED, halting.DEADLINE_MESSAGE)
+        turn.change(Rule.SUSPEND_DEADLINE, node, Phase.FAILED, halting.DEADLINE_MESSAGE)
     return node.finished
 
 
 def time_is_up(turn: Turn, node: Node) -> None:
-    _settle(turn, "suspend.elapsed", node, NodeEdited(node.name, Phase.SUCCEEDED))
+    _settle(turn, Rule.SUSPEND_ELAPSED, node, NodeEdited(node.name, Phase.SUCCEEDED))
 
 
 def edited(turn: Turn, node: Node, edit: NodeEdited) -> None:
-    _settle(turn, "suspend.edited", node, edit)
+    _settle(turn, Rule.SUSPEND_EDITED, node, edit)
 
 
-def _settle(turn: Turn, rule: str, node: Node, edit: NodeEdited) -> None:
+def _settle(turn: Turn, rule: Rule, node: Node, edit: NodeEdited) -> None:
     values = []
     for output in node.outputs.parameters if node.outputs else ():
         default = (output.value_from or {}).get("default") if edit.phase is Phase.SUCCEEDED else None
@@ -81,6 +84,6 @@ def _settle(turn: Turn, rule: str, node: Node, edit: NodeEdited) -> None:
     unset = next((value.name for value in values if value.value is None), None)
     if unset and edit.phase is Phase.SUCCEEDED:
         message = f"raw output parameter '{unset}' has not been set and does not have a default value"
-        turn.change("suspend.output-unset", node, Phase.ERROR, message, outputs)
+        turn.change(Rule.SUSPEND_OUTPUT_UNSET, node, Phase.ERROR, message, outputs)
     else:
         turn.change(rule, node, edit.phase, edit.message or node.message, outputs)

@@ -21,6 +21,7 @@ from controller.model.codec import to_plain
 from controller.model.facts import Outputs
 from controller.model.phases import Phase
 from controller.model.pods import Collected, Task
+from controller.model.rules import Rule
 from controller.model.spec import Template
 from controller.model.state import Node
 
@@ -53,7 +54,7 @@ def judged(turn: Turn, node: Node, collected: Collected) -> tuple[Outcome, Outpu
         )
     if template.data:
         result = _transformed(template_scope(turn, node), node, template.data, collected.stdout or "null")
-        return Outcome("data.done", Phase.SUCCEEDED), Outputs(result=result, exit_code="0")
+        return Outcome(Rule.DATA_DONE, Phase.SUCCEEDED), Outputs(result=result, exit_code="0")
     return None
 
 
@@ -61,8 +62,8 @@ def _response(scope: Scope, node: Node, http: Http, collected: Collected) -> Out
     code = collected.status_code
     if not http.success_condition:
         if 200 <= code < 300:
-            return Outcome("http.succeeded", Phase.SUCCEEDED)
-        return Outcome("http.failed", Phase.FAILED, f"received non-2xx response code: {code}")
+            return Outcome(Rule.HTTP_SUCCEEDED, Phase.SUCCEEDED)
+        return Outcome(Rule.HTTP_FAILED, Phase.FAILED, f"received non-2xx response code: {code}")
     sent: dict[str, list[str]] = {}
     for header in http.headers:
         sent.setdefault(scope.text(header.name).title(), []).append(scope.text(header.value))
@@ -77,9 +78,9 @@ def _response(scope: Scope, node: Node, http: Http, collected: Collected) -> Out
     if not isinstance(verdict, bool):
         raise SpecError(f"successCondition {http.success_condition!r} did not give true or false")
     if verdict:
-        return Outcome("http.succeeded", Phase.SUCCEEDED)
+        return Outcome(Rule.HTTP_SUCCEEDED, Phase.SUCCEEDED)
     return Outcome(
-        "http.failed", Phase.FAILED, f"successCondition '{scope.text(http.success_condition)}' evaluated false"
+        Rule.HTTP_FAILED, Phase.FAILED, f"successCondition '{scope.text(http.success_condition)}' evaluated false"
     )
 
 

@@ -20,6 +20,7 @@ from controller.model.facts import Call, Outputs, Timer
 from controller.model.fold import evolve
 from controller.model.json_sizes import text_size
 from controller.model.phases import Phase
+from controller.model.rules import Rule
 from controller.model.spec import Step
 from controller.model.state import Node, State
 
@@ -96,7 +97,7 @@ class Turn:
         is_large = len(state.nodes) - self._nodes_before > sizes.LARGE_TURN_NODES
         return is_large and not 0 < (state.controls.parallelism or 0) <= state.active_pods + self.postponed
 
-    def emit(self, rule: str, decision: Decision) -> int:
+    def emit(self, rule: Rule, decision: Decision) -> int:
         """Record a decision, and fold it in at once, so that the next rule sees it."""
         decision.cause, decision.rule = self.cause, rule
         entry = Entry(self.state.version + 1, self.now, decision)
@@ -104,13 +105,13 @@ class Turn:
         self.decisions.append(entry)
         return entry.seq
 
-    def because(self, rule: str, decision: Decision) -> None:
+    def because(self, rule: Rule, decision: Decision) -> None:
         """Emit a decision that the following ones rest on."""
         self.cause = self.emit(rule, decision)
 
     def change(
         self,
-        rule: str,
+        rule: Rule,
         node: Node,
         phase: Phase,
         message: str = "",
@@ -124,12 +125,12 @@ class Turn:
         for output in outputs.parameters if outputs else ():
             name, value = output.global_name, output.value
             if name and value is not None and self.state.global_outputs.get(name) != value:
-                self.emit("outputs.global", GlobalOutputSet(name, value))
+                self.emit(Rule.OUTPUTS_GLOBAL, GlobalOutputSet(name, value))
         for artifact in outputs.artifacts if outputs else ():
             if (name := artifact.get("globalName", "")) and self.state.global_artifacts.get(name) != artifact:
-                self.emit("outputs.global", GlobalArtifactSet(name, artifact))
+                self.emit(Rule.OUTPUTS_GLOBAL, GlobalArtifactSet(name, artifact))
 
-    def set_timer(self, rule: str, node: str, timer: Timer, due: int) -> None:
+    def set_timer(self, rule: Rule, node: str, timer: Timer, due: int) -> None:
         if self.state.timers.get(node, {}).get(timer) != due:
             self.emit(rule, TimerSet(node, timer, due))
 

@@ -8,6 +8,7 @@ from controller.model.events import DeadlinePassed, WorkflowEnding, WorkflowFini
 from controller.model.facts import WORKFLOW, Place, Timer
 from controller.model.names import EXIT_HOOK, hook_name
 from controller.model.phases import WITH_POD, NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node, State
 
 _HALTED_AT_ONCE = 100  # Other workflows get their turn in between.
@@ -17,12 +18,12 @@ def edited(turn: Turn) -> None:
     state = turn.state
     if state.ending:
         if state.controls.shutdown == "Terminate":  # The way out of a chore that never ends.
-            _finished(turn, "workflow.cleared-away", state.ending.phase, state.ending.message)
+            _finished(turn, Rule.WORKFLOW_CLEARED_AWAY, state.ending.phase, state.ending.message)
     elif state.phase is not Phase.PENDING:
         watch_deadline(turn)
         _enforce(turn)
     elif state.controls.shutdown:  # It never had its locks, so not even an exit handler may run.
-        _finished(turn, "workflow.never-began", Phase.FAILED, halting.stopped_message(state))
+        _finished(turn, Rule.WORKFLOW_NEVER_BEGAN, Phase.FAILED, halting.stopped_message(state))
 
 
 def watch_deadline(turn: Turn) -> None:
@@ -30,9 +31,9 @@ def watch_deadline(turn: Turn) -> None:
     if deadline is None or turn.state.past_deadline or turn.state.ending:
         return
     if deadline > turn.now:
-        turn.set_timer("workflow.deadline", WORKFLOW, Timer.DEADLINE, deadline)
+        turn.set_timer(Rule.WORKFLOW_DEADLINE, WORKFLOW, Timer.DEADLINE, deadline)
     else:
-        turn.because("workflow.deadline", DeadlinePassed())
+        turn.because(Rule.WORKFLOW_DEADLINE, DeadlinePassed())
         _enforce(turn)
 
 
@@ -44,7 +45,7 @@ def _enforce(turn: Turn) -> None:
         if state.queued.get(state.workflow.name) == WORKFLOW and not state.root:
             _never_begin(turn)
         elif not state.knows(state.workflow.name) and state.chores:  # It is still being set up.
-            finish(turn, "workflow.never-began", Phase.FAILED, _halted_message(turn))
+            finish(turn, Rule.WORKFLOW_NEVER_BEGAN, Phase.FAILED, _halted_message(turn))
     for limiter in state.queues:
         turn.later(Stage.DEQUEUE, dequeue, limiter)
     turn.later(Stage.CONCLUDE, conclude)
@@ -55,7 +56,7 @@ def _never_begin(turn: Turn) -> None:
     state = turn.state
     message = _halted_message(turn)
     template = state.queues[WORKFLOW][state.workflow.name].template
-    nodes.pass_over(turn, "workflow.never-began", state.workflow.name, Place(), template, Phase.FAILED, message)
+    nodes.pass_over(turn, Rule.WORKFLOW_NEVER_BEGAN, state.workflow.name, Place(), template, Phase.FAILED, message)
 
 
 def _halted_message(turn: Turn) -> str:
@@ -83,7 +84,7 @@ def conclude(turn: Turn) -> None:
     """A workflow ends only when its root has, and every hook that it started."""
     state, root = turn.state, turn.state.root
     if state.ending and not _awaits_chores(state) and not state.finished:
-        _finished(turn, "workflow.cleared-away", state.ending.phase, state.ending.message)
+        _finished(turn, Rule.WORKFLOW_CLEARED_AWAY, state.ending.phase, state.ending.message)
     if state.finished or state.ending or root is None or not root.settled or halting.paused(state):
         return
     if state.open_nodes:  # Daemons that no template encloses.
@@ -91,27 +92,31 @@ def conclude(turn: Turn) -> None:
         return
     exit_handler = state.nodes.get(hook_name(root.name, EXIT_HOOK))
     if root.failed and state.controls.shutdown:
-        rule, phase, message = "workflow.shut-down", root.phase, halting.stopped_message(state)
+        rule, phase, message = Rule.WORKFLOW_SHUT_DOWN, root.phase, halting.stopped_message(state)
     elif nodes.could_not_start(root):
-        rule, phase, message = "workflow.root-failed", root.phase, f"error in entry template execution: {root.message}"
+        rule, phase, message = (
+            Rule.WORKFLOW_ROOT_FAILED,
+            root.phase,
+            f"error in entry template execution: {root.message}",
+        )
     elif root.failed:
-        rule, phase, message = "workflow.root-failed", root.phase, root.message
+        rule, phase, message = Rule.WORKFLOW_ROOT_FAILED, root.phase, root.message
     elif broken := nodes.broken_hook([root]):
-        rule, phase, message = "workflow.hook-invalid", Phase.ERROR, broken.message
+        rule, phase, message = Rule.WORKFLOW_HOOK_INVALID, Phase.ERROR, broken.message
     elif exit_handler and exit_handler.failed:
-        rule, phase, message = "workflow.exit-handler-failed", exit_handler.phase, exit_handler.message
+        rule, phase, message = Rule.WORKFLOW_EXIT_HANDLER_FAILED, exit_handler.phase, exit_handler.message
     else:
-        rule, phase, message = "workflow.succeeded", Phase.SUCCEEDED, ""
+        rule, phase, message = Rule.WORKFLOW_SUCCEEDED, Phase.SUCCEEDED, ""
     finish(turn, rule, phase, message)
 
 
-def finish(turn: Turn, rule: str, phase: Phase, message: str) -> None:
+def finish(turn: Turn, rule: Rule, phase: Phase, message: str) -> None:
     """Whatever becomes of the chores, the outcome stands."""
     chores = list(housekeeping.to_clear_away(turn, phase))
     if chores or _awaits_chores(turn.state):
         turn.because(rule, WorkflowEnding(phase, message))
         for chore in chores:
-            turn.emit("housekeeping.clear-away", ChoreRequested(WORKFLOW, chore))
+            turn.emit(Rule.HOUSEKEEPING_CLEAR_AWAY, ChoreRequested(WORKFLOW, chore))
     else:
         _finished(turn, rule, phase, message)
 
@@ -125,11 +130,11 @@ def _awaits_chores(state: State) -> bool:
 def claim_came_late(turn: Turn, claim: CreateClaim) -> None:
     assert turn.state.ending
     if housekeeping.deletes_claims(turn, turn.state.ending.phase):
-        turn.emit("housekeeping.clear-away", ChoreRequested(WORKFLOW, DeleteClaim(claim.volume, claim.name)))
+        turn.emit(Rule.HOUSEKEEPING_CLEAR_AWAY, ChoreRequested(WORKFLOW, DeleteClaim(claim.volume, claim.name)))
     conclude(turn)
 
 
-def _finished(turn: Turn, rule: str, phase: Phase, message: str) -> None:
+def _finished(turn: Turn, rule: Rule, phase: Phase, message: str) -> None:
     metrics.of_workflow(turn, phase)
     housekeeping.settle_finalizer(turn)
     housekeeping.plan_clean_up(turn, phase)
@@ -139,4 +144,4 @@ def _finished(turn: Turn, rule: str, phase: Phase, message: str) -> None:
 def let_go(turn: Turn) -> None:
     """Its nodes stay as they were last known. If it is still running, it is taken back from its status."""
     if not turn.state.finished:
-        turn.emit("workflow.log-outdated", WorkflowFinished(Phase.ERROR, "this log has missed a part of its run"))
+        turn.emit(Rule.WORKFLOW_LOG_OUTDATED, WorkflowFinished(Phase.ERROR, "this log has missed a part of its run"))

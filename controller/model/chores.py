@@ -9,38 +9,38 @@ from controller.model.events import Decision, Observation
 from controller.model.facts import Outputs
 
 
-class _Chore(Struct, frozen=True, omit_defaults=True, tag=True, tag_field="kind"):
+class _Chore(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
     pass
 
 
-class ReadTemplate(_Chore, frozen=True):
+class ReadTemplate(_Chore, frozen=True, tag="ReadTemplate"):
     """The answer is the spec, which has passed validation. Only a name that holds a tag is read this late."""
 
     library: str
 
 
-class ReadConfigMap(_Chore, frozen=True):
+class ReadConfigMap(_Chore, frozen=True, tag="ReadConfigMap"):
     """In the workflow's namespace. The answer is the text, or None if there is no such ConfigMap or key."""
 
     name: str
     key: str
 
 
-class ReadCache(_Chore, frozen=True):
+class ReadCache(_Chore, frozen=True, tag="ReadCache"):
     """The answer is None, or `{"outputs": …, "created": milliseconds}`."""
 
     name: str
     key: str
 
 
-class WriteCache(_Chore, frozen=True):
+class WriteCache(_Chore, frozen=True, tag="WriteCache"):
     name: str
     key: str
     node_id: str
     outputs: Outputs | None
 
 
-class CreateClaim(_Chore, frozen=True):
+class CreateClaim(_Chore, frozen=True, tag="CreateClaim"):
     """A PersistentVolumeClaim that the workflow owns."""
 
     volume: str
@@ -48,22 +48,22 @@ class CreateClaim(_Chore, frozen=True):
     template: dict[str, Any]
 
 
-class DeleteClaim(_Chore, frozen=True):
+class DeleteClaim(_Chore, frozen=True, tag="DeleteClaim"):
     volume: str
     name: str
 
 
-class CreateBudget(_Chore, frozen=True):
+class CreateBudget(_Chore, frozen=True, tag="CreateBudget"):
     """A PodDisruptionBudget with the workflow's name."""
 
     spec: dict[str, Any]
 
 
-class DeleteBudget(_Chore, frozen=True):
+class DeleteBudget(_Chore, frozen=True, tag="DeleteBudget"):
     pass
 
 
-class DeleteArtifacts(_Chore, frozen=True):
+class DeleteArtifacts(_Chore, frozen=True, tag="DeleteArtifacts"):
     """Each has its whole location, and under `artifactGC` all that is said of the pod that deletes it."""
 
     artifacts: tuple[Artifact, ...]
@@ -83,11 +83,15 @@ Chore = (
 
 
 class ChoreRequested(Decision):
+    KIND = "ChoreRequested"
+
     node: str
     chore: Chore
 
 
 class ChoreDone(Observation):
+    KIND = "ChoreDone"
+
     node: str
     request: int
     answer: Any = None

@@ -30,10 +30,10 @@ class Stored(Protocol):
 
 
 KINDS: dict[str, type[Event]] = {
-    name: kind
+    kind.KIND: kind
     for module in (events, chores, cron, locks, metrics, recorded)
-    for name, kind in vars(module).items()
-    if isinstance(kind, type) and kind.__base__ in (Observation, Decision)
+    for kind in vars(module).values()
+    if isinstance(kind, type) and issubclass(kind, Event) and kind.__base__ in (Observation, Decision)
 }
 
 # msgspec hands subclasses of str, which is what the spec's `Text` is, to the hook.

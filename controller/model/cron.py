@@ -75,6 +75,8 @@ class Standing(Fact):
 
 
 class CronOpened(Observation):
+    KIND = "CronOpened"
+
     uid: str
     namespace: str
     name: str
@@ -84,11 +86,15 @@ class CronOpened(Observation):
 
 
 class CronEdited(Observation):
+    KIND = "CronEdited"
+
     definition: Definition
 
 
 class CronStatusEdited(Observation):
     """By a person or by another controller."""
+
+    KIND = "CronStatusEdited"
 
     tally: Tally
 
@@ -96,12 +102,16 @@ class CronStatusEdited(Observation):
 class CronTimeCame(Observation):
     """An observation, so that a later change to a time zone's rules cannot change what the log means."""
 
+    KIND = "CronTimeCame"
+
     time: int
     missed: bool = False  # The controller was not there for it.
     first: int | None = None  # The earliest of any times before it that went by unseen.
 
 
 class CronRunSeen(Observation):
+    KIND = "CronRunSeen"
+
     name: str
     uid: str
     outcome: Phase | None = None
@@ -109,23 +119,33 @@ class CronRunSeen(Observation):
 
 
 class CronRunGone(Observation):
+    KIND = "CronRunGone"
+
     name: str
 
 
 class CronRunRefused(Observation):
+    KIND = "CronRunRefused"
+
     name: str
     message: str
 
 
 class CronClosed(Observation):
+    KIND = "CronClosed"
+
     continued: str = ""  # The key of the next stream. Without one, it was deleted or left to another controller.
 
 
 class CronRunRequested(Decision):
+    KIND = "CronRunRequested"
+
     request: Request
 
 
 class CronTimeSkipped(Decision):
+    KIND = "CronTimeSkipped"
+
     time: int
     reason: str
     until: int | None = None  # Every scheduled time before this is skipped with it.
@@ -134,8 +154,10 @@ class CronTimeSkipped(Decision):
 
 
 class CronRunPruned(Decision):
+    KIND = "CronRunPruned"
+
     name: str
 
 
 class CronStopped(Decision):
-    pass
+    KIND = "CronStopped"

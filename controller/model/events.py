@@ -3,8 +3,8 @@
 An observation is what the world said. A decision is what the engine concluded, and names the event that
 caused it and the rule that made it. Events refer to nodes by name; "" is the workflow itself.
 
-These structs are the log's format. Add fields only with defaults; for any other change, raise the event's
-FORMAT and upcast the old one in `codec.py`.
+These structs are the log's format. Add fields only with defaults, and keep a renamed field's stored name with
+`field(name=...)`. Any other change needs a new kind of event.
 """
 
 from enum import StrEnum
@@ -21,6 +21,9 @@ from controller.model.spec_parts import Controls
 
 
 class Event(Fact):
+    """It is stored under its `KIND`, which is also what users see, whatever its class is called."""
+
+    KIND: ClassVar[str]
     FORMAT: ClassVar[int] = 1
 
 
@@ -29,6 +32,8 @@ class Observation(Event):
 
 
 class WorkflowAdmitted(Observation):
+    KIND = "WorkflowAdmitted"
+
     uid: str
     namespace: str
     name: str
@@ -50,6 +55,8 @@ class WorkflowAdmitted(Observation):
 
 
 class WorkflowEdited(Observation):
+    KIND = "WorkflowEdited"
+
     controls: Controls
     unapplied: tuple[str, ...] = ()  # Other fields of the spec that no longer say what was admitted.
 
@@ -57,12 +64,16 @@ class WorkflowEdited(Observation):
 class WorkflowAdopted(Observation):
     """The workflow came with nodes: from Argo, from a lost log, or from `argo resubmit --memoized`."""
 
+    KIND = "WorkflowAdopted"
+
     started: int | None
     precedents: dict[str, Precedent]
 
 
 class WorkflowRetried(Observation):
     """`argo retry`. The rules run again from the start, and the nodes that it kept end as they did before."""
+
+    KIND = "WorkflowRetried"
 
     workflow: WorkflowAdmitted  # Afresh, since a retry may change parameters.
     precedents: dict[str, Precedent]
@@ -73,19 +84,25 @@ class WorkflowRetried(Observation):
 class LogOutdated(Observation):
     """Another controller has held the Lease since, or the log is an older copy. Nothing more may follow from it."""
 
+    KIND = "LogOutdated"
+
 
 class WorkflowDeleted(Observation):
-    pass
+    KIND = "WorkflowDeleted"
 
 
 class StatusRefused(Observation):
     """The API server accepts the Workflow only without its `workflowMetadata`, or without its nodes."""
+
+    KIND = "StatusRefused"
 
     message: str
 
 
 class WorkflowForbidden(Observation):
     """The controller's `workflowRestrictions` do not let it go on."""
+
+    KIND = "WorkflowForbidden"
 
     message: str
 
@@ -99,6 +116,8 @@ class AbortReason(StrEnum):
 class WorkflowAborted(Observation):
     """The process cannot go on with the workflow. It may cut short the decisions of the observation before it."""
 
+    KIND = "WorkflowAborted"
+
     reason: AbortReason
     message: str
     uncommitted: int = 0  # If it joins a commit, where that begins. No pod that is requested later has been made.
@@ -108,6 +127,8 @@ class WorkflowAborted(Observation):
 class NodeEdited(Observation):
     """Someone resumed or stopped a Suspend node, or supplied its outputs."""
 
+    KIND = "NodeEdited"
+
     node: str
     phase: Phase
     message: str = ""
@@ -115,6 +136,8 @@ class NodeEdited(Observation):
 
 
 class PodObserved(Observation):
+    KIND = "PodObserved"
+
     node: str
     pod: Pod
     after_gap: bool = False  # It came from a list, so changes before it may have been missed.
@@ -123,12 +146,16 @@ class PodObserved(Observation):
 class PodGone(Observation):
     """A direct read found no such pod."""
 
+    KIND = "PodGone"
+
     node: str
     after_gap: bool = False  # Its deletion was never seen, because the watch was not running.
     uid: str = ""
 
 
 class PodRefused(Observation):
+    KIND = "PodRefused"
+
     node: str
     message: str
     transient: bool = False
@@ -137,6 +164,8 @@ class PodRefused(Observation):
 class PodStopRefused(Observation):
     """The pod could be neither given a deadline nor deleted. The controller keeps trying."""
 
+    KIND = "PodStopRefused"
+
     node: str
     message: str
 
@@ -144,17 +173,23 @@ class PodStopRefused(Observation):
 class ResourceLocated(Observation):
     """The objects that the action is about to be taken on, with any generated name."""
 
+    KIND = "ResourceLocated"
+
     node: str
     targets: tuple[Target, ...]
 
 
 class ResourceActed(Observation):
+    KIND = "ResourceActed"
+
     node: str
     uid: str = ""  # Of the object, if the action left one.
 
 
 class ResourceObserved(Observation):
     """Only the fields that the conditions read. The outputs come with the sighting that satisfies them."""
+
+    KIND = "ResourceObserved"
 
     node: str
     fields: dict[str, Any] = {}
@@ -163,10 +198,14 @@ class ResourceObserved(Observation):
 
 
 class ResourceGone(Observation):
+    KIND = "ResourceGone"
+
     node: str
 
 
 class ResourceRefused(Observation):
+    KIND = "ResourceRefused"
+
     node: str
     message: str
     transient: bool = False
@@ -175,6 +214,8 @@ class ResourceRefused(Observation):
 
 
 class TimerFired(Observation):
+    KIND = "TimerFired"
+
     node: str
     timer: Timer
 
@@ -185,22 +226,28 @@ class Decision(Event, kw_only=True):
 
 
 class WorkflowStarted(Decision):
-    pass
+    KIND = "WorkflowStarted"
 
 
 class WorkflowLabelled(Decision):
+    KIND = "WorkflowLabelled"
+
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     finalizers: tuple[str, ...] = ()
 
 
 class ParameterRead(Decision):
+    KIND = "ParameterRead"
+
     name: str
     value: str
 
 
 class WorkflowEnding(Decision):
     """Its outcome is settled. It finishes once its chores are done or, if it is `abandoned`, its pods have stopped."""
+
+    KIND = "WorkflowEnding"
 
     phase: Phase
     message: str = ""
@@ -210,37 +257,49 @@ class WorkflowEnding(Decision):
 class CleanUpPlanned(Decision):
     """When the finished Workflow is to be deleted, and when those of its pods that wait for its end."""
 
+    KIND = "CleanUpPlanned"
+
     workflow_at: int | None = None
     pods_at: int | None = None
     awaits_archive: bool = False  # The Workflow then stays past its time, until it has been archived.
 
 
 class WorkflowPostponed(Decision):
+    KIND = "WorkflowPostponed"
+
     message: str
 
 
 class WorkflowFinished(Decision):
+    KIND = "WorkflowFinished"
+
     phase: Phase
     message: str = ""
 
 
 class DeadlinePassed(Decision):
-    pass
+    KIND = "DeadlinePassed"
 
 
 class CallQueued(Decision):
     """The call waits for a free place under `limiter`'s parallelism, or for the workflow to be resumed."""
+
+    KIND = "CallQueued"
 
     call: Call
     limiter: str = WORKFLOW
 
 
 class CallDropped(Decision):
+    KIND = "CallDropped"
+
     node: str
     parent: str
 
 
 class NodeStarted(Decision):
+    KIND = "NodeStarted"
+
     node: str
     id: str
     type: NodeType
@@ -257,11 +316,15 @@ class NodeStarted(Decision):
 class NodeDaemoned(Decision):
     """It is ready, so that nothing waits for it any longer."""
 
+    KIND = "NodeDaemoned"
+
     node: str
     ip: str
 
 
 class CacheConsulted(Decision):
+    KIND = "CacheConsulted"
+
     node: str
     cache: str
     key: str
@@ -272,10 +335,14 @@ class CacheConsulted(Decision):
 class NodeLetIn(Decision):
     """It had stood aside to wait for a lock, and has it now, and room to run."""
 
+    KIND = "NodeLetIn"
+
     node: str
 
 
 class NodeChanged(Decision):
+    KIND = "NodeChanged"
+
     node: str
     phase: Phase
     message: str = ""
@@ -285,6 +352,8 @@ class NodeChanged(Decision):
 
 
 class ConditionEvaluated(Decision):
+    KIND = "ConditionEvaluated"
+
     node: str
     subject: str  # when, depends, retry, hooks.NAME or outputs.NAME.
     source: str
@@ -295,16 +364,22 @@ class ConditionEvaluated(Decision):
 
 
 class GlobalOutputSet(Decision):
+    KIND = "GlobalOutputSet"
+
     name: str
     value: str
 
 
 class GlobalArtifactSet(Decision):
+    KIND = "GlobalArtifactSet"
+
     name: str
     artifact: Artifact
 
 
 class PodRequested(Decision):
+    KIND = "PodRequested"
+
     node: str
     name: str
     job: Job
@@ -315,6 +390,8 @@ class PodRequested(Decision):
 class PodStopRequested(Decision):
     """With a phase, the node's outcome is settled, and it stays open until the pod has stopped."""
 
+    KIND = "PodStopRequested"
+
     node: str
     phase: Phase | None = None
     message: str = ""
@@ -324,15 +401,21 @@ class PodStopRequested(Decision):
 class PodDeletionRequested(Decision):
     """The pod has not stopped in the time that it had."""
 
+    KIND = "PodDeletionRequested"
+
     node: str
 
 
 class ResourceRequested(Decision):
+    KIND = "ResourceRequested"
+
     node: str
     action: Action
 
 
 class ResourceJudged(Decision):
+    KIND = "ResourceJudged"
+
     node: str
     outcome: str  # succeeded, failed or waiting.
     message: str
@@ -340,6 +423,8 @@ class ResourceJudged(Decision):
 
 
 class TimerSet(Decision):
+    KIND = "TimerSet"
+
     node: str
     timer: Timer
     due: int

@@ -50,6 +50,8 @@ class Seat(StrEnum):
 
 
 class LocksRequested(Decision):
+    KIND = "LocksRequested"
+
     node: str
     locks: tuple[Lock, ...]
     priority: int = 0
@@ -58,6 +60,8 @@ class LocksRequested(Decision):
 
 
 class LocksAwaited(Observation):
+    KIND = "LocksAwaited"
+
     node: str
     request: int
     lock: Lock
@@ -67,12 +71,16 @@ class LocksAwaited(Observation):
 
 
 class LocksGranted(Observation):
+    KIND = "LocksGranted"
+
     node: str
     request: int
 
 
 class LocksRefused(Observation):
     """A semaphore's limit cannot be read."""
+
+    KIND = "LocksRefused"
 
     node: str
     request: int

@@ -41,6 +41,8 @@ class Metrics(Part, frozen=True):
 
 
 class MetricEmitted(Decision):
+    KIND = "MetricEmitted"
+
     node: str
     name: str
     help: str
@@ -53,5 +55,7 @@ class MetricEmitted(Decision):
 
 
 class MetricRefused(Decision):
+    KIND = "MetricRefused"
+
     node: str
     message: str

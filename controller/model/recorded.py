@@ -20,6 +20,8 @@ from controller.model.state import Node, PodState, State
 
 
 class WorkflowSeen(Observation):
+    KIND = "WorkflowSeen"
+
     phase: Phase | None = None
     message: str | None = None
     started: int | None = None
@@ -33,6 +35,8 @@ class WorkflowSeen(Observation):
 
 
 class NodeSeen(Observation):
+    KIND = "NodeSeen"
+
     node: str
     id: str | None = None  # Given when the node is new.
     type: NodeType | None = None
@@ -61,12 +65,16 @@ class NodeSeen(Observation):
 class NodesWiped(Observation):
     """They left the status, or were replaced by namesakes, as `argo retry` does to what failed."""
 
+    KIND = "NodesWiped"
+
     nodes: tuple[str, ...]
     after_gap: bool = False
 
 
 class PodSeen(Observation):
     """It may come before its node does. `last_output` is given once, and stands from then on."""
+
+    KIND = "PodSeen"
 
     node: str
     name: str
@@ -75,6 +83,8 @@ class PodSeen(Observation):
 
 
 class PodRemoved(Observation):
+    KIND = "PodRemoved"
+
     node: str
     name: str
     uid: str

@@ -10,6 +10,7 @@ from controller.engine.cron_schedules import next_due, time_due
 from controller.model import cron
 from controller.model.cron_state import SPEC_ERROR, SUBMISSION_ERROR, CronState
 from controller.model.events import Entry, Observation
+from controller.model.rules import CronRule
 from controller.model.times import SECOND
 from controller.service.backoff import jittered
 from controller.service.cron_journal import CronJournal, fate_of
@@ -175,9 +176,9 @@ def _count(state: CronState, entries: list[Entry]) -> None:
                 metrics.cron_triggered(state.namespace, state.name)
                 if request.replaces:
                     metrics.cron_policy_applied(state.namespace, state.name, "Replace")
-            case cron.CronTimeSkipped(rule="cron.forbid"):
+            case cron.CronTimeSkipped(rule=CronRule.FORBID):
                 metrics.cron_policy_applied(state.namespace, state.name, "Forbid")
-            case cron.CronTimeSkipped(condition=kind, rule=rule) if kind == SPEC_ERROR or rule == "cron.invalid":
+            case cron.CronTimeSkipped(condition=kind, rule=rule) if kind == SPEC_ERROR or rule == CronRule.INVALID:
                 metrics.cron_failed("CronWorkflowSpecError")
             case cron.CronEdited(definition) if definition.errors:
                 metrics.cron_failed("CronWorkflowSpecError")

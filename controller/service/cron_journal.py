@@ -42,7 +42,7 @@ class CronJournal:
         """The state must hold them already."""
         await self._journal.append(entries, self.state, self.state.closed, is_essential)
         for entry in entries:
-            own.events_appended.add(type(entry.event).__name__)
+            own.events_appended.add(entry.event.KIND)
 
     async def close(self, now: int, successor: "CronJournal | None" = None) -> None:
         event = CronClosed(_key(successor.state) if successor else "")

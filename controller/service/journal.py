@@ -71,7 +71,7 @@ class Journal:
         records, slice_ends = [], time.monotonic() + TIME_SLICE
         for entry in entries:
             body = self._compressor.compress(entry.seq, codec.encode(entry.event))
-            records.append(Record(entry.seq, entry.time, type(entry.event).__name__, entry.event.FORMAT, body))
+            records.append(Record(entry.seq, entry.time, entry.event.KIND, entry.event.FORMAT, body))
             if time.monotonic() > slice_ends:
                 await anyio.lowlevel.checkpoint()
                 slice_ends = time.monotonic() + TIME_SLICE

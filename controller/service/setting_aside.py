@@ -44,7 +44,7 @@ from store.writing import Writer
 
 Loading = Callable[[], contextlib.AbstractAsyncContextManager[object]]
 
-_OPENINGS = (WorkflowAdmitted.__name__, WorkflowRetried.__name__)
+_OPENINGS = (WorkflowAdmitted.KIND, WorkflowRetried.KIND)
 
 
 class Unreplayable(ValueError):

@@ -1,20 +1,18 @@
 """Every rule has a sentence, and whatever the engine does can be explained."""
 
-import ast
 import string
-from pathlib import Path
 
 import pytest
 import yaml
 from msgspec.structs import replace
 
-import controller.engine
 from controller.audit.explaining.choosing import explainer_for
 from controller.audit.explaining.facts import Facts
 from controller.audit.explaining.rules import GENERIC, SENTENCES
 from controller.audit.redacting import redacted
 from controller.model import events as e
 from controller.model.fold import fold
+from controller.model.rules import Rule
 from tests.engine.simulator import admitted, play
 from tests.engine.test_generated import given
 from tests.engine.test_precedents import adopted, retried
@@ -22,44 +20,8 @@ from tests.engine.test_transcripts import CASE, FOLDER
 from tests.explain.explaining import history_of, played, printed
 
 
-def rules_in_the_engine() -> set[str]:
-    """The text that is given to anything called `rule`: a parameter, a field or a variable."""
-    files = Path(controller.engine.__file__).parent.rglob("*.py")
-    files = [path for path in files if not path.name.startswith("cron")]  # A CronWorkflow has its own explainer.
-    parts = [part for path in files for part in ast.walk(ast.parse(path.read_text()))]
-    positions = {(part.name, names.index("rule")) for part in parts if "rule" in (names := parameters_of(part))}
-    given = []
-    for part in parts:
-        match part:
-            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name), args=args, keywords=keywords):
-                flat = [
-                    each
-                    for arg in args
-                    for each in (getattr(arg.value, "elts", []) if isinstance(arg, ast.Starred) else [arg])
-                ]
-                given += [arg for index, arg in enumerate(flat) if (name, index) in positions]
-                given += [keyword.value for keyword in keywords if keyword.arg == "rule"]
-            case ast.Assign(targets=[ast.Name(id="rule")], value=value):
-                given.append(value)
-            case ast.Assign(targets=[ast.Tuple(elts=[ast.Name(id="rule"), *_])], value=ast.Tuple(elts=[value, *_])):
-                given.append(value)
-    choices = [
-        each for value in given for each in ([value.body, value.orelse] if isinstance(value, ast.IfExp) else [value])
-    ]
-    return {value.value for value in choices if isinstance(value, ast.Constant)}
-
-
-def parameters_of(part) -> list[str]:
-    if isinstance(part, ast.FunctionDef):
-        return [arg.arg for arg in part.args.args if arg.arg != "self"]
-    fields = part.body if isinstance(part, ast.ClassDef) else []
-    if constructor := next((each for each in fields if getattr(each, "name", "") == "__init__"), None):
-        return parameters_of(constructor)
-    return [field.target.id for field in fields if isinstance(field, ast.AnnAssign)]
-
-
 def test_the_sentences_are_for_exactly_the_engines_rules():
-    assert set(SENTENCES) == rules_in_the_engine(), "each rule needs a line in controller/audit/explaining/rules.py"
+    assert set(SENTENCES) == set(Rule), "each rule needs a line in controller/audit/explaining/rules.py"
 
 
 def test_sentences_ask_only_for_facts_that_exist():

@@ -13,6 +13,7 @@ from controller.model import events as e
 from controller.model.chores import ChoreRequested
 from controller.model.facts import WORKFLOW
 from controller.model.phases import NodeType
+from controller.model.rules import Rule
 from controller.model.spec import RetryStrategy
 from controller.model.state import Node
 from controller.model.times import precise
@@ -59,7 +60,7 @@ class Facts:
         return self.node() or "the workflow"
 
     def kind(self) -> str:
-        return type(self._event).__name__
+        return str(self._event.KIND)
 
     def description(self) -> str:
         return clipped(describe(self._event).removeprefix(self._name).removeprefix(": "))
@@ -119,7 +120,7 @@ class Facts:
         """Of a call that is still queued, why it is now; edits may have changed the reason."""
         chronicle, limiter = self._chronicle, self._event.limiter
         is_waiting = self._name in chronicle.state.queued
-        if self.rule() == "precedent.catching-up" and not is_waiting:
+        if self.rule() == Rule.PRECEDENT_CATCHING_UP and not is_waiting:
             return "the nodes from before had to be gone through first"
         if limiter != WORKFLOW:
             routine = written.routine_of(chronicle, chronicle.state.nodes[limiter])

@@ -10,6 +10,7 @@ from controller.model import events as e
 from controller.model.chores import ChoreDone
 from controller.model.codec import to_plain
 from controller.model.facts import Outputs, Timer
+from controller.model.rules import Rule
 from controller.model.spec_parts import Controls
 
 _LINES_OF_A_BODY = 5
@@ -51,7 +52,7 @@ def details_for(chronicle: Chronicle, entry: e.Entry) -> tuple[str, ...]:
             return conditions.details_of(chronicle, entry)
         case e.ResourceJudged(clauses=clauses):
             return conditions.resource_details(chronicle, clauses) + _shared_clauses(entry.event)
-        case e.NodeChanged(rule="http.failed", outputs=Outputs(result=str(body))):
+        case e.NodeChanged(rule=Rule.HTTP_FAILED, outputs=Outputs(result=str(body))):
             return tuple(f"| {line}".rstrip() for line in clipped(body.strip()).splitlines()[:_LINES_OF_A_BODY])
     return ()
 
@@ -113,7 +114,7 @@ def _observed(chronicle: Chronicle, entry: e.Entry) -> str:
             return f"The object of {node} was found deleted"
         case e.TimerFired(name, timer):
             return f"The {timer} timer of {node or 'the workflow'} fired{_since_set(chronicle, entry, name, timer)}"
-    return joined(": ", f"{type(event).__name__} was observed", clipped(describe(event)))
+    return joined(": ", f"{event.KIND} was observed", clipped(describe(event)))
 
 
 def _changes(old: Controls, new: Controls) -> str:

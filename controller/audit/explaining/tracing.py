@@ -17,6 +17,7 @@ from controller.expressions.clauses import taken_apart
 from controller.model import events as e
 from controller.model.facts import WORKFLOW
 from controller.model.names import EXIT_HOOK, hook_name
+from controller.model.rules import Rule
 
 # Of a long chain, both ends are kept. This also keeps a report on many nodes from costing their square.
 HEAD, TAIL = 8, 16
@@ -75,7 +76,7 @@ def ground_of(point: Point) -> Point | None:
     event = entry.event
     if not isinstance(event, e.Decision):
         return None
-    if event.rule == "precedent.kept":
+    if event.rule == Rule.PRECEDENT_KEPT:
         return where_it_ran(chronicle, node_of(event)) or Point(chronicle, chronicle.opening)
     better = _better_than_cause(chronicle, entry, event)
     if better and better.seq < entry.seq:
@@ -94,7 +95,7 @@ def _better_than_cause(chronicle: Chronicle, entry: e.Entry, event: e.Decision) 
             return _unmet_dependency(chronicle, entry, event)
         case e.ConditionEvaluated(subject="when" | "retry"):
             return _source_of_values(chronicle, event)
-        case e.NodeChanged(rule="retry.expression" | "retry.invalid"):
+        case e.NodeChanged(rule=Rule.RETRY_EXPRESSION | Rule.RETRY_INVALID):
             return None  # Its cause is the expression, whose ground is the attempt.
         case e.CallQueued(limiter=limiter) if limiter == WORKFLOW and chronicle.controls_at(entry.seq).suspend:
             return chronicle.setter_of("suspend", entry.seq)
@@ -104,7 +105,7 @@ def _better_than_cause(chronicle: Chronicle, entry: e.Entry, event: e.Decision) 
         return blamed
     if event.rule.startswith("precedent."):
         return chronicle.opening
-    if event.rule.endswith(".shut-down") or (event.rule == "workflow.never-began" and not node_of(event)):
+    if event.rule.endswith(".shut-down") or (event.rule == Rule.WORKFLOW_NEVER_BEGAN and not node_of(event)):
         return chronicle.setter_of("shutdown", entry.seq)
     if event.rule.endswith(".deadline") and not isinstance(event, e.DeadlinePassed):
         return chronicle.latest(WORKFLOW, e.DeadlinePassed)
@@ -115,16 +116,16 @@ def blame(chronicle: Chronicle, event: e.Event) -> e.Entry | None:
     """The failure that this failure passes on. Of several, the first."""
     if isinstance(event, e.NodeChanged):
         return chronicle.first_to_end(event.culprits)
-    if isinstance(event, e.WorkflowFinished) and event.rule == "workflow.cleared-away":
+    if isinstance(event, e.WorkflowFinished) and event.rule == Rule.WORKFLOW_CLEARED_AWAY:
         return chronicle.latest(WORKFLOW, e.WorkflowEnding)
     if not isinstance(event, e.WorkflowFinished | e.WorkflowEnding) or (root := chronicle.state.root) is None:
         return None
     match event.rule:
-        case "workflow.root-failed" | "workflow.shut-down":
+        case Rule.WORKFLOW_ROOT_FAILED | Rule.WORKFLOW_SHUT_DOWN:
             return chronicle.outcome(root.name)
-        case "workflow.exit-handler-failed":
+        case Rule.WORKFLOW_EXIT_HANDLER_FAILED:
             return chronicle.outcome(hook_name(root.name, EXIT_HOOK))
-        case "workflow.hook-invalid":
+        case Rule.WORKFLOW_HOOK_INVALID:
             hooks = (each for each in chronicle.state.failed_nodes if each.place.hook_of == root.name)
             return next(
                 (start for hook in hooks if (start := chronicle.start(hook)) is chronicle.outcome(hook.name)), None

@@ -11,9 +11,10 @@ from controller.model.chores import ChoreRequested
 from controller.model.facts import WORKFLOW
 from controller.model.metrics import MetricEmitted, MetricRefused
 from controller.model.phases import WITH_POD, NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node
 
-_HOLDS_UP_A_STOP = ("pod.stop-refused", "pod.stop-overdue")
+_HOLDS_UP_A_STOP = (Rule.POD_STOP_REFUSED, Rule.POD_STOP_OVERDUE)
 
 
 def awaited_by(chronicle: Chronicle, node: Node) -> list[str]:

@@ -104,7 +104,7 @@ def _event(entry: Entry, indexes: dict[str, int]) -> ShownEvent:
     if subject in indexes:
         text = text.removeprefix(subject).removeprefix(": ")
     text = text if len(text) <= LONGEST_EVENT else f"{text[:LONGEST_EVENT]}…"
-    return ShownEvent(entry.time, type(entry.event).__name__, text, indexes.get(subject))
+    return ShownEvent(entry.time, entry.event.KIND, text, indexes.get(subject))
 
 
 class _Accounts:

@@ -65,7 +65,7 @@ def _gist(entry: e.Entry) -> dict[str, Any]:
     plain = {key: value for key, value in to_plain(entry.event).items() if key not in ("cause", "rule")}
     if request_of(plain.get("limiter", "")):  # Its number moves with every event before it.
         del plain["limiter"]
-    return plain | {"kind": type(entry.event).__name__}
+    return plain | {"kind": entry.event.KIND}
 
 
 def _side(log: list[e.Entry], entry: e.Entry | None) -> Side | None:

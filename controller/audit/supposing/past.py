@@ -14,6 +14,7 @@ from controller.model.chores import ChoreDone
 from controller.model.facts import Timer
 from controller.model.locks import LocksAwaited, LocksGranted, LocksRefused
 from controller.model.phases import UNFINISHED
+from controller.model.rules import Rule
 from controller.model.spec_parts import Controls
 
 
@@ -61,9 +62,9 @@ class Past:
             case e.NodeChanged(node, phase) if phase not in UNFINISHED:
                 self._ends[node] = entry.time
                 if (life := self._life_of(node)) and life.ended is None:
-                    life.ended, life.was_dismissed = entry.time, event.rule == "daemon.done"
+                    life.ended, life.was_dismissed = entry.time, event.rule == Rule.DAEMON_DONE
             case e.PodStopRequested(node, phase) if phase and (life := self._life_of(node)):
-                life.ended, life.was_dismissed, life.after_stop = entry.time, event.rule == "daemon.done", []
+                life.ended, life.was_dismissed, life.after_stop = entry.time, event.rule == Rule.DAEMON_DONE, []
             case LocksAwaited() | LocksGranted() | LocksRefused() | ChoreDone():
                 pass  # They are no part of a pod's life. See `locking.py` and `chores.py`.
             case e.Observation() if life := self._life_of(node_of(event)):

@@ -9,6 +9,7 @@ from controller.model import events as e
 from controller.model.locks import Lock, LockKind, LocksGranted
 from controller.model.names import EXIT_HOOK
 from controller.model.phases import UNFINISHED, NodeType, Phase
+from controller.model.rules import Rule
 from controller.model.state import Node, State
 from controller.model.times import SECOND
 from controller.service.admission import template_of
@@ -18,7 +19,11 @@ ENDINGS = (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
 
 _RECENTLY = 10 * SECOND
 _RESTART = re.compile(r"Pod auto-restarting due to (\w+)(?:.*?\[(\w+)\])?", re.S)
-_MISSING = {"pod.deleted": "deleted", "pod.missing": "vanished", "precedent.pod-missing": "vanished"}
+_MISSING: dict[str, str] = {
+    Rule.POD_DELETED: "deleted",
+    Rule.POD_MISSING: "vanished",
+    Rule.PRECEDENT_POD_MISSING: "vanished",
+}
 _GIVING_UP = ("limit", "policy", "expression", "max-duration", "deadline", "shut-down", "invalid")
 _RETRY_DECISIONS = (
     *(("retry", "failed"), ("retry", "error"), ("recovered", "succeeded")),
@@ -76,7 +81,7 @@ def entered(state: State, phase: Phase) -> None:
 
 def _finished(state: State, event: e.WorkflowFinished) -> None:
     entered(state, event.phase)
-    if event.rule == "engine.fault":
+    if event.rule == Rule.ENGINE_FAULT:
         argo.errors.add(argo.PANIC)
     if state.started is not None:
         seconds = (state.time - state.started) / SECOND
@@ -97,10 +102,10 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
 
 def _node_changed(state: State, event: e.NodeChanged) -> None:
     node, namespace = state.nodes[event.node], state.workflow.namespace
-    if event.rule == "pod.pending":
+    if event.rule == Rule.POD_PENDING:
         if (reason := event.message.partition(":")[0]) != "PodInitializing":
             argo.pods_pending.add(reason, namespace)
-    elif event.rule == "pod.restart" and (why_again := _RESTART.match(event.message)):
+    elif event.rule == Rule.POD_RESTART and (why_again := _RESTART.match(event.message)):
         argo.pod_restarts.add(why_again[1], why_again[2] or "", namespace)
     elif node.pod and event.phase is not Phase.PENDING:
         argo.pod_phases.add(event.phase, namespace)
@@ -110,7 +115,7 @@ def _node_changed(state: State, event: e.NodeChanged) -> None:
         own.hooks_finished.add(namespace, hook_kind(node), event.phase)
     if cause := _MISSING.get(event.rule):
         _pod_missing(state, node, cause)
-    elif event.rule == "resource.condition-invalid":
+    elif event.rule == Rule.RESOURCE_CONDITION_INVALID:
         own.conditions.add(namespace, "resource", "error")
     elif node.type is NodeType.RETRY and (why := event.rule.removeprefix("retry.")) != event.rule:
         if why != "succeeded":

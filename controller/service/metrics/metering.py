@@ -97,7 +97,7 @@ class Meter(Listener):
         self._durable[uid] = state.version
         for entry in commit.entries:
             kind = type(event := entry.event)
-            own.events_appended.add(kind.__name__)
+            own.events_appended.add(kind.KIND)
             if count := COUNT.get(kind):
                 count(state, event)
             elif isinstance(event, MetricEmitted):
