@@ -46,7 +46,7 @@ image:
 # The static wrapper, under build/executor at the path that it has in the image.
 executor: $(EXECUTOR)
 
-$(EXECUTOR): $(wildcard controller/executor/*.[ch])
+$(EXECUTOR): $(wildcard controller/executor/wrapper/*.[ch])
 	umask 022 && mkdir -p $(@D) && $(CC) -std=c11 -Os -static -s -Wall -Wextra -o $@ $(filter %.c,$^)
 
 # Leaves a cluster running, with the CRDs and our image. NO_NODE=1 leaves the node out, for benchmarks.

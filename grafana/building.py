@@ -7,8 +7,8 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
-from controller.kube.replicas.dividing import SHARDS
 from grafana.panels import SOURCE, bars, lines, tile
+from tiphys.controller.kube.client.shard_key import SHARDS
 
 FOLDER = Path(__file__).with_name("dashboards")
 JOB = 'job="$job"'

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from store.errors import LogUnavailable
+from tiphys.store.errors import LogUnavailable
 
 
 class Kept(NamedTuple):

@@ -4,10 +4,10 @@ import contextlib
 import sqlite3
 from pathlib import Path
 
-from store.address import Database, Log
-from store.connecting import LOCK_WAIT_SECONDS, for_reading, named_errors
-from store.errors import LogError, LogUnavailable
-from store.volume import is_full
+from tiphys.store.address import Database, Log
+from tiphys.store.errors import LogError, LogUnavailable
+from tiphys.store.sqlite.connection import LOCK_WAIT_SECONDS, for_reading, named_errors
+from tiphys.store.sqlite.volume import is_full
 
 
 async def refuse_streams_of(log: Log, origin: str) -> None:
@@ -19,8 +19,8 @@ async def refuse_streams_of(log: Log, origin: str) -> None:
 async def _has_streams_of(log: Log, origin: str) -> bool:
     query = "SELECT 1 FROM streams WHERE origin = {} LIMIT 1"
     if isinstance(log, Database):
-        from store.postgres.connecting import WHOLE_LOG_SECONDS
-        from store.postgres.reading import open_postgres_reader
+        from tiphys.store.postgres.connection import WHOLE_LOG_SECONDS
+        from tiphys.store.postgres.reader import open_postgres_reader
 
         async with open_postgres_reader(log) as reader:
             return bool(await reader.query(query.format("$1"), origin, seconds=WHOLE_LOG_SECONDS))

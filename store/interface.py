@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from store.address import Log
-from store.claims import is_unclaimed
-from store.errors import LogError, LogUnavailable, StreamRemoved
-from store.ledger import Ledger
-from store.records import Hashed, Head, Record, StoredRow, Stream, StreamInfo, genesis, sound_records, verified
+from tiphys.store.address import Log
+from tiphys.store.errors import LogError, LogUnavailable, StreamRemoved
+from tiphys.store.ledger import Ledger
+from tiphys.store.records import Hashed, Head, Record, StoredRow, Stream, StreamInfo, genesis, sound_records, verified
+from tiphys.store.sqlite.stream_locks import is_unclaimed
 
 STREAMS_A_QUERY = 500
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from store.records import Head, Stream
+from tiphys.store.records import Head, Stream
 
 CLOSED = "closed"
 REMOVED = "removed"

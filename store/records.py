@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from store.errors import LogCorrupt
+from tiphys.store.errors import LogCorrupt
 
 
 class Record(Struct, frozen=True, gc=False):

@@ -1,8 +1,8 @@
 """Asking what retention has removed."""
 
-from store.address import Log
-from store.reading import open_reader
-from store.records import Stream
+from tiphys.store.address import Log
+from tiphys.store.records import Stream
+from tiphys.store.sqlite.reader import open_reader
 
 
 async def last_removal(log: Log, reference: str) -> tuple[Stream, int] | None:

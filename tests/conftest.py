@@ -2,8 +2,8 @@ import signal
 
 import pytest
 
-from store.address import Database
 from tests.harness.postgres import Postgres
+from tiphys.store.address import Database
 
 # A shell's background job ignores SIGINT, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)

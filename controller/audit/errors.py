@@ -1,6 +1,6 @@
 """Why the log has no answer."""
 
-from store.records import StreamInfo
+from tiphys.store.records import StreamInfo
 
 
 class NotInLog(Exception):

@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
-from controller.audit.errors import NotInLog
-from controller.audit.listing import Run, run_of
-from controller.model.codec import entries_of
-from controller.model.cron_state import CronState, fold_cron
-from controller.model.events import Entry, WorkflowRetried
-from controller.model.fold import fold
-from controller.model.recorded import NodesWiped
-from controller.model.state import State
-from controller.model.times import precise
-from store.errors import LogCorrupt
-from store.reading import Reader
-from store.records import Record, StreamInfo
+from tiphys.controller.audit.errors import NotInLog
+from tiphys.controller.audit.list_runs import Run, run_of
+from tiphys.controller.model.events.codec import entries_of
+from tiphys.controller.model.events.recorded import NodesWiped
+from tiphys.controller.model.events.workflow import Entry, WorkflowRetried
+from tiphys.controller.model.state.cron import CronState, fold_cron
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.model.times import precise
+from tiphys.store.errors import LogCorrupt
+from tiphys.store.records import Record, StreamInfo
+from tiphys.store.sqlite.reader import Reader
 
 _WIPING = (WorkflowRetried.KIND, NodesWiped.KIND)
 _State = TypeVar("_State")

@@ -2,11 +2,11 @@
 
 import difflib
 
-from controller.audit.errors import Ambiguous, NotInLog
-from controller.model.names import CRON_ORIGIN
-from controller.model.times import rfc3339
-from store.reading import Reader
-from store.records import StreamInfo
+from tiphys.controller.audit.errors import Ambiguous, NotInLog
+from tiphys.controller.model.names import CRON_ORIGIN
+from tiphys.controller.model.times import rfc3339
+from tiphys.store.records import StreamInfo
+from tiphys.store.sqlite.reader import Reader
 
 LATEST = "@latest"
 CRON_PREFIX = "cron:"

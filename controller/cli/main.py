@@ -10,27 +10,27 @@ from collections.abc import Iterator
 
 import click
 
-from controller.cli.passwords import is_url_with_password, without_passwords
-from store.address import Database
+from tiphys.controller.cli.render.passwords import is_url_with_password, without_passwords
+from tiphys.store.address import Database
 
 # Each is imported only when it is run: the Kubernetes client alone takes longer to import than a replay takes.
 COMMANDS = {
-    "lint": "controller.cli.lint",
-    "run": "controller.cli.run",
-    "replay": "controller.cli.replay",
-    "list": "controller.cli.listing",
-    "events": "controller.cli.events",
-    "explain": "controller.cli.explain",
-    "report": "controller.cli.report",
-    "what-if": "controller.cli.what_if",
-    "simulate": "controller.cli.simulate",
-    "verify": "controller.cli.verify",
-    "export": "controller.cli.export",
-    "backup": "controller.cli.backup",
-    "prune": "controller.cli.prune",
-    "migrate": "controller.cli.migrate",
-    "controller": "controller.cli.control",
-    "record": "controller.cli.record",
+    "lint": "tiphys.controller.cli.commands.lint",
+    "run": "tiphys.controller.cli.commands.run",
+    "replay": "tiphys.controller.cli.commands.replay",
+    "list": "tiphys.controller.cli.commands.list",
+    "events": "tiphys.controller.cli.commands.events",
+    "explain": "tiphys.controller.cli.commands.explain",
+    "report": "tiphys.controller.cli.commands.report",
+    "what-if": "tiphys.controller.cli.commands.what_if",
+    "simulate": "tiphys.controller.cli.commands.simulate",
+    "verify": "tiphys.controller.cli.commands.verify",
+    "export": "tiphys.controller.cli.commands.export",
+    "backup": "tiphys.controller.cli.commands.backup",
+    "prune": "tiphys.controller.cli.commands.prune",
+    "migrate": "tiphys.controller.cli.commands.migrate",
+    "controller": "tiphys.controller.cli.commands.controller",
+    "record": "tiphys.controller.cli.commands.record",
 }
 _TAKE_URLS = ("--log", "--to", "-p", "--parameter")
 _WITH_VALUE = re.compile(r"(--[-\w]+(?==)|-\w)=?(.+)", re.DOTALL)

@@ -1,4 +1,4 @@
-"""`python3 -m controller.executor.api_probe CA_FILE MESSAGE_FILE SECONDS` exits with 0 if it reaches the API server.
+"""`python3 -m tiphys.controller.executor.api_probe CA_FILE MESSAGE_FILE SECONDS` exits with 0 if it reaches the API server.
 
 It sends no credentials. The certificate shows who answered, whatever proxy an author has set.
 """

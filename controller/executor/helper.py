@@ -1,4 +1,4 @@
-"""The Python that runs in pods: `python3 -m controller.executor.helper MODE CHUNK...`, the chunks being a JSON plan.
+"""The Python that runs in pods: `python3 -m tiphys.controller.executor.helper MODE CHUNK...`, the chunks being a JSON plan.
 
 load    `init`: fetches the input artifacts, then becomes `tiphys-exec install`.
 save    `wait`: has `tiphys-exec report` wait for the step, then saves its artifacts and adds them to the report.
@@ -19,12 +19,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from controller.executor import protocol
-from controller.executor.handing_over import hand_over
-from controller.executor.moving import api
-from controller.executor.moving.errors import Missing, MoveError
-from controller.executor.protocol import Record
-from controller.model.pods import MAX_OUTPUT_BYTES
+from tiphys.controller.executor import protocol
+from tiphys.controller.executor.artifacts import transfer
+from tiphys.controller.executor.artifacts.errors import Missing, MoveError
+from tiphys.controller.executor.protocol import Record
+from tiphys.controller.executor.send_outputs import hand_over
+from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
 
 EXIT_EXECUTOR = 64
 
@@ -51,7 +51,7 @@ class Helper:
         for each in plan["inputs"]:
             artifact = each["artifact"]
             try:
-                api.load(artifact, Path(each["path"]), self._secret)
+                transfer.load(artifact, Path(each["path"]), self._secret)
             except MoveError as error:
                 if not (isinstance(error, Missing) and artifact.get("optional")):
                     raise MoveError(f"artifact {artifact['name']} failed to load: {error}") from error
@@ -69,7 +69,7 @@ class Helper:
         artifact = output["artifact"]
         try:
             source, modes = _source_of(output)
-            api.save(artifact, source, self._secret, modes)
+            transfer.save(artifact, source, self._secret, modes)
         except (MoveError, OSError) as error:
             if not (isinstance(error, Missing) and artifact.get("optional")):
                 yield "unsaved", artifact["name"], str(error)
@@ -79,21 +79,21 @@ class Helper:
     def _task(self, plan: Plan) -> None:
         records: list[Record] = []
         if "request" in plan:
-            status, headers, text = api.request(plan["request"], self._secret)
+            status, headers, text = transfer.request(plan["request"], self._secret)
             records += [("status", str(status)), *(("header", k, v) for k, values in headers.items() for v in values)]
         elif "listing" in plan:
-            text = json.dumps(api.keys(plan["listing"], self._secret))
+            text = json.dumps(transfer.keys(plan["listing"], self._secret))
             if len(text) > protocol.MAX_TOTAL_OUTPUT_BYTES:
                 raise MoveError(f"the list of artifact paths is larger than {protocol.MAX_TOTAL_OUTPUT_BYTES} bytes")
         else:
-            text = api.text_of(plan["content"], self._secret, MAX_OUTPUT_BYTES)
+            text = transfer.text_of(plan["content"], self._secret, MAX_OUTPUT_BYTES)
         self._report([*records, ("stdout", text)], plan)
 
     def _delete(self, plan: Plan) -> None:
         problems = []
         for artifact in plan["artifacts"]:
             try:
-                api.delete(artifact, self._secret)
+                transfer.delete(artifact, self._secret)
             except MoveError as error:
                 problems.append(f"artifact {artifact['name']}: {error}")
         if problems:

@@ -19,7 +19,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict
 
-from controller.model.pods import MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Collected, Job
+from tiphys.controller.model.pods import MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Collected, Job
 
 SHARED_DIR = "/var/run/tiphys"
 SCRIPT_DIR = "/argo/staging"
@@ -108,7 +108,7 @@ def report_command(job: Job, sidecars: Sequence[str], route: Route | None) -> li
     """The command of the `wait` container. With no `route` it prints the report, for helper.py to add to."""
     message, sure_bytes = (route["message"].replace("$", "$$"), route["sure_bytes"]) if route else ("/dev/null", 0)
     options = {"sure-bytes": [sure_bytes], "after": map(folder_of, job.own), "sidecar": map(folder_of, sidecars)}
-    if_large = _python("handing_over", plan=route) if route else []
+    if_large = _python("send_outputs", plan=route) if route else []
     return [PROGRAM, "report", folder_of(MAIN), message, *_flags(options), *if_large]
 
 
@@ -118,7 +118,7 @@ def helper_command(mode: str, plan: dict[str, Any]) -> list[str]:
 
 
 def _python(module: str, *arguments: str, plan: object) -> list[str]:
-    return [PYTHON, "-I", "-m", f"controller.executor.{module}", *arguments, *_chunks(json.dumps(plan))]
+    return [PYTHON, "-I", "-m", f"tiphys.controller.executor.{module}", *arguments, *_chunks(json.dumps(plan))]
 
 
 def _wrapper(name: str, options: dict[str, Iterable[object]]) -> list[str]:

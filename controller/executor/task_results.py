@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from controller.model.names import API_VERSION
+from tiphys.controller.model.names import API_VERSION
 
 # The log is a safe place too, so an API server that cannot be reached must not hold a step up for long.
 PATIENCE_SECONDS = 7.0

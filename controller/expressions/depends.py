@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from controller.expressions.errors import Failure, explained
-from controller.expressions.grammar import Grammar
-from controller.expressions.limits import cached, check_nesting, metered
-from controller.expressions.translation import Program, joined
+from tiphys.controller.expressions.cel.translation import Program, joined
+from tiphys.controller.expressions.errors import Failure, explained
+from tiphys.controller.expressions.grammar import Grammar
+from tiphys.controller.expressions.limits import cached, check_nesting, metered
 
 RESULTS = ("Succeeded", "Failed", "Errored", "Skipped", "Omitted", "Daemoned", "AnySucceeded", "AllFailed")
 MAX_DEPENDS_TOKENS = 50_000

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from controller.expressions.errors import Failure, abridged
-from controller.expressions.limits import MAX_TOKENS, LimitExceeded, check_source
+from tiphys.controller.expressions.errors import Failure, abridged
+from tiphys.controller.expressions.limits import MAX_TOKENS, LimitExceeded, check_source
 
 if TYPE_CHECKING:
     import lark

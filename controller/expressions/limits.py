@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import TypeVar
 
-from controller.expressions.errors import Failure
+from tiphys.controller.expressions.errors import Failure
 
 MAX_SOURCE_LENGTH = 1 << 20
 MAX_CEL_LENGTH = 4096

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from controller.expressions.errors import ExpressionError
+from tiphys.controller.expressions.errors import ExpressionError
 
 OPEN, CLOSE = "{{", "}}"
 

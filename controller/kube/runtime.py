@@ -5,22 +5,22 @@ from typing import Any
 
 import anyio
 
-from controller.kube.api import Api
-from controller.kube.chores import Chores
-from controller.kube.guards.enforcing import Enforcer
-from controller.kube.parallelism import Parallelism
-from controller.kube.pod_signatures import annotations_of
-from controller.kube.pods import Pods
-from controller.kube.replicas.dividing import SHARD_LABEL
-from controller.kube.resources.errands import Errands
-from controller.kube.semaphores import semaphore_limit
-from controller.kube.workflows import Workflows
-from controller.model.chores import Chore
-from controller.model.events import WorkflowAdmitted
-from controller.model.locks import Lock
-from controller.model.pods import Job
-from controller.model.resources import Errand
-from controller.service.runtime import Order, Publication
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.shard_key import SHARD_LABEL
+from tiphys.controller.kube.config.parallelism import Parallelism
+from tiphys.controller.kube.guards.enforcer import Enforcer
+from tiphys.controller.kube.operations.dispatch import Chores
+from tiphys.controller.kube.operations.semaphore_limits import semaphore_limit
+from tiphys.controller.kube.pod_spec.signatures import annotations_of
+from tiphys.controller.kube.pods.effects import Pods
+from tiphys.controller.kube.resources.runner import Errands
+from tiphys.controller.kube.workflows.watcher import Workflows
+from tiphys.controller.model.events.locks import Lock
+from tiphys.controller.model.events.operations import Chore
+from tiphys.controller.model.events.workflow import WorkflowAdmitted
+from tiphys.controller.model.pods import Job
+from tiphys.controller.model.resources import Errand
+from tiphys.controller.service.runtime import Order, Publication
 
 
 class KubernetesRuntime:

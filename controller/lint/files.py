@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from controller.lint.calls import MISSING_ARGUMENT, UNDEFINED_LIBRARY
-from controller.lint.catalogue import SeenFrom, catalogue_of
-from controller.lint.checking import KINDS, check_document, spec_place, told_of
-from controller.lint.documents import MAX_BYTES, Document, UnreadableFile, read_documents
-from controller.lint.findings import Finding, Severity, warning
-from controller.lint.libraries import Shared, found, template_of
-from controller.lint.outline import UNCALLED, at
-from controller.lint.shapes import UNSUPPORTED
-from controller.lint.wording import nearest, quoted
-from controller.model.facts import Settings
-from controller.model.merging import laid_over
-from controller.model.names import API_VERSION
+from tiphys.controller.documents.schema_check import UNSUPPORTED
+from tiphys.controller.documents.yaml_files import MAX_BYTES, Document, UnreadableFile, read_documents
+from tiphys.controller.lint.analysis.spec_index import UNCALLED, at
+from tiphys.controller.lint.analysis.template_refs import Shared, found, template_of
+from tiphys.controller.lint.analysis.templates_in_files import SeenFrom, catalogue_of
+from tiphys.controller.lint.analysis.wording import nearest, quoted
+from tiphys.controller.lint.check import KINDS, check_document, spec_place, told_of
+from tiphys.controller.lint.checks.templates.calls import MISSING_ARGUMENT, UNDEFINED_LIBRARY
+from tiphys.controller.lint.findings import Finding, Severity, warning
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.names import API_VERSION
+from tiphys.controller.model.spec.merge import laid_over
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 # These refuse a workflow at admission, though the file is a valid one.

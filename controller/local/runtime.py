@@ -9,21 +9,21 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from controller.local.chores import Chores
-from controller.local.given import Given
-from controller.local.guardian import open_guardian
-from controller.local.machine import Audience, Machine
-from controller.local.output_paths import OutputPaths
-from controller.local.plans import plan_for
-from controller.local.step import Step
-from controller.local.strays import ending_strays
-from controller.model.chores import Chore
-from controller.model.events import PodGone, ResourceRefused, WorkflowAdmitted
-from controller.model.locks import Lock
-from controller.model.pods import Job
-from controller.model.resources import Errand
-from controller.service.runtime import Order, Publication, Refused
-from store.address import Log
+from tiphys.controller.local.context import Audience, Machine
+from tiphys.controller.local.local_objects import Given
+from tiphys.controller.local.operations import Chores
+from tiphys.controller.local.processes.escaped import ending_strays
+from tiphys.controller.local.processes.reaper import open_guardian
+from tiphys.controller.local.steps.output_paths import OutputPaths
+from tiphys.controller.local.steps.plan import plan_for
+from tiphys.controller.local.steps.step import Step
+from tiphys.controller.model.events.locks import Lock
+from tiphys.controller.model.events.operations import Chore
+from tiphys.controller.model.events.workflow import PodGone, ResourceRefused, WorkflowAdmitted
+from tiphys.controller.model.pods import Job
+from tiphys.controller.model.resources import Errand
+from tiphys.controller.service.runtime import Order, Publication, Refused
+from tiphys.store.address import Log
 
 
 class LocalRuntime:

@@ -9,16 +9,16 @@ from typing import Any
 
 import msgspec
 
-from controller.lint.documents import Document
-from controller.local.given import ConfigMap, Given
-from controller.model.codec import to_plain
-from controller.model.events import WorkflowAdmitted
-from controller.model.facts import Settings
-from controller.model.names import API_VERSION
-from controller.model.spec import parse
-from controller.model.spec_parts import Metadata
-from controller.model.times import rfc3339
-from controller.service.admission import SharedName, admission
+from tiphys.controller.documents.yaml_files import Document
+from tiphys.controller.local.local_objects import ConfigMap, Given
+from tiphys.controller.model.events.codec import to_plain
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.events.workflow import WorkflowAdmitted
+from tiphys.controller.model.names import API_VERSION
+from tiphys.controller.model.spec.base import Metadata
+from tiphys.controller.model.spec.workflow import parse
+from tiphys.controller.model.times import rfc3339
+from tiphys.controller.service.admission import SharedName, admission
 
 # As in Kubernetes, which leaves out whatever could spell a word.
 _SUFFIX_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789"

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from controller.model.artifacts import Artifact
+from tiphys.controller.model.artifacts import Artifact
 
 MAIN = "main"
 INIT = "init"

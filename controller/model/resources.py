@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from controller.model.pods import Job
+from tiphys.controller.model.pods import Job
 
 
 class Query(Struct, omit_defaults=True, frozen=True):

@@ -5,20 +5,20 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from controller.lint.calls import UNDEFINED_LIBRARY
-from controller.lint.checking import check_library, check_workflow
-from controller.lint.findings import Finding, Severity
-from controller.lint.libraries import Shared as Shared
-from controller.lint.libraries import SharedName as SharedName
-from controller.lint.libraries import found, reached_from
-from controller.lint.libraries import template_of as template_of
-from controller.lint.repository import check_repository
-from controller.model.events import WorkflowAdmitted
-from controller.model.facts import Settings
-from controller.model.merging import joined_spec, laid_over
-from controller.model.spec import parse
-from controller.model.spec_parts import Controls
-from controller.service.runtime import Refused
+from tiphys.controller.lint.analysis.template_refs import Shared as Shared
+from tiphys.controller.lint.analysis.template_refs import SharedName as SharedName
+from tiphys.controller.lint.analysis.template_refs import found, reached_from
+from tiphys.controller.lint.analysis.template_refs import template_of as template_of
+from tiphys.controller.lint.check import check_library, check_workflow
+from tiphys.controller.lint.checks.artifact_repository import check_repository
+from tiphys.controller.lint.checks.templates.calls import UNDEFINED_LIBRARY
+from tiphys.controller.lint.findings import Finding, Severity
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.events.workflow import WorkflowAdmitted
+from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.model.spec.merge import joined_spec, laid_over
+from tiphys.controller.model.spec.workflow import parse
+from tiphys.controller.service.runtime import Refused
 
 FINDINGS_KEPT = 10
 

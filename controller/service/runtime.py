@@ -9,12 +9,12 @@ from typing import Any, Protocol
 
 import anyio
 
-from controller.model.chores import Chore
-from controller.model.events import CleanUpPlanned, Observation, WorkflowAdmitted
-from controller.model.locks import Held, Lock
-from controller.model.pods import Job
-from controller.model.resources import Errand
-from controller.model.status import Status
+from tiphys.controller.model.events.locks import Held, Lock
+from tiphys.controller.model.events.operations import Chore
+from tiphys.controller.model.events.workflow import CleanUpPlanned, Observation, WorkflowAdmitted
+from tiphys.controller.model.pods import Job
+from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.status.workflow import Status
 
 Tell = Callable[[Observation], None]
 

@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from store.errors import LogError
+from tiphys.store.errors import LogError
 
 if not importlib.util.find_spec("asyncpg"):
     raise LogError("a PostgreSQL log needs the extra `postgresql`: pip install 'tiphys[postgresql]'")

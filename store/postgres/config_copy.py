@@ -1,8 +1,8 @@
 """The copy of the last good ConfigMap, as one row that every replica writes."""
 
-from store.address import Database
-from store.config_copy import Kept
-from store.postgres.connecting import Pool, borrowed
+from tiphys.store.address import Database
+from tiphys.store.config_copy import Kept
+from tiphys.store.postgres.connection import Pool, borrowed
 
 SAVE = """
     INSERT INTO config_copy (data, version) VALUES ($1, $2)

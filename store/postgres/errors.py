@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import asyncpg
 
-from store.address import Database
-from store.errors import LogCorrupt, LogError, LogUnavailable
+from tiphys.store.address import Database
+from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable
 
 # Starts of SQLSTATEs: the connection, a read-only server, a deadlock, resources, a lock, a shutdown, the disk.
 _PASSING = "08", "25006", "25P03", "40", "53", "55P03", "57", "58"

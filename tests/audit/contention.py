@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from controller.model import events as e
-from controller.model.facts import Settings
-from controller.model.spec_parts import Controls
-from controller.service.runtime import Refused
 from tests.service.rig import Rig, until, workflow
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.service.runtime import Refused
 
 MUTEX = {"mutexes": [{"name": "{{workflow.parameters.customer}}"}]}
 SEMAPHORE = {"semaphores": [{"configMapKeyRef": {"name": "limits", "key": "k"}}]}

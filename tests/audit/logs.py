@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from controller.model import events as e
-from controller.model.facts import Place, Settings
-from controller.model.fold import fold
-from controller.model.phases import NodeType, Phase
-from controller.service.journal import Journal
-from store.records import Stream
-from store.writing import open_writer
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.values import Place, Settings
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.service.workers.journal import Journal
+from tiphys.store.records import Stream
+from tiphys.store.sqlite.writer import open_writer
 
 
 def story(uid: str, name: str = "job", namespace: str = "default", message: str = "it broke") -> list[e.Event]:

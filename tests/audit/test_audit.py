@@ -2,23 +2,24 @@ from pathlib import Path
 
 import pytest
 
-from controller.audit import describing, redacting
-from controller.audit.describing import describe
-from controller.audit.errors import Ambiguous, NotInLog
-from controller.audit.history import history_of
-from controller.audit.listing import all_runs, run_of
-from controller.audit.lookup import runs_of
-from controller.model import codec, locks, metrics, recorded
-from controller.model import events as e
-from controller.model.facts import Call, Place, Precedent, Timer
-from controller.model.phases import NodeType, Phase
-from controller.model.pods import Container, Exit, Pod
-from controller.model.resources import Action, Clause, Target
-from controller.model.spec_parts import Controls
-from store.errors import LogCorrupt
-from store.reading import open_reader
 from tests.audit.logs import record, story
 from tests.store.logs import tamper
+from tiphys.controller.audit.describe import events
+from tiphys.controller.audit.describe.events import describe
+from tiphys.controller.audit.errors import Ambiguous, NotInLog
+from tiphys.controller.audit.history import history_of
+from tiphys.controller.audit.list_runs import all_runs, run_of
+from tiphys.controller.audit.lookup import runs_of
+from tiphys.controller.audit.redact import events as redact_events
+from tiphys.controller.model.events import codec, locks, metrics, recorded
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.values import Call, Place, Precedent, Timer
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.pods import Container, Exit, Pod
+from tiphys.controller.model.resources import Action, Clause, Target
+from tiphys.controller.model.spec.base import Controls
+from tiphys.store.errors import LogCorrupt
+from tiphys.store.sqlite.reader import open_reader
 
 MUTEX = locks.Lock(locks.LockKind.MUTEX, "ns", "m")
 KEPT = Precedent("Pod", Phase.SUCCEEDED, 1)
@@ -140,7 +141,7 @@ def test_events_are_put_into_words(event, words):
     assert describe(event) == words
 
 
-@pytest.mark.parametrize("table", [describing._WORDS, redacting._ALLOWED], ids=["describing.py", "redacting.py"])
+@pytest.mark.parametrize("table", [events._WORDS, redact_events._ALLOWED], ids=["describing.py", "redacting.py"])
 def test_every_kind_of_event_has_words_and_a_redaction_entry(table):
     assert [name for name, kind in codec.KINDS.items() if kind not in table] == []
 

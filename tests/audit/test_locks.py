@@ -7,10 +7,10 @@ import json
 import pytest
 
 from tests.audit.contention import MUTEX, SEMAPHORE, contend, guarded
+from tests.audit.explain.helpers import printed
+from tests.audit.explain.test_rules import check_everything_is_explained, moments
+from tests.audit.whatif.conftest import Bench
 from tests.cli.invoking import answer, invoke
-from tests.explain.explaining import printed
-from tests.explain.test_rules import check_everything_is_explained, moments
-from tests.supposing.conftest import Bench
 
 NAMES = ["first", "w", "whole", "stopped", "wide", "lost", "late"]
 

@@ -3,9 +3,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from controller.audit.reporting.gathering import report_of
-from controller.audit.reporting.rendering import page_of
-from tests.report.incidents import stored
+from tests.audit.report.incidents import stored
+from tiphys.controller.audit.report.data import report_of
+from tiphys.controller.audit.report.page import page_of
 
 
 @pytest.fixture(scope="session")

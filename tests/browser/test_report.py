@@ -3,8 +3,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from controller.model import events as e
-from tests.report import incidents
+from tests.audit.report import incidents
+from tiphys.controller.model.events import workflow as e
 
 
 def item(page, view, label):

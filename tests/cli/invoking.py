@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from click.testing import CliRunner
 
-from controller.cli.main import main
-from store.address import Database
+from tiphys.controller.cli.main import main
+from tiphys.store.address import Database
 
 
 def invoke(log, *arguments):

@@ -8,20 +8,20 @@ import pytest
 import yaml
 from msgspec.structs import replace
 
-from controller.audit import redacting
-from controller.cli.choosing import chosen_history
-from controller.model import events as e
-from controller.model import recorded
-from controller.model.facts import Outputs, Value
-from controller.model.names import RECORDER_ORIGIN, node_id
-from controller.model.phases import NodeType, Phase
-from controller.model.pods import Pod
-from store.exports import lines_of
+from tests.audit.explain.helpers import played
 from tests.audit.logs import append, story, timed
 from tests.cli.invoking import answer, invoke
 from tests.engine.simulator import simulate
-from tests.engine.test_precedents import adopted, retried
-from tests.explain.explaining import played
+from tests.engine.test_adoption import adopted, retried
+from tiphys.controller.audit.redact import events as redact_events
+from tiphys.controller.cli.params.select_workflow import chosen_history
+from tiphys.controller.model.events import recorded
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.values import Outputs, Value
+from tiphys.controller.model.names import RECORDER_ORIGIN, node_id
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.pods import Pod
+from tiphys.store.export import lines_of
 
 # Whatever a user would not want to pass on says SECRET.
 SPEC = """
@@ -280,13 +280,13 @@ def test_what_is_added_later_is_blanked():
 
     event = Later("n(0:SECRET)", "SECRET", Detail("SECRET"), 1234, ("SECRET",), {"SECRET": 1}, Phase.FAILED)
     blank = Later("n(0:redacted)", "[redacted]", Detail("[redacted]"), 0, (), {}, Phase.FAILED)
-    assert redacting._Redactor(story("1")).struct(event) == blank
+    assert redact_events._Redactor(story("1")).struct(event) == blank
 
 
 def test_the_allow_list_names_only_fields_that_exist():
     assert [
         (kind, name)
-        for kind, names in redacting._ALLOWED.items()
+        for kind, names in redact_events._ALLOWED.items()
         for name in names
         if name not in kind.__struct_fields__
     ] == []

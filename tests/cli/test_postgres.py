@@ -5,11 +5,11 @@ import signal
 
 import pytest
 
-from store.address import Database
 from tests.audit.logs import record, story
 from tests.cli.invoking import answer, invoke
 from tests.formats.recording import dumps, restore
 from tests.local.workflows import shell, workflow
+from tiphys.store.address import Database
 
 
 @pytest.fixture(scope="module")

@@ -8,11 +8,11 @@ import stat
 import pytest
 from click.testing import CliRunner
 
-from controller.cli.logs import JsonLines
-from controller.cli.main import COMMANDS, main
 from tests.cli.invoking import invoke
-from tests.isolation.scenes import play, spec_of
-from tests.isolation.test_setting_aside import in_log
+from tests.simulation.isolation.test_quarantine import in_log
+from tests.simulation.scenes import play, spec_of
+from tiphys.controller.cli.log_format import JsonLines
+from tiphys.controller.cli.main import COMMANDS, main
 
 URLS = [
     "postgresql://u:hunter2@db.example/log",

@@ -5,16 +5,16 @@ import os
 
 import pytest
 
-from controller.cli.looks import duration
-from controller.cli.terminal import columns, printable
-from controller.model import events as e
-from controller.model.codec import to_plain
-from controller.model.fold import fold
-from controller.model.status import status_of
-from store.records import Append, Record, Stream
 from tests.audit.logs import record, story
 from tests.cli.invoking import invoke
 from tests.store.logs import connect, tamper, write
+from tiphys.controller.cli.render.style import duration
+from tiphys.controller.cli.render.terminal import columns, printable
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.codec import to_plain
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.model.status.workflow import status_of
+from tiphys.store.records import Append, Record, Stream
 
 READERS = [["list"], ["replay", "job"], ["events", "job"], ["events"], ["export", "job"]]
 HOSTILE = "\x1b[2J\x9b\u202e[red]x[/]\nnext"
@@ -194,7 +194,7 @@ def test_a_terminal_without_unicode_gets_escapes(tiphys, log):
 @pytest.mark.parametrize(
     ("command", "unwanted"),
     [
-        *((command, ["controller.engine", "celpy", "kubernetes_asyncio"]) for command in [*READERS, ["verify"]]),
+        *((command, ["tiphys.controller.engine", "celpy", "kubernetes_asyncio"]) for command in [*READERS, ["verify"]]),
         (["run", "--help"], ["kubernetes_asyncio"]),
         (["--help"], ["kubernetes_asyncio"]),
     ],
@@ -202,5 +202,5 @@ def test_a_terminal_without_unicode_gets_escapes(tiphys, log):
 def test_offline_commands_import_little(tiphys, log, command, unwanted):
     tiphys.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     imported = tiphys(*command).stderr
-    assert "controller.model" in imported
+    assert "tiphys.controller.model" in imported
     assert not [name for name in unwanted if name in imported]

@@ -5,18 +5,18 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from controller.model import events as e
-from controller.model.names import RECORDER_ORIGIN
-from store.connecting import for_writing
-from store.inserting import enter_in_ledger
-from store.ledger import REMOVED
-from store.reading import open_reader
-from store.records import Append, Record, Stream
 from tests.audit.logs import append, record, retried, story, timed
 from tests.cli.invoking import answer, invoke
 from tests.engine.simulator import simulate
 from tests.formats.recording import dumps, restore
 from tests.store.logs import tamper, write
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.names import RECORDER_ORIGIN
+from tiphys.store.ledger import REMOVED
+from tiphys.store.records import Append, Record, Stream
+from tiphys.store.sqlite.connection import for_writing
+from tiphys.store.sqlite.inserts import enter_in_ledger
+from tiphys.store.sqlite.reader import open_reader
 
 
 def removal(stream: int) -> str:

@@ -14,9 +14,9 @@ from tests.harness.api import ApiError
 from tests.harness.processes import TIPHYS
 
 HURRIED = {
-    "controller.service.backoff.LONGEST_DELAY": 0.5,
-    "controller.kube.health.CHECK_SECONDS": 0.3,
-    "controller.kube.lease.RENEW_SECONDS": 0.5,
+    "tiphys.controller.service.backoff.LONGEST_DELAY": 0.5,
+    "tiphys.controller.manager.healthz.CHECK_SECONDS": 0.3,
+    "tiphys.controller.kube.leader_election.lease.RENEW_SECONDS": 0.5,
 }
 
 

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from controller.model.names import node_id
 from tests.cluster.workflows import alone, by_name, eventually, in_turn, shell, values
+from tiphys.controller.model.names import node_id
 
 ASKS = {"suspend": {}, "outputs": {"parameters": [{"name": "answer", "valueFrom": {"supplied": {}}}]}}
 LONG_AGO = "2020-01-01T00:00:00Z"

@@ -11,13 +11,13 @@ from datetime import timedelta
 import aiohttp
 import pytest
 
+from tests.benchmarks.soak.running import soak
 from tests.cluster.faults import HURRIED, Stage, is_sound, metric, not_ready, probe, said, told, until
 from tests.cluster.workflows import Space, eventually
 from tests.harness import tools
 from tests.harness.api import RBAC, path
 from tests.harness.processes import Controller
 from tests.harness.relay import Relay
-from tests.harness.soak.running import soak
 
 IN_CLUSTER = "kubernetes_asyncio.config.incluster_config"
 POD_WATCH = r"GET /api/v1/pods\?.*watch=1"
@@ -63,9 +63,9 @@ async def stage(space, tmp_path):
 
 async def test_a_lost_reply_under_a_full_quota_and_a_silent_watch(space, stage, controller, relay):
     controller.constants |= {
-        "controller.kube.watching.WATCH_SECONDS": 2,
-        "controller.kube.watching._GRACE_SECONDS": 1,
-        "controller.kube.api._REQUEST_TIMEOUT": aiohttp.ClientTimeout(total=3),
+        "tiphys.controller.kube.client.watch.WATCH_SECONDS": 2,
+        "tiphys.controller.kube.client.watch._GRACE_SECONDS": 1,
+        "tiphys.controller.kube.client.api._REQUEST_TIMEOUT": aiohttp.ClientTimeout(total=3),
     }
     await space.create("ResourceQuota", "one", spec={"hard": {"pods": "1"}})
     controller.start()
@@ -180,7 +180,9 @@ async def test_a_controller_that_cannot_renew_its_lease_writes_nothing_and_gives
     space, stage, controller, controllers, relay
 ):
     lease = {"LEASE_SECONDS": 3, "WRITING_SECONDS": 2, "PATIENCE_SECONDS": 1.5}
-    controller.constants |= {f"controller.kube.lease.{name}": seconds for name, seconds in lease.items()}
+    controller.constants |= {
+        f"tiphys.controller.kube.leader_election.lease.{name}": seconds for name, seconds in lease.items()
+    }
     controller.start()
     await stage.submit("a", "b")
     await space.node("s0", "Running")

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from controller.executor import protocol, sealing
-from controller.model.pods import INIT, MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, WAIT, Collected, Job
 from tests.harness import executor
 from tests.harness.api import ARGO, path
 from tests.harness.cluster import REPOSITORY
+from tiphys.controller.executor import encryption, protocol
+from tiphys.controller.model.pods import INIT, MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, WAIT, Collected, Job
 
 # Only ends a test that would otherwise hang.
 PATIENCE = 180
@@ -80,9 +80,9 @@ class Step:
         return protocol.parse_report(ended.get("message", ""))
 
     async def logged_report(self):
-        receipt = sealing.receipt_in((await self.state(WAIT))["message"])
-        sealed = sealing.sealed_in_log(receipt, (await self.log(WAIT)).encode())
-        return protocol.parse_report(sealing.unseal(receipt, sealed))
+        receipt = encryption.receipt_in((await self.state(WAIT))["message"])
+        sealed = encryption.sealed_in_log(receipt, (await self.log(WAIT)).encode())
+        return protocol.parse_report(encryption.unseal(receipt, sealed))
 
 
 @pytest.fixture
@@ -172,7 +172,7 @@ async def test_a_workflows_status_is_written_with_the_rest_of_it(api, namespace,
 
 
 def test_the_benchmark_counts_its_pods(cluster):
-    command = [sys.executable, "-m", "tests.harness.bench", "bare", "2"]
+    command = [sys.executable, "-m", "tests.benchmarks.throughput", "bare", "2"]
     figures = json.loads(subprocess.check_output(command, cwd=REPOSITORY, timeout=PATIENCE))
     assert (figures["size"], figures["kubelet"]) == (2, "real")
 

@@ -1,9 +1,9 @@
 """Large Workflows, as a real API server lists them."""
 
-from controller.kube import cron_memory
-from controller.kube.memory_queue import MESSAGE
 from tests.cluster.workflows import alone, eventually, shell
-from tests.isolation import giants
+from tests.simulation.isolation import oversized
+from tiphys.controller.kube.admission.memory_queue import MESSAGE
+from tiphys.controller.kube.cron import memory_budget
 
 LARGE = alone({"suspend": {}}, arguments={"parameters": [{"name": "p", "value": "x" * 1_000_000}]})
 NAMES = [f"w{index:02}" for index in range(20)]
@@ -29,7 +29,7 @@ async def test_a_start_among_more_large_workflows_than_fit(space, controller):
 
 
 async def test_a_status_that_expands_is_not_unpacked(space):
-    await space.create("Workflow", "w", spec=alone(shell("true")), status=giants.compressed_text())
+    await space.create("Workflow", "w", spec=alone(shell("true")), status=oversized.compressed_text())
 
     async def refused():
         return "over the limit of 64 MiB" in (await space.status()).get("message", "")
@@ -43,7 +43,7 @@ async def test_cron_workflows_past_their_namespaces_share_say_so_and_are_schedul
         return str((await space.get("CronWorkflow", name)).get("status", {}).get("conditions"))
 
     async def says_so():
-        return cron_memory.MESSAGE in await conditions("c")
+        return memory_budget.MESSAGE in await conditions("c")
 
     async def has_run():
         return await space.api.items(space.url("Workflow")) and not await says_so()
@@ -52,7 +52,7 @@ async def test_cron_workflows_past_their_namespaces_share_say_so_and_are_schedul
     for name in "abc":
         await space.create("CronWorkflow", name, spec={"schedules": ["@yearly"], "workflowSpec": LARGE})
     await eventually(says_so)
-    assert cron_memory.MESSAGE not in await conditions("a")
+    assert memory_budget.MESSAGE not in await conditions("a")
     smaller = {"schedules": ["@every 1s"], "concurrencyPolicy": "Forbid", "workflowSpec": {"arguments": None}}
     await space.patch("CronWorkflow", "c", {"spec": smaller})
     await eventually(has_run)

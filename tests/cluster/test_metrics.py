@@ -9,7 +9,7 @@ import yaml
 from tests.cluster.prometheus import install, scraping
 from tests.cluster.workflows import shell
 from tests.harness import tools
-from tests.metrics.reading import ALERTS, dashboards, panel_queries, rules
+from tests.service.metrics.reading import ALERTS, dashboards, panel_queries, rules
 
 EVENTFUL = """
 entrypoint: main

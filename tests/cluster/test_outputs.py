@@ -8,12 +8,12 @@ import subprocess
 
 import pytest
 
-from controller.model.names import node_id, pod_name
 from tests.cluster.workflows import Space, alone, by_name, eventually, in_turn, is_released, shell, values
 from tests.harness.api import ApiError
 from tests.harness.conformance.replaying import replay_problems
 from tests.harness.processes import TIPHYS
 from tests.harness.relay import Relay
+from tiphys.controller.model.names import node_id, pod_name
 
 ARGO = "workflows.argoproj.io/"
 RBAC = "rbac.authorization.k8s.io"
@@ -77,7 +77,7 @@ async def test_logs_that_do_not_answer_are_waited_for_and_hold_up_no_other_names
     async with Relay(cluster, tmp_path) as relay:
         relay.silence = f"/namespaces/{space.name}/pods/.*/log"
         controller.environment["KUBECONFIG"] = str(relay.kubeconfig)
-        controller.constants = {"controller.kube.pod_following.READS_AT_ONCE": 1}
+        controller.constants = {"tiphys.controller.kube.pods.watcher.READS_AT_ONCE": 1}
         controller.start()
         await space.submit(alone(LARGE, automountServiceAccountToken=False))
         await space.node("w", "Running", "waiting for the outputs in the log of container wait")

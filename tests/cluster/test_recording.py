@@ -8,7 +8,7 @@ import yaml
 
 from tests.cluster.workflows import Space, eventually
 from tests.harness.processes import TIPHYS, Process
-from tests.recording.argo import node, workflow
+from tests.recorder.argo import node, workflow
 
 READ = ["get", "list", "watch"]
 

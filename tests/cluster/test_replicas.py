@@ -7,21 +7,21 @@ import shutil
 
 import pytest
 
-from controller.kube.replicas.dividing import SHARD_LABEL, SHARDS, shard_of
+from tests.benchmarks.soak.replicas import strike
 from tests.cluster.faults import Stage, is_sound, not_ready, said, told
 from tests.cluster.prometheus import scraping
 from tests.cluster.workflows import Space, alone, eventually, shell
 from tests.harness.cluster import REPOSITORY
 from tests.harness.fleet import Fleet
 from tests.harness.postgres import Postgres
-from tests.harness.soak.replicas import strike
-from tests.metrics.reading import panel_queries
+from tests.service.metrics.reading import panel_queries
+from tiphys.controller.kube.client.shard_key import SHARD_LABEL, SHARDS, shard_of
 
 HURRIED = {
-    "controller.kube.replicas.membership.LEASE_SECONDS": 7,
-    "controller.kube.replicas.membership.WRITING_SECONDS": 5,
-    "controller.kube.replicas.membership.RENEW_SECONDS": 0.5,
-    "controller.kube.replicas.replica.BALANCE_SECONDS": 0.5,
+    "tiphys.controller.manager.sharding.membership.LEASE_SECONDS": 7,
+    "tiphys.controller.manager.sharding.membership.WRITING_SECONDS": 5,
+    "tiphys.controller.manager.sharding.membership.RENEW_SECONDS": 0.5,
+    "tiphys.controller.manager.sharding.replica.BALANCE_SECONDS": 0.5,
 }
 DOOR = {"mutexes": [{"name": "door"}]}
 

@@ -7,20 +7,20 @@ import sqlite3
 import subprocess
 from pathlib import Path
 
-from controller.kube.api import connect
-from controller.kube.configuration import Configuration
-from controller.kube.options import Options, Serving
-from controller.kube.resources.errands import Errands
-from controller.kube.resources.network_policies import NetworkPolicies
-from controller.model.events import ResourceActed, ResourceRefused, WorkflowAdmitted
-from controller.model.facts import Settings
-from controller.model.resources import Action, Errand, Target
-from controller.service.runtime import Order
-from store.pruning import Policy
 from tests.cluster.workflows import PATIENCE, alone, by_name, eventually, in_turn, resource, values
 from tests.harness.api import documents
 from tests.harness.cluster import REPOSITORY
 from tests.harness.processes import TIPHYS
+from tiphys.controller.kube.client.api import connect
+from tiphys.controller.kube.config.options import Options, Serving
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.resources.network_policies import NetworkPolicies
+from tiphys.controller.kube.resources.runner import Errands
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.events.workflow import ResourceActed, ResourceRefused, WorkflowAdmitted
+from tiphys.controller.model.resources import Action, Errand, Target
+from tiphys.controller.service.runtime import Order
+from tiphys.store.retention import Policy
 
 
 def config_map(name="c", labels=None, **data):
@@ -279,7 +279,7 @@ async def test_a_step_under_a_network_policy_acts_only_if_its_pod_reaches_the_ap
     def step(name, team):
         return alone(resource("create", config_map(name), template={"metadata": {"labels": {"team": team}}}))
 
-    controller.constants["controller.kube.resources.network_probe.CONNECT_SECONDS"] = 2
+    controller.constants["tiphys.controller.kube.resources.network_probe.CONNECT_SECONDS"] = 2
     controller.terminate()
     controller.start()
     restricted = {"metadata": {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}

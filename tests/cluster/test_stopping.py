@@ -84,7 +84,10 @@ async def test_a_stop_that_a_policy_refuses_outright_says_so_and_happens_once_it
 
 
 async def test_a_pod_on_a_lost_node_is_waited_for_until_it_is_deleted_by_force(space, diary, controller):
-    controller.constants |= {"controller.engine.stopping._USUAL_GRACE": 0, "controller.engine.stopping._MARGIN": 2000}
+    controller.constants |= {
+        "tiphys.controller.engine.pods.stop._USUAL_GRACE": 0,
+        "tiphys.controller.engine.pods.stop._MARGIN": 2000,
+    }
     controller.start()
     async with lost_node(space.api, space.name) as there:
         await space.submit(diary.spec("first", **DOOR, **there), "first")

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 
-from controller.executor.moving import api
+from tests.executor.artifacts.secrets import reference, secrets
 from tests.harness import s3
-from tests.moving.secrets import reference, secrets
+from tiphys.controller.executor.artifacts import transfer
 
 LARGE = 160 << 20
 
@@ -38,27 +38,27 @@ def check_folders(at, folder: Path) -> None:
     for name, content in files.items():
         (source.parent / name).write_bytes(content)
     for archive in ("tar", "zip", "none"):
-        api.save(at(archive, archive), source.parent, secrets)
-        api.load(at(archive, archive), new := folder / archive, secrets)
+        transfer.save(at(archive, archive), source.parent, secrets)
+        transfer.load(at(archive, archive), new := folder / archive, secrets)
         assert {str(path.relative_to(new)): path.read_bytes() for path in new.rglob("*") if path.is_file()} == files
-    assert api.keys(at("none/"), secrets) == [f"stores/none/{name}" for name in files]
-    assert api.text_of(at("none/empty"), secrets, 0) == ""
+    assert transfer.keys(at("none/"), secrets) == [f"stores/none/{name}" for name in files]
+    assert transfer.text_of(at("none/empty"), secrets, 0) == ""
     for key in ("none", "zip", "zip"):
-        api.delete(at(key), secrets)
-    assert api.keys(at(""), secrets) == ["stores/tar"]
+        transfer.delete(at(key), secrets)
+    assert transfer.keys(at(""), secrets) == ["stores/tar"]
 
 
 def check_failures(at, folder: Path) -> None:
     for gone in ("zip", "none"):
-        with pytest.raises(api.Missing):
-            api.load(at(gone), folder / "new", secrets)
+        with pytest.raises(transfer.Missing):
+            transfer.load(at(gone), folder / "new", secrets)
     for fields, complaint in (({"secretKeySecret": reference("wrong")}, "403"), ({"bucket": "new"}, "Bucket")):
-        with pytest.raises(api.MoveError, match=complaint) as raised:
-            api.load(at("tar", **fields), folder / "new", secrets)
-        assert not isinstance(raised.value, api.Missing)
+        with pytest.raises(transfer.MoveError, match=complaint) as raised:
+            transfer.load(at("tar", **fields), folder / "new", secrets)
+        assert not isinstance(raised.value, transfer.Missing)
     for _ in range(2):
-        api.save(at("a", bucket="new", createBucketIfNotPresent={}), folder / "source/empty", secrets)
-    assert api.keys(at("", bucket="new"), secrets) == ["stores/a"]
+        transfer.save(at("a", bucket="new", createBucketIfNotPresent={}), folder / "source/empty", secrets)
+    assert transfer.keys(at("", bucket="new"), secrets) == ["stores/a"]
 
 
 def check_memory(at, folder: Path) -> None:
@@ -67,13 +67,13 @@ def check_memory(at, folder: Path) -> None:
             file.seek(offset)
             file.write(os.urandom(8))
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    api.save(at("large"), large, secrets)
-    api.load(at("large"), folder / "back", secrets)
+    transfer.save(at("large"), large, secrets)
+    transfer.load(at("large"), folder / "back", secrets)
     grown = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) << 10
     print(f"moving {LARGE >> 20} MiB took {grown >> 20} MiB more")
     assert grown < LARGE / 3, grown
     assert filecmp.cmp(large, folder / "back", shallow=False)
-    api.delete(at("large"), secrets)
+    transfer.delete(at("large"), secrets)
 
 
 if __name__ == "__main__":

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from controller.cli import control
-from controller.kube.resources.network_policies import PLUGIN_KINDS
 from tests.harness.api import documents
+from tiphys.controller.cli.commands import controller
+from tiphys.controller.kube.resources.network_policies import PLUGIN_KINDS
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -66,7 +66,7 @@ def test_the_recorder_has_the_rights_that_its_page_lists_and_no_others():
 
 def test_the_controller_takes_the_arguments_and_opens_the_port_that_is_probed():
     (container,) = documents(DEPLOY / "workload/deployment.yaml")[0]["spec"]["template"]["spec"]["containers"]
-    options = control.command.make_context("controller", container["args"][1:]).params
+    options = controller.command.make_context("controller", container["args"][1:]).params
     assert {"name": "health", "containerPort": options["health_port"]} in container["ports"]
 
 

@@ -3,14 +3,14 @@
 import itertools
 from collections import Counter
 
-from controller.engine.deciding import Engine
-from controller.engine.program import Program
-from controller.model import codec
-from controller.model import events as e
-from controller.model.fold import evolve, fold, initial
-from controller.model.phases import NodeType, Phase
-from controller.model.state import State
-from controller.model.status import status_of
+from tiphys.controller.engine.decide import Engine
+from tiphys.controller.engine.spec.compiled import Program
+from tiphys.controller.model.events import codec
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.state.fold import evolve, fold, initial
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.model.status.workflow import status_of
 
 MOST_RESTARTS = 40  # Each costs a fold of the whole log, so a long run is restarted at evenly spaced points.
 

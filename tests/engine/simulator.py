@@ -9,15 +9,6 @@ from dataclasses import dataclass
 import yaml
 from msgspec.structs import replace
 
-from controller.engine.deciding import Engine
-from controller.model import events as e
-from controller.model.chores import ChoreRequested
-from controller.model.facts import Settings
-from controller.model.fold import fold
-from controller.model.spec import parse
-from controller.model.spec_parts import Controls
-from controller.model.state import State
-from controller.model.times import SECOND, rfc3339
 from tests.engine import invariants
 from tests.engine.world import (
     USUAL_POD,
@@ -30,6 +21,15 @@ from tests.engine.world import (
     stopped,
     workflow_life,
 )
+from tiphys.controller.engine.decide import Engine
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.operations import ChoreRequested
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.model.spec.workflow import parse
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.model.times import SECOND, rfc3339
 
 START = 1_700_000_000 * SECOND
 MOST_OBSERVATIONS = 20_000

@@ -10,16 +10,16 @@ import os
 import random
 from types import SimpleNamespace
 
-from controller.engine import limits
-from controller.engine.deciding import Engine
-from controller.model import events as e
-from controller.model.fold import fold
-from controller.model.locks import LocksRequested, Seat
-from controller.service.lock_effects import LockEffects
-from controller.service.locking import Locks
 from tests.engine import invariants
 from tests.engine.simulator import START, admitted
 from tests.engine.world import pod_life, workflow_life
+from tiphys.controller.engine.decide import Engine
+from tiphys.controller.engine.policies import parallelism
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.locks import LocksRequested, Seat
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.service.effects.locks import LockEffects
+from tiphys.controller.service.lock_manager import Locks
 
 SEEDS = int(os.environ.get("TIPHYS_SEEDS", "60"))
 POD_LIVES = ["run; wait 1; exit 0", "run; wait 3; exit 0", "run; exit 0", "run; wait 1; exit 1"]
@@ -143,7 +143,7 @@ def test_no_mix_of_locks_and_parallelism_hangs():
 
 
 def test_the_search_finds_the_hang_when_a_waiter_gives_up_its_place(monkeypatch):
-    monkeypatch.setattr(limits, "seat_of", lambda turn, node: Seat.GIVEN_UP)
+    monkeypatch.setattr(parallelism, "seat_of", lambda turn, node: Seat.GIVEN_UP)
     assert any(not run.state.finished for seed in range(SEEDS) for run in Contest(seed).play().runs)
 
 
@@ -153,9 +153,9 @@ def test_waiters_of_a_release_that_gave_up_their_places_still_get_one(monkeypatc
     alone = {"name": "alone", "synchronization": {"mutexes": [{"name": "m"}]}, "container": {"image": "i"}}
     spec = {"templates": [{"name": "main", "parallelism": 1, "steps": steps}, alone]}
     monkeypatch.setattr(Author, "spec", lambda _: spec)
-    today = limits.seat_of
+    today = parallelism.seat_of
     monkeypatch.setattr(
-        limits, "seat_of", lambda turn, node: Seat.GIVEN_UP if node.name[-1] == "a" else today(turn, node)
+        parallelism, "seat_of", lambda turn, node: Seat.GIVEN_UP if node.name[-1] == "a" else today(turn, node)
     )
     for run in Contest(0).play().runs:
         assert sum(isinstance(entry.event, LocksRequested) for entry in run.log) == 3

@@ -7,9 +7,9 @@ import sys
 
 import pytest
 
-from controller.model.phases import Phase
-from controller.model.status import status_of
 from tests.engine.simulator import admitted, play
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.status.workflow import status_of
 
 
 def loop(size, **more):

@@ -8,8 +8,8 @@ import random
 
 import pytest
 
-from controller.model.events import PodRequested
 from tests.engine.simulator import simulate
+from tiphys.controller.model.events.workflow import PodRequested
 
 SEEDS = int(os.environ.get("TIPHYS_SEEDS", "200"))
 BATCHES = 10

@@ -1,7 +1,7 @@
 import pytest
 
-from controller.model.events import PodStopRequested
 from tests.engine.simulator import simulate
+from tiphys.controller.model.events.workflow import PodStopRequested
 
 
 @pytest.mark.parametrize(("code", "phase"), [(0, "Succeeded"), (3, "Failed")])

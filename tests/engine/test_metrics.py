@@ -1,8 +1,8 @@
-from controller.model.events import WorkflowLabelled
-from controller.model.metrics import MetricEmitted
-from controller.model.phases import Phase
-from controller.model.status import status_of
 from tests.engine.simulator import START, simulate
+from tiphys.controller.model.events.metrics import MetricEmitted
+from tiphys.controller.model.events.workflow import WorkflowLabelled
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.status.workflow import status_of
 
 
 def test_metrics_come_at_the_end_and_real_time_gauges_at_the_start_too():

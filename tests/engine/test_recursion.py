@@ -1,5 +1,5 @@
-from controller.model.phases import Phase
 from tests.engine.simulator import simulate
+from tiphys.controller.model.phases import Phase
 
 
 def test_a_template_that_calls_itself_twice_ends_soon_and_still_runs_its_exit_handler():

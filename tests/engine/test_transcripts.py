@@ -16,15 +16,15 @@ from pathlib import Path
 import pytest
 import yaml
 
-from controller.model import events as e
-from controller.model.artifacts import location_of
-from controller.model.chores import ChoreRequested
-from controller.model.codec import to_json, to_plain
-from controller.model.facts import Outputs, Settings
-from controller.model.locks import LocksRequested
-from controller.model.phases import NodeType, Phase
-from controller.model.times import SECOND
 from tests.engine.simulator import START, simulate
+from tiphys.controller.model.artifacts import location_of
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.codec import to_json, to_plain
+from tiphys.controller.model.events.locks import LocksRequested
+from tiphys.controller.model.events.operations import ChoreRequested
+from tiphys.controller.model.events.values import Outputs, Settings
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.times import SECOND
 
 FOLDER = Path(__file__).with_name("transcripts")
 CASE = re.compile(r"^=== (?P<title>[^\n]*)\n(?P<given>.*?)^---\n(?P<then>.*?)\n*(?=^=== |\Z)", re.M | re.S)

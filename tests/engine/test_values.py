@@ -2,11 +2,11 @@
 
 import pytest
 
-from controller.engine.scope import MAX_EXPRESSIONS
-from controller.expressions.expr import Expression
-from controller.model.events import NodeChanged
-from controller.model.phases import Phase
 from tests.engine.simulator import simulate
+from tiphys.controller.engine.scope.scope import MAX_EXPRESSIONS
+from tiphys.controller.expressions.expr.expression import Expression
+from tiphys.controller.model.events.workflow import NodeChanged
+from tiphys.controller.model.phases import Phase
 
 TAG = "{{workflow.parameters.p}}"
 READING = "{{=workflow.parameters.p}}"

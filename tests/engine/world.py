@@ -11,14 +11,14 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from controller.model import events as e
-from controller.model.chores import Chore, ChoreDone
-from controller.model.locks import LocksGranted
-from controller.model.phases import Phase
-from controller.model.pods import MAIN, Collected, Container, Exit, Job, Pod
-from controller.model.resources import Target
-from controller.model.state import State
-from controller.model.times import SECOND
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.locks import LocksGranted
+from tiphys.controller.model.events.operations import Chore, ChoreDone
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.pods import MAIN, Collected, Container, Exit, Job, Pod
+from tiphys.controller.model.resources import Target
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.model.times import SECOND
 
 USUAL_POD = "run; wait 1; exit 0"
 USUAL_RESOURCE = "locate; act; show {}"

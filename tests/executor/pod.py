@@ -9,8 +9,8 @@ from subprocess import PIPE
 
 from msgspec.structs import replace
 
-from controller.executor import protocol, sealing
-from controller.model.pods import Job
+from tiphys.controller.executor import encryption, protocol
+from tiphys.controller.model.pods import Job
 
 # Only ends a test that would otherwise hang.
 PATIENCE = 60
@@ -63,7 +63,7 @@ class Pod:
 
     def start_wait(self, sure_bytes=4096):
         command = protocol.report_command(self.job, ["side"], self.route(sure_bytes=sure_bytes))
-        source = str(Path(protocol.__file__).parents[2])
+        source = str(Path(protocol.__file__).parents[3])
         return self._start("wait", [each for each in command if each != "-I"], env=os.environ | {"PYTHONPATH": source})
 
     def report(self, wait=None):
@@ -75,8 +75,8 @@ class Pod:
 
     def collected(self, wait=None):
         message, log = self.report(wait)
-        if receipt := sealing.receipt_in(message):
-            message = sealing.unseal(receipt, sealing.sealed_in_log(receipt, log.encode()))
+        if receipt := encryption.receipt_in(message):
+            message = encryption.unseal(receipt, encryption.sealed_in_log(receipt, log.encode()))
         return protocol.parse_report(message)
 
     def message(self, container):

@@ -7,8 +7,8 @@ import threading
 
 import pytest
 
-from controller.executor import api_probe
-from controller.kube.self_signing import self_signed
+from tiphys.controller.executor import api_probe
+from tiphys.controller.manager.tls import self_signed
 
 
 class Forbidding(http.server.BaseHTTPRequestHandler):

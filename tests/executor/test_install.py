@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from controller.executor import protocol
+from tiphys.controller.executor import protocol
 
 
 def mode(path):

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from controller.executor.protocol import MAX_TOTAL_OUTPUT_BYTES, parse_report
-from controller.model.pods import MAX_OUTPUT_BYTES, Collected
 from tests.executor.pod import PATIENCE
+from tiphys.controller.executor.protocol import MAX_TOTAL_OUTPUT_BYTES, parse_report
+from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, Collected
 
 
 def await_sigterm_held(process):

@@ -7,8 +7,8 @@ import termios
 
 import pytest
 
-from controller.model.pods import MAX_RESULT_BYTES, Collected
 from tests.executor.pod import PATIENCE
+from tiphys.controller.model.pods import MAX_RESULT_BYTES, Collected
 
 
 @pytest.mark.parametrize(("script", "code"), [("true", 0), ("exit 7", 7), ("exit 255", 255), ("kill -9 $$", 137)])

@@ -3,8 +3,8 @@ from itertools import product
 
 import pytest
 
-from controller.expressions.depends import parse_depends
-from controller.expressions.errors import ExpressionError
+from tiphys.controller.expressions.depends import parse_depends
+from tiphys.controller.expressions.errors import ExpressionError
 
 
 def test_terms_are_distinct_and_in_order() -> None:

@@ -3,11 +3,11 @@ import sys
 
 import pytest
 
-from controller.expressions import syntax
-from controller.expressions.errors import ExpressionError
-from controller.expressions.expr import parse_expr
-from controller.expressions.times import Time
-from controller.expressions.values import Value
+from tiphys.controller.expressions.errors import ExpressionError
+from tiphys.controller.expressions.expr import syntax
+from tiphys.controller.expressions.expr.expression import parse_expr
+from tiphys.controller.expressions.go.times import Time
+from tiphys.controller.expressions.go.values import Value
 
 
 def dotted(paths: tuple[tuple[str, ...], ...]) -> str:
@@ -141,7 +141,7 @@ def test_a_text_is_parsed_once() -> None:
 def test_importing_is_cheap_and_parsing_needs_no_interpreter() -> None:
     script = """
 import sys
-from controller.expressions import depends, expr, resource_conditions, when
+from tiphys.controller.expressions import depends, expr, resource_conditions, when
 assert not {"lark", "celpy", "re2"} & set(sys.modules)
 expr.parse_expr("a matches 'b'"), depends.parse_depends("a"), resource_conditions.parse_resource_conditions("a=b", "")
 assert "celpy" not in sys.modules

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from controller.expressions.depends import parse_depends
-from controller.expressions.errors import ExpressionError
-from controller.expressions.expr import parse_expr
-from controller.expressions.library import builtin_functions, methods, sprig_functions
-from controller.expressions.resource_conditions import parse_resource_conditions
-from controller.expressions.values import go_sprintf, to_json
-from controller.expressions.when import evaluate_when
+from tiphys.controller.expressions.depends import parse_depends
+from tiphys.controller.expressions.errors import ExpressionError
+from tiphys.controller.expressions.expr.expression import parse_expr
+from tiphys.controller.expressions.expr.library import builtin_functions, methods, sprig_functions
+from tiphys.controller.expressions.go.values import go_sprintf, to_json
+from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
+from tiphys.controller.expressions.when.condition import evaluate_when
 
 repeatable = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from controller.expressions.errors import ExpressionError
-from controller.expressions.expr import parse_expr
-from controller.expressions.values import Value
-from controller.expressions.when import evaluate_when
+from tiphys.controller.expressions.errors import ExpressionError
+from tiphys.controller.expressions.expr.expression import parse_expr
+from tiphys.controller.expressions.go.values import Value
+from tiphys.controller.expressions.when.condition import evaluate_when
 
 VARIABLES = {
     "items": json.dumps([{"name": f"n{number}", "size": number} for number in range(5000)]),

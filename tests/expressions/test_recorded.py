@@ -10,12 +10,12 @@ from typing import Any
 
 import pytest
 
-from controller.expressions.errors import ExpressionError, Failure
-from controller.expressions.expr import parse_expr
-from controller.expressions.resource_conditions import parse_resource_conditions
-from controller.expressions.selector import parse_selector
-from controller.expressions.values import to_json
-from controller.expressions.when import evaluate_when
+from tiphys.controller.expressions.errors import ExpressionError, Failure
+from tiphys.controller.expressions.expr.expression import parse_expr
+from tiphys.controller.expressions.go.values import to_json
+from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
+from tiphys.controller.expressions.resource.selector import parse_selector
+from tiphys.controller.expressions.when.condition import evaluate_when
 
 RECORDED = Path(__file__).parent / "recorded"
 VARIABLES = json.loads((RECORDED / "variables.json").read_bytes())

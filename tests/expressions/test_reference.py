@@ -1,7 +1,7 @@
 from pathlib import Path
 
-from controller.expressions import limits
-from controller.expressions.library import builtin_functions, methods, sprig_functions
+from tiphys.controller.expressions import limits
+from tiphys.controller.expressions.expr.library import builtin_functions, methods, sprig_functions
 
 REFERENCE = (Path(__file__).parents[2] / "docs" / "conditions.md").read_text(encoding="utf-8")
 

@@ -2,8 +2,8 @@ from typing import Any
 
 import pytest
 
-from controller.expressions.errors import ExpressionError
-from controller.expressions.resource_conditions import Clause, Verdict, parse_resource_conditions
+from tiphys.controller.expressions.errors import ExpressionError
+from tiphys.controller.expressions.resource.conditions import Clause, Verdict, parse_resource_conditions
 
 JOB = {
     "kind": "Job",

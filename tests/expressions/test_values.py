@@ -1,7 +1,7 @@
 import pytest
 
-from controller.expressions.errors import ExpressionError
-from controller.expressions.values import Value, go_sprintf, to_json, to_text
+from tiphys.controller.expressions.errors import ExpressionError
+from tiphys.controller.expressions.go.values import Value, go_sprintf, to_json, to_text
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
 import pytest
 
-from controller.expressions import when
-from controller.expressions.errors import ExpressionError
-from controller.expressions.translation import Translation
-from controller.expressions.when import evaluate_when
+from tiphys.controller.expressions.cel.translation import Translation
+from tiphys.controller.expressions.errors import ExpressionError
+from tiphys.controller.expressions.when import condition
+from tiphys.controller.expressions.when.condition import evaluate_when
 
 
 def test_no_condition_holds() -> None:
@@ -31,6 +31,6 @@ def test_errors(text: str, reason: str) -> None:
 def test_texts_of_one_shape_are_translated_once(monkeypatch: pytest.MonkeyPatch) -> None:
     assert evaluate_when("a == a && 1 < 2")
     translations: list[Translation] = []
-    monkeypatch.setattr(when, "Translation", lambda: translations.append(Translation()))
+    monkeypatch.setattr(condition, "Translation", lambda: translations.append(Translation()))
     assert [evaluate_when(f"n{number} == 'n1' && {number} < 5") for number in range(3)] == [False, True, False]
     assert not translations

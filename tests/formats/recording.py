@@ -18,15 +18,15 @@ from pathlib import Path
 import yaml
 from click.testing import CliRunner
 
-from controller.cli import export, replay
-from controller.model.names import CRON_ORIGIN
-from controller.service.journal import Journal
-from store.reading import open_reader
-from store.records import Stream
-from store.writing import open_writer
-from tests.cron.recording import story
-from tests.cron.rig import Rig
 from tests.formats.telling import Told, told
+from tests.service.cron.recording import story
+from tests.service.cron.rig import Rig
+from tiphys.controller.cli.commands import export, replay
+from tiphys.controller.model.names import CRON_ORIGIN
+from tiphys.controller.service.workers.journal import Journal
+from tiphys.store.records import Stream
+from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.writer import open_writer
 
 LOGS = Path(__file__).with_name("logs")
 EXPORTS = Path(__file__).with_name("exports")

@@ -12,12 +12,12 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from store.address import Database
-from store.postgres import connecting
-from store.postgres.moving import move
-from store.pruning import Policy, prune
 from tests.formats.recording import LOGS, restore
 from tests.harness.postgres import Postgres, program
+from tiphys.store.address import Database
+from tiphys.store.postgres import connection
+from tiphys.store.postgres.migrate import move
+from tiphys.store.retention import Policy, prune
 
 DUMPS = Path(__file__).with_name("postgresql")
 SOURCE = LOGS / "001.sql"
@@ -37,7 +37,7 @@ def record(postgres: Postgres) -> Path:
         asyncio.run(move(file, log, []))
     postgres.sql(log.url, f"UPDATE streams SET closed_at = milliseconds_now() WHERE closed AND name <> '{REMOVED}'")
     asyncio.run(prune(log, Policy(keep_for=3600)))
-    with (path := DUMPS / f"{len(connecting.migrations()):03}.sql").open("x", encoding="utf-8") as dump:
+    with (path := DUMPS / f"{len(connection.migrations()):03}.sql").open("x", encoding="utf-8") as dump:
         dump.write(dump_of(log.url))
     return path
 

@@ -5,20 +5,20 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from controller.engine.deciding import Engine
-from controller.kube.pod_reading import facts_of
-from controller.kube.recording.differing import Recording
-from controller.kube.recording.reading import admission_of
-from controller.model.events import Entry, LogOutdated, Observation, WorkflowRetried
-from controller.model.fold import fold, initial
-from controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
-from controller.model.recorded import PodSeen
-from controller.model.state import State
 from tests.audit.contention import contend
+from tests.audit.explain.helpers import played
 from tests.engine.simulator import play
-from tests.engine.test_precedents import adopted, precedent_of, retried
-from tests.explain.explaining import played
-from tests.recording import argo
+from tests.engine.test_adoption import adopted, precedent_of, retried
+from tests.recorder import argo
+from tiphys.controller.engine.decide import Engine
+from tiphys.controller.kube.pods.parse import facts_of
+from tiphys.controller.model.events.recorded import PodSeen
+from tiphys.controller.model.events.workflow import Entry, LogOutdated, Observation, WorkflowRetried
+from tiphys.controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
+from tiphys.controller.model.state.fold import fold, initial
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.recorder.diff import Recording
+from tiphys.controller.recorder.parse import admission_of
 
 
 class Told(NamedTuple):

@@ -8,10 +8,10 @@ import json
 
 import pytest
 
-from controller.model import codec
-from store.exports import FORMAT
 from tests.cli.invoking import answer
 from tests.formats.recording import EXPORTS, LOGS, as_known_then, exported, replayed, restore
+from tiphys.controller.model.events import codec
+from tiphys.store.export import FORMAT
 
 WHOLE = sorted(EXPORTS.glob("???.jsonl"))
 

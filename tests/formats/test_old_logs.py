@@ -7,14 +7,14 @@ from typing import get_args
 
 import pytest
 
-from controller.model import codec
-from controller.model.chores import Chore
-from controller.model.deltas import Expander
-from controller.model.phases import Phase
-from store.connecting import migrations
-from store.reading import open_reader
 from tests.formats.recording import LOGS, as_known_then, cut_to, dumps, record, replayed, restore
 from tests.service.rig import Rig, workflow
+from tiphys.controller.model.events import codec
+from tiphys.controller.model.events.deltas import Expander
+from tiphys.controller.model.events.operations import Chore
+from tiphys.controller.model.phases import Phase
+from tiphys.store.sqlite.connection import migrations
+from tiphys.store.sqlite.reader import open_reader
 
 EVERY_EVENT = "SELECT stream, seq, time, kind, format, body, hash FROM events ORDER BY id"
 

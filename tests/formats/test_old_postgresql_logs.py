@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from store.address import Database
-from store.postgres.connecting import migrations
 from tests.cli.invoking import answer, invoke
 from tests.formats.recording import as_known_then
 from tests.formats.recording_postgresql import DUMPS, REMOVED, SOURCE
-from tests.keeping.ageing import AnyRig
 from tests.service.rig import workflow
 from tests.store.logs import REJECTED, query
+from tests.store.retention.ageing import AnyRig
+from tiphys.store.address import Database
+from tiphys.store.postgres.connection import migrations
 
 
 @pytest.fixture(params=sorted(DUMPS.glob("*.sql")), ids=lambda dump: dump.stem)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec.inspect as types
 
-from controller.model import codec
-from controller.model.rules import CronRule, Rule
+from tiphys.controller.model.events import codec
+from tiphys.controller.model.events.rules import CronRule, Rule
 
 PINNED = Path(__file__).with_name("stored_names.txt")
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from controller.executor import protocol
+from tiphys.controller.executor import protocol
 
 IMAGE = "tiphys:0.1.0"
 FLAGS = ["-std=c11", "-Os", "-static", "-s", "-Wall", "-Wextra", "-Werror"]
@@ -19,7 +19,7 @@ def build_root(root: Path) -> Path:
     """Put the program where the image has it, under `root`, and return it."""
     program = root / protocol.PROGRAM.lstrip("/")
     program.parent.mkdir(parents=True, exist_ok=True)
-    sources = sorted(Path(protocol.__file__).parent.glob("*.c"))
+    sources = sorted(Path(protocol.__file__).parent.glob("wrapper/*.c"))
     subprocess.run([compiler() or "cc", *FLAGS, "-o", program, *sources], check=True)
     for entry in root.rglob("*"):
         entry.chmod(0o755)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import aiohttp
 
-from controller.kube.replicas.dividing import LEAD, SHARDS
+from tests.benchmarks.throughput import meters
 from tests.harness.api import Api
-from tests.harness.bench import meters
 from tests.harness.cluster import Cluster
 from tests.harness.postgres import Postgres
 from tests.harness.processes import Controller
+from tiphys.controller.kube.client.shard_key import LEAD, SHARDS
 
 
 class Fleet:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from unittest import mock
 
-from controller.cli.main import main
+from tiphys.controller.cli.main import main
 
 if __name__ == "__main__":
     for name, value in pickle.loads(Path(sys.argv.pop(1)).read_bytes()).items():

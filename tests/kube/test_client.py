@@ -8,12 +8,12 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from controller.kube.api import connect
+from tiphys.controller.kube.client.api import connect
 
 
 def test_the_generated_models_are_imported_only_for_someone_who_asks():
     script = """
-import sys, controller.kube.api
+import sys, tiphys.controller.kube.client.api
 assert not [name for name in sys.modules if name.startswith("kubernetes_asyncio.client.models.")]
 from kubernetes_asyncio import client, watch
 assert client.V1Pod is client.models.V1Pod and client.CoreV1Api and watch.Watch

@@ -5,13 +5,13 @@ import json
 import pytest
 import yaml
 
-from controller.kube.config_reading import Broken, Config, config_in
-from controller.kube.configuration import Configuration
-from controller.kube.pacing import Pace
-from controller.kube.parallelism import LIMIT_LABEL, NO_LIMIT, Parallelism
-from controller.model.locks import slots_in
-from controller.service.runtime import TryAgain
-from store.config_copy import FileConfigCopy
+from tiphys.controller.kube.config.parallelism import LIMIT_LABEL, NO_LIMIT, Parallelism
+from tiphys.controller.kube.config.schema import Broken, Config, config_in
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.pods.rate_limit import Pace
+from tiphys.controller.model.events.locks import slots_in
+from tiphys.controller.service.runtime import TryAgain
+from tiphys.store.config_copy import FileConfigCopy
 
 SETTINGS = {
     "parallelism": "3",
@@ -115,7 +115,7 @@ async def test_a_namespaces_label_replaces_the_default_until_it_is_gone(tmp_path
 
 
 async def test_pods_past_the_burst_wait_until_the_limit_is_lifted(monkeypatch):
-    monkeypatch.setattr("controller.kube.pacing.PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr("tiphys.controller.kube.pods.rate_limit.PATIENCE_SECONDS", 0.01)
     pace = Pace()
     for _ in range(2):  # An unchanged limit that is read again does not fill the bucket.
         limit = config_in({"resourceRateLimit": "{limit: 0.001, burst: 2}"})[0].resource_rate_limit

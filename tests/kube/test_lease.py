@@ -6,12 +6,12 @@ import shutil
 import anyio
 import pytest
 
-from controller.kube import lease as leasing
-from controller.kube.api import ApiError
-from controller.kube.lease import Lease, LeaseLost
-from controller.kube.traffic import Traffic
-from controller.model.codec import to_json
-from store.identity import identity_of
+from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.rate_limit import Traffic
+from tiphys.controller.kube.leader_election import lease as leasing
+from tiphys.controller.kube.leader_election.lease import Lease, LeaseLost
+from tiphys.controller.model.events.codec import to_json
+from tiphys.store.sqlite.identity import identity_of
 
 
 class Server:

@@ -2,9 +2,9 @@
 
 import pytest
 
-from controller.kube.lease_objects import LeaseObject, LeaseSpec, Voucher
-from controller.kube.lease_vacancy import vacancy_between
-from controller.model.times import SECOND, rfc3339
+from tiphys.controller.kube.leader_election.lease_objects import LeaseObject, LeaseSpec, Voucher
+from tiphys.controller.kube.leader_election.vacancy import vacancy_between
+from tiphys.controller.model.times import SECOND, rfc3339
 
 PROGRESS = 1, 5
 

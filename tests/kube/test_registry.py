@@ -11,8 +11,9 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 from yarl import URL
 
-from controller.kube import registry
-from controller.kube.registry import (
+from tiphys.controller.kube.images import registry
+from tiphys.controller.kube.images.allowed_addresses import registry_access
+from tiphys.controller.kube.images.registry import (
     ARCHITECTURE,
     DEFAULT_REGISTRY,
     ImageCommand,
@@ -23,7 +24,6 @@ from controller.kube.registry import (
     logins_for,
     parse_reference,
 )
-from controller.kube.registry_access import registry_access
 
 DIGEST = "sha256:" + "ab" * 32
 COMMAND = ImageCommand(["/app"], ["serve"])

@@ -2,9 +2,9 @@
 
 from textwrap import dedent
 
-from controller.lint.checking import check_workflow
-from controller.lint.documents import read_documents
-from controller.model.facts import Settings
+from tiphys.controller.documents.yaml_files import read_documents
+from tiphys.controller.lint.check import check_workflow
+from tiphys.controller.model.events.values import Settings
 
 LEAF = {
     "name": "leaf",

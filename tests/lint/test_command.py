@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from controller.cli.main import main
+from tiphys.controller.cli.main import main
 
 VALID = """\
 apiVersion: argoproj.io/v1alpha1
@@ -97,7 +97,9 @@ def test_an_authors_text_stays_text():
 
 def test_the_manual_lists_every_rule_and_no_other():
     root = Path(__file__).parents[2]
-    source = "".join(path.read_text() for path in root.glob("controller/lint/*.py"))
+    source = "".join(
+        path.read_text() for path in [*root.glob("controller/lint/**/*.py"), *root.glob("controller/documents/*.py")]
+    )
     named = "UNSUPPORTED|MISSING_ARGUMENT|UNDEFINED_LIBRARY"
     used = re.findall(rf'(?:(?:Finding|warning|fault|report)\(\s*|^(?:{named}) = )"([a-z-]+)"', source, re.M)
     assert set(re.findall(r"^\| `([a-z-]+)` \|", (root / "docs/lint.md").read_text(), re.M)) == set(used)

@@ -2,9 +2,9 @@
 
 import pytest
 
-from controller.lint.checking import check_document, check_workflow
-from controller.model.facts import Settings
 from tests.lint.specs import dag, findings, passing, pod, steps, summary, workflow
+from tiphys.controller.lint.check import check_document, check_workflow
+from tiphys.controller.model.events.values import Settings
 
 
 def echoing(text, more=""):

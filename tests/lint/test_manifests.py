@@ -1,7 +1,7 @@
 import pytest
 
-from controller.lint.documents import UnreadableFile
-from controller.lint.manifests import objects_in, patch_in
+from tiphys.controller.documents.resource_manifests import objects_in, patch_in
+from tiphys.controller.documents.yaml_files import UnreadableFile
 
 
 @pytest.mark.parametrize(

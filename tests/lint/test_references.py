@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from controller.cli.main import main
-from controller.lint.checking import check_workflow
-from controller.lint.libraries import SharedName, reached_from
-from controller.model.facts import Settings
 from tests.lint.specs import LEAF, NEEDY, passing, plain, steps, workflow
+from tiphys.controller.cli.main import main
+from tiphys.controller.lint.analysis.template_refs import SharedName, reached_from
+from tiphys.controller.lint.check import check_workflow
+from tiphys.controller.model.events.values import Settings
 
 LIB, FAR = SharedName("WorkflowTemplate", "lib"), SharedName("ClusterWorkflowTemplate", "far")
 LIBRARY = plain("""

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from controller.engine.program import Program
-from controller.lint.checking import check_workflow
-from controller.lint.documents import read_documents
-from controller.model.facts import Settings
 from tests.lint.specs import workflow
+from tiphys.controller.documents.yaml_files import read_documents
+from tiphys.controller.engine.spec.compiled import Program
+from tiphys.controller.lint.check import check_workflow
+from tiphys.controller.model.events.values import Settings
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = {

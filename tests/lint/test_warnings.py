@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from controller.lint.checking import check_workflow
-from controller.model.facts import Settings
 from tests.lint.specs import findings, pod, steps, summary, workflow
+from tiphys.controller.lint.check import check_workflow
+from tiphys.controller.model.events.values import Settings
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import anyio
 
-from controller.lint.documents import read_documents
-from controller.local.running import start_run
-from controller.local.submission import admitted_from, sorted_out
-from controller.model.phases import NodeType
-from controller.model.state import Node, State
+from tiphys.controller.documents.yaml_files import read_documents
+from tiphys.controller.local.run import start_run
+from tiphys.controller.local.submission import admitted_from, sorted_out
+from tiphys.controller.model.phases import NodeType
+from tiphys.controller.model.state.workflow import Node, State
 
 
 @dataclass

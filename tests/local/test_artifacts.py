@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from tests.executor.artifacts.servers import serving
 from tests.local.workflows import for_each, shell, workflow, writing
-from tests.moving.servers import serving
 
 
 def raw(path, data: str, **fields) -> dict:

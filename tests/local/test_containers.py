@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from tests.executor.artifacts.servers import serving
 from tests.local.running import is_running
 from tests.local.workflows import shell, workflow, writing
-from tests.moving.servers import serving
 
 
 def running(name: str, source: str, **fields) -> dict:

@@ -1,7 +1,7 @@
 import pytest
 
-from controller.model.pods import MAX_OUTPUT_BYTES
 from tests.local.workflows import for_each, shell, workflow, writing
+from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
 
 
 def values(outcome) -> list[str]:

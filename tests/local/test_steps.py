@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from controller.local import processes
-from controller.local.commands import expand
-from controller.model.pods import MAX_RESULT_BYTES
 from tests.local.running import is_running
 from tests.local.workflows import for_each, in_turn, shell, workflow
+from tiphys.controller.local.processes import process
+from tiphys.controller.local.steps.commands import expand
+from tiphys.controller.model.pods import MAX_RESULT_BYTES
 
 PRIVATE_REPOSITORY = {"repo": "/nowhere", "passwordSecret": {"name": "login", "key": "password"}}
 
@@ -158,7 +158,7 @@ async def test_settings_for_a_cluster_are_mentioned_once(run):
 
 
 async def test_a_step_that_outstays_its_deadline_is_killed_even_if_it_ignores_signals(run, monkeypatch):
-    monkeypatch.setattr(processes, "GRACE_SECONDS", 0.05)
+    monkeypatch.setattr(process, "GRACE_SECONDS", 0.05)
     outcome = await run(workflow(shell("trap '' TERM; sleep 600", activeDeadlineSeconds=1)))
     assert outcome.verdict == ("Failed", "Pod was active on the node longer than the specified deadline")
     assert outcome.pods[0].outputs.exit_code == "137"

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from controller.local.submission import NotSubmittable, submitted
 from tests.local.workflows import shell, workflow
+from tiphys.controller.local.submission import NotSubmittable, submitted
 
 DOCUMENT = workflow(shell("true"))
 

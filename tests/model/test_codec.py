@@ -3,8 +3,9 @@ import json
 import msgspec.inspect as types
 import pytest
 
-from controller.model import codec, events
-from controller.model.spec_parts import Text
+from tiphys.controller.model.events import codec
+from tiphys.controller.model.events import workflow as events
+from tiphys.controller.model.spec.base import Text
 
 AWKWARD = 'é "quoted" \\ \n \x00 \u2028 🙂 {{tag}}'
 

@@ -3,7 +3,7 @@ import copy
 import pytest
 import yaml
 
-from controller.model.merging import joined_spec, merged
+from tiphys.controller.model.spec.merge import joined_spec, merged
 
 # What lies beneath, what is laid over it, and the result.
 MERGES = yaml.safe_load("""

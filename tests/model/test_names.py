@@ -1,6 +1,6 @@
 import pytest
 
-from controller.model.names import hook_name, node_id, pod_name
+from tiphys.controller.model.names import hook_name, node_id, pod_name
 
 
 @pytest.mark.parametrize(

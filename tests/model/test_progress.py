@@ -2,13 +2,13 @@ import random
 
 import pytest
 
-from controller.model import events as e
-from controller.model.facts import Place
-from controller.model.fold import fold
-from controller.model.phases import NodeType, Phase
-from controller.model.progress import progress
 from tests.engine import test_generated
 from tests.engine.simulator import admitted, simulate
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.values import Place
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.model.status.progress import progress
 
 UNITS = NodeType.POD, NodeType.SUSPEND
 

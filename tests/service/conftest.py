@@ -1,7 +1,7 @@
 import pytest
 
-from controller.service import backoff
 from tests.service.rig import Rig
+from tiphys.controller.service import backoff
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import anyio
 import anyio.lowlevel
 
-from controller.model import events as e
-from controller.model.pods import MAIN, Container, Exit, Pod
-from controller.model.resources import Target
-from controller.model.status import Status
-from controller.service.runtime import Order
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.pods import MAIN, Container, Exit, Pod
+from tiphys.controller.model.resources import Target
+from tiphys.controller.model.status.workflow import Status
+from tiphys.controller.service.runtime import Order
 
 HANG = object()  # A fault: the call never returns, so that a controller can be stopped in the middle of it.
 

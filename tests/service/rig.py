@@ -6,16 +6,16 @@ from pathlib import Path
 
 import anyio
 
-from controller.model import events as e
-from controller.model.codec import entries_of
-from controller.model.fold import fold
-from controller.model.names import CONTROLLER_ORIGIN
-from controller.model.phases import UNFINISHED
-from controller.model.status import status_of
-from controller.service.workers import open_workers
-from store.records import Record
 from tests.engine.simulator import START, admitted
 from tests.service.fake_runtime import Call, FakeRuntime
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.codec import entries_of
+from tiphys.controller.model.names import CONTROLLER_ORIGIN
+from tiphys.controller.model.phases import UNFINISHED
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.model.status.workflow import status_of
+from tiphys.controller.service.workers.pool import open_workers
+from tiphys.store.records import Record
 
 PATIENCE = 30  # Seconds. Only a test that hangs waits for it.
 NEVER = 3600.0

@@ -1,12 +1,19 @@
 import pytest
 import yaml
 
-from controller.model.events import PodRequested
-from controller.model.facts import Settings
-from controller.model.phases import Phase
-from controller.model.spec_parts import Controls
-from controller.service.admission import SharedName, admission, controls_of, late_library, still_to_read, template_of
-from controller.service.runtime import Refused
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.events.workflow import PodRequested
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.service.admission import (
+    SharedName,
+    admission,
+    controls_of,
+    late_library,
+    still_to_read,
+    template_of,
+)
+from tiphys.controller.service.runtime import Refused
 
 METADATA = {"uid": "uid-of-w", "namespace": "ns", "name": "w", "creationTimestamp": "2024-01-01T00:00:00Z"}
 LIBRARY = SharedName("WorkflowTemplate", "library")

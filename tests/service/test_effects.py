@@ -5,16 +5,16 @@ import sqlite3
 
 import anyio
 
-from controller.model import events as e
-from controller.model.phases import Phase
-from controller.model.spec_parts import Controls
-from controller.model.status import status_of
-from controller.service import backoff
-from controller.service.pod_effects import TASKS_A_LANE
-from controller.service.runtime import Refused, TryAgain
-from store import connecting
 from tests.service.fake_runtime import HANG
 from tests.service.rig import NEVER, until, workflow
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.model.status.workflow import status_of
+from tiphys.controller.service import backoff
+from tiphys.controller.service.effects.pods import TASKS_A_LANE
+from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.store.sqlite import connection
 
 TERMINATE = e.WorkflowEdited(Controls(shutdown="Terminate"))
 
@@ -27,7 +27,7 @@ async def test_each_pod_is_created_once_and_released_and_then_the_stream_is_clos
 
 
 async def test_while_the_log_is_locked_nothing_goes_ahead_and_nothing_is_lost(rig, runtime, monkeypatch, caplog):
-    monkeypatch.setattr(connecting, "LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(connection, "LOCK_WAIT_SECONDS", 0.01)
     runtime.exit_code = None
     async with rig.controller() as workers:
         worker = workers.admit(workflow("a", "b"))

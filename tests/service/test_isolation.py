@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from controller.model.phases import Phase
 from tests.service.fake_runtime import HANG
 from tests.service.rig import workflow
+from tiphys.controller.model.phases import Phase
 
 
 @pytest.mark.parametrize(

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from controller.audit.history import history_of
-from controller.audit.redeciding import first_difference
-from controller.model import names
-from controller.model.codec import to_json
-from controller.model.phases import UNFINISHED
-from controller.model.status import status_of
-from store.errors import LogError
-from store.reading import open_reader
 from tests.simulation.api_server import has_ended
 from tests.simulation.people import is_finished, nodes_of
+from tiphys.controller.audit.history import history_of
+from tiphys.controller.audit.redecide import first_difference
+from tiphys.controller.model import names
+from tiphys.controller.model.events.codec import to_json
+from tiphys.controller.model.phases import UNFINISHED
+from tiphys.controller.model.status.workflow import status_of
+from tiphys.store.errors import LogError
+from tiphys.store.sqlite.reader import open_reader
 
 
 class Problem(NamedTuple):

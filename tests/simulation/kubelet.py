@@ -6,9 +6,9 @@ import contextlib
 import random
 from collections import Counter
 
-from controller.executor import sealing
-from controller.model.names import NODE_NAME_ANNOTATION
 from tests.simulation.api_server import Refusal, has_ended
+from tiphys.controller.executor import encryption
+from tiphys.controller.model.names import NODE_NAME_ANNOTATION
 
 
 def node_of(pod):
@@ -134,14 +134,14 @@ class Kubelet:
         return report
 
     def in_results(self, pod, report):
-        receipt, sealed = sealing.seal(report.encode())
+        receipt, sealed = encryption.seal(report.encode())
         metadata = {"name": receipt.result_name(0), "ownerReferences": pod["metadata"]["ownerReferences"]}
         self._server.create("workflowtaskresults", {"metadata": metadata, "outputs": {"result": sealed.decode()}})
         return str(receipt._replace(in_log=False, results=1))
 
     def in_log(self, pod, report, unreadable_for=0):
-        receipt, sealed = sealing.seal(report.encode())
-        self.keep_log(pod, b"".join([b"stray\n", *sealing.log_lines(receipt, sealed), b"stray\n"]), unreadable_for)
+        receipt, sealed = encryption.seal(report.encode())
+        self.keep_log(pod, b"".join([b"stray\n", *encryption.log_lines(receipt, sealed), b"stray\n"]), unreadable_for)
         return str(receipt)
 
     def keep_log(self, pod, log, unreadable_for=0):

@@ -6,8 +6,8 @@ import contextlib
 import aiohttp
 import msgspec
 
-from controller.kube.api import STRATEGIC_PATCH
 from tests.simulation.api_server import Refusal, at_version, selects
+from tiphys.controller.kube.client.api import STRATEGIC_PATCH
 
 # The Lease allows five seconds for a write to land.
 LATEST_LANDING = 2.0

@@ -1,9 +1,9 @@
 """What people and their tools do to workflows and pods. The edits are those of Argo's CLI."""
 
-from controller.model.names import COMPLETED_LABEL, NODE_ID_ANNOTATION
 from tests.simulation.api_server import NAMESPACE, has_ended, merged
 from tests.simulation.clock import timestamp
 from tests.simulation.kubelet import node_of
+from tiphys.controller.model.names import COMPLETED_LABEL, NODE_ID_ANNOTATION
 
 _FAILED = ("Failed", "Error")
 

@@ -5,14 +5,14 @@ import inspect
 import textwrap
 from typing import NamedTuple
 
-from controller.engine import stopping
-from controller.kube import workflows
-from controller.kube.lease import Lease
-from controller.kube.resources.errands import Errands
-from controller.service.lock_effects import LockEffects
-from controller.service.pod_effects import PodEffects
-from controller.service.timers import Timers
 from tests.simulation.cases import judge_seed, plot
+from tiphys.controller.engine.pods import stop as pod_stop
+from tiphys.controller.kube.leader_election.lease import Lease
+from tiphys.controller.kube.resources.runner import Errands
+from tiphys.controller.kube.workflows import watcher
+from tiphys.controller.service.effects.locks import LockEffects
+from tiphys.controller.service.effects.pods import PodEffects
+from tiphys.controller.service.workers.timers import Timers
 
 
 class Bug(NamedTuple):
@@ -30,14 +30,14 @@ BUGS = {
         LockEffects.resume, "self._make(claim)", "claim.granted or self._make(claim)", "a lock had too many holders"
     ),
     "a step ends as soon as it is told to stop": Bug(
-        stopping.stop, "if may_be_running(turn, node):", "if False:", "a lock had too many holders"
+        pod_stop.stop, "if may_be_running(turn, node):", "if False:", "a lock had too many holders"
     ),
     "timers are forgotten in a restart": Bug(Timers.__init__, "state.timers.items()", "()", "a workflow never ends"),
     "pods that ended before a crash are never released": Bug(
         PodEffects.__init__, "if node.finished:\n", "if False:\n", "a pod is left behind"
     ),
     "a status write overwrites what it has not seen": Bug(
-        workflows._stamped, 'key != "managedFields"', 'key != "resourceVersion"', "an edit was lost"
+        watcher._stamped, 'key != "managedFields"', 'key != "resourceVersion"', "an edit was lost"
     ),
     "a log that is out of date is trusted": Bug(
         Lease._take, "self._ours =", "self.log_is_current = True; self._ours =", "the outcome has changed"

@@ -7,23 +7,23 @@ import traceback
 
 import anyio
 
-from controller.kube import controlling
-from controller.kube.api import CALLS_AT_ONCE, Api, Cluster
-from controller.kube.fairness import FairLimiter
-from controller.kube.health import Health
-from controller.kube.lease import LeaseLost
-from controller.kube.options import Options, Serving
-from controller.kube.station import Station
-from controller.kube.traffic import Traffic
-from controller.model.facts import Settings
-from controller.service.log_recovery import recovering
-from store.connecting import for_reading
-from store.errors import LogUnavailable
-from store.pruning import Policy
-from store.reading import SqliteReader
-from store.writing import open_writer
 from tests.simulation.api_server import NAMESPACE
 from tests.simulation.network import Network
+from tiphys.controller.kube.client.api import CALLS_AT_ONCE, Api, Cluster
+from tiphys.controller.kube.client.fair_limiter import FairLimiter
+from tiphys.controller.kube.client.rate_limit import Traffic
+from tiphys.controller.kube.config.options import Options, Serving
+from tiphys.controller.kube.leader_election.lease import LeaseLost
+from tiphys.controller.manager import run as manager_run
+from tiphys.controller.manager.healthz import Health
+from tiphys.controller.manager.manager import Station
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.service.log.recovery import recovering
+from tiphys.store.errors import LogUnavailable
+from tiphys.store.retention import Policy
+from tiphys.store.sqlite.connection import for_reading
+from tiphys.store.sqlite.reader import SqliteReader
+from tiphys.store.sqlite.writer import open_writer
 
 SETTINGS_NAME = "settings"
 
@@ -94,7 +94,7 @@ class Process:
         async with open_writer(log), for_reading(log) as connection, anyio.create_task_group() as tasks:
             reader, self.host.has_log = SqliteReader(connection, log), True
             self.controller = Station(options, cluster, None, reader, self.health)
-            await controlling.control_alone(self.controller, log, tasks)
+            await manager_run.control_alone(self.controller, log, tasks)
 
     def _cluster(self):
         network, traffic = Network(self._world, self), self._traffic

@@ -14,10 +14,6 @@ from unittest import mock
 import aiosqlite
 import anyio
 
-from controller.kube import controlling, crowding, watching
-from controller.model.names import COMPLETED_LABEL
-from store.ledger import CLOSED
-from store.reading import _PROGRESS as PROGRESS
 from tests.simulation.api_server import ApiServer, Refusal, has_ended
 from tests.simulation.author import SEMAPHORE
 from tests.simulation.disk import Connection, damage
@@ -25,6 +21,11 @@ from tests.simulation.faults import Faults
 from tests.simulation.kubelet import Kubelet
 from tests.simulation.people import People, is_finished
 from tests.simulation.process import SETTINGS_NAME, Process, current
+from tiphys.controller.kube.client import backpressure, watch
+from tiphys.controller.manager import run as manager_run
+from tiphys.controller.model.names import COMPLETED_LABEL
+from tiphys.store.ledger import CLOSED
+from tiphys.store.sqlite.reader import _PROGRESS as PROGRESS
 
 PATIENCE = 900  # Virtual seconds, from the last fault that is set for a time.
 _SETTINGS = {
@@ -223,10 +224,10 @@ class World:
         with (
             mock.patch.object(aiosqlite, "connect", connect),
             mock.patch.object(logging.Logger, "callHandlers", lambda _, record: log(record)),
-            mock.patch.object(controlling, "identity_of", lambda log: f"{log.name}-{current.get().host.logs_lost}"),
+            mock.patch.object(manager_run, "identity_of", lambda log: f"{log.name}-{current.get().host.logs_lost}"),
             mock.patch.object(secrets, "token_bytes", random.Random(self.case.seed).randbytes),
-            mock.patch.object(watching, "RELIST_SECONDS", 50),
+            mock.patch.object(watch, "RELIST_SECONDS", 50),
             # So few workflows would never make the controller busy.
-            mock.patch.object(crowding, "CROWD", 1 if self.case.seed % 4 == 3 else crowding.CROWD),
+            mock.patch.object(backpressure, "CROWD", 1 if self.case.seed % 4 == 3 else backpressure.CROWD),
         ):
             yield

@@ -1,7 +1,7 @@
 import pytest
 
-from store import connecting
-from store.postgres import connecting as postgres_connecting
+from tiphys.store.postgres import connection as postgres_connecting
+from tiphys.store.sqlite import connection
 
 
 @pytest.fixture
@@ -11,5 +11,5 @@ def log(tmp_path):
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(connecting, "LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(connection, "LOCK_WAIT_SECONDS", 0.01)
     monkeypatch.setattr(postgres_connecting, "LOCK_WAIT_SECONDS", 0.01)

@@ -10,11 +10,12 @@ from unittest import mock
 
 import asyncpg
 
-from store import connecting, writing
-from store.address import Database, Log
-from store.reading import open_reader
-from store.records import Append, Record, Stream
-from store.writing import open_writer
+from tiphys.store.address import Database, Log
+from tiphys.store.records import Append, Record, Stream
+from tiphys.store.sqlite import connection as sqlite_connection
+from tiphys.store.sqlite import writer as sqlite_writer
+from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.writer import open_writer
 
 REJECTED = sqlite3.IntegrityError, asyncpg.IntegrityConstraintViolationError
 
@@ -79,12 +80,12 @@ def tamper(path: Log, script: str) -> None:
 @contextlib.contextmanager
 def schema(number: int):
     """Within it, writers know only the first migrations, as an earlier release did."""
-    statement = writing._PUT_STREAMS
-    if number < connecting.FIRST_WITH_SIZES:
+    statement = sqlite_writer._PUT_STREAMS
+    if number < sqlite_connection.FIRST_WITH_SIZES:
         rows = f"SELECT {', '.join(f'column{n}' for n in range(1, 9))} FROM (VALUES {{}}) WHERE true"
         statement = re.sub(r",\s+bytes = .*", "", statement.replace(", bytes) VALUES {}", f") {rows}"))
     with (
-        mock.patch.object(connecting, "migrations", return_value=connecting.migrations()[:number]),
-        mock.patch.object(writing, "_PUT_STREAMS", statement),
+        mock.patch.object(sqlite_connection, "migrations", return_value=sqlite_connection.migrations()[:number]),
+        mock.patch.object(sqlite_writer, "_PUT_STREAMS", statement),
     ):
         yield

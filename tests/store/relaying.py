@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 
-from store.address import Database
+from tiphys.store.address import Database
 
 
 class Relay:

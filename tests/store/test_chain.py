@@ -4,13 +4,13 @@ from unittest import mock
 
 import pytest
 
-from store import interface
-from store.errors import LogCorrupt
-from store.ledger import CLOSED, START, Seal, following
-from store.reading import open_reader
-from store.records import Append, Head, Record, Stream, genesis, link
-from store.writing import open_writer
 from tests.store.logs import appending, contents, tamper, write
+from tiphys.store import interface
+from tiphys.store.errors import LogCorrupt
+from tiphys.store.ledger import CLOSED, START, Seal, following
+from tiphys.store.records import Append, Head, Record, Stream, genesis, link
+from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.writer import open_writer
 
 
 async def test_the_chain_is_the_documented_one(any_log):

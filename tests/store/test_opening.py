@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from store import connecting
-from store.errors import LogCorrupt, LogError, LogTooNew, LogUnavailable
 from tests.store.logs import appending, connect, contents, schema, write
+from tiphys.store.errors import LogCorrupt, LogError, LogTooNew, LogUnavailable
+from tiphys.store.sqlite import connection
 
 
 async def refusals(path: Path, kind: type[LogError]) -> set[str]:
@@ -23,8 +23,8 @@ async def refusals(path: Path, kind: type[LogError]) -> set[str]:
 
 
 def with_migration(monkeypatch, script: str) -> None:
-    scripts = [*connecting.migrations(), script]
-    monkeypatch.setattr(connecting, "migrations", lambda: scripts)
+    scripts = [*connection.migrations(), script]
+    monkeypatch.setattr(connection, "migrations", lambda: scripts)
 
 
 async def test_a_new_log_is_private(log):
@@ -39,7 +39,7 @@ async def test_an_old_log_is_migrated_once_at_start(log, monkeypatch):
     await write(log)
     with connect(log) as database:
         assert database.execute("SELECT * FROM later, pragma_user_version").fetchall() == [
-            (1, len(connecting.migrations()))
+            (1, len(connection.migrations()))
         ]
     assert await contents(log) == {"a": [1, 2]}
 
@@ -78,10 +78,10 @@ async def test_a_newer_log_is_refused_untouched(log):
 
 def test_each_migration_changes_a_definition():
     """Or a newer release's log could be taken for a damaged one, and set aside."""
-    assert len(set(connecting.definitions_of_each_schema())) == len(connecting.migrations())
+    assert len(set(connection.definitions_of_each_schema())) == len(connection.migrations())
 
 
-@pytest.mark.parametrize("number", [3, len(connecting.migrations())])
+@pytest.mark.parametrize("number", [3, len(connection.migrations())])
 @pytest.mark.parametrize("bit", [3, 7, 20])
 async def test_a_flipped_bit_in_the_schemas_number_is_damage(log, number, bit):
     with schema(number):

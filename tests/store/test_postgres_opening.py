@@ -11,22 +11,22 @@ import anyio.to_thread
 import asyncpg
 import pytest
 
-from controller.kube.health import Health
-from controller.kube.recording import running
-from store.address import Database, log_at
-from store.claims import claimed_in
-from store.errors import LogError, LogTooNew, LogUnavailable
-from store.interface import Span
-from store.postgres import connecting, locking
-from store.postgres.sharing import Sharing
-from store.pruning import Policy, prune
-from store.reading import open_reader
-from store.writing import open_writer
 from tests.cli.invoking import invoke
 from tests.harness.postgres import USER
 from tests.service.rig import until
 from tests.store.logs import appending, contents, execute, query, write
 from tests.store.relaying import relayed
+from tiphys.controller.manager.healthz import Health
+from tiphys.controller.recorder import run
+from tiphys.store.address import Database, log_at
+from tiphys.store.errors import LogError, LogTooNew, LogUnavailable
+from tiphys.store.interface import Span
+from tiphys.store.postgres import advisory_locks, connection
+from tiphys.store.postgres.shards import Sharing
+from tiphys.store.retention import Policy, prune
+from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.stream_locks import claimed_in
+from tiphys.store.sqlite.writer import open_writer
 
 TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 
@@ -52,8 +52,8 @@ def as_role(database, options: str = "") -> Database:
 
 async def test_writers_that_start_together_migrate_once(database, monkeypatch):
     await asyncio.gather(*(write(database, appending(key, 1)) for key in "abc"))
-    scripts = [*connecting.migrations(), "CREATE TABLE later AS SELECT 1"]
-    monkeypatch.setattr(connecting, "migrations", lambda: scripts)
+    scripts = [*connection.migrations(), "CREATE TABLE later AS SELECT 1"]
+    monkeypatch.setattr(connection, "migrations", lambda: scripts)
     assert await contents(database) == {key: [1] for key in "abc"}
     assert ("later",) not in query(database, TABLES)
     await asyncio.gather(*(write(database) for _ in range(3)))
@@ -61,8 +61,8 @@ async def test_writers_that_start_together_migrate_once(database, monkeypatch):
 
 
 async def test_a_migration_that_fails_leaves_nothing(database, monkeypatch):
-    scripts = [*connecting.migrations(), "INSERT INTO nowhere VALUES (1)"]
-    monkeypatch.setattr(connecting, "migrations", lambda: scripts)
+    scripts = [*connection.migrations(), "INSERT INTO nowhere VALUES (1)"]
+    monkeypatch.setattr(connection, "migrations", lambda: scripts)
     with pytest.raises(LogError, match="nowhere"):
         await write(database)
     assert query(database, TABLES) == []
@@ -124,7 +124,7 @@ async def test_a_silent_server_is_unavailable(postgres, database, monkeypatch):
     async with relayed(postgres, database) as relay, open_reader(relay.database) as reader:
         relay.fate = "swallow"
         with monkeypatch.context() as patch:
-            patch.setattr(connecting, "ANSWER_SECONDS", 0.05)
+            patch.setattr(connection, "ANSWER_SECONDS", 0.05)
             assert await refusals(relay.database, LogUnavailable) == {
                 f"cannot use the log {relay.database}: the server does not answer"
             }
@@ -137,12 +137,12 @@ async def test_a_silent_server_is_unavailable(postgres, database, monkeypatch):
 
 
 async def test_a_recorder_is_not_ready_while_its_server_is_away(postgres, database, monkeypatch):
-    monkeypatch.setattr(running, "CHECK_SECONDS", 0.01)
+    monkeypatch.setattr(run, "CHECK_SECONDS", 0.01)
     await write(database)
     async with relayed(postgres, database) as relay, anyio.create_task_group() as tasks:
         (health := Health(relay.database)).at_work([], dict)
         health.log_fault = "not checked yet"
-        tasks.start_soon(running.keep_checking, relay.database, health)
+        tasks.start_soon(run.keep_checking, relay.database, health)
         with anyio.fail_after(30):
             await until(lambda: not health.not_ready())
             relay.fate = "cut"
@@ -153,7 +153,7 @@ async def test_a_recorder_is_not_ready_while_its_server_is_away(postgres, databa
 
 
 async def test_everything_goes_on_after_the_server_has_crashed(postgres, monkeypatch):
-    monkeypatch.setattr(locking, "CHECK_SECONDS", 0.02)
+    monkeypatch.setattr(advisory_locks, "CHECK_SECONDS", 0.02)
     log = Database(postgres.new_database())
 
     async def open_and_read():
@@ -239,7 +239,7 @@ def test_only_a_postgresql_log_needs_the_extra(database):
     program = """if True:
         import sys
         sys.modules["asyncpg"] = None
-        from controller.cli.main import COMMANDS, main
+        from tiphys.controller.cli.main import COMMANDS, main
         for name in COMMANDS:
             main.get_command(None, name)
         main(["list", "--log", sys.argv[1]])

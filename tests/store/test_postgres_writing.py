@@ -12,16 +12,16 @@ import asyncpg
 import pytest
 from msgspec.structs import replace
 
-from store.address import Database
-from store.errors import Fenced, LogError, LogUnavailable, StaleWriter
-from store.grouping import Ticket
-from store.postgres import writing
-from store.postgres.connecting import open_pool
-from store.reading import open_reader
-from store.records import Append, Record
-from store.writing import open_writer
 from tests.store.logs import REJECTED, appending, contents, execute, query, write
 from tests.store.relaying import relayed
+from tiphys.store.address import Database
+from tiphys.store.errors import Fenced, LogError, LogUnavailable, StaleWriter
+from tiphys.store.group_commit import Ticket
+from tiphys.store.postgres import writer as postgres_writer
+from tiphys.store.postgres.connection import open_pool
+from tiphys.store.records import Append, Record
+from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.writer import open_writer
 
 JUST_CLOSING = Append(appending("a", 1).stream, 1, [], "{}", close=True)
 EVERYTHING = "SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM ledger), version, closed, bytes FROM streams"
@@ -35,7 +35,7 @@ async def delayed(database):
 
 
 async def append_in(connection, append):
-    await connection.fetch(writing._APPEND, *writing._columns([Ticket(append)]))
+    await connection.fetch(postgres_writer._APPEND, *postgres_writer._columns([Ticket(append)]))
 
 
 async def until_someone_waits(database):
@@ -75,7 +75,7 @@ async def test_an_append_whose_answer_was_lost_can_be_made_again(postgres, datab
         await writer.append(appending("a", 1))
         before, relay.fate = query(database, EVERYTHING), fate
         with monkeypatch.context() as patch, pytest.raises(LogUnavailable):
-            patch.setattr(writing, "seconds_for", lambda _: 0.05)
+            patch.setattr(postgres_writer, "seconds_for", lambda _: 0.05)
             await writer.append(append)
         with anyio.fail_after(30):
             while (landed := query(database, EVERYTHING)) == before:
@@ -122,8 +122,8 @@ async def test_an_append_that_the_database_cannot_hold_fails_alone(database):
 
 
 async def test_a_crowd_is_committed_in_parts(database, monkeypatch):
-    monkeypatch.setattr(writing, "APPENDS_A_COMMIT", 3)
-    monkeypatch.setattr(writing, "RECORDS_A_COMMIT", 5)
+    monkeypatch.setattr(postgres_writer, "APPENDS_A_COMMIT", 3)
+    monkeypatch.setattr(postgres_writer, "RECORDS_A_COMMIT", 5)
     appends = [*(appending(key, 1) for key in "abcde"), appending("f", *range(1, 8)), appending("g", 1)]
     async with open_writer(database) as writer:
         await asyncio.gather(*map(writer.append, appends))

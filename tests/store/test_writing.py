@@ -7,14 +7,14 @@ import sys
 import anyio
 import pytest
 
-from store.claims import claimed, is_unclaimed
-from store.connecting import for_writing
-from store.errors import LogError, LogUnavailable, StaleWriter
-from store.inspecting import refuse_streams_of
-from store.reading import open_reader
-from store.records import Append
-from store.writing import SqliteWriter, open_writer, sole_writer, sole_writer_of
 from tests.store.logs import appending, connect, contents, write
+from tiphys.store.errors import LogError, LogUnavailable, StaleWriter
+from tiphys.store.inspecting import refuse_streams_of
+from tiphys.store.records import Append
+from tiphys.store.sqlite.connection import for_writing
+from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.stream_locks import claimed, is_unclaimed
+from tiphys.store.sqlite.writer import SqliteWriter, open_writer, sole_writer, sole_writer_of
 
 
 async def test_records_come_back_as_they_were_written(any_log):
@@ -43,7 +43,7 @@ async def test_every_commit_is_synced(log):
 async def test_an_acknowledged_append_survives_a_kill(any_log):
     program = """if True:
         import asyncio, os, sys
-        from store.address import log_at
+        from tiphys.store.address import log_at
         from tests.store.logs import appending, open_writer
         async def main():
             async with open_writer(log_at(sys.argv[1])) as writer:
@@ -183,9 +183,7 @@ def test_an_origin_has_one_writer_at_a_time(log):
 
 
 def test_a_claim_shows_to_other_processes_while_it_lasts(log):
-    program = (
-        "import pathlib, sys, store.claims as c; print([c.is_unclaimed(pathlib.Path(sys.argv[1]), k) for k in 'ab'])"
-    )
+    program = "import pathlib, sys, tiphys.store.sqlite.stream_locks as c; print([c.is_unclaimed(pathlib.Path(sys.argv[1]), k) for k in 'ab'])"
     assert is_unclaimed(log, "a")
     with claimed(log, ["a"]):
         assert subprocess.check_output([sys.executable, "-c", program, log], text=True) == "[False, True]\n"

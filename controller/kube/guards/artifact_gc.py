@@ -11,18 +11,18 @@ from typing import Any
 import msgspec
 import re2
 
-from controller.kube.api import Api
-from controller.kube.arrivals import WorkflowObject
-from controller.kube.configuration import Configuration
-from controller.kube.guards.restrictions import ARTIFACT_GC_POD, violation_by, violation_in
-from controller.kube.shared_templates import read_shared
-from controller.kube.statuses import shallow
-from controller.lint.libraries import template_of
-from controller.model.artifacts import Artifact
-from controller.model.state import State
-from controller.service.guarded_replay import GuardedReplay
-from controller.service.runtime import Refused, TryAgain
-from controller.service.setting_aside import Unreplayable
+from tiphys.controller.kube.admission.intake import WorkflowObject
+from tiphys.controller.kube.admission.workflow_templates import read_shared
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.guards.workflow_restrictions import ARTIFACT_GC_POD, violation_by, violation_in
+from tiphys.controller.kube.workflows.status_parse import shallow
+from tiphys.controller.lint.analysis.template_refs import template_of
+from tiphys.controller.model.artifacts import Artifact
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
+from tiphys.controller.service.isolation.quarantine import Unreplayable
+from tiphys.controller.service.runtime import Refused, TryAgain
 
 _TAG = re.compile(r"\{\{.*?\}\}")
 _VALUE_OF_TAG = r"[-\w./:@]*"  # Nothing that could add a field to a patch.

@@ -7,8 +7,8 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from controller.kube.api import Api, ApiError, root_of
-from controller.service.runtime import Refused
+from tiphys.controller.kube.client.api import Api, ApiError, root_of
+from tiphys.controller.service.runtime import Refused
 
 _REMEMBERED_SECONDS = 60
 

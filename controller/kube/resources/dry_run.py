@@ -10,16 +10,16 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from controller.kube.api import Api, ApiError
-from controller.kube.configuration import Configuration
-from controller.kube.drafts import draft_of
-from controller.kube.manifests import Manifest, manifest_for
-from controller.kube.options import Options
-from controller.kube.pod_following import pod_path
-from controller.model import names
-from controller.model.pods import MAIN, Job, Task
-from controller.model.resources import Action
-from controller.service.runtime import Order, Refused
+from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.config.options import Options
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.pod_spec.base_spec import draft_of
+from tiphys.controller.kube.pod_spec.manifest import Manifest, manifest_for
+from tiphys.controller.kube.pods.watcher import pod_path
+from tiphys.controller.model import names
+from tiphys.controller.model.pods import MAIN, Job, Task
+from tiphys.controller.model.resources import Action
+from tiphys.controller.service.runtime import Order, Refused
 
 _TOKEN_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 

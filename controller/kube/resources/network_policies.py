@@ -8,9 +8,9 @@ import anyio
 import msgspec
 from msgspec import Raw, Struct
 
-from controller.kube.api import Api, ApiError, path_of, root_of
-from controller.kube.paging import Pager
-from controller.kube.resources.discovery import Discovery, Kind
+from tiphys.controller.kube.client.api import Api, ApiError, path_of, root_of
+from tiphys.controller.kube.client.paging import Pager
+from tiphys.controller.kube.resources.discovery import Discovery, Kind
 
 MOST_NAMED = 5
 KINDS_REMEMBERED_SECONDS = 5

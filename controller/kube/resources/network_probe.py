@@ -10,20 +10,20 @@ import hashlib
 
 import anyio
 
-from controller.executor import api_probe, protocol
-from controller.kube import helpers
-from controller.kube.api import Api, ApiError
-from controller.kube.config_reading import Executor
-from controller.kube.manifests import REPORTER_ANNOTATION, STAMP_ANNOTATION, Manifest
-from controller.kube.pod_following import pod_path
-from controller.kube.pod_reading import ApiPod, decode_pod, facts_of
-from controller.kube.pod_signatures import SIGNATURE_ANNOTATION
-from controller.kube.resources.dry_run import NotAdmitted, submit_pod
-from controller.model import names
-from controller.model.events import ResourceRefused
-from controller.model.pods import MAIN, Pod
-from controller.service.backoff import Backoff
-from controller.service.runtime import Order
+from tiphys.controller.executor import api_probe, protocol
+from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.config.schema import Executor
+from tiphys.controller.kube.pod_spec import helper_containers
+from tiphys.controller.kube.pod_spec.manifest import REPORTER_ANNOTATION, STAMP_ANNOTATION, Manifest
+from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION
+from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
+from tiphys.controller.kube.pods.watcher import pod_path
+from tiphys.controller.kube.resources.dry_run import NotAdmitted, submit_pod
+from tiphys.controller.model import names
+from tiphys.controller.model.events.workflow import ResourceRefused
+from tiphys.controller.model.pods import MAIN, Pod
+from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.runtime import Order
 
 CONNECT_SECONDS = 30  # As long as kubectl gives a connection.
 REMOVE_SECONDS = 5
@@ -123,5 +123,5 @@ class NetworkProbe:
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
         spec = step_pod["spec"] | {"containers": [main], "initContainers": [], "volumes": [], "restartPolicy": "Never"}
-        helpers.give(main, spec, "ca", {"configMap": {"name": "kube-root-ca.crt"}}, _CA_FOLDER)
+        helper_containers.give(main, spec, "ca", {"configMap": {"name": "kube-root-ca.crt"}}, _CA_FOLDER)
         return step_pod | {"metadata": metadata, "spec": spec}

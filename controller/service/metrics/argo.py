@@ -1,6 +1,6 @@
 """Argo's controller metrics, with its names, types, labels and buckets."""
 
-from controller.service.metrics.instruments import Counter, Gauge, Histogram
+from tiphys.controller.service.metrics.instruments import Counter, Gauge, Histogram
 
 PREFIX = "argo_workflows_"
 QUEUE = "workflow_queue"

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from controller.service.metrics import argo, own
+from tiphys.controller.service.metrics import argo
+from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 
 _OF_ONE = {"GET": "Get", "POST": "Create", "PUT": "Update", "PATCH": "Patch", "DELETE": "Delete"}
 _OF_ALL = _OF_ONE | {"GET": "List", "DELETE": "DeleteCollection", "WATCH": "Watch"}
@@ -28,15 +29,15 @@ def rate_limited(limiter: Literal["client", "resource"], seconds: float) -> None
 
 
 def watch_relisted(resource: str) -> None:
-    own.relists.add(resource)
+    tiphys_metrics.relists.add(resource)
 
 
 def watch_failed(resource: str) -> None:
-    own.watch_failures.add(resource)
+    tiphys_metrics.watch_failures.add(resource)
 
 
 def event_dropped() -> None:
-    own.events_dropped.add()
+    tiphys_metrics.events_dropped.add()
 
 
 def set_leader(leads: bool) -> None:

@@ -1,0 +1,1 @@
+"""Tiphys runs Argo Workflows through an append-only log."""

@@ -1,0 +1,55 @@
+"""Each event of a CronWorkflow in a few words."""
+
+from collections.abc import Callable
+from typing import Any
+
+from tiphys.controller.model.events import cron
+from tiphys.controller.model.times import rfc3339
+
+
+def _definition(definition: cron.Definition) -> str:
+    spec = definition.spec
+    schedules = ", ".join(spec.schedules) + (spec.timezone and f" in {spec.timezone}")
+    parts = schedules, spec.concurrency_policy, "suspended" * spec.suspend, *(f"error: {e}" for e in definition.errors)
+    return "; ".join(filter(None, parts))
+
+
+def _opened(event: cron.CronOpened) -> str:
+    source = f"continues {event.continues}" if event.continues else f"UID {event.uid}"
+    return f"{event.namespace}/{event.name}, {source}; {_definition(event.definition)}"
+
+
+def _tally(tally: cron.Tally) -> str:
+    last = "never" if tally.last_scheduled is None else rfc3339(tally.last_scheduled)
+    return f"last scheduled {last}, {tally.succeeded} succeeded, {tally.failed} failed{', stopped' * tally.stopped}"
+
+
+def _requested(event: cron.CronRunRequested) -> str:
+    request = event.request
+    replaced = ", ".join(request.replaces)
+    return f"{request.name} for {rfc3339(request.time)}{replaced and f', after terminating {replaced}'}"
+
+
+def _skipped(event: cron.CronTimeSkipped) -> str:
+    rest = f" and any other time before {rfc3339(event.until)}" if event.until else ""
+    return f"{rfc3339(event.time)}{rest}: {event.reason}{'; it may still run within the deadline' * event.held}"
+
+
+def _closed(event: cron.CronClosed) -> str:
+    return f"continued in {event.continued}" if event.continued else "deleted, or left to another controller"
+
+
+CRON_WORDS: dict[type, Callable[[Any], str]] = {
+    cron.CronOpened: _opened,
+    cron.CronEdited: lambda event: _definition(event.definition),
+    cron.CronStatusEdited: lambda event: _tally(event.tally),
+    cron.CronTimeCame: lambda event: rfc3339(event.time) + " (missed)" * event.missed,
+    cron.CronRunSeen: lambda event: f"{event.name}: {event.outcome or 'active'}",
+    cron.CronRunGone: lambda event: event.name,
+    cron.CronRunRefused: lambda event: f"{event.name}: {event.message}",
+    cron.CronClosed: _closed,
+    cron.CronRunRequested: _requested,
+    cron.CronTimeSkipped: _skipped,
+    cron.CronRunPruned: lambda event: f"{event.name} is beyond the history limit",
+    cron.CronStopped: lambda _: "stopStrategy holds, so nothing more is scheduled",
+}

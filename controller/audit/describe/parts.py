@@ -1,0 +1,59 @@
+"""Chores, artifacts and shared templates in a few words, for `events`, `explain` and `what-if` alike."""
+
+from collections.abc import Iterable
+
+from tiphys.controller.model import artifacts
+from tiphys.controller.model.events import operations
+from tiphys.controller.model.events.workflow import CleanUpPlanned
+from tiphys.controller.model.times import precise
+
+
+def chore_in_words(chore: operations.Chore) -> str:
+    """It begins with a verb, to follow "asked to" or "could not"."""
+    match chore:
+        case operations.ReadTemplate(library):
+            return f"read {library_in_words(library)}"
+        case operations.ReadConfigMap(name, key):
+            return f"read key {key} of the ConfigMap {name}"
+        case operations.ReadCache(name, key):
+            return f"look for key {key} in the cache {name}"
+        case operations.WriteCache(name, key):
+            return f"write key {key} to the cache {name}"
+        case operations.CreateClaim(name=name):
+            return f"create the PersistentVolumeClaim {name}"
+        case operations.DeleteClaim(name=name):
+            return f"delete the PersistentVolumeClaim {name}"
+        case operations.CreateBudget():
+            return "create its PodDisruptionBudget"
+        case operations.DeleteBudget():
+            return "delete its PodDisruptionBudget"
+        case operations.DeleteArtifacts(doomed):
+            return f"delete {len(doomed)} artifact{'s' * (len(doomed) != 1)}"
+
+
+def library_in_words(library: str) -> str:
+    scope, _, name = library.partition("/")
+    return f"the {'Cluster' * (scope == 'cluster')}WorkflowTemplate {name}"
+
+
+def location_in_words(artifact: artifacts.Artifact) -> str:
+    """A raw artifact's text is left out."""
+    kind = artifacts.kind_of(artifact)
+    place = artifact[kind].get("repo", "") if kind == "git" else artifacts.key_of(artifact)
+    return f"{kind} {place}".strip()
+
+
+def artifacts_in_words(given: Iterable[artifacts.Artifact]) -> list[str]:
+    places = ((each.get("name", ""), location_in_words(each)) for each in given)
+    return [f"artifact {name}" + f" ({place})" * bool(place) for name, place in places]
+
+
+def plan_in_words(plan: CleanUpPlanned) -> str:
+    when = "only once it has been archived, and not before" if plan.awaits_archive else "at"
+    dues = (("podGC deletes its pods at", plan.pods_at), (f"ttlStrategy deletes the Workflow {when}", plan.workflow_at))
+    return ", and ".join(f"{what} {precise(due)}" for what, due in dues if due is not None)
+
+
+def request_of(limiter: str) -> int | None:
+    """The reverse of `chores.queue_of`. None for a limiter that is a node or the workflow."""
+    return int(limiter[1:]) if limiter.startswith("#") else None

@@ -1,0 +1,1 @@
+"""The sentences that an explanation is made of."""

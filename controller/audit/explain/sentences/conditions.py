@@ -1,0 +1,165 @@
+"""A condition, clause by clause.
+
+The log holds a condition's result and the values that it read. Each clause is evaluated again on those values, and
+its truth is shown only if the clauses together give the logged result.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tiphys.controller.audit.explain.decisions.index import Chronicle
+from tiphys.controller.audit.explain.decisions.spec_lookup import routine_of
+from tiphys.controller.audit.explain.sentences.wording import clipped, joined, shown
+from tiphys.controller.expressions.clauses import Part, taken_apart
+from tiphys.controller.expressions.errors import ExpressionError, explained
+from tiphys.controller.expressions.expr.expression import parse_expr
+from tiphys.controller.expressions.limits import metered
+from tiphys.controller.expressions.tags import OPEN
+from tiphys.controller.expressions.when.condition import evaluate_when
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.resources import Clause
+from tiphys.controller.model.times import SECOND
+
+MOST_CLAUSES = 12
+MOST_EVALUATED = 100
+MOST_VALUES = 6
+
+Truths = dict[str, bool | None]
+Test = Callable[[str], bool | None]
+
+_TRUTH = {True: "true ", False: "false", None: "?    "}
+_SUBSCRIPT = re.compile(r"""\??\.?\[\s*["']([^"']*)["']\s*\]""")
+_NAME = re.compile(r"[\w.-]+")
+
+
+def details_of(chronicle: Chronicle, entry: e.Entry) -> tuple[str, ...]:
+    event = entry.event
+    assert isinstance(event, e.ConditionEvaluated)
+    if not isinstance(event.result, bool):
+        return tuple(filter(None, [_one_line(event.source), _values(event.inputs)]))
+    text = event.resolved or event.source
+    whole = taken_apart(text, words=event.subject not in ("when", "depends"))
+    truths = truths_of(chronicle, entry, whole)
+    heading = [_one_line(event.source)] if whole.operator or text != event.source else []
+    if event.subject == "when":  # Its values were pasted in, so no clause names them.
+        return (*heading, *filter(None, [_values(event.inputs)]), *_lines(truths, {}, event.result))
+    return (*heading, *_lines(truths, event.inputs, event.result))
+
+
+def truths_of(chronicle: Chronicle, entry: e.Entry, whole: Part) -> Truths:
+    event = entry.event
+    assert isinstance(event, e.ConditionEvaluated)
+    if not whole.operator:
+        return {whole.text: event.result}
+    if event.subject == "depends":
+        return _checked(whole, lambda term: _term_holds(chronicle, event, term), event.result, most=None)
+    if chronicle.is_redacted:  # Its values are not the ones that were read.
+        return dict.fromkeys(whole.clauses())
+    test = evaluate_when if event.subject == "when" else _expression_test(chronicle, entry, event.inputs)
+    return _checked(whole, test, event.result)
+
+
+def _checked(whole: Part, test: Test, result: bool, most: int | None = MOST_EVALUATED) -> Truths:
+    unknown: Truths = dict.fromkeys(whole.clauses())
+    found = unknown | {clause: _attempt(test, clause) for clause in list(unknown)[:most]}
+    return found if whole.truth(found.get) in (result, None) else unknown
+
+
+def _expression_test(chronicle: Chronicle, entry: e.Entry, inputs: dict[str, Any]) -> Test:
+    seed = f"{chronicle.state.workflow.uid}/{entry.seq}"
+    return lambda clause: parse_expr(clause).test(inputs, now=entry.time / SECOND, seed=seed)
+
+
+def _attempt(test: Test, clause: str) -> bool | None:
+    """A clause that an earlier one guards may fail alone, and a tag's value is not in the log."""
+    try:
+        return None if OPEN in clause else test(clause)
+    except ExpressionError:
+        return None
+
+
+def _term_holds(chronicle: Chronicle, event: e.ConditionEvaluated, term: str) -> bool | None:
+    name = term.strip("!() \n")
+    task, _, result = name.partition(".")
+    if task not in event.inputs:
+        return None
+    phase = Phase(event.inputs[task])
+    if not result:
+        is_daemon = phase is Phase.RUNNING  # No other task is judged before it ends.
+        holds = (
+            is_daemon
+            or phase in (Phase.SUCCEEDED, Phase.SKIPPED)
+            or _forgives(chronicle, dependency(event, task), phase)
+        )
+    else:
+        holds = event.inputs.get(name, phase == result.replace("Errored", "Error"))
+    return bool(holds) != bool(term.count("!") % 2)
+
+
+def _forgives(chronicle: Chronicle, name: str, phase: Phase) -> bool:
+    node = chronicle.state.nodes[name]
+    routine = routine_of(chronicle, node.boundary)
+    return routine is not None and routine.steps[node.place.step].forgives(phase)
+
+
+def dependency(event: e.ConditionEvaluated, term: str) -> str:
+    """The node that a term of a `depends` is about."""
+    return f"{event.node.rpartition('.')[0]}.{term.strip('!() ').partition('.')[0]}"
+
+
+def _lines(truths: Truths, inputs: Mapping[str, Any], result: bool) -> list[str]:
+    """Of many clauses, those that agree with the result, since they decided it."""
+    kept = set(sorted(truths, key=lambda clause: truths[clause] is not result)[:MOST_CLAUSES])
+    lines = [
+        _line(truth, clause, _values(_read_by(clause, inputs))) for clause, truth in truths.items() if clause in kept
+    ]
+    return [*lines, f"… and {len(truths) - len(kept)} more clauses"] if len(truths) > len(kept) else lines
+
+
+def _read_by(clause: str, inputs: Mapping[str, Any]) -> dict[str, Any]:
+    names = _NAME.findall(_SUBSCRIPT.sub(r".\1", clause).replace("?.", "."))
+    return {key: value for key, value in inputs.items() if any(_overlap(key, name) for name in names)}
+
+
+def _overlap(key: str, name: str) -> bool:
+    return f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.")
+
+
+def resource_details(chronicle: Chronicle, clauses: Sequence[Clause]) -> tuple[str, ...]:
+    return tuple(line for clause in clauses for line in _resource_lines(chronicle, clause))
+
+
+def _resource_lines(chronicle: Chronicle, clause: Clause) -> list[str]:
+    """A selector is logged clause by clause already. A CEL condition is logged whole."""
+    whole = taken_apart(clause.text)
+    line = f"{clause.condition}: {clause.text}"
+    if not whole.operator or chronicle.is_redacted:
+        return [_line(clause.holds, line, _values(clause.values) or "the field is absent")]
+    truths = _checked(whole, lambda text: _cel_holds(text, clause.values), clause.holds)
+    return [_line(clause.holds, line, ""), *(f"  {each}" for each in _lines(truths, clause.values, clause.holds))]
+
+
+def _cel_holds(source: str, fields: Mapping[str, Any]) -> bool:
+    from tiphys.controller.expressions.resource.cel_condition import (
+        CelCondition,  # It takes longer to import than all the rest.
+    )
+
+    with explained("condition", source), metered():
+        condition = CelCondition(source)
+        return condition.holds({name: value for name, value in fields.items() if name in condition.paths})
+
+
+def _line(truth: bool | None, clause: str, values: str) -> str:
+    return joined("  ", _TRUTH[truth], _one_line(clause), values and f"({values.removeprefix('with ')})")
+
+
+def _values(inputs: Mapping[str, Any]) -> str:
+    values = [f"{name} = {shown(value)}" for name, value in list(inputs.items())[:MOST_VALUES]]
+    rest = len(inputs) - len(values)
+    return joined(" ", "with" if values else "", ", ".join(values), f"and {rest} more" if rest else "")
+
+
+def _one_line(text: str) -> str:
+    return clipped(re.sub(r"\s*\n\s*", " ", text.strip()))

@@ -1,0 +1,274 @@
+"""What a rule's sentence may say of one decision. Each fact is worked out only if the sentence asks for it."""
+
+import re
+from typing import Any
+
+from tiphys.controller.audit.describe.events import describe
+from tiphys.controller.audit.describe.parts import chore_in_words
+from tiphys.controller.audit.explain.decisions import spec_lookup
+from tiphys.controller.audit.explain.decisions.index import Chronicle, node_of
+from tiphys.controller.audit.explain.sentences import locks, operations, pod_contents, pods
+from tiphys.controller.audit.explain.sentences.rules import GENERIC, SENTENCES
+from tiphys.controller.audit.explain.sentences.wording import (
+    ENDED,
+    clipped,
+    counted,
+    joined,
+    lasting,
+    listed,
+    sentence,
+    shown,
+)
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.operations import ChoreRequested
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import WORKFLOW
+from tiphys.controller.model.phases import NodeType
+from tiphys.controller.model.spec.workflow import RetryStrategy
+from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.times import precise
+
+_EXECUTOR_PREFIX = re.compile(r"^\w+: Error \(exit code 64\): ")  # Argo's wording, which the status keeps.
+_VERDICTS = {"succeeded": "success holds", "failed": "failure holds", "waiting": "neither holds yet"}
+_SHUTDOWNS = {"Stop": "stopped", "Terminate": "terminated"}
+
+
+def told(chronicle: Chronicle, entry: e.Entry) -> str:
+    """A decision, as its rule's sentence."""
+    facts = Facts(chronicle, entry)
+    return sentence(SENTENCES.get(facts.rule(), GENERIC).format_map(facts))
+
+
+def policy_of(strategy: RetryStrategy) -> str:
+    default = "Always (the default)" if strategy.expression else "OnFailure (the default)"
+    return f"retryPolicy {strategy.retry_policy or default}"
+
+
+class Facts:
+    def __init__(self, chronicle: Chronicle, entry: e.Entry) -> None:
+        self._chronicle, self._entry = chronicle, entry
+        self._event: Any = entry.event  # Its rule says which kind it is.
+        self._name = node_of(entry.event)
+
+    def __getitem__(self, fact: str) -> object:
+        return getattr(self, fact)()
+
+    @property
+    def _node(self) -> Node:
+        return self._chronicle.state.nodes[self._name]
+
+    def rule(self) -> str:
+        return str(self._event.rule)
+
+    def node(self) -> str:
+        return self._chronicle.label(self._name)
+
+    def subject(self) -> str:
+        return self.node() or "The workflow"
+
+    def node_or_workflow(self) -> str:
+        return self.node() or "the workflow"
+
+    def kind(self) -> str:
+        return str(self._event.KIND)
+
+    def description(self) -> str:
+        return clipped(describe(self._event).removeprefix(self._name).removeprefix(": "))
+
+    def colon_description(self) -> str:
+        return self.description() and f": {self.description()}"
+
+    def phase(self) -> str:
+        return str(self._event.phase)
+
+    def ended(self) -> str:
+        return ENDED[self._event.phase]
+
+    def lasted(self) -> str:
+        stop = self._chronicle.latest(self._name, e.PodStopRequested)
+        return lasting((stop or self._entry).time - self._node.started)
+
+    def message(self) -> str:
+        return clipped(getattr(self._event, "message", ""))
+
+    def colon_message(self) -> str:
+        return self.message() and f": {self.message()}"
+
+    def reason(self) -> str:
+        return _EXECUTOR_PREFIX.sub("", self.message())
+
+    def culprits(self) -> str:
+        """A step group is Argo's own device, so its steps are named in its place."""
+        nodes = [self._chronicle.state.nodes[name] for name in self._event.culprits]
+        groups = ((node.culprits or [node.name]) if node.type is NodeType.STEP_GROUP else [node.name] for node in nodes)
+        return self._chronicle.labels([name for group in groups for name in group])
+
+    def shut_down(self) -> str:
+        return _SHUTDOWNS.get(self._chronicle.controls_at(self._entry.seq).shutdown, "shut down")
+
+    def deadline_seconds(self) -> str:
+        return str(self._chronicle.controls_at(self._entry.seq).active_deadline_seconds)
+
+    def deadline(self) -> str:
+        return f"runs out at {self.due()}" if isinstance(self._event, e.TimerSet) else "ran out"
+
+    def after_hook(self) -> str:
+        last = self._chronicle.state.nodes.get(node_of(self._chronicle.at(self._event.cause).event))
+        return f", once the hook {self._chronicle.label(last.name)} had ended" if last and last.place.hook else ""
+
+    def due(self) -> str:
+        """A rule may change its node and then set the timer."""
+        timers = (each.event for each in self._chronicle.about(self._name) if each.seq >= self._entry.seq)
+        return next((precise(timer.due) for timer in timers if isinstance(timer, e.TimerSet)), "a later time")
+
+    def timer(self) -> str:
+        return {"deadline": "backoff.maxDuration", "pending-timeout": "pendingTimeout, if it is still pending"}.get(
+            self._event.timer, str(self._event.timer)
+        )
+
+    def no_room(self) -> str:
+        """Of a call that is still queued, why it is now; edits may have changed the reason."""
+        chronicle, limiter = self._chronicle, self._event.limiter
+        is_waiting = self._name in chronicle.state.queued
+        if self.rule() == Rule.PRECEDENT_CATCHING_UP and not is_waiting:
+            return "the nodes from before had to be gone through first"
+        if limiter != WORKFLOW:
+            routine = spec_lookup.routine_of(chronicle, chronicle.state.nodes[limiter])
+            limit = f" of {routine.template.parallelism}" if routine else ""
+            return f"{chronicle.label(limiter)} is at its parallelism{limit}"
+        controls = chronicle.state.controls if is_waiting else chronicle.controls_at(self._entry.seq)
+        if controls.suspend:
+            return "the workflow is suspended, until `argo resume`"
+        return f"the workflow is at its parallelism of {controls.parallelism}"
+
+    def locks(self) -> str:
+        return locks.all_named(self._event)
+
+    def held_back(self) -> str:
+        if self._name:
+            return "the workflow was still suspended"
+        requests = self._chronicle.all_of(WORKFLOW, ChoreRequested)
+        answers = (self._chronicle.answers.get(entry.seq) for entry in requests)
+        is_busy = any(answer is None or answer.seq > self._entry.seq for answer in answers)
+        return "it was still being set up" if is_busy else "it was still waiting for a lock"
+
+    def chore(self) -> str:
+        request = operations.awaited_by(self._event) or self._entry.seq
+        return clipped(chore_in_words(operations.asked_at(self._chronicle, request)))
+
+    def chores_done(self) -> str:
+        is_cut_short = isinstance(self._chronicle.at(self._event.cause).event, e.WorkflowEdited)
+        return "a Terminate cut its clearing up short" if is_cut_short else "it had cleared up"
+
+    def cache_key(self) -> str:
+        memo = self._node.memo
+        return f"key {memo.key} in the cache {memo.cache}" if memo else "its key"
+
+    def max_age(self) -> str:
+        routine = spec_lookup.routine_of(self._chronicle, self._node)
+        memoize = routine and routine.template.memoize
+        return f", {memoize.max_age}" if memoize and memoize.max_age else ""
+
+    def address(self) -> str:
+        ready = (each.event for each in self._chronicle.about(self._name) if each.seq >= self._entry.seq)
+        return next((f" at {event.ip}" for event in ready if isinstance(event, e.NodeDaemoned)), "")
+
+    def served(self) -> str:
+        node = self._chronicle.state.nodes.get(self._name) or self._chronicle.state.nodes[self._event.parent]
+        return self._chronicle.label(node.place.boundary) or "the workflow"
+
+    def request(self) -> str:
+        return pod_contents.request(self._chronicle.job_of(self._name))
+
+    def response(self) -> str:
+        return pod_contents.response(self._chronicle, self._node)
+
+    def helper(self) -> str:
+        return pod_contents.helper(self._chronicle.job_of(self._name), self.message())
+
+    def lacking(self) -> str:
+        return pod_contents.lacking(self._node, self.reason())
+
+    def owner(self) -> str:
+        return self._chronicle.label(self._node.place.parent)
+
+    def turn_in_set(self) -> str:
+        before = pod_contents.dependencies(self._chronicle, self._node)
+        return f", and runs after {self._chronicle.labels([each.name for each in before])}" if before else ""
+
+    def container_standing(self) -> str:
+        return pod_contents.container_standing(self._chronicle, self._node, self._event)
+
+    def restart(self) -> str:
+        return pod_contents.restart(self._chronicle, self._entry)
+
+    def condition(self) -> str:
+        kind, _, name = self._event.subject.partition(".")
+        names = {
+            "retry": "retry expression",
+            "hooks": f"expression for hook `{name}`",
+            "outputs": f"expression for output `{name}`",
+            "artifacts": f"fromExpression for artifact `{name}`",
+            "labels": f"expression for label `{name}`",
+            "http": "successCondition",
+            "data": f"transformation [{name}]",
+        }
+        is_workflows = kind == "hooks" and self._name == self._chronicle.state.workflow.name
+        owner = "the workflow" if is_workflows else self.node_or_workflow()
+        return f"The {names.get(kind, f'`{self._event.subject}`')} of {owner}"
+
+    def result(self) -> str:
+        return shown(self._event.result)
+
+    def error(self) -> str:
+        return clipped(self._event.error)
+
+    def pod(self) -> str:
+        return self._node.pod.name if self._node.pod else ""
+
+    def exits(self) -> str:
+        pod = self._node.pod and self._node.pod.latest
+        has_code = pod and any(container.exit and container.exit.code for container in pod.containers)
+        return pods.troubles(pod) if pod and has_code else self.message()
+
+    def disruption(self) -> str:
+        pod = self._node.pod and self._node.pod.latest
+        where = pod and joined(", ", pod.host and f"on node {pod.host}", pod.disruption.partition(":")[0])
+        return f" ({where})" if where else ""
+
+    def targets(self) -> str:
+        errand = self._node.errand
+        return listed([str(target) for target in (errand and errand.targets) or ()]) or "no object"
+
+    def verdict(self) -> str:
+        return _VERDICTS.get(self._event.outcome, self._event.outcome)
+
+    def awaited(self) -> str:
+        outputs = self._node.outputs.parameters if self._node.outputs else ()
+        return listed([output.name for output in outputs if output.value is None]) or "none"
+
+    def not_retried(self) -> str:
+        return f"{self.node()} was not retried{' again' if len(self._node.members) > 1 else ''}"
+
+    def attempt_count(self) -> int:
+        return len(self._node.members)
+
+    def retries(self) -> str:
+        strategy = spec_lookup.strategy_of(self._chronicle, self._node)
+        return str(strategy.limit if strategy else self.attempt_count() - 1)
+
+    def attempts(self) -> str:
+        return counted(self.attempt_count(), "attempt")
+
+    def max_duration(self) -> str:
+        strategy = spec_lookup.strategy_of(self._chronicle, self._node)
+        return shown(strategy.backoff.max_duration) if strategy and strategy.backoff else "as it is set"
+
+    def uncovered(self) -> str:
+        strategy, last = spec_lookup.strategy_of(self._chronicle, self._node), self._node.members[-1]
+        if strategy is None:
+            return f"its retryPolicy does not cover the phase {last.phase}"
+        is_by_message = strategy.retry_policy == "OnTransientError"
+        what = f"the message {shown(last.message)}" if is_by_message else f"the phase {last.phase}"
+        unread = ", so the retry expression was not evaluated" if strategy.expression else ""
+        return f"{policy_of(strategy)} does not cover {what}{unread}"

@@ -1,0 +1,87 @@
+"""What the log holds, from the streams' summaries and without reading an event."""
+
+import msgspec
+from msgspec import Struct
+
+from tiphys.controller.model.names import CRON_ORIGIN, LOCAL_ORIGIN
+from tiphys.controller.model.status.summary import Summary
+from tiphys.controller.model.times import rfc3339
+from tiphys.store.errors import LogCorrupt
+from tiphys.store.records import Stream, StreamInfo
+from tiphys.store.sqlite.reader import Reader
+
+INTERRUPTED = "Interrupted"
+
+
+class Window(Struct, frozen=True):
+    """A span of time, with its ends."""
+
+    since: int | None = None
+    until: int | None = None
+
+    def __contains__(self, time: int) -> bool:
+        return (self.since is None or time >= self.since) and (self.until is None or time <= self.until)
+
+
+def identity(stream: Stream) -> dict[str, str]:
+    return {"uid": stream.key, "namespace": stream.namespace, "name": stream.name}
+
+
+class Run(Struct, frozen=True):
+    info: StreamInfo
+    summary: Summary
+    interrupted: bool
+
+    @property
+    def is_cron(self) -> bool:
+        """Whether it is one of a CronWorkflow's streams, and no workflow's."""
+        return self.info.stream.origin == CRON_ORIGIN
+
+    @property
+    def phase(self) -> str:
+        if self.is_cron:
+            return "Closed" if self.info.closed else "Open"
+        return INTERRUPTED if self.interrupted else self.summary.phase
+
+    @property
+    def message(self) -> str:
+        return "its `tiphys run` ended before the workflow did" if self.interrupted else self.summary.message
+
+    @property
+    def full_name(self) -> str:
+        return self.info.stream.full_name
+
+    def overlaps(self, window: Window) -> bool:
+        """A run with no end lasts until now, and one with no start has always waited."""
+        started, finished = self.summary.started, self.summary.finished
+        ended_before = finished is not None and finished not in Window(since=window.since)
+        return not ended_before and (started is None or started in Window(until=window.until))
+
+    def as_json(self) -> dict[str, object]:
+        stream, summary = self.info.stream, self.summary
+        return {
+            **identity(stream),
+            "origin": stream.origin,
+            "phase": self.phase,
+            "message": self.message,
+            "startedAt": None if summary.started is None else rfc3339(summary.started),
+            "finishedAt": None if summary.finished is None else rfc3339(summary.finished),
+            "nodes": summary.nodes,
+            "events": self.info.version,
+        }
+
+
+async def all_runs(reader: Reader) -> list[Run]:
+    return [await run_of(reader, info) for info in await reader.streams()]
+
+
+async def run_of(reader: Reader, info: StreamInfo) -> Run:
+    stream = info.stream
+    try:
+        summary = msgspec.json.decode(info.summary, type=Summary)
+    except msgspec.DecodeError as error:
+        raise LogCorrupt(f"the log {reader.path} is corrupt: the summary of {stream.full_name}: {error}") from error
+    # A controller resumes what it left open. Nothing resumes a local run.
+    unattended = summary.finished is None and stream.origin == LOCAL_ORIGIN and await reader.is_unclaimed(stream.key)
+    # Its process may have finished it properly since `info` was read.
+    return Run(info, summary, interrupted=unattended and await reader.stream(stream.key) == info)

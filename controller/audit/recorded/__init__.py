@@ -1,5 +1,0 @@
-"""Explaining a workflow that Argo ran. Argo publishes outcomes and not its reasons, so those are marked as inferred."""
-
-from controller.audit.recorded.explainer import RecordedExplainer
-
-__all__ = ["RecordedExplainer"]

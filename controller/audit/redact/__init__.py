@@ -1,0 +1,1 @@
+"""Taking users' data out of a workflow's events, for `--redact`."""

@@ -1,0 +1,306 @@
+"""Taking users' data out of a history, and leaving its shape.
+
+`_ALLOWED` is all that survives. Any other field, also one that is added later, is blanked.
+"""
+
+import re
+from collections.abc import Callable
+from enum import Enum
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict, replace
+
+from tiphys.controller.audit.describe.cron import CRON_WORDS
+from tiphys.controller.audit.history import History
+from tiphys.controller.audit.redact.specs import REDACTED, skeleton, template_names
+from tiphys.controller.model import pods, resources
+from tiphys.controller.model.events import codec, locks, metrics, operations, recorded
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.values import Call, Item, Outputs, Place, Precedent, Settings, Value
+from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.model.status.summary import summary_of
+from tiphys.store.records import Record
+
+_ITEM = re.compile(r"\((\d+):[^()]*\)")  # A loop's item is part of its node's name, without its own brackets.
+_CHILD_FAILED = re.compile(r"child '([\w.-]+)' failed")
+# The names of an item's fields and of global outputs can be data.
+_VARIABLE = re.compile(r"(?!item\.|workflow\.outputs\.)[A-Za-z_][\w-]*(\.[\w-]+)+|retries|item")
+_OUTCOME_VARIABLE = re.compile(
+    r"(lastRetry|workflow|(steps|tasks)\.[\w-]+)\.(status|exitCode|duration)|retries|response\.statusCode"
+)
+# Beginnings of messages that quote nothing. Whatever follows one is blanked.
+_STOCK_MESSAGE = re.compile(
+    r"""pod\ deleted | timeout | No\ more\ retries\ left | Max\ duration\ limit\ exceeded | outcome\ unknown
+    | Backoff\ would\ exceed\ max\ duration\ limit | Backoff\ for(\ \d+\ (second|minute|hour|day)s?)+
+    | retryStrategy\.expression\ evaluated\ to\ false | retry\ exceeded\ workflow\ deadline | invalid\ spec
+    | omitted:\ depends\ condition\ not\ met | Skipped,\ empty\ params | Step\ exceeded\ its\ deadline
+    | Stopped\ with\ strategy\ '(Stop|Terminate)' | template\ has\ failed\ or\ errored\ children\ and\ failFast\ enabled
+    | Pod\ was\ active\ on\ the\ node\ longer\ than\ the\ specified\ deadline | The\ node\ was\ low\ on\ resource
+    | ((main|init|wait):\ )?(Error|OOMKilled|StartError|ContainerCannotRun|Unknown)\ \(exit\ code\ \d+\)
+    | Waiting\ for | Workflow\ processing\ has\ been\ postponed(\ because\ too\ many\ workflows\ are\ already\ running)?
+    | received\ non-2xx\ response\ code:\ \d+ | the\ daemon\ exited\ before\ its\ template\ ended
+    | Pod\ auto-restarting\ due\ to\ (Evicted|NodeShutdown|NodeAffinity|UnexpectedAdmissionError)
+    | workflows\ must\ use\ workflowTemplateRef | WorkflowSpec\ may\ not\ change\ during\ execution
+    | Unschedulable | ContainerCreating | PodInitializing | ErrImagePull | ImagePullBackOff | CreateContainerConfigError
+    | (Preemption|Deletion|Eviction|Termination)By(Scheduler|TaintManager|EvictionAPI|PodGC|Kubelet)""",
+    re.VERBOSE,
+)
+
+
+def redacted(history: History) -> History:
+    history.state()  # It names the error if the events do not fit together.
+    entries = list(history.entries())
+    redactor = _Redactor([entry.event for entry in entries])
+    records = [
+        Record(seq, time, event.KIND, event.FORMAT, codec.encode(event))
+        for seq, time, event in ((entry.seq, entry.time, redactor.struct(entry.event)) for entry in entries)
+    ]
+    summary = summary_of(History(history.run, records).state())
+    info = replace(history.run.info, summary=codec.to_json(summary).decode(), redacted=True)
+    return History(replace(history.run, info=info, summary=summary), records)
+
+
+class _Redactor:
+    """Each treatment takes a value that is not empty, and the struct that holds it."""
+
+    def __init__(self, events: list[e.Event]) -> None:
+        nodes = [event for event in events if isinstance(event, e.NodeStarted | recorded.NodeSeen)]
+        self._plain_ids = {event.id for event in nodes if not _ITEM.search(event.node)}
+        self._aliases: dict[str, str] = {}
+        self._spec = codec.encode(events[0])
+        first: Any = events[0]
+        self._workflow, self._events = first, events
+        specs = [first.spec, *first.library.values(), *map(self._template_in, events)]
+        self._templates = {name for spec in specs for name in template_names(spec)}
+
+    def struct(self, value: Any) -> Any:
+        allowed = _ALLOWED.get(type(value), {}) | (_OF_EVERY_EVENT if isinstance(value, e.Event) else {})
+        fields = asdict(value).items()
+        return replace(value, **{k: allowed.get(k, _Redactor.blank)(self, v, value) for k, v in fields if v})
+
+    def blank(self, value: Any, _: Any) -> Any:
+        if isinstance(value, Struct):
+            return self.struct(value)
+        if isinstance(value, Enum | bool):
+            return value
+        return REDACTED if isinstance(value, str) else type(value)()
+
+    def keep(self, value: Any, holder: Any) -> Any:
+        """But for the items in node names, and what the structs inside may not keep."""
+        if isinstance(value, tuple | list):
+            return type(value)(self.keep(each, holder) for each in value)
+        if isinstance(value, dict):
+            return {self.keep(key, holder): self.keep(each, holder) for key, each in value.items()}
+        if isinstance(value, Struct):
+            return self.struct(value)
+        return _ITEM.sub(r"(\1:redacted)", value) if type(value) is str else value
+
+    def keys(self, value: dict[str, Any], _: Any) -> dict[str, str]:
+        return dict.fromkeys(value, REDACTED)
+
+    def each(self, value: tuple[str, ...], _: Any) -> tuple[str, ...]:
+        return (REDACTED,) * len(value)
+
+    def spec(self, value: Any, _: Any) -> Any:
+        return skeleton(value)
+
+    def specs(self, value: dict[str, Any], holder: Any) -> dict[str, Any]:
+        return {self.library(name, holder): skeleton(spec) for name, spec in value.items()}
+
+    def library(self, value: str, _: Any) -> str:
+        """One that was not read at admission is made of tags."""
+        return value if value in self._workflow.library else f"{value.partition('/')[0]}/{self._alias(value)}"
+
+    def template(self, value: str, _: Any) -> str:
+        """It may be made of tags, and name nothing."""
+        return value if value in self._templates else self._alias(value)
+
+    def answer(self, value: Any, holder: operations.ChoreDone) -> Any:
+        match self._chore_of(holder), value:
+            case operations.ReadTemplate(), _:
+                return skeleton(value)
+            case operations.ReadCache(), {"created": int(created)}:
+                return {"created": created}
+        return REDACTED
+
+    def _chore_of(self, done: operations.ChoreDone) -> operations.Chore | None:
+        return getattr(self._events[done.request - 1], "chore", None)
+
+    def _template_in(self, event: e.Event) -> Any:
+        if isinstance(event, e.WorkflowRetried):
+            return event.workflow.spec
+        if isinstance(event, operations.ChoreDone) and isinstance(self._chore_of(event), operations.ReadTemplate):
+            return event.answer
+        return None
+
+    def artifacts(self, value: tuple[dict[str, Any], ...], holder: Any) -> tuple[dict[str, Any], ...]:
+        return tuple(self.artifact(each, holder) for each in value)
+
+    def artifact(self, value: dict[str, Any], _: Any) -> dict[str, Any]:
+        return {"name": value.get("name", "")}
+
+    def subject(self, value: str, _: Any) -> str:
+        return f"labels.{REDACTED}" if value.startswith("labels.") else value
+
+    def alias(self, value: str, _: Any) -> str:
+        """For what must still match itself."""
+        return self._alias(value)
+
+    def message(self, value: str, holder: Any) -> str:
+        if child := _CHILD_FAILED.fullmatch(value):
+            return f"child '{self.id(child[1], holder)}' failed"
+        if stock := _STOCK_MESSAGE.match(value):
+            return value if stock[0] == value else f"{stock[0]}: {REDACTED}"
+        return REDACTED
+
+    def id(self, value: Any, holder: Any) -> Any:
+        """It is a short hash of the node's name, against which guesses at an item could be tried."""
+        if isinstance(value, tuple):
+            return tuple(self.id(each, holder) for each in value)
+        return value if value in self._plain_ids else self._alias(value)
+
+    def pod_name(self, value: str, holder: Any) -> str:
+        return self._alias(value) if _ITEM.search(holder.node) else value
+
+    def global_name(self, value: str, _: Any) -> str:
+        """It may be made of tags."""
+        is_as_written = f'"globalName":{codec.to_json(value).decode()}' in self._spec
+        return value if is_as_written and "{{" not in value else self._alias(value)
+
+    def lock_name(self, value: str, _: Any) -> str:
+        """It may be made of tags. The same lock still has the same name."""
+        return value if value == self._workflow.namespace else self._alias(value)
+
+    def holders(self, value: tuple[str, ...], _: Any) -> tuple[str, ...]:
+        return tuple(map(self._holder, value))
+
+    def _holder(self, holder: str) -> str:
+        """Other workflows' names are not this one's to pass on."""
+        parts = holder.split("/")
+        if parts[:2] != [self._workflow.namespace, self._workflow.name]:
+            return self._alias("/".join(parts[:2]))
+        return "/".join([*parts[:2], *self.id(tuple(parts[2:]), None)])
+
+    def _alias(self, value: str) -> str:
+        return self._aliases.setdefault(value, f"redacted-{len(self._aliases) + 1}")
+
+    def display_name(self, value: str, holder: Any) -> Any:
+        """An annotation can set it to anything."""
+        name = self.keep(holder.node, holder)
+        return self.keep(value, holder) if holder.node.endswith(value) else name.rpartition(".")[2]
+
+    def global_outputs(self, value: Outputs, holder: Any) -> Outputs:
+        return Outputs(tuple(Value(self.global_name(each.name, holder), REDACTED) for each in value.parameters))
+
+    def condition(self, value: str, holder: e.ConditionEvaluated) -> str:
+        """Any other kind may spell out the value that it looks for."""
+        return value if holder.subject == "depends" else REDACTED
+
+    def variables(self, value: dict[str, Any], holder: e.ConditionEvaluated) -> dict[str, Any]:
+        if holder.subject == "depends":
+            return value
+        names = filter(_VARIABLE.fullmatch, value)
+        return {name: value[name] if _OUTCOME_VARIABLE.fullmatch(name) else REDACTED for name in names}
+
+
+_Treatment = Callable[[_Redactor, Any, Any], Any]
+
+
+def _allow(kept: str = "", **treated: _Treatment) -> dict[str, _Treatment]:
+    return dict.fromkeys(kept.split(), _Redactor.keep) | treated
+
+
+_R = _Redactor
+_OF_EVERY_EVENT = _allow("node cause rule")
+# Every kind of event has an entry. Flags and enumerations, such as a phase, need no mention.
+_ALLOWED: dict[type, dict[str, _Treatment]] = {
+    Value: _allow("name", global_name=_R.global_name),
+    Outputs: _allow("parameters exit_code", artifacts=_R.artifacts),
+    Item: _allow("index", json=lambda *_: f'"{REDACTED}"'),
+    Place: _allow("parent boundary after step index hook hook_of", library=_R.library),
+    Call: _allow("node", template=_R.template, arguments=_R.keys),
+    Settings: _allow("default_retries max_depth pod_restarts discard_delay"),
+    Precedent: _allow("type started finished inputs host pod_uid", message=_R.message),
+    Controls: _allow("shutdown active_deadline_seconds parallelism"),
+    pods.Pod: _allow("uid phase containers host reason deletion_grace", message=_R.message, disruption=_R.message),
+    pods.Job: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
+    pods.Signing: _allow(),
+    pods.Discard: _allow("strategy delay"),
+    pods.Collected: _allow("saved status_code", unsaved=_R.keys),
+    pods.Container: _allow("name waiting"),
+    pods.Exit: _allow("code reason"),
+    resources.Action: _allow("verb"),
+    resources.Target: _allow("api_version kind plural uid"),
+    resources.Clause: _allow("condition"),
+    locks.Lock: _allow(namespace=_R.lock_name, name=_R.lock_name, key=_R.lock_name),
+    operations.ReadTemplate: _allow(library=_R.library),
+    operations.CreateClaim: _allow(volume=_R.alias, name=_R.alias),
+    operations.DeleteClaim: _allow(volume=_R.alias, name=_R.alias),
+    operations.DeleteArtifacts: _allow(artifacts=_R.artifacts),
+    operations.ChoreRequested: _allow(),
+    operations.ChoreDone: _allow("request", answer=_R.answer),
+    e.WorkflowAdmitted: _allow(
+        "uid namespace name created", spec=_R.spec, written=_R.spec, library=_R.specs, errors=_R.each, warnings=_R.each
+    ),
+    e.WorkflowEdited: _allow("unapplied"),
+    e.WorkflowAdopted: _allow("started precedents"),
+    e.WorkflowRetried: _allow("precedents taken_back started"),
+    e.LogOutdated: _allow(""),
+    e.WorkflowForbidden: _allow(message=_R.message),
+    e.WorkflowAborted: _allow("reason uncommitted is_last", message=_R.message),
+    e.NodeEdited: _allow(supplied=_R.keys),
+    e.ResourceLocated: _allow("targets"),
+    e.ResourceActed: _allow("uid"),
+    e.ResourceObserved: _allow("version", outputs=_R.keys),
+    e.WorkflowFinished: _allow(message=_R.message),
+    e.CallQueued: _allow("limiter"),
+    e.CallDropped: _allow("parent"),
+    e.NodeStarted: _allow(
+        "inputs",
+        template=_R.template,
+        artifacts=_R.artifacts,
+        id=_R.id,
+        display_name=_R.display_name,
+        message=_R.message,
+    ),
+    e.NodeChanged: _allow("outbound culprits", message=_R.message),
+    e.ConditionEvaluated: _allow(subject=_R.subject, source=_R.condition, inputs=_R.variables),
+    e.GlobalOutputSet: _allow(name=_R.global_name),
+    e.GlobalArtifactSet: _allow(name=_R.global_name, artifact=_R.artifact),
+    e.ParameterRead: _allow("name"),
+    e.WorkflowEnding: _allow(message=_R.message),
+    e.CleanUpPlanned: _allow("workflow_at pods_at awaits_archive"),
+    e.PodGone: _allow("uid"),
+    e.PodRequested: _allow("adopted replaces", name=_R.pod_name),
+    e.ResourceJudged: _allow("outcome clauses"),
+    e.TimerSet: _allow("due"),
+    e.WorkflowPostponed: _allow(message=_R.message),
+    locks.LocksRequested: _allow("locks priority"),
+    locks.LocksAwaited: _allow("request limit taken", holders=_R.holders),
+    locks.LocksGranted: _allow("request"),
+    locks.LocksRefused: _allow("request"),
+    metrics.MetricEmitted: _allow("kind operation since"),
+    **{
+        kind: _allow()
+        for kind in (
+            *(e.WorkflowStarted, e.WorkflowLabelled, e.WorkflowDeleted, e.DeadlinePassed, e.NodeLetIn, e.TimerFired),
+            *(e.PodObserved, e.PodRefused, e.PodStopRequested, e.NodeDaemoned, e.CacheConsulted),
+            *(e.PodStopRefused, e.PodDeletionRequested, e.StatusRefused),
+            *(e.ResourceRequested, e.ResourceGone, e.ResourceRefused, metrics.MetricRefused),
+        )
+    },
+    recorded.WorkflowSeen: _allow(
+        "started finished progress", message=_R.message, spec=_R.spec, outputs=_R.global_outputs
+    ),
+    recorded.NodeSeen: _allow(
+        "template template_ref scope flags started finished progress inputs host children_kept",
+        **dict.fromkeys(["id", "boundary_id", "outbound", "children"], _R.id),
+        display_name=_R.display_name,
+        message=_R.message,
+    ),
+    recorded.NodesWiped: _allow("nodes"),
+    recorded.PodSeen: _allow(name=_R.pod_name),
+    recorded.PodRemoved: _allow("uid host", name=_R.pod_name),
+    **{kind: {} for kind in CRON_WORDS},  # `export --redact` refuses a CronWorkflow.
+}

@@ -1,0 +1,112 @@
+"""Finding events, in one workflow or across the log, as it stands or as it grows."""
+
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import anyio
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tiphys.controller.audit.list_runs import Window, run_of
+from tiphys.controller.audit.redact.specs import REDACTED
+from tiphys.controller.model.events.codec import body_of, decode
+from tiphys.controller.model.events.deltas import Expander, is_delta
+from tiphys.controller.model.events.recorded import PodSeen
+from tiphys.controller.model.events.workflow import Event, PodObserved, PodRequested, WorkflowAdmitted, WorkflowRetried
+from tiphys.store.records import Head, Record, Stream, StreamInfo
+from tiphys.store.sqlite.reader import Reader
+
+POLL_SECONDS = 0.2
+
+
+class Found(Struct, frozen=True):
+    stream: Stream
+    record: Record  # With its body in full, but for the workflow's private key.
+    event: Event
+    host: str  # The Kubernetes node on which the pod of the event's node was last seen.
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    only: Stream | None = None
+    window: Window = Window()  # noqa: RUF009
+    where: Callable[[Found], bool] | None = None
+    cron: Stream | None = None  # Only the streams of this one's CronWorkflow, those to come included.
+
+    def covers(self, stream: Stream) -> bool:
+        return not self.cron or (stream.origin, stream.full_name) == (self.cron.origin, self.cron.full_name)
+
+
+async def search(reader: Reader, query: Query, follow: bool = False) -> AsyncIterator[list[Found]]:
+    """All that matches, then what each look finds. One workflow is followed to its end, and a log for ever."""
+    cursor, mark = _Cursor(reader, query), None
+    while True:
+        if query.only:
+            infos = [info] if (info := await reader.stream(query.only.key)) else []
+            is_over = not info or info.closed or (await run_of(reader, info)).interrupted
+        else:
+            (infos, mark), is_over = await reader.grown(mark), False
+        found = [each for info in infos if query.covers(info.stream) for each in await cursor.advance(info)]
+        yield found if query.only or query.cron else sorted(found, key=lambda each: each.record.time)
+        if is_over or not (follow and reader.can_grow):
+            return
+        await anyio.sleep(POLL_SECONDS)
+
+
+class _Cursor:
+    """How far each stream has been read."""
+
+    def __init__(self, reader: Reader, query: Query) -> None:
+        self._reader, self._query = reader, query
+        self._heads: dict[str, Head] = {}
+        self._hosts: dict[str, dict[str, str]] = {}
+        self._expanders: dict[str, Expander] = {}
+
+    async def advance(self, info: StreamInfo) -> list[Found]:
+        key, window, where = info.stream.key, self._query.window, self._query.where
+        if self._heads.get(key) == Head(info.version, info.head):  # A log may name more streams than have grown.
+            return []
+        records = [] if await self._is_past(info) else await self._new_records(info)
+        self._heads[key] = Head(info.version, info.head)
+        inside = (each for each in self._placed(info.stream, records) if each.record.time in window)
+        found = list(filter(where, inside))
+        if info.closed:
+            del self._hosts[key]
+            self._expanders.pop(key, None)
+        return found
+
+    async def _new_records(self, info: StreamInfo) -> Iterator[Record]:
+        """A delta may refer to any earlier event, so the first that comes has those read once more."""
+        key, after = info.stream.key, self._heads.get(info.stream.key)
+        records = await self._reader.read(info, after)
+        if key not in self._expanders and any(is_delta(record.body) for record in records):
+            self._expanders[key] = Expander()
+            for record in (await self._reader.read(info))[: after.position] if after else ():
+                body_of(record, self._expanders[key])
+        if expander := self._expanders.get(key):
+            return (replace(record, body=body_of(record, expander)) for record in records)
+        return iter(records)
+
+    async def _is_past(self, info: StreamInfo) -> bool:
+        """Whether it was closed before the window, and so need not be read."""
+        if (since := self._query.window.since) is None or not info.closed:
+            return False
+        last = await self._reader.hashed(info.stream.key, info.version - 1)
+        return bool(last) and all(record.time < since for record, _ in last)
+
+    def _placed(self, stream: Stream, records: Iterable[Record]) -> Iterator[Found]:
+        hosts = self._hosts.setdefault(stream.key, {})
+        for record in records:
+            event = decode(record.kind, record.format, record.body)
+            if isinstance(event, PodObserved | PodSeen):
+                hosts[event.node] = event.pod.host
+            elif isinstance(event, PodRequested):
+                hosts.pop(event.node, None)
+            yield Found(stream, _without_key(record, event), event, hosts.get(getattr(event, "node", ""), ""))
+
+
+def _without_key(record: Record, event: Event) -> Record:
+    workflow = event.workflow if isinstance(event, WorkflowRetried) else event
+    if isinstance(workflow, WorkflowAdmitted) and workflow.signing and (key := workflow.signing.key):
+        return replace(record, body=record.body.replace(f'"key":"{key}"', f'"key":"{REDACTED}"'))
+    return record

@@ -1,0 +1,1 @@
+"""What answers a simulated workflow's requests, in place of a cluster."""

@@ -1,0 +1,120 @@
+"""`tiphys controller`."""
+
+import gc
+import os
+from typing import Any
+
+import click
+import re2
+
+from tiphys.controller.cli.long_running import run_until_signalled, serving_options
+from tiphys.controller.kube.config.guards import environment_in
+from tiphys.controller.kube.config.options import Options, Serving
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.json_size import DEFAULT_MEMORY_LIMIT
+
+
+def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str:
+    try:
+        re2.compile(pattern)
+    except re2.error as error:
+        raise click.BadParameter(f"{pattern!r} is not an RE2 pattern") from error
+    return pattern
+
+
+def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple[str, ...]) -> tuple[str, ...]:
+    if not registries:
+        return ()
+    from tiphys.controller.kube.images.allowed_addresses import (
+        origin_of,  # Here, or `tiphys --help` would import aiohttp.
+    )
+
+    for registry in registries:
+        try:
+            origin_of(registry)
+        except ValueError as error:
+            raise click.BadParameter(f"{registry!r} is not HOST or HOST:PORT") from error
+    return registries
+
+
+@click.command(context_settings={"show_default": True})
+@serving_options
+@click.option(
+    "--configmap",
+    default="workflow-controller-configmap",
+    envvar="ARGO_CONFIGMAP",
+    help="Argo's settings, in our own namespace.",
+)
+@click.option(
+    "--executor-image", default="", help="The image of the helpers that some pods need, over the ConfigMap's."
+)
+@click.option(
+    "--executor-image-pull-policy",
+    type=click.Choice(["Always", "IfNotPresent", "Never"]),
+    help="Likewise, over the ConfigMap's.",
+)
+@click.option(
+    "--qps",
+    type=click.FloatRange(0, 1e9),
+    default=0,
+    envvar="ARGO_QPS",
+    help="The most API requests a second. With 0, any.",
+)
+@click.option(
+    "--burst",
+    type=click.IntRange(1, 10**9),
+    default=30,
+    envvar="ARGO_BURST",
+    help="How many may go at once under --qps.",
+)
+@click.option(
+    "--allow-registry",
+    "allowed_registries",
+    metavar="HOST[:PORT]",
+    multiple=True,
+    callback=_checked_registries,
+    help="A registry that entrypoints may be read from, though its address is loopback or link-local.",
+)
+@click.option(
+    "--memory-limit",
+    type=click.IntRange(min=128 << 20),
+    default=DEFAULT_MEMORY_LIMIT,
+    envvar="TIPHYS_MEMORY_LIMIT",
+    show_envvar=True,
+    metavar="BYTES",
+    help="The container's. Half of it is shared out among the namespaces.",
+)
+@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Over the ConfigMap's, which is 9090 by default.")
+@click.option("--finalizer/--no-finalizer", default=True, help="Hold each pod until its outcome is recorded.")
+@click.option("--always-wrap", is_flag=True, help="Wrap every command, in place of sharing the process namespace.")
+@click.option(
+    "--default-retries",
+    type=click.Choice(["all", "pods"]),
+    default="all",
+    help="The templates that an inherited retryStrategy covers.",
+)
+@click.option(
+    "--transient-error-pattern",
+    default="",
+    envvar="TRANSIENT_ERROR_PATTERN",
+    show_envvar=True,
+    callback=_checked_pattern,
+    help="More messages that OnTransientError retries.",
+)
+def command(serving: Serving, default_retries: str, transient_error_pattern: str, **flags: Any) -> None:
+    """Run the cluster's Workflows, until SIGTERM."""
+    gc.disable()  # The imports leave no garbage, and looking for it would slow every restart.
+    from tiphys.controller.manager.run import control
+
+    settings = Settings(default_retries=default_retries, transient_error_pattern=transient_error_pattern)
+    try:
+        environment = environment_in(os.environ)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    elects = os.environ.get("LEADER_ELECTION_DISABLE") != "true"
+    options = Options(serving, settings, leader_election=elects, environment=environment, **flags)
+    if options.is_replica and not options.leader_election:
+        raise click.UsageError(
+            "LEADER_ELECTION_DISABLE cannot be set with a PostgreSQL log, whose replicas need Leases"
+        )
+    run_until_signalled(lambda: control(options))

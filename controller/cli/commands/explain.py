@@ -1,0 +1,92 @@
+"""`tiphys explain`."""
+
+from collections.abc import Iterator, Sequence
+
+import click
+import msgspec
+
+from tiphys.controller.audit.errors import NotInLog
+from tiphys.controller.audit.explain.explanation import Explanation, Link
+from tiphys.controller.audit.explain.node_lookup import AmbiguousNode, node_among
+from tiphys.controller.audit.explain.select_explainer import explainer_for
+from tiphys.controller.cli.errors import in_one_line
+from tiphys.controller.cli.params.common import log_option, output_option
+from tiphys.controller.cli.params.select_workflow import chosen_history
+from tiphys.controller.cli.render.cron_explain import explain_cron
+from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
+from tiphys.controller.model.events.values import WORKFLOW
+from tiphys.controller.model.times import precise
+from tiphys.store.address import Log
+
+MOST_CANDIDATES = 20
+
+
+@click.command("explain")
+@click.argument("workflow")
+@click.argument("node", default=WORKFLOW)
+@output_option
+@log_option
+def command(workflow: str, node: str, output: str, log: Log) -> None:
+    """Say why a workflow or a node came out as it did, or what it waits for.
+
+    WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. NODE is a full name, display name, id or pod name, and may
+    be a step or a hook that never ran. With no NODE, the root cause comes first.
+
+    For a CronWorkflow, give a time in place of NODE, to see why a run did or did not start then.
+    """
+    history = chosen_history(log, workflow, or_cron=True)
+    if history.run.is_cron:
+        explain_cron(log, workflow, history, node, output)
+        return
+    with in_one_line(NotInLog):
+        explainer = explainer_for(history)
+        try:
+            name = node and node_among(explainer.aliases(), node, history.run.full_name)
+        except AmbiguousNode as ambiguity:
+            raise click.ClickException(_choice(node, ambiguity.candidates)) from None
+        explanation, root_cause = explainer.explain(name), explainer.root_cause()
+    if output == "json":
+        echo_json({"workflow": history.run.as_json(), "rootCause": root_cause, **_as_json(explanation)})
+    else:
+        echo_lines(lines_of(explanation, root_cause))
+
+
+def _choice(reference: str, candidates: list[str]) -> str:
+    shown = [f"  {printable(name)}" for name in candidates[:MOST_CANDIDATES]]
+    rest = [f"  and {len(candidates) - len(shown)} more"] if len(candidates) > len(shown) else []
+    return "\n".join([f"'{printable(reference)}' is ambiguous. Give one of these:", *shown, *rest])
+
+
+def _as_json(explanation: Explanation) -> dict[str, object]:
+    def plain(links: Sequence[Link]) -> list[dict[str, object]]:
+        return [msgspec.structs.asdict(link) | {"time": precise(link.time)} for link in links]
+
+    return msgspec.structs.asdict(explanation) | {"chain": plain(explanation.chain), "notes": plain(explanation.notes)}
+
+
+def lines_of(explanation: Explanation, root_cause: str) -> Iterator[str]:
+    links = (*explanation.chain, *explanation.notes)
+    yield click.style(printable(explanation.headline), bold=True)
+    days = {precise(link.time)[:10] for link in links}
+    width = len(str(max((link.seq for link in links), default=0)))
+    for title, section in _sections(explanation, root_cause):
+        if section:
+            yield from ("", click.style(f"{title}:", bold=True))
+        for link in section:
+            time = precise(link.time)[11 if len(days) == 1 else 0 : -1]
+            margin = f"{'~' if link.basis == 'inferred' else ' '} {link.seq:>{width}}  {time}  "
+            yield click.style(margin, dim=True) + printable(link.text)
+            yield from (f"{' ' * len(margin)}  {printable(line.expandtabs(4))}" for line in link.details)
+    day = f", on {min(days)}" if len(days) == 1 else ""
+    legend = " A ~ marks what is inferred." * any(link.basis == "inferred" for link in links)
+    yield from ("", f"Numbers are those of `tiphys events`. Times are UTC{day}.{legend}")
+
+
+def _sections(explanation: Explanation, root_cause: str) -> list[tuple[str, Sequence[Link]]]:
+    chain, nodes = explanation.chain, [link.node for link in explanation.chain]
+    start = nodes.index(root_cause) if root_cause and root_cause in nodes and not explanation.node else 0
+    return [
+        ("Why, back to what was observed", chain[start:]),
+        ("What came of it", chain[:start][::-1]),
+        ("Also", explanation.notes),
+    ]

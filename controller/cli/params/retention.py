@@ -1,0 +1,57 @@
+"""The options that say how much of the log to keep.
+
+Put `@retention_options` among a command's options, and give its function a `retention: Policy` parameter (from
+`tiphys.store.retention`). A command that keeps running hands that to `tiphys.controller.service.log.retention.retain`.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+import durationpy
+
+from tiphys.store.retention import GRACE_SECONDS, Policy
+
+_DURATION = re.compile(r"([0-9]{1,6}(\.[0-9]+)?[dhms]){1,4}")
+_SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)([kKMGT])(i?)B?")
+
+
+def _seconds(text: str) -> float:
+    if not _DURATION.fullmatch(text):
+        raise click.BadParameter(f"{text!r} is not a duration, such as 30d or 12h")
+    if (seconds := float(durationpy.from_str(text).total_seconds())) < GRACE_SECONDS:
+        raise click.BadParameter(f"{text!r} is less than the shortest, 1m")
+    return seconds
+
+
+def _bytes(text: str) -> int:
+    """A unit is required, and 0 is refused: either slip would empty the log."""
+    if match := _SIZE.fullmatch(text):
+        number, prefix, binary = match.groups()
+        if size := int(float(number) * (1024 if binary else 1000) ** ("KMGT".index(prefix.upper()) + 1)):
+            return size
+    raise click.BadParameter(f"{text!r} is not a size above 0 with a unit, such as 500Mi or 8G")
+
+
+def retention_options(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--keep-for", type=_seconds, metavar="DURATION", help="Remove workflows this long after they finish.")
+    @click.option(
+        "--max-log-size", type=_bytes, metavar="SIZE", help="Remove the oldest finished workflows above this size."
+    )
+    @click.option(
+        "--export-to",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Export each workflow into this folder before it is removed.",
+    )
+    @functools.wraps(command)
+    def with_policy(keep_for: float | None, max_log_size: int | None, export_to: Path | None, **others: Any) -> None:
+        policy = Policy(keep_for, max_log_size, export_to)
+        if export_to and not policy.removes:
+            raise click.UsageError("--export-to needs --keep-for or --max-log-size")
+        command(retention=policy, **others)
+
+    return with_policy

@@ -1,0 +1,23 @@
+"""Reading the workflow files that a command is given."""
+
+from collections.abc import Iterable
+
+import click
+
+from tiphys.controller.documents.yaml_files import Document, read_documents
+from tiphys.controller.local.submission import NotSubmittable
+
+
+def read_files(files: Iterable[str]) -> list[Document]:
+    return [document for file in files for document in _read(file)]
+
+
+def _read(file: str) -> list[Document]:
+    try:
+        with click.open_file(file, "rb") as source:
+            documents = read_documents(source.read(), file)
+    except OSError as error:
+        raise NotSubmittable(f"cannot read {file}: {error.strerror}") from error
+    if not documents:
+        raise NotSubmittable(f"{'standard input' if file == '-' else file} holds no Workflow")
+    return documents

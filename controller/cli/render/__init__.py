@@ -1,0 +1,1 @@
+"""Writing to the terminal, and reading answers from it."""

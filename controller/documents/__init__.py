@@ -1,0 +1,1 @@
+"""Reading YAML as Argo does, and checking it against the schema."""

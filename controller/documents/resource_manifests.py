@@ -1,0 +1,28 @@
+"""Reading a resource template's manifest as kubectl does, for lint and for the action alike. Raises UnreadableFile."""
+
+from typing import Any
+
+from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
+
+_SOURCE = "manifest"
+
+
+def objects_in(manifest: str) -> list[dict[str, Any]]:
+    """A `List` stands for its items."""
+    objects: list[dict[str, Any]] = []
+    for line, value in read_values(manifest.encode(), _SOURCE):
+        items = (value.get("items") or []) if isinstance(value, dict) and value.get("kind") == "List" else [value]
+        if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+            hint = "; a JSON patch needs mergeStrategy: json" if isinstance(value, list) else ""
+            raise UnreadableFile(_SOURCE, line, f"expected an object{hint}")
+        objects += filter(None, items)
+    return objects
+
+
+def patch_in(manifest: str, strategy: str) -> Any:
+    if strategy != "json":
+        return next(iter(objects_in(manifest)), {})
+    line, operations = next(iter(read_values(manifest.encode(), _SOURCE)), (1, None))
+    if not isinstance(operations, list):
+        raise UnreadableFile(_SOURCE, line, "a JSON patch is a list of operations, each with op and path")
+    return operations

@@ -1,0 +1,1 @@
+"""What every rule uses: the context of a decision, and its limits."""

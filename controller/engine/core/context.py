@@ -1,0 +1,175 @@
+"""One observation's worth of deciding: the state, the decisions made so far, and the work still to do.
+
+Rules never call back into the rules that wake them. They put work on the agenda, whose stages run in order:
+a later stage runs only while every earlier one is empty. So hooks have started before anything asks whether
+a node is settled, and a group is judged only after all that it was about to start has started.
+"""
+
+import functools
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Concatenate, ParamSpec
+
+from tiphys.controller.engine.core import size_limits
+from tiphys.controller.engine.spec.compiled import Program
+from tiphys.controller.model.events.operations import Chore
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Call, Outputs, Timer
+from tiphys.controller.model.events.workflow import (
+    Decision,
+    Entry,
+    GlobalArtifactSet,
+    GlobalOutputSet,
+    NodeChanged,
+    TimerSet,
+)
+from tiphys.controller.model.json_size import text_size
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.spec.workflow import Step
+from tiphys.controller.model.state.fold import evolve
+from tiphys.controller.model.state.workflow import Node, State
+
+P = ParamSpec("P")
+
+
+class Stage(IntEnum):
+    HALT = 0
+    HOOKS = 1
+    START = 2  # Depth first, so that a free place goes to work already under way, as in Argo.
+    POSTPONED = 3  # Breadth first, so that a large turn counts its calls long before it has made them.
+    POSTPONED_LEAVES = 4  # They cost the most, and bring no further call to light.
+    CONCLUDE = 5
+    DEQUEUE = 6
+    CAUGHT_UP = 7
+
+
+Work = Callable[[], object] | Call
+
+
+@dataclass
+class Memory:
+    """What the engine keeps between observations to save work. Losing it changes no decision."""
+
+    spec: Any
+    library: dict[str, Any] = field(default_factory=dict)
+    workflow_variables: dict[str, str | None] = field(default_factory=dict)
+    step_variables: dict[str, dict[str, str | None]] = field(default_factory=dict)  # Of finished loops.
+    targets: dict[str, tuple[list[str], set[str]]] = field(default_factory=dict)  # And the tasks that they need.
+    settled_dependencies: dict[str, int] = field(default_factory=dict)
+    _size_of_variables: int = 0
+
+    @property
+    def size(self) -> int:
+        """Of what can be far larger than the events that it follows from."""
+        return self._size_of_variables + (self.program.size_of_defaults if "program" in self.__dict__ else 0)
+
+    def remember(self, loop: str, variables: dict[str, str | None]) -> None:
+        self.step_variables[loop] = variables
+        self._size_of_variables += sum(text_size(value) for value in variables.values() if value)
+
+    @functools.cached_property
+    def program(self) -> Program:
+        return Program(self.spec, self.library)
+
+
+class Turn:
+    def __init__(self, state: State, memory: Memory, decisions: list[Entry]) -> None:
+        self.state, self.memory, self.decisions = state, memory, decisions
+        self.cause, self.meter = state.version, size_limits.Meter()
+        self.observation = state.version  # Its position. Nothing that is decided after it has had any effect yet.
+        self.abandoning = False  # The spec may be what is broken, so nothing may read it.
+        self.foresight = size_limits.FORESIGHT_BYTES
+        self.foreseen: dict[Hashable, int] = {}  # The nodes within each recursive call.
+        self.postponed = 0  # Calls that are sure to be made in this turn.
+        self._nodes_before = len(state.nodes)
+        self.catching_up = False  # With the nodes that the workflow came with. Nothing new starts meanwhile.
+        self.lookups: dict[Chore, int] = {}  # Those requested in this turn, which its calls share.
+        self._stages: list[deque[tuple[Work, int]]] = [deque() for _ in Stage]
+        self._to_start: list[tuple[Work, int]] = []
+
+    @property
+    def now(self) -> int:
+        return self.state.time
+
+    @property
+    def program(self) -> Program:
+        return self.memory.program
+
+    @property
+    def postpones(self) -> bool:
+        """Not once the workflow's `parallelism` is spoken for, since the order then decides who gets a place."""
+        state = self.state
+        is_large = len(state.nodes) - self._nodes_before > size_limits.LARGE_TURN_NODES
+        return is_large and not 0 < (state.controls.parallelism or 0) <= state.active_pods + self.postponed
+
+    def emit(self, rule: Rule, decision: Decision) -> int:
+        """Record a decision, and fold it in at once, so that the next rule sees it."""
+        decision.cause, decision.rule = self.cause, rule
+        entry = Entry(self.state.version + 1, self.now, decision)
+        evolve(self.state, entry)
+        self.decisions.append(entry)
+        return entry.seq
+
+    def because(self, rule: Rule, decision: Decision) -> None:
+        """Emit a decision that the following ones rest on."""
+        self.cause = self.emit(rule, decision)
+
+    def change(
+        self,
+        rule: Rule,
+        node: Node,
+        phase: Phase,
+        message: str = "",
+        outputs: Outputs | None = None,
+        outbound: tuple[str, ...] = (),
+        culprits: tuple[str, ...] = (),
+    ) -> None:
+        if phase is node.phase and message == node.message and outputs in (None, node.outputs):
+            return
+        self.emit(rule, NodeChanged(node.name, phase, message, outputs, outbound, culprits))
+        for output in outputs.parameters if outputs else ():
+            name, value = output.global_name, output.value
+            if name and value is not None and self.state.global_outputs.get(name) != value:
+                self.emit(Rule.OUTPUTS_GLOBAL, GlobalOutputSet(name, value))
+        for artifact in outputs.artifacts if outputs else ():
+            if (name := artifact.get("globalName", "")) and self.state.global_artifacts.get(name) != artifact:
+                self.emit(Rule.OUTPUTS_GLOBAL, GlobalArtifactSet(name, artifact))
+
+    def set_timer(self, rule: Rule, node: str, timer: Timer, due: int) -> None:
+        if self.state.timers.get(node, {}).get(timer) != due:
+            self.emit(rule, TimerSet(node, timer, due))
+
+    def later(
+        self, stage: Stage, rule: Callable[Concatenate["Turn", P], object], *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        work = functools.partial(rule, self, *args, **kwargs), self.cause
+        (self._to_start if stage is Stage.START else self._stages[stage]).append(work)
+
+    def postpone(self, boundary: Node, steps: Iterable[Step], calls: int, work: Callable[[], object]) -> None:
+        def resume(_: Turn) -> None:
+            self.postponed -= calls
+            work()
+
+        self.postponed += calls
+        nests = any(self.program.may_nest(boundary.place.library, step) for step in steps)
+        self.later(Stage.POSTPONED if nests else Stage.POSTPONED_LEAVES, resume)
+
+    def request(self, call: Call) -> None:
+        self._to_start.append((call, self.cause))
+
+    def drop_work(self) -> None:
+        """The work refers to the turn, so only a full garbage collection would free it otherwise."""
+        self._to_start.clear()
+        for stage in self._stages:
+            stage.clear()
+
+    def next_work(self) -> Work | None:
+        self._stages[Stage.START].extendleft(reversed(self._to_start))
+        self._to_start.clear()
+        for stage in self._stages:
+            if stage:
+                work, self.cause = stage.popleft()
+                return work
+        return None

@@ -1,0 +1,85 @@
+"""Which observations belong in the log. Watches repeat themselves, and echo the controller's own writes."""
+
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.locks import LocksAwaited, LocksGranted, LocksRefused
+from tiphys.controller.model.events.operations import ChoreDone
+from tiphys.controller.model.phases import UNFINISHED
+from tiphys.controller.model.pods import Pod
+from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.state.workflow import Node, State
+
+
+def is_news(state: State, observation: e.Observation) -> bool:
+    if state.finished:
+        return isinstance(observation, e.WorkflowRetried | e.LogOutdated)
+    if state.is_abandoned and not _bears_on_stopping(state, observation):
+        return False
+    match observation:
+        case e.WorkflowDeleted():
+            return not state.deleted
+        case e.StatusRefused() | e.WorkflowAborted(is_last=False):
+            return not state.ending
+        case e.WorkflowAdopted():
+            return state.started is None
+        case e.WorkflowEdited(controls, unapplied):
+            return (controls, unapplied) != (state.controls, state.unapplied_edits)
+        case LocksAwaited(request=request) | LocksGranted(request=request) | LocksRefused(request=request):
+            claim = state.claims.get(request)
+            return claim is not None and not claim.granted and observation != claim.awaited
+        case ChoreDone(request=request):
+            return request in state.chores
+        case e.TimerFired(name, timer):
+            return timer in state.timers.get(name, ())
+        case e.NodeEdited(name) if (node := state.suspended_nodes.get(name)) and not node.stands_aside:
+            known = {(output.name, output.value) for output in (node.outputs.parameters if node.outputs else ())}
+            changed = observation.phase not in UNFINISHED or observation.message not in ("", node.message)
+            return changed or not known.issuperset(observation.supplied.items())
+        case e.PodObserved(name) | e.PodGone(name) | e.PodRefused(name):
+            return _is_pod_news(state.open_nodes.get(name), observation)
+        case e.PodStopRefused(name) if name in state.stopping and (pod := state.nodes[name].pod):
+            return not pod.stop_refusal
+        case (
+            e.ResourceLocated(name)
+            | e.ResourceActed(name)
+            | e.ResourceObserved(name)
+            | e.ResourceGone(name)
+            | e.ResourceRefused(name)
+        ) if (node := state.open_nodes.get(name)) and node.errand:
+            return _is_resource_news(node.errand, observation)
+    return isinstance(observation, e.WorkflowForbidden | e.WorkflowAborted | e.LogOutdated)
+
+
+def _bears_on_stopping(state: State, observation: e.Observation) -> bool:
+    """A pod whose status never rests may be why the workflow was abandoned."""
+    match observation:
+        case e.PodObserved(name, pod) if name in state.stopping and (known := state.nodes[name].pod):
+            return known.latest is None or pod.ended or pod.deletion_grace != known.latest.deletion_grace
+        case e.PodGone() | e.PodStopRefused() | e.TimerFired() | e.WorkflowDeleted() | e.LogOutdated():
+            return True
+        case e.WorkflowAborted(is_last=True):
+            return True
+    return False
+
+
+def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.PodRefused) -> bool:
+    if node is None or node.pod is None or node.errand:
+        return False
+    latest = node.pod.latest
+    match observation:
+        case e.PodObserved(pod=Pod(uid=uid)) | e.PodGone(uid=uid) if uid and uid == node.pod.replaces:
+            return False
+        case e.PodObserved(pod=pod) if latest:
+            stale = pod.deletion_grace is None and latest.deletion_grace is not None
+            return pod != latest and pod.uid == latest.uid and not stale
+        case e.PodRefused():  # A quota's message changes with every other pod, so only the first is kept.
+            return latest is None and not (node.pod.stop_requested or (observation.transient and node.pod.refusal))
+    return True
+
+
+def _is_resource_news(errand: Errand, observation: e.Observation) -> bool:
+    match observation:
+        case e.ResourceObserved(fields=fields):
+            return bool(errand.delay) or repr(fields) != repr(errand.fields)  # To `==`, 1 and true are the same.
+        case e.ResourceRefused(transient=True):
+            return not errand.delay
+    return True

@@ -1,0 +1,32 @@
+"""Whom Stop, Terminate and the workflow's deadline apply to."""
+
+from tiphys.controller.model.state.workflow import State
+
+DEADLINE_MESSAGE = "Step exceeded its deadline"
+
+
+def shut_down(state: State, in_exit_handler: bool) -> bool:
+    """Stop spares exit handlers. Terminate spares nothing."""
+    return state.controls.shutdown == "Terminate" or (state.controls.shutdown == "Stop" and not in_exit_handler)
+
+
+def out_of_time(state: State, in_exit_handler: bool) -> bool:
+    return state.past_deadline and not in_exit_handler
+
+
+def halted(state: State, in_exit_handler: bool) -> bool:
+    return shut_down(state, in_exit_handler) or out_of_time(state, in_exit_handler)
+
+
+def paused(state: State) -> bool:
+    """`spec.suspend` gives way to a shutdown or a deadline, which would otherwise wait for a resume."""
+    return state.controls.suspend and not halted(state, in_exit_handler=False)
+
+
+def stopped_message(state: State) -> str:
+    return f"Stopped with strategy '{state.controls.shutdown}'"
+
+
+def deadline(state: State) -> int | None:
+    seconds = state.controls.active_deadline_seconds
+    return None if seconds is None or state.started is None else state.started + min(seconds, 1 << 32) * 1000

@@ -1,0 +1,80 @@
+"""A CronWorkflow's `when` and `stopStrategy`, each with a record of what it read."""
+
+from typing import Any
+
+from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
+from tiphys.controller.expressions.expr.expression import parse_expr
+from tiphys.controller.expressions.go.times import Time
+from tiphys.controller.expressions.go.values import Value, to_json, to_text
+from tiphys.controller.expressions.tags import replace_tags
+from tiphys.controller.expressions.when.condition import evaluate_when
+from tiphys.controller.model.events.values import WORKFLOW
+from tiphys.controller.model.events.workflow import ConditionEvaluated
+from tiphys.controller.model.state.cron import CronState
+from tiphys.controller.model.times import SECOND
+
+MOST_TAGS = 100
+_ROOT = "cronworkflow"
+
+
+def when_verdict(state: CronState, source: str) -> ConditionEvaluated:
+    record, tags = ConditionEvaluated(WORKFLOW, "when", source), iter(range(MOST_TAGS))
+
+    def resolve(tag: str) -> str:
+        if next(tags, None) is None:
+            raise SpecError(f"it may have at most {MOST_TAGS} tags")
+        value = _evaluated(state, tag[1:], record) if tag.startswith("=") else _named(state, tag, record)
+        if value is None:
+            raise SpecError(f"failed to resolve {{{{{tag}}}}}")
+        return to_text(value)
+
+    try:
+        record.resolved = replace_tags(source, resolve)
+        record.result = evaluate_when(record.resolved)
+    except AUTHOR_ERRORS as error:
+        record.error = str(error)
+    return record
+
+
+def stop_verdict(state: CronState, source: str) -> ConditionEvaluated:
+    record = ConditionEvaluated(WORKFLOW, "stopStrategy", source)
+    try:
+        if not isinstance(result := _evaluated(state, source, record), bool):
+            raise SpecError(f"expression {source!r} gave {to_text(result)[:100]!r}, not true or false")
+        record.result = result
+    except AUTHOR_ERRORS as error:
+        record.error = str(error)
+    return record
+
+
+def _variables(state: CronState) -> dict[str, Any]:
+    tally, labels, annotations = state.standing.tally, state.definition.labels, state.definition.annotations
+    return {
+        f"{_ROOT}.name": state.name,
+        f"{_ROOT}.namespace": state.namespace,
+        f"{_ROOT}.labels": labels | {"json": to_json(dict(labels))},
+        f"{_ROOT}.annotations": annotations | {"json": to_json(dict(annotations))},
+        f"{_ROOT}.succeeded": tally.succeeded,
+        f"{_ROOT}.failed": tally.failed,
+        f"{_ROOT}.lastScheduledTime": None if tally.last_scheduled is None else Time.at(tally.last_scheduled / SECOND),
+    }
+
+
+def _evaluated(state: CronState, source: str, record: ConditionEvaluated) -> Value:
+    expression = parse_expr(source)
+    for path in expression.paths:
+        _named(state, ".".join(map(str, path)), record)
+    return expression.evaluate(_variables(state), now=state.time / SECOND, seed=f"{state.uid}/{state.time}")
+
+
+def _named(state: CronState, name: str, record: ConditionEvaluated) -> Value:
+    """A label's key may itself hold dots."""
+    variables, parts = _variables(state), name.split(".", 2)
+    if (variable := ".".join(parts[:2])) not in variables:
+        return None
+    found = variables[variable]
+    if parts[2:]:
+        found = found.get(parts[2]) if isinstance(found, dict) else None
+    value: Value = found.exported() if isinstance(found, Time) else found
+    record.inputs[name] = value
+    return value

@@ -1,0 +1,78 @@
+"""Ending a whole workflow in Error, with no hooks and no other rule, since the rules may be what is broken.
+
+Its pods are stopped. The nodes that enclose them, and the workflow, keep their locks until the last one has.
+"""
+
+from collections.abc import Iterator
+
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.pods import stop as pod_stop
+from tiphys.controller.engine.policies import gc_and_volumes
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.state.workflow import Node
+
+
+def reason_in(observation: e.Observation) -> tuple[Rule, str] | None:
+    """The rule and the message, if the workflow cannot go on after this."""
+    match observation:
+        case e.WorkflowDeleted():
+            rule, message = Rule.WORKFLOW_DELETED, "workflow deleted"
+        case e.WorkflowForbidden():
+            rule, message = Rule.WORKFLOW_FORBIDDEN, observation.message
+        case e.StatusRefused():
+            rule, message = Rule.WORKFLOW_STATUS_REFUSED, observation.message
+        case _:
+            return None
+    return rule, message
+
+
+def abandon(turn: Turn, rule: Rule, message: str) -> Iterator[None]:
+    """There may be a great many nodes to end, so it pauses between them."""
+    state, turn.abandoning = turn.state, True
+    if state.finished:
+        return
+    if not state.is_abandoned and any(pod_stop.may_be_running(turn, node) for node in state.open_nodes.values()):
+        turn.emit(rule, e.WorkflowEnding(Phase.ERROR, message, abandoned=True))
+    for call in [call for queue in state.queues.values() for call in queue.values()]:
+        turn.emit(rule, e.CallDropped(call.node, call.place.parent))
+        yield
+    enclosing = set[Node]()
+    for node in reversed(list(state.open_nodes.values())):
+        if not (node.finished or node in enclosing or node.type is NodeType.CONTAINER):
+            pod_stop.stop(turn, rule, node, Phase.ERROR, message)
+            parent = None if node.finished else node.parent
+            while parent and parent not in enclosing:
+                enclosing.add(parent)
+                parent = parent.parent
+            yield
+    if not state.stopping:
+        yield from finish(turn, rule, message)
+
+
+def heard(turn: Turn, observation: e.Observation) -> Iterator[None]:
+    """All that an abandoned workflow still decides."""
+    state, turn.abandoning = turn.state, True
+    assert state.ending
+    match observation:
+        case e.PodObserved(name) | e.PodGone(name):
+            pod_stop.observed(turn, state.nodes[name])
+        case e.PodStopRefused(name):
+            pod_stop.refused(turn, state.nodes[name], observation)
+        case e.TimerFired(name) if name in state.stopping:
+            pod_stop.timer_fired(turn, state.nodes[name])
+    if not state.stopping:
+        turn.cause = state.ending.cause
+        yield from finish(turn, Rule(state.ending.rule), state.ending.message)
+
+
+def finish(turn: Turn, rule: Rule, message: str) -> Iterator[None]:
+    state = turn.state
+    for node in reversed(list(state.open_nodes.values())):
+        if not node.finished:
+            pod_stop.end_without_waiting(turn, rule, node, Phase.ERROR, message)
+            yield
+    if not (state.deleted or state.clean_up):
+        gc_and_volumes.plan_expiry(turn, Phase.ERROR)
+    turn.emit(rule, e.WorkflowFinished(Phase.ERROR, message))

@@ -1,0 +1,128 @@
+"""Lifecycle hooks and exit handlers, of the workflow and of its steps and tasks."""
+
+import contextlib
+
+from tiphys.controller.engine.core.context import Stage, Turn
+from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
+from tiphys.controller.engine.lifecycle.launch import launch
+from tiphys.controller.engine.nodes import adoption, arguments
+from tiphys.controller.engine.nodes import create as nodes
+from tiphys.controller.engine.scope.conditions import expression_holds
+from tiphys.controller.engine.scope.scope import Scope, step_scope
+from tiphys.controller.engine.scope.variables import node_variables
+from tiphys.controller.engine.spec.references import overlaps
+from tiphys.controller.expressions.expr.expression import Expression, parse_expr
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Place, Timer
+from tiphys.controller.model.names import EXIT_HOOK, hook_name
+from tiphys.controller.model.phases import NEVER_RAN, NodeType, Phase
+from tiphys.controller.model.spec.workflow import Hook, Parameters, hooks_of
+from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.times import SECOND
+
+_POLL = 10 * SECOND
+# `workflow.failures` lists them all, so looking after each of many would cost their square. The poll takes over.
+_FAILURES_SEEN_AT_ONCE = 50
+_POLLED = [("workflow", name) for name in ("duration", "failures", "outputs")]
+
+
+def wake(turn: Turn, node: Node) -> None:
+    """The node has changed, which its own hooks may read, and those of its group and of the workflow."""
+    state = turn.state
+    turn.later(Stage.HOOKS, check, node)
+    if node.failed and state.root and turn.program.spec.hooks and len(state.failed_nodes) <= _FAILURES_SEEN_AT_ONCE:
+        turn.later(Stage.HOOKS, check, state.root)
+    if node.boundary and node.parent and node.parent.type is NodeType.STEP_GROUP and not node.place.item:
+        watchers = turn.program.routine_of(node.boundary).watchers.get(node.place.step)
+        for sibling in node.parent.members if watchers else ():
+            if watchers and sibling.place.step in watchers:
+                turn.later(Stage.HOOKS, check, sibling)
+
+
+def check(turn: Turn, node: Node) -> None:
+    """Start whichever of the node's hooks have come due. Each runs at most once."""
+    cause = turn.cause
+    for name, hook in sorted(_hooks_on(turn, node).items(), key=lambda each: (each[0] == EXIT_HOOK, each[0])):
+        if not turn.state.knows(hook_name(node.name, name)) and (name != EXIT_HOOK or _may_exit(turn, node)):
+            turn.cause = cause
+            _consider(turn, node, name, hook)
+
+
+def _hooks_on(turn: Turn, node: Node) -> dict[str, Hook]:
+    if node is turn.state.root:
+        return hooks_of(turn.program.spec)
+    step = turn.program.step_of(node)
+    if step is None or node.is_attempt or not (hooks := hooks_of(step)):
+        return {}
+    assert node.boundary
+    in_dag = node.boundary.type is NodeType.DAG
+    if node.phase is Phase.OMITTED or (node.type is NodeType.SKIPPED and not in_dag):
+        return {}
+    if in_dag and step.loops:  # Ordinary hooks watch the loop as a whole; each item has its own exit handler.
+        return {name: hook for name, hook in hooks.items() if (name == EXIT_HOOK) == bool(node.place.item)}
+    return hooks
+
+
+def _may_exit(turn: Turn, node: Node) -> bool:
+    is_allowed = turn.state.controls.shutdown != "Terminate" or hook_name(node.name, EXIT_HOOK) in turn.state.precedents
+    return node.finished and node.settled and node.phase not in NEVER_RAN and is_allowed
+
+
+def _scope(turn: Turn, node: Node) -> Scope:
+    if node.boundary is None:
+        return Scope(turn, {"workflow.status": node.phase})
+    prefix = f"{turn.program.routine_of(node.boundary).noun}.{node.place.step}"
+    return step_scope(turn, node.boundary, node.place.item).plus(node_variables(prefix, node))
+
+
+def _consider(turn: Turn, node: Node, name: str, hook: Hook) -> None:
+    hook_node, scope = hook_name(node.name, name), _scope(turn, node)
+    after = () if name == EXIT_HOOK and node.boundary is None else (node.name,)
+    place = Place(node.place.parent, node.place.boundary, after, hook=name, hook_of=node.name)
+    has_run = hook_node in turn.state.precedents
+    if not has_run and adoption.is_closed(turn.state, place):
+        return
+    try:
+        if hook.expression and not has_run and not _newly_holds(scope, node, f"hooks.{name}", hook.expression):
+            return
+        call = arguments.aimed(scope, hook, hook_node, place, scope.text)
+        if name == EXIT_HOOK and hook.arguments == Parameters():
+            call = arguments.with_workflow_arguments(scope, call)
+        else:
+            call = arguments.with_arguments(scope, call, hook.arguments, lambda text: _argument(scope, text))
+    except AUTHOR_ERRORS as error:
+        if _all_read_is_final(turn, node):  # Until then it may only be reading something that does not exist yet.
+            nodes.pass_over(turn, Rule.HOOK_INVALID, hook_node, place, hook.template, Phase.ERROR, str(error))
+    else:
+        launch(turn, call)
+
+
+def _all_read_is_final(turn: Turn, node: Node) -> bool:
+    if not (node.finished and node.boundary and node.parent and node.parent.type is NodeType.STEP_GROUP):
+        return node.finished
+    watchers = turn.program.routine_of(node.boundary).watchers
+    watched = (f"{node.parent.name}.{step}" for step, readers in watchers.items() if node.place.step in readers)
+    return not any(name in turn.state.open_nodes or name in turn.state.queued for name in watched)
+
+
+def _newly_holds(scope: Scope, node: Node, subject: str, source: str) -> bool:
+    turn, state = scope.turn, scope.turn.state
+    with contextlib.suppress(*AUTHOR_ERRORS):  # Evaluating it logs the error.
+        expression = parse_expr(scope.text(source))
+        if _changes_unannounced(expression) and not (node.finished or Timer.HOOKS in state.timers.get(node.name, ())):
+            turn.set_timer(Rule.HOOK_POLL, node.name, Timer.HOOKS, turn.now + _POLL)
+        if not expression.reads_clock and state.hook_inputs.get((node.name, subject)) == scope.under(expression.paths):
+            return False
+    return expression_holds(scope, node.name, subject, source)
+
+
+def _changes_unannounced(expression: Expression) -> bool:
+    return expression.reads_clock or any(overlaps(path, polled) for path in expression.paths for polled in _POLLED)
+
+
+def _argument(scope: Scope, text: str) -> str | None:
+    """As in Argo, an output that a failed step never wrote does not keep its exit handler from running."""
+    try:
+        return scope.argument(text)
+    except AUTHOR_ERRORS:
+        return scope.leniently(text)

@@ -1,0 +1,1 @@
+"""Creating nodes, and the arguments, artifacts and outputs that pass between them."""

@@ -1,0 +1,145 @@
+"""Artifacts: which one an argument or an output means, and where a pod finds and leaves each."""
+
+import posixpath
+from typing import Any
+
+import msgspec
+
+from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
+from tiphys.controller.engine.scope.conditions import expression_text
+from tiphys.controller.engine.scope.scope import Scope
+from tiphys.controller.model import artifacts as a
+from tiphys.controller.model.artifacts import Artifact
+from tiphys.controller.model.events.codec import to_plain
+from tiphys.controller.model.spec.artifacts import ArtifactSpec, Location
+from tiphys.controller.model.spec.workflow import Template
+
+_DEFAULT_KEY_FORMAT = "{{workflow.name}}/{{pod.name}}"
+_NO_REPOSITORY = "You need to configure artifact storage: no artifactRepository is set"
+_OF_THE_INPUT = ("name", "path", "mode", "recurseMode", "optional")
+
+
+def given(scope: Scope, node: str, declared: list[ArtifactSpec]) -> dict[str, Artifact | None]:
+    """A call's arguments. One that refers to nothing is None, which only an optional input can take."""
+    found: dict[str, Artifact | None] = {}
+    for argument in declared:
+        found[argument.name] = meant(scope, node, argument)
+        if not found[argument.name] and argument.optional:
+            del found[argument.name]
+    return found
+
+
+def meant(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
+    """Its location, and how it is packed. It is empty if it is that of a skipped step in a steps template."""
+    if not (written.source or written.from_expression):
+        return _passed_on(scope.substitute(to_plain(written)))
+    found = _referred_to(scope, node, written)
+    if found == {} and not written.sub_path:
+        return {}
+    if found is None or not a.kind_of(found := _passed_on(found)):
+        if written.sub_path and found is not None:
+            scope.text(written.sub_path)  # What is wrong with it says more than that there is no artifact.
+        return None
+    if written.sub_path and not a.key_of(found):
+        raise SpecError(f"artifacts.{written.name}: a {a.kind_of(found)} artifact cannot have a subPath")
+    return a.below(found, scope.text(written.sub_path)) if written.sub_path else found
+
+
+def _referred_to(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
+    """A variable that names an artifact holds it as JSON."""
+    subject, source = f"artifacts.{written.name}", written.from_expression
+    try:
+        text = expression_text(scope, node, subject, source) if source else scope.text(written.source)
+        return msgspec.json.decode(text, type=Artifact)
+    except AUTHOR_ERRORS as error:
+        if source and not written.optional:
+            raise SpecError(f"{subject}.fromExpression: {error}") from error
+        return None
+    except (msgspec.DecodeError, RecursionError):
+        return None
+
+
+def _passed_on(artifact: Artifact) -> Artifact:
+    fields = ("archive", "optional") if a.kind_of(artifact) else ()
+    return a.location_of(artifact) | {field: artifact[field] for field in fields if field in artifact}
+
+
+def leniently(scope: Scope, value: Any) -> Any:
+    """Plain data with those tags replaced that can be."""
+    if isinstance(value, dict):
+        return {key: leniently(scope, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [leniently(scope, item) for item in value]
+    return scope.leniently(value) if isinstance(value, str) else value
+
+
+def bound(
+    scope: Scope, declared: list[ArtifactSpec], arguments: dict[str, Artifact | None], for_attempts: bool
+) -> tuple[Artifact, ...]:
+    """A Retry node and an argument both leave the tags that only an attempt or a pod knows."""
+    inputs = []
+    for each in declared:
+        own: Artifact = leniently(scope, to_plain(each)) if for_attempts else scope.substitute(to_plain(each))
+        if argument := arguments.get(each.name):
+            own = {field: own[field] for field in _OF_THE_INPUT if field in own} | leniently(scope, argument)
+        if not (a.has_location(own) or a.key_of(own) or each.optional):
+            why = ": its argument refers to no artifact" if each.name in arguments else " was not supplied"
+            raise SpecError(f"inputs.artifacts.{each.name}{why}")
+        inputs.append(own)
+    return tuple(inputs)
+
+
+def exported(scope: Scope, node: str, declared: list[ArtifactSpec]) -> tuple[Artifact, ...]:
+    """The outputs of a Steps or DAG template."""
+    outputs = []
+    for each in declared:
+        if found := meant(scope, node, each):
+            shared = {"globalName": scope.text(each.global_name)} if each.global_name else {}
+            outputs.append({"name": each.name} | found | shared)
+        elif not each.optional and (found is None or not (each.source or each.from_expression)):
+            raise SpecError(f"unable to resolve outputs.artifacts.{each.name}")
+    return tuple(outputs)
+
+
+class Storage:
+    """Where one pod's artifacts are: at its template's `archiveLocation`, or in the workflow's repository."""
+
+    def __init__(self, scope: Scope, template: Template) -> None:
+        self._scope, self._template = scope, template
+        self._repository = scope.turn.state.workflow.repository
+
+    def to_load(self, artifact: Artifact) -> Artifact:
+        return artifact if a.has_location(artifact) else a.located(artifact, self._folder())
+
+    def to_save(self, written: ArtifactSpec) -> Artifact:
+        artifact: Artifact = self._scope.substitute(to_plain(written))
+        if default := self._scope.turn.program.spec.artifact_gc:
+            artifact["artifactGC"] = self._scope.substitute(to_plain(default)) | artifact.get("artifactGC", {})
+        if a.key_of(artifact):
+            return self.to_load(artifact)
+        archive = artifact.get("archive", {})
+        suffix = ".zip" if "zip" in archive else ".tgz"
+        file = (
+            posixpath.basename(artifact.get("path", "").rstrip("/")) if "none" in archive else artifact["name"] + suffix
+        )
+        return a.without_location(artifact) | a.below(self._folder(), file)
+
+    def logs_of(self, containers: tuple[str, ...]) -> dict[str, Artifact]:
+        wishes = (
+            (self._template.archive_location or Location()).archive_logs,
+            self._scope.turn.program.spec.archive_logs,
+        )
+        if not (self._repository.get("archiveLogs") or next((wish for wish in wishes if wish is not None), False)):
+            return {}
+        return {name: {"name": f"{name}-logs"} | a.below(self._folder(), f"{name}.log") for name in containers}
+
+    def _folder(self) -> Artifact:
+        own: Artifact = self._scope.substitute(to_plain(self._template.archive_location or {}))
+        if a.has_location(own):
+            return a.location_of(own)
+        if not (kind := a.kind_of(self._repository)):
+            raise SpecError(_NO_REPOSITORY)
+        formats = self._repository[kind]
+        key = formats.get("keyFormat") or formats.get("blobNameFormat")
+        key = key or posixpath.join(formats.get("keyPrefix", ""), _DEFAULT_KEY_FORMAT)
+        return a.at_key(self._repository, self._scope.text(key))

@@ -1,0 +1,81 @@
+"""From a step or task as written to the calls that it makes: its loop, its `when` and its arguments."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from tiphys.controller.engine.core.context import Stage, Turn
+from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
+from tiphys.controller.engine.nodes import adoption, arguments
+from tiphys.controller.engine.nodes import create as nodes
+from tiphys.controller.engine.scope.conditions import when_holds
+from tiphys.controller.engine.scope.scope import Scope
+from tiphys.controller.engine.spec.loop_items import item_suffix, item_variables, items_of
+from tiphys.controller.expressions.when.condition import evaluate_when
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Call, Item, Place
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.spec.workflow import Step
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """A call, or with a `phase`, the reason for not making it."""
+
+    call: Call
+    cause: int
+    rule: Rule = Rule.CALL
+    phase: Phase | None = None
+    message: str = ""
+
+
+def plan_call(scope: Scope, step: Step, name: str, place: Place) -> Plan:
+    turn = scope.turn
+    call = arguments.aimed(scope, step, name, place, str)
+    if adoption.was_skipped(turn.state, name):
+        return Plan(call, turn.cause)
+    try:
+        is_open = step.when and name not in turn.state.precedents
+        holds, text = when_holds(scope, name, step.when) if is_open else (True, "")
+        if not holds:
+            return Plan(call, turn.cause, Rule.WHEN_FALSE, Phase.SKIPPED, f"when '{text}' evaluated false")
+        call = arguments.aimed(scope, step, name, place, scope.text)
+        return Plan(arguments.with_arguments(scope, call, step.arguments, scope.argument), turn.cause)
+    except AUTHOR_ERRORS as error:
+        return Plan(call, turn.cause, Rule.STEP_UNRESOLVABLE, Phase.ERROR, str(error))
+
+
+def plan_loop(scope: Scope, step: Step, name: str, place: Place) -> list[Item] | Plan:
+    """The loop's items, or why it has none."""
+    call = arguments.aimed(scope, step, name, place, str)
+    try:
+        items = items_of(step, scope.substitute)
+    except AUTHOR_ERRORS as error:
+        if not _ruled_out(scope, step):
+            return Plan(call, scope.turn.cause, Rule.LOOP_UNRESOLVABLE, Phase.ERROR, str(error))
+        when_holds(scope, name, step.when)
+        items = []
+    scope.turn.meter.plan([item.json for item in items], name)
+    return items or Plan(call, scope.turn.cause, Rule.LOOP_EMPTY, Phase.SKIPPED, "Skipped, empty params")
+
+
+def _ruled_out(scope: Scope, step: Step) -> bool:
+    """A `when` that is false for every item may be what guards a list that does not exist."""
+    try:
+        return bool(step.when) and not evaluate_when(scope.text(step.when))
+    except AUTHOR_ERRORS:
+        return False
+
+
+def plan_item(scope: Scope, step: Step, name: str, place: Place, item: Item) -> Plan:
+    return plan_call(scope.plus(item_variables(item)), step, name + item_suffix(item), replace(place, item=item))
+
+
+def carry_out(turn: Turn, plan: Plan) -> None:
+    turn.cause, call = plan.cause, plan.call
+    if plan.phase is None:
+        turn.request(call)
+    else:
+        turn.later(
+            Stage.START, nodes.pass_over, plan.rule, call.node, call.place, call.template, plan.phase, plan.message
+        )

@@ -1,0 +1,51 @@
+"""The outputs of Steps and DAG templates, which are taken from their members'."""
+
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
+from tiphys.controller.engine.nodes import artifacts
+from tiphys.controller.engine.scope.conditions import expression_text
+from tiphys.controller.engine.scope.scope import Scope, template_scope
+from tiphys.controller.engine.scope.variables import shown
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Outputs, Value
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.spec.workflow import Parameter
+from tiphys.controller.model.state.workflow import Node
+
+
+def succeed(turn: Turn, rule: Rule, node: Node, outbound: tuple[str, ...]) -> None:
+    declared = turn.program.routine_of(node).template.outputs
+    scope = template_scope(turn, node)
+    try:
+        values = tuple(exported(scope, output, _value(scope, node, output)) for output in declared.parameters)
+        saved = artifacts.exported(scope, node.name, declared.artifacts)
+    except AUTHOR_ERRORS as error:
+        turn.change(Rule.OUTPUTS_UNRESOLVABLE, node, Phase.ERROR, str(error), outbound=outbound)
+    else:
+        turn.change(
+            rule,
+            node,
+            Phase.SUCCEEDED,
+            outputs=Outputs(values, artifacts=saved) if values or saved else None,
+            outbound=outbound,
+        )
+
+
+def exported(scope: Scope, output: Parameter, text: str | None) -> Value:
+    value = shown(output, text)
+    value.global_name = scope.text(output.global_name)
+    return value
+
+
+def _value(scope: Scope, node: Node, output: Parameter) -> str:
+    source = output.value_from
+    if source is None:
+        return scope.text(output.value or "")
+    try:
+        if source.expression:
+            return expression_text(scope, node.name, f"outputs.{output.name}", source.expression)
+        return scope.text(source.parameter)
+    except AUTHOR_ERRORS as error:
+        if source.default is None:
+            raise SpecError(f"outputs.parameters.{output.name}: {error}") from error
+        return scope.text(source.default)

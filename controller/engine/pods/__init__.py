@@ -1,0 +1,1 @@
+"""The rules of the templates that run a pod."""

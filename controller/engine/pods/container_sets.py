@@ -1,0 +1,58 @@
+"""A `containerSet`'s members: a node for each, which only mirrors its container. The pod keeps them in order."""
+
+import graphlib
+
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.nodes import create as nodes
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Place
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.pods import Container, Pod
+from tiphys.controller.model.state.workflow import Node
+
+_WRAPPER_FAILED = 64
+
+
+def start_members(turn: Turn, node: Node, members: dict[str, tuple[str, ...]]) -> None:
+    try:
+        order = list(graphlib.TopologicalSorter(members).static_order())
+    except graphlib.CycleError as error:
+        raise SpecError(f"containerSet.containers: the dependencies form a cycle: {error.args[1]}") from error
+    if unknown := [name for name in order if name not in members]:
+        raise SpecError(f"containerSet.containers: the dependency '{unknown[0]}' is not defined")
+    for name in order:
+        after = tuple(f"{node.name}.{each}" for each in members[name]) or (node.name,)
+        place = Place(node.name, node.name, after, library=node.place.library)
+        nodes.start(
+            turn,
+            Rule.SET_MEMBER,
+            f"{node.name}.{name}",
+            place,
+            NodeType.CONTAINER,
+            Phase.PENDING,
+            template=node.template,
+        )
+
+
+def follow(turn: Turn, node: Node, pod: Pod) -> None:
+    for container in pod.containers:
+        member = turn.state.open_nodes.get(f"{node.name}.{container.name}")
+        if member and member.parent is node and not container.waiting:
+            turn.change(Rule.SET_CONTAINER, member, *_outcome_of(container))
+
+
+def _outcome_of(container: Container) -> tuple[Phase, str]:
+    if (exit := container.exit) is None:
+        return Phase.RUNNING, ""
+    if not exit.code:
+        return Phase.SUCCEEDED, ""
+    message = f"{container.name}: {exit.reason} (exit code {exit.code}): {exit.message}"
+    return Phase.ERROR if exit.code == _WRAPPER_FAILED else Phase.FAILED, message
+
+
+def end_members(turn: Turn, rule: Rule, node: Node, phase: Phase, message: str) -> None:
+    for member in node.members:
+        if member.type is NodeType.CONTAINER and not member.finished:
+            before = member.precedent if member.is_kept else None
+            turn.change(rule, member, before.phase if before else phase, before.message if before else message)

@@ -1,0 +1,45 @@
+"""The containers of a template's pod, as its author wrote them."""
+
+from dataclasses import dataclass
+
+from tiphys.controller.engine.scope.scope import Scope
+from tiphys.controller.model.pods import MAIN
+from tiphys.controller.model.spec.base import Kubernetes
+from tiphys.controller.model.spec.workflow import Template
+
+
+@dataclass(frozen=True, slots=True)
+class Containers:
+    own: list[Kubernetes]  # The step's: `main`, or the members of a set.
+    sidecars: list[Kubernetes]
+    first: list[Kubernetes]  # Init containers.
+    members: dict[str, tuple[str, ...]]  # Of a set, each with its dependencies.
+    script: str | None
+
+    @property
+    def all(self) -> list[Kubernetes]:
+        return [*self.own, *self.sidecars, *self.first]
+
+
+def containers_of(scope: Scope, template: Template) -> Containers:
+    members: dict[str, tuple[str, ...]] = {}
+    script = None
+    if group := template.container_set:
+        own, shared = scope.substitute(group.containers), scope.substitute(group.volume_mounts)
+        for container in own:
+            members[container.get("name", "")] = tuple(container.pop("dependencies", None) or ())
+            _mount(container, shared)
+    else:
+        main = scope.substitute(template.container or template.script or {}) | {"name": MAIN}
+        own, script = [main], main.pop("source", None) or None
+    sidecars, first = scope.substitute(template.sidecars), scope.substitute(template.init_containers)
+    for container in (*sidecars, *first):
+        if container.get("mirrorVolumeMounts"):  # It stays, for the mounts that a runtime adds.
+            _mount(container, [mount for each in own for mount in each.get("volumeMounts") or ()])
+    return Containers(own, sidecars, first, members, script)
+
+
+def _mount(container: Kubernetes, more: list[Kubernetes]) -> None:
+    by_path = {mount.get("mountPath"): mount for mount in [*more, *(container.get("volumeMounts") or ())]}
+    if by_path:
+        container["volumeMounts"] = list(by_path.values())

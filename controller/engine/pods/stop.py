@@ -1,0 +1,145 @@
+"""Ending a node before its pod has.
+
+The outcome is settled when the stop is asked for. The node stays open until its containers are seen to have stopped or
+the pod is gone, and so it keeps its locks and its place, and nothing that follows it starts.
+"""
+
+import re
+
+from msgspec.structs import replace
+
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.pods import container_sets
+from tiphys.controller.engine.pods.outcome import Outcome
+from tiphys.controller.engine.pods.outputs import with_outputs
+from tiphys.controller.engine.scope.scope import template_scope
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Outputs, Timer
+from tiphys.controller.model.events.workflow import PodDeletionRequested, PodStopRefused, PodStopRequested
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.times import SECOND
+
+_USUAL_GRACE = 30 * SECOND
+_MARGIN = 15 * SECOND  # For the stop to reach the kubelet, and its report to come back.
+_GRACE = re.compile(r"terminationGracePeriodSeconds\W+(\d{1,9})")
+_WAITING = "Waiting for its pod to stop"
+
+
+def end(turn: Turn, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
+    container_sets.end_members(turn, rule, node, phase, message)
+    turn.change(rule, node, phase, message, outputs)
+
+
+def stop(turn: Turn, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
+    """The first outcome stands, whatever the pod does next."""
+    if node.pod and node.pod.verdict:
+        if not may_be_running(turn, node):  # Its outputs may no longer be wanted.
+            cause = turn.cause
+            observed(turn, node)
+            turn.cause = cause
+    elif may_be_running(turn, node):
+        turn.emit(rule, PodStopRequested(node.name, phase, message, outputs))
+        _say_waiting(turn, node)
+    else:
+        end_without_waiting(turn, rule, node, phase, message, outputs or _reported(turn, node))
+
+
+def lets_outputs_come(turn: Turn, node: Node) -> bool:
+    """A step that has ended by itself keeps its own outcome, if they come as soon as a stopped step's must."""
+    pod = node.pod
+    if not (pod and pod.latest and pod.latest.unread) or pod.verdict or turn.state.controls.shutdown == "Terminate":
+        return False
+    if Timer.STOP not in turn.state.timers.get(node.name, ()):
+        turn.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
+    return True
+
+
+def end_without_waiting(
+    turn: Turn, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
+) -> None:
+    """Whatever is left in the pod, such as a sidecar that a webhook injected, is stopped afterwards."""
+    if (pod := node.pod) and not (pod.gone or pod.stop_requested):
+        seen = pod.latest
+        if seen is None or not (seen.ended or seen.deletion_grace is not None):
+            turn.emit(rule, PodStopRequested(node.name))
+    end(turn, rule, node, phase, message, outputs)
+
+
+def may_be_running(turn: Turn, node: Node) -> bool:
+    """A forced deletion is the word of whoever asked for it that nothing runs, since the kubelet may never say."""
+    pod = node.pod
+    if pod is None or pod.gone or node.errand:
+        return False
+    if pod.latest is None:  # One that this very turn asked for is never created.
+        return bool(pod.adopted) or pod.request <= turn.observation
+    return pod.latest.may_be_running
+
+
+def holds_others_back(turn: Turn, node: Node, may_be_retried: bool) -> bool:
+    """Whether its end can pass a lock on, or let another attempt start."""
+    enclosing: Node | None = node
+    while enclosing and not (enclosing.claim or (may_be_retried and enclosing.is_attempt)):
+        enclosing = enclosing.parent
+    return enclosing is not None
+
+
+def observed(turn: Turn, node: Node) -> None:
+    verdict = node.pod.verdict if node.pod else None
+    assert node.pod and verdict and verdict.phase
+    if not (may_be_running(turn, node) or _awaits_outputs(turn, node)):
+        turn.cause = verdict.cause
+        end(turn, Rule(verdict.rule), node, verdict.phase, verdict.message, verdict.outputs or _reported(turn, node))
+    elif not (node.pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
+        _say_waiting(turn, node)
+
+
+def refused(turn: Turn, node: Node, refusal: PodStopRefused) -> None:
+    turn.change(Rule.POD_STOP_REFUSED, node, node.phase, f"{_WAITING}, which the API server refuses: {refusal.message}")
+
+
+def timer_fired(turn: Turn, node: Node) -> None:
+    """Not every kubelet enforces a deadline, and only a deleted pod is cleared off a node that is out of service."""
+    pod = node.pod
+    if pod and pod.latest and pod.latest.unread and not may_be_running(turn, node):
+        observed(turn, node)
+    elif pod and pod.latest and not (pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
+        turn.emit(Rule.POD_STOP_OVERDUE, PodDeletionRequested(node.name))
+        turn.change(Rule.POD_STOP_OVERDUE, node, node.phase, f"{_WAITING}, which is overdue. {if_lost(node)}")
+
+
+def if_lost(node: Node) -> str:
+    return f"If the node {node.host} is lost, delete that Node, or the pod with --force"
+
+
+def _say_waiting(turn: Turn, node: Node) -> None:
+    """Not of a pod that has yet to be seen, since most of those were never created, and there may be thousands."""
+    assert node.pod and node.pod.verdict
+    if node.pod.latest:
+        reason = node.pod.verdict.message
+        turn.change(Rule.POD_STOPPING, node, node.phase, f"{_WAITING}: {reason}" if reason else _WAITING)
+        turn.set_timer(Rule.POD_STOPPING, node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
+
+
+def _awaits_outputs(turn: Turn, node: Node) -> bool:
+    """Until the stop is overdue. Exit handlers can read them, and after Terminate none runs."""
+    pod, is_timed = node.pod, Timer.STOP in turn.state.timers.get(node.name, ())
+    is_wanted = is_timed and not turn.abandoning and turn.state.controls.shutdown != "Terminate"
+    return bool(is_wanted and pod and pod.reports and not pod.gone and pod.latest and pod.latest.unread)
+
+
+def _reported(turn: Turn, node: Node) -> Outputs | None:
+    """Without the exit code, which only says that it was stopped."""
+    if turn.abandoning or not (node.pod and node.pod.reports and (pod := node.pod.latest) and pod.collected):
+        return None
+    _, outputs = with_outputs(turn, node, Outcome(Rule.POD_FAILED, Phase.FAILED), pod)
+    return outputs and replace(outputs, exit_code=None)
+
+
+def _grace(turn: Turn, node: Node) -> int:
+    """Only a patch can set it."""
+    if turn.abandoning:
+        return _USUAL_GRACE
+    patches = turn.program.spec.pod_spec_patch, turn.program.routine_of(node).template.pod_spec_patch
+    given = _GRACE.findall(template_scope(turn, node).leniently("\n".join(filter(None, patches))))
+    return int(given[-1]) * SECOND if given else _USUAL_GRACE

@@ -1,0 +1,79 @@
+"""`memoize`: a node takes its outputs from a cache if it can, and leaves them there if it ran."""
+
+import re
+
+import msgspec
+
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.scope.scope import template_scope
+from tiphys.controller.engine.spec.quantities import duration
+from tiphys.controller.model.events.operations import ChoreDone, ChoreRequested, ReadCache, WriteCache
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Outputs
+from tiphys.controller.model.events.workflow import CacheConsulted
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.state.workflow import Node
+
+_KEY = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9]{0,252}")
+
+
+class _Entry(msgspec.Struct):
+    created: int
+    outputs: Outputs | None = None
+
+
+def must_wait(turn: Turn, node: Node) -> bool:
+    """A Retry node stands for all its attempts."""
+    wanted = turn.program.routine_of(node).template.memoize
+    if wanted is None or node.is_attempt:
+        return False
+    scope = template_scope(turn, node)
+    name, key = scope.text(wanted.cache.config_map.name), scope.text(wanted.key)
+    if not _KEY.fullmatch(key):
+        raise SpecError(f"invalid cache key: {key[:100]}")
+    if node.precedent and node.precedent.phase is not Phase.PENDING:
+        turn.emit(Rule.MEMOIZE_MISS, CacheConsulted(node.name, name, key))
+        return False
+    turn.emit(Rule.MEMOIZE_READ, ChoreRequested(node.name, ReadCache(name, key)))
+    return True
+
+
+def is_hit(turn: Turn, node: Node, chore: ReadCache, done: ChoreDone) -> bool:
+    wanted = turn.program.routine_of(node).template.memoize
+    assert wanted
+    try:
+        entry = msgspec.convert(done.answer, _Entry | None)
+    except msgspec.ValidationError as error:
+        raise SpecError(f"malformed cache entry {chore.key} in {chore.name}: {error}") from error
+    if done.error:
+        raise SpecError(done.error)
+    max_age = template_scope(turn, node).text(wanted.max_age)
+    if entry is None or (max_age and turn.now - entry.created > duration(max_age, "memoize.maxAge")):
+        turn.because(
+            Rule.MEMOIZE_MISS if entry is None else Rule.MEMOIZE_STALE, CacheConsulted(node.name, chore.name, chore.key)
+        )
+        return False
+    turn.because(Rule.MEMOIZE_HIT, CacheConsulted(node.name, chore.name, chore.key, hit=True))
+    turn.change(Rule.MEMOIZE_HIT, node, Phase.SUCCEEDED, outputs=entry.outputs)
+    return True
+
+
+def keep_hit(turn: Turn, node: Node) -> None:
+    """The status must go on saying so after a retry, or another workflow's artifacts would pass for this one's."""
+    if node.is_cached and (wanted := turn.program.routine_of(node).template.memoize):
+        text = template_scope(turn, node).leniently
+        turn.emit(
+            Rule.MEMOIZE_HIT, CacheConsulted(node.name, text(wanted.cache.config_map.name), text(wanted.key), True)
+        )
+
+
+def written(turn: Turn, chore: WriteCache, done: ChoreDone) -> None:
+    if done.error:
+        turn.emit(Rule.MEMOIZE_UNWRITTEN, CacheConsulted(done.node, chore.name, chore.key, message=done.error))
+
+
+def node_ended(turn: Turn, node: Node) -> None:
+    if node.memo and not node.memo.hit and node.phase is Phase.SUCCEEDED and not node.is_kept:
+        chore = WriteCache(node.memo.cache, node.memo.key, node.id, node.outputs)
+        turn.emit(Rule.MEMOIZE_WRITE, ChoreRequested(node.name, chore))

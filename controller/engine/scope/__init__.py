@@ -1,0 +1,1 @@
+"""Argo's variables, and evaluating `{{...}}` and conditions with them."""

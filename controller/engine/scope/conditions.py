@@ -1,0 +1,62 @@
+"""Evaluating a condition and logging it, with what it read and what came of it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
+from tiphys.controller.engine.scope.scope import Scope
+from tiphys.controller.expressions.expr.expression import parse_expr
+from tiphys.controller.expressions.go.values import Value, to_text
+from tiphys.controller.expressions.when.condition import evaluate_when
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.workflow import ConditionEvaluated
+
+
+@contextmanager
+def logged(turn: Turn, node: str, subject: str, source: str) -> Iterator[ConditionEvaluated]:
+    """The block fills in the record, which is logged even if the block fails."""
+    record = ConditionEvaluated(node, subject, source)
+    try:
+        yield record
+    except AUTHOR_ERRORS as error:
+        record.error = str(error)
+        turn.because(Rule.CONDITION_ERROR, record)
+        raise
+    turn.because(Rule.CONDITION, record)
+
+
+def when_holds(scope: Scope, node: str, source: str) -> tuple[bool, str]:
+    """The verdict, and the text that it was reached on."""
+    with logged(scope.turn, node, "when", source) as record:
+        fresh = scope.plus({})
+        record.inputs = fresh.read
+        record.resolved = fresh.text(source)
+        record.result = holds = not record.resolved or evaluate_when(record.resolved)
+    return holds, record.resolved
+
+
+def expression_holds(scope: Scope, node: str, subject: str, source: str) -> bool:
+    with logged(scope.turn, node, subject, source) as record:
+        result = _evaluated(scope, record)
+        if not isinstance(result, bool):
+            raise SpecError(f"expression {source!r} gave {to_text(result)[:100]!r}, not true or false")
+        record.result = result
+    return result
+
+
+def expression_text(scope: Scope, node: str, subject: str, source: str) -> str:
+    with logged(scope.turn, node, subject, source) as record:
+        result = _evaluated(scope, record)
+        if result is None:
+            raise SpecError(f"failed to evaluate expression {source!r}: the result is nil")
+        record.result = text = to_text(result)
+    return text
+
+
+def _evaluated(scope: Scope, record: ConditionEvaluated) -> Value:
+    text = scope.text(record.source)
+    record.resolved = "" if text == record.source else text
+    expression = parse_expr(text)
+    record.inputs = scope.under(expression.paths)
+    return scope.evaluate(expression, record.inputs)

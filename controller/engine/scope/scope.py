@@ -1,0 +1,217 @@
+"""What a tag or an expression means at one place in a workflow."""
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
+from tiphys.controller.engine.scope import variables
+from tiphys.controller.engine.scope.variables import Variables
+from tiphys.controller.engine.spec.loop_items import item_variables
+from tiphys.controller.engine.spec.references import Path
+from tiphys.controller.expressions.expr.expression import Expression, parse_expr
+from tiphys.controller.expressions.go.values import Value, to_text
+from tiphys.controller.expressions.tags import OPEN, replace_tags
+from tiphys.controller.model import names
+from tiphys.controller.model.events import values
+from tiphys.controller.model.events.codec import to_json
+from tiphys.controller.model.events.values import Item, Place
+from tiphys.controller.model.json_size import text_size
+from tiphys.controller.model.phases import WITH_POD, NodeType
+from tiphys.controller.model.spec.workflow import Template
+from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.times import SECOND
+
+MAX_EXPRESSIONS = 2000  # For one node: each is metered, and this bounds their sum.
+MAX_TAGS = 200_000
+
+_MEMBERS = ("steps", "tasks")
+_KNOWN_TO_THE_CALLEE = ("retries", "lastRetry", "pod")
+_EXPANSIONS = 3
+_CALLERS = (NodeType.STEPS, NodeType.DAG)
+
+
+@dataclass(slots=True)
+class Scope:
+    """The workflow's variables, then `own`, then the steps or tasks of `boundary`, then the `outer` scope."""
+
+    turn: Turn
+    own: Variables = field(default_factory=dict)
+    boundary: Node | None = None
+    outer: "Scope | None" = None
+    inputs: tuple[values.Value, ...] | None = None  # For `{{inputs.parameters}}`, which is costly and seldom read.
+    shares_tags: bool = False  # The text may be a manifest for another workflow, with expressions of its own.
+    read: Variables = field(default_factory=dict)  # For the log.
+    _tags: int = 0
+    _expressions: int = 0
+    _depth: int = 0  # How many values, one inside another, are having their own tags replaced.
+
+    def plus(self, more: Variables) -> "Scope":
+        return replace(self, own=self.own | more, read={}, _tags=0, _expressions=0)
+
+    def under(self, paths: Iterable[Path]) -> Variables:
+        found: Variables = {}
+        for path in paths:
+            name = ".".join(path)
+            for key, value in self._around(path).items():
+                if key == name or key.startswith(name + "."):
+                    found[key] = self._expanded(value) if key.startswith("workflow.param") else value
+        return found
+
+    def _around(self, path: Path) -> Variables:
+        """At least every variable at or under `path`."""
+        found = self.own
+        if path[0] == "workflow":
+            changing = variables.changing_workflow_variables(self.turn.state, path)
+            return self.turn.memory.workflow_variables | changing | found
+        if path == ("inputs", "parameters") and self.inputs is not None:
+            found = found | {"inputs.parameters": variables.parameters_json(self.inputs)}
+        if path[0] in _MEMBERS and self.boundary:
+            steps = path[1:2] or self.turn.program.routine_of(self.boundary).steps
+            members = (variables.step_variables(self.turn, self.boundary, step) for step in steps)
+            found = {name: value for member in members for name, value in member.items()} | found
+        return self.outer._around(path) | found if self.outer else found
+
+    def evaluate(self, expression: Expression, inputs: Variables) -> Value:
+        self._expressions += 1
+        if self._expressions > MAX_EXPRESSIONS:
+            raise SpecError(f"one node may evaluate at most {MAX_EXPRESSIONS} expressions")
+        state = self.turn.state
+        seed = f"{state.workflow.uid}/{state.version}/{self._expressions}"
+        # Expressions tell values apart by their exact types, and a phase or a spec's text is a subclass of str.
+        inputs = {name: None if value is None else str(value) for name, value in inputs.items()}
+        return expression.evaluate(inputs, now=state.time / SECOND, seed=seed, spent=self._evaluated)
+
+    def _evaluated(self, steps: int) -> None:
+        self.turn.meter.evaluated(steps)
+
+    def substitute(self, value: Any) -> Any:
+        """Plain data with its tags replaced. Tags that are not Argo's, such as Go templates, stay as they are."""
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, dict):
+            return {self.text(key): self.substitute(item) for key, item in value.items()}
+        return [self.substitute(item) for item in value] if isinstance(value, list) else value
+
+    def text(self, text: str) -> str:
+        if OPEN not in text:
+            return str(text)
+        return self._metered(replace_tags(text, lambda tag: self._expanded(self._resolve(tag))))
+
+    def _metered(self, text: str) -> str:
+        self.turn.meter.spend(text_size(text))
+        return text
+
+    def argument(self, text: str) -> str | None:
+        """None, if all that it passes on is an output of a step that never ran."""
+        name = text[2:-2].strip() if text.startswith(OPEN) else ""
+        if name.startswith(_MEMBERS) and self._around(tuple(name.split("."))).get(name, "") is None:
+            return None
+        return self.text(text)
+
+    def leniently(self, text: str) -> str:
+        """Replace what can be replaced, in text that may be data rather than the author's."""
+        return str(self._expanded(text))
+
+    def _expanded(self, value: str | None) -> str | None:
+        """Argo substitutes in several passes, so a parameter's value may itself hold tags."""
+        if value is None or self._depth == _EXPANSIONS or OPEN not in value:
+            return value
+
+        def resolve(tag: str) -> str | None:
+            with contextlib.suppress(*AUTHOR_ERRORS):
+                return self._expanded(self._resolve(tag))
+            self._expressions += tag.startswith("=") * (MAX_EXPRESSIONS // 4)  # A failure may have been a costly one.
+            return None
+
+        spent = self._expressions
+        self._depth += 1
+        try:
+            return self._metered(replace_tags(value, resolve))
+        finally:
+            self._depth -= 1
+            if not self._depth:  # Nested values share one allowance, or their costs would multiply.
+                self._expressions = spent
+
+    def _resolve(self, tag: str) -> str | None:
+        self._tags += 1
+        if self._tags > MAX_TAGS:
+            raise SpecError(f"one node may replace at most {MAX_TAGS} tags")
+        if tag.startswith("="):
+            return self._resolve_expression(parse_expr(tag[1:]))
+        path = tuple(tag.split("."))
+        around = self._around(path)
+        if tag not in around:
+            if (path[0] in _MEMBERS and len(path) > 2) or (path[0] == "item" and "item" in around):
+                raise SpecError(f"failed to resolve {{{{{tag}}}}}")
+            return None
+        self.read[tag] = around[tag]
+        if around[tag] is None:
+            raise SpecError(f"unable to substitute {{{{{tag}}}}}: absent optional, since the step did not run")
+        return around[tag]
+
+    def _resolve_expression(self, expression: Expression) -> str | None:
+        inputs = self.under(expression.paths)
+        for path in expression.required_paths:
+            for_later = self.shares_tags or (self.boundary and path[0] in _KNOWN_TO_THE_CALLEE)
+            if for_later and not self.under([path]):
+                return None
+        self.read |= inputs
+        value = self.evaluate(expression, inputs)
+        if value is None:
+            raise SpecError(f"failed to evaluate expression {expression.source!r}: the result is nil")
+        return to_text(value)
+
+
+def call_scope(turn: Turn, node: str, node_id: str, place: Place, name: str, template: Template) -> Scope:
+    """A template's variables before its inputs are bound. `name` is empty for an inline template."""
+    nodes = turn.state.nodes
+    parent, boundary = nodes.get(place.parent), nodes.get(place.boundary)
+    retry = parent if parent and parent.type is NodeType.RETRY else None
+    caller, caller_place = (retry.name, retry.place) if retry else (node, place)
+    own: Variables = {"node.name": caller}
+    if boundary and place.step:
+        start = len(boundary.name) if boundary.type is NodeType.DAG else len(caller_place.parent)
+        own[f"{turn.program.routine_of(boundary).noun}.name"] = caller[start + 1 :]
+    else:  # Argo calls the entrypoint and hooks as steps that have no name.
+        own["steps.name"] = ""
+    if template.node_type in WITH_POD and node_id:
+        own["pod.name"] = names.pod_name(turn.state.workflow.name, name, node_id)
+    if retry:
+        last = retry.members[place.index - 1] if place.index else None
+        own["retries"] = str(place.index)
+        own |= variables.last_retry_variables(last, (last and last.outputs and last.outputs.exit_code) or "0")
+    outer = step_scope(turn, boundary, caller_place.item) if boundary and not name else None
+    return Scope(turn, own, outer=outer)
+
+
+def input_variables(inputs: Iterable[values.Value]) -> Variables:
+    return {f"inputs.parameters.{value.name}": value.value for value in inputs}
+
+
+def template_scope(turn: Turn, node: Node) -> Scope:
+    """The variables inside the template that `node` runs."""
+    template = turn.program.routine_of(node).template
+    scope = call_scope(turn, node.name, node.id, node.place, node.template, template)
+    scope.own |= input_variables(node.inputs)
+    scope.inputs, scope.shares_tags = node.inputs, template.resource is not None
+    for output in template.outputs.parameters:
+        if output.value_from and output.value_from.path:
+            scope.own[f"outputs.parameters.{output.name}.path"] = output.value_from.path
+    for artifact in node.artifacts:
+        name = f"inputs.artifacts.{artifact['name']}"
+        scope.own |= (
+            {name: to_json(artifact).decode()} if node.type in _CALLERS else {f"{name}.path": artifact.get("path", "")}
+        )
+    for saved in template.outputs.artifacts:
+        scope.own[f"outputs.artifacts.{saved.name}.path"] = saved.path
+    if node.type in _CALLERS:
+        scope.boundary = node
+    return scope
+
+
+def step_scope(turn: Turn, boundary: Node, item: Item | None) -> Scope:
+    scope = template_scope(turn, boundary)
+    return scope.plus(item_variables(item)) if item else scope

@@ -1,0 +1,201 @@
+"""The values of Argo's variables, worked out from the state when something reads them."""
+
+import contextlib
+import json
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+import msgspec
+
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.size_limits import check_gathered, check_parsed
+from tiphys.controller.engine.spec.loop_items import go_escaped
+from tiphys.controller.engine.spec.references import Path, overlaps
+from tiphys.controller.expressions.go import values
+from tiphys.controller.model import names
+from tiphys.controller.model.events.codec import to_json
+from tiphys.controller.model.events.values import Value
+from tiphys.controller.model.phases import NEVER_RAN, NodeType, Phase
+from tiphys.controller.model.spec.workflow import Parameter, Parameters, Spec, Step
+from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.model.times import SECOND, rfc3339
+
+Variables = dict[str, str | None]  # None is an output of a step that never ran.
+
+
+def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
+    workflow = state.workflow
+    labels, annotations = workflow.labels | state.labels, workflow.annotations | state.annotations
+    created = datetime.fromisoformat(workflow.created).astimezone(UTC)
+    parameters = [shown(each, state.parameters.get(each.name, each.value)) for each in spec.arguments.parameters]
+    found: dict[str, str | None] = {
+        "name": workflow.name,
+        "namespace": workflow.namespace,
+        "uid": workflow.uid,
+        "mainEntrypoint": spec.entrypoint,
+        "serviceAccountName": spec.service_account_name,
+        "creationTimestamp": workflow.created,
+        "creationTimestamp.RFC3339": workflow.created,
+        "creationTimestamp.s": str(int(created.timestamp())),
+        "creationTimestamp.L": ".000",
+        **{f"creationTimestamp.{code}": created.strftime(f"%{code}") for code in "BbmAadHIMSYypZz"},
+    }
+    for family, whole, each in (
+        ("parameters", parameters_json(parameters), {p.name: p.value for p in parameters}),
+        ("labels", values.to_json({**labels}), labels),
+        ("annotations", values.to_json({**annotations}), annotations),
+    ):
+        found |= {family: whole, f"{family}.json": whole, **{f"{family}.{key}": each[key] for key in each}}
+    if spec.priority is not None:
+        found["priority"] = str(spec.priority)
+    if scheduled := workflow.annotations.get(names.SCHEDULED_TIME_ANNOTATION):
+        found["scheduledTime"] = scheduled
+    return {f"workflow.{name}": value for name, value in found.items()}
+
+
+def changing_workflow_variables(state: State, path: Path) -> Variables:
+    """Those at, under or above `path`."""
+    found: Variables = {}
+    if overlaps(path, ("workflow", "status")):
+        found["workflow.status"] = state.root.phase if state.root and state.root.finished else Phase.RUNNING
+    if overlaps(path, ("workflow", "duration")):
+        found["workflow.duration"] = f"{(state.time - (state.started or state.time)) / SECOND:f}"
+    if overlaps(path, ("workflow", "failures")):
+        found["workflow.failures"] = _failures(state)
+    if overlaps(path, ("workflow", "outputs")):
+        found |= {f"workflow.outputs.parameters.{name}": value for name, value in state.global_outputs.items()}
+        found |= {f"workflow.outputs.artifacts.{k}": to_json(v).decode() for k, v in state.global_artifacts.items()}
+    return found
+
+
+def _failures(state: State) -> str:
+    """JSON inside a JSON string, quotes and all, because that is what Argo gives."""
+    failures = [
+        {
+            "displayName": node.display_name,
+            "message": node.message,
+            "templateName": node.template,
+            "phase": node.phase,
+            "podName": names.pod_name(state.workflow.name, node.template, node.id),
+            "finishedAt": rfc3339(node.finished_at or node.started),
+        }
+        for node in state.failed_nodes
+    ]
+    return json.dumps(go_escaped(to_json(failures or None).decode()), ensure_ascii=False)
+
+
+def shown(parameter: Parameter, value: str | None) -> Value:
+    enum = [str(option) for option in parameter.enum] if parameter.enum else None
+    return Value(parameter.name, value, parameter.default, None, parameter.global_name, enum, parameter.description)
+
+
+def parameters_json(parameters: Iterable[Value]) -> str:
+    order = "name", "default", "value", "globalName", "enum", "description"
+    plain = [msgspec.to_builtins(parameter, enc_hook=str) for parameter in parameters]
+    return go_escaped(to_json([{key: p[key] for key in order if key in p} for p in plain] or None).decode())
+
+
+def last_retry_variables(attempt: Node | None, exit_code: str) -> Variables:
+    seconds = (attempt.finished_at or attempt.started) // SECOND - attempt.started // SECOND if attempt else 0
+    return {
+        "lastRetry.exitCode": exit_code,
+        "lastRetry.status": attempt.phase if attempt else "",
+        "lastRetry.duration": str(seconds),
+        "lastRetry.message": attempt.message if attempt else "",
+    }
+
+
+def step_variables(turn: Turn, boundary: Node, name: str) -> Variables:
+    """`steps.NAME.*` or `tasks.NAME.*`; nothing if that step has not been reached."""
+    routine, nodes = turn.program.routine_of(boundary), turn.state.nodes
+    if (step := routine.steps.get(name)) is None:
+        return {}
+    prefix = f"{routine.noun}.{name}"
+    holder = boundary.name if routine.template.dag else f"{boundary.name}[{routine.group_of[name]}]"
+    key = f"{holder}.{name}"
+    node = nodes.get(key) or (nodes.get(holder) if step.loops and routine.template.steps else None)
+    if node is None:
+        return {}
+    if node.type not in (NodeType.STEP_GROUP, NodeType.TASK_GROUP):
+        return node_variables(prefix, node) | _outputs_never_made(turn, boundary, step, prefix, node)
+    if not node.finished:
+        return node_variables(prefix, node)
+    if key not in turn.memory.step_variables:
+        check_gathered(node.members)
+        declared = _declared_outputs(turn, boundary, step).parameters
+        turn.memory.remember(key, node_variables(prefix, node) | _aggregates(prefix, node, name, declared))
+    return turn.memory.step_variables[key]
+
+
+def node_variables(prefix: str, node: Node) -> Variables:
+    last = node.members[-1] if node.type is NodeType.RETRY and node.members else node
+    outputs = last.outputs
+    found = {
+        "id": last.id,
+        "status": node.phase,
+        "startedAt": rfc3339(last.started),
+        "finishedAt": rfc3339(last.finished_at) if last.finished_at else None,
+        "hostNodeName": last.host or None,
+        "ip": last.ip,
+        "exitCode": outputs.exit_code if outputs else None,
+        "outputs.result": outputs.result if outputs else None,
+        **{f"outputs.parameters.{output.name}": output.value for output in (outputs.parameters if outputs else ())},
+        **{
+            f"outputs.artifacts.{each['name']}": to_json(each).decode()
+            for each in (outputs.artifacts if outputs else ())
+        },
+    }
+    return {f"{prefix}.{name}": value for name, value in found.items() if value is not None}
+
+
+def _declared_outputs(turn: Turn, boundary: Node, step: Step) -> Parameters:
+    ref = step.template_ref
+    library = names.library_of(ref.name, ref.cluster_scope) if ref else boundary.place.library
+    named = turn.program.shelf(library).get(ref.template if ref else step.template)
+    called = turn.program.routine_of(boundary).inlines.get(step.name) or named
+    return called.template.outputs if called else Parameters()
+
+
+def _outputs_never_made(turn: Turn, boundary: Node, step: Step, prefix: str, node: Node) -> Variables:
+    if node.phase not in NEVER_RAN or node.outputs:  # A memoized resubmission skips pods, and keeps their outputs.
+        return {}
+    found: Variables = {f"{prefix}.outputs.result": "[]" if step.loops else None}
+    if step.loops:
+        found[f"{prefix}.outputs.parameters"] = "[]"
+    declared = _declared_outputs(turn, boundary, step)
+    for output in declared.parameters:
+        found[f"{prefix}.outputs.parameters.{output.name}"] = output.value_from.default if output.value_from else None
+    if boundary.type is NodeType.STEPS:  # As in Argo, a DAG gives them no such stand-in.
+        found |= {f"{prefix}.outputs.artifacts.{artifact.name}": "{}" for artifact in declared.artifacts}
+    return found
+
+
+def _aggregates(prefix: str, group: Node, step: str, declared: list[Parameter]) -> Variables:
+    """A loop's outputs are lists, in item order, over the items that succeeded."""
+    items = {node.place.item.index: node for node in group.members if node.place.step == step and node.place.item}
+    outputs = [node.outputs for _, node in sorted(items.items()) if not node.failed and node.outputs]
+    results = [_as_json(output.result) for output in outputs if output.result is not None]
+    maps = [{p.name: p.value or "" for p in output.parameters} for output in outputs if output.parameters]
+    found: Variables = {
+        f"{prefix}.outputs.result": go_escaped(f"[{','.join(results)}]"),
+        f"{prefix}.outputs.parameters": values.to_json([{**each} for each in maps]),
+    }
+    for name in dict.fromkeys([*(output.name for output in declared), *(maps[0] if maps else ())]):
+        found[f"{prefix}.outputs.parameters.{name}"] = _value_list([each[name] for each in maps if name in each])
+    return found
+
+
+def _as_json(result: str) -> str:
+    try:
+        return msgspec.json.format(result, indent=-1)
+    except (msgspec.DecodeError, RecursionError):
+        return to_json(result).decode()
+
+
+def _value_list(texts: list[str]) -> str:
+    """If every value is a JSON list or map, they are nested as such; otherwise all are strings."""
+    if all(text.lstrip().startswith(("[", "{")) for text in texts):
+        check_parsed(texts)
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            return values.to_json([msgspec.json.decode(text) for text in texts])
+    return values.to_json([*texts])

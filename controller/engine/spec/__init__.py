@@ -1,0 +1,1 @@
+"""Parsing and indexing a spec for the rules. Nothing here reads the state."""

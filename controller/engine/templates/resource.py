@@ -1,0 +1,182 @@
+"""Resource templates. Their nodes are Pod nodes, as in Argo, but no pod runs: the runtime acts on the object."""
+
+from msgspec.structs import replace
+
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
+from tiphys.controller.engine.nodes.outputs import exported
+from tiphys.controller.engine.pods import lifecycle as pods
+from tiphys.controller.engine.pods.http_data import manifest_artifact
+from tiphys.controller.engine.pods.request import pod_of_resource
+from tiphys.controller.engine.scope.scope import Scope, template_scope
+from tiphys.controller.engine.spec.quantities import integer
+from tiphys.controller.engine.templates.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
+from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
+from tiphys.controller.model.artifacts import Artifact
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Outputs, Timer
+from tiphys.controller.model.events.workflow import (
+    ResourceActed,
+    ResourceJudged,
+    ResourceObserved,
+    ResourceRefused,
+    ResourceRequested,
+)
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.pods import MAIN, Job
+from tiphys.controller.model.resources import Action, Clause, Query
+from tiphys.controller.model.spec.workflow import Template
+from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.times import SECOND
+
+# What Argo's executor exits with. Retry expressions and alerts match on it, and on the message that it gives.
+_FAILURE_CODE = "64"
+
+
+def needs_pod(turn: Turn, node: Node) -> bool:
+    """A resource template has one only if Argo started it, or to fetch its manifest."""
+    template = turn.program.routine_of(node).template
+    if template.resource is None or (node.precedent and node.precedent.pod_uid):
+        return True
+    return template.resource.manifest_from is not None and "raw" not in _manifest_artifact(turn, node)
+
+
+def _manifest_artifact(turn: Turn, node: Node) -> Artifact:
+    return manifest_artifact(node, template_scope(turn, node), turn.program.routine_of(node).template)
+
+
+def begin(turn: Turn, node: Node) -> None:
+    resource = turn.program.routine_of(node).template.resource
+    is_raw = resource and resource.manifest_from
+    fetched(turn, node, _manifest_artifact(turn, node)["raw"].get("data", "") if is_raw else None)
+
+
+def fetched(turn: Turn, node: Node, manifest: str | None) -> None:
+    if pods.halt(turn, node):
+        return
+    template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
+    timers = pods.time_limits(turn, node, scope)
+    if template.active_deadline_seconds is not None:  # There is no kubelet to enforce it.
+        due = node.started + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
+        timers[Timer.TIMEOUT] = min(due, timers.get(Timer.TIMEOUT, due))
+    try:
+        action = _action(turn, node, scope, template)
+        action = action if manifest is None else replace(action, manifest=manifest)
+    except AUTHOR_ERRORS as error:
+        _fail(turn, Rule.RESOURCE_INVALID, node, str(error))
+        return
+    turn.emit(Rule.RESOURCE_REQUEST, ResourceRequested(node.name, action))
+    for timer, due in timers.items():
+        turn.set_timer(Rule.RESOURCE_TIME_LIMIT, node.name, timer, due)
+
+
+def _action(turn: Turn, node: Node, scope: Scope, template: Template) -> Action:
+    resource, spec = template.resource, turn.program.spec
+    assert resource
+    verb, strategy = scope.text(resource.action), scope.text(resource.merge_strategy) or "strategic"
+    if verb not in ACTIONS:
+        raise SpecError(f"resource.action must be one of {', '.join(ACTIONS)}, not {verb!r}")
+    if strategy not in MERGE_STRATEGIES:
+        raise SpecError(f"resource.mergeStrategy must be one of {', '.join(MERGE_STRATEGIES)}, not {strategy!r}")
+    words, flags = parse_flags(verb, scope.substitute(resource.flags))
+    executors = (each.service_account_name for each in (template.executor, spec.executor) if each)
+    executor, pod = next(filter(None, map(scope.text, executors)), ""), pod_of_resource(turn, node, scope)
+    account = executor or pod.spec.get("serviceAccountName") or "default"
+    action = Action(
+        verb=verb,
+        account=account,
+        as_executor=bool(executor),
+        pod=pod if executor or _says_more_than_its_account(pod) else None,
+        manifest=scope.text(resource.manifest),
+        words=words,
+        flags={"type": strategy} | flags if verb == "patch" else flags,
+        in_doubt=node.precedent is not None,
+        owned=resource.set_owner_reference,
+        success=scope.text(resource.success_condition),
+        failure=scope.text(resource.failure_condition),
+        outputs={
+            output.name: Query(scope.text(source.json_path), scope.text(source.jq_filter))
+            for output in template.outputs.parameters
+            if (source := output.value_from)
+        },
+    )
+    if verb == "delete" and action.reads_object:
+        raise SpecError("successCondition, failureCondition and outputs are not supported for the delete action")
+    parse_resource_conditions(action.success, action.failure)  # Before the action, which cannot be taken back.
+    return action
+
+
+def _says_more_than_its_account(pod: Job) -> bool:
+    spec = {key: value for key, value in pod.spec.items() if key != "serviceAccountName"}
+    return replace(pod, spec=spec) != Job({}, {}, {"containers": [{"name": MAIN}]})
+
+
+def located(turn: Turn, node: Node) -> None:
+    turn.change(Rule.RESOURCE_LOCATED, node, Phase.RUNNING)
+
+
+def acted(turn: Turn, node: Node, result: ResourceActed) -> None:
+    assert node.errand
+    if not result.uid or not node.errand.action.reads_object:
+        _succeed(turn, Rule.RESOURCE_DONE, node, None)
+    else:
+        turn.change(Rule.RESOURCE_ACTED, node, Phase.RUNNING)
+
+
+def observed(turn: Turn, node: Node, sighting: ResourceObserved) -> None:
+    assert node.errand
+    action = node.errand.action
+    if not (action.success or action.failure):
+        _succeed(turn, Rule.RESOURCE_DONE, node, sighting.outputs)
+        return
+    try:
+        verdict = parse_resource_conditions(action.success, action.failure).judge(sighting.fields)
+    except AUTHOR_ERRORS as error:
+        _fail(turn, Rule.RESOURCE_CONDITION_INVALID, node, str(error))
+        return
+    clauses = tuple(Clause(each.condition, each.text, each.values, each.holds) for each in verdict.clauses)
+    turn.because(Rule.RESOURCE_CONDITIONS, ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
+    if verdict.outcome == "failed":
+        _fail(turn, Rule.RESOURCE_FAILURE_CONDITION, node, verdict.message)
+    elif verdict.outcome == "succeeded":
+        _succeed(turn, Rule.RESOURCE_SUCCESS_CONDITION, node, sighting.outputs)
+    else:
+        turn.change(Rule.RESOURCE_WAITING, node, Phase.RUNNING)
+
+
+def gone(turn: Turn, node: Node) -> None:
+    assert node.errand and node.errand.targets
+    message = "The resource has been deleted while its status was still being checked. Will not be retried"
+    _fail(turn, Rule.RESOURCE_DELETED, node, f"{message}: {node.errand.targets[0]} not found")
+
+
+def refused(turn: Turn, node: Node, refusal: ResourceRefused) -> None:
+    if refusal.transient:
+        turn.change(Rule.RESOURCE_DELAYED, node, node.phase, refusal.message)
+    elif refusal.as_pod:
+        turn.change(Rule.RESOURCE_POD_REFUSED, node, Phase.ERROR, refusal.message)
+    elif refusal.uncertain:
+        turn.change(Rule.RESOURCE_OUTCOME_UNKNOWN, node, Phase.ERROR, f"outcome unknown: {refusal.message}")
+    else:
+        _fail(turn, Rule.RESOURCE_REFUSED, node, refusal.message)
+
+
+def _fail(turn: Turn, rule: Rule, node: Node, reason: str) -> None:
+    message = f"{MAIN}: Error (exit code {_FAILURE_CODE}): {reason}"
+    turn.change(rule, node, Phase.FAILED, message, Outputs(exit_code=_FAILURE_CODE))
+
+
+def _succeed(turn: Turn, rule: Rule, node: Node, found: dict[str, str] | None) -> None:
+    """`found` is None if there is no object, which is the one case in which Argo uses an output's default."""
+    scope, values = template_scope(turn, node), []
+    try:
+        for output in turn.program.routine_of(node).template.outputs.parameters:
+            source = output.value_from
+            if source and found is not None:
+                values.append(exported(scope, output, found.get(output.name, "")))
+            else:
+                values.append(exported(scope, output, scope.text((source.default if source else output.value) or "")))
+    except AUTHOR_ERRORS as error:
+        _fail(turn, Rule.RESOURCE_OUTPUT_INVALID, node, str(error))
+    else:
+        turn.change(rule, node, Phase.SUCCEEDED, outputs=Outputs(tuple(values), exit_code="0"))

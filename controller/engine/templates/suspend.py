@@ -1,0 +1,89 @@
+"""Suspend templates: wait for a duration, or for someone to resume the node."""
+
+import contextlib
+
+import msgspec
+from msgspec.structs import replace
+
+from tiphys.controller.engine.core import shutdown
+from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.nodes.outputs import exported
+from tiphys.controller.engine.scope.scope import Scope, template_scope
+from tiphys.controller.engine.spec.quantities import duration
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Outputs, Timer, Value
+from tiphys.controller.model.events.workflow import NodeEdited
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.spec.workflow import Parameter, Template
+from tiphys.controller.model.state.workflow import Node
+
+
+def begin(turn: Turn, node: Node) -> None:
+    if halt(turn, node):
+        return
+    template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
+    assert template.suspend
+    if text := scope.text(template.suspend.duration):
+        turn.set_timer(
+            Rule.SUSPEND_DURATION, node.name, Timer.RESUME, node.started + duration(text, "suspend.duration")
+        )
+    supplied = node.precedent.outputs.parameters if node.precedent and node.precedent.outputs else ()
+    if awaited := supplied or tuple(_awaited(scope, template, output) for output in template.outputs.parameters):
+        turn.change(Rule.SUSPEND_AWAITS_OUTPUTS, node, Phase.RUNNING, outputs=Outputs(awaited))
+
+
+def _awaited(scope: Scope, template: Template, output: Parameter) -> Value:
+    """In the shape that `argo resume` and `argo node set` look for."""
+    if output.value_from is None:
+        return exported(scope, output, scope.text(output.value or ""))
+    namesakes = [each.default for each in template.inputs.parameters if each.name == output.name]
+    default = next((each for each in [output.value_from.default, *namesakes] if each is not None), None)
+    source = {"supplied": {}} if default is None else {"supplied": {}, "default": scope.text(default)}
+    return replace(exported(scope, output, None), value_from=source)
+
+
+def with_choices(inputs: tuple[Value, ...]) -> tuple[Value, ...]:
+    """An input whose value is `{"enum": […]}` becomes a drop-down in Argo's UI."""
+
+    def offer(value: Value) -> Value:
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
+            if choices := msgspec.json.decode(value.value or "", type=_Choices).enum:
+                return replace(value, enum=choices, default=choices[0] if value.default is None else value.default)
+        return value
+
+    return tuple(map(offer, inputs))
+
+
+class _Choices(msgspec.Struct):
+    enum: list[str] = []
+
+
+def halt(turn: Turn, node: Node) -> bool:
+    if shutdown.shut_down(turn.state, node.in_exit_handler):
+        turn.change(Rule.SUSPEND_SHUT_DOWN, node, Phase.FAILED, shutdown.stopped_message(turn.state))
+    elif shutdown.out_of_time(turn.state, node.in_exit_handler):
+        turn.change(Rule.SUSPEND_DEADLINE, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
+    return node.finished
+
+
+def time_is_up(turn: Turn, node: Node) -> None:
+    _settle(turn, Rule.SUSPEND_ELAPSED, node, NodeEdited(node.name, Phase.SUCCEEDED))
+
+
+def edited(turn: Turn, node: Node, edit: NodeEdited) -> None:
+    _settle(turn, Rule.SUSPEND_EDITED, node, edit)
+
+
+def _settle(turn: Turn, rule: Rule, node: Node, edit: NodeEdited) -> None:
+    values = []
+    for output in node.outputs.parameters if node.outputs else ():
+        default = (output.value_from or {}).get("default") if edit.phase is Phase.SUCCEEDED else None
+        text = edit.supplied.get(output.name, default)
+        values.append(output if text is None else replace(output, value=text, value_from=None))
+    outputs = Outputs(tuple(values)) if values else None
+    unset = next((value.name for value in values if value.value is None), None)
+    if unset and edit.phase is Phase.SUCCEEDED:
+        message = f"raw output parameter '{unset}' has not been set and does not have a default value"
+        turn.change(Rule.SUSPEND_OUTPUT_UNSET, node, Phase.ERROR, message, outputs)
+    else:
+        turn.change(rule, node, edit.phase, edit.message or node.message, outputs)

@@ -1,0 +1,53 @@
+"""Putting what was loaded in its place, only once it is whole."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+from tiphys.controller.executor.artifacts.errors import MoveError
+
+
+def inside(folder: Path, name: str) -> Path:
+    """Where a name from an archive or a listing goes. An absolute one is taken as relative."""
+    parts = PurePosixPath(name.lstrip("/")).parts
+    if ".." in parts:
+        raise MoveError(f"illegal file path: {name!r} leads out of its folder")
+    return folder.joinpath(*parts)
+
+
+@contextlib.contextmanager
+def scratch_for(destination: Path) -> Iterator[Path]:
+    """On the same file system, even if the destination is where a volume is mounted."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    near = destination if _is_folder(destination) else destination.parent
+    with tempfile.TemporaryDirectory(prefix=".tiphys-", dir=near) as scratch:
+        yield Path(scratch).resolve()
+
+
+def set_mode(top: Path, mode: int, recurse: bool) -> None:
+    """Never through a link, and from the bottom up, as the mode may close a folder."""
+    if top.is_symlink():
+        return
+    for folder, folders, files in os.walk(top, topdown=False) if recurse else ():
+        for path in (Path(folder, name) for name in folders + files):
+            if not path.is_symlink():
+                path.chmod(mode & 0o777)
+    top.chmod(mode & 0o777)
+
+
+def move(content: Path, destination: Path) -> None:
+    if not _is_folder(destination):
+        if _is_folder(content):
+            destination.unlink(missing_ok=True)
+        content.replace(destination)
+    elif _is_folder(content):
+        for each in list(content.iterdir()):
+            move(each, destination / each.name)
+    else:
+        raise MoveError(f"{destination} is a directory, so a file cannot be put there")
+
+
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()

@@ -1,0 +1,52 @@
+"""What only Amazon's own library does: find credentials as its tools do, assume a role and create a bucket."""
+
+from typing import TYPE_CHECKING, Any
+
+import botocore.session
+from botocore.config import Config
+
+from tiphys.controller.executor.artifacts.errors import MoveError
+
+if TYPE_CHECKING:
+    from obstore.store import S3Config, S3Credential
+
+_UNNAMED_REGION = "us-east-1"  # S3 refuses a request that names it.
+
+
+def credential(region: str, role: str) -> "S3Credential":
+    session = botocore.session.Session()
+    if role:
+        reply = session.create_client("sts", region_name=region).assume_role(RoleArn=role, RoleSessionName="tiphys")
+        access, key, token = (reply["Credentials"][each] for each in ("AccessKeyId", "SecretAccessKey", "SessionToken"))
+    elif found := session.get_credentials():
+        frozen = found.get_frozen_credentials()
+        access, key, token = frozen.access_key, frozen.secret_key, frozen.token
+    else:
+        raise MoveError("s3.useSDKCreds: no AWS credentials were found")
+    return {"access_key_id": access, "secret_access_key": key, "token": token, "expires_at": None}
+
+
+def s3_client(url: str, region: str, in_host: bool, given: "S3Credential | None", authority: str | None) -> Any:
+    session = botocore.session.Session()
+    if given:
+        session.set_credentials(given["access_key_id"], given["secret_access_key"], given.get("token"))
+    config = Config(s3={"addressing_style": "virtual" if in_host else "path"})
+    return session.create_client("s3", region_name=region, endpoint_url=url, verify=authority, config=config)
+
+
+def create_bucket(client: Any, name: str, locking: bool, encryption: "S3Config") -> None:
+    region, options = client.meta.region_name, dict[str, Any]()
+    if region != _UNNAMED_REGION:
+        options["CreateBucketConfiguration"] = {"LocationConstraint": region}
+    if locking:
+        options["ObjectLockEnabledForBucket"] = True
+    try:
+        client.create_bucket(Bucket=name, **options)
+    except (client.exceptions.BucketAlreadyExists, client.exceptions.BucketAlreadyOwnedByYou):
+        return
+    if encryption:
+        default = {"SSEAlgorithm": encryption["server_side_encryption"]}
+        if "sse_kms_key_id" in encryption:
+            default["KMSMasterKeyID"] = encryption["sse_kms_key_id"]
+        rules = [{"ApplyServerSideEncryptionByDefault": default}]
+        client.put_bucket_encryption(Bucket=name, ServerSideEncryptionConfiguration={"Rules": rules})

@@ -1,0 +1,102 @@
+"""Cloning, with the git program. The author's text goes only after `--`, or as the value of an option."""
+
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.secret_refs import Secrets, raw, secret
+
+# Other transports, such as `ext::`, run commands. With `user`, a submodule cannot name a folder of this machine.
+_PROTOCOLS = [
+    ("protocol.allow", "never"),
+    ("protocol.ext.allow", "never"),
+    ("protocol.file.allow", "user"),
+    *((f"protocol.{name}.allow", "always") for name in ("http", "https", "ssh", "git")),
+]
+_HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$TIPHYS_GIT_USERNAME" "$TIPHYS_GIT_PASSWORD"; }; f"""
+_INHERITED = ("GIT_SSL_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+
+
+def clone(source: dict[str, Any], path: Path, secrets: Secrets) -> None:
+    if source.get("singleBranch") and not source.get("branch"):
+        raise MoveError("single branch mode without a branch specified")
+    with tempfile.TemporaryDirectory(prefix="tiphys-") as private:
+        path.mkdir()
+        _check_out(source, _Git(path, _environment(source, secrets, Path(private))))
+
+
+class _Git:
+    def __init__(self, folder: Path, environment: dict[str, str]) -> None:
+        self._folder, self._environment = folder, environment
+
+    def __call__(self, verb: str, *arguments: str) -> str:
+        done = subprocess.run(
+            ["git", verb, *arguments],
+            cwd=self._folder,
+            env=self._environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+        )
+        if done.returncode:
+            raise MoveError(f"git {verb}: {' '.join(done.stderr.split())[-1000:]}")
+        return done.stdout.strip()
+
+
+def _check_out(source: dict[str, Any], git: _Git) -> None:
+    branch = source["branch"] if source.get("singleBranch") else ""
+    depth = [f"--depth={source['depth']}"] if source.get("depth") else []
+    which = ["--single-branch", f"--branch={branch}"] if branch else ["--no-single-branch"]
+    git("clone", "--quiet", "--no-local", *depth, *which, "--", source.get("repo", ""), ".")
+    if not git("for-each-ref", "--count=1"):
+        return
+    if refspecs := source.get("fetch"):
+        git("fetch", "--quiet", "--update-head-ok", *depth, "--", "origin", *refspecs)
+    if revision := source.get("revision"):
+        heads = f"refs/heads/{branch or '*'}"  # So that a branch can be named without `origin/`.
+        git("fetch", "--quiet", "--update-head-ok", *depth, "--", "origin", f"+{heads}:{heads}")
+        try:
+            commit = git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
+        except MoveError as error:
+            raise MoveError(f"git: the revision {revision!r} is not among what was fetched") from error
+        git("checkout", "--quiet", "--force", "--detach", commit)
+    if not source.get("disableSubmodules"):
+        git("submodule", "--quiet", "update", "--init", "--recursive", "--checkout")
+
+
+def _environment(source: dict[str, Any], secrets: Secrets, private: Path) -> dict[str, str]:
+    """Credentials go here, so that they are in neither the list of processes nor the clone."""
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
+    variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_SSH_COMMAND": shlex.join(_ssh(source, secrets, private))}
+    settings = _PROTOCOLS + [("http.sslVerify", "false")] * bool(source.get("insecureSkipTLS"))
+    user, password = (secret(source, field, secrets).rstrip("\r\n") for field in ("usernameSecret", "passwordSecret"))
+    if "\n" in user + password:
+        raise MoveError("git: the username or the password holds a line break")
+    if (user or password) and (url := urlsplit(source.get("repo", ""))).scheme in ("http", "https"):
+        variables |= {"TIPHYS_GIT_USERNAME": user, "TIPHYS_GIT_PASSWORD": password}
+        # The empty value drops other helpers, which might store them. A submodule on another host gets nothing.
+        host = url.netloc.rpartition("@")[2]
+        settings += [("credential.helper", ""), (f"credential.{url.scheme}://{host}.helper", _HELPER)]
+    for index, (key, value) in enumerate(settings):
+        variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
+    return variables | {"GIT_CONFIG_COUNT": str(len(settings))}
+
+
+def _ssh(source: dict[str, Any], secrets: Secrets, private: Path) -> list[str]:
+    options = ["BatchMode=yes"]
+    if source.get("insecureIgnoreHostKey"):
+        options += ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "GlobalKnownHostsFile=/dev/null"]
+    else:
+        options += ["StrictHostKeyChecking=yes"]
+    identity = []
+    if key := secret(source, "sshPrivateKeySecret", secrets):
+        (file := private / "key").touch(0o600)
+        file.write_bytes(raw(key.strip() + "\n"))  # OpenSSH cannot read a key without its last newline.
+        identity = ["-i", str(file)]
+        options += ["IdentitiesOnly=yes"] + ["User=git"] * ("@" not in source.get("repo", ""))
+    return ["ssh", *identity, *(f"-o{option}" for option in options)]

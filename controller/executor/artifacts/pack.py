@@ -1,0 +1,68 @@
+"""Making the archive that is stored. It holds one thing, under the name that the step gave it."""
+
+import functools
+import stat
+import tarfile
+import zipfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tiphys.controller.executor.artifacts.errors import MoveError
+
+# Go's gzip has two more: -1 for its default, and -2 for its fastest.
+_LEVELS = {None: 6, -1: 6, -2: 1} | {level: level for level in range(10)}
+
+
+def packed(source: Path, name: str, archive: dict[str, Any], target: Path, modes: Mapping[Path, int]) -> Path:
+    """`modes` are recorded in place of those that the entries have."""
+    if archive.get("none") is not None:
+        return source
+    if archive.get("zip") is not None:
+        _zip(source, name, target, modes)
+    else:
+        _tar(source, name, target, (archive.get("tar") or {}).get("compressionLevel"), modes)
+    return target
+
+
+def walk(path: Path, name: str) -> Iterator[tuple[Path, str]]:
+    """Files, folders and links, each with its name under `name`. Links are not followed."""
+    waiting = [(path, name)]
+    while waiting:
+        path, name = waiting.pop()
+        mode = path.lstat().st_mode
+        if stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode):
+            yield path, name
+        if stat.S_ISDIR(mode):
+            waiting += [(each, f"{name}/{each.name}") for each in sorted(path.iterdir(), reverse=True)]
+
+
+def _tar(source: Path, name: str, target: Path, level: int | None, modes: Mapping[Path, int]) -> None:
+    if level not in _LEVELS:
+        raise MoveError(f"archive.tar.compressionLevel must be from -2 to 9, not {level}")
+    with tarfile.open(target, "w:gz", compresslevel=_LEVELS[level]) as tar:
+        for path, inner in walk(source, name):
+            if path != target:
+                tar.add(path, inner, recursive=False, filter=functools.partial(_with_mode, modes.get(path)))
+            # It would remember every entry, and write a second name of a file as a hard link, which Argo drops.
+            tar.members.clear()  # type: ignore[attr-defined]
+            tar.inodes.clear()  # type: ignore[attr-defined]
+
+
+def _with_mode(mode: int | None, entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.mode = entry.mode if mode is None else mode
+    return entry
+
+
+def _zip(source: Path, name: str, target: Path, modes: Mapping[Path, int]) -> None:
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+        for path, inner in walk(source, name):
+            if path.is_symlink():
+                link = zipfile.ZipInfo(inner)
+                link.external_attr = path.lstat().st_mode << 16
+                archive.writestr(link, bytes(path.readlink()))
+            elif path != target:
+                archive.write(path, inner)
+                if path in modes:  # A mode is only in the index, which is written last.
+                    entry = archive.filelist[-1]
+                    entry.external_attr = entry.external_attr & ~(0o777 << 16) | modes[path] << 16

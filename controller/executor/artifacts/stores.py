@@ -1,0 +1,84 @@
+"""From a location to a client of its store."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+from urllib.parse import urlsplit
+
+from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
+
+from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.secret_refs import Secrets, secret
+
+if TYPE_CHECKING:
+    from obstore.store import AzureConfig, ClientConfig, GCSConfig, RetryConfig
+
+Store = S3Store | GCSStore | AzureStore | LocalStore
+
+# By default a whole download must end within 30 seconds. Only silence should end one.
+PATIENCE: "ClientConfig" = {"timeout": timedelta(days=7), "read_timeout": timedelta(minutes=5)}
+RETRIES: "RetryConfig" = {"max_retries": 6, "backoff": {"init_backoff": timedelta(milliseconds=500)}}
+
+
+class Bucket(Protocol):
+    def store(self, key: str = "") -> Store:
+        """The client for the content at `key`, or for what needs no content."""
+
+    def prepare(self) -> None:
+        """Something is about to be saved."""
+
+
+class _Plain:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def store(self, key: str = "") -> Store:
+        return self._store
+
+    def prepare(self) -> None:
+        pass
+
+
+def bucket_of(kind: str, location: dict[str, Any], secrets: Secrets) -> Bucket:
+    if kind == "s3":
+        from tiphys.controller.executor.artifacts.s3 import S3Bucket
+
+        return S3Bucket(location, secrets)
+    return _Plain(_OPENERS[kind](location, secrets))
+
+
+def required(location: dict[str, Any], kind: str, field: str) -> str:
+    if not location.get(field):
+        raise MoveError(f"{kind}.{field} is required")
+    return str(location[field])
+
+
+def _folder(location: dict[str, Any], secrets: Secrets) -> Store:
+    folder = Path(required(location, "folder", "path"))
+    folder.mkdir(0o700, parents=True, exist_ok=True)  # Artifacts and archived logs hold what steps were given.
+    return LocalStore(folder, automatic_cleanup=True)
+
+
+def _gcs(location: dict[str, Any], secrets: Secrets) -> Store:
+    key = secret(location, "serviceAccountKeySecret", secrets)
+    config: GCSConfig = {"service_account_key": key} if key else {}
+    return GCSStore(required(location, "gcs", "bucket"), config=config, client_options=PATIENCE, retry_config=RETRIES)
+
+
+def _azure(location: dict[str, Any], secrets: Secrets) -> Store:
+    endpoint = required(location, "azure", "endpoint").rstrip("/")
+    url = urlsplit(endpoint)
+    # An emulator has the account in its path, and Azure in its host.
+    account = url.path.strip("/").partition("/")[0] or (url.hostname or "").partition(".")[0]
+    config: AzureConfig = {"endpoint": endpoint, "account_name": account}
+    if not location.get("useSDKCreds"):
+        if not (key := secret(location, "accountKeySecret", secrets).strip()):
+            raise MoveError("azure.accountKeySecret is required unless useSDKCreds is true")
+        config |= {"sas_key": key} if "sig=" in key and "&" in key else {"account_key": key}
+    options: ClientConfig = {**PATIENCE, "allow_http": url.scheme == "http"}
+    container = required(location, "azure", "container")
+    return AzureStore(container, config=config, client_options=options, retry_config=RETRIES)
+
+
+_OPENERS: dict[str, Callable[[dict[str, Any], Secrets], Store]] = {"folder": _folder, "gcs": _gcs, "azure": _azure}

@@ -1,0 +1,132 @@
+"""All that is asked of an artifact's location. Each call blocks, and fails only with a `MoveError`.
+
+Content goes through files, never through memory. A kind's library is imported when that kind is first used.
+"""
+
+import contextlib
+import posixpath
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tiphys.controller.executor.artifacts import atomic_move, pack, unpack
+from tiphys.controller.executor.artifacts.errors import Missing, MoveError
+from tiphys.controller.executor.artifacts.secret_refs import Secrets
+from tiphys.controller.model.artifacts import Artifact, kind_of
+from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
+
+if TYPE_CHECKING:
+    from tiphys.controller.executor.artifacts.objects import Objects
+
+__all__ = ["Missing", "MoveError", "Response", "Secrets", "delete", "keys", "load", "request", "save", "text_of"]
+
+
+class Response(NamedTuple):
+    status_code: int
+    headers: dict[str, list[str]]
+    body: str
+
+
+def load(artifact: Artifact, destination: Path, secrets: Secrets) -> None:
+    """A file or a folder appears at `destination`. A folder that is already there is added to."""
+    with _explained():
+        with atomic_move.scratch_for(destination) as scratch:
+            _fetch(artifact, scratch / "fetched", secrets)
+            content = unpack.unpacked(scratch / "fetched", artifact.get("archive") or {}, scratch / "unpacked")
+            atomic_move.move(content, destination)
+        if artifact.get("mode") is not None:
+            atomic_move.set_mode(destination, artifact["mode"], bool(artifact.get("recurseMode")))
+
+
+def save(artifact: Artifact, source: Path, secrets: Secrets, modes: dict[Path, int] | None = None) -> None:
+    """An archive is first written under TMPDIR. It records `modes` in place of those that the entries have."""
+    with _explained(), tempfile.TemporaryDirectory(prefix="tiphys-") as scratch:
+        declared = artifact.get("path") or str(source)
+        if not source.exists():
+            raise Missing(f"{declared}: no such file or directory")
+        if not (source.is_file() or source.is_dir()):
+            raise MoveError(f"{declared} is not a regular file or directory")
+        name = posixpath.basename(posixpath.normpath(f"/{declared}")) or "artifact"
+        packed = pack.packed(
+            source.resolve(), name, artifact.get("archive") or {}, Path(scratch, "packed"), modes or {}
+        )
+        if kind_of(artifact) == "http":
+            from tiphys.controller.executor.artifacts import http as artifacts_http
+
+            artifacts_http.upload(artifact["http"], packed, secrets)
+        else:
+            _objects(artifact, "saved", secrets).upload(packed)
+
+
+def delete(artifact: Artifact, secrets: Secrets) -> None:
+    """The object at its key, or else all under it. That there is none is no error."""
+    with _explained():
+        _objects(artifact, "deleted", secrets).delete()
+
+
+def keys(artifact: Artifact, secrets: Secrets) -> list[str]:
+    """The whole keys of all under its key, in order."""
+    with _explained():
+        return _objects(artifact, "listed", secrets).keys()
+
+
+def text_of(artifact: Artifact, secrets: Secrets, limit: int) -> str:
+    with _explained(), tempfile.TemporaryDirectory(prefix="tiphys-") as scratch:
+        load(artifact | {"mode": None}, path := Path(scratch, "text"), secrets)
+        if not path.is_file():
+            raise MoveError("the artifact is not a single file")
+        if path.stat().st_size > limit:
+            raise MoveError(f"the artifact is larger than {limit} bytes")
+        return path.read_bytes().decode()
+
+
+def request(http: dict[str, Any], secrets: Secrets) -> Response:
+    """Any status is an answer. A body over MAX_OUTPUT_BYTES is an error, as a part of it could mislead."""
+    from tiphys.controller.executor.artifacts import http as artifacts_http
+
+    with _explained():
+        return Response(*artifacts_http.exchange(http, secrets, MAX_OUTPUT_BYTES))
+
+
+def _fetch(artifact: Artifact, path: Path, secrets: Secrets) -> None:
+    match kind_of(artifact):
+        case "raw":
+            path.write_bytes(artifact["raw"].get("data", "").encode())
+        case "http":
+            from tiphys.controller.executor.artifacts import http as artifacts_http
+
+            artifacts_http.download(artifact["http"], path, secrets)
+        case "git":
+            from tiphys.controller.executor.artifacts import git
+
+            git.clone(artifact["git"], path, secrets)
+        case _:
+            _objects(artifact, "loaded", secrets).download(path)
+
+
+def _objects(artifact: Artifact, verb: str, secrets: Secrets) -> "Objects":
+    if not (kind := kind_of(artifact)):
+        raise MoveError("the artifact has no location")
+    if kind in ("raw", "http", "git"):
+        raise MoveError(f"{kind} artifacts cannot be {verb}")
+    from tiphys.controller.executor.artifacts.objects import Objects
+
+    return Objects(artifact, secrets)
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except MoveError:
+        raise
+    except OSError as error:
+        raise MoveError(f"{error.filename}: {error.strerror}" if error.filename else _brief(error)) from error
+    except Exception as error:  # Each library has classes of its own, and most of them are not imported.
+        raise MoveError(_brief(error)) from error
+
+
+def _brief(error: Exception) -> str:
+    """obstore repeats each message as a dump of its Rust value."""
+    return " ".join(str(error).partition("\n\nDebug source:")[0].split())[:1000] or type(error).__name__

@@ -1,0 +1,1 @@
+"""Running CEL within limits. The other languages are translated to it."""

@@ -1,0 +1,1 @@
+"""expr-lang, the language of `{{=...}}` and of every `expression` field."""

@@ -1,0 +1,152 @@
+"""Go's time.Time and time.Duration: nanosecond integers, which `datetime` is too coarse to hold."""
+
+import re
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta, tzinfo
+from fractions import Fraction
+
+from tiphys.controller.expressions.errors import Failure
+from tiphys.controller.expressions.go.values import GoValue, Value
+from tiphys.controller.expressions.limits import running, spend
+
+SECOND = 10**9
+UNITS = {
+    "ns": 1,
+    "us": 10**3,
+    "µs": 10**3,
+    "\u03bcs": 10**3,
+    "ms": 10**6,
+    "s": SECOND,
+    "m": 60 * SECOND,
+    "h": 3600 * SECOND,
+}
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+_DURATION_PART = re.compile(r"([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(ns|us|µs|\u03bcs|ms|s|m|h)")
+_ZONE_NAME = re.compile(r"[A-Za-z][\w+-]{0,30}(/[A-Za-z][\w+-]{0,30}){0,2}", re.ASCII)
+
+
+@dataclass(frozen=True, order=True)
+class Duration(GoValue):
+    nanoseconds: int
+    kind = "time.Duration"
+
+    def exported(self) -> Value:
+        return self.nanoseconds
+
+    def __str__(self) -> str:
+        sign, size = "-" * (self.nanoseconds < 0), abs(self.nanoseconds)
+        if 0 < size < SECOND:
+            unit = "ns" if size < 10**3 else "µs" if size < 10**6 else "ms"
+            return f"{sign}{_decimal(size, UNITS[unit])}{unit}"
+        minutes, rest = divmod(size, UNITS["m"])
+        hours = f"{minutes // 60}h" if minutes >= 60 else ""
+        return f"{sign}{hours}{f'{minutes % 60}m' if minutes else ''}{_decimal(rest, SECOND)}s"
+
+
+@dataclass(frozen=True)
+class NamedNumber(GoValue):
+    """A month or a weekday: a name as text, a number in JSON and to `int()`."""
+
+    number: int
+    name: str
+    kind: str
+
+    def exported(self) -> Value:
+        return self.number
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Zone(GoValue):
+    name: str
+    rules: tzinfo
+    kind = "time.Location"
+
+    def exported(self) -> Value:
+        return {}
+
+    def __str__(self) -> str:
+        return self.name
+
+
+UTC_ZONE = Zone("UTC", UTC)
+
+
+@dataclass(frozen=True, order=True)
+class Time(GoValue):
+    nanoseconds: int  # since 1970
+    zone: Zone = field(default=UTC_ZONE, compare=False)
+    kind = "time.Time"
+
+    @classmethod
+    def of(cls, moment: datetime, nanosecond: int, zone: Zone) -> "Time":
+        return cls((moment - EPOCH) // timedelta(seconds=1) * SECOND + nanosecond, zone)
+
+    @classmethod
+    def at(cls, epoch_seconds: float) -> "Time":
+        return cls(round(epoch_seconds * 10**6) * 1000)
+
+    @property
+    def calendar(self) -> datetime:
+        """To the second."""
+        spend(10)
+        try:
+            return (EPOCH + timedelta(seconds=self.nanoseconds // SECOND)).astimezone(self.zone.rules)
+        except OverflowError:
+            raise Failure("a time is outside the years 1 to 9999") from None
+
+    def exported(self) -> Value:
+        text = self.calendar.isoformat()
+        return text[:19] + self._fraction() + text[19:].replace("+00:00", "Z")
+
+    def __str__(self) -> str:
+        try:
+            moment = self.calendar
+        except Failure:
+            return f"{self.nanoseconds // SECOND}s after 1970"
+        offset = f"{moment:%z}"[:5]
+        return f"{moment.isoformat(' ')[:19]}{self._fraction()} {offset} {moment.tzname() or offset}"
+
+    def _fraction(self) -> str:
+        return _decimal(self.nanoseconds % SECOND, SECOND)[1:]
+
+
+def now() -> Time:
+    """The time that the caller supplied, not the clock's."""
+    return Time.at(running().now)
+
+
+def parse_duration(text: str) -> Duration:
+    """Go's time.ParseDuration."""
+    unsigned = text[1:] if text.startswith(("+", "-")) else text
+    total = position = 0
+    while part := _DURATION_PART.match(unsigned, position):
+        spend(8)
+        total += int(Fraction(part[1]) * UNITS[part[2]])
+        position = part.end()
+    if unsigned != "0" and (not unsigned or position < len(unsigned) or total >= 1 << 63):
+        raise Failure("invalid duration")
+    return Duration(-total if text.startswith("-") else total)
+
+
+def find_zone(name: str) -> Zone:
+    """The local zone is UTC, so that a result does not depend on where the controller runs."""
+    if name in ("", "UTC", "Local"):
+        return UTC_ZONE
+    from zoneinfo import ZoneInfo
+
+    running().pay_once(f"zone {name}", 1000)
+    try:
+        if _ZONE_NAME.fullmatch(name) and name != "localtime":
+            return Zone(name, ZoneInfo(name))
+    except (LookupError, ValueError, OSError):
+        spend(1000)
+    raise Failure("unknown time zone")
+
+
+def _decimal(count: int, unit: int) -> str:
+    whole, fraction = divmod(count, unit)
+    return f"{whole}.{fraction:0{len(str(unit)) - 1}d}".rstrip("0") if fraction else str(whole)

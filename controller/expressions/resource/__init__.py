@@ -1,0 +1,1 @@
+"""A resource template's conditions and output queries."""

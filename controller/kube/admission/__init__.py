@@ -1,0 +1,1 @@
+"""From a Workflow that has no worker to one that has, and the queues that it may wait in."""

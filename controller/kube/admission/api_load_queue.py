@@ -1,0 +1,66 @@
+"""Where new Workflows wait while the API server is busy with those that have begun.
+
+Starting them all at once would finish none sooner, and each would cost a status write just to say that it waits.
+Each namespace has a queue of its own, by `priority` and then by arrival.
+"""
+
+import heapq
+import itertools
+from collections.abc import Awaitable, Callable
+
+import anyio
+from anyio.abc import TaskGroup
+
+from tiphys.controller.kube.admission.intake import WorkflowObject
+from tiphys.controller.kube.admission.priority import urgency_of
+from tiphys.controller.kube.client.backpressure import Crowding
+from tiphys.controller.service.isolation.error_boundary import contained
+from tiphys.controller.service.workers.batch_tick import Beat
+from tiphys.controller.service.workers.worker import Worker
+
+AT_A_TIME = 16  # So many on each beat are more than one core can run.
+# Their pods show in the crowd only after their first commit. A huge workflow's is not waited for.
+OPENING_SECONDS = 0.1
+
+_Queue = list[tuple[int, int, str]]  # A heap of UIDs, which may hold some that have left or have moved up.
+
+
+class Lobby:
+    def __init__(
+        self,
+        tasks: TaskGroup,
+        crowding: Crowding,
+        beat: Beat,
+        let_in: Callable[[WorkflowObject], Awaitable[Worker | None]],
+    ) -> None:
+        self.waiting: dict[str, WorkflowObject] = {}  # The latest version of each, by UID.
+        self._tasks, self._crowding, self._beat, self._let_in = tasks, crowding, beat, let_in
+        self._queues: dict[str, _Queue] = {}
+        self._arrivals = itertools.count()
+
+    def join(self, seen: WorkflowObject) -> None:
+        uid, namespace, priority = seen.metadata["uid"], seen.metadata["namespace"], urgency_of(seen.spec).priority
+        if namespace not in self._queues:
+            self._queues[namespace] = []
+            self._tasks.start_soon(self._serve, namespace)
+        if uid not in self.waiting or priority > urgency_of(self.waiting[uid].spec).priority:
+            heapq.heappush(self._queues[namespace], (-priority, next(self._arrivals), uid))
+        self.waiting[uid] = seen
+
+    async def _serve(self, namespace: str) -> None:
+        while queue := self._queues[namespace]:
+            await self._crowding.room(namespace)
+            if self._crowding.is_busy(namespace) and len(queue) < AT_A_TIME:  # They are checked faster together.
+                await self._beat.next()
+            if worker := await self._let_some_in(queue):
+                with anyio.move_on_after(self._beat.seconds + OPENING_SECONDS):
+                    await worker.opened.wait()
+        del self._queues[namespace]
+
+    async def _let_some_in(self, queue: _Queue) -> Worker | None:
+        last = None
+        for _ in range(AT_A_TIME):
+            if queue and (seen := self.waiting.pop(heapq.heappop(queue)[2], None)):
+                with contained("taking in a Workflow"):
+                    last = await self._let_in(seen) or last
+        return last

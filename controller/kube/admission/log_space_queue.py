@@ -1,0 +1,114 @@
+"""Keeping a new Workflow waiting while its namespace has used up its share of the log."""
+
+import logging
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from tiphys.controller.kube.admission.priority import urgency_of
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
+from tiphys.controller.service.backoff import LONGEST_DELAY
+from tiphys.controller.service.log.namespace_shares import Shares
+
+if TYPE_CHECKING:
+    from tiphys.controller.kube.admission.intake import WorkflowObject
+
+# Between two that have waited. Admitting all of them at once would hold up the other namespaces.
+RELEASE_SECONDS = 0.25
+
+_IN_LINE = "Waiting for room in the controller's log, behind other workflows of its namespace"
+
+logger = logging.getLogger(__name__)
+
+
+class NoRoom(ApiError):
+    """It is to be tried again, and that is not worth a warning each time."""
+
+    def __init__(self) -> None:
+        super().__init__(429, "it waits for room in the log")
+
+
+@dataclass(slots=True)
+class _Waiting:
+    priority: int
+    version: str
+    says_so: bool
+
+
+@dataclass(slots=True)
+class _Line:
+    waiting: dict[str, _Waiting] = field(default_factory=dict)  # By UID.
+    counts: Counter[int] = field(default_factory=Counter)  # By priority, so that a try need not look at each.
+    tried_at: dict[int, float] = field(default_factory=dict)  # By priority.
+    next_release: float = 0.0
+
+    def join(self, uid: str, waiting: _Waiting) -> None:
+        self.leave(uid)
+        self.waiting[uid], self.tried_at[waiting.priority] = waiting, time.monotonic()
+        self.counts[waiting.priority] += 1
+
+    def leave(self, uid: str) -> None:
+        if gone := self.waiting.pop(uid, None):
+            self.counts[gone.priority] -= 1
+            if not self.counts[gone.priority]:
+                del self.counts[gone.priority], self.tried_at[gone.priority]
+
+    def holds_back(self, priority: int) -> bool:
+        """For one of a higher priority that is still trying, or for the last that was let in."""
+        now = time.monotonic()
+        return now < self.next_release or any(
+            other > priority and now - tried_at < 3 * LONGEST_DELAY for other, tried_at in self.tried_at.items()
+        )
+
+
+class LogRoom:
+    def __init__(self, api: Api, shares: Shares) -> None:
+        self._api, self._shares = api, shares
+        self._lines: dict[str, _Line] = {}  # By namespace.
+
+    async def lets_in(self, seen: "WorkflowObject") -> bool:
+        """False if it was deleted while it waited. Raises `NoRoom`, or another transient `ApiError`."""
+        uid, namespace, version = (seen.metadata[key] for key in ("uid", "namespace", "resourceVersion"))
+        line, (priority, is_to_end) = self._lines.get(namespace), urgency_of(seen.spec)
+        waiting = line.waiting.get(uid) if line else None
+        if waiting and waiting.version != version and not await self._exists(seen):  # A deletion is a new version.
+            self._leave(namespace, uid)
+            return False
+        if line and not is_to_end and line.holds_back(priority):
+            reason = _IN_LINE
+        else:
+            reason = await self._shares.reason_to_wait(namespace, len(seen.spec), is_to_end)
+        if reason:
+            if not waiting:  # Its first try holds up the namespace's other new Workflows, so the status comes later.
+                logger.warning("%s/%s: %s", namespace, seen.metadata["name"], reason)
+            elif not waiting.says_so:
+                await self._say(seen, reason)
+            self._lines.setdefault(namespace, _Line()).join(uid, _Waiting(priority, version, bool(waiting)))
+            raise NoRoom
+        if not (line and waiting):
+            return True
+        line.next_release = time.monotonic() + RELEASE_SECONDS
+        exists = await self._exists(seen)
+        self._leave(namespace, uid)
+        return exists
+
+    async def _exists(self, seen: "WorkflowObject") -> bool:
+        found = await self._api.find(seen.path)
+        return found is not None and msgspec.json.decode(found, type=type(seen)).metadata["uid"] == seen.metadata["uid"]
+
+    def _leave(self, namespace: str, uid: str) -> None:
+        (line := self._lines[namespace]).leave(uid)
+        if not line.waiting:
+            del self._lines[namespace]
+
+    async def _say(self, seen: "WorkflowObject", message: str) -> None:
+        """The version keeps it from overwriting anything newer, and a conflict brings that version here."""
+        patch = {"metadata": {"resourceVersion": seen.metadata["resourceVersion"]}, "status": {"message": message}}
+        try:
+            await self._api.call("PATCH", seen.path, patch, content_type=MERGE_PATCH)
+        except ApiError as error:
+            if error.transient or error.status == 409:
+                raise NoRoom from error

@@ -1,0 +1,129 @@
+"""Gathering all that a Workflow is admitted with. It is read once, so that later edits do not change the run."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from tiphys.controller.kube.admission.artifact_repository import NoRepository, Repositories, Repository
+from tiphys.controller.kube.admission.workflow_templates import read_shared
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of, root_of
+from tiphys.controller.kube.config.parallelism import Parallelism
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.guards.workflow_restrictions import CHANGED, has_changed, violation_in
+from tiphys.controller.kube.workflows.status_parse import UNREADABLE, ShownStatus, shallow
+from tiphys.controller.lint.analysis.template_refs import Shared, SharedName
+from tiphys.controller.model.events.codec import to_plain
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.events.workflow import WorkflowAdmitted
+from tiphys.controller.model.names import API_VERSION
+from tiphys.controller.model.times import SECOND, time_of
+from tiphys.controller.service.admission import admission, template_of
+from tiphys.controller.service.workers.pool import wall_clock
+
+
+class Admissions:
+    def __init__(
+        self, api: Api, own_namespace: str, settings: Settings, configuration: Configuration, parallelism: Parallelism
+    ) -> None:
+        self._api, self._settings, self._configuration, self._parallelism = api, settings, configuration, parallelism
+        self._repositories = Repositories(api, own_namespace, configuration)
+
+    async def of(self, metadata: dict[str, Any], raw_spec: Raw, status: ShownStatus) -> WorkflowAdmitted:
+        """Raises only a transient `ApiError`."""
+        try:
+            spec = shallow(msgspec.json.decode(raw_spec))
+        except UNREADABLE:
+            spec = "nested too deeply to be read"
+        if reason := self._reason_to_wait(metadata, spec):
+            raise ApiError(429, reason)
+        if not (mode := self._configuration.now.workflow_restrictions.template_referencing):
+            await self._add_default_finalizers(metadata, spec)
+            return await self._gathered(metadata, spec, status)
+        if not (violation := violation_in(spec, self._configuration.environment.also_overridable)):
+            # Whoever may write a Workflow may write its status, so nothing that is stored there was approved.
+            admitted = await self._gathered(metadata, spec, ShownStatus())
+            stored = status.stored_workflow_template_spec if mode == "Secure" and not admitted.errors else None
+            if not (stored and has_changed(shallow(stored), admitted.spec, spec)):
+                return admitted
+        return admission({"metadata": metadata, "spec": spec}, self._settings, violation=violation or CHANGED)
+
+    def _reason_to_wait(self, metadata: dict[str, Any], spec: Any) -> str:
+        configuration, config = self._configuration, self._configuration.now
+        unreadable, mode = (
+            set(configuration.unreadable) - {"persistence"},
+            config.workflow_restrictions.template_referencing,
+        )
+        if mode or not violation_in(spec, configuration.environment.also_overridable):
+            unreadable.discard("workflowRestrictions")
+        if unreadable:
+            return f"it waits, because the ConfigMap's {min(unreadable)} cannot be read"
+        if not configuration.serves(metadata["namespace"]):
+            return f"the ConfigMap confines the controller to the namespace {config.namespace}"
+        if isinstance(spec, dict) and spec.get("shutdown") == "Terminate":  # Nothing of it will run.
+            return ""
+        if config.workflow_defaults.spec.get("suspend") and not mode and not template_of(spec):
+            return "it waits, because the ConfigMap's workflowDefaults suspend it"
+        if (delay := config.initial_delay_seconds * SECOND) > 0:
+            created = time_of(datetime.fromisoformat(metadata["creationTimestamp"]))
+            return "it waits for the ConfigMap's initialDelay" if wall_clock() < created + delay else ""
+        return ""
+
+    async def _add_default_finalizers(self, metadata: dict[str, Any], spec: Any) -> None:
+        """As in Argo, a Workflow that refers to a template gets only the default labels and annotations."""
+        own, defaults = metadata.get("finalizers") or [], self._configuration.now.workflow_defaults.metadata.finalizers
+        if (lacking := [each for each in defaults if each not in own]) and not template_of(spec):
+            path = path_of(root_of(API_VERSION), "workflows", metadata["namespace"], metadata["name"])
+            patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": [*own, *lacking]}}
+            try:
+                await self._api.call("PATCH", path, patch, content_type=MERGE_PATCH)
+            except ApiError as error:
+                if error.status != 404:
+                    raise ApiError(429, f"cannot add the finalizers of workflowDefaults: {error}") from error
+
+    async def _gathered(self, metadata: dict[str, Any], spec: Any, status: ShownStatus) -> WorkflowAdmitted:
+        """What an earlier run stored in the status stands."""
+        namespace, config = metadata["namespace"], self._configuration.now
+        defaults, name = config.workflow_defaults.beneath(metadata), template_of(spec)
+        stored = dict(shallow(status.stored_workflow_template_spec or {}))
+        stored.pop("workflowTemplateRef", None)
+        known: Shared = {name: stored} if name and stored else {}
+        shared = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
+        if status.stored_templates:
+            known = _as_stored(shared, shallow(status.stored_templates))
+            shared = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
+        layers = [each for each in (spec, shared.get(name) if name else None, defaults) if isinstance(each, dict)]
+        try:
+            repository, errors = await self._repository(namespace, layers, status), list[str]()
+        except NoRepository as error:
+            repository, errors = Repository({}, {}), [f"spec.artifactRepositoryRef: {error}"]
+        settings = replace(config.applied_to(self._settings), limits_workflows=self._parallelism.limits(namespace))
+        admitted = admission(
+            *({"metadata": metadata, "spec": spec}, settings, shared, defaults),
+            repository=repository.settings,
+            repository_ref=repository.reference,
+        )
+        return replace(admitted, errors=(*admitted.errors, *errors))
+
+    async def _repository(self, namespace: str, layers: list[dict[str, Any]], status: ShownStatus) -> Repository:
+        if (stored := status.artifact_repository_ref).artifact_repository:
+            return Repository(shallow(stored.artifact_repository), to_plain(replace(stored, artifact_repository={})))
+        references = (each["artifactRepositoryRef"] for each in layers if "artifactRepositoryRef" in each)
+        may_use_it = any(word in repr(layers) for word in ("artifact", "archive", "templateRef"))
+        return await self._repositories.find(namespace, next(references, None), fresh=may_use_it)
+
+
+def _as_stored(shared: Shared, stored: dict[str, dict[str, Any]]) -> Shared:
+    """A template that the run has used stays as it was, even if it has since been edited or deleted."""
+    specs = dict(shared)
+    for key, template in stored.items():
+        scope, name, *_ = *key.split("/"), ""
+        if scope in ("namespaced", "cluster"):
+            spec = specs.get(library := SharedName.of(name, scope == "cluster"))
+            spec = spec if isinstance(spec, dict) else {}
+            written = listed if isinstance(listed := spec.get("templates"), list) else []
+            others = [each for each in written if isinstance(each, dict) and each.get("name") != template.get("name")]
+            specs[library] = spec | {"templates": [*others, template]}
+    return specs

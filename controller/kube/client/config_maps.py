@@ -1,0 +1,43 @@
+"""Reading the ConfigMaps that workflows name."""
+
+import msgspec
+from msgspec import Struct
+
+from tiphys.controller.kube.client.api import Api, path_of
+from tiphys.controller.model.names import ARGO
+from tiphys.controller.service.runtime import Refused
+
+TYPE_LABEL = ARGO + "configmap-type"
+
+
+class _Metadata(Struct, frozen=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class ConfigMap(Struct, frozen=True):
+    metadata: _Metadata
+    data: dict[str, str] = {}
+
+    @property
+    def purpose(self) -> str:
+        return self.metadata.labels.get(TYPE_LABEL, "")
+
+
+def config_map_path(namespace: str, name: str = "") -> str:
+    return path_of("/api/v1", "configmaps", namespace, name)
+
+
+async def find_config_map(api: Api, namespace: str, name: str) -> ConfigMap | None:
+    raw = await api.find(config_map_path(namespace, name)) if name else None
+    return None if raw is None else msgspec.json.decode(raw, type=ConfigMap)
+
+
+async def read_parameter(api: Api, namespace: str, name: str, key: str) -> str | None:
+    """As for Argo, one with no label is not there: the label is its owner's consent to show it in a status."""
+    found = await find_config_map(api, namespace, name)
+    if found is None or not found.purpose:
+        return None
+    if found.purpose != "Parameter":
+        raise Refused(f"the ConfigMap '{name}' gives parameters only with the label {TYPE_LABEL}: Parameter")
+    return found.data.get(key)

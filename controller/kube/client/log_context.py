@@ -1,0 +1,26 @@
+"""Which workflow a line of the process's output is about. A task inherits it from the one that started it."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.service.listener import Listener
+
+subject: ContextVar[tuple[str, str] | None] = ContextVar("subject", default=None)
+
+
+@contextlib.contextmanager
+def about(namespace: str, workflow: str) -> Iterator[None]:
+    token = subject.set((namespace, workflow))
+    try:
+        yield
+    finally:
+        subject.reset(token)
+
+
+class ResumedSubjects(Listener):
+    """It hears of each workflow just before its worker's task is started."""
+
+    def resumed(self, state: State) -> None:
+        subject.set((state.workflow.namespace, state.workflow.name))

@@ -1,0 +1,176 @@
+"""List, then watch, for ever. kubernetes_asyncio's own watch never lists again after its version has expired."""
+
+import contextlib
+import logging
+import time
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping
+from typing import Protocol
+
+import aiohttp
+import anyio
+import anyio.lowlevel
+import msgspec
+from msgspec import Raw, Struct
+
+from tiphys.controller.kube.client.api import Api, ApiError, error_in
+from tiphys.controller.kube.client.backpressure import Crowding
+from tiphys.controller.kube.client.paging import Page, Pager, Versions
+from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.isolation.error_boundary import contained
+from tiphys.controller.service.metrics import kubernetes as metrics
+from tiphys.controller.service.workers.batch_tick import Beat
+
+BYTES_AHEAD = 16 << 20  # Of a first list, while its watcher is not ready.
+# The server ends each watch after this long, so a connection that is silent for longer is dead.
+WATCH_SECONDS = 60
+_GRACE_SECONDS = 15
+# Bugs in the API server's cache have dropped events from a live watch. A list finds what they would have said.
+RELIST_SECONDS = 1200
+
+logger = logging.getLogger(__name__)
+
+
+class Watcher(Protocol):
+    def listing(self) -> None:
+        """Events may have been missed. Every object that exists is about to be passed to `changed`."""
+
+    async def listed(self) -> None: ...
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        """`removed` means deleted, or no longer selected."""
+
+    def failed(self, error: ApiError) -> None:
+        """It is tried again, unless this raises."""
+
+
+class Change(Struct):
+    type: str
+    object: Raw
+
+
+_decode_change = msgspec.json.Decoder(Change).decode
+
+
+class _Versioned(Struct):
+    metadata: Versions
+
+
+_decode_version = msgspec.json.Decoder(_Versioned).decode
+
+
+class Watch:
+    def __init__(
+        self, api: Api, path: str, selectors: Mapping[str, str], watcher: Watcher, beat: Beat | None = None
+    ) -> None:
+        """With a `beat`, a busy controller takes in changes only on that."""
+        self._api, self._path, self._selectors, self._watcher = api, path, dict(selectors), watcher
+        self._beat, self._pager = beat, Pager(api, path, selectors)
+        self._version, self._fault, self._listed_at = "", "", 0.0
+
+    def fault(self) -> str:
+        """Why it is not live, if it is not."""
+        return self._fault
+
+    def _connected(self) -> None:
+        self._fault = ""
+
+    async def run(self, ready: anyio.Event | None = None) -> None:
+        """Until `ready`, the first list is fetched but not shown, so that the API server's work overlaps with ours."""
+        backoff, resource = Backoff(), self._path.rpartition("/")[2]
+        while True:
+            try:
+                is_current = self._version and time.monotonic() - self._listed_at < RELIST_SECONDS
+                await (self._watch() if is_current else self._list(ready))
+                backoff.reset()
+            except ApiError as error:
+                if error.status == 410 or "Too large resource version" in str(error):  # Compacted, or restored.
+                    self._version = ""
+                    metrics.watch_relisted(resource)
+                else:
+                    self._watcher.failed(error)
+                    metrics.watch_failed(resource)
+                    self._fault = f"watching {self._path}: {error}"
+                    logger.warning("%s", self._fault)
+                await backoff.wait()
+
+    async def _list(self, ready: anyio.Event | None) -> None:
+        pages = await self._pages_before(ready) if ready else deque()
+        self._watcher.listing()
+        more = ""
+        while True:
+            page = pages.popleft() if pages else await self._pager.page(more)
+            for item in page.items or ():
+                await self._show(item, removed=False)
+            if not (more := page.metadata.more):
+                break
+            await anyio.lowlevel.checkpoint()
+        await self._watcher.listed()
+        self._version, self._listed_at = page.metadata.version, time.monotonic()
+
+    async def _pages_before(self, ready: anyio.Event) -> deque[Page]:
+        pages, more, size = deque[Page](), "", 0
+        while not ready.is_set() and size < BYTES_AHEAD and (more or not pages):
+            pages.append(page := await self._pager.page(more))
+            more, size = page.metadata.more, size + sum(map(len, page.items or ()))
+        await ready.wait()
+        return pages
+
+    async def _watch(self) -> None:
+        watch = changes(self._api, self._path, self._selectors, self._version, self._connected, self._beat)
+        async with contextlib.aclosing(watch) as stream:
+            async for change in stream:
+                if change.type != "BOOKMARK":
+                    await self._show(change.object, removed=change.type == "DELETED")
+                self._version = _decode_version(change.object).metadata.version
+
+    async def _show(self, raw: Raw, removed: bool) -> None:
+        with contained(f"taking in an object of {self._path}"):
+            await self._watcher.changed(raw, removed)
+
+
+async def changes(
+    api: Api,
+    path: str,
+    selectors: dict[str, str],
+    version: str,
+    connected: Callable[[], None] = lambda: None,
+    beat: Beat | None = None,
+) -> AsyncGenerator[Change, None]:
+    """One watch, until the server ends it."""
+    query = {
+        "watch": "1",
+        "allowWatchBookmarks": "true",
+        "resourceVersion": version,
+        "timeoutSeconds": str(WATCH_SECONDS),
+    }
+    async with api.stream(path, selectors | query, WATCH_SECONDS + _GRACE_SECONDS) as response:
+        connected()
+        async for line in _lines(_on_beat(response, api.crowding, beat) if beat else response.content.iter_any()):
+            change = _decode_change(line)
+            if change.type == "ERROR":
+                raise error_in(bytes(change.object))
+            yield change
+
+
+async def _on_beat(response: aiohttp.ClientResponse, crowding: Crowding, beat: Beat) -> AsyncIterator[bytes]:
+    """Waking to decrypt and parse one change costs several times what one more in a batch does."""
+    async for chunk in response.content.iter_any():
+        yield chunk
+        transport = response.connection.transport if response.connection else None
+        if crowding.is_busy_anywhere and transport and not transport.is_closing():
+            transport.pause_reading()
+            await beat.next()
+            if not transport.is_closing():
+                transport.resume_reading()
+
+
+async def _lines(chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """aiohttp's own reader has a limit on a line's length, and hands over a last line that was cut short."""
+    pieces: list[bytes] = []
+    async for chunk in chunks:
+        *whole, rest = chunk.split(b"\n")
+        for line in whole:
+            yield b"".join([*pieces, line])
+            pieces = []
+        pieces.append(rest)

@@ -1,0 +1,1 @@
+"""The controller's flags, and its ConfigMap."""

@@ -1,0 +1,47 @@
+"""How an operator has set the process up, with flags and environment variables."""
+
+from dataclasses import dataclass
+
+from tiphys.controller.kube.config.guards import Environment
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.json_size import DEFAULT_MEMORY_LIMIT
+from tiphys.store.address import Database, Log
+from tiphys.store.retention import Policy
+
+
+@dataclass(frozen=True)
+class Serving:
+    """What the controller and the recorder have in common."""
+
+    log: Log
+    namespaced: bool
+    managed_namespace: str
+    output_lines: int
+    health_port: int
+    retention: Policy
+
+    def watched_namespace(self, own: str) -> str:
+        """Empty for all of them."""
+        return (self.managed_namespace or own) if self.namespaced else ""
+
+
+@dataclass(frozen=True)
+class Options:
+    serving: Serving
+    settings: Settings
+    configmap: str
+    executor_image: str
+    executor_image_pull_policy: str | None
+    finalizer: bool
+    always_wrap: bool
+    qps: float
+    burst: int
+    metrics_port: int | None
+    leader_election: bool
+    allowed_registries: tuple[str, ...] = ()
+    environment: Environment = Environment()  # noqa: RUF009
+    memory_limit: int = DEFAULT_MEMORY_LIMIT
+
+    @property
+    def is_replica(self) -> bool:
+        return isinstance(self.serving.log, Database)

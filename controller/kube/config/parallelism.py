@@ -1,0 +1,73 @@
+"""How many workflows may run at once: the ConfigMap's two limits, and the label by which a namespace has its own."""
+
+import contextlib
+import logging
+
+import anyio
+import msgspec
+from msgspec import Raw, Struct
+
+from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.watch import Watch
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.model.events.locks import Lock, LockKind
+from tiphys.controller.model.names import ARGO
+
+LIMIT_LABEL = ARGO + "parallelism-limit"
+NO_LIMIT = 1 << 30
+
+logger = logging.getLogger(__name__)
+
+
+class _Metadata(Struct):
+    name: str
+    labels: dict[str, str] = {}
+
+
+class _Namespace(Struct):
+    metadata: _Metadata
+
+
+class Parallelism:
+    def __init__(self, configuration: Configuration) -> None:
+        self.caught_up = anyio.Event()
+        self._configuration = configuration
+        self._own: dict[str, int] = {}
+        self._unlisted: set[str] = set()
+
+    def limits(self, namespace: str) -> bool:
+        return bool(self._configuration.now.parallelism or self._within(namespace))
+
+    def limit_of(self, slot: Lock) -> int:
+        everywhere = slot.kind is LockKind.CONTROLLER
+        return (self._configuration.now.parallelism if everywhere else self._within(slot.namespace)) or NO_LIMIT
+
+    def _within(self, namespace: str) -> int:
+        return self._own.get(namespace, self._configuration.now.namespace_parallelism)
+
+    async def follow_labels(self, api: Api) -> None:
+        with contextlib.suppress(ApiError):
+            await Watch(api, "/api/v1/namespaces", {"labelSelector": LIMIT_LABEL}, self).run()
+        logger.info("namespaces cannot be listed, so their label %s has no effect", LIMIT_LABEL)
+        self.caught_up.set()
+
+    def listing(self) -> None:
+        self._unlisted = set(self._own)
+
+    async def listed(self) -> None:
+        self._own = {name: limit for name, limit in self._own.items() if name not in self._unlisted}
+        self.caught_up.set()
+
+    def failed(self, error: ApiError) -> None:
+        if error.status == 403 and not self.caught_up.is_set():
+            raise error
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        namespace = msgspec.json.decode(raw, type=_Namespace).metadata
+        self._unlisted.discard(namespace.name)
+        if removed:
+            self._own.pop(namespace.name, None)
+        elif (text := namespace.labels.get(LIMIT_LABEL, "")).isdigit():
+            self._own[namespace.name] = min(int(text), NO_LIMIT)
+        else:
+            logger.warning("namespace %s: the label %s is not a whole number: %r", namespace.name, LIMIT_LABEL, text)

@@ -1,0 +1,1 @@
+"""CronWorkflow objects and their runs."""

@@ -1,0 +1,45 @@
+"""The memory that CronWorkflows may take. They have a budget of their own, so that no schedule waits for workflows."""
+
+import contextlib
+
+import msgspec
+from anyio.abc import TaskGroup
+
+from tiphys.controller.engine.core.memory_use import SPEC_COPIES
+from tiphys.controller.kube.admission.intake import WorkflowObject
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
+from tiphys.controller.kube.cron.runtime import cron_path
+from tiphys.controller.model.json_size import decoded_size
+from tiphys.controller.model.state.cron import SPEC_ERROR
+from tiphys.controller.service.isolation.memory_budget import MemoryBudget
+
+PART_OF_THE_LIMIT = 8
+MESSAGE = "it is not scheduled, because the CronWorkflows of this namespace take its whole share of memory"
+
+_A_CRON_WORKER = 16 << 10
+
+
+class CronMemory:
+    def __init__(self, api: Api, tasks: TaskGroup, limit: int) -> None:
+        self._api, self._tasks, self._budget = api, tasks, MemoryBudget(limit // PART_OF_THE_LIMIT)
+
+    def admits(self, seen: WorkflowObject) -> bool:
+        """If not, its status says so. It is looked at again when it changes, and at the next list."""
+        namespace, uid = seen.metadata["namespace"], seen.metadata["uid"]
+        size = _A_CRON_WORKER + SPEC_COPIES * decoded_size(bytes(seen.spec)) + len(seen.status)
+        size += decoded_size(msgspec.json.encode(seen.metadata))
+        account = self._budget.account(namespace, uid)
+        if size <= account.size or self._budget.has_room(namespace, size - account.size):
+            self._budget.charge(account, of_object=size)
+            return True
+        self._tasks.start_soon(self._say_so, cron_path(namespace, seen.metadata["name"]))
+        return False
+
+    def release(self, namespace: str, uid: str) -> None:
+        self._budget.charge(self._budget.account(namespace, uid), of_object=0)
+
+    async def _say_so(self, path: str) -> None:
+        """Saying the same again changes nothing, so it causes no further event."""
+        patch = {"status": {"conditions": [{"type": SPEC_ERROR, "status": "True", "message": MESSAGE}]}}
+        with contextlib.suppress(ApiError):
+            await self._api.update("PATCH", path, patch, MERGE_PATCH)

@@ -1,0 +1,187 @@
+"""One CronWorkflow in the cluster: its runs, its status, and others' edits to that."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from tiphys.controller.kube.admission.intake import LEFT_ALONE, WorkflowObject, decode_workflow, workflow_path
+from tiphys.controller.kube.admission.workflow_templates import read_shared
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of, root_of
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.guards.archive import delete_from_history
+from tiphys.controller.kube.pods.stop import any_may_be_running
+from tiphys.controller.kube.workflows.status_parse import UNREADABLE, milliseconds, shallow
+from tiphys.controller.model import names
+from tiphys.controller.model.events import cron
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.phases import UNSUCCESSFUL, Phase
+from tiphys.controller.model.state.cron import CronState, cron_status
+from tiphys.controller.model.times import rfc3339
+from tiphys.controller.service.cron.admission import definition_of, schedule_text, tally_of
+from tiphys.controller.service.runtime import Refused, TryAgain
+
+_INHERITED_LABELS = (
+    names.INSTANCE_LABEL,
+    *(names.ARGO + each for each in ("creator", "creator-email", "creator-preferred-username")),
+)
+
+
+def cron_path(namespace: str = "", name: str = "") -> str:
+    return path_of(root_of(names.API_VERSION), "cronworkflows", namespace, name)
+
+
+def plain(raw: Raw) -> Any:
+    try:
+        return shallow(msgspec.json.decode(raw or b"null"))
+    except UNREADABLE:
+        return "nested too deeply to be read"
+
+
+class _Ending(Struct, rename="camel"):
+    phase: str = ""
+    message: str = ""
+    finished_at: datetime | None = None
+
+
+def owner_of(run: WorkflowObject) -> str:
+    owners = run.metadata.get("ownerReferences") or ()
+    return next((each["uid"] for each in owners if each.get("controller") and each["kind"] == "CronWorkflow"), "")
+
+
+def sighting_of(run: WorkflowObject) -> cron.CronRunSeen:
+    seen = cron.CronRunSeen(run.metadata["name"], run.metadata["uid"])
+    with contextlib.suppress(*UNREADABLE):
+        ending = msgspec.json.decode(run.status or b"{}", type=_Ending)
+        if ending.phase in (Phase.SUCCEEDED, *UNSUCCESSFUL):
+            seen.outcome, seen.finished = Phase(ending.phase), milliseconds(ending.finished_at) or 0
+    return seen
+
+
+def _may_never_end(run: WorkflowObject) -> bool:
+    with contextlib.suppress(*UNREADABLE):
+        if msgspec.json.decode(run.status or b"{}", type=_Ending).message.startswith(LEFT_ALONE):
+            return True
+    return "deletionTimestamp" in run.metadata
+
+
+def manifest_of(state: CronState, request: cron.Request) -> dict[str, Any]:
+    definition, extra = state.definition, state.definition.spec.workflow_metadata
+    labels = {key: definition.labels[key] for key in _INHERITED_LABELS if key in definition.labels}
+    owner = {"apiVersion": names.API_VERSION, "kind": "CronWorkflow", "name": state.name, "uid": state.uid}
+    metadata = {
+        "name": request.name,
+        "labels": labels | {names.CRON_LABEL: state.name} | (extra.get("labels") or {}),
+        "annotations": {names.SCHEDULED_TIME_ANNOTATION: rfc3339(request.time)} | (extra.get("annotations") or {}),
+        "finalizers": extra.get("finalizers") or [],
+        "ownerReferences": [owner | {"controller": True, "blockOwnerDeletion": True}],
+    }
+    spec = definition.spec.workflow_spec
+    return {"apiVersion": names.API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}
+
+
+@contextlib.contextmanager
+def _attempt(what: str, harmless: tuple[int, ...] = ()) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in harmless:
+            raise (TryAgain if error.transient or error.status == 409 else Refused)(f"{what}: {error}") from error
+
+
+class CronObject:
+    """A `CronRuntime`."""
+
+    def __init__(self, api: Api, seen: WorkflowObject, settings: Settings, configuration: Configuration) -> None:
+        self._api, self.seen, self._settings, self._configuration = api, seen, settings, configuration
+        self._namespace, self._uid = seen.metadata["namespace"], seen.metadata["uid"]
+        self._sent: cron.Tally | None = None
+
+    @property
+    def tally(self) -> cron.Tally:
+        return tally_of(self.seen.metadata, plain(self.seen.status))
+
+    async def definition(self) -> cron.Definition:
+        metadata, spec = self.seen.metadata, plain(self.seen.spec)
+        written = spec.get("workflowSpec") if isinstance(spec, dict) else None
+        defaults = self._configuration.now.workflow_defaults.spec
+        with _attempt("reading its templates"):
+            shared = await read_shared(self._api, self._namespace, written, defaults=defaults)
+        return definition_of(metadata, spec, self._settings, shared, defaults)
+
+    def sighted(self, seen: WorkflowObject) -> cron.CronStatusEdited | None:
+        """Writes carry the version last sighted, so a tally that changes to one that was not sent is someone's edit."""
+        before, self.seen = self.tally, seen
+        return None if self.tally in (before, self._sent) else cron.CronStatusEdited(self.tally)
+
+    def is_behind(self, seen: WorkflowObject) -> bool:
+        return _version(self.seen) < _version(seen)
+
+    async def find_run(self, name: str) -> cron.CronRunSeen | cron.CronRunGone | None:
+        with _attempt(f"looking for {name}"):
+            raw = await self._api.find(workflow_path(self._namespace, name))
+        return self._begun(decode_workflow(raw)) if raw else None
+
+    async def create_run(self, state: CronState, request: cron.Request) -> cron.CronRunSeen | cron.CronRunGone:
+        with _attempt(f"creating {request.name}"):
+            raw = await self._api.call("POST", workflow_path(self._namespace), manifest_of(state, request))
+        return self._begun(decode_workflow(raw))
+
+    def _begun(self, run: WorkflowObject) -> cron.CronRunSeen | cron.CronRunGone:
+        """Its end is left to the watch, which keeps things in order. One that the watch will not show is let go."""
+        name, labels, own = run.metadata["name"], run.metadata.get("labels", {}), self.seen.metadata.get("labels", {})
+        if owner_of(run) != self._uid:
+            raise Refused(f"another Workflow is named {name}")
+        if names.CRON_LABEL in labels and labels.get(names.INSTANCE_LABEL) == own.get(names.INSTANCE_LABEL):
+            return cron.CronRunSeen(name, run.metadata["uid"])
+        return cron.CronRunGone(name)
+
+    async def terminate_run(self, name: str, uid: str) -> bool:
+        path = workflow_path(self._namespace, name)
+        with _attempt(f"terminating {name}", harmless=(404,)):
+            seen = sighting_of(run := decode_workflow(await self._api.get(path)))
+            if seen.uid == uid and not seen.outcome:
+                await self._api.call("PATCH", path, {"spec": {"shutdown": "Terminate"}}, content_type=MERGE_PATCH)
+                return not _may_never_end(run)
+        return False
+
+    async def has_running_pods(self, name: str) -> bool:
+        with _attempt(f"looking for the pods of {name}"):
+            return await any_may_be_running(self._api, self._namespace, name)
+
+    async def delete_run(self, name: str, uid: str) -> None:
+        with _attempt(f"deleting {name}", harmless=(404,)):
+            await delete_from_history(self._api, self._configuration, self._namespace, name, uid)
+
+    async def publish(self, state: CronState) -> None:
+        shown, standing, status = self.seen, state.standing, cron_status(state)
+        if standing.owed and (replaced := state.being_replaced):
+            message = f"{standing.owed.name} starts once {', '.join(replaced)} has stopped"
+            status["conditions"].append({"type": "Replacing", "status": "True", "message": message})
+        labels = {names.CRON_COMPLETED_LABEL: "true"} if standing.tally.stopped else {}
+        used = {names.LAST_SCHEDULE_ANNOTATION: schedule_text(state.definition.spec)}
+        marks = {"labels": labels, "annotations": used if standing.cursor > standing.anchor else {}}
+        marked = all(wanted.items() <= shown.metadata.get(part, {}).items() for part, wanted in marks.items())
+        if marked and _holds(plain(shown.status), status):
+            return
+        patch = {"metadata": {"resourceVersion": shown.metadata["resourceVersion"], **marks}, "status": status}
+        self._sent = standing.tally
+        with _attempt("writing its status"):
+            try:
+                raw = await self._api.call("PATCH", cron_path(self._namespace, state.name), patch, None, MERGE_PATCH)
+            except ApiError as error:
+                if error.status in (404, 409):  # The watch is about to say why.
+                    raise TryAgain("") from error
+                raise
+        self.seen = max(self.seen, decode_workflow(raw), key=_version)
+
+
+def _holds(shown: Any, status: dict[str, Any]) -> bool:
+    return isinstance(shown, dict) and all(shown.get(key) == value for key, value in status.items())
+
+
+def _version(seen: WorkflowObject) -> int:
+    return int(seen.metadata["resourceVersion"])

@@ -1,0 +1,1 @@
+"""Deleting finished Workflows, their pods and their artifacts."""

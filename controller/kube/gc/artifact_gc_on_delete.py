@@ -1,0 +1,93 @@
+"""Deleting the artifacts of a Workflow that is being deleted, and then letting it go."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from tiphys.controller.kube.admission.intake import WorkflowObject, decode_workflow
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.config.options import Options
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
+from tiphys.controller.kube.guards.artifact_gc import check_gc_pods
+from tiphys.controller.kube.workflows.status_parse import UNREADABLE, ShownStatus, node_in, status_in
+from tiphys.controller.model.artifacts import Artifact, key_of, kind_of, located
+from tiphys.controller.model.events.codec import to_plain
+from tiphys.controller.model.events.values import Outputs
+from tiphys.controller.model.names import ARTIFACT_FINALIZER
+from tiphys.controller.model.phases import NodeType
+from tiphys.controller.model.spec.artifacts import WorkflowArtifactGc
+from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
+from tiphys.controller.service.runtime import Refused
+
+_DUE = ("OnWorkflowDeletion", "OnWorkflowCompletion")
+_CONDITION = "ArtifactGCError"
+_NO_MORE_PODS = "because it is being terminated"
+
+logger = logging.getLogger(__name__)
+
+
+class _Spec(msgspec.Struct):
+    policy: WorkflowArtifactGc | None = msgspec.field(default=None, name="artifactGC")
+
+
+class Reclaimer:
+    def __init__(self, api: Api, log: GuardedReplay, configuration: Configuration, options: Options) -> None:
+        self._api, self._log, self._configuration, self._options = api, log, configuration, options
+
+    async def reclaim(self, path: str) -> None:
+        """Raises `Refused` if the Workflow has to stay, and its status then says why."""
+        if (seen := await self._held(path)) is None:
+            return
+        status, policy = ShownStatus(), WorkflowArtifactGc()
+        try:
+            status = status_in(seen.status)
+            stored = msgspec.convert(status.stored_workflow_template_spec or {}, _Spec)
+            policy = msgspec.json.decode(seen.spec, type=_Spec).policy or stored.policy or policy
+            if due := _due(await self._outputs(seen, status), policy, status):
+                await check_gc_pods(self._api, self._log, self._configuration, seen, due)
+                executor = self._configuration.now.executor
+                await delete_artifacts(self._api, seen.metadata, "deletion", due, self._options, executor)
+        except (Refused, *UNREADABLE) as error:
+            if _NO_MORE_PODS in str(error):  # Holding on would only keep the namespace for ever.
+                logger.warning("the artifacts of %s are left in their store: %s", path, error)
+            elif not policy.force_finalizer_removal:
+                await self._say_why(path, status, str(error))
+                raise Refused(str(error)) from error
+        if seen := await self._held(path):
+            rest = [each for each in seen.metadata["finalizers"] if each != ARTIFACT_FINALIZER]
+            changes = {"resourceVersion": seen.metadata["resourceVersion"], "finalizers": rest}
+            await self._api.call("PATCH", path, {"metadata": changes}, content_type=MERGE_PATCH)
+
+    async def _held(self, path: str) -> WorkflowObject | None:
+        seen = decode_workflow(raw) if (raw := await self._api.find(path)) else None
+        if seen and "deletionTimestamp" in seen.metadata and ARTIFACT_FINALIZER in seen.metadata.get("finalizers", ()):
+            return seen
+        return None
+
+    async def _outputs(self, seen: WorkflowObject, status: ShownStatus) -> list[Outputs]:
+        """Those of pods that ran, since a cached node's artifacts are another workflow's."""
+        if status.is_abridged and (state := await self._log.state_of(seen.metadata["uid"])):
+            return [n.outputs for n in state.nodes.values() if n.pod and n.outputs]
+        nodes = map(node_in, status.raw_nodes().values())
+        return [n.outputs for n in nodes if n.type == NodeType.POD and n.outputs and not n.memoization_status.hit]
+
+    async def _say_why(self, path: str, status: ShownStatus, message: str) -> None:
+        others = [each for each in status.conditions or () if each.get("type") != _CONDITION]
+        conditions = [*others, {"type": _CONDITION, "status": "True", "message": message}]
+        await self._api.call("PATCH", path, {"status": {"conditions": conditions}}, content_type=MERGE_PATCH)
+
+
+def _due(outputs: Iterable[Outputs], policy: WorkflowArtifactGc, status: ShownStatus) -> list[Artifact]:
+    """Our statuses give each artifact its whole policy, and Argo's only what differs from the workflow's."""
+    repository, default = status.artifact_repository_ref.artifact_repository, to_plain(policy)
+    due: list[Artifact] = []
+    for artifact in (each for output in outputs for each in output.artifacts):
+        own: Any = artifact.get("artifactGC")
+        whole = default | (own if isinstance(own, dict) else {})
+        if whole.get("strategy") in _DUE and key_of(artifact) and not artifact.get("deleted"):
+            whereabouts = located(artifact, repository) if kind_of(repository) else artifact
+            due.append(whereabouts | {"artifactGC": whole})
+    return due

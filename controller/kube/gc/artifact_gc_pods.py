@@ -1,0 +1,182 @@
+"""Deleting artifacts. Pods do it, so that the credentials and the place in the network stay the workflow's."""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import anyio
+
+from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.config.options import Options
+from tiphys.controller.kube.config.schema import Executor
+from tiphys.controller.kube.pod_spec import helper_containers
+from tiphys.controller.kube.pod_spec.manifest import Manifest
+from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
+from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
+from tiphys.controller.kube.pods.watcher import pod_path
+from tiphys.controller.model import names
+from tiphys.controller.model.artifacts import Artifact, location_of
+from tiphys.controller.model.events.codec import to_json
+from tiphys.controller.model.pods import MAIN, Pod
+from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.runtime import Refused, TryAgain
+
+ARTIFACTS_A_POD = 500
+POLL_SECONDS = 1.0
+LONGEST_PENDING_SECONDS = 600
+LONGEST_RUN_SECONDS = 3600
+LONGEST_EARLIER_POD_SECONDS = 120  # To end, and then again to go.
+
+
+async def delete_artifacts(
+    api: Api,
+    workflow_metadata: dict[str, Any],
+    purpose: str,
+    artifacts: Sequence[Artifact],
+    options: Options,
+    executor: Executor,
+) -> None:
+    """Safe to repeat. One pod's failure does not hold up the others. Raises `Refused` or `TryAgain`."""
+    refusals = []
+    for batch in _batches(artifacts):
+        try:
+            with _as_refusal():
+                pod = _manifest(workflow_metadata, purpose, batch, options, executor)
+            await _run(api, workflow_metadata["namespace"], pod)
+        except ApiError as error:
+            if error.passes:
+                raise TryAgain(str(error)) from error
+            refusals.append(str(error))
+        except Refused as refusal:
+            refusals.append(str(refusal))
+    if refusals:
+        raise Refused("; ".join(dict.fromkeys(refusals)))
+
+
+@contextlib.contextmanager
+def _as_refusal() -> Iterator[None]:
+    """The artifacts may come from a status, which no schema or lint has checked."""
+    try:
+        yield
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise Refused(f"an artifact or its artifactGC is malformed: {error}") from error
+
+
+def _batches(artifacts: Sequence[Artifact]) -> Iterator[list[Artifact]]:
+    groups: dict[bytes, list[Artifact]] = {}
+    for each in artifacts:
+        groups.setdefault(to_json(each.get("artifactGC", {}) | {"strategy": ""}), []).append(each)
+    for group in groups.values():
+        yield from (group[at : at + ARTIFACTS_A_POD] for at in range(0, len(group), ARTIFACTS_A_POD))
+
+
+def _manifest(
+    workflow: dict[str, Any], purpose: str, batch: list[Artifact], options: Options, executor: Executor
+) -> Manifest:
+    wishes = batch[0].get("artifactGC", {})
+    given, digest = wishes.get("podMetadata") or {}, hashlib.sha256(to_json([workflow["uid"], purpose, batch]))
+    # The owner is not blocked, so that deleting it in the foreground removes this pod only once.
+    owner = {"apiVersion": names.API_VERSION, "kind": "Workflow", "name": workflow["name"], "uid": workflow["uid"]}
+    labels = {names.WORKFLOW_LABEL: workflow["name"], f"{names.ARGO}component": "artifact-gc"}
+    metadata = {
+        "name": f"{workflow['name']}-artgc-{digest.hexdigest()[:12]}",
+        "labels": (given.get("labels") or {}) | labels,
+        "annotations": given.get("annotations") or {},
+        "ownerReferences": [owner],
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _spec(batch, wishes, options, executor)}
+
+
+def _spec(batch: list[Artifact], wishes: dict[str, Any], options: Options, executor: Executor) -> Manifest:
+    spec: Manifest = {
+        "restartPolicy": "Never",
+        "activeDeadlineSeconds": LONGEST_RUN_SECONDS,
+        "containers": [helper_containers.blank(MAIN, options, executor)],
+    }
+    spec = patched(spec, [wishes.get("podSpecPatch") or ""])
+    main = next((each for each in spec.get("containers", ()) if each["name"] == MAIN), None)
+    if main is None:
+        raise Refused(f"invalid podSpecPatch: it removes the container {MAIN}")
+    locations = [{"name": each.get("name", "")} | location_of(each) for each in batch]
+    helper_containers.confine(main, spec, executor)
+    helper_containers.run_python(main, spec, "delete", {"artifacts": locations}, locations)
+    return spec | {key: wishes[key] for key in ("serviceAccountName",) if wishes.get(key)}
+
+
+async def _run(api: Api, namespace: str, manifest: Manifest) -> None:
+    """Anyone can make a pod that says it has deleted them, so only the one that this very call creates is believed."""
+    path = pod_path(namespace, manifest["metadata"]["name"])
+    if raw := await api.find(path):
+        await _clear_away(api, path, decode_pod(raw), manifest["metadata"]["ownerReferences"][0]["uid"])
+    try:
+        made = await api.call("POST", pod_path(namespace), manifest, {"fieldValidation": "Strict"})
+    except ApiError as error:
+        if error.reason == "AlreadyExists":
+            raise TryAgain(str(error)) from error
+        raise
+    pod, began = facts_of(decode_pod(made)), time.monotonic()
+    while (problem := _problem(pod, time.monotonic() - began)) is None:
+        if (later := await _next_look(api, path, pod)) is None:
+            raise TryAgain("the pod that deletes artifacts was itself deleted")
+        pod = later
+    with contextlib.suppress(ApiError):  # It goes with its owner in any case.
+        await _delete(api, path, pod)
+    if problem and (pod.disruption or pod.deletion_grace is not None):
+        raise TryAgain(problem)
+    if problem:
+        raise Refused(problem)
+
+
+async def _clear_away(api: Api, path: str, found: ApiPod, workflow_uid: str) -> None:
+    """It may be from before a restart, and still at work. Deleting the artifacts again after it does no harm."""
+    if found.workflow_uid != workflow_uid:
+        raise Refused(f'pods "{found.metadata.name}" already exists, and this workflow did not create it')
+    pod, end = facts_of(found), time.monotonic() + LONGEST_EARLIER_POD_SECONDS
+    while pod.deletion_grace is None:
+        if _problem(pod, 0) is not None or time.monotonic() > end:
+            await _delete(api, path, pod)
+            break
+        if (later := await _next_look(api, path, pod)) is None:
+            return
+        pod = later
+    end = time.monotonic() + LONGEST_EARLIER_POD_SECONDS
+    while await _next_look(api, path, pod):
+        if time.monotonic() > end:
+            raise Refused(f'pods "{found.metadata.name}" already exists, and does not go when it is deleted')
+
+
+async def _next_look(api: Api, path: str, pod: Pod) -> Pod | None:
+    """None once it has gone. A passing error is waited out, since starting over would take a new pod."""
+    backoff = Backoff()
+    await anyio.sleep(POLL_SECONDS)
+    while True:
+        try:
+            raw = await api.find(path)
+        except ApiError as error:
+            if not error.passes:
+                raise
+            await backoff.wait()
+        else:
+            return later if raw and (later := facts_of(decode_pod(raw))).uid == pod.uid else None
+
+
+async def _delete(api: Api, path: str, pod: Pod) -> None:
+    try:
+        await api.call("DELETE", path, {"preconditions": {"uid": pod.uid}})
+    except ApiError as error:
+        if not error.is_gone:
+            raise
+
+
+def _problem(pod: Pod, waited: float) -> str | None:
+    """Empty if there was none, and None while it is too early to say."""
+    if ended := pod.exit_of(MAIN):
+        return (ended.message or pod.message or f"{ended.reason} (exit code {ended.code})") if ended.code else ""
+    if pod.phase == "Failed":
+        return pod.message or "the pod that deletes artifacts failed"
+    if pod.phase == "Pending" and waited > LONGEST_PENDING_SECONDS:
+        why = next((each.waiting_message for each in pod.containers if each.waiting_message), pod.unschedulable)
+        return f"the pod that deletes artifacts did not start: {why or 'it is still Pending'}"
+    return None

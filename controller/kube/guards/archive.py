@@ -1,0 +1,65 @@
+"""Keeping the Workflows that are to be archived. Tiphys has no archive, so they stay until something else has one.
+
+Every deletion of a Workflow by the controller goes through `delete_finished`.
+"""
+
+from typing import Any
+
+import msgspec
+
+from tiphys.controller.engine.policies.gc_and_volumes import selects
+from tiphys.controller.kube.admission.intake import decode_workflow, workflow_path
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
+from tiphys.controller.kube.config.guards import Persistence
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION
+from tiphys.controller.model.names import ARCHIVING_LABEL
+from tiphys.controller.service.runtime import TryAgain
+from tiphys.controller.service.workers.pool import wall_clock
+
+PENDING = "Pending"
+_ARCHIVED = ("Archived", "Persisted")
+
+
+def archive_mark(persistence: Persistence, labels: dict[str, str]) -> dict[str, str]:
+    """The label for a finished Workflow that has these, as Argo gives it."""
+    is_wanted = persistence.archive and selects(msgspec.to_builtins(persistence.archive_label_selector), labels)
+    return {ARCHIVING_LABEL: PENDING} if is_wanted else {}
+
+
+def awaits_archive(persistence: Persistence, labels: dict[str, str]) -> bool:
+    status = labels.get(ARCHIVING_LABEL)
+    return status == PENDING or (status not in _ARCHIVED and bool(archive_mark(persistence, labels)))
+
+
+async def delete_finished(api: Api, configuration: Configuration, metadata: dict[str, Any]) -> None:
+    """Delete this very version of a Workflow, or else mark it, so that the janitor deletes it once it is archived.
+
+    Raises `ApiError`, with 409 if there is a later version, or `TryAgain`.
+    """
+    path, labels = workflow_path(metadata["namespace"], metadata["name"]), metadata.get("labels") or {}
+    version = {"resourceVersion": metadata["resourceVersion"]}
+    if "persistence" in configuration.unreadable:
+        raise TryAgain("the ConfigMap's persistence cannot be read, so it may have to be archived first")
+    if not awaits_archive(configuration.now.persistence, labels):
+        policy = configuration.environment.deletion_propagation
+        await api.call("DELETE", path, {"preconditions": version, "propagationPolicy": policy})
+        return
+    annotations, now = metadata.get("annotations") or {}, wall_clock()
+    is_due = (planned := annotations.get(DELETE_AT_ANNOTATION, "")[:20]).isdecimal() and int(planned) <= now
+    if not is_due or labels.get(ARCHIVING_LABEL) != PENDING:
+        marks = {"labels": {ARCHIVING_LABEL: PENDING}, "annotations": {DELETE_AT_ANNOTATION: str(now)}}
+        await api.call("PATCH", path, {"metadata": version | marks}, content_type=MERGE_PATCH)
+
+
+async def delete_from_history(api: Api, configuration: Configuration, namespace: str, name: str, uid: str) -> None:
+    """For a CronWorkflow's run that is past the history limits. Raises `ApiError` or `TryAgain`."""
+    if (raw := await api.find(workflow_path(namespace, name))) and (seen := decode_workflow(raw)).metadata[
+        "uid"
+    ] == uid:
+        try:
+            await delete_finished(api, configuration, seen.metadata)
+        except ApiError as error:
+            if error.status == 409:
+                raise TryAgain("") from error
+            raise

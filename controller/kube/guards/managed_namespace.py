@@ -1,0 +1,51 @@
+"""The ConfigMap's `namespace`, which confines the controller as `--managed-namespace` does."""
+
+import msgspec
+from msgspec import Raw, Struct
+
+from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.watch import Watcher
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.model.names import CONTROLLER_ORIGIN
+from tiphys.controller.service.workers.pool import Workers
+from tiphys.store.sqlite.reader import Reader
+
+
+class _Metadata(Struct):
+    namespace: str
+    uid: str
+
+
+class _Workflow(Struct):
+    metadata: _Metadata
+
+
+async def namespace_to_watch(log: Reader, configuration: Configuration) -> str:
+    """Empty for all of them, which it must be while a workflow that began elsewhere has yet to finish."""
+    if not (wanted := configuration.now.namespace):
+        return ""
+    running = {info.stream.namespace for info in await log.open_streams(CONTROLLER_ORIGIN)}
+    return wanted if running <= {wanted} else ""
+
+
+class Confined:
+    """A `Watcher` of Workflows that passes over those of other namespaces, unless they are running already."""
+
+    def __init__(self, watcher: Watcher, configuration: Configuration, workers: Workers) -> None:
+        self._watcher, self._configuration, self._workers = watcher, configuration, workers
+
+    def listing(self) -> None:
+        self._watcher.listing()
+
+    async def listed(self) -> None:
+        await self._watcher.listed()
+
+    def failed(self, error: ApiError) -> None:
+        self._watcher.failed(error)
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        if self._configuration.now.namespace and not removed:
+            seen = msgspec.json.decode(raw, type=_Workflow).metadata
+            if not self._configuration.serves(seen.namespace) and seen.uid not in self._workers.running:
+                return
+        await self._watcher.changed(raw, removed)

@@ -1,0 +1,1 @@
+"""Asking registries for the entrypoints of images."""

@@ -1,0 +1,102 @@
+"""What an image runs when its container names no command. The wrapper takes that place, so it must be told."""
+
+import time
+from typing import Any
+
+import anyio
+import msgspec
+from msgspec import Struct
+
+from tiphys.controller.kube.client.api import Api, ApiError, path_of
+from tiphys.controller.kube.images.allowed_addresses import RegistryAccess
+from tiphys.controller.kube.images.registry import AccessRefused, ImageCommand, RegistryError, image_command
+from tiphys.controller.service.runtime import Refused, TryAgain
+
+# A tag can move, so an answer serves a burst of pods and no longer.
+REMEMBERED_SECONDS = 60
+# How long a registry may be down before the pods that need it are given up.
+PATIENCE_SECONDS = 120
+
+_Key = tuple[str, str, str, tuple[str, ...]]
+
+
+class _Named(Struct):
+    name: str = ""
+
+
+class _Account(Struct, rename="camel"):
+    image_pull_secrets: list[_Named] = []
+
+
+class _Secret(Struct):
+    data: dict[str, bytes] = {}
+
+
+class _Lookup:
+    def __init__(self) -> None:
+        self.lock = anyio.Lock()
+        self.began = self.touched = time.monotonic()
+        self.answer: ImageCommand | None = None
+
+    @property
+    def stale(self) -> bool:
+        return time.monotonic() - self.touched > REMEMBERED_SECONDS
+
+
+class Entrypoints:
+    def __init__(self, api: Api, http: RegistryAccess) -> None:
+        self._api, self._http = api, http
+        self._lookups: dict[_Key, _Lookup] = {}
+
+    async def of(self, namespace: str, pod: dict[str, Any], image: str) -> ImageCommand:
+        """Answers are kept apart by credentials, so that no workflow learns of another's private image."""
+        account = pod.get("serviceAccountName") or "default"
+        secrets = tuple(str(secret.get("name")) for secret in pod.get("imagePullSecrets", ()))
+        self._lookups = {key: lookup for key, lookup in self._lookups.items() if not lookup.stale}
+        lookup = self._lookups.setdefault((image, namespace, account, secrets), _Lookup())
+        async with lookup.lock:
+            if lookup.answer is None:
+                withheld: list[str] = []
+                try:
+                    logins, withheld = await self._docker_configs(namespace, account, secrets)
+                    lookup.answer = await image_command(self._http, image, logins)
+                except (RegistryError, ApiError) as error:
+                    if error.transient and time.monotonic() - lookup.began < PATIENCE_SECONDS:
+                        raise TryAgain(str(error)) from error
+                    lack = _lack_of(namespace, withheld) if withheld and isinstance(error, AccessRefused) else ""
+                    raise Refused(f"{error}; {lack}give the container a command, or list it under `images`") from error
+                finally:
+                    lookup.touched = time.monotonic()
+            return lookup.answer
+
+    async def _docker_configs(
+        self, namespace: str, account: str, secrets: tuple[str, ...]
+    ) -> tuple[list[bytes], list[str]]:
+        """With the names of the Secrets that the controller may not read.
+
+        As for the kubelet, the account's secrets count only for a pod that names none.
+        """
+        if not secrets and (raw := await self._readable(path_of("/api/v1", "serviceaccounts", namespace, account))):
+            secrets = tuple(secret.name for secret in msgspec.json.decode(raw, type=_Account).image_pull_secrets)
+        configs, withheld = list[bytes](), list[str]()
+        for name in filter(None, secrets):
+            if raw := await self._readable(path_of("/api/v1", "secrets", namespace, name)):
+                data = msgspec.json.decode(raw, type=_Secret).data
+                configs += [data[key] for key in (".dockerconfigjson", ".dockercfg") if key in data]
+            elif raw is not None:
+                withheld.append(name)
+        return configs, withheld
+
+    async def _readable(self, path: str) -> bytes | None:
+        """Empty if that is forbidden, and None if it is not there. A public image needs no secret."""
+        try:
+            return await self._api.find(path)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return b""
+
+
+def _lack_of(namespace: str, secrets: list[str]) -> str:
+    named = ", ".join(f"{namespace}/{name}" for name in secrets[:10])
+    return f"the controller may not read the pull Secret {named}: grant it `get` with a Role in that namespace, or "

@@ -1,0 +1,1 @@
+"""The Lease that lets only one controller act."""

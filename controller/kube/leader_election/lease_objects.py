@@ -1,0 +1,108 @@
+"""Leases as the API server holds them, and what can be told from them."""
+
+import time
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from tiphys.controller.kube.client.api import Api, path_of
+
+_VERSION = "coordination.k8s.io/v1"
+# Whose log is the current one, and how far it had got. Other holders count a transition, which voids it.
+_LOG_ANNOTATION = "tiphys.dev/log"
+
+
+class LeaseSpec(Struct, rename="camel", omit_defaults=True):
+    holder_identity: str = ""
+    lease_duration_seconds: int = 0
+    acquire_time: str | None = None
+    renew_time: str | None = None
+    lease_transitions: int = 0
+
+
+class Voucher(NamedTuple):
+    identity: str
+    progress: tuple[int, int]
+
+
+class LeaseObject(Struct):
+    metadata: dict[str, Any]
+    spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
+
+    @property
+    def exists(self) -> bool:
+        return "resourceVersion" in self.metadata
+
+    @property
+    def annotations(self) -> dict[str, str]:
+        annotations: dict[str, str] = self.metadata.setdefault("annotations", {})
+        return annotations
+
+    @property
+    def voucher(self) -> Voucher | None:
+        """The log that was last acted on, if nobody else has held the Lease since."""
+        match self.annotations.get(_LOG_ANNOTATION, "").split():
+            case [identity, transitions, first, second] if (transitions + first + second).isdecimal():
+                if int(transitions) == self.spec.lease_transitions:
+                    return Voucher(identity, (int(first), int(second)))
+        return None
+
+    def vouch_for(self, voucher: Voucher | None, transitions: int) -> None:
+        words = (voucher.identity, transitions, *voucher.progress) if voucher else ()
+        self.annotations[_LOG_ANNOTATION] = " ".join(map(str, words))
+
+    def transitions_for(self, identity: str) -> int:
+        return self.spec.lease_transitions + (self.exists and self.spec.holder_identity != identity)
+
+
+class _List(Struct):
+    items: list[LeaseObject] | None = None
+
+
+class Leases:
+    def __init__(self, api: Api, namespace: str) -> None:
+        self._api, self._namespace = api, namespace
+
+    async def read(self, name: str) -> LeaseObject:
+        raw = await self._api.find(self._path(name))
+        return msgspec.json.decode(raw, type=LeaseObject) if raw else LeaseObject({"name": name})
+
+    async def selected(self, selector: str) -> list[LeaseObject]:
+        raw = await self._api.call("GET", self._path(), query={"labelSelector": selector})
+        return msgspec.json.decode(raw, type=_List).items or []
+
+    async def write(self, lease: LeaseObject, spec: LeaseSpec) -> LeaseObject:
+        """It fails if anyone has written since `lease` was read."""
+        method, path = ("PUT", self._path(lease.metadata["name"])) if lease.exists else ("POST", self._path())
+        body = {"apiVersion": _VERSION, "kind": "Lease", "metadata": lease.metadata, "spec": spec}
+        return msgspec.json.decode(await self._api.call(method, path, body), type=LeaseObject)
+
+    async def delete(self, lease: LeaseObject) -> None:
+        """Likewise."""
+        unchanged = {"preconditions": {"resourceVersion": lease.metadata["resourceVersion"]}}
+        await self._api.call("DELETE", self._path(lease.metadata["name"]), unchanged)
+
+    def _path(self, name: str = "") -> str:
+        return path_of(f"/apis/{_VERSION}", "leases", self._namespace, name)
+
+
+class Silence:
+    """Clocks differ, so a Lease has expired only when we have seen it stay unrenewed for its whole duration."""
+
+    def __init__(self) -> None:
+        self.latest, self._since = LeaseSpec(), time.monotonic()
+
+    def outlasts(self, spec: LeaseSpec) -> bool:
+        if spec != self.latest:
+            self.latest, self._since = spec, time.monotonic()
+        return time.monotonic() - self._since > spec.lease_duration_seconds
+
+
+def name_for(instance: str) -> str:
+    return f"workflow-controller-{instance}".removesuffix("-").lower().replace("_", "-")
+
+
+def lease_time() -> str:
+    return datetime.fromtimestamp(time.time(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

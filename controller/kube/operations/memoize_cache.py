@@ -1,0 +1,62 @@
+"""`memoize` caches: ConfigMaps in Argo's format, but in the workflow's namespace, so that tenants share no outputs."""
+
+import weakref
+from datetime import UTC, datetime
+from typing import Any
+
+import anyio
+import msgspec
+from msgspec import Struct, field
+
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.config_maps import TYPE_LABEL, ConfigMap, config_map_path, find_config_map
+from tiphys.controller.kube.workflows.status_parse import UNREADABLE, milliseconds, shallow
+from tiphys.controller.model.events.codec import to_json, to_plain
+from tiphys.controller.model.events.operations import ReadCache, WriteCache
+from tiphys.controller.model.events.values import Outputs
+from tiphys.controller.service.runtime import Refused
+
+_PURPOSE = "Cache"
+
+
+class _Entry(Struct, rename="camel"):
+    creation_timestamp: datetime
+    last_hit_timestamp: datetime | None = None
+    node_id: str = field(default="", name="nodeID")
+    outputs: Outputs | None = None
+
+
+class Caches:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._turns: weakref.WeakValueDictionary[tuple[str, str], anyio.Lock] = weakref.WeakValueDictionary()
+
+    def _turn(self, namespace: str, name: str) -> anyio.Lock:
+        """In the order asked, so that a step finds what the step before it has just left."""
+        return self._turns.setdefault((namespace, name), anyio.Lock())
+
+    async def read(self, namespace: str, chore: ReadCache) -> dict[str, Any] | None:
+        async with self._turn(namespace, chore.name):
+            cache = await self._find(namespace, chore.name)
+        if cache is None or not (text := cache.data.get(chore.key)):
+            return None
+        try:
+            entry = shallow(msgspec.json.decode(text, type=_Entry))
+        except UNREADABLE as error:
+            raise Refused(f"malformed cache entry {chore.key} in {chore.name}: {error}") from error
+        return {"outputs": to_plain(entry.outputs), "created": milliseconds(entry.creation_timestamp)}
+
+    async def write(self, namespace: str, chore: WriteCache) -> None:
+        now = datetime.now(UTC).replace(microsecond=0)
+        data = {chore.key: to_json(_Entry(now, now, chore.node_id, chore.outputs)).decode()}
+        async with self._turn(namespace, chore.name):
+            if await self._find(namespace, chore.name):
+                await self._api.call("PATCH", config_map_path(namespace, chore.name), {"data": data}, None, MERGE_PATCH)
+            else:
+                metadata = {"name": chore.name, "labels": {TYPE_LABEL: _PURPOSE}}
+                await self._api.call("POST", config_map_path(namespace), {"metadata": metadata, "data": data})
+
+    async def _find(self, namespace: str, name: str) -> ConfigMap | None:
+        if (cache := await find_config_map(self._api, namespace, name)) and cache.purpose != _PURPOSE:
+            raise Refused(f"the ConfigMap '{name}' serves as a cache only with the label {TYPE_LABEL}: {_PURPOSE}")
+        return cache

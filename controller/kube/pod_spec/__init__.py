@@ -1,0 +1,1 @@
+"""Building the manifest of a step's pod."""

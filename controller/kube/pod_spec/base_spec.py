@@ -1,0 +1,92 @@
+"""A pod as its author and the operator want it, patches included, before it has our commands and volumes.
+
+A patch may name `init` and `wait`, which every pod of Argo's has. So a draft has both, until it is finished.
+"""
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any
+
+from tiphys.controller.executor import protocol
+from tiphys.controller.kube.config.options import Options
+from tiphys.controller.kube.config.schema import Config
+from tiphys.controller.kube.pod_spec import helper_containers
+from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
+from tiphys.controller.model.pods import INIT, MAIN, WAIT, Job
+from tiphys.controller.model.spec.merge import merged
+from tiphys.controller.service.runtime import Refused
+
+_Object = dict[str, Any]
+_HELPERS = {"initContainers": INIT, "containers": WAIT}
+
+
+@dataclass(slots=True)
+class Draft:
+    job: Job
+    spec: _Object
+    always_wrap: bool
+    mirrors: set[str]  # The containers with `mirrorVolumeMounts`.
+    enlisted: set[str] = field(default_factory=set)
+    executor_token: str = ""  # The name of the Secret that holds it.
+
+    def container(self, name: str) -> _Object:
+        if found := next((each for each in _containers(self.spec) if each["name"] == name), None):
+            return found
+        raise Refused(f"invalid podSpecPatch: it removes the container {name}")
+
+    def enlist(self, helper: str) -> _Object:
+        self.enlisted.add(helper)
+        return self.container(helper)
+
+    @property
+    def main(self) -> _Object:
+        """In a set that has none, its first member."""
+        return self.container(MAIN if MAIN in self.job.own else self.job.own[0])
+
+    @property
+    def sidecars(self) -> list[str]:
+        return [each["name"] for each in self.spec["containers"] if each["name"] not in (*self.job.own, WAIT)]
+
+    @property
+    def mirroring(self) -> list[_Object]:
+        return [each for each in _containers(self.spec) if each["name"] in self.mirrors]
+
+    @property
+    def wrapped(self) -> list[str]:
+        job = self.job
+        is_plain = not (job.has_outputs or job.members or self.sidecars or self.always_wrap)
+        return [] if is_plain or job.task else [*job.own, *self.sidecars]
+
+    @property
+    def without_command(self) -> list[_Object]:
+        names = () if self.job.task else (*self.job.own, *self.sidecars)
+        return [container for container in map(self.container, names) if not container.get("command")]
+
+    def finished(self) -> _Object:
+        for kind, helper in _HELPERS.items():
+            self.spec[kind] = [each for each in self.spec[kind] if each["name"] != helper or helper in self.enlisted]
+        # The kubelet starts them in order, and `wait` waits only for the sidecars that started before it.
+        self.spec["containers"].sort(key=lambda each: each["name"] == WAIT)
+        return {key: value for key, value in self.spec.items() if value != []}
+
+
+def draft_of(job: Job, config: Config, options: Options) -> Draft:
+    """Raises `Refused`."""
+    spec = copy.deepcopy(job.spec)
+    for container in _containers(spec):
+        if container.setdefault("name", "") in _HELPERS.values():
+            raise Refused(f"the container name {container['name']} is reserved")
+    mirrors = {each["name"] for each in _containers(spec) if each.pop("mirrorVolumeMounts", False)}
+    beneath = helper_containers.blank(MAIN, options, config.executor) if job.task else config.main_container
+    own = [merged(copy.deepcopy(beneath), each) for each in spec["containers"][: len(job.own)]]
+    if job.script is not None:
+        own[0]["args"] = [*(own[0].get("args") or ()), protocol.SCRIPT_PATH]
+    init, wait = (helper_containers.blank(name, options, config.executor) for name in (INIT, WAIT))
+    spec["containers"] = [*own, *spec["containers"][len(own) :], wait]
+    spec["initContainers"] = [init, *spec.get("initContainers", ())]
+    spec = {kind: [] for kind in _HELPERS} | patched(spec, job.patches)
+    return Draft(job, spec, options.always_wrap, mirrors)
+
+
+def _containers(spec: _Object) -> list[_Object]:
+    return [*spec["containers"], *spec.get("initContainers", ())]

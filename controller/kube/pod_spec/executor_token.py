@@ -1,0 +1,39 @@
+"""The Secret with the token of `executor.serviceAccountName`, which is looked for where Argo looks."""
+
+import msgspec
+from msgspec import Struct
+
+from tiphys.controller.kube.client.api import Api, ApiError, path_of
+from tiphys.controller.kube.pod_spec.base_spec import Draft
+from tiphys.controller.model.names import ARGO
+from tiphys.controller.service.runtime import TryAgain
+
+_NAME_ANNOTATION = f"{ARGO}service-account-token.name"
+
+
+class _Named(Struct):
+    name: str = ""
+    annotations: dict[str, str] = {}
+
+
+class _Account(Struct):
+    metadata: _Named = msgspec.field(default_factory=_Named)
+    secrets: list[_Named] = []
+
+
+async def executor_token(api: Api, namespace: str, draft: Draft) -> str:
+    """Empty if the pod has no use for one. The Secret need not exist. Raises `TryAgain`."""
+    job = draft.job
+    if not (job.executor_account and (job.has_outputs or job.task)):
+        return ""
+    try:
+        path = path_of("/api/v1", "serviceaccounts", namespace, job.executor_account)
+        account = msgspec.json.decode(await api.get(path), type=_Account)
+    except ApiError as error:
+        if error.transient:
+            raise TryAgain(str(error)) from error
+        if error.status != 403:
+            return ""
+        account = _Account()
+    usual = account.metadata.annotations.get(_NAME_ANNOTATION) or f"{job.executor_account}.service-account-token"
+    return account.secrets[0].name if account.secrets else usual

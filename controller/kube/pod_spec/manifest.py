@@ -1,0 +1,173 @@
+"""From a job to the pod that runs it. A plain step is a plain pod; helpers join only those that need them."""
+
+from typing import Any
+
+from tiphys.controller.executor import protocol
+from tiphys.controller.kube.client.shard_key import SHARD_LABEL, shard_of
+from tiphys.controller.kube.config.options import Options
+from tiphys.controller.kube.config.schema import Executor
+from tiphys.controller.kube.images.registry import ImageCommand
+from tiphys.controller.kube.pod_spec import helper_containers, signatures
+from tiphys.controller.kube.pod_spec.artifact_paths import ArtifactPaths
+from tiphys.controller.kube.pod_spec.base_spec import Draft
+from tiphys.controller.model import names
+from tiphys.controller.model.events.codec import to_json, to_plain
+from tiphys.controller.model.events.workflow import WorkflowAdmitted
+from tiphys.controller.model.pods import INIT, MAIN, WAIT
+from tiphys.controller.service.runtime import Order
+
+DAEMON_ANNOTATION = "tiphys.dev/daemon"
+REPORTER_ANNOTATION = "tiphys.dev/reporter"
+LOCKS_ANNOTATION = "tiphys.dev/locks"  # The pod may outlast both its Workflow and the log.
+STAMP_ANNOTATION = "tiphys.dev/request"
+FINALIZER = "tiphys.dev/outcome"
+DISCARD_LABEL = "tiphys.dev/discard"
+DISCARD_WITH_WORKFLOW = "with-workflow"
+DELETE_AT_ANNOTATION = "tiphys.dev/delete-at"
+
+# A pod's containers share this much for their termination messages, those that a webhook adds included.
+_ALL_MESSAGES_BYTES = 12288
+_ROOM_FOR_INJECTED = 8
+_USUAL_GRACE_SECONDS = 30
+_SHARED = {"name": "tiphys", "mountPath": protocol.SHARED_DIR}
+_STAGING = {"name": "argo-staging", "mountPath": protocol.SCRIPT_DIR}
+
+Manifest = dict[str, Any]
+
+
+def owner_reference(workflow: WorkflowAdmitted) -> Manifest:
+    return _owner(workflow) | {"controller": True, "blockOwnerDeletion": True}
+
+
+def _owner(workflow: WorkflowAdmitted) -> Manifest:
+    return {"apiVersion": names.API_VERSION, "kind": "Workflow", "name": workflow.name, "uid": workflow.uid}
+
+
+def manifest_for(
+    order: Order, draft: Draft, images: dict[str, ImageCommand], options: Options, executor: Executor
+) -> Manifest:
+    """`images` stand in, by container, for the commands that the author left out. The draft is used up."""
+    job, instance = draft.job, order.workflow.labels.get(names.INSTANCE_LABEL)
+    labels = {key: value for key, value in (job.labels | {names.INSTANCE_LABEL: instance}).items() if value is not None}
+    if options.is_replica:
+        labels[SHARD_LABEL] = str(shard_of(order.workflow.uid))
+    if job.discard and job.discard.strategy in ("OnWorkflowCompletion", "OnWorkflowSuccess"):
+        labels[DISCARD_LABEL] = DISCARD_WITH_WORKFLOW
+    marks = {
+        STAMP_ANNOTATION: order.stamp,
+        signatures.SIGNATURE_ANNOTATION: signatures.signature_for(order),
+        DAEMON_ANNOTATION: job.daemon and "true",
+        REPORTER_ANNOTATION: job.task and MAIN,
+        LOCKS_ANNOTATION: to_json(order.held).decode() if order.held else None,
+    }
+    annotations = {"kubectl.kubernetes.io/default-container": draft.main["name"]} | job.annotations | marks
+    metadata = {
+        "name": order.name,
+        "labels": labels,
+        "annotations": {key: value for key, value in annotations.items() if isinstance(value, str)},
+        "ownerReferences": [owner_reference(order.workflow)],
+        "finalizers": [FINALIZER] if options.finalizer else [],
+    }
+    for container in draft.without_command:
+        if image := images.get(container["name"]):
+            container["command"] = _literal(image.entrypoint)
+            container["args"] = container.get("args") or _literal(image.cmd)
+    if job.task:
+        _add_task(draft, order.workflow, options, executor)
+    else:
+        _add_helpers(draft, order.workflow, executor)
+    if not draft.wrapped and not draft.spec.get("hostPID"):
+        # Process 1 ignores SIGTERM unless it has a handler, and would sit out its whole grace period.
+        draft.spec.setdefault("shareProcessNamespace", True)
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": draft.finished()}
+
+
+def _literal(words: list[str]) -> list[str]:
+    """The kubelet expands `$(NAME)` in a pod's command, but not in an image's."""
+    return [word.replace("$", "$$") for word in words]
+
+
+def _add_task(draft: Draft, workflow: WorkflowAdmitted, options: Options, executor: Executor) -> None:
+    """A workflow's patch may give every `main` an image, which is not meant for this one."""
+    task = to_plain(draft.job.task)
+    draft.main["image"] = helper_containers.blank(MAIN, options, executor)["image"]
+    helper_containers.confine(draft.main, draft.spec, executor)
+    plan = {**task, **_add_route(draft, draft.main, workflow)}
+    helper_containers.run_python(draft.main, draft.spec, "task", plan, task.values())
+
+
+def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: Executor) -> None:
+    job, paths = draft.job, ArtifactPaths(draft)
+    mounts = [_SHARED] * bool(draft.wrapped or job.script is not None) + [_STAGING] * (job.script is not None)
+    for mount in mounts:
+        helper_containers.add(draft.spec, "volumes", {"name": mount["name"], "emptyDir": {}})
+    helper_containers.add(draft.main, "volumeMounts", *mounts)
+    if mounts or job.inputs:
+        _add_init(draft, mounts, paths, executor)
+    if job.has_outputs or draft.sidecars:
+        _add_wait(draft, workflow, paths, executor)
+    for container in draft.mirroring:
+        helper_containers.mount(container, [each for each in draft.main.get("volumeMounts", ()) if each != _SHARED])
+    for name in draft.wrapped:
+        _wrap(draft, draft.container(name), paths)
+
+
+def _add_init(draft: Draft, mounts: list[Manifest], paths: ArtifactPaths, executor: Executor) -> None:
+    job, init = draft.job, draft.enlist(INIT)
+    install = protocol.install_command(draft.wrapped, job.script) if mounts else []
+    helper_containers.add(init, "volumeMounts", *mounts)
+    helper_containers.confine(init, draft.spec, executor, like=draft.main if job.inputs else None)
+    if job.inputs:
+        helper_containers.run_python(
+            init, draft.spec, "load", {"inputs": paths.to_load(init), "install": install}, job.inputs
+        )
+    else:
+        init["command"] = install
+
+
+def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, executor: Executor) -> None:
+    job, wait = draft.job, draft.enlist(WAIT)
+    helper_containers.add(wait, "volumeMounts", _SHARED)
+    helper_containers.confine(wait, draft.spec, executor, like=draft.main if job.artifacts else None)
+    route = _add_route(draft, wait, workflow)
+    if job.artifacts or job.logs:
+        report = protocol.report_command(job, draft.sidecars, None)
+        plan = {"outputs": paths.to_save(wait), "report": report, **route}
+        helper_containers.run_python(wait, draft.spec, "save", plan, [*job.artifacts, *job.logs.values()])
+    else:
+        wait["command"] = protocol.report_command(job, draft.sidecars, route)
+
+
+def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths) -> None:
+    job, name = draft.job, container["name"]
+    if name in job.own:
+        for_a_stranger = bool(job.artifacts) and not helper_containers.can_read_for(
+            draft.main, draft.container(WAIT), draft.spec
+        )
+        in_workspace = any(map(paths.mount_of, job.output_paths))
+        wrapper = protocol.run_command(job, name, paths.copies, for_a_stranger, outlast=in_workspace)
+    else:
+        grace = draft.spec.get("terminationGracePeriodSeconds", _USUAL_GRACE_SECONDS)
+        wrapper = protocol.sidecar_command(job, name, grace)
+    container["command"] = [*wrapper, *(container.get("command") or ())]
+    helper_containers.mount(container, [_SHARED])
+
+
+def _add_route(draft: Draft, reporter: Manifest, workflow: WorkflowAdmitted) -> protocol.Route:
+    """The reporter gets no token but the one that its pod has anyway, or the executor's that Argo would mount."""
+    if draft.executor_token:
+        source = {"secret": {"secretName": draft.executor_token, "optional": True}}
+        helper_containers.give(reporter, draft.spec, "token", source, protocol.EXECUTOR_TOKEN_DIR)
+    labels = {names.WORKFLOW_LABEL: workflow.name, names.INSTANCE_LABEL: workflow.labels.get(names.INSTANCE_LABEL)}
+    containers = len(draft.spec["containers"]) + len(draft.spec["initContainers"])
+    return {
+        "message": reporter.get("terminationMessagePath") or protocol.TERMINATION_LOG,
+        "sure_bytes": _ALL_MESSAGES_BYTES // (containers + _ROOM_FOR_INJECTED),
+        "credentials": [protocol.EXECUTOR_TOKEN_DIR, protocol.POD_TOKEN_DIR],
+        "result_metadata": {
+            "namespace": workflow.namespace,
+            "labels": {key: value for key, value in labels.items() if value},
+            # Not the pod: deleting that in the foreground would remove the outputs before they had been read.
+            "ownerReferences": [_owner(workflow)],
+        },
+    }

@@ -1,0 +1,97 @@
+"""`podSpecPatch`: Kubernetes' strategic merge, for a PodSpec. The API server offers it only on objects that exist."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from tiphys.controller.documents.schema_check import Survey
+from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
+from tiphys.controller.service.runtime import Refused
+
+# Every other list is replaced whole.
+_MERGE_KEYS = {
+    **dict.fromkeys(("containers", "initContainers", "ephemeralContainers", "env", "volumes"), "name"),
+    **dict.fromkeys(("imagePullSecrets", "resourceClaims", "schedulingGates"), "name"),
+    "hostAliases": "ip",
+    "ports": "containerPort",
+    "topologySpreadConstraints": "topologyKey",
+    "volumeDevices": "devicePath",
+    "volumeMounts": "mountPath",
+}
+_ORDER = "$setElementOrder/"
+
+_Object = dict[str, Any]
+
+
+def patched(spec: _Object, patches: Iterable[str]) -> _Object:
+    """Raises `Refused`."""
+    for text in patches:
+        try:
+            for _, patch in read_values(text.encode(), "podSpecPatch")[:1]:
+                if not isinstance(patch, dict):
+                    raise ValueError("it is not a mapping of a PodSpec's fields")
+                spec = _merged_object(spec, patch)
+            if fault := next(iter(Survey(spec, "V1PodSpec").faults), None):
+                raise ValueError(fault)
+        except (UnreadableFile, ValueError) as error:
+            raise Refused(f"invalid podSpecPatch: {error}") from error
+    return spec
+
+
+def _merged_object(beneath: _Object, patch: _Object) -> _Object:
+    if (directive := patch.get("$patch")) not in (None, "replace", "delete"):
+        raise ValueError(f"unknown $patch directive {directive!r}")
+    if directive == "delete":
+        return {}
+    retained = patch.get("$retainKeys", list(beneath))
+    if not isinstance(retained, list):
+        raise ValueError("$retainKeys is not a list")
+    result = {} if directive else {field: value for field, value in beneath.items() if field in retained}
+    for field, value in patch.items():
+        if value is None:
+            result.pop(field, None)
+        elif field not in ("$patch", "$retainKeys") and not field.startswith(_ORDER):
+            result[field] = _merged(field, result.get(field), value)
+    for field, key in _MERGE_KEYS.items():
+        if isinstance(order := patch.get(_ORDER + field), list) and isinstance(result.get(field), list):
+            items = _by_key(field, result[field], key)
+            result[field] = [items[each] for each in _ordered(list(items), _by_key(field, order, key)) if each in items]
+    return result
+
+
+def _merged(field: str, beneath: Any, patch: Any) -> Any:
+    if isinstance(patch, dict):
+        return _merged_object(beneath if isinstance(beneath, dict) else {}, patch)
+    if isinstance(patch, list) and field in _MERGE_KEYS:
+        return _merged_list(field, beneath if isinstance(beneath, list) else [], patch)
+    return patch
+
+
+def _merged_list(field: str, beneath: list[Any], patch: list[Any]) -> list[_Object]:
+    key, replacement = _MERGE_KEYS[field], {"$patch": "replace"}
+    items = {} if replacement in patch else _by_key(field, beneath, key)
+    before, named = list(items), {}
+    for item in (each for each in patch if each != replacement):
+        [name] = _by_key(field, [item], key)
+        items[name] = named[name] = _merged_object(items.get(name, {}), item)
+    untouched = [each for each in beneath if str(each[key]) not in named] if before else []
+    kept: dict[str, list[_Object]] = {name: [item] for name, item in named.items() if item}
+    for item in untouched:  # A name may be there twice, as a port is for two protocols.
+        kept.setdefault(str(item[key]), []).append(item)
+    return [item for name in _ordered(before, named) for item in kept.get(name, ())]
+
+
+def _by_key(field: str, items: list[Any], key: str) -> dict[str, _Object]:
+    if not all(isinstance(item, dict) and key in item for item in items):
+        raise ValueError(f"each of {field} needs its {key}")
+    return {str(item[key]): item for item in items}
+
+
+def _ordered(before: list[str], named: _Object) -> list[str]:
+    """The patch's items keep its order. Each goes as early as it can, without passing one that used to precede it."""
+    place = {name: index for index, name in enumerate(before)}
+    others, order = [name for name in reversed(before) if name not in named], []
+    for name in named:
+        while others and place[others[-1]] < place.get(name, -1):
+            order.append(others.pop())
+        order.append(name)
+    return order + others[::-1]

@@ -1,0 +1,1 @@
+"""Creating, watching, stopping and releasing pods."""

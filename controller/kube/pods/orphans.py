@@ -1,0 +1,76 @@
+"""Our pods that nothing follows: a creation that landed after its node had ended, or a lost log's leftovers."""
+
+import logging
+
+import msgspec
+from anyio.abc import TaskGroup
+
+from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.pod_spec.manifest import STAMP_ANNOTATION
+from tiphys.controller.kube.pods.parse import ApiPod, facts_of
+from tiphys.controller.kube.pods.watcher import pod_path
+from tiphys.controller.kube.resources.network_probe import is_probe
+from tiphys.controller.kube.runtime import KubernetesRuntime
+from tiphys.controller.model.status.summary import Summary
+from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.isolation.error_boundary import contained_task
+from tiphys.controller.service.runtime import TryAgain
+from tiphys.store.sqlite.reader import Reader
+
+logger = logging.getLogger(__name__)
+
+
+class Strays:
+    def __init__(self, tasks: TaskGroup, log: Reader, runtime: KubernetesRuntime) -> None:
+        self._tasks, self._log, self._runtime = tasks, log, runtime
+        self._latest: dict[str, ApiPod] = {}  # Of those in hand, by UID.
+
+    def seen(self, pod: ApiPod) -> None:
+        if is_probe(pod):
+            self._tasks.start_soon(self._delete_probe, pod)
+            return
+        if pod.metadata.uid not in self._latest:
+            self._tasks.start_soon(self._deal_with, pod)
+        self._latest[pod.metadata.uid] = pod
+
+    @contained_task
+    async def _deal_with(self, pod: ApiPod) -> None:
+        uid, pods, backoff = pod.metadata.uid, self._runtime.pods, Backoff()
+        workflow = pod.metadata.annotations.get(STAMP_ANNOTATION, "").partition("/")[0] or pod.workflow_uid
+        await self._runtime.workflows.settled(workflow)  # It may be about to adopt the pod.
+        is_known = await self._knows_all_of(workflow)
+        while uid not in pods.follower.followed:
+            pod = self._latest[uid]
+            try:
+                # Until it has stopped it stays in the watch, so that a restart finds its locks.
+                if not facts_of(pod).may_be_running:
+                    await pods.release_stray(pod)
+                    break
+                if is_known and not pod.metadata.deletion_timestamp:
+                    await pods.stop_stray(pod)
+                if self._latest[uid] is pod:
+                    break
+            except TryAgain as failure:
+                logger.warning("pod %s/%s: %s", pod.metadata.namespace, pod.metadata.name, failure)
+                await backoff.wait()
+        del self._latest[uid]
+
+    @contained_task
+    async def _delete_probe(self, pod: ApiPod) -> None:
+        """Unless a step waits for it. One that is resumed makes another."""
+        path, backoff = pod_path(pod.metadata.namespace, pod.metadata.name), Backoff()
+        options = {"preconditions": {"uid": pod.metadata.uid}, "gracePeriodSeconds": 0}
+        while path not in self._runtime.errands.probes:
+            try:
+                await self._runtime.api.call_unless_gone("DELETE", path, options)
+                return
+            except ApiError as error:
+                logger.warning("pod %s/%s: %s", pod.metadata.namespace, pod.metadata.name, error)
+                if not error.transient:
+                    return
+            await backoff.wait()
+
+    async def _knows_all_of(self, workflow: str) -> bool:
+        """Only then is it certain that nothing waits for a pod that still runs."""
+        info = await self._log.stream(workflow)
+        return info is not None and not msgspec.json.decode(info.summary, type=Summary).outdated

@@ -1,0 +1,188 @@
+"""From a pod as the API server sends it to the few facts that bear on its node."""
+
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec import Struct
+
+from tiphys.controller.kube.pod_spec.manifest import DAEMON_ANNOTATION, REPORTER_ANNOTATION
+from tiphys.controller.kube.pods.resources_duration import usage_of
+from tiphys.controller.model.pods import MAIN, WAIT, Collected, Container, Exit, Pod
+from tiphys.controller.model.times import time_of
+
+
+class _Part(Struct, rename="camel", frozen=True):
+    pass
+
+
+class _Owner(_Part, frozen=True):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class _Metadata(_Part, frozen=True):
+    name: str
+    namespace: str
+    uid: str
+    resource_version: str
+    creation_timestamp: datetime | None = None
+    annotations: dict[str, str] = {}
+    finalizers: list[str] = []
+    owner_references: list[_Owner] = []
+    deletion_timestamp: str = ""
+    deletion_grace_period_seconds: int = 0
+
+
+class _Resources(_Part, frozen=True):
+    limits: dict[str, str] = {}
+    requests: dict[str, str] = {}
+
+
+class _Container(_Part, frozen=True):
+    name: str
+    resources: _Resources = _Resources()
+
+
+class _Spec(_Part, frozen=True):
+    containers: list[_Container] = []
+    init_containers: list[_Container] = []
+    node_name: str = ""
+    active_deadline_seconds: int | None = None
+
+
+class _Detail(_Part, frozen=True):
+    reason: str = ""
+    message: str = ""
+    exit_code: int = 0
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class _ContainerState(_Part, frozen=True):
+    waiting: _Detail | None = None
+    terminated: _Detail | None = None
+
+
+class _ContainerStatus(_Part, frozen=True):
+    name: str
+    state: _ContainerState = _ContainerState()
+    last_state: _ContainerState = _ContainerState()
+    ready: bool = False
+
+
+class _Condition(_Part, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class _Status(_Part, frozen=True):
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    pod_ip: str = msgspec.field(default="", name="podIP")
+    start_time: datetime | None = None
+    conditions: list[_Condition] = []
+    init_container_statuses: list[_ContainerStatus] = []
+    container_statuses: list[_ContainerStatus] = []
+
+
+class ApiPod(_Part, frozen=True):
+    metadata: _Metadata
+    spec: _Spec
+    status: _Status = _Status()
+
+    def ending_of(self, container: str) -> _Detail | None:
+        return next((each.state.terminated for each in self.status.container_statuses if each.name == container), None)
+
+    @property
+    def reporter(self) -> str:
+        """The container that hands the outputs over."""
+        return self.metadata.annotations.get(REPORTER_ANNOTATION, WAIT)
+
+    @property
+    def created(self) -> int:
+        return time_of(self.metadata.creation_timestamp) if self.metadata.creation_timestamp else 0
+
+    @property
+    def workflow_uid(self) -> str:
+        return next((owner.uid for owner in self.metadata.owner_references if owner.kind == "Workflow"), "")
+
+    @property
+    def workflow_name(self) -> str:
+        return next((owner.name for owner in self.metadata.owner_references if owner.kind == "Workflow"), "")
+
+    @property
+    def failed_container(self) -> str:
+        statuses = *self.status.init_container_statuses, *self.status.container_statuses
+        failed = [each.name for each in statuses if each.state.terminated and each.state.terminated.exit_code]
+        return MAIN if MAIN in failed else next(iter(failed), "")
+
+
+decode_pod = msgspec.json.Decoder(ApiPod).decode
+
+
+def facts_of(pod: ApiPod, collected: Collected | None = None, last_output: str = "", adopted: bool = False) -> Pod:
+    """Nothing on a pod that was `adopted` from Argo says that it is not a daemon."""
+    status, metadata = pod.status, pod.metadata
+    conditions = {(condition.type, condition.status): condition for condition in status.conditions}
+    unplaced, disruption = conditions.get(("PodScheduled", "False")), conditions.get(("DisruptionTarget", "True"))
+    return Pod(
+        uid=metadata.uid,
+        phase=status.phase,
+        containers=(
+            *(_container(each, pod.reporter, init=True) for each in status.init_container_statuses),
+            *(_container(each, pod.reporter, init=False) for each in status.container_statuses),
+        ),
+        host=pod.spec.node_name,
+        ip=status.pod_ip if (adopted or DAEMON_ANNOTATION in metadata.annotations) and _is_ready(status) else "",
+        reason=status.reason,
+        message=status.message,
+        unschedulable=unplaced.message if unplaced and unplaced.reason == "Unschedulable" else "",
+        disruption=f"{disruption.reason}: {disruption.message}" if disruption else "",
+        overdue=_is_overdue(pod),
+        deletion_grace=metadata.deletion_grace_period_seconds if metadata.deletion_timestamp else None,
+        collected=collected,
+        usage=_usage(pod),
+        last_output=last_output,
+    )
+
+
+def _is_ready(status: _Status) -> bool:
+    return status.phase == "Running" and all(each.ready for each in status.container_statuses)
+
+
+def _container(status: _ContainerStatus, reporter: str, init: bool) -> Container:
+    waiting, ended = status.state.waiting, status.state.terminated
+    if ended:
+        message = "" if status.name == reporter and ended.exit_code == 0 else ended.message
+        # The kubelet says the same of a container that it has lost track of, but then with a last state.
+        never_ran = ended.reason == "ContainerStatusUnknown" and not (ended.started_at or status.last_state.terminated)
+        return Container(status.name, init, exit=Exit(ended.exit_code, ended.reason, message, never_ran))
+    if waiting:
+        return Container(status.name, init, waiting.reason or "Waiting", waiting.message)
+    return Container(status.name, init)
+
+
+def _usage(pod: ApiPod) -> dict[str, int]:
+    status = pod.status
+    if not any(each.state.terminated for each in status.container_statuses):
+        return {}
+    asked = {c.name: c.resources.limits | c.resources.requests for c in pod.spec.init_containers + pod.spec.containers}
+    endings = (
+        (each.name, each.state.terminated) for each in status.init_container_statuses + status.container_statuses
+    )
+    return usage_of(
+        (asked.get(name, {}), int((end.finished_at - end.started_at).total_seconds()))
+        for name, end in endings
+        if end and end.finished_at and end.started_at and end.started_at.year > 1970
+    )
+
+
+def _is_overdue(pod: ApiPod) -> bool:
+    main, start, seconds = pod.ending_of(MAIN), pod.status.start_time, pod.spec.active_deadline_seconds
+    if not (main and main.finished_at and start and seconds):
+        return False
+    return main.finished_at >= start + timedelta(seconds=seconds)

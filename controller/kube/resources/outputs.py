@@ -1,0 +1,35 @@
+"""Taking outputs from an object, in a process of its own: a jq filter is a program, and may never end."""
+
+from typing import Any
+
+import anyio
+import msgspec
+from anyio.lowlevel import RunVar
+
+from tiphys.controller.expressions.resource import query_process
+from tiphys.controller.kube.client.fair_limiter import FairLimiter
+from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
+from tiphys.controller.model.resources import Query
+from tiphys.controller.service.runtime import Refused
+
+PROCESSES_AT_ONCE = 2
+
+_slots: RunVar[tuple[FairLimiter, anyio.Semaphore]] = RunVar("query processes")
+
+
+async def outputs_of(namespace: str, live: dict[str, Any], queries: dict[str, Query]) -> dict[str, str]:
+    if not queries:
+        return {}
+    if (slots := _slots.get(None)) is None:
+        _slots.set(slots := (FairLimiter(PROCESSES_AT_ONCE, least=1), anyio.Semaphore(PROCESSES_AT_ONCE)))
+    turns, processes = slots
+    request = msgspec.json.encode({"object": live, "queries": queries, "longest": MAX_OUTPUT_BYTES})
+    async with turns.place(namespace), processes:
+        ended = await anyio.run_process(query_process.COMMAND, input=request, check=False)
+    if ended.returncode:
+        limits = f"{query_process.CPU_SECONDS} s of CPU time or {query_process.MEMORY_BYTES >> 20} MiB"
+        raise Refused(f"outputs.parameters: reading {', '.join(queries)} took more than {limits}")
+    answer = msgspec.json.decode(ended.stdout, type=dict[str, str] | str)
+    if isinstance(answer, str):
+        raise Refused(answer)
+    return answer

@@ -1,0 +1,117 @@
+"""One resource template from start to end: check its pod and its network, locate, log, act, follow."""
+
+import functools
+import time
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import anyio
+
+from tiphys.controller.documents.yaml_files import UnreadableFile
+from tiphys.controller.kube.client.api import ApiError, Cluster
+from tiphys.controller.kube.client.fair_limiter import FairLimiter
+from tiphys.controller.kube.config.options import Options
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.resources.discovery import Discovery
+from tiphys.controller.kube.resources.dry_run import AdmittedPod, DryRuns, NotAdmitted
+from tiphys.controller.kube.resources.network_policies import NetworkPolicies
+from tiphys.controller.kube.resources.network_probe import NetworkProbe
+from tiphys.controller.kube.resources.service_accounts import Account, Accounts
+from tiphys.controller.kube.resources.targets import locate
+from tiphys.controller.kube.resources.verbs import Actor, OutcomeUnknown
+from tiphys.controller.kube.resources.watch import Follower
+from tiphys.controller.model.events.workflow import ResourceActed, ResourceLocated, ResourceRefused
+from tiphys.controller.model.resources import Action, Errand, Target
+from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.runtime import Order, Refused
+
+WATCHES_AT_ONCE = 256
+LOCATING_AT_ONCE = 8  # Each kind that does not exist has discovery read again, one at a time.
+# How long an API server may keep answering an action with errors, as a broken webhook makes it. Silence is waited out.
+PATIENCE_SECONDS = 120
+
+T = TypeVar("T")
+
+
+class Errands:
+    def __init__(self, cluster: Cluster, configuration: Configuration, options: Options) -> None:
+        self.probes: list[str] = []  # The paths of the pods that steps wait for. A retry may have one twice.
+        self._api, self._configuration, self._policies = cluster.api, configuration, NetworkPolicies(cluster.api)
+        self._dry_runs = DryRuns(cluster.api, configuration, options)
+        self._accounts, self._discovery = Accounts(cluster.api, cluster.api_with), Discovery(cluster.api)
+        self._watches = anyio.Semaphore(WATCHES_AT_ONCE)
+        self._locating = FairLimiter(LOCATING_AT_ONCE)
+
+    async def run(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+        try:
+            await self._run(order, errand, logged)
+        except NotAdmitted as refusal:
+            # After a restart it may have acted already, which a plain refusal would deny.
+            in_doubt = errand.uid is None and (errand.targets is not None or errand.action.in_doubt)
+            order.tell(ResourceRefused(order.node, str(refusal), uncertain=in_doubt, as_pod=not in_doubt))
+        except OutcomeUnknown as doubt:
+            order.tell(ResourceRefused(order.node, str(doubt), uncertain=True))
+        except (Refused, UnreadableFile) as refusal:
+            order.tell(ResourceRefused(order.node, str(refusal)))
+        except ApiError as error:
+            message = f"Error from server ({error.reason or error.status}): {error}"
+            order.tell(ResourceRefused(order.node, message, uncertain=error.uncertain))
+
+    async def _run(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+        action, targets, uid, home = errand.action, errand.targets, errand.uid, order.workflow.namespace
+        pod = await _Tries(order).make(functools.partial(self._dry_runs.admit, order, action), tireless=True)
+        account = self._accounts.of(home, pod.account)
+        tries = _Tries(order, account)
+        if targets is None:
+            await self._check_network(order, pod)
+            targets = await tries.make(functools.partial(self._locate, account, action, home))
+            order.tell(ResourceLocated(order.node, targets))
+            await logged.wait()
+        if uid is None:
+            in_doubt = action.in_doubt or errand.targets is not None
+            uid = await tries.make(Actor(account.api, order, action, targets, in_doubt).act)
+            order.tell(ResourceActed(order.node, uid))
+        if uid and action.reads_object:
+            follower = Follower(account.api, order, action, targets[0], uid, self._watches)
+            await tries.make(functools.partial(follower.follow, tries.reset), tireless=True)
+
+    async def _check_network(self, order: Order, pod: AdmittedPod) -> None:
+        search = functools.partial(self._policies.bearing_on, order.workflow.namespace, pod.labels)
+        if not (policies := await _Tries(order).make(search, tireless=True)):
+            return
+        probe = NetworkProbe(self._api, order, self._configuration.now.executor)
+        self.probes.append(probe.path)
+        try:
+            await _Tries(order).make(functools.partial(probe.run, pod.manifest, policies), tireless=True)
+        finally:
+            await probe.remove()
+            self.probes.remove(probe.path)
+
+    async def _locate(self, account: Account, action: Action, home: str) -> tuple[Target, ...]:
+        async with self._locating.place(home):
+            return await locate(account.api, self._discovery, action, home)
+
+
+class _Tries:
+    def __init__(self, order: Order, account: Account | None = None) -> None:
+        self._order, self._account, self._backoff = order, account, Backoff()
+        self._failing_since: float | None = None
+
+    def reset(self) -> None:
+        self._backoff.reset()
+        self._failing_since = None
+
+    async def make(self, attempt: Callable[[], Awaitable[T]], tireless: bool = False) -> T:
+        self.reset()
+        while True:
+            try:
+                return await attempt()
+            except ApiError as error:
+                now = time.monotonic()
+                self._failing_since = (self._failing_since or now) if error.status and not tireless else None
+                if not error.transient or now - (self._failing_since or now) > PATIENCE_SECONDS:
+                    raise
+                if error.status == 401 and self._account:
+                    self._account.forget_token()
+                self._order.tell(ResourceRefused(self._order.node, str(error), transient=True))
+                await self._backoff.wait()

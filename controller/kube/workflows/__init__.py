@@ -1,0 +1,1 @@
+"""Watching running Workflows, and writing their status."""

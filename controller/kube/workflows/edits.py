@@ -1,0 +1,56 @@
+"""What someone else has changed in a running Workflow."""
+
+import contextlib
+import logging
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from tiphys.controller.kube.workflows.status_parse import UNREADABLE, node_in, shallow, status_in
+from tiphys.controller.model.events.workflow import NodeEdited, WorkflowEdited
+from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.model.spec.workflow import as_text
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.service.admission import controls_of
+
+logger = logging.getLogger(__name__)
+
+
+def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
+    spec, admitted = None, state.workflow.written or state.workflow.spec
+    with contextlib.suppress(*UNREADABLE):
+        spec = shallow(msgspec.json.decode(raw_spec))
+    if not isinstance(spec, dict) or not isinstance(admitted, dict):
+        return WorkflowEdited(state.controls, ("spec",))
+    controls = controls_of(spec, state.workflow.inherited)
+    applied = Controls.__struct_encode_fields__ if controls else ()
+    differing = (name for name in spec | admitted if _meaning(spec.get(name)) != _meaning(admitted.get(name)))
+    return WorkflowEdited(controls or state.controls, tuple(sorted(f"spec.{n}" for n in differing if n not in applied)))
+
+
+def _meaning(value: Any) -> Any:
+    """Argo's clients rewrite a spec as they edit it: empty fields come and go, and numbers become strings."""
+    if isinstance(value, dict):
+        return {key: kept for key, item in value.items() if (kept := _meaning(item))} or None
+    if isinstance(value, list):
+        return [_meaning(item) for item in value] or None
+    return None if value is None or as_text(value) in ("", "false") else as_text(value)
+
+
+def node_edits(state: State, raw_status: Raw) -> list[NodeEdited]:
+    """Only a waiting Suspend node may be edited, so most statuses need not even be read."""
+    if not state.suspended_nodes or not raw_status:
+        return []
+    try:
+        shown = status_in(raw_status).raw_nodes()
+        return [_edit(name, shown[node.id]) for name, node in state.suspended_nodes.items() if node.id in shown]
+    except UNREADABLE as error:
+        logger.warning("the edited status of %s cannot be read, and is replaced: %s", state.workflow.name, error)
+        return []
+
+
+def _edit(name: str, raw: Raw) -> NodeEdited:
+    node = node_in(raw)
+    outputs = node.outputs.parameters if node.outputs else ()
+    return NodeEdited(name, node.phase, node.message, {o.name: o.value for o in outputs if o.value is not None})

@@ -1,0 +1,117 @@
+"""Reading a status that someone else wrote or edited."""
+
+import base64
+import mmap
+from datetime import datetime
+from typing import Any, TypeVar
+
+import cramjam
+import msgspec
+from msgspec import Raw, Struct
+
+from tiphys.controller.model.events.values import Outputs, Precedent
+from tiphys.controller.model.json_size import check_decodable
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.times import time_of
+
+UNREADABLE = (ValueError, RecursionError)
+DEEPEST = 100  # What is logged must be readable with an ordinary stack.
+
+LARGEST_NODES = 64 << 20
+MOST_NODES = 100_000  # Several times what fits in a Workflow, since ids do not compress.
+
+T = TypeVar("T")
+
+
+class _Memoization(Struct, frozen=True):
+    hit: bool = False
+
+
+class ShownRepository(Struct, frozen=True, rename="camel", omit_defaults=True):
+    artifact_repository: dict[str, Any] = {}
+    namespace: str = ""
+    config_map: str = ""
+    key: str = ""
+    default: bool = False
+
+
+class ShownNode(Struct, rename="camel"):
+    phase: Phase = Phase.PENDING
+    name: str = ""
+    type: str = ""
+    message: str = ""
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    inputs: Outputs = msgspec.field(default_factory=Outputs)
+    outputs: Outputs | None = None
+    host_node_name: str = ""
+    memoization_status: _Memoization = _Memoization()
+    pod_ip: str = msgspec.field(default="", name="podIP")
+    resources_duration: dict[str, int] = {}
+
+    def precedent(self, now: int) -> Precedent:
+        started, finished = milliseconds(self.started_at) or now, milliseconds(self.finished_at)
+        facts = self.message, self.inputs.parameters, self.outputs, self.host_node_name
+        cached, ip = self.memoization_status.hit, self.pod_ip
+        usage = self.resources_duration if self.type == NodeType.POD else {}
+        return shallow(Precedent(self.type, self.phase, started, finished, *facts, cached=cached, ip=ip, usage=usage))
+
+
+class ShownStatus(Struct, rename="camel"):
+    phase: str = ""
+    message: str = ""
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    nodes: dict[str, Raw] | None = None
+    compressed_nodes: str = ""
+    offload_node_status_version: str = ""
+    conditions: list[dict[str, Any]] | None = None
+    stored_workflow_template_spec: dict[str, Any] | None = None
+    stored_templates: dict[str, dict[str, Any]] | None = None
+    artifact_repository_ref: ShownRepository = ShownRepository()
+
+    @property
+    def is_abridged(self) -> bool:
+        return any(condition.get("type") == "StatusAbridged" for condition in self.conditions or ())
+
+    def raw_nodes(self) -> dict[str, Raw]:
+        """By id."""
+        if self.nodes or not self.compressed_nodes:
+            return self.nodes or {}
+        return decompressed(base64.b64decode(self.compressed_nodes))
+
+
+def decompressed(data: bytes) -> dict[str, Raw]:
+    """Brotli has no magic bytes. The buffer takes memory only as it fills."""
+    algorithm = {b"\x1f\x8b": cramjam.gzip, b"\x28\xb5": cramjam.zstd}.get(data[:2], cramjam.brotli)
+    try:
+        with mmap.mmap(-1, LARGEST_NODES) as buffer:
+            json = buffer[: algorithm.decompress_into(data, buffer)]
+    except cramjam.DecompressionError as error:
+        raise ValueError(
+            f"compressedNodes is damaged, or over the limit of {LARGEST_NODES >> 20} MiB: {error}"
+        ) from None
+    check_decodable(json, "compressedNodes")
+    if len(nodes := msgspec.json.decode(json, type=dict[str, Raw])) > MOST_NODES:
+        raise ValueError(f"compressedNodes has more than the limit of {MOST_NODES} nodes")
+    return nodes
+
+
+def shallow(value: T) -> T:
+    level = [msgspec.to_builtins(value)]
+    for _ in range(DEEPEST):
+        nested = (each for each in level if isinstance(each, dict | list | tuple))
+        if not (level := [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]):
+            return value
+    raise ValueError(f"it is nested more than {DEEPEST} deep")
+
+
+def status_in(raw: Raw) -> ShownStatus:
+    return msgspec.json.decode(raw or b"null", type=ShownStatus | None) or ShownStatus()
+
+
+node_in = msgspec.json.Decoder(ShownNode).decode
+
+
+def milliseconds(time: datetime | None) -> int | None:
+    return None if time is None else time_of(time)

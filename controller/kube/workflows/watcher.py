@@ -1,0 +1,345 @@
+"""Workflow objects: admitting the new ones, noticing edits and deletions, and writing status back."""
+
+import contextlib
+import functools
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import anyio
+import msgspec
+from anyio.abc import TaskGroup
+from msgspec import Raw
+
+from tiphys.controller.engine.core.dedupe import is_news
+from tiphys.controller.kube.admission.api_load_queue import Lobby
+from tiphys.controller.kube.admission.intake import Arrivals, WorkflowObject, decode_workflow, workflow_path
+from tiphys.controller.kube.admission.log_space_queue import NoRoom
+from tiphys.controller.kube.client.api import Api, ApiError, NoCluster
+from tiphys.controller.kube.client.fair_limiter import FairLimiter
+from tiphys.controller.kube.gc.ttl_and_pod_gc import DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION, Janitor, annotations_for
+from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION
+from tiphys.controller.kube.workflows import status_write
+from tiphys.controller.kube.workflows.edits import node_edits, spec_edit
+from tiphys.controller.kube.workflows.held_locks import ShownLocks, locks_shown_in
+from tiphys.controller.kube.workflows.status_compress import packed
+from tiphys.controller.kube.workflows.status_parse import UNREADABLE, status_in
+from tiphys.controller.model import names
+from tiphys.controller.model.events.workflow import NodeEdited, StatusRefused, WorkflowAdmitted, WorkflowDeleted
+from tiphys.controller.model.names import HEAD_ANNOTATION
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.isolation.error_boundary import contained_task
+from tiphys.controller.service.runtime import Publication, TryAgain
+from tiphys.controller.service.workers.pool import Workers
+from tiphys.controller.service.workers.worker import Worker
+
+WRITES_AT_ONCE = 16
+
+# A retry or a resubmission brings these along from the run before.
+_OF_THE_END = (HEAD_ANNOTATION, DELETE_AT_ANNOTATION, DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION)
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(slots=True, eq=False)
+class _Tracked:
+    worker: Worker
+    metadata: dict[str, Any] = field(default_factory=dict)
+    spec: Raw = field(default_factory=Raw)
+    version: int = 0
+    shown: Raw = field(default_factory=Raw)  # The status of that version, unless we have written since.
+    edits: list[NodeEdited] = field(default_factory=list)
+    writing: bool = False
+    gone: bool = False
+    is_refused: bool = False  # Every write is, and an Event has said so.
+
+    @property
+    def path(self) -> str:
+        return workflow_path(self.worker.state.workflow.namespace, self.worker.state.workflow.name)
+
+
+class Workflows:
+    def __init__(
+        self,
+        api: Api,
+        tasks: TaskGroup,
+        workers: Workers,
+        arrivals: Arrivals,
+        janitor: Janitor,
+        shown_locks: ShownLocks,
+    ) -> None:
+        self._janitor = janitor
+        self.caught_up = anyio.Event()
+        self._api, self._tasks, self._workers, self._arrivals = api, tasks, workers, arrivals
+        self._tracked: dict[str, _Tracked] = {}
+        self._unlisted: set[str] = set()
+        self._lobby, self._has_listed = Lobby(tasks, api.crowding, workers.around.beat, self._arrive), False
+        self._arriving: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
+        self.shown_locks = shown_locks
+        self._writes = FairLimiter(WRITES_AT_ONCE)
+
+    def listing(self) -> None:
+        if not self._has_listed:
+            self._tracked = {uid: _Tracked(worker) for uid, worker in self._workers.running.items()}
+        self._unlisted, self._has_listed = {*self._tracked, *self._lobby.waiting}, True
+
+    async def listed(self) -> None:
+        """A workflow that was deleted meanwhile must hear so before it creates any more pods."""
+        async with anyio.create_task_group() as lookups:
+            for uid in sorted(self._unlisted):
+                self._lobby.waiting.pop(uid, None)
+                if tracked := self._tracked.get(uid):
+                    lookups.start_soon(self._look_for, tracked)
+        self._unlisted = set()
+        self.caught_up.set()
+
+    async def settled(self, uid: str) -> None:
+        """Return once the workflow has its worker, if it is to have one."""
+        await self.caught_up.wait()
+        backoff = Backoff()
+        while uid in self._arriving or uid in self._lobby.waiting:
+            await backoff.wait()
+
+    def failed(self, error: ApiError) -> None:
+        if not self.caught_up.is_set() and error.status in (401, 403, 404):
+            cause = "their CRD is not installed" if error.status == 404 else error
+            raise NoCluster(f"cannot list Workflows: {cause}")
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        seen = decode_workflow(raw)
+        uid = seen.metadata["uid"]
+        self._unlisted.discard(uid)
+        if tracked := self._tracked.get(uid):
+            if not tracked.version and tracked.worker.state.finished:  # It may be one that could not be resumed.
+                self._keep_shown_locks(seen)
+            self._sighted(tracked, seen)
+            if removed:
+                self._tasks.start_soon(self._look_for, tracked)
+        elif uid in self._arriving:
+            self._arriving[uid] = seen
+        elif removed:
+            self._lobby.waiting.pop(uid, None)
+        elif self.caught_up.is_set():
+            self._lobby.join(seen)
+        else:  # It may hold locks, which nobody else must be given.
+            await self._arrive(seen)
+
+    async def _arrive(self, seen: WorkflowObject) -> Worker | None:
+        """In the order of the watch, which queues rely on, unless it has to wait."""
+        uid, is_settled = seen.metadata["uid"], False
+        self._arriving[uid] = None
+        try:
+            if uid not in self._workers.running:
+                with contextlib.suppress(ApiError):
+                    await self._admit(seen)
+                    is_settled = True
+        finally:
+            later = self._arriving.pop(uid)
+        self._keep_shown_locks(seen)
+        if is_settled and (tracked := self._tracked.get(uid)):
+            if later:
+                self._tasks.start_soon(self._look_for, tracked)
+            return tracked.worker
+        if later or not is_settled:
+            self._arrive_later(later or seen)
+        return None
+
+    def _keep_shown_locks(self, seen: WorkflowObject) -> None:
+        namespace, name, uid = (seen.metadata[key] for key in ("namespace", "name", "uid"))
+        self.shown_locks.keep(namespace, name, uid, locks_shown_in(seen.status))
+
+    def _arrive_later(self, seen: WorkflowObject) -> None:
+        self._arriving[seen.metadata["uid"]] = None
+        self._tasks.start_soon(self._keep_trying, seen)
+
+    @contained_task
+    async def _keep_trying(self, seen: WorkflowObject) -> None:
+        uid, backoff = seen.metadata["uid"], Backoff()
+        if earlier := self._workers.running.get(uid):
+            await earlier.done.wait()
+        while uid not in self._workers.running:
+            seen, self._arriving[uid] = self._arriving[uid] or seen, None
+            try:
+                await self._admit(seen)
+            except ApiError as error:
+                if not isinstance(error, NoRoom):
+                    logger.warning("admitting %s: %s", seen.path, error)
+                await backoff.wait()
+            else:
+                if self._arriving[uid] is None:
+                    break
+        if self._arriving.pop(uid) and (tracked := self._tracked.get(uid)):
+            await self._look_for(tracked)
+
+    async def _admit(self, seen: WorkflowObject) -> None:
+        if admitted := await self._arrivals.admit(seen):
+            worker, seen = admitted
+            version = int(seen.metadata["resourceVersion"])
+            self._tracked[seen.metadata["uid"]] = _Tracked(worker, seen.metadata, seen.spec.copy(), version)
+        elif "deletionTimestamp" in seen.metadata:
+            self._janitor.reclaim(seen.metadata["namespace"], seen.metadata["name"])
+
+    def _sighted(self, tracked: _Tracked, seen: WorkflowObject) -> None:
+        worker, version = tracked.worker, int(seen.metadata["resourceVersion"])
+        if version == tracked.version:  # The reply to a write lacks the spec, which a webhook may have changed.
+            _compare_spec(tracked, seen)
+        if version <= tracked.version:
+            return
+        tracked.version, tracked.metadata = version, seen.metadata
+        tracked.shown = Raw() if tracked.writing else seen.status.copy()
+        if not worker.state.finished and _has_finished(seen):  # While another controller held the Lease.
+            logger.warning("%s was finished by another controller, so the log ends it as deleted", tracked.path)
+            tracked.gone = True
+            worker.tell(WorkflowDeleted())
+            return
+        _compare_spec(tracked, seen)
+        if "deletionTimestamp" in seen.metadata:
+            worker.tell(WorkflowDeleted())
+        tracked.edits = node_edits(worker.state, seen.status)
+        for edit in tracked.edits:
+            worker.tell(edit)
+        if not tracked.writing:  # Otherwise it is the echo of that write, or will make it conflict.
+            worker.publish_again()
+
+    @contained_task
+    async def _look_for(self, tracked: _Tracked) -> None:
+        backoff = Backoff()
+        while not tracked.worker.state.finished:
+            try:
+                async with self._writes.place(tracked.worker.state.workflow.namespace):
+                    return await self._read(tracked)
+            except ApiError as error:
+                logger.warning("looking for %s: %s", tracked.path, error)
+                await backoff.wait()
+        return None
+
+    async def _read(self, tracked: _Tracked) -> None:
+        raw = await self._api.find(tracked.path)
+        if raw and (seen := decode_workflow(raw)).metadata["uid"] == tracked.worker.state.workflow.uid:
+            self._sighted(tracked, seen)
+        else:
+            tracked.gone = True
+            tracked.worker.tell(WorkflowDeleted())
+
+    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
+        tracked, head = self._tracked[workflow.uid], publication.head
+        if any(is_news(tracked.worker.state, edit) for edit in tracked.edits):
+            raise TryAgain("")  # It would overwrite an edit that the log does not hold yet.
+        try:
+            # If it has the head already, our write did land, and another might undo a retry that has come since.
+            if not tracked.gone and not (head and tracked.metadata.get("annotations", {}).get(HEAD_ANNOTATION) == head):
+                await self._write(tracked, publication)
+        except ApiError as error:
+            if status_write.is_refusal(error):
+                await self._every_write_refused(tracked, error)
+            raise TryAgain(str(error)) from error
+        if head:
+            del self._tracked[workflow.uid]
+            if not tracked.gone and tracked.metadata.get("labels", {}).get(names.COMPLETED_LABEL) != "true":
+                self._arrive_later(WorkflowObject(tracked.metadata))
+
+    async def _every_write_refused(self, tracked: _Tracked, refusal: ApiError) -> None:
+        """Its pods are held until a status shows their outcomes, so a deletion must not wait for one."""
+        if not tracked.is_refused:
+            tracked.is_refused = True
+            self._workers.around.listener.status_refused(tracked.worker.state, status_write.message_for(refusal))
+        with contextlib.suppress(ApiError):
+            await self._read(tracked)
+        if "deletionTimestamp" in tracked.metadata and tracked.metadata.get("finalizers") == ["foregroundDeletion"]:
+            tracked.gone = True
+
+    async def _write(self, tracked: _Tracked, publication: Publication) -> None:
+        stamped = functools.partial(_stamped, tracked.metadata, tracked.worker.state.workflow)
+        metadata, spec = stamped(publication), tracked.spec
+        if not tracked.version:
+            await self._read(tracked)
+            raise TryAgain("")
+        size = len(spec) + len(msgspec.json.encode(metadata))
+        body = {"apiVersion": names.API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}
+        version, shown, tracked.shown = tracked.version, tracked.shown, Raw()
+        body["status"] = status = Raw(await packed(publication.status, size))
+        if shown and version == tracked.version and _is_same(tracked.metadata, shown, metadata, status):
+            return  # As after a restart, or an edit of something else.
+        plainer = _plainer(body, stamped, publication)
+        async with self._writes.place(tracked.worker.state.workflow.namespace):
+            try:
+                tracked.writing = True
+                reply, status, refusal = await status_write.write(self._api, tracked.path, body, plainer)
+                written = decode_workflow(reply)
+                self._sighted(tracked, WorkflowObject(written.metadata, tracked.spec, status))
+            except ApiError as error:
+                if error.status not in (404, 409):
+                    raise
+                await self._read(tracked)
+                raise TryAgain("") from error
+            finally:
+                tracked.writing = False
+        if refusal:
+            logger.warning("%s: %s", tracked.path, refusal)
+            tracked.worker.tell(StatusRefused(refusal))
+        if int(written.metadata["resourceVersion"]) < tracked.version:
+            tracked.worker.publish_again()
+
+
+def _plainer(
+    body: dict[str, Any], stamped: Callable[[Publication], dict[str, Any]], publication: Publication
+) -> Iterator[dict[str, Any]]:
+    """Without `workflowMetadata`, and then without the nodes and the finalizer too."""
+    if publication.labels or publication.annotations:
+        publication = replace(publication, labels={}, annotations={})
+        yield body | {"metadata": stamped(publication)}
+    publication = replace(publication, finalizers=())
+    yield body | {"metadata": stamped(publication), "status": status_write.bare_status(publication)}
+
+
+def _compare_spec(tracked: _Tracked, seen: WorkflowObject) -> None:
+    if seen.spec != tracked.spec:
+        is_first, tracked.spec = not tracked.spec, seen.spec.copy()  # Or it would keep the whole status in memory.
+        if not (is_first and _was_never_edited(tracked.worker.state, seen.spec)):
+            tracked.worker.tell(spec_edit(tracked.worker.state, seen.spec))
+
+
+def _was_never_edited(state: State, spec: Raw) -> bool:
+    """It is so for most workflows at a restart, and far quicker to see than what an edit means."""
+    workflow = state.workflow
+    if state.controls == workflow.controls and not state.unapplied_edits:
+        with contextlib.suppress(*UNREADABLE):
+            return bool(msgspec.json.decode(spec) == (workflow.written or workflow.spec))
+    return False
+
+
+def _is_same(metadata: dict[str, Any], status: Raw, new_metadata: dict[str, Any], new_status: Raw) -> bool:
+    """The API server puts keys in its own order, and drops empty lists from the metadata."""
+    if all((metadata.get(key) or None) == (value or None) for key, value in new_metadata.items()):
+        with contextlib.suppress(*UNREADABLE):
+            return bool(msgspec.json.decode(status) == msgspec.json.decode(new_status))
+    return False
+
+
+def _has_finished(seen: WorkflowObject) -> bool:
+    if seen.metadata.get("labels", {}).get(names.COMPLETED_LABEL) == "true":
+        with contextlib.suppress(*UNREADABLE):
+            return status_in(seen.status).finished_at is not None
+    return False
+
+
+def _stamped(metadata: dict[str, Any], workflow: WorkflowAdmitted, publication: Publication) -> dict[str, Any]:
+    """It keeps its resourceVersion, so the write fails if anyone has edited the Workflow since."""
+    status, head = publication.status, publication.head
+    labels = {names.PHASE_LABEL: status.phase, names.COMPLETED_LABEL: "true" if status.finished_at else "false"}
+    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key not in _OF_THE_END}
+    annotations |= publication.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"}
+    if head:
+        annotations |= {HEAD_ANNOTATION: head} | annotations_for(publication.clean_up, workflow)
+    finalizers = metadata.get("finalizers", [])
+    if "deletionTimestamp" not in metadata:  # Or else a new one would be refused, and ours is the janitor's to remove.
+        is_spent = head and names.ARTIFACT_FINALIZER not in publication.finalizers
+        kept = (each for each in finalizers if not (is_spent and each == names.ARTIFACT_FINALIZER))
+        finalizers = [*dict.fromkeys([*kept, *publication.finalizers])]
+    return {key: value for key, value in metadata.items() if key != "managedFields"} | {
+        "labels": metadata.get("labels", {}) | publication.labels | labels,
+        "annotations": annotations,
+        "finalizers": finalizers,
+    }

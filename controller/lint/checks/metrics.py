@@ -1,0 +1,46 @@
+"""The metrics that a workflow or a template declares."""
+
+import re
+from collections.abc import Iterator
+
+from tiphys.controller.expressions.tags import OPEN
+from tiphys.controller.lint.analysis.spec_index import Outline
+from tiphys.controller.lint.analysis.wording import quoted
+from tiphys.controller.lint.findings import Finding, Location, Report, warning
+from tiphys.controller.model.events.metrics import Metric
+
+_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
+_KINDS = ("gauge", "counter", "histogram")
+
+
+def check_metrics(outline: Outline) -> Iterator[Finding]:
+    """Argo validates only those that a template has of its own. A bad one elsewhere is merely not emitted."""
+    owners: list[tuple[Report, Location, list[Metric]]] = [
+        (Finding if site.written.get("metrics") else warning, site.where, site.template.metrics.prometheus)
+        for site in outline.sites
+        if site.template.metrics
+    ]
+    if outline.spec.metrics:
+        owners.append((warning, outline.where, outline.spec.metrics.prometheus))
+    for report, owner, metrics in owners:
+        for index, metric in enumerate(metrics):
+            yield from _metric(outline, report, metric, (*owner, "metrics", "prometheus", index))
+
+
+def _metric(outline: Outline, report: Report, metric: Metric, where: Location) -> Iterator[Finding]:
+    names: dict[Location, str] = {("labels", index, "key"): label.key for index, label in enumerate(metric.labels)}
+    for path, name in {("name",): metric.name, **names}.items():
+        if OPEN not in name and not _NAME.fullmatch(name):
+            fix = "use letters, digits and '_', not starting with a digit"
+            yield report("invalid-name", (*where, *path), f"the name {quoted(name)} is invalid", fix)
+    if not metric.help:
+        yield report("missing-field", (*where, "help"), "a metric needs help", "describe it")
+    kinds = [kind for kind in _KINDS if getattr(metric, kind)]
+    if not kinds:
+        yield outline.fault("missing-field", where, "a metric needs a kind", f"add one of {', '.join(_KINDS)}")
+    for kind in kinds:
+        if not getattr(metric, kind).value:
+            yield report("missing-field", (*where, kind, "value"), "a value is required", "add one")
+    if metric.gauge and metric.gauge.realtime and "resourcesDuration." in metric.gauge.value:
+        message = "resourcesDuration is not known in real time"
+        yield report("conflicting-fields", (*where, "gauge", "realtime"), message, "remove realtime")

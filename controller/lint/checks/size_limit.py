@@ -1,0 +1,65 @@
+"""Specs that are sure to grow past a limit on size, which is quicker to say now than to find out."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from tiphys.controller.engine.core import size_limits
+from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
+from tiphys.controller.engine.spec.loop_items import MAX_ITEMS, ends_of
+from tiphys.controller.engine.spec.template_defaults import count_templates
+from tiphys.controller.expressions.tags import replace_tags
+from tiphys.controller.lint.analysis.spec_index import Outline, Site, Use
+from tiphys.controller.lint.analysis.template_refs import Shared, reached_from
+from tiphys.controller.lint.findings import Finding, Location
+from tiphys.controller.model.json_size import size_of
+from tiphys.controller.model.spec.workflow import Step
+
+_DEEPEST_FOLLOWED = 100
+
+
+def check_defaults(spec: dict[str, Any], where: Location, shared: Shared | None) -> Iterator[Finding]:
+    """Before anything makes the copies."""
+    if defaults := spec.get("templateDefaults"):
+        count = sum(map(count_templates, (spec, *reached_from(spec, shared or {}).values())))
+        if (size := size_of(defaults) * count) > size_limits.MAX_DEFAULTS_BYTES:
+            message = f"its copies in {count} templates take {size >> 20} MiB"
+            message += f", and may take at most {size_limits.MAX_DEFAULTS_BYTES >> 20} MiB"
+            yield Finding("invalid-value", (*where, "templateDefaults"), message, "set it only where it is needed")
+
+
+def check_growth(outline: Outline) -> Iterator[Finding]:
+    entry = None if outline.is_library else outline.named.get(outline.spec.entrypoint)
+    if entry and (count := _fewest_nodes(outline, entry, {}, 0)) > size_limits.MAX_NODES:
+        message = (
+            f"its loops come to {count} nodes or more, and a workflow may have at most {size_limits.MAX_NODES} nodes"
+        )
+        yield Finding("invalid-value", entry.where, message, "split it into several workflows")
+
+
+def _fewest_nodes(outline: Outline, site: Site | None, known: dict[Site, int], depth: int) -> int:
+    """If every step succeeds. Whatever may be skipped, cached or left out counts for nothing."""
+    if site is None or depth > _DEEPEST_FOLLOWED or site.template.memoize:
+        return 1
+    if site not in known:
+        known[site] = 1  # For a template that calls itself.
+        for use in filter(_is_sure_to_run, site.uses):
+            each = _fewest_nodes(outline, outline.callee(use), known, depth + 1)
+            known[site] = min(known[site] + _fewest_items(outline, use.step) * each, 10**12)
+    return known[site]
+
+
+def _is_sure_to_run(use: Use) -> bool:
+    dag = use.site.template.dag
+    return not (use.step.when or use.written.get("depends") or (dag and dag.target))
+
+
+def _fewest_items(outline: Outline, step: Step) -> int:
+    """0 for a loop that only the run can count, or that is too long by itself, since that fails only its step."""
+    given = {f"workflow.parameters.{each.name}": each.value for each in outline.spec.arguments.parameters}
+    if (sequence := step.with_sequence) and (sequence.count, sequence.end) != (None, None):
+        with contextlib.suppress(*AUTHOR_ERRORS):
+            ends = ends_of(sequence, lambda text: replace_tags(text, given.get))
+            if ends and abs(ends[1] - ends[0]) < MAX_ITEMS:
+                return abs(ends[1] - ends[0]) + 1
+    return len(step.with_items) if step.loops else 1

@@ -1,0 +1,122 @@
+"""A DAG's dependencies: that they parse, exist and have no cycle, and which task comes after which."""
+
+import functools
+import graphlib
+import re
+from collections.abc import Iterator
+
+from tiphys.controller.documents.schema_check import UNSUPPORTED
+from tiphys.controller.engine.spec.dag_graph import depends_of
+from tiphys.controller.expressions.depends import RESULTS, Term
+from tiphys.controller.expressions.errors import ExpressionError
+from tiphys.controller.expressions.tags import OPEN
+from tiphys.controller.lint.analysis.spec_index import Outline, Site
+from tiphys.controller.lint.analysis.wording import nearest, quoted
+from tiphys.controller.lint.findings import Finding, Location
+from tiphys.controller.model.spec.workflow import Task
+
+_NAME = r"[a-zA-Z0-9][-a-zA-Z0-9]*+"
+_TERM = rf"{_NAME}(?:\.(?:{'|'.join(RESULTS)}))?"
+# Nearly every `depends` is a flat run of terms, and the full parser takes fifty times as long to say so.
+_FLAT_DEPENDS = re.compile(rf"{_TERM}(?: *(?:&&|\|\|) *{_TERM}){{0,100}}")
+_TERMS = re.compile(rf"({_NAME})(?:\.(\w+))?")
+_SURELY_WITHIN_LIMITS = 100
+_ABOUT_ITEMS = ("AnySucceeded", "AllFailed")
+
+
+class Dependencies:
+    """Of one DAG template."""
+
+    def __init__(self, outline: Outline, site: Site) -> None:
+        self._outline, self._site = outline, site
+        self._direct: dict[str, set[str]] = {}
+        self._order: list[str] = []
+        self.findings = list(self._check())
+
+    def precedes(self, earlier: str, later: str) -> bool:
+        """True too if the graph is broken, so that one fault is reported once."""
+        if self.findings or earlier in self._direct[later]:
+            return True
+        return bool(self._ancestors[later] >> self._rank[earlier] & 1)
+
+    @functools.cached_property
+    def _rank(self) -> dict[str, int]:
+        return {name: rank for rank, name in enumerate(self._order)}
+
+    @functools.cached_property
+    def _ancestors(self) -> dict[str, int]:
+        """As bit sets, which keep a long chain from costing its square."""
+        found = dict.fromkeys(self._order, 0)
+        for name in self._order:
+            for dependency in self._direct[name]:
+                found[name] |= found[dependency] | 1 << self._rank[dependency]
+        return found
+
+    def _check(self) -> Iterator[Finding]:
+        site, dag = self._site, self._site.template.dag
+        assert dag
+        if not dag.tasks:
+            yield Finding("missing-field", (*site.where, "dag", "tasks"), "a DAG needs a task", "add one")
+        uses_depends = any(task.depends for task in dag.tasks)
+        for index, task in enumerate(dag.tasks):
+            where = (*site.where, "dag", "tasks", index)
+            yield from _check_style(task, where, uses_depends)
+            yield from self._check_task(task, (*where, "depends" if task.depends.strip() else "dependencies"))
+        for target in dag.target.split() if OPEN not in dag.target else ():
+            if target not in site.named:
+                fix = nearest(target, site.named, "name a task of this DAG")
+                yield Finding("unknown-task", (*site.where, "dag", "target"), f"{quoted(target)} is not a task", fix)
+        try:
+            graph = {name: sorted(dependencies) for name, dependencies in self._direct.items()}
+            self._order = list(graphlib.TopologicalSorter(graph).static_order())
+        except graphlib.CycleError as error:
+            cycle = error.args[1]
+            path = " -> ".join(cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-3:]])
+            yield Finding("cycle", site.named[cycle[0]].where, f"dependency cycle: {path}", "remove one dependency")
+
+    def _check_task(self, task: Task, where: Location) -> Iterator[Finding]:
+        named, direct = self._site.named, self._direct.setdefault(task.name, set())
+        if any(OPEN in text for text in (task.depends, *task.dependencies)):
+            message = "a tag among a task's dependencies is not supported by Tiphys"
+            yield self._outline.fault(UNSUPPORTED, where, message, "name the tasks")
+            return
+        try:
+            terms = _terms(task)
+        except ExpressionError as error:
+            fix = f"combine tasks with &&, || and !; their results are {', '.join(RESULTS)}"
+            yield self._outline.fault("invalid-condition", where, str(error), fix)
+            return
+        for name, result in terms:
+            if name not in named:
+                fix = nearest(name, named, "name a task of this DAG")
+                yield Finding("unknown-task", where, f"dependency {quoted(name)} is not defined", fix)
+                continue
+            direct.add(name)
+            if result in _ABOUT_ITEMS and not named[name].step.loops:
+                message = f"{result} is about a loop's items, and {quoted(name)} is not a loop"
+                yield Finding("invalid-condition", where, message, "use Succeeded or Failed")
+
+
+def _terms(task: Task) -> list[Term]:
+    if not (source := task.depends.strip()):
+        if len(task.dependencies) > _SURELY_WITHIN_LIMITS:
+            depends_of(task)
+        return [(name, None) for name in task.dependencies]
+    if _FLAT_DEPENDS.fullmatch(source):
+        return [(name, result or None) for name, result in _TERMS.findall(source)]
+    depends = depends_of(task)
+    return list(depends.terms) if depends else []
+
+
+def _check_style(task: Task, where: Location, uses_depends: bool) -> Iterator[Finding]:
+    if task.name[:1].isdigit() and (uses_depends or task.dependencies):
+        message = "a task's name cannot begin with a digit where there are dependencies"
+        yield Finding("invalid-name", (*where, "name"), message, "start it with a letter")
+    if uses_depends and task.dependencies:
+        message = "one DAG cannot use both depends and dependencies"
+        fix = f"write depends: {quoted(' && '.join(task.dependencies))}"
+        yield Finding("conflicting-fields", (*where, "dependencies"), message, fix)
+    if uses_depends and task.continue_on:
+        message = "a DAG that uses depends cannot use continueOn"
+        fix = f"have the tasks after it depend on '{task.name} || {task.name}.Failed'"
+        yield Finding("conflicting-fields", (*where, "continueOn"), message, fix)

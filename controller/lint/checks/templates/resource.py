@@ -1,0 +1,153 @@
+"""Resource templates: the action, the manifest, and how the two conditions will be read."""
+
+import re
+from collections.abc import Iterator
+
+from tiphys.controller.documents.resource_manifests import objects_in, patch_in
+from tiphys.controller.documents.schema_check import is_empty
+from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
+from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.templates.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
+from tiphys.controller.expressions.errors import ExpressionError, Failure
+from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
+from tiphys.controller.expressions.resource.selector import Requirement, parse_selector
+from tiphys.controller.expressions.tags import OPEN
+from tiphys.controller.lint.analysis.spec_index import Outline, Site, at
+from tiphys.controller.lint.analysis.wording import nearest, quoted
+from tiphys.controller.lint.findings import Finding, Location, Report, warning
+from tiphys.controller.model.spec.template_bodies import Resource
+from tiphys.controller.model.spec.workflow import PodSettings
+
+_TAG = re.compile(r"\{\{[^{}]*+\}\}")
+# A number fits wherever a selector's key or value does.
+_STAND_IN = re.compile(r"70707(\d{6})")
+_FIELD_PREFIXES = ("metadata.", "spec.", "status.")
+_POD_FIELDS = [
+    field
+    for field in (*PodSettings.__struct_encode_fields__, "metadata", "priorityClassName", "sidecars", "archiveLocation")
+    if field not in ("serviceAccountName", "executor")
+]
+
+
+def check_resources(outline: Outline) -> Iterator[Finding]:
+    for site in outline.sites:
+        if resource := site.template.resource:
+            where = (*site.where, "resource")
+            yield from _check_action(outline, site, resource, where)
+            yield from _check_flags(outline, resource, (*where, "flags"))
+            yield from _check_manifest(outline, resource, (*where, "manifest"))
+            yield from _check_manifest_source(outline, site, resource, (*where, "manifestFrom"))
+            yield from _check_conditions(outline, resource, where)
+            if fields := [field for field in _POD_FIELDS if not is_empty(site.written.get(field))]:
+                message = f"Argo gives {' and '.join(fields)} to kubectl's pod; Tiphys runs no pod for a resource"
+                fix = "remove it, or move it into the manifest if it is meant for the object"
+                yield warning("no-pod", (*site.where, fields[0]), message, fix)
+
+
+def _check_action(outline: Outline, site: Site, resource: Resource, where: Location) -> Iterator[Finding]:
+    action, strategy = resource.action, resource.merge_strategy
+    has_manifest = resource.manifest or at(site.written, ("resource", "manifestFrom"))
+    if action not in ACTIONS and OPEN not in action:
+        fix = nearest(action, ACTIONS, f"use one of {', '.join(ACTIONS)}")
+        yield Finding("invalid-value", (*where, "action"), f"{quoted(action)} is not an action", fix)
+    elif not has_manifest and action not in ("get", "delete") and OPEN not in action:
+        yield Finding("missing-field", (*where, "manifest"), f"{action} needs a manifest", "add one")
+    if strategy and strategy not in MERGE_STRATEGIES and OPEN not in strategy:
+        fix = f"use one of {', '.join(MERGE_STRATEGIES)}"
+        yield outline.fault("invalid-value", (*where, "mergeStrategy"), f"{quoted(strategy)} is not a strategy", fix)
+    has_outputs = any(output.value_from for output in site.template.outputs.parameters)
+    if action == "delete" and (resource.success_condition or resource.failure_condition or has_outputs):
+        message = "delete leaves no object for conditions or outputs to read"
+        yield outline.fault("conflicting-fields", (*where, "action"), message, "remove them")
+
+
+def _check_flags(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
+    if resource.action not in ACTIONS:
+        return
+    # A flag whose name a tag hides is passed as a bare tag, which is neither refused nor judged as a value.
+    words = [OPEN if OPEN in word.partition("=")[0] else word for word in resource.flags]
+    try:
+        parse_flags(resource.action, words)
+    except SpecError as error:
+        yield outline.fault("invalid-flag", where, str(error), "correct the flag, or run kubectl in a container")
+
+
+def _check_manifest(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
+    if not resource.manifest or OPEN in resource.manifest + resource.action + resource.merge_strategy:
+        return
+    report: Report = Finding  # Argo's validation asks only for YAML.
+    try:
+        read_values(resource.manifest.encode(), "manifest")
+        report = outline.fault
+        if resource.action != "patch":
+            count = len(objects_in(resource.manifest))
+            if count > 1 and resource.action != "delete":
+                message = f"{resource.action} takes one object, not {count}: Argo acts and fails, Tiphys only fails"
+                yield warning("several-objects", where, message, "give each object a step of its own")
+        elif not any(flag.startswith(("--type", OPEN)) for flag in resource.flags):
+            patch_in(resource.manifest, resource.merge_strategy)
+    except UnreadableFile as error:
+        yield report("invalid-value", where, f"on its line {error.line}: {error.cause}", "correct the manifest")
+
+
+def _check_manifest_source(outline: Outline, site: Site, resource: Resource, where: Location) -> Iterator[Finding]:
+    if resource.manifest_from is None:
+        return
+    names = [artifact.name for artifact in site.template.inputs.artifacts]
+    name = resource.manifest_from.artifact.name if resource.manifest_from.artifact else ""
+    if resource.manifest:
+        yield Finding("conflicting-fields", where, "only one of manifest and manifestFrom can be given", "remove one")
+    elif name not in names and OPEN not in name:
+        fix = nearest(name, names, "declare it in inputs.artifacts")
+        report: Report = outline.fault if resource.action in ("get", "delete") else Finding
+        yield report("missing-input", (*where, "artifact"), f"there is no input artifact {quoted(name)}", fix)
+
+
+def _check_conditions(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
+    texts = {"successCondition": resource.success_condition, "failureCondition": resource.failure_condition}
+    tags: dict[str, int] = {}
+    sources = [_TAG.sub(lambda tag: f"70707{tags.setdefault(tag[0], len(tags)):06}", text) for text in texts.values()]
+    for field, source, pair in zip(texts, sources, ((sources[0], ""), ("", sources[1])), strict=True):
+        try:
+            parse_resource_conditions(*pair)
+        except ExpressionError as error:
+            if OPEN not in texts[field]:
+                fix = "write a selector such as status.phase == Done, or CEL with its strings in quotes"
+                yield outline.fault("invalid-condition", (*where, field), str(error), fix)
+            return
+        if OPEN not in texts[field] and _clauses(source) is None:
+            message = "this is not a label selector, so Tiphys reads it as CEL; Argo would fail the step"
+            yield warning("cel-condition", (*where, field), message, "write a selector if it must also run on Argo")
+        for clause in _clauses(source) or ():
+            if value := next((each for each in clause.values if each.startswith(_FIELD_PREFIXES)), None):
+                message = f"a selector compares {clause.key} with the text {quoted(value)}, not with that field"
+                fix = "to compare two fields, put the comparison in parentheses, which makes it CEL"
+                yield warning("field-as-text", (*where, field), message, fix)
+
+    def with_tags(text: str) -> str:
+        originals = dict(enumerate(tags))
+        return _STAND_IN.sub(lambda found: originals.get(int(found[1]), found[0]), text)
+
+    conditions, where = parse_resource_conditions(*sources), (*where, "failureCondition")
+    reading = with_tags(conditions.failure_reading)
+    if shared := conditions.shared_clauses:
+        clauses = with_tags(" and ".join(map(quoted, shared)))
+        if len(shared) < len(_clauses(sources[1]) or ()):
+            message = (
+                f"successCondition also has {clauses}, so Tiphys reads that as a guard. {reading} "
+                "In Argo the comma means OR, and the step can never succeed."
+            )
+        else:
+            message = f"successCondition also has {clauses}, so the step can never succeed. {reading}"
+        yield warning("shared-clause", where, message, "say what is meant in CEL, with && and ||")
+    elif conditions.failure_has_several_clauses:
+        message = f"a comma means OR here, though it means AND in successCondition. {reading}"
+        yield warning("failure-comma", where, message, "if all must hold, write CEL with &&")
+
+
+def _clauses(source: str) -> tuple[Requirement, ...] | None:
+    """None if it is not a selector."""
+    try:
+        return parse_selector(source)
+    except Failure:
+        return None

@@ -1,0 +1,69 @@
+"""Running workflows on this machine, through the same workers and log as a controller."""
+
+import contextlib
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from msgspec.structs import replace
+
+from tiphys.controller.local.context import Audience
+from tiphys.controller.local.local_objects import Given
+from tiphys.controller.local.runtime import LocalRuntime, open_runtime
+from tiphys.controller.local.unsupported import with_refusals
+from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowEdited
+from tiphys.controller.model.names import LOCAL_ORIGIN
+from tiphys.controller.model.pods import LAST_LINES
+from tiphys.controller.service.workers.pool import open_workers
+from tiphys.controller.service.workers.worker import Worker
+from tiphys.store.address import Log
+from tiphys.store.sqlite.stream_locks import claimed_in
+
+Strategy = Literal["Stop", "Terminate"]
+
+
+@dataclass(frozen=True, slots=True)
+class LocalRun:
+    workers: list[Worker]
+    runtime: LocalRuntime
+
+    async def finish(self) -> None:
+        for worker in self.workers:
+            await worker.done.wait()
+        await self.runtime.wind_down()
+
+    def shut_down(self, strategy: Strategy) -> None:
+        for worker in self.workers:
+            shut_down(worker, strategy)
+        if strategy == "Terminate":
+            self.runtime.hurry()
+
+
+def shut_down(worker: Worker, strategy: Strategy) -> None:
+    if worker.state.controls.shutdown != "Terminate":
+        worker.tell(WorkflowEdited(replace(worker.state.controls, shutdown=strategy)))
+
+
+def resume(worker: Worker) -> None:
+    worker.tell(WorkflowEdited(replace(worker.state.controls, suspend=False)))
+
+
+@contextlib.asynccontextmanager
+async def start_run(
+    log: Log,
+    workflows: Sequence[WorkflowAdmitted],
+    audience: Audience,
+    given: Given,
+    folder: Path,
+    max_processes: int,
+    output_lines: int = LAST_LINES,
+) -> AsyncIterator[LocalRun]:
+    """It resumes nothing: an open stream of this origin is another run's, alive or killed."""
+    async with (
+        open_runtime(audience, given, log, folder, max_processes, output_lines) as runtime,
+        open_workers(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
+    ):
+        workers.around.locks.open()
+        async with claimed_in(log, [workflow.uid for workflow in workflows]):
+            yield LocalRun([workers.admit(with_refusals(workflow)) for workflow in workflows], runtime)

@@ -1,0 +1,97 @@
+"""What one process has once, whether it is the sole controller or a replica."""
+
+import anyio
+from anyio.abc import TaskGroup
+
+from tiphys.controller.kube.admission.intake import workflow_path
+from tiphys.controller.kube.client.api import Cluster
+from tiphys.controller.kube.client.config_maps import config_map_path
+from tiphys.controller.kube.client.log_context import ResumedSubjects
+from tiphys.controller.kube.client.watch import Watch
+from tiphys.controller.kube.config.options import Options
+from tiphys.controller.kube.config.parallelism import Parallelism
+from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.cron.watcher import Crons
+from tiphys.controller.kube.gc.artifact_gc_on_delete import Reclaimer
+from tiphys.controller.kube.gc.ttl_and_pod_gc import Janitor
+from tiphys.controller.kube.guards.managed_namespace import namespace_to_watch
+from tiphys.controller.kube.images.entrypoints import Entrypoints
+from tiphys.controller.kube.leader_election.vacancy import Vacancy
+from tiphys.controller.kube.pods.rate_limit import Pace
+from tiphys.controller.kube.workflows.event_recorder import Announcer
+from tiphys.controller.kube.workflows.finished_counter import count_finished
+from tiphys.controller.manager.healthz import Health
+from tiphys.controller.manager.metrics_server import MetricsServer
+from tiphys.controller.service.isolation.crash_loop import Crashes
+from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
+from tiphys.controller.service.isolation.memory_budget import MemoryBudget
+from tiphys.controller.service.listener import Listeners
+from tiphys.controller.service.log.namespace_shares import Shares
+from tiphys.controller.service.metrics.listener import Meter
+from tiphys.store.config_copy import ConfigCopy
+from tiphys.store.sqlite.reader import Reader
+from tiphys.store.sqlite.writer import Writer
+
+
+class Station:
+    def __init__(
+        self, options: Options, cluster: Cluster, entrypoints: Entrypoints, log: Reader, health: Health
+    ) -> None:
+        self.options, self.cluster, self.entrypoints, self.log, self.health = options, cluster, entrypoints, log, health
+        self.namespace = options.serving.watched_namespace(cluster.namespace)
+        self.configuration = Configuration(options.configmap, options.environment, self.namespace)
+        self.parallelism, self.pace = Parallelism(self.configuration), Pace()
+        self.memory, self.crashes = MemoryBudget(options.memory_limit), Crashes()
+        self.shares = health.shares = Shares(log, options.serving.retention)
+        self.vacancy = Vacancy()
+        self.meter = Meter(options.serving.log)
+        self.announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
+        self.listener = Listeners(ResumedSubjects(), self.meter, self.announcer)
+
+    async def set_up(self, tasks: TaskGroup, copy: ConfigCopy) -> None:
+        api, name = self.cluster.api, self.options.configmap
+        configmaps = config_map_path(self.cluster.namespace)
+        self.health.waits_for = f"a good ConfigMap {name}"
+        await self.configuration.keep_in(copy)
+        tasks.start_soon(self.configuration.retry_saves)
+        tasks.start_soon(Watch(api, configmaps, {"fieldSelector": f"metadata.name={name}"}, self.configuration).run)
+        tasks.start_soon(self.parallelism.follow_labels, api)
+        await self.configuration.read.wait()
+        self.namespace = self.namespace or await namespace_to_watch(self.log, self.configuration)
+        await self.parallelism.caught_up.wait()
+        tasks.start_soon(self.announcer.run)
+        tasks.start_soon(self._serve_metrics)
+
+    async def _serve_metrics(self) -> None:
+        server = MetricsServer(self.meter, self.options.metrics_port)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(server.run)
+            while True:
+                server.configure(self.configuration.now.metrics_config)
+                await self.configuration.replaced.wait()
+
+    def stand_by(self, reason: str) -> None:
+        """A standby has started, or its start-up probe would have it killed."""
+        self.health.started, self.health.waits_for = True, reason
+
+    def lease_fault(self) -> str:
+        return "" if self.cluster.traffic.may_write else "the Lease could not be renewed"
+
+    def new_janitor(self) -> Janitor:
+        api, configuration = self.cluster.api, self.configuration
+        log = GuardedReplay(self.log, self.memory, self.crashes)
+        return Janitor(api, Reclaimer(api, log, configuration, self.options), configuration)
+
+    async def tidy(self, janitor: Janitor, selector: str) -> None:
+        """Count the finished Workflows that are selected, and delete them and their pods when they are due."""
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(janitor.run)
+            tasks.start_soon(janitor.follow_pods, self.namespace, selector)
+            await count_finished(
+                self.cluster.api, workflow_path(self.namespace), selector, self.meter, janitor.finished
+            )
+
+    def start_crons(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int = 0) -> None:
+        settings, limit = self.options.settings, self.options.memory_limit
+        crons = Crons(self.cluster.api, tasks, self.log, writer, settings, self.configuration, grace, limit)
+        tasks.start_soon(crons.run, self.namespace, instance)

@@ -1,0 +1,211 @@
+"""One replica: it keeps its fair share of the shards, and leads if nobody does."""
+
+import contextlib
+import logging
+from collections.abc import Mapping
+from functools import partial
+
+import anyio
+from anyio.abc import TaskGroup
+
+from tiphys.controller.expressions.cel.interpreter import warm_up
+from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.shard_key import LEAD, SHARDS, moves, selector_of
+from tiphys.controller.kube.leader_election.lease import PATIENCE_SECONDS
+from tiphys.controller.kube.leader_election.lease_objects import Leases
+from tiphys.controller.manager.healthz import inboxes
+from tiphys.controller.manager.instance_id import instance_to_serve, selector_for
+from tiphys.controller.manager.manager import Station
+from tiphys.controller.manager.sharding.db_retry import patiently
+from tiphys.controller.manager.sharding.lock_client import Answers
+from tiphys.controller.manager.sharding.lock_server import Arbiter
+from tiphys.controller.manager.sharding.membership import Membership
+from tiphys.controller.manager.sharding.shard import Facilities, ShardAtWork
+from tiphys.controller.manager.sharding.shard_labels import UNLABELLED, Labeller, Unlabelled
+from tiphys.controller.manager.sharding.shared_lease import CommonLease
+from tiphys.controller.manager.wiring import Watched, runtime_at
+from tiphys.controller.model.times import SECOND
+from tiphys.controller.service.lock_manager import Locks
+from tiphys.controller.service.log.retention import retain
+from tiphys.controller.service.metrics import kubernetes as metrics
+from tiphys.controller.service.metrics import tiphys as tiphys_metrics
+from tiphys.controller.service.workers.batch_tick import Beat
+from tiphys.store.address import Database
+from tiphys.store.errors import Fenced, LogUnavailable
+from tiphys.store.postgres.config_copy import PostgresConfigCopy
+from tiphys.store.postgres.lock_table import Board
+from tiphys.store.postgres.shards import Shard, Sharing
+from tiphys.store.postgres.writer import PostgresWriter
+from tiphys.store.sqlite.writer import Writer
+
+BALANCE_SECONDS = 1.0
+MEASURE_SECONDS = 15.0
+# A new leader starts the cron runs that fell due this recently, as they did while its predecessor was dying.
+CRON_GRACE = 30 * SECOND
+
+logger = logging.getLogger(__name__)
+
+
+async def control_with_others(station: Station, database: Database, writer: Writer, tasks: TaskGroup) -> None:
+    assert isinstance(writer, PostgresWriter)
+    sharing, cluster = Sharing(writer.pool, database), station.cluster
+    await patiently(partial(sharing.ensure, SHARDS + 1))
+    identity, leases = await patiently(sharing.identity), Leases(cluster.lease_api, cluster.namespace)
+    await station.set_up(tasks, PostgresConfigCopy(writer.pool, database))
+    warm_up()  # Before it joins, while the others still serve what will be its shards.
+    while True:
+        metrics.set_leader(False)
+        instance = await instance_to_serve(station.log, station.configuration, station.crashes)
+        common = CommonLease(leases, instance, identity, station.log.progress)
+        membership = Membership(leases, common, cluster.traffic, identity.name)
+        async with membership.held(station.stand_by):
+            station.vacancy = common.vacancy
+            answers = Answers(Board(writer.pool, database, membership.name, common.era))
+            facilities = Facilities(station, instance, answers, Labeller(cluster.api), station.new_janitor(), Beat())
+            await _Replica(facilities, membership, sharing, writer, common.era).run()
+
+
+class _Replica:
+    def __init__(
+        self, facilities: Facilities, membership: Membership, sharing: Sharing, writer: PostgresWriter, era: str
+    ) -> None:
+        self._facilities, self._membership, self._sharing, self._writer = facilities, membership, sharing, writer
+        self._station, self._name, self._era = facilities.station, membership.name, era
+        self._shards: dict[int, ShardAtWork] = {}
+        self._leads, self._all_posted = False, anyio.Event()
+        self._tidied, self._tidying = set[int](), anyio.CancelScope()
+        membership.shards = self._shards
+        for move in ("took", "gave_up"):
+            tiphys_metrics.shard_moves.expect(move)
+
+    async def run(self) -> None:
+        """Until the ConfigMap names another instance, and the workflows of this one have ended."""
+        station = self._station
+        try:
+            async with anyio.create_task_group() as tasks:
+                await self._follow_unlabelled(tasks)
+                tasks.start_soon(self._facilities.janitor.run)
+                tasks.start_soon(self._facilities.answers.run)
+                while not await self._is_superseded():
+                    await self._try_to_balance(tasks)
+                    await anyio.sleep(BALANCE_SECONDS)
+                tasks.cancel_scope.cancel()
+        finally:
+            station.meter.arbitrated, station.meter.finished = None, None
+            with anyio.move_on_after(BALANCE_SECONDS * 2, shield=True), contextlib.suppress(LogUnavailable):
+                await self._sharing.free([*self._shards, LEAD], self._name)
+
+    async def _follow_unlabelled(self, tasks: TaskGroup) -> None:
+        """On the beat, since these are the only changes that every replica pays for."""
+        station, selector = self._station, f"{selector_for(self._facilities.instance)},{UNLABELLED}"
+        station.health.waits_for, checks = "the first lists", [station.lease_fault, self._shard_fault]
+        for kind in Watched:
+            watcher = Unlabelled(self._facilities.labeller, kind)
+            tasks.start_soon((watch := kind.unfinished(station, selector, watcher, self._facilities.beat)).run)
+            checks.append(watch.fault)
+            await watcher.caught_up.wait()
+        station.health.at_work(checks, self._waiting)
+        logger.info("watching the Workflows of %s", station.namespace or "every namespace")
+
+    def _shard_fault(self) -> str:
+        return next(filter(None, (check() for shard in self._shards.values() for check in shard.checks)), "")
+
+    def _waiting(self) -> dict[str, object]:
+        return dict(inboxes(worker for workers in self._station.meter.shards for worker in workers.running.values()))
+
+    async def _is_superseded(self) -> bool:
+        log, configuration, instance = self._station.log, self._station.configuration, self._facilities.instance
+        if configuration.now.instance_id == instance:
+            return False
+        return await instance_to_serve(log, configuration, self._station.crashes) != instance
+
+    async def _try_to_balance(self, tasks: TaskGroup) -> None:
+        health = self._station.health
+        try:
+            await self._balance(tasks)
+            health.log_fault, self._membership.reaches_log = "", True
+        except LogUnavailable as error:
+            if str(error) != health.log_fault:
+                logger.warning("%s", error)
+            health.log_fault, self._membership.reaches_log = str(error), False
+        except (ApiError, TimeoutError) as error:
+            logger.warning("looking at the other replicas' Leases: %s", str(error) or "timed out")
+
+    async def _balance(self, tasks: TaskGroup) -> None:
+        """It goes by what the log says it holds, so an answer that was lost does no harm."""
+        sharing, rows = self._sharing, await self._sharing.shards()
+        if not self._station.cluster.traffic.may_write:
+            self._membership.give_others_time()
+            return
+        with anyio.fail_after(PATIENCE_SECONDS):
+            replicas, dead = await self._membership.roll_call({row.holder for row in rows.values()} - {""})
+        tiphys_metrics.replicas.set(len(replicas))
+        for shared in self._facilities.beat, self._station.announcer, self._station.cluster.api.crowding:
+            shared.divide_among(len(replicas))
+        for name in dead:
+            await sharing.free([number for number, row in rows.items() if row.holder == name], name)
+        holders = {number: "" if row.holder in dead else row.holder for number, row in rows.items()}
+        wanted, surplus = moves(self._name, replicas, holders)
+        await self._give_up(surplus)
+        await sharing.take(wanted := wanted + [LEAD] * (not holders[LEAD]), self._name)
+        self._serve(await sharing.shards() if wanted or surplus else rows, tasks)
+
+    async def _give_up(self, numbers: list[int]) -> None:
+        for number in numbers:
+            if shard := self._shards.pop(number, None):
+                await shard.stop()
+                tiphys_metrics.shard_moves.add("gave_up")
+            await self._sharing.free([number], self._name)
+        if numbers:
+            logger.info("gave up shards %s", numbers)
+
+    def _serve(self, rows: Mapping[int, Shard], tasks: TaskGroup) -> None:
+        held = {number for number, row in rows.items() if row.holder == self._name}
+        if lost := {*self._shards, *[LEAD] * self._leads} - held:
+            raise Fenced(f"shards {sorted(lost)} were taken from this replica, so it stops")
+        if taken := sorted(held - {*self._shards, LEAD}):
+            logger.info("took shards %s", taken)
+        for number in taken:
+            self._shards[number] = shard = ShardAtWork(number, self._facilities, self._writer_for(number))
+            begin_era = partial(self._sharing.begin_era, number, self._name, self._era)
+            tasks.start_soon(shard.run, None if (rows[number].era or "") == self._era else begin_era)
+            tiphys_metrics.shard_moves.add("took")
+        tiphys_metrics.shards_held.set(len(self._shards))
+        if LEAD in held and not self._leads:
+            self._lead(tasks)
+        if held != self._tidied:
+            self._tidying.cancel()
+            self._tidied, self._tidying = held, anyio.CancelScope()
+            tasks.start_soon(self._tidy, held, self._tidying)
+        if all(rows[number].era == self._era and rows[number].has_posted for number in range(SHARDS)):
+            self._all_posted.set()
+
+    def _writer_for(self, shard: int) -> Writer:
+        return self._station.shares.limited(self._writer.fenced(shard, self._name))
+
+    async def _tidy(self, held: set[int], scope: anyio.CancelScope) -> None:
+        """Nothing waits for this, so one set of watches serves the whole share, and starts over when that changes."""
+        station, selector = self._station, selector_for(self._facilities.instance)
+        with scope:
+            station.meter.finished = None
+            if held:
+                # An empty list of exceptions is not allowed.
+                await station.tidy(
+                    station.new_janitor(), selector if len(held) > SHARDS else f"{selector},{selector_of(held)}"
+                )
+
+    def _lead(self, tasks: TaskGroup) -> None:
+        """For as long as it lives."""
+        station, shared, self._leads = self._station, self._facilities, True
+        logger.info("leading: this replica grants locks, and runs CronWorkflows and retention")
+        metrics.set_leader(True)
+        station.meter.arbitrated = locks = Locks(tasks, runtime_at(station).limit_of)
+        tasks.start_soon(Arbiter(shared.answers.board, locks).run, self._all_posted)
+        station.start_crons(tasks, shared.instance, self._writer_for(LEAD), CRON_GRACE)
+        tasks.start_soon(retain, station.options.serving.log, station.options.serving.retention)
+        tasks.start_soon(self._measure_log)
+
+    async def _measure_log(self) -> None:
+        while True:
+            tiphys_metrics.log_size.set(await patiently(self._sharing.size))
+            await anyio.sleep(MEASURE_SECONDS)

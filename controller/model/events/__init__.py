@@ -1,0 +1,1 @@
+"""The events that the log stores, and their encoding."""

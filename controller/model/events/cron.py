@@ -1,0 +1,163 @@
+"""Everything that a CronWorkflow's streams can hold, besides `ConditionEvaluated`.
+
+A CronWorkflow never ends, and retention removes only closed streams. So it has a series of streams, each of which
+opens with all that the rules need from the one before. These structs are the log's format, like those in `events.py`.
+"""
+
+from typing import Any
+
+from msgspec import Struct
+
+from tiphys.controller.model.events.values import Fact
+from tiphys.controller.model.events.workflow import Decision, Observation
+from tiphys.controller.model.phases import Phase
+
+
+class StopStrategy(Fact):
+    expression: str = ""
+
+
+class CronSpec(Fact, rename="camel"):
+    schedules: tuple[str, ...] = ()
+    timezone: str = ""
+    suspend: bool = False
+    when: str = ""
+    concurrency_policy: str = ""
+    starting_deadline_seconds: int = 0
+    successful_jobs_history_limit: int = -1  # As in Argo, a negative limit means the default.
+    failed_jobs_history_limit: int = -1
+    stop_strategy: StopStrategy | None = None
+    workflow_metadata: dict[str, Any] = {}
+    workflow_spec: Any = None
+
+
+class Definition(Fact):
+    """What its author controls, and what validation found."""
+
+    spec: CronSpec
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    errors: tuple[str, ...] = ()
+
+
+class Tally(Struct, frozen=True, omit_defaults=True):
+    """The part of the status that the rules read."""
+
+    last_scheduled: int | None = None
+    succeeded: int = 0
+    failed: int = 0
+    stopped: bool = False
+
+
+class CronRun(Fact):
+    uid: str
+    outcome: Phase | None = None  # None while it is active.
+    finished: int = 0
+    pruned: bool = False
+
+
+class Request(Fact):
+    name: str
+    time: int
+    replaces: tuple[str, ...] = ()  # The runs to terminate first.
+
+
+class Standing(Fact):
+    """All that one stream hands on to the next."""
+
+    anchor: int  # When the schedule took effect. `@every` counts from here.
+    cursor: int  # Every scheduled time up to here has been dealt with.
+    tally: Tally = Tally()
+    runs: dict[str, CronRun] = {}
+    owed: Request | None = None  # Decided, and not yet known to exist.
+    held: int | None = None  # A skipped time that may still run, within `startingDeadlineSeconds`.
+    conditions: dict[str, str] = {}
+
+
+class CronOpened(Observation):
+    KIND = "CronOpened"
+
+    uid: str
+    namespace: str
+    name: str
+    definition: Definition
+    standing: Standing
+    continues: str = ""  # The key of the stream before. Without one, the standing was read from the cluster.
+
+
+class CronEdited(Observation):
+    KIND = "CronEdited"
+
+    definition: Definition
+
+
+class CronStatusEdited(Observation):
+    """By a person or by another controller."""
+
+    KIND = "CronStatusEdited"
+
+    tally: Tally
+
+
+class CronTimeCame(Observation):
+    """An observation, so that a later change to a time zone's rules cannot change what the log means."""
+
+    KIND = "CronTimeCame"
+
+    time: int
+    missed: bool = False  # The controller was not there for it.
+    first: int | None = None  # The earliest of any times before it that went by unseen.
+
+
+class CronRunSeen(Observation):
+    KIND = "CronRunSeen"
+
+    name: str
+    uid: str
+    outcome: Phase | None = None
+    finished: int = 0
+
+
+class CronRunGone(Observation):
+    KIND = "CronRunGone"
+
+    name: str
+
+
+class CronRunRefused(Observation):
+    KIND = "CronRunRefused"
+
+    name: str
+    message: str
+
+
+class CronClosed(Observation):
+    KIND = "CronClosed"
+
+    continued: str = ""  # The key of the next stream. Without one, it was deleted or left to another controller.
+
+
+class CronRunRequested(Decision):
+    KIND = "CronRunRequested"
+
+    request: Request
+
+
+class CronTimeSkipped(Decision):
+    KIND = "CronTimeSkipped"
+
+    time: int
+    reason: str
+    until: int | None = None  # Every scheduled time before this is skipped with it.
+    held: bool = False
+    condition: str = ""  # The type of the status condition that `reason` becomes.
+
+
+class CronRunPruned(Decision):
+    KIND = "CronRunPruned"
+
+    name: str
+
+
+class CronStopped(Decision):
+    KIND = "CronStopped"

@@ -1,0 +1,95 @@
+"""Mutexes, semaphores and the controller's own parallelism, and the events about them.
+
+A claim is for all its locks at once. It ends when its node or its workflow does, with no event of its own, so no path
+through the rules can forget to release it.
+"""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from msgspec import Struct
+
+from tiphys.controller.model.events.workflow import Decision, Observation
+
+
+class LockKind(StrEnum):
+    MUTEX = "Mutex"
+    SEMAPHORE = "ConfigMap"
+    CONTROLLER = "Controller"
+    NAMESPACE = "Namespace"
+
+
+class Lock(Struct, frozen=True, omit_defaults=True):
+    kind: LockKind
+    namespace: str = ""
+    name: str = ""
+    key: str = ""
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, (self.namespace, self.kind, self.name, self.key)))
+
+    @property
+    def is_slot(self) -> bool:
+        """Whether it is the controller's `parallelism` or `namespaceParallelism`."""
+        return self.kind in (LockKind.CONTROLLER, LockKind.NAMESPACE)
+
+
+Held = tuple[tuple[Lock, str], ...]  # Each with its holder.
+
+
+def slots_in(namespace: str) -> tuple[Lock, ...]:
+    return Lock(LockKind.CONTROLLER), Lock(LockKind.NAMESPACE, namespace)
+
+
+class Seat(StrEnum):
+    """What becomes of a node's place under its template's `parallelism` when it asks for locks."""
+
+    KEPT = "kept"  # Until it ends. A Retry node keeps one for all its attempts.
+    NOT_NEEDED = "not-needed"  # A suspend template takes none.
+    GIVEN_UP = "given-up"  # It queues for one again once it has its locks, if there is a limit.
+
+
+class LocksRequested(Decision):
+    KIND = "LocksRequested"
+
+    node: str
+    locks: tuple[Lock, ...]
+    priority: int = 0
+    held: bool = False  # It was running when it was adopted, so it has them whatever the limit.
+    seat: Seat = Seat.GIVEN_UP
+
+
+class LocksAwaited(Observation):
+    KIND = "LocksAwaited"
+
+    node: str
+    request: int
+    lock: Lock
+    limit: int
+    taken: int
+    holders: tuple[str, ...] = ()  # The first few, as `namespace/workflow` or `namespace/workflow/node-id`.
+
+
+class LocksGranted(Observation):
+    KIND = "LocksGranted"
+
+    node: str
+    request: int
+
+
+class LocksRefused(Observation):
+    """A semaphore's limit cannot be read."""
+
+    KIND = "LocksRefused"
+
+    node: str
+    request: int
+    message: str
+
+
+@dataclass(slots=True, eq=False)
+class Claim:
+    request: int
+    asked: LocksRequested
+    granted: bool
+    awaited: LocksAwaited | None = None

@@ -1,0 +1,103 @@
+"""Small jobs that the engine asks of a runtime, each with one answer. All are safe to do again after a crash."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from tiphys.controller.model.artifacts import Artifact
+from tiphys.controller.model.events.values import Outputs
+from tiphys.controller.model.events.workflow import Decision, Observation
+
+
+class _Chore(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
+    pass
+
+
+class ReadTemplate(_Chore, frozen=True, tag="ReadTemplate"):
+    """The answer is the spec, which has passed validation. Only a name that holds a tag is read this late."""
+
+    library: str
+
+
+class ReadConfigMap(_Chore, frozen=True, tag="ReadConfigMap"):
+    """In the workflow's namespace. The answer is the text, or None if there is no such ConfigMap or key."""
+
+    name: str
+    key: str
+
+
+class ReadCache(_Chore, frozen=True, tag="ReadCache"):
+    """The answer is None, or `{"outputs": …, "created": milliseconds}`."""
+
+    name: str
+    key: str
+
+
+class WriteCache(_Chore, frozen=True, tag="WriteCache"):
+    name: str
+    key: str
+    node_id: str
+    outputs: Outputs | None
+
+
+class CreateClaim(_Chore, frozen=True, tag="CreateClaim"):
+    """A PersistentVolumeClaim that the workflow owns."""
+
+    volume: str
+    name: str
+    template: dict[str, Any]
+
+
+class DeleteClaim(_Chore, frozen=True, tag="DeleteClaim"):
+    volume: str
+    name: str
+
+
+class CreateBudget(_Chore, frozen=True, tag="CreateBudget"):
+    """A PodDisruptionBudget with the workflow's name."""
+
+    spec: dict[str, Any]
+
+
+class DeleteBudget(_Chore, frozen=True, tag="DeleteBudget"):
+    pass
+
+
+class DeleteArtifacts(_Chore, frozen=True, tag="DeleteArtifacts"):
+    """Each has its whole location, and under `artifactGC` all that is said of the pod that deletes it."""
+
+    artifacts: tuple[Artifact, ...]
+
+
+Chore = (
+    ReadTemplate
+    | ReadConfigMap
+    | ReadCache
+    | WriteCache
+    | CreateClaim
+    | DeleteClaim
+    | CreateBudget
+    | DeleteBudget
+    | DeleteArtifacts
+)
+
+
+class ChoreRequested(Decision):
+    KIND = "ChoreRequested"
+
+    node: str
+    chore: Chore
+
+
+class ChoreDone(Observation):
+    KIND = "ChoreDone"
+
+    node: str
+    request: int
+    answer: Any = None
+    error: str = ""
+
+
+def queue_of(request: int) -> str:
+    """Where calls wait for an answer. No node's name starts so."""
+    return f"#{request}"

@@ -1,0 +1,114 @@
+"""The values that events carry. They are part of the log's format, under the rules in `events.py`."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from tiphys.controller.model.artifacts import Artifact
+from tiphys.controller.model.phases import Phase
+
+WORKFLOW = ""
+
+
+class Fact(Struct, omit_defaults=True):
+    pass
+
+
+class Value(Fact, rename="camel"):
+    """A parameter as a node's status shows it."""
+
+    name: str
+    value: str | None = None
+    default: str | None = None
+    value_from: dict[str, Any] | None = None
+    global_name: str = ""
+    enum: list[str] | None = None
+    description: str | None = None
+
+
+class Outputs(Fact, rename="camel"):
+    parameters: tuple[Value, ...] = ()
+    result: str | None = None
+    exit_code: str | None = None
+    artifacts: tuple[Artifact, ...] = ()
+
+
+class Item(Fact):
+    index: int
+    json: str  # As written, since `1.0` and `1` are different text in a tag.
+
+
+class Place(Fact):
+    """Where a node stands in the workflow."""
+
+    parent: str = WORKFLOW  # The node that waits for this one.
+    boundary: str = WORKFLOW  # The Steps or DAG node whose template names it.
+    after: tuple[str, ...] = ()  # The nodes that Argo's graph draws an edge from.
+    step: str = ""  # The step or task that it runs.
+    item: Item | None = None
+    index: int | None = None  # Which attempt, or which step group.
+    hook: str = ""
+    hook_of: str = WORKFLOW
+    library: str = ""  # The WorkflowTemplate that holds its template, if the workflow does not.
+
+
+class Sourced(Fact):
+    """A parameter that is in a ConfigMap."""
+
+    name: str
+    key: str
+    default: str | None = None
+
+
+class Call(Fact):
+    """A template to run, with its arguments resolved. An inline template has no name."""
+
+    node: str
+    place: Place
+    template: str = ""
+    arguments: dict[str, str | None] = {}  # None is the output of a step that was skipped.
+    sourced: dict[str, Sourced] = {}
+    artifacts: dict[str, Artifact | None] = {}
+
+
+class Settings(Struct, frozen=True):
+    """The controller's settings that rules depend on, fixed for each workflow when it is admitted."""
+
+    default_retries: str = "all"
+    max_depth: int = 100
+    transient_error_pattern: str = ""
+    limits_workflows: bool = False  # There is a `parallelism` or a `namespaceParallelism`.
+    pod_restarts: int = 0  # How often a pod that was evicted before it started is made again.
+    discard_delay: int = 5000  # For a `podGC` that gives none.
+    archive_selector: dict[str, Any] | None = None  # Of the Workflows to archive. None if there is no archive.
+
+
+class Timer(StrEnum):
+    DEADLINE = "deadline"
+    TIMEOUT = "timeout"
+    PENDING_TIMEOUT = "pending-timeout"
+    BACKOFF = "backoff"
+    HAND_OVER = "hand-over"
+    RESUME = "resume"
+    HOOKS = "hooks"
+    OUTPUTS = "outputs"
+    STOP = "stop"
+
+
+class Precedent(Fact):
+    """A node as a status showed it, before this run of the rules began."""
+
+    type: str  # Argo has more than we do.
+    phase: Phase
+    started: int
+    finished: int | None = None
+    message: str = ""
+    inputs: tuple[Value, ...] = ()
+    outputs: Outputs | None = None
+    host: str = ""
+    pod_name: str = ""  # If it is unfinished, and its pod is there.
+    pod_uid: str = ""
+    cached: bool = False
+    ip: str = ""  # Of a daemon that was ready.
+    usage: dict[str, int] = {}

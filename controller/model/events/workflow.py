@@ -1,0 +1,448 @@
+"""Everything that a workflow's stream can hold.
+
+An observation is what the world said. A decision is what the engine concluded, and names the event that
+caused it and the rule that made it. Events refer to nodes by name; "" is the workflow itself.
+
+These structs are the log's format. Add fields only with defaults, and keep a renamed field's stored name with
+`field(name=...)`. Any other change needs a new kind of event.
+"""
+
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from msgspec import Struct
+
+from tiphys.controller.model.artifacts import Artifact
+from tiphys.controller.model.events.values import (
+    WORKFLOW,
+    Call,
+    Fact,
+    Outputs,
+    Place,
+    Precedent,
+    Settings,
+    Timer,
+    Value,
+)
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.pods import Job, Pod, Signing
+from tiphys.controller.model.resources import Action, Clause, Target
+from tiphys.controller.model.spec.base import Controls
+
+
+class Event(Fact):
+    """It is stored under its `KIND`, which is also what users see, whatever its class is called."""
+
+    KIND: ClassVar[str]
+    FORMAT: ClassVar[int] = 1
+
+
+class Observation(Event):
+    pass
+
+
+class WorkflowAdmitted(Observation):
+    KIND = "WorkflowAdmitted"
+
+    uid: str
+    namespace: str
+    name: str
+    created: str
+    spec: Any
+    settings: Settings
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    controls: Controls = Controls()
+    errors: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    written: Any = None  # The Workflow's own spec, if `spec` joins it with a WorkflowTemplate's or the defaults.
+    inherited: Controls = Controls()  # Theirs, which apply where an edit leaves a field out.
+    library: dict[str, Any] = {}  # The spec of each template that it refers to, by `names.library_of`.
+    repository: dict[str, Any] = {}  # Its `artifactRepository`.
+    repository_ref: dict[str, Any] = {}  # Where that was found, as `status.artifactRepositoryRef` says it.
+    forbidden: bool = False  # Its error is a violation of the controller's `workflowRestrictions`.
+    signing: Signing | None = None
+
+
+class WorkflowEdited(Observation):
+    KIND = "WorkflowEdited"
+
+    controls: Controls
+    unapplied: tuple[str, ...] = ()  # Other fields of the spec that no longer say what was admitted.
+
+
+class WorkflowAdopted(Observation):
+    """The workflow came with nodes: from Argo, from a lost log, or from `argo resubmit --memoized`."""
+
+    KIND = "WorkflowAdopted"
+
+    started: int | None
+    precedents: dict[str, Precedent]
+
+
+class WorkflowRetried(Observation):
+    """`argo retry`. The rules run again from the start, and the nodes that it kept end as they did before."""
+
+    KIND = "WorkflowRetried"
+
+    workflow: WorkflowAdmitted  # Afresh, since a retry may change parameters.
+    precedents: dict[str, Precedent]
+    taken_back: bool = False  # It is no retry, but the adoption of a workflow that went on without this log.
+    started: int | None = None
+
+
+class LogOutdated(Observation):
+    """Another controller has held the Lease since, or the log is an older copy. Nothing more may follow from it."""
+
+    KIND = "LogOutdated"
+
+
+class WorkflowDeleted(Observation):
+    KIND = "WorkflowDeleted"
+
+
+class StatusRefused(Observation):
+    """The API server accepts the Workflow only without its `workflowMetadata`, or without its nodes."""
+
+    KIND = "StatusRefused"
+
+    message: str
+
+
+class WorkflowForbidden(Observation):
+    """The controller's `workflowRestrictions` do not let it go on."""
+
+    KIND = "WorkflowForbidden"
+
+    message: str
+
+
+class AbortReason(StrEnum):
+    FAULT = "fault"  # Of Tiphys, outside the rules.
+    MEMORY = "memory"  # Its namespace held the most when the process had no more to give.
+    LOG = "log"  # Its namespace had used up its share of the log.
+
+
+class WorkflowAborted(Observation):
+    """The process cannot go on with the workflow. It may cut short the decisions of the observation before it."""
+
+    KIND = "WorkflowAborted"
+
+    reason: AbortReason
+    message: str
+    uncommitted: int = 0  # If it joins a commit, where that begins. No pod that is requested later has been made.
+    is_last: bool = False  # The workflow has no worker left to hear its pods stop.
+
+
+class NodeEdited(Observation):
+    """Someone resumed or stopped a Suspend node, or supplied its outputs."""
+
+    KIND = "NodeEdited"
+
+    node: str
+    phase: Phase
+    message: str = ""
+    supplied: dict[str, str] = {}
+
+
+class PodObserved(Observation):
+    KIND = "PodObserved"
+
+    node: str
+    pod: Pod
+    after_gap: bool = False  # It came from a list, so changes before it may have been missed.
+
+
+class PodGone(Observation):
+    """A direct read found no such pod."""
+
+    KIND = "PodGone"
+
+    node: str
+    after_gap: bool = False  # Its deletion was never seen, because the watch was not running.
+    uid: str = ""
+
+
+class PodRefused(Observation):
+    KIND = "PodRefused"
+
+    node: str
+    message: str
+    transient: bool = False
+
+
+class PodStopRefused(Observation):
+    """The pod could be neither given a deadline nor deleted. The controller keeps trying."""
+
+    KIND = "PodStopRefused"
+
+    node: str
+    message: str
+
+
+class ResourceLocated(Observation):
+    """The objects that the action is about to be taken on, with any generated name."""
+
+    KIND = "ResourceLocated"
+
+    node: str
+    targets: tuple[Target, ...]
+
+
+class ResourceActed(Observation):
+    KIND = "ResourceActed"
+
+    node: str
+    uid: str = ""  # Of the object, if the action left one.
+
+
+class ResourceObserved(Observation):
+    """Only the fields that the conditions read. The outputs come with the sighting that satisfies them."""
+
+    KIND = "ResourceObserved"
+
+    node: str
+    fields: dict[str, Any] = {}
+    outputs: dict[str, str] = {}
+    version: str = ""
+
+
+class ResourceGone(Observation):
+    KIND = "ResourceGone"
+
+    node: str
+
+
+class ResourceRefused(Observation):
+    KIND = "ResourceRefused"
+
+    node: str
+    message: str
+    transient: bool = False
+    uncertain: bool = False  # The action may have been taken, and is not safe to repeat.
+    as_pod: bool = False  # It is the step's pod that would be refused, so nothing was tried.
+
+
+class TimerFired(Observation):
+    KIND = "TimerFired"
+
+    node: str
+    timer: Timer
+
+
+class Decision(Event, kw_only=True):
+    cause: int = 0
+    rule: str = ""
+
+
+class WorkflowStarted(Decision):
+    KIND = "WorkflowStarted"
+
+
+class WorkflowLabelled(Decision):
+    KIND = "WorkflowLabelled"
+
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+
+
+class ParameterRead(Decision):
+    KIND = "ParameterRead"
+
+    name: str
+    value: str
+
+
+class WorkflowEnding(Decision):
+    """Its outcome is settled. It finishes once its chores are done or, if it is `abandoned`, its pods have stopped."""
+
+    KIND = "WorkflowEnding"
+
+    phase: Phase
+    message: str = ""
+    abandoned: bool = False
+
+
+class CleanUpPlanned(Decision):
+    """When the finished Workflow is to be deleted, and when those of its pods that wait for its end."""
+
+    KIND = "CleanUpPlanned"
+
+    workflow_at: int | None = None
+    pods_at: int | None = None
+    awaits_archive: bool = False  # The Workflow then stays past its time, until it has been archived.
+
+
+class WorkflowPostponed(Decision):
+    KIND = "WorkflowPostponed"
+
+    message: str
+
+
+class WorkflowFinished(Decision):
+    KIND = "WorkflowFinished"
+
+    phase: Phase
+    message: str = ""
+
+
+class DeadlinePassed(Decision):
+    KIND = "DeadlinePassed"
+
+
+class CallQueued(Decision):
+    """The call waits for a free place under `limiter`'s parallelism, or for the workflow to be resumed."""
+
+    KIND = "CallQueued"
+
+    call: Call
+    limiter: str = WORKFLOW
+
+
+class CallDropped(Decision):
+    KIND = "CallDropped"
+
+    node: str
+    parent: str
+
+
+class NodeStarted(Decision):
+    KIND = "NodeStarted"
+
+    node: str
+    id: str
+    type: NodeType
+    phase: Phase
+    place: Place
+    display_name: str
+    template: str = ""
+    message: str = ""
+    inputs: tuple[Value, ...] = ()
+    outputs: Outputs | None = None
+    artifacts: tuple[Artifact, ...] = ()  # Its inputs.
+
+
+class NodeDaemoned(Decision):
+    """It is ready, so that nothing waits for it any longer."""
+
+    KIND = "NodeDaemoned"
+
+    node: str
+    ip: str
+
+
+class CacheConsulted(Decision):
+    KIND = "CacheConsulted"
+
+    node: str
+    cache: str
+    key: str
+    hit: bool = False
+    message: str = ""  # Why its outputs could not be written there afterwards.
+
+
+class NodeLetIn(Decision):
+    """It had stood aside to wait for a lock, and has it now, and room to run."""
+
+    KIND = "NodeLetIn"
+
+    node: str
+
+
+class NodeChanged(Decision):
+    KIND = "NodeChanged"
+
+    node: str
+    phase: Phase
+    message: str = ""
+    outputs: Outputs | None = None
+    outbound: tuple[str, ...] = ()
+    culprits: tuple[str, ...] = ()  # The members whose failure is this node's.
+
+
+class ConditionEvaluated(Decision):
+    KIND = "ConditionEvaluated"
+
+    node: str
+    subject: str  # when, depends, retry, hooks.NAME or outputs.NAME.
+    source: str
+    resolved: str = ""  # With its tags replaced.
+    inputs: dict[str, Any] = {}
+    result: Any = None
+    error: str = ""
+
+
+class GlobalOutputSet(Decision):
+    KIND = "GlobalOutputSet"
+
+    name: str
+    value: str
+
+
+class GlobalArtifactSet(Decision):
+    KIND = "GlobalArtifactSet"
+
+    name: str
+    artifact: Artifact
+
+
+class PodRequested(Decision):
+    KIND = "PodRequested"
+
+    node: str
+    name: str
+    job: Job
+    adopted: str = ""  # The UID of a pod that is there already, and is only to be followed.
+    replaces: str = ""  # The UID of its pod of the same name, which never started and is to be removed first.
+
+
+class PodStopRequested(Decision):
+    """With a phase, the node's outcome is settled, and it stays open until the pod has stopped."""
+
+    KIND = "PodStopRequested"
+
+    node: str
+    phase: Phase | None = None
+    message: str = ""
+    outputs: Outputs | None = None  # If the step itself has ended, and only the rest of its pod has not.
+
+
+class PodDeletionRequested(Decision):
+    """The pod has not stopped in the time that it had."""
+
+    KIND = "PodDeletionRequested"
+
+    node: str
+
+
+class ResourceRequested(Decision):
+    KIND = "ResourceRequested"
+
+    node: str
+    action: Action
+
+
+class ResourceJudged(Decision):
+    KIND = "ResourceJudged"
+
+    node: str
+    outcome: str  # succeeded, failed or waiting.
+    message: str
+    clauses: tuple[Clause, ...]
+
+
+class TimerSet(Decision):
+    KIND = "TimerSet"
+
+    node: str
+    timer: Timer
+    due: int
+
+
+class Entry(Struct, frozen=True):
+    """An event at its place in a stream."""
+
+    seq: int
+    time: int
+    event: Event

@@ -1,0 +1,1 @@
+"""The fields of Argo's resources that Tiphys supports."""

@@ -1,0 +1,74 @@
+"""The bodies of templates that neither run one container nor call other templates, as authors write them."""
+
+from msgspec import field
+
+from tiphys.controller.model.spec.artifacts import ArtifactSpec
+from tiphys.controller.model.spec.base import KeyRef, Kubernetes, Part, Sparse, Text
+
+
+class Suspend(Part, frozen=True):
+    duration: Text = Text()
+
+
+class ManifestFrom(Part, frozen=True):
+    artifact: ArtifactSpec | None = None
+
+
+class Resource(Part, frozen=True):
+    action: str = ""
+    manifest: str = ""
+    manifest_from: ManifestFrom | None = None
+    flags: list[str] = []
+    merge_strategy: str = ""
+    set_owner_reference: bool = False
+    success_condition: str = ""
+    failure_condition: str = ""
+
+
+class ContainerRetries(Part, frozen=True):
+    retries: Text | None = None
+    duration: Text = Text()
+
+
+class ContainerSet(Part, frozen=True):
+    containers: list[Kubernetes] = []  # Each may also have `dependencies`.
+    volume_mounts: list[Kubernetes] = []
+    retry_strategy: ContainerRetries | None = None
+
+
+class HeaderSource(Sparse, frozen=True):
+    secret_key_ref: KeyRef | None = None
+
+
+class HttpHeader(Sparse, frozen=True):
+    name: str = ""
+    value: str = ""
+    value_from: HeaderSource | None = None
+
+
+class BodySource(Sparse, frozen=True):
+    base64: str = field(default="", name="bytes")
+
+
+class Http(Sparse, frozen=True):
+    url: str = ""
+    method: str = ""
+    headers: list[HttpHeader] = []
+    body: str = ""
+    body_from: BodySource | None = None
+    timeout_seconds: int | None = None
+    insecure_skip_verify: bool = False
+    success_condition: str = ""
+
+
+class DataSource(Part, frozen=True):
+    artifact_paths: ArtifactSpec | None = None
+
+
+class Transformation(Part, frozen=True):
+    expression: str = ""
+
+
+class Data(Part, frozen=True):
+    source: DataSource = DataSource()
+    transformation: list[Transformation] = []

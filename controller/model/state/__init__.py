@@ -1,0 +1,1 @@
+"""The state that events lead to."""

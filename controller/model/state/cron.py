@@ -1,0 +1,135 @@
+"""A CronWorkflow's state, as a fold of one stream, and the status that Argo's tools read."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from tiphys.controller.model.events import cron
+from tiphys.controller.model.events.workflow import Entry
+from tiphys.controller.model.names import API_VERSION
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.times import SECOND, rfc3339
+
+SPEC_ERROR, SUBMISSION_ERROR = "SpecError", "SubmissionError"
+
+
+@dataclass(slots=True)
+class CronState:
+    uid: str
+    namespace: str
+    name: str
+    definition: cron.Definition
+    standing: cron.Standing
+    opened: int
+    time: int
+    version: int = 1
+    closed: bool = False
+
+    @property
+    def active(self) -> list[str]:
+        return [name for name, run in self.standing.runs.items() if not run.outcome]
+
+    @property
+    def being_replaced(self) -> list[str]:
+        """The runs that must stop before the one that is owed may start. One that was deleted may still have pods."""
+        owed, runs = self.standing.owed, self.standing.runs
+        return [name for name in owed.replaces if name not in runs or not runs[name].outcome] if owed else []
+
+    @property
+    def conditions(self) -> dict[str, str]:
+        errors = self.definition.errors
+        return self.standing.conditions | ({SPEC_ERROR: "; ".join(errors)} if errors else {})
+
+
+def fold_cron(entries: Iterable[Entry]) -> CronState:
+    first, *rest = entries
+    opening = first.event
+    assert isinstance(opening, cron.CronOpened), "a CronWorkflow's stream begins with CronOpened"
+    identity = opening.uid, opening.namespace, opening.name
+    state = CronState(*identity, opening.definition, copy.deepcopy(opening.standing), first.time, first.time)
+    for entry in rest:
+        evolve_cron(state, entry)
+    return state
+
+
+def evolve_cron(state: CronState, entry: Entry) -> None:
+    state.version, state.time, standing = entry.seq, entry.time, state.standing
+    match entry.event:
+        case cron.CronEdited(definition):
+            _edited(state, definition)
+        case cron.CronStatusEdited(tally):
+            restarted = entry.time // SECOND * SECOND if standing.tally.stopped else 0
+            standing.cursor = max(standing.cursor, tally.last_scheduled or 0, restarted)
+            standing.tally, standing.held = tally, None
+        case cron.CronTimeCame(time):
+            standing.cursor, standing.held = time, None
+        case cron.CronRunRequested(request):
+            standing.owed, standing.held, standing.conditions = request, None, _without(standing, SPEC_ERROR)
+        case cron.CronTimeSkipped() as skipped:
+            standing.held = skipped.time if skipped.held else None
+            if skipped.condition:
+                _faulted(standing, skipped.condition, skipped.reason)
+        case cron.CronRunSeen() as seen:
+            _seen(standing, seen)
+        case cron.CronRunGone(name):
+            _settled(standing, name)
+            standing.runs.pop(name, None)
+        case cron.CronRunRefused(message=message):
+            standing.owed = None
+            _faulted(standing, SUBMISSION_ERROR, message)
+        case cron.CronRunPruned(name):
+            standing.runs[name].pruned = True
+        case cron.CronStopped():
+            standing.tally = replace(standing.tally, stopped=True)
+        case cron.CronClosed():
+            state.closed = True
+
+
+def _edited(state: CronState, definition: cron.Definition) -> None:
+    old, new, standing = state.definition.spec, definition.spec, state.standing
+    if (old.schedules, old.timezone) != (new.schedules, new.timezone):
+        standing.anchor = standing.cursor = max(standing.cursor, state.time // SECOND * SECOND)
+        standing.held = None
+    state.definition, standing.conditions = definition, _without(standing, SPEC_ERROR)
+
+
+def _seen(standing: cron.Standing, seen: cron.CronRunSeen) -> None:
+    """A run that is first seen finished was counted by whoever watched it before."""
+    before, tally = standing.runs.get(seen.name), standing.tally
+    if (_settled(standing, seen.name) or (before and not before.outcome)) and seen.outcome:
+        good = seen.outcome is Phase.SUCCEEDED
+        standing.tally = replace(standing.tally, succeeded=tally.succeeded + good, failed=tally.failed + (not good))
+    standing.runs[seen.name] = cron.CronRun(seen.uid, seen.outcome, seen.finished)
+
+
+def _settled(standing: cron.Standing, name: str) -> bool:
+    if not standing.owed or standing.owed.name != name:
+        return False
+    standing.tally = replace(standing.tally, last_scheduled=standing.owed.time)
+    standing.owed, standing.conditions = None, _without(standing, SUBMISSION_ERROR)
+    return True
+
+
+def _faulted(standing: cron.Standing, condition: str, message: str) -> None:
+    standing.conditions[condition] = message
+    standing.tally = replace(standing.tally, failed=standing.tally.failed + (condition == SUBMISSION_ERROR))
+
+
+def _without(standing: cron.Standing, condition: str) -> dict[str, str]:
+    return {kind: message for kind, message in standing.conditions.items() if kind != condition}
+
+
+def cron_status(state: CronState) -> dict[str, Any]:
+    tally, runs = state.standing.tally, state.standing.runs
+    workflow = {"apiVersion": API_VERSION, "kind": "Workflow", "namespace": state.namespace}
+    return {
+        "active": [workflow | {"name": name, "uid": runs[name].uid} for name in state.active],
+        "conditions": [{"type": kind, "status": "True", "message": text} for kind, text in state.conditions.items()],
+        "lastScheduledTime": None if tally.last_scheduled is None else rfc3339(tally.last_scheduled),
+        "succeeded": tally.succeeded,
+        "failed": tally.failed,
+        "phase": "Stopped" if tally.stopped else "Active",
+    }

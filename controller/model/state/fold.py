@@ -1,0 +1,189 @@
+"""State is a fold of events.
+
+Nothing here decides anything: each function writes down what its event says and keeps the indexes true.
+That is why a log replays to the same state under any release, whatever has become of the rules.
+"""
+
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from tiphys.controller.model import artifacts
+from tiphys.controller.model.events import locks, metrics, operations, recorded
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.state import fold_nodes, fold_pods
+from tiphys.controller.model.state.workflow import TARGET, State
+
+
+def fold(entries: Iterable[e.Entry]) -> State:
+    stream = iter(entries)
+    state = initial(next(stream))
+    for entry in stream:  # This is `evolve`, without the cost of a call for each event.
+        state.version, state.time, event = entry.seq, entry.time, entry.event
+        _EVOLVE[type(event)](state, event)
+    return state
+
+
+def initial(entry: e.Entry) -> State:
+    event = entry.event
+    workflow = event.workflow if isinstance(event, e.WorkflowRetried) else event
+    assert isinstance(workflow, e.WorkflowAdmitted), "a stream starts with its workflow"
+    state = State(workflow, workflow.controls, entry.seq, entry.time, library=dict(workflow.library))
+    if isinstance(event, e.WorkflowRetried):
+        state.started, state.precedents = event.started, dict(event.precedents)
+    return state
+
+
+def evolve(state: State, entry: e.Entry) -> None:
+    state.version, state.time = entry.seq, entry.time
+    _EVOLVE[type(entry.event)](state, entry.event)
+
+
+def _workflow_adopted(state: State, event: e.WorkflowAdopted) -> None:
+    state.started, state.precedents = event.started, dict(event.precedents)
+
+
+def _workflow_retried(state: State, event: e.WorkflowRetried) -> None:
+    fresh = initial(e.Entry(state.version, state.time, event))
+    for field in dataclasses.fields(State):
+        setattr(state, field.name, getattr(fresh, field.name))
+
+
+def _log_outdated(state: State, _: e.LogOutdated) -> None:
+    state.outdated = True
+
+
+def _workflow_edited(state: State, event: e.WorkflowEdited) -> None:
+    state.controls, state.unapplied_edits = event.controls, event.unapplied
+
+
+def _workflow_deleted(state: State, _: e.WorkflowDeleted) -> None:
+    state.deleted = True
+
+
+def _workflow_started(state: State, _: e.WorkflowStarted) -> None:
+    state.phase, state.message, state.started = Phase.RUNNING, "", state.started or state.time
+
+
+def _workflow_finished(state: State, event: e.WorkflowFinished) -> None:
+    state.phase, state.message, state.finished_at = event.phase, event.message, state.time
+    state.timers.clear()
+    state.claims.clear()
+    state.chores.clear()
+    state.live_metrics.clear()
+
+
+def _workflow_labelled(state: State, event: e.WorkflowLabelled) -> None:
+    state.labels, state.annotations, state.finalizers = event.labels, event.annotations, event.finalizers
+
+
+def _parameter_read(state: State, event: e.ParameterRead) -> None:
+    state.parameters[event.name] = event.value
+
+
+def _workflow_ending(state: State, event: e.WorkflowEnding) -> None:
+    state.ending = event
+
+
+def _clean_up_planned(state: State, event: e.CleanUpPlanned) -> None:
+    state.clean_up = event
+
+
+def _chore_requested(state: State, event: operations.ChoreRequested) -> None:
+    state.chores[state.version] = event
+
+
+def _chore_done(state: State, event: operations.ChoreDone) -> None:
+    state.last_chore = state.chores.pop(event.request)
+    match state.last_chore.chore, event.error:
+        case operations.ReadTemplate(library), "":
+            state.library.setdefault(library, event.answer)
+        case operations.CreateClaim(volume, name), "":
+            state.volume_claims[volume] = name
+        case operations.DeleteClaim(volume), "":
+            del state.volume_claims[volume]
+        case operations.DeleteArtifacts(deleted), "":
+            state.deleted_artifacts.update(map(artifacts.key_of, deleted))
+        case operations.DeleteArtifacts(), error:
+            state.artifacts_error = error
+
+
+def _global_artifact_set(state: State, event: e.GlobalArtifactSet) -> None:
+    state.global_artifacts[event.name] = event.artifact
+
+
+def _workflow_postponed(state: State, event: e.WorkflowPostponed) -> None:
+    state.message = event.message
+
+
+def _metric_emitted(state: State, event: metrics.MetricEmitted) -> None:
+    if event.since is not None:
+        state.live_metrics.setdefault(event.node, []).append(event)
+
+
+def _metric_refused(state: State, event: metrics.MetricRefused) -> None:
+    state.metrics_error = event.message
+
+
+def _deadline_passed(state: State, _: e.DeadlinePassed) -> None:
+    state.past_deadline = True
+
+
+def _global_output_set(state: State, event: e.GlobalOutputSet) -> None:
+    state.global_outputs[event.name] = event.value
+
+
+def _condition_evaluated(state: State, event: e.ConditionEvaluated) -> None:
+    if event.subject.startswith("hooks.") and not event.error:
+        state.hook_inputs[event.node, event.subject] = event.inputs
+    elif event.subject == TARGET:
+        state.nodes[event.node].target = event.result
+
+
+def _timer_set(state: State, event: e.TimerSet) -> None:
+    state.timers.setdefault(event.node, {})[event.timer] = event.due
+
+
+def _timer_fired(state: State, event: e.TimerFired) -> None:
+    del state.timers[event.node][event.timer]
+
+
+def _nothing(_state: State, _event: e.Event) -> None:
+    """Only the decision that follows changes anything."""
+
+
+_EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
+    e.WorkflowAdopted: _workflow_adopted,
+    e.WorkflowRetried: _workflow_retried,
+    e.LogOutdated: _log_outdated,
+    e.WorkflowEdited: _workflow_edited,
+    e.WorkflowDeleted: _workflow_deleted,
+    e.StatusRefused: _nothing,
+    e.WorkflowForbidden: _nothing,
+    e.WorkflowAborted: _nothing,
+    e.NodeEdited: _nothing,
+    e.ResourceGone: _nothing,
+    e.TimerFired: _timer_fired,
+    e.WorkflowStarted: _workflow_started,
+    e.WorkflowFinished: _workflow_finished,
+    e.DeadlinePassed: _deadline_passed,
+    e.ConditionEvaluated: _condition_evaluated,
+    e.GlobalOutputSet: _global_output_set,
+    e.ResourceJudged: _nothing,
+    e.TimerSet: _timer_set,
+    e.WorkflowLabelled: _workflow_labelled,
+    e.WorkflowPostponed: _workflow_postponed,
+    e.ParameterRead: _parameter_read,
+    e.WorkflowEnding: _workflow_ending,
+    e.CleanUpPlanned: _clean_up_planned,
+    e.GlobalArtifactSet: _global_artifact_set,
+    operations.ChoreRequested: _chore_requested,
+    operations.ChoreDone: _chore_done,
+    locks.LocksRefused: _nothing,
+    metrics.MetricEmitted: _metric_emitted,
+    metrics.MetricRefused: _metric_refused,
+    **fold_nodes.EVOLVE,
+    **fold_pods.EVOLVE,
+    **recorded.EVOLVE,
+}

@@ -1,0 +1,84 @@
+"""The fold of what is asked and heard of a node's pod or resource."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.state.workflow import PodState, State
+
+
+def _pod_requested(state: State, event: e.PodRequested) -> None:
+    node, job = state.nodes[event.node], event.job
+    to_save = (*job.artifacts, *job.logs.values()) if job.logs else job.artifacts
+    restarts = node.pod.restarts + 1 if node.pod else 0
+    node.pod = PodState(
+        event.name, state.version, job, event.adopted, event.replaces, job.own, to_save, job.discard, restarts
+    )
+    node.pod.reports = job.task is None and bool(to_save or job.output_paths)
+
+
+def _pod(state: State, node: str) -> PodState:
+    pod = state.nodes[node].pod
+    assert pod, f"{node} has no pod"
+    return pod
+
+
+def _pod_observed(state: State, event: e.PodObserved) -> None:
+    pod = _pod(state, event.node)
+    pod.job, pod.latest = None, event.pod
+    if event.pod.deletion_grace is None:
+        pod.before_deletion = event.pod
+
+
+def _pod_gone(state: State, event: e.PodGone) -> None:
+    _pod(state, event.node).gone = True
+
+
+def _pod_refused(state: State, event: e.PodRefused) -> None:
+    _pod(state, event.node).refusal = event.message
+
+
+def _pod_stop_requested(state: State, event: e.PodStopRequested) -> None:
+    pod = _pod(state, event.node)
+    pod.job, pod.stop_requested = None, True
+    if event.phase:
+        pod.verdict = event
+        state.stopping.add(event.node)
+
+
+def _pod_stop_refused(state: State, event: e.PodStopRefused) -> None:
+    _pod(state, event.node).stop_refusal = event.message
+
+
+def _pod_deletion_requested(state: State, event: e.PodDeletionRequested) -> None:
+    pod = _pod(state, event.node)
+    pod.deletion_requested, pod.stop_refusal = True, ""
+
+
+def _resource_requested(state: State, event: e.ResourceRequested) -> None:
+    state.nodes[event.node].errand = Errand(state.version, event.action)
+
+
+def _errand_advanced(state: State, name: str, **progress: Any) -> None:
+    node = state.nodes[name]
+    assert node.errand, f"{name} acts on no resource"
+    node.errand = replace(node.errand, **{"delay": ""} | progress)
+
+
+EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
+    e.PodObserved: _pod_observed,
+    e.PodGone: _pod_gone,
+    e.PodRefused: _pod_refused,
+    e.ResourceLocated: lambda state, event: _errand_advanced(state, event.node, targets=event.targets),
+    e.ResourceActed: lambda state, event: _errand_advanced(state, event.node, uid=event.uid),
+    e.ResourceObserved: lambda state, event: _errand_advanced(state, event.node, fields=event.fields),
+    e.ResourceRefused: lambda state, event: _errand_advanced(state, event.node, delay=event.message),
+    e.PodRequested: _pod_requested,
+    e.PodStopRequested: _pod_stop_requested,
+    e.PodStopRefused: _pod_stop_refused,
+    e.PodDeletionRequested: _pod_deletion_requested,
+    e.ResourceRequested: _resource_requested,
+}

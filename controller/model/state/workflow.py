@@ -1,0 +1,200 @@
+"""A workflow as its events leave it. Only `fold.evolve` changes these objects.
+
+Beside the facts, the state keeps the counts and indexes that let the engine answer "may this start?" and
+"is this over?" without walking the tree.
+"""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from typing import Any
+
+from tiphys.controller.model.artifacts import Artifact
+from tiphys.controller.model.events.locks import Claim, Seat
+from tiphys.controller.model.events.metrics import MetricEmitted
+from tiphys.controller.model.events.operations import ChoreRequested
+from tiphys.controller.model.events.values import Call, Outputs, Place, Precedent, Timer, Value
+from tiphys.controller.model.events.workflow import (
+    CacheConsulted,
+    CleanUpPlanned,
+    PodStopRequested,
+    WorkflowAdmitted,
+    WorkflowEnding,
+)
+from tiphys.controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType, Phase
+from tiphys.controller.model.pods import MAIN, Discard, Job, Pod
+from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.spec.base import Controls
+
+TARGET = "target"  # The subject under which a DAG's target is logged, if it has tags.
+
+
+@dataclass(slots=True, eq=False)
+class PodState:
+    name: str
+    request: int  # The sequence number of its PodRequested, which is stamped on the pod.
+    job: Job | None  # Held only while the pod is still to be created.
+    adopted: str = ""
+    replaces: str = ""
+    own: tuple[str, ...] = (MAIN,)
+    to_save: tuple[Artifact, ...] = ()
+    discard: Discard | None = None
+    restarts: int = 0
+    latest: Pod | None = None
+    before_deletion: Pod | None = None  # The last sight of it before anyone asked for its deletion.
+    refusal: str = ""
+    gone: bool = False
+    stop_requested: bool = False
+    stop_refusal: str = ""
+    deletion_requested: bool = False
+    reports: bool = False  # Whether it has artifacts, logs or parameters to leave behind.
+    verdict: PodStopRequested | None = None  # How its node will end, once it has stopped.
+
+
+@dataclass(slots=True, eq=False, repr=False)  # A repr would follow every path through the graph.
+class Node:
+    name: str
+    id: str
+    type: NodeType
+    phase: Phase
+    place: Place
+    display_name: str
+    template: str
+    message: str
+    inputs: tuple[Value, ...]
+    outputs: Outputs | None
+    started: int
+    parent: "Node | None"
+    boundary: "Node | None"
+    depth: int  # How many Steps and DAG nodes enclose it.
+    in_exit_handler: bool
+    finished_at: int | None = None
+    precedent: Precedent | None = None
+    outbound: tuple[str, ...] = ()
+    culprits: tuple[str, ...] = ()
+    target: str | None = None
+    pod: PodState | None = None
+    errand: Errand | None = None
+    artifacts: tuple[Artifact, ...] = ()  # Its inputs.
+    memo: CacheConsulted | None = None
+    ip: str | None = None  # Once it is a daemon.
+    daemons: list["Node"] = field(default_factory=list)  # Of a boundary.
+    claim: Claim | None = None
+    stands_aside: bool = False  # While it waits for a lock it is none of the workflow's active pods.
+    places: int = 0  # What it counts for in its boundary's `active_within`.
+    usage: dict[str, int] | None = None  # Of its pod, or of all the pods that have ended within it.
+    children: list["Node"] = field(default_factory=list)  # Argo's edges: what runs next.
+    members: list["Node"] = field(default_factory=list)  # What it waits for, hooks aside.
+    unfinished: int = 0  # Members and their hooks, started or queued.
+    dropped: int = 0  # Members that were never started.
+    unfinished_hooks: int = 0
+    active_within: int = 0  # Of a boundary: what counts against its parallelism.
+    lends_places: bool = False  # Of a boundary: a node within it has given up its place to wait for a lock.
+    failed_within: int = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.phase not in UNFINISHED
+
+    @property
+    def failed(self) -> bool:
+        return self.phase in UNSUCCESSFUL
+
+    @property
+    def settled(self) -> bool:
+        return (self.finished or self.ip is not None) and not self.unfinished_hooks
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether it had ended before a manual retry or an adoption."""
+        return self.precedent is not None and self.precedent.phase not in UNFINISHED
+
+    @property
+    def had_succeeded(self) -> bool:
+        """That stands, though a daemon within it may have failed since."""
+        return self.precedent is not None and self.precedent.phase is Phase.SUCCEEDED
+
+    @property
+    def is_cached(self) -> bool:
+        return bool((self.memo and self.memo.hit) or (self.precedent and self.precedent.cached))
+
+    @property
+    def host(self) -> str:
+        return self.pod.latest.host if self.pod and self.pod.latest else self.precedent.host if self.precedent else ""
+
+    @property
+    def keeps_place(self) -> bool:
+        """Whether it asked for locks, and neither it nor its attempts queue for its template's `parallelism` again."""
+        return self.claim is not None and self.claim.asked.seat is not Seat.GIVEN_UP
+
+    @property
+    def is_attempt(self) -> bool:
+        return self.parent is not None and self.parent.type is NodeType.RETRY
+
+    @property
+    def caller(self) -> "Node":
+        """The node that stands at the step's place: itself, or the Retry node of an attempt."""
+        return self.parent if self.parent and self.is_attempt else self
+
+
+@dataclass(slots=True, eq=False)
+class State:
+    workflow: WorkflowAdmitted
+    controls: Controls
+    version: int
+    time: int
+    unapplied_edits: tuple[str, ...] = ()
+    deleted: bool = False
+    outdated: bool = False
+    phase: Phase = Phase.PENDING
+    message: str = ""
+    started: int | None = None
+    finished_at: int | None = None
+    past_deadline: bool = False
+    nodes: dict[str, Node] = field(default_factory=dict)  # By name, in the order of their start.
+    precedents: dict[str, Precedent] = field(default_factory=dict)  # Of nodes that have yet to start again.
+    ids: set[str] = field(default_factory=set)
+    open_nodes: dict[str, Node] = field(default_factory=dict)
+    suspended_nodes: dict[str, Node] = field(default_factory=dict)
+    stopping: set[str] = field(default_factory=set)  # The nodes that are open only until their pods have stopped.
+    failed_nodes: list[Node] = field(default_factory=list)
+    deepest_failure: int = 0
+    active_pods: int = 0
+    queues: dict[str, OrderedDict[str, Call]] = field(default_factory=dict)  # By limiter, then by node.
+    queued: dict[str, str] = field(default_factory=dict)  # Each queued call's limiter.
+    timers: dict[str, dict[Timer, int]] = field(default_factory=dict)
+    hook_inputs: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # At the last evaluation.
+    global_outputs: dict[str, str] = field(default_factory=dict)
+    claims: dict[int, Claim] = field(default_factory=dict)  # By the position of their requests.
+    labels: dict[str, str] = field(default_factory=dict)  # Those that it gave itself.
+    annotations: dict[str, str] = field(default_factory=dict)
+    finalizers: tuple[str, ...] = ()
+    global_artifacts: dict[str, Artifact] = field(default_factory=dict)
+    parameters: dict[str, str] = field(default_factory=dict)  # Those that were read from ConfigMaps.
+    library: dict[str, Any] = field(default_factory=dict)
+    chores: dict[int, ChoreRequested] = field(default_factory=dict)  # By the position of their requests.
+    last_chore: ChoreRequested | None = None  # The one that the latest answer was to.
+    volume_claims: dict[str, str] = field(default_factory=dict)  # By the volume's name.
+    deleted_artifacts: set[str] = field(default_factory=set)  # Their keys.
+    artifacts_error: str = ""
+    ending: WorkflowEnding | None = None
+    clean_up: CleanUpPlanned | None = None
+    live_metrics: dict[str, list[MetricEmitted]] = field(default_factory=dict)  # Real-time gauges, by node.
+    metrics_error: str = ""
+    cache_error: str = ""
+    recorded: Any = None  # What the fold of a recorded stream keeps for itself.
+
+    @property
+    def finished(self) -> bool:
+        return self.finished_at is not None
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self.ending is not None and self.ending.abandoned
+
+    @property
+    def root(self) -> Node | None:
+        return self.nodes.get(self.workflow.name)
+
+    def knows(self, node: str) -> bool:
+        """Whether the node has been started, or waits to be."""
+        return node in self.nodes or node in self.queued

@@ -1,0 +1,1 @@
+"""The state in the shape of Argo's `status`."""

@@ -1,0 +1,69 @@
+"""Argo's progress: a node's is the sum over every pod and suspension that its edges reach.
+
+Walking from each node would be quadratic. Instead, one backward pass adds up what hangs from a node as a
+tree, and keeps a bit for each unit behind a join, where paths meet and a plain sum would count twice.
+"""
+
+import graphlib
+import re
+from collections import defaultdict
+
+from tiphys.controller.model.events.recorded import recorded_of
+from tiphys.controller.model.phases import EXECUTABLE, NEVER_RAN, Phase
+from tiphys.controller.model.state.workflow import Node, State
+
+Progress = tuple[int, int]  # Done, and total.
+
+_FRACTION = re.compile(r"(\d{1,18})/(\d{1,18})")
+
+
+def progress(state: State) -> tuple[Progress, dict[str, Progress]]:
+    """The workflow's, and each node's by name."""
+    by_node: dict[str, Progress] = {}
+    reach: dict[Node, tuple[int, int, int]] = {}  # Done and total in its tree, and its bits behind joins.
+    all_done = all_units = done_bits = bits_used = 0
+    for node in reversed(state.nodes.values()):  # Edges only ever lead to later nodes.
+        is_unit = node.type in EXECUTABLE
+        done, total, bits = int(is_unit and node.phase is Phase.SUCCEEDED), int(is_unit), 0
+        all_done, all_units = all_done + done, all_units + total
+        own = done, total
+        for child in node.children:
+            child_done, child_total, child_bits = reach[child]
+            done, total, bits = done + child_done, total + child_total, bits | child_bits if bits else child_bits
+        by_node[node.name] = own if is_unit else (done + (bits & done_bits).bit_count(), total + bits.bit_count())
+        if len(node.place.after) > 1:
+            bits |= (1 << total) - 1 << bits_used
+            done_bits |= (1 << done) - 1 << bits_used
+            bits_used += total
+            done = total = 0
+        reach[node] = done, total, bits
+    return (all_done, all_units), by_node
+
+
+def usual_progress(phase: Phase) -> str:
+    """Of an executable node that reports none of its own."""
+    return "1/1" if phase is Phase.SUCCEEDED or phase in NEVER_RAN else "0/1"
+
+
+def recorded_progress(state: State) -> dict[str, str]:
+    """Each node's by name. Argo's edges may lead to earlier nodes, and its pods may count in any units."""
+    shown, reach, by_node = recorded_of(state).nodes, dict[Node, int](), dict[str, str]()
+    alike: dict[Progress, int] = defaultdict(int)  # A bit for each executable node, by its progress.
+    try:
+        order = list(graphlib.TopologicalSorter({node: node.children for node in state.nodes.values()}).static_order())
+    except graphlib.CycleError:
+        return {}
+    for position, node in enumerate(order):
+        bits = 0
+        for child in node.children:
+            bits |= reach[child]
+        if node.type in EXECUTABLE:
+            by_node[node.name] = shown[node.name].progress or usual_progress(node.phase)
+            if (own := _FRACTION.fullmatch(by_node[node.name])) and int(own[1]) <= int(own[2]):
+                alike[int(own[1]), int(own[2])] |= 1 << position
+                bits |= 1 << position
+        elif bits:
+            counts = [(each, (bits & members).bit_count()) for each, members in alike.items()]
+            by_node[node.name] = "/".join(str(sum(each[part] * count for each, count in counts)) for part in (0, 1))
+        reach[node] = bits
+    return by_node

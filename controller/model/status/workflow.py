@@ -1,0 +1,255 @@
+"""The state in the shape of Argo's `status`: what is published, and what `replay` prints."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from msgspec import Struct, field, to_builtins
+from msgspec.structs import replace
+
+from tiphys.controller.model.artifacts import key_of
+from tiphys.controller.model.events.locks import Lock, LockKind
+from tiphys.controller.model.events.recorded import Recorded
+from tiphys.controller.model.events.values import Outputs, Value
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.model.status.progress import Progress, progress, recorded_progress
+from tiphys.controller.model.times import rfc3339
+
+
+class Shape(Struct, rename="camel", omit_defaults=True):
+    pass
+
+
+class NodeStatus(Shape):
+    id: str
+    name: str
+    display_name: str
+    type: NodeType
+    phase: Phase
+    template_scope: str
+    started_at: str
+    template_name: str = ""
+    boundary_id: str = field(default="", name="boundaryID")
+    message: str = ""
+    finished_at: str = ""
+    progress: str = ""
+    node_flag: dict[str, bool] | None = None
+    inputs: Outputs | None = None
+    outputs: Outputs | None = None
+    children: list[str] = []
+    outbound_nodes: list[str] = []
+    host_node_name: str = ""
+    resources_duration: dict[str, int] | None = None
+    synchronization_status: dict[str, str] | None = None
+    template_ref: dict[str, Any] | None = None
+    memoization_status: dict[str, Any] | None = None
+    daemoned: bool = False
+    pod_ip: str = field(default="", name="podIP")
+    failed_pod_restarts: int = 0
+
+
+class Status(Shape):
+    phase: Phase
+    progress: str
+    started_at: str = ""
+    finished_at: str = ""
+    message: str = ""
+    nodes: dict[str, NodeStatus] = {}
+    compressed_nodes: str = ""
+    outputs: Outputs | None = None
+    conditions: list[dict[str, Any]] = []
+    stored_workflow_template_spec: dict[str, Any] | None = None
+    resources_duration: dict[str, int] | None = None
+    synchronization: dict[str, dict[str, list[dict[str, Any]]]] | None = None
+    stored_templates: dict[str, Any] = {}
+    persistent_volume_claims: list[dict[str, Any]] = []
+    artifact_repository_ref: dict[str, Any] | None = None
+
+
+def status_of(state: State) -> Status:
+    if state.recorded:
+        return _as_recorded(state, state.recorded)
+    overall, by_node = progress(state)
+    scope = f"local/{state.workflow.name}"
+    outputs = tuple(Value(name, value) for name, value in state.global_outputs.items())
+    shared = tuple(artifact | {"name": name} for name, artifact in state.global_artifacts.items())
+    claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in state.volume_claims.items()]
+    repository = state.workflow.repository_ref | {"artifactRepository": state.workflow.repository}
+    return Status(
+        phase=state.phase,
+        progress=_fraction(overall),
+        started_at=_time(state.started or state.finished_at),
+        finished_at=_time(state.finished_at),
+        message=state.message,
+        nodes={node.id: _node(state, node, scope, by_node[node.name]) for node in state.nodes.values()},
+        outputs=Outputs(outputs, artifacts=shared) if outputs or shared else None,
+        conditions=_conditions(state),
+        stored_workflow_template_spec=_stored_spec(state),
+        resources_duration=_usage(state) or None,
+        stored_templates=_stored_templates(state),
+        persistent_volume_claims=claims,
+        artifact_repository_ref=repository if state.workflow.repository_ref else None,
+        synchronization=_synchronization(state) or None,
+    )
+
+
+def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
+    flags = {"hooked": bool(node.caller.place.hook), "retried": node.is_attempt}
+    awaited = node.claim and node.claim.awaited
+    holder = node.boundary.boundary if node.boundary and node.type is NodeType.CONTAINER else node.boundary
+    beside = holder.place.library if holder else ""
+    by_reference = node.place.library not in ("", beside)
+    return NodeStatus(
+        id=node.id,
+        name=node.name,
+        display_name=node.display_name,
+        type=node.type,
+        phase=node.phase,
+        template_scope=beside or scope,
+        started_at=rfc3339(node.started),
+        template_name="" if by_reference else node.template,
+        template_ref=_reference(node) if by_reference else None,
+        memoization_status={"hit": memo.hit, "key": memo.key, "cacheName": memo.cache} if (memo := node.memo) else None,
+        daemoned=node.ip is not None and not node.finished,
+        pod_ip=node.ip or "",
+        failed_pod_restarts=node.pod.restarts if node.pod else 0,
+        boundary_id=node.boundary.id if node.boundary else "",
+        message=node.message,
+        finished_at=_time(node.finished_at),
+        progress=_fraction(done) if done[1] else "",
+        node_flag={flag: True for flag, held in flags.items() if held} or None,
+        inputs=Outputs(node.inputs, artifacts=node.artifacts) if node.inputs or node.artifacts else None,
+        outputs=_marked(state, node.outputs) if state.deleted_artifacts and node.outputs else node.outputs,
+        children=[child.id for child in node.children],
+        outbound_nodes=[state.nodes[name].id for name in node.outbound],
+        host_node_name=node.host,
+        resources_duration=(node.finished and node.usage) or None,
+        synchronization_status={"waiting": str(awaited.lock)} if awaited and not node.finished else None,
+    )
+
+
+def _reference(node: Node) -> dict[str, Any]:
+    scope, _, name = node.place.library.partition("/")
+    return {"name": name, "template": node.template} | ({"clusterScope": True} if scope == "cluster" else {})
+
+
+def _stored_templates(state: State) -> dict[str, Any]:
+    used = {(node.place.library, node.template) for node in state.nodes.values()} if state.library else set()
+    return {
+        f"{library}/{template['name']}": template
+        for library, spec in state.library.items()
+        for template in spec.get("templates") or ()
+        if (library, template.get("name")) in used
+    }
+
+
+def _marked(state: State, outputs: Outputs) -> Outputs:
+    gone = state.deleted_artifacts
+    return replace(
+        outputs, artifacts=tuple(a | {"deleted": True} if key_of(a) in gone else a for a in outputs.artifacts)
+    )
+
+
+def _usage(state: State) -> dict[str, int]:
+    total = Counter[str]()
+    for node in state.nodes.values():
+        if node.type is NodeType.POD and node.usage:
+            total.update(node.usage)
+    return dict(total)
+
+
+def _synchronization(state: State) -> dict[str, dict[str, list[dict[str, Any]]]]:
+    held, awaited = defaultdict[Lock, list[str]](list), dict[Lock, list[str]]()
+    for claim in state.claims.values():
+        for lock in claim.asked.locks if claim.granted else ():
+            held[lock].append(holder_of(state, claim.asked.node))
+        if claim.awaited:
+            awaited[claim.awaited.lock] = [*claim.awaited.holders]
+    shown: dict[str, dict[str, list[dict[str, Any]]]] = {}
+    for role, locks in (("holding", held), ("waiting", awaited)):
+        for lock, holders in locks.items():
+            if lock.kind is LockKind.MUTEX:
+                shown.setdefault("mutex", {}).setdefault(role, []).append(
+                    {"mutex": str(lock), "holder": "".join(holders[:1])}
+                )
+            elif lock.kind is LockKind.SEMAPHORE:
+                shown.setdefault("semaphore", {}).setdefault(role, []).append(
+                    {"semaphore": str(lock), "holders": holders}
+                )
+    return shown
+
+
+def holder_of(state: State, node: str) -> str:
+    """How Argo names the workflow, or one of its nodes, as the holder of a lock."""
+    return f"{state.workflow.namespace}/{state.workflow.name}" + (f"/{state.nodes[node].id}" if node else "")
+
+
+def _as_recorded(state: State, recorded: Recorded) -> Status:
+    seen, done = recorded.workflow, recorded_progress(state)
+    hidden = [{"type": "RecordingIncomplete", "status": "True", "message": seen.hidden}] if seen.hidden else []
+    return Status(
+        phase=state.phase,
+        progress=seen.progress or "",
+        started_at=_time(state.started),
+        finished_at=_time(state.finished_at),
+        message=state.message,
+        nodes={node.id: _recorded_node(recorded, node, done.get(node.name, "")) for node in state.nodes.values()},
+        outputs=None if seen.outputs == Outputs() else seen.outputs,
+        conditions=[*(seen.conditions or ()), *hidden],
+        stored_workflow_template_spec=seen.spec or None,
+    )
+
+
+def _recorded_node(recorded: Recorded, node: Node, done: str) -> NodeStatus:
+    seen = recorded.nodes[node.name]
+    return NodeStatus(
+        *(node.id, node.name, node.display_name, node.type, node.phase, seen.scope or "", rfc3339(node.started)),
+        template_name=seen.template or "",
+        boundary_id=seen.boundary_id or "",
+        message=node.message,
+        finished_at=_time(node.finished_at),
+        progress=done,
+        node_flag={flag: True for flag in seen.flags or () if flag in ("hooked", "retried")} or None,
+        inputs=Outputs(node.inputs) if node.inputs else None,
+        outputs=node.outputs,
+        children=[id for id in seen.children or () if id in recorded.by_id],
+        outbound_nodes=[id for id in seen.outbound or () if id in recorded.by_id],
+        host_node_name=seen.host or "",
+    )
+
+
+def _conditions(state: State) -> list[dict[str, Any]]:
+    running = any(node.type is NodeType.POD and node.phase is Phase.RUNNING for node in state.open_nodes.values())
+    conditions = [{"type": "PodRunning", "status": str(running)}] if state.nodes else []
+    warnings = [*state.workflow.warnings]
+    if state.unapplied_edits:
+        warnings.append(f"edits made after the workflow started have no effect: {', '.join(state.unapplied_edits)}")
+    if warnings:
+        conditions.append({"type": "SpecWarning", "status": "True", "message": "; ".join(warnings)})
+    if state.artifacts_error:
+        conditions.append({"type": "ArtifactGCError", "status": "True", "message": state.artifacts_error})
+    if state.metrics_error:
+        conditions.append({"type": "MetricsError", "status": "True", "message": state.metrics_error})
+    if state.cache_error:
+        conditions.append({"type": "MemoizationError", "status": "True", "message": state.cache_error})
+    if state.finished:
+        conditions.append({"type": "Completed", "status": "True"})
+    return conditions
+
+
+def _stored_spec(state: State) -> dict[str, Any] | None:
+    """Argo's clients read the spec of a workflow that names a template from here."""
+    workflow = state.workflow
+    if workflow.errors or not (workflow.written or {}).get("workflowTemplateRef"):
+        return None
+    fixed = {key: value for key, value in workflow.spec.items() if key not in Controls.__struct_encode_fields__}
+    return fixed | {"workflowTemplateRef": workflow.written["workflowTemplateRef"], **to_builtins(state.controls)}
+
+
+def _time(time: int | None) -> str:
+    return "" if time is None else rfc3339(time)
+
+
+def _fraction(done: Progress) -> str:
+    return f"{done[0]}/{done[1]}"

@@ -1,0 +1,151 @@
+"""The recorder's process: two watches, one queue and the log. It sends nothing but GET."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import anyio
+from anyio.streams.memory import MemoryObjectSendStream
+from msgspec import Raw
+
+from tiphys.controller.kube.client.api import ApiError, Cluster, NoCluster, connect, path_of
+from tiphys.controller.kube.client.watch import Watch
+from tiphys.controller.kube.config.options import Serving
+from tiphys.controller.kube.pods.log_tail import last_output
+from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
+from tiphys.controller.kube.workflows.status_parse import UNREADABLE
+from tiphys.controller.manager.healthz import CHECK_SECONDS, Check, Health
+from tiphys.controller.model import names
+from tiphys.controller.recorder.cache import Shelf
+from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
+from tiphys.controller.recorder.recorder import Listing, News, OutputRead, Recorder, Sighting
+from tiphys.controller.service.log.namespace_shares import Shares
+from tiphys.controller.service.log.recovery import recovering
+from tiphys.controller.service.log.retention import retain
+from tiphys.controller.service.workers.pool import wall_clock
+from tiphys.store.address import Database
+from tiphys.store.errors import LogError
+from tiphys.store.inspecting import refuse_streams_of
+from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.writer import sole_writer_of
+
+# While the log cannot keep up, the watches wait.
+QUEUE_LENGTH = 64
+OUTPUTS_AT_ONCE = 16
+
+logger = logging.getLogger(__name__)
+
+
+class _Feed:
+    def __init__(
+        self,
+        queue: MemoryObjectSendStream[News],
+        kind: type[ApiWorkflow] | type[ApiPod],
+        decode: Callable[[Raw], ApiWorkflow | ApiPod],
+        plural: str,
+    ) -> None:
+        self.caught_up = anyio.Event()
+        self._queue, self._kind, self._decode, self._plural = queue, kind, decode, plural
+        self._in_list = self._announced = False
+
+    def listing(self) -> None:
+        self._in_list, self._announced = True, False
+
+    async def listed(self) -> None:
+        await self._send(Listing(wall_clock(), self._kind, complete=True))
+        self._in_list = False
+        self.caught_up.set()
+
+    async def changed(self, raw: Raw, removed: bool) -> None:
+        try:
+            seen = self._decode(raw.copy())  # Or it would keep a whole page of the list in memory.
+        except UNREADABLE as error:
+            logger.warning("one of the %s cannot be read, and is passed over: %s", self._plural, error)
+        else:
+            await self._send(Sighting(wall_clock(), seen, removed, after_gap=self._in_list))
+
+    def failed(self, error: ApiError) -> None:
+        if not self.caught_up.is_set() and error.status in (401, 403, 404):
+            cause = "their CRD is not installed" if error.status == 404 else error
+            raise NoCluster(f"cannot list {self._plural}: {cause}")
+
+    async def _send(self, news: News) -> None:
+        if self._in_list and not self._announced:
+            self._announced = True
+            await self._queue.send(Listing(wall_clock(), self._kind, complete=False))
+        await self._queue.send(news)
+
+
+async def keep_checking(log: Database, health: Health) -> None:
+    """While the server is away the recorder is not ready, and is not stuck either."""
+    async with open_reader(log) as reader:
+        while True:
+            try:
+                await reader.stream("")
+                health.log_fault = ""
+            except LogError as error:
+                health.log_fault = str(error)
+            await anyio.sleep(CHECK_SECONDS)
+
+
+async def record(serving: Serving) -> None:
+    """Run until cancelled, which is safe at any moment: the next start compares the cluster with the log."""
+    async with contextlib.AsyncExitStack() as stack:
+        enter, log = stack.enter_async_context, serving.log
+        cluster = await enter(connect())
+        if isinstance(log, Path):
+            await enter(sole_writer_of(log, names.RECORDER_ORIGIN))
+        health, probes = Health(log), await enter(anyio.create_task_group())
+        await probes.start(health.serve, serving.health_port)
+        await recovering(log, partial(_record, serving, cluster, health))
+
+
+async def _record(serving: Serving, cluster: Cluster, health: Health) -> None:
+    """For as long as the log is open."""
+    async with contextlib.AsyncExitStack() as stack:
+        enter, log, namespace = stack.enter_async_context, serving.log, serving.watched_namespace(cluster.namespace)
+        writer = await enter(health.open_log(serving.retention))
+        if isinstance(log, Database):  # A server may have had to be waited for.
+            await enter(sole_writer_of(log, names.RECORDER_ORIGIN))
+            (await enter(anyio.create_task_group())).start_soon(keep_checking, log, health)
+        await refuse_streams_of(log, names.CONTROLLER_ORIGIN)
+        reader = await enter(open_reader(log, patient=True))
+        health.shares = shares = Shares(reader, serving.retention)
+        shelf = Shelf(reader, shares.limited(writer))
+        await shelf.resume(namespace)
+        queue, arrivals = ends = anyio.create_memory_object_stream[News](QUEUE_LENGTH)
+        for end in ends:
+            stack.enter_context(end)
+        tasks, reads = await enter(anyio.create_task_group()), anyio.Semaphore(OUTPUTS_AT_ONCE)
+
+        async def read_output(pod: ApiPod) -> None:
+            async with reads:
+                text = await last_output(cluster.api, pod, serving.output_lines)
+            if text:
+                await queue.send(OutputRead(wall_clock(), pod, text))
+
+        async def watch() -> None:
+            health.waits_for, faults = "the first lists", list[Check]()
+            for root, plural, selectors, kind, decode in (
+                (f"/apis/{names.API_VERSION}", "workflows", {}, ApiWorkflow, decode_workflow),
+                ("/api/v1", "pods", {"labelSelector": names.WORKFLOW_LABEL}, ApiPod, decode_pod),
+            ):
+                feed = _Feed(queue, kind, decode, plural)
+                following = Watch(cluster.api, path_of(root, plural, namespace), selectors, feed)
+                tasks.start_soon(following.run)
+                faults.append(following.fault)
+                await feed.caught_up.wait()
+            health.at_work(faults, lambda: {"the recorder": batch[0]} if batch else {})
+            logger.info("recording the Workflows of %s into %s", namespace or "every namespace", log)
+
+        batch: list[News] = []
+        tasks.start_soon(watch)
+        tasks.start_soon(retain, log, serving.retention, shares)
+        recorder = Recorder(shelf, lambda pod: tasks.start_soon(read_output, pod))
+        async for first in arrivals:
+            waiting = arrivals.statistics().current_buffer_used
+            batch = [first, *(arrivals.receive_nowait() for _ in range(waiting))]
+            await recorder.take(batch)
+            batch = []

@@ -1,0 +1,92 @@
+"""From a CronWorkflow as the cluster holds it to what its stream says of it."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from tiphys.controller.engine.cron.rules import run_name
+from tiphys.controller.lint.check import check_document
+from tiphys.controller.lint.findings import Severity
+from tiphys.controller.model import names
+from tiphys.controller.model.events import cron
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.times import SECOND, time_of
+from tiphys.controller.service.admission import FINDINGS_KEPT, Shared, admission
+
+_NOT_THE_AUTHORS = (
+    names.CRON_COMPLETED_LABEL,
+    names.LAST_SCHEDULE_ANNOTATION,
+    "kubectl.kubernetes.io/last-applied-configuration",
+)
+
+
+class _Reference(Struct):
+    name: str = ""
+    uid: str = ""
+
+
+class _Status(Struct, rename="camel"):
+    active: list[_Reference] | None = None
+    last_scheduled_time: datetime | None = None
+    succeeded: int | None = None
+    failed: int | None = None
+    phase: str | None = None
+
+
+def definition_of(
+    metadata: dict[str, Any], spec: Any, settings: Settings, shared: Shared, defaults: dict[str, Any]
+) -> cron.Definition:
+    """Its `workflowSpec` is judged as a run's would be: with `shared` templates, and on top of the `defaults`."""
+    findings = check_document({"metadata": metadata, "spec": spec}, "CronWorkflow", settings)
+    own = (each for each in findings if each.severity is Severity.ERROR and each.where[:2] != ("spec", "workflowSpec"))
+    errors = tuple(map(str, own))[:FINDINGS_KEPT]
+    try:
+        parsed = msgspec.convert({key: value for key, value in spec.items() if value is not None}, cron.CronSpec)
+    except (AttributeError, msgspec.ValidationError) as error:
+        parsed, errors = cron.CronSpec(), errors or (f"spec: {error}",)
+    if not errors:
+        run = admission({"metadata": metadata, "spec": parsed.workflow_spec}, settings, shared, defaults)
+        errors = tuple(f"cannot validate Workflow: {error}" for error in run.errors)
+    labels, annotations = (
+        {key: value for key, value in (metadata.get(part) or {}).items() if key not in _NOT_THE_AUTHORS}
+        for part in ("labels", "annotations")
+    )
+    return cron.Definition(parsed, labels, annotations, errors)
+
+
+def schedule_text(spec: cron.CronSpec) -> str:
+    """As Argo's annotation has it."""
+    return ",".join(f"CRON_TZ={spec.timezone} {text}" if spec.timezone else text for text in spec.schedules)
+
+
+def _status(status: Any) -> _Status:
+    try:
+        return msgspec.convert(status, _Status)
+    except msgspec.ValidationError:
+        return _Status()
+
+
+def tally_of(metadata: dict[str, Any], status: Any) -> cron.Tally:
+    shown = _status(status)
+    last = time_of(shown.last_scheduled_time) // SECOND * SECOND if shown.last_scheduled_time else None
+    stopped = shown.phase == "Stopped" or (metadata.get("labels") or {}).get(names.CRON_COMPLETED_LABEL) == "true"
+    return cron.Tally(last, shown.succeeded or 0, shown.failed or 0, stopped)
+
+
+def opening_of(
+    metadata: dict[str, Any], status: Any, definition: cron.Definition, runs: list[str], now: int
+) -> cron.CronOpened:
+    """For one that the log does not know: new, Argo's, or from before a lost log. `runs` names those that exist."""
+    name, tally, start = metadata["name"], tally_of(metadata, status), now // SECOND * SECOND
+    # The status may lag behind the runs.
+    times = [int(end) * SECOND for run in runs if (end := run.rpartition("-")[2]).isdecimal()]
+    known = [time for time in times if time <= now and run_name(name, time) in runs]
+    last = max([*known, tally.last_scheduled or 0]) or None
+    used = (metadata.get("annotations") or {}).get(names.LAST_SCHEDULE_ANNOTATION)
+    cursor = last if last and used == schedule_text(definition.spec) else max(start, last or 0)
+    active = {each.name: cron.CronRun(each.uid) for each in _status(status).active or () if each.name}
+    standing = cron.Standing(cursor, cursor, replace(tally, last_scheduled=last), active)
+    return cron.CronOpened(metadata["uid"], metadata["namespace"], name, definition, standing)

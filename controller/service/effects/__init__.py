@@ -1,0 +1,1 @@
+"""Carrying out the decisions that the log holds."""

@@ -1,0 +1,47 @@
+"""Running one workflow's resource templates: a task for each, for as long as its node is unfinished."""
+
+import anyio
+from anyio.abc import TaskGroup
+
+from tiphys.controller.model.events.workflow import Entry, NodeChanged, ResourceLocated, ResourceRequested
+from tiphys.controller.model.phases import UNFINISHED
+from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.service.effects.status import Publisher
+from tiphys.controller.service.runtime import Order, Runtime, Tell
+
+
+class ResourceEffects:
+    def __init__(self, state: State, runtime: Runtime, tell: Tell, publisher: Publisher) -> None:
+        self._state, self._runtime, self._tell, self._publisher = state, runtime, tell, publisher
+        self._running: dict[str, tuple[anyio.CancelScope, anyio.Event]] = {}
+        self._tasks: TaskGroup | None = None
+
+    def start(self, tasks: TaskGroup) -> None:
+        self._tasks = tasks
+        for node in self._state.open_nodes.values():
+            if node.errand:
+                self._run(node.name, node.errand)
+
+    def follow(self, entry: Entry) -> None:
+        match entry.event:
+            case ResourceRequested(node, action) if self._tasks:
+                self._run(node, Errand(entry.seq, action))
+            case ResourceLocated(node) if node in self._state.open_nodes:
+                self._running[node][1].set()
+            case NodeChanged(node, phase) if phase not in UNFINISHED and node in self._running:
+                self._running.pop(node)[0].cancel()
+
+    def _run(self, node: str, errand: Errand) -> None:
+        assert self._tasks
+        self._running[node] = scope, logged = anyio.CancelScope(), anyio.Event()
+        order = Order(self._state.workflow, node, "", errand.request, self._tell)
+
+        async def run() -> None:
+            with scope:
+                if errand.uid is None and errand.action.verb != "get":
+                    # If the log is lost, only the status can tell the next controller that it may have acted.
+                    await self._publisher.until_shown(errand.request)
+                await self._runtime.run_errand(order, errand, logged)
+
+        self._tasks.start_soon(run)

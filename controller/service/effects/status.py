@@ -1,0 +1,96 @@
+"""Publishing a workflow's status: seldom, never ahead of the log, and never in the way of the next pod."""
+
+import logging
+
+import anyio
+from msgspec.structs import replace
+
+from tiphys.controller.model.events.workflow import CleanUpPlanned
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.model.status.workflow import status_of
+from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.context import Surroundings
+from tiphys.controller.service.effects.pods import PodEffects
+from tiphys.controller.service.isolation.crash_loop import work_on
+from tiphys.controller.service.runtime import Publication, TryAgain
+from tiphys.controller.service.workers.journal import Journal
+from tiphys.controller.service.workers.offload import without_stalling
+
+# A status costs time in proportion to its nodes, so its share of the work stays level as a workflow grows.
+SECONDS_A_NODE = 0.002
+SECONDS_A_NODE_WHEN_AWAITED = SECONDS_A_NODE / 20
+# On a busy controller a status waits this many intervals at most, since the next may well make it needless.
+INTERVALS_WHEN_BUSY = 10
+
+logger = logging.getLogger(__name__)
+
+
+class Publisher:
+    def __init__(
+        self, state: State, journal: Journal, durable: anyio.Lock, pods: PodEffects, around: Surroundings
+    ) -> None:
+        """The state is ahead of the log while someone else holds `durable`."""
+        self._state, self._journal, self._durable, self._pods, self._around = state, journal, durable, pods, around
+        self._changed, self._urgent = anyio.Event(), anyio.Event()
+        self._published, self._published_version = anyio.Event(), 0
+
+    async def until_shown(self, position: int) -> None:
+        """Return once a status has been published that reflects the stream up to this position."""
+        await anyio.sleep(len(self._state.nodes) * SECONDS_A_NODE_WHEN_AWAITED)
+        if self._published_version < position:
+            self.changed(urgent=True)
+        while self._published_version < position:
+            await self._published.wait()
+
+    def changed(self, urgent: bool = False) -> None:
+        self._changed.set()
+        if urgent:
+            self._urgent.set()
+
+    async def run(self) -> None:
+        """Return once the final status is published."""
+        state, backoff, unpublished, shown = self._state, Backoff(), [], 0
+        while True:
+            await self._changed.wait()
+            if not self._urgent.is_set():
+                await self._until_due(shown)
+            async with self._durable:
+                self._changed, self._urgent = anyio.Event(), anyio.Event()
+                head, version = self._journal.head if state.finished else "", state.version
+                with self._around.crashes.during(work_on(state.workflow.uid, state.version)):
+                    status = await without_stalling(len(state.nodes), status_of, state)
+                publication = Publication(
+                    status, state.labels, state.annotations, state.finalizers, self._clean_up(), head
+                )
+                unpublished += self._pods.take_concluded()
+            try:
+                await self._around.runtime.publish(state.workflow, publication)
+            except TryAgain as failure:
+                if str(failure):
+                    self._around.listener.effect_failed("publish", transient=True)
+                    logger.warning("status of %s/%s: %s", state.workflow.namespace, state.workflow.name, failure)
+                await backoff.wait(failure.sooner)
+                self.changed(urgent=True)
+                continue
+            backoff.reset()
+            self._published.set()
+            self._published, self._published_version = anyio.Event(), version
+            self._pods.release(unpublished)
+            unpublished, shown = [], len(status.nodes)
+            if head:
+                return
+
+    async def _until_due(self, nodes_shown: int) -> None:
+        interval = self._around.publish_interval
+        for delay in interval + nodes_shown * SECONDS_A_NODE, *[interval] * (INTERVALS_WHEN_BUSY - 1):
+            with anyio.move_on_after(delay):
+                await self._urgent.wait()
+            if self._urgent.is_set() or not self._around.runtime.is_busy(self._state.workflow.namespace):
+                return
+
+    def _clean_up(self) -> CleanUpPlanned | None:
+        """A time to live starts when people can see the end, which a crash can put off."""
+        plan, finished = self._state.clean_up, self._state.finished_at
+        if plan is None or plan.workflow_at is None or finished is None:
+            return plan
+        return replace(plan, workflow_at=plan.workflow_at + max(self._around.clock() - finished, 0))

@@ -1,0 +1,1 @@
+"""Keeping one workflow's faults and memory from harming the others."""

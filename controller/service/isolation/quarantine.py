@@ -1,0 +1,204 @@
+"""Ending a workflow whose worker has failed. Its state may be half changed, so this starts again from the log.
+
+If the log cannot be replayed, or its status cannot be made, the Workflow gets a bare status: Error, and why.
+"""
+
+import contextlib
+import dataclasses
+from collections import deque
+from collections.abc import Callable
+
+import anyio
+from anyio.abc import TaskGroup
+from msgspec.structs import replace
+
+from tiphys.controller.engine.core.memory_use import size_of_state
+from tiphys.controller.engine.decide import Engine
+from tiphys.controller.model.events.codec import body_of, entries_of
+from tiphys.controller.model.events.deltas import Expander
+from tiphys.controller.model.events.values import WORKFLOW, Settings
+from tiphys.controller.model.events.workflow import (
+    AbortReason,
+    Entry,
+    WorkflowAborted,
+    WorkflowAdmitted,
+    WorkflowFinished,
+    WorkflowRetried,
+)
+from tiphys.controller.model.json_size import size_of
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.model.status.workflow import status_of
+from tiphys.controller.model.times import rfc3339
+from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.context import Surroundings
+from tiphys.controller.service.isolation.error_boundary import contained, contained_task
+from tiphys.controller.service.runtime import Publication, Runtime, TryAgain
+from tiphys.controller.service.workers.journal import SMALL_END, Journal
+from tiphys.controller.service.workers.worker import Worker
+from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable, StreamRemoved
+from tiphys.store.records import Record, Stream, StreamInfo
+from tiphys.store.sqlite.reader import Reader
+from tiphys.store.sqlite.writer import Writer
+
+Loading = Callable[[], contextlib.AbstractAsyncContextManager[object]]
+
+_OPENINGS = (WorkflowAdmitted.KIND, WorkflowRetried.KIND)
+
+
+class Unreplayable(ValueError):
+    """One stream is damaged, too new, or more than the fold can take."""
+
+
+class Damaged(Unreplayable):
+    """What the log holds of the stream is not what was written."""
+
+
+async def replayed(reader: Reader, info: StreamInfo) -> tuple[State, int]:
+    """A stream's state, and how many bytes its latest run has logged, with each large value counted in full."""
+    try:
+        return state_of(await reader.read(info))
+    except StreamRemoved as error:
+        if info.closed:
+            raise
+        raise Damaged(f"its log cannot be replayed: {error}") from error  # Nothing removes a stream that is open.
+    except (LogUnavailable, Unreplayable):
+        raise
+    except Exception as error:
+        raise _unreplayable(error) from error
+
+
+def state_of(records: list[Record] | LogError) -> tuple[State, int]:
+    """As `replayed`, given what reading the stream came to."""
+    try:
+        if isinstance(records, LogError):
+            raise records
+        size, expander = 0, Expander()
+        for record in records:
+            body = body_of(record, expander)
+            size = 0 if record.kind in _OPENINGS else size + len(body.encode())
+        return fold(entries_of(records)), size
+    except (LogUnavailable, StreamRemoved):
+        raise
+    except Exception as error:
+        raise _unreplayable(error) from error
+
+
+def _unreplayable(error: Exception) -> Unreplayable:
+    kind = Damaged if isinstance(error, LogCorrupt) else Unreplayable
+    return kind(f"its log cannot be replayed: {type(error).__name__}: {error}")
+
+
+def bare_state(stream: Stream, message: str, now: int) -> State:
+    workflow = WorkflowAdmitted(stream.key, stream.namespace, stream.name, rfc3339(now), {}, Settings())
+    return fold([Entry(1, now, workflow), Entry(2, now, WorkflowFinished(Phase.ERROR, message))])
+
+
+def remains_of(state: State, stream: Stream, message: str, now: int) -> State:
+    """A bare state for one that cannot be kept in memory, with the locks that it holds and the pods that may run."""
+    bare = bare_state(stream, message, now)
+    bare.workflow = replace(bare.workflow, created=state.workflow.created, signing=state.workflow.signing)
+    bare.claims = {seq: claim for seq, claim in state.claims.items() if claim.granted}
+    holders = {claim.asked.node for claim in bare.claims.values()} - {WORKFLOW}
+    running = {node.name for node in state.open_nodes.values() if node.pod}
+    bare.nodes = {name: _outline_of(state.nodes[name]) for name in sorted(holders | running)}
+    return bare
+
+
+def _outline_of(node: Node) -> Node:
+    identity = node.name, node.id, node.type, node.phase, node.place, node.display_name, node.template
+    outline = Node(*identity, "", (), None, node.started, parent=None, boundary=None, depth=0, in_exit_handler=False)
+    outline.pod = node.pod and dataclasses.replace(node.pod, job=None, to_save=())
+    return outline
+
+
+class Aside:
+    def __init__(self, worker: Worker, stream: Stream, reader: Reader, writer: Writer, around: Surroundings) -> None:
+        self._worker, self._stream, self._reader, self._writer, self._around = worker, stream, reader, writer, around
+
+    async def end(self, why: WorkflowAborted, replay: bool = True, loading: Loading = contextlib.nullcontext) -> None:
+        """The stream closes last, so after a crash the workflow is resumed, and set aside again if need be.
+
+        The whole state is in memory only within `loading`, which never waits for a pod.
+        """
+        worker, bare = self._worker, bare_state(self._stream, why.message, self._around.clock())
+        worker.stand_down(bare)
+        if worker.opening and why.reason is AbortReason.LOG:
+            worker.opening = _within_any_share(worker.opening, why.message)
+        await self._stop_pods(why, replay, loading)
+        worker.free_locks()
+        async with loading():
+            await self._close(why, replay, bare)
+
+    async def _close(self, why: WorkflowAborted, replay: bool, bare: State) -> None:
+        worker = self._worker
+        if replay:
+            with contained(f"logging the end of {self._stream.full_name}"):
+                worker.state = await self._logged_end(replace(why, is_last=True))
+        info = await self._reader.stream(self._stream.key)
+        journal = self._journal(info)
+        for state in (worker.state, bare):
+            if not worker.is_published:
+                with contained(f"publishing the end of {self._stream.full_name}"):
+                    await _publish(self._around.runtime, state, journal.head)
+                    worker.state, worker.is_published = state, True
+        await worker.pods.release_all()
+        if info and worker.is_published:
+            await journal.append([], worker.state, close=True)
+
+    async def _stop_pods(self, why: WorkflowAborted, replay: bool, loading: Loading) -> None:
+        """Meanwhile the log and the status say what is waited for, as far as they still can."""
+        async with anyio.create_task_group() as tasks:
+            if replay:
+                async with loading():
+                    with contained(f"logging the stop of {self._stream.full_name}"):
+                        await self._begin_to_end(why, tasks)
+            await self._worker.pods.stop_all()
+            tasks.cancel_scope.cancel()
+
+    async def _begin_to_end(self, why: WorkflowAborted, tasks: TaskGroup) -> None:
+        if not (state := await self._logged_end(why)).finished:
+            tasks.start_soon(contained_task(_publish), self._around.runtime, state, "")
+        self._around.memory.discard(size_of_state(state))
+
+    async def _logged_end(self, why: WorkflowAborted) -> State:
+        """An outcome that the log holds already stands."""
+        info, entries = await self._reader.stream(self._stream.key), self._worker.opening.copy()
+        state = fold(entries) if entries or not info else (await replayed(self._reader, info))[0]
+        if entry := (engine := Engine(state)).observe(why, self._around.clock()):
+            entries.append(entry)
+            deque(engine.decide(why, entries), maxlen=0)
+        if entries:
+            await self._journal(info).append(entries, state, is_essential=True)
+            self._worker.opening = []
+        return state
+
+    def _journal(self, info: StreamInfo | None) -> Journal:
+        return Journal(self._writer, self._stream, *((info.version, info.head) if info else (0, b"")))
+
+
+def _within_any_share(opening: list[Entry], message: str) -> list[Entry]:
+    """The end of a workflow is logged whatever its size, so a new one that had no room goes without its templates."""
+    match opening:
+        case [Entry(event=WorkflowAdmitted() as workflow) as first] if size_of(workflow) > SMALL_END:
+            identity = workflow.uid, workflow.namespace, workflow.name, workflow.created
+            spec = (
+                {key: value for key, value in workflow.spec.items() if key == "ttlStrategy"}
+                if isinstance(workflow.spec, dict)
+                else {}
+            )
+            return [
+                Entry(first.seq, first.time, WorkflowAdmitted(*identity, spec, workflow.settings, errors=(message,)))
+            ]
+    return opening
+
+
+async def _publish(runtime: Runtime, state: State, head: str) -> None:
+    publication = Publication(status_of(state), state.labels, state.annotations, state.finalizers, state.clean_up, head)
+    backoff = Backoff()
+    while True:
+        try:
+            return await runtime.publish(state.workflow, publication)
+        except TryAgain as failure:
+            await backoff.wait(failure.sooner)

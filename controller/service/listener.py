@@ -1,0 +1,65 @@
+"""Hearing what the workers do, as metrics and Kubernetes Events must, with no say in it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tiphys.controller.model.events.workflow import Entry
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.service.isolation.error_boundary import contained
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    """Entries that have just become durable. The state holds them, and nothing later."""
+
+    state: State
+    entries: Sequence[Entry]
+    waited: float  # Seconds that the oldest of its observations lay in the inbox.
+    decided: float
+    written: float
+
+
+class Listener:
+    """Each call must be quick."""
+
+    def resumed(self, state: State) -> None:
+        """An earlier process left this workflow open."""
+
+    def committed(self, commit: Commit) -> None:
+        pass
+
+    def closed(self, state: State) -> None:
+        """Its worker has ended."""
+
+    def effect_failed(self, effect: str, transient: bool) -> None:
+        """`effect` is a method of `Runtime`."""
+
+    def status_refused(self, state: State, message: str) -> None:
+        """No status at all can be written, so its users must learn why in some other way."""
+
+
+class Listeners(Listener):
+    """One that raises costs neither the others nor the workflow anything."""
+
+    def __init__(self, *listeners: Listener) -> None:
+        self.all = list(listeners)
+
+    def _tell_each(self, tell: Callable[[Listener], None]) -> None:
+        for listener in self.all:
+            with contained(type(listener).__name__):
+                tell(listener)
+
+    def resumed(self, state: State) -> None:
+        self._tell_each(lambda listener: listener.resumed(state))
+
+    def committed(self, commit: Commit) -> None:
+        self._tell_each(lambda listener: listener.committed(commit))
+
+    def closed(self, state: State) -> None:
+        self._tell_each(lambda listener: listener.closed(state))
+
+    def effect_failed(self, effect: str, transient: bool) -> None:
+        self._tell_each(lambda listener: listener.effect_failed(effect, transient))
+
+    def status_refused(self, state: State, message: str) -> None:
+        self._tell_each(lambda listener: listener.status_refused(state, message))

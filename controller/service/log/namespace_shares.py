@@ -1,0 +1,271 @@
+"""Sharing out the log's space by namespace.
+
+Retention cannot remove a workflow that is running, or was closed within the last minute. What such workflows have
+logged is their namespace's *usage*, and what all usage leaves of the log's limit is *spare*. A namespace may use only
+so many times what is spare, so however many namespaces fill the log, there is always some for one that uses little.
+"""
+
+import math
+import time
+from collections import Counter
+from pathlib import Path
+
+import anyio
+
+from tiphys.controller.model.names import CRON_ORIGIN, RECORDER_ORIGIN
+from tiphys.controller.service.backoff import LONGEST_DELAY
+from tiphys.controller.service.metrics import tiphys as tiphys_metrics
+from tiphys.store.errors import LogFull, LogUnavailable
+from tiphys.store.interface import Usage
+from tiphys.store.records import Append, StreamInfo
+from tiphys.store.retention import GRACE_SECONDS, Policy
+from tiphys.store.sqlite import volume
+from tiphys.store.sqlite.connection import named_errors
+from tiphys.store.sqlite.reader import Reader
+from tiphys.store.sqlite.writer import Writer
+
+# Times what is spare. Alone, a namespace starts no workflow beyond half of the log, and cannot go past four fifths.
+SHARE_TO_START = 1
+SHARE_TO_RUN = 4
+# Times the room that is left on the volume, so that those who use most are the first to wait for retention.
+SHARE_OF_THE_VOLUME = 8
+# A --max-log-size below this says to keep no history, and not to run no workflow.
+LEAST_LIMIT = 32 << 20
+# By then, whatever was closed when the wait began can be removed.
+LONGEST_WAIT_SECONDS = 2.0 * GRACE_SECONDS
+# A smaller one waits for room on the volume however long it takes.
+LARGE_APPEND = 4 << 20
+# A larger end of a workflow waits for room too, though not for ever. It could fill the volume for everyone.
+LARGE_END = 256 << 10
+# A namespace is sure of an equal part of the limit, divided by this.
+SURE_SHARE = 10
+MEASURE_SECONDS = 2.0
+MEASURES_TO_FILL = 200  # Of the limit, if they come sooner.
+
+_BYTES_BESIDE_A_BODY = 110
+_NO_USAGE = Usage(0, 0)
+
+
+class OverShare(Exception):
+    """The append was not made, and waiting would not help. The message is fit to be a workflow's."""
+
+
+class Shares:
+    def __init__(self, reader: Reader, policy: Policy) -> None:
+        self._reader, self._log, self._max_size = reader, reader.path, policy.max_size
+        self._limit = self._room = self._room_to_commit = self._capacity = math.inf
+        self._usage: dict[str, Usage] = {}
+        self._total = 0
+        self._largest = "", 0  # The namespace with the most usage, and that.
+        # Since the measure began: the bytes of appends that have been made, and of those that are under way.
+        self._added, self._pending = Counter[str](), Counter[str]()
+        self._unmeasured = 0
+        self._measured_at, self._measuring = -math.inf, anyio.Lock(fast_acquire=True)
+        self._waiting_since: dict[str, float] = {}  # By the stream's key.
+        self._was_full_at = -math.inf  # When an append last had to wait for room on the volume.
+        self._stalled_since: dict[str, float] = {}  # By the key of each stream that waits so.
+        # For retention, which clears them: a commit met a full volume, and appends wait for so many more bytes.
+        self.could_not_write, self.room_wanted = False, 0.0
+
+    @property
+    def waits_for_room(self) -> bool:
+        return time.monotonic() - self._was_full_at < 3 * LONGEST_DELAY
+
+    @property
+    def stalled_for(self) -> float:
+        """How long the append that has waited longest for room on the volume has done so."""
+        if not self.waits_for_room:
+            self._stalled_since.clear()
+        return time.monotonic() - min(self._stalled_since.values(), default=math.inf)
+
+    def limited(self, writer: Writer) -> Writer:
+        return _Limited(writer, self)
+
+    async def reason_to_wait(self, namespace: str, size: int, is_to_end: bool = False) -> str:
+        """Why a new workflow with a spec of this size cannot start yet. If it can, it counts from now."""
+        await self._measure_if_due()
+        share = SHARE_TO_RUN if is_to_end else SHARE_TO_START
+        if (usage := self._usage_of(namespace)) and (
+            self._is_over_share(namespace, size, share) or (not is_to_end and self._crowds_the_volume(usage + size))
+        ):
+            tiphys_metrics.log_share_refusals.add(namespace, "new workflow waits")
+            return (
+                f"Waiting for room in the controller's log: the running and just finished workflows of namespace "
+                f"{namespace} have used up its share"
+            )
+        self._count(self._added, namespace, size)
+        return ""
+
+    async def append(self, writer: Writer, append: Append) -> bytes:
+        """Raises `LogUnavailable` if the append has to wait, and `OverShare` if it cannot be made."""
+        key, began = append.stream.key, time.monotonic()
+        try:
+            head = await self._append(writer, append)
+        except LogFull:
+            self._stalled_since.setdefault(key, began)
+            raise
+        except OverShare:
+            self._stalled_since.pop(key, None)
+            raise
+        self._stalled_since.pop(key, None)
+        return head
+
+    async def _append(self, writer: Writer, append: Append) -> bytes:
+        namespace, size = append.stream.namespace, append.size + len(append.records) * _BYTES_BESIDE_A_BODY
+        if not append.is_essential:
+            await self._measure_if_due()
+            if self._is_over_share(namespace, size) or self._lacks_room(self._usage_of(namespace), size):
+                await self._measure(time.monotonic())  # Workflows may have ended since the last.
+                self._check(append, size)
+        elif size > LARGE_END and append.stream.origin != RECORDER_ORIGIN:
+            await self._measure(time.monotonic())
+            self._check_end(append, size)
+        self._waiting_since.pop(append.stream.key, None)
+        self._count(self._pending, namespace, size)
+        try:
+            head = await writer.append(append)
+        except LogFull:
+            self.could_not_write, self._was_full_at = True, time.monotonic()
+            raise
+        finally:
+            self._count(self._pending, namespace, -size)
+        self._count(self._added, namespace, size)
+        return head
+
+    def _check(self, append: Append, size: int) -> None:
+        if self._is_over_share(append.stream.namespace, size):
+            self._check_share(append, size)
+        usage = self._usage_of(append.stream.namespace)
+        if isinstance(log := self._log, Path) and self._lacks_room(usage, size):
+            ever = max(self._room_to_commit, (volume.volume_size(log) - volume.size_of(log, "")) / 3, LARGE_APPEND)
+            # The recorder would wait with every namespace, so it does so only when there is no room for any.
+            is_only_this = append.stream.origin == RECORDER_ORIGIN and not self._lacks_room(0, LARGE_APPEND // 16)
+            if size <= ever:
+                self.room_wanted = max(self.room_wanted, self._room_missing(usage, size))
+                self.could_not_write |= size > self._room_to_commit
+            if size > ever or is_only_this or self._waits_in_vain(append):
+                raise self._refusal(append, f"the log's volume has no room for {_mib(size)} more of its events")
+            self._was_full_at = time.monotonic()
+            raise LogFull(f"cannot use the log {log}: its disk is full")
+
+    def _check_end(self, append: Append, size: int) -> None:
+        usage, now = self._usage_of(append.stream.namespace), time.monotonic()
+        is_patient = now - self._waiting_since.setdefault(append.stream.key, now) < LONGEST_WAIT_SECONDS
+        if is_patient and self._lacks_room(usage, size):
+            self.room_wanted, self._was_full_at = max(self.room_wanted, self._room_missing(usage, size)), now
+            raise LogFull(f"cannot use the log {self._log}: its disk is full")
+
+    def _crowds_the_volume(self, usage: int) -> bool:
+        """Something else, such as a damaged log, may have left far less of the volume than the limit counts on."""
+        return usage > max(self._capacity / 2, self._limit / 20)
+
+    def _waits_in_vain(self, append: Append) -> bool:
+        """Running workflows that take up the room themselves would wait for each other, and hear no Terminate."""
+        stream, now = append.stream, time.monotonic()
+        if stream.origin == CRON_ORIGIN or not self._crowds_the_volume(
+            self._usage.get(stream.namespace, _NO_USAGE).running
+        ):
+            return False
+        tiphys_metrics.log_share_refusals.add(stream.namespace, "workflow waits")
+        return now - self._waiting_since.setdefault(stream.key, now) >= LONGEST_WAIT_SECONDS
+
+    def _check_share(self, append: Append, size: int) -> None:
+        """Running workflows cannot wait for each other, but they can for those that have just been closed."""
+        stream, now = append.stream, time.monotonic()
+        usage = self._usage_of(stream.namespace) + size
+        running = usage - self._usage.get(stream.namespace, _NO_USAGE).just_closed
+        will_be_spare = self._spare(stream.namespace, size) + sum(each.just_closed for each in self._usage.values())
+        will_fit = running <= SHARE_TO_RUN * will_be_spare
+        if will_fit and not append.expected_version:  # At a start, every lock waits for an adoption's first append.
+            return
+        share = f"namespace {stream.namespace} has used up its share of the controller's log"
+        has_waited = now - self._waiting_since.setdefault(stream.key, now)
+        # A CronWorkflow has no end to come to, and the recorder cannot wait without holding up every namespace.
+        will_fit &= stream.origin != RECORDER_ORIGIN
+        if stream.origin == CRON_ORIGIN or (will_fit and has_waited < LONGEST_WAIT_SECONDS):
+            tiphys_metrics.log_share_refusals.add(stream.namespace, "workflow waits")
+            raise LogUnavailable(share)
+        taken = f"its running and just finished workflows would take {_mib(usage)} of {_mib(self._limit)}"
+        raise self._refusal(append, f"{share}: {taken}")
+
+    def _refusal(self, append: Append, message: str) -> OverShare:
+        self._waiting_since.pop(append.stream.key, None)
+        tiphys_metrics.log_share_refusals.add(append.stream.namespace, "workflow fails")
+        return OverShare(message)
+
+    def _count(self, tally: Counter[str], namespace: str, size: int) -> None:
+        tally[namespace] += size
+        self._unmeasured += size
+        if not tally[namespace]:
+            del tally[namespace]
+
+    def _usage_of(self, namespace: str) -> int:
+        return sum(self._usage.get(namespace, _NO_USAGE)) + self._added[namespace] + self._pending[namespace]
+
+    def _spare(self, namespace: str, size: int) -> float:
+        """A namespace can get past any share, by ending its workflows or before an upgrade. No other pays for that."""
+        largest, usage = self._largest
+        excess = 0 if namespace == largest else max(usage - self._limit * SHARE_TO_RUN / (SHARE_TO_RUN + 1), 0)
+        return self._limit - self._total - self._unmeasured - size + excess
+
+    def _is_over_share(self, namespace: str, size: int, share: int = SHARE_TO_RUN) -> bool:
+        """A log may be over its limit from the start, and a namespace that uses little is not to blame for that."""
+        usage = self._usage_of(namespace) + size
+        parts = min(SURE_SHARE * (len(self._usage) + (namespace not in self._usage)), MEASURES_TO_FILL)
+        return usage > share * self._spare(namespace, size) and usage > self._limit / parts
+
+    def _lacks_room(self, usage: int, size: int) -> bool:
+        return self._room_missing(usage, size) > 0 or size > self._room_to_commit
+
+    def _room_missing(self, usage: int, size: int) -> float:
+        """An append is written twice: to the write-ahead log, and then to the database."""
+        return usage / SHARE_OF_THE_VOLUME + 2 * size + self._unmeasured - self._room
+
+    async def _measure_if_due(self) -> None:
+        has_grown = self._unmeasured > min(self._limit, self._room) / MEASURES_TO_FILL
+        is_first = self._measured_at == -math.inf
+        if is_first or not self._measuring.locked():
+            await self._measure(time.monotonic() - (0 if has_grown and not is_first else MEASURE_SECONDS))
+
+    async def _measure(self, since: float) -> None:
+        """Unless a measure began after `since`. What is appended meanwhile may count twice until the next."""
+        if self._measured_at > since:
+            return
+        async with self._measuring:
+            if self._measured_at > since:
+                return
+            began, counted = time.monotonic(), self._added.copy()
+            limit = max(self._max_size or math.inf, LEAST_LIMIT)
+            usage = {}
+            if limit < math.inf or isinstance(self._log, Path):
+                usage = await self._reader.usage(int((time.time() - GRACE_SECONDS) * 1000))
+            if isinstance(log := self._log, Path):
+                used = await self._reader.used_bytes()
+                with named_errors(log):
+                    free, limit = volume.free_bytes(log), min(limit, volume.largest_log_in(volume.volume_size(log)))
+                    self._room, self._room_to_commit = (
+                        free + volume.size_of(log, "") - used,
+                        free + volume.size_of(log, "-wal"),
+                    )
+                    self._capacity = self._room + used
+            self._limit, self._usage, self._total = limit, usage, sum(map(sum, usage.values()))
+            sizes = ((namespace, sum(each)) for namespace, each in usage.items())
+            self._largest = max(sizes, key=lambda each: each[1], default=("", 0))
+            self._added -= counted
+            self._unmeasured, self._measured_at = self._added.total() + self._pending.total(), began
+
+
+class _Limited(Writer):
+    def __init__(self, writer: Writer, shares: Shares) -> None:
+        super().__init__(writer._commits, writer._fence)
+        self._writer, self._shares = writer, shares
+
+    async def append(self, append: Append) -> bytes:
+        return await self._shares.append(self._writer, append)
+
+    async def set_aside(self, info: StreamInfo, reason: str) -> None:
+        await self._writer.set_aside(info, reason)
+
+
+def _mib(size: float) -> str:
+    return f"{size / (1 << 20):.1f} MiB"

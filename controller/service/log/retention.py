@@ -1,0 +1,155 @@
+"""Retention, as a background task of the commands that keep running.
+
+Once the log's writer is open, start it in the command's task group: `tasks.start_soon(retain, log, policy)`.
+It has connections of its own, returns at once if the policy removes nothing, and may be cancelled at any moment.
+"""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import anyio
+
+from tiphys.controller.service.log.damage import set_stream_aside
+from tiphys.controller.service.log.namespace_shares import Shares
+from tiphys.store.address import Log
+from tiphys.store.errors import LogCorrupt, LogError, LogFull
+from tiphys.store.retention import Outcome, Policy, prune, prune_in_place
+from tiphys.store.sqlite import volume
+from tiphys.store.sqlite.compaction import finish_compacting
+from tiphys.store.sqlite.connection import named_errors
+from tiphys.store.sqlite.reader import Reader, open_reader
+from tiphys.store.sqlite.writer import open_writer
+
+INTERVAL_SECONDS = 60.0  # Between passes by age, and between two of the same warning.
+LOOK_SECONDS = 0.2  # At the size.
+RETRY_SECONDS = 1.0  # After a pass that could not remove enough.
+# A pass by size removes this much more than it must, so that the next is not due at once.
+SLACK = 0.02
+# Compacting stops all work while it lasts, and may gain nothing.
+COMPACTING_SECONDS = 600.0
+# A burst can fill the write-ahead log for a moment, which the next checkpoint puts right.
+STALLED_SECONDS = 5.0
+
+logger = logging.getLogger(__name__)
+
+
+async def retain(log: Log, policy: Policy, shares: Shares | None = None) -> None:
+    """It raises only what the log must be closed for: `LogFull` to compact it, and `LogCorrupt` to set it aside."""
+    if policy.removes:
+        async with open_reader(log, patient=True) as reader:
+            await _Retention(reader, policy, shares).run()
+
+
+async def make_room(log: Path, policy: Policy) -> None:
+    """Before the log is opened, since only then can it be compacted. Whoever opens it meets any lasting failure."""
+    try:
+        await finish_compacting(log)
+        if policy.removes and log.is_file():
+            _report(await prune(log, _within_volume(log, policy)))
+    except LogError as error:
+        logger.warning("retention is held up: %s", error)
+
+
+def _within_volume(log: Log, policy: Policy) -> Policy:
+    if not (policy.max_size and isinstance(log, Path)):
+        return policy
+    with named_errors(log):
+        return replace(policy, max_size=min(policy.max_size, max(volume.largest_log_in(volume.capacity(log)), 1)))
+
+
+def _report(outcome: Outcome) -> None:
+    if outcome.workflows:
+        logger.info("retention removed %d workflows; the log uses %d bytes", outcome.workflows, outcome.used)
+
+
+class _Retention:
+    def __init__(self, reader: Reader, policy: Policy, shares: Shares | None) -> None:
+        self._reader, self._log, self._policy, self._shares = reader, reader.path, policy, shares
+        self._pass_due = self._quiet_until = time.monotonic()
+        self._pause = LOOK_SECONDS
+
+    async def run(self) -> None:
+        while True:
+            began, is_enough = time.monotonic(), False
+            with self._outlasting_failures():
+                is_enough = await self._look()
+            self._free_the_volume()
+            pause = self._pause if is_enough else max(RETRY_SECONDS, time.monotonic() - began)
+            await anyio.sleep(min(pause, INTERVAL_SECONDS))
+
+    async def _look(self) -> bool:
+        """Whether the log is within its size afterwards."""
+        policy, began = _within_volume(self._log, self._policy), time.monotonic()
+        used = await self._reader.used_bytes() if policy.max_size else 0
+        if policy.max_size and self._shares and (wanted := int(self._shares.room_wanted)):
+            policy, self._shares.room_wanted = replace(policy, max_size=max(min(policy.max_size, used - wanted), 1)), 0
+        is_over = bool(policy.max_size and used > policy.max_size)
+        if not isinstance(self._log, Path):  # There it takes a pass over the streams.
+            self._pause = max(RETRY_SECONDS, 50 * (time.monotonic() - began))
+        if not is_over and began < self._pass_due:
+            return True
+        self._pass_due = began + INTERVAL_SECONDS
+        goal = int(policy.max_size * (1 - SLACK)) if policy.max_size and is_over else policy.max_size
+        _report(outcome := await prune_in_place(self._log, replace(policy, max_size=goal)))
+        if outcome.damaged:
+            async with open_writer(self._log) as writer:
+                for info, damage in outcome.damaged.items():
+                    await set_stream_aside(writer, info, damage)
+        if isinstance(self._log, Path):
+            volume.keep_reserve(self._log)
+        found = shortfalls(policy, replace(outcome, damaged={}))
+        if found and self._shares and self._shares.waits_for_room:
+            self._shares.could_not_write = True
+        for shortfall in found:
+            self._warn(f"retention: {shortfall}")
+        return not found
+
+    @contextlib.contextmanager
+    def _outlasting_failures(self) -> Iterator[None]:
+        try:
+            yield
+        except LogError as error:
+            if isinstance(error, LogCorrupt) and isinstance(self._log, Path):
+                raise
+            if isinstance(error, LogFull) and self._shares:
+                self._shares.could_not_write = True
+            self._warn(f"retention is held up: {error}")
+        except Exception:
+            logger.exception("retention failed")
+
+    def _free_the_volume(self) -> None:
+        """Free pages do not help a commit that finds no room in the write-ahead log."""
+        if self._shares and self._shares.could_not_write and isinstance(self._log, Path):
+            self._shares.could_not_write = False
+            has_no_room = volume.is_full(self._log) and not volume.release_reserve(self._log)
+            if has_no_room and self._shares.stalled_for > STALLED_SECONDS and _may_compact():
+                raise LogFull(f"the disk of the log {self._log} is full")
+
+    def _warn(self, message: str) -> None:
+        if (now := time.monotonic()) >= self._quiet_until:
+            self._quiet_until = now + INTERVAL_SECONDS
+            logger.warning("%s", message)
+
+
+_compacted_at: float | None = None
+
+
+def _may_compact() -> bool:
+    global _compacted_at
+    if may := _compacted_at is None or time.monotonic() - _compacted_at > COMPACTING_SECONDS:
+        _compacted_at = time.monotonic()
+    return may
+
+
+def shortfalls(policy: Policy, outcome: Outcome) -> list[str]:
+    found = [f"{damage}, so it is kept" for damage in outcome.damaged.values()]
+    if policy.max_size and outcome.used > policy.max_size:
+        found.append(
+            f"the log is still over --max-log-size, at {outcome.used:,} bytes: "
+            "the ledger stays, as do workflows that are unfinished or finished within the last minute"
+        )
+    return found

@@ -1,0 +1,171 @@
+"""What each event counts as. The state is that at the end of the event's commit."""
+
+import itertools
+import re
+from collections.abc import Callable
+from typing import Any
+
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.locks import Lock, LockKind, LocksGranted
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.names import EXIT_HOOK
+from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
+from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.model.times import SECOND
+from tiphys.controller.service.admission import template_of
+from tiphys.controller.service.metrics import argo
+from tiphys.controller.service.metrics import tiphys as tiphys_metrics
+
+ENDINGS = (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
+
+_RECENTLY = 10 * SECOND
+_RESTART = re.compile(r"Pod auto-restarting due to (\w+)(?:.*?\[(\w+)\])?", re.S)
+_MISSING: dict[str, str] = {
+    Rule.POD_DELETED: "deleted",
+    Rule.POD_MISSING: "vanished",
+    Rule.PRECEDENT_POD_MISSING: "vanished",
+}
+_GIVING_UP = ("limit", "policy", "expression", "max-duration", "deadline", "shut-down", "invalid")
+_RETRY_DECISIONS = (
+    *(("retry", "failed"), ("retry", "error"), ("recovered", "succeeded")),
+    *(("give-up", why) for why in _GIVING_UP),
+)
+_EXPECTED = (
+    (
+        tiphys_metrics.conditions,
+        list(itertools.product(("when", "depends", "retry", "hooks"), ("true", "false", "error"))),
+    ),
+    (tiphys_metrics.retries, _RETRY_DECISIONS),
+    (tiphys_metrics.pods_missing, [(cause,) for cause in _MISSING.values()]),
+    (tiphys_metrics.hooks_finished, list(itertools.product(("exit", "lifecycle"), ENDINGS))),
+    (tiphys_metrics.workflow_time, [()]),
+)
+
+
+def expect_namespace(namespace: str) -> None:
+    if (Phase.PENDING, namespace) not in argo.workflow_phases.series:
+        for phase in (Phase.PENDING, Phase.RUNNING, *ENDINGS):
+            argo.workflow_phases.expect(phase, namespace)
+        for instrument, keys in _EXPECTED:
+            for key in keys:
+                instrument.expect(namespace, *key)
+
+
+def hook_kind(node: Node) -> str:
+    return "exit" if node.place.hook == EXIT_HOOK else "lifecycle"
+
+
+def lock_key(lock: Lock) -> tuple[str, ...]:
+    if lock.kind is LockKind.MUTEX:
+        return "mutex", "configmap", lock.name, lock.namespace
+    return "semaphore", "configmap", f"{lock.name}/{lock.key}", lock.namespace
+
+
+def _template_key(state: State) -> tuple[str, str, str] | None:
+    if template := template_of(state.workflow.written or state.workflow.spec):
+        return template.name, state.workflow.namespace, _word(template.kind != "WorkflowTemplate")
+    return None
+
+
+def _word(truth: bool) -> str:
+    return "true" if truth else "false"
+
+
+def _admitted(state: State, _: e.Event) -> None:
+    expect_namespace(state.workflow.namespace)
+    if template := _template_key(state):
+        argo.template_phases.add(*template, "New")
+
+
+def entered(state: State, phase: Phase) -> None:
+    argo.workflow_phases.add(phase, state.workflow.namespace)
+    if template := _template_key(state):
+        argo.template_phases.add(*template, phase)
+
+
+def _finished(state: State, event: e.WorkflowFinished) -> None:
+    entered(state, event.phase)
+    if event.rule == Rule.ENGINE_FAULT:
+        argo.errors.add(argo.PANIC)
+    if state.started is not None:
+        seconds = (state.time - state.started) / SECOND
+        tiphys_metrics.workflow_time.observe(seconds, state.workflow.namespace)
+        if template := _template_key(state):
+            argo.template_runtime.observe(seconds, *template)
+
+
+def _node_started(state: State, event: e.NodeStarted) -> None:
+    if not (event.place.index or event.place.hook) or (node := state.nodes[event.node]).precedent:
+        return
+    if event.place.index and node.is_attempt:
+        earlier = node.caller.members[event.place.index - 1]
+        tiphys_metrics.retries.add(state.workflow.namespace, "retry", earlier.phase.lower())
+    elif event.place.hook and event.phase not in UNFINISHED:
+        tiphys_metrics.hooks_finished.add(state.workflow.namespace, hook_kind(node), event.phase)
+
+
+def _node_changed(state: State, event: e.NodeChanged) -> None:
+    node, namespace = state.nodes[event.node], state.workflow.namespace
+    if event.rule == Rule.POD_PENDING:
+        if (reason := event.message.partition(":")[0]) != "PodInitializing":
+            argo.pods_pending.add(reason, namespace)
+    elif event.rule == Rule.POD_RESTART and (why_again := _RESTART.match(event.message)):
+        argo.pod_restarts.add(why_again[1], why_again[2] or "", namespace)
+    elif node.pod and event.phase is not Phase.PENDING:
+        argo.pod_phases.add(event.phase, namespace)
+    if event.phase in UNFINISHED or node.is_kept:
+        return
+    if node.place.hook:
+        tiphys_metrics.hooks_finished.add(namespace, hook_kind(node), event.phase)
+    if cause := _MISSING.get(event.rule):
+        _pod_missing(state, node, cause)
+    elif event.rule == Rule.RESOURCE_CONDITION_INVALID:
+        tiphys_metrics.conditions.add(namespace, "resource", "error")
+    elif node.type is NodeType.RETRY and (why := event.rule.removeprefix("retry.")) != event.rule:
+        if why != "succeeded":
+            tiphys_metrics.retries.add(namespace, "give-up", why)
+        elif len(node.members) > 1:
+            tiphys_metrics.retries.add(namespace, "recovered", why)
+
+
+def _pod_missing(state: State, node: Node, cause: str) -> None:
+    ran = node.pod is None or (node.pod.before_deletion and node.pod.before_deletion.phase != Phase.PENDING)
+    argo.pods_missing.add(Phase.RUNNING if ran else Phase.PENDING, _word(state.time - node.started <= _RECENTLY))
+    tiphys_metrics.pods_missing.add(state.workflow.namespace, cause)
+
+
+def _pod_heard_of(_: State, event: e.PodObserved | e.PodGone) -> None:
+    if event.after_gap:
+        tiphys_metrics.watch_gaps.add()
+
+
+def _condition(state: State, event: e.ConditionEvaluated) -> None:
+    verdict = "error" if event.error else _word(event.result) if isinstance(event.result, bool) else "value"
+    tiphys_metrics.conditions.add(state.workflow.namespace, event.subject.partition(".")[0], verdict)
+
+
+def _resource_judged(state: State, event: e.ResourceJudged) -> None:
+    tiphys_metrics.conditions.add(state.workflow.namespace, "resource", event.outcome)
+
+
+def _locks_granted(state: State, event: LocksGranted) -> None:
+    node = state.nodes.get(event.node)
+    if claim := node.claim if node else state.claims.get(event.request):
+        for lock in claim.asked.locks:
+            if not lock.is_slot:
+                argo.locks_taken.add(*lock_key(lock))
+
+
+COUNT: dict[type[e.Event], Callable[[State, Any], None]] = {
+    e.WorkflowAdmitted: _admitted,
+    e.WorkflowRetried: _admitted,
+    e.WorkflowStarted: lambda state, _: entered(state, Phase.RUNNING),
+    e.WorkflowFinished: _finished,
+    e.NodeStarted: _node_started,
+    e.NodeChanged: _node_changed,
+    e.PodObserved: _pod_heard_of,
+    e.PodGone: _pod_heard_of,
+    e.ConditionEvaluated: _condition,
+    e.ResourceJudged: _resource_judged,
+    LocksGranted: _locks_granted,
+}

@@ -1,0 +1,63 @@
+"""The gauges, which are read off the workers at each scrape, so that a restart cannot leave them wrong."""
+
+import contextlib
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.service.lock_manager import Line
+from tiphys.controller.service.metrics import argo
+from tiphys.controller.service.metrics import tiphys as tiphys_metrics
+from tiphys.controller.service.metrics.counters import ENDINGS, hook_kind, lock_key
+from tiphys.controller.service.workers.worker import Worker
+
+
+def gauge_workflows(states: Sequence[State], finished: Mapping[str, int] | None) -> None:
+    """`finished` counts those that the cluster still holds, by phase."""
+    pods = Counter({Phase.PENDING: 0, Phase.RUNNING: 0})
+    phases, with_running_pods = pods.copy(), 0
+    hooks = Counter({(namespace, hook): 0 for namespace, hook, _ in tiphys_metrics.hooks_finished.series})
+    for state in states:
+        phases[state.phase] += 1
+        running_before = pods[Phase.RUNNING]
+        for node in state.open_nodes.values():
+            if node.pod and node.pod.latest:
+                pods[node.phase] += 1
+            if node.place.hook:
+                hooks[state.workflow.namespace, hook_kind(node)] += 1
+        with_running_pods += pods[Phase.RUNNING] > running_before
+    if finished is not None:
+        phases.update({phase: finished.get(phase, 0) for phase in ENDINGS})
+    argo.workflows.show(((phase,), count) for phase, count in phases.items())
+    argo.workflow_conditions.set(with_running_pods, "PodRunning", "True")
+    argo.workflow_conditions.set(phases.total() - with_running_pods, "PodRunning", "False")
+    argo.pods.show(((phase,), count) for phase, count in pods.items())
+    tiphys_metrics.hooks_running.show(hooks.items())
+
+
+def gauge_backlog(workers: Sequence[Worker], durable: Mapping[str, int]) -> None:
+    """`durable` is the version that the log holds of each workflow."""
+    ahead = [(state := each.state).version - durable.get(state.workflow.uid, state.version - 1) for each in workers]
+    inboxes = [len(each.inbox) for each in workers if not each.state.finished]
+    tiphys_metrics.events_waiting.set(sum(ahead) + sum(inboxes))
+    argo.workers_busy.set(sum(map(bool, ahead)), argo.QUEUE)
+    argo.queue_depth.set(sum(map(bool, inboxes)), argo.QUEUE)
+
+
+def gauge_locks(lines: Iterable[Line]) -> None:
+    named = [(lock_key(line.lock), line) for line in lines if not line.lock.is_slot]
+    argo.locks_held.show((key, len(line.holders)) for key, line in named)
+    argo.locks_pending.show((key, len(line.waiting)) for key, line in named)
+
+
+def gauge_log(log: Path) -> None:
+    size = 0
+    for file in (log, log.with_name(log.name + "-wal")):
+        with contextlib.suppress(FileNotFoundError):
+            size += file.stat().st_size
+    tiphys_metrics.log_size.set(size)
+    with contextlib.suppress(FileNotFoundError):
+        tiphys_metrics.log_room.set(shutil.disk_usage(log.parent).free)

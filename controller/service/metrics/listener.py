@@ -1,0 +1,135 @@
+"""The listener that keeps the metrics."""
+
+import itertools
+import logging
+import platform
+import sys
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+
+from tiphys.controller.model.events.metrics import MetricEmitted
+from tiphys.controller.model.events.workflow import WorkflowPostponed
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.service.listener import Commit, Listener
+from tiphys.controller.service.lock_manager import Locks
+from tiphys.controller.service.metrics import argo, gauges
+from tiphys.controller.service.metrics import tiphys as tiphys_metrics
+from tiphys.controller.service.metrics.counters import COUNT, entered, expect_namespace
+from tiphys.controller.service.metrics.custom import Declared
+from tiphys.controller.service.metrics.instruments import INSTRUMENTS, Histogram, Reading
+from tiphys.controller.service.workers.pool import Workers, wall_clock
+from tiphys.store.address import Log
+
+logger = logging.getLogger(__name__)
+
+
+class Meter(Listener):
+    """The counters are the process's, so it has one meter."""
+
+    def __init__(self, log: Log) -> None:
+        self.workers: Workers | None = None  # Only a sole controller that is at work has them.
+        self.shards: list[Workers] = []  # A replica's.
+        self.arbitrated: Locks | None = None  # The locks of all replicas, on the one that grants them.
+        self.finished: Mapping[str, int] | None = None  # The cluster's finished workflows, by phase.
+        self.log, self._declared = log, Declared()
+        self._durable: dict[str, int] = {}
+        self._postponed: set[str] = set()
+        _begin_at_zero()
+
+    def configure(self, ttl: int, buckets: Mapping[str, tuple[float, ...]]) -> None:
+        self._declared.configure(ttl, buckets)
+        for name, instrument in INSTRUMENTS.items():
+            if isinstance(instrument, Histogram):
+                instrument.use_buckets(buckets.get(name, ()))
+
+    def resumed(self, state: State) -> None:
+        self._durable[state.workflow.uid] = state.version
+        expect_namespace(state.workflow.namespace)
+
+    def committed(self, commit: Commit) -> None:
+        try:
+            self._time(commit)
+            self._count(commit)
+        except Exception:
+            logger.exception("the metrics have missed a commit")
+
+    def closed(self, state: State) -> None:
+        self._durable.pop(state.workflow.uid, None)
+        self._postponed.discard(state.workflow.uid)
+        if any(state.workflow.uid in workers.running for workers in self._all_workers()):
+            argo.errors.add(argo.PANIC)
+
+    def effect_failed(self, effect: str, transient: bool) -> None:
+        tiphys_metrics.effect_failures.add(effect, "true" if transient else "false")
+        argo.queue_retries.add(argo.QUEUE, amount=transient)
+
+    def read(self) -> list[Reading]:
+        everyone = [worker for workers in self._all_workers() for worker in workers.running.values()]
+        working = [worker for worker in everyone if not worker.done.is_set()]
+        states = [worker.state for worker in everyone if not worker.state.finished]
+        tiphys_metrics.set_aside.set(len(everyone) - len(working))
+        gauges.gauge_workflows(states, self.finished)
+        gauges.gauge_backlog(working, self._durable)
+        locks = self.workers.around.locks if self.workers else self.arbitrated
+        gauges.gauge_locks(locks.lines.values() if isinstance(locks, Locks) else ())
+        if isinstance(self.log, Path):
+            gauges.gauge_log(self.log)
+        live = (event for state in states for events in state.live_metrics.values() for event in events)
+        declared = self._declared.read(live, self.workers.around.clock() if self.workers else wall_clock())
+        return [*(instrument.read() for instrument in INSTRUMENTS.values()), *declared]
+
+    def _all_workers(self) -> list[Workers]:
+        return [self.workers] if self.workers else self.shards
+
+    def _time(self, commit: Commit) -> None:
+        handled = commit.decided + commit.written
+        tiphys_metrics.fold_lag.observe(commit.waited)
+        tiphys_metrics.commit_time.observe(commit.written)
+        tiphys_metrics.reaction_time.observe(commit.waited + handled)
+        argo.operations.observe(handled)
+        argo.queue_adds.add(argo.QUEUE)
+        argo.queue_latency.observe(commit.waited, argo.QUEUE)
+        argo.queue_duration.observe(handled, argo.QUEUE)
+
+    def _count(self, commit: Commit) -> None:
+        state, uid = commit.state, commit.state.workflow.uid
+        self._durable[uid] = state.version
+        for entry in commit.entries:
+            kind = type(event := entry.event)
+            tiphys_metrics.events_appended.add(kind.KIND)
+            if count := COUNT.get(kind):
+                count(state, event)
+            elif isinstance(event, MetricEmitted):
+                self._declared.emitted(event, entry.time)
+            elif kind is WorkflowPostponed and uid not in self._postponed:  # Argo's are Pending only if they wait.
+                self._postponed.add(uid)
+                entered(state, Phase.PENDING)
+
+
+class LineCounter(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        argo.log_messages.add("error" if record.levelno >= logging.ERROR else record.levelname.lower())
+
+
+def _begin_at_zero() -> None:
+    for instrument in (argo.queue_adds, argo.queue_retries, argo.queue_latency, argo.queue_duration):
+        instrument.expect(argo.QUEUE)
+    for cause in (argo.PANIC, "CronWorkflowSubmissionError", "CronWorkflowSpecError"):
+        argo.errors.expect(cause)
+    for level in ("debug", "info", "warning", "error"):
+        argo.log_messages.expect(level)
+    for key in itertools.product((Phase.PENDING, Phase.RUNNING), ("true", "false")):
+        argo.pods_missing.expect(*key)
+    for effect in ("create_pod", "stop_pod", "release_pod", "publish"):
+        tiphys_metrics.effect_failures.expect(effect, "true")
+    tiphys_metrics.effect_failures.expect("create_pod", "false")
+    for resource in ("workflows", "pods", "configmaps"):
+        tiphys_metrics.relists.expect(resource)
+        tiphys_metrics.watch_failures.expect(resource)
+    for why in ("conflict", "invalid", "evicted"):
+        tiphys_metrics.declared_dropped.expect(why)
+    tiphys_metrics.events_appended.expect("WorkflowAdmitted")
+    argo.version.reset()
+    argo.version.add(f"tiphys-{version('tiphys')}", f"{sys.platform}/{platform.machine()}")

@@ -1,0 +1,78 @@
+"""One workflow's stream in the log."""
+
+import logging
+import time
+from collections.abc import Iterable, Sequence
+
+import anyio.lowlevel
+
+from tiphys.controller.model.events import codec
+from tiphys.controller.model.events.deltas import Compressor
+from tiphys.controller.model.events.workflow import Entry
+from tiphys.controller.model.state.cron import CronState
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.model.status.summary import summary_of
+from tiphys.controller.service.backoff import Backoff
+from tiphys.store.errors import LogUnavailable
+from tiphys.store.records import Append, Record, Stream
+from tiphys.store.sqlite.writer import Writer
+
+# How long one workflow's events may be encoded before the others get a turn.
+TIME_SLICE = 0.005
+# A workflow may log this many characters to end with, even if its namespace is over its share.
+SMALL_END = 64 << 10
+
+logger = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, writer: Writer, stream: Stream, version: int, head: bytes = b"") -> None:
+        self._writer, self._stream, self._version, self._head = writer, stream, version, head
+        self._compressor = Compressor()
+        self.appended = 0  # Characters.
+
+    def recall(self, records: Iterable[Record]) -> None:
+        """Those that the stream holds, so that their large values are not stored again."""
+        for record in records:
+            self._compressor.recall(record.seq, record.body)
+
+    @property
+    def memory(self) -> int:
+        """What it keeps of earlier events, in bytes."""
+        return self._compressor.memory
+
+    @property
+    def head(self) -> str:
+        return f"{self._version}:{self._head.hex()}"
+
+    async def append(
+        self, entries: Sequence[Entry], state: State | CronState, close: bool = False, is_essential: bool = False
+    ) -> None:
+        """Return once the entries are durable. While the log is locked or full, nothing goes ahead.
+
+        Raises `OverShare`, after which this journal is of no more use, unless the entries are essential.
+        """
+        records = await self._records(entries)
+        summary, size = summary_of(state), sum(len(record.body) for record in records)
+        is_essential |= close or (summary.finished is not None and size < SMALL_END)
+        append = Append(self._stream, self._version, records, codec.to_json(summary).decode(), close, is_essential)
+        backoff = Backoff()
+        while True:
+            try:
+                self._head = await self._writer.append(append)
+            except LogUnavailable as error:
+                logger.warning("%s; %s/%s waits for it", error, self._stream.namespace, self._stream.name)
+                await backoff.wait()
+            else:
+                self._version, self.appended = self._version + len(records), self.appended + size
+                return
+
+    async def _records(self, entries: Sequence[Entry]) -> list[Record]:
+        records, slice_ends = [], time.monotonic() + TIME_SLICE
+        for entry in entries:
+            body = self._compressor.compress(entry.seq, codec.encode(entry.event))
+            records.append(Record(entry.seq, entry.time, entry.event.KIND, entry.event.FORMAT, body))
+            if time.monotonic() > slice_ends:
+                await anyio.lowlevel.checkpoint()
+                slice_ends = time.monotonic() + TIME_SLICE
+        return records

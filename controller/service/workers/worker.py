@@ -1,0 +1,303 @@
+"""The loop at the heart of Tiphys, once for each workflow: observe, decide, append, act."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator
+
+import anyio
+import anyio.lowlevel
+from msgspec.structs import replace
+
+from tiphys.controller.engine.core.dedupe import is_news
+from tiphys.controller.engine.core.memory_use import SPEC_COPIES
+from tiphys.controller.engine.decide import Engine
+from tiphys.controller.model.events.workflow import (
+    AbortReason,
+    Decision,
+    Entry,
+    NodeStarted,
+    Observation,
+    TimerSet,
+    WorkflowAborted,
+)
+from tiphys.controller.model.json_size import size_of
+from tiphys.controller.model.phases import NodeType
+from tiphys.controller.model.state.workflow import State
+from tiphys.controller.model.times import SECOND
+from tiphys.controller.service.context import Surroundings
+from tiphys.controller.service.effects.locks import LockEffects
+from tiphys.controller.service.effects.operations import ChoreEffects
+from tiphys.controller.service.effects.pods import PodEffects
+from tiphys.controller.service.effects.resources import ResourceEffects
+from tiphys.controller.service.effects.status import Publisher
+from tiphys.controller.service.isolation.crash_loop import work_on
+from tiphys.controller.service.isolation.memory_budget import A_WORKER
+from tiphys.controller.service.listener import Commit
+from tiphys.controller.service.workers.inbox import Inbox
+from tiphys.controller.service.workers.journal import Journal
+from tiphys.controller.service.workers.offload import MANY
+from tiphys.controller.service.workers.timers import Timers
+
+# How long one workflow may decide before the others get a turn.
+TIME_SLICE = 0.01
+OBSERVATIONS_A_COMMIT = 500
+# Timers are in wall-clock time, which can jump while a task sleeps.
+LONGEST_SLEEP = 60.0
+LARGE_TURN_BYTES = 2 << 20
+COMMIT_BYTES = 16 << 20  # No further observation joins a commit that has so much.
+# A restart does not wait to weigh a workflow that has logged less. Until it runs, its log stands for it.
+_WEIGHED_LATER = 256 << 10
+
+
+class Worker:
+    def __init__(
+        self, state: State, journal: Journal, around: Surroundings, opening: list[Entry], logged: int = 0
+    ) -> None:
+        """`opening` is what the state holds and the log does not, which is nothing if the workflow is resumed."""
+        self.state = state
+        self.opened = anyio.Event()  # It has claimed the locks that it holds.
+        self.done = anyio.Event()  # Its final status is published, its pods are released and its stream is closed.
+        self.inbox, self.opening, self.is_published = Inbox(), opening, False
+        self._engine, self._journal = Engine(state, logged), journal
+        self._around, self._clock, self._listener = around, around.clock, around.listener
+        self._arrival: anyio.Event | None = None
+        self._is_equipped = False
+        self._timers = Timers(state)
+        self._account = around.memory.account(state.workflow.namespace, state.workflow.uid)
+        self.pods = PodEffects(state, around, self.tell)
+        self._locks = LockEffects(state, around.locks, self.tell)
+        self._slice_ends, self._first_heard = 0.0, time.monotonic()
+        self._abort: WorkflowAborted | None = None
+        self._work = work_on(state.workflow.uid, None if opening else state.version)
+        self._is_large_turn, self._size_before = False, 0
+        self._is_weighed = bool(opening) or logged > _WEIGHED_LATER
+        if self._is_weighed:
+            self._engine.memory_use.count_afresh(state)
+        else:
+            self._engine.memory_use.kept = logged + SPEC_COPIES * size_of(state.workflow)
+        self._account.abort = self._lacks_memory
+        self._charge()
+        if not opening:
+            self._locks.resume()
+            self._listener.resumed(state)
+
+    def tell(self, observation: Observation) -> None:
+        if not self.state.finished:
+            if not self.inbox:
+                self._first_heard = time.monotonic()
+            self.inbox.put(observation)
+            if self._arrival:
+                self._arrival.set()
+            if self.inbox.size:
+                self._charge()
+
+    def abort(self, why: WorkflowAborted) -> None:
+        """Unlike what it is told, it hears this even in the middle of its decisions."""
+        self._abort = why
+        if self._arrival:
+            self._arrival.set()
+
+    def close(self) -> None:
+        """It has ended, or will never run."""
+        if self._account.abort == self._lacks_memory:
+            self._around.memory.end_worker(self._account)
+
+    def _lacks_memory(self, message: str) -> None:
+        self.abort(WorkflowAborted(AbortReason.MEMORY, message))
+
+    def _charge(self) -> None:
+        if self._account.abort == self._lacks_memory:
+            size = A_WORKER + self._engine.memory + self.inbox.size + self._journal.memory
+            self._around.memory.charge(self._account, of_worker=size)
+
+    def has_work(self) -> bool:
+        """Whether a resumed workflow is known to have more to do than wait."""
+        state, due = self.state, self._timers.next_due()
+        if state.finished or state.chores or self._abort or (due is not None and due <= self._clock()):
+            return True
+        is_owed_a_pod = any(node.pod and node.pod.job for node in state.open_nodes.values())
+        return is_owed_a_pod or any(is_news(state, observation) for observation in self.inbox)
+
+    def publish_again(self) -> None:
+        """Someone has overwritten the published status."""
+        if self._is_equipped:  # Otherwise its first is still to come.
+            self._publisher.changed()
+
+    def stand_down(self, ended: State) -> None:
+        """`run` has failed. From now on it hears nothing."""
+        self.state = ended
+        self.inbox.clear()
+
+    def free_locks(self) -> None:
+        """After `stand_down`, once its pods have stopped."""
+        self._locks.end_all()
+
+    def _equip(self) -> None:
+        """Only to run, since a restart makes thousands of workers before any can act."""
+        state, around = self.state, self._around
+        if not self._is_weighed:
+            self._engine.memory_use.count_afresh(state)
+            self._charge()
+        self._durable = anyio.Lock(fast_acquire=True)
+        self._chores = ChoreEffects(state, around, self.tell)
+        self._publisher = Publisher(state, self._journal, self._durable, self.pods, around)
+        self._resources = ResourceEffects(state, around.runtime, self.tell, self._publisher)
+        self._is_equipped = True
+
+    async def run(self) -> None:
+        self._equip()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._publish)
+            # A Stop or a deletion that came while the controller was down must be heard before anything is done.
+            if self.opening:
+                await self._admit()
+            self.opened.set()
+            unheard = len(self.inbox) - await self._react()
+            while unheard > 0 and self.inbox:
+                unheard -= await self._react()
+            self.pods.start(tasks)
+            self._resources.start(tasks)
+            self._chores.start(tasks)
+            self._publisher.changed(urgent=self.state.finished)
+            while not self.state.finished:
+                await self._something_happens()
+                await self._keep_the_beat()
+                await self._react()
+        # A cancellation during the last commit ends the tasks above unnoticed, with the final status still owed.
+        await anyio.lowlevel.checkpoint_if_cancelled()
+        await self._keep_the_beat()
+        await self._journal.append([], self.state, close=True)
+
+    async def _publish(self) -> None:
+        await self._publisher.run()
+        self.is_published = True
+
+    async def _admit(self) -> None:
+        beat = self._around.beat
+        if self._is_busy() or beat.waiting:  # It must not pass an earlier one on the way to a lock.
+            await beat.next()
+        async with self._durable:
+            entries, began = self.opening.copy(), time.monotonic()
+            assert isinstance(entries[-1].event, Observation)
+            with self._turn():
+                with self._around.crashes.during(self._work):
+                    await self._decide(entries[-1].event, entries)
+                    await self._hear_abort(entries)
+                await self._commit(entries, self._first_heard, began)
+
+    async def _something_happens(self) -> None:
+        if not (self.inbox or self._abort):
+            self._arrival, due = anyio.Event(), self._timers.next_due()
+            with anyio.move_on_after(math.inf if due is None else min((due - self._clock()) / SECOND, LONGEST_SLEEP)):
+                await self._arrival.wait()
+
+    def _is_busy(self) -> bool:
+        return self._around.runtime.is_busy(self.state.workflow.namespace)
+
+    async def _keep_the_beat(self) -> None:
+        if (self.pods.are_queued or self._is_busy()) and len(self.inbox) < OBSERVATIONS_A_COMMIT:
+            await self._around.beat.next()
+
+    async def _react(self) -> int:
+        """Observations and all that follows from them are committed together, so a crash never parts them.
+
+        It returns how many it has taken.
+        """
+        async with self._durable:
+            began = time.monotonic()
+            heard, self._slice_ends = self._first_heard if self.inbox else began, began + TIME_SLICE
+            entries, taken = list[Entry](), 0
+            with self._turn():
+                with self._around.crashes.during(self._work):
+                    await self._hear_abort(entries)
+                    for observation in self._news():
+                        await self._hear(observation, entries)
+                        await self._hear_abort(entries)
+                        taken += 1
+                if entries:
+                    await self._commit(entries, heard, began)
+        return taken
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        self._size_before = self._engine.memory
+        try:
+            yield
+        finally:
+            if self._is_large_turn:
+                self._is_large_turn = False
+                self._around.memory.end_large_turn(self._account)
+
+    async def _hear(self, observation: Observation, entries: list[Entry]) -> None:
+        if entry := self._engine.observe(observation, self._clock()):
+            entries.append(entry)
+            await self._decide(observation, entries)
+            await self._give_way()
+
+    async def _hear_abort(self, entries: list[Entry]) -> None:
+        abort, self._abort = self._abort, None
+        if abort:
+            await self._hear(replace(abort, uncommitted=entries[0].seq if entries else 0), entries)
+
+    def _news(self) -> Iterator[Observation]:
+        """Timers come last: a pod that finished while the controller was down has not timed out."""
+        backlog = len(self.inbox) > OBSERVATIONS_A_COMMIT
+        for _ in range(min(len(self.inbox), OBSERVATIONS_A_COMMIT)):
+            if self._engine.memory_use.uncommitted > COMMIT_BYTES:
+                return
+            if self.inbox:  # It may have been thinned out meanwhile.
+                yield self.inbox.popleft()
+        if not backlog:
+            yield from self._timers.fired(self._clock())
+
+    async def _decide(self, observation: Observation, entries: list[Entry]) -> None:
+        engine = self._engine
+        with contextlib.closing(engine.decide(observation, entries)) as pauses:
+            for _ in pauses:
+                if not engine.is_abandoning:
+                    if engine.memory - self._size_before > LARGE_TURN_BYTES:
+                        await self._grow()
+                    if self._abort and is_news(self.state, self._abort):
+                        return
+                await self._give_way()
+
+    async def _grow(self) -> None:
+        self._charge()
+        self._size_before, memory = self._engine.memory, self._around.memory
+        with self._around.crashes.paused(self._work):
+            if not self._is_large_turn:
+                self._is_large_turn = await memory.begin_large_turn(self._account)
+            await memory.let_grow(self._account)
+
+    async def _give_way(self) -> None:
+        if time.monotonic() > self._slice_ends:
+            with self._around.crashes.paused(self._work):
+                await anyio.lowlevel.checkpoint()
+            self._slice_ends = time.monotonic() + TIME_SLICE
+
+    async def _commit(self, entries: list[Entry], heard: float, began: float) -> None:
+        decided = time.monotonic()
+        self._charge()
+        await self._journal.append(entries, self.state)
+        self.opening, self._work = [], work_on(self.state.workflow.uid, self.state.version)
+        self._engine.memory_use.uncommitted = 0
+        self._charge()
+        self._listener.committed(
+            Commit(self.state, entries, began - heard, decided - began, time.monotonic() - decided)
+        )
+        urgent = self.state.finished
+        for entry in entries:
+            self._resources.follow(entry)
+            self._chores.follow(entry)
+            self._locks.follow(entry)
+            match entry.event:
+                case TimerSet(node, timer, due):
+                    self._timers.add(node, timer, due)
+                case NodeStarted(type=NodeType.SUSPEND):
+                    urgent = True  # Nobody can resume a node that they cannot see.
+                case Decision() as decision:
+                    self.pods.follow(entry.seq, decision)
+            if len(entries) > MANY:
+                await self._give_way()
+        self._publisher.changed(urgent)

@@ -1,0 +1,56 @@
+"""The board, on which the holders of shards post requests, and the holder of one row answers them.
+
+Marks are in the order of commits, so a reader that goes on from the last one misses nothing.
+"""
+
+import itertools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from tiphys.store.address import Database
+from tiphys.store.errors import Fenced
+from tiphys.store.postgres.connection import Pool, borrowed
+
+_POSTED = "SELECT key, body, answer, posted FROM board WHERE posted > $1 ORDER BY arrival"
+_ANSWERED = "SELECT key, body, answer, answered FROM board WHERE answered > $1 AND answer != ''"
+
+
+class Notice(NamedTuple):
+    key: str
+    body: str | None  # None if it has been withdrawn.
+    answer: str
+    mark: int
+
+
+class Board:
+    """As one holder writes it, in one era."""
+
+    def __init__(self, pool: Pool, database: Database, holder: str, era: str) -> None:
+        self._pool, self._database, self._holder, self._era = pool, database, holder, era
+        self._serials = itertools.count(1)
+
+    async def post(self, shard: int, bodies: Mapping[str, str | None], whole: bool) -> None:
+        """None withdraws a request, and `whole` withdraws all that are left out. An answer outlasts a new body."""
+        await self._write("board_post", shard, bodies, whole)
+
+    async def answer(self, shard: int, answers: Mapping[str, str], seen: int) -> None:
+        """Requests that were withdrawn up to the mark `seen` are then forgotten."""
+        await self._write("board_answer", shard, answers, seen)
+
+    async def posted_since(self, mark: int) -> list[Notice]:
+        """In the order in which they were first posted."""
+        return await self._read(_POSTED, mark)
+
+    async def answered_since(self, mark: int) -> list[Notice]:
+        return await self._read(_ANSWERED, mark)
+
+    async def _write(self, function: str, shard: int, texts: Mapping[str, str | None], last: object) -> None:
+        values = shard, self._holder, next(self._serials), self._era, list(texts), list(texts.values()), last
+        async with borrowed(self._pool, self._database) as connection:
+            is_written = await connection.fetchval(f"SELECT {function}($1, $2, $3, $4, $5, $6, $7)", *values)
+        if not is_written:
+            raise Fenced(f"{self._holder} no longer holds shard {shard} of the log {self._database}")
+
+    async def _read(self, query: str, mark: int) -> list[Notice]:
+        async with borrowed(self._pool, self._database) as connection:
+            return [Notice(*row) for row in await connection.fetch(query, mark)]

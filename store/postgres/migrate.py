@@ -1,0 +1,134 @@
+"""Copying a SQLite log into an empty PostgreSQL one, in one transaction, with its hashes as they are."""
+
+import contextlib
+from collections.abc import AsyncIterator, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import aiosqlite
+from msgspec.structs import astuple
+
+from tiphys.store.address import Database
+from tiphys.store.config_copy import FileConfigCopy
+from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable
+from tiphys.store.ledger import CLOSED, START, Seal, following
+from tiphys.store.postgres.config_copy import SAVE
+from tiphys.store.postgres.connection import Connection, borrowed, open_pool
+from tiphys.store.postgres.verify import first_damage
+from tiphys.store.records import Head, Stream
+from tiphys.store.sqlite import connection as sqlite
+from tiphys.store.sqlite.identity import known_identity
+from tiphys.store.sqlite.reader import SqliteReader
+from tiphys.store.sqlite.retention import closing_time
+from tiphys.store.sqlite.stream_locks import is_unclaimed
+from tiphys.store.sqlite.writer import sole_writer
+
+_ROWS_A_FETCH = 256
+_STATEMENT_SECONDS = 24 * 3600.0
+
+_STREAMS = """
+    SELECT id, key, origin, namespace, name, version, head, summary, {closed_at},
+        (SELECT coalesce(sum(length(CAST(body AS BLOB))), 0) FROM events WHERE stream = streams.id), closed
+    FROM streams WHERE origin <> 'removed' ORDER BY id
+"""
+_COLUMNS = {
+    "streams": "id, key, origin, namespace, name, version, head, summary, closed_at, bytes, closed",
+    "events": "stream, seq, time, kind, format, body, hash",
+    "ledger": "position, kind, key, origin, namespace, name, version, head, hash",
+    "removals": "position, time",
+}
+_NOT_REMOVED = "stream NOT IN (SELECT id FROM streams WHERE origin = 'removed')"
+_NEXT_ID = "SELECT setval('streams_id_seq', greatest(1, max(id), (SELECT max(stream) FROM events))) FROM streams"
+
+_Rows = AsyncIterator[tuple[Any, ...]]
+
+
+class Moved(NamedTuple):
+    streams: int
+    events: int
+    ledger_head: Head
+    damage: str  # The first that was found, where it is allowed.
+
+
+async def move(source: Path, target: Database, origins: Iterable[str], allow_damage: bool = False) -> Moved:
+    """`origins` are the kinds of writer that must not be at work on the source."""
+    async with contextlib.AsyncExitStack() as stack:
+        old = await stack.enter_async_context(sqlite.for_reading(source))
+        for origin in origins:
+            stack.enter_context(sole_writer(source, origin))
+        await stack.enter_async_context(SqliteReader(old, source).snapshot())
+        mover = _Mover(source, old)
+        await mover.refuse_claims()
+        pool = await stack.enter_async_context(open_pool(target))
+        async with borrowed(pool, target) as new:  # A failure drops the connection, and with it the transaction.
+            await new.execute("BEGIN; LOCK TABLE streams, events, ledger_head, ledger IN EXCLUSIVE MODE")
+            if await new.fetchval("SELECT EXISTS (SELECT FROM streams) OR EXISTS (SELECT FROM ledger)"):
+                raise LogError(f"the log {target} is not empty: migrate into a new database")
+            streams, events, head = await mover.copy_to(new)
+            if (damage := await first_damage(new, _STATEMENT_SECONDS)) and not allow_damage:
+                raise LogCorrupt(f"the log {source} is corrupt, so nothing was copied: {damage}")
+            await new.execute("COMMIT", timeout=_STATEMENT_SECONDS)
+        return Moved(streams, events, head, damage)
+
+
+class _Mover:
+    def __init__(self, source: Path, old: aiosqlite.Connection) -> None:
+        self._source, self._old = source, old
+        self._ledger_head = START
+
+    async def refuse_claims(self) -> None:
+        async for key, name in self._rows("SELECT key, namespace || '/' || name FROM streams WHERE NOT closed"):
+            if not is_unclaimed(self._source, key):
+                raise LogUnavailable(f"the log {self._source} is in use: another process is running {name}")
+
+    async def copy_to(self, new: Connection) -> tuple[int, int, Head]:
+        tables = {name async for (name,) in self._rows("SELECT name FROM sqlite_schema")}
+        streams = await _copy(new, "streams", self._streams())
+        events = await _copy(new, "events", self._table("events", "stream, seq", _NOT_REMOVED))
+        # The streams that these entries removed are gone already.
+        await new.execute("ALTER TABLE ledger DISABLE TRIGGER a_removal_takes_its_stream")
+        await _copy(new, "ledger", self._ledger() if "ledger" in tables else self._first_ledger())
+        await new.execute("ALTER TABLE ledger ENABLE TRIGGER a_removal_takes_its_stream")
+        if "removals" in tables:
+            await _copy(new, "removals", self._table("removals", "position"))
+        await new.execute("UPDATE ledger_head SET position = $1, hash = $2", *astuple(self._ledger_head))
+        await new.execute("UPDATE identity SET predecessor = $1", known_identity(self._source))
+        if kept := await FileConfigCopy(self._source).load():
+            await new.execute(SAVE, *kept, kept.version)
+        await new.execute(f"{_NEXT_ID}; ANALYZE streams, events, ledger", timeout=_STATEMENT_SECONDS)
+        return streams, events, self._ledger_head
+
+    async def _streams(self) -> _Rows:
+        with sqlite.named_errors(self._source):
+            query = _STREAMS.format(closed_at=await closing_time(self._old))
+        async for *columns, closed in self._rows(query):
+            yield *columns, bool(closed)
+
+    async def _ledger(self) -> _Rows:
+        async for head in self._rows("SELECT position, hash FROM ledger_head"):
+            self._ledger_head = Head(*head)
+        async for row in self._table("ledger", "position"):
+            yield row
+
+    async def _first_ledger(self) -> _Rows:
+        """For a log from before there was one: what a writer would enter."""
+        query = "SELECT key, origin, namespace, name, version, head FROM streams WHERE closed ORDER BY id"
+        async for row in self._rows(query):
+            self._ledger_head = head = following(self._ledger_head, Seal(CLOSED, Stream(*row[:4]), Head(*row[4:])))
+            yield head.position, CLOSED, *row, head.hash
+
+    def _table(self, name: str, order: str, where: str = "true") -> _Rows:
+        return self._rows(f"SELECT {_COLUMNS[name]} FROM {name} WHERE {where} ORDER BY {order}")
+
+    async def _rows(self, query: str) -> _Rows:
+        with sqlite.named_errors(self._source):
+            cursor = await self._old.execute(query)
+            while rows := await cursor.fetchmany(_ROWS_A_FETCH):
+                for row in rows:
+                    yield tuple(row)
+
+
+async def _copy(new: Connection, table: str, rows: _Rows) -> int:
+    columns = _COLUMNS[table].split(", ")
+    status = await new.copy_records_to_table(table, records=rows, columns=columns, timeout=_STATEMENT_SECONDS)
+    return int(status.removeprefix("COPY "))

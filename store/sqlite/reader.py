@@ -1,0 +1,173 @@
+"""Reading a log, also while another process writes it."""
+
+import contextlib
+import itertools
+import json
+from collections.abc import AsyncIterator, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiosqlite
+import msgspec
+
+from tiphys.store.address import Database, Log
+from tiphys.store.errors import IsAnExport, LogCorrupt
+from tiphys.store.export import ExportReader
+from tiphys.store.interface import Reader, Span, Usage
+from tiphys.store.ledger import CLOSED, START, Ledger, Seal
+from tiphys.store.records import Hashed, Head, Record, StoredRow, Stream, StreamInfo
+from tiphys.store.sqlite.connection import FIRST_WITH_LEDGER, FIRST_WITH_REMOVALS, for_reading, named_errors, used_bytes
+
+__all__ = ["Reader", "SqliteReader", "open_reader"]
+
+BYTES_BESIDE_A_BODY = 110
+HIDDEN = "origin IN ('damaged', 'removed')"
+
+_STREAMS = "SELECT key, origin, namespace, name, version, head, closed, CAST(summary AS BLOB) FROM streams"
+_SIZE = f"bytes + version * {BYTES_BESIDE_A_BODY}"
+_USAGE = f"""
+    SELECT namespace, CAST(total(running) AS INTEGER), CAST(total(just_closed) AS INTEGER) FROM (
+        SELECT namespace, {_SIZE} AS running, 0 AS just_closed FROM streams WHERE NOT closed
+        UNION ALL SELECT namespace, 0, {_SIZE} FROM streams WHERE closed AND closed_at > ? AND NOT {HIDDEN}
+    ) GROUP BY namespace
+"""
+_OF_STREAM = "FROM events WHERE stream = (SELECT id FROM streams WHERE key = ?) AND seq > ?"
+# Text comes as bytes, so that a byte which is not UTF-8 breaks the chain at its event, and not the query.
+_EVENTS = f"""
+    SELECT seq, time, CAST(coalesce(kind, '') AS BLOB), format, CAST(coalesce(body, '') AS BLOB), hash
+    {_OF_STREAM} ORDER BY seq
+"""
+# Each column costs time. `seq` is unique, so if a range of it has enough rows, each is in its place.
+_RANGE = f"SELECT time, kind, format, body, hash {_OF_STREAM} AND seq <= ? ORDER BY seq"
+# CROSS JOIN fixes the order of the loops, and so that of the rows, with no sorting.
+_RANGES = """
+    SELECT time, kind, format, body, hash FROM json_each(?) AS span CROSS JOIN streams CROSS JOIN events
+    WHERE streams.key = json_extract(span.value, '$[0]') AND stream = streams.id
+        AND seq > json_extract(span.value, '$[1]') AND seq <= json_extract(span.value, '$[2]')
+"""
+_LEDGER = "SELECT kind, key, origin, namespace, name, version, head, position, hash FROM ledger ORDER BY position"
+_PROGRESS = """
+    SELECT (SELECT position FROM ledger WHERE kind = ? ORDER BY position DESC LIMIT 1),
+           (SELECT sum(version) FROM streams WHERE NOT closed)
+"""
+_STRAYS = "SELECT count(*) FROM events WHERE stream NOT IN (SELECT id FROM streams)"
+_LAST_REMOVAL = """
+    SELECT key, origin, namespace, name, time FROM removals JOIN ledger USING (position)
+    WHERE ? IN (key, name, namespace || '/' || name) ORDER BY position DESC LIMIT 1
+"""
+
+_Row = TypeVar("_Row")
+
+
+class SqliteReader(Reader):
+    can_grow = True
+    path: Path
+
+    def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
+        self._connection, self.path = connection, path
+
+    async def streams(self) -> list[StreamInfo]:
+        return await self._select("true")
+
+    async def open_streams(self, origin: str) -> list[StreamInfo]:
+        return await self._select("origin = ? AND NOT closed", origin)
+
+    async def named(self, name: str) -> list[StreamInfo]:
+        return await self._select("name = ?", name)
+
+    async def stream(self, key: str) -> StreamInfo | None:
+        return next(iter(await self._select("key = ?", key)), None)
+
+    async def grown(self, mark: int | None) -> tuple[list[StreamInfo], int]:
+        [(latest,)] = await self._query("SELECT coalesce(max(id), 0) FROM events")
+        if mark is None:
+            return await self.streams(), latest
+        return await self._select("id IN (SELECT stream FROM events WHERE id > ?)", mark), latest
+
+    async def progress(self) -> tuple[int, int]:
+        [(closings, events)] = await self._query(_PROGRESS, CLOSED)
+        return closings or 0, events or 0
+
+    async def damaged(self) -> list[StreamInfo]:
+        return await self._infos(f"{_STREAMS} WHERE {HIDDEN} AND origin = 'damaged'")
+
+    async def used_bytes(self) -> int:
+        with named_errors(self.path):
+            return await used_bytes(self._connection)
+
+    async def usage(self, since: int) -> dict[str, Usage]:
+        return {namespace: Usage(*sizes) for namespace, *sizes in await self._query(_USAGE, since)}
+
+    async def hashed(self, key: str, after: int = 0) -> list[Hashed]:
+        return [
+            (Record(seq, time, kind.decode("utf-8", "replace"), format, body.decode("utf-8", "replace")), hash)
+            for seq, time, kind, format, body, hash in await self._query(_EVENTS, key, after)
+        ]
+
+    async def stored(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
+        if len(spans) == 1:
+            return [await self._query(_RANGE, *spans[0])]
+        rows = iter(await self._query(_RANGES, json.dumps(spans)))
+        return [list(itertools.islice(rows, max(span.last - span.after, 0))) for span in spans]
+
+    async def last_removal(self, reference: str) -> tuple[Stream, int] | None:
+        [(schema,)] = await self._query("PRAGMA user_version")
+        rows = await self._query(_LAST_REMOVAL, reference) if schema >= FIRST_WITH_REMOVALS else []
+        return next(((Stream(*identity), time) for *identity, time in rows), None)
+
+    async def ledger(self) -> Ledger | None:
+        [(version,)] = await self._query("PRAGMA user_version")
+        if version < FIRST_WITH_LEDGER and not await self._query("PRAGMA table_info(ledger)"):
+            return None
+        rows = await self._typed(tuple[str, str, str, str, str, int, bytes, int, bytes], _LEDGER)
+        heads = await self._typed(tuple[int, bytes], "SELECT position, hash FROM ledger_head")
+        entries = [(Seal(row[0], Stream(*row[1:5]), Head(*row[5:7])), Head(*row[7:])) for row in rows]
+        return Ledger(entries, Head(*heads[0]) if heads else START)
+
+    async def faults(self) -> list[str]:
+        found = [f"SQLite finds: {text}" for (text,) in await self._query("PRAGMA integrity_check(5)") if text != "ok"]
+        [(strays,)] = await self._query(_STRAYS)
+        return [*found, f"{strays} events belong to no stream"] if strays else found
+
+    @contextlib.asynccontextmanager
+    async def snapshot(self) -> AsyncIterator[None]:
+        await self._query("BEGIN")
+        try:
+            yield
+        finally:
+            await self._connection.rollback()
+
+    async def _select(self, where: str, *values: object) -> list[StreamInfo]:
+        return await self._infos(f"{_STREAMS} WHERE {where} AND NOT {HIDDEN} ORDER BY id", *values)
+
+    async def _infos(self, query: str, *values: object) -> list[StreamInfo]:
+        rows = await self._typed(tuple[str, str, str, str, int, bytes, int, bytes], query, *values)
+        return [StreamInfo(Stream(*row[:4]), *row[4:6], bool(row[6]), row[7].decode(errors="replace")) for row in rows]
+
+    async def _typed(self, shape: type[_Row], query: str, *values: object) -> list[_Row]:
+        """A damaged page can give a value of any type."""
+        try:
+            return [msgspec.convert(row, shape) for row in await self._query(query, *values)]
+        except msgspec.ValidationError as error:
+            raise LogCorrupt(f"the log {self.path} is corrupt: {error}") from error
+
+    async def _query(self, query: str, *values: object) -> Iterable[Any]:
+        with named_errors(self.path):
+            return await self._connection.execute_fetchall(query, values)
+
+
+@contextlib.asynccontextmanager
+async def open_reader(log: Log, patient: bool = False) -> AsyncIterator[Reader]:
+    """A database or an export. A `patient` reader waits for a server that is unavailable, however long."""
+    async with contextlib.AsyncExitStack() as stack:
+        reader: Reader
+        if isinstance(log, Database):
+            from tiphys.store.postgres.reader import open_postgres_reader
+
+            reader = await stack.enter_async_context(open_postgres_reader(log, patient))
+        else:
+            try:
+                reader = SqliteReader(await stack.enter_async_context(for_reading(log)), log)
+            except IsAnExport:
+                reader = ExportReader(log)
+        yield reader

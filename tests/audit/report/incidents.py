@@ -1,0 +1,133 @@
+"""Runs to report on, from the simulator."""
+
+import asyncio
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec.structs import replace
+
+from tests.engine.simulator import admitted, play
+from tiphys.controller.audit.history import History, history_of
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.service.workers.journal import Journal
+from tiphys.store.records import Stream
+from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.writer import open_writer
+
+NIGHTLY = """
+onExit: notify
+templates:
+- name: main
+  dag:
+    tasks:
+    - {name: extract, template: work}
+    - {name: transform, template: work, depends: extract, withSequence: {count: 24}}
+    - {name: load, template: loader, depends: transform}
+    - {name: publish, template: work, depends: load}
+    - {name: roll-back, template: work, depends: load.Failed}
+- name: loader
+  retryStrategy: {limit: 3, expression: 'lastRetry.exitCode == "75"', backoff: {duration: 30s}}
+  container: {image: i}
+- {name: notify, container: {image: i}}
+"""
+LAST_OUTPUT = "merging 24 partitions into orders\npartition 17: 41,203,118 rows, 7.9 GiB in memory\nKilled"
+MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!--\x1b[31m&lt;\u202e$data"
+
+
+def with_output(log, text):
+    """As if each pod that failed had printed `text`."""
+
+    def printed(event):
+        failed = isinstance(event, e.PodObserved) and event.pod.exit_of("main") and event.pod.phase == "Failed"
+        return replace(event, pod=replace(event.pod, last_output=text)) if failed else event
+
+    return [replace(entry, event=printed(entry.event)) for entry in log]
+
+
+def nightly():
+    """A load is retried once, and then runs out of memory, which its retry expression does not cover."""
+    world = {
+        "*.extract": "wait 4; run pool-a-1; wait 48; exit 0",
+        "*.transform*": lambda request: f"wait 5; run pool-a-2; wait {40 + sum(request.node.encode()) % 45}; exit 0",
+        "*.load(0)": "wait 3; run pool-b-1; wait 22; exit 75",
+        "*.load(1)": "wait 9; run pool-b-3; wait 96; exit 137 OOMKilled",
+        "*": "wait 3; run pool-a-1; wait 17; exit 0",
+    }
+    log = play(replace(admitted(NIGHTLY, "nightly-orders"), namespace="data"), world).log
+    last_try = next(entry.seq for entry in log if getattr(entry.event, "node", "").endswith("load(1)"))
+    return with_output(log[:last_try], "the warehouse is busy") + with_output(log[last_try:], LAST_OUTPUT)
+
+
+def run_of(main, world=None, *templates, **spec):
+    return play(admitted({"templates": [{"name": "main", **main}, *templates], **spec}), world or {}).log
+
+
+def step(name, template="work", **more):
+    return {"name": name, "template": template, **more}
+
+
+def retried():
+    """`b` fails and `undo` runs. After `argo retry`, `b` succeeds, and `undo` is never reached."""
+    first = run_of({"dag": {"tasks": [step("b"), step("undo", depends="b.Failed")]}}, {"w.b": "run; wait 9; exit 3"})
+    second = run_of({"dag": {"tasks": [step("b")]}})
+    second[0] = replace(second[0], event=e.WorkflowRetried(second[0].event, {}))
+    shift, delay = len(first), first[-1].time - first[0].time + 5000
+
+    def moved(event):
+        return replace(event, cause=event.cause + shift) if isinstance(event, e.Decision) else event
+
+    return first + [e.Entry(entry.seq + shift, entry.time + delay, moved(entry.event)) for entry in second]
+
+
+def marked_up():
+    main = {"steps": [[step("each", withItems=[MARKUP.replace("(", "").replace(")", ""), "plain"])]]}
+    log = run_of(main, {"*plain*": "run; exit 0", "*": f"run <b>host</b>; exit 1 {MARKUP.replace(';', '')}"})
+    return with_output(log, f"{MARKUP}\nsecond line")
+
+
+def fan_out(size):
+    main = {"steps": [[step("each", withSequence={"count": size})], [step("after")]]}
+    return run_of(main, {f"*({size // 2}:*": "run; wait 2; exit 1"}, parallelism=size // 10)
+
+
+def chain(size):
+    tasks = [step("t0"), *(step(f"t{index + 1}", depends=f"t{index}") for index in range(size - 1))]
+    return run_of({"dag": {"tasks": tasks}}, {f"w.t{size // 2}": "run; wait 2; exit 1"})
+
+
+def nested(size):
+    """Loops within loops, three deep."""
+    count = {"count": round(size ** (1 / 3))}
+    levels = [
+        {"name": "middle", "dag": {"tasks": [step("table", "inner", withSequence=count)]}},
+        {"name": "inner", "steps": [[step("part", withSequence=count)]]},
+    ]
+    main = {"steps": [[step("region", "middle", withSequence=count)]]}
+    return run_of(main, {"*region(2:2)*table(1:1)*part(2:2)": "run; wait 2; exit 1"}, *levels)
+
+
+def stored(path, log, origin="controller") -> History:
+    async def store():
+        state = fold(log)
+        stream = Stream(state.workflow.uid, origin, state.workflow.namespace, state.workflow.name)
+        async with open_writer(path) as writer:
+            await Journal(writer, stream, 0).append(log, state)
+        async with open_reader(path) as reader:
+            return await history_of(reader, await reader.stream(stream.key))
+
+    with ThreadPoolExecutor() as thread:  # Playwright keeps a loop running in this one.
+        return thread.submit(functools.partial(asyncio.run, store())).result()
+
+
+def varied():
+    """A daemon, a set whose first container fails, a request, and a step that a cache answers."""
+    members = [{"name": "build", "image": "i"}, {"name": "test", "image": "i", "dependencies": ["build"]}]
+    tasks = [step("db", "serve"), step("ping", "ping"), step("deps", "cached"), step("ci", "ci", depends="db && deps")]
+    return run_of(
+        {"dag": {"tasks": tasks}},
+        {"ReadCache c": {"created": 0}, "w.ci": "run; wait 5; end build 2; exit 64"},
+        {"name": "ci", "containerSet": {"containers": members}},
+        {"name": "ping", "http": {"url": "https://example.com"}},
+        {"name": "cached", "memoize": {"key": "k", "cache": {"configMap": {"name": "c"}}}, "container": {"image": "i"}},
+    )

@@ -1,0 +1,133 @@
+"""Adoption and manual retry repeat nothing that had been done, and leave nothing undone."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.engine.simulator import START, admitted, play, simulate
+from tests.engine.test_generated import BATCHES, SEEDS, given
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.values import Precedent
+from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.state.fold import fold
+
+
+def precedent_of(node):
+    pod = (node.pod.name, f"uid-of-{node.name}") if node.pod and not node.finished else ()
+    facts = node.message, node.inputs, node.outputs, node.host, *pod
+    cached = node.precedent.cached if node.is_kept else bool(node.memo and node.memo.hit)
+    more = {"cached": cached, "usage": node.usage or {}, "ip": "" if node.finished else node.ip or ""}
+    return Precedent(node.type, node.phase, node.started, node.finished_at, *facts, **more)
+
+
+def adopted(state, world):
+    workflow = replace(state.workflow, controls=state.controls)
+    adoption = e.WorkflowAdopted(state.started, {name: precedent_of(node) for name, node in state.nodes.items()})
+    return play(workflow, world, [e.Entry(1, state.time, workflow), e.Entry(2, state.time, adoption)])
+
+
+def retried(run, world, wiped, workflow=None):
+    kept = {name: precedent_of(node) for name, node in run.state.nodes.items() if not wiped(node)}
+    retry = e.WorkflowRetried(workflow or run.state.workflow, kept)
+    return play(retry.workflow, world, [*run.log, e.Entry(len(run.log) + 1, run.state.time + 60_000, retry)])
+
+
+def created(log):
+    return [each.event.node for each in log if isinstance(each.event, e.PodRequested) and not each.event.adopted]
+
+
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_a_generated_workflow_can_be_adopted_at_any_moment(batch):
+    for seed in range(batch, SEEDS, BATCHES):
+        spec, world = given(seed)
+        log = play(admitted(spec), world).log
+        moments = [index for index, entry in enumerate(log) if isinstance(entry.event, e.Observation)][1:]
+        for cut in moments[:: len(moments) // 3 + 1]:
+            before = fold(log[:cut])
+            resume = "edit suspend false" if before.controls.suspend else ""
+            after = adopted(before, world | {"workflow": resume})
+            where = f"seed {seed}, before event {cut + 1}"
+            assert after.state.finished and not after.state.open_nodes, where
+            assert not after.state.message.startswith("internal error"), where
+            assert not set(created(after.log)) & {
+                name for name, node in before.nodes.items() if node.pod or node.finished
+            }, where
+            for name, node in before.nodes.items():
+                if node.type in (NodeType.POD, NodeType.SUSPEND, NodeType.SKIPPED) and (node.finished or node.pod):
+                    again = after.state.nodes.get(name)
+                    assert again, f"{where}: {name} is lost"
+                    if node.finished:
+                        assert precedent_of(again) == precedent_of(node), where
+
+
+STEPS = """
+    onExit: work
+    arguments: {parameters: [{name: p, value: old}]}
+    templates:
+    - name: main
+      steps:
+      - - {name: a, template: save, arguments: {parameters: [{name: text, value: "{{workflow.parameters.p}}"}]}}
+        - {name: extra, template: work, when: "{{workflow.parameters.p}} == new"}
+      - - name: b
+          template: echo
+          arguments: {parameters: [{name: text, value: "{{steps.a.outputs.parameters.out}} {{workflow.parameters.p}}"}]}
+      - [{name: c, template: work}]
+"""
+
+
+def test_a_retry_runs_what_was_wiped_with_the_kept_outputs_and_the_new_parameters():
+    first = simulate(STEPS, {"w[1].b": "run; exit 1"})
+    second = retried(
+        first, {}, lambda node: node.failed or node.in_exit_handler, admitted(STEPS.replace("value: old", "value: new"))
+    )
+    assert second.state.phase is Phase.SUCCEEDED
+    assert created(second.log[len(first.log) :]) == ["w[1].b", "w[2].c", "w.onExit"]
+    assert second.jobs["w[1].b"].spec["containers"][0]["args"] == ["old new"]
+    assert second.state.nodes["w[0].extra"].phase is Phase.SKIPPED
+    assert precedent_of(second.state.nodes["w[0].a"]) == precedent_of(first.state.nodes["w[0].a"])
+    assert fold(second.log[: len(first.log)]).nodes["w[1].b"].phase is Phase.FAILED
+
+
+def test_nothing_new_starts_inside_a_group_that_had_ended():
+    spec = """
+        templates:
+        - name: main
+          steps: [[{name: a, template: work, withSequence: {count: "%d"}}], [{name: b, template: work}]]
+    """
+    first = simulate(spec % 1, {"w[1].b": "run; exit 1"})
+    second = retried(first, {}, lambda node: node.failed, admitted(spec % 2))
+    assert created(second.log[len(first.log) :]) == ["w[1].b"]
+    assert second.state.nodes["w[0].a(1:1)"].phase is Phase.OMITTED
+
+
+def test_running_pods_are_counted_before_anything_new_takes_their_place():
+    tasks = [{"name": name, "template": "work"} for name in "ab"]
+    spec = {"templates": [{"name": "main", "parallelism": 1, "dag": {"tasks": tasks}}]}
+    state = fold(play(admitted(spec), {"w.b": "run"}).log)
+    del state.nodes["w.a"]
+    run = adopted(state, {})
+    assert run.state.nodes["w.a"].started == run.state.nodes["w.b"].finished_at
+
+
+def test_a_running_node_whose_pod_has_gone_is_not_run_again():
+    state = fold(play(admitted("templates: [{name: main, container: {image: i}}]"), {"w": "run"}).log)
+    state.nodes["w"].pod = None
+    run = adopted(state, {})
+    assert (run.state.phase, run.state.message, created(run.log)) == (Phase.ERROR, "pod deleted", [])
+
+
+@pytest.mark.parametrize(("waiter", "holder"), ["ab", "ba"])
+def test_an_adopted_holder_is_retried_though_its_waiter_has_the_templates_only_place(waiter, holder):
+    step = {"retryStrategy": {"limit": 2}, "synchronization": {"mutexes": [{"name": "m"}]}, "container": {"image": "i"}}
+    main = {"name": "main", "parallelism": 1, "steps": [[{"name": name, "template": "t"} for name in "ab"]]}
+    workflow = admitted({"templates": [main, {"name": "t"} | step]})
+    nodes = {
+        "w": Precedent(NodeType.STEPS, Phase.RUNNING, START),
+        "w[0]": Precedent(NodeType.STEP_GROUP, Phase.RUNNING, START),
+        f"w[0].{waiter}": Precedent(NodeType.RETRY, Phase.PENDING, START),
+        f"w[0].{holder}": Precedent(NodeType.RETRY, Phase.RUNNING, START),
+        f"w[0].{holder}(0)": Precedent(NodeType.POD, Phase.RUNNING, START, pod_name="p", pod_uid="u"),
+    }
+    opening = [e.Entry(1, START, workflow), e.Entry(2, START, e.WorkflowAdopted(START, nodes))]
+    run = play(workflow, {f"w[0].{holder}(0)": "run; wait 2; exit 1"}, opening)
+    assert run.state.phase is Phase.SUCCEEDED
+    assert sorted(created(run.log)) == sorted([f"w[0].{holder}(1)", f"w[0].{waiter}(0)"])

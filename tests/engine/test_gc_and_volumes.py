@@ -1,0 +1,57 @@
+"""What a transcript does not show: conditions, the fields of jobs, and workflows that never begin or begin again."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.engine.simulator import START, admitted, play, simulate
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.operations import ChoreRequested
+from tiphys.controller.model.events.values import Outputs, Precedent
+from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.status.workflow import status_of
+
+REPOSITORY = {"s3": {"endpoint": "e", "bucket": "b"}}
+MEMOIZED = "templates: [{name: main, container: {image: i}, memoize: {key: k, cache: {configMap: {name: c}}}}]"
+
+
+@pytest.mark.parametrize(
+    ("spec", "due"),
+    [
+        ({"templates": 7, "ttlStrategy": {"secondsAfterFailure": 5}}, START + 5000),
+        ({"ttlStrategy": {"secondsAfterFailure": "soon"}}, None),
+        ({"ttlStrategy": []}, None),
+        ("no spec", None),
+    ],
+)
+def test_an_invalid_workflow_expires_if_its_strategy_can_be_read(spec, due):
+    state = play(replace(admitted("templates: []"), spec=spec, errors=("bad",)), {}).state
+    assert (state.message, state.clean_up and state.clean_up.workflow_at) == ("invalid spec: bad", due)
+
+
+def test_an_abandoned_workflow_expires(monkeypatch):
+    monkeypatch.setattr("tiphys.controller.engine.lifecycle.launch.launch", None)
+    state = play(admitted("{entrypoint: work, ttlStrategy: {secondsAfterCompletion: 5}, templates: []}"), {}).state
+    assert (state.phase, state.clean_up.workflow_at) == (Phase.ERROR, START + 5000)
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_the_artifacts_of_a_kept_node_are_collected_unless_it_was_cached(cached):
+    workflow = admitted(MEMOIZED + "\nartifactGC: {strategy: OnWorkflowCompletion}", repository=REPOSITORY)
+    outputs = Outputs(artifacts=({"name": "o", "s3": {"key": "o"}},))
+    adoption = e.WorkflowAdopted(START, {"w": Precedent("Pod", Phase.SUCCEEDED, START, outputs=outputs, cached=cached)})
+    run = play(workflow, {}, [e.Entry(1, START, workflow), e.Entry(2, START, adoption)])
+    assert (run.state.phase, run.state.deleted_artifacts) == (Phase.SUCCEEDED, set() if cached else {"o"})
+    assert len(run.events(ChoreRequested)) == (not cached)
+    assert (status_of(run.state).nodes["w"].memoization_status or {}).get("hit", False) is cached
+
+
+def test_a_refused_cache_write_is_a_condition():
+    conditions = status_of(simulate(MEMOIZED, {"WriteCache c": "!too large"}).state).conditions
+    message = "the key k was not written to the cache c: too large"
+    assert {"type": "MemoizationError", "status": "True", "message": message} in conditions
+
+
+def test_an_optional_argument_makes_its_input_optional():
+    step = "{name: a, template: unpack, arguments: {artifacts: [{name: in, optional: true, s3: {key: k}}]}}"
+    run = simulate(f"templates: [{{name: main, steps: [[{step}]]}}]", repository=REPOSITORY)
+    assert run.jobs["w[0].a"].inputs[0]["optional"]

@@ -1,0 +1,54 @@
+"""`podSpecPatch`."""
+
+import json
+
+import pytest
+
+from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
+from tiphys.controller.service.runtime import Refused
+
+
+def env(*names):
+    return [{"name": name, "value": name} for name in names]
+
+
+def main_after(patch):
+    main = {"name": "main", "image": "i", "args": ["a"], "env": env(*"ABC"), "resources": {"limits": {"cpu": "1"}}}
+    return patched({"containers": [main]}, [json.dumps({"containers": [{"name": "main"} | patch]})])["containers"][0]
+
+
+@pytest.mark.parametrize(
+    ("patch", "field", "expected"),
+    [
+        ({"args": ["b"]}, "args", ["b"]),
+        ({"args": None}, "args", None),
+        ({"resources": {"limits": {"memory": "1"}}}, "resources", {"limits": {"cpu": "1", "memory": "1"}}),
+        ({"resources": {"$patch": "replace", "requests": {}}}, "resources", {"requests": {}}),
+        ({"resources": {"$retainKeys": ["requests"], "requests": {}}}, "resources", {"requests": {}}),
+        ({"env": env("N")}, "env", env(*"NABC")),
+        ({"env": env("B", "N")}, "env", env(*"ABNC")),
+        ({"env": [{"name": "B", "$patch": "delete"}]}, "env", env(*"AC")),
+        ({"env": [{"$patch": "replace"}, *env("N")]}, "env", env("N")),
+        ({"$setElementOrder/env": env(*"CBA")}, "env", env(*"CBA")),
+    ],
+)
+def test_a_patch_merges_as_in_kubernetes(patch, field, expected):
+    assert main_after(patch).get(field) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "invalid YAML"),
+        ("[1]", "not a mapping"),
+        ("containers: [1]", "each of containers needs its name"),
+        ("containers: 1", "containers"),
+        ("$patch: mend", "unknown $patch directive"),
+        ("hostname: [1]", "hostname"),
+        ("hostNam: a", "hostNam"),
+    ],
+)
+def test_a_bad_patch_is_refused_with_its_cause(text, cause):
+    with pytest.raises(Refused, match="invalid podSpecPatch") as refusal:
+        patched({"containers": []}, [text])
+    assert cause in str(refusal.value)

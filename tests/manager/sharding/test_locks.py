@@ -1,0 +1,194 @@
+"""Claims from several shards, granted by a leader, through a real PostgreSQL."""
+
+import contextlib
+from collections import defaultdict
+
+import anyio
+import pytest
+
+from tiphys.controller.kube.client.shard_key import LEAD, SHARDS
+from tiphys.controller.manager.sharding import lock_client, lock_server
+from tiphys.controller.manager.sharding.lock_client import Answers, PostedClaims
+from tiphys.controller.manager.sharding.lock_server import Arbiter
+from tiphys.controller.model.events.locks import (
+    Claim,
+    Lock,
+    LockKind,
+    LocksAwaited,
+    LocksGranted,
+    LocksRefused,
+    LocksRequested,
+)
+from tiphys.controller.service.lock_manager import Claimant, Locks
+from tiphys.controller.service.runtime import Refused
+from tiphys.store.errors import Fenced
+from tiphys.store.postgres.connection import open_pool
+from tiphys.store.postgres.lock_table import Board
+from tiphys.store.postgres.shards import Sharing
+
+MUTEX = Lock(LockKind.MUTEX, "ns", "m")
+PAIR, UNREADABLE = (Lock(LockKind.SEMAPHORE, "ns", "limits", key) for key in ("two", "missing"))
+
+
+class Rig:
+    def __init__(self, pool, database, tasks):
+        self.pool, self.database, self.tasks, self.sharing = pool, database, tasks, Sharing(pool, database)
+        self.heard, self.all_posted, self._scopes = defaultdict(list), anyio.Event(), {}
+
+    async def board(self, shard, holder):
+        """The shard's earlier holder dies."""
+        if scope := self._scopes.get(shard):
+            scope.cancel()
+        await self.sharing.free([shard], (await self.sharing.shards())[shard].holder)
+        await self.sharing.take([shard], holder)
+        return Board(self.pool, self.database, holder, "")
+
+    def _start(self, shard, *work):
+        async def run():
+            with scope:
+                async with anyio.create_task_group() as tasks:
+                    for each in work:
+                        tasks.start_soon(each)
+
+        self._scopes[shard] = scope = anyio.CancelScope()
+        self.tasks.start_soon(run)
+
+    async def shard(self, number, holder="a"):
+        claims = PostedClaims(answers := Answers(await self.board(number, holder)), number)
+        self._start(number, claims.run, answers.run)
+        claims.open()  # It takes effect at the next await, so claims made at once count as resumed.
+        return claims
+
+    async def leader(self, holder="a", is_open=True):
+        async def limit_of(lock):
+            if lock == UNREADABLE:
+                raise Refused("no such key")
+            return 2
+
+        arbiter = Arbiter(await self.board(LEAD, holder), Locks(self.tasks, limit_of))
+        self._start(LEAD, lambda: arbiter.run(self.all_posted))
+        if is_open:
+            self.all_posted.set()
+
+    def claim(self, claims, name, lock=MUTEX, priority=0, granted=False):
+        claim = Claim(7, LocksRequested("node", (lock,), priority), granted)
+        return claims.claim(claim, Claimant(name, "2026-01-01T00:00:00Z", name), self.heard[name].append)
+
+    async def hears(self, name, news):
+        with anyio.fail_after(30):
+            while self.heard[name][-1:] != [news]:
+                await anyio.sleep(0.005)
+
+    async def is_granted(self, name):
+        await self.hears(name, LocksGranted("node", 7))
+
+    async def waits(self, name, *holders, lock=MUTEX):
+        await self.hears(name, LocksAwaited("node", 7, lock, len(holders), len(holders), holders))
+
+
+@pytest.fixture
+def rigged(database, monkeypatch):
+    for module in (lock_client, lock_server):
+        monkeypatch.setattr(module, "POLL_SECONDS", 0.005)
+
+    @contextlib.asynccontextmanager
+    async def rigged():
+        async with open_pool(database) as pool, anyio.create_task_group() as tasks:
+            await (rig := Rig(pool, database, tasks)).sharing.ensure(SHARDS + 1)
+            yield rig
+            tasks.cancel_scope.cancel()
+
+    return rigged
+
+
+async def test_a_mutex_passes_between_replicas_by_priority(rigged):
+    async with rigged() as rig:
+        await rig.leader()
+        here, there = await rig.shard(0, "a"), await rig.shard(1, "b")
+        release_first = rig.claim(here, "first")
+        await rig.is_granted("first")
+        rig.claim(here, "low")
+        await rig.waits("low", "first")
+        release_high = rig.claim(there, "high", priority=1)
+        await rig.waits("high", "first")
+        release_first()
+        await rig.is_granted("high")
+        await rig.waits("low", "high")
+        release_high()
+        await rig.is_granted("low")
+
+
+async def test_a_new_leader_knows_who_holds_what(rigged):
+    async with rigged() as rig:
+        await rig.leader("a")
+        claims = await rig.shard(0)
+        release, _ = rig.claim(claims, "one", PAIR), rig.claim(claims, "two", PAIR)
+        await rig.is_granted("two")
+        await rig.leader("b")
+        rig.claim(claims, "three", PAIR, priority=9)
+        await rig.waits("three", "one", "two", lock=PAIR)
+        release()
+        await rig.is_granted("three")
+
+
+async def test_a_dead_replicas_locks_are_held_until_its_successor_says_otherwise(rigged):
+    async with rigged() as rig:
+        await rig.leader()
+        dying, living = await rig.shard(0, "a"), await rig.shard(1, "b")
+        rig.claim(dying, "ends", PAIR), rig.claim(dying, "runs on", PAIR)
+        await rig.is_granted("runs on")
+        await rig.board(0, "nobody")
+        rig.claim(living, "next", PAIR), rig.claim(living, "last", PAIR)
+        await rig.waits("next", "ends", "runs on", lock=PAIR)
+        rig.heard["runs on"].clear()
+        (successor := PostedClaims(living._answers, 0)).open()  # Its replica has heard past the grant.
+        await rig.board(0, "b")
+        rig.tasks.start_soon(successor.run)
+        rig.claim(successor, "runs on", PAIR)  # The grant had not reached its log.
+        await rig.is_granted("runs on")
+        await rig.is_granted("next")
+        await rig.waits("last", "runs on", "next", lock=PAIR)
+
+
+async def test_nothing_is_granted_until_every_shard_has_posted(rigged):
+    async with rigged() as rig:
+        await rig.leader(is_open=False)
+        rig.claim(await rig.shard(0), "eager")
+        await anyio.sleep(0.1)
+        rig.claim(await rig.shard(1), "migrated", granted=True)
+        while not (await rig.sharing.shards())[1].has_posted:
+            await anyio.sleep(0.005)
+        rig.all_posted.set()
+        await rig.waits("eager", "migrated")
+        assert len(rig.heard["eager"]) == 1
+
+
+async def test_a_limit_that_cannot_be_read_is_refused_to_the_claimant(rigged):
+    async with rigged() as rig:
+        await rig.leader()
+        rig.claim(await rig.shard(0), "w", UNREADABLE)
+        await rig.hears("w", LocksRefused("node", 7, "no such key"))
+
+
+async def test_withdrawn_claims_leave_the_board(rigged):
+    async with rigged() as rig:
+        await rig.leader()
+        release = rig.claim(await rig.shard(0), "w")
+        await rig.is_granted("w")
+        release()
+        with anyio.fail_after(30):
+            while await rig.pool.fetchval("SELECT count(*) FROM board"):
+                await anyio.sleep(0.005)
+
+
+async def test_neither_a_former_holder_nor_a_late_write_changes_the_board(rigged):
+    async with rigged() as rig:
+        former, _ = await rig.board(0, "a"), await rig.board(LEAD, "a")
+        await former.post(0, {"key": "first"}, whole=False)
+        with pytest.raises(Fenced):  # A board of its own starts from the serial that has just been used.
+            await Board(rig.pool, rig.database, "a", "").post(0, {"key": "late"}, whole=False)
+        await rig.board(0, "b"), await rig.board(LEAD, "b")
+        for write in (former.post(0, {}, whole=True), former.answer(LEAD, {"key": "granted"}, 0)):
+            with pytest.raises(Fenced):
+                await write
+        assert [notice[:3] for notice in await former.posted_since(0)] == [("key", "first", "")]

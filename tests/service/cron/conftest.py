@@ -1,0 +1,29 @@
+import contextlib
+
+import pytest
+
+from tests.service.cron.rig import Rig
+from tiphys.controller.audit.verify import Scope, verify
+from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.writer import open_writer
+
+
+@pytest.fixture
+async def rigs(tmp_path):
+    """Each has a log of its own, which must verify and be decided the same again, whatever the test did."""
+    made = []
+    async with contextlib.AsyncExitStack() as stack:
+
+        async def another():
+            writer = await stack.enter_async_context(open_writer(log := tmp_path / f"{len(made)}.db"))
+            made.append(Rig(await stack.enter_async_context(open_reader(log)), writer))
+            return made[-1]
+
+        yield another
+        for each in made:
+            assert (await verify(each.reader, Scope(redecide=True))).problems == []
+
+
+@pytest.fixture
+async def rig(rigs):
+    return await rigs()

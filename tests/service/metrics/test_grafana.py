@@ -1,0 +1,58 @@
+"""What can be checked without Prometheus. tests/cluster/test_metrics.py runs the queries."""
+
+import json
+
+import yaml
+from grafana_foundation_sdk.cog.encoder import JSONEncoder
+from grafana_foundation_sdk.cog.plugins import register_default_plugins
+from grafana_foundation_sdk.models.dashboard import Dashboard
+
+from grafana import building
+from tests.service.metrics.reading import ALERTS, ROOT, dashboards, metrics_in, panel_queries, rules
+from tiphys.controller.service.metrics import argo
+from tiphys.controller.service.metrics import tiphys as tiphys_metrics
+from tiphys.controller.service.metrics.instruments import INSTRUMENTS
+
+DOCS = ROOT / "docs/metrics.md"
+
+
+def test_the_dashboards_are_what_the_sdk_builds_and_reads_back():
+    assert {file: file.read_text() for file in building.FOLDER.iterdir()} == building.dashboards()
+    register_default_plugins()
+    for board in dashboards():
+        assert json.loads(JSONEncoder().encode(Dashboard.from_json(board))) == board
+
+
+def test_every_panel_uses_the_data_source_variable_and_the_rows_are_full():
+    for board in dashboards():
+        panels = [panel for panel in board["panels"] if panel["type"] != "row"]
+        assert {panel["datasource"]["uid"] for panel in panels} == {"${datasource}"}
+        assert board["templating"]["list"][0]["name"] == "datasource"
+        places = [panel["gridPos"] for panel in panels]
+        assert {sum(each["w"] for each in places if each["y"] == place["y"]) for place in places} == {24}
+
+
+def test_queries_name_only_metrics_that_exist():
+    queries = [*(query for _, query in panel_queries()), *(rule["expr"] for rule in rules())]
+    assert metrics_in(" ".join(queries)) <= set(INSTRUMENTS)
+
+
+def test_every_metric_is_documented():
+    text = DOCS.read_text()
+    assert tiphys_metrics.log_size.name in INSTRUMENTS
+    assert [name for name in INSTRUMENTS if f"| `{name.removeprefix(argo.PREFIX)}` |" not in text] == []
+
+
+def test_every_alert_has_a_runbook_entry_and_a_test_in_which_it_fires():
+    cases = yaml.safe_load(ALERTS.with_name("alerts.test.yaml").read_text())["tests"]
+    fired = {check["alertname"] for case in cases for check in case["alert_rule_test"] if check.get("exp_alerts")}
+    assert fired == {rule["alert"] for rule in rules()}
+    for rule in rules():
+        assert rule["annotations"]["runbook"] == f"docs/metrics.md#{rule['alert'].lower()}"
+        assert f"\n### {rule['alert']}\n" in DOCS.read_text()
+
+
+def test_the_operators_rules_are_the_rule_file():
+    assert yaml.safe_load((ROOT / "deploy/monitoring/rules.yaml").read_text())["spec"] == yaml.safe_load(
+        ALERTS.read_text()
+    )
