@@ -22,7 +22,7 @@ class Fence(NamedTuple):
 
 
 @dataclass(slots=True)
-class Ticket:
+class PendingAppend:
     append: Append
     fence: Fence | None = None
     settled: bool = False
@@ -31,13 +31,13 @@ class Ticket:
 
 
 class GroupCommit:
-    def __init__(self, commit: Callable[[list[Ticket]], Awaitable[None]]) -> None:
+    def __init__(self, commit: Callable[[list[PendingAppend]], Awaitable[None]]) -> None:
         """`commit` gives each ticket a head or an error. If it raises, that is the error of all."""
         self._commit = commit
-        self._waiting: list[Ticket] = []
+        self._waiting: list[PendingAppend] = []
         self._committed: anyio.Event | None = None
 
-    async def settle(self, ticket: Ticket) -> None:
+    async def settle(self, ticket: PendingAppend) -> None:
         self._waiting.append(ticket)
         with anyio.CancelScope(shield=True):  # Other streams' appends may be riding on this task's commit.
             while not ticket.settled:
@@ -64,13 +64,13 @@ class Writer(ABC):
 
     async def append(self, append: Append) -> bytes:
         """Return the stream's new head, once the records are durable."""
-        await self._commits.settle(ticket := Ticket(append, self._fence))
+        await self._commits.settle(ticket := PendingAppend(append, self._fence))
         if ticket.error:
             raise ticket.error
         return ticket.head
 
     @abstractmethod
-    async def set_aside(self, info: StreamInfo, reason: str) -> None:
+    async def quarantine(self, info: StreamInfo, reason: str) -> None:
         """Keep a damaged stream's events as they are under another key, so that its own is free for a new one."""
 
 

@@ -35,7 +35,7 @@ OnRemoval = Callable[[StreamInfo], object]
 
 
 @dataclass(frozen=True, slots=True)
-class Policy:
+class RetentionPolicy:
     keep_for: float | None = None  # Seconds.
     max_size: int | None = None  # Bytes.
     export_to: Path | None = None
@@ -46,13 +46,15 @@ class Policy:
 
 
 @dataclass(slots=True)
-class Outcome:
+class PruneResult:
     workflows: int = 0
     used: int = 0  # Bytes, afterwards. In a dry run it is an estimate.
     damaged: dict[StreamInfo, str] = field(default_factory=dict)  # These stay, or their removal would hide the damage.
 
 
-async def prune(log: Log, policy: Policy, dry_run: bool = False, on_removal: OnRemoval = lambda _: None) -> Outcome:
+async def prune(
+    log: Log, policy: RetentionPolicy, dry_run: bool = False, on_removal: OnRemoval = lambda _: None
+) -> PruneResult:
     """However full the volume is. Only if it has no room left at all must nobody else have the log open."""
     pruner = _Pruner(policy, dry_run, on_removal)
     if dry_run or isinstance(log, Database):
@@ -68,13 +70,13 @@ async def prune(log: Log, policy: Policy, dry_run: bool = False, on_removal: OnR
     return outcome
 
 
-async def prune_in_place(log: Log, policy: Policy) -> Outcome:
+async def prune_in_place(log: Log, policy: RetentionPolicy) -> PruneResult:
     """For a process that has the log open."""
     pruner = _Pruner(policy, False, lambda _: None)
     return await (pruner.run(log) if isinstance(log, Database) else pruner.run_with_reserve(log))
 
 
-async def _in_a_copy(log: Path, pruner: "_Pruner", full: LogFull) -> Outcome:
+async def _in_a_copy(log: Path, pruner: "_Pruner", full: LogFull) -> PruneResult:
     try:
         async with compacted(log) as copy:
             return await pruner.run(copy, is_shared=False)
@@ -133,13 +135,13 @@ async def _checked_parts(reader: Reader, info: StreamInfo, size: int) -> AsyncIt
 
 
 class _Pruner:
-    def __init__(self, policy: Policy, dry_run: bool, on_removal: OnRemoval) -> None:
+    def __init__(self, policy: RetentionPolicy, dry_run: bool, on_removal: OnRemoval) -> None:
         self._policy, self._in_earnest, self._on_removal = policy, not dry_run, on_removal
-        self._outcome, self._pause = Outcome(), PAUSE_SECONDS
+        self._outcome, self._pause = PruneResult(), PAUSE_SECONDS
         self._batch: list[Closed] = []
         self._planned: set[str] = set()  # In a dry run, those that the log still has.
 
-    async def run_with_reserve(self, log: Path) -> Outcome:
+    async def run_with_reserve(self, log: Path) -> PruneResult:
         try:
             return await self.run(log)
         except LogFull:
@@ -147,7 +149,7 @@ class _Pruner:
                 raise
         return await self.run(log)
 
-    async def run(self, log: Log, is_shared: bool = True) -> Outcome:
+    async def run(self, log: Log, is_shared: bool = True) -> PruneResult:
         """It may be run again after a failure, and its outcome is then that of both runs."""
         self._now, self._batch, self._pause = time.time(), [], PAUSE_SECONDS if is_shared else 0
         async with _open_remover(log, not self._in_earnest) as self._remover:

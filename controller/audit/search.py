@@ -27,7 +27,7 @@ class Found(Struct, frozen=True):
 
 
 @dataclass(frozen=True, slots=True)
-class Query:
+class EventQuery:
     only: Stream | None = None
     window: Window = Window()  # noqa: RUF009
     where: Callable[[Found], bool] | None = None
@@ -37,7 +37,7 @@ class Query:
         return not self.cron or (stream.origin, stream.full_name) == (self.cron.origin, self.cron.full_name)
 
 
-async def search(reader: Reader, query: Query, follow: bool = False) -> AsyncIterator[list[Found]]:
+async def search(reader: Reader, query: EventQuery, follow: bool = False) -> AsyncIterator[list[Found]]:
     """All that matches, then what each look finds. One workflow is followed to its end, and a log for ever."""
     cursor, mark = _Cursor(reader, query), None
     while True:
@@ -56,7 +56,7 @@ async def search(reader: Reader, query: Query, follow: bool = False) -> AsyncIte
 class _Cursor:
     """How far each stream has been read."""
 
-    def __init__(self, reader: Reader, query: Query) -> None:
+    def __init__(self, reader: Reader, query: EventQuery) -> None:
         self._reader, self._query = reader, query
         self._heads: dict[str, Head] = {}
         self._hosts: dict[str, dict[str, str]] = {}

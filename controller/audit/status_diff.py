@@ -9,7 +9,7 @@ from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.workflow import status_of
 
 
-class Change(Struct, frozen=True):
+class FieldChange(Struct, frozen=True):
     """None is a field that the status leaves out."""
 
     before: Any = field(name="from")
@@ -19,11 +19,11 @@ class Change(Struct, frozen=True):
 class NodeChange(Struct, frozen=True):
     name: str
     change: Literal["added", "changed", "removed"]
-    fields: dict[str, Change]
+    fields: dict[str, FieldChange]
 
 
 class Comparison(Struct, frozen=True):
-    workflow: dict[str, Change]
+    workflow: dict[str, FieldChange]
     nodes: list[NodeChange]
 
 
@@ -38,5 +38,5 @@ def compare(before: State, after: State) -> Comparison:
     return Comparison(_changes(old, new), nodes)
 
 
-def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Change]:
-    return {key: Change(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}
+def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, FieldChange]:
+    return {key: FieldChange(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}

@@ -19,33 +19,33 @@ from tiphys.store.sqlite.reader import Reader
 from tiphys.store.verify import Flaw, first_flaw
 
 
-class Finding(Struct, frozen=True):
+class Problem(Struct, frozen=True):
     stream: Stream | None  # None is the log as a whole.
     seq: int | None
     message: str
 
 
 @dataclass(slots=True)
-class Verdict:
+class VerifyResult:
     workflows: int = 0
     events: int = 0
     redecided: int = 0
     head: Head | None = None  # Of the workflow that was named.
     ledger_head: Head | None = None
-    problems: list[Finding] = field(default_factory=list)
-    skipped: list[Finding] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    skipped: list[Problem] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
-class Scope:
+class VerifyScope:
     reference: str | None = None  # None is every workflow.
     head: Head | None = None
     ledger_head: Head | None = None
     redecide: bool = False
 
 
-async def verify(reader: Reader, scope: Scope) -> Verdict:
-    verdict = Verdict()
+async def verify(reader: Reader, scope: VerifyScope) -> VerifyResult:
+    verdict = VerifyResult()
     async with reader.snapshot():
         ledger = await reader.ledger()
         seals = _check_ledger(ledger, scope.ledger_head, verdict)
@@ -57,29 +57,29 @@ async def verify(reader: Reader, scope: Scope) -> Verdict:
             own = None if seals is None else seals.get(info.stream.key, [])
             await _check_stream(reader, info, own, scope.head if info is infos[-1] else None, scope.redecide, verdict)
         if scope.reference is None:
-            verdict.problems += [Finding(None, None, fault) for fault in await reader.faults()]
+            verdict.problems += [Problem(None, None, fault) for fault in await reader.faults()]
         elif infos:
             verdict.head = Head(infos[-1].version, infos[-1].head)
     return verdict
 
 
-def _check_ledger(ledger: Ledger | None, given: Head | None, verdict: Verdict) -> dict[str, list[Seal]] | None:
+def _check_ledger(ledger: Ledger | None, given: Head | None, verdict: VerifyResult) -> dict[str, list[Seal]] | None:
     if ledger is None:
         if given:
             raise NotInLog("there is no ledger here to check the given head against")
         return None
     verdict.ledger_head = ledger.head
     if position := ledger.first_break():
-        verdict.problems.append(Finding(None, None, f"entry {position} of the ledger is altered or missing"))
+        verdict.problems.append(Problem(None, None, f"entry {position} of the ledger is altered or missing"))
     elif given and not ledger.passes(given):
         message = f"the ledger, with {ledger.head.position} entries, does not pass through the given head {given}"
-        verdict.problems.append(Finding(None, None, message))
+        verdict.problems.append(Problem(None, None, message))
     return ledger.standing()
 
 
-async def _vanished(reader: Reader, seals: dict[str, list[Seal]], reference: str | None) -> list[Finding]:
+async def _vanished(reader: Reader, seals: dict[str, list[Seal]], reference: str | None) -> list[Problem]:
     return [
-        Finding(
+        Problem(
             last.stream, 1, f"event 1 is missing, like the rest: the ledger says that there are {last.end.position}"
         )
         for key, (*_, last) in seals.items()
@@ -87,13 +87,13 @@ async def _vanished(reader: Reader, seals: dict[str, list[Seal]], reference: str
     ]
 
 
-async def _set_aside(reader: Reader, reference: str | None) -> list[Finding]:
+async def _set_aside(reader: Reader, reference: str | None) -> list[Problem]:
     """They are problems until someone deletes them, or a controller would hide an alteration by itself."""
     found = []
     for info in await reader.damaged():
         stream = replace(info.stream, key=info.stream.key.rpartition(".damaged.")[0])
         if reference in (None, stream.key, stream.name, stream.full_name):
-            found.append(Finding(stream, None, f"a damaged stream of it is kept aside ({info.summary})"))
+            found.append(Problem(stream, None, f"a damaged stream of it is kept aside ({info.summary})"))
     return found
 
 
@@ -107,7 +107,12 @@ async def _chosen(reader: Reader, reference: str | None, or_none: bool) -> list[
 
 
 async def _check_stream(
-    reader: Reader, info: StreamInfo, seals: list[Seal] | None, given: Head | None, redecide: bool, verdict: Verdict
+    reader: Reader,
+    info: StreamInfo,
+    seals: list[Seal] | None,
+    given: Head | None,
+    redecide: bool,
+    verdict: VerifyResult,
 ) -> None:
     if given and info.redacted:
         raise NotInLog("a redacted export has a chain of its own, so the original's head says nothing about it")
@@ -121,7 +126,7 @@ async def _check_stream(
     except LogCorrupt as error:
         flaw = Flaw(None, str(error))
     if flaw:
-        verdict.problems.append(Finding(info.stream, flaw.seq, flaw.message))
+        verdict.problems.append(Problem(info.stream, flaw.seq, flaw.message))
 
 
 def _replay_flaw(history: History) -> Flaw | None:
@@ -143,14 +148,14 @@ def _readable(history: History) -> int:
     return count
 
 
-def _decision_flaw(history: History, verdict: Verdict) -> Flaw | None:
+def _decision_flaw(history: History, verdict: VerifyResult) -> Flaw | None:
     from tiphys.controller.audit.redecide import (  # Most checks end before the engine is imported.
         first_difference,
         obstacle,
     )
 
     if reason := obstacle(history.run.info):
-        verdict.skipped.append(Finding(history.run.info.stream, None, reason))
+        verdict.skipped.append(Problem(history.run.info.stream, None, reason))
         return None
     verdict.redecided += 1
     difference = first_difference(history)

@@ -17,7 +17,7 @@ from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.log_format import FORMATS, LEVELS, start_logging
 from tiphys.controller.cli.params.common import log_option
 from tiphys.controller.cli.params.retention import retention_options
-from tiphys.controller.kube.config.options import Serving
+from tiphys.controller.kube.config.options import CommonOptions
 from tiphys.controller.model.pods import LAST_LINES
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
@@ -72,7 +72,7 @@ def serving_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def with_serving(loglevel: str, log_format: str, **flags: Any) -> None:
         start_logging(loglevel, log_format)
-        serving = Serving(**{field.name: flags.pop(field.name) for field in fields(Serving)})
+        serving = CommonOptions(**{field.name: flags.pop(field.name) for field in fields(CommonOptions)})
         if serving.managed_namespace and not serving.namespaced:
             logger.warning("as in Argo, --managed-namespace has no effect without --namespaced")
         command(serving, **flags)

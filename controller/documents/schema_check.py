@@ -26,7 +26,7 @@ _SCALARS: dict[str, tuple[tuple[type, ...], str]] = {
 }
 
 
-class Survey:
+class SchemaCheck:
     """What one walk found."""
 
     def __init__(self, document: Any, shape: str) -> None:

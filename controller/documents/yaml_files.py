@@ -178,7 +178,7 @@ class _Builder:
         text, plain = event.value, not event.style and not event.tag
         value = plain_value(text) if plain else tagged_value(event.tag, text) if event.tag else text
         if type(value) is int and abs(value) > _EXACT_IN_A_FLOAT and not self._exact:
-            is_item = any(around.key == "withItems" for around in self._open)  # Argo keeps an item's digits.
+            is_item = any(context.key == "withItems" for context in self._open)  # Argo keeps an item's digits.
             value = value if is_item else through_float(value)
         if plain and text == "<<" and self._open and self._open[-1].key is None:
             self._open[-1].merging = True

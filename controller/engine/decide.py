@@ -8,8 +8,8 @@ wiring there is; the rules themselves are in the files that they name.
 from collections.abc import Callable, Generator, Iterator
 
 from tiphys.controller.engine.core import size_limits
-from tiphys.controller.engine.core.context import Memory, Stage, Turn
-from tiphys.controller.engine.core.dedupe import is_news
+from tiphys.controller.engine.core.context import DecisionContext, EngineCache, Stage
+from tiphys.controller.engine.core.dedupe import is_new
 from tiphys.controller.engine.core.memory_use import MemoryUse
 from tiphys.controller.engine.lifecycle import abort as lifecycle_abort
 from tiphys.controller.engine.lifecycle import finish as workflow
@@ -36,7 +36,7 @@ from tiphys.controller.model.state.workflow import Node, State
 _LONGEST_FAULT = 500
 
 # What becomes of a node once nothing that it waits for is unfinished.
-_CONCLUDE: dict[NodeType, Callable[[Turn, Node], None]] = {
+_CONCLUDE: dict[NodeType, Callable[[DecisionContext, Node], None]] = {
     NodeType.STEPS: steps.conclude,
     NodeType.STEP_GROUP: steps.conclude_group,
     NodeType.DAG: dag.conclude,
@@ -44,7 +44,7 @@ _CONCLUDE: dict[NodeType, Callable[[Turn, Node], None]] = {
     NodeType.RETRY: retry.conclude,
 }
 
-_ON_TIMER: dict[Timer, Callable[[Turn, Node], None]] = {
+_ON_TIMER: dict[Timer, Callable[[DecisionContext, Node], None]] = {
     Timer.BACKOFF: retry.backoff_over,
     Timer.RESUME: suspend.time_is_up,
     Timer.HOOKS: hooks.check,
@@ -57,9 +57,9 @@ class Engine:
     def __init__(self, state: State, logged: int = 0) -> None:
         """`logged` is the size of this run's events so far, bar the first."""
         self.state, self._logged = state, logged
-        self._memory = Memory(state.workflow.spec, state.library)
+        self._memory = EngineCache(state.workflow.spec, state.workflow_templates)
         self.memory_use = MemoryUse()
-        self._turn: Turn | None = None  # The one that is under way.
+        self._turn: DecisionContext | None = None  # The one that is under way.
 
     @property
     def is_abandoning(self) -> bool:
@@ -73,7 +73,7 @@ class Engine:
 
     def observe(self, observation: e.Observation, time: int) -> e.Entry | None:
         """Fold in an observation, unless it says nothing new. `decide` must follow."""
-        if not is_news(self.state, observation):
+        if not is_new(self.state, observation):
             return None
         entry = e.Entry(self.state.version + 1, max(time, self.state.time), observation)
         evolve(self.state, entry)
@@ -89,68 +89,68 @@ class Engine:
         also stop at a pause, unless it `is_abandoning`, provided that a `WorkflowAborted` is observed next.
         """
         if isinstance(observation, e.WorkflowRetried):
-            self._memory = Memory(self.state.workflow.spec, self.state.library)
-        turn, offset = Turn(self.state, self._memory, decisions), self.state.version - len(decisions)
-        self._turn = turn
+            self._memory = EngineCache(self.state.workflow.spec, self.state.workflow_templates)
+        ctx, offset = DecisionContext(self.state, self._memory, decisions), self.state.version - len(decisions)
+        self._turn = ctx
         try:
             if isinstance(observation, e.WorkflowAborted):
-                yield from self._abort(turn, observation)
+                yield from self._abort(ctx, observation)
             else:
-                yield from self._work_through(turn, observation)
+                yield from self._work_through(ctx, observation)
         except size_limits.TooLarge as excess:
-            yield from self._abandon(turn, excess.rule, str(excess))
+            yield from self._abandon(ctx, excess.rule, str(excess))
         except Exception as error:  # A fault of ours must cost one workflow, not the controller.
             if self.state.version - len(decisions) != offset:  # The fold raised, and may have left the state torn.
                 raise
-            yield from self._abandon(turn, Rule.ENGINE_FAULT, fault_message(error))
+            yield from self._abandon(ctx, Rule.ENGINE_FAULT, fault_message(error))
         finally:
             self._turn = None
-            turn.drop_work()
+            ctx.drop_work()
 
-    def _abandon(self, turn: Turn, rule: Rule, message: str) -> Iterator[None]:
-        turn.drop_work()
+    def _abandon(self, ctx: DecisionContext, rule: Rule, message: str) -> Iterator[None]:
+        ctx.drop_work()
         if rule != Rule.ENGINE_FAULT and not (self.state.workflow.errors or self.state.is_abandoned):
-            gc_and_volumes.plan_clean_up(turn, Phase.ERROR)
-        yield from lifecycle_abort.abandon(turn, rule, message)
+            gc_and_volumes.plan_clean_up(ctx, Phase.ERROR)
+        yield from lifecycle_abort.abandon(ctx, rule, message)
 
-    def _abort(self, turn: Turn, abort: e.WorkflowAborted) -> Iterator[None]:
+    def _abort(self, ctx: DecisionContext, abort: e.WorkflowAborted) -> Iterator[None]:
         if abort.reason is e.AbortReason.LOG:
             rule = Rule.LIMITS_LOG
         else:
             rule = Rule.LIMITS_MEMORY if abort.reason is e.AbortReason.MEMORY else Rule.ENGINE_FAULT
-        turn.observation = abort.uncommitted or turn.observation
-        yield from self._abandon(turn, rule, abort.message)
+        ctx.observation = abort.uncommitted or ctx.observation
+        yield from self._abandon(ctx, rule, abort.message)
         if abort.is_last and not self.state.finished:
-            yield from lifecycle_abort.finish(turn, rule, abort.message)
+            yield from lifecycle_abort.finish(ctx, rule, abort.message)
 
-    def _work_through(self, turn: Turn, observation: e.Observation) -> Iterator[None]:
-        state, memory, woken = self.state, self._memory, len(turn.decisions)
+    def _work_through(self, ctx: DecisionContext, observation: e.Observation) -> Iterator[None]:
+        state, memory, woken = self.state, self._memory, len(ctx.decisions)
         if reason := lifecycle_abort.reason_in(observation):
-            yield from lifecycle_abort.abandon(turn, *reason)
+            yield from lifecycle_abort.abandon(ctx, *reason)
             return
         if state.is_abandoned and not isinstance(observation, e.LogOutdated):
-            yield from lifecycle_abort.heard(turn, observation)
+            yield from lifecycle_abort.heard(ctx, observation)
             return
         if not memory.workflow_variables and not state.workflow.errors:
-            memory.workflow_variables = fixed_workflow_variables(state, turn.program.spec)
-        _react(turn, observation)
+            memory.workflow_variables = fixed_workflow_variables(state, ctx.compiled_spec.spec)
+        _react(ctx, observation)
         while not state.finished:
-            for entry in turn.decisions[woken:]:
+            for entry in ctx.decisions[woken:]:
                 length, size = len(json := to_json(entry.event)), decoded_size(json)
                 self.memory_use.count(entry.event, length, size)
-                turn.meter.decided(length, size)
-                turn.cause, self._logged = entry.seq, self._logged + length
-                _wake(turn, entry.event)
-            woken = len(turn.decisions)
-            size_limits.check_nodes(len(state.nodes) + len(state.queued) + turn.postponed)
+                ctx.meter.decided(length, size)
+                ctx.cause, self._logged = entry.seq, self._logged + length
+                _wake(ctx, entry.event)
+            woken = len(ctx.decisions)
+            size_limits.check_nodes(len(state.nodes) + len(state.queued) + ctx.postponed)
             size_limits.check_log(self._logged)
-            if (work := turn.next_work()) is None:
+            if (work := ctx.next_work()) is None:
                 return
             if isinstance(work, Call):
-                launch.launch(turn, work)
+                launch.launch(ctx, work)
             else:
                 work()
-            turn.meter.paused()
+            ctx.meter.paused()
             yield
 
 
@@ -161,23 +161,23 @@ def fault_message(error: BaseException) -> str:
     return text.encode(errors="replace").decode()  # It may quote the very text that could not be encoded.
 
 
-def _react(turn: Turn, observation: e.Observation) -> None:
-    nodes = turn.state.nodes
+def _react(ctx: DecisionContext, observation: e.Observation) -> None:
+    nodes = ctx.state.nodes
     match observation:
         case e.WorkflowAdmitted() | e.WorkflowAdopted() | e.WorkflowRetried():
-            workflow_start.admitted(turn)
+            workflow_start.admitted(ctx)
         case e.WorkflowEdited():
-            workflow.edited(turn)
+            workflow.edited(ctx)
         case e.LogOutdated():
-            workflow.let_go(turn)
+            workflow.let_go(ctx)
         case e.NodeEdited(name):
-            suspend.edited(turn, nodes[name], observation)
+            suspend.edited(ctx, nodes[name], observation)
         case e.PodObserved(name) | e.PodGone(name):
-            pods.observed(turn, nodes[name], resources.fetched)
+            pods.observed(ctx, nodes[name], resources.fetched)
         case e.PodRefused(name):
-            pods.refused(turn, nodes[name], observation)
+            pods.refused(ctx, nodes[name], observation)
         case e.PodStopRefused(name):
-            pod_stop.refused(turn, nodes[name], observation)
+            pod_stop.refused(ctx, nodes[name], observation)
         case (
             e.ResourceLocated(name)
             | e.ResourceActed(name)
@@ -185,131 +185,131 @@ def _react(turn: Turn, observation: e.Observation) -> None:
             | e.ResourceGone(name)
             | e.ResourceRefused(name)
         ):
-            _heard_of_resource(turn, nodes[name], observation)
+            _heard_of_resource(ctx, nodes[name], observation)
         case e.TimerFired(name, timer):
-            _timer_fired(turn, nodes.get(name), timer)
+            _timer_fired(ctx, nodes.get(name), timer)
         case LocksAwaited() | LocksGranted() | LocksRefused():
-            _heard_of_locks(turn, nodes.get(observation.node), observation)
-        case operations.ChoreDone():
-            _chore_done(turn, observation)
+            _heard_of_locks(ctx, nodes.get(observation.node), observation)
+        case operations.OperationDone():
+            _operation_done(ctx, observation)
 
 
-def _heard_of_resource(turn: Turn, node: Node, news: e.Observation) -> None:
+def _heard_of_resource(ctx: DecisionContext, node: Node, news: e.Observation) -> None:
     match news:
         case e.ResourceLocated():
-            resources.located(turn, node)
+            resources.located(ctx, node)
         case e.ResourceActed():
-            resources.acted(turn, node, news)
+            resources.acted(ctx, node, news)
         case e.ResourceObserved():
-            resources.observed(turn, node, news)
+            resources.observed(ctx, node, news)
         case e.ResourceGone():
-            resources.gone(turn, node)
+            resources.gone(ctx, node)
         case e.ResourceRefused():
-            resources.refused(turn, node, news)
+            resources.refused(ctx, node, news)
 
 
-def _chore_done(turn: Turn, done: operations.ChoreDone) -> None:
-    state = turn.state
-    assert state.last_chore
-    match chore := state.last_chore.chore:
+def _operation_done(ctx: DecisionContext, done: operations.OperationDone) -> None:
+    state = ctx.state
+    assert state.last_operation
+    match operation := state.last_operation.operation:
         case operations.WriteCache():
-            memoize.written(turn, chore, done)
+            memoize.written(ctx, operation, done)
             if state.ending:
-                workflow.conclude(turn)
-        case operations.CreateClaim() if state.ending and not done.error:
-            workflow.claim_came_late(turn, chore)
+                workflow.conclude(ctx)
+        case operations.CreatePVC() if state.ending and not done.error:
+            workflow.claim_came_late(ctx, operation)
         case _ if state.ending:
-            workflow.conclude(turn)
+            workflow.conclude(ctx)
         case operations.ReadConfigMap() if state.phase is Phase.PENDING:
-            workflow_start.parameter_read(turn, done)
+            workflow_start.parameter_read(ctx, done)
         case operations.ReadConfigMap() | operations.ReadTemplate():
-            launch.looked_up(turn, chore, done)
+            launch.looked_up(ctx, operation, done)
         case operations.ReadCache():
-            preconditions.cache_read(turn, state.nodes[done.node], chore, done)
-        case operations.CreateClaim() | operations.CreateBudget():
-            workflow_start.set_up(turn, done)
+            preconditions.cache_read(ctx, state.nodes[done.node], operation, done)
+        case operations.CreatePVC() | operations.CreatePDB():
+            workflow_start.set_up(ctx, done)
 
 
-def _heard_of_locks(turn: Turn, node: Node | None, news: LocksAwaited | LocksGranted | LocksRefused) -> None:
+def _heard_of_locks(ctx: DecisionContext, node: Node | None, news: LocksAwaited | LocksGranted | LocksRefused) -> None:
     match news:
         case LocksAwaited():
-            synchronization.awaited(turn, news)
+            synchronization.awaited(ctx, news)
         case LocksRefused() if node:
-            turn.change(Rule.LOCKS_REFUSED, node, Phase.ERROR, news.message)
+            ctx.change(Rule.LOCKS_REFUSED, node, Phase.ERROR, news.message)
         case LocksRefused():
-            workflow.finish(turn, Rule.LOCKS_REFUSED, Phase.ERROR, news.message)
+            workflow.finish(ctx, Rule.LOCKS_REFUSED, Phase.ERROR, news.message)
         case LocksGranted() if node:
-            preconditions.has_locks(turn, node)
+            preconditions.has_locks(ctx, node)
         case LocksGranted(request=request):
             (
                 workflow_start.has_slot
-                if turn.state.claims[request].asked.locks[0].is_slot
+                if ctx.state.lock_requests[request].asked.locks[0].is_slot
                 else workflow_start.has_locks
-            )(turn)
+            )(ctx)
 
 
-def _timer_fired(turn: Turn, node: Node | None, timer: Timer) -> None:
+def _timer_fired(ctx: DecisionContext, node: Node | None, timer: Timer) -> None:
     if node is None:
-        workflow.watch_deadline(turn)
+        workflow.watch_deadline(ctx)
     elif timer in _ON_TIMER:
-        _ON_TIMER[timer](turn, node)
+        _ON_TIMER[timer](ctx, node)
     else:
-        pods.timer_fired(turn, node, timer)
+        pods.timer_fired(ctx, node, timer)
 
 
-def _wake(turn: Turn, decision: e.Event) -> None:
-    state = turn.state
+def _wake(ctx: DecisionContext, decision: e.Event) -> None:
+    state = ctx.state
     match decision:
         case e.NodeStarted(name, phase=phase) | e.NodeChanged(name, phase=phase):
             node = state.nodes[name]
             if node.type is NodeType.CONTAINER:
                 return
-            hooks.wake(turn, node)
+            hooks.wake(ctx, node)
             if phase not in UNFINISHED:
-                metrics.of_node(turn, node)
-                memoize.node_ended(turn, node)
-                daemons.stop_all(turn, node.daemons)
-                _wake_after(turn, node)
+                metrics.of_node(ctx, node)
+                memoize.node_ended(ctx, node)
+                daemons.stop_all(ctx, node.daemons)
+                _wake_after(ctx, node)
             elif node.type is NodeType.STEP_GROUP:
-                turn.later(Stage.CONCLUDE, _conclude, node)  # It may have no steps.
+                ctx.later(Stage.CONCLUDE, _conclude, node)  # It may have no steps.
         case e.CallDropped(parent=parent):
-            turn.later(Stage.CONCLUDE, _conclude, state.nodes[parent])
+            ctx.later(Stage.CONCLUDE, _conclude, state.nodes[parent])
         case e.NodeDaemoned(name):
-            _wake_after(turn, state.nodes[name])
+            _wake_after(ctx, state.nodes[name])
         case LocksRequested(name, held=False) if name:
-            _make_way(turn, state.nodes[name])
+            _make_way(ctx, state.nodes[name])
         case e.GlobalOutputSet() if state.root:
-            turn.later(Stage.HOOKS, hooks.check, state.root)
+            ctx.later(Stage.HOOKS, hooks.check, state.root)
 
 
-def _wake_after(turn: Turn, node: Node) -> None:
+def _wake_after(ctx: DecisionContext, node: Node) -> None:
     """The node has finished, or become a daemon."""
-    state, subject = turn.state, node
-    if node.place.hook:
-        subject = state.nodes[node.place.hook_of]
-        turn.later(Stage.HOOKS, hooks.check, subject)
+    state, subject = ctx.state, node
+    if node.position.hook:
+        subject = state.nodes[node.position.hook_of]
+        ctx.later(Stage.HOOKS, hooks.check, subject)
     if node.parent is None:
-        turn.later(Stage.CONCLUDE, workflow.conclude)
+        ctx.later(Stage.CONCLUDE, workflow.conclude)
     else:
         if node.parent.type is NodeType.DAG and not node.parent.finished:
-            dag.task_settled(turn, node.parent, subject)
-        turn.later(Stage.CONCLUDE, _conclude, node.parent)
+            dag.task_settled(ctx, node.parent, subject)
+        ctx.later(Stage.CONCLUDE, _conclude, node.parent)
         if node.finished and node.ip is not None and node.boundary:  # A daemon, which may be the last to end.
-            turn.later(Stage.CONCLUDE, _conclude, node.boundary)
-            turn.later(Stage.CONCLUDE, workflow.conclude)
-    _make_way(turn, node)
+            ctx.later(Stage.CONCLUDE, _conclude, node.boundary)
+            ctx.later(Stage.CONCLUDE, workflow.conclude)
+    _make_way(ctx, node)
 
 
-def _make_way(turn: Turn, node: Node) -> None:
-    for limiter in dict.fromkeys([node.place.boundary, WORKFLOW]):
-        if limiter in turn.state.queues:
-            turn.later(Stage.DEQUEUE, launch.dequeue, limiter)
+def _make_way(ctx: DecisionContext, node: Node) -> None:
+    for limiter in dict.fromkeys([node.position.boundary, WORKFLOW]):
+        if limiter in ctx.state.queues:
+            ctx.later(Stage.DEQUEUE, launch.dequeue, limiter)
 
 
-def _conclude(turn: Turn, node: Node) -> None:
+def _conclude(ctx: DecisionContext, node: Node) -> None:
     if node.finished or node.unfinished:
         return
-    if daemons.is_dismissed(turn, node):
-        daemons.stop_all(turn, [node])
-    elif not daemons.keep_open(turn, node):
-        _CONCLUDE[node.type](turn, node)
+    if daemons.is_dismissed(ctx, node):
+        daemons.stop_all(ctx, [node])
+    elif not daemons.keep_open(ctx, node):
+        _CONCLUDE[node.type](ctx, node)

@@ -19,7 +19,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable, Sequence
 from typing import Any, TypedDict
 
-from tiphys.controller.model.pods import MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, Collected, Job
+from tiphys.controller.model.pods import MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, CollectedOutputs, PodRequest
 
 SHARED_DIR = "/var/run/tiphys"
 SCRIPT_DIR = "/argo/staging"
@@ -72,7 +72,7 @@ def install_command(wrapped: Sequence[str], script: str | None) -> list[str]:
 
 
 def run_command(
-    job: Job, name: str, copies: Sequence[str] = (), open_copies: bool = False, outlast: bool = False
+    pod_request: PodRequest, name: str, copies: Sequence[str] = (), open_copies: bool = False, outlast: bool = False
 ) -> list[str]:
     """What goes before the user's command in one of the step's own containers, which mounts SHARED_DIR writable.
 
@@ -80,34 +80,40 @@ def run_command(
     set is to gather its outputs only once they have ended too.
     """
     options: dict[str, Iterable[object]] = {
-        "after": map(folder_of, job.members.get(name, ())),
-        "tries": [min(job.member_tries, 1 << 30)],
-        "pause-ms": [min(max(job.member_pause, 0), 1 << 30)],
-        "keep-log": [int(name in job.logs)],
+        "after": map(folder_of, pod_request.members.get(name, ())),
+        "tries": [min(pod_request.member_tries, 1 << 30)],
+        "pause-ms": [min(max(pod_request.member_pause, 0), 1 << 30)],
+        "keep-log": [int(name in pod_request.logs)],
     }
     if name == MAIN:
         options |= {
             # One byte over the limit, so that a result of the full size survives the loss of its final newline.
-            "stdout-bytes": [MAX_RESULT_BYTES + 1 if job.capture_result else 0],
+            "stdout-bytes": [MAX_RESULT_BYTES + 1 if pod_request.capture_result else 0],
             "file-bytes": [MAX_OUTPUT_BYTES],
             "total-bytes": [MAX_TOTAL_OUTPUT_BYTES],
-            "file": dict.fromkeys(job.output_paths),
+            "file": dict.fromkeys(pod_request.output_paths),
             "copy": copies,
             "open-copies": [int(open_copies)],
-            "outlast": [folder_of(other) for other in job.own if outlast and other != MAIN],
+            "outlast": [folder_of(other) for other in pod_request.own if outlast and other != MAIN],
         }
     return _wrapper(name, options)
 
 
-def sidecar_command(job: Job, name: str, grace_seconds: int) -> list[str]:
+def sidecar_command(pod_request: PodRequest, name: str, grace_seconds: int) -> list[str]:
     """What goes before a sidecar's command, to stop it once the step's own containers have ended."""
-    return _wrapper(name, {"until": map(folder_of, job.own), "grace-seconds": [min(max(grace_seconds, 0), 1 << 30)]})
+    return _wrapper(
+        name, {"until": map(folder_of, pod_request.own), "grace-seconds": [min(max(grace_seconds, 0), 1 << 30)]}
+    )
 
 
-def report_command(job: Job, sidecars: Sequence[str], route: Route | None) -> list[str]:
+def report_command(pod_request: PodRequest, sidecars: Sequence[str], route: Route | None) -> list[str]:
     """The command of the `wait` container. With no `route` it prints the report, for helper.py to add to."""
     message, sure_bytes = (route["message"].replace("$", "$$"), route["sure_bytes"]) if route else ("/dev/null", 0)
-    options = {"sure-bytes": [sure_bytes], "after": map(folder_of, job.own), "sidecar": map(folder_of, sidecars)}
+    options = {
+        "sure-bytes": [sure_bytes],
+        "after": map(folder_of, pod_request.own),
+        "sidecar": map(folder_of, sidecars),
+    }
     if_large = _python("send_outputs", plan=route) if route else []
     return [PROGRAM, "report", folder_of(MAIN), message, *_flags(options), *if_large]
 
@@ -147,7 +153,7 @@ def _encoded(field: str) -> str:
     return b64encode(field.encode(errors="replace")).decode()
 
 
-def parse_report(text: str) -> Collected | None:
+def parse_report(text: str) -> CollectedOutputs | None:
     """The first whole report in a termination message or a log, whatever other lines are around or within it."""
     records: list[Record] | None = None
     length = 0
@@ -179,7 +185,7 @@ def _record(line: str) -> Record | None:
     return kind, *(each.decode(errors="replace") for each in decoded)
 
 
-def _collect(records: list[Record]) -> Collected:
+def _collect(records: list[Record]) -> CollectedOutputs:
     stdout, status, saved = None, 0, []
     pairs: dict[str, dict[str, str]] = {"file": {}, "unreadable": {}, "unsaved": {}}
     headers: dict[str, list[str]] = {}
@@ -196,4 +202,4 @@ def _collect(records: list[Record]) -> Collected:
             case _, [key, value]:
                 pairs[kind][key] = value
     files, unreadable, unsaved = pairs.values()
-    return Collected(stdout, files, unreadable, {}, tuple(saved), unsaved, status_code=status, headers=headers)
+    return CollectedOutputs(stdout, files, unreadable, {}, tuple(saved), unsaved, status_code=status, headers=headers)

@@ -9,18 +9,18 @@ from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.shard_key import SHARD_LABEL
 from tiphys.controller.kube.config.parallelism import Parallelism
 from tiphys.controller.kube.guards.enforcer import Enforcer
-from tiphys.controller.kube.operations.dispatch import Chores
+from tiphys.controller.kube.operations.dispatch import KubernetesOperations
 from tiphys.controller.kube.operations.semaphore_limits import semaphore_limit
 from tiphys.controller.kube.pod_spec.signatures import annotations_of
 from tiphys.controller.kube.pods.effects import Pods
-from tiphys.controller.kube.resources.runner import Errands
-from tiphys.controller.kube.workflows.watcher import Workflows
+from tiphys.controller.kube.resources.runner import ResourceRunner
+from tiphys.controller.kube.workflows.watcher import WorkflowWatcher
 from tiphys.controller.model.events.locks import Lock
-from tiphys.controller.model.events.operations import Chore
+from tiphys.controller.model.events.operations import Operation
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
-from tiphys.controller.model.pods import Job
-from tiphys.controller.model.resources import Errand
-from tiphys.controller.service.runtime import Order, Publication
+from tiphys.controller.model.pods import PodRequest
+from tiphys.controller.model.resources import ResourceAction
+from tiphys.controller.service.runtime import EffectRequest, StatusUpdate
 
 
 class KubernetesRuntime:
@@ -28,44 +28,48 @@ class KubernetesRuntime:
 
     api: Api
     pods: Pods
-    errands: Errands
+    resource_runner: ResourceRunner
     enforcer: Enforcer
-    chores: Chores
-    workflows: Workflows
+    operations: KubernetesOperations
+    workflows: WorkflowWatcher
     parallelism: Parallelism
 
-    def expect_pod(self, order: Order, uid: str | None) -> None:
-        self.pods.expect(order, uid)
+    def expect_pod(self, effect_request: EffectRequest, uid: str | None) -> None:
+        self.pods.expect(effect_request, uid)
 
-    async def create_pod(self, order: Order, job: Job) -> None:
-        await self.enforcer.before_pod(order, job)
-        await self.pods.create(order, job)
+    async def create_pod(self, effect_request: EffectRequest, pod_request: PodRequest) -> None:
+        await self.enforcer.before_pod(effect_request, pod_request)
+        await self.pods.create(effect_request, pod_request)
 
-    async def stop_pod(self, order: Order, delete: bool) -> None:
-        await self.pods.stop(order, delete)
+    async def stop_pod(self, effect_request: EffectRequest, delete: bool) -> None:
+        await self.pods.stop(effect_request, delete)
 
-    async def may_be_running(self, order: Order) -> bool:
-        return await self.pods.may_be_running(order)
+    async def may_be_running(self, effect_request: EffectRequest) -> bool:
+        return await self.pods.may_be_running(effect_request)
 
-    async def release_pod(self, order: Order, delete_at: int | None) -> None:
-        await self.pods.release(order, delete_at)
+    async def release_pod(self, effect_request: EffectRequest, delete_at: int | None) -> None:
+        await self.pods.release(effect_request, delete_at)
 
-    async def do_chore(self, order: Order, chore: Chore) -> Any:
-        self.enforcer.before_chore(order, chore)
-        return await self.chores.do(order, chore)
+    async def do_operation(self, effect_request: EffectRequest, operation: Operation) -> Any:
+        self.enforcer.before_operation(effect_request, operation)
+        return await self.operations.do(effect_request, operation)
 
-    async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
-        await self.enforcer.before_action(order)
-        await self.errands.run(order, errand, logged)
+    async def run_resource_action(
+        self, effect_request: EffectRequest, resource_action: ResourceAction, logged: anyio.Event
+    ) -> None:
+        await self.enforcer.before_action(effect_request)
+        await self.resource_runner.run(effect_request, resource_action, logged)
 
     async def limit_of(self, lock: Lock) -> int:
         return self.parallelism.limit_of(lock) if lock.is_slot else await semaphore_limit(self.api, lock)
 
     def is_busy(self, namespace: str) -> bool:
-        return self.api.crowding.is_busy(namespace)
+        return self.api.backpressure.is_busy(namespace)
 
-    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
-        if SHARD_LABEL in publication.labels:  # From `workflowMetadata`. Replicas would put it right again for ever.
-            publication = replace(publication, labels={k: v for k, v in publication.labels.items() if k != SHARD_LABEL})
-        publication = replace(publication, annotations=publication.annotations | annotations_of(workflow))
-        await self.workflows.publish(workflow, self.enforcer.marked(workflow, publication))
+    async def publish(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> None:
+        if SHARD_LABEL in status_update.labels:  # From `workflowMetadata`. Replicas would put it right again for ever.
+            status_update = replace(
+                status_update, labels={k: v for k, v in status_update.labels.items() if k != SHARD_LABEL}
+            )
+        status_update = replace(status_update, annotations=status_update.annotations | annotations_of(workflow))
+        await self.workflows.publish(workflow, self.enforcer.marked(workflow, status_update))

@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 
-from tiphys.controller.documents.schema_check import UNSUPPORTED, Survey
+from tiphys.controller.documents.schema_check import UNSUPPORTED, SchemaCheck
 from tiphys.controller.lint.analysis.referenced_templates import Shelves
-from tiphys.controller.lint.analysis.spec_index import Outline, at
-from tiphys.controller.lint.analysis.template_refs import Shared, SharedName
+from tiphys.controller.lint.analysis.spec_index import SpecIndex, at
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
 from tiphys.controller.lint.analysis.variable_scopes import Scopes
 from tiphys.controller.lint.checks.config_maps_and_locks import check_lookups
 from tiphys.controller.lint.checks.cron import check_cron
@@ -40,26 +40,28 @@ KINDS = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflo
 MOST_FOR_ONE_RULE = 100
 
 
-def check_workflow(workflow: dict[str, Any], settings: Settings, shared: Shared | None = None) -> list[Finding]:
+def check_workflow(
+    workflow: dict[str, Any], settings: Settings, shared: WorkflowTemplates | None = None
+) -> list[Finding]:
     """Never raises. With no error among the findings, the spec is safe for the engine."""
     return check_document(workflow, "Workflow", settings, shared)
 
 
 def check_document(
-    document: dict[str, Any], kind: str, settings: Settings, shared: Shared | None = None
+    document: dict[str, Any], kind: str, settings: Settings, shared: WorkflowTemplates | None = None
 ) -> list[Finding]:
     """`kind` is one of `KINDS`. Without `shared`, no `templateRef` is followed."""
     return _guarded(_findings(document, kind, settings, shared))
 
 
-def check_library(name: SharedName, spec: dict[str, Any], settings: Settings) -> list[Finding]:
+def check_workflow_template(name: WorkflowTemplateName, spec: dict[str, Any], settings: Settings) -> list[Finding]:
     """The errors of templates that a running workflow is about to call."""
     document = {"spec": spec}
     findings = check_document(document, name.kind, settings)
     return [told_of(name, document, each, ()) for each in findings if each.severity is Severity.ERROR]
 
 
-def told_of(name: SharedName, document: dict[str, Any], finding: Finding, where: Location) -> Finding:
+def told_of(name: WorkflowTemplateName, document: dict[str, Any], finding: Finding, where: Location) -> Finding:
     """A finding in another document, as the one that refers to it at `where` says it."""
     path = finding.where[1:]
     if path[:1] == ("templates",) and path[1:] and (template := at(document, (*finding.where[:3], "name"))):
@@ -87,9 +89,11 @@ def _guarded(source: Iterator[Finding]) -> list[Finding]:
     return findings
 
 
-def _findings(document: dict[str, Any], kind: str, settings: Settings, shared: Shared | None) -> Iterator[Finding]:
+def _findings(
+    document: dict[str, Any], kind: str, settings: Settings, shared: WorkflowTemplates | None
+) -> Iterator[Finding]:
     is_cron, where = kind == "CronWorkflow", spec_place(kind)
-    survey = Survey(document, kind if is_cron else "Workflow")
+    survey = SchemaCheck(document, kind if is_cron else "Workflow")
     if survey.faults:  # Anything else found would probably follow from these.
         yield from survey.faults
         return
@@ -105,41 +109,43 @@ def _findings(document: dict[str, Any], kind: str, settings: Settings, shared: S
     if too_large := list(check_defaults(at(document, where), where, shared)):
         yield from too_large
         return
-    outline = Outline(document, where, settings, is_library=kind.endswith("Template"))
-    shelves = Shelves(outline, shared) if shared is not None else None
-    yield from _of_spec(outline, survey)
-    yield from check_growth(outline)
-    if shelves and not outline.is_library:  # What a library's templates may read depends on who calls them.
-        yield from _of_shelves(outline, shelves)
+    spec_index = SpecIndex(document, where, settings, is_workflow_template=kind.endswith("Template"))
+    shelves = Shelves(spec_index, shared) if shared is not None else None
+    yield from _of_spec(spec_index, survey)
+    yield from check_growth(spec_index)
+    if (
+        shelves and not spec_index.is_workflow_template
+    ):  # What a library's templates may read depends on who calls them.
+        yield from _of_shelves(spec_index, shelves)
 
 
-def _of_shelves(outline: Outline, shelves: Shelves) -> Iterator[Finding]:
+def _of_shelves(spec_index: SpecIndex, shelves: Shelves) -> Iterator[Finding]:
     """Warnings are for a library's own authors."""
     for name, (document, survey) in shelves.surveyed.items():
-        shelf = outline.shelves.get(name)
-        for finding in _of_spec(shelf, survey) if isinstance(shelf, Outline) else survey.faults:
+        shelf = spec_index.shelves.get(name)
+        for finding in _of_spec(shelf, survey) if isinstance(shelf, SpecIndex) else survey.faults:
             if finding.severity is Severity.ERROR:
                 yield told_of(name, document, finding, shelves.named_at(name))
 
 
-def _of_spec(outline: Outline, survey: Survey) -> Iterator[Finding]:
+def _of_spec(spec_index: SpecIndex, survey: SchemaCheck) -> Iterator[Finding]:
     for field in survey.unsupported:
         message = f"{field[-1]} is not supported by Tiphys"
-        yield outline.fault(UNSUPPORTED, field, message, "remove it, or keep this workflow on Argo")
-    yield from check_templates(outline)
-    yield from check_containers(outline)
-    yield from check_calls(outline)
-    yield from check_artifacts(outline)
-    graphs = {site: Dependencies(outline, site) for site in outline.sites if site.body == "dag"}
+        yield spec_index.fault(UNSUPPORTED, field, message, "remove it, or keep this workflow on Argo")
+    yield from check_templates(spec_index)
+    yield from check_containers(spec_index)
+    yield from check_calls(spec_index)
+    yield from check_artifacts(spec_index)
+    graphs = {site: Dependencies(spec_index, site) for site in spec_index.sites if site.body == "dag"}
     for graph in graphs.values():
         yield from graph.findings
-    yield from check_references(outline, survey, Scopes(outline, graphs))
-    yield from check_whens(outline)
-    yield from check_resources(outline)
-    yield from check_queries(outline)
-    yield from check_retries(outline)
-    yield from check_hooks(outline)
-    yield from check_tasks(outline)
-    yield from check_lookups(outline)
-    yield from check_metrics(outline)
-    yield from check_housekeeping(outline)
+    yield from check_references(spec_index, survey, Scopes(spec_index, graphs))
+    yield from check_whens(spec_index)
+    yield from check_resources(spec_index)
+    yield from check_queries(spec_index)
+    yield from check_retries(spec_index)
+    yield from check_hooks(spec_index)
+    yield from check_tasks(spec_index)
+    yield from check_lookups(spec_index)
+    yield from check_metrics(spec_index)
+    yield from check_housekeeping(spec_index)

@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 from tiphys.controller.documents.schema_check import UNSUPPORTED
 from tiphys.controller.documents.yaml_files import MAX_BYTES, Document, UnreadableFile, read_documents
 from tiphys.controller.lint.analysis.spec_index import UNCALLED, at
-from tiphys.controller.lint.analysis.template_refs import Shared, found, template_of
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates, found, template_of
 from tiphys.controller.lint.analysis.templates_in_files import SeenFrom, catalogue_of
 from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.check import KINDS, check_document, spec_place, told_of
-from tiphys.controller.lint.checks.templates.calls import MISSING_ARGUMENT, UNDEFINED_LIBRARY
+from tiphys.controller.lint.checks.templates.calls import MISSING_ARGUMENT, UNDEFINED_WORKFLOW_TEMPLATE
 from tiphys.controller.lint.findings import Finding, Severity, warning
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.names import API_VERSION
@@ -76,7 +76,7 @@ class Review:
     def _unreadable(self, source: str, line: int, cause: str, fix: str) -> None:
         self._read.append(Located(source, line, Finding("unreadable-file", (), cause, fix)))
 
-    def _check(self, document: Document, shared: Shared) -> Iterator[Located]:
+    def _check(self, document: Document, shared: WorkflowTemplates) -> Iterator[Located]:
         kind = document.body.get("kind")
         if kind in KINDS:
             self.documents += 1
@@ -98,14 +98,14 @@ def _is_worth_reading(path: Path) -> bool:
     return not path.is_symlink() if path.is_dir() else path.suffix.lower() in _SUFFIXES and path.is_file()
 
 
-def _once_joined(body: dict[str, Any], kind: str, settings: Settings, shared: Shared) -> Iterator[Finding]:
+def _once_joined(body: dict[str, Any], kind: str, settings: Settings, shared: WorkflowTemplates) -> Iterator[Finding]:
     """The errors that admission will find, once it has laid the spec over that of its `workflowTemplateRef`."""
     place = spec_place(kind)
     written, where = at(body, place), (*place, "workflowTemplateRef")
     if not (name := template_of(written)):
         return
     if isinstance(template := found(name, shared), str):
-        yield Finding(UNDEFINED_LIBRARY, where, template)
+        yield Finding(UNDEFINED_WORKFLOW_TEMPLATE, where, template)
         return
     metadata = body.get("metadata") if len(place) == 1 else at(body, ("spec", "workflowMetadata"))
     joined = {"metadata": metadata, "spec": laid_over(template, written)}
@@ -123,7 +123,7 @@ def _with_each_note_once(findings: Iterable[Finding]) -> Iterator[Finding]:
 
 
 def _as_for_a_file(finding: Finding) -> Finding:
-    if finding.rule == UNDEFINED_LIBRARY:
+    if finding.rule == UNDEFINED_WORKFLOW_TEMPLATE:
         message = f"{finding.message.removesuffix(UNCALLED)}, so what uses it is not checked in full"
         return replace(finding, severity=Severity.NOTE, message=message, fix="lint it together with that template")
     if finding.rule in _REFUSALS and finding.severity is Severity.ERROR:

@@ -8,7 +8,7 @@ import anyio
 from tiphys.controller.local.processes.reaper import Guardian
 from tiphys.controller.local.steps.output_paths import OutputPaths
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
-from tiphys.controller.service.runtime import Order
+from tiphys.controller.service.runtime import EffectRequest
 
 
 class Audience(Protocol):
@@ -17,7 +17,7 @@ class Audience(Protocol):
     def changed(self, workflow: WorkflowAdmitted) -> None:
         """The workflow's state has moved on, and the log holds it."""
 
-    def output(self, order: Order, lines: list[str]) -> None: ...
+    def output(self, effect_request: EffectRequest, lines: list[str]) -> None: ...
 
     def notice(self, text: str) -> None: ...
 

@@ -2,22 +2,22 @@
 
 from dataclasses import dataclass, field
 
-from tiphys.controller.model.spec.base import Metadata, Part
-from tiphys.controller.service.admission import Shared
+from tiphys.controller.model.spec.base import Metadata, SpecPart
+from tiphys.controller.service.admission import WorkflowTemplates
 
 
-class ConfigMap(Part, frozen=True):
+class LocalConfigMap(SpecPart, frozen=True):
     metadata: Metadata = Metadata()
     data: dict[str, str] = {}  # noqa: RUF012
 
 
 @dataclass(frozen=True, slots=True)
-class Given:
-    templates: Shared = field(default_factory=dict)
-    config_maps: dict[str, ConfigMap] = field(default_factory=dict)
+class LocalObjects:
+    templates: WorkflowTemplates = field(default_factory=dict)
+    config_maps: dict[str, LocalConfigMap] = field(default_factory=dict)
 
     def value(self, name: str, key: str) -> str | None:
-        return self.config_maps.get(name, ConfigMap()).data.get(key)
+        return self.config_maps.get(name, LocalConfigMap()).data.get(key)
 
     @staticmethod
     def lacks(name: str, key: str) -> str:

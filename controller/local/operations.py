@@ -10,7 +10,7 @@ import msgspec
 
 from tiphys.controller.lint.analysis.template_refs import found
 from tiphys.controller.local.context import Machine
-from tiphys.controller.local.local_objects import ConfigMap, Given
+from tiphys.controller.local.local_objects import LocalConfigMap, LocalObjects
 from tiphys.controller.local.processes.process import reason_of
 from tiphys.controller.local.steps.artifact_process import Moves
 from tiphys.controller.local.steps.artifacts import move
@@ -19,58 +19,60 @@ from tiphys.controller.model import names
 from tiphys.controller.model.events import operations
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
-from tiphys.controller.service.admission import SharedName, late_library
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.admission import WorkflowTemplateName, late_workflow_template
+from tiphys.controller.service.runtime import TerminalError
 from tiphys.controller.service.workers.pool import wall_clock
 from tiphys.store.atomic_file import make_folder, placed
 
 _TYPE_LABEL = f"{names.ARGO}configmap-type"
 
 
-class Chores:
-    def __init__(self, machine: Machine, given: Given, folder: Path) -> None:
+class LocalOperations:
+    def __init__(self, machine: Machine, given: LocalObjects, folder: Path) -> None:
         self._machine, self._given, self._caches = machine, given, folder / ".memoize"
 
-    async def do(self, workflow: WorkflowAdmitted, chore: operations.Chore) -> Any:
+    async def do(self, workflow: WorkflowAdmitted, operation: operations.Operation) -> Any:
         try:
-            return await self._do(workflow, chore)
+            return await self._do(workflow, operation)
         except OSError as error:
-            raise Refused(reason_of(error)) from error
+            raise TerminalError(reason_of(error)) from error
 
-    async def _do(self, workflow: WorkflowAdmitted, chore: operations.Chore) -> Any:
-        match chore:
-            case operations.ReadTemplate(library):
-                scope, _, bare = library.partition("/")
-                name = SharedName.of(bare, scope == "cluster")
-                return late_library(name, found(name, self._given.templates), workflow.settings, workflow.spec)
+    async def _do(self, workflow: WorkflowAdmitted, operation: operations.Operation) -> Any:
+        match operation:
+            case operations.ReadTemplate(workflow_template):
+                scope, _, bare = workflow_template.partition("/")
+                name = WorkflowTemplateName.of(bare, scope == "cluster")
+                return late_workflow_template(
+                    name, found(name, self._given.templates), workflow.settings, workflow.spec
+                )
             case operations.ReadConfigMap(config_map, key):
                 return self._parameter(config_map, key)
             case operations.ReadCache():
-                return _read(self._entry(workflow, chore))
+                return _read(self._entry(workflow, operation))
             case operations.WriteCache():
-                _write(self._entry(workflow, chore), {"created": wall_clock(), "outputs": chore.outputs})
-            case operations.CreateClaim() | operations.DeleteClaim():
+                _write(self._entry(workflow, operation), {"created": wall_clock(), "outputs": operation.outputs})
+            case operations.CreatePVC() | operations.DeletePVC():
                 raise cannot_honour("volumeClaimTemplates")
-            case operations.CreateBudget() | operations.DeleteBudget():
+            case operations.CreatePDB() | operations.DeletePDB():
                 pass  # Nothing evicts a process.
             case operations.DeleteArtifacts(artifacts):
                 if problem := (await move(Moves(deletions=artifacts), self._machine, self._machine.hurried)).lost:
-                    raise Refused(problem)
+                    raise TerminalError(problem)
             case _:
-                assert_never(chore)
+                assert_never(operation)
         return None
 
     def _parameter(self, name: str, key: str) -> str | None:
         """As on a cluster, a ConfigMap with no label is not there."""
-        purpose = self._given.config_maps.get(name, ConfigMap()).metadata.labels.get(_TYPE_LABEL)
+        purpose = self._given.config_maps.get(name, LocalConfigMap()).metadata.labels.get(_TYPE_LABEL)
         if purpose and purpose != "Parameter":
-            raise Refused(f"the ConfigMap '{name}' gives parameters only with the label {_TYPE_LABEL}: Parameter")
+            raise TerminalError(f"the ConfigMap '{name}' gives parameters only with the label {_TYPE_LABEL}: Parameter")
         return self._given.value(name, key) if purpose else None
 
-    def _entry(self, workflow: WorkflowAdmitted, chore: operations.ReadCache | operations.WriteCache) -> Path:
+    def _entry(self, workflow: WorkflowAdmitted, operation: operations.ReadCache | operations.WriteCache) -> Path:
         """A key may be too long for a file's name."""
-        digest = hashlib.sha256(f"{chore.name}/{chore.key}".encode()).hexdigest()
-        return self._caches / f"{workflow.namespace}.{quote(chore.name, safe='')[:150]}" / digest
+        digest = hashlib.sha256(f"{operation.name}/{operation.key}".encode()).hexdigest()
+        return self._caches / f"{workflow.namespace}.{quote(operation.name, safe='')[:150]}" / digest
 
 
 def _read(entry: Path) -> Any:
@@ -79,7 +81,7 @@ def _read(entry: Path) -> Any:
     except FileNotFoundError:
         return None
     except msgspec.DecodeError as error:
-        raise Refused(f"malformed cache entry {entry}: {error}") from error
+        raise TerminalError(f"malformed cache entry {entry}: {error}") from error
 
 
 def _write(entry: Path, content: dict[str, Any]) -> None:

@@ -9,13 +9,13 @@ from typing import Literal
 from msgspec.structs import replace
 
 from tiphys.controller.local.context import Audience
-from tiphys.controller.local.local_objects import Given
+from tiphys.controller.local.local_objects import LocalObjects
 from tiphys.controller.local.runtime import LocalRuntime, open_runtime
 from tiphys.controller.local.unsupported import with_refusals
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowEdited
 from tiphys.controller.model.names import LOCAL_ORIGIN
 from tiphys.controller.model.pods import LAST_LINES
-from tiphys.controller.service.workers.pool import open_workers
+from tiphys.controller.service.workers.pool import open_worker_pool
 from tiphys.controller.service.workers.worker import Worker
 from tiphys.store.address import Log
 from tiphys.store.sqlite.stream_locks import claimed_in
@@ -42,11 +42,11 @@ class LocalRun:
 
 def shut_down(worker: Worker, strategy: Strategy) -> None:
     if worker.state.controls.shutdown != "Terminate":
-        worker.tell(WorkflowEdited(replace(worker.state.controls, shutdown=strategy)))
+        worker.submit(WorkflowEdited(replace(worker.state.controls, shutdown=strategy)))
 
 
 def resume(worker: Worker) -> None:
-    worker.tell(WorkflowEdited(replace(worker.state.controls, suspend=False)))
+    worker.submit(WorkflowEdited(replace(worker.state.controls, suspend=False)))
 
 
 @contextlib.asynccontextmanager
@@ -54,7 +54,7 @@ async def start_run(
     log: Log,
     workflows: Sequence[WorkflowAdmitted],
     audience: Audience,
-    given: Given,
+    given: LocalObjects,
     folder: Path,
     max_processes: int,
     output_lines: int = LAST_LINES,
@@ -62,8 +62,8 @@ async def start_run(
     """It resumes nothing: an open stream of this origin is another run's, alive or killed."""
     async with (
         open_runtime(audience, given, log, folder, max_processes, output_lines) as runtime,
-        open_workers(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
+        open_worker_pool(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
     ):
-        workers.around.locks.open()
+        workers.context.locks.open()
         async with claimed_in(log, [workflow.uid for workflow in workflows]):
             yield LocalRun([workers.admit(with_refusals(workflow)) for workflow in workflows], runtime)

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from tiphys.controller.documents.yaml_files import Document
-from tiphys.controller.local.local_objects import ConfigMap, Given
+from tiphys.controller.local.local_objects import LocalConfigMap, LocalObjects
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
@@ -18,7 +18,7 @@ from tiphys.controller.model.names import API_VERSION
 from tiphys.controller.model.spec.base import Metadata
 from tiphys.controller.model.spec.workflow import parse
 from tiphys.controller.model.times import rfc3339
-from tiphys.controller.service.admission import SharedName, admission
+from tiphys.controller.service.admission import WorkflowTemplateName, admission
 
 # As in Kubernetes, which leaves out whatever could spell a word.
 _SUFFIX_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -58,9 +58,9 @@ def admitted_from(
     return workflows
 
 
-def sorted_out(documents: Sequence[Document]) -> tuple[Given, list[Document]]:
+def sorted_out(documents: Sequence[Document]) -> tuple[LocalObjects, list[Document]]:
     """What is there to be named, and the rest."""
-    templates, config_maps, others = dict[SharedName, Any](), dict[str, ConfigMap](), list[Document]()
+    templates, config_maps, others = dict[WorkflowTemplateName, Any](), dict[str, LocalConfigMap](), list[Document]()
     for document in documents:
         match document.body:
             case {
@@ -68,7 +68,7 @@ def sorted_out(documents: Sequence[Document]) -> tuple[Given, list[Document]]:
                 "metadata": {"name": str(name)},
                 "spec": dict(spec),
             }:
-                agrees = templates.setdefault(SharedName(kind, name), plain := to_plain(spec)) == plain
+                agrees = templates.setdefault(WorkflowTemplateName(kind, name), plain := to_plain(spec)) == plain
             case {"kind": "ConfigMap" as kind, "metadata": {"name": str(name)}}:
                 agrees = config_maps.setdefault(name, read := _config_map(document)) == read
             case _:
@@ -76,12 +76,12 @@ def sorted_out(documents: Sequence[Document]) -> tuple[Given, list[Document]]:
                 continue
         if not agrees:
             raise NotSubmittable(f"{document.source}: {kind} {name} is given twice, and the two differ")
-    return Given(templates, config_maps), others
+    return LocalObjects(templates, config_maps), others
 
 
-def _config_map(document: Document) -> ConfigMap:
+def _config_map(document: Document) -> LocalConfigMap:
     try:
-        return parse(document.body, ConfigMap)
+        return parse(document.body, LocalConfigMap)
     except msgspec.ValidationError as error:
         raise NotSubmittable(f"{document.source}: invalid ConfigMap: {error}") from error
 

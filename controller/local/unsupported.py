@@ -12,7 +12,7 @@ from tiphys.controller.local.steps import pod_fields
 from tiphys.controller.local.steps.plan import require_no_secrets
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.service.admission import FINDINGS_KEPT
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 Plain = dict[str, Any]
 
@@ -28,17 +28,21 @@ def with_refusals(workflow: WorkflowAdmitted) -> WorkflowAdmitted:
 
 def _refusals(workflow: WorkflowAdmitted) -> Iterator[str]:
     spec = with_defaults(workflow.spec)
-    shared = [template for library in workflow.library.values() for template in library["templates"]]
+    shared = [
+        template
+        for workflow_template in workflow.workflow_templates.values()
+        for template in workflow_template["templates"]
+    ]
     try:
         _check_spec(spec)
-    except Refused as refusal:
+    except TerminalError as refusal:
         yield str(refusal)
         return
     for template in [*_reached(spec), *shared]:
         try:
             for part in (template, *(each["inline"] for each in _calls(template) if each.get("inline"))):
                 _check_template(part, spec)
-        except Refused as refusal:
+        except TerminalError as refusal:
             yield f"templates.{template.get('name')}: {refusal}"
 
 
@@ -56,7 +60,7 @@ def _check_template(template: Plain, spec: Plain) -> None:
     for container in containers:
         pod_fields.require_only(_OF_A_TEMPLATE, container)
         if not container.get("command"):
-            raise Refused(pod_fields.NO_COMMAND)
+            raise TerminalError(pod_fields.NO_COMMAND)
         for variable in _listed(container, "env"):
             sources = variable.get("valueFrom")
             if isinstance(sources, dict) and (others := sorted(sources.keys() - {"fieldRef", "configMapKeyRef"})):
@@ -75,7 +79,7 @@ def _check_patch(owner: Plain) -> None:
     patch = owner.get("podSpecPatch") or ""
     try:
         pod_fields.require_idle(_TAG.sub("{}", patch))
-    except Refused as refusal:
+    except TerminalError as refusal:
         if not (refusal.__cause__ and OPEN in patch):  # It may be readable once its tags are filled in.
             raise
 

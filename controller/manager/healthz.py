@@ -13,13 +13,13 @@ from aiohttp.typedefs import Handler
 from anyio.abc import TaskStatus
 
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.log.namespace_shares import Shares
+from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.controller.service.log.retention import make_room
 from tiphys.controller.service.workers.worker import Worker
 from tiphys.store.address import Log
 from tiphys.store.errors import LogError, LogFull, LogUnavailable
 from tiphys.store.inspecting import check_writable
-from tiphys.store.retention import Policy
+from tiphys.store.retention import RetentionPolicy
 from tiphys.store.sqlite.volume import is_full, keep_reserve
 from tiphys.store.sqlite.writer import Writer, open_writer
 
@@ -39,14 +39,14 @@ class Health:
         self.readiness: list[Check] = []
         self.waiting: Callable[[], Waiting] = dict
         self._log, self.log_fault = log, ""
-        self.shares: Shares | None = None
+        self.shares: LogShares | None = None
         self._since: dict[str, tuple[object, float]] = {}
 
     def at_work(self, readiness: list[Check], waiting: Callable[[], Waiting]) -> None:
         self.started, self.waits_for, self.readiness, self.waiting = True, "", readiness, waiting
 
     @contextlib.asynccontextmanager
-    async def open_log(self, retention: Policy | None = None) -> AsyncIterator[Writer]:
+    async def open_log(self, retention: RetentionPolicy | None = None) -> AsyncIterator[Writer]:
         """Wait for one that is full or locked. Exiting would not cure it, and each restart would come later."""
         async with contextlib.AsyncExitStack() as stack:
             backoff, writer, log = Backoff(), None, self._log
@@ -54,7 +54,7 @@ class Health:
             while writer is None:
                 if isinstance(log, Path) and lacks_room:
                     self.started, self.waits_for = True, f"the log: the disk of the log {log} is full"
-                    await make_room(log, retention or Policy())
+                    await make_room(log, retention or RetentionPolicy())
                 try:
                     writer = await stack.enter_async_context(open_writer(self._log))
                 except LogUnavailable as error:

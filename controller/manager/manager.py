@@ -10,54 +10,54 @@ from tiphys.controller.kube.client.log_context import ResumedSubjects
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.parallelism import Parallelism
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.cron.watcher import Crons
 from tiphys.controller.kube.gc.artifact_gc_on_delete import Reclaimer
-from tiphys.controller.kube.gc.ttl_and_pod_gc import Janitor
+from tiphys.controller.kube.gc.ttl_and_pod_gc import GarbageCollector
 from tiphys.controller.kube.guards.managed_namespace import namespace_to_watch
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.leader_election.vacancy import Vacancy
-from tiphys.controller.kube.pods.rate_limit import Pace
-from tiphys.controller.kube.workflows.event_recorder import Announcer
+from tiphys.controller.kube.pods.rate_limit import PodRateLimiter
+from tiphys.controller.kube.workflows.event_recorder import EventRecorder
 from tiphys.controller.kube.workflows.finished_counter import count_finished
 from tiphys.controller.manager.healthz import Health
 from tiphys.controller.manager.metrics_server import MetricsServer
-from tiphys.controller.service.isolation.crash_loop import Crashes
+from tiphys.controller.service.isolation.crash_loop import CrashCounter
 from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.listener import Listeners
-from tiphys.controller.service.log.namespace_shares import Shares
-from tiphys.controller.service.metrics.listener import Meter
+from tiphys.controller.service.log.namespace_shares import LogShares
+from tiphys.controller.service.metrics.listener import MetricsListener
 from tiphys.store.config_copy import ConfigCopy
 from tiphys.store.sqlite.reader import Reader
 from tiphys.store.sqlite.writer import Writer
 
 
-class Station:
+class Manager:
     def __init__(
         self, options: Options, cluster: Cluster, entrypoints: Entrypoints, log: Reader, health: Health
     ) -> None:
         self.options, self.cluster, self.entrypoints, self.log, self.health = options, cluster, entrypoints, log, health
         self.namespace = options.serving.watched_namespace(cluster.namespace)
-        self.configuration = Configuration(options.configmap, options.environment, self.namespace)
-        self.parallelism, self.pace = Parallelism(self.configuration), Pace()
-        self.memory, self.crashes = MemoryBudget(options.memory_limit), Crashes()
-        self.shares = health.shares = Shares(log, options.serving.retention)
+        self.config_watcher = ConfigWatcher(options.configmap, options.environment, self.namespace)
+        self.parallelism, self.pace = Parallelism(self.config_watcher), PodRateLimiter()
+        self.memory, self.crashes = MemoryBudget(options.memory_limit), CrashCounter()
+        self.shares = health.shares = LogShares(log, options.serving.retention)
         self.vacancy = Vacancy()
-        self.meter = Meter(options.serving.log)
-        self.announcer = Announcer(cluster.idle_api, self.configuration, cluster.api.crowding)
+        self.meter = MetricsListener(options.serving.log)
+        self.announcer = EventRecorder(cluster.idle_api, self.config_watcher, cluster.api.backpressure)
         self.listener = Listeners(ResumedSubjects(), self.meter, self.announcer)
 
     async def set_up(self, tasks: TaskGroup, copy: ConfigCopy) -> None:
         api, name = self.cluster.api, self.options.configmap
         configmaps = config_map_path(self.cluster.namespace)
         self.health.waits_for = f"a good ConfigMap {name}"
-        await self.configuration.keep_in(copy)
-        tasks.start_soon(self.configuration.retry_saves)
-        tasks.start_soon(Watch(api, configmaps, {"fieldSelector": f"metadata.name={name}"}, self.configuration).run)
+        await self.config_watcher.keep_in(copy)
+        tasks.start_soon(self.config_watcher.retry_saves)
+        tasks.start_soon(Watch(api, configmaps, {"fieldSelector": f"metadata.name={name}"}, self.config_watcher).run)
         tasks.start_soon(self.parallelism.follow_labels, api)
-        await self.configuration.read.wait()
-        self.namespace = self.namespace or await namespace_to_watch(self.log, self.configuration)
+        await self.config_watcher.read.wait()
+        self.namespace = self.namespace or await namespace_to_watch(self.log, self.config_watcher)
         await self.parallelism.caught_up.wait()
         tasks.start_soon(self.announcer.run)
         tasks.start_soon(self._serve_metrics)
@@ -67,8 +67,8 @@ class Station:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(server.run)
             while True:
-                server.configure(self.configuration.now.metrics_config)
-                await self.configuration.replaced.wait()
+                server.configure(self.config_watcher.now.metrics_config)
+                await self.config_watcher.replaced.wait()
 
     def stand_by(self, reason: str) -> None:
         """A standby has started, or its start-up probe would have it killed."""
@@ -77,21 +77,21 @@ class Station:
     def lease_fault(self) -> str:
         return "" if self.cluster.traffic.may_write else "the Lease could not be renewed"
 
-    def new_janitor(self) -> Janitor:
-        api, configuration = self.cluster.api, self.configuration
+    def new_garbage_collector(self) -> GarbageCollector:
+        api, config_watcher = self.cluster.api, self.config_watcher
         log = GuardedReplay(self.log, self.memory, self.crashes)
-        return Janitor(api, Reclaimer(api, log, configuration, self.options), configuration)
+        return GarbageCollector(api, Reclaimer(api, log, config_watcher, self.options), config_watcher)
 
-    async def tidy(self, janitor: Janitor, selector: str) -> None:
+    async def tidy(self, garbage_collector: GarbageCollector, selector: str) -> None:
         """Count the finished Workflows that are selected, and delete them and their pods when they are due."""
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(janitor.run)
-            tasks.start_soon(janitor.follow_pods, self.namespace, selector)
+            tasks.start_soon(garbage_collector.run)
+            tasks.start_soon(garbage_collector.follow_pods, self.namespace, selector)
             await count_finished(
-                self.cluster.api, workflow_path(self.namespace), selector, self.meter, janitor.finished
+                self.cluster.api, workflow_path(self.namespace), selector, self.meter, garbage_collector.finished
             )
 
     def start_crons(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int = 0) -> None:
         settings, limit = self.options.settings, self.options.memory_limit
-        crons = Crons(self.cluster.api, tasks, self.log, writer, settings, self.configuration, grace, limit)
+        crons = Crons(self.cluster.api, tasks, self.log, writer, settings, self.config_watcher, grace, limit)
         tasks.start_soon(crons.run, self.namespace, instance)

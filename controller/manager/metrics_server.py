@@ -29,7 +29,7 @@ from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics.exposition import CONTENT_TYPE, exposition, without_labels
 from tiphys.controller.service.metrics.instruments import INSTRUMENTS, Reading
-from tiphys.controller.service.metrics.listener import LineCounter, Meter
+from tiphys.controller.service.metrics.listener import LineCounter, MetricsListener
 
 RETRY_SECONDS = 10.0
 
@@ -67,7 +67,7 @@ class MetricsConfig(Struct, rename="camel", frozen=True):
 
 
 class MetricsServer:
-    def __init__(self, meter: Meter, port: int | None = None) -> None:
+    def __init__(self, meter: MetricsListener, port: int | None = None) -> None:
         self._meter, self._port = meter, port
         self._config, self._moved = MetricsConfig(), anyio.Event()
         self._modifiers: dict[str, Modifier] = {}

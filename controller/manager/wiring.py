@@ -6,28 +6,28 @@ from enum import StrEnum
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.admission.intake import Arrivals, workflow_path
-from tiphys.controller.kube.admission.log_space_queue import LogRoom
+from tiphys.controller.kube.admission.intake import Intake, workflow_path
+from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
 from tiphys.controller.kube.admission.memory_queue import MemoryQueue
 from tiphys.controller.kube.admission.resolve import Admissions
 from tiphys.controller.kube.client.log_context import subject
 from tiphys.controller.kube.client.watch import Watch, Watcher
-from tiphys.controller.kube.gc.ttl_and_pod_gc import Janitor
+from tiphys.controller.kube.gc.ttl_and_pod_gc import GarbageCollector
 from tiphys.controller.kube.guards.enforcer import Enforcer
 from tiphys.controller.kube.guards.managed_namespace import Confined
-from tiphys.controller.kube.operations.dispatch import Chores
+from tiphys.controller.kube.operations.dispatch import KubernetesOperations
 from tiphys.controller.kube.pods.effects import Pods
-from tiphys.controller.kube.pods.orphans import Strays
+from tiphys.controller.kube.pods.orphans import OrphanPods
 from tiphys.controller.kube.pods.watcher import pod_path
-from tiphys.controller.kube.resources.runner import Errands
+from tiphys.controller.kube.resources.runner import ResourceRunner
 from tiphys.controller.kube.runtime import KubernetesRuntime
-from tiphys.controller.kube.workflows.held_locks import ShownLocks
-from tiphys.controller.kube.workflows.watcher import Workflows
+from tiphys.controller.kube.workflows.held_locks import OrphanLocks
+from tiphys.controller.kube.workflows.watcher import WorkflowWatcher
 from tiphys.controller.manager.healthz import Check
-from tiphys.controller.manager.manager import Station
+from tiphys.controller.manager.manager import Manager
 from tiphys.controller.model import names
-from tiphys.controller.service.workers.batch_tick import Beat
-from tiphys.controller.service.workers.pool import Workers
+from tiphys.controller.service.workers.batch_tick import BatchTick
+from tiphys.controller.service.workers.pool import WorkerPool
 
 
 class Watched(StrEnum):
@@ -36,46 +36,53 @@ class Watched(StrEnum):
     PODS = "pods"
     WORKFLOWS = "Workflows"
 
-    def unfinished(self, station: Station, selector: str, watcher: Watcher, beat: Beat | None = None) -> Watch:
+    def unfinished(
+        self, manager: Manager, selector: str, watcher: Watcher, batch_tick: BatchTick | None = None
+    ) -> Watch:
         path, test = (pod_path, "=false") if self is Watched.PODS else (workflow_path, "!=true")
         selectors = {"labelSelector": f"{names.COMPLETED_LABEL}{test},{selector}"}
-        return Watch(station.cluster.api, path(station.namespace), selectors, watcher, beat)
+        return Watch(manager.cluster.api, path(manager.namespace), selectors, watcher, batch_tick)
 
 
-def runtime_at(station: Station) -> KubernetesRuntime:
-    runtime, api = KubernetesRuntime(), station.cluster.api
-    runtime.api, runtime.parallelism = api, station.parallelism
-    runtime.errands = Errands(station.cluster, station.configuration, station.options)
-    runtime.chores = Chores(api, station.configuration, station.options)
+def runtime_at(manager: Manager) -> KubernetesRuntime:
+    runtime, api = KubernetesRuntime(), manager.cluster.api
+    runtime.api, runtime.parallelism = api, manager.parallelism
+    runtime.resource_runner = ResourceRunner(manager.cluster, manager.config_watcher, manager.options)
+    runtime.operations = KubernetesOperations(api, manager.config_watcher, manager.options)
     return runtime
 
 
 async def catch_up(
-    station: Station,
+    manager: Manager,
     runtime: KubernetesRuntime,
-    workers: Workers,
-    janitor: Janitor,
+    workers: WorkerPool,
+    garbage_collector: GarbageCollector,
     tasks: TaskGroup,
     selector: str,
     sifted: Callable[[Watched, Watcher], Watcher] = lambda _, watcher: watcher,
 ) -> list[Check]:
     """Resume the workers, and return once they have heard what the first lists show. Each check is of a watch."""
-    api, options, configuration, caught_up = station.cluster.api, station.options, station.configuration, anyio.Event()
-    on_stray = Strays(tasks, station.log, runtime).seen
-    shown_locks = ShownLocks(api, tasks, workers)
-    runtime.pods = Pods(api, tasks, on_stray, station.entrypoints, configuration, options, station.pace, shown_locks)
-    follower, faults = runtime.pods.follower, list[Check]()
-    follower.vacancy = station.vacancy
-    admissions = Admissions(api, station.cluster.namespace, options.settings, configuration, station.parallelism)
-    arrivals = Arrivals(api, tasks, workers, follower, admissions, configuration, LogRoom(api, station.shares))
-    runtime.workflows = Workflows(api, tasks, workers, arrivals, janitor, shown_locks)
-    runtime.enforcer, replayed = Enforcer(api, configuration, workers), anyio.Event()
-    within_memory = MemoryQueue(api, tasks, workers.around.memory, runtime.workflows)
+    api, options, config_watcher, caught_up = (
+        manager.cluster.api,
+        manager.options,
+        manager.config_watcher,
+        anyio.Event(),
+    )
+    on_stray = OrphanPods(tasks, manager.log, runtime).seen
+    orphan_locks = OrphanLocks(api, tasks, workers)
+    runtime.pods = Pods(api, tasks, on_stray, manager.entrypoints, config_watcher, options, manager.pace, orphan_locks)
+    pod_watcher, faults = runtime.pods.pod_watcher, list[Check]()
+    pod_watcher.vacancy = manager.vacancy
+    admissions = Admissions(api, manager.cluster.namespace, options.settings, config_watcher, manager.parallelism)
+    arrivals = Intake(api, tasks, workers, pod_watcher, admissions, config_watcher, LogSpaceQueue(api, manager.shares))
+    runtime.workflows = WorkflowWatcher(api, tasks, workers, arrivals, garbage_collector, orphan_locks)
+    runtime.enforcer, replayed = Enforcer(api, config_watcher, workers), anyio.Event()
+    within_memory = MemoryQueue(api, tasks, workers.context.memory, runtime.workflows)
     for kind, watcher, ready in (
-        (Watched.PODS, follower, replayed),
-        (Watched.WORKFLOWS, Confined(within_memory, configuration, workers), follower.caught_up),
+        (Watched.PODS, pod_watcher, replayed),
+        (Watched.WORKFLOWS, Confined(within_memory, config_watcher, workers), pod_watcher.caught_up),
     ):
-        tasks.start_soon((watch := kind.unfinished(station, selector, sifted(kind, watcher))).run, ready)
+        tasks.start_soon((watch := kind.unfinished(manager, selector, sifted(kind, watcher))).run, ready)
         faults.append(watch.fault)
     await workers.resume(caught_up)
     subject.set(None)

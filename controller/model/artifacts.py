@@ -41,10 +41,10 @@ def has_location(artifact: Artifact) -> bool:
     return bool(kind := kind_of(artifact)) and all(artifact[kind].get(field) for field in _KINDS[kind][1])
 
 
-def at_key(place: Artifact, key: str) -> Artifact:
+def at_key(location: Artifact, key: str) -> Artifact:
     """The location of `key` in a repository, or beside another artifact."""
-    kind = kind_of(place)
-    return {kind: {k: v for k, v in place[kind].items() if k not in KEY_FORMATS} | {_KINDS[kind][0]: key}}
+    kind = kind_of(location)
+    return {kind: {k: v for k, v in location[kind].items() if k not in KEY_FORMATS} | {_KINDS[kind][0]: key}}
 
 
 def below(artifact: Artifact, path: str) -> Artifact:

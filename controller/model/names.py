@@ -53,6 +53,6 @@ def hook_name(node: str, hook: str) -> str:
     return f"{node}.onExit" if hook == EXIT_HOOK else f"{node}.hooks.{hook}"
 
 
-def library_of(name: str, cluster_scope: bool) -> str:
+def workflow_template_key(name: str, cluster_scope: bool) -> str:
     """A WorkflowTemplate or ClusterWorkflowTemplate, as a node's `templateScope` names it."""
     return f"{'cluster' if cluster_scope else 'namespaced'}/{name}"

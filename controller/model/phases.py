@@ -31,5 +31,5 @@ UNFINISHED = frozenset({Phase.PENDING, Phase.RUNNING})
 UNSUCCESSFUL = frozenset({Phase.FAILED, Phase.ERROR})
 EXECUTABLE = frozenset({NodeType.POD, NodeType.SUSPEND, NodeType.CONTAINER, NodeType.HTTP, NodeType.PLUGIN})
 WITH_POD = frozenset({NodeType.POD, NodeType.HTTP})
-TAKES_A_PLACE = WITH_POD | {NodeType.STEPS, NodeType.DAG}  # Under its template's `parallelism`.
+TAKES_A_SLOT = WITH_POD | {NodeType.STEPS, NodeType.DAG}  # Under its template's `parallelism`.
 NEVER_RAN = frozenset({Phase.SKIPPED, Phase.OMITTED})

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tiphys.controller.model.artifacts import Artifact
 
@@ -21,7 +21,7 @@ def last_lines(output: str, count: int) -> str:
     return kept.encode()[-LAST_BYTES:].decode(errors="ignore")
 
 
-class Task(Struct, omit_defaults=True, frozen=True):
+class HelperAction(Struct, omit_defaults=True, frozen=True):
     """What our own program does in `main`, in place of a command. It has one of these, and its answer is `stdout`."""
 
     request: dict[str, Any] | None = None  # An `http` template: the body of the response.
@@ -29,14 +29,14 @@ class Task(Struct, omit_defaults=True, frozen=True):
     content: Artifact | None = None  # `manifestFrom`: its text.
 
 
-class Discard(Struct, frozen=True):
+class PodGcPlan(Struct, frozen=True):
     """`podGC`, for a pod that its selector covers."""
 
     strategy: str
     delay: int
 
 
-class Signing(Struct, omit_defaults=True, frozen=True):
+class SigningKey(Struct, omit_defaults=True, frozen=True):
     """What a workflow's pods are signed with."""
 
     key: str
@@ -44,7 +44,7 @@ class Signing(Struct, omit_defaults=True, frozen=True):
     supersedes: bool = False  # The Workflow had such an annotation already, and it said something else.
 
 
-class Job(Struct, omit_defaults=True, frozen=True):
+class PodRequest(Struct, omit_defaults=True, frozen=True):
     """A step with every tag resolved. `spec` is a PodSpec holding only what the author wrote.
 
     Its containers are the step's own, then the sidecars. Every artifact has its whole location.
@@ -63,9 +63,9 @@ class Job(Struct, omit_defaults=True, frozen=True):
     inputs: tuple[Artifact, ...] = ()
     artifacts: tuple[Artifact, ...] = ()  # To save. Like the other outputs, they are `main`'s.
     logs: dict[str, Artifact] = {}  # Where to save each container's output.
-    task: Task | None = None
+    helper_action: HelperAction | None = field(default=None, name="task")
     daemon: bool = False
-    discard: Discard | None = None
+    pod_gc: PodGcPlan | None = field(default=None, name="discard")
     executor_account: str = ""  # `executor.serviceAccountName`, which reports the outputs.
 
     @property
@@ -77,7 +77,7 @@ class Job(Struct, omit_defaults=True, frozen=True):
         return self.capture_result or bool(self.output_paths or self.artifacts or self.logs)
 
 
-class Collected(Struct, omit_defaults=True, frozen=True):
+class CollectedOutputs(Struct, omit_defaults=True, frozen=True):
     """What a step left behind, untrimmed. `unreadable` gives the reason for each path missing from `files`."""
 
     stdout: str | None = None
@@ -123,7 +123,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     disruption: str = ""
     overdue: bool = False  # A container was still running at the pod's own deadline.
     deletion_grace: int | None = None  # Set once someone has asked for the pod's deletion.
-    collected: Collected | None = None
+    collected: CollectedOutputs | None = None
     usage: dict[str, int] = {}  # Argo's `resourcesDuration`, once it has ended.
     last_output: str = ""  # Of the container that failed.
     unread: str = ""  # Where its outputs are, and why they could not be read yet.

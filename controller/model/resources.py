@@ -4,17 +4,17 @@ from typing import Any
 
 from msgspec import Struct
 
-from tiphys.controller.model.pods import Job
+from tiphys.controller.model.pods import PodRequest
 
 
-class Query(Struct, omit_defaults=True, frozen=True):
+class OutputQuery(Struct, omit_defaults=True, frozen=True):
     """How to take an output from an object."""
 
     json_path: str = ""
     jq_filter: str = ""
 
 
-class Action(Struct, omit_defaults=True, frozen=True):
+class ResourceRequest(Struct, omit_defaults=True, frozen=True):
     """A resource template with every tag resolved."""
 
     verb: str
@@ -25,9 +25,9 @@ class Action(Struct, omit_defaults=True, frozen=True):
     owned: bool = False
     success: str = ""
     failure: str = ""
-    outputs: dict[str, Query] = {}
+    outputs: dict[str, OutputQuery] = {}
     in_doubt: bool = False  # A controller whose log is lost may have taken it.
-    pod: Job | None = None  # What the author says of the step's pod, if that is more than its account.
+    pod: PodRequest | None = None  # What the author says of the step's pod, if that is more than its account.
     as_executor: bool = False  # The account is `executor.serviceAccountName`, and not the pod's own.
 
     @property
@@ -50,11 +50,11 @@ class Target(Struct, omit_defaults=True, frozen=True):
         return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
 
 
-class Errand(Struct, frozen=True):
+class ResourceAction(Struct, frozen=True):
     """An action, and how far the log says that it has come."""
 
     request: int
-    action: Action
+    action: ResourceRequest
     targets: tuple[Target, ...] | None = None  # From when they are logged, the action may have been taken.
     uid: str | None = None  # Once it has been: the object's, or "" if it left none.
     fields: dict[str, Any] | None = None

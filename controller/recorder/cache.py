@@ -13,7 +13,7 @@ from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.names import RECORDER_ORIGIN
 from tiphys.controller.model.state.fold import fold, initial
 from tiphys.controller.recorder.diff import Recording
-from tiphys.controller.service.log.damage import set_stream_aside
+from tiphys.controller.service.log.damage import quarantine_stream
 from tiphys.controller.service.log.namespace_shares import OverShare
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.errors import LogCorrupt, StreamRemoved
@@ -107,7 +107,7 @@ class Shelf:
             records = await self._reader.read(info)
         except (LogCorrupt, StreamRemoved) as error:
             if isinstance(error, LogCorrupt) or not info.closed:
-                await set_stream_aside(self._writer, info, error)
+                await quarantine_stream(self._writer, info, error)
             return None
         size = 0
 

@@ -4,7 +4,7 @@ import graphlib
 import re
 
 from tiphys.controller.model.events.recorded import NodeSeen, recorded_of
-from tiphys.controller.model.events.values import WORKFLOW, Place
+from tiphys.controller.model.events.values import WORKFLOW, NodePosition
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.workflow import State
@@ -14,24 +14,24 @@ _GROUP = re.compile(r"\[(\d{1,9})\]\Z")
 _ITEM = re.compile(r"\(\d+:[^()]*\)\Z")  # Argo strips the parentheses from an item's text.
 
 
-def place_of(state: State, seen: NodeSeen) -> Place:
+def place_of(state: State, seen: NodeSeen) -> NodePosition:
     """Whatever contains the node must be in the state already."""
     name, enclosing = seen.node, recorded_of(state).by_id.get(seen.boundary_id or "")
     boundary = enclosing.name if enclosing else WORKFLOW
     if (attempt := _ATTEMPT.search(name)) and _is(state, retry := name[: attempt.start()], NodeType.RETRY):
-        return Place(retry, boundary, step=state.nodes[retry].place.step, index=int(attempt[1]))
+        return NodePosition(retry, boundary, step=state.nodes[retry].position.step, index=int(attempt[1]))
     if seen.type is NodeType.STEP_GROUP and (group := _GROUP.search(name)):
-        return Place(boundary, boundary, index=int(group[1]))
+        return NodePosition(boundary, boundary, index=int(group[1]))
     loop = _ITEM.sub("", name)
     owner, _, step = loop.rpartition(".")
     subject, hook = (owner, EXIT_HOOK) if step == "onExit" else (owner.removesuffix(".hooks"), step)
     is_step = owner == boundary or _is(state, owner, NodeType.STEP_GROUP)  # Whatever it is called.
     if not is_step and (step == "onExit" or subject != owner) and subject in state.nodes:
-        return Place(state.nodes[subject].place.parent, boundary, hook=hook, hook_of=subject)
+        return NodePosition(state.nodes[subject].position.parent, boundary, hook=hook, hook_of=subject)
     if _is(state, loop, NodeType.TASK_GROUP):
-        return Place(loop, boundary, step=step)
+        return NodePosition(loop, boundary, step=step)
     parent = owner if _is(state, owner, NodeType.STEP_GROUP) else boundary
-    return Place(parent, boundary, step=step if parent else "")
+    return NodePosition(parent, boundary, step=step if parent else "")
 
 
 def _is(state: State, name: str, type: NodeType) -> bool:

@@ -12,7 +12,7 @@ from msgspec import Raw
 
 from tiphys.controller.kube.client.api import ApiError, Cluster, NoCluster, connect, path_of
 from tiphys.controller.kube.client.watch import Watch
-from tiphys.controller.kube.config.options import Serving
+from tiphys.controller.kube.config.options import CommonOptions
 from tiphys.controller.kube.pods.log_tail import last_output
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
 from tiphys.controller.kube.workflows.status_parse import UNREADABLE
@@ -21,7 +21,7 @@ from tiphys.controller.model import names
 from tiphys.controller.recorder.cache import Shelf
 from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
 from tiphys.controller.recorder.recorder import Listing, News, OutputRead, Recorder, Sighting
-from tiphys.controller.service.log.namespace_shares import Shares
+from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.controller.service.log.recovery import recovering
 from tiphys.controller.service.log.retention import retain
 from tiphys.controller.service.workers.pool import wall_clock
@@ -90,7 +90,7 @@ async def keep_checking(log: Database, health: Health) -> None:
             await anyio.sleep(CHECK_SECONDS)
 
 
-async def record(serving: Serving) -> None:
+async def record(serving: CommonOptions) -> None:
     """Run until cancelled, which is safe at any moment: the next start compares the cluster with the log."""
     async with contextlib.AsyncExitStack() as stack:
         enter, log = stack.enter_async_context, serving.log
@@ -102,7 +102,7 @@ async def record(serving: Serving) -> None:
         await recovering(log, partial(_record, serving, cluster, health))
 
 
-async def _record(serving: Serving, cluster: Cluster, health: Health) -> None:
+async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> None:
     """For as long as the log is open."""
     async with contextlib.AsyncExitStack() as stack:
         enter, log, namespace = stack.enter_async_context, serving.log, serving.watched_namespace(cluster.namespace)
@@ -112,7 +112,7 @@ async def _record(serving: Serving, cluster: Cluster, health: Health) -> None:
             (await enter(anyio.create_task_group())).start_soon(keep_checking, log, health)
         await refuse_streams_of(log, names.CONTROLLER_ORIGIN)
         reader = await enter(open_reader(log, patient=True))
-        health.shares = shares = Shares(reader, serving.retention)
+        health.shares = shares = LogShares(reader, serving.retention)
         shelf = Shelf(reader, shares.limited(writer))
         await shelf.resume(namespace)
         queue, arrivals = ends = anyio.create_memory_object_stream[News](QUEUE_LENGTH)

@@ -5,20 +5,20 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tiphys.controller.lint.analysis.template_refs import Shared as Shared
-from tiphys.controller.lint.analysis.template_refs import SharedName as SharedName
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName as WorkflowTemplateName
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates as WorkflowTemplates
 from tiphys.controller.lint.analysis.template_refs import found, reached_from
 from tiphys.controller.lint.analysis.template_refs import template_of as template_of
-from tiphys.controller.lint.check import check_library, check_workflow
+from tiphys.controller.lint.check import check_workflow, check_workflow_template
 from tiphys.controller.lint.checks.artifact_repository import check_repository
-from tiphys.controller.lint.checks.templates.calls import UNDEFINED_LIBRARY
+from tiphys.controller.lint.checks.templates.calls import UNDEFINED_WORKFLOW_TEMPLATE
 from tiphys.controller.lint.findings import Finding, Severity
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.merge import joined_spec, laid_over
 from tiphys.controller.model.spec.workflow import parse
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 FINDINGS_KEPT = 10
 
@@ -26,7 +26,7 @@ FINDINGS_KEPT = 10
 def admission(
     workflow: dict[str, Any],
     settings: Settings,
-    shared: Shared | None = None,
+    shared: WorkflowTemplates | None = None,
     defaults: dict[str, Any] | None = None,
     *,
     repository: dict[str, Any] | None = None,
@@ -57,7 +57,7 @@ def admission(
     if name := template_of(written):
         findings = check_workflow(workflow, settings)
         if isinstance(template := found(name, shared), str):
-            findings.append(Finding(UNDEFINED_LIBRARY, ("spec", "workflowTemplateRef"), template))
+            findings.append(Finding(UNDEFINED_WORKFLOW_TEMPLATE, ("spec", "workflowTemplateRef"), template))
     if not _said(findings, Severity.ERROR):
         beneath = _beneath(written, shared, defaults)
         if (beneath or name) and isinstance(written, dict):
@@ -66,13 +66,18 @@ def admission(
         findings = check_workflow(workflow | {"spec": admitted.spec}, settings, shared)
     if not _said(findings, Severity.ERROR):
         reached = reached_from(admitted.spec, shared).items()
-        admitted = replace(admitted, library={each.library: spec for each, spec in reached if isinstance(spec, dict)})
-        findings += check_repository(admitted.repository, [admitted.spec, *admitted.library.values()])
+        admitted = replace(
+            admitted,
+            workflow_template={each.workflow_template: spec for each, spec in reached if isinstance(spec, dict)},
+        )
+        findings += check_repository(admitted.repository, [admitted.spec, *admitted.workflow_templates.values()])
     errors, warnings = _said(findings, Severity.ERROR), _said(findings, Severity.WARNING)
     return replace(admitted, controls=controls_of(admitted.spec) or Controls(), errors=errors, warnings=warnings)
 
 
-def still_to_read(written: Any, shared: Shared, defaults: dict[str, Any] | None = None) -> list[SharedName]:
+def still_to_read(
+    written: Any, shared: WorkflowTemplates, defaults: dict[str, Any] | None = None
+) -> list[WorkflowTemplateName]:
     """What `admission` would miss in `shared`. Reading these may bring more to light."""
     if (name := template_of(written)) and name not in shared:
         return [name]
@@ -81,27 +86,29 @@ def still_to_read(written: Any, shared: Shared, defaults: dict[str, Any] | None 
     return [each for each in reached_from(joined(written, shared, defaults), shared) if each not in shared]
 
 
-def joined(written: dict[str, Any], shared: Shared, defaults: dict[str, Any] | None) -> dict[str, Any]:
+def joined(written: dict[str, Any], shared: WorkflowTemplates, defaults: dict[str, Any] | None) -> dict[str, Any]:
     """The spec that a Workflow would run."""
     return laid_over(_beneath(written, shared, defaults), written)
 
 
-def late_library(
-    name: SharedName, read: dict[str, Any] | str, settings: Settings, spec: dict[str, Any]
+def late_workflow_template(
+    name: WorkflowTemplateName, read: dict[str, Any] | str, settings: Settings, spec: dict[str, Any]
 ) -> dict[str, Any]:
     """A library that only the running workflow could name, so all its templates must be valid. Raises Refused.
 
     The engine asks in turn for those that it refers to.
     """
     if isinstance(read, str):
-        raise Refused(read)
-    library = {"templates": read.get("templates") or []}
-    if errors := check_library(name, library | {"templateDefaults": spec.get("templateDefaults")}, settings):
-        raise Refused("; ".join(_said(errors, Severity.ERROR)))
-    return library
+        raise TerminalError(read)
+    workflow_template = {"templates": read.get("templates") or []}
+    if errors := check_workflow_template(
+        name, workflow_template | {"templateDefaults": spec.get("templateDefaults")}, settings
+    ):
+        raise TerminalError("; ".join(_said(errors, Severity.ERROR)))
+    return workflow_template
 
 
-def _beneath(written: Any, shared: Shared, defaults: dict[str, Any] | None) -> dict[str, Any]:
+def _beneath(written: Any, shared: WorkflowTemplates, defaults: dict[str, Any] | None) -> dict[str, Any]:
     template = shared.get(name) if (name := template_of(written)) else None
     return joined_spec(defaults or {}, template) if isinstance(template, dict) else defaults or {}
 

@@ -3,23 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tiphys.controller.service.isolation.crash_loop import Crashes
+from tiphys.controller.service.isolation.crash_loop import CrashCounter
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.listener import Listener
-from tiphys.controller.service.lock_manager import Claims
+from tiphys.controller.service.lock_manager import LockService
 from tiphys.controller.service.runtime import Runtime
-from tiphys.controller.service.workers.batch_tick import Beat
+from tiphys.controller.service.workers.batch_tick import BatchTick
 
 Clock = Callable[[], int]
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class WorkerContext:
     runtime: Runtime
-    locks: Claims
+    locks: LockService
     listener: Listener
     clock: Clock
     publish_interval: float
-    beat: Beat = field(default_factory=Beat)
+    batch_tick: BatchTick = field(default_factory=BatchTick)
     memory: MemoryBudget = field(default_factory=MemoryBudget)
-    crashes: Crashes = field(default_factory=Crashes)
+    crashes: CrashCounter = field(default_factory=CrashCounter)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tiphys.controller.model.events.workflow import Entry
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.isolation.error_boundary import contained
+from tiphys.controller.service.isolation.error_boundary import error_boundary
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +44,10 @@ class Listeners(Listener):
     def __init__(self, *listeners: Listener) -> None:
         self.all = list(listeners)
 
-    def _tell_each(self, tell: Callable[[Listener], None]) -> None:
+    def _tell_each(self, submit: Callable[[Listener], None]) -> None:
         for listener in self.all:
-            with contained(type(listener).__name__):
-                tell(listener)
+            with error_boundary(type(listener).__name__):
+                submit(listener)
 
     def resumed(self, state: State) -> None:
         self._tell_each(lambda listener: listener.resumed(state))

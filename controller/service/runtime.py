@@ -9,28 +9,28 @@ from typing import Any, Protocol
 
 import anyio
 
-from tiphys.controller.model.events.locks import Held, Lock
-from tiphys.controller.model.events.operations import Chore
+from tiphys.controller.model.events.locks import HeldLocks, Lock
+from tiphys.controller.model.events.operations import Operation
 from tiphys.controller.model.events.workflow import CleanUpPlanned, Observation, WorkflowAdmitted
-from tiphys.controller.model.pods import Job
-from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.pods import PodRequest
+from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.model.status.workflow import Status
 
-Tell = Callable[[Observation], None]
+Submit = Callable[[Observation], None]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Order:
+class EffectRequest:
     """One node's request for a pod or an action. The runtime reports what becomes of it through `tell`."""
 
     workflow: WorkflowAdmitted
     node: str
     name: str  # The pod's.
     request: int  # The position of the request in the workflow's stream.
-    tell: Tell
+    submit: Submit
     adopted: str = ""  # The UID of a pod that someone else created for it.
     replaces: str = ""  # The UID of an earlier pod of its name, to be removed first.
-    held: Held = ()  # The mutexes and semaphores under which its pod runs.
+    held: HeldLocks = ()  # The mutexes and semaphores under which its pod runs.
 
     @property
     def stamp(self) -> str:
@@ -39,7 +39,7 @@ class Order:
 
 
 @dataclass(frozen=True, slots=True)
-class Publication:
+class StatusUpdate:
     status: Status
     labels: dict[str, str]  # To add to the Workflow's.
     annotations: dict[str, str]
@@ -48,11 +48,11 @@ class Publication:
     head: str = ""  # Of the stream, if the status is final.
 
 
-class Refused(Exception):
+class TerminalError(Exception):
     """The effect will never succeed. The message becomes the node's."""
 
 
-class TryAgain(Exception):
+class RetryableError(Exception):
     """The effect failed for now. A routine failure has no message. `sooner` is set when another try is worthwhile."""
 
     def __init__(self, message: str, sooner: anyio.Event | None = None) -> None:
@@ -61,25 +61,27 @@ class TryAgain(Exception):
 
 
 class Runtime(Protocol):
-    def expect_pod(self, order: Order, uid: str | None) -> None:
+    def expect_pod(self, effect_request: EffectRequest, uid: str | None) -> None:
         """An earlier process asked for this pod. Given a `uid`, a node still waits on it, so report its absence too."""
 
-    async def create_pod(self, order: Order, job: Job) -> None:
+    async def create_pod(self, effect_request: EffectRequest, pod_request: PodRequest) -> None:
         """Make the pod unless it exists. Raises `Refused` or `TryAgain`."""
 
-    async def stop_pod(self, order: Order, delete: bool) -> None:
+    async def stop_pod(self, effect_request: EffectRequest, delete: bool) -> None:
         """End whatever still runs in the pod, and report its end, or `PodGone` if there is none. Raises `TryAgain`."""
 
-    async def may_be_running(self, order: Order) -> bool:
+    async def may_be_running(self, effect_request: EffectRequest) -> bool:
         """For a pod that was told to stop, and whose worker can no longer hear of it. True if there is no telling."""
 
-    async def release_pod(self, order: Order, delete_at: int | None) -> None:
+    async def release_pod(self, effect_request: EffectRequest, delete_at: int | None) -> None:
         """The pod's outcome is logged and published, so it need be held and followed no longer. Raises `TryAgain`."""
 
-    async def do_chore(self, order: Order, chore: Chore) -> Any:
+    async def do_operation(self, effect_request: EffectRequest, operation: Operation) -> Any:
         """Its answer, as plain data. Raises `Refused` or `TryAgain`."""
 
-    async def run_errand(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+    async def run_resource_action(
+        self, effect_request: EffectRequest, resource_action: ResourceAction, logged: anyio.Event
+    ) -> None:
         """Go on with a resource template from where the log left it. Cancelled when its node finishes.
 
         Nothing may be changed until the targets are in the log: after telling them, wait for `logged`.
@@ -91,5 +93,5 @@ class Runtime(Protocol):
     def is_busy(self, namespace: str) -> bool:
         """Whether its effects are queueing, so that a status which can wait should."""
 
-    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
+    async def publish(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> None:
         """Show the status to the workflow's users. Raises `TryAgain`."""

@@ -15,14 +15,14 @@ _POSTED = "SELECT key, body, answer, posted FROM board WHERE posted > $1 ORDER B
 _ANSWERED = "SELECT key, body, answer, answered FROM board WHERE answered > $1 AND answer != ''"
 
 
-class Notice(NamedTuple):
+class LockRow(NamedTuple):
     key: str
     body: str | None  # None if it has been withdrawn.
     answer: str
     mark: int
 
 
-class Board:
+class LockTable:
     """As one holder writes it, in one era."""
 
     def __init__(self, pool: Pool, database: Database, holder: str, era: str) -> None:
@@ -37,11 +37,11 @@ class Board:
         """Requests that were withdrawn up to the mark `seen` are then forgotten."""
         await self._write("board_answer", shard, answers, seen)
 
-    async def posted_since(self, mark: int) -> list[Notice]:
+    async def posted_since(self, mark: int) -> list[LockRow]:
         """In the order in which they were first posted."""
         return await self._read(_POSTED, mark)
 
-    async def answered_since(self, mark: int) -> list[Notice]:
+    async def answered_since(self, mark: int) -> list[LockRow]:
         return await self._read(_ANSWERED, mark)
 
     async def _write(self, function: str, shard: int, texts: Mapping[str, str | None], last: object) -> None:
@@ -51,6 +51,6 @@ class Board:
         if not is_written:
             raise Fenced(f"{self._holder} no longer holds shard {shard} of the log {self._database}")
 
-    async def _read(self, query: str, mark: int) -> list[Notice]:
+    async def _read(self, query: str, mark: int) -> list[LockRow]:
         async with borrowed(self._pool, self._database) as connection:
-            return [Notice(*row) for row in await connection.fetch(query, mark)]
+            return [LockRow(*row) for row in await connection.fetch(query, mark)]

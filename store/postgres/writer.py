@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 
 from tiphys.store.address import Database
 from tiphys.store.errors import Fenced, LogError
-from tiphys.store.group_commit import Fence, GroupCommit, Ticket, Writer, stale
+from tiphys.store.group_commit import Fence, GroupCommit, PendingAppend, Writer, stale
 from tiphys.store.postgres.connection import Pool, borrowed, open_pool, seconds_for
 from tiphys.store.records import StreamInfo
 
@@ -31,7 +31,7 @@ class PostgresWriter(Writer):
         super().__init__(GroupCommit(self._commit))
         self.pool, self._database = pool, database
 
-    async def set_aside(self, info: StreamInfo, reason: str) -> None:
+    async def quarantine(self, info: StreamInfo, reason: str) -> None:
         async with borrowed(self.pool, self._database) as connection:
             await connection.execute("SELECT set_aside($1, $2, $3)", info.stream.key, info.head, reason)
 
@@ -41,7 +41,7 @@ class PostgresWriter(Writer):
         writer._fence = Fence(shard, holder)
         return writer
 
-    async def _commit(self, tickets: list[Ticket]) -> None:
+    async def _commit(self, tickets: list[PendingAppend]) -> None:
         try:
             for batch in _batches(tickets):
                 await self._commit_apart_from_the_bad(batch)
@@ -50,7 +50,7 @@ class PostgresWriter(Writer):
                 if not (ticket.head or ticket.error):
                     ticket.error = error
 
-    async def _commit_apart_from_the_bad(self, tickets: list[Ticket]) -> None:
+    async def _commit_apart_from_the_bad(self, tickets: list[PendingAppend]) -> None:
         try:
             await self._append_all(tickets)
         except LogError as error:
@@ -62,7 +62,7 @@ class PostgresWriter(Writer):
             for half in tickets[: len(tickets) // 2], tickets[len(tickets) // 2 :]:
                 await self._commit_apart_from_the_bad(half)
 
-    async def _append_all(self, tickets: list[Ticket]) -> None:
+    async def _append_all(self, tickets: list[PendingAppend]) -> None:
         columns = _columns(tickets)
         async with borrowed(self.pool, self._database) as connection:
             [(heads, versions)] = await connection.fetch(_APPEND, *columns, timeout=seconds_for(len(columns[-1])))
@@ -76,8 +76,8 @@ class PostgresWriter(Writer):
                 ticket.error = stale(ticket.append, version)
 
 
-def _batches(tickets: list[Ticket]) -> Iterator[list[Ticket]]:
-    batch: list[Ticket] = []
+def _batches(tickets: list[PendingAppend]) -> Iterator[list[PendingAppend]]:
+    batch: list[PendingAppend] = []
     records = 0
     for ticket in tickets:
         records += len(ticket.append.records)
@@ -88,7 +88,7 @@ def _batches(tickets: list[Ticket]) -> Iterator[list[Ticket]]:
     yield batch
 
 
-def _columns(tickets: list[Ticket]) -> list[Sequence[object]]:
+def _columns(tickets: list[PendingAppend]) -> list[Sequence[object]]:
     """The arguments of `append_all`."""
     appends = [ticket.append for ticket in tickets]
     rows = [

@@ -25,7 +25,7 @@ _WRITE_VERSION_AT = 18
 _HIGH_BYTES_OF_SCHEMA_AT = slice(60, 63)
 
 
-async def set_aside_in(connection: aiosqlite.Connection, info: StreamInfo, reason: str) -> bool:
+async def quarantine_in(connection: aiosqlite.Connection, info: StreamInfo, reason: str) -> bool:
     """Inside the caller's transaction. False if the stream is no longer as `info` says.
 
     It touches no event, since their pages may be what is damaged. The close keeps the log's progress from falling.
@@ -63,7 +63,7 @@ def has_damaged_header(path: Path) -> bool:
     )
 
 
-def move_aside(path: Path) -> Path:
+def move_to_quarantine(path: Path) -> Path:
     """No connection may be open. The write-ahead log goes first, or a crash could leave it to a new database."""
     path = path.resolve()
     with named_errors(path):
@@ -78,12 +78,12 @@ def move_aside(path: Path) -> Path:
     return aside
 
 
-def files_aside(path: Path) -> list[Path]:
+def quarantined_files(path: Path) -> list[Path]:
     path = path.resolve()
     return sorted(path.parent.glob(f"{glob.escape(path.name)}-damaged-*Z"))
 
 
-def delete_file_aside(aside: Path) -> None:
+def delete_quarantined_file(aside: Path) -> None:
     with named_errors(aside):
         for suffix in "-shm", "-wal", "":
             Path(f"{aside}{suffix}").unlink(missing_ok=True)

@@ -12,11 +12,11 @@ from anyio.to_thread import run_sync
 
 from tiphys.store.address import Database, Log
 from tiphys.store.errors import LogCorrupt, LogError, LogFull, LogUnavailable
-from tiphys.store.group_commit import GroupCommit, Ticket, Writer, stale
+from tiphys.store.group_commit import GroupCommit, PendingAppend, Writer, stale
 from tiphys.store.ledger import CLOSED, Seal
 from tiphys.store.records import Head, StreamInfo, genesis, link
 from tiphys.store.sqlite.connection import checkpoint, for_writing, named_errors, transaction
-from tiphys.store.sqlite.damage import set_aside_in
+from tiphys.store.sqlite.damage import quarantine_in
 from tiphys.store.sqlite.inserts import Row, enter_in_ledger, insert
 
 __all__ = ["SqliteWriter", "Writer", "open_writer", "sole_writer", "sole_writer_of"]
@@ -39,14 +39,14 @@ class SqliteWriter(Writer):
         super().__init__(GroupCommit(self._commit))
         self._connection, self._path, self._turn = connection, path, anyio.Lock(fast_acquire=True)
 
-    async def set_aside(self, info: StreamInfo, reason: str) -> None:
+    async def quarantine(self, info: StreamInfo, reason: str) -> None:
         async with self._turn:
             with anyio.CancelScope(shield=True), named_errors(self._path):
                 async with transaction(self._connection):
-                    if not await set_aside_in(self._connection, info, reason) and not info.closed:
+                    if not await quarantine_in(self._connection, info, reason) and not info.closed:
                         raise LogCorrupt(f"the log {self._path} is corrupt: its index lacks {info.stream.full_name}")
 
-    async def _commit(self, tickets: list[Ticket]) -> None:
+    async def _commit(self, tickets: list[PendingAppend]) -> None:
         async with self._turn:
             try:
                 with named_errors(self._path):
@@ -56,7 +56,7 @@ class SqliteWriter(Writer):
                     await checkpoint(self._connection)
                 raise
 
-    async def _write(self, tickets: list[Ticket]) -> None:
+    async def _write(self, tickets: list[PendingAppend]) -> None:
         run = self._connection.execute_fetchall
         async with transaction(self._connection):
             keys = json.dumps([ticket.append.stream.key for ticket in tickets])
@@ -70,7 +70,7 @@ class SqliteWriter(Writer):
             await enter_in_ledger(self._connection, seals)
 
 
-def _rows(tickets: list[Ticket], heads: dict[str, tuple[int, bytes]]) -> tuple[list[Row], list[Row], list[Seal]]:
+def _rows(tickets: list[PendingAppend], heads: dict[str, tuple[int, bytes]]) -> tuple[list[Row], list[Row], list[Seal]]:
     """What to put in the streams, the events and the ledger. A stale append fails alone."""
     streams: dict[str, Row] = {}
     events: list[Row] = []

@@ -6,7 +6,7 @@ from tests.service.rig import Rig, until, workflow
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.base import Controls
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 MUTEX = {"mutexes": [{"name": "{{workflow.parameters.customer}}"}]}
 SEMAPHORE = {"semaphores": [{"configMapKeyRef": {"name": "limits", "key": "k"}}]}
@@ -40,7 +40,7 @@ async def contend(log) -> Rig:
     rig = Rig(log)
     runtime, whole = rig.runtime, {"synchronization": MUTEX, "arguments": ARGUMENTS}
     runtime.exit_code = None
-    runtime.limits |= {"ns/ConfigMap/limits/k": 2, "ns/ConfigMap/limits/no": Refused("no key")}
+    runtime.limits |= {"ns/ConfigMap/limits/k": 2, "ns/ConfigMap/limits/no": TerminalError("no key")}
     runtime.limits |= {"Controller": 9, "ns/Namespace": 0}
     missing = {"semaphores": [{"configMapKeyRef": {"name": "limits", "key": "no"}}]}
     async with rig.controller() as workers:
@@ -57,7 +57,7 @@ async def contend(log) -> Rig:
             admitted[each.name] = worker = workers.admit(each)
             await until(lambda worker=worker: _is_at_rest(rig, worker))
         rig.now += 5_000
-        admitted["stopped"].tell(e.WorkflowEdited(Controls(shutdown="Stop")))
+        admitted["stopped"].submit(e.WorkflowEdited(Controls(shutdown="Stop")))
         await admitted["stopped"].done.wait()
         rig.now += 5_000
         for pods in (["first[0].a", "wide[0].a", "wide[0].b"], ["w[0].a", "wide[0].c"], ["w[0].b"], ["whole[0].a"]):
@@ -73,11 +73,11 @@ async def contend(log) -> Rig:
 def _is_at_rest(rig, worker) -> bool:
     state = worker.state
     pods_are_seen = all(node.pod.latest for node in state.open_nodes.values() if node.pod)
-    heard = all(claim.granted or claim.awaited for claim in state.claims.values())
-    return state.finished or bool(state.claims and heard and pods_are_seen and rig.entries(state.workflow.name))
+    heard = all(claim.granted or claim.awaited for claim in state.lock_requests.values())
+    return state.finished or bool(state.lock_requests and heard and pods_are_seen and rig.entries(state.workflow.name))
 
 
 def _is_taken(workers) -> bool:
     """Whether each lock that was let go has reached its next holder."""
-    claims = [claim for name, each in workers.items() if name != "late" for claim in each.state.claims.values()]
+    claims = [claim for name, each in workers.items() if name != "late" for claim in each.state.lock_requests.values()]
     return {claim.asked.locks for claim in claims} == {claim.asked.locks for claim in claims if claim.granted}

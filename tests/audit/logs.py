@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.values import Place, Settings
+from tiphys.controller.model.events.values import NodePosition, Settings
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.workers.journal import Journal
@@ -15,7 +15,7 @@ def story(uid: str, name: str = "job", namespace: str = "default", message: str 
     return [
         e.WorkflowAdmitted(uid, namespace, name, "1970-01-01T00:00:00Z", {}, Settings()),
         e.WorkflowStarted(cause=1, rule="workflow.admitted"),
-        e.NodeStarted(name, name, NodeType.POD, Phase.PENDING, Place(), name, "work", cause=2, rule="call"),
+        e.NodeStarted(name, name, NodeType.POD, Phase.PENDING, NodePosition(), name, "work", cause=2, rule="call"),
         e.NodeChanged(name, Phase.FAILED, message, cause=3, rule="pod.failed"),
         e.WorkflowFinished(Phase.FAILED, message, cause=4, rule="workflow.root-failed"),
     ]

@@ -13,16 +13,16 @@ from tiphys.controller.audit.lookup import runs_of
 from tiphys.controller.audit.redact import events as redact_events
 from tiphys.controller.model.events import codec, locks, metrics, recorded
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.values import Call, Place, Precedent, Timer
+from tiphys.controller.model.events.values import Call, NodePosition, PriorNode, Timer
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.pods import Container, Exit, Pod
-from tiphys.controller.model.resources import Action, Clause, Target
+from tiphys.controller.model.resources import Clause, ResourceRequest, Target
 from tiphys.controller.model.spec.base import Controls
 from tiphys.store.errors import LogCorrupt
 from tiphys.store.sqlite.reader import open_reader
 
 MUTEX = locks.Lock(locks.LockKind.MUTEX, "ns", "m")
-KEPT = Precedent("Pod", Phase.SUCCEEDED, 1)
+KEPT = PriorNode("Pod", Phase.SUCCEEDED, 1)
 
 
 @pytest.fixture
@@ -115,7 +115,7 @@ async def test_a_damaged_summary_is_reported(reader):
         (recorded.PodRemoved("n", "p", "u", "h"), "n: pod p is gone from h"),
         (e.PodGone("n", after_gap=True), "n: found missing after a gap in the watch"),
         (e.PodRefused("n", "exceeded quota", transient=True), "n: exceeded quota (for now)"),
-        (e.ResourceRequested("n", Action("delete", "robot", words=("job/x",))), "n: delete job/x as robot"),
+        (e.ResourceRequested("n", ResourceRequest("delete", "robot", words=("job/x",))), "n: delete job/x as robot"),
         (e.ResourceLocated("n", (Target("batch/v1", "Job", "jobs", "x", "team"),)), "n: Job team/x"),
         (e.ResourceObserved("n", {"status.failed": 1}, {"id": "x"}), 'n: status.failed=1, output id="x"'),
         (e.ResourceRefused("n", "timed out", uncertain=True), "n: timed out (outcome unknown)"),
@@ -123,7 +123,7 @@ async def test_a_damaged_summary_is_reported(reader):
             e.ResourceJudged("n", "waiting", "", (Clause("failure", "status.failed > 3", {}, False),)),
             "n: waiting, failure `status.failed > 3` is false",
         ),
-        (e.CallQueued(Call("n", Place())), "n: held back by the workflow"),
+        (e.CallQueued(Call("n", NodePosition())), "n: held back by the workflow"),
         (
             e.ConditionEvaluated("n", "when", "{{a}} == b", "a == b", {"a": "a"}, False),
             'n: when `{{a}} == b` is false, read as `a == b`, with a="a"',

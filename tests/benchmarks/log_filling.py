@@ -38,8 +38,8 @@ async def flood(api: Api, namespace: str, size: int, mib_a_second: float, inline
     large = {"arguments": {"parameters": [{"name": "p", "value": value}]}}
     templates = [{"name": "ends", "container": CONTAINER}, {"name": "endless", "suspend": {}}]
     unused = {"name": "unused", "script": CONTAINER | {"source": "" if inline else value}}
-    library = {"metadata": {"name": "large"}, "spec": {"templates": [*templates, unused]}}
-    await api.ensure({"apiVersion": ARGO, "kind": "WorkflowTemplate"} | library, namespace)
+    workflow_template = {"metadata": {"name": "large"}, "spec": {"templates": [*templates, unused]}}
+    await api.ensure({"apiVersion": ARGO, "kind": "WorkflowTemplate"} | workflow_template, namespace)
     began = time.monotonic()
     for number in itertools.count():
         step = {"name": "s", "templateRef": {"name": "large", "template": templates[number % 8 == 0]["name"]}}

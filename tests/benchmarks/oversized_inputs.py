@@ -22,10 +22,10 @@ from tiphys.controller.kube.workflows.status_compress import packed
 from tiphys.controller.kube.workflows.status_parse import UNREADABLE, node_in, status_in
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import PodObserved
-from tiphys.controller.model.pods import MAIN, Collected, Container, Exit, Pod
+from tiphys.controller.model.pods import MAIN, CollectedOutputs, Container, Exit, Pod
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.admission import admission
-from tiphys.controller.service.workers.pool import open_workers, wall_clock
+from tiphys.controller.service.workers.pool import open_worker_pool, wall_clock
 
 CROWDS = {"crowd_of_fan_outs": lambda: oversized.sequence(50_000), "crowd_of_giants": oversized.handed_to_tasks}
 CROWD_SIZE = 10
@@ -44,7 +44,7 @@ class Runtime(FakeRuntime):
 
     async def create_pod(self, order, job):
         if job.capture_result:
-            printed, main = Collected(" ".join(job.spec["containers"][0]["args"])), Container(MAIN, exit=Exit(0))
+            printed, main = CollectedOutputs(" ".join(job.spec["containers"][0]["args"])), Container(MAIN, exit=Exit(0))
             order.tell(PodObserved(order.node, Pod("uid", "Succeeded", (main,), collected=printed)))
         else:
             await super().create_pod(order, job)
@@ -64,7 +64,7 @@ async def run(name: str, log: Path) -> str:
         runtime.exit_code, clock = 1, hurried_clock().__next__
     elif name in CROWDS:
         runtime.exit_code = None
-    async with open_workers(log, "bench", runtime, clock) as workers:
+    async with open_worker_pool(log, "bench", runtime, clock) as workers:
         started = []
         for index in range(CROWD_SIZE if name in CROWDS else 1):
             metadata = {"uid": str(index), "namespace": "ns", "name": f"w{index}"}
@@ -85,7 +85,7 @@ async def run(name: str, log: Path) -> str:
 def read(status: bytes) -> str:
     """As an adoption does."""
     try:
-        nodes = [node_in(raw).precedent(0) for raw in status_in(status).raw_nodes().values()]
+        nodes = [node_in(raw).prior_node(0) for raw in status_in(status).raw_nodes().values()]
     except UNREADABLE as error:
         return str(error)
     return f"{len(nodes)} nodes were read"

@@ -50,8 +50,8 @@ def test_a_command_prints_the_same_on_both_databases(twins, line):
 
 
 def test_an_error_names_the_log_without_its_user(twins, postgres):
-    place = f"postgresql://127.0.0.1:{postgres.port}/{twins[1].url.rpartition('/')[2]}"
-    assert f"no workflow 'pod' in the log {place}; did you mean ns/pods?" in invoke(twins[1], "replay", "pod").stderr
+    position = f"postgresql://127.0.0.1:{postgres.port}/{twins[1].url.rpartition('/')[2]}"
+    assert f"no workflow 'pod' in the log {position}; did you mean ns/pods?" in invoke(twins[1], "replay", "pod").stderr
 
 
 def test_backup_names_pg_dump_and_writes_nothing(twins, tmp_path):

@@ -11,7 +11,7 @@ from tests.harness import executor
 from tests.harness.api import ARGO, path
 from tests.harness.cluster import REPOSITORY
 from tiphys.controller.executor import encryption, protocol
-from tiphys.controller.model.pods import INIT, MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, WAIT, Collected, Job
+from tiphys.controller.model.pods import INIT, MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, WAIT, CollectedOutputs, Job
 
 # Only ends a test that would otherwise hang.
 PATIENCE = 180
@@ -92,7 +92,7 @@ def step(api, namespace):
 
 async def test_an_image_with_no_shell_gives_its_result(step):
     await step.start(["/echo", "hello"], image="distroless", paths=["/absent"])
-    assert await step.inline_report() == Collected("hello\n", {}, {"/absent": "no such file or directory"})
+    assert await step.inline_report() == CollectedOutputs("hello\n", {}, {"/absent": "no such file or directory"})
     assert (await step.state(MAIN))["exitCode"] == 0
     assert await step.log(MAIN) == "hello\n"
 
@@ -104,7 +104,7 @@ async def test_a_script_and_its_paths_pass_the_kubelet_unchanged(step):
     env = [{"name": "NAME", "value": "expanded"}]
     await step.start([protocol.SCRIPT_PATH], script=script, paths=["/work/$(NAME)$$"], env=env)
     assert (await step.state(MAIN))["exitCode"] == 3
-    assert await step.logged_report() == Collected("", {"/work/$(NAME)$$": script})
+    assert await step.logged_report() == CollectedOutputs("", {"/work/$(NAME)$$": script})
 
 
 async def test_the_largest_report_arrives_through_the_log(step):
@@ -112,14 +112,14 @@ async def test_the_largest_report_arrives_through_the_log(step):
     await step.start(["sh", "-c", fill], paths="abcd", workingDir="/work")
     assert await step.inline_report() is None
     files = {name: f"{name}\n" * (MAX_OUTPUT_BYTES // 2) for name in "abcd"}
-    assert await step.logged_report() == Collected("\n" + "y\n" * (MAX_RESULT_BYTES // 2), files)
+    assert await step.logged_report() == CollectedOutputs("\n" + "y\n" * (MAX_RESULT_BYTES // 2), files)
 
 
 async def test_a_command_that_cannot_start_is_explained(step):
     await step.start(["sh"], image="distroless")
     ended = await step.state(MAIN)
     assert (ended["exitCode"], ended["message"]) == (64, 'cannot start "sh": executable file not found in $PATH')
-    assert await step.inline_report() == Collected("")
+    assert await step.inline_report() == CollectedOutputs("")
 
 
 async def test_a_stopped_step_keeps_its_outputs(step):
@@ -127,7 +127,7 @@ async def test_a_stopped_step_keeps_its_outputs(step):
     await step.start(["sh", "-c", script], paths=["/work/out"])
     await step.first_output()
     await step.stop()
-    assert await step.inline_report() == Collected("ready\n", {"/work/out": "late\n"})
+    assert await step.inline_report() == CollectedOutputs("ready\n", {"/work/out": "late\n"})
     assert (await step.state(MAIN))["exitCode"] == 9
 
 
@@ -135,7 +135,7 @@ async def test_a_stop_ends_the_wait_for_an_image_that_never_came(step):
     await step.start(["true"], image="missing")
     await step.state(WAIT, "running")
     await step.stop()
-    assert await step.inline_report() == Collected()
+    assert await step.inline_report() == CollectedOutputs()
 
 
 async def test_running_out_of_memory_still_gives_a_report(step):
@@ -152,7 +152,7 @@ async def test_a_killed_wrapper_still_gives_a_report(step, cluster, api, namespa
     statuses = (await api.call("GET", path("v1", "Pod", namespace, "step")))["status"]["containerStatuses"]
     cluster.kill_container(next(status["containerID"] for status in statuses if status["name"] == MAIN))
     assert (await step.state(MAIN))["exitCode"] == 137
-    assert await step.inline_report() == Collected(unreadable={"/out": NOT_SAVED})
+    assert await step.inline_report() == CollectedOutputs(unreadable={"/out": NOT_SAVED})
 
 
 async def test_the_image_has_what_helpers_need_for_any_user_on_a_read_only_root(step):

@@ -12,15 +12,15 @@ from tests.harness.api import documents
 from tests.harness.cluster import REPOSITORY
 from tests.harness.processes import TIPHYS
 from tiphys.controller.kube.client.api import connect
-from tiphys.controller.kube.config.options import Options, Serving
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.options import CommonOptions, Options
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.resources.network_policies import NetworkPolicies
-from tiphys.controller.kube.resources.runner import Errands
+from tiphys.controller.kube.resources.runner import ResourceRunner
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import ResourceActed, ResourceRefused, WorkflowAdmitted
-from tiphys.controller.model.resources import Action, Errand, Target
-from tiphys.controller.service.runtime import Order
-from tiphys.store.retention import Policy
+from tiphys.controller.model.resources import ResourceAction, ResourceRequest, Target
+from tiphys.controller.service.runtime import EffectRequest
+from tiphys.store.retention import RetentionPolicy
 
 
 def config_map(name="c", labels=None, **data):
@@ -36,7 +36,9 @@ def events(controller, kind):
         return [json.loads(body) for (body,) in log.execute("SELECT body FROM events WHERE kind = ?", (kind,))]
 
 
-OPTIONS = Options(Serving(Path(), False, "", 0, 0, Policy()), Settings(), "", "", None, True, False, 0, 1, None, True)
+OPTIONS = Options(
+    CommonOptions(Path(), False, "", 0, 0, RetentionPolicy()), Settings(), "", "", None, True, False, 0, 1, None, True
+)
 DATA = {"data": {"jsonPath": "{.data}"}}
 GATE = {"successCondition": "data.state == open", "failureCondition": "data.state == broken"}
 
@@ -246,17 +248,19 @@ async def test_after_a_crash_between_an_action_and_its_record(namespace):
     """A create finds its own object, and no other. A JSON patch cannot tell, so only an assignment is repeated."""
     workflow = WorkflowAdmitted("uid", namespace, "w", "", {}, Settings())
     targets = (Target("v1", "ConfigMap", "configmaps", "c", namespace),)
-    create = Action("create", "default", json.dumps(config_map()))
+    create = ResourceRequest("create", "default", json.dumps(config_map()))
     assign, append = (
-        Action("patch", "default", json.dumps([{"op": "add", "path": path, "value": value}]), flags={"type": "json"})
+        ResourceRequest(
+            "patch", "default", json.dumps([{"op": "add", "path": path, "value": value}]), flags={"type": "json"}
+        )
         for path, value in (("/data", {}), ("/metadata/finalizers/-", "example.com/held"))
     )
     told = []
     async with asyncio.timeout(PATIENCE), connect() as connection:
         for request, action in ((1, create), (1, create), (2, create), (3, assign), (4, append)):
-            order = Order(workflow, "w", "", request, told.append)
-            await Errands(connection, Configuration(""), OPTIONS).run(
-                order, Errand(request, action, targets), asyncio.Event()
+            order = EffectRequest(workflow, "w", "", request, told.append)
+            await ResourceRunner(connection, ConfigWatcher(""), OPTIONS).run(
+                order, ResourceAction(request, action, targets), asyncio.Event()
             )
     made, found, other, assigned, appended = told
     assert made == found == assigned == ResourceActed("w", made.uid)

@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 
 from tiphys.controller.engine.decide import Engine
-from tiphys.controller.engine.spec.compiled import Program
+from tiphys.controller.engine.spec.compiled import CompiledSpec
 from tiphys.controller.model.events import codec
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.phases import NodeType, Phase
@@ -37,7 +37,9 @@ def _through_codec(event: e.Event) -> e.Event:
 
 
 def _nothing_is_left(state: State) -> None:
-    assert not (state.open_nodes or state.queued or state.queues or state.timers or state.active_pods or state.claims)
+    assert not (
+        state.open_nodes or state.queued or state.queues or state.timers or state.active_pods or state.lock_requests
+    )
     for node in state.nodes.values():
         assert node.finished and not (node.unfinished or node.unfinished_hooks or node.active_within), node.name
 
@@ -69,7 +71,7 @@ def _log_is_orderly(log: list[e.Entry]) -> None:
 def _limits_hold(log: list[e.Entry]) -> None:
     """Counted afresh, since the state's own counts are among the things under test."""
     state = initial(log[0])
-    program = Program(state.workflow.spec, state.library)
+    compiled_spec = CompiledSpec(state.workflow.spec, state.workflow_templates)
     for entry in log[1:]:
         evolve(state, entry)
         if isinstance(entry.event, e.NodeStarted) and (parent := state.nodes[entry.event.node].parent):
@@ -80,10 +82,10 @@ def _limits_hold(log: list[e.Entry]) -> None:
         halted = controls.shutdown or state.past_deadline
         assert controls.shutdown != "Terminate" and (node.in_exit_handler or not halted), f"{node.name} ran when halted"
         assert halted or not controls.suspend, f"{node.name} ran while the workflow was suspended"
-        active = [each for each in state.open_nodes.values() if each.ip is None and not each.stands_aside]
+        active = [each for each in state.open_nodes.values() if each.ip is None and not each.waits_for_lock]
         if controls.parallelism and entry.event.rule != "pod.restart":
             assert sum(each.type is NodeType.POD for each in active) <= controls.parallelism
-        if node.boundary and (most := program.routine_of(node.boundary).template.parallelism):
+        if node.boundary and (most := compiled_spec.compiled_template_of(node.boundary).template.parallelism):
             counted = NodeType.POD, NodeType.STEPS, NodeType.DAG
             assert sum(n.boundary is node.boundary and n.type in counted for n in active) <= most
     assert state.phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)

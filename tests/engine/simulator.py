@@ -23,7 +23,7 @@ from tests.engine.world import (
 )
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.operations import ChoreRequested
+from tiphys.controller.model.events.operations import OperationRequested
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.workflow import parse
@@ -62,7 +62,7 @@ class Run:
 
     @property
     def jobs(self):
-        return {request.node: request.job for request in self.events(e.PodRequested)}
+        return {request.node: request.pod_request for request in self.events(e.PodRequested)}
 
 
 def admitted(spec, name="w", settings=None, **metadata) -> e.WorkflowAdmitted:
@@ -109,7 +109,7 @@ def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -
         if "deaf" not in script_of(request, ""):
             agenda[:] = [each for each in agenda if not _is_of_pod(each[-1], node)]
             heapq.heapify(agenda)
-            expect([(0, stopped(node, state.nodes[node].pod.latest, request.job))])
+            expect([(0, stopped(node, state.nodes[node].pod.latest, request.pod_request))])
 
     def decide(observation: e.Observation) -> None:
         decisions: list[e.Entry] = []
@@ -142,13 +142,13 @@ def _is_of_pod(observation: e.Observation, node: str) -> bool:
 
 def _answers(entry: e.Entry, state: State, world, script_of) -> Told:
     match entry.event:
-        case e.PodRequested(node, job=job):
-            scripts = script_of(entry.event, "run; ready" if job.daemon else USUAL_POD).split("|")
+        case e.PodRequested(node, pod_request=pod_request):
+            scripts = script_of(entry.event, "run; ready" if pod_request.daemon else USUAL_POD).split("|")
             restarts = state.nodes[node].pod.restarts
-            yield from pod_life(node, job, scripts[min(restarts, len(scripts) - 1)], restarts)
+            yield from pod_life(node, pod_request, scripts[min(restarts, len(scripts) - 1)], restarts)
         case e.ResourceRequested(node):
             yield from resource_life(node, script_of(entry.event, USUAL_RESOURCE).split("|")[-1])
-        case ChoreRequested(node, chore):
-            yield 0, replace(answer_to(chore, world), node=node, request=entry.seq)
+        case OperationRequested(node, operation):
+            yield 0, replace(answer_to(operation, world), node=node, request=entry.seq)
         case e.TimerSet(node, timer, due):
             yield max(due - state.time, 0), e.TimerFired(node, timer)

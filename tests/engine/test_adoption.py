@@ -6,27 +6,27 @@ from msgspec.structs import replace
 from tests.engine.simulator import START, admitted, play, simulate
 from tests.engine.test_generated import BATCHES, SEEDS, given
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.values import Precedent
+from tiphys.controller.model.events.values import PriorNode
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.fold import fold
 
 
-def precedent_of(node):
+def prior_node_of(node):
     pod = (node.pod.name, f"uid-of-{node.name}") if node.pod and not node.finished else ()
     facts = node.message, node.inputs, node.outputs, node.host, *pod
-    cached = node.precedent.cached if node.is_kept else bool(node.memo and node.memo.hit)
+    cached = node.prior_node.cached if node.is_kept else bool(node.memo and node.memo.hit)
     more = {"cached": cached, "usage": node.usage or {}, "ip": "" if node.finished else node.ip or ""}
-    return Precedent(node.type, node.phase, node.started, node.finished_at, *facts, **more)
+    return PriorNode(node.type, node.phase, node.started, node.finished_at, *facts, **more)
 
 
 def adopted(state, world):
     workflow = replace(state.workflow, controls=state.controls)
-    adoption = e.WorkflowAdopted(state.started, {name: precedent_of(node) for name, node in state.nodes.items()})
+    adoption = e.WorkflowAdopted(state.started, {name: prior_node_of(node) for name, node in state.nodes.items()})
     return play(workflow, world, [e.Entry(1, state.time, workflow), e.Entry(2, state.time, adoption)])
 
 
 def retried(run, world, wiped, workflow=None):
-    kept = {name: precedent_of(node) for name, node in run.state.nodes.items() if not wiped(node)}
+    kept = {name: prior_node_of(node) for name, node in run.state.nodes.items() if not wiped(node)}
     retry = e.WorkflowRetried(workflow or run.state.workflow, kept)
     return play(retry.workflow, world, [*run.log, e.Entry(len(run.log) + 1, run.state.time + 60_000, retry)])
 
@@ -56,7 +56,7 @@ def test_a_generated_workflow_can_be_adopted_at_any_moment(batch):
                     again = after.state.nodes.get(name)
                     assert again, f"{where}: {name} is lost"
                     if node.finished:
-                        assert precedent_of(again) == precedent_of(node), where
+                        assert prior_node_of(again) == prior_node_of(node), where
 
 
 STEPS = """
@@ -83,7 +83,7 @@ def test_a_retry_runs_what_was_wiped_with_the_kept_outputs_and_the_new_parameter
     assert created(second.log[len(first.log) :]) == ["w[1].b", "w[2].c", "w.onExit"]
     assert second.jobs["w[1].b"].spec["containers"][0]["args"] == ["old new"]
     assert second.state.nodes["w[0].extra"].phase is Phase.SKIPPED
-    assert precedent_of(second.state.nodes["w[0].a"]) == precedent_of(first.state.nodes["w[0].a"])
+    assert prior_node_of(second.state.nodes["w[0].a"]) == prior_node_of(first.state.nodes["w[0].a"])
     assert fold(second.log[: len(first.log)]).nodes["w[1].b"].phase is Phase.FAILED
 
 
@@ -121,11 +121,11 @@ def test_an_adopted_holder_is_retried_though_its_waiter_has_the_templates_only_p
     main = {"name": "main", "parallelism": 1, "steps": [[{"name": name, "template": "t"} for name in "ab"]]}
     workflow = admitted({"templates": [main, {"name": "t"} | step]})
     nodes = {
-        "w": Precedent(NodeType.STEPS, Phase.RUNNING, START),
-        "w[0]": Precedent(NodeType.STEP_GROUP, Phase.RUNNING, START),
-        f"w[0].{waiter}": Precedent(NodeType.RETRY, Phase.PENDING, START),
-        f"w[0].{holder}": Precedent(NodeType.RETRY, Phase.RUNNING, START),
-        f"w[0].{holder}(0)": Precedent(NodeType.POD, Phase.RUNNING, START, pod_name="p", pod_uid="u"),
+        "w": PriorNode(NodeType.STEPS, Phase.RUNNING, START),
+        "w[0]": PriorNode(NodeType.STEP_GROUP, Phase.RUNNING, START),
+        f"w[0].{waiter}": PriorNode(NodeType.RETRY, Phase.PENDING, START),
+        f"w[0].{holder}": PriorNode(NodeType.RETRY, Phase.RUNNING, START),
+        f"w[0].{holder}(0)": PriorNode(NodeType.POD, Phase.RUNNING, START, pod_name="p", pod_uid="u"),
     }
     opening = [e.Entry(1, START, workflow), e.Entry(2, START, e.WorkflowAdopted(START, nodes))]
     run = play(workflow, {f"w[0].{holder}(0)": "run; wait 2; exit 1"}, opening)

@@ -16,10 +16,10 @@ from tests.engine.world import pod_life, workflow_life
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.engine.policies import parallelism
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.locks import LocksRequested, Seat
+from tiphys.controller.model.events.locks import LocksRequested, ParallelismSlot
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.effects.locks import LockEffects
-from tiphys.controller.service.lock_manager import Locks
+from tiphys.controller.service.lock_manager import LockManager
 
 SEEDS = int(os.environ.get("TIPHYS_SEEDS", "60"))
 POD_LIVES = ["run; wait 1; exit 0", "run; wait 3; exit 0", "run; exit 0", "run; wait 1; exit 1"]
@@ -86,22 +86,22 @@ class Contest:
 
     def __init__(self, seed):
         self.chance, self.now, self.agenda, self.order = random.Random(seed), START, [], itertools.count()
-        self.locks = Locks(SimpleNamespace(start_soon=lambda _, line: setattr(line, "limit", 2)), None)
+        self.locks = LockManager(SimpleNamespace(start_soon=lambda _, line: setattr(line, "limit", 2)), None)
         self.locks.open()
         self.runs = [self.admit(f"w{index}") for index in range(self.chance.randint(1, 2))]
 
     def admit(self, name):
         log = [e.Entry(1, START, workflow := admitted(Author(self.chance).spec(), name))]
         run = SimpleNamespace(log=log, state=fold(log), heard=START)
-        run.engine, run.claims = (
+        run.engine, run.lock_requests = (
             Engine(run.state),
-            LockEffects(run.state, self.locks, functools.partial(self.tell, run)),
+            LockEffects(run.state, self.locks, functools.partial(self.submit, run)),
         )
         self.expect(run, workflow_life(workflow.controls, f"wait 3; {self.chance.choice(EDITS)}"))
         self.decide(run, workflow)
         return run
 
-    def tell(self, run, news):
+    def submit(self, run, news):
         """News of locks comes in order, but may come late."""
         run.heard = max(run.heard, self.now + self.chance.choice([0, 0, 0, 700]))
         self.expect(run, [(run.heard - self.now, news)])
@@ -114,10 +114,10 @@ class Contest:
         list(run.engine.decide(observation, decisions := []))
         run.log += decisions
         for entry in decisions:
-            run.claims.follow(entry)
+            run.lock_requests.follow(entry)
             match entry.event:
-                case e.PodRequested(node, job=job):
-                    self.expect(run, pod_life(node, job, self.chance.choice(POD_LIVES)))
+                case e.PodRequested(node, pod_request=pod_request):
+                    self.expect(run, pod_life(node, pod_request, self.chance.choice(POD_LIVES)))
                 case e.TimerSet(node, timer, due):
                     self.expect(run, [(due - self.now, e.TimerFired(node, timer))])
 
@@ -143,7 +143,7 @@ def test_no_mix_of_locks_and_parallelism_hangs():
 
 
 def test_the_search_finds_the_hang_when_a_waiter_gives_up_its_place(monkeypatch):
-    monkeypatch.setattr(parallelism, "seat_of", lambda turn, node: Seat.GIVEN_UP)
+    monkeypatch.setattr(parallelism, "seat_of", lambda ctx, node: ParallelismSlot.GIVEN_UP)
     assert any(not run.state.finished for seed in range(SEEDS) for run in Contest(seed).play().runs)
 
 
@@ -153,9 +153,9 @@ def test_waiters_of_a_release_that_gave_up_their_places_still_get_one(monkeypatc
     alone = {"name": "alone", "synchronization": {"mutexes": [{"name": "m"}]}, "container": {"image": "i"}}
     spec = {"templates": [{"name": "main", "parallelism": 1, "steps": steps}, alone]}
     monkeypatch.setattr(Author, "spec", lambda _: spec)
-    today = parallelism.seat_of
+    today = parallelism.parallelism_slot_of
     monkeypatch.setattr(
-        parallelism, "seat_of", lambda turn, node: Seat.GIVEN_UP if node.name[-1] == "a" else today(turn, node)
+        parallelism, "seat_of", lambda ctx, node: ParallelismSlot.GIVEN_UP if node.name[-1] == "a" else today(ctx, node)
     )
     for run in Contest(0).play().runs:
         assert sum(isinstance(entry.event, LocksRequested) for entry in run.log) == 3

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from tests.engine.simulator import START, admitted, play, simulate
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.operations import ChoreRequested
-from tiphys.controller.model.events.values import Outputs, Precedent
+from tiphys.controller.model.events.operations import OperationRequested
+from tiphys.controller.model.events.values import Outputs, PriorNode
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.status.workflow import status_of
 
@@ -38,10 +38,10 @@ def test_an_abandoned_workflow_expires(monkeypatch):
 def test_the_artifacts_of_a_kept_node_are_collected_unless_it_was_cached(cached):
     workflow = admitted(MEMOIZED + "\nartifactGC: {strategy: OnWorkflowCompletion}", repository=REPOSITORY)
     outputs = Outputs(artifacts=({"name": "o", "s3": {"key": "o"}},))
-    adoption = e.WorkflowAdopted(START, {"w": Precedent("Pod", Phase.SUCCEEDED, START, outputs=outputs, cached=cached)})
+    adoption = e.WorkflowAdopted(START, {"w": PriorNode("Pod", Phase.SUCCEEDED, START, outputs=outputs, cached=cached)})
     run = play(workflow, {}, [e.Entry(1, START, workflow), e.Entry(2, START, adoption)])
     assert (run.state.phase, run.state.deleted_artifacts) == (Phase.SUCCEEDED, set() if cached else {"o"})
-    assert len(run.events(ChoreRequested)) == (not cached)
+    assert len(run.events(OperationRequested)) == (not cached)
     assert (status_of(run.state).nodes["w"].memoization_status or {}).get("hit", False) is cached
 
 

@@ -141,7 +141,7 @@ def given(seed):
     spec = author.spec()
 
     def life(request):
-        if isinstance(request, PodRequested) and request.job.daemon:
+        if isinstance(request, PodRequested) and request.pod_request.daemon:
             return chance.choice(["run; wait 1; ready"] * 3 + ["run; ready; wait 2; exit 1", "run; wait 1; exit 0"])
         return chance.choice(POD_LIVES if isinstance(request, PodRequested) else RESOURCE_LIVES)
 

@@ -21,7 +21,7 @@ from tiphys.controller.model.artifacts import location_of
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.locks import LocksRequested
-from tiphys.controller.model.events.operations import ChoreRequested
+from tiphys.controller.model.events.operations import OperationRequested
 from tiphys.controller.model.events.values import Outputs, Settings
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.times import SECOND
@@ -63,10 +63,10 @@ def line(entry: e.Entry) -> str:
 
 def words(event: e.Decision) -> list[str]:
     match event:
-        case e.NodeStarted(node, type=kind, phase=phase, place=place):
+        case e.NodeStarted(node, type=kind, phase=phase, position=position):
             phase = "" if phase in (Phase.PENDING, Phase.RUNNING) else phase
-            usual_edge = place.after in ((), (place.parent,))
-            after = "" if usual_edge else f"after {', '.join(place.after)}"
+            usual_edge = position.after in ((), (position.parent,))
+            after = "" if usual_edge else f"after {', '.join(position.after)}"
             kind = "" if kind is NodeType.SKIPPED else kind
             return ["+", node, kind, phase, after, values(event.inputs), places(event.artifacts), quoted(event.message)]
         case e.NodeChanged(node, phase, message, outputs):
@@ -107,8 +107,8 @@ def aside(event: e.Decision) -> str:
             return f"{node or 'the workflow'} sets {timer} for {(due - START) / SECOND:g}"
         case e.GlobalOutputSet(name, value):
             return f"global {name}={value}"
-        case ChoreRequested(node, chore):
-            return f"{node or 'the workflow'} asks for {to_json(chore).decode()}"
+        case OperationRequested(node, operation):
+            return f"{node or 'the workflow'} asks for {to_json(operation).decode()}"
         case LocksRequested(node, locks):
             return f"{node or 'the workflow'} asks for {', '.join(map(str, locks))}"
     fields = {name: value for name, value in to_plain(event).items() if name not in ("cause", "rule", "job")}

@@ -13,9 +13,9 @@ from msgspec.structs import replace
 
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import LocksGranted
-from tiphys.controller.model.events.operations import Chore, ChoreDone
+from tiphys.controller.model.events.operations import Operation, OperationDone
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.pods import MAIN, Collected, Container, Exit, Job, Pod
+from tiphys.controller.model.pods import MAIN, CollectedOutputs, Container, Exit, Pod, PodRequest
 from tiphys.controller.model.resources import Target
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import SECOND
@@ -36,10 +36,10 @@ def _commands(script: str) -> Iterator[tuple[int, str, str]]:
             yield elapsed, verb, text
 
 
-def pod_life(node: str, job: Job, script: str, restarts: int = 0) -> Told:
+def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0) -> Told:
     """Unless told to `print` or `write`, a pod prints its arguments and writes them to each output path."""
-    stdout = " ".join(map(str, job.spec["containers"][0].get("args") or []))
-    files = dict.fromkeys(job.output_paths, stdout)
+    stdout = " ".join(map(str, pod_request.spec["containers"][0].get("args") or []))
+    files = dict.fromkeys(pod_request.output_paths, stdout)
     pod, code, lost = Pod(f"uid-of-{node}" + "'" * restarts, "Pending"), 200, {}
     for elapsed, verb, text in _commands(script):
         first, _, rest = text.partition(" ")
@@ -61,27 +61,31 @@ def pod_life(node: str, job: Job, script: str, restarts: int = 0) -> Told:
             case "gone":
                 yield elapsed, e.PodGone(node)
             case _:
-                pod = _changed(pod, verb, text, job)
-                if verb == "exit" and job.has_outputs:
-                    result = f"{stdout}\n" if job.capture_result else None
+                pod = _changed(pod, verb, text, pod_request)
+                if verb == "exit" and pod_request.has_outputs:
+                    result = f"{stdout}\n" if pod_request.capture_result else None
                     saved = tuple(
-                        each["name"] for each in (*job.artifacts, *job.logs.values()) if each["name"] not in lost
+                        each["name"]
+                        for each in (*pod_request.artifacts, *pod_request.logs.values())
+                        if each["name"] not in lost
                     )
-                    pod = replace(pod, collected=Collected(result, files, saved=saved, unsaved=lost, status_code=code))
+                    pod = replace(
+                        pod, collected=CollectedOutputs(result, files, saved=saved, unsaved=lost, status_code=code)
+                    )
                 yield elapsed, e.PodObserved(node, pod)
 
 
-def stopped(node: str, pod: Pod | None, job: Job) -> e.Observation:
-    return e.PodObserved(node, _changed(pod, "exit", "143", job)) if pod else e.PodGone(node)
+def stopped(node: str, pod: Pod | None, pod_request: PodRequest) -> e.Observation:
+    return e.PodObserved(node, _changed(pod, "exit", "143", pod_request)) if pod else e.PodGone(node)
 
 
-def _changed(pod: Pod, verb: str, text: str, job: Job) -> Pod:
+def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
     first, _, rest = text.partition(" ")
     match verb:
         case "stuck":
             return replace(pod, containers=(Container(MAIN, waiting=first, waiting_message=rest),))
         case "run":
-            return replace(pod, phase="Running", host=text or "host", containers=tuple(map(Container, job.own)))
+            return replace(pod, phase="Running", host=text or "host", containers=tuple(map(Container, pod_request.own)))
         case "inject":  # A sidecar, as a webhook would.
             return replace(pod, containers=(*pod.containers, Container(first)))
         case "ready":
@@ -91,7 +95,7 @@ def _changed(pod: Pod, verb: str, text: str, job: Job) -> Pod:
             return replace(pod, containers=tuple(ended if each.name == first else each for each in pod.containers))
         case "exit":
             exit = Exit(int(first), rest or ("Error" if int(first) else "Completed"))
-            ended = tuple(Container(name, exit=pod.exit_of(name) or exit) for name in job.own)
+            ended = tuple(Container(name, exit=pod.exit_of(name) or exit) for name in pod_request.own)
             return replace(
                 pod, phase="Failed" if any(each.exit.code for each in ended) else "Succeeded", containers=ended
             )
@@ -143,17 +147,19 @@ def workflow_life(controls: e.Controls, script: str) -> Told:
                 raise ValueError(f"a workflow cannot {verb} {text}")
 
 
-def answer_to(chore: Chore, known: dict) -> ChoreDone:
+def answer_to(operation: Operation, known: dict) -> OperationDone:
     """`known` has answers by `KIND NAME`, such as `ReadConfigMap settings`. One that starts with `!` is an error."""
-    answer = known.get(f"{type(chore).__name__} {getattr(chore, 'name', getattr(chore, 'library', ''))}".strip())
+    answer = known.get(
+        f"{type(operation).__name__} {getattr(operation, 'name', getattr(operation, 'library', ''))}".strip()
+    )
     is_error = isinstance(answer, str) and answer.startswith("!")
-    return ChoreDone("", 0, error=answer[1:]) if is_error else ChoreDone("", 0, answer)
+    return OperationDone("", 0, error=answer[1:]) if is_error else OperationDone("", 0, answer)
 
 
 def grants(state: State) -> Iterator[LocksGranted]:
     """Every lock has one place, and only this workflow wants it."""
-    taken = {lock for claim in state.claims.values() if claim.granted for lock in claim.asked.locks}
-    for claim in state.claims.values():
+    taken = {lock for claim in state.lock_requests.values() if claim.granted for lock in claim.asked.locks}
+    for claim in state.lock_requests.values():
         if not claim.granted and taken.isdisjoint(claim.asked.locks):
             yield LocksGranted(claim.asked.node, claim.request)
         taken.update(claim.asked.locks)

@@ -10,7 +10,7 @@ from subprocess import PIPE
 from msgspec.structs import replace
 
 from tiphys.controller.executor import encryption, protocol
-from tiphys.controller.model.pods import Job
+from tiphys.controller.model.pods import PodRequest
 
 # Only ends a test that would otherwise hang.
 PATIENCE = 60
@@ -26,27 +26,29 @@ class Pod:
         self.shared, self.script = folder / "shared", folder / "script"
         self.shared.mkdir()
         self.own = self.shared / "containers/main"
-        self.job = Job({}, {}, {})
+        self.pod_request = PodRequest({}, {}, {})
         self.credentials = folder / "credentials"
         self._processes = []
 
     def install(self, script=None, **options):
-        process = self._start("init", protocol.install_command([*self.job.own, "side"], script), **options)
+        process = self._start("init", protocol.install_command([*self.pod_request.own, "side"], script), **options)
         assert process.wait(PATIENCE) == 0
 
     def start_main(self, *command, result=False, paths=(), copies=(), open_copies=False, outlast=False, **options):
-        job = replace(self.job, capture_result=result, output_paths=tuple(paths))
-        return self._start("main", protocol.run_command(job, "main", copies, open_copies, outlast), *command, **options)
+        pod_request = replace(self.pod_request, capture_result=result, output_paths=tuple(paths))
+        return self._start(
+            "main", protocol.run_command(pod_request, "main", copies, open_copies, outlast), *command, **options
+        )
 
     def become(self, **fields):
-        self.job = replace(self.job, **fields)
+        self.pod_request = replace(self.pod_request, **fields)
         self.install()
 
     def start_member(self, name, script):
-        return self._start(name, protocol.run_command(self.job, name), "sh", "-c", script)
+        return self._start(name, protocol.run_command(self.pod_request, name), "sh", "-c", script)
 
     def start_sidecar(self, script, grace=PATIENCE):
-        return self._start("side", protocol.sidecar_command(self.job, "side", grace), "sh", "-c", script)
+        return self._start("side", protocol.sidecar_command(self.pod_request, "side", grace), "sh", "-c", script)
 
     def run_main(self, *command, stdin=b"", **options):
         process = self.start_main(*command, **options)
@@ -62,7 +64,7 @@ class Pod:
         }
 
     def start_wait(self, sure_bytes=4096):
-        command = protocol.report_command(self.job, ["side"], self.route(sure_bytes=sure_bytes))
+        command = protocol.report_command(self.pod_request, ["side"], self.route(sure_bytes=sure_bytes))
         source = str(Path(protocol.__file__).parents[3])
         return self._start("wait", [each for each in command if each != "-I"], env=os.environ | {"PYTHONPATH": source})
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.executor.pod import PATIENCE
 from tiphys.controller.executor.protocol import MAX_TOTAL_OUTPUT_BYTES, parse_report
-from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, Collected
+from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, CollectedOutputs
 
 
 def await_sigterm_held(process):
@@ -23,7 +23,7 @@ def await_sigterm_held(process):
 def test_files_are_collected_whatever_the_exit_code(pod, code):
     wait = pod.start_wait()
     pod.run_main("sh", "-c", f"echo one >a; : >b; ln -s a c; echo said; exit {code}", result=True, paths="abca")
-    assert pod.collected(wait) == Collected("said\n", {"a": "one\n", "b": "", "c": "one\n"})
+    assert pod.collected(wait) == CollectedOutputs("said\n", {"a": "one\n", "b": "", "c": "one\n"})
 
 
 @pytest.mark.parametrize("path", ["$(HOME)", "$$", "%24", "a b\nc", "--", "\u00e9"])
@@ -54,7 +54,7 @@ def test_each_unreadable_path_has_its_reason(pod):
         "big\0ger": "invalid argument",
     }
     assert pod.run_main("true", paths=reasons).returncode == 0
-    assert pod.collected() == Collected(unreadable=reasons)
+    assert pod.collected() == CollectedOutputs(unreadable=reasons)
 
 
 def test_the_largest_report_stays_well_under_the_size_at_which_logs_rotate(pod):
@@ -83,7 +83,7 @@ def test_a_link_in_place_of_the_report_shows_nothing_of_its_target(pod):
     (pod.folder / "token").write_text("private")
     (pod.own / "report").unlink()
     (pod.own / "report").symlink_to(pod.folder / "token")
-    assert pod.collected() == Collected()
+    assert pod.collected() == CollectedOutputs()
 
 
 @pytest.mark.parametrize("stray", ["warning\n", "\n", "end 5\n", "saved data\n", "status okay\n", "file not found\n"])
@@ -103,14 +103,14 @@ def test_the_outputs_of_a_stopped_step_survive(pod):
     wait.terminate()
     main.terminate()
     assert main.wait(PATIENCE) == 9
-    assert pod.collected(wait) == Collected(files={"out": "late\n"})
+    assert pod.collected(wait) == CollectedOutputs(files={"out": "late\n"})
 
 
 def test_a_stop_ends_the_wait_if_main_never_started(pod):
     wait = pod.start_wait()
     await_sigterm_held(wait)
     wait.terminate()
-    assert pod.collected(wait) == Collected()
+    assert pod.collected(wait) == CollectedOutputs()
 
 
 def test_a_killed_wrapper_is_noticed_though_its_command_lives_on(pod):
@@ -118,7 +118,9 @@ def test_a_killed_wrapper_is_noticed_though_its_command_lives_on(pod):
     main = pod.start_main("sh", "-c", "echo ready; read line", result=True, paths=["out"])
     main.stdout.readline()
     main.kill()
-    assert pod.collected(wait) == Collected(unreadable={"out": "the container ended before its outputs were saved"})
+    assert pod.collected(wait) == CollectedOutputs(
+        unreadable={"out": "the container ended before its outputs were saved"}
+    )
 
 
 def test_a_command_that_removes_the_shared_folder_keeps_its_exit_code(pod):
@@ -130,7 +132,7 @@ def test_a_command_that_removes_the_shared_folder_keeps_its_exit_code(pod):
     assert main.returncode == 0
     assert b"cannot save the outputs" in stderr
     wait.terminate()
-    assert pod.collected(wait) == Collected()
+    assert pod.collected(wait) == CollectedOutputs()
 
 
 def test_no_part_of_a_report_passes_for_the_whole(pod):
@@ -139,7 +141,7 @@ def test_no_part_of_a_report_passes_for_the_whole(pod):
     lines = whole.split("\n")
     parts = [whole[:cut] for cut in range(len(whole))] + [whole[cut:] for cut in range(1, len(whole))]
     parts += ["\n".join(lines[:lost] + lines[lost + 1 :]) for lost in range(len(lines))]
-    assert parse_report(whole) == Collected("said\n", {"a": "one\n"}, {"b": "no such file or directory"})
+    assert parse_report(whole) == CollectedOutputs("said\n", {"a": "one\n"}, {"b": "no such file or directory"})
     assert [part for part in parts if parse_report(part) is not None] == []
 
 

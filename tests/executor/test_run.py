@@ -8,7 +8,7 @@ import termios
 import pytest
 
 from tests.executor.pod import PATIENCE
-from tiphys.controller.model.pods import MAX_RESULT_BYTES, Collected
+from tiphys.controller.model.pods import MAX_RESULT_BYTES, CollectedOutputs
 
 
 @pytest.mark.parametrize(("script", "code"), [("true", 0), ("exit 7", 7), ("exit 255", 255), ("kill -9 $$", 137)])
@@ -33,7 +33,7 @@ def test_arguments_are_untouched(pod):
 def test_the_standard_streams_pass_through(pod, result):
     done = pod.run_main("sh", "-c", "cat; echo err >&2", stdin=b"in\xff", result=result)
     assert (done.stdout, done.stderr) == (b"in\xff", b"err\n")
-    assert pod.collected() == Collected(stdout="in\ufffd" if result else None)
+    assert pod.collected() == CollectedOutputs(stdout="in\ufffd" if result else None)
 
 
 def test_the_command_inherits_no_descriptors_and_no_blocked_signals(pod):
@@ -77,13 +77,13 @@ def test_a_command_that_cannot_start_exits_64_and_says_why(pod, command, content
     done = pod.run_main(command, paths=["out"])
     message = f'cannot start "{command}": {reason}'
     assert (done.returncode, done.stderr.decode(), pod.message("main")) == (64, f"tiphys-exec: {message}\n", message)
-    assert pod.collected() == Collected(unreadable={"out": "no such file or directory"})
+    assert pod.collected() == CollectedOutputs(unreadable={"out": "no such file or directory"})
 
 
 def test_no_command_at_all_still_releases_the_wait_container(pod):
     assert pod.run_main().returncode == 64
     assert pod.message("main") == "the container has no command"
-    assert pod.collected() == Collected()
+    assert pod.collected() == CollectedOutputs()
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGRTMIN + 3])
@@ -127,7 +127,7 @@ def test_orphans_are_adopted_and_reaped(pod):
 def test_only_the_end_of_a_long_stdout_is_kept(pod):
     whole = "".join(f"{number}\n" for number in range(1, 500_001))
     assert pod.run_main("seq", "500000", result=True).stdout == whole.encode()
-    assert pod.collected() == Collected(stdout=whole[-MAX_RESULT_BYTES - 1 :])
+    assert pod.collected() == CollectedOutputs(stdout=whole[-MAX_RESULT_BYTES - 1 :])
 
 
 def test_the_result_is_kept_when_the_log_is_closed(pod):
@@ -136,7 +136,7 @@ def test_the_result_is_kept_when_the_log_is_closed(pod):
     main.stdin.write(b"kept")
     main.stdin.close()
     assert main.wait(PATIENCE) == 0
-    assert pod.collected() == Collected(stdout="kept")
+    assert pod.collected() == CollectedOutputs(stdout="kept")
 
 
 @pytest.mark.parametrize("daemon", ["cat <&3", "while echo; do :; done"], ids=["silent", "chatty"])

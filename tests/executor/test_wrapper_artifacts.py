@@ -10,7 +10,7 @@ import pytest
 from tests.executor.pod import expand_as_kubelet
 from tiphys.controller.executor import protocol
 from tiphys.controller.executor.helper import Helper
-from tiphys.controller.model.pods import Collected
+from tiphys.controller.model.pods import CollectedOutputs
 
 
 @pytest.fixture
@@ -72,14 +72,14 @@ def test_each_output_is_saved_or_has_its_reason(pod, helper):
         }
         for index, name in enumerate(names)
     ]
-    report = [str(pod.program), *protocol.report_command(pod.job, [], None)[1:]]
+    report = [str(pod.program), *protocol.report_command(pod.pod_request, [], None)[1:]]
     code, message = helper("save", outputs=outputs, report=report)
     unsaved = {
         "absent": "absent: no such file or directory",
         "loop": "loop: too many levels of symbolic links",
         "link": "link is a link that leads out of its volume",
     }
-    assert (code, protocol.parse_report(message)) == (0, Collected("said\n", saved=("good",), unsaved=unsaved))
+    assert (code, protocol.parse_report(message)) == (0, CollectedOutputs("said\n", saved=("good",), unsaved=unsaved))
     assert (pod.folder / "store/good").read_text() == "hi\n"
 
 
@@ -89,7 +89,7 @@ def test_an_archive_has_the_modes_from_before_a_copy_was_opened(pod, helper, arc
     pod.run_main("sh", "-c", script, copies=["out"], open_copies=True)
     artifact = stored(pod, "out", path="out", archive={archive: {}})
     output = {"artifact": artifact, "within": str(pod.own), "path": "copy-0/out", "modes": "copy-0.modes"}
-    helper("save", outputs=[output], report=[str(pod.program), *protocol.report_command(pod.job, [], None)[1:]])
+    helper("save", outputs=[output], report=[str(pod.program), *protocol.report_command(pod.pod_request, [], None)[1:]])
     helper("load", inputs=[{"artifact": artifact, "path": str(pod.folder / "loaded")}], install=[])
     assert [modes(pod.folder / "loaded")[name] for name in ("in/a b", "open")] == [0o600, 0o755]
 
@@ -113,5 +113,5 @@ def test_one_failed_deletion_does_not_stop_the_rest(pod, helper):
 
 def test_a_response_survives_its_report():
     records = [("status", "404"), ("header", "A", "1"), ("header", "A", ""), ("stdout", "\u00e9 \n")]
-    expected = Collected("\u00e9 \n", status_code=404, headers={"A": ["1", ""]})
+    expected = CollectedOutputs("\u00e9 \n", status_code=404, headers={"A": ["1", ""]})
     assert protocol.parse_report(protocol.report_of(records)) == expected

@@ -5,7 +5,7 @@ import pytest
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.resource.conditions import Clause, Verdict, parse_resource_conditions
 
-JOB = {
+POD_REQUEST = {
     "kind": "Job",
     "metadata": {"generation": 2, "labels": {"a.b/c": "x"}, "creationTimestamp": "2024-01-01T00:00:00Z"},
     "spec": {"numbers": list(range(1000))},
@@ -72,7 +72,7 @@ def test_only_fields_that_are_read_and_present_are_projected() -> None:
         'metadata.labels["a.b/c"] == "x" && [1].all(spec, spec >= status.gone)',
         "status.conditions.0.type=a,status.unset",
     )
-    assert conditions.project(JOB) == {
+    assert conditions.project(POD_REQUEST) == {
         "metadata.labels.a\\.b/c": "x",
         "status.conditions.0.type": "Other",
         "status.unset": None,
@@ -101,7 +101,7 @@ def test_only_fields_that_are_read_and_present_are_projected() -> None:
     ],
 )
 def test_cel(source: str, holds: bool) -> None:
-    assert judge(source, "", JOB).outcome == ("succeeded" if holds else "waiting")
+    assert judge(source, "", POD_REQUEST).outcome == ("succeeded" if holds else "waiting")
 
 
 @pytest.mark.parametrize(
@@ -135,4 +135,4 @@ def test_refused_when_parsed(source: str, reason: str) -> None:
 )
 def test_refused_when_judged(source: str, reason: str) -> None:
     with pytest.raises(ExpressionError, match=reason):
-        judge(source, "", JOB)
+        judge(source, "", POD_REQUEST)

@@ -17,7 +17,7 @@ from tests.harness.postgres import Postgres, program
 from tiphys.store.address import Database
 from tiphys.store.postgres import connection
 from tiphys.store.postgres.migrate import move
-from tiphys.store.retention import Policy, prune
+from tiphys.store.retention import RetentionPolicy, prune
 
 DUMPS = Path(__file__).with_name("postgresql")
 SOURCE = LOGS / "001.sql"
@@ -36,7 +36,7 @@ def record(postgres: Postgres) -> Path:
         restore(SOURCE, file := Path(scratch, "log.db")).close()
         asyncio.run(move(file, log, []))
     postgres.sql(log.url, f"UPDATE streams SET closed_at = milliseconds_now() WHERE closed AND name <> '{REMOVED}'")
-    asyncio.run(prune(log, Policy(keep_for=3600)))
+    asyncio.run(prune(log, RetentionPolicy(keep_for=3600)))
     with (path := DUMPS / f"{len(connection.migrations()):03}.sql").open("x", encoding="utf-8") as dump:
         dump.write(dump_of(log.url))
     return path

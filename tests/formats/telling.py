@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tests.audit.contention import contend
 from tests.audit.explain.helpers import played
 from tests.engine.simulator import play
-from tests.engine.test_adoption import adopted, precedent_of, retried
+from tests.engine.test_adoption import adopted, prior_node_of, retried
 from tests.recorder import argo
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.kube.pods.parse import facts_of
@@ -48,8 +48,8 @@ def _taken_back(run):
     engine = Engine(fold(log))
     log.append(engine.observe(LogOutdated(), run.state.time))
     list(engine.decide(LogOutdated(), log))
-    precedents = {name: precedent_of(node) for name, node in engine.state.nodes.items()}
-    again = WorkflowRetried(run.state.workflow, precedents, taken_back=True, started=run.state.started)
+    prior_nodes = {name: prior_node_of(node) for name, node in engine.state.nodes.items()}
+    again = WorkflowRetried(run.state.workflow, prior_nodes, taken_back=True, started=run.state.started)
     return play(again.workflow, {}, [*log, Entry(len(log) + 1, run.state.time, again)])
 
 

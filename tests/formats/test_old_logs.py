@@ -11,7 +11,7 @@ from tests.formats.recording import LOGS, as_known_then, cut_to, dumps, record, 
 from tests.service.rig import Rig, workflow
 from tiphys.controller.model.events import codec
 from tiphys.controller.model.events.deltas import Expander
-from tiphys.controller.model.events.operations import Chore
+from tiphys.controller.model.events.operations import Operation
 from tiphys.controller.model.phases import Phase
 from tiphys.store.sqlite.connection import migrations
 from tiphys.store.sqlite.reader import open_reader
@@ -30,12 +30,12 @@ def log(dump, tmp_path):
     return tmp_path / "log.db"
 
 
-def test_the_newest_log_holds_every_kind_of_event_and_of_chore():
+def test_the_newest_log_holds_every_kind_of_event_and_of_operation():
     with contextlib.closing(restore(dumps()[-1], ":memory:")) as connection:
         kinds = set(connection.execute("SELECT kind, format FROM events"))
         asked = {kind for (kind,) in connection.execute("SELECT json_extract(body, '$.chore.kind') FROM events")}
     missing = {(name, kind.FORMAT) for name, kind in codec.KINDS.items()} - kinds
-    missing |= {kind.__name__ for kind in get_args(Chore)} - asked
+    missing |= {kind.__name__ for kind in get_args(Operation)} - asked
     assert not missing, "add a story to tests/formats/stories.yaml, and run `python -m tests.formats.recording`"
 
 

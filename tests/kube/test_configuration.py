@@ -7,10 +7,10 @@ import yaml
 
 from tiphys.controller.kube.config.parallelism import LIMIT_LABEL, NO_LIMIT, Parallelism
 from tiphys.controller.kube.config.schema import Broken, Config, config_in
-from tiphys.controller.kube.config.watcher import Configuration
-from tiphys.controller.kube.pods.rate_limit import Pace
+from tiphys.controller.kube.config.watcher import ConfigWatcher
+from tiphys.controller.kube.pods.rate_limit import PodRateLimiter
 from tiphys.controller.model.events.locks import slots_in
-from tiphys.controller.service.runtime import TryAgain
+from tiphys.controller.service.runtime import RetryableError
 from tiphys.store.config_copy import FileConfigCopy
 
 SETTINGS = {
@@ -87,11 +87,11 @@ def test_defaults_may_rely_on_what_a_workflow_brings_and_yield_to_its_labels():
 
 
 async def following(log, *versions):
-    await (configuration := Configuration("settings")).keep_in(FileConfigCopy(log))
+    await (config_watcher := ConfigWatcher("settings")).keep_in(FileConfigCopy(log))
     for data in versions:
-        await configuration.changed(json.dumps({"data": data}).encode(), removed=False)
-    await configuration.listed()
-    return configuration
+        await config_watcher.changed(json.dumps({"data": data}).encode(), removed=False)
+    await config_watcher.listed()
+    return config_watcher
 
 
 async def test_the_last_good_one_outlasts_a_broken_one_and_a_restart(tmp_path):
@@ -116,10 +116,10 @@ async def test_a_namespaces_label_replaces_the_default_until_it_is_gone(tmp_path
 
 async def test_pods_past_the_burst_wait_until_the_limit_is_lifted(monkeypatch):
     monkeypatch.setattr("tiphys.controller.kube.pods.rate_limit.PATIENCE_SECONDS", 0.01)
-    pace = Pace()
+    pace = PodRateLimiter()
     for _ in range(2):  # An unchanged limit that is read again does not fill the bucket.
         limit = config_in({"resourceRateLimit": "{limit: 0.001, burst: 2}"})[0].resource_rate_limit
         await pace.wait("ns", limit)
-    with pytest.raises(TryAgain, match="rate-limit"):
+    with pytest.raises(RetryableError, match="rate-limit"):
         await pace.wait("ns", limit)
     await pace.wait("ns", None)

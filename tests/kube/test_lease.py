@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from tiphys.controller.kube.client.api import ApiError
-from tiphys.controller.kube.client.rate_limit import Traffic
+from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.leader_election import lease as leasing
 from tiphys.controller.kube.leader_election.lease import Lease, LeaseLost
 from tiphys.controller.model.events.codec import to_json
@@ -40,7 +40,7 @@ def lease_of(server, traffic=None, identity="us", progress=(0, 0)):
     async def read_progress():
         return progress
 
-    return Lease(server, traffic or Traffic(), "argo", "", identity, read_progress)
+    return Lease(server, traffic or RequestGate(), "argo", "", identity, read_progress)
 
 
 def held(server, traffic=None, stand_by=pytest.fail):
@@ -48,7 +48,7 @@ def held(server, traffic=None, stand_by=pytest.fail):
 
 
 async def test_writes_wait_while_it_cannot_be_renewed_and_reads_do_not():
-    server, traffic = Server(), Traffic()
+    server, traffic = Server(), RequestGate()
     with anyio.fail_after(10):
         async with held(server, traffic):
             server.is_down = True
@@ -99,7 +99,7 @@ async def test_a_log_is_current_only_if_nobody_else_has_held_the_lease_and_it_ha
     async def is_current(**options):
         async with (lease := lease_of(server, **options)).held(pytest.fail):
             found = lease.log_is_current
-            await lease.vouch()
+            await lease.mark_current()
         return found
 
     assert not await is_current(progress=(1, 5))

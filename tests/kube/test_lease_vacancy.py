@@ -2,7 +2,7 @@
 
 import pytest
 
-from tiphys.controller.kube.leader_election.lease_objects import LeaseObject, LeaseSpec, Voucher
+from tiphys.controller.kube.leader_election.lease_objects import LeaseObject, LeaseSpec, LogWatermark
 from tiphys.controller.kube.leader_election.vacancy import vacancy_between
 from tiphys.controller.model.times import SECOND, rfc3339
 
@@ -16,7 +16,7 @@ def written(second, manager="tiphys"):
 def vacancy(holder, progress=PROGRESS, transitions=0):
     """Of a Lease that was last written at 100 s, and taken at 200 s."""
     found = LeaseObject(written(100), LeaseSpec(holder, lease_transitions=transitions))
-    found.vouch_for(Voucher("log", PROGRESS), 0)
+    found.vouch_for(LogWatermark("log", PROGRESS), 0)
     return vacancy_between(found, LeaseObject(written(200)), progress)
 
 

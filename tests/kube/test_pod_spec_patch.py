@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 
 def env(*names):
@@ -49,6 +49,6 @@ def test_a_patch_merges_as_in_kubernetes(patch, field, expected):
     ],
 )
 def test_a_bad_patch_is_refused_with_its_cause(text, cause):
-    with pytest.raises(Refused, match="invalid podSpecPatch") as refusal:
+    with pytest.raises(TerminalError, match="invalid podSpecPatch") as refusal:
         patched({"containers": []}, [text])
     assert cause in str(refusal.value)

@@ -8,11 +8,11 @@ from aiohttp.test_utils import TestServer as Server
 
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
-from tiphys.controller.kube.client.rate_limit import Traffic
+from tiphys.controller.kube.client.rate_limit import RequestGate
 
 
 async def test_a_write_that_has_had_its_turn_is_held_back_if_the_lease_lapses_before_it_is_sent():
-    traffic, landed = Traffic(), []
+    traffic, landed = RequestGate(), []
 
     async def serve(request):
         landed.append((await request.json(), request.content_type))

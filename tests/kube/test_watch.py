@@ -111,7 +111,7 @@ async def test_errors_silence_and_half_a_line_lose_no_change(follow):
 
 @pytest.mark.parametrize("is_busy", [True, False])
 async def test_only_a_busy_watch_waits_for_its_beat_and_it_loses_nothing_meanwhile(is_busy, monkeypatch):
-    monkeypatch.setattr(backpressure.Crowding, "is_busy_anywhere", is_busy)
+    monkeypatch.setattr(backpressure.Backpressure, "is_busy_anywhere", is_busy)
     heard, heard_by_the_beat, may_go_on, has_ended = [], [], asyncio.Event(), asyncio.Event()
 
     responses, on_beat = [], client_watch._on_beat
@@ -135,7 +135,7 @@ async def test_only_a_busy_watch_waits_for_its_beat_and_it_loses_nothing_meanwhi
         return response
 
     async with asyncio.timeout(10), serving(answer) as api:
-        async for each in client_watch.changes(api, "/things", {}, "0", beat=Beat()):
+        async for each in client_watch.changes(api, "/things", {}, "0", batch_tick=Beat()):
             heard.append(json.loads(bytes(each.object)))
     assert heard == [item(1), item(2), item(3)]
     assert heard_by_the_beat == [1] * is_busy

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from tiphys.controller.kube.admission.workflow_templates import read_library, read_shared
+from tiphys.controller.kube.admission.workflow_templates import read_shared, read_workflow_template
 from tiphys.controller.kube.client.api import ApiError
 from tiphys.controller.model.events.values import Settings
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 
 def calling(name):
@@ -42,8 +42,8 @@ async def test_an_endless_chain_is_cut(monkeypatch):
 
 async def test_a_late_read_is_refused_only_for_a_lasting_cause():
     api = Chain(1)
-    assert await read_library(api, "ns", "cluster/1", Settings()) == calling("2")
+    assert await read_workflow_template(api, "ns", "cluster/1", Settings()) == calling("2")
     assert api.asked == ["/apis/argoproj.io/v1alpha1/clusterworkflowtemplates/1"]
-    for status, outcome in ((404, Refused), (503, TryAgain)):
+    for status, outcome in ((404, TerminalError), (503, RetryableError)):
         with pytest.raises(outcome, match="the server said no"):
-            await read_library(Chain(0, status), "ns", "namespaced/1", Settings())
+            await read_workflow_template(Chain(0, status), "ns", "namespaced/1", Settings())

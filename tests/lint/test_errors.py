@@ -169,11 +169,11 @@ def test_the_length_of_a_name():
     assert rules == [[], ["invalid-name"]]
 
 
-def test_a_library_needs_neither_entrypoint_nor_arguments():
-    library = workflow(
+def test_a_workflow_template_needs_neither_entrypoint_nor_arguments():
+    workflow_template = workflow(
         echoing("{{workflow.parameters.theirs}}"), "{entrypoint: '', arguments: {parameters: [{name: a}]}}"
     )
-    assert check_document(library, "WorkflowTemplate", Settings()) == []
+    assert check_document(workflow_template, "WorkflowTemplate", Settings()) == []
 
 
 def test_a_cron_workflow():

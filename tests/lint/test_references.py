@@ -8,12 +8,12 @@ from click.testing import CliRunner
 
 from tests.lint.specs import LEAF, NEEDY, passing, plain, steps, workflow
 from tiphys.controller.cli.main import main
-from tiphys.controller.lint.analysis.template_refs import SharedName, reached_from
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, reached_from
 from tiphys.controller.lint.check import check_workflow
 from tiphys.controller.model.events.values import Settings
 
-LIB, FAR = SharedName("WorkflowTemplate", "lib"), SharedName("ClusterWorkflowTemplate", "far")
-LIBRARY = plain("""
+LIB, FAR = WorkflowTemplateName("WorkflowTemplate", "lib"), WorkflowTemplateName("ClusterWorkflowTemplate", "far")
+WORKFLOW_TEMPLATE = plain("""
     templates:
     - {name: relay, steps: [[{name: a, templateRef: {name: far, template: leaf, clusterScope: true}, onExit: plain}]]}
     - {name: plain, container: {image: a}}
@@ -24,8 +24,8 @@ LIBRARY = plain("""
     - {name: plugged, plugin: {a: {}}}
     - {name: misspelt, contaner: {}}
 """)
-LIBRARY["templates"] += [LEAF, NEEDY]
-SHARED = {LIB: LIBRARY, FAR: {"templates": [LEAF, NEEDY]}}
+WORKFLOW_TEMPLATE["templates"] += [LEAF, NEEDY]
+SHARED = {LIB: WORKFLOW_TEMPLATE, FAR: {"templates": [LEAF, NEEDY]}}
 
 
 def calling(template, name="lib"):
@@ -75,7 +75,7 @@ def test_a_call_is_checked_against_its_template(main, finding):
 
 
 def test_a_tag_reaches_all_that_it_could_name():
-    everything = [template["name"] for template in LIBRARY["templates"]]
+    everything = [template["name"] for template in WORKFLOW_TEMPLATE["templates"]]
     assert reached(steps(calling("relay"))) == {"lib": ["relay", "plain"], "far": ["leaf"]}
     assert reached(steps(calling("{{item}}"))) == {"lib": everything, "far": ["leaf"]}
     for order in (1, -1):
@@ -99,7 +99,7 @@ def lint(tmp_path, monkeypatch):
     return run
 
 
-def library(*templates, **metadata):
+def workflow_template(*templates, **metadata):
     return {"kind": "WorkflowTemplate", "metadata": {"name": "lib", **metadata}, "spec": {"templates": templates}}
 
 
@@ -112,21 +112,24 @@ def test_a_template_that_is_not_given_is_only_noted(lint):
 
 
 def test_a_later_file_is_found(lint):
-    assert lint({"w.json": CALLER, "z.json": library(NEEDY)}) == (1, [f"error missing-input {at}" for at in CALLS])
+    assert lint({"w.json": CALLER, "z.json": workflow_template(NEEDY)}) == (
+        1,
+        [f"error missing-input {at}" for at in CALLS],
+    )
 
 
 def test_of_namesakes_the_nearest_is_meant(lint):
-    easy = library(LEAF | {"name": "needy"})
-    assert lint({"a/t.json": library(NEEDY), "b/t.json": easy, "b/w.json": CALLER}) == (0, [])
-    assert lint({"a/t.json": library(NEEDY), "b/t.json": easy, "w.json": CALLER})[1][0].startswith("note")
-    elsewhere = {"t.json": library(NEEDY, namespace="b"), "w.json": CALLER | {"metadata": {"namespace": "a"}}}
+    easy = workflow_template(LEAF | {"name": "needy"})
+    assert lint({"a/t.json": workflow_template(NEEDY), "b/t.json": easy, "b/w.json": CALLER}) == (0, [])
+    assert lint({"a/t.json": workflow_template(NEEDY), "b/t.json": easy, "w.json": CALLER})[1][0].startswith("note")
+    elsewhere = {"t.json": workflow_template(NEEDY, namespace="b"), "w.json": CALLER | {"metadata": {"namespace": "a"}}}
     assert lint(elsewhere)[1][0].startswith("note")
 
 
 def test_a_workflow_is_checked_once_joined_with_its_template(lint):
     def starting(entrypoint):
         spec = {"workflowTemplateRef": {"name": "lib"}, "entrypoint": entrypoint}
-        return {"t.json": library(LEAF, NEEDY), "w.json": {"kind": "Workflow", "spec": spec}}
+        return {"t.json": workflow_template(LEAF, NEEDY), "w.json": {"kind": "Workflow", "spec": spec}}
 
     assert lint(starting("leaf")) == (0, [])
     assert lint(starting("needy")) == (1, ["error missing-input spec.workflowTemplateRef"])

@@ -8,7 +8,7 @@ import pytest
 
 from tests.lint.specs import workflow
 from tiphys.controller.documents.yaml_files import read_documents
-from tiphys.controller.engine.spec.compiled import Program
+from tiphys.controller.engine.spec.compiled import CompiledSpec
 from tiphys.controller.lint.check import check_workflow
 from tiphys.controller.model.events.values import Settings
 
@@ -73,7 +73,7 @@ def test_mutated_workflows():
         assert all(each.rule != "internal-error" and each.fix for each in found), document
         if not found:
             admitted += 1
-            for routine in Program(document["spec"]).routines.values():
+            for routine in CompiledSpec(document["spec"]).compiled_templates.values():
                 assert routine.template.node_type
                 assert not routine.template.dag or len(routine.graph.order) == len(routine.steps)
     assert admitted > 100

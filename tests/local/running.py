@@ -24,7 +24,7 @@ class Outcome:
     def changed(self, workflow) -> None:
         pass
 
-    def output(self, order, lines) -> None:
+    def output(self, effect_request, lines) -> None:
         self.lines += lines
 
     def notice(self, text) -> None:

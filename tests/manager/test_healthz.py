@@ -11,10 +11,10 @@ from tests.harness.processes import free_port
 from tiphys.controller.cli.log_format import JsonLines, TextLines
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.kube.client.log_context import about
-from tiphys.controller.kube.client.rate_limit import Traffic
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.client.rate_limit import RequestGate
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.workflows import event_recorder
-from tiphys.controller.kube.workflows.event_recorder import Announcer
+from tiphys.controller.kube.workflows.event_recorder import EventRecorder
 from tiphys.controller.manager import healthz
 from tiphys.controller.manager.healthz import Health
 from tiphys.controller.model.events.values import Settings
@@ -91,7 +91,7 @@ async def reasons_sent(tmp_path, count, replicas=1):
             if len(sent) == count:
                 scope.cancel()
 
-    announcer = Announcer(Server(), Configuration("settings"))
+    announcer = EventRecorder(Server(), ConfigWatcher("settings"))
     announcer.divide_among(replicas)
     announcer.committed(Commit(state, entries, 0, 0, 0))
     with anyio.move_on_after(10) as scope:
@@ -117,7 +117,7 @@ async def test_replicas_together_send_at_most_fifty_events_a_second(tmp_path, mo
 
 
 async def test_events_take_no_token_that_work_might_need():
-    traffic = Traffic(qps=0.001, burst=2)
+    traffic = RequestGate(qps=0.001, burst=2)
     await traffic.turn("POST")
     with anyio.move_on_after(0.1) as event:
         await traffic.lull("POST")

@@ -5,7 +5,7 @@ import pytest
 from tests.engine import test_generated
 from tests.engine.simulator import admitted, simulate
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.values import Place
+from tiphys.controller.model.events.values import NodePosition
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.status.progress import progress
@@ -13,7 +13,7 @@ from tiphys.controller.model.status.progress import progress
 UNITS = NodeType.POD, NodeType.SUSPEND
 
 
-def tally(nodes):
+def counters(nodes):
     units = [node for node in nodes if node.type in UNITS]
     return sum(node.phase is Phase.SUCCEEDED for node in units), len(units)
 
@@ -28,17 +28,17 @@ def reached(start):
 
 
 def walked(state):
-    by_node = {name: tally([node] if node.type in UNITS else reached(node)) for name, node in state.nodes.items()}
-    return tally(state.nodes.values()), by_node
+    by_node = {name: counters([node] if node.type in UNITS else reached(node)) for name, node in state.nodes.items()}
+    return counters(state.nodes.values()), by_node
 
 
 def tangle(chance):
     """Any graph whose edges lead to later nodes, with far more joins than a workflow has."""
     events, names = [admitted({"templates": []})], []
     for name in map(str, range(40)):
-        place = Place(after=tuple(chance.sample(names, min(len(names), chance.choice([0, 1, 1, 1, 2, 3])))))
+        position = NodePosition(after=tuple(chance.sample(names, min(len(names), chance.choice([0, 1, 1, 1, 2, 3])))))
         kind, phase = chance.choice([*UNITS, NodeType.DAG, NodeType.RETRY]), chance.choice(list(Phase))
-        events.append(e.NodeStarted(name, name, kind, phase, place, name))
+        events.append(e.NodeStarted(name, name, kind, phase, position, name))
         names.append(name)
     return fold(e.Entry(seq, 0, event) for seq, event in enumerate(events, 1))
 

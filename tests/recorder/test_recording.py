@@ -49,22 +49,22 @@ async def test_replay_gives_argos_status_before_and_after_a_retry_that_was_misse
 async def test_what_contains_what_is_read_from_names(watcher):
     await watcher.sees(sample("retried"))
     nodes = (await watcher.state()).nodes
-    assert {name: each.place.parent for name, each in nodes.items() if each.place.parent != "w"} == {
+    assert {name: each.position.parent for name, each in nodes.items() if each.position.parent != "w"} == {
         "w": "",
         "w.a(0:x)": "w.a",
         "w.a(1:y1.z)": "w.a",
         "w.b(0)": "w.b",
         "w.onExit": "",
     }
-    hooks = {name: each.place.hook_of for name, each in nodes.items() if each.place.hook}
+    hooks = {name: each.position.hook_of for name, each in nodes.items() if each.position.hook}
     assert hooks == {"w.b.onExit": "w.b", "w.onExit": "w"}
 
 
 async def test_a_step_may_be_called_like_a_hook(watcher):
     group = node("w[0]", "StepGroup", children=["w[0].onExit"], within="w")
     await watcher.sees(workflow(node("w", "Steps", children=["w[0]"]), group, node("w[0].onExit", within="w")))
-    place = (await watcher.state()).nodes["w[0].onExit"].place
-    assert (place.parent, place.hook, place.step) == ("w[0]", "", "onExit")
+    position = (await watcher.state()).nodes["w[0].onExit"].position
+    assert (position.parent, position.hook, position.step) == ("w[0]", "", "onExit")
 
 
 async def test_seeing_the_same_again_adds_nothing_even_after_a_restart(log):

@@ -11,7 +11,7 @@ from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.pods import MAIN, Container, Exit, Pod
 from tiphys.controller.model.resources import Target
 from tiphys.controller.model.status.workflow import Status
-from tiphys.controller.service.runtime import Order
+from tiphys.controller.service.runtime import EffectRequest
 
 HANG = object()  # A fault: the call never returns, so that a controller can be stopped in the middle of it.
 
@@ -21,7 +21,7 @@ class Call:
     verb: str  # create, stop, release, act or publish.
     subject: str  # The node; for `publish`, the workflow.
     workflow: e.WorkflowAdmitted
-    detail: Order | Status
+    detail: EffectRequest | Status
 
 
 class FakeRuntime:
@@ -39,7 +39,7 @@ class FakeRuntime:
         self.stops_at_once = True  # Otherwise a stopped pod runs until `end`.
         self.witness: Callable[[Call], None] = lambda call: None  # Sees each call before it has any effect.
         self._faults: dict[tuple[str, str], deque] = defaultdict(deque)
-        self._followed: dict[str, Order] = {}
+        self._followed: dict[str, EffectRequest] = {}
 
     def fail(self, verb: str, subject: str, *faults: Exception | object) -> None:
         """The next such calls each meet one of these, and have no effect."""
@@ -55,48 +55,50 @@ class FakeRuntime:
         """The controller is gone, and hears nothing more."""
         self._followed.clear()
 
-    def expect_pod(self, order, uid):
-        self._followed[order.node] = order
-        if pod := self.pods.get(order.node):
-            order.tell(e.PodObserved(order.node, pod))
+    def expect_pod(self, effect_request, uid):
+        self._followed[effect_request.node] = effect_request
+        if pod := self.pods.get(effect_request.node):
+            effect_request.submit(e.PodObserved(effect_request.node, pod))
         elif uid:
-            order.tell(e.PodGone(order.node, after_gap=True))
+            effect_request.submit(e.PodGone(effect_request.node, after_gap=True))
 
-    async def create_pod(self, order, job):
-        await self._begin(Call("create", order.node, order.workflow, order))
-        self._followed[order.node] = order
-        if order.node not in self.pods:
-            self._show(order.node, "Running")
+    async def create_pod(self, effect_request, pod_request):
+        await self._begin(Call("create", effect_request.node, effect_request.workflow, effect_request))
+        self._followed[effect_request.node] = effect_request
+        if effect_request.node not in self.pods:
+            self._show(effect_request.node, "Running")
             if self.exit_code is not None:
-                self.end(order.node, self.exit_code)
+                self.end(effect_request.node, self.exit_code)
 
-    async def stop_pod(self, order, delete):
-        await self._begin(Call("stop", order.node, order.workflow, order))
-        if not (pod := self.pods.get(order.node)):
-            order.tell(e.PodGone(order.node))
+    async def stop_pod(self, effect_request, delete):
+        await self._begin(Call("stop", effect_request.node, effect_request.workflow, effect_request))
+        if not (pod := self.pods.get(effect_request.node)):
+            effect_request.submit(e.PodGone(effect_request.node))
         elif not pod.ended and self.stops_at_once:
-            self.end(order.node, 143)
+            self.end(effect_request.node, 143)
 
-    async def may_be_running(self, order):
-        return order.node in self.pods and not self.pods[order.node].ended
+    async def may_be_running(self, effect_request):
+        return effect_request.node in self.pods and not self.pods[effect_request.node].ended
 
-    async def do_chore(self, order, chore):
-        await self._begin(Call("chore", type(chore).__name__, order.workflow, order))
-        return self.answers.get(type(chore).__name__)
+    async def do_operation(self, effect_request, operation):
+        await self._begin(Call("chore", type(operation).__name__, effect_request.workflow, effect_request))
+        return self.answers.get(type(operation).__name__)
 
-    async def release_pod(self, order, delete_at):
+    async def release_pod(self, effect_request, delete_at):
         if delete_at is not None:
-            self.deletions[order.node] = delete_at
-        await self._begin(Call("release", order.node, order.workflow, order))
-        self._followed.pop(order.node, None)
+            self.deletions[effect_request.node] = delete_at
+        await self._begin(Call("release", effect_request.node, effect_request.workflow, effect_request))
+        self._followed.pop(effect_request.node, None)
 
-    async def run_errand(self, order, errand, logged):
-        if errand.targets is None:
-            order.tell(e.ResourceLocated(order.node, (Target("v1", "Thing", "things", "it", "ns"),)))
+    async def run_resource_action(self, effect_request, resource_action, logged):
+        if resource_action.targets is None:
+            effect_request.submit(
+                e.ResourceLocated(effect_request.node, (Target("v1", "Thing", "things", "it", "ns"),))
+            )
             await logged.wait()
-        if errand.uid is None:
-            await self._begin(Call("act", order.node, order.workflow, order))
-            order.tell(e.ResourceActed(order.node, "uid-of-it"))
+        if resource_action.uid is None:
+            await self._begin(Call("act", effect_request.node, effect_request.workflow, effect_request))
+            effect_request.submit(e.ResourceActed(effect_request.node, "uid-of-it"))
 
     async def limit_of(self, lock):
         if isinstance(limit := self.limits[str(lock)], Exception):
@@ -106,12 +108,12 @@ class FakeRuntime:
     def is_busy(self, namespace):
         return self.busy
 
-    async def publish(self, workflow, publication):
-        status = publication.status
+    async def publish(self, workflow, status_update):
+        status = status_update.status
         await self._begin(Call("publish", workflow.name, workflow, status))
         self.published[workflow.name].append(status)
-        if publication.clean_up:
-            self.deletions[workflow.name] = publication.clean_up.workflow_at
+        if status_update.clean_up:
+            self.deletions[workflow.name] = status_update.clean_up.workflow_at
 
     async def _begin(self, call: Call) -> None:
         self.calls.append(call)
@@ -124,5 +126,5 @@ class FakeRuntime:
 
     def _show(self, node: str, phase: str, exit: Exit | None = None) -> None:
         self.pods[node] = pod = Pod(f"uid-of-{node}", phase, (Container(MAIN, exit=exit),))
-        if order := self._followed.get(node):
-            order.tell(e.PodObserved(node, pod))
+        if effect_request := self._followed.get(node):
+            effect_request.submit(e.PodObserved(node, pod))

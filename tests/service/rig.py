@@ -14,7 +14,7 @@ from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.model.phases import UNFINISHED
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.status.workflow import status_of
-from tiphys.controller.service.workers.pool import open_workers
+from tiphys.controller.service.workers.pool import open_worker_pool
 from tiphys.store.records import Record
 
 PATIENCE = 30  # Seconds. Only a test that hangs waits for it.
@@ -47,11 +47,11 @@ class Rig:
         """Resumed workflows are told what they `missed`. Leaving the block stops them wherever they are."""
         self.runtime.disconnect()
         with anyio.fail_after(PATIENCE):
-            async with open_workers(self.log, origin, self.runtime, lambda: self.now, publish_interval) as workers:
+            async with open_worker_pool(self.log, origin, self.runtime, lambda: self.now, publish_interval) as workers:
                 await workers.resume(caught_up := anyio.Event())
                 for worker in workers.running.values():
                     for observation in missed:
-                        worker.tell(observation)
+                        worker.submit(observation)
                 caught_up.set()
                 yield workers
         assert self._too_early == []

@@ -6,17 +6,17 @@ from tiphys.controller.model.events.workflow import PodRequested
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.service.admission import (
-    SharedName,
+    WorkflowTemplateName,
     admission,
     controls_of,
-    late_library,
+    late_workflow_template,
     still_to_read,
     template_of,
 )
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 METADATA = {"uid": "uid-of-w", "namespace": "ns", "name": "w", "creationTimestamp": "2024-01-01T00:00:00Z"}
-LIBRARY = SharedName("WorkflowTemplate", "library")
+WORKFLOW_TEMPLATE = WorkflowTemplateName("WorkflowTemplate", "library")
 REFERENCE = {"workflowTemplateRef": {"name": "library"}}
 TEMPLATE = yaml.safe_load("""
 entrypoint: main
@@ -29,13 +29,13 @@ templates:
 
 def admit(spec, template=TEMPLATE):
     workflow = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Workflow", "metadata": METADATA, "spec": spec}
-    return admission(workflow, Settings(), {LIBRARY: template})
+    return admission(workflow, Settings(), {WORKFLOW_TEMPLATE: template})
 
 
 async def test_a_workflow_runs_from_its_template_with_its_own_arguments(rig, runtime):
     await rig.run(admit(REFERENCE | {"arguments": {"parameters": [{"name": "b", "value": "mine"}]}}))
     (request,) = rig.events(PodRequested)
-    assert request.job.spec["containers"][0]["args"] == ["theirs", "mine"]
+    assert request.pod_request.spec["containers"][0]["args"] == ["theirs", "mine"]
     status = runtime.published["w"][-1]
     assert status.phase is Phase.SUCCEEDED
     assert status.stored_workflow_template_spec["templates"] == TEMPLATE["templates"]
@@ -49,7 +49,7 @@ def test_the_templates_controls_apply_wherever_the_workflow_leaves_them_out():
 
 
 def test_a_reference_names_its_kind():
-    assert template_of(REFERENCE) == LIBRARY
+    assert template_of(REFERENCE) == WORKFLOW_TEMPLATE
     assert template_of({"workflowTemplateRef": {"name": "x", "clusterScope": True}}) == ("ClusterWorkflowTemplate", "x")
     assert template_of(TEMPLATE) is None
 
@@ -91,8 +91,8 @@ async def test_a_warning_is_published_and_the_workflow_runs(rig, runtime):
     assert status.phase is Phase.SUCCEEDED and "tags in a step's name" in warning
 
 
-def calling(template, library="library"):
-    step = {"name": "a", "templateRef": {"name": library, "template": template}}
+def calling(template, workflow_template="library"):
+    step = {"name": "a", "templateRef": {"name": workflow_template, "template": template}}
     return {"entrypoint": "outer", "templates": [{"name": "outer", "steps": [[step]]}]}
 
 
@@ -103,7 +103,7 @@ SAVING = LEAF | {"outputs": {"artifacts": [{"name": "a", "path": "/a"}]}}
 
 async def test_a_referenced_template_is_recorded_and_runs(rig, runtime):
     admitted = admit(calling("leaf"), {"templates": [PLUGGED, LEAF]})
-    assert admitted.library == {"namespaced/library": {"templates": [LEAF]}}
+    assert admitted.workflow_templates == {"namespaced/library": {"templates": [LEAF]}}
     await rig.run(admitted)
     assert runtime.published["w"][-1].phase is Phase.SUCCEEDED
 
@@ -114,19 +114,19 @@ def test_a_referenced_template_is_refused_by_name():
 
 
 def test_reading_one_template_brings_the_next_to_light():
-    far = SharedName("WorkflowTemplate", "far")
-    assert still_to_read(REFERENCE, {}) == [LIBRARY]
-    assert still_to_read(REFERENCE, {LIBRARY: calling("leaf", "far")}) == [far]
-    assert still_to_read(REFERENCE, {LIBRARY: calling("leaf", "far"), far: "not found"}) == []
+    far = WorkflowTemplateName("WorkflowTemplate", "far")
+    assert still_to_read(REFERENCE, {}) == [WORKFLOW_TEMPLATE]
+    assert still_to_read(REFERENCE, {WORKFLOW_TEMPLATE: calling("leaf", "far")}) == [far]
+    assert still_to_read(REFERENCE, {WORKFLOW_TEMPLATE: calling("leaf", "far"), far: "not found"}) == []
     assert still_to_read({}, {}, {"hooks": {"exit": {"templateRef": {"name": "far", "template": "a"}}}}) == [far]
 
 
 def test_a_template_that_is_read_late_is_checked_with_the_workflows_defaults():
     bare, defaults = {"templates": [LEAF | {"container": {}}]}, {"templateDefaults": {"container": {"image": "i"}}}
-    assert late_library(LIBRARY, bare, Settings(), defaults) == bare
+    assert late_workflow_template(WORKFLOW_TEMPLATE, bare, Settings(), defaults) == bare
     for read, cause in ((bare, "an image is required"), ({"templates": [PLUGGED]}, "plugin is not"), ("gone", "gone")):
-        with pytest.raises(Refused, match=cause):
-            late_library(LIBRARY, read, Settings(), {})
+        with pytest.raises(TerminalError, match=cause):
+            late_workflow_template(WORKFLOW_TEMPLATE, read, Settings(), {})
 
 
 @pytest.mark.parametrize(
@@ -141,7 +141,7 @@ def test_a_template_that_is_read_late_is_checked_with_the_workflows_defaults():
     ],
 )
 def test_an_unsupported_repository_refuses_the_workflows_that_use_it(template, repository, is_refused):
-    workflow, shared = {"metadata": METADATA, "spec": calling("leaf")}, {LIBRARY: {"templates": [template]}}
+    workflow, shared = {"metadata": METADATA, "spec": calling("leaf")}, {WORKFLOW_TEMPLATE: {"templates": [template]}}
     admitted = admission(workflow, Settings(), shared, repository=repository, repository_ref={"default": True})
     assert (admitted.repository, admitted.repository_ref) == (repository, {"default": True})
     assert [next(iter(repository)) in error for error in admitted.errors] == [True] * is_refused

@@ -14,7 +14,7 @@ from tiphys.controller.kube.client import backpressure, watch
 
 def crowd(scene):
     """As if that many calls were under way, until the function that it returns is called."""
-    scene.calls = under_way(scene.leader.process.workers.around.runtime.api.crowding, backpressure.CROWD)
+    scene.calls = under_way(scene.leader.process.workers.context.runtime.api.backpressure, backpressure.CROWD)
     return scene.calls.close
 
 
@@ -70,7 +70,7 @@ def test_those_that_wait_start_in_order_as_last_edited_and_not_if_deleted(monkey
 
 async def test_a_crowd_that_never_ends_still_lets_new_work_in(monkeypatch):
     monkeypatch.setattr(backpressure, "LONGEST_WAIT", NEVER)
-    line = backpressure.Crowding()
+    line = backpressure.Backpressure()
     with under_way(line, backpressure.CROWD):
         waiting = asyncio.create_task(line.room(NAMESPACE))
         for _ in range(backpressure.CALLS_A_TURN):
@@ -83,7 +83,7 @@ async def test_a_crowd_that_never_ends_still_lets_new_work_in(monkeypatch):
 @pytest.mark.parametrize(("replicas", "calls"), [(1, 16), (2, 8), (3, 6), (24, 6)])
 def test_a_replica_is_busy_with_its_share_of_a_crowd_and_just_after(monkeypatch, replicas, calls):
     monkeypatch.setattr(backpressure, "BUSY_SECONDS", NEVER)
-    line = backpressure.Crowding()
+    line = backpressure.Backpressure()
     line.divide_among(replicas)
     with under_way(line, calls - 1):
         assert not line.is_busy(NAMESPACE)
@@ -95,7 +95,7 @@ def test_a_replica_is_busy_with_its_share_of_a_crowd_and_just_after(monkeypatch,
 @pytest.mark.parametrize(("namespaces", "hang_after", "busy"), [(1, NEVER, False), (4, NEVER, True), (40, -1, False)])
 def test_only_several_namespaces_whose_calls_are_answered_make_another_busy(monkeypatch, namespaces, hang_after, busy):
     monkeypatch.setattr(backpressure, "HANGS_AFTER_SECONDS", hang_after)
-    line = backpressure.Crowding()
+    line = backpressure.Backpressure()
     with contextlib.ExitStack() as calls:
         for number in range(namespaces):
             calls.enter_context(under_way(line, 100, f"other-{number}"))

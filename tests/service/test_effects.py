@@ -13,7 +13,7 @@ from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.controller.service import backoff
 from tiphys.controller.service.effects.pods import TASKS_A_LANE
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 from tiphys.store.sqlite import connection
 
 TERMINATE = e.WorkflowEdited(Controls(shutdown="Terminate"))
@@ -45,7 +45,7 @@ async def test_while_the_log_is_locked_nothing_goes_ahead_and_nothing_is_lost(ri
 
 
 async def test_a_creation_that_fails_for_now_is_tried_again_and_logged_once(rig, runtime):
-    runtime.fail("create", "w[0].a", TryAgain("quota: 3 used"), TryAgain("quota: 4 used"))
+    runtime.fail("create", "w[0].a", RetryableError("quota: 3 used"), RetryableError("quota: 4 used"))
     await rig.run(workflow("a"))
     assert runtime.asked("create") == ["w[0].a"] * 3
     assert rig.events(e.PodRefused) == [e.PodRefused("w[0].a", "quota: 3 used", transient=True)]
@@ -54,7 +54,7 @@ async def test_a_creation_that_fails_for_now_is_tried_again_and_logged_once(rig,
 
 async def test_the_runtime_can_cut_a_backoff_short(rig, runtime, monkeypatch):
     monkeypatch.setattr(backoff, "FIRST_DELAY", NEVER)
-    runtime.fail("create", "w[0].a", TryAgain("quota", room := anyio.Event()))
+    runtime.fail("create", "w[0].a", RetryableError("quota", room := anyio.Event()))
     async with rig.controller() as workers:
         worker = workers.admit(workflow("a"))
         await until(lambda: rig.events(e.PodRefused))
@@ -66,11 +66,11 @@ async def test_the_runtime_can_cut_a_backoff_short(rig, runtime, monkeypatch):
 
 async def test_a_creation_that_is_waiting_to_be_tried_again_is_called_off_by_terminate(rig, runtime, monkeypatch):
     monkeypatch.setattr(backoff, "FIRST_DELAY", NEVER)
-    runtime.fail("create", "w[0].a", TryAgain("quota", room := anyio.Event()))
+    runtime.fail("create", "w[0].a", RetryableError("quota", room := anyio.Event()))
     async with rig.controller() as workers:
         worker = workers.admit(workflow("a"))
         await until(lambda: rig.events(e.PodRefused))
-        worker.tell(TERMINATE)
+        worker.submit(TERMINATE)
         await until(lambda: runtime.asked("release"))
         room.set()
         await worker.done.wait()
@@ -78,7 +78,7 @@ async def test_a_creation_that_is_waiting_to_be_tried_again_is_called_off_by_ter
 
 
 async def test_a_refused_creation_errors_its_node_and_is_not_tried_again(rig, runtime):
-    runtime.fail("create", "w[0].a", Refused("forbidden"))
+    runtime.fail("create", "w[0].a", TerminalError("forbidden"))
     await rig.run(workflow("ab"))
     nodes = rig.state().nodes
     assert (nodes["w[0].a"].phase, nodes["w[0].a"].message) == (Phase.ERROR, "forbidden")
@@ -88,12 +88,12 @@ async def test_a_refused_creation_errors_its_node_and_is_not_tried_again(rig, ru
 
 async def test_a_stop_and_a_release_are_tried_until_they_work(rig, runtime):
     runtime.exit_code = None
-    runtime.fail("stop", "w[0].a", TryAgain("busy"))
-    runtime.fail("release", "w[0].a", TryAgain("busy"))
+    runtime.fail("stop", "w[0].a", RetryableError("busy"))
+    runtime.fail("release", "w[0].a", RetryableError("busy"))
     async with rig.controller() as workers:
         worker = workers.admit(workflow("a"))
         await until(lambda: runtime.pods)
-        worker.tell(TERMINATE)
+        worker.submit(TERMINATE)
         await worker.done.wait()
     verbs = [call.verb for call in runtime.calls if call.verb != "publish"]
     assert verbs == ["create", "stop", "stop", "release", "release"]
@@ -106,7 +106,7 @@ async def test_a_stop_does_not_overtake_its_pods_creation(rig, runtime):
     async with rig.controller() as workers:
         worker = workers.admit(workflow("ab"))
         await until(lambda: runtime.pods)
-        worker.tell(TERMINATE)
+        worker.submit(TERMINATE)
         await until(lambda: runtime.asked("release"))
     assert runtime.asked("stop") == runtime.asked("release") == ["w[0].b"]
 

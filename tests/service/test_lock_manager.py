@@ -12,7 +12,7 @@ from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.controller.service import lock_manager
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 MUTEX = {"mutexes": [{"name": "m"}]}
 SEMAPHORE = {"semaphores": [{"configMapKeyRef": {"name": "limits", "key": "k"}}]}
@@ -28,7 +28,7 @@ def running(rig):
 
 
 async def waits(worker):
-    await until(lambda: any(claim.awaited for claim in worker.state.claims.values()))
+    await until(lambda: any(claim.awaited for claim in worker.state.lock_requests.values()))
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +39,7 @@ def pods_run_until_told(rig, monkeypatch):
 
 @pytest.mark.parametrize("stays_busy", [True, False])
 async def test_waiting_for_the_beat_keeps_the_order_of_arrival(rig, stays_busy):
-    names, order, rig.runtime.busy = ["w0", "w1", "w2", "w3"], [], True
+    names, effect_request, rig.runtime.busy = ["w0", "w1", "w2", "w3"], [], True
     async with rig.controller() as workers:
         for name in names:
             workers.admit(workflow("a", name=name, synchronization=MUTEX))
@@ -47,9 +47,9 @@ async def test_waiting_for_the_beat_keeps_the_order_of_arrival(rig, stays_busy):
             rig.runtime.busy = stays_busy
         for _ in names:
             await until(lambda: running(rig))
-            order += running(rig)
-            rig.runtime.end(order[-1], 0)
-    assert order == [f"{name}[0].a" for name in names]
+            effect_request += running(rig)
+            rig.runtime.end(effect_request[-1], 0)
+    assert effect_request == [f"{name}[0].a" for name in names]
 
 
 async def test_a_mutex_goes_by_priority_and_stays_with_its_holder_across_a_restart(rig):
@@ -84,13 +84,13 @@ async def test_no_lock_outlives_its_holder_or_its_waiter(rig, ending, level):
         await until(lambda: running(rig))
         await waits(waiter := workers.admit(locked("waiter")))
         await waits(last := workers.admit(locked("last")))
-        waiter.tell(ending)
+        waiter.submit(ending)
         await waiter.done.wait()
-        holder.tell(ending)
+        holder.submit(ending)
         await until(lambda: running(rig) == ["last[0].a"])
         rig.runtime.end("last[0].a")
         await last.done.wait()
-        assert workers.around.locks.lines == {}
+        assert workers.context.locks.lines == {}
     assert rig.runtime.asked("create") == ["holder[0].a", "last[0].a"]
 
 
@@ -113,7 +113,7 @@ async def test_a_semaphore_follows_its_limit_and_its_waiters_take_no_room(rig):
 
 
 async def test_a_limit_that_cannot_be_read_is_the_nodes_error(rig):
-    rig.runtime.limits["ns/ConfigMap/limits/k"] = Refused("no such ConfigMap")
+    rig.runtime.limits["ns/ConfigMap/limits/k"] = TerminalError("no such ConfigMap")
     await rig.run(guarded("a", lock=SEMAPHORE))
     node = rig.state().nodes["w[0].a"]
     assert (node.phase, node.message, rig.runtime.asked("create")) == (Phase.ERROR, "no such ConfigMap", [])
@@ -158,7 +158,7 @@ async def test_a_step_passes_a_sibling_that_waits_for_the_lock_that_its_parent_h
 async def test_a_memoized_step_holds_its_lock_until_its_cache_is_written(rig):
     memoize = {"key": "k", "cache": {"configMap": {"name": "c"}}}
     template = {"name": "guarded", "synchronization": MUTEX, "memoize": memoize, "container": {"image": "i"}}
-    rig.runtime.fail("chore", "WriteCache", TryAgain("busy"))
+    rig.runtime.fail("chore", "WriteCache", RetryableError("busy"))
     async with rig.controller() as workers:
         workers.admit(workflow("a", "b", name="first", template="guarded", templates=[template]))
         await until(lambda: running(rig))

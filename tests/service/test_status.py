@@ -2,7 +2,7 @@ from tests.service.fake_runtime import HANG
 from tests.service.rig import NEVER, until, workflow
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.service.runtime import TryAgain
+from tiphys.controller.service.runtime import RetryableError
 
 
 async def test_changes_within_the_interval_make_one_status_and_the_last_does_not_wait(rig, runtime):
@@ -31,7 +31,7 @@ async def test_a_stuck_status_holds_up_releases_and_no_pod(rig, runtime):
 
 
 async def test_a_status_that_fails_is_tried_again_and_its_pods_are_released_after(rig, runtime):
-    runtime.fail("publish", "w", TryAgain(""), TryAgain("unavailable"))
+    runtime.fail("publish", "w", RetryableError(""), RetryableError("unavailable"))
     await rig.run(workflow("a"), publish_interval=NEVER)
     assert [call.verb for call in runtime.calls] == ["create", "publish", "publish", "publish", "release"]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from tests.simulation.cases import judge_seed, plot
 from tiphys.controller.engine.pods import stop as pod_stop
 from tiphys.controller.kube.leader_election.lease import Lease
-from tiphys.controller.kube.resources.runner import Errands
+from tiphys.controller.kube.resources.runner import ResourceRunner
 from tiphys.controller.kube.workflows import watcher
 from tiphys.controller.service.effects.locks import LockEffects
 from tiphys.controller.service.effects.pods import PodEffects
@@ -24,7 +24,7 @@ class Bug(NamedTuple):
 
 BUGS = {
     "a generated name is chosen again after a crash": Bug(
-        Errands._run, "if targets is None:", "if uid is None:", "an object was made twice"
+        ResourceRunner._run, "if targets is None:", "if uid is None:", "an object was made twice"
     ),
     "held locks are forgotten in a restart": Bug(
         LockEffects.resume, "self._make(claim)", "claim.granted or self._make(claim)", "a lock had too many holders"

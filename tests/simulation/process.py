@@ -11,16 +11,16 @@ from tests.simulation.api_server import NAMESPACE
 from tests.simulation.network import Network
 from tiphys.controller.kube.client.api import CALLS_AT_ONCE, Api, Cluster
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
-from tiphys.controller.kube.client.rate_limit import Traffic
-from tiphys.controller.kube.config.options import Options, Serving
+from tiphys.controller.kube.client.rate_limit import RequestGate
+from tiphys.controller.kube.config.options import CommonOptions, Options
 from tiphys.controller.kube.leader_election.lease import LeaseLost
 from tiphys.controller.manager import run as manager_run
 from tiphys.controller.manager.healthz import Health
-from tiphys.controller.manager.manager import Station
+from tiphys.controller.manager.manager import Manager
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.service.log.recovery import recovering
 from tiphys.store.errors import LogUnavailable
-from tiphys.store.retention import Policy
+from tiphys.store.retention import RetentionPolicy
 from tiphys.store.sqlite.connection import for_reading
 from tiphys.store.sqlite.reader import SqliteReader
 from tiphys.store.sqlite.writer import open_writer
@@ -37,7 +37,7 @@ class Killed(Exception):
 class Process:
     def __init__(self, world, host):
         self.is_alive, self.connections, self.host = True, [], host
-        self._world, self._traffic, self._scope, self._listed = world, Traffic(), anyio.CancelScope(), set()
+        self._world, self._traffic, self._scope, self._listed = world, RequestGate(), anyio.CancelScope(), set()
         self._traffic.allow_writes(until=0)
         self.controller, self.health = None, Health(host.log)
 
@@ -89,11 +89,11 @@ class Process:
 
     async def _control(self):
         log, cluster, self.health = self.host.log, self._cluster(), Health(self.host.log)
-        serving = Serving(log, False, "", 20, 0, Policy())
+        serving = CommonOptions(log, False, "", 20, 0, RetentionPolicy())
         options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None, True)
         async with open_writer(log), for_reading(log) as connection, anyio.create_task_group() as tasks:
             reader, self.host.has_log = SqliteReader(connection, log), True
-            self.controller = Station(options, cluster, None, reader, self.health)
+            self.controller = Manager(options, cluster, None, reader, self.health)
             await manager_run.control_alone(self.controller, log, tasks)
 
     def _cluster(self):

@@ -77,7 +77,7 @@ class World:
             async with anyio.create_task_group() as self._tasks:
                 self._tasks.start_soon(self._keep_running, self.hosts[0])
                 await self._play()
-                self.held_locks = [*self.leader.process.workers.around.locks.lines] if self.leader else []
+                self.held_locks = [*self.leader.process.workers.context.locks.lines] if self.leader else []
                 for host in self.hosts:
                     self._kill(host)
                 self._tasks.cancel_scope.cancel()
@@ -103,7 +103,7 @@ class World:
             and host
             and host.process.is_at_work
             and not host.process.workers.running
-            and not host.process.workers.around.runtime.workflows.shown_locks._kept  # Polled, so they go late.
+            and not host.process.workers.context.runtime.workflows.orphan_locks._kept  # Polled, so they go late.
         )
 
     async def _keep_running(self, host):

@@ -23,7 +23,7 @@ from tiphys.store.errors import LogError, LogTooNew, LogUnavailable
 from tiphys.store.interface import Span
 from tiphys.store.postgres import advisory_locks, connection
 from tiphys.store.postgres.shards import Sharing
-from tiphys.store.retention import Policy, prune
+from tiphys.store.retention import RetentionPolicy, prune
 from tiphys.store.sqlite.reader import open_reader
 from tiphys.store.sqlite.stream_locks import claimed_in
 from tiphys.store.sqlite.writer import open_writer
@@ -69,7 +69,7 @@ async def test_a_migration_that_fails_leaves_nothing(database, monkeypatch):
 
 
 async def test_only_a_writer_creates_a_log(database):
-    for use in contents(database), prune(database, Policy(keep_for=60)):
+    for use in contents(database), prune(database, RetentionPolicy(keep_for=60)):
         with pytest.raises(LogError, match="is empty"):
             await use
     assert query(database, TABLES) == []
@@ -100,7 +100,10 @@ async def test_a_role_that_may_only_read_can_audit_and_cannot_append(database):
     async with open_reader(auditor) as reader, reader.snapshot():
         assert len((await reader.grown(0))[0]) == len((await reader.ledger()).entries) == 1
         assert (await reader.faults(), await reader.is_unclaimed("a"), await reader.progress()) == ([], True, (1, 0))
-    assert (await contents(auditor), (await prune(auditor, Policy(60), dry_run=True)).workflows) == ({"a": [1]}, 0)
+    assert (await contents(auditor), (await prune(auditor, RetentionPolicy(60), dry_run=True)).workflows) == (
+        {"a": [1]},
+        0,
+    )
     with pytest.raises(LogError, match="permission denied"):
         await write(auditor, appending("b", 1))
     [message] = await refusals(Database(auditor.url.replace("se%2F", "wrong")))

@@ -16,7 +16,7 @@ from tests.store.logs import REJECTED, appending, contents, execute, query, writ
 from tests.store.relaying import relayed
 from tiphys.store.address import Database
 from tiphys.store.errors import Fenced, LogError, LogUnavailable, StaleWriter
-from tiphys.store.group_commit import Ticket
+from tiphys.store.group_commit import PendingAppend
 from tiphys.store.postgres import writer as postgres_writer
 from tiphys.store.postgres.connection import open_pool
 from tiphys.store.records import Append, Record
@@ -35,7 +35,7 @@ async def delayed(database):
 
 
 async def append_in(connection, append):
-    await connection.fetch(postgres_writer._APPEND, *postgres_writer._columns([Ticket(append)]))
+    await connection.fetch(postgres_writer._APPEND, *postgres_writer._columns([PendingAppend(append)]))
 
 
 async def until_someone_waits(database):

@@ -7,7 +7,7 @@ from tiphys.controller.model.events import cron
 from tiphys.controller.model.times import rfc3339
 
 
-def _definition(definition: cron.Definition) -> str:
+def _definition(definition: cron.CronDefinition) -> str:
     spec = definition.spec
     schedules = ", ".join(spec.schedules) + (spec.timezone and f" in {spec.timezone}")
     parts = schedules, spec.concurrency_policy, "suspended" * spec.suspend, *(f"error: {e}" for e in definition.errors)
@@ -19,9 +19,9 @@ def _opened(event: cron.CronOpened) -> str:
     return f"{event.namespace}/{event.name}, {source}; {_definition(event.definition)}"
 
 
-def _tally(tally: cron.Tally) -> str:
-    last = "never" if tally.last_scheduled is None else rfc3339(tally.last_scheduled)
-    return f"last scheduled {last}, {tally.succeeded} succeeded, {tally.failed} failed{', stopped' * tally.stopped}"
+def _counters(counters: cron.CronCounters) -> str:
+    last = "never" if counters.last_scheduled is None else rfc3339(counters.last_scheduled)
+    return f"last scheduled {last}, {counters.succeeded} succeeded, {counters.failed} failed{', stopped' * counters.stopped}"
 
 
 def _requested(event: cron.CronRunRequested) -> str:
@@ -42,7 +42,7 @@ def _closed(event: cron.CronClosed) -> str:
 CRON_WORDS: dict[type, Callable[[Any], str]] = {
     cron.CronOpened: _opened,
     cron.CronEdited: lambda event: _definition(event.definition),
-    cron.CronStatusEdited: lambda event: _tally(event.tally),
+    cron.CronStatusEdited: lambda event: _counters(event.counters),
     cron.CronTimeCame: lambda event: rfc3339(event.time) + " (missed)" * event.missed,
     cron.CronRunSeen: lambda event: f"{event.name}: {event.outcome or 'active'}",
     cron.CronRunGone: lambda event: event.name,

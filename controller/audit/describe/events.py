@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import Any
 
 from tiphys.controller.audit.describe.cron import CRON_WORDS
-from tiphys.controller.audit.describe.parts import artifacts_in_words, chore_in_words, plan_in_words, request_of
+from tiphys.controller.audit.describe.parts import artifacts_in_words, operation_in_words, plan_in_words, request_of
 from tiphys.controller.model.events import locks, metrics, operations, recorded
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.codec import to_json, to_plain
-from tiphys.controller.model.events.values import WORKFLOW, Outputs, Precedent
+from tiphys.controller.model.events.values import WORKFLOW, Outputs, PriorNode
 from tiphys.controller.model.pods import Container
 from tiphys.controller.model.times import precise
 
@@ -40,8 +40,10 @@ def _bracketed(text: str) -> str:
 
 def _admitted(event: e.WorkflowAdmitted) -> str:
     errors, warnings = (f"error: {text}" for text in event.errors), (f"warning: {text}" for text in event.warnings)
-    library = f"with the templates of {', '.join(event.library)}" if event.library else ""
-    return _joined("; ", f"{event.namespace}/{event.name}, UID {event.uid}", library, *errors, *warnings)
+    workflow_template = (
+        f"with the templates of {', '.join(event.workflow_templates)}" if event.workflow_templates else ""
+    )
+    return _joined("; ", f"{event.namespace}/{event.name}, UID {event.uid}", workflow_template, *errors, *warnings)
 
 
 def _edited(event: e.WorkflowEdited) -> str:
@@ -54,9 +56,9 @@ def _node_edited(event: e.NodeEdited) -> str:
     return _joined(" ", event.phase, _bracketed(event.message), *supplied)
 
 
-def _precedents(precedents: dict[str, Precedent]) -> str:
-    phases = Counter(each.phase for each in precedents.values())
-    return _joined(" ", _nodes(len(precedents)), _bracketed(", ".join(f"{n} {phase}" for phase, n in phases.items())))
+def _prior_nodes(prior_nodes: dict[str, PriorNode]) -> str:
+    phases = Counter(each.phase for each in prior_nodes.values())
+    return _joined(" ", _nodes(len(prior_nodes)), _bracketed(", ".join(f"{n} {phase}" for phase, n in phases.items())))
 
 
 def _nodes(count: int) -> str:
@@ -178,7 +180,7 @@ def _queued(event: e.CallQueued) -> str:
     return f"{event.call.node}: held back by {event.limiter or 'the workflow'}"
 
 
-def _chore_done(event: operations.ChoreDone) -> str:
+def _operation_done(event: operations.OperationDone) -> str:
     if event.error:
         return f"the request at event {event.request} failed: {event.error}"
     return _joined(": ", f"as requested at event {event.request}", "" if event.answer is None else _json(event.answer))
@@ -188,9 +190,9 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     **CRON_WORDS,
     e.WorkflowAdmitted: _admitted,
     e.WorkflowEdited: _edited,
-    e.WorkflowAdopted: lambda event: f"it came with {_precedents(event.precedents)}",
+    e.WorkflowAdopted: lambda event: f"it came with {_prior_nodes(event.prior_nodes)}",
     e.WorkflowRetried: lambda event: (
-        f"{'taken back' if event.taken_back else 'retried by hand'}, keeping {_precedents(event.precedents)}"
+        f"{'taken back' if event.taken_back else 'retried by hand'}, keeping {_prior_nodes(event.prior_nodes)}"
     ),
     e.LogOutdated: lambda _: "another controller has acted since, or this log is an older copy",
     e.WorkflowDeleted: lambda _: "",
@@ -225,7 +227,7 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.TimerSet: lambda event: f"{event.timer} at {precise(event.due)}",
     e.WorkflowLabelled: _labelled,
     e.WorkflowPostponed: lambda event: event.message,
-    e.NodeLetIn: lambda _: "it has its locks, and room to run",
+    e.NodeAdmitted: lambda _: "it has its locks, and room to run",
     e.ParameterRead: lambda event: f"{event.name}={_json(event.value)}",
     e.WorkflowEnding: lambda event: _joined(" ", event.phase, _bracketed(event.message)),
     e.CleanUpPlanned: plan_in_words,
@@ -234,8 +236,8 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
         event.message or f"{'hit' if event.hit else 'miss'} for key {event.key} in the cache {event.cache}"
     ),
     e.GlobalArtifactSet: lambda event: artifacts_in_words([event.artifact | {"name": event.name}])[0],
-    operations.ChoreRequested: lambda event: chore_in_words(event.chore),
-    operations.ChoreDone: _chore_done,
+    operations.OperationRequested: lambda event: operation_in_words(event.operation),
+    operations.OperationDone: _operation_done,
     locks.LocksRequested: _locks_requested,
     locks.LocksAwaited: _locks_awaited,
     locks.LocksGranted: lambda event: f"as requested at event {event.request}",

@@ -8,44 +8,44 @@ from tiphys.controller.model.events.workflow import CleanUpPlanned
 from tiphys.controller.model.times import precise
 
 
-def chore_in_words(chore: operations.Chore) -> str:
+def operation_in_words(operation: operations.Operation) -> str:
     """It begins with a verb, to follow "asked to" or "could not"."""
-    match chore:
-        case operations.ReadTemplate(library):
-            return f"read {library_in_words(library)}"
+    match operation:
+        case operations.ReadTemplate(workflow_template):
+            return f"read {workflow_template_in_words(workflow_template)}"
         case operations.ReadConfigMap(name, key):
             return f"read key {key} of the ConfigMap {name}"
         case operations.ReadCache(name, key):
             return f"look for key {key} in the cache {name}"
         case operations.WriteCache(name, key):
             return f"write key {key} to the cache {name}"
-        case operations.CreateClaim(name=name):
+        case operations.CreatePVC(name=name):
             return f"create the PersistentVolumeClaim {name}"
-        case operations.DeleteClaim(name=name):
+        case operations.DeletePVC(name=name):
             return f"delete the PersistentVolumeClaim {name}"
-        case operations.CreateBudget():
+        case operations.CreatePDB():
             return "create its PodDisruptionBudget"
-        case operations.DeleteBudget():
+        case operations.DeletePDB():
             return "delete its PodDisruptionBudget"
         case operations.DeleteArtifacts(doomed):
             return f"delete {len(doomed)} artifact{'s' * (len(doomed) != 1)}"
 
 
-def library_in_words(library: str) -> str:
-    scope, _, name = library.partition("/")
+def workflow_template_in_words(workflow_template: str) -> str:
+    scope, _, name = workflow_template.partition("/")
     return f"the {'Cluster' * (scope == 'cluster')}WorkflowTemplate {name}"
 
 
 def location_in_words(artifact: artifacts.Artifact) -> str:
     """A raw artifact's text is left out."""
     kind = artifacts.kind_of(artifact)
-    place = artifact[kind].get("repo", "") if kind == "git" else artifacts.key_of(artifact)
-    return f"{kind} {place}".strip()
+    location = artifact[kind].get("repo", "") if kind == "git" else artifacts.key_of(artifact)
+    return f"{kind} {location}".strip()
 
 
 def artifacts_in_words(given: Iterable[artifacts.Artifact]) -> list[str]:
     places = ((each.get("name", ""), location_in_words(each)) for each in given)
-    return [f"artifact {name}" + f" ({place})" * bool(place) for name, place in places]
+    return [f"artifact {name}" + f" ({location})" * bool(location) for name, location in places]
 
 
 def plan_in_words(plan: CleanUpPlanned) -> str:

@@ -15,35 +15,35 @@ from tiphys.store.records import StreamInfo
 from tiphys.store.sqlite.reader import Reader
 
 
-class Step(Struct, frozen=True):
+class CronStep(Struct, frozen=True):
     stream: str
     entry: Entry
 
 
-class Account(Struct, frozen=True):
+class CronExplanation(Struct, frozen=True):
     headline: str
     time: int | None = None  # The scheduled time that the steps are about.
-    steps: list[Step] = []
+    steps: list[CronStep] = []
 
 
-async def account_of(reader: Reader, streams: list[StreamInfo], asked: int | None) -> Account:
+async def explanation_of(reader: Reader, streams: list[StreamInfo], asked: int | None) -> CronExplanation:
     """Of the last scheduled time up to `asked`, or of the latest. `streams` are one CronWorkflow's, oldest first."""
-    later: list[Step] = []
+    later: list[CronStep] = []
     for info in reversed(streams):
         history = await history_of(reader, info)
         if info is streams[-1]:
             latest = history
-        steps = [Step(info.stream.key, entry) for entry in history.entries()]
+        steps = [CronStep(info.stream.key, entry) for entry in history.entries()]
         if (start := _start_in(steps, asked)) is not None:
             return _account(latest, [*steps[start:], *later], asked)
         later = steps + later
     if asked is not None and asked < later[0].entry.time:
         since = rfc3339(later[0].entry.time)
         raise NotInLog(f"the log knows of {latest.run.full_name} only from {since}")
-    return Account(f"No scheduled time of {latest.run.full_name} is in the log by then. {_outlook(latest)}")
+    return CronExplanation(f"No scheduled time of {latest.run.full_name} is in the log by then. {_outlook(latest)}")
 
 
-def _start_in(steps: list[Step], asked: int | None) -> int | None:
+def _start_in(steps: list[CronStep], asked: int | None) -> int | None:
     for index, step in reversed(list(enumerate(steps))):
         came = step.entry.event
         if isinstance(came, cron.CronTimeCame) and (asked is None or (came.first or came.time) <= asked):
@@ -51,12 +51,12 @@ def _start_in(steps: list[Step], asked: int | None) -> int | None:
     return None
 
 
-def _account(latest: History, steps: list[Step], asked: int | None) -> Account:
+def _account(latest: History, steps: list[CronStep], asked: int | None) -> CronExplanation:
     came, name = steps[0].entry.event, latest.run.info.stream.name
     assert isinstance(came, cron.CronTimeCame)
     if came.first and asked and asked < came.time:
         span = f"from {rfc3339(came.first)} until {rfc3339(came.time)}"
-        return Account(f"No run started {span}: the controller was down or held up.", came.first, steps[:2])
+        return CronExplanation(f"No run started {span}: the controller was down or held up.", came.first, steps[:2])
     told = list(_about(came.time, run_name(name, came.time), steps))
     headline = _verdict(rfc3339(came.time), told)
     if asked is None:
@@ -68,12 +68,12 @@ def _account(latest: History, steps: list[Step], asked: int | None) -> Account:
         if stops:
             outlook = f" stopStrategy stopped the CronWorkflow at {rfc3339(stops[-1].entry.time)}."
         headline = f"The last scheduled time in the log before {rfc3339(asked)} is this. {headline}{outlook}"
-    return Account(headline, came.time, told)
+    return CronExplanation(headline, came.time, told)
 
 
-def _about(time: int, run: str, steps: list[Step]) -> Iterator[Step]:
+def _about(time: int, run: str, steps: list[CronStep]) -> Iterator[CronStep]:
     """Each decision about the time or its run, after its observation and conditions, and each sighting of the run."""
-    turn: list[Step] = []
+    turn: list[CronStep] = []
     for step in steps:
         event = step.entry.event
         turn = [*turn, step] if isinstance(event, Decision) else [step]
@@ -87,7 +87,7 @@ def _about(time: int, run: str, steps: list[Step]) -> Iterator[Step]:
             turn = []
 
 
-def _verdict(time: str, steps: list[Step]) -> str:
+def _verdict(time: str, steps: list[CronStep]) -> str:
     for step in reversed(steps):
         match step.entry.event:
             case cron.CronRunRefused(message=reason):
@@ -107,7 +107,7 @@ def _outlook(history: History) -> str:
     state = history.cron_state()
     if state.closed:
         return f"The log ends at {rfc3339(state.time)}."
-    if state.standing.tally.stopped:
+    if state.standing.counters.stopped:
         return "The CronWorkflow has stopped."
     if state.standing.owed:
         return "No time comes until that is settled."

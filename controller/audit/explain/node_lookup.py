@@ -21,7 +21,7 @@ def aliases_in(state: State) -> Aliases:
             node.id,
             node.display_name,
             node.pod.name if node.pod else "",
-            node.place.step if node.place.item and node.parent and not node.parent.place.step else "",
+            node.position.step if node.position.item and node.parent and not node.parent.position.step else "",
         )
         for name, node in state.nodes.items()
     }

@@ -17,7 +17,7 @@ from tiphys.controller.audit.redact.specs import REDACTED, skeleton, template_na
 from tiphys.controller.model import pods, resources
 from tiphys.controller.model.events import codec, locks, metrics, operations, recorded
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.values import Call, Item, Outputs, Place, Precedent, Settings, Value
+from tiphys.controller.model.events.values import Call, Item, NodePosition, Outputs, PriorNode, Settings, Value
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.status.summary import summary_of
 from tiphys.store.records import Record
@@ -71,7 +71,7 @@ class _Redactor:
         self._spec = codec.encode(events[0])
         first: Any = events[0]
         self._workflow, self._events = first, events
-        specs = [first.spec, *first.library.values(), *map(self._template_in, events)]
+        specs = [first.spec, *first.workflow_templates.values(), *map(self._template_in, events)]
         self._templates = {name for spec in specs for name in template_names(spec)}
 
     def struct(self, value: Any) -> Any:
@@ -106,31 +106,35 @@ class _Redactor:
         return skeleton(value)
 
     def specs(self, value: dict[str, Any], holder: Any) -> dict[str, Any]:
-        return {self.library(name, holder): skeleton(spec) for name, spec in value.items()}
+        return {self.workflow_template(name, holder): skeleton(spec) for name, spec in value.items()}
 
-    def library(self, value: str, _: Any) -> str:
+    def workflow_template(self, value: str, _: Any) -> str:
         """One that was not read at admission is made of tags."""
-        return value if value in self._workflow.library else f"{value.partition('/')[0]}/{self._alias(value)}"
+        return (
+            value if value in self._workflow.workflow_templates else f"{value.partition('/')[0]}/{self._alias(value)}"
+        )
 
     def template(self, value: str, _: Any) -> str:
         """It may be made of tags, and name nothing."""
         return value if value in self._templates else self._alias(value)
 
-    def answer(self, value: Any, holder: operations.ChoreDone) -> Any:
-        match self._chore_of(holder), value:
+    def answer(self, value: Any, holder: operations.OperationDone) -> Any:
+        match self._operation_of(holder), value:
             case operations.ReadTemplate(), _:
                 return skeleton(value)
             case operations.ReadCache(), {"created": int(created)}:
                 return {"created": created}
         return REDACTED
 
-    def _chore_of(self, done: operations.ChoreDone) -> operations.Chore | None:
+    def _operation_of(self, done: operations.OperationDone) -> operations.Operation | None:
         return getattr(self._events[done.request - 1], "chore", None)
 
     def _template_in(self, event: e.Event) -> Any:
         if isinstance(event, e.WorkflowRetried):
             return event.workflow.spec
-        if isinstance(event, operations.ChoreDone) and isinstance(self._chore_of(event), operations.ReadTemplate):
+        if isinstance(event, operations.OperationDone) and isinstance(
+            self._operation_of(event), operations.ReadTemplate
+        ):
             return event.answer
         return None
 
@@ -218,34 +222,39 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     Value: _allow("name", global_name=_R.global_name),
     Outputs: _allow("parameters exit_code", artifacts=_R.artifacts),
     Item: _allow("index", json=lambda *_: f'"{REDACTED}"'),
-    Place: _allow("parent boundary after step index hook hook_of", library=_R.library),
+    NodePosition: _allow("parent boundary after step index hook hook_of", workflow_template=_R.workflow_template),
     Call: _allow("node", template=_R.template, arguments=_R.keys),
-    Settings: _allow("default_retries max_depth pod_restarts discard_delay"),
-    Precedent: _allow("type started finished inputs host pod_uid", message=_R.message),
+    Settings: _allow("default_retries max_depth pod_restarts pod_gc_delay"),
+    PriorNode: _allow("type started finished inputs host pod_uid", message=_R.message),
     Controls: _allow("shutdown active_deadline_seconds parallelism"),
     pods.Pod: _allow("uid phase containers host reason deletion_grace", message=_R.message, disruption=_R.message),
-    pods.Job: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
-    pods.Signing: _allow(),
-    pods.Discard: _allow("strategy delay"),
-    pods.Collected: _allow("saved status_code", unsaved=_R.keys),
+    pods.PodRequest: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
+    pods.SigningKey: _allow(),
+    pods.PodGcPlan: _allow("strategy delay"),
+    pods.CollectedOutputs: _allow("saved status_code", unsaved=_R.keys),
     pods.Container: _allow("name waiting"),
     pods.Exit: _allow("code reason"),
-    resources.Action: _allow("verb"),
+    resources.ResourceRequest: _allow("verb"),
     resources.Target: _allow("api_version kind plural uid"),
     resources.Clause: _allow("condition"),
     locks.Lock: _allow(namespace=_R.lock_name, name=_R.lock_name, key=_R.lock_name),
-    operations.ReadTemplate: _allow(library=_R.library),
-    operations.CreateClaim: _allow(volume=_R.alias, name=_R.alias),
-    operations.DeleteClaim: _allow(volume=_R.alias, name=_R.alias),
+    operations.ReadTemplate: _allow(workflow_template=_R.workflow_template),
+    operations.CreatePVC: _allow(volume=_R.alias, name=_R.alias),
+    operations.DeletePVC: _allow(volume=_R.alias, name=_R.alias),
     operations.DeleteArtifacts: _allow(artifacts=_R.artifacts),
-    operations.ChoreRequested: _allow(),
-    operations.ChoreDone: _allow("request", answer=_R.answer),
+    operations.OperationRequested: _allow(),
+    operations.OperationDone: _allow("request", answer=_R.answer),
     e.WorkflowAdmitted: _allow(
-        "uid namespace name created", spec=_R.spec, written=_R.spec, library=_R.specs, errors=_R.each, warnings=_R.each
+        "uid namespace name created",
+        spec=_R.spec,
+        written=_R.spec,
+        workflow_templates=_R.specs,
+        errors=_R.each,
+        warnings=_R.each,
     ),
     e.WorkflowEdited: _allow("unapplied"),
-    e.WorkflowAdopted: _allow("started precedents"),
-    e.WorkflowRetried: _allow("precedents taken_back started"),
+    e.WorkflowAdopted: _allow("started prior_nodes"),
+    e.WorkflowRetried: _allow("prior_nodes taken_back started"),
     e.LogOutdated: _allow(""),
     e.WorkflowForbidden: _allow(message=_R.message),
     e.WorkflowAborted: _allow("reason uncommitted is_last", message=_R.message),
@@ -284,7 +293,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     **{
         kind: _allow()
         for kind in (
-            *(e.WorkflowStarted, e.WorkflowLabelled, e.WorkflowDeleted, e.DeadlinePassed, e.NodeLetIn, e.TimerFired),
+            *(e.WorkflowStarted, e.WorkflowLabelled, e.WorkflowDeleted, e.DeadlinePassed, e.NodeAdmitted, e.TimerFired),
             *(e.PodObserved, e.PodRefused, e.PodStopRequested, e.NodeDaemoned, e.CacheConsulted),
             *(e.PodStopRefused, e.PodDeletionRequested, e.StatusRefused),
             *(e.ResourceRequested, e.ResourceGone, e.ResourceRefused, metrics.MetricRefused),

@@ -81,7 +81,7 @@ def report_of(history: History) -> Report:
             type=track.type,
             template=track.template,
             badge=track.badge,
-            is_hook=bool(track.place.hook),
+            is_hook=bool(track.position.hook),
             box=indexes.get(nesting.box(name)),
             after=[indexes[other] for other in nesting.after(name)],
             drawn_as=indexes.get(nesting.stand_in(name) or WORKFLOW),

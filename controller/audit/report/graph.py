@@ -16,12 +16,12 @@ class Nesting:
         self._tracks = tracks
         self._members: dict[str, list[str]] = defaultdict(list)
         for name, track in tracks.items():
-            if not track.place.hook:
-                self._members[track.place.parent].append(name)
+            if not track.position.hook:
+                self._members[track.position.parent].append(name)
         self._attempts = {
-            (track.place.parent, track.place.index): name
+            (track.position.parent, track.position.index): name
             for name, track in tracks.items()
-            if self._type(track.place.parent) == NodeType.RETRY and not track.place.hook
+            if self._type(track.position.parent) == NodeType.RETRY and not track.position.hook
         }
 
     def stand_in(self, name: str) -> str | None:
@@ -30,7 +30,7 @@ class Nesting:
         return self._members[name][0] if is_bare else None
 
     def box(self, name: str) -> str:
-        parent = self._tracks[name].place.parent
+        parent = self._tracks[name].position.parent
         if parent not in self._tracks:
             return WORKFLOW
         return self.box(parent) if self.stand_in(parent) else parent
@@ -38,23 +38,23 @@ class Nesting:
     def label(self, name: str) -> str:
         """Argo calls a step group `[2]`, where its steps say more, and a hook by a name too long for a box."""
         track = self._tracks[name]
-        if track.place.hook:
-            return name.removeprefix(f"{track.place.hook_of}.")
+        if track.position.hook:
+            return name.removeprefix(f"{track.position.hook_of}.")
         if track.type != NodeType.STEP_GROUP or self.stand_in(name):
             return track.label
-        steps = dict.fromkeys(self._tracks[member].place.step for member in self._members[name])
+        steps = dict.fromkeys(self._tracks[member].position.step for member in self._members[name])
         return ", ".join(list(filter(None, steps))[:5]) or track.label
 
     def after(self, name: str) -> list[str]:
-        place, box = self._tracks[name].place, self.box(name)
-        if place.hook:
-            sources: tuple[str, ...] = (place.hook_of,)
-        elif self.stand_in(place.parent):
-            sources = self._tracks[place.parent].place.after
-        elif place.index and (earlier := self._attempts.get((place.parent, place.index - 1))):
+        position, box = self._tracks[name].position, self.box(name)
+        if position.hook:
+            sources: tuple[str, ...] = (position.hook_of,)
+        elif self.stand_in(position.parent):
+            sources = self._tracks[position.parent].position.after
+        elif position.index and (earlier := self._attempts.get((position.parent, position.index - 1))):
             sources = (earlier,)
         else:
-            sources = place.after
+            sources = position.after
         beside = dict.fromkeys(self._member_holding(source, box) for source in sources)
         return [other for other in beside if other and other != name]
 

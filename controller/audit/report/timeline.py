@@ -6,7 +6,7 @@ from itertools import islice
 
 from msgspec import Struct
 
-from tiphys.controller.model.events.values import WORKFLOW, Place
+from tiphys.controller.model.events.values import WORKFLOW, NodePosition
 from tiphys.controller.model.events.workflow import CallQueued, Entry, Event
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.fold import evolve, initial
@@ -41,7 +41,7 @@ class Life:
 
 @dataclass(slots=True)
 class Track:
-    place: Place
+    position: NodePosition
     label: str
     type: str = ""
     template: str = ""
@@ -101,15 +101,20 @@ class Tracker:
                 self._see(node)
             elif name in state.queued:
                 call = state.queues[state.queued[name]][name]
-                label = name.removeprefix(call.place.parent).removeprefix(".")
-                self.tracks.setdefault(name, Track(call.place, label, template=call.template))
+                label = name.removeprefix(call.position.parent).removeprefix(".")
+                self.tracks.setdefault(name, Track(call.position, label, template=call.template))
                 self._life(name).note(self._now(QUEUED))
             elif name in self._alive:
                 self._alive[name].note(self._now(DROPPED))
 
     def _see(self, node: Node) -> None:
-        track = self.tracks.setdefault(node.name, Track(node.place, node.display_name))
-        track.place, track.label, track.type, track.template = node.place, node.display_name, node.type, node.template
+        track = self.tracks.setdefault(node.name, Track(node.position, node.display_name))
+        track.position, track.label, track.type, track.template = (
+            node.position,
+            node.display_name,
+            node.type,
+            node.template,
+        )
         track.badge = _badge(node)
         life = self._life(node.name)
         # A node that was adopted, or recorded late, knows its own times better than the event does.

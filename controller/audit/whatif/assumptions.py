@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from tiphys.controller.audit.whatif.node_match import Fit, fit, lineage, split_pair
-from tiphys.controller.audit.whatif.outcomes import BadAssumption, Outcome, parse_outcomes
+from tiphys.controller.audit.whatif.outcomes import AssumedOutcome, BadAssumption, parse_outcomes
 from tiphys.controller.model.state.workflow import Node
 
 
@@ -13,7 +13,7 @@ from tiphys.controller.model.state.workflow import Node
 class Assumption:
     text: str
     pattern: str
-    outcomes: list[Outcome]
+    outcomes: list[AssumedOutcome]
     matched: bool = False
     used: bool = False
     turns: Counter[tuple[str, str]] = field(default_factory=Counter)
@@ -22,7 +22,7 @@ class Assumption:
 @dataclass(frozen=True)
 class Choice:
     assumption: Assumption
-    outcome: Outcome
+    outcome: AssumedOutcome
     fit: Fit
 
 

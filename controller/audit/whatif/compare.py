@@ -10,8 +10,8 @@ from tiphys.controller.audit.describe.parts import request_of
 from tiphys.controller.audit.redecide import changes, in_words
 from tiphys.controller.audit.whatif.assumptions import Assumptions
 from tiphys.controller.audit.whatif.node_match import identity
-from tiphys.controller.audit.whatif.recorded_run import Past
-from tiphys.controller.audit.whatif.simulator import Supposed, play
+from tiphys.controller.audit.whatif.recorded_run import RecordedRun
+from tiphys.controller.audit.whatif.simulator import SimulatedRun, play
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.phases import NodeType, Phase
@@ -35,13 +35,13 @@ class Divergence(Struct, frozen=True):
     detail: str  # What differs, if the two read alike.
 
 
-class Change(Struct, frozen=True):
+class OutcomeChange(Struct, frozen=True):
     node: str
     recorded: Phase | None
     supposed: Phase | None
 
 
-def divergence(past: Past, run: Supposed) -> Divergence | None:
+def divergence(past: RecordedRun, run: SimulatedRun) -> Divergence | None:
     """A workflow that was retried by hand never ran in one go, so its own spec is played for comparison."""
     log = play(past.workflow, past.start, Assumptions(), past).log if past.retry else past.entries
     is_whole = isinstance(log[-1].event, e.WorkflowFinished)
@@ -82,14 +82,14 @@ def _side(log: list[e.Entry], entry: e.Entry | None) -> Side | None:
     return Side(in_words(entry.event), entry.event.rule, because[::-1])
 
 
-def changed_nodes(recorded: State, supposed: State) -> list[Change]:
+def changed_nodes(recorded: State, supposed: State) -> list[OutcomeChange]:
     """Of a run that stops short, only the nodes that have ended."""
     old, new = _steps(recorded), _steps(supposed)
     found = []
     for key, node in (old | new).items():
         was, would = (each[key].phase if key in each else None for each in (old, new))
         if was != would and (supposed.finished or (key in new and node.finished)):
-            found.append(Change(node.name, was, would))
+            found.append(OutcomeChange(node.name, was, would))
     return found
 
 

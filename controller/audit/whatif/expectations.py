@@ -26,7 +26,7 @@ def parse_expectation(text: str) -> Expectation:
     raise ValueError(f"{word!r} is not one of {', '.join(phases)}")
 
 
-def disappointments(state: State, expectations: list[Expectation]) -> Iterator[str]:
+def unmet_expectations(state: State, expectations: list[Expectation]) -> Iterator[str]:
     """A retried step counts as it ended. An attempt counts only if it is named."""
     for pattern, phase in expectations:
         if not pattern:

@@ -30,7 +30,7 @@ def fit(pattern: str, node: Node) -> Fit:
     """An attempt also answers to the names of the step that it is an attempt at."""
     names = {
         node.template: Fit.TEMPLATE,
-        **dict.fromkeys([node.place.step, node.caller.name, node.caller.display_name], Fit.STEP),
+        **dict.fromkeys([node.position.step, node.caller.name, node.caller.display_name], Fit.STEP),
         node.display_name: Fit.DISPLAY_NAME,
         node.name: Fit.NAME,
     }

@@ -22,7 +22,7 @@ class BadAssumption(Exception):
     pass
 
 
-class Outcome(Struct, frozen=True, forbid_unknown_fields=True):
+class AssumedOutcome(Struct, frozen=True, forbid_unknown_fields=True):
     phase: End = "Succeeded"
     exit: ExitCode | None = None
     after: int = SECOND  # From the request to the end.
@@ -41,7 +41,7 @@ class Outcome(Struct, frozen=True, forbid_unknown_fields=True):
                 raise BadAssumption(f"'{key}' does not apply to {subject}")
 
 
-def parse_outcomes(text: str) -> list[Outcome]:
+def parse_outcomes(text: str) -> list[AssumedOutcome]:
     try:
         values = [value for _, value in read_values(text.encode(), "OUTCOME")]
         if len(values) != 1 or values[0] == []:
@@ -68,7 +68,7 @@ def _rekeyed(typed: Any, written: Any) -> Any:
     return typed
 
 
-def _outcome(typed: Any, written: Any) -> Outcome:
+def _outcome(typed: Any, written: Any) -> AssumedOutcome:
     """Results and outputs are text, and are taken as written: YAML would make 1.10 a number and `no` false."""
     if not isinstance(typed, dict):
         return _outcome({"exit" if type(typed) is int else "phase": typed}, {})
@@ -90,7 +90,7 @@ def _outcome(typed: Any, written: Any) -> Outcome:
             given[key] = {name: _text(value, written.get(key, {}).get(name)) for name, value in values.items()}
     if isinstance(given.get("fields"), dict):
         given["fields"] = [given["fields"]]
-    outcome = msgspec.convert(given, Outcome)
+    outcome = msgspec.convert(given, AssumedOutcome)
     if outcome.exit is not None and phase not in (("Failed", "deleted", "evicted") if outcome.exit else ("Succeeded",)):
         raise BadAssumption(f"exit code {outcome.exit} does not go with {phase}")
     return outcome

@@ -6,19 +6,19 @@ from collections.abc import Iterable, Iterator
 import msgspec
 from msgspec.structs import replace
 
-from tiphys.controller.audit.whatif.fakes.base import TIMERS, Beat, Life
+from tiphys.controller.audit.whatif.fakes.base import TIMERS, Life, ScheduledEvent
 from tiphys.controller.audit.whatif.fakes.kinds import node_of, stand_in_for
 from tiphys.controller.audit.whatif.node_match import identity
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import LocksAwaited, LocksGranted, LocksRefused
-from tiphys.controller.model.events.operations import ChoreDone
+from tiphys.controller.model.events.operations import OperationDone
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Timer
 from tiphys.controller.model.phases import UNFINISHED
 from tiphys.controller.model.spec.base import Controls
 
 
-class Past:
+class RecordedRun:
     """After a manual retry, it has the latest life of each node, and the edits since that retry."""
 
     def __init__(self, entries: Iterable[e.Entry]) -> None:
@@ -44,7 +44,7 @@ class Past:
             case e.WorkflowRetried():
                 self.workflow, self.start, self.retry = event.workflow, entry.time, entry
                 self.adoption, self.edits = None, []
-                self._kept = {name for name, node in event.precedents.items() if node.phase not in UNFINISHED}
+                self._kept = {name for name, node in event.prior_nodes.items() if node.phase not in UNFINISHED}
             case e.WorkflowAdopted():
                 self.adoption = entry
             case (
@@ -65,7 +65,7 @@ class Past:
                     life.ended, life.was_dismissed = entry.time, event.rule == Rule.DAEMON_DONE
             case e.PodStopRequested(node, phase) if phase and (life := self._life_of(node)):
                 life.ended, life.was_dismissed, life.after_stop = entry.time, event.rule == Rule.DAEMON_DONE, []
-            case LocksAwaited() | LocksGranted() | LocksRefused() | ChoreDone():
+            case LocksAwaited() | LocksGranted() | LocksRefused() | OperationDone():
                 pass  # They are no part of a pod's life. See `locking.py` and `chores.py`.
             case e.Observation() if life := self._life_of(node_of(event)):
                 (life.sightings if life.after_stop is None else life.after_stop).append(entry)
@@ -89,16 +89,16 @@ class Past:
         alike = [life for life in lives if stand_in_for(life.request.event) is stand_in_for(request)]
         return alike[restarts] if restarts < len(alike) else None
 
-    def firing(self, timer: e.TimerSet) -> Beat | None:
+    def firing(self, timer: e.TimerSet) -> ScheduledEvent | None:
         """A timer that the recorded run set too is as late as it was then, when the controller may have been down."""
         key, fired = (timer.node, timer.timer, timer.due), e.TimerFired(timer.node, timer.timer)
         if key not in self._firings:
             return None
         if entry := self._firings[key]:
-            return Beat(entry.time, entry.seq, fired)
-        return Beat(max(timer.due, self._ends.get(timer.node, self.end)), TIMERS, fired)
+            return ScheduledEvent(entry.time, entry.seq, fired)
+        return ScheduledEvent(max(timer.due, self._ends.get(timer.node, self.end)), TIMERS, fired)
 
-    def edits_of(self, controls: Controls) -> Iterator[Beat]:
+    def edits_of(self, controls: Controls) -> Iterator[ScheduledEvent]:
         """An edit restates every control. Only those that it changed are laid over the new spec's."""
         before = msgspec.structs.asdict(self.workflow.controls)
         for entry in self.edits:
@@ -108,4 +108,4 @@ class Past:
                 after = msgspec.structs.asdict(edit.controls)
                 controls = replace(controls, **{name: after[name] for name in after if after[name] != before[name]})
                 edit, before = replace(edit, controls=controls), after
-            yield Beat(entry.time, entry.seq, edit)
+            yield ScheduledEvent(entry.time, entry.seq, edit)

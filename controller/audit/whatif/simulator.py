@@ -12,21 +12,21 @@ from msgspec.structs import replace
 from tiphys.controller.audit.describe.parts import request_of
 from tiphys.controller.audit.whatif.assumptions import Assumptions, Choice
 from tiphys.controller.audit.whatif.fakes import pod_status
-from tiphys.controller.audit.whatif.fakes.base import GAPS, IMAGINED, TIMERS, Beat, Case, Gap, StandIn
+from tiphys.controller.audit.whatif.fakes.base import GAPS, IMAGINED, TIMERS, Case, Fake, Gap, ScheduledEvent
 from tiphys.controller.audit.whatif.fakes.kinds import node_of, stand_in_for
-from tiphys.controller.audit.whatif.fakes.locks import Locksmith
-from tiphys.controller.audit.whatif.fakes.operations import Given, Handyman
+from tiphys.controller.audit.whatif.fakes.locks import FakeLocks
+from tiphys.controller.audit.whatif.fakes.operations import FakeOperations, SuppliedObjects
 from tiphys.controller.audit.whatif.node_match import Fit
-from tiphys.controller.audit.whatif.outcomes import BadAssumption, Outcome
-from tiphys.controller.audit.whatif.recorded_run import Past
-from tiphys.controller.engine.core.context import Memory, Turn
+from tiphys.controller.audit.whatif.outcomes import AssumedOutcome, BadAssumption
+from tiphys.controller.audit.whatif.recorded_run import RecordedRun
+from tiphys.controller.engine.core.context import DecisionContext, EngineCache
 from tiphys.controller.engine.core.shutdown import paused
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.engine.scope.scope import template_scope
 from tiphys.controller.engine.scope.variables import fixed_workflow_variables
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import LocksGranted
-from tiphys.controller.model.events.operations import ChoreRequested, queue_of
+from tiphys.controller.model.events.operations import OperationRequested, queue_of
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.fold import initial
@@ -50,7 +50,7 @@ class Unknown(Struct, frozen=True):
 
 
 @dataclass
-class Supposed:
+class SimulatedRun:
     """A run, as far as it can be told: to its end, or else to the moment of its `unknowns`."""
 
     state: State
@@ -68,7 +68,7 @@ class _Endless(Exception):
 
 @dataclass(frozen=True, eq=False)
 class _Errand:
-    stand_in: StandIn[Any]
+    stand_in: Fake[Any]
     case: Case[Any]
     choice: Choice | None
 
@@ -77,37 +77,41 @@ def play(
     workflow: e.WorkflowAdmitted,
     start: int,
     assumptions: Assumptions,
-    past: Past | None = None,
-    given: Given | None = None,
-) -> Supposed:
+    past: RecordedRun | None = None,
+    given: SuppliedObjects | None = None,
+) -> SimulatedRun:
     """With no past, a node that no assumption covers does what is usual. With one, it is unknown."""
-    return _Player(e.Entry(1, start, workflow), assumptions, past, given or Given()).play()
+    return _Player(e.Entry(1, start, workflow), assumptions, past, given or SuppliedObjects()).play()
 
 
 class _Player:
-    def __init__(self, first: e.Entry, assumptions: Assumptions, past: Past | None, given: Given) -> None:
+    def __init__(
+        self, first: e.Entry, assumptions: Assumptions, past: RecordedRun | None, given: SuppliedObjects
+    ) -> None:
         self._state = initial(first)
-        self._run = Supposed(self._state, [first], now=first.time)
+        self._run = SimulatedRun(self._state, [first], now=first.time)
         self._engine, self._assumptions, self._past = Engine(self._state), assumptions, past
         self._agenda: list[tuple[int, int, int, e.Observation | Gap, str, _Errand | None]] = []
         self._order = itertools.count()
         self._errands: dict[str, _Errand] = {}
-        self._memory = Memory(self._state.workflow.spec, self._state.library)
-        self._handyman = Handyman(self._state, assumptions, past, given)
+        self._memory = EngineCache(self._state.workflow.spec, self._state.workflow_templates)
+        self._handyman = FakeOperations(self._state, assumptions, past, given)
         self._recorded_keys: dict[str, str] = {}
-        self._locksmith = Locksmith(self._state, past.entries if past else [])
+        self._locksmith = FakeLocks(self._state, past.entries if past else [])
         self._set_aside: dict[str, e.Event] = {}
         self._recorded = sum(isinstance(entry.event, e.NodeStarted) for entry in past.entries) if past else 0
         self._last_moment = (past.end if past else first.time) + MOST_YEARS * 365 * 86400 * SECOND
 
-    def play(self) -> Supposed:
+    def play(self) -> SimulatedRun:
         run, state = self._run, self._state
         try:
             self._begin()
             # Time stops at an unknown: whatever that node did next could change everything else.
             while self._agenda and not state.finished and not (run.unknowns and self._agenda[0][0] > run.now):
-                time, _, _, what, node, errand = heapq.heappop(self._agenda)
-                if errand is None or errand is self._errands[node]:  # Or else the node has asked for something new.
+                time, _, _, what, node, resource_action = heapq.heappop(self._agenda)
+                if (
+                    resource_action is None or resource_action is self._errands[node]
+                ):  # Or else the node has asked for something new.
                     self._happen(time, what, node)
         except _Endless as endless:
             run.unknowns.append(endless.unknown)
@@ -122,18 +126,18 @@ class _Player:
             self._expect(beat)
         if past and past.adoption:
             assert isinstance(past.adoption.event, e.Observation)
-            self._expect(Beat(past.adoption.time, past.adoption.seq, past.adoption.event))
+            self._expect(ScheduledEvent(past.adoption.time, past.adoption.seq, past.adoption.event))
         else:
             self._decide(workflow)
 
-    def _expect(self, beat: Beat, node: str = WORKFLOW, errand: _Errand | None = None) -> None:
+    def _expect(self, beat: ScheduledEvent, node: str = WORKFLOW, resource_action: _Errand | None = None) -> None:
         time = max(beat.time, self._run.now)
-        heapq.heappush(self._agenda, (time, beat.rank, next(self._order), beat.what, node, errand))
+        heapq.heappush(self._agenda, (time, beat.rank, next(self._order), beat.what, node, resource_action))
 
     def _happen(self, time: int, what: e.Observation | Gap, node: str) -> None:
         state = self._state
         request = request_of(node)  # A chore goes by the name of its queue.
-        if node and request not in state.chores and node not in state.open_nodes:
+        if node and request not in state.operations and node not in state.open_nodes:
             return
         if isinstance(what, e.TimerFired) and state.timers.get(what.node, {}).get(what.timer, time + 1) > time:
             return  # Dropped, or moved.
@@ -141,7 +145,7 @@ class _Player:
             raise _Endless(node, f"it would still be running after {MOST_YEARS} years")
         self._run.now = time
         if isinstance(what, Gap) and request:
-            asker = state.chores[request].node or next(iter(state.queues.get(node, ())), WORKFLOW)
+            asker = state.operations[request].node or next(iter(state.queues.get(node, ())), WORKFLOW)
             self._run.unknowns.append(Unknown(asker, what.reason, what.outcome and f"{asker}={what.outcome}"))
         elif isinstance(what, Gap):
             self._bridge(self._errands[node], what)
@@ -162,26 +166,26 @@ class _Player:
         log += decisions
         for entry in log[first:]:
             self._follow(entry.event)
-            if isinstance(entry.event, ChoreRequested):
+            if isinstance(entry.event, OperationRequested):
                 self._expect(self._handyman.answer(entry), queue_of(entry.seq))
             for beat in self._locksmith.follow(entry):
                 self._expect(beat)
 
     def _follow(self, decision: e.Event) -> None:
         if isinstance(decision, e.TimerSet):
-            punctual = Beat(decision.due, TIMERS, e.TimerFired(decision.node, decision.timer))
+            punctual = ScheduledEvent(decision.due, TIMERS, e.TimerFired(decision.node, decision.timer))
             self._expect((self._past and self._past.firing(decision)) or punctual, decision.node)
-        elif isinstance(decision, e.NodeStarted) and (decision.place.index or 0) >= self._recorded + MOST_ATTEMPTS:
+        elif isinstance(decision, e.NodeStarted) and (decision.position.index or 0) >= self._recorded + MOST_ATTEMPTS:
             node = self._state.nodes[decision.node]
             if node.is_attempt:
                 raise _Endless(node.caller.name, f"it would be tried more than {MOST_ATTEMPTS:,} times")
         elif isinstance(decision, e.PodStopRequested) and decision.phase:
             self._stop(decision.node)
-        if isinstance(decision, e.NodeLetIn):
+        if isinstance(decision, e.NodeAdmitted):
             decision = self._set_aside.pop(decision.node, decision)
         if (stand_in := stand_in_for(decision)) and (asker := self._state.open_nodes.get(node_of(decision))):
             assert isinstance(decision, e.Decision)
-            if asker.stands_aside:  # A Suspend node cannot be resumed until it has its locks.
+            if asker.waits_for_lock:  # A Suspend node cannot be resumed until it has its locks.
                 self._set_aside[asker.name] = decision
             else:
                 self._serve(stand_in, self._case(decision))
@@ -189,25 +193,33 @@ class _Player:
     def _stop(self, name: str) -> None:
         """The rest of its life is void. It reports as it did if the recorded run stopped it too."""
         before, pod, now = self._errands[name], self._state.nodes[name].pod, self._state.time
-        errand = self._errands[name] = _Errand(before.stand_in, before.case, before.choice)
+        resource_action = self._errands[name] = _Errand(before.stand_in, before.case, before.choice)
         is_recalled = name not in self._run.assumed
-        life = self._past.life_like(errand.case.request, pod.restarts) if self._past and pod and is_recalled else None
+        life = (
+            self._past.life_like(resource_action.case.request, pod.restarts)
+            if self._past and pod and is_recalled
+            else None
+        )
         if life is None or life.ended is None or life.after_stop is None:
-            self._expect(Beat(now, IMAGINED, pod_status.stopped(errand.case)), name, errand)
+            self._expect(ScheduledEvent(now, IMAGINED, pod_status.stopped(resource_action.case)), name, resource_action)
             return
         for entry in life.after_stop:
             assert isinstance(entry.event, e.Observation)
-            self._expect(Beat(now + entry.time - life.ended, entry.seq, replace(entry.event, node=name)), name, errand)
+            self._expect(
+                ScheduledEvent(now + entry.time - life.ended, entry.seq, replace(entry.event, node=name)),
+                name,
+                resource_action,
+            )
 
     def _case(self, request: e.Decision) -> Case[Any]:
         state, memory = self._state, self._memory
-        node, turn = state.nodes[node_of(request)], Turn(state, memory, [])
+        node, turn = state.nodes[node_of(request)], DecisionContext(state, memory, [])
         if not memory.workflow_variables or state.parameters:
-            memory.workflow_variables = fixed_workflow_variables(state, turn.program.spec)
-        template = turn.program.routine_of(node).template
+            memory.workflow_variables = fixed_workflow_variables(state, turn.compiled_spec.spec)
+        template = turn.compiled_spec.compiled_template_of(node).template
         return Case(request, state.time, node, state, template, template_scope(turn, node), self._recorded_keys)
 
-    def _serve(self, stand_in: StandIn[Any], case: Case[Any]) -> None:
+    def _serve(self, stand_in: Fake[Any], case: Case[Any]) -> None:
         """The log answers first. Only an assumption that gives the node's full name overrules it."""
         name, past = case.node.name, self._past
         restarts = case.node.pod.restarts if case.node.pod and isinstance(case.request, e.PodRequested) else 0
@@ -217,21 +229,23 @@ class _Player:
             choice = (
                 None if stand_in.is_incidental(case) else self._assumptions.choose(case.state.workflow.uid, case.node)
             )
-        errand = self._errands[name] = _Errand(stand_in, case, choice)
+        resource_action = self._errands[name] = _Errand(stand_in, case, choice)
         life = past.life_like(case.request, restarts) if past and not (choice and choice.fit is Fit.NAME) else None
         if not (past and life):
             gap = Gap("it never ran" if past else "nothing says how it would end")
-            self._expect(Beat(case.time, GAPS, gap), name, errand)
+            self._expect(ScheduledEvent(case.time, GAPS, gap), name, resource_action)
             return
         for beat in stand_in.recall(case, life, past.end if life.ended is None else life.ended):
             if isinstance(beat.what, Gap):
-                self._expect(beat, name, errand)
+                self._expect(beat, name, resource_action)
                 return
             is_renamed = node_of(beat.what) != name
-            self._expect(beat._replace(what=replace(beat.what, node=name)) if is_renamed else beat, name, errand)
+            self._expect(
+                beat._replace(what=replace(beat.what, node=name)) if is_renamed else beat, name, resource_action
+            )
 
-    def _bridge(self, errand: _Errand, gap: Gap) -> None:
-        stand_in, case, choice = errand.stand_in, errand.case, errand.choice
+    def _bridge(self, resource_action: _Errand, gap: Gap) -> None:
+        stand_in, case, choice = resource_action.stand_in, resource_action.case, resource_action.choice
         is_unknown = self._past and not stand_in.is_incidental(case)
         name, outcome = case.node.name, choice.outcome if choice else None if is_unknown else stand_in.usual
         if stand_in.ends_unaided(case) and (choice is None or choice.fit is Fit.GLOB):
@@ -246,7 +260,7 @@ class _Player:
         if not stand_in.is_incidental(case):
             self._run.assumed[name] = choice.assumption.text if choice else ""
         for beat in beats:
-            self._expect(beat, name, errand)
+            self._expect(beat, name, resource_action)
 
     def _stalled(self) -> list[Unknown]:
         state = self._state
@@ -263,11 +277,13 @@ def _is_stuck(node: Node) -> bool:
 
 
 def _stay(node: Node) -> str:
-    awaited = node.claim.awaited if node.claim else None
+    awaited = node.lock_request.awaited if node.lock_request else None
     return f"wait for {awaited.lock}, which its own workflow holds," if awaited else f"stay {node.phase}"
 
 
-def _imagined(stand_in: StandIn[Any], case: Case[Any], outcome: Outcome, choice: Choice | None) -> list[Beat]:
+def _imagined(
+    stand_in: Fake[Any], case: Case[Any], outcome: AssumedOutcome, choice: Choice | None
+) -> list[ScheduledEvent]:
     if choice:
         choice.assumption.used = True
     try:
@@ -275,15 +291,15 @@ def _imagined(stand_in: StandIn[Any], case: Case[Any], outcome: Outcome, choice:
         declared = {each.name for each in outputs.parameters} | {each.name for each in outputs.artifacts}
         if choice and choice.fit is not Fit.GLOB and (strange := sorted(outcome.outputs.keys() - declared)):
             raise BadAssumption(f"it has no output parameter '{strange[0]}'")
-        return [Beat(case.time + delay, IMAGINED, what) for delay, what in stand_in.imagine(case, outcome)]
+        return [ScheduledEvent(case.time + delay, IMAGINED, what) for delay, what in stand_in.imagine(case, outcome)]
     except BadAssumption as error:
         raise BadAssumption(f"--assume {choice and choice.assumption.text}: {case.node.name}: {error}") from error
 
 
-def _sufficient(stand_in: StandIn[Any], case: Case[Any]) -> str:
+def _sufficient(stand_in: Fake[Any], case: Case[Any]) -> str:
     """The least that must be said for the node to succeed."""
     try:
-        list(stand_in.imagine(case, Outcome()))
+        list(stand_in.imagine(case, AssumedOutcome()))
     except Gap as gap:
         return gap.outcome
     return "Succeeded"

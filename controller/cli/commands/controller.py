@@ -9,7 +9,7 @@ import re2
 
 from tiphys.controller.cli.long_running import run_until_signalled, serving_options
 from tiphys.controller.kube.config.guards import environment_in
-from tiphys.controller.kube.config.options import Options, Serving
+from tiphys.controller.kube.config.options import CommonOptions, Options
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.json_size import DEFAULT_MEMORY_LIMIT
 
@@ -101,10 +101,10 @@ def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple
     callback=_checked_pattern,
     help="More messages that OnTransientError retries.",
 )
-def command(serving: Serving, default_retries: str, transient_error_pattern: str, **flags: Any) -> None:
+def command(serving: CommonOptions, default_retries: str, transient_error_pattern: str, **flags: Any) -> None:
     """Run the cluster's Workflows, until SIGTERM."""
     gc.disable()  # The imports leave no garbage, and looking for it would slow every restart.
-    from tiphys.controller.manager.run import control
+    from tiphys.controller.manager.run import run_controller
 
     settings = Settings(default_retries=default_retries, transient_error_pattern=transient_error_pattern)
     try:
@@ -117,4 +117,4 @@ def command(serving: Serving, default_retries: str, transient_error_pattern: str
         raise click.UsageError(
             "LEADER_ELECTION_DISABLE cannot be set with a PostgreSQL log, whose replicas need Leases"
         )
-    run_until_signalled(lambda: control(options))
+    run_until_signalled(lambda: run_controller(options))

@@ -12,7 +12,7 @@ import msgspec
 from tiphys.controller.audit.describe.events import describe
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.list_runs import Window, identity
-from tiphys.controller.audit.search import Found, Query, search
+from tiphys.controller.audit.search import EventQuery, Found, search
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import log_option, output_option
 from tiphys.controller.cli.params.select_workflow import chosen_run
@@ -88,7 +88,7 @@ class _Printer:
 
 async def _show(log: Log, workflow: str | None, window: Window, where: Test | None, printer: _Printer) -> None:
     async with open_reader(log, patient=printer.follow) as reader:
-        query = Query(None, window, where)
+        query = EventQuery(None, window, where)
         if workflow is not None:
             run = await chosen_run(reader, workflow)
             is_series = run.is_cron and workflow != run.info.stream.key

@@ -13,8 +13,8 @@ from tiphys.controller.cli.render.terminal import note, printable
 from tiphys.controller.service.log.retention import shortfalls
 from tiphys.store.address import Log
 from tiphys.store.records import StreamInfo
-from tiphys.store.retention import Policy, prune, remove_damaged
-from tiphys.store.sqlite.damage import delete_file_aside, files_aside
+from tiphys.store.retention import RetentionPolicy, prune, remove_damaged
+from tiphys.store.sqlite.damage import delete_quarantined_file, quarantined_files
 
 
 @click.command("prune")
@@ -22,7 +22,7 @@ from tiphys.store.sqlite.damage import delete_file_aside, files_aside
 @click.option("--dry-run", is_flag=True, help="Only name the workflows that would go.")
 @click.option("--damaged", is_flag=True, help="Delete the damaged streams and files that were kept aside.")
 @log_option
-def command(retention: Policy, dry_run: bool, damaged: bool, log: Log) -> None:
+def command(retention: RetentionPolicy, dry_run: bool, damaged: bool, log: Log) -> None:
     """Remove finished workflows from the log, oldest first. A controller may be running."""
     if not (retention.removes or damaged):
         raise click.UsageError("give --keep-for, --max-log-size or --damaged")
@@ -34,17 +34,17 @@ def command(retention: Policy, dry_run: bool, damaged: bool, log: Log) -> None:
 
 
 def _delete_damaged(log: Log, dry_run: bool) -> None:
-    files = files_aside(log) if isinstance(log, Path) else []
+    files = quarantined_files(log) if isinstance(log, Path) else []
     for file in files:
         if not dry_run:
-            delete_file_aside(file)
+            delete_quarantined_file(file)
         click.echo(printable(str(file)))
     streams = anyio.run(remove_damaged, log, dry_run, _name)
     did = "Would delete" if dry_run else "Deleted"
     note(f"{did} {counted(len(files), 'damaged file')} and {counted(streams, 'damaged stream')}.")
 
 
-def _prune(log: Log, retention: Policy, dry_run: bool) -> None:
+def _prune(log: Log, retention: RetentionPolicy, dry_run: bool) -> None:
     with in_one_line():
         outcome = anyio.run(prune, log, retention, dry_run, _name)
     did, uses = ("Would remove", "would use about") if dry_run else ("Removed", "uses")

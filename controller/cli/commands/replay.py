@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.history import History
-from tiphys.controller.audit.status_diff import Change, Comparison, NodeChange, compare
+from tiphys.controller.audit.status_diff import Comparison, FieldChange, NodeChange, compare
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import log_option, output_option
 from tiphys.controller.cli.params.select_workflow import chosen_history
@@ -93,7 +93,7 @@ def _node(node: NodeChange) -> Iterator[str]:
         yield from (f"{_SIGNS[node.change]} {printable(node.name)}", *lines)
 
 
-def _fields(fields: dict[str, Change], how: str) -> Iterator[str]:
+def _fields(fields: dict[str, FieldChange], how: str) -> Iterator[str]:
     for name in filter(fields.__contains__, _WORTH_A_LINE):
         before, after = _shown(fields[name].before), _shown(fields[name].after)
         yield f"    {name}: " + {"added": after, "removed": before}.get(how, f"{before} → {after}")

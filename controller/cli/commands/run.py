@@ -16,7 +16,7 @@ from tiphys.controller.cli.render.live_display import Display
 from tiphys.controller.cli.render.resume_prompt import Resumer
 from tiphys.controller.cli.render.terminal import note
 from tiphys.controller.documents.yaml_files import UnreadableFile
-from tiphys.controller.local.local_objects import Given
+from tiphys.controller.local.local_objects import LocalObjects
 from tiphys.controller.local.run import LocalRun, start_run
 from tiphys.controller.local.submission import NotSubmittable, admitted_from, sorted_out, unmentioned
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
@@ -72,7 +72,12 @@ def _folder_beside(log: Log) -> Path:
 
 
 async def _run(
-    workflows: list[WorkflowAdmitted], given: Given, log: Log, folder: Path, max_processes: int, output_lines: int
+    workflows: list[WorkflowAdmitted],
+    given: LocalObjects,
+    log: Log,
+    folder: Path,
+    max_processes: int,
+    output_lines: int,
 ) -> bool:
     display = Display()
     with anyio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:

@@ -9,9 +9,9 @@ import click
 from msgspec.structs import replace
 
 from tiphys.controller.audit.whatif.assumptions import Assumptions
-from tiphys.controller.audit.whatif.expectations import Expectation, disappointments, parse_expectation
+from tiphys.controller.audit.whatif.expectations import Expectation, parse_expectation, unmet_expectations
 from tiphys.controller.audit.whatif.outcomes import BadAssumption
-from tiphys.controller.audit.whatif.simulator import Supposed, play
+from tiphys.controller.audit.whatif.simulator import SimulatedRun, play
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import output_option, parameter_option
 from tiphys.controller.cli.params.template_files import given_in
@@ -114,14 +114,14 @@ def valid_workflows(documents: list[Document], parameters: dict[str, str], now: 
     return workflows
 
 
-def check_assumptions(assumptions: Assumptions, runs: list[Supposed]) -> None:
+def check_assumptions(assumptions: Assumptions, runs: list[SimulatedRun]) -> None:
     for each in assumptions.all:
         if each.matched and not each.used:
             note(f"--assume {each.text} was not needed: the log, a closer assumption or a timer answered instead.")
         elif not each.matched and not all(run.state.finished for run in runs):
             note(f"--assume {each.text} matches no node so far.")
         elif not each.matched:
-            nodes = [node for run in runs for node in run.state.nodes.values() if node.pod or node.errand]
+            nodes = [node for run in runs for node in run.state.nodes.values() if node.pod or node.resource_action]
             near = difflib.get_close_matches(each.pattern, {n for x in nodes for n in (x.display_name, x.template)}, 1)
             hint = f"; did you mean {near[0]}?" if near else ""
             is_of_cache = each.outcomes[0].phase == "cached"
@@ -129,7 +129,7 @@ def check_assumptions(assumptions: Assumptions, runs: list[Supposed]) -> None:
             raise BadAssumption(f"--assume {each.text} matches no {kinds} that would run{hint * (not is_of_cache)}")
 
 
-def as_json(run: Supposed, expectations: list[Expectation]) -> dict[str, object]:
+def as_json(run: SimulatedRun, expectations: list[Expectation]) -> dict[str, object]:
     state = run.state
     return {
         "name": state.workflow.name,
@@ -143,11 +143,11 @@ def as_json(run: Supposed, expectations: list[Expectation]) -> dict[str, object]
     }
 
 
-def _unmet(run: Supposed, expectations: list[Expectation]) -> list[str]:
-    return list(disappointments(run.state, expectations)) if run.state.finished else []
+def _unmet(run: SimulatedRun, expectations: list[Expectation]) -> list[str]:
+    return list(unmet_expectations(run.state, expectations)) if run.state.finished else []
 
 
-def nodes_of(run: Supposed) -> Iterator[str]:
+def nodes_of(run: SimulatedRun) -> Iterator[str]:
     yield from (f"warning: {printable(warning)}" for warning in run.state.workflow.warnings)
     if rows := list(branches(run.state)):
         yield from tree(rows[:_MOST_ROWS], run.now)
@@ -155,7 +155,7 @@ def nodes_of(run: Supposed) -> Iterator[str]:
         yield f"… and {len(rows) - _MOST_ROWS:,} more nodes, which -o json gives."
 
 
-def ending(run: Supposed, expectations: list[Expectation]) -> Iterator[str]:
+def ending(run: SimulatedRun, expectations: list[Expectation]) -> Iterator[str]:
     state = run.state
     if usual := sum(not text for text in run.assumed.values()):
         yield f"Taken to succeed in a second, for want of an assumption: {usual:,} of {len(run.assumed):,} steps."
@@ -180,7 +180,7 @@ def listed(lines: Sequence[str]) -> Iterator[str]:
         yield f"  … and {len(lines) - _MOST_LISTED:,} more"
 
 
-def leave(runs: list[Supposed], expectations: list[Expectation]) -> None:
+def leave(runs: list[SimulatedRun], expectations: list[Expectation]) -> None:
     if any(_unmet(run, expectations) for run in runs):
         raise SystemExit(UNEXPECTED)
     if not all(run.state.finished for run in runs):

@@ -8,7 +8,7 @@ import click
 
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.list_runs import identity
-from tiphys.controller.audit.verify import Finding, Scope, Verdict, verify
+from tiphys.controller.audit.verify import Problem, VerifyResult, VerifyScope, verify
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import log_option, output_option
 from tiphys.controller.cli.params.select_workflow import listing_candidates
@@ -43,7 +43,7 @@ def command(
     if head and workflow is None:
         raise click.UsageError("--head is one workflow's, so it needs WORKFLOW")
     with in_one_line(NotInLog):
-        verdict = asyncio.run(_verify(log, Scope(workflow, head, ledger_head, redecide)))
+        verdict = asyncio.run(_verify(log, VerifyScope(workflow, head, ledger_head, redecide)))
     if output == "json":
         echo_json(_as_json(verdict))
     else:
@@ -51,12 +51,12 @@ def command(
     raise SystemExit(bool(verdict.problems))
 
 
-async def _verify(log: Log, scope: Scope) -> Verdict:
+async def _verify(log: Log, scope: VerifyScope) -> VerifyResult:
     async with open_reader(log) as reader, listing_candidates(reader):
         return await verify(reader, scope)
 
 
-def _lines(verdict: Verdict, redecide: bool) -> Iterator[str]:
+def _lines(verdict: VerifyResult, redecide: bool) -> Iterator[str]:
     yield from (f"{_subject(each)}: {each.message}" for each in verdict.problems)
     yield from (f"{_subject(each)}: not decided again, since {each.message}" for each in verdict.skipped)
     extent = f"{counted(verdict.workflows, 'workflow')}, {counted(verdict.events, 'event')}"
@@ -74,11 +74,11 @@ def _lines(verdict: Verdict, redecide: bool) -> Iterator[str]:
         yield "There is no ledger here, so a workflow that was removed whole would not show."
 
 
-def _subject(finding: Finding) -> str:
+def _subject(finding: Problem) -> str:
     return f"{finding.stream.full_name} ({finding.stream.key})" if finding.stream else "The log"
 
 
-def _as_json(verdict: Verdict) -> dict[str, object]:
+def _as_json(verdict: VerifyResult) -> dict[str, object]:
     """The heads of a log that fails are not worth keeping."""
     ok = not verdict.problems
     return {
@@ -93,6 +93,6 @@ def _as_json(verdict: Verdict) -> dict[str, object]:
     }
 
 
-def _finding(finding: Finding) -> dict[str, object]:
+def _finding(finding: Problem) -> dict[str, object]:
     stream = finding.stream
     return {"workflow": stream and identity(stream), "seq": finding.seq, "message": finding.message}

@@ -5,27 +5,27 @@ from collections.abc import Iterator
 import click
 from msgspec.structs import replace
 
-from tiphys.controller.audit.describe.parts import library_in_words
+from tiphys.controller.audit.describe.parts import workflow_template_in_words
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.redecide import changes, first_difference, in_words
 from tiphys.controller.audit.whatif.assumptions import Assumptions
-from tiphys.controller.audit.whatif.compare import Change, Divergence, changed_nodes, divergence
+from tiphys.controller.audit.whatif.compare import Divergence, OutcomeChange, changed_nodes, divergence
 from tiphys.controller.audit.whatif.expectations import Expectation
 from tiphys.controller.audit.whatif.outcomes import BadAssumption
-from tiphys.controller.audit.whatif.recorded_run import Past
-from tiphys.controller.audit.whatif.simulator import Supposed, play
+from tiphys.controller.audit.whatif.recorded_run import RecordedRun
+from tiphys.controller.audit.whatif.simulator import SimulatedRun, play
 from tiphys.controller.cli.commands import simulate
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import log_option
 from tiphys.controller.cli.params.select_workflow import chosen_history
-from tiphys.controller.cli.params.template_files import as_document, given_in, libraries_in
+from tiphys.controller.cli.params.template_files import as_document, given_in, workflow_templates_in
 from tiphys.controller.cli.params.workflow_files import read_files
 from tiphys.controller.cli.render.node_tree import headline
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
 from tiphys.controller.documents.yaml_files import Document, Lines, UnreadableFile
 from tiphys.controller.local.submission import NotSubmittable
 from tiphys.controller.model.events.codec import to_plain
-from tiphys.controller.model.events.operations import ChoreRequested, ReadTemplate
+from tiphys.controller.model.events.operations import OperationRequested, ReadTemplate
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.names import API_VERSION
 from tiphys.controller.model.spec.merge import merged
@@ -62,7 +62,7 @@ def command(
     history = chosen_history(log, workflow)
     with in_one_line(NotInLog, UnreadableFile, NotSubmittable, BadAssumption):
         drift = first_difference(history)
-        past, recorded = Past(history.entries()), history.state()
+        past, recorded = RecordedRun(history.entries()), history.state()
         documents = read_files(files)
         edited = _edited(past, documents, parameters) if files or parameters else past.workflow
         run = play(edited, past.start, assumptions, past, given_in(documents))
@@ -85,31 +85,36 @@ def command(
     simulate.leave([run], expectations)
 
 
-def _edited(past: Past, documents: list[Document], parameters: dict[str, str]) -> WorkflowAdmitted:
+def _edited(past: RecordedRun, documents: list[Document], parameters: dict[str, str]) -> WorkflowAdmitted:
     """The new spec under the old identity. What the files lack, the Workflow included, is as it was recorded."""
-    recorded, templates = past.workflow, libraries_in(documents)
+    recorded, templates = past.workflow, workflow_templates_in(documents)
     if not any(document.body.get("kind") == "Workflow" for document in documents):
         base = template_of(recorded.written)
         _require_use(past, templates)
-        spec = recorded.written if base and base.library in templates else recorded.spec
+        spec = recorded.written if base and base.workflow_template in templates else recorded.spec
         body = {"apiVersion": API_VERSION, "kind": "Workflow", "spec": spec}
         documents = [*documents, Document(body, "the recorded workflow", Lines(1, {}))]
     documents = [_renamed(each, recorded) if each.body.get("kind") == "Workflow" else each for each in documents]
-    documents += [as_document(name, spec) for name, spec in recorded.library.items() if name not in templates]
+    documents += [
+        as_document(name, spec) for name, spec in recorded.workflow_templates.items() if name not in templates
+    ]
     new, *others = simulate.valid_workflows(documents, parameters, 0)
     if others:
         raise NotSubmittable(f"--spec must give one Workflow, and gives {len(others) + 1}")
     return replace(new, **{field: getattr(recorded, field) for field in _NOT_FROM_FILES})
 
 
-def _require_use(past: Past, libraries: set[str]) -> None:
+def _require_use(past: RecordedRun, workflow_templates: set[str]) -> None:
     """Or a template under a wrong name would seem to make no difference. One that is used may name the others."""
-    asked = (entry.event.chore for entry in past.entries if isinstance(entry.event, ChoreRequested))
-    used = {*past.workflow.library, *(chore.library for chore in asked if isinstance(chore, ReadTemplate))}
+    asked = (entry.event.operation for entry in past.entries if isinstance(entry.event, OperationRequested))
+    used = {
+        *past.workflow.workflow_templates,
+        *(operation.workflow_template for operation in asked if isinstance(operation, ReadTemplate)),
+    }
     if base := template_of(past.workflow.written):
-        used.add(base.library)
-    if libraries and used.isdisjoint(libraries):
-        names = f"no workflowTemplateRef or templateRef to {library_in_words(min(libraries))}"
+        used.add(base.workflow_template)
+    if workflow_templates and used.isdisjoint(workflow_templates):
+        names = f"no workflowTemplateRef or templateRef to {workflow_template_in_words(min(workflow_templates))}"
         raise NotSubmittable(f"--spec gives no Workflow, and {past.workflow.name} has {names}")
 
 
@@ -120,7 +125,7 @@ def _renamed(document: Document, recorded: WorkflowAdmitted) -> Document:
     return simulate.with_metadata(document, metadata | identity) if isinstance(metadata, dict) else document
 
 
-def _notes(past: Past, run: Supposed) -> Iterator[str]:
+def _notes(past: RecordedRun, run: SimulatedRun) -> Iterator[str]:
     if past.retry:
         yield f"It was retried or taken back at event {past.retry.seq}. This is one run, with each node's latest pod."
     if past.adoption:
@@ -140,7 +145,7 @@ def _arguments(workflow: WorkflowAdmitted) -> object:
 
 
 def _comparison(
-    recorded: State, run: Supposed, parting: Divergence | None, changed: list[Change], notes: list[str]
+    recorded: State, run: SimulatedRun, parting: Divergence | None, changed: list[OutcomeChange], notes: list[str]
 ) -> Iterator[str]:
     yield f"Recorded: {headline(recorded, recorded.time)}"
     yield from simulate.listed(notes)

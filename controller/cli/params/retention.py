@@ -13,7 +13,7 @@ from typing import Any
 import click
 import durationpy
 
-from tiphys.store.retention import GRACE_SECONDS, Policy
+from tiphys.store.retention import GRACE_SECONDS, RetentionPolicy
 
 _DURATION = re.compile(r"([0-9]{1,6}(\.[0-9]+)?[dhms]){1,4}")
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)([kKMGT])(i?)B?")
@@ -49,7 +49,7 @@ def retention_options(command: Callable[..., None]) -> Callable[..., None]:
     )
     @functools.wraps(command)
     def with_policy(keep_for: float | None, max_log_size: int | None, export_to: Path | None, **others: Any) -> None:
-        policy = Policy(keep_for, max_log_size, export_to)
+        policy = RetentionPolicy(keep_for, max_log_size, export_to)
         if export_to and not policy.removes:
             raise click.UsageError("--export-to needs --keep-for or --max-log-size")
         command(retention=policy, **others)

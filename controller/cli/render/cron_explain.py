@@ -6,7 +6,7 @@ import click
 
 from tiphys.controller.audit.describe.events import describe
 from tiphys.controller.audit.errors import NotInLog
-from tiphys.controller.audit.explain.cron import Account, Step, account_of
+from tiphys.controller.audit.explain.cron import CronExplanation, CronStep, explanation_of
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import identity
 from tiphys.controller.audit.lookup import runs_of
@@ -31,12 +31,12 @@ def explain_cron(log: Log, reference: str, history: History, time: str, output: 
     echo_lines([click.style(printable(account.headline), bold=True), *(["", *columns(rows)] if rows else [])])
 
 
-async def _account(log: Log, reference: str, asked: int | None) -> Account:
+async def _account(log: Log, reference: str, asked: int | None) -> CronExplanation:
     async with open_reader(log) as reader:
-        return await account_of(reader, await runs_of(reader, reference), asked)
+        return await explanation_of(reader, await runs_of(reader, reference), asked)
 
 
-def _plain(step: Step) -> dict[str, object]:
+def _plain(step: CronStep) -> dict[str, object]:
     entry, event = step.entry, step.entry.event
-    place = {"stream": step.stream, "seq": entry.seq, "time": precise(entry.time), "kind": event.KIND}
-    return place | {"rule": event.rule if isinstance(event, Decision) else None, "text": describe(event)}
+    position = {"stream": step.stream, "seq": entry.seq, "time": precise(entry.time), "kind": event.KIND}
+    return position | {"rule": event.rule if isinstance(event, Decision) else None, "text": describe(event)}

@@ -20,7 +20,7 @@ from tiphys.controller.cli.render.terminal import echo_lines, note, printable
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.workflow import Node, State
-from tiphys.controller.service.runtime import Order
+from tiphys.controller.service.runtime import EffectRequest
 from tiphys.controller.service.workers.pool import wall_clock
 
 _SECONDS_A_FRAME = 0.1
@@ -80,7 +80,7 @@ class Display:
         self.change.set()
         self.change = anyio.Event()
 
-    def output(self, order: Order, lines: list[str]) -> None:
+    def output(self, order: EffectRequest, lines: list[str]) -> None:
         state = self._states[order.workflow.uid]
         # A step can write before its predecessor's end is published. Among many at once, order means little.
         if len(state.open_nodes) <= _FEW_NODES:

@@ -60,5 +60,5 @@ def branches(state: State) -> Iterator[tuple[str, Node]]:
 
 def _shown_under(state: State, node: Node) -> Node | None:
     """A hook hangs from its subject. Step groups are left out, as their numbers say nothing."""
-    above = state.nodes[node.place.hook_of] if node.place.hook else node.parent
+    above = state.nodes[node.position.hook_of] if node.position.hook else node.parent
     return above.parent if above and above.type is NodeType.STEP_GROUP else above

@@ -76,9 +76,9 @@ class Resumer:
         self._display.notice(f"{self._display.label(worker.state, node)} is suspended. {how}{' early' * is_timed}.")
         supplied = await self._values(node, wanted)
         if supplied is not None:
-            worker.tell(NodeEdited(node.name, Phase.SUCCEEDED, supplied=supplied))
+            worker.submit(NodeEdited(node.name, Phase.SUCCEEDED, supplied=supplied))
         elif not is_timed:
-            worker.tell(NodeEdited(node.name, Phase.FAILED, NOBODY_TO_RESUME))
+            worker.submit(NodeEdited(node.name, Phase.FAILED, NOBODY_TO_RESUME))
 
     async def _values(self, node: Node, wanted: list[Value]) -> dict[str, str] | None:
         """None if the input ends first."""

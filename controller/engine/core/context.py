@@ -13,8 +13,8 @@ from enum import IntEnum
 from typing import Any, Concatenate, ParamSpec
 
 from tiphys.controller.engine.core import size_limits
-from tiphys.controller.engine.spec.compiled import Program
-from tiphys.controller.model.events.operations import Chore
+from tiphys.controller.engine.spec.compiled import CompiledSpec
+from tiphys.controller.model.events.operations import Operation
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Call, Outputs, Timer
 from tiphys.controller.model.events.workflow import (
@@ -49,11 +49,11 @@ Work = Callable[[], object] | Call
 
 
 @dataclass
-class Memory:
+class EngineCache:
     """What the engine keeps between observations to save work. Losing it changes no decision."""
 
     spec: Any
-    library: dict[str, Any] = field(default_factory=dict)
+    workflow_template: dict[str, Any] = field(default_factory=dict)
     workflow_variables: dict[str, str | None] = field(default_factory=dict)
     step_variables: dict[str, dict[str, str | None]] = field(default_factory=dict)  # Of finished loops.
     targets: dict[str, tuple[list[str], set[str]]] = field(default_factory=dict)  # And the tasks that they need.
@@ -63,21 +63,21 @@ class Memory:
     @property
     def size(self) -> int:
         """Of what can be far larger than the events that it follows from."""
-        return self._size_of_variables + (self.program.size_of_defaults if "program" in self.__dict__ else 0)
+        return self._size_of_variables + (self.compiled_spec.size_of_defaults if "program" in self.__dict__ else 0)
 
     def remember(self, loop: str, variables: dict[str, str | None]) -> None:
         self.step_variables[loop] = variables
         self._size_of_variables += sum(text_size(value) for value in variables.values() if value)
 
     @functools.cached_property
-    def program(self) -> Program:
-        return Program(self.spec, self.library)
+    def compiled_spec(self) -> CompiledSpec:
+        return CompiledSpec(self.spec, self.workflow_template)
 
 
-class Turn:
-    def __init__(self, state: State, memory: Memory, decisions: list[Entry]) -> None:
+class DecisionContext:
+    def __init__(self, state: State, memory: EngineCache, decisions: list[Entry]) -> None:
         self.state, self.memory, self.decisions = state, memory, decisions
-        self.cause, self.meter = state.version, size_limits.Meter()
+        self.cause, self.meter = state.version, size_limits.WorkBudget()
         self.observation = state.version  # Its position. Nothing that is decided after it has had any effect yet.
         self.abandoning = False  # The spec may be what is broken, so nothing may read it.
         self.foresight = size_limits.FORESIGHT_BYTES
@@ -85,7 +85,7 @@ class Turn:
         self.postponed = 0  # Calls that are sure to be made in this turn.
         self._nodes_before = len(state.nodes)
         self.catching_up = False  # With the nodes that the workflow came with. Nothing new starts meanwhile.
-        self.lookups: dict[Chore, int] = {}  # Those requested in this turn, which its calls share.
+        self.lookups: dict[Operation, int] = {}  # Those requested in this turn, which its calls share.
         self._stages: list[deque[tuple[Work, int]]] = [deque() for _ in Stage]
         self._to_start: list[tuple[Work, int]] = []
 
@@ -94,8 +94,8 @@ class Turn:
         return self.state.time
 
     @property
-    def program(self) -> Program:
-        return self.memory.program
+    def compiled_spec(self) -> CompiledSpec:
+        return self.memory.compiled_spec
 
     @property
     def postpones(self) -> bool:
@@ -142,18 +142,18 @@ class Turn:
             self.emit(rule, TimerSet(node, timer, due))
 
     def later(
-        self, stage: Stage, rule: Callable[Concatenate["Turn", P], object], *args: P.args, **kwargs: P.kwargs
+        self, stage: Stage, rule: Callable[Concatenate["DecisionContext", P], object], *args: P.args, **kwargs: P.kwargs
     ) -> None:
         work = functools.partial(rule, self, *args, **kwargs), self.cause
         (self._to_start if stage is Stage.START else self._stages[stage]).append(work)
 
     def postpone(self, boundary: Node, steps: Iterable[Step], calls: int, work: Callable[[], object]) -> None:
-        def resume(_: Turn) -> None:
+        def resume(_: DecisionContext) -> None:
             self.postponed -= calls
             work()
 
         self.postponed += calls
-        nests = any(self.program.may_nest(boundary.place.library, step) for step in steps)
+        nests = any(self.compiled_spec.may_nest(boundary.position.workflow_template, step) for step in steps)
         self.later(Stage.POSTPONED if nests else Stage.POSTPONED_LEAVES, resume)
 
     def request(self, call: Call) -> None:

@@ -2,14 +2,14 @@
 
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import LocksAwaited, LocksGranted, LocksRefused
-from tiphys.controller.model.events.operations import ChoreDone
+from tiphys.controller.model.events.operations import OperationDone
 from tiphys.controller.model.phases import UNFINISHED
 from tiphys.controller.model.pods import Pod
-from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.model.state.workflow import Node, State
 
 
-def is_news(state: State, observation: e.Observation) -> bool:
+def is_new(state: State, observation: e.Observation) -> bool:
     if state.finished:
         return isinstance(observation, e.WorkflowRetried | e.LogOutdated)
     if state.is_abandoned and not _bears_on_stopping(state, observation):
@@ -24,13 +24,13 @@ def is_news(state: State, observation: e.Observation) -> bool:
         case e.WorkflowEdited(controls, unapplied):
             return (controls, unapplied) != (state.controls, state.unapplied_edits)
         case LocksAwaited(request=request) | LocksGranted(request=request) | LocksRefused(request=request):
-            claim = state.claims.get(request)
+            claim = state.lock_requests.get(request)
             return claim is not None and not claim.granted and observation != claim.awaited
-        case ChoreDone(request=request):
-            return request in state.chores
+        case OperationDone(request=request):
+            return request in state.operations
         case e.TimerFired(name, timer):
             return timer in state.timers.get(name, ())
-        case e.NodeEdited(name) if (node := state.suspended_nodes.get(name)) and not node.stands_aside:
+        case e.NodeEdited(name) if (node := state.suspended_nodes.get(name)) and not node.waits_for_lock:
             known = {(output.name, output.value) for output in (node.outputs.parameters if node.outputs else ())}
             changed = observation.phase not in UNFINISHED or observation.message not in ("", node.message)
             return changed or not known.issuperset(observation.supplied.items())
@@ -44,8 +44,8 @@ def is_news(state: State, observation: e.Observation) -> bool:
             | e.ResourceObserved(name)
             | e.ResourceGone(name)
             | e.ResourceRefused(name)
-        ) if (node := state.open_nodes.get(name)) and node.errand:
-            return _is_resource_news(node.errand, observation)
+        ) if (node := state.open_nodes.get(name)) and node.resource_action:
+            return _is_resource_news(node.resource_action, observation)
     return isinstance(observation, e.WorkflowForbidden | e.WorkflowAborted | e.LogOutdated)
 
 
@@ -62,7 +62,7 @@ def _bears_on_stopping(state: State, observation: e.Observation) -> bool:
 
 
 def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.PodRefused) -> bool:
-    if node is None or node.pod is None or node.errand:
+    if node is None or node.pod is None or node.resource_action:
         return False
     latest = node.pod.latest
     match observation:
@@ -76,10 +76,12 @@ def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.P
     return True
 
 
-def _is_resource_news(errand: Errand, observation: e.Observation) -> bool:
+def _is_resource_news(resource_action: ResourceAction, observation: e.Observation) -> bool:
     match observation:
         case e.ResourceObserved(fields=fields):
-            return bool(errand.delay) or repr(fields) != repr(errand.fields)  # To `==`, 1 and true are the same.
+            return bool(resource_action.delay) or repr(fields) != repr(
+                resource_action.fields
+            )  # To `==`, 1 and true are the same.
         case e.ResourceRefused(transient=True):
-            return not errand.delay
+            return not resource_action.delay
     return True

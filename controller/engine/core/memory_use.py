@@ -54,15 +54,17 @@ class MemoryUse:
     def count_afresh(self, state: State) -> None:
         """For a state whose events were not counted."""
         self._replaceable = {}
-        self.kept = SPEC_COPIES * size_of(state.workflow) + _NODE_COPIES * _size_of_each(state.precedents.values())
-        late = (spec for name, spec in state.library.items() if name not in state.workflow.library)
-        self.kept += SPEC_COPIES * _size_of_each(late) + _size_of_each(state.chores.values())
+        self.kept = SPEC_COPIES * size_of(state.workflow) + _NODE_COPIES * _size_of_each(state.prior_nodes.values())
+        late = (
+            spec for name, spec in state.workflow_templates.items() if name not in state.workflow.workflow_templates
+        )
+        self.kept += SPEC_COPIES * _size_of_each(late) + _size_of_each(state.operations.values())
         for table in (state.global_outputs, state.global_artifacts, state.parameters, state.hook_inputs):
             self.kept += _size_of_each(table.values())
         for node in state.nodes.values():
             self.kept += _A_NODE + size_of(_facts(node))
             if node.pod and not node.finished:
-                self._replace(node.name, size_of(node.pod.job or node.pod.latest))
+                self._replace(node.name, size_of(node.pod.pod_request or node.pod.latest))
         for queue in state.queues.values():
             for call in queue.values():
                 self._replace(call.node, size_of(call))
@@ -76,7 +78,13 @@ def size_of_state(state: State) -> int:
 def _facts(node: Node) -> object:
     pod = node.pod
     shown = node.name, node.display_name, node.message, node.inputs, node.outputs, node.artifacts, node.outbound
-    return shown, node.place, node.precedent, node.errand, pod and (pod.to_save, node.finished and pod.latest)
+    return (
+        shown,
+        node.position,
+        node.prior_node,
+        node.resource_action,
+        pod and (pod.to_save, node.finished and pod.latest),
+    )
 
 
 def _size_of_each(values: Any) -> int:

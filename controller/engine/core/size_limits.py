@@ -16,7 +16,7 @@ MAX_TURN_MEMORY = 1 << 30  # What its decisions take as objects, which is far mo
 MAX_STEPS_AT_ONCE = 4_000_000  # Of expressions, between two pauses. No other workflow runs meanwhile.
 MAX_GATHERED_BYTES = 64 << 20
 MAX_DEFAULTS_BYTES = 32 << 20  # Of `templateDefaults`, once each template has its copy.
-MAX_LIBRARY_BYTES = 64 << 20  # Of the WorkflowTemplates that a workflow is admitted with.
+MAX_WORKFLOW_TEMPLATE_BYTES = 64 << 20  # Of the WorkflowTemplates that a workflow is admitted with.
 FORESIGHT_BYTES = 64 << 20  # How much text one turn may go through, to count nodes that it has yet to make.
 LARGE_TURN_NODES = 2000  # A turn that has started so many lists all its loops before it starts more.
 
@@ -31,7 +31,7 @@ class TooLarge(Exception):
         self.rule = rule
 
 
-class Meter:
+class WorkBudget:
     """What follows from one observation: the text that tags give, the items that loops list, and the decisions."""
 
     def __init__(self) -> None:

@@ -48,15 +48,17 @@ def stop_verdict(state: CronState, source: str) -> ConditionEvaluated:
 
 
 def _variables(state: CronState) -> dict[str, Any]:
-    tally, labels, annotations = state.standing.tally, state.definition.labels, state.definition.annotations
+    counters, labels, annotations = state.standing.counters, state.definition.labels, state.definition.annotations
     return {
         f"{_ROOT}.name": state.name,
         f"{_ROOT}.namespace": state.namespace,
         f"{_ROOT}.labels": labels | {"json": to_json(dict(labels))},
         f"{_ROOT}.annotations": annotations | {"json": to_json(dict(annotations))},
-        f"{_ROOT}.succeeded": tally.succeeded,
-        f"{_ROOT}.failed": tally.failed,
-        f"{_ROOT}.lastScheduledTime": None if tally.last_scheduled is None else Time.at(tally.last_scheduled / SECOND),
+        f"{_ROOT}.succeeded": counters.succeeded,
+        f"{_ROOT}.failed": counters.failed,
+        f"{_ROOT}.lastScheduledTime": None
+        if counters.last_scheduled is None
+        else Time.at(counters.last_scheduled / SECOND),
     }
 
 

@@ -19,19 +19,19 @@ def react(state: CronState, observation: Observation, now: int) -> list[Entry]:
     """The observation and its decisions, which the state then holds. Nothing, if it is no news."""
     if not _is_news(state, observation):
         return []
-    turn, before = _Turn(state, max(now, state.time)), state.standing.tally
-    turn.add(observation)
+    ctx, before = _CronContext(state, max(now, state.time)), state.standing.counters
+    ctx.add(observation)
     if isinstance(observation, cron.CronClosed):
-        return turn.entries
-    tally = state.standing.tally
-    if (tally.succeeded, tally.failed) != (before.succeeded, before.failed):
-        _stop_if_due(turn)
+        return ctx.entries
+    counters = state.standing.counters
+    if (counters.succeeded, counters.failed) != (before.succeeded, before.failed):
+        _stop_if_due(ctx)
     if isinstance(observation, cron.CronTimeCame):
-        _time_came(turn, observation)
+        _time_came(ctx, observation)
     elif (held := state.standing.held) and _is_within_deadline(state, held) and not _hindrance(state):
-        _consider(turn, held)
-    _prune(turn)
-    return turn.entries
+        _consider(ctx, held)
+    _prune(ctx)
+    return ctx.entries
 
 
 def _is_news(state: CronState, observation: Observation) -> bool:
@@ -39,8 +39,8 @@ def _is_news(state: CronState, observation: Observation) -> bool:
     match observation:
         case cron.CronEdited(definition):
             return definition != state.definition
-        case cron.CronStatusEdited(tally):
-            return tally != standing.tally
+        case cron.CronStatusEdited(counters):
+            return counters != standing.counters
         case cron.CronRunSeen(name, uid, outcome):
             return not (run := standing.runs.get(name)) or (run.uid, run.outcome) != (uid, outcome)
         case cron.CronRunGone(name):
@@ -48,7 +48,7 @@ def _is_news(state: CronState, observation: Observation) -> bool:
     return True
 
 
-class _Turn:
+class _CronContext:
     def __init__(self, state: CronState, time: int) -> None:
         self.state, self._time = state, time
         self.entries: list[Entry] = []
@@ -62,38 +62,38 @@ class _Turn:
         self.add(decision)
 
 
-def _time_came(turn: _Turn, came: cron.CronTimeCame) -> None:
+def _time_came(ctx: _CronContext, came: cron.CronTimeCame) -> None:
     if came.first is not None:
         reason = "the controller was down or held up, and only the latest missed time can run"
-        turn.because(CronRule.SUPERSEDED, cron.CronTimeSkipped(came.first, reason, until=came.time))
-    if came.missed and not _is_within_deadline(turn.state, came.time):
-        late, deadline = (turn.state.time - came.time) // SECOND, turn.state.definition.spec.starting_deadline_seconds
+        ctx.because(CronRule.SUPERSEDED, cron.CronTimeSkipped(came.first, reason, until=came.time))
+    if came.missed and not _is_within_deadline(ctx.state, came.time):
+        late, deadline = (ctx.state.time - came.time) // SECOND, ctx.state.definition.spec.starting_deadline_seconds
         reason = f"the controller came to it {late} s late, and startingDeadlineSeconds is {deadline}"
-        turn.because(CronRule.MISSED, cron.CronTimeSkipped(came.time, reason))
+        ctx.because(CronRule.MISSED, cron.CronTimeSkipped(came.time, reason))
     else:
-        _consider(turn, came.time)
+        _consider(ctx, came.time)
 
 
 def _is_within_deadline(state: CronState, time: int) -> bool:
     return state.time < time + state.definition.spec.starting_deadline_seconds * SECOND
 
 
-def _consider(turn: _Turn, time: int) -> None:
-    state, spec = turn.state, turn.state.definition.spec
+def _consider(ctx: _CronContext, time: int) -> None:
+    state, spec = ctx.state, ctx.state.definition.spec
     name = run_name(state.name, time)
     if name in state.standing.runs:
-        turn.because(CronRule.EXISTS, cron.CronTimeSkipped(time, f"its run, {name}, exists already"))
-    elif error := _stop_if_due(turn):
-        turn.because(CronRule.STOP_ERROR, cron.CronTimeSkipped(time, f"stopStrategy: {error}", condition=SPEC_ERROR))
-    elif state.standing.tally.stopped:
-        turn.because(CronRule.STOPPED, cron.CronTimeSkipped(time, "stopStrategy has stopped the CronWorkflow"))
+        ctx.because(CronRule.EXISTS, cron.CronTimeSkipped(time, f"its run, {name}, exists already"))
+    elif error := _stop_if_due(ctx):
+        ctx.because(CronRule.STOP_ERROR, cron.CronTimeSkipped(time, f"stopStrategy: {error}", condition=SPEC_ERROR))
+    elif state.standing.counters.stopped:
+        ctx.because(CronRule.STOPPED, cron.CronTimeSkipped(time, "stopStrategy has stopped the CronWorkflow"))
     elif hindrance := _hindrance(state):
         rule, reason = hindrance
-        turn.because(rule, cron.CronTimeSkipped(time, reason, held=_is_within_deadline(state, time)))
-    elif _when_holds(turn, time):
+        ctx.because(rule, cron.CronTimeSkipped(time, reason, held=_is_within_deadline(state, time)))
+    elif _when_holds(ctx, time):
         replaces = tuple(state.active) if spec.concurrency_policy == "Replace" else ()
-        turn.because(
-            CronRule.REPLACE if replaces else CronRule.RUN, cron.CronRunRequested(cron.Request(name, time, replaces))
+        ctx.because(
+            CronRule.REPLACE if replaces else CronRule.RUN, cron.CronRunRequested(cron.RunRequest(name, time, replaces))
         )
 
 
@@ -109,34 +109,34 @@ def _hindrance(state: CronState) -> tuple[CronRule, str] | None:
     return None
 
 
-def _when_holds(turn: _Turn, time: int) -> bool:
-    if not (source := turn.state.definition.spec.when):
+def _when_holds(ctx: _CronContext, time: int) -> bool:
+    if not (source := ctx.state.definition.spec.when):
         return True
-    turn.because(CronRule.WHEN, verdict := when_verdict(turn.state, source))
+    ctx.because(CronRule.WHEN, verdict := when_verdict(ctx.state, source))
     if verdict.error:
-        turn.because(
+        ctx.because(
             CronRule.WHEN_ERROR, cron.CronTimeSkipped(time, f"when: {verdict.error}", condition=SUBMISSION_ERROR)
         )
     elif not verdict.result:
-        turn.because(CronRule.WHEN_FALSE, cron.CronTimeSkipped(time, f"when '{verdict.resolved}' evaluated false"))
+        ctx.because(CronRule.WHEN_FALSE, cron.CronTimeSkipped(time, f"when '{verdict.resolved}' evaluated false"))
     return bool(verdict.result)
 
 
-def _stop_if_due(turn: _Turn) -> str:
+def _stop_if_due(ctx: _CronContext) -> str:
     """Returns the expression's error, if it has one."""
-    state, strategy = turn.state, turn.state.definition.spec.stop_strategy
-    if not strategy or state.standing.tally.stopped or state.definition.errors:
+    state, strategy = ctx.state, ctx.state.definition.spec.stop_strategy
+    if not strategy or state.standing.counters.stopped or state.definition.errors:
         return ""
-    turn.because(CronRule.STOP, verdict := stop_verdict(state, strategy.expression))
+    ctx.because(CronRule.STOP, verdict := stop_verdict(state, strategy.expression))
     if verdict.result:
-        turn.because(CronRule.STOP, cron.CronStopped())
+        ctx.because(CronRule.STOP, cron.CronStopped())
     return verdict.error
 
 
-def _prune(turn: _Turn) -> None:
+def _prune(ctx: _CronContext) -> None:
     """An invalid spec may not have the limits that its author meant, so it deletes nothing."""
-    spec, runs = turn.state.definition.spec, turn.state.standing.runs
-    if turn.state.definition.errors:
+    spec, runs = ctx.state.definition.spec, ctx.state.standing.runs
+    if ctx.state.definition.errors:
         return
     ended = sorted((run.finished, name) for name, run in runs.items() if run.outcome and not run.pruned)
     for good, limit, default in (
@@ -145,4 +145,4 @@ def _prune(turn: _Turn) -> None:
     ):
         newest_first = [name for _, name in reversed(ended) if (runs[name].outcome is Phase.SUCCEEDED) == good]
         for name in newest_first[default if limit < 0 else limit :]:
-            turn.because(CronRule.HISTORY, cron.CronRunPruned(name))
+            ctx.because(CronRule.HISTORY, cron.CronRunPruned(name))

@@ -128,7 +128,7 @@ def next_time(spec: CronSpec, anchor: int, after: int) -> int | None:
 def next_due(state: CronState) -> int | None:
     """No time comes while a run is owed, so runs cannot pile up behind an API server that is down."""
     standing = state.standing
-    if standing.owed or standing.tally.stopped:
+    if standing.owed or standing.counters.stopped:
         return None
     return next_time(state.definition.spec, standing.anchor, standing.cursor)
 

@@ -5,7 +5,7 @@ Its pods are stopped. The nodes that enclose them, and the workflow, keep their 
 
 from collections.abc import Iterator
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.pods import stop as pod_stop
 from tiphys.controller.engine.policies import gc_and_volumes
 from tiphys.controller.model.events import workflow as e
@@ -28,51 +28,51 @@ def reason_in(observation: e.Observation) -> tuple[Rule, str] | None:
     return rule, message
 
 
-def abandon(turn: Turn, rule: Rule, message: str) -> Iterator[None]:
+def abandon(ctx: DecisionContext, rule: Rule, message: str) -> Iterator[None]:
     """There may be a great many nodes to end, so it pauses between them."""
-    state, turn.abandoning = turn.state, True
+    state, ctx.abandoning = ctx.state, True
     if state.finished:
         return
-    if not state.is_abandoned and any(pod_stop.may_be_running(turn, node) for node in state.open_nodes.values()):
-        turn.emit(rule, e.WorkflowEnding(Phase.ERROR, message, abandoned=True))
+    if not state.is_abandoned and any(pod_stop.may_be_running(ctx, node) for node in state.open_nodes.values()):
+        ctx.emit(rule, e.WorkflowEnding(Phase.ERROR, message, abandoned=True))
     for call in [call for queue in state.queues.values() for call in queue.values()]:
-        turn.emit(rule, e.CallDropped(call.node, call.place.parent))
+        ctx.emit(rule, e.CallDropped(call.node, call.position.parent))
         yield
     enclosing = set[Node]()
     for node in reversed(list(state.open_nodes.values())):
         if not (node.finished or node in enclosing or node.type is NodeType.CONTAINER):
-            pod_stop.stop(turn, rule, node, Phase.ERROR, message)
+            pod_stop.stop(ctx, rule, node, Phase.ERROR, message)
             parent = None if node.finished else node.parent
             while parent and parent not in enclosing:
                 enclosing.add(parent)
                 parent = parent.parent
             yield
     if not state.stopping:
-        yield from finish(turn, rule, message)
+        yield from finish(ctx, rule, message)
 
 
-def heard(turn: Turn, observation: e.Observation) -> Iterator[None]:
+def heard(ctx: DecisionContext, observation: e.Observation) -> Iterator[None]:
     """All that an abandoned workflow still decides."""
-    state, turn.abandoning = turn.state, True
+    state, ctx.abandoning = ctx.state, True
     assert state.ending
     match observation:
         case e.PodObserved(name) | e.PodGone(name):
-            pod_stop.observed(turn, state.nodes[name])
+            pod_stop.observed(ctx, state.nodes[name])
         case e.PodStopRefused(name):
-            pod_stop.refused(turn, state.nodes[name], observation)
+            pod_stop.refused(ctx, state.nodes[name], observation)
         case e.TimerFired(name) if name in state.stopping:
-            pod_stop.timer_fired(turn, state.nodes[name])
+            pod_stop.timer_fired(ctx, state.nodes[name])
     if not state.stopping:
-        turn.cause = state.ending.cause
-        yield from finish(turn, Rule(state.ending.rule), state.ending.message)
+        ctx.cause = state.ending.cause
+        yield from finish(ctx, Rule(state.ending.rule), state.ending.message)
 
 
-def finish(turn: Turn, rule: Rule, message: str) -> Iterator[None]:
-    state = turn.state
+def finish(ctx: DecisionContext, rule: Rule, message: str) -> Iterator[None]:
+    state = ctx.state
     for node in reversed(list(state.open_nodes.values())):
         if not node.finished:
-            pod_stop.end_without_waiting(turn, rule, node, Phase.ERROR, message)
+            pod_stop.end_without_waiting(ctx, rule, node, Phase.ERROR, message)
             yield
     if not (state.deleted or state.clean_up):
-        gc_and_volumes.plan_expiry(turn, Phase.ERROR)
-    turn.emit(rule, e.WorkflowFinished(Phase.ERROR, message))
+        gc_and_volumes.plan_expiry(ctx, Phase.ERROR)
+    ctx.emit(rule, e.WorkflowFinished(Phase.ERROR, message))

@@ -2,7 +2,7 @@
 
 import contextlib
 
-from tiphys.controller.engine.core.context import Stage, Turn
+from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.lifecycle.launch import launch
 from tiphys.controller.engine.nodes import adoption, arguments
@@ -13,7 +13,7 @@ from tiphys.controller.engine.scope.variables import node_variables
 from tiphys.controller.engine.spec.references import overlaps
 from tiphys.controller.expressions.expr.expression import Expression, parse_expr
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import Place, Timer
+from tiphys.controller.model.events.values import NodePosition, Timer
 from tiphys.controller.model.names import EXIT_HOOK, hook_name
 from tiphys.controller.model.phases import NEVER_RAN, NodeType, Phase
 from tiphys.controller.model.spec.workflow import Hook, Parameters, hooks_of
@@ -26,32 +26,37 @@ _FAILURES_SEEN_AT_ONCE = 50
 _POLLED = [("workflow", name) for name in ("duration", "failures", "outputs")]
 
 
-def wake(turn: Turn, node: Node) -> None:
+def wake(ctx: DecisionContext, node: Node) -> None:
     """The node has changed, which its own hooks may read, and those of its group and of the workflow."""
-    state = turn.state
-    turn.later(Stage.HOOKS, check, node)
-    if node.failed and state.root and turn.program.spec.hooks and len(state.failed_nodes) <= _FAILURES_SEEN_AT_ONCE:
-        turn.later(Stage.HOOKS, check, state.root)
-    if node.boundary and node.parent and node.parent.type is NodeType.STEP_GROUP and not node.place.item:
-        watchers = turn.program.routine_of(node.boundary).watchers.get(node.place.step)
+    state = ctx.state
+    ctx.later(Stage.HOOKS, check, node)
+    if (
+        node.failed
+        and state.root
+        and ctx.compiled_spec.spec.hooks
+        and len(state.failed_nodes) <= _FAILURES_SEEN_AT_ONCE
+    ):
+        ctx.later(Stage.HOOKS, check, state.root)
+    if node.boundary and node.parent and node.parent.type is NodeType.STEP_GROUP and not node.position.item:
+        watchers = ctx.compiled_spec.compiled_template_of(node.boundary).watchers.get(node.position.step)
         for sibling in node.parent.members if watchers else ():
-            if watchers and sibling.place.step in watchers:
-                turn.later(Stage.HOOKS, check, sibling)
+            if watchers and sibling.position.step in watchers:
+                ctx.later(Stage.HOOKS, check, sibling)
 
 
-def check(turn: Turn, node: Node) -> None:
+def check(ctx: DecisionContext, node: Node) -> None:
     """Start whichever of the node's hooks have come due. Each runs at most once."""
-    cause = turn.cause
-    for name, hook in sorted(_hooks_on(turn, node).items(), key=lambda each: (each[0] == EXIT_HOOK, each[0])):
-        if not turn.state.knows(hook_name(node.name, name)) and (name != EXIT_HOOK or _may_exit(turn, node)):
-            turn.cause = cause
-            _consider(turn, node, name, hook)
+    cause = ctx.cause
+    for name, hook in sorted(_hooks_on(ctx, node).items(), key=lambda each: (each[0] == EXIT_HOOK, each[0])):
+        if not ctx.state.knows(hook_name(node.name, name)) and (name != EXIT_HOOK or _may_exit(ctx, node)):
+            ctx.cause = cause
+            _consider(ctx, node, name, hook)
 
 
-def _hooks_on(turn: Turn, node: Node) -> dict[str, Hook]:
-    if node is turn.state.root:
-        return hooks_of(turn.program.spec)
-    step = turn.program.step_of(node)
+def _hooks_on(ctx: DecisionContext, node: Node) -> dict[str, Hook]:
+    if node is ctx.state.root:
+        return hooks_of(ctx.compiled_spec.spec)
+    step = ctx.compiled_spec.step_of(node)
     if step is None or node.is_attempt or not (hooks := hooks_of(step)):
         return {}
     assert node.boundary
@@ -59,58 +64,58 @@ def _hooks_on(turn: Turn, node: Node) -> dict[str, Hook]:
     if node.phase is Phase.OMITTED or (node.type is NodeType.SKIPPED and not in_dag):
         return {}
     if in_dag and step.loops:  # Ordinary hooks watch the loop as a whole; each item has its own exit handler.
-        return {name: hook for name, hook in hooks.items() if (name == EXIT_HOOK) == bool(node.place.item)}
+        return {name: hook for name, hook in hooks.items() if (name == EXIT_HOOK) == bool(node.position.item)}
     return hooks
 
 
-def _may_exit(turn: Turn, node: Node) -> bool:
-    is_allowed = turn.state.controls.shutdown != "Terminate" or hook_name(node.name, EXIT_HOOK) in turn.state.precedents
+def _may_exit(ctx: DecisionContext, node: Node) -> bool:
+    is_allowed = ctx.state.controls.shutdown != "Terminate" or hook_name(node.name, EXIT_HOOK) in ctx.state.prior_nodes
     return node.finished and node.settled and node.phase not in NEVER_RAN and is_allowed
 
 
-def _scope(turn: Turn, node: Node) -> Scope:
+def _scope(ctx: DecisionContext, node: Node) -> Scope:
     if node.boundary is None:
-        return Scope(turn, {"workflow.status": node.phase})
-    prefix = f"{turn.program.routine_of(node.boundary).noun}.{node.place.step}"
-    return step_scope(turn, node.boundary, node.place.item).plus(node_variables(prefix, node))
+        return Scope(ctx, {"workflow.status": node.phase})
+    prefix = f"{ctx.compiled_spec.compiled_template_of(node.boundary).noun}.{node.position.step}"
+    return step_scope(ctx, node.boundary, node.position.item).plus(node_variables(prefix, node))
 
 
-def _consider(turn: Turn, node: Node, name: str, hook: Hook) -> None:
-    hook_node, scope = hook_name(node.name, name), _scope(turn, node)
+def _consider(ctx: DecisionContext, node: Node, name: str, hook: Hook) -> None:
+    hook_node, scope = hook_name(node.name, name), _scope(ctx, node)
     after = () if name == EXIT_HOOK and node.boundary is None else (node.name,)
-    place = Place(node.place.parent, node.place.boundary, after, hook=name, hook_of=node.name)
-    has_run = hook_node in turn.state.precedents
-    if not has_run and adoption.is_closed(turn.state, place):
+    position = NodePosition(node.position.parent, node.position.boundary, after, hook=name, hook_of=node.name)
+    has_run = hook_node in ctx.state.prior_nodes
+    if not has_run and adoption.is_closed(ctx.state, position):
         return
     try:
         if hook.expression and not has_run and not _newly_holds(scope, node, f"hooks.{name}", hook.expression):
             return
-        call = arguments.aimed(scope, hook, hook_node, place, scope.text)
+        call = arguments.aimed(scope, hook, hook_node, position, scope.text)
         if name == EXIT_HOOK and hook.arguments == Parameters():
             call = arguments.with_workflow_arguments(scope, call)
         else:
             call = arguments.with_arguments(scope, call, hook.arguments, lambda text: _argument(scope, text))
     except AUTHOR_ERRORS as error:
-        if _all_read_is_final(turn, node):  # Until then it may only be reading something that does not exist yet.
-            nodes.pass_over(turn, Rule.HOOK_INVALID, hook_node, place, hook.template, Phase.ERROR, str(error))
+        if _all_read_is_final(ctx, node):  # Until then it may only be reading something that does not exist yet.
+            nodes.pass_over(ctx, Rule.HOOK_INVALID, hook_node, position, hook.template, Phase.ERROR, str(error))
     else:
-        launch(turn, call)
+        launch(ctx, call)
 
 
-def _all_read_is_final(turn: Turn, node: Node) -> bool:
+def _all_read_is_final(ctx: DecisionContext, node: Node) -> bool:
     if not (node.finished and node.boundary and node.parent and node.parent.type is NodeType.STEP_GROUP):
         return node.finished
-    watchers = turn.program.routine_of(node.boundary).watchers
-    watched = (f"{node.parent.name}.{step}" for step, readers in watchers.items() if node.place.step in readers)
-    return not any(name in turn.state.open_nodes or name in turn.state.queued for name in watched)
+    watchers = ctx.compiled_spec.compiled_template_of(node.boundary).watchers
+    watched = (f"{node.parent.name}.{step}" for step, readers in watchers.items() if node.position.step in readers)
+    return not any(name in ctx.state.open_nodes or name in ctx.state.queued for name in watched)
 
 
 def _newly_holds(scope: Scope, node: Node, subject: str, source: str) -> bool:
-    turn, state = scope.turn, scope.turn.state
+    ctx, state = scope.ctx, scope.ctx.state
     with contextlib.suppress(*AUTHOR_ERRORS):  # Evaluating it logs the error.
         expression = parse_expr(scope.text(source))
         if _changes_unannounced(expression) and not (node.finished or Timer.HOOKS in state.timers.get(node.name, ())):
-            turn.set_timer(Rule.HOOK_POLL, node.name, Timer.HOOKS, turn.now + _POLL)
+            ctx.set_timer(Rule.HOOK_POLL, node.name, Timer.HOOKS, ctx.now + _POLL)
         if not expression.reads_clock and state.hook_inputs.get((node.name, subject)) == scope.under(expression.paths):
             return False
     return expression_holds(scope, node.name, subject, source)

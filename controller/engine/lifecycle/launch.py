@@ -1,6 +1,6 @@
 """From a call to a node: wait for room and for what must be read, then bind the inputs."""
 
-from tiphys.controller.engine.core.context import Stage, Turn
+from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.core.size_limits import check_attempts
 from tiphys.controller.engine.lifecycle import preconditions
@@ -9,7 +9,7 @@ from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.engine.policies import metrics, parallelism, retry
 from tiphys.controller.engine.scope.scope import call_scope, input_variables
 from tiphys.controller.engine.templates import suspend
-from tiphys.controller.model.events.operations import ChoreDone, ReadConfigMap, ReadTemplate, queue_of
+from tiphys.controller.model.events.operations import OperationDone, ReadConfigMap, ReadTemplate, queue_of
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW, Call
 from tiphys.controller.model.events.workflow import CallDropped, CallQueued
@@ -18,86 +18,86 @@ from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.workflow import Node
 
 
-def launch(turn: Turn, call: Call) -> None:
-    if node := turn.state.nodes.get(call.node):
-        preconditions.has_locks(turn, node)
-    elif adoption.was_skipped(turn.state, call.node):
-        adoption.skip_again(turn, call)
-    elif call.node in turn.state.precedents:
-        _start(turn, call)
-    elif parallelism.is_unwanted(turn, call):
-        turn.emit(Rule.LIMITS_FAIL_FAST, CallDropped(call.node, call.place.parent))
-    elif adoption.is_closed(turn.state, call.place):
-        adoption.omit(turn, call)
-    elif (limiter := parallelism.limiter_of(turn, call)) is not None:
-        turn.emit(Rule.PRECEDENT_CATCHING_UP if turn.catching_up else Rule.LIMITS_NO_ROOM, CallQueued(call, limiter))
+def launch(ctx: DecisionContext, call: Call) -> None:
+    if node := ctx.state.nodes.get(call.node):
+        preconditions.has_locks(ctx, node)
+    elif adoption.was_skipped(ctx.state, call.node):
+        adoption.skip_again(ctx, call)
+    elif call.node in ctx.state.prior_nodes:
+        _start(ctx, call)
+    elif parallelism.is_unwanted(ctx, call):
+        ctx.emit(Rule.LIMITS_FAIL_FAST, CallDropped(call.node, call.position.parent))
+    elif adoption.is_closed(ctx.state, call.position):
+        adoption.omit(ctx, call)
+    elif (limiter := parallelism.limiter_of(ctx, call)) is not None:
+        ctx.emit(Rule.PRIOR_NODE_CATCHING_UP if ctx.catching_up else Rule.LIMITS_NO_ROOM, CallQueued(call, limiter))
     else:
-        _start(turn, call)
+        _start(ctx, call)
 
 
-def dequeue(turn: Turn, limiter: str) -> None:
+def dequeue(ctx: DecisionContext, limiter: str) -> None:
     """Launch the call that has waited longest for `limiter`, and come back for the next."""
-    if limiter.startswith("#") or not (queue := turn.state.queues.get(limiter)):
+    if limiter.startswith("#") or not (queue := ctx.state.queues.get(limiter)):
         return
     call = next(iter(queue.values()))
-    if parallelism.limiter_of(turn, call) == limiter and not parallelism.is_unwanted(turn, call):
+    if parallelism.limiter_of(ctx, call) == limiter and not parallelism.is_unwanted(ctx, call):
         return
-    launch(turn, call)
+    launch(ctx, call)
     # If the call only moved to the workflow's queue, the rest would too. They stay, and it wakes them when it starts.
-    if turn.state.queued.get(call.node) != WORKFLOW:
-        for waiting in dict.fromkeys([limiter, call.place.boundary]):
-            turn.later(Stage.DEQUEUE, dequeue, waiting)
+    if ctx.state.queued.get(call.node) != WORKFLOW:
+        for waiting in dict.fromkeys([limiter, call.position.boundary]):
+            ctx.later(Stage.DEQUEUE, dequeue, waiting)
 
 
-def looked_up(turn: Turn, chore: ReadTemplate | ReadConfigMap, done: ChoreDone) -> None:
-    def go_on(_: Turn, call: Call) -> None:
+def looked_up(ctx: DecisionContext, operation: ReadTemplate | ReadConfigMap, done: OperationDone) -> None:
+    def go_on(_: DecisionContext, call: Call) -> None:
         try:
-            launch(turn, lookups.answered(turn, call, chore, done))
+            launch(ctx, lookups.answered(ctx, call, operation, done))
         except AUTHOR_ERRORS as error:
-            _cannot_start(turn, call, error)
+            _cannot_start(ctx, call, error)
 
-    for call in turn.state.queues.get(queue_of(done.request), {}).values():
-        turn.later(Stage.START, go_on, call)
+    for call in ctx.state.queues.get(queue_of(done.request), {}).values():
+        ctx.later(Stage.START, go_on, call)
 
 
-def _start(turn: Turn, call: Call) -> None:
+def _start(ctx: DecisionContext, call: Call) -> None:
     try:
-        if lookups.must_wait(turn, call):
+        if lookups.must_wait(ctx, call):
             return
-        node = _start_node(turn, call)
+        node = _start_node(ctx, call)
     except AUTHOR_ERRORS as error:
-        _cannot_start(turn, call, error)
+        _cannot_start(ctx, call, error)
     else:
-        metrics.of_node(turn, node)
-        preconditions.enter(turn, node)
+        metrics.of_node(ctx, node)
+        preconditions.enter(ctx, node)
 
 
-def _cannot_start(turn: Turn, call: Call, error: Exception) -> None:
-    nodes.pass_over(turn, Rule.CALL_INVALID, call.node, call.place, call.template, Phase.ERROR, str(error))
+def _cannot_start(ctx: DecisionContext, call: Call, error: Exception) -> None:
+    nodes.pass_over(ctx, Rule.CALL_INVALID, call.node, call.position, call.template, Phase.ERROR, str(error))
 
 
-def _start_node(turn: Turn, call: Call) -> Node:
-    state, place = turn.state, call.place
-    parent, boundary = state.nodes.get(place.parent), state.nodes.get(place.boundary)
+def _start_node(ctx: DecisionContext, call: Call) -> Node:
+    state, position = ctx.state, call.position
+    parent, boundary = state.nodes.get(position.parent), state.nodes.get(position.boundary)
     if boundary and parallelism.is_too_deep(state, boundary, call.template):
         most = state.workflow.settings.max_depth
         raise SpecError(f"Maximum recursion depth exceeded: templates are nested {most} deep")
-    template = turn.program.routine(call.template, place, boundary).template
+    template = ctx.compiled_spec.compiled_template(call.template, position, boundary).template
     is_attempt = parent is not None and parent.type is NodeType.RETRY
-    precedent = state.precedents.get(call.node)
-    if parent and is_attempt and not precedent:
-        check_attempts(parent, turn.now)
-    retries = precedent.type == NodeType.RETRY if precedent else not is_attempt and retry.strategy_for(turn, template)
+    prior_node = state.prior_nodes.get(call.node)
+    if parent and is_attempt and not prior_node:
+        check_attempts(parent, ctx.now)
+    retries = prior_node.type == NodeType.RETRY if prior_node else not is_attempt and retry.strategy_for(ctx, template)
     kind = NodeType.RETRY if retries else template.node_type
     node_id = nodes.free_id(state, call.node)
     # Only an attempt knows its pod's name.
-    scope = call_scope(turn, call.node, "" if kind is NodeType.RETRY else node_id, place, call.template, template)
-    inputs = (precedent and precedent.inputs) or arguments.bound(scope, template.inputs.parameters, call.arguments)
+    scope = call_scope(ctx, call.node, "" if kind is NodeType.RETRY else node_id, position, call.template, template)
+    inputs = (prior_node and prior_node.inputs) or arguments.bound(scope, template.inputs.parameters, call.arguments)
     display_name = "" if is_attempt else template.annotations.get(DISPLAY_NAME_ANNOTATION, "")
     if display_name or template.inputs.artifacts:
         scope = scope.plus(input_variables(inputs))
     return nodes.start(
-        *(turn, Rule.CALL, call.node, place, kind, preconditions.first_phase(kind)),
+        *(ctx, Rule.CALL, call.node, position, kind, preconditions.first_phase(kind)),
         node_id=node_id,
         template=call.template,
         display_name=scope.text(display_name),

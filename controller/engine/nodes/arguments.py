@@ -8,19 +8,23 @@ from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.nodes import artifacts
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.engine.scope.variables import shown
-from tiphys.controller.model.events.values import Call, Place, Sourced, Value
-from tiphys.controller.model.names import library_of
+from tiphys.controller.model.events.values import Call, ConfigMapParameter, NodePosition, Value
+from tiphys.controller.model.names import workflow_template_key
 from tiphys.controller.model.spec.workflow import Hook, Parameter, Parameters, Step
 
 
-def aimed(scope: Scope, caller: Step | Hook, node: str, place: Place, text: Callable[[str], str]) -> Call:
+def aimed(scope: Scope, caller: Step | Hook, node: str, position: NodePosition, text: Callable[[str], str]) -> Call:
     """A call with no arguments yet. A plain name means a template beside the caller's."""
     if ref := caller.template_ref:
-        return Call(node, replace(place, library=library_of(text(ref.name), ref.cluster_scope)), text(ref.template))
-    boundary = scope.turn.state.nodes.get(place.boundary)
-    if boundary and boundary.place.library:
-        place = replace(place, library=boundary.place.library)
-    return Call(node, place, text(caller.template))
+        return Call(
+            node,
+            replace(position, workflow_template=workflow_template_key(text(ref.name), ref.cluster_scope)),
+            text(ref.template),
+        )
+    boundary = scope.ctx.state.nodes.get(position.boundary)
+    if boundary and boundary.position.workflow_template:
+        position = replace(position, workflow_template=boundary.position.workflow_template)
+    return Call(node, position, text(caller.template))
 
 
 def with_arguments(scope: Scope, call: Call, given: Parameters, text: Callable[[str], str | None]) -> Call:
@@ -33,7 +37,7 @@ def with_arguments(scope: Scope, call: Call, given: Parameters, text: Callable[[
 
 
 def with_workflow_arguments(scope: Scope, call: Call) -> Call:
-    given, known = scope.turn.program.spec.arguments, scope.turn.memory.workflow_variables
+    given, known = scope.ctx.compiled_spec.spec.arguments, scope.ctx.memory.workflow_variables
     arguments = {each.name: known[f"workflow.parameters.{each.name}"] for each in given.parameters}
     return replace(
         call,
@@ -42,12 +46,12 @@ def with_workflow_arguments(scope: Scope, call: Call) -> Call:
     )
 
 
-def source_of(scope: Scope, parameter: Parameter) -> Sourced | None:
+def source_of(scope: Scope, parameter: Parameter) -> ConfigMapParameter | None:
     source = parameter.value_from
     if parameter.value is not None or source is None or (ref := source.config_map_key_ref) is None:
         return None
     default = source.default if source.default is not None else "" if ref.optional else None
-    return Sourced(scope.text(ref.name), scope.text(ref.key), default and scope.text(default))
+    return ConfigMapParameter(scope.text(ref.name), scope.text(ref.key), default and scope.text(default))
 
 
 def bound(scope: Scope, declared: list[Parameter], arguments: dict[str, str | None]) -> tuple[Value, ...]:

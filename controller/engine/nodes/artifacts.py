@@ -106,14 +106,14 @@ class Storage:
 
     def __init__(self, scope: Scope, template: Template) -> None:
         self._scope, self._template = scope, template
-        self._repository = scope.turn.state.workflow.repository
+        self._repository = scope.ctx.state.workflow.repository
 
     def to_load(self, artifact: Artifact) -> Artifact:
         return artifact if a.has_location(artifact) else a.located(artifact, self._folder())
 
     def to_save(self, written: ArtifactSpec) -> Artifact:
         artifact: Artifact = self._scope.substitute(to_plain(written))
-        if default := self._scope.turn.program.spec.artifact_gc:
+        if default := self._scope.ctx.compiled_spec.spec.artifact_gc:
             artifact["artifactGC"] = self._scope.substitute(to_plain(default)) | artifact.get("artifactGC", {})
         if a.key_of(artifact):
             return self.to_load(artifact)
@@ -127,7 +127,7 @@ class Storage:
     def logs_of(self, containers: tuple[str, ...]) -> dict[str, Artifact]:
         wishes = (
             (self._template.archive_location or Location()).archive_logs,
-            self._scope.turn.program.spec.archive_logs,
+            self._scope.ctx.compiled_spec.spec.archive_logs,
         )
         if not (self._repository.get("archiveLogs") or next((wish for wish in wishes if wish is not None), False)):
             return {}

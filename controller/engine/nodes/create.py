@@ -3,11 +3,11 @@
 import itertools
 import re
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import Outputs, Place, Value
+from tiphys.controller.model.events.values import NodePosition, Outputs, Value
 from tiphys.controller.model.events.workflow import NodeStarted
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.workflow import Node, State
@@ -22,10 +22,10 @@ def free_id(state: State, name: str) -> str:
 
 
 def start(
-    turn: Turn,
+    ctx: DecisionContext,
     rule: Rule,
     name: str,
-    place: Place,
+    position: NodePosition,
     type: NodeType,
     phase: Phase = Phase.RUNNING,
     *,
@@ -37,17 +37,19 @@ def start(
     outputs: Outputs | None = None,
     artifacts: tuple[Artifact, ...] = (),
 ) -> Node:
-    shown = display_name or (_SEPARATOR.sub("", name.removeprefix(place.boundary)) if place.boundary else name)
-    node_id = node_id or free_id(turn.state, name)
-    turn.because(
-        rule, NodeStarted(name, node_id, type, phase, place, shown, template, message, inputs, outputs, artifacts)
+    shown = display_name or (_SEPARATOR.sub("", name.removeprefix(position.boundary)) if position.boundary else name)
+    node_id = node_id or free_id(ctx.state, name)
+    ctx.because(
+        rule, NodeStarted(name, node_id, type, phase, position, shown, template, message, inputs, outputs, artifacts)
     )
-    return turn.state.nodes[name]
+    return ctx.state.nodes[name]
 
 
-def pass_over(turn: Turn, rule: Rule, name: str, place: Place, template: str, phase: Phase, message: str) -> None:
+def pass_over(
+    ctx: DecisionContext, rule: Rule, name: str, position: NodePosition, template: str, phase: Phase, message: str
+) -> None:
     """A node for a step that is not going to run."""
-    start(turn, rule, name, place, NodeType.SKIPPED, phase, template=template, message=message)
+    start(ctx, rule, name, position, NodeType.SKIPPED, phase, template=template, message=message)
 
 
 def outbound(state: State, nodes: list[Node]) -> tuple[str, ...]:
@@ -65,7 +67,7 @@ def _outbound(state: State, node: Node) -> list[Node]:
 
 
 def _own_children(node: Node) -> list[Node]:
-    return [child for child in node.children if child.parent is node or child.place.hook_of == node.name]
+    return [child for child in node.children if child.parent is node or child.position.hook_of == node.name]
 
 
 def could_not_start(node: Node) -> bool:
@@ -75,13 +77,13 @@ def could_not_start(node: Node) -> bool:
     began = (
         (node.members and node.type is not NodeType.POD)
         or (node.pod and node.pod.latest)
-        or (node.errand and node.errand.targets)
+        or (node.resource_action and node.resource_action.targets)
         or node.host
     )
-    return node.phase is Phase.ERROR and not began and not (node.precedent and node.precedent.phase is Phase.RUNNING)
+    return node.phase is Phase.ERROR and not began and not (node.prior_node and node.prior_node.phase is Phase.RUNNING)
 
 
 def broken_hook(nodes: list[Node]) -> Node | None:
     """A hook that fails changes nothing, but one that cannot be evaluated or started is the author's error."""
-    hooks = (child for node in nodes for child in node.children if child.place.hook_of == node.name)
+    hooks = (child for node in nodes for child in node.children if child.position.hook_of == node.name)
     return next((hook for hook in hooks if hook.type is NodeType.SKIPPED and hook.failed), None)

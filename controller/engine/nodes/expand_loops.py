@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from tiphys.controller.engine.core.context import Stage, Turn
+from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.nodes import adoption, arguments
 from tiphys.controller.engine.nodes import create as nodes
@@ -13,13 +13,13 @@ from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.engine.spec.loop_items import item_suffix, item_variables, items_of
 from tiphys.controller.expressions.when.condition import evaluate_when
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import Call, Item, Place
+from tiphys.controller.model.events.values import Call, Item, NodePosition
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.spec.workflow import Step
 
 
 @dataclass(frozen=True, slots=True)
-class Plan:
+class PlannedCall:
     """A call, or with a `phase`, the reason for not making it."""
 
     call: Call
@@ -29,34 +29,34 @@ class Plan:
     message: str = ""
 
 
-def plan_call(scope: Scope, step: Step, name: str, place: Place) -> Plan:
-    turn = scope.turn
-    call = arguments.aimed(scope, step, name, place, str)
-    if adoption.was_skipped(turn.state, name):
-        return Plan(call, turn.cause)
+def plan_call(scope: Scope, step: Step, name: str, position: NodePosition) -> PlannedCall:
+    ctx = scope.ctx
+    call = arguments.aimed(scope, step, name, position, str)
+    if adoption.was_skipped(ctx.state, name):
+        return PlannedCall(call, ctx.cause)
     try:
-        is_open = step.when and name not in turn.state.precedents
+        is_open = step.when and name not in ctx.state.prior_nodes
         holds, text = when_holds(scope, name, step.when) if is_open else (True, "")
         if not holds:
-            return Plan(call, turn.cause, Rule.WHEN_FALSE, Phase.SKIPPED, f"when '{text}' evaluated false")
-        call = arguments.aimed(scope, step, name, place, scope.text)
-        return Plan(arguments.with_arguments(scope, call, step.arguments, scope.argument), turn.cause)
+            return PlannedCall(call, ctx.cause, Rule.WHEN_FALSE, Phase.SKIPPED, f"when '{text}' evaluated false")
+        call = arguments.aimed(scope, step, name, position, scope.text)
+        return PlannedCall(arguments.with_arguments(scope, call, step.arguments, scope.argument), ctx.cause)
     except AUTHOR_ERRORS as error:
-        return Plan(call, turn.cause, Rule.STEP_UNRESOLVABLE, Phase.ERROR, str(error))
+        return PlannedCall(call, ctx.cause, Rule.STEP_UNRESOLVABLE, Phase.ERROR, str(error))
 
 
-def plan_loop(scope: Scope, step: Step, name: str, place: Place) -> list[Item] | Plan:
+def plan_loop(scope: Scope, step: Step, name: str, position: NodePosition) -> list[Item] | PlannedCall:
     """The loop's items, or why it has none."""
-    call = arguments.aimed(scope, step, name, place, str)
+    call = arguments.aimed(scope, step, name, position, str)
     try:
         items = items_of(step, scope.substitute)
     except AUTHOR_ERRORS as error:
         if not _ruled_out(scope, step):
-            return Plan(call, scope.turn.cause, Rule.LOOP_UNRESOLVABLE, Phase.ERROR, str(error))
+            return PlannedCall(call, scope.ctx.cause, Rule.LOOP_UNRESOLVABLE, Phase.ERROR, str(error))
         when_holds(scope, name, step.when)
         items = []
-    scope.turn.meter.plan([item.json for item in items], name)
-    return items or Plan(call, scope.turn.cause, Rule.LOOP_EMPTY, Phase.SKIPPED, "Skipped, empty params")
+    scope.ctx.meter.plan([item.json for item in items], name)
+    return items or PlannedCall(call, scope.ctx.cause, Rule.LOOP_EMPTY, Phase.SKIPPED, "Skipped, empty params")
 
 
 def _ruled_out(scope: Scope, step: Step) -> bool:
@@ -67,15 +67,15 @@ def _ruled_out(scope: Scope, step: Step) -> bool:
         return False
 
 
-def plan_item(scope: Scope, step: Step, name: str, place: Place, item: Item) -> Plan:
-    return plan_call(scope.plus(item_variables(item)), step, name + item_suffix(item), replace(place, item=item))
+def plan_item(scope: Scope, step: Step, name: str, position: NodePosition, item: Item) -> PlannedCall:
+    return plan_call(scope.plus(item_variables(item)), step, name + item_suffix(item), replace(position, item=item))
 
 
-def carry_out(turn: Turn, plan: Plan) -> None:
-    turn.cause, call = plan.cause, plan.call
+def carry_out(ctx: DecisionContext, plan: PlannedCall) -> None:
+    ctx.cause, call = plan.cause, plan.call
     if plan.phase is None:
-        turn.request(call)
+        ctx.request(call)
     else:
-        turn.later(
-            Stage.START, nodes.pass_over, plan.rule, call.node, call.place, call.template, plan.phase, plan.message
+        ctx.later(
+            Stage.START, nodes.pass_over, plan.rule, call.node, call.position, call.template, plan.phase, plan.message
         )

@@ -5,52 +5,60 @@ The call waits in the queue of its request. A ConfigMap is read again for each t
 
 from msgspec.structs import replace
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.nodes.arguments import source_of
 from tiphys.controller.engine.scope.scope import Scope
-from tiphys.controller.model.events.operations import ChoreDone, ChoreRequested, ReadConfigMap, ReadTemplate, queue_of
+from tiphys.controller.model.events.operations import (
+    OperationDone,
+    OperationRequested,
+    ReadConfigMap,
+    ReadTemplate,
+    queue_of,
+)
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import WORKFLOW, Call, Sourced
+from tiphys.controller.model.events.values import WORKFLOW, Call, ConfigMapParameter
 from tiphys.controller.model.events.workflow import CallQueued
 from tiphys.controller.model.names import ARGO
 
 
-def must_wait(turn: Turn, call: Call) -> bool:
-    if call.place.library and call.place.library not in turn.state.library:
-        chore: ReadTemplate | ReadConfigMap = ReadTemplate(call.place.library)
-    elif unread := _first_unread(turn, call):
-        chore = ReadConfigMap(unread[1].name, unread[1].key)
+def must_wait(ctx: DecisionContext, call: Call) -> bool:
+    if call.position.workflow_template and call.position.workflow_template not in ctx.state.workflow_templates:
+        operation: ReadTemplate | ReadConfigMap = ReadTemplate(call.position.workflow_template)
+    elif unread := _first_unread(ctx, call):
+        operation = ReadConfigMap(unread[1].name, unread[1].key)
     else:
         return False
-    if chore not in turn.lookups:
-        turn.lookups[chore] = turn.emit(Rule.LOOKUP_REQUEST, ChoreRequested(WORKFLOW, chore))
-    turn.emit(Rule.LOOKUP_WAITING, CallQueued(call, queue_of(turn.lookups[chore])))
+    if operation not in ctx.lookups:
+        ctx.lookups[operation] = ctx.emit(Rule.LOOKUP_REQUEST, OperationRequested(WORKFLOW, operation))
+    ctx.emit(Rule.LOOKUP_WAITING, CallQueued(call, queue_of(ctx.lookups[operation])))
     return True
 
 
-def answered(turn: Turn, call: Call, chore: ReadTemplate | ReadConfigMap, done: ChoreDone) -> Call:
+def answered(ctx: DecisionContext, call: Call, operation: ReadTemplate | ReadConfigMap, done: OperationDone) -> Call:
     if done.error:
         raise SpecError(done.error)
-    if isinstance(chore, ReadTemplate) or not (unread := _first_unread(turn, call)):
+    if isinstance(operation, ReadTemplate) or not (unread := _first_unread(ctx, call)):
         return call
     name, source = unread
     return replace(call, arguments=call.arguments | {name: value_of(f"inputs.parameters.{name}", source, done.answer)})
 
 
-def value_of(subject: str, source: Sourced, answer: str | None) -> str:
+def value_of(subject: str, source: ConfigMapParameter, answer: str | None) -> str:
     if (value := source.default if answer is None else answer) is None:
         where = f"a ConfigMap '{source.name}' with the label {ARGO}configmap-type: Parameter"
         raise SpecError(f"unable to retrieve {subject}: there is no key '{source.key}' in {where}")
     return value
 
 
-def _first_unread(turn: Turn, call: Call) -> tuple[str, Sourced] | None:
-    state = turn.state
-    if not turn.program.reads_config_maps or ((before := state.precedents.get(call.node)) and before.inputs):
+def _first_unread(ctx: DecisionContext, call: Call) -> tuple[str, ConfigMapParameter] | None:
+    state = ctx.state
+    if not ctx.compiled_spec.reads_config_maps or ((before := state.prior_nodes.get(call.node)) and before.inputs):
         return None
-    template = turn.program.routine(call.template, call.place, state.nodes.get(call.place.boundary)).template
-    scope = Scope(turn, {f"inputs.parameters.{name}": value for name, value in call.arguments.items()})
+    template = ctx.compiled_spec.compiled_template(
+        call.template, call.position, state.nodes.get(call.position.boundary)
+    ).template
+    scope = Scope(ctx, {f"inputs.parameters.{name}": value for name, value in call.arguments.items()})
     for parameter in template.inputs.parameters:
         if call.arguments.get(parameter.name) is None and (
             source := call.sourced.get(parameter.name) or source_of(scope, parameter)

@@ -1,6 +1,6 @@
 """The outputs of Steps and DAG templates, which are taken from their members'."""
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.nodes import artifacts
 from tiphys.controller.engine.scope.conditions import expression_text
@@ -13,16 +13,16 @@ from tiphys.controller.model.spec.workflow import Parameter
 from tiphys.controller.model.state.workflow import Node
 
 
-def succeed(turn: Turn, rule: Rule, node: Node, outbound: tuple[str, ...]) -> None:
-    declared = turn.program.routine_of(node).template.outputs
-    scope = template_scope(turn, node)
+def succeed(ctx: DecisionContext, rule: Rule, node: Node, outbound: tuple[str, ...]) -> None:
+    declared = ctx.compiled_spec.compiled_template_of(node).template.outputs
+    scope = template_scope(ctx, node)
     try:
         values = tuple(exported(scope, output, _value(scope, node, output)) for output in declared.parameters)
         saved = artifacts.exported(scope, node.name, declared.artifacts)
     except AUTHOR_ERRORS as error:
-        turn.change(Rule.OUTPUTS_UNRESOLVABLE, node, Phase.ERROR, str(error), outbound=outbound)
+        ctx.change(Rule.OUTPUTS_UNRESOLVABLE, node, Phase.ERROR, str(error), outbound=outbound)
     else:
-        turn.change(
+        ctx.change(
             rule,
             node,
             Phase.SUCCEEDED,

@@ -2,11 +2,11 @@
 
 import graphlib
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import Place
+from tiphys.controller.model.events.values import NodePosition
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.pods import Container, Pod
 from tiphys.controller.model.state.workflow import Node
@@ -14,7 +14,7 @@ from tiphys.controller.model.state.workflow import Node
 _WRAPPER_FAILED = 64
 
 
-def start_members(turn: Turn, node: Node, members: dict[str, tuple[str, ...]]) -> None:
+def start_members(ctx: DecisionContext, node: Node, members: dict[str, tuple[str, ...]]) -> None:
     try:
         order = list(graphlib.TopologicalSorter(members).static_order())
     except graphlib.CycleError as error:
@@ -23,23 +23,23 @@ def start_members(turn: Turn, node: Node, members: dict[str, tuple[str, ...]]) -
         raise SpecError(f"containerSet.containers: the dependency '{unknown[0]}' is not defined")
     for name in order:
         after = tuple(f"{node.name}.{each}" for each in members[name]) or (node.name,)
-        place = Place(node.name, node.name, after, library=node.place.library)
+        position = NodePosition(node.name, node.name, after, workflow_template=node.position.workflow_template)
         nodes.start(
-            turn,
+            ctx,
             Rule.SET_MEMBER,
             f"{node.name}.{name}",
-            place,
+            position,
             NodeType.CONTAINER,
             Phase.PENDING,
             template=node.template,
         )
 
 
-def follow(turn: Turn, node: Node, pod: Pod) -> None:
+def follow(ctx: DecisionContext, node: Node, pod: Pod) -> None:
     for container in pod.containers:
-        member = turn.state.open_nodes.get(f"{node.name}.{container.name}")
+        member = ctx.state.open_nodes.get(f"{node.name}.{container.name}")
         if member and member.parent is node and not container.waiting:
-            turn.change(Rule.SET_CONTAINER, member, *_outcome_of(container))
+            ctx.change(Rule.SET_CONTAINER, member, *_outcome_of(container))
 
 
 def _outcome_of(container: Container) -> tuple[Phase, str]:
@@ -51,8 +51,8 @@ def _outcome_of(container: Container) -> tuple[Phase, str]:
     return Phase.ERROR if exit.code == _WRAPPER_FAILED else Phase.FAILED, message
 
 
-def end_members(turn: Turn, rule: Rule, node: Node, phase: Phase, message: str) -> None:
+def end_members(ctx: DecisionContext, rule: Rule, node: Node, phase: Phase, message: str) -> None:
     for member in node.members:
         if member.type is NodeType.CONTAINER and not member.finished:
-            before = member.precedent if member.is_kept else None
-            turn.change(rule, member, before.phase if before else phase, before.message if before else message)
+            before = member.prior_node if member.is_kept else None
+            ctx.change(rule, member, before.phase if before else phase, before.message if before else message)

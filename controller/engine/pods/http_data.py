@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.nodes.artifacts import Storage
-from tiphys.controller.engine.pods.outcome import Outcome
+from tiphys.controller.engine.pods.outcome import PodOutcome
 from tiphys.controller.engine.scope.conditions import logged
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.expressions.expr.expression import parse_expr
@@ -20,19 +20,21 @@ from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.pods import Collected, Task
+from tiphys.controller.model.pods import CollectedOutputs, HelperAction
 from tiphys.controller.model.spec.template_bodies import Data, Http
 from tiphys.controller.model.spec.workflow import Template
 from tiphys.controller.model.state.workflow import Node
 
 
-def task_for(node: Node, scope: Scope, template: Template) -> Task | None:
+def task_for(node: Node, scope: Scope, template: Template) -> HelperAction | None:
     if template.http:
-        return Task(request=scope.substitute(to_plain(msgspec.structs.replace(template.http, success_condition=""))))
+        return HelperAction(
+            request=scope.substitute(to_plain(msgspec.structs.replace(template.http, success_condition="")))
+        )
     if template.data and (source := template.data.source.artifact_paths):
-        return Task(listing=Storage(scope, template).to_load(scope.substitute(to_plain(source))))
+        return HelperAction(listing=Storage(scope, template).to_load(scope.substitute(to_plain(source))))
     if template.resource and template.resource.manifest_from:
-        return Task(content=Storage(scope, template).to_load(manifest_artifact(node, scope, template)))
+        return HelperAction(content=Storage(scope, template).to_load(manifest_artifact(node, scope, template)))
     return None
 
 
@@ -45,25 +47,25 @@ def manifest_artifact(node: Node, scope: Scope, template: Template) -> artifacts
     return found
 
 
-def judged(turn: Turn, node: Node, collected: Collected) -> tuple[Outcome, Outputs] | None:
+def judged(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -> tuple[PodOutcome, Outputs] | None:
     """None unless the node is one of ours. Its pod has succeeded."""
-    template = turn.program.routine_of(node).template
+    template = ctx.compiled_spec.compiled_template_of(node).template
     if template.http:
-        return _response(template_scope(turn, node), node, template.http, collected), Outputs(
+        return _response(template_scope(ctx, node), node, template.http, collected), Outputs(
             result=collected.stdout or ""
         )
     if template.data:
-        result = _transformed(template_scope(turn, node), node, template.data, collected.stdout or "null")
-        return Outcome(Rule.DATA_DONE, Phase.SUCCEEDED), Outputs(result=result, exit_code="0")
+        result = _transformed(template_scope(ctx, node), node, template.data, collected.stdout or "null")
+        return PodOutcome(Rule.DATA_DONE, Phase.SUCCEEDED), Outputs(result=result, exit_code="0")
     return None
 
 
-def _response(scope: Scope, node: Node, http: Http, collected: Collected) -> Outcome:
+def _response(scope: Scope, node: Node, http: Http, collected: CollectedOutputs) -> PodOutcome:
     code = collected.status_code
     if not http.success_condition:
         if 200 <= code < 300:
-            return Outcome(Rule.HTTP_SUCCEEDED, Phase.SUCCEEDED)
-        return Outcome(Rule.HTTP_FAILED, Phase.FAILED, f"received non-2xx response code: {code}")
+            return PodOutcome(Rule.HTTP_SUCCEEDED, Phase.SUCCEEDED)
+        return PodOutcome(Rule.HTTP_FAILED, Phase.FAILED, f"received non-2xx response code: {code}")
     sent: dict[str, list[str]] = {}
     for header in http.headers:
         sent.setdefault(scope.text(header.name).title(), []).append(scope.text(header.value))
@@ -78,8 +80,8 @@ def _response(scope: Scope, node: Node, http: Http, collected: Collected) -> Out
     if not isinstance(verdict, bool):
         raise SpecError(f"successCondition {http.success_condition!r} did not give true or false")
     if verdict:
-        return Outcome(Rule.HTTP_SUCCEEDED, Phase.SUCCEEDED)
-    return Outcome(
+        return PodOutcome(Rule.HTTP_SUCCEEDED, Phase.SUCCEEDED)
+    return PodOutcome(
         Rule.HTTP_FAILED, Phase.FAILED, f"successCondition '{scope.text(http.success_condition)}' evaluated false"
     )
 
@@ -96,11 +98,11 @@ def _transformed(scope: Scope, node: Node, data: Data, listing: str) -> str:
 
 
 def _evaluated(scope: Scope, node: Node, subject: str, source: str, facts: dict[str, Any]) -> Any:
-    with logged(scope.turn, node.name, subject, source) as record:
+    with logged(scope.ctx, node.name, subject, source) as record:
         expression = parse_expr(scope.text(source))
         read = [".".join(path) + "." for path in expression.paths]
         record.inputs = {
             k: v for k, v in facts.items() if any(f"{k}.".startswith(p) or p.startswith(f"{k}.") for p in read)
         }
-        record.result = expression.evaluate(record.inputs, now=scope.turn.now / 1000, seed=node.id)
+        record.result = expression.evaluate(record.inputs, now=scope.ctx.now / 1000, seed=node.id)
     return record.result

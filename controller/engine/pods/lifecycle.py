@@ -3,12 +3,12 @@
 from collections.abc import Callable
 
 from tiphys.controller.engine.core import shutdown
-from tiphys.controller.engine.core.context import Stage, Turn
+from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.pods import container_sets
 from tiphys.controller.engine.pods import stop as pod_stop
-from tiphys.controller.engine.pods.outcome import DELETED_MESSAGE, Outcome, failure_of, never_started, outcome_of
+from tiphys.controller.engine.pods.outcome import DELETED_MESSAGE, PodOutcome, failure_of, never_started, outcome_of
 from tiphys.controller.engine.pods.outputs import waits_longer, with_outputs
-from tiphys.controller.engine.pods.request import job_for
+from tiphys.controller.engine.pods.request import pod_request_for
 from tiphys.controller.engine.policies import retry
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.spec.quantities import duration
@@ -25,33 +25,36 @@ _OUTPUTS_WAIT = 10 * SECOND
 _TIMED_OUT_MESSAGE = "Pod was active on the node longer than the specified deadline"
 
 
-def begin(turn: Turn, node: Node) -> None:
-    name, adopted = (node.precedent.pod_name, node.precedent.pod_uid) if node.precedent else ("", "")
-    if not adopted and node.precedent and node.precedent.phase is Phase.RUNNING:
-        turn.change(Rule.PRECEDENT_POD_MISSING, node, Phase.ERROR, DELETED_MESSAGE)
+def begin(ctx: DecisionContext, node: Node) -> None:
+    name, adopted = (node.prior_node.pod_name, node.prior_node.pod_uid) if node.prior_node else ("", "")
+    if not adopted and node.prior_node and node.prior_node.phase is Phase.RUNNING:
+        ctx.change(Rule.PRIOR_NODE_POD_MISSING, node, Phase.ERROR, DELETED_MESSAGE)
         return
-    if not adopted and halt(turn, node):
+    if not adopted and halt(ctx, node):
         return
-    scope = template_scope(turn, node)
-    timers = time_limits(turn, node, scope)
+    scope = template_scope(ctx, node)
+    timers = time_limits(ctx, node, scope)
     stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
-    name = name or names.pod_name(turn.state.workflow.name, node.template, node.id)
-    job = job_for(turn, node, scope, stop_at)
-    container_sets.start_members(turn, node, job.members)
-    turn.emit(Rule.PRECEDENT_POD_ADOPTED if adopted else Rule.POD_REQUEST, PodRequested(node.name, name, job, adopted))
+    name = name or names.pod_name(ctx.state.workflow.name, node.template, node.id)
+    pod_request = pod_request_for(ctx, node, scope, stop_at)
+    container_sets.start_members(ctx, node, pod_request.members)
+    ctx.emit(
+        Rule.PRIOR_NODE_POD_ADOPTED if adopted else Rule.POD_REQUEST,
+        PodRequested(node.name, name, pod_request, adopted),
+    )
     for timer, due in timers.items():
-        turn.set_timer(Rule.POD_TIME_LIMIT, node.name, timer, due)
-    if adopted and not halt(turn, node) and node.precedent and node.precedent.ip:
-        _become_daemon(turn, node, node.precedent.ip)
+        ctx.set_timer(Rule.POD_TIME_LIMIT, node.name, timer, due)
+    if adopted and not halt(ctx, node) and node.prior_node and node.prior_node.ip:
+        _become_daemon(ctx, node, node.prior_node.ip)
 
 
-def _become_daemon(turn: Turn, node: Node, ip: str) -> None:
-    turn.change(Rule.DAEMON_READY, node, Phase.RUNNING)
-    turn.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, ip))
+def _become_daemon(ctx: DecisionContext, node: Node, ip: str) -> None:
+    ctx.change(Rule.DAEMON_READY, node, Phase.RUNNING)
+    ctx.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, ip))
 
 
-def time_limits(turn: Turn, node: Node, scope: Scope) -> dict[Timer, int]:
-    template = turn.program.routine_of(node).template
+def time_limits(ctx: DecisionContext, node: Node, scope: Scope) -> dict[Timer, int]:
+    template = ctx.compiled_spec.compiled_template_of(node).template
     timers = {
         timer: node.started + duration(scope.text(text), field)
         for timer, field, text in (
@@ -60,132 +63,134 @@ def time_limits(turn: Turn, node: Node, scope: Scope) -> dict[Timer, int]:
         )
         if text
     }
-    if node.is_attempt and node.place.index and (end := retry.attempts_end(turn, node.caller)):
+    if node.is_attempt and node.position.index and (end := retry.attempts_end(ctx, node.caller)):
         timers[Timer.DEADLINE] = end
     return timers
 
 
-def halt(turn: Turn, node: Node) -> bool:
-    if shutdown.halted(turn.state, node.in_exit_handler) and not pod_stop.lets_outputs_come(turn, node):
-        _halt_now(turn, node)
-    return node.finished or node.name in turn.state.stopping
+def halt(ctx: DecisionContext, node: Node) -> bool:
+    if shutdown.halted(ctx.state, node.in_exit_handler) and not pod_stop.lets_outputs_come(ctx, node):
+        _halt_now(ctx, node)
+    return node.finished or node.name in ctx.state.stopping
 
 
-def _halt_now(turn: Turn, node: Node) -> None:
-    if shutdown.shut_down(turn.state, node.in_exit_handler):
-        gap = "  " if node.pod or node.errand else " "  # Argo's two messages differ so, and people match on them.
+def _halt_now(ctx: DecisionContext, node: Node) -> None:
+    if shutdown.shut_down(ctx.state, node.in_exit_handler):
+        gap = (
+            "  " if node.pod or node.resource_action else " "
+        )  # Argo's two messages differ so, and people match on them.
         pod_stop.stop(
-            turn,
+            ctx,
             Rule.POD_SHUT_DOWN,
             node,
             Phase.FAILED,
-            f"workflow shutdown with strategy:{gap}{turn.state.controls.shutdown}",
+            f"workflow shutdown with strategy:{gap}{ctx.state.controls.shutdown}",
         )
-    elif shutdown.out_of_time(turn.state, node.in_exit_handler):
-        pod_stop.stop(turn, Rule.POD_DEADLINE, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
+    elif shutdown.out_of_time(ctx.state, node.in_exit_handler):
+        pod_stop.stop(ctx, Rule.POD_DEADLINE, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
 
 
-def refused(turn: Turn, node: Node, refusal: PodRefused) -> None:
+def refused(ctx: DecisionContext, node: Node, refusal: PodRefused) -> None:
     if refusal.transient:
-        turn.change(Rule.POD_REFUSED_FOR_NOW, node, Phase.PENDING, refusal.message)
+        ctx.change(Rule.POD_REFUSED_FOR_NOW, node, Phase.PENDING, refusal.message)
     else:
-        pod_stop.end(turn, Rule.POD_REFUSED, node, Phase.ERROR, refusal.message)
+        pod_stop.end(ctx, Rule.POD_REFUSED, node, Phase.ERROR, refusal.message)
 
 
-def timer_fired(turn: Turn, node: Node, timer: Timer) -> None:
+def timer_fired(ctx: DecisionContext, node: Node, timer: Timer) -> None:
     if node.pod and node.pod.verdict:
-        pod_stop.timer_fired(turn, node)
+        pod_stop.timer_fired(ctx, node)
     elif timer in (Timer.OUTPUTS, Timer.HAND_OVER) and node.pod and node.pod.latest:
-        if not waits_longer(turn, node, node.pod.latest, timer):
-            _finish(turn, node, failure_of(node.pod.latest, node.pod.own))
+        if not waits_longer(ctx, node, node.pod.latest, timer):
+            _finish(ctx, node, failure_of(node.pod.latest, node.pod.own))
     elif timer is Timer.STOP:
-        _halt_now(turn, node)
+        _halt_now(ctx, node)
     elif node.pod and node.pod.latest and node.pod.latest.unread:
         return  # The step itself ended in time.
     elif timer is Timer.DEADLINE:
-        pod_stop.stop(turn, Rule.POD_MAX_DURATION, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
+        pod_stop.stop(ctx, Rule.POD_MAX_DURATION, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
     elif node.phase is Phase.PENDING:
-        pod_stop.stop(turn, Rule.POD_TIMEOUT, node, Phase.FAILED, "timeout")
+        pod_stop.stop(ctx, Rule.POD_TIMEOUT, node, Phase.FAILED, "timeout")
     elif timer is Timer.TIMEOUT:
-        pod_stop.stop(turn, Rule.POD_TIMEOUT, node, Phase.FAILED, _TIMED_OUT_MESSAGE)
+        pod_stop.stop(ctx, Rule.POD_TIMEOUT, node, Phase.FAILED, _TIMED_OUT_MESSAGE)
 
 
-def observed(turn: Turn, node: Node, fetched: Callable[[Turn, Node, str], None]) -> None:
+def observed(ctx: DecisionContext, node: Node, fetched: Callable[[DecisionContext, Node, str], None]) -> None:
     """`fetched` takes over a resource template, whose pod only got its manifest."""
     assert node.pod
     if node.pod.verdict:
-        pod_stop.observed(turn, node)
+        pod_stop.observed(ctx, node)
         return
     outcome, pod = outcome_of(node.pod), node.pod.latest
     if outcome is None and pod:
         message = f"Its pod is being deleted, and has yet to stop. {pod_stop.if_lost(node)}"
-        turn.change(Rule.POD_BEING_DELETED, node, node.phase, message)
-    if outcome is None or (pod and _restarted(turn, node, pod)):
+        ctx.change(Rule.POD_BEING_DELETED, node, node.phase, message)
+    if outcome is None or (pod and _restarted(ctx, node, pod)):
         return
     main = pod.exit_of(MAIN) if pod else None
     if pod and node.members:
-        container_sets.follow(turn, node, pod)
+        container_sets.follow(ctx, node, pod)
     if outcome.phase in UNFINISHED:
-        _carry_on(turn, node, outcome)
+        _carry_on(ctx, node, outcome)
         # If main could not even start its wrapper, the helper that waits for its outputs would wait for ever.
         may_be_saving = node.members or (node.pod.to_save and main and main.reason != "StartError")
-        is_timed = Timer.OUTPUTS in turn.state.timers.get(node.name, ())
+        is_timed = Timer.OUTPUTS in ctx.state.timers.get(node.name, ())
         if pod and main and main.code and not (pod.ended or may_be_saving or is_timed):
-            turn.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.OUTPUTS, turn.now + _OUTPUTS_WAIT)
+            ctx.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.OUTPUTS, ctx.now + _OUTPUTS_WAIT)
         return
     if pod and any(map(pod.exit_of, node.pod.own)) and node.phase is Phase.PENDING:
-        turn.change(Rule.POD_RAN_UNSEEN, node, Phase.RUNNING)  # So that hooks fire, whatever the watch skipped.
-    is_fetch = turn.program.routine_of(node).template.resource and not node.pod.adopted
+        ctx.change(Rule.POD_RAN_UNSEEN, node, Phase.RUNNING)  # So that hooks fire, whatever the watch skipped.
+    is_fetch = ctx.compiled_spec.compiled_template_of(node).template.resource and not node.pod.adopted
     if is_fetch and outcome.phase is Phase.SUCCEEDED and pod and pod.collected and not pod.collected.lost:
-        turn.later(Stage.START, fetched, node, pod.collected.stdout or "")
+        ctx.later(Stage.START, fetched, node, pod.collected.stdout or "")
     else:
-        turn.later(Stage.START, _finish, node, outcome)
+        ctx.later(Stage.START, _finish, node, outcome)
 
 
-def _carry_on(turn: Turn, node: Node, outcome: Outcome) -> None:
+def _carry_on(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:
     pod = node.pod.latest if node.pod else None
-    if outcome.phase is Phase.RUNNING and pod and turn.program.routine_of(node).template.daemon:
+    if outcome.phase is Phase.RUNNING and pod and ctx.compiled_spec.compiled_template_of(node).template.daemon:
         if pod.ip and node.ip is None:
-            _become_daemon(turn, node, pod.ip)
+            _become_daemon(ctx, node, pod.ip)
     elif node.phase is Phase.PENDING or outcome.phase is Phase.RUNNING:
-        turn.change(outcome.rule, node, outcome.phase, outcome.message)
+        ctx.change(outcome.rule, node, outcome.phase, outcome.message)
 
 
-def _restarted(turn: Turn, node: Node, pod: Pod) -> bool:
+def _restarted(ctx: DecisionContext, node: Node, pod: Pod) -> bool:
     assert node.pod
-    is_allowed = node.phase is Phase.PENDING and node.pod.restarts < turn.state.workflow.settings.pod_restarts
+    is_allowed = node.phase is Phase.PENDING and node.pod.restarts < ctx.state.workflow.settings.pod_restarts
     if not (is_allowed and never_started(pod, node.pod.own)):
         return False
-    timers = turn.state.timers.get(node.name, {})
+    timers = ctx.state.timers.get(node.name, {})
     stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
-    job = job_for(turn, node, template_scope(turn, node), stop_at)
+    pod_request = pod_request_for(ctx, node, template_scope(ctx, node), stop_at)
     message = f"Pod auto-restarting due to {pod.reason}: {pod.message}"
-    turn.emit(Rule.POD_RESTART, NodeChanged(node.name, Phase.PENDING, message))  # Even if unchanged, for the metric.
-    turn.emit(Rule.POD_RESTART, PodRequested(node.name, node.pod.name, job, replaces=pod.uid))
+    ctx.emit(Rule.POD_RESTART, NodeChanged(node.name, Phase.PENDING, message))  # Even if unchanged, for the metric.
+    ctx.emit(Rule.POD_RESTART, PodRequested(node.name, node.pod.name, pod_request, replaces=pod.uid))
     return True
 
 
-def _finish(turn: Turn, node: Node, outcome: Outcome) -> None:
+def _finish(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:
     pod = node.pod.latest if node.pod else None
     main = pod.exit_of(MAIN) if pod else None
     outputs = None
     if outcome.rule in (Rule.POD_DELETED, Rule.POD_MISSING):
         outputs = Outputs(exit_code=str(main.code)) if main and main.code else None
     elif pod and (main or pod.collected):
-        outcome, outputs = with_outputs(turn, node, outcome, pod)
-    if outcome.phase is Phase.SUCCEEDED and turn.program.routine_of(node).template.daemon:
-        outcome = Outcome(Rule.DAEMON_EXITED, Phase.FAILED, "the daemon exited before its template ended")
-    waits = pod_stop.may_be_running(turn, node) and _awaits_rest_of_pod(turn, node, outcome)
+        outcome, outputs = with_outputs(ctx, node, outcome, pod)
+    if outcome.phase is Phase.SUCCEEDED and ctx.compiled_spec.compiled_template_of(node).template.daemon:
+        outcome = PodOutcome(Rule.DAEMON_EXITED, Phase.FAILED, "the daemon exited before its template ended")
+    waits = pod_stop.may_be_running(ctx, node) and _awaits_rest_of_pod(ctx, node, outcome)
     (pod_stop.stop if waits else pod_stop.end_without_waiting)(
-        turn, outcome.rule, node, outcome.phase, outcome.message, outputs
+        ctx, outcome.rule, node, outcome.phase, outcome.message, outputs
     )
 
 
-def _awaits_rest_of_pod(turn: Turn, node: Node, outcome: Outcome) -> bool:
+def _awaits_rest_of_pod(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> bool:
     """The next step need not wait for a sidecar, but the next holder of a lock and the next attempt must."""
     assert node.pod and node.pod.latest
     return (
         not all(map(node.pod.latest.exit_of, node.pod.own))
-        or turn.program.spec.synchronization is not None
-        or pod_stop.holds_others_back(turn, node, may_be_retried=outcome.phase is not Phase.SUCCEEDED)
+        or ctx.compiled_spec.spec.synchronization is not None
+        or pod_stop.holds_others_back(ctx, node, may_be_retried=outcome.phase is not Phase.SUCCEEDED)
     )

@@ -15,33 +15,33 @@ _KILLED_CODES = (137, 143)
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class PodOutcome:
     rule: Rule
     phase: Phase
     message: str = ""
 
 
-def outcome_of(state: PodState) -> Outcome | None:
+def outcome_of(state: PodState) -> PodOutcome | None:
     """None while there is nothing to conclude yet."""
     pod, own = state.latest, state.own
     if pod is None:
-        return Outcome(Rule.POD_MISSING, Phase.ERROR, DELETED_MESSAGE) if state.gone else None
+        return PodOutcome(Rule.POD_MISSING, Phase.ERROR, DELETED_MESSAGE) if state.gone else None
     # After a forced deletion the kubelet may never report again.
     last_word = state.gone or pod.deletion_grace == 0
     if (state.gone or pod.deletion_grace is not None) and not _ended_before_deletion(state):
         rule = Rule.POD_MISSING if pod.deletion_grace is None else Rule.POD_DELETED
-        return Outcome(rule, Phase.ERROR, DELETED_MESSAGE) if last_word or pod.ended else None
+        return PodOutcome(rule, Phase.ERROR, DELETED_MESSAGE) if last_word or pod.ended else None
     if pod.unread and not state.gone:
-        return Outcome(Rule.POD_OUTPUTS_UNREAD, Phase.RUNNING, f"waiting for the outputs in {pod.unread}")
+        return PodOutcome(Rule.POD_OUTPUTS_UNREAD, Phase.RUNNING, f"waiting for the outputs in {pod.unread}")
     if pod.phase == "Succeeded":
-        return Outcome(Rule.POD_SUCCEEDED, Phase.SUCCEEDED)
+        return PodOutcome(Rule.POD_SUCCEEDED, Phase.SUCCEEDED)
     if pod.phase == "Failed":
         return failure_of(pod, own)
     if last_word:
         return (
             _by_own_containers(pod, own)
             or _first_failure(pod, own)
-            or Outcome(Rule.POD_DELETED, Phase.ERROR, DELETED_MESSAGE)
+            or PodOutcome(Rule.POD_DELETED, Phase.ERROR, DELETED_MESSAGE)
         )
     return _unfinished(pod, own)
 
@@ -51,7 +51,7 @@ def _ended_before_deletion(state: PodState) -> bool:
     return state.before_deletion is not None and all(map(state.before_deletion.exit_of, state.own))
 
 
-def _unfinished(pod: Pod, own: tuple[str, ...]) -> Outcome:
+def _unfinished(pod: Pod, own: tuple[str, ...]) -> PodOutcome:
     # The phase follows the containers by about a second. A success need not wait for it; a failure does,
     # since only the phase brings the reason for an eviction or a deadline.
     early = None if pod.overdue else _by_own_containers(pod, own)
@@ -59,13 +59,13 @@ def _unfinished(pod: Pod, own: tuple[str, ...]) -> Outcome:
         return early
     match pod.phase:
         case "Pending":
-            return Outcome(Rule.POD_PENDING, Phase.PENDING, _pending_reason(pod))
+            return PodOutcome(Rule.POD_PENDING, Phase.PENDING, _pending_reason(pod))
         case "Running":
-            return Outcome(Rule.POD_RUNNING, Phase.RUNNING)
-    return Outcome(Rule.POD_UNKNOWN, Phase.ERROR, f"Unexpected pod phase: {pod.phase}")
+            return PodOutcome(Rule.POD_RUNNING, Phase.RUNNING)
+    return PodOutcome(Rule.POD_UNKNOWN, Phase.ERROR, f"Unexpected pod phase: {pod.phase}")
 
 
-def _by_own_containers(pod: Pod, own: tuple[str, ...]) -> Outcome | None:
+def _by_own_containers(pod: Pod, own: tuple[str, ...]) -> PodOutcome | None:
     """A sidecar that a webhook injected may never exit, so only the step's own containers are waited for."""
     awaited = [container for container in pod.containers if container.name in (*own, WAIT)]
     # The other members of a set would wait for ever for one whose wrapper never ran.
@@ -73,7 +73,7 @@ def _by_own_containers(pod: Pod, own: tuple[str, ...]) -> Outcome | None:
     if not is_stuck and (not awaited or not all(container.exit for container in awaited)):
         return None
     started = replace(pod, containers=tuple(each for each in pod.containers if not each.waiting))
-    return _first_failure(started, own) or Outcome(Rule.POD_CONTAINERS_SUCCEEDED, Phase.SUCCEEDED)
+    return _first_failure(started, own) or PodOutcome(Rule.POD_CONTAINERS_SUCCEEDED, Phase.SUCCEEDED)
 
 
 def _pending_reason(pod: Pod) -> str:
@@ -84,28 +84,28 @@ def _pending_reason(pod: Pod) -> str:
     return _joined("Unschedulable", pod.unschedulable) if pod.unschedulable else ""
 
 
-def failure_of(pod: Pod, own: tuple[str, ...]) -> Outcome:
+def failure_of(pod: Pod, own: tuple[str, ...]) -> PodOutcome:
     if pod.message:
-        return Outcome(Rule.POD_KILLED, Phase.FAILED, pod.message)
+        return PodOutcome(Rule.POD_KILLED, Phase.FAILED, pod.message)
     if found := _first_failure(pod, own):
         return found
     if all(map(pod.exit_of, own)):
-        return Outcome(Rule.POD_CONTAINERS_SUCCEEDED, Phase.SUCCEEDED)
-    return Outcome(Rule.POD_FAILED, Phase.FAILED, "pod failed: main container did not complete successfully")
+        return PodOutcome(Rule.POD_CONTAINERS_SUCCEEDED, Phase.SUCCEEDED)
+    return PodOutcome(Rule.POD_FAILED, Phase.FAILED, "pod failed: main container did not complete successfully")
 
 
-def _first_failure(pod: Pod, own: tuple[str, ...]) -> Outcome | None:
+def _first_failure(pod: Pod, own: tuple[str, ...]) -> PodOutcome | None:
     ranked = sorted(pod.containers, key=lambda c: (not c.init, c.name not in own, c.name != WAIT))
     # In a set, a member that gave up on its dependency must not hide why.
     ranked.sort(key=lambda c: c.name in own and len(own) > 1 and c.exit is not None and c.exit.code == 64)
     return next(filter(None, (_container_failure(container, own) for container in ranked)), None)
 
 
-def _container_failure(container: Container, own: tuple[str, ...]) -> Outcome | None:
+def _container_failure(container: Container, own: tuple[str, ...]) -> PodOutcome | None:
     name, exit = container.name, container.exit
     if container.waiting:
         message = f"Pod failed before {name} container starts due to {container.waiting}: {container.waiting_message}"
-        return Outcome(Rule.POD_NEVER_STARTED, Phase.ERROR, message)
+        return PodOutcome(Rule.POD_NEVER_STARTED, Phase.ERROR, message)
     if (
         exit is None
         or exit.code == 0
@@ -114,8 +114,8 @@ def _container_failure(container: Container, own: tuple[str, ...]) -> Outcome | 
         return None
     message = _joined(f"{name}: {exit.reason} (exit code {exit.code})", exit.message)
     if name in (INIT, WAIT):
-        return Outcome(Rule.POD_HELPER_FAILED, Phase.ERROR, message)
-    return Outcome(Rule.POD_FAILED, Phase.FAILED, message)
+        return PodOutcome(Rule.POD_HELPER_FAILED, Phase.ERROR, message)
+    return PodOutcome(Rule.POD_FAILED, Phase.FAILED, message)
 
 
 def _joined(head: str, detail: str) -> str:

@@ -1,59 +1,61 @@
 """From what a pod left behind to its node's outputs."""
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.nodes.outputs import exported
 from tiphys.controller.engine.pods import http_data
-from tiphys.controller.engine.pods.outcome import Outcome
+from tiphys.controller.engine.pods.outcome import PodOutcome
 from tiphys.controller.engine.scope.scope import template_scope
 from tiphys.controller.model.artifacts import shortened
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Timer, Value
 from tiphys.controller.model.phases import NodeType, Phase
-from tiphys.controller.model.pods import MAIN, MAX_RESULT_BYTES, WAIT, Collected, Pod
+from tiphys.controller.model.pods import MAIN, MAX_RESULT_BYTES, WAIT, CollectedOutputs, Pod
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
 
 _LONGEST_HAND_OVER = 120 * SECOND
 
 
-def waits_longer(turn: Turn, node: Node, pod: Pod, timer: Timer) -> bool:
+def waits_longer(ctx: DecisionContext, node: Node, pod: Pod, timer: Timer) -> bool:
     """For the outputs of a step that failed a while ago. If its wrapper ran, `wait` may still be sending them."""
     main = pod.exit_of(MAIN)
     may_be_sending = timer is Timer.OUTPUTS and not pod.unread and main is not None and main.reason != "StartError"
     if may_be_sending:
-        turn.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.HAND_OVER, turn.now + _LONGEST_HAND_OVER)
+        ctx.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.HAND_OVER, ctx.now + _LONGEST_HAND_OVER)
     return may_be_sending or bool(pod.unread)
 
 
-def with_outputs(turn: Turn, node: Node, outcome: Outcome, pod: Pod) -> tuple[Outcome, Outputs | None]:
+def with_outputs(ctx: DecisionContext, node: Node, outcome: PodOutcome, pod: Pod) -> tuple[PodOutcome, Outputs | None]:
     """A step that succeeded is an error after all if an output is missing."""
     assert node.pod
-    collected = pod.collected or Collected(lost=pod.unread and f"cannot read the outputs from {pod.unread}")
+    collected = pod.collected or CollectedOutputs(lost=pod.unread and f"cannot read the outputs from {pod.unread}")
     main, succeeded = pod.exit_of(MAIN), outcome.phase is Phase.SUCCEEDED
     if succeeded and not collected.lost and not node.pod.adopted:
         try:
-            if verdict := http_data.judged(turn, node, collected):
+            if verdict := http_data.judged(ctx, node, collected):
                 return verdict
         except AUTHOR_ERRORS as error:
-            return Outcome(Rule.TASK_INVALID, Phase.ERROR, str(error)), None
+            return PodOutcome(Rule.TASK_INVALID, Phase.ERROR, str(error)), None
     if node.type is NodeType.HTTP and main and main.code:  # There was no response.
-        return Outcome(Rule.HTTP_UNANSWERED, Phase.ERROR, main.message or outcome.message), None
-    values, problems = _parameters(turn, node, collected)
+        return PodOutcome(Rule.HTTP_UNANSWERED, Phase.ERROR, main.message or outcome.message), None
+    values, problems = _parameters(ctx, node, collected)
     problems += [f"artifact {name}: {reason}" for name, reason in collected.unsaved.items()]
     if problems and succeeded:
-        outcome = Outcome(Rule.POD_OUTPUT_MISSING, Phase.ERROR, f"{WAIT}: Error (exit code 64): {'; '.join(problems)}")
-    repository = turn.state.workflow.repository
+        outcome = PodOutcome(
+            Rule.POD_OUTPUT_MISSING, Phase.ERROR, f"{WAIT}: Error (exit code 64): {'; '.join(problems)}"
+        )
+    repository = ctx.state.workflow.repository
     saved = tuple(shortened(each, repository) for each in node.pod.to_save if each["name"] in collected.saved)
     result = None if collected.stdout is None else collected.stdout.removesuffix("\n")[-MAX_RESULT_BYTES:]
     return outcome, Outputs(values, result, str(main.code) if main else None, saved or collected.artifacts)
 
 
-def _parameters(turn: Turn, node: Node, collected: Collected) -> tuple[tuple[Value, ...], list[str]]:
+def _parameters(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -> tuple[tuple[Value, ...], list[str]]:
     values: list[Value] = []
     problems = [collected.lost] if collected.lost else []
-    declared = turn.program.routine_of(node).template.outputs.parameters
-    scope = template_scope(turn, node)
+    declared = ctx.compiled_spec.compiled_template_of(node).template.outputs.parameters
+    scope = template_scope(ctx, node)
     for output in declared:
         try:
             source = output.value_from

@@ -3,7 +3,7 @@
 from typing import Any
 
 from tiphys.controller.engine.core import shutdown
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.nodes.artifacts import Storage
 from tiphys.controller.engine.pods.containers import containers_of
@@ -14,7 +14,7 @@ from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import kind_of
-from tiphys.controller.model.pods import MAIN, Job
+from tiphys.controller.model.pods import MAIN, PodRequest
 from tiphys.controller.model.spec.base import Kubernetes
 from tiphys.controller.model.spec.workflow import Template
 from tiphys.controller.model.state.workflow import Node
@@ -24,29 +24,31 @@ _NO_DEADLINE = "0001-01-01T00:00:00Z"
 _LONGEST_POD_DEADLINE = 2**31 - 1
 
 
-def job_for(turn: Turn, node: Node, scope: Scope, timeout: int | None) -> Job:
+def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int | None) -> PodRequest:
     """`timeout` is when the engine will stop the pod, if the workflow's deadline does not come first."""
-    template, workflow_spec = turn.program.routine_of(node).template, turn.program.spec
+    template, workflow_spec = ctx.compiled_spec.compiled_template_of(node).template, ctx.compiled_spec.spec
     containers, task = containers_of(scope, template), task_for(node, scope, template)
     wants_result = bool(
-        node.boundary and node.place.step and turn.program.routine_of(node.boundary).reads_result_of(node.place.step)
+        node.boundary
+        and node.position.step
+        and ctx.compiled_spec.compiled_template_of(node.boundary).reads_result_of(node.position.step)
     )
     wants_result = wants_result or task is not None or _metrics_read_result(template)
-    ends = [timeout, None if node.in_exit_handler else shutdown.deadline(turn.state)]
+    ends = [timeout, None if node.in_exit_handler else shutdown.deadline(ctx.state)]
     end = min((moment for moment in ends if moment is not None), default=None)
     for container in containers.all:
-        ours = _environment(turn, node, container.get("name", ""), wants_result, end)
+        ours = _environment(ctx, node, container.get("name", ""), wants_result, end)
         container["env"] = [*(container.get("env") or []), *ours]
     spec = {
         "restartPolicy": "Never",
         "containers": [*containers.own, *containers.sidecars],
         "initContainers": containers.first,
-        "volumes": _volumes(turn, node, scope, containers.all),
-        "activeDeadlineSeconds": _deadline_seconds(turn, scope, template, end),
-        **scope.substitute(_inherited_settings(turn, node, template)),
+        "volumes": _volumes(ctx, node, scope, containers.all),
+        "activeDeadlineSeconds": _deadline_seconds(ctx, scope, template, end),
+        **scope.substitute(_inherited_settings(ctx, node, template)),
     }
-    _avoid_hosts(spec, retry.hosts_to_avoid(turn, node))
-    labels = {names.WORKFLOW_LABEL: turn.state.workflow.name, names.COMPLETED_LABEL: "false"}
+    _avoid_hosts(spec, retry.hosts_to_avoid(ctx, node))
+    labels = {names.WORKFLOW_LABEL: ctx.state.workflow.name, names.COMPLETED_LABEL: "false"}
     if node.in_exit_handler:
         labels[names.ON_EXIT_LABEL] = "true"
     annotations = {names.NODE_NAME_ANNOTATION: node.name, names.NODE_ID_ANNOTATION: node.id}
@@ -55,7 +57,7 @@ def job_for(turn: Turn, node: Node, scope: Scope, timeout: int | None) -> Job:
     storage, has_main = Storage(scope, template), MAIN in (containers.members or [MAIN])
     retries = template.container_set.retry_strategy if template.container_set else None
     executors = (each.service_account_name for each in (template.executor, workflow_spec.executor) if each)
-    return Job(
+    return PodRequest(
         labels=labels,
         annotations=scope.substitute(workflow_spec.pod_metadata.annotations | template.metadata.annotations)
         | annotations,
@@ -66,48 +68,52 @@ def job_for(turn: Turn, node: Node, scope: Scope, timeout: int | None) -> Job:
         members=containers.members,
         member_tries=max(integer(scope.text(retries.retries), "retries"), 1) if retries and retries.retries else 1,
         member_pause=duration(scope.text(retries.duration), "duration") if retries and retries.duration else 0,
-        patches=_patches(turn, scope, template),
+        patches=_patches(ctx, scope, template),
         inputs=() if task else tuple(storage.to_load(each) for each in node.artifacts if kind_of(each)),
         artifacts=() if task else tuple(map(storage.to_save, template.outputs.artifacts)),
         logs={} if task else storage.logs_of(tuple(containers.members) or (MAIN,)),
-        task=task,
+        helper_action=task,
         daemon=template.daemon,
-        discard=discard_of(turn, labels),
+        pod_gc=discard_of(ctx, labels),
         executor_account=scope.leniently(next(filter(None, executors), "")),
     )
 
 
-def pod_of_resource(turn: Turn, node: Node, scope: Scope) -> Job:
+def pod_of_resource(ctx: DecisionContext, node: Node, scope: Scope) -> PodRequest:
     """All that the author says of the pod in which Argo would run kubectl. Whatever is left out is the runtime's."""
-    template, workflow_spec = turn.program.routine_of(node).template, turn.program.spec
+    template, workflow_spec = ctx.compiled_spec.compiled_template_of(node).template, ctx.compiled_spec.spec
     containers, shared = containers_of(scope, template), workflow_spec.pod_metadata
     spec = {
         "containers": [*containers.own, *containers.sidecars],
         "initContainers": containers.first,
-        "volumes": _volumes(turn, node, scope, containers.all),
-        **scope.substitute(_inherited_settings(turn, node, template)),
+        "volumes": _volumes(ctx, node, scope, containers.all),
+        **scope.substitute(_inherited_settings(ctx, node, template)),
     }
-    return Job(
+    return PodRequest(
         labels=scope.substitute(shared.labels | template.metadata.labels),
         annotations=scope.substitute(shared.annotations | template.metadata.annotations),
         spec={key: value for key, value in spec.items() if value or value is False},
-        patches=_patches(turn, scope, template),
+        patches=_patches(ctx, scope, template),
     )
 
 
-def _patches(turn: Turn, scope: Scope, template: Template) -> tuple[str, ...]:
-    return tuple(scope.text(patch) for patch in (turn.program.spec.pod_spec_patch, template.pod_spec_patch) if patch)
+def _patches(ctx: DecisionContext, scope: Scope, template: Template) -> tuple[str, ...]:
+    return tuple(
+        scope.text(patch) for patch in (ctx.compiled_spec.spec.pod_spec_patch, template.pod_spec_patch) if patch
+    )
 
 
 def _metrics_read_result(template: Template) -> bool:
     return template.metrics is not None and "outputs.result" in repr(template.metrics)
 
 
-def _environment(turn: Turn, node: Node, container: str, wants_result: bool, end: int | None) -> list[Kubernetes]:
+def _environment(
+    ctx: DecisionContext, node: Node, container: str, wants_result: bool, end: int | None
+) -> list[Kubernetes]:
     values = {
         "ARGO_CONTAINER_NAME": container,
         "ARGO_NODE_ID": node.id,
-        "ARGO_WORKFLOW_NAME": turn.state.workflow.name,
+        "ARGO_WORKFLOW_NAME": ctx.state.workflow.name,
         "ARGO_INCLUDE_SCRIPT_OUTPUT": str(wants_result).lower(),
         "ARGO_DEADLINE": _NO_DEADLINE if end is None else rfc3339(end),
         "ARGO_PROGRESS_FILE": "/dev/null",  # Nothing reads it, but steps that write to it must not fail.
@@ -115,10 +121,10 @@ def _environment(turn: Turn, node: Node, container: str, wants_result: bool, end
     return [{"name": name, "value": value} for name, value in values.items()]
 
 
-def _inherited_settings(turn: Turn, node: Node, template: Template) -> Kubernetes:
+def _inherited_settings(ctx: DecisionContext, node: Node, template: Template) -> Kubernetes:
     """The template's word, else the workflow's. For placement, the enclosing template's comes between."""
-    spec = turn.program.spec
-    enclosing = turn.program.routine_of(node.boundary).template if node.boundary else template
+    spec = ctx.compiled_spec.spec
+    enclosing = ctx.compiled_spec.compiled_template_of(node.boundary).template if node.boundary else template
     automount = template.automount_service_account_token
     return {
         "nodeSelector": template.node_selector or enclosing.node_selector or spec.node_selector,
@@ -139,7 +145,7 @@ def _inherited_settings(turn: Turn, node: Node, template: Template) -> Kubernete
     }
 
 
-def _volumes(turn: Turn, node: Node, scope: Scope, containers: list[Kubernetes]) -> list[Kubernetes]:
+def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Kubernetes]) -> list[Kubernetes]:
     """Only those that the containers use."""
     uses = [use for each in containers for field in ("volumeMounts", "volumeDevices") for use in each.get(field) or ()]
     if not uses:
@@ -147,21 +153,23 @@ def _volumes(turn: Turn, node: Node, scope: Scope, containers: list[Kubernetes])
     # A workflow's volume may name an output of a step in any template around the pod.
     wide, innermost, boundary = scope.plus({}), None, node.boundary
     while boundary:
-        outer = template_scope(turn, boundary)
+        outer = template_scope(ctx, boundary)
         (innermost or wide).outer = outer
         innermost, boundary = outer, boundary.boundary
-    template = turn.program.routine_of(node).template
-    claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in turn.state.volume_claims.items()]
-    known = {wide.leniently(str(v.get("name"))): v for v in [*claims, *turn.program.spec.volumes, *template.volumes]}
+    template = ctx.compiled_spec.compiled_template_of(node).template
+    claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in ctx.state.volume_claims.items()]
+    known = {
+        wide.leniently(str(v.get("name"))): v for v in [*claims, *ctx.compiled_spec.spec.volumes, *template.volumes]
+    }
     wanted = dict.fromkeys(str(use.get("name")) for use in uses)
     if missing := [name for name in wanted if name not in known]:
         raise SpecError(f"volume '{missing[0]}' not found in workflow spec")
     return [wide.substitute(known[name]) for name in wanted]
 
 
-def _deadline_seconds(turn: Turn, scope: Scope, template: Template, end: int | None) -> int | None:
+def _deadline_seconds(ctx: DecisionContext, scope: Scope, template: Template, end: int | None) -> int | None:
     """The kubelet also enforces the engine's deadlines, a little later, in case the controller is down."""
-    limits = [] if end is None else [max(end - turn.now, 0) // SECOND + 3]
+    limits = [] if end is None else [max(end - ctx.now, 0) // SECOND + 3]
     if template.active_deadline_seconds is not None:
         limits.append(integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds"))
     return min(*limits, _LONGEST_POD_DEADLINE) if limits else None

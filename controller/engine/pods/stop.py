@@ -8,9 +8,9 @@ import re
 
 from msgspec.structs import replace
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.pods import container_sets
-from tiphys.controller.engine.pods.outcome import Outcome
+from tiphys.controller.engine.pods.outcome import PodOutcome
 from tiphys.controller.engine.pods.outputs import with_outputs
 from tiphys.controller.engine.scope.scope import template_scope
 from tiphys.controller.model.events.rules import Rule
@@ -26,120 +26,127 @@ _GRACE = re.compile(r"terminationGracePeriodSeconds\W+(\d{1,9})")
 _WAITING = "Waiting for its pod to stop"
 
 
-def end(turn: Turn, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
-    container_sets.end_members(turn, rule, node, phase, message)
-    turn.change(rule, node, phase, message, outputs)
+def end(
+    ctx: DecisionContext, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
+) -> None:
+    container_sets.end_members(ctx, rule, node, phase, message)
+    ctx.change(rule, node, phase, message, outputs)
 
 
-def stop(turn: Turn, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None) -> None:
+def stop(
+    ctx: DecisionContext, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
+) -> None:
     """The first outcome stands, whatever the pod does next."""
     if node.pod and node.pod.verdict:
-        if not may_be_running(turn, node):  # Its outputs may no longer be wanted.
-            cause = turn.cause
-            observed(turn, node)
-            turn.cause = cause
-    elif may_be_running(turn, node):
-        turn.emit(rule, PodStopRequested(node.name, phase, message, outputs))
-        _say_waiting(turn, node)
+        if not may_be_running(ctx, node):  # Its outputs may no longer be wanted.
+            cause = ctx.cause
+            observed(ctx, node)
+            ctx.cause = cause
+    elif may_be_running(ctx, node):
+        ctx.emit(rule, PodStopRequested(node.name, phase, message, outputs))
+        _say_waiting(ctx, node)
     else:
-        end_without_waiting(turn, rule, node, phase, message, outputs or _reported(turn, node))
+        end_without_waiting(ctx, rule, node, phase, message, outputs or _reported(ctx, node))
 
 
-def lets_outputs_come(turn: Turn, node: Node) -> bool:
+def lets_outputs_come(ctx: DecisionContext, node: Node) -> bool:
     """A step that has ended by itself keeps its own outcome, if they come as soon as a stopped step's must."""
     pod = node.pod
-    if not (pod and pod.latest and pod.latest.unread) or pod.verdict or turn.state.controls.shutdown == "Terminate":
+    if not (pod and pod.latest and pod.latest.unread) or pod.verdict or ctx.state.controls.shutdown == "Terminate":
         return False
-    if Timer.STOP not in turn.state.timers.get(node.name, ()):
-        turn.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
+    if Timer.STOP not in ctx.state.timers.get(node.name, ()):
+        ctx.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.STOP, ctx.now + _grace(ctx, node) + _MARGIN)
     return True
 
 
 def end_without_waiting(
-    turn: Turn, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
+    ctx: DecisionContext, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
 ) -> None:
     """Whatever is left in the pod, such as a sidecar that a webhook injected, is stopped afterwards."""
     if (pod := node.pod) and not (pod.gone or pod.stop_requested):
         seen = pod.latest
         if seen is None or not (seen.ended or seen.deletion_grace is not None):
-            turn.emit(rule, PodStopRequested(node.name))
-    end(turn, rule, node, phase, message, outputs)
+            ctx.emit(rule, PodStopRequested(node.name))
+    end(ctx, rule, node, phase, message, outputs)
 
 
-def may_be_running(turn: Turn, node: Node) -> bool:
+def may_be_running(ctx: DecisionContext, node: Node) -> bool:
     """A forced deletion is the word of whoever asked for it that nothing runs, since the kubelet may never say."""
     pod = node.pod
-    if pod is None or pod.gone or node.errand:
+    if pod is None or pod.gone or node.resource_action:
         return False
     if pod.latest is None:  # One that this very turn asked for is never created.
-        return bool(pod.adopted) or pod.request <= turn.observation
+        return bool(pod.adopted) or pod.request <= ctx.observation
     return pod.latest.may_be_running
 
 
-def holds_others_back(turn: Turn, node: Node, may_be_retried: bool) -> bool:
+def holds_others_back(ctx: DecisionContext, node: Node, may_be_retried: bool) -> bool:
     """Whether its end can pass a lock on, or let another attempt start."""
     enclosing: Node | None = node
-    while enclosing and not (enclosing.claim or (may_be_retried and enclosing.is_attempt)):
+    while enclosing and not (enclosing.lock_request or (may_be_retried and enclosing.is_attempt)):
         enclosing = enclosing.parent
     return enclosing is not None
 
 
-def observed(turn: Turn, node: Node) -> None:
+def observed(ctx: DecisionContext, node: Node) -> None:
     verdict = node.pod.verdict if node.pod else None
     assert node.pod and verdict and verdict.phase
-    if not (may_be_running(turn, node) or _awaits_outputs(turn, node)):
-        turn.cause = verdict.cause
-        end(turn, Rule(verdict.rule), node, verdict.phase, verdict.message, verdict.outputs or _reported(turn, node))
-    elif not (node.pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
-        _say_waiting(turn, node)
+    if not (may_be_running(ctx, node) or _awaits_outputs(ctx, node)):
+        ctx.cause = verdict.cause
+        end(ctx, Rule(verdict.rule), node, verdict.phase, verdict.message, verdict.outputs or _reported(ctx, node))
+    elif not (node.pod.deletion_requested or Timer.STOP in ctx.state.timers.get(node.name, ())):
+        _say_waiting(ctx, node)
 
 
-def refused(turn: Turn, node: Node, refusal: PodStopRefused) -> None:
-    turn.change(Rule.POD_STOP_REFUSED, node, node.phase, f"{_WAITING}, which the API server refuses: {refusal.message}")
+def refused(ctx: DecisionContext, node: Node, refusal: PodStopRefused) -> None:
+    ctx.change(Rule.POD_STOP_REFUSED, node, node.phase, f"{_WAITING}, which the API server refuses: {refusal.message}")
 
 
-def timer_fired(turn: Turn, node: Node) -> None:
+def timer_fired(ctx: DecisionContext, node: Node) -> None:
     """Not every kubelet enforces a deadline, and only a deleted pod is cleared off a node that is out of service."""
     pod = node.pod
-    if pod and pod.latest and pod.latest.unread and not may_be_running(turn, node):
-        observed(turn, node)
-    elif pod and pod.latest and not (pod.deletion_requested or Timer.STOP in turn.state.timers.get(node.name, ())):
-        turn.emit(Rule.POD_STOP_OVERDUE, PodDeletionRequested(node.name))
-        turn.change(Rule.POD_STOP_OVERDUE, node, node.phase, f"{_WAITING}, which is overdue. {if_lost(node)}")
+    if pod and pod.latest and pod.latest.unread and not may_be_running(ctx, node):
+        observed(ctx, node)
+    elif pod and pod.latest and not (pod.deletion_requested or Timer.STOP in ctx.state.timers.get(node.name, ())):
+        ctx.emit(Rule.POD_STOP_OVERDUE, PodDeletionRequested(node.name))
+        ctx.change(Rule.POD_STOP_OVERDUE, node, node.phase, f"{_WAITING}, which is overdue. {if_lost(node)}")
 
 
 def if_lost(node: Node) -> str:
     return f"If the node {node.host} is lost, delete that Node, or the pod with --force"
 
 
-def _say_waiting(turn: Turn, node: Node) -> None:
+def _say_waiting(ctx: DecisionContext, node: Node) -> None:
     """Not of a pod that has yet to be seen, since most of those were never created, and there may be thousands."""
     assert node.pod and node.pod.verdict
     if node.pod.latest:
         reason = node.pod.verdict.message
-        turn.change(Rule.POD_STOPPING, node, node.phase, f"{_WAITING}: {reason}" if reason else _WAITING)
-        turn.set_timer(Rule.POD_STOPPING, node.name, Timer.STOP, turn.now + _grace(turn, node) + _MARGIN)
+        ctx.change(Rule.POD_STOPPING, node, node.phase, f"{_WAITING}: {reason}" if reason else _WAITING)
+        ctx.set_timer(Rule.POD_STOPPING, node.name, Timer.STOP, ctx.now + _grace(ctx, node) + _MARGIN)
 
 
-def _awaits_outputs(turn: Turn, node: Node) -> bool:
+def _awaits_outputs(ctx: DecisionContext, node: Node) -> bool:
     """Until the stop is overdue. Exit handlers can read them, and after Terminate none runs."""
-    pod, is_timed = node.pod, Timer.STOP in turn.state.timers.get(node.name, ())
-    is_wanted = is_timed and not turn.abandoning and turn.state.controls.shutdown != "Terminate"
+    pod, is_timed = node.pod, Timer.STOP in ctx.state.timers.get(node.name, ())
+    is_wanted = is_timed and not ctx.abandoning and ctx.state.controls.shutdown != "Terminate"
     return bool(is_wanted and pod and pod.reports and not pod.gone and pod.latest and pod.latest.unread)
 
 
-def _reported(turn: Turn, node: Node) -> Outputs | None:
+def _reported(ctx: DecisionContext, node: Node) -> Outputs | None:
     """Without the exit code, which only says that it was stopped."""
-    if turn.abandoning or not (node.pod and node.pod.reports and (pod := node.pod.latest) and pod.collected):
+    if ctx.abandoning or not (node.pod and node.pod.reports and (pod := node.pod.latest) and pod.collected):
         return None
-    _, outputs = with_outputs(turn, node, Outcome(Rule.POD_FAILED, Phase.FAILED), pod)
+    _, outputs = with_outputs(ctx, node, PodOutcome(Rule.POD_FAILED, Phase.FAILED), pod)
     return outputs and replace(outputs, exit_code=None)
 
 
-def _grace(turn: Turn, node: Node) -> int:
+def _grace(ctx: DecisionContext, node: Node) -> int:
     """Only a patch can set it."""
-    if turn.abandoning:
+    if ctx.abandoning:
         return _USUAL_GRACE
-    patches = turn.program.spec.pod_spec_patch, turn.program.routine_of(node).template.pod_spec_patch
-    given = _GRACE.findall(template_scope(turn, node).leniently("\n".join(filter(None, patches))))
+    patches = (
+        ctx.compiled_spec.spec.pod_spec_patch,
+        ctx.compiled_spec.compiled_template_of(node).template.pod_spec_patch,
+    )
+    given = _GRACE.findall(template_scope(ctx, node).leniently("\n".join(filter(None, patches))))
     return int(given[-1]) * SECOND if given else _USUAL_GRACE

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.nodes.artifacts import leniently
 from tiphys.controller.engine.scope.scope import Scope
@@ -18,45 +18,45 @@ from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.events.workflow import CleanUpPlanned, WorkflowLabelled
 from tiphys.controller.model.names import ARTIFACT_FINALIZER, COMPLETED_LABEL, PHASE_LABEL, WORKFLOW_LABEL
 from tiphys.controller.model.phases import NodeType, Phase
-from tiphys.controller.model.pods import Discard
+from tiphys.controller.model.pods import PodGcPlan
 from tiphys.controller.model.spec.base import Kubernetes
 from tiphys.controller.model.spec.workflow import PodGc, TtlStrategy, parse
 from tiphys.controller.model.times import SECOND
 
 
-def set_up(turn: Turn) -> None:
-    spec, name, scope = turn.program.spec, turn.state.workflow.name, Scope(turn)
-    wanted: list[operations.Chore] = []
+def set_up(ctx: DecisionContext) -> None:
+    spec, name, scope = ctx.compiled_spec.spec, ctx.state.workflow.name, Scope(ctx)
+    wanted: list[operations.Operation] = []
     for template in scope.substitute(spec.volume_claim_templates):
         if not (volume := (template.get("metadata") or {}).get("name")):
             raise SpecError("volumeClaimTemplates: metadata.name is required")
-        wanted.append(operations.CreateClaim(volume, f"{name}-{volume}", template))
+        wanted.append(operations.CreatePVC(volume, f"{name}-{volume}", template))
     if spec.pod_disruption_budget is not None:
         own_pods = {"selector": {"matchLabels": {WORKFLOW_LABEL: name}}}
-        wanted.append(operations.CreateBudget(own_pods | scope.substitute(spec.pod_disruption_budget)))
-    for chore in wanted:
-        turn.emit(Rule.HOUSEKEEPING_SET_UP, operations.ChoreRequested(WORKFLOW, chore))
+        wanted.append(operations.CreatePDB(own_pods | scope.substitute(spec.pod_disruption_budget)))
+    for operation in wanted:
+        ctx.emit(Rule.HOUSEKEEPING_SET_UP, operations.OperationRequested(WORKFLOW, operation))
 
 
-def deletes_claims(turn: Turn, phase: Phase) -> bool:
-    return phase is Phase.SUCCEEDED or turn.program.spec.volume_claim_gc.strategy == "OnWorkflowCompletion"
+def deletes_claims(ctx: DecisionContext, phase: Phase) -> bool:
+    return phase is Phase.SUCCEEDED or ctx.compiled_spec.spec.volume_claim_gc.strategy == "OnWorkflowCompletion"
 
 
-def to_clear_away(turn: Turn, phase: Phase) -> Iterator[operations.Chore]:
-    state = turn.state
-    if deletes_claims(turn, phase):
-        yield from (operations.DeleteClaim(volume, name) for volume, name in state.volume_claims.items())
-    if turn.program.spec.pod_disruption_budget is not None:
-        yield operations.DeleteBudget()
-    if turn.program.collects_artifacts and (due := list(_to_collect(turn, "OnWorkflowCompletion"))):
+def to_clear_away(ctx: DecisionContext, phase: Phase) -> Iterator[operations.Operation]:
+    state = ctx.state
+    if deletes_claims(ctx, phase):
+        yield from (operations.DeletePVC(volume, name) for volume, name in state.volume_claims.items())
+    if ctx.compiled_spec.spec.pod_disruption_budget is not None:
+        yield operations.DeletePDB()
+    if ctx.compiled_spec.collects_artifacts and (due := list(_to_collect(ctx, "OnWorkflowCompletion"))):
         if artifacts.kind_of(repository := state.workflow.repository):  # An adopted workflow may have lost its own.
             due = [artifacts.located(each, repository) for each in due]
         yield operations.DeleteArtifacts(tuple(due))
 
 
-def _to_collect(turn: Turn, *strategies: str) -> Iterator[artifacts.Artifact]:
+def _to_collect(ctx: DecisionContext, *strategies: str) -> Iterator[artifacts.Artifact]:
     """What its own pods saved, each with its whole policy, which logs and what Argo's pods saved do not carry."""
-    state, default = turn.state, leniently(Scope(turn), to_plain(turn.program.spec.artifact_gc or {}))
+    state, default = ctx.state, leniently(Scope(ctx), to_plain(ctx.compiled_spec.spec.artifact_gc or {}))
     for node in state.nodes.values():
         is_own = node.type is NodeType.POD and not node.is_cached
         for each in node.outputs.artifacts if node.outputs and is_own else ():
@@ -65,43 +65,43 @@ def _to_collect(turn: Turn, *strategies: str) -> Iterator[artifacts.Artifact]:
                 yield each | {"artifactGC": policy}
 
 
-def settle_finalizer(turn: Turn) -> None:
+def settle_finalizer(ctx: DecisionContext) -> None:
     """A finished workflow is held only if its deletion has artifacts to delete."""
-    state = turn.state
-    if state.finalizers or turn.program.collects_artifacts:
-        is_held = any(_to_collect(turn, "OnWorkflowCompletion", "OnWorkflowDeletion"))
+    state = ctx.state
+    if state.finalizers or ctx.compiled_spec.collects_artifacts:
+        is_held = any(_to_collect(ctx, "OnWorkflowCompletion", "OnWorkflowDeletion"))
         if is_held != bool(state.finalizers):
             labelled = WorkflowLabelled(state.labels, state.annotations, (ARTIFACT_FINALIZER,) if is_held else ())
-            turn.emit(Rule.WORKFLOW_METADATA if is_held else Rule.HOUSEKEEPING_NOTHING_LEFT, labelled)
+            ctx.emit(Rule.WORKFLOW_METADATA if is_held else Rule.HOUSEKEEPING_NOTHING_LEFT, labelled)
 
 
-def plan_expiry(turn: Turn, phase: Phase) -> None:
+def plan_expiry(ctx: DecisionContext, phase: Phase) -> None:
     """For a workflow that is invalid or abandoned, whose spec as a whole may not be readable."""
-    spec, seconds = turn.state.workflow.spec, None
+    spec, seconds = ctx.state.workflow.spec, None
     if isinstance(spec, dict):
         with contextlib.suppress(msgspec.ValidationError, RecursionError):
             seconds = seconds_to_live(parse(spec.get("ttlStrategy"), TtlStrategy), phase)
     if seconds is not None:
-        turn.emit(Rule.HOUSEKEEPING_LATER, _expiry(turn, phase, seconds))
+        ctx.emit(Rule.HOUSEKEEPING_LATER, _expiry(ctx, phase, seconds))
 
 
-def _expiry(turn: Turn, phase: Phase, seconds: int) -> CleanUpPlanned:
-    selector = turn.state.workflow.settings.archive_selector
-    labels = turn.state.workflow.labels | turn.state.labels | {PHASE_LABEL: phase, COMPLETED_LABEL: "true"}
+def _expiry(ctx: DecisionContext, phase: Phase, seconds: int) -> CleanUpPlanned:
+    selector = ctx.state.workflow.settings.archive_selector
+    labels = ctx.state.workflow.labels | ctx.state.labels | {PHASE_LABEL: phase, COMPLETED_LABEL: "true"}
     awaits_archive = selector is not None and selects(selector, labels)
-    return CleanUpPlanned(turn.now + seconds * SECOND, awaits_archive=awaits_archive)
+    return CleanUpPlanned(ctx.now + seconds * SECOND, awaits_archive=awaits_archive)
 
 
-def plan_clean_up(turn: Turn, phase: Phase) -> None:
-    spec, succeeded, plan = turn.program.spec, phase is Phase.SUCCEEDED, CleanUpPlanned()
+def plan_clean_up(ctx: DecisionContext, phase: Phase) -> None:
+    spec, succeeded, plan = ctx.compiled_spec.spec, phase is Phase.SUCCEEDED, CleanUpPlanned()
     if spec.ttl_strategy and (seconds := seconds_to_live(spec.ttl_strategy, phase)) is not None:
-        plan = _expiry(turn, phase, seconds)
+        plan = _expiry(ctx, phase, seconds)
     if (gc := spec.pod_gc) and (
         gc.strategy == "OnWorkflowCompletion" or (gc.strategy == "OnWorkflowSuccess" and succeeded)
     ):
-        plan.pods_at = turn.now + _delay(turn, gc)
+        plan.pods_at = ctx.now + _delay(ctx, gc)
     if plan != CleanUpPlanned():
-        turn.emit(Rule.HOUSEKEEPING_LATER, plan)
+        ctx.emit(Rule.HOUSEKEEPING_LATER, plan)
 
 
 def seconds_to_live(ttl: TtlStrategy, phase: str) -> int | None:
@@ -110,16 +110,16 @@ def seconds_to_live(ttl: TtlStrategy, phase: str) -> int | None:
     return None if seconds is None else min(max(seconds, 0), 1 << 32)
 
 
-def discard_of(turn: Turn, labels: dict[str, str]) -> Discard | None:
-    gc = turn.program.spec.pod_gc
+def discard_of(ctx: DecisionContext, labels: dict[str, str]) -> PodGcPlan | None:
+    gc = ctx.compiled_spec.spec.pod_gc
     if gc is None or not gc.strategy or not selects(gc.label_selector or {}, labels):
         return None
-    return Discard(gc.strategy, _delay(turn, gc))
+    return PodGcPlan(gc.strategy, _delay(ctx, gc))
 
 
-def _delay(turn: Turn, gc: PodGc) -> int:
+def _delay(ctx: DecisionContext, gc: PodGc) -> int:
     if gc.delete_delay_duration.startswith("-") or not gc.delete_delay_duration:
-        return turn.state.workflow.settings.discard_delay
+        return ctx.state.workflow.settings.pod_gc_delay
     return duration(gc.delete_delay_duration, "podGC.deleteDelayDuration")
 
 

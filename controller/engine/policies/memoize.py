@@ -4,11 +4,11 @@ import re
 
 import msgspec
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.scope.scope import template_scope
 from tiphys.controller.engine.spec.quantities import duration
-from tiphys.controller.model.events.operations import ChoreDone, ChoreRequested, ReadCache, WriteCache
+from tiphys.controller.model.events.operations import OperationDone, OperationRequested, ReadCache, WriteCache
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs
 from tiphys.controller.model.events.workflow import CacheConsulted
@@ -23,57 +23,58 @@ class _Entry(msgspec.Struct):
     outputs: Outputs | None = None
 
 
-def must_wait(turn: Turn, node: Node) -> bool:
+def must_wait(ctx: DecisionContext, node: Node) -> bool:
     """A Retry node stands for all its attempts."""
-    wanted = turn.program.routine_of(node).template.memoize
+    wanted = ctx.compiled_spec.compiled_template_of(node).template.memoize
     if wanted is None or node.is_attempt:
         return False
-    scope = template_scope(turn, node)
+    scope = template_scope(ctx, node)
     name, key = scope.text(wanted.cache.config_map.name), scope.text(wanted.key)
     if not _KEY.fullmatch(key):
         raise SpecError(f"invalid cache key: {key[:100]}")
-    if node.precedent and node.precedent.phase is not Phase.PENDING:
-        turn.emit(Rule.MEMOIZE_MISS, CacheConsulted(node.name, name, key))
+    if node.prior_node and node.prior_node.phase is not Phase.PENDING:
+        ctx.emit(Rule.MEMOIZE_MISS, CacheConsulted(node.name, name, key))
         return False
-    turn.emit(Rule.MEMOIZE_READ, ChoreRequested(node.name, ReadCache(name, key)))
+    ctx.emit(Rule.MEMOIZE_READ, OperationRequested(node.name, ReadCache(name, key)))
     return True
 
 
-def is_hit(turn: Turn, node: Node, chore: ReadCache, done: ChoreDone) -> bool:
-    wanted = turn.program.routine_of(node).template.memoize
+def is_hit(ctx: DecisionContext, node: Node, operation: ReadCache, done: OperationDone) -> bool:
+    wanted = ctx.compiled_spec.compiled_template_of(node).template.memoize
     assert wanted
     try:
         entry = msgspec.convert(done.answer, _Entry | None)
     except msgspec.ValidationError as error:
-        raise SpecError(f"malformed cache entry {chore.key} in {chore.name}: {error}") from error
+        raise SpecError(f"malformed cache entry {operation.key} in {operation.name}: {error}") from error
     if done.error:
         raise SpecError(done.error)
-    max_age = template_scope(turn, node).text(wanted.max_age)
-    if entry is None or (max_age and turn.now - entry.created > duration(max_age, "memoize.maxAge")):
-        turn.because(
-            Rule.MEMOIZE_MISS if entry is None else Rule.MEMOIZE_STALE, CacheConsulted(node.name, chore.name, chore.key)
+    max_age = template_scope(ctx, node).text(wanted.max_age)
+    if entry is None or (max_age and ctx.now - entry.created > duration(max_age, "memoize.maxAge")):
+        ctx.because(
+            Rule.MEMOIZE_MISS if entry is None else Rule.MEMOIZE_STALE,
+            CacheConsulted(node.name, operation.name, operation.key),
         )
         return False
-    turn.because(Rule.MEMOIZE_HIT, CacheConsulted(node.name, chore.name, chore.key, hit=True))
-    turn.change(Rule.MEMOIZE_HIT, node, Phase.SUCCEEDED, outputs=entry.outputs)
+    ctx.because(Rule.MEMOIZE_HIT, CacheConsulted(node.name, operation.name, operation.key, hit=True))
+    ctx.change(Rule.MEMOIZE_HIT, node, Phase.SUCCEEDED, outputs=entry.outputs)
     return True
 
 
-def keep_hit(turn: Turn, node: Node) -> None:
+def keep_hit(ctx: DecisionContext, node: Node) -> None:
     """The status must go on saying so after a retry, or another workflow's artifacts would pass for this one's."""
-    if node.is_cached and (wanted := turn.program.routine_of(node).template.memoize):
-        text = template_scope(turn, node).leniently
-        turn.emit(
+    if node.is_cached and (wanted := ctx.compiled_spec.compiled_template_of(node).template.memoize):
+        text = template_scope(ctx, node).leniently
+        ctx.emit(
             Rule.MEMOIZE_HIT, CacheConsulted(node.name, text(wanted.cache.config_map.name), text(wanted.key), True)
         )
 
 
-def written(turn: Turn, chore: WriteCache, done: ChoreDone) -> None:
+def written(ctx: DecisionContext, operation: WriteCache, done: OperationDone) -> None:
     if done.error:
-        turn.emit(Rule.MEMOIZE_UNWRITTEN, CacheConsulted(done.node, chore.name, chore.key, message=done.error))
+        ctx.emit(Rule.MEMOIZE_UNWRITTEN, CacheConsulted(done.node, operation.name, operation.key, message=done.error))
 
 
-def node_ended(turn: Turn, node: Node) -> None:
+def node_ended(ctx: DecisionContext, node: Node) -> None:
     if node.memo and not node.memo.hit and node.phase is Phase.SUCCEEDED and not node.is_kept:
-        chore = WriteCache(node.memo.cache, node.memo.key, node.id, node.outputs)
-        turn.emit(Rule.MEMOIZE_WRITE, ChoreRequested(node.name, chore))
+        operation = WriteCache(node.memo.cache, node.memo.key, node.id, node.outputs)
+        ctx.emit(Rule.MEMOIZE_WRITE, OperationRequested(node.name, operation))

@@ -2,7 +2,7 @@
 
 import math
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.scope.scope import Scope, input_variables, template_scope
 from tiphys.controller.engine.scope.variables import Variables
@@ -18,26 +18,26 @@ _WITHOUT_TEMPLATE = frozenset({NodeType.STEP_GROUP, NodeType.TASK_GROUP, NodeTyp
 _BEFORE_ANY_NODE: Variables = {"duration": "0", "status": Phase.PENDING}
 
 
-def of_workflow(turn: Turn, phase: Phase | None = None) -> None:
+def of_workflow(ctx: DecisionContext, phase: Phase | None = None) -> None:
     """At its start, or with a `phase`, just before its end."""
-    if declared := turn.program.spec.metrics:
-        root = turn.state.root
-        own = _variables(turn, root) | input_variables(root.inputs) if root else _BEFORE_ANY_NODE
-        _emit_all(Scope(turn, own | ({"workflow.status": phase} if phase else {})), WORKFLOW, declared, bool(phase))
+    if declared := ctx.compiled_spec.spec.metrics:
+        root = ctx.state.root
+        own = _variables(ctx, root) | input_variables(root.inputs) if root else _BEFORE_ANY_NODE
+        _emit_all(Scope(ctx, own | ({"workflow.status": phase} if phase else {})), WORKFLOW, declared, bool(phase))
 
 
-def of_node(turn: Turn, node: Node) -> None:
+def of_node(ctx: DecisionContext, node: Node) -> None:
     """At its start and at its end. As in Argo, a retried template counts once, and not for each attempt."""
-    if not turn.program.declares_metrics or node.type in _WITHOUT_TEMPLATE or node.is_attempt or node.is_kept:
+    if not ctx.compiled_spec.declares_metrics or node.type in _WITHOUT_TEMPLATE or node.is_attempt or node.is_kept:
         return
-    if declared := turn.program.routine_of(node).template.metrics:
-        _emit_all(template_scope(turn, node).plus(_variables(turn, node)), node.name, declared, node.finished)
+    if declared := ctx.compiled_spec.compiled_template_of(node).template.metrics:
+        _emit_all(template_scope(ctx, node).plus(_variables(ctx, node)), node.name, declared, node.finished)
 
 
-def _variables(turn: Turn, node: Node) -> Variables:
+def _variables(ctx: DecisionContext, node: Node) -> Variables:
     outputs, usage = node.outputs, {"cpu": 0, "memory": 0} | (node.usage or {})
     found = {
-        "duration": f"{((node.finished_at or turn.now) - node.started) / SECOND:f}",
+        "duration": f"{((node.finished_at or ctx.now) - node.started) / SECOND:f}",
         "status": node.phase,
         "retries": str(len(node.members) - 1) if node.type is NodeType.RETRY and node.members else "0",
         "exitCode": outputs.exit_code if outputs else None,
@@ -53,9 +53,9 @@ def _emit_all(scope: Scope, node: str, declared: Metrics, at_end: bool) -> None:
         if at_end or (metric.gauge and metric.gauge.realtime):
             try:
                 if not metric.when or evaluate_when(_resolved(scope, metric.when)):
-                    scope.turn.emit(Rule.METRICS_EMIT, _emitted(scope, node, metric, at_end))
+                    scope.ctx.emit(Rule.METRICS_EMIT, _emitted(scope, node, metric, at_end))
             except AUTHOR_ERRORS as error:
-                scope.turn.emit(Rule.METRICS_INVALID, MetricRefused(node, f"metric '{metric.name}': {error}"))
+                scope.ctx.emit(Rule.METRICS_INVALID, MetricRefused(node, f"metric '{metric.name}': {error}"))
 
 
 def _emitted(scope: Scope, node: str, metric: Metric, at_end: bool) -> MetricEmitted:
@@ -65,7 +65,7 @@ def _emitted(scope: Scope, node: str, metric: Metric, at_end: bool) -> MetricEmi
     if at_end:
         emitted.value = _number(_resolved(scope, body.value))
     else:
-        state = scope.turn.state
+        state = scope.ctx.state
         emitted.since = state.started if node == WORKFLOW or "workflow." in body.value else state.nodes[node].started
     if metric.gauge and metric.gauge.operation in ("Add", "Sub") and not metric.gauge.realtime:
         emitted.operation = metric.gauge.operation

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import re2
 
 from tiphys.controller.engine.core import shutdown
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.scope.conditions import expression_holds
 from tiphys.controller.engine.scope.scope import Scope, template_scope
@@ -14,12 +14,12 @@ from tiphys.controller.engine.spec.quantities import LONGEST_DURATION, duration,
 from tiphys.controller.engine.spec.references import overlaps, paths_read
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import Call, Place, Timer
+from tiphys.controller.model.events.values import Call, NodePosition, Timer
 from tiphys.controller.model.events.workflow import NodeDaemoned
 from tiphys.controller.model.names import DEFAULT_RETRIES_ANNOTATION
 from tiphys.controller.model.phases import WITH_POD, NodeType, Phase
 from tiphys.controller.model.spec.base import Text
-from tiphys.controller.model.spec.workflow import Backoff, RetryStrategy, Template
+from tiphys.controller.model.spec.workflow import RetryBackoff, RetryStrategy, Template
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND, rfc3339
 
@@ -45,10 +45,10 @@ _TRANSIENT = (
 _ATTEMPTS_BEFORE_PACING = 10
 
 
-def strategy_for(turn: Turn, template: Template) -> RetryStrategy | None:
+def strategy_for(ctx: DecisionContext, template: Template) -> RetryStrategy | None:
     if template.retry_strategy:
         return template.retry_strategy
-    spec, workflow = turn.program.spec, turn.state.workflow
+    spec, workflow = ctx.compiled_spec.spec, ctx.state.workflow
     inherited = (spec.template_defaults and spec.template_defaults.retry_strategy) or spec.retry_strategy
     if inherited is None or template.node_type in WITH_POD:
         return inherited
@@ -60,102 +60,107 @@ def reads_exit_code(strategy: RetryStrategy) -> bool:
     return any(overlaps(path, ("lastRetry", "exitCode")) for path in paths_read({"expression": strategy.expression}))
 
 
-def begin(turn: Turn, node: Node) -> None:
-    _attempt(turn, node)
+def begin(ctx: DecisionContext, node: Node) -> None:
+    _attempt(ctx, node)
 
 
-def _attempt(turn: Turn, node: Node) -> None:
+def _attempt(ctx: DecisionContext, node: Node) -> None:
     index = len(node.members)
-    place = Place(
-        node.name, node.place.boundary, (node.name,), node.place.step, index=index, library=node.place.library
+    position = NodePosition(
+        node.name,
+        node.position.boundary,
+        (node.name,),
+        node.position.step,
+        index=index,
+        workflow_template=node.position.workflow_template,
     )
     given: dict[str, Artifact | None] = {each["name"]: each for each in node.artifacts}
     arguments = {each.name: each.value for each in node.inputs}
-    turn.request(Call(f"{node.name}({index})", place, node.template, arguments, artifacts=given))
+    ctx.request(Call(f"{node.name}({index})", position, node.template, arguments, artifacts=given))
 
 
-def backoff_over(turn: Turn, node: Node) -> None:
-    turn.change(Rule.RETRY_BACKOFF_OVER, node, Phase.RUNNING)
-    _attempt(turn, node)
+def backoff_over(ctx: DecisionContext, node: Node) -> None:
+    ctx.change(Rule.RETRY_BACKOFF_OVER, node, Phase.RUNNING)
+    _attempt(ctx, node)
 
 
-def conclude(turn: Turn, node: Node) -> None:
+def conclude(ctx: DecisionContext, node: Node) -> None:
     """The latest attempt has ended, or become a daemon."""
     last = node.members[-1]
     if not last.finished:
         if last.ip != node.ip:
-            turn.change(Rule.DAEMON_READY, node, Phase.RUNNING)
-            turn.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, last.ip or ""))
+            ctx.change(Rule.DAEMON_READY, node, Phase.RUNNING)
+            ctx.emit(Rule.DAEMON_READY, NodeDaemoned(node.name, last.ip or ""))
     elif not last.failed:
-        turn.change(Rule.RETRY_SUCCEEDED, node, Phase.SUCCEEDED, outputs=last.outputs)
-    elif f"{node.name}({len(node.members)})" in turn.state.precedents:
-        _attempt(turn, node)
-    elif node.precedent and node.is_kept:
-        _give_up(turn, Rule.PRECEDENT_KEPT, node, node.precedent.message)
-    elif shutdown.shut_down(turn.state, node.in_exit_handler):
-        _give_up(turn, Rule.RETRY_SHUT_DOWN, node, shutdown.stopped_message(turn.state))
-    elif shutdown.out_of_time(turn.state, node.in_exit_handler):
-        deadline = rfc3339(shutdown.deadline(turn.state) or turn.now).replace("T", " ").replace("Z", " +0000 UTC")
-        _give_up(turn, Rule.RETRY_DEADLINE, node, f"retry exceeded workflow deadline {deadline}")
-    elif Timer.BACKOFF not in turn.state.timers.get(node.name, ()):
+        ctx.change(Rule.RETRY_SUCCEEDED, node, Phase.SUCCEEDED, outputs=last.outputs)
+    elif f"{node.name}({len(node.members)})" in ctx.state.prior_nodes:
+        _attempt(ctx, node)
+    elif node.prior_node and node.is_kept:
+        _give_up(ctx, Rule.PRIOR_NODE_KEPT, node, node.prior_node.message)
+    elif shutdown.shut_down(ctx.state, node.in_exit_handler):
+        _give_up(ctx, Rule.RETRY_SHUT_DOWN, node, shutdown.stopped_message(ctx.state))
+    elif shutdown.out_of_time(ctx.state, node.in_exit_handler):
+        deadline = rfc3339(shutdown.deadline(ctx.state) or ctx.now).replace("T", " ").replace("Z", " +0000 UTC")
+        _give_up(ctx, Rule.RETRY_DEADLINE, node, f"retry exceeded workflow deadline {deadline}")
+    elif Timer.BACKOFF not in ctx.state.timers.get(node.name, ()):
         try:
-            _retry_or_give_up(turn, node)
+            _retry_or_give_up(ctx, node)
         except AUTHOR_ERRORS as error:
-            turn.change(Rule.RETRY_INVALID, node, Phase.ERROR, str(error), last.outputs, culprits=(last.name,))
+            ctx.change(Rule.RETRY_INVALID, node, Phase.ERROR, str(error), last.outputs, culprits=(last.name,))
 
 
-def _retry_or_give_up(turn: Turn, node: Node) -> None:
+def _retry_or_give_up(ctx: DecisionContext, node: Node) -> None:
     """The checks come in Argo's order, since each has its own message. Only the wait is moved, to the end."""
-    strategy, scope, last = _strategy(turn, node), template_scope(turn, node), node.members[-1]
+    strategy, scope, last = _strategy(ctx, node), template_scope(ctx, node), node.members[-1]
     wait = _wait(scope, strategy.backoff, len(node.members)) if strategy.backoff else 0
     limit = None if strategy.limit is None else integer(scope.text(strategy.limit), "retryStrategy.limit")
-    last_moment = attempts_end(turn, node)
-    if last_moment is not None and turn.now >= last_moment:
-        _give_up(turn, Rule.RETRY_MAX_DURATION, node, "Max duration limit exceeded")
-    elif last_moment is not None and turn.now + wait > last_moment:
-        _give_up(turn, Rule.RETRY_MAX_DURATION, node, "Backoff would exceed max duration limit")
-    elif not _policy_allows(turn, scope.text(strategy.retry_policy) or _default_policy(strategy), last):
-        _give_up(turn, Rule.RETRY_POLICY, node, last.message)
+    last_moment = attempts_end(ctx, node)
+    if last_moment is not None and ctx.now >= last_moment:
+        _give_up(ctx, Rule.RETRY_MAX_DURATION, node, "Max duration limit exceeded")
+    elif last_moment is not None and ctx.now + wait > last_moment:
+        _give_up(ctx, Rule.RETRY_MAX_DURATION, node, "Backoff would exceed max duration limit")
+    elif not _policy_allows(ctx, scope.text(strategy.retry_policy) or _default_policy(strategy), last):
+        _give_up(ctx, Rule.RETRY_POLICY, node, last.message)
     elif limit is not None and len(node.members) > limit:
-        _give_up(turn, Rule.RETRY_LIMIT, node, "No more retries left")
+        _give_up(ctx, Rule.RETRY_LIMIT, node, "No more retries left")
     elif strategy.expression and not _expression_allows(scope, node, strategy.expression):
-        _give_up(turn, Rule.RETRY_EXPRESSION, node, "retryStrategy.expression evaluated to false")
-    elif wait := max(wait, _pacing(turn, node)):
-        turn.change(Rule.RETRY_BACKOFF, node, Phase.RUNNING, f"Backoff for {in_words(wait)}")
-        turn.set_timer(Rule.RETRY_BACKOFF, node.name, Timer.BACKOFF, turn.now + wait)
+        _give_up(ctx, Rule.RETRY_EXPRESSION, node, "retryStrategy.expression evaluated to false")
+    elif wait := max(wait, _pacing(ctx, node)):
+        ctx.change(Rule.RETRY_BACKOFF, node, Phase.RUNNING, f"Backoff for {in_words(wait)}")
+        ctx.set_timer(Rule.RETRY_BACKOFF, node.name, Timer.BACKOFF, ctx.now + wait)
     else:
-        _attempt(turn, node)
+        _attempt(ctx, node)
 
 
-def _strategy(turn: Turn, node: Node) -> RetryStrategy:
+def _strategy(ctx: DecisionContext, node: Node) -> RetryStrategy:
     """An adopted Retry node may stand where we would have made none."""
-    return strategy_for(turn, turn.program.routine_of(node).template) or RetryStrategy(limit=Text("0"))
+    return strategy_for(ctx, ctx.compiled_spec.compiled_template_of(node).template) or RetryStrategy(limit=Text("0"))
 
 
-def _give_up(turn: Turn, rule: Rule, node: Node, message: str) -> None:
+def _give_up(ctx: DecisionContext, rule: Rule, node: Node, message: str) -> None:
     last = node.members[-1]
-    turn.change(rule, node, last.phase, message, last.outputs, culprits=(last.name,))
+    ctx.change(rule, node, last.phase, message, last.outputs, culprits=(last.name,))
 
 
-def _wait(scope: Scope, backoff: Backoff, attempts: int) -> int:
+def _wait(scope: Scope, backoff: RetryBackoff, attempts: int) -> int:
     base = duration(scope.text(backoff.duration), "retryStrategy.backoff.duration")
     factor = 1 if backoff.factor is None else integer(scope.text(backoff.factor), "retryStrategy.backoff.factor")
     cap = duration(scope.text(backoff.cap), "retryStrategy.backoff.cap") if backoff.cap else LONGEST_DURATION
     return min(base * int(max(factor, 1) ** min(attempts - 1, 64)), cap)
 
 
-def _pacing(turn: Turn, node: Node) -> int:
+def _pacing(ctx: DecisionContext, node: Node) -> int:
     """Attempts that fail the moment they start would otherwise spin."""
-    hasty = len(node.members) >= _ATTEMPTS_BEFORE_PACING and turn.now - node.members[-1].started < SECOND // 10
+    hasty = len(node.members) >= _ATTEMPTS_BEFORE_PACING and ctx.now - node.members[-1].started < SECOND // 10
     return SECOND if hasty else 0
 
 
-def attempts_end(turn: Turn, node: Node) -> int | None:
+def attempts_end(ctx: DecisionContext, node: Node) -> int | None:
     """When `maxDuration` runs out."""
-    backoff = _strategy(turn, node).backoff
+    backoff = _strategy(ctx, node).backoff
     if not backoff or not backoff.max_duration:
         return None
-    text = template_scope(turn, node).text(backoff.max_duration)
+    text = template_scope(ctx, node).text(backoff.max_duration)
     return node.members[0].started + duration(text, "retryStrategy.backoff.maxDuration")
 
 
@@ -163,7 +168,7 @@ def _default_policy(strategy: RetryStrategy) -> str:
     return "Always" if strategy.expression else "OnFailure"
 
 
-def _policy_allows(turn: Turn, policy: str, last: Node) -> bool:
+def _policy_allows(ctx: DecisionContext, policy: str, last: Node) -> bool:
     match policy:
         case "Always":
             return True
@@ -173,7 +178,7 @@ def _policy_allows(turn: Turn, policy: str, last: Node) -> bool:
         case "OnError":
             return last.phase is Phase.ERROR
         case "OnTransientError":
-            pattern = turn.state.workflow.settings.transient_error_pattern
+            pattern = ctx.state.workflow.settings.transient_error_pattern
             return any(text in last.message for text in _TRANSIENT) or bool(
                 pattern and re2.search(pattern, last.message)
             )
@@ -181,7 +186,7 @@ def _policy_allows(turn: Turn, policy: str, last: Node) -> bool:
 
 
 def _expression_allows(scope: Scope, node: Node, source: str) -> bool:
-    codes = {exit_code_of(culprit) for culprit in _root_culprits(scope.turn, node.members[-1])}
+    codes = {exit_code_of(culprit) for culprit in _root_culprits(scope.ctx, node.members[-1])}
     agreed = (codes.pop() if len(codes) == 1 else None) or "-1"
     facts = last_retry_variables(node.members[-1], agreed) | {"retries": str(len(node.members) - 1)}
     return expression_holds(scope.plus(facts), node.name, "retry", source)
@@ -191,21 +196,21 @@ def exit_code_of(node: Node) -> str | None:
     return node.outputs.exit_code if node.outputs else None
 
 
-def _root_culprits(turn: Turn, node: Node) -> Iterator[Node]:
+def _root_culprits(ctx: DecisionContext, node: Node) -> Iterator[Node]:
     pending = [node]
     while pending:
         if not (culprit := pending.pop()).culprits:
             yield culprit
-        pending += (turn.state.nodes[name] for name in culprit.culprits)
+        pending += (ctx.state.nodes[name] for name in culprit.culprits)
 
 
-def hosts_to_avoid(turn: Turn, node: Node) -> list[str]:
+def hosts_to_avoid(ctx: DecisionContext, node: Node) -> list[str]:
     """Where earlier attempts failed, if an enclosing strategy asks for `nodeAntiAffinity`."""
     hosts, enclosing = set[str](), node.parent
     while enclosing:
-        affinity = _strategy(turn, enclosing).affinity if enclosing.type is NodeType.RETRY else None
+        affinity = _strategy(ctx, enclosing).affinity if enclosing.type is NodeType.RETRY else None
         if affinity and affinity.node_anti_affinity is not None:
-            failed = (pod for attempt in enclosing.members if attempt.failed for pod in _root_culprits(turn, attempt))
+            failed = (pod for attempt in enclosing.members if attempt.failed for pod in _root_culprits(ctx, attempt))
             hosts |= {each.host for each in failed}
         enclosing = enclosing.parent
     return sorted(hosts - {""})

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.scope.conditions import expression_text
 from tiphys.controller.engine.scope.scope import Scope
@@ -38,12 +38,14 @@ def _may_collect_artifacts(specs: list[Any]) -> bool:
     return False
 
 
-def label(turn: Turn) -> None:
-    workflow = turn.state.workflow
-    finalizers = (ARTIFACT_FINALIZER,) if _may_collect_artifacts([workflow.spec, workflow.library]) else ()
-    if (wanted := turn.program.spec.workflow_metadata or WorkflowMetadata()) == WorkflowMetadata() and not finalizers:
+def label(ctx: DecisionContext) -> None:
+    workflow = ctx.state.workflow
+    finalizers = (ARTIFACT_FINALIZER,) if _may_collect_artifacts([workflow.spec, workflow.workflow_templates]) else ()
+    if (
+        wanted := ctx.compiled_spec.spec.workflow_metadata or WorkflowMetadata()
+    ) == WorkflowMetadata() and not finalizers:
         return
-    scope = Scope(turn)
+    scope = Scope(ctx)
     labels, annotations = scope.substitute(wanted.labels), scope.substitute(wanted.annotations)
     scope.own = {f"workflow.labels.{key}": value for key, value in labels.items()}
     scope.own |= {f"workflow.annotations.{key}": value for key, value in annotations.items()}
@@ -56,5 +58,5 @@ def label(turn: Turn) -> None:
         raise SpecError(f"workflowMetadata: {bad[0][:100]!r} is not a valid key")
     if bad := [key for key, value in labels.items() if not _VALUE.fullmatch(value)]:
         raise SpecError(f"workflowMetadata: invalid label value {labels[bad[0]][:100]!r} for label {bad[0]!r}")
-    turn.emit(Rule.WORKFLOW_METADATA, WorkflowLabelled(labels, annotations, finalizers))
-    turn.memory.workflow_variables = fixed_workflow_variables(turn.state, turn.program.spec)
+    ctx.emit(Rule.WORKFLOW_METADATA, WorkflowLabelled(labels, annotations, finalizers))
+    ctx.memory.workflow_variables = fixed_workflow_variables(ctx.state, ctx.compiled_spec.spec)

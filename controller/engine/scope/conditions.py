@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.expressions.expr.expression import parse_expr
@@ -14,21 +14,21 @@ from tiphys.controller.model.events.workflow import ConditionEvaluated
 
 
 @contextmanager
-def logged(turn: Turn, node: str, subject: str, source: str) -> Iterator[ConditionEvaluated]:
+def logged(ctx: DecisionContext, node: str, subject: str, source: str) -> Iterator[ConditionEvaluated]:
     """The block fills in the record, which is logged even if the block fails."""
     record = ConditionEvaluated(node, subject, source)
     try:
         yield record
     except AUTHOR_ERRORS as error:
         record.error = str(error)
-        turn.because(Rule.CONDITION_ERROR, record)
+        ctx.because(Rule.CONDITION_ERROR, record)
         raise
-    turn.because(Rule.CONDITION, record)
+    ctx.because(Rule.CONDITION, record)
 
 
 def when_holds(scope: Scope, node: str, source: str) -> tuple[bool, str]:
     """The verdict, and the text that it was reached on."""
-    with logged(scope.turn, node, "when", source) as record:
+    with logged(scope.ctx, node, "when", source) as record:
         fresh = scope.plus({})
         record.inputs = fresh.read
         record.resolved = fresh.text(source)
@@ -37,7 +37,7 @@ def when_holds(scope: Scope, node: str, source: str) -> tuple[bool, str]:
 
 
 def expression_holds(scope: Scope, node: str, subject: str, source: str) -> bool:
-    with logged(scope.turn, node, subject, source) as record:
+    with logged(scope.ctx, node, subject, source) as record:
         result = _evaluated(scope, record)
         if not isinstance(result, bool):
             raise SpecError(f"expression {source!r} gave {to_text(result)[:100]!r}, not true or false")
@@ -46,7 +46,7 @@ def expression_holds(scope: Scope, node: str, subject: str, source: str) -> bool
 
 
 def expression_text(scope: Scope, node: str, subject: str, source: str) -> str:
-    with logged(scope.turn, node, subject, source) as record:
+    with logged(scope.ctx, node, subject, source) as record:
         result = _evaluated(scope, record)
         if result is None:
             raise SpecError(f"failed to evaluate expression {source!r}: the result is nil")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.scope import variables
 from tiphys.controller.engine.scope.variables import Variables
@@ -17,7 +17,7 @@ from tiphys.controller.expressions.tags import OPEN, replace_tags
 from tiphys.controller.model import names
 from tiphys.controller.model.events import values
 from tiphys.controller.model.events.codec import to_json
-from tiphys.controller.model.events.values import Item, Place
+from tiphys.controller.model.events.values import Item, NodePosition
 from tiphys.controller.model.json_size import text_size
 from tiphys.controller.model.phases import WITH_POD, NodeType
 from tiphys.controller.model.spec.workflow import Template
@@ -37,7 +37,7 @@ _CALLERS = (NodeType.STEPS, NodeType.DAG)
 class Scope:
     """The workflow's variables, then `own`, then the steps or tasks of `boundary`, then the `outer` scope."""
 
-    turn: Turn
+    ctx: DecisionContext
     own: Variables = field(default_factory=dict)
     boundary: Node | None = None
     outer: "Scope | None" = None
@@ -55,37 +55,37 @@ class Scope:
         found: Variables = {}
         for path in paths:
             name = ".".join(path)
-            for key, value in self._around(path).items():
+            for key, value in self._context(path).items():
                 if key == name or key.startswith(name + "."):
                     found[key] = self._expanded(value) if key.startswith("workflow.param") else value
         return found
 
-    def _around(self, path: Path) -> Variables:
+    def _context(self, path: Path) -> Variables:
         """At least every variable at or under `path`."""
         found = self.own
         if path[0] == "workflow":
-            changing = variables.changing_workflow_variables(self.turn.state, path)
-            return self.turn.memory.workflow_variables | changing | found
+            changing = variables.changing_workflow_variables(self.ctx.state, path)
+            return self.ctx.memory.workflow_variables | changing | found
         if path == ("inputs", "parameters") and self.inputs is not None:
             found = found | {"inputs.parameters": variables.parameters_json(self.inputs)}
         if path[0] in _MEMBERS and self.boundary:
-            steps = path[1:2] or self.turn.program.routine_of(self.boundary).steps
-            members = (variables.step_variables(self.turn, self.boundary, step) for step in steps)
+            steps = path[1:2] or self.ctx.compiled_spec.compiled_template_of(self.boundary).steps
+            members = (variables.step_variables(self.ctx, self.boundary, step) for step in steps)
             found = {name: value for member in members for name, value in member.items()} | found
-        return self.outer._around(path) | found if self.outer else found
+        return self.outer._context(path) | found if self.outer else found
 
     def evaluate(self, expression: Expression, inputs: Variables) -> Value:
         self._expressions += 1
         if self._expressions > MAX_EXPRESSIONS:
             raise SpecError(f"one node may evaluate at most {MAX_EXPRESSIONS} expressions")
-        state = self.turn.state
+        state = self.ctx.state
         seed = f"{state.workflow.uid}/{state.version}/{self._expressions}"
         # Expressions tell values apart by their exact types, and a phase or a spec's text is a subclass of str.
         inputs = {name: None if value is None else str(value) for name, value in inputs.items()}
         return expression.evaluate(inputs, now=state.time / SECOND, seed=seed, spent=self._evaluated)
 
     def _evaluated(self, steps: int) -> None:
-        self.turn.meter.evaluated(steps)
+        self.ctx.meter.evaluated(steps)
 
     def substitute(self, value: Any) -> Any:
         """Plain data with its tags replaced. Tags that are not Argo's, such as Go templates, stay as they are."""
@@ -101,13 +101,13 @@ class Scope:
         return self._metered(replace_tags(text, lambda tag: self._expanded(self._resolve(tag))))
 
     def _metered(self, text: str) -> str:
-        self.turn.meter.spend(text_size(text))
+        self.ctx.meter.spend(text_size(text))
         return text
 
     def argument(self, text: str) -> str | None:
         """None, if all that it passes on is an output of a step that never ran."""
         name = text[2:-2].strip() if text.startswith(OPEN) else ""
-        if name.startswith(_MEMBERS) and self._around(tuple(name.split("."))).get(name, "") is None:
+        if name.startswith(_MEMBERS) and self._context(tuple(name.split("."))).get(name, "") is None:
             return None
         return self.text(text)
 
@@ -142,15 +142,15 @@ class Scope:
         if tag.startswith("="):
             return self._resolve_expression(parse_expr(tag[1:]))
         path = tuple(tag.split("."))
-        around = self._around(path)
-        if tag not in around:
-            if (path[0] in _MEMBERS and len(path) > 2) or (path[0] == "item" and "item" in around):
+        context = self._context(path)
+        if tag not in context:
+            if (path[0] in _MEMBERS and len(path) > 2) or (path[0] == "item" and "item" in context):
                 raise SpecError(f"failed to resolve {{{{{tag}}}}}")
             return None
-        self.read[tag] = around[tag]
-        if around[tag] is None:
+        self.read[tag] = context[tag]
+        if context[tag] is None:
             raise SpecError(f"unable to substitute {{{{{tag}}}}}: absent optional, since the step did not run")
-        return around[tag]
+        return context[tag]
 
     def _resolve_expression(self, expression: Expression) -> str | None:
         inputs = self.under(expression.paths)
@@ -165,36 +165,38 @@ class Scope:
         return to_text(value)
 
 
-def call_scope(turn: Turn, node: str, node_id: str, place: Place, name: str, template: Template) -> Scope:
+def call_scope(
+    ctx: DecisionContext, node: str, node_id: str, position: NodePosition, name: str, template: Template
+) -> Scope:
     """A template's variables before its inputs are bound. `name` is empty for an inline template."""
-    nodes = turn.state.nodes
-    parent, boundary = nodes.get(place.parent), nodes.get(place.boundary)
+    nodes = ctx.state.nodes
+    parent, boundary = nodes.get(position.parent), nodes.get(position.boundary)
     retry = parent if parent and parent.type is NodeType.RETRY else None
-    caller, caller_place = (retry.name, retry.place) if retry else (node, place)
+    caller, caller_place = (retry.name, retry.position) if retry else (node, position)
     own: Variables = {"node.name": caller}
-    if boundary and place.step:
+    if boundary and position.step:
         start = len(boundary.name) if boundary.type is NodeType.DAG else len(caller_place.parent)
-        own[f"{turn.program.routine_of(boundary).noun}.name"] = caller[start + 1 :]
+        own[f"{ctx.compiled_spec.compiled_template_of(boundary).noun}.name"] = caller[start + 1 :]
     else:  # Argo calls the entrypoint and hooks as steps that have no name.
         own["steps.name"] = ""
     if template.node_type in WITH_POD and node_id:
-        own["pod.name"] = names.pod_name(turn.state.workflow.name, name, node_id)
+        own["pod.name"] = names.pod_name(ctx.state.workflow.name, name, node_id)
     if retry:
-        last = retry.members[place.index - 1] if place.index else None
-        own["retries"] = str(place.index)
+        last = retry.members[position.index - 1] if position.index else None
+        own["retries"] = str(position.index)
         own |= variables.last_retry_variables(last, (last and last.outputs and last.outputs.exit_code) or "0")
-    outer = step_scope(turn, boundary, caller_place.item) if boundary and not name else None
-    return Scope(turn, own, outer=outer)
+    outer = step_scope(ctx, boundary, caller_place.item) if boundary and not name else None
+    return Scope(ctx, own, outer=outer)
 
 
 def input_variables(inputs: Iterable[values.Value]) -> Variables:
     return {f"inputs.parameters.{value.name}": value.value for value in inputs}
 
 
-def template_scope(turn: Turn, node: Node) -> Scope:
+def template_scope(ctx: DecisionContext, node: Node) -> Scope:
     """The variables inside the template that `node` runs."""
-    template = turn.program.routine_of(node).template
-    scope = call_scope(turn, node.name, node.id, node.place, node.template, template)
+    template = ctx.compiled_spec.compiled_template_of(node).template
+    scope = call_scope(ctx, node.name, node.id, node.position, node.template, template)
     scope.own |= input_variables(node.inputs)
     scope.inputs, scope.shares_tags = node.inputs, template.resource is not None
     for output in template.outputs.parameters:
@@ -212,6 +214,6 @@ def template_scope(turn: Turn, node: Node) -> Scope:
     return scope
 
 
-def step_scope(turn: Turn, boundary: Node, item: Item | None) -> Scope:
-    scope = template_scope(turn, boundary)
+def step_scope(ctx: DecisionContext, boundary: Node, item: Item | None) -> Scope:
+    scope = template_scope(ctx, boundary)
     return scope.plus(item_variables(item)) if item else scope

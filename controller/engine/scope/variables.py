@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.size_limits import check_gathered, check_parsed
 from tiphys.controller.engine.spec.loop_items import go_escaped
 from tiphys.controller.engine.spec.references import Path, overlaps
@@ -105,26 +105,26 @@ def last_retry_variables(attempt: Node | None, exit_code: str) -> Variables:
     }
 
 
-def step_variables(turn: Turn, boundary: Node, name: str) -> Variables:
+def step_variables(ctx: DecisionContext, boundary: Node, name: str) -> Variables:
     """`steps.NAME.*` or `tasks.NAME.*`; nothing if that step has not been reached."""
-    routine, nodes = turn.program.routine_of(boundary), turn.state.nodes
-    if (step := routine.steps.get(name)) is None:
+    compiled_template, nodes = ctx.compiled_spec.compiled_template_of(boundary), ctx.state.nodes
+    if (step := compiled_template.steps.get(name)) is None:
         return {}
-    prefix = f"{routine.noun}.{name}"
-    holder = boundary.name if routine.template.dag else f"{boundary.name}[{routine.group_of[name]}]"
+    prefix = f"{compiled_template.noun}.{name}"
+    holder = boundary.name if compiled_template.template.dag else f"{boundary.name}[{compiled_template.group_of[name]}]"
     key = f"{holder}.{name}"
-    node = nodes.get(key) or (nodes.get(holder) if step.loops and routine.template.steps else None)
+    node = nodes.get(key) or (nodes.get(holder) if step.loops and compiled_template.template.steps else None)
     if node is None:
         return {}
     if node.type not in (NodeType.STEP_GROUP, NodeType.TASK_GROUP):
-        return node_variables(prefix, node) | _outputs_never_made(turn, boundary, step, prefix, node)
+        return node_variables(prefix, node) | _outputs_never_made(ctx, boundary, step, prefix, node)
     if not node.finished:
         return node_variables(prefix, node)
-    if key not in turn.memory.step_variables:
+    if key not in ctx.memory.step_variables:
         check_gathered(node.members)
-        declared = _declared_outputs(turn, boundary, step).parameters
-        turn.memory.remember(key, node_variables(prefix, node) | _aggregates(prefix, node, name, declared))
-    return turn.memory.step_variables[key]
+        declared = _declared_outputs(ctx, boundary, step).parameters
+        ctx.memory.remember(key, node_variables(prefix, node) | _aggregates(prefix, node, name, declared))
+    return ctx.memory.step_variables[key]
 
 
 def node_variables(prefix: str, node: Node) -> Variables:
@@ -148,21 +148,23 @@ def node_variables(prefix: str, node: Node) -> Variables:
     return {f"{prefix}.{name}": value for name, value in found.items() if value is not None}
 
 
-def _declared_outputs(turn: Turn, boundary: Node, step: Step) -> Parameters:
+def _declared_outputs(ctx: DecisionContext, boundary: Node, step: Step) -> Parameters:
     ref = step.template_ref
-    library = names.library_of(ref.name, ref.cluster_scope) if ref else boundary.place.library
-    named = turn.program.shelf(library).get(ref.template if ref else step.template)
-    called = turn.program.routine_of(boundary).inlines.get(step.name) or named
+    workflow_template = (
+        names.workflow_template_key(ref.name, ref.cluster_scope) if ref else boundary.position.workflow_template
+    )
+    named = ctx.compiled_spec.shelf(workflow_template).get(ref.template if ref else step.template)
+    called = ctx.compiled_spec.compiled_template_of(boundary).inlines.get(step.name) or named
     return called.template.outputs if called else Parameters()
 
 
-def _outputs_never_made(turn: Turn, boundary: Node, step: Step, prefix: str, node: Node) -> Variables:
+def _outputs_never_made(ctx: DecisionContext, boundary: Node, step: Step, prefix: str, node: Node) -> Variables:
     if node.phase not in NEVER_RAN or node.outputs:  # A memoized resubmission skips pods, and keeps their outputs.
         return {}
     found: Variables = {f"{prefix}.outputs.result": "[]" if step.loops else None}
     if step.loops:
         found[f"{prefix}.outputs.parameters"] = "[]"
-    declared = _declared_outputs(turn, boundary, step)
+    declared = _declared_outputs(ctx, boundary, step)
     for output in declared.parameters:
         found[f"{prefix}.outputs.parameters.{output.name}"] = output.value_from.default if output.value_from else None
     if boundary.type is NodeType.STEPS:  # As in Argo, a DAG gives them no such stand-in.
@@ -172,7 +174,9 @@ def _outputs_never_made(turn: Turn, boundary: Node, step: Step, prefix: str, nod
 
 def _aggregates(prefix: str, group: Node, step: str, declared: list[Parameter]) -> Variables:
     """A loop's outputs are lists, in item order, over the items that succeeded."""
-    items = {node.place.item.index: node for node in group.members if node.place.step == step and node.place.item}
+    items = {
+        node.position.item.index: node for node in group.members if node.position.step == step and node.position.item
+    }
     outputs = [node.outputs for _, node in sorted(items.items()) if not node.failed and node.outputs]
     results = [_as_json(output.result) for output in outputs if output.result is not None]
     maps = [{p.name: p.value or "" for p in output.parameters} for output in outputs if output.parameters]

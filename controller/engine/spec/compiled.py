@@ -7,30 +7,30 @@ import functools
 from typing import Any
 
 from tiphys.controller.engine.core.errors import SpecError
-from tiphys.controller.engine.spec.dag_graph import Graph
+from tiphys.controller.engine.spec.dag_graph import DagGraph
 from tiphys.controller.engine.spec.references import overlaps, paths_read
 from tiphys.controller.engine.spec.template_defaults import count_templates, with_defaults
 from tiphys.controller.model.events.codec import to_plain
-from tiphys.controller.model.events.values import Place
+from tiphys.controller.model.events.values import NodePosition
 from tiphys.controller.model.json_size import size_of
-from tiphys.controller.model.names import library_of
+from tiphys.controller.model.names import workflow_template_key
 from tiphys.controller.model.spec.workflow import Spec, Step, Template, parse
 from tiphys.controller.model.state.workflow import Node
 
 
-class Routine:
+class CompiledTemplate:
     """A template, with what the rules look up in it."""
 
     def __init__(self, template: Template) -> None:
         self.template = template
         self.steps: dict[str, Step] = {step.name: step for step in template.all_steps}
         self.group_of = {step.name: index for index, group in enumerate(template.steps or ()) for step in group}
-        self.inlines = {name: Routine(step.inline) for name, step in self.steps.items() if step.inline}
+        self.inlines = {name: CompiledTemplate(step.inline) for name, step in self.steps.items() if step.inline}
 
     @functools.cached_property
-    def graph(self) -> Graph:
+    def graph(self) -> DagGraph:
         assert self.template.dag
-        return Graph(self.template.dag)
+        return DagGraph(self.template.dag)
 
     @property
     def noun(self) -> str:
@@ -60,13 +60,16 @@ class Routine:
         return steps | {None} if self.noun + ".{{" in repr(plain) else steps
 
 
-class Program:
-    def __init__(self, raw_spec: Any, library: dict[str, Any] | None = None) -> None:
+class CompiledSpec:
+    def __init__(self, raw_spec: Any, workflow_template: dict[str, Any] | None = None) -> None:
         """`library` may grow as the workflow runs."""
         self.spec = parse(with_defaults(raw_spec), Spec)
-        self.routines = {template.name: Routine(template) for template in self.spec.templates}
-        self._defaults, self._library = raw_spec.get("templateDefaults"), {} if library is None else library
-        self._shelves: dict[str, dict[str, Routine]] = {"": self.routines}
+        self.compiled_templates = {template.name: CompiledTemplate(template) for template in self.spec.templates}
+        self._defaults, self._workflow_template = (
+            raw_spec.get("templateDefaults"),
+            {} if workflow_template is None else workflow_template,
+        )
+        self._shelves: dict[str, dict[str, CompiledTemplate]] = {"": self.compiled_templates}
         self.size_of_defaults = self._copies_of_defaults(raw_spec)
         # Most workflows do none of these, and need not look at every node.
         text = repr(raw_spec)
@@ -74,36 +77,45 @@ class Program:
             word in text or "templateRef" in text for word in ("metrics", "configMapKeyRef", "OnWorkflowCompletion")
         )
 
-    def shelf(self, library: str) -> dict[str, Routine]:
+    def shelf(self, workflow_template: str) -> dict[str, CompiledTemplate]:
         """The templates of a WorkflowTemplate, with the workflow's defaults. Empty if it has not been read."""
-        if library not in self._shelves and library in self._library:
-            raw = {"templates": self._library[library].get("templates"), "templateDefaults": self._defaults}
+        if workflow_template not in self._shelves and workflow_template in self._workflow_template:
+            raw = {
+                "templates": self._workflow_template[workflow_template].get("templates"),
+                "templateDefaults": self._defaults,
+            }
             self.size_of_defaults += self._copies_of_defaults(raw)
-            self._shelves[library] = {each.name: Routine(each) for each in parse(with_defaults(raw), Spec).templates}
-        return self._shelves.get(library, {})
+            self._shelves[workflow_template] = {
+                each.name: CompiledTemplate(each) for each in parse(with_defaults(raw), Spec).templates
+            }
+        return self._shelves.get(workflow_template, {})
 
     def _copies_of_defaults(self, spec: Any) -> int:
         return size_of(self._defaults) * count_templates(spec) if self._defaults else 0
 
-    def routine(self, name: str, place: Place, boundary: Node | None) -> Routine:
+    def compiled_template(self, name: str, position: NodePosition, boundary: Node | None) -> CompiledTemplate:
         """A template by its name or, if it has none, by the step that holds it."""
-        inline = self.routine_of(boundary).inlines.get(place.step) if not name and boundary else None
-        if found := inline or self.shelf(place.library).get(name):
+        inline = self.compiled_template_of(boundary).inlines.get(position.step) if not name and boundary else None
+        if found := inline or self.shelf(position.workflow_template).get(name):
             return found
-        where = f" in {place.library.partition('/')[2]}" if place.library else ""
+        where = f" in {position.workflow_template.partition('/')[2]}" if position.workflow_template else ""
         raise SpecError(f"template name '{name}' undefined{where}")
 
-    def routine_of(self, node: Node) -> Routine:
-        return self.routine(node.template, node.place, node.boundary)
+    def compiled_template_of(self, node: Node) -> CompiledTemplate:
+        return self.compiled_template(node.template, node.position, node.boundary)
 
-    def may_nest(self, library: str, step: Step) -> bool:
+    def may_nest(self, workflow_template: str, step: Step) -> bool:
         """Whether what it calls may have steps of its own."""
         if step.inline:
             return bool(step.inline.all_steps)
         if ref := step.template_ref:
-            library = library_of(ref.name, ref.cluster_scope)
-        callee = self.shelf(library).get(ref.template if ref else step.template)
+            workflow_template = workflow_template_key(ref.name, ref.cluster_scope)
+        callee = self.shelf(workflow_template).get(ref.template if ref else step.template)
         return callee is None or bool(callee.steps)
 
     def step_of(self, node: Node) -> Step | None:
-        return self.routine_of(node.boundary).steps[node.place.step] if node.boundary and node.place.step else None
+        return (
+            self.compiled_template_of(node.boundary).steps[node.position.step]
+            if node.boundary and node.position.step
+            else None
+        )

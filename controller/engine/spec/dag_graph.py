@@ -13,7 +13,7 @@ def depends_of(task: Task) -> Depends | None:
     return parse_depends(source) if source else None
 
 
-class Graph:
+class DagGraph:
     def __init__(self, dag: Dag) -> None:
         self.tasks = {task.name: task for task in dag.tasks}
         self.depends = {task.name: depends_of(task) for task in dag.tasks}

@@ -4,19 +4,19 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from tiphys.controller.engine.core import shutdown
-from tiphys.controller.engine.core.context import Stage, Turn
+from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.nodes import adoption, arguments, outputs, size_estimate
 from tiphys.controller.engine.nodes import create as nodes
-from tiphys.controller.engine.nodes.expand_loops import Plan, carry_out, plan_call, plan_item, plan_loop
+from tiphys.controller.engine.nodes.expand_loops import PlannedCall, carry_out, plan_call, plan_item, plan_loop
 from tiphys.controller.engine.policies import parallelism
 from tiphys.controller.engine.scope.conditions import logged
 from tiphys.controller.engine.scope.scope import Scope, template_scope
-from tiphys.controller.engine.spec.dag_graph import Graph
+from tiphys.controller.engine.spec.dag_graph import DagGraph
 from tiphys.controller.expressions.depends import Depends
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import Item, Place
+from tiphys.controller.model.events.values import Item, NodePosition
 from tiphys.controller.model.phases import NEVER_RAN, NodeType, Phase
 from tiphys.controller.model.spec.workflow import Task
 from tiphys.controller.model.state.workflow import TARGET, Node
@@ -32,92 +32,96 @@ _RESULT_PHASES = {
 }
 
 
-def begin(turn: Turn, dag: Node) -> None:
-    if OPEN in (source := _written_target(turn, dag)):  # Logged, since its tags may mean something else later.
-        with logged(turn, dag.name, TARGET, source) as record:
-            scope = template_scope(turn, dag)
+def begin(ctx: DecisionContext, dag: Node) -> None:
+    if OPEN in (source := _written_target(ctx, dag)):  # Logged, since its tags may mean something else later.
+        with logged(ctx, dag.name, TARGET, source) as record:
+            scope = template_scope(ctx, dag)
             record.inputs = scope.read
             record.result = scope.text(source)
-    graph, (_, needed) = _graph(turn, dag), _targets(turn, dag)
+    graph, (_, needed) = _graph(ctx, dag), _targets(ctx, dag)
     first = [task for name, task in graph.tasks.items() if name in needed and not graph.dependencies[name]]
-    if turn.postpones:
-        size_estimate.check(turn, dag, [task for task in first if not task.loops])
-    _start_each(turn, dag, first, first, lambda _, task: _consider(turn, dag, task.name))
+    if ctx.postpones:
+        size_estimate.check(ctx, dag, [task for task in first if not task.loops])
+    _start_each(ctx, dag, first, first, lambda _, task: _consider(ctx, dag, task.name))
 
 
 def _start_each(
-    turn: Turn, dag: Node, tasks: list[Task], subjects: Sequence[T], start: Callable[[Turn, T], None]
+    ctx: DecisionContext,
+    dag: Node,
+    tasks: list[Task],
+    subjects: Sequence[T],
+    start: Callable[[DecisionContext, T], None],
 ) -> None:
     """The subjects are the tasks themselves, or the items of one."""
 
     def start_all() -> None:
         for subject in subjects:
-            turn.later(Stage.START, start, subject)
+            ctx.later(Stage.START, start, subject)
 
-    if len(subjects) > 1 and turn.postpones:
-        turn.postpone(dag, tasks, len(subjects), start_all)
+    if len(subjects) > 1 and ctx.postpones:
+        ctx.postpone(dag, tasks, len(subjects), start_all)
     else:
         start_all()
 
 
-def task_settled(turn: Turn, dag: Node, task: Node) -> None:
-    _, needed = _targets(turn, dag)
-    for name in _graph(turn, dag).dependants[task.place.step]:
+def task_settled(ctx: DecisionContext, dag: Node, task: Node) -> None:
+    _, needed = _targets(ctx, dag)
+    for name in _graph(ctx, dag).dependants[task.position.step]:
         if name in needed:
-            turn.later(Stage.START, _consider, dag, name)
+            ctx.later(Stage.START, _consider, dag, name)
 
 
-def _graph(turn: Turn, dag: Node) -> Graph:
-    return turn.program.routine_of(dag).graph
+def _graph(ctx: DecisionContext, dag: Node) -> DagGraph:
+    return ctx.compiled_spec.compiled_template_of(dag).graph
 
 
-def _written_target(turn: Turn, dag: Node) -> str:
-    spec = turn.program.routine_of(dag).template.dag
+def _written_target(ctx: DecisionContext, dag: Node) -> str:
+    spec = ctx.compiled_spec.compiled_template_of(dag).template.dag
     assert spec
     return spec.target
 
 
-def _targets(turn: Turn, dag: Node) -> tuple[list[str], set[str]]:
-    if dag.name not in turn.memory.targets:
-        graph = _graph(turn, dag)
-        targets = (_written_target(turn, dag) if dag.target is None else dag.target).split() or graph.leaves
+def _targets(ctx: DecisionContext, dag: Node) -> tuple[list[str], set[str]]:
+    if dag.name not in ctx.memory.targets:
+        graph = _graph(ctx, dag)
+        targets = (_written_target(ctx, dag) if dag.target is None else dag.target).split() or graph.leaves
         if unknown := [target for target in targets if target not in graph.tasks]:
             raise SpecError(f"dag.target: target '{unknown[0]}' is not defined")
-        turn.memory.targets[dag.name] = targets, graph.with_ancestors(targets)
-    return turn.memory.targets[dag.name]
+        ctx.memory.targets[dag.name] = targets, graph.with_ancestors(targets)
+    return ctx.memory.targets[dag.name]
 
 
-def _consider(turn: Turn, dag: Node, task_name: str) -> None:
-    state, graph, name = turn.state, _graph(turn, dag), f"{dag.name}.{task_name}"
-    is_unwanted = parallelism.failing_fast(turn, dag) and name not in state.precedents
-    if state.knows(name) or is_unwanted or not _dependencies_settled(turn, dag, task_name):
+def _consider(ctx: DecisionContext, dag: Node, task_name: str) -> None:
+    state, graph, name = ctx.state, _graph(ctx, dag), f"{dag.name}.{task_name}"
+    is_unwanted = parallelism.failing_fast(ctx, dag) and name not in state.prior_nodes
+    if state.knows(name) or is_unwanted or not _dependencies_settled(ctx, dag, task_name):
         return
     task, depends = graph.tasks[task_name], graph.depends[task_name]
     before = {dependency: state.nodes[f"{dag.name}.{dependency}"] for dependency in graph.dependencies[task_name]}
-    place = Place(dag.name, dag.name, nodes.outbound(state, list(before.values())) or (dag.name,), task_name)
+    position = NodePosition(dag.name, dag.name, nodes.outbound(state, list(before.values())) or (dag.name,), task_name)
     if adoption.was_skipped(state, name):
-        turn.request(arguments.aimed(Scope(turn), task, name, place, str))
-    elif depends and name not in state.precedents and not _depends_holds(turn, name, depends, graph, before):
+        ctx.request(arguments.aimed(Scope(ctx), task, name, position, str))
+    elif depends and name not in state.prior_nodes and not _depends_holds(ctx, name, depends, graph, before):
         message = "omitted: depends condition not met"
-        call = arguments.aimed(Scope(turn), task, name, place, str)
-        nodes.pass_over(turn, Rule.DEPENDS_FALSE, name, call.place, call.template, Phase.OMITTED, message)
+        call = arguments.aimed(Scope(ctx), task, name, position, str)
+        nodes.pass_over(ctx, Rule.DEPENDS_FALSE, name, call.position, call.template, Phase.OMITTED, message)
     else:
-        _start_task(turn, dag, task, name, place)
+        _start_task(ctx, dag, task, name, position)
 
 
-def _dependencies_settled(turn: Turn, dag: Node, task: str) -> bool:
+def _dependencies_settled(ctx: DecisionContext, dag: Node, task: str) -> bool:
     """Picks up where it left off, or a task with many dependencies would cost their square."""
-    key, dependencies = f"{dag.name}.{task}", _graph(turn, dag).dependencies[task]
-    for index in range(turn.memory.settled_dependencies.pop(key, 0), len(dependencies)):
-        node = turn.state.nodes.get(f"{dag.name}.{dependencies[index]}")
+    key, dependencies = f"{dag.name}.{task}", _graph(ctx, dag).dependencies[task]
+    for index in range(ctx.memory.settled_dependencies.pop(key, 0), len(dependencies)):
+        node = ctx.state.nodes.get(f"{dag.name}.{dependencies[index]}")
         if node is None or not node.settled:
-            turn.memory.settled_dependencies[key] = index
+            ctx.memory.settled_dependencies[key] = index
             return False
     return True
 
 
-def _depends_holds(turn: Turn, name: str, depends: Depends, graph: Graph, before: dict[str, Node]) -> bool:
-    with logged(turn, name, "depends", depends.source) as record:
+def _depends_holds(ctx: DecisionContext, name: str, depends: Depends, graph: DagGraph, before: dict[str, Node]) -> bool:
+    with logged(ctx, name, "depends", depends.source) as record:
         truths = [_result_holds(graph.tasks[task], before[task], result) for task, result in depends.terms]
         record.inputs = {task: node.phase for task, node in before.items()}
         for (task, result), truth in zip(depends.terms, truths, strict=True):
@@ -141,47 +145,47 @@ def _result_holds(task: Task, node: Node, result: str | None) -> bool:
     return node.phase is _RESULT_PHASES.get(result)
 
 
-def _start_task(turn: Turn, dag: Node, task: Task, name: str, place: Place) -> None:
-    scope = template_scope(turn, dag)
-    planned = (plan_loop if task.loops else plan_call)(scope, task, name, place)
-    if isinstance(planned, Plan):
-        carry_out(turn, planned)
+def _start_task(ctx: DecisionContext, dag: Node, task: Task, name: str, position: NodePosition) -> None:
+    scope = template_scope(ctx, dag)
+    planned = (plan_loop if task.loops else plan_call)(scope, task, name, position)
+    if isinstance(planned, PlannedCall):
+        carry_out(ctx, planned)
         return
 
-    def start_item(_: Turn, item: Item) -> None:
-        carry_out(turn, plan_item(scope, task, name, Place(name, dag.name, (name,), task.name), item))
+    def start_item(_: DecisionContext, item: Item) -> None:
+        carry_out(ctx, plan_item(scope, task, name, NodePosition(name, dag.name, (name,), task.name), item))
 
-    nodes.start(turn, Rule.LOOP, name, place, NodeType.TASK_GROUP, template=task.template)
-    size_estimate.check(turn, dag, [task])
-    _start_each(turn, dag, [task], planned, start_item)
+    nodes.start(ctx, Rule.LOOP, name, position, NodeType.TASK_GROUP, template=task.template)
+    size_estimate.check(ctx, dag, [task])
+    _start_each(ctx, dag, [task], planned, start_item)
 
 
-def conclude_group(turn: Turn, group: Node) -> None:
+def conclude_group(ctx: DecisionContext, group: Node) -> None:
     failed = [item for item in group.members if item.failed and not group.had_succeeded]
     if broken := nodes.broken_hook(group.members):
-        turn.change(Rule.LOOP_HOOK_INVALID, group, Phase.ERROR, broken.message, culprits=(broken.name,))
+        ctx.change(Rule.LOOP_HOOK_INVALID, group, Phase.ERROR, broken.message, culprits=(broken.name,))
     elif failed:
-        turn.change(Rule.LOOP_ITEM_FAILED, group, failed[-1].phase, culprits=tuple(item.name for item in failed))
+        ctx.change(Rule.LOOP_ITEM_FAILED, group, failed[-1].phase, culprits=tuple(item.name for item in failed))
     elif group.dropped:
-        turn.change(Rule.LOOP_FAIL_FAST, group, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE)
+        ctx.change(Rule.LOOP_FAIL_FAST, group, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE)
     else:
-        turn.change(Rule.LOOP_DONE, group, Phase.SUCCEEDED)
+        ctx.change(Rule.LOOP_DONE, group, Phase.SUCCEEDED)
 
 
-def conclude(turn: Turn, dag: Node) -> None:
+def conclude(ctx: DecisionContext, dag: Node) -> None:
     """Nothing is running, and nothing more will start."""
-    state, (targets, _) = turn.state, _targets(turn, dag)
-    tasks = {task.place.step: task for task in dag.members}
+    state, (targets, _) = ctx.state, _targets(ctx, dag)
+    tasks = {task.position.step: task for task in dag.members}
     outbound = nodes.outbound(state, [tasks[target] for target in targets if target in tasks])
 
     def fail(rule: Rule, phase: Phase, message: str, culprits: list[Node]) -> None:
-        turn.change(rule, dag, phase, message, outbound=outbound, culprits=tuple(node.name for node in culprits))
+        ctx.change(rule, dag, phase, message, outbound=outbound, culprits=tuple(node.name for node in culprits))
 
     if dag.had_succeeded:
-        outputs.succeed(turn, Rule.DAG_DONE, dag, outbound)
+        outputs.succeed(ctx, Rule.DAG_DONE, dag, outbound)
     elif shutdown.shut_down(state, dag.in_exit_handler):
         fail(Rule.DAG_SHUT_DOWN, Phase.FAILED, "", [task for task in dag.members if task.failed])
-    elif parallelism.failing_fast(turn, dag):
+    elif parallelism.failing_fast(ctx, dag):
         fail(
             Rule.DAG_FAIL_FAST,
             Phase.FAILED,
@@ -190,17 +194,17 @@ def conclude(turn: Turn, dag: Node) -> None:
         )
     elif broken := nodes.broken_hook(dag.members):
         fail(Rule.DAG_HOOK_INVALID, Phase.ERROR, f"hook '{broken.name}' errored: {broken.message}", [broken])
-    elif culprits := _culprits(_graph(turn, dag), targets, tasks):
-        spec = turn.program.routine_of(dag).template.dag
+    elif culprits := _culprits(_graph(ctx, dag), targets, tasks):
+        spec = ctx.compiled_spec.compiled_template_of(dag).template.dag
         deciding = culprits[0] if spec and spec.fail_fast else culprits[-1]
         invalid = next(filter(nodes.could_not_start, [deciding, *deciding.members[:1]]), None)
         message = f"task '{invalid.name}' errored: {invalid.message}" if invalid else ""
         fail(Rule.DAG_TARGET_FAILED, deciding.phase, message, culprits)
     else:
-        outputs.succeed(turn, Rule.DAG_DONE, dag, outbound)
+        outputs.succeed(ctx, Rule.DAG_DONE, dag, outbound)
 
 
-def _culprits(graph: Graph, targets: list[str], tasks: dict[str, Node]) -> list[Node]:
+def _culprits(graph: DagGraph, targets: list[str], tasks: dict[str, Node]) -> list[Node]:
     """The failures that reach a target. A task that never ran passes on those before it; one that ran hides them."""
     found, seen, pending = list[Node](), set[str](), targets[::-1]
     while pending:

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.nodes.outputs import exported
 from tiphys.controller.engine.pods import lifecycle as pods
@@ -23,8 +23,8 @@ from tiphys.controller.model.events.workflow import (
     ResourceRequested,
 )
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.pods import MAIN, Job
-from tiphys.controller.model.resources import Action, Clause, Query
+from tiphys.controller.model.pods import MAIN, PodRequest
+from tiphys.controller.model.resources import Clause, OutputQuery, ResourceRequest
 from tiphys.controller.model.spec.workflow import Template
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
@@ -33,45 +33,45 @@ from tiphys.controller.model.times import SECOND
 _FAILURE_CODE = "64"
 
 
-def needs_pod(turn: Turn, node: Node) -> bool:
+def needs_pod(ctx: DecisionContext, node: Node) -> bool:
     """A resource template has one only if Argo started it, or to fetch its manifest."""
-    template = turn.program.routine_of(node).template
-    if template.resource is None or (node.precedent and node.precedent.pod_uid):
+    template = ctx.compiled_spec.compiled_template_of(node).template
+    if template.resource is None or (node.prior_node and node.prior_node.pod_uid):
         return True
-    return template.resource.manifest_from is not None and "raw" not in _manifest_artifact(turn, node)
+    return template.resource.manifest_from is not None and "raw" not in _manifest_artifact(ctx, node)
 
 
-def _manifest_artifact(turn: Turn, node: Node) -> Artifact:
-    return manifest_artifact(node, template_scope(turn, node), turn.program.routine_of(node).template)
+def _manifest_artifact(ctx: DecisionContext, node: Node) -> Artifact:
+    return manifest_artifact(node, template_scope(ctx, node), ctx.compiled_spec.compiled_template_of(node).template)
 
 
-def begin(turn: Turn, node: Node) -> None:
-    resource = turn.program.routine_of(node).template.resource
+def begin(ctx: DecisionContext, node: Node) -> None:
+    resource = ctx.compiled_spec.compiled_template_of(node).template.resource
     is_raw = resource and resource.manifest_from
-    fetched(turn, node, _manifest_artifact(turn, node)["raw"].get("data", "") if is_raw else None)
+    fetched(ctx, node, _manifest_artifact(ctx, node)["raw"].get("data", "") if is_raw else None)
 
 
-def fetched(turn: Turn, node: Node, manifest: str | None) -> None:
-    if pods.halt(turn, node):
+def fetched(ctx: DecisionContext, node: Node, manifest: str | None) -> None:
+    if pods.halt(ctx, node):
         return
-    template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
-    timers = pods.time_limits(turn, node, scope)
+    template, scope = ctx.compiled_spec.compiled_template_of(node).template, template_scope(ctx, node)
+    timers = pods.time_limits(ctx, node, scope)
     if template.active_deadline_seconds is not None:  # There is no kubelet to enforce it.
         due = node.started + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
         timers[Timer.TIMEOUT] = min(due, timers.get(Timer.TIMEOUT, due))
     try:
-        action = _action(turn, node, scope, template)
+        action = _action(ctx, node, scope, template)
         action = action if manifest is None else replace(action, manifest=manifest)
     except AUTHOR_ERRORS as error:
-        _fail(turn, Rule.RESOURCE_INVALID, node, str(error))
+        _fail(ctx, Rule.RESOURCE_INVALID, node, str(error))
         return
-    turn.emit(Rule.RESOURCE_REQUEST, ResourceRequested(node.name, action))
+    ctx.emit(Rule.RESOURCE_REQUEST, ResourceRequested(node.name, action))
     for timer, due in timers.items():
-        turn.set_timer(Rule.RESOURCE_TIME_LIMIT, node.name, timer, due)
+        ctx.set_timer(Rule.RESOURCE_TIME_LIMIT, node.name, timer, due)
 
 
-def _action(turn: Turn, node: Node, scope: Scope, template: Template) -> Action:
-    resource, spec = template.resource, turn.program.spec
+def _action(ctx: DecisionContext, node: Node, scope: Scope, template: Template) -> ResourceRequest:
+    resource, spec = template.resource, ctx.compiled_spec.spec
     assert resource
     verb, strategy = scope.text(resource.action), scope.text(resource.merge_strategy) or "strategic"
     if verb not in ACTIONS:
@@ -80,9 +80,9 @@ def _action(turn: Turn, node: Node, scope: Scope, template: Template) -> Action:
         raise SpecError(f"resource.mergeStrategy must be one of {', '.join(MERGE_STRATEGIES)}, not {strategy!r}")
     words, flags = parse_flags(verb, scope.substitute(resource.flags))
     executors = (each.service_account_name for each in (template.executor, spec.executor) if each)
-    executor, pod = next(filter(None, map(scope.text, executors)), ""), pod_of_resource(turn, node, scope)
+    executor, pod = next(filter(None, map(scope.text, executors)), ""), pod_of_resource(ctx, node, scope)
     account = executor or pod.spec.get("serviceAccountName") or "default"
-    action = Action(
+    action = ResourceRequest(
         verb=verb,
         account=account,
         as_executor=bool(executor),
@@ -90,12 +90,12 @@ def _action(turn: Turn, node: Node, scope: Scope, template: Template) -> Action:
         manifest=scope.text(resource.manifest),
         words=words,
         flags={"type": strategy} | flags if verb == "patch" else flags,
-        in_doubt=node.precedent is not None,
+        in_doubt=node.prior_node is not None,
         owned=resource.set_owner_reference,
         success=scope.text(resource.success_condition),
         failure=scope.text(resource.failure_condition),
         outputs={
-            output.name: Query(scope.text(source.json_path), scope.text(source.jq_filter))
+            output.name: OutputQuery(scope.text(source.json_path), scope.text(source.jq_filter))
             for output in template.outputs.parameters
             if (source := output.value_from)
         },
@@ -106,77 +106,77 @@ def _action(turn: Turn, node: Node, scope: Scope, template: Template) -> Action:
     return action
 
 
-def _says_more_than_its_account(pod: Job) -> bool:
+def _says_more_than_its_account(pod: PodRequest) -> bool:
     spec = {key: value for key, value in pod.spec.items() if key != "serviceAccountName"}
-    return replace(pod, spec=spec) != Job({}, {}, {"containers": [{"name": MAIN}]})
+    return replace(pod, spec=spec) != PodRequest({}, {}, {"containers": [{"name": MAIN}]})
 
 
-def located(turn: Turn, node: Node) -> None:
-    turn.change(Rule.RESOURCE_LOCATED, node, Phase.RUNNING)
+def located(ctx: DecisionContext, node: Node) -> None:
+    ctx.change(Rule.RESOURCE_LOCATED, node, Phase.RUNNING)
 
 
-def acted(turn: Turn, node: Node, result: ResourceActed) -> None:
-    assert node.errand
-    if not result.uid or not node.errand.action.reads_object:
-        _succeed(turn, Rule.RESOURCE_DONE, node, None)
+def acted(ctx: DecisionContext, node: Node, result: ResourceActed) -> None:
+    assert node.resource_action
+    if not result.uid or not node.resource_action.action.reads_object:
+        _succeed(ctx, Rule.RESOURCE_DONE, node, None)
     else:
-        turn.change(Rule.RESOURCE_ACTED, node, Phase.RUNNING)
+        ctx.change(Rule.RESOURCE_ACTED, node, Phase.RUNNING)
 
 
-def observed(turn: Turn, node: Node, sighting: ResourceObserved) -> None:
-    assert node.errand
-    action = node.errand.action
+def observed(ctx: DecisionContext, node: Node, sighting: ResourceObserved) -> None:
+    assert node.resource_action
+    action = node.resource_action.action
     if not (action.success or action.failure):
-        _succeed(turn, Rule.RESOURCE_DONE, node, sighting.outputs)
+        _succeed(ctx, Rule.RESOURCE_DONE, node, sighting.outputs)
         return
     try:
         verdict = parse_resource_conditions(action.success, action.failure).judge(sighting.fields)
     except AUTHOR_ERRORS as error:
-        _fail(turn, Rule.RESOURCE_CONDITION_INVALID, node, str(error))
+        _fail(ctx, Rule.RESOURCE_CONDITION_INVALID, node, str(error))
         return
     clauses = tuple(Clause(each.condition, each.text, each.values, each.holds) for each in verdict.clauses)
-    turn.because(Rule.RESOURCE_CONDITIONS, ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
+    ctx.because(Rule.RESOURCE_CONDITIONS, ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
     if verdict.outcome == "failed":
-        _fail(turn, Rule.RESOURCE_FAILURE_CONDITION, node, verdict.message)
+        _fail(ctx, Rule.RESOURCE_FAILURE_CONDITION, node, verdict.message)
     elif verdict.outcome == "succeeded":
-        _succeed(turn, Rule.RESOURCE_SUCCESS_CONDITION, node, sighting.outputs)
+        _succeed(ctx, Rule.RESOURCE_SUCCESS_CONDITION, node, sighting.outputs)
     else:
-        turn.change(Rule.RESOURCE_WAITING, node, Phase.RUNNING)
+        ctx.change(Rule.RESOURCE_WAITING, node, Phase.RUNNING)
 
 
-def gone(turn: Turn, node: Node) -> None:
-    assert node.errand and node.errand.targets
+def gone(ctx: DecisionContext, node: Node) -> None:
+    assert node.resource_action and node.resource_action.targets
     message = "The resource has been deleted while its status was still being checked. Will not be retried"
-    _fail(turn, Rule.RESOURCE_DELETED, node, f"{message}: {node.errand.targets[0]} not found")
+    _fail(ctx, Rule.RESOURCE_DELETED, node, f"{message}: {node.resource_action.targets[0]} not found")
 
 
-def refused(turn: Turn, node: Node, refusal: ResourceRefused) -> None:
+def refused(ctx: DecisionContext, node: Node, refusal: ResourceRefused) -> None:
     if refusal.transient:
-        turn.change(Rule.RESOURCE_DELAYED, node, node.phase, refusal.message)
+        ctx.change(Rule.RESOURCE_DELAYED, node, node.phase, refusal.message)
     elif refusal.as_pod:
-        turn.change(Rule.RESOURCE_POD_REFUSED, node, Phase.ERROR, refusal.message)
+        ctx.change(Rule.RESOURCE_POD_REFUSED, node, Phase.ERROR, refusal.message)
     elif refusal.uncertain:
-        turn.change(Rule.RESOURCE_OUTCOME_UNKNOWN, node, Phase.ERROR, f"outcome unknown: {refusal.message}")
+        ctx.change(Rule.RESOURCE_OUTCOME_UNKNOWN, node, Phase.ERROR, f"outcome unknown: {refusal.message}")
     else:
-        _fail(turn, Rule.RESOURCE_REFUSED, node, refusal.message)
+        _fail(ctx, Rule.RESOURCE_REFUSED, node, refusal.message)
 
 
-def _fail(turn: Turn, rule: Rule, node: Node, reason: str) -> None:
+def _fail(ctx: DecisionContext, rule: Rule, node: Node, reason: str) -> None:
     message = f"{MAIN}: Error (exit code {_FAILURE_CODE}): {reason}"
-    turn.change(rule, node, Phase.FAILED, message, Outputs(exit_code=_FAILURE_CODE))
+    ctx.change(rule, node, Phase.FAILED, message, Outputs(exit_code=_FAILURE_CODE))
 
 
-def _succeed(turn: Turn, rule: Rule, node: Node, found: dict[str, str] | None) -> None:
+def _succeed(ctx: DecisionContext, rule: Rule, node: Node, found: dict[str, str] | None) -> None:
     """`found` is None if there is no object, which is the one case in which Argo uses an output's default."""
-    scope, values = template_scope(turn, node), []
+    scope, values = template_scope(ctx, node), []
     try:
-        for output in turn.program.routine_of(node).template.outputs.parameters:
+        for output in ctx.compiled_spec.compiled_template_of(node).template.outputs.parameters:
             source = output.value_from
             if source and found is not None:
                 values.append(exported(scope, output, found.get(output.name, "")))
             else:
                 values.append(exported(scope, output, scope.text((source.default if source else output.value) or "")))
     except AUTHOR_ERRORS as error:
-        _fail(turn, Rule.RESOURCE_OUTPUT_INVALID, node, str(error))
+        _fail(ctx, Rule.RESOURCE_OUTPUT_INVALID, node, str(error))
     else:
-        turn.change(rule, node, Phase.SUCCEEDED, outputs=Outputs(tuple(values), exit_code="0"))
+        ctx.change(rule, node, Phase.SUCCEEDED, outputs=Outputs(tuple(values), exit_code="0"))

@@ -1,107 +1,112 @@
 """Steps templates: groups in turn, and the steps of each group together."""
 
-from tiphys.controller.engine.core.context import Stage, Turn
+from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.engine.nodes import outputs, size_estimate
-from tiphys.controller.engine.nodes.expand_loops import Plan, carry_out, plan_call, plan_item, plan_loop
+from tiphys.controller.engine.nodes.expand_loops import PlannedCall, carry_out, plan_call, plan_item, plan_loop
 from tiphys.controller.engine.policies import parallelism
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import Item, Place
+from tiphys.controller.model.events.values import Item, NodePosition
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.spec.workflow import Step
 from tiphys.controller.model.state.workflow import Node
 
-_Listed = dict[str, list[Item] | Plan]  # What `plan_loop` gave, by step.
+_Listed = dict[str, list[Item] | PlannedCall]  # What `plan_loop` gave, by step.
 
 
-def begin(turn: Turn, node: Node) -> None:
-    turn.later(Stage.START, conclude, node)
+def begin(ctx: DecisionContext, node: Node) -> None:
+    ctx.later(Stage.START, conclude, node)
 
 
-def conclude(turn: Turn, node: Node) -> None:
+def conclude(ctx: DecisionContext, node: Node) -> None:
     """No group is running: start the next one, or end."""
-    groups = turn.program.routine_of(node).template.steps or []
+    groups = ctx.compiled_spec.compiled_template_of(node).template.steps or []
     last = node.members[-1] if node.members else None
-    outbound = nodes.outbound(turn.state, last.members) if last else ()
+    outbound = nodes.outbound(ctx.state, last.members) if last else ()
     if last and last.failed:
-        turn.change(Rule.STEPS_GROUP_FAILED, node, Phase.FAILED, last.message, outbound=outbound, culprits=(last.name,))
+        ctx.change(Rule.STEPS_GROUP_FAILED, node, Phase.FAILED, last.message, outbound=outbound, culprits=(last.name,))
     elif len(node.members) == len(groups):
-        outputs.succeed(turn, Rule.STEPS_DONE, node, outbound)
+        outputs.succeed(ctx, Rule.STEPS_DONE, node, outbound)
     else:
-        _start_group(turn, node, groups[len(node.members)], outbound or ((last or node).name,))
+        _start_group(ctx, node, groups[len(node.members)], outbound or ((last or node).name,))
 
 
-def _start_group(turn: Turn, node: Node, steps: list[Step], after: tuple[str, ...]) -> None:
+def _start_group(ctx: DecisionContext, node: Node, steps: list[Step], after: tuple[str, ...]) -> None:
     index = len(node.members)
-    place = Place(node.name, node.name, after, index=index)
-    group = nodes.start(turn, Rule.STEPS_NEXT_GROUP, f"{node.name}[{index}]", place, NodeType.STEP_GROUP)
-    scope, listed = template_scope(turn, node), _Listed()
-    size_estimate.check(turn, node, steps)
+    position = NodePosition(node.name, node.name, after, index=index)
+    group = nodes.start(ctx, Rule.STEPS_NEXT_GROUP, f"{node.name}[{index}]", position, NodeType.STEP_GROUP)
+    scope, listed = template_scope(ctx, node), _Listed()
+    size_estimate.check(ctx, node, steps)
 
-    def list_items(_: Turn, step: Step) -> None:
+    def list_items(_: DecisionContext, step: Step) -> None:
         listed[step.name] = plan_loop(scope.plus({}), step, *_name_and_place(group, step))
 
-    def postpone(_: Turn) -> None:
+    def postpone(_: DecisionContext) -> None:
         calls = sum(len(items) if isinstance(items := listed.get(step.name), list) else 1 for step in steps)
-        turn.postpone(node, steps, calls, lambda: _plan_group(turn, scope, group, steps, listed))
+        ctx.postpone(node, steps, calls, lambda: _plan_group(ctx, scope, group, steps, listed))
 
-    if turn.postpones and (len(steps) > 1 or any(step.loops for step in steps)):
+    if ctx.postpones and (len(steps) > 1 or any(step.loops for step in steps)):
         for step in filter(lambda step: step.loops, steps):
-            turn.later(Stage.START, list_items, step)
-        turn.later(Stage.START, postpone)
+            ctx.later(Stage.START, list_items, step)
+        ctx.later(Stage.START, postpone)
     else:
-        _plan_group(turn, scope, group, steps, listed)
+        _plan_group(ctx, scope, group, steps, listed)
 
 
-def _plan_group(turn: Turn, scope: Scope, group: Node, steps: list[Step], listed: _Listed) -> None:
-    plans = list[Plan]()
+def _plan_group(ctx: DecisionContext, scope: Scope, group: Node, steps: list[Step], listed: _Listed) -> None:
+    plans = list[PlannedCall]()
     for step in steps:
-        turn.later(Stage.START, _plan_step, scope.plus({}), group, step, listed.get(step.name), plans)
-    turn.later(Stage.START, _carry_out_all, plans)
+        ctx.later(Stage.START, _plan_step, scope.plus({}), group, step, listed.get(step.name), plans)
+    ctx.later(Stage.START, _carry_out_all, plans)
 
 
-def _name_and_place(group: Node, step: Step) -> tuple[str, Place]:
-    return f"{group.name}.{step.name}", Place(group.name, group.place.boundary, (group.name,), step.name)
+def _name_and_place(group: Node, step: Step) -> tuple[str, NodePosition]:
+    return f"{group.name}.{step.name}", NodePosition(group.name, group.position.boundary, (group.name,), step.name)
 
 
 def _plan_step(
-    turn: Turn, scope: Scope, group: Node, step: Step, listed: list[Item] | Plan | None, plans: list[Plan]
+    ctx: DecisionContext,
+    scope: Scope,
+    group: Node,
+    step: Step,
+    listed: list[Item] | PlannedCall | None,
+    plans: list[PlannedCall],
 ) -> None:
-    name, place = _name_and_place(group, step)
+    name, position = _name_and_place(group, step)
 
-    def plan_one(_: Turn, item: Item) -> None:
-        plans.append(plan_item(scope, step, name, place, item))
+    def plan_one(_: DecisionContext, item: Item) -> None:
+        plans.append(plan_item(scope, step, name, position, item))
 
-    planned = listed or (plan_loop if step.loops else plan_call)(scope, step, name, place)
-    if isinstance(planned, Plan):
+    planned = listed or (plan_loop if step.loops else plan_call)(scope, step, name, position)
+    if isinstance(planned, PlannedCall):
         plans.append(planned)
     else:
         for item in planned:
-            turn.later(Stage.START, plan_one, item)
+            ctx.later(Stage.START, plan_one, item)
 
 
-def _carry_out_all(turn: Turn, plans: list[Plan]) -> None:
+def _carry_out_all(ctx: DecisionContext, plans: list[PlannedCall]) -> None:
     """As in Argo, a step that cannot be resolved keeps its whole group from starting."""
     for plan in [plan for plan in plans if plan.phase is Phase.ERROR][:1] or plans:
-        carry_out(turn, plan)
+        carry_out(ctx, plan)
 
 
-def conclude_group(turn: Turn, group: Node) -> None:
+def conclude_group(ctx: DecisionContext, group: Node) -> None:
     assert group.boundary
-    steps = turn.program.routine_of(group.boundary).steps
+    steps = ctx.compiled_spec.compiled_template_of(group.boundary).steps
     failed = [member for member in group.members if member.failed]
-    culprits = [m for m in failed if m.type is NodeType.SKIPPED or not steps[m.place.step].forgives(m.phase)]
+    culprits = [m for m in failed if m.type is NodeType.SKIPPED or not steps[m.position.step].forgives(m.phase)]
     names = tuple(culprit.name for culprit in culprits)
     if group.had_succeeded:
-        turn.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)
+        ctx.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)
     elif broken := next(filter(nodes.could_not_start, culprits), None) or nodes.broken_hook(group.members):
         message = f"step group deemed errored due to child {broken.name} error: {broken.message}"
-        turn.change(Rule.GROUP_CHILD_INVALID, group, Phase.ERROR, message, culprits=names or (broken.name,))
-    elif parallelism.failing_fast(turn, group.boundary):
+        ctx.change(Rule.GROUP_CHILD_INVALID, group, Phase.ERROR, message, culprits=names or (broken.name,))
+    elif parallelism.failing_fast(ctx, group.boundary):
         names = tuple(member.name for member in failed)
-        turn.change(Rule.GROUP_FAIL_FAST, group, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE, culprits=names)
+        ctx.change(Rule.GROUP_FAIL_FAST, group, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE, culprits=names)
     elif culprits:
-        turn.change(Rule.GROUP_CHILD_FAILED, group, Phase.FAILED, f"child '{culprits[0].id}' failed", culprits=names)
+        ctx.change(Rule.GROUP_CHILD_FAILED, group, Phase.FAILED, f"child '{culprits[0].id}' failed", culprits=names)
     else:
-        turn.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)
+        ctx.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)

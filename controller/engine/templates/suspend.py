@@ -6,7 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tiphys.controller.engine.core import shutdown
-from tiphys.controller.engine.core.context import Turn
+from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.nodes.outputs import exported
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.spec.quantities import duration
@@ -18,18 +18,16 @@ from tiphys.controller.model.spec.workflow import Parameter, Template
 from tiphys.controller.model.state.workflow import Node
 
 
-def begin(turn: Turn, node: Node) -> None:
-    if halt(turn, node):
+def begin(ctx: DecisionContext, node: Node) -> None:
+    if halt(ctx, node):
         return
-    template, scope = turn.program.routine_of(node).template, template_scope(turn, node)
+    template, scope = ctx.compiled_spec.compiled_template_of(node).template, template_scope(ctx, node)
     assert template.suspend
     if text := scope.text(template.suspend.duration):
-        turn.set_timer(
-            Rule.SUSPEND_DURATION, node.name, Timer.RESUME, node.started + duration(text, "suspend.duration")
-        )
-    supplied = node.precedent.outputs.parameters if node.precedent and node.precedent.outputs else ()
+        ctx.set_timer(Rule.SUSPEND_DURATION, node.name, Timer.RESUME, node.started + duration(text, "suspend.duration"))
+    supplied = node.prior_node.outputs.parameters if node.prior_node and node.prior_node.outputs else ()
     if awaited := supplied or tuple(_awaited(scope, template, output) for output in template.outputs.parameters):
-        turn.change(Rule.SUSPEND_AWAITS_OUTPUTS, node, Phase.RUNNING, outputs=Outputs(awaited))
+        ctx.change(Rule.SUSPEND_AWAITS_OUTPUTS, node, Phase.RUNNING, outputs=Outputs(awaited))
 
 
 def _awaited(scope: Scope, template: Template, output: Parameter) -> Value:
@@ -58,23 +56,23 @@ class _Choices(msgspec.Struct):
     enum: list[str] = []
 
 
-def halt(turn: Turn, node: Node) -> bool:
-    if shutdown.shut_down(turn.state, node.in_exit_handler):
-        turn.change(Rule.SUSPEND_SHUT_DOWN, node, Phase.FAILED, shutdown.stopped_message(turn.state))
-    elif shutdown.out_of_time(turn.state, node.in_exit_handler):
-        turn.change(Rule.SUSPEND_DEADLINE, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
+def halt(ctx: DecisionContext, node: Node) -> bool:
+    if shutdown.shut_down(ctx.state, node.in_exit_handler):
+        ctx.change(Rule.SUSPEND_SHUT_DOWN, node, Phase.FAILED, shutdown.stopped_message(ctx.state))
+    elif shutdown.out_of_time(ctx.state, node.in_exit_handler):
+        ctx.change(Rule.SUSPEND_DEADLINE, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
     return node.finished
 
 
-def time_is_up(turn: Turn, node: Node) -> None:
-    _settle(turn, Rule.SUSPEND_ELAPSED, node, NodeEdited(node.name, Phase.SUCCEEDED))
+def time_is_up(ctx: DecisionContext, node: Node) -> None:
+    _settle(ctx, Rule.SUSPEND_ELAPSED, node, NodeEdited(node.name, Phase.SUCCEEDED))
 
 
-def edited(turn: Turn, node: Node, edit: NodeEdited) -> None:
-    _settle(turn, Rule.SUSPEND_EDITED, node, edit)
+def edited(ctx: DecisionContext, node: Node, edit: NodeEdited) -> None:
+    _settle(ctx, Rule.SUSPEND_EDITED, node, edit)
 
 
-def _settle(turn: Turn, rule: Rule, node: Node, edit: NodeEdited) -> None:
+def _settle(ctx: DecisionContext, rule: Rule, node: Node, edit: NodeEdited) -> None:
     values = []
     for output in node.outputs.parameters if node.outputs else ():
         default = (output.value_from or {}).get("default") if edit.phase is Phase.SUCCEEDED else None
@@ -84,6 +82,6 @@ def _settle(turn: Turn, rule: Rule, node: Node, edit: NodeEdited) -> None:
     unset = next((value.name for value in values if value.value is None), None)
     if unset and edit.phase is Phase.SUCCEEDED:
         message = f"raw output parameter '{unset}' has not been set and does not have a default value"
-        turn.change(Rule.SUSPEND_OUTPUT_UNSET, node, Phase.ERROR, message, outputs)
+        ctx.change(Rule.SUSPEND_OUTPUT_UNSET, node, Phase.ERROR, message, outputs)
     else:
-        turn.change(rule, node, edit.phase, edit.message or node.message, outputs)
+        ctx.change(rule, node, edit.phase, edit.message or node.message, outputs)

@@ -13,9 +13,9 @@ from anyio.abc import TaskGroup
 
 from tiphys.controller.kube.admission.intake import WorkflowObject
 from tiphys.controller.kube.admission.priority import urgency_of
-from tiphys.controller.kube.client.backpressure import Crowding
-from tiphys.controller.service.isolation.error_boundary import contained
-from tiphys.controller.service.workers.batch_tick import Beat
+from tiphys.controller.kube.client.backpressure import Backpressure
+from tiphys.controller.service.isolation.error_boundary import error_boundary
+from tiphys.controller.service.workers.batch_tick import BatchTick
 from tiphys.controller.service.workers.worker import Worker
 
 AT_A_TIME = 16  # So many on each beat are more than one core can run.
@@ -25,16 +25,16 @@ OPENING_SECONDS = 0.1
 _Queue = list[tuple[int, int, str]]  # A heap of UIDs, which may hold some that have left or have moved up.
 
 
-class Lobby:
+class ApiLoadQueue:
     def __init__(
         self,
         tasks: TaskGroup,
-        crowding: Crowding,
-        beat: Beat,
+        backpressure: Backpressure,
+        batch_tick: BatchTick,
         let_in: Callable[[WorkflowObject], Awaitable[Worker | None]],
     ) -> None:
         self.waiting: dict[str, WorkflowObject] = {}  # The latest version of each, by UID.
-        self._tasks, self._crowding, self._beat, self._let_in = tasks, crowding, beat, let_in
+        self._tasks, self._backpressure, self._batch_tick, self._let_in = tasks, backpressure, batch_tick, let_in
         self._queues: dict[str, _Queue] = {}
         self._arrivals = itertools.count()
 
@@ -49,11 +49,11 @@ class Lobby:
 
     async def _serve(self, namespace: str) -> None:
         while queue := self._queues[namespace]:
-            await self._crowding.room(namespace)
-            if self._crowding.is_busy(namespace) and len(queue) < AT_A_TIME:  # They are checked faster together.
-                await self._beat.next()
+            await self._backpressure.room(namespace)
+            if self._backpressure.is_busy(namespace) and len(queue) < AT_A_TIME:  # They are checked faster together.
+                await self._batch_tick.next()
             if worker := await self._let_some_in(queue):
-                with anyio.move_on_after(self._beat.seconds + OPENING_SECONDS):
+                with anyio.move_on_after(self._batch_tick.seconds + OPENING_SECONDS):
                     await worker.opened.wait()
         del self._queues[namespace]
 
@@ -61,6 +61,6 @@ class Lobby:
         last = None
         for _ in range(AT_A_TIME):
             if queue and (seen := self.waiting.pop(heapq.heappop(queue)[2], None)):
-                with contained("taking in a Workflow"):
+                with error_boundary("taking in a Workflow"):
                     last = await self._let_in(seen) or last
         return last

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.kube.client.api import Api, ApiError
 from tiphys.controller.kube.client.config_maps import ConfigMap, find_config_map
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model.artifacts import kind_of
 from tiphys.controller.model.names import ARGO
 
@@ -26,8 +26,8 @@ class NoRepository(Exception):
 
 
 class Repositories:
-    def __init__(self, api: Api, own_namespace: str, configuration: Configuration) -> None:
-        self._api, self._own, self._configuration = api, own_namespace, configuration
+    def __init__(self, api: Api, own_namespace: str, config_watcher: ConfigWatcher) -> None:
+        self._api, self._own, self._config_watcher = api, own_namespace, config_watcher
         self._recent: dict[tuple[str, str], ConfigMap | None] = {}
         self._forget_at = 0.0
 
@@ -36,7 +36,7 @@ class Repositories:
         if fresh or time.monotonic() > self._forget_at:
             self._recent, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
         if not isinstance(reference, dict):
-            default = Repository(self._configuration.now.artifact_repository, {"default": True})
+            default = Repository(self._config_watcher.now.artifact_repository, {"default": True})
             return await self._in(namespace, _USUAL_NAME, "") or default
         name, key = str(reference.get("configMap") or _USUAL_NAME), str(reference.get("key") or "")
         if found := await self._in(namespace, name, key) or await self._in(self._own, name, key):

@@ -9,26 +9,26 @@ from anyio.abc import TaskGroup
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from tiphys.controller.kube.admission.log_space_queue import LogRoom
+from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
 from tiphys.controller.kube.admission.resolve import Admissions
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of
 from tiphys.controller.kube.client.log_context import about
 from tiphys.controller.kube.client.paging import Pager
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.pod_spec.signatures import signing_for
-from tiphys.controller.kube.pods.adoption import Claims
+from tiphys.controller.kube.pods.adoption import AdoptionCheck
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
-from tiphys.controller.kube.pods.watcher import PodFollower, pod_path
+from tiphys.controller.kube.pods.watcher import PodWatcher, pod_path
 from tiphys.controller.kube.workflows.status_parse import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
 from tiphys.controller.model import names
-from tiphys.controller.model.events.values import Precedent, Settings
+from tiphys.controller.model.events.values import PriorNode, Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
 from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.crash_loop import MESSAGE, MOST_CRASHES, work_on
-from tiphys.controller.service.isolation.error_boundary import contained_task
-from tiphys.controller.service.workers.pool import Workers, wall_clock
+from tiphys.controller.service.isolation.error_boundary import with_error_boundary
+from tiphys.controller.service.workers.pool import WorkerPool, wall_clock
 from tiphys.controller.service.workers.worker import Worker
 
 LEFT_ALONE = "Tiphys cannot take over this workflow, and leaves it alone: "
@@ -57,19 +57,19 @@ class _CannotTakeOver(Exception):
     """Starting it afresh would repeat work, and failing it would wipe its status."""
 
 
-class Arrivals:
+class Intake:
     def __init__(
         self,
         api: Api,
         tasks: TaskGroup,
-        workers: Workers,
-        pods: PodFollower,
+        workers: WorkerPool,
+        pods: PodWatcher,
         admissions: Admissions,
-        configuration: Configuration,
-        log_room: LogRoom,
+        config_watcher: ConfigWatcher,
+        log_room: LogSpaceQueue,
     ) -> None:
         self._api, self._tasks, self._workers, self._pods = api, tasks, workers, pods
-        self._admissions, self._configuration, self._log_room = admissions, configuration, log_room
+        self._admissions, self._config_watcher, self._log_room = admissions, config_watcher, log_room
 
     async def admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
         """Its worker, and the version of it that the worker started from. Raises only a transient `ApiError`."""
@@ -78,7 +78,7 @@ class Arrivals:
 
     async def _admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
         uid = seen.metadata["uid"]
-        if seen.metadata.get("labels", {}).get(names.INSTANCE_LABEL, "") != self._configuration.now.instance_id:
+        if seen.metadata.get("labels", {}).get(names.INSTANCE_LABEL, "") != self._config_watcher.now.instance_id:
             raise ApiError(429, "the instanceID has changed, so it is left for another controller")
         if has_run := await self._workers.has_run(uid):  # The watch may only be late with an echo of that run.
             raw = await self._api.find(seen.path)
@@ -92,7 +92,7 @@ class Arrivals:
             has_begun = (status.phase and self._workers.is_starting) or uid in self._pods.owners_at_start
             if not (has_begun or await self._log_room.lets_in(seen)):
                 return None
-            if (crashes := self._workers.around.crashes).count(work_on(uid)) >= MOST_CRASHES:
+            if (crashes := self._workers.context.crashes).count(work_on(uid)) >= MOST_CRASHES:
                 return self._fail(seen, status, has_run), seen
             with crashes.during(work_on(uid)):
                 return await self._start(seen, status, await self._workers.earlier_run(uid) if has_run else None), seen
@@ -111,27 +111,27 @@ class Arrivals:
         return self._workers.admit(WorkflowAdmitted(uid, namespace, name, created, {}, Settings(), errors=(MESSAGE,)))
 
     async def _start(self, seen: WorkflowObject, status: ShownStatus, earlier: State | None) -> Worker:
-        workflow, precedents = await self._admissions.of(seen.metadata, seen.spec, status), dict(_precedents(status))
+        workflow, prior_nodes = await self._admissions.of(seen.metadata, seen.spec, status), dict(_prior_nodes(status))
         if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
-            precedents = _only_finished(precedents)
+            prior_nodes = _only_finished(prior_nodes)
         signed_before, unsigned_until = earlier.workflow.signing if earlier else None, 0
         if earlier and not earlier.outdated and not status.phase:
             workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))
             hidden = dict(_succeeded_pods(earlier)) if status.is_abridged else {}
-            return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | precedents))
-        if precedents or earlier or workflow.uid in self._pods.owners_at_start:
+            return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | prior_nodes))
+        if prior_nodes or earlier or workflow.uid in self._pods.owners_at_start:
             pods = await self._pods_of(workflow)
             nodes, restarts_pods = status.raw_nodes() if pods else {}, bool(workflow.settings.pod_restarts)
-            claims = Claims(seen.metadata, nodes, precedents, self._pods.vacancy, restarts_pods)
+            claims = AdoptionCheck(seen.metadata, nodes, prior_nodes, self._pods.vacancy, restarts_pods)
             upheld = claims.upheld(pods)
-            precedents, unsigned_until = _with_pods(precedents, upheld), claims.unsigned_until(upheld.values())
+            prior_nodes, unsigned_until = _with_pods(prior_nodes, upheld), claims.unsigned_until(upheld.values())
         workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))
-        if precedents and not workflow.forbidden and (workflow.errors or status.is_abridged):
+        if prior_nodes and not workflow.forbidden and (workflow.errors or status.is_abridged):
             raise _CannotTakeOver("; ".join(workflow.errors) or "its status is abridged")
         started = milliseconds(status.started_at)
         if earlier:
-            return self._workers.admit_again(earlier, WorkflowRetried(workflow, precedents, True, started))
-        return self._workers.admit(workflow, WorkflowAdopted(started, precedents) if precedents else None)
+            return self._workers.admit_again(earlier, WorkflowRetried(workflow, prior_nodes, True, started))
+        return self._workers.admit(workflow, WorkflowAdopted(started, prior_nodes) if prior_nodes else None)
 
     async def _pods_of(self, workflow: WorkflowAdmitted) -> list[ApiPod]:
         query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow.name}"}
@@ -143,7 +143,7 @@ class Arrivals:
             raise _CannotTakeOver(f"cannot list its pods: {error}") from error
         return pods
 
-    @contained_task
+    @with_error_boundary
     async def _leave_alone(self, namespace: str, name: str, version: str, message: str) -> None:
         """In a task of its own, since a start waits for every arrival, and a webhook may hold up this write.
 
@@ -161,31 +161,31 @@ class Arrivals:
             return
 
 
-def _precedents(status: ShownStatus) -> Iterator[tuple[str, Precedent]]:
+def _prior_nodes(status: ShownStatus) -> Iterator[tuple[str, PriorNode]]:
     if status.offload_node_status_version:
         raise _CannotTakeOver("its nodes are offloaded to Argo's database")
     now = wall_clock()
-    return ((node.name, node.precedent(now)) for node in map(node_in, status.raw_nodes().values()))
+    return ((node.name, node.prior_node(now)) for node in map(node_in, status.raw_nodes().values()))
 
 
-def _with_pods(precedents: dict[str, Precedent], pods: dict[str, ApiPod]) -> dict[str, Precedent]:
+def _with_pods(prior_nodes: dict[str, PriorNode], pods: dict[str, ApiPod]) -> dict[str, PriorNode]:
     """A status lags behind the pods, so some of them may have no node yet."""
-    unshown = Precedent(NodeType.POD, Phase.PENDING, wall_clock())
-    return precedents | {
-        node: replace(precedents.get(node, unshown), pod_name=pod.metadata.name, pod_uid=pod.metadata.uid)
+    unshown = PriorNode(NodeType.POD, Phase.PENDING, wall_clock())
+    return prior_nodes | {
+        node: replace(prior_nodes.get(node, unshown), pod_name=pod.metadata.name, pod_uid=pod.metadata.uid)
         for node, pod in pods.items()
     }
 
 
-def _only_finished(precedents: dict[str, Precedent]) -> dict[str, Precedent]:
-    return {name: each for name, each in precedents.items() if each.phase not in UNFINISHED}
+def _only_finished(prior_nodes: dict[str, PriorNode]) -> dict[str, PriorNode]:
+    return {name: each for name, each in prior_nodes.items() if each.phase not in UNFINISHED}
 
 
-def _succeeded_pods(state: State) -> Iterator[tuple[str, Precedent]]:
+def _succeeded_pods(state: State) -> Iterator[tuple[str, PriorNode]]:
     for node in state.nodes.values():
         if node.type is NodeType.POD and node.phase is Phase.SUCCEEDED:
             facts = node.message, node.inputs, node.outputs, node.host
             yield (
                 node.name,
-                Precedent(node.type, node.phase, node.started, node.finished_at, *facts, usage=node.usage or {}),
+                PriorNode(node.type, node.phase, node.started, node.finished_at, *facts, usage=node.usage or {}),
             )

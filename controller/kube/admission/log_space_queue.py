@@ -11,7 +11,7 @@ import msgspec
 from tiphys.controller.kube.admission.priority import urgency_of
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
 from tiphys.controller.service.backoff import LONGEST_DELAY
-from tiphys.controller.service.log.namespace_shares import Shares
+from tiphys.controller.service.log.namespace_shares import LogShares
 
 if TYPE_CHECKING:
     from tiphys.controller.kube.admission.intake import WorkflowObject
@@ -24,7 +24,7 @@ _IN_LINE = "Waiting for room in the controller's log, behind other workflows of 
 logger = logging.getLogger(__name__)
 
 
-class NoRoom(ApiError):
+class NoLogSpace(ApiError):
     """It is to be tried again, and that is not worth a warning each time."""
 
     def __init__(self) -> None:
@@ -64,8 +64,8 @@ class _Line:
         )
 
 
-class LogRoom:
-    def __init__(self, api: Api, shares: Shares) -> None:
+class LogSpaceQueue:
+    def __init__(self, api: Api, shares: LogShares) -> None:
         self._api, self._shares = api, shares
         self._lines: dict[str, _Line] = {}  # By namespace.
 
@@ -87,7 +87,7 @@ class LogRoom:
             elif not waiting.says_so:
                 await self._say(seen, reason)
             self._lines.setdefault(namespace, _Line()).join(uid, _Waiting(priority, version, bool(waiting)))
-            raise NoRoom
+            raise NoLogSpace
         if not (line and waiting):
             return True
         line.next_release = time.monotonic() + RELEASE_SECONDS
@@ -111,4 +111,4 @@ class LogRoom:
             await self._api.call("PATCH", seen.path, patch, content_type=MERGE_PATCH)
         except ApiError as error:
             if error.transient or error.status == 409:
-                raise NoRoom from error
+                raise NoLogSpace from error

@@ -19,9 +19,9 @@ from tiphys.controller.kube.admission.priority import urgency_of
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
 from tiphys.controller.kube.workflows.held_locks import locks_shown_in
 from tiphys.controller.kube.workflows.status_parse import UNREADABLE, status_in
-from tiphys.controller.kube.workflows.watcher import Workflows
+from tiphys.controller.kube.workflows.watcher import WorkflowWatcher
 from tiphys.controller.model.json_size import decoded_size
-from tiphys.controller.service.isolation.error_boundary import contained
+from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.isolation.memory_budget import A_WORKER, MemoryBudget
 
 RECHECK_SECONDS = 1.0
@@ -67,7 +67,7 @@ class _Queue:
 
 
 class MemoryQueue:
-    def __init__(self, api: Api, tasks: TaskGroup, budget: MemoryBudget, workflows: Workflows) -> None:
+    def __init__(self, api: Api, tasks: TaskGroup, budget: MemoryBudget, workflows: WorkflowWatcher) -> None:
         self._api, self._tasks, self._budget, self._workflows = api, tasks, budget, workflows
         self._queues: dict[str, _Queue] = {}  # By namespace.
         self._known: dict[str, str] = {}  # The namespace of each that is charged or waits, by UID.
@@ -122,7 +122,7 @@ class MemoryQueue:
     def _wait(self, identity: _Identity, seen: _Object, size: int) -> None:
         uid, namespace = identity.uid, identity.namespace
         self._release(namespace, uid)
-        self._workflows.shown_locks.keep(namespace, identity.name, uid, locks_shown_in(seen.status))
+        self._workflows.orphan_locks.keep(namespace, identity.name, uid, locks_shown_in(seen.status))
         if namespace not in self._queues:
             self._queues[namespace] = _Queue()
             self._tasks.start_soon(self._serve, namespace)
@@ -156,7 +156,7 @@ class MemoryQueue:
         await self._workflows.caught_up.wait()
         while first := queue.first():
             has_progressed = False
-            with contained(f"the Workflows of {namespace} that wait for memory"), contextlib.suppress(ApiError):
+            with error_boundary(f"the Workflows of {namespace} that wait for memory"), contextlib.suppress(ApiError):
                 has_progressed = await self._serve_one(queue, first)
             if not has_progressed:
                 await anyio.sleep(RECHECK_SECONDS)

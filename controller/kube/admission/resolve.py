@@ -11,10 +11,10 @@ from tiphys.controller.kube.admission.artifact_repository import NoRepository, R
 from tiphys.controller.kube.admission.workflow_templates import read_shared
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of, root_of
 from tiphys.controller.kube.config.parallelism import Parallelism
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.workflow_restrictions import CHANGED, has_changed, violation_in
 from tiphys.controller.kube.workflows.status_parse import UNREADABLE, ShownStatus, shallow
-from tiphys.controller.lint.analysis.template_refs import Shared, SharedName
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
@@ -26,10 +26,10 @@ from tiphys.controller.service.workers.pool import wall_clock
 
 class Admissions:
     def __init__(
-        self, api: Api, own_namespace: str, settings: Settings, configuration: Configuration, parallelism: Parallelism
+        self, api: Api, own_namespace: str, settings: Settings, config_watcher: ConfigWatcher, parallelism: Parallelism
     ) -> None:
-        self._api, self._settings, self._configuration, self._parallelism = api, settings, configuration, parallelism
-        self._repositories = Repositories(api, own_namespace, configuration)
+        self._api, self._settings, self._config_watcher, self._parallelism = api, settings, config_watcher, parallelism
+        self._repositories = Repositories(api, own_namespace, config_watcher)
 
     async def of(self, metadata: dict[str, Any], raw_spec: Raw, status: ShownStatus) -> WorkflowAdmitted:
         """Raises only a transient `ApiError`."""
@@ -39,10 +39,10 @@ class Admissions:
             spec = "nested too deeply to be read"
         if reason := self._reason_to_wait(metadata, spec):
             raise ApiError(429, reason)
-        if not (mode := self._configuration.now.workflow_restrictions.template_referencing):
+        if not (mode := self._config_watcher.now.workflow_restrictions.template_referencing):
             await self._add_default_finalizers(metadata, spec)
             return await self._gathered(metadata, spec, status)
-        if not (violation := violation_in(spec, self._configuration.environment.also_overridable)):
+        if not (violation := violation_in(spec, self._config_watcher.environment.also_overridable)):
             # Whoever may write a Workflow may write its status, so nothing that is stored there was approved.
             admitted = await self._gathered(metadata, spec, ShownStatus())
             stored = status.stored_workflow_template_spec if mode == "Secure" and not admitted.errors else None
@@ -51,16 +51,16 @@ class Admissions:
         return admission({"metadata": metadata, "spec": spec}, self._settings, violation=violation or CHANGED)
 
     def _reason_to_wait(self, metadata: dict[str, Any], spec: Any) -> str:
-        configuration, config = self._configuration, self._configuration.now
+        config_watcher, config = self._config_watcher, self._config_watcher.now
         unreadable, mode = (
-            set(configuration.unreadable) - {"persistence"},
+            set(config_watcher.unreadable) - {"persistence"},
             config.workflow_restrictions.template_referencing,
         )
-        if mode or not violation_in(spec, configuration.environment.also_overridable):
+        if mode or not violation_in(spec, config_watcher.environment.also_overridable):
             unreadable.discard("workflowRestrictions")
         if unreadable:
             return f"it waits, because the ConfigMap's {min(unreadable)} cannot be read"
-        if not configuration.serves(metadata["namespace"]):
+        if not config_watcher.serves(metadata["namespace"]):
             return f"the ConfigMap confines the controller to the namespace {config.namespace}"
         if isinstance(spec, dict) and spec.get("shutdown") == "Terminate":  # Nothing of it will run.
             return ""
@@ -73,7 +73,7 @@ class Admissions:
 
     async def _add_default_finalizers(self, metadata: dict[str, Any], spec: Any) -> None:
         """As in Argo, a Workflow that refers to a template gets only the default labels and annotations."""
-        own, defaults = metadata.get("finalizers") or [], self._configuration.now.workflow_defaults.metadata.finalizers
+        own, defaults = metadata.get("finalizers") or [], self._config_watcher.now.workflow_defaults.metadata.finalizers
         if (lacking := [each for each in defaults if each not in own]) and not template_of(spec):
             path = path_of(root_of(API_VERSION), "workflows", metadata["namespace"], metadata["name"])
             patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": [*own, *lacking]}}
@@ -85,11 +85,11 @@ class Admissions:
 
     async def _gathered(self, metadata: dict[str, Any], spec: Any, status: ShownStatus) -> WorkflowAdmitted:
         """What an earlier run stored in the status stands."""
-        namespace, config = metadata["namespace"], self._configuration.now
+        namespace, config = metadata["namespace"], self._config_watcher.now
         defaults, name = config.workflow_defaults.beneath(metadata), template_of(spec)
         stored = dict(shallow(status.stored_workflow_template_spec or {}))
         stored.pop("workflowTemplateRef", None)
-        known: Shared = {name: stored} if name and stored else {}
+        known: WorkflowTemplates = {name: stored} if name and stored else {}
         shared = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
         if status.stored_templates:
             known = _as_stored(shared, shallow(status.stored_templates))
@@ -115,15 +115,15 @@ class Admissions:
         return await self._repositories.find(namespace, next(references, None), fresh=may_use_it)
 
 
-def _as_stored(shared: Shared, stored: dict[str, dict[str, Any]]) -> Shared:
+def _as_stored(shared: WorkflowTemplates, stored: dict[str, dict[str, Any]]) -> WorkflowTemplates:
     """A template that the run has used stays as it was, even if it has since been edited or deleted."""
     specs = dict(shared)
     for key, template in stored.items():
         scope, name, *_ = *key.split("/"), ""
         if scope in ("namespaced", "cluster"):
-            spec = specs.get(library := SharedName.of(name, scope == "cluster"))
+            spec = specs.get(workflow_template := WorkflowTemplateName.of(name, scope == "cluster"))
             spec = spec if isinstance(spec, dict) else {}
             written = listed if isinstance(listed := spec.get("templates"), list) else []
             others = [each for each in written if isinstance(each, dict) and each.get("name") != template.get("name")]
-            specs[library] = spec | {"templates": [*others, template]}
+            specs[workflow_template] = spec | {"templates": [*others, template]}
     return specs

@@ -22,7 +22,7 @@ import yaml
 from aiohttp.helpers import get_env_proxy_for_url
 from yarl import URL
 
-from tiphys.controller.kube.client.backpressure import Crowding
+from tiphys.controller.kube.client.backpressure import Backpressure
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.client.lazy_import import (
     SERVICE_HOST_ENV_NAME,
@@ -31,7 +31,7 @@ from tiphys.controller.kube.client.lazy_import import (
     RESTClientObject,
     config,
 )
-from tiphys.controller.kube.client.rate_limit import HeldBody, Traffic
+from tiphys.controller.kube.client.rate_limit import HeldBody, RequestGate
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.service.metrics import kubernetes as metrics
 
@@ -94,7 +94,7 @@ class ApiError(Exception):
         return "webhook" in str(self)
 
     @property
-    def passes(self) -> bool:
+    def retryable(self) -> bool:
         """Whether a write may succeed later: conflicts and quotas pass by themselves too."""
         return self.transient or self.status == 409 or any(text in str(self) for text in _PASSING)
 
@@ -137,11 +137,11 @@ class Api:
         calls: FairLimiter,
         credentials: Credentials,
         turn: Turn | None = None,
-        gate: Traffic | None = None,
+        gate: RequestGate | None = None,
         proxy_headers: Mapping[str, str] | None = None,
     ) -> None:
         self.on_behalf_of = ""  # The namespace whose share its calls take. Otherwise, the one that each is about.
-        self.crowding, self._turn, self._gate, self._proxy_headers = Crowding(), turn, gate, proxy_headers
+        self.backpressure, self._turn, self._gate, self._proxy_headers = Backpressure(), turn, gate, proxy_headers
         self._host, self._transport, self._calls, self._credentials = host, transport, calls, credentials
 
     async def call(
@@ -157,9 +157,9 @@ class Api:
         data = body if body is None or isinstance(body, bytes) else to_json(body)
         headers = {"Content-Type": content_type, "Accept": accept}
         namespace = self.on_behalf_of or _namespace_in(path)
-        with self.crowding.call(namespace), _network_errors():
+        with self.backpressure.call(namespace), _network_errors():
             async with (
-                self._calls.place(namespace),
+                self._calls.slot(namespace),
                 await self._send(method, path, data, query, headers, _REQUEST_TIMEOUT) as response,
             ):
                 return await (read(response) if read else response.read())
@@ -266,7 +266,7 @@ class Cluster(msgspec.Struct):
     api: Api
     api_with: Callable[[Credentials], Api]  # For someone else's credentials, and nothing of the controller's.
     namespace: str  # The controller's own.
-    traffic: Traffic
+    traffic: RequestGate
     lease_api: Api  # It waits for nothing.
     idle_api: Api  # It waits for everything else.
 
@@ -274,52 +274,54 @@ class Cluster(msgspec.Struct):
 @contextlib.asynccontextmanager
 async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
     """In a pod, its service account, unless KUBECONFIG is set. Anywhere else, the kubeconfig."""
-    configuration = Configuration()
-    configuration.connection_pool_maxsize = 0  # Watches hold connections for good, so only the other calls are limited.
+    config_watcher = Configuration()
+    config_watcher.connection_pool_maxsize = (
+        0  # Watches hold connections for good, so only the other calls are limited.
+    )
     try:
-        namespace = await _load(configuration)
-        proxy_headers = _settle_proxy(configuration)
-        transport = RESTClientObject(configuration)
+        namespace = await _load(config_watcher)
+        proxy_headers = _settle_proxy(config_watcher)
+        transport = RESTClientObject(config_watcher)
         # The API server would take a client certificate's word over a token's.
-        configuration.cert_file = None
-        anonymous = RESTClientObject(configuration)
+        config_watcher.cert_file = None
+        anonymous = RESTClientObject(config_watcher)
     except (config.ConfigException, OSError, yaml.YAMLError) as error:
         raise NoCluster(f"cannot load the cluster's credentials: {' '.join(str(error).split())}") from error
 
     async def credentials() -> str | None:
-        token: str | None = await configuration.get_api_key_with_prefix("BearerToken")
+        token: str | None = await config_watcher.get_api_key_with_prefix("BearerToken")
         return token
 
     def lane(through: RESTClientObject, turn: Turn | None) -> Callable[[Credentials], Api]:
         calls = FairLimiter(CALLS_AT_ONCE)
-        host, gate = str(configuration.host), traffic if turn else None
+        host, gate = str(config_watcher.host), traffic if turn else None
         return functools.partial(Api, host, through, calls, turn=turn, gate=gate, proxy_headers=proxy_headers)
 
-    traffic = Traffic(qps, burst)
+    traffic = RequestGate(qps, burst)
     api, lease_api, idle_api = (lane(transport, turn)(credentials) for turn in (traffic.turn, None, traffic.lull))
     async with transport.pool_manager, anonymous.pool_manager:
         yield Cluster(api, lane(anonymous, traffic.turn), namespace, traffic, lease_api, idle_api)
 
 
-def _settle_proxy(configuration: Configuration) -> dict[str, str] | None:
+def _settle_proxy(config_watcher: Configuration) -> dict[str, str] | None:
     """Left to itself, aiohttp goes through the environment and looks for a .netrc, in a thread, at every request.
 
     The password goes in the headers that this returns, since errors quote the proxy's URL.
     """
-    configuration.trust_env, user = False, None
+    config_watcher.trust_env, user = False, None
     with contextlib.suppress(LookupError):
-        if not configuration.proxy:
-            proxy, user = get_env_proxy_for_url(URL(str(configuration.host)))
-            configuration.proxy = str(proxy)
+        if not config_watcher.proxy:
+            proxy, user = get_env_proxy_for_url(URL(str(config_watcher.host)))
+            config_watcher.proxy = str(proxy)
     return {"Authorization": user.encode()} if user else None  # aiohttp sends it as Proxy-Authorization.
 
 
-async def _load(configuration: Configuration) -> str:
+async def _load(config_watcher: Configuration) -> str:
     if SERVICE_HOST_ENV_NAME in os.environ and "KUBECONFIG" not in os.environ:
-        config.load_incluster_config(configuration)
+        config.load_incluster_config(config_watcher)
         return Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
     file = os.environ.get("KUBECONFIG")  # The library would use what it was when it was imported.
-    loader = await config.load_kube_config(file, client_configuration=configuration, persist_config=False)
+    loader = await config.load_kube_config(file, client_configuration=config_watcher, persist_config=False)
     if getattr(loader, "exec_plugin_expiry", None):
 
         async def renew(_: Configuration) -> None:
@@ -327,7 +329,7 @@ async def _load(configuration: Configuration) -> str:
                 await loader.load_from_exec_plugin()  # It runs the plugin only once the token has expired.
             except config.ConfigException as error:
                 raise ApiError(401, f"cannot renew the cluster's credentials: {error}") from error
-            configuration.api_key["BearerToken"] = loader.token
+            config_watcher.api_key["BearerToken"] = loader.token
 
-        configuration.refresh_api_key_hook = renew
+        config_watcher.refresh_api_key_hook = renew
     return str((loader.current_context or {})["context"].get("namespace") or "default")

@@ -23,7 +23,7 @@ LONGEST_WAIT = 1.0
 POLL_SECONDS = 0.01
 
 
-class Crowding:
+class Backpressure:
     def __init__(self) -> None:
         self._calls: dict[str, dict[object, float]] = {}  # By namespace, when each began.
         self._crowded_at: dict[str, float] = {}  # By namespace, the oldest first.

@@ -5,7 +5,7 @@ from msgspec import Struct
 
 from tiphys.controller.kube.client.api import Api, path_of
 from tiphys.controller.model.names import ARGO
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 TYPE_LABEL = ARGO + "configmap-type"
 
@@ -39,5 +39,5 @@ async def read_parameter(api: Api, namespace: str, name: str, key: str) -> str |
     if found is None or not found.purpose:
         return None
     if found.purpose != "Parameter":
-        raise Refused(f"the ConfigMap '{name}' gives parameters only with the label {TYPE_LABEL}: Parameter")
+        raise TerminalError(f"the ConfigMap '{name}' gives parameters only with the label {TYPE_LABEL}: Parameter")
     return found.data.get(key)

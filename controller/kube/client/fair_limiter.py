@@ -25,7 +25,7 @@ class FairLimiter:
         self._namespaces: dict[str, _Namespace] = {}
 
     @contextlib.asynccontextmanager
-    async def place(self, namespace: str) -> AsyncIterator[None]:
+    async def slot(self, namespace: str) -> AsyncIterator[None]:
         own = self._namespaces.setdefault(namespace, _Namespace())
         own.waiting.append(granted := anyio.Event())
         try:

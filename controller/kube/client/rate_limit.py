@@ -17,7 +17,7 @@ def token_bucket(per_second: float, burst: int) -> AsyncLimiter:
     return AsyncLimiter(burst, burst / per_second)
 
 
-class Traffic:
+class RequestGate:
     def __init__(self, qps: float = 0, burst: int = 1) -> None:
         self._limiter = token_bucket(qps, burst) if qps else None
         self._writes_until, self._extended = math.inf, anyio.Event()
@@ -58,7 +58,7 @@ class Traffic:
 class HeldBody(BytesPayload):
     """A write's body. The process may be paused after the write's turn, as it connects, so this asks once more."""
 
-    def __init__(self, data: bytes, traffic: Traffic) -> None:
+    def __init__(self, data: bytes, traffic: RequestGate) -> None:
         super().__init__(data)
         self._traffic = traffic
 

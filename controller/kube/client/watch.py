@@ -14,12 +14,12 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tiphys.controller.kube.client.api import Api, ApiError, error_in
-from tiphys.controller.kube.client.backpressure import Crowding
+from tiphys.controller.kube.client.backpressure import Backpressure
 from tiphys.controller.kube.client.paging import Page, Pager, Versions
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.isolation.error_boundary import contained
+from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.metrics import kubernetes as metrics
-from tiphys.controller.service.workers.batch_tick import Beat
+from tiphys.controller.service.workers.batch_tick import BatchTick
 
 BYTES_AHEAD = 16 << 20  # Of a first list, while its watcher is not ready.
 # The server ends each watch after this long, so a connection that is silent for longer is dead.
@@ -44,12 +44,12 @@ class Watcher(Protocol):
         """It is tried again, unless this raises."""
 
 
-class Change(Struct):
+class WatchEvent(Struct):
     type: str
     object: Raw
 
 
-_decode_change = msgspec.json.Decoder(Change).decode
+_decode_change = msgspec.json.Decoder(WatchEvent).decode
 
 
 class _Versioned(Struct):
@@ -61,11 +61,11 @@ _decode_version = msgspec.json.Decoder(_Versioned).decode
 
 class Watch:
     def __init__(
-        self, api: Api, path: str, selectors: Mapping[str, str], watcher: Watcher, beat: Beat | None = None
+        self, api: Api, path: str, selectors: Mapping[str, str], watcher: Watcher, batch_tick: BatchTick | None = None
     ) -> None:
         """With a `beat`, a busy controller takes in changes only on that."""
         self._api, self._path, self._selectors, self._watcher = api, path, dict(selectors), watcher
-        self._beat, self._pager = beat, Pager(api, path, selectors)
+        self._batch_tick, self._pager = batch_tick, Pager(api, path, selectors)
         self._version, self._fault, self._listed_at = "", "", 0.0
 
     def fault(self) -> str:
@@ -117,7 +117,7 @@ class Watch:
         return pages
 
     async def _watch(self) -> None:
-        watch = changes(self._api, self._path, self._selectors, self._version, self._connected, self._beat)
+        watch = changes(self._api, self._path, self._selectors, self._version, self._connected, self._batch_tick)
         async with contextlib.aclosing(watch) as stream:
             async for change in stream:
                 if change.type != "BOOKMARK":
@@ -125,7 +125,7 @@ class Watch:
                 self._version = _decode_version(change.object).metadata.version
 
     async def _show(self, raw: Raw, removed: bool) -> None:
-        with contained(f"taking in an object of {self._path}"):
+        with error_boundary(f"taking in an object of {self._path}"):
             await self._watcher.changed(raw, removed)
 
 
@@ -135,8 +135,8 @@ async def changes(
     selectors: dict[str, str],
     version: str,
     connected: Callable[[], None] = lambda: None,
-    beat: Beat | None = None,
-) -> AsyncGenerator[Change, None]:
+    batch_tick: BatchTick | None = None,
+) -> AsyncGenerator[WatchEvent, None]:
     """One watch, until the server ends it."""
     query = {
         "watch": "1",
@@ -146,21 +146,25 @@ async def changes(
     }
     async with api.stream(path, selectors | query, WATCH_SECONDS + _GRACE_SECONDS) as response:
         connected()
-        async for line in _lines(_on_beat(response, api.crowding, beat) if beat else response.content.iter_any()):
+        async for line in _lines(
+            _on_beat(response, api.backpressure, batch_tick) if batch_tick else response.content.iter_any()
+        ):
             change = _decode_change(line)
             if change.type == "ERROR":
                 raise error_in(bytes(change.object))
             yield change
 
 
-async def _on_beat(response: aiohttp.ClientResponse, crowding: Crowding, beat: Beat) -> AsyncIterator[bytes]:
+async def _on_beat(
+    response: aiohttp.ClientResponse, backpressure: Backpressure, batch_tick: BatchTick
+) -> AsyncIterator[bytes]:
     """Waking to decrypt and parse one change costs several times what one more in a batch does."""
     async for chunk in response.content.iter_any():
         yield chunk
         transport = response.connection.transport if response.connection else None
-        if crowding.is_busy_anywhere and transport and not transport.is_closing():
+        if backpressure.is_busy_anywhere and transport and not transport.is_closing():
             transport.pause_reading()
-            await beat.next()
+            await batch_tick.next()
             if not transport.is_closing():
                 transport.resume_reading()
 

@@ -6,11 +6,11 @@ from tiphys.controller.kube.config.guards import Environment
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.json_size import DEFAULT_MEMORY_LIMIT
 from tiphys.store.address import Database, Log
-from tiphys.store.retention import Policy
+from tiphys.store.retention import RetentionPolicy
 
 
 @dataclass(frozen=True)
-class Serving:
+class CommonOptions:
     """What the controller and the recorder have in common."""
 
     log: Log
@@ -18,7 +18,7 @@ class Serving:
     managed_namespace: str
     output_lines: int
     health_port: int
-    retention: Policy
+    retention: RetentionPolicy
 
     def watched_namespace(self, own: str) -> str:
         """Empty for all of them."""
@@ -27,7 +27,7 @@ class Serving:
 
 @dataclass(frozen=True)
 class Options:
-    serving: Serving
+    serving: CommonOptions
     settings: Settings
     configmap: str
     executor_image: str

@@ -9,7 +9,7 @@ from msgspec import Raw, Struct
 
 from tiphys.controller.kube.client.api import Api, ApiError
 from tiphys.controller.kube.client.watch import Watch
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model.events.locks import Lock, LockKind
 from tiphys.controller.model.names import ARGO
 
@@ -29,21 +29,21 @@ class _Namespace(Struct):
 
 
 class Parallelism:
-    def __init__(self, configuration: Configuration) -> None:
+    def __init__(self, config_watcher: ConfigWatcher) -> None:
         self.caught_up = anyio.Event()
-        self._configuration = configuration
+        self._config_watcher = config_watcher
         self._own: dict[str, int] = {}
         self._unlisted: set[str] = set()
 
     def limits(self, namespace: str) -> bool:
-        return bool(self._configuration.now.parallelism or self._within(namespace))
+        return bool(self._config_watcher.now.parallelism or self._within(namespace))
 
     def limit_of(self, slot: Lock) -> int:
         everywhere = slot.kind is LockKind.CONTROLLER
-        return (self._configuration.now.parallelism if everywhere else self._within(slot.namespace)) or NO_LIMIT
+        return (self._config_watcher.now.parallelism if everywhere else self._within(slot.namespace)) or NO_LIMIT
 
     def _within(self, namespace: str) -> int:
-        return self._own.get(namespace, self._configuration.now.namespace_parallelism)
+        return self._own.get(namespace, self._config_watcher.now.namespace_parallelism)
 
     async def follow_labels(self, api: Api) -> None:
         with contextlib.suppress(ApiError):

@@ -9,7 +9,7 @@ import durationpy
 import msgspec
 from msgspec import Meta, Struct, field, inspect
 
-from tiphys.controller.documents.schema_check import Survey
+from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.kube.config.guards import IDLE_FIELDS, Guards
 from tiphys.controller.kube.config.workflow_defaults import WorkflowDefaults, faults_in
@@ -41,7 +41,7 @@ class RateLimit(_Part, frozen=True):
     burst: Annotated[int, Meta(gt=0, le=1 << 62)]
 
 
-class Executor(_Part, frozen=True):
+class ExecutorConfig(_Part, frozen=True):
     image: str = ""
     image_pull_policy: Literal["", "Always", "IfNotPresent", "Never"] = ""
     resources: dict[str, Any] | None = None
@@ -68,7 +68,7 @@ class Config(Guards, frozen=True):
     namespace_parallelism: _Count = 0
     instance_id: str = field(default="", name="instanceID")
     resource_rate_limit: RateLimit | None = None
-    executor: Executor = Executor()
+    executor: ExecutorConfig = ExecutorConfig()
     main_container: dict[str, Any] = field(default_factory=dict)
     images: dict[str, Image] = field(default_factory=dict)
     metrics_config: MetricsConfig = field(default_factory=MetricsConfig)
@@ -88,7 +88,7 @@ class Config(Guards, frozen=True):
         delay = int(durationpy.from_str(self.pod_gc_delete_delay_duration).total_seconds() * SECOND)
         selector = to_plain(self.persistence.archive_label_selector) if self.persistence.archive else None
         return msgspec.structs.replace(
-            settings, pod_restarts=restarts, discard_delay=max(delay, 0), archive_selector=selector
+            settings, pod_restarts=restarts, pod_gc_delay=max(delay, 0), archive_selector=selector
         )
 
 
@@ -109,7 +109,7 @@ def config_in(data: dict[str, str]) -> tuple[Config, list[str]]:
     if "argoexec" in config.executor.image:  # As a ConfigMap that is taken over from Argo may well say.
         unsupported.append("executor.image (Argo's executor cannot serve Tiphys)")
         config = msgspec.structs.replace(config, executor=msgspec.structs.replace(config.executor, image=""))
-    if Survey(config.main_container, "V1Container").tagged:
+    if SchemaCheck(config.main_container, "V1Container").tagged:
         unsupported.append("tags in mainContainer (they stay as written)")
     if config.workflow_defaults.spec.get("suspend"):
         unsupported.append("workflowDefaults.spec.suspend (so Workflows with no workflowTemplateRef do not start)")
@@ -215,7 +215,7 @@ def _faults(config: Config) -> Iterator[str]:
         ("executor", msgspec.to_builtins(config.executor)),
         ("mainContainer", config.main_container),
     ):
-        yield from (f"{key}.{fault}" for fault in Survey(container, "V1Container").faults)
+        yield from (f"{key}.{fault}" for fault in SchemaCheck(container, "V1Container").faults)
     durations = {"podGCDeleteDelayDuration": config.pod_gc_delete_delay_duration, "initialDelay": config.initial_delay}
     for key, text in durations.items():
         try:

@@ -28,7 +28,7 @@ class _ConfigMap(Struct):
     data: dict[str, str] = {}
 
 
-class Configuration:
+class ConfigWatcher:
     def __init__(self, name: str, environment: Environment | None = None, watched: str = "") -> None:
         """`watched` is the namespace that the flags name, which comes before the ConfigMap's."""
         self.now, self.environment, self._watched = Config(), environment or Environment(), watched

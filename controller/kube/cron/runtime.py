@@ -11,7 +11,7 @@ from msgspec import Raw, Struct
 from tiphys.controller.kube.admission.intake import LEFT_ALONE, WorkflowObject, decode_workflow, workflow_path
 from tiphys.controller.kube.admission.workflow_templates import read_shared
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of, root_of
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.archive import delete_from_history
 from tiphys.controller.kube.pods.stop import any_may_be_running
 from tiphys.controller.kube.workflows.status_parse import UNREADABLE, milliseconds, shallow
@@ -21,8 +21,8 @@ from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.phases import UNSUCCESSFUL, Phase
 from tiphys.controller.model.state.cron import CronState, cron_status
 from tiphys.controller.model.times import rfc3339
-from tiphys.controller.service.cron.admission import definition_of, schedule_text, tally_of
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.cron.admission import counters_of, definition_of, schedule_text
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 _INHERITED_LABELS = (
     names.INSTANCE_LABEL,
@@ -68,7 +68,7 @@ def _may_never_end(run: WorkflowObject) -> bool:
     return "deletionTimestamp" in run.metadata
 
 
-def manifest_of(state: CronState, request: cron.Request) -> dict[str, Any]:
+def manifest_of(state: CronState, request: cron.RunRequest) -> dict[str, Any]:
     definition, extra = state.definition, state.definition.spec.workflow_metadata
     labels = {key: definition.labels[key] for key in _INHERITED_LABELS if key in definition.labels}
     owner = {"apiVersion": names.API_VERSION, "kind": "CronWorkflow", "name": state.name, "uid": state.uid}
@@ -89,33 +89,35 @@ def _attempt(what: str, harmless: tuple[int, ...] = ()) -> Iterator[None]:
         yield
     except ApiError as error:
         if error.status not in harmless:
-            raise (TryAgain if error.transient or error.status == 409 else Refused)(f"{what}: {error}") from error
+            raise (RetryableError if error.transient or error.status == 409 else TerminalError)(
+                f"{what}: {error}"
+            ) from error
 
 
 class CronObject:
     """A `CronRuntime`."""
 
-    def __init__(self, api: Api, seen: WorkflowObject, settings: Settings, configuration: Configuration) -> None:
-        self._api, self.seen, self._settings, self._configuration = api, seen, settings, configuration
+    def __init__(self, api: Api, seen: WorkflowObject, settings: Settings, config_watcher: ConfigWatcher) -> None:
+        self._api, self.seen, self._settings, self._config_watcher = api, seen, settings, config_watcher
         self._namespace, self._uid = seen.metadata["namespace"], seen.metadata["uid"]
-        self._sent: cron.Tally | None = None
+        self._sent: cron.CronCounters | None = None
 
     @property
-    def tally(self) -> cron.Tally:
-        return tally_of(self.seen.metadata, plain(self.seen.status))
+    def counters(self) -> cron.CronCounters:
+        return counters_of(self.seen.metadata, plain(self.seen.status))
 
-    async def definition(self) -> cron.Definition:
+    async def definition(self) -> cron.CronDefinition:
         metadata, spec = self.seen.metadata, plain(self.seen.spec)
         written = spec.get("workflowSpec") if isinstance(spec, dict) else None
-        defaults = self._configuration.now.workflow_defaults.spec
+        defaults = self._config_watcher.now.workflow_defaults.spec
         with _attempt("reading its templates"):
             shared = await read_shared(self._api, self._namespace, written, defaults=defaults)
         return definition_of(metadata, spec, self._settings, shared, defaults)
 
-    def sighted(self, seen: WorkflowObject) -> cron.CronStatusEdited | None:
+    def on_update(self, seen: WorkflowObject) -> cron.CronStatusEdited | None:
         """Writes carry the version last sighted, so a tally that changes to one that was not sent is someone's edit."""
-        before, self.seen = self.tally, seen
-        return None if self.tally in (before, self._sent) else cron.CronStatusEdited(self.tally)
+        before, self.seen = self.counters, seen
+        return None if self.counters in (before, self._sent) else cron.CronStatusEdited(self.counters)
 
     def is_behind(self, seen: WorkflowObject) -> bool:
         return _version(self.seen) < _version(seen)
@@ -125,7 +127,7 @@ class CronObject:
             raw = await self._api.find(workflow_path(self._namespace, name))
         return self._begun(decode_workflow(raw)) if raw else None
 
-    async def create_run(self, state: CronState, request: cron.Request) -> cron.CronRunSeen | cron.CronRunGone:
+    async def create_run(self, state: CronState, request: cron.RunRequest) -> cron.CronRunSeen | cron.CronRunGone:
         with _attempt(f"creating {request.name}"):
             raw = await self._api.call("POST", workflow_path(self._namespace), manifest_of(state, request))
         return self._begun(decode_workflow(raw))
@@ -134,7 +136,7 @@ class CronObject:
         """Its end is left to the watch, which keeps things in order. One that the watch will not show is let go."""
         name, labels, own = run.metadata["name"], run.metadata.get("labels", {}), self.seen.metadata.get("labels", {})
         if owner_of(run) != self._uid:
-            raise Refused(f"another Workflow is named {name}")
+            raise TerminalError(f"another Workflow is named {name}")
         if names.CRON_LABEL in labels and labels.get(names.INSTANCE_LABEL) == own.get(names.INSTANCE_LABEL):
             return cron.CronRunSeen(name, run.metadata["uid"])
         return cron.CronRunGone(name)
@@ -154,27 +156,27 @@ class CronObject:
 
     async def delete_run(self, name: str, uid: str) -> None:
         with _attempt(f"deleting {name}", harmless=(404,)):
-            await delete_from_history(self._api, self._configuration, self._namespace, name, uid)
+            await delete_from_history(self._api, self._config_watcher, self._namespace, name, uid)
 
     async def publish(self, state: CronState) -> None:
         shown, standing, status = self.seen, state.standing, cron_status(state)
         if standing.owed and (replaced := state.being_replaced):
             message = f"{standing.owed.name} starts once {', '.join(replaced)} has stopped"
             status["conditions"].append({"type": "Replacing", "status": "True", "message": message})
-        labels = {names.CRON_COMPLETED_LABEL: "true"} if standing.tally.stopped else {}
+        labels = {names.CRON_COMPLETED_LABEL: "true"} if standing.counters.stopped else {}
         used = {names.LAST_SCHEDULE_ANNOTATION: schedule_text(state.definition.spec)}
         marks = {"labels": labels, "annotations": used if standing.cursor > standing.anchor else {}}
         marked = all(wanted.items() <= shown.metadata.get(part, {}).items() for part, wanted in marks.items())
         if marked and _holds(plain(shown.status), status):
             return
         patch = {"metadata": {"resourceVersion": shown.metadata["resourceVersion"], **marks}, "status": status}
-        self._sent = standing.tally
+        self._sent = standing.counters
         with _attempt("writing its status"):
             try:
                 raw = await self._api.call("PATCH", cron_path(self._namespace, state.name), patch, None, MERGE_PATCH)
             except ApiError as error:
                 if error.status in (404, 409):  # The watch is about to say why.
-                    raise TryAgain("") from error
+                    raise RetryableError("") from error
                 raise
         self.seen = max(self.seen, decode_workflow(raw), key=_version)
 

@@ -13,7 +13,7 @@ from msgspec import Raw
 from tiphys.controller.kube.admission.intake import WorkflowObject, decode_workflow, workflow_path
 from tiphys.controller.kube.client.api import Api, ApiError
 from tiphys.controller.kube.client.watch import Watch
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.cron.memory_budget import CronMemory
 from tiphys.controller.kube.cron.runtime import CronObject, cron_path, owner_of, plain, sighting_of
 from tiphys.controller.manager.instance_id import selector_for
@@ -26,7 +26,7 @@ from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.cron.admission import opening_of
 from tiphys.controller.service.cron.journal import CronJournal, resume_crons
 from tiphys.controller.service.cron.worker import CronWorker
-from tiphys.controller.service.runtime import TryAgain
+from tiphys.controller.service.runtime import RetryableError
 from tiphys.controller.service.workers.pool import wall_clock
 from tiphys.store.errors import LogError
 from tiphys.store.sqlite.reader import Reader
@@ -43,9 +43,9 @@ class _Tracked:
     worker: CronWorker | None = None
     gone: bool = False
 
-    def sighted(self, seen: WorkflowObject) -> None:
+    def on_update(self, seen: WorkflowObject) -> None:
         if self.object.is_behind(seen):
-            edit = self.object.sighted(seen)
+            edit = self.object.on_update(seen)
             if self.worker:
                 self.worker.edited(edit)
 
@@ -103,12 +103,12 @@ class Crons:
         log: Reader,
         writer: Writer,
         settings: Settings,
-        configuration: Configuration,
+        config_watcher: ConfigWatcher,
         grace: int = 0,
         memory_limit: int = DEFAULT_MEMORY_LIMIT,
     ) -> None:
         self._api, self._tasks, self._log, self._writer = api, tasks, log, writer
-        self._settings, self._configuration, self._grace = settings, configuration, grace
+        self._settings, self._config_watcher, self._grace = settings, config_watcher, grace
         self._memory = CronMemory(api, tasks, memory_limit)
         self._tracked: dict[str, _Tracked] = {}
         self._resumed: dict[str, CronJournal] = {}
@@ -129,8 +129,8 @@ class Crons:
 
     async def _follow_namespace(self) -> None:
         while True:
-            await self._configuration.replaced.wait()
-            for key in [key for key in self._tracked if not self._configuration.serves(key.partition("/")[0])]:
+            await self._config_watcher.replaced.wait()
+            for key in [key for key in self._tracked if not self._config_watcher.serves(key.partition("/")[0])]:
                 self._cron_lost(key)
 
     def _cron_seen(self, seen: WorkflowObject, removed: bool) -> str:
@@ -138,14 +138,14 @@ class Crons:
         if (
             removed
             or "deletionTimestamp" in seen.metadata
-            or not self._configuration.serves(seen.metadata["namespace"])
+            or not self._config_watcher.serves(seen.metadata["namespace"])
             or not self._memory.admits(seen)
         ):
             self._cron_lost(key)
         elif tracked := self._tracked.get(key):
-            tracked.sighted(seen)
+            tracked.on_update(seen)
         else:
-            self._tracked[key] = tracked = _Tracked(CronObject(self._api, seen, self._settings, self._configuration))
+            self._tracked[key] = tracked = _Tracked(CronObject(self._api, seen, self._settings, self._config_watcher))
             self._tasks.start_soon(self._serve, tracked)
         return key
 
@@ -154,7 +154,7 @@ class Crons:
         if tracked := self._tracked.pop(key, None):
             tracked.gone = True
             if tracked.worker:
-                tracked.worker.tell(cron.CronClosed())
+                tracked.worker.submit(cron.CronClosed())
 
     def _known_runs(self) -> set[tuple[str, str]]:
         states = {key: each.worker.state for key, each in self._tracked.items() if each.worker}
@@ -166,7 +166,7 @@ class Crons:
         key = f"{seen.metadata['namespace']}/{owner}"
         if owner and self._runs.setdefault(key, {}).get(sighting.name) != sighting:
             self._runs[key][sighting.name] = sighting
-            self._tell(key, sighting)
+            self._submit(key, sighting)
         return key, sighting.name
 
     def _run_lost(self, run: tuple[str, str]) -> None:
@@ -174,11 +174,11 @@ class Crons:
         self._runs.get(key, {}).pop(name, None)
         if not self._runs.get(key):
             self._runs.pop(key, None)
-        self._tell(key, cron.CronRunGone(name))
+        self._submit(key, cron.CronRunGone(name))
 
-    def _tell(self, key: str, observation: Observation) -> None:
+    def _submit(self, key: str, observation: Observation) -> None:
         if (tracked := self._tracked.get(key)) and tracked.worker:
-            tracked.worker.tell(observation)
+            tracked.worker.submit(observation)
 
     async def _serve(self, tracked: _Tracked) -> None:
         await self._children.caught_up.wait()
@@ -197,14 +197,14 @@ class Crons:
         journal = self._resumed.pop(key, None) or await self._begin(tracked.object)
         tracked.worker = worker = CronWorker(journal, tracked.object, self._log, wall_clock, self._grace)
         if tracked.gone:
-            worker.tell(cron.CronClosed())
-        await worker.catch_up(tracked.object.tally, list(self._runs.get(key, {}).values()))
+            worker.submit(cron.CronClosed())
+        await worker.catch_up(tracked.object.counters, list(self._runs.get(key, {}).values()))
         return worker
 
     async def _begin(self, found: CronObject) -> CronJournal:
         backoff = Backoff()
         while True:
-            with contextlib.suppress(TryAgain):
+            with contextlib.suppress(RetryableError):
                 definition, seen = await found.definition(), found.seen
                 runs = list(self._runs.get(_key(seen), ()))
                 opening = opening_of(seen.metadata, plain(seen.status), definition, runs, wall_clock())

@@ -9,7 +9,7 @@ import msgspec
 from tiphys.controller.kube.admission.intake import WorkflowObject, decode_workflow
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.config.options import Options
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.guards.artifact_gc import check_gc_pods
 from tiphys.controller.kube.workflows.status_parse import UNREADABLE, ShownStatus, node_in, status_in
@@ -20,7 +20,7 @@ from tiphys.controller.model.names import ARTIFACT_FINALIZER
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.spec.artifacts import WorkflowArtifactGc
 from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 _DUE = ("OnWorkflowDeletion", "OnWorkflowCompletion")
 _CONDITION = "ArtifactGCError"
@@ -34,8 +34,8 @@ class _Spec(msgspec.Struct):
 
 
 class Reclaimer:
-    def __init__(self, api: Api, log: GuardedReplay, configuration: Configuration, options: Options) -> None:
-        self._api, self._log, self._configuration, self._options = api, log, configuration, options
+    def __init__(self, api: Api, log: GuardedReplay, config_watcher: ConfigWatcher, options: Options) -> None:
+        self._api, self._log, self._config_watcher, self._options = api, log, config_watcher, options
 
     async def reclaim(self, path: str) -> None:
         """Raises `Refused` if the Workflow has to stay, and its status then says why."""
@@ -47,15 +47,15 @@ class Reclaimer:
             stored = msgspec.convert(status.stored_workflow_template_spec or {}, _Spec)
             policy = msgspec.json.decode(seen.spec, type=_Spec).policy or stored.policy or policy
             if due := _due(await self._outputs(seen, status), policy, status):
-                await check_gc_pods(self._api, self._log, self._configuration, seen, due)
-                executor = self._configuration.now.executor
+                await check_gc_pods(self._api, self._log, self._config_watcher, seen, due)
+                executor = self._config_watcher.now.executor
                 await delete_artifacts(self._api, seen.metadata, "deletion", due, self._options, executor)
-        except (Refused, *UNREADABLE) as error:
+        except (TerminalError, *UNREADABLE) as error:
             if _NO_MORE_PODS in str(error):  # Holding on would only keep the namespace for ever.
                 logger.warning("the artifacts of %s are left in their store: %s", path, error)
             elif not policy.force_finalizer_removal:
                 await self._say_why(path, status, str(error))
-                raise Refused(str(error)) from error
+                raise TerminalError(str(error)) from error
         if seen := await self._held(path):
             rest = [each for each in seen.metadata["finalizers"] if each != ARTIFACT_FINALIZER]
             changes = {"resourceVersion": seen.metadata["resourceVersion"], "finalizers": rest}

@@ -10,7 +10,7 @@ import anyio
 
 from tiphys.controller.kube.client.api import Api, ApiError
 from tiphys.controller.kube.config.options import Options
-from tiphys.controller.kube.config.schema import Executor
+from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.pod_spec import helper_containers
 from tiphys.controller.kube.pod_spec.manifest import Manifest
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
@@ -21,7 +21,7 @@ from tiphys.controller.model.artifacts import Artifact, location_of
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.pods import MAIN, Pod
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 ARTIFACTS_A_POD = 500
 POLL_SECONDS = 1.0
@@ -36,7 +36,7 @@ async def delete_artifacts(
     purpose: str,
     artifacts: Sequence[Artifact],
     options: Options,
-    executor: Executor,
+    executor: ExecutorConfig,
 ) -> None:
     """Safe to repeat. One pod's failure does not hold up the others. Raises `Refused` or `TryAgain`."""
     refusals = []
@@ -46,13 +46,13 @@ async def delete_artifacts(
                 pod = _manifest(workflow_metadata, purpose, batch, options, executor)
             await _run(api, workflow_metadata["namespace"], pod)
         except ApiError as error:
-            if error.passes:
-                raise TryAgain(str(error)) from error
+            if error.retryable:
+                raise RetryableError(str(error)) from error
             refusals.append(str(error))
-        except Refused as refusal:
+        except TerminalError as refusal:
             refusals.append(str(refusal))
     if refusals:
-        raise Refused("; ".join(dict.fromkeys(refusals)))
+        raise TerminalError("; ".join(dict.fromkeys(refusals)))
 
 
 @contextlib.contextmanager
@@ -61,7 +61,7 @@ def _as_refusal() -> Iterator[None]:
     try:
         yield
     except (AttributeError, LookupError, TypeError, ValueError) as error:
-        raise Refused(f"an artifact or its artifactGC is malformed: {error}") from error
+        raise TerminalError(f"an artifact or its artifactGC is malformed: {error}") from error
 
 
 def _batches(artifacts: Sequence[Artifact]) -> Iterator[list[Artifact]]:
@@ -73,7 +73,7 @@ def _batches(artifacts: Sequence[Artifact]) -> Iterator[list[Artifact]]:
 
 
 def _manifest(
-    workflow: dict[str, Any], purpose: str, batch: list[Artifact], options: Options, executor: Executor
+    workflow: dict[str, Any], purpose: str, batch: list[Artifact], options: Options, executor: ExecutorConfig
 ) -> Manifest:
     wishes = batch[0].get("artifactGC", {})
     given, digest = wishes.get("podMetadata") or {}, hashlib.sha256(to_json([workflow["uid"], purpose, batch]))
@@ -89,7 +89,7 @@ def _manifest(
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _spec(batch, wishes, options, executor)}
 
 
-def _spec(batch: list[Artifact], wishes: dict[str, Any], options: Options, executor: Executor) -> Manifest:
+def _spec(batch: list[Artifact], wishes: dict[str, Any], options: Options, executor: ExecutorConfig) -> Manifest:
     spec: Manifest = {
         "restartPolicy": "Never",
         "activeDeadlineSeconds": LONGEST_RUN_SECONDS,
@@ -98,7 +98,7 @@ def _spec(batch: list[Artifact], wishes: dict[str, Any], options: Options, execu
     spec = patched(spec, [wishes.get("podSpecPatch") or ""])
     main = next((each for each in spec.get("containers", ()) if each["name"] == MAIN), None)
     if main is None:
-        raise Refused(f"invalid podSpecPatch: it removes the container {MAIN}")
+        raise TerminalError(f"invalid podSpecPatch: it removes the container {MAIN}")
     locations = [{"name": each.get("name", "")} | location_of(each) for each in batch]
     helper_containers.confine(main, spec, executor)
     helper_containers.run_python(main, spec, "delete", {"artifacts": locations}, locations)
@@ -114,25 +114,25 @@ async def _run(api: Api, namespace: str, manifest: Manifest) -> None:
         made = await api.call("POST", pod_path(namespace), manifest, {"fieldValidation": "Strict"})
     except ApiError as error:
         if error.reason == "AlreadyExists":
-            raise TryAgain(str(error)) from error
+            raise RetryableError(str(error)) from error
         raise
     pod, began = facts_of(decode_pod(made)), time.monotonic()
     while (problem := _problem(pod, time.monotonic() - began)) is None:
         if (later := await _next_look(api, path, pod)) is None:
-            raise TryAgain("the pod that deletes artifacts was itself deleted")
+            raise RetryableError("the pod that deletes artifacts was itself deleted")
         pod = later
     with contextlib.suppress(ApiError):  # It goes with its owner in any case.
         await _delete(api, path, pod)
     if problem and (pod.disruption or pod.deletion_grace is not None):
-        raise TryAgain(problem)
+        raise RetryableError(problem)
     if problem:
-        raise Refused(problem)
+        raise TerminalError(problem)
 
 
 async def _clear_away(api: Api, path: str, found: ApiPod, workflow_uid: str) -> None:
     """It may be from before a restart, and still at work. Deleting the artifacts again after it does no harm."""
     if found.workflow_uid != workflow_uid:
-        raise Refused(f'pods "{found.metadata.name}" already exists, and this workflow did not create it')
+        raise TerminalError(f'pods "{found.metadata.name}" already exists, and this workflow did not create it')
     pod, end = facts_of(found), time.monotonic() + LONGEST_EARLIER_POD_SECONDS
     while pod.deletion_grace is None:
         if _problem(pod, 0) is not None or time.monotonic() > end:
@@ -144,7 +144,7 @@ async def _clear_away(api: Api, path: str, found: ApiPod, workflow_uid: str) -> 
     end = time.monotonic() + LONGEST_EARLIER_POD_SECONDS
     while await _next_look(api, path, pod):
         if time.monotonic() > end:
-            raise Refused(f'pods "{found.metadata.name}" already exists, and does not go when it is deleted')
+            raise TerminalError(f'pods "{found.metadata.name}" already exists, and does not go when it is deleted')
 
 
 async def _next_look(api: Api, path: str, pod: Pod) -> Pod | None:
@@ -155,7 +155,7 @@ async def _next_look(api: Api, path: str, pod: Pod) -> Pod | None:
         try:
             raw = await api.find(path)
         except ApiError as error:
-            if not error.passes:
+            if not error.retryable:
                 raise
             await backoff.wait()
         else:

@@ -13,8 +13,8 @@ from anyio.abc import TaskGroup
 from tiphys.controller.kube.client.api import ApiError
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.backoff import jittered
-from tiphys.controller.service.isolation.error_boundary import contained
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.isolation.error_boundary import error_boundary
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 from tiphys.controller.service.workers.pool import wall_clock
 from tiphys.controller.service.workers.worker import LONGEST_SLEEP
 
@@ -32,7 +32,7 @@ class _Plan(NamedTuple):
     work: Work
 
 
-class Agenda:
+class DelayQueue:
     def __init__(self) -> None:
         self._planned: dict[str, _Plan] = {}
         self._times: list[tuple[int, str]] = []  # A heap, which may hold plans that have changed since.
@@ -91,7 +91,7 @@ class Agenda:
     async def _do(self, what: str, plan: _Plan) -> None:
         pause = _MUCH_LATER
         self._busy.add(what)
-        with contained(what):
+        with error_boundary(what):
             pause = await _attempt(what, plan.work)
         self._busy.remove(what)
         if (latest := self._planned.pop(what, None)) and (pause or latest is not plan):
@@ -102,8 +102,8 @@ async def _attempt(what: str, work: Work) -> int:
     """How long to wait before the next, if there is to be one."""
     try:
         await work()
-    except (ApiError, TryAgain, Refused) as error:
+    except (ApiError, RetryableError, TerminalError) as error:
         logger.warning("%s: %s", what, error)
-        passes = isinstance(error, TryAgain) or (isinstance(error, ApiError) and error.passes)
+        passes = isinstance(error, RetryableError) or (isinstance(error, ApiError) and error.retryable)
         return _SOON if passes else _MUCH_LATER
     return 0

@@ -16,9 +16,9 @@ from tiphys.controller.kube.admission.intake import workflow_path
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.client.watch import Watch
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.artifact_gc_on_delete import Reclaimer
-from tiphys.controller.kube.gc.delay_queue import Agenda
+from tiphys.controller.kube.gc.delay_queue import DelayQueue
 from tiphys.controller.kube.guards.archive import PENDING, delete_finished
 from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION, DISCARD_LABEL, DISCARD_WITH_WORKFLOW
 from tiphys.controller.kube.pods.watcher import pod_path
@@ -83,10 +83,10 @@ class _Finished(_Part, frozen=True):
 _decode = msgspec.json.Decoder(_Object).decode
 
 
-class Janitor:
-    def __init__(self, api: Api, reclaimer: Reclaimer, configuration: Configuration) -> None:
-        self._api, self._reclaimer, self._configuration = api, reclaimer, configuration
-        self._deletions, self._reclaims = Agenda(), Agenda()  # The second is slow, since it runs pods.
+class GarbageCollector:
+    def __init__(self, api: Api, reclaimer: Reclaimer, config_watcher: ConfigWatcher) -> None:
+        self._api, self._reclaimer, self._config_watcher = api, reclaimer, config_watcher
+        self._deletions, self._reclaims = DelayQueue(), DelayQueue()  # The second is slow, since it runs pods.
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -113,22 +113,22 @@ class Janitor:
             self.reclaim(seen.namespace, seen.name)
 
     def reclaim(self, namespace: str, name: str) -> None:
-        if self._configuration.serves(namespace):
+        if self._config_watcher.serves(namespace):
             work = partial(self._reclaimer.reclaim, workflow_path(namespace, name))
             self._reclaims.plan(namespace, f"deleting the artifacts of {namespace}/{name}", 0, work)
 
     async def _expire(self, seen: _Metadata) -> None:
         """If it has changed, as by a retry, the watch brings the new version."""
         try:
-            if self._configuration.serves(seen.namespace):
-                await delete_finished(self._api, self._configuration, msgspec.to_builtins(seen))
+            if self._config_watcher.serves(seen.namespace):
+                await delete_finished(self._api, self._config_watcher, msgspec.to_builtins(seen))
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
 
     async def _delete_pods(self, seen: _Metadata) -> None:
         namespace, name, version = seen.namespace, seen.name, seen.resource_version
-        if not self._configuration.serves(namespace):
+        if not self._config_watcher.serves(namespace):
             return
         query = {"labelSelector": f"{names.WORKFLOW_LABEL}={name},{DISCARD_LABEL}={DISCARD_WITH_WORKFLOW}"}
         listed = (_decode(raw).metadata async for raw in Pager(self._api, pod_path(namespace), query).items())
@@ -178,7 +178,7 @@ async def _delete_pod(api: Api, namespace: str, name: str, uid: str) -> None:
 class _Discards:
     """Watches the pods that were released with a time for their deletion."""
 
-    def __init__(self, api: Api, agenda: Agenda) -> None:
+    def __init__(self, api: Api, agenda: DelayQueue) -> None:
         self._api, self._agenda = api, agenda
 
     def listing(self) -> None:

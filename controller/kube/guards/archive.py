@@ -11,10 +11,10 @@ from tiphys.controller.engine.policies.gc_and_volumes import selects
 from tiphys.controller.kube.admission.intake import decode_workflow, workflow_path
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
 from tiphys.controller.kube.config.guards import Persistence
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION
 from tiphys.controller.model.names import ARCHIVING_LABEL
-from tiphys.controller.service.runtime import TryAgain
+from tiphys.controller.service.runtime import RetryableError
 from tiphys.controller.service.workers.pool import wall_clock
 
 PENDING = "Pending"
@@ -32,17 +32,17 @@ def awaits_archive(persistence: Persistence, labels: dict[str, str]) -> bool:
     return status == PENDING or (status not in _ARCHIVED and bool(archive_mark(persistence, labels)))
 
 
-async def delete_finished(api: Api, configuration: Configuration, metadata: dict[str, Any]) -> None:
+async def delete_finished(api: Api, config_watcher: ConfigWatcher, metadata: dict[str, Any]) -> None:
     """Delete this very version of a Workflow, or else mark it, so that the janitor deletes it once it is archived.
 
     Raises `ApiError`, with 409 if there is a later version, or `TryAgain`.
     """
     path, labels = workflow_path(metadata["namespace"], metadata["name"]), metadata.get("labels") or {}
     version = {"resourceVersion": metadata["resourceVersion"]}
-    if "persistence" in configuration.unreadable:
-        raise TryAgain("the ConfigMap's persistence cannot be read, so it may have to be archived first")
-    if not awaits_archive(configuration.now.persistence, labels):
-        policy = configuration.environment.deletion_propagation
+    if "persistence" in config_watcher.unreadable:
+        raise RetryableError("the ConfigMap's persistence cannot be read, so it may have to be archived first")
+    if not awaits_archive(config_watcher.now.persistence, labels):
+        policy = config_watcher.environment.deletion_propagation
         await api.call("DELETE", path, {"preconditions": version, "propagationPolicy": policy})
         return
     annotations, now = metadata.get("annotations") or {}, wall_clock()
@@ -52,14 +52,14 @@ async def delete_finished(api: Api, configuration: Configuration, metadata: dict
         await api.call("PATCH", path, {"metadata": version | marks}, content_type=MERGE_PATCH)
 
 
-async def delete_from_history(api: Api, configuration: Configuration, namespace: str, name: str, uid: str) -> None:
+async def delete_from_history(api: Api, config_watcher: ConfigWatcher, namespace: str, name: str, uid: str) -> None:
     """For a CronWorkflow's run that is past the history limits. Raises `ApiError` or `TryAgain`."""
     if (raw := await api.find(workflow_path(namespace, name))) and (seen := decode_workflow(raw)).metadata[
         "uid"
     ] == uid:
         try:
-            await delete_finished(api, configuration, seen.metadata)
+            await delete_finished(api, config_watcher, seen.metadata)
         except ApiError as error:
             if error.status == 409:
-                raise TryAgain("") from error
+                raise RetryableError("") from error
             raise

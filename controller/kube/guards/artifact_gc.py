@@ -14,7 +14,7 @@ import re2
 from tiphys.controller.kube.admission.intake import WorkflowObject
 from tiphys.controller.kube.admission.workflow_templates import read_shared
 from tiphys.controller.kube.client.api import Api
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.workflow_restrictions import ARTIFACT_GC_POD, violation_by, violation_in
 from tiphys.controller.kube.workflows.status_parse import shallow
 from tiphys.controller.lint.analysis.template_refs import template_of
@@ -22,39 +22,39 @@ from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
 from tiphys.controller.service.isolation.quarantine import Unreplayable
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 _TAG = re.compile(r"\{\{.*?\}\}")
 _VALUE_OF_TAG = r"[-\w./:@]*"  # Nothing that could add a field to a patch.
 
 
-def check_against_run(configuration: Configuration, state: State, due: Sequence[Artifact]) -> None:
+def check_against_run(config_watcher: ConfigWatcher, state: State, due: Sequence[Artifact]) -> None:
     """Raises `Refused` unless the templates that the workflow runs say the same of their pods, or `TryAgain`."""
-    if _is_restricted(configuration, due):
+    if _is_restricted(config_watcher, due):
         _check(due, _templates_of(state))
 
 
 async def check_gc_pods(
-    api: Api, log: GuardedReplay, configuration: Configuration, seen: WorkflowObject, due: Sequence[Artifact]
+    api: Api, log: GuardedReplay, config_watcher: ConfigWatcher, seen: WorkflowObject, due: Sequence[Artifact]
 ) -> None:
     """Likewise for a Workflow that is being deleted. The log may lack it, so its templates of today count too."""
-    if not _is_restricted(configuration, due):
+    if not _is_restricted(config_watcher, due):
         return
-    spec, defaults = shallow(msgspec.json.decode(seen.spec)), configuration.now.workflow_defaults.spec
+    spec, defaults = shallow(msgspec.json.decode(seen.spec)), config_watcher.now.workflow_defaults.spec
     reference = {"workflowTemplateRef": spec["workflowTemplateRef"]} if template_of(spec) else {}
     approved = [defaults, *(await read_shared(api, seen.metadata["namespace"], reference, defaults=defaults)).values()]
     with contextlib.suppress(Unreplayable):
         if state := await log.state_of(seen.metadata["uid"]):
             written = state.workflow.written or state.workflow.spec
-            if not violation_in(written, configuration.environment.also_overridable):
+            if not violation_in(written, config_watcher.environment.also_overridable):
                 approved += _templates_of(state)
     _check(due, approved)
 
 
-def _is_restricted(configuration: Configuration, due: Sequence[Artifact]) -> bool:
-    mode, shapes_pod = configuration.now.workflow_restrictions.template_referencing, any(_pod_settings([*due]))
-    if shapes_pod and not mode and "workflowRestrictions" in configuration.unreadable:
-        raise TryAgain("the ConfigMap's workflowRestrictions cannot be read")
+def _is_restricted(config_watcher: ConfigWatcher, due: Sequence[Artifact]) -> bool:
+    mode, shapes_pod = config_watcher.now.workflow_restrictions.template_referencing, any(_pod_settings([*due]))
+    if shapes_pod and not mode and "workflowRestrictions" in config_watcher.unreadable:
+        raise RetryableError("the ConfigMap's workflowRestrictions cannot be read")
     return shapes_pod and bool(mode)
 
 
@@ -64,13 +64,13 @@ def _check(due: Sequence[Artifact], approved: list[Any]) -> None:
         pattern = re2.compile(_VALUE_OF_TAG.join(map(re2.escape, _TAG.split(text))))
         wanted = {each for each in wanted if each[0] != field or not pattern.fullmatch(each[1])}
     if wanted:
-        raise Refused(violation_by({f"artifactGC.{field}" for field, _ in wanted}, ()))
+        raise TerminalError(violation_by({f"artifactGC.{field}" for field, _ in wanted}, ()))
 
 
 def _templates_of(state: State) -> list[Any]:
     """Not its arguments, since one may be an artifact with an `artifactGC` of its submitter's choosing."""
     spec = state.workflow.spec
-    return [{key: spec.get(key) for key in ("artifactGC", "templates", "templateDefaults")}, state.library]
+    return [{key: spec.get(key) for key in ("artifactGC", "templates", "templateDefaults")}, state.workflow_templates]
 
 
 def _pod_settings(parts: list[Any]) -> Iterator[tuple[str, str]]:

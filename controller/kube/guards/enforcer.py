@@ -13,84 +13,90 @@ import anyio.lowlevel
 
 from tiphys.controller.kube.admission.workflow_templates import read_template
 from tiphys.controller.kube.client.api import Api, ApiError
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.archive import archive_mark
 from tiphys.controller.kube.guards.artifact_gc import check_against_run
 from tiphys.controller.kube.guards.workflow_restrictions import CHANGED, has_changed, violation_by, violation_in
-from tiphys.controller.lint.analysis.template_refs import SharedName, template_of
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, template_of
 from tiphys.controller.model import names
-from tiphys.controller.model.events.operations import Chore, DeleteArtifacts
+from tiphys.controller.model.events.operations import DeleteArtifacts, Operation
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowForbidden
-from tiphys.controller.model.pods import Job
+from tiphys.controller.model.pods import PodRequest
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.admission import joined
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.isolation.error_boundary import contained
-from tiphys.controller.service.runtime import Order, Publication, Refused, TryAgain
-from tiphys.controller.service.workers.pool import Workers
+from tiphys.controller.service.isolation.error_boundary import error_boundary
+from tiphys.controller.service.runtime import EffectRequest, RetryableError, StatusUpdate, TerminalError
+from tiphys.controller.service.workers.pool import WorkerPool
 
 POLL_SECONDS = 3.0
 
-_Templates = dict[tuple[str, SharedName], dict[str, Any] | str]
+_Templates = dict[tuple[str, WorkflowTemplateName], dict[str, Any] | str]
 
 
 class Enforcer:
-    def __init__(self, api: Api, configuration: Configuration, workers: Workers) -> None:
-        self._api, self._configuration, self._workers = api, configuration, workers
+    def __init__(self, api: Api, config_watcher: ConfigWatcher, workers: WorkerPool) -> None:
+        self._api, self._config_watcher, self._workers = api, config_watcher, workers
 
     async def run(self) -> None:
         while True:
-            while not self._configuration.now.workflow_restrictions.template_referencing:
-                await self._configuration.replaced.wait()
+            while not self._config_watcher.now.workflow_restrictions.template_referencing:
+                await self._config_watcher.replaced.wait()
             read: _Templates = {}
             for worker in list(self._workers.running.values()):
-                with contained("checking workflowRestrictions"), contextlib.suppress(TryAgain):
+                with error_boundary("checking workflowRestrictions"), contextlib.suppress(RetryableError):
                     if violation := await self._violation(worker.state, read):
-                        worker.tell(WorkflowForbidden(violation))
+                        worker.submit(WorkflowForbidden(violation))
                 await anyio.lowlevel.checkpoint()
             await anyio.sleep(POLL_SECONDS)
 
-    async def before_pod(self, order: Order, job: Job) -> None:
+    async def before_pod(self, effect_request: EffectRequest, pod_request: PodRequest) -> None:
         """Raises `Refused` or `TryAgain`."""
-        if order.adopted:
+        if effect_request.adopted:
             return
-        await self._check(order)
-        if job.task and job.task.request is not None and self._configuration.now.disable_agent_pod_creation:
-            raise Refused("HTTP templates cannot run, because the controller's disableAgentPodCreation is set")
+        await self._check(effect_request)
+        if (
+            pod_request.helper_action
+            and pod_request.helper_action.request is not None
+            and self._config_watcher.now.disable_agent_pod_creation
+        ):
+            raise TerminalError("HTTP templates cannot run, because the controller's disableAgentPodCreation is set")
 
-    async def before_action(self, order: Order) -> None:
+    async def before_action(self, effect_request: EffectRequest) -> None:
         """For a workflow that is forbidden it never returns, and is cancelled as the node ends."""
         backoff = Backoff()
         while True:
-            with contextlib.suppress(TryAgain):
-                return await self._check(order)
+            with contextlib.suppress(RetryableError):
+                return await self._check(effect_request)
             await backoff.wait()
 
-    def before_chore(self, order: Order, chore: Chore) -> None:
+    def before_operation(self, effect_request: EffectRequest, operation: Operation) -> None:
         """Raises `Refused` or `TryAgain`."""
-        if isinstance(chore, DeleteArtifacts):
-            check_against_run(self._configuration, self._workers.running[order.workflow.uid].state, chore.artifacts)
+        if isinstance(operation, DeleteArtifacts):
+            check_against_run(
+                self._config_watcher, self._workers.running[effect_request.workflow.uid].state, operation.artifacts
+            )
 
-    def marked(self, workflow: WorkflowAdmitted, publication: Publication) -> Publication:
+    def marked(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> StatusUpdate:
         """A final status says, in the same write, whether the Workflow has yet to be archived."""
-        if not publication.status.finished_at:
-            return publication
-        ending = {names.PHASE_LABEL: publication.status.phase, names.COMPLETED_LABEL: "true"}
-        mark = archive_mark(self._configuration.now.persistence, workflow.labels | publication.labels | ending)
-        return replace(publication, labels=publication.labels | mark)
+        if not status_update.status.finished_at:
+            return status_update
+        ending = {names.PHASE_LABEL: status_update.status.phase, names.COMPLETED_LABEL: "true"}
+        mark = archive_mark(self._config_watcher.now.persistence, workflow.labels | status_update.labels | ending)
+        return replace(status_update, labels=status_update.labels | mark)
 
-    async def _check(self, order: Order) -> None:
-        worker = self._workers.running.get(order.workflow.uid)
+    async def _check(self, effect_request: EffectRequest) -> None:
+        worker = self._workers.running.get(effect_request.workflow.uid)
         if worker and (violation := await self._violation(worker.state, {})):
-            order.tell(WorkflowForbidden(violation))
-            raise TryAgain("")
+            effect_request.submit(WorkflowForbidden(violation))
+            raise RetryableError("")
 
     async def _violation(self, state: State, read: _Templates) -> str:
         """Raises `TryAgain`."""
-        config, workflow = self._configuration.now, state.workflow
+        config, workflow = self._config_watcher.now, state.workflow
         if not (mode := config.workflow_restrictions.template_referencing) or state.finished or state.ending:
             return ""
-        written, also = workflow.written or workflow.spec, self._configuration.environment.also_overridable
+        written, also = workflow.written or workflow.spec, self._config_watcher.environment.also_overridable
         edited = [field.removeprefix("spec.") for field in state.unapplied_edits]
         edited += ["parallelism"] * (state.controls.parallelism != workflow.controls.parallelism)
         violation = violation_in(written, also) or violation_by(edited, also)
@@ -100,7 +106,7 @@ class Enforcer:
             try:
                 read[key] = await read_template(self._api, *key)
             except ApiError as error:
-                raise TryAgain(f"{name} cannot be read: {error}") from error
+                raise RetryableError(f"{name} cannot be read: {error}") from error
         if isinstance(template := read[key], str):
             return f"{CHANGED}: {template}"
         defaults = config.workflow_defaults.spec

@@ -5,9 +5,9 @@ from msgspec import Raw, Struct
 
 from tiphys.controller.kube.client.api import ApiError
 from tiphys.controller.kube.client.watch import Watcher
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model.names import CONTROLLER_ORIGIN
-from tiphys.controller.service.workers.pool import Workers
+from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.store.sqlite.reader import Reader
 
 
@@ -20,9 +20,9 @@ class _Workflow(Struct):
     metadata: _Metadata
 
 
-async def namespace_to_watch(log: Reader, configuration: Configuration) -> str:
+async def namespace_to_watch(log: Reader, config_watcher: ConfigWatcher) -> str:
     """Empty for all of them, which it must be while a workflow that began elsewhere has yet to finish."""
-    if not (wanted := configuration.now.namespace):
+    if not (wanted := config_watcher.now.namespace):
         return ""
     running = {info.stream.namespace for info in await log.open_streams(CONTROLLER_ORIGIN)}
     return wanted if running <= {wanted} else ""
@@ -31,8 +31,8 @@ async def namespace_to_watch(log: Reader, configuration: Configuration) -> str:
 class Confined:
     """A `Watcher` of Workflows that passes over those of other namespaces, unless they are running already."""
 
-    def __init__(self, watcher: Watcher, configuration: Configuration, workers: Workers) -> None:
-        self._watcher, self._configuration, self._workers = watcher, configuration, workers
+    def __init__(self, watcher: Watcher, config_watcher: ConfigWatcher, workers: WorkerPool) -> None:
+        self._watcher, self._config_watcher, self._workers = watcher, config_watcher, workers
 
     def listing(self) -> None:
         self._watcher.listing()
@@ -44,8 +44,8 @@ class Confined:
         self._watcher.failed(error)
 
     async def changed(self, raw: Raw, removed: bool) -> None:
-        if self._configuration.now.namespace and not removed:
+        if self._config_watcher.now.namespace and not removed:
             seen = msgspec.json.decode(raw, type=_Workflow).metadata
-            if not self._configuration.serves(seen.namespace) and seen.uid not in self._workers.running:
+            if not self._config_watcher.serves(seen.namespace) and seen.uid not in self._workers.running:
                 return
         await self._watcher.changed(raw, removed)

@@ -10,7 +10,7 @@ from msgspec import Struct
 from tiphys.controller.kube.client.api import Api, ApiError, path_of
 from tiphys.controller.kube.images.allowed_addresses import RegistryAccess
 from tiphys.controller.kube.images.registry import AccessRefused, ImageCommand, RegistryError, image_command
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 # A tag can move, so an answer serves a burst of pods and no longer.
 REMEMBERED_SECONDS = 60
@@ -62,9 +62,11 @@ class Entrypoints:
                     lookup.answer = await image_command(self._http, image, logins)
                 except (RegistryError, ApiError) as error:
                     if error.transient and time.monotonic() - lookup.began < PATIENCE_SECONDS:
-                        raise TryAgain(str(error)) from error
+                        raise RetryableError(str(error)) from error
                     lack = _lack_of(namespace, withheld) if withheld and isinstance(error, AccessRefused) else ""
-                    raise Refused(f"{error}; {lack}give the container a command, or list it under `images`") from error
+                    raise TerminalError(
+                        f"{error}; {lack}give the container a command, or list it under `images`"
+                    ) from error
                 finally:
                     lookup.touched = time.monotonic()
             return lookup.answer

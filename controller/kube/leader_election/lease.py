@@ -9,13 +9,13 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 import anyio
 
 from tiphys.controller.kube.client.api import Api, ApiError, NoCluster
-from tiphys.controller.kube.client.rate_limit import Traffic
+from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.leader_election.lease_objects import (
+    ExpiryObserver,
     LeaseObject,
     Leases,
     LeaseSpec,
-    Silence,
-    Voucher,
+    LogWatermark,
     lease_time,
     name_for,
 )
@@ -51,7 +51,7 @@ def taking(name: str) -> Iterator[None]:
             logger.warning("taking the Lease %s: %s", name, str(error) or "timed out")
 
 
-def is_free(lease: LeaseObject, identity: str, silence: Silence) -> bool:
+def is_free(lease: LeaseObject, identity: str, silence: ExpiryObserver) -> bool:
     if (holder := lease.spec.holder_identity) in ("", identity):
         return True
     if holder != silence.latest.holder_identity:
@@ -61,7 +61,7 @@ def is_free(lease: LeaseObject, identity: str, silence: Silence) -> bool:
 
 class Lease:
     def __init__(
-        self, api: Api, traffic: Traffic, namespace: str, instance: str, identity: str, progress: Progress
+        self, api: Api, traffic: RequestGate, namespace: str, instance: str, identity: str, progress: Progress
     ) -> None:
         """`api` must not be held up by `traffic`."""
         self.name = name_for(instance)
@@ -69,7 +69,7 @@ class Lease:
         self.log_is_current = False  # No other log has been acted on since this one's last append.
         self.vacancy = Vacancy()  # Before it was taken.
         self._progress, self._hurry, self._vouched = progress, anyio.Event(), anyio.Event()
-        self._ours, self._theirs = LeaseSpec(), Silence()
+        self._ours, self._theirs = LeaseSpec(), ExpiryObserver()
 
     @contextlib.asynccontextmanager
     async def held(self, stand_by: Callable[[str], None]) -> AsyncIterator[None]:
@@ -85,7 +85,7 @@ class Lease:
             self._traffic.allow_writes(until=0)
             await self._release()
 
-    async def vouch(self) -> None:
+    async def mark_current(self) -> None:
         """The log holds nothing that is out of date any more."""
         self.log_is_current = True
         self._hurry.set()
@@ -143,7 +143,7 @@ class Lease:
         return written
 
     async def _note_progress(self, lease: LeaseObject) -> None:
-        voucher = Voucher(self._identity, await self._progress()) if self.log_is_current else None
+        voucher = LogWatermark(self._identity, await self._progress()) if self.log_is_current else None
         lease.vouch_for(voucher, self._ours.lease_transitions)
 
     async def _release(self) -> None:

@@ -22,7 +22,7 @@ class LeaseSpec(Struct, rename="camel", omit_defaults=True):
     lease_transitions: int = 0
 
 
-class Voucher(NamedTuple):
+class LogWatermark(NamedTuple):
     identity: str
     progress: tuple[int, int]
 
@@ -41,15 +41,15 @@ class LeaseObject(Struct):
         return annotations
 
     @property
-    def voucher(self) -> Voucher | None:
+    def voucher(self) -> LogWatermark | None:
         """The log that was last acted on, if nobody else has held the Lease since."""
         match self.annotations.get(_LOG_ANNOTATION, "").split():
             case [identity, transitions, first, second] if (transitions + first + second).isdecimal():
                 if int(transitions) == self.spec.lease_transitions:
-                    return Voucher(identity, (int(first), int(second)))
+                    return LogWatermark(identity, (int(first), int(second)))
         return None
 
-    def vouch_for(self, voucher: Voucher | None, transitions: int) -> None:
+    def vouch_for(self, voucher: LogWatermark | None, transitions: int) -> None:
         words = (voucher.identity, transitions, *voucher.progress) if voucher else ()
         self.annotations[_LOG_ANNOTATION] = " ".join(map(str, words))
 
@@ -88,7 +88,7 @@ class Leases:
         return path_of(f"/apis/{_VERSION}", "leases", self._namespace, name)
 
 
-class Silence:
+class ExpiryObserver:
     """Clocks differ, so a Lease has expired only when we have seen it stay unrenewed for its whole duration."""
 
     def __init__(self) -> None:

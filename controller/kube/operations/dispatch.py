@@ -2,51 +2,55 @@
 
 from typing import Any, assert_never
 
-from tiphys.controller.kube.admission.workflow_templates import read_library
+from tiphys.controller.kube.admission.workflow_templates import read_workflow_template
 from tiphys.controller.kube.client.api import Api, ApiError
 from tiphys.controller.kube.client.config_maps import read_parameter
 from tiphys.controller.kube.config.options import Options
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.operations import pvc_and_pdb
 from tiphys.controller.kube.operations.memoize_cache import Caches
 from tiphys.controller.model.events import operations
-from tiphys.controller.service.runtime import Order, Refused, TryAgain
+from tiphys.controller.service.runtime import EffectRequest, RetryableError, TerminalError
 
 
-class Chores:
-    def __init__(self, api: Api, configuration: Configuration, options: Options) -> None:
-        self._api, self._configuration, self._options, self._caches = api, configuration, options, Caches(api)
+class KubernetesOperations:
+    def __init__(self, api: Api, config_watcher: ConfigWatcher, options: Options) -> None:
+        self._api, self._config_watcher, self._options, self._caches = api, config_watcher, options, Caches(api)
 
-    async def do(self, order: Order, chore: operations.Chore) -> Any:
+    async def do(self, effect_request: EffectRequest, operation: operations.Operation) -> Any:
         try:
-            return await self._do(order, chore)
+            return await self._do(effect_request, operation)
         except ApiError as error:
-            raise (TryAgain if error.passes else Refused)(str(error)) from error
+            raise (RetryableError if error.retryable else TerminalError)(str(error)) from error
 
-    async def _do(self, order: Order, chore: operations.Chore) -> Any:
-        api, workflow = self._api, order.workflow
-        match chore:
-            case operations.ReadTemplate(library):
-                return await read_library(api, workflow.namespace, library, workflow.settings, spec=workflow.spec)
+    async def _do(self, effect_request: EffectRequest, operation: operations.Operation) -> Any:
+        api, workflow = self._api, effect_request.workflow
+        match operation:
+            case operations.ReadTemplate(workflow_template):
+                return await read_workflow_template(
+                    api, workflow.namespace, workflow_template, workflow.settings, spec=workflow.spec
+                )
             case operations.ReadConfigMap(name, key):
                 return await read_parameter(api, workflow.namespace, name, key)
             case operations.ReadCache():
-                return await self._caches.read(workflow.namespace, chore)
+                return await self._caches.read(workflow.namespace, operation)
             case operations.WriteCache():
-                return await self._caches.write(workflow.namespace, chore)
-            case operations.CreateClaim():
-                return await pvc_and_pdb.create_claim(api, workflow, chore)
-            case operations.DeleteClaim(name=name):
+                return await self._caches.write(workflow.namespace, operation)
+            case operations.CreatePVC():
+                return await pvc_and_pdb.create_claim(api, workflow, operation)
+            case operations.DeletePVC(name=name):
                 unprotect = self._options.environment.removes_claim_protection
                 return await pvc_and_pdb.delete_claim(api, workflow, name, unprotect)
-            case operations.CreateBudget(spec):
+            case operations.CreatePDB(spec):
                 return await pvc_and_pdb.create_budget(api, workflow, spec)
-            case operations.DeleteBudget():
+            case operations.DeletePDB():
                 return await pvc_and_pdb.delete_budget(api, workflow)
             case operations.DeleteArtifacts(artifacts):
                 owner = {"name": workflow.name, "namespace": workflow.namespace, "uid": workflow.uid}
-                executor = self._configuration.now.executor
-                return await delete_artifacts(api, owner, str(order.request), artifacts, self._options, executor)
+                executor = self._config_watcher.now.executor
+                return await delete_artifacts(
+                    api, owner, str(effect_request.request), artifacts, self._options, executor
+                )
             case _:
-                assert_never(chore)
+                assert_never(operation)

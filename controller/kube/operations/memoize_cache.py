@@ -14,7 +14,7 @@ from tiphys.controller.kube.workflows.status_parse import UNREADABLE, millisecon
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.operations import ReadCache, WriteCache
 from tiphys.controller.model.events.values import Outputs
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 _PURPOSE = "Cache"
 
@@ -35,28 +35,32 @@ class Caches:
         """In the order asked, so that a step finds what the step before it has just left."""
         return self._turns.setdefault((namespace, name), anyio.Lock())
 
-    async def read(self, namespace: str, chore: ReadCache) -> dict[str, Any] | None:
-        async with self._turn(namespace, chore.name):
-            cache = await self._find(namespace, chore.name)
-        if cache is None or not (text := cache.data.get(chore.key)):
+    async def read(self, namespace: str, operation: ReadCache) -> dict[str, Any] | None:
+        async with self._turn(namespace, operation.name):
+            cache = await self._find(namespace, operation.name)
+        if cache is None or not (text := cache.data.get(operation.key)):
             return None
         try:
             entry = shallow(msgspec.json.decode(text, type=_Entry))
         except UNREADABLE as error:
-            raise Refused(f"malformed cache entry {chore.key} in {chore.name}: {error}") from error
+            raise TerminalError(f"malformed cache entry {operation.key} in {operation.name}: {error}") from error
         return {"outputs": to_plain(entry.outputs), "created": milliseconds(entry.creation_timestamp)}
 
-    async def write(self, namespace: str, chore: WriteCache) -> None:
+    async def write(self, namespace: str, operation: WriteCache) -> None:
         now = datetime.now(UTC).replace(microsecond=0)
-        data = {chore.key: to_json(_Entry(now, now, chore.node_id, chore.outputs)).decode()}
-        async with self._turn(namespace, chore.name):
-            if await self._find(namespace, chore.name):
-                await self._api.call("PATCH", config_map_path(namespace, chore.name), {"data": data}, None, MERGE_PATCH)
+        data = {operation.key: to_json(_Entry(now, now, operation.node_id, operation.outputs)).decode()}
+        async with self._turn(namespace, operation.name):
+            if await self._find(namespace, operation.name):
+                await self._api.call(
+                    "PATCH", config_map_path(namespace, operation.name), {"data": data}, None, MERGE_PATCH
+                )
             else:
-                metadata = {"name": chore.name, "labels": {TYPE_LABEL: _PURPOSE}}
+                metadata = {"name": operation.name, "labels": {TYPE_LABEL: _PURPOSE}}
                 await self._api.call("POST", config_map_path(namespace), {"metadata": metadata, "data": data})
 
     async def _find(self, namespace: str, name: str) -> ConfigMap | None:
         if (cache := await find_config_map(self._api, namespace, name)) and cache.purpose != _PURPOSE:
-            raise Refused(f"the ConfigMap '{name}' serves as a cache only with the label {TYPE_LABEL}: {_PURPOSE}")
+            raise TerminalError(
+                f"the ConfigMap '{name}' serves as a cache only with the label {TYPE_LABEL}: {_PURPOSE}"
+            )
         return cache

@@ -6,10 +6,10 @@ import msgspec
 
 from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api, ApiError, path_of
 from tiphys.controller.kube.pod_spec.manifest import owner_reference
-from tiphys.controller.model.events.operations import CreateClaim
+from tiphys.controller.model.events.operations import CreatePVC
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.names import WORKFLOW_LABEL
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 _CLAIMS = "/api/v1", "persistentvolumeclaims"
 _BUDGETS = "/apis/policy/v1", "poddisruptionbudgets"
@@ -17,8 +17,8 @@ _BUDGETS = "/apis/policy/v1", "poddisruptionbudgets"
 Collection = tuple[str, str]
 
 
-async def create_claim(api: Api, workflow: WorkflowAdmitted, chore: CreateClaim) -> None:
-    await _create(api, workflow, _CLAIMS, chore.name, chore.template)
+async def create_claim(api: Api, workflow: WorkflowAdmitted, operation: CreatePVC) -> None:
+    await _create(api, workflow, _CLAIMS, operation.name, operation.template)
 
 
 async def delete_claim(api: Api, workflow: WorkflowAdmitted, name: str, unprotect: bool) -> None:
@@ -44,7 +44,7 @@ async def _create(api: Api, workflow: WorkflowAdmitted, kind: Collection, name: 
         if "deletionTimestamp" in found or any(o["name"] == workflow.name and o["uid"] != workflow.uid for o in owners):
             raise ApiError(409, f'{kind[1]} "{name}" of an earlier run has yet to go')
         if not _is_owned(found, workflow):
-            raise Refused(f'{kind[1]} "{name}" already exists, and this workflow does not own it')
+            raise TerminalError(f'{kind[1]} "{name}" already exists, and this workflow does not own it')
         return
     given = template.get("metadata") or {}
     labels = (given.get("labels") or {}) | {WORKFLOW_LABEL: workflow.name}

@@ -5,7 +5,7 @@ import msgspec
 from tiphys.controller.kube.client.api import Api, ApiError
 from tiphys.controller.kube.client.config_maps import ConfigMap, config_map_path
 from tiphys.controller.model.events.locks import Lock
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 
 async def semaphore_limit(api: Api, lock: Lock) -> int:
@@ -13,8 +13,8 @@ async def semaphore_limit(api: Api, lock: Lock) -> int:
     try:
         raw = await api.find(config_map_path(lock.namespace, lock.name))
     except ApiError as error:
-        raise (TryAgain if error.transient else Refused)(f"the semaphore {lock}: {error}") from error
+        raise (RetryableError if error.transient else TerminalError)(f"the semaphore {lock}: {error}") from error
     text = msgspec.json.decode(raw, type=ConfigMap).data.get(lock.key, "").strip() if raw else ""
     if not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise Refused(f"the semaphore {lock}: its ConfigMap or key is not found, or does not hold a whole number")
+        raise TerminalError(f"the semaphore {lock}: its ConfigMap or key is not found, or does not hold a whole number")
     return int(text)

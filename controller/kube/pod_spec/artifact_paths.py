@@ -23,19 +23,19 @@ class ArtifactPaths:
     def __init__(self, draft: Draft) -> None:
         """Made before `main` has any mount of ours."""
         self._draft, self._mounts = draft, list(draft.main.get("volumeMounts") or ())
-        self._outputs = [(each, _clean(each.get("path", ""))) for each in draft.job.artifacts]
+        self._outputs = [(each, _clean(each.get("path", ""))) for each in draft.pod_request.artifacts]
         self.copies = list(dict.fromkeys(path for _, path in self._outputs if not self._is_shared(path)))
 
     def mount_of(self, path: str) -> _Object | None:
-        around = (each for each in self._mounts if PurePosixPath(_clean(path)).is_relative_to(_point(each)))
-        return max(around, key=lambda each: len(_point(each)), default=None)
+        context = (each for each in self._mounts if PurePosixPath(_clean(path)).is_relative_to(_point(each)))
+        return max(context, key=lambda each: len(_point(each)), default=None)
 
     def _is_shared(self, path: str) -> bool:
         return self.mount_of(path) is not None
 
     def to_load(self, init: _Object) -> list[_Object]:
         """For each input, the artifact and its destination. Adds the mounts that they need."""
-        inputs = [each for each in self._draft.job.inputs if each.get("path")]
+        inputs = [each for each in self._draft.pod_request.inputs if each.get("path")]
         if not all(self._is_shared(each["path"]) for each in inputs):
             helper_containers.add(self._draft.spec, "volumes", {"name": _INPUTS["name"], "emptyDir": {}})
             helper_containers.mount(init, [_INPUTS])
@@ -51,7 +51,7 @@ class ArtifactPaths:
         """For each output and log, the artifact, its source, and the folder that the source must not lead out of."""
         logs = [
             {"artifact": each | {"archive": {"none": {}}}, "within": protocol.folder_of(name), "path": "log"}
-            for name, each in self._draft.job.logs.items()
+            for name, each in self._draft.pod_request.logs.items()
         ]
         return [*({"artifact": each} | self._source(path, wait) for each, path in self._outputs), *logs]
 
@@ -63,9 +63,9 @@ class ArtifactPaths:
         return {"within": protocol.SHARED_DIR, "path": f"{copy}/{posixpath.basename(path)}"} | notes
 
     def _mirrored(self, path: str, helper: _Object, writable: bool) -> str:
-        around = self.mount_of(path)
+        context = self.mount_of(path)
         for each in self._mounts:
-            if each is around or PurePosixPath(_point(each)).is_relative_to(path):
+            if each is context or PurePosixPath(_point(each)).is_relative_to(path):
                 where = {key: each[key] for key in ("name", "subPath", "subPathExpr") if key in each}
                 read_only = not writable and bool(each.get("readOnly"))
                 helper_containers.mount(helper, [where | {"mountPath": _MIRROR + _point(each), "readOnly": read_only}])

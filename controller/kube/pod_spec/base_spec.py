@@ -12,9 +12,9 @@ from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.schema import Config
 from tiphys.controller.kube.pod_spec import helper_containers
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
-from tiphys.controller.model.pods import INIT, MAIN, WAIT, Job
+from tiphys.controller.model.pods import INIT, MAIN, WAIT, PodRequest
 from tiphys.controller.model.spec.merge import merged
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 _Object = dict[str, Any]
 _HELPERS = {"initContainers": INIT, "containers": WAIT}
@@ -22,7 +22,7 @@ _HELPERS = {"initContainers": INIT, "containers": WAIT}
 
 @dataclass(slots=True)
 class Draft:
-    job: Job
+    pod_request: PodRequest
     spec: _Object
     always_wrap: bool
     mirrors: set[str]  # The containers with `mirrorVolumeMounts`.
@@ -32,7 +32,7 @@ class Draft:
     def container(self, name: str) -> _Object:
         if found := next((each for each in _containers(self.spec) if each["name"] == name), None):
             return found
-        raise Refused(f"invalid podSpecPatch: it removes the container {name}")
+        raise TerminalError(f"invalid podSpecPatch: it removes the container {name}")
 
     def enlist(self, helper: str) -> _Object:
         self.enlisted.add(helper)
@@ -41,11 +41,11 @@ class Draft:
     @property
     def main(self) -> _Object:
         """In a set that has none, its first member."""
-        return self.container(MAIN if MAIN in self.job.own else self.job.own[0])
+        return self.container(MAIN if MAIN in self.pod_request.own else self.pod_request.own[0])
 
     @property
     def sidecars(self) -> list[str]:
-        return [each["name"] for each in self.spec["containers"] if each["name"] not in (*self.job.own, WAIT)]
+        return [each["name"] for each in self.spec["containers"] if each["name"] not in (*self.pod_request.own, WAIT)]
 
     @property
     def mirroring(self) -> list[_Object]:
@@ -53,13 +53,13 @@ class Draft:
 
     @property
     def wrapped(self) -> list[str]:
-        job = self.job
-        is_plain = not (job.has_outputs or job.members or self.sidecars or self.always_wrap)
-        return [] if is_plain or job.task else [*job.own, *self.sidecars]
+        pod_request = self.pod_request
+        is_plain = not (pod_request.has_outputs or pod_request.members or self.sidecars or self.always_wrap)
+        return [] if is_plain or pod_request.helper_action else [*pod_request.own, *self.sidecars]
 
     @property
     def without_command(self) -> list[_Object]:
-        names = () if self.job.task else (*self.job.own, *self.sidecars)
+        names = () if self.pod_request.helper_action else (*self.pod_request.own, *self.sidecars)
         return [container for container in map(self.container, names) if not container.get("command")]
 
     def finished(self) -> _Object:
@@ -70,22 +70,24 @@ class Draft:
         return {key: value for key, value in self.spec.items() if value != []}
 
 
-def draft_of(job: Job, config: Config, options: Options) -> Draft:
+def draft_of(pod_request: PodRequest, config: Config, options: Options) -> Draft:
     """Raises `Refused`."""
-    spec = copy.deepcopy(job.spec)
+    spec = copy.deepcopy(pod_request.spec)
     for container in _containers(spec):
         if container.setdefault("name", "") in _HELPERS.values():
-            raise Refused(f"the container name {container['name']} is reserved")
+            raise TerminalError(f"the container name {container['name']} is reserved")
     mirrors = {each["name"] for each in _containers(spec) if each.pop("mirrorVolumeMounts", False)}
-    beneath = helper_containers.blank(MAIN, options, config.executor) if job.task else config.main_container
-    own = [merged(copy.deepcopy(beneath), each) for each in spec["containers"][: len(job.own)]]
-    if job.script is not None:
+    beneath = (
+        helper_containers.blank(MAIN, options, config.executor) if pod_request.helper_action else config.main_container
+    )
+    own = [merged(copy.deepcopy(beneath), each) for each in spec["containers"][: len(pod_request.own)]]
+    if pod_request.script is not None:
         own[0]["args"] = [*(own[0].get("args") or ()), protocol.SCRIPT_PATH]
     init, wait = (helper_containers.blank(name, options, config.executor) for name in (INIT, WAIT))
     spec["containers"] = [*own, *spec["containers"][len(own) :], wait]
     spec["initContainers"] = [init, *spec.get("initContainers", ())]
-    spec = {kind: [] for kind in _HELPERS} | patched(spec, job.patches)
-    return Draft(job, spec, options.always_wrap, mirrors)
+    spec = {kind: [] for kind in _HELPERS} | patched(spec, pod_request.patches)
+    return Draft(pod_request, spec, options.always_wrap, mirrors)
 
 
 def _containers(spec: _Object) -> list[_Object]:

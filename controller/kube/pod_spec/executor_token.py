@@ -6,7 +6,7 @@ from msgspec import Struct
 from tiphys.controller.kube.client.api import Api, ApiError, path_of
 from tiphys.controller.kube.pod_spec.base_spec import Draft
 from tiphys.controller.model.names import ARGO
-from tiphys.controller.service.runtime import TryAgain
+from tiphys.controller.service.runtime import RetryableError
 
 _NAME_ANNOTATION = f"{ARGO}service-account-token.name"
 
@@ -23,17 +23,19 @@ class _Account(Struct):
 
 async def executor_token(api: Api, namespace: str, draft: Draft) -> str:
     """Empty if the pod has no use for one. The Secret need not exist. Raises `TryAgain`."""
-    job = draft.job
-    if not (job.executor_account and (job.has_outputs or job.task)):
+    pod_request = draft.pod_request
+    if not (pod_request.executor_account and (pod_request.has_outputs or pod_request.helper_action)):
         return ""
     try:
-        path = path_of("/api/v1", "serviceaccounts", namespace, job.executor_account)
+        path = path_of("/api/v1", "serviceaccounts", namespace, pod_request.executor_account)
         account = msgspec.json.decode(await api.get(path), type=_Account)
     except ApiError as error:
         if error.transient:
-            raise TryAgain(str(error)) from error
+            raise RetryableError(str(error)) from error
         if error.status != 403:
             return ""
         account = _Account()
-    usual = account.metadata.annotations.get(_NAME_ANNOTATION) or f"{job.executor_account}.service-account-token"
+    usual = (
+        account.metadata.annotations.get(_NAME_ANNOTATION) or f"{pod_request.executor_account}.service-account-token"
+    )
     return account.secrets[0].name if account.secrets else usual

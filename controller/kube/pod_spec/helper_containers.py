@@ -7,7 +7,7 @@ from typing import Any
 from tiphys.controller.executor import protocol
 from tiphys.controller.executor.artifacts.secret_refs import secrets_needed
 from tiphys.controller.kube.config.options import Options
-from tiphys.controller.kube.config.schema import Executor
+from tiphys.controller.kube.config.schema import ExecutorConfig
 
 EXECUTOR_IMAGE = "tiphys:0.1.0"
 
@@ -18,7 +18,7 @@ _OVER_FILES = ["DAC_OVERRIDE", "FOWNER"]
 _Object = dict[str, Any]
 
 
-def blank(name: str, options: Options, executor: Executor) -> _Object:
+def blank(name: str, options: Options, executor: ExecutorConfig) -> _Object:
     given = {"resources": executor.resources, "env": executor.env, "securityContext": executor.security_context}
     return {
         "name": name,
@@ -27,7 +27,7 @@ def blank(name: str, options: Options, executor: Executor) -> _Object:
     } | {key: copy.deepcopy(value) for key, value in given.items() if value}
 
 
-def confine(helper: _Object, pod: _Object, executor: Executor, like: _Object | None = None) -> None:
+def confine(helper: _Object, pod: _Object, executor: ExecutorConfig, like: _Object | None = None) -> None:
     """Admitted under the `restricted` Pod Security level, unless the operator gives it another context.
 
     One that handles a container's files runs `like` it. That means root only where the step itself may be root.

@@ -5,7 +5,7 @@ from typing import Any
 from tiphys.controller.executor import protocol
 from tiphys.controller.kube.client.shard_key import SHARD_LABEL, shard_of
 from tiphys.controller.kube.config.options import Options
-from tiphys.controller.kube.config.schema import Executor
+from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.images.registry import ImageCommand
 from tiphys.controller.kube.pod_spec import helper_containers, signatures
 from tiphys.controller.kube.pod_spec.artifact_paths import ArtifactPaths
@@ -14,7 +14,7 @@ from tiphys.controller.model import names
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.pods import INIT, MAIN, WAIT
-from tiphys.controller.service.runtime import Order
+from tiphys.controller.service.runtime import EffectRequest
 
 DAEMON_ANNOTATION = "tiphys.dev/daemon"
 REPORTER_ANNOTATION = "tiphys.dev/reporter"
@@ -44,38 +44,46 @@ def _owner(workflow: WorkflowAdmitted) -> Manifest:
 
 
 def manifest_for(
-    order: Order, draft: Draft, images: dict[str, ImageCommand], options: Options, executor: Executor
+    effect_request: EffectRequest,
+    draft: Draft,
+    images: dict[str, ImageCommand],
+    options: Options,
+    executor: ExecutorConfig,
 ) -> Manifest:
     """`images` stand in, by container, for the commands that the author left out. The draft is used up."""
-    job, instance = draft.job, order.workflow.labels.get(names.INSTANCE_LABEL)
-    labels = {key: value for key, value in (job.labels | {names.INSTANCE_LABEL: instance}).items() if value is not None}
+    pod_request, instance = draft.pod_request, effect_request.workflow.labels.get(names.INSTANCE_LABEL)
+    labels = {
+        key: value
+        for key, value in (pod_request.labels | {names.INSTANCE_LABEL: instance}).items()
+        if value is not None
+    }
     if options.is_replica:
-        labels[SHARD_LABEL] = str(shard_of(order.workflow.uid))
-    if job.discard and job.discard.strategy in ("OnWorkflowCompletion", "OnWorkflowSuccess"):
+        labels[SHARD_LABEL] = str(shard_of(effect_request.workflow.uid))
+    if pod_request.pod_gc and pod_request.pod_gc.strategy in ("OnWorkflowCompletion", "OnWorkflowSuccess"):
         labels[DISCARD_LABEL] = DISCARD_WITH_WORKFLOW
     marks = {
-        STAMP_ANNOTATION: order.stamp,
-        signatures.SIGNATURE_ANNOTATION: signatures.signature_for(order),
-        DAEMON_ANNOTATION: job.daemon and "true",
-        REPORTER_ANNOTATION: job.task and MAIN,
-        LOCKS_ANNOTATION: to_json(order.held).decode() if order.held else None,
+        STAMP_ANNOTATION: effect_request.stamp,
+        signatures.SIGNATURE_ANNOTATION: signatures.signature_for(effect_request),
+        DAEMON_ANNOTATION: pod_request.daemon and "true",
+        REPORTER_ANNOTATION: pod_request.helper_action and MAIN,
+        LOCKS_ANNOTATION: to_json(effect_request.held).decode() if effect_request.held else None,
     }
-    annotations = {"kubectl.kubernetes.io/default-container": draft.main["name"]} | job.annotations | marks
+    annotations = {"kubectl.kubernetes.io/default-container": draft.main["name"]} | pod_request.annotations | marks
     metadata = {
-        "name": order.name,
+        "name": effect_request.name,
         "labels": labels,
         "annotations": {key: value for key, value in annotations.items() if isinstance(value, str)},
-        "ownerReferences": [owner_reference(order.workflow)],
+        "ownerReferences": [owner_reference(effect_request.workflow)],
         "finalizers": [FINALIZER] if options.finalizer else [],
     }
     for container in draft.without_command:
         if image := images.get(container["name"]):
             container["command"] = _literal(image.entrypoint)
             container["args"] = container.get("args") or _literal(image.cmd)
-    if job.task:
-        _add_task(draft, order.workflow, options, executor)
+    if pod_request.helper_action:
+        _add_task(draft, effect_request.workflow, options, executor)
     else:
-        _add_helpers(draft, order.workflow, executor)
+        _add_helpers(draft, effect_request.workflow, executor)
     if not draft.wrapped and not draft.spec.get("hostPID"):
         # Process 1 ignores SIGTERM unless it has a handler, and would sit out its whole grace period.
         draft.spec.setdefault("shareProcessNamespace", True)
@@ -87,24 +95,26 @@ def _literal(words: list[str]) -> list[str]:
     return [word.replace("$", "$$") for word in words]
 
 
-def _add_task(draft: Draft, workflow: WorkflowAdmitted, options: Options, executor: Executor) -> None:
+def _add_task(draft: Draft, workflow: WorkflowAdmitted, options: Options, executor: ExecutorConfig) -> None:
     """A workflow's patch may give every `main` an image, which is not meant for this one."""
-    task = to_plain(draft.job.task)
+    task = to_plain(draft.pod_request.helper_action)
     draft.main["image"] = helper_containers.blank(MAIN, options, executor)["image"]
     helper_containers.confine(draft.main, draft.spec, executor)
     plan = {**task, **_add_route(draft, draft.main, workflow)}
     helper_containers.run_python(draft.main, draft.spec, "task", plan, task.values())
 
 
-def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: Executor) -> None:
-    job, paths = draft.job, ArtifactPaths(draft)
-    mounts = [_SHARED] * bool(draft.wrapped or job.script is not None) + [_STAGING] * (job.script is not None)
+def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: ExecutorConfig) -> None:
+    pod_request, paths = draft.pod_request, ArtifactPaths(draft)
+    mounts = [_SHARED] * bool(draft.wrapped or pod_request.script is not None) + [_STAGING] * (
+        pod_request.script is not None
+    )
     for mount in mounts:
         helper_containers.add(draft.spec, "volumes", {"name": mount["name"], "emptyDir": {}})
     helper_containers.add(draft.main, "volumeMounts", *mounts)
-    if mounts or job.inputs:
+    if mounts or pod_request.inputs:
         _add_init(draft, mounts, paths, executor)
-    if job.has_outputs or draft.sidecars:
+    if pod_request.has_outputs or draft.sidecars:
         _add_wait(draft, workflow, paths, executor)
     for container in draft.mirroring:
         helper_containers.mount(container, [each for each in draft.main.get("volumeMounts", ()) if each != _SHARED])
@@ -112,43 +122,45 @@ def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: Executor) -
         _wrap(draft, draft.container(name), paths)
 
 
-def _add_init(draft: Draft, mounts: list[Manifest], paths: ArtifactPaths, executor: Executor) -> None:
-    job, init = draft.job, draft.enlist(INIT)
-    install = protocol.install_command(draft.wrapped, job.script) if mounts else []
+def _add_init(draft: Draft, mounts: list[Manifest], paths: ArtifactPaths, executor: ExecutorConfig) -> None:
+    pod_request, init = draft.pod_request, draft.enlist(INIT)
+    install = protocol.install_command(draft.wrapped, pod_request.script) if mounts else []
     helper_containers.add(init, "volumeMounts", *mounts)
-    helper_containers.confine(init, draft.spec, executor, like=draft.main if job.inputs else None)
-    if job.inputs:
+    helper_containers.confine(init, draft.spec, executor, like=draft.main if pod_request.inputs else None)
+    if pod_request.inputs:
         helper_containers.run_python(
-            init, draft.spec, "load", {"inputs": paths.to_load(init), "install": install}, job.inputs
+            init, draft.spec, "load", {"inputs": paths.to_load(init), "install": install}, pod_request.inputs
         )
     else:
         init["command"] = install
 
 
-def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, executor: Executor) -> None:
-    job, wait = draft.job, draft.enlist(WAIT)
+def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, executor: ExecutorConfig) -> None:
+    pod_request, wait = draft.pod_request, draft.enlist(WAIT)
     helper_containers.add(wait, "volumeMounts", _SHARED)
-    helper_containers.confine(wait, draft.spec, executor, like=draft.main if job.artifacts else None)
+    helper_containers.confine(wait, draft.spec, executor, like=draft.main if pod_request.artifacts else None)
     route = _add_route(draft, wait, workflow)
-    if job.artifacts or job.logs:
-        report = protocol.report_command(job, draft.sidecars, None)
+    if pod_request.artifacts or pod_request.logs:
+        report = protocol.report_command(pod_request, draft.sidecars, None)
         plan = {"outputs": paths.to_save(wait), "report": report, **route}
-        helper_containers.run_python(wait, draft.spec, "save", plan, [*job.artifacts, *job.logs.values()])
+        helper_containers.run_python(
+            wait, draft.spec, "save", plan, [*pod_request.artifacts, *pod_request.logs.values()]
+        )
     else:
-        wait["command"] = protocol.report_command(job, draft.sidecars, route)
+        wait["command"] = protocol.report_command(pod_request, draft.sidecars, route)
 
 
 def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths) -> None:
-    job, name = draft.job, container["name"]
-    if name in job.own:
-        for_a_stranger = bool(job.artifacts) and not helper_containers.can_read_for(
+    pod_request, name = draft.pod_request, container["name"]
+    if name in pod_request.own:
+        for_a_stranger = bool(pod_request.artifacts) and not helper_containers.can_read_for(
             draft.main, draft.container(WAIT), draft.spec
         )
-        in_workspace = any(map(paths.mount_of, job.output_paths))
-        wrapper = protocol.run_command(job, name, paths.copies, for_a_stranger, outlast=in_workspace)
+        in_workspace = any(map(paths.mount_of, pod_request.output_paths))
+        wrapper = protocol.run_command(pod_request, name, paths.copies, for_a_stranger, outlast=in_workspace)
     else:
         grace = draft.spec.get("terminationGracePeriodSeconds", _USUAL_GRACE_SECONDS)
-        wrapper = protocol.sidecar_command(job, name, grace)
+        wrapper = protocol.sidecar_command(pod_request, name, grace)
     container["command"] = [*wrapper, *(container.get("command") or ())]
     helper_containers.mount(container, [_SHARED])
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tiphys.controller.documents.schema_check import Survey
+from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 # Every other list is replaced whole.
 _MERGE_KEYS = {
@@ -30,10 +30,10 @@ def patched(spec: _Object, patches: Iterable[str]) -> _Object:
                 if not isinstance(patch, dict):
                     raise ValueError("it is not a mapping of a PodSpec's fields")
                 spec = _merged_object(spec, patch)
-            if fault := next(iter(Survey(spec, "V1PodSpec").faults), None):
+            if fault := next(iter(SchemaCheck(spec, "V1PodSpec").faults), None):
                 raise ValueError(fault)
         except (UnreadableFile, ValueError) as error:
-            raise Refused(f"invalid podSpecPatch: {error}") from error
+            raise TerminalError(f"invalid podSpecPatch: {error}") from error
     return spec
 
 
@@ -52,9 +52,11 @@ def _merged_object(beneath: _Object, patch: _Object) -> _Object:
         elif field not in ("$patch", "$retainKeys") and not field.startswith(_ORDER):
             result[field] = _merged(field, result.get(field), value)
     for field, key in _MERGE_KEYS.items():
-        if isinstance(order := patch.get(_ORDER + field), list) and isinstance(result.get(field), list):
+        if isinstance(effect_request := patch.get(_ORDER + field), list) and isinstance(result.get(field), list):
             items = _by_key(field, result[field], key)
-            result[field] = [items[each] for each in _ordered(list(items), _by_key(field, order, key)) if each in items]
+            result[field] = [
+                items[each] for each in _ordered(list(items), _by_key(field, effect_request, key)) if each in items
+            ]
     return result
 
 
@@ -89,9 +91,9 @@ def _by_key(field: str, items: list[Any], key: str) -> dict[str, _Object]:
 def _ordered(before: list[str], named: _Object) -> list[str]:
     """The patch's items keep its order. Each goes as early as it can, without passing one that used to precede it."""
     place = {name: index for index, name in enumerate(before)}
-    others, order = [name for name in reversed(before) if name not in named], []
+    others, effect_request = [name for name in reversed(before) if name not in named], []
     for name in named:
         while others and place[others[-1]] < place.get(name, -1):
-            order.append(others.pop())
-        order.append(name)
-    return order + others[::-1]
+            effect_request.append(others.pop())
+        effect_request.append(name)
+    return effect_request + others[::-1]

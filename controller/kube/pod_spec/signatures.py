@@ -17,8 +17,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of, root_of
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
-from tiphys.controller.model.pods import Signing
-from tiphys.controller.service.runtime import Order, TryAgain
+from tiphys.controller.model.pods import SigningKey
+from tiphys.controller.service.runtime import EffectRequest, RetryableError
 
 SIGNATURE_ANNOTATION = "tiphys.dev/signature"
 KEYS_ANNOTATION = "tiphys.dev/pod-keys"
@@ -51,19 +51,21 @@ class PublicKeys:
         return False
 
 
-def signing_for(metadata: dict[str, Any], earlier: Signing | None, unsigned_until: int) -> Signing:
+def signing_for(metadata: dict[str, Any], earlier: SigningKey | None, unsigned_until: int) -> SigningKey:
     """`earlier` is that of a run which the log has."""
     key, found = earlier.key if earlier else secrets.token_hex(32), PublicKeys.of(metadata)
     before, public = found or PublicKeys(), b64encode(_private(key).public_key().public_bytes_raw()).decode()
     now = PublicKeys(max(before.unsigned_until, unsigned_until), tuple(dict.fromkeys([*before.keys, public])))
     annotation = " ".join([metadata["uid"], str(now.unsigned_until), *now.keys])
-    return Signing(key, annotation, supersedes=found is not None and found != now)
+    return SigningKey(key, annotation, supersedes=found is not None and found != now)
 
 
-def signature_for(order: Order) -> str:
-    workflow = order.workflow
+def signature_for(effect_request: EffectRequest) -> str:
+    workflow = effect_request.workflow
     key = _private(workflow.signing.key if workflow.signing else _KEY_OF_THIS_PROCESS)
-    return b64encode(key.sign(_signed(workflow.namespace, order.name, order.node, order.stamp))).decode()
+    return b64encode(
+        key.sign(_signed(workflow.namespace, effect_request.name, effect_request.node, effect_request.stamp))
+    ).decode()
 
 
 def annotations_of(workflow: WorkflowAdmitted) -> dict[str, str]:
@@ -74,7 +76,7 @@ class KeyPublisher:
     """Keys go out with the status. But while a Workflow shows only older keys, a new pod would look forged."""
 
     def __init__(self, api: Api) -> None:
-        self._api, self._published = api, set[Signing]()
+        self._api, self._published = api, set[SigningKey]()
 
     async def before_pod_of(self, workflow: WorkflowAdmitted) -> None:
         """Raises `TryAgain`."""
@@ -86,7 +88,7 @@ class KeyPublisher:
             await self._api.update("PATCH", path, patch, MERGE_PATCH)
         except ApiError as error:
             if error.transient or (error.status == 409 and "uid" not in str(error).lower()):
-                raise TryAgain(str(error)) from error
+                raise RetryableError(str(error)) from error
         if len(self._published) >= _MOST_REMEMBERED:
             self._published.clear()
         self._published.add(signing)

@@ -18,7 +18,7 @@ from tiphys.controller.kube.pod_spec.manifest import FINALIZER, STAMP_ANNOTATION
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION, PublicKeys
 from tiphys.controller.kube.pods.parse import ApiPod
 from tiphys.controller.model import names
-from tiphys.controller.model.events.values import Precedent
+from tiphys.controller.model.events.values import PriorNode
 from tiphys.controller.model.phases import UNFINISHED, Phase
 
 
@@ -31,17 +31,22 @@ class _Node(Struct, rename="camel"):
     template_ref: _Reference | None = None
 
 
-class Claims:
+class AdoptionCheck:
     def __init__(
         self,
         metadata: dict[str, Any],
         nodes: dict[str, Raw],
-        precedents: dict[str, Precedent],
+        prior_nodes: dict[str, PriorNode],
         vacancy: Vacancy,
         restarts_pods: bool,
     ) -> None:
         """`metadata` is the Workflow's, and `nodes` are those of its status, by id."""
-        self._metadata, self._nodes, self._precedents, self._restarts_pods = metadata, nodes, precedents, restarts_pods
+        self._metadata, self._nodes, self._prior_nodes, self._restarts_pods = (
+            metadata,
+            nodes,
+            prior_nodes,
+            restarts_pods,
+        )
         writes = last_writes(metadata)
         by_argo, by_tiphys = writes.get(ARGO_MANAGER, 0), writes.get(TIPHYS_MANAGER, 0)
         self._keys = None if by_argo and by_argo >= by_tiphys else PublicKeys.of(metadata)
@@ -67,7 +72,7 @@ class Claims:
         return is_v1 != (pod.metadata.name == names.node_id(self._metadata["name"], _node_of(pod))), pod.created
 
     def _is_wanted(self, pod: ApiPod, node: str) -> bool:
-        if before := self._precedents.get(node):
+        if before := self._prior_nodes.get(node):
             return before.phase in UNFINISHED
         return not pod.metadata.deletion_timestamp or FINALIZER in pod.metadata.finalizers  # Or a retry has wiped it.
 
@@ -86,7 +91,7 @@ class Claims:
         return self._vacancy.covers(pod.created) or (is_after_the_status and self._had_its_last_pod(node))
 
     def _had_its_last_pod(self, node: str) -> bool:
-        if (shown := self._precedents.get(node)) is None:
+        if (shown := self._prior_nodes.get(node)) is None:
             return False
         has_pod = bool(shown.host) or shown.message.startswith("Unschedulable")
         may_be_replaced = self._restarts_pods or self._keys is None  # Argo makes a Pending node's pod again.

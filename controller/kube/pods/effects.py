@@ -11,7 +11,7 @@ from anyio.abc import TaskGroup
 from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api, ApiError
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.config.options import Options
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.images.registry import ImageCommand
 from tiphys.controller.kube.pod_spec.base_spec import draft_of
@@ -27,15 +27,15 @@ from tiphys.controller.kube.pod_spec.manifest import (
 from tiphys.controller.kube.pod_spec.signatures import KeyPublisher
 from tiphys.controller.kube.pods import stop as pod_stop
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
-from tiphys.controller.kube.pods.rate_limit import Pace
-from tiphys.controller.kube.pods.watcher import Followed, PodFollower, key_of, pod_path
-from tiphys.controller.kube.workflows.held_locks import ShownLocks
+from tiphys.controller.kube.pods.rate_limit import PodRateLimiter
+from tiphys.controller.kube.pods.watcher import PodWatcher, WatchedPod, key_of, pod_path
+from tiphys.controller.kube.workflows.held_locks import OrphanLocks
 from tiphys.controller.model.events.codec import to_json
-from tiphys.controller.model.events.locks import Held
+from tiphys.controller.model.events.locks import HeldLocks
 from tiphys.controller.model.events.workflow import PodGone
 from tiphys.controller.model.names import ARGO, COMPLETED_LABEL
-from tiphys.controller.model.pods import Job
-from tiphys.controller.service.runtime import Order, Refused, TryAgain
+from tiphys.controller.model.pods import PodRequest
+from tiphys.controller.service.runtime import EffectRequest, RetryableError, TerminalError
 
 WRITES_AT_ONCE = 16
 LANDING_SECONDS = 5.0  # A write that got no answer is taken to land within this time, or never.
@@ -52,39 +52,43 @@ class Pods:
         tasks: TaskGroup,
         on_stray: Callable[[ApiPod], None],
         entrypoints: Entrypoints,
-        configuration: Configuration,
+        config_watcher: ConfigWatcher,
         options: Options,
-        pace: Pace,
-        shown_locks: ShownLocks,
+        pace: PodRateLimiter,
+        orphan_locks: OrphanLocks,
     ) -> None:
-        lines, self._shown_locks = options.serving.output_lines, shown_locks
-        self.follower = PodFollower(api, tasks, shown_locks.keep_for_pod, on_stray, self._room_freed, lines)
+        lines, self._orphan_locks = options.serving.output_lines, orphan_locks
+        self.pod_watcher = PodWatcher(api, tasks, orphan_locks.keep_for_pod, on_stray, self._room_freed, lines)
         self._api, self._entrypoints, self._keys = api, entrypoints, KeyPublisher(api)
-        self._configuration, self._options, self._pace = configuration, options, pace
+        self._config_watcher, self._options, self._pace = config_watcher, options, pace
         self._creations, self._clean_ups = FairLimiter(WRITES_AT_ONCE), FairLimiter(WRITES_AT_ONCE)
         self._began = anyio.current_time()
         self._room: weakref.WeakValueDictionary[str, anyio.Event] = weakref.WeakValueDictionary()
 
-    def expect(self, order: Order, uid: str | None) -> None:
-        followed = Followed(order, uid or order.adopted or None, in_doubt=True, may_be_inherited=True)
-        self.follower.followed[key_of(order)] = followed
+    def expect(self, effect_request: EffectRequest, uid: str | None) -> None:
+        followed = WatchedPod(
+            effect_request, uid or effect_request.adopted or None, in_doubt=True, may_be_inherited=True
+        )
+        self.pod_watcher.followed[key_of(effect_request)] = followed
 
-    async def create(self, order: Order, job: Job) -> None:
-        if order.adopted:
-            self.expect(order, None)  # Afresh, since whatever was seen of it before its node began was not heard.
-            await self._adopt(self.follower.follow(order))
-        elif not (followed := self.follower.follow(order)).uid:
-            await self._make(followed, job)
+    async def create(self, effect_request: EffectRequest, pod_request: PodRequest) -> None:
+        if effect_request.adopted:
+            self.expect(
+                effect_request, None
+            )  # Afresh, since whatever was seen of it before its node began was not heard.
+            await self._adopt(self.pod_watcher.follow(effect_request))
+        elif not (followed := self.pod_watcher.follow(effect_request)).uid:
+            await self._make(followed, pod_request)
 
-    async def _adopt(self, followed: Followed) -> None:
-        order = followed.order
+    async def _adopt(self, followed: WatchedPod) -> None:
+        effect_request = followed.effect_request
         # With the label, a patch that lands after the pod's release brings it back as a stray, to be released again.
-        changes: Manifest = {"uid": order.adopted, "labels": {COMPLETED_LABEL: "false"}}
+        changes: Manifest = {"uid": effect_request.adopted, "labels": {COMPLETED_LABEL: "false"}}
         changes["finalizers"] = [FINALIZER] if self._options.finalizer else []
-        if held := order.held or self._held_by_unclaimed(order):
+        if held := effect_request.held or self._held_by_unclaimed(effect_request):
             changes["annotations"] = {LOCKS_ANNOTATION: to_json(held).decode()}
         # A pod that is being deleted takes no more finalizers, and one that has gone is found out below.
-        async with self._creations.place(order.workflow.namespace):
+        async with self._creations.slot(effect_request.workflow.namespace):
             try:
                 try:
                     raw = await self._api.call("PATCH", followed.path, {"metadata": changes}, None, STRATEGIC_PATCH)
@@ -93,56 +97,58 @@ class Pods:
                         raise
                     raw = await self._api.find(followed.path) or b""
             except ApiError as error:
-                raise TryAgain(str(error)) from error
-        if not raw or not self.follower.sighted(followed, decode_pod(raw)):
-            order.tell(PodGone(order.node, after_gap=True, uid=order.adopted))
+                raise RetryableError(str(error)) from error
+        if not raw or not self.pod_watcher.on_update(followed, decode_pod(raw)):
+            effect_request.submit(PodGone(effect_request.node, after_gap=True, uid=effect_request.adopted))
 
-    def _held_by_unclaimed(self, order: Order) -> Held:
+    def _held_by_unclaimed(self, effect_request: EffectRequest) -> HeldLocks:
         """Of an adopted pod whose workflow ended before the rules got to its node."""
-        return () if order.request else self._shown_locks.kept_for(order.workflow.uid)
+        return () if effect_request.request else self._orphan_locks.kept_for(effect_request.workflow.uid)
 
-    async def _make(self, followed: Followed, job: Job) -> None:
-        order = followed.order
-        await self._remove_replaced(order)
-        await self._keys.before_pod_of(order.workflow)
-        manifest = await self._manifest(order, job)
-        await self._pace.wait(order.workflow.namespace, self._configuration.now.resource_rate_limit)
+    async def _make(self, followed: WatchedPod, pod_request: PodRequest) -> None:
+        effect_request = followed.effect_request
+        await self._remove_replaced(effect_request)
+        await self._keys.before_pod_of(effect_request.workflow)
+        manifest = await self._manifest(effect_request, pod_request)
+        await self._pace.wait(effect_request.workflow.namespace, self._config_watcher.now.resource_rate_limit)
         try:
-            async with self._creations.place(order.workflow.namespace):
+            async with self._creations.slot(effect_request.workflow.namespace):
                 await self._create(followed, manifest)
         except ApiError as error:
             if error.uncertain:
                 followed.in_doubt, followed.doubted_at = True, anyio.current_time()
-            if error.passes:
-                raise TryAgain(str(error), self._room.setdefault(order.workflow.namespace, anyio.Event())) from error
-            raise Refused(str(error)) from error
+            if error.retryable:
+                raise RetryableError(
+                    str(error), self._room.setdefault(effect_request.workflow.namespace, anyio.Event())
+                ) from error
+            raise TerminalError(str(error)) from error
 
-    async def _manifest(self, order: Order, job: Job) -> Manifest:
-        config = self._configuration.now
-        draft, images = draft_of(job, config, self._options), {}
-        draft.executor_token = await executor_token(self._api, order.workflow.namespace, draft)
+    async def _manifest(self, effect_request: EffectRequest, pod_request: PodRequest) -> Manifest:
+        config = self._config_watcher.now
+        draft, images = draft_of(pod_request, config, self._options), {}
+        draft.executor_token = await executor_token(self._api, effect_request.workflow.namespace, draft)
         for container in draft.without_command:
             name, image = container["name"], str(container.get("image"))
             if listed := config.images.get(image):
                 images[name] = ImageCommand(listed.entrypoint, listed.cmd)
             elif name in draft.wrapped:
-                images[name] = await self._entrypoints.of(order.workflow.namespace, draft.spec, image)
-        return manifest_for(order, draft, images, self._options, config.executor)
+                images[name] = await self._entrypoints.of(effect_request.workflow.namespace, draft.spec, image)
+        return manifest_for(effect_request, draft, images, self._options, config.executor)
 
-    async def _remove_replaced(self, order: Order) -> None:
+    async def _remove_replaced(self, effect_request: EffectRequest) -> None:
         """It has failed, so the API server removes it at once."""
-        if uid := order.replaces:
-            path = pod_path(order.workflow.namespace, order.name)
-            await self._release(order.workflow.namespace, order.name, uid)
-            self.follower.forget(uid)
+        if uid := effect_request.replaces:
+            path = pod_path(effect_request.workflow.namespace, effect_request.name)
+            await self._release(effect_request.workflow.namespace, effect_request.name, uid)
+            self.pod_watcher.forget(uid)
             with _unless_gone():
                 await self._api.call("DELETE", path, {"preconditions": {"uid": uid}})
 
-    async def _create(self, followed: Followed, manifest: Manifest) -> None:
+    async def _create(self, followed: WatchedPod, manifest: Manifest) -> None:
         # Under a full quota a duplicate is answered 403, not 409, so the only way to know is to look.
         if followed.in_doubt and await self._already_made(followed):
             return
-        path = pod_path(followed.order.workflow.namespace)
+        path = pod_path(followed.effect_request.workflow.namespace)
         try:
             with followed.being_created():
                 made = await self._api.call("POST", path, manifest, {"fieldValidation": "Strict"})
@@ -150,54 +156,61 @@ class Pods:
             if error.reason != "AlreadyExists" or not await self._already_made(followed):
                 raise
         else:
-            self.follower.sighted(followed, decode_pod(made))
+            self.pod_watcher.on_update(followed, decode_pod(made))
 
-    async def _already_made(self, followed: Followed) -> bool:
+    async def _already_made(self, followed: WatchedPod) -> bool:
         has_landed = anyio.current_time() > self._began + LANDING_SECONDS
         if (raw := await self._api.find(followed.path)) is None:
             followed.may_be_inherited &= not has_landed
             return False
-        if self.follower.sighted(followed, pod := decode_pod(raw)):
+        if self.pod_watcher.on_update(followed, pod := decode_pod(raw)):
             return True
         # A pod of an earlier Workflow of the same name is on its way out. Any other is there to stay.
-        if pod.workflow_uid not in ("", followed.order.workflow.uid) or pod.metadata.deletion_timestamp:
+        if pod.workflow_uid not in ("", followed.effect_request.workflow.uid) or pod.metadata.deletion_timestamp:
             return False
-        raise Refused(f'pods "{followed.order.name}" already exists, and this workflow did not create it')
+        raise TerminalError(
+            f'pods "{followed.effect_request.name}" already exists, and this workflow did not create it'
+        )
 
     def _room_freed(self, namespace: str) -> None:
         if event := self._room.pop(namespace, None):
             event.set()
 
-    async def stop(self, order: Order, delete: bool) -> None:
-        if order.adopted and self.follower.follow(order).order is not order:
-            self.expect(order, None)  # As in `create`, which a stop that comes at once takes the place of.
-        followed = self.follower.follow(order)
-        if order.adopted and not followed.version:
+    async def stop(self, effect_request: EffectRequest, delete: bool) -> None:
+        if effect_request.adopted and self.pod_watcher.follow(effect_request).effect_request is not effect_request:
+            self.expect(effect_request, None)  # As in `create`, which a stop that comes at once takes the place of.
+        followed = self.pod_watcher.follow(effect_request)
+        if effect_request.adopted and not followed.version:
             await self._adopt(followed)
         if not followed.uid and followed.in_doubt:
             await self._settle_doubt(followed)
         if not followed.uid:
-            del self.follower.followed[key_of(order)]  # If it turns up after all, it is stopped as a stray.
-            order.tell(PodGone(order.node))
+            del self.pod_watcher.followed[key_of(effect_request)]  # If it turns up after all, it is stopped as a stray.
+            effect_request.submit(PodGone(effect_request.node))
         elif not followed.terminal:
             followed.last_output = ""  # It would only say that it was stopped.
-            await self._stop(order.workflow.namespace, order.name, followed.uid, delete or not followed.scheduled)
+            await self._stop(
+                effect_request.workflow.namespace, effect_request.name, followed.uid, delete or not followed.scheduled
+            )
 
-    async def _settle_doubt(self, followed: Followed) -> None:
+    async def _settle_doubt(self, followed: WatchedPod) -> None:
         await anyio.sleep_until(max(followed.doubted_at, self._began) + LANDING_SECONDS)
         with _unless_gone():
-            self.follower.sighted(followed, decode_pod(await self._api.get(followed.path)))
+            self.pod_watcher.on_update(followed, decode_pod(await self._api.get(followed.path)))
 
     async def _stop(self, namespace: str, name: str, uid: str, delete: bool) -> None:
         """Only a kubelet enforces a deadline, so a pod with no node is always deleted."""
         path = pod_path(namespace, name)
-        async with self._clean_ups.place(namespace):
+        async with self._clean_ups.slot(namespace):
             with _unless_gone():
                 if delete or not await pod_stop.set_deadline(self._api, path, uid):
                     await pod_stop.delete(self._api, path, uid)
 
-    async def may_be_running(self, order: Order) -> bool:
-        if not ((followed := self.follower.followed.get(key_of(order))) and followed.uid) or followed.terminal:
+    async def may_be_running(self, effect_request: EffectRequest) -> bool:
+        if (
+            not ((followed := self.pod_watcher.followed.get(key_of(effect_request))) and followed.uid)
+            or followed.terminal
+        ):
             return False
         try:
             pod = facts_of(decode_pod(await self._api.get(followed.path)))
@@ -205,18 +218,23 @@ class Pods:
             return not error.is_gone
         return pod.uid == followed.uid and pod.may_be_running
 
-    async def release(self, order: Order, delete_at: int | None) -> None:
-        followed = self.follower.followed.get(key_of(order))
-        if followed and self._held_by_unclaimed(order) and await self.may_be_running(order) and not followed.terminal:
+    async def release(self, effect_request: EffectRequest, delete_at: int | None) -> None:
+        followed = self.pod_watcher.followed.get(key_of(effect_request))
+        if (
+            followed
+            and self._held_by_unclaimed(effect_request)
+            and await self.may_be_running(effect_request)
+            and not followed.terminal
+        ):
             logger.info("pod %s still runs under a lock, so it is released once it has stopped", followed.path)
         elif followed and followed.uid:
             if followed.report:
                 await followed.report.delete(self._api)
             followed.watched = False  # It is about to leave the watch, which is no reason to look for it.
-            await self._release(order.workflow.namespace, order.name, followed.uid, delete_at)
+            await self._release(effect_request.workflow.namespace, effect_request.name, followed.uid, delete_at)
         else:
-            await self._remove_replaced(order)
-        self.follower.followed.pop(key_of(order), None)
+            await self._remove_replaced(effect_request)
+        self.pod_watcher.followed.pop(key_of(effect_request), None)
 
     async def _release(self, namespace: str, name: str, uid: str, delete_at: int | None = None) -> None:
         labels = {COMPLETED_LABEL: "true"}
@@ -224,13 +242,13 @@ class Pods:
         changes = unheld | {"labels": labels}
         if delete_at is not None:
             labels[DISCARD_LABEL], changes["annotations"] = "true", {DELETE_AT_ANNOTATION: str(delete_at)}
-        async with self._clean_ups.place(namespace):
+        async with self._clean_ups.slot(namespace):
             with _unless_gone():
                 path = pod_path(namespace, name)
                 try:
                     await self._api.update("PATCH", path, {"metadata": changes}, STRATEGIC_PATCH)
                 except ApiError as error:
-                    if error.passes or error.is_gone:
+                    if error.retryable or error.is_gone:
                         raise
                     # A policy that freezes its labels must not keep it from ever being deleted.
                     await self._api.update("PATCH", path, {"metadata": unheld}, STRATEGIC_PATCH)
@@ -251,4 +269,4 @@ def _unless_gone() -> Iterator[None]:
         yield
     except ApiError as error:
         if not error.is_gone:
-            raise TryAgain(str(error)) from error
+            raise RetryableError(str(error)) from error

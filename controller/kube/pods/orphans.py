@@ -13,14 +13,14 @@ from tiphys.controller.kube.resources.network_probe import is_probe
 from tiphys.controller.kube.runtime import KubernetesRuntime
 from tiphys.controller.model.status.summary import Summary
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.isolation.error_boundary import contained_task
-from tiphys.controller.service.runtime import TryAgain
+from tiphys.controller.service.isolation.error_boundary import with_error_boundary
+from tiphys.controller.service.runtime import RetryableError
 from tiphys.store.sqlite.reader import Reader
 
 logger = logging.getLogger(__name__)
 
 
-class Strays:
+class OrphanPods:
     def __init__(self, tasks: TaskGroup, log: Reader, runtime: KubernetesRuntime) -> None:
         self._tasks, self._log, self._runtime = tasks, log, runtime
         self._latest: dict[str, ApiPod] = {}  # Of those in hand, by UID.
@@ -33,13 +33,13 @@ class Strays:
             self._tasks.start_soon(self._deal_with, pod)
         self._latest[pod.metadata.uid] = pod
 
-    @contained_task
+    @with_error_boundary
     async def _deal_with(self, pod: ApiPod) -> None:
         uid, pods, backoff = pod.metadata.uid, self._runtime.pods, Backoff()
         workflow = pod.metadata.annotations.get(STAMP_ANNOTATION, "").partition("/")[0] or pod.workflow_uid
         await self._runtime.workflows.settled(workflow)  # It may be about to adopt the pod.
         is_known = await self._knows_all_of(workflow)
-        while uid not in pods.follower.followed:
+        while uid not in pods.pod_watcher.followed:
             pod = self._latest[uid]
             try:
                 # Until it has stopped it stays in the watch, so that a restart finds its locks.
@@ -50,17 +50,17 @@ class Strays:
                     await pods.stop_stray(pod)
                 if self._latest[uid] is pod:
                     break
-            except TryAgain as failure:
+            except RetryableError as failure:
                 logger.warning("pod %s/%s: %s", pod.metadata.namespace, pod.metadata.name, failure)
                 await backoff.wait()
         del self._latest[uid]
 
-    @contained_task
+    @with_error_boundary
     async def _delete_probe(self, pod: ApiPod) -> None:
         """Unless a step waits for it. One that is resumed makes another."""
         path, backoff = pod_path(pod.metadata.namespace, pod.metadata.name), Backoff()
         options = {"preconditions": {"uid": pod.metadata.uid}, "gracePeriodSeconds": 0}
-        while path not in self._runtime.errands.probes:
+        while path not in self._runtime.resource_runner.probes:
             try:
                 await self._runtime.api.call_unless_gone("DELETE", path, options)
                 return

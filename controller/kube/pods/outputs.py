@@ -14,8 +14,8 @@ from tiphys.controller.kube.pods.parse import ApiPod, facts_of
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import kind_of
 from tiphys.controller.model.events.values import Outputs
-from tiphys.controller.model.pods import WAIT, Collected
-from tiphys.controller.service.runtime import TryAgain
+from tiphys.controller.model.pods import WAIT, CollectedOutputs
+from tiphys.controller.service.runtime import RetryableError
 
 _LONGEST_LOG = 12 << 20  # The kubelet rotates a log at 10 MiB.
 _INCOMPLETE = "the log does not hold all of them"
@@ -45,7 +45,7 @@ def has_report(pod: ApiPod, adopted: bool) -> bool:
     return (helper := pod.ending_of(pod.reporter)) is not None and not helper.exit_code
 
 
-class Report:
+class OutputReport:
     """Of a pod that `has_report`. It is `collected` from the start if the termination message holds it."""
 
     def __init__(self, pod: ApiPod, adopted: bool) -> None:
@@ -66,10 +66,10 @@ class Report:
     def place(self) -> str:
         return f"the log of container {self._container}" if self.is_in_log else "its WorkflowTaskResult"
 
-    def lost(self, problem: object) -> Collected:
-        return Collected(lost=f"cannot read the outputs from {self.place}: {problem}")
+    def lost(self, problem: object) -> CollectedOutputs:
+        return CollectedOutputs(lost=f"cannot read the outputs from {self.place}: {problem}")
 
-    async def read(self, api: Api) -> Collected:
+    async def read(self, api: Api) -> CollectedOutputs:
         """Raises `Unread`."""
         try:
             if self._argos_result:
@@ -80,7 +80,7 @@ class Report:
         except ApiError as error:
             raise Unread(str(error), is_safe=error.transient and not self.is_in_log) from error
 
-    async def _from_log(self, api: Api) -> Collected:
+    async def _from_log(self, api: Api) -> CollectedOutputs:
         log = await read_log(api, self._namespace, self._pod, self._container, _LONGEST_LOG)
         if self._receipt is None:
             return self._without_receipt(log.decode(errors="replace"))
@@ -88,19 +88,19 @@ class Report:
             raise Unread(_INCOMPLETE)
         return self._parsed(report)
 
-    def _without_receipt(self, log: str) -> Collected:
+    def _without_receipt(self, log: str) -> CollectedOutputs:
         if collected := parse_report(log):  # A pod that an earlier release made prints it as it is.
             return collected
         if encryption.NO_RECEIPT in log:
-            return Collected(lost=f"container {self._container} could not write its termination message")
+            return CollectedOutputs(lost=f"container {self._container} could not write its termination message")
         if self._has_message:
-            return Collected(
+            return CollectedOutputs(
                 lost=f"the kubelet cut the termination message of container {self._container}, which the outputs need, "
                 f"because the pod has {self._containers} containers"
             )
         raise Unread(_INCOMPLETE)
 
-    async def _from_results(self, api: Api) -> Collected:
+    async def _from_results(self, api: Api) -> CollectedOutputs:
         assert self._receipt
         texts = []
         for name in self._receipt.result_names:
@@ -111,12 +111,12 @@ class Report:
             return self.lost("it has been altered since the pod wrote it")
         return self._parsed(report)
 
-    def _parsed(self, report: str) -> Collected:
+    def _parsed(self, report: str) -> CollectedOutputs:
         return parse_report(report) or self.lost("what the step left is not a report")
 
-    async def _from_argo(self, api: Api) -> Collected:
+    async def _from_argo(self, api: Api) -> CollectedOutputs:
         outputs = await self._outputs_in(api, self._argos_result) or Outputs()
-        return Collected(
+        return CollectedOutputs(
             stdout=None if outputs.result is None else f"{outputs.result}\n",  # Argo has trimmed it already.
             parameters={each.name: each.value for each in outputs.parameters if each.value is not None},
             artifacts=tuple(each for each in outputs.artifacts if kind_of(each)),
@@ -138,7 +138,7 @@ class Report:
                 await api.call("DELETE", self._result_path(name))
             except ApiError as error:
                 if error.status in (0, 429):
-                    raise TryAgain(str(error)) from error
+                    raise RetryableError(str(error)) from error
                 if error.status != 404:
                     logger.warning("deleting WorkflowTaskResult %s/%s: %s", self._namespace, name, error)
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from tiphys.controller.kube.pod_spec.manifest import DAEMON_ANNOTATION, REPORTER_ANNOTATION
 from tiphys.controller.kube.pods.resources_duration import usage_of
-from tiphys.controller.model.pods import MAIN, WAIT, Collected, Container, Exit, Pod
+from tiphys.controller.model.pods import MAIN, WAIT, CollectedOutputs, Container, Exit, Pod
 from tiphys.controller.model.times import time_of
 
 
@@ -124,7 +124,9 @@ class ApiPod(_Part, frozen=True):
 decode_pod = msgspec.json.Decoder(ApiPod).decode
 
 
-def facts_of(pod: ApiPod, collected: Collected | None = None, last_output: str = "", adopted: bool = False) -> Pod:
+def facts_of(
+    pod: ApiPod, collected: CollectedOutputs | None = None, last_output: str = "", adopted: bool = False
+) -> Pod:
     """Nothing on a pod that was `adopted` from Argo says that it is not a daemon."""
     status, metadata = pod.status, pod.metadata
     conditions = {(condition.type, condition.status): condition for condition in status.conditions}

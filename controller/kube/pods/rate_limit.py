@@ -7,13 +7,13 @@ from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.client.rate_limit import token_bucket
 from tiphys.controller.kube.config.schema import RateLimit
 from tiphys.controller.service.metrics import kubernetes as metrics
-from tiphys.controller.service.runtime import TryAgain
+from tiphys.controller.service.runtime import RetryableError
 
 # A creation that waits hears of neither a Stop nor a new limit, so it starts over this often.
 PATIENCE_SECONDS = 2.0
 
 
-class Pace:
+class PodRateLimiter:
     def __init__(self) -> None:
         self._limit: RateLimit | None = None
         self._bucket: AsyncLimiter | None = None
@@ -27,9 +27,9 @@ class Pace:
             return
         asked, bucket = anyio.current_time(), self._bucket
         with anyio.move_on_after(PATIENCE_SECONDS) as patience:
-            async with self._turns.place(namespace):
+            async with self._turns.slot(namespace):
                 await bucket.acquire()
         metrics.rate_limited("resource", anyio.current_time() - asked)
         if patience.cancelled_caught:
             (at_once := anyio.Event()).set()
-            raise TryAgain("resource creation rate-limit reached", at_once)
+            raise RetryableError("resource creation rate-limit reached", at_once)

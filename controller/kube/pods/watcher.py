@@ -17,12 +17,12 @@ from tiphys.controller.kube.leader_election.vacancy import Vacancy
 from tiphys.controller.kube.pod_spec.manifest import FINALIZER, LOCKS_ANNOTATION, STAMP_ANNOTATION
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION, signature_for
 from tiphys.controller.kube.pods.log_tail import last_output
-from tiphys.controller.kube.pods.outputs import Report, Unread, has_report
+from tiphys.controller.kube.pods.outputs import OutputReport, Unread, has_report
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
 from tiphys.controller.model.events.workflow import PodGone, PodObserved
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.isolation.error_boundary import contained_task
-from tiphys.controller.service.runtime import Order
+from tiphys.controller.service.isolation.error_boundary import with_error_boundary
+from tiphys.controller.service.runtime import EffectRequest
 
 # A pod whose labels were tampered with has left the watch, and is polled instead.
 POLL_SECONDS = 2.0
@@ -35,8 +35,8 @@ MOST_PROBLEMS_TOLD = 5  # Each is logged, and an error may name another port eve
 logger = logging.getLogger(__name__)
 
 
-def key_of(order: Order) -> str:
-    return order.adopted or order.stamp
+def key_of(effect_request: EffectRequest) -> str:
+    return effect_request.adopted or effect_request.stamp
 
 
 def pod_path(namespace: str, name: str = "") -> str:
@@ -49,8 +49,8 @@ def _loses_its_containers(pod: ApiPod) -> bool:
 
 
 @dataclass(slots=True, eq=False)
-class Followed:
-    order: Order
+class WatchedPod:
+    effect_request: EffectRequest
     uid: str | None = None
     in_doubt: bool = False  # It may have been created without our hearing of it.
     may_be_inherited: bool = False  # An earlier process may have created it.
@@ -61,7 +61,7 @@ class Followed:
     watched: bool = True  # Whether the watch can be relied on for it.
     was_refused: bool = False  # The latest request to create it made no pod.
     imitation: str = ""  # The UID of a pod that appeared under its name meanwhile.
-    report: Report | None = None
+    report: OutputReport | None = None
     unread: str = ""  # Why the report has not been collected.
     latest: ApiPod | None = None  # While that is so, and the pod exists.
     last_output: str | None = None
@@ -69,7 +69,7 @@ class Followed:
 
     @property
     def path(self) -> str:
-        return pod_path(self.order.workflow.namespace, self.order.name)
+        return pod_path(self.effect_request.workflow.namespace, self.effect_request.name)
 
     @contextlib.contextmanager
     def being_created(self) -> Iterator[None]:
@@ -82,19 +82,24 @@ class Followed:
 
     def is_as_ordered(self, pod: ApiPod) -> bool:
         """For as long as its UID is not known. Whoever may create pods can forge everything but the signature."""
-        metadata, order = pod.metadata, self.order
+        metadata, effect_request = pod.metadata, self.effect_request
         identity = metadata.namespace, metadata.name, metadata.annotations.get(STAMP_ANNOTATION), pod.workflow_uid
-        if identity != (order.workflow.namespace, order.name, order.stamp, order.workflow.uid):
+        if identity != (
+            effect_request.workflow.namespace,
+            effect_request.name,
+            effect_request.stamp,
+            effect_request.workflow.uid,
+        ):
             return False
         if self.was_refused and not self.in_doubt:
             self.imitation = metadata.uid
         if metadata.uid == self.imitation:
             return False
-        cannot_be_checked = self.may_be_inherited and order.workflow.signing is None
-        return cannot_be_checked or metadata.annotations.get(SIGNATURE_ANNOTATION) == signature_for(order)
+        cannot_be_checked = self.may_be_inherited and effect_request.workflow.signing is None
+        return cannot_be_checked or metadata.annotations.get(SIGNATURE_ANNOTATION) == signature_for(effect_request)
 
 
-class PodFollower:
+class PodWatcher:
     def __init__(
         self,
         api: Api,
@@ -105,18 +110,20 @@ class PodFollower:
         lines: int,
     ) -> None:
         """`on_stray` gets a stamped pod that nothing follows; `on_room`, a namespace whose quota may have eased."""
-        self.followed: dict[str, Followed] = {}  # By `key_of`.
+        self.followed: dict[str, WatchedPod] = {}  # By `key_of`.
         self.owners_at_start: set[str] = set()  # Workflows that had pods which our log does not know.
         self.vacancy = Vacancy()
         self.caught_up = anyio.Event()
         self._api, self._tasks, self._on_stray, self._on_room = api, tasks, on_stray, on_room
         self._on_first_list = on_first_list
-        self._unlisted: dict[str, Followed] = {}
+        self._unlisted: dict[str, WatchedPod] = {}
         self._lines, self._listing = lines, False
         self._reads = weakref.WeakValueDictionary[tuple[str, str], anyio.Semaphore]()
 
-    def follow(self, order: Order) -> Followed:
-        return self.followed.setdefault(key_of(order), Followed(order, order.adopted or None))
+    def follow(self, effect_request: EffectRequest) -> WatchedPod:
+        return self.followed.setdefault(
+            key_of(effect_request), WatchedPod(effect_request, effect_request.adopted or None)
+        )
 
     def forget(self, uid: str) -> None:
         for key in [key for key, each in self.followed.items() if each.uid == uid]:
@@ -150,14 +157,14 @@ class PodFollower:
             is_ours = stamp or FINALIZER in pod.metadata.finalizers or LOCKS_ANNOTATION in pod.metadata.annotations
             if is_ours and not removed:
                 self._on_stray(pod)
-        elif self.sighted(followed, pod, after_gap=self._listing):
-            self._unlisted.pop(key_of(followed.order), None)
+        elif self.on_update(followed, pod, after_gap=self._listing):
+            self._unlisted.pop(key_of(followed.effect_request), None)
             if removed:
                 self._look_for(followed, after_gap=False)
             else:
                 followed.watched = True
 
-    def sighted(self, followed: Followed, pod: ApiPod, after_gap: bool = False) -> bool:
+    def on_update(self, followed: WatchedPod, pod: ApiPod, after_gap: bool = False) -> bool:
         """Whether it is the pod that was asked for. Replies and the watch race, so only a later version is told."""
         metadata = pod.metadata
         if followed.uid is None and not self.vacancy.covers(pod.created) and followed.is_as_ordered(pod):
@@ -170,11 +177,11 @@ class PodFollower:
                 bool(pod.spec.node_name),
                 pod.status.phase in ("Succeeded", "Failed"),
             )
-            self._tell(followed, pod, after_gap)
+            self._submit(followed, pod, after_gap)
         return True
 
-    def _tell(self, followed: Followed, pod: ApiPod | None, after_gap: bool) -> None:
-        order, adopted = followed.order, bool(followed.order.adopted)
+    def _submit(self, followed: WatchedPod, pod: ApiPod | None, after_gap: bool) -> None:
+        effect_request, adopted = followed.effect_request, bool(followed.effect_request.adopted)
         if followed.held_back is not None:
             if len(followed.held_back) >= MOST_HELD_BACK:  # As if the watch had skipped it.
                 followed.held_back.pop()
@@ -182,10 +189,10 @@ class PodFollower:
             return
         if pod is None:
             followed.latest = None
-            order.tell(PodGone(order.node, after_gap, followed.uid or ""))
+            effect_request.submit(PodGone(effect_request.node, after_gap, followed.uid or ""))
             return
         if is_new := followed.report is None and has_report(pod, adopted):
-            followed.report = Report(pod, adopted)
+            followed.report = OutputReport(pod, adopted)
         report = followed.report
         followed.latest = pod if report and not report.collected else None
         if (is_new and followed.latest) or self._lacks_output(followed, pod):
@@ -195,17 +202,19 @@ class PodFollower:
         facts = facts_of(pod, report.collected if report else None, followed.last_output or "", adopted)
         if report and not report.collected:
             facts = replace(facts, unread=f"{report.place}: {followed.unread or 'no answer yet'}")
-        order.tell(PodObserved(order.node, facts, after_gap))
+        effect_request.submit(PodObserved(effect_request.node, facts, after_gap))
 
-    def _lacks_output(self, followed: Followed, pod: ApiPod) -> bool:
+    def _lacks_output(self, followed: WatchedPod, pod: ApiPod) -> bool:
         return followed.last_output is None and bool(self._lines and pod.failed_container)
 
-    def _place_to_read(self, followed: Followed, kind: str) -> anyio.Semaphore:
+    def _place_to_read(self, followed: WatchedPod, kind: str) -> anyio.Semaphore:
         """Reads that hang hold up only others of their kind, and only in their own namespace."""
-        return self._reads.setdefault((followed.order.workflow.namespace, kind), anyio.Semaphore(READS_AT_ONCE))
+        return self._reads.setdefault(
+            (followed.effect_request.workflow.namespace, kind), anyio.Semaphore(READS_AT_ONCE)
+        )
 
-    @contained_task
-    async def _fetch_and_tell(self, followed: Followed, pod: ApiPod, report: Report | None) -> None:
+    @with_error_boundary
+    async def _fetch_and_tell(self, followed: WatchedPod, pod: ApiPod, report: OutputReport | None) -> None:
         if report:
             self._tasks.start_soon(self._collect, followed, report, tried := anyio.Event())
             with anyio.move_on_after(HOLD_BACK_SECONDS):
@@ -215,13 +224,15 @@ class PodFollower:
                 followed.last_output = await last_output(self._api, pod, self._lines)
         held_back, followed.held_back = followed.held_back, None
         for news in held_back or ():
-            self._tell(followed, *news)
+            self._submit(followed, *news)
 
-    @contained_task
-    async def _collect(self, followed: Followed, report: Report, done: anyio.Event) -> None:
+    @with_error_boundary
+    async def _collect(self, followed: WatchedPod, report: OutputReport, done: anyio.Event) -> None:
         """For as long as the pod exists, and its node has a use for the report."""
         backoff, problems, give_up_at = Backoff(), 0, None
-        while not report.collected and followed.latest and self.followed.get(key_of(followed.order)) is followed:
+        while (
+            not report.collected and followed.latest and self.followed.get(key_of(followed.effect_request)) is followed
+        ):
             if give_up_at is None and _loses_its_containers(followed.latest):
                 give_up_at = anyio.current_time() + LAST_TRIES_SECONDS
             try:
@@ -239,26 +250,26 @@ class PodFollower:
             self._tell_again(followed)
         done.set()
 
-    def _tell_again(self, followed: Followed) -> None:
+    def _tell_again(self, followed: WatchedPod) -> None:
         if followed.latest and followed.held_back is None:
-            self._tell(followed, followed.latest, after_gap=False)
+            self._submit(followed, followed.latest, after_gap=False)
 
-    def _look_for(self, followed: Followed, after_gap: bool) -> None:
+    def _look_for(self, followed: WatchedPod, after_gap: bool) -> None:
         if followed.watched:
             followed.watched = False
             self._tasks.start_soon(self._poll, followed, after_gap)
 
-    @contained_task
-    async def _poll(self, followed: Followed, after_gap: bool) -> None:
+    @with_error_boundary
+    async def _poll(self, followed: WatchedPod, after_gap: bool) -> None:
         """A pod is missing only when a direct read says so."""
-        while not followed.watched and key_of(followed.order) in self.followed:
+        while not followed.watched and key_of(followed.effect_request) in self.followed:
             try:
                 async with self._place_to_read(followed, "pod"):
                     raw = await self._api.find(followed.path)
             except ApiError as error:
-                logger.warning("looking for pod %s: %s", followed.order.name, error)
+                logger.warning("looking for pod %s: %s", followed.effect_request.name, error)
             else:
-                if raw is None or not self.sighted(followed, decode_pod(raw)):
-                    self._tell(followed, None, after_gap)
+                if raw is None or not self.on_update(followed, decode_pod(raw)):
+                    self._submit(followed, None, after_gap)
                     return
             await anyio.sleep(POLL_SECONDS)

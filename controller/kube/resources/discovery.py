@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from tiphys.controller.kube.client.api import Api, ApiError, root_of
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 _REMEMBERED_SECONDS = 60
 
@@ -57,7 +57,7 @@ class Discovery:
                 self._forget_if(is_second_look)
                 if found := [each for each in await self._kinds_in(api_version) if each.kind == kind]:
                     return found[0]
-        raise Refused(f'no matches for kind "{kind}" in version "{api_version}": ensure CRDs are installed first')
+        raise TerminalError(f'no matches for kind "{kind}" in version "{api_version}": ensure CRDs are installed first')
 
     async def by_word(self, word: str) -> Kind:
         """`word` is a plural, singular, kind or short name, then perhaps `.group` or `.version.group`."""
@@ -71,7 +71,7 @@ class Discovery:
                 by_short_name = (kind for kind in kinds if name in (kind.short_names or ()))
                 if found := next(itertools.chain(by_name, by_short_name), None):
                     return found
-        raise Refused(f'the server doesn\'t have a resource type "{word}"')
+        raise TerminalError(f'the server doesn\'t have a resource type "{word}"')
 
     async def in_group(self, group: str) -> list[Kind]:
         """Those of the preferred version come first."""

@@ -12,14 +12,14 @@ from msgspec.structs import replace
 
 from tiphys.controller.kube.client.api import Api, ApiError
 from tiphys.controller.kube.config.options import Options
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.pod_spec.base_spec import draft_of
 from tiphys.controller.kube.pod_spec.manifest import Manifest, manifest_for
 from tiphys.controller.kube.pods.watcher import pod_path
 from tiphys.controller.model import names
-from tiphys.controller.model.pods import MAIN, Job, Task
-from tiphys.controller.model.resources import Action
-from tiphys.controller.service.runtime import Order, Refused
+from tiphys.controller.model.pods import MAIN, HelperAction, PodRequest
+from tiphys.controller.model.resources import ResourceRequest
+from tiphys.controller.service.runtime import EffectRequest, TerminalError
 
 _TOKEN_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -85,21 +85,21 @@ class AdmittedPod(Struct, frozen=True):
 
 
 class DryRuns:
-    def __init__(self, api: Api, configuration: Configuration, options: Options) -> None:
-        self._api, self._configuration, self._options = api, configuration, options
+    def __init__(self, api: Api, config_watcher: ConfigWatcher, options: Options) -> None:
+        self._api, self._config_watcher, self._options = api, config_watcher, options
 
-    async def admit(self, order: Order, action: Action) -> AdmittedPod:
+    async def admit(self, effect_request: EffectRequest, action: ResourceRequest) -> AdmittedPod:
         """Raises `NotAdmitted`, or a transient `ApiError`."""
-        if self._configuration.now.kube_config is not None:
+        if self._config_watcher.now.kube_config is not None:
             raise NotAdmitted("the controller's kubeConfig is not supported, so resource templates cannot run")
-        manifest = self._manifest(order, action)
-        pod = await self._admitted(order, manifest)
+        manifest = self._manifest(effect_request, action)
+        pod = await self._admitted(effect_request, manifest)
         admitted = pod.spec
         if action.as_executor:
             # Argo mounts that account's token from a Secret, whatever `automountServiceAccountToken` says. A token
             # made for the purpose needs no such Secret, so a pod must be allowed to run as the account instead.
             identity = {"serviceAccountName": action.account, "automountServiceAccountToken": True}
-            admitted = (await self._admitted(order, manifest | {"spec": manifest["spec"] | identity})).spec
+            admitted = (await self._admitted(effect_request, manifest | {"spec": manifest["spec"] | identity})).spec
         if not admitted.mounts_token:
             raise NotAdmitted(
                 f"the step's pod would have no token of the service account {admitted.service_account_name}: "
@@ -107,36 +107,43 @@ class DryRuns:
             )
         return AdmittedPod(admitted.service_account_name, pod.metadata.labels, manifest)
 
-    def _manifest(self, order: Order, action: Action) -> Manifest:
-        config, workflow = self._configuration.now, order.workflow.name
-        job = action.pod or Job({}, {}, {"containers": [{"name": MAIN}], "serviceAccountName": action.account})
-        node = {names.NODE_NAME_ANNOTATION: order.node, names.NODE_ID_ANNOTATION: names.node_id(workflow, order.node)}
-        job = replace(
-            job,
-            labels=job.labels | {names.WORKFLOW_LABEL: workflow, names.COMPLETED_LABEL: "false"},
-            annotations=job.annotations | node,
-            spec=job.spec | {"restartPolicy": "Never"},
-            task=Task(),
+    def _manifest(self, effect_request: EffectRequest, action: ResourceRequest) -> Manifest:
+        config, workflow = self._config_watcher.now, effect_request.workflow.name
+        pod_request = action.pod or PodRequest(
+            {}, {}, {"containers": [{"name": MAIN}], "serviceAccountName": action.account}
+        )
+        node = {
+            names.NODE_NAME_ANNOTATION: effect_request.node,
+            names.NODE_ID_ANNOTATION: names.node_id(workflow, effect_request.node),
+        }
+        pod_request = replace(
+            pod_request,
+            labels=pod_request.labels | {names.WORKFLOW_LABEL: workflow, names.COMPLETED_LABEL: "false"},
+            annotations=pod_request.annotations | node,
+            spec=pod_request.spec | {"restartPolicy": "Never"},
+            task=HelperAction(),
         )
         try:
-            manifest = manifest_for(order, draft_of(job, config, self._options), {}, self._options, config.executor)
-        except Refused as refusal:
+            manifest = manifest_for(
+                effect_request, draft_of(pod_request, config, self._options), {}, self._options, config.executor
+            )
+        except TerminalError as refusal:
             raise NotAdmitted(str(refusal)) from refusal
         # The step's own pod name is taken if a pod has fetched its manifest.
         del manifest["metadata"]["name"]
         manifest["metadata"]["generateName"] = f"{workflow[:50].rstrip('.-')}-"
         return manifest
 
-    async def _admitted(self, order: Order, manifest: Manifest) -> _Pod:
-        return msgspec.json.decode(await submit_pod(self._api, order, manifest, dry_run=True), type=_Pod)
+    async def _admitted(self, effect_request: EffectRequest, manifest: Manifest) -> _Pod:
+        return msgspec.json.decode(await submit_pod(self._api, effect_request, manifest, dry_run=True), type=_Pod)
 
 
-async def submit_pod(api: Api, order: Order, manifest: Manifest, dry_run: bool = False) -> bytes:
+async def submit_pod(api: Api, effect_request: EffectRequest, manifest: Manifest, dry_run: bool = False) -> bytes:
     """Raises `NotAdmitted`, or a transient `ApiError`."""
     query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
     try:
-        return await api.call("POST", pod_path(order.workflow.namespace), manifest, query)
+        return await api.call("POST", pod_path(effect_request.workflow.namespace), manifest, query)
     except ApiError as error:
-        if error.passes:  # As a pod would, it waits for room under a quota.
+        if error.retryable:  # As a pod would, it waits for room under a quota.
             raise ApiError(429, str(error), sent=False) from error
         raise NotAdmitted(f"the step's pod would not be admitted: {error}") from error

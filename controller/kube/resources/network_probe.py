@@ -12,7 +12,7 @@ import anyio
 
 from tiphys.controller.executor import api_probe, protocol
 from tiphys.controller.kube.client.api import Api, ApiError
-from tiphys.controller.kube.config.schema import Executor
+from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.pod_spec import helper_containers
 from tiphys.controller.kube.pod_spec.manifest import REPORTER_ANNOTATION, STAMP_ANNOTATION, Manifest
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION
@@ -23,7 +23,7 @@ from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import ResourceRefused
 from tiphys.controller.model.pods import MAIN, Pod
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.runtime import Order
+from tiphys.controller.service.runtime import EffectRequest
 
 CONNECT_SECONDS = 30  # As long as kubectl gives a connection.
 REMOVE_SECONDS = 5
@@ -41,18 +41,18 @@ def is_probe(pod: ApiPod) -> bool:
 
 
 class NetworkProbe:
-    def __init__(self, api: Api, order: Order, executor: Executor) -> None:
+    def __init__(self, api: Api, effect_request: EffectRequest, executor: ExecutorConfig) -> None:
         self._executor = executor
-        self._api, self._order, workflow = api, order, order.workflow
+        self._api, self._effect_request, workflow = api, effect_request, effect_request.workflow
         # The name outlasts a restart and a lost log, so that a pod which was left behind is found.
-        digest = hashlib.sha256(f"{workflow.uid}/{order.node}".encode()).hexdigest()
+        digest = hashlib.sha256(f"{workflow.uid}/{effect_request.node}".encode()).hexdigest()
         self._name = f"{workflow.name[:40].rstrip('.-')}-network-{digest[:12]}"
         self.path = pod_path(workflow.namespace, self._name)
 
     async def run(self, step_pod: Manifest, policies: list[str]) -> None:
         """Raises `NotAdmitted`, or a transient `ApiError`. Anyone could have made a pod that is there already."""
         await self._delete()
-        pod = facts_of(decode_pod(await submit_pod(self._api, self._order, self._manifest(step_pod))))
+        pod = facts_of(decode_pod(await submit_pod(self._api, self._effect_request, self._manifest(step_pod))))
         pod = await self._ended(pod)
         ended = pod.exit_of(MAIN)
         if ended and ended.code == 0:
@@ -88,7 +88,7 @@ class NetworkProbe:
             why = pod.unschedulable or next(filter(None, (each.waiting_message for each in pod.containers)), "")
             if why and why != told:
                 message, told = f"waiting for pod {self._name} to check access to the API server: {why}", why
-                self._order.tell(ResourceRefused(self._order.node, message, transient=True))
+                self._effect_request.submit(ResourceRefused(self._effect_request.node, message, transient=True))
             waited = anyio.current_time() - began
             await anyio.sleep(min(max(waited / 10, SHORTEST_POLL_SECONDS), LONGEST_POLL_SECONDS))
             try:
@@ -110,7 +110,7 @@ class NetworkProbe:
         metadata = {
             "name": self._name,
             "labels": given["labels"],
-            "annotations": annotations | {STAMP_ANNOTATION: self._order.workflow.uid + _STAMP_ENDING},
+            "annotations": annotations | {STAMP_ANNOTATION: self._effect_request.workflow.uid + _STAMP_ENDING},
             "ownerReferences": given["ownerReferences"],
         }
         arguments = [f"{_CA_FOLDER}/ca.crt", protocol.TERMINATION_LOG, str(CONNECT_SECONDS)]

@@ -9,27 +9,27 @@ from anyio.lowlevel import RunVar
 from tiphys.controller.expressions.resource import query_process
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
-from tiphys.controller.model.resources import Query
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.model.resources import OutputQuery
+from tiphys.controller.service.runtime import TerminalError
 
 PROCESSES_AT_ONCE = 2
 
 _slots: RunVar[tuple[FairLimiter, anyio.Semaphore]] = RunVar("query processes")
 
 
-async def outputs_of(namespace: str, live: dict[str, Any], queries: dict[str, Query]) -> dict[str, str]:
+async def outputs_of(namespace: str, live: dict[str, Any], queries: dict[str, OutputQuery]) -> dict[str, str]:
     if not queries:
         return {}
     if (slots := _slots.get(None)) is None:
         _slots.set(slots := (FairLimiter(PROCESSES_AT_ONCE, least=1), anyio.Semaphore(PROCESSES_AT_ONCE)))
     turns, processes = slots
     request = msgspec.json.encode({"object": live, "queries": queries, "longest": MAX_OUTPUT_BYTES})
-    async with turns.place(namespace), processes:
+    async with turns.slot(namespace), processes:
         ended = await anyio.run_process(query_process.COMMAND, input=request, check=False)
     if ended.returncode:
         limits = f"{query_process.CPU_SECONDS} s of CPU time or {query_process.MEMORY_BYTES >> 20} MiB"
-        raise Refused(f"outputs.parameters: reading {', '.join(queries)} took more than {limits}")
+        raise TerminalError(f"outputs.parameters: reading {', '.join(queries)} took more than {limits}")
     answer = msgspec.json.decode(ended.stdout, type=dict[str, str] | str)
     if isinstance(answer, str):
-        raise Refused(answer)
+        raise TerminalError(answer)
     return answer

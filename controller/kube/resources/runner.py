@@ -11,19 +11,19 @@ from tiphys.controller.documents.yaml_files import UnreadableFile
 from tiphys.controller.kube.client.api import ApiError, Cluster
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.config.options import Options
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.resources.discovery import Discovery
 from tiphys.controller.kube.resources.dry_run import AdmittedPod, DryRuns, NotAdmitted
 from tiphys.controller.kube.resources.network_policies import NetworkPolicies
 from tiphys.controller.kube.resources.network_probe import NetworkProbe
-from tiphys.controller.kube.resources.service_accounts import Account, Accounts
+from tiphys.controller.kube.resources.service_accounts import ServiceAccount, ServiceAccounts
 from tiphys.controller.kube.resources.targets import locate
 from tiphys.controller.kube.resources.verbs import Actor, OutcomeUnknown
 from tiphys.controller.kube.resources.watch import Follower
 from tiphys.controller.model.events.workflow import ResourceActed, ResourceLocated, ResourceRefused
-from tiphys.controller.model.resources import Action, Errand, Target
+from tiphys.controller.model.resources import ResourceAction, ResourceRequest, Target
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.runtime import Order, Refused
+from tiphys.controller.service.runtime import EffectRequest, TerminalError
 
 WATCHES_AT_ONCE = 256
 LOCATING_AT_ONCE = 8  # Each kind that does not exist has discovery read again, one at a time.
@@ -33,68 +33,79 @@ PATIENCE_SECONDS = 120
 T = TypeVar("T")
 
 
-class Errands:
-    def __init__(self, cluster: Cluster, configuration: Configuration, options: Options) -> None:
+class ResourceRunner:
+    def __init__(self, cluster: Cluster, config_watcher: ConfigWatcher, options: Options) -> None:
         self.probes: list[str] = []  # The paths of the pods that steps wait for. A retry may have one twice.
-        self._api, self._configuration, self._policies = cluster.api, configuration, NetworkPolicies(cluster.api)
-        self._dry_runs = DryRuns(cluster.api, configuration, options)
-        self._accounts, self._discovery = Accounts(cluster.api, cluster.api_with), Discovery(cluster.api)
+        self._api, self._config_watcher, self._policies = cluster.api, config_watcher, NetworkPolicies(cluster.api)
+        self._dry_runs = DryRuns(cluster.api, config_watcher, options)
+        self._accounts, self._discovery = ServiceAccounts(cluster.api, cluster.api_with), Discovery(cluster.api)
         self._watches = anyio.Semaphore(WATCHES_AT_ONCE)
         self._locating = FairLimiter(LOCATING_AT_ONCE)
 
-    async def run(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
+    async def run(self, effect_request: EffectRequest, resource_action: ResourceAction, logged: anyio.Event) -> None:
         try:
-            await self._run(order, errand, logged)
+            await self._run(effect_request, resource_action, logged)
         except NotAdmitted as refusal:
             # After a restart it may have acted already, which a plain refusal would deny.
-            in_doubt = errand.uid is None and (errand.targets is not None or errand.action.in_doubt)
-            order.tell(ResourceRefused(order.node, str(refusal), uncertain=in_doubt, as_pod=not in_doubt))
+            in_doubt = resource_action.uid is None and (
+                resource_action.targets is not None or resource_action.action.in_doubt
+            )
+            effect_request.submit(
+                ResourceRefused(effect_request.node, str(refusal), uncertain=in_doubt, as_pod=not in_doubt)
+            )
         except OutcomeUnknown as doubt:
-            order.tell(ResourceRefused(order.node, str(doubt), uncertain=True))
-        except (Refused, UnreadableFile) as refusal:
-            order.tell(ResourceRefused(order.node, str(refusal)))
+            effect_request.submit(ResourceRefused(effect_request.node, str(doubt), uncertain=True))
+        except (TerminalError, UnreadableFile) as refusal:
+            effect_request.submit(ResourceRefused(effect_request.node, str(refusal)))
         except ApiError as error:
             message = f"Error from server ({error.reason or error.status}): {error}"
-            order.tell(ResourceRefused(order.node, message, uncertain=error.uncertain))
+            effect_request.submit(ResourceRefused(effect_request.node, message, uncertain=error.uncertain))
 
-    async def _run(self, order: Order, errand: Errand, logged: anyio.Event) -> None:
-        action, targets, uid, home = errand.action, errand.targets, errand.uid, order.workflow.namespace
-        pod = await _Tries(order).make(functools.partial(self._dry_runs.admit, order, action), tireless=True)
+    async def _run(self, effect_request: EffectRequest, resource_action: ResourceAction, logged: anyio.Event) -> None:
+        action, targets, uid, home = (
+            resource_action.action,
+            resource_action.targets,
+            resource_action.uid,
+            effect_request.workflow.namespace,
+        )
+        pod = await _Tries(effect_request).make(
+            functools.partial(self._dry_runs.admit, effect_request, action), tireless=True
+        )
         account = self._accounts.of(home, pod.account)
-        tries = _Tries(order, account)
+        tries = _Tries(effect_request, account)
         if targets is None:
-            await self._check_network(order, pod)
+            await self._check_network(effect_request, pod)
             targets = await tries.make(functools.partial(self._locate, account, action, home))
-            order.tell(ResourceLocated(order.node, targets))
+            effect_request.submit(ResourceLocated(effect_request.node, targets))
             await logged.wait()
         if uid is None:
-            in_doubt = action.in_doubt or errand.targets is not None
-            uid = await tries.make(Actor(account.api, order, action, targets, in_doubt).act)
-            order.tell(ResourceActed(order.node, uid))
+            in_doubt = action.in_doubt or resource_action.targets is not None
+            uid = await tries.make(Actor(account.api, effect_request, action, targets, in_doubt).act)
+            effect_request.submit(ResourceActed(effect_request.node, uid))
         if uid and action.reads_object:
-            follower = Follower(account.api, order, action, targets[0], uid, self._watches)
-            await tries.make(functools.partial(follower.follow, tries.reset), tireless=True)
+            pod_watcher = Follower(account.api, effect_request, action, targets[0], uid, self._watches)
+            await tries.make(functools.partial(pod_watcher.follow, tries.reset), tireless=True)
 
-    async def _check_network(self, order: Order, pod: AdmittedPod) -> None:
-        search = functools.partial(self._policies.bearing_on, order.workflow.namespace, pod.labels)
-        if not (policies := await _Tries(order).make(search, tireless=True)):
+    async def _check_network(self, effect_request: EffectRequest, pod: AdmittedPod) -> None:
+        search = functools.partial(self._policies.bearing_on, effect_request.workflow.namespace, pod.labels)
+        if not (policies := await _Tries(effect_request).make(search, tireless=True)):
             return
-        probe = NetworkProbe(self._api, order, self._configuration.now.executor)
+        probe = NetworkProbe(self._api, effect_request, self._config_watcher.now.executor)
         self.probes.append(probe.path)
         try:
-            await _Tries(order).make(functools.partial(probe.run, pod.manifest, policies), tireless=True)
+            await _Tries(effect_request).make(functools.partial(probe.run, pod.manifest, policies), tireless=True)
         finally:
             await probe.remove()
             self.probes.remove(probe.path)
 
-    async def _locate(self, account: Account, action: Action, home: str) -> tuple[Target, ...]:
-        async with self._locating.place(home):
+    async def _locate(self, account: ServiceAccount, action: ResourceRequest, home: str) -> tuple[Target, ...]:
+        async with self._locating.slot(home):
             return await locate(account.api, self._discovery, action, home)
 
 
 class _Tries:
-    def __init__(self, order: Order, account: Account | None = None) -> None:
-        self._order, self._account, self._backoff = order, account, Backoff()
+    def __init__(self, effect_request: EffectRequest, account: ServiceAccount | None = None) -> None:
+        self._effect_request, self._account, self._backoff = effect_request, account, Backoff()
         self._failing_since: float | None = None
 
     def reset(self) -> None:
@@ -113,5 +124,5 @@ class _Tries:
                     raise
                 if error.status == 401 and self._account:
                     self._account.forget_token()
-                self._order.tell(ResourceRefused(self._order.node, str(error), transient=True))
+                self._effect_request.submit(ResourceRefused(self._effect_request.node, str(error), transient=True))
                 await self._backoff.wait()

@@ -7,7 +7,7 @@ import anyio
 import msgspec
 
 from tiphys.controller.kube.client.api import Api, ApiError, Credentials, path_of
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 TOKEN_SECONDS = 600  # The shortest that Kubernetes issues.
 _REUSE_SECONDS = 300
@@ -21,7 +21,7 @@ class _TokenRequest(msgspec.Struct):
     status: _Grant
 
 
-class Account:
+class ServiceAccount:
     def __init__(self, controller: Api, api_with: Callable[[Credentials], Api], namespace: str, name: str) -> None:
         self.api = api_with(self._authorization)
         self.api.on_behalf_of = namespace
@@ -51,19 +51,19 @@ class Account:
         except ApiError as error:
             message = f"cannot act as the service account {self._name}: {error}"
             # A new namespace gets its default account a moment after it is made.
-            if error.passes or (error.status == 404 and self._name == "default"):
+            if error.retryable or (error.status == 404 and self._name == "default"):
                 raise ApiError(429 if error.status else 0, message, sent=False) from error
-            raise Refused(message) from error
+            raise TerminalError(message) from error
         return msgspec.json.decode(reply, type=_TokenRequest).status.token
 
 
-class Accounts:
+class ServiceAccounts:
     def __init__(self, controller: Api, api_with: Callable[[Credentials], Api]) -> None:
         self._controller, self._api_with = controller, api_with
-        self._known: dict[tuple[str, str], Account] = {}
+        self._known: dict[tuple[str, str], ServiceAccount] = {}
 
-    def of(self, namespace: str, name: str) -> Account:
+    def of(self, namespace: str, name: str) -> ServiceAccount:
         if (namespace, name) not in self._known:
             self._known = {key: account for key, account in self._known.items() if not account.idle}
-            self._known[namespace, name] = Account(self._controller, self._api_with, namespace, name)
+            self._known[namespace, name] = ServiceAccount(self._controller, self._api_with, namespace, name)
         return self._known[namespace, name]

@@ -9,8 +9,8 @@ from tiphys.controller.documents.resource_manifests import objects_in
 from tiphys.controller.kube.client.api import Api, path_of, root_of
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.resources.discovery import Discovery, Kind
-from tiphys.controller.model.resources import Action, Target
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.model.resources import ResourceRequest, Target
+from tiphys.controller.service.runtime import TerminalError
 
 Object = dict[str, Any]
 
@@ -38,7 +38,7 @@ class _Item(msgspec.Struct):
     metadata: _Identity
 
 
-def path_to(target: Target, action: Action | None = None) -> str:
+def path_to(target: Target, action: ResourceRequest | None = None) -> str:
     path = path_of(root_of(target.api_version), target.plural, target.namespace, target.name)
     return f"{path}/{action.flags['subresource']}" if action and "subresource" in action.flags else path
 
@@ -47,41 +47,41 @@ def collection_of(target: Target) -> str:
     return path_of(root_of(target.api_version), target.plural, target.namespace)
 
 
-async def locate(api: Api, discovery: Discovery, action: Action, home: str) -> tuple[Target, ...]:
+async def locate(api: Api, discovery: Discovery, action: ResourceRequest, home: str) -> tuple[Target, ...]:
     """`home` is the workflow's namespace."""
     objects = [] if action.flags.get("type") == "json" else objects_in(action.manifest)
     if action.verb == "patch" and action.words and not any("kind" in each for each in objects):
         objects = []
     if objects and (action.words or _selectors(action)):
-        raise Refused("name the object either in the manifest or in the flags, not in both")
+        raise TerminalError("name the object either in the manifest or in the flags, not in both")
     if objects:
         targets = [await _described(discovery, action, each, home) for each in objects]
     elif action.words and action.verb in ("get", "patch", "delete"):
         targets = await _named(api, discovery, action, action.flags.get("namespace") or home)
     else:
-        raise Refused("the manifest and the flags name no object")
+        raise TerminalError("the manifest and the flags name no object")
     if len(targets) > 1 and action.verb != "delete":
-        raise Refused(f"{action.verb} takes one object, not {len(targets)}")
+        raise TerminalError(f"{action.verb} takes one object, not {len(targets)}")
     return tuple(targets)
 
 
-async def _described(discovery: Discovery, action: Action, manifest: Object, home: str) -> Target:
+async def _described(discovery: Discovery, action: ResourceRequest, manifest: Object, home: str) -> Target:
     try:
         header = msgspec.convert(manifest, _Header)
     except msgspec.ValidationError as error:
-        raise Refused(f"the manifest is not an object: {error}") from error
+        raise TerminalError(f"the manifest is not an object: {error}") from error
     identity, flagged = header.metadata, action.flags.get("namespace")
     kind, name = await discovery.by_kind(header.api_version, header.kind), identity.name
     if not name and identity.generate_name and action.verb == "create":
         name = identity.generate_name[:_LONGEST_PREFIX] + "".join(random.choices(_NAME_ALPHABET, k=5))
     if not name:
-        raise Refused(_NOT_ONE_OBJECT)
+        raise TerminalError(_NOT_ONE_OBJECT)
     if kind.namespaced and flagged and identity.namespace not in ("", flagged):
-        raise Refused(f'the manifest\'s namespace "{identity.namespace}" does not match --namespace "{flagged}"')
+        raise TerminalError(f'the manifest\'s namespace "{identity.namespace}" does not match --namespace "{flagged}"')
     return _target(kind, name, identity.namespace or flagged or home)
 
 
-async def _named(api: Api, discovery: Discovery, action: Action, namespace: str) -> list[Target]:
+async def _named(api: Api, discovery: Discovery, action: ResourceRequest, namespace: str) -> list[Target]:
     first, *names = action.words
     if "/" in first:
         pairs = [(word.partition("/")[0], word.partition("/")[2]) for word in action.words]
@@ -89,9 +89,9 @@ async def _named(api: Api, discovery: Discovery, action: Action, namespace: str)
         pairs = [(type_word, name) for type_word in first.split(",") for name in names]
     selecting = bool(_selectors(action)) or action.is_on("all")
     if pairs and (selecting or action.is_on("all-namespaces")):
-        raise Refused("a name cannot be given together with a selector, --all or --all-namespaces")
+        raise TerminalError("a name cannot be given together with a selector, --all or --all-namespaces")
     if not all(name for _, name in pairs) or not (pairs or (selecting and action.verb == "delete")):
-        raise Refused(f"{action.verb} needs the name of an object, after its type")
+        raise TerminalError(f"{action.verb} needs the name of an object, after its type")
     if pairs:
         return [_target(await discovery.by_word(type_word), name, namespace) for type_word, name in pairs]
     kinds = [await discovery.by_word(type_word) for type_word in first.split(",")]
@@ -99,13 +99,13 @@ async def _named(api: Api, discovery: Discovery, action: Action, namespace: str)
     return [target for kind in kinds for target in await _selected(api, kind, action, where)]
 
 
-async def _selected(api: Api, kind: Kind, action: Action, namespace: str) -> list[Target]:
+async def _selected(api: Api, kind: Kind, action: ResourceRequest, namespace: str) -> list[Target]:
     listed = Pager(api, collection_of(_target(kind, "", namespace)), _selectors(action)).items()
     found = (msgspec.json.decode(raw, type=_Item).metadata async for raw in listed)
     return [_target(kind, each.name, each.namespace, each.uid) async for each in found]
 
 
-def _selectors(action: Action) -> dict[str, str]:
+def _selectors(action: ResourceRequest) -> dict[str, str]:
     names = {"selector": "labelSelector", "field-selector": "fieldSelector"}
     return {parameter: action.flags[flag] for flag, parameter in names.items() if action.flags.get(flag)}
 

@@ -11,10 +11,10 @@ from tiphys.controller.kube.client.api import MERGE_PATCH, STRATEGIC_PATCH, Api,
 from tiphys.controller.kube.pod_spec.manifest import owner_reference
 from tiphys.controller.kube.resources.apply_patch import LAST_APPLIED, apply_patch
 from tiphys.controller.kube.resources.targets import Object, collection_of, path_to
-from tiphys.controller.model.resources import Action, Target
+from tiphys.controller.model.resources import ResourceRequest, Target
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.runtime import Order, Refused
+from tiphys.controller.service.runtime import EffectRequest, TerminalError
 
 CREATOR_ANNOTATION = "tiphys.dev/created-by"
 
@@ -26,9 +26,16 @@ class OutcomeUnknown(Exception):
 
 
 class Actor:
-    def __init__(self, api: Api, order: Order, action: Action, targets: tuple[Target, ...], in_doubt: bool) -> None:
+    def __init__(
+        self,
+        api: Api,
+        effect_request: EffectRequest,
+        action: ResourceRequest,
+        targets: tuple[Target, ...],
+        in_doubt: bool,
+    ) -> None:
         self.in_doubt = in_doubt  # Whether an earlier try may have taken effect.
-        self._api, self._order, self._action, self._targets = api, order, action, targets
+        self._api, self._effect_request, self._action, self._targets = api, effect_request, action, targets
 
     async def act(self) -> str:
         """The UID of the object that the action leaves, if it leaves one."""
@@ -52,7 +59,7 @@ class Actor:
 
     async def _create(self, target: Target) -> Object | None:
         manifest = self._manifest(target, self._action.is_on("save-config"))
-        manifest["metadata"]["annotations"][CREATOR_ANNOTATION] = self._order.stamp
+        manifest["metadata"]["annotations"][CREATOR_ANNOTATION] = self._effect_request.stamp
         if self._action.in_doubt and not objects_in(self._action.manifest)[0]["metadata"].get("name"):
             raise OutcomeUnknown(f"a {target.kind} may have been created, under a name that was lost with the log")
         if self.in_doubt and (ours := await self._already_created(target)):
@@ -77,8 +84,8 @@ class Actor:
                 raise
             return {}
         creator = _annotation(found, CREATOR_ANNOTATION) if found else ""
-        in_lost_log = self._action.in_doubt and creator.startswith(f"{self._order.workflow.uid}/")
-        return found if in_lost_log or creator == self._order.stamp else None
+        in_lost_log = self._action.in_doubt and creator.startswith(f"{self._effect_request.workflow.uid}/")
+        return found if in_lost_log or creator == self._effect_request.stamp else None
 
     async def _apply(self, target: Target) -> Object | None:
         if self._action.is_on("server-side"):
@@ -144,7 +151,7 @@ class Actor:
                 for target, uid in lingering:
                     await self._until_gone(target, uid)
             if patience.cancelled_caught:
-                raise Refused(f"timed out waiting for the deletion of {target}")
+                raise TerminalError(f"timed out waiting for the deletion of {target}")
 
     async def _delete_one(self, target: Target, options: Object) -> str:
         """The object's UID if it lingers. An object made since the targets were chosen is spared."""
@@ -184,7 +191,10 @@ class Actor:
         return manifest
 
     def _add_owner(self, metadata: Object) -> None:
-        metadata["ownerReferences"] = [*(metadata.get("ownerReferences") or ()), owner_reference(self._order.workflow)]
+        metadata["ownerReferences"] = [
+            *(metadata.get("ownerReferences") or ()),
+            owner_reference(self._effect_request.workflow),
+        ]
 
     async def _write(
         self, method: str, path: str, body: Any, content_type: str = "application/json", more: Object | None = None
@@ -215,7 +225,7 @@ def _only_assigns(operation: Any) -> bool:
     return False
 
 
-def _grace_period(action: Action) -> int | None:
+def _grace_period(action: ResourceRequest) -> int | None:
     """As kubectl has it: no grace at all takes --force."""
     seconds, forced = int(action.flags.get("grace-period", -1)), action.is_on("force") and action.verb == "delete"
     if action.is_on("now") or (seconds == 0 and not action.is_on("force")):

@@ -14,18 +14,30 @@ from tiphys.controller.kube.client.watch import changes
 from tiphys.controller.kube.resources.outputs import outputs_of
 from tiphys.controller.kube.resources.targets import Object, collection_of, path_to
 from tiphys.controller.model.events.workflow import ResourceGone, ResourceObserved
-from tiphys.controller.model.resources import Action, Target
-from tiphys.controller.service.runtime import Order
+from tiphys.controller.model.resources import ResourceRequest, Target
+from tiphys.controller.service.runtime import EffectRequest
 
 POLL_SECONDS = 5.0
 
 
 class Follower:
     def __init__(
-        self, api: Api, order: Order, action: Action, target: Target, uid: str, watches: anyio.Semaphore
+        self,
+        api: Api,
+        effect_request: EffectRequest,
+        action: ResourceRequest,
+        target: Target,
+        uid: str,
+        watches: anyio.Semaphore,
     ) -> None:
         """Each watch holds a connection, so `watches` limits them, and the other objects are polled."""
-        self._api, self._order, self._action, self._target, self._uid = api, order, action, target, uid
+        self._api, self._effect_request, self._action, self._target, self._uid = (
+            api,
+            effect_request,
+            action,
+            target,
+            uid,
+        )
         self._conditions = parse_resource_conditions(action.success, action.failure)
         self._watches, self._may_watch = watches, "subresource" not in action.flags
 
@@ -35,7 +47,7 @@ class Follower:
             in_touch()
             live = None if raw is None else msgspec.json.decode(raw, type=Object)
             if live is None or live["metadata"].get("uid", "-") != self._uid:
-                self._order.tell(ResourceGone(self._order.node))
+                self._effect_request.submit(ResourceGone(self._effect_request.node))
                 return
             if await self._settles(live) or await self._wait_for_change(live["metadata"].get("resourceVersion", "")):
                 return
@@ -78,12 +90,12 @@ class Follower:
         except ExpressionError:
             outcome = "failed"
         outputs = (
-            await outputs_of(self._order.workflow.namespace, live, self._action.outputs)
+            await outputs_of(self._effect_request.workflow.namespace, live, self._action.outputs)
             if outcome == "succeeded"
             else {}
         )
         version = str(live["metadata"].get("resourceVersion", ""))
-        self._order.tell(ResourceObserved(self._order.node, fields, outputs, version))
+        self._effect_request.submit(ResourceObserved(self._effect_request.node, fields, outputs, version))
         return outcome != "waiting"
 
 

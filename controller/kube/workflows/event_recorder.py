@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import anyio
 
 from tiphys.controller.kube.client.api import Api, ApiError, path_of
-from tiphys.controller.kube.client.backpressure import BUSY_SECONDS, Crowding
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.client.backpressure import BUSY_SECONDS, Backpressure
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import NodeChanged, NodeStarted, WorkflowFinished, WorkflowStarted
 from tiphys.controller.model.phases import Phase
@@ -67,9 +67,9 @@ class _Queue:
         return own.popleft()
 
 
-class Announcer(Listener):
-    def __init__(self, api: Api, configuration: Configuration, crowding: Crowding | None = None) -> None:
-        self._api, self._configuration, self._crowding = api, configuration, crowding
+class EventRecorder(Listener):
+    def __init__(self, api: Api, config_watcher: ConfigWatcher, backpressure: Backpressure | None = None) -> None:
+        self._api, self._config_watcher, self._backpressure = api, config_watcher, backpressure
         # Apart, so that a large workflow's nodes cannot push out another's failure.
         self._of_workflows, self._of_nodes = _Queue(), _Queue()
         self._sending: set[str] = set()  # Namespaces.
@@ -104,7 +104,7 @@ class Announcer(Listener):
         self._workflow_is(state, "WorkflowStatusRefused", Phase.ERROR, message, state.time)
 
     def _workflow_is(self, state: State, reason: str, phase: Phase, message: str, time: int) -> None:
-        if self._configuration.now.workflow_events.enabled and self._has_room(self._of_workflows, state):
+        if self._config_watcher.now.workflow_events.enabled and self._has_room(self._of_workflows, state):
             self._of_workflows.append(_Notice(_reference(state), time, reason, phase, message[:LONGEST_MESSAGE], {}))
 
     def _node_is(self, state: State, node: Node, phase: Phase, message: str, time: int) -> None:
@@ -120,7 +120,7 @@ class Announcer(Listener):
             self._of_node(state, node, phase, message, time)
 
     def _of_node(self, state: State, node: Node, phase: Phase, message: str, time: int) -> None:
-        wanted = self._configuration.now.node_events
+        wanted = self._config_watcher.now.node_events
         if not wanted.enabled or not self._has_room(self._of_nodes, state):
             return
         involved = _reference(state)
@@ -142,7 +142,7 @@ class Announcer(Listener):
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
             while True:
-                if self._crowding and self._crowding.is_busy_anywhere:  # A slow API server can pass for a lull.
+                if self._backpressure and self._backpressure.is_busy_anywhere:  # A slow API server can pass for a lull.
                     await anyio.sleep(BUSY_SECONDS)
                 elif notice := self._of_workflows.take(self._sending) or self._of_nodes.take(self._sending):
                     self._sending.add(notice.involved["namespace"])

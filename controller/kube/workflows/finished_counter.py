@@ -12,8 +12,8 @@ from tiphys.controller.kube.client.api import Api, ApiError
 from tiphys.controller.kube.client.watch import changes
 from tiphys.controller.model import names
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.isolation.error_boundary import contained
-from tiphys.controller.service.metrics.listener import Meter
+from tiphys.controller.service.isolation.error_boundary import error_boundary
+from tiphys.controller.service.metrics.listener import MetricsListener
 
 _STEP = {"ADDED": +1, "DELETED": -1}
 
@@ -32,7 +32,9 @@ class _Workflow(Struct):
 _decode = msgspec.json.Decoder(_Workflow).decode
 
 
-async def count_finished(api: Api, path: str, instance: str, meter: Meter, also: Callable[[Raw, bool], None]) -> None:
+async def count_finished(
+    api: Api, path: str, instance: str, meter: MetricsListener, also: Callable[[Raw, bool], None]
+) -> None:
     """`path` is that of the Workflows, and `instance` is the label selector for this controller's.
 
     `also` is shown each one, and whether it has left the watch.
@@ -48,7 +50,7 @@ async def count_finished(api: Api, path: str, instance: str, meter: Meter, also:
                     seen = _decode(change.object).metadata
                     counts[seen.labels.get(names.PHASE_LABEL, "")] += _STEP.get(change.type, 0)
                     if change.type != "BOOKMARK":
-                        with contained("taking in a finished Workflow"):
+                        with error_boundary("taking in a finished Workflow"):
                             also(change.object, change.type == "DELETED")
                     if version or change.type != "ADDED":
                         version = seen.resource_version

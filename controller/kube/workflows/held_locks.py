@@ -20,12 +20,12 @@ from tiphys.controller.kube.pod_spec.manifest import LOCKS_ANNOTATION
 from tiphys.controller.kube.pods.parse import ApiPod, facts_of
 from tiphys.controller.kube.pods.stop import any_may_be_running
 from tiphys.controller.kube.workflows.status_parse import UNREADABLE
-from tiphys.controller.model.events.locks import Claim, Held, Lock, LockKind, LocksRequested
+from tiphys.controller.model.events.locks import HeldLocks, Lock, LockKind, LockRequest, LocksRequested
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.service.isolation.error_boundary import contained_task
-from tiphys.controller.service.lock_manager import Claimant, Release
-from tiphys.controller.service.workers.pool import Workers
+from tiphys.controller.service.isolation.error_boundary import with_error_boundary
+from tiphys.controller.service.lock_manager import LockRequester, Release
+from tiphys.controller.service.workers.pool import WorkerPool
 
 POLL_SECONDS = 3.0
 MOST_HOLDERS = 1000
@@ -54,7 +54,7 @@ _positions = itertools.count(-1, -1)
 _decode = msgspec.json.Decoder(_Status).decode
 
 
-def locks_shown_in(status: Raw) -> Held:
+def locks_shown_in(status: Raw) -> HeldLocks:
     with contextlib.suppress(*UNREADABLE):
         if status and (shown := _decode(status)).phase == Phase.RUNNING:
             holdings = (each for kind in shown.synchronization.values() for each in kind.holding)
@@ -71,20 +71,22 @@ def _held(holding: _Holding) -> Iterator[tuple[Lock, str]]:
             yield from ((Lock(LockKind.SEMAPHORE, namespace, name, key), holder) for holder in holding.holders)
 
 
-class ShownLocks:
-    def __init__(self, api: Api, tasks: TaskGroup, workers: Workers) -> None:
+class OrphanLocks:
+    def __init__(self, api: Api, tasks: TaskGroup, workers: WorkerPool) -> None:
         self._api, self._tasks, self._workers = api, tasks, workers
         self._kept: dict[str, dict[tuple[Lock, str], Release]] = {}  # By the Workflow's UID.
 
-    def keep(self, namespace: str, name: str, uid: str, held: Held) -> None:
+    def keep(self, namespace: str, name: str, uid: str, held: HeldLocks) -> None:
         """Until a worker has claimed them, or it has ended or gone and its pods have stopped."""
         if held and uid not in self._kept:
             self._kept[uid] = {}
             self._tasks.start_soon(self._follow, namespace, name, uid)
         for lock, holder in held:
             if (lock, holder) not in (kept := self._kept[uid]) and len(kept) < MOST_HOLDERS:
-                claim = Claim(next(_positions), LocksRequested(WORKFLOW, (lock,), held=True), granted=True)
-                kept[lock, holder] = self._workers.around.locks.claim(claim, Claimant(uid, "", holder), lambda _: None)
+                claim = LockRequest(next(_positions), LocksRequested(WORKFLOW, (lock,), held=True), granted=True)
+                kept[lock, holder] = self._workers.context.locks.claim(
+                    claim, LockRequester(uid, "", holder), lambda _: None
+                )
 
     def keep_for_pod(self, pod: ApiPod) -> None:
         """For a pod that is there at the start."""
@@ -93,13 +95,13 @@ class ShownLocks:
             return
         if pod.workflow_uid and facts_of(pod).may_be_running:
             with contextlib.suppress(*UNREADABLE):
-                held = tuple(each for each in msgspec.json.decode(text, type=Held) if not each[0].is_slot)
+                held = tuple(each for each in msgspec.json.decode(text, type=HeldLocks) if not each[0].is_slot)
                 self.keep(metadata.namespace, pod.workflow_name, pod.workflow_uid, held)
 
-    def kept_for(self, uid: str) -> Held:
+    def kept_for(self, uid: str) -> HeldLocks:
         return tuple(self._kept.get(uid, ()))
 
-    @contained_task
+    @with_error_boundary
     async def _follow(self, namespace: str, name: str, uid: str) -> None:
         while await self._is_needed(namespace, name, uid):
             await anyio.sleep(POLL_SECONDS)
@@ -110,7 +112,7 @@ class ShownLocks:
         if worker := self._workers.running.get(uid):
             await worker.opened.wait()
             if not (state := worker.state).finished:  # Its rules get to the pods once what they need has been read.
-                return bool(state.chores) and any(each.pod_uid for each in state.precedents.values())
+                return bool(state.operations) and any(each.pod_uid for each in state.prior_nodes.values())
         try:
             if not worker and await self._still_holds(workflow_path(namespace, name), uid):
                 return True

@@ -9,7 +9,7 @@ import cramjam
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.model.events.values import Outputs, Precedent
+from tiphys.controller.model.events.values import Outputs, PriorNode
 from tiphys.controller.model.json_size import check_decodable
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.times import time_of
@@ -49,12 +49,12 @@ class ShownNode(Struct, rename="camel"):
     pod_ip: str = msgspec.field(default="", name="podIP")
     resources_duration: dict[str, int] = {}
 
-    def precedent(self, now: int) -> Precedent:
+    def prior_node(self, now: int) -> PriorNode:
         started, finished = milliseconds(self.started_at) or now, milliseconds(self.finished_at)
         facts = self.message, self.inputs.parameters, self.outputs, self.host_node_name
         cached, ip = self.memoization_status.hit, self.pod_ip
         usage = self.resources_duration if self.type == NodeType.POD else {}
-        return shallow(Precedent(self.type, self.phase, started, finished, *facts, cached=cached, ip=ip, usage=usage))
+        return shallow(PriorNode(self.type, self.phase, started, finished, *facts, cached=cached, ip=ip, usage=usage))
 
 
 class ShownStatus(Struct, rename="camel"):

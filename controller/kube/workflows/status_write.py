@@ -8,7 +8,7 @@ from msgspec import Raw
 from tiphys.controller.kube.client.api import Api, ApiError
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.status.workflow import Status
-from tiphys.controller.service.runtime import Publication
+from tiphys.controller.service.runtime import StatusUpdate
 
 LONGEST_REFUSAL = 500
 
@@ -22,7 +22,7 @@ class Written(NamedTuple):
 
 
 def is_refusal(error: ApiError) -> bool:
-    return not error.passes and error.status != 404
+    return not error.retryable and error.status != 404
 
 
 async def write(api: Api, path: str, whole: Body, plainer: Iterator[Body]) -> Written:
@@ -61,9 +61,9 @@ async def _put(api: Api, path: str, body: Body) -> Written:
     return Written(await api.update("PUT", path, body), body["status"])
 
 
-def bare_status(publication: Publication) -> Raw:
+def bare_status(status_update: StatusUpdate) -> Raw:
     """It holds next to nothing that the author wrote."""
-    status = publication.status
+    status = status_update.status
     message = "the API server refuses the whole status, so it shows no nodes; `tiphys replay` has them all"
     conditions = [{"type": "StatusAbridged", "status": "True", "message": message}]
     times = status.started_at, status.finished_at

@@ -12,17 +12,22 @@ import msgspec
 from anyio.abc import TaskGroup
 from msgspec import Raw
 
-from tiphys.controller.engine.core.dedupe import is_news
-from tiphys.controller.kube.admission.api_load_queue import Lobby
-from tiphys.controller.kube.admission.intake import Arrivals, WorkflowObject, decode_workflow, workflow_path
-from tiphys.controller.kube.admission.log_space_queue import NoRoom
+from tiphys.controller.engine.core.dedupe import is_new
+from tiphys.controller.kube.admission.api_load_queue import ApiLoadQueue
+from tiphys.controller.kube.admission.intake import Intake, WorkflowObject, decode_workflow, workflow_path
+from tiphys.controller.kube.admission.log_space_queue import NoLogSpace
 from tiphys.controller.kube.client.api import Api, ApiError, NoCluster
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
-from tiphys.controller.kube.gc.ttl_and_pod_gc import DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION, Janitor, annotations_for
+from tiphys.controller.kube.gc.ttl_and_pod_gc import (
+    DELETE_PODS_AT_ANNOTATION,
+    TTL_ANNOTATION,
+    GarbageCollector,
+    annotations_for,
+)
 from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION
 from tiphys.controller.kube.workflows import status_write
 from tiphys.controller.kube.workflows.edits import node_edits, spec_edit
-from tiphys.controller.kube.workflows.held_locks import ShownLocks, locks_shown_in
+from tiphys.controller.kube.workflows.held_locks import OrphanLocks, locks_shown_in
 from tiphys.controller.kube.workflows.status_compress import packed
 from tiphys.controller.kube.workflows.status_parse import UNREADABLE, status_in
 from tiphys.controller.model import names
@@ -30,9 +35,9 @@ from tiphys.controller.model.events.workflow import NodeEdited, StatusRefused, W
 from tiphys.controller.model.names import HEAD_ANNOTATION
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.isolation.error_boundary import contained_task
-from tiphys.controller.service.runtime import Publication, TryAgain
-from tiphys.controller.service.workers.pool import Workers
+from tiphys.controller.service.isolation.error_boundary import with_error_boundary
+from tiphys.controller.service.runtime import RetryableError, StatusUpdate
+from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.controller.service.workers.worker import Worker
 
 WRITES_AT_ONCE = 16
@@ -60,36 +65,39 @@ class _Tracked:
         return workflow_path(self.worker.state.workflow.namespace, self.worker.state.workflow.name)
 
 
-class Workflows:
+class WorkflowWatcher:
     def __init__(
         self,
         api: Api,
         tasks: TaskGroup,
-        workers: Workers,
-        arrivals: Arrivals,
-        janitor: Janitor,
-        shown_locks: ShownLocks,
+        workers: WorkerPool,
+        arrivals: Intake,
+        garbage_collector: GarbageCollector,
+        orphan_locks: OrphanLocks,
     ) -> None:
-        self._janitor = janitor
+        self._garbage_collector = garbage_collector
         self.caught_up = anyio.Event()
         self._api, self._tasks, self._workers, self._arrivals = api, tasks, workers, arrivals
         self._tracked: dict[str, _Tracked] = {}
         self._unlisted: set[str] = set()
-        self._lobby, self._has_listed = Lobby(tasks, api.crowding, workers.around.beat, self._arrive), False
+        self._api_load_queue, self._has_listed = (
+            ApiLoadQueue(tasks, api.backpressure, workers.context.batch_tick, self._arrive),
+            False,
+        )
         self._arriving: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
-        self.shown_locks = shown_locks
+        self.orphan_locks = orphan_locks
         self._writes = FairLimiter(WRITES_AT_ONCE)
 
     def listing(self) -> None:
         if not self._has_listed:
             self._tracked = {uid: _Tracked(worker) for uid, worker in self._workers.running.items()}
-        self._unlisted, self._has_listed = {*self._tracked, *self._lobby.waiting}, True
+        self._unlisted, self._has_listed = {*self._tracked, *self._api_load_queue.waiting}, True
 
     async def listed(self) -> None:
         """A workflow that was deleted meanwhile must hear so before it creates any more pods."""
         async with anyio.create_task_group() as lookups:
             for uid in sorted(self._unlisted):
-                self._lobby.waiting.pop(uid, None)
+                self._api_load_queue.waiting.pop(uid, None)
                 if tracked := self._tracked.get(uid):
                     lookups.start_soon(self._look_for, tracked)
         self._unlisted = set()
@@ -99,7 +107,7 @@ class Workflows:
         """Return once the workflow has its worker, if it is to have one."""
         await self.caught_up.wait()
         backoff = Backoff()
-        while uid in self._arriving or uid in self._lobby.waiting:
+        while uid in self._arriving or uid in self._api_load_queue.waiting:
             await backoff.wait()
 
     def failed(self, error: ApiError) -> None:
@@ -114,15 +122,15 @@ class Workflows:
         if tracked := self._tracked.get(uid):
             if not tracked.version and tracked.worker.state.finished:  # It may be one that could not be resumed.
                 self._keep_shown_locks(seen)
-            self._sighted(tracked, seen)
+            self._on_update(tracked, seen)
             if removed:
                 self._tasks.start_soon(self._look_for, tracked)
         elif uid in self._arriving:
             self._arriving[uid] = seen
         elif removed:
-            self._lobby.waiting.pop(uid, None)
+            self._api_load_queue.waiting.pop(uid, None)
         elif self.caught_up.is_set():
-            self._lobby.join(seen)
+            self._api_load_queue.join(seen)
         else:  # It may hold locks, which nobody else must be given.
             await self._arrive(seen)
 
@@ -148,13 +156,13 @@ class Workflows:
 
     def _keep_shown_locks(self, seen: WorkflowObject) -> None:
         namespace, name, uid = (seen.metadata[key] for key in ("namespace", "name", "uid"))
-        self.shown_locks.keep(namespace, name, uid, locks_shown_in(seen.status))
+        self.orphan_locks.keep(namespace, name, uid, locks_shown_in(seen.status))
 
     def _arrive_later(self, seen: WorkflowObject) -> None:
         self._arriving[seen.metadata["uid"]] = None
         self._tasks.start_soon(self._keep_trying, seen)
 
-    @contained_task
+    @with_error_boundary
     async def _keep_trying(self, seen: WorkflowObject) -> None:
         uid, backoff = seen.metadata["uid"], Backoff()
         if earlier := self._workers.running.get(uid):
@@ -164,7 +172,7 @@ class Workflows:
             try:
                 await self._admit(seen)
             except ApiError as error:
-                if not isinstance(error, NoRoom):
+                if not isinstance(error, NoLogSpace):
                     logger.warning("admitting %s: %s", seen.path, error)
                 await backoff.wait()
             else:
@@ -179,9 +187,9 @@ class Workflows:
             version = int(seen.metadata["resourceVersion"])
             self._tracked[seen.metadata["uid"]] = _Tracked(worker, seen.metadata, seen.spec.copy(), version)
         elif "deletionTimestamp" in seen.metadata:
-            self._janitor.reclaim(seen.metadata["namespace"], seen.metadata["name"])
+            self._garbage_collector.reclaim(seen.metadata["namespace"], seen.metadata["name"])
 
-    def _sighted(self, tracked: _Tracked, seen: WorkflowObject) -> None:
+    def _on_update(self, tracked: _Tracked, seen: WorkflowObject) -> None:
         worker, version = tracked.worker, int(seen.metadata["resourceVersion"])
         if version == tracked.version:  # The reply to a write lacks the spec, which a webhook may have changed.
             _compare_spec(tracked, seen)
@@ -192,23 +200,23 @@ class Workflows:
         if not worker.state.finished and _has_finished(seen):  # While another controller held the Lease.
             logger.warning("%s was finished by another controller, so the log ends it as deleted", tracked.path)
             tracked.gone = True
-            worker.tell(WorkflowDeleted())
+            worker.submit(WorkflowDeleted())
             return
         _compare_spec(tracked, seen)
         if "deletionTimestamp" in seen.metadata:
-            worker.tell(WorkflowDeleted())
+            worker.submit(WorkflowDeleted())
         tracked.edits = node_edits(worker.state, seen.status)
         for edit in tracked.edits:
-            worker.tell(edit)
+            worker.submit(edit)
         if not tracked.writing:  # Otherwise it is the echo of that write, or will make it conflict.
             worker.publish_again()
 
-    @contained_task
+    @with_error_boundary
     async def _look_for(self, tracked: _Tracked) -> None:
         backoff = Backoff()
         while not tracked.worker.state.finished:
             try:
-                async with self._writes.place(tracked.worker.state.workflow.namespace):
+                async with self._writes.slot(tracked.worker.state.workflow.namespace):
                     return await self._read(tracked)
             except ApiError as error:
                 logger.warning("looking for %s: %s", tracked.path, error)
@@ -218,23 +226,23 @@ class Workflows:
     async def _read(self, tracked: _Tracked) -> None:
         raw = await self._api.find(tracked.path)
         if raw and (seen := decode_workflow(raw)).metadata["uid"] == tracked.worker.state.workflow.uid:
-            self._sighted(tracked, seen)
+            self._on_update(tracked, seen)
         else:
             tracked.gone = True
-            tracked.worker.tell(WorkflowDeleted())
+            tracked.worker.submit(WorkflowDeleted())
 
-    async def publish(self, workflow: WorkflowAdmitted, publication: Publication) -> None:
-        tracked, head = self._tracked[workflow.uid], publication.head
-        if any(is_news(tracked.worker.state, edit) for edit in tracked.edits):
-            raise TryAgain("")  # It would overwrite an edit that the log does not hold yet.
+    async def publish(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> None:
+        tracked, head = self._tracked[workflow.uid], status_update.head
+        if any(is_new(tracked.worker.state, edit) for edit in tracked.edits):
+            raise RetryableError("")  # It would overwrite an edit that the log does not hold yet.
         try:
             # If it has the head already, our write did land, and another might undo a retry that has come since.
             if not tracked.gone and not (head and tracked.metadata.get("annotations", {}).get(HEAD_ANNOTATION) == head):
-                await self._write(tracked, publication)
+                await self._write(tracked, status_update)
         except ApiError as error:
             if status_write.is_refusal(error):
                 await self._every_write_refused(tracked, error)
-            raise TryAgain(str(error)) from error
+            raise RetryableError(str(error)) from error
         if head:
             del self._tracked[workflow.uid]
             if not tracked.gone and tracked.metadata.get("labels", {}).get(names.COMPLETED_LABEL) != "true":
@@ -244,61 +252,61 @@ class Workflows:
         """Its pods are held until a status shows their outcomes, so a deletion must not wait for one."""
         if not tracked.is_refused:
             tracked.is_refused = True
-            self._workers.around.listener.status_refused(tracked.worker.state, status_write.message_for(refusal))
+            self._workers.context.listener.status_refused(tracked.worker.state, status_write.message_for(refusal))
         with contextlib.suppress(ApiError):
             await self._read(tracked)
         if "deletionTimestamp" in tracked.metadata and tracked.metadata.get("finalizers") == ["foregroundDeletion"]:
             tracked.gone = True
 
-    async def _write(self, tracked: _Tracked, publication: Publication) -> None:
+    async def _write(self, tracked: _Tracked, status_update: StatusUpdate) -> None:
         stamped = functools.partial(_stamped, tracked.metadata, tracked.worker.state.workflow)
-        metadata, spec = stamped(publication), tracked.spec
+        metadata, spec = stamped(status_update), tracked.spec
         if not tracked.version:
             await self._read(tracked)
-            raise TryAgain("")
+            raise RetryableError("")
         size = len(spec) + len(msgspec.json.encode(metadata))
         body = {"apiVersion": names.API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}
         version, shown, tracked.shown = tracked.version, tracked.shown, Raw()
-        body["status"] = status = Raw(await packed(publication.status, size))
+        body["status"] = status = Raw(await packed(status_update.status, size))
         if shown and version == tracked.version and _is_same(tracked.metadata, shown, metadata, status):
             return  # As after a restart, or an edit of something else.
-        plainer = _plainer(body, stamped, publication)
-        async with self._writes.place(tracked.worker.state.workflow.namespace):
+        plainer = _plainer(body, stamped, status_update)
+        async with self._writes.slot(tracked.worker.state.workflow.namespace):
             try:
                 tracked.writing = True
                 reply, status, refusal = await status_write.write(self._api, tracked.path, body, plainer)
                 written = decode_workflow(reply)
-                self._sighted(tracked, WorkflowObject(written.metadata, tracked.spec, status))
+                self._on_update(tracked, WorkflowObject(written.metadata, tracked.spec, status))
             except ApiError as error:
                 if error.status not in (404, 409):
                     raise
                 await self._read(tracked)
-                raise TryAgain("") from error
+                raise RetryableError("") from error
             finally:
                 tracked.writing = False
         if refusal:
             logger.warning("%s: %s", tracked.path, refusal)
-            tracked.worker.tell(StatusRefused(refusal))
+            tracked.worker.submit(StatusRefused(refusal))
         if int(written.metadata["resourceVersion"]) < tracked.version:
             tracked.worker.publish_again()
 
 
 def _plainer(
-    body: dict[str, Any], stamped: Callable[[Publication], dict[str, Any]], publication: Publication
+    body: dict[str, Any], stamped: Callable[[StatusUpdate], dict[str, Any]], status_update: StatusUpdate
 ) -> Iterator[dict[str, Any]]:
     """Without `workflowMetadata`, and then without the nodes and the finalizer too."""
-    if publication.labels or publication.annotations:
-        publication = replace(publication, labels={}, annotations={})
-        yield body | {"metadata": stamped(publication)}
-    publication = replace(publication, finalizers=())
-    yield body | {"metadata": stamped(publication), "status": status_write.bare_status(publication)}
+    if status_update.labels or status_update.annotations:
+        status_update = replace(status_update, labels={}, annotations={})
+        yield body | {"metadata": stamped(status_update)}
+    status_update = replace(status_update, finalizers=())
+    yield body | {"metadata": stamped(status_update), "status": status_write.bare_status(status_update)}
 
 
 def _compare_spec(tracked: _Tracked, seen: WorkflowObject) -> None:
     if seen.spec != tracked.spec:
         is_first, tracked.spec = not tracked.spec, seen.spec.copy()  # Or it would keep the whole status in memory.
         if not (is_first and _was_never_edited(tracked.worker.state, seen.spec)):
-            tracked.worker.tell(spec_edit(tracked.worker.state, seen.spec))
+            tracked.worker.submit(spec_edit(tracked.worker.state, seen.spec))
 
 
 def _was_never_edited(state: State, spec: Raw) -> bool:
@@ -325,21 +333,21 @@ def _has_finished(seen: WorkflowObject) -> bool:
     return False
 
 
-def _stamped(metadata: dict[str, Any], workflow: WorkflowAdmitted, publication: Publication) -> dict[str, Any]:
+def _stamped(metadata: dict[str, Any], workflow: WorkflowAdmitted, status_update: StatusUpdate) -> dict[str, Any]:
     """It keeps its resourceVersion, so the write fails if anyone has edited the Workflow since."""
-    status, head = publication.status, publication.head
+    status, head = status_update.status, status_update.head
     labels = {names.PHASE_LABEL: status.phase, names.COMPLETED_LABEL: "true" if status.finished_at else "false"}
     annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key not in _OF_THE_END}
-    annotations |= publication.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"}
+    annotations |= status_update.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"}
     if head:
-        annotations |= {HEAD_ANNOTATION: head} | annotations_for(publication.clean_up, workflow)
+        annotations |= {HEAD_ANNOTATION: head} | annotations_for(status_update.clean_up, workflow)
     finalizers = metadata.get("finalizers", [])
     if "deletionTimestamp" not in metadata:  # Or else a new one would be refused, and ours is the janitor's to remove.
-        is_spent = head and names.ARTIFACT_FINALIZER not in publication.finalizers
+        is_spent = head and names.ARTIFACT_FINALIZER not in status_update.finalizers
         kept = (each for each in finalizers if not (is_spent and each == names.ARTIFACT_FINALIZER))
-        finalizers = [*dict.fromkeys([*kept, *publication.finalizers])]
+        finalizers = [*dict.fromkeys([*kept, *status_update.finalizers])]
     return {key: value for key, value in metadata.items() if key != "managedFields"} | {
-        "labels": metadata.get("labels", {}) | publication.labels | labels,
+        "labels": metadata.get("labels", {}) | status_update.labels | labels,
         "annotations": annotations,
         "finalizers": finalizers,
     }

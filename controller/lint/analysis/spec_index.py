@@ -7,7 +7,7 @@ from typing import Any
 from tiphys.controller.documents.schema_check import is_empty
 from tiphys.controller.engine.spec.template_defaults import with_defaults
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.template_refs import SharedName
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName
 from tiphys.controller.lint.findings import Finding, Location, Severity
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.workflow import BODIES, Hook, Spec, Step, Template, TemplateRef, hooks_of, parse
@@ -18,16 +18,16 @@ _NOT_LEAVES = ("steps", "dag", "suspend")
 
 
 @dataclass(eq=False, slots=True)
-class Site:
+class TemplateSite:
     """A template, named or inline."""
 
     where: Location
     template: Template  # With the defaults merged in.
     written: dict[str, Any]
     bodies: list[str]  # Unsupported ones too.
-    holder: "Use | None" = None  # The step that an inline template stands in.
-    uses: "list[Use]" = field(default_factory=list)
-    named: "dict[str, Use]" = field(default_factory=dict)
+    holder: "CallSite | None" = None  # The step that an inline template stands in.
+    uses: "list[CallSite]" = field(default_factory=list)
+    named: "dict[str, CallSite]" = field(default_factory=dict)
     reachable: bool = False
 
     @property
@@ -45,15 +45,15 @@ class Site:
 
 
 @dataclass(eq=False, slots=True)
-class Use:
+class CallSite:
     """A step or a task."""
 
     where: Location
     step: Step
     written: dict[str, Any]
-    site: Site
+    site: TemplateSite
     group: int
-    inline: Site | None = None
+    inline: TemplateSite | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,21 +61,30 @@ class HookSite:
     where: Location
     name: str
     hook: Hook
-    use: Use | None  # None for the workflow's own.
+    use: CallSite | None  # None for the workflow's own.
 
 
-class Outline:
-    def __init__(self, document: dict[str, Any], where: Location, settings: Settings, is_library: bool) -> None:
+class SpecIndex:
+    def __init__(
+        self, document: dict[str, Any], where: Location, settings: Settings, is_workflow_template: bool
+    ) -> None:
         """Raises `msgspec.ValidationError`. The templates of a library are there for other workflows to call."""
-        self.document, self.where, self.settings, self.is_library = document, where, settings, is_library
+        self.document, self.where, self.settings, self.is_workflow_template = (
+            document,
+            where,
+            settings,
+            is_workflow_template,
+        )
         self.written = self.mapping_at(where)
         self.spec = parse(with_defaults(self.written), Spec)
         self.metadata = self.mapping_at(("metadata",) if len(where) == 1 else ("spec", "workflowMetadata"))
-        self.host: Outline = self  # The workflow whose variables the templates see.
-        self.shelves: Mapping[SharedName, Outline | str] = {}  # What it refers to, or why that cannot be had.
-        self.sites: list[Site] = []
+        self.host: SpecIndex = self  # The workflow whose variables the templates see.
+        self.shelves: Mapping[
+            WorkflowTemplateName, SpecIndex | str
+        ] = {}  # What it refers to, or why that cannot be had.
+        self.sites: list[TemplateSite] = []
         self.hooks = list(self._hooks(self.spec, where, None))
-        self._by_place: dict[Location, Site | Use] = {}
+        self._by_place: dict[Location, TemplateSite | CallSite] = {}
         self.top = [self._site((*where, "templates", i), each, None) for i, each in enumerate(self.spec.templates)]
         self.named = {site.template.name: site for site in self.top}
         self._mark_reachable()
@@ -84,25 +93,25 @@ class Outline:
         value = at(self.document, where)
         return value if isinstance(value, dict) else {}
 
-    def place_of(self, where: Location) -> tuple[Site | None, Use | None]:
+    def place_of(self, where: Location) -> tuple[TemplateSite | None, CallSite | None]:
         """The innermost template around a field, and the step of that template, if it is in one."""
         for length in range(len(where), len(self.where) + 1, -1):
             if found := self._by_place.get(where[:length]):
-                return (found, None) if isinstance(found, Site) else (found.site, found)
+                return (found, None) if isinstance(found, TemplateSite) else (found.site, found)
         return None, None
 
-    def callee(self, use: Use) -> Site | None:
+    def callee(self, use: CallSite) -> TemplateSite | None:
         """None if it is not known before the workflow runs."""
         if ref := use.step.template_ref:
             shelf = self.shelf_of(ref)
-            return shelf.named.get(ref.template) if isinstance(shelf, Outline) else None
+            return shelf.named.get(ref.template) if isinstance(shelf, SpecIndex) else None
         return use.inline or self.named.get(use.step.template)
 
-    def shelf_of(self, ref: TemplateRef) -> "Outline | str | None":
-        return self.shelves.get(SharedName.of(ref.name, ref.cluster_scope))
+    def shelf_of(self, ref: TemplateRef) -> "SpecIndex | str | None":
+        return self.shelves.get(WorkflowTemplateName.of(ref.name, ref.cluster_scope))
 
     def knows(self, ref: TemplateRef) -> bool:
-        return isinstance(self.shelf_of(ref), Outline)
+        return isinstance(self.shelf_of(ref), SpecIndex)
 
     @property
     def references(self) -> list[tuple[Location, TemplateRef]]:
@@ -117,20 +126,20 @@ class Outline:
             return Finding(rule, where, message, fix)
         return Finding(rule, where, message + UNCALLED, fix, Severity.WARNING)
 
-    def called_by(self, site: Site | None) -> list[str]:
+    def called_by(self, site: TemplateSite | None) -> list[str]:
         """The templates named by a template's steps and their hooks, or by the workflow."""
         if site is None:
             return [self.spec.entrypoint, *(hook.template for hook in hooks_of(self.spec).values())]
         hooks = [hook.template for use in site.uses for hook in hooks_of(use.step).values()]
         return [*(use.step.template for use in site.uses), *hooks]
 
-    def _site(self, where: Location, template: Template, holder: Use | None) -> Site:
+    def _site(self, where: Location, template: Template, holder: CallSite | None) -> TemplateSite:
         written = self.mapping_at(where)
         others = [body for body in ARGO_BODIES if body not in BODIES and not is_empty(written.get(body))]
-        site = self._by_place[where] = Site(where, template, written, [*template.bodies, *others], holder)
+        site = self._by_place[where] = TemplateSite(where, template, written, [*template.bodies, *others], holder)
         self.sites.append(site)
         for path, group, step in _steps_of(template):
-            use = Use((*where, *path), step, at(written, path) or {}, site, group)
+            use = CallSite((*where, *path), step, at(written, path) or {}, site, group)
             self._by_place[use.where] = site.named[step.name] = use
             site.uses.append(use)
             self.hooks += self._hooks(step, use.where, use)
@@ -139,14 +148,14 @@ class Outline:
         return site
 
     @staticmethod
-    def _hooks(holder: Spec | Step, where: Location, use: Use | None) -> Iterator[HookSite]:
+    def _hooks(holder: Spec | Step, where: Location, use: CallSite | None) -> Iterator[HookSite]:
         for name, hook in hooks_of(holder).items():
             path = ("hooks", name) if hook is holder.hooks.get(name) else ("onExit",)
             yield HookSite((*where, *path), name, hook, use)
 
     def _mark_reachable(self) -> None:
-        pending: list[Site | None] = [None]
-        anything = self.is_library
+        pending: list[TemplateSite | None] = [None]
+        anything = self.is_workflow_template
         while pending and not anything:
             site = pending.pop()
             names = self.called_by(site)

@@ -6,9 +6,9 @@ from typing import Any
 
 from tiphys.controller.documents.yaml_files import Document
 from tiphys.controller.lint.analysis.spec_index import at
-from tiphys.controller.lint.analysis.template_refs import SharedName
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName
 
-Catalogue = dict[SharedName, list[Document]]
+Catalogue = dict[WorkflowTemplateName, list[Document]]
 
 
 def catalogue_of(documents: Iterable[Document]) -> Catalogue:
@@ -20,17 +20,17 @@ def catalogue_of(documents: Iterable[Document]) -> Catalogue:
                 "metadata": {"name": str(name)},
                 "spec": dict(),
             }:
-                catalogue.setdefault(SharedName(kind, name), []).append(document)
+                catalogue.setdefault(WorkflowTemplateName(kind, name), []).append(document)
     return catalogue
 
 
-class SeenFrom(Mapping[SharedName, dict[str, Any] | str]):
+class SeenFrom(Mapping[WorkflowTemplateName, dict[str, Any] | str]):
     """Among namesakes, those in the same file win, then those in the same folder."""
 
     def __init__(self, reader: Document, catalogue: Catalogue) -> None:
         self._reader, self._catalogue = reader, catalogue
 
-    def __getitem__(self, name: SharedName) -> dict[str, Any] | str:
+    def __getitem__(self, name: WorkflowTemplateName) -> dict[str, Any] | str:
         visible = [each for each in self._catalogue.get(name, ()) if name.is_cluster or self._shares_namespace(each)]
         if not visible:
             return f"{name} is not among the files given"
@@ -38,7 +38,7 @@ class SeenFrom(Mapping[SharedName, dict[str, Any] | str]):
         first, *others = (each.body["spec"] for each in visible if self._closeness(each) == closest)
         return first if all(other == first for other in others) else f"the files given disagree about {name}"
 
-    def __iter__(self) -> Iterator[SharedName]:
+    def __iter__(self) -> Iterator[WorkflowTemplateName]:
         return iter(self._catalogue)
 
     def __len__(self) -> int:

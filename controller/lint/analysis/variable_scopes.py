@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import Outline, Site, Use
+from tiphys.controller.lint.analysis.spec_index import CallSite, SpecIndex, TemplateSite
 from tiphys.controller.lint.analysis.wording import MOST_CANDIDATES, nearest, quoted
 from tiphys.controller.lint.checks.templates.dag import Dependencies
 from tiphys.controller.model.names import ARGO, EXIT_HOOK
@@ -28,14 +28,14 @@ _WITH_A_RESULT = ("container", "script", "data", "http", "plugin")
 _WITH_A_POD = ("container", "script", "resource", "containerSet", "data")
 
 
-class Place(NamedTuple):
-    site: Site | None
-    use: Use | None
+class VariableSite(NamedTuple):
+    site: TemplateSite | None
+    use: CallSite | None
     in_hook: bool
     in_expression: bool  # An expression may read a whole family, such as `inputs.parameters`, as a map.
 
 
-class Absence(NamedTuple):
+class MissingVariable(NamedTuple):
     """Why a variable does not exist."""
 
     reason: str
@@ -44,14 +44,14 @@ class Absence(NamedTuple):
 
 
 class Scopes:
-    def __init__(self, outline: Outline, dependencies: dict[Site, Dependencies]) -> None:
-        self._outline, self._dependencies = outline, dependencies
+    def __init__(self, spec_index: SpecIndex, dependencies: dict[TemplateSite, Dependencies]) -> None:
+        self._spec_index, self._dependencies = spec_index, dependencies
         self._inputs = functools.cache(_inputs_of)
         self._results = functools.cache(_results_of)
         self._item_keys = functools.cache(_item_keys_of)
         self._has_tags_in_names = functools.cache(lambda site: any(OPEN in name for name in site.named))
 
-    def absence(self, name: str, place: Place) -> Absence | None:
+    def absence(self, name: str, place: VariableSite) -> MissingVariable | None:
         """None if the variable exists, or may."""
         root, _, rest = name.partition(".")
         if not rest:
@@ -62,14 +62,18 @@ class Scopes:
             return _among(rest, _OF_THE_LAST_ATTEMPT, root, place, "an attempt has no such variable")
         site = place.site
         if site is None:
-            return Absence("a workflow's hook sees only workflow.*", "use a global output") if place.in_hook else None
+            return (
+                MissingVariable("a workflow's hook sees only workflow.*", "use a global output")
+                if place.in_hook
+                else None
+            )
         absence = self._in_template(root, rest, site, place)
         if absence and site.holder:  # An inline template also sees what the step that holds it sees.
             outer = self.absence(name, place._replace(site=site.holder.site, use=site.holder))
             return outer and (absence if root == "inputs" or site.uses else outer)
         return absence
 
-    def _in_template(self, root: str, rest: str, site: Site, place: Place) -> Absence | None:
+    def _in_template(self, root: str, rest: str, site: TemplateSite, place: VariableSite) -> MissingVariable | None:
         match root:
             case "inputs":
                 return _among(
@@ -85,16 +89,16 @@ class Scopes:
             case "pod" if site.body in _WITH_A_POD or place.in_expression:
                 return _among(rest, ("name",), root, place, "a pod has no such variable")
             case "pod":
-                return Absence("this template runs no pod", "read it in the template that does")
+                return MissingVariable("this template runs no pod", "read it in the template that does")
             case "steps" | "tasks" if rest != "name":
                 return self._in_member(root, rest, site, place)
         return None
 
-    def _in_workflow(self, rest: str, place: Place) -> Absence | None:
+    def _in_workflow(self, rest: str, place: VariableSite) -> MissingVariable | None:
         family = rest.partition(".")[0]
         if family == "creationTimestamp" or rest.startswith(self._open_families):
             return None
-        if family in ("labels", "annotations") and (self._outline.host.is_library or place.in_expression):
+        if family in ("labels", "annotations") and (self._spec_index.host.is_workflow_template or place.in_expression):
             return None
         fix = _HOW_TO_DECLARE.get(family, "")
         return _among(rest, self._of_workflow, "workflow", place, "the workflow has no such variable", fix)
@@ -102,8 +106,8 @@ class Scopes:
     @functools.cached_property
     def _open_families(self) -> tuple[str, ...]:
         """Those whose members cannot be listed from this document alone."""
-        outline, found = self._outline.host, [f"labels.{ARGO}", f"annotations.{ARGO}"]
-        if outline.is_library or outline.written.get("workflowTemplateRef"):
+        spec_index, found = self._spec_index.host, [f"labels.{ARGO}", f"annotations.{ARGO}"]
+        if spec_index.is_workflow_template or spec_index.written.get("workflowTemplateRef"):
             return ("parameters", "outputs", "priority", "failures")
         elsewhere = any(not each.knows(ref) for each in self._all_outlines for _, ref in each.references)
         if elsewhere or any(OPEN in name for name in self._global_names):
@@ -111,12 +115,15 @@ class Scopes:
         return tuple(found)
 
     @property
-    def _all_outlines(self) -> list[Outline]:
-        return [self._outline.host, *(shelf for shelf in self._outline.shelves.values() if isinstance(shelf, Outline))]
+    def _all_outlines(self) -> list[SpecIndex]:
+        return [
+            self._spec_index.host,
+            *(shelf for shelf in self._spec_index.shelves.values() if isinstance(shelf, SpecIndex)),
+        ]
 
     @functools.cached_property
     def _global_names(self) -> list[str]:
-        declared = [site.template.outputs for outline in self._all_outlines for site in outline.sites]
+        declared = [site.template.outputs for spec_index in self._all_outlines for site in spec_index.sites]
         return [
             *(f"outputs.parameters.{p.global_name}" for each in declared for p in each.parameters if p.global_name),
             *(f"outputs.artifacts.{a.global_name}" for each in declared for a in each.artifacts if a.global_name),
@@ -124,7 +131,7 @@ class Scopes:
 
     @functools.cached_property
     def _of_workflow(self) -> set[str]:
-        outline, spec = self._outline.host, self._outline.host.spec
+        spec_index, spec = self._spec_index.host, self._spec_index.host.spec
         found = {*_OF_THE_WORKFLOW, *self._global_names}
         if spec.arguments.parameters:
             found |= {"parameters", "parameters.json", *(f"parameters.{p.name}" for p in spec.arguments.parameters)}
@@ -134,33 +141,33 @@ class Scopes:
             found.add("priority")
         for family, field in (("labels", "labels"), ("labels", "labelsFrom"), ("annotations", "annotations")):
             keys = [
-                *(outline.metadata.get(field) or ()),
-                *outline.mapping_at((*outline.where, "workflowMetadata", field)),
+                *(spec_index.metadata.get(field) or ()),
+                *spec_index.mapping_at((*spec_index.where, "workflowMetadata", field)),
             ]
             found |= {f"{family}.{key}" for key in keys}
         return found
 
-    def _in_item(self, rest: str, place: Place) -> Absence | None:
+    def _in_item(self, rest: str, place: VariableSite) -> MissingVariable | None:
         if place.use is None or not place.use.step.loops:
-            return Absence("only a step or task that loops has an item", "pass it on as an argument")
+            return MissingVariable("only a step or task that loops has an item", "pass it on as an argument")
         if place.use.step.with_param or place.in_expression:
             return None
         return _among(rest, self._item_keys(place.use), "item", place, "no item has that key")
 
-    def _in_member(self, root: str, rest: str, site: Site, place: Place) -> Absence | None:
+    def _in_member(self, root: str, rest: str, site: TemplateSite, place: VariableSite) -> MissingVariable | None:
         noun = {"steps": "steps", "dag": "tasks"}.get(site.body)
         if noun != root:
             fix = f"write {noun}.{rest}" if noun else "pass it in as an input"
-            return Absence(f"{quoted(site.name)} has no {root}", fix)
+            return MissingVariable(f"{quoted(site.name)} has no {root}", fix)
         name, _, rest = rest.partition(".")
         if (member := site.named.get(name)) is None:
             if self._has_tags_in_names(site):
                 return None
             fix = nearest(name, site.named, f"name one of this template's {root}")
-            return Absence(f"there is no {root[:-1]} {quoted(name)}", fix)
+            return MissingVariable(f"there is no {root[:-1]} {quoted(name)}", fix)
         if place.use and not place.in_hook and (early := self._too_early(member, place.use)):
             return early
-        callee = self._outline.callee(member)
+        callee = self._spec_index.callee(member)
         if callee is None or not callee.body or not rest:
             return None
         if rest.startswith("outputs.artifacts.") and any(OPEN in a.name for a in callee.template.outputs.artifacts):
@@ -168,38 +175,42 @@ class Scopes:
         known, reason = self._results(callee, member.step.loops), f"{quoted(callee.name)} has no such output"
         return _among(rest, known, f"{root}.{name}", place, reason, "declare it in that template's outputs")
 
-    def _too_early(self, member: Use, reader: Use) -> Absence | None:
+    def _too_early(self, member: CallSite, reader: CallSite) -> MissingVariable | None:
         name = member.step.name
         if graph := self._dependencies.get(reader.site):
             if not graph.precedes(name, reader.step.name):
-                return Absence(f"this task does not depend on {quoted(name)}", "add the dependency", True)
+                return MissingVariable(f"this task does not depend on {quoted(name)}", "add the dependency", True)
         elif member.group >= reader.group:
-            return Absence(f"{quoted(name)} is not in an earlier group", "move this step to a later group", True)
+            return MissingVariable(
+                f"{quoted(name)} is not in an earlier group", "move this step to a later group", True
+            )
         return None
 
 
-def _among(name: str, known: Collection[str], owner: str, place: Place, reason: str, fix: str = "") -> Absence | None:
+def _among(
+    name: str, known: Collection[str], owner: str, place: VariableSite, reason: str, fix: str = ""
+) -> MissingVariable | None:
     if name in known or (place.in_expression and name in _FAMILIES):
         return None
     known = known if len(known) <= MOST_CANDIDATES else ()
     family, _, last = name.rpartition(".")
     siblings = [each.rpartition(".")[2] for each in known if each.rpartition(".")[0] == family]
     suggestion = nearest(last, siblings) if siblings else nearest(name, known)
-    return Absence(reason, suggestion or fix or f"check the name after '{owner}.'")
+    return MissingVariable(reason, suggestion or fix or f"check the name after '{owner}.'")
 
 
 def _may_be_main(name: str) -> bool:
     return name == MAIN or OPEN in name
 
 
-def _inputs_of(site: Site) -> set[str]:
+def _inputs_of(site: TemplateSite) -> set[str]:
     inputs = site.template.inputs
     parameters = {f"parameters.{each.name}" for each in inputs.parameters}
     artifacts = {f"artifacts.{each.name}{suffix}" for each in inputs.artifacts for suffix in ("", ".path")}
     return parameters | artifacts | ({"parameters"} if parameters else set())
 
 
-def _results_of(callee: Site, loops: bool) -> set[str]:
+def _results_of(callee: TemplateSite, loops: bool) -> set[str]:
     """What a step that calls the template offers to later ones."""
     found = {*_OF_EVERY_STEP, *(f"outputs.parameters.{each.name}" for each in callee.template.outputs.parameters)}
     found |= {f"outputs.artifacts.{each.name}" for each in callee.template.outputs.artifacts}
@@ -213,5 +224,5 @@ def _results_of(callee: Site, loops: bool) -> set[str]:
     return found | {"outputs.parameters"} if loops else found
 
 
-def _item_keys_of(use: Use) -> set[str]:
+def _item_keys_of(use: CallSite) -> set[str]:
     return {key for item in use.step.with_items if isinstance(item, dict) for key in item}

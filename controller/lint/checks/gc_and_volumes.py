@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from tiphys.controller.documents.schema import POD_SPEC
-from tiphys.controller.documents.schema_check import UNSUPPORTED, Survey
+from tiphys.controller.documents.schema_check import UNSUPPORTED, SchemaCheck
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import Outline, at
+from tiphys.controller.lint.analysis.spec_index import SpecIndex, at
 from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.checks.templates.common import check_quantity
 from tiphys.controller.lint.findings import Finding, Location
@@ -16,25 +16,25 @@ from tiphys.controller.model.spec.workflow import PodGc
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
 
-def check_housekeeping(outline: Outline) -> Iterator[Finding]:
-    spec, where = outline.spec, outline.where
-    yield from _claims(outline)
+def check_housekeeping(spec_index: SpecIndex) -> Iterator[Finding]:
+    spec, where = spec_index.spec, spec_index.where
+    yield from _claims(spec_index)
     if spec.pod_gc:
-        yield from _pod_gc(outline, spec.pod_gc, (*where, "podGC"))
+        yield from _pod_gc(spec_index, spec.pod_gc, (*where, "podGC"))
     if {"minAvailable", "maxUnavailable"} <= set(spec.pod_disruption_budget or ()):
         message = "only one of minAvailable and maxUnavailable can be given"
         yield Finding("conflicting-fields", (*where, "podDisruptionBudget"), message, "remove one")
-    owners = where, (*where, "templateDefaults"), (*where, "artifactGC"), *(site.where for site in outline.sites)
+    owners = where, (*where, "templateDefaults"), (*where, "artifactGC"), *(site.where for site in spec_index.sites)
     for owner in owners:
-        if (patch := at(outline.document, (*owner, "podSpecPatch"))) and OPEN not in patch:
-            yield from _patch(outline, patch, (*owner, "podSpecPatch"))
+        if (patch := at(spec_index.document, (*owner, "podSpecPatch"))) and OPEN not in patch:
+            yield from _patch(spec_index, patch, (*owner, "podSpecPatch"))
 
 
-def _claims(outline: Outline) -> Iterator[Finding]:
+def _claims(spec_index: SpecIndex) -> Iterator[Finding]:
     seen = set[str]()
-    for index, claim in enumerate(outline.spec.volume_claim_templates):
+    for index, claim in enumerate(spec_index.spec.volume_claim_templates):
         where, name = (
-            (*outline.where, "volumeClaimTemplates", index, "metadata", "name"),
+            (*spec_index.where, "volumeClaimTemplates", index, "metadata", "name"),
             at(claim, ("metadata", "name")),
         )
         if not name:
@@ -44,11 +44,11 @@ def _claims(outline: Outline) -> Iterator[Finding]:
         seen.add(name)
 
 
-def _pod_gc(outline: Outline, gc: PodGc, where: Location) -> Iterator[Finding]:
+def _pod_gc(spec_index: SpecIndex, gc: PodGc, where: Location) -> Iterator[Finding]:
     if OPEN in f"{gc.delete_delay_duration} {gc.label_selector}":
         yield Finding(UNSUPPORTED, where, "a tag in podGC is not supported by Tiphys", "write the value")
     if not gc.delete_delay_duration.startswith("-"):  # That asks for the controller's.
-        yield from check_quantity(outline, duration, gc.delete_delay_duration, (*where, "deleteDelayDuration"))
+        yield from check_quantity(spec_index, duration, gc.delete_delay_duration, (*where, "deleteDelayDuration"))
     for index, term in enumerate((gc.label_selector or {}).get("matchExpressions") or ()):
         place, operator = (*where, "labelSelector", "matchExpressions", index), term.get("operator", "")
         if not term.get("key"):
@@ -61,16 +61,16 @@ def _pod_gc(outline: Outline, gc: PodGc, where: Location) -> Iterator[Finding]:
             yield Finding("invalid-value", (*place, "values"), message, "add some" if wanted else "remove them")
 
 
-def _patch(outline: Outline, text: str, where: Location) -> Iterator[Finding]:
+def _patch(spec_index: SpecIndex, text: str, where: Location) -> Iterator[Finding]:
     fix = "write part of a pod's spec, in YAML or JSON"
     try:
         _, patch = next(iter(read_values(text.encode(), "podSpecPatch")), (1, {}))
     except UnreadableFile as error:
-        yield outline.fault("invalid-value", where, f"on its line {error.line}: {error.cause}", fix)
+        yield spec_index.fault("invalid-value", where, f"on its line {error.line}: {error.cause}", fix)
         return
     if not isinstance(patch, dict):
-        yield outline.fault("invalid-value", where, "the patch is not a mapping", fix)
+        yield spec_index.fault("invalid-value", where, "the patch is not a mapping", fix)
         return
-    for fault in Survey(patch, POD_SPEC).faults:
+    for fault in SchemaCheck(patch, POD_SPEC).faults:
         if not str(fault.where[-1]).startswith("$"):  # A directive to the merge.
-            yield outline.fault(fault.rule, where, f"in the patch, {fault}", fault.fix)
+            yield spec_index.fault(fault.rule, where, f"in the patch, {fault}", fault.fix)

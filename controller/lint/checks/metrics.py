@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import Outline
+from tiphys.controller.lint.analysis.spec_index import SpecIndex
 from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.findings import Finding, Location, Report, warning
 from tiphys.controller.model.events.metrics import Metric
@@ -13,21 +13,21 @@ _NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 _KINDS = ("gauge", "counter", "histogram")
 
 
-def check_metrics(outline: Outline) -> Iterator[Finding]:
+def check_metrics(spec_index: SpecIndex) -> Iterator[Finding]:
     """Argo validates only those that a template has of its own. A bad one elsewhere is merely not emitted."""
     owners: list[tuple[Report, Location, list[Metric]]] = [
         (Finding if site.written.get("metrics") else warning, site.where, site.template.metrics.prometheus)
-        for site in outline.sites
+        for site in spec_index.sites
         if site.template.metrics
     ]
-    if outline.spec.metrics:
-        owners.append((warning, outline.where, outline.spec.metrics.prometheus))
+    if spec_index.spec.metrics:
+        owners.append((warning, spec_index.where, spec_index.spec.metrics.prometheus))
     for report, owner, metrics in owners:
         for index, metric in enumerate(metrics):
-            yield from _metric(outline, report, metric, (*owner, "metrics", "prometheus", index))
+            yield from _metric(spec_index, report, metric, (*owner, "metrics", "prometheus", index))
 
 
-def _metric(outline: Outline, report: Report, metric: Metric, where: Location) -> Iterator[Finding]:
+def _metric(spec_index: SpecIndex, report: Report, metric: Metric, where: Location) -> Iterator[Finding]:
     names: dict[Location, str] = {("labels", index, "key"): label.key for index, label in enumerate(metric.labels)}
     for path, name in {("name",): metric.name, **names}.items():
         if OPEN not in name and not _NAME.fullmatch(name):
@@ -37,7 +37,7 @@ def _metric(outline: Outline, report: Report, metric: Metric, where: Location) -
         yield report("missing-field", (*where, "help"), "a metric needs help", "describe it")
     kinds = [kind for kind in _KINDS if getattr(metric, kind)]
     if not kinds:
-        yield outline.fault("missing-field", where, "a metric needs a kind", f"add one of {', '.join(_KINDS)}")
+        yield spec_index.fault("missing-field", where, "a metric needs a kind", f"add one of {', '.join(_KINDS)}")
     for kind in kinds:
         if not getattr(metric, kind).value:
             yield report("missing-field", (*where, kind, "value"), "a value is required", "add one")

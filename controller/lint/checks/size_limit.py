@@ -9,8 +9,8 @@ from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.spec.loop_items import MAX_ITEMS, ends_of
 from tiphys.controller.engine.spec.template_defaults import count_templates
 from tiphys.controller.expressions.tags import replace_tags
-from tiphys.controller.lint.analysis.spec_index import Outline, Site, Use
-from tiphys.controller.lint.analysis.template_refs import Shared, reached_from
+from tiphys.controller.lint.analysis.spec_index import CallSite, SpecIndex, TemplateSite
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates, reached_from
 from tiphys.controller.lint.findings import Finding, Location
 from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.spec.workflow import Step
@@ -18,7 +18,7 @@ from tiphys.controller.model.spec.workflow import Step
 _DEEPEST_FOLLOWED = 100
 
 
-def check_defaults(spec: dict[str, Any], where: Location, shared: Shared | None) -> Iterator[Finding]:
+def check_defaults(spec: dict[str, Any], where: Location, shared: WorkflowTemplates | None) -> Iterator[Finding]:
     """Before anything makes the copies."""
     if defaults := spec.get("templateDefaults"):
         count = sum(map(count_templates, (spec, *reached_from(spec, shared or {}).values())))
@@ -28,35 +28,35 @@ def check_defaults(spec: dict[str, Any], where: Location, shared: Shared | None)
             yield Finding("invalid-value", (*where, "templateDefaults"), message, "set it only where it is needed")
 
 
-def check_growth(outline: Outline) -> Iterator[Finding]:
-    entry = None if outline.is_library else outline.named.get(outline.spec.entrypoint)
-    if entry and (count := _fewest_nodes(outline, entry, {}, 0)) > size_limits.MAX_NODES:
+def check_growth(spec_index: SpecIndex) -> Iterator[Finding]:
+    entry = None if spec_index.is_workflow_template else spec_index.named.get(spec_index.spec.entrypoint)
+    if entry and (count := _fewest_nodes(spec_index, entry, {}, 0)) > size_limits.MAX_NODES:
         message = (
             f"its loops come to {count} nodes or more, and a workflow may have at most {size_limits.MAX_NODES} nodes"
         )
         yield Finding("invalid-value", entry.where, message, "split it into several workflows")
 
 
-def _fewest_nodes(outline: Outline, site: Site | None, known: dict[Site, int], depth: int) -> int:
+def _fewest_nodes(spec_index: SpecIndex, site: TemplateSite | None, known: dict[TemplateSite, int], depth: int) -> int:
     """If every step succeeds. Whatever may be skipped, cached or left out counts for nothing."""
     if site is None or depth > _DEEPEST_FOLLOWED or site.template.memoize:
         return 1
     if site not in known:
         known[site] = 1  # For a template that calls itself.
         for use in filter(_is_sure_to_run, site.uses):
-            each = _fewest_nodes(outline, outline.callee(use), known, depth + 1)
-            known[site] = min(known[site] + _fewest_items(outline, use.step) * each, 10**12)
+            each = _fewest_nodes(spec_index, spec_index.callee(use), known, depth + 1)
+            known[site] = min(known[site] + _fewest_items(spec_index, use.step) * each, 10**12)
     return known[site]
 
 
-def _is_sure_to_run(use: Use) -> bool:
+def _is_sure_to_run(use: CallSite) -> bool:
     dag = use.site.template.dag
     return not (use.step.when or use.written.get("depends") or (dag and dag.target))
 
 
-def _fewest_items(outline: Outline, step: Step) -> int:
+def _fewest_items(spec_index: SpecIndex, step: Step) -> int:
     """0 for a loop that only the run can count, or that is too long by itself, since that fails only its step."""
-    given = {f"workflow.parameters.{each.name}": each.value for each in outline.spec.arguments.parameters}
+    given = {f"workflow.parameters.{each.name}": each.value for each in spec_index.spec.arguments.parameters}
     if (sequence := step.with_sequence) and (sequence.count, sequence.end) != (None, None):
         with contextlib.suppress(*AUTHOR_ERRORS):
             ends = ends_of(sequence, lambda text: replace_tags(text, given.get))

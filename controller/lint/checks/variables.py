@@ -4,14 +4,14 @@ import functools
 import re
 from collections.abc import Iterator
 
-from tiphys.controller.documents.schema_check import Survey
+from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.expr import syntax
 from tiphys.controller.expressions.expr.expression import KNOWN_ROOTS, Expression, parse_expr
 from tiphys.controller.expressions.tags import OPEN, find_tags
 from tiphys.controller.lint.analysis.partial_eval import path_of
-from tiphys.controller.lint.analysis.spec_index import Outline
-from tiphys.controller.lint.analysis.variable_scopes import Absence, Place, Scopes
+from tiphys.controller.lint.analysis.spec_index import SpecIndex
+from tiphys.controller.lint.analysis.variable_scopes import MissingVariable, Scopes, VariableSite
 from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.findings import Finding, Location, warning
 
@@ -21,41 +21,41 @@ _ROOTS = KNOWN_ROOTS | {"retries"}
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
 
 
-def check_references(outline: Outline, survey: Survey, scopes: Scopes) -> Iterator[Finding]:
+def check_references(spec_index: SpecIndex, survey: SchemaCheck, scopes: Scopes) -> Iterator[Finding]:
     for where, text in survey.tagged:
-        place, field = _place(outline, where)
+        place, field = _place(spec_index, where)
         if field[:1] == ("inputs",) and {"raw", "description", "enum"}.isdisjoint(field):
             yield from _input_default(scopes, text, where, place)
         if _is_data(place, field):
             continue
         for tag in dict.fromkeys(find_tags(text)):
             if tag.startswith("="):
-                yield from _expression(outline, scopes, tag[1:], where, place)
+                yield from _expression(spec_index, scopes, tag[1:], where, place)
             elif place.site and (
                 place.use or place.site.body not in ("steps", "dag") or field[0] in ("dag", "outputs")
             ):
-                yield from _tag(outline, scopes, tag, where, place)
+                yield from _tag(spec_index, scopes, tag, where, place)
     for where, source in survey.expressions:
         if OPEN not in source:
-            yield from _expression(outline, scopes, source, where, _place(outline, where)[0])
+            yield from _expression(spec_index, scopes, source, where, _place(spec_index, where)[0])
 
 
-def _place(outline: Outline, where: Location) -> tuple[Place, Location]:
+def _place(spec_index: SpecIndex, where: Location) -> tuple[VariableSite, Location]:
     """Also the path from the step, template or spec to the field; none if it is outside the spec."""
-    site, use = outline.place_of(where)
-    owner = (use or site or outline).where
+    site, use = spec_index.place_of(where)
+    owner = (use or site or spec_index).where
     field = where[len(owner) :] if where[: len(owner)] == owner else ()
-    return Place(site, use, field[:1] == ("hooks",), False), field
+    return VariableSite(site, use, field[:1] == ("hooks",), False), field
 
 
-def _is_data(place: Place, field: Location) -> bool:
+def _is_data(place: VariableSite, field: Location) -> bool:
     """Text in which a tag that cannot be replaced is simply left."""
     if not field or field[0] == "inputs" or field[-1] == "description":
         return True
     return place.site is None and field[0] == "arguments"
 
 
-def _input_default(scopes: Scopes, text: str, where: Location, place: Place) -> Iterator[Finding]:
+def _input_default(scopes: Scopes, text: str, where: Location, place: VariableSite) -> Iterator[Finding]:
     """Every caller may override it, so Argo rejects a bad tag only in a leaf's `default`."""
     report = Finding if where[-1] == "default" and place.site and place.site.is_leaf else warning
     for tag in dict.fromkeys(find_tags(text)):
@@ -63,31 +63,33 @@ def _input_default(scopes: Scopes, text: str, where: Location, place: Place) -> 
             yield report("unknown-variable", where, _unresolved(tag, absence), absence.fix)
 
 
-def _unresolved(tag: str, absence: Absence) -> str:
+def _unresolved(tag: str, absence: MissingVariable) -> str:
     return f"failed to resolve {{{{{tag[:200]}}}}}: {absence.reason}"
 
 
-def _tag(outline: Outline, scopes: Scopes, tag: str, where: Location, place: Place) -> Iterator[Finding]:
+def _tag(spec_index: SpecIndex, scopes: Scopes, tag: str, where: Location, place: VariableSite) -> Iterator[Finding]:
     if tag == "item" and place.use and not place.use.step.loops and not place.use.site.holder:
         message = "{{item}} stays as it is, since this step does not loop"
         yield warning("unknown-variable", where, message, "add withItems, withParam or withSequence")
     if tag.startswith(_CHECKED_PREFIXES) and (absence := scopes.absence(tag, place)):
         message = _unresolved(tag, absence)
         if absence.is_too_early:
-            yield outline.fault("early-reference", where, message, absence.fix)
+            yield spec_index.fault("early-reference", where, message, absence.fix)
         else:
             yield Finding("unknown-variable", where, message, absence.fix)
 
 
-def _expression(outline: Outline, scopes: Scopes, source: str, where: Location, place: Place) -> Iterator[Finding]:
+def _expression(
+    spec_index: SpecIndex, scopes: Scopes, source: str, where: Location, place: VariableSite
+) -> Iterator[Finding]:
     try:
         expression = parse_expr(source)
     except ExpressionError as error:
-        yield outline.fault("invalid-condition", where, str(error), "correct it; docs/conditions.md has the syntax")
+        yield spec_index.fault("invalid-condition", where, str(error), "correct it; docs/conditions.md has the syntax")
         return
     if unknown := next((path[0] for path in expression.required_paths if path[0] not in _ROOTS), None):
         message = f"unknown name {quoted(unknown)} in {quoted(source.strip())}"
-        yield outline.fault("unknown-variable", where, message, _advice_on_name(unknown, source))
+        yield spec_index.fault("unknown-variable", where, message, _advice_on_name(unknown, source))
         return
     for path in expression.required_paths:
         # A variable that is missing is nil, which a working expression may rely on.

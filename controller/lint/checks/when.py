@@ -8,7 +8,7 @@ from tiphys.controller.expressions.errors import ExpressionError, Failure
 from tiphys.controller.expressions.tags import replace_tags
 from tiphys.controller.expressions.when.condition import translated_shape
 from tiphys.controller.expressions.when.tokens import tokenize
-from tiphys.controller.lint.analysis.spec_index import Outline, Use
+from tiphys.controller.lint.analysis.spec_index import CallSite, SpecIndex
 from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.findings import Finding, warning
 from tiphys.controller.model.spec.workflow import Parameters, as_text
@@ -27,17 +27,17 @@ _ALWAYS_BARE = re.compile(r"retries|workflow\.status|(lastRetry|(steps|tasks)\.[
 _LONGEST_EXAMINED = 10_000
 
 
-def check_whens(outline: Outline) -> Iterator[Finding]:
-    of_the_workflow = _plain_enums("workflow", outline.spec.arguments)
-    for site in outline.sites:
+def check_whens(spec_index: SpecIndex) -> Iterator[Finding]:
+    of_the_workflow = _plain_enums("workflow", spec_index.spec.arguments)
+    for site in spec_index.sites:
         # The branches of one choice share a tag, and one warning will do for them.
         excused = ChainMap(_plain_enums("inputs", site.template.inputs) if site.uses else {}, of_the_workflow)
         for use in site.uses:
             if 0 < len(use.step.when) <= _LONGEST_EXAMINED:
-                yield from _check(outline, use, excused)
+                yield from _check(spec_index, use, excused)
 
 
-def _check(outline: Outline, use: Use, excused: MutableMapping[str, None]) -> Iterator[Finding]:
+def _check(spec_index: SpecIndex, use: CallSite, excused: MutableMapping[str, None]) -> Iterator[Finding]:
     source, where, tags = use.step.when, (*use.where, "when"), list[str]()
 
     def hole(tag: str) -> str:
@@ -54,7 +54,7 @@ def _check(outline: Outline, use: Use, excused: MutableMapping[str, None]) -> It
     bare = _QUOTED.sub(lambda found: "'" * len(found[0]), skeleton)
     if reason := _syntax_error(skeleton, bare):
         fix = "join comparisons such as a == b with && and ||, and quote text that is not a plain word"
-        yield outline.fault("invalid-condition", where, f"invalid 'when' expression {quoted(source)}: {reason}", fix)
+        yield spec_index.fault("invalid-condition", where, f"invalid 'when' expression {quoted(source)}: {reason}", fix)
         return
     for position in _compared_as_text(bare):
         tag = tags[skeleton.count(_HOLE, 0, position)]
@@ -98,7 +98,7 @@ def _compared_as_text(bare: str) -> Iterator[int]:
             yield from (found.start(side) + found[side].index(_HOLE) for side in sides if _HOLE in found[side])
 
 
-def _is_always_bare(use: Use, tag: str) -> bool:
+def _is_always_bare(use: CallSite, tag: str) -> bool:
     """Whether every value that the tag can take is a plain word or number. An expression may bring its own quotes."""
     if tag.startswith("=") or _ALWAYS_BARE.fullmatch(tag):
         return True

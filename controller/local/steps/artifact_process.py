@@ -9,14 +9,14 @@ import msgspec
 
 from tiphys.controller.executor.artifacts import transfer
 from tiphys.controller.model.artifacts import Artifact, key_of
-from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, Collected, Task
+from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, CollectedOutputs, HelperAction
 
 
 class Moves(msgspec.Struct):
     loads: list[tuple[Artifact, str]] = []  # Each with its path.
     saves: list[tuple[Artifact, str]] = []
     deletions: tuple[Artifact, ...] = ()
-    task: Task | None = None
+    task: HelperAction | None = None
 
 
 def _no_secret(name: str, key: str) -> bytes:
@@ -31,7 +31,7 @@ def _load(artifact: Artifact, path: str) -> None:
             raise transfer.MoveError(f"artifact {artifact['name']} failed to load: {error}") from error
 
 
-def _save(saves: list[tuple[Artifact, str]]) -> Collected:
+def _save(saves: list[tuple[Artifact, str]]) -> CollectedOutputs:
     saved, unsaved = [], {}
     for artifact, path in saves:
         try:
@@ -41,7 +41,7 @@ def _save(saves: list[tuple[Artifact, str]]) -> Collected:
                 unsaved[artifact["name"]] = str(error)
         else:
             saved.append(artifact["name"])
-    return Collected(saved=tuple(saved), unsaved=unsaved)
+    return CollectedOutputs(saved=tuple(saved), unsaved=unsaved)
 
 
 def _delete(artifacts: tuple[Artifact, ...]) -> None:
@@ -55,23 +55,23 @@ def _delete(artifacts: tuple[Artifact, ...]) -> None:
         raise transfer.MoveError("; ".join(problems[:10]))
 
 
-def _answer(task: Task) -> Collected:
+def _answer(task: HelperAction) -> CollectedOutputs:
     if task.request is not None:
         response = transfer.request(task.request, _no_secret)
-        return Collected(response.body, status_code=response.status_code, headers=response.headers)
+        return CollectedOutputs(response.body, status_code=response.status_code, headers=response.headers)
     if task.listing is not None:
-        return Collected(json.dumps(transfer.keys(task.listing, _no_secret)))
-    return Collected(transfer.text_of(task.content or {}, _no_secret, MAX_OUTPUT_BYTES))
+        return CollectedOutputs(json.dumps(transfer.keys(task.listing, _no_secret)))
+    return CollectedOutputs(transfer.text_of(task.content or {}, _no_secret, MAX_OUTPUT_BYTES))
 
 
-def _carry_out(moves: Moves) -> Collected:
+def _carry_out(moves: Moves) -> CollectedOutputs:
     try:
         for artifact, path in moves.loads:
             _load(artifact, path)
         _delete(moves.deletions)
         return _answer(moves.task) if moves.task else _save(moves.saves)
     except transfer.MoveError as error:
-        return Collected(lost=str(error))
+        return CollectedOutputs(lost=str(error))
 
 
 if __name__ == "__main__":

@@ -11,11 +11,11 @@ import anyio
 from tiphys.controller.local.context import Machine
 from tiphys.controller.local.processes.process import Process, reason_of, run_process
 from tiphys.controller.local.steps.commands import Command
-from tiphys.controller.local.steps.plan import Plan
+from tiphys.controller.local.steps.plan import StepPlan
 from tiphys.controller.local.steps.probes import until_ready
-from tiphys.controller.model.pods import MAIN, Container, Exit, Job, last_lines
+from tiphys.controller.model.pods import MAIN, Container, Exit, PodRequest, last_lines
 from tiphys.controller.model.times import SECOND
-from tiphys.controller.service.runtime import Order
+from tiphys.controller.service.runtime import EffectRequest
 
 START_ERROR_CODE = 128
 HELPER_ERROR_CODE = 64
@@ -30,11 +30,18 @@ class _Run:
     exit: Exit | None = None
 
 
-class Containers:
-    def __init__(self, order: Order, job: Job, plan: Plan, machine: Machine, changed: Callable[[], None]) -> None:
+class LocalContainers:
+    def __init__(
+        self,
+        effect_request: EffectRequest,
+        pod_request: PodRequest,
+        plan: StepPlan,
+        machine: Machine,
+        changed: Callable[[], None],
+    ) -> None:
         self.stdout, self.is_ready = b"", False  # The first is `main`'s. Only a daemon gets ready.
         self.unlogged: dict[str, str] = {}  # Why a container's log is not whole.
-        self._order, self._job, self._plan, self._machine = order, job, plan, machine
+        self._effect_request, self._pod_request, self._plan, self._machine = effect_request, pod_request, plan, machine
         self._changed, self._private = changed, Path()
         self._runs = {
             command.name: _Run(command, deque(maxlen=machine.output_lines))
@@ -49,7 +56,7 @@ class Containers:
         )
 
     def logs(self) -> dict[str, Path]:
-        return {name: self._log(name) for name in self._job.logs if self._log(name).exists()}
+        return {name: self._log(name) for name in self._pod_request.logs if self._log(name).exists()}
 
     def last_output(self) -> str:
         """Of the first that failed by itself. A sidecar may only have been ended."""
@@ -73,7 +80,7 @@ class Containers:
             for command in self._plan.sidecars:
                 sidecars.start_soon(self._run_sidecar, self._runs[command.name], own_are_over)
             async with anyio.create_task_group() as own:
-                if self._job.daemon:
+                if self._pod_request.daemon:
                     own.start_soon(self._get_ready)
                 for command in self._plan.own:
                     own.start_soon(self._run_own, self._runs[command.name], ending)
@@ -87,18 +94,18 @@ class Containers:
 
     async def _run_own(self, run: _Run, ending: anyio.Event) -> None:
         exit = await self._failed_dependency(run)
-        for attempt in range(0 if exit else self._job.member_tries):
-            with anyio.move_on_after(self._job.member_pause / SECOND if attempt else 0):
+        for attempt in range(0 if exit else self._pod_request.member_tries):
+            with anyio.move_on_after(self._pod_request.member_pause / SECOND if attempt else 0):
                 await ending.wait()
             if ending.is_set() or not (exit := await self._try(run, ending)).code:
                 break
         run.exit = exit
         run.over.set()
-        if self._job.members:
+        if self._pod_request.members:
             self._changed()
 
     async def _failed_dependency(self, run: _Run) -> Exit | None:
-        for name in self._job.members.get(run.command.name, ()):
+        for name in self._pod_request.members.get(run.command.name, ()):
             await self._runs[name].over.wait()
             if (exit := self._runs[name].exit) and exit.code:
                 return Exit(HELPER_ERROR_CODE, "Error", f'dependency "{name}" exited with non-zero code: {exit.code}')
@@ -113,7 +120,7 @@ class Containers:
                 self._folder(run),
                 run.command.variables,
                 functools.partial(self._show, run),
-                functools.partial(self._keep, run) if name in self._job.logs else None,
+                functools.partial(self._keep, run) if name in self._pod_request.logs else None,
                 functools.partial(self._started, run),
             )
             code, stdout = await run_process(process, self._machine, ending)
@@ -129,16 +136,16 @@ class Containers:
         return self._private / "work" / run.command.working_dir
 
     def _arguments(self, command: Command) -> list[str]:
-        if self._job.script is None or command.name != MAIN:
+        if self._pod_request.script is None or command.name != MAIN:
             return command.arguments
         script = self._private / "script"
-        script.write_bytes(self._job.script.encode())
+        script.write_bytes(self._pod_request.script.encode())
         script.chmod(0o755)
         return [*command.arguments, str(script)]
 
     def _started(self, run: _Run) -> None:
         run.started.set()
-        if run.command.name in self._job.logs:
+        if run.command.name in self._pod_request.logs:
             self._keep(run, b"")
         if run.command in self._plan.own:
             self._changed()
@@ -146,7 +153,9 @@ class Containers:
     def _show(self, run: _Run, lines: list[str]) -> None:
         run.last_lines += lines
         name = run.command.name
-        self._machine.audience.output(self._order, lines if name == MAIN else [f"[{name}] {line}" for line in lines])
+        self._machine.audience.output(
+            self._effect_request, lines if name == MAIN else [f"[{name}] {line}" for line in lines]
+        )
 
     def _keep(self, run: _Run, data: bytes) -> None:
         try:

@@ -21,7 +21,7 @@ import anyio
 from tiphys.controller.local.processes import clean_up
 from tiphys.controller.local.processes.reaper import Guardian
 from tiphys.controller.local.steps.pod_fields import cannot_honour
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 _POLL_SECONDS = 0.02
 # Run as root, moving one of these aside for a while could break the machine.
@@ -115,7 +115,9 @@ class OutputPaths:
                 try:
                     path.rename(aside)
                 except OSError as error:
-                    raise Refused(f"what is at the path {path} cannot be moved aside: {error.strerror}") from error
+                    raise TerminalError(
+                        f"what is at the path {path} cannot be moved aside: {error.strerror}"
+                    ) from error
                 yield
 
     def _may_move(self, path: Path) -> bool:
@@ -129,7 +131,7 @@ def _lock_folder() -> Path:
     folder = Path(f"/tmp/tiphys-locks-{os.getuid()}")
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.lstat().st_uid != os.getuid():
-        raise Refused(f"cannot lock output paths: {folder} belongs to another user")
+        raise TerminalError(f"cannot lock output paths: {folder} belongs to another user")
     return folder
 
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from tiphys.controller.executor.protocol import MAX_TOTAL_OUTPUT_BYTES
-from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, Collected
+from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, CollectedOutputs
 
 
 class _Unreadable(Exception):
     pass
 
 
-def collect(stdout: bytes | None, paths: Mapping[str, Path]) -> Collected:
+def collect(stdout: bytes | None, paths: Mapping[str, Path]) -> CollectedOutputs:
     """`paths` gives the place of each path that the step declared."""
     files, unreadable, room = {}, {}, MAX_TOTAL_OUTPUT_BYTES
     for declared, path in paths.items():
@@ -25,7 +25,7 @@ def collect(stdout: bytes | None, paths: Mapping[str, Path]) -> Collected:
         else:
             files[declared] = content.decode(errors="replace")
             room -= len(content)
-    return Collected(None if stdout is None else stdout.decode(errors="replace"), files, unreadable)
+    return CollectedOutputs(None if stdout is None else stdout.decode(errors="replace"), files, unreadable)
 
 
 def _read(path: Path, room: int) -> bytes:

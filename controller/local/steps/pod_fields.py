@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 _OF_THE_IMAGE = frozenset({"image", "imagePullPolicy", "imagePullSecrets"})
 # These say where a pod runs and with what rights, not what it does, so a step can run without them.
@@ -26,8 +26,8 @@ OF_A_POD = _IDLE | {*_LISTS, "restartPolicy", "activeDeadlineSeconds", "volumes"
 NO_COMMAND = "a local run needs the step's command: images are not used, so there is no entrypoint"
 
 
-def cannot_honour(what: str) -> Refused:
-    return Refused(f"a local run cannot honour {what}")
+def cannot_honour(what: str) -> TerminalError:
+    return TerminalError(f"a local run cannot honour {what}")
 
 
 def require_only(known: frozenset[str], part: dict[str, Any]) -> None:
@@ -41,7 +41,7 @@ def require_idle(patch: str) -> None:
         pod = dict((yaml.safe_load(patch) or {}).items())
         containers = [dict(each.items()) for field in _LISTS for each in pod.pop(field, None) or ()]
     except (yaml.YAMLError, AttributeError, TypeError, ValueError, RecursionError) as error:
-        raise Refused("podSpecPatch is not a part of a pod's spec, in YAML or JSON") from error
+        raise TerminalError("podSpecPatch is not a part of a pod's spec, in YAML or JSON") from error
     fields = [*pod, *(field for container in containers for field in container if field != "name")]
     if changing := [str(field) for field in fields if field not in _IDLE or field == "readinessProbe"]:
         raise cannot_honour(f"podSpecPatch, which sets {', '.join(dict.fromkeys(changing))}")

@@ -12,16 +12,16 @@ from msgspec import field
 
 from tiphys.controller.local.steps.pod_fields import cannot_honour
 from tiphys.controller.model.spec.artifacts import Header
-from tiphys.controller.model.spec.base import Part
+from tiphys.controller.model.spec.base import SpecPart
 from tiphys.controller.model.spec.workflow import parse
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 HERE = "127.0.0.1"
 
 _PERIOD_SECONDS = 0.1  # Not the probe's own, which is chosen to spare a cluster.
 
 
-class _Address(Part, frozen=True):
+class _Address(SpecPart, frozen=True):
     port: int
     host: str = ""
     path: str = "/"
@@ -29,11 +29,11 @@ class _Address(Part, frozen=True):
     http_headers: tuple[Header, ...] = ()
 
 
-class _Exec(Part, frozen=True):
+class _Exec(SpecPart, frozen=True):
     command: list[str]
 
 
-class Probe(Part, frozen=True):
+class Probe(SpecPart, frozen=True):
     run: _Exec | None = field(default=None, name="exec")
     tcp_socket: _Address | None = None
     http_get: _Address | None = None
@@ -52,7 +52,7 @@ def probe_of(container: dict[str, Any]) -> Probe | None:
             written[kind] = address | {"port": int(str(number)) if str(number).isdecimal() else number}
     probe = parse(written, Probe)
     if (where := probe.tcp_socket or probe.http_get) and not 0 < where.port < 1 << 16:
-        raise Refused(f"readinessProbe: {where.port} is not a port")
+        raise TerminalError(f"readinessProbe: {where.port} is not a port")
     if not (where or (probe.run and probe.run.command)):
         raise cannot_honour("a readinessProbe without exec, tcpSocket or httpGet")
     return probe

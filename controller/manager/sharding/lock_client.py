@@ -11,10 +11,10 @@ import msgspec
 from msgspec import Struct
 
 from tiphys.controller.manager.sharding.db_retry import patiently
-from tiphys.controller.model.events.locks import Claim, LocksAwaited, LocksGranted, LocksRefused, LocksRequested
-from tiphys.controller.service.lock_manager import Claimant, Release
-from tiphys.controller.service.runtime import Tell
-from tiphys.store.postgres.lock_table import Board
+from tiphys.controller.model.events.locks import LockRequest, LocksAwaited, LocksGranted, LocksRefused, LocksRequested
+from tiphys.controller.service.lock_manager import LockRequester, Release
+from tiphys.controller.service.runtime import Submit
+from tiphys.store.postgres.lock_table import LockTable
 
 POLL_SECONDS = 0.1
 # With no limit in force, a running workflow's claim only serves a limit set later, so it waits for others to join it.
@@ -22,7 +22,7 @@ UNHURRIED_SECONDS = 1.0
 
 
 class Posted(Struct):
-    claimant: Claimant
+    requester: LockRequester
     request: int
     asked: LocksRequested
     granted: bool
@@ -39,13 +39,13 @@ class Answer(Struct, omit_defaults=True):
 class Answers:
     """It listens for all of a replica's shards, and only while one of them waits."""
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: LockTable) -> None:
         self.board = board
-        self._waiting: dict[str, Tell] = {}
+        self._waiting: dict[str, Submit] = {}
         self._wanted = anyio.Event()
 
-    def expect(self, key: str, tell: Tell) -> None:
-        self._waiting[key] = tell
+    def expect(self, key: str, submit: Submit) -> None:
+        self._waiting[key] = submit
         self._wanted.set()
 
     def forget(self, key: str) -> None:
@@ -64,9 +64,9 @@ class Answers:
                     self._pass_on(notice.key, msgspec.json.decode(notice.answer, type=Answer))
 
     def _pass_on(self, key: str, answer: Answer) -> None:
-        tell = self._waiting.pop(key) if answer.granted else self._waiting[key]
+        submit = self._waiting.pop(key) if answer.granted else self._waiting[key]
         if news := answer.granted or answer.awaited or answer.refused:
-            tell(news)
+            submit(news)
 
 
 class PostedClaims:
@@ -79,11 +79,11 @@ class PostedClaims:
     def open(self) -> None:
         self._opened.set()
 
-    def claim(self, claim: Claim, claimant: Claimant, tell: Tell) -> Release:
-        key, is_urgent = f"{claimant.workflow}/{claim.request}", bool(claim.request)
+    def claim(self, claim: LockRequest, requester: LockRequester, submit: Submit) -> Release:
+        key, is_urgent = f"{requester.workflow}/{claim.request}", bool(claim.request)
         if not claim.granted:
-            self._answers.expect(key, tell)
-        body = msgspec.json.encode(Posted(claimant, claim.request, claim.asked, claim.granted)).decode()
+            self._answers.expect(key, submit)
+        body = msgspec.json.encode(Posted(requester, claim.request, claim.asked, claim.granted)).decode()
         self._change(key, body, is_urgent)
         return partial(self._release, key, is_urgent)
 

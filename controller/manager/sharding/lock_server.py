@@ -11,14 +11,14 @@ import msgspec
 from tiphys.controller.kube.client.shard_key import LEAD
 from tiphys.controller.manager.sharding.db_retry import patiently
 from tiphys.controller.manager.sharding.lock_client import POLL_SECONDS, Answer, Posted
-from tiphys.controller.model.events.locks import Claim, LocksAwaited, LocksGranted, LocksRefused
+from tiphys.controller.model.events.locks import LockRequest, LocksAwaited, LocksGranted, LocksRefused
 from tiphys.controller.model.events.workflow import Observation
-from tiphys.controller.service.lock_manager import Locks, Release
-from tiphys.store.postgres.lock_table import Board, Notice
+from tiphys.controller.service.lock_manager import LockManager, Release
+from tiphys.store.postgres.lock_table import LockRow, LockTable
 
 
 class Arbiter:
-    def __init__(self, board: Board, locks: Locks) -> None:
+    def __init__(self, board: LockTable, locks: LockManager) -> None:
         self._board, self._locks = board, locks
         self._releases: dict[str, Release] = {}
         self._answers: dict[str, str] = {}
@@ -39,7 +39,7 @@ class Arbiter:
                 await patiently(partial(self._board.answer, LEAD, answers, self._mark))
             await anyio.sleep(POLL_SECONDS)
 
-    def _take_in(self, notices: list[Notice]) -> bool:
+    def _take_in(self, notices: list[LockRow]) -> bool:
         """Holders come first and withdrawals last, so that each grant is made knowing all."""
         self._mark = max([self._mark, *(notice.mark for notice in notices)])
         fresh = [
@@ -49,7 +49,7 @@ class Arbiter:
         ]
         for notice, posted, claim in sorted(fresh, key=lambda each: not each[2].granted):
             self._answers[notice.key] = notice.answer
-            self._releases[notice.key] = self._locks.claim(claim, posted.claimant, partial(self._answer, notice.key))
+            self._releases[notice.key] = self._locks.claim(claim, posted.requester, partial(self._answer, notice.key))
         withdrawn = [notice.key for notice in notices if notice.body is None]
         for key in withdrawn:
             if release := self._releases.pop(key, None):
@@ -67,6 +67,6 @@ class Arbiter:
             self._answers[key] = self._unwritten[key] = text
 
 
-def _claim_in(body: str, answer: str) -> tuple[Posted, Claim]:
+def _claim_in(body: str, answer: str) -> tuple[Posted, LockRequest]:
     posted, answered = msgspec.json.decode(body, type=Posted), msgspec.json.decode(answer or "{}", type=Answer)
-    return posted, Claim(posted.request, posted.asked, posted.granted or answered.granted is not None)
+    return posted, LockRequest(posted.request, posted.asked, posted.granted or answered.granted is not None)

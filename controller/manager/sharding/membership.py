@@ -11,10 +11,16 @@ from collections.abc import AsyncIterator, Callable, Iterable
 import anyio
 
 from tiphys.controller.kube.client.api import ApiError
-from tiphys.controller.kube.client.rate_limit import Traffic
+from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.leader_election import lease as timing
 from tiphys.controller.kube.leader_election.lease import LeaseLost, taking
-from tiphys.controller.kube.leader_election.lease_objects import LeaseObject, Leases, LeaseSpec, Silence, lease_time
+from tiphys.controller.kube.leader_election.lease_objects import (
+    ExpiryObserver,
+    LeaseObject,
+    Leases,
+    LeaseSpec,
+    lease_time,
+)
 from tiphys.controller.manager.sharding.shared_lease import CommonLease
 from tiphys.store.errors import LogError
 
@@ -32,13 +38,13 @@ logger = logging.getLogger(__name__)
 
 
 class Membership:
-    def __init__(self, leases: Leases, common: CommonLease, traffic: Traffic, log_name: str) -> None:
+    def __init__(self, leases: Leases, common: CommonLease, traffic: RequestGate, log_name: str) -> None:
         host = re.sub("[^a-z0-9]+", "-", socket.gethostname().lower())[:63].strip("-")
         self.name = f"{host}-{secrets.token_hex(4)}".lstrip("-")  # Never used again, so it can be a fence.
         self.shards: Iterable[int] = ()
         self.reaches_log = True  # If not, its Lease is left to expire, for any replica that does to take its shards.
         self._leases, self._common, self._traffic, self._log_name = leases, common, traffic, log_name
-        self._silences: dict[str, Silence] = {}
+        self._silences: dict[str, ExpiryObserver] = {}
         self._looked = 0.0
 
     @contextlib.asynccontextmanager
@@ -103,7 +109,9 @@ class Membership:
         if time.monotonic() - self._looked > timing.PATIENCE_SECONDS:
             self.give_others_time()
         self._looked, dead = time.monotonic(), set()
-        self._silences = {name: self._silences.get(name) or Silence() for name in {*leases, *holders} - {self.name}}
+        self._silences = {
+            name: self._silences.get(name) or ExpiryObserver() for name in {*leases, *holders} - {self.name}
+        }
         for name, silence in self._silences.items():
             lease = leases.get(name)
             if silence.outlasts(lease.spec if lease else LeaseSpec(_MISSING, LEASE_SECONDS)):

@@ -15,25 +15,25 @@ from tiphys.controller.kube.leader_election.lease import PATIENCE_SECONDS
 from tiphys.controller.kube.leader_election.lease_objects import Leases
 from tiphys.controller.manager.healthz import inboxes
 from tiphys.controller.manager.instance_id import instance_to_serve, selector_for
-from tiphys.controller.manager.manager import Station
+from tiphys.controller.manager.manager import Manager
 from tiphys.controller.manager.sharding.db_retry import patiently
 from tiphys.controller.manager.sharding.lock_client import Answers
 from tiphys.controller.manager.sharding.lock_server import Arbiter
 from tiphys.controller.manager.sharding.membership import Membership
-from tiphys.controller.manager.sharding.shard import Facilities, ShardAtWork
+from tiphys.controller.manager.sharding.shard import ShardAtWork, ShardContext
 from tiphys.controller.manager.sharding.shard_labels import UNLABELLED, Labeller, Unlabelled
 from tiphys.controller.manager.sharding.shared_lease import CommonLease
 from tiphys.controller.manager.wiring import Watched, runtime_at
 from tiphys.controller.model.times import SECOND
-from tiphys.controller.service.lock_manager import Locks
+from tiphys.controller.service.lock_manager import LockManager
 from tiphys.controller.service.log.retention import retain
 from tiphys.controller.service.metrics import kubernetes as metrics
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
-from tiphys.controller.service.workers.batch_tick import Beat
+from tiphys.controller.service.workers.batch_tick import BatchTick
 from tiphys.store.address import Database
 from tiphys.store.errors import Fenced, LogUnavailable
 from tiphys.store.postgres.config_copy import PostgresConfigCopy
-from tiphys.store.postgres.lock_table import Board
+from tiphys.store.postgres.lock_table import LockTable
 from tiphys.store.postgres.shards import Shard, Sharing
 from tiphys.store.postgres.writer import PostgresWriter
 from tiphys.store.sqlite.writer import Writer
@@ -46,31 +46,33 @@ CRON_GRACE = 30 * SECOND
 logger = logging.getLogger(__name__)
 
 
-async def control_with_others(station: Station, database: Database, writer: Writer, tasks: TaskGroup) -> None:
+async def control_with_others(manager: Manager, database: Database, writer: Writer, tasks: TaskGroup) -> None:
     assert isinstance(writer, PostgresWriter)
-    sharing, cluster = Sharing(writer.pool, database), station.cluster
+    sharing, cluster = Sharing(writer.pool, database), manager.cluster
     await patiently(partial(sharing.ensure, SHARDS + 1))
     identity, leases = await patiently(sharing.identity), Leases(cluster.lease_api, cluster.namespace)
-    await station.set_up(tasks, PostgresConfigCopy(writer.pool, database))
+    await manager.set_up(tasks, PostgresConfigCopy(writer.pool, database))
     warm_up()  # Before it joins, while the others still serve what will be its shards.
     while True:
         metrics.set_leader(False)
-        instance = await instance_to_serve(station.log, station.configuration, station.crashes)
-        common = CommonLease(leases, instance, identity, station.log.progress)
+        instance = await instance_to_serve(manager.log, manager.config_watcher, manager.crashes)
+        common = CommonLease(leases, instance, identity, manager.log.progress)
         membership = Membership(leases, common, cluster.traffic, identity.name)
-        async with membership.held(station.stand_by):
-            station.vacancy = common.vacancy
-            answers = Answers(Board(writer.pool, database, membership.name, common.era))
-            facilities = Facilities(station, instance, answers, Labeller(cluster.api), station.new_janitor(), Beat())
+        async with membership.held(manager.stand_by):
+            manager.vacancy = common.vacancy
+            answers = Answers(LockTable(writer.pool, database, membership.name, common.era))
+            facilities = ShardContext(
+                manager, instance, answers, Labeller(cluster.api), manager.new_garbage_collector(), BatchTick()
+            )
             await _Replica(facilities, membership, sharing, writer, common.era).run()
 
 
 class _Replica:
     def __init__(
-        self, facilities: Facilities, membership: Membership, sharing: Sharing, writer: PostgresWriter, era: str
+        self, facilities: ShardContext, membership: Membership, sharing: Sharing, writer: PostgresWriter, era: str
     ) -> None:
         self._facilities, self._membership, self._sharing, self._writer = facilities, membership, sharing, writer
-        self._station, self._name, self._era = facilities.station, membership.name, era
+        self._manager, self._name, self._era = facilities.manager, membership.name, era
         self._shards: dict[int, ShardAtWork] = {}
         self._leads, self._all_posted = False, anyio.Event()
         self._tidied, self._tidying = set[int](), anyio.CancelScope()
@@ -80,47 +82,47 @@ class _Replica:
 
     async def run(self) -> None:
         """Until the ConfigMap names another instance, and the workflows of this one have ended."""
-        station = self._station
+        manager = self._manager
         try:
             async with anyio.create_task_group() as tasks:
                 await self._follow_unlabelled(tasks)
-                tasks.start_soon(self._facilities.janitor.run)
+                tasks.start_soon(self._facilities.garbage_collector.run)
                 tasks.start_soon(self._facilities.answers.run)
                 while not await self._is_superseded():
                     await self._try_to_balance(tasks)
                     await anyio.sleep(BALANCE_SECONDS)
                 tasks.cancel_scope.cancel()
         finally:
-            station.meter.arbitrated, station.meter.finished = None, None
+            manager.meter.arbitrated, manager.meter.finished = None, None
             with anyio.move_on_after(BALANCE_SECONDS * 2, shield=True), contextlib.suppress(LogUnavailable):
                 await self._sharing.free([*self._shards, LEAD], self._name)
 
     async def _follow_unlabelled(self, tasks: TaskGroup) -> None:
         """On the beat, since these are the only changes that every replica pays for."""
-        station, selector = self._station, f"{selector_for(self._facilities.instance)},{UNLABELLED}"
-        station.health.waits_for, checks = "the first lists", [station.lease_fault, self._shard_fault]
+        manager, selector = self._manager, f"{selector_for(self._facilities.instance)},{UNLABELLED}"
+        manager.health.waits_for, checks = "the first lists", [manager.lease_fault, self._shard_fault]
         for kind in Watched:
             watcher = Unlabelled(self._facilities.labeller, kind)
-            tasks.start_soon((watch := kind.unfinished(station, selector, watcher, self._facilities.beat)).run)
+            tasks.start_soon((watch := kind.unfinished(manager, selector, watcher, self._facilities.batch_tick)).run)
             checks.append(watch.fault)
             await watcher.caught_up.wait()
-        station.health.at_work(checks, self._waiting)
-        logger.info("watching the Workflows of %s", station.namespace or "every namespace")
+        manager.health.at_work(checks, self._waiting)
+        logger.info("watching the Workflows of %s", manager.namespace or "every namespace")
 
     def _shard_fault(self) -> str:
         return next(filter(None, (check() for shard in self._shards.values() for check in shard.checks)), "")
 
     def _waiting(self) -> dict[str, object]:
-        return dict(inboxes(worker for workers in self._station.meter.shards for worker in workers.running.values()))
+        return dict(inboxes(worker for workers in self._manager.meter.shards for worker in workers.running.values()))
 
     async def _is_superseded(self) -> bool:
-        log, configuration, instance = self._station.log, self._station.configuration, self._facilities.instance
-        if configuration.now.instance_id == instance:
+        log, config_watcher, instance = self._manager.log, self._manager.config_watcher, self._facilities.instance
+        if config_watcher.now.instance_id == instance:
             return False
-        return await instance_to_serve(log, configuration, self._station.crashes) != instance
+        return await instance_to_serve(log, config_watcher, self._manager.crashes) != instance
 
     async def _try_to_balance(self, tasks: TaskGroup) -> None:
-        health = self._station.health
+        health = self._manager.health
         try:
             await self._balance(tasks)
             health.log_fault, self._membership.reaches_log = "", True
@@ -134,13 +136,13 @@ class _Replica:
     async def _balance(self, tasks: TaskGroup) -> None:
         """It goes by what the log says it holds, so an answer that was lost does no harm."""
         sharing, rows = self._sharing, await self._sharing.shards()
-        if not self._station.cluster.traffic.may_write:
+        if not self._manager.cluster.traffic.may_write:
             self._membership.give_others_time()
             return
         with anyio.fail_after(PATIENCE_SECONDS):
             replicas, dead = await self._membership.roll_call({row.holder for row in rows.values()} - {""})
         tiphys_metrics.replicas.set(len(replicas))
-        for shared in self._facilities.beat, self._station.announcer, self._station.cluster.api.crowding:
+        for shared in self._facilities.batch_tick, self._manager.announcer, self._manager.cluster.api.backpressure:
             shared.divide_among(len(replicas))
         for name in dead:
             await sharing.free([number for number, row in rows.items() if row.holder == name], name)
@@ -181,28 +183,29 @@ class _Replica:
             self._all_posted.set()
 
     def _writer_for(self, shard: int) -> Writer:
-        return self._station.shares.limited(self._writer.fenced(shard, self._name))
+        return self._manager.shares.limited(self._writer.fenced(shard, self._name))
 
     async def _tidy(self, held: set[int], scope: anyio.CancelScope) -> None:
         """Nothing waits for this, so one set of watches serves the whole share, and starts over when that changes."""
-        station, selector = self._station, selector_for(self._facilities.instance)
+        manager, selector = self._manager, selector_for(self._facilities.instance)
         with scope:
-            station.meter.finished = None
+            manager.meter.finished = None
             if held:
                 # An empty list of exceptions is not allowed.
-                await station.tidy(
-                    station.new_janitor(), selector if len(held) > SHARDS else f"{selector},{selector_of(held)}"
+                await manager.tidy(
+                    manager.new_garbage_collector(),
+                    selector if len(held) > SHARDS else f"{selector},{selector_of(held)}",
                 )
 
     def _lead(self, tasks: TaskGroup) -> None:
         """For as long as it lives."""
-        station, shared, self._leads = self._station, self._facilities, True
+        manager, shared, self._leads = self._manager, self._facilities, True
         logger.info("leading: this replica grants locks, and runs CronWorkflows and retention")
         metrics.set_leader(True)
-        station.meter.arbitrated = locks = Locks(tasks, runtime_at(station).limit_of)
+        manager.meter.arbitrated = locks = LockManager(tasks, runtime_at(manager).limit_of)
         tasks.start_soon(Arbiter(shared.answers.board, locks).run, self._all_posted)
-        station.start_crons(tasks, shared.instance, self._writer_for(LEAD), CRON_GRACE)
-        tasks.start_soon(retain, station.options.serving.log, station.options.serving.retention)
+        manager.start_crons(tasks, shared.instance, self._writer_for(LEAD), CRON_GRACE)
+        tasks.start_soon(retain, manager.options.serving.log, manager.options.serving.retention)
         tasks.start_soon(self._measure_log)
 
     async def _measure_log(self) -> None:

@@ -10,53 +10,53 @@ import anyio
 from anyio.abc import TaskGroup
 
 from tiphys.controller.kube.client.shard_key import SHARD_LABEL, shard_of
-from tiphys.controller.kube.gc.ttl_and_pod_gc import Janitor
+from tiphys.controller.kube.gc.ttl_and_pod_gc import GarbageCollector
 from tiphys.controller.kube.runtime import KubernetesRuntime
-from tiphys.controller.kube.workflows.held_locks import ShownLocks
+from tiphys.controller.kube.workflows.held_locks import OrphanLocks
 from tiphys.controller.manager.healthz import Check
 from tiphys.controller.manager.instance_id import selector_for
-from tiphys.controller.manager.manager import Station
+from tiphys.controller.manager.manager import Manager
 from tiphys.controller.manager.sharding.db_retry import patiently
 from tiphys.controller.manager.sharding.lock_client import Answers, PostedClaims
 from tiphys.controller.manager.sharding.shard_labels import Labeller, OfShard
 from tiphys.controller.manager.wiring import catch_up, runtime_at
 from tiphys.controller.model import names
-from tiphys.controller.service.context import Surroundings
-from tiphys.controller.service.workers.batch_tick import Beat
-from tiphys.controller.service.workers.pool import PUBLISH_INTERVAL, Workers, wall_clock
+from tiphys.controller.service.context import WorkerContext
+from tiphys.controller.service.workers.batch_tick import BatchTick
+from tiphys.controller.service.workers.pool import PUBLISH_INTERVAL, WorkerPool, wall_clock
 from tiphys.store.sqlite.writer import Writer
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Facilities:
+class ShardContext:
     """What a replica's shards have in common."""
 
-    station: Station
+    manager: Manager
     instance: str
     answers: Answers
     labeller: Labeller
-    janitor: Janitor
-    beat: Beat
+    garbage_collector: GarbageCollector
+    batch_tick: BatchTick
 
 
 class ShardAtWork:
-    def __init__(self, number: int, facilities: Facilities, writer: Writer) -> None:
+    def __init__(self, number: int, facilities: ShardContext, writer: Writer) -> None:
         self.checks: list[Check] = [lambda: f"shard {number} is being resumed"]
         self._number, self._facilities, self._writer = number, facilities, writer
         self._scope, self._ended = anyio.CancelScope(), anyio.Event()
 
     async def run(self, begin_era: Callable[[], Awaitable[None]] | None) -> None:
         """`begin_era` is given if the shard's streams are out of date, and records that they are no longer."""
-        station, claims = self._facilities.station, PostedClaims(self._facilities.answers, self._number)
-        runtime = runtime_at(station)
-        shared = self._facilities.beat, station.memory, station.crashes
-        around = Surroundings(runtime, claims, station.listener, wall_clock, PUBLISH_INTERVAL, *shared)
+        manager, claims = self._facilities.manager, PostedClaims(self._facilities.answers, self._number)
+        runtime = runtime_at(manager)
+        shared = self._facilities.batch_tick, manager.memory, manager.crashes
+        context = WorkerContext(runtime, claims, manager.listener, wall_clock, PUBLISH_INTERVAL, *shared)
         with self._scope:
             async with anyio.create_task_group() as tasks:
-                workers = Workers(station.log, self._writer, tasks, names.CONTROLLER_ORIGIN, around, self._has)
-                with _metered(station, workers):
+                workers = WorkerPool(manager.log, self._writer, tasks, names.CONTROLLER_ORIGIN, context, self._has)
+                with _metered(manager, workers):
                     if begin_era:
                         await _let_go(workers)
                         await patiently(begin_era)
@@ -73,28 +73,30 @@ class ShardAtWork:
     def _has(self, workflow_uid: str) -> bool:
         return shard_of(workflow_uid) == self._number
 
-    async def _catch_up(self, runtime: KubernetesRuntime, workers: Workers, tasks: TaskGroup) -> None:
+    async def _catch_up(self, runtime: KubernetesRuntime, workers: WorkerPool, tasks: TaskGroup) -> None:
         shared, shard = self._facilities, self._number
         tasks.start_soon(shared.labeller.serve, shard)
-        await shared.labeller.settled(shard, ShownLocks(runtime.api, tasks, workers))
+        await shared.labeller.settled(shard, OrphanLocks(runtime.api, tasks, workers))
         selector, sifted = (
             f"{selector_for(shared.instance)},{SHARD_LABEL}={shard}",
             partial(OfShard, shared.labeller, shard),
         )
-        self.checks = await catch_up(shared.station, runtime, workers, shared.janitor, tasks, selector, sifted)
+        self.checks = await catch_up(
+            shared.manager, runtime, workers, shared.garbage_collector, tasks, selector, sifted
+        )
 
 
-async def _let_go(workers: Workers) -> None:
+async def _let_go(workers: WorkerPool) -> None:
     if count := await workers.let_go():
         logger.warning("the log is out of date, so %d unfinished workflows are adopted anew", count)
 
 
 @contextlib.contextmanager
-def _metered(station: Station, workers: Workers) -> Iterator[None]:
-    station.meter.shards.append(workers)
+def _metered(manager: Manager, workers: WorkerPool) -> Iterator[None]:
+    manager.meter.shards.append(workers)
     try:
         yield
     finally:
-        station.meter.shards.remove(workers)
+        manager.meter.shards.remove(workers)
         for worker in workers.running.values():
-            station.listener.closed(worker.state)
+            manager.listener.closed(worker.state)

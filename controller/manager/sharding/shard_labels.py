@@ -16,9 +16,9 @@ from tiphys.controller.kube.client.shard_key import LEAD, SHARD_LABEL, selector_
 from tiphys.controller.kube.client.watch import Watcher
 from tiphys.controller.kube.pod_spec.manifest import STAMP_ANNOTATION
 from tiphys.controller.kube.pods.watcher import pod_path
-from tiphys.controller.kube.workflows.held_locks import ShownLocks, locks_shown_in
+from tiphys.controller.kube.workflows.held_locks import OrphanLocks, locks_shown_in
 from tiphys.controller.manager.wiring import Watched
-from tiphys.controller.model.events.locks import Held
+from tiphys.controller.model.events.locks import HeldLocks
 from tiphys.controller.model.names import PHASE_LABEL
 from tiphys.controller.service.backoff import Backoff
 
@@ -40,7 +40,7 @@ class _Metadata(Struct, rename="camel"):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     owner_references: list[_Owner] = []
-    held: Held = ()  # Not Kubernetes', but from a Workflow's status.
+    held: HeldLocks = ()  # Not Kubernetes', but from a Workflow's status.
 
     def workflow_uid(self, kind: Watched) -> str:
         if kind is Watched.WORKFLOWS:
@@ -94,7 +94,7 @@ class Labeller:
         if owed.pop((kind, seen.uid), None) and not owed:
             del self._owed[shard][seen.namespace]
 
-    async def settled(self, shard: int, locks: ShownLocks) -> None:
+    async def settled(self, shard: int, locks: OrphanLocks) -> None:
         """So that the shard's first lists hold all that it is to adopt, and no lock is granted that one of them has.
 
         It goes on without those that cannot be labelled, and keeps their locks for them.

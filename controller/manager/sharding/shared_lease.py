@@ -14,11 +14,11 @@ import anyio
 from tiphys.controller.kube.leader_election import lease as timing
 from tiphys.controller.kube.leader_election.lease import LeaseLost, Progress, is_free, taking
 from tiphys.controller.kube.leader_election.lease_objects import (
+    ExpiryObserver,
     LeaseObject,
     Leases,
     LeaseSpec,
-    Silence,
-    Voucher,
+    LogWatermark,
     lease_time,
     name_for,
 )
@@ -38,7 +38,7 @@ class CommonLease:
         self._identity = f"{log.name}-replicas"
 
     async def join(self, stand_by: Callable[[str], None]) -> None:
-        theirs = Silence()
+        theirs = ExpiryObserver()
         while True:
             with taking(self.name):
                 if is_free(lease := await self._leases.read(self.name), self._identity, theirs):
@@ -80,14 +80,14 @@ class CommonLease:
         if self._is_ours(lease := await self._leases.read(self.name)):
             transitions, before = lease.spec.lease_transitions, lease.voucher.progress if lease.voucher else (0, 0)
             # It never goes back, or a log that has lost events would be trusted.
-            lease.vouch_for(Voucher(self._identity, max(before, await self._progress())), transitions)
+            lease.vouch_for(LogWatermark(self._identity, max(before, await self._progress())), transitions)
             await self._leases.write(lease, LeaseSpec("", 1, lease_time(), lease_time(), transitions))
 
     async def _write(self, lease: LeaseObject, progress: tuple[int, int] | None) -> LeaseObject:
         transitions, is_held = lease.transitions_for(self._identity), lease.spec.holder_identity == self._identity
         lease.annotations[_ERA_ANNOTATION] = self.era
         if progress:
-            lease.vouch_for(Voucher(self._identity, progress), transitions)
+            lease.vouch_for(LogWatermark(self._identity, progress), transitions)
         since = lease.spec.acquire_time if is_held else lease_time()
         return await self._leases.write(
             lease, LeaseSpec(self._identity, timing.LEASE_SECONDS, since, lease_time(), transitions)

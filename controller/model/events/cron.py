@@ -6,18 +6,18 @@ opens with all that the rules need from the one before. These structs are the lo
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from tiphys.controller.model.events.values import Fact
+from tiphys.controller.model.events.values import StoredValue
 from tiphys.controller.model.events.workflow import Decision, Observation
 from tiphys.controller.model.phases import Phase
 
 
-class StopStrategy(Fact):
+class StopStrategy(StoredValue):
     expression: str = ""
 
 
-class CronSpec(Fact, rename="camel"):
+class CronSpec(StoredValue, rename="camel"):
     schedules: tuple[str, ...] = ()
     timezone: str = ""
     suspend: bool = False
@@ -31,7 +31,7 @@ class CronSpec(Fact, rename="camel"):
     workflow_spec: Any = None
 
 
-class Definition(Fact):
+class CronDefinition(StoredValue):
     """What its author controls, and what validation found."""
 
     spec: CronSpec
@@ -40,7 +40,7 @@ class Definition(Fact):
     errors: tuple[str, ...] = ()
 
 
-class Tally(Struct, frozen=True, omit_defaults=True):
+class CronCounters(Struct, frozen=True, omit_defaults=True):
     """The part of the status that the rules read."""
 
     last_scheduled: int | None = None
@@ -49,27 +49,27 @@ class Tally(Struct, frozen=True, omit_defaults=True):
     stopped: bool = False
 
 
-class CronRun(Fact):
+class CronRun(StoredValue):
     uid: str
     outcome: Phase | None = None  # None while it is active.
     finished: int = 0
     pruned: bool = False
 
 
-class Request(Fact):
+class RunRequest(StoredValue):
     name: str
     time: int
     replaces: tuple[str, ...] = ()  # The runs to terminate first.
 
 
-class Standing(Fact):
+class CronSnapshot(StoredValue):
     """All that one stream hands on to the next."""
 
     anchor: int  # When the schedule took effect. `@every` counts from here.
     cursor: int  # Every scheduled time up to here has been dealt with.
-    tally: Tally = Tally()
+    counters: CronCounters = field(default=CronCounters(), name="tally")
     runs: dict[str, CronRun] = {}
-    owed: Request | None = None  # Decided, and not yet known to exist.
+    owed: RunRequest | None = None  # Decided, and not yet known to exist.
     held: int | None = None  # A skipped time that may still run, within `startingDeadlineSeconds`.
     conditions: dict[str, str] = {}
 
@@ -80,15 +80,15 @@ class CronOpened(Observation):
     uid: str
     namespace: str
     name: str
-    definition: Definition
-    standing: Standing
+    definition: CronDefinition
+    standing: CronSnapshot
     continues: str = ""  # The key of the stream before. Without one, the standing was read from the cluster.
 
 
 class CronEdited(Observation):
     KIND = "CronEdited"
 
-    definition: Definition
+    definition: CronDefinition
 
 
 class CronStatusEdited(Observation):
@@ -96,7 +96,7 @@ class CronStatusEdited(Observation):
 
     KIND = "CronStatusEdited"
 
-    tally: Tally
+    counters: CronCounters = field(name="tally")
 
 
 class CronTimeCame(Observation):
@@ -140,7 +140,7 @@ class CronClosed(Observation):
 class CronRunRequested(Decision):
     KIND = "CronRunRequested"
 
-    request: Request
+    request: RunRequest
 
 
 class CronTimeSkipped(Decision):

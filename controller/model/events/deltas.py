@@ -146,8 +146,8 @@ class Compressor:
         blocks, first, skip = self._blocks, max(done - _BLOCK + 1, 0), -2 * _BLOCK
         while first <= len(body) - _BLOCK:
             for at in range(first, min(first + _BLOCK, len(body) - _BLOCK + 1)):
-                if (place := blocks.get(hash(body[at : at + _BLOCK]))) is not None:
-                    seq, start = divmod(place, _REMEMBERED)
+                if (position := blocks.get(hash(body[at : at + _BLOCK]))) is not None:
+                    seq, start = divmod(position, _REMEMBERED)
                     text, overlap = self._texts[seq], max(done - at, 0)
                     ahead = _same_after(body, at + overlap, text, start + overlap)
                     if ahead >= _BLOCK:

@@ -7,7 +7,7 @@ through the rules can forget to release it.
 from dataclasses import dataclass
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tiphys.controller.model.events.workflow import Decision, Observation
 
@@ -34,14 +34,14 @@ class Lock(Struct, frozen=True, omit_defaults=True):
         return self.kind in (LockKind.CONTROLLER, LockKind.NAMESPACE)
 
 
-Held = tuple[tuple[Lock, str], ...]  # Each with its holder.
+HeldLocks = tuple[tuple[Lock, str], ...]  # Each with its holder.
 
 
 def slots_in(namespace: str) -> tuple[Lock, ...]:
     return Lock(LockKind.CONTROLLER), Lock(LockKind.NAMESPACE, namespace)
 
 
-class Seat(StrEnum):
+class ParallelismSlot(StrEnum):
     """What becomes of a node's place under its template's `parallelism` when it asks for locks."""
 
     KEPT = "kept"  # Until it ends. A Retry node keeps one for all its attempts.
@@ -56,7 +56,7 @@ class LocksRequested(Decision):
     locks: tuple[Lock, ...]
     priority: int = 0
     held: bool = False  # It was running when it was adopted, so it has them whatever the limit.
-    seat: Seat = Seat.GIVEN_UP
+    parallelism_slot: ParallelismSlot = field(default=ParallelismSlot.GIVEN_UP, name="seat")
 
 
 class LocksAwaited(Observation):
@@ -88,7 +88,7 @@ class LocksRefused(Observation):
 
 
 @dataclass(slots=True, eq=False)
-class Claim:
+class LockRequest:
     request: int
     asked: LocksRequested
     granted: bool

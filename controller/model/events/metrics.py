@@ -3,40 +3,40 @@
 from typing import Literal
 
 from tiphys.controller.model.events.workflow import Decision
-from tiphys.controller.model.spec.base import Part, Text
+from tiphys.controller.model.spec.base import SpecPart, Text
 
 
-class MetricLabel(Part, frozen=True):
+class MetricLabel(SpecPart, frozen=True):
     key: str = ""
     value: str = ""
 
 
-class Counter(Part, frozen=True):
+class CounterSpec(SpecPart, frozen=True):
     value: str = ""
 
 
-class Gauge(Part, frozen=True):
+class GaugeSpec(SpecPart, frozen=True):
     value: str = ""
     realtime: bool = False
     operation: Literal["", "Set", "Add", "Sub"] = ""
 
 
-class Histogram(Part, frozen=True):
+class HistogramSpec(SpecPart, frozen=True):
     value: str = ""
     buckets: list[Text] = []
 
 
-class Metric(Part, frozen=True):
+class Metric(SpecPart, frozen=True):
     name: str = ""
     help: str = ""
     labels: list[MetricLabel] = []
     when: str = ""
-    counter: Counter | None = None
-    gauge: Gauge | None = None
-    histogram: Histogram | None = None
+    counter: CounterSpec | None = None
+    gauge: GaugeSpec | None = None
+    histogram: HistogramSpec | None = None
 
 
-class Metrics(Part, frozen=True):
+class Metrics(SpecPart, frozen=True):
     prometheus: list[Metric] = []
 
 

@@ -2,45 +2,45 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.values import Outputs
 from tiphys.controller.model.events.workflow import Decision, Observation
 
 
-class _Chore(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
+class _Operation(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
     pass
 
 
-class ReadTemplate(_Chore, frozen=True, tag="ReadTemplate"):
+class ReadTemplate(_Operation, frozen=True, tag="ReadTemplate"):
     """The answer is the spec, which has passed validation. Only a name that holds a tag is read this late."""
 
-    library: str
+    workflow_template: str = field(name="library")
 
 
-class ReadConfigMap(_Chore, frozen=True, tag="ReadConfigMap"):
+class ReadConfigMap(_Operation, frozen=True, tag="ReadConfigMap"):
     """In the workflow's namespace. The answer is the text, or None if there is no such ConfigMap or key."""
 
     name: str
     key: str
 
 
-class ReadCache(_Chore, frozen=True, tag="ReadCache"):
+class ReadCache(_Operation, frozen=True, tag="ReadCache"):
     """The answer is None, or `{"outputs": …, "created": milliseconds}`."""
 
     name: str
     key: str
 
 
-class WriteCache(_Chore, frozen=True, tag="WriteCache"):
+class WriteCache(_Operation, frozen=True, tag="WriteCache"):
     name: str
     key: str
     node_id: str
     outputs: Outputs | None
 
 
-class CreateClaim(_Chore, frozen=True, tag="CreateClaim"):
+class CreatePVC(_Operation, frozen=True, tag="CreateClaim"):
     """A PersistentVolumeClaim that the workflow owns."""
 
     volume: str
@@ -48,48 +48,48 @@ class CreateClaim(_Chore, frozen=True, tag="CreateClaim"):
     template: dict[str, Any]
 
 
-class DeleteClaim(_Chore, frozen=True, tag="DeleteClaim"):
+class DeletePVC(_Operation, frozen=True, tag="DeleteClaim"):
     volume: str
     name: str
 
 
-class CreateBudget(_Chore, frozen=True, tag="CreateBudget"):
+class CreatePDB(_Operation, frozen=True, tag="CreateBudget"):
     """A PodDisruptionBudget with the workflow's name."""
 
     spec: dict[str, Any]
 
 
-class DeleteBudget(_Chore, frozen=True, tag="DeleteBudget"):
+class DeletePDB(_Operation, frozen=True, tag="DeleteBudget"):
     pass
 
 
-class DeleteArtifacts(_Chore, frozen=True, tag="DeleteArtifacts"):
+class DeleteArtifacts(_Operation, frozen=True, tag="DeleteArtifacts"):
     """Each has its whole location, and under `artifactGC` all that is said of the pod that deletes it."""
 
     artifacts: tuple[Artifact, ...]
 
 
-Chore = (
+Operation = (
     ReadTemplate
     | ReadConfigMap
     | ReadCache
     | WriteCache
-    | CreateClaim
-    | DeleteClaim
-    | CreateBudget
-    | DeleteBudget
+    | CreatePVC
+    | DeletePVC
+    | CreatePDB
+    | DeletePDB
     | DeleteArtifacts
 )
 
 
-class ChoreRequested(Decision):
+class OperationRequested(Decision):
     KIND = "ChoreRequested"
 
     node: str
-    chore: Chore
+    operation: Operation = field(name="chore")
 
 
-class ChoreDone(Observation):
+class OperationDone(Observation):
     KIND = "ChoreDone"
 
     node: str

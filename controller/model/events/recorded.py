@@ -9,9 +9,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec.structs import asdict, replace
 
-from tiphys.controller.model.events.values import Outputs, Place, Value
+from tiphys.controller.model.events.values import NodePosition, Outputs, Value
 from tiphys.controller.model.events.workflow import Event, Observation
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import NodeType, Phase
@@ -58,7 +59,7 @@ class NodeSeen(Observation):
     outbound: tuple[str, ...] | None = None  # Ids.
     children: tuple[str, ...] | None = None  # Ids, which follow the first `children_kept` of those that it had.
     children_kept: int = 0
-    place: Place | None = None  # Inferred from its name, when it is new.
+    position: NodePosition | None = msgspec.field(default=None, name="place")  # Inferred from its name, when it is new.
     after_gap: bool = False
 
 
@@ -157,18 +158,18 @@ def _node_seen(state: State, event: NodeSeen) -> None:
 
 def _added(state: State, seen: NodeSeen) -> Node:
     recorded, id = recorded_of(state), seen.id or ""
-    place = replace(seen.place or Place(), after=tuple(recorded.edges_to.get(id, ())))
-    parent, boundary = state.nodes.get(place.parent), state.nodes.get(place.boundary)
+    position = replace(seen.position or NodePosition(), after=tuple(recorded.edges_to.get(id, ())))
+    parent, boundary = state.nodes.get(position.parent), state.nodes.get(position.boundary)
     node = Node(
-        *(seen.node, id, NodeType.POD, Phase.PENDING, place, "", "", "", (), None, state.time, parent, boundary),
+        *(seen.node, id, NodeType.POD, Phase.PENDING, position, "", "", "", (), None, state.time, parent, boundary),
         depth=boundary.depth + 1 if boundary else 0,
-        in_exit_handler=place.hook == EXIT_HOOK or (parent is not None and parent.in_exit_handler),
+        in_exit_handler=position.hook == EXIT_HOOK or (parent is not None and parent.in_exit_handler),
         pod=recorded.newest_pod.get(seen.node),
     )
     state.nodes[node.name] = recorded.by_id[id] = node
-    for earlier in place.after:
+    for earlier in position.after:
         state.nodes[earlier].children.append(node)
-    if parent and not place.hook:
+    if parent and not position.hook:
         parent.members.append(node)
     return node
 
@@ -178,14 +179,14 @@ def _link(recorded: Recorded, node: Node, ids: tuple[str, ...]) -> None:
         recorded.edges_to.setdefault(id, []).append(node.name)
         if child := recorded.by_id.get(id):
             node.children.append(child)
-            child.place = replace(child.place, after=(*child.place.after, node.name))
+            child.position = replace(child.position, after=(*child.position.after, node.name))
 
 
 def _unlink(recorded: Recorded, node: Node, ids: tuple[str, ...]) -> None:
     for id in ids:
         recorded.edges_to[id].remove(node.name)
         if child := recorded.by_id.get(id):
-            child.place = replace(child.place, after=tuple(recorded.edges_to[id]))
+            child.position = replace(child.position, after=tuple(recorded.edges_to[id]))
     if dropped := set(ids):
         node.children = [child for child in node.children if child.id not in dropped]
 
@@ -206,9 +207,9 @@ def _nodes_wiped(state: State, event: NodesWiped) -> None:
 def _forget_wiped(state: State, node: Node) -> None:
     node.children = [child for child in node.children if child.name in state.nodes]
     node.members = [member for member in node.members if member.name in state.nodes]
-    place = node.place
-    if any(name and name not in state.nodes for name in (place.parent, place.boundary, place.hook_of)):
-        node.place, node.parent, node.boundary = Place(after=place.after, step=place.step), None, None
+    position = node.position
+    if any(name and name not in state.nodes for name in (position.parent, position.boundary, position.hook_of)):
+        node.position, node.parent, node.boundary = NodePosition(after=position.after, step=position.step), None, None
 
 
 def _pod_seen(state: State, event: PodSeen) -> None:

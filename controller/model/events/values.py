@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.phases import Phase
@@ -11,11 +11,11 @@ from tiphys.controller.model.phases import Phase
 WORKFLOW = ""
 
 
-class Fact(Struct, omit_defaults=True):
+class StoredValue(Struct, omit_defaults=True):
     pass
 
 
-class Value(Fact, rename="camel"):
+class Value(StoredValue, rename="camel"):
     """A parameter as a node's status shows it."""
 
     name: str
@@ -27,19 +27,19 @@ class Value(Fact, rename="camel"):
     description: str | None = None
 
 
-class Outputs(Fact, rename="camel"):
+class Outputs(StoredValue, rename="camel"):
     parameters: tuple[Value, ...] = ()
     result: str | None = None
     exit_code: str | None = None
     artifacts: tuple[Artifact, ...] = ()
 
 
-class Item(Fact):
+class Item(StoredValue):
     index: int
     json: str  # As written, since `1.0` and `1` are different text in a tag.
 
 
-class Place(Fact):
+class NodePosition(StoredValue):
     """Where a node stands in the workflow."""
 
     parent: str = WORKFLOW  # The node that waits for this one.
@@ -50,10 +50,12 @@ class Place(Fact):
     index: int | None = None  # Which attempt, or which step group.
     hook: str = ""
     hook_of: str = WORKFLOW
-    library: str = ""  # The WorkflowTemplate that holds its template, if the workflow does not.
+    workflow_template: str = field(
+        default="", name="library"
+    )  # The WorkflowTemplate that holds its template, if the workflow does not.
 
 
-class Sourced(Fact):
+class ConfigMapParameter(StoredValue):
     """A parameter that is in a ConfigMap."""
 
     name: str
@@ -61,14 +63,14 @@ class Sourced(Fact):
     default: str | None = None
 
 
-class Call(Fact):
+class Call(StoredValue):
     """A template to run, with its arguments resolved. An inline template has no name."""
 
     node: str
-    place: Place
+    position: NodePosition = field(name="place")
     template: str = ""
     arguments: dict[str, str | None] = {}  # None is the output of a step that was skipped.
-    sourced: dict[str, Sourced] = {}
+    sourced: dict[str, ConfigMapParameter] = {}
     artifacts: dict[str, Artifact | None] = {}
 
 
@@ -80,7 +82,7 @@ class Settings(Struct, frozen=True):
     transient_error_pattern: str = ""
     limits_workflows: bool = False  # There is a `parallelism` or a `namespaceParallelism`.
     pod_restarts: int = 0  # How often a pod that was evicted before it started is made again.
-    discard_delay: int = 5000  # For a `podGC` that gives none.
+    pod_gc_delay: int = field(default=5000, name="discard_delay")  # For a `podGC` that gives none.
     archive_selector: dict[str, Any] | None = None  # Of the Workflows to archive. None if there is no archive.
 
 
@@ -96,7 +98,7 @@ class Timer(StrEnum):
     STOP = "stop"
 
 
-class Precedent(Fact):
+class PriorNode(StoredValue):
     """A node as a status showed it, before this run of the rules began."""
 
     type: str  # Argo has more than we do.

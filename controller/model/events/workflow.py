@@ -10,27 +10,27 @@ These structs are the log's format. Add fields only with defaults, and keep a re
 from enum import StrEnum
 from typing import Any, ClassVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.values import (
     WORKFLOW,
     Call,
-    Fact,
+    NodePosition,
     Outputs,
-    Place,
-    Precedent,
+    PriorNode,
     Settings,
+    StoredValue,
     Timer,
     Value,
 )
 from tiphys.controller.model.phases import NodeType, Phase
-from tiphys.controller.model.pods import Job, Pod, Signing
-from tiphys.controller.model.resources import Action, Clause, Target
+from tiphys.controller.model.pods import Pod, PodRequest, SigningKey
+from tiphys.controller.model.resources import Clause, ResourceRequest, Target
 from tiphys.controller.model.spec.base import Controls
 
 
-class Event(Fact):
+class Event(StoredValue):
     """It is stored under its `KIND`, which is also what users see, whatever its class is called."""
 
     KIND: ClassVar[str]
@@ -57,11 +57,13 @@ class WorkflowAdmitted(Observation):
     warnings: tuple[str, ...] = ()
     written: Any = None  # The Workflow's own spec, if `spec` joins it with a WorkflowTemplate's or the defaults.
     inherited: Controls = Controls()  # Theirs, which apply where an edit leaves a field out.
-    library: dict[str, Any] = {}  # The spec of each template that it refers to, by `names.library_of`.
+    workflow_templates: dict[str, Any] = field(
+        default_factory=dict, name="library"
+    )  # The spec of each template that it refers to, by `names.library_of`.
     repository: dict[str, Any] = {}  # Its `artifactRepository`.
     repository_ref: dict[str, Any] = {}  # Where that was found, as `status.artifactRepositoryRef` says it.
     forbidden: bool = False  # Its error is a violation of the controller's `workflowRestrictions`.
-    signing: Signing | None = None
+    signing: SigningKey | None = None
 
 
 class WorkflowEdited(Observation):
@@ -77,7 +79,7 @@ class WorkflowAdopted(Observation):
     KIND = "WorkflowAdopted"
 
     started: int | None
-    precedents: dict[str, Precedent]
+    prior_nodes: dict[str, PriorNode] = field(name="precedents")
 
 
 class WorkflowRetried(Observation):
@@ -86,7 +88,7 @@ class WorkflowRetried(Observation):
     KIND = "WorkflowRetried"
 
     workflow: WorkflowAdmitted  # Afresh, since a retry may change parameters.
-    precedents: dict[str, Precedent]
+    prior_nodes: dict[str, PriorNode] = field(name="precedents")
     taken_back: bool = False  # It is no retry, but the adoption of a workflow that went on without this log.
     started: int | None = None
 
@@ -314,7 +316,7 @@ class NodeStarted(Decision):
     id: str
     type: NodeType
     phase: Phase
-    place: Place
+    position: NodePosition = field(name="place")
     display_name: str
     template: str = ""
     message: str = ""
@@ -342,7 +344,7 @@ class CacheConsulted(Decision):
     message: str = ""  # Why its outputs could not be written there afterwards.
 
 
-class NodeLetIn(Decision):
+class NodeAdmitted(Decision):
     """It had stood aside to wait for a lock, and has it now, and room to run."""
 
     KIND = "NodeLetIn"
@@ -392,7 +394,7 @@ class PodRequested(Decision):
 
     node: str
     name: str
-    job: Job
+    pod_request: PodRequest = field(name="job")
     adopted: str = ""  # The UID of a pod that is there already, and is only to be followed.
     replaces: str = ""  # The UID of its pod of the same name, which never started and is to be removed first.
 
@@ -420,7 +422,7 @@ class ResourceRequested(Decision):
     KIND = "ResourceRequested"
 
     node: str
-    action: Action
+    action: ResourceRequest
 
 
 class ResourceJudged(Decision):

@@ -11,11 +11,11 @@ class Text(str):
     """A string that the author may have written as a number or a boolean."""
 
 
-class Part(Struct, rename="camel", frozen=True):
+class SpecPart(Struct, rename="camel", frozen=True):
     pass
 
 
-class Sparse(Part, frozen=True, omit_defaults=True):
+class Sparse(SpecPart, frozen=True, omit_defaults=True):
     """It goes into events as plain data, with only what the author wrote."""
 
 
@@ -32,7 +32,7 @@ class Metadata(Sparse, frozen=True):
     annotations: dict[str, str] = {}
 
 
-class Controls(Part, frozen=True, omit_defaults=True):
+class Controls(SpecPart, frozen=True, omit_defaults=True):
     """The fields that may be edited while the workflow runs."""
 
     suspend: bool = False

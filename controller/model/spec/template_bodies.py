@@ -3,18 +3,18 @@
 from msgspec import field
 
 from tiphys.controller.model.spec.artifacts import ArtifactSpec
-from tiphys.controller.model.spec.base import KeyRef, Kubernetes, Part, Sparse, Text
+from tiphys.controller.model.spec.base import KeyRef, Kubernetes, Sparse, SpecPart, Text
 
 
-class Suspend(Part, frozen=True):
+class Suspend(SpecPart, frozen=True):
     duration: Text = Text()
 
 
-class ManifestFrom(Part, frozen=True):
+class ManifestFrom(SpecPart, frozen=True):
     artifact: ArtifactSpec | None = None
 
 
-class Resource(Part, frozen=True):
+class Resource(SpecPart, frozen=True):
     action: str = ""
     manifest: str = ""
     manifest_from: ManifestFrom | None = None
@@ -25,12 +25,12 @@ class Resource(Part, frozen=True):
     failure_condition: str = ""
 
 
-class ContainerRetries(Part, frozen=True):
+class ContainerRetries(SpecPart, frozen=True):
     retries: Text | None = None
     duration: Text = Text()
 
 
-class ContainerSet(Part, frozen=True):
+class ContainerSet(SpecPart, frozen=True):
     containers: list[Kubernetes] = []  # Each may also have `dependencies`.
     volume_mounts: list[Kubernetes] = []
     retry_strategy: ContainerRetries | None = None
@@ -61,14 +61,14 @@ class Http(Sparse, frozen=True):
     success_condition: str = ""
 
 
-class DataSource(Part, frozen=True):
+class DataSource(SpecPart, frozen=True):
     artifact_paths: ArtifactSpec | None = None
 
 
-class Transformation(Part, frozen=True):
+class Transformation(SpecPart, frozen=True):
     expression: str = ""
 
 
-class Data(Part, frozen=True):
+class Data(SpecPart, frozen=True):
     source: DataSource = DataSource()
     transformation: list[Transformation] = []

@@ -14,13 +14,13 @@ from tiphys.controller.model.events.metrics import Metrics
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.spec.artifacts import ArtifactSpec, Location, RepositoryRef, WorkflowArtifactGc
-from tiphys.controller.model.spec.base import KeyRef, Kubernetes, Metadata, Part, Text
+from tiphys.controller.model.spec.base import KeyRef, Kubernetes, Metadata, SpecPart, Text
 from tiphys.controller.model.spec.template_bodies import ContainerSet, Data, Http, Resource, Suspend
 
 T = TypeVar("T")
 
 
-class ValueFrom(Part, frozen=True):
+class ValueFrom(SpecPart, frozen=True):
     path: str = ""
     parameter: str = ""
     expression: str = ""
@@ -31,7 +31,7 @@ class ValueFrom(Part, frozen=True):
     default: Text | None = None
 
 
-class Parameter(Part, frozen=True):
+class Parameter(SpecPart, frozen=True):
     name: str = ""
     value: Text | None = None
     default: Text | None = None
@@ -41,39 +41,39 @@ class Parameter(Part, frozen=True):
     description: Text | None = None
 
 
-class Parameters(Part, frozen=True):
+class Parameters(SpecPart, frozen=True):
     """Inputs, outputs or arguments."""
 
     parameters: list[Parameter] = []
     artifacts: list[ArtifactSpec] = []
 
 
-class TemplateRef(Part, frozen=True):
+class TemplateRef(SpecPart, frozen=True):
     name: str = ""
     template: str = ""
     cluster_scope: bool = False
 
 
-class Hook(Part, frozen=True):
+class Hook(SpecPart, frozen=True):
     template: str = ""
     template_ref: TemplateRef | None = None
     arguments: Parameters = Parameters()
     expression: str = ""
 
 
-class Sequence(Part, frozen=True):
+class Sequence(SpecPart, frozen=True):
     count: Text | None = None
     start: Text | None = None
     end: Text | None = None
     format: str = ""
 
 
-class ContinueOn(Part, frozen=True):
+class ContinueOn(SpecPart, frozen=True):
     failed: bool = False
     error: bool = False
 
 
-class Step(Part, frozen=True):
+class Step(SpecPart, frozen=True):
     name: str = ""
     template: str = ""
     template_ref: TemplateRef | None = None
@@ -101,32 +101,32 @@ class Task(Step, frozen=True):
     dependencies: list[str] = []
 
 
-class Dag(Part, frozen=True):
+class Dag(SpecPart, frozen=True):
     tasks: list[Task] = []
     target: str = ""
     fail_fast: bool = True
 
 
-class Backoff(Part, frozen=True):
+class RetryBackoff(SpecPart, frozen=True):
     duration: Text = Text()
     factor: Text | None = None
     max_duration: Text = Text()
     cap: Text = Text()
 
 
-class RetryAffinity(Part, frozen=True):
+class RetryAffinity(SpecPart, frozen=True):
     node_anti_affinity: dict[str, Any] | None = None
 
 
-class RetryStrategy(Part, frozen=True):
+class RetryStrategy(SpecPart, frozen=True):
     limit: Text | None = None
     retry_policy: str = ""
     expression: str = ""
-    backoff: Backoff | None = None
+    backoff: RetryBackoff | None = None
     affinity: RetryAffinity | None = None
 
 
-class LabelFrom(Part, frozen=True):
+class LabelFrom(SpecPart, frozen=True):
     expression: str = ""
 
 
@@ -134,58 +134,58 @@ class WorkflowMetadata(Metadata, frozen=True):
     labels_from: dict[str, LabelFrom] = {}
 
 
-class Mutex(Part, frozen=True):
+class Mutex(SpecPart, frozen=True):
     name: str = ""
     namespace: str = ""
 
 
-class Semaphore(Part, frozen=True):
+class Semaphore(SpecPart, frozen=True):
     config_map_key_ref: KeyRef | None = None
     namespace: str = ""
 
 
-class Synchronization(Part, frozen=True):
+class Synchronization(SpecPart, frozen=True):
     mutexes: list[Mutex] = []
     semaphores: list[Semaphore] = []
 
 
-class Named(Part, frozen=True):
+class Named(SpecPart, frozen=True):
     name: str = ""
 
 
-class Cache(Part, frozen=True):
+class Cache(SpecPart, frozen=True):
     config_map: Named = Named()
 
 
-class Memoize(Part, frozen=True):
+class Memoize(SpecPart, frozen=True):
     key: str = ""
     cache: Cache = Cache()
     max_age: str = ""
 
 
-class PodGc(Part, frozen=True):
+class PodGc(SpecPart, frozen=True):
     strategy: Literal["", "OnPodCompletion", "OnPodSuccess", "OnWorkflowCompletion", "OnWorkflowSuccess"] = ""
     label_selector: Kubernetes | None = None
     delete_delay_duration: str = ""
 
 
-class VolumeClaimGc(Part, frozen=True):
+class VolumeClaimGc(SpecPart, frozen=True):
     strategy: Literal["", "OnWorkflowCompletion", "OnWorkflowSuccess"] = ""
 
 
-class TtlStrategy(Part, frozen=True):
+class TtlStrategy(SpecPart, frozen=True):
     seconds_after_completion: int | None = None
     seconds_after_success: int | None = None
     seconds_after_failure: int | None = None
 
 
-class Executor(Part, frozen=True):
+class Executor(SpecPart, frozen=True):
     """The account that reports a step's outputs, and that a resource template acts as."""
 
     service_account_name: str = ""
 
 
-class PodSettings(Part, frozen=True):
+class PodSettings(SpecPart, frozen=True):
     """What both a template and the workflow may say about pods."""
 
     service_account_name: str = ""
@@ -262,7 +262,7 @@ BODIES = {
 }
 
 
-class WorkflowTemplateRef(Part, frozen=True):
+class WorkflowTemplateRef(SpecPart, frozen=True):
     name: str = ""
     cluster_scope: bool = False
 

@@ -21,8 +21,8 @@ class CronState:
     uid: str
     namespace: str
     name: str
-    definition: cron.Definition
-    standing: cron.Standing
+    definition: cron.CronDefinition
+    standing: cron.CronSnapshot
     opened: int
     time: int
     version: int = 1
@@ -60,10 +60,10 @@ def evolve_cron(state: CronState, entry: Entry) -> None:
     match entry.event:
         case cron.CronEdited(definition):
             _edited(state, definition)
-        case cron.CronStatusEdited(tally):
-            restarted = entry.time // SECOND * SECOND if standing.tally.stopped else 0
-            standing.cursor = max(standing.cursor, tally.last_scheduled or 0, restarted)
-            standing.tally, standing.held = tally, None
+        case cron.CronStatusEdited(counters):
+            restarted = entry.time // SECOND * SECOND if standing.counters.stopped else 0
+            standing.cursor = max(standing.cursor, counters.last_scheduled or 0, restarted)
+            standing.counters, standing.held = counters, None
         case cron.CronTimeCame(time):
             standing.cursor, standing.held = time, None
         case cron.CronRunRequested(request):
@@ -83,12 +83,12 @@ def evolve_cron(state: CronState, entry: Entry) -> None:
         case cron.CronRunPruned(name):
             standing.runs[name].pruned = True
         case cron.CronStopped():
-            standing.tally = replace(standing.tally, stopped=True)
+            standing.counters = replace(standing.counters, stopped=True)
         case cron.CronClosed():
             state.closed = True
 
 
-def _edited(state: CronState, definition: cron.Definition) -> None:
+def _edited(state: CronState, definition: cron.CronDefinition) -> None:
     old, new, standing = state.definition.spec, definition.spec, state.standing
     if (old.schedules, old.timezone) != (new.schedules, new.timezone):
         standing.anchor = standing.cursor = max(standing.cursor, state.time // SECOND * SECOND)
@@ -96,40 +96,42 @@ def _edited(state: CronState, definition: cron.Definition) -> None:
     state.definition, standing.conditions = definition, _without(standing, SPEC_ERROR)
 
 
-def _seen(standing: cron.Standing, seen: cron.CronRunSeen) -> None:
+def _seen(standing: cron.CronSnapshot, seen: cron.CronRunSeen) -> None:
     """A run that is first seen finished was counted by whoever watched it before."""
-    before, tally = standing.runs.get(seen.name), standing.tally
+    before, counters = standing.runs.get(seen.name), standing.counters
     if (_settled(standing, seen.name) or (before and not before.outcome)) and seen.outcome:
         good = seen.outcome is Phase.SUCCEEDED
-        standing.tally = replace(standing.tally, succeeded=tally.succeeded + good, failed=tally.failed + (not good))
+        standing.counters = replace(
+            standing.counters, succeeded=counters.succeeded + good, failed=counters.failed + (not good)
+        )
     standing.runs[seen.name] = cron.CronRun(seen.uid, seen.outcome, seen.finished)
 
 
-def _settled(standing: cron.Standing, name: str) -> bool:
+def _settled(standing: cron.CronSnapshot, name: str) -> bool:
     if not standing.owed or standing.owed.name != name:
         return False
-    standing.tally = replace(standing.tally, last_scheduled=standing.owed.time)
+    standing.counters = replace(standing.counters, last_scheduled=standing.owed.time)
     standing.owed, standing.conditions = None, _without(standing, SUBMISSION_ERROR)
     return True
 
 
-def _faulted(standing: cron.Standing, condition: str, message: str) -> None:
+def _faulted(standing: cron.CronSnapshot, condition: str, message: str) -> None:
     standing.conditions[condition] = message
-    standing.tally = replace(standing.tally, failed=standing.tally.failed + (condition == SUBMISSION_ERROR))
+    standing.counters = replace(standing.counters, failed=standing.counters.failed + (condition == SUBMISSION_ERROR))
 
 
-def _without(standing: cron.Standing, condition: str) -> dict[str, str]:
+def _without(standing: cron.CronSnapshot, condition: str) -> dict[str, str]:
     return {kind: message for kind, message in standing.conditions.items() if kind != condition}
 
 
 def cron_status(state: CronState) -> dict[str, Any]:
-    tally, runs = state.standing.tally, state.standing.runs
+    counters, runs = state.standing.counters, state.standing.runs
     workflow = {"apiVersion": API_VERSION, "kind": "Workflow", "namespace": state.namespace}
     return {
         "active": [workflow | {"name": name, "uid": runs[name].uid} for name in state.active],
         "conditions": [{"type": kind, "status": "True", "message": text} for kind, text in state.conditions.items()],
-        "lastScheduledTime": None if tally.last_scheduled is None else rfc3339(tally.last_scheduled),
-        "succeeded": tally.succeeded,
-        "failed": tally.failed,
-        "phase": "Stopped" if tally.stopped else "Active",
+        "lastScheduledTime": None if counters.last_scheduled is None else rfc3339(counters.last_scheduled),
+        "succeeded": counters.succeeded,
+        "failed": counters.failed,
+        "phase": "Stopped" if counters.stopped else "Active",
     }

@@ -29,9 +29,11 @@ def initial(entry: e.Entry) -> State:
     event = entry.event
     workflow = event.workflow if isinstance(event, e.WorkflowRetried) else event
     assert isinstance(workflow, e.WorkflowAdmitted), "a stream starts with its workflow"
-    state = State(workflow, workflow.controls, entry.seq, entry.time, library=dict(workflow.library))
+    state = State(
+        workflow, workflow.controls, entry.seq, entry.time, workflow_templates=dict(workflow.workflow_templates)
+    )
     if isinstance(event, e.WorkflowRetried):
-        state.started, state.precedents = event.started, dict(event.precedents)
+        state.started, state.prior_nodes = event.started, dict(event.prior_nodes)
     return state
 
 
@@ -41,7 +43,7 @@ def evolve(state: State, entry: e.Entry) -> None:
 
 
 def _workflow_adopted(state: State, event: e.WorkflowAdopted) -> None:
-    state.started, state.precedents = event.started, dict(event.precedents)
+    state.started, state.prior_nodes = event.started, dict(event.prior_nodes)
 
 
 def _workflow_retried(state: State, event: e.WorkflowRetried) -> None:
@@ -69,8 +71,8 @@ def _workflow_started(state: State, _: e.WorkflowStarted) -> None:
 def _workflow_finished(state: State, event: e.WorkflowFinished) -> None:
     state.phase, state.message, state.finished_at = event.phase, event.message, state.time
     state.timers.clear()
-    state.claims.clear()
-    state.chores.clear()
+    state.lock_requests.clear()
+    state.operations.clear()
     state.live_metrics.clear()
 
 
@@ -90,18 +92,18 @@ def _clean_up_planned(state: State, event: e.CleanUpPlanned) -> None:
     state.clean_up = event
 
 
-def _chore_requested(state: State, event: operations.ChoreRequested) -> None:
-    state.chores[state.version] = event
+def _operation_requested(state: State, event: operations.OperationRequested) -> None:
+    state.operations[state.version] = event
 
 
-def _chore_done(state: State, event: operations.ChoreDone) -> None:
-    state.last_chore = state.chores.pop(event.request)
-    match state.last_chore.chore, event.error:
-        case operations.ReadTemplate(library), "":
-            state.library.setdefault(library, event.answer)
-        case operations.CreateClaim(volume, name), "":
+def _operation_done(state: State, event: operations.OperationDone) -> None:
+    state.last_operation = state.operations.pop(event.request)
+    match state.last_operation.operation, event.error:
+        case operations.ReadTemplate(workflow_template), "":
+            state.workflow_templates.setdefault(workflow_template, event.answer)
+        case operations.CreatePVC(volume, name), "":
             state.volume_claims[volume] = name
-        case operations.DeleteClaim(volume), "":
+        case operations.DeletePVC(volume), "":
             del state.volume_claims[volume]
         case operations.DeleteArtifacts(deleted), "":
             state.deleted_artifacts.update(map(artifacts.key_of, deleted))
@@ -178,8 +180,8 @@ _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.WorkflowEnding: _workflow_ending,
     e.CleanUpPlanned: _clean_up_planned,
     e.GlobalArtifactSet: _global_artifact_set,
-    operations.ChoreRequested: _chore_requested,
-    operations.ChoreDone: _chore_done,
+    operations.OperationRequested: _operation_requested,
+    operations.OperationDone: _operation_done,
     locks.LocksRefused: _nothing,
     metrics.MetricEmitted: _metric_emitted,
     metrics.MetricRefused: _metric_refused,

@@ -6,18 +6,26 @@ from typing import Any
 from msgspec.structs import replace
 
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.model.state.workflow import PodState, State
 
 
 def _pod_requested(state: State, event: e.PodRequested) -> None:
-    node, job = state.nodes[event.node], event.job
-    to_save = (*job.artifacts, *job.logs.values()) if job.logs else job.artifacts
+    node, pod_request = state.nodes[event.node], event.pod_request
+    to_save = (*pod_request.artifacts, *pod_request.logs.values()) if pod_request.logs else pod_request.artifacts
     restarts = node.pod.restarts + 1 if node.pod else 0
     node.pod = PodState(
-        event.name, state.version, job, event.adopted, event.replaces, job.own, to_save, job.discard, restarts
+        event.name,
+        state.version,
+        pod_request,
+        event.adopted,
+        event.replaces,
+        pod_request.own,
+        to_save,
+        pod_request.pod_gc,
+        restarts,
     )
-    node.pod.reports = job.task is None and bool(to_save or job.output_paths)
+    node.pod.reports = pod_request.helper_action is None and bool(to_save or pod_request.output_paths)
 
 
 def _pod(state: State, node: str) -> PodState:
@@ -28,7 +36,7 @@ def _pod(state: State, node: str) -> PodState:
 
 def _pod_observed(state: State, event: e.PodObserved) -> None:
     pod = _pod(state, event.node)
-    pod.job, pod.latest = None, event.pod
+    pod.pod_request, pod.latest = None, event.pod
     if event.pod.deletion_grace is None:
         pod.before_deletion = event.pod
 
@@ -43,7 +51,7 @@ def _pod_refused(state: State, event: e.PodRefused) -> None:
 
 def _pod_stop_requested(state: State, event: e.PodStopRequested) -> None:
     pod = _pod(state, event.node)
-    pod.job, pod.stop_requested = None, True
+    pod.pod_request, pod.stop_requested = None, True
     if event.phase:
         pod.verdict = event
         state.stopping.add(event.node)
@@ -59,13 +67,13 @@ def _pod_deletion_requested(state: State, event: e.PodDeletionRequested) -> None
 
 
 def _resource_requested(state: State, event: e.ResourceRequested) -> None:
-    state.nodes[event.node].errand = Errand(state.version, event.action)
+    state.nodes[event.node].resource_action = ResourceAction(state.version, event.action)
 
 
 def _errand_advanced(state: State, name: str, **progress: Any) -> None:
     node = state.nodes[name]
-    assert node.errand, f"{name} acts on no resource"
-    node.errand = replace(node.errand, **{"delay": ""} | progress)
+    assert node.resource_action, f"{name} acts on no resource"
+    node.resource_action = replace(node.resource_action, **{"delay": ""} | progress)
 
 
 EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tiphys.controller.model.artifacts import Artifact
-from tiphys.controller.model.events.locks import Claim, Seat
+from tiphys.controller.model.events.locks import LockRequest, ParallelismSlot
 from tiphys.controller.model.events.metrics import MetricEmitted
-from tiphys.controller.model.events.operations import ChoreRequested
-from tiphys.controller.model.events.values import Call, Outputs, Place, Precedent, Timer, Value
+from tiphys.controller.model.events.operations import OperationRequested
+from tiphys.controller.model.events.values import Call, NodePosition, Outputs, PriorNode, Timer, Value
 from tiphys.controller.model.events.workflow import (
     CacheConsulted,
     CleanUpPlanned,
@@ -21,8 +21,8 @@ from tiphys.controller.model.events.workflow import (
     WorkflowEnding,
 )
 from tiphys.controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType, Phase
-from tiphys.controller.model.pods import MAIN, Discard, Job, Pod
-from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.pods import MAIN, Pod, PodGcPlan, PodRequest
+from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.model.spec.base import Controls
 
 TARGET = "target"  # The subject under which a DAG's target is logged, if it has tags.
@@ -32,12 +32,12 @@ TARGET = "target"  # The subject under which a DAG's target is logged, if it has
 class PodState:
     name: str
     request: int  # The sequence number of its PodRequested, which is stamped on the pod.
-    job: Job | None  # Held only while the pod is still to be created.
+    pod_request: PodRequest | None  # Held only while the pod is still to be created.
     adopted: str = ""
     replaces: str = ""
     own: tuple[str, ...] = (MAIN,)
     to_save: tuple[Artifact, ...] = ()
-    discard: Discard | None = None
+    pod_gc: PodGcPlan | None = None
     restarts: int = 0
     latest: Pod | None = None
     before_deletion: Pod | None = None  # The last sight of it before anyone asked for its deletion.
@@ -56,7 +56,7 @@ class Node:
     id: str
     type: NodeType
     phase: Phase
-    place: Place
+    position: NodePosition
     display_name: str
     template: str
     message: str
@@ -68,19 +68,19 @@ class Node:
     depth: int  # How many Steps and DAG nodes enclose it.
     in_exit_handler: bool
     finished_at: int | None = None
-    precedent: Precedent | None = None
+    prior_node: PriorNode | None = None
     outbound: tuple[str, ...] = ()
     culprits: tuple[str, ...] = ()
     target: str | None = None
     pod: PodState | None = None
-    errand: Errand | None = None
+    resource_action: ResourceAction | None = None
     artifacts: tuple[Artifact, ...] = ()  # Its inputs.
     memo: CacheConsulted | None = None
     ip: str | None = None  # Once it is a daemon.
     daemons: list["Node"] = field(default_factory=list)  # Of a boundary.
-    claim: Claim | None = None
-    stands_aside: bool = False  # While it waits for a lock it is none of the workflow's active pods.
-    places: int = 0  # What it counts for in its boundary's `active_within`.
+    lock_request: LockRequest | None = None
+    waits_for_lock: bool = False  # While it waits for a lock it is none of the workflow's active pods.
+    slots: int = 0  # What it counts for in its boundary's `active_within`.
     usage: dict[str, int] | None = None  # Of its pod, or of all the pods that have ended within it.
     children: list["Node"] = field(default_factory=list)  # Argo's edges: what runs next.
     members: list["Node"] = field(default_factory=list)  # What it waits for, hooks aside.
@@ -88,7 +88,7 @@ class Node:
     dropped: int = 0  # Members that were never started.
     unfinished_hooks: int = 0
     active_within: int = 0  # Of a boundary: what counts against its parallelism.
-    lends_places: bool = False  # Of a boundary: a node within it has given up its place to wait for a lock.
+    lends_slots: bool = False  # Of a boundary: a node within it has given up its place to wait for a lock.
     failed_within: int = 0
 
     @property
@@ -106,25 +106,27 @@ class Node:
     @property
     def is_kept(self) -> bool:
         """Whether it had ended before a manual retry or an adoption."""
-        return self.precedent is not None and self.precedent.phase not in UNFINISHED
+        return self.prior_node is not None and self.prior_node.phase not in UNFINISHED
 
     @property
     def had_succeeded(self) -> bool:
         """That stands, though a daemon within it may have failed since."""
-        return self.precedent is not None and self.precedent.phase is Phase.SUCCEEDED
+        return self.prior_node is not None and self.prior_node.phase is Phase.SUCCEEDED
 
     @property
     def is_cached(self) -> bool:
-        return bool((self.memo and self.memo.hit) or (self.precedent and self.precedent.cached))
+        return bool((self.memo and self.memo.hit) or (self.prior_node and self.prior_node.cached))
 
     @property
     def host(self) -> str:
-        return self.pod.latest.host if self.pod and self.pod.latest else self.precedent.host if self.precedent else ""
+        return self.pod.latest.host if self.pod and self.pod.latest else self.prior_node.host if self.prior_node else ""
 
     @property
-    def keeps_place(self) -> bool:
+    def keeps_slot(self) -> bool:
         """Whether it asked for locks, and neither it nor its attempts queue for its template's `parallelism` again."""
-        return self.claim is not None and self.claim.asked.seat is not Seat.GIVEN_UP
+        return (
+            self.lock_request is not None and self.lock_request.asked.parallelism_slot is not ParallelismSlot.GIVEN_UP
+        )
 
     @property
     def is_attempt(self) -> bool:
@@ -151,7 +153,7 @@ class State:
     finished_at: int | None = None
     past_deadline: bool = False
     nodes: dict[str, Node] = field(default_factory=dict)  # By name, in the order of their start.
-    precedents: dict[str, Precedent] = field(default_factory=dict)  # Of nodes that have yet to start again.
+    prior_nodes: dict[str, PriorNode] = field(default_factory=dict)  # Of nodes that have yet to start again.
     ids: set[str] = field(default_factory=set)
     open_nodes: dict[str, Node] = field(default_factory=dict)
     suspended_nodes: dict[str, Node] = field(default_factory=dict)
@@ -164,15 +166,15 @@ class State:
     timers: dict[str, dict[Timer, int]] = field(default_factory=dict)
     hook_inputs: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # At the last evaluation.
     global_outputs: dict[str, str] = field(default_factory=dict)
-    claims: dict[int, Claim] = field(default_factory=dict)  # By the position of their requests.
+    lock_requests: dict[int, LockRequest] = field(default_factory=dict)  # By the position of their requests.
     labels: dict[str, str] = field(default_factory=dict)  # Those that it gave itself.
     annotations: dict[str, str] = field(default_factory=dict)
     finalizers: tuple[str, ...] = ()
     global_artifacts: dict[str, Artifact] = field(default_factory=dict)
     parameters: dict[str, str] = field(default_factory=dict)  # Those that were read from ConfigMaps.
-    library: dict[str, Any] = field(default_factory=dict)
-    chores: dict[int, ChoreRequested] = field(default_factory=dict)  # By the position of their requests.
-    last_chore: ChoreRequested | None = None  # The one that the latest answer was to.
+    workflow_templates: dict[str, Any] = field(default_factory=dict)
+    operations: dict[int, OperationRequested] = field(default_factory=dict)  # By the position of their requests.
+    last_operation: OperationRequested | None = None  # The one that the latest answer was to.
     volume_claims: dict[str, str] = field(default_factory=dict)  # By the volume's name.
     deleted_artifacts: set[str] = field(default_factory=set)  # Their keys.
     artifacts_error: str = ""

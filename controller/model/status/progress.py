@@ -31,7 +31,7 @@ def progress(state: State) -> tuple[Progress, dict[str, Progress]]:
             child_done, child_total, child_bits = reach[child]
             done, total, bits = done + child_done, total + child_total, bits | child_bits if bits else child_bits
         by_node[node.name] = own if is_unit else (done + (bits & done_bits).bit_count(), total + bits.bit_count())
-        if len(node.place.after) > 1:
+        if len(node.position.after) > 1:
             bits |= (1 << total) - 1 << bits_used
             done_bits |= (1 << done) - 1 << bits_used
             bits_used += total

@@ -27,8 +27,10 @@ def summary_of(state: State | CronState) -> Summary:
 
 def _cron_summary(state: CronState) -> Summary:
     """Its phase says only whether the stream is open."""
-    spec, tally = state.definition.spec, state.standing.tally
-    marks = ["suspended"] * spec.suspend + ["stopped"] * tally.stopped + list(state.conditions)
-    message = "; ".join([", ".join(spec.schedules), *marks, f"{tally.succeeded} succeeded, {tally.failed} failed"])
+    spec, counters = state.definition.spec, state.standing.counters
+    marks = ["suspended"] * spec.suspend + ["stopped"] * counters.stopped + list(state.conditions)
+    message = "; ".join(
+        [", ".join(spec.schedules), *marks, f"{counters.succeeded} succeeded, {counters.failed} failed"]
+    )
     phase, finished = (Phase.SUCCEEDED, state.time) if state.closed else (Phase.RUNNING, None)
     return Summary(phase, message, state.opened, finished, 0)

@@ -95,11 +95,11 @@ def status_of(state: State) -> Status:
 
 
 def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
-    flags = {"hooked": bool(node.caller.place.hook), "retried": node.is_attempt}
-    awaited = node.claim and node.claim.awaited
+    flags = {"hooked": bool(node.caller.position.hook), "retried": node.is_attempt}
+    awaited = node.lock_request and node.lock_request.awaited
     holder = node.boundary.boundary if node.boundary and node.type is NodeType.CONTAINER else node.boundary
-    beside = holder.place.library if holder else ""
-    by_reference = node.place.library not in ("", beside)
+    beside = holder.position.workflow_template if holder else ""
+    by_reference = node.position.workflow_template not in ("", beside)
     return NodeStatus(
         id=node.id,
         name=node.name,
@@ -130,17 +130,21 @@ def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
 
 
 def _reference(node: Node) -> dict[str, Any]:
-    scope, _, name = node.place.library.partition("/")
+    scope, _, name = node.position.workflow_template.partition("/")
     return {"name": name, "template": node.template} | ({"clusterScope": True} if scope == "cluster" else {})
 
 
 def _stored_templates(state: State) -> dict[str, Any]:
-    used = {(node.place.library, node.template) for node in state.nodes.values()} if state.library else set()
+    used = (
+        {(node.position.workflow_template, node.template) for node in state.nodes.values()}
+        if state.workflow_templates
+        else set()
+    )
     return {
-        f"{library}/{template['name']}": template
-        for library, spec in state.library.items()
+        f"{workflow_template}/{template['name']}": template
+        for workflow_template, spec in state.workflow_templates.items()
         for template in spec.get("templates") or ()
-        if (library, template.get("name")) in used
+        if (workflow_template, template.get("name")) in used
     }
 
 
@@ -161,7 +165,7 @@ def _usage(state: State) -> dict[str, int]:
 
 def _synchronization(state: State) -> dict[str, dict[str, list[dict[str, Any]]]]:
     held, awaited = defaultdict[Lock, list[str]](list), dict[Lock, list[str]]()
-    for claim in state.claims.values():
+    for claim in state.lock_requests.values():
         for lock in claim.asked.locks if claim.granted else ():
             held[lock].append(holder_of(state, claim.asked.node))
         if claim.awaited:

@@ -14,7 +14,7 @@ from tiphys.controller.model import names
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.times import SECOND, time_of
-from tiphys.controller.service.admission import FINDINGS_KEPT, Shared, admission
+from tiphys.controller.service.admission import FINDINGS_KEPT, WorkflowTemplates, admission
 
 _NOT_THE_AUTHORS = (
     names.CRON_COMPLETED_LABEL,
@@ -37,8 +37,8 @@ class _Status(Struct, rename="camel"):
 
 
 def definition_of(
-    metadata: dict[str, Any], spec: Any, settings: Settings, shared: Shared, defaults: dict[str, Any]
-) -> cron.Definition:
+    metadata: dict[str, Any], spec: Any, settings: Settings, shared: WorkflowTemplates, defaults: dict[str, Any]
+) -> cron.CronDefinition:
     """Its `workflowSpec` is judged as a run's would be: with `shared` templates, and on top of the `defaults`."""
     findings = check_document({"metadata": metadata, "spec": spec}, "CronWorkflow", settings)
     own = (each for each in findings if each.severity is Severity.ERROR and each.where[:2] != ("spec", "workflowSpec"))
@@ -54,7 +54,7 @@ def definition_of(
         {key: value for key, value in (metadata.get(part) or {}).items() if key not in _NOT_THE_AUTHORS}
         for part in ("labels", "annotations")
     )
-    return cron.Definition(parsed, labels, annotations, errors)
+    return cron.CronDefinition(parsed, labels, annotations, errors)
 
 
 def schedule_text(spec: cron.CronSpec) -> str:
@@ -69,24 +69,24 @@ def _status(status: Any) -> _Status:
         return _Status()
 
 
-def tally_of(metadata: dict[str, Any], status: Any) -> cron.Tally:
+def counters_of(metadata: dict[str, Any], status: Any) -> cron.CronCounters:
     shown = _status(status)
     last = time_of(shown.last_scheduled_time) // SECOND * SECOND if shown.last_scheduled_time else None
     stopped = shown.phase == "Stopped" or (metadata.get("labels") or {}).get(names.CRON_COMPLETED_LABEL) == "true"
-    return cron.Tally(last, shown.succeeded or 0, shown.failed or 0, stopped)
+    return cron.CronCounters(last, shown.succeeded or 0, shown.failed or 0, stopped)
 
 
 def opening_of(
-    metadata: dict[str, Any], status: Any, definition: cron.Definition, runs: list[str], now: int
+    metadata: dict[str, Any], status: Any, definition: cron.CronDefinition, runs: list[str], now: int
 ) -> cron.CronOpened:
     """For one that the log does not know: new, Argo's, or from before a lost log. `runs` names those that exist."""
-    name, tally, start = metadata["name"], tally_of(metadata, status), now // SECOND * SECOND
+    name, counters, start = metadata["name"], counters_of(metadata, status), now // SECOND * SECOND
     # The status may lag behind the runs.
     times = [int(end) * SECOND for run in runs if (end := run.rpartition("-")[2]).isdecimal()]
     known = [time for time in times if time <= now and run_name(name, time) in runs]
-    last = max([*known, tally.last_scheduled or 0]) or None
+    last = max([*known, counters.last_scheduled or 0]) or None
     used = (metadata.get("annotations") or {}).get(names.LAST_SCHEDULE_ANNOTATION)
     cursor = last if last and used == schedule_text(definition.spec) else max(start, last or 0)
     active = {each.name: cron.CronRun(each.uid) for each in _status(status).active or () if each.name}
-    standing = cron.Standing(cursor, cursor, replace(tally, last_scheduled=last), active)
+    standing = cron.CronSnapshot(cursor, cursor, replace(counters, last_scheduled=last), active)
     return cron.CronOpened(metadata["uid"], metadata["namespace"], name, definition, standing)

@@ -12,7 +12,7 @@ from tiphys.controller.model.names import CRON_ORIGIN
 from tiphys.controller.model.state.cron import CronState, evolve_cron, fold_cron
 from tiphys.controller.model.status.summary import Summary
 from tiphys.controller.model.times import SECOND
-from tiphys.controller.service.log.damage import set_stream_aside
+from tiphys.controller.service.log.damage import quarantine_stream
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.errors import LogCorrupt, LogUnavailable, StreamRemoved
@@ -75,7 +75,7 @@ async def resume_crons(reader: Reader, writer: Writer, now: int) -> dict[str, Cr
         except LogUnavailable:
             raise
         except (LogCorrupt, StreamRemoved) as damage:
-            await set_stream_aside(writer, info, damage)
+            await quarantine_stream(writer, info, damage)
             continue
         except Exception as error:
             logger.error("CronWorkflow %s goes on without its stream: %s", info.stream.full_name, error)

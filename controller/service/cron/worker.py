@@ -16,7 +16,7 @@ from tiphys.controller.service.backoff import jittered
 from tiphys.controller.service.context import Clock
 from tiphys.controller.service.cron.journal import CronJournal, fate_of
 from tiphys.controller.service.metrics import kubernetes as metrics
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 from tiphys.controller.service.workers.inbox import Inbox
 from tiphys.controller.service.workers.worker import LONGEST_SLEEP
 from tiphys.store.sqlite.reader import Reader
@@ -29,12 +29,12 @@ logger = logging.getLogger(__name__)
 class CronRuntime(Protocol):
     """One CronWorkflow in the cluster. Each call is safe to repeat, and may raise `Refused` or `TryAgain`."""
 
-    async def definition(self) -> cron.Definition:
+    async def definition(self) -> cron.CronDefinition:
         """As it is now, judged by its templates and the controller's settings as they are now."""
 
     async def find_run(self, name: str) -> cron.CronRunSeen | cron.CronRunGone | None: ...
 
-    async def create_run(self, state: CronState, request: cron.Request) -> cron.CronRunSeen | cron.CronRunGone: ...
+    async def create_run(self, state: CronState, request: cron.RunRequest) -> cron.CronRunSeen | cron.CronRunGone: ...
 
     async def terminate_run(self, name: str, uid: str) -> bool:
         """Whether its end will be seen. That of one which is deleted, or which no controller runs, may never be."""
@@ -61,7 +61,7 @@ class CronWorker:
     def state(self) -> CronState:
         return self._journal.state
 
-    def tell(self, observation: Observation) -> None:
+    def submit(self, observation: Observation) -> None:
         self._inbox.put(observation)
         self._arrival.set()
 
@@ -71,12 +71,12 @@ class CronWorker:
             self._inbox.put(status)
         self._arrival.set()
 
-    async def catch_up(self, shown: cron.Tally, present: list[cron.CronRunSeen]) -> None:
+    async def catch_up(self, shown: cron.CronCounters, present: list[cron.CronRunSeen]) -> None:
         """Tell it the status and the runs that the cluster holds, before it starts."""
         standing = self.state.standing
         # A status that differs may only lag. One with a later run shows that the log does, as when Argo stood in.
-        if (shown.last_scheduled or 0) > (standing.tally.last_scheduled or 0):
-            self.tell(cron.CronStatusEdited(shown))
+        if (shown.last_scheduled or 0) > (standing.counters.last_scheduled or 0):
+            self.submit(cron.CronStatusEdited(shown))
         self._inbox.extend(present)
         for name in sorted(standing.runs.keys() - {run.name for run in present}):
             # A TTL may have deleted it before its end was heard of, and it must still count.
@@ -103,7 +103,7 @@ class CronWorker:
             try:
                 if not self.state.closed:
                     await part()
-            except (Refused, TryAgain) as error:
+            except (TerminalError, RetryableError) as error:
                 all_done = False
                 if str(error):
                     logger.warning("CronWorkflow %s/%s: %s", self.state.namespace, self.state.name, error)
@@ -116,7 +116,7 @@ class CronWorker:
             self._may_be_edited = False
             try:
                 await self._hear(cron.CronEdited(await self._runtime.definition()))
-            except TryAgain:
+            except RetryableError:
                 self._may_be_edited = True
                 raise
         while self._inbox and not self.state.closed:
@@ -135,11 +135,11 @@ class CronWorker:
         if request := self.state.standing.owed:
             try:
                 news = await self._earlier_start(request) or await self._create(request)
-            except Refused as refusal:
+            except TerminalError as refusal:
                 news = [cron.CronRunRefused(request.name, f"Failed to submit Workflow: {refusal}")]
             await self._hear(*news)
 
-    async def _earlier_start(self, request: cron.Request) -> list[Observation]:
+    async def _earlier_start(self, request: cron.RunRequest) -> list[Observation]:
         """The cluster is asked before the log, so a run that is deleted in between is in one or the other."""
         if request != self._tried and request.time >= self._since:
             return []
@@ -147,7 +147,7 @@ class CronWorker:
             return [found]
         return [*await fate_of(self._log, self.state.namespace, request.name)]
 
-    async def _create(self, request: cron.Request) -> list[Observation]:
+    async def _create(self, request: cron.RunRequest) -> list[Observation]:
         """Nothing, while a run that it replaces has yet to end. That one's end wakes this worker."""
         runs, replaced = self.state.standing.runs, self.state.being_replaced
         ending = [name for name in replaced if name in runs and await self._runtime.terminate_run(name, runs[name].uid)]
@@ -155,7 +155,7 @@ class CronWorker:
             return []
         for name in replaced:
             if await self._runtime.has_running_pods(name):
-                raise TryAgain("")
+                raise RetryableError("")
         self._tried = request
         return [await self._runtime.create_run(self.state, request)]
 

@@ -24,13 +24,13 @@ from tiphys.controller.model.events.workflow import (
     WorkflowFinished,
 )
 from tiphys.controller.model.phases import UNFINISHED, Phase
-from tiphys.controller.model.pods import Job
+from tiphys.controller.model.pods import PodRequest
 from tiphys.controller.model.state.workflow import Node, State
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.context import Surroundings
+from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.effects.locks import held_over
-from tiphys.controller.service.isolation.error_boundary import contained
-from tiphys.controller.service.runtime import Order, Refused, Tell, TryAgain
+from tiphys.controller.service.isolation.error_boundary import error_boundary
+from tiphys.controller.service.runtime import EffectRequest, RetryableError, Submit, TerminalError
 from tiphys.controller.service.workers.offload import MANY
 
 TASKS_A_LANE = 8
@@ -40,9 +40,9 @@ logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True, eq=False)
-class Duty:
-    order: Order
-    job: Job | None  # While the pod is still to be created.
+class PodEffect:
+    effect_request: EffectRequest
+    pod_request: PodRequest | None  # While the pod is still to be created.
     stop: bool = False
     delete: bool = False  # As the way to stop it.
     release: bool = False
@@ -52,72 +52,82 @@ class Duty:
 
 @dataclass(slots=True)
 class _Lane:
-    queue: deque[Duty] = field(default_factory=deque)
+    queue: deque[PodEffect] = field(default_factory=deque)
     tasks: int = 0
 
 
 class PodEffects:
-    def __init__(self, state: State, around: Surroundings, tell: Tell) -> None:
+    def __init__(self, state: State, context: WorkerContext, submit: Submit) -> None:
         """Whatever an earlier process still owed follows from the state."""
-        self._workflow, self._runtime, self._listener, self._tell = (
+        self._workflow, self._runtime, self._listener, self._submit = (
             state.workflow,
-            around.runtime,
-            around.listener,
-            tell,
+            context.runtime,
+            context.listener,
+            submit,
         )
         self._state, self._nodes = state, state.nodes
-        self._duties: dict[str, Duty] = {}
-        self._concluded: list[Duty] = []
+        self._pod_effects: dict[str, PodEffect] = {}
+        self._concluded: list[PodEffect] = []
         self._creations, self._stops, self._releases = _Lane(), _Lane(), _Lane()
         self._tasks: TaskGroup | None = None
         for node in state.nodes.values():
             if pod := node.pod:
-                order = self._order(node.name, pod.name, pod.request, pod.adopted, pod.replaces)
-                self._duties[node.name] = duty = Duty(order, pod.job, pod.stop_requested, pod.deletion_requested)
-                self._runtime.expect_pod(order, pod.latest.uid if pod.latest and not node.finished else None)
+                effect_request = self._effect_request(node.name, pod.name, pod.request, pod.adopted, pod.replaces)
+                self._pod_effects[node.name] = pod_effect = PodEffect(
+                    effect_request, pod.pod_request, pod.stop_requested, pod.deletion_requested
+                )
+                self._runtime.expect_pod(effect_request, pod.latest.uid if pod.latest and not node.finished else None)
                 if node.finished:
-                    self._concluded.append(duty)
-        self._unclaimed = {order.node: order for order in self._to_adopt(state)}
-        for order in self._unclaimed.values():
-            self._runtime.expect_pod(order, None)
+                    self._concluded.append(pod_effect)
+        self._unclaimed = {effect_request.node: effect_request for effect_request in self._to_adopt(state)}
+        for effect_request in self._unclaimed.values():
+            self._runtime.expect_pod(effect_request, None)
         if state.finished:
             self._give_up_unclaimed()
 
-    def _order(self, node: str, pod: str, request: int, adopted: str, replaces: str) -> Order:
-        return Order(self._workflow, node, pod, request, self._tell, adopted, replaces, held_over(self._state, node))
+    def _effect_request(self, node: str, pod: str, request: int, adopted: str, replaces: str) -> EffectRequest:
+        return EffectRequest(
+            self._workflow, node, pod, request, self._submit, adopted, replaces, held_over(self._state, node)
+        )
 
-    def _to_adopt(self, state: State) -> Iterator[Order]:
-        met = {node.name: node.precedent for node in state.nodes.values() if node.precedent and not node.pod}
-        for node, before in (state.precedents | met).items():
+    def _to_adopt(self, state: State) -> Iterator[EffectRequest]:
+        met = {node.name: node.prior_node for node in state.nodes.values() if node.prior_node and not node.pod}
+        for node, before in (state.prior_nodes | met).items():
             if before.pod_uid:
-                yield Order(state.workflow, node, before.pod_name, 0, self._tell, before.pod_uid)
+                yield EffectRequest(state.workflow, node, before.pod_name, 0, self._submit, before.pod_uid)
 
     def _give_up_unclaimed(self) -> None:
         """The workflow came with these pods, and ended before the rules got to their nodes."""
-        for node, order in self._unclaimed.items():
-            self._duties[node] = duty = Duty(order, None, stop=True)
-            self._concluded.append(duty)
-            self._schedule(duty)
+        for node, effect_request in self._unclaimed.items():
+            self._pod_effects[node] = pod_effect = PodEffect(effect_request, None, stop=True)
+            self._concluded.append(pod_effect)
+            self._schedule(pod_effect)
 
     def start(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
-        for duty in self._duties.values():
-            self._schedule(duty)
+        for pod_effect in self._pod_effects.values():
+            self._schedule(pod_effect)
 
     def follow(self, seq: int, decision: Decision) -> None:
         match decision:
-            case PodRequested(node, name, job, adopted, replaces):
+            case PodRequested(node, name, pod_request, adopted, replaces):
                 self._unclaimed.pop(node, None)
-                self._duties[node] = duty = Duty(self._order(node, name, seq, adopted, replaces), job)
+                self._pod_effects[node] = pod_effect = PodEffect(
+                    self._effect_request(node, name, seq, adopted, replaces), pod_request
+                )
                 if (pod := self._nodes[node].pod) and not (pod.stop_requested or self._nodes[node].finished):
-                    self._schedule(duty)
+                    self._schedule(pod_effect)
             case PodStopRequested(node) | PodDeletionRequested(node):
-                duty = self._duties[node]
-                duty.job, duty.stop, duty.delete = None, True, isinstance(decision, PodDeletionRequested)
-                self._schedule(duty)
-            case NodeChanged(node, phase) if phase not in UNFINISHED and node in self._duties:
-                self._duties[node].job = None
-                self._concluded.append(self._duties[node])
+                pod_effect = self._pod_effects[node]
+                pod_effect.pod_request, pod_effect.stop, pod_effect.delete = (
+                    None,
+                    True,
+                    isinstance(decision, PodDeletionRequested),
+                )
+                self._schedule(pod_effect)
+            case NodeChanged(node, phase) if phase not in UNFINISHED and node in self._pod_effects:
+                self._pod_effects[node].pod_request = None
+                self._concluded.append(self._pod_effects[node])
             case WorkflowFinished():
                 self._give_up_unclaimed()
 
@@ -126,58 +136,68 @@ class PodEffects:
         """Whether a pod that was asked for now would have to wait for others."""
         return len(self._creations.queue) > TASKS_A_LANE
 
-    def take_concluded(self) -> list[Duty]:
+    def take_concluded(self) -> list[PodEffect]:
         """The pods whose outcome a status made now would be the first to show."""
         concluded, self._concluded = self._concluded, []
         return concluded
 
-    def release(self, duties: list[Duty]) -> None:
-        for duty in duties:
-            duty.release = True
-            self._schedule(duty)
+    def release(self, pod_effects: list[PodEffect]) -> None:
+        for pod_effect in pod_effects:
+            pod_effect.release = True
+            self._schedule(pod_effect)
 
     async def stop_all(self) -> None:
         """Once a fault has ended the tasks that served the pods. It returns when none of them runs."""
         self._tasks = None
         self._give_up_unclaimed()
-        running = [duty for duty in self._duties.values() if not self._has_ended(duty)]
-        for duty in running:
-            duty.job, duty.stop = None, True
-            await self._see_through(duty)
+        running = [pod_effect for pod_effect in self._pod_effects.values() if not self._has_ended(pod_effect)]
+        for pod_effect in running:
+            pod_effect.pod_request, pod_effect.stop = None, True
+            await self._see_through(pod_effect)
         overdue_at = anyio.current_time() + STOP_SECONDS
-        for duty in running:
+        for pod_effect in running:
             backoff = Backoff(longest=2)
-            with contained(f"waiting for pod {self._workflow.namespace}/{duty.order.name}"):
-                while await self._runtime.may_be_running(duty.order):
-                    if anyio.current_time() > overdue_at and not duty.delete:
-                        logger.warning("pod %s/%s has yet to stop", self._workflow.namespace, duty.order.name)
-                        duty.stop = duty.delete = True
-                        await self._see_through(duty)
+            with error_boundary(f"waiting for pod {self._workflow.namespace}/{pod_effect.effect_request.name}"):
+                while await self._runtime.may_be_running(pod_effect.effect_request):
+                    if anyio.current_time() > overdue_at and not pod_effect.delete:
+                        logger.warning(
+                            "pod %s/%s has yet to stop", self._workflow.namespace, pod_effect.effect_request.name
+                        )
+                        pod_effect.stop = pod_effect.delete = True
+                        await self._see_through(pod_effect)
                     await backoff.wait()
 
     async def release_all(self) -> None:
         """After `stop_all`."""
-        for duty in list(self._duties.values()):
-            duty.job, duty.stop, duty.release = None, False, True
-            await self._see_through(duty)
+        for pod_effect in list(self._pod_effects.values()):
+            pod_effect.pod_request, pod_effect.stop, pod_effect.release = None, False, True
+            await self._see_through(pod_effect)
 
-    def _has_ended(self, duty: Duty) -> bool:
-        pod = node.pod if (node := self._nodes.get(duty.order.node)) else None
+    def _has_ended(self, pod_effect: PodEffect) -> bool:
+        pod = node.pod if (node := self._nodes.get(pod_effect.effect_request.node)) else None
         return bool(pod and (pod.gone or (pod.latest and pod.latest.ended)))
 
-    async def _see_through(self, duty: Duty) -> None:
+    async def _see_through(self, pod_effect: PodEffect) -> None:
         backoff = Backoff()
-        with contained(f"letting go of pod {self._workflow.namespace}/{duty.order.name}"):
-            while duty.stop or duty.release:
-                if failure := await self._serve(duty):
-                    await self._hold_back(duty, self._releases, backoff, failure)
+        with error_boundary(f"letting go of pod {self._workflow.namespace}/{pod_effect.effect_request.name}"):
+            while pod_effect.stop or pod_effect.release:
+                if failure := await self._serve(pod_effect):
+                    await self._hold_back(pod_effect, self._releases, backoff, failure)
 
-    def _schedule(self, duty: Duty) -> None:
-        lane = self._creations if duty.job else self._stops if duty.stop else self._releases if duty.release else None
-        if self._tasks is None or lane is None or duty.busy or duty.lane is lane:
+    def _schedule(self, pod_effect: PodEffect) -> None:
+        lane = (
+            self._creations
+            if pod_effect.pod_request
+            else self._stops
+            if pod_effect.stop
+            else self._releases
+            if pod_effect.release
+            else None
+        )
+        if self._tasks is None or lane is None or pod_effect.busy or pod_effect.lane is lane:
             return
-        duty.lane = lane
-        lane.queue.append(duty)
+        pod_effect.lane = lane
+        lane.queue.append(pod_effect)
         self._staff(lane)
 
     def _width(self, lane: _Lane) -> int:
@@ -191,55 +211,59 @@ class PodEffects:
     async def _drain(self, lane: _Lane) -> None:
         backoff = Backoff()
         while lane.queue and lane.tasks <= self._width(lane):
-            duty = lane.queue.popleft()
-            if duty.lane is not lane:
+            pod_effect = lane.queue.popleft()
+            if pod_effect.lane is not lane:
                 continue
-            duty.lane, duty.busy = None, True
-            failure = await self._serve(duty)
-            duty.busy = False
+            pod_effect.lane, pod_effect.busy = None, True
+            failure = await self._serve(pod_effect)
+            pod_effect.busy = False
             if failure is None:
                 backoff.reset()
             else:
-                await self._hold_back(duty, lane, backoff, failure)
-            self._schedule(duty)
+                await self._hold_back(pod_effect, lane, backoff, failure)
+            self._schedule(pod_effect)
             self._staff(lane)
             if len(lane.queue) > MANY:  # A pod that was never made is let go with no wait.
                 await anyio.lowlevel.checkpoint()
         lane.tasks -= 1
 
-    async def _hold_back(self, duty: Duty, lane: _Lane, backoff: Backoff, failure: TryAgain) -> None:
+    async def _hold_back(self, pod_effect: PodEffect, lane: _Lane, backoff: Backoff, failure: RetryableError) -> None:
         if lane is self._creations:
-            self._tell(PodRefused(duty.order.node, str(failure), transient=True))
+            self._submit(PodRefused(pod_effect.effect_request.node, str(failure), transient=True))
         else:
-            logger.warning("pod %s/%s: %s", self._workflow.namespace, duty.order.name, failure)
+            logger.warning("pod %s/%s: %s", self._workflow.namespace, pod_effect.effect_request.name, failure)
         if lane is self._stops:
-            self._tell(PodStopRefused(duty.order.node, str(failure)))
+            self._submit(PodStopRefused(pod_effect.effect_request.node, str(failure)))
         await backoff.wait(failure.sooner)
 
-    async def _serve(self, duty: Duty) -> TryAgain | None:
+    async def _serve(self, pod_effect: PodEffect) -> RetryableError | None:
         try:
-            if duty.job:
-                await self._runtime.create_pod(duty.order, duty.job)
-                duty.job = None
-            elif duty.stop:
-                await self._runtime.stop_pod(duty.order, delete := duty.delete)
-                duty.stop = duty.delete != delete
-            elif duty.release:
-                await self._runtime.release_pod(duty.order, _delete_at(self._nodes.get(duty.order.node)))
-                duty.release = False
-                del self._duties[duty.order.node]
-        except Refused as refusal:
+            if pod_effect.pod_request:
+                await self._runtime.create_pod(pod_effect.effect_request, pod_effect.pod_request)
+                pod_effect.pod_request = None
+            elif pod_effect.stop:
+                await self._runtime.stop_pod(pod_effect.effect_request, delete := pod_effect.delete)
+                pod_effect.stop = pod_effect.delete != delete
+            elif pod_effect.release:
+                await self._runtime.release_pod(
+                    pod_effect.effect_request, _delete_at(self._nodes.get(pod_effect.effect_request.node))
+                )
+                pod_effect.release = False
+                del self._pod_effects[pod_effect.effect_request.node]
+        except TerminalError as refusal:
             self._listener.effect_failed("create_pod", transient=False)
-            duty.job = None
-            self._tell(PodRefused(duty.order.node, str(refusal)))
-        except TryAgain as failure:
-            self._listener.effect_failed("create_pod" if duty.job else "stop_pod" if duty.stop else "release_pod", True)
+            pod_effect.pod_request = None
+            self._submit(PodRefused(pod_effect.effect_request.node, str(refusal)))
+        except RetryableError as failure:
+            self._listener.effect_failed(
+                "create_pod" if pod_effect.pod_request else "stop_pod" if pod_effect.stop else "release_pod", True
+            )
             return failure
         return None
 
 
 def _delete_at(node: Node | None) -> int | None:
-    if not (node and node.pod and (discard := node.pod.discard)):
+    if not (node and node.pod and (discard := node.pod.pod_gc)):
         return None
     strategies = ("OnPodCompletion", "OnPodSuccess") if node.phase is Phase.SUCCEEDED else ("OnPodCompletion",)
     return (node.finished_at or 0) + discard.delay if discard.strategy in strategies else None

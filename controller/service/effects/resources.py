@@ -5,43 +5,43 @@ from anyio.abc import TaskGroup
 
 from tiphys.controller.model.events.workflow import Entry, NodeChanged, ResourceLocated, ResourceRequested
 from tiphys.controller.model.phases import UNFINISHED
-from tiphys.controller.model.resources import Errand
+from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.effects.status import Publisher
-from tiphys.controller.service.runtime import Order, Runtime, Tell
+from tiphys.controller.service.effects.status import StatusPublisher
+from tiphys.controller.service.runtime import EffectRequest, Runtime, Submit
 
 
 class ResourceEffects:
-    def __init__(self, state: State, runtime: Runtime, tell: Tell, publisher: Publisher) -> None:
-        self._state, self._runtime, self._tell, self._publisher = state, runtime, tell, publisher
+    def __init__(self, state: State, runtime: Runtime, submit: Submit, publisher: StatusPublisher) -> None:
+        self._state, self._runtime, self._submit, self._publisher = state, runtime, submit, publisher
         self._running: dict[str, tuple[anyio.CancelScope, anyio.Event]] = {}
         self._tasks: TaskGroup | None = None
 
     def start(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
         for node in self._state.open_nodes.values():
-            if node.errand:
-                self._run(node.name, node.errand)
+            if node.resource_action:
+                self._run(node.name, node.resource_action)
 
     def follow(self, entry: Entry) -> None:
         match entry.event:
             case ResourceRequested(node, action) if self._tasks:
-                self._run(node, Errand(entry.seq, action))
+                self._run(node, ResourceAction(entry.seq, action))
             case ResourceLocated(node) if node in self._state.open_nodes:
                 self._running[node][1].set()
             case NodeChanged(node, phase) if phase not in UNFINISHED and node in self._running:
                 self._running.pop(node)[0].cancel()
 
-    def _run(self, node: str, errand: Errand) -> None:
+    def _run(self, node: str, resource_action: ResourceAction) -> None:
         assert self._tasks
         self._running[node] = scope, logged = anyio.CancelScope(), anyio.Event()
-        order = Order(self._state.workflow, node, "", errand.request, self._tell)
+        effect_request = EffectRequest(self._state.workflow, node, "", resource_action.request, self._submit)
 
         async def run() -> None:
             with scope:
-                if errand.uid is None and errand.action.verb != "get":
+                if resource_action.uid is None and resource_action.action.verb != "get":
                     # If the log is lost, only the status can tell the next controller that it may have acted.
-                    await self._publisher.until_shown(errand.request)
-                await self._runtime.run_errand(order, errand, logged)
+                    await self._publisher.until_shown(resource_action.request)
+                await self._runtime.run_resource_action(effect_request, resource_action, logged)
 
         self._tasks.start_soon(run)

@@ -9,10 +9,10 @@ from tiphys.controller.model.events.workflow import CleanUpPlanned
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.context import Surroundings
+from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.effects.pods import PodEffects
 from tiphys.controller.service.isolation.crash_loop import work_on
-from tiphys.controller.service.runtime import Publication, TryAgain
+from tiphys.controller.service.runtime import RetryableError, StatusUpdate
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.controller.service.workers.offload import without_stalling
 
@@ -25,12 +25,12 @@ INTERVALS_WHEN_BUSY = 10
 logger = logging.getLogger(__name__)
 
 
-class Publisher:
+class StatusPublisher:
     def __init__(
-        self, state: State, journal: Journal, durable: anyio.Lock, pods: PodEffects, around: Surroundings
+        self, state: State, journal: Journal, durable: anyio.Lock, pods: PodEffects, context: WorkerContext
     ) -> None:
         """The state is ahead of the log while someone else holds `durable`."""
-        self._state, self._journal, self._durable, self._pods, self._around = state, journal, durable, pods, around
+        self._state, self._journal, self._durable, self._pods, self._context = state, journal, durable, pods, context
         self._changed, self._urgent = anyio.Event(), anyio.Event()
         self._published, self._published_version = anyio.Event(), 0
 
@@ -57,17 +57,17 @@ class Publisher:
             async with self._durable:
                 self._changed, self._urgent = anyio.Event(), anyio.Event()
                 head, version = self._journal.head if state.finished else "", state.version
-                with self._around.crashes.during(work_on(state.workflow.uid, state.version)):
+                with self._context.crashes.during(work_on(state.workflow.uid, state.version)):
                     status = await without_stalling(len(state.nodes), status_of, state)
-                publication = Publication(
+                status_update = StatusUpdate(
                     status, state.labels, state.annotations, state.finalizers, self._clean_up(), head
                 )
                 unpublished += self._pods.take_concluded()
             try:
-                await self._around.runtime.publish(state.workflow, publication)
-            except TryAgain as failure:
+                await self._context.runtime.publish(state.workflow, status_update)
+            except RetryableError as failure:
                 if str(failure):
-                    self._around.listener.effect_failed("publish", transient=True)
+                    self._context.listener.effect_failed("publish", transient=True)
                     logger.warning("status of %s/%s: %s", state.workflow.namespace, state.workflow.name, failure)
                 await backoff.wait(failure.sooner)
                 self.changed(urgent=True)
@@ -81,11 +81,11 @@ class Publisher:
                 return
 
     async def _until_due(self, nodes_shown: int) -> None:
-        interval = self._around.publish_interval
+        interval = self._context.publish_interval
         for delay in interval + nodes_shown * SECONDS_A_NODE, *[interval] * (INTERVALS_WHEN_BUSY - 1):
             with anyio.move_on_after(delay):
                 await self._urgent.wait()
-            if self._urgent.is_set() or not self._around.runtime.is_busy(self._state.workflow.namespace):
+            if self._urgent.is_set() or not self._context.runtime.is_busy(self._state.workflow.namespace):
                 return
 
     def _clean_up(self) -> CleanUpPlanned | None:
@@ -93,4 +93,4 @@ class Publisher:
         plan, finished = self._state.clean_up, self._state.finished_at
         if plan is None or plan.workflow_at is None or finished is None:
             return plan
-        return replace(plan, workflow_at=plan.workflow_at + max(self._around.clock() - finished, 0))
+        return replace(plan, workflow_at=plan.workflow_at + max(self._context.clock() - finished, 0))

@@ -31,7 +31,7 @@ def work_on(uid: str, logged_version: int | None = None) -> str:
     return f"{uid}:{logged_version}"[1 - _WIDTH :]
 
 
-class Crashes:
+class CrashCounter:
     def __init__(self, descriptor: int | None = None) -> None:
         """Without a file it records nothing."""
         self._descriptor, self._under_way = descriptor, dict[str, None]()
@@ -77,17 +77,17 @@ class Crashes:
 
 
 @contextlib.contextmanager
-def open_crashes(log: str) -> Iterator[Crashes]:
+def open_crashes(log: str) -> Iterator[CrashCounter]:
     """`log` tells this controller from others on the machine. Replicas that share both each take a file."""
     stem = f"tiphys-{os.getuid()}-{hashlib.sha256(log.encode()).hexdigest()[:16]}"
     try:
         path, descriptor = _first_free(Path(tempfile.gettempdir(), stem))
     except OSError as error:
         logger.warning("a workflow that gets the controller killed cannot be recognised: %s", error)
-        yield Crashes()
+        yield CrashCounter()
         return
     try:
-        yield Crashes(descriptor)
+        yield CrashCounter(descriptor)
     finally:
         path.unlink(missing_ok=True)
         os.close(descriptor)

@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def contained(what: str) -> Iterator[None]:
+def error_boundary(what: str) -> Iterator[None]:
     """Log whatever the block raises, and go on. A fault of the log is not one object's, so that ends the process."""
     try:
         yield
@@ -24,12 +24,12 @@ def contained(what: str) -> Iterator[None]:
         logger.exception("%s failed", what)
 
 
-def contained_task(task: Callable[P, Awaitable[None]]) -> Callable[P, Coroutine[Any, Any, None]]:
+def with_error_boundary(task: Callable[P, Awaitable[None]]) -> Callable[P, Coroutine[Any, Any, None]]:
     """For a task that serves one object, in a group that serves them all."""
 
     @functools.wraps(task)
     async def run(*args: P.args, **kwargs: P.kwargs) -> None:
-        with contained(task.__qualname__):
+        with error_boundary(task.__qualname__):
             await task(*args, **kwargs)
 
     return run

@@ -3,7 +3,7 @@
 import contextlib
 
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.isolation.crash_loop import MESSAGE, MOST_CRASHES, Crashes, work_on
+from tiphys.controller.service.isolation.crash_loop import MESSAGE, MOST_CRASHES, CrashCounter, work_on
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.isolation.quarantine import Unreplayable, replayed
 from tiphys.store.errors import StreamRemoved
@@ -13,7 +13,7 @@ from tiphys.store.sqlite.reader import Reader
 class GuardedReplay:
     """One stream at a time, since each may be huge, and none that keeps getting the process killed."""
 
-    def __init__(self, log: Reader, memory: MemoryBudget, crashes: Crashes) -> None:
+    def __init__(self, log: Reader, memory: MemoryBudget, crashes: CrashCounter) -> None:
         self._log, self._memory, self._crashes = log, memory, crashes
 
     async def state_of(self, uid: str) -> State | None:

@@ -24,7 +24,7 @@ _OVERDRAFT = 1.25  # Aborted workflows keep their memory until their end is publ
 
 
 @dataclass(slots=True, eq=False)
-class Account:
+class MemoryAccount:
     namespace: str
     uid: str
     of_object: int = 0  # What is kept of the Workflow as the API server has it.
@@ -40,10 +40,10 @@ class Account:
 
 @dataclass(slots=True)
 class _Share:
-    accounts: dict[str, Account] = field(default_factory=dict)  # By UID.
+    accounts: dict[str, MemoryAccount] = field(default_factory=dict)  # By UID.
     held: int = 0
     aborted: int = 0  # The part of that which is about to be freed.
-    growing: Account | None = None  # The one that has `large_turn`.
+    growing: MemoryAccount | None = None  # The one that has `large_turn`.
     large_turn: anyio.Semaphore = field(default_factory=lambda: anyio.Semaphore(1))
 
 
@@ -55,15 +55,15 @@ class MemoryBudget:
         self._aborted = self._garbage = 0
         self._shares: dict[str, _Share] = {}
 
-    def account(self, namespace: str, uid: str) -> Account:
+    def account(self, namespace: str, uid: str) -> MemoryAccount:
         """It lasts until it has been charged nothing."""
         share = self._shares.get(namespace) or self._shares.setdefault(namespace, _Share())
-        return share.accounts.get(uid) or share.accounts.setdefault(uid, Account(namespace, uid))
+        return share.accounts.get(uid) or share.accounts.setdefault(uid, MemoryAccount(namespace, uid))
 
     def held_by(self, namespace: str) -> int:
         return share.held if (share := self._shares.get(namespace)) else 0
 
-    def charge(self, account: Account, *, of_object: int | None = None, of_worker: int | None = None) -> None:
+    def charge(self, account: MemoryAccount, *, of_object: int | None = None, of_worker: int | None = None) -> None:
         """Each figure replaces the earlier one. It may abort any workflow, this one included."""
         share, before = self._shares[account.namespace], account.size
         account.of_object = account.of_object if of_object is None else of_object
@@ -82,14 +82,14 @@ class MemoryBudget:
         while change > 0 and self.total - self._aborted > self.capacity and (victim := self._victim()):
             self._abort(victim)
 
-    def _abort(self, victim: Account) -> None:
+    def _abort(self, victim: MemoryAccount) -> None:
         self._mark(victim, is_aborted=True)
         assert victim.abort
         if victim.waiting:  # Or it could wait for one that waits for its memory.
             victim.waiting.cancel()
         victim.abort(self.shortage(victim.namespace))
 
-    def end_worker(self, account: Account) -> None:
+    def end_worker(self, account: MemoryAccount) -> None:
         account.abort = None
         self._mark(account, is_aborted=False)
         self.discard(account.of_worker)
@@ -116,7 +116,7 @@ class MemoryBudget:
             f"and those of the namespace {namespace} took {self.held_by(namespace) + more >> 20} MiB"
         )
 
-    async def begin_large_turn(self, account: Account) -> bool:
+    async def begin_large_turn(self, account: MemoryAccount) -> bool:
         """One workflow of a namespace grows fast at a time, so that the first to come fit whole. False if aborted."""
         share = self._shares[account.namespace]
         if not account.is_aborted:
@@ -126,12 +126,12 @@ class MemoryBudget:
             account.waiting = None
         return share.growing is account
 
-    def end_large_turn(self, account: Account) -> None:
+    def end_large_turn(self, account: MemoryAccount) -> None:
         if (share := self._shares[account.namespace]).growing is account:
             share.growing = None
             share.large_turn.release()
 
-    async def let_grow(self, account: Account) -> None:
+    async def let_grow(self, account: MemoryAccount) -> None:
         """Wait until what was aborted has been freed. Other namespaces wait only if there is much of it."""
         share, give_up_at = self._shares[account.namespace], anyio.current_time() + LONGEST_WAIT_SECONDS
         while self._aborted and not account.is_aborted:
@@ -147,14 +147,14 @@ class MemoryBudget:
         """What it gets even if others have to make way."""
         return self.capacity // (2 * (len(self._shares) + (namespace not in self._shares)))
 
-    def _victim(self) -> Account | None:
+    def _victim(self) -> MemoryAccount | None:
         """One that is just starting many steps loses the least work."""
         for share in sorted(self._shares.values(), key=lambda share: share.aborted - share.held):
             if running := [each for each in share.accounts.values() if each.abort and not each.is_aborted]:
                 return share.growing if share.growing in running else max(running, key=lambda each: each.size)
         return None
 
-    def _mark(self, account: Account, is_aborted: bool) -> None:
+    def _mark(self, account: MemoryAccount, is_aborted: bool) -> None:
         change = (is_aborted - account.is_aborted) * account.size
         self._shares[account.namespace].aborted += change
         account.is_aborted, self._aborted = is_aborted, self._aborted + change

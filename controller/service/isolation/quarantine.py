@@ -32,9 +32,9 @@ from tiphys.controller.model.state.workflow import Node, State
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.controller.model.times import rfc3339
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.context import Surroundings
-from tiphys.controller.service.isolation.error_boundary import contained, contained_task
-from tiphys.controller.service.runtime import Publication, Runtime, TryAgain
+from tiphys.controller.service.context import WorkerContext
+from tiphys.controller.service.isolation.error_boundary import error_boundary, with_error_boundary
+from tiphys.controller.service.runtime import RetryableError, Runtime, StatusUpdate
 from tiphys.controller.service.workers.journal import SMALL_END, Journal
 from tiphys.controller.service.workers.worker import Worker
 from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable, StreamRemoved
@@ -99,30 +99,30 @@ def remains_of(state: State, stream: Stream, message: str, now: int) -> State:
     """A bare state for one that cannot be kept in memory, with the locks that it holds and the pods that may run."""
     bare = bare_state(stream, message, now)
     bare.workflow = replace(bare.workflow, created=state.workflow.created, signing=state.workflow.signing)
-    bare.claims = {seq: claim for seq, claim in state.claims.items() if claim.granted}
-    holders = {claim.asked.node for claim in bare.claims.values()} - {WORKFLOW}
+    bare.lock_requests = {seq: claim for seq, claim in state.lock_requests.items() if claim.granted}
+    holders = {claim.asked.node for claim in bare.lock_requests.values()} - {WORKFLOW}
     running = {node.name for node in state.open_nodes.values() if node.pod}
     bare.nodes = {name: _outline_of(state.nodes[name]) for name in sorted(holders | running)}
     return bare
 
 
 def _outline_of(node: Node) -> Node:
-    identity = node.name, node.id, node.type, node.phase, node.place, node.display_name, node.template
+    identity = node.name, node.id, node.type, node.phase, node.position, node.display_name, node.template
     outline = Node(*identity, "", (), None, node.started, parent=None, boundary=None, depth=0, in_exit_handler=False)
-    outline.pod = node.pod and dataclasses.replace(node.pod, job=None, to_save=())
+    outline.pod = node.pod and dataclasses.replace(node.pod, pod_request=None, to_save=())
     return outline
 
 
-class Aside:
-    def __init__(self, worker: Worker, stream: Stream, reader: Reader, writer: Writer, around: Surroundings) -> None:
-        self._worker, self._stream, self._reader, self._writer, self._around = worker, stream, reader, writer, around
+class Quarantine:
+    def __init__(self, worker: Worker, stream: Stream, reader: Reader, writer: Writer, context: WorkerContext) -> None:
+        self._worker, self._stream, self._reader, self._writer, self._context = worker, stream, reader, writer, context
 
     async def end(self, why: WorkflowAborted, replay: bool = True, loading: Loading = contextlib.nullcontext) -> None:
         """The stream closes last, so after a crash the workflow is resumed, and set aside again if need be.
 
         The whole state is in memory only within `loading`, which never waits for a pod.
         """
-        worker, bare = self._worker, bare_state(self._stream, why.message, self._around.clock())
+        worker, bare = self._worker, bare_state(self._stream, why.message, self._context.clock())
         worker.stand_down(bare)
         if worker.opening and why.reason is AbortReason.LOG:
             worker.opening = _within_any_share(worker.opening, why.message)
@@ -134,14 +134,14 @@ class Aside:
     async def _close(self, why: WorkflowAborted, replay: bool, bare: State) -> None:
         worker = self._worker
         if replay:
-            with contained(f"logging the end of {self._stream.full_name}"):
+            with error_boundary(f"logging the end of {self._stream.full_name}"):
                 worker.state = await self._logged_end(replace(why, is_last=True))
         info = await self._reader.stream(self._stream.key)
         journal = self._journal(info)
         for state in (worker.state, bare):
             if not worker.is_published:
-                with contained(f"publishing the end of {self._stream.full_name}"):
-                    await _publish(self._around.runtime, state, journal.head)
+                with error_boundary(f"publishing the end of {self._stream.full_name}"):
+                    await _publish(self._context.runtime, state, journal.head)
                     worker.state, worker.is_published = state, True
         await worker.pods.release_all()
         if info and worker.is_published:
@@ -152,21 +152,21 @@ class Aside:
         async with anyio.create_task_group() as tasks:
             if replay:
                 async with loading():
-                    with contained(f"logging the stop of {self._stream.full_name}"):
+                    with error_boundary(f"logging the stop of {self._stream.full_name}"):
                         await self._begin_to_end(why, tasks)
             await self._worker.pods.stop_all()
             tasks.cancel_scope.cancel()
 
     async def _begin_to_end(self, why: WorkflowAborted, tasks: TaskGroup) -> None:
         if not (state := await self._logged_end(why)).finished:
-            tasks.start_soon(contained_task(_publish), self._around.runtime, state, "")
-        self._around.memory.discard(size_of_state(state))
+            tasks.start_soon(with_error_boundary(_publish), self._context.runtime, state, "")
+        self._context.memory.discard(size_of_state(state))
 
     async def _logged_end(self, why: WorkflowAborted) -> State:
         """An outcome that the log holds already stands."""
         info, entries = await self._reader.stream(self._stream.key), self._worker.opening.copy()
         state = fold(entries) if entries or not info else (await replayed(self._reader, info))[0]
-        if entry := (engine := Engine(state)).observe(why, self._around.clock()):
+        if entry := (engine := Engine(state)).observe(why, self._context.clock()):
             entries.append(entry)
             deque(engine.decide(why, entries), maxlen=0)
         if entries:
@@ -195,10 +195,12 @@ def _within_any_share(opening: list[Entry], message: str) -> list[Entry]:
 
 
 async def _publish(runtime: Runtime, state: State, head: str) -> None:
-    publication = Publication(status_of(state), state.labels, state.annotations, state.finalizers, state.clean_up, head)
+    status_update = StatusUpdate(
+        status_of(state), state.labels, state.annotations, state.finalizers, state.clean_up, head
+    )
     backoff = Backoff()
     while True:
         try:
-            return await runtime.publish(state.workflow, publication)
-        except TryAgain as failure:
+            return await runtime.publish(state.workflow, status_update)
+        except RetryableError as failure:
             await backoff.wait(failure.sooner)

@@ -10,7 +10,7 @@ from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.store.errors import LogUnavailable
 from tiphys.store.records import StreamInfo
-from tiphys.store.sqlite.damage import files_aside, move_aside
+from tiphys.store.sqlite.damage import move_to_quarantine, quarantined_files
 from tiphys.store.sqlite.reader import Reader
 from tiphys.store.sqlite.writer import Writer
 
@@ -21,11 +21,11 @@ _HINT = "Check the storage for faults; `tiphys prune --damaged` deletes what is 
 logger = logging.getLogger(__name__)
 
 
-async def set_stream_aside(writer: Writer, info: StreamInfo, damage: object) -> None:
+async def quarantine_stream(writer: Writer, info: StreamInfo, damage: object) -> None:
     backoff, name = Backoff(), info.stream.full_name
     while True:
         try:
-            await writer.set_aside(info, str(damage))
+            await writer.quarantine(info, str(damage))
             break
         except LogUnavailable as error:
             logger.warning("%s; the damaged stream of %s waits for it", error, name)
@@ -37,9 +37,9 @@ async def set_stream_aside(writer: Writer, info: StreamInfo, damage: object) -> 
     )
 
 
-def set_file_aside(log: Path, damage: object) -> None:
+def quarantine_file(log: Path, damage: object) -> None:
     """No connection to it may be open."""
-    aside = move_aside(log)
+    aside = move_to_quarantine(log)
     logger.warning(
         "%s. The log is kept aside as %s, a new one begins, and running workflows go on from their status. %s",
         *(damage, aside, _HINT),
@@ -49,7 +49,9 @@ def set_file_aside(log: Path, damage: object) -> None:
 async def count_damage(reader: Reader) -> None:
     """What is kept aside shows in a metric until someone deletes it, however often the controller restarts."""
     while True:
-        tiphys_metrics.log_damaged.set(len(files_aside(reader.path)) if isinstance(reader.path, Path) else 0, "files")
+        tiphys_metrics.log_damaged.set(
+            len(quarantined_files(reader.path)) if isinstance(reader.path, Path) else 0, "files"
+        )
         with contextlib.suppress(LogUnavailable):
             tiphys_metrics.log_damaged.set(len(await reader.damaged()), "streams")
         await anyio.sleep(COUNT_SECONDS)

@@ -18,7 +18,7 @@ from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.store.errors import LogFull, LogUnavailable
 from tiphys.store.interface import Usage
 from tiphys.store.records import Append, StreamInfo
-from tiphys.store.retention import GRACE_SECONDS, Policy
+from tiphys.store.retention import GRACE_SECONDS, RetentionPolicy
 from tiphys.store.sqlite import volume
 from tiphys.store.sqlite.connection import named_errors
 from tiphys.store.sqlite.reader import Reader
@@ -50,8 +50,8 @@ class OverShare(Exception):
     """The append was not made, and waiting would not help. The message is fit to be a workflow's."""
 
 
-class Shares:
-    def __init__(self, reader: Reader, policy: Policy) -> None:
+class LogShares:
+    def __init__(self, reader: Reader, policy: RetentionPolicy) -> None:
         self._reader, self._log, self._max_size = reader, reader.path, policy.max_size
         self._limit = self._room = self._room_to_commit = self._capacity = math.inf
         self._usage: dict[str, Usage] = {}
@@ -193,11 +193,11 @@ class Shares:
         tiphys_metrics.log_share_refusals.add(append.stream.namespace, "workflow fails")
         return OverShare(message)
 
-    def _count(self, tally: Counter[str], namespace: str, size: int) -> None:
-        tally[namespace] += size
+    def _count(self, counters: Counter[str], namespace: str, size: int) -> None:
+        counters[namespace] += size
         self._unmeasured += size
-        if not tally[namespace]:
-            del tally[namespace]
+        if not counters[namespace]:
+            del counters[namespace]
 
     def _usage_of(self, namespace: str) -> int:
         return sum(self._usage.get(namespace, _NO_USAGE)) + self._added[namespace] + self._pending[namespace]
@@ -256,15 +256,15 @@ class Shares:
 
 
 class _Limited(Writer):
-    def __init__(self, writer: Writer, shares: Shares) -> None:
+    def __init__(self, writer: Writer, shares: LogShares) -> None:
         super().__init__(writer._commits, writer._fence)
         self._writer, self._shares = writer, shares
 
     async def append(self, append: Append) -> bytes:
         return await self._shares.append(self._writer, append)
 
-    async def set_aside(self, info: StreamInfo, reason: str) -> None:
-        await self._writer.set_aside(info, reason)
+    async def quarantine(self, info: StreamInfo, reason: str) -> None:
+        await self._writer.quarantine(info, reason)
 
 
 def _mib(size: float) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from pathlib import Path
 
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.log.damage import set_file_aside, set_stream_aside
+from tiphys.controller.service.log.damage import quarantine_file, quarantine_stream
 from tiphys.store.address import Log
 from tiphys.store.errors import Fenced, LogCorrupt, LogError, LogFull, NotALog, StaleWriter, StreamRemoved
 from tiphys.store.sqlite.damage import has_damaged_header, was_a_log
@@ -61,7 +61,7 @@ async def _recover(log: Log, errors: list[Exception]) -> bool:
         hint = "check the database with pg_amcheck, or start with an empty one, which adopts the running workflows"
         raise LogCorrupt(f"{damage}; {hint}") from damage
     if is_ours := was_a_log(log):
-        set_file_aside(log, damage)
+        quarantine_file(log, damage)
     return is_ours
 
 
@@ -73,7 +73,7 @@ async def _is_passing(log: Log, error: Exception) -> bool:
                 [records] = await reader.read_many([info])
                 if isinstance(records, LogCorrupt):
                     async with open_writer(log) as writer:
-                        await set_stream_aside(writer, info, records)
+                        await quarantine_stream(writer, info, records)
                     return True
     if is_passing := isinstance(error, LogFull | StreamRemoved):
         logger.warning("%s; the log is opened again", error)

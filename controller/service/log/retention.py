@@ -13,11 +13,11 @@ from pathlib import Path
 
 import anyio
 
-from tiphys.controller.service.log.damage import set_stream_aside
-from tiphys.controller.service.log.namespace_shares import Shares
+from tiphys.controller.service.log.damage import quarantine_stream
+from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.store.address import Log
 from tiphys.store.errors import LogCorrupt, LogError, LogFull
-from tiphys.store.retention import Outcome, Policy, prune, prune_in_place
+from tiphys.store.retention import PruneResult, RetentionPolicy, prune, prune_in_place
 from tiphys.store.sqlite import volume
 from tiphys.store.sqlite.compaction import finish_compacting
 from tiphys.store.sqlite.connection import named_errors
@@ -37,14 +37,14 @@ STALLED_SECONDS = 5.0
 logger = logging.getLogger(__name__)
 
 
-async def retain(log: Log, policy: Policy, shares: Shares | None = None) -> None:
+async def retain(log: Log, policy: RetentionPolicy, shares: LogShares | None = None) -> None:
     """It raises only what the log must be closed for: `LogFull` to compact it, and `LogCorrupt` to set it aside."""
     if policy.removes:
         async with open_reader(log, patient=True) as reader:
             await _Retention(reader, policy, shares).run()
 
 
-async def make_room(log: Path, policy: Policy) -> None:
+async def make_room(log: Path, policy: RetentionPolicy) -> None:
     """Before the log is opened, since only then can it be compacted. Whoever opens it meets any lasting failure."""
     try:
         await finish_compacting(log)
@@ -54,20 +54,20 @@ async def make_room(log: Path, policy: Policy) -> None:
         logger.warning("retention is held up: %s", error)
 
 
-def _within_volume(log: Log, policy: Policy) -> Policy:
+def _within_volume(log: Log, policy: RetentionPolicy) -> RetentionPolicy:
     if not (policy.max_size and isinstance(log, Path)):
         return policy
     with named_errors(log):
         return replace(policy, max_size=min(policy.max_size, max(volume.largest_log_in(volume.capacity(log)), 1)))
 
 
-def _report(outcome: Outcome) -> None:
+def _report(outcome: PruneResult) -> None:
     if outcome.workflows:
         logger.info("retention removed %d workflows; the log uses %d bytes", outcome.workflows, outcome.used)
 
 
 class _Retention:
-    def __init__(self, reader: Reader, policy: Policy, shares: Shares | None) -> None:
+    def __init__(self, reader: Reader, policy: RetentionPolicy, shares: LogShares | None) -> None:
         self._reader, self._log, self._policy, self._shares = reader, reader.path, policy, shares
         self._pass_due = self._quiet_until = time.monotonic()
         self._pause = LOOK_SECONDS
@@ -98,7 +98,7 @@ class _Retention:
         if outcome.damaged:
             async with open_writer(self._log) as writer:
                 for info, damage in outcome.damaged.items():
-                    await set_stream_aside(writer, info, damage)
+                    await quarantine_stream(writer, info, damage)
         if isinstance(self._log, Path):
             volume.keep_reserve(self._log)
         found = shortfalls(policy, replace(outcome, damaged={}))
@@ -145,7 +145,7 @@ def _may_compact() -> bool:
     return may
 
 
-def shortfalls(policy: Policy, outcome: Outcome) -> list[str]:
+def shortfalls(policy: RetentionPolicy, outcome: PruneResult) -> list[str]:
     found = [f"{damage}, so it is kept" for damage in outcome.damaged.values()]
     if policy.max_size and outcome.used > policy.max_size:
         found.append(

@@ -23,7 +23,7 @@ _RESTART = re.compile(r"Pod auto-restarting due to (\w+)(?:.*?\[(\w+)\])?", re.S
 _MISSING: dict[str, str] = {
     Rule.POD_DELETED: "deleted",
     Rule.POD_MISSING: "vanished",
-    Rule.PRECEDENT_POD_MISSING: "vanished",
+    Rule.PRIOR_NODE_POD_MISSING: "vanished",
 }
 _GIVING_UP = ("limit", "policy", "expression", "max-duration", "deadline", "shut-down", "invalid")
 _RETRY_DECISIONS = (
@@ -52,7 +52,7 @@ def expect_namespace(namespace: str) -> None:
 
 
 def hook_kind(node: Node) -> str:
-    return "exit" if node.place.hook == EXIT_HOOK else "lifecycle"
+    return "exit" if node.position.hook == EXIT_HOOK else "lifecycle"
 
 
 def lock_key(lock: Lock) -> tuple[str, ...]:
@@ -95,12 +95,12 @@ def _finished(state: State, event: e.WorkflowFinished) -> None:
 
 
 def _node_started(state: State, event: e.NodeStarted) -> None:
-    if not (event.place.index or event.place.hook) or (node := state.nodes[event.node]).precedent:
+    if not (event.position.index or event.position.hook) or (node := state.nodes[event.node]).prior_node:
         return
-    if event.place.index and node.is_attempt:
-        earlier = node.caller.members[event.place.index - 1]
+    if event.position.index and node.is_attempt:
+        earlier = node.caller.members[event.position.index - 1]
         tiphys_metrics.retries.add(state.workflow.namespace, "retry", earlier.phase.lower())
-    elif event.place.hook and event.phase not in UNFINISHED:
+    elif event.position.hook and event.phase not in UNFINISHED:
         tiphys_metrics.hooks_finished.add(state.workflow.namespace, hook_kind(node), event.phase)
 
 
@@ -115,7 +115,7 @@ def _node_changed(state: State, event: e.NodeChanged) -> None:
         argo.pod_phases.add(event.phase, namespace)
     if event.phase in UNFINISHED or node.is_kept:
         return
-    if node.place.hook:
+    if node.position.hook:
         tiphys_metrics.hooks_finished.add(namespace, hook_kind(node), event.phase)
     if cause := _MISSING.get(event.rule):
         _pod_missing(state, node, cause)
@@ -150,7 +150,7 @@ def _resource_judged(state: State, event: e.ResourceJudged) -> None:
 
 def _locks_granted(state: State, event: LocksGranted) -> None:
     node = state.nodes.get(event.node)
-    if claim := node.claim if node else state.claims.get(event.request):
+    if claim := node.lock_request if node else state.lock_requests.get(event.request):
         for lock in claim.asked.locks:
             if not lock.is_slot:
                 argo.locks_taken.add(*lock_key(lock))

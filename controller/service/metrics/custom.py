@@ -42,7 +42,7 @@ class _Metric:
         return len(self.buckets) + 3 if self.kind == "histogram" else 1
 
 
-class Declared:
+class CustomMetrics:
     def __init__(self) -> None:
         self._metrics: OrderedDict[str, _Metric] = OrderedDict()  # The stalest first.
         self._samples, self._ttl = 0, 0

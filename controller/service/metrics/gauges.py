@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.lock_manager import Line
+from tiphys.controller.service.lock_manager import WaitQueue
 from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.controller.service.metrics.counters import ENDINGS, hook_kind, lock_key
@@ -26,7 +26,7 @@ def gauge_workflows(states: Sequence[State], finished: Mapping[str, int] | None)
         for node in state.open_nodes.values():
             if node.pod and node.pod.latest:
                 pods[node.phase] += 1
-            if node.place.hook:
+            if node.position.hook:
                 hooks[state.workflow.namespace, hook_kind(node)] += 1
         with_running_pods += pods[Phase.RUNNING] > running_before
     if finished is not None:
@@ -47,7 +47,7 @@ def gauge_backlog(workers: Sequence[Worker], durable: Mapping[str, int]) -> None
     argo.queue_depth.set(sum(map(bool, inboxes)), argo.QUEUE)
 
 
-def gauge_locks(lines: Iterable[Line]) -> None:
+def gauge_locks(lines: Iterable[WaitQueue]) -> None:
     named = [(lock_key(line.lock), line) for line in lines if not line.lock.is_slot]
     argo.locks_held.show((key, len(line.holders)) for key, line in named)
     argo.locks_pending.show((key, len(line.waiting)) for key, line in named)

@@ -13,27 +13,27 @@ from tiphys.controller.model.events.workflow import WorkflowPostponed
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.listener import Commit, Listener
-from tiphys.controller.service.lock_manager import Locks
+from tiphys.controller.service.lock_manager import LockManager
 from tiphys.controller.service.metrics import argo, gauges
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.controller.service.metrics.counters import COUNT, entered, expect_namespace
-from tiphys.controller.service.metrics.custom import Declared
+from tiphys.controller.service.metrics.custom import CustomMetrics
 from tiphys.controller.service.metrics.instruments import INSTRUMENTS, Histogram, Reading
-from tiphys.controller.service.workers.pool import Workers, wall_clock
+from tiphys.controller.service.workers.pool import WorkerPool, wall_clock
 from tiphys.store.address import Log
 
 logger = logging.getLogger(__name__)
 
 
-class Meter(Listener):
+class MetricsListener(Listener):
     """The counters are the process's, so it has one meter."""
 
     def __init__(self, log: Log) -> None:
-        self.workers: Workers | None = None  # Only a sole controller that is at work has them.
-        self.shards: list[Workers] = []  # A replica's.
-        self.arbitrated: Locks | None = None  # The locks of all replicas, on the one that grants them.
+        self.workers: WorkerPool | None = None  # Only a sole controller that is at work has them.
+        self.shards: list[WorkerPool] = []  # A replica's.
+        self.arbitrated: LockManager | None = None  # The locks of all replicas, on the one that grants them.
         self.finished: Mapping[str, int] | None = None  # The cluster's finished workflows, by phase.
-        self.log, self._declared = log, Declared()
+        self.log, self._declared = log, CustomMetrics()
         self._durable: dict[str, int] = {}
         self._postponed: set[str] = set()
         _begin_at_zero()
@@ -69,18 +69,18 @@ class Meter(Listener):
         everyone = [worker for workers in self._all_workers() for worker in workers.running.values()]
         working = [worker for worker in everyone if not worker.done.is_set()]
         states = [worker.state for worker in everyone if not worker.state.finished]
-        tiphys_metrics.set_aside.set(len(everyone) - len(working))
+        tiphys_metrics.quarantine.set(len(everyone) - len(working))
         gauges.gauge_workflows(states, self.finished)
         gauges.gauge_backlog(working, self._durable)
-        locks = self.workers.around.locks if self.workers else self.arbitrated
-        gauges.gauge_locks(locks.lines.values() if isinstance(locks, Locks) else ())
+        locks = self.workers.context.locks if self.workers else self.arbitrated
+        gauges.gauge_locks(locks.lines.values() if isinstance(locks, LockManager) else ())
         if isinstance(self.log, Path):
             gauges.gauge_log(self.log)
         live = (event for state in states for events in state.live_metrics.values() for event in events)
-        declared = self._declared.read(live, self.workers.around.clock() if self.workers else wall_clock())
+        declared = self._declared.read(live, self.workers.context.clock() if self.workers else wall_clock())
         return [*(instrument.read() for instrument in INSTRUMENTS.values()), *declared]
 
-    def _all_workers(self) -> list[Workers]:
+    def _all_workers(self) -> list[WorkerPool]:
         return [self.workers] if self.workers else self.shards
 
     def _time(self, commit: Commit) -> None:

@@ -25,7 +25,7 @@ watch_failures = Counter("tiphys_watch_failures_total", "Lists and watches that 
 watch_gaps = Counter("tiphys_watch_gaps_total", "Changes to pods that a list found, since the watch had missed them.")
 effect_failures = Counter("tiphys_effect_failures_total", "Effects that failed.", "effect", "transient")
 events_dropped = Counter("tiphys_kubernetes_events_dropped_total", "Kubernetes Events that were never sent.")
-set_aside = Gauge("tiphys_workflows_set_aside", "Workflows that a fault has stopped with no status to show it.")
+quarantine = Gauge("tiphys_workflows_set_aside", "Workflows that a fault has stopped with no status to show it.")
 
 workflow_time = Histogram(
     "tiphys_workflow_duration_seconds",

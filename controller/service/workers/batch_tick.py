@@ -2,18 +2,18 @@
 
 import anyio
 
-BEAT_SECONDS = 0.05
+TICK_SECONDS = 0.05
 LONGEST_SECONDS = 0.2
 
 
-class Beat:
+class BatchTick:
     def __init__(self) -> None:
-        self.seconds, self.waiting = BEAT_SECONDS, 0
+        self.seconds, self.waiting = TICK_SECONDS, 0
         self._struck: anyio.Event | None = None
 
     def divide_among(self, replicas: int) -> None:
         """Each has that much less to put in a commit, which costs nearly the same however little is in it."""
-        self.seconds = min(BEAT_SECONDS * replicas, LONGEST_SECONDS)
+        self.seconds = min(TICK_SECONDS * replicas, LONGEST_SECONDS)
 
     async def next(self) -> None:
         """Those who wait go on together, in the order in which they came."""

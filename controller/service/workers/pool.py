@@ -26,13 +26,13 @@ from tiphys.controller.model.events.workflow import (
 )
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.context import Clock, Surroundings
-from tiphys.controller.service.isolation.crash_loop import MESSAGE, MOST_CRASHES, Crashes, work_on
-from tiphys.controller.service.isolation.error_boundary import contained, contained_task
+from tiphys.controller.service.context import Clock, WorkerContext
+from tiphys.controller.service.isolation.crash_loop import MESSAGE, MOST_CRASHES, CrashCounter, work_on
+from tiphys.controller.service.isolation.error_boundary import error_boundary, with_error_boundary
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.isolation.quarantine import (
-    Aside,
     Damaged,
+    Quarantine,
     Unreplayable,
     bare_state,
     remains_of,
@@ -40,9 +40,9 @@ from tiphys.controller.service.isolation.quarantine import (
     state_of,
 )
 from tiphys.controller.service.listener import Listener, Listeners
-from tiphys.controller.service.lock_manager import Locks
-from tiphys.controller.service.log.damage import set_stream_aside
-from tiphys.controller.service.log.namespace_shares import OverShare, Shares
+from tiphys.controller.service.lock_manager import LockManager
+from tiphys.controller.service.log.damage import quarantine_stream
+from tiphys.controller.service.log.namespace_shares import LogShares, OverShare
 from tiphys.controller.service.log.recovery import leaves
 from tiphys.controller.service.runtime import Runtime
 from tiphys.controller.service.workers.journal import Journal
@@ -91,19 +91,19 @@ def _in_batches(infos: list[StreamInfo]) -> Iterator[list[StreamInfo]]:
         yield batch
 
 
-class Workers:
+class WorkerPool:
     def __init__(
         self,
         reader: Reader,
         writer: Writer,
         tasks: TaskGroup,
         origin: str,
-        around: Surroundings,
+        context: WorkerContext,
         is_own: Callable[[str], bool] = lambda _: True,
     ) -> None:
         """`is_own` tells, by UID, which of the log's workflows are theirs to resume."""
         self.running: dict[str, Worker] = {}  # By the workflow's UID.
-        self.around, self.writer = around, writer
+        self.context, self.writer = context, writer
         self.is_starting = True  # Until they have heard what happened in their absence.
         self._reader, self._tasks, self._origin, self._is_own = reader, tasks, origin, is_own
         self._unloaded = anyio.Lock()  # For the streams that were too large to resume, which are ended one at a time.
@@ -118,7 +118,7 @@ class Workers:
                 worker.close()
 
     def _crashes_of(self, info: StreamInfo) -> int:
-        return self.around.crashes.count(work_on(info.stream.key, info.version))
+        return self.context.crashes.count(work_on(info.stream.key, info.version))
 
     async def _unfinished(self) -> list[StreamInfo]:
         return [info for info in await self._reader.open_streams(self._origin) if self._is_own(info.stream.key)]
@@ -130,10 +130,10 @@ class Workers:
             if sum(info.version for info in unfinished) > MANY:
                 until_started.enter_context(building_to_last())
             for infos in _in_batches([info for info in unfinished if self._crashes_of(info) < MOST_CRASHES]):
-                with self.around.crashes.during(work_on(infos[-1].stream.key, infos[-1].version)):  # The longest.
+                with self.context.crashes.during(work_on(infos[-1].stream.key, infos[-1].version)):  # The longest.
                     for info, records in zip(infos, await self._reader.read_many(infos), strict=True):
                         if isinstance(records, LogCorrupt | StreamRemoved):  # Nothing removes a stream that is open.
-                            await set_stream_aside(self.writer, info, records)
+                            await quarantine_stream(self.writer, info, records)
                         else:
                             resumed.append(self._resume(info, records))
             culprits = (info for info in unfinished if self._crashes_of(info) >= MOST_CRASHES)
@@ -143,13 +143,13 @@ class Workers:
     def _resume(self, info: StreamInfo, records: list[Record] | LogError) -> _Resumed:
         journal = Journal(self.writer, info.stream, info.version, info.head)
         try:
-            with self.around.crashes.during(work_on(info.stream.key, info.version)):
+            with self.context.crashes.during(work_on(info.stream.key, info.version)):
                 state, logged = state_of(records)
             if shortage := self._shortage(state, logged):
                 return self._unresumed(info, WorkflowAborted(AbortReason.MEMORY, shortage), state)
             assert not isinstance(records, LogError)
             journal.recall(records)
-            worker = Worker(state, journal, self.around, [], logged)
+            worker = Worker(state, journal, self.context, [], logged)
         except LogError:
             raise
         except Exception as error:
@@ -161,7 +161,7 @@ class Workers:
 
     def _shortage(self, state: State, logged: int) -> str:
         """The limit may have been lowered, or these may be another replica's workflows."""
-        memory, namespace = self.around.memory, state.workflow.namespace
+        memory, namespace = self.context.memory, state.workflow.namespace
         if memory.total + logged * MOST_GROWTH < memory.capacity // 2:
             return ""
         if memory.can_hold(namespace, size := size_of_state(state)):
@@ -170,9 +170,12 @@ class Workers:
         return memory.shortage(namespace, size)
 
     def _unresumed(self, info: StreamInfo, why: WorkflowAborted, state: State | None = None) -> _Resumed:
-        journal, ending = Journal(self.writer, info.stream, info.version, info.head), (why.message, self.around.clock())
+        journal, ending = (
+            Journal(self.writer, info.stream, info.version, info.head),
+            (why.message, self.context.clock()),
+        )
         bare = remains_of(state, info.stream, *ending) if state else bare_state(info.stream, *ending)
-        worker = Worker(bare, journal, self.around, [])
+        worker = Worker(bare, journal, self.context, [])
         self.running[info.stream.key] = worker
         return _Resumed(worker, why, contextvars.copy_context())
 
@@ -206,18 +209,18 @@ class Workers:
                 closings.start_soon(self._let_go_of, info)
         return len(unfinished)
 
-    @contained_task
+    @with_error_boundary
     async def _let_go_of(self, info: StreamInfo) -> None:
         """One that cannot be replayed stays open, for `resume` to set aside."""
         if self._crashes_of(info) >= MOST_CRASHES:
             return
         try:
-            async with self.around.memory.replaying:
-                with self.around.crashes.during(work_on(info.stream.key, info.version)):
+            async with self.context.memory.replaying:
+                with self.context.crashes.during(work_on(info.stream.key, info.version)):
                     engine = Engine(state := (await replayed(self._reader, info))[0])
         except (Damaged, StreamRemoved):
             return
-        entry = engine.observe(LogOutdated(), self.around.clock())
+        entry = engine.observe(LogOutdated(), self.context.clock())
         assert entry
         deque(engine.decide(LogOutdated(), entries := [entry]), maxlen=0)
         await Journal(self.writer, info.stream, info.version, info.head).append(entries, state, close=True)
@@ -226,19 +229,19 @@ class Workers:
         """Only then is it known who holds what, adopted workflows included."""
         for worker in [worker for worker in self.running.values() if worker.opening]:
             await worker.opened.wait()
-        self.around.locks.open()
+        self.context.locks.open()
 
     async def earlier_run(self, uid: str) -> State | None:
         """None also if its stream is damaged, and so is set aside. Raises `Unreplayable`."""
         with contextlib.suppress(StreamRemoved):
             if info := await self._reader.stream(uid):
                 try:
-                    async with self.around.memory.replaying:
+                    async with self.context.memory.replaying:
                         state, logged = await replayed(self._reader, info)
-                    self.around.memory.discard(4 * logged)
+                    self.context.memory.discard(4 * logged)
                     return state
                 except Damaged as error:
-                    await set_stream_aside(self.writer, info, error.__cause__)
+                    await quarantine_stream(self.writer, info, error.__cause__)
         return None
 
     async def has_run(self, uid: str) -> bool:
@@ -246,17 +249,17 @@ class Workers:
 
     def admit(self, workflow: WorkflowAdmitted, adoption: WorkflowAdopted | None = None) -> Worker:
         events = [workflow, adoption] if adoption else [workflow]
-        opening = [Entry(seq, self.around.clock(), event) for seq, event in enumerate(events, 1)]
+        opening = [Entry(seq, self.context.clock(), event) for seq, event in enumerate(events, 1)]
         return self._begin(opening)
 
     def admit_again(self, earlier: State, retry: WorkflowRetried) -> Worker:
-        opening = [Entry(earlier.version + 1, max(self.around.clock(), earlier.time), retry)]
+        opening = [Entry(earlier.version + 1, max(self.context.clock(), earlier.time), retry)]
         return self._begin(opening)
 
     def _begin(self, opening: list[Entry]) -> Worker:
         state = fold(opening)
         journal = Journal(self.writer, self._stream_of(state.workflow), state.version - len(opening))
-        self.running[state.workflow.uid] = worker = Worker(state, journal, self.around, opening)
+        self.running[state.workflow.uid] = worker = Worker(state, journal, self.context, opening)
         self._tasks.start_soon(self._run, worker)
         return worker
 
@@ -278,20 +281,22 @@ class Workers:
             fault = WorkflowAborted(AbortReason.FAULT, fault_message(error))
         worker.opened.set()
         if is_ours := bool(fault and fault.reason is not AbortReason.LOG):
-            self.around.listener.closed(worker.state)  # While it is in `running`, which tells them of the fault.
+            self.context.listener.closed(worker.state)  # While it is in `running`, which tells them of the fault.
         if fault:
-            with contained(f"setting {stream.full_name} aside"):
-                await self._set_aside(Aside(worker, stream, self._reader, self.writer, self.around), stream, fault)
-                self.around.memory.discard(size_of_state(worker.state))
+            with error_boundary(f"setting {stream.full_name} aside"):
+                await self._set_aside(
+                    Quarantine(worker, stream, self._reader, self.writer, self.context), stream, fault
+                )
+                self.context.memory.discard(size_of_state(worker.state))
         worker.close()
         if worker.is_published:  # Otherwise it stays, so that nothing admits it again.
             logger.info("%s: %s", stream.full_name, worker.state.phase)
             del self.running[stream.key]
         if not is_ours:
-            self.around.listener.closed(worker.state)
+            self.context.listener.closed(worker.state)
         worker.done.set()
 
-    async def _set_aside(self, aside: Aside, stream: Stream, why: WorkflowAborted) -> None:
+    async def _set_aside(self, aside: Quarantine, stream: Stream, why: WorkflowAborted) -> None:
         if why.reason is not AbortReason.MEMORY or not (info := await self._reader.stream(stream.key)):
             await aside.end(why)
         else:
@@ -300,12 +305,12 @@ class Workers:
     @contextlib.asynccontextmanager
     async def _loading(self, info: StreamInfo) -> AsyncIterator[None]:
         async with self._unloaded:
-            with self.around.crashes.during(work_on(info.stream.key, info.version)):
+            with self.context.crashes.during(work_on(info.stream.key, info.version)):
                 yield
 
 
 @contextlib.asynccontextmanager
-async def open_workers(
+async def open_worker_pool(
     log: Log,
     origin: str,
     runtime: Runtime,
@@ -313,13 +318,13 @@ async def open_workers(
     publish_interval: float = PUBLISH_INTERVAL,
     listener: Listener | None = None,
     memory: MemoryBudget | None = None,
-    crashes: Crashes | None = None,
-    shares: Shares | None = None,
-) -> AsyncIterator[Workers]:
+    crashes: CrashCounter | None = None,
+    shares: LogShares | None = None,
+) -> AsyncIterator[WorkerPool]:
     """`origin` names the kind of process, which resumes only its own streams. Leaving the block stops the workers."""
     async with open_writer(log) as writer, open_reader(log) as reader, anyio.create_task_group() as tasks:
         listeners = Listeners(listener or Listener())
-        around = Surroundings(runtime, Locks(tasks, runtime.limit_of), listeners, clock, publish_interval)
-        around = replace(around, memory=memory or around.memory, crashes=crashes or around.crashes)
-        yield Workers(reader, shares.limited(writer) if shares else writer, tasks, origin, around)
+        context = WorkerContext(runtime, LockManager(tasks, runtime.limit_of), listeners, clock, publish_interval)
+        context = replace(context, memory=memory or context.memory, crashes=crashes or context.crashes)
+        yield WorkerPool(reader, shares.limited(writer) if shares else writer, tasks, origin, context)
         tasks.cancel_scope.cancel()

@@ -9,7 +9,7 @@ import anyio
 import anyio.lowlevel
 from msgspec.structs import replace
 
-from tiphys.controller.engine.core.dedupe import is_news
+from tiphys.controller.engine.core.dedupe import is_new
 from tiphys.controller.engine.core.memory_use import SPEC_COPIES
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.model.events.workflow import (
@@ -25,12 +25,12 @@ from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import SECOND
-from tiphys.controller.service.context import Surroundings
+from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.effects.locks import LockEffects
-from tiphys.controller.service.effects.operations import ChoreEffects
+from tiphys.controller.service.effects.operations import OperationEffects
 from tiphys.controller.service.effects.pods import PodEffects
 from tiphys.controller.service.effects.resources import ResourceEffects
-from tiphys.controller.service.effects.status import Publisher
+from tiphys.controller.service.effects.status import StatusPublisher
 from tiphys.controller.service.isolation.crash_loop import work_on
 from tiphys.controller.service.isolation.memory_budget import A_WORKER
 from tiphys.controller.service.listener import Commit
@@ -52,7 +52,7 @@ _WEIGHED_LATER = 256 << 10
 
 class Worker:
     def __init__(
-        self, state: State, journal: Journal, around: Surroundings, opening: list[Entry], logged: int = 0
+        self, state: State, journal: Journal, context: WorkerContext, opening: list[Entry], logged: int = 0
     ) -> None:
         """`opening` is what the state holds and the log does not, which is nothing if the workflow is resumed."""
         self.state = state
@@ -60,13 +60,13 @@ class Worker:
         self.done = anyio.Event()  # Its final status is published, its pods are released and its stream is closed.
         self.inbox, self.opening, self.is_published = Inbox(), opening, False
         self._engine, self._journal = Engine(state, logged), journal
-        self._around, self._clock, self._listener = around, around.clock, around.listener
+        self._context, self._clock, self._listener = context, context.clock, context.listener
         self._arrival: anyio.Event | None = None
         self._is_equipped = False
         self._timers = Timers(state)
-        self._account = around.memory.account(state.workflow.namespace, state.workflow.uid)
-        self.pods = PodEffects(state, around, self.tell)
-        self._locks = LockEffects(state, around.locks, self.tell)
+        self._account = context.memory.account(state.workflow.namespace, state.workflow.uid)
+        self.pods = PodEffects(state, context, self.submit)
+        self._locks = LockEffects(state, context.locks, self.submit)
         self._slice_ends, self._first_heard = 0.0, time.monotonic()
         self._abort: WorkflowAborted | None = None
         self._work = work_on(state.workflow.uid, None if opening else state.version)
@@ -82,7 +82,7 @@ class Worker:
             self._locks.resume()
             self._listener.resumed(state)
 
-    def tell(self, observation: Observation) -> None:
+    def submit(self, observation: Observation) -> None:
         if not self.state.finished:
             if not self.inbox:
                 self._first_heard = time.monotonic()
@@ -101,7 +101,7 @@ class Worker:
     def close(self) -> None:
         """It has ended, or will never run."""
         if self._account.abort == self._lacks_memory:
-            self._around.memory.end_worker(self._account)
+            self._context.memory.end_worker(self._account)
 
     def _lacks_memory(self, message: str) -> None:
         self.abort(WorkflowAborted(AbortReason.MEMORY, message))
@@ -109,15 +109,15 @@ class Worker:
     def _charge(self) -> None:
         if self._account.abort == self._lacks_memory:
             size = A_WORKER + self._engine.memory + self.inbox.size + self._journal.memory
-            self._around.memory.charge(self._account, of_worker=size)
+            self._context.memory.charge(self._account, of_worker=size)
 
     def has_work(self) -> bool:
         """Whether a resumed workflow is known to have more to do than wait."""
         state, due = self.state, self._timers.next_due()
-        if state.finished or state.chores or self._abort or (due is not None and due <= self._clock()):
+        if state.finished or state.operations or self._abort or (due is not None and due <= self._clock()):
             return True
-        is_owed_a_pod = any(node.pod and node.pod.job for node in state.open_nodes.values())
-        return is_owed_a_pod or any(is_news(state, observation) for observation in self.inbox)
+        is_owed_a_pod = any(node.pod and node.pod.pod_request for node in state.open_nodes.values())
+        return is_owed_a_pod or any(is_new(state, observation) for observation in self.inbox)
 
     def publish_again(self) -> None:
         """Someone has overwritten the published status."""
@@ -135,14 +135,14 @@ class Worker:
 
     def _equip(self) -> None:
         """Only to run, since a restart makes thousands of workers before any can act."""
-        state, around = self.state, self._around
+        state, context = self.state, self._context
         if not self._is_weighed:
             self._engine.memory_use.count_afresh(state)
             self._charge()
         self._durable = anyio.Lock(fast_acquire=True)
-        self._chores = ChoreEffects(state, around, self.tell)
-        self._publisher = Publisher(state, self._journal, self._durable, self.pods, around)
-        self._resources = ResourceEffects(state, around.runtime, self.tell, self._publisher)
+        self._operations = OperationEffects(state, context, self.submit)
+        self._publisher = StatusPublisher(state, self._journal, self._durable, self.pods, context)
+        self._resources = ResourceEffects(state, context.runtime, self.submit, self._publisher)
         self._is_equipped = True
 
     async def run(self) -> None:
@@ -158,7 +158,7 @@ class Worker:
                 unheard -= await self._react()
             self.pods.start(tasks)
             self._resources.start(tasks)
-            self._chores.start(tasks)
+            self._operations.start(tasks)
             self._publisher.changed(urgent=self.state.finished)
             while not self.state.finished:
                 await self._something_happens()
@@ -174,14 +174,14 @@ class Worker:
         self.is_published = True
 
     async def _admit(self) -> None:
-        beat = self._around.beat
-        if self._is_busy() or beat.waiting:  # It must not pass an earlier one on the way to a lock.
-            await beat.next()
+        batch_tick = self._context.batch_tick
+        if self._is_busy() or batch_tick.waiting:  # It must not pass an earlier one on the way to a lock.
+            await batch_tick.next()
         async with self._durable:
             entries, began = self.opening.copy(), time.monotonic()
             assert isinstance(entries[-1].event, Observation)
             with self._turn():
-                with self._around.crashes.during(self._work):
+                with self._context.crashes.during(self._work):
                     await self._decide(entries[-1].event, entries)
                     await self._hear_abort(entries)
                 await self._commit(entries, self._first_heard, began)
@@ -193,11 +193,11 @@ class Worker:
                 await self._arrival.wait()
 
     def _is_busy(self) -> bool:
-        return self._around.runtime.is_busy(self.state.workflow.namespace)
+        return self._context.runtime.is_busy(self.state.workflow.namespace)
 
     async def _keep_the_beat(self) -> None:
         if (self.pods.are_queued or self._is_busy()) and len(self.inbox) < OBSERVATIONS_A_COMMIT:
-            await self._around.beat.next()
+            await self._context.batch_tick.next()
 
     async def _react(self) -> int:
         """Observations and all that follows from them are committed together, so a crash never parts them.
@@ -209,7 +209,7 @@ class Worker:
             heard, self._slice_ends = self._first_heard if self.inbox else began, began + TIME_SLICE
             entries, taken = list[Entry](), 0
             with self._turn():
-                with self._around.crashes.during(self._work):
+                with self._context.crashes.during(self._work):
                     await self._hear_abort(entries)
                     for observation in self._news():
                         await self._hear(observation, entries)
@@ -227,7 +227,7 @@ class Worker:
         finally:
             if self._is_large_turn:
                 self._is_large_turn = False
-                self._around.memory.end_large_turn(self._account)
+                self._context.memory.end_large_turn(self._account)
 
     async def _hear(self, observation: Observation, entries: list[Entry]) -> None:
         if entry := self._engine.observe(observation, self._clock()):
@@ -258,21 +258,21 @@ class Worker:
                 if not engine.is_abandoning:
                     if engine.memory - self._size_before > LARGE_TURN_BYTES:
                         await self._grow()
-                    if self._abort and is_news(self.state, self._abort):
+                    if self._abort and is_new(self.state, self._abort):
                         return
                 await self._give_way()
 
     async def _grow(self) -> None:
         self._charge()
-        self._size_before, memory = self._engine.memory, self._around.memory
-        with self._around.crashes.paused(self._work):
+        self._size_before, memory = self._engine.memory, self._context.memory
+        with self._context.crashes.paused(self._work):
             if not self._is_large_turn:
                 self._is_large_turn = await memory.begin_large_turn(self._account)
             await memory.let_grow(self._account)
 
     async def _give_way(self) -> None:
         if time.monotonic() > self._slice_ends:
-            with self._around.crashes.paused(self._work):
+            with self._context.crashes.paused(self._work):
                 await anyio.lowlevel.checkpoint()
             self._slice_ends = time.monotonic() + TIME_SLICE
 
@@ -289,7 +289,7 @@ class Worker:
         urgent = self.state.finished
         for entry in entries:
             self._resources.follow(entry)
-            self._chores.follow(entry)
+            self._operations.follow(entry)
             self._locks.follow(entry)
             match entry.event:
                 case TimerSet(node, timer, due):

@@ -9,7 +9,7 @@ from tiphys.controller.audit.report.graph import Nesting
 from tiphys.controller.audit.report.timeline import QUEUED, Tracker
 from tiphys.controller.model.events import recorded as r
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.values import Place
+from tiphys.controller.model.events.values import NodePosition
 from tiphys.controller.model.names import RECORDER_ORIGIN
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.fold import evolve, initial
@@ -19,8 +19,8 @@ def recorded():
     """Argo runs `b` after `a`, and again after `argo retry`. The edge is seen after the node that it leads to."""
 
     def new(name, type=NodeType.POD):
-        place = Place() if name == "w" else Place("w", "w")
-        return r.NodeSeen(name, name, type, Phase.RUNNING, place=place)
+        position = NodePosition() if name == "w" else NodePosition("w", "w")
+        return r.NodeSeen(name, name, type, Phase.RUNNING, position=position)
 
     events = [
         *(admitted({"templates": []}), r.WorkflowSeen(Phase.RUNNING, started=START), new("w", NodeType.DAG)),

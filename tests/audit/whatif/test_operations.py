@@ -12,8 +12,8 @@ FROM_A_CONFIG_MAP = """
 """
 REFERRING = "templates: [{name: main, steps: [[{name: a, templateRef: {name: lib, template: t}}]]}]"
 LATE = "templates: [{name: main, steps: [[{name: a, templateRef: {name: '{{item}}', template: t}, withItems: [lib]}]]}]"
-LIBRARY = {"templates": [{"name": "t", "container": {"image": "i"}}]}
-RETRYING = {"templates": [LIBRARY["templates"][0] | {"retryStrategy": {"limit": 1}}]}
+WORKFLOW_TEMPLATE = {"templates": [{"name": "t", "container": {"image": "i"}}]}
+RETRYING = {"templates": [WORKFLOW_TEMPLATE["templates"][0] | {"retryStrategy": {"limit": 1}}]}
 CACHED = """
     templates:
     - name: main
@@ -34,7 +34,7 @@ def config_map(bench, data, labelled=True):
     return str(path)
 
 
-def library(bench, spec, name="lib"):
+def workflow_template(bench, spec, name="lib"):
     return bench.file(spec, "WorkflowTemplate", stock=False, name=name)
 
 
@@ -63,25 +63,36 @@ def test_a_recorded_value_stands_until_a_file_overrules_it(bench):
 
 def test_a_referenced_template_comes_from_the_files(bench):
     for spec in (REFERRING, LATE):
-        assert answer(bench, "simulate", bench.file(spec), library(bench, LIBRARY))["phase"] == "Succeeded"
+        assert (
+            answer(bench, "simulate", bench.file(spec), workflow_template(bench, WORKFLOW_TEMPLATE))["phase"]
+            == "Succeeded"
+        )
     assert "not found" in bench("simulate", bench.file(REFERRING)).stderr
     assert "the WorkflowTemplate lib" in bench.simulate(LATE)["unknowns"][0]["reason"]
-    invalid = library(bench, {"templates": [{"name": "t", "steps": [[{"name": "s", "template": "nowhere"}]]}]})
+    invalid = workflow_template(
+        bench, {"templates": [{"name": "t", "steps": [[{"name": "s", "template": "nowhere"}]]}]}
+    )
     assert "nowhere" in answer(bench, "simulate", bench.file(LATE), invalid)["message"]
 
 
-def test_the_recorded_library_stands_until_a_file_overrules_it(bench):
-    bench.record(REFERRING, {"*": "run; exit 1"}, library={"namespaced/lib": LIBRARY})
+def test_the_recorded_workflow_template_stands_until_a_file_overrules_it(bench):
+    bench.record(REFERRING, {"*": "run; exit 1"}, workflow_template={"namespaced/lib": WORKFLOW_TEMPLATE})
     assert bench.what_if(REFERRING)["divergence"] is None
-    fixed = answer(bench, "what-if", "w", "--spec", library(bench, RETRYING), "--assume", "a=0")
+    fixed = answer(bench, "what-if", "w", "--spec", workflow_template(bench, RETRYING), "--assume", "a=0")
     assert (fixed["phase"], list(fixed["assumed"])) == ("Succeeded", ["w[0].a(1)"])
-    assert "to the WorkflowTemplate other" in bench("what-if", "w", "--spec", library(bench, RETRYING, "other")).stderr
+    assert (
+        "to the WorkflowTemplate other"
+        in bench("what-if", "w", "--spec", workflow_template(bench, RETRYING, "other")).stderr
+    )
 
 
 def test_a_template_that_was_missing_can_be_given(bench):
     bench.record(LATE, {"ReadTemplate namespaced/lib": "!not found"})
     assert bench.what_if(LATE)["phase"] == "Failed"
-    assert answer(bench, "what-if", "w", "--spec", library(bench, LIBRARY), "--assume", "a=0")["phase"] == "Succeeded"
+    assert (
+        answer(bench, "what-if", "w", "--spec", workflow_template(bench, WORKFLOW_TEMPLATE), "--assume", "a=0")["phase"]
+        == "Succeeded"
+    )
 
 
 def hits(found):

@@ -11,7 +11,7 @@ from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.redecide import first_difference
 from tiphys.controller.audit.whatif.assumptions import Assumptions
 from tiphys.controller.audit.whatif.compare import divergence
-from tiphys.controller.audit.whatif.recorded_run import Past
+from tiphys.controller.audit.whatif.recorded_run import RecordedRun
 from tiphys.controller.audit.whatif.simulator import play as suppose
 from tiphys.controller.engine.policies import retry
 from tiphys.controller.model.events import workflow as e
@@ -44,7 +44,7 @@ def test_a_changed_rule_is_named_at_its_first_decision(bench, monkeypatch):
 def test_a_difference_that_the_summary_hides_is_named_by_its_field(bench):
     log = failed().log
     entry = next(each for each in log if isinstance(each.event, e.PodRequested))
-    entry.event.job.spec["containers"][0]["image"] = "other"
+    entry.event.pod_request.spec["containers"][0]["image"] = "other"
     difference = first_difference(bench.store(log))
     assert difference.seq == entry.seq
     assert 'job.spec.containers[0].image was "other" and is now "i"' in difference.message
@@ -90,7 +90,7 @@ def test_an_unchanged_spec_repeats_a_generated_run_event_for_event():
     for number in range(120):
         spec, world = given(number)
         log = play(admitted(spec), world).log
-        past = Past(log)
+        past = RecordedRun(log)
         run = suppose(past.workflow, past.start, Assumptions(), past)
         assert run.log == log and divergence(past, run) is None, f"seed {number}"
 
@@ -99,5 +99,5 @@ def test_an_unchanged_spec_repeats_a_generated_run_event_for_event():
 def test_an_unchanged_spec_repeats_each_of_the_engines_transcripts(path):
     for case in CASE.finditer(path.read_text()):
         log = played(yaml.safe_load(case["given"])).log
-        run = suppose(log[0].event, log[0].time, Assumptions(), Past(log))
+        run = suppose(log[0].event, log[0].time, Assumptions(), RecordedRun(log))
         assert (run.log, run.unknowns, run.assumed) == (log, [], {}), case["title"]

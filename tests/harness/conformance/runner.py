@@ -37,8 +37,8 @@ class Runner:
         """Print a verdict on each case, and return how many passed."""
         try:
             async with asyncio.TaskGroup() as group:
-                chores = self._count_pods(), self._kill_now_and_then(), self._mind_controller()
-                background = [group.create_task(chore) for chore in chores]
+                operations = self._count_pods(), self._kill_now_and_then(), self._mind_controller()
+                background = [group.create_task(operation) for operation in operations]
                 await asyncio.gather(*map(self._run_case, cases))
                 for task in background:
                     task.cancel()

@@ -31,4 +31,4 @@ def pods_made(scene):
 def set_environment(scene, **variables):
     from tiphys.controller.kube.config.guards import environment_in
 
-    scene.leader.process.controller.configuration.environment = environment_in(variables)
+    scene.leader.process.controller.config_watcher.environment = environment_in(variables)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.formats.recording import LOGS, restore
 from tests.simulation.clock import run_virtually
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.store.config_copy import FileConfigCopy, Kept
 from tiphys.store.errors import LogUnavailable
 from tiphys.store.postgres.config_copy import PostgresConfigCopy
@@ -33,21 +33,21 @@ async def copy(any_log):
             yield PostgresConfigCopy(pool, any_log)
 
 
-async def show(configuration, data, version):
+async def show(config_watcher, data, version):
     found = {"metadata": {"resourceVersion": str(version)}, "data": data}
-    await configuration.changed(json.dumps(found).encode(), removed=False)
+    await config_watcher.changed(json.dumps(found).encode(), removed=False)
 
 
 async def started(copy, data=None, version=1):
-    await (configuration := Configuration("settings")).keep_in(copy)
+    await (config_watcher := ConfigWatcher("settings")).keep_in(copy)
     if data is not None:
-        await show(configuration, data, version)
-    await configuration.listed()
-    return configuration
+        await show(config_watcher, data, version)
+    await config_watcher.listed()
+    return config_watcher
 
 
-def is_strict(configuration):
-    return configuration.read.is_set() and configuration.now.workflow_restrictions.template_referencing == "Strict"
+def is_strict(config_watcher):
+    return config_watcher.read.is_set() and config_watcher.now.workflow_restrictions.template_referencing == "Strict"
 
 
 @pytest.mark.parametrize("now", [None, {"parallelism": "many"}], ids=["deleted", "broken"])

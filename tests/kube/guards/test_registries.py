@@ -14,7 +14,7 @@ from tiphys.controller.kube.client.api import ApiError
 from tiphys.controller.kube.images.allowed_addresses import OffLimits, _CheckedResolver, is_off_limits, registry_access
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.images.registry import RegistryError, image_command
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.runtime import TerminalError
 
 mock, serve = test_registry.mock, test_registry.serve
 
@@ -115,7 +115,7 @@ async def test_a_pull_secret_that_may_not_be_read_is_named_only_when_it_is_neede
     async with registry_access([mock.host]) as access:
         assert await look_up() == COMMAND
         mock.challenge, mock.password = "Basic", f"Basic {PAIR}"
-        with pytest.raises(Refused, match="may not read the pull Secret team/pull: grant it `get` with a Role"):
+        with pytest.raises(TerminalError, match="may not read the pull Secret team/pull: grant it `get` with a Role"):
             await look_up()
         api.is_granted = True
         assert await look_up() == COMMAND

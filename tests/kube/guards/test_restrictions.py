@@ -208,9 +208,9 @@ def test_an_approved_workflow_goes_on_through_edits_restarts_and_adoption(mode):
 def test_a_spec_as_argo_stores_it_is_no_change():
     from tiphys.controller.kube.guards.workflow_restrictions import has_changed
 
-    def spec(cpu, limit, order, **more):
+    def spec(cpu, limit, effect_request, **more):
         work = {"name": "work", "container": {"image": "i", "resources": {"limits": {"cpu": cpu}}, **more}}
-        return {"templates": [TWO_STEPS, work | {"retryStrategy": {"limit": limit}}][::order]}
+        return {"templates": [TWO_STEPS, work | {"retryStrategy": {"limit": limit}}][::effect_request]}
 
     written = spec(0.5, 2, 1, tty=False)
     assert not has_changed(spec("500m", "2", -1, name="") | {"arguments": {}} | REFERENCE, written)

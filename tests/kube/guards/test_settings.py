@@ -12,7 +12,7 @@ from tests.simulation.process import SETTINGS_NAME
 from tests.simulation.scenes import play, spec_of
 from tiphys.controller.cli.commands import controller
 from tiphys.controller.kube.client.api import ApiError
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.store.config_copy import FileConfigCopy
 
 STRICT = {"workflowRestrictions": "templateReferencing: Strict"}
@@ -62,23 +62,25 @@ def test_while_a_restriction_cannot_be_read_only_what_it_would_allow_starts(data
     ],
 )
 async def test_a_guard_counts_whatever_else_is_broken(tmp_path, versions):
-    configuration = await following(tmp_path / "log.db", *versions)
-    assert configuration.now.workflow_restrictions.template_referencing == "Strict"
+    config_watcher = await following(tmp_path / "log.db", *versions)
+    assert config_watcher.now.workflow_restrictions.template_referencing == "Strict"
 
 
 async def test_a_config_map_that_has_gone_or_is_forbidden_drops_no_guard(tmp_path):
     async def forbidden():
-        await (configuration := Configuration("settings")).keep_in(FileConfigCopy(log))
-        configuration.failed(ApiError(403, "forbidden"))
-        return configuration
+        await (config_watcher := ConfigWatcher("settings")).keep_in(FileConfigCopy(log))
+        config_watcher.failed(ApiError(403, "forbidden"))
+        return config_watcher
 
     log = tmp_path / "log.db"
     assert not (await forbidden()).read.is_set()
     await following(log)
     assert not (await forbidden()).read.is_set()
     await following(log, STRICT)
-    for configuration in (await forbidden(), await following(log)):
-        assert configuration.read.is_set() and configuration.now.workflow_restrictions.template_referencing == "Strict"
+    for config_watcher in (await forbidden(), await following(log)):
+        assert (
+            config_watcher.read.is_set() and config_watcher.now.workflow_restrictions.template_referencing == "Strict"
+        )
 
 
 def test_namespace_confines_workflows_schedules_and_deletions_but_what_runs_goes_on():

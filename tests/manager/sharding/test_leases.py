@@ -5,10 +5,10 @@ import copy
 import anyio
 import pytest
 
-from tiphys.controller.kube.client.rate_limit import Traffic
+from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.leader_election import lease as timing
 from tiphys.controller.kube.leader_election.lease import LeaseLost
-from tiphys.controller.kube.leader_election.lease_objects import LeaseObject, LeaseSpec, Voucher
+from tiphys.controller.kube.leader_election.lease_objects import LeaseObject, LeaseSpec, LogWatermark
 from tiphys.controller.manager.sharding import membership
 from tiphys.controller.manager.sharding.membership import Membership
 from tiphys.controller.manager.sharding.shared_lease import CommonLease
@@ -68,7 +68,9 @@ async def test_a_log_that_has_lost_events_stops_its_replicas_and_begins_a_new_er
 
 @pytest.mark.parametrize(("predecessor", "at", "goes_on"), [("old", 5, True), ("old", 4, False), ("other", 5, False)])
 async def test_a_migrated_log_goes_on_if_it_holds_all_that_was_last_acted_on(predecessor, at, goes_on):
-    (released := LeaseObject({"name": NAME, "resourceVersion": "1"}, LeaseSpec())).vouch_for(Voucher("old", (1, 5)), 0)
+    (released := LeaseObject({"name": NAME, "resourceVersion": "1"}, LeaseSpec())).vouch_for(
+        LogWatermark("old", (1, 5)), 0
+    )
     assert ((await joined(Leases({NAME: released}), Log((1, at)), predecessor)).era == "") == goes_on
 
 
@@ -85,9 +87,9 @@ async def test_a_replica_that_cannot_reach_the_log_stops_writing_and_is_expired_
     for name, seconds in (("LEASE", 0.1), ("WRITING", 0.05), ("RENEW", 0.01)):
         monkeypatch.setattr(membership, f"{name}_SECONDS", seconds)
     monkeypatch.setattr(timing, "RETRY_SECONDS", 0.01)
-    leases, traffic = Leases(), Traffic()
+    leases, traffic = Leases(), RequestGate()
     common = await joined(leases, Log((0, 0)))
-    cut_off, other = Membership(leases, common, traffic, "log"), Membership(leases, common, Traffic(), "log")
+    cut_off, other = Membership(leases, common, traffic, "log"), Membership(leases, common, RequestGate(), "log")
     with pytest.RaisesGroup(LeaseLost), anyio.fail_after(30):
         async with cut_off.held(pytest.fail):
             assert await other.roll_call({cut_off.name}) == ({cut_off.name, other.name}, set())

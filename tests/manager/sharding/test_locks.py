@@ -11,19 +11,19 @@ from tiphys.controller.manager.sharding import lock_client, lock_server
 from tiphys.controller.manager.sharding.lock_client import Answers, PostedClaims
 from tiphys.controller.manager.sharding.lock_server import Arbiter
 from tiphys.controller.model.events.locks import (
-    Claim,
     Lock,
     LockKind,
+    LockRequest,
     LocksAwaited,
     LocksGranted,
     LocksRefused,
     LocksRequested,
 )
-from tiphys.controller.service.lock_manager import Claimant, Locks
-from tiphys.controller.service.runtime import Refused
+from tiphys.controller.service.lock_manager import LockManager, LockRequester
+from tiphys.controller.service.runtime import TerminalError
 from tiphys.store.errors import Fenced
 from tiphys.store.postgres.connection import open_pool
-from tiphys.store.postgres.lock_table import Board
+from tiphys.store.postgres.lock_table import LockTable
 from tiphys.store.postgres.shards import Sharing
 
 MUTEX = Lock(LockKind.MUTEX, "ns", "m")
@@ -41,7 +41,7 @@ class Rig:
             scope.cancel()
         await self.sharing.free([shard], (await self.sharing.shards())[shard].holder)
         await self.sharing.take([shard], holder)
-        return Board(self.pool, self.database, holder, "")
+        return LockTable(self.pool, self.database, holder, "")
 
     def _start(self, shard, *work):
         async def run():
@@ -62,17 +62,17 @@ class Rig:
     async def leader(self, holder="a", is_open=True):
         async def limit_of(lock):
             if lock == UNREADABLE:
-                raise Refused("no such key")
+                raise TerminalError("no such key")
             return 2
 
-        arbiter = Arbiter(await self.board(LEAD, holder), Locks(self.tasks, limit_of))
+        arbiter = Arbiter(await self.board(LEAD, holder), LockManager(self.tasks, limit_of))
         self._start(LEAD, lambda: arbiter.run(self.all_posted))
         if is_open:
             self.all_posted.set()
 
     def claim(self, claims, name, lock=MUTEX, priority=0, granted=False):
-        claim = Claim(7, LocksRequested("node", (lock,), priority), granted)
-        return claims.claim(claim, Claimant(name, "2026-01-01T00:00:00Z", name), self.heard[name].append)
+        claim = LockRequest(7, LocksRequested("node", (lock,), priority), granted)
+        return claims.claim(claim, LockRequester(name, "2026-01-01T00:00:00Z", name), self.heard[name].append)
 
     async def hears(self, name, news):
         with anyio.fail_after(30):
@@ -163,7 +163,7 @@ async def test_nothing_is_granted_until_every_shard_has_posted(rigged):
         assert len(rig.heard["eager"]) == 1
 
 
-async def test_a_limit_that_cannot_be_read_is_refused_to_the_claimant(rigged):
+async def test_a_limit_that_cannot_be_read_is_refused_to_the_requester(rigged):
     async with rigged() as rig:
         await rig.leader()
         rig.claim(await rig.shard(0), "w", UNREADABLE)
@@ -186,7 +186,7 @@ async def test_neither_a_former_holder_nor_a_late_write_changes_the_board(rigged
         former, _ = await rig.board(0, "a"), await rig.board(LEAD, "a")
         await former.post(0, {"key": "first"}, whole=False)
         with pytest.raises(Fenced):  # A board of its own starts from the serial that has just been used.
-            await Board(rig.pool, rig.database, "a", "").post(0, {"key": "late"}, whole=False)
+            await LockTable(rig.pool, rig.database, "a", "").post(0, {"key": "late"}, whole=False)
         await rig.board(0, "b"), await rig.board(LEAD, "b")
         for write in (former.post(0, {}, whole=True), former.answer(LEAD, {"key": "granted"}, 0)):
             with pytest.raises(Fenced):

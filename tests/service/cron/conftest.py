@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from tests.service.cron.rig import Rig
-from tiphys.controller.audit.verify import Scope, verify
+from tiphys.controller.audit.verify import VerifyScope, verify
 from tiphys.store.sqlite.reader import open_reader
 from tiphys.store.sqlite.writer import open_writer
 
@@ -21,7 +21,7 @@ async def rigs(tmp_path):
 
         yield another
         for each in made:
-            assert (await verify(each.reader, Scope(redecide=True))).problems == []
+            assert (await verify(each.reader, VerifyScope(redecide=True))).problems == []
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from tiphys.controller.model.names import LAST_SCHEDULE_ANNOTATION
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.cron import cron_status
 from tiphys.controller.model.times import SECOND
-from tiphys.controller.service.cron.admission import definition_of, opening_of, schedule_text, tally_of
+from tiphys.controller.service.cron.admission import counters_of, definition_of, opening_of, schedule_text
 from tiphys.controller.service.cron.journal import CronJournal, resume_crons
 from tiphys.controller.service.cron.worker import CronWorker
 
@@ -49,7 +49,7 @@ class Rig:
             opening = opening_of(self.metadata, self.status, await self.definition(), list(self.runs), self.now)
             journal = await CronJournal.begin(self.writer, opening, self.now)
         self.worker = CronWorker(journal, self, self.reader, lambda: self.now, self.grace)
-        await self.worker.catch_up(tally_of(self.metadata, self.status), list(self.runs.values()))
+        await self.worker.catch_up(counters_of(self.metadata, self.status), list(self.runs.values()))
         await self.step()
 
     async def step(self):
@@ -68,7 +68,7 @@ class Rig:
 
     async def end(self, name, outcome=Phase.SUCCEEDED):
         self.runs[name] = cron.CronRunSeen(name, f"uid-{name}", outcome, self.now)
-        self.worker.tell(self.runs[name])
+        self.worker.submit(self.runs[name])
         await self.step()
 
     def query(self, sql):
@@ -105,7 +105,7 @@ class Rig:
             self.terminated.append(name)
             if self.runs_stop_at_once:
                 self.runs[name] = cron.CronRunSeen(name, uid, Phase.FAILED, self.now)
-                self.worker.tell(self.runs[name])
+                self.worker.submit(self.runs[name])
         return True
 
     async def has_running_pods(self, name):
@@ -114,7 +114,7 @@ class Rig:
     async def delete_run(self, name, uid):
         self._fail("delete")
         del self.runs[name]
-        self.worker.tell(cron.CronRunGone(name))
+        self.worker.submit(cron.CronRunGone(name))
 
     async def publish(self, state):
         self._fail("publish")

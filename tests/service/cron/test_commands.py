@@ -17,12 +17,12 @@ from tiphys.store.sqlite.writer import open_writer
 
 @pytest.fixture
 def log(tmp_path):
-    async def tell():
+    async def submit():
         async with open_writer(path) as writer, open_reader(path) as reader:
             await story(CronRig(reader, writer))
 
     path = tmp_path / "log.db"
-    asyncio.run(tell())
+    asyncio.run(submit())
     return path
 
 

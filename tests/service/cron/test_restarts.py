@@ -8,8 +8,8 @@ from tiphys.controller.model.events import cron
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.times import SECOND, rfc3339
 from tiphys.controller.service.cron import journal
-from tiphys.controller.service.runtime import TryAgain
-from tiphys.store.retention import Policy, prune
+from tiphys.controller.service.runtime import RetryableError
+from tiphys.store.retention import RetentionPolicy, prune
 
 YEAR = 365 * 24 * 60
 
@@ -37,7 +37,7 @@ async def test_a_crash_between_decision_and_effect_neither_loses_nor_doubles_a_r
 
 async def test_a_lost_answer_does_not_double_a_run(rig):
     await rig.start()
-    rig.faults["created"] = TryAgain("no answer")
+    rig.faults["created"] = RetryableError("no answer")
     await rig.wait(60)
     assert (rig.created, len(rig.status["active"])) == ([minute(1)], 1)
 
@@ -58,7 +58,7 @@ async def test_a_run_that_ended_and_was_deleted_unseen_is_not_made_again(rig, mo
 
 async def remove_closed(rig):
     rig.query("UPDATE streams SET closed_at = 1 WHERE closed")
-    return await prune(rig.log, Policy(keep_for=60))
+    return await prune(rig.log, RetentionPolicy(keep_for=60))
 
 
 async def test_a_pruning_that_was_decided_is_finished_after_a_crash(rig):

@@ -7,7 +7,7 @@ from tiphys.controller.model.events import cron
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.times import SECOND, rfc3339
 from tiphys.controller.service.metrics import argo
-from tiphys.controller.service.runtime import Refused, TryAgain
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 
 async def test_runs_overlap_by_default_and_the_status_names_them(rig):
@@ -33,7 +33,7 @@ async def test_replace_terminates_first_and_starts_nothing_if_it_cannot(rig):
     await rig.start(concurrencyPolicy="Replace")
     await rig.wait(120)
     assert (rig.terminated, rig.created) == ([minute(1)], [minute(1), minute(2)])
-    rig.faults["terminate"] = Refused("no right")
+    rig.faults["terminate"] = TerminalError("no right")
     await rig.wait(60)
     assert (len(rig.created), rig.status["conditions"][0]["type"]) == (2, "SubmissionError")
 
@@ -66,7 +66,7 @@ async def test_runs_policies_and_errors_are_counted(rig, monkeypatch):
     await rig.start(concurrencyPolicy="Forbid")
     await rig.wait(120)
     await rig.edit(concurrencyPolicy="Replace")
-    rig.faults["create"] = Refused("quota")
+    rig.faults["create"] = TerminalError("quota")
     await rig.wait(60)
     await rig.edit(timezone="Mars")
     assert counted == [
@@ -107,7 +107,7 @@ async def test_a_stop_holds_until_the_status_is_edited(rig):
     await rig.end(minute(1))
     await rig.wait(120)
     assert (rig.created, rig.status["phase"]) == ([minute(1)], "Stopped")
-    rig.worker.edited(cron.CronStatusEdited(cron.Tally()))
+    rig.worker.edited(cron.CronStatusEdited(cron.CronCounters()))
     await rig.step()
     await rig.wait(30)
     assert (rig.created, rig.status["phase"]) == ([minute(1), minute(4)], "Active")
@@ -175,7 +175,7 @@ async def test_runs_do_not_pile_up_while_the_cluster_is_away(rig):
     await rig.start()
     for _ in range(10):
         rig.now += 60 * SECOND
-        rig.faults["create"] = TryAgain("no answer")
+        rig.faults["create"] = RetryableError("no answer")
         assert not await rig.worker.step()
     await rig.step()
     assert (rig.created, rig.skips()) == ([minute(1), minute(10)], ["superseded"])

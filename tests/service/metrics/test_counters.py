@@ -15,8 +15,8 @@ from tiphys.controller.model.pods import Pod
 from tiphys.controller.service.listener import Commit
 from tiphys.controller.service.metrics import argo, instruments, kubernetes
 from tiphys.controller.service.metrics.exposition import exposition
-from tiphys.controller.service.runtime import TryAgain
-from tiphys.controller.service.workers.pool import open_workers
+from tiphys.controller.service.runtime import RetryableError
+from tiphys.controller.service.workers.pool import open_worker_pool
 
 EVENTFUL = """
 onExit: work
@@ -124,10 +124,10 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
     spec = {"synchronization": {"mutexes": [{"name": "m"}]}, "metrics": {"prometheus": [age]}}
     runtime, now = FakeRuntime(), START
     runtime.exit_code = None
-    runtime.fail("create", "w[0].a", TryAgain("busy"))
+    runtime.fail("create", "w[0].a", RetryableError("busy"))
 
     def start():
-        return open_workers(meter.log, CONTROLLER_ORIGIN, runtime, lambda: now, 0, meter)
+        return open_worker_pool(meter.log, CONTROLLER_ORIGIN, runtime, lambda: now, 0, meter)
 
     with anyio.fail_after(PATIENCE):
         async with start() as workers:
@@ -146,7 +146,7 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
         async with start() as workers:
             await workers.resume(caught_up := anyio.Event())
             meter.workers, lock = workers, "{lock_name=m,namespace=ns,storage=configmap,type=mutex}"
-            workers.running["uid-of-w"].tell(PodObserved("w[0].a", Pod("uid-of-w[0].a", "Running", host="h"), True))
+            workers.running["uid-of-w"].submit(PodObserved("w[0].a", Pod("uid-of-w[0].a", "Running", host="h"), True))
             expected = {
                 "argo_workflows_age": 42,
                 "argo_workflows_gauge{phase=Pending}": 1,
@@ -172,7 +172,7 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
     assert not meter._durable and not meter._postponed
 
 
-def test_the_workers_and_the_meter_do_not_import_the_client_library():
+def test_the_workers_and_the_meter_do_not_import_the_client_workflow_template():
     code = "import sys, tiphys.controller.service.metrics.listener; sys.exit('prometheus_client' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 

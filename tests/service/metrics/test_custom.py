@@ -4,7 +4,7 @@ from tests.service.metrics.reading import nonzero, samples
 from tiphys.controller.model.events.metrics import MetricEmitted
 from tiphys.controller.service.metrics import custom
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
-from tiphys.controller.service.metrics.custom import Declared
+from tiphys.controller.service.metrics.custom import CustomMetrics
 from tiphys.controller.service.metrics.exposition import exposition
 
 
@@ -13,7 +13,7 @@ def metric(kind, value=1, name="m", help="h", labels=None, **more):
 
 
 def after(*events, store=None, now=0, live=()):
-    store = store or Declared()
+    store = store or CustomMetrics()
     for event in events:
         store.emitted(event, now)
     return samples(exposition(store.read(live, now)).decode(), "argo_workflows_")
@@ -72,7 +72,7 @@ def test_a_name_for_each_workflow_is_bounded_too(monkeypatch):
 
 
 def test_the_ttl_takes_stale_series_and_spares_running_gauges():
-    store, running = Declared(), metric("gauge", name="age", since=1000)
+    store, running = CustomMetrics(), metric("gauge", name="age", since=1000)
     store.configure(5000, {})
     after(metric("counter", name="old"), metric("gauge", name="age"), running, store=store, now=1000)
     assert after(metric("counter"), store=store, now=7000, live=[running]) == {"m": 1, "age": 6}

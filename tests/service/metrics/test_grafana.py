@@ -29,7 +29,7 @@ def test_every_panel_uses_the_data_source_variable_and_the_rows_are_full():
         assert {panel["datasource"]["uid"] for panel in panels} == {"${datasource}"}
         assert board["templating"]["list"][0]["name"] == "datasource"
         places = [panel["gridPos"] for panel in panels]
-        assert {sum(each["w"] for each in places if each["y"] == place["y"]) for place in places} == {24}
+        assert {sum(each["w"] for each in places if each["y"] == position["y"]) for position in places} == {24}
 
 
 def test_queries_name_only_metrics_that_exist():

@@ -12,14 +12,14 @@ import pytest
 from tests.service.fake_runtime import HANG, FakeRuntime
 from tests.service.rig import PATIENCE, Rig, workflow
 from tiphys.controller.engine.pods import lifecycle as pods
-from tiphys.controller.kube.config.watcher import Configuration
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.manager.instance_id import instance_to_serve
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.model.state import fold
 from tiphys.controller.model.status import workflow as statuses
 from tiphys.controller.service.isolation import crash_loop
-from tiphys.controller.service.workers.pool import open_workers
+from tiphys.controller.service.workers.pool import open_worker_pool
 from tiphys.store.sqlite.reader import open_reader
 
 
@@ -42,8 +42,10 @@ async def resume(log: Path, part: str) -> None:
         statuses.progress = fatal(statuses.progress, lambda state: next(iter(state.nodes), ""))
     with crash_loop.open_crashes(str(log)) as crashed, anyio.fail_after(PATIENCE):
         async with open_reader(log) as reader:
-            await instance_to_serve(reader, Configuration("settings", log), crashed)
-        async with open_workers(log, CONTROLLER_ORIGIN, FakeRuntime(), publish_interval=0, crashes=crashed) as workers:
+            await instance_to_serve(reader, ConfigWatcher("settings", log), crashed)
+        async with open_worker_pool(
+            log, CONTROLLER_ORIGIN, FakeRuntime(), publish_interval=0, crashes=crashed
+        ) as workers:
             if part == "outdated":
                 await workers.let_go()
             await workers.resume(caught_up := anyio.Event())

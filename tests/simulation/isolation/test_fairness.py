@@ -18,7 +18,7 @@ from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.effects.operations import AT_ONCE
 from tiphys.controller.service.workers import inbox, worker
-from tiphys.controller.service.workers.pool import open_workers
+from tiphys.controller.service.workers.pool import open_worker_pool
 
 
 def test_an_inbox_keeps_the_latest_of_each_pod_from_before_its_deletion_and_after():
@@ -64,19 +64,19 @@ async def test_a_small_workflow_is_decided_committed_and_published_while_a_huge_
 ):
     monkeypatch.setattr(worker, "TIME_SLICE", 0)
     with anyio.fail_after(PATIENCE):
-        async with open_workers(tmp_path / "log.db", "test", runtime, publish_interval=0) as workers:
+        async with open_worker_pool(tmp_path / "log.db", "test", runtime, publish_interval=0) as workers:
             huge = workers.admit(admitted(oversized.unforeseen_loops(), "huge"))
             await workers.admit(workflow("a", "b")).done.wait()
             assert huge.state.version > 1 and not huge.opened.is_set()
 
 
-async def test_a_workflow_has_only_a_few_chores_under_way(tmp_path, runtime):
+async def test_a_workflow_has_only_a_few_operations_under_way(tmp_path, runtime):
     source = {"configMapKeyRef": {"name": "c{{item}}", "key": "k"}}
     step = {"name": "a", "template": "echo", "withSequence": {"count": "50"}}
     step["arguments"] = {"parameters": [{"name": "text", "valueFrom": source}]}
     runtime.fail("chore", "ReadConfigMap", *[HANG] * 50)
     with anyio.fail_after(PATIENCE):
-        async with open_workers(tmp_path / "log.db", "test", runtime, publish_interval=0) as workers:
+        async with open_worker_pool(tmp_path / "log.db", "test", runtime, publish_interval=0) as workers:
             workers.admit(admitted({"templates": [{"name": "main", "steps": [[step]]}]}))
             await until(lambda: runtime.published["w"])
     assert len(runtime.asked("chore")) == AT_ONCE

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tests.simulation.clock import timestamp
 from tests.simulation.isolation.test_forged_pods import as_from, forgery, refused_pod
 from tests.simulation.scenes import play, spec_of
-from tiphys.controller.service.workers.pool import Workers
+from tiphys.controller.service.workers.pool import WorkerPool
 
 NOT_OURS = "this workflow did not create it"
 
@@ -93,8 +93,8 @@ def test_an_exact_copy_in_place_of_a_pending_pod_is_not_adopted_though_the_workf
 
 
 def test_a_workflow_with_no_key_takes_an_unsigned_pod_only_just_after_a_restart(monkeypatch):
-    admit = Workers.admit
-    monkeypatch.setattr(Workers, "admit", lambda self, one, *rest: admit(self, replace(one, signing=None), *rest))
+    admit = WorkerPool.admit
+    monkeypatch.setattr(WorkerPool, "admit", lambda self, one, *rest: admit(self, replace(one, signing=None), *rest))
 
     async def script(scene):
         wanted = refused_pod(scene)

@@ -78,7 +78,7 @@ def test_one_that_waits_can_be_terminated_and_is_forgotten_once_it_is_deleted(mo
         assert "Terminate" in (await scene.ended("terminated"))["message"]
         scene.server.delete("workflows", "deleted")
         await asyncio.sleep(30)
-        monkeypatch.setattr(log_space_queue.LogRoom, "lets_in", lambda *_: pytest.fail("it is still being tried"))
+        monkeypatch.setattr(log_space_queue.LogSpaceQueue, "lets_in", lambda *_: pytest.fail("it is still being tried"))
         await asyncio.sleep(30)
         assert (len(scene.server.all("pods")), scene.errors) == (1, [])
 

@@ -32,10 +32,10 @@ from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.isolation import crash_loop, memory_budget
-from tiphys.controller.service.isolation.crash_loop import Crashes, open_crashes, work_on
+from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_crashes, work_on
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.workers import worker
-from tiphys.controller.service.workers.pool import open_workers
+from tiphys.controller.service.workers.pool import open_worker_pool
 from tiphys.store.records import Record
 
 
@@ -53,7 +53,7 @@ async def controller(rig, capacity=1000 * MIB, crashed=None):
     rig.runtime.disconnect()
     shared = {"publish_interval": 0, "memory": MemoryBudget(2 * capacity), "crashes": crashed}
     with anyio.fail_after(PATIENCE):
-        async with open_workers(rig.log, CONTROLLER_ORIGIN, rig.runtime, **shared) as workers:
+        async with open_worker_pool(rig.log, CONTROLLER_ORIGIN, rig.runtime, **shared) as workers:
             await workers.resume(caught_up := anyio.Event())
             caught_up.set()
             yield workers
@@ -71,7 +71,7 @@ async def is_decided_again_the_same(rig):
 
 async def test_many_large_workflows_at_once_cost_only_their_own_namespace(rig):
     async with controller(rig, 8 * MIB) as workers:
-        memory = workers.around.memory
+        memory = workers.context.memory
         modest = workers.admit(large("modest", "other", 10))
         await modest.opened.wait()
         greedy = [workers.admit(large(f"g{index}")) for index in range(12)]
@@ -126,7 +126,7 @@ async def test_what_is_kept_to_store_large_values_once_is_charged(rig):
     source = {"name": "work", "script": {"image": "i", "command": ["c"], "source": noise(500_000)}}
     async with controller(rig) as workers:
         await (one := workers.admit(admitted({"templates": [source | {"name": "main"}]}))).opened.wait()
-        assert workers.around.memory.total > one._engine.memory + 1_000_000
+        assert workers.context.memory.total > one._engine.memory + 1_000_000
 
 
 def test_one_that_a_start_has_no_memory_for_keeps_its_lock_until_its_pod_has_stopped(monkeypatch):
@@ -180,7 +180,7 @@ async def test_a_restart_keeps_no_more_than_fits(rig):
         for each in (*(large(f"g{index}", steps=50) for index in range(8)), large("modest", "other", 5)):
             await workers.admit(each).opened.wait()
     async with controller(rig, 6 * MIB) as workers:
-        assert workers.around.memory.total < 8 * MIB
+        assert workers.context.memory.total < 8 * MIB
         await until(lambda: len(workers.running) == len(rig.unclosed()) == 4)
         assert rig.unclosed() == ["g0", "g1", "g2", "modest"]
         assert "limit of 6 MiB of memory" in rig.runtime.published["g7"][-1].message
@@ -266,10 +266,10 @@ def test_a_crash_is_put_down_to_the_work_that_had_the_processor(tmp_path):
     def after_a_kill():
         with tempfile.TemporaryFile() as copy:
             os.write(copy.fileno(), path.read_bytes())
-            crashed = Crashes(copy.fileno())
+            crashed = CrashCounter(copy.fileno())
             return crashed.count("a"), crashed.count("b")
 
-    with path.open("w+b") as file, (record := Crashes(file.fileno())).during("a"):
+    with path.open("w+b") as file, (record := CrashCounter(file.fileno())).during("a"):
         with record.during("b"):
             assert after_a_kill() == (0, 1)
         assert after_a_kill() == (1, 0)
@@ -288,7 +288,7 @@ def test_a_new_workflow_that_has_killed_the_controller_fails_unread(monkeypatch)
     async def script(scene):
         def strike():
             uid = scene.submit("bad", spec_of())["metadata"]["uid"]
-            monkeypatch.setattr(Crashes, "count", lambda _, work: crash_loop.MOST_CRASHES * (work == work_on(uid)))
+            monkeypatch.setattr(CrashCounter, "count", lambda _, work: crash_loop.MOST_CRASHES * (work == work_on(uid)))
 
         await scene.restart(strike)
         scene.submit("good", spec_of())

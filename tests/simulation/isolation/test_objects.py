@@ -12,8 +12,8 @@ from tests.simulation.clock import timestamp
 from tests.simulation.scenes import WORK, play, spec_of
 from tiphys.controller.kube.cron.watcher import Crons
 from tiphys.controller.kube.gc.artifact_gc_on_delete import Reclaimer
-from tiphys.controller.kube.gc.ttl_and_pod_gc import Janitor
-from tiphys.controller.kube.workflows.event_recorder import Announcer
+from tiphys.controller.kube.gc.ttl_and_pod_gc import GarbageCollector
+from tiphys.controller.kube.workflows.event_recorder import EventRecorder
 from tiphys.controller.model import names
 from tiphys.controller.model.times import rfc3339, time_of
 
@@ -48,14 +48,14 @@ _MARKS = {names.SCHEDULED_TIME_ANNOTATION: THEN, "tiphys.dev/delete-pods-at": "1
 _DONE = {"labels": {names.COMPLETED_LABEL: "true", names.CRON_LABEL: "c"}, "annotations": _MARKS}
 _ENDED = _STATUS | {"phase": "Succeeded", "finishedAt": THEN}
 _DELETED = {"deletionTimestamp": THEN, "deletionGracePeriodSeconds": 0, "finalizers": [names.ARTIFACT_FINALIZER]}
-_TALLY = {"lastScheduledTime": THEN, "active": [{"name": "a", "uid": "u"}], "succeeded": 1, "phase": "Active"}
+_COUNTERS = {"lastScheduledTime": THEN, "active": [{"name": "a", "uid": "u"}], "succeeded": 1, "phase": "Active"}
 _CRON = {"schedules": ["0 0 1 1 *"], "timezone": "UTC", "startingDeadlineSeconds": 5, "workflowSpec": spec_of()}
 
 NEW = "workflows", {"metadata": {"annotations": _MARKS}, "spec": _SPEC}
 BEGUN = "workflows", {"metadata": {}, "spec": _SPEC, "status": _STATUS}
 FINISHED = "workflows", {"metadata": _DONE, "spec": _SPEC, "status": _ENDED}
 DELETED = "workflows", {"metadata": _DONE | _DELETED, "spec": {"artifactGC": copy.deepcopy(_GC)}, "status": _ENDED}
-CRON = "cronworkflows", {"metadata": {"annotations": _MARKS}, "spec": _CRON, "status": _TALLY}
+CRON = "cronworkflows", {"metadata": {"annotations": _MARKS}, "spec": _CRON, "status": _COUNTERS}
 
 
 def places_in(value, place=()):
@@ -142,9 +142,9 @@ def test_a_time_with_no_zone_is_in_utc():
     ("owner", "method", "written"),
     [
         (Crons, "_cron_seen", CRON),
-        (Janitor, "finished", FINISHED),
+        (GarbageCollector, "finished", FINISHED),
         (Reclaimer, "reclaim", DELETED),
-        (Announcer, "committed", NEW),
+        (EventRecorder, "committed", NEW),
     ],
     ids=["watch", "census", "agenda", "listener"],
 )

@@ -8,7 +8,7 @@ import pytest
 from tests.simulation.clock import run_virtually
 from tests.simulation.scenes import play, spec_of
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
-from tiphys.controller.kube.gc.delay_queue import AT_ONCE, Agenda
+from tiphys.controller.kube.gc.delay_queue import AT_ONCE, DelayQueue
 
 THREE_STEPS = spec_of({"name": "main", "steps": [[{"name": f"s{n}", "template": "work"}] for n in range(3)]})
 
@@ -52,7 +52,7 @@ def test_workflows_that_are_left_alone_behind_a_slow_webhook_do_not_hold_up_a_st
 
 def test_planned_work_that_hangs_holds_up_only_its_own_namespace():
     async def run():
-        agenda, begun = Agenda(), []
+        agenda, begun = DelayQueue(), []
 
         async def work(what):
             begun.append(what)
@@ -73,7 +73,7 @@ def test_namespaces_come_to_equal_shares_and_a_cancelled_wait_takes_no_place():
 
         async def call(namespace, patience=99):
             with anyio.move_on_after(patience):
-                async with limiter.place(namespace):
+                async with limiter.slot(namespace):
                     holding.append(namespace)
                     await anyio.sleep(2)
                     holding.remove(namespace)

@@ -8,7 +8,7 @@ from tests.kube.guards.scenes import configure, pods_made
 from tests.simulation.api_server import Refusal, has_ended
 from tests.simulation.isolation.test_outputs import FOR_EVER, SAVES, has_its_output, node, sealed, submit, waiting
 from tests.simulation.scenes import WORK, play, spec_of
-from tiphys.controller.service.workers.pool import Workers
+from tiphys.controller.service.workers.pool import WorkerPool
 
 LOCKED = WORK | {"name": "locked", "synchronization": {"mutexes": [{"name": "m"}]}}
 CLAIMS = {"volumeClaimTemplates": [{"metadata": {"name": "v"}, "spec": {}}]}
@@ -134,7 +134,7 @@ def test_a_forbidden_workflows_pod_keeps_its_mutex_through_a_restart(is_argos):
 def test_a_workflow_that_is_too_large_to_resume_keeps_its_mutex_until_its_pod_has_stopped(monkeypatch):
     async def script(scene):
         relent = await holder_and_waiter(scene)
-        monkeypatch.setattr(Workers, "_shortage", lambda _, state, logged: "no room" * (state.workflow.name == "w"))
+        monkeypatch.setattr(WorkerPool, "_shortage", lambda _, state, logged: "no room" * (state.workflow.name == "w"))
         await scene.restart()
         await lock_passes_only_after(scene, relent)
         assert scene.status("w")["message"] == "no room"

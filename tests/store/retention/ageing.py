@@ -5,10 +5,10 @@ import time
 from tests.cli.invoking import answer
 from tests.service.rig import Rig, workflow
 from tests.store.logs import query
-from tiphys.store.retention import Policy
+from tiphys.store.retention import RetentionPolicy
 
 DAY = 86400
-A_WEEK = Policy(keep_for=7 * DAY)
+A_WEEK = RetentionPolicy(keep_for=7 * DAY)
 
 
 class AnyRig(Rig):

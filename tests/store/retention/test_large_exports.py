@@ -9,7 +9,7 @@ from tests.store.logs import tamper, write
 from tiphys.store import retention
 from tiphys.store.export import lines_of
 from tiphys.store.records import Append, Record, Stream
-from tiphys.store.retention import Policy, prune
+from tiphys.store.retention import RetentionPolicy, prune
 from tiphys.store.sqlite.reader import open_reader
 
 EVENTS, SIZE = 200, 50_000
@@ -31,7 +31,7 @@ async def test_it_takes_little_memory_and_is_the_same_export(log, tmp_path):
         expected = list(lines_of(info, await reader.read(info)))
     tracemalloc.start()
     try:
-        outcome = await prune(log, Policy(max_size=1, export_to=tmp_path / "exports"))
+        outcome = await prune(log, RetentionPolicy(max_size=1, export_to=tmp_path / "exports"))
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
@@ -46,5 +46,5 @@ async def test_damage_that_comes_after_the_check_leaves_no_file_and_keeps_the_st
         return real(*arguments)
 
     monkeypatch.setattr(retention, "archive", archive)
-    outcome = await prune(log, Policy(max_size=1, export_to=tmp_path / "exports"))
+    outcome = await prune(log, RetentionPolicy(max_size=1, export_to=tmp_path / "exports"))
     assert (outcome.workflows, len(outcome.damaged), [*(tmp_path / "exports").iterdir()]) == (0, 1, [])

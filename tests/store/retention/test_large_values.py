@@ -12,7 +12,7 @@ from tests.cli.invoking import answer, invoke
 from tests.engine.simulator import admitted, play
 from tests.service.rig import Rig, until, workflow
 from tests.store.retention.ageing import AnyRig, age, names, problems
-from tiphys.controller.audit.search import Query, search
+from tiphys.controller.audit.search import EventQuery, search
 from tiphys.controller.model.events import codec, deltas
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.deltas import Compressor, Expander
@@ -125,7 +125,7 @@ async def test_following_a_stream_finds_a_value_that_came_before_the_last_look(l
     run = play(admitted(fan_out(2, value := noise(20_000), container(args=[PARAMETER]))), {})
     async with open_writer(log) as writer, open_reader(log) as reader:
         await (journal := Journal(writer, STREAM, 0)).append(run.log[:1], run.state)
-        looks = search(reader, Query(STREAM), follow=True)
+        looks = search(reader, EventQuery(STREAM), follow=True)
         assert len(await anext(looks)) == 1
         await journal.append(run.log[1:], run.state, close=True)
         found = [each for look in [each async for each in looks] for each in look]

@@ -15,7 +15,7 @@ from tiphys.store.errors import LogError, StreamRemoved
 from tiphys.store.postgres.retention import PostgresRemover
 from tiphys.store.records import Append, Record, Stream
 from tiphys.store.removals import last_removal
-from tiphys.store.retention import Policy, prune
+from tiphys.store.retention import RetentionPolicy, prune
 from tiphys.store.sqlite import connection
 from tiphys.store.sqlite.reader import open_reader
 from tiphys.store.sqlite.retention import SqliteRemover
@@ -45,7 +45,7 @@ async def test_age_takes_the_old_oldest_first_and_a_kept_head_still_verifies(any
 
 async def test_size_takes_no_more_than_it_must(any_log):
     await fill(any_log, "a")
-    outcome = await prune(any_log, Policy(max_size=600_000))
+    outcome = await prune(any_log, RetentionPolicy(max_size=600_000))
     left = list(await contents(any_log))
     assert 550_000 < outcome.used <= 600_000
     assert left == [f"a{number}" for number in range(outcome.workflows, 40)]
@@ -122,7 +122,7 @@ async def test_a_failed_export_removes_nothing(any_log, tmp_path):
     await finish(any_log, w=9)
     (file := tmp_path / "file").touch()
     with pytest.raises(LogError, match="cannot export ns/w"):
-        await prune(any_log, Policy(A_WEEK.keep_for, export_to=file / "kept"))
+        await prune(any_log, RetentionPolicy(A_WEEK.keep_for, export_to=file / "kept"))
     assert (names(any_log), problems(any_log)) == (["w"], [])
 
 
@@ -197,7 +197,7 @@ async def test_the_background_task_outlasts_a_failure_and_works_beside_the_worke
     await finish(any_log, old=9)
     (folder := tmp_path / "kept").touch()
     async with AnyRig(any_log).controller() as workers, anyio.create_task_group() as tasks:
-        tasks.start_soon(retention.retain, any_log, Policy(A_WEEK.keep_for, export_to=folder))
+        tasks.start_soon(retention.retain, any_log, RetentionPolicy(A_WEEK.keep_for, export_to=folder))
         await until(lambda: "cannot export" in caplog.text)
         folder.unlink()
         await workers.admit(workflow("ab", "c", name="new")).done.wait()

@@ -20,11 +20,11 @@ from tests.store.retention.ageing import age, names
 from tiphys.controller.cli.params import retention as params_retention
 from tiphys.controller.manager.healthz import Health
 from tiphys.controller.service.log import namespace_shares, retention
-from tiphys.controller.service.log.namespace_shares import OverShare, Shares
+from tiphys.controller.service.log.namespace_shares import LogShares, OverShare
 from tiphys.store import retention as store_retention
 from tiphys.store.errors import LogFull, LogUnavailable
 from tiphys.store.records import Append, Record, Stream
-from tiphys.store.retention import Policy, prune
+from tiphys.store.retention import RetentionPolicy, prune
 from tiphys.store.sqlite import compaction, volume
 from tiphys.store.sqlite.reader import open_reader
 from tiphys.store.sqlite.writer import open_writer
@@ -106,7 +106,7 @@ async def test_prune_works_on_a_volume_that_an_older_release_filled(wedged):
 
 
 async def test_a_controller_starts_on_such_a_volume_by_itself(wedged):
-    async with Health(wedged).open_log(Policy(max_size=MAX_SIZE)):
+    async with Health(wedged).open_log(RetentionPolicy(max_size=MAX_SIZE)):
         assert wedged.with_name("log.db-reserve").exists()
     await has_recovered(wedged)
 
@@ -122,11 +122,11 @@ async def test_a_crash_while_compacting_loses_nothing(wedged, monkeypatch, step)
 
     with monkeypatch.context() as patch, pytest.raises(KeyError):
         patch.setattr(compaction, step, crash)
-        await prune(wedged, Policy(max_size=MAX_SIZE))
+        await prune(wedged, RetentionPolicy(max_size=MAX_SIZE))
     if not wedged.exists():
         with pytest.raises(LogFull, match="being compacted"):  # Rather than begin an empty log.
             await write(wedged)
-    await prune(wedged, Policy(max_size=MAX_SIZE))
+    await prune(wedged, RetentionPolicy(max_size=MAX_SIZE))
     await has_recovered(wedged)
 
 
@@ -134,7 +134,7 @@ async def test_a_log_that_is_in_use_is_not_compacted(wedged, impatient):
     with contextlib.closing(sqlite3.connect(wedged)) as other:
         [(count,)] = other.execute("SELECT count(*) FROM streams").fetchall()
         with pytest.raises(LogFull, match="no other process"):
-            await prune(wedged, Policy(max_size=MAX_SIZE))
+            await prune(wedged, RetentionPolicy(max_size=MAX_SIZE))
     assert len(names(wedged)) == count
 
 
@@ -144,7 +144,7 @@ async def test_prune_works_beside_a_writer_when_something_else_has_filled_the_vo
             await writer.append(events(f"w{number}", "ns", 2_000_000))
         query(small_log, "PRAGMA wal_checkpoint(TRUNCATE)")
         fill_up(small_log)
-        assert (await prune(small_log, Policy(max_size=5 * MIB))).workflows == 4
+        assert (await prune(small_log, RetentionPolicy(max_size=5 * MIB))).workflows == 4
         await writer.append(events("next", "ns", 100_000))
 
 
@@ -152,7 +152,7 @@ async def test_a_stream_that_is_larger_than_the_room_left_can_be_removed(small_l
     await write(small_log, *(events("big", "ns", 1_000_000, n == 9, after=n * 1000) for n in range(10)))
     assert volume.free_bytes(small_log) < small_log.stat().st_size * 0.6
     async with open_reader(small_log):
-        assert (await store_retention.prune_in_place(small_log, Policy(max_size=MIB))).used < MIB
+        assert (await store_retention.prune_in_place(small_log, RetentionPolicy(max_size=MIB))).used < MIB
     assert query(small_log, "SELECT count(*) FROM streams") == [(0,)]
 
 
@@ -161,9 +161,9 @@ async def test_a_flood_of_twice_the_volume_is_pruned_as_it_comes_and_spares_the_
 ):
     monkeypatch.setattr(retention, "LOOK_SECONDS", 0.01)
     monkeypatch.setattr(retention, "STALLED_SECONDS", 30)
-    policy = Policy(max_size=MAX_SIZE)
+    policy = RetentionPolicy(max_size=MAX_SIZE)
     async with Health(small_log).open_log() as own, open_reader(small_log) as reader:
-        writer = (shares := Shares(reader, policy)).limited(own)
+        writer = (shares := LogShares(reader, policy)).limited(own)
         await writer.append(events("old", "quiet", 100_000))
         with anyio.fail_after(60):
             async with anyio.create_task_group() as tasks:
@@ -180,9 +180,9 @@ async def test_a_flood_of_twice_the_volume_is_pruned_as_it_comes_and_spares_the_
 
 async def test_the_log_is_closed_for_compacting_only_once_an_append_has_stalled(small_log, monkeypatch):
     monkeypatch.setattr(retention, "_compacted_at", None)
-    policy = Policy(max_size=MAX_SIZE)
+    policy = RetentionPolicy(max_size=MAX_SIZE)
     async with open_writer(small_log) as own, open_reader(small_log) as reader:
-        writer = (shares := Shares(reader, policy)).limited(own)
+        writer = (shares := LogShares(reader, policy)).limited(own)
         fill_up(small_log)
         with pytest.raises(LogFull):
             await writer.append(events("w", "ns", 500_000))
@@ -199,7 +199,7 @@ async def test_by_size_the_namespace_that_has_most_loses_its_oldest_first(any_lo
     await write(any_log, events("q", "quiet", 100_000), *(events(f"n{n}", "noisy", 100_000) for n in range(6)))
     age(any_log, q=99, **{f"n{n}": 9 - n for n in range(6)})
     planned = invoke(any_log, "prune", "--max-log-size", "520k", "--dry-run").stdout
-    await prune(any_log, Policy(max_size=520_000))
+    await prune(any_log, RetentionPolicy(max_size=520_000))
     assert (names(any_log)[-3:], "n2" in names(any_log), "quiet" in planned) == (["n4", "n5", "q"], False, False)
 
 
@@ -208,7 +208,7 @@ async def test_retention_does_not_wait_for_its_next_pass_by_age(any_log, no_grac
     await write(any_log, events("a", "ns", 300_000))
     with anyio.fail_after(retention.INTERVAL_SECONDS / 2):
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(retention.retain, any_log, Policy(max_size=700_000))
+            tasks.start_soon(retention.retain, any_log, RetentionPolicy(max_size=700_000))
             for key, gone in ("b", None), ("c", "a"), ("d", "b"):
                 await write(any_log, events(key, "ns", 300_000))
                 await until(lambda gone=gone: gone not in names(any_log))
@@ -220,7 +220,7 @@ async def test_retention_does_not_wait_for_its_next_pass_by_age(any_log, no_grac
 async def limited(any_log, monkeypatch):
     monkeypatch.setattr(namespace_shares, "LEAST_LIMIT", 0)
     async with open_writer(any_log) as writer, open_reader(any_log) as reader:
-        shares = Shares(reader, Policy(max_size=MIB))
+        shares = LogShares(reader, RetentionPolicy(max_size=MIB))
         yield shares, shares.limited(writer)
 
 
@@ -267,7 +267,7 @@ async def test_a_namespace_that_is_past_the_limit_fails_no_other(any_log, limite
 async def test_running_workflows_do_not_wait_for_ever_for_room_that_they_take_themselves(small_log, monkeypatch):
     small_log.with_name("log.db-damaged-20300101T000000Z").write_bytes(bytes(VOLUME // 2))
     async with open_writer(small_log) as own, open_reader(small_log) as reader:
-        writer, appended = (shares := Shares(reader, Policy(max_size=MAX_SIZE))).limited(own), 0
+        writer, appended = (shares := LogShares(reader, RetentionPolicy(max_size=MAX_SIZE))).limited(own), 0
         with pytest.raises(LogFull):
             while True:
                 await writer.append(more := events("giant", "noisy", 100_000, close=False, after=appended))
@@ -287,7 +287,7 @@ async def test_a_large_stream_is_checked_in_parts_before_it_is_removed(any_log, 
         tamper(any_log, f"UPDATE events SET time = 1 WHERE seq = {damaged}")
     async with open_reader(any_log) as reader:
         monkeypatch.setattr(type(reader), "hashed", lambda *_: pytest.fail("it was read whole"))
-    outcome = await prune(any_log, Policy(max_size=1))
+    outcome = await prune(any_log, RetentionPolicy(max_size=1))
     assert (outcome.workflows, len(outcome.damaged)) == ((0, 1) if damaged else (1, 0))
 
 
@@ -301,7 +301,7 @@ async def test_a_large_end_waits_rather_than_fill_the_volume_but_not_for_ever(sm
     query(small_log, "PRAGMA wal_checkpoint(TRUNCATE)")
     small_log.with_name("filler").write_bytes(bytes(volume.free_bytes(small_log) - 3 * MIB))
     async with open_writer(small_log) as own, open_reader(small_log) as reader:
-        writer = Shares(reader, Policy(max_size=MAX_SIZE)).limited(own)
+        writer = LogShares(reader, RetentionPolicy(max_size=MAX_SIZE)).limited(own)
         end = replace(events("giant", "noisy", 1_500_000, close=False, after=4000), is_essential=True)
         with pytest.raises(LogFull):
             await writer.append(end)

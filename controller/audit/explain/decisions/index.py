@@ -7,10 +7,10 @@ from functools import cached_property
 from tiphys.controller.audit.explain.sentences.wording import listed
 from tiphys.controller.audit.history import History
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.operations import ChoreDone
+from tiphys.controller.model.events.operations import OperationDone
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import UNFINISHED, NodeType
-from tiphys.controller.model.pods import Job
+from tiphys.controller.model.pods import PodRequest
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.state.workflow import Node
 
@@ -54,9 +54,9 @@ class Chronicle:
         """The decision that ended the node, or the workflow."""
         return self._outcomes.get(node)
 
-    def job_of(self, node: str) -> Job | None:
+    def pod_request_of(self, node: str) -> PodRequest | None:
         request = self.latest(node, e.PodRequested)
-        return request.event.job if request and isinstance(request.event, e.PodRequested) else None
+        return request.event.pod_request if request and isinstance(request.event, e.PodRequested) else None
 
     def first_to_end(self, names: tuple[str, ...]) -> e.Entry | None:
         return min(filter(None, map(self.outcome, names)), key=lambda entry: entry.seq, default=None)
@@ -71,7 +71,7 @@ class Chronicle:
     def answers(self) -> dict[int, e.Entry]:
         """By the position of each chore's request."""
         entries = self._entries[self.opening.seq :]
-        return {entry.event.request: entry for entry in entries if isinstance(entry.event, ChoreDone)}
+        return {entry.event.request: entry for entry in entries if isinstance(entry.event, OperationDone)}
 
     @cached_property
     def edits(self) -> list[tuple[e.Entry, Controls]]:
@@ -97,12 +97,12 @@ class Chronicle:
     def awaited(self) -> dict[str, list[str]]:
         """What is unfinished or queued, under the node that waits for it. A hook is under its ended node too."""
         state, found = self.state, defaultdict[str, list[str]](list)
-        queued = {name: call.place for queue in state.queues.values() for name, call in queue.items()}
-        running = {name: node.place for name, node in state.open_nodes.items() if is_awaited(node)}
-        for name, place in (running | queued).items():
-            found[place.parent].append(name)
-            if place.hook and state.nodes[place.hook_of].finished:
-                found[place.hook_of].append(name)
+        queued = {name: call.position for queue in state.queues.values() for name, call in queue.items()}
+        running = {name: node.position for name, node in state.open_nodes.items() if is_awaited(node)}
+        for name, position in (running | queued).items():
+            found[position.parent].append(name)
+            if position.hook and state.nodes[position.hook_of].finished:
+                found[position.hook_of].append(name)
         return dict(found)
 
     @property

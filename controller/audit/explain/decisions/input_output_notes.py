@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from tiphys.controller.audit.describe.parts import artifacts_in_words, library_in_words
+from tiphys.controller.audit.describe.parts import artifacts_in_words, workflow_template_in_words
 from tiphys.controller.audit.explain.decisions.index import Chronicle
 from tiphys.controller.audit.explain.decisions.narrate import decided, inferred, links_for
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.sentences import operations
 from tiphys.controller.audit.explain.sentences.wording import MOST_NAMED, clipped, listed, sentence
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.operations import ChoreRequested, DeleteClaim
+from tiphys.controller.model.events.operations import DeletePVC, OperationRequested
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.workflow import Node
@@ -17,7 +17,7 @@ from tiphys.controller.model.state.workflow import Node
 
 def of_node(chronicle: Chronicle, node: Node) -> Iterator[Link]:
     caller = node.caller.name
-    yield from _library(chronicle, node)
+    yield from _workflow_template(chronicle, node)
     yield from operations.read_for(chronicle, caller)
     yield from operations.failures(chronicle, caller)
     if node.caller.memo and not node.caller.memo.hit:
@@ -41,15 +41,15 @@ def of_workflow(chronicle: Chronicle) -> Iterator[Link]:
 
 
 def _tried_to_delete_claims(chronicle: Chronicle) -> bool:
-    requests = chronicle.all_of(WORKFLOW, ChoreRequested)
-    return any(isinstance(operations.asked_at(chronicle, entry.seq), DeleteClaim) for entry in requests)
+    requests = chronicle.all_of(WORKFLOW, OperationRequested)
+    return any(isinstance(operations.asked_at(chronicle, entry.seq), DeletePVC) for entry in requests)
 
 
-def _library(chronicle: Chronicle, node: Node) -> Iterator[Link]:
+def _workflow_template(chronicle: Chronicle, node: Node) -> Iterator[Link]:
     """One that was read later is told with the other answers."""
-    library = node.place.library
-    if node.template and library in chronicle.state.workflow.library:
-        text = f"{chronicle.label(node.name)} has the template {node.template} of {library_in_words(library)}"
+    workflow_template = node.position.workflow_template
+    if node.template and workflow_template in chronicle.state.workflow.workflow_templates:
+        text = f"{chronicle.label(node.name)} has the template {node.template} of {workflow_template_in_words(workflow_template)}"
         admission = chronicle.edits[0][0]
         yield Link(admission.seq, admission.time, node.name, "observed", sentence(f"{text}, as it was at this time"))
 

@@ -8,7 +8,7 @@ from tiphys.controller.audit.explain.sentences.placeholders import told
 from tiphys.controller.audit.explain.sentences.wording import clipped, counted, joined, lasting, listed, sentence, shown
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.codec import to_plain
-from tiphys.controller.model.events.operations import ChoreDone
+from tiphys.controller.model.events.operations import OperationDone
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Timer
 from tiphys.controller.model.spec.base import Controls
@@ -22,7 +22,7 @@ def links_for(chronicle: Chronicle, entry: e.Entry) -> list[Link]:
         return [decided(chronicle, entry)]
     if isinstance(event, locks.News):
         return [locks.heard(chronicle, entry, event)]
-    if isinstance(event, ChoreDone):
+    if isinstance(event, OperationDone):
         return [operations.answer(chronicle, entry)]
     if isinstance(event, e.PodObserved | e.PodGone) and (pod := chronicle.state.nodes[name].pod):
         return pods.links_of(pod.name, _sightings_until(chronicle, entry))
@@ -72,11 +72,11 @@ def _change_of_hands(event: e.Event) -> str:
         case e.WorkflowAborted(message=message):
             return f"The controller could not go on with the workflow: {clipped(message)}"
         case e.WorkflowRetried(taken_back=True):
-            return f"The workflow was taken back with {counted(len(event.precedents), 'node')}, as its status had them"
+            return f"The workflow was taken back with {counted(len(event.prior_nodes), 'node')}, as its status had them"
         case e.WorkflowRetried():
-            return f"Someone retried the workflow, keeping {counted(len(event.precedents), 'node')}"
+            return f"Someone retried the workflow, keeping {counted(len(event.prior_nodes), 'node')}"
         case e.WorkflowAdopted():
-            return f"The workflow arrived with {counted(len(event.precedents), 'node')}, whose past is not in this log"
+            return f"The workflow arrived with {counted(len(event.prior_nodes), 'node')}, whose past is not in this log"
     return "The Workflow object was deleted"
 
 

@@ -8,7 +8,7 @@ from tiphys.controller.audit.explain.decisions.index import Chronicle
 from tiphys.controller.audit.explain.decisions.narrate import details_for, inferred
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.sentences.wording import ENDED, counted
-from tiphys.controller.engine.spec.compiled import Routine
+from tiphys.controller.engine.spec.compiled import CompiledTemplate
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.names import EXIT_HOOK, hook_name
@@ -33,26 +33,31 @@ class Reason:
 
 
 def absences_in(chronicle: Chronicle) -> Iterator[Absence]:
-    opened = set[Routine]()  # Each template that never ran is opened once, since templates may recurse.
+    opened = set[CompiledTemplate]()  # Each template that never ran is opened once, since templates may recurse.
     for node in chronicle.state.nodes.values():
         for hook in spec_lookup.hooks_on(chronicle, node):
             if not chronicle.about(hook_name(node.name, hook)):
                 yield _hook(node.name, node.display_name, hook)
         if node.type in (NodeType.STEPS, NodeType.DAG):
-            routine = spec_lookup.routine_of(chronicle, node)
-            yield from _members(chronicle, node.name, routine, node.place.library, reached(node), opened)
-        elif node.type is NodeType.SKIPPED and (routine := spec_lookup.routine_of(chronicle, node)) not in opened:
-            yield from _members(chronicle, node.name, routine, node.place.library, set(), opened)
+            compiled_template = spec_lookup.compiled_template_of(chronicle, node)
+            yield from _members(
+                chronicle, node.name, compiled_template, node.position.workflow_template, reached(node), opened
+            )
+        elif (
+            node.type is NodeType.SKIPPED
+            and (compiled_template := spec_lookup.compiled_template_of(chronicle, node)) not in opened
+        ):
+            yield from _members(chronicle, node.name, compiled_template, node.position.workflow_template, set(), opened)
 
 
 def reached(node: Node) -> set[str]:
     groups = node.members if node.type is NodeType.STEPS else [node]
-    return {member.place.step for group in groups for member in group.members}
+    return {member.position.step for group in groups for member in group.members}
 
 
 def unreached(chronicle: Chronicle, node: Node) -> list[str]:
-    routine, steps = spec_lookup.routine_of(chronicle, node), reached(node)
-    return [step for step in routine.steps if step not in steps] if routine else []
+    compiled_template, steps = spec_lookup.compiled_template_of(chronicle, node), reached(node)
+    return [step for step in compiled_template.steps if step not in steps] if compiled_template else []
 
 
 def _hook(holder: str, display_name: str, hook: str) -> Absence:
@@ -62,26 +67,26 @@ def _hook(holder: str, display_name: str, hook: str) -> Absence:
 def _members(
     chronicle: Chronicle,
     holder: str,
-    routine: Routine | None,
-    library: str,
+    compiled_template: CompiledTemplate | None,
+    workflow_template: str,
     steps_reached: set[str],
-    opened: set[Routine],
+    opened: set[CompiledTemplate],
 ) -> Iterator[Absence]:
-    if routine is None:
+    if compiled_template is None:
         return
-    opened.add(routine)
-    for step in routine.steps.values():
+    opened.add(compiled_template)
+    for step in compiled_template.steps.values():
         if step.name not in steps_reached:
             name = (
                 f"{holder}.{step.name}"
-                if routine.template.dag
-                else f"{holder}[{routine.group_of[step.name]}].{step.name}"
+                if compiled_template.template.dag
+                else f"{holder}[{compiled_template.group_of[step.name]}].{step.name}"
             )
             yield Absence(name, step.name, holder, step=step.name)
             yield from (_hook(name, step.name, hook) for hook in hooks_of(step))
-            inner, its_library = spec_lookup.called_by(chronicle, routine, library, step)
+            inner, its_workflow_template = spec_lookup.called_by(chronicle, compiled_template, workflow_template, step)
             if inner not in opened:
-                yield from _members(chronicle, name, inner, its_library, set(), opened)
+                yield from _members(chronicle, name, inner, its_workflow_template, set(), opened)
 
 
 def reason_for(chronicle: Chronicle, absence: Absence) -> Reason:
@@ -98,18 +103,22 @@ def reason_for(chronicle: Chronicle, absence: Absence) -> Reason:
 
 
 def _member_reason(chronicle: Chronicle, holder: Node, step: str) -> tuple[str, str | None]:
-    routine, label = spec_lookup.routine_of(chronicle, holder), chronicle.label(holder.name)
-    assert routine, "its absent steps were read from it"
-    if dag := routine.template.dag:
+    compiled_template, label = spec_lookup.compiled_template_of(chronicle, holder), chronicle.label(holder.name)
+    assert compiled_template, "its absent steps were read from it"
+    if dag := compiled_template.template.dag:
         targets = (dag.target if holder.target is None else holder.target).split()
-        if targets and routine.steps.keys() >= set(targets) and step not in routine.graph.with_ancestors(targets):
+        if (
+            targets
+            and compiled_template.steps.keys() >= set(targets)
+            and step not in compiled_template.graph.with_ancestors(targets)
+        ):
             return f"does not run, because the dag.target of {label}, {' '.join(targets)}, does not need it", None
     if holder.caller.memo and holder.caller.memo.hit:
         return f"never started, because {label} took its outputs from a cache", holder.name
     if holder.finished:
         return f"never started, because {label} {ENDED[holder.phase]} before it came to it", holder.name
-    if dag and not (routine.template.fail_fast and holder.failed_within):
-        before = (f"{holder.name}.{task}" for task in routine.graph.dependencies[step])
+    if dag and not (compiled_template.template.fail_fast and holder.failed_within):
+        before = (f"{holder.name}.{task}" for task in compiled_template.graph.dependencies[step])
         if unsettled := [
             name for name in before if name not in chronicle.state.nodes or not chronicle.state.nodes[name].settled
         ]:

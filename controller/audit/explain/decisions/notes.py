@@ -105,8 +105,8 @@ def _why_it_started(chronicle: Chronicle, node: Node) -> Iterator[Link]:
             yield Link(entry.seq, entry.time, node.name, "decided", text)
         elif getattr(entry.event, "subject", "") in ("depends", "when"):
             yield decided(chronicle, entry)
-    if node.place.hook:
-        yield _hook_ran(chronicle, chronicle.state.nodes[node.place.hook_of], node.place.hook, node)
+    if node.position.hook:
+        yield _hook_ran(chronicle, chronicle.state.nodes[node.position.hook_of], node.position.hook, node)
 
 
 def _hooks(chronicle: Chronicle, node: Node) -> Iterator[Link]:
@@ -124,7 +124,7 @@ def _hook_ran(chronicle: Chronicle, node: Node, hook: str, ran: Node) -> Link:
     start = chronicle.start(ran)
     if ran.type is NodeType.SKIPPED:
         return decided(chronicle, start)
-    if ran.precedent:
+    if ran.prior_node:
         text = f"The hook {chronicle.label(ran.name)} had started before event {chronicle.opening.seq}"
         return inferred(start, ran.name, f"{text}, and it {ENDED[ran.phase]}")
     evaluations = chronicle.evaluations(node.name, f"hooks.{hook}")[-1:]
@@ -142,7 +142,7 @@ def _forgiveness(chronicle: Chronicle, node: Node) -> Iterator[Link]:
 
 def _never_ran(chronicle: Chronicle, node: Node) -> Iterator[Link]:
     if node.type in (NodeType.STEPS, NodeType.DAG) and (outcome := chronicle.outcome(node.name)):
-        omitted = [member.place.step for member in node.members if member.phase is Phase.OMITTED]
+        omitted = [member.position.step for member in node.members if member.phase is Phase.OMITTED]
         if steps := omitted + not_run.unreached(chronicle, node):
             yield inferred(outcome, node.name, f"In {chronicle.label(node.name)}, {listed(steps)} never ran")
 
@@ -169,8 +169,8 @@ def wiped(chronicle: Chronicle, name: str) -> Iterator[Link]:
     for _ in range(MOST_NAMED):
         if (earlier := chronicle.earlier) is None:
             return
-        precedents = getattr(chronicle.opening.event, "precedents", {})
-        if name not in precedents and (outcome := earlier.outcome(name)):
+        prior_nodes = getattr(chronicle.opening.event, "precedents", {})
+        if name not in prior_nodes and (outcome := earlier.outcome(name)):
             node = earlier.state.nodes.get(name)
             tries = f" after {counted(len(node.members), 'attempt')}" if node and node.type is NodeType.RETRY else ""
             origin = deepest_failure(earlier, outcome)

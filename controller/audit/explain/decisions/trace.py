@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tiphys.controller.audit.explain.decisions.index import Chronicle, node_of
 from tiphys.controller.audit.explain.decisions.narrate import links_for
-from tiphys.controller.audit.explain.decisions.spec_lookup import routine_of
+from tiphys.controller.audit.explain.decisions.spec_lookup import compiled_template_of
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.sentences import conditions, operations
 from tiphys.controller.audit.explain.sentences.rules import ROUTINE
@@ -76,7 +76,7 @@ def ground_of(point: Point) -> Point | None:
     event = entry.event
     if not isinstance(event, e.Decision):
         return None
-    if event.rule == Rule.PRECEDENT_KEPT:
+    if event.rule == Rule.PRIOR_NODE_KEPT:
         return where_it_ran(chronicle, node_of(event)) or Point(chronicle, chronicle.opening)
     better = _better_than_cause(chronicle, entry, event)
     if better and better.seq < entry.seq:
@@ -126,7 +126,7 @@ def blame(chronicle: Chronicle, event: e.Event) -> e.Entry | None:
         case Rule.WORKFLOW_EXIT_HANDLER_FAILED:
             return chronicle.outcome(hook_name(root.name, EXIT_HOOK))
         case Rule.WORKFLOW_HOOK_INVALID:
-            hooks = (each for each in chronicle.state.failed_nodes if each.place.hook_of == root.name)
+            hooks = (each for each in chronicle.state.failed_nodes if each.position.hook_of == root.name)
             return next(
                 (start for hook in hooks if (start := chronicle.start(hook)) is chronicle.outcome(hook.name)), None
             )
@@ -153,8 +153,8 @@ def _source_of_values(chronicle: Chronicle, event: e.ConditionEvaluated) -> e.En
         attempts = (chronicle.outcome(attempt.name) for attempt in reversed(node.members))
         return next((outcome for outcome in attempts if outcome and outcome.seq <= event.cause), None)
     read = [found[1] for name in event.inputs if (found := _MEMBER.match(name))]
-    if read and (routine := routine_of(chronicle, node.boundary)):
-        groups = {step: f"[{routine.group_of[step]}]" for step in read if step in routine.group_of}
-        return chronicle.first_to_end(tuple(f"{node.place.boundary}{groups.get(step, '')}.{step}" for step in read))
+    if read and (compiled_template := compiled_template_of(chronicle, node.boundary)):
+        groups = {step: f"[{compiled_template.group_of[step]}]" for step in read if step in compiled_template.group_of}
+        return chronicle.first_to_end(tuple(f"{node.position.boundary}{groups.get(step, '')}.{step}" for step in read))
     is_given = any(name.startswith("workflow.parameters") for name in event.inputs)
     return chronicle.edits[0][0] if is_given else None

@@ -1,6 +1,6 @@
 """Why a node has not ended."""
 
-from tiphys.controller.audit.describe.parts import chore_in_words
+from tiphys.controller.audit.describe.parts import operation_in_words
 from tiphys.controller.audit.explain.decisions.index import Chronicle, is_awaited
 from tiphys.controller.audit.explain.decisions.narrate import decided, inferred
 from tiphys.controller.audit.explain.decisions.trace import Tracer
@@ -8,7 +8,7 @@ from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.sentences import locks
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.metrics import MetricEmitted, MetricRefused
-from tiphys.controller.model.events.operations import ChoreRequested
+from tiphys.controller.model.events.operations import OperationRequested
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import WITH_POD, NodeType, Phase
@@ -60,7 +60,7 @@ def _own_wait(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ..
         return (locked_out,)
     node, decisions = chronicle.state.nodes.get(name), chronicle.all_of(name, e.Decision)
     latest = next(entry for entry in reversed(decisions) if not _is_aside(entry.event))
-    if node and node.type is NodeType.SUSPEND and not node.stands_aside:
+    if node and node.type is NodeType.SUSPEND and not node.waits_for_lock:
         start = chronicle.start(node)
         text = f"{chronicle.label(name)} is a suspend step, and is waiting for `argo resume`"
         return (inferred(start, name, text), *tracer.chain(chronicle, latest)[latest is start :])
@@ -76,9 +76,9 @@ def _own_wait(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ..
         text = f"{chronicle.label(name)} is a daemon, and is waiting for all its containers to be ready"
         return (inferred(seen, name, text), *tracer.chain(chronicle, seen))
     if node and node.type is NodeType.CONTAINER and node.phase is Phase.PENDING:
-        return (decided(chronicle, latest), *_own_wait(chronicle, tracer, node.place.parent))
-    if isinstance(latest.event, ChoreRequested):
-        text = f"{chronicle.label(name)} is waiting to {chore_in_words(latest.event.chore)}"
+        return (decided(chronicle, latest), *_own_wait(chronicle, tracer, node.position.parent))
+    if isinstance(latest.event, OperationRequested):
+        text = f"{chronicle.label(name)} is waiting to {operation_in_words(latest.event.operation)}"
         return (inferred(latest, name, text), *tracer.chain(chronicle, latest)[1:])
     if isinstance(latest.event, e.PodRequested) and not latest.event.adopted:
         text = f"{chronicle.label(name)} asked for pod {latest.event.name}, which has not been seen to start"
@@ -93,15 +93,17 @@ def _own_wait(chronicle: Chronicle, tracer: Tracer, name: str) -> tuple[Link, ..
 
 def _is_unready_daemon(chronicle: Chronicle, node: Node) -> bool:
     is_up = node.pod and node.pod.latest and node.pod.latest.phase == "Running"
-    return bool(is_up and node.ip is None and (job := chronicle.job_of(node.name)) and job.daemon)
+    return bool(
+        is_up and node.ip is None and (pod_request := chronicle.pod_request_of(node.name)) and pod_request.daemon
+    )
 
 
 def _holders(chronicle: Chronicle, limiter: str) -> list[str]:
     running = [node for node in chronicle.state.open_nodes.values() if is_awaited(node)]
     if limiter == WORKFLOW:
-        pods = [node.name for node in running if node.type in WITH_POD and not node.stands_aside]
+        pods = [node.name for node in running if node.type in WITH_POD and not node.waits_for_lock]
         return [] if chronicle.state.controls.suspend else pods
-    return [node.name for node in running if node.place.boundary == limiter and node.places]
+    return [node.name for node in running if node.position.boundary == limiter and node.slots]
 
 
 def _is_aside(event: e.Event) -> bool:

@@ -42,7 +42,7 @@ class RecordedExplainer:
             chain, notes = self._story(self._path(found))
             if found.is_attempt and found.failed:
                 chain.insert(0, self._infer.retry(found))
-            if found.caller.place.hook:
+            if found.caller.position.hook:
                 notes.insert(0, self._infer.trigger(found.caller))
             return Explanation(node, _state_of(found), tuple(chain), (*notes, *self._circumstances()))
         trail = self._index.trails[node]
@@ -74,7 +74,7 @@ class RecordedExplainer:
             return None
         hooks = self._index.trails[root.name].hooks
         if state.phase in UNSUCCESSFUL:
-            deciding = [root, *(hook for hook in hooks if hook.place.hook == EXIT_HOOK)]
+            deciding = [root, *(hook for hook in hooks if hook.position.hook == EXIT_HOOK)]
             return next((node for node in deciding if node.failed), None)
         return next((node for node in (root, *hooks) if not node.finished), None)
 
@@ -93,7 +93,7 @@ class RecordedExplainer:
     def _find_culprit(self, node: Node) -> tuple[Node, Link] | None:
         """Always a node that was added later than this one, so that a path ends."""
         if node.type is NodeType.RETRY and node.members and (node.failed or not node.finished):
-            found = max(node.members, key=lambda attempt: attempt.place.index or 0)
+            found = max(node.members, key=lambda attempt: attempt.position.index or 0)
             if found.failed:
                 return found, self._infer.retry(found)
             text = f"{node.name} follows its latest attempt, {found.name}."
@@ -175,5 +175,5 @@ def _state_of(node: Node) -> str:
 
 def _was_outlived(node: Node) -> bool:
     last = node.members[-1] if node.type is NodeType.RETRY and node.members else node
-    dependants = (child for child in last.children if child.parent is node.parent and not child.place.hook)
+    dependants = (child for child in last.children if child.parent is node.parent and not child.position.hook)
     return any(child.phase is not Phase.OMITTED for child in dependants)

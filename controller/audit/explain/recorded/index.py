@@ -44,8 +44,8 @@ class Index:
             evolve(self.state, entry)
         self.recorded = recorded_of(self.state)
         for node in self.state.nodes.values():
-            if node.place.hook:
-                self.trails[node.place.hook_of].hooks.append(node)
+            if node.position.hook:
+                self.trails[node.position.hook_of].hooks.append(node)
 
     def outcome_of(self, node: str) -> Entry:
         return self.trails[node].outcome or self.first

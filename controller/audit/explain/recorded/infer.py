@@ -38,7 +38,7 @@ class Inferences:
 
     def retry(self, attempt: Node) -> Link:
         """Why a failed attempt was, or was not, followed by another."""
-        retry, number = attempt.caller, attempt.place.index or 0
+        retry, number = attempt.caller, attempt.position.index or 0
         strategy = self._specs.retry_strategy_of(retry)
         details = _retry_values(strategy, attempt) if strategy else ["Its retryStrategy is not in the recorded spec."]
         if following := self._state.nodes.get(f"{retry.name}({number + 1})"):
@@ -84,7 +84,10 @@ class Inferences:
         except ExpressionError:
             return
         for task, result in terms[:_MOST_TERMS]:
-            term, other = f"{task}.{result}" if result else task, self._state.nodes.get(f"{node.place.boundary}.{task}")
+            term, other = (
+                f"{task}.{result}" if result else task,
+                self._state.nodes.get(f"{node.position.boundary}.{task}"),
+            )
             if other and result in _RESULT_PHASES:
                 yield f"`{term}` is {shown(other.phase in _RESULT_PHASES[result])}: {task} is {other.phase}"
             else:
@@ -96,11 +99,11 @@ class Inferences:
         """Those that ran, and then those that the spec has and the status does not."""
         ran = self._index.trails[node.name].hooks
         for hook in ran:
-            text = f"The {hook.place.hook} hook of {node.name} is {hook.name}, which {ENDED[hook.phase]}."
+            text = f"The {hook.position.hook} hook of {node.name} is {hook.name}, which {ENDED[hook.phase]}."
             yield observed(self._index.outcome_of(hook.name), hook.name, text)
         is_loop = node.type is NodeType.TASK_GROUP
         for name, declared in ({} if is_loop else self._specs.hooks_of(node)).items():
-            if all(hook.place.hook != name for hook in ran):
+            if all(hook.position.hook != name for hook in ran):
                 text = f"The {name} hook of {node.name} has not run: {self._why_no_hook(node, name, declared)}."
                 yield inferred(self._index.outcome_of(node.name), node.name, text)
 
@@ -116,7 +119,7 @@ class Inferences:
         return "Argo has not started it" if not self._state.finished else "the status does not say why"
 
     def trigger(self, hook: Node) -> Link:
-        subject, name = self._state.nodes[hook.place.hook_of], hook.place.hook
+        subject, name = self._state.nodes[hook.position.hook_of], hook.position.hook
         declared = self._specs.hooks_of(subject).get(name, Hook())
         reasons = [f"{subject.name} finished"] if name == EXIT_HOOK else []
         ignored = declared.expression and self._ignores_expression(subject, name)
@@ -133,7 +136,7 @@ def _retry_values(strategy: RetryStrategy, attempt: Node) -> list[str]:
     policy = strategy.retry_policy or ("Always" if strategy.expression else "OnFailure")
     code = (attempt.outputs and attempt.outputs.exit_code) or "-1"
     values = {
-        "retries": str(attempt.place.index),
+        "retries": str(attempt.position.index),
         "lastRetry.exitCode": code,
         "lastRetry.status": attempt.phase.value,
         "lastRetry.message": attempt.message,
@@ -141,7 +144,7 @@ def _retry_values(strategy: RetryStrategy, attempt: Node) -> list[str]:
     }
     return [
         f"policy {policy}{'' if strategy.retry_policy else ' (the default)'} {_POLICIES.get(policy, 'is unknown')}",
-        f"limit {strategy.limit or 'none'}; this was attempt {(attempt.place.index or 0) + 1}, and is {attempt.phase}",
+        f"limit {strategy.limit or 'none'}; this was attempt {(attempt.position.index or 0) + 1}, and is {attempt.phase}",
         *([f"expression `{strategy.expression}`"] if strategy.expression else []),
         *(f"{name} = {shown(value)}" for name, value in values.items() if name in strategy.expression),
         *_clauses(strategy.expression, True, lambda clause: _holds(clause, values)),

@@ -29,9 +29,9 @@ class Specs:
             groups = [(None, parsed.all_steps)] if parsed.dag else list(enumerate(parsed.steps or ()))
             self._steps[node.boundary.template] = {(at, step.name): step for at, steps in groups for step in steps}
         group = node.caller.parent
-        return self._steps[node.boundary.template].get((group.place.index if group else None, node.place.step)) or (
-            self._steps[node.boundary.template].get((None, node.place.step))
-        )
+        return self._steps[node.boundary.template].get(
+            (group.position.index if group else None, node.position.step)
+        ) or (self._steps[node.boundary.template].get((None, node.position.step)))
 
     def hooks_of(self, node: Node) -> dict[str, Hook]:
         if node is self._state.root:

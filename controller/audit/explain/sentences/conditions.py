@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tiphys.controller.audit.explain.decisions.index import Chronicle
-from tiphys.controller.audit.explain.decisions.spec_lookup import routine_of
+from tiphys.controller.audit.explain.decisions.spec_lookup import compiled_template_of
 from tiphys.controller.audit.explain.sentences.wording import clipped, joined, shown
 from tiphys.controller.expressions.clauses import Part, taken_apart
 from tiphys.controller.expressions.errors import ExpressionError, explained
@@ -100,8 +100,8 @@ def _term_holds(chronicle: Chronicle, event: e.ConditionEvaluated, term: str) ->
 
 def _forgives(chronicle: Chronicle, name: str, phase: Phase) -> bool:
     node = chronicle.state.nodes[name]
-    routine = routine_of(chronicle, node.boundary)
-    return routine is not None and routine.steps[node.place.step].forgives(phase)
+    compiled_template = compiled_template_of(chronicle, node.boundary)
+    return compiled_template is not None and compiled_template.steps[node.position.step].forgives(phase)
 
 
 def dependency(event: e.ConditionEvaluated, term: str) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tiphys.controller.audit.describe.parts import chore_in_words, library_in_words, request_of
+from tiphys.controller.audit.describe.parts import operation_in_words, request_of, workflow_template_in_words
 from tiphys.controller.audit.explain.decisions.index import Chronicle
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.sentences.wording import MOST_NAMED, clipped, listed, sentence, shown
@@ -14,10 +14,10 @@ from tiphys.controller.model.times import precise
 _FAR_FUTURE = 1 << 47  # Anyone can edit a cache, and a date has only four digits for its year.
 
 
-def asked_at(chronicle: Chronicle, request: int) -> c.Chore:
+def asked_at(chronicle: Chronicle, request: int) -> c.Operation:
     event = chronicle.at(request).event
-    assert isinstance(event, c.ChoreRequested)
-    return event.chore
+    assert isinstance(event, c.OperationRequested)
+    return event.operation
 
 
 def awaited_by(event: e.Event) -> int | None:
@@ -27,16 +27,16 @@ def awaited_by(event: e.Event) -> int | None:
 
 def answer(chronicle: Chronicle, entry: e.Entry) -> Link:
     done = entry.event
-    assert isinstance(done, c.ChoreDone)
+    assert isinstance(done, c.OperationDone)
     return Link(entry.seq, entry.time, done.node, "observed", sentence(_found(asked_at(chronicle, done.request), done)))
 
 
-def _found(chore: c.Chore, done: c.ChoreDone) -> str:
+def _found(operation: c.Operation, done: c.OperationDone) -> str:
     if done.error:
-        return f"The attempt to {chore_in_words(chore)} failed: {clipped(done.error)}"
-    match chore, done.answer:
-        case c.ReadTemplate(library), _:
-            return f"Tiphys read {library_in_words(library)}, and keeps to that copy"
+        return f"The attempt to {operation_in_words(operation)} failed: {clipped(done.error)}"
+    match operation, done.answer:
+        case c.ReadTemplate(workflow_template), _:
+            return f"Tiphys read {workflow_template_in_words(workflow_template)}, and keeps to that copy"
         case c.ReadConfigMap(name, key), None:
             return f"There was no key {key} in a ConfigMap {name} that is labelled for parameters"
         case c.ReadConfigMap(name, key), value:
@@ -47,15 +47,18 @@ def _found(chore: c.Chore, done: c.ChoreDone) -> str:
             return f"The cache {name} had an entry under key {key}, from {precise(created)}"
         case c.ReadCache(name, key), _:
             return f"The cache {name} had a malformed entry under key {key}"
-    return f"The request to {chore_in_words(chore)} was carried out"
+    return f"The request to {operation_in_words(operation)} was carried out"
 
 
 def workflow_wait(chronicle: Chronicle) -> Link | None:
     """If only chores keep the workflow from its first node, or from its end."""
     state = chronicle.state
-    if not state.chores or (state.knows(state.workflow.name) and not state.ending):
+    if not state.operations or (state.knows(state.workflow.name) and not state.ending):
         return None
-    first, wanted = chronicle.at(min(state.chores)), [chore_in_words(each.chore) for each in state.chores.values()]
+    first, wanted = (
+        chronicle.at(min(state.operations)),
+        [operation_in_words(each.operation) for each in state.operations.values()],
+    )
     stage = f"will end as {state.ending.phase}, but is" if state.ending else "has run no step yet, and is"
     text = f"The workflow {stage} waiting to {listed(wanted)}"
     return Link(first.seq, first.time, WORKFLOW, "inferred", sentence(text))
@@ -70,6 +73,6 @@ def read_for(chronicle: Chronicle, name: str) -> Iterator[Link]:
 
 def failures(chronicle: Chronicle, name: str) -> Iterator[Link]:
     """Some change no outcome, so nothing else would tell of them. Under the workflow are those of all its nodes."""
-    answers = chronicle.all_of(name, c.ChoreDone) if name else chronicle.answers.values()
-    failed = [entry for entry in answers if isinstance(entry.event, c.ChoreDone) and entry.event.error]
+    answers = chronicle.all_of(name, c.OperationDone) if name else chronicle.answers.values()
+    failed = [entry for entry in answers if isinstance(entry.event, c.OperationDone) and entry.event.error]
     return (answer(chronicle, entry) for entry in failed[:MOST_NAMED])

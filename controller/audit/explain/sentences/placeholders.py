@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tiphys.controller.audit.describe.events import describe
-from tiphys.controller.audit.describe.parts import chore_in_words
+from tiphys.controller.audit.describe.parts import operation_in_words
 from tiphys.controller.audit.explain.decisions import spec_lookup
 from tiphys.controller.audit.explain.decisions.index import Chronicle, node_of
 from tiphys.controller.audit.explain.sentences import locks, operations, pod_contents, pods
@@ -20,7 +20,7 @@ from tiphys.controller.audit.explain.sentences.wording import (
     shown,
 )
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.operations import ChoreRequested
+from tiphys.controller.model.events.operations import OperationRequested
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import NodeType
@@ -114,7 +114,7 @@ class Facts:
 
     def after_hook(self) -> str:
         last = self._chronicle.state.nodes.get(node_of(self._chronicle.at(self._event.cause).event))
-        return f", once the hook {self._chronicle.label(last.name)} had ended" if last and last.place.hook else ""
+        return f", once the hook {self._chronicle.label(last.name)} had ended" if last and last.position.hook else ""
 
     def due(self) -> str:
         """A rule may change its node and then set the timer."""
@@ -130,11 +130,11 @@ class Facts:
         """Of a call that is still queued, why it is now; edits may have changed the reason."""
         chronicle, limiter = self._chronicle, self._event.limiter
         is_waiting = self._name in chronicle.state.queued
-        if self.rule() == Rule.PRECEDENT_CATCHING_UP and not is_waiting:
+        if self.rule() == Rule.PRIOR_NODE_CATCHING_UP and not is_waiting:
             return "the nodes from before had to be gone through first"
         if limiter != WORKFLOW:
-            routine = spec_lookup.routine_of(chronicle, chronicle.state.nodes[limiter])
-            limit = f" of {routine.template.parallelism}" if routine else ""
+            compiled_template = spec_lookup.compiled_template_of(chronicle, chronicle.state.nodes[limiter])
+            limit = f" of {compiled_template.template.parallelism}" if compiled_template else ""
             return f"{chronicle.label(limiter)} is at its parallelism{limit}"
         controls = chronicle.state.controls if is_waiting else chronicle.controls_at(self._entry.seq)
         if controls.suspend:
@@ -147,16 +147,16 @@ class Facts:
     def held_back(self) -> str:
         if self._name:
             return "the workflow was still suspended"
-        requests = self._chronicle.all_of(WORKFLOW, ChoreRequested)
+        requests = self._chronicle.all_of(WORKFLOW, OperationRequested)
         answers = (self._chronicle.answers.get(entry.seq) for entry in requests)
         is_busy = any(answer is None or answer.seq > self._entry.seq for answer in answers)
         return "it was still being set up" if is_busy else "it was still waiting for a lock"
 
-    def chore(self) -> str:
+    def operation(self) -> str:
         request = operations.awaited_by(self._event) or self._entry.seq
-        return clipped(chore_in_words(operations.asked_at(self._chronicle, request)))
+        return clipped(operation_in_words(operations.asked_at(self._chronicle, request)))
 
-    def chores_done(self) -> str:
+    def operations_done(self) -> str:
         is_cut_short = isinstance(self._chronicle.at(self._event.cause).event, e.WorkflowEdited)
         return "a Terminate cut its clearing up short" if is_cut_short else "it had cleared up"
 
@@ -165,8 +165,8 @@ class Facts:
         return f"key {memo.key} in the cache {memo.cache}" if memo else "its key"
 
     def max_age(self) -> str:
-        routine = spec_lookup.routine_of(self._chronicle, self._node)
-        memoize = routine and routine.template.memoize
+        compiled_template = spec_lookup.compiled_template_of(self._chronicle, self._node)
+        memoize = compiled_template and compiled_template.template.memoize
         return f", {memoize.max_age}" if memoize and memoize.max_age else ""
 
     def address(self) -> str:
@@ -175,22 +175,22 @@ class Facts:
 
     def served(self) -> str:
         node = self._chronicle.state.nodes.get(self._name) or self._chronicle.state.nodes[self._event.parent]
-        return self._chronicle.label(node.place.boundary) or "the workflow"
+        return self._chronicle.label(node.position.boundary) or "the workflow"
 
     def request(self) -> str:
-        return pod_contents.request(self._chronicle.job_of(self._name))
+        return pod_contents.request(self._chronicle.pod_request_of(self._name))
 
     def response(self) -> str:
         return pod_contents.response(self._chronicle, self._node)
 
     def helper(self) -> str:
-        return pod_contents.helper(self._chronicle.job_of(self._name), self.message())
+        return pod_contents.helper(self._chronicle.pod_request_of(self._name), self.message())
 
     def lacking(self) -> str:
         return pod_contents.lacking(self._node, self.reason())
 
     def owner(self) -> str:
-        return self._chronicle.label(self._node.place.parent)
+        return self._chronicle.label(self._node.position.parent)
 
     def turn_in_set(self) -> str:
         before = pod_contents.dependencies(self._chronicle, self._node)
@@ -237,8 +237,8 @@ class Facts:
         return f" ({where})" if where else ""
 
     def targets(self) -> str:
-        errand = self._node.errand
-        return listed([str(target) for target in (errand and errand.targets) or ()]) or "no object"
+        resource_action = self._node.resource_action
+        return listed([str(target) for target in (resource_action and resource_action.targets) or ()]) or "no object"
 
     def verdict(self) -> str:
         return _VERDICTS.get(self._event.outcome, self._event.outcome)

@@ -4,12 +4,12 @@ from tiphys.controller.audit.explain.decisions.index import Chronicle, node_of
 from tiphys.controller.audit.explain.sentences.wording import ENDED, LONGEST_VALUE, clipped
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.pods import INIT, WAIT, Job
+from tiphys.controller.model.pods import INIT, WAIT, PodRequest
 from tiphys.controller.model.state.workflow import Node
 
 
-def request(job: Job | None) -> str:
-    sent = (job and job.task and job.task.request) or {}
+def request(pod_request: PodRequest | None) -> str:
+    sent = (pod_request and pod_request.helper_action and pod_request.helper_action.request) or {}
     return clipped(f"{sent.get('method') or 'GET'} {sent['url']}", LONGEST_VALUE) if "url" in sent else "its request"
 
 
@@ -21,10 +21,10 @@ def response(chronicle: Chronicle, node: Node) -> str:
     return f"{answered}, and its successCondition was {'false' if node.failed else 'true'}"
 
 
-def helper(job: Job | None, message: str) -> str:
-    if job and job.inputs and message.startswith(INIT):
+def helper(pod_request: PodRequest | None, message: str) -> str:
+    if pod_request and pod_request.inputs and message.startswith(INIT):
         return "the container that loads its input artifacts"
-    if job and job.has_outputs and message.startswith(WAIT):
+    if pod_request and pod_request.has_outputs and message.startswith(WAIT):
         return "the container that saves its outputs"
     return "a container that Tiphys adds"
 
@@ -35,7 +35,7 @@ def lacking(node: Node, reason: str) -> str:
 
 
 def dependencies(chronicle: Chronicle, member: Node) -> list[Node]:
-    return [chronicle.state.nodes[name] for name in member.place.after if name != member.place.parent]
+    return [chronicle.state.nodes[name] for name in member.position.after if name != member.position.parent]
 
 
 def container_standing(chronicle: Chronicle, member: Node, change: e.NodeChanged) -> str:

@@ -42,9 +42,9 @@ def sequel(chronicle: Chronicle, attempt: Node) -> Iterator[Link]:
 
 
 def _retried(chronicle: Chronicle, retry: Node, attempt: Node) -> Link:
-    index = attempt.place.index or 0
+    index = attempt.position.index or 0
     following, strategy = retry.members[index + 1], spec_lookup.strategy_of(chronicle, retry)
-    if following.precedent:
+    if following.prior_node:
         text = f"{chronicle.label(attempt.name)} had been retried before event {chronicle.opening.seq}"
         return inferred(chronicle.start(following), following.name, text)
     condition = _condition_after(chronicle, retry, attempt)
@@ -78,7 +78,7 @@ def _condition_after(chronicle: Chronicle, retry: Node, attempt: Node) -> e.Entr
 def lack_of_strategy(chronicle: Chronicle, node: Node, is_root_cause: bool) -> Iterator[Link]:
     """Of a failed node that is no attempt. Above the root cause, it is news only if a default passed it by."""
     outcome, workflow = chronicle.outcome(node.name), chronicle.state.workflow
-    if outcome is None or node.is_attempt or node.is_kept or spec_lookup.routine_of(chronicle, node) is None:
+    if outcome is None or node.is_attempt or node.is_kept or spec_lookup.compiled_template_of(chronicle, node) is None:
         return
     label = chronicle.label(node.name)
     if node.type in (NodeType.STEPS, NodeType.DAG) and spec_lookup.default_strategy(chronicle):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
-from tiphys.controller.audit.whatif.outcomes import Outcome
+from tiphys.controller.audit.whatif.outcomes import AssumedOutcome
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.model.events.workflow import Decision, Entry, Observation
 from tiphys.controller.model.spec.workflow import Template
@@ -27,7 +27,7 @@ class Gap(Exception):
         self.reason, self.outcome = reason, outcome  # An OUTCOME that would settle it.
 
 
-class Beat(NamedTuple):
+class ScheduledEvent(NamedTuple):
     time: int
     rank: int
     what: Observation | Gap
@@ -58,19 +58,19 @@ class Case(Generic[Request]):
     recorded_keys: dict[str, str]  # For each artifact of a recalled pod, the key that it had in the log.
 
 
-class StandIn(ABC, Generic[Request]):
+class Fake(ABC, Generic[Request]):
     noun: str
-    usual: Outcome | None = Outcome()  # What a simulation takes for granted.
+    usual: AssumedOutcome | None = AssumedOutcome()  # What a simulation takes for granted.
 
     @abstractmethod
     def serves(self, decision: Decision) -> bool: ...
 
     @abstractmethod
-    def recall(self, case: Case[Request], life: Life, end: int) -> Iterator[Beat]:
+    def recall(self, case: Case[Request], life: Life, end: int) -> Iterator[ScheduledEvent]:
         """As much of a recorded life as holds for this request too, and then a Gap. The life is known until `end`."""
 
     @abstractmethod
-    def imagine(self, case: Case[Request], outcome: Outcome) -> Iterator[tuple[int, Observation]]:
+    def imagine(self, case: Case[Request], outcome: AssumedOutcome) -> Iterator[tuple[int, Observation]]:
         """The rest of the life, with the time since the request. Raises Gap if the outcome leaves too much open."""
 
     def is_incidental(self, case: Case[Request]) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from tiphys.controller.audit.whatif.fakes.base import GAPS, IMAGINED, Beat
+from tiphys.controller.audit.whatif.fakes.base import GAPS, IMAGINED, ScheduledEvent
 from tiphys.controller.audit.whatif.node_match import identity
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import (
@@ -42,7 +42,7 @@ class _Lines:
     """One workflow's open claims on each lock, in the order of their arrival."""
 
     def __init__(self, limits: dict[Lock, int]) -> None:
-        self.limits, self.claims = limits, dict[int, _Claim]()
+        self.limits, self.lock_requests = limits, dict[int, _Claim]()
         self._lines = defaultdict[Lock, OrderedDict[_Claim, None]](OrderedDict)
         self._by_node = defaultdict[str, list[_Claim]](list)
 
@@ -60,14 +60,16 @@ class _Lines:
     def _take(self, entry: e.Entry) -> list[Lock]:
         match event := entry.event:
             case LocksRequested(node, locks, held=held):
-                claim = self.claims[entry.seq] = _Claim(entry.seq, entry.time, event, entry.time if held else None)
+                claim = self.lock_requests[entry.seq] = _Claim(
+                    entry.seq, entry.time, event, entry.time if held else None
+                )
                 self._by_node[node].append(claim)
                 for lock in locks:
                     self._lines[lock][claim] = None
                     self._lines[lock].move_to_end(claim, last=not held)
                 return list(locks)
             case LocksAwaited(_, request) | LocksGranted(_, request) | LocksRefused(_, request):
-                self.claims[request].news.append(entry)
+                self.lock_requests[request].news.append(entry)
             case e.NodeChanged(node, phase) if phase not in UNFINISHED:
                 return self._release(node, entry.time)
             case e.WorkflowFinished():
@@ -84,7 +86,7 @@ class _Lines:
         return freed
 
 
-class Locksmith:
+class FakeLocks:
     """`recorded` is the log of the run, which a simulation does not have."""
 
     def __init__(self, state: State, recorded: list[e.Entry]) -> None:
@@ -95,47 +97,49 @@ class Locksmith:
         before, self._lines = _Lines(limits), _Lines(limits)
         for entry in recorded:
             list(before.follow(entry))
-        self._recorded = {claim.key: claim for claim in before.claims.values() if not claim.asked.held}
+        self._recorded = {claim.key: claim for claim in before.lock_requests.values() if not claim.asked.held}
 
-    def follow(self, entry: e.Entry) -> Iterator[Beat]:
+    def follow(self, entry: e.Entry) -> Iterator[ScheduledEvent]:
         turns = list(self._lines.follow(entry))
-        if (claim := self._lines.claims.get(entry.seq)) and not claim.asked.held:
+        if (claim := self._lines.lock_requests.get(entry.seq)) and not claim.asked.held:
             yield from self._news(claim)
         for claim in turns:
             yield from self._grant(claim, entry.time)
 
     def granted(self, grant: LocksGranted) -> None:
-        before = self._recorded.get(self._lines.claims[grant.request].key)
+        before = self._recorded.get(self._lines.lock_requests[grant.request].key)
         if before and before.turn is not None and not _answer(before):
             self.guesses[grant.node] = (
                 f"{grant.node or 'The workflow'} never had its locks. Here it gets them where the log leaves off."
             )
 
-    def _news(self, claim: _Claim) -> Iterator[Beat]:
+    def _news(self, claim: _Claim) -> Iterator[ScheduledEvent]:
         node, before = claim.asked.node, self._recorded.get(claim.key)
         for entry in before.news if before else ():
             if before and isinstance(entry.event, LocksAwaited | LocksRefused):
                 news = replace(entry.event, node=node, request=claim.request)
-                yield Beat(claim.time + entry.time - before.time, entry.seq, news)
+                yield ScheduledEvent(claim.time + entry.time - before.time, entry.seq, news)
         if claim.turn is not None or (before and before.turn != before.time):
             return
         lock = next(each for each in claim.asked.locks if claim not in self._lines.ahead(each))
         holders = tuple(holder_of(self._state, each.asked.node) for each in self._lines.ahead(lock))
         if lock.kind is LockKind.SEMAPHORE and lock not in self._known:
             self.guesses[lock] = f"The limit of {lock} is not known, and is taken to be {len(holders)}."
-        yield Beat(claim.time, IMAGINED, LocksAwaited(node, claim.request, lock, len(holders), len(holders), holders))
+        yield ScheduledEvent(
+            claim.time, IMAGINED, LocksAwaited(node, claim.request, lock, len(holders), len(holders), holders)
+        )
 
-    def _grant(self, claim: _Claim, now: int) -> Iterator[Beat]:
+    def _grant(self, claim: _Claim, now: int) -> Iterator[ScheduledEvent]:
         grant, before = LocksGranted(claim.asked.node, claim.request), self._recorded.get(claim.key)
         answer = _answer(before) if before else None
         if answer and isinstance(answer.event, LocksRefused):
             return
         if before is None or before.turn is None:
-            yield Beat(now, GAPS, grant)
+            yield ScheduledEvent(now, GAPS, grant)
         elif answer:
-            yield Beat(now + answer.time - before.turn, answer.seq, grant)
+            yield ScheduledEvent(now + answer.time - before.turn, answer.seq, grant)
         else:
-            yield Beat(now + (before.ended or self._end) - before.turn, GAPS, grant)
+            yield ScheduledEvent(now + (before.ended or self._end) - before.turn, GAPS, grant)
 
 
 def _answer(claim: _Claim) -> e.Entry | None:

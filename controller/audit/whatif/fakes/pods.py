@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from tiphys.controller.audit.redecide import changes
 from tiphys.controller.audit.whatif.fakes import pod_status
-from tiphys.controller.audit.whatif.fakes.base import GAPS, Beat, Case, Gap, Life, StandIn
+from tiphys.controller.audit.whatif.fakes.base import GAPS, Case, Fake, Gap, Life, ScheduledEvent
 from tiphys.controller.audit.whatif.fakes.pod_status import LIMIT, OVERDUE, TERMINATED, with_outputs
-from tiphys.controller.audit.whatif.outcomes import Outcome
+from tiphys.controller.audit.whatif.outcomes import AssumedOutcome
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact, at_key, key_of
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.workflow import Decision, Observation, PodObserved, PodRequested
-from tiphys.controller.model.pods import MAIN, Job
+from tiphys.controller.model.pods import MAIN, PodRequest
 from tiphys.controller.model.times import SECOND
 
 # These follow from a node's name, its time limits and who reads its result, and are not what the author asked for.
@@ -25,17 +25,17 @@ _BOOKKEEPING = {
 _WORK = ("script", "labels", "members", "member_tries", "member_pause", "patches", "daemon")
 
 
-class Pods(StandIn[PodRequested]):
+class FakePods(Fake[PodRequested]):
     noun = "a pod"
 
     def serves(self, decision: Decision) -> bool:
         return isinstance(decision, PodRequested)
 
-    def recall(self, case: Case[PodRequested], life: Life, end: int) -> Iterator[Beat]:
+    def recall(self, case: Case[PodRequested], life: Life, end: int) -> Iterator[ScheduledEvent]:
         assert isinstance(life.request.event, PodRequested)
-        old, new, shift = life.request.event.job, case.request.job, case.time - life.request.time
+        old, new, shift = life.request.event.pod_request, case.request.pod_request, case.time - life.request.time
         if change := next(changes(_work(old, {}), _work(new, case.recorded_keys)), None):
-            yield Beat(case.time, GAPS, Gap(f"it is not the pod that ran: {change}"))
+            yield ScheduledEvent(case.time, GAPS, Gap(f"it is not the pod that ran: {change}"))
             return
         before = _saved(old)
         case.recorded_keys.update((key_of(each), key_of(before[n])) for n, each in _saved(new).items() if n in before)
@@ -49,20 +49,20 @@ class Pods(StandIn[PodRequested]):
             if isinstance(sighting, PodObserved):
                 pod = sighting.pod
                 if new_limit and (pod.overdue or pod.reason == OVERDUE):
-                    yield Beat(time, GAPS, Gap(f"its pod was killed here, at an {LIMIT} that has changed"))
+                    yield ScheduledEvent(time, GAPS, Gap(f"its pod was killed here, at an {LIMIT} that has changed"))
                 elif (main := pod.exit_of(MAIN)) and (missing := _uncollected(old, new)):
                     known = [f"exit: {main.code}"]
-                    yield Beat(time, GAPS, Gap(f"{missing} was not collected", with_outputs(case, known)))
+                    yield ScheduledEvent(time, GAPS, Gap(f"{missing} was not collected", with_outputs(case, known)))
                 if pod.collected and not new.capture_result:
                     sighting = replace(sighting, pod=replace(pod, collected=replace(pod.collected, stdout=None)))
-            yield Beat(time, entry.seq, sighting)
+            yield ScheduledEvent(time, entry.seq, sighting)
         if cut < end + shift:
             reason = f"its pod took longer than the new {LIMIT}, and may have been killed"
-            yield Beat(cut, GAPS, Gap(reason, str(TERMINATED)))
+            yield ScheduledEvent(cut, GAPS, Gap(reason, str(TERMINATED)))
         if not (life.was_dismissed and _was_ready(life)):
-            yield Beat(end + shift, GAPS, Gap("the log follows its pod no further than this"))
+            yield ScheduledEvent(end + shift, GAPS, Gap("the log follows its pod no further than this"))
 
-    def imagine(self, case: Case[PodRequested], outcome: Outcome) -> Iterator[tuple[int, Observation]]:
+    def imagine(self, case: Case[PodRequested], outcome: AssumedOutcome) -> Iterator[tuple[int, Observation]]:
         return pod_status.life_of(case, outcome)
 
     def is_incidental(self, case: Case[PodRequested]) -> bool:
@@ -73,21 +73,27 @@ def _was_ready(life: Life) -> bool:
     return any(isinstance(entry.event, PodObserved) and entry.event.pod.ip for entry in life.sightings)
 
 
-def _work(job: Job, recorded_keys: dict[str, str]) -> dict[str, Any]:
-    spec = {key: value for key, value in to_plain(job.spec).items() if key != LIMIT}
+def _work(pod_request: PodRequest, recorded_keys: dict[str, str]) -> dict[str, Any]:
+    spec = {key: value for key, value in to_plain(pod_request.spec).items() if key != LIMIT}
     for container in spec["containers"]:
         container["env"] = [each for each in container["env"] if each.get("name") not in _BOOKKEEPING]
-    annotations = {key: value for key, value in job.annotations.items() if key not in _BOOKKEEPING}
-    rest = {field: getattr(job, field) for field in _WORK}
-    rest |= {"annotations": annotations, "inputs": [_as_recorded(each, recorded_keys) for each in job.inputs]}
-    if job.task:
-        places = {field: place for field in ("listing", "content") if (place := getattr(job.task, field))}
-        rest["task"] = replace(job.task, **{field: _as_recorded(each, recorded_keys) for field, each in places.items()})
+    annotations = {key: value for key, value in pod_request.annotations.items() if key not in _BOOKKEEPING}
+    rest = {field: getattr(pod_request, field) for field in _WORK}
+    rest |= {"annotations": annotations, "inputs": [_as_recorded(each, recorded_keys) for each in pod_request.inputs]}
+    if pod_request.helper_action:
+        places = {
+            field: position
+            for field in ("listing", "content")
+            if (position := getattr(pod_request.helper_action, field))
+        }
+        rest["task"] = replace(
+            pod_request.helper_action, **{field: _as_recorded(each, recorded_keys) for field, each in places.items()}
+        )
     plain: dict[str, Any] = to_plain(rest)
     return spec | plain
 
 
-def _uncollected(old: Job, new: Job) -> str:
+def _uncollected(old: PodRequest, new: PodRequest) -> str:
     if new.capture_result and not old.capture_result:
         return "its result"
     saved = {(name, each.get("path")) for name, each in _saved(old).items()}
@@ -97,8 +103,8 @@ def _uncollected(old: Job, new: Job) -> str:
     return next((path for path in new.output_paths if path not in old.output_paths), "") or next(unsaved, "")
 
 
-def _saved(job: Job) -> dict[str, Artifact]:
-    return {each["name"]: each for each in (*job.artifacts, *job.logs.values())}
+def _saved(pod_request: PodRequest) -> dict[str, Artifact]:
+    return {each["name"]: each for each in (*pod_request.artifacts, *pod_request.logs.values())}
 
 
 def _as_recorded(artifact: Artifact, recorded_keys: dict[str, str]) -> Artifact:

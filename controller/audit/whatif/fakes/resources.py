@@ -6,29 +6,29 @@ from typing import Any
 from msgspec.structs import replace
 
 from tiphys.controller.audit.redecide import changes
-from tiphys.controller.audit.whatif.fakes.base import GAPS, Beat, Case, Gap, Life, StandIn, outputs_wanted
-from tiphys.controller.audit.whatif.outcomes import Outcome
+from tiphys.controller.audit.whatif.fakes.base import GAPS, Case, Fake, Gap, Life, ScheduledEvent, outputs_wanted
+from tiphys.controller.audit.whatif.outcomes import AssumedOutcome
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.codec import to_plain
-from tiphys.controller.model.resources import Action, Target
+from tiphys.controller.model.resources import ResourceRequest, Target
 from tiphys.controller.model.state.fold import evolve
 
 _IMAGINED = Target("v1", "Object", "objects", "assumed")
 
 
-class Resources(StandIn[e.ResourceRequested]):
+class FakeResources(Fake[e.ResourceRequested]):
     noun = "a resource template"
 
     def serves(self, decision: e.Decision) -> bool:
         return isinstance(decision, e.ResourceRequested)
 
-    def recall(self, case: Case[e.ResourceRequested], life: Life, end: int) -> Iterator[Beat]:
+    def recall(self, case: Case[e.ResourceRequested], life: Life, end: int) -> Iterator[ScheduledEvent]:
         assert isinstance(life.request.event, e.ResourceRequested)
         old, new, shift = life.request.event.action, case.request.action, case.time - life.request.time
         if change := next(changes(_deed(old), _deed(new)), None):
-            yield Beat(case.time, GAPS, Gap(f"it is not the action that was taken: {change}"))
+            yield ScheduledEvent(case.time, GAPS, Gap(f"it is not the action that was taken: {change}"))
             return
         acted = False
         for entry in life.sightings:
@@ -37,16 +37,16 @@ class Resources(StandIn[e.ResourceRequested]):
             try:
                 if acted and new != old:
                     sighting = _seen_anew(sighting, old, new)
-                yield Beat(time, entry.seq, sighting)
+                yield ScheduledEvent(time, entry.seq, sighting)
             except Gap as gap:
-                yield Beat(time, GAPS, gap)
+                yield ScheduledEvent(time, GAPS, gap)
             acted = acted or isinstance(sighting, e.ResourceActed)
-        yield Beat(end + shift, GAPS, Gap("the log follows its object no further than this", _wanted(new)))
+        yield ScheduledEvent(end + shift, GAPS, Gap("the log follows its object no further than this", _wanted(new)))
 
-    def imagine(self, case: Case[e.ResourceRequested], outcome: Outcome) -> Iterator[tuple[int, e.Observation]]:
+    def imagine(self, case: Case[e.ResourceRequested], outcome: AssumedOutcome) -> Iterator[tuple[int, e.Observation]]:
         outcome.refuse(self.noun, "exit", "result", "evicted", "containers", "status", "headers")
         name, action = case.node.name, case.request.action
-        if outcome.phase != "Pending" and not (case.node.errand and case.node.errand.targets):
+        if outcome.phase != "Pending" and not (case.node.resource_action and case.node.resource_action.targets):
             yield 0, e.ResourceLocated(name, (_IMAGINED,))
         match outcome.phase:
             case "Failed" | "Error":
@@ -61,7 +61,7 @@ class Resources(StandIn[e.ResourceRequested]):
                 yield from _sightings(case, outcome)
 
 
-def _deed(action: Action) -> Any:
+def _deed(action: ResourceRequest) -> Any:
     return to_plain(replace(action, success="", failure="", outputs={}))
 
 
@@ -72,23 +72,23 @@ class _Everything(dict[str, Any]):
         return self
 
 
-def _fields_read(action: Action) -> list[str]:
+def _fields_read(action: ResourceRequest) -> list[str]:
     return list(parse_resource_conditions(action.success, action.failure).project(_Everything()))
 
 
-def _satisfies(fields: dict[str, Any], action: Action) -> bool:
+def _satisfies(fields: dict[str, Any], action: ResourceRequest) -> bool:
     try:
         return parse_resource_conditions(action.success, action.failure).judge(fields).outcome == "succeeded"
     except ExpressionError:
         return False
 
 
-def _wanted(action: Action) -> str:
+def _wanted(action: ResourceRequest) -> str:
     fields = ", ".join(f"{name}: VALUE" for name in _fields_read(action))
     return outputs_wanted(list(action.outputs), *[f"fields: {{{fields}}}"] * bool(fields))
 
 
-def _seen_anew(sighting: e.Observation, old: Action, new: Action) -> e.Observation:
+def _seen_anew(sighting: e.Observation, old: ResourceRequest, new: ResourceRequest) -> e.Observation:
     """The log has only the fields that the old conditions read, and outputs only from where those were met."""
     if isinstance(sighting, e.ResourceRefused) and not sighting.transient and old.outputs:
         raise Gap("reading its outputs may be what failed, and its conditions or outputs have changed", _wanted(new))
@@ -106,7 +106,7 @@ def _seen_anew(sighting: e.Observation, old: Action, new: Action) -> e.Observati
     return replace(sighting, fields=fields, outputs={name: collected[query] for name, query in new.outputs.items()})
 
 
-def _sightings(case: Case[e.ResourceRequested], outcome: Outcome) -> Iterator[tuple[int, e.Observation]]:
+def _sightings(case: Case[e.ResourceRequested], outcome: AssumedOutcome) -> Iterator[tuple[int, e.Observation]]:
     name, action, state = case.node.name, case.request.action, case.state
     if not outcome.fields:
         # No object can be made up to satisfy any CEL whatever, so the request is restated without its conditions.

@@ -6,7 +6,7 @@ from typing import Any
 
 from tiphys.controller.documents.schema import REFUSED_STORES
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import Outline, Site, at
+from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite, at
 from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.checks.names import PARAMETER_NAME, check_global_name, check_names
 from tiphys.controller.lint.findings import Finding, Location, warning
@@ -24,49 +24,53 @@ def is_located(artifact: Written) -> bool:
     return bool(has_location(artifact) or key_of(artifact) or any(map(artifact.get, REFUSED_STORES)))
 
 
-def check_artifacts(outline: Outline) -> Iterator[Finding]:
-    if not outline.written.get("workflowTemplateRef"):  # Else the template may complete them.
-        yield from _arguments(outline, outline.where)
-    for site in outline.sites:
+def check_artifacts(spec_index: SpecIndex) -> Iterator[Finding]:
+    if not spec_index.written.get("workflowTemplateRef"):  # Else the template may complete them.
+        yield from _arguments(spec_index, spec_index.where)
+    for site in spec_index.sites:
         for side, check in (("inputs", _input), ("outputs", _output)):
-            listed = _listed(outline, (*site.where, side))
-            yield from _each(outline, listed, tags_allowed=side == "outputs" and site.is_leaf)
+            listed = _listed(spec_index, (*site.where, side))
+            yield from _each(spec_index, listed, tags_allowed=side == "outputs" and site.is_leaf)
             for where, artifact in listed if site.body else ():
                 yield from _path(site, artifact, (*where, "path"))
-                yield from check(outline, site, artifact, where)
+                yield from check(spec_index, site, artifact, where)
         if location := site.written.get("archiveLocation"):
-            yield from check_location(outline, location, (*site.where, "archiveLocation"))
+            yield from check_location(spec_index, location, (*site.where, "archiveLocation"))
         for use in site.uses:
-            yield from _arguments(outline, use.where)
+            yield from _arguments(spec_index, use.where)
 
 
-def check_location(outline: Outline, artifact: Written, where: Location) -> Iterator[Finding]:
+def check_location(spec_index: SpecIndex, artifact: Written, where: Location) -> Iterator[Finding]:
     kinds = [kind for kind in _KINDS if artifact.get(kind) is not None]
     if len(kinds) > 1:
-        yield outline.fault("conflicting-fields", where, f"an artifact cannot be in {' and '.join(kinds)}", "keep one")
+        yield spec_index.fault(
+            "conflicting-fields", where, f"an artifact cannot be in {' and '.join(kinds)}", "keep one"
+        )
     if "git" in kinds and not artifact["git"].get("repo"):
         yield Finding("missing-field", (*where, "git", "repo"), "a repo is required", "add its URL")
 
 
-def _listed(outline: Outline, owner: Location) -> list[tuple[Location, Written]]:
+def _listed(spec_index: SpecIndex, owner: Location) -> list[tuple[Location, Written]]:
     """As written: Argo does not look at those that come from the defaults."""
-    artifacts = at(outline.document, (*owner, "artifacts")) or ()
+    artifacts = at(spec_index.document, (*owner, "artifacts")) or ()
     return [((*owner, "artifacts", index), artifact) for index, artifact in enumerate(artifacts)]
 
 
-def _each(outline: Outline, listed: list[tuple[Location, Written]], tags_allowed: bool = False) -> Iterator[Finding]:
+def _each(
+    spec_index: SpecIndex, listed: list[tuple[Location, Written]], tags_allowed: bool = False
+) -> Iterator[Finding]:
     names = ((where, artifact.get("name") or "") for where, artifact in listed)
     yield from check_names(names, PARAMETER_NAME, tags_allowed)
     for where, artifact in listed:
-        yield from check_location(outline, artifact, where)
+        yield from check_location(spec_index, artifact, where)
         if not 0 <= (mode := artifact.get("mode") or 0) <= 0o777:
             message = f"{mode} is read as a decimal number, and is not between 0 and 0777"
             yield warning("invalid-value", (*where, "mode"), message, "write octal with a leading 0, as in 0755")
 
 
-def _arguments(outline: Outline, owner: Location) -> Iterator[Finding]:
-    listed = _listed(outline, (*owner, "arguments"))
-    yield from _each(outline, listed)
+def _arguments(spec_index: SpecIndex, owner: Location) -> Iterator[Finding]:
+    listed = _listed(spec_index, (*owner, "arguments"))
+    yield from _each(spec_index, listed)
     for where, artifact in listed:
         yield from _source(artifact, where)
         if not (_refers(artifact) or is_located(artifact)):
@@ -89,7 +93,7 @@ def _source(artifact: Written, where: Location) -> Iterator[Finding]:
         yield warning("no-effect", (*where, "subPath"), "subPath applies only beside from", "add it to the key")
 
 
-def _path(site: Site, artifact: Written, where: Location) -> Iterator[Finding]:
+def _path(site: TemplateSite, artifact: Written, where: Location) -> Iterator[Finding]:
     path = artifact.get("path")
     if not site.is_leaf:
         if path:
@@ -105,7 +109,7 @@ def _climbs_out(path: str) -> bool:
     return bool(folder and climbs) and not posixpath.normpath(path).startswith(f"{folder}/")
 
 
-def _input(outline: Outline, site: Site, artifact: Written, where: Location) -> Iterator[Finding]:
+def _input(spec_index: SpecIndex, site: TemplateSite, artifact: Written, where: Location) -> Iterator[Finding]:
     fix = "move it to the caller's arguments"
     if artifact.get("from"):
         yield Finding("misplaced-field", (*where, "from"), "from is not valid in inputs", fix)
@@ -113,14 +117,14 @@ def _input(outline: Outline, site: Site, artifact: Written, where: Location) -> 
         yield warning("no-effect", (*where, field), f"{field} does nothing in inputs", fix)
 
 
-def _output(outline: Outline, site: Site, artifact: Written, where: Location) -> Iterator[Finding]:
+def _output(spec_index: SpecIndex, site: TemplateSite, artifact: Written, where: Location) -> Iterator[Finding]:
     yield from check_global_name(artifact.get("globalName") or "", where)
     level = at(artifact, ("archive", "tar", "compressionLevel"))
     if level is not None and level not in _COMPRESSION_LEVELS:
         place = (*where, "archive", "tar", "compressionLevel")
-        yield outline.fault("invalid-value", place, f"{level} is not a gzip level", "write 0 to 9")
+        yield spec_index.fault("invalid-value", place, f"{level} is not a gzip level", "write 0 to 9")
     if site.uses:
         yield from _source(artifact, where)
         if not (_refers(artifact) or is_located(artifact) or artifact.get("optional")):
             message = f"a {site.body} template's output artifact needs from or fromExpression"
-            yield outline.fault("output-source", where, message, "name a member's artifact")
+            yield spec_index.fault("output-source", where, message, "name a member's artifact")

@@ -9,7 +9,7 @@ from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.spec.loop_items import MAX_ITEMS, items_of
 from tiphys.controller.engine.spec.quantities import integer
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import HookSite, Outline, Site, Use, at
+from tiphys.controller.lint.analysis.spec_index import CallSite, HookSite, SpecIndex, TemplateSite, at
 from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.checks.names import NODE_NAME, check_names, check_parameter_names
 from tiphys.controller.lint.checks.templates.artifacts import is_located
@@ -19,47 +19,47 @@ from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.spec.workflow import Hook, Parameter, Parameters, Sequence, Step
 
 MISSING_ARGUMENT = "missing-argument"
-UNDEFINED_LIBRARY = "undefined-template"
+UNDEFINED_WORKFLOW_TEMPLATE = "undefined-template"
 
 _ARGUMENT_SOURCES = ("configMapKeyRef", "event", "supplied")
 _OUTPUT_ONLY_SOURCES = ("path", "jsonPath", "parameter", "expression")
 
 
-def check_calls(outline: Outline) -> Iterator[Finding]:
-    calls = _Calls(outline)
+def check_calls(spec_index: SpecIndex) -> Iterator[Finding]:
+    calls = _Calls(spec_index)
     yield from calls.workflow()
-    for site in outline.sites:
+    for site in spec_index.sites:
         yield from check_names(((use.where, use.step.name) for use in site.uses), NODE_NAME, site.body == "steps")
         for use in site.uses:
             yield from calls.step(use)
-    for hook in outline.hooks:
+    for hook in spec_index.hooks:
         yield from calls.hook(hook)
 
 
 class _Calls:
-    def __init__(self, outline: Outline) -> None:
-        self._outline = outline
+    def __init__(self, spec_index: SpecIndex) -> None:
+        self._spec_index = spec_index
         self._required = functools.cache(self._required_inputs)
         # With a reference, the templates and some arguments are in another document.
-        self._is_reference = bool(outline.written.get("workflowTemplateRef"))
+        self._is_reference = bool(spec_index.written.get("workflowTemplateRef"))
 
     def workflow(self) -> Iterator[Finding]:
-        outline, spec, where = self._outline, self._outline.spec, self._outline.where
-        values_come_later = outline.is_library or self._is_reference
+        spec_index, spec, where = self._spec_index, self._spec_index.spec, self._spec_index.where
+        values_come_later = spec_index.is_workflow_template or self._is_reference
         yield from self._arguments(spec.arguments.parameters, where, "" if values_come_later else MISSING_ARGUMENT)
         if self._is_reference:
-            if not at(outline.written, ("workflowTemplateRef", "name")):
+            if not at(spec_index.written, ("workflowTemplateRef", "name")):
                 yield Finding("missing-field", (*where, "workflowTemplateRef", "name"), "a name is required", "add it")
             if spec.templates:
                 message = "a workflow with workflowTemplateRef cannot have templates"
                 yield Finding("conflicting-fields", (*where, "templates"), message, "remove one of the two")
         elif spec.entrypoint:
-            given = None if outline.is_library else spec.arguments
-            yield from self._call(Finding, outline, spec.entrypoint, given, (*where, "entrypoint"))
-        elif not outline.is_library:
+            given = None if spec_index.is_workflow_template else spec.arguments
+            yield from self._call(Finding, spec_index, spec.entrypoint, given, (*where, "entrypoint"))
+        elif not spec_index.is_workflow_template:
             yield Finding("missing-field", (*where, "entrypoint"), "an entrypoint is required", "name a template")
 
-    def step(self, use: Use) -> Iterator[Finding]:
+    def step(self, use: CallSite) -> Iterator[Finding]:
         step, where = use.step, use.where
         yield from self._arguments(step.arguments.parameters, where, "missing-field")
         if step.loops:
@@ -70,28 +70,28 @@ class _Calls:
         if use.inline and (step.template or step.template_ref):
             other = "template" if step.template else "templateRef"
             message = f"a step with both {other} and inline is not supported by Tiphys"
-            yield self._outline.fault(UNSUPPORTED, (*where, other), message, f"remove {other}, as Argo ignores it")
+            yield self._spec_index.fault(UNSUPPORTED, (*where, other), message, f"remove {other}, as Argo ignores it")
         elif step.template_ref:
             yield from self._reference(Finding, step, step.arguments, where)
         elif use.inline:
             yield from self._inputs(Finding, use.inline, step.arguments, where)
         else:
-            yield from self._call(Finding, self._outline, step.template, step.arguments, (*where, "template"))
+            yield from self._call(Finding, self._spec_index, step.template, step.arguments, (*where, "template"))
 
     def hook(self, site: HookSite) -> Iterator[Finding]:
-        outline, hook, where = self._outline, site.hook, site.where
+        spec_index, hook, where = self._spec_index, site.hook, site.where
         if site.name != EXIT_HOOK and not hook.expression:
-            report: Report = outline.fault if site.use and site.use.site.body == "dag" else Finding
+            report: Report = spec_index.fault if site.use and site.use.site.body == "dag" else Finding
             message = "a hook other than 'exit' needs an expression"
             yield report("missing-field", (*where, "expression"), message, "say when it should run")
         inherits = site.name == EXIT_HOOK and not (hook.arguments.parameters or hook.arguments.artifacts)
-        unknown = inherits and (outline.host.is_library or self._is_reference)
-        given = None if unknown else outline.host.spec.arguments if inherits else hook.arguments
+        unknown = inherits and (spec_index.host.is_workflow_template or self._is_reference)
+        given = None if unknown else spec_index.host.spec.arguments if inherits else hook.arguments
         if hook.template_ref:
-            yield from self._reference(outline.fault, hook, given, where)
+            yield from self._reference(spec_index.fault, hook, given, where)
         elif not self._is_reference:
             field = where if where[-1] == "onExit" else (*where, "template")
-            yield from self._call(outline.fault, outline, hook.template, given, field)
+            yield from self._call(spec_index.fault, spec_index, hook.template, given, field)
 
     def _reference(
         self, report: Report, caller: Step | Hook, given: Parameters | None, owner: Location
@@ -102,8 +102,8 @@ class _Calls:
             yield report("conflicting-fields", owner, "template cannot be given with templateRef", "remove one")
         if missing := "name" if not ref.name else "" if ref.template else "template":
             yield report("missing-field", (*where, missing), f"a {missing} is required", "add it")
-        elif isinstance(shelf := self._outline.shelf_of(ref), str):
-            yield report(UNDEFINED_LIBRARY, where, shelf, "create it, or correct the name and clusterScope")
+        elif isinstance(shelf := self._spec_index.shelf_of(ref), str):
+            yield report(UNDEFINED_WORKFLOW_TEMPLATE, where, shelf, "create it, or correct the name and clusterScope")
         elif shelf and ref.template not in shelf.named and OPEN not in ref.template:
             message = f"template reference {ref.name}.{ref.template[:200]} not found"
             yield report("unknown-template", (*where, "template"), message, f"name a template of {quoted(ref.name)}")
@@ -111,7 +111,7 @@ class _Calls:
             yield from self._call(report, shelf, ref.template, given, where)
 
     def _call(
-        self, report: Report, home: Outline, name: str, given: Parameters | None, where: Location
+        self, report: Report, home: SpecIndex, name: str, given: Parameters | None, where: Location
     ) -> Iterator[Finding]:
         """`given` is None if the arguments are not known."""
         if not name:
@@ -122,7 +122,7 @@ class _Calls:
             fix = nearest(name, home.named, "add it to the templates")
             yield report("unknown-template", where, f"template name {quoted(name)} undefined", fix)
 
-    def _inputs(self, report: Report, callee: Site, given: Parameters, where: Location) -> Iterator[Finding]:
+    def _inputs(self, report: Report, callee: TemplateSite, given: Parameters, where: Location) -> Iterator[Finding]:
         names = {f"parameters.{p.name}" for p in given.parameters} | {f"artifacts.{a.name}" for a in given.artifacts}
         if missing := next((name for name in self._required(callee) if name not in names), None):
             message = f"inputs.{missing} of template {quoted(callee.name)} was not supplied"
@@ -130,7 +130,7 @@ class _Calls:
             yield report("missing-input", where, message, f"pass it in arguments, or {otherwise}")
 
     @staticmethod
-    def _required_inputs(site: Site) -> list[str]:
+    def _required_inputs(site: TemplateSite) -> list[str]:
         inputs = site.template.inputs
         parameters = inputs.parameters[: len(at(site.written, ("inputs", "parameters")) or ())]
         artifacts = at(site.written, ("inputs", "artifacts")) or ()
@@ -143,10 +143,12 @@ class _Calls:
         for index, argument in enumerate(arguments):
             where = (*owner, "arguments", "parameters", index)
             if argument.value_from:
-                yield from _argument_source(self._outline.mapping_at((*where, "valueFrom")), where)
+                yield from _argument_source(self._spec_index.mapping_at((*where, "valueFrom")), where)
             elif argument.value is None and rule_if_unset:
                 fix = (
-                    f"give it one, or pass -p {argument.name}=VALUE" if owner is self._outline.where else "give it one"
+                    f"give it one, or pass -p {argument.name}=VALUE"
+                    if owner is self._spec_index.where
+                    else "give it one"
                 )
                 yield Finding(rule_if_unset, where, f"the argument {quoted(argument.name)} has no value", fix)
             if argument.enum == []:
@@ -155,7 +157,7 @@ class _Calls:
                 fix = f"use one of {', '.join(map(quoted, argument.enum[:10]))}"
                 yield Finding("not-in-enum", (*where, "value"), f"{quoted(argument.value)} is not in the enum", fix)
 
-    def _loop(self, use: Use) -> Iterator[Finding]:
+    def _loop(self, use: CallSite) -> Iterator[Finding]:
         step, where = use.step, use.where
         if bool(step.with_items) + bool(step.with_param) + bool(step.with_sequence) > 1:
             message = "only one of withItems, withParam and withSequence can be given"
@@ -164,20 +166,20 @@ class _Calls:
             yield from self._sequence(step.with_sequence, (*where, "withSequence"))
         elif len(step.with_items) > MAX_ITEMS:
             message = f"a loop may have at most {MAX_ITEMS} items"
-            yield self._outline.fault("invalid-value", (*where, "withItems"), message, "split it")
+            yield self._spec_index.fault("invalid-value", (*where, "withItems"), message, "split it")
         elif step.with_param and OPEN not in step.with_param and not step.when:
             try:
                 items_of(step, str)
             except SpecError as error:
-                yield self._outline.fault("invalid-value", (*where, "withParam"), str(error), "write a JSON list")
+                yield self._spec_index.fault("invalid-value", (*where, "withParam"), str(error), "write a JSON list")
 
     def _sequence(self, sequence: Sequence, where: Location) -> Iterator[Finding]:
         if sequence.count is not None and sequence.end is not None:
             yield Finding("conflicting-fields", where, "only one of count and end can be given", "remove one")
         elif sequence.count is None and sequence.end is None:
-            yield self._outline.fault("missing-field", where, "a sequence needs count or end", "add one of them")
+            yield self._spec_index.fault("missing-field", where, "a sequence needs count or end", "add one of them")
         for field in ("count", "start", "end"):
-            yield from check_quantity(self._outline, integer, getattr(sequence, field), (*where, field))
+            yield from check_quantity(self._spec_index, integer, getattr(sequence, field), (*where, field))
 
 
 def _has_source(parameter: Parameter) -> bool:

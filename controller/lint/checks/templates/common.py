@@ -7,7 +7,7 @@ from tiphys.controller.documents.schema_check import UNSUPPORTED, is_empty
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import ARGO_BODIES, Outline, Site, at
+from tiphys.controller.lint.analysis.spec_index import ARGO_BODIES, SpecIndex, TemplateSite, at
 from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.checks.names import NODE_NAME, check_global_name, check_names, check_parameter_names
 from tiphys.controller.lint.findings import Finding, Location, warning
@@ -43,10 +43,10 @@ _QUANTITY_ADVICE: dict[Callable[[str, str], int], str] = {
 }
 
 
-def check_templates(outline: Outline) -> Iterator[Finding]:
-    yield from check_names(((site.where, site.template.name) for site in outline.top), NODE_NAME)
-    yield from _pod_resources(outline.spec.pod_resources, outline.where)
-    for site in outline.sites:
+def check_templates(spec_index: SpecIndex) -> Iterator[Finding]:
+    yield from check_names(((site.where, site.template.name) for site in spec_index.top), NODE_NAME)
+    yield from _pod_resources(spec_index.spec.pod_resources, spec_index.where)
+    for site in spec_index.sites:
         template = site.template
         yield from check_parameter_names(template.inputs.parameters, (*site.where, "inputs"))
         yield from check_parameter_names(template.outputs.parameters, (*site.where, "outputs"))
@@ -54,31 +54,31 @@ def check_templates(outline: Outline) -> Iterator[Finding]:
             yield _bad_body(site)
             continue
         yield from _misplaced_fields(site)
-        yield from _time_limits(outline, site)
+        yield from _time_limits(spec_index, site)
         yield from _pod_resources(template.pod_resources, site.where)
-        yield from _idle_fields(outline, site)
+        yield from _idle_fields(spec_index, site)
         for index, output in enumerate(template.outputs.parameters):
-            yield from _output(outline, site, output, (*site.where, "outputs", "parameters", index))
+            yield from _output(spec_index, site, output, (*site.where, "outputs", "parameters", index))
 
 
 def check_quantity(
-    outline: Outline, read: Callable[[str, str], int], text: str | None, where: Location
+    spec_index: SpecIndex, read: Callable[[str, str], int], text: str | None, where: Location
 ) -> Iterator[Finding]:
     """With the engine's own reader, unless a tag hides the value."""
     if text and OPEN not in text:
         try:
             read(text, "it")
         except SpecError as error:
-            yield outline.fault("invalid-value", where, str(error)[:300], _QUANTITY_ADVICE[read])
+            yield spec_index.fault("invalid-value", where, str(error)[:300], _QUANTITY_ADVICE[read])
 
 
-def _bad_body(site: Site) -> Finding:
+def _bad_body(site: TemplateSite) -> Finding:
     if site.bodies:
         return Finding("template-body", site.where, f"the template has {' and '.join(site.bodies)}", "keep only one")
     return Finding("template-body", site.where, "the template has no body", f"add one of {', '.join(BODIES)}")
 
 
-def _misplaced_fields(site: Site) -> Iterator[Finding]:
+def _misplaced_fields(site: TemplateSite) -> Iterator[Finding]:
     """Only what the template itself says: a default that does not apply to it is passed over."""
     for field, bodies in _ONLY_FOR.items():
         if site.body not in bodies and not is_empty(site.written.get(field)):
@@ -87,28 +87,28 @@ def _misplaced_fields(site: Site) -> Iterator[Finding]:
             yield Finding("misplaced-field", (*site.where, field), message, f"move it to {home}")
 
 
-def _idle_fields(outline: Outline, site: Site) -> Iterator[Finding]:
+def _idle_fields(spec_index: SpecIndex, site: TemplateSite) -> Iterator[Finding]:
     is_resource = site.body == "resource"
     for path in _NEED_KUBECTLS_POD if is_resource else _IDLE.get(site.body, ()):
         if at(site.written, path):
             where, field = (*site.where, *path), ".".join(map(str, path))
             if is_resource:
                 message = f"{field} in a resource template is not supported by Tiphys, which runs no pod for it"
-                yield outline.fault(UNSUPPORTED, where, message, "move it to a step of its own")
+                yield spec_index.fault(UNSUPPORTED, where, message, "move it to a step of its own")
             else:
                 yield warning("no-effect", where, f"{field} does nothing in a {site.body} template", "remove it")
 
 
-def _time_limits(outline: Outline, site: Site) -> Iterator[Finding]:
+def _time_limits(spec_index: SpecIndex, site: TemplateSite) -> Iterator[Finding]:
     template, where = site.template, site.where
     if template.suspend:
-        yield from check_quantity(outline, duration, template.suspend.duration, (*where, "suspend", "duration"))
+        yield from check_quantity(spec_index, duration, template.suspend.duration, (*where, "suspend", "duration"))
     if not site.is_leaf:
         return
     if template.timeout.isdecimal() and site.written.get("timeout"):
         yield Finding("invalid-value", (*where, "timeout"), "a timeout needs a unit", f"write {template.timeout}s")
-    yield from check_quantity(outline, duration, template.timeout, (*where, "timeout"))
-    yield from check_quantity(outline, duration, template.pending_timeout, (*where, "pendingTimeout"))
+    yield from check_quantity(spec_index, duration, template.timeout, (*where, "timeout"))
+    yield from check_quantity(spec_index, duration, template.pending_timeout, (*where, "pendingTimeout"))
     seconds = template.active_deadline_seconds
     if seconds is not None and OPEN not in seconds and not seconds.removeprefix("+").isdecimal():
         message = f"{quoted(seconds)} is not a positive whole number"
@@ -127,14 +127,14 @@ def _pod_resources(resources: dict[str, Any] | None, owner: Location) -> Iterato
         yield Finding("invalid-value", (*owner, "podResources", *path), message, "move it to the container's resources")
 
 
-def _output(outline: Outline, site: Site, output: Parameter, where: Location) -> Iterator[Finding]:
+def _output(spec_index: SpecIndex, site: TemplateSite, output: Parameter, where: Location) -> Iterator[Finding]:
     yield from check_global_name(output.global_name, where)
-    if at(outline.document, where) is None:  # It is inherited, and Argo does not look at those.
+    if at(spec_index.document, where) is None:  # It is inherited, and Argo does not look at those.
         return
     if (output.value is None) == (output.value_from is None):
         yield Finding("output-source", where, "an output needs either value or valueFrom", "give exactly one of them")
     elif output.value_from:
-        written, wanted = outline.mapping_at((*where, "valueFrom")), _SOURCES_FOR.get(site.body, _OUTPUT_SOURCES)
+        written, wanted = spec_index.mapping_at((*where, "valueFrom")), _SOURCES_FOR.get(site.body, _OUTPUT_SOURCES)
         given = [source for source in _OUTPUT_SOURCES if written.get(source) not in (None, "")]
         if len(given) != 1 or given[0] not in wanted:
             message = f"a {site.body} template's output cannot come from {' and '.join(given) or 'nowhere'}"

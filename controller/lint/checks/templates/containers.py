@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import Outline, Site, at
+from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite, at
 from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.checks.names import NODE_NAME, check_names
 from tiphys.controller.lint.checks.templates.common import check_quantity
@@ -20,8 +20,8 @@ _RESERVED = (WAIT, "supervisor")
 _RESERVED_PREFIX = "artifact-plugin-"
 
 
-def check_containers(outline: Outline) -> Iterator[Finding]:
-    for site in outline.sites:
+def check_containers(spec_index: SpecIndex) -> Iterator[Finding]:
+    for site in spec_index.sites:
         template, where = site.template, (*site.where, site.body)
         if site.body in ("container", "script"):
             main = template.container or template.script or {}
@@ -29,15 +29,15 @@ def check_containers(outline: Outline) -> Iterator[Finding]:
             yield from _main(site, main, where)
         elif site.body == "containerSet" and (group := template.container_set):
             own = _placed(group.containers, (*where, "containers"))
-            yield from _set(outline, site, group, own)
-            yield from _volumes(outline, site, _placed(group.volume_mounts, (*where, "volumeMounts")))
+            yield from _set(spec_index, site, group, own)
+            yield from _volumes(spec_index, site, _placed(group.volume_mounts, (*where, "volumeMounts")))
         else:
             continue
         sidecars = _placed(template.sidecars, (*site.where, "sidecars"))
         others = [*sidecars, *_placed(template.init_containers, (*site.where, "initContainers"))]
         yield from _reserved_names([*own, *sidecars])
-        yield from _others(outline, site, own, others)
-        yield from _volumes(outline, site, [mount for each in [*own, *others] for mount in _mounts(*each)])
+        yield from _others(spec_index, site, own, others)
+        yield from _volumes(spec_index, site, [mount for each in [*own, *others] for mount in _mounts(*each)])
 
 
 def _placed(items: list[Kubernetes], where: Location) -> Placed:
@@ -48,7 +48,7 @@ def _mounts(where: Location, container: Kubernetes) -> Placed:
     return _placed(container.get("volumeMounts") or [], (*where, "volumeMounts"))
 
 
-def _main(site: Site, container: Kubernetes, where: Location) -> Iterator[Finding]:
+def _main(site: TemplateSite, container: Kubernetes, where: Location) -> Iterator[Finding]:
     if not container.get("image"):
         fix = "name one here or in templateDefaults"
         yield Finding("missing-field", (*where, "image"), "an image is required", fix)
@@ -70,7 +70,7 @@ def _distinct_paths(paths: list[tuple[Location, str]]) -> Iterator[Finding]:
         seen.add(path)
 
 
-def _set(outline: Outline, site: Site, group: ContainerSet, members: Placed) -> Iterator[Finding]:
+def _set(spec_index: SpecIndex, site: TemplateSite, group: ContainerSet, members: Placed) -> Iterator[Finding]:
     template, where = site.template, (*site.where, "containerSet")
     names = [(place, member.get("name", "")) for place, member in members]
     if not members:
@@ -78,8 +78,8 @@ def _set(outline: Outline, site: Site, group: ContainerSet, members: Placed) -> 
     yield from check_names(names, NODE_NAME, tags_allowed=True)
     yield from _distinct_paths(_mount_paths(_placed(group.volume_mounts, (*where, "volumeMounts"))))
     if retries := group.retry_strategy:
-        yield from check_quantity(outline, integer, retries.retries, (*where, "retryStrategy", "retries"))
-        yield from check_quantity(outline, duration, retries.duration, (*where, "retryStrategy", "duration"))
+        yield from check_quantity(spec_index, integer, retries.retries, (*where, "retryStrategy", "retries"))
+        yield from check_quantity(spec_index, duration, retries.duration, (*where, "retryStrategy", "duration"))
     if any(OPEN in name for _, name in names):
         return
     yield from _order(members, (*where, "containers"))
@@ -110,26 +110,28 @@ def _reserved_names(containers: Placed) -> Iterator[Finding]:
             yield Finding("invalid-name", (*where, "name"), f"{quoted(name)} is reserved for a helper", "rename it")
 
 
-def _others(outline: Outline, site: Site, own: Placed, others: Placed) -> Iterator[Finding]:
+def _others(spec_index: SpecIndex, site: TemplateSite, own: Placed, others: Placed) -> Iterator[Finding]:
     """Sidecars and init containers. A patch may give one its image."""
     seen = {container.get("name") for _, container in own}
-    is_patched = site.template.pod_spec_patch or outline.host.spec.pod_spec_patch or outline.host.is_library
+    is_patched = (
+        site.template.pod_spec_patch or spec_index.host.spec.pod_spec_patch or spec_index.host.is_workflow_template
+    )
     for where, container in others:
         if not (name := container.get("name")):
-            report = Finding if "initContainers" in where[-2:] else outline.fault
+            report = Finding if "initContainers" in where[-2:] else spec_index.fault
             yield report("missing-field", (*where, "name"), "a name is required", "give it a name")
         elif name in seen:
-            yield outline.fault("duplicate-name", (*where, "name"), f"the name {quoted(name)} is taken", "rename it")
+            yield spec_index.fault("duplicate-name", (*where, "name"), f"the name {quoted(name)} is taken", "rename it")
         if not (container.get("image") or is_patched):
-            yield outline.fault("missing-field", (*where, "image"), "an image is required", "name one")
+            yield spec_index.fault("missing-field", (*where, "image"), "an image is required", "name one")
         seen.add(name)
 
 
-def _volumes(outline: Outline, site: Site, mounts: Placed) -> Iterator[Finding]:
-    if not mounts or outline.is_library or not site.reachable:
+def _volumes(spec_index: SpecIndex, site: TemplateSite, mounts: Placed) -> Iterator[Finding]:
+    if not mounts or spec_index.is_workflow_template or not site.reachable:
         return
-    volumes = {volume.get("name", "") for volume in [*outline.spec.volumes, *site.template.volumes]}
-    volumes |= {at(claim, ("metadata", "name")) or "" for claim in outline.spec.volume_claim_templates}
+    volumes = {volume.get("name", "") for volume in [*spec_index.spec.volumes, *site.template.volumes]}
+    volumes |= {at(claim, ("metadata", "name")) or "" for claim in spec_index.spec.volume_claim_templates}
     for where, mount in mounts if not any(OPEN in name for name in volumes) else ():
         if (name := mount.get("name", "")) not in volumes and OPEN not in name:
             message = f"there is no volume {quoted(name)}, so the step will end in Error"

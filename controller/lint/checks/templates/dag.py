@@ -10,7 +10,7 @@ from tiphys.controller.engine.spec.dag_graph import depends_of
 from tiphys.controller.expressions.depends import RESULTS, Term
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import Outline, Site
+from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite
 from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.findings import Finding, Location
 from tiphys.controller.model.spec.workflow import Task
@@ -27,8 +27,8 @@ _ABOUT_ITEMS = ("AnySucceeded", "AllFailed")
 class Dependencies:
     """Of one DAG template."""
 
-    def __init__(self, outline: Outline, site: Site) -> None:
-        self._outline, self._site = outline, site
+    def __init__(self, spec_index: SpecIndex, site: TemplateSite) -> None:
+        self._spec_index, self._site = spec_index, site
         self._direct: dict[str, set[str]] = {}
         self._order: list[str] = []
         self.findings = list(self._check())
@@ -78,13 +78,13 @@ class Dependencies:
         named, direct = self._site.named, self._direct.setdefault(task.name, set())
         if any(OPEN in text for text in (task.depends, *task.dependencies)):
             message = "a tag among a task's dependencies is not supported by Tiphys"
-            yield self._outline.fault(UNSUPPORTED, where, message, "name the tasks")
+            yield self._spec_index.fault(UNSUPPORTED, where, message, "name the tasks")
             return
         try:
             terms = _terms(task)
         except ExpressionError as error:
             fix = f"combine tasks with &&, || and !; their results are {', '.join(RESULTS)}"
-            yield self._outline.fault("invalid-condition", where, str(error), fix)
+            yield self._spec_index.fault("invalid-condition", where, str(error), fix)
             return
         for name, result in terms:
             if name not in named:

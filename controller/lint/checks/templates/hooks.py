@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tiphys.controller.lint.analysis.partial_eval import can_hold
-from tiphys.controller.lint.analysis.spec_index import HookSite, Outline
+from tiphys.controller.lint.analysis.spec_index import HookSite, SpecIndex
 from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.findings import Finding, warning
 from tiphys.controller.model.names import EXIT_HOOK
@@ -13,9 +13,9 @@ _OF_A_WORKFLOW = ("Pending", "Running", *_AT_EXIT)
 _OF_A_STEP = (*_OF_A_WORKFLOW, "Skipped")
 
 
-def check_hooks(outline: Outline) -> Iterator[Finding]:
-    for site in outline.hooks:
-        holder = site.use.step if site.use else outline.spec
+def check_hooks(spec_index: SpecIndex) -> Iterator[Finding]:
+    for site in spec_index.hooks:
+        holder = site.use.step if site.use else spec_index.spec
         if site.name == EXIT_HOOK and holder.on_exit and EXIT_HOOK in holder.hooks:
             where = (*site.where[:-1], "hooks", EXIT_HOOK)
             yield warning("hook-never-runs", where, "onExit takes the place of this hook", "remove one of the two")

@@ -6,48 +6,50 @@ from collections.abc import Iterator
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import Outline
+from tiphys.controller.lint.analysis.spec_index import SpecIndex
 from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.checks.templates.artifacts import check_location, is_located
 from tiphys.controller.lint.findings import Finding, Location
 from tiphys.controller.model.spec.template_bodies import Data, Http
 
 
-def check_tasks(outline: Outline) -> Iterator[Finding]:
-    for site in outline.sites:
+def check_tasks(spec_index: SpecIndex) -> Iterator[Finding]:
+    for site in spec_index.sites:
         if http := site.template.http:
-            yield from _http(outline, http, (*site.where, "http"))
+            yield from _http(spec_index, http, (*site.where, "http"))
         if data := site.template.data:
-            yield from _data(outline, data, (*site.where, "data"))
+            yield from _data(spec_index, data, (*site.where, "data"))
 
 
-def _http(outline: Outline, http: Http, where: Location) -> Iterator[Finding]:
+def _http(spec_index: SpecIndex, http: Http, where: Location) -> Iterator[Finding]:
     if not http.url:
-        yield outline.fault("missing-field", (*where, "url"), "a url is required", "add one")
+        yield spec_index.fault("missing-field", (*where, "url"), "a url is required", "add one")
     elif OPEN not in http.url and not http.url.lower().startswith(("http://", "https://")):
         message = f"{quoted(http.url)} is not an HTTP URL"
-        yield outline.fault("invalid-value", (*where, "url"), message, "start it with http:// or https://")
+        yield spec_index.fault("invalid-value", (*where, "url"), message, "start it with http:// or https://")
     for index, header in enumerate(http.headers):
         secret, place = header.value_from and header.value_from.secret_key_ref, (*where, "headers", index)
         if not header.name:
-            yield outline.fault("missing-field", (*place, "name"), "a name is required", "give it a name")
+            yield spec_index.fault("missing-field", (*place, "name"), "a name is required", "give it a name")
         if secret and not (secret.name and secret.key):
-            yield outline.fault("missing-field", (*place, "valueFrom"), "a Secret needs a name and a key", "add both")
+            yield spec_index.fault(
+                "missing-field", (*place, "valueFrom"), "a Secret needs a name and a key", "add both"
+            )
     try:
         base64.b64decode("".join(http.body_from.base64.splitlines()) if http.body_from else "", validate=True)
     except ValueError:
         yield Finding("invalid-value", (*where, "bodyFrom", "bytes"), "it is not base64", "encode it, or use body")
-    yield from _expression(outline, http.success_condition, ("request", "response"), (*where, "successCondition"))
+    yield from _expression(spec_index, http.success_condition, ("request", "response"), (*where, "successCondition"))
 
 
-def _data(outline: Outline, data: Data, where: Location) -> Iterator[Finding]:
+def _data(spec_index: SpecIndex, data: Data, where: Location) -> Iterator[Finding]:
     place = (*where, "source", "artifactPaths")
-    written = outline.mapping_at(place)
-    yield from check_location(outline, written, place)
+    written = spec_index.mapping_at(place)
+    yield from check_location(spec_index, written, place)
     if data.source.artifact_paths is None or (written and not is_located(written) and not _names_a_store(written)):
-        yield outline.fault("missing-field", place, "there is nothing to list", "give it a location or a key")
+        yield spec_index.fault("missing-field", place, "there is nothing to list", "give it a location or a key")
     for index, step in enumerate(data.transformation):
-        yield from _expression(outline, step.expression, ("data",), (*where, "transformation", index, "expression"))
+        yield from _expression(spec_index, step.expression, ("data",), (*where, "transformation", index, "expression"))
 
 
 def _names_a_store(written: dict[str, object]) -> bool:
@@ -55,15 +57,15 @@ def _names_a_store(written: dict[str, object]) -> bool:
     return any(written.get(kind) is not None for kind in ("s3", "gcs", "azure"))
 
 
-def _expression(outline: Outline, source: str, roots: tuple[str, ...], where: Location) -> Iterator[Finding]:
+def _expression(spec_index: SpecIndex, source: str, roots: tuple[str, ...], where: Location) -> Iterator[Finding]:
     """These see only what was fetched. Argo's variables come in by tags."""
     if not source or OPEN in source:
         return
     try:
         paths = parse_expr(source).required_paths
     except ExpressionError as error:
-        yield outline.fault("invalid-condition", where, str(error), "correct it; docs/conditions.md has the syntax")
+        yield spec_index.fault("invalid-condition", where, str(error), "correct it; docs/conditions.md has the syntax")
         return
     if unknown := next((path[0] for path in paths if path[0] not in roots), None):
         message = f"unknown name {quoted(unknown)} in {quoted(source.strip())}"
-        yield outline.fault("unknown-variable", where, message, f"read {' or '.join(roots)}, or use a tag")
+        yield spec_index.fault("unknown-variable", where, message, f"read {' or '.join(roots)}, or use a tag")

@@ -12,7 +12,7 @@ from tiphys.controller.expressions.errors import ExpressionError, Failure
 from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
 from tiphys.controller.expressions.resource.selector import Requirement, parse_selector
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import Outline, Site, at
+from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite, at
 from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.findings import Finding, Location, Report, warning
 from tiphys.controller.model.spec.template_bodies import Resource
@@ -29,22 +29,22 @@ _POD_FIELDS = [
 ]
 
 
-def check_resources(outline: Outline) -> Iterator[Finding]:
-    for site in outline.sites:
+def check_resources(spec_index: SpecIndex) -> Iterator[Finding]:
+    for site in spec_index.sites:
         if resource := site.template.resource:
             where = (*site.where, "resource")
-            yield from _check_action(outline, site, resource, where)
-            yield from _check_flags(outline, resource, (*where, "flags"))
-            yield from _check_manifest(outline, resource, (*where, "manifest"))
-            yield from _check_manifest_source(outline, site, resource, (*where, "manifestFrom"))
-            yield from _check_conditions(outline, resource, where)
+            yield from _check_action(spec_index, site, resource, where)
+            yield from _check_flags(spec_index, resource, (*where, "flags"))
+            yield from _check_manifest(spec_index, resource, (*where, "manifest"))
+            yield from _check_manifest_source(spec_index, site, resource, (*where, "manifestFrom"))
+            yield from _check_conditions(spec_index, resource, where)
             if fields := [field for field in _POD_FIELDS if not is_empty(site.written.get(field))]:
                 message = f"Argo gives {' and '.join(fields)} to kubectl's pod; Tiphys runs no pod for a resource"
                 fix = "remove it, or move it into the manifest if it is meant for the object"
                 yield warning("no-pod", (*site.where, fields[0]), message, fix)
 
 
-def _check_action(outline: Outline, site: Site, resource: Resource, where: Location) -> Iterator[Finding]:
+def _check_action(spec_index: SpecIndex, site: TemplateSite, resource: Resource, where: Location) -> Iterator[Finding]:
     action, strategy = resource.action, resource.merge_strategy
     has_manifest = resource.manifest or at(site.written, ("resource", "manifestFrom"))
     if action not in ACTIONS and OPEN not in action:
@@ -54,14 +54,14 @@ def _check_action(outline: Outline, site: Site, resource: Resource, where: Locat
         yield Finding("missing-field", (*where, "manifest"), f"{action} needs a manifest", "add one")
     if strategy and strategy not in MERGE_STRATEGIES and OPEN not in strategy:
         fix = f"use one of {', '.join(MERGE_STRATEGIES)}"
-        yield outline.fault("invalid-value", (*where, "mergeStrategy"), f"{quoted(strategy)} is not a strategy", fix)
+        yield spec_index.fault("invalid-value", (*where, "mergeStrategy"), f"{quoted(strategy)} is not a strategy", fix)
     has_outputs = any(output.value_from for output in site.template.outputs.parameters)
     if action == "delete" and (resource.success_condition or resource.failure_condition or has_outputs):
         message = "delete leaves no object for conditions or outputs to read"
-        yield outline.fault("conflicting-fields", (*where, "action"), message, "remove them")
+        yield spec_index.fault("conflicting-fields", (*where, "action"), message, "remove them")
 
 
-def _check_flags(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
+def _check_flags(spec_index: SpecIndex, resource: Resource, where: Location) -> Iterator[Finding]:
     if resource.action not in ACTIONS:
         return
     # A flag whose name a tag hides is passed as a bare tag, which is neither refused nor judged as a value.
@@ -69,16 +69,16 @@ def _check_flags(outline: Outline, resource: Resource, where: Location) -> Itera
     try:
         parse_flags(resource.action, words)
     except SpecError as error:
-        yield outline.fault("invalid-flag", where, str(error), "correct the flag, or run kubectl in a container")
+        yield spec_index.fault("invalid-flag", where, str(error), "correct the flag, or run kubectl in a container")
 
 
-def _check_manifest(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
+def _check_manifest(spec_index: SpecIndex, resource: Resource, where: Location) -> Iterator[Finding]:
     if not resource.manifest or OPEN in resource.manifest + resource.action + resource.merge_strategy:
         return
     report: Report = Finding  # Argo's validation asks only for YAML.
     try:
         read_values(resource.manifest.encode(), "manifest")
-        report = outline.fault
+        report = spec_index.fault
         if resource.action != "patch":
             count = len(objects_in(resource.manifest))
             if count > 1 and resource.action != "delete":
@@ -90,7 +90,9 @@ def _check_manifest(outline: Outline, resource: Resource, where: Location) -> It
         yield report("invalid-value", where, f"on its line {error.line}: {error.cause}", "correct the manifest")
 
 
-def _check_manifest_source(outline: Outline, site: Site, resource: Resource, where: Location) -> Iterator[Finding]:
+def _check_manifest_source(
+    spec_index: SpecIndex, site: TemplateSite, resource: Resource, where: Location
+) -> Iterator[Finding]:
     if resource.manifest_from is None:
         return
     names = [artifact.name for artifact in site.template.inputs.artifacts]
@@ -99,11 +101,11 @@ def _check_manifest_source(outline: Outline, site: Site, resource: Resource, whe
         yield Finding("conflicting-fields", where, "only one of manifest and manifestFrom can be given", "remove one")
     elif name not in names and OPEN not in name:
         fix = nearest(name, names, "declare it in inputs.artifacts")
-        report: Report = outline.fault if resource.action in ("get", "delete") else Finding
+        report: Report = spec_index.fault if resource.action in ("get", "delete") else Finding
         yield report("missing-input", (*where, "artifact"), f"there is no input artifact {quoted(name)}", fix)
 
 
-def _check_conditions(outline: Outline, resource: Resource, where: Location) -> Iterator[Finding]:
+def _check_conditions(spec_index: SpecIndex, resource: Resource, where: Location) -> Iterator[Finding]:
     texts = {"successCondition": resource.success_condition, "failureCondition": resource.failure_condition}
     tags: dict[str, int] = {}
     sources = [_TAG.sub(lambda tag: f"70707{tags.setdefault(tag[0], len(tags)):06}", text) for text in texts.values()]
@@ -113,7 +115,7 @@ def _check_conditions(outline: Outline, resource: Resource, where: Location) -> 
         except ExpressionError as error:
             if OPEN not in texts[field]:
                 fix = "write a selector such as status.phase == Done, or CEL with its strings in quotes"
-                yield outline.fault("invalid-condition", (*where, field), str(error), fix)
+                yield spec_index.fault("invalid-condition", (*where, field), str(error), fix)
             return
         if OPEN not in texts[field] and _clauses(source) is None:
             message = "this is not a label selector, so Tiphys reads it as CEL; Argo would fail the step"

@@ -7,33 +7,35 @@ from collections.abc import Iterator
 
 from tiphys.controller.expressions.resource import query_process
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import Outline
+from tiphys.controller.lint.analysis.spec_index import SpecIndex
 from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.findings import Finding, Location, warning
 
 _LONGEST_EXAMINED = 10_000
 
 
-def check_queries(outline: Outline) -> Iterator[Finding]:
+def check_queries(spec_index: SpecIndex) -> Iterator[Finding]:
     filters: dict[Location, str] = {}
-    for site in outline.sites:
+    for site in spec_index.sites:
         for index, output in enumerate(site.template.outputs.parameters if site.template.resource else ()):
             where, source = (*site.where, "outputs", "parameters", index, "valueFrom"), output.value_from
             if source and _is_examined(source.jq_filter):
                 filters[*where, "jqFilter"] = source.jq_filter
             if source and _is_examined(source.json_path):
-                yield from _check_path(outline, source.json_path, (*where, "jsonPath"))
+                yield from _check_path(spec_index, source.json_path, (*where, "jsonPath"))
     causes = _filter_errors(frozenset(filters.values())) if filters else {}
     for where, text in filters.items():
         if cause := causes.get(text):
-            yield outline.fault("invalid-query", where, f"{quoted(text)}: {cause}", "write jq, such as .metadata.name")
+            yield spec_index.fault(
+                "invalid-query", where, f"{quoted(text)}: {cause}", "write jq, such as .metadata.name"
+            )
 
 
 def _is_examined(source: str) -> bool:
     return 0 < len(source) <= _LONGEST_EXAMINED and OPEN not in source
 
 
-def _check_path(outline: Outline, source: str, where: Location) -> Iterator[Finding]:
+def _check_path(spec_index: SpecIndex, source: str, where: Location) -> Iterator[Finding]:
     from tiphys.controller.expressions.resource.jsonpath import (
         check,  # Its library is slow to import, and seldom needed.
     )
@@ -44,7 +46,7 @@ def _check_path(outline: Outline, source: str, where: Location) -> Iterator[Find
     try:
         check(source)
     except ValueError as error:
-        yield outline.fault("invalid-query", where, str(error)[:300], "write a path such as '{.metadata.name}'")
+        yield spec_index.fault("invalid-query", where, str(error)[:300], "write a path such as '{.metadata.name}'")
 
 
 @functools.lru_cache(16)

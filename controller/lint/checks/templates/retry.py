@@ -8,7 +8,7 @@ from tiphys.controller.engine.policies.retry import POLICIES, reads_exit_code
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.partial_eval import can_hold
-from tiphys.controller.lint.analysis.spec_index import Outline, Site
+from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite
 from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.checks.templates.common import check_quantity
 from tiphys.controller.lint.findings import Finding, Location, warning
@@ -22,19 +22,22 @@ _DEEPEST_FOLLOWED = 100
 _PODS_ONLY = f"set the annotation {DEFAULT_RETRIES_ANNOTATION}: pods"
 
 
-def check_retries(outline: Outline) -> Iterator[Finding]:
-    spec = outline.spec
+def check_retries(spec_index: SpecIndex) -> Iterator[Finding]:
+    spec = spec_index.spec
     default = spec.template_defaults and spec.template_defaults.retry_strategy
-    default_at, workflow_at = (*outline.where, "templateDefaults", "retryStrategy"), (*outline.where, "retryStrategy")
+    default_at, workflow_at = (
+        (*spec_index.where, "templateDefaults", "retryStrategy"),
+        (*spec_index.where, "retryStrategy"),
+    )
     if inherited := default or spec.retry_strategy:
         where = default_at if default else workflow_at
-        if any(site.template.retry_strategy is None for site in outline.sites):  # Else it is only seen merged.
-            yield from _check_strategy(outline, inherited, where)
-            yield from _check_inheritance(outline, inherited, where)
-    for site in outline.sites:
+        if any(site.template.retry_strategy is None for site in spec_index.sites):  # Else it is only seen merged.
+            yield from _check_strategy(spec_index, inherited, where)
+            yield from _check_inheritance(spec_index, inherited, where)
+    for site in spec_index.sites:
         if strategy := site.template.retry_strategy:
             where = (*site.where, "retryStrategy")
-            yield from _check_strategy(outline, strategy, where)
+            yield from _check_strategy(spec_index, strategy, where)
             if site.uses and reads_exit_code(strategy):
                 message = (
                     f"in a {site.body} template, lastRetry.exitCode is the exit code of the pods that failed it "
@@ -44,21 +47,23 @@ def check_retries(outline: Outline) -> Iterator[Finding]:
                 yield warning("retry-exit-code", (*where, "expression"), message, fix)
 
 
-def _check_strategy(outline: Outline, strategy: RetryStrategy, where: Location) -> Iterator[Finding]:
+def _check_strategy(spec_index: SpecIndex, strategy: RetryStrategy, where: Location) -> Iterator[Finding]:
     policy, backoff = strategy.retry_policy, strategy.backoff
     if policy and policy not in POLICIES and OPEN not in policy:
         fix = nearest(policy, POLICIES, f"use one of {', '.join(POLICIES)}")
         yield Finding("invalid-value", (*where, "retryPolicy"), f"{quoted(policy)} is not a valid RetryPolicy", fix)
-    yield from check_quantity(outline, integer, strategy.limit, (*where, "limit"))
+    yield from check_quantity(spec_index, integer, strategy.limit, (*where, "limit"))
     yield from _check_expression(strategy, (*where, "expression"))
     if backoff is None:
         return
     where = (*where, "backoff")
     if not backoff.duration:
-        yield outline.fault("missing-field", (*where, "duration"), "a backoff needs a duration", "add one, such as 10s")
-    yield from check_quantity(outline, integer, backoff.factor, (*where, "factor"))
+        yield spec_index.fault(
+            "missing-field", (*where, "duration"), "a backoff needs a duration", "add one, such as 10s"
+        )
+    yield from check_quantity(spec_index, integer, backoff.factor, (*where, "factor"))
     for field, text in (("duration", backoff.duration), ("maxDuration", backoff.max_duration), ("cap", backoff.cap)):
-        yield from check_quantity(outline, duration, text, (*where, field))
+        yield from check_quantity(spec_index, duration, text, (*where, field))
     if strategy.limit is None and backoff.duration:
         message = "with no limit, Argo skips the backoff and retries at once; Tiphys waits"
         yield warning("backoff-without-limit", where, message, "add a limit")
@@ -83,13 +88,13 @@ def _check_expression(strategy: RetryStrategy, where: Location) -> Iterator[Find
         yield warning("retry-errors-only", where, message, "add retryPolicy: OnError if that is what you mean")
 
 
-def _check_inheritance(outline: Outline, inherited: RetryStrategy, where: Location) -> Iterator[Finding]:
-    annotations = outline.metadata.get("annotations") or {}
-    reach = annotations.get(DEFAULT_RETRIES_ANNOTATION) or outline.settings.default_retries
+def _check_inheritance(spec_index: SpecIndex, inherited: RetryStrategy, where: Location) -> Iterator[Finding]:
+    annotations = spec_index.metadata.get("annotations") or {}
+    reach = annotations.get(DEFAULT_RETRIES_ANNOTATION) or spec_index.settings.default_retries
     if reach not in ("all", "pods"):
         message = f"the annotation {DEFAULT_RETRIES_ANNOTATION} is {quoted(reach)}, which is read as 'all'"
         yield warning("invalid-value", where, message, "write all or pods")
-    heirs = [site for site in outline.sites if site.reachable and site.uses and not site.template.retry_strategy]
+    heirs = [site for site in spec_index.sites if site.reachable and site.uses and not site.template.retry_strategy]
     if not heirs or reach == "pods":
         return
     if reads_exit_code(inherited):
@@ -98,7 +103,7 @@ def _check_inheritance(outline: Outline, inherited: RetryStrategy, where: Locati
             f"Argo also applies it to {quoted(heirs[0].name)}, where the exit code is always -1"
         )
         yield warning("retry-exit-code", where, message, f"to confirm that pods are meant, {_PODS_ONLY}")
-    elif chain := _worst_chain(outline, inherited):
+    elif chain := _worst_chain(spec_index, inherited):
         counts = [_attempts(site.template.retry_strategy or inherited) for site in chain]
         factors = " x ".join(f"{_count(n)} for {quoted(site.name)}" for site, n in zip(chain, counts, strict=True))
         message = (
@@ -108,30 +113,36 @@ def _check_inheritance(outline: Outline, inherited: RetryStrategy, where: Locati
         yield warning("retries-multiply", where, message, f"to retry pods only, {_PODS_ONLY}")
 
 
-def _worst_chain(outline: Outline, inherited: RetryStrategy) -> tuple[Site, ...]:
+def _worst_chain(spec_index: SpecIndex, inherited: RetryStrategy) -> tuple[TemplateSite, ...]:
     """The nested templates, down to a pod's, whose attempts give the largest product with an inherited one's."""
-    within: set[Site] = set()
+    within: set[TemplateSite] = set()
 
-    def attempts(site: Site) -> float:
+    def attempts(site: TemplateSite) -> float:
         return _attempts(site.template.retry_strategy or inherited)
 
-    def product(chain: tuple[Site, ...]) -> float:
+    def product(chain: tuple[TemplateSite, ...]) -> float:
         return math.prod(map(attempts, chain)) if chain else 0
 
     @functools.cache
-    def worst(site: Site, needs_heir: bool) -> tuple[Site, ...]:
+    def worst(site: TemplateSite, needs_heir: bool) -> tuple[TemplateSite, ...]:
         if not site.uses:
             return (site,) if site.is_leaf and not needs_heir else ()
         if len(within) >= _DEEPEST_FOLLOWED:
             return ()
         within.add(site)  # A template that calls itself counts once.
-        callees = dict.fromkeys(callee for use in site.uses if (callee := outline.callee(use)) and callee not in within)
+        callees = dict.fromkeys(
+            callee for use in site.uses if (callee := spec_index.callee(use)) and callee not in within
+        )
         needs_heir = needs_heir and site.template.retry_strategy is not None
         below = max((worst(callee, needs_heir) for callee in callees), key=product, default=())
         within.remove(site)
         return (site, *below) if below else ()
 
-    starts = outline.top if outline.is_library else filter(None, map(outline.named.get, outline.called_by(None)))
+    starts = (
+        spec_index.top
+        if spec_index.is_workflow_template
+        else filter(None, map(spec_index.named.get, spec_index.called_by(None)))
+    )
     chain = max((worst(site, True) for site in starts), key=product, default=())
     retrying = tuple(site for site in chain if attempts(site) > 1)
     return retrying if len(retrying) > 1 and _attempts(inherited) > 1 else ()
