@@ -149,10 +149,7 @@ def _readable(history: History) -> int:
 
 
 def _decision_flaw(history: History, verdict: VerifyResult) -> Flaw | None:
-    from tiphys.controller.audit.redecide import (  # Most checks end before the engine is imported.
-        first_difference,
-        obstacle,
-    )
+    from tiphys.controller.audit.redecide import first_difference, obstacle
 
     if reason := obstacle(history.run.info):
         verdict.skipped.append(Problem(history.run.info.stream, None, reason))

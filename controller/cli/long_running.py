@@ -82,9 +82,7 @@ def serving_options(command: Callable[..., None]) -> Callable[..., None]:
 
 def run_until_signalled(serve: Callable[[], Coroutine[None, None, object]]) -> None:
     """`serve` is cancelled by SIGTERM or SIGINT."""
-    from tiphys.controller.kube.client.api import (
-        NoCluster,  # Here, or `tiphys --help` would import the Kubernetes client.
-    )
+    from tiphys.controller.kube.client.api import NoCluster
 
     sys.setrecursionlimit(11_000)  # The API server accepts JSON that is 10,000 deep, and a watch must pass over it.
     gc.freeze()  # Or every full collection would walk what the imports made.

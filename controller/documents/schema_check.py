@@ -6,10 +6,10 @@ It is the only walk over every value, so it also gathers the texts that hold tag
 import re
 from typing import Any
 
+from tiphys.controller.documents.findings import Finding, Location
 from tiphys.controller.documents.schema import ARGO_FIELDS, objects
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.wording import nearest, quoted
-from tiphys.controller.lint.findings import Finding, Location
 
 MAX_DEPTH = 100
 UNSUPPORTED = "unsupported"

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from tiphys.controller.documents.findings import Location
 from tiphys.controller.documents.yaml_scalars import plain_value, tagged_value, through_float
-from tiphys.controller.lint.findings import Location
 
 MAX_BYTES = 16 << 20
 MAX_DEPTH = 100

@@ -1,4 +1,6 @@
-"""`python3 -m tiphys.controller.executor.api_probe CA_FILE MESSAGE_FILE SECONDS` exits with 0 if it reaches the API server.
+"""Whether a pod can reach the API server.
+
+`python3 -m tiphys.controller.executor.api_probe CA_FILE MESSAGE_FILE SECONDS` exits with 0 if it can.
 
 It sends no credentials. The certificate shows who answered, whatever proxy an author has set.
 """

@@ -1,4 +1,6 @@
-"""The Python that runs in pods: `python3 -m tiphys.controller.executor.helper MODE CHUNK...`, the chunks being a JSON plan.
+"""The Python that runs in pods.
+
+`python3 -m tiphys.controller.executor.helper MODE CHUNK...`, the chunks being a JSON plan.
 
 load    `init`: fetches the input artifacts, then becomes `tiphys-exec install`.
 save    `wait`: has `tiphys-exec report` wait for the step, then saves its artifacts and adds them to the report.

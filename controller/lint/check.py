@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from tiphys.controller.documents.findings import Finding, Location, Severity
 from tiphys.controller.documents.schema_check import UNSUPPORTED, SchemaCheck
 from tiphys.controller.lint.analysis.referenced_templates import Shelves
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, at
@@ -33,7 +34,6 @@ from tiphys.controller.lint.checks.templates.resource_outputs import check_queri
 from tiphys.controller.lint.checks.templates.retry import check_retries
 from tiphys.controller.lint.checks.variables import check_references
 from tiphys.controller.lint.checks.when import check_whens
-from tiphys.controller.lint.findings import Finding, Location, Severity
 from tiphys.controller.model.events.values import Settings
 
 KINDS = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from tiphys.controller.documents.findings import Finding, Severity, warning
 from tiphys.controller.documents.schema_check import UNSUPPORTED
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.documents.yaml_files import MAX_BYTES, Document, UnreadableFile, read_documents
 from tiphys.controller.lint.analysis.spec_index import UNCALLED, at
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates, found, template_of
 from tiphys.controller.lint.analysis.templates_in_files import SeenFrom, catalogue_of
-from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.check import KINDS, check_document, spec_place, told_of
 from tiphys.controller.lint.checks.templates.calls import MISSING_ARGUMENT, UNDEFINED_WORKFLOW_TEMPLATE
-from tiphys.controller.lint.findings import Finding, Severity, warning
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.names import API_VERSION
 from tiphys.controller.model.spec.merge import laid_over

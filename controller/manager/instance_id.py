@@ -17,10 +17,6 @@ POLL_SECONDS = 0.5
 logger = logging.getLogger(__name__)
 
 
-def selector_for(instance: str) -> str:
-    return f"{names.INSTANCE_LABEL}={instance}" if instance else f"!{names.INSTANCE_LABEL}"
-
-
 async def instance_to_serve(log: Reader, config_watcher: ConfigWatcher, crashes: CrashCounter) -> str:
     for info in sorted(await log.open_streams(names.CONTROLLER_ORIGIN), key=lambda info: info.version):
         if crashes.count(work := work_on(info.stream.key, info.version)) < MOST_CRASHES:

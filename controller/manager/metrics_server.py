@@ -1,31 +1,16 @@
-"""Serving the metrics, as Argo's `metricsConfig` says.
-
-To wire it:
-
-    meter = Meter(options.log)                            # From tiphys.controller.service.metrics.listener.
-    server = MetricsServer(meter, options.metrics_port)   # The flag's port, or None.
-    server.configure(msgspec.convert(value, MetricsConfig))  # Once the ConfigMap is read, and at each change.
-    tasks.start_soon(server.run)                          # Before the Lease is won, so that a standby serves too.
-    meter.workers = await enter(open_workers(..., listener=meter))
-    tasks.start_soon(count_finished, api, path, instance_selector, meter)  # From tiphys.controller.kube.workflows.finished_counter.
-
-The rest is reported through `tiphys.controller.service.metrics.kubernetes`.
-"""
+"""Serving the metrics, as Argo's `metricsConfig` says."""
 
 import contextlib
 import logging
 import math
 from collections.abc import AsyncIterator
-from typing import Annotated, Literal
 
 import anyio
 import anyio.to_thread
-import durationpy
 from aiohttp import web
-from msgspec import Meta, Struct, field
 
+from tiphys.controller.kube.config.metrics import MetricsConfig, Modifier
 from tiphys.controller.manager.tls import self_signed
-from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics.exposition import CONTENT_TYPE, exposition, without_labels
 from tiphys.controller.service.metrics.instruments import INSTRUMENTS, Reading
@@ -34,36 +19,6 @@ from tiphys.controller.service.metrics.listener import LineCounter, MetricsListe
 RETRY_SECONDS = 10.0
 
 logger = logging.getLogger(__name__)
-
-
-class Modifier(Struct, rename="camel", frozen=True):
-    disabled: bool = False
-    disabled_attributes: tuple[str, ...] | None = None
-    histogram_buckets: tuple[float, ...] | None = None
-
-
-class MetricsConfig(Struct, rename="camel", frozen=True):
-    enabled: bool = True
-    path: Annotated[str, Meta(pattern="^(/|$)")] = ""
-    port: Annotated[int, Meta(ge=0, le=65535)] = 0
-    secure: bool = True
-    metrics_ttl: str = field(default="", name="metricsTTL")
-    modifiers: dict[str, Modifier] | None = None
-    # These three change nothing: a scrape has no errors to ignore, and Argo's own pays the other two no heed.
-    ignore_errors: bool = False
-    disable_legacy: bool = False
-    temporality: Literal["", "Cumulative", "Delta"] = ""
-
-    def __post_init__(self) -> None:
-        if self.ttl < 0:
-            raise ValueError("metricsTTL is negative")
-
-    @property
-    def ttl(self) -> int:
-        try:
-            return int(durationpy.from_str(self.metrics_ttl or "0").total_seconds() * SECOND)
-        except (ValueError, OverflowError) as error:
-            raise ValueError(f"metricsTTL {self.metrics_ttl!r} is not a duration") from error
 
 
 class MetricsServer:

@@ -14,10 +14,11 @@ from tiphys.controller.kube.images.allowed_addresses import registry_access
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.leader_election.lease import Lease
 from tiphys.controller.manager.healthz import Health, inboxes
-from tiphys.controller.manager.instance_id import instance_to_serve, selector_for, until_superseded
+from tiphys.controller.manager.instance_id import instance_to_serve, until_superseded
 from tiphys.controller.manager.manager import Manager
 from tiphys.controller.manager.wiring import catch_up, runtime_at
 from tiphys.controller.model import names
+from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_crashes
 from tiphys.controller.service.log.damage import count_damage
 from tiphys.controller.service.log.recovery import recovering
@@ -109,8 +110,8 @@ async def _serve(manager: Manager, log: Path, instance: str) -> None:
             await enter(anyio.create_task_group()),
             manager.new_garbage_collector(),
         )
-        watches = await catch_up(manager, runtime, workers, garbage_collector, tasks, selector_for(instance))
-        tasks.start_soon(manager.tidy, garbage_collector, selector_for(instance))
+        watches = await catch_up(manager, runtime, workers, garbage_collector, tasks, instance_selector(instance))
+        tasks.start_soon(manager.tidy, garbage_collector, instance_selector(instance))
         manager.start_crons(tasks, instance, workers.writer)
         where = manager.namespace or "every namespace"
         logger.info("watching the Workflows of %s; %d are running, in %s", where, len(workers.running), log)

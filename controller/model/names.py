@@ -56,3 +56,8 @@ def hook_name(node: str, hook: str) -> str:
 def workflow_template_key(name: str, cluster_scope: bool) -> str:
     """A WorkflowTemplate or ClusterWorkflowTemplate, as a node's `templateScope` names it."""
     return f"{'cluster' if cluster_scope else 'namespaced'}/{name}"
+
+
+def instance_selector(instance: str) -> str:
+    """The label selector for the objects that a controller with this `instanceID` serves."""
+    return f"{INSTANCE_LABEL}={instance}" if instance else f"!{INSTANCE_LABEL}"

@@ -137,7 +137,7 @@ class Recording:
             differences = _differences(before, seen)
             differences.pop("node", None)
             if before is NO_NODE:
-                differences["place"] = place_of(self.state, seen)
+                differences["position"] = place_of(self.state, seen)
             if "children" in differences:
                 had, has = before.children or (), seen.children or ()
                 kept = len(had) if has[: len(had)] == had else 0

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from tiphys.controller.documents.findings import Finding, Severity
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName as WorkflowTemplateName
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates as WorkflowTemplates
 from tiphys.controller.lint.analysis.template_refs import found, reached_from
@@ -12,7 +13,6 @@ from tiphys.controller.lint.analysis.template_refs import template_of as templat
 from tiphys.controller.lint.check import check_workflow, check_workflow_template
 from tiphys.controller.lint.checks.artifact_repository import check_repository
 from tiphys.controller.lint.checks.templates.calls import UNDEFINED_WORKFLOW_TEMPLATE
-from tiphys.controller.lint.findings import Finding, Severity
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.spec.base import Controls
@@ -68,7 +68,7 @@ def admission(
         reached = reached_from(admitted.spec, shared).items()
         admitted = replace(
             admitted,
-            workflow_template={each.workflow_template: spec for each, spec in reached if isinstance(spec, dict)},
+            workflow_templates={each.workflow_template: spec for each, spec in reached if isinstance(spec, dict)},
         )
         findings += check_repository(admitted.repository, [admitted.spec, *admitted.workflow_templates.values()])
     errors, warnings = _said(findings, Severity.ERROR), _said(findings, Severity.WARNING)

@@ -74,7 +74,7 @@ class Story:
     def appends(self, name: str, delay: int) -> list[Append]:
         stream = Stream(f"uid-of-{name}", CONTROLLER_ORIGIN, "ns", name)
         records = [
-            Record(seq, at + delay, kind.__name__, kind.FORMAT, body.replace("the-name", name))
+            Record(seq, at + delay, kind.KIND, kind.FORMAT, body.replace("the-name", name))
             for seq, at, kind, body in self.events
         ]
         summary = json.loads(self._summary.replace("the-name", name))

@@ -1,4 +1,4 @@
-"""Print the CPU time and the peak memory that it takes to refuse each input of `tests/simulation/isolation/oversized.py`.
+"""Print the CPU time and the peak memory that it takes to refuse each oversized input.
 
 Each runs in a process of its own, through the real admission, workers and SQLite log, with no cluster.
 """

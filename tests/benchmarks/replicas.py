@@ -67,7 +67,7 @@ async def run(work: str, size: int, replicas: int, same_beat: bool) -> Object:
             fleet = cleanup.enter_context(contextlib.closing(Fleet(cluster, api, folder, server, replicas)))
             if same_beat and replicas == 1:
                 fleet.replicas[0].constants = {
-                    "tiphys.controller.service.workers.batch_tick.BEAT_SECONDS": TICK_SECONDS * max(ROUND)
+                    "tiphys.controller.service.workers.batch_tick.TICK_SECONDS": TICK_SECONDS * max(ROUND)
                 }
             namespace, before, began = await api.new_namespace("bench-"), await meters.api_writes(api), time.monotonic()
             used = await WORK[work](fleet, namespace, size)

@@ -85,7 +85,7 @@ artifactGC: {strategy: OnWorkflowCompletion, serviceAccountName: SECRET11}
 archiveLogs: true
 settings: {pod_restarts: 1}
 repository: {s3: {endpoint: SECRET12, bucket: SECRET13, keyFormat: "SECRET14/{{pod.name}}"}}
-library:
+workflow_templates:
   namespaced/shared: {templates: [{name: t, container: {image: SECRET15}}]}
 templates:
   - name: main

@@ -95,6 +95,7 @@ def test_a_terminal_gets_a_live_tree_and_can_answer(tiphys):
     os.write(screen.descriptor, b"\n")
     assert screen.shows("default/test Succeeded")
     assert screen.process.wait(60) == 0
+    assert not screen.shows("nothing that it writes"), "it reads to the end"
     assert screen.raw.rindex(b"\x1b[?25h") > screen.raw.rindex(b"\x1b[?25l"), "the cursor is visible again"
     os.close(screen.descriptor)
 

@@ -1,4 +1,4 @@
-"""Writes controller/documents/kubernetes.json from the client's models: `python -m tests.documents.kubernetes_schema`."""
+"""Writes kubernetes.json from the client's models: `python -m tests.documents.kubernetes_schema`."""
 
 import json
 import re

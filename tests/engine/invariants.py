@@ -33,7 +33,7 @@ def check_end(state: State, log: list[e.Entry]) -> None:
 
 
 def _through_codec(event: e.Event) -> e.Event:
-    return codec.decode(type(event).__name__, event.FORMAT, codec.encode(event))
+    return codec.decode(event.KIND, event.FORMAT, codec.encode(event))
 
 
 def _nothing_is_left(state: State) -> None:
@@ -102,4 +102,4 @@ def _memory_does_not_matter(log: list[e.Entry]) -> None:
 
 
 def _as_text(entries: list[e.Entry]) -> list[str]:
-    return [f"{entry.seq} {type(entry.event).__name__} {codec.encode(entry.event)}" for entry in entries]
+    return [f"{entry.seq} {entry.event.KIND} {codec.encode(entry.event)}" for entry in entries]

@@ -143,7 +143,7 @@ def test_no_mix_of_locks_and_parallelism_hangs():
 
 
 def test_the_search_finds_the_hang_when_a_waiter_gives_up_its_place(monkeypatch):
-    monkeypatch.setattr(parallelism, "seat_of", lambda ctx, node: ParallelismSlot.GIVEN_UP)
+    monkeypatch.setattr(parallelism, "parallelism_slot_of", lambda ctx, node: ParallelismSlot.GIVEN_UP)
     assert any(not run.state.finished for seed in range(SEEDS) for run in Contest(seed).play().runs)
 
 
@@ -155,7 +155,9 @@ def test_waiters_of_a_release_that_gave_up_their_places_still_get_one(monkeypatc
     monkeypatch.setattr(Author, "spec", lambda _: spec)
     today = parallelism.parallelism_slot_of
     monkeypatch.setattr(
-        parallelism, "seat_of", lambda ctx, node: ParallelismSlot.GIVEN_UP if node.name[-1] == "a" else today(ctx, node)
+        parallelism,
+        "parallelism_slot_of",
+        lambda ctx, node: ParallelismSlot.GIVEN_UP if node.name[-1] == "a" else today(ctx, node),
     )
     for run in Contest(0).play().runs:
         assert sum(isinstance(entry.event, LocksRequested) for entry in run.log) == 3

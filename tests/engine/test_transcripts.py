@@ -40,7 +40,9 @@ def test_transcript(path, title):
     text = path.read_text()
     (case,) = (case for case in CASE.finditer(text) if case["title"] == title)
     spec = yaml.safe_load(case["given"])
-    admission = {field: spec.pop(field) for field in ("annotations", "library", "repository") if field in spec}
+    admission = {
+        field: spec.pop(field) for field in ("annotations", "workflow_templates", "repository") if field in spec
+    }
     admission["settings"] = Settings(**spec.pop("settings", {}))
     run = simulate(spec, spec.pop("world", None), **admission)
     shown = [each for each in run.log if path.stem == "stopping" or getattr(each.event, "rule", "") != ROUTINE_STOP]
@@ -112,7 +114,7 @@ def aside(event: e.Decision) -> str:
         case LocksRequested(node, locks):
             return f"{node or 'the workflow'} asks for {', '.join(map(str, locks))}"
     fields = {name: value for name, value in to_plain(event).items() if name not in ("cause", "rule", "job")}
-    return f"{type(event).__name__} {to_json(fields).decode()}" if fields else type(event).__name__
+    return f"{event.KIND} {to_json(fields).decode()}" if fields else event.KIND
 
 
 def places(artifacts) -> str:

@@ -149,9 +149,8 @@ def workflow_life(controls: e.Controls, script: str) -> Told:
 
 def answer_to(operation: Operation, known: dict) -> OperationDone:
     """`known` has answers by `KIND NAME`, such as `ReadConfigMap settings`. One that starts with `!` is an error."""
-    answer = known.get(
-        f"{type(operation).__name__} {getattr(operation, 'name', getattr(operation, 'library', ''))}".strip()
-    )
+    name = getattr(operation, "name", getattr(operation, "workflow_template", ""))
+    answer = known.get(f"{operation.__struct_config__.tag} {name}".strip())
     is_error = isinstance(answer, str) and answer.startswith("!")
     return OperationDone("", 0, error=answer[1:]) if is_error else OperationDone("", 0, answer)
 

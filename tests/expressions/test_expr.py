@@ -141,9 +141,12 @@ def test_a_text_is_parsed_once() -> None:
 def test_importing_is_cheap_and_parsing_needs_no_interpreter() -> None:
     script = """
 import sys
-from tiphys.controller.expressions import depends, expr, resource_conditions, when
+from tiphys.controller.expressions import depends
+from tiphys.controller.expressions.expr import expression
+from tiphys.controller.expressions.resource import conditions
+from tiphys.controller.expressions.when import condition
 assert not {"lark", "celpy", "re2"} & set(sys.modules)
-expr.parse_expr("a matches 'b'"), depends.parse_depends("a"), resource_conditions.parse_resource_conditions("a=b", "")
+expression.parse_expr("a matches 'b'"), depends.parse_depends("a"), conditions.parse_resource_conditions("a=b", "")
 assert "celpy" not in sys.modules
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

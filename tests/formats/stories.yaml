@@ -97,7 +97,7 @@ stopped: {contended: true}
 
 reading:
   arguments: {parameters: [{name: late, valueFrom: {configMapKeyRef: {name: site, key: library}}}]}
-  library: {cluster/shared: {templates: [{name: t, container: {image: i}}]}}
+  workflow_templates: {cluster/shared: {templates: [{name: t, container: {image: i}}]}}
   templates:
     - name: main
       dag:

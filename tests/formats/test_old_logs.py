@@ -35,7 +35,7 @@ def test_the_newest_log_holds_every_kind_of_event_and_of_operation():
         kinds = set(connection.execute("SELECT kind, format FROM events"))
         asked = {kind for (kind,) in connection.execute("SELECT json_extract(body, '$.chore.kind') FROM events")}
     missing = {(name, kind.FORMAT) for name, kind in codec.KINDS.items()} - kinds
-    missing |= {kind.__name__ for kind in get_args(Operation)} - asked
+    missing |= {kind.__struct_config__.tag for kind in get_args(Operation)} - asked
     assert not missing, "add a story to tests/formats/stories.yaml, and run `python -m tests.formats.recording`"
 
 

@@ -100,6 +100,6 @@ def test_the_manual_lists_every_rule_and_no_other():
     source = "".join(
         path.read_text() for path in [*root.glob("controller/lint/**/*.py"), *root.glob("controller/documents/*.py")]
     )
-    named = "UNSUPPORTED|MISSING_ARGUMENT|UNDEFINED_LIBRARY"
+    named = "UNSUPPORTED|MISSING_ARGUMENT|UNDEFINED_WORKFLOW_TEMPLATE"
     used = re.findall(rf'(?:(?:Finding|warning|fault|report)\(\s*|^(?:{named}) = )"([a-z-]+)"', source, re.M)
     assert set(re.findall(r"^\| `([a-z-]+)` \|", (root / "docs/lint.md").read_text(), re.M)) == set(used)

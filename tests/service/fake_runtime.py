@@ -81,7 +81,7 @@ class FakeRuntime:
         return effect_request.node in self.pods and not self.pods[effect_request.node].ended
 
     async def do_operation(self, effect_request, operation):
-        await self._begin(Call("chore", type(operation).__name__, effect_request.workflow, effect_request))
+        await self._begin(Call("operation", type(operation).__name__, effect_request.workflow, effect_request))
         return self.answers.get(type(operation).__name__)
 
     async def release_pod(self, effect_request, delete_at):

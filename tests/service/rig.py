@@ -91,7 +91,7 @@ class Rig:
         if call.verb == "release":
             shown = (node for status in self.runtime.published[call.workflow.name] for node in status.nodes.values())
             return any(node.name == call.subject and node.phase not in UNFINISHED for node in shown)
-        if call.verb == "chore":
+        if call.verb == "operation":
             return call.detail.request <= len(log)
         kind = {"create": e.PodRequested, "stop": e.PodStopRequested, "act": e.ResourceLocated}[call.verb]
         return any(isinstance(entry.event, kind) and entry.event.node == call.subject for entry in log)

@@ -158,11 +158,11 @@ async def test_a_step_passes_a_sibling_that_waits_for_the_lock_that_its_parent_h
 async def test_a_memoized_step_holds_its_lock_until_its_cache_is_written(rig):
     memoize = {"key": "k", "cache": {"configMap": {"name": "c"}}}
     template = {"name": "guarded", "synchronization": MUTEX, "memoize": memoize, "container": {"image": "i"}}
-    rig.runtime.fail("chore", "WriteCache", RetryableError("busy"))
+    rig.runtime.fail("operation", "WriteCache", RetryableError("busy"))
     async with rig.controller() as workers:
         workers.admit(workflow("a", "b", name="first", template="guarded", templates=[template]))
         await until(lambda: running(rig))
         await waits(workers.admit(workflow("a", name="second", template="guarded", templates=[template])))
         rig.runtime.end("first[0].a", 0)
         await until(lambda: running(rig))
-    assert rig.runtime.asked("chore")[:4] == ["ReadCache", "WriteCache", "WriteCache", "ReadCache"]
+    assert rig.runtime.asked("operation")[:4] == ["ReadCache", "WriteCache", "WriteCache", "ReadCache"]

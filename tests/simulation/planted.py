@@ -30,7 +30,7 @@ BUGS = {
         LockEffects.resume, "self._make(claim)", "claim.granted or self._make(claim)", "a lock had too many holders"
     ),
     "a step ends as soon as it is told to stop": Bug(
-        pod_stop.stop, "if may_be_running(turn, node):", "if False:", "a lock had too many holders"
+        pod_stop.stop, "if may_be_running(ctx, node):", "if False:", "a lock had too many holders"
     ),
     "timers are forgotten in a restart": Bug(Timers.__init__, "state.timers.items()", "()", "a workflow never ends"),
     "pods that ended before a crash are never released": Bug(

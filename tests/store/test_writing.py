@@ -183,7 +183,8 @@ def test_an_origin_has_one_writer_at_a_time(log):
 
 
 def test_a_claim_shows_to_other_processes_while_it_lasts(log):
-    program = "import pathlib, sys, tiphys.store.sqlite.stream_locks as c; print([c.is_unclaimed(pathlib.Path(sys.argv[1]), k) for k in 'ab'])"
+    program = "import pathlib, sys, tiphys.store.sqlite.stream_locks as c; "
+    program += "print([c.is_unclaimed(pathlib.Path(sys.argv[1]), k) for k in 'ab'])"
     assert is_unclaimed(log, "a")
     with claimed(log, ["a"]):
         assert subprocess.check_output([sys.executable, "-c", program, log], text=True) == "[False, True]\n"

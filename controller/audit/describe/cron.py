@@ -21,7 +21,8 @@ def _opened(event: cron.CronOpened) -> str:
 
 def _counters(counters: cron.CronCounters) -> str:
     last = "never" if counters.last_scheduled is None else rfc3339(counters.last_scheduled)
-    return f"last scheduled {last}, {counters.succeeded} succeeded, {counters.failed} failed{', stopped' * counters.stopped}"
+    stopped = ", stopped" if counters.stopped else ""
+    return f"last scheduled {last}, {counters.succeeded} succeeded, {counters.failed} failed{stopped}"
 
 
 def _requested(event: cron.CronRunRequested) -> str:

@@ -127,7 +127,7 @@ class _Redactor:
         return REDACTED
 
     def _operation_of(self, done: operations.OperationDone) -> operations.Operation | None:
-        return getattr(self._events[done.request - 1], "chore", None)
+        return getattr(self._events[done.request - 1], "operation", None)
 
     def _template_in(self, event: e.Event) -> Any:
         if isinstance(event, e.WorkflowRetried):

@@ -25,9 +25,7 @@ def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str
 def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple[str, ...]) -> tuple[str, ...]:
     if not registries:
         return ()
-    from tiphys.controller.kube.images.allowed_addresses import (
-        origin_of,  # Here, or `tiphys --help` would import aiohttp.
-    )
+    from tiphys.controller.kube.images.allowed_addresses import origin_of
 
     for registry in registries:
         try:

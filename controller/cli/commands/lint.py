@@ -8,8 +8,8 @@ import click
 
 from tiphys.controller.cli.render.passwords import without_passwords
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
+from tiphys.controller.documents.findings import Severity
 from tiphys.controller.lint.files import Located, Review
-from tiphys.controller.lint.findings import Severity
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 

@@ -63,7 +63,9 @@ class EngineCache:
     @property
     def size(self) -> int:
         """Of what can be far larger than the events that it follows from."""
-        return self._size_of_variables + (self.compiled_spec.size_of_defaults if "program" in self.__dict__ else 0)
+        return self._size_of_variables + (
+            self.compiled_spec.size_of_defaults if "compiled_spec" in self.__dict__ else 0
+        )
 
     def remember(self, loop: str, variables: dict[str, str | None]) -> None:
         self.step_variables[loop] = variables

@@ -114,9 +114,7 @@ def _parse(condition: Condition, source: str) -> tuple[_Test, ...]:
 
 
 def _parse_cel(source: str, as_selector: Failure) -> _Test:
-    from tiphys.controller.expressions.resource.cel_condition import (
-        CelCondition,  # imports cel-python, which selectors can put off
-    )
+    from tiphys.controller.expressions.resource.cel_condition import CelCondition
 
     try:
         return CelCondition(source)

@@ -12,8 +12,8 @@ from msgspec import Meta, Struct, field, inspect
 from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.kube.config.guards import IDLE_FIELDS, Guards
+from tiphys.controller.kube.config.metrics import MetricsConfig
 from tiphys.controller.kube.config.workflow_defaults import WorkflowDefaults, faults_in
-from tiphys.controller.manager.metrics_server import MetricsConfig
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.times import SECOND

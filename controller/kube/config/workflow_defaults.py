@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from tiphys.controller.documents.findings import Severity
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.check import check_workflow
-from tiphys.controller.lint.findings import Severity
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import Entry
 from tiphys.controller.model.names import INSTANCE_LABEL

@@ -16,12 +16,12 @@ from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.cron.memory_budget import CronMemory
 from tiphys.controller.kube.cron.runtime import CronObject, cron_path, owner_of, plain, sighting_of
-from tiphys.controller.manager.instance_id import selector_for
 from tiphys.controller.model import names
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import Observation
 from tiphys.controller.model.json_size import DEFAULT_MEMORY_LIMIT
+from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.cron.admission import opening_of
 from tiphys.controller.service.cron.journal import CronJournal, resume_crons
@@ -119,7 +119,7 @@ class Crons:
     async def run(self, namespace: str, instance: str) -> None:
         resumed = await resume_crons(self._log, self._writer, wall_clock())
         self._resumed = {f"{each.state.namespace}/{uid}": each for uid, each in resumed.items()}
-        selector = selector_for(instance)
+        selector = instance_selector(instance)
         self._tasks.start_soon(self._follow_namespace)
         self._tasks.start_soon(self._crons.run, self._api, cron_path(namespace), selector)
         await self._crons.caught_up.wait()

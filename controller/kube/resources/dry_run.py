@@ -121,7 +121,7 @@ class DryRuns:
             labels=pod_request.labels | {names.WORKFLOW_LABEL: workflow, names.COMPLETED_LABEL: "false"},
             annotations=pod_request.annotations | node,
             spec=pod_request.spec | {"restartPolicy": "Never"},
-            task=HelperAction(),
+            helper_action=HelperAction(),
         )
         try:
             manifest = manifest_for(

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from tiphys.controller.documents.findings import Location
 from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates, reached_from
-from tiphys.controller.lint.findings import Location
 
 
 class Shelves:

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tiphys.controller.documents.findings import Finding, Location, Severity
 from tiphys.controller.documents.schema_check import is_empty
 from tiphys.controller.engine.spec.template_defaults import with_defaults
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName
-from tiphys.controller.lint.findings import Finding, Location, Severity
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.workflow import BODIES, Hook, Spec, Step, Template, TemplateRef, hooks_of, parse
 

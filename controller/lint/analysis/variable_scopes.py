@@ -4,9 +4,9 @@ import functools
 from collections.abc import Collection
 from typing import NamedTuple
 
+from tiphys.controller.documents.wording import MOST_CANDIDATES, nearest, quoted
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import CallSite, SpecIndex, TemplateSite
-from tiphys.controller.lint.analysis.wording import MOST_CANDIDATES, nearest, quoted
 from tiphys.controller.lint.checks.templates.dag import Dependencies
 from tiphys.controller.model.names import ARGO, EXIT_HOOK
 from tiphys.controller.model.pods import MAIN

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tiphys.controller.documents.findings import Finding
 from tiphys.controller.documents.schema import REFUSED_STORES
 from tiphys.controller.documents.schema_check import UNSUPPORTED
 from tiphys.controller.engine.spec.template_defaults import with_defaults
 from tiphys.controller.lint.analysis.spec_index import at
-from tiphys.controller.lint.findings import Finding
 from tiphys.controller.model.artifacts import has_location, key_of
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.phases import NodeType

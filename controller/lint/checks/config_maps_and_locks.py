@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location
+from tiphys.controller.documents.wording import quoted
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, at
-from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.checks.templates.common import check_quantity
-from tiphys.controller.lint.findings import Finding, Location
 from tiphys.controller.model.spec.base import KeyRef
 from tiphys.controller.model.spec.workflow import Memoize, Parameters, Synchronization
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tiphys.controller.documents.findings import Finding
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.cron.schedules import MOST_SCHEDULES, parse_schedule, zone_named
 from tiphys.controller.expressions.expr.expression import parse_expr
-from tiphys.controller.lint.analysis.wording import nearest, quoted
-from tiphys.controller.lint.findings import Finding
 
 _CONCURRENCY_POLICIES = ("Allow", "Forbid", "Replace")
 

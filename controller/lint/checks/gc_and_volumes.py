@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location
 from tiphys.controller.documents.schema import POD_SPEC
 from tiphys.controller.documents.schema_check import UNSUPPORTED, SchemaCheck
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, at
-from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.checks.templates.common import check_quantity
-from tiphys.controller.lint.findings import Finding, Location
 from tiphys.controller.model.spec.workflow import PodGc
 
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location, Report, warning
+from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
-from tiphys.controller.lint.analysis.wording import quoted
-from tiphys.controller.lint.findings import Finding, Location, Report, warning
 from tiphys.controller.model.events.metrics import Metric
 
 _NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")

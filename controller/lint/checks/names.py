@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from tiphys.controller.documents.findings import Finding, Location
 from tiphys.controller.documents.schema_check import UNSUPPORTED
+from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.wording import quoted
-from tiphys.controller.lint.findings import Finding, Location
 from tiphys.controller.model.spec.workflow import Parameter
 
 

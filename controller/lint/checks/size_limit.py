@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from tiphys.controller.documents.findings import Finding, Location
 from tiphys.controller.engine.core import size_limits
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.spec.loop_items import MAX_ITEMS, ends_of
@@ -11,7 +12,6 @@ from tiphys.controller.engine.spec.template_defaults import count_templates
 from tiphys.controller.expressions.tags import replace_tags
 from tiphys.controller.lint.analysis.spec_index import CallSite, SpecIndex, TemplateSite
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates, reached_from
-from tiphys.controller.lint.findings import Finding, Location
 from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.spec.workflow import Step
 

@@ -4,7 +4,9 @@ import functools
 import re
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location, warning
 from tiphys.controller.documents.schema_check import SchemaCheck
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.expr import syntax
 from tiphys.controller.expressions.expr.expression import KNOWN_ROOTS, Expression, parse_expr
@@ -12,8 +14,6 @@ from tiphys.controller.expressions.tags import OPEN, find_tags
 from tiphys.controller.lint.analysis.partial_eval import path_of
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
 from tiphys.controller.lint.analysis.variable_scopes import MissingVariable, Scopes, VariableSite
-from tiphys.controller.lint.analysis.wording import nearest, quoted
-from tiphys.controller.lint.findings import Finding, Location, warning
 
 # Any other tag may belong to another language, and stays as it is.
 _CHECKED_PREFIXES = ("item.", "steps.", "tasks.", "inputs.", "pod.", "workflow.")

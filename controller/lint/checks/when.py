@@ -4,13 +4,13 @@ import re
 from collections import ChainMap
 from collections.abc import Iterator, MutableMapping, Sequence
 
+from tiphys.controller.documents.findings import Finding, warning
+from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.errors import ExpressionError, Failure
 from tiphys.controller.expressions.tags import replace_tags
 from tiphys.controller.expressions.when.condition import translated_shape
 from tiphys.controller.expressions.when.tokens import tokenize
 from tiphys.controller.lint.analysis.spec_index import CallSite, SpecIndex
-from tiphys.controller.lint.analysis.wording import quoted
-from tiphys.controller.lint.findings import Finding, warning
 from tiphys.controller.model.spec.workflow import Parameters, as_text
 
 _HOLE = "\0"  # Stands for a tag.

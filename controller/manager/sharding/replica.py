@@ -14,7 +14,7 @@ from tiphys.controller.kube.client.shard_key import LEAD, SHARDS, moves, selecto
 from tiphys.controller.kube.leader_election.lease import PATIENCE_SECONDS
 from tiphys.controller.kube.leader_election.lease_objects import Leases
 from tiphys.controller.manager.healthz import inboxes
-from tiphys.controller.manager.instance_id import instance_to_serve, selector_for
+from tiphys.controller.manager.instance_id import instance_to_serve
 from tiphys.controller.manager.manager import Manager
 from tiphys.controller.manager.sharding.db_retry import patiently
 from tiphys.controller.manager.sharding.lock_client import Answers
@@ -24,6 +24,7 @@ from tiphys.controller.manager.sharding.shard import ShardAtWork, ShardContext
 from tiphys.controller.manager.sharding.shard_labels import UNLABELLED, Labeller, Unlabelled
 from tiphys.controller.manager.sharding.shared_lease import CommonLease
 from tiphys.controller.manager.wiring import Watched, runtime_at
+from tiphys.controller.model.names import instance_selector
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.lock_manager import LockManager
 from tiphys.controller.service.log.retention import retain
@@ -99,7 +100,7 @@ class _Replica:
 
     async def _follow_unlabelled(self, tasks: TaskGroup) -> None:
         """On the beat, since these are the only changes that every replica pays for."""
-        manager, selector = self._manager, f"{selector_for(self._facilities.instance)},{UNLABELLED}"
+        manager, selector = self._manager, f"{instance_selector(self._facilities.instance)},{UNLABELLED}"
         manager.health.waits_for, checks = "the first lists", [manager.lease_fault, self._shard_fault]
         for kind in Watched:
             watcher = Unlabelled(self._facilities.labeller, kind)
@@ -187,7 +188,7 @@ class _Replica:
 
     async def _tidy(self, held: set[int], scope: anyio.CancelScope) -> None:
         """Nothing waits for this, so one set of watches serves the whole share, and starts over when that changes."""
-        manager, selector = self._manager, selector_for(self._facilities.instance)
+        manager, selector = self._manager, instance_selector(self._facilities.instance)
         with scope:
             manager.meter.finished = None
             if held:

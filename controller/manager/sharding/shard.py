@@ -14,13 +14,13 @@ from tiphys.controller.kube.gc.ttl_and_pod_gc import GarbageCollector
 from tiphys.controller.kube.runtime import KubernetesRuntime
 from tiphys.controller.kube.workflows.held_locks import OrphanLocks
 from tiphys.controller.manager.healthz import Check
-from tiphys.controller.manager.instance_id import selector_for
 from tiphys.controller.manager.manager import Manager
 from tiphys.controller.manager.sharding.db_retry import patiently
 from tiphys.controller.manager.sharding.lock_client import Answers, PostedClaims
 from tiphys.controller.manager.sharding.shard_labels import Labeller, OfShard
 from tiphys.controller.manager.wiring import catch_up, runtime_at
 from tiphys.controller.model import names
+from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.workers.batch_tick import BatchTick
 from tiphys.controller.service.workers.pool import PUBLISH_INTERVAL, WorkerPool, wall_clock
@@ -78,7 +78,7 @@ class ShardAtWork:
         tasks.start_soon(shared.labeller.serve, shard)
         await shared.labeller.settled(shard, OrphanLocks(runtime.api, tasks, workers))
         selector, sifted = (
-            f"{selector_for(shared.instance)},{SHARD_LABEL}={shard}",
+            f"{instance_selector(shared.instance)},{SHARD_LABEL}={shard}",
             partial(OfShard, shared.labeller, shard),
         )
         self.checks = await catch_up(

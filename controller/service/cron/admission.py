@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from tiphys.controller.documents.findings import Severity
 from tiphys.controller.engine.cron.rules import run_name
 from tiphys.controller.lint.check import check_document
-from tiphys.controller.lint.findings import Severity
 from tiphys.controller.model import names
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.values import Settings

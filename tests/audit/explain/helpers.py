@@ -19,7 +19,9 @@ from tiphys.store.records import Record, Stream, StreamInfo
 def played(story: dict, name: str = "w", **admission):
     """A spec, with its world and what is said at admission among its keys, as in the engine's transcripts."""
     spec = dict(story)
-    admission |= {field: spec.pop(field) for field in ("annotations", "library", "repository") if field in spec}
+    admission |= {
+        field: spec.pop(field) for field in ("annotations", "workflow_templates", "repository") if field in spec
+    }
     world, settings = spec.pop("world", {}), Settings(**spec.pop("settings", {}))
     return play(admitted(spec, name, settings, **admission), world)
 
@@ -27,8 +29,7 @@ def played(story: dict, name: str = "w", **admission):
 def history_of(log, is_redacted=False) -> History:
     workflow = log[0].event
     records = [
-        Record(each.seq, each.time, type(each.event).__name__, each.event.FORMAT, codec.encode(each.event))
-        for each in log
+        Record(each.seq, each.time, each.event.KIND, each.event.FORMAT, codec.encode(each.event)) for each in log
     ]
     stream = Stream(workflow.uid, names.CONTROLLER_ORIGIN, workflow.namespace, workflow.name)
     info = StreamInfo(stream, len(records), b"", False, "", is_redacted)

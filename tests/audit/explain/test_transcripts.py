@@ -19,6 +19,7 @@ import yaml
 
 from tests.audit.explain.helpers import played, printed
 from tests.engine.test_transcripts import CASE
+from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.operations import OperationDone
 
 FOLDER = Path(__file__).with_name("transcripts")
@@ -46,7 +47,7 @@ def transcript(given: str) -> str:
         spec = workflow["spec"] | {"annotations": annotations, "world": spec.get("world", {})}
     log = played(spec).log
     if unanswered:
-        asked = next(each.seq for each in log if type(getattr(each.event, "chore", None)).__name__ == unanswered)
+        asked = next(each.seq for each in log if to_plain(each.event).get("chore", {}).get("kind") == unanswered)
         log = log[: next(each.seq for each in log[asked:] if isinstance(each.event, OperationDone)) - 1]
     return "\n\n".join(f"$ tiphys explain w {node}".rstrip() + f"\n{printed(log, node)}" for node in nodes)
 

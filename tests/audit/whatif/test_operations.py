@@ -76,7 +76,7 @@ def test_a_referenced_template_comes_from_the_files(bench):
 
 
 def test_the_recorded_workflow_template_stands_until_a_file_overrules_it(bench):
-    bench.record(REFERRING, {"*": "run; exit 1"}, workflow_template={"namespaced/lib": WORKFLOW_TEMPLATE})
+    bench.record(REFERRING, {"*": "run; exit 1"}, workflow_templates={"namespaced/lib": WORKFLOW_TEMPLATE})
     assert bench.what_if(REFERRING)["divergence"] is None
     fixed = answer(bench, "what-if", "w", "--spec", workflow_template(bench, RETRYING), "--assume", "a=0")
     assert (fixed["phase"], list(fixed["assumed"])) == ("Succeeded", ["w[0].a(1)"])

@@ -10,8 +10,9 @@ import yaml
 from tests.harness.processes import free_port
 from tests.service.metrics.reading import samples
 from tests.service.rig import PATIENCE, until
+from tiphys.controller.kube.config.metrics import MetricsConfig
 from tiphys.controller.manager import metrics_server
-from tiphys.controller.manager.metrics_server import MetricsConfig, MetricsServer
+from tiphys.controller.manager.metrics_server import MetricsServer
 from tiphys.controller.service.metrics import kubernetes
 
 

@@ -74,12 +74,12 @@ async def test_a_workflow_has_only_a_few_operations_under_way(tmp_path, runtime)
     source = {"configMapKeyRef": {"name": "c{{item}}", "key": "k"}}
     step = {"name": "a", "template": "echo", "withSequence": {"count": "50"}}
     step["arguments"] = {"parameters": [{"name": "text", "valueFrom": source}]}
-    runtime.fail("chore", "ReadConfigMap", *[HANG] * 50)
+    runtime.fail("operation", "ReadConfigMap", *[HANG] * 50)
     with anyio.fail_after(PATIENCE):
         async with open_worker_pool(tmp_path / "log.db", "test", runtime, publish_interval=0) as workers:
             workers.admit(admitted({"templates": [{"name": "main", "steps": [[step]]}]}))
             await until(lambda: runtime.published["w"])
-    assert len(runtime.asked("chore")) == AT_ONCE
+    assert len(runtime.asked("operation")) == AT_ONCE
 
 
 def test_a_small_workflow_gets_its_pod_ahead_of_a_huge_ones_backlog():

@@ -209,7 +209,7 @@ async def test_a_workflow_that_its_worker_fails_on_is_decided_again_the_same(rig
 @pytest.mark.parametrize("pods", ["", "run; exit 0"])
 def test_the_estimate_covers_what_a_replayed_state_takes(spec, pods):
     log = play_engine(admitted(spec), {"*": pods} if pods else {"w[*": "", "w.*": ""}).log
-    records = [Record(each.seq, each.time, type(each.event).__name__, 1, encode(each.event)) for each in log]
+    records = [Record(each.seq, each.time, each.event.KIND, 1, encode(each.event)) for each in log]
     gc.collect()
     tracemalloc.start()
     try:

@@ -73,7 +73,8 @@ async def test_a_log_that_is_being_written_is_refused(log, database, origin):
 
 async def test_a_log_with_a_local_run_under_way_is_refused(log, database):
     await write(log, appending("a", 1))
-    program = "import pathlib, sys, tiphys.store.sqlite.stream_locks as c\nwith c.claimed(pathlib.Path(sys.argv[1]), 'a'): input('\\n')"
+    program = "import pathlib, sys, tiphys.store.sqlite.stream_locks as c\n"
+    program += "with c.claimed(pathlib.Path(sys.argv[1]), 'a'): input('\\n')"
     with subprocess.Popen([sys.executable, "-c", program, log], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
         run.stdout.readline()
         assert "another process is running space/name-a" in migrate(log, database).stderr

@@ -49,7 +49,8 @@ def _workflow_template(chronicle: Chronicle, node: Node) -> Iterator[Link]:
     """One that was read later is told with the other answers."""
     workflow_template = node.position.workflow_template
     if node.template and workflow_template in chronicle.state.workflow.workflow_templates:
-        text = f"{chronicle.label(node.name)} has the template {node.template} of {workflow_template_in_words(workflow_template)}"
+        source = workflow_template_in_words(workflow_template)
+        text = f"{chronicle.label(node.name)} has the template {node.template} of {source}"
         admission = chronicle.edits[0][0]
         yield Link(admission.seq, admission.time, node.name, "observed", sentence(f"{text}, as it was at this time"))
 

@@ -169,7 +169,7 @@ def wiped(chronicle: Chronicle, name: str) -> Iterator[Link]:
     for _ in range(MOST_NAMED):
         if (earlier := chronicle.earlier) is None:
             return
-        prior_nodes = getattr(chronicle.opening.event, "precedents", {})
+        prior_nodes = getattr(chronicle.opening.event, "prior_nodes", {})
         if name not in prior_nodes and (outcome := earlier.outcome(name)):
             node = earlier.state.nodes.get(name)
             tries = f" after {counted(len(node.members), 'attempt')}" if node and node.type is NodeType.RETRY else ""

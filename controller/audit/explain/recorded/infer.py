@@ -144,7 +144,8 @@ def _retry_values(strategy: RetryStrategy, attempt: Node) -> list[str]:
     }
     return [
         f"policy {policy}{'' if strategy.retry_policy else ' (the default)'} {_POLICIES.get(policy, 'is unknown')}",
-        f"limit {strategy.limit or 'none'}; this was attempt {(attempt.position.index or 0) + 1}, and is {attempt.phase}",
+        f"limit {strategy.limit or 'none'}; "
+        f"this was attempt {(attempt.position.index or 0) + 1}, and is {attempt.phase}",
         *([f"expression `{strategy.expression}`"] if strategy.expression else []),
         *(f"{name} = {shown(value)}" for name, value in values.items() if name in strategy.expression),
         *_clauses(strategy.expression, True, lambda clause: _holds(clause, values)),

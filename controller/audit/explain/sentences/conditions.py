@@ -142,9 +142,7 @@ def _resource_lines(chronicle: Chronicle, clause: Clause) -> list[str]:
 
 
 def _cel_holds(source: str, fields: Mapping[str, Any]) -> bool:
-    from tiphys.controller.expressions.resource.cel_condition import (
-        CelCondition,  # It takes longer to import than all the rest.
-    )
+    from tiphys.controller.expressions.resource.cel_condition import CelCondition
 
     with explained("condition", source), metered():
         condition = CelCondition(source)

@@ -4,12 +4,12 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
+from tiphys.controller.documents.findings import Finding, Location, warning
 from tiphys.controller.documents.schema import REFUSED_STORES
+from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite, at
-from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.checks.names import PARAMETER_NAME, check_global_name, check_names
-from tiphys.controller.lint.findings import Finding, Location, warning
 from tiphys.controller.model.artifacts import has_location, key_of
 from tiphys.controller.model.spec.artifacts import Location as Whereabouts
 

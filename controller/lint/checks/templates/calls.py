@@ -4,17 +4,17 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from tiphys.controller.documents.findings import Finding, Location, Report, warning
 from tiphys.controller.documents.schema_check import UNSUPPORTED
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.spec.loop_items import MAX_ITEMS, items_of
 from tiphys.controller.engine.spec.quantities import integer
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import CallSite, HookSite, SpecIndex, TemplateSite, at
-from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.checks.names import NODE_NAME, check_names, check_parameter_names
 from tiphys.controller.lint.checks.templates.artifacts import is_located
 from tiphys.controller.lint.checks.templates.common import check_quantity
-from tiphys.controller.lint.findings import Finding, Location, Report, warning
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.spec.workflow import Hook, Parameter, Parameters, Sequence, Step
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tiphys.controller.documents.findings import Finding, Location, warning
 from tiphys.controller.documents.schema_check import UNSUPPORTED, is_empty
+from tiphys.controller.documents.wording import quoted
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import ARGO_BODIES, SpecIndex, TemplateSite, at
-from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.checks.names import NODE_NAME, check_global_name, check_names, check_parameter_names
-from tiphys.controller.lint.findings import Finding, Location, warning
 from tiphys.controller.model.spec.workflow import BODIES, Parameter
 
 _LEAVES = tuple(body for body in ARGO_BODIES if body not in ("steps", "dag", "suspend"))

@@ -3,13 +3,13 @@
 import graphlib
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location, warning
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite, at
-from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.checks.names import NODE_NAME, check_names
 from tiphys.controller.lint.checks.templates.common import check_quantity
-from tiphys.controller.lint.findings import Finding, Location, warning
 from tiphys.controller.model.pods import MAIN, WAIT
 from tiphys.controller.model.spec.base import Kubernetes
 from tiphys.controller.model.spec.template_bodies import ContainerSet

@@ -5,14 +5,14 @@ import graphlib
 import re
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location
 from tiphys.controller.documents.schema_check import UNSUPPORTED
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.engine.spec.dag_graph import depends_of
 from tiphys.controller.expressions.depends import RESULTS, Term
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite
-from tiphys.controller.lint.analysis.wording import nearest, quoted
-from tiphys.controller.lint.findings import Finding, Location
 from tiphys.controller.model.spec.workflow import Task
 
 _NAME = r"[a-zA-Z0-9][-a-zA-Z0-9]*+"

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, warning
+from tiphys.controller.documents.wording import quoted
 from tiphys.controller.lint.analysis.partial_eval import can_hold
 from tiphys.controller.lint.analysis.spec_index import HookSite, SpecIndex
-from tiphys.controller.lint.analysis.wording import quoted
-from tiphys.controller.lint.findings import Finding, warning
 from tiphys.controller.model.names import EXIT_HOOK
 
 _AT_EXIT = ("Succeeded", "Failed", "Error")

@@ -3,13 +3,13 @@
 import base64
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location
+from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
-from tiphys.controller.lint.analysis.wording import quoted
 from tiphys.controller.lint.checks.templates.artifacts import check_location, is_located
-from tiphys.controller.lint.findings import Finding, Location
 from tiphys.controller.model.spec.template_bodies import Data, Http
 
 

@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location, Report, warning
 from tiphys.controller.documents.resource_manifests import objects_in, patch_in
 from tiphys.controller.documents.schema_check import is_empty
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.templates.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
@@ -13,8 +15,6 @@ from tiphys.controller.expressions.resource.conditions import parse_resource_con
 from tiphys.controller.expressions.resource.selector import Requirement, parse_selector
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite, at
-from tiphys.controller.lint.analysis.wording import nearest, quoted
-from tiphys.controller.lint.findings import Finding, Location, Report, warning
 from tiphys.controller.model.spec.template_bodies import Resource
 from tiphys.controller.model.spec.workflow import PodSettings
 

@@ -5,11 +5,11 @@ import json
 import subprocess
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location, warning
+from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.resource import query_process
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
-from tiphys.controller.lint.analysis.wording import quoted
-from tiphys.controller.lint.findings import Finding, Location, warning
 
 _LONGEST_EXAMINED = 10_000
 
@@ -36,9 +36,7 @@ def _is_examined(source: str) -> bool:
 
 
 def _check_path(spec_index: SpecIndex, source: str, where: Location) -> Iterator[Finding]:
-    from tiphys.controller.expressions.resource.jsonpath import (
-        check,  # Its library is slow to import, and seldom needed.
-    )
+    from tiphys.controller.expressions.resource.jsonpath import check
 
     if "{" not in source:
         message = f"{quoted(source)} has no braces, so the output is this very text"

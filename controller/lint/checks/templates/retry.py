@@ -4,14 +4,14 @@ import functools
 import math
 from collections.abc import Iterator
 
+from tiphys.controller.documents.findings import Finding, Location, warning
+from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.engine.policies.retry import POLICIES, reads_exit_code
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.partial_eval import can_hold
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite
-from tiphys.controller.lint.analysis.wording import nearest, quoted
 from tiphys.controller.lint.checks.templates.common import check_quantity
-from tiphys.controller.lint.findings import Finding, Location, warning
 from tiphys.controller.model.names import DEFAULT_RETRIES_ANNOTATION
 from tiphys.controller.model.spec.workflow import RetryStrategy
 
