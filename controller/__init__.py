@@ -1,1 +1,1 @@
-"""Tiphys. The layers are described in docs/architecture.md; none of these modules is a public interface."""
+"""Tiphys. The layers are described in docs/internals/architecture.md; none of these modules is a public interface."""

@@ -18,7 +18,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No Tiphys controller is acting.
-              runbook: docs/metrics.md#tiphysdown
+              runbook: docs/how-to/monitor.md#tiphysdown
 
   - name: a standby alone
     interval: 1m
@@ -33,7 +33,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: No Tiphys controller is acting.
-              runbook: docs/metrics.md#tiphysdown
+              runbook: docs/how-to/monitor.md#tiphysdown
 
   - name: idle, then busy, then stuck
     interval: 1m
@@ -50,7 +50,7 @@ tests:
           - exp_labels: {severity: critical}
             exp_annotations:
               summary: Events are waiting, and none reaches the log.
-              runbook: docs/metrics.md#tiphysstalled
+              runbook: docs/how-to/monitor.md#tiphysstalled
 
   - name: a hiccup, then an outage; the ConfigMap is optional
     interval: 1m
@@ -67,7 +67,7 @@ tests:
           - exp_labels: {severity: critical, resource: pods}
             exp_annotations:
               summary: Tiphys cannot watch pods.
-              runbook: docs/metrics.md#tiphyswatchfailing
+              runbook: docs/how-to/monitor.md#tiphyswatchfailing
 
   - name: the volume fills
     interval: 1m
@@ -83,7 +83,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: The log takes 90% of the room that it has.
-              runbook: docs/metrics.md#tiphyslogfillingup
+              runbook: docs/how-to/monitor.md#tiphyslogfillingup
 
   - name: damage shows until it is deleted
     interval: 1m
@@ -98,7 +98,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Part of the log was damaged, and is kept aside.
-              runbook: docs/metrics.md#tiphyslogdamaged
+              runbook: docs/how-to/monitor.md#tiphyslogdamaged
       - {alertname: TiphysLogDamaged, eval_time: 16m}
 
   - name: a namespace stays over its share of the log
@@ -114,7 +114,7 @@ tests:
           - exp_labels: {severity: warning, namespace: a}
             exp_annotations:
               summary: Namespace a has used up its share of the log.
-              runbook: docs/metrics.md#tiphysnamespaceoverlogshare
+              runbook: docs/how-to/monitor.md#tiphysnamespaceoverlogshare
 
   - name: a pod that is refused for good is its author's matter
     interval: 1m
@@ -129,7 +129,7 @@ tests:
           - exp_labels: {severity: warning, effect: publish, transient: "true"}
             exp_annotations:
               summary: publish keeps failing.
-              runbook: docs/metrics.md#tiphyseffectsfailing
+              runbook: docs/how-to/monitor.md#tiphyseffectsfailing
 
   - name: a few slow reactions, then mostly slow ones
     interval: 1m
@@ -146,7 +146,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Over a tenth of reactions take more than 5 seconds.
-              runbook: docs/metrics.md#tiphysslow
+              runbook: docs/how-to/monitor.md#tiphysslow
 
   - name: a rule that raised, of which only the next hour hears
     interval: 1m
@@ -162,7 +162,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A fault in Tiphys has stopped a workflow.
-              runbook: docs/metrics.md#tiphysfault
+              runbook: docs/how-to/monitor.md#tiphysfault
 
   - name: a workflow that stays set aside
     interval: 1m
@@ -177,7 +177,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A fault in Tiphys has stopped a workflow.
-              runbook: docs/metrics.md#tiphysfault
+              runbook: docs/how-to/monitor.md#tiphysfault
 
   - name: a replica's shards are taken over, and later are not
     interval: 1m
@@ -192,4 +192,4 @@ tests:
           - exp_labels: {severity: warning, job: t}
             exp_annotations:
               summary: No replica serves some of the workflows.
-              runbook: docs/metrics.md#tiphysshardsunserved
+              runbook: docs/how-to/monitor.md#tiphysshardsunserved

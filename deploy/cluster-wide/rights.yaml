@@ -1,4 +1,4 @@
-# The Rights table in docs/controller.md says what each is for, and a test keeps the two alike.
+# The RBAC table in docs/reference/controller.md says what each is for, and a test keeps the two alike.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,4 +1,4 @@
-# Runs the Workflows of every namespace on three replicas, with the log in PostgreSQL. See docs/replicas.md.
+# Runs the Workflows of every namespace on three replicas, with the log in PostgreSQL. See docs/how-to/run-replicas.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: argo

@@ -155,5 +155,5 @@ async def test_a_sound_stream_is_read_in_one_pass(reader, monkeypatch):
 
 
 def test_the_manual_lists_every_kind_of_event():
-    manual = (Path(__file__).parents[2] / "docs/log.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/events.md").read_text("utf-8")
     assert [name for name in codec.KINDS if f"`{name}`" not in manual] == []

@@ -30,7 +30,7 @@ def test_the_root_cause_comes_first_and_a_click_explains_another_node(visit, tmp
         expect(page.locator("#cause")).to_contain_text(words)
     expect_explained(page, "load(1)")
     expect(item(page, "#graph", "load(1)")).to_be_in_viewport()
-    page.screenshot(path=tmp_path / "report.png")  # What docs/report.png is a copy of.
+    page.screenshot(path=tmp_path / "report.png")  # What docs/how-to/report.png is a copy of.
     item(page, "#graph", "publish").click()
     expect_explained(page, "publish")
     expect(page.locator("#explanation")).to_contain_text("omitted")

@@ -28,7 +28,7 @@ def granted(roles):
 
 
 def rights_section(page):
-    return (ROOT / "docs" / page).read_text().partition("\n## Rights\n")[2].partition("\n## ")[0]
+    return (ROOT / "docs" / page).read_text().partition("\n## RBAC permissions\n")[2].partition("\n## ")[0]
 
 
 def tabulated(section):
@@ -44,7 +44,7 @@ def tabulated(section):
 
 
 def test_the_controller_has_the_rights_that_its_page_lists_and_no_others():
-    assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(rights_section("controller.md"))
+    assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(rights_section("reference/controller.md"))
 
 
 def test_the_controller_may_list_every_kind_of_network_policy_that_it_looks_for():
@@ -60,8 +60,8 @@ def test_no_install_may_read_a_secret():
 
 
 def test_the_recorder_has_the_rights_that_its_page_lists_and_no_others():
-    listed = yaml.safe_load_all(rights_section("record.md").split("```")[1].removeprefix("yaml"))
-    assert granted(documents(DEPLOY / "record-only/rights.yaml")) == granted(listed)
+    listed = tabulated(rights_section("how-to/record-argo.md"))
+    assert granted(documents(DEPLOY / "record-only/rights.yaml")) == listed
 
 
 def test_the_controller_takes_the_arguments_and_opens_the_port_that_is_probed():

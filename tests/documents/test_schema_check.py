@@ -100,7 +100,7 @@ def test_depth_is_limited():
 
 def rows_of_the_manual():
     """Each row's fields, with what holds them and the verdict."""
-    page = (Path(__file__).parents[2] / "docs/compatibility.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/compatibility.md").read_text()
     table = page.partition("## Every field")[2].partition("\n## ")[0]
     for holder, fields, verdict, how in re.findall(r"^\| (\w+) \| (`.*?) \| (\w+) \|(.*)\|$", table, re.M):
         assert verdict in ("Same", "Different", "Refused") and (verdict == "Same" or how.strip())

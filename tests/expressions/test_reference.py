@@ -3,7 +3,7 @@ from pathlib import Path
 from tiphys.controller.expressions import limits
 from tiphys.controller.expressions.expr.library import builtin_functions, methods, sprig_functions
 
-REFERENCE = (Path(__file__).parents[2] / "docs" / "conditions.md").read_text(encoding="utf-8")
+REFERENCE = (Path(__file__).parents[2] / "docs/reference/conditions.md").read_text(encoding="utf-8")
 
 
 def test_every_function_is_listed() -> None:

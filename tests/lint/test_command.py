@@ -102,4 +102,4 @@ def test_the_manual_lists_every_rule_and_no_other():
     )
     named = "UNSUPPORTED|MISSING_ARGUMENT|UNDEFINED_WORKFLOW_TEMPLATE"
     used = re.findall(rf'(?:(?:Finding|warning|fault|report)\(\s*|^(?:{named}) = )"([a-z-]+)"', source, re.M)
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", (root / "docs/lint.md").read_text(), re.M)) == set(used)
+    assert set(re.findall(r"^\| `([a-z-]+)` \|", (root / "docs/reference/lint.md").read_text(), re.M)) == set(used)

@@ -95,7 +95,7 @@ async def _is_whole(path):
 
 def against(world, baseline):
     messages = (node.get("message", "") for each in world.server.all("workflows") for node in nodes_of(each).values())
-    # The exception in docs/reliability.md: a resource template that was acting when its log was left behind.
+    # The exception in docs/reference/guarantees.md: a resource template that was acting when its log was left behind.
     if world.log_has_changed and any(message.startswith("outcome unknown") for message in messages):
         return
     ours, theirs = _outcome(world), _outcome(baseline)

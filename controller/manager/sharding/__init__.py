@@ -1,1 +1,1 @@
-"""Several controllers at work at once, on one PostgreSQL log. `docs/replicas.md` tells how."""
+"""Several controllers at work at once, on one PostgreSQL log. `docs/how-to/run-replicas.md` tells how."""

@@ -1,1 +1,1 @@
-"""What the controller counts and times. Only `exposing` imports prometheus_client. See docs/metrics.md."""
+"""What the controller counts and times. Only `exposing` imports prometheus_client. See docs/reference/metrics.md."""

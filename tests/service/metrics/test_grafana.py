@@ -13,7 +13,7 @@ from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.controller.service.metrics.instruments import INSTRUMENTS
 
-DOCS = ROOT / "docs/metrics.md"
+DOCS = ROOT / "docs/reference/metrics.md"
 
 
 def test_the_dashboards_are_what_the_sdk_builds_and_reads_back():
@@ -29,7 +29,7 @@ def test_every_panel_uses_the_data_source_variable_and_the_rows_are_full():
         assert {panel["datasource"]["uid"] for panel in panels} == {"${datasource}"}
         assert board["templating"]["list"][0]["name"] == "datasource"
         places = [panel["gridPos"] for panel in panels]
-        assert {sum(each["w"] for each in places if each["y"] == position["y"]) for position in places} == {24}
+        assert {sum(each["w"] for each in places if each["y"] == place["y"]) for place in places} == {24}
 
 
 def test_queries_name_only_metrics_that_exist():
@@ -48,8 +48,8 @@ def test_every_alert_has_a_runbook_entry_and_a_test_in_which_it_fires():
     fired = {check["alertname"] for case in cases for check in case["alert_rule_test"] if check.get("exp_alerts")}
     assert fired == {rule["alert"] for rule in rules()}
     for rule in rules():
-        assert rule["annotations"]["runbook"] == f"docs/metrics.md#{rule['alert'].lower()}"
-        assert f"\n### {rule['alert']}\n" in DOCS.read_text()
+        assert rule["annotations"]["runbook"] == f"docs/how-to/monitor.md#{rule['alert'].lower()}"
+        assert f"\n### {rule['alert']}\n" in (ROOT / "docs/how-to/monitor.md").read_text()
 
 
 def test_the_operators_rules_are_the_rule_file():
