@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BUILDER ?= docker
-IMAGE ?= tiphys:0.1.0
+VERSION := $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' controller/version.py)
+IMAGE ?= tiphys:$(VERSION)
 CLUSTERS ?= 2
 SEEDS ?= 10000
 BIN := .venv/bin
 EXECUTOR := build/executor/usr/local/bin/tiphys-exec
 
-.PHONY: demo test test-browser test-cluster soak lint image executor dev-cluster dev-cluster-down
+.PHONY: demo test coverage test-browser test-cluster soak lint lint-workflows image executor dev-cluster dev-cluster-down
 
 # Runs a workflow as local processes, then tells its story again from the log alone.
 demo: export TIPHYS_LOG := build/demo.db
@@ -18,6 +19,10 @@ demo: .venv
 # Needs PostgreSQL's server programs, but no root, no cluster and no browser.
 test: .venv
 	$(BIN)/pytest --numprocesses auto
+
+# The same tests, with branch coverage. It does not count what runs in the processes that tests start.
+coverage: .venv
+	$(BIN)/pytest --numprocesses auto --cov --cov-report term --cov-report html:build/coverage
 
 # Needs `chromium` on the PATH. Playwright is large, so only this target installs it.
 test-browser: .venv
@@ -38,6 +43,13 @@ lint: .venv
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Needs micromamba, the first time.
+lint-workflows: build/actionlint/bin/actionlint
+	$< .github/workflows/*.yaml
+
+build/actionlint/bin/actionlint:
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/actionlint --override-channels --channel conda-forge actionlint
 
 # BUILDER may also be podman or buildah.
 image:

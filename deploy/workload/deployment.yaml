@@ -9,7 +9,7 @@ spec:
   template:
     metadata:
       annotations:
-        tiphys.dev/executor-image: tiphys:0.1.0
+        tiphys.dev/executor-image: tiphys
     spec:
       serviceAccountName: tiphys
       enableServiceLinks: false  # The Service would otherwise add variables that start with TIPHYS_.
@@ -25,7 +25,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: tiphys
-          image: tiphys:0.1.0
+          image: tiphys
           args:
             - controller
             - --executor-image=$(EXECUTOR_IMAGE)

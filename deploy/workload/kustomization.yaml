@@ -7,5 +7,7 @@ resources:
   - account.yaml
   - volume.yaml
   - deployment.yaml
+images:
+  - {name: tiphys, newTag: 0.1.0}  # A test keeps it equal to controller/version.py.
 configurations:
   - image-fields.yaml

@@ -7,11 +7,11 @@ import sys
 
 import pytest
 
-from tests.harness import executor
 from tests.harness.api import ARGO, path
 from tests.harness.cluster import REPOSITORY
 from tiphys.controller.executor import encryption, protocol
 from tiphys.controller.model.pods import INIT, MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, WAIT, CollectedOutputs, Job
+from tiphys.controller.version import IMAGE
 
 # Only ends a test that would otherwise hang.
 PATIENCE = 180
@@ -45,9 +45,9 @@ class Step:
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
             "volumes": [{"name": volume, "emptyDir": {}} for volume in MOUNTS],
-            "initContainers": [container(INIT, executor.IMAGE, protocol.install_command([MAIN], script), 1001)],
+            "initContainers": [container(INIT, IMAGE, protocol.install_command([MAIN], script), 1001)],
             "containers": [
-                container(WAIT, executor.IMAGE, protocol.report_command(job, (), ROUTE), None),
+                container(WAIT, IMAGE, protocol.report_command(job, (), ROUTE), None),
                 container(MAIN, image, protocol.run_command(job, MAIN) + command, 1003, **main),
             ],
         }
@@ -158,7 +158,7 @@ async def test_a_killed_wrapper_still_gives_a_report(step, cluster, api, namespa
 async def test_the_image_has_what_helpers_need_for_any_user_on_a_read_only_root(step):
     trusts = "import ssl, sys; sys.exit(not ssl.create_default_context().get_ca_certs())"
     script = f"git init -q /work/repository && ssh -TG host >/dev/null && python3 -c '{trusts}' && tiphys --version"
-    await step.start(["sh", "-c", script], image=executor.IMAGE)
+    await step.start(["sh", "-c", script], image=IMAGE)
     assert (await step.state(MAIN))["exitCode"] == 0, await step.log(MAIN)
 
 

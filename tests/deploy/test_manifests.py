@@ -5,11 +5,11 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.harness.api import documents
 from tiphys.controller.cli.commands import controller
 from tiphys.controller.kube.resources.network_policies import PLUGIN_KINDS
+from tiphys.controller.version import VERSION
 
 ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
@@ -44,7 +44,9 @@ def tabulated(section):
 
 
 def test_the_controller_has_the_rights_that_its_page_lists_and_no_others():
-    assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(rights_section("reference/controller.md"))
+    assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(
+        rights_section("reference/controller.md")
+    )
 
 
 def test_the_controller_may_list_every_kind_of_network_policy_that_it_looks_for():
@@ -86,3 +88,8 @@ def test_no_install_holds_anything_whose_deletion_would_take_workflows_along(ins
 def test_bad_arguments_are_refused_before_the_cluster_is_touched(arguments):
     ran = subprocess.run([DEPLOY / "install.sh", *arguments], capture_output=True, text=True, env={"PATH": "/bin"})
     assert (ran.returncode, ran.stderr.split()[0]) == (2, "usage:")
+
+
+def test_the_installs_default_to_this_releases_image():
+    (kustomization,) = documents(DEPLOY / "workload/kustomization.yaml")
+    assert kustomization["images"] == [{"name": "tiphys", "newTag": VERSION}]

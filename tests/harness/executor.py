@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tiphys.controller.executor import protocol
 
-IMAGE = "tiphys:0.1.0"
 FLAGS = ["-std=c11", "-Os", "-static", "-s", "-Wall", "-Wextra", "-Werror"]
 
 

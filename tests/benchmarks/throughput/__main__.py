@@ -38,6 +38,7 @@ async def measure(api: Api, shape: str, pods: int) -> Object:
         "kubelet": "instant" if kubelet else "real",
         "seconds": seconds,
         "pods_per_second": pods / seconds,
+        "pods_per_second_until_succeeded": pods / load.seconds_until_succeeded,
         "api_writes_per_pod": (writes["objects"] - our_writes) / pods,
         "events_per_pod": writes["events"] / pods,
     }

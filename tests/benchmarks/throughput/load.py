@@ -14,10 +14,12 @@ class Load:
     def __init__(self, api: Api, namespace: str, kubelet: InstantKubelet | None) -> None:
         self._api, self._namespace, self._kubelet = api, namespace, kubelet
         self.created: dict[str, float] = {}
+        self.seconds_until_succeeded = 0.0
         self._ended: dict[str, float] = {}
+        self._released: set[str] = set()
 
     async def run(self, objects: list[Object], pods: int) -> float:
-        """Return the seconds from the first submission until everything has succeeded."""
+        """Return the seconds from the first submission until everything has succeeded and every pod is released."""
         async with asyncio.TaskGroup() as group:
             following = group.create_task(self._follow_pods())
             await asyncio.sleep(0.3)  # Lets the watch connect before the clock starts.
@@ -25,8 +27,12 @@ class Load:
             await asyncio.gather(*(self._submit(objects[client::CLIENTS]) for client in range(CLIENTS)))
             while len(self._ended) < pods:
                 await asyncio.sleep(0.02)
-            if objects[0]["kind"] == "Workflow":
+            has_controller = objects[0]["kind"] == "Workflow"
+            if has_controller:
                 await self._await_workflows()
+            self.seconds_until_succeeded = time.monotonic() - start
+            while has_controller and len(self._released) < pods:
+                await asyncio.sleep(0.02)
             following.cancel()
             return time.monotonic() - start
 
@@ -45,6 +51,9 @@ class Load:
                         group.create_task(self._kubelet.finish(pod))
                 if pod["status"]["phase"] == "Succeeded":
                     self._ended.setdefault(uid, time.monotonic())
+                # Both controllers set this label last, and Tiphys removes its finalizer in the same write.
+                if pod["metadata"].get("labels", {}).get("workflows.argoproj.io/completed") == "true":
+                    self._released.add(uid)
 
     async def _submit(self, objects: list[Object]) -> None:
         for obj in objects:
