@@ -1,5 +1,7 @@
 """Why a log cannot be used. Each message is one line, fit to show to a user."""
 
+from collections.abc import Collection
+
 
 class LogError(Exception):
     pass
@@ -22,7 +24,11 @@ class NotALog(LogError):
 
 
 class LogTooNew(LogError):
-    pass
+    """A later release wrote it."""
+
+
+class LogTooOld(LogError):
+    """Its schema is from before the first release."""
 
 
 class StaleWriter(LogError):
@@ -43,3 +49,11 @@ class IsAnExport(LogError):
 
 class StreamRemoved(StaleWriter):
     """Retention took the stream after the caller had looked it up. Nothing was written, and it may begin anew."""
+
+
+def unsupported_schema(log: object, version: int, supported: Collection[int]) -> LogError:
+    if version > max(supported):
+        known = f"format {version}; this one reads up to {max(supported)}"
+        return LogTooNew(f"the log {log} is from a newer release ({known})")
+    known = f"format {version}; this one reads {min(supported)} to {max(supported)}"
+    return LogTooOld(f"the log {log} is from before the first release ({known}); start with an empty log")

@@ -10,7 +10,7 @@ CREATE TABLE config_copy (
     version bigint NOT NULL
 );
 
--- As `store.damage.set_aside_in`. It touches no event, since their pages may be what is damaged.
+-- Quarantines a stream, as `SqliteWriter.quarantine` does. It touches no event, since their pages may be what is damaged.
 CREATE FUNCTION set_aside(damaged_key text, damaged_head bytea, reason text) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     one streams;

@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from importlib import resources
 from typing import TYPE_CHECKING, Any
 
 import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
+from tiphys.migrations import migration_scripts
 from tiphys.store.address import Database
-from tiphys.store.errors import LogError, LogTooNew, LogUnavailable
+from tiphys.store.errors import LogError, LogUnavailable, unsupported_schema
 from tiphys.store.postgres.errors import named_errors
 
 __all__ = ["Connection", "Pool", "borrowed", "named_errors", "open_pool", "open_reading_pool", "seconds_for"]
@@ -50,9 +50,8 @@ _TABLES = """
 """
 
 
-def migrations() -> list[str]:
-    files = sorted(resources.files("tiphys.migrations").joinpath("postgresql").iterdir(), key=lambda file: file.name)
-    return [file.read_text() for file in files if file.name.endswith(".sql")]
+def migrations() -> dict[int, str]:
+    return migration_scripts("postgresql")
 
 
 def seconds_for(records: int) -> float:
@@ -64,7 +63,7 @@ async def open_pool(database: Database) -> AsyncIterator[Pool]:
     """Create the log if the database is empty, and migrate it if it is old."""
     async with bare_pool(database) as pool:
         async with borrowed(pool, database, is_first=True) as connection:
-            if await _schema_version(connection, database) < len(migrations()):
+            if await _schema_version(connection, database) < max(migrations()):
                 await _migrate(connection, database)
         yield pool
 
@@ -136,7 +135,7 @@ async def _connect(*arguments: Any, **options: Any) -> "asyncpg.Connection[async
 
 async def _set_up(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
     try:
-        await connection.execute(_SESSION.format(lock_wait=int(LOCK_WAIT_SECONDS * 1000), schema=len(migrations())))
+        await connection.execute(_SESSION.format(lock_wait=int(LOCK_WAIT_SECONDS * 1000), schema=max(migrations())))
     except BaseException:
         connection.terminate()  # The pool would close it politely, and wait for a silent server.
         raise
@@ -157,8 +156,8 @@ async def _schema_version(connection: Connection, database: Database) -> int:
     if "tiphys_migrations" not in tables:
         raise LogError(f"{database} is a database, but not a Tiphys log: it has the table {min(tables)!r}")
     version = int(await connection.fetchval("SELECT coalesce(max(number), 0) FROM tiphys_migrations"))
-    if version > (known := len(migrations())):
-        raise LogTooNew(f"the log {database} is from a newer release (format {version}; this one reads up to {known})")
+    if version and version not in (supported := migrations()):
+        raise unsupported_schema(database, version, supported)
     return version
 
 
@@ -171,7 +170,9 @@ async def _migrate(connection: Connection, database: Database) -> None:
     """)
     applied = await _schema_version(connection, database)
     await connection.execute("CREATE TABLE IF NOT EXISTS tiphys_migrations (number integer PRIMARY KEY)")
-    for number, script in enumerate(migrations()[applied:], applied + 1):
+    for number, script in migrations().items():
+        if number <= applied:
+            continue
         await connection.execute(script, timeout=WHOLE_LOG_SECONDS)
         await connection.execute("INSERT INTO tiphys_migrations VALUES ($1)", number)
     await connection.execute("COMMIT")

@@ -11,15 +11,14 @@ from msgspec.structs import astuple
 from tiphys.store.address import Database
 from tiphys.store.config_copy import FileConfigCopy
 from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable
-from tiphys.store.ledger import CLOSED, START, Seal, following
+from tiphys.store.ledger import START
 from tiphys.store.postgres.config_copy import SAVE
 from tiphys.store.postgres.connection import Connection, borrowed, open_pool
 from tiphys.store.postgres.verify import first_damage
-from tiphys.store.records import Head, Stream
+from tiphys.store.records import Head
 from tiphys.store.sqlite import connection as sqlite
 from tiphys.store.sqlite.identity import known_identity
 from tiphys.store.sqlite.reader import SqliteReader
-from tiphys.store.sqlite.retention import closing_time
 from tiphys.store.sqlite.stream_locks import is_unclaimed
 from tiphys.store.sqlite.writer import sole_writer
 
@@ -27,7 +26,7 @@ _ROWS_A_FETCH = 256
 _STATEMENT_SECONDS = 24 * 3600.0
 
 _STREAMS = """
-    SELECT id, key, origin, namespace, name, version, head, summary, {closed_at},
+    SELECT id, key, origin, namespace, name, version, head, summary, closed_at,
         (SELECT coalesce(sum(length(CAST(body AS BLOB))), 0) FROM events WHERE stream = streams.id), closed
     FROM streams WHERE origin <> 'removed' ORDER BY id
 """
@@ -82,15 +81,13 @@ class _Mover:
                 raise LogUnavailable(f"the log {self._source} is in use: another process is running {name}")
 
     async def copy_to(self, new: Connection) -> tuple[int, int, Head]:
-        tables = {name async for (name,) in self._rows("SELECT name FROM sqlite_schema")}
         streams = await _copy(new, "streams", self._streams())
         events = await _copy(new, "events", self._table("events", "stream, seq", _NOT_REMOVED))
         # The streams that these entries removed are gone already.
         await new.execute("ALTER TABLE ledger DISABLE TRIGGER a_removal_takes_its_stream")
-        await _copy(new, "ledger", self._ledger() if "ledger" in tables else self._first_ledger())
+        await _copy(new, "ledger", self._ledger())
         await new.execute("ALTER TABLE ledger ENABLE TRIGGER a_removal_takes_its_stream")
-        if "removals" in tables:
-            await _copy(new, "removals", self._table("removals", "position"))
+        await _copy(new, "removals", self._table("removals", "position"))
         await new.execute("UPDATE ledger_head SET position = $1, hash = $2", *astuple(self._ledger_head))
         await new.execute("UPDATE identity SET predecessor = $1", known_identity(self._source))
         if kept := await FileConfigCopy(self._source).load():
@@ -99,9 +96,7 @@ class _Mover:
         return streams, events, self._ledger_head
 
     async def _streams(self) -> _Rows:
-        with sqlite.named_errors(self._source):
-            query = _STREAMS.format(closed_at=await closing_time(self._old))
-        async for *columns, closed in self._rows(query):
+        async for *columns, closed in self._rows(_STREAMS):
             yield *columns, bool(closed)
 
     async def _ledger(self) -> _Rows:
@@ -109,13 +104,6 @@ class _Mover:
             self._ledger_head = Head(*head)
         async for row in self._table("ledger", "position"):
             yield row
-
-    async def _first_ledger(self) -> _Rows:
-        """For a log from before there was one: what a writer would enter."""
-        query = "SELECT key, origin, namespace, name, version, head FROM streams WHERE closed ORDER BY id"
-        async for row in self._rows(query):
-            self._ledger_head = head = following(self._ledger_head, Seal(CLOSED, Stream(*row[:4]), Head(*row[4:])))
-            yield head.position, CLOSED, *row, head.hash
 
     def _table(self, name: str, order: str, where: str = "true") -> _Rows:
         return self._rows(f"SELECT {_COLUMNS[name]} FROM {name} WHERE {where} ORDER BY {order}")

@@ -4,16 +4,15 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import AsyncIterator, Iterator
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import aiosqlite
 import anyio
 
-from tiphys.store.errors import IsAnExport, LogCorrupt, LogError, LogFull, LogTooNew, LogUnavailable, NotALog
+from tiphys.migrations import migration_scripts
+from tiphys.store.errors import IsAnExport, LogCorrupt, LogError, LogFull, LogUnavailable, NotALog, unsupported_schema
 from tiphys.store.export import looks_like_export
-from tiphys.store.sqlite.inserts import open_ledger
 from tiphys.store.sqlite.volume import is_full
 
 APPLICATION_ID = 0x54495048  # "TIPH"
@@ -21,8 +20,6 @@ LOCK_WAIT_SECONDS = 5.0
 READER_CACHE_KIB = 16 << 10
 # The write-ahead log outgrows this only during a long read or a large commit, and is then cut back.
 WAL_LIMIT_BYTES = 8 << 20
-FIRST_WITH_LEDGER = 2
-FIRST_WITH_REMOVALS = 3
 FIRST_WITH_SIZES = 4
 
 _DEFINITIONS = "SELECT sql FROM sqlite_schema WHERE name NOT GLOB 'sqlite_*'"
@@ -77,9 +74,8 @@ def _not_a_database(path: Path) -> LogError:
     return LogCorrupt(f"{path} is corrupt, or is not a Tiphys log: it is not a database")
 
 
-def migrations() -> list[str]:
-    files = sorted(resources.files("tiphys.migrations").joinpath("sqlite").iterdir(), key=lambda file: file.name)
-    return [file.read_text() for file in files if file.name.endswith(".sql")]
+def migrations() -> dict[int, str]:
+    return migration_scripts("sqlite")
 
 
 @contextlib.asynccontextmanager
@@ -199,22 +195,23 @@ async def _schema_version(connection: aiosqlite.Connection, path: Path) -> int:
     [(application, version, tables)] = await connection.execute_fetchall(query)
     if tables and application != APPLICATION_ID:
         raise NotALog(f"{path} is a database, but not a Tiphys log")
-    if version > (known := len(migrations())):
+    supported = migrations()
+    if version > max(supported) or 0 < version < min(supported):
         if _is_flipped(version, frozenset(map(tuple, await connection.execute_fetchall(_DEFINITIONS)))):
             raise LogCorrupt(f"the log {path} is corrupt: a bit of its schema's number is flipped")
-        raise LogTooNew(f"the log {path} is from a newer release (format {version}; this one reads up to {known})")
+        raise unsupported_schema(path, version, supported)
     return int(version)
 
 
 def _is_flipped(version: int, definitions: frozenset[tuple[str]]) -> bool:
     """Each migration must change a definition, so a newer release's log never has those of a schema that we know."""
-    known = enumerate(definitions_of_each_schema(), 1)
+    known = zip(migrations(), definitions_of_each_schema(), strict=True)
     return any(each == definitions and (number ^ version).bit_count() == 1 for number, each in known)
 
 
 def definitions_of_each_schema() -> Iterator[frozenset[tuple[str]]]:
     with contextlib.closing(sqlite3.connect(":memory:")) as empty:
-        for script in migrations():
+        for script in migrations().values():
             empty.executescript(script)
             yield frozenset(empty.execute(_DEFINITIONS))
 
@@ -223,11 +220,11 @@ async def _migrate(connection: aiosqlite.Connection, path: Path) -> None:
     """All in one transaction, so that two writers starting together migrate once."""
     await connection.execute("BEGIN IMMEDIATE")
     applied = await _schema_version(connection, path)
-    for number, script in enumerate(migrations()[applied:], applied + 1):
+    for number, script in migrations().items():
+        if number <= applied:
+            continue
         for statement in _statements(script):
             await connection.execute(statement)
-        if number == FIRST_WITH_LEDGER:
-            await open_ledger(connection)  # SQL cannot hash.
         await connection.execute(f"PRAGMA application_id={APPLICATION_ID}")
         await connection.execute(f"PRAGMA user_version={number}")
     await connection.execute("COMMIT")

@@ -8,13 +8,12 @@ import aiosqlite
 import msgspec
 from msgspec.structs import astuple
 
-from tiphys.store.ledger import CLOSED, START, Seal, chained
-from tiphys.store.records import Head, Stream
+from tiphys.store.ledger import START, Seal, chained
+from tiphys.store.records import Head
 
 _ROWS_A_STATEMENT = 1000
 
 _PUT_SEALS = "INSERT INTO ledger (position, kind, key, origin, namespace, name, version, head, hash) VALUES {}"
-_CLOSED_STREAMS = "SELECT key, origin, namespace, name, version, head FROM streams WHERE closed ORDER BY id"
 
 Row = Sequence[Any]
 
@@ -44,9 +43,3 @@ async def enter_in_ledger(connection: aiosqlite.Connection, seals: list[Seal]) -
     ]
     await insert(connection, _PUT_SEALS, rows)
     await connection.execute_fetchall("UPDATE ledger_head SET position = ?, hash = ?", astuple(entries[-1][1]))
-
-
-async def open_ledger(connection: aiosqlite.Connection) -> None:
-    """Enter the streams that were closed before there was a ledger."""
-    rows = await connection.execute_fetchall(_CLOSED_STREAMS)
-    await enter_in_ledger(connection, [Seal(CLOSED, Stream(*row[:4]), Head(*row[4:])) for row in rows])

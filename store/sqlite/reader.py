@@ -16,7 +16,7 @@ from tiphys.store.export import ExportReader
 from tiphys.store.interface import Reader, Span, Usage
 from tiphys.store.ledger import CLOSED, START, Ledger, Seal
 from tiphys.store.records import Hashed, Head, Record, StoredRow, Stream, StreamInfo
-from tiphys.store.sqlite.connection import FIRST_WITH_LEDGER, FIRST_WITH_REMOVALS, for_reading, named_errors, used_bytes
+from tiphys.store.sqlite.connection import for_reading, named_errors, used_bytes
 
 __all__ = ["Reader", "SqliteReader", "open_reader"]
 
@@ -111,14 +111,10 @@ class SqliteReader(Reader):
         return [list(itertools.islice(rows, max(span.last - span.after, 0))) for span in spans]
 
     async def last_removal(self, reference: str) -> tuple[Stream, int] | None:
-        [(schema,)] = await self._query("PRAGMA user_version")
-        rows = await self._query(_LAST_REMOVAL, reference) if schema >= FIRST_WITH_REMOVALS else []
+        rows = await self._query(_LAST_REMOVAL, reference)
         return next(((Stream(*identity), time) for *identity, time in rows), None)
 
-    async def ledger(self) -> Ledger | None:
-        [(version,)] = await self._query("PRAGMA user_version")
-        if version < FIRST_WITH_LEDGER and not await self._query("PRAGMA table_info(ledger)"):
-            return None
+    async def ledger(self) -> Ledger:
         rows = await self._typed(tuple[str, str, str, str, str, int, bytes, int, bytes], _LEDGER)
         heads = await self._typed(tuple[int, bytes], "SELECT position, hash FROM ledger_head")
         entries = [(Seal(row[0], Stream(*row[1:5]), Head(*row[5:7])), Head(*row[7:])) for row in rows]

@@ -14,7 +14,6 @@ from tiphys.store.interface import Reader
 from tiphys.store.ledger import REMOVED, Seal
 from tiphys.store.records import Head, Stream, StreamInfo
 from tiphys.store.sqlite.connection import (
-    FIRST_WITH_REMOVALS,
     FIRST_WITH_SIZES,
     checkpoint,
     for_reading,
@@ -31,13 +30,11 @@ BYTES_A_BATCH = 4 << 20
 
 _ROWS_A_FETCH = 25
 _CLOSED = f"""
-    SELECT key, origin, namespace, name, version, head, CAST(summary AS BLOB),
-        {{closed_at}} AS closed_then, id, {{size}}
-    FROM streams WHERE closed AND (closed_then, id) > (?, ?) AND NOT {HIDDEN} {{only}}
-    ORDER BY closed_then, id LIMIT 100
+    SELECT key, origin, namespace, name, version, head, CAST(summary AS BLOB), closed_at, id, {{size}}
+    FROM streams WHERE closed AND (closed_at, id) > (?, ?) AND NOT {HIDDEN} {{only}}
+    ORDER BY closed_at, id LIMIT 100
 """
 _SIZES = f"SELECT namespace, CAST(total({{size}}) AS INTEGER) FROM streams WHERE NOT {HIDDEN} GROUP BY namespace"
-_AS_MIGRATED = "closed * coalesce((SELECT time FROM events WHERE stream = streams.id AND seq = version), 0)"
 _BYTES_AS_MIGRATED = "(SELECT coalesce(sum(length(CAST(body AS BLOB))), 0) FROM events WHERE stream = streams.id)"
 _STILL_CLOSED = "SELECT key, head FROM streams WHERE closed AND key IN (SELECT value FROM json_each(?))"
 _REMOVED = f"FROM streams WHERE {HIDDEN} AND origin = 'removed'"
@@ -82,7 +79,7 @@ class SqliteRemover(Remover):
 
     async def closed_after(self, time: int, number: int, namespace: str | None) -> list[Closed]:
         only, values = ("", ()) if namespace is None else ("AND namespace = ?", (namespace,))
-        query = _CLOSED.format(closed_at=await closing_time(self._reading), size=await self._size(), only=only)
+        query = _CLOSED.format(size=await self._size(), only=only)
         rows = await self._reading.execute_fetchall(query, (time, number, *values))
         return [
             Closed(StreamInfo(Stream(*identity), version, head, True, summary.decode(errors="replace")), at, id, size)
@@ -128,12 +125,6 @@ class SqliteRemover(Remover):
         """SQL for the size of a row of `streams`. A dry run does not migrate."""
         [(schema,)] = await self._reading.execute_fetchall("PRAGMA user_version")
         return f"{'bytes' if schema >= FIRST_WITH_SIZES else _BYTES_AS_MIGRATED} + version * {BYTES_BESIDE_A_BODY}"
-
-
-async def closing_time(connection: aiosqlite.Connection) -> str:
-    """SQL for when a row of `streams` was closed, under any schema."""
-    [(schema,)] = await connection.execute_fetchall("PRAGMA user_version")
-    return "closed_at" if schema >= FIRST_WITH_REMOVALS else _AS_MIGRATED
 
 
 @contextlib.asynccontextmanager

@@ -98,7 +98,6 @@ def test_tampering_fails_at_the_first_bad_event(any_log, script, found):
     ("script", "found"),
     [
         ("UPDATE events SET body = CAST(x'ff' AS TEXT) WHERE stream = 3 AND seq = 2", [("open", 2)]),
-        ("PRAGMA user_version = 1;" + removal(1), [("first", 1)]),
     ],
 )
 def test_tampering_that_only_sqlite_allows_fails_too(log, script, found):
@@ -165,12 +164,11 @@ def test_a_wrong_question_gets_no_verdict(log, arguments, code, complaint):
     assert (result.exit_code, result.stdout, complaint in result.stderr) == (code, "", True)
 
 
-async def test_a_log_of_the_first_format_passes_before_and_after_a_writer(tmp_path):
+async def test_a_released_log_passes_before_and_after_a_writer_migrates_it(tmp_path):
     restore(dumps()[0], log := tmp_path / "old.db").close()
-    assert "There is no ledger here" in invoke(log, "verify").stdout
-    assert "no ledger here" in invoke(log, "verify", "--ledger-head", f"1:{'0' * 64}").stderr
+    head = answer(log, "verify")["ledgerHead"]
     await write(log)
-    assert answer(log, "verify")["ledgerHead"].startswith("5:")
+    assert answer(log, "verify")["ledgerHead"] == head and head.startswith("5:")
     tamper(log, removal(1))
     assert problems(log) == [("pods", 1)]
 

@@ -1,5 +1,11 @@
 """Logs as earlier releases wrote them: `logs/N.sql` is a dump, and `logs/N.json` what `replay` printed for each run.
 
+| N | Schema | Written by |
+|---|---|---|
+| 001, 002 | 3 | Builds before the first release, in schemas 1 and 2. The first release then migrated them |
+| 004 | 3 | The first release |
+| 005 | 4 | The current code |
+
 They stand for logs that users have, so none is ever recorded again. For a new kind or format of event, add a story to
 `stories.yaml` and run
 

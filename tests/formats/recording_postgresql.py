@@ -37,7 +37,7 @@ def record(postgres: Postgres) -> Path:
         asyncio.run(move(file, log, []))
     postgres.sql(log.url, f"UPDATE streams SET closed_at = milliseconds_now() WHERE closed AND name <> '{REMOVED}'")
     asyncio.run(prune(log, RetentionPolicy(keep_for=3600)))
-    with (path := DUMPS / f"{len(connection.migrations()):03}.sql").open("x", encoding="utf-8") as dump:
+    with (path := DUMPS / f"{max(connection.migrations()):03}.sql").open("x", encoding="utf-8") as dump:
         dump.write(dump_of(log.url))
     return path
 

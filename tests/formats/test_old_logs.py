@@ -40,7 +40,7 @@ def test_the_newest_log_holds_every_kind_of_event_and_of_operation():
 
 
 def test_the_latest_schema_is_in_some_log():
-    assert any(f"PRAGMA user_version={len(migrations())};" in dump.read_text("utf-8") for dump in dumps())
+    assert any(f"PRAGMA user_version={max(migrations())};" in dump.read_text("utf-8") for dump in dumps())
 
 
 def test_each_workflow_replays_as_it_did(dump, log):

@@ -31,6 +31,6 @@ async def test_it_replays_as_it_did_and_a_controller_migrates_it_and_goes_on(log
 
     await rig.run(workflow("a", name="new"))
     assert (rig.unclosed(), answer(log, "verify", "--ledger-head", head)["ok"]) == ([], True)
-    assert query(log, "SELECT max(number) FROM tiphys_migrations") == [(len(migrations()),)]
+    assert query(log, "SELECT max(number) FROM tiphys_migrations") == [(max(migrations()),)]
     with pytest.raises(REJECTED):
         query(log, "DELETE FROM events")

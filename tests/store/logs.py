@@ -84,8 +84,9 @@ def schema(number: int):
     if number < sqlite_connection.FIRST_WITH_SIZES:
         rows = f"SELECT {', '.join(f'column{n}' for n in range(1, 9))} FROM (VALUES {{}}) WHERE true"
         statement = re.sub(r",\s+bytes = .*", "", statement.replace(", bytes) VALUES {}", f") {rows}"))
+    known = {each: script for each, script in sqlite_connection.migrations().items() if each <= number}
     with (
-        mock.patch.object(sqlite_connection, "migrations", return_value=sqlite_connection.migrations()[:number]),
+        mock.patch.object(sqlite_connection, "migrations", return_value=known),
         mock.patch.object(sqlite_writer, "_PUT_STREAMS", statement),
     ):
         yield

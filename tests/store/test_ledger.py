@@ -3,11 +3,10 @@ import sqlite3
 
 import pytest
 
-from tests.store.logs import appending, connect, query, schema, tamper, write
+from tests.store.logs import appending, connect, query, tamper, write
 from tiphys.store.errors import LogError, StaleWriter
 from tiphys.store.ledger import CLOSED
 from tiphys.store.records import Head
-from tiphys.store.sqlite import connection
 from tiphys.store.sqlite.reader import open_reader
 from tiphys.store.verify import first_flaw
 
@@ -64,17 +63,6 @@ async def test_the_database_itself_rejects_changes_to_the_ledger(log, statement)
     await write(log, appending("a", 1, close=True))
     with connect(log) as database, pytest.raises(sqlite3.IntegrityError, match="append-only"):
         database.execute(statement)
-
-
-async def test_a_log_from_before_the_ledger_gets_one_from_a_writer_only(log):
-    with schema(2):
-        await write(log, appending("a", 1, 2, close=True), appending("b", 1))
-    tamper(log, f"DROP TABLE ledger; DROP TABLE ledger_head; PRAGMA user_version = {connection.FIRST_WITH_LEDGER - 1}")
-    before = log.read_bytes()
-    assert (await ledger_of(log), log.read_bytes()) == (None, before)
-    await write(log)
-    await write(log)
-    assert ends(await ledger_of(log)) == [(CLOSED, "a", 2)]
 
 
 async def test_a_snapshot_is_not_disturbed_by_a_writer(any_log):

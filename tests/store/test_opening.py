@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.store.logs import appending, connect, contents, schema, write
-from tiphys.store.errors import LogCorrupt, LogError, LogTooNew, LogUnavailable
+from tiphys.store.errors import LogCorrupt, LogError, LogTooNew, LogTooOld, LogUnavailable
 from tiphys.store.sqlite import connection
 
 
@@ -23,7 +23,8 @@ async def refusals(path: Path, kind: type[LogError]) -> set[str]:
 
 
 def with_migration(monkeypatch, script: str) -> None:
-    scripts = [*connection.migrations(), script]
+    scripts = connection.migrations()
+    scripts[max(scripts) + 1] = script
     monkeypatch.setattr(connection, "migrations", lambda: scripts)
 
 
@@ -39,7 +40,7 @@ async def test_an_old_log_is_migrated_once_at_start(log, monkeypatch):
     await write(log)
     with connect(log) as database:
         assert database.execute("SELECT * FROM later, pragma_user_version").fetchall() == [
-            (1, len(connection.migrations()))
+            (1, max(connection.migrations()))
         ]
     assert await contents(log) == {"a": [1, 2]}
 
@@ -76,18 +77,39 @@ async def test_a_newer_log_is_refused_untouched(log):
     assert "newer release (format 99" in message
 
 
+@pytest.mark.parametrize("number", [1, 2])
+async def test_a_log_from_before_the_first_release_is_refused_untouched(log, number):
+    with connect(log) as database:
+        database.executescript(
+            f"CREATE TABLE streams (id); PRAGMA application_id = {connection.APPLICATION_ID};"
+            f"PRAGMA user_version = {number}"
+        )
+    [message] = await refusals(log, LogTooOld)
+    assert f"before the first release (format {number}; this one reads 3 to" in message
+
+
 def test_each_migration_changes_a_definition():
     """Or a newer release's log could be taken for a damaged one, and set aside."""
     assert len(set(connection.definitions_of_each_schema())) == len(connection.migrations())
 
 
-@pytest.mark.parametrize("number", [3, len(connection.migrations())])
+@pytest.mark.parametrize("number", connection.migrations())
 @pytest.mark.parametrize("bit", [3, 7, 20])
 async def test_a_flipped_bit_in_the_schemas_number_is_damage(log, number, bit):
     with schema(number):
         await write(log)
     with connect(log) as database:
         database.execute(f"PRAGMA user_version = {number ^ 1 << bit}")
+    [message] = await refusals(log, LogCorrupt)
+    assert "flipped" in message
+
+
+@pytest.mark.parametrize("number", [1, 2])
+async def test_a_flipped_bit_does_not_make_a_released_log_pass_for_an_earlier_one(log, number):
+    with schema(3):
+        await write(log)
+    with connect(log) as database:
+        database.execute(f"PRAGMA user_version = {number}")
     [message] = await refusals(log, LogCorrupt)
     assert "flipped" in message
 

@@ -19,7 +19,7 @@ from tests.store.relaying import relayed
 from tiphys.controller.manager.healthz import Health
 from tiphys.controller.recorder import run
 from tiphys.store.address import Database, log_at
-from tiphys.store.errors import LogError, LogTooNew, LogUnavailable
+from tiphys.store.errors import LogError, LogTooNew, LogTooOld, LogUnavailable
 from tiphys.store.interface import Span
 from tiphys.store.postgres import advisory_locks, connection
 from tiphys.store.postgres.shards import Sharing
@@ -52,7 +52,7 @@ def as_role(database, options: str = "") -> Database:
 
 async def test_writers_that_start_together_migrate_once(database, monkeypatch):
     await asyncio.gather(*(write(database, appending(key, 1)) for key in "abc"))
-    scripts = [*connection.migrations(), "CREATE TABLE later AS SELECT 1"]
+    scripts = connection.migrations() | {99: "CREATE TABLE later AS SELECT 1"}
     monkeypatch.setattr(connection, "migrations", lambda: scripts)
     assert await contents(database) == {key: [1] for key in "abc"}
     assert ("later",) not in query(database, TABLES)
@@ -61,7 +61,7 @@ async def test_writers_that_start_together_migrate_once(database, monkeypatch):
 
 
 async def test_a_migration_that_fails_leaves_nothing(database, monkeypatch):
-    scripts = [*connection.migrations(), "INSERT INTO nowhere VALUES (1)"]
+    scripts = connection.migrations() | {99: "INSERT INTO nowhere VALUES (1)"}
     monkeypatch.setattr(connection, "migrations", lambda: scripts)
     with pytest.raises(LogError, match="nowhere"):
         await write(database)
@@ -80,6 +80,12 @@ async def test_a_newer_log_is_refused(database):
     execute(database, "INSERT INTO tiphys_migrations VALUES (99)")
     [message] = await refusals(database, LogTooNew)
     assert "newer release (format 99" in message
+
+
+async def test_a_log_from_before_the_first_release_is_refused(database):
+    execute(database, "CREATE TABLE tiphys_migrations AS SELECT 1 AS number")
+    [message] = await refusals(database, LogTooOld)
+    assert "before the first release (format 1; this one reads 2 to" in message
 
 
 async def test_another_programs_database_is_refused_untouched(database):

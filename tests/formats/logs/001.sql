@@ -1,6 +1,6 @@
 PRAGMA journal_mode=wal;
 PRAGMA application_id=1414090824;
-PRAGMA user_version=1;
+PRAGMA user_version=3;
 BEGIN TRANSACTION;
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,
@@ -160,6 +160,31 @@ INSERT INTO "events" VALUES(144,6,11,1700000001000,'NodeChanged',1,'{"node":"unf
 INSERT INTO "events" VALUES(145,6,12,1700000001000,'NodeStarted',1,'{"node":"unfinished[1]","id":"unfinished-1417370979","type":"StepGroup","phase":"Running","place":{"parent":"unfinished","boundary":"unfinished","after":["unfinished[0].done"],"index":1},"display_name":"[1]","cause":11,"rule":"steps.next-group"}',X'2760FD09284D389B0DA707A78D75F8B4F43658DB5A543A9DDFF00289ECF03FAF');
 INSERT INTO "events" VALUES(146,6,13,1700000001000,'NodeStarted',1,'{"node":"unfinished[1].owed","id":"unfinished-1946892212","type":"Pod","phase":"Pending","place":{"parent":"unfinished[1]","boundary":"unfinished","after":["unfinished[1]"],"step":"owed"},"display_name":"owed","template":"work","cause":12,"rule":"call"}',X'8D27E395500E263CEFAE5C4CFC592897FF10FD9BA57A195BC1DC692F9E78ECDF');
 INSERT INTO "events" VALUES(147,6,14,1700000001000,'PodRequested',1,'{"node":"unfinished[1].owed","name":"unfinished-work-1946892212","job":{"labels":{"workflows.argoproj.io/workflow":"unfinished","workflows.argoproj.io/completed":"false"},"annotations":{"workflows.argoproj.io/node-name":"unfinished[1].owed","workflows.argoproj.io/node-id":"unfinished-1946892212"},"spec":{"restartPolicy":"Never","containers":[{"image":"i","name":"main","env":[{"name":"ARGO_CONTAINER_NAME","value":"main"},{"name":"ARGO_NODE_ID","value":"unfinished-1946892212"},{"name":"ARGO_WORKFLOW_NAME","value":"unfinished"},{"name":"ARGO_INCLUDE_SCRIPT_OUTPUT","value":"false"},{"name":"ARGO_DEADLINE","value":"0001-01-01T00:00:00Z"},{"name":"ARGO_PROGRESS_FILE","value":"/dev/null"}]}]}},"cause":13,"rule":"pod.request"}',X'8832A5059D17BB7233200ECF6BDD857ECB011B39F7BD2B61D24E7AF4558B93AB');
+CREATE TABLE ledger (
+    position INTEGER PRIMARY KEY,
+    kind TEXT NOT NULL,
+    key TEXT NOT NULL,
+    origin TEXT NOT NULL,
+    namespace TEXT NOT NULL,
+    name TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    head BLOB NOT NULL,
+    hash BLOB NOT NULL
+) STRICT;
+INSERT INTO "ledger" VALUES(1,'closed','uid-of-pods','controller','ns','pods',60,X'EC7FF43B06082C7E03C9FD3DF9EA2807F56D67EBEF2B7E29F9A1AF80EF6A7645',X'D50687652C42A318414CE12D7C8D773AD3F7369BA10DF7F2F68F42E08DF33AC9');
+INSERT INTO "ledger" VALUES(2,'closed','uid-of-fail-fast','controller','ns','fail-fast',15,X'866B4A8FDC8794C008EA0D139B6B7CE7E24E98EBC6204A42F399F4A52A6AB401',X'7ECD49BF6CE27FF15E7CA83B66F807D36B759D3F84A661898D27F081814F2BDF');
+INSERT INTO "ledger" VALUES(3,'closed','uid-of-resource','controller','ns','resource',25,X'C9836F9A0BEE49C2C65A2C4B41A4874F45BE619FDEC15E9FC880437CE2C89A52',X'60FA9851A27FA1419C43896E69B1487A76D2B5A0E10EC0DB47BD47E22D15DABE');
+INSERT INTO "ledger" VALUES(4,'closed','uid-of-approval','controller','ns','approval',23,X'24195DF3CE0621DF57A3BFBF9AF3485F733A3CBCD8AA379E3896239937857FD7',X'D763135AEDDBA80364E7620379F4D035B462012F70C9289BF1B83EF0421EAECF');
+INSERT INTO "ledger" VALUES(5,'closed','uid-of-deleted','controller','ns','deleted',10,X'16CF87458955BCB2BDA7FD4A020F6F60EA902763733DFD4F73361A0E1E698340',X'811EF9122E0ACF1C7D8C03EACFA03F1608DD5A0685372B230FE90BFD45AFA2C3');
+CREATE TABLE ledger_head (
+    position INTEGER NOT NULL,
+    hash BLOB NOT NULL
+) STRICT;
+INSERT INTO "ledger_head" VALUES(5,X'811EF9122E0ACF1C7D8C03EACFA03F1608DD5A0685372B230FE90BFD45AFA2C3');
+CREATE TABLE removals (
+    position INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL
+) STRICT;
 CREATE TABLE streams (
     id INTEGER PRIMARY KEY,
     key TEXT NOT NULL UNIQUE,
@@ -170,26 +195,56 @@ CREATE TABLE streams (
     head BLOB NOT NULL,
     closed INTEGER NOT NULL,
     summary TEXT NOT NULL
-) STRICT;
-INSERT INTO "streams" VALUES(1,'uid-of-pods','controller','ns','pods',60,X'EC7FF43B06082C7E03C9FD3DF9EA2807F56D67EBEF2B7E29F9A1AF80EF6A7645',1,'{"phase":"Succeeded","message":"","started":1700000000000,"finished":1700000009000,"nodes":10}');
-INSERT INTO "streams" VALUES(2,'uid-of-fail-fast','controller','ns','fail-fast',15,X'866B4A8FDC8794C008EA0D139B6B7CE7E24E98EBC6204A42F399F4A52A6AB401',1,'{"phase":"Failed","message":"template has failed or errored children and failFast enabled","started":1700000000000,"finished":1700000001000,"nodes":3}');
-INSERT INTO "streams" VALUES(3,'uid-of-resource','controller','ns','resource',25,X'C9836F9A0BEE49C2C65A2C4B41A4874F45BE619FDEC15E9FC880437CE2C89A52',1,'{"phase":"Failed","message":"","started":1700000000000,"finished":1700000002000,"nodes":3}');
-INSERT INTO "streams" VALUES(4,'uid-of-approval','controller','ns','approval',23,X'24195DF3CE0621DF57A3BFBF9AF3485F733A3CBCD8AA379E3896239937857FD7',1,'{"phase":"Failed","message":"child ''approval-1682110788'' failed","started":1700000000000,"finished":1700000005000,"nodes":5}');
-INSERT INTO "streams" VALUES(5,'uid-of-deleted','controller','ns','deleted',10,X'16CF87458955BCB2BDA7FD4A020F6F60EA902763733DFD4F73361A0E1E698340',1,'{"phase":"Error","message":"workflow deleted","started":1700000000000,"finished":1700000001000,"nodes":1}');
-INSERT INTO "streams" VALUES(6,'uid-of-unfinished','controller','ns','unfinished',14,X'8832A5059D17BB7233200ECF6BDD857ECB011B39F7BD2B61D24E7AF4558B93AB',0,'{"phase":"Running","message":"","started":1700000000000,"finished":null,"nodes":5}');
+, closed_at INTEGER NOT NULL DEFAULT 0) STRICT;
+INSERT INTO "streams" VALUES(1,'uid-of-pods','controller','ns','pods',60,X'EC7FF43B06082C7E03C9FD3DF9EA2807F56D67EBEF2B7E29F9A1AF80EF6A7645',1,'{"phase":"Succeeded","message":"","started":1700000000000,"finished":1700000009000,"nodes":10}',1700000009000);
+INSERT INTO "streams" VALUES(2,'uid-of-fail-fast','controller','ns','fail-fast',15,X'866B4A8FDC8794C008EA0D139B6B7CE7E24E98EBC6204A42F399F4A52A6AB401',1,'{"phase":"Failed","message":"template has failed or errored children and failFast enabled","started":1700000000000,"finished":1700000001000,"nodes":3}',1700000001000);
+INSERT INTO "streams" VALUES(3,'uid-of-resource','controller','ns','resource',25,X'C9836F9A0BEE49C2C65A2C4B41A4874F45BE619FDEC15E9FC880437CE2C89A52',1,'{"phase":"Failed","message":"","started":1700000000000,"finished":1700000002000,"nodes":3}',1700000002000);
+INSERT INTO "streams" VALUES(4,'uid-of-approval','controller','ns','approval',23,X'24195DF3CE0621DF57A3BFBF9AF3485F733A3CBCD8AA379E3896239937857FD7',1,'{"phase":"Failed","message":"child ''approval-1682110788'' failed","started":1700000000000,"finished":1700000005000,"nodes":5}',1700000005000);
+INSERT INTO "streams" VALUES(5,'uid-of-deleted','controller','ns','deleted',10,X'16CF87458955BCB2BDA7FD4A020F6F60EA902763733DFD4F73361A0E1E698340',1,'{"phase":"Error","message":"workflow deleted","started":1700000000000,"finished":1700000001000,"nodes":1}',1700000001000);
+INSERT INTO "streams" VALUES(6,'uid-of-unfinished','controller','ns','unfinished',14,X'8832A5059D17BB7233200ECF6BDD857ECB011B39F7BD2B61D24E7AF4558B93AB',0,'{"phase":"Running","message":"","started":1700000000000,"finished":null,"nodes":5}',0);
 CREATE INDEX streams_by_name ON streams (name);
 CREATE INDEX open_streams ON streams (origin) WHERE NOT closed;
 CREATE TRIGGER events_are_never_updated BEFORE UPDATE ON events
 BEGIN
     SELECT RAISE(ABORT, 'the log is append-only');
 END;
-CREATE TRIGGER events_are_never_deleted BEFORE DELETE ON events
-BEGIN
-    SELECT RAISE(ABORT, 'the log is append-only');
-END;
 CREATE TRIGGER events_are_never_replaced BEFORE INSERT ON events
 WHEN EXISTS (SELECT 1 FROM events WHERE id = NEW.id)
     OR EXISTS (SELECT 1 FROM events WHERE stream = NEW.stream AND seq = NEW.seq)
+BEGIN
+    SELECT RAISE(ABORT, 'the log is append-only');
+END;
+CREATE TRIGGER ledger_is_never_updated BEFORE UPDATE ON ledger
+BEGIN
+    SELECT RAISE(ABORT, 'the log is append-only');
+END;
+CREATE TRIGGER ledger_is_never_deleted BEFORE DELETE ON ledger
+BEGIN
+    SELECT RAISE(ABORT, 'the log is append-only');
+END;
+CREATE TRIGGER ledger_is_never_replaced BEFORE INSERT ON ledger
+WHEN EXISTS (SELECT 1 FROM ledger WHERE position = NEW.position)
+BEGIN
+    SELECT RAISE(ABORT, 'the log is append-only');
+END;
+CREATE INDEX closed_streams ON streams (closed_at) WHERE closed;
+CREATE TRIGGER a_close_is_dated AFTER INSERT ON ledger WHEN NEW.kind = 'closed'
+BEGIN
+    UPDATE streams SET closed_at = strftime('%s') * 1000 WHERE key = NEW.key;
+END;
+CREATE TRIGGER a_removal_takes_its_stream AFTER INSERT ON ledger WHEN NEW.kind = 'removed'
+BEGIN
+    SELECT RAISE(ABORT, 'only a whole, closed stream can be removed')
+    WHERE NOT EXISTS (SELECT 1 FROM streams WHERE key = NEW.key AND closed AND version = NEW.version AND head = NEW.head);
+    DELETE FROM events WHERE stream = (SELECT id FROM streams WHERE key = NEW.key);
+    DELETE FROM streams WHERE key = NEW.key;
+    INSERT INTO removals VALUES (NEW.position, strftime('%s') * 1000);
+END;
+CREATE TRIGGER events_are_never_deleted BEFORE DELETE ON events
+WHEN OLD.stream IS NOT (
+    SELECT id FROM streams JOIN ledger USING (key, head)
+    WHERE position = (SELECT max(position) FROM ledger) AND kind = 'removed' AND closed
+)
 BEGIN
     SELECT RAISE(ABORT, 'the log is append-only');
 END;

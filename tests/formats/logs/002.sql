@@ -1,6 +1,6 @@
 PRAGMA journal_mode=wal;
 PRAGMA application_id=1414090824;
-PRAGMA user_version=2;
+PRAGMA user_version=3;
 BEGIN TRANSACTION;
 CREATE TABLE events (
     id INTEGER PRIMARY KEY,
@@ -123,6 +123,10 @@ CREATE TABLE ledger_head (
     hash BLOB NOT NULL
 ) STRICT;
 INSERT INTO "ledger_head" VALUES(3,X'D64DB9EBF47E4F22D7B98EF106085B2418CC0D5DB31D9111E62B673CC5A9A2C3');
+CREATE TABLE removals (
+    position INTEGER PRIMARY KEY,
+    time INTEGER NOT NULL
+) STRICT;
 CREATE TABLE streams (
     id INTEGER PRIMARY KEY,
     key TEXT NOT NULL UNIQUE,
@@ -133,17 +137,13 @@ CREATE TABLE streams (
     head BLOB NOT NULL,
     closed INTEGER NOT NULL,
     summary TEXT NOT NULL
-) STRICT;
-INSERT INTO "streams" VALUES(1,'uid-of-adopted','controller','ns','adopted',26,X'C5BFB42B5668AB74B4F7457361360614F823B7E82CE1E83E263DF37FD1A863F5',1,'{"phase":"Succeeded","message":"","started":1700000000000,"finished":1700000003000,"nodes":7}');
-INSERT INTO "streams" VALUES(2,'uid-of-retried','controller','ns','retried',39,X'E998D711693676FBC280917E5A9DAD2AAA3F33D792A7FB637FD84C561C6747EF',1,'{"phase":"Succeeded","message":"","started":1700000062000,"finished":1700000063000,"nodes":5}');
-INSERT INTO "streams" VALUES(3,'uid-w','recorder','ns','w',26,X'C6EE9CCE074DFDE6C9C2A8066C6A3AC88190C0C8C7DC4EACFE631590A5431596',1,'{"phase":"Succeeded","message":"","started":1798260516000,"finished":1798260553000,"nodes":10}');
+, closed_at INTEGER NOT NULL DEFAULT 0) STRICT;
+INSERT INTO "streams" VALUES(1,'uid-of-adopted','controller','ns','adopted',26,X'C5BFB42B5668AB74B4F7457361360614F823B7E82CE1E83E263DF37FD1A863F5',1,'{"phase":"Succeeded","message":"","started":1700000000000,"finished":1700000003000,"nodes":7}',1700000003000);
+INSERT INTO "streams" VALUES(2,'uid-of-retried','controller','ns','retried',39,X'E998D711693676FBC280917E5A9DAD2AAA3F33D792A7FB637FD84C561C6747EF',1,'{"phase":"Succeeded","message":"","started":1700000062000,"finished":1700000063000,"nodes":5}',1700000063000);
+INSERT INTO "streams" VALUES(3,'uid-w','recorder','ns','w',26,X'C6EE9CCE074DFDE6C9C2A8066C6A3AC88190C0C8C7DC4EACFE631590A5431596',1,'{"phase":"Succeeded","message":"","started":1798260516000,"finished":1798260553000,"nodes":10}',1800000003000);
 CREATE INDEX streams_by_name ON streams (name);
 CREATE INDEX open_streams ON streams (origin) WHERE NOT closed;
 CREATE TRIGGER events_are_never_updated BEFORE UPDATE ON events
-BEGIN
-    SELECT RAISE(ABORT, 'the log is append-only');
-END;
-CREATE TRIGGER events_are_never_deleted BEFORE DELETE ON events
 BEGIN
     SELECT RAISE(ABORT, 'the log is append-only');
 END;
@@ -163,6 +163,27 @@ BEGIN
 END;
 CREATE TRIGGER ledger_is_never_replaced BEFORE INSERT ON ledger
 WHEN EXISTS (SELECT 1 FROM ledger WHERE position = NEW.position)
+BEGIN
+    SELECT RAISE(ABORT, 'the log is append-only');
+END;
+CREATE INDEX closed_streams ON streams (closed_at) WHERE closed;
+CREATE TRIGGER a_close_is_dated AFTER INSERT ON ledger WHEN NEW.kind = 'closed'
+BEGIN
+    UPDATE streams SET closed_at = strftime('%s') * 1000 WHERE key = NEW.key;
+END;
+CREATE TRIGGER a_removal_takes_its_stream AFTER INSERT ON ledger WHEN NEW.kind = 'removed'
+BEGIN
+    SELECT RAISE(ABORT, 'only a whole, closed stream can be removed')
+    WHERE NOT EXISTS (SELECT 1 FROM streams WHERE key = NEW.key AND closed AND version = NEW.version AND head = NEW.head);
+    DELETE FROM events WHERE stream = (SELECT id FROM streams WHERE key = NEW.key);
+    DELETE FROM streams WHERE key = NEW.key;
+    INSERT INTO removals VALUES (NEW.position, strftime('%s') * 1000);
+END;
+CREATE TRIGGER events_are_never_deleted BEFORE DELETE ON events
+WHEN OLD.stream IS NOT (
+    SELECT id FROM streams JOIN ledger USING (key, head)
+    WHERE position = (SELECT max(position) FROM ledger) AND kind = 'removed' AND closed
+)
 BEGIN
     SELECT RAISE(ABORT, 'the log is append-only');
 END;

@@ -92,12 +92,11 @@ async def test_each_commit_removes_a_bounded_number_of_events(any_log):
     assert left == {40 * 20 - store_retention.EVENTS_A_BATCH, 0}
 
 
-@pytest.mark.parametrize("number", [2, 3])
+@pytest.mark.parametrize("number", [3, 4])
 async def test_a_dry_run_names_the_same_and_changes_nothing(log, tmp_path, number):
     with schema(number):
         await write(log, appending("a", 1, close=True), appending("b", 1))
-    if number == 3:
-        age(log, a=9)
+    age(log, a=9)
     before, arguments = log.read_bytes(), ("prune", "--keep-for", "7d", "--export-to", tmp_path / "kept")
     planned = invoke(log, *arguments, "--dry-run").stdout
     assert (log.read_bytes(), (tmp_path / "kept").exists()) == (before, False)
