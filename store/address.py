@@ -8,7 +8,7 @@ _HOST = r"(?:\[[0-9A-Fa-f:.]+\]|[-\w.%]*)(?::[0-9]{1,5})?"
 _PARAMETER = r"\w+=[^&@#\s]*"
 # Strict, since a stray @, /, ? or # in a password would make a part of it pass for a host or a database.
 _URL = re.compile(
-    rf"(?P<scheme>postgres(?:ql)?://)(?:[^@/?#\[\]\s]*@)?(?P<place>{_HOST}(?:,{_HOST})*(?:/[^@/?#&=:\s]*)?)"
+    rf"(?P<scheme>postgres(?:ql)?://)(?:[^@/?#\[\]\s]*@)?(?P<location>{_HOST}(?:,{_HOST})*(?:/[^@/?#&=:\s]*)?)"
     rf"(?:\?{_PARAMETER}(?:&{_PARAMETER})*)?",
     re.ASCII,
 )
@@ -17,7 +17,9 @@ _MEANT_AS_URL = re.compile(r"""^[\s"']*(?:[-\w+:]+://|postgres(?:ql)?:?/+[^/]*:.
 
 
 @dataclass(frozen=True, slots=True)
-class Database:
+class PostgresUrl:
+    """It never shows its password, in `str` or in `repr`."""
+
     url: str = field(repr=False)
 
     @property
@@ -27,11 +29,16 @@ class Database:
     def __str__(self) -> str:
         """Fit for any message: it has no user, password or parameters."""
         parts = _URL.fullmatch(self.url)
-        return parts["scheme"] + parts["place"] if parts else "postgresql://..."
+        return parts["scheme"] + parts["location"] if parts else "postgresql://..."
 
 
-Log = Path | Database
+Address = Path | PostgresUrl
 
 
-def log_at(text: str) -> Log:
-    return Database(text.strip()) if _MEANT_AS_URL.search(text) else Path(text)
+def is_url(text: str) -> bool:
+    """Whether the text is meant as a database's URL, even a malformed one."""
+    return bool(_MEANT_AS_URL.search(text))
+
+
+def parse_address(text: str) -> Address:
+    return PostgresUrl(text.strip()) if is_url(text) else Path(text)

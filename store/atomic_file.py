@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 @contextlib.contextmanager
-def draft_in(folder: Path | None) -> Iterator[Path]:
+def temporary_file_in(folder: Path | None) -> Iterator[Path]:
     """An empty file, in a folder of its own so that whatever SQLite puts beside it goes too."""
     with tempfile.TemporaryDirectory(prefix=".tiphys-", dir=folder) as drafts:
         draft = Path(drafts, "draft")
@@ -17,9 +17,12 @@ def draft_in(folder: Path | None) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def placed(target: Path, put: Callable[[Path, Path], None]) -> Iterator[Path]:
-    """`put` is `os.link`, which refuses a target that exists, or `os.replace`."""
-    with draft_in(target.parent) as draft:
+def atomic_write(target: Path, put: Callable[[Path, Path], None]) -> Iterator[Path]:
+    """Yield a draft to fill, which then becomes `target`.
+
+    `put` is `os.link`, which refuses a target that exists, or `os.replace`.
+    """
+    with temporary_file_in(target.parent) as draft:
         yield draft
         sync(draft)
         put(draft, target)

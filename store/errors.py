@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 
 class LogError(Exception):
-    pass
+    """The base of every error that the store raises."""
 
 
 class LogUnavailable(LogError):
@@ -16,7 +16,7 @@ class LogFull(LogUnavailable):
 
 
 class LogCorrupt(LogError):
-    pass
+    """Stored data is damaged, so trying again will not help."""
 
 
 class NotALog(LogError):
@@ -44,11 +44,11 @@ class Fenced(StaleWriter):
 
 
 class IsAnExport(LogError):
-    """Readers go on to read it as one."""
+    """The file may be an export, which can be read but not written."""
 
 
 class StreamRemoved(StaleWriter):
-    """Retention took the stream after the caller had looked it up. Nothing was written, and it may begin anew."""
+    """Retention removed the stream after the caller had looked it up. Nothing was written, and it may begin anew."""
 
 
 def unsupported_schema(log: object, version: int, supported: Collection[int]) -> LogError:
@@ -57,3 +57,7 @@ def unsupported_schema(log: object, version: int, supported: Collection[int]) ->
         return LogTooNew(f"the log {log} is from a newer release ({known})")
     known = f"format {version}; this one reads {min(supported)} to {max(supported)}"
     return LogTooOld(f"the log {log} is from before the first release ({known}); start with an empty log")
+
+
+def writer_lock_taken(log: object, origin: str) -> LogUnavailable:
+    return LogUnavailable(f"the log {log} is locked: another process is its {origin} writer")

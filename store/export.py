@@ -1,4 +1,4 @@
-"""Streams as JSON Lines: a header that says how the stream ends, then a line for each record.
+"""Exports: streams as JSON Lines, with a header that says how the stream ends, then a line for each record.
 
 A body stays a string, and the text is ASCII, so that the hashes survive editors, mail and `jq`.
 """
@@ -9,24 +9,27 @@ import hashlib
 import io
 import itertools
 import json
+import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Literal, TextIO, TypeVar
 
+import anyio.to_thread
 import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, astuple, replace
 
+from tiphys.store.atomic_file import atomic_write, make_folder
 from tiphys.store.errors import LogCorrupt, LogError, LogTooNew
 from tiphys.store.interface import Reader, Span
-from tiphys.store.records import Hashed, Record, StoredRow, Stream, StreamInfo, genesis, link
+from tiphys.store.records import HashedRecord, Record, StoredRow, Stream, StreamInfo, genesis, link
 
 FORMAT = 2
 # A gzipped file may unpack to the larger of these. The hashes keep a real export far from that ratio.
-MOST_UNPACKED = 256 << 20
-MOST_GROWTH = 50
+MAX_UNPACKED = 256 << 20
+MAX_GROWTH = 50
 
 _GZIP = b"\x1f\x8b"
 _GAP = re.compile(r"[ \t\r\n\ufeff]*")  # Files that are joined keep their byte order marks.
@@ -73,8 +76,19 @@ def lines_of(info: StreamInfo, records: Sequence[Record]) -> Iterator[str]:
 
 def header_line(info: StreamInfo, format: int) -> str:
     key, origin, namespace, name = astuple(info.stream)
-    end = info.version, info.head.hex(), info.closed
-    header = _Header("export", format, key, origin, namespace, name, *end, info.redacted, info.summary)
+    header = _Header(
+        tiphys="export",
+        format=format,
+        uid=key,
+        origin=origin,
+        namespace=namespace,
+        name=name,
+        events=info.version,
+        head=info.head.hex(),
+        closed=info.closed,
+        redacted=info.redacted,
+        summary=info.summary,
+    )
     return _line(asdict(replace(header, check=header.checksum())))
 
 
@@ -91,6 +105,32 @@ def _line(fields: dict[str, object]) -> str:
     return json.dumps(fields, separators=(",", ":"))
 
 
+async def archive(folder: Path, info: StreamInfo, format: int, parts: AsyncIterable[Sequence[HashedRecord]]) -> None:
+    """Write a gzipped export durably, one part at a time. If a part cannot be read, no file is left."""
+    try:
+        with contextlib.ExitStack() as stack:
+            file = await anyio.to_thread.run_sync(_open_draft, folder / _file_name(info), stack)
+            await anyio.to_thread.run_sync(file.write, f"{header_line(info, format)}\n")
+            async for part in parts:
+                await anyio.to_thread.run_sync(file.writelines, (f"{event_line(*each)}\n" for each in part))
+            await anyio.to_thread.run_sync(stack.close)
+    except OSError as error:
+        name = info.stream.full_name
+        raise LogError(f"cannot export {name} to {folder}, so it stays in the log: {error.strerror}") from error
+
+
+def _open_draft(target: Path, stack: contextlib.ExitStack) -> TextIO:
+    make_folder(target.parent)
+    draft = stack.enter_context(atomic_write(target, os.replace))
+    return stack.enter_context(gzip.open(draft, "wt", 6, "ascii"))
+
+
+def _file_name(info: StreamInfo) -> str:
+    """The head tells apart two streams of one UID, so a file is only ever replaced by its equal."""
+    parts = info.stream.namespace, info.stream.name, info.stream.key, info.head.hex()[:16]
+    return "_".join(re.sub(r"[^-.A-Za-z0-9]", "-", part)[:63] for part in parts) + ".jsonl.gz"
+
+
 def looks_like_export(path: Path) -> bool:
     with contextlib.suppress(OSError), path.open("rb") as file:
         start = file.read(4096)
@@ -105,20 +145,21 @@ class ExportReader(Reader):
     can_grow = False
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.address = path
         self._infos: dict[str, StreamInfo] = {}
-        self._hashed: dict[str, list[Hashed]] = {}
+        self._hashed: dict[str, list[HashedRecord]] = {}
         for info, hashed in _Parser(path).streams():
             self._add(info, hashed)
 
-    def _add(self, info: StreamInfo, hashed: list[Hashed]) -> None:
+    def _add(self, info: StreamInfo, hashed: list[HashedRecord]) -> None:
         """Of two exports of one stream, the later holds the earlier."""
         key = info.stream.key
         known = self._hashed.get(key, [])
         if any(old != new for old, new in zip(known, hashed, strict=False)):
-            raise LogError(f"{self.path} holds two exports of {info.stream.full_name} that differ; keep one of them")
+            raise LogError(f"{self.address} holds two exports of {info.stream.full_name} that differ; keep one of them")
         if not known or (info.version, info.closed) > (len(known), self._infos[key].closed):
-            self._infos[key], self._hashed[key] = info, hashed
+            self._infos[key] = info
+            self._hashed[key] = hashed
 
     async def streams(self) -> list[StreamInfo]:
         return sorted(self._infos.values(), key=lambda info: self._hashed[info.stream.key][0][0].time)
@@ -132,20 +173,23 @@ class ExportReader(Reader):
     async def stream(self, key: str) -> StreamInfo | None:
         return self._infos.get(key)
 
-    async def grown(self, mark: int | None) -> tuple[list[StreamInfo], int]:
+    async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         return await self.streams(), 0
 
-    async def hashed(self, key: str, after: int = 0) -> list[Hashed]:
+    async def hashed_records(self, key: str, after: int = 0) -> list[HashedRecord]:
         return self._hashed.get(key, [])[after:]
 
     async def progress(self) -> tuple[int, int]:
         return 0, sum(info.version for info in self._infos.values())
 
-    async def stored(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
+    async def stored_rows(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
         return [
             [(r.time, r.kind, r.format, r.body, hash) for r, hash in self._hashed.get(key, [])[after:last]]
             for key, after, last in spans
         ]
+
+    async def is_unlocked(self, key: str) -> bool:
+        return True
 
     async def last_removal(self, reference: str) -> None:
         return None
@@ -153,7 +197,7 @@ class ExportReader(Reader):
     async def ledger(self) -> None:
         return None
 
-    async def faults(self) -> list[str]:
+    async def integrity_errors(self) -> list[str]:
         return []
 
     def snapshot(self) -> contextlib.AbstractAsyncContextManager[None]:
@@ -164,9 +208,11 @@ class _Parser:
     """It goes by JSON values and not by lines, which tools break, join and indent."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._text, self._start = path, _text_of(path), 0
+        self._path = path
+        self._text = _text_of(path)
+        self._start = 0
 
-    def streams(self) -> Iterator[tuple[StreamInfo, list[Hashed]]]:
+    def streams(self) -> Iterator[tuple[StreamInfo, list[HashedRecord]]]:
         values = self._values()
         for value in values:
             info = self._info(value)
@@ -175,7 +221,8 @@ class _Parser:
             raise LogError(f"the export {self._path} is empty")
 
     def _values(self) -> Iterator[str]:
-        decoder, end = json.JSONDecoder(), 0
+        decoder = json.JSONDecoder()
+        end = 0
         while (gap := _GAP.match(self._text, end)) and gap.end() < len(self._text):
             self._start = gap.end()
             try:
@@ -196,7 +243,7 @@ class _Parser:
         head = bytes.fromhex(header.head)
         return StreamInfo(stream, header.events, head, header.closed, header.summary, header.redacted)
 
-    def _event(self, value: str | None, info: StreamInfo, seq: int) -> Hashed:
+    def _event(self, value: str | None, info: StreamInfo, seq: int) -> HashedRecord:
         name = info.stream.full_name
         if value is None:
             raise LogCorrupt(f"the export {self._path} is truncated: {name} has {seq - 1} of its {info.version} events")
@@ -228,10 +275,11 @@ def _text_of(path: Path) -> str:
 
 
 def _unpacked(path: Path, packed: bytes) -> bytes:
-    most, unpacked = max(MOST_UNPACKED, MOST_GROWTH * len(packed)), io.BytesIO()
+    limit = max(MAX_UNPACKED, MAX_GROWTH * len(packed))
+    unpacked = io.BytesIO()
     with gzip.GzipFile(fileobj=io.BytesIO(packed)) as file:
         while chunk := file.read(1 << 20):
-            if unpacked.tell() + len(chunk) > most:
-                raise LogError(f"the export {path} unpacks to over {most >> 20} MiB; if you trust it, gunzip it first")
+            if unpacked.tell() + len(chunk) > limit:
+                raise LogError(f"the export {path} unpacks to over {limit >> 20} MiB; if you trust it, gunzip it first")
             unpacked.write(chunk)
     return unpacked.getvalue()

@@ -1,10 +1,9 @@
 """The ledger: a chain over the streams' ends, so that a finished stream cannot shrink or vanish unnoticed.
 
-It names its streams in full and is never pruned. Entering a stream's removal is the one way to delete it.
+It names its streams in full and is never pruned. Recording a stream's removal here is the one way to delete it.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -17,7 +16,7 @@ DAMAGED = "damaged"
 START = Head(0, bytes(32))
 
 
-class Seal(Struct, frozen=True):
+class LedgerEntry(Struct, frozen=True):
     """What became of a stream, and where it ended then."""
 
     kind: str
@@ -26,43 +25,41 @@ class Seal(Struct, frozen=True):
 
 
 class Ledger(Struct, frozen=True):
-    entries: list[tuple[Seal, Head]]
+    """Each entry with the chain's head after it, and the head that is stored separately. Nothing is checked yet."""
+
+    entries: list[tuple[LedgerEntry, Head]]
     head: Head
 
     def first_break(self) -> int | None:
         """The position of the first entry that is altered or missing."""
         head = START
-        for seal, stored in self.entries:
-            if (head := following(head, seal)) != stored:
+        for entry, stored in self.entries:
+            if (head := next_head(head, entry)) != stored:
                 return head.position
         if head.position != self.head.position:
             return min(head.position, self.head.position) + 1
         return None if head == self.head else max(head.position, 1)
 
-    def passes(self, head: Head) -> bool:
+    def contains(self, head: Head) -> bool:
+        """Whether the chain has passed through this head."""
         return head == START or any(head == stored for _, stored in self.entries)
 
-    def standing(self) -> dict[str, list[Seal]]:
+    def closes_by_key(self) -> dict[str, list[LedgerEntry]]:
         """By key, each close of the streams that should still be there."""
-        seals: dict[str, list[Seal]] = {}
-        for seal, _ in self.entries:
-            closes = seals.setdefault(seal.stream.key, [])
-            if seal.kind == DAMAGED:  # It goes on under another key, and its own is free.
-                del seals[seal.stream.key]
-            elif seal.kind != REMOVED:
-                closes.append(seal)
-            elif not closes or closes[-1].end == seal.end:  # Removing a stream that was cut short does not excuse it.
-                del seals[seal.stream.key]
-        return seals
+        by_key: dict[str, list[LedgerEntry]] = {}
+        for entry, _ in self.entries:
+            closes = by_key.setdefault(entry.stream.key, [])
+            if entry.kind == DAMAGED:  # It goes on under another key, and its own is free.
+                del by_key[entry.stream.key]
+            elif entry.kind != REMOVED:
+                closes.append(entry)
+            elif not closes or closes[-1].end == entry.end:  # Removing a stream that was cut short does not excuse it.
+                del by_key[entry.stream.key]
+        return by_key
 
 
-def following(previous: Head, seal: Seal) -> Head:
-    stream, position = seal.stream, previous.position + 1
-    text = f"{position}\n{seal.kind}\n{stream.key}\n{stream.origin}\n{stream.namespace}\n{stream.name}\n{seal.end}"
+def next_head(previous: Head, entry: LedgerEntry) -> Head:
+    stream = entry.stream
+    position = previous.position + 1
+    text = f"{position}\n{entry.kind}\n{stream.key}\n{stream.origin}\n{stream.namespace}\n{stream.name}\n{entry.end}"
     return Head(position, hashlib.sha256(previous.hash + text.encode()).digest())
-
-
-def chained(head: Head, seals: Iterable[Seal]) -> Iterator[tuple[Seal, Head]]:
-    for seal in seals:
-        head = following(head, seal)
-        yield seal, head

@@ -9,6 +9,8 @@ from tiphys.store.errors import LogCorrupt
 
 
 class Record(Struct, frozen=True, gc=False):
+    """One stored event."""
+
     seq: int  # The position in its stream, from 1.
     time: int  # Milliseconds since the epoch.
     kind: str
@@ -17,6 +19,8 @@ class Record(Struct, frozen=True, gc=False):
 
 
 class Stream(Struct, frozen=True):
+    """The identity of a sequence of records, such as one workflow's. The key is unique in its log."""
+
     key: str
     origin: str  # Which kind of writer resumes it.
     namespace: str
@@ -28,16 +32,18 @@ class Stream(Struct, frozen=True):
 
 
 class StreamInfo(Struct, frozen=True):
+    """A stream's row in the index, which says where it ends."""
+
     stream: Stream
-    version: int
-    head: bytes
+    version: int  # How many records it has.
+    head: bytes  # The last record's hash.
     closed: bool
     summary: str
     redacted: bool = False  # Only in an export. Its chain is then not the original's.
 
 
 class Head(Struct, frozen=True):
-    """A place in a chain. Whoever keeps one can tell later that nothing up to it has changed."""
+    """A position in a chain, with its hash. Whoever keeps one can tell later that nothing up to it has changed."""
 
     position: int
     hash: bytes
@@ -46,7 +52,7 @@ class Head(Struct, frozen=True):
         return f"{self.position}:{self.hash.hex()}"
 
 
-Hashed = tuple[Record, bytes]
+HashedRecord = tuple[Record, bytes]
 StoredRow = tuple[int, str, int, str, bytes]  # A record's fields after `seq`, and its hash.
 
 
@@ -72,13 +78,17 @@ def genesis(stream: Stream) -> bytes:
 
 
 def link(previous: bytes, record: Record) -> bytes:
+    """A record's hash, which covers the one before it."""
     text = f"{record.seq}\n{record.time}\n{record.kind}\n{record.format}\n{record.body}"
     return hashlib.sha256(previous + text.encode()).digest()
 
 
-def sound_records(start: Head, rows: Iterable[StoredRow], end: Head) -> list[Record] | None:
-    """`link` and `verified` in one pass, for speed. With None, they say what is wrong."""
-    seq, head, sha256, records = start.position, start.hash, hashlib.sha256, []
+def records_if_intact(start: Head, rows: Iterable[StoredRow], end: Head) -> list[Record] | None:
+    """`link` and `verified` in one pass, for speed. None if anything is wrong, and `verified` then says what."""
+    seq = start.position
+    head = start.hash
+    sha256 = hashlib.sha256
+    records = []
     for time, kind, format, body, stored in rows:
         seq += 1
         if type(time) is not int or type(format) is not int or type(body) is not str:
@@ -90,7 +100,7 @@ def sound_records(start: Head, rows: Iterable[StoredRow], end: Head) -> list[Rec
     return records if Head(seq, head) == end else None
 
 
-def first_break(start: Head, hashed: Iterable[Hashed]) -> int | None:
+def first_break(start: Head, hashed: Iterable[HashedRecord]) -> int | None:
     """The position of the first record after `start` that is altered or missing."""
     head = start.hash
     for position, (record, stored) in enumerate(hashed, start.position + 1):
@@ -100,9 +110,10 @@ def first_break(start: Head, hashed: Iterable[Hashed]) -> int | None:
     return None
 
 
-def verified(info: StreamInfo, hashed: Sequence[Hashed], start: Head) -> list[Record]:
+def verified(info: StreamInfo, hashed: Sequence[HashedRecord], start: Head) -> list[Record]:
     """The records, if they lead from `start` to the end that `info` describes."""
-    name, count = info.stream.full_name, start.position + len(hashed)
+    name = info.stream.full_name
+    count = start.position + len(hashed)
     if position := first_break(start, hashed):
         raise LogCorrupt(f"the log is corrupt: event {position} of {name} is altered or missing")
     if count != info.version:

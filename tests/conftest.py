@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from tests.harness.postgres import Postgres
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 
 # A shell's background job ignores SIGINT, and so would the commands that the tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -21,7 +21,7 @@ def _schemas(postgres):
     def each():
         while True:
             postgres.sql(url := postgres.new_database(), "".join(f"CREATE SCHEMA s{n};" for n in range(200)))
-            yield from (Database(f"{url}?search_path=s{n}") for n in range(200))
+            yield from (PostgresUrl(f"{url}?search_path=s{n}") for n in range(200))
 
     return each()
 

@@ -15,8 +15,8 @@ from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import precise
 from tiphys.store.errors import LogCorrupt
+from tiphys.store.interface import Reader
 from tiphys.store.records import Record, StreamInfo
-from tiphys.store.sqlite.reader import Reader
 
 _WIPING = (WorkflowRetried.KIND, NodesWiped.KIND)
 _State = TypeVar("_State")

@@ -7,8 +7,8 @@ from tiphys.controller.model.names import CRON_ORIGIN, LOCAL_ORIGIN
 from tiphys.controller.model.status.summary import Summary
 from tiphys.controller.model.times import rfc3339
 from tiphys.store.errors import LogCorrupt
+from tiphys.store.interface import Reader
 from tiphys.store.records import Stream, StreamInfo
-from tiphys.store.sqlite.reader import Reader
 
 INTERRUPTED = "Interrupted"
 
@@ -80,8 +80,8 @@ async def run_of(reader: Reader, info: StreamInfo) -> Run:
     try:
         summary = msgspec.json.decode(info.summary, type=Summary)
     except msgspec.DecodeError as error:
-        raise LogCorrupt(f"the log {reader.path} is corrupt: the summary of {stream.full_name}: {error}") from error
+        raise LogCorrupt(f"the log {reader.address} is corrupt: the summary of {stream.full_name}: {error}") from error
     # A controller resumes what it left open. Nothing resumes a local run.
-    unattended = summary.finished is None and stream.origin == LOCAL_ORIGIN and await reader.is_unclaimed(stream.key)
+    unattended = summary.finished is None and stream.origin == LOCAL_ORIGIN and await reader.is_unlocked(stream.key)
     # Its process may have finished it properly since `info` was read.
     return Run(info, summary, interrupted=unattended and await reader.stream(stream.key) == info)

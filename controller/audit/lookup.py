@@ -5,8 +5,8 @@ import difflib
 from tiphys.controller.audit.errors import Ambiguous, NotInLog
 from tiphys.controller.model.names import CRON_ORIGIN
 from tiphys.controller.model.times import rfc3339
+from tiphys.store.interface import Reader
 from tiphys.store.records import StreamInfo
-from tiphys.store.sqlite.reader import Reader
 
 LATEST = "@latest"
 CRON_PREFIX = "cron:"
@@ -28,7 +28,7 @@ async def runs_of(reader: Reader, reference: str) -> list[StreamInfo]:
     runs = _of_kind(named, cron=wanted != reference) or _of_kind(named, cron=True)
     if not runs:
         why = await _removal(reader, wanted) or await _hint(reader, name)
-        raise NotInLog(f"there is no workflow '{reference}' in the log {reader.path}{why}")
+        raise NotInLog(f"there is no workflow '{reference}' in the log {reader.address}{why}")
     if len({run.stream.namespace for run in runs}) > 1:
         raise Ambiguous(runs)
     return runs

@@ -13,8 +13,8 @@ from tiphys.controller.model.events.codec import body_of, decode
 from tiphys.controller.model.events.deltas import Expander, is_delta
 from tiphys.controller.model.events.recorded import PodSeen
 from tiphys.controller.model.events.workflow import Event, PodObserved, PodRequested, WorkflowAdmitted, WorkflowRetried
+from tiphys.store.interface import Reader
 from tiphys.store.records import Head, Record, Stream, StreamInfo
-from tiphys.store.sqlite.reader import Reader
 
 POLL_SECONDS = 0.2
 
@@ -45,7 +45,7 @@ async def search(reader: Reader, query: EventQuery, follow: bool = False) -> Asy
             infos = [info] if (info := await reader.stream(query.only.key)) else []
             is_over = not info or info.closed or (await run_of(reader, info)).interrupted
         else:
-            (infos, mark), is_over = await reader.grown(mark), False
+            (infos, mark), is_over = await reader.changed_since(mark), False
         found = [each for info in infos if query.covers(info.stream) for each in await cursor.advance(info)]
         yield found if query.only or query.cron else sorted(found, key=lambda each: each.record.time)
         if is_over or not (follow and reader.can_grow):
@@ -91,7 +91,7 @@ class _Cursor:
         """Whether it was closed before the window, and so need not be read."""
         if (since := self._query.window.since) is None or not info.closed:
             return False
-        last = await self._reader.hashed(info.stream.key, info.version - 1)
+        last = await self._reader.hashed_records(info.stream.key, info.version - 1)
         return bool(last) and all(record.time < since for record, _ in last)
 
     def _placed(self, stream: Stream, records: Iterable[Record]) -> Iterator[Found]:

@@ -13,9 +13,9 @@ from tiphys.controller.audit.lookup import runs_of
 from tiphys.controller.model.events.codec import UnreadableEvent
 from tiphys.controller.model.status.summary import summary_of
 from tiphys.store.errors import LogCorrupt
-from tiphys.store.ledger import Ledger, Seal
+from tiphys.store.interface import Reader
+from tiphys.store.ledger import Ledger, LedgerEntry
 from tiphys.store.records import Head, Stream, StreamInfo
-from tiphys.store.sqlite.reader import Reader
 from tiphys.store.verify import Flaw, first_flaw
 
 
@@ -57,13 +57,15 @@ async def verify(reader: Reader, scope: VerifyScope) -> VerifyResult:
             own = None if seals is None else seals.get(info.stream.key, [])
             await _check_stream(reader, info, own, scope.head if info is infos[-1] else None, scope.redecide, verdict)
         if scope.reference is None:
-            verdict.problems += [Problem(None, None, fault) for fault in await reader.faults()]
+            verdict.problems += [Problem(None, None, fault) for fault in await reader.integrity_errors()]
         elif infos:
             verdict.head = Head(infos[-1].version, infos[-1].head)
     return verdict
 
 
-def _check_ledger(ledger: Ledger | None, given: Head | None, verdict: VerifyResult) -> dict[str, list[Seal]] | None:
+def _check_ledger(
+    ledger: Ledger | None, given: Head | None, verdict: VerifyResult
+) -> dict[str, list[LedgerEntry]] | None:
     if ledger is None:
         if given:
             raise NotInLog("there is no ledger here to check the given head against")
@@ -71,13 +73,13 @@ def _check_ledger(ledger: Ledger | None, given: Head | None, verdict: VerifyResu
     verdict.ledger_head = ledger.head
     if position := ledger.first_break():
         verdict.problems.append(Problem(None, None, f"entry {position} of the ledger is altered or missing"))
-    elif given and not ledger.passes(given):
+    elif given and not ledger.contains(given):
         message = f"the ledger, with {ledger.head.position} entries, does not pass through the given head {given}"
         verdict.problems.append(Problem(None, None, message))
-    return ledger.standing()
+    return ledger.closes_by_key()
 
 
-async def _vanished(reader: Reader, seals: dict[str, list[Seal]], reference: str | None) -> list[Problem]:
+async def _vanished(reader: Reader, seals: dict[str, list[LedgerEntry]], reference: str | None) -> list[Problem]:
     return [
         Problem(
             last.stream, 1, f"event 1 is missing, like the rest: the ledger says that there are {last.end.position}"
@@ -90,7 +92,7 @@ async def _vanished(reader: Reader, seals: dict[str, list[Seal]], reference: str
 async def _set_aside(reader: Reader, reference: str | None) -> list[Problem]:
     """They are problems until someone deletes them, or a controller would hide an alteration by itself."""
     found = []
-    for info in await reader.damaged():
+    for info in await reader.quarantined():
         stream = replace(info.stream, key=info.stream.key.rpartition(".damaged.")[0])
         if reference in (None, stream.key, stream.name, stream.full_name):
             found.append(Problem(stream, None, f"a damaged stream of it is kept aside ({info.summary})"))
@@ -109,7 +111,7 @@ async def _chosen(reader: Reader, reference: str | None, or_none: bool) -> list[
 async def _check_stream(
     reader: Reader,
     info: StreamInfo,
-    seals: list[Seal] | None,
+    seals: list[LedgerEntry] | None,
     given: Head | None,
     redecide: bool,
     verdict: VerifyResult,
@@ -118,7 +120,7 @@ async def _check_stream(
         raise NotInLog("a redacted export has a chain of its own, so the original's head says nothing about it")
     verdict.workflows += 1
     try:
-        hashed = await reader.hashed(info.stream.key)
+        hashed = await reader.hashed_records(info.stream.key)
         verdict.events += len(hashed)
         if not (flaw := first_flaw(info, hashed, seals, given)):
             history = History(await run_of(reader, info), [record for record, _ in hashed])

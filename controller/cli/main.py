@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import click
 
 from tiphys.controller.cli.render.passwords import is_url_with_password, without_passwords
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 
 # Each is imported only when it is run: the Kubernetes client alone takes longer to import than a replay takes.
 COMMANDS = {
@@ -51,7 +51,7 @@ class LazyGroup(click.Group):
         for before, argument in itertools.pairwise(["", *args]):
             option, value = found.groups() if (found := _WITH_VALUE.fullmatch(argument)) else (before, argument)
             if option not in _TAKE_URLS and is_url_with_password(value):
-                ctx.fail(f"{Database(value)} is a URL, where none is expected.\nA log's URL goes after --log.")
+                ctx.fail(f"{PostgresUrl(value)} is a URL, where none is expected.\nA log's URL goes after --log.")
         with _passwords_hidden():
             return super().parse_args(ctx, args)
 

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from pathlib import Path
 
 import anyio
 import anyio.to_thread
@@ -16,12 +15,9 @@ from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.controller.service.log.retention import make_room
 from tiphys.controller.service.workers.worker import Worker
-from tiphys.store.address import Log
 from tiphys.store.errors import LogError, LogFull, LogUnavailable
-from tiphys.store.inspecting import check_writable
+from tiphys.store.interface import Backend, Writer
 from tiphys.store.retention import RetentionPolicy
-from tiphys.store.sqlite.volume import is_full, keep_reserve
-from tiphys.store.sqlite.writer import Writer, open_writer
 
 CHECK_SECONDS = 5.0
 STUCK_SECONDS = 300.0
@@ -33,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 class Health:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Backend) -> None:
         self.started = False
         self.waits_for = "the log"  # Empty once it is at work.
         self.readiness: list[Check] = []
@@ -46,17 +42,18 @@ class Health:
         self.started, self.waits_for, self.readiness, self.waiting = True, "", readiness, waiting
 
     @contextlib.asynccontextmanager
-    async def open_log(self, retention: RetentionPolicy | None = None) -> AsyncIterator[Writer]:
+    async def open_writer_when_ready(self, retention: RetentionPolicy | None = None) -> AsyncIterator[Writer]:
         """Wait for one that is full or locked. Exiting would not cure it, and each restart would come later."""
         async with contextlib.AsyncExitStack() as stack:
             backoff, writer, log = Backoff(), None, self._log
-            self.waits_for, self.waiting, lacks_room = "the log", dict, isinstance(log, Path) and is_full(log)
+            self.waits_for, self.waiting = "the log", dict
+            lacks_room = log.file is not None and log.file.is_full()
             while writer is None:
-                if isinstance(log, Path) and lacks_room:
+                if log.file and lacks_room:
                     self.started, self.waits_for = True, f"the log: the disk of the log {log} is full"
                     await make_room(log, retention or RetentionPolicy())
                 try:
-                    writer = await stack.enter_async_context(open_writer(self._log))
+                    writer = await stack.enter_async_context(self._log.open_writer())
                 except LogUnavailable as error:
                     lacks_room = isinstance(error, LogFull)
                     await self._check_log()
@@ -64,8 +61,8 @@ class Health:
                     logger.warning("waiting for %s", self.waits_for)
                     await backoff.wait()
             self.waits_for, self.log_fault = "the log", ""
-            if isinstance(log, Path):
-                keep_reserve(log)
+            if log.file:
+                log.file.keep_reserve()
             yield writer
 
     def not_started(self) -> list[str]:
@@ -116,10 +113,10 @@ class Health:
             await self._check_log()
 
     async def _check_log(self) -> None:
-        if not isinstance(self._log, Path):  # A replica asks its database every second, and sets `log_fault` itself.
+        if not self._log.file:  # A replica asks its database every second, and sets `log_fault` itself.
             return
         try:
-            await anyio.to_thread.run_sync(check_writable, self._log, abandon_on_cancel=True)
+            await anyio.to_thread.run_sync(self._log.file.check_writable, abandon_on_cancel=True)
             self.log_fault = ""
         except LogError as error:
             self.log_fault = str(error)

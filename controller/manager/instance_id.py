@@ -10,7 +10,7 @@ from tiphys.controller.model import names
 from tiphys.controller.service.isolation.crash_loop import MOST_CRASHES, CrashCounter, work_on
 from tiphys.controller.service.isolation.quarantine import Unreplayable, replayed
 from tiphys.controller.service.workers.pool import WorkerPool
-from tiphys.store.sqlite.reader import Reader
+from tiphys.store.interface import Reader
 
 POLL_SECONDS = 0.5
 

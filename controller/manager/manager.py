@@ -28,9 +28,8 @@ from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.listener import Listeners
 from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.controller.service.metrics.listener import MetricsListener
-from tiphys.store.config_copy import ConfigCopy
-from tiphys.store.sqlite.reader import Reader
-from tiphys.store.sqlite.writer import Writer
+from tiphys.store.capabilities import ConfigCopy
+from tiphys.store.interface import Reader, Writer
 
 
 class Manager:
@@ -42,7 +41,7 @@ class Manager:
         self.config_watcher = ConfigWatcher(options.configmap, options.environment, self.namespace)
         self.parallelism, self.pace = Parallelism(self.config_watcher), PodRateLimiter()
         self.memory, self.crashes = MemoryBudget(options.memory_limit), CrashCounter()
-        self.shares = health.shares = LogShares(log, options.serving.retention)
+        self.shares = health.shares = LogShares(options.serving.log, log, options.serving.retention)
         self.vacancy = Vacancy()
         self.meter = MetricsListener(options.serving.log)
         self.announcer = EventRecorder(cluster.idle_api, self.config_watcher, cluster.api.backpressure)

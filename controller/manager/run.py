@@ -3,7 +3,6 @@
 import contextlib
 import logging
 from functools import partial
-from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup
@@ -16,20 +15,17 @@ from tiphys.controller.kube.leader_election.lease import Lease
 from tiphys.controller.manager.healthz import Health, inboxes
 from tiphys.controller.manager.instance_id import instance_to_serve, until_superseded
 from tiphys.controller.manager.manager import Manager
+from tiphys.controller.manager.sharding.replica import control_with_others
 from tiphys.controller.manager.wiring import catch_up, runtime_at
 from tiphys.controller.model import names
 from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_crashes
-from tiphys.controller.service.log.damage import count_damage
-from tiphys.controller.service.log.recovery import recovering
-from tiphys.controller.service.log.retention import retain
+from tiphys.controller.service.log.quarantine import gauge_quarantined
+from tiphys.controller.service.log.recovery import run_with_recovery
+from tiphys.controller.service.log.retention import run_retention
 from tiphys.controller.service.metrics import kubernetes as metrics
 from tiphys.controller.service.workers.pool import open_worker_pool
-from tiphys.store.config_copy import FileConfigCopy
-from tiphys.store.inspecting import refuse_streams_of
-from tiphys.store.sqlite.identity import identity_of
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import sole_writer
+from tiphys.store.capabilities import LogFile
 
 logger = logging.getLogger(__name__)
 
@@ -40,13 +36,13 @@ async def run_controller(options: Options) -> None:
         enter, log = stack.enter_async_context, options.serving.log
         cluster = await enter(connect(options.qps, options.burst))
         registries = await enter(registry_access(options.allowed_registries))
-        if isinstance(log, Path):
-            stack.enter_context(sole_writer(log, names.CONTROLLER_ORIGIN))
+        if not options.is_replica:
+            await enter(log.sole_writer(names.CONTROLLER_ORIGIN))
         health, tasks = Health(log), await enter(anyio.create_task_group())
         await tasks.start(health.serve, options.serving.health_port)
-        crashes = stack.enter_context(open_crashes(str(log.resolve() if isinstance(log, Path) else log)))
+        crashes = stack.enter_context(open_crashes(log.canonical_name()))
         entrypoints = Entrypoints(cluster.api, registries)
-        await recovering(log, partial(_control, options, cluster, entrypoints, health, crashes))
+        await run_with_recovery(log, partial(_control, options, cluster, entrypoints, health, crashes))
 
 
 async def _control(
@@ -55,35 +51,34 @@ async def _control(
     """For as long as the log is open. A standby, too, should find out now that its log is unusable."""
     log = options.serving.log
     async with (
-        health.open_log(options.serving.retention) as writer,
-        open_reader(log, patient=options.is_replica) as reader,
+        health.open_writer_when_ready(options.serving.retention) as writer,
+        log.open_reader(patient=options.is_replica) as reader,
         anyio.create_task_group() as tasks,
     ):
-        await refuse_streams_of(log, names.RECORDER_ORIGIN)
+        await log.refuse_streams_of(names.RECORDER_ORIGIN)
         manager = Manager(options, cluster, entrypoints, reader, health)
         manager.crashes = crashes
-        tasks.start_soon(count_damage, reader)
-        if isinstance(log, Path):
-            await control_alone(manager, log, tasks)
-        else:
-            from tiphys.controller.manager.sharding.replica import control_with_others  # asyncpg is an extra.
-
-            await control_with_others(manager, log, writer, tasks)
+        tasks.start_soon(gauge_quarantined, log, reader)
+        if log.file:
+            await control_alone(manager, log.file, tasks)
+        elif log.server:
+            await control_with_others(manager, log.server.coordinator(writer), tasks)
 
 
-async def control_alone(manager: Manager, log: Path, tasks: TaskGroup) -> None:
-    await manager.set_up(tasks, FileConfigCopy(log))
-    tasks.start_soon(retain, log, manager.options.serving.retention, manager.shares)
+async def control_alone(manager: Manager, file: LogFile, tasks: TaskGroup) -> None:
+    await manager.set_up(tasks, file.config_copy())
+    tasks.start_soon(run_retention, manager.options.serving.log, manager.options.serving.retention, manager.shares)
     while True:
-        await _serve(manager, log, await instance_to_serve(manager.log, manager.config_watcher, manager.crashes))
+        await _serve(manager, file, await instance_to_serve(manager.log, manager.config_watcher, manager.crashes))
 
 
-async def _serve(manager: Manager, log: Path, instance: str) -> None:
+async def _serve(manager: Manager, file: LogFile, instance: str) -> None:
     """Until the ConfigMap names another instance."""
+    log = manager.options.serving.log
     async with contextlib.AsyncExitStack() as stack:
         enter, runtime, cluster = stack.enter_async_context, runtime_at(manager), manager.cluster
         metrics.set_leader(False)
-        identity, lease = identity_of(log), None
+        identity, lease = file.identity(), None
         if manager.options.leader_election:
             lease = Lease(
                 cluster.lease_api, cluster.traffic, cluster.namespace, instance, identity, manager.log.progress
@@ -94,7 +89,9 @@ async def _serve(manager: Manager, log: Path, instance: str) -> None:
         manager.health.waits_for = "the log's workflows, and the first lists"
         workers = await enter(
             open_worker_pool(
-                *(log, names.CONTROLLER_ORIGIN, runtime),
+                log,
+                names.CONTROLLER_ORIGIN,
+                runtime,
                 listener=manager.listener,
                 memory=manager.memory,
                 crashes=manager.crashes,

@@ -13,13 +13,12 @@ from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.names import RECORDER_ORIGIN
 from tiphys.controller.model.state.fold import fold, initial
 from tiphys.controller.recorder.diff import Recording
-from tiphys.controller.service.log.damage import quarantine_stream
 from tiphys.controller.service.log.namespace_shares import OverShare
+from tiphys.controller.service.log.quarantine import quarantine_stream
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.errors import LogCorrupt, StreamRemoved
+from tiphys.store.interface import Reader, Writer
 from tiphys.store.records import Stream, StreamInfo
-from tiphys.store.sqlite.reader import Reader
-from tiphys.store.sqlite.writer import Writer
 
 # A workflow's pods are cleaned up just after it ends, and each would otherwise have its stream read again.
 FINISHED_KEPT = 32

@@ -4,7 +4,6 @@ import contextlib
 import logging
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import anyio
 from anyio.streams.memory import MemoryObjectSendStream
@@ -22,14 +21,11 @@ from tiphys.controller.recorder.cache import Shelf
 from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
 from tiphys.controller.recorder.recorder import Listing, News, OutputRead, Recorder, Sighting
 from tiphys.controller.service.log.namespace_shares import LogShares
-from tiphys.controller.service.log.recovery import recovering
-from tiphys.controller.service.log.retention import retain
+from tiphys.controller.service.log.recovery import run_with_recovery
+from tiphys.controller.service.log.retention import run_retention
 from tiphys.controller.service.workers.pool import wall_clock
-from tiphys.store.address import Database
 from tiphys.store.errors import LogError
-from tiphys.store.inspecting import refuse_streams_of
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import sole_writer_of
+from tiphys.store.interface import Backend
 
 # While the log cannot keep up, the watches wait.
 QUEUE_LENGTH = 64
@@ -78,9 +74,9 @@ class _Feed:
         await self._queue.send(news)
 
 
-async def keep_checking(log: Database, health: Health) -> None:
+async def keep_checking(log: Backend, health: Health) -> None:
     """While the server is away the recorder is not ready, and is not stuck either."""
-    async with open_reader(log) as reader:
+    async with log.open_reader() as reader:
         while True:
             try:
                 await reader.stream("")
@@ -95,24 +91,24 @@ async def record(serving: CommonOptions) -> None:
     async with contextlib.AsyncExitStack() as stack:
         enter, log = stack.enter_async_context, serving.log
         cluster = await enter(connect())
-        if isinstance(log, Path):
-            await enter(sole_writer_of(log, names.RECORDER_ORIGIN))
+        if log.file:
+            await enter(log.sole_writer(names.RECORDER_ORIGIN))
         health, probes = Health(log), await enter(anyio.create_task_group())
         await probes.start(health.serve, serving.health_port)
-        await recovering(log, partial(_record, serving, cluster, health))
+        await run_with_recovery(log, partial(_record, serving, cluster, health))
 
 
 async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> None:
     """For as long as the log is open."""
     async with contextlib.AsyncExitStack() as stack:
         enter, log, namespace = stack.enter_async_context, serving.log, serving.watched_namespace(cluster.namespace)
-        writer = await enter(health.open_log(serving.retention))
-        if isinstance(log, Database):  # A server may have had to be waited for.
-            await enter(sole_writer_of(log, names.RECORDER_ORIGIN))
+        writer = await enter(health.open_writer_when_ready(serving.retention))
+        if log.server:  # A server may have had to be waited for.
+            await enter(log.sole_writer(names.RECORDER_ORIGIN))
             (await enter(anyio.create_task_group())).start_soon(keep_checking, log, health)
-        await refuse_streams_of(log, names.CONTROLLER_ORIGIN)
-        reader = await enter(open_reader(log, patient=True))
-        health.shares = shares = LogShares(reader, serving.retention)
+        await log.refuse_streams_of(names.CONTROLLER_ORIGIN)
+        reader = await enter(log.open_reader(patient=True))
+        health.shares = shares = LogShares(log, reader, serving.retention)
         shelf = Shelf(reader, shares.limited(writer))
         await shelf.resume(namespace)
         queue, arrivals = ends = anyio.create_memory_object_stream[News](QUEUE_LENGTH)
@@ -142,7 +138,7 @@ async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> N
 
         batch: list[News] = []
         tasks.start_soon(watch)
-        tasks.start_soon(retain, log, serving.retention, shares)
+        tasks.start_soon(run_retention, log, serving.retention, shares)
         recorder = Recorder(shelf, lambda pod: tasks.start_soon(read_output, pod))
         async for first in arrivals:
             waiting = arrivals.statistics().current_buffer_used

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Sequence
 
 import anyio
 
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 from tiphys.store.errors import LogError
 from tiphys.store.postgres.connection import Pool, bare_pool, borrowed
 
@@ -30,20 +30,22 @@ def number_of(name: str) -> int:
 
 
 @contextlib.asynccontextmanager
-async def locked(database: Database, names: Sequence[str]) -> AsyncIterator[bool]:
+async def locked(database: PostgresUrl, names: Sequence[str]) -> AsyncIterator[bool]:
     """Whether they were free. A restart of the server drops them, so they are then taken again."""
     numbers = list(map(number_of, names))
     async with bare_pool(database) as pool:
         async with borrowed(pool, database, is_first=True) as connection:
             were_free = await connection.fetchval(_TAKE, numbers)
-        keeping = asyncio.create_task(_keep(pool, database, numbers))  # A task group would wrap the caller's errors.
+        keeping = asyncio.create_task(
+            _keep_locked(pool, database, numbers)
+        )  # A task group would wrap the caller's errors.
         try:
             yield were_free
         finally:
             keeping.cancel()
 
 
-async def _keep(pool: Pool, database: Database, numbers: list[int]) -> None:
+async def _keep_locked(pool: Pool, database: PostgresUrl, numbers: list[int]) -> None:
     """The pool lends the connection that was returned last, and a session may take its own lock again."""
     while True:
         await anyio.sleep(CHECK_SECONDS)

@@ -1,7 +1,7 @@
 """The copy of the last good ConfigMap, as one row that every replica writes."""
 
-from tiphys.store.address import Database
-from tiphys.store.config_copy import Kept
+from tiphys.store.address import PostgresUrl
+from tiphys.store.capabilities import ConfigCopy, SavedConfig
 from tiphys.store.postgres.connection import Pool, borrowed
 
 SAVE = """
@@ -10,15 +10,16 @@ SAVE = """
 """
 
 
-class PostgresConfigCopy:
-    def __init__(self, pool: Pool, database: Database) -> None:
-        self._pool, self._database = pool, database
+class PostgresConfigCopy(ConfigCopy):
+    def __init__(self, pool: Pool, database: PostgresUrl) -> None:
+        self._pool = pool
+        self._database = database
 
-    async def load(self) -> Kept | None:
+    async def load(self) -> SavedConfig | None:
         async with borrowed(self._pool, self._database) as connection:
             row = await connection.fetchrow("SELECT data, version FROM config_copy")
-        return Kept(*row) if row else None
+        return SavedConfig(*row) if row else None
 
-    async def save(self, kept: Kept, newest_known: int) -> None:
+    async def save(self, saved: SavedConfig, newest_known: int) -> None:
         async with borrowed(self._pool, self._database) as connection:
-            await connection.execute(SAVE, *kept, newest_known)
+            await connection.execute(SAVE, *saved, newest_known)

@@ -8,25 +8,24 @@ import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from tiphys.migrations import migration_scripts
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 from tiphys.store.errors import LogError, LogUnavailable, unsupported_schema
-from tiphys.store.postgres.errors import named_errors
-
-__all__ = ["Connection", "Pool", "borrowed", "named_errors", "open_pool", "open_reading_pool", "seconds_for"]
+from tiphys.store.postgres.errors import translate_errors
 
 if TYPE_CHECKING:
     Pool = asyncpg.Pool[asyncpg.Record]
     Connection = PoolConnectionProxy[asyncpg.Record]
 else:
-    Pool, Connection = asyncpg.Pool, PoolConnectionProxy
+    Pool = asyncpg.Pool
+    Connection = PoolConnectionProxy
 
 CONNECTIONS = 4
-OLDEST_SERVER = 13
+MIN_SERVER_VERSION = 13
 LOCK_WAIT_SECONDS = 5.0
-ANSWER_SECONDS = 10.0  # After this, a server counts as gone.
+TIMEOUT_SECONDS = 10.0  # After this, a server counts as gone.
 WHOLE_LOG_SECONDS = 600.0  # The same, for a statement whose work grows with the log.
 
-_RECORDS_A_SECOND = 2000
+_RECORDS_PER_SECOND = 2000
 _MIGRATION_LOCK = 0x54495048  # "TIPH"
 # Whatever the server's defaults are. The keepalives end the locks of a client whose machine has died.
 _SESSION = """
@@ -55,11 +54,11 @@ def migrations() -> dict[int, str]:
 
 
 def seconds_for(records: int) -> float:
-    return ANSWER_SECONDS + records / _RECORDS_A_SECOND
+    return TIMEOUT_SECONDS + records / _RECORDS_PER_SECOND
 
 
 @contextlib.asynccontextmanager
-async def open_pool(database: Database) -> AsyncIterator[Pool]:
+async def open_pool(database: PostgresUrl) -> AsyncIterator[Pool]:
     """Create the log if the database is empty, and migrate it if it is old."""
     async with bare_pool(database) as pool:
         async with borrowed(pool, database, is_first=True) as connection:
@@ -69,8 +68,8 @@ async def open_pool(database: Database) -> AsyncIterator[Pool]:
 
 
 @contextlib.asynccontextmanager
-async def open_reading_pool(database: Database) -> AsyncIterator[Pool]:
-    """It needs no right but SELECT."""
+async def open_reading_pool(database: PostgresUrl) -> AsyncIterator[Pool]:
+    """It needs no privilege but SELECT."""
     async with bare_pool(database) as pool:
         async with borrowed(pool, database, is_first=True) as connection:
             if not await _schema_version(connection, database):
@@ -79,7 +78,7 @@ async def open_reading_pool(database: Database) -> AsyncIterator[Pool]:
 
 
 @contextlib.asynccontextmanager
-async def bare_pool(database: Database) -> AsyncIterator[Pool]:
+async def bare_pool(database: PostgresUrl) -> AsyncIterator[Pool]:
     """It connects only when it is asked for a connection."""
     if not database.is_well_formed:
         raise LogError(
@@ -92,9 +91,9 @@ async def bare_pool(database: Database) -> AsyncIterator[Pool]:
         max_size=CONNECTIONS,
         connect=_connect,
         init=_set_up,
-        reset=_leave_as_it_is,
-        timeout=ANSWER_SECONDS,
-        command_timeout=ANSWER_SECONDS,
+        reset=_skip_reset,
+        timeout=TIMEOUT_SECONDS,
+        command_timeout=TIMEOUT_SECONDS,
     )
     try:
         yield pool
@@ -103,16 +102,16 @@ async def bare_pool(database: Database) -> AsyncIterator[Pool]:
 
 
 @contextlib.asynccontextmanager
-async def borrowed(pool: Pool, database: Database, is_first: bool = False) -> AsyncIterator[Connection]:
+async def borrowed(pool: Pool, database: PostgresUrl, is_first: bool = False) -> AsyncIterator[Connection]:
     """After any failure the connection is dropped: its server may be silent, or no longer the primary."""
     try:
-        with named_errors(database):
+        with translate_errors(database):
             connection = await pool.acquire()
     except LogError as error:
         if is_first or isinstance(error, LogUnavailable):
             raise
         raise LogUnavailable(str(error)) from error  # It let us in before, so someone may be changing a password.
-    with named_errors(database):
+    with translate_errors(database):
         try:
             yield connection
         except BaseException:
@@ -141,14 +140,14 @@ async def _set_up(connection: "asyncpg.Connection[asyncpg.Record]") -> None:
         raise
 
 
-async def _leave_as_it_is(_: object) -> None:
+async def _skip_reset(_: object) -> None:
     """The pool's own reset would cost a round trip for each statement, and undo the session's settings."""
 
 
-async def _schema_version(connection: Connection, database: Database) -> int:
+async def _schema_version(connection: Connection, database: PostgresUrl) -> int:
     settings = connection.get_settings()
-    if (release := connection.get_server_version().major) < OLDEST_SERVER:
-        raise LogError(f"{database} runs PostgreSQL {release}, and a log needs {OLDEST_SERVER} or later")
+    if (release := connection.get_server_version().major) < MIN_SERVER_VERSION:
+        raise LogError(f"{database} runs PostgreSQL {release}, and a log needs {MIN_SERVER_VERSION} or later")
     if settings.server_encoding != "UTF8":
         raise LogError(f"{database} has the encoding {settings.server_encoding}, and a log needs UTF8")
     if not (tables := {name for (name,) in await connection.fetch(_TABLES)}):
@@ -161,7 +160,7 @@ async def _schema_version(connection: Connection, database: Database) -> int:
     return version
 
 
-async def _migrate(connection: Connection, database: Database) -> None:
+async def _migrate(connection: Connection, database: PostgresUrl) -> None:
     """All in one transaction, so that writers starting together migrate once. The server ends it if we are paused."""
     await connection.execute(f"""
         BEGIN;

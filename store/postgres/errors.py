@@ -1,4 +1,4 @@
-"""Naming what goes wrong with PostgreSQL."""
+"""Translating asyncpg's errors into the log's."""
 
 import contextlib
 import os
@@ -7,22 +7,23 @@ from collections.abc import Iterator
 
 import asyncpg
 
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable
 
 # Starts of SQLSTATEs: the connection, a read-only server, a deadlock, resources, a lock, a shutdown, the disk.
-_PASSING = "08", "25006", "25P03", "40", "53", "55P03", "57", "58"
+_TRANSIENT = "08", "25006", "25P03", "40", "53", "55P03", "57", "58"
 # Damaged data, or a column, function, table or row that is missing.
 _DAMAGED = "XX001", "XX002", "42703", "42883", "42P01", "P0002"
 
 
 @contextlib.contextmanager
-def named_errors(database: Database) -> Iterator[None]:
+def translate_errors(database: PostgresUrl) -> Iterator[None]:
     try:
         yield
     except asyncpg.PostgresError as error:
-        state, reason = error.sqlstate or "", " ".join(str(error.args[0]).split())
-        if state.startswith(_PASSING):
+        state = error.sqlstate or ""
+        reason = " ".join(str(error.args[0]).split())
+        if state.startswith(_TRANSIENT):
             raise LogUnavailable(f"cannot use the log {database}: {reason}") from error
         if state.startswith(_DAMAGED):
             raise LogCorrupt(f"the log {database} is corrupt: {reason}") from error

@@ -1,13 +1,10 @@
-"""The board, on which the holders of shards post requests, and the holder of one row answers them.
-
-Marks are in the order of commits, so a reader that goes on from the last one misses nothing.
-"""
+"""The lock table through which replicas share semaphores and mutexes. Its name in the schema is `board`."""
 
 import itertools
 from collections.abc import Mapping
-from typing import NamedTuple
 
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
+from tiphys.store.capabilities import LockRow, LockTable
 from tiphys.store.errors import Fenced
 from tiphys.store.postgres.connection import Pool, borrowed
 
@@ -15,30 +12,23 @@ _POSTED = "SELECT key, body, answer, posted FROM board WHERE posted > $1 ORDER B
 _ANSWERED = "SELECT key, body, answer, answered FROM board WHERE answered > $1 AND answer != ''"
 
 
-class LockRow(NamedTuple):
-    key: str
-    body: str | None  # None if it has been withdrawn.
-    answer: str
-    mark: int
-
-
-class LockTable:
+class PostgresLockTable(LockTable):
     """As one holder writes it, in one era."""
 
-    def __init__(self, pool: Pool, database: Database, holder: str, era: str) -> None:
-        self._pool, self._database, self._holder, self._era = pool, database, holder, era
+    def __init__(self, pool: Pool, database: PostgresUrl, holder: str, era: str) -> None:
+        self._pool = pool
+        self._database = database
+        self._holder = holder
+        self._era = era
         self._serials = itertools.count(1)
 
     async def post(self, shard: int, bodies: Mapping[str, str | None], whole: bool) -> None:
-        """None withdraws a request, and `whole` withdraws all that are left out. An answer outlasts a new body."""
         await self._write("board_post", shard, bodies, whole)
 
     async def answer(self, shard: int, answers: Mapping[str, str], seen: int) -> None:
-        """Requests that were withdrawn up to the mark `seen` are then forgotten."""
         await self._write("board_answer", shard, answers, seen)
 
     async def posted_since(self, mark: int) -> list[LockRow]:
-        """In the order in which they were first posted."""
         return await self._read(_POSTED, mark)
 
     async def answered_since(self, mark: int) -> list[LockRow]:

@@ -3,13 +3,13 @@
 import contextlib
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import aiosqlite
 from msgspec.structs import astuple
 
-from tiphys.store.address import Database
-from tiphys.store.config_copy import FileConfigCopy
+from tiphys.store.address import PostgresUrl
+from tiphys.store.capabilities import MigrationResult
 from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable
 from tiphys.store.ledger import START
 from tiphys.store.postgres.config_copy import SAVE
@@ -17,12 +17,12 @@ from tiphys.store.postgres.connection import Connection, borrowed, open_pool
 from tiphys.store.postgres.verify import first_damage
 from tiphys.store.records import Head
 from tiphys.store.sqlite import connection as sqlite
+from tiphys.store.sqlite.config_copy import FileConfigCopy
 from tiphys.store.sqlite.identity import known_identity
+from tiphys.store.sqlite.locks import is_unlocked, sole_writer
 from tiphys.store.sqlite.reader import SqliteReader
-from tiphys.store.sqlite.stream_locks import is_unclaimed
-from tiphys.store.sqlite.writer import sole_writer
 
-_ROWS_A_FETCH = 256
+_ROWS_PER_FETCH = 256
 _STATEMENT_SECONDS = 24 * 3600.0
 
 _STREAMS = """
@@ -42,42 +42,38 @@ _NEXT_ID = "SELECT setval('streams_id_seq', greatest(1, max(id), (SELECT max(str
 _Rows = AsyncIterator[tuple[Any, ...]]
 
 
-class Moved(NamedTuple):
-    streams: int
-    events: int
-    ledger_head: Head
-    damage: str  # The first that was found, where it is allowed.
-
-
-async def move(source: Path, target: Database, origins: Iterable[str], allow_damage: bool = False) -> Moved:
+async def migrate_log(
+    source: Path, target: PostgresUrl, origins: Iterable[str], allow_damage: bool = False
+) -> MigrationResult:
     """`origins` are the kinds of writer that must not be at work on the source."""
     async with contextlib.AsyncExitStack() as stack:
         old = await stack.enter_async_context(sqlite.for_reading(source))
         for origin in origins:
             stack.enter_context(sole_writer(source, origin))
         await stack.enter_async_context(SqliteReader(old, source).snapshot())
-        mover = _Mover(source, old)
-        await mover.refuse_claims()
+        copier = _Copier(source, old)
+        await copier.refuse_if_in_use()
         pool = await stack.enter_async_context(open_pool(target))
         async with borrowed(pool, target) as new:  # A failure drops the connection, and with it the transaction.
             await new.execute("BEGIN; LOCK TABLE streams, events, ledger_head, ledger IN EXCLUSIVE MODE")
             if await new.fetchval("SELECT EXISTS (SELECT FROM streams) OR EXISTS (SELECT FROM ledger)"):
                 raise LogError(f"the log {target} is not empty: migrate into a new database")
-            streams, events, head = await mover.copy_to(new)
+            streams, events, head = await copier.copy_to(new)
             if (damage := await first_damage(new, _STATEMENT_SECONDS)) and not allow_damage:
                 raise LogCorrupt(f"the log {source} is corrupt, so nothing was copied: {damage}")
             await new.execute("COMMIT", timeout=_STATEMENT_SECONDS)
-        return Moved(streams, events, head, damage)
+        return MigrationResult(streams, events, head, damage)
 
 
-class _Mover:
+class _Copier:
     def __init__(self, source: Path, old: aiosqlite.Connection) -> None:
-        self._source, self._old = source, old
+        self._source = source
+        self._old = old
         self._ledger_head = START
 
-    async def refuse_claims(self) -> None:
+    async def refuse_if_in_use(self) -> None:
         async for key, name in self._rows("SELECT key, namespace || '/' || name FROM streams WHERE NOT closed"):
-            if not is_unclaimed(self._source, key):
+            if not is_unlocked(self._source, key):
                 raise LogUnavailable(f"the log {self._source} is in use: another process is running {name}")
 
     async def copy_to(self, new: Connection) -> tuple[int, int, Head]:
@@ -90,8 +86,8 @@ class _Mover:
         await _copy(new, "removals", self._table("removals", "position"))
         await new.execute("UPDATE ledger_head SET position = $1, hash = $2", *astuple(self._ledger_head))
         await new.execute("UPDATE identity SET predecessor = $1", known_identity(self._source))
-        if kept := await FileConfigCopy(self._source).load():
-            await new.execute(SAVE, *kept, kept.version)
+        if saved := await FileConfigCopy(self._source).load():
+            await new.execute(SAVE, *saved, saved.version)
         await new.execute(f"{_NEXT_ID}; ANALYZE streams, events, ledger", timeout=_STATEMENT_SECONDS)
         return streams, events, self._ledger_head
 
@@ -109,9 +105,9 @@ class _Mover:
         return self._rows(f"SELECT {_COLUMNS[name]} FROM {name} WHERE {where} ORDER BY {order}")
 
     async def _rows(self, query: str) -> _Rows:
-        with sqlite.named_errors(self._source):
+        with sqlite.translate_errors(self._source):
             cursor = await self._old.execute(query)
-            while rows := await cursor.fetchmany(_ROWS_A_FETCH):
+            while rows := await cursor.fetchmany(_ROWS_PER_FETCH):
                 for row in rows:
                     yield tuple(row)
 

@@ -8,19 +8,27 @@ from typing import Any, TypeVar
 
 import anyio
 
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 from tiphys.store.errors import LogUnavailable
 from tiphys.store.interface import Reader, Span, Usage
-from tiphys.store.ledger import CLOSED, START, Ledger, Seal
+from tiphys.store.ledger import CLOSED, START, Ledger, LedgerEntry
 from tiphys.store.postgres import connection as postgres_connection
 from tiphys.store.postgres.advisory_locks import IS_HELD, number_of
-from tiphys.store.postgres.connection import Connection, Pool, borrowed, named_errors, open_reading_pool, seconds_for
-from tiphys.store.records import Hashed, Head, Record, StoredRow, Stream, StreamInfo
+from tiphys.store.postgres.connection import (
+    Connection,
+    Pool,
+    borrowed,
+    open_reading_pool,
+    seconds_for,
+)
+from tiphys.store.postgres.errors import translate_errors
+from tiphys.store.records import HashedRecord, Head, Record, StoredRow, Stream, StreamInfo
 
 FIRST_PAUSE_SECONDS = 0.05
-LONGEST_PAUSE_SECONDS = 2.0
+MAX_PAUSE_SECONDS = 2.0
 
-# With their indexes. A table's own size would not do: it falls only after a vacuum, and then only at its end.
+# An estimate, with the indexes: for a million events it gave 352 MB against a real 340 MB.
+# A table's own size would not do: it falls only after a vacuum, and then only at its end.
 SIZE = "bytes + version * 130 + 500"
 
 _USED = f"SELECT coalesce(sum({SIZE}), 0) + (SELECT coalesce(max(position), 0) * 250 FROM ledger) FROM streams"
@@ -30,11 +38,11 @@ _USAGE = f"""
         UNION ALL SELECT namespace, 0, {SIZE} FROM streams WHERE closed AND closed_at > $1 AND origin <> 'damaged'
     ) AS sizes GROUP BY namespace
 """
-_EVENTS_A_PAGE = 5000
+_EVENTS_PER_PAGE = 5000
 _STREAMS = "SELECT key, origin, namespace, name, version, head, closed, summary FROM streams"
 _EVENTS = f"""
     SELECT seq, time, kind, format, body, hash FROM events
-    WHERE stream = (SELECT id FROM streams WHERE key = $1) AND seq > $2 ORDER BY seq LIMIT {_EVENTS_A_PAGE}
+    WHERE stream = (SELECT id FROM streams WHERE key = $1) AND seq > $2 ORDER BY seq LIMIT {_EVENTS_PER_PAGE}
 """
 # A row for each stream, since arrays are decoded much faster than rows.
 _SPANS = """
@@ -57,7 +65,7 @@ _PROGRESS = """
     SELECT (SELECT position FROM ledger WHERE kind = $1 ORDER BY position DESC LIMIT 1),
            (SELECT sum(version)::bigint FROM streams WHERE NOT closed)
 """
-_STRAYS = "SELECT count(*) FROM events WHERE NOT EXISTS (SELECT FROM streams WHERE id = stream)"
+_ORPHANS = "SELECT count(*) FROM events WHERE NOT EXISTS (SELECT FROM streams WHERE id = stream)"
 _LAST_REMOVAL = """
     SELECT key, origin, namespace, name, time FROM removals JOIN ledger USING (position)
     WHERE $1 IN (key, name, namespace || '/' || name) ORDER BY position DESC LIMIT 1
@@ -70,10 +78,12 @@ logger = logging.getLogger(__name__)
 
 class PostgresReader(Reader):
     can_grow = True
-    path: Database
+    address: PostgresUrl
 
-    def __init__(self, pool: Pool, database: Database, patient: bool = False) -> None:
-        self._pool, self.path, self._patient = pool, database, patient
+    def __init__(self, pool: Pool, database: PostgresUrl, patient: bool = False) -> None:
+        self._pool = pool
+        self.address = database
+        self._patient = patient
         # A snapshot is its own task's. The others go on seeing what is new.
         self._snapshot: ContextVar[tuple[Connection, anyio.Lock] | None] = ContextVar("snapshot", default=None)
 
@@ -89,15 +99,17 @@ class PostgresReader(Reader):
     async def stream(self, key: str) -> StreamInfo | None:
         return next(iter(await self._select("key = $1", key)), None)
 
-    async def grown(self, mark: int | None) -> tuple[list[StreamInfo], int]:
+    async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         [(oldest_running,)] = await self.query(_MARK)
-        return await (self.streams() if mark is None else self._select(_GROWN, str(mark))), oldest_running
+        if mark is None:
+            return await self.streams(), oldest_running
+        return await self._select(_GROWN, str(mark)), oldest_running
 
     async def progress(self) -> tuple[int, int]:
         [(closings, events)] = await self.query(_PROGRESS, CLOSED)
         return closings or 0, events or 0
 
-    async def damaged(self) -> list[StreamInfo]:
+    async def quarantined(self) -> list[StreamInfo]:
         rows = await self.query(f"{_STREAMS} WHERE origin = 'damaged' ORDER BY id")
         return [StreamInfo(Stream(*row[:4]), *row[4:]) for row in rows]
 
@@ -108,16 +120,16 @@ class PostgresReader(Reader):
     async def usage(self, since: int) -> dict[str, Usage]:
         return {namespace: Usage(*sizes) for namespace, *sizes in await self.query(_USAGE, since)}
 
-    async def hashed(self, key: str, after: int = 0) -> list[Hashed]:
-        hashed: list[Hashed] = []
+    async def hashed_records(self, key: str, after: int = 0) -> list[HashedRecord]:
+        hashed: list[HashedRecord] = []
         while True:
-            rows = await self.query(_EVENTS, key, after, seconds=seconds_for(_EVENTS_A_PAGE))
+            rows = await self.query(_EVENTS, key, after, seconds=seconds_for(_EVENTS_PER_PAGE))
             hashed += [(Record(seq, time, kind, format, body), hash) for seq, time, kind, format, body, hash in rows]
-            if len(rows) < _EVENTS_A_PAGE:
+            if len(rows) < _EVENTS_PER_PAGE:
                 return hashed
             after = hashed[-1][0].seq
 
-    async def stored(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
+    async def stored_rows(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
         seconds = seconds_for(sum(span.last - span.after for span in spans))
         rows = await self.query(_SPANS, *zip(*spans, strict=True), seconds=seconds)
         return [zip(*row, strict=True) if row[0] else () for row in rows]
@@ -125,25 +137,25 @@ class PostgresReader(Reader):
     async def ledger(self) -> Ledger:
         rows = map(tuple, await self.query(_LEDGER, seconds=postgres_connection.WHOLE_LOG_SECONDS))
         heads = await self.query("SELECT position, hash FROM ledger_head")
-        entries = [(Seal(row[0], Stream(*row[1:5]), Head(*row[5:7])), Head(*row[7:])) for row in rows]
+        entries = [(LedgerEntry(row[0], Stream(*row[1:5]), Head(*row[5:7])), Head(*row[7:])) for row in rows]
         return Ledger(entries, Head(*heads[0]) if heads else START)
 
     async def last_removal(self, reference: str) -> tuple[Stream, int] | None:
         rows = await self.query(_LAST_REMOVAL, reference)
         return next(((Stream(*identity), time) for *identity, time in rows), None)
 
-    async def is_unclaimed(self, key: str) -> bool:
+    async def is_unlocked(self, key: str) -> bool:
         [(is_held,)] = await self.query(IS_HELD, number_of(key))
         return not is_held
 
-    async def faults(self) -> list[str]:
-        [(strays,)] = await self.query(_STRAYS, seconds=postgres_connection.WHOLE_LOG_SECONDS)
-        return [f"{strays} events belong to no stream"] if strays else []
+    async def integrity_errors(self) -> list[str]:
+        [(orphans,)] = await self.query(_ORPHANS, seconds=postgres_connection.WHOLE_LOG_SECONDS)
+        return [f"{orphans} events belong to no stream"] if orphans else []
 
     @contextlib.asynccontextmanager
     async def snapshot(self) -> AsyncIterator[None]:
-        """No patience outlasts it: a new connection would see another moment."""
-        async with borrowed(self._pool, self.path) as connection:
+        """Nothing is retried within it, since a new connection would see another moment."""
+        async with borrowed(self._pool, self.address) as connection:
             await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SELECT")
             token = self._snapshot.set((connection, anyio.Lock(fast_acquire=True)))
             try:
@@ -154,16 +166,16 @@ class PostgresReader(Reader):
 
     async def query(self, query: str, *values: object, seconds: float | None = None) -> list[Any]:
         if snapshot := self._snapshot.get():
-            connection, turn = snapshot
-            async with turn:
-                with named_errors(self.path):
+            connection, lock = snapshot
+            async with lock:
+                with translate_errors(self.address):
                     return await connection.fetch(query, *values, timeout=seconds)
 
-        async def ask() -> list[Any]:
-            async with borrowed(self._pool, self.path) as connection:
+        async def attempt() -> list[Any]:
+            async with borrowed(self._pool, self.address) as connection:
                 return await connection.fetch(query, *values, timeout=seconds)
 
-        return await (_patiently(ask) if self._patient else ask())
+        return await (_retry_while_unavailable(attempt) if self._patient else attempt())
 
     async def _select(self, where: str, *values: object, seconds: float | None = None) -> list[StreamInfo]:
         query = f"{_STREAMS} WHERE ({where}) AND origin <> 'damaged' ORDER BY id"
@@ -171,23 +183,23 @@ class PostgresReader(Reader):
         return [StreamInfo(Stream(*row[:4]), *row[4:]) for row in rows]
 
 
-async def _patiently(ask: Callable[[], Awaitable[_Answer]]) -> _Answer:
+async def _retry_while_unavailable(attempt: Callable[[], Awaitable[_Answer]]) -> _Answer:
     pause = FIRST_PAUSE_SECONDS
     while True:
         try:
-            return await ask()
+            return await attempt()
         except LogUnavailable as error:
             if pause == FIRST_PAUSE_SECONDS:
                 logger.warning("%s; a read waits for it", error)
         await anyio.sleep(pause)
-        pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
+        pause = min(pause * 2, MAX_PAUSE_SECONDS)
 
 
 @contextlib.asynccontextmanager
-async def open_postgres_reader(database: Database, patient: bool = False) -> AsyncIterator[PostgresReader]:
+async def open_postgres_reader(database: PostgresUrl, patient: bool = False) -> AsyncIterator[PostgresReader]:
     async with contextlib.AsyncExitStack() as stack:
 
         async def connect() -> Pool:
             return await stack.enter_async_context(open_reading_pool(database))
 
-        yield PostgresReader(await (_patiently(connect) if patient else connect()), database, patient)
+        yield PostgresReader(await (_retry_while_unavailable(connect) if patient else connect()), database, patient)

@@ -4,32 +4,33 @@ A commit is one statement, `append_all`, so a writer that is paused holds no loc
 knows whether it was committed: the append may be made again, and succeeds without writing anything twice.
 """
 
-import contextlib
 import copy
 import itertools
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import asyncpg
 from msgspec.structs import astuple
 
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 from tiphys.store.errors import Fenced, LogError
-from tiphys.store.group_commit import Fence, GroupCommit, PendingAppend, Writer, stale
-from tiphys.store.postgres.connection import Pool, borrowed, open_pool, seconds_for
+from tiphys.store.group_commit import Fence, GroupCommit, GroupCommitWriter, PendingAppend, stale_writer_error
+from tiphys.store.interface import Writer
+from tiphys.store.postgres.connection import Pool, borrowed, seconds_for
 from tiphys.store.records import StreamInfo
 
 # The server sends its answer before it commits, so that must fit in the socket's buffer of a paused writer.
-APPENDS_A_COMMIT = 500
-RECORDS_A_COMMIT = 20_000  # A larger append is a commit by itself.
+APPENDS_PER_COMMIT = 500
+RECORDS_PER_COMMIT = 20_000  # A larger append is a commit by itself.
 
-_OF_THE_DATA = asyncpg.DataError, asyncpg.IntegrityConstraintViolationError, asyncpg.ProgramLimitExceededError
+_REJECTED_DATA = asyncpg.DataError, asyncpg.IntegrityConstraintViolationError, asyncpg.ProgramLimitExceededError
 _APPEND = f"SELECT heads, versions FROM append_all({', '.join(f'${number}' for number in range(1, 16))})"
 
 
-class PostgresWriter(Writer):
-    def __init__(self, pool: Pool, database: Database) -> None:
+class PostgresWriter(GroupCommitWriter):
+    def __init__(self, pool: Pool, database: PostgresUrl) -> None:
         super().__init__(GroupCommit(self._commit))
-        self.pool, self._database = pool, database
+        self.pool = pool
+        self._database = database
 
     async def quarantine(self, info: StreamInfo, reason: str) -> None:
         async with borrowed(self.pool, self._database) as connection:
@@ -41,59 +42,61 @@ class PostgresWriter(Writer):
         writer._fence = Fence(shard, holder)
         return writer
 
-    async def _commit(self, tickets: list[PendingAppend]) -> None:
+    async def _commit(self, group: list[PendingAppend]) -> None:
         try:
-            for batch in _batches(tickets):
-                await self._commit_apart_from_the_bad(batch)
+            for batch in _batches(group):
+                await self._commit_isolating_rejects(batch)
         except LogError as error:
-            for ticket in tickets:
-                if not (ticket.head or ticket.error):
-                    ticket.error = error
+            for pending in group:
+                if not (pending.head or pending.error):
+                    pending.error = error
 
-    async def _commit_apart_from_the_bad(self, tickets: list[PendingAppend]) -> None:
+    async def _commit_isolating_rejects(self, group: list[PendingAppend]) -> None:
+        """An append whose data the server rejects fails alone: the batch is halved until it is found."""
         try:
-            await self._append_all(tickets)
+            await self._append_all(group)
         except LogError as error:
-            if not isinstance(error.__cause__, _OF_THE_DATA):
+            if not isinstance(error.__cause__, _REJECTED_DATA):
                 raise
-            if len(tickets) == 1:
-                tickets[0].error = error
+            if len(group) == 1:
+                group[0].error = error
                 return
-            for half in tickets[: len(tickets) // 2], tickets[len(tickets) // 2 :]:
-                await self._commit_apart_from_the_bad(half)
+            for half in group[: len(group) // 2], group[len(group) // 2 :]:
+                await self._commit_isolating_rejects(half)
 
-    async def _append_all(self, tickets: list[PendingAppend]) -> None:
-        columns = _columns(tickets)
+    async def _append_all(self, group: list[PendingAppend]) -> None:
+        columns = _columns(group)
         async with borrowed(self.pool, self._database) as connection:
             [(heads, versions)] = await connection.fetch(_APPEND, *columns, timeout=seconds_for(len(columns[-1])))
-        for ticket, head, version in zip(tickets, heads, versions, strict=True):
+        for pending, head, version in zip(group, heads, versions, strict=True):
             if head:
-                ticket.head = head
-            elif version is None and (fence := ticket.fence):
-                name = ticket.append.stream.full_name
-                ticket.error = Fenced(f"{fence.holder} cannot append to {name}: it does not hold shard {fence.shard}")
+                pending.head = head
+            elif version is None and (fence := pending.fence):
+                name = pending.append.stream.full_name
+                pending.error = Fenced(f"{fence.holder} cannot append to {name}: it does not hold shard {fence.shard}")
             else:
-                ticket.error = stale(ticket.append, version)
+                pending.error = stale_writer_error(pending.append, version)
 
 
-def _batches(tickets: list[PendingAppend]) -> Iterator[list[PendingAppend]]:
+def _batches(group: list[PendingAppend]) -> Iterator[list[PendingAppend]]:
     batch: list[PendingAppend] = []
     records = 0
-    for ticket in tickets:
-        records += len(ticket.append.records)
-        if batch and (len(batch) == APPENDS_A_COMMIT or records > RECORDS_A_COMMIT):
+    for pending in group:
+        records += len(pending.append.records)
+        if batch and (len(batch) == APPENDS_PER_COMMIT or records > RECORDS_PER_COMMIT):
             yield batch
-            batch, records = [], len(ticket.append.records)
-        batch.append(ticket)
+            batch = []
+            records = len(pending.append.records)
+        batch.append(pending)
     yield batch
 
 
-def _columns(tickets: list[PendingAppend]) -> list[Sequence[object]]:
+def _columns(group: list[PendingAppend]) -> list[Sequence[object]]:
     """The arguments of `append_all`."""
-    appends = [ticket.append for ticket in tickets]
+    appends = [pending.append for pending in group]
     rows = [
-        (*astuple(each.stream), each.expected_version, each.summary, each.close, *(ticket.fence or (None, None)))
-        for ticket, each in zip(tickets, appends, strict=True)
+        (*astuple(each.stream), each.expected_version, each.summary, each.close, *(pending.fence or (None, None)))
+        for pending, each in zip(group, appends, strict=True)
     ]
     records = [record for append in appends for record in append.records]
     return [
@@ -105,9 +108,3 @@ def _columns(tickets: list[PendingAppend]) -> list[Sequence[object]]:
         [record.format for record in records],
         [record.body for record in records],
     ]
-
-
-@contextlib.asynccontextmanager
-async def open_postgres_writer(database: Database) -> AsyncIterator[PostgresWriter]:
-    async with open_pool(database) as pool:
-        yield PostgresWriter(pool, database)

@@ -10,9 +10,9 @@ from typing import IO
 
 import anyio
 
-from tiphys.store.atomic_file import draft_in, placed
+from tiphys.store.atomic_file import atomic_write, temporary_file_in
 from tiphys.store.errors import LogError
-from tiphys.store.sqlite.connection import for_reading, named_errors, used_bytes
+from tiphys.store.sqlite.connection import for_reading, translate_errors, used_bytes
 
 _COMPANIONS = "-wal", "-shm", "-journal"
 
@@ -20,13 +20,13 @@ _COMPANIONS = "-wal", "-shm", "-journal"
 async def copy_to_file(log: Path, target: Path) -> None:
     with _failing_as(f"cannot back up to {target}"):
         _check_target(log, target)
-        with placed(target, os.link) as draft:
+        with atomic_write(target, os.link) as draft:
             await _copy(log, draft)
 
 
 async def temporary_copy(log: Path) -> IO[bytes]:
     """An open file with no name. A slow receiver of it does not hold the log's snapshot."""
-    with _failing_as("cannot back up"), draft_in(None) as draft:
+    with _failing_as("cannot back up"), temporary_file_in(None) as draft:
         await _copy(log, draft)
         return draft.open("rb")
 
@@ -42,7 +42,7 @@ def _check_target(log: Path, target: Path) -> None:
 
 async def _copy(log: Path, draft: Path) -> None:
     async with for_reading(log) as connection:
-        with named_errors(log):
+        with translate_errors(log):
             needed = await used_bytes(connection)
         if needed > (free := shutil.disk_usage(draft).free):  # Filling the log's own volume would stop its writer.
             raise LogError(f"the copy needs {needed:,} bytes, and {draft.parent.parent} has {free:,} free")

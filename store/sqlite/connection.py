@@ -1,4 +1,4 @@
-"""Opening a SQLite log: recognising it, migrating it, and naming what goes wrong."""
+"""Opening a SQLite log: recognising it, migrating it, and translating its errors."""
 
 import contextlib
 import os
@@ -23,9 +23,9 @@ WAL_LIMIT_BYTES = 8 << 20
 FIRST_WITH_SIZES = 4
 
 _DEFINITIONS = "SELECT sql FROM sqlite_schema WHERE name NOT GLOB 'sqlite_*'"
-_PASSING = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL}
-_OF_A_FULL_VOLUME = {sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
-_OF_THE_CALL = {sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_INTERRUPT}
+_TRANSIENT = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL}
+_MAY_MEAN_FULL = {sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN}
+_CALLERS_FAULT = {sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_INTERRUPT}
 _INACCESSIBLE = {sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM}
 
 
@@ -45,16 +45,16 @@ class _Connection(sqlite3.Connection):
 
 
 @contextlib.contextmanager
-def named_errors(path: Path) -> Iterator[None]:
+def translate_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except sqlite3.DatabaseError as error:
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if code == sqlite3.SQLITE_FULL or (code in _OF_A_FULL_VOLUME and is_full(path)):
+        if code == sqlite3.SQLITE_FULL or (code in _MAY_MEAN_FULL and is_full(path)):
             raise LogFull(f"cannot use the log {path}: database or disk is full") from error
-        if code in _OF_THE_CALL or isinstance(error, sqlite3.ProgrammingError):
+        if code in _CALLERS_FAULT or isinstance(error, sqlite3.ProgrammingError):
             raise LogError(f"cannot use the log {path}: {error}") from error
-        if code in _PASSING:
+        if code in _TRANSIENT:
             raise LogUnavailable(f"cannot use the log {path}: {error}") from error
         if code in _INACCESSIBLE:
             raise LogError(f"cannot open the log {path}: {error}") from error
@@ -81,7 +81,7 @@ def migrations() -> dict[int, str]:
 @contextlib.asynccontextmanager
 async def for_reading(path: Path) -> AsyncIterator[aiosqlite.Connection]:
     async with _read_only(path) as connection:
-        with named_errors(path):
+        with translate_errors(path):
             if await _schema_version(connection, path) == 0:
                 raise LogError(f"the log {path} is empty")
             # Workflows that ran together share pages, which a pass over the log would otherwise read once for each.
@@ -91,8 +91,8 @@ async def for_reading(path: Path) -> AsyncIterator[aiosqlite.Connection]:
 
 @contextlib.asynccontextmanager
 async def for_writing(path: Path) -> AsyncIterator[aiosqlite.Connection]:
-    with named_errors(path):
-        _refuse_while_moved(path)
+    with translate_errors(path):
+        _refuse_while_compacting(path)
         if path.exists():
             # Merely closing a writable connection can checkpoint, and a refused file must stay untouched.
             async with _read_only(path) as connection:
@@ -101,7 +101,7 @@ async def for_writing(path: Path) -> AsyncIterator[aiosqlite.Connection]:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch(mode=0o600)  # It holds specs, parameters and outputs.
     async with connect(path, "mode=rw") as connection:
-        with named_errors(path):
+        with translate_errors(path):
             await _use_wal(connection)
             await connection.execute("PRAGMA synchronous=FULL")
             await connection.execute_fetchall(f"PRAGMA journal_size_limit={WAL_LIMIT_BYTES}")
@@ -142,18 +142,18 @@ def link_to_copy(path: Path) -> Path:
     return Path(f"{path.resolve()}-compacted")
 
 
-def _refuse_while_moved(path: Path) -> None:
+def _refuse_while_compacting(path: Path) -> None:
     if link_to_copy(path).is_symlink():
         raise LogFull(f"the log {path} is being compacted; if that was interrupted, `tiphys prune` finishes it")
 
 
 def _read_only(path: Path) -> contextlib.AbstractAsyncContextManager[aiosqlite.Connection]:
-    with named_errors(path):
+    with translate_errors(path):
         if path.is_dir():
             raise LogError(f"{path} is a folder, and a log is a file, such as {path / 'tiphys.db'}")
         if path.is_fifo():
             raise _not_a_database(path)
-        _refuse_while_moved(path)
+        _refuse_while_compacting(path)
         if not path.is_file():
             raise LogError(f"there is no log at {path}")
         if path.stat().st_size == 1:  # SQLite would take it for an empty database, and write over it.
@@ -165,7 +165,7 @@ def _read_only(path: Path) -> contextlib.AbstractAsyncContextManager[aiosqlite.C
 
 @contextlib.asynccontextmanager
 async def connect(path: Path, options: str) -> AsyncIterator[aiosqlite.Connection]:
-    with named_errors(path):
+    with translate_errors(path):
         uri = f"{path.resolve().as_uri()}?{options}"
         connection = await aiosqlite.connect(
             uri, uri=True, isolation_level=None, timeout=LOCK_WAIT_SECONDS, factory=_Connection

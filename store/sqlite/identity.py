@@ -5,7 +5,7 @@ import os
 import secrets
 from pathlib import Path
 
-from tiphys.store.sqlite.connection import named_errors
+from tiphys.store.sqlite.connection import translate_errors
 
 
 def identity_of(log: Path) -> str:
@@ -13,7 +13,7 @@ def identity_of(log: Path) -> str:
 
     The inode tells a copy of the folder from the original.
     """
-    with named_errors(log), _file_of(log).open("a+b") as file:
+    with translate_errors(log), _file_of(log).open("a+b") as file:
         file.seek(0)
         if not (token := file.read()):
             file.write(token := secrets.token_hex().encode())
@@ -22,7 +22,7 @@ def identity_of(log: Path) -> str:
 
 def known_identity(log: Path) -> str:
     """Empty if no controller has used the log. It writes nothing."""
-    with named_errors(log):
+    with translate_errors(log):
         if not _file_of(log).exists():
             return ""
         with _file_of(log).open("rb") as file:

@@ -1,4 +1,4 @@
-"""Reading a log, also while another process writes it."""
+"""Reading a SQLite log, also while another process writes it."""
 
 import contextlib
 import itertools
@@ -10,21 +10,18 @@ from typing import Any, TypeVar
 import aiosqlite
 import msgspec
 
-from tiphys.store.address import Database, Log
-from tiphys.store.errors import IsAnExport, LogCorrupt
-from tiphys.store.export import ExportReader
+from tiphys.store.errors import LogCorrupt
 from tiphys.store.interface import Reader, Span, Usage
-from tiphys.store.ledger import CLOSED, START, Ledger, Seal
-from tiphys.store.records import Hashed, Head, Record, StoredRow, Stream, StreamInfo
-from tiphys.store.sqlite.connection import for_reading, named_errors, used_bytes
+from tiphys.store.ledger import CLOSED, START, Ledger, LedgerEntry
+from tiphys.store.records import HashedRecord, Head, Record, StoredRow, Stream, StreamInfo
+from tiphys.store.sqlite.connection import translate_errors, used_bytes
+from tiphys.store.sqlite.locks import is_unlocked
 
-__all__ = ["Reader", "SqliteReader", "open_reader"]
-
-BYTES_BESIDE_A_BODY = 110
+EVENT_OVERHEAD_BYTES = 110
 HIDDEN = "origin IN ('damaged', 'removed')"
 
 _STREAMS = "SELECT key, origin, namespace, name, version, head, closed, CAST(summary AS BLOB) FROM streams"
-_SIZE = f"bytes + version * {BYTES_BESIDE_A_BODY}"
+_SIZE = f"bytes + version * {EVENT_OVERHEAD_BYTES}"
 _USAGE = f"""
     SELECT namespace, CAST(total(running) AS INTEGER), CAST(total(just_closed) AS INTEGER) FROM (
         SELECT namespace, {_SIZE} AS running, 0 AS just_closed FROM streams WHERE NOT closed
@@ -50,7 +47,7 @@ _PROGRESS = """
     SELECT (SELECT position FROM ledger WHERE kind = ? ORDER BY position DESC LIMIT 1),
            (SELECT sum(version) FROM streams WHERE NOT closed)
 """
-_STRAYS = "SELECT count(*) FROM events WHERE stream NOT IN (SELECT id FROM streams)"
+_ORPHANS = "SELECT count(*) FROM events WHERE stream NOT IN (SELECT id FROM streams)"
 _LAST_REMOVAL = """
     SELECT key, origin, namespace, name, time FROM removals JOIN ledger USING (position)
     WHERE ? IN (key, name, namespace || '/' || name) ORDER BY position DESC LIMIT 1
@@ -61,10 +58,11 @@ _Row = TypeVar("_Row")
 
 class SqliteReader(Reader):
     can_grow = True
-    path: Path
+    address: Path
 
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
-        self._connection, self.path = connection, path
+        self._connection = connection
+        self.address = path
 
     async def streams(self) -> list[StreamInfo]:
         return await self._select("true")
@@ -78,7 +76,7 @@ class SqliteReader(Reader):
     async def stream(self, key: str) -> StreamInfo | None:
         return next(iter(await self._select("key = ?", key)), None)
 
-    async def grown(self, mark: int | None) -> tuple[list[StreamInfo], int]:
+    async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         [(latest,)] = await self._query("SELECT coalesce(max(id), 0) FROM events")
         if mark is None:
             return await self.streams(), latest
@@ -88,23 +86,23 @@ class SqliteReader(Reader):
         [(closings, events)] = await self._query(_PROGRESS, CLOSED)
         return closings or 0, events or 0
 
-    async def damaged(self) -> list[StreamInfo]:
+    async def quarantined(self) -> list[StreamInfo]:
         return await self._infos(f"{_STREAMS} WHERE {HIDDEN} AND origin = 'damaged'")
 
     async def used_bytes(self) -> int:
-        with named_errors(self.path):
+        with translate_errors(self.address):
             return await used_bytes(self._connection)
 
     async def usage(self, since: int) -> dict[str, Usage]:
         return {namespace: Usage(*sizes) for namespace, *sizes in await self._query(_USAGE, since)}
 
-    async def hashed(self, key: str, after: int = 0) -> list[Hashed]:
+    async def hashed_records(self, key: str, after: int = 0) -> list[HashedRecord]:
         return [
             (Record(seq, time, kind.decode("utf-8", "replace"), format, body.decode("utf-8", "replace")), hash)
             for seq, time, kind, format, body, hash in await self._query(_EVENTS, key, after)
         ]
 
-    async def stored(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
+    async def stored_rows(self, spans: Sequence[Span]) -> list[Iterable[StoredRow]]:
         if len(spans) == 1:
             return [await self._query(_RANGE, *spans[0])]
         rows = iter(await self._query(_RANGES, json.dumps(spans)))
@@ -117,13 +115,16 @@ class SqliteReader(Reader):
     async def ledger(self) -> Ledger:
         rows = await self._typed(tuple[str, str, str, str, str, int, bytes, int, bytes], _LEDGER)
         heads = await self._typed(tuple[int, bytes], "SELECT position, hash FROM ledger_head")
-        entries = [(Seal(row[0], Stream(*row[1:5]), Head(*row[5:7])), Head(*row[7:])) for row in rows]
+        entries = [(LedgerEntry(row[0], Stream(*row[1:5]), Head(*row[5:7])), Head(*row[7:])) for row in rows]
         return Ledger(entries, Head(*heads[0]) if heads else START)
 
-    async def faults(self) -> list[str]:
+    async def is_unlocked(self, key: str) -> bool:
+        return is_unlocked(self.address, key)
+
+    async def integrity_errors(self) -> list[str]:
         found = [f"SQLite finds: {text}" for (text,) in await self._query("PRAGMA integrity_check(5)") if text != "ok"]
-        [(strays,)] = await self._query(_STRAYS)
-        return [*found, f"{strays} events belong to no stream"] if strays else found
+        [(orphans,)] = await self._query(_ORPHANS)
+        return [*found, f"{orphans} events belong to no stream"] if orphans else found
 
     @contextlib.asynccontextmanager
     async def snapshot(self) -> AsyncIterator[None]:
@@ -145,25 +146,8 @@ class SqliteReader(Reader):
         try:
             return [msgspec.convert(row, shape) for row in await self._query(query, *values)]
         except msgspec.ValidationError as error:
-            raise LogCorrupt(f"the log {self.path} is corrupt: {error}") from error
+            raise LogCorrupt(f"the log {self.address} is corrupt: {error}") from error
 
     async def _query(self, query: str, *values: object) -> Iterable[Any]:
-        with named_errors(self.path):
+        with translate_errors(self.address):
             return await self._connection.execute_fetchall(query, values)
-
-
-@contextlib.asynccontextmanager
-async def open_reader(log: Log, patient: bool = False) -> AsyncIterator[Reader]:
-    """A database or an export. A `patient` reader waits for a server that is unavailable, however long."""
-    async with contextlib.AsyncExitStack() as stack:
-        reader: Reader
-        if isinstance(log, Database):
-            from tiphys.store.postgres.reader import open_postgres_reader
-
-            reader = await stack.enter_async_context(open_postgres_reader(log, patient))
-        else:
-            try:
-                reader = SqliteReader(await stack.enter_async_context(for_reading(log)), log)
-            except IsAnExport:
-                reader = ExportReader(log)
-        yield reader

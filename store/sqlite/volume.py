@@ -1,4 +1,4 @@
-"""The volume that a SQLite log is on, and the room that is kept there to recover in.
+"""The volume that a SQLite log is on, and the space that is reserved there for recovery.
 
 Removing a stream is itself a write. So a file beside the log holds some space, and gives it up when nothing else is
 left, whoever has taken the rest.
@@ -9,9 +9,9 @@ import os
 import shutil
 from pathlib import Path
 
-LEAST_FREE_BYTES = 1 << 20
-LARGEST_RESERVE = 32 << 20
-LARGEST_HEADROOM = 1 << 30
+from tiphys.store.capabilities import MIN_FREE_BYTES
+
+MAX_RESERVE = 32 << 20
 
 
 def free_bytes(log: Path) -> int:
@@ -36,14 +36,9 @@ def volume_size(log: Path) -> int:
     return shutil.disk_usage(log.resolve().parent).total
 
 
-def largest_log_in(space: int) -> int:
-    """The rest is for the write-ahead log, the reserve, and what is appended while retention is at work."""
-    return space - min(space // 5, LARGEST_HEADROOM)
-
-
 def is_full(log: Path) -> bool:
     with contextlib.suppress(OSError):
-        return free_bytes(log) < LEAST_FREE_BYTES
+        return free_bytes(log) < MIN_FREE_BYTES
     return False
 
 
@@ -51,8 +46,8 @@ def keep_reserve(log: Path) -> None:
     """Only while as much again is free. A log works without it, so no failure counts."""
     reserve = _reserve_of(log)
     try:
-        size = min(capacity(log) // 20, LARGEST_RESERVE)
-        if not reserve.exists() and free_bytes(log) > 2 * size + LEAST_FREE_BYTES and hasattr(os, "posix_fallocate"):
+        size = min(capacity(log) // 20, MAX_RESERVE)
+        if not reserve.exists() and free_bytes(log) > 2 * size + MIN_FREE_BYTES and hasattr(os, "posix_fallocate"):
             with reserve.open("wb") as file:
                 os.posix_fallocate(file.fileno(), 0, size)
     except OSError:

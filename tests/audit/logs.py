@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from tests.store.logs import open_writer
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import NodePosition, Settings
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.records import Stream
-from tiphys.store.sqlite.writer import open_writer
 
 
 def story(uid: str, name: str = "job", namespace: str = "default", message: str = "it broke") -> list[e.Event]:

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from tests.audit.logs import record, story
-from tests.store.logs import tamper
+from tests.store.logs import open_reader, tamper
 from tiphys.controller.audit.describe import events
 from tiphys.controller.audit.describe.events import describe
 from tiphys.controller.audit.errors import Ambiguous, NotInLog
@@ -19,7 +19,6 @@ from tiphys.controller.model.pods import Container, Exit, Pod
 from tiphys.controller.model.resources import Clause, ResourceRequest, Target
 from tiphys.controller.model.spec.base import Controls
 from tiphys.store.errors import LogCorrupt
-from tiphys.store.sqlite.reader import open_reader
 
 MUTEX = locks.Lock(locks.LockKind.MUTEX, "ns", "m")
 KEPT = PriorNode("Pod", Phase.SUCCEEDED, 1)
@@ -75,20 +74,20 @@ async def test_state_can_be_had_as_of_any_event(reader):
 
 
 async def test_only_an_unattended_local_run_is_interrupted(reader):
-    await record(reader.path, story("6")[:3])
-    await record(reader.path, story("7")[:3], story("8"), origin="local")
+    await record(reader.address, story("6")[:3])
+    await record(reader.address, story("7")[:3], story("8"), origin="local")
     assert [run.phase for run in await all_runs(reader)][5:] == ["Running", "Interrupted", "Failed"]
 
 
 async def test_a_run_that_moved_on_while_being_listed_is_not_interrupted(reader):
-    await record(reader.path, story("6")[:3], origin="local")
+    await record(reader.address, story("6")[:3], origin="local")
     earlier = await reader.stream("6")
-    tamper(reader.path, "UPDATE streams SET closed = 1")
+    tamper(reader.address, "UPDATE streams SET closed = 1")
     assert (await run_of(reader, earlier)).phase == "Running"
 
 
 async def test_a_damaged_summary_is_reported(reader):
-    tamper(reader.path, "UPDATE streams SET summary = '{'")
+    tamper(reader.address, "UPDATE streams SET summary = '{'")
     with pytest.raises(LogCorrupt, match="summary of default/job"):
         await all_runs(reader)
 
@@ -149,7 +148,7 @@ def test_every_kind_of_event_has_words_and_a_redaction_entry(table):
 async def test_a_sound_stream_is_read_in_one_pass(reader, monkeypatch):
     """The quick check has its own copy of the hash's layout. If that drifted, reading would only get slower."""
     info = await reader.stream("1")
-    expected = [each for each, _ in await reader.hashed("1")]
+    expected = [each for each, _ in await reader.hashed_records("1")]
     monkeypatch.delattr(type(reader), "hashed")
     assert await reader.read(info) == expected
 

@@ -19,13 +19,12 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.engine.simulator import admitted, play
+from tests.store.logs import open_reader, open_writer
 from tiphys.controller.audit.history import history_of
 from tiphys.controller.model.events import codec
 from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.model.status.summary import summary_of
 from tiphys.store.records import Append, Record, Stream
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 AT_ONCE = 50
 EVENTS_A_COMMIT = 6

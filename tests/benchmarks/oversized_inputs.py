@@ -26,6 +26,7 @@ from tiphys.controller.model.pods import MAIN, CollectedOutputs, Container, Exit
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.admission import admission
 from tiphys.controller.service.workers.pool import open_worker_pool, wall_clock
+from tiphys.store import open_log
 
 CROWDS = {"crowd_of_fan_outs": lambda: oversized.sequence(50_000), "crowd_of_giants": oversized.handed_to_tasks}
 CROWD_SIZE = 10
@@ -64,7 +65,7 @@ async def run(name: str, log: Path) -> str:
         runtime.exit_code, clock = 1, hurried_clock().__next__
     elif name in CROWDS:
         runtime.exit_code = None
-    async with open_worker_pool(log, "bench", runtime, clock) as workers:
+    async with open_worker_pool(open_log(log), "bench", runtime, clock) as workers:
         started = []
         for index in range(CROWD_SIZE if name in CROWDS else 1):
             metadata = {"uid": str(index), "namespace": "ns", "name": f"w{index}"}

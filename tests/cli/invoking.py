@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from click.testing import CliRunner
 
 from tiphys.controller.cli.main import main
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 
 
 def invoke(log, *arguments):
-    line = [*map(str, arguments), "--log", log.url if isinstance(log, Database) else str(log)]
+    line = [*map(str, arguments), "--log", log.url if isinstance(log, PostgresUrl) else str(log)]
     with ThreadPoolExecutor(1) as apart:  # The command has an event loop of its own, and so may the test.
         return apart.submit(CliRunner().invoke, main, line, catch_exceptions=False).result()
 

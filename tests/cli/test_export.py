@@ -21,6 +21,7 @@ from tiphys.controller.model.events.values import Outputs, Value
 from tiphys.controller.model.names import RECORDER_ORIGIN, node_id
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.pods import Pod
+from tiphys.store import open_log
 from tiphys.store.export import lines_of
 
 # Whatever a user would not want to pass on says SECRET.
@@ -198,7 +199,7 @@ def test_a_run_refuses_an_export_as_its_log(tiphys, log):
 
 
 def test_events_that_do_not_fit_together_are_an_error(log):
-    history = chosen_history(log, "w")
+    history = chosen_history(open_log(log), "w")
     started = replace(history.records[1], seq=1)
     log.with_name("forged.jsonl").write_text("\n".join(lines_of(history.run.info, [started])))
     assert "do not fit together" in invoke(log.with_name("forged.jsonl"), "replay", "w").stderr

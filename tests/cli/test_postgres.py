@@ -9,7 +9,7 @@ from tests.audit.logs import record, story
 from tests.cli.invoking import answer, invoke
 from tests.formats.recording import dumps, restore
 from tests.local.workflows import shell, workflow
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 
 
 @pytest.fixture(scope="module")
@@ -17,7 +17,7 @@ def twins(postgres, tmp_path_factory):
     restore(dumps()[-1], file := tmp_path_factory.mktemp("twins") / "log.db").close()
     url = postgres.new_database()
     assert invoke(file, "migrate", "--to", url).exit_code == 0
-    return file, Database(url)
+    return file, PostgresUrl(url)
 
 
 @pytest.mark.parametrize(

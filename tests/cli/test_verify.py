@@ -9,14 +9,13 @@ from tests.audit.logs import append, record, retried, story, timed
 from tests.cli.invoking import answer, invoke
 from tests.engine.simulator import simulate
 from tests.formats.recording import dumps, restore
-from tests.store.logs import tamper, write
+from tests.store.logs import open_reader, tamper, write
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.names import RECORDER_ORIGIN
 from tiphys.store.ledger import REMOVED
 from tiphys.store.records import Append, Record, Stream
 from tiphys.store.sqlite.connection import for_writing
-from tiphys.store.sqlite.inserts import enter_in_ledger
-from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.writer import enter_in_ledger
 
 
 def removal(stream: int) -> str:
@@ -140,7 +139,7 @@ async def test_kept_heads_hold_as_the_log_grows(any_log):
 
 async def test_a_removal_that_the_ledger_records_passes(log):
     async with open_reader(log) as reader, for_writing(log) as connection:
-        await enter_in_ledger(connection, [replace((await reader.ledger()).standing()["2"][-1], kind=REMOVED)])
+        await enter_in_ledger(connection, [replace((await reader.ledger()).closes_by_key()["2"][-1], kind=REMOVED)])
     tamper(log, removal(2))
     assert problems(log) == []
 

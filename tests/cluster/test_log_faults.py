@@ -2,10 +2,10 @@
 
 from tests.cluster.faults import is_sound, metric, said, told
 from tests.cluster.test_faults import controller, controllers, disk, fill, stage  # noqa: F401
+from tests.service.log.test_disk_space import events
 from tests.simulation.disk import settle
+from tests.store.ageing import age, names
 from tests.store.logs import write
-from tests.store.retention.ageing import age, names
-from tests.store.retention.test_space import events
 
 
 async def test_a_log_that_is_cut_short_is_kept_aside_and_its_workflow_goes_on(space, stage, controller):  # noqa: F811

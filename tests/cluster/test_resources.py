@@ -20,6 +20,7 @@ from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import ResourceActed, ResourceRefused, WorkflowAdmitted
 from tiphys.controller.model.resources import ResourceAction, ResourceRequest, Target
 from tiphys.controller.service.runtime import EffectRequest
+from tiphys.store import open_log
 from tiphys.store.retention import RetentionPolicy
 
 
@@ -37,7 +38,17 @@ def events(controller, kind):
 
 
 OPTIONS = Options(
-    CommonOptions(Path(), False, "", 0, 0, RetentionPolicy()), Settings(), "", "", None, True, False, 0, 1, None, True
+    CommonOptions(open_log(Path()), False, "", 0, 0, RetentionPolicy()),
+    Settings(),
+    "",
+    "",
+    None,
+    True,
+    False,
+    0,
+    1,
+    None,
+    True,
 )
 DATA = {"data": {"jsonPath": "{.data}"}}
 GATE = {"successCondition": "data.state == open", "failureCondition": "data.state == broken"}

@@ -24,15 +24,14 @@ from pathlib import Path
 import yaml
 from click.testing import CliRunner
 
-from tests.formats.telling import Told, told
+from tests.formats.stories import PlayedStory, play_story
 from tests.service.cron.recording import story
 from tests.service.cron.rig import Rig
+from tests.store.logs import open_reader, open_writer
 from tiphys.controller.cli.commands import export, replay
 from tiphys.controller.model.names import CRON_ORIGIN
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.records import Stream
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 LOGS = Path(__file__).with_name("logs")
 EXPORTS = Path(__file__).with_name("exports")
@@ -82,7 +81,7 @@ def exported(log: Path, *options: str) -> str:
 
 def record(logs: Path = LOGS, exports: Path = EXPORTS) -> Path:
     stem = f"{max((int(each.stem) for each in dumps(logs)), default=0) + 1:03}"
-    runs = [told(name, story) for name, story in yaml.safe_load(STORIES.read_text("utf-8")).items()]
+    runs = [play_story(name, story) for name, story in yaml.safe_load(STORIES.read_text("utf-8")).items()]
     with tempfile.TemporaryDirectory() as scratch:
         names = asyncio.run(_write(log := Path(scratch, "log.db"), runs))
         statuses = json.dumps({name: replayed(log, name) for name in names}, indent=1, ensure_ascii=False)
@@ -97,7 +96,7 @@ def record(logs: Path = LOGS, exports: Path = EXPORTS) -> Path:
     return logs / f"{stem}.sql"
 
 
-async def _write(log: Path, runs: list[Told]) -> list[str]:
+async def _write(log: Path, runs: list[PlayedStory]) -> list[str]:
     async with open_writer(log) as writer, open_reader(log) as reader:
         for run in runs:
             stream = Stream(run.state.workflow.uid, run.origin, run.state.workflow.namespace, run.state.workflow.name)

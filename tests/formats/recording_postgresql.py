@@ -14,9 +14,10 @@ from pathlib import Path
 
 from tests.formats.recording import LOGS, restore
 from tests.harness.postgres import Postgres, program
-from tiphys.store.address import Database
+from tiphys.store import open_log
+from tiphys.store.address import PostgresUrl
 from tiphys.store.postgres import connection
-from tiphys.store.postgres.migrate import move
+from tiphys.store.postgres.migrate import migrate_log
 from tiphys.store.retention import RetentionPolicy, prune
 
 DUMPS = Path(__file__).with_name("postgresql")
@@ -31,12 +32,12 @@ def dump_of(url: str) -> str:
 
 
 def record(postgres: Postgres) -> Path:
-    log = Database(postgres.new_database())
+    log = PostgresUrl(postgres.new_database())
     with tempfile.TemporaryDirectory() as scratch:
         restore(SOURCE, file := Path(scratch, "log.db")).close()
-        asyncio.run(move(file, log, []))
+        asyncio.run(migrate_log(file, log, []))
     postgres.sql(log.url, f"UPDATE streams SET closed_at = milliseconds_now() WHERE closed AND name <> '{REMOVED}'")
-    asyncio.run(prune(log, RetentionPolicy(keep_for=3600)))
+    asyncio.run(prune(open_log(log), RetentionPolicy(keep_for=3600)))
     with (path := DUMPS / f"{max(connection.migrations()):03}.sql").open("x", encoding="utf-8") as dump:
         dump.write(dump_of(log.url))
     return path

@@ -9,12 +9,12 @@ import pytest
 
 from tests.formats.recording import LOGS, as_known_then, cut_to, dumps, record, replayed, restore
 from tests.service.rig import Rig, workflow
+from tests.store.logs import open_reader
 from tiphys.controller.model.events import codec
 from tiphys.controller.model.events.deltas import Expander
 from tiphys.controller.model.events.operations import Operation
 from tiphys.controller.model.phases import Phase
 from tiphys.store.sqlite.connection import migrations
-from tiphys.store.sqlite.reader import open_reader
 
 EVERY_EVENT = "SELECT stream, seq, time, kind, format, body, hash FROM events ORDER BY id"
 

@@ -8,16 +8,16 @@ from tests.cli.invoking import answer, invoke
 from tests.formats.recording import as_known_then
 from tests.formats.recording_postgresql import DUMPS, REMOVED, SOURCE
 from tests.service.rig import workflow
+from tests.store.ageing import AnyRig
 from tests.store.logs import REJECTED, query
-from tests.store.retention.ageing import AnyRig
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 from tiphys.store.postgres.connection import migrations
 
 
 @pytest.fixture(params=sorted(DUMPS.glob("*.sql")), ids=lambda dump: dump.stem)
 def log(request, postgres):
     postgres.sql(url := postgres.new_database(), request.param.read_text("utf-8"))
-    return Database(url)
+    return PostgresUrl(url)
 
 
 async def test_it_replays_as_it_did_and_a_controller_migrates_it_and_goes_on(log):

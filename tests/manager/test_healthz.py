@@ -8,6 +8,7 @@ import anyio
 import pytest
 
 from tests.harness.processes import free_port
+from tests.store.logs import open_writer
 from tiphys.controller.cli.log_format import JsonLines, TextLines
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.kube.client.log_context import about
@@ -22,10 +23,9 @@ from tiphys.controller.model.events.workflow import Entry
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.admission import admission
 from tiphys.controller.service.listener import Commit
+from tiphys.store import open_log
 from tiphys.store.errors import LogError
-from tiphys.store.inspecting import refuse_streams_of
 from tiphys.store.records import Append, Stream
-from tiphys.store.sqlite.writer import open_writer
 
 
 async def test_the_probes_follow_the_log_and_the_workers(tmp_path, monkeypatch, caplog):
@@ -33,7 +33,7 @@ async def test_the_probes_follow_the_log_and_the_workers(tmp_path, monkeypatch, 
     monkeypatch.setattr(healthz, "STUCK_SECONDS", 0.1)
     log, port, inboxes = tmp_path / "log.db", free_port(), {}
     async with open_writer(log):
-        probes = Health(log)
+        probes = Health(open_log(log))
 
     async def until(path, status, text=""):
         with anyio.fail_after(10):
@@ -44,7 +44,7 @@ async def test_the_probes_follow_the_log_and_the_workers(tmp_path, monkeypatch, 
 
     async with aiohttp.ClientSession() as http, anyio.create_task_group() as tasks:
         await tasks.start(probes.serve, port)
-        await tasks.start(Health(log).serve, port)
+        await tasks.start(Health(open_log(log)).serve, port)
         assert f"not served on port {port}" in caplog.text
         await until("startupz", 503)
         probes.at_work([], lambda: inboxes)
@@ -61,9 +61,9 @@ async def test_the_probes_follow_the_log_and_the_workers(tmp_path, monkeypatch, 
 async def test_a_log_with_a_recorders_streams_is_refused(tmp_path):
     async with open_writer(log := tmp_path / "log.db") as writer:
         await writer.append(Append(Stream("uid", "recorder", "argo", "w"), 0, [], "{}", True))
-    await refuse_streams_of(log, "controller")
+    await open_log(log).refuse_streams_of("controller")
     with pytest.raises(LogError, match="holds a recorder's streams"):
-        await refuse_streams_of(log, "recorder")
+        await open_log(log).refuse_streams_of("recorder")
 
 
 def test_a_message_stays_one_field_of_one_line():

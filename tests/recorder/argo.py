@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from tests.store.logs import open_reader, open_writer
 from tiphys.controller.audit.history import history_of
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
 from tiphys.controller.model import names
@@ -13,8 +14,6 @@ from tiphys.controller.model.times import rfc3339
 from tiphys.controller.recorder.cache import Shelf
 from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
 from tiphys.controller.recorder.recorder import Listing, OutputRead, Recorder, Sighting
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 START = 1_800_000_000_000
 UNFINISHED = ("Pending", "Running")

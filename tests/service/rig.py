@@ -15,6 +15,7 @@ from tiphys.controller.model.phases import UNFINISHED
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.controller.service.workers.pool import open_worker_pool
+from tiphys.store import open_log
 from tiphys.store.records import Record
 
 PATIENCE = 30  # Seconds. Only a test that hangs waits for it.
@@ -47,7 +48,9 @@ class Rig:
         """Resumed workflows are told what they `missed`. Leaving the block stops them wherever they are."""
         self.runtime.disconnect()
         with anyio.fail_after(PATIENCE):
-            async with open_worker_pool(self.log, origin, self.runtime, lambda: self.now, publish_interval) as workers:
+            async with open_worker_pool(
+                open_log(self.log), origin, self.runtime, lambda: self.now, publish_interval
+            ) as workers:
                 await workers.resume(caught_up := anyio.Event())
                 for worker in workers.running.values():
                     for observation in missed:

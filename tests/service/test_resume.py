@@ -11,7 +11,7 @@ from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.workers.worker import OBSERVATIONS_A_COMMIT
-from tiphys.store.sqlite.writer import Writer
+from tiphys.store.group_commit import GroupCommitWriter
 
 STOP = e.WorkflowEdited(Controls(shutdown="Stop"))
 
@@ -104,7 +104,7 @@ async def test_neither_a_finished_workflow_nor_another_origins_is_resumed(rig):
 
 @pytest.mark.parametrize("kind", ["WorkflowAdmitted", "PodObserved", "WorkflowFinished"])
 async def test_a_stop_in_the_middle_of_a_commit_leaves_nothing_undone(rig, runtime, monkeypatch, kind):
-    append = Writer.append
+    append = GroupCommitWriter.append
 
     async def stop_and_append(writer, batch):
         if kind in [record.kind for record in batch.records]:
@@ -112,7 +112,7 @@ async def test_a_stop_in_the_middle_of_a_commit_leaves_nothing_undone(rig, runti
         await append(writer, batch)
 
     with monkeypatch.context() as patch, anyio.CancelScope() as scope:
-        patch.setattr(Writer, "append", stop_and_append)
+        patch.setattr(GroupCommitWriter, "append", stop_and_append)
         await rig.run(workflow("a", "b"), publish_interval=NEVER)
     assert rig.unclosed() == ["w"]
     await rig.run()

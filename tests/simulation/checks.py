@@ -7,6 +7,7 @@ import msgspec
 
 from tests.simulation.api_server import has_ended
 from tests.simulation.people import is_finished, nodes_of
+from tests.store.logs import open_reader
 from tiphys.controller.audit.history import history_of
 from tiphys.controller.audit.redecide import first_difference
 from tiphys.controller.model import names
@@ -14,7 +15,6 @@ from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.phases import UNFINISHED
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.store.errors import LogError
-from tiphys.store.sqlite.reader import open_reader
 
 
 class Problem(NamedTuple):
@@ -72,7 +72,7 @@ async def of_the_logs(world):
                 if difference := first_difference(history):
                     problems.append(Problem("the engine decides otherwise", difference.message))
                 # A stream can go on after its published end, with `LogOutdated`.
-                for record, digest in await log.hashed(info.stream.key):
+                for record, digest in await log.hashed_records(info.stream.key):
                     heads[f"{record.seq}:{digest.hex()}"] = partial(history.state, record.seq)
     for workflow in filter(is_finished, world.server.all("workflows")):
         if replay := heads.get(workflow["metadata"]["annotations"][names.HEAD_ANNOTATION]):

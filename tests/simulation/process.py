@@ -9,6 +9,7 @@ import anyio
 
 from tests.simulation.api_server import NAMESPACE
 from tests.simulation.network import Network
+from tests.store.logs import open_writer
 from tiphys.controller.kube.client.api import CALLS_AT_ONCE, Api, Cluster
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.client.rate_limit import RequestGate
@@ -18,12 +19,12 @@ from tiphys.controller.manager import run as manager_run
 from tiphys.controller.manager.healthz import Health
 from tiphys.controller.manager.manager import Manager
 from tiphys.controller.model.events.values import Settings
-from tiphys.controller.service.log.recovery import recovering
+from tiphys.controller.service.log.recovery import run_with_recovery
+from tiphys.store import open_log
 from tiphys.store.errors import LogUnavailable
 from tiphys.store.retention import RetentionPolicy
 from tiphys.store.sqlite.connection import for_reading
 from tiphys.store.sqlite.reader import SqliteReader
-from tiphys.store.sqlite.writer import open_writer
 
 SETTINGS_NAME = "settings"
 
@@ -39,7 +40,7 @@ class Process:
         self.is_alive, self.connections, self.host = True, [], host
         self._world, self._traffic, self._scope, self._listed = world, RequestGate(), anyio.CancelScope(), set()
         self._traffic.allow_writes(until=0)
-        self.controller, self.health = None, Health(host.log)
+        self.controller, self.health = None, Health(open_log(host.log))
 
     @property
     def is_cut_off(self):
@@ -78,7 +79,7 @@ class Process:
         current.set(self)
         try:
             with self._scope:
-                await recovering(self.host.log, self._control)
+                await run_with_recovery(open_log(self.host.log), self._control)
         except* (LeaseLost, LogUnavailable):
             pass
         except* Exception as crash:
@@ -88,13 +89,13 @@ class Process:
             self.kill()
 
     async def _control(self):
-        log, cluster, self.health = self.host.log, self._cluster(), Health(self.host.log)
-        serving = CommonOptions(log, False, "", 20, 0, RetentionPolicy())
+        log, cluster, self.health = self.host.log, self._cluster(), Health(open_log(self.host.log))
+        serving = CommonOptions(open_log(log), False, "", 20, 0, RetentionPolicy())
         options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None, True)
         async with open_writer(log), for_reading(log) as connection, anyio.create_task_group() as tasks:
             reader, self.host.has_log = SqliteReader(connection, log), True
             self.controller = Manager(options, cluster, None, reader, self.health)
-            await manager_run.control_alone(self.controller, log, tasks)
+            await manager_run.control_alone(self.controller, serving.log.file, tasks)
 
     def _cluster(self):
         network, traffic = Network(self._world, self), self._traffic

@@ -10,14 +10,26 @@ from unittest import mock
 
 import asyncpg
 
-from tiphys.store.address import Database, Log
+from tiphys.store import open_log
+from tiphys.store.address import Address, PostgresUrl
 from tiphys.store.records import Append, Record, Stream
 from tiphys.store.sqlite import connection as sqlite_connection
 from tiphys.store.sqlite import writer as sqlite_writer
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 REJECTED = sqlite3.IntegrityError, asyncpg.IntegrityConstraintViolationError
+
+
+def open_reader(log: Address, patient: bool = False):
+    return open_log(log).open_reader(patient)
+
+
+def open_writer(log: Address):
+    return open_log(log).open_writer()
+
+
+async def last_removal(log: Address, reference: str):
+    async with open_reader(log) as reader:
+        return await reader.last_removal(reference)
 
 
 def appending(key: str, *seqs: int, close: bool = False, origin: str = "test") -> Append:
@@ -25,13 +37,13 @@ def appending(key: str, *seqs: int, close: bool = False, origin: str = "test") -
     return Append(Stream(key, origin, "space", f"name-{key}"), seqs[0] - 1, records, f'"at {seqs[-1]}"', close)
 
 
-async def write(path: Log, *appends: Append) -> None:
+async def write(path: Address, *appends: Append) -> None:
     async with open_writer(path) as writer:
         for append in appends:
             await writer.append(append)
 
 
-async def contents(path: Log) -> dict[str, list[int]]:
+async def contents(path: Address) -> dict[str, list[int]]:
     async with open_reader(path) as reader:
         return {info.stream.key: [record.seq for record in await reader.read(info)] for info in await reader.streams()}
 
@@ -40,7 +52,7 @@ def connect(path: Path) -> contextlib.closing[sqlite3.Connection]:
     return contextlib.closing(sqlite3.connect(path, isolation_level=None))
 
 
-def _on_server(database: Database, act):
+def _on_server(database: PostgresUrl, act):
     """It blocks, like SQLite's own client, and so needs an event loop of its own."""
 
     async def run():
@@ -54,8 +66,8 @@ def _on_server(database: Database, act):
         return apart.submit(asyncio.run, run()).result()
 
 
-def query(log: Log, statement: str, *values) -> list[tuple]:
-    if isinstance(log, Database):
+def query(log: Address, statement: str, *values) -> list[tuple]:
+    if isinstance(log, PostgresUrl):
         numbers = iter(range(1, 100))
         numbered = re.sub(r"\?", lambda _: f"${next(numbers)}", statement)
         return list(map(tuple, _on_server(log, lambda connection: connection.fetch(numbered, *values))))
@@ -63,12 +75,12 @@ def query(log: Log, statement: str, *values) -> list[tuple]:
         return database.execute(statement, values).fetchall()
 
 
-def execute(database: Database, script: str) -> None:
+def execute(database: PostgresUrl, script: str) -> None:
     _on_server(database, lambda connection: connection.execute(script))
 
 
-def tamper(path: Log, script: str) -> None:
-    if isinstance(path, Database):
+def tamper(path: Address, script: str) -> None:
+    if isinstance(path, PostgresUrl):
         execute(path, f"SET session_replication_role = replica; {script}")  # No trigger fires then.
         return
     with connect(path) as database:

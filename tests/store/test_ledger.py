@@ -3,11 +3,10 @@ import sqlite3
 
 import pytest
 
-from tests.store.logs import appending, connect, query, tamper, write
+from tests.store.logs import appending, connect, open_reader, query, tamper, write
 from tiphys.store.errors import LogError, StaleWriter
 from tiphys.store.ledger import CLOSED
 from tiphys.store.records import Head
-from tiphys.store.sqlite.reader import open_reader
 from tiphys.store.verify import first_flaw
 
 
@@ -72,5 +71,5 @@ async def test_a_snapshot_is_not_disturbed_by_a_writer(any_log):
             ledger = await reader.ledger()
             await write(any_log, appending("a", 2, close=True))
             info = await reader.stream("a")
-            assert (ledger.entries, first_flaw(info, await reader.hashed("a"), [], None)) == ([], None)
+            assert (ledger.entries, first_flaw(info, await reader.hashed_records("a"), [], None)) == ([], None)
         assert (await reader.stream("a")).closed

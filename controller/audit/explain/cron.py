@@ -11,8 +11,8 @@ from tiphys.controller.engine.cron.schedules import next_due
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.workflow import ConditionEvaluated, Decision, Entry, Observation
 from tiphys.controller.model.times import SECOND, rfc3339
+from tiphys.store.interface import Reader
 from tiphys.store.records import StreamInfo
-from tiphys.store.sqlite.reader import Reader
 
 
 class CronStep(Struct, frozen=True):

@@ -10,18 +10,19 @@ import click
 
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import log_option
-from tiphys.store.address import Database, Log, log_at
-from tiphys.store.sqlite.backup import copy_to_file, temporary_copy
+from tiphys.store.address import is_url
+from tiphys.store.capabilities import LogFile
+from tiphys.store.interface import Backend
 
 
 @click.command("backup")
 @click.argument("file", type=click.Path(allow_dash=True))
 @log_option
-def command(file: str, log: Log) -> None:
+def command(file: str, log: Backend) -> None:
     """Copy the log as of one moment to a new FILE, or with - to standard output. A controller may be running."""
-    if isinstance(log, Database):
+    if not log.file:
         raise click.ClickException(f"{log} is in PostgreSQL: back it up with pg_dump, or with the server's own backups")
-    if isinstance(log_at(file), Database):
+    if is_url(file):
         raise click.UsageError("FILE cannot be a URL; `tiphys migrate` copies a log into PostgreSQL")
     if file == "-" and sys.stdout.isatty():
         raise click.UsageError("standard output is a terminal; redirect it, and leave out kubectl's -t")
@@ -29,14 +30,14 @@ def command(file: str, log: Log) -> None:
         signal.signal(number, signal.default_int_handler)  # As with Ctrl-C, the draft is then cleared away.
     with in_one_line():
         if file == "-":
-            _send(log)
+            _send(log.file)
         else:
-            anyio.run(copy_to_file, log, Path(file))
+            anyio.run(log.file.back_up_to, Path(file))
 
 
-def _send(log: Path) -> None:
+def _send(file: LogFile) -> None:
     try:
-        with anyio.run(temporary_copy, log) as copy, open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        with anyio.run(file.temporary_copy) as copy, open(sys.stdout.fileno(), "wb", closefd=False) as output:
             shutil.copyfileobj(copy, output)
     except OSError as error:
         raise click.ClickException(f"cannot write the backup: {error.strerror}") from None

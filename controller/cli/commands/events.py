@@ -21,8 +21,7 @@ from tiphys.controller.cli.render.terminal import columns, echo_json, echo_lines
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.model.events.workflow import Decision
 from tiphys.controller.model.times import precise
-from tiphys.store.address import Log
-from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.interface import Backend
 
 _HEADINGS = ("WORKFLOW", "SEQ", "TIME", "EVENT", "CAUSE", "RULE", "WHAT")
 
@@ -52,7 +51,13 @@ def _condition(source: str) -> Test:
 @output_option
 @log_option
 def command(
-    workflow: str | None, where: Test | None, since: int | None, until: int | None, follow: bool, output: str, log: Log
+    workflow: str | None,
+    where: Test | None,
+    since: int | None,
+    until: int | None,
+    follow: bool,
+    output: str,
+    log: Backend,
 ) -> None:
     """Show what was observed and decided, one event a line.
 
@@ -86,8 +91,8 @@ class _Printer:
         return ({"workflow": workflow} if self._across else {}) | fields | {"event": msgspec.json.decode(record.body)}
 
 
-async def _show(log: Log, workflow: str | None, window: Window, where: Test | None, printer: _Printer) -> None:
-    async with open_reader(log, patient=printer.follow) as reader:
+async def _show(log: Backend, workflow: str | None, window: Window, where: Test | None, printer: _Printer) -> None:
+    async with log.open_reader(patient=printer.follow) as reader:
         query = EventQuery(None, window, where)
         if workflow is not None:
             run = await chosen_run(reader, workflow)

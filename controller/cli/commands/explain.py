@@ -16,7 +16,7 @@ from tiphys.controller.cli.render.cron_explain import explain_cron
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.times import precise
-from tiphys.store.address import Log
+from tiphys.store.interface import Backend
 
 MOST_CANDIDATES = 20
 
@@ -26,7 +26,7 @@ MOST_CANDIDATES = 20
 @click.argument("node", default=WORKFLOW)
 @output_option
 @log_option
-def command(workflow: str, node: str, output: str, log: Log) -> None:
+def command(workflow: str, node: str, output: str, log: Backend) -> None:
     """Say why a workflow or a node came out as it did, or what it waits for.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. NODE is a full name, display name, id or pod name, and may

@@ -9,8 +9,8 @@ from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import log_option
 from tiphys.controller.cli.params.select_workflow import chosen_history
 from tiphys.controller.cli.render.terminal import echo_lines
-from tiphys.store.address import Log
 from tiphys.store.export import lines_of
+from tiphys.store.interface import Backend
 
 
 @click.command("export")
@@ -20,7 +20,7 @@ from tiphys.store.export import lines_of
 )
 @click.option("-o", "--output", type=click.Choice(["json"]), expose_value=False, help="It is always JSON Lines.")
 @log_option
-def command(workflow: str, redact: bool, log: Log) -> None:
+def command(workflow: str, redact: bool, log: Backend) -> None:
     """Print a workflow's events as JSON Lines, which other commands read through --log.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.

@@ -13,8 +13,7 @@ from tiphys.controller.cli.render.style import brief, coloured, duration
 from tiphys.controller.cli.render.terminal import columns, echo_json, echo_lines, printable
 from tiphys.controller.model.phases import NEVER_RAN, Phase
 from tiphys.controller.model.times import rfc3339
-from tiphys.store.address import Log
-from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.interface import Backend
 
 _HEADINGS = ("NAMESPACE", "NAME", "PHASE", "STARTED", "DURATION", "UID", "MESSAGE")
 _PHASES = click.Choice([*(phase.value for phase in Phase if phase not in NEVER_RAN), INTERRUPTED], case_sensitive=False)
@@ -35,7 +34,7 @@ def command(
     since: int | None,
     until: int | None,
     output: str,
-    log: Log,
+    log: Backend,
 ) -> None:
     """List the workflows in the log, oldest first.
 
@@ -56,8 +55,8 @@ def command(
         echo_lines(table(runs))
 
 
-async def _read(log: Log) -> list[Run]:
-    async with open_reader(log) as reader:
+async def _read(log: Backend) -> list[Run]:
+    async with log.open_reader() as reader:
         return await all_runs(reader)
 
 

@@ -8,7 +8,9 @@ from tiphys.controller.cli.params.common import log_option
 from tiphys.controller.cli.render.style import counted
 from tiphys.controller.cli.render.terminal import note, printable
 from tiphys.controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
-from tiphys.store.address import Database, Log, log_at
+from tiphys.store import open_log
+from tiphys.store.address import parse_address
+from tiphys.store.interface import Backend
 
 
 @click.command("migrate")
@@ -22,17 +24,18 @@ from tiphys.store.address import Database, Log, log_at
 )
 @click.option("--allow-damage", is_flag=True, help="Copy a log whose chains are broken, as it is.")
 @log_option
-def command(to: str, allow_damage: bool, log: Log) -> None:
+def command(to: str, allow_damage: bool, log: Backend) -> None:
     """Copy a SQLite log into PostgreSQL, with its hashes intact. Stop its controller first. The file stays as it is."""
-    if isinstance(log, Database):
+    if not log.file:
         raise click.UsageError("--log must be the SQLite file to copy from")
-    if not isinstance(target := log_at(to), Database):
-        raise click.UsageError("--to must be a postgresql:// URL")
     with in_one_line():
-        from tiphys.store.postgres.migrate import move
-
-        moved = anyio.run(move, log, target, (CONTROLLER_ORIGIN, RECORDER_ORIGIN), allow_damage)
-    if moved.damage:
-        note(f"warning: the copy is damaged as the original is: {moved.damage}")
-    click.echo(printable(f"Copied {counted(moved.streams, 'workflow')}, {counted(moved.events, 'event')} to {target}."))
-    click.echo(f"Ledger head: {moved.ledger_head}")
+        target = open_log(parse_address(to))
+        if not target.server:
+            raise click.UsageError("--to must be a postgresql:// URL")
+        result = anyio.run(target.server.migrate_from, log.file, (CONTROLLER_ORIGIN, RECORDER_ORIGIN), allow_damage)
+    if result.damage:
+        note(f"warning: the copy is damaged as the original is: {result.damage}")
+    click.echo(
+        printable(f"Copied {counted(result.streams, 'workflow')}, {counted(result.events, 'event')} to {target}.")
+    )
+    click.echo(f"Ledger head: {result.ledger_head}")

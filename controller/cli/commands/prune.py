@@ -1,7 +1,5 @@
 """`tiphys prune`."""
 
-from pathlib import Path
-
 import anyio
 import click
 
@@ -11,10 +9,9 @@ from tiphys.controller.cli.params.retention import retention_options
 from tiphys.controller.cli.render.style import counted
 from tiphys.controller.cli.render.terminal import note, printable
 from tiphys.controller.service.log.retention import shortfalls
-from tiphys.store.address import Log
+from tiphys.store.interface import Backend
 from tiphys.store.records import StreamInfo
-from tiphys.store.retention import RetentionPolicy, prune, remove_damaged
-from tiphys.store.sqlite.damage import delete_quarantined_file, quarantined_files
+from tiphys.store.retention import RetentionPolicy, prune, remove_quarantined
 
 
 @click.command("prune")
@@ -22,7 +19,7 @@ from tiphys.store.sqlite.damage import delete_quarantined_file, quarantined_file
 @click.option("--dry-run", is_flag=True, help="Only name the workflows that would go.")
 @click.option("--damaged", is_flag=True, help="Delete the damaged streams and files that were kept aside.")
 @log_option
-def command(retention: RetentionPolicy, dry_run: bool, damaged: bool, log: Log) -> None:
+def command(retention: RetentionPolicy, dry_run: bool, damaged: bool, log: Backend) -> None:
     """Remove finished workflows from the log, oldest first. A controller may be running."""
     if not (retention.removes or damaged):
         raise click.UsageError("give --keep-for, --max-log-size or --damaged")
@@ -33,18 +30,18 @@ def command(retention: RetentionPolicy, dry_run: bool, damaged: bool, log: Log) 
         _prune(log, retention, dry_run)
 
 
-def _delete_damaged(log: Log, dry_run: bool) -> None:
-    files = quarantined_files(log) if isinstance(log, Path) else []
+def _delete_damaged(log: Backend, dry_run: bool) -> None:
+    files = log.file.quarantined_files() if log.file else []
     for file in files:
-        if not dry_run:
-            delete_quarantined_file(file)
+        if log.file and not dry_run:
+            log.file.delete_quarantined_file(file)
         click.echo(printable(str(file)))
-    streams = anyio.run(remove_damaged, log, dry_run, _name)
+    streams = anyio.run(remove_quarantined, log, dry_run, _name)
     did = "Would delete" if dry_run else "Deleted"
     note(f"{did} {counted(len(files), 'damaged file')} and {counted(streams, 'damaged stream')}.")
 
 
-def _prune(log: Log, retention: RetentionPolicy, dry_run: bool) -> None:
+def _prune(log: Backend, retention: RetentionPolicy, dry_run: bool) -> None:
     with in_one_line():
         outcome = anyio.run(prune, log, retention, dry_run, _name)
     did, uses = ("Would remove", "would use about") if dry_run else ("Removed", "uses")

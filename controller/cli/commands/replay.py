@@ -21,7 +21,7 @@ from tiphys.controller.cli.render.terminal import echo_json, echo_lines, note, p
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.controller.model.times import precise
-from tiphys.store.address import Log
+from tiphys.store.interface import Backend
 
 _SIGNS = {"added": "+", "changed": "~", "removed": "-"}
 _WORTH_A_LINE = ("phase", "message", "inputs", "outputs", "hostNodeName")
@@ -44,7 +44,7 @@ def _point(text: str) -> Point:
 @click.option("--from", "start", type=_point, metavar="SEQ|TIME", help="Show only what changed after this point.")
 @output_option
 @log_option
-def command(workflow: str, at: Point | None, start: Point | None, output: str, log: Log) -> None:
+def command(workflow: str, at: Point | None, start: Point | None, output: str, log: Backend) -> None:
     """Rebuild a workflow's status from the log alone.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.

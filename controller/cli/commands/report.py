@@ -13,8 +13,8 @@ from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import log_option
 from tiphys.controller.cli.params.select_workflow import chosen_history
 from tiphys.controller.cli.render.terminal import echo_json, note, printable
-from tiphys.store.address import Log
-from tiphys.store.atomic_file import placed
+from tiphys.store.atomic_file import atomic_write
+from tiphys.store.interface import Backend
 
 
 def _destination(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
@@ -38,7 +38,7 @@ def _destination(_context: click.Context, _parameter: click.Parameter, value: st
     "--redact", is_flag=True, help="Leave out values, scripts, manifests, output and whatever may quote them."
 )
 @log_option
-def command(workflow: str, output: str, redact: bool, log: Log) -> None:
+def command(workflow: str, output: str, redact: bool, log: Backend) -> None:
     """Write one self-contained page about a workflow, to attach to an incident.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
@@ -58,7 +58,7 @@ def command(workflow: str, output: str, redact: bool, log: Log) -> None:
 def _save(page: bytes, path: Path) -> None:
     """A new file that only its owner may read, even where another was, since the page holds parameters' values."""
     try:
-        with placed(path, os.replace) as draft:
+        with atomic_write(path, os.replace) as draft:
             draft.write_bytes(page)
     except OSError as error:
         raise click.ClickException(printable(f"cannot write {path}: {error.strerror}")) from error

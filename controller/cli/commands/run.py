@@ -22,7 +22,7 @@ from tiphys.controller.local.submission import NotSubmittable, admitted_from, so
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.service.workers.pool import wall_clock
-from tiphys.store.address import Log
+from tiphys.store.interface import Backend
 
 
 @click.command("run")
@@ -46,7 +46,7 @@ def command(
     max_processes: int,
     artifacts: Path | None,
     output_lines: int,
-    log: Log,
+    log: Backend,
 ) -> None:
     """Run workflows here, with no cluster.
 
@@ -67,14 +67,16 @@ def command(
     context.exit(0 if succeeded else 1)
 
 
-def _folder_beside(log: Log) -> Path:
-    return log.parent / f"{log.stem}.artifacts" if isinstance(log, Path) else Path("tiphys.artifacts")
+def _folder_beside(log: Backend) -> Path:
+    if not log.file:
+        return Path("tiphys.artifacts")
+    return log.file.path.parent / f"{log.file.path.stem}.artifacts"
 
 
 async def _run(
     workflows: list[WorkflowAdmitted],
     given: LocalObjects,
-    log: Log,
+    log: Backend,
     folder: Path,
     max_processes: int,
     output_lines: int,

@@ -15,9 +15,8 @@ from tiphys.controller.cli.params.select_workflow import listing_candidates
 from tiphys.controller.cli.render.style import counted
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
 from tiphys.controller.model.names import HEAD_ANNOTATION
-from tiphys.store.address import Log
+from tiphys.store.interface import Backend
 from tiphys.store.records import Head
-from tiphys.store.sqlite.reader import open_reader
 
 
 def _head(text: str) -> Head:
@@ -34,7 +33,7 @@ def _head(text: str) -> Head:
 @output_option
 @log_option
 def command(
-    workflow: str | None, head: Head | None, ledger_head: Head | None, redecide: bool, output: str, log: Log
+    workflow: str | None, head: Head | None, ledger_head: Head | None, redecide: bool, output: str, log: Backend
 ) -> None:
     """Check that nothing in the log is altered or missing.
 
@@ -51,8 +50,8 @@ def command(
     raise SystemExit(bool(verdict.problems))
 
 
-async def _verify(log: Log, scope: VerifyScope) -> VerifyResult:
-    async with open_reader(log) as reader, listing_candidates(reader):
+async def _verify(log: Backend, scope: VerifyScope) -> VerifyResult:
+    async with log.open_reader() as reader, listing_candidates(reader):
         return await verify(reader, scope)
 
 

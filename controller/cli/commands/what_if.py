@@ -33,7 +33,7 @@ from tiphys.controller.model.spec.workflow import Spec, parse
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import precise
 from tiphys.controller.service.admission import template_of
-from tiphys.store.address import Log
+from tiphys.store.interface import Backend
 
 _NOT_FROM_FILES = ("uid", "created", "settings", "repository", "repository_ref")
 
@@ -50,7 +50,7 @@ def command(
     assumptions: Assumptions,
     expectations: list[Expectation],
     output: str,
-    log: Log,
+    log: Backend,
 ) -> None:
     """Decide a recorded run again with an edited spec, to see whether a fix would have helped.
 

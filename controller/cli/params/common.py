@@ -1,17 +1,18 @@
 """Options that several commands share."""
 
-from pathlib import Path
-
 import click
 
-from tiphys.store.address import Database, Log, log_at
+from tiphys.controller.cli.errors import in_one_line
+from tiphys.store import open_log
+from tiphys.store.address import is_url, parse_address
+from tiphys.store.interface import Backend
 
 
-def _log(context: click.Context, option: click.Parameter, text: str) -> Log:
-    if isinstance(log := log_at(text), Database):
-        return log
-    click.Path().convert(text, option, context)  # It refuses a file that may not be read.
-    return Path(text)
+def _log(context: click.Context, option: click.Parameter, text: str) -> Backend:
+    if not is_url(text):
+        click.Path().convert(text, option, context)  # It refuses a file that may not be read.
+    with in_one_line():
+        return open_log(parse_address(text))
 
 
 log_option = click.option(

@@ -1,7 +1,7 @@
 """The options that say how much of the log to keep.
 
 Put `@retention_options` among a command's options, and give its function a `retention: Policy` parameter (from
-`tiphys.store.retention`). A command that keeps running hands that to `tiphys.controller.service.log.retention.retain`.
+`tiphys.store.retention`). A command that keeps running hands that to `run_retention`.
 """
 
 import functools

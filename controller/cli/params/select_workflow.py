@@ -13,11 +13,10 @@ from tiphys.controller.audit.lookup import runs_of
 from tiphys.controller.cli.commands.list import table
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.render.terminal import note, printable
-from tiphys.store.address import Log
-from tiphys.store.sqlite.reader import Reader, open_reader
+from tiphys.store.interface import Backend, Reader
 
 
-def chosen_history(log: Log, reference: str, or_cron: bool = False) -> History:
+def chosen_history(log: Backend, reference: str, or_cron: bool = False) -> History:
     with in_one_line(NotInLog):
         history = asyncio.run(_read(log, reference))
         if history.run.is_cron and not or_cron:
@@ -26,8 +25,8 @@ def chosen_history(log: Log, reference: str, or_cron: bool = False) -> History:
         return history
 
 
-async def _read(log: Log, reference: str) -> History:
-    async with open_reader(log) as reader:
+async def _read(log: Backend, reference: str) -> History:
+    async with log.open_reader() as reader:
         run = await chosen_run(reader, reference)
         return History(run, await reader.read(run.info))
 

@@ -15,11 +15,10 @@ from tiphys.controller.cli.params.timestamps import moment
 from tiphys.controller.cli.render.terminal import columns, echo_json, echo_lines, printable
 from tiphys.controller.model.events.workflow import Decision
 from tiphys.controller.model.times import precise, rfc3339
-from tiphys.store.address import Log
-from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.interface import Backend
 
 
-def explain_cron(log: Log, reference: str, history: History, time: str, output: str) -> None:
+def explain_cron(log: Backend, reference: str, history: History, time: str, output: str) -> None:
     with in_one_line(NotInLog):
         account = asyncio.run(_account(log, reference, moment(time) if time else None))
     steps = list(map(_plain, account.steps))
@@ -31,8 +30,8 @@ def explain_cron(log: Log, reference: str, history: History, time: str, output: 
     echo_lines([click.style(printable(account.headline), bold=True), *(["", *columns(rows)] if rows else [])])
 
 
-async def _account(log: Log, reference: str, asked: int | None) -> CronExplanation:
-    async with open_reader(log) as reader:
+async def _account(log: Backend, reference: str, asked: int | None) -> CronExplanation:
+    async with log.open_reader() as reader:
         return await explanation_of(reader, await runs_of(reader, reference), asked)
 
 

@@ -14,7 +14,7 @@ from tiphys.controller.manager.sharding.db_retry import patiently
 from tiphys.controller.model.events.locks import LockRequest, LocksAwaited, LocksGranted, LocksRefused, LocksRequested
 from tiphys.controller.service.lock_manager import LockRequester, Release
 from tiphys.controller.service.runtime import Submit
-from tiphys.store.postgres.lock_table import LockTable
+from tiphys.store.capabilities import LockTable
 
 POLL_SECONDS = 0.1
 # With no limit in force, a running workflow's claim only serves a limit set later, so it waits for others to join it.

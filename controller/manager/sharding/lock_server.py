@@ -14,7 +14,7 @@ from tiphys.controller.manager.sharding.lock_client import POLL_SECONDS, Answer,
 from tiphys.controller.model.events.locks import LockRequest, LocksAwaited, LocksGranted, LocksRefused
 from tiphys.controller.model.events.workflow import Observation
 from tiphys.controller.service.lock_manager import LockManager, Release
-from tiphys.store.postgres.lock_table import LockRow, LockTable
+from tiphys.store.capabilities import LockRow, LockTable
 
 
 class Arbiter:

@@ -27,17 +27,13 @@ from tiphys.controller.manager.wiring import Watched, runtime_at
 from tiphys.controller.model.names import instance_selector
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.lock_manager import LockManager
-from tiphys.controller.service.log.retention import retain
+from tiphys.controller.service.log.retention import run_retention
 from tiphys.controller.service.metrics import kubernetes as metrics
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.controller.service.workers.batch_tick import BatchTick
-from tiphys.store.address import Database
+from tiphys.store.capabilities import Coordinator, ShardRow
 from tiphys.store.errors import Fenced, LogUnavailable
-from tiphys.store.postgres.config_copy import PostgresConfigCopy
-from tiphys.store.postgres.lock_table import LockTable
-from tiphys.store.postgres.shards import Shard, Sharing
-from tiphys.store.postgres.writer import PostgresWriter
-from tiphys.store.sqlite.writer import Writer
+from tiphys.store.interface import Writer
 
 BALANCE_SECONDS = 1.0
 MEASURE_SECONDS = 15.0
@@ -47,12 +43,11 @@ CRON_GRACE = 30 * SECOND
 logger = logging.getLogger(__name__)
 
 
-async def control_with_others(manager: Manager, database: Database, writer: Writer, tasks: TaskGroup) -> None:
-    assert isinstance(writer, PostgresWriter)
-    sharing, cluster = Sharing(writer.pool, database), manager.cluster
-    await patiently(partial(sharing.ensure, SHARDS + 1))
-    identity, leases = await patiently(sharing.identity), Leases(cluster.lease_api, cluster.namespace)
-    await manager.set_up(tasks, PostgresConfigCopy(writer.pool, database))
+async def control_with_others(manager: Manager, coordinator: Coordinator, tasks: TaskGroup) -> None:
+    cluster = manager.cluster
+    await patiently(partial(coordinator.shard_table.ensure, SHARDS + 1))
+    identity, leases = await patiently(coordinator.identity), Leases(cluster.lease_api, cluster.namespace)
+    await manager.set_up(tasks, coordinator.config_copy)
     warm_up()  # Before it joins, while the others still serve what will be its shards.
     while True:
         metrics.set_leader(False)
@@ -61,18 +56,19 @@ async def control_with_others(manager: Manager, database: Database, writer: Writ
         membership = Membership(leases, common, cluster.traffic, identity.name)
         async with membership.held(manager.stand_by):
             manager.vacancy = common.vacancy
-            answers = Answers(LockTable(writer.pool, database, membership.name, common.era))
+            answers = Answers(coordinator.lock_table(membership.name, common.era))
             facilities = ShardContext(
                 manager, instance, answers, Labeller(cluster.api), manager.new_garbage_collector(), BatchTick()
             )
-            await _Replica(facilities, membership, sharing, writer, common.era).run()
+            await _Replica(facilities, membership, coordinator, common.era).run()
 
 
 class _Replica:
-    def __init__(
-        self, facilities: ShardContext, membership: Membership, sharing: Sharing, writer: PostgresWriter, era: str
-    ) -> None:
-        self._facilities, self._membership, self._sharing, self._writer = facilities, membership, sharing, writer
+    def __init__(self, facilities: ShardContext, membership: Membership, coordinator: Coordinator, era: str) -> None:
+        self._facilities = facilities
+        self._membership = membership
+        self._coordinator = coordinator
+        self._shard_table = coordinator.shard_table
         self._manager, self._name, self._era = facilities.manager, membership.name, era
         self._shards: dict[int, ShardAtWork] = {}
         self._leads, self._all_posted = False, anyio.Event()
@@ -96,7 +92,7 @@ class _Replica:
         finally:
             manager.meter.arbitrated, manager.meter.finished = None, None
             with anyio.move_on_after(BALANCE_SECONDS * 2, shield=True), contextlib.suppress(LogUnavailable):
-                await self._sharing.free([*self._shards, LEAD], self._name)
+                await self._shard_table.free([*self._shards, LEAD], self._name)
 
     async def _follow_unlabelled(self, tasks: TaskGroup) -> None:
         """On the beat, since these are the only changes that every replica pays for."""
@@ -136,7 +132,7 @@ class _Replica:
 
     async def _balance(self, tasks: TaskGroup) -> None:
         """It goes by what the log says it holds, so an answer that was lost does no harm."""
-        sharing, rows = self._sharing, await self._sharing.shards()
+        shard_table, rows = self._shard_table, await self._shard_table.shards()
         if not self._manager.cluster.traffic.may_write:
             self._membership.give_others_time()
             return
@@ -146,23 +142,23 @@ class _Replica:
         for shared in self._facilities.batch_tick, self._manager.announcer, self._manager.cluster.api.backpressure:
             shared.divide_among(len(replicas))
         for name in dead:
-            await sharing.free([number for number, row in rows.items() if row.holder == name], name)
+            await shard_table.free([number for number, row in rows.items() if row.holder == name], name)
         holders = {number: "" if row.holder in dead else row.holder for number, row in rows.items()}
         wanted, surplus = moves(self._name, replicas, holders)
         await self._give_up(surplus)
-        await sharing.take(wanted := wanted + [LEAD] * (not holders[LEAD]), self._name)
-        self._serve(await sharing.shards() if wanted or surplus else rows, tasks)
+        await shard_table.take(wanted := wanted + [LEAD] * (not holders[LEAD]), self._name)
+        self._serve(await shard_table.shards() if wanted or surplus else rows, tasks)
 
     async def _give_up(self, numbers: list[int]) -> None:
         for number in numbers:
             if shard := self._shards.pop(number, None):
                 await shard.stop()
                 tiphys_metrics.shard_moves.add("gave_up")
-            await self._sharing.free([number], self._name)
+            await self._shard_table.free([number], self._name)
         if numbers:
             logger.info("gave up shards %s", numbers)
 
-    def _serve(self, rows: Mapping[int, Shard], tasks: TaskGroup) -> None:
+    def _serve(self, rows: Mapping[int, ShardRow], tasks: TaskGroup) -> None:
         held = {number for number, row in rows.items() if row.holder == self._name}
         if lost := {*self._shards, *[LEAD] * self._leads} - held:
             raise Fenced(f"shards {sorted(lost)} were taken from this replica, so it stops")
@@ -170,7 +166,7 @@ class _Replica:
             logger.info("took shards %s", taken)
         for number in taken:
             self._shards[number] = shard = ShardAtWork(number, self._facilities, self._writer_for(number))
-            begin_era = partial(self._sharing.begin_era, number, self._name, self._era)
+            begin_era = partial(self._shard_table.begin_era, number, self._name, self._era)
             tasks.start_soon(shard.run, None if (rows[number].era or "") == self._era else begin_era)
             tiphys_metrics.shard_moves.add("took")
         tiphys_metrics.shards_held.set(len(self._shards))
@@ -184,7 +180,7 @@ class _Replica:
             self._all_posted.set()
 
     def _writer_for(self, shard: int) -> Writer:
-        return self._manager.shares.limited(self._writer.fenced(shard, self._name))
+        return self._manager.shares.limited(self._coordinator.fenced_writer(shard, self._name))
 
     async def _tidy(self, held: set[int], scope: anyio.CancelScope) -> None:
         """Nothing waits for this, so one set of watches serves the whole share, and starts over when that changes."""
@@ -206,10 +202,10 @@ class _Replica:
         manager.meter.arbitrated = locks = LockManager(tasks, runtime_at(manager).limit_of)
         tasks.start_soon(Arbiter(shared.answers.board, locks).run, self._all_posted)
         manager.start_crons(tasks, shared.instance, self._writer_for(LEAD), CRON_GRACE)
-        tasks.start_soon(retain, manager.options.serving.log, manager.options.serving.retention)
+        tasks.start_soon(run_retention, manager.options.serving.log, manager.options.serving.retention)
         tasks.start_soon(self._measure_log)
 
     async def _measure_log(self) -> None:
         while True:
-            tiphys_metrics.log_size.set(await patiently(self._sharing.size))
+            tiphys_metrics.log_size.set(await patiently(self._coordinator.size_on_disk))
             await anyio.sleep(MEASURE_SECONDS)

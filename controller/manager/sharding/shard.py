@@ -24,7 +24,7 @@ from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.workers.batch_tick import BatchTick
 from tiphys.controller.service.workers.pool import PUBLISH_INTERVAL, WorkerPool, wall_clock
-from tiphys.store.sqlite.writer import Writer
+from tiphys.store.interface import Writer
 
 logger = logging.getLogger(__name__)
 

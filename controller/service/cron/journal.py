@@ -12,13 +12,12 @@ from tiphys.controller.model.names import CRON_ORIGIN
 from tiphys.controller.model.state.cron import CronState, evolve_cron, fold_cron
 from tiphys.controller.model.status.summary import Summary
 from tiphys.controller.model.times import SECOND
-from tiphys.controller.service.log.damage import quarantine_stream
+from tiphys.controller.service.log.quarantine import quarantine_stream
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.errors import LogCorrupt, LogUnavailable, StreamRemoved
+from tiphys.store.interface import Reader, Writer
 from tiphys.store.records import Stream
-from tiphys.store.sqlite.reader import Reader
-from tiphys.store.sqlite.writer import Writer
 
 EVENTS_A_STREAM = 2000
 BYTES_A_STREAM = 4 << 20

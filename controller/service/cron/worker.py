@@ -19,7 +19,7 @@ from tiphys.controller.service.metrics import kubernetes as metrics
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 from tiphys.controller.service.workers.inbox import Inbox
 from tiphys.controller.service.workers.worker import LONGEST_SLEEP
-from tiphys.store.sqlite.reader import Reader
+from tiphys.store.interface import Reader
 
 FIRST_RETRY = 0.5
 

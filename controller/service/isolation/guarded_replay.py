@@ -7,7 +7,7 @@ from tiphys.controller.service.isolation.crash_loop import MESSAGE, MOST_CRASHES
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.isolation.quarantine import Unreplayable, replayed
 from tiphys.store.errors import StreamRemoved
-from tiphys.store.sqlite.reader import Reader
+from tiphys.store.interface import Reader
 
 
 class GuardedReplay:

@@ -38,9 +38,8 @@ from tiphys.controller.service.runtime import RetryableError, Runtime, StatusUpd
 from tiphys.controller.service.workers.journal import SMALL_END, Journal
 from tiphys.controller.service.workers.worker import Worker
 from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable, StreamRemoved
+from tiphys.store.interface import Reader, Writer
 from tiphys.store.records import Record, Stream, StreamInfo
-from tiphys.store.sqlite.reader import Reader
-from tiphys.store.sqlite.writer import Writer
 
 Loading = Callable[[], contextlib.AbstractAsyncContextManager[object]]
 

@@ -8,21 +8,17 @@ so many times what is spare, so however many namespaces fill the log, there is a
 import math
 import time
 from collections import Counter
-from pathlib import Path
 
 import anyio
 
 from tiphys.controller.model.names import CRON_ORIGIN, RECORDER_ORIGIN
 from tiphys.controller.service.backoff import LONGEST_DELAY
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
+from tiphys.store.capabilities import largest_log_in
 from tiphys.store.errors import LogFull, LogUnavailable
-from tiphys.store.interface import Usage
+from tiphys.store.interface import Backend, Reader, Usage, Writer
 from tiphys.store.records import Append, StreamInfo
 from tiphys.store.retention import GRACE_SECONDS, RetentionPolicy
-from tiphys.store.sqlite import volume
-from tiphys.store.sqlite.connection import named_errors
-from tiphys.store.sqlite.reader import Reader
-from tiphys.store.sqlite.writer import Writer
 
 # Times what is spare. Alone, a namespace starts no workflow beyond half of the log, and cannot go past four fifths.
 SHARE_TO_START = 1
@@ -30,19 +26,19 @@ SHARE_TO_RUN = 4
 # Times the room that is left on the volume, so that those who use most are the first to wait for retention.
 SHARE_OF_THE_VOLUME = 8
 # A --max-log-size below this says to keep no history, and not to run no workflow.
-LEAST_LIMIT = 32 << 20
+MIN_LIMIT = 32 << 20
 # By then, whatever was closed when the wait began can be removed.
-LONGEST_WAIT_SECONDS = 2.0 * GRACE_SECONDS
+MAX_WAIT_SECONDS = 2.0 * GRACE_SECONDS
 # A smaller one waits for room on the volume however long it takes.
 LARGE_APPEND = 4 << 20
 # A larger end of a workflow waits for room too, though not for ever. It could fill the volume for everyone.
-LARGE_END = 256 << 10
-# A namespace is sure of an equal part of the limit, divided by this.
-SURE_SHARE = 10
+LARGE_FINAL_APPEND = 256 << 10
+# A namespace is guaranteed an equal part of the limit, divided by this.
+GUARANTEED_SHARE_DIVISOR = 10
 MEASURE_SECONDS = 2.0
-MEASURES_TO_FILL = 200  # Of the limit, if they come sooner.
+MEASURES_TO_FILL = 200  # Usage is measured sooner once the log has grown by the limit divided by this.
 
-_BYTES_BESIDE_A_BODY = 110
+_EVENT_OVERHEAD_BYTES = 110
 _NO_USAGE = Usage(0, 0)
 
 
@@ -51,21 +47,32 @@ class OverShare(Exception):
 
 
 class LogShares:
-    def __init__(self, reader: Reader, policy: RetentionPolicy) -> None:
-        self._reader, self._log, self._max_size = reader, reader.path, policy.max_size
-        self._limit = self._room = self._room_to_commit = self._capacity = math.inf
+    """Admits, delays or refuses appends and new workflows, so that no namespace takes the log's space from another."""
+
+    def __init__(self, log: Backend, reader: Reader, policy: RetentionPolicy) -> None:
+        self._reader = reader
+        self._log = log
+        self._max_size = policy.max_size
+        self._limit = math.inf
+        # These three are finite only for a log on a local volume.
+        self._room = math.inf  # Free on the volume, and in the database's free pages.
+        self._room_to_commit = math.inf  # What the write-ahead log can use.
+        self._capacity = math.inf  # The room, and what the log uses.
         self._usage: dict[str, Usage] = {}
         self._total = 0
         self._largest = "", 0  # The namespace with the most usage, and that.
-        # Since the measure began: the bytes of appends that have been made, and of those that are under way.
-        self._added, self._pending = Counter[str](), Counter[str]()
+        # Since the measurement began: the bytes of appends that have been made, and of those that are under way.
+        self._added = Counter[str]()
+        self._pending = Counter[str]()
         self._unmeasured = 0
-        self._measured_at, self._measuring = -math.inf, anyio.Lock(fast_acquire=True)
+        self._measured_at = -math.inf
+        self._measuring = anyio.Lock(fast_acquire=True)
         self._waiting_since: dict[str, float] = {}  # By the stream's key.
         self._was_full_at = -math.inf  # When an append last had to wait for room on the volume.
         self._stalled_since: dict[str, float] = {}  # By the key of each stream that waits so.
         # For retention, which clears them: a commit met a full volume, and appends wait for so many more bytes.
-        self.could_not_write, self.room_wanted = False, 0.0
+        self.could_not_write = False
+        self.room_wanted = 0.0
 
     @property
     def waits_for_room(self) -> bool:
@@ -79,15 +86,16 @@ class LogShares:
         return time.monotonic() - min(self._stalled_since.values(), default=math.inf)
 
     def limited(self, writer: Writer) -> Writer:
-        return _Limited(writer, self)
+        """The same writer, with each append held to its namespace's share."""
+        return _LimitedWriter(writer, self)
 
     async def reason_to_wait(self, namespace: str, size: int, is_to_end: bool = False) -> str:
         """Why a new workflow with a spec of this size cannot start yet. If it can, it counts from now."""
         await self._measure_if_due()
         share = SHARE_TO_RUN if is_to_end else SHARE_TO_START
-        if (usage := self._usage_of(namespace)) and (
-            self._is_over_share(namespace, size, share) or (not is_to_end and self._crowds_the_volume(usage + size))
-        ):
+        usage = self._usage_of(namespace)
+        lacks_volume = not is_to_end and self._dominates_the_volume(usage + size)
+        if usage and (lacks_volume or self._is_over_share(namespace, size, share)):
             tiphys_metrics.log_share_refusals.add(namespace, "new workflow waits")
             return (
                 f"Waiting for room in the controller's log: the running and just finished workflows of namespace "
@@ -98,7 +106,8 @@ class LogShares:
 
     async def append(self, writer: Writer, append: Append) -> bytes:
         """Raises `LogUnavailable` if the append has to wait, and `OverShare` if it cannot be made."""
-        key, began = append.stream.key, time.monotonic()
+        key = append.stream.key
+        began = time.monotonic()
         try:
             head = await self._append(writer, append)
         except LogFull:
@@ -111,21 +120,23 @@ class LogShares:
         return head
 
     async def _append(self, writer: Writer, append: Append) -> bytes:
-        namespace, size = append.stream.namespace, append.size + len(append.records) * _BYTES_BESIDE_A_BODY
+        namespace = append.stream.namespace
+        size = append.size + len(append.records) * _EVENT_OVERHEAD_BYTES
         if not append.is_essential:
             await self._measure_if_due()
             if self._is_over_share(namespace, size) or self._lacks_room(self._usage_of(namespace), size):
                 await self._measure(time.monotonic())  # Workflows may have ended since the last.
                 self._check(append, size)
-        elif size > LARGE_END and append.stream.origin != RECORDER_ORIGIN:
+        elif size > LARGE_FINAL_APPEND and append.stream.origin != RECORDER_ORIGIN:
             await self._measure(time.monotonic())
-            self._check_end(append, size)
+            self._check_final_append(append, size)
         self._waiting_since.pop(append.stream.key, None)
         self._count(self._pending, namespace, size)
         try:
             head = await writer.append(append)
         except LogFull:
-            self.could_not_write, self._was_full_at = True, time.monotonic()
+            self.could_not_write = True
+            self._was_full_at = time.monotonic()
             raise
         finally:
             self._count(self._pending, namespace, -size)
@@ -136,42 +147,46 @@ class LogShares:
         if self._is_over_share(append.stream.namespace, size):
             self._check_share(append, size)
         usage = self._usage_of(append.stream.namespace)
-        if isinstance(log := self._log, Path) and self._lacks_room(usage, size):
-            ever = max(self._room_to_commit, (volume.volume_size(log) - volume.size_of(log, "")) / 3, LARGE_APPEND)
+        if self._log.file and self._lacks_room(usage, size):
+            space = self._log.file.disk_space()
+            largest_possible = max(self._room_to_commit, (space.total - space.database) / 3, LARGE_APPEND)
             # The recorder would wait with every namespace, so it does so only when there is no room for any.
             is_only_this = append.stream.origin == RECORDER_ORIGIN and not self._lacks_room(0, LARGE_APPEND // 16)
-            if size <= ever:
+            if size <= largest_possible:
                 self.room_wanted = max(self.room_wanted, self._room_missing(usage, size))
                 self.could_not_write |= size > self._room_to_commit
-            if size > ever or is_only_this or self._waits_in_vain(append):
+            if size > largest_possible or is_only_this or self._waits_in_vain(append):
                 raise self._refusal(append, f"the log's volume has no room for {_mib(size)} more of its events")
             self._was_full_at = time.monotonic()
-            raise LogFull(f"cannot use the log {log}: its disk is full")
-
-    def _check_end(self, append: Append, size: int) -> None:
-        usage, now = self._usage_of(append.stream.namespace), time.monotonic()
-        is_patient = now - self._waiting_since.setdefault(append.stream.key, now) < LONGEST_WAIT_SECONDS
-        if is_patient and self._lacks_room(usage, size):
-            self.room_wanted, self._was_full_at = max(self.room_wanted, self._room_missing(usage, size)), now
             raise LogFull(f"cannot use the log {self._log}: its disk is full")
 
-    def _crowds_the_volume(self, usage: int) -> bool:
+    def _check_final_append(self, append: Append, size: int) -> None:
+        usage = self._usage_of(append.stream.namespace)
+        now = time.monotonic()
+        may_wait = now - self._waiting_since.setdefault(append.stream.key, now) < MAX_WAIT_SECONDS
+        if may_wait and self._lacks_room(usage, size):
+            self.room_wanted = max(self.room_wanted, self._room_missing(usage, size))
+            self._was_full_at = now
+            raise LogFull(f"cannot use the log {self._log}: its disk is full")
+
+    def _dominates_the_volume(self, usage: int) -> bool:
         """Something else, such as a damaged log, may have left far less of the volume than the limit counts on."""
         return usage > max(self._capacity / 2, self._limit / 20)
 
     def _waits_in_vain(self, append: Append) -> bool:
-        """Running workflows that take up the room themselves would wait for each other, and hear no Terminate."""
-        stream, now = append.stream, time.monotonic()
-        if stream.origin == CRON_ORIGIN or not self._crowds_the_volume(
-            self._usage.get(stream.namespace, _NO_USAGE).running
-        ):
+        """Running workflows that take up the room themselves would wait for each other, even if terminated."""
+        stream = append.stream
+        now = time.monotonic()
+        running = self._usage.get(stream.namespace, _NO_USAGE).running
+        if stream.origin == CRON_ORIGIN or not self._dominates_the_volume(running):
             return False
         tiphys_metrics.log_share_refusals.add(stream.namespace, "workflow waits")
-        return now - self._waiting_since.setdefault(stream.key, now) >= LONGEST_WAIT_SECONDS
+        return now - self._waiting_since.setdefault(stream.key, now) >= MAX_WAIT_SECONDS
 
     def _check_share(self, append: Append, size: int) -> None:
         """Running workflows cannot wait for each other, but they can for those that have just been closed."""
-        stream, now = append.stream, time.monotonic()
+        stream = append.stream
+        now = time.monotonic()
         usage = self._usage_of(stream.namespace) + size
         running = usage - self._usage.get(stream.namespace, _NO_USAGE).just_closed
         will_be_spare = self._spare(stream.namespace, size) + sum(each.just_closed for each in self._usage.values())
@@ -182,7 +197,7 @@ class LogShares:
         has_waited = now - self._waiting_since.setdefault(stream.key, now)
         # A CronWorkflow has no end to come to, and the recorder cannot wait without holding up every namespace.
         will_fit &= stream.origin != RECORDER_ORIGIN
-        if stream.origin == CRON_ORIGIN or (will_fit and has_waited < LONGEST_WAIT_SECONDS):
+        if stream.origin == CRON_ORIGIN or (will_fit and has_waited < MAX_WAIT_SECONDS):
             tiphys_metrics.log_share_refusals.add(stream.namespace, "workflow waits")
             raise LogUnavailable(share)
         taken = f"its running and just finished workflows would take {_mib(usage)} of {_mib(self._limit)}"
@@ -211,7 +226,7 @@ class LogShares:
     def _is_over_share(self, namespace: str, size: int, share: int = SHARE_TO_RUN) -> bool:
         """A log may be over its limit from the start, and a namespace that uses little is not to blame for that."""
         usage = self._usage_of(namespace) + size
-        parts = min(SURE_SHARE * (len(self._usage) + (namespace not in self._usage)), MEASURES_TO_FILL)
+        parts = min(GUARANTEED_SHARE_DIVISOR * (len(self._usage) + (namespace not in self._usage)), MEASURES_TO_FILL)
         return usage > share * self._spare(namespace, size) and usage > self._limit / parts
 
     def _lacks_room(self, usage: int, size: int) -> bool:
@@ -228,37 +243,39 @@ class LogShares:
             await self._measure(time.monotonic() - (0 if has_grown and not is_first else MEASURE_SECONDS))
 
     async def _measure(self, since: float) -> None:
-        """Unless a measure began after `since`. What is appended meanwhile may count twice until the next."""
+        """Unless a measurement began after `since`. What is appended meanwhile may count twice until the next."""
         if self._measured_at > since:
             return
         async with self._measuring:
             if self._measured_at > since:
                 return
-            began, counted = time.monotonic(), self._added.copy()
-            limit = max(self._max_size or math.inf, LEAST_LIMIT)
+            began = time.monotonic()
+            counted = self._added.copy()
+            limit = max(self._max_size or math.inf, MIN_LIMIT)
             usage = {}
-            if limit < math.inf or isinstance(self._log, Path):
+            if limit < math.inf or self._log.file:
                 usage = await self._reader.usage(int((time.time() - GRACE_SECONDS) * 1000))
-            if isinstance(log := self._log, Path):
+            if self._log.file:
                 used = await self._reader.used_bytes()
-                with named_errors(log):
-                    free, limit = volume.free_bytes(log), min(limit, volume.largest_log_in(volume.volume_size(log)))
-                    self._room, self._room_to_commit = (
-                        free + volume.size_of(log, "") - used,
-                        free + volume.size_of(log, "-wal"),
-                    )
-                    self._capacity = self._room + used
-            self._limit, self._usage, self._total = limit, usage, sum(map(sum, usage.values()))
+                space = self._log.file.disk_space()
+                limit = min(limit, largest_log_in(space.total))
+                self._room = space.free + space.database - used
+                self._room_to_commit = space.free + space.write_ahead_log
+                self._capacity = self._room + used
+            self._limit = limit
+            self._usage = usage
+            self._total = sum(map(sum, usage.values()))
             sizes = ((namespace, sum(each)) for namespace, each in usage.items())
             self._largest = max(sizes, key=lambda each: each[1], default=("", 0))
             self._added -= counted
-            self._unmeasured, self._measured_at = self._added.total() + self._pending.total(), began
+            self._unmeasured = self._added.total() + self._pending.total()
+            self._measured_at = began
 
 
-class _Limited(Writer):
+class _LimitedWriter(Writer):
     def __init__(self, writer: Writer, shares: LogShares) -> None:
-        super().__init__(writer._commits, writer._fence)
-        self._writer, self._shares = writer, shares
+        self._writer = writer
+        self._shares = shares
 
     async def append(self, append: Append) -> bytes:
         return await self._shares.append(self._writer, append)

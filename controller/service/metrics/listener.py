@@ -6,7 +6,6 @@ import platform
 import sys
 from collections.abc import Mapping
 from importlib.metadata import version
-from pathlib import Path
 
 from tiphys.controller.model.events.metrics import MetricEmitted
 from tiphys.controller.model.events.workflow import WorkflowPostponed
@@ -20,7 +19,7 @@ from tiphys.controller.service.metrics.counters import COUNT, entered, expect_na
 from tiphys.controller.service.metrics.custom import CustomMetrics
 from tiphys.controller.service.metrics.instruments import INSTRUMENTS, Histogram, Reading
 from tiphys.controller.service.workers.pool import WorkerPool, wall_clock
-from tiphys.store.address import Log
+from tiphys.store.interface import Backend
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +27,7 @@ logger = logging.getLogger(__name__)
 class MetricsListener(Listener):
     """The counters are the process's, so it has one meter."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Backend) -> None:
         self.workers: WorkerPool | None = None  # Only a sole controller that is at work has them.
         self.shards: list[WorkerPool] = []  # A replica's.
         self.arbitrated: LockManager | None = None  # The locks of all replicas, on the one that grants them.
@@ -74,8 +73,8 @@ class MetricsListener(Listener):
         gauges.gauge_backlog(working, self._durable)
         locks = self.workers.context.locks if self.workers else self.arbitrated
         gauges.gauge_locks(locks.lines.values() if isinstance(locks, LockManager) else ())
-        if isinstance(self.log, Path):
-            gauges.gauge_log(self.log)
+        if self.log.file:
+            gauges.gauge_log(self.log.file.path)
         live = (event for state in states for events in state.live_metrics.values() for event in events)
         declared = self._declared.read(live, self.workers.context.clock() if self.workers else wall_clock())
         return [*(instrument.read() for instrument in INSTRUMENTS.values()), *declared]

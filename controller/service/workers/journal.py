@@ -14,8 +14,8 @@ from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.summary import summary_of
 from tiphys.controller.service.backoff import Backoff
 from tiphys.store.errors import LogUnavailable
+from tiphys.store.interface import Writer
 from tiphys.store.records import Append, Record, Stream
-from tiphys.store.sqlite.writer import Writer
 
 # How long one workflow's events may be encoded before the others get a turn.
 TIME_SLICE = 0.005

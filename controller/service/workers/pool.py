@@ -41,18 +41,16 @@ from tiphys.controller.service.isolation.quarantine import (
 )
 from tiphys.controller.service.listener import Listener, Listeners
 from tiphys.controller.service.lock_manager import LockManager
-from tiphys.controller.service.log.damage import quarantine_stream
 from tiphys.controller.service.log.namespace_shares import LogShares, OverShare
-from tiphys.controller.service.log.recovery import leaves
+from tiphys.controller.service.log.quarantine import quarantine_stream
+from tiphys.controller.service.log.recovery import leaf_errors
 from tiphys.controller.service.runtime import Runtime
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.controller.service.workers.offload import MANY, building_to_last
 from tiphys.controller.service.workers.worker import Worker
-from tiphys.store.address import Log
 from tiphys.store.errors import LogCorrupt, LogError, StreamRemoved
+from tiphys.store.interface import Backend, Reader, Writer
 from tiphys.store.records import Record, Stream, StreamInfo
-from tiphys.store.sqlite.reader import Reader, open_reader
-from tiphys.store.sqlite.writer import Writer, open_writer
 
 PUBLISH_INTERVAL = 1.0
 EVENTS_A_READ = 1000
@@ -274,7 +272,7 @@ class WorkerPool:
         except* LogError:
             raise
         except* OverShare as refusals:
-            fault = WorkflowAborted(AbortReason.LOG, str(next(leaves(refusals))))
+            fault = WorkflowAborted(AbortReason.LOG, str(next(leaf_errors(refusals))))
             logger.warning("%s ends in Error: %s", stream.full_name, fault.message)
         except* Exception as error:
             logger.exception("%s is set aside", stream.full_name)
@@ -311,7 +309,7 @@ class WorkerPool:
 
 @contextlib.asynccontextmanager
 async def open_worker_pool(
-    log: Log,
+    log: Backend,
     origin: str,
     runtime: Runtime,
     clock: Clock = wall_clock,
@@ -322,7 +320,7 @@ async def open_worker_pool(
     shares: LogShares | None = None,
 ) -> AsyncIterator[WorkerPool]:
     """`origin` names the kind of process, which resumes only its own streams. Leaving the block stops the workers."""
-    async with open_writer(log) as writer, open_reader(log) as reader, anyio.create_task_group() as tasks:
+    async with log.open_writer() as writer, log.open_reader() as reader, anyio.create_task_group() as tasks:
         listeners = Listeners(listener or Listener())
         context = WorkerContext(runtime, LockManager(tasks, runtime.limit_of), listeners, clock, publish_interval)
         context = replace(context, memory=memory or context.memory, crashes=crashes or context.crashes)

@@ -7,13 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec.structs import replace
 
 from tests.engine.simulator import admitted, play
+from tests.store.logs import open_reader, open_writer
 from tiphys.controller.audit.history import History, history_of
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.records import Stream
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 NIGHTLY = """
 onExit: notify

@@ -8,14 +8,13 @@ import yaml
 from click.testing import CliRunner
 
 from tests.engine.simulator import admitted, play
+from tests.store.logs import open_reader, open_writer
 from tiphys.controller.audit.history import history_of
 from tiphys.controller.cli.main import main
 from tiphys.controller.model.names import API_VERSION, CONTROLLER_ORIGIN
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.records import Stream
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 SEEDS = Path(__file__).parents[2] / "cluster/cases/seeds"
 

@@ -12,8 +12,9 @@ from tiphys.controller.kube.leader_election.lease_objects import LeaseObject, Le
 from tiphys.controller.manager.sharding import membership
 from tiphys.controller.manager.sharding.membership import Membership
 from tiphys.controller.manager.sharding.shared_lease import CommonLease
+from tiphys.store.capabilities import LogIdentity
 from tiphys.store.postgres.connection import open_pool
-from tiphys.store.postgres.shards import Identity, Sharing
+from tiphys.store.postgres.shards import PostgresShardTable
 
 NAME = "workflow-controller"
 
@@ -41,7 +42,7 @@ class Log:
 
 
 async def joined(leases, log, predecessor=""):
-    await (common := CommonLease(leases, "", Identity("log", predecessor), log.progress)).join(pytest.fail)
+    await (common := CommonLease(leases, "", LogIdentity("log", predecessor), log.progress)).join(pytest.fail)
     return common
 
 
@@ -76,7 +77,7 @@ async def test_a_migrated_log_goes_on_if_it_holds_all_that_was_last_acted_on(pre
 
 async def test_a_log_that_has_been_served_no_longer_stands_for_its_predecessor(database):
     async with open_pool(database) as pool:
-        await (sharing := Sharing(pool, database)).ensure(1)
+        await (sharing := PostgresShardTable(pool, database)).ensure(1)
         await pool.execute("UPDATE identity SET predecessor = 'old'")
         assert (await sharing.identity()).predecessor == "old"
         await sharing.begin_era(0, "", "")

@@ -23,8 +23,8 @@ from tiphys.controller.service.lock_manager import LockManager, LockRequester
 from tiphys.controller.service.runtime import TerminalError
 from tiphys.store.errors import Fenced
 from tiphys.store.postgres.connection import open_pool
-from tiphys.store.postgres.lock_table import LockTable
-from tiphys.store.postgres.shards import Sharing
+from tiphys.store.postgres.lock_table import PostgresLockTable
+from tiphys.store.postgres.shards import PostgresShardTable
 
 MUTEX = Lock(LockKind.MUTEX, "ns", "m")
 PAIR, UNREADABLE = (Lock(LockKind.SEMAPHORE, "ns", "limits", key) for key in ("two", "missing"))
@@ -32,7 +32,7 @@ PAIR, UNREADABLE = (Lock(LockKind.SEMAPHORE, "ns", "limits", key) for key in ("t
 
 class Rig:
     def __init__(self, pool, database, tasks):
-        self.pool, self.database, self.tasks, self.sharing = pool, database, tasks, Sharing(pool, database)
+        self.pool, self.database, self.tasks, self.sharing = pool, database, tasks, PostgresShardTable(pool, database)
         self.heard, self.all_posted, self._scopes = defaultdict(list), anyio.Event(), {}
 
     async def board(self, shard, holder):
@@ -41,7 +41,7 @@ class Rig:
             scope.cancel()
         await self.sharing.free([shard], (await self.sharing.shards())[shard].holder)
         await self.sharing.take([shard], holder)
-        return LockTable(self.pool, self.database, holder, "")
+        return PostgresLockTable(self.pool, self.database, holder, "")
 
     def _start(self, shard, *work):
         async def run():
@@ -186,7 +186,7 @@ async def test_neither_a_former_holder_nor_a_late_write_changes_the_board(rigged
         former, _ = await rig.board(0, "a"), await rig.board(LEAD, "a")
         await former.post(0, {"key": "first"}, whole=False)
         with pytest.raises(Fenced):  # A board of its own starts from the serial that has just been used.
-            await LockTable(rig.pool, rig.database, "a", "").post(0, {"key": "late"}, whole=False)
+            await PostgresLockTable(rig.pool, rig.database, "a", "").post(0, {"key": "late"}, whole=False)
         await rig.board(0, "b"), await rig.board(LEAD, "b")
         for write in (former.post(0, {}, whole=True), former.answer(LEAD, {"key": "granted"}, 0)):
             with pytest.raises(Fenced):

@@ -3,9 +3,8 @@ import contextlib
 import pytest
 
 from tests.service.cron.rig import Rig
+from tests.store.logs import open_reader, open_writer
 from tiphys.controller.audit.verify import VerifyScope, verify
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 
 @pytest.fixture

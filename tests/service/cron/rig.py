@@ -35,7 +35,7 @@ class Rig:
     """It is the worker's runtime too. `faults` holds what the next call of each name raises."""
 
     def __init__(self, reader, writer):
-        self.log, self.reader, self.writer = reader.path, reader, writer
+        self.log, self.reader, self.writer = reader.address, reader, writer
         self.metadata = {"name": "job", "namespace": "default", "uid": "u", "creationTimestamp": "2026-01-01T00:00:00Z"}
         self.spec, self.status = {"schedules": ["* * * * *"], "workflowSpec": WORKFLOW}, {}
         self.now, self.worker, self.grace = NOON + 30 * SECOND, None, 0

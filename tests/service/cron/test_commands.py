@@ -11,8 +11,7 @@ from tests.service.cron.recording import story
 from tests.service.cron.rig import Rig as CronRig
 from tests.service.cron.rig import minute
 from tests.service.rig import Rig, workflow
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
+from tests.store.logs import open_reader, open_writer
 
 
 @pytest.fixture

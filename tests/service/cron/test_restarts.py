@@ -9,6 +9,7 @@ from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.times import SECOND, rfc3339
 from tiphys.controller.service.cron import journal
 from tiphys.controller.service.runtime import RetryableError
+from tiphys.store import open_log
 from tiphys.store.retention import RetentionPolicy, prune
 
 YEAR = 365 * 24 * 60
@@ -58,7 +59,7 @@ async def test_a_run_that_ended_and_was_deleted_unseen_is_not_made_again(rig, mo
 
 async def remove_closed(rig):
     rig.query("UPDATE streams SET closed_at = 1 WHERE closed")
-    return await prune(rig.log, RetentionPolicy(keep_for=60))
+    return await prune(open_log(rig.log), RetentionPolicy(keep_for=60))
 
 
 async def test_a_pruning_that_was_decided_is_finished_after_a_crash(rig):

@@ -2,12 +2,13 @@ import pytest
 
 from tiphys.controller.service.metrics.instruments import INSTRUMENTS
 from tiphys.controller.service.metrics.listener import MetricsListener
+from tiphys.store import open_log
 
 
 @pytest.fixture
 def meter(tmp_path, caplog):
     for instrument in INSTRUMENTS.values():
         instrument.reset()
-    yield (meter := MetricsListener(tmp_path / "log.db"))
+    yield (meter := MetricsListener(open_log(tmp_path / "log.db")))
     meter.configure(0, {})
     assert not [record for record in caplog.get_records("call") if "missed a commit" in record.message]

@@ -48,7 +48,7 @@ async def test_it_is_secure_by_default_and_follows_the_configuration(meter):
     first, second = free_port(), free_port()
     async with serving(meter, f"port: {first}") as server:
         assert "tiphys_log_size_bytes" in await once_up(f"https://127.0.0.1:{first}/metrics")
-        assert not list(meter.log.parent.iterdir()), "the key is left on the disk"
+        assert not list(meter.log.file.path.parent.iterdir()), "the key is left on the disk"
         server.configure(config(f"{{port: {second}, secure: false, path: /m}}"))
         assert "tiphys_log_size_bytes" in await once_up(f"http://127.0.0.1:{second}/m")
         assert await get(f"http://127.0.0.1:{second}/metrics") == 404

@@ -11,6 +11,7 @@ import pytest
 
 from tests.service.fake_runtime import HANG, FakeRuntime
 from tests.service.rig import PATIENCE, Rig, workflow
+from tests.store.logs import open_reader
 from tiphys.controller.engine.pods import lifecycle as pods
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.manager.instance_id import instance_to_serve
@@ -20,7 +21,7 @@ from tiphys.controller.model.state import fold
 from tiphys.controller.model.status import workflow as statuses
 from tiphys.controller.service.isolation import crash_loop
 from tiphys.controller.service.workers.pool import open_worker_pool
-from tiphys.store.sqlite.reader import open_reader
+from tiphys.store import open_log
 
 
 def fatal(real, subject):
@@ -44,7 +45,7 @@ async def resume(log: Path, part: str) -> None:
         async with open_reader(log) as reader:
             await instance_to_serve(reader, ConfigWatcher("settings", log), crashed)
         async with open_worker_pool(
-            log, CONTROLLER_ORIGIN, FakeRuntime(), publish_interval=0, crashes=crashed
+            open_log(log), CONTROLLER_ORIGIN, FakeRuntime(), publish_interval=0, crashes=crashed
         ) as workers:
             if part == "outdated":
                 await workers.let_go()

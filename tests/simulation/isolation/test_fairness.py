@@ -19,6 +19,7 @@ from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.effects.operations import AT_ONCE
 from tiphys.controller.service.workers import inbox, worker
 from tiphys.controller.service.workers.pool import open_worker_pool
+from tiphys.store import open_log
 
 
 def test_an_inbox_keeps_the_latest_of_each_pod_from_before_its_deletion_and_after():
@@ -64,7 +65,7 @@ async def test_a_small_workflow_is_decided_committed_and_published_while_a_huge_
 ):
     monkeypatch.setattr(worker, "TIME_SLICE", 0)
     with anyio.fail_after(PATIENCE):
-        async with open_worker_pool(tmp_path / "log.db", "test", runtime, publish_interval=0) as workers:
+        async with open_worker_pool(open_log(tmp_path / "log.db"), "test", runtime, publish_interval=0) as workers:
             huge = workers.admit(admitted(oversized.unforeseen_loops(), "huge"))
             await workers.admit(workflow("a", "b")).done.wait()
             assert huge.state.version > 1 and not huge.opened.is_set()
@@ -76,7 +77,7 @@ async def test_a_workflow_has_only_a_few_operations_under_way(tmp_path, runtime)
     step["arguments"] = {"parameters": [{"name": "text", "valueFrom": source}]}
     runtime.fail("operation", "ReadConfigMap", *[HANG] * 50)
     with anyio.fail_after(PATIENCE):
-        async with open_worker_pool(tmp_path / "log.db", "test", runtime, publish_interval=0) as workers:
+        async with open_worker_pool(open_log(tmp_path / "log.db"), "test", runtime, publish_interval=0) as workers:
             workers.admit(admitted({"templates": [{"name": "main", "steps": [[step]]}]}))
             await until(lambda: runtime.published["w"])
     assert len(runtime.asked("operation")) == AT_ONCE

@@ -9,7 +9,7 @@ from tests.cli.invoking import invoke
 from tests.simulation.api_server import has_ended
 from tests.simulation.isolation.test_quarantine import in_log
 from tests.simulation.scenes import play, spec_of
-from tests.store.retention.test_large_values import noise
+from tests.store.test_large_values import noise
 from tiphys.controller.kube.admission import log_space_queue
 from tiphys.controller.service.log import namespace_shares
 from tiphys.store.sqlite import volume

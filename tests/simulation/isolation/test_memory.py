@@ -20,7 +20,7 @@ from tests.simulation.isolation import oversized
 from tests.simulation.isolation.oversized import MIB
 from tests.simulation.isolation.test_quarantine import LOCKED
 from tests.simulation.scenes import play, spec_of
-from tests.store.retention.test_large_values import noise
+from tests.store.test_large_values import noise
 from tiphys.controller.cli.commands import verify
 from tiphys.controller.engine.core.memory_use import size_of_state
 from tiphys.controller.engine.decide import Engine
@@ -36,6 +36,7 @@ from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_cr
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.workers import worker
 from tiphys.controller.service.workers.pool import open_worker_pool
+from tiphys.store import open_log
 from tiphys.store.records import Record
 
 
@@ -53,7 +54,7 @@ async def controller(rig, capacity=1000 * MIB, crashed=None):
     rig.runtime.disconnect()
     shared = {"publish_interval": 0, "memory": MemoryBudget(2 * capacity), "crashes": crashed}
     with anyio.fail_after(PATIENCE):
-        async with open_worker_pool(rig.log, CONTROLLER_ORIGIN, rig.runtime, **shared) as workers:
+        async with open_worker_pool(open_log(rig.log), CONTROLLER_ORIGIN, rig.runtime, **shared) as workers:
             await workers.resume(caught_up := anyio.Event())
             caught_up.set()
             yield workers

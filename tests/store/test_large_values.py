@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from tests.cli.invoking import answer, invoke
 from tests.engine.simulator import admitted, play
 from tests.service.rig import Rig, until, workflow
-from tests.store.retention.ageing import AnyRig, age, names, problems
+from tests.store.ageing import AnyRig, age, names, problems
+from tests.store.logs import open_reader, open_writer
 from tiphys.controller.audit.search import EventQuery, search
 from tiphys.controller.model.events import codec, deltas
 from tiphys.controller.model.events import workflow as e
@@ -20,8 +21,6 @@ from tiphys.controller.service.isolation.quarantine import replayed
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.records import Record, Stream
 from tiphys.store.sqlite.backup import copy_to_file
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 PARAMETER, ITEM = "{{inputs.parameters.p}}", "{{inputs.parameters.i}}"
 STREAM = Stream("uid-of-w", "controller", "ns", "w")

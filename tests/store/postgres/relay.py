@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 
 
 class Relay:
     def __init__(self, port: int) -> None:
         self.fate = "pass"  # Of each answer: `pass`, `swallow`, or `cut` the connection in its place.
-        self.database: Database
+        self.database: PostgresUrl
         self._port = port
 
     async def serve(self, from_client, to_client) -> None:
@@ -24,10 +24,10 @@ class Relay:
 
 
 @contextlib.asynccontextmanager
-async def relayed(postgres, database: Database):
+async def relayed(postgres, database: PostgresUrl):
     relay = Relay(postgres.port)
     server = await asyncio.start_server(relay.serve, "127.0.0.1", 0)
     port = server.sockets[0].getsockname()[1]
-    relay.database = Database(database.url.replace(f":{postgres.port}/", f":{port}/"))
+    relay.database = PostgresUrl(database.url.replace(f":{postgres.port}/", f":{port}/"))
     with contextlib.closing(server):
         yield relay

@@ -1,18 +1,16 @@
-"""A damaged log costs history, and no work: the damaged part is kept aside, and its workflows are adopted anew."""
+"""Quarantining a damaged stream or log file. That costs history and no work: its workflows are adopted anew."""
 
 import contextlib
 import logging
-from pathlib import Path
 
 import anyio
 
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
+from tiphys.store.capabilities import LogFile
 from tiphys.store.errors import LogUnavailable
+from tiphys.store.interface import Backend, Reader, Writer
 from tiphys.store.records import StreamInfo
-from tiphys.store.sqlite.damage import move_to_quarantine, quarantined_files
-from tiphys.store.sqlite.reader import Reader
-from tiphys.store.sqlite.writer import Writer
 
 COUNT_SECONDS = 60.0
 
@@ -22,7 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 async def quarantine_stream(writer: Writer, info: StreamInfo, damage: object) -> None:
-    backoff, name = Backoff(), info.stream.full_name
+    backoff = Backoff()
+    name = info.stream.full_name
     while True:
         try:
             await writer.quarantine(info, str(damage))
@@ -33,25 +32,27 @@ async def quarantine_stream(writer: Writer, info: StreamInfo, damage: object) ->
     tiphys_metrics.log_damaged.set(tiphys_metrics.log_damaged.series.get(("streams",), [0])[0] + 1, "streams")
     logger.warning(
         "%s. The stream of %s is kept aside in the log, and whatever still runs goes on from its status. %s",
-        *(damage, name, _HINT),
+        damage,
+        name,
+        _HINT,
     )
 
 
-def quarantine_file(log: Path, damage: object) -> None:
+def quarantine_file(file: LogFile, damage: object) -> None:
     """No connection to it may be open."""
-    aside = move_to_quarantine(log)
+    new_path = file.quarantine()
     logger.warning(
         "%s. The log is kept aside as %s, a new one begins, and running workflows go on from their status. %s",
-        *(damage, aside, _HINT),
+        damage,
+        new_path,
+        _HINT,
     )
 
 
-async def count_damage(reader: Reader) -> None:
-    """What is kept aside shows in a metric until someone deletes it, however often the controller restarts."""
+async def gauge_quarantined(log: Backend, reader: Reader) -> None:
+    """What is quarantined shows in a metric until someone deletes it, however often the controller restarts."""
     while True:
-        tiphys_metrics.log_damaged.set(
-            len(quarantined_files(reader.path)) if isinstance(reader.path, Path) else 0, "files"
-        )
+        tiphys_metrics.log_damaged.set(len(log.file.quarantined_files()) if log.file else 0, "files")
         with contextlib.suppress(LogUnavailable):
-            tiphys_metrics.log_damaged.set(len(await reader.damaged()), "streams")
+            tiphys_metrics.log_damaged.set(len(await reader.quarantined()), "streams")
         await anyio.sleep(COUNT_SECONDS)

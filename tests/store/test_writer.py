@@ -7,14 +7,13 @@ import sys
 import anyio
 import pytest
 
-from tests.store.logs import appending, connect, contents, write
+from tests.store.logs import appending, connect, contents, open_reader, open_writer, write
+from tiphys.store import open_log
 from tiphys.store.errors import LogError, LogUnavailable, StaleWriter
-from tiphys.store.inspecting import refuse_streams_of
 from tiphys.store.records import Append
 from tiphys.store.sqlite.connection import for_writing
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.stream_locks import claimed, is_unclaimed
-from tiphys.store.sqlite.writer import SqliteWriter, open_writer, sole_writer, sole_writer_of
+from tiphys.store.sqlite.locks import is_unlocked, lock_streams, sole_writer
+from tiphys.store.sqlite.writer import SqliteWriter
 
 
 async def test_records_come_back_as_they_were_written(any_log):
@@ -43,10 +42,10 @@ async def test_every_commit_is_synced(log):
 async def test_an_acknowledged_append_survives_a_kill(any_log):
     program = """if True:
         import asyncio, os, sys
-        from tiphys.store.address import log_at
+        from tiphys.store.address import parse_address
         from tests.store.logs import appending, open_writer
         async def main():
-            async with open_writer(log_at(sys.argv[1])) as writer:
+            async with open_writer(parse_address(sys.argv[1])) as writer:
                 await writer.append(appending("a", 1, 2))
                 os.kill(os.getpid(), 9)
         asyncio.run(main())
@@ -143,12 +142,12 @@ async def test_a_reader_does_not_wait_for_an_open_transaction(log, impatient):
 async def test_growth_and_progress_show_each_append(any_log):
     await write(any_log, appending("a", 1), appending("b", 1), appending("c", 1))
     async with open_reader(any_log) as reader:
-        everything, mark = await reader.grown(None)
+        everything, mark = await reader.changed_since(None)
         before = await reader.progress()
         await write(any_log, appending("c", 2, close=True), appending("a", 2), appending("d", 1))
-        grown, mark = await reader.grown(mark)
+        grown, mark = await reader.changed_since(mark)
         assert (len(everything), [info.stream.key for info in grown]) == (3, ["a", "c", "d"])
-        assert (before, await reader.progress(), (await reader.grown(mark))[0]) == ((0, 3), (1, 4), [])
+        assert (before, await reader.progress(), (await reader.changed_since(mark))[0]) == ((0, 3), (1, 4), [])
 
 
 async def test_streams_and_entries_of_one_commit_keep_their_order_of_arrival(any_log):
@@ -167,12 +166,12 @@ async def test_one_commit_may_hold_several_appends_to_a_stream(any_log):
 
 async def test_a_log_serves_one_kind_of_writer_and_one_of_that_kind(any_log):
     await write(any_log, appending("a", 1, close=True, origin="first"))
-    await refuse_streams_of(any_log, "second")
+    await open_log(any_log).refuse_streams_of("second")
     with pytest.raises(LogError, match="holds a first's streams"):
-        await refuse_streams_of(any_log, "first")
-    async with sole_writer_of(any_log, "first"), sole_writer_of(any_log, "second"):
+        await open_log(any_log).refuse_streams_of("first")
+    async with open_log(any_log).sole_writer("first"), open_log(any_log).sole_writer("second"):
         with pytest.raises(LogUnavailable, match="another process is its first writer"):
-            await sole_writer_of(any_log, "first").__aenter__()
+            await open_log(any_log).sole_writer("first").__aenter__()
 
 
 def test_an_origin_has_one_writer_at_a_time(log):
@@ -182,10 +181,10 @@ def test_an_origin_has_one_writer_at_a_time(log):
         pass
 
 
-def test_a_claim_shows_to_other_processes_while_it_lasts(log):
-    program = "import pathlib, sys, tiphys.store.sqlite.stream_locks as c; "
-    program += "print([c.is_unclaimed(pathlib.Path(sys.argv[1]), k) for k in 'ab'])"
-    assert is_unclaimed(log, "a")
-    with claimed(log, ["a"]):
+def test_a_streams_lock_shows_to_other_processes_while_it_lasts(log):
+    program = "import pathlib, sys, tiphys.store.sqlite.locks as c; "
+    program += "print([c.is_unlocked(pathlib.Path(sys.argv[1]), k) for k in 'ab'])"
+    assert is_unlocked(log, "a")
+    with lock_streams(log, ["a"]):
         assert subprocess.check_output([sys.executable, "-c", program, log], text=True) == "[False, True]\n"
     assert subprocess.check_output([sys.executable, "-c", program, log], text=True) == "[True, True]\n"

@@ -6,8 +6,8 @@ import anyio.to_thread
 import pytest
 
 from tests.service.rig import Rig, workflow
+from tests.store.ageing import finish, names, problems
 from tests.store.logs import tamper
-from tests.store.retention.ageing import finish, names, problems
 from tiphys.store.errors import LogError
 from tiphys.store.sqlite import backup
 

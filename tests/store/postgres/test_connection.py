@@ -14,19 +14,17 @@ import pytest
 from tests.cli.invoking import invoke
 from tests.harness.postgres import USER
 from tests.service.rig import until
-from tests.store.logs import appending, contents, execute, query, write
-from tests.store.relaying import relayed
+from tests.store.logs import appending, contents, execute, open_reader, open_writer, query, write
+from tests.store.postgres.relay import relayed
 from tiphys.controller.manager.healthz import Health
 from tiphys.controller.recorder import run
-from tiphys.store.address import Database, log_at
+from tiphys.store import open_log
+from tiphys.store.address import PostgresUrl, parse_address
 from tiphys.store.errors import LogError, LogTooNew, LogTooOld, LogUnavailable
 from tiphys.store.interface import Span
 from tiphys.store.postgres import advisory_locks, connection
-from tiphys.store.postgres.shards import Sharing
+from tiphys.store.postgres.shards import PostgresShardTable
 from tiphys.store.retention import RetentionPolicy, prune
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.stream_locks import claimed_in
-from tiphys.store.sqlite.writer import open_writer
 
 TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = current_schema()"
 
@@ -41,13 +39,13 @@ async def refusals(database, kind=LogError) -> set[str]:
     return messages
 
 
-def as_role(database, options: str = "") -> Database:
+def as_role(database, options: str = "") -> PostgresUrl:
     """One that may only read."""
     role = schema = database.url.rpartition("=")[2]
     role += database.url.rpartition("/")[2].partition("?")[0]
     grants = f"GRANT USAGE ON SCHEMA {schema} TO {role}; GRANT SELECT ON ALL TABLES IN SCHEMA {schema} TO {role}"
     execute(database, f"CREATE ROLE {role} LOGIN PASSWORD 'se/cr@t' {options}; {grants}")
-    return Database(database.url.replace(f"{USER}@", f"{role}:se%2Fcr%40t@"))
+    return PostgresUrl(database.url.replace(f"{USER}@", f"{role}:se%2Fcr%40t@"))
 
 
 async def test_writers_that_start_together_migrate_once(database, monkeypatch):
@@ -69,7 +67,7 @@ async def test_a_migration_that_fails_leaves_nothing(database, monkeypatch):
 
 
 async def test_only_a_writer_creates_a_log(database):
-    for use in contents(database), prune(database, RetentionPolicy(keep_for=60)):
+    for use in contents(database), prune(open_log(database), RetentionPolicy(keep_for=60)):
         with pytest.raises(LogError, match="is empty"):
             await use
     assert query(database, TABLES) == []
@@ -95,8 +93,8 @@ async def test_another_programs_database_is_refused_untouched(database):
 
 
 async def test_a_database_that_is_missing_or_not_in_utf8_is_refused(postgres):
-    [missing] = await refusals(Database(postgres.url("absent")))
-    [latin] = await refusals(Database(postgres.new_database(True, "ENCODING LATIN1 TEMPLATE template0")))
+    [missing] = await refusals(PostgresUrl(postgres.url("absent")))
+    [latin] = await refusals(PostgresUrl(postgres.new_database(True, "ENCODING LATIN1 TEMPLATE template0")))
     assert ('"absent" does not exist' in missing, "LATIN1, and a log needs UTF8" in latin) == (True, True)
 
 
@@ -104,15 +102,19 @@ async def test_a_role_that_may_only_read_can_audit_and_cannot_append(database):
     await write(database, appending("a", 1, close=True))
     auditor = as_role(database)
     async with open_reader(auditor) as reader, reader.snapshot():
-        assert len((await reader.grown(0))[0]) == len((await reader.ledger()).entries) == 1
-        assert (await reader.faults(), await reader.is_unclaimed("a"), await reader.progress()) == ([], True, (1, 0))
-    assert (await contents(auditor), (await prune(auditor, RetentionPolicy(60), dry_run=True)).workflows) == (
+        assert len((await reader.changed_since(0))[0]) == len((await reader.ledger()).entries) == 1
+        assert (await reader.integrity_errors(), await reader.is_unlocked("a"), await reader.progress()) == (
+            [],
+            True,
+            (1, 0),
+        )
+    assert (await contents(auditor), (await prune(open_log(auditor), RetentionPolicy(60), dry_run=True)).workflows) == (
         {"a": [1]},
         0,
     )
     with pytest.raises(LogError, match="permission denied"):
         await write(auditor, appending("b", 1))
-    [message] = await refusals(Database(auditor.url.replace("se%2F", "wrong")))
+    [message] = await refusals(PostgresUrl(auditor.url.replace("se%2F", "wrong")))
     assert ("password authentication failed" in message, "wrong" in message) == (True, False)
 
 
@@ -121,7 +123,7 @@ async def test_a_server_that_is_crowded_read_only_or_full_is_unavailable(databas
     [message] = await refusals(as_role(database, "CONNECTION LIMIT 0"), LogUnavailable)
     assert "too many connections" in message
     with pytest.raises(LogUnavailable, match="read-only"):
-        await write(Database(f"{database.url}&default_transaction_read_only=on"), appending("a", 1))
+        await write(PostgresUrl(f"{database.url}&default_transaction_read_only=on"), appending("a", 1))
     full = "CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'"
     execute(database, f"{full}; CREATE TRIGGER fill BEFORE INSERT ON events EXECUTE FUNCTION fill()")
     with pytest.raises(LogUnavailable, match="disk_full"):
@@ -133,12 +135,12 @@ async def test_a_silent_server_is_unavailable(postgres, database, monkeypatch):
     async with relayed(postgres, database) as relay, open_reader(relay.database) as reader:
         relay.fate = "swallow"
         with monkeypatch.context() as patch:
-            patch.setattr(connection, "ANSWER_SECONDS", 0.05)
+            patch.setattr(connection, "TIMEOUT_SECONDS", 0.05)
             assert await refusals(relay.database, LogUnavailable) == {
                 f"cannot use the log {relay.database}: the server does not answer"
             }
             with pytest.raises(LogUnavailable, match="does not answer"):
-                await reader.stored([Span("a", 0, 1)])
+                await reader.stored_rows([Span("a", 0, 1)])
         with anyio.move_on_after(0.05) as cancelled:
             await reader.stream("a")
         relay.fate = "pass"
@@ -149,9 +151,9 @@ async def test_a_recorder_is_not_ready_while_its_server_is_away(postgres, databa
     monkeypatch.setattr(run, "CHECK_SECONDS", 0.01)
     await write(database)
     async with relayed(postgres, database) as relay, anyio.create_task_group() as tasks:
-        (health := Health(relay.database)).at_work([], dict)
+        (health := Health(open_log(relay.database))).at_work([], dict)
         health.log_fault = "not checked yet"
-        tasks.start_soon(run.keep_checking, relay.database, health)
+        tasks.start_soon(run.keep_checking, open_log(relay.database), health)
         with anyio.fail_after(30):
             await until(lambda: not health.not_ready())
             relay.fate = "cut"
@@ -163,7 +165,7 @@ async def test_a_recorder_is_not_ready_while_its_server_is_away(postgres, databa
 
 async def test_everything_goes_on_after_the_server_has_crashed(postgres, monkeypatch):
     monkeypatch.setattr(advisory_locks, "CHECK_SECONDS", 0.02)
-    log = Database(postgres.new_database())
+    log = PostgresUrl(postgres.new_database())
 
     async def open_and_read():
         async with open_reader(log, patient=True) as late:
@@ -173,10 +175,10 @@ async def test_everything_goes_on_after_the_server_has_crashed(postgres, monkeyp
         open_writer(log) as writer,
         open_reader(log) as hasty,
         open_reader(log, patient=True) as patient,
-        claimed_in(log, ["a"]),
+        open_log(log).lock_streams(["a"]),
     ):
         await writer.append(appending("a", 1))
-        assert [await hasty.is_unclaimed(key) for key in "ab"] == [False, True]
+        assert [await hasty.is_unlocked(key) for key in "ab"] == [False, True]
         postgres.stop(immediate=True)
         try:
             waiting = asyncio.gather(open_and_read(), *(patient.stream("a") for _ in range(10)))
@@ -188,7 +190,7 @@ async def test_everything_goes_on_after_the_server_has_crashed(postgres, monkeyp
             await anyio.to_thread.run_sync(postgres.start)
         with anyio.fail_after(30):
             assert {info.version for info in await waiting} == {1}
-            while await hasty.is_unclaimed("a"):
+            while await hasty.is_unlocked("a"):
                 await anyio.sleep(0.01)
         await writer.append(appending("a", 2))
     assert await contents(log) == {"a": [1, 2]}
@@ -203,7 +205,7 @@ async def test_everything_goes_on_after_the_server_has_crashed(postgres, monkeyp
     ],
 )
 def test_a_url_is_shown_without_its_secrets(url, shown):
-    assert (str(log_at(url)), repr(log_at(url))) == (shown, "Database()")
+    assert (str(parse_address(url)), repr(parse_address(url))) == (shown, "PostgresUrl()")
 
 
 @pytest.mark.parametrize(
@@ -233,7 +235,7 @@ def test_a_url_is_shown_without_its_secrets(url, shown):
 async def test_no_error_gives_a_password_away(postgres, form):
     text = form.format(f"127.0.0.1:{postgres.port}")
     with pytest.raises(LogError) as refusal:
-        await write(log_at(text))
+        await write(parse_address(text))
     result = invoke(text, "list")
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "SECRET" not in "".join([*traceback.format_exception(refusal.value), result.output])
@@ -241,7 +243,7 @@ async def test_no_error_gives_a_password_away(postgres, form):
 
 @pytest.mark.parametrize("name", ["postgresql", "postgres/log.db", "a:b@c.db", "/var/lib/postgresql/x@y.db"])
 def test_anything_else_is_a_file(name):
-    assert log_at(name) == Path(name)
+    assert parse_address(name) == Path(name)
 
 
 def test_only_a_postgresql_log_needs_the_extra(database):
@@ -259,7 +261,7 @@ def test_only_a_postgresql_log_needs_the_extra(database):
 
 async def test_a_replica_of_an_earlier_release_takes_no_shard_once_the_log_is_migrated(database):
     async with open_writer(database) as writer:
-        await (sharing := Sharing(writer.pool, database)).ensure(2)
+        await (sharing := PostgresShardTable(writer.pool, database)).ensure(2)
         with pytest.raises(asyncpg.ObjectNotInPrerequisiteStateError, match="a newer release"):
             query(database, "UPDATE shards SET holder = 'old' WHERE number = 0")
         await sharing.take([1], "new")

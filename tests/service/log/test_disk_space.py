@@ -15,19 +15,18 @@ from msgspec.structs import replace
 
 from tests.cli.invoking import invoke
 from tests.service.rig import until
-from tests.store.logs import contents, query, tamper, write
-from tests.store.retention.ageing import age, names
+from tests.store.ageing import age, names
+from tests.store.logs import contents, open_reader, open_writer, query, tamper, write
 from tiphys.controller.cli.params import retention as params_retention
 from tiphys.controller.manager.healthz import Health
 from tiphys.controller.service.log import namespace_shares, retention
 from tiphys.controller.service.log.namespace_shares import LogShares, OverShare
+from tiphys.store import open_log
 from tiphys.store import retention as store_retention
 from tiphys.store.errors import LogFull, LogUnavailable
 from tiphys.store.records import Append, Record, Stream
 from tiphys.store.retention import RetentionPolicy, prune
 from tiphys.store.sqlite import compaction, volume
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 MIB = 1 << 20
 VOLUME, MAX_SIZE = 20 * MIB, 16 * MIB  # The ratio of the shipped manifests.
@@ -36,9 +35,8 @@ VOLUME, MAX_SIZE = 20 * MIB, 16 * MIB  # The ratio of the shipped manifests.
 FILL_AS_AN_OLD_RELEASE = """
 import asyncio, itertools, os, pathlib, sys
 from tiphys.store.errors import LogUnavailable
-from tiphys.store.sqlite.writer import open_writer
-from tests.store.retention.test_space import events
-from tests.store.logs import schema
+from tests.service.log.test_disk_space import events
+from tests.store.logs import open_writer, schema
 
 async def fill():
     async with open_writer(pathlib.Path(sys.argv[1])) as writer:
@@ -96,7 +94,7 @@ async def has_recovered(log):
     assert (len(kept["running"]), len(kept["small"]), "w0" in kept, len(kept) > 20) == (10, 10, False, True)
     await write(log, events("running", "quiet", 1_000_000, after=10))
     async with open_reader(log) as reader:
-        assert (await reader.faults(), (await reader.ledger()).first_break()) == ([], None)
+        assert (await reader.integrity_errors(), (await reader.ledger()).first_break()) == ([], None)
     assert (list(Path(tempfile.gettempdir()).iterdir()), log.stat().st_mode & 0o777) == ([], 0o600)
 
 
@@ -106,27 +104,27 @@ async def test_prune_works_on_a_volume_that_an_older_release_filled(wedged):
 
 
 async def test_a_controller_starts_on_such_a_volume_by_itself(wedged):
-    async with Health(wedged).open_log(RetentionPolicy(max_size=MAX_SIZE)):
+    async with Health(open_log(wedged)).open_writer_when_ready(RetentionPolicy(max_size=MAX_SIZE)):
         assert wedged.with_name("log.db-reserve").exists()
     await has_recovered(wedged)
 
 
-@pytest.mark.parametrize("step", ["_give_up_original", "_put_back", "_own_like"])
+@pytest.mark.parametrize("step", ["_delete_original", "_install_copy", "_copy_ownership"])
 async def test_a_crash_while_compacting_loses_nothing(wedged, monkeypatch, step):
     real, calls = getattr(compaction, step), []
 
     def crash(*arguments):
-        if step == "_own_like" and not calls:  # Its second call is on the way back.
+        if step == "_copy_ownership" and not calls:  # Its second call is on the way back.
             return calls.append(real(*arguments))
         raise KeyError
 
     with monkeypatch.context() as patch, pytest.raises(KeyError):
         patch.setattr(compaction, step, crash)
-        await prune(wedged, RetentionPolicy(max_size=MAX_SIZE))
+        await prune(open_log(wedged), RetentionPolicy(max_size=MAX_SIZE))
     if not wedged.exists():
         with pytest.raises(LogFull, match="being compacted"):  # Rather than begin an empty log.
             await write(wedged)
-    await prune(wedged, RetentionPolicy(max_size=MAX_SIZE))
+    await prune(open_log(wedged), RetentionPolicy(max_size=MAX_SIZE))
     await has_recovered(wedged)
 
 
@@ -134,17 +132,17 @@ async def test_a_log_that_is_in_use_is_not_compacted(wedged, impatient):
     with contextlib.closing(sqlite3.connect(wedged)) as other:
         [(count,)] = other.execute("SELECT count(*) FROM streams").fetchall()
         with pytest.raises(LogFull, match="no other process"):
-            await prune(wedged, RetentionPolicy(max_size=MAX_SIZE))
+            await prune(open_log(wedged), RetentionPolicy(max_size=MAX_SIZE))
     assert len(names(wedged)) == count
 
 
 async def test_prune_works_beside_a_writer_when_something_else_has_filled_the_volume(small_log, no_grace, impatient):
-    async with Health(small_log).open_log() as writer:
+    async with Health(open_log(small_log)).open_writer_when_ready() as writer:
         for number in range(5):
             await writer.append(events(f"w{number}", "ns", 2_000_000))
         query(small_log, "PRAGMA wal_checkpoint(TRUNCATE)")
         fill_up(small_log)
-        assert (await prune(small_log, RetentionPolicy(max_size=5 * MIB))).workflows == 4
+        assert (await prune(open_log(small_log), RetentionPolicy(max_size=5 * MIB))).workflows == 4
         await writer.append(events("next", "ns", 100_000))
 
 
@@ -152,22 +150,22 @@ async def test_a_stream_that_is_larger_than_the_room_left_can_be_removed(small_l
     await write(small_log, *(events("big", "ns", 1_000_000, n == 9, after=n * 1000) for n in range(10)))
     assert volume.free_bytes(small_log) < small_log.stat().st_size * 0.6
     async with open_reader(small_log):
-        assert (await store_retention.prune_in_place(small_log, RetentionPolicy(max_size=MIB))).used < MIB
+        assert (await store_retention.prune_in_place(open_log(small_log), RetentionPolicy(max_size=MIB))).used < MIB
     assert query(small_log, "SELECT count(*) FROM streams") == [(0,)]
 
 
 async def test_a_flood_of_twice_the_volume_is_pruned_as_it_comes_and_spares_the_others(
     small_log, no_grace, monkeypatch
 ):
-    monkeypatch.setattr(retention, "LOOK_SECONDS", 0.01)
+    monkeypatch.setattr(retention, "SIZE_CHECK_SECONDS", 0.01)
     monkeypatch.setattr(retention, "STALLED_SECONDS", 30)
     policy = RetentionPolicy(max_size=MAX_SIZE)
-    async with Health(small_log).open_log() as own, open_reader(small_log) as reader:
-        writer = (shares := LogShares(reader, policy)).limited(own)
+    async with Health(open_log(small_log)).open_writer_when_ready() as own, open_reader(small_log) as reader:
+        writer = (shares := LogShares(open_log(reader.address), reader, policy)).limited(own)
         await writer.append(events("old", "quiet", 100_000))
         with anyio.fail_after(60):
             async with anyio.create_task_group() as tasks:
-                tasks.start_soon(retention.retain, small_log, policy, shares)
+                tasks.start_soon(retention.run_retention, open_log(small_log), policy, shares)
                 for number in range(80):
                     while True:
                         with contextlib.suppress(LogUnavailable):
@@ -182,24 +180,24 @@ async def test_the_log_is_closed_for_compacting_only_once_an_append_has_stalled(
     monkeypatch.setattr(retention, "_compacted_at", None)
     policy = RetentionPolicy(max_size=MAX_SIZE)
     async with open_writer(small_log) as own, open_reader(small_log) as reader:
-        writer = (shares := LogShares(reader, policy)).limited(own)
+        writer = (shares := LogShares(open_log(reader.address), reader, policy)).limited(own)
         fill_up(small_log)
         with pytest.raises(LogFull):
             await writer.append(events("w", "ns", 500_000))
         monkeypatch.setattr(retention, "STALLED_SECONDS", 3600)
-        retention._Retention(reader, policy, shares)._free_the_volume()
+        retention._Retention(open_log(reader.address), reader, policy, shares)._free_the_volume()
         with pytest.raises(LogFull):
             await writer.append(events("w", "ns", 500_000))
         monkeypatch.setattr(retention, "STALLED_SECONDS", 0)
         with pytest.raises(LogFull, match="the disk of the log"):
-            retention._Retention(reader, policy, shares)._free_the_volume()
+            retention._Retention(open_log(reader.address), reader, policy, shares)._free_the_volume()
 
 
 async def test_by_size_the_namespace_that_has_most_loses_its_oldest_first(any_log):
     await write(any_log, events("q", "quiet", 100_000), *(events(f"n{n}", "noisy", 100_000) for n in range(6)))
     age(any_log, q=99, **{f"n{n}": 9 - n for n in range(6)})
     planned = invoke(any_log, "prune", "--max-log-size", "520k", "--dry-run").stdout
-    await prune(any_log, RetentionPolicy(max_size=520_000))
+    await prune(open_log(any_log), RetentionPolicy(max_size=520_000))
     assert (names(any_log)[-3:], "n2" in names(any_log), "quiet" in planned) == (["n4", "n5", "q"], False, False)
 
 
@@ -208,7 +206,7 @@ async def test_retention_does_not_wait_for_its_next_pass_by_age(any_log, no_grac
     await write(any_log, events("a", "ns", 300_000))
     with anyio.fail_after(retention.INTERVAL_SECONDS / 2):
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(retention.retain, any_log, RetentionPolicy(max_size=700_000))
+            tasks.start_soon(retention.run_retention, open_log(any_log), RetentionPolicy(max_size=700_000))
             for key, gone in ("b", None), ("c", "a"), ("d", "b"):
                 await write(any_log, events(key, "ns", 300_000))
                 await until(lambda gone=gone: gone not in names(any_log))
@@ -218,9 +216,9 @@ async def test_retention_does_not_wait_for_its_next_pass_by_age(any_log, no_grac
 
 @pytest.fixture
 async def limited(any_log, monkeypatch):
-    monkeypatch.setattr(namespace_shares, "LEAST_LIMIT", 0)
+    monkeypatch.setattr(namespace_shares, "MIN_LIMIT", 0)
     async with open_writer(any_log) as writer, open_reader(any_log) as reader:
-        shares = LogShares(reader, RetentionPolicy(max_size=MIB))
+        shares = LogShares(open_log(reader.address), reader, RetentionPolicy(max_size=MIB))
         yield shares, shares.limited(writer)
 
 
@@ -242,14 +240,14 @@ async def test_a_workflow_waits_for_those_that_have_just_finished_but_not_for_ev
     with pytest.raises(LogUnavailable, match="its share"):
         await writer.append(more := events("running", "ns", 200_000, close=False, after=1))
     with monkeypatch.context() as patch, pytest.raises(OverShare):
-        patch.setattr(namespace_shares, "LONGEST_WAIT_SECONDS", 0)
+        patch.setattr(namespace_shares, "MAX_WAIT_SECONDS", 0)
         await writer.append(more)
     monkeypatch.setattr(namespace_shares, "GRACE_SECONDS", -5)
     await writer.append(more)
 
 
 async def test_a_cron_workflow_only_ever_waits(limited, monkeypatch):
-    monkeypatch.setattr(namespace_shares, "LONGEST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(namespace_shares, "MAX_WAIT_SECONDS", 0)
     with pytest.raises(LogUnavailable, match="its share"):
         await limited[1].append(events("job", "ns", 1_000_000, close=False, origin="cron"))
 
@@ -267,13 +265,16 @@ async def test_a_namespace_that_is_past_the_limit_fails_no_other(any_log, limite
 async def test_running_workflows_do_not_wait_for_ever_for_room_that_they_take_themselves(small_log, monkeypatch):
     small_log.with_name("log.db-damaged-20300101T000000Z").write_bytes(bytes(VOLUME // 2))
     async with open_writer(small_log) as own, open_reader(small_log) as reader:
-        writer, appended = (shares := LogShares(reader, RetentionPolicy(max_size=MAX_SIZE))).limited(own), 0
+        writer, appended = (
+            (shares := LogShares(open_log(reader.address), reader, RetentionPolicy(max_size=MAX_SIZE))).limited(own),
+            0,
+        )
         with pytest.raises(LogFull):
             while True:
                 await writer.append(more := events("giant", "noisy", 100_000, close=False, after=appended))
                 appended += 100
         assert await shares.reason_to_wait("noisy", 1000) and not await shares.reason_to_wait("quiet", 1000)
-        monkeypatch.setattr(namespace_shares, "LONGEST_WAIT_SECONDS", 0)
+        monkeypatch.setattr(namespace_shares, "MAX_WAIT_SECONDS", 0)
         with pytest.raises(OverShare, match="no room"):
             await writer.append(more)
         await writer.append(events("small", "quiet", 2000, close=False))
@@ -281,13 +282,13 @@ async def test_running_workflows_do_not_wait_for_ever_for_room_that_they_take_th
 
 @pytest.mark.parametrize("damaged", [0, 1, 100, 250])
 async def test_a_large_stream_is_checked_in_parts_before_it_is_removed(any_log, no_grace, monkeypatch, damaged):
-    monkeypatch.setattr(store_retention, "LARGEST_READ", 100_000)
+    monkeypatch.setattr(store_retention, "MAX_READ_BYTES", 100_000)
     await write(any_log, events("big", "ns", 250_000))
     if damaged:
         tamper(any_log, f"UPDATE events SET time = 1 WHERE seq = {damaged}")
     async with open_reader(any_log) as reader:
-        monkeypatch.setattr(type(reader), "hashed", lambda *_: pytest.fail("it was read whole"))
-    outcome = await prune(any_log, RetentionPolicy(max_size=1))
+        monkeypatch.setattr(type(reader), "hashed_records", lambda *_: pytest.fail("it was read whole"))
+    outcome = await prune(open_log(any_log), RetentionPolicy(max_size=1))
     assert (outcome.workflows, len(outcome.damaged)) == ((0, 1) if damaged else (1, 0))
 
 
@@ -301,9 +302,9 @@ async def test_a_large_end_waits_rather_than_fill_the_volume_but_not_for_ever(sm
     query(small_log, "PRAGMA wal_checkpoint(TRUNCATE)")
     small_log.with_name("filler").write_bytes(bytes(volume.free_bytes(small_log) - 3 * MIB))
     async with open_writer(small_log) as own, open_reader(small_log) as reader:
-        writer = LogShares(reader, RetentionPolicy(max_size=MAX_SIZE)).limited(own)
+        writer = LogShares(open_log(reader.address), reader, RetentionPolicy(max_size=MAX_SIZE)).limited(own)
         end = replace(events("giant", "noisy", 1_500_000, close=False, after=4000), is_essential=True)
         with pytest.raises(LogFull):
             await writer.append(end)
-        monkeypatch.setattr(namespace_shares, "LONGEST_WAIT_SECONDS", 0)
+        monkeypatch.setattr(namespace_shares, "MAX_WAIT_SECONDS", 0)
         await writer.append(end)

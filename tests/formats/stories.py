@@ -21,13 +21,13 @@ from tiphys.controller.recorder.diff import Recording
 from tiphys.controller.recorder.parse import admission_of
 
 
-class Told(NamedTuple):
+class PlayedStory(NamedTuple):
     log: list[Entry]
     state: State
     origin: str = CONTROLLER_ORIGIN
 
 
-def told(name: str, story: dict) -> Told:
+def play_story(name: str, story: dict) -> PlayedStory:
     if "recorded" in story:
         return _recorded(story["recorded"])
     if "contended" in story:
@@ -40,7 +40,7 @@ def told(name: str, story: dict) -> Told:
         run = retried(run, retry, wiped=lambda node: node.failed)
     if is_outdated:
         run = _taken_back(run)
-    return Told(run.log, run.state)
+    return PlayedStory(run.log, run.state)
 
 
 def _taken_back(run):
@@ -53,22 +53,22 @@ def _taken_back(run):
     return play(again.workflow, {}, [*log, Entry(len(log) + 1, run.state.time, again)])
 
 
-def _contended(name: str) -> Told:
+def _contended(name: str) -> PlayedStory:
     with tempfile.TemporaryDirectory() as scratch:
         log = asyncio.run(contend(Path(scratch, "log.db"))).entries(name)
-    return Told(log, fold(log))
+    return PlayedStory(log, fold(log))
 
 
-def _recorded(sightings: list) -> Told:
+def _recorded(watch_events: list) -> PlayedStory:
     first = Entry(1, argo.START, admission_of(argo.decoded(argo.sample("failed"))))
     recording = Recording(initial(first), [first])
-    for number, sighting in enumerate(sightings, 1):
-        time, after_gap = argo.START + number * 1000, sighting.get("afterGap", False)
-        if "status" in sighting:
-            recording.saw_workflow(time, argo.decoded(argo.sample(sighting["status"])), after_gap)
+    for number, watch_event in enumerate(watch_events, 1):
+        time, after_gap = argo.START + number * 1000, watch_event.get("afterGap", False)
+        if "status" in watch_event:
+            recording.saw_workflow(time, argo.decoded(argo.sample(watch_event["status"])), after_gap)
         else:
-            pod = argo.decoded(argo.pod(sighting["pod"], sighting["code"]))
-            recording.saw_pod(time, PodSeen(sighting["pod"], pod.metadata.name, facts_of(pod), after_gap))
-            recording.read_output(time, pod.metadata.uid, sighting["output"])
+            pod = argo.decoded(argo.pod(watch_event["pod"], watch_event["code"]))
+            recording.saw_pod(time, PodSeen(watch_event["pod"], pod.metadata.name, facts_of(pod), after_gap))
+            recording.read_output(time, pod.metadata.uid, watch_event["output"])
             recording.lost_pod(time, pod.metadata.uid, after_gap)
-    return Told(recording.unwritten, recording.state, RECORDER_ORIGIN)
+    return PlayedStory(recording.unwritten, recording.state, RECORDER_ORIGIN)

@@ -7,14 +7,13 @@ from tests.cli.invoking import answer, invoke
 from tests.recorder import argo
 from tests.service.cron import rig as crons
 from tests.service.rig import until, workflow
-from tests.store.logs import appending, connect, contents, query, tamper, write
-from tests.store.retention.ageing import A_WEEK, AnyRig, finish, names, problems
-from tiphys.controller.service.log import damage, retention
-from tiphys.controller.service.log.recovery import recovering
+from tests.store.ageing import A_WEEK, AnyRig, finish, names, problems
+from tests.store.logs import appending, connect, contents, open_reader, open_writer, query, tamper, write
+from tiphys.controller.service.log import quarantine, retention
+from tiphys.controller.service.log.recovery import run_with_recovery
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
+from tiphys.store import open_log
 from tiphys.store.errors import LogCorrupt, LogError, StaleWriter
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 
 def alter_first_event(log, name):
@@ -25,7 +24,7 @@ def alter_first_event(log, name):
     tamper(log, ";".join([change, *saved]))
 
 
-def kept_aside(log):
+def quarantined(log):
     return [name for (name,) in query(log, "SELECT name FROM streams WHERE origin = 'damaged'")]
 
 
@@ -44,7 +43,7 @@ async def test_a_damaged_stream_is_kept_and_reported_until_it_is_deleted(any_log
             assert (list(workers.running), await workers.has_run("uid-of-bad")) == (["uid-of-good"], False)
         assert await reader.progress() > before  # Or the Lease would find the whole log out of date.
         with anyio.move_on_after(0.2):
-            await damage.count_damage(reader)
+            await quarantine.gauge_quarantined(open_log(reader.address), reader)
     assert tiphys_metrics.log_damaged.series == {("streams",): [1], ("files",): [0]}
     assert "event 1 of ns/bad is altered" in caplog.text and "tiphys prune --damaged" in caplog.text
     assert query(any_log, "SELECT count(*) FROM events")[0][0] >= events
@@ -61,15 +60,15 @@ async def test_a_damaged_stream_is_kept_and_reported_until_it_is_deleted(any_log
     assert (problems(any_log), names(any_log)) == ([], ["bad", "good"])
 
 
-async def test_retention_sets_aside_what_it_finds_damaged(any_log):
+async def test_retention_quarantines_what_it_finds_damaged(any_log):
     await finish(any_log, bad=9, good=8)
     alter_first_event(any_log, "bad")
     with anyio.fail_after(30):
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(retention.retain, any_log, A_WEEK)
-            await until(lambda: kept_aside(any_log))
+            tasks.start_soon(retention.run_retention, open_log(any_log), A_WEEK)
+            await until(lambda: quarantined(any_log))
             tasks.cancel_scope.cancel()
-    assert names(any_log) == kept_aside(any_log) == ["bad"]
+    assert names(any_log) == quarantined(any_log) == ["bad"]
 
 
 async def test_a_cron_workflow_goes_on_from_its_status(any_log):
@@ -79,7 +78,7 @@ async def test_a_cron_workflow_goes_on_from_its_status(any_log):
         alter_first_event(any_log, "job")
         await rig.start()
         await rig.wait(60)
-        assert (rig.created, kept_aside(any_log)) == ([crons.minute(1), crons.minute(2)], ["job"])
+        assert (rig.created, quarantined(any_log)) == ([crons.minute(1), crons.minute(2)], ["job"])
         assert len(await reader.open_streams("cron")) == 1
 
 
@@ -93,7 +92,7 @@ async def test_the_recorder_records_the_workflow_anew(any_log, has_finished):
     alter_first_event(any_log, "w")
     async with argo.recorder(any_log) as watcher:
         await watcher.lists(seen)
-        assert ((await watcher.state()).nodes.keys(), kept_aside(any_log)) == (nodes, ["w"])
+        assert ((await watcher.state()).nodes.keys(), quarantined(any_log)) == (nodes, ["w"])
 
 
 async def test_a_read_that_fails_on_a_byte_does_not_blind_its_reader(log):
@@ -101,7 +100,7 @@ async def test_a_read_that_fails_on_a_byte_does_not_blind_its_reader(log):
     tamper(log, "UPDATE events SET body = CAST(x'ff' AS TEXT) WHERE seq = 2")
     async with open_reader(log) as reader:
         with pytest.raises(LogCorrupt) as kept:
-            await reader.stored([("a", 0, 3)])
+            await reader.stored_rows([("a", 0, 3)])
         await write(log, appending("a", 4))
         assert (await reader.stream("a")).version == 4, kept.value
 
@@ -109,7 +108,7 @@ async def test_a_read_that_fails_on_a_byte_does_not_blind_its_reader(log):
 async def test_another_writer_is_still_named(any_log):
     await write(any_log, appending("a", 1))
     with pytest.raises(StaleWriter, match="another writer"):
-        await recovering(any_log, lambda: write(any_log, appending("a", 1, 2)))
+        await run_with_recovery(open_log(any_log), lambda: write(any_log, appending("a", 1, 2)))
     assert await contents(any_log) == {"a": [1]}
 
 
@@ -122,14 +121,14 @@ async def test_a_file_that_was_never_a_log_is_left_alone(log, is_a_database):
         log.write_text("someone's notes\n" * 100)
     before = log.read_bytes()
     with pytest.raises(LogError, match="not a Tiphys log"):
-        await recovering(log, lambda: write(log))
+        await run_with_recovery(open_log(log), lambda: write(log))
     assert log.read_bytes() == before
 
 
-async def test_a_file_that_is_kept_aside_is_unchanged_until_it_is_deleted(log):
+async def test_a_file_that_is_quarantined_is_unchanged_until_it_is_deleted(log):
     await write(log, appending("a", 1))
     log.write_bytes(damaged := log.read_bytes()[:-4096])
-    await recovering(log, lambda: write(log, appending("b", 1)))
+    await run_with_recovery(open_log(log), lambda: write(log, appending("b", 1)))
     [aside] = log.parent.glob("*damaged*Z")
     assert (aside.read_bytes(), await contents(log)) == (damaged, {"b": [1]})
     assert (invoke(log, "prune", "--damaged").stdout, list(log.parent.glob("*damaged*"))) == (f"{aside}\n", [])

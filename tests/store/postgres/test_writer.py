@@ -12,16 +12,14 @@ import asyncpg
 import pytest
 from msgspec.structs import replace
 
-from tests.store.logs import REJECTED, appending, contents, execute, query, write
-from tests.store.relaying import relayed
-from tiphys.store.address import Database
+from tests.store.logs import REJECTED, appending, contents, execute, open_reader, open_writer, query, write
+from tests.store.postgres.relay import relayed
+from tiphys.store.address import PostgresUrl
 from tiphys.store.errors import Fenced, LogError, LogUnavailable, StaleWriter
 from tiphys.store.group_commit import PendingAppend
 from tiphys.store.postgres import writer as postgres_writer
 from tiphys.store.postgres.connection import open_pool
 from tiphys.store.records import Append, Record
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 JUST_CLOSING = Append(appending("a", 1).stream, 1, [], "{}", close=True)
 EVERYTHING = "SELECT (SELECT count(*) FROM events), (SELECT count(*) FROM ledger), version, closed, bytes FROM streams"
@@ -122,8 +120,8 @@ async def test_an_append_that_the_database_cannot_hold_fails_alone(database):
 
 
 async def test_a_crowd_is_committed_in_parts(database, monkeypatch):
-    monkeypatch.setattr(postgres_writer, "APPENDS_A_COMMIT", 3)
-    monkeypatch.setattr(postgres_writer, "RECORDS_A_COMMIT", 5)
+    monkeypatch.setattr(postgres_writer, "APPENDS_PER_COMMIT", 3)
+    monkeypatch.setattr(postgres_writer, "RECORDS_PER_COMMIT", 5)
     appends = [*(appending(key, 1) for key in "abcde"), appending("f", *range(1, 8)), appending("g", 1)]
     async with open_writer(database) as writer:
         await asyncio.gather(*map(writer.append, appends))
@@ -154,9 +152,9 @@ async def test_writers_that_race_for_the_same_streams_in_any_order_never_deadloc
 async def test_a_writer_that_is_paused_at_any_moment_holds_up_nobody(database):
     program = """if True:
         import asyncio, itertools, sys
-        from tests.store.logs import Database, appending, open_writer
+        from tests.store.logs import PostgresUrl, appending, open_writer
         async def main():
-            async with open_writer(Database(sys.argv[1])) as writer:
+            async with open_writer(PostgresUrl(sys.argv[1])) as writer:
                 for n in itertools.count():
                     await writer.fenced(1, "paused").append(appending(str(n), 1, close=True))
                     n or print(flush=True)
@@ -182,13 +180,13 @@ async def test_a_writer_that_is_paused_at_any_moment_holds_up_nobody(database):
 async def test_following_misses_no_commit_that_comes_late(database, close):
     await write(database, appending("slow", 1))
     async with open_reader(database) as reader:
-        _, mark = await reader.grown(None)
+        _, mark = await reader.changed_since(None)
         async with delayed(database) as slow:
             await append_in(slow, appending("new", 1))  # It has its numbers first, and commits last.
             await write(database, appending("quick", 1))
             await append_in(slow, appending("slow", 2, close=close))
-            early, mark = await reader.grown(mark)
-        late, mark = await reader.grown(mark)
+            early, mark = await reader.changed_since(mark)
+        late, mark = await reader.changed_since(mark)
     assert [info.stream.key for info in early] == ["quick"]
     assert {(info.stream.key, info.version) for info in late} >= {("slow", 2), ("new", 1)}
 
@@ -212,7 +210,7 @@ async def test_a_snapshot_is_its_own_tasks_alone(database):
 
 @pytest.mark.parametrize(("given", "used"), [("off", "on"), ("local", "on"), ("remote_apply", "remote_apply")])
 async def test_every_commit_is_synced_whatever_the_default(database, given, used):
-    async with open_pool(Database(f"{database.url}&synchronous_commit={given}")) as pool:
+    async with open_pool(PostgresUrl(f"{database.url}&synchronous_commit={given}")) as pool:
         assert [await pool.fetchval("SHOW synchronous_commit") for _ in range(2)] == [used] * 2
 
 

@@ -6,20 +6,29 @@ import pytest
 
 from tests.cli.invoking import answer, invoke
 from tests.service.rig import until, workflow
-from tests.store.logs import REJECTED, appending, contents, query, schema, tamper, write
-from tests.store.retention.ageing import A_WEEK, AnyRig, age, finish, names, problems
+from tests.store.ageing import A_WEEK, AnyRig, age, finish, names, problems
+from tests.store.logs import (
+    REJECTED,
+    appending,
+    contents,
+    last_removal,
+    open_reader,
+    open_writer,
+    query,
+    schema,
+    tamper,
+    write,
+)
 from tiphys.controller.service.log import retention
+from tiphys.store import open_log
 from tiphys.store import retention as store_retention
-from tiphys.store.address import Database
+from tiphys.store.address import PostgresUrl
 from tiphys.store.errors import LogError, StreamRemoved
 from tiphys.store.postgres.retention import PostgresRemover
 from tiphys.store.records import Append, Record, Stream
-from tiphys.store.removals import last_removal
 from tiphys.store.retention import RetentionPolicy, prune
 from tiphys.store.sqlite import connection
-from tiphys.store.sqlite.reader import open_reader
 from tiphys.store.sqlite.retention import SqliteRemover
-from tiphys.store.sqlite.writer import open_writer
 
 
 def bulky(key: str, events: int = 20) -> Append:
@@ -45,7 +54,7 @@ async def test_age_takes_the_old_oldest_first_and_a_kept_head_still_verifies(any
 
 async def test_size_takes_no_more_than_it_must(any_log):
     await fill(any_log, "a")
-    outcome = await prune(any_log, RetentionPolicy(max_size=600_000))
+    outcome = await prune(open_log(any_log), RetentionPolicy(max_size=600_000))
     left = list(await contents(any_log))
     assert 550_000 < outcome.used <= 600_000
     assert left == [f"a{number}" for number in range(outcome.workflows, 40)]
@@ -61,8 +70,8 @@ async def test_what_is_open_or_has_only_just_closed_stays_whatever_the_size(any_
 
 async def test_several_may_prune_at_once_after_a_dry_run_that_took_nothing(any_log):
     await fill(any_log, "a")
-    assert (await prune(any_log, A_WEEK, dry_run=True)).workflows == 40
-    outcomes = await asyncio.gather(*(prune(any_log, A_WEEK) for _ in range(3)))
+    assert (await prune(open_log(any_log), A_WEEK, dry_run=True)).workflows == 40
+    outcomes = await asyncio.gather(*(prune(open_log(any_log), A_WEEK) for _ in range(3)))
     assert (sum(outcome.workflows for outcome in outcomes), names(any_log), problems(any_log)) == (40, [], [])
 
 
@@ -70,7 +79,7 @@ async def test_the_space_is_used_again(log):
     sizes = []
     for prefix in "abcd":
         await fill(log, prefix)
-        await prune(log, A_WEEK)
+        await prune(open_log(log), A_WEEK)
         await write(log)  # The last connection to close empties the write-ahead log into the file.
         sizes.append(log.stat().st_size)
     assert sizes[-1] < sizes[0] * 1.1
@@ -88,8 +97,10 @@ async def test_the_write_ahead_log_is_cut_back_after_a_large_commit(log):
 async def test_each_commit_removes_a_bounded_number_of_events(any_log):
     await fill(any_log, "a")
     left = set()
-    await prune(any_log, A_WEEK, on_removal=lambda _: left.update(*query(any_log, "SELECT count(*) FROM events")))
-    assert left == {40 * 20 - store_retention.EVENTS_A_BATCH, 0}
+    await prune(
+        open_log(any_log), A_WEEK, on_removal=lambda _: left.update(*query(any_log, "SELECT count(*) FROM events"))
+    )
+    assert left == {40 * 20 - store_retention.EVENTS_PER_REMOVAL, 0}
 
 
 @pytest.mark.parametrize("number", [3, 4])
@@ -121,7 +132,7 @@ async def test_a_failed_export_removes_nothing(any_log, tmp_path):
     await finish(any_log, w=9)
     (file := tmp_path / "file").touch()
     with pytest.raises(LogError, match="cannot export ns/w"):
-        await prune(any_log, RetentionPolicy(A_WEEK.keep_for, export_to=file / "kept"))
+        await prune(open_log(any_log), RetentionPolicy(A_WEEK.keep_for, export_to=file / "kept"))
     assert (names(any_log), problems(any_log)) == (["w"], [])
 
 
@@ -129,7 +140,7 @@ async def test_a_failed_export_removes_nothing(any_log, tmp_path):
 async def test_a_stream_that_is_retried_just_before_its_removal_stays(any_log, monkeypatch, close):
     await write(any_log, appending("a", 1, close=True), appending("b", 1, close=True))
     age(any_log, a=9, b=9)
-    remover = PostgresRemover if isinstance(any_log, Database) else SqliteRemover
+    remover = PostgresRemover if isinstance(any_log, PostgresUrl) else SqliteRemover
     remove = remover.remove
 
     async def after_a_retry(*arguments):
@@ -137,7 +148,7 @@ async def test_a_stream_that_is_retried_just_before_its_removal_stays(any_log, m
         return await remove(*arguments)
 
     monkeypatch.setattr(remover, "remove", after_a_retry)
-    assert ((await prune(any_log, A_WEEK)).workflows, await contents(any_log)) == (1, {"a": [1, 2]})
+    assert ((await prune(open_log(any_log), A_WEEK)).workflows, await contents(any_log)) == (1, {"a": [1, 2]})
 
 
 async def test_whoever_comes_just_after_a_removal_is_told_so_and_writes_nothing(any_log):
@@ -145,7 +156,7 @@ async def test_whoever_comes_just_after_a_removal_is_told_so_and_writes_nothing(
     age(any_log, a=9)
     async with open_reader(any_log) as reader:
         info = await reader.stream("a")
-        await prune(any_log, A_WEEK)
+        await prune(open_log(any_log), A_WEEK)
         with pytest.raises(StreamRemoved):
             await reader.read(info)
     with pytest.raises(StreamRemoved):
@@ -167,7 +178,7 @@ async def test_whoever_comes_just_after_a_removal_is_told_so_and_writes_nothing(
 async def test_the_database_still_rejects_any_other_removal(any_log, statement):
     await write(any_log, appending("a", 1, close=True), appending("b", 1, close=True))
     age(any_log, a=9)
-    await prune(any_log, A_WEEK)
+    await prune(open_log(any_log), A_WEEK)
     await write(any_log, appending("a", 1))  # The very stream that the ledger's last entry removed.
     with pytest.raises(REJECTED, match=r"append-only|whole, closed"):
         query(any_log, statement)
@@ -183,10 +194,10 @@ async def test_a_damaged_stream_is_kept_and_named_and_the_rest_go(any_log):
 async def test_removing_a_stream_that_was_cut_short_does_not_hide_it(any_log):
     await finish(any_log, w=9)
     saved = "SELECT sql FROM sqlite_schema WHERE type = 'trigger'"
-    triggers = [] if isinstance(any_log, Database) else [sql for (sql,) in query(any_log, saved)]
+    triggers = [] if isinstance(any_log, PostgresUrl) else [sql for (sql,) in query(any_log, saved)]
     cut = "DELETE FROM events WHERE seq > 1; UPDATE streams SET version = 1, head = (SELECT hash FROM events)"
     tamper(any_log, ";".join([cut, *triggers]))
-    assert ((await prune(any_log, A_WEEK)).workflows, len(problems(any_log))) == (1, 1)
+    assert ((await prune(open_log(any_log), A_WEEK)).workflows, len(problems(any_log))) == (1, 1)
 
 
 async def test_the_background_task_outlasts_a_failure_and_works_beside_the_workers(
@@ -196,7 +207,7 @@ async def test_the_background_task_outlasts_a_failure_and_works_beside_the_worke
     await finish(any_log, old=9)
     (folder := tmp_path / "kept").touch()
     async with AnyRig(any_log).controller() as workers, anyio.create_task_group() as tasks:
-        tasks.start_soon(retention.retain, any_log, RetentionPolicy(A_WEEK.keep_for, export_to=folder))
+        tasks.start_soon(retention.run_retention, open_log(any_log), RetentionPolicy(A_WEEK.keep_for, export_to=folder))
         await until(lambda: "cannot export" in caplog.text)
         folder.unlink()
         await workers.admit(workflow("ab", "c", name="new")).done.wait()

@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from tests.store.logs import appending, contents, write
+from tests.store.logs import appending, contents, open_reader, write
 from tiphys.store import export as store_export
 from tiphys.store.errors import LogCorrupt, LogError, LogTooNew
 from tiphys.store.export import lines_of
 from tiphys.store.records import Append, Record
-from tiphys.store.sqlite.reader import open_reader
 
 AWKWARD = '{"text":"é 日本 😀 \u2028 \x85 \x9b \\r\\n","number":1.0}'
 
@@ -117,7 +116,7 @@ async def test_what_is_no_export_of_ours_is_named(export, content, kind, complai
 
 
 async def test_a_small_file_that_unpacks_to_a_huge_one_is_refused(log, texts, export, monkeypatch):
-    monkeypatch.setattr(store_export, "MOST_UNPACKED", 100)
+    monkeypatch.setattr(store_export, "MAX_UNPACKED", 100)
     export.write_bytes(gzip.compress("".join(texts).encode()))
     assert await everything(export) == await everything(log)
     export.write_bytes(gzip.compress(b" " * (1 << 20)) * 4)

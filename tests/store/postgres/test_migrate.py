@@ -7,14 +7,14 @@ import pytest
 
 from tests.cli.invoking import answer, invoke
 from tests.formats.recording import dumps, restore
-from tests.store.logs import REJECTED, appending, contents, query, tamper, write
-from tests.store.retention.ageing import A_WEEK, finish, names, problems
+from tests.store.ageing import A_WEEK, finish, names, problems
+from tests.store.logs import REJECTED, appending, contents, last_removal, query, tamper, write
 from tiphys.controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
-from tiphys.store.address import Database
-from tiphys.store.removals import last_removal
+from tiphys.store import open_log
+from tiphys.store.address import PostgresUrl
 from tiphys.store.retention import prune
 from tiphys.store.sqlite.identity import identity_of
-from tiphys.store.sqlite.writer import sole_writer
+from tiphys.store.sqlite.locks import sole_writer
 
 TABLES = [
     "SELECT id, key, origin, namespace, name, version, head, closed, summary, closed_at FROM streams ORDER BY id",
@@ -46,7 +46,7 @@ async def test_a_log_of_any_release_arrives_whole_and_stays_as_it_was(dump, log,
 
 async def test_removals_and_the_controllers_identity_come_along_and_work_goes_on(log, database):
     await finish(log, again=10, gone=9, due=6, kept=1)
-    await prune(log, A_WEEK)
+    await prune(open_log(log), A_WEEK)
     await finish(log, again=1)
     await finish(log, last=0)
     identity, head = identity_of(log), answer(log, "verify")["ledgerHead"]
@@ -73,8 +73,8 @@ async def test_a_log_that_is_being_written_is_refused(log, database, origin):
 
 async def test_a_log_with_a_local_run_under_way_is_refused(log, database):
     await write(log, appending("a", 1))
-    program = "import pathlib, sys, tiphys.store.sqlite.stream_locks as c\n"
-    program += "with c.claimed(pathlib.Path(sys.argv[1]), 'a'): input('\\n')"
+    program = "import pathlib, sys, tiphys.store.sqlite.locks as c\n"
+    program += "with c.lock_streams(pathlib.Path(sys.argv[1]), 'a'): input('\\n')"
     with subprocess.Popen([sys.executable, "-c", program, log], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
         run.stdout.readline()
         assert "another process is running space/name-a" in migrate(log, database).stderr
@@ -86,7 +86,7 @@ async def test_a_target_that_has_or_had_streams_is_refused(log, database):
     await write(log, appending("a", 1))
     await finish(database, mine=9)
     assert ("is not empty" in migrate(log, database).stderr, names(database)) == (True, ["mine"])
-    await prune(database, A_WEEK)
+    await prune(open_log(database), A_WEEK)
     assert ("is not empty" in migrate(log, database).stderr, names(database)) == (True, [])
 
 
@@ -120,5 +120,5 @@ async def test_a_source_that_fails_half_way_leaves_nothing(log, database):
 def test_a_wrong_source_or_target_is_named(log, database):
     assert "there is no log at" in migrate(log, database).stderr
     assert "--log must be the SQLite file" in migrate(database, database).stderr
-    assert "--to must be a postgresql:// URL" in migrate(log, Database("other.db")).stderr
+    assert "--to must be a postgresql:// URL" in migrate(log, PostgresUrl("other.db")).stderr
     assert list(log.parent.iterdir()) == []

@@ -4,13 +4,11 @@ from unittest import mock
 
 import pytest
 
-from tests.store.logs import appending, contents, tamper, write
+from tests.store.logs import appending, contents, open_reader, open_writer, tamper, write
 from tiphys.store import interface
 from tiphys.store.errors import LogCorrupt
-from tiphys.store.ledger import CLOSED, START, Seal, following
+from tiphys.store.ledger import CLOSED, START, LedgerEntry, next_head
 from tiphys.store.records import Append, Head, Record, Stream, genesis, link
-from tiphys.store.sqlite.reader import open_reader
-from tiphys.store.sqlite.writer import open_writer
 
 
 async def test_the_chain_is_the_documented_one(any_log):
@@ -49,7 +47,7 @@ async def test_text_that_is_not_utf8_is_found_and_costs_only_its_stream(log):
 
 @pytest.mark.parametrize("script", ["UPDATE events SET body = '{}'", "DELETE FROM events"])
 async def test_damage_to_one_stream_leaves_the_others_readable(any_log, script, monkeypatch):
-    monkeypatch.setattr(interface, "STREAMS_A_QUERY", 3)
+    monkeypatch.setattr(interface, "STREAMS_PER_QUERY", 3)
     appends = [appending(key, *range(1, count + 2)) for count, key in enumerate("edcba")]
     await write(any_log, *appends)
     tamper(any_log, f"{script} WHERE stream = 2 AND seq = 1")
@@ -67,7 +65,7 @@ async def test_many_streams_are_read_in_one_query_each_as_of_its_info(any_log):
     async with open_reader(any_log) as reader:
         infos = await reader.streams()
         await write(any_log, appending("b", 3))
-        with mock.patch.object(reader, "stored", wraps=reader.stored) as stored:
+        with mock.patch.object(reader, "stored_rows", wraps=reader.stored_rows) as stored:
             assert await reader.read_many(infos[::-1]) == [each.records for each in appends[::-1]]
         assert (stored.call_count, await reader.read_many([])) == (1, [])
 
@@ -79,4 +77,4 @@ async def test_any_text_and_any_time_hash_as_documented(any_log):
         head = await writer.append(Append(stream, 0, records, "", close=True))
         assert head == functools.reduce(link, records, genesis(stream))
         assert await reader.read(await reader.stream(stream.key)) == records
-        assert (await reader.ledger()).head == following(START, Seal(CLOSED, stream, Head(2, head)))
+        assert (await reader.ledger()).head == next_head(START, LedgerEntry(CLOSED, stream, Head(2, head)))
