@@ -149,7 +149,7 @@ async def test_a_sound_stream_is_read_in_one_pass(reader, monkeypatch):
     """The quick check has its own copy of the hash's layout. If that drifted, reading would only get slower."""
     info = await reader.stream("1")
     expected = [each for each, _ in await reader.hashed_records("1")]
-    monkeypatch.delattr(type(reader), "hashed")
+    monkeypatch.delattr(type(reader), "hashed_records")
     assert await reader.read(info) == expected
 
 

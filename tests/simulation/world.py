@@ -22,9 +22,9 @@ from tests.simulation.kubelet import Kubelet
 from tests.simulation.people import People, is_finished
 from tests.simulation.process import SETTINGS_NAME, Process, current
 from tiphys.controller.kube.client import backpressure, watch
-from tiphys.controller.manager import run as manager_run
 from tiphys.controller.model.names import COMPLETED_LABEL
 from tiphys.store.ledger import CLOSED
+from tiphys.store.sqlite.backend import SqliteFile
 from tiphys.store.sqlite.reader import _PROGRESS as PROGRESS
 
 PATIENCE = 900  # Virtual seconds, from the last fault that is set for a time.
@@ -224,7 +224,7 @@ class World:
         with (
             mock.patch.object(aiosqlite, "connect", connect),
             mock.patch.object(logging.Logger, "callHandlers", lambda _, record: log(record)),
-            mock.patch.object(manager_run, "identity_of", lambda log: f"{log.name}-{current.get().host.logs_lost}"),
+            mock.patch.object(SqliteFile, "identity", lambda file: f"{file.path.name}-{current.get().host.logs_lost}"),
             mock.patch.object(secrets, "token_bytes", random.Random(self.case.seed).randbytes),
             mock.patch.object(watch, "RELIST_SECONDS", 50),
             # So few workflows would never make the controller busy.

@@ -12,9 +12,8 @@ from tiphys.controller.kube.leader_election.lease_objects import LeaseObject, Le
 from tiphys.controller.manager.sharding import membership
 from tiphys.controller.manager.sharding.membership import Membership
 from tiphys.controller.manager.sharding.shared_lease import CommonLease
+from tiphys.store import open_log
 from tiphys.store.capabilities import LogIdentity
-from tiphys.store.postgres.connection import open_pool
-from tiphys.store.postgres.shards import PostgresShardTable
 
 NAME = "workflow-controller"
 
@@ -76,12 +75,14 @@ async def test_a_migrated_log_goes_on_if_it_holds_all_that_was_last_acted_on(pre
 
 
 async def test_a_log_that_has_been_served_no_longer_stands_for_its_predecessor(database):
-    async with open_pool(database) as pool:
-        await (sharing := PostgresShardTable(pool, database)).ensure(1)
-        await pool.execute("UPDATE identity SET predecessor = 'old'")
-        assert (await sharing.identity()).predecessor == "old"
-        await sharing.begin_era(0, "", "")
-        assert (await sharing.identity()).predecessor == ""
+    log = open_log(database)
+    async with log.open_writer() as writer:
+        coordinator = log.server.coordinator(writer)
+        await coordinator.shard_table.ensure(1)
+        await writer.pool.execute("UPDATE identity SET predecessor = 'old'")
+        assert (await coordinator.identity()).predecessor == "old"
+        await coordinator.shard_table.begin_era(0, "", "")
+        assert (await coordinator.identity()).predecessor == ""
 
 
 async def test_a_replica_that_cannot_reach_the_log_stops_writing_and_is_expired_by_one_that_can(monkeypatch):

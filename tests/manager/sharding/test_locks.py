@@ -32,15 +32,20 @@ PAIR, UNREADABLE = (Lock(LockKind.SEMAPHORE, "ns", "limits", key) for key in ("t
 
 class Rig:
     def __init__(self, pool, database, tasks):
-        self.pool, self.database, self.tasks, self.sharing = pool, database, tasks, PostgresShardTable(pool, database)
+        self.pool, self.database, self.tasks, self.shard_table = (
+            pool,
+            database,
+            tasks,
+            PostgresShardTable(pool, database),
+        )
         self.heard, self.all_posted, self._scopes = defaultdict(list), anyio.Event(), {}
 
     async def board(self, shard, holder):
         """The shard's earlier holder dies."""
         if scope := self._scopes.get(shard):
             scope.cancel()
-        await self.sharing.free([shard], (await self.sharing.shards())[shard].holder)
-        await self.sharing.take([shard], holder)
+        await self.shard_table.free([shard], (await self.shard_table.shards())[shard].holder)
+        await self.shard_table.take([shard], holder)
         return PostgresLockTable(self.pool, self.database, holder, "")
 
     def _start(self, shard, *work):
@@ -94,7 +99,7 @@ def rigged(database, monkeypatch):
     @contextlib.asynccontextmanager
     async def rigged():
         async with open_pool(database) as pool, anyio.create_task_group() as tasks:
-            await (rig := Rig(pool, database, tasks)).sharing.ensure(SHARDS + 1)
+            await (rig := Rig(pool, database, tasks)).shard_table.ensure(SHARDS + 1)
             yield rig
             tasks.cancel_scope.cancel()
 
@@ -156,7 +161,7 @@ async def test_nothing_is_granted_until_every_shard_has_posted(rigged):
         rig.claim(await rig.shard(0), "eager")
         await anyio.sleep(0.1)
         rig.claim(await rig.shard(1), "migrated", granted=True)
-        while not (await rig.sharing.shards())[1].has_posted:
+        while not (await rig.shard_table.shards())[1].has_posted:
             await anyio.sleep(0.005)
         rig.all_posted.set()
         await rig.waits("eager", "migrated")

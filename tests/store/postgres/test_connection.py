@@ -261,8 +261,8 @@ def test_only_a_postgresql_log_needs_the_extra(database):
 
 async def test_a_replica_of_an_earlier_release_takes_no_shard_once_the_log_is_migrated(database):
     async with open_writer(database) as writer:
-        await (sharing := PostgresShardTable(writer.pool, database)).ensure(2)
+        await (shard_table := PostgresShardTable(writer.pool, database)).ensure(2)
         with pytest.raises(asyncpg.ObjectNotInPrerequisiteStateError, match="a newer release"):
             query(database, "UPDATE shards SET holder = 'old' WHERE number = 0")
-        await sharing.take([1], "new")
-        assert [(await sharing.shards())[number].holder for number in (0, 1)] == ["", "new"]
+        await shard_table.take([1], "new")
+        assert [(await shard_table.shards())[number].holder for number in (0, 1)] == ["", "new"]
