@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.harness.api import documents
 from tiphys.controller.cli.commands import controller
@@ -43,9 +44,7 @@ def tabulated(section):
 
 
 def test_the_controller_has_the_rights_that_its_page_lists_and_no_others():
-    assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(
-        rights_section("reference/controller.md")
-    )
+    assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(rights_section("reference/controller.md"))
 
 
 def test_the_controller_may_list_every_kind_of_network_policy_that_it_looks_for():

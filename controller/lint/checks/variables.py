@@ -85,9 +85,7 @@ def _expression(
     try:
         expression = parse_expr(source)
     except ExpressionError as error:
-        yield spec_index.fault(
-            "invalid-condition", where, str(error), "correct it; docs/reference/conditions.md has the syntax"
-        )
+        yield spec_index.fault("invalid-condition", where, str(error), "correct it; docs/reference/conditions.md has the syntax")
         return
     if unknown := next((path[0] for path in expression.required_paths if path[0] not in _ROOTS), None):
         message = f"unknown name {quoted(unknown)} in {quoted(source.strip())}"

@@ -23,7 +23,7 @@ from tiphys.controller.kube.leader_election.lease_objects import (
     name_for,
 )
 from tiphys.controller.kube.leader_election.vacancy import Vacancy, vacancy_between
-from tiphys.store.capabilities import LogIdentity
+from tiphys.store.postgres.shards import Identity
 
 _ERA_ANNOTATION = "tiphys.dev/era"
 
@@ -31,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 
 class CommonLease:
-    def __init__(self, leases: Leases, instance: str, log: LogIdentity, progress: Progress) -> None:
+    def __init__(self, leases: Leases, instance: str, log: Identity, progress: Progress) -> None:
         self.name, self.era = name_for(instance), ""
         self.vacancy = Vacancy()  # Before it was joined.
         self._leases, self._log, self._progress = leases, log, progress

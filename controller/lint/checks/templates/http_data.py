@@ -64,9 +64,7 @@ def _expression(spec_index: SpecIndex, source: str, roots: tuple[str, ...], wher
     try:
         paths = parse_expr(source).required_paths
     except ExpressionError as error:
-        yield spec_index.fault(
-            "invalid-condition", where, str(error), "correct it; docs/reference/conditions.md has the syntax"
-        )
+        yield spec_index.fault("invalid-condition", where, str(error), "correct it; docs/reference/conditions.md has the syntax")
         return
     if unknown := next((path[0] for path in paths if path[0] not in roots), None):
         message = f"unknown name {quoted(unknown)} in {quoted(source.strip())}"
