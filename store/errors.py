@@ -1,8 +1,10 @@
 """Why a log cannot be used. Each message is one line, fit to show to a user."""
 
+from collections.abc import Collection
+
 
 class LogError(Exception):
-    pass
+    """The base of every error that the store raises."""
 
 
 class LogUnavailable(LogError):
@@ -14,7 +16,7 @@ class LogFull(LogUnavailable):
 
 
 class LogCorrupt(LogError):
-    pass
+    """Stored data is damaged, so trying again will not help."""
 
 
 class NotALog(LogError):
@@ -22,7 +24,11 @@ class NotALog(LogError):
 
 
 class LogTooNew(LogError):
-    pass
+    """A later release wrote it."""
+
+
+class LogTooOld(LogError):
+    """Its schema is from before the first release."""
 
 
 class StaleWriter(LogError):
@@ -38,8 +44,20 @@ class Fenced(StaleWriter):
 
 
 class IsAnExport(LogError):
-    """Readers go on to read it as one."""
+    """The file may be an export, which can be read but not written."""
 
 
 class StreamRemoved(StaleWriter):
-    """Retention took the stream after the caller had looked it up. Nothing was written, and it may begin anew."""
+    """Retention removed the stream after the caller had looked it up. Nothing was written, and it may begin anew."""
+
+
+def unsupported_schema(log: object, version: int, supported: Collection[int]) -> LogError:
+    if version > max(supported):
+        known = f"format {version}; this one reads up to {max(supported)}"
+        return LogTooNew(f"the log {log} is from a newer release ({known})")
+    known = f"format {version}; this one reads {min(supported)} to {max(supported)}"
+    return LogTooOld(f"the log {log} is from before the first release ({known}); start with an empty log")
+
+
+def writer_lock_taken(log: object, origin: str) -> LogUnavailable:
+    return LogUnavailable(f"the log {log} is locked: another process is its {origin} writer")

@@ -22,7 +22,7 @@ from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.service.admission import WorkflowTemplateName, late_workflow_template
 from tiphys.controller.service.runtime import TerminalError
 from tiphys.controller.service.workers.pool import wall_clock
-from tiphys.store.atomic_file import make_folder, placed
+from tiphys.store.atomic_file import atomic_write, make_folder
 
 _TYPE_LABEL = f"{names.ARGO}configmap-type"
 
@@ -87,5 +87,5 @@ def _read(entry: Path) -> Any:
 def _write(entry: Path, content: dict[str, Any]) -> None:
     """Whole or not at all, as another run may be reading."""
     make_folder(entry.parent)
-    with placed(entry, os.replace) as draft:
+    with atomic_write(entry, os.replace) as draft:
         draft.write_bytes(to_json(content))

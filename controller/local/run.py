@@ -17,8 +17,7 @@ from tiphys.controller.model.names import LOCAL_ORIGIN
 from tiphys.controller.model.pods import LAST_LINES
 from tiphys.controller.service.workers.pool import open_worker_pool
 from tiphys.controller.service.workers.worker import Worker
-from tiphys.store.address import Log
-from tiphys.store.sqlite.stream_locks import claimed_in
+from tiphys.store.interface import Backend
 
 Strategy = Literal["Stop", "Terminate"]
 
@@ -51,7 +50,7 @@ def resume(worker: Worker) -> None:
 
 @contextlib.asynccontextmanager
 async def start_run(
-    log: Log,
+    log: Backend,
     workflows: Sequence[WorkflowAdmitted],
     audience: Audience,
     given: LocalObjects,
@@ -65,5 +64,5 @@ async def start_run(
         open_worker_pool(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
     ):
         workers.context.locks.open()
-        async with claimed_in(log, [workflow.uid for workflow in workflows]):
+        async with log.lock_streams([workflow.uid for workflow in workflows]):
             yield LocalRun([workers.admit(with_refusals(workflow)) for workflow in workflows], runtime)

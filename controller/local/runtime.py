@@ -23,7 +23,7 @@ from tiphys.controller.model.events.workflow import PodGone, ResourceRefused, Wo
 from tiphys.controller.model.pods import PodRequest
 from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.service.runtime import EffectRequest, StatusUpdate, TerminalError
-from tiphys.store.address import Log
+from tiphys.store.interface import Backend
 
 
 class LocalRuntime:
@@ -99,11 +99,11 @@ class LocalRuntime:
 
 @contextlib.asynccontextmanager
 async def open_runtime(
-    audience: Audience, given: LocalObjects, log: Log, folder: Path, max_processes: int, output_lines: int
+    audience: Audience, given: LocalObjects, log: Backend, folder: Path, max_processes: int, output_lines: int
 ) -> AsyncIterator[LocalRuntime]:
     """Leaving the block kills whatever still runs."""
     with open_guardian() as guardian:
-        paths = OutputPaths(guardian, [log, folder] if isinstance(log, Path) else [folder])
+        paths = OutputPaths(guardian, [log.file.path, folder] if log.file else [folder])
         machine = Machine(audience, guardian, paths, anyio.Semaphore(max_processes), output_lines)
         async with ending_strays(machine.children), anyio.create_task_group() as tasks:
             yield LocalRuntime(machine, given, folder, tasks)

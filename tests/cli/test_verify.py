@@ -9,14 +9,13 @@ from tests.audit.logs import append, record, retried, story, timed
 from tests.cli.invoking import answer, invoke
 from tests.engine.simulator import simulate
 from tests.formats.recording import dumps, restore
-from tests.store.logs import tamper, write
+from tests.store.logs import open_reader, tamper, write
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.names import RECORDER_ORIGIN
 from tiphys.store.ledger import REMOVED
 from tiphys.store.records import Append, Record, Stream
 from tiphys.store.sqlite.connection import for_writing
-from tiphys.store.sqlite.inserts import enter_in_ledger
-from tiphys.store.sqlite.reader import open_reader
+from tiphys.store.sqlite.writer import enter_in_ledger
 
 
 def removal(stream: int) -> str:
@@ -98,7 +97,6 @@ def test_tampering_fails_at_the_first_bad_event(any_log, script, found):
     ("script", "found"),
     [
         ("UPDATE events SET body = CAST(x'ff' AS TEXT) WHERE stream = 3 AND seq = 2", [("open", 2)]),
-        ("PRAGMA user_version = 1;" + removal(1), [("first", 1)]),
     ],
 )
 def test_tampering_that_only_sqlite_allows_fails_too(log, script, found):
@@ -141,7 +139,7 @@ async def test_kept_heads_hold_as_the_log_grows(any_log):
 
 async def test_a_removal_that_the_ledger_records_passes(log):
     async with open_reader(log) as reader, for_writing(log) as connection:
-        await enter_in_ledger(connection, [replace((await reader.ledger()).standing()["2"][-1], kind=REMOVED)])
+        await enter_in_ledger(connection, [replace((await reader.ledger()).closes_by_key()["2"][-1], kind=REMOVED)])
     tamper(log, removal(2))
     assert problems(log) == []
 
@@ -165,12 +163,11 @@ def test_a_wrong_question_gets_no_verdict(log, arguments, code, complaint):
     assert (result.exit_code, result.stdout, complaint in result.stderr) == (code, "", True)
 
 
-async def test_a_log_of_the_first_format_passes_before_and_after_a_writer(tmp_path):
+async def test_a_released_log_passes_before_and_after_a_writer_migrates_it(tmp_path):
     restore(dumps()[0], log := tmp_path / "old.db").close()
-    assert "There is no ledger here" in invoke(log, "verify").stdout
-    assert "no ledger here" in invoke(log, "verify", "--ledger-head", f"1:{'0' * 64}").stderr
+    head = answer(log, "verify")["ledgerHead"]
     await write(log)
-    assert answer(log, "verify")["ledgerHead"].startswith("5:")
+    assert answer(log, "verify")["ledgerHead"] == head and head.startswith("5:")
     tamper(log, removal(1))
     assert problems(log) == [("pods", 1)]
 

@@ -9,12 +9,12 @@ import pytest
 
 from tests.formats.recording import LOGS, as_known_then, cut_to, dumps, record, replayed, restore
 from tests.service.rig import Rig, workflow
+from tests.store.logs import open_reader
 from tiphys.controller.model.events import codec
 from tiphys.controller.model.events.deltas import Expander
 from tiphys.controller.model.events.operations import Operation
 from tiphys.controller.model.phases import Phase
 from tiphys.store.sqlite.connection import migrations
-from tiphys.store.sqlite.reader import open_reader
 
 EVERY_EVENT = "SELECT stream, seq, time, kind, format, body, hash FROM events ORDER BY id"
 
@@ -40,7 +40,7 @@ def test_the_newest_log_holds_every_kind_of_event_and_of_operation():
 
 
 def test_the_latest_schema_is_in_some_log():
-    assert any(f"PRAGMA user_version={len(migrations())};" in dump.read_text("utf-8") for dump in dumps())
+    assert any(f"PRAGMA user_version={max(migrations())};" in dump.read_text("utf-8") for dump in dumps())
 
 
 def test_each_workflow_replays_as_it_did(dump, log):

@@ -11,7 +11,7 @@ from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.pods.rate_limit import PodRateLimiter
 from tiphys.controller.model.events.locks import slots_in
 from tiphys.controller.service.runtime import RetryableError
-from tiphys.store.config_copy import FileConfigCopy
+from tiphys.store.sqlite.config_copy import FileConfigCopy
 
 SETTINGS = {
     "parallelism": "3",

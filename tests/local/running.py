@@ -12,6 +12,7 @@ from tiphys.controller.local.run import start_run
 from tiphys.controller.local.submission import admitted_from, sorted_out
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.workflow import Node, State
+from tiphys.store import open_log
 
 
 @dataclass
@@ -49,7 +50,9 @@ async def run_locally(log: Path, document: dict, max_processes: int = 8, *, besi
     [admitted] = admitted_from(documents, {}, 0, folder)
     assert not admitted.errors
     with anyio.fail_after(60):
-        async with start_run(log, [admitted], outcome, sorted_out(documents)[0], folder, max_processes) as run:
+        async with start_run(
+            open_log(log), [admitted], outcome, sorted_out(documents)[0], folder, max_processes
+        ) as run:
             await run.finish()
     outcome.state = run.workers[0].state
     return outcome

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tiphys.controller.kube.config.guards import Environment
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.json_size import DEFAULT_MEMORY_LIMIT
-from tiphys.store.address import Database, Log
+from tiphys.store.interface import Backend
 from tiphys.store.retention import RetentionPolicy
 
 
@@ -13,7 +13,7 @@ from tiphys.store.retention import RetentionPolicy
 class CommonOptions:
     """What the controller and the recorder have in common."""
 
-    log: Log
+    log: Backend
     namespaced: bool
     managed_namespace: str
     output_lines: int
@@ -44,4 +44,4 @@ class Options:
 
     @property
     def is_replica(self) -> bool:
-        return isinstance(self.serving.log, Database)
+        return self.serving.log.server is not None

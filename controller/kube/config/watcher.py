@@ -13,7 +13,7 @@ from tiphys.controller.kube.client.api import ApiError
 from tiphys.controller.kube.config.guards import Environment
 from tiphys.controller.kube.config.schema import Broken, Config, config_in, has_guards, with_guards_of
 from tiphys.controller.service.backoff import Backoff
-from tiphys.store.config_copy import ConfigCopy, Kept
+from tiphys.store.capabilities import ConfigCopy, SavedConfig
 from tiphys.store.errors import LogUnavailable
 
 logger = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class _Copy:
         self.config: Config | None = None  # As last loaded.
         self.fault = ""  # There is a copy, but what it guards cannot be told.
         self._name, self._newest = name, 0  # Versions go back when a cluster is restored.
-        self._unsaved: Kept | None = None
+        self._unsaved: SavedConfig | None = None
         self._failed = anyio.Event()
 
     async def load(self) -> None:
@@ -135,7 +135,7 @@ class _Copy:
                 told = str(error)
             await backoff.wait()
 
-    def _take_in(self, kept: Kept | None) -> None:
+    def _take_in(self, kept: SavedConfig | None) -> None:
         self.config, self.fault = None, ""
         if kept:
             self._newest = max(self._newest, kept.version)
@@ -145,7 +145,7 @@ class _Copy:
                 self.fault = f"the copy of the last one is broken: {error}"
 
     async def save(self, data: dict[str, str], version: int) -> None:
-        self._unsaved, self._newest = Kept(msgspec.json.encode(data), version), max(self._newest, version)
+        self._unsaved, self._newest = SavedConfig(msgspec.json.encode(data), version), max(self._newest, version)
         if not self._failed.is_set() and (problem := await self._try_to_save()):
             logger.warning("cannot keep a copy of ConfigMap %s for now: %s", self._name, problem)
             self._failed.set()

@@ -29,8 +29,7 @@ from tiphys.controller.service.cron.worker import CronWorker
 from tiphys.controller.service.runtime import RetryableError
 from tiphys.controller.service.workers.pool import wall_clock
 from tiphys.store.errors import LogError
-from tiphys.store.sqlite.reader import Reader
-from tiphys.store.sqlite.writer import Writer
+from tiphys.store.interface import Reader, Writer
 
 UNAVAILABLE_PAUSE = 30.0
 

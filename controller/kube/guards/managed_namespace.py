@@ -8,7 +8,7 @@ from tiphys.controller.kube.client.watch import Watcher
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.service.workers.pool import WorkerPool
-from tiphys.store.sqlite.reader import Reader
+from tiphys.store.interface import Reader
 
 
 class _Metadata(Struct):

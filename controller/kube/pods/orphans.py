@@ -15,7 +15,7 @@ from tiphys.controller.model.status.summary import Summary
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
 from tiphys.controller.service.runtime import RetryableError
-from tiphys.store.sqlite.reader import Reader
+from tiphys.store.interface import Reader
 
 logger = logging.getLogger(__name__)
 

@@ -9,11 +9,12 @@ import pytest
 from tests.formats.recording import LOGS, restore
 from tests.simulation.clock import run_virtually
 from tiphys.controller.kube.config.watcher import ConfigWatcher
-from tiphys.store.config_copy import FileConfigCopy, Kept
+from tiphys.store.capabilities import SavedConfig
 from tiphys.store.errors import LogUnavailable
 from tiphys.store.postgres.config_copy import PostgresConfigCopy
 from tiphys.store.postgres.connection import open_pool
-from tiphys.store.postgres.migrate import move
+from tiphys.store.postgres.migrate import migrate_log
+from tiphys.store.sqlite.config_copy import FileConfigCopy
 
 STRICT = {"workflowRestrictions": "templateReferencing: Strict"}
 
@@ -59,7 +60,7 @@ async def test_one_that_starts_later_has_the_guards_until_a_good_config_map_lift
 
 
 async def test_a_damaged_copy_is_not_taken_for_no_guards(copy):
-    await copy.save(Kept(b'{"workflowRestr\xff'), 0)
+    await copy.save(SavedConfig(b'{"workflowRestr\xff'), 0)
     waiting = await started(copy)
     assert not waiting.read.is_set()
     await show(waiting, STRICT, 1)
@@ -82,7 +83,7 @@ async def test_a_restored_cluster_with_lower_versions_is_followed(shared):
 async def test_it_moves_to_postgresql_with_the_log(tmp_path, database, shared):
     restore(LOGS / "001.sql", log := tmp_path / "log.db").close()
     await started(FileConfigCopy(log), STRICT)
-    await move(log, database, [])
+    await migrate_log(log, database, [])
     assert is_strict(await started(shared))
 
 

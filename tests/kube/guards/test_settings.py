@@ -13,7 +13,7 @@ from tests.simulation.scenes import play, spec_of
 from tiphys.controller.cli.commands import controller
 from tiphys.controller.kube.client.api import ApiError
 from tiphys.controller.kube.config.watcher import ConfigWatcher
-from tiphys.store.config_copy import FileConfigCopy
+from tiphys.store.sqlite.config_copy import FileConfigCopy
 
 STRICT = {"workflowRestrictions": "templateReferencing: Strict"}
 CREATE = {"action": "create", "manifest": "{apiVersion: v1, kind: ConfigMap, metadata: {name: made}}"}
