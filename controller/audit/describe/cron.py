@@ -1,8 +1,9 @@
-"""Each event of a CronWorkflow in a few words."""
+"""A one-line description of each event of a CronWorkflow."""
 
 from collections.abc import Callable
 from typing import Any
 
+from tiphys.controller.audit.describe.wording import joined
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.times import rfc3339
 
@@ -10,8 +11,9 @@ from tiphys.controller.model.times import rfc3339
 def _definition(definition: cron.CronDefinition) -> str:
     spec = definition.spec
     schedules = ", ".join(spec.schedules) + (spec.timezone and f" in {spec.timezone}")
-    parts = schedules, spec.concurrency_policy, "suspended" * spec.suspend, *(f"error: {e}" for e in definition.errors)
-    return "; ".join(filter(None, parts))
+    suspended = "suspended" if spec.suspend else ""
+    errors = (f"error: {error}" for error in definition.errors)
+    return joined("; ", schedules, spec.concurrency_policy, suspended, *errors)
 
 
 def _opened(event: cron.CronOpened) -> str:
@@ -28,23 +30,24 @@ def _counters(counters: cron.CronCounters) -> str:
 def _requested(event: cron.CronRunRequested) -> str:
     request = event.request
     replaced = ", ".join(request.replaces)
-    return f"{request.name} for {rfc3339(request.time)}{replaced and f', after terminating {replaced}'}"
+    return joined(", after terminating ", f"{request.name} for {rfc3339(request.time)}", replaced)
 
 
 def _skipped(event: cron.CronTimeSkipped) -> str:
     rest = f" and any other time before {rfc3339(event.until)}" if event.until else ""
-    return f"{rfc3339(event.time)}{rest}: {event.reason}{'; it may still run within the deadline' * event.held}"
+    held = "; it may still run within the deadline" if event.held else ""
+    return f"{rfc3339(event.time)}{rest}: {event.reason}{held}"
 
 
 def _closed(event: cron.CronClosed) -> str:
     return f"continued in {event.continued}" if event.continued else "deleted, or left to another controller"
 
 
-CRON_WORDS: dict[type, Callable[[Any], str]] = {
+CRON_DESCRIBERS: dict[type, Callable[[Any], str]] = {
     cron.CronOpened: _opened,
     cron.CronEdited: lambda event: _definition(event.definition),
     cron.CronStatusEdited: lambda event: _counters(event.counters),
-    cron.CronTimeCame: lambda event: rfc3339(event.time) + " (missed)" * event.missed,
+    cron.CronTimeCame: lambda event: rfc3339(event.time) + (" (missed)" if event.missed else ""),
     cron.CronRunSeen: lambda event: f"{event.name}: {event.outcome or 'active'}",
     cron.CronRunGone: lambda event: event.name,
     cron.CronRunRefused: lambda event: f"{event.name}: {event.message}",

@@ -1,11 +1,12 @@
-"""Each event in a few words."""
+"""A one-line description of each event, as `tiphys events` prints it."""
 
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from tiphys.controller.audit.describe.cron import CRON_WORDS
+from tiphys.controller.audit.describe.cron import CRON_DESCRIBERS
 from tiphys.controller.audit.describe.parts import artifacts_in_words, operation_in_words, plan_in_words, request_of
+from tiphys.controller.audit.describe.wording import MAX_VALUE_LENGTH, clipped, counted, joined
 from tiphys.controller.model.events import locks, metrics, operations, recorded
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.codec import to_json, to_plain
@@ -13,25 +14,18 @@ from tiphys.controller.model.events.values import WORKFLOW, Outputs, PriorNode
 from tiphys.controller.model.pods import Container
 from tiphys.controller.model.times import precise
 
-LONGEST_VALUE = 120
-
-Seen = recorded.WorkflowSeen | recorded.NodeSeen
+_StatusSeen = recorded.WorkflowSeen | recorded.NodeSeen
 
 
 def describe(event: e.Event) -> str:
     """The words that follow the event's kind. They hold users' text, unescaped."""
     words = _WORDS[type(event)](event)
     node = getattr(event, "node", WORKFLOW)
-    return _joined(": ", node, words)
-
-
-def _joined(separator: str, *parts: str) -> str:
-    return separator.join(filter(None, parts))
+    return joined(": ", node, words)
 
 
 def _json(value: object) -> str:
-    text = to_json(value).decode()
-    return text if len(text) <= LONGEST_VALUE else f"{text[:LONGEST_VALUE]}…"
+    return clipped(to_json(value).decode(), MAX_VALUE_LENGTH)
 
 
 def _bracketed(text: str) -> str:
@@ -39,66 +33,67 @@ def _bracketed(text: str) -> str:
 
 
 def _admitted(event: e.WorkflowAdmitted) -> str:
-    errors, warnings = (f"error: {text}" for text in event.errors), (f"warning: {text}" for text in event.warnings)
-    workflow_template = (
-        f"with the templates of {', '.join(event.workflow_templates)}" if event.workflow_templates else ""
-    )
-    return _joined("; ", f"{event.namespace}/{event.name}, UID {event.uid}", workflow_template, *errors, *warnings)
+    identity = f"{event.namespace}/{event.name}, UID {event.uid}"
+    templates = f"with the templates of {', '.join(event.workflow_templates)}" if event.workflow_templates else ""
+    errors = (f"error: {text}" for text in event.errors)
+    warnings = (f"warning: {text}" for text in event.warnings)
+    return joined("; ", identity, templates, *errors, *warnings)
 
 
 def _edited(event: e.WorkflowEdited) -> str:
     unapplied = ", ".join(event.unapplied)
-    return _joined("; ", f"controls are now {_json(event.controls)}", unapplied and f"not applied: {unapplied}")
+    return joined("; ", f"controls are now {_json(event.controls)}", unapplied and f"not applied: {unapplied}")
 
 
 def _node_edited(event: e.NodeEdited) -> str:
     supplied = (f"{name}={_json(value)}" for name, value in event.supplied.items())
-    return _joined(" ", event.phase, _bracketed(event.message), *supplied)
+    return joined(" ", event.phase, _bracketed(event.message), *supplied)
 
 
 def _prior_nodes(prior_nodes: dict[str, PriorNode]) -> str:
     phases = Counter(each.phase for each in prior_nodes.values())
-    return _joined(" ", _nodes(len(prior_nodes)), _bracketed(", ".join(f"{n} {phase}" for phase, n in phases.items())))
+    return joined(" ", _nodes(len(prior_nodes)), _bracketed(", ".join(f"{n} {phase}" for phase, n in phases.items())))
 
 
 def _nodes(count: int) -> str:
-    return f"{count} node{'s' * (count != 1)}"
+    return counted(count, "node")
 
 
-def _gap(event: e.PodObserved | recorded.PodSeen | recorded.PodRemoved | recorded.NodesWiped | Seen) -> str:
-    return "seen after a gap in the watch" * event.after_gap
+def _gap(event: e.PodObserved | recorded.PodSeen | recorded.PodRemoved | recorded.NodesWiped | _StatusSeen) -> str:
+    return "seen after a gap in the watch" if event.after_gap else ""
 
 
-def _seen(event: Seen, *more: str) -> str:
-    """Failing anything that people look for, it names the fields that changed."""
-    words = _joined(" ", event.phase or "", _bracketed(event.message or ""), *_outputs(event.outputs), *more)
+def _seen(event: _StatusSeen, *more: str) -> str:
+    """If no phase, message or output changed, it names the fields that did."""
+    words = joined(" ", event.phase or "", _bracketed(event.message or ""), *_outputs(event.outputs), *more)
     changed = (name for name in to_plain(event) if name not in ("node", "after_gap", "children_kept"))
-    return _joined(", ", words or f"a change of {', '.join(changed)}", _gap(event))
+    return joined(", ", words or f"a change of {', '.join(changed)}", _gap(event))
 
 
 def _node_seen(event: recorded.NodeSeen) -> str:
-    host, lock = event.host and f"on {event.host}", event.lock and f"waiting for {event.lock}"
-    return _joined(" ", event.type or "", _seen(event, host or "", lock or ""))
+    host = event.host and f"on {event.host}"
+    lock = event.lock and f"waiting for {event.lock}"
+    return joined(" ", event.type or "", _seen(event, host or "", lock or ""))
 
 
 def _pod_removed(event: recorded.PodRemoved) -> str:
-    return _joined(", ", _joined(" from ", f"pod {event.name} is gone", event.host), _gap(event))
+    return joined(", ", joined(" from ", f"pod {event.name} is gone", event.host), _gap(event))
 
 
 def _wiped(event: recorded.NodesWiped) -> str:
-    return _joined(", ", f"{_nodes(len(event.nodes))} left the status: {_json(event.nodes)}", _gap(event))
+    return joined(", ", f"{_nodes(len(event.nodes))} left the status: {_json(event.nodes)}", _gap(event))
 
 
 def _pod_observed(event: e.PodObserved | recorded.PodSeen) -> str:
     pod = event.pod
     unsaved = pod.collected.unsaved if pod.collected else {}
-    return _joined(
+    return joined(
         ", ",
-        _joined(" on ", pod.phase, pod.host),
+        joined(" on ", pod.phase, pod.host),
         *map(_container, pod.containers),
         pod.ip and f"ready at {pod.ip}",
         *(f"artifact {name} not saved: {why}" for name, why in unsaved.items()),
-        _joined(": ", pod.reason, pod.message),
+        joined(": ", pod.reason, pod.message),
         pod.unschedulable and f"unschedulable: {pod.unschedulable}",
         pod.disruption and f"disrupted: {pod.disruption}",
         pod.unread and f"outputs not yet read from {pod.unread}",
@@ -111,13 +106,18 @@ def _container(container: Container) -> str:
     if container.exit:
         return f"{container.name} exited {container.exit.code}"
     if container.waiting:
-        return f"{container.name} waiting ({_joined(': ', container.waiting, container.waiting_message)})"
+        return f"{container.name} waiting ({joined(': ', container.waiting, container.waiting_message)})"
     return f"{container.name} running"
 
 
+def _pod_requested(event: e.PodRequested) -> str:
+    return f"pod {event.name}, in place of one that never started" if event.replaces else f"pod {event.name}"
+
+
 def _refusal(event: e.PodRefused | e.ResourceRefused) -> str:
-    is_uncertain = isinstance(event, e.ResourceRefused) and event.uncertain
-    return _joined(" ", event.message, "(for now)" if event.transient else "", "(outcome unknown)" * is_uncertain)
+    transient = "(for now)" if event.transient else ""
+    uncertain = "(outcome unknown)" if isinstance(event, e.ResourceRefused) and event.uncertain else ""
+    return joined(" ", event.message, transient, uncertain)
 
 
 def _resource_observed(event: e.ResourceObserved) -> str:
@@ -127,32 +127,31 @@ def _resource_observed(event: e.ResourceObserved) -> str:
 
 def _resource_judged(event: e.ResourceJudged) -> str:
     clauses = (f"{clause.condition} `{clause.text}` is {_json(clause.holds)}" for clause in event.clauses)
-    return _joined(", ", _joined(" ", event.outcome, _bracketed(event.message)), *clauses)
+    return joined(", ", joined(" ", event.outcome, _bracketed(event.message)), *clauses)
 
 
 def _node_started(event: e.NodeStarted) -> str:
     inputs = (f"{value.name}={_json(value.value)}" for value in event.inputs)
-    return _joined(
-        " ", event.type, event.phase, _bracketed(event.message), *inputs, *artifacts_in_words(event.artifacts)
-    )
+    artifacts = artifacts_in_words(event.artifacts)
+    return joined(" ", event.type, event.phase, _bracketed(event.message), *inputs, *artifacts)
 
 
 def _node_changed(event: e.NodeChanged) -> str:
-    return _joined(" ", event.phase, _bracketed(event.message), *_outputs(event.outputs))
+    return joined(" ", event.phase, _bracketed(event.message), *_outputs(event.outputs))
 
 
 def _outputs(outputs: Outputs | None) -> list[str]:
     outputs = outputs or Outputs()
     values = [*((value.name, value.value) for value in outputs.parameters), ("result", outputs.result)]
-    said = [f"{name}={_json(value)}" for name, value in values if value is not None]
-    return said + artifacts_in_words(outputs.artifacts)
+    described = [f"{name}={_json(value)}" for name, value in values if value is not None]
+    return described + artifacts_in_words(outputs.artifacts)
 
 
 def _condition(event: e.ConditionEvaluated) -> str:
     outcome = f"failed: {event.error}" if event.error else f"is {_json(event.result)}"
     inputs = ", ".join(f"{name}={_json(value)}" for name, value in event.inputs.items())
     reading = f"read as `{event.resolved}`" if event.resolved not in ("", event.source) else ""
-    return _joined(", ", f"{event.subject} `{event.source}` {outcome}", reading, inputs and f"with {inputs}")
+    return joined(", ", f"{event.subject} `{event.source}` {outcome}", reading, inputs and f"with {inputs}")
 
 
 def _labelled(event: e.WorkflowLabelled) -> str:
@@ -162,16 +161,16 @@ def _labelled(event: e.WorkflowLabelled) -> str:
 
 def _locks_requested(event: locks.LocksRequested) -> str:
     priority = f"priority {event.priority}" if event.priority else ""
-    return _joined(", ", *map(str, event.locks), priority, "held already" * event.held)
+    return joined(", ", *map(str, event.locks), priority, "held already" if event.held else "")
 
 
 def _locks_awaited(event: locks.LocksAwaited) -> str:
-    return _joined(" by ", f"{event.lock} has {event.taken} of {event.limit} taken", ", ".join(event.holders))
+    return joined(" by ", f"{event.lock} has {event.taken} of {event.limit} taken", ", ".join(event.holders))
 
 
 def _metric(event: metrics.MetricEmitted) -> str:
     value = f"{event.value:.15g}" if event.since is None else f"the seconds since {precise(event.since)}"
-    return _joined(" ", event.kind, event.name + (_json(event.labels) if event.labels else ""), event.operation, value)
+    return joined(" ", event.kind, event.name + (_json(event.labels) if event.labels else ""), event.operation, value)
 
 
 def _queued(event: e.CallQueued) -> str:
@@ -183,11 +182,11 @@ def _queued(event: e.CallQueued) -> str:
 def _operation_done(event: operations.OperationDone) -> str:
     if event.error:
         return f"the request at event {event.request} failed: {event.error}"
-    return _joined(": ", f"as requested at event {event.request}", "" if event.answer is None else _json(event.answer))
+    return joined(": ", f"as requested at event {event.request}", "" if event.answer is None else _json(event.answer))
 
 
 _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
-    **CRON_WORDS,
+    **CRON_DESCRIBERS,
     e.WorkflowAdmitted: _admitted,
     e.WorkflowEdited: _edited,
     e.WorkflowAdopted: lambda event: f"it came with {_prior_nodes(event.prior_nodes)}",
@@ -209,7 +208,7 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.ResourceRefused: _refusal,
     e.TimerFired: lambda event: event.timer,
     e.WorkflowStarted: lambda _: "",
-    e.WorkflowFinished: lambda event: _joined(" ", event.phase, _bracketed(event.message)),
+    e.WorkflowFinished: lambda event: joined(" ", event.phase, _bracketed(event.message)),
     e.DeadlinePassed: lambda _: "",
     e.CallQueued: _queued,
     e.CallDropped: lambda _: "never started",
@@ -217,19 +216,19 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.NodeChanged: _node_changed,
     e.ConditionEvaluated: _condition,
     e.GlobalOutputSet: lambda event: f"{event.name}={_json(event.value)}",
-    e.PodRequested: lambda event: f"pod {event.name}" + ", in place of one that never started" * bool(event.replaces),
+    e.PodRequested: _pod_requested,
     e.PodStopRequested: lambda event: f"{event.phase} once it has stopped" if event.phase else "",
     e.PodStopRefused: lambda event: event.message,
     e.PodDeletionRequested: lambda _: "it has not stopped in time",
     e.StatusRefused: lambda event: event.message,
-    e.ResourceRequested: lambda event: _joined(" ", event.action.verb, *event.action.words, "as", event.action.account),
+    e.ResourceRequested: lambda event: joined(" ", event.action.verb, *event.action.words, "as", event.action.account),
     e.ResourceJudged: _resource_judged,
     e.TimerSet: lambda event: f"{event.timer} at {precise(event.due)}",
     e.WorkflowLabelled: _labelled,
     e.WorkflowPostponed: lambda event: event.message,
     e.NodeAdmitted: lambda _: "it has its locks, and room to run",
     e.ParameterRead: lambda event: f"{event.name}={_json(event.value)}",
-    e.WorkflowEnding: lambda event: _joined(" ", event.phase, _bracketed(event.message)),
+    e.WorkflowEnding: lambda event: joined(" ", event.phase, _bracketed(event.message)),
     e.CleanUpPlanned: plan_in_words,
     e.NodeDaemoned: lambda event: f"ready at {event.ip}",
     e.CacheConsulted: lambda event: (

@@ -1,7 +1,8 @@
-"""Chores, artifacts and shared templates in a few words, for `events`, `explain` and `what-if` alike."""
+"""Phrases for operations, artifacts and WorkflowTemplates, shared by `events`, `explain` and `what-if`."""
 
 from collections.abc import Iterable
 
+from tiphys.controller.audit.describe.wording import counted
 from tiphys.controller.model import artifacts
 from tiphys.controller.model.events import operations
 from tiphys.controller.model.events.workflow import CleanUpPlanned
@@ -27,13 +28,14 @@ def operation_in_words(operation: operations.Operation) -> str:
             return "create its PodDisruptionBudget"
         case operations.DeletePDB():
             return "delete its PodDisruptionBudget"
-        case operations.DeleteArtifacts(doomed):
-            return f"delete {len(doomed)} artifact{'s' * (len(doomed) != 1)}"
+        case operations.DeleteArtifacts(deleted):
+            return f"delete {counted(len(deleted), 'artifact')}"
 
 
 def workflow_template_in_words(workflow_template: str) -> str:
     scope, _, name = workflow_template.partition("/")
-    return f"the {'Cluster' * (scope == 'cluster')}WorkflowTemplate {name}"
+    kind = "ClusterWorkflowTemplate" if scope == "cluster" else "WorkflowTemplate"
+    return f"the {kind} {name}"
 
 
 def location_in_words(artifact: artifacts.Artifact) -> str:
@@ -44,8 +46,8 @@ def location_in_words(artifact: artifacts.Artifact) -> str:
 
 
 def artifacts_in_words(given: Iterable[artifacts.Artifact]) -> list[str]:
-    places = ((each.get("name", ""), location_in_words(each)) for each in given)
-    return [f"artifact {name}" + f" ({location})" * bool(location) for name, location in places]
+    located = ((each.get("name", ""), location_in_words(each)) for each in given)
+    return [f"artifact {name} ({location})" if location else f"artifact {name}" for name, location in located]
 
 
 def plan_in_words(plan: CleanUpPlanned) -> str:
@@ -55,5 +57,5 @@ def plan_in_words(plan: CleanUpPlanned) -> str:
 
 
 def request_of(limiter: str) -> int | None:
-    """The reverse of `chores.queue_of`. None for a limiter that is a node or the workflow."""
+    """The reverse of `operations.queue_of`. None for a limiter that is a node or the workflow."""
     return int(limiter[1:]) if limiter.startswith("#") else None

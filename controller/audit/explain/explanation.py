@@ -1,11 +1,11 @@
-"""What an explanation is, for the terminal, for JSON and for a report alike."""
+"""The `Explainer` interface and its result. The field names are printed by `-o json` and read by the report's page."""
 
 from collections.abc import Iterable
 from typing import Literal, Protocol
 
 from msgspec import Struct
 
-Aliases = dict[str, tuple[str, ...]]  # By full name, what else each node answers to.
+Aliases = dict[str, tuple[str, ...]]  # A node's full name -> its ID, display name and other names, or "" for each.
 
 
 class Link(Struct, frozen=True):
@@ -20,14 +20,16 @@ class Link(Struct, frozen=True):
 
 
 class Explanation(Struct, frozen=True):
+    """A headline, the chain of causes behind it, and notes on whatever else is relevant."""
+
     node: str  # "" is the workflow.
     headline: str
     chain: tuple[Link, ...]  # From the outcome back to the watch event.
-    notes: tuple[Link, ...] = ()  # What bears on the node beside the chain, such as its hooks and earlier attempts.
+    notes: tuple[Link, ...] = ()  # Such as the node's hooks and earlier attempts.
 
 
 class Explainer(Protocol):
-    """Made once for a workflow's history. Each answer then costs no more than its own length."""
+    """Explains any node of one workflow. It indexes the history once, so an answer costs only its own length."""
 
     def root_cause(self) -> str:
         """The node to look at first, or "" if it is the workflow itself."""
@@ -36,4 +38,4 @@ class Explainer(Protocol):
         """`node` is a node's full name. With "", the workflow's outcome, down to its root cause."""
 
     def aliases(self) -> Iterable[Aliases]:
-        """All that can be explained, in tiers. The first tier that knows a name decides what it means."""
+        """Every node that can be explained, in tiers. The first tier that has a name decides what it means."""

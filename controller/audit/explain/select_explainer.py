@@ -1,4 +1,4 @@
-"""Which explainer suits a stream."""
+"""Choosing the explainer for a workflow, by whether Tiphys ran it or only recorded it."""
 
 from tiphys.controller.audit.explain.decisions.explainer import DecisionExplainer
 from tiphys.controller.audit.explain.explanation import Explainer

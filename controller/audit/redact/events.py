@@ -1,6 +1,6 @@
-"""Taking users' data out of a history, and leaving its shape.
+"""Removing users' data from a workflow's events, and keeping their structure.
 
-`_ALLOWED` is all that survives. Any other field, also one that is added later, is blanked.
+`_ALLOWED` is an allow-list. Any other field, including one that is added later, is blanked.
 """
 
 import re
@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from tiphys.controller.audit.describe.cron import CRON_WORDS
+from tiphys.controller.audit.describe.cron import CRON_DESCRIBERS
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.redact.specs import REDACTED, skeleton, template_names
 from tiphys.controller.model import pods, resources
@@ -49,20 +49,24 @@ _STOCK_MESSAGE = re.compile(
 
 
 def redacted(history: History) -> History:
-    history.state()  # It names the error if the events do not fit together.
+    """A copy of the history that still replays, and can be explained."""
+    history.state()  # Raises a clear error if the events cannot be replayed.
     entries = list(history.entries())
     redactor = _Redactor([entry.event for entry in entries])
-    records = [
-        Record(seq, time, event.KIND, event.FORMAT, codec.encode(event))
-        for seq, time, event in ((entry.seq, entry.time, redactor.struct(entry.event)) for entry in entries)
-    ]
+    records = []
+    for entry in entries:
+        event = redactor.struct(entry.event)
+        records.append(Record(entry.seq, entry.time, event.KIND, event.FORMAT, codec.encode(event)))
     summary = summary_of(History(history.run, records).state())
     info = replace(history.run.info, summary=codec.to_json(summary).decode(), redacted=True)
     return History(replace(history.run, info=info, summary=summary), records)
 
 
 class _Redactor:
-    """Each treatment takes a value that is not empty, and the struct that holds it."""
+    """Redacts the events of one workflow, giving a value the same alias wherever it occurs.
+
+    `_ALLOWED` picks a public method for each field. It gets the field's value, never empty, and the struct with it.
+    """
 
     def __init__(self, events: list[e.Event]) -> None:
         nodes = [event for event in events if isinstance(event, e.NodeStarted | recorded.NodeSeen)]
@@ -70,14 +74,19 @@ class _Redactor:
         self._aliases: dict[str, str] = {}
         self._spec = codec.encode(events[0])
         first: Any = events[0]
-        self._workflow, self._events = first, events
+        self._workflow = first
+        self._events = events
         specs = [first.spec, *first.workflow_templates.values(), *map(self._template_in, events)]
         self._templates = {name for spec in specs for name in template_names(spec)}
 
     def struct(self, value: Any) -> Any:
         allowed = _ALLOWED.get(type(value), {}) | (_OF_EVERY_EVENT if isinstance(value, e.Event) else {})
-        fields = asdict(value).items()
-        return replace(value, **{k: allowed.get(k, _Redactor.blank)(self, v, value) for k, v in fields if v})
+        changes = {}
+        for name, field in asdict(value).items():
+            if field:
+                redact = allowed.get(name, _Redactor.blank)
+                changes[name] = redact(self, field, value)
+        return replace(value, **changes)
 
     def blank(self, value: Any, _: Any) -> Any:
         if isinstance(value, Struct):
@@ -87,7 +96,7 @@ class _Redactor:
         return REDACTED if isinstance(value, str) else type(value)()
 
     def keep(self, value: Any, holder: Any) -> Any:
-        """But for the items in node names, and what the structs inside may not keep."""
+        """Keeps the value, except for loop items in node names and for what nested structs may not keep."""
         if isinstance(value, tuple | list):
             return type(value)(self.keep(each, holder) for each in value)
         if isinstance(value, dict):
@@ -109,13 +118,14 @@ class _Redactor:
         return {self.workflow_template(name, holder): skeleton(spec) for name, spec in value.items()}
 
     def workflow_template(self, value: str, _: Any) -> str:
-        """One that was not read at admission is made of tags."""
-        return (
-            value if value in self._workflow.workflow_templates else f"{value.partition('/')[0]}/{self._alias(value)}"
-        )
+        """If it was not read at admission, its name came from `{{...}}` variables."""
+        if value in self._workflow.workflow_templates:
+            return value
+        scope = value.partition("/")[0]
+        return f"{scope}/{self._alias(value)}"
 
     def template(self, value: str, _: Any) -> str:
-        """It may be made of tags, and name nothing."""
+        """A name that no template has may have come from `{{...}}` variables."""
         return value if value in self._templates else self._alias(value)
 
     def answer(self, value: Any, holder: operations.OperationDone) -> Any:
@@ -132,11 +142,9 @@ class _Redactor:
     def _template_in(self, event: e.Event) -> Any:
         if isinstance(event, e.WorkflowRetried):
             return event.workflow.spec
-        if isinstance(event, operations.OperationDone) and isinstance(
-            self._operation_of(event), operations.ReadTemplate
-        ):
-            return event.answer
-        return None
+        if not isinstance(event, operations.OperationDone):
+            return None
+        return event.answer if isinstance(self._operation_of(event), operations.ReadTemplate) else None
 
     def artifacts(self, value: tuple[dict[str, Any], ...], holder: Any) -> tuple[dict[str, Any], ...]:
         return tuple(self.artifact(each, holder) for each in value)
@@ -148,7 +156,7 @@ class _Redactor:
         return f"labels.{REDACTED}" if value.startswith("labels.") else value
 
     def alias(self, value: str, _: Any) -> str:
-        """For what must still match itself."""
+        """For a value that must still be equal wherever it occurs."""
         return self._alias(value)
 
     def message(self, value: str, holder: Any) -> str:
@@ -168,19 +176,19 @@ class _Redactor:
         return self._alias(value) if _ITEM.search(holder.node) else value
 
     def global_name(self, value: str, _: Any) -> str:
-        """It may be made of tags."""
+        """It may have come from `{{...}}` variables."""
         is_as_written = f'"globalName":{codec.to_json(value).decode()}' in self._spec
         return value if is_as_written and "{{" not in value else self._alias(value)
 
     def lock_name(self, value: str, _: Any) -> str:
-        """It may be made of tags. The same lock still has the same name."""
+        """It may have come from `{{...}}` variables. The same lock still has the same name."""
         return value if value == self._workflow.namespace else self._alias(value)
 
     def holders(self, value: tuple[str, ...], _: Any) -> tuple[str, ...]:
         return tuple(map(self._holder, value))
 
     def _holder(self, holder: str) -> str:
-        """Other workflows' names are not this one's to pass on."""
+        """The names of other workflows are hidden too."""
         parts = holder.split("/")
         if parts[:2] != [self._workflow.namespace, self._workflow.name]:
             return self._alias("/".join(parts[:2]))
@@ -198,7 +206,7 @@ class _Redactor:
         return Outputs(tuple(Value(self.global_name(each.name, holder), REDACTED) for each in value.parameters))
 
     def condition(self, value: str, holder: e.ConditionEvaluated) -> str:
-        """Any other kind may spell out the value that it looks for."""
+        """Any condition but `depends` may spell out the value that it looks for."""
         return value if holder.subject == "depends" else REDACTED
 
     def variables(self, value: dict[str, Any], holder: e.ConditionEvaluated) -> dict[str, Any]:
@@ -208,17 +216,18 @@ class _Redactor:
         return {name: value[name] if _OUTCOME_VARIABLE.fullmatch(name) else REDACTED for name in names}
 
 
-_Treatment = Callable[[_Redactor, Any, Any], Any]
+_FieldRedactor = Callable[[_Redactor, Any, Any], Any]
 
 
-def _allow(kept: str = "", **treated: _Treatment) -> dict[str, _Treatment]:
-    return dict.fromkeys(kept.split(), _Redactor.keep) | treated
+def _allow(kept: str = "", **redactors: _FieldRedactor) -> dict[str, _FieldRedactor]:
+    """`kept` lists the fields to keep, separated by spaces. Each keyword gives a field its own method."""
+    return dict.fromkeys(kept.split(), _Redactor.keep) | redactors
 
 
 _R = _Redactor
 _OF_EVERY_EVENT = _allow("node cause rule")
 # Every kind of event has an entry. Flags and enumerations, such as a phase, need no mention.
-_ALLOWED: dict[type, dict[str, _Treatment]] = {
+_ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     Value: _allow("name", global_name=_R.global_name),
     Outputs: _allow("parameters exit_code", artifacts=_R.artifacts),
     Item: _allow("index", json=lambda *_: f'"{REDACTED}"'),
@@ -255,7 +264,7 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     e.WorkflowEdited: _allow("unapplied"),
     e.WorkflowAdopted: _allow("started prior_nodes"),
     e.WorkflowRetried: _allow("prior_nodes taken_back started"),
-    e.LogOutdated: _allow(""),
+    e.LogOutdated: _allow(),
     e.WorkflowForbidden: _allow(message=_R.message),
     e.WorkflowAborted: _allow("reason uncommitted is_last", message=_R.message),
     e.NodeEdited: _allow(supplied=_R.keys),
@@ -293,10 +302,24 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     **{
         kind: _allow()
         for kind in (
-            *(e.WorkflowStarted, e.WorkflowLabelled, e.WorkflowDeleted, e.DeadlinePassed, e.NodeAdmitted, e.TimerFired),
-            *(e.PodObserved, e.PodRefused, e.PodStopRequested, e.NodeDaemoned, e.CacheConsulted),
-            *(e.PodStopRefused, e.PodDeletionRequested, e.StatusRefused),
-            *(e.ResourceRequested, e.ResourceGone, e.ResourceRefused, metrics.MetricRefused),
+            e.WorkflowStarted,
+            e.WorkflowLabelled,
+            e.WorkflowDeleted,
+            e.DeadlinePassed,
+            e.NodeAdmitted,
+            e.TimerFired,
+            e.PodObserved,
+            e.PodRefused,
+            e.PodStopRequested,
+            e.NodeDaemoned,
+            e.CacheConsulted,
+            e.PodStopRefused,
+            e.PodDeletionRequested,
+            e.StatusRefused,
+            e.ResourceRequested,
+            e.ResourceGone,
+            e.ResourceRefused,
+            metrics.MetricRefused,
         )
     },
     recorded.WorkflowSeen: _allow(
@@ -311,5 +334,5 @@ _ALLOWED: dict[type, dict[str, _Treatment]] = {
     recorded.NodesWiped: _allow("nodes"),
     recorded.PodSeen: _allow(name=_R.pod_name),
     recorded.PodRemoved: _allow("uid host", name=_R.pod_name),
-    **{kind: {} for kind in CRON_WORDS},  # `export --redact` refuses a CronWorkflow.
+    **{kind: {} for kind in CRON_DESCRIBERS},  # `export --redact` refuses a CronWorkflow.
 }

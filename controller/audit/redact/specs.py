@@ -1,21 +1,60 @@
-"""What is left of a spec in a redacted export: which step calls what, after what, and how often."""
+"""Redacting a spec. What remains is which step calls which template, after what, and how often."""
 
 from typing import Any
 
 REDACTED = "[redacted]"
 
-_PARTS = {
-    *("templates", "templateDefaults", "workflowTemplateRef", "templateRef", "steps", "dag", "tasks", "inline"),
-    *("retryStrategy", "backoff", "continueOn", "suspend", "resource", "inputs", "outputs", "arguments", "parameters"),
+# Objects and lists whose own fields are redacted in turn.
+_NESTED_FIELDS = {
+    "templates",
+    "templateDefaults",
+    "workflowTemplateRef",
+    "templateRef",
+    "steps",
+    "dag",
+    "tasks",
+    "inline",
+    "retryStrategy",
+    "backoff",
+    "continueOn",
+    "suspend",
+    "resource",
+    "inputs",
+    "outputs",
+    "arguments",
+    "parameters",
     "artifacts",
 }
-_WORDS = {
-    *("name", "template", "entrypoint", "onExit", "depends", "dependencies", "target", "clusterScope", "action"),
-    *("limit", "retryPolicy", "duration", "factor", "maxDuration", "cap", "failed", "error", "failFast"),
-    *("parallelism", "activeDeadlineSeconds", "timeout", "pendingTimeout", "shutdown", "daemon", "optional"),
+# Scalars, and lists of scalars, that are kept.
+_KEPT_FIELDS = {
+    "name",
+    "template",
+    "entrypoint",
+    "onExit",
+    "depends",
+    "dependencies",
+    "target",
+    "clusterScope",
+    "action",
+    "limit",
+    "retryPolicy",
+    "duration",
+    "factor",
+    "maxDuration",
+    "cap",
+    "failed",
+    "error",
+    "failFast",
+    "parallelism",
+    "activeDeadlineSeconds",
+    "timeout",
+    "pendingTimeout",
+    "shutdown",
+    "daemon",
+    "optional",
 }
-# That they are there says something.
-_STAND_INS: dict[str, Any] = {
+# Fields that keep a placeholder, because their presence matters.
+_PLACEHOLDERS: dict[str, Any] = {
     **dict.fromkeys(["when", "expression", "withParam", "value", "successCondition", "failureCondition"], REDACTED),
     **{kind: {"image": REDACTED} for kind in ("container", "script")},
     "http": {"url": REDACTED},
@@ -36,24 +75,24 @@ def skeleton(part: Any) -> Any:
 
 
 def _field(key: str, value: Any) -> Any:
-    if key in _PARTS:
+    if key in _NESTED_FIELDS:
         return skeleton(value)
     if key == "hooks" and isinstance(value, dict):
         return {name: skeleton(hook) for name, hook in value.items()}
-    if key in _WORDS:
-        return _word(value)
-    return _STAND_INS.get(key) if value else None
+    if key in _KEPT_FIELDS:
+        return _scalar(value)
+    return _PLACEHOLDERS.get(key) if value else None
 
 
-def _word(value: Any) -> Any:
-    """A tag is an expression, which may spell out a value."""
+def _scalar(value: Any) -> Any:
+    """A `{{...}}` variable may hold an expression, which may spell out a value."""
     if isinstance(value, list):
-        return [_word(each) for each in value]
+        return [_scalar(each) for each in value]
     return REDACTED if isinstance(value, dict) or "{{" in str(value) else value
 
 
 def template_names(spec: Any) -> list[str]:
     templates = spec.get("templates") if isinstance(spec, dict) else None
-    return (
-        [str(each.get("name")) for each in templates if isinstance(each, dict)] if isinstance(templates, list) else []
-    )
+    if not isinstance(templates, list):
+        return []
+    return [str(each.get("name")) for each in templates if isinstance(each, dict)]

@@ -1,1 +1,1 @@
-"""One workflow as a page that needs nothing but a browser."""
+"""`tiphys report`: one workflow as a self-contained HTML page. The files in `assets/` need no build step."""

@@ -1,4 +1,7 @@
-"""Everything that the page shows. Nodes and sentences are given once, and referred to by their index."""
+"""The data that the page shows. Nodes and sentences are stored once, and referred to by their index.
+
+The structs' field names are read by the scripts in `assets/`, and printed by `tiphys report -o json`.
+"""
 
 import functools
 from dataclasses import replace
@@ -6,22 +9,24 @@ from dataclasses import replace
 from msgspec import Struct
 
 from tiphys.controller.audit.describe.events import describe
+from tiphys.controller.audit.describe.wording import clipped
 from tiphys.controller.audit.explain.explanation import Explainer, Explanation, Link
+from tiphys.controller.audit.explain.run_index import node_of
 from tiphys.controller.audit.explain.select_explainer import explainer_for
 from tiphys.controller.audit.history import History
-from tiphys.controller.audit.report.graph import Nesting
-from tiphys.controller.audit.report.timeline import Change, Life, Tracker, subject_of
+from tiphys.controller.audit.report.graph import NestedGraph
+from tiphys.controller.audit.report.timeline import NodeRun, PhaseChange, WorkflowTimeline
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.events.workflow import Entry
 
-LONGEST_EVENT = 500
+MAX_EVENT_LENGTH = 500
 
 
-class Shape(Struct, rename="camel", omit_defaults=True):
+class _PageStruct(Struct, rename="camel", omit_defaults=True):
     pass
 
 
-class Account(Shape):
+class IndexedExplanation(_PageStruct):
     """An explanation, with indexes into `Report.links`."""
 
     headline: str
@@ -29,18 +34,22 @@ class Account(Shape):
     notes: list[int] = []
 
 
-class ShownLife(Shape):
-    changes: list[Change]
-    explanation: Account
+class ReportNodeRun(_PageStruct):
+    """A `NodeRun`, with its explanation."""
+
+    changes: list[PhaseChange]
+    explanation: IndexedExplanation
     started: int | None = None
     host: str = ""
     wiped: int | None = None
 
 
-class ShownNode(Shape):
+class ReportNode(_PageStruct):
+    """A node of the graph. `box`, `after` and `drawn_as` are indexes into `Report.nodes`."""
+
     name: str
     label: str
-    lives: list[ShownLife]
+    lives: list[ReportNodeRun]  # Its runs, oldest first.
     type: str = ""
     template: str = ""
     badge: str = ""
@@ -50,80 +59,90 @@ class ShownNode(Shape):
     drawn_as: int | None = None
 
 
-class ShownEvent(Shape):
+class ReportEvent(_PageStruct):
+    """An event, as the slider shows it."""
+
     time: int
     kind: str
     text: str = ""
     node: int | None = None
 
 
-class Report(Shape):
+class Report(_PageStruct):
+    """Everything that the page shows of one workflow."""
+
     workflow: dict[str, object]
     head: str
     root_cause: int | None
-    outcome: ShownLife
-    nodes: list[ShownNode]
-    events: list[ShownEvent]  # Event 1 comes first.
+    outcome: ReportNodeRun
+    nodes: list[ReportNode]
+    events: list[ReportEvent]  # Event 1 comes first.
     links: list[Link]
 
 
 def report_of(history: History) -> Report:
-    history.state()  # It names the error if the events do not fit together.
+    history.state()  # Raises a clear error if the events cannot be replayed.
     entries = list(history.entries())
-    tracker, accounts = Tracker(entries), _Accounts(history)
-    nesting = Nesting(tracker.tracks)
-    indexes = {name: index for index, name in enumerate(tracker.tracks)}
+    timeline = WorkflowTimeline(entries)
+    explanations = _Explanations(history)
+    graph = NestedGraph(timeline.nodes)
+    indexes = {name: index for index, name in enumerate(timeline.nodes)}
     nodes = [
-        ShownNode(
+        ReportNode(
             name,
-            nesting.label(name),
-            [accounts.of(name, life) for life in track.lives],
-            type=track.type,
-            template=track.template,
-            badge=track.badge,
-            is_hook=bool(track.position.hook),
-            box=indexes.get(nesting.box(name)),
-            after=[indexes[other] for other in nesting.after(name)],
-            drawn_as=indexes.get(nesting.stand_in(name) or WORKFLOW),
+            graph.label(name),
+            [explanations.explain(name, run) for run in node_timeline.runs],
+            type=node_timeline.type,
+            template=node_timeline.template,
+            badge=node_timeline.badge,
+            is_hook=bool(node_timeline.position.hook),
+            box=indexes.get(graph.box(name)),
+            after=[indexes[other] for other in graph.after(name)],
+            drawn_as=indexes.get(graph.drawn_as(name) or WORKFLOW),
         )
-        for name, track in tracker.tracks.items()
+        for name, node_timeline in timeline.nodes.items()
     ]
     return Report(
         workflow=history.run.as_json(),
         head=history.run.info.head.hex(),
-        root_cause=indexes.get(accounts.explainer(None).root_cause()),
-        outcome=accounts.of(WORKFLOW, tracker.workflow),
+        root_cause=indexes.get(explanations.explainer(None).root_cause()),
+        outcome=explanations.explain(WORKFLOW, timeline.workflow),
         nodes=nodes,
         events=[_event(entry, indexes) for entry in entries],
-        links=list(accounts.links),
+        links=list(explanations.links),
     )
 
 
-def _event(entry: Entry, indexes: dict[str, int]) -> ShownEvent:
-    subject, text = subject_of(entry.event), describe(entry.event)
+def _event(entry: Entry, indexes: dict[str, int]) -> ReportEvent:
+    subject = node_of(entry.event)
+    text = describe(entry.event)
     if subject in indexes:
         text = text.removeprefix(subject).removeprefix(": ")
-    text = text if len(text) <= LONGEST_EVENT else f"{text[:LONGEST_EVENT]}…"
-    return ShownEvent(entry.time, entry.event.KIND, text, indexes.get(subject))
+    text = clipped(text, MAX_EVENT_LENGTH)
+    return ReportEvent(entry.time, entry.event.KIND, text, indexes.get(subject))
 
 
-class _Accounts:
+class _Explanations:
+    """Explains the runs of nodes, and collects their links without duplicates."""
+
     def __init__(self, history: History) -> None:
         self._history = history
         self.links: dict[Link, int] = {}
         self.explainer = functools.cache(self._explainer_before)
 
-    def of(self, name: str, life: Life) -> ShownLife:
-        explanation = self.explainer(life.wiped).explain(name)
-        return ShownLife(life.changes, self._account(explanation), life.started, life.host, life.wiped)
+    def explain(self, name: str, run: NodeRun) -> ReportNodeRun:
+        explanation = self.explainer(run.wiped).explain(name)
+        return ReportNodeRun(run.changes, self._indexed(explanation), run.started, run.host, run.wiped)
 
     def _explainer_before(self, seq: int | None) -> Explainer:
         """What a retry wiped is explained from the log as it stood before."""
         history = self._history
         return explainer_for(history if seq is None else replace(history, records=history.records[: seq - 1]))
 
-    def _account(self, explanation: Explanation) -> Account:
-        return Account(explanation.headline, self._indexes(explanation.chain), self._indexes(explanation.notes))
+    def _indexed(self, explanation: Explanation) -> IndexedExplanation:
+        return IndexedExplanation(
+            explanation.headline, self._indexes(explanation.chain), self._indexes(explanation.notes)
+        )
 
     def _indexes(self, links: tuple[Link, ...]) -> list[int]:
         return [self.links.setdefault(link, len(self.links)) for link in links]

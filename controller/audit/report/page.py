@@ -1,4 +1,4 @@
-"""A report as one HTML file."""
+"""Rendering a report, with its scripts and styles, as one HTML file."""
 
 import base64
 import gzip
@@ -30,9 +30,9 @@ def page_of(report: Report) -> str:
 
 
 def _summary(report: Report) -> str:
-    """For a tracker's preview, which runs no scripts."""
-    account = report.outcome.explanation
-    lines = [account.headline, *(f"#{report.links[index].seq} {report.links[index].text}" for index in account.chain)]
+    """For an issue tracker's preview, which runs no scripts."""
+    outcome = report.outcome.explanation
+    lines = [outcome.headline, *(f"#{report.links[index].seq} {report.links[index].text}" for index in outcome.chain)]
     return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
 
 

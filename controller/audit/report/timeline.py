@@ -1,4 +1,4 @@
-"""What became of each node, event by event. This watches the fold, so it need not know the kinds of event."""
+"""Each node's phases over time. It compares states during a replay, so it need not know the kinds of event."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -6,8 +6,9 @@ from itertools import islice
 
 from msgspec import Struct
 
-from tiphys.controller.model.events.values import WORKFLOW, NodePosition
-from tiphys.controller.model.events.workflow import CallQueued, Entry, Event
+from tiphys.controller.audit.explain.run_index import node_of
+from tiphys.controller.model.events.values import NodePosition
+from tiphys.controller.model.events.workflow import Entry
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.fold import evolve, initial
 from tiphys.controller.model.state.workflow import Node, State
@@ -17,7 +18,9 @@ QUEUED = "Queued"
 DROPPED = "Dropped"
 
 
-class Change(Struct, frozen=True, omit_defaults=True):
+class PhaseChange(Struct, frozen=True, omit_defaults=True):
+    """A node's phase and message from one event on. The page reads these field names."""
+
     seq: int
     time: int
     phase: str
@@ -25,32 +28,30 @@ class Change(Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(slots=True)
-class Life:
-    """A name's time in the state. A manual retry ends it, and may begin another."""
+class NodeRun:
+    """A node's time in the status. A manual retry may end one run and begin another under the same name."""
 
-    changes: list[Change] = field(default_factory=list)
+    changes: list[PhaseChange] = field(default_factory=list)
     started: int | None = None
     host: str = ""
     wiped: int | None = None  # The event at which it left the state.
 
-    def note(self, change: Change) -> None:
+    def record(self, change: PhaseChange) -> None:
         last = self.changes[-1] if self.changes else None
         if last is None or (last.phase, last.message) != (change.phase, change.message):
             self.changes.append(change)
 
 
 @dataclass(slots=True)
-class Track:
+class NodeTimeline:
+    """How a node is drawn, and each of its runs."""
+
     position: NodePosition
     label: str
     type: str = ""
     template: str = ""
     badge: str = ""
-    lives: list[Life] = field(default_factory=list)
-
-
-def subject_of(event: Event) -> str:
-    return event.call.node if isinstance(event, CallQueued) else getattr(event, "node", WORKFLOW)
+    runs: list[NodeRun] = field(default_factory=list)
 
 
 def _badge(node: Node) -> str:
@@ -62,70 +63,71 @@ def _badge(node: Node) -> str:
     return node.type if node.type in (NodeType.HTTP, NodeType.CONTAINER, NodeType.PLUGIN) else ""
 
 
-class Tracker:
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        self.tracks: dict[str, Track] = {}
-        self.workflow = Life()
-        self._alive: dict[str, Life] = {}
-        self._state: State = initial(entries[0])
-        self._look_at_workflow()
-        for entry in islice(entries, 1, None):
-            self._follow(entry)
-        self._look_at(self._state.nodes)  # In a recorded stream, an edge can come after the node that it leads to.
+class WorkflowTimeline:
+    """Replays a workflow's events into `nodes`, by full name, and `workflow`."""
 
-    def _follow(self, entry: Entry) -> None:
-        state, before = self._state, len(self._state.nodes)
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.nodes: dict[str, NodeTimeline] = {}
+        self.workflow = NodeRun()
+        self._current_runs: dict[str, NodeRun] = {}
+        self._state: State = initial(entries[0])
+        self._update_workflow()
+        for entry in islice(entries, 1, None):
+            self._apply(entry)
+        self._update(self._state.nodes)  # In a recorded stream, an edge can come after the node that it leads to.
+
+    def _apply(self, entry: Entry) -> None:
+        state = self._state
+        before = len(state.nodes)
         evolve(state, entry)
-        self._look_at_workflow()
+        self._update_workflow()
         # Looking at every node after every event would cost the square of the workflow's size.
         added = len(state.nodes) - before
         if added < 0:
-            self._wipe([name for name in self._alive if not state.knows(name)])
+            self._wipe([name for name in self._current_runs if not state.knows(name)])
         newest = list(islice(reversed(state.nodes), max(added, 0)))
-        self._look_at([*reversed(newest), subject_of(entry.event)])
+        self._update([*reversed(newest), node_of(entry.event)])
 
-    def _look_at_workflow(self) -> None:
-        self.workflow.note(self._now(self._state.phase, self._state.message))
+    def _update_workflow(self) -> None:
+        self.workflow.record(self._change(self._state.phase, self._state.message))
 
-    def _now(self, phase: str, message: str = "") -> Change:
-        return Change(self._state.version, self._state.time, phase, message)
+    def _change(self, phase: str, message: str = "") -> PhaseChange:
+        return PhaseChange(self._state.version, self._state.time, phase, message)
 
     def _wipe(self, names: Iterable[str]) -> None:
         for name in names:
-            self._alive.pop(name).wiped = self._state.version
+            self._current_runs.pop(name).wiped = self._state.version
 
-    def _look_at(self, names: Iterable[str]) -> None:
+    def _update(self, names: Iterable[str]) -> None:
         state = self._state
         for name in names:
             if node := state.nodes.get(name):
-                self._see(node)
+                self._update_node(node)
             elif name in state.queued:
                 call = state.queues[state.queued[name]][name]
                 label = name.removeprefix(call.position.parent).removeprefix(".")
-                self.tracks.setdefault(name, Track(call.position, label, template=call.template))
-                self._life(name).note(self._now(QUEUED))
-            elif name in self._alive:
-                self._alive[name].note(self._now(DROPPED))
+                self.nodes.setdefault(name, NodeTimeline(call.position, label, template=call.template))
+                self._current_run(name).record(self._change(QUEUED))
+            elif name in self._current_runs:
+                self._current_runs[name].record(self._change(DROPPED))
 
-    def _see(self, node: Node) -> None:
-        track = self.tracks.setdefault(node.name, Track(node.position, node.display_name))
-        track.position, track.label, track.type, track.template = (
-            node.position,
-            node.display_name,
-            node.type,
-            node.template,
-        )
-        track.badge = _badge(node)
-        life = self._life(node.name)
+    def _update_node(self, node: Node) -> None:
+        node_timeline = self.nodes.setdefault(node.name, NodeTimeline(node.position, node.display_name))
+        node_timeline.position = node.position
+        node_timeline.label = node.display_name
+        node_timeline.type = node.type
+        node_timeline.template = node.template
+        node_timeline.badge = _badge(node)
+        run = self._current_run(node.name)
         # A node that was adopted, or recorded late, knows its own times better than the event does.
-        time = node.finished_at or (node.started if life.started is None else self._state.time)
-        life.note(Change(self._state.version, time, node.phase, node.message))
-        life.started = node.started
+        time = node.finished_at or (node.started if run.started is None else self._state.time)
+        run.record(PhaseChange(self._state.version, time, node.phase, node.message))
+        run.started = node.started
         if node.pod and node.pod.latest:
-            life.host = node.pod.latest.host
+            run.host = node.pod.latest.host
 
-    def _life(self, name: str) -> Life:
-        if name not in self._alive:
-            self._alive[name] = Life()
-            self.tracks[name].lives.append(self._alive[name])
-        return self._alive[name]
+    def _current_run(self, name: str) -> NodeRun:
+        if name not in self._current_runs:
+            self._current_runs[name] = NodeRun()
+            self.nodes[name].runs.append(self._current_runs[name])
+        return self._current_runs[name]

@@ -1,6 +1,7 @@
 """From a simulated run to what `tiphys explain` would print."""
 
 import click
+from msgspec.structs import replace
 
 from tests.engine.simulator import admitted, play
 from tiphys.controller.audit.explain.node_lookup import node_among
@@ -17,7 +18,7 @@ from tiphys.store.records import Record, Stream, StreamInfo
 
 
 def played(story: dict, name: str = "w", **admission):
-    """A spec, with its world and what is said at admission among its keys, as in the engine's transcripts."""
+    """A spec, with its world and its admission fields among its keys, as in the engine's transcripts."""
     spec = dict(story)
     admission |= {
         field: spec.pop(field) for field in ("annotations", "workflow_templates", "repository") if field in spec
@@ -42,3 +43,8 @@ def printed(log, node: str = "") -> str:
     explainer = explainer_for(history)
     explanation = explainer.explain(node and node_among(explainer.aliases(), node, history.run.full_name))
     return click.unstyle("\n".join(list(lines_of(explanation, explainer.root_cause()))[:-2]))
+
+
+def edited(log, kind, change):
+    """The log, with `change` applied to each event of one kind."""
+    return [replace(each, event=change(each.event)) if isinstance(each.event, kind) else each for each in log]

@@ -34,7 +34,7 @@ def test_with_no_node_the_root_cause_comes_first(explain):
     assert lines[3].endswith("last failed: main exited with code 7.")
 
 
-def test_a_node_answers_to_its_name_display_name_id_and_pod(explain):
+def test_a_node_is_found_by_its_name_display_name_id_and_pod(explain):
     node = RUN.state.nodes["w[1].last"]
     first, *others = (explain.json("explain", "w", name) for name in (node.name, "last", node.id, node.pod.name))
     assert others == [first] * 3
@@ -52,6 +52,6 @@ def test_a_node_answers_to_its_name_display_name_id_and_pod(explain):
         ("\x1b[2J", "ns/w has no node '\\x1b[2J'\n"),
     ],
 )
-def test_a_node_that_cannot_be_told_is_an_error(explain, node, error):
+def test_a_node_that_is_ambiguous_or_unknown_is_an_error(explain, node, error):
     result = explain("explain", "w", node)
     assert (result.returncode, result.stdout, result.stderr) == (1, "", f"Error: {error}")

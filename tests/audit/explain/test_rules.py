@@ -12,7 +12,7 @@ from tests.engine.test_adoption import adopted, retried
 from tests.engine.test_generated import given
 from tests.engine.test_transcripts import CASE, FOLDER
 from tiphys.controller.audit.explain.select_explainer import explainer_for
-from tiphys.controller.audit.explain.sentences.placeholders import Facts
+from tiphys.controller.audit.explain.sentences.placeholders import Placeholders
 from tiphys.controller.audit.explain.sentences.rules import GENERIC, SENTENCES
 from tiphys.controller.audit.redact.events import redacted
 from tiphys.controller.model.events import workflow as e
@@ -24,11 +24,11 @@ def test_the_sentences_are_for_exactly_the_engines_rules():
     assert set(SENTENCES) == set(Rule), "each rule needs a line in controller/audit/explain/sentences/rules.py"
 
 
-def test_sentences_ask_only_for_facts_that_exist():
+def test_sentences_ask_only_for_placeholders_that_exist():
     asked = {
         name for text in [GENERIC, *SENTENCES.values()] for _, name, _, _ in string.Formatter().parse(text) if name
     }
-    assert asked <= set(vars(Facts))
+    assert asked <= set(vars(Placeholders))
 
 
 def check_everything_is_explained(log, is_redacted=False):
@@ -69,7 +69,7 @@ def test_generated_workflows_are_explained_when_running_retried_and_adopted(firs
             check_everything_is_explained(log)
 
 
-def test_a_rule_from_a_newer_release_gets_a_plain_account():
+def test_a_rule_from_a_newer_release_gets_the_generic_sentence():
     log = play(admitted("templates: [{name: main, container: {image: i}}]"), {"w": "stuck Locked"}).log
     log[-1] = replace(log[-1], event=replace(log[-1].event, rule="lock.waiting", message="waits for mutex m"))
     assert "Rule lock.waiting decided NodeChanged for w: Pending (waits for mutex m)." in printed(log)

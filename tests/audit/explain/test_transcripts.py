@@ -3,7 +3,7 @@
     === title
     seed: one of tests/cluster/cases/seeds, or else a spec as in tests/engine/transcripts
     world: {node: script}
-    unanswered: a kind of chore, before whose answer the log ends
+    unanswered: the stored kind of an operation, before whose result the log ends
     explain: [node, …]   # "" is the workflow, and the default
     ---
     the output
@@ -28,7 +28,7 @@ CASES = {
     f"{path.stem}: {case['title']}": path for path in FOLDER.glob("*.txt") for case in CASE.finditer(path.read_text())
 }
 
-# What must be named for each founding report. A rewrite of the transcripts cannot lose these.
+# What must be named for each of the Argo issues. A rewrite of the transcripts cannot lose these.
 DECIDING = {
     "an exit hook's expression is false": 'false  workflow.status != "Succeeded"  (workflow.status = "Succeeded")',
     "a hook outlives the steps": 'true   workflow.status == "Running"  (workflow.status = "Running")',
@@ -66,7 +66,7 @@ def test_transcript(name):
 
 
 @pytest.mark.parametrize("title", DECIDING)
-def test_a_founding_report_is_explained_by_its_condition_and_values(title):
-    (case,) = (case for case in CASE.finditer((FOLDER / "founding.txt").read_text()) if case["title"] == title)
+def test_an_argo_issue_is_explained_by_its_condition_and_values(title):
+    (case,) = (case for case in CASE.finditer((FOLDER / "argo-issues.txt").read_text()) if case["title"] == title)
     without_a_node = transcript(case["given"]).split("\n\n$ ")[0]
     assert DECIDING[title] in without_a_node

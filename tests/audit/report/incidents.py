@@ -6,9 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from tests.engine.simulator import admitted, play
+from tests.engine.simulator import START, admitted, play
 from tiphys.controller.audit.history import History, history_of
+from tiphys.controller.model.events import recorded as r
 from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.values import NodePosition
+from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.records import Stream
@@ -80,6 +83,28 @@ def retried():
     return first + [e.Entry(entry.seq + shift, entry.time + delay, moved(entry.event)) for entry in second]
 
 
+def recorded():
+    """Argo runs `b` after `a`, and again after `argo retry`. The edge is seen after the node that it leads to."""
+
+    def new(name, type=NodeType.POD):
+        position = NodePosition() if name == "w" else NodePosition("w", "w")
+        return r.NodeSeen(name, name, type, Phase.RUNNING, position=position)
+
+    events = [
+        admitted({"templates": []}),
+        r.WorkflowSeen(Phase.RUNNING, started=START),
+        new("w", NodeType.DAG),
+        new("w.a"),
+        r.NodeSeen("w.a", phase=Phase.SUCCEEDED, finished=START + 4000),
+        new("w.b"),
+        r.NodeSeen("w.b", phase=Phase.FAILED, message="broke", finished=START + 6000),
+        r.NodesWiped(("w.b",)),
+        new("w.b"),
+        r.NodeSeen("w.a", children=("w.b",)),
+    ]
+    return [e.Entry(seq, START + (seq - 1) * 1000, event) for seq, event in enumerate(events, 1)]
+
+
 def marked_up():
     main = {"steps": [[step("each", withItems=[MARKUP.replace("(", "").replace(")", ""), "plain"])]]}
     log = run_of(main, {"*plain*": "run; exit 0", "*": f"run <b>host</b>; exit 1 {MARKUP.replace(';', '')}"})
@@ -121,7 +146,7 @@ def stored(path, log, origin="controller") -> History:
 
 
 def varied():
-    """A daemon, a set whose first container fails, a request, and a step that a cache answers."""
+    """A daemon, a containerSet whose first container fails, an HTTP request, and a memoized step."""
     members = [{"name": "build", "image": "i"}, {"name": "test", "image": "i", "dependencies": ["build"]}]
     tasks = [step("db", "serve"), step("ping", "ping"), step("deps", "cached"), step("ci", "ci", depends="db && deps")]
     return run_of(

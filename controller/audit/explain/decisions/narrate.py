@@ -1,11 +1,19 @@
-"""From an event to its links."""
+"""Turning one event into the links that describe it."""
 
 from tiphys.controller.audit.describe.events import describe
-from tiphys.controller.audit.explain.decisions.index import Chronicle, node_of
+from tiphys.controller.audit.describe.wording import (
+    clipped,
+    counted,
+    format_duration,
+    format_value,
+    joined,
+    listed,
+    sentence,
+)
 from tiphys.controller.audit.explain.explanation import Link
+from tiphys.controller.audit.explain.run_index import RunIndex, node_of
 from tiphys.controller.audit.explain.sentences import conditions, locks, operations, pods
-from tiphys.controller.audit.explain.sentences.placeholders import told
-from tiphys.controller.audit.explain.sentences.wording import clipped, counted, joined, lasting, listed, sentence, shown
+from tiphys.controller.audit.explain.sentences.placeholders import decision_sentence
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.operations import OperationDone
@@ -13,47 +21,48 @@ from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Timer
 from tiphys.controller.model.spec.base import Controls
 
-_LINES_OF_A_BODY = 5
+_MAX_HTTP_BODY_LINES = 5
 
 
-def links_for(chronicle: Chronicle, entry: e.Entry) -> list[Link]:
-    event, name = entry.event, node_of(entry.event)
+def links_for(index: RunIndex, entry: e.Entry) -> list[Link]:
+    event = entry.event
+    name = node_of(event)
     if isinstance(event, e.Decision):
-        return [decided(chronicle, entry)]
-    if isinstance(event, locks.News):
-        return [locks.heard(chronicle, entry, event)]
+        return [decision_link(index, entry)]
+    if isinstance(event, locks.LockResult):
+        return [locks.result_link(index, entry, event)]
     if isinstance(event, OperationDone):
-        return [operations.answer(chronicle, entry)]
-    if isinstance(event, e.PodObserved | e.PodGone) and (pod := chronicle.state.nodes[name].pod):
-        return pods.links_of(pod.name, _sightings_until(chronicle, entry))
-    return [Link(entry.seq, entry.time, name, "observed", sentence(_observed(chronicle, entry)))]
+        return [operations.result_link(index, entry)]
+    if isinstance(event, e.PodObserved | e.PodGone) and (pod := index.state.nodes[name].pod):
+        return pods.links_of(pod.name, _pod_observations_until(index, entry))
+    return [Link(entry.seq, entry.time, name, "observed", sentence(_observation_sentence(index, entry)))]
 
 
-def _sightings_until(chronicle: Chronicle, last: e.Entry) -> list[e.Entry]:
-    """Of one pod, since an evicted one may have been replaced."""
+def _pod_observations_until(index: RunIndex, last: e.Entry) -> list[e.Entry]:
+    """Only those of the latest pod, since an evicted one may have been replaced."""
     name = node_of(last.event)
-    asked = max((each.seq for each in chronicle.all_of(name, e.PodRequested) if each.seq < last.seq), default=0)
-    return [each for each in chronicle.all_of(name, e.PodObserved, e.PodGone) if asked < each.seq <= last.seq]
+    requested_at = max((each.seq for each in index.all_of(name, e.PodRequested) if each.seq < last.seq), default=0)
+    return [each for each in index.all_of(name, e.PodObserved, e.PodGone) if requested_at < each.seq <= last.seq]
 
 
-def decided(chronicle: Chronicle, entry: e.Entry) -> Link:
-    text = told(chronicle, entry)
-    return Link(entry.seq, entry.time, node_of(entry.event), "decided", text, details_for(chronicle, entry))
+def decision_link(index: RunIndex, entry: e.Entry) -> Link:
+    text = decision_sentence(index, entry)
+    return Link(entry.seq, entry.time, node_of(entry.event), "decided", text, details_for(index, entry))
 
 
-def inferred(entry: e.Entry, node: str, text: str, details: tuple[str, ...] = ()) -> Link:
-    """What no one event says, such as why something has not happened. `entry` is the one that bears on it most."""
+def inferred_link(entry: e.Entry, node: str, text: str, details: tuple[str, ...] = ()) -> Link:
+    """A link that no single event states, such as why something has not happened. `entry` is the most relevant one."""
     return Link(entry.seq, entry.time, node, "inferred", sentence(text), details)
 
 
-def details_for(chronicle: Chronicle, entry: e.Entry) -> tuple[str, ...]:
+def details_for(index: RunIndex, entry: e.Entry) -> tuple[str, ...]:
     match entry.event:
         case e.ConditionEvaluated():
-            return conditions.details_of(chronicle, entry)
+            return conditions.details_of(index, entry)
         case e.ResourceJudged(clauses=clauses):
-            return conditions.resource_details(chronicle, clauses) + _shared_clauses(entry.event)
+            return conditions.resource_details(index, clauses) + _shared_clauses(entry.event)
         case e.NodeChanged(rule=Rule.HTTP_FAILED, outputs=Outputs(result=str(body))):
-            return tuple(f"| {line}".rstrip() for line in clipped(body.strip()).splitlines()[:_LINES_OF_A_BODY])
+            return tuple(f"| {line}".rstrip() for line in clipped(body.strip()).splitlines()[:_MAX_HTTP_BODY_LINES])
     return ()
 
 
@@ -65,7 +74,7 @@ def _shared_clauses(event: e.ResourceJudged) -> tuple[str, ...]:
     return (f"{listed(holding)} is not enough to fail it: a clause that success needs too only guards the others.",)
 
 
-def _change_of_hands(event: e.Event) -> str:
+def _lifecycle_sentence(event: e.Event) -> str:
     match event:
         case e.LogOutdated():
             return "The Lease showed that another controller had acted since, or that this log is an older copy"
@@ -80,22 +89,22 @@ def _change_of_hands(event: e.Event) -> str:
     return "The Workflow object was deleted"
 
 
-def _observed(chronicle: Chronicle, entry: e.Entry) -> str:
+def _observation_sentence(index: RunIndex, entry: e.Entry) -> str:
     event = entry.event
-    node = chronicle.label(node_of(event))
+    node = index.label(node_of(event))
     match event:
         case e.WorkflowAdmitted():
             return joined(" with ", "The workflow was submitted", _changes(Controls(), event.controls))
         case e.WorkflowEdited(controls):
-            changes = _changes(chronicle.controls_at(entry.seq - 1), controls)
+            changes = _changes(index.controls_at(entry.seq - 1), controls)
             ignored = event.unapplied and f"changes to {listed(event.unapplied)} were not applied"
             return joined(": ", "The Workflow was edited", joined("; ", changes, ignored or ""))
         case e.LogOutdated() | e.WorkflowRetried() | e.WorkflowAdopted() | e.WorkflowDeleted() | e.WorkflowAborted():
-            return _change_of_hands(event)
+            return _lifecycle_sentence(event)
         case e.WorkflowForbidden(message):
             return f"The workflow was found to violate workflowRestrictions: {clipped(message)}"
         case e.NodeEdited(phase=phase, supplied=supplied):
-            values = ", ".join(f"{name} = {shown(value)}" for name, value in supplied.items())
+            values = ", ".join(f"{name} = {format_value(value)}" for name, value in supplied.items())
             return joined(", with ", f"Someone set {node} to {phase}", values)
         case e.PodRefused(message=message) | e.ResourceRefused(message=message):
             return f"The request for {node} was answered: {clipped(message)}"
@@ -108,12 +117,12 @@ def _observed(chronicle: Chronicle, entry: e.Entry) -> str:
         case e.ResourceActed():
             return f"The API server accepted the action of {node}"
         case e.ResourceObserved(fields=fields):
-            values = ", ".join(f"{name} = {shown(value)}" for name, value in fields.items())
+            values = ", ".join(f"{name} = {format_value(value)}" for name, value in fields.items())
             return joined(" with ", f"The object of {node} was seen", clipped(values))
         case e.ResourceGone():
             return f"The object of {node} was found deleted"
         case e.TimerFired(name, timer):
-            return f"The {timer} timer of {node or 'the workflow'} fired{_since_set(chronicle, entry, name, timer)}"
+            return f"The {timer} timer of {node or 'the workflow'} fired{_since_set(index, entry, name, timer)}"
     return joined(": ", f"{event.KIND} was observed", clipped(describe(event)))
 
 
@@ -121,12 +130,12 @@ def _changes(old: Controls, new: Controls) -> str:
     before, after = to_plain(old), to_plain(new)
     changed = (name for name in before | after if before.get(name) != after.get(name))
     return ", ".join(
-        f"spec.{name} = {shown(after[name])}" if name in after else f"spec.{name} unset" for name in changed
+        f"spec.{name} = {format_value(after[name])}" if name in after else f"spec.{name} unset" for name in changed
     )
 
 
-def _since_set(chronicle: Chronicle, fired: e.Entry, node: str, timer: Timer) -> str:
-    for entry in reversed(chronicle.about(node)):
+def _since_set(index: RunIndex, fired: e.Entry, node: str, timer: Timer) -> str:
+    for entry in reversed(index.entries_about(node)):
         if entry.seq < fired.seq and isinstance(entry.event, e.TimerSet) and entry.event.timer is timer:
-            return f", {lasting(fired.time - entry.time)} after it was set"
+            return f", {format_duration(fired.time - entry.time)} after it was set"
     return ""

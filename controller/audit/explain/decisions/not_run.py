@@ -1,13 +1,13 @@
-"""The steps, tasks and hooks that the spec has and the run has not, and why."""
+"""Why a step, task or hook that is in the spec has not run."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tiphys.controller.audit.explain.decisions import spec_lookup
-from tiphys.controller.audit.explain.decisions.index import Chronicle
-from tiphys.controller.audit.explain.decisions.narrate import details_for, inferred
+from tiphys.controller.audit.describe.wording import PHASE_VERBS, counted
+from tiphys.controller.audit.explain import spec_lookup
+from tiphys.controller.audit.explain.decisions.narrate import details_for, inferred_link
 from tiphys.controller.audit.explain.explanation import Link
-from tiphys.controller.audit.explain.sentences.wording import ENDED, counted
+from tiphys.controller.audit.explain.run_index import RunIndex
 from tiphys.controller.engine.spec.compiled import CompiledTemplate
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import WORKFLOW
@@ -18,136 +18,137 @@ from tiphys.controller.model.state.workflow import Node
 
 
 @dataclass(frozen=True, slots=True)
-class Absence:
+class AbsentNode:
+    """A step, task or hook that the spec has, but that no event mentions."""
+
     name: str  # The full name that it would have had.
     display_name: str
-    holder: str  # The node that it would have been a hook or a member of, which may be absent too.
+    parent: str  # The node that it would have been a hook or a member of, which may be absent too.
     hook: str = ""
     step: str = ""
 
 
 @dataclass(frozen=True, slots=True)
-class Reason:
+class NotRunReason:
+    """Why a node is absent."""
+
     link: Link
-    rests_on: e.Entry | str | None = None  # An event, or the node whose outcome or wait carries the chain on.
+    rests_on: e.Entry | str | None = None  # An event, or the node whose outcome or wait continues the chain.
 
 
-def absences_in(chronicle: Chronicle) -> Iterator[Absence]:
-    opened = set[CompiledTemplate]()  # Each template that never ran is opened once, since templates may recurse.
-    for node in chronicle.state.nodes.values():
-        for hook in spec_lookup.hooks_on(chronicle, node):
-            if not chronicle.about(hook_name(node.name, hook)):
+def absent_nodes(index: RunIndex) -> Iterator[AbsentNode]:
+    visited = set[CompiledTemplate]()  # A template that never ran is listed once, since templates may recurse.
+    for node in index.state.nodes.values():
+        for hook in spec_lookup.hooks_on(index, node):
+            if not index.entries_about(hook_name(node.name, hook)):
                 yield _hook(node.name, node.display_name, hook)
-        if node.type in (NodeType.STEPS, NodeType.DAG):
-            compiled_template = spec_lookup.compiled_template_of(chronicle, node)
-            yield from _members(
-                chronicle, node.name, compiled_template, node.position.workflow_template, reached(node), opened
-            )
-        elif (
-            node.type is NodeType.SKIPPED
-            and (compiled_template := spec_lookup.compiled_template_of(chronicle, node)) not in opened
-        ):
-            yield from _members(chronicle, node.name, compiled_template, node.position.workflow_template, set(), opened)
+        if node.type not in (NodeType.STEPS, NodeType.DAG, NodeType.SKIPPED):
+            continue
+        compiled_template = spec_lookup.compiled_template_of(index, node)
+        workflow_template = node.position.workflow_template
+        if node.type is not NodeType.SKIPPED:
+            yield from _members(index, node.name, compiled_template, workflow_template, _reached_steps(node), visited)
+        elif compiled_template not in visited:
+            yield from _members(index, node.name, compiled_template, workflow_template, set(), visited)
 
 
-def reached(node: Node) -> set[str]:
+def _reached_steps(node: Node) -> set[str]:
     groups = node.members if node.type is NodeType.STEPS else [node]
     return {member.position.step for group in groups for member in group.members}
 
 
-def unreached(chronicle: Chronicle, node: Node) -> list[str]:
-    compiled_template, steps = spec_lookup.compiled_template_of(chronicle, node), reached(node)
+def unreached_steps(index: RunIndex, node: Node) -> list[str]:
+    compiled_template = spec_lookup.compiled_template_of(index, node)
+    steps = _reached_steps(node)
     return [step for step in compiled_template.steps if step not in steps] if compiled_template else []
 
 
-def _hook(holder: str, display_name: str, hook: str) -> Absence:
-    return Absence(hook_name(holder, hook), hook_name(display_name, hook), holder, hook=hook)
+def _hook(parent: str, display_name: str, hook: str) -> AbsentNode:
+    return AbsentNode(hook_name(parent, hook), hook_name(display_name, hook), parent, hook=hook)
 
 
 def _members(
-    chronicle: Chronicle,
-    holder: str,
+    index: RunIndex,
+    parent: str,
     compiled_template: CompiledTemplate | None,
     workflow_template: str,
     steps_reached: set[str],
-    opened: set[CompiledTemplate],
-) -> Iterator[Absence]:
+    visited: set[CompiledTemplate],
+) -> Iterator[AbsentNode]:
     if compiled_template is None:
         return
-    opened.add(compiled_template)
+    visited.add(compiled_template)
     for step in compiled_template.steps.values():
         if step.name not in steps_reached:
-            name = (
-                f"{holder}.{step.name}"
-                if compiled_template.template.dag
-                else f"{holder}[{compiled_template.group_of[step.name]}].{step.name}"
-            )
-            yield Absence(name, step.name, holder, step=step.name)
+            group = "" if compiled_template.template.dag else f"[{compiled_template.group_of[step.name]}]"
+            name = f"{parent}{group}.{step.name}"
+            yield AbsentNode(name, step.name, parent, step=step.name)
             yield from (_hook(name, step.name, hook) for hook in hooks_of(step))
-            inner, its_workflow_template = spec_lookup.called_by(chronicle, compiled_template, workflow_template, step)
-            if inner not in opened:
-                yield from _members(chronicle, name, inner, its_workflow_template, set(), opened)
+            inner, its_workflow_template = spec_lookup.called_by(index, compiled_template, workflow_template, step)
+            if inner not in visited:
+                yield from _members(index, name, inner, its_workflow_template, set(), visited)
 
 
-def reason_for(chronicle: Chronicle, absence: Absence) -> Reason:
-    holder = chronicle.state.nodes.get(absence.holder)
-    if holder and absence.hook:
-        return hook_reason(chronicle, holder, absence.hook)
-    if holder is None or holder.type is NodeType.SKIPPED:
-        entry = chronicle.outcome(absence.holder) or chronicle.at(chronicle.state.version)
-        text = f"{absence.name} belongs to {chronicle.label(absence.holder)}, which has not run"
-        return Reason(inferred(entry, absence.name, text), absence.holder)
-    text, rests_on = _member_reason(chronicle, holder, absence.step)
-    entry = chronicle.outcome(holder.name) or chronicle.start(holder)
-    return Reason(inferred(entry, absence.name, f"{absence.display_name} {text}"), rests_on)
+def reason_for(index: RunIndex, absent: AbsentNode) -> NotRunReason:
+    parent = index.state.nodes.get(absent.parent)
+    if parent and absent.hook:
+        return hook_reason(index, parent, absent.hook)
+    if parent is None or parent.type is NodeType.SKIPPED:
+        entry = index.outcome_of(absent.parent) or index.entry_at(index.state.version)
+        text = f"{absent.name} belongs to {index.label(absent.parent)}, which has not run"
+        return NotRunReason(inferred_link(entry, absent.name, text), absent.parent)
+    text, rests_on = _member_reason(index, parent, absent.step)
+    entry = index.outcome_of(parent.name) or index.start_of(parent)
+    return NotRunReason(inferred_link(entry, absent.name, f"{absent.display_name} {text}"), rests_on)
 
 
-def _member_reason(chronicle: Chronicle, holder: Node, step: str) -> tuple[str, str | None]:
-    compiled_template, label = spec_lookup.compiled_template_of(chronicle, holder), chronicle.label(holder.name)
+def _member_reason(index: RunIndex, parent: Node, step: str) -> tuple[str, str | None]:
+    compiled_template = spec_lookup.compiled_template_of(index, parent)
+    label = index.label(parent.name)
     assert compiled_template, "its absent steps were read from it"
     if dag := compiled_template.template.dag:
-        targets = (dag.target if holder.target is None else holder.target).split()
-        if (
-            targets
-            and compiled_template.steps.keys() >= set(targets)
-            and step not in compiled_template.graph.with_ancestors(targets)
-        ):
+        targets = (dag.target if parent.target is None else parent.target).split()
+        are_known = targets and compiled_template.steps.keys() >= set(targets)
+        if are_known and step not in compiled_template.graph.with_ancestors(targets):
             return f"does not run, because the dag.target of {label}, {' '.join(targets)}, does not need it", None
-    if holder.caller.memo and holder.caller.memo.hit:
-        return f"never started, because {label} took its outputs from a cache", holder.name
-    if holder.finished:
-        return f"never started, because {label} {ENDED[holder.phase]} before it came to it", holder.name
-    if dag and not (compiled_template.template.fail_fast and holder.failed_within):
-        before = (f"{holder.name}.{task}" for task in compiled_template.graph.dependencies[step])
-        if unsettled := [
-            name for name in before if name not in chronicle.state.nodes or not chronicle.state.nodes[name].settled
-        ]:
-            return f"has not started, because it depends on {chronicle.labels(unsettled)}", unsettled[0]
-    return f"has not started, because {label} has not come to it", holder.name
+    if parent.caller.memo and parent.caller.memo.hit:
+        return f"never started, because {label} took its outputs from a cache", parent.name
+    if parent.finished:
+        return f"never started, because {label} {PHASE_VERBS[parent.phase]} before it came to it", parent.name
+    if dag and not (compiled_template.template.fail_fast and parent.failed_within):
+        nodes = index.state.nodes
+        dependencies = (f"{parent.name}.{task}" for task in compiled_template.graph.dependencies[step])
+        if unsettled := [name for name in dependencies if name not in nodes or not nodes[name].settled]:
+            return f"has not started, because it depends on {index.labels(unsettled)}", unsettled[0]
+    return f"has not started, because {label} has not come to it", parent.name
 
 
-def hook_reason(chronicle: Chronicle, node: Node, hook: str) -> Reason:
-    name, state = hook_name(node.name, hook), chronicle.state
-    owner = "the workflow's entrypoint" if node is state.root else chronicle.label(node.name)
+def hook_reason(index: RunIndex, node: Node, hook: str) -> NotRunReason:
+    name = hook_name(node.name, hook)
+    state = index.state
+    owner = "the workflow's entrypoint" if node is state.root else index.label(node.name)
     is_over = state.finished or node.settled
-    head = f"The hook {hook_name(chronicle.label(node.name), hook)} {'did not run' if is_over else 'has not run'}"
-    latest = chronicle.outcome(node.name) or chronicle.start(node)
-    if evaluations := chronicle.evaluations(node.name, f"hooks.{hook}"):
+    head = f"The hook {hook_name(index.label(node.name), hook)} {'did not run' if is_over else 'has not run'}"
+    latest = index.outcome_of(node.name) or index.start_of(node)
+    if evaluations := index.evaluations(node.name, f"hooks.{hook}"):
         last = evaluations[-1]
         verdict = "could not be evaluated" if getattr(last.event, "error", "") else "was false"
         times = f", the last of {counted(len(evaluations), 'time')} that it was tried" if len(evaluations) > 1 else ""
-        link = inferred(last, name, f"{head}: its expression {verdict}{times}", details_for(chronicle, last))
-        return Reason(link, chronicle.at(getattr(last.event, "cause", 1)))
+        link = inferred_link(last, name, f"{head}: its expression {verdict}{times}", details_for(index, last))
+        return NotRunReason(link, index.entry_at(getattr(last.event, "cause", 1)))
     if node.phase in NEVER_RAN:
-        return Reason(inferred(latest, name, f"{head}, because {owner} {ENDED[node.phase]}"), latest)
+        return NotRunReason(inferred_link(latest, name, f"{head}, because {owner} {PHASE_VERBS[node.phase]}"), latest)
     if node.parent and node.parent.is_kept:
-        text = f"{head}: {chronicle.label(node.parent.name)} had already ended, and nothing new starts in there"
-        return Reason(inferred(chronicle.opening, name, text), chronicle.opening)
+        text = f"{head}: {index.label(node.parent.name)} had already ended, and nothing new starts in there"
+        return NotRunReason(inferred_link(index.first_entry, name, text), index.first_entry)
     if hook == EXIT_HOOK and state.controls.shutdown == "Terminate":
-        edit = chronicle.setter_of("shutdown", state.version)
-        return Reason(
-            inferred(edit, name, f"{head}, because the workflow was terminated, which skips exit handlers"), edit
+        edit = index.last_change_of("shutdown", state.version)
+        text = f"{head}, because the workflow was terminated, which skips exit handlers"
+        return NotRunReason(inferred_link(edit, name, text), edit)
+    if ending := index.outcome_of(WORKFLOW):
+        return NotRunReason(
+            inferred_link(ending, name, f"{head}, because the workflow ended before it was due"), ending
         )
-    if ending := chronicle.outcome(WORKFLOW):
-        return Reason(inferred(ending, name, f"{head}, because the workflow ended before it was due"), ending)
-    return Reason(inferred(latest, name, f"{head}: it waits until {owner} and its other hooks have ended"), node.name)
+    return NotRunReason(
+        inferred_link(latest, name, f"{head}: it waits until {owner} and its other hooks have ended"), node.name
+    )

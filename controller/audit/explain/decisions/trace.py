@@ -1,160 +1,168 @@
-"""Following an event back to the observation that it rests on.
+"""Following an event back through its causes, to the observation that it rests on.
 
-A decision's `cause` is what woke its rule, which for a group is merely the last member to end. Where the log names
-something better, such as the member that failed, the chain takes that.
+A decision's `cause` is the event that triggered its rule, which for a step group is merely the last member to end.
+Where the log names a better cause, such as the member that failed, the chain takes that.
 """
 
 import re
 from typing import NamedTuple
 
-from tiphys.controller.audit.explain.decisions.index import Chronicle, node_of
 from tiphys.controller.audit.explain.decisions.narrate import links_for
-from tiphys.controller.audit.explain.decisions.spec_lookup import compiled_template_of
 from tiphys.controller.audit.explain.explanation import Link
+from tiphys.controller.audit.explain.run_index import RunIndex, node_of
 from tiphys.controller.audit.explain.sentences import conditions, operations
 from tiphys.controller.audit.explain.sentences.rules import ROUTINE
+from tiphys.controller.audit.explain.spec_lookup import compiled_template_of
 from tiphys.controller.expressions.clauses import taken_apart
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.names import EXIT_HOOK, hook_name
 
-# Of a long chain, both ends are kept. This also keeps a report on many nodes from costing their square.
-HEAD, TAIL = 8, 16
+# A long chain keeps only its two ends. Otherwise a report's size would be quadratic in the number of nodes.
+HEAD_LINKS = 8
+TAIL_LINKS = 16
 
-_MEMBER = re.compile(r"(?:steps|tasks)\.([^.]+)")
+_STEP_VARIABLE = re.compile(r"(?:steps|tasks)\.([^.]+)")
 
 
-class Point(NamedTuple):
-    chronicle: Chronicle
+class _Located(NamedTuple):
+    """An event, with the index of the run that it belongs to."""
+
+    run_index: RunIndex
     entry: e.Entry
 
 
-class _Trail(NamedTuple):
-    links: tuple[Link, ...] = ()
-    left_out: int = 0  # After the first HEAD.
+class _Chain(NamedTuple):
+    """The two ends of a chain."""
 
-    def after(self, links: list[Link]) -> "_Trail":
+    links: tuple[Link, ...] = ()
+    left_out: int = 0  # How many links are missing after the first HEAD_LINKS.
+
+    def prepend(self, links: list[Link]) -> "_Chain":
         whole = (*links, *self.links)
-        excess = max(len(whole) - HEAD - TAIL, 0)
-        return _Trail(whole[:HEAD] + whole[HEAD + excess :], self.left_out + excess)
+        excess = max(len(whole) - HEAD_LINKS - TAIL_LINKS, 0)
+        return _Chain(whole[:HEAD_LINKS] + whole[HEAD_LINKS + excess :], self.left_out + excess)
 
 
 class Tracer:
-    def __init__(self) -> None:
-        self._trails: dict[int, _Trail] = {}
+    """Builds chains of causes for one workflow. Chains share their tails, so each event is traced only once."""
 
-    def chain(self, chronicle: Chronicle, entry: e.Entry) -> tuple[Link, ...]:
-        links, left_out = self._trail(ground_of(Point(chronicle, entry))).after(links_for(chronicle, entry))
+    def __init__(self) -> None:
+        self._chains: dict[int, _Chain] = {}
+
+    def chain(self, index: RunIndex, entry: e.Entry) -> tuple[Link, ...]:
+        """The links of `entry`, and then of each cause in turn."""
+        links, left_out = self._chain_from(_cause_of(_Located(index, entry))).prepend(links_for(index, entry))
         if not left_out:
             return links
-        first = links[HEAD]
+        first = links[HEAD_LINKS]
         gap = Link(first.seq, first.time, WORKFLOW, "inferred", f"({left_out} links are left out here.)")
-        return (*links[:HEAD], gap, *links[HEAD:])
+        return (*links[:HEAD_LINKS], gap, *links[HEAD_LINKS:])
 
-    def _trail(self, point: Point | None) -> _Trail:
-        untold = []
-        while point and point.entry.seq not in self._trails:
-            untold.append(point)
-            point = ground_of(point)
-        trail = self._trails[point.entry.seq] if point else _Trail()
-        for chronicle, entry in reversed(untold):
-            trail = self._trails[entry.seq] = (
-                trail if _is_routine(entry.event) else trail.after(links_for(chronicle, entry))
-            )
-        return trail
+    def _chain_from(self, point: _Located | None) -> _Chain:
+        uncached = []
+        while point and point.entry.seq not in self._chains:
+            uncached.append(point)
+            point = _cause_of(point)
+        chain = self._chains[point.entry.seq] if point else _Chain()
+        for index, entry in reversed(uncached):
+            if not _is_routine(entry.event):
+                chain = chain.prepend(links_for(index, entry))
+            self._chains[entry.seq] = chain
+        return chain
 
 
 def _is_routine(event: e.Event) -> bool:
-    is_said_twice = isinstance(event, e.CacheConsulted) and event.hit
-    return is_said_twice or (isinstance(event, e.Decision) and event.rule in ROUTINE)
+    is_cache_hit = isinstance(event, e.CacheConsulted) and event.hit  # The node's own sentence says so.
+    return is_cache_hit or (isinstance(event, e.Decision) and event.rule in ROUTINE)
 
 
-def ground_of(point: Point) -> Point | None:
-    """The event to tell next. It is always an earlier one."""
-    chronicle, entry = point
+def _cause_of(point: _Located) -> _Located | None:
+    """The next event of the chain. It is always an earlier one, so a chain ends."""
+    index, entry = point
     event = entry.event
     if not isinstance(event, e.Decision):
         return None
     if event.rule == Rule.PRIOR_NODE_KEPT:
-        return where_it_ran(chronicle, node_of(event)) or Point(chronicle, chronicle.opening)
-    better = _better_than_cause(chronicle, entry, event)
+        return _previous_outcome(index, node_of(event)) or _Located(index, index.first_entry)
+    better = _better_than_cause(index, entry, event)
     if better and better.seq < entry.seq:
-        return Point(chronicle, better)
-    return Point(chronicle, chronicle.at(event.cause)) if 0 < event.cause < entry.seq else None
+        return _Located(index, better)
+    return _Located(index, index.entry_at(event.cause)) if 0 < event.cause < entry.seq else None
 
 
-def where_it_ran(chronicle: Chronicle, node: str) -> Point | None:
-    earlier = chronicle.earlier
-    return Point(earlier, outcome) if earlier and (outcome := earlier.outcome(node)) else None
+def _previous_outcome(index: RunIndex, node: str) -> _Located | None:
+    """The node's outcome in the run before the manual retry that kept it."""
+    earlier = index.previous_run
+    return _Located(earlier, outcome) if earlier and (outcome := earlier.outcome_of(node)) else None
 
 
-def _better_than_cause(chronicle: Chronicle, entry: e.Entry, event: e.Decision) -> e.Entry | None:
+def _better_than_cause(index: RunIndex, entry: e.Entry, event: e.Decision) -> e.Entry | None:
     match event:
         case e.ConditionEvaluated(subject="depends", result=False):
-            return _unmet_dependency(chronicle, entry, event)
+            return _unmet_dependency(index, entry, event)
         case e.ConditionEvaluated(subject="when" | "retry"):
-            return _source_of_values(chronicle, event)
+            return _source_of_values(index, event)
         case e.NodeChanged(rule=Rule.RETRY_EXPRESSION | Rule.RETRY_INVALID):
-            return None  # Its cause is the expression, whose ground is the attempt.
-        case e.CallQueued(limiter=limiter) if limiter == WORKFLOW and chronicle.controls_at(entry.seq).suspend:
-            return chronicle.setter_of("suspend", entry.seq)
+            return None  # Its cause is the expression, which leads on to the attempt.
+        case e.CallQueued(limiter=limiter) if limiter == WORKFLOW and index.controls_at(entry.seq).suspend:
+            return index.last_change_of("suspend", entry.seq)
     if request := operations.awaited_by(event):
-        return chronicle.at(request)
-    if blamed := blame(chronicle, event):
+        return index.entry_at(request)
+    if blamed := _failure_behind(index, event):
         return blamed
     if event.rule.startswith("precedent."):
-        return chronicle.opening
+        return index.first_entry
     if event.rule.endswith(".shut-down") or (event.rule == Rule.WORKFLOW_NEVER_BEGAN and not node_of(event)):
-        return chronicle.setter_of("shutdown", entry.seq)
+        return index.last_change_of("shutdown", entry.seq)
     if event.rule.endswith(".deadline") and not isinstance(event, e.DeadlinePassed):
-        return chronicle.latest(WORKFLOW, e.DeadlinePassed)
+        return index.latest(WORKFLOW, e.DeadlinePassed)
     return None
 
 
-def blame(chronicle: Chronicle, event: e.Event) -> e.Entry | None:
-    """The failure that this failure passes on. Of several, the first."""
+def _failure_behind(index: RunIndex, event: e.Event) -> e.Entry | None:
+    """The failure that caused this failure. Of several, the first."""
     if isinstance(event, e.NodeChanged):
-        return chronicle.first_to_end(event.culprits)
+        return index.first_to_end(event.culprits)
     if isinstance(event, e.WorkflowFinished) and event.rule == Rule.WORKFLOW_CLEARED_AWAY:
-        return chronicle.latest(WORKFLOW, e.WorkflowEnding)
-    if not isinstance(event, e.WorkflowFinished | e.WorkflowEnding) or (root := chronicle.state.root) is None:
+        return index.latest(WORKFLOW, e.WorkflowEnding)
+    if not isinstance(event, e.WorkflowFinished | e.WorkflowEnding) or (root := index.state.root) is None:
         return None
     match event.rule:
         case Rule.WORKFLOW_ROOT_FAILED | Rule.WORKFLOW_SHUT_DOWN:
-            return chronicle.outcome(root.name)
+            return index.outcome_of(root.name)
         case Rule.WORKFLOW_EXIT_HANDLER_FAILED:
-            return chronicle.outcome(hook_name(root.name, EXIT_HOOK))
+            return index.outcome_of(hook_name(root.name, EXIT_HOOK))
         case Rule.WORKFLOW_HOOK_INVALID:
-            hooks = (each for each in chronicle.state.failed_nodes if each.position.hook_of == root.name)
-            return next(
-                (start for hook in hooks if (start := chronicle.start(hook)) is chronicle.outcome(hook.name)), None
-            )
+            for hook in index.state.failed_nodes:
+                if hook.position.hook_of == root.name and index.start_of(hook) is index.outcome_of(hook.name):
+                    return index.start_of(hook)
     return None
 
 
-def deepest_failure(chronicle: Chronicle, entry: e.Entry) -> e.Entry:
-    while blamed := blame(chronicle, entry.event):
+def deepest_failure(index: RunIndex, entry: e.Entry) -> e.Entry:
+    while blamed := _failure_behind(index, entry.event):
         entry = blamed
     return entry
 
 
-def _unmet_dependency(chronicle: Chronicle, entry: e.Entry, event: e.ConditionEvaluated) -> e.Entry | None:
-    truths = conditions.truths_of(chronicle, entry, taken_apart(event.source))
-    return chronicle.first_to_end(tuple(conditions.dependency(event, term) for term in truths if not truths[term]))
+def _unmet_dependency(index: RunIndex, entry: e.Entry, event: e.ConditionEvaluated) -> e.Entry | None:
+    truths = conditions.truths_of(index, entry, taken_apart(event.source))
+    return index.first_to_end(tuple(conditions.dependency(event, term) for term in truths if not truths[term]))
 
 
-def _source_of_values(chronicle: Chronicle, event: e.ConditionEvaluated) -> e.Entry | None:
+def _source_of_values(index: RunIndex, event: e.ConditionEvaluated) -> e.Entry | None:
     """The attempt or the step that the condition read, or else the submission that gave its parameters."""
-    node = chronicle.state.nodes.get(event.node)
+    node = index.state.nodes.get(event.node)
     if node is None:
         return None
     if event.subject == "retry":
-        attempts = (chronicle.outcome(attempt.name) for attempt in reversed(node.members))
+        attempts = (index.outcome_of(attempt.name) for attempt in reversed(node.members))
         return next((outcome for outcome in attempts if outcome and outcome.seq <= event.cause), None)
-    read = [found[1] for name in event.inputs if (found := _MEMBER.match(name))]
-    if read and (compiled_template := compiled_template_of(chronicle, node.boundary)):
+    read = [found[1] for name in event.inputs if (found := _STEP_VARIABLE.match(name))]
+    if read and (compiled_template := compiled_template_of(index, node.boundary)):
         groups = {step: f"[{compiled_template.group_of[step]}]" for step in read if step in compiled_template.group_of}
-        return chronicle.first_to_end(tuple(f"{node.position.boundary}{groups.get(step, '')}.{step}" for step in read))
+        return index.first_to_end(tuple(f"{node.position.boundary}{groups.get(step, '')}.{step}" for step in read))
     is_given = any(name.startswith("workflow.parameters") for name in event.inputs)
-    return chronicle.edits[0][0] if is_given else None
+    return index.submission if is_given else None

@@ -1,11 +1,11 @@
-"""Argo's likely reasons, from the spec, its messages and the rules that it documents."""
+"""Inferring Argo's reasons from the spec, its messages and the rules that it documents."""
 
 from collections.abc import Callable, Iterator
 
+from tiphys.controller.audit.describe.wording import PHASE_VERBS, clipped, format_value
 from tiphys.controller.audit.explain.explanation import Link
-from tiphys.controller.audit.explain.recorded.index import Index, inferred, observed
-from tiphys.controller.audit.explain.recorded.spec_lookup import Specs
-from tiphys.controller.audit.explain.sentences.wording import ENDED, clipped, shown
+from tiphys.controller.audit.explain.recorded.index import RecordedIndex, inferred_link, observed_link
+from tiphys.controller.audit.explain.recorded.spec_lookup import RecordedSpec
 from tiphys.controller.expressions.clauses import taken_apart
 from tiphys.controller.expressions.depends import parse_depends
 from tiphys.controller.expressions.errors import ExpressionError
@@ -29,21 +29,26 @@ _RESULT_PHASES: dict[str | None, tuple[Phase, ...]] = {
     "Errored": (Phase.ERROR,),
     **{phase.value: (phase,) for phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.SKIPPED, Phase.OMITTED)},
 }
-_MOST_TERMS = 50
+_MAX_TERMS = 50
 
 
 class Inferences:
-    def __init__(self, index: Index) -> None:
-        self._index, self._state, self._specs = index, index.state, Specs(index.state)
+    """Gives the likely reasons for a recorded node's retries, hooks and skipping, as links marked `inferred`."""
+
+    def __init__(self, index: RecordedIndex) -> None:
+        self._index = index
+        self._state = index.state
+        self._spec = RecordedSpec(index.state)
 
     def retry(self, attempt: Node) -> Link:
         """Why a failed attempt was, or was not, followed by another."""
-        retry, number = attempt.caller, attempt.position.index or 0
-        strategy = self._specs.retry_strategy_of(retry)
+        retry = attempt.caller
+        number = attempt.position.index or 0
+        strategy = self._spec.retry_strategy_of(retry)
         details = _retry_values(strategy, attempt) if strategy else ["Its retryStrategy is not in the recorded spec."]
         if following := self._state.nodes.get(f"{retry.name}({number + 1})"):
             text = f"The retryStrategy allowed another attempt, as Argo started {following.name}."
-            return inferred(self._index.outcome_of(attempt.name), attempt.name, text, *details)
+            return inferred_link(self._index.outcome_of(attempt.name), attempt.name, text, *details)
         refused = f"{attempt.name} was not retried"
         if not retry.finished:
             text = f"{retry.name} waits for another attempt"
@@ -55,57 +60,60 @@ class Inferences:
             text = f"{refused} because the policy does not cover its outcome, {attempt.phase}"
         else:
             text = f"{refused}, for the reason in Argo's message: {retry.message}"
-        return inferred(self._index.outcome_of(retry.name), attempt.name, f"{text}.", *details)
+        return inferred_link(self._index.outcome_of(retry.name), attempt.name, f"{text}.", *details)
 
     def of_leaf(self, node: Node) -> Iterator[Link]:
-        entry, seen = self._index.outcome_of(node.name), self._index.recorded.nodes[node.name]
-        step = self._specs.step_of(node)
+        """For the node at the end of a chain."""
+        entry = self._index.outcome_of(node.name)
+        seen = self._index.recorded.nodes[node.name]
+        step = self._spec.step_of(node)
         if seen.lock:
-            yield observed(entry, node.name, f"Argo shows it waiting for the lock {seen.lock}.")
+            yield observed_link(entry, node.name, f"Argo shows it waiting for the lock {seen.lock}.")
         if "cached" in (seen.flags or ()):
-            yield observed(entry, node.name, "Argo took its outputs from the memoization cache.")
+            yield observed_link(entry, node.name, "Argo took its outputs from the memoization cache.")
         if node.phase is Phase.SKIPPED and step and step.when and node.message.startswith("when "):
             text = f"Its condition in the spec is `{step.when}`; Argo's message has it with the values filled in."
             resolved = node.message.removeprefix("when '").removesuffix("' evaluated false")
-            yield inferred(entry, node.name, text, *_clauses(resolved, False, evaluate_when))
+            yield inferred_link(entry, node.name, text, *_clauses(resolved, evaluate_when, words=False))
         elif node.phase is Phase.SKIPPED and step and step.loops and "empty params" in node.message:
-            yield inferred(entry, node.name, "Its loop had no items.")
+            yield inferred_link(entry, node.name, "Its loop had no items.")
         elif node.phase is Phase.OMITTED and isinstance(step, Task):
             source = step.depends or " && ".join(step.dependencies)
-            yield inferred(entry, node.name, f"Its dependencies, `{source}`, were not met.", *self._terms(node, source))
+            yield inferred_link(
+                entry, node.name, f"Its dependencies, `{source}`, were not met.", *self._terms(node, source)
+            )
         elif node.type is NodeType.SUSPEND and not node.finished:
-            yield inferred(entry, node.name, "It waits to be resumed, or for its duration to pass.")
+            yield inferred_link(entry, node.name, "It waits to be resumed, or for its duration to pass.")
         elif node.failed and not node.is_attempt and node.type is NodeType.POD:
-            yield inferred(entry, node.name, "No retryStrategy applied to it, as it has no Retry node.")
+            yield inferred_link(entry, node.name, "No retryStrategy applied to it, as it has no Retry node.")
 
     def _terms(self, node: Node, source: str) -> Iterator[str]:
         try:
             terms = parse_depends(source).terms
         except ExpressionError:
             return
-        for task, result in terms[:_MOST_TERMS]:
-            term, other = (
-                f"{task}.{result}" if result else task,
-                self._state.nodes.get(f"{node.position.boundary}.{task}"),
-            )
+        for task, result in terms[:_MAX_TERMS]:
+            term = f"{task}.{result}" if result else task
+            other = self._state.nodes.get(f"{node.position.boundary}.{task}")
             if other and result in _RESULT_PHASES:
-                yield f"`{term}` is {shown(other.phase in _RESULT_PHASES[result])}: {task} is {other.phase}"
+                yield f"`{term}` is {format_value(other.phase in _RESULT_PHASES[result])}: {task} is {other.phase}"
             else:
                 yield f"`{term}`: {task} is {other.phase if other else 'not in the status'}"
-        if len(terms) > _MOST_TERMS:
-            yield f"and {len(terms) - _MOST_TERMS} more"
+        if len(terms) > _MAX_TERMS:
+            yield f"and {len(terms) - _MAX_TERMS} more"
 
     def hooks(self, node: Node) -> Iterator[Link]:
         """Those that ran, and then those that the spec has and the status does not."""
-        ran = self._index.trails[node.name].hooks
+        ran = self._index.nodes[node.name].hooks
         for hook in ran:
-            text = f"The {hook.position.hook} hook of {node.name} is {hook.name}, which {ENDED[hook.phase]}."
-            yield observed(self._index.outcome_of(hook.name), hook.name, text)
-        is_loop = node.type is NodeType.TASK_GROUP
-        for name, declared in ({} if is_loop else self._specs.hooks_of(node)).items():
+            text = f"The {hook.position.hook} hook of {node.name} is {hook.name}, which {PHASE_VERBS[hook.phase]}."
+            yield observed_link(self._index.outcome_of(hook.name), hook.name, text)
+        if node.type is NodeType.TASK_GROUP:
+            return
+        for name, declared in self._spec.hooks_of(node).items():
             if all(hook.position.hook != name for hook in ran):
                 text = f"The {name} hook of {node.name} has not run: {self._why_no_hook(node, name, declared)}."
-                yield inferred(self._index.outcome_of(node.name), node.name, text)
+                yield inferred_link(self._index.outcome_of(node.name), node.name, text)
 
     def _why_no_hook(self, node: Node, name: str, hook: Hook) -> str:
         if node.phase in NEVER_RAN:
@@ -119,14 +127,18 @@ class Inferences:
         return "Argo has not started it" if not self._state.finished else "the status does not say why"
 
     def trigger(self, hook: Node) -> Link:
-        subject, name = self._state.nodes[hook.position.hook_of], hook.position.hook
-        declared = self._specs.hooks_of(subject).get(name, Hook())
+        """Why a hook ran."""
+        subject = self._state.nodes[hook.position.hook_of]
+        name = hook.position.hook
+        declared = self._spec.hooks_of(subject).get(name, Hook())
         reasons = [f"{subject.name} finished"] if name == EXIT_HOOK else []
         ignored = declared.expression and self._ignores_expression(subject, name)
-        reasons += [f"`{declared.expression}` was true"] if declared.expression and not ignored else []
+        if declared.expression and not ignored:
+            reasons.append(f"`{declared.expression}` was true")
         text = f"It is the {name} hook of {subject.name}, and ran because {' and '.join(reasons) or 'it was due'}."
-        text += f" Argo ignores the expression of a workflow's exit hook, `{declared.expression}`." if ignored else ""
-        return inferred(self._index.outcome_of(hook.name), hook.name, text)
+        if ignored:
+            text += f" Argo ignores the expression of a workflow's exit hook, `{declared.expression}`."
+        return inferred_link(self._index.outcome_of(hook.name), hook.name, text)
 
     def _ignores_expression(self, subject: Node, hook: str) -> bool:
         return hook == EXIT_HOOK and subject is self._state.root
@@ -147,8 +159,8 @@ def _retry_values(strategy: RetryStrategy, attempt: Node) -> list[str]:
         f"limit {strategy.limit or 'none'}; "
         f"this was attempt {(attempt.position.index or 0) + 1}, and is {attempt.phase}",
         *([f"expression `{strategy.expression}`"] if strategy.expression else []),
-        *(f"{name} = {shown(value)}" for name, value in values.items() if name in strategy.expression),
-        *_clauses(strategy.expression, True, lambda clause: _holds(clause, values)),
+        *(f"{name} = {format_value(value)}" for name, value in values.items() if name in strategy.expression),
+        *_clauses(strategy.expression, lambda clause: _holds(clause, values), words=True),
     ]
 
 
@@ -158,11 +170,11 @@ def _holds(clause: str, values: dict[str, str]) -> bool | None:
     return expression.test(values) if is_known else None
 
 
-def _clauses(condition: str, words: bool, test: Callable[[str], bool | None]) -> Iterator[str]:
+def _clauses(condition: str, test: Callable[[str], bool | None], *, words: bool) -> Iterator[str]:
     """As Tiphys evaluates them. One that needs a value which was not recorded is left open."""
-    for clause in list(taken_apart(condition, words=words).clauses())[:_MOST_TERMS] if condition else ():
+    for clause in list(taken_apart(condition, words=words).clauses())[:_MAX_TERMS] if condition else ():
         try:
             truth = None if OPEN in clause else test(clause)
         except ExpressionError:
             truth = None
-        yield f"`{clipped(clause)}` is {'not known' if truth is None else shown(truth)}"
+        yield f"`{clipped(clause)}` is {'not known' if truth is None else format_value(truth)}"

@@ -1,4 +1,4 @@
-"""Finding what a recorded spec says of a node. Nothing has checked that spec, and shared templates are not in it."""
+"""Looking up a node in a recorded spec. That spec was never validated, and does not include WorkflowTemplates."""
 
 import contextlib
 from typing import Any, TypeVar
@@ -13,9 +13,12 @@ from tiphys.controller.model.state.workflow import Node, State
 T = TypeVar("T")
 
 
-class Specs:
+class RecordedSpec:
+    """Finds a node's step, hooks and retryStrategy. What is missing or malformed is treated as absent."""
+
     def __init__(self, state: State) -> None:
-        self._state, self._spec = state, _mapping(state.workflow.spec)
+        self._state = state
+        self._spec = _mapping(state.workflow.spec)
         listed = self._spec.get("templates")
         templates = map(_mapping, listed if isinstance(listed, list) else ())
         self._templates = {str(template.get("name")): template for template in templates}
@@ -29,9 +32,9 @@ class Specs:
             groups = [(None, parsed.all_steps)] if parsed.dag else list(enumerate(parsed.steps or ()))
             self._steps[node.boundary.template] = {(at, step.name): step for at, steps in groups for step in steps}
         group = node.caller.parent
-        return self._steps[node.boundary.template].get(
-            (group.position.index if group else None, node.position.step)
-        ) or (self._steps[node.boundary.template].get((None, node.position.step)))
+        group_index = group.position.index if group else None
+        by_position = self._steps[node.boundary.template]
+        return by_position.get((group_index, node.position.step)) or by_position.get((None, node.position.step))
 
     def hooks_of(self, node: Node) -> dict[str, Hook]:
         if node is self._state.root:
@@ -49,8 +52,8 @@ class Specs:
 
     def _template_of(self, node: Node) -> dict[str, Any] | None:
         seen = recorded_of(self._state).nodes[node.name]
-        is_shared = seen.template_ref or (seen.scope or "").startswith(("namespaced/", "cluster/"))
-        return None if is_shared else self._templates.get(node.template)
+        is_in_workflow_template = seen.template_ref or (seen.scope or "").startswith(("namespaced/", "cluster/"))
+        return None if is_in_workflow_template else self._templates.get(node.template)
 
 
 def _mapping(value: Any) -> dict[str, Any]:

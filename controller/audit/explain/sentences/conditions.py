@@ -1,4 +1,4 @@
-"""A condition, clause by clause.
+"""Showing a condition clause by clause, each with its truth and the values that it read.
 
 The log holds a condition's result and the values that it read. Each clause is evaluated again on those values, and
 its truth is shown only if the clauses together give the logged result.
@@ -8,9 +8,9 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tiphys.controller.audit.explain.decisions.index import Chronicle
-from tiphys.controller.audit.explain.decisions.spec_lookup import compiled_template_of
-from tiphys.controller.audit.explain.sentences.wording import clipped, joined, shown
+from tiphys.controller.audit.describe.wording import clipped, format_value, joined
+from tiphys.controller.audit.explain.run_index import RunIndex
+from tiphys.controller.audit.explain.spec_lookup import compiled_template_of
 from tiphys.controller.expressions.clauses import Part, taken_apart
 from tiphys.controller.expressions.errors import ExpressionError, explained
 from tiphys.controller.expressions.expr.expression import parse_expr
@@ -22,11 +22,11 @@ from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.resources import Clause
 from tiphys.controller.model.times import SECOND
 
-MOST_CLAUSES = 12
-MOST_EVALUATED = 100
-MOST_VALUES = 6
+MAX_CLAUSES = 12
+MAX_EVALUATED = 100
+MAX_VALUES = 6
 
-Truths = dict[str, bool | None]
+Truths = dict[str, bool | None]  # By clause. None is unknown.
 Test = Callable[[str], bool | None]
 
 _TRUTH = {True: "true ", False: "false", None: "?    "}
@@ -34,53 +34,54 @@ _SUBSCRIPT = re.compile(r"""\??\.?\[\s*["']([^"']*)["']\s*\]""")
 _NAME = re.compile(r"[\w.-]+")
 
 
-def details_of(chronicle: Chronicle, entry: e.Entry) -> tuple[str, ...]:
+def details_of(index: RunIndex, entry: e.Entry) -> tuple[str, ...]:
     event = entry.event
     assert isinstance(event, e.ConditionEvaluated)
     if not isinstance(event.result, bool):
         return tuple(filter(None, [_one_line(event.source), _values(event.inputs)]))
     text = event.resolved or event.source
     whole = taken_apart(text, words=event.subject not in ("when", "depends"))
-    truths = truths_of(chronicle, entry, whole)
+    truths = truths_of(index, entry, whole)
     heading = [_one_line(event.source)] if whole.operator or text != event.source else []
     if event.subject == "when":  # Its values were pasted in, so no clause names them.
         return (*heading, *filter(None, [_values(event.inputs)]), *_lines(truths, {}, event.result))
     return (*heading, *_lines(truths, event.inputs, event.result))
 
 
-def truths_of(chronicle: Chronicle, entry: e.Entry, whole: Part) -> Truths:
+def truths_of(index: RunIndex, entry: e.Entry, whole: Part) -> Truths:
     event = entry.event
     assert isinstance(event, e.ConditionEvaluated)
     if not whole.operator:
         return {whole.text: event.result}
     if event.subject == "depends":
-        return _checked(whole, lambda term: _term_holds(chronicle, event, term), event.result, most=None)
-    if chronicle.is_redacted:  # Its values are not the ones that were read.
+        return _evaluate_clauses(whole, lambda term: _term_holds(index, event, term), event.result, limit=None)
+    if index.is_redacted:  # Its values are not the ones that were read.
         return dict.fromkeys(whole.clauses())
-    test = evaluate_when if event.subject == "when" else _expression_test(chronicle, entry, event.inputs)
-    return _checked(whole, test, event.result)
+    test = evaluate_when if event.subject == "when" else _expression_test(index, entry, event.inputs)
+    return _evaluate_clauses(whole, test, event.result)
 
 
-def _checked(whole: Part, test: Test, result: bool, most: int | None = MOST_EVALUATED) -> Truths:
+def _evaluate_clauses(whole: Part, test: Test, result: bool, limit: int | None = MAX_EVALUATED) -> Truths:
+    """Evaluates the clauses. If together they contradict the logged `result`, all are unknown."""
     unknown: Truths = dict.fromkeys(whole.clauses())
-    found = unknown | {clause: _attempt(test, clause) for clause in list(unknown)[:most]}
+    found = unknown | {clause: _try_clause(test, clause) for clause in list(unknown)[:limit]}
     return found if whole.truth(found.get) in (result, None) else unknown
 
 
-def _expression_test(chronicle: Chronicle, entry: e.Entry, inputs: dict[str, Any]) -> Test:
-    seed = f"{chronicle.state.workflow.uid}/{entry.seq}"
+def _expression_test(index: RunIndex, entry: e.Entry, inputs: dict[str, Any]) -> Test:
+    seed = f"{index.state.workflow.uid}/{entry.seq}"
     return lambda clause: parse_expr(clause).test(inputs, now=entry.time / SECOND, seed=seed)
 
 
-def _attempt(test: Test, clause: str) -> bool | None:
-    """A clause that an earlier one guards may fail alone, and a tag's value is not in the log."""
+def _try_clause(test: Test, clause: str) -> bool | None:
+    """A clause that an earlier one guards may fail alone, and the value of a `{{...}}` variable is not in the log."""
     try:
         return None if OPEN in clause else test(clause)
     except ExpressionError:
         return None
 
 
-def _term_holds(chronicle: Chronicle, event: e.ConditionEvaluated, term: str) -> bool | None:
+def _term_holds(index: RunIndex, event: e.ConditionEvaluated, term: str) -> bool | None:
     name = term.strip("!() \n")
     task, _, result = name.partition(".")
     if task not in event.inputs:
@@ -88,19 +89,17 @@ def _term_holds(chronicle: Chronicle, event: e.ConditionEvaluated, term: str) ->
     phase = Phase(event.inputs[task])
     if not result:
         is_daemon = phase is Phase.RUNNING  # No other task is judged before it ends.
-        holds = (
-            is_daemon
-            or phase in (Phase.SUCCEEDED, Phase.SKIPPED)
-            or _forgives(chronicle, dependency(event, task), phase)
-        )
+        succeeded = phase in (Phase.SUCCEEDED, Phase.SKIPPED)
+        holds = is_daemon or succeeded or _continues_on(index, dependency(event, task), phase)
     else:
         holds = event.inputs.get(name, phase == result.replace("Errored", "Error"))
-    return bool(holds) != bool(term.count("!") % 2)
+    is_negated = term.count("!") % 2 == 1
+    return bool(holds) != is_negated
 
 
-def _forgives(chronicle: Chronicle, name: str, phase: Phase) -> bool:
-    node = chronicle.state.nodes[name]
-    compiled_template = compiled_template_of(chronicle, node.boundary)
+def _continues_on(index: RunIndex, name: str, phase: Phase) -> bool:
+    node = index.state.nodes[name]
+    compiled_template = compiled_template_of(index, node.boundary)
     return compiled_template is not None and compiled_template.steps[node.position.step].forgives(phase)
 
 
@@ -111,7 +110,7 @@ def dependency(event: e.ConditionEvaluated, term: str) -> str:
 
 def _lines(truths: Truths, inputs: Mapping[str, Any], result: bool) -> list[str]:
     """Of many clauses, those that agree with the result, since they decided it."""
-    kept = set(sorted(truths, key=lambda clause: truths[clause] is not result)[:MOST_CLAUSES])
+    kept = set(sorted(truths, key=lambda clause: truths[clause] is not result)[:MAX_CLAUSES])
     lines = [
         _line(truth, clause, _values(_read_by(clause, inputs))) for clause, truth in truths.items() if clause in kept
     ]
@@ -127,22 +126,22 @@ def _overlap(key: str, name: str) -> bool:
     return f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.")
 
 
-def resource_details(chronicle: Chronicle, clauses: Sequence[Clause]) -> tuple[str, ...]:
-    return tuple(line for clause in clauses for line in _resource_lines(chronicle, clause))
+def resource_details(index: RunIndex, clauses: Sequence[Clause]) -> tuple[str, ...]:
+    return tuple(line for clause in clauses for line in _resource_lines(index, clause))
 
 
-def _resource_lines(chronicle: Chronicle, clause: Clause) -> list[str]:
+def _resource_lines(index: RunIndex, clause: Clause) -> list[str]:
     """A selector is logged clause by clause already. A CEL condition is logged whole."""
     whole = taken_apart(clause.text)
     line = f"{clause.condition}: {clause.text}"
-    if not whole.operator or chronicle.is_redacted:
+    if not whole.operator or index.is_redacted:
         return [_line(clause.holds, line, _values(clause.values) or "the field is absent")]
-    truths = _checked(whole, lambda text: _cel_holds(text, clause.values), clause.holds)
+    truths = _evaluate_clauses(whole, lambda text: _cel_holds(text, clause.values), clause.holds)
     return [_line(clause.holds, line, ""), *(f"  {each}" for each in _lines(truths, clause.values, clause.holds))]
 
 
 def _cel_holds(source: str, fields: Mapping[str, Any]) -> bool:
-    from tiphys.controller.expressions.resource.cel_condition import CelCondition
+    from tiphys.controller.expressions.resource.cel_condition import CelCondition  # Slow to import.
 
     with explained("condition", source), metered():
         condition = CelCondition(source)
@@ -154,7 +153,7 @@ def _line(truth: bool | None, clause: str, values: str) -> str:
 
 
 def _values(inputs: Mapping[str, Any]) -> str:
-    values = [f"{name} = {shown(value)}" for name, value in list(inputs.items())[:MOST_VALUES]]
+    values = [f"{name} = {format_value(value)}" for name, value in list(inputs.items())[:MAX_VALUES]]
     rest = len(inputs) - len(values)
     return joined(" ", "with" if values else "", ", ".join(values), f"and {rest} more" if rest else "")
 

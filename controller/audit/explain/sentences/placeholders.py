@@ -1,24 +1,24 @@
-"""What a rule's sentence may say of one decision. Each fact is worked out only if the sentence asks for it."""
+"""Filling in the `{placeholders}` of a rule's sentence for one decision."""
 
 import re
 from typing import Any
 
 from tiphys.controller.audit.describe.events import describe
 from tiphys.controller.audit.describe.parts import operation_in_words
-from tiphys.controller.audit.explain.decisions import spec_lookup
-from tiphys.controller.audit.explain.decisions.index import Chronicle, node_of
-from tiphys.controller.audit.explain.sentences import locks, operations, pod_contents, pods
-from tiphys.controller.audit.explain.sentences.rules import GENERIC, SENTENCES
-from tiphys.controller.audit.explain.sentences.wording import (
-    ENDED,
+from tiphys.controller.audit.describe.wording import (
+    PHASE_VERBS,
     clipped,
     counted,
+    format_duration,
+    format_value,
     joined,
-    lasting,
     listed,
     sentence,
-    shown,
 )
+from tiphys.controller.audit.explain import spec_lookup
+from tiphys.controller.audit.explain.run_index import RunIndex, node_of
+from tiphys.controller.audit.explain.sentences import locks, operations, pod_contents, pods
+from tiphys.controller.audit.explain.sentences.rules import GENERIC, SENTENCES
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.operations import OperationRequested
 from tiphys.controller.model.events.rules import Rule
@@ -30,13 +30,14 @@ from tiphys.controller.model.times import precise
 
 _EXECUTOR_PREFIX = re.compile(r"^\w+: Error \(exit code 64\): ")  # Argo's wording, which the status keeps.
 _VERDICTS = {"succeeded": "success holds", "failed": "failure holds", "waiting": "neither holds yet"}
+_TIMERS = {"deadline": "backoff.maxDuration", "pending-timeout": "pendingTimeout, if it is still pending"}
 _SHUTDOWNS = {"Stop": "stopped", "Terminate": "terminated"}
 
 
-def told(chronicle: Chronicle, entry: e.Entry) -> str:
+def decision_sentence(index: RunIndex, entry: e.Entry) -> str:
     """A decision, as its rule's sentence."""
-    facts = Facts(chronicle, entry)
-    return sentence(SENTENCES.get(facts.rule(), GENERIC).format_map(facts))
+    placeholders = Placeholders(index, entry)
+    return sentence(SENTENCES.get(placeholders.rule(), GENERIC).format_map(placeholders))
 
 
 def policy_of(strategy: RetryStrategy) -> str:
@@ -44,24 +45,27 @@ def policy_of(strategy: RetryStrategy) -> str:
     return f"retryPolicy {strategy.retry_policy or default}"
 
 
-class Facts:
-    def __init__(self, chronicle: Chronicle, entry: e.Entry) -> None:
-        self._chronicle, self._entry = chronicle, entry
+class Placeholders:
+    """Each public method is the placeholder of that name. It is called only if the sentence uses it."""
+
+    def __init__(self, index: RunIndex, entry: e.Entry) -> None:
+        self._index = index
+        self._entry = entry
         self._event: Any = entry.event  # Its rule says which kind it is.
         self._name = node_of(entry.event)
 
-    def __getitem__(self, fact: str) -> object:
-        return getattr(self, fact)()
+    def __getitem__(self, name: str) -> object:
+        return getattr(self, name)()
 
     @property
     def _node(self) -> Node:
-        return self._chronicle.state.nodes[self._name]
+        return self._index.state.nodes[self._name]
 
     def rule(self) -> str:
         return str(self._event.rule)
 
     def node(self) -> str:
-        return self._chronicle.label(self._name)
+        return self._index.label(self._name)
 
     def subject(self) -> str:
         return self.node() or "The workflow"
@@ -82,11 +86,11 @@ class Facts:
         return str(self._event.phase)
 
     def ended(self) -> str:
-        return ENDED[self._event.phase]
+        return PHASE_VERBS[self._event.phase]
 
-    def lasted(self) -> str:
-        stop = self._chronicle.latest(self._name, e.PodStopRequested)
-        return lasting((stop or self._entry).time - self._node.started)
+    def duration(self) -> str:
+        stop = self._index.latest(self._name, e.PodStopRequested)
+        return format_duration((stop or self._entry).time - self._node.started)
 
     def message(self) -> str:
         return clipped(getattr(self._event, "message", ""))
@@ -98,66 +102,68 @@ class Facts:
         return _EXECUTOR_PREFIX.sub("", self.message())
 
     def culprits(self) -> str:
-        """A step group is Argo's own device, so its steps are named in its place."""
-        nodes = [self._chronicle.state.nodes[name] for name in self._event.culprits]
-        groups = ((node.culprits or [node.name]) if node.type is NodeType.STEP_GROUP else [node.name] for node in nodes)
-        return self._chronicle.labels([name for group in groups for name in group])
+        """Users do not name step groups, so a group's failed steps are named instead."""
+        names: list[str] = []
+        for name in self._event.culprits:
+            node = self._index.state.nodes[name]
+            is_group = node.type is NodeType.STEP_GROUP
+            names += node.culprits if is_group and node.culprits else [node.name]
+        return self._index.labels(names)
 
     def shut_down(self) -> str:
-        return _SHUTDOWNS.get(self._chronicle.controls_at(self._entry.seq).shutdown, "shut down")
+        return _SHUTDOWNS.get(self._index.controls_at(self._entry.seq).shutdown, "shut down")
 
     def deadline_seconds(self) -> str:
-        return str(self._chronicle.controls_at(self._entry.seq).active_deadline_seconds)
+        return str(self._index.controls_at(self._entry.seq).active_deadline_seconds)
 
     def deadline(self) -> str:
         return f"runs out at {self.due()}" if isinstance(self._event, e.TimerSet) else "ran out"
 
     def after_hook(self) -> str:
-        last = self._chronicle.state.nodes.get(node_of(self._chronicle.at(self._event.cause).event))
-        return f", once the hook {self._chronicle.label(last.name)} had ended" if last and last.position.hook else ""
+        last = self._index.state.nodes.get(node_of(self._index.entry_at(self._event.cause).event))
+        return f", once the hook {self._index.label(last.name)} had ended" if last and last.position.hook else ""
 
     def due(self) -> str:
         """A rule may change its node and then set the timer."""
-        timers = (each.event for each in self._chronicle.about(self._name) if each.seq >= self._entry.seq)
+        timers = (each.event for each in self._index.entries_about(self._name) if each.seq >= self._entry.seq)
         return next((precise(timer.due) for timer in timers if isinstance(timer, e.TimerSet)), "a later time")
 
     def timer(self) -> str:
-        return {"deadline": "backoff.maxDuration", "pending-timeout": "pendingTimeout, if it is still pending"}.get(
-            self._event.timer, str(self._event.timer)
-        )
+        return _TIMERS.get(self._event.timer, str(self._event.timer))
 
-    def no_room(self) -> str:
-        """Of a call that is still queued, why it is now; edits may have changed the reason."""
-        chronicle, limiter = self._chronicle, self._event.limiter
-        is_waiting = self._name in chronicle.state.queued
+    def queue_reason(self) -> str:
+        """For a step that is still queued, the current reason, since an edit may have changed it."""
+        index = self._index
+        limiter = self._event.limiter
+        is_waiting = self._name in index.state.queued
         if self.rule() == Rule.PRIOR_NODE_CATCHING_UP and not is_waiting:
             return "the nodes from before had to be gone through first"
         if limiter != WORKFLOW:
-            compiled_template = spec_lookup.compiled_template_of(chronicle, chronicle.state.nodes[limiter])
+            compiled_template = spec_lookup.compiled_template_of(index, index.state.nodes[limiter])
             limit = f" of {compiled_template.template.parallelism}" if compiled_template else ""
-            return f"{chronicle.label(limiter)} is at its parallelism{limit}"
-        controls = chronicle.state.controls if is_waiting else chronicle.controls_at(self._entry.seq)
+            return f"{index.label(limiter)} is at its parallelism{limit}"
+        controls = index.state.controls if is_waiting else index.controls_at(self._entry.seq)
         if controls.suspend:
             return "the workflow is suspended, until `argo resume`"
         return f"the workflow is at its parallelism of {controls.parallelism}"
 
     def locks(self) -> str:
-        return locks.all_named(self._event)
+        return locks.describe_request(self._event)
 
-    def held_back(self) -> str:
+    def not_begun_reason(self) -> str:
         if self._name:
             return "the workflow was still suspended"
-        requests = self._chronicle.all_of(WORKFLOW, OperationRequested)
-        answers = (self._chronicle.answers.get(entry.seq) for entry in requests)
+        requests = self._index.all_of(WORKFLOW, OperationRequested)
+        answers = (self._index.operation_results.get(entry.seq) for entry in requests)
         is_busy = any(answer is None or answer.seq > self._entry.seq for answer in answers)
         return "it was still being set up" if is_busy else "it was still waiting for a lock"
 
     def operation(self) -> str:
         request = operations.awaited_by(self._event) or self._entry.seq
-        return clipped(operation_in_words(operations.asked_at(self._chronicle, request)))
+        return clipped(operation_in_words(operations.requested_at(self._index, request)))
 
     def operations_done(self) -> str:
-        is_cut_short = isinstance(self._chronicle.at(self._event.cause).event, e.WorkflowEdited)
+        is_cut_short = isinstance(self._index.entry_at(self._event.cause).event, e.WorkflowEdited)
         return "a Terminate cut its clearing up short" if is_cut_short else "it had cleared up"
 
     def cache_key(self) -> str:
@@ -165,42 +171,42 @@ class Facts:
         return f"key {memo.key} in the cache {memo.cache}" if memo else "its key"
 
     def max_age(self) -> str:
-        compiled_template = spec_lookup.compiled_template_of(self._chronicle, self._node)
+        compiled_template = spec_lookup.compiled_template_of(self._index, self._node)
         memoize = compiled_template and compiled_template.template.memoize
         return f", {memoize.max_age}" if memoize and memoize.max_age else ""
 
     def address(self) -> str:
-        ready = (each.event for each in self._chronicle.about(self._name) if each.seq >= self._entry.seq)
+        ready = (each.event for each in self._index.entries_about(self._name) if each.seq >= self._entry.seq)
         return next((f" at {event.ip}" for event in ready if isinstance(event, e.NodeDaemoned)), "")
 
-    def served(self) -> str:
-        node = self._chronicle.state.nodes.get(self._name) or self._chronicle.state.nodes[self._event.parent]
-        return self._chronicle.label(node.position.boundary) or "the workflow"
+    def daemon_scope(self) -> str:
+        node = self._index.state.nodes.get(self._name) or self._index.state.nodes[self._event.parent]
+        return self._index.label(node.position.boundary) or "the workflow"
 
     def request(self) -> str:
-        return pod_contents.request(self._chronicle.pod_request_of(self._name))
+        return pod_contents.http_request(self._index.pod_request_of(self._name))
 
     def response(self) -> str:
-        return pod_contents.response(self._chronicle, self._node)
+        return pod_contents.http_response(self._index, self._node)
 
-    def helper(self) -> str:
-        return pod_contents.helper(self._chronicle.pod_request_of(self._name), self.message())
+    def helper_container(self) -> str:
+        return pod_contents.helper_container(self._index.pod_request_of(self._name), self.message())
 
-    def lacking(self) -> str:
-        return pod_contents.lacking(self._node, self.reason())
+    def missing_output(self) -> str:
+        return pod_contents.missing_output(self._node, self.reason())
 
     def owner(self) -> str:
-        return self._chronicle.label(self._node.position.parent)
+        return self._index.label(self._node.position.parent)
 
-    def turn_in_set(self) -> str:
-        before = pod_contents.dependencies(self._chronicle, self._node)
-        return f", and runs after {self._chronicle.labels([each.name for each in before])}" if before else ""
+    def runs_after(self) -> str:
+        before = pod_contents.dependencies(self._index, self._node)
+        return f", and runs after {self._index.labels([each.name for each in before])}" if before else ""
 
-    def container_standing(self) -> str:
-        return pod_contents.container_standing(self._chronicle, self._node, self._event)
+    def container_status(self) -> str:
+        return pod_contents.container_status(self._index, self._node, self._event)
 
     def restart(self) -> str:
-        return pod_contents.restart(self._chronicle, self._entry)
+        return pod_contents.restart(self._index, self._entry)
 
     def condition(self) -> str:
         kind, _, name = self._event.subject.partition(".")
@@ -213,12 +219,12 @@ class Facts:
             "http": "successCondition",
             "data": f"transformation [{name}]",
         }
-        is_workflows = kind == "hooks" and self._name == self._chronicle.state.workflow.name
+        is_workflows = kind == "hooks" and self._name == self._index.state.workflow.name
         owner = "the workflow" if is_workflows else self.node_or_workflow()
         return f"The {names.get(kind, f'`{self._event.subject}`')} of {owner}"
 
     def result(self) -> str:
-        return shown(self._event.result)
+        return format_value(self._event.result)
 
     def error(self) -> str:
         return clipped(self._event.error)
@@ -229,7 +235,7 @@ class Facts:
     def exits(self) -> str:
         pod = self._node.pod and self._node.pod.latest
         has_code = pod and any(container.exit and container.exit.code for container in pod.containers)
-        return pods.troubles(pod) if pod and has_code else self.message()
+        return pods.problems(pod) if pod and has_code else self.message()
 
     def disruption(self) -> str:
         pod = self._node.pod and self._node.pod.latest
@@ -243,7 +249,7 @@ class Facts:
     def verdict(self) -> str:
         return _VERDICTS.get(self._event.outcome, self._event.outcome)
 
-    def awaited(self) -> str:
+    def awaited_outputs(self) -> str:
         outputs = self._node.outputs.parameters if self._node.outputs else ()
         return listed([output.name for output in outputs if output.value is None]) or "none"
 
@@ -254,21 +260,22 @@ class Facts:
         return len(self._node.members)
 
     def retries(self) -> str:
-        strategy = spec_lookup.strategy_of(self._chronicle, self._node)
+        strategy = spec_lookup.strategy_of(self._index, self._node)
         return str(strategy.limit if strategy else self.attempt_count() - 1)
 
     def attempts(self) -> str:
         return counted(self.attempt_count(), "attempt")
 
     def max_duration(self) -> str:
-        strategy = spec_lookup.strategy_of(self._chronicle, self._node)
-        return shown(strategy.backoff.max_duration) if strategy and strategy.backoff else "as it is set"
+        strategy = spec_lookup.strategy_of(self._index, self._node)
+        return format_value(strategy.backoff.max_duration) if strategy and strategy.backoff else "as it is set"
 
-    def uncovered(self) -> str:
-        strategy, last = spec_lookup.strategy_of(self._chronicle, self._node), self._node.members[-1]
+    def policy_mismatch(self) -> str:
+        strategy = spec_lookup.strategy_of(self._index, self._node)
+        last = self._node.members[-1]
         if strategy is None:
             return f"its retryPolicy does not cover the phase {last.phase}"
         is_by_message = strategy.retry_policy == "OnTransientError"
-        what = f"the message {shown(last.message)}" if is_by_message else f"the phase {last.phase}"
+        what = f"the message {format_value(last.message)}" if is_by_message else f"the phase {last.phase}"
         unread = ", so the retry expression was not evaluated" if strategy.expression else ""
         return f"{policy_of(strategy)} does not cover {what}{unread}"

@@ -1,31 +1,31 @@
-"""Sentences about a pod, from its sightings."""
+"""Sentences about a pod's status, from its watch events."""
 
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from tiphys.controller.audit.describe.wording import clipped, format_duration, joined, sentence
 from tiphys.controller.audit.explain.explanation import Link
-from tiphys.controller.audit.explain.sentences.wording import clipped, joined, lasting, sentence
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.pods import MAIN, Container, Pod
 
 
-def sighting(name: str, pod: Pod) -> str:
+def status_sentence(name: str, pod: Pod) -> str:
     being_deleted = "" if pod.deletion_grace is None else f", being deleted {_grace(pod)}"
-    return sentence(
-        joined(": ", f"Pod {name} was seen {whereabouts(pod)}{being_deleted}", troubles(pod)), disruption(pod)
-    )
+    seen = f"Pod {name} was seen {phase_and_host(pod)}{being_deleted}"
+    return sentence(joined(": ", seen, problems(pod)), disruption(pod))
 
 
-def whereabouts(pod: Pod) -> str:
+def phase_and_host(pod: Pod) -> str:
     """The kubelet reports a container's exit before it changes the pod's phase."""
-    lags = pod.ended and pod.phase in ("Pending", "Running")
-    return joined(" on node ", "finished" if lags else pod.phase, pod.host) + f" (its phase still {pod.phase})" * lags
+    if pod.ended and pod.phase in ("Pending", "Running"):
+        return f"{joined(' on node ', 'finished', pod.host)} (its phase still {pod.phase})"
+    return joined(" on node ", pod.phase, pod.host)
 
 
-def troubles(pod: Pod) -> str:
-    """What its status and its containers say, bar what is routine."""
+def problems(pod: Pod) -> str:
+    """What the pod's status and its containers report, except for what is routine."""
     status = clipped(joined(": ", pod.reason, pod.message, pod.unschedulable and f"unschedulable: {pod.unschedulable}"))
     return joined("; ", status.rstrip(". "), *map(_container, pod.containers), pod.ip and f"ready at {pod.ip}")
 
@@ -53,29 +53,36 @@ def _grace(pod: Pod) -> str:
     return f"with {pod.deletion_grace}s of grace" if pod.deletion_grace else "with no grace left"
 
 
-def links_of(name: str, sightings: Sequence[e.Entry]) -> list[Link]:
-    """The last of a pod's sightings. If it was deleted or missing by then, also how that came about."""
-    last = sightings[-1]
-    seen = [(entry, entry.event.pod) for entry in sightings if isinstance(entry.event, e.PodObserved)]
+def links_of(name: str, observations: Sequence[e.Entry]) -> list[Link]:
+    """Describes a pod's last observation. If it was deleted or missing by then, also how that came about."""
+    last = observations[-1]
+    seen = [(entry, entry.event.pod) for entry in observations if isinstance(entry.event, e.PodObserved)]
     alive = [(entry, pod) for entry, pod in seen if pod.deletion_grace is None]
     if alive and alive[-1][0] is last:
-        gap = "It came from a list after a gap in the watch, so it may have been so for a while" * _after_gap(last)
-        return [_link(last, sentence(sighting(name, alive[-1][1]), gap), last_lines(alive[-1][1]))]
-    dying, links = seen[len(alive) :], []
+        _, pod = alive[-1]
+        text = status_sentence(name, pod)
+        if _after_gap(last):
+            text = sentence(text, "It came from a list after a gap in the watch, so it may have been so for a while")
+        return [_link(last, text, last_lines(pod))]
+    terminating = seen[len(alive) :]
+    links = []
     if isinstance(last.event, e.PodGone):
         never_seen = "" if seen else "It had been asked for, and was never seen"
         links.append(_link(last, sentence(f"A direct read found that pod {name} no longer exists", never_seen)))
-    for entry, pod in dying[-1:] + dying[:-1][:1]:
-        links.append(_link(entry, sighting(name, replace(pod, disruption="")), last_lines(pod)))
+    for entry, pod in terminating[-1:] + terminating[:-1][:1]:  # The last, and then the first if that is another.
+        links.append(_link(entry, status_sentence(name, replace(pod, disruption="")), last_lines(pod)))
     if seen:
         reason = next((disruption(pod) for _, pod in reversed(seen) if pod.disruption), "No disruption reason was seen")
         links[0] = replace(links[0], text=sentence(links[0].text, reason))
-    return [*links, _last_alive(*alive[-1], loss=dying[0][0] if dying else last)] if alive else links
+    if alive:
+        entry, pod = alive[-1]
+        links.append(_last_alive(entry, pod, loss=terminating[0][0] if terminating else last))
+    return links
 
 
 def _last_alive(entry: e.Entry, pod: Pod, loss: e.Entry) -> Link:
-    seen = f"{lasting(loss.time - entry.time)} earlier it was last seen {whereabouts(pod)}"
-    return _link(entry, sentence(joined(": ", seen, troubles(pod)), _gap(loss)), last_lines(pod))
+    seen = f"{format_duration(loss.time - entry.time)} earlier it was last seen {phase_and_host(pod)}"
+    return _link(entry, sentence(joined(": ", seen, problems(pod)), _gap(loss)), last_lines(pod))
 
 
 def _after_gap(entry: e.Entry) -> bool:

@@ -1,14 +1,15 @@
-"""A sentence for each of the engine's rules.
+"""The sentence that `tiphys explain` prints for each of the engine's rules.
 
-A new rule needs one line here, and so does a new kind of wait: a node that waits is explained by its latest decision.
-The words in braces are the methods of `facts.Facts`. A rule that is missing gets `GENERIC`.
+A new rule needs one line here, and a test fails until it has one. A node that waits is explained by its latest
+decision, so a new kind of wait needs nothing more. The words in braces are the methods of `placeholders.Placeholders`.
 """
 
 from tiphys.controller.model.events.rules import Rule
 
+# For a rule that this release does not know, in a log that a newer one wrote.
 GENERIC = "Rule {rule} decided {kind} for {node_or_workflow}{colon_description}"
 
-# Steps on the way that would only lengthen a chain. They are told only when they are what was asked about.
+# These would only lengthen a chain, so they appear only as its first link.
 ROUTINE = frozenset(
     {
         Rule.CALL,
@@ -26,9 +27,9 @@ SENTENCES: dict[str, str] = {
     Rule.CALL_INVALID: "{node} could not start: {message}",
     Rule.CONDITION: "{condition} was {result}",
     Rule.CONDITION_ERROR: "{condition} could not be evaluated: {error}",
-    Rule.DAEMON_DONE: "The daemon {node} was stopped because {served} had ended",
+    Rule.DAEMON_DONE: "The daemon {node} was stopped because {daemon_scope} had ended",
     Rule.DAEMON_EXITED: "{node} failed: it is a daemon, and it exited while it was still needed",
-    Rule.DAEMON_READY: "{node} became ready{address}, to run on as a daemon until {served} ends",
+    Rule.DAEMON_READY: "{node} became ready{address}, to run on as a daemon until {daemon_scope} ends",
     Rule.DAG_DONE: "{node} succeeded: no failure reached its final tasks",
     Rule.DAG_FAIL_FAST: "{node} failed because {culprits} did, and its failFast starts no more tasks",
     Rule.DAG_HOOK_INVALID: "{node} {ended} because the hook {culprits} could not be evaluated or started",
@@ -51,7 +52,7 @@ SENTENCES: dict[str, str] = {
     Rule.HTTP_SUCCEEDED: "{node} succeeded: {request} {response}",
     Rule.HTTP_UNANSWERED: "{node} {ended}: {request} got no response: {message}",
     Rule.LIMITS_FAIL_FAST: "{node} was never started: another step had failed, and the template has failFast",
-    Rule.LIMITS_NO_ROOM: "{node} was queued: {no_room}",
+    Rule.LIMITS_NO_ROOM: "{node} was queued: {queue_reason}",
     Rule.LIMITS_BYTES: "{subject} was abandoned because the workflow is too large{colon_message}",
     Rule.LIMITS_LOG: "{subject} was abandoned because the log had no room for it{colon_message}",
     Rule.LIMITS_MEMORY: "{subject} was abandoned because the controller was short of memory{colon_message}",
@@ -86,12 +87,12 @@ SENTENCES: dict[str, str] = {
     Rule.POD_DEADLINE: "{node} was stopped because the workflow's activeDeadlineSeconds ran out",
     Rule.POD_DELETED: "{node} {ended} because its pod was deleted before it finished{disruption}",
     Rule.POD_FAILED: "{node} failed: {exits}",
-    Rule.POD_HELPER_FAILED: "{node} {ended} because {helper} failed: {message}",
+    Rule.POD_HELPER_FAILED: "{node} {ended} because {helper_container} failed: {message}",
     Rule.POD_KILLED: "{node} failed because Kubernetes ended its pod: {message}",
     Rule.POD_MAX_DURATION: "{node} was stopped because its retryStrategy's backoff.maxDuration ran out",
     Rule.POD_MISSING: "{node} {ended} because its pod went missing before it finished{disruption}",
     Rule.POD_NEVER_STARTED: "{node} {ended} because a container never started: {message}",
-    Rule.POD_OUTPUT_MISSING: "{node} {ended}: its command succeeded, but {lacking}",
+    Rule.POD_OUTPUT_MISSING: "{node} {ended}: its command succeeded, but {missing_output}",
     Rule.POD_OUTPUTS_UNREAD: "The pod of {node} has ended, and Tiphys is {message}",
     Rule.POD_PENDING: "{node} is waiting for its pod to start{colon_message}",
     Rule.POD_RAN_UNSEEN: "The pod of {node} ran between two sightings",
@@ -106,9 +107,9 @@ SENTENCES: dict[str, str] = {
     Rule.POD_STOPPING: "{node} is waiting for its pod to stop",
     Rule.POD_SUCCEEDED: "{node} succeeded",
     Rule.POD_TIME_LIMIT: "{node} will be stopped at {due} by its {timer}",
-    Rule.POD_TIMEOUT: "{node} was stopped because it ran out of time after {lasted}",
+    Rule.POD_TIMEOUT: "{node} was stopped because it ran out of time after {duration}",
     Rule.POD_UNKNOWN: "{node} {ended}: {message}",
-    Rule.PRIOR_NODE_CATCHING_UP: "{node} was queued: {no_room}",
+    Rule.PRIOR_NODE_CATCHING_UP: "{node} was queued: {queue_reason}",
     Rule.PRIOR_NODE_KEPT: "{node} did not run again, and kept its earlier outcome, {phase}{colon_message}",
     Rule.PRIOR_NODE_PARENT_ENDED: (
         "{node} was omitted: what holds it had already ended, and nothing new starts in there"
@@ -141,16 +142,16 @@ SENTENCES: dict[str, str] = {
     Rule.RETRY_INVALID: "{not_retried}: its retryStrategy could not be evaluated: {message}",
     Rule.RETRY_LIMIT: "{not_retried}: retryStrategy.limit is {retries}, and {attempts} failed",
     Rule.RETRY_MAX_DURATION: "{not_retried}: another attempt would not fit in backoff.maxDuration, {max_duration}",
-    Rule.RETRY_POLICY: "{not_retried}: {uncovered}",
+    Rule.RETRY_POLICY: "{not_retried}: {policy_mismatch}",
     Rule.RETRY_SHUT_DOWN: "{not_retried}: the workflow was {shut_down}",
     Rule.RETRY_SUCCEEDED: "{node} succeeded on attempt {attempt_count}",
-    Rule.SET_CONTAINER: "The container {node} {container_standing}",
-    Rule.SET_MEMBER: "{node} is a container in the pod of {owner}{turn_in_set}",
+    Rule.SET_CONTAINER: "The container {node} {container_status}",
+    Rule.SET_MEMBER: "{node} is a container in the pod of {owner}{runs_after}",
     Rule.STEP_UNRESOLVABLE: "{node} could not start: {message}",
     Rule.STEPS_DONE: "{node} succeeded: it came to the end of its steps",
     Rule.STEPS_GROUP_FAILED: "{node} failed because of {culprits}",
     Rule.STEPS_NEXT_GROUP: "The step group {node} started",
-    Rule.SUSPEND_AWAITS_OUTPUTS: "{node} awaits these outputs from `argo node set`: {awaited}",
+    Rule.SUSPEND_AWAITS_OUTPUTS: "{node} awaits these outputs from `argo node set`: {awaited_outputs}",
     Rule.SUSPEND_DEADLINE: "{node} failed because the workflow's activeDeadlineSeconds ran out",
     Rule.SUSPEND_DURATION: "{node} resumes by itself at {due}",
     Rule.SUSPEND_EDITED: "{node} {ended} after someone edited it{colon_message}",
@@ -171,7 +172,7 @@ SENTENCES: dict[str, str] = {
     Rule.WORKFLOW_HOOK_INVALID: "The workflow {ended} because one of its hooks could not be evaluated or started",
     Rule.WORKFLOW_INVALID: "The workflow never started: {message}",
     Rule.WORKFLOW_METADATA: "The workflow gave itself {description}",
-    Rule.WORKFLOW_NEVER_BEGAN: "{subject} never began, because {held_back} when it was ended: {message}",
+    Rule.WORKFLOW_NEVER_BEGAN: "{subject} never began, because {not_begun_reason} when it was ended: {message}",
     Rule.WORKFLOW_ROOT_FAILED: "The workflow {ended} because its entrypoint did",
     Rule.WORKFLOW_SHUT_DOWN: "The workflow {ended}, having been {shut_down}",
     Rule.WORKFLOW_STATUS_REFUSED: "{subject} was abandoned because its status cannot be written",

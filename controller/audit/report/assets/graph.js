@@ -2,7 +2,7 @@
 
 const ZOOM = { least: 0.2, lettered: 0.4, readable: 0.75, most: 1.5, step: 1.25 };
 const UNSTEADY_CLICK = 5; // Pixels that the mouse may move before a click becomes a drag.
-const MOST_ARROWS = 400; // More in one view are a smear, and slow to paint.
+const MAX_ARROWS = 400; // More in one view are a smear, and slow to paint.
 
 class Graph {
   name = "graph";
@@ -102,7 +102,7 @@ class Graph {
 
   arrowsOf(arrows) {
     const [svg, path] = ["svg", "path"].map((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
-    const every = Math.ceil(arrows.length / MOST_ARROWS);
+    const every = Math.ceil(arrows.length / MAX_ARROWS);
     path.setAttribute("d", arrows.filter((_, index) => index % every === 0).map((each) => each.path).join(""));
     svg.setAttribute("aria-hidden", true);
     return fill(svg, path);

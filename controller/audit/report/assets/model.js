@@ -3,7 +3,7 @@
 const FAILURES = new Set(["Failed", "Error"]);
 const UNFINISHED = new Set(["Queued", "Pending", "Running"]);
 const LOOPS = new Set(["StepGroup", "TaskGroup", "Retry"]);
-const LONGEST_UNFOLDED_LOOP = 5;
+const MAX_UNFOLDED_ITEMS = 5;
 const SAMPLE_OF_A_LOOP = 2;
 const OPEN_AT_FIRST = 14;
 
@@ -45,7 +45,7 @@ class Model extends EventTarget {
     return this.report.events[this.seq - 1];
   }
 
-  /** The life that had begun by the slider's position, or else the first. */
+  /** A life is one run of a node; `argo retry` may give it several. This is the one at the slider, or else the first. */
   lifeOf(node) {
     return node.lives.findLast((life) => life.changes[0].seq <= this.seq) ?? node.lives[0];
   }
@@ -75,7 +75,7 @@ class Model extends EventTarget {
 
   /** What an open box shows. A long loop shows a few that went wrong, and one `rest` for the others. */
   shownIn(box) {
-    if (box.unfolded || !LOOPS.has(box.type) || box.members.length <= LONGEST_UNFOLDED_LOOP) return box.members;
+    if (box.unfolded || !LOOPS.has(box.type) || box.members.length <= MAX_UNFOLDED_ITEMS) return box.members;
     const ending = (node) => node.lives.at(-1).changes.at(-1).phase;
     const troubled = box.members.filter((node) => FAILURES.has(ending(node)) || UNFINISHED.has(ending(node)));
     const uncovered = box.members.filter((node) => node.uncovered);

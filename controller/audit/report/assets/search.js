@@ -1,6 +1,6 @@
 // Finding a node by its name, template, host, or any phase or message that it has had.
 
-const MOST_MATCHES = 50;
+const MAX_MATCHES = 50;
 
 function wordsOf(node) {
   const lives = node.lives.flatMap((life) => [life.host, ...life.changes.flatMap((each) => [each.phase, each.message])]);
@@ -25,8 +25,8 @@ class Search {
     const terms = query.split(/\s+/);
     const all = this.model.nodes.filter((node) => terms.every((term) => (node.words ??= wordsOf(node)).includes(term)));
     const rank = (node) => (node.label.toLowerCase() === query ? 0 : node.members.length || node.drawnAs !== node ? 2 : 1);
-    this.matches = all.sort((one, other) => rank(one) - rank(other)).slice(0, MOST_MATCHES);
-    const total = all.length > MOST_MATCHES ? `The first ${MOST_MATCHES} of ${counted(all.length, "node")}` : counted(all.length, "node");
+    this.matches = all.sort((one, other) => rank(one) - rank(other)).slice(0, MAX_MATCHES);
+    const total = all.length > MAX_MATCHES ? `The first ${MAX_MATCHES} of ${counted(all.length, "node")}` : counted(all.length, "node");
     fill(this.list, element("p.quiet", {}, total), this.matches.map((node, index) => this.option(node, index)));
     this.show(query !== "");
     this.point(0);

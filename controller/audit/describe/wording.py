@@ -1,4 +1,4 @@
-"""Small parts of sentences."""
+"""Formatting lists, counts, values, durations and phases for sentences."""
 
 import json
 from collections.abc import Sequence
@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.times import SECOND
 
-MOST_NAMED = 3
-LONGEST_MESSAGE = 400
-LONGEST_VALUE = 120
+MAX_NAMED = 3  # How many items of one kind are named before the rest are counted or left out.
+MAX_MESSAGE_LENGTH = 400
+MAX_VALUE_LENGTH = 120
 
-ENDED = {
+PHASE_VERBS = {
     Phase.PENDING: "is pending",
     Phase.RUNNING: "is running",
     Phase.SUCCEEDED: "succeeded",
@@ -31,8 +31,9 @@ def joined(separator: str, *parts: str) -> str:
 
 
 def listed(names: Sequence[str]) -> str:
-    if len(names) > MOST_NAMED + 1:
-        return f"{', '.join(names[:MOST_NAMED])} and {len(names) - MOST_NAMED} more"
+    """As in "a, b and c", or "a, b, c and 5 more"."""
+    if len(names) > MAX_NAMED + 1:
+        return f"{', '.join(names[:MAX_NAMED])} and {len(names) - MAX_NAMED} more"
     return joined(" and ", ", ".join(names[:-1]), *names[-1:])
 
 
@@ -40,16 +41,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
 
 
-def clipped(text: str, longest: int = LONGEST_MESSAGE) -> str:
-    return text if len(text) <= longest else f"{text[:longest]}…"
+def clipped(text: str, max_length: int = MAX_MESSAGE_LENGTH) -> str:
+    return text if len(text) <= max_length else f"{text[:max_length]}…"
 
 
-def shown(value: object) -> str:
+def format_value(value: object) -> str:
     """As JSON, since "2" and 2 differ in a condition."""
-    return clipped(json.dumps(value, ensure_ascii=False), LONGEST_VALUE)
+    return clipped(json.dumps(value, ensure_ascii=False), MAX_VALUE_LENGTH)
 
 
-def lasting(milliseconds: int) -> str:
+def format_duration(milliseconds: int) -> str:
     minutes, seconds = divmod(milliseconds // SECOND, 60)
     if 0 < milliseconds < SECOND // 10:
         return f"{milliseconds}ms"
