@@ -140,9 +140,9 @@ class _Explanations:
         return explainer_for(history if seq is None else replace(history, records=history.records[: seq - 1]))
 
     def _indexed(self, explanation: Explanation) -> IndexedExplanation:
-        return IndexedExplanation(
-            explanation.headline, self._indexes(explanation.chain), self._indexes(explanation.notes)
-        )
+        chain = self._indexes(explanation.chain)
+        notes = self._indexes(explanation.notes)
+        return IndexedExplanation(explanation.headline, chain, notes)
 
     def _indexes(self, links: tuple[Link, ...]) -> list[int]:
         return [self.links.setdefault(link, len(self.links)) for link in links]

@@ -13,7 +13,7 @@ from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.fold import evolve, initial
 from tiphys.controller.model.state.workflow import Node, State
 
-# A call that parallelism holds back is not a node yet, and so has none of Argo's phases.
+# A step that parallelism holds back is not a node yet, and so has none of Argo's phases.
 QUEUED = "Queued"
 DROPPED = "Dropped"
 

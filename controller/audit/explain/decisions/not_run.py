@@ -146,9 +146,7 @@ def hook_reason(index: RunIndex, node: Node, hook: str) -> NotRunReason:
         text = f"{head}, because the workflow was terminated, which skips exit handlers"
         return NotRunReason(inferred_link(edit, name, text), edit)
     if ending := index.outcome_of(WORKFLOW):
-        return NotRunReason(
-            inferred_link(ending, name, f"{head}, because the workflow ended before it was due"), ending
-        )
-    return NotRunReason(
-        inferred_link(latest, name, f"{head}: it waits until {owner} and its other hooks have ended"), node.name
-    )
+        text = f"{head}, because the workflow ended before it was due"
+        return NotRunReason(inferred_link(ending, name, text), ending)
+    text = f"{head}: it waits until {owner} and its other hooks have ended"
+    return NotRunReason(inferred_link(latest, name, text), node.name)

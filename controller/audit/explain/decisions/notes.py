@@ -106,9 +106,8 @@ def _is_already_explained(node: Node, on_chain: set[str]) -> bool:
 def _why_it_started(index: RunIndex, node: Node) -> Iterator[Link]:
     for entry in index.all_of(node.name, e.ConditionEvaluated, e.CallQueued)[:MAX_NAMED]:
         if isinstance(entry.event, e.CallQueued) and node.started > entry.time:
-            text = sentence(
-                decision_sentence(index, entry), f"It started {format_duration(node.started - entry.time)} later"
-            )
+            delay = format_duration(node.started - entry.time)
+            text = sentence(decision_sentence(index, entry), f"It started {delay} later")
             yield Link(entry.seq, entry.time, node.name, "decided", text)
         elif getattr(entry.event, "subject", "") in ("depends", "when"):
             yield decision_link(index, entry)

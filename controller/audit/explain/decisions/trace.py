@@ -26,7 +26,7 @@ TAIL_LINKS = 16
 _STEP_VARIABLE = re.compile(r"(?:steps|tasks)\.([^.]+)")
 
 
-class _Located(NamedTuple):
+class _RunEntry(NamedTuple):
     """An event, with the index of the run that it belongs to."""
 
     run_index: RunIndex
@@ -53,19 +53,19 @@ class Tracer:
 
     def chain(self, index: RunIndex, entry: e.Entry) -> tuple[Link, ...]:
         """The links of `entry`, and then of each cause in turn."""
-        links, left_out = self._chain_from(_cause_of(_Located(index, entry))).prepend(links_for(index, entry))
+        links, left_out = self._chain_from(_cause_of(_RunEntry(index, entry))).prepend(links_for(index, entry))
         if not left_out:
             return links
         first = links[HEAD_LINKS]
         gap = Link(first.seq, first.time, WORKFLOW, "inferred", f"({left_out} links are left out here.)")
         return (*links[:HEAD_LINKS], gap, *links[HEAD_LINKS:])
 
-    def _chain_from(self, point: _Located | None) -> _Chain:
+    def _chain_from(self, current: _RunEntry | None) -> _Chain:
         uncached = []
-        while point and point.entry.seq not in self._chains:
-            uncached.append(point)
-            point = _cause_of(point)
-        chain = self._chains[point.entry.seq] if point else _Chain()
+        while current and current.entry.seq not in self._chains:
+            uncached.append(current)
+            current = _cause_of(current)
+        chain = self._chains[current.entry.seq] if current else _Chain()
         for index, entry in reversed(uncached):
             if not _is_routine(entry.event):
                 chain = chain.prepend(links_for(index, entry))
@@ -78,24 +78,24 @@ def _is_routine(event: e.Event) -> bool:
     return is_cache_hit or (isinstance(event, e.Decision) and event.rule in ROUTINE)
 
 
-def _cause_of(point: _Located) -> _Located | None:
+def _cause_of(current: _RunEntry) -> _RunEntry | None:
     """The next event of the chain. It is always an earlier one, so a chain ends."""
-    index, entry = point
+    index, entry = current
     event = entry.event
     if not isinstance(event, e.Decision):
         return None
     if event.rule == Rule.PRIOR_NODE_KEPT:
-        return _previous_outcome(index, node_of(event)) or _Located(index, index.first_entry)
+        return _previous_outcome(index, node_of(event)) or _RunEntry(index, index.first_entry)
     better = _better_than_cause(index, entry, event)
     if better and better.seq < entry.seq:
-        return _Located(index, better)
-    return _Located(index, index.entry_at(event.cause)) if 0 < event.cause < entry.seq else None
+        return _RunEntry(index, better)
+    return _RunEntry(index, index.entry_at(event.cause)) if 0 < event.cause < entry.seq else None
 
 
-def _previous_outcome(index: RunIndex, node: str) -> _Located | None:
+def _previous_outcome(index: RunIndex, node: str) -> _RunEntry | None:
     """The node's outcome in the run before the manual retry that kept it."""
     earlier = index.previous_run
-    return _Located(earlier, outcome) if earlier and (outcome := earlier.outcome_of(node)) else None
+    return _RunEntry(earlier, outcome) if earlier and (outcome := earlier.outcome_of(node)) else None
 
 
 def _better_than_cause(index: RunIndex, entry: e.Entry, event: e.Decision) -> e.Entry | None:
@@ -112,7 +112,7 @@ def _better_than_cause(index: RunIndex, entry: e.Entry, event: e.Decision) -> e.
         return index.entry_at(request)
     if blamed := _failure_behind(index, event):
         return blamed
-    if event.rule.startswith("precedent."):
+    if event.rule.startswith("precedent."):  # The stored IDs of the PRIOR_NODE rules.
         return index.first_entry
     if event.rule.endswith(".shut-down") or (event.rule == Rule.WORKFLOW_NEVER_BEGAN and not node_of(event)):
         return index.last_change_of("shutdown", entry.seq)
@@ -142,6 +142,7 @@ def _failure_behind(index: RunIndex, event: e.Event) -> e.Entry | None:
 
 
 def deepest_failure(index: RunIndex, entry: e.Entry) -> e.Entry:
+    """The root cause: the failure that was passed up to this one, or this one itself."""
     while blamed := _failure_behind(index, entry.event):
         entry = blamed
     return entry

@@ -164,17 +164,13 @@ class RecordedExplainer:
         index = self._index
         state = self._state
         if index.nodes_hidden:
-            yield observed_link(
-                index.nodes_hidden, WORKFLOW, with_message("This may be out of date", state.workflow.warnings[0])
-            )
+            text = with_message("This may be out of date", state.workflow.warnings[0])
+            yield observed_link(index.nodes_hidden, WORKFLOW, text)
+        last_edit = index.edit or index.first
         if state.controls.shutdown:
-            yield observed_link(
-                index.edit or index.first, WORKFLOW, f"Someone set shutdown to {state.controls.shutdown}."
-            )
+            yield observed_link(last_edit, WORKFLOW, f"Someone set shutdown to {state.controls.shutdown}.")
         if state.controls.suspend:
-            yield observed_link(
-                index.edit or index.first, WORKFLOW, "The workflow is suspended, so nothing new starts."
-            )
+            yield observed_link(last_edit, WORKFLOW, "The workflow is suspended, so nothing new starts.")
         if index.deletion:
             early = "" if state.finished else " before it finished, so these phases are only the last that were seen"
             yield observed_link(index.deletion, WORKFLOW, f"The Workflow was found deleted{early}.")

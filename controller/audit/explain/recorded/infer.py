@@ -79,9 +79,8 @@ class Inferences:
             yield inferred_link(entry, node.name, "Its loop had no items.")
         elif node.phase is Phase.OMITTED and isinstance(step, Task):
             source = step.depends or " && ".join(step.dependencies)
-            yield inferred_link(
-                entry, node.name, f"Its dependencies, `{source}`, were not met.", *self._terms(node, source)
-            )
+            text = f"Its dependencies, `{source}`, were not met."
+            yield inferred_link(entry, node.name, text, *self._terms(node, source))
         elif node.type is NodeType.SUSPEND and not node.finished:
             yield inferred_link(entry, node.name, "It waits to be resumed, or for its duration to pass.")
         elif node.failed and not node.is_attempt and node.type is NodeType.POD:

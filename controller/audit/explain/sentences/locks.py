@@ -86,9 +86,9 @@ def past_waits(index: RunIndex, name: str) -> Iterator[Link]:
             grants[entry.event.request] = entry
     for request, ((entry, first), *later) in waits.items():
         if end := grants.get(request) or index.outcome_of(name):
-            waited = format_duration(end.time - index.entry_at(request).time) + (
-                "" if request in grants else " in vain"
-            )
+            waited = format_duration(end.time - index.entry_at(request).time)
+            if request not in grants:
+                waited += " in vain"
             text = f"{_subject(index, name)} waited {waited} for {describe_wait(index, first)}"
             then = (f"From event {each.seq}: {describe_wait(index, last)}" for each, last in later[-1:])
             yield Link(entry.seq, entry.time, name, "observed", sentence(text), tuple(then))

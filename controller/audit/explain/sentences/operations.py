@@ -28,13 +28,8 @@ def awaited_by(event: e.Event) -> int | None:
 def result_link(index: RunIndex, entry: e.Entry) -> Link:
     done = entry.event
     assert isinstance(done, operations.OperationDone)
-    return Link(
-        entry.seq,
-        entry.time,
-        done.node,
-        "observed",
-        sentence(_result_sentence(requested_at(index, done.request), done)),
-    )
+    text = _result_sentence(requested_at(index, done.request), done)
+    return Link(entry.seq, entry.time, done.node, "observed", sentence(text))
 
 
 def _result_sentence(operation: operations.Operation, done: operations.OperationDone) -> str:
