@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from tiphys.controller.kube.client.api import connect
+from tiphys.controller.kube.client.connect import connect
 
 
 def test_the_generated_models_are_imported_only_for_someone_who_asks():

@@ -6,7 +6,7 @@ import shutil
 import anyio
 import pytest
 
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.leader_election import lease as leasing
 from tiphys.controller.kube.leader_election.lease import Lease, LeaseLost

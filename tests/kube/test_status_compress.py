@@ -3,7 +3,7 @@ import gzip
 import hashlib
 import json
 
-from tiphys.controller.kube.workflows.status_compress import MAX_WORKFLOW_BYTES, packed
+from tiphys.controller.kube.status.compress import MAX_WORKFLOW_BYTES, packed
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.status.workflow import NodeStatus, Status
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tiphys.controller.kube.admission.workflow_templates import read_shared, read_workflow_template
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.references.workflow_templates import read_shared, read_workflow_template
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 
@@ -34,7 +34,7 @@ async def test_references_are_followed_to_their_end_and_each_is_read_once():
 
 
 async def test_an_endless_chain_is_cut(monkeypatch):
-    monkeypatch.setattr("tiphys.controller.kube.admission.workflow_templates.MOST_WORKFLOW_TEMPLATES", 5)
+    monkeypatch.setattr("tiphys.controller.kube.references.workflow_templates.MOST_WORKFLOW_TEMPLATES", 5)
     api = Chain(10**9)
     *_, last = (await read_shared(api, "ns", calling("1"))).values()
     assert len(api.asked) == 5 and "at most 5" in last

@@ -11,9 +11,9 @@ from collections.abc import Awaitable, Callable
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.admission.intake import WorkflowObject
 from tiphys.controller.kube.admission.priority import urgency_of
 from tiphys.controller.kube.client.backpressure import Backpressure
+from tiphys.controller.kube.client.objects import WorkflowObject
 from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.workers.batch_tick import BatchTick
 from tiphys.controller.service.workers.worker import Worker

@@ -2,24 +2,23 @@
 
 import logging
 from collections.abc import Iterator
-from typing import Any
 
-import msgspec
 from anyio.abc import TaskGroup
-from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
+from tiphys.controller.kube.admission.pod_adoption import AdoptionCheck
 from tiphys.controller.kube.admission.resolve import Admissions
-from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.log_context import about
+from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow, pod_path, workflow_path
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.pod_spec.signatures import signing_for
-from tiphys.controller.kube.pods.adoption import AdoptionCheck
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
-from tiphys.controller.kube.pods.watcher import PodWatcher, pod_path
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
+from tiphys.controller.kube.pods.watcher import PodWatcher
+from tiphys.controller.kube.status.parse import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
 from tiphys.controller.model import names
 from tiphys.controller.model.events.values import PriorNode, Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
@@ -34,23 +33,6 @@ from tiphys.controller.service.workers.worker import Worker
 LEFT_ALONE = "Tiphys cannot take over this workflow, and leaves it alone: "
 
 logger = logging.getLogger(__name__)
-
-
-def workflow_path(namespace: str = "", name: str = "") -> str:
-    return path_of(f"/apis/{names.API_VERSION}", "workflows", namespace, name)
-
-
-class WorkflowObject(Struct):
-    metadata: dict[str, Any]
-    spec: Raw = Raw(b"null")
-    status: Raw = Raw()
-
-    @property
-    def path(self) -> str:
-        return workflow_path(self.metadata["namespace"], self.metadata["name"])
-
-
-decode_workflow = msgspec.json.Decoder(WorkflowObject).decode
 
 
 class _CannotTakeOver(Exception):

@@ -4,17 +4,13 @@ import logging
 import time
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
-
-import msgspec
 
 from tiphys.controller.kube.admission.priority import urgency_of
-from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow
 from tiphys.controller.service.backoff import LONGEST_DELAY
 from tiphys.controller.service.log.namespace_shares import LogShares
-
-if TYPE_CHECKING:
-    from tiphys.controller.kube.admission.intake import WorkflowObject
 
 # Between two that have waited. Admitting all of them at once would hold up the other namespaces.
 RELEASE_SECONDS = 0.25
@@ -69,7 +65,7 @@ class LogSpaceQueue:
         self._api, self._shares = api, shares
         self._lines: dict[str, _Line] = {}  # By namespace.
 
-    async def lets_in(self, seen: "WorkflowObject") -> bool:
+    async def lets_in(self, seen: WorkflowObject) -> bool:
         """False if it was deleted while it waited. Raises `NoRoom`, or another transient `ApiError`."""
         uid, namespace, version = (seen.metadata[key] for key in ("uid", "namespace", "resourceVersion"))
         line, (priority, is_to_end) = self._lines.get(namespace), urgency_of(seen.spec)
@@ -95,16 +91,16 @@ class LogSpaceQueue:
         self._leave(namespace, uid)
         return exists
 
-    async def _exists(self, seen: "WorkflowObject") -> bool:
+    async def _exists(self, seen: WorkflowObject) -> bool:
         found = await self._api.find(seen.path)
-        return found is not None and msgspec.json.decode(found, type=type(seen)).metadata["uid"] == seen.metadata["uid"]
+        return found is not None and decode_workflow(found).metadata["uid"] == seen.metadata["uid"]
 
     def _leave(self, namespace: str, uid: str) -> None:
         (line := self._lines[namespace]).leave(uid)
         if not line.waiting:
             del self._lines[namespace]
 
-    async def _say(self, seen: "WorkflowObject", message: str) -> None:
+    async def _say(self, seen: WorkflowObject, message: str) -> None:
         """The version keeps it from overwriting anything newer, and a conflict brings that version here."""
         patch = {"metadata": {"resourceVersion": seen.metadata["resourceVersion"]}, "status": {"message": message}}
         try:

@@ -7,6 +7,7 @@ import contextlib
 import heapq
 import itertools
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import anyio
 import msgspec
@@ -14,12 +15,13 @@ from anyio.abc import TaskGroup
 from msgspec import Raw, Struct
 
 from tiphys.controller.engine.core.memory_use import SPEC_COPIES
-from tiphys.controller.kube.admission.intake import workflow_path
 from tiphys.controller.kube.admission.priority import urgency_of
-from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
-from tiphys.controller.kube.workflows.held_locks import locks_shown_in
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, status_in
-from tiphys.controller.kube.workflows.watcher import WorkflowWatcher
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import ObjectIdentity, workflow_path
+from tiphys.controller.kube.client.watch import Watcher
+from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_shown_in
+from tiphys.controller.kube.status.parse import UNREADABLE, status_in
 from tiphys.controller.model.json_size import decoded_size
 from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.isolation.memory_budget import A_WORKER, MemoryBudget
@@ -28,27 +30,27 @@ RECHECK_SECONDS = 1.0
 MESSAGE = "Waiting for memory: the workflows of this namespace take its whole share of the controller's"
 
 
+class _WorkflowWatcher(Watcher, Protocol):
+    """What the queue needs of the watcher that it passes Workflows on to."""
+
+    caught_up: anyio.Event
+    orphan_locks: OrphanLocks
+
+
 class _Object(Struct):
     metadata: Raw
     spec: Raw = Raw(b"null")
     status: Raw = Raw()
 
 
-class _Identity(Struct, rename="camel"):
-    uid: str
-    namespace: str
-    name: str
-    resource_version: str = ""
-    deletion_timestamp: str | None = None
-
-
-_decode_object, _decode_identity = msgspec.json.Decoder(_Object).decode, msgspec.json.Decoder(_Identity).decode
+_decode_object = msgspec.json.Decoder(_Object).decode
+_decode_identity = msgspec.json.Decoder(ObjectIdentity).decode
 
 
 @dataclass(slots=True, order=True)
 class _Waiting:
     rank: tuple[bool, int, int]  # Those that are only to be ended come first, then by priority, then by arrival.
-    identity: _Identity = field(compare=False)
+    identity: ObjectIdentity = field(compare=False)
     size: int = field(compare=False)
 
 
@@ -67,7 +69,7 @@ class _Queue:
 
 
 class MemoryQueue:
-    def __init__(self, api: Api, tasks: TaskGroup, budget: MemoryBudget, workflows: WorkflowWatcher) -> None:
+    def __init__(self, api: Api, tasks: TaskGroup, budget: MemoryBudget, workflows: _WorkflowWatcher) -> None:
         self._api, self._tasks, self._budget, self._workflows = api, tasks, budget, workflows
         self._queues: dict[str, _Queue] = {}  # By namespace.
         self._known: dict[str, str] = {}  # The namespace of each that is charged or waits, by UID.
@@ -105,7 +107,7 @@ class MemoryQueue:
             removed = True  # An earlier and smaller version may be on its way in.
         await self._workflows.changed(raw, removed)
 
-    def _may_start(self, identity: _Identity, seen: _Object, size: int) -> bool:
+    def _may_start(self, identity: ObjectIdentity, seen: _Object, size: int) -> bool:
         account = self._budget.account(identity.namespace, identity.uid)
         if account.size:
             return size <= account.size or self._budget.has_room(identity.namespace, size - account.size)
@@ -113,13 +115,13 @@ class MemoryQueue:
             return self._budget.can_hold(identity.namespace, size)
         return identity.namespace not in self._queues and self._budget.has_room(identity.namespace, size)
 
-    async def _let_in(self, identity: _Identity, raw: Raw, seen: _Object) -> None:
+    async def _let_in(self, identity: ObjectIdentity, raw: Raw, seen: _Object) -> None:
         self._known[identity.uid] = identity.namespace
         account = self._budget.account(identity.namespace, identity.uid)
         self._budget.charge(account, of_object=_size_of_object(raw, seen), of_worker=_size_of_worker(seen))
         await self._workflows.changed(raw.copy(), False)  # Or it would keep a whole page of the list in memory.
 
-    def _wait(self, identity: _Identity, seen: _Object, size: int) -> None:
+    def _wait(self, identity: ObjectIdentity, seen: _Object, size: int) -> None:
         uid, namespace = identity.uid, identity.namespace
         self._release(namespace, uid)
         self._workflows.orphan_locks.keep(namespace, identity.name, uid, locks_shown_in(seen.status))
@@ -178,7 +180,7 @@ class MemoryQueue:
             return False
         return True
 
-    async def _say_so(self, identity: _Identity) -> None:
+    async def _say_so(self, identity: ObjectIdentity) -> None:
         patch = {"metadata": {"resourceVersion": identity.resource_version}, "status": {"message": MESSAGE}}
         try:
             await self._api.call("PATCH", workflow_path(identity.namespace, identity.name), patch, None, MERGE_PATCH)
@@ -202,6 +204,6 @@ def _has_begun(seen: _Object) -> bool:
     return False
 
 
-def _urgency(identity: _Identity, seen: _Object) -> tuple[bool, int]:
+def _urgency(identity: ObjectIdentity, seen: _Object) -> tuple[bool, int]:
     priority, is_shut_down = urgency_of(seen.spec)
     return not (identity.deletion_timestamp or is_shut_down), -priority

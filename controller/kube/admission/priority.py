@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE
+from tiphys.controller.kube.status.parse import UNREADABLE
 
 
 class Urgency(NamedTuple):

@@ -7,18 +7,19 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from tiphys.controller.kube.admission.artifact_repository import NoRepository, Repositories, Repository
-from tiphys.controller.kube.admission.workflow_templates import read_shared
-from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of, root_of
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import workflow_path
 from tiphys.controller.kube.config.parallelism import Parallelism
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.workflow_restrictions import CHANGED, has_changed, violation_in
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, ShownStatus, shallow
+from tiphys.controller.kube.references.artifact_repository import NoRepository, Repositories, Repository
+from tiphys.controller.kube.references.workflow_templates import read_shared
+from tiphys.controller.kube.status.parse import UNREADABLE, ShownStatus, shallow
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
-from tiphys.controller.model.names import API_VERSION
 from tiphys.controller.model.times import SECOND, time_of
 from tiphys.controller.service.admission import admission, template_of
 from tiphys.controller.service.workers.pool import wall_clock
@@ -75,7 +76,7 @@ class Admissions:
         """As in Argo, a Workflow that refers to a template gets only the default labels and annotations."""
         own, defaults = metadata.get("finalizers") or [], self._config_watcher.now.workflow_defaults.metadata.finalizers
         if (lacking := [each for each in defaults if each not in own]) and not template_of(spec):
-            path = path_of(root_of(API_VERSION), "workflows", metadata["namespace"], metadata["name"])
+            path = workflow_path(metadata["namespace"], metadata["name"])
             patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": [*own, *lacking]}}
             try:
                 await self._api.call("PATCH", path, patch, content_type=MERGE_PATCH)

@@ -6,7 +6,8 @@ import aiohttp
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
 
 PAGE_SIZE = 500
 PAGE_BYTES = 8 << 20

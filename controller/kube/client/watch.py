@@ -13,9 +13,11 @@ import anyio.lowlevel
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.kube.client.api import Api, ApiError, error_in
+from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.backpressure import Backpressure
-from tiphys.controller.kube.client.paging import Page, Pager, Versions
+from tiphys.controller.kube.client.errors import ApiError, error_in
+from tiphys.controller.kube.client.objects import decode_identity
+from tiphys.controller.kube.client.paging import Page, Pager
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.metrics import kubernetes as metrics
@@ -50,13 +52,6 @@ class WatchEvent(Struct):
 
 
 _decode_change = msgspec.json.Decoder(WatchEvent).decode
-
-
-class _Versioned(Struct):
-    metadata: Versions
-
-
-_decode_version = msgspec.json.Decoder(_Versioned).decode
 
 
 class Watch:
@@ -122,7 +117,7 @@ class Watch:
             async for change in stream:
                 if change.type != "BOOKMARK":
                     await self._show(change.object, removed=change.type == "DELETED")
-                self._version = _decode_version(change.object).metadata.version
+                self._version = decode_identity(change.object).resource_version
 
     async def _show(self, raw: Raw, removed: bool) -> None:
         with error_boundary(f"taking in an object of {self._path}"):

@@ -4,10 +4,11 @@ import contextlib
 import logging
 
 import anyio
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import decode_metadata
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model.events.locks import Lock, LockKind
@@ -17,15 +18,6 @@ LIMIT_LABEL = ARGO + "parallelism-limit"
 NO_LIMIT = 1 << 30
 
 logger = logging.getLogger(__name__)
-
-
-class _Metadata(Struct):
-    name: str
-    labels: dict[str, str] = {}
-
-
-class _Namespace(Struct):
-    metadata: _Metadata
 
 
 class Parallelism:
@@ -63,7 +55,7 @@ class Parallelism:
             raise error
 
     async def changed(self, raw: Raw, removed: bool) -> None:
-        namespace = msgspec.json.decode(raw, type=_Namespace).metadata
+        namespace = decode_metadata(raw)
         self._unlisted.discard(namespace.name)
         if removed:
             self._own.pop(namespace.name, None)

@@ -9,7 +9,8 @@ import anyio
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import ObjectIdentity
 from tiphys.controller.kube.config.guards import Environment
 from tiphys.controller.kube.config.schema import Broken, Config, config_in, has_guards, with_guards_of
 from tiphys.controller.service.backoff import Backoff
@@ -19,12 +20,8 @@ from tiphys.store.errors import LogUnavailable
 logger = logging.getLogger(__name__)
 
 
-class _Metadata(Struct, rename="camel"):
-    resource_version: str = "0"
-
-
 class _ConfigMap(Struct):
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    metadata: ObjectIdentity = ObjectIdentity()
     data: dict[str, str] = {}
 
 
@@ -84,7 +81,7 @@ class ConfigWatcher:
             except Broken as fault:
                 await self._fall_back(found.data, fault)
             else:
-                await self._copy.save(found.data, int(found.metadata.resource_version))
+                await self._copy.save(found.data, int(found.metadata.resource_version or 0))
 
     def _apply(self, data: dict[str, str]) -> None:
         config, unsupported = config_in(data)

@@ -23,14 +23,16 @@ _PROBE_METADATA = {"name": "probe", "namespace": "probe", "uid": "probe", "creat
 _PROBE = {"entrypoint": "probe", "templates": [{"name": "probe", "container": {"image": "probe"}}]}
 
 
-class _Metadata(Struct, frozen=True):
+class _DefaultMetadata(Struct, frozen=True):
+    """Not an `ObjectMeta`: these are the only fields that a default may set, and any other is reported."""
+
     labels: dict[str, str] = field(default_factory=dict)
     annotations: dict[str, str] = field(default_factory=dict)
     finalizers: tuple[str, ...] = ()
 
 
 class WorkflowDefaults(Struct, frozen=True, rename="camel"):
-    metadata: _Metadata = field(default_factory=_Metadata)
+    metadata: _DefaultMetadata = field(default_factory=_DefaultMetadata)
     spec: dict[str, Any] = field(default_factory=dict)
     api_version: str = ""
     kind: str = ""

@@ -6,9 +6,9 @@ import msgspec
 from anyio.abc import TaskGroup
 
 from tiphys.controller.engine.core.memory_use import SPEC_COPIES
-from tiphys.controller.kube.admission.intake import WorkflowObject
-from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
-from tiphys.controller.kube.cron.runtime import cron_path
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import WorkflowObject, cron_path
 from tiphys.controller.model.json_size import decoded_size
 from tiphys.controller.model.state.cron import SPEC_ERROR
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget

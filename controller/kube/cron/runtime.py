@@ -8,13 +8,20 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.kube.admission.intake import LEFT_ALONE, WorkflowObject, decode_workflow, workflow_path
-from tiphys.controller.kube.admission.workflow_templates import read_shared
-from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of, root_of
+from tiphys.controller.kube.admission.intake import LEFT_ALONE
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import (
+    WorkflowObject,
+    cron_path,
+    decode_workflow,
+    workflow_path,
+)
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.archive import delete_from_history
 from tiphys.controller.kube.pods.stop import any_may_be_running
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, milliseconds, shallow
+from tiphys.controller.kube.references.workflow_templates import read_shared
+from tiphys.controller.kube.status.parse import UNREADABLE, milliseconds, shallow
 from tiphys.controller.model import names
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.values import Settings
@@ -28,10 +35,6 @@ _INHERITED_LABELS = (
     names.INSTANCE_LABEL,
     *(names.ARGO + each for each in ("creator", "creator-email", "creator-preferred-username")),
 )
-
-
-def cron_path(namespace: str = "", name: str = "") -> str:
-    return path_of(root_of(names.API_VERSION), "cronworkflows", namespace, name)
 
 
 def plain(raw: Raw) -> Any:

@@ -10,12 +10,13 @@ import anyio
 from anyio.abc import TaskGroup
 from msgspec import Raw
 
-from tiphys.controller.kube.admission.intake import WorkflowObject, decode_workflow, workflow_path
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import WorkflowObject, cron_path, decode_workflow, workflow_path
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.cron.memory_budget import CronMemory
-from tiphys.controller.kube.cron.runtime import CronObject, cron_path, owner_of, plain, sighting_of
+from tiphys.controller.kube.cron.runtime import CronObject, owner_of, plain, sighting_of
 from tiphys.controller.model import names
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.values import Settings

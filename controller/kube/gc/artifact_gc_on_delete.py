@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from tiphys.controller.kube.admission.intake import WorkflowObject, decode_workflow
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.guards.artifact_gc import check_gc_pods
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, ShownStatus, node_in, status_in
+from tiphys.controller.kube.status.parse import UNREADABLE, ShownStatus, node_in, status_in
 from tiphys.controller.model.artifacts import Artifact, key_of, kind_of, located
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Outputs

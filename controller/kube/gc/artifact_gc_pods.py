@@ -8,14 +8,15 @@ from typing import Any
 
 import anyio
 
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.pod_spec import helper_containers
 from tiphys.controller.kube.pod_spec.manifest import Manifest
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
-from tiphys.controller.kube.pods.watcher import pod_path
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact, location_of
 from tiphys.controller.model.events.codec import to_json

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.backoff import jittered
 from tiphys.controller.service.isolation.error_boundary import error_boundary

@@ -8,8 +8,9 @@ from typing import Any
 import msgspec
 
 from tiphys.controller.engine.policies.gc_and_volumes import selects
-from tiphys.controller.kube.admission.intake import decode_workflow, workflow_path
-from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import decode_workflow, workflow_path
 from tiphys.controller.kube.config.guards import Persistence
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION

@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 import re2
 
-from tiphys.controller.kube.admission.intake import WorkflowObject
-from tiphys.controller.kube.admission.workflow_templates import read_shared
 from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.objects import WorkflowObject
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.workflow_restrictions import ARTIFACT_GC_POD, violation_by, violation_in
-from tiphys.controller.kube.workflows.status_parse import shallow
+from tiphys.controller.kube.references.workflow_templates import read_shared
+from tiphys.controller.kube.status.parse import shallow
 from tiphys.controller.lint.analysis.template_refs import template_of
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.state.workflow import State

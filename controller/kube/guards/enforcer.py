@@ -11,12 +11,13 @@ from typing import Any
 import anyio
 import anyio.lowlevel
 
-from tiphys.controller.kube.admission.workflow_templates import read_template
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.archive import archive_mark
 from tiphys.controller.kube.guards.artifact_gc import check_against_run
 from tiphys.controller.kube.guards.workflow_restrictions import CHANGED, has_changed, violation_by, violation_in
+from tiphys.controller.kube.references.workflow_templates import read_template
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, template_of
 from tiphys.controller.model import names
 from tiphys.controller.model.events.operations import DeleteArtifacts, Operation

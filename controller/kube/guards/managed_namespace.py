@@ -1,23 +1,14 @@
 """The ConfigMap's `namespace`, which confines the controller as `--managed-namespace` does."""
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import decode_identity
 from tiphys.controller.kube.client.watch import Watcher
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.store.sqlite.reader import Reader
-
-
-class _Metadata(Struct):
-    namespace: str
-    uid: str
-
-
-class _Workflow(Struct):
-    metadata: _Metadata
 
 
 async def namespace_to_watch(log: Reader, config_watcher: ConfigWatcher) -> str:
@@ -45,7 +36,7 @@ class Confined:
 
     async def changed(self, raw: Raw, removed: bool) -> None:
         if self._config_watcher.now.namespace and not removed:
-            seen = msgspec.json.decode(raw, type=_Workflow).metadata
+            seen = decode_identity(raw)
             if not self._config_watcher.serves(seen.namespace) and seen.uid not in self._workers.running:
                 return
         await self._watcher.changed(raw, removed)

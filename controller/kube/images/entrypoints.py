@@ -7,7 +7,9 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.client.api import Api, ApiError, path_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import path_of
 from tiphys.controller.kube.images.allowed_addresses import RegistryAccess
 from tiphys.controller.kube.images.registry import AccessRefused, ImageCommand, RegistryError, image_command
 from tiphys.controller.service.runtime import RetryableError, TerminalError

@@ -8,7 +8,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 
 import anyio
 
-from tiphys.controller.kube.client.api import Api, ApiError, NoCluster
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError, NoCluster
 from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.leader_election.lease_objects import (
     ExpiryObserver,

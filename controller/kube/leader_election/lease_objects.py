@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.client.api import Api, path_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.objects import path_of
 
 _VERSION = "coordination.k8s.io/v1"
 # Whose log is the current one, and how far it had got. Other holders count a transition, which voids it.

@@ -2,14 +2,15 @@
 
 from typing import Any, assert_never
 
-from tiphys.controller.kube.admission.workflow_templates import read_workflow_template
-from tiphys.controller.kube.client.api import Api, ApiError
-from tiphys.controller.kube.client.config_maps import read_parameter
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.operations import pvc_and_pdb
 from tiphys.controller.kube.operations.memoize_cache import Caches
+from tiphys.controller.kube.references.config_maps import read_parameter
+from tiphys.controller.kube.references.workflow_templates import read_workflow_template
 from tiphys.controller.model.events import operations
 from tiphys.controller.service.runtime import EffectRequest, RetryableError, TerminalError
 

@@ -9,8 +9,9 @@ import msgspec
 from msgspec import Struct, field
 
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
-from tiphys.controller.kube.client.config_maps import TYPE_LABEL, ConfigMap, config_map_path, find_config_map
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, milliseconds, shallow
+from tiphys.controller.kube.client.objects import config_map_path
+from tiphys.controller.kube.references.config_maps import TYPE_LABEL, ConfigMap, find_config_map
+from tiphys.controller.kube.status.parse import UNREADABLE, milliseconds, shallow
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.operations import ReadCache, WriteCache
 from tiphys.controller.model.events.values import Outputs

@@ -4,7 +4,9 @@ from typing import Any
 
 import msgspec
 
-from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api, ApiError, path_of
+from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import path_of
 from tiphys.controller.kube.pod_spec.manifest import owner_reference
 from tiphys.controller.model.events.operations import CreatePVC
 from tiphys.controller.model.events.workflow import WorkflowAdmitted

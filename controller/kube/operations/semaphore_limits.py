@@ -2,8 +2,10 @@
 
 import msgspec
 
-from tiphys.controller.kube.client.api import Api, ApiError
-from tiphys.controller.kube.client.config_maps import ConfigMap, config_map_path
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import config_map_path
+from tiphys.controller.kube.references.config_maps import ConfigMap
 from tiphys.controller.model.events.locks import Lock
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 

@@ -3,7 +3,9 @@
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.client.api import Api, ApiError, path_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import ObjectIdentity, ObjectMeta, path_of
 from tiphys.controller.kube.pod_spec.base_spec import Draft
 from tiphys.controller.model.names import ARGO
 from tiphys.controller.service.runtime import RetryableError
@@ -11,14 +13,9 @@ from tiphys.controller.service.runtime import RetryableError
 _NAME_ANNOTATION = f"{ARGO}service-account-token.name"
 
 
-class _Named(Struct):
-    name: str = ""
-    annotations: dict[str, str] = {}
-
-
 class _Account(Struct):
-    metadata: _Named = msgspec.field(default_factory=_Named)
-    secrets: list[_Named] = []
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
+    secrets: list[ObjectIdentity] = []
 
 
 async def executor_token(api: Api, namespace: str, draft: Draft) -> str:

@@ -19,7 +19,8 @@ from tiphys.controller.service.runtime import EffectRequest
 DAEMON_ANNOTATION = "tiphys.dev/daemon"
 REPORTER_ANNOTATION = "tiphys.dev/reporter"
 LOCKS_ANNOTATION = "tiphys.dev/locks"  # The pod may outlast both its Workflow and the log.
-STAMP_ANNOTATION = "tiphys.dev/request"
+STAMP_ANNOTATION = "tiphys.dev/request"  # The "stamp" names the request in the log that the pod was made for.
+NETWORK_PROBE_SUFFIX = "/network-probe"  # Ends a probe's stamp. With a stamp, a leftover probe is seen as an orphan.
 FINALIZER = "tiphys.dev/outcome"
 DISCARD_LABEL = "tiphys.dev/discard"
 DISCARD_WITH_WORKFLOW = "with-workflow"

@@ -14,8 +14,9 @@ from typing import Any, Self
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, path_of, root_of
-from tiphys.controller.model import names
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import workflow_path
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.pods import SigningKey
 from tiphys.controller.service.runtime import EffectRequest, RetryableError
@@ -82,7 +83,7 @@ class KeyPublisher:
         """Raises `TryAgain`."""
         if not (signing := workflow.signing) or not signing.supersedes or signing in self._published:
             return
-        path = path_of(root_of(names.API_VERSION), "workflows", workflow.namespace, workflow.name)
+        path = workflow_path(workflow.namespace, workflow.name)
         patch = {"metadata": {"uid": workflow.uid, "annotations": annotations_of(workflow)}}
         try:
             await self._api.update("PATCH", path, patch, MERGE_PATCH)

@@ -3,13 +3,15 @@
 import contextlib
 import logging
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api, ApiError
+from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
+from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.images.entrypoints import Entrypoints
@@ -26,10 +28,10 @@ from tiphys.controller.kube.pod_spec.manifest import (
 )
 from tiphys.controller.kube.pod_spec.signatures import KeyPublisher
 from tiphys.controller.kube.pods import stop as pod_stop
+from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
 from tiphys.controller.kube.pods.rate_limit import PodRateLimiter
-from tiphys.controller.kube.pods.watcher import PodWatcher, WatchedPod, key_of, pod_path
-from tiphys.controller.kube.workflows.held_locks import OrphanLocks
+from tiphys.controller.kube.pods.watcher import PodWatcher, WatchedPod, key_of
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.events.locks import HeldLocks
 from tiphys.controller.model.events.workflow import PodGone
@@ -50,7 +52,6 @@ class Pods:
         self,
         api: Api,
         tasks: TaskGroup,
-        on_stray: Callable[[ApiPod], None],
         entrypoints: Entrypoints,
         config_watcher: ConfigWatcher,
         options: Options,
@@ -58,7 +59,7 @@ class Pods:
         orphan_locks: OrphanLocks,
     ) -> None:
         lines, self._orphan_locks = options.serving.output_lines, orphan_locks
-        self.pod_watcher = PodWatcher(api, tasks, orphan_locks.keep_for_pod, on_stray, self._room_freed, lines)
+        self.pod_watcher = PodWatcher(api, tasks, orphan_locks.keep_for_pod, self._room_freed, lines)
         self._api, self._entrypoints, self._keys = api, entrypoints, KeyPublisher(api)
         self._config_watcher, self._options, self._pace = config_watcher, options, pace
         self._creations, self._clean_ups = FairLimiter(WRITES_AT_ONCE), FairLimiter(WRITES_AT_ONCE)

@@ -1,17 +1,39 @@
 """Reading a container's log. The API server passes the request on to a kubelet, which may never answer."""
 
+import contextlib
+
 import anyio
 
-from tiphys.controller.kube.client.api import Api, ApiError, path_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import pod_path
+from tiphys.controller.kube.pods.parse import ApiPod
+from tiphys.controller.model.pods import last_lines
 
-PATIENCE_SECONDS = 45.0
+READ_TIMEOUT_SECONDS = 45.0
+# A pod's failure is not acted on until its last lines have been read, or this is over.
+TAIL_TIMEOUT_SECONDS = 2.0
+_MAX_TAIL_BYTES = 1 << 20
 
 
 async def read_log(api: Api, namespace: str, pod: str, container: str, limit: int, **query: str) -> bytes:
     """As a stream, which takes none of the places that other calls wait for. Raises `ApiError`."""
-    path = path_of("/api/v1", "pods", namespace, pod) + "/log"
+    path = pod_path(namespace, pod) + "/log"
     query |= {"container": container, "limitBytes": str(limit)}
-    with anyio.move_on_after(PATIENCE_SECONDS):
-        async with api.stream(path, query, PATIENCE_SECONDS) as response:
+    with anyio.move_on_after(READ_TIMEOUT_SECONDS):
+        async with api.stream(path, query, READ_TIMEOUT_SECONDS) as response:
             return await response.read()
     raise ApiError(0, "no answer from the API server: timed out")
+
+
+async def last_output(api: Api, pod: ApiPod, lines: int) -> str:
+    """The last lines that a failed container wrote, which are gone once its pod is.
+
+    Empty if nothing failed, or if the output cannot be had.
+    """
+    if lines and (container := pod.failed_container):
+        with anyio.move_on_after(TAIL_TIMEOUT_SECONDS), contextlib.suppress(ApiError):
+            namespace, name = pod.metadata.namespace, pod.metadata.name
+            log = await read_log(api, namespace, name, container, _MAX_TAIL_BYTES, tailLines=str(lines))
+            return last_lines(log.decode(errors="replace"), lines)
+    return ""

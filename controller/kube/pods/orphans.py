@@ -1,16 +1,17 @@
 """Our pods that nothing follows: a creation that landed after its node had ended, or a lost log's leftovers."""
 
 import logging
+from collections.abc import Awaitable, Callable, Container
 
 import msgspec
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.pod_spec.manifest import STAMP_ANNOTATION
+from tiphys.controller.kube.pods.effects import Pods
 from tiphys.controller.kube.pods.parse import ApiPod, facts_of
-from tiphys.controller.kube.pods.watcher import pod_path
-from tiphys.controller.kube.resources.network_probe import is_probe
-from tiphys.controller.kube.runtime import KubernetesRuntime
 from tiphys.controller.model.status.summary import Summary
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
@@ -21,12 +22,22 @@ logger = logging.getLogger(__name__)
 
 
 class OrphanPods:
-    def __init__(self, tasks: TaskGroup, log: Reader, runtime: KubernetesRuntime) -> None:
-        self._tasks, self._log, self._runtime = tasks, log, runtime
+    def __init__(
+        self,
+        api: Api,
+        tasks: TaskGroup,
+        log: Reader,
+        pods: Pods,
+        wait_for_admission: Callable[[str], Awaitable[None]],
+        probes_in_use: Container[str],
+    ) -> None:
+        """`wait_for_admission` takes a Workflow's UID. `probes_in_use` is a live view of those pods' paths."""
+        self._api, self._tasks, self._log, self._pods = api, tasks, log, pods
+        self._wait_for_admission, self._probes_in_use = wait_for_admission, probes_in_use
         self._latest: dict[str, ApiPod] = {}  # Of those in hand, by UID.
 
-    def seen(self, pod: ApiPod) -> None:
-        if is_probe(pod):
+    def handle(self, pod: ApiPod) -> None:
+        if pod.is_network_probe:
             self._tasks.start_soon(self._delete_probe, pod)
             return
         if pod.metadata.uid not in self._latest:
@@ -35,19 +46,19 @@ class OrphanPods:
 
     @with_error_boundary
     async def _deal_with(self, pod: ApiPod) -> None:
-        uid, pods, backoff = pod.metadata.uid, self._runtime.pods, Backoff()
+        uid, backoff = pod.metadata.uid, Backoff()
         workflow = pod.metadata.annotations.get(STAMP_ANNOTATION, "").partition("/")[0] or pod.workflow_uid
-        await self._runtime.workflows.settled(workflow)  # It may be about to adopt the pod.
+        await self._wait_for_admission(workflow)  # It may be about to adopt the pod.
         is_known = await self._knows_all_of(workflow)
-        while uid not in pods.pod_watcher.followed:
+        while uid not in self._pods.pod_watcher.followed:
             pod = self._latest[uid]
             try:
                 # Until it has stopped it stays in the watch, so that a restart finds its locks.
                 if not facts_of(pod).may_be_running:
-                    await pods.release_stray(pod)
+                    await self._pods.release_stray(pod)
                     break
                 if is_known and not pod.metadata.deletion_timestamp:
-                    await pods.stop_stray(pod)
+                    await self._pods.stop_stray(pod)
                 if self._latest[uid] is pod:
                     break
             except RetryableError as failure:
@@ -60,9 +71,9 @@ class OrphanPods:
         """Unless a step waits for it. One that is resumed makes another."""
         path, backoff = pod_path(pod.metadata.namespace, pod.metadata.name), Backoff()
         options = {"preconditions": {"uid": pod.metadata.uid}, "gracePeriodSeconds": 0}
-        while path not in self._runtime.resource_runner.probes:
+        while path not in self._probes_in_use:
             try:
-                await self._runtime.api.call_unless_gone("DELETE", path, options)
+                await self._api.call_unless_gone("DELETE", path, options)
                 return
             except ApiError as error:
                 logger.warning("pod %s/%s: %s", pod.metadata.namespace, pod.metadata.name, error)

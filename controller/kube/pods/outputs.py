@@ -7,7 +7,9 @@ from msgspec import Struct
 
 from tiphys.controller.executor import encryption
 from tiphys.controller.executor.protocol import parse_report
-from tiphys.controller.kube.client.api import Api, ApiError, path_of, root_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import path_of, root_of
 from tiphys.controller.kube.pod_spec.manifest import STAMP_ANNOTATION
 from tiphys.controller.kube.pods.logs import read_log
 from tiphys.controller.kube.pods.parse import ApiPod, facts_of

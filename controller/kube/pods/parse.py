@@ -5,7 +5,13 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.pod_spec.manifest import DAEMON_ANNOTATION, REPORTER_ANNOTATION
+from tiphys.controller.kube.client.objects import ObjectMeta
+from tiphys.controller.kube.pod_spec.manifest import (
+    DAEMON_ANNOTATION,
+    NETWORK_PROBE_SUFFIX,
+    REPORTER_ANNOTATION,
+    STAMP_ANNOTATION,
+)
 from tiphys.controller.kube.pods.resources_duration import usage_of
 from tiphys.controller.model.pods import MAIN, WAIT, CollectedOutputs, Container, Exit, Pod
 from tiphys.controller.model.times import time_of
@@ -13,25 +19,6 @@ from tiphys.controller.model.times import time_of
 
 class _Part(Struct, rename="camel", frozen=True):
     pass
-
-
-class _Owner(_Part, frozen=True):
-    kind: str = ""
-    name: str = ""
-    uid: str = ""
-
-
-class _Metadata(_Part, frozen=True):
-    name: str
-    namespace: str
-    uid: str
-    resource_version: str
-    creation_timestamp: datetime | None = None
-    annotations: dict[str, str] = {}
-    finalizers: list[str] = []
-    owner_references: list[_Owner] = []
-    deletion_timestamp: str = ""
-    deletion_grace_period_seconds: int = 0
 
 
 class _Resources(_Part, frozen=True):
@@ -90,7 +77,7 @@ class _Status(_Part, frozen=True):
 
 
 class ApiPod(_Part, frozen=True):
-    metadata: _Metadata
+    metadata: ObjectMeta
     spec: _Spec
     status: _Status = _Status()
 
@@ -101,6 +88,10 @@ class ApiPod(_Part, frozen=True):
     def reporter(self) -> str:
         """The container that hands the outputs over."""
         return self.metadata.annotations.get(REPORTER_ANNOTATION, WAIT)
+
+    @property
+    def is_network_probe(self) -> bool:
+        return self.metadata.annotations.get(STAMP_ANNOTATION, "").endswith(NETWORK_PROBE_SUFFIX)
 
     @property
     def created(self) -> int:

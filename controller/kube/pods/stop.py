@@ -5,10 +5,11 @@ import logging
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api, ApiError
+from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.pods.parse import decode_pod, facts_of
-from tiphys.controller.kube.pods.watcher import pod_path
 from tiphys.controller.model import names
 
 logger = logging.getLogger(__name__)

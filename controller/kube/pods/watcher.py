@@ -12,11 +12,13 @@ from anyio.abc import TaskGroup
 from msgspec import Raw
 from msgspec.structs import replace
 
-from tiphys.controller.kube.client.api import Api, ApiError, NoCluster, path_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError, NoCluster
+from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.leader_election.vacancy import Vacancy
 from tiphys.controller.kube.pod_spec.manifest import FINALIZER, LOCKS_ANNOTATION, STAMP_ANNOTATION
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION, signature_for
-from tiphys.controller.kube.pods.log_tail import last_output
+from tiphys.controller.kube.pods.logs import last_output
 from tiphys.controller.kube.pods.outputs import OutputReport, Unread, has_report
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
 from tiphys.controller.model.events.workflow import PodGone, PodObserved
@@ -37,10 +39,6 @@ logger = logging.getLogger(__name__)
 
 def key_of(effect_request: EffectRequest) -> str:
     return effect_request.adopted or effect_request.stamp
-
-
-def pod_path(namespace: str, name: str = "") -> str:
-    return path_of("/api/v1", "pods", namespace, name)
 
 
 def _loses_its_containers(pod: ApiPod) -> bool:
@@ -105,20 +103,24 @@ class PodWatcher:
         api: Api,
         tasks: TaskGroup,
         on_first_list: Callable[[ApiPod], None],
-        on_stray: Callable[[ApiPod], None],
         on_room: Callable[[str], None],
         lines: int,
     ) -> None:
-        """`on_stray` gets a stamped pod that nothing follows; `on_room`, a namespace whose quota may have eased."""
+        """`on_room` gets a namespace whose quota may have eased. `lines` is how much of a failed pod's log to keep."""
         self.followed: dict[str, WatchedPod] = {}  # By `key_of`.
         self.owners_at_start: set[str] = set()  # Workflows that had pods which our log does not know.
         self.vacancy = Vacancy()
         self.caught_up = anyio.Event()
-        self._api, self._tasks, self._on_stray, self._on_room = api, tasks, on_stray, on_room
+        self._api, self._tasks, self._on_room = api, tasks, on_room
+        self._orphan_handlers: list[Callable[[ApiPod], None]] = []
         self._on_first_list = on_first_list
         self._unlisted: dict[str, WatchedPod] = {}
         self._lines, self._listing = lines, False
         self._reads = weakref.WeakValueDictionary[tuple[str, str], anyio.Semaphore]()
+
+    def add_orphan_handler(self, handler: Callable[[ApiPod], None]) -> None:
+        """It is called for each version of a pod of ours that no node is tracking."""
+        self._orphan_handlers.append(handler)
 
     def follow(self, effect_request: EffectRequest) -> WatchedPod:
         return self.followed.setdefault(
@@ -156,7 +158,8 @@ class PodWatcher:
                 self.owners_at_start.add(pod.workflow_uid)
             is_ours = stamp or FINALIZER in pod.metadata.finalizers or LOCKS_ANNOTATION in pod.metadata.annotations
             if is_ours and not removed:
-                self._on_stray(pod)
+                for handler in self._orphan_handlers:
+                    handler(pod)
         elif self.on_update(followed, pod, after_gap=self._listing):
             self._unlisted.pop(key_of(followed.effect_request), None)
             if removed:

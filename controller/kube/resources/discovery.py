@@ -7,7 +7,9 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.client.api import Api, ApiError, root_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import root_of
 from tiphys.controller.service.runtime import TerminalError
 
 _REMEMBERED_SECONDS = 60

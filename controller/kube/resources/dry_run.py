@@ -10,12 +10,13 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import ObjectMeta, pod_path
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.pod_spec.base_spec import draft_of
 from tiphys.controller.kube.pod_spec.manifest import Manifest, manifest_for
-from tiphys.controller.kube.pods.watcher import pod_path
 from tiphys.controller.model import names
 from tiphys.controller.model.pods import MAIN, HelperAction, PodRequest
 from tiphys.controller.model.resources import ResourceRequest
@@ -69,12 +70,8 @@ class _Spec(_Part):
         return any(volume.holds_token for volume in self.volumes if volume.name in mounted)
 
 
-class _Metadata(_Part):
-    labels: dict[str, str] = {}
-
-
 class _Pod(_Part):
-    metadata: _Metadata
+    metadata: ObjectMeta
     spec: _Spec
 
 

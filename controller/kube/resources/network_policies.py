@@ -8,7 +8,9 @@ import anyio
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.kube.client.api import Api, ApiError, path_of, root_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import ObjectIdentity, path_of, root_of
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.resources.discovery import Discovery, Kind
 
@@ -59,12 +61,8 @@ class _StandardSpec(_Part, frozen=True):
     policy_types: list[str] = []  # The API server fills it in.
 
 
-class _Metadata(_Part, frozen=True):
-    name: str
-
-
 class _Policy(_Part, frozen=True):
-    metadata: _Metadata
+    metadata: ObjectIdentity
     spec: Raw = Raw(b"{}")
     specs: Raw = Raw(b"[]")  # Cilium's.
 

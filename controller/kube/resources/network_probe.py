@@ -11,13 +11,19 @@ import hashlib
 import anyio
 
 from tiphys.controller.executor import api_probe, protocol
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.pod_spec import helper_containers
-from tiphys.controller.kube.pod_spec.manifest import REPORTER_ANNOTATION, STAMP_ANNOTATION, Manifest
+from tiphys.controller.kube.pod_spec.manifest import (
+    NETWORK_PROBE_SUFFIX,
+    REPORTER_ANNOTATION,
+    STAMP_ANNOTATION,
+    Manifest,
+)
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION
-from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
-from tiphys.controller.kube.pods.watcher import pod_path
+from tiphys.controller.kube.pods.parse import decode_pod, facts_of
 from tiphys.controller.kube.resources.dry_run import NotAdmitted, submit_pod
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import ResourceRefused
@@ -30,14 +36,9 @@ REMOVE_SECONDS = 5
 SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.25, 5.0
 
 _CA_FOLDER = "/var/run/tiphys-ca"
-_STAMP_ENDING = "/network-probe"  # With any stamp, the pod watch shows it to `Strays`.
 _MARKS_OF_A_STEP = (SIGNATURE_ANNOTATION, REPORTER_ANNOTATION, names.NODE_NAME_ANNOTATION, names.NODE_ID_ANNOTATION)
 _KEPT_OF_MAIN = ("name", "image", "imagePullPolicy", "resources", "securityContext")
 _PROXY_VARIABLES = ("HTTPS_PROXY", "NO_PROXY")
-
-
-def is_probe(pod: ApiPod) -> bool:
-    return pod.metadata.annotations.get(STAMP_ANNOTATION, "").endswith(_STAMP_ENDING)
 
 
 class NetworkProbe:
@@ -110,7 +111,7 @@ class NetworkProbe:
         metadata = {
             "name": self._name,
             "labels": given["labels"],
-            "annotations": annotations | {STAMP_ANNOTATION: self._effect_request.workflow.uid + _STAMP_ENDING},
+            "annotations": annotations | {STAMP_ANNOTATION: self._effect_request.workflow.uid + NETWORK_PROBE_SUFFIX},
             "ownerReferences": given["ownerReferences"],
         }
         arguments = [f"{_CA_FOLDER}/ca.crt", protocol.TERMINATION_LOG, str(CONNECT_SECONDS)]

@@ -8,7 +8,8 @@ from typing import TypeVar
 import anyio
 
 from tiphys.controller.documents.yaml_files import UnreadableFile
-from tiphys.controller.kube.client.api import ApiError, Cluster
+from tiphys.controller.kube.client.connect import Cluster
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher

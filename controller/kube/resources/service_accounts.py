@@ -6,7 +6,9 @@ from collections.abc import Callable
 import anyio
 import msgspec
 
-from tiphys.controller.kube.client.api import Api, ApiError, Credentials, path_of
+from tiphys.controller.kube.client.api import Api, Credentials
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import path_of
 from tiphys.controller.service.runtime import TerminalError
 
 TOKEN_SECONDS = 600  # The shortest that Kubernetes issues.

@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from tiphys.controller.documents.resource_manifests import objects_in
-from tiphys.controller.kube.client.api import Api, path_of, root_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.objects import decode_identity, path_of, root_of
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.resources.discovery import Discovery, Kind
 from tiphys.controller.model.resources import ResourceRequest, Target
@@ -19,7 +20,9 @@ _LONGEST_PREFIX = 58
 _NOT_ONE_OBJECT = "Kind and name are both required but at least one of them is missing from the manifest"
 
 
-class _Identity(msgspec.Struct, rename="camel"):
+class _ManifestMetadata(msgspec.Struct, rename="camel"):
+    """As an author wrote it, so unlike an `ObjectMeta` it may hold nulls."""
+
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -31,11 +34,7 @@ class _Identity(msgspec.Struct, rename="camel"):
 class _Header(msgspec.Struct, rename="camel"):
     api_version: str
     kind: str
-    metadata: _Identity
-
-
-class _Item(msgspec.Struct):
-    metadata: _Identity
+    metadata: _ManifestMetadata
 
 
 def path_to(target: Target, action: ResourceRequest | None = None) -> str:
@@ -101,7 +100,7 @@ async def _named(api: Api, discovery: Discovery, action: ResourceRequest, namesp
 
 async def _selected(api: Api, kind: Kind, action: ResourceRequest, namespace: str) -> list[Target]:
     listed = Pager(api, collection_of(_target(kind, "", namespace)), _selectors(action)).items()
-    found = (msgspec.json.decode(raw, type=_Item).metadata async for raw in listed)
+    found = (decode_identity(raw) async for raw in listed)
     return [_target(kind, each.name, each.namespace, each.uid) async for each in found]
 
 

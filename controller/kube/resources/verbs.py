@@ -7,7 +7,8 @@ import anyio
 import msgspec
 
 from tiphys.controller.documents.resource_manifests import objects_in, patch_in
-from tiphys.controller.kube.client.api import MERGE_PATCH, STRATEGIC_PATCH, Api, ApiError
+from tiphys.controller.kube.client.api import MERGE_PATCH, STRATEGIC_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.pod_spec.manifest import owner_reference
 from tiphys.controller.kube.resources.apply_patch import LAST_APPLIED, apply_patch
 from tiphys.controller.kube.resources.targets import Object, collection_of, path_to

@@ -9,7 +9,8 @@ import msgspec
 
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.watch import changes
 from tiphys.controller.kube.resources.outputs import outputs_of
 from tiphys.controller.kube.resources.targets import Object, collection_of, path_to

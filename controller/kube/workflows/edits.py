@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, node_in, shallow, status_in
+from tiphys.controller.kube.status.parse import UNREADABLE, node_in, shallow, status_in
 from tiphys.controller.model.events.workflow import NodeEdited, WorkflowEdited
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.workflow import as_text

@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 import anyio
 
-from tiphys.controller.kube.client.api import Api, ApiError, path_of
+from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.backpressure import BUSY_SECONDS, Backpressure
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import path_of
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import NodeChanged, NodeStarted, WorkflowFinished, WorkflowStarted

@@ -5,10 +5,11 @@ import logging
 from collections import Counter
 from collections.abc import Callable
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import decode_metadata
 from tiphys.controller.kube.client.watch import changes
 from tiphys.controller.model import names
 from tiphys.controller.service.backoff import Backoff
@@ -18,18 +19,6 @@ from tiphys.controller.service.metrics.listener import MetricsListener
 _STEP = {"ADDED": +1, "DELETED": -1}
 
 logger = logging.getLogger(__name__)
-
-
-class _Metadata(Struct, rename="camel"):
-    resource_version: str
-    labels: dict[str, str] = {}
-
-
-class _Workflow(Struct):
-    metadata: _Metadata
-
-
-_decode = msgspec.json.Decoder(_Workflow).decode
 
 
 async def count_finished(
@@ -47,7 +36,7 @@ async def count_finished(
         try:
             async with contextlib.aclosing(changes(api, path, selectors, version or "0")) as stream:
                 async for change in stream:
-                    seen = _decode(change.object).metadata
+                    seen = decode_metadata(change.object)
                     counts[seen.labels.get(names.PHASE_LABEL, "")] += _STEP.get(change.type, 0)
                     if change.type != "BOOKMARK":
                         with error_boundary("taking in a finished Workflow"):

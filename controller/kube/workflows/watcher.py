@@ -14,22 +14,20 @@ from msgspec import Raw
 
 from tiphys.controller.engine.core.dedupe import is_new
 from tiphys.controller.kube.admission.api_load_queue import ApiLoadQueue
-from tiphys.controller.kube.admission.intake import Intake, WorkflowObject, decode_workflow, workflow_path
+from tiphys.controller.kube.admission.intake import Intake
 from tiphys.controller.kube.admission.log_space_queue import NoLogSpace
-from tiphys.controller.kube.client.api import Api, ApiError, NoCluster
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError, NoCluster
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
-from tiphys.controller.kube.gc.ttl_and_pod_gc import (
-    DELETE_PODS_AT_ANNOTATION,
-    TTL_ANNOTATION,
-    GarbageCollector,
-    annotations_for,
-)
+from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow, workflow_path
+from tiphys.controller.kube.gc.annotations import DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION, annotations_for
+from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION
-from tiphys.controller.kube.workflows import status_write
+from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_shown_in
+from tiphys.controller.kube.status import write as status_write
+from tiphys.controller.kube.status.compress import packed
+from tiphys.controller.kube.status.parse import UNREADABLE, status_in
 from tiphys.controller.kube.workflows.edits import node_edits, spec_edit
-from tiphys.controller.kube.workflows.held_locks import OrphanLocks, locks_shown_in
-from tiphys.controller.kube.workflows.status_compress import packed
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, status_in
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import NodeEdited, StatusRefused, WorkflowAdmitted, WorkflowDeleted
 from tiphys.controller.model.names import HEAD_ANNOTATION

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 
 import anyio
 
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.leader_election import lease as timing
 from tiphys.controller.kube.leader_election.lease import LeaseLost, taking

@@ -10,7 +10,7 @@ from yarl import URL
 
 from tests.kube import test_registry
 from tests.kube.test_registry import COMMAND, PAIR, redirect, secret
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.images.allowed_addresses import OffLimits, _CheckedResolver, is_off_limits, registry_access
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.images.registry import RegistryError, image_command

@@ -11,7 +11,7 @@ from tests.kube.test_configuration import following
 from tests.simulation.process import SETTINGS_NAME
 from tests.simulation.scenes import play, spec_of
 from tiphys.controller.cli.commands import controller
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.store.config_copy import FileConfigCopy
 

@@ -6,7 +6,7 @@ import gzip
 import anyio.to_thread
 from msgspec.structs import replace
 
-from tiphys.controller.kube.workflows.status_parse import LARGEST_NODES, MOST_NODES
+from tiphys.controller.kube.status.parse import LARGEST_NODES, MOST_NODES
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.json_size import MOST_DECODED, decoded_size
 from tiphys.controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType

@@ -4,9 +4,10 @@ import time
 from typing import Any, NamedTuple
 
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
-from tiphys.controller.kube.client.api import Api, ApiError
-from tiphys.controller.kube.client.config_maps import ConfigMap, find_config_map
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.config.watcher import ConfigWatcher
+from tiphys.controller.kube.references.config_maps import ConfigMap, find_config_map
 from tiphys.controller.model.artifacts import kind_of
 from tiphys.controller.model.names import ARGO
 

@@ -5,8 +5,10 @@ from typing import Any
 import msgspec
 
 from tiphys.controller.engine.core.size_limits import MAX_WORKFLOW_TEMPLATE_BYTES
-from tiphys.controller.kube.client.api import Api, ApiError, path_of, root_of
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, shallow
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import path_of, root_of
+from tiphys.controller.kube.status.parse import UNREADABLE, shallow
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.json_size import size_of

@@ -14,12 +14,13 @@ import msgspec
 from anyio.abc import TaskGroup
 from msgspec import Raw, Struct
 
-from tiphys.controller.kube.admission.intake import decode_workflow, workflow_path
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import decode_workflow, workflow_path
 from tiphys.controller.kube.pod_spec.manifest import LOCKS_ANNOTATION
 from tiphys.controller.kube.pods.parse import ApiPod, facts_of
 from tiphys.controller.kube.pods.stop import any_may_be_running
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE
+from tiphys.controller.kube.status.parse import UNREADABLE
 from tiphys.controller.model.events.locks import HeldLocks, Lock, LockKind, LockRequest, LocksRequested
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import Phase

@@ -3,29 +3,21 @@
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.client.api import Api, path_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.objects import ObjectMeta, config_map_path
 from tiphys.controller.model.names import ARGO
 from tiphys.controller.service.runtime import TerminalError
 
 TYPE_LABEL = ARGO + "configmap-type"
 
 
-class _Metadata(Struct, frozen=True):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-
-
 class ConfigMap(Struct, frozen=True):
-    metadata: _Metadata
+    metadata: ObjectMeta
     data: dict[str, str] = {}
 
     @property
     def purpose(self) -> str:
         return self.metadata.labels.get(TYPE_LABEL, "")
-
-
-def config_map_path(namespace: str, name: str = "") -> str:
-    return path_of("/api/v1", "configmaps", namespace, name)
 
 
 async def find_config_map(api: Api, namespace: str, name: str) -> ConfigMap | None:

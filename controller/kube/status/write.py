@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Raw
 
-from tiphys.controller.kube.client.api import Api, ApiError
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.status.workflow import Status
 from tiphys.controller.service.runtime import StatusUpdate

@@ -1,0 +1,1 @@
+"""A Workflow's `status`: reading it, compressing it and writing it."""
