@@ -1,8 +1,10 @@
-"""Waiting longer after each failure."""
+"""Exponential backoff with jitter, for retrying whatever has failed."""
 
 import random
 
 import anyio
+
+from tiphys.store.backoff import doubling_delays
 
 FIRST_DELAY = 0.1
 LONGEST_DELAY = 10.0
@@ -14,14 +16,21 @@ def jittered(delay: float) -> float:
 
 
 class Backoff:
-    def __init__(self, longest: float | None = None) -> None:
-        self._delay, self._longest = FIRST_DELAY, longest or LONGEST_DELAY
+    """The delays between the attempts of one retry loop, in seconds. They double after each failure, until `reset`."""
+
+    def __init__(self, longest: float | None = None, first: float | None = None) -> None:
+        self._first = first
+        self._longest = longest or LONGEST_DELAY
+        self.reset()
 
     def reset(self) -> None:
-        self._delay = FIRST_DELAY
+        self._delays = doubling_delays(self._first or FIRST_DELAY, self._longest)
+
+    def next_delay(self) -> float:
+        return jittered(next(self._delays))
 
     async def wait(self, sooner: anyio.Event | None = None) -> None:
-        delay, self._delay = self._delay, min(self._delay * 2, self._longest)
-        with anyio.move_on_after(jittered(delay)):
+        """If `sooner` is set meanwhile, the wait ends and the delays start again from the first."""
+        with anyio.move_on_after(self.next_delay()):
             await (sooner.wait() if sooner else anyio.sleep_forever())
             self.reset()

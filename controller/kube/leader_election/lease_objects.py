@@ -42,7 +42,7 @@ class LeaseObject(Struct):
         return annotations
 
     @property
-    def voucher(self) -> LogWatermark | None:
+    def watermark(self) -> LogWatermark | None:
         """The log that was last acted on, if nobody else has held the Lease since."""
         match self.annotations.get(_LOG_ANNOTATION, "").split():
             case [identity, transitions, first, second] if (transitions + first + second).isdecimal():
@@ -50,12 +50,13 @@ class LeaseObject(Struct):
                     return LogWatermark(identity, (int(first), int(second)))
         return None
 
-    def vouch_for(self, voucher: LogWatermark | None, transitions: int) -> None:
-        words = (voucher.identity, transitions, *voucher.progress) if voucher else ()
+    def vouch_for(self, watermark: LogWatermark | None, transitions: int) -> None:
+        words = (watermark.identity, transitions, *watermark.progress) if watermark else ()
         self.annotations[_LOG_ANNOTATION] = " ".join(map(str, words))
 
     def transitions_for(self, identity: str) -> int:
-        return self.spec.lease_transitions + (self.exists and self.spec.holder_identity != identity)
+        changes_hands = self.exists and self.spec.holder_identity != identity
+        return self.spec.lease_transitions + (1 if changes_hands else 0)
 
 
 class _List(Struct):
@@ -81,7 +82,7 @@ class Leases:
         return msgspec.json.decode(await self._api.call(method, path, body), type=LeaseObject)
 
     async def delete(self, lease: LeaseObject) -> None:
-        """Likewise."""
+        """It fails if anyone has written since `lease` was read."""
         unchanged = {"preconditions": {"resourceVersion": lease.metadata["resourceVersion"]}}
         await self._api.call("DELETE", self._path(lease.metadata["name"]), unchanged)
 
@@ -95,10 +96,15 @@ class ExpiryObserver:
     def __init__(self) -> None:
         self.latest, self._since = LeaseSpec(), time.monotonic()
 
-    def outlasts(self, spec: LeaseSpec) -> bool:
+    def has_expired(self, spec: LeaseSpec) -> bool:
         if spec != self.latest:
             self.latest, self._since = spec, time.monotonic()
         return time.monotonic() - self._since > spec.lease_duration_seconds
+
+
+def released_spec(transitions: int) -> LeaseSpec:
+    """As client-go leaves a Lease: with no holder, and a duration of one second."""
+    return LeaseSpec("", 1, lease_time(), lease_time(), transitions)
 
 
 def name_for(instance: str) -> str:

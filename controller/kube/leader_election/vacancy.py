@@ -46,10 +46,10 @@ def last_writes(metadata: dict[str, Any]) -> dict[str, int]:
 
 def vacancy_between(found: LeaseObject, taken: LeaseObject, progress: tuple[int, int]) -> Vacancy:
     """Only after Tiphys. Argo is often run with no leader election, and an old Lease then says nothing."""
-    if not (voucher := found.voucher) or not (renewed := last_writes(found.metadata).get(TIPHYS_MANAGER)):
+    if not (watermark := found.watermark) or not (renewed := last_writes(found.metadata).get(TIPHYS_MANAGER)):
         return Vacancy()
     released = 0 if found.spec.holder_identity else renewed
-    if released and progress > voucher.progress:  # Tiphys has since run without the Lease.
+    if released and progress > watermark.progress:  # Tiphys has since run without the Lease.
         return Vacancy()
     end = last_writes(taken.metadata).get(TIPHYS_MANAGER, 0)
     return Vacancy(renewed + _LAST_WRITES + CLOCK_SKEW, end - CLOCK_SKEW, released)

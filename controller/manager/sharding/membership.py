@@ -1,19 +1,16 @@
 """Who the replicas are. Each has a Lease of its own, and may write to the cluster only while it keeps that renewed."""
 
-import contextlib
 import logging
 import re
 import secrets
 import socket
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
-
-import anyio
+from collections.abc import Iterable
 
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.leader_election import lease as timing
-from tiphys.controller.kube.leader_election.lease import LeaseLost, taking
+from tiphys.controller.kube.leader_election.lease import LeaseHolder, LeaseLost, StandBy, retry_until_acquired
 from tiphys.controller.kube.leader_election.lease_objects import (
     ExpiryObserver,
     LeaseObject,
@@ -22,7 +19,6 @@ from tiphys.controller.kube.leader_election.lease_objects import (
     lease_time,
 )
 from tiphys.controller.manager.sharding.shared_lease import CommonLease
-from tiphys.store.errors import LogError
 
 # Shorter than the sole controller's, since a dead replica's work waits this long. Writes under way have 5 s to land.
 LEASE_SECONDS = 12
@@ -37,65 +33,55 @@ _MISSING = "missing"
 logger = logging.getLogger(__name__)
 
 
-class Membership:
-    def __init__(self, leases: Leases, common: CommonLease, traffic: RequestGate, log_name: str) -> None:
+class Membership(LeaseHolder):
+    """Holds this replica's own Lease and the shared one, and finds the replicas whose Leases have expired."""
+
+    def __init__(self, leases: Leases, shared: CommonLease, gate: RequestGate, log_name: str) -> None:
+        super().__init__(gate)
         host = re.sub("[^a-z0-9]+", "-", socket.gethostname().lower())[:63].strip("-")
         self.name = f"{host}-{secrets.token_hex(4)}".lstrip("-")  # Never used again, so it can be a fence.
         self.shards: Iterable[int] = ()
         self.reaches_log = True  # If not, its Lease is left to expire, for any replica that does to take its shards.
-        self._leases, self._common, self._traffic, self._log_name = leases, common, traffic, log_name
-        self._silences: dict[str, ExpiryObserver] = {}
-        self._looked = 0.0
+        self._leases, self._shared, self._log_name = leases, shared, log_name
+        self._expiries: dict[str, ExpiryObserver] = {}
+        self._checked_at = 0.0
 
-    @contextlib.asynccontextmanager
-    async def held(self, stand_by: Callable[[str], None]) -> AsyncIterator[None]:
-        """The block is cancelled, and `LeaseLost` raised, if either Lease is lost."""
-        self._traffic.allow_writes(until=0)
-        try:
-            await self._common.join(stand_by)
-            await self._enrol()
-            async with anyio.create_task_group() as renewals:
-                renewals.start_soon(self._keep)
-                yield
-                renewals.cancel_scope.cancel()
-        finally:
-            self._traffic.allow_writes(until=0)
-            await self._leave()
+    async def _acquire(self, stand_by: StandBy) -> float:
+        await self._shared.join(stand_by)
+        await retry_until_acquired(self.name, self._create_own_lease)
+        return 0  # Only a renewal opens the gate.
 
-    async def _enrol(self) -> None:
-        while True:
-            with taking(self.name):
-                await self._others()  # Better to find out now that it may not.
-                await self._write(await self._leases.read(self.name))
-                logger.info("joined the replicas as %s", self.name)
-                return
-            await anyio.sleep(timing.RETRY_SECONDS)
+    async def _create_own_lease(self) -> bool:
+        await self._others()  # If it may not list Leases, it is better to find out now.
+        await self._write(await self._leases.read(self.name))
+        logger.info("joined the replicas as %s", self.name)
+        return True
 
-    async def _keep(self) -> None:
-        while True:
-            asked, pause = time.monotonic(), timing.RETRY_SECONDS
-            try:
-                with anyio.fail_after(timing.PATIENCE_SECONDS):
-                    await self._renew(with_own := self.reaches_log)
-                if with_own:
-                    self._traffic.allow_writes(until=asked + WRITING_SECONDS)
-                    pause = RENEW_SECONDS
-            except (ApiError, TimeoutError) as error:
-                effect = "" if self._traffic.may_write else "; nothing is written until they are renewed"
-                logger.warning("renewing this replica's Leases: %s%s", str(error) or "timed out", effect)
-            await anyio.sleep(pause)
-
-    async def _renew(self, with_own: bool) -> None:
-        if not (lease := await self._leases.read(self.name)).exists:
+    async def _renew(self) -> float:
+        started_at = time.monotonic()
+        renews_own = self.reaches_log
+        lease = await self._leases.read(self.name)
+        if not lease.exists:
             raise LeaseLost(f"the Lease {self.name} has expired or was deleted, so this replica stops")
-        if with_own:
+        if renews_own:
             await self._write(lease)
+        await self._renew_shared()
+        if not renews_own:
+            return timing.RETRY_SECONDS
+        self._gate.allow_writes(until=started_at + WRITING_SECONDS)
+        return RENEW_SECONDS
+
+    async def _renew_shared(self) -> None:
         while True:
             try:
-                return await self._common.renew()
+                return await self._shared.renew()
             except ApiError as error:
-                if error.status != 409:  # Another replica renewed it at the same moment.
+                if error.status != 409:  # A conflict means that another replica renewed it at the same moment.
                     raise
+
+    def _warn_not_renewed(self, problem: str) -> None:
+        effect = "" if self._gate.may_write else "; nothing is written until they are renewed"
+        logger.warning("renewing this replica's Leases: %s%s", problem, effect)
 
     async def _write(self, lease: LeaseObject) -> None:
         lease.metadata["labels"] = {_LOG_LABEL: self._log_name}
@@ -106,15 +92,15 @@ class Membership:
     async def roll_call(self, holders: set[str]) -> tuple[set[str], set[str]]:
         """The replicas that have a Lease, and those that can write no more. `holders` are those that have a shard."""
         leases = await self._others()
-        if time.monotonic() - self._looked > timing.PATIENCE_SECONDS:
+        if time.monotonic() - self._checked_at > timing.PATIENCE_SECONDS:
             self.give_others_time()
-        self._looked, dead = time.monotonic(), set()
-        self._silences = {
-            name: self._silences.get(name) or ExpiryObserver() for name in {*leases, *holders} - {self.name}
+        self._checked_at, dead = time.monotonic(), set()
+        self._expiries = {
+            name: self._expiries.get(name) or ExpiryObserver() for name in {*leases, *holders} - {self.name}
         }
-        for name, silence in self._silences.items():
+        for name, expiry in self._expiries.items():
             lease = leases.get(name)
-            if silence.outlasts(lease.spec if lease else LeaseSpec(_MISSING, LEASE_SECONDS)):
+            if expiry.has_expired(lease.spec if lease else LeaseSpec(_MISSING, LEASE_SECONDS)):
                 if lease:
                     await self._leases.delete(lease)  # From now on its renewals fail.
                     logger.warning("the Lease of the replica %s has expired", name)
@@ -123,15 +109,14 @@ class Membership:
 
     def give_others_time(self) -> None:
         """What has stopped this replica from looking or renewing may have stopped them too."""
-        self._silences = {}
+        self._expiries = {}
 
     async def _others(self) -> dict[str, LeaseObject]:
         leases = await self._leases.selected(f"{_LOG_LABEL}={self._log_name}")
         return {each.metadata["name"]: each for each in leases if each.metadata["name"] != self.name}
 
-    async def _leave(self) -> None:
-        with anyio.move_on_after(timing.RETRY_SECONDS * 2, shield=True), contextlib.suppress(ApiError, LogError):
-            if (lease := await self._leases.read(self.name)).exists:
-                await self._leases.delete(lease)
-                if not await self._others():
-                    await self._common.release()
+    async def _release(self) -> None:
+        if (lease := await self._leases.read(self.name)).exists:
+            await self._leases.delete(lease)
+            if not await self._others():
+                await self._shared.release()
