@@ -67,9 +67,9 @@ class KubernetesRuntime:
         return self.api.backpressure.is_busy(namespace)
 
     async def publish(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> None:
-        if SHARD_LABEL in status_update.labels:  # From `workflowMetadata`. Replicas would put it right again for ever.
-            status_update = replace(
-                status_update, labels={k: v for k, v in status_update.labels.items() if k != SHARD_LABEL}
-            )
+        # `workflowMetadata` may set the shard label, and replicas would then correct it for ever.
+        if SHARD_LABEL in status_update.labels:
+            labels = {key: value for key, value in status_update.labels.items() if key != SHARD_LABEL}
+            status_update = replace(status_update, labels=labels)
         status_update = replace(status_update, annotations=status_update.annotations | annotations_of(workflow))
         await self.workflows.publish(workflow, self.enforcer.marked(workflow, status_update))

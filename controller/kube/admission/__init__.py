@@ -1,1 +1,1 @@
-"""From a Workflow that has no worker to one that has, and the queues that it may wait in."""
+"""Admitting new, retried and adopted Workflows, and the queues that they may wait in first."""

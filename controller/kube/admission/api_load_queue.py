@@ -11,40 +11,47 @@ from collections.abc import Awaitable, Callable
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.admission.priority import urgency_of
+from tiphys.controller.kube.admission.priority import queue_priority_of
 from tiphys.controller.kube.client.backpressure import Backpressure
 from tiphys.controller.kube.client.objects import WorkflowObject
 from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.workers.batch_tick import BatchTick
 from tiphys.controller.service.workers.worker import Worker
 
-AT_A_TIME = 16  # So many on each beat are more than one core can run.
-# Their pods show in the crowd only after their first commit. A huge workflow's is not waited for.
-OPENING_SECONDS = 0.1
+AT_A_TIME = 16  # So many on each tick are more than one core can run.
+# Their pods count towards backpressure only after their first commit. A huge workflow's is not waited for.
+FIRST_COMMIT_SECONDS = 0.1
 
 _Queue = list[tuple[int, int, str]]  # A heap of UIDs, which may hold some that have left or have moved up.
 
 
 class ApiLoadQueue:
+    """Admits the Workflows that join it, a few at a time, whenever the API client is not busy for their namespace."""
+
     def __init__(
         self,
         tasks: TaskGroup,
         backpressure: Backpressure,
         batch_tick: BatchTick,
-        let_in: Callable[[WorkflowObject], Awaitable[Worker | None]],
+        admit: Callable[[WorkflowObject], Awaitable[Worker | None]],
     ) -> None:
         self.waiting: dict[str, WorkflowObject] = {}  # The latest version of each, by UID.
-        self._tasks, self._backpressure, self._batch_tick, self._let_in = tasks, backpressure, batch_tick, let_in
+        self._tasks = tasks
+        self._backpressure = backpressure
+        self._batch_tick = batch_tick
+        self._admit = admit
         self._queues: dict[str, _Queue] = {}
-        self._arrivals = itertools.count()
+        self._arrival_order = itertools.count()
 
     def join(self, seen: WorkflowObject) -> None:
-        uid, namespace, priority = seen.metadata["uid"], seen.metadata["namespace"], urgency_of(seen.spec).priority
+        uid = seen.metadata["uid"]
+        namespace = seen.metadata["namespace"]
+        priority = queue_priority_of(seen.spec).priority
         if namespace not in self._queues:
             self._queues[namespace] = []
             self._tasks.start_soon(self._serve, namespace)
-        if uid not in self.waiting or priority > urgency_of(self.waiting[uid].spec).priority:
-            heapq.heappush(self._queues[namespace], (-priority, next(self._arrivals), uid))
+        if uid not in self.waiting or priority > queue_priority_of(self.waiting[uid].spec).priority:
+            heapq.heappush(self._queues[namespace], (-priority, next(self._arrival_order), uid))
         self.waiting[uid] = seen
 
     async def _serve(self, namespace: str) -> None:
@@ -52,15 +59,15 @@ class ApiLoadQueue:
             await self._backpressure.room(namespace)
             if self._backpressure.is_busy(namespace) and len(queue) < AT_A_TIME:  # They are checked faster together.
                 await self._batch_tick.next()
-            if worker := await self._let_some_in(queue):
-                with anyio.move_on_after(self._batch_tick.seconds + OPENING_SECONDS):
+            if worker := await self._admit_batch(queue):
+                with anyio.move_on_after(self._batch_tick.seconds + FIRST_COMMIT_SECONDS):
                     await worker.opened.wait()
         del self._queues[namespace]
 
-    async def _let_some_in(self, queue: _Queue) -> Worker | None:
+    async def _admit_batch(self, queue: _Queue) -> Worker | None:
         last = None
         for _ in range(AT_A_TIME):
             if queue and (seen := self.waiting.pop(heapq.heappop(queue)[2], None)):
                 with error_boundary("taking in a Workflow"):
-                    last = await self._let_in(seen) or last
+                    last = await self._admit(seen) or last
         return last

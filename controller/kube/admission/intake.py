@@ -30,7 +30,7 @@ from tiphys.controller.service.isolation.error_boundary import with_error_bounda
 from tiphys.controller.service.workers.pool import WorkerPool, wall_clock
 from tiphys.controller.service.workers.worker import Worker
 
-LEFT_ALONE = "Tiphys cannot take over this workflow, and leaves it alone: "
+CANNOT_TAKE_OVER = "Tiphys cannot take over this workflow, and leaves it alone: "
 
 logger = logging.getLogger(__name__)
 
@@ -40,18 +40,25 @@ class _CannotTakeOver(Exception):
 
 
 class Intake:
+    """Starts a Workflow's worker, with the nodes and pods that an earlier run has left, or says why it will not."""
+
     def __init__(
         self,
         api: Api,
         tasks: TaskGroup,
         workers: WorkerPool,
         pods: PodWatcher,
-        admissions: Admissions,
+        resolver: Admissions,
         config_watcher: ConfigWatcher,
-        log_room: LogSpaceQueue,
+        log_space_queue: LogSpaceQueue,
     ) -> None:
-        self._api, self._tasks, self._workers, self._pods = api, tasks, workers, pods
-        self._admissions, self._config_watcher, self._log_room = admissions, config_watcher, log_room
+        self._api = api
+        self._tasks = tasks
+        self._workers = workers
+        self._pods = pods
+        self._resolver = resolver
+        self._config_watcher = config_watcher
+        self._log_space_queue = log_space_queue
 
     async def admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
         """Its worker, and the version of it that the worker started from. Raises only a transient `ApiError`."""
@@ -72,41 +79,46 @@ class Intake:
                 return None
             # One that had begun before we started may hold locks, so it never waits.
             has_begun = (status.phase and self._workers.is_starting) or uid in self._pods.owners_at_start
-            if not (has_begun or await self._log_room.lets_in(seen)):
+            if not (has_begun or await self._log_space_queue.lets_in(seen)):
                 return None
-            if (crashes := self._workers.context.crashes).count(work_on(uid)) >= MOST_CRASHES:
+            crashes = self._workers.context.crashes
+            if crashes.count(work_on(uid)) >= MOST_CRASHES:
                 return self._fail(seen, status, has_run), seen
             with crashes.during(work_on(uid)):
-                return await self._start(seen, status, await self._workers.earlier_run(uid) if has_run else None), seen
+                earlier = await self._workers.earlier_run(uid) if has_run else None
+                return await self._start(seen, status, earlier), seen
         except (_CannotTakeOver, *UNREADABLE) as error:
-            identity = seen.metadata["namespace"], seen.metadata["name"], seen.metadata["resourceVersion"]
-            self._tasks.start_soon(self._leave_alone, *identity, f"{LEFT_ALONE}{error}")
+            namespace, name, version = (seen.metadata[key] for key in ("namespace", "name", "resourceVersion"))
+            self._tasks.start_soon(self._leave_alone, namespace, name, version, f"{CANNOT_TAKE_OVER}{error}")
             return None
 
     def _fail(self, seen: WorkflowObject, status: ShownStatus, has_run: bool) -> Worker:
         """Without reading its spec or its nodes again."""
         if has_run or status.phase:
             raise _CannotTakeOver(MESSAGE)
-        uid, namespace, name, created = (
-            seen.metadata[key] for key in ("uid", "namespace", "name", "creationTimestamp")
-        )
+        uid, namespace, name = (seen.metadata[key] for key in ("uid", "namespace", "name"))
+        created = seen.metadata["creationTimestamp"]
         return self._workers.admit(WorkflowAdmitted(uid, namespace, name, created, {}, Settings(), errors=(MESSAGE,)))
 
     async def _start(self, seen: WorkflowObject, status: ShownStatus, earlier: State | None) -> Worker:
-        workflow, prior_nodes = await self._admissions.of(seen.metadata, seen.spec, status), dict(_prior_nodes(status))
+        workflow = await self._resolver.resolve(seen.metadata, seen.spec, status)
+        prior_nodes = dict(_prior_nodes(status))
         if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
             prior_nodes = _only_finished(prior_nodes)
-        signed_before, unsigned_until = earlier.workflow.signing if earlier else None, 0
+        signed_before = earlier.workflow.signing if earlier else None
+        unsigned_until = 0
         if earlier and not earlier.outdated and not status.phase:
             workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))
             hidden = dict(_succeeded_pods(earlier)) if status.is_abridged else {}
             return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | prior_nodes))
         if prior_nodes or earlier or workflow.uid in self._pods.owners_at_start:
             pods = await self._pods_of(workflow)
-            nodes, restarts_pods = status.raw_nodes() if pods else {}, bool(workflow.settings.pod_restarts)
-            claims = AdoptionCheck(seen.metadata, nodes, prior_nodes, self._pods.vacancy, restarts_pods)
-            upheld = claims.upheld(pods)
-            prior_nodes, unsigned_until = _with_pods(prior_nodes, upheld), claims.unsigned_until(upheld.values())
+            nodes = status.raw_nodes() if pods else {}
+            restarts_pods = bool(workflow.settings.pod_restarts)
+            check = AdoptionCheck(seen.metadata, nodes, prior_nodes, self._pods.vacancy, restarts_pods)
+            accepted = check.accepted(pods)
+            prior_nodes = _with_pods(prior_nodes, accepted)
+            unsigned_until = check.unsigned_until(accepted.values())
         workflow = replace(workflow, signing=signing_for(seen.metadata, signed_before, unsigned_until))
         if prior_nodes and not workflow.forbidden and (workflow.errors or status.is_abridged):
             raise _CannotTakeOver("; ".join(workflow.errors) or "its status is abridged")
@@ -127,12 +139,13 @@ class Intake:
 
     @with_error_boundary
     async def _leave_alone(self, namespace: str, name: str, version: str, message: str) -> None:
-        """In a task of its own, since a start waits for every arrival, and a webhook may hold up this write.
+        """In a task of its own, since a start waits for every admission, and a webhook may hold up this write.
 
         Saying the same again changes nothing, so it causes no further event.
         """
         logger.warning("%s/%s: %s", namespace, name, message)
-        patch, backoff = {"metadata": {"resourceVersion": version}, "status": {"message": message}}, Backoff()
+        patch = {"metadata": {"resourceVersion": version}, "status": {"message": message}}
+        backoff = Backoff()
         while True:
             try:
                 await self._api.call("PATCH", workflow_path(namespace, name), patch, content_type=MERGE_PATCH)
@@ -152,9 +165,9 @@ def _prior_nodes(status: ShownStatus) -> Iterator[tuple[str, PriorNode]]:
 
 def _with_pods(prior_nodes: dict[str, PriorNode], pods: dict[str, ApiPod]) -> dict[str, PriorNode]:
     """A status lags behind the pods, so some of them may have no node yet."""
-    unshown = PriorNode(NodeType.POD, Phase.PENDING, wall_clock())
+    placeholder = PriorNode(NodeType.POD, Phase.PENDING, wall_clock())
     return prior_nodes | {
-        node: replace(prior_nodes.get(node, unshown), pod_name=pod.metadata.name, pod_uid=pod.metadata.uid)
+        node: replace(prior_nodes.get(node, placeholder), pod_name=pod.metadata.name, pod_uid=pod.metadata.uid)
         for node, pod in pods.items()
     }
 
@@ -166,8 +179,15 @@ def _only_finished(prior_nodes: dict[str, PriorNode]) -> dict[str, PriorNode]:
 def _succeeded_pods(state: State) -> Iterator[tuple[str, PriorNode]]:
     for node in state.nodes.values():
         if node.type is NodeType.POD and node.phase is Phase.SUCCEEDED:
-            facts = node.message, node.inputs, node.outputs, node.host
-            yield (
-                node.name,
-                PriorNode(node.type, node.phase, node.started, node.finished_at, *facts, usage=node.usage or {}),
+            prior_node = PriorNode(
+                node.type,
+                node.phase,
+                node.started,
+                node.finished_at,
+                node.message,
+                node.inputs,
+                node.outputs,
+                node.host,
+                usage=node.usage or {},
             )
+            yield node.name, prior_node

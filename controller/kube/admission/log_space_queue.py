@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 
-from tiphys.controller.kube.admission.priority import urgency_of
+from tiphys.controller.kube.admission.priority import queue_priority_of
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow
@@ -15,7 +15,7 @@ from tiphys.controller.service.log.namespace_shares import LogShares
 # Between two that have waited. Admitting all of them at once would hold up the other namespaces.
 RELEASE_SECONDS = 0.25
 
-_IN_LINE = "Waiting for room in the controller's log, behind other workflows of its namespace"
+_QUEUED_MESSAGE = "Waiting for room in the controller's log, behind other workflows of its namespace"
 
 logger = logging.getLogger(__name__)
 
@@ -31,11 +31,11 @@ class NoLogSpace(ApiError):
 class _Waiting:
     priority: int
     version: str
-    says_so: bool
+    has_message: bool
 
 
 @dataclass(slots=True)
-class _Line:
+class _Queue:
     waiting: dict[str, _Waiting] = field(default_factory=dict)  # By UID.
     counts: Counter[int] = field(default_factory=Counter)  # By priority, so that a try need not look at each.
     tried_at: dict[int, float] = field(default_factory=dict)  # By priority.
@@ -43,7 +43,8 @@ class _Line:
 
     def join(self, uid: str, waiting: _Waiting) -> None:
         self.leave(uid)
-        self.waiting[uid], self.tried_at[waiting.priority] = waiting, time.monotonic()
+        self.waiting[uid] = waiting
+        self.tried_at[waiting.priority] = time.monotonic()
         self.counts[waiting.priority] += 1
 
     def leave(self, uid: str) -> None:
@@ -53,7 +54,7 @@ class _Line:
                 del self.counts[gone.priority], self.tried_at[gone.priority]
 
     def holds_back(self, priority: int) -> bool:
-        """For one of a higher priority that is still trying, or for the last that was let in."""
+        """For one of a higher priority that is still trying, or for the last that was admitted."""
         now = time.monotonic()
         return now < self.next_release or any(
             other > priority and now - tried_at < 3 * LONGEST_DELAY for other, tried_at in self.tried_at.items()
@@ -61,32 +62,39 @@ class _Line:
 
 
 class LogSpaceQueue:
+    """Says whether a Workflow may be admitted now.
+
+    The caller retries those that may not, and priority decides among them.
+    """
+
     def __init__(self, api: Api, shares: LogShares) -> None:
-        self._api, self._shares = api, shares
-        self._lines: dict[str, _Line] = {}  # By namespace.
+        self._api = api
+        self._shares = shares
+        self._queues: dict[str, _Queue] = {}  # By namespace.
 
     async def lets_in(self, seen: WorkflowObject) -> bool:
-        """False if it was deleted while it waited. Raises `NoRoom`, or another transient `ApiError`."""
+        """False if it was deleted while it waited. Raises `NoLogSpace`, or another transient `ApiError`."""
         uid, namespace, version = (seen.metadata[key] for key in ("uid", "namespace", "resourceVersion"))
-        line, (priority, is_to_end) = self._lines.get(namespace), urgency_of(seen.spec)
-        waiting = line.waiting.get(uid) if line else None
+        queue = self._queues.get(namespace)
+        priority, is_shut_down = queue_priority_of(seen.spec)
+        waiting = queue.waiting.get(uid) if queue else None
         if waiting and waiting.version != version and not await self._exists(seen):  # A deletion is a new version.
             self._leave(namespace, uid)
             return False
-        if line and not is_to_end and line.holds_back(priority):
-            reason = _IN_LINE
+        if queue and not is_shut_down and queue.holds_back(priority):
+            reason = _QUEUED_MESSAGE
         else:
-            reason = await self._shares.reason_to_wait(namespace, len(seen.spec), is_to_end)
+            reason = await self._shares.reason_to_wait(namespace, len(seen.spec), is_shut_down)
         if reason:
             if not waiting:  # Its first try holds up the namespace's other new Workflows, so the status comes later.
                 logger.warning("%s/%s: %s", namespace, seen.metadata["name"], reason)
-            elif not waiting.says_so:
-                await self._say(seen, reason)
-            self._lines.setdefault(namespace, _Line()).join(uid, _Waiting(priority, version, bool(waiting)))
+            elif not waiting.has_message:
+                await self._set_message(seen, reason)
+            self._queues.setdefault(namespace, _Queue()).join(uid, _Waiting(priority, version, bool(waiting)))
             raise NoLogSpace
-        if not (line and waiting):
+        if not (queue and waiting):
             return True
-        line.next_release = time.monotonic() + RELEASE_SECONDS
+        queue.next_release = time.monotonic() + RELEASE_SECONDS
         exists = await self._exists(seen)
         self._leave(namespace, uid)
         return exists
@@ -96,11 +104,12 @@ class LogSpaceQueue:
         return found is not None and decode_workflow(found).metadata["uid"] == seen.metadata["uid"]
 
     def _leave(self, namespace: str, uid: str) -> None:
-        (line := self._lines[namespace]).leave(uid)
-        if not line.waiting:
-            del self._lines[namespace]
+        queue = self._queues[namespace]
+        queue.leave(uid)
+        if not queue.waiting:
+            del self._queues[namespace]
 
-    async def _say(self, seen: WorkflowObject, message: str) -> None:
+    async def _set_message(self, seen: WorkflowObject, message: str) -> None:
         """The version keeps it from overwriting anything newer, and a conflict brings that version here."""
         patch = {"metadata": {"resourceVersion": seen.metadata["resourceVersion"]}, "status": {"message": message}}
         try:

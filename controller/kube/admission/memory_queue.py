@@ -1,6 +1,6 @@
 """Workflows that wait for their namespace's share of memory. Only their names are kept, and each is read again later.
 
-It stands between the watch and `Workflows`, so it also charges each unfinished Workflow for the size of its object.
+It stands between the watch and `WorkflowWatcher`, so it also charges each unfinished Workflow for its size.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from anyio.abc import TaskGroup
 from msgspec import Raw, Struct
 
 from tiphys.controller.engine.core.memory_use import SPEC_COPIES
-from tiphys.controller.kube.admission.priority import urgency_of
+from tiphys.controller.kube.admission.priority import queue_priority_of
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import ObjectIdentity, workflow_path
@@ -58,7 +58,7 @@ class _Waiting:
 class _Queue:
     waiting: dict[str, _Waiting] = field(default_factory=dict)  # By UID.
     heap: list[_Waiting] = field(default_factory=list)  # It may also hold some that have left, or been ranked anew.
-    untold: dict[str, None] = field(default_factory=dict)  # The UIDs of those whose status has yet to say so.
+    without_message: dict[str, None] = field(default_factory=dict)  # The UIDs of those whose status has yet to say so.
 
     def first(self) -> _Waiting | None:
         if len(self.heap) > 2 * len(self.waiting):
@@ -69,12 +69,17 @@ class _Queue:
 
 
 class MemoryQueue:
+    """A `Watcher` that passes a Workflow on only when its namespace has the memory for it."""
+
     def __init__(self, api: Api, tasks: TaskGroup, budget: MemoryBudget, workflows: _WorkflowWatcher) -> None:
-        self._api, self._tasks, self._budget, self._workflows = api, tasks, budget, workflows
+        self._api = api
+        self._tasks = tasks
+        self._budget = budget
+        self._workflows = workflows
         self._queues: dict[str, _Queue] = {}  # By namespace.
         self._known: dict[str, str] = {}  # The namespace of each that is charged or waits, by UID.
         self._unlisted: set[str] = set()
-        self._arrivals = itertools.count()
+        self._arrival_order = itertools.count()
         tasks.start_soon(self._release_at_end)
 
     def listing(self) -> None:
@@ -92,7 +97,8 @@ class MemoryQueue:
     async def changed(self, raw: Raw, removed: bool) -> None:
         seen = _decode_object(raw)
         identity = _decode_identity(seen.metadata)
-        uid, namespace = identity.uid, identity.namespace
+        uid = identity.uid
+        namespace = identity.namespace
         self._unlisted.discard(uid)
         if removed:
             self._forget(uid)
@@ -100,7 +106,7 @@ class MemoryQueue:
             self._known[uid] = namespace
             self._budget.charge(account, of_object=_size_of_object(raw, seen))
         elif self._may_start(identity, seen, size := _size_of_object(raw, seen) + _size_of_worker(seen)):
-            await self._let_in(identity, raw, seen)
+            await self._admit(identity, raw, seen)
             return
         else:
             self._wait(identity, seen, size)
@@ -115,23 +121,26 @@ class MemoryQueue:
             return self._budget.can_hold(identity.namespace, size)
         return identity.namespace not in self._queues and self._budget.has_room(identity.namespace, size)
 
-    async def _let_in(self, identity: ObjectIdentity, raw: Raw, seen: _Object) -> None:
+    async def _admit(self, identity: ObjectIdentity, raw: Raw, seen: _Object) -> None:
         self._known[identity.uid] = identity.namespace
         account = self._budget.account(identity.namespace, identity.uid)
         self._budget.charge(account, of_object=_size_of_object(raw, seen), of_worker=_size_of_worker(seen))
         await self._workflows.changed(raw.copy(), False)  # Or it would keep a whole page of the list in memory.
 
     def _wait(self, identity: ObjectIdentity, seen: _Object, size: int) -> None:
-        uid, namespace = identity.uid, identity.namespace
+        uid = identity.uid
+        namespace = identity.namespace
         self._release(namespace, uid)
         self._workflows.orphan_locks.keep(namespace, identity.name, uid, locks_shown_in(seen.status))
         if namespace not in self._queues:
             self._queues[namespace] = _Queue()
             self._tasks.start_soon(self._serve, namespace)
-        queue, self._known[uid] = self._queues[namespace], namespace
+        queue = self._queues[namespace]
+        self._known[uid] = namespace
         if not (before := queue.waiting.get(uid)):
-            queue.untold[uid] = None
-        rank = *_urgency(identity, seen), before.rank[-1] if before else next(self._arrivals)
+            queue.without_message[uid] = None
+        arrival = before.rank[-1] if before else next(self._arrival_order)
+        rank = (*_rank_of(identity, seen), arrival)
         queue.waiting[uid] = _Waiting(rank, identity, size)
         heapq.heappush(queue.heap, queue.waiting[uid])
 
@@ -165,22 +174,26 @@ class MemoryQueue:
         del self._queues[namespace]
 
     async def _serve_one(self, queue: _Queue, first: _Waiting) -> bool:
-        identity, is_to_run = first.identity, first.rank[0]
-        if (self._budget.has_room if is_to_run else self._budget.can_hold)(identity.namespace, first.size):
+        identity = first.identity
+        is_to_run = first.rank[0]
+        fits = self._budget.has_room if is_to_run else self._budget.can_hold
+        if fits(identity.namespace, first.size):
             found = await self._api.find(workflow_path(identity.namespace, identity.name))
             if queue.waiting.get(identity.uid) is first:  # Otherwise what was read may be out of date.
                 del queue.waiting[identity.uid], self._known[identity.uid]
-                if found and _decode_identity((seen := _decode_object(found)).metadata).uid == identity.uid:
-                    await self._let_in(identity, Raw(found), seen)
-        elif queue.untold:
-            if waiting := queue.waiting.get(uid := next(iter(queue.untold))):
-                await self._say_so(waiting.identity)
-            queue.untold.pop(uid, None)
+                if found:
+                    seen = _decode_object(found)
+                    if _decode_identity(seen.metadata).uid == identity.uid:
+                        await self._admit(identity, Raw(found), seen)
+        elif queue.without_message:
+            if waiting := queue.waiting.get(uid := next(iter(queue.without_message))):
+                await self._set_message(waiting.identity)
+            queue.without_message.pop(uid, None)
         else:
             return False
         return True
 
-    async def _say_so(self, identity: ObjectIdentity) -> None:
+    async def _set_message(self, identity: ObjectIdentity) -> None:
         patch = {"metadata": {"resourceVersion": identity.resource_version}, "status": {"message": MESSAGE}}
         try:
             await self._api.call("PATCH", workflow_path(identity.namespace, identity.name), patch, None, MERGE_PATCH)
@@ -204,6 +217,6 @@ def _has_begun(seen: _Object) -> bool:
     return False
 
 
-def _urgency(identity: ObjectIdentity, seen: _Object) -> tuple[bool, int]:
-    priority, is_shut_down = urgency_of(seen.spec)
+def _rank_of(identity: ObjectIdentity, seen: _Object) -> tuple[bool, int]:
+    priority, is_shut_down = queue_priority_of(seen.spec)
     return not (identity.deletion_timestamp or is_shut_down), -priority

@@ -1,4 +1,4 @@
-"""Which pods belong to a workflow that no log knows the pods of. Anyone who may create pods can claim that one does."""
+"""Which pods to adopt for a workflow whose pods no log knows. Anyone who may create pods can name it as owner."""
 
 import contextlib
 from collections.abc import Iterable
@@ -32,6 +32,8 @@ class _Node(Struct, rename="camel"):
 
 
 class AdoptionCheck:
+    """Tells a Workflow's own pods from forged ones, by their signatures, names and creation times."""
+
     def __init__(
         self,
         metadata: dict[str, Any],
@@ -41,19 +43,18 @@ class AdoptionCheck:
         restarts_pods: bool,
     ) -> None:
         """`metadata` is the Workflow's, and `nodes` are those of its status, by id."""
-        self._metadata, self._nodes, self._prior_nodes, self._restarts_pods = (
-            metadata,
-            nodes,
-            prior_nodes,
-            restarts_pods,
-        )
+        self._metadata = metadata
+        self._nodes = nodes
+        self._prior_nodes = prior_nodes
+        self._restarts_pods = restarts_pods
         writes = last_writes(metadata)
-        by_argo, by_tiphys = writes.get(ARGO_MANAGER, 0), writes.get(TIPHYS_MANAGER, 0)
+        by_argo = writes.get(ARGO_MANAGER, 0)
+        by_tiphys = writes.get(TIPHYS_MANAGER, 0)
         self._keys = None if by_argo and by_argo >= by_tiphys else PublicKeys.of(metadata)
         self._written = max(by_argo, by_tiphys)  # A forger who labels the Workflow does not move this.
         self._vacancy = vacancy.for_workflow(metadata)
 
-    def upheld(self, pods: Iterable[ApiPod]) -> dict[str, ApiPod]:
+    def accepted(self, pods: Iterable[ApiPod]) -> dict[str, ApiPod]:
         """At most one pod for each node that has not ended, by the node's name."""
         chosen: dict[str, ApiPod] = {}
         for pod in sorted(pods, key=self._rank):
@@ -69,7 +70,8 @@ class AdoptionCheck:
     def _rank(self, pod: ApiPod) -> tuple[bool, int]:
         """A name in the Workflow's format comes first. An imitation is made after what it imitates."""
         is_v1 = (self._metadata.get("annotations") or {}).get(names.POD_NAME_FORMAT_ANNOTATION) == "v1"
-        return is_v1 != (pod.metadata.name == names.node_id(self._metadata["name"], _node_of(pod))), pod.created
+        has_v1_name = pod.metadata.name == names.node_id(self._metadata["name"], _node_of(pod))
+        return is_v1 != has_v1_name, pod.created
 
     def _is_wanted(self, pod: ApiPod, node: str) -> bool:
         if before := self._prior_nodes.get(node):
@@ -88,9 +90,9 @@ class AdoptionCheck:
     def _came_too_late(self, pod: ApiPod, node: str) -> bool:
         """Even a signature can be copied to a new pod of the same name. But the API server sets all of these times."""
         is_after_the_status = 0 < self._written < pod.created - CLOCK_SKEW
-        return self._vacancy.covers(pod.created) or (is_after_the_status and self._had_its_last_pod(node))
+        return self._vacancy.covers(pod.created) or (is_after_the_status and self._expects_no_new_pod(node))
 
-    def _had_its_last_pod(self, node: str) -> bool:
+    def _expects_no_new_pod(self, node: str) -> bool:
         if (shown := self._prior_nodes.get(node)) is None:
             return False
         has_pod = bool(shown.host) or shown.message.startswith("Unschedulable")
@@ -98,7 +100,8 @@ class AdoptionCheck:
         return shown.phase is Phase.RUNNING or (has_pod and not may_be_replaced)
 
     def _has_the_name_of(self, pod: ApiPod, node: str) -> bool:
-        workflow, name = self._metadata["name"], pod.metadata.name
+        workflow = self._metadata["name"]
+        name = pod.metadata.name
         id = names.node_id(workflow, node)
         # For a node that the status does not show yet, any template will do.
         template = name.removeprefix(f"{workflow}-").rpartition("-")[0]

@@ -1,4 +1,4 @@
-"""What decides a waiting Workflow's place in a queue, read without the rest of its spec."""
+"""What decides a waiting Workflow's position in a queue, read without the rest of its spec."""
 
 import contextlib
 from typing import Any, NamedTuple
@@ -9,7 +9,9 @@ from msgspec import Raw
 from tiphys.controller.kube.status.parse import UNREADABLE
 
 
-class Urgency(NamedTuple):
+class QueuePriority(NamedTuple):
+    """A Workflow that is shut down only has to be ended, so it may pass the others."""
+
     priority: int = 0
     is_shut_down: bool = False
 
@@ -22,9 +24,9 @@ class _Spec(msgspec.Struct):
 _decode = msgspec.json.Decoder(_Spec).decode
 
 
-def urgency_of(spec: Raw) -> Urgency:
-    """An invalid spec waits like any other, and is refused in its turn."""
+def queue_priority_of(spec: Raw) -> QueuePriority:
+    """An invalid spec waits like any other, and is refused when it is admitted."""
     with contextlib.suppress(*UNREADABLE):
         read = _decode(spec)
-        return Urgency(read.priority if isinstance(read.priority, int) else 0, bool(read.shutdown))
-    return Urgency()
+        return QueuePriority(read.priority if isinstance(read.priority, int) else 0, bool(read.shutdown))
+    return QueuePriority()

@@ -13,7 +13,7 @@ from tiphys.controller.kube.client.objects import workflow_path
 from tiphys.controller.kube.config.parallelism import Parallelism
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.workflow_restrictions import CHANGED, has_changed, violation_in
-from tiphys.controller.kube.references.artifact_repository import NoRepository, Repositories, Repository
+from tiphys.controller.kube.references.artifact_repository import ArtifactRepositories, ArtifactRepository, NoRepository
 from tiphys.controller.kube.references.workflow_templates import read_shared
 from tiphys.controller.kube.status.parse import UNREADABLE, ShownStatus, shallow
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
@@ -26,13 +26,18 @@ from tiphys.controller.service.workers.pool import wall_clock
 
 
 class Admissions:
+    """Builds a Workflow's `WorkflowAdmitted` event, from its templates, the defaults and its artifact repository."""
+
     def __init__(
         self, api: Api, own_namespace: str, settings: Settings, config_watcher: ConfigWatcher, parallelism: Parallelism
     ) -> None:
-        self._api, self._settings, self._config_watcher, self._parallelism = api, settings, config_watcher, parallelism
-        self._repositories = Repositories(api, own_namespace, config_watcher)
+        self._api = api
+        self._settings = settings
+        self._config_watcher = config_watcher
+        self._parallelism = parallelism
+        self._repositories = ArtifactRepositories(api, own_namespace, config_watcher)
 
-    async def of(self, metadata: dict[str, Any], raw_spec: Raw, status: ShownStatus) -> WorkflowAdmitted:
+    async def resolve(self, metadata: dict[str, Any], raw_spec: Raw, status: ShownStatus) -> WorkflowAdmitted:
         """Raises only a transient `ApiError`."""
         try:
             spec = shallow(msgspec.json.decode(raw_spec))
@@ -42,21 +47,20 @@ class Admissions:
             raise ApiError(429, reason)
         if not (mode := self._config_watcher.now.workflow_restrictions.template_referencing):
             await self._add_default_finalizers(metadata, spec)
-            return await self._gathered(metadata, spec, status)
+            return await self._gather(metadata, spec, status)
         if not (violation := violation_in(spec, self._config_watcher.environment.also_overridable)):
             # Whoever may write a Workflow may write its status, so nothing that is stored there was approved.
-            admitted = await self._gathered(metadata, spec, ShownStatus())
+            admitted = await self._gather(metadata, spec, ShownStatus())
             stored = status.stored_workflow_template_spec if mode == "Secure" and not admitted.errors else None
             if not (stored and has_changed(shallow(stored), admitted.spec, spec)):
                 return admitted
         return admission({"metadata": metadata, "spec": spec}, self._settings, violation=violation or CHANGED)
 
     def _reason_to_wait(self, metadata: dict[str, Any], spec: Any) -> str:
-        config_watcher, config = self._config_watcher, self._config_watcher.now
-        unreadable, mode = (
-            set(config_watcher.unreadable) - {"persistence"},
-            config.workflow_restrictions.template_referencing,
-        )
+        config_watcher = self._config_watcher
+        config = config_watcher.now
+        unreadable = set(config_watcher.unreadable) - {"persistence"}
+        mode = config.workflow_restrictions.template_referencing
         if mode or not violation_in(spec, config_watcher.environment.also_overridable):
             unreadable.discard("workflowRestrictions")
         if unreadable:
@@ -74,7 +78,8 @@ class Admissions:
 
     async def _add_default_finalizers(self, metadata: dict[str, Any], spec: Any) -> None:
         """As in Argo, a Workflow that refers to a template gets only the default labels and annotations."""
-        own, defaults = metadata.get("finalizers") or [], self._config_watcher.now.workflow_defaults.metadata.finalizers
+        own = metadata.get("finalizers") or []
+        defaults = self._config_watcher.now.workflow_defaults.metadata.finalizers
         if (lacking := [each for each in defaults if each not in own]) and not template_of(spec):
             path = workflow_path(metadata["namespace"], metadata["name"])
             patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": [*own, *lacking]}}
@@ -84,45 +89,58 @@ class Admissions:
                 if error.status != 404:
                     raise ApiError(429, f"cannot add the finalizers of workflowDefaults: {error}") from error
 
-    async def _gathered(self, metadata: dict[str, Any], spec: Any, status: ShownStatus) -> WorkflowAdmitted:
+    async def _gather(self, metadata: dict[str, Any], spec: Any, status: ShownStatus) -> WorkflowAdmitted:
         """What an earlier run stored in the status stands."""
-        namespace, config = metadata["namespace"], self._config_watcher.now
-        defaults, name = config.workflow_defaults.beneath(metadata), template_of(spec)
+        namespace = metadata["namespace"]
+        config = self._config_watcher.now
+        defaults = config.workflow_defaults.beneath(metadata)
+        name = template_of(spec)
         stored = dict(shallow(status.stored_workflow_template_spec or {}))
         stored.pop("workflowTemplateRef", None)
         known: WorkflowTemplates = {name: stored} if name and stored else {}
-        shared = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
+        templates = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
         if status.stored_templates:
-            known = _as_stored(shared, shallow(status.stored_templates))
-            shared = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
-        layers = [each for each in (spec, shared.get(name) if name else None, defaults) if isinstance(each, dict)]
+            known = _as_stored(templates, shallow(status.stored_templates))
+            templates = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
+        layers = [each for each in (spec, templates.get(name) if name else None, defaults) if isinstance(each, dict)]
         try:
-            repository, errors = await self._repository(namespace, layers, status), list[str]()
+            repository = await self._repository(namespace, layers, status)
+            errors = list[str]()
         except NoRepository as error:
-            repository, errors = Repository({}, {}), [f"spec.artifactRepositoryRef: {error}"]
+            repository = ArtifactRepository({}, {})
+            errors = [f"spec.artifactRepositoryRef: {error}"]
         settings = replace(config.applied_to(self._settings), limits_workflows=self._parallelism.limits(namespace))
         admitted = admission(
-            *({"metadata": metadata, "spec": spec}, settings, shared, defaults),
+            {"metadata": metadata, "spec": spec},
+            settings,
+            templates,
+            defaults,
             repository=repository.settings,
             repository_ref=repository.reference,
         )
         return replace(admitted, errors=(*admitted.errors, *errors))
 
-    async def _repository(self, namespace: str, layers: list[dict[str, Any]], status: ShownStatus) -> Repository:
+    async def _repository(
+        self, namespace: str, layers: list[dict[str, Any]], status: ShownStatus
+    ) -> ArtifactRepository:
         if (stored := status.artifact_repository_ref).artifact_repository:
-            return Repository(shallow(stored.artifact_repository), to_plain(replace(stored, artifact_repository={})))
+            return ArtifactRepository(
+                shallow(stored.artifact_repository), to_plain(replace(stored, artifact_repository={}))
+            )
         references = (each["artifactRepositoryRef"] for each in layers if "artifactRepositoryRef" in each)
         may_use_it = any(word in repr(layers) for word in ("artifact", "archive", "templateRef"))
         return await self._repositories.find(namespace, next(references, None), fresh=may_use_it)
 
 
-def _as_stored(shared: WorkflowTemplates, stored: dict[str, dict[str, Any]]) -> WorkflowTemplates:
+def _as_stored(templates: WorkflowTemplates, stored: dict[str, dict[str, Any]]) -> WorkflowTemplates:
     """A template that the run has used stays as it was, even if it has since been edited or deleted."""
-    specs = dict(shared)
+    specs = dict(templates)
     for key, template in stored.items():
-        scope, name, *_ = *key.split("/"), ""
+        scope, _, rest = key.partition("/")
+        name = rest.partition("/")[0]
         if scope in ("namespaced", "cluster"):
-            spec = specs.get(workflow_template := WorkflowTemplateName.of(name, scope == "cluster"))
+            workflow_template = WorkflowTemplateName.of(name, scope == "cluster")
+            spec = specs.get(workflow_template)
             spec = spec if isinstance(spec, dict) else {}
             written = listed if isinstance(listed := spec.get("templates"), list) else []
             others = [each for each in written if isinstance(each, dict) and each.get("name") != template.get("name")]

@@ -15,10 +15,8 @@ from yarl import URL
 from tiphys.controller.kube.client.backpressure import Backpressure
 from tiphys.controller.kube.client.errors import ApiError, error_in
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
-from tiphys.controller.kube.client.lazy_import import (
-    RESTClientObject,
-)
-from tiphys.controller.kube.client.rate_limit import HeldBody, RequestGate
+from tiphys.controller.kube.client.lazy_import import RESTClientObject
+from tiphys.controller.kube.client.rate_limit import GatedBody, RequestGate
 from tiphys.controller.kube.client.retry_after_429 import wait_for_retry_after
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.service.metrics import kubernetes as metrics
@@ -40,6 +38,8 @@ logger = logging.getLogger(__name__)
 
 
 class Api:
+    """An HTTP client for the API server. It retries nothing: every failure, of the network too, is an `ApiError`."""
+
     def __init__(
         self,
         host: str,
@@ -51,8 +51,14 @@ class Api:
         proxy_headers: Mapping[str, str] | None = None,
     ) -> None:
         self.on_behalf_of = ""  # The namespace whose share its calls take. Otherwise, the one that each is about.
-        self.backpressure, self._turn, self._gate, self._proxy_headers = Backpressure(), turn, gate, proxy_headers
-        self._host, self._transport, self._calls, self._credentials = host, transport, calls, credentials
+        self.backpressure = Backpressure()
+        self._throttle = turn
+        self._gate = gate
+        self._proxy_headers = proxy_headers
+        self._host = host
+        self._transport = transport
+        self._calls = calls
+        self._credentials = credentials
 
     async def call(
         self,
@@ -85,6 +91,7 @@ class Api:
         return await self.call("GET", path)
 
     async def find(self, path: str) -> bytes | None:
+        """Like `get`, but None for a 404."""
         try:
             return await self.get(path)
         except ApiError as error:
@@ -102,9 +109,9 @@ class Api:
 
     @contextlib.asynccontextmanager
     async def stream(
-        self, path: str, query: Mapping[str, str], silence: float
+        self, path: str, query: Mapping[str, str], read_timeout: float
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=silence)
+        timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=read_timeout)
         with _network_errors():
             async with await self._send("GET", path, None, query, {"Content-Type": JSON}, timeout) as response:
                 yield response
@@ -121,14 +128,16 @@ class Api:
         headers |= {"User-Agent": "tiphys", "Accept-Encoding": "identity"}
         if authorization := await self._credentials():
             headers["Authorization"] = authorization
-        if self._turn:
-            await self._turn(method)
-        url, began, status = URL(self._host + path, encoded=True), time.monotonic(), 0
+        if self._throttle:
+            await self._throttle(method)
+        url = URL(self._host + path, encoded=True)
+        began = time.monotonic()
+        status = 0
         try:
             response: aiohttp.ClientResponse = await self._transport.pool_manager.request(
                 method,
                 url.with_query(query) if query else url,
-                data=HeldBody(data, self._gate) if data and self._gate else data,
+                data=GatedBody(data, self._gate) if data and self._gate else data,
                 headers=headers,
                 timeout=timeout,
                 allow_redirects=False,
@@ -142,7 +151,7 @@ class Api:
         if status >= 300:
             async with response:
                 error = error_in(await response.read(), status)
-            if self._turn:  # Only the Lease's client has none, and renewals cannot wait.
+            if self._throttle:  # Only the Lease's client has none, and renewals cannot wait.
                 await wait_for_retry_after(response.headers.get("Retry-After", ""))
             raise error
         return response

@@ -1,4 +1,4 @@
-"""How crowded the line to the API server is, so that work which can wait gives way to work in hand.
+"""How busy the API client is, so that work which can wait gives way to work that has begun.
 
 Each namespace has its own view. It counts all of its own calls, but only a few of each other's, and none of a
 namespace whose calls hang, as on a slow webhook. So it takes several busy namespaces to make a quiet one wait.
@@ -12,97 +12,102 @@ from collections.abc import Callable, Iterator
 
 import anyio
 
-CROWD = 16  # Calls under way. One workflow's own pods never make so many.
-COUNTED_OF_ANOTHER = 4
+CROWD = 16  # Calls in flight that count as busy. One workflow's own pods never make so many.
+MAX_COUNTED_PER_NAMESPACE = 4
 HANGS_AFTER_SECONDS = 1.0
-LEAST_SHARE = 6  # Fewer calls than this are no sign of a crowd, however many replicas there are.
+MIN_BUSY_CALLS = 6  # Fewer calls than this never count as busy, however many replicas there are.
 BUSY_SECONDS = 1.0
-# New work waits for no more calls than this, so it has a share of the line however much else there is.
+# New work waits for no more calls than this, so it has a share of the client however much else there is.
 CALLS_A_TURN = 100
 LONGEST_WAIT = 1.0
 POLL_SECONDS = 0.01
 
 
 class Backpressure:
+    """Counts the calls in flight by namespace. It delays no call itself: callers ask it before they start more work."""
+
     def __init__(self) -> None:
         self._calls: dict[str, dict[object, float]] = {}  # By namespace, when each began.
-        self._crowded_at: dict[str, float] = {}  # By namespace, the oldest first.
-        self._under_way, self._ended = 0, 0
-        self._all_crowded_at = self._any_crowded_at = -math.inf
-        self._turns = anyio.Lock(fast_acquire=True)
-        self._share = CROWD
+        self._busy_at: dict[str, float] = {}  # By namespace, the oldest first.
+        self._in_flight = 0
+        self._ended = 0
+        self._all_busy_at = self._any_busy_at = -math.inf
+        self._waiters = anyio.Lock(fast_acquire=True)
+        self._threshold = CROWD
 
     def divide_among(self, replicas: int) -> None:
-        """They have one API server, so each sees only its share of a crowd."""
-        self._share = max(CROWD // replicas, LEAST_SHARE)
+        """They have one API server, so each sees only its share of the load."""
+        self._threshold = max(CROWD // replicas, MIN_BUSY_CALLS)
 
     @contextlib.contextmanager
     def call(self, namespace: str) -> Iterator[None]:
         own = self._calls.setdefault(namespace, {})
-        own[call := object()] = time.monotonic()
-        self._under_way += 1
+        call = object()
+        own[call] = time.monotonic()
+        self._in_flight += 1
         try:
             yield
         finally:
-            if self._under_way >= self._share:
-                self._remember_crowd(namespace)
+            if self._in_flight >= self._threshold:
+                self._note_load(namespace)
             del own[call]
             if not own:
                 del self._calls[namespace]
-            self._under_way -= 1
+            self._in_flight -= 1
             self._ended += 1
 
-    def _remember_crowd(self, namespace: str) -> None:
-        now, others = time.monotonic(), self._of_others(namespace)
-        if others + self._own(namespace) >= self._share and not _hang(self._calls[namespace], now):
-            self._any_crowded_at = now
-        if others >= self._share:
-            self._all_crowded_at = now
-        elif others + self._own(namespace) >= self._share:
-            self._crowded_at.pop(namespace, None)
-            self._crowded_at[namespace] = now
-            while self._crowded_at[oldest := next(iter(self._crowded_at))] < now - BUSY_SECONDS:
-                del self._crowded_at[oldest]
+    def _note_load(self, namespace: str) -> None:
+        now = time.monotonic()
+        others = self._others_calls(namespace)
+        if others + self._own_calls(namespace) >= self._threshold and not _are_hanging(self._calls[namespace], now):
+            self._any_busy_at = now
+        if others >= self._threshold:
+            self._all_busy_at = now
+        elif others + self._own_calls(namespace) >= self._threshold:
+            self._busy_at.pop(namespace, None)
+            self._busy_at[namespace] = now
+            while self._busy_at[oldest := next(iter(self._busy_at))] < now - BUSY_SECONDS:
+                del self._busy_at[oldest]
 
-    def _own(self, namespace: str) -> int:
+    def _own_calls(self, namespace: str) -> int:
         return len(self._calls.get(namespace, ()))
 
-    def _of_others(self, namespace: str) -> int:
+    def _others_calls(self, namespace: str) -> int:
         now = time.monotonic()
         counts = (
-            min(len(calls), COUNTED_OF_ANOTHER)
+            min(len(calls), MAX_COUNTED_PER_NAMESPACE)
             for other, calls in self._calls.items()
-            if other != namespace and not _hang(calls, now)
+            if other != namespace and not _are_hanging(calls, now)
         )
         return sum(itertools.islice(counts, CROWD))
 
-    def _crowd(self, namespace: str) -> int:
-        return self._own(namespace) + self._of_others(namespace)
+    def _load(self, namespace: str) -> int:
+        return self._own_calls(namespace) + self._others_calls(namespace)
 
     def is_busy(self, namespace: str) -> bool:
-        """Whether there is a crowd, or was just now."""
-        crowded_at = max(self._all_crowded_at, self._crowded_at.get(namespace, -math.inf))
-        return time.monotonic() - crowded_at < BUSY_SECONDS or self._crowd(namespace) >= self._share
+        """Whether many calls are in flight, or were just now."""
+        busy_at = max(self._all_busy_at, self._busy_at.get(namespace, -math.inf))
+        return time.monotonic() - busy_at < BUSY_SECONDS or self._load(namespace) >= self._threshold
 
     @property
     def is_busy_anywhere(self) -> bool:
-        """Whether some namespace has just had a crowd of calls that are being answered."""
-        return time.monotonic() - self._any_crowded_at < BUSY_SECONDS
+        """Whether some namespace has just had many calls in flight that are being answered."""
+        return time.monotonic() - self._any_busy_at < BUSY_SECONDS
 
     async def room(self, namespace: str) -> None:
-        """Return when there is room for new work. Namespaces that crowd each other take turns."""
-        if self._own(namespace) >= CROWD:
-            await self._wait_while(lambda: self._own(namespace) >= CROWD)
-        elif self._crowd(namespace) >= CROWD:
-            async with self._turns:
-                await self._wait_while(lambda: self._crowd(namespace) >= CROWD)
+        """Return when new work may start. Namespaces that are busy together go one at a time."""
+        if self._own_calls(namespace) >= CROWD:
+            await self._wait_while(lambda: self._own_calls(namespace) >= CROWD)
+        elif self._load(namespace) >= CROWD:
+            async with self._waiters:
+                await self._wait_while(lambda: self._load(namespace) >= CROWD)
 
-    async def _wait_while(self, is_crowded: Callable[[], bool]) -> None:
+    async def _wait_while(self, condition: Callable[[], bool]) -> None:
         enough = self._ended + CALLS_A_TURN
         with anyio.move_on_after(LONGEST_WAIT):
-            while is_crowded() and self._ended < enough:
+            while condition() and self._ended < enough:
                 await anyio.sleep(POLL_SECONDS)
 
 
-def _hang(calls: dict[object, float], now: float) -> bool:
+def _are_hanging(calls: dict[object, float], now: float) -> bool:
     return now - next(iter(calls.values())) > HANGS_AFTER_SECONDS

@@ -27,6 +27,8 @@ CALLS_AT_ONCE = 32  # Each connection holds about half a MiB of buffers.
 
 
 class Cluster(msgspec.Struct):
+    """The clients of one connection to a cluster."""
+
     api: Api
     api_with: Callable[[Credentials], Api]  # For someone else's credentials, and nothing of the controller's.
     namespace: str  # The controller's own.
@@ -85,7 +87,8 @@ def _resolve_proxy(configuration: Configuration) -> dict[str, str] | None:
 
     The password goes in the headers that this returns, since errors quote the proxy's URL.
     """
-    configuration.trust_env, user = False, None
+    configuration.trust_env = False
+    user = None
     with contextlib.suppress(LookupError):
         if not configuration.proxy:
             proxy, user = get_env_proxy_for_url(URL(str(configuration.host)))

@@ -21,11 +21,13 @@ class NoCluster(Exception):
 
 
 class ApiError(Exception):
-    """`status` is 0 if there was no answer."""
+    """A request to the API server failed. `status` is the HTTP status, or 0 if there was no answer."""
 
     def __init__(self, status: int, message: str, reason: str = "", sent: bool = True) -> None:
         super().__init__(message)
-        self.status, self.reason, self._sent = status, reason, sent
+        self.status = status
+        self.reason = reason
+        self._sent = sent
 
     @property
     def uncertain(self) -> bool:
@@ -34,6 +36,7 @@ class ApiError(Exception):
 
     @property
     def transient(self) -> bool:
+        """Whether the same request may succeed later: no answer, expired credentials, a 429 or most 5xx."""
         if self.status == 500:
             return not any(text in str(self) for text in _PERMANENT_500S)
         return self.status in (0, 401, 408, 429) or self.status > 501
@@ -44,12 +47,17 @@ class ApiError(Exception):
         return self.status == 404 or (self.status in (409, 422) and _ANOTHER_UID.search(str(self)) is not None)
 
     @property
-    def is_of_webhook(self) -> bool:
+    def is_version_expired(self) -> bool:
+        """Of a watch: etcd was compacted or restored, so it has to list again."""
+        return self.status == 410 or "Too large resource version" in str(self)
+
+    @property
+    def is_from_webhook(self) -> bool:
         return "webhook" in str(self)
 
     @property
     def retryable(self) -> bool:
-        """Whether a write may succeed later: conflicts and quotas pass by themselves too."""
+        """Whether a write may succeed later: besides transient errors, conflicts and full quotas end too."""
         return self.transient or self.status == 409 or any(text in str(self) for text in _TEMPORARY_REFUSALS)
 
 
@@ -60,6 +68,7 @@ class _Status(msgspec.Struct):
 
 
 def error_in(body: bytes, status: int = 0) -> ApiError:
+    """From a Status object, which is an error's body or the object of a watch's ERROR event."""
     try:
         answer = msgspec.json.decode(body, type=_Status)
     except msgspec.DecodeError:  # A proxy's, most likely.

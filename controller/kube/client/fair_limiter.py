@@ -1,4 +1,4 @@
-"""Sharing out by namespace what may be under way at once, so that one whose calls hang holds up no other."""
+"""A concurrency limit that is shared out by namespace, so that one whose calls hang holds up no other."""
 
 import contextlib
 from collections import deque
@@ -15,19 +15,21 @@ class _Namespace:
 
 
 class FairLimiter:
-    """The namespaces that use it have equal shares of `total`, and each has at least `least`.
+    """The namespaces that use it have equal shares of `total`, and each has at least `min_share`.
 
-    A namespace never waits for another's places. So when more come, the total is exceeded until the first give way.
+    A namespace never waits for another's slots. So when more come, the total is exceeded until the first give way.
     """
 
-    def __init__(self, total: int, least: int = 2) -> None:
-        self._total, self._least = total, least
+    def __init__(self, total: int, min_share: int = 2) -> None:
+        self._total = total
+        self._min_share = min_share
         self._namespaces: dict[str, _Namespace] = {}
 
     @contextlib.asynccontextmanager
     async def slot(self, namespace: str) -> AsyncIterator[None]:
         own = self._namespaces.setdefault(namespace, _Namespace())
-        own.waiting.append(granted := anyio.Event())
+        granted = anyio.Event()
+        own.waiting.append(granted)
         try:
             self._grant(own)
             if not granted.is_set():
@@ -43,7 +45,7 @@ class FairLimiter:
                 del self._namespaces[namespace]
 
     def _grant(self, own: _Namespace) -> None:
-        share = max(self._total // len(self._namespaces), self._least)
+        share = max(self._total // len(self._namespaces), self._min_share)
         while own.waiting and own.holders < share:
             own.holders += 1
             own.waiting.popleft().set()

@@ -12,7 +12,7 @@ from typing import Any
 _ROOT = "kubernetes_asyncio"
 
 
-def _put_off(name: str) -> None:
+def _defer(name: str) -> None:
     spec = importlib.util.find_spec(name)
     assert spec and spec.loader, f"{name} is not installed"
     loader = spec.loader
@@ -30,7 +30,7 @@ def _put_off(name: str) -> None:
 
 if _ROOT not in sys.modules:
     for _name in _ROOT, f"{_ROOT}.client", f"{_ROOT}.client.models":
-        _put_off(_name)
+        _defer(_name)
     importlib.import_module(f"{_ROOT}.client.rest")
     for _name, _module in ("Configuration", "configuration"), ("ApiClient", "api_client"):  # `config` asks for these.
         _class = getattr(importlib.import_module(f"{_ROOT}.client.{_module}"), _name)

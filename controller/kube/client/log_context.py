@@ -20,7 +20,7 @@ def about(namespace: str, workflow: str) -> Iterator[None]:
 
 
 class ResumedSubjects(Listener):
-    """It hears of each workflow just before its worker's task is started."""
+    """Sets the context for each resumed workflow, just before its worker's task is started."""
 
     def resumed(self, state: State) -> None:
         subject.set((state.workflow.namespace, state.workflow.name))

@@ -13,13 +13,15 @@ PAGE_SIZE = 500
 PAGE_BYTES = 8 << 20
 
 
-class Versions(Struct, rename={"version": "resourceVersion", "more": "continue"}):
+class ListMeta(Struct, rename={"version": "resourceVersion", "continue_token": "continue"}):
     version: str = ""
-    more: str = ""
+    continue_token: str = ""
 
 
 class Page(Struct):
-    metadata: Versions = msgspec.field(default_factory=Versions)
+    """One page of a list, with its items left as JSON."""
+
+    metadata: ListMeta = msgspec.field(default_factory=ListMeta)
     items: list[Raw] | None = None
 
 
@@ -27,19 +29,24 @@ _decode_page = msgspec.json.Decoder(Page).decode
 
 
 class Pager:
+    """Lists one collection page by page, so that no more than about `PAGE_BYTES` of it is in memory."""
+
     def __init__(self, api: Api, path: str, selectors: Mapping[str, str]) -> None:
-        self._api, self._path, self._selectors, self._limit = api, path, dict(selectors), PAGE_SIZE
+        self._api = api
+        self._path = path
+        self._selectors = dict(selectors)
+        self._limit = PAGE_SIZE
 
     async def items(self) -> AsyncIterator[Raw]:
         page = None
-        while page is None or page.metadata.more:
-            page = await self.page(page.metadata.more if page else "")
+        while page is None or page.metadata.continue_token:
+            page = await self.page(page.metadata.continue_token if page else "")
             for item in page.items or ():
                 yield item
 
-    async def page(self, more: str) -> Page:
-        """`more` is what the page before gave. One that turns out too large is dropped, and a shorter one asked for."""
-        while not (body := await self._api.call("GET", self._path, query=self._query(more), read=self._read)):
+    async def page(self, continue_token: str) -> Page:
+        """A page that turns out too large is dropped, and a shorter one asked for."""
+        while not (body := await self._api.call("GET", self._path, query=self._query(continue_token), read=self._read)):
             if self._limit == 1:
                 raise ApiError(502, "the API server's answer is empty")
             self._limit = max(self._limit // 8, 1)
@@ -47,12 +54,13 @@ class Pager:
             self._limit = min(2 * self._limit, PAGE_SIZE)
         return _decode_page(body)
 
-    def _query(self, more: str) -> dict[str, str]:
-        return self._selectors | {"limit": str(self._limit)} | ({"continue": more} if more else {})
+    def _query(self, continue_token: str) -> dict[str, str]:
+        return self._selectors | {"limit": str(self._limit)} | ({"continue": continue_token} if continue_token else {})
 
     async def _read(self, response: aiohttp.ClientResponse) -> bytes:
         """Nothing, if it is too large."""
-        chunks, size = list[bytes](), 0
+        chunks = list[bytes]()
+        size = 0
         async for chunk in response.content.iter_any():
             chunks.append(chunk)
             if (size := size + len(chunk)) > PAGE_BYTES and self._limit > 1:

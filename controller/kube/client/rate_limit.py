@@ -1,4 +1,4 @@
-"""When a request may leave: under the rate limit, never a write without the Lease, and Events only in a lull."""
+"""The client-side rate limit (`--qps`, `--burst`), and the gate that stops writes while the Lease is not held."""
 
 import math
 import time
@@ -10,7 +10,7 @@ from aiolimiter import AsyncLimiter
 
 from tiphys.controller.service.metrics import kubernetes as metrics
 
-LULL_SECONDS = 0.025
+IDLE_SECONDS = 0.025
 
 
 def token_bucket(per_second: float, burst: int) -> AsyncLimiter:
@@ -18,9 +18,12 @@ def token_bucket(per_second: float, burst: int) -> AsyncLimiter:
 
 
 class RequestGate:
+    """Decides when a request may be sent. Reads wait only for the rate limit, and writes for the Lease too."""
+
     def __init__(self, qps: float = 0, burst: int = 1) -> None:
         self._limiter = token_bucket(qps, burst) if qps else None
-        self._writes_until, self._extended = math.inf, anyio.Event()
+        self._writes_until = math.inf
+        self._extended = anyio.Event()
         self._last_request = -math.inf
 
     @property
@@ -28,15 +31,16 @@ class RequestGate:
         return time.monotonic() < self._writes_until
 
     def allow_writes(self, until: float) -> None:
+        """`until` is by `time.monotonic`, and 0 stops them at once."""
         self._writes_until = until
         self._extended.set()
         self._extended = anyio.Event()
 
     async def turn(self, method: str) -> None:
-        self._last_request = asked = time.monotonic()
+        self._last_request = asked_at = time.monotonic()
         if self._limiter:
             await self._limiter.acquire()
-        metrics.rate_limited("client", time.monotonic() - asked if self._limiter else 0)
+        metrics.rate_limited("client", time.monotonic() - asked_at if self._limiter else 0)
         if method != "GET":
             await self.writable()
 
@@ -45,23 +49,23 @@ class RequestGate:
             await self._extended.wait()
 
     async def lull(self, method: str) -> None:
-        """A turn that no other request wants."""
-        while not (self.may_write and time.monotonic() - self._last_request >= LULL_SECONDS and self._has_spare()):
-            await anyio.sleep(LULL_SECONDS)
+        """Wait until no other request has been made for a moment. Kubernetes Events are sent this way."""
+        while not (self.may_write and time.monotonic() - self._last_request >= IDLE_SECONDS and self._is_bucket_full()):
+            await anyio.sleep(IDLE_SECONDS)
         if self._limiter:
             await self._limiter.acquire()
 
-    def _has_spare(self) -> bool:
+    def _is_bucket_full(self) -> bool:
         return not self._limiter or self._limiter.has_capacity(self._limiter.max_rate)
 
 
-class HeldBody(BytesPayload):
-    """A write's body. The process may be paused after the write's turn, as it connects, so this asks once more."""
+class GatedBody(BytesPayload):
+    """A write's body. It asks the gate once more, since the process may have been paused while it connected."""
 
     def __init__(self, data: bytes, traffic: RequestGate) -> None:
         super().__init__(data)
-        self._traffic = traffic
+        self._gate = traffic
 
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
-        await self._traffic.writable()
+        await self._gate.writable()
         await super().write_with_length(writer, content_length)

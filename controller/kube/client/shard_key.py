@@ -29,9 +29,10 @@ def moves(me: str, replicas: Collection[str], holders: Mapping[int, str]) -> tup
     different ones.
     """
     held = {name: [shard for shard in range(SHARDS) if holders[shard] == name] for name in {*replicas, me}}
-    ranked, free = sorted(held, key=lambda name: (-len(held[name]), name)), [s for s in range(SHARDS) if not holders[s]]
+    ranked = sorted(held, key=lambda name: (-len(held[name]), name))
+    free = [s for s in range(SHARDS) if not holders[s]]
     even, odd = divmod(SHARDS, len(ranked))
-    quotas = {name: even + (place < odd) for place, name in enumerate(ranked)}
+    quotas = {name: even + 1 if rank < odd else even for rank, name in enumerate(ranked)}
     lacking = {name: max(quotas[name] - len(held[name]), 0) for name in ranked}
     first = sum(lacking[name] for name in ranked[: ranked.index(me)])
     return free[first : first + lacking[me]], held[me][quotas[me] :]

@@ -16,14 +16,13 @@ from msgspec import Raw, Struct
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.backpressure import Backpressure
 from tiphys.controller.kube.client.errors import ApiError, error_in
-from tiphys.controller.kube.client.objects import decode_identity
-from tiphys.controller.kube.client.paging import Page, Pager
+from tiphys.controller.kube.client.paging import ListMeta, Page, Pager
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.metrics import kubernetes as metrics
 from tiphys.controller.service.workers.batch_tick import BatchTick
 
-BYTES_AHEAD = 16 << 20  # Of a first list, while its watcher is not ready.
+MAX_PREFETCH_BYTES = 16 << 20  # Of a first list, while its watcher is not ready.
 # The server ends each watch after this long, so a connection that is silent for longer is dead.
 WATCH_SECONDS = 60
 _GRACE_SECONDS = 15
@@ -34,6 +33,8 @@ logger = logging.getLogger(__name__)
 
 
 class Watcher(Protocol):
+    """The event handler of a `Watch`. Its methods are called one at a time, in the order of the events."""
+
     def listing(self) -> None:
         """Events may have been missed. Every object that exists is about to be passed to `changed`."""
 
@@ -47,21 +48,43 @@ class Watcher(Protocol):
 
 
 class WatchEvent(Struct):
+    """`type` is ADDED, MODIFIED, DELETED or BOOKMARK."""
+
     type: str
     object: Raw
 
 
-_decode_change = msgspec.json.Decoder(WatchEvent).decode
+_decode_event = msgspec.json.Decoder(WatchEvent).decode
+
+
+class _Versioned(Struct):
+    """Only the version: it is read of every event, outside the error boundary."""
+
+    metadata: ListMeta
+
+
+_decode_version = msgspec.json.Decoder(_Versioned).decode
 
 
 class Watch:
+    """Passes every object of a collection, and then every change, to a `Watcher`.
+
+    It retries and lists again by itself.
+    """
+
     def __init__(
         self, api: Api, path: str, selectors: Mapping[str, str], watcher: Watcher, batch_tick: BatchTick | None = None
     ) -> None:
-        """With a `beat`, a busy controller takes in changes only on that."""
-        self._api, self._path, self._selectors, self._watcher = api, path, dict(selectors), watcher
-        self._batch_tick, self._pager = batch_tick, Pager(api, path, selectors)
-        self._version, self._fault, self._listed_at = "", "", 0.0
+        """With a `batch_tick`, a busy controller reads watch events only on each tick."""
+        self._api = api
+        self._path = path
+        self._selectors = dict(selectors)
+        self._watcher = watcher
+        self._batch_tick = batch_tick
+        self._pager = Pager(api, path, selectors)
+        self._version = ""
+        self._fault = ""
+        self._listed_at = 0.0
 
     def fault(self) -> str:
         """Why it is not live, if it is not."""
@@ -71,15 +94,16 @@ class Watch:
         self._fault = ""
 
     async def run(self, ready: anyio.Event | None = None) -> None:
-        """Until `ready`, the first list is fetched but not shown, so that the API server's work overlaps with ours."""
-        backoff, resource = Backoff(), self._path.rpartition("/")[2]
+        """Until `ready`, the first list is fetched but not delivered, so the API server's work overlaps with ours."""
+        backoff = Backoff()
+        resource = self._path.rpartition("/")[2]
         while True:
             try:
                 is_current = self._version and time.monotonic() - self._listed_at < RELIST_SECONDS
                 await (self._watch() if is_current else self._list(ready))
                 backoff.reset()
             except ApiError as error:
-                if error.status == 410 or "Too large resource version" in str(error):  # Compacted, or restored.
+                if error.is_version_expired:
                     self._version = ""
                     metrics.watch_relisted(resource)
                 else:
@@ -90,41 +114,46 @@ class Watch:
                 await backoff.wait()
 
     async def _list(self, ready: anyio.Event | None) -> None:
-        pages = await self._pages_before(ready) if ready else deque()
+        pages = await self._prefetch(ready) if ready else deque()
         self._watcher.listing()
-        more = ""
+        continue_token = ""
         while True:
-            page = pages.popleft() if pages else await self._pager.page(more)
+            page = pages.popleft() if pages else await self._pager.page(continue_token)
             for item in page.items or ():
-                await self._show(item, removed=False)
-            if not (more := page.metadata.more):
+                await self._deliver(item, removed=False)
+            if not (continue_token := page.metadata.continue_token):
                 break
             await anyio.lowlevel.checkpoint()
         await self._watcher.listed()
-        self._version, self._listed_at = page.metadata.version, time.monotonic()
+        self._version = page.metadata.version
+        self._listed_at = time.monotonic()
 
-    async def _pages_before(self, ready: anyio.Event) -> deque[Page]:
-        pages, more, size = deque[Page](), "", 0
-        while not ready.is_set() and size < BYTES_AHEAD and (more or not pages):
-            pages.append(page := await self._pager.page(more))
-            more, size = page.metadata.more, size + sum(map(len, page.items or ()))
+    async def _prefetch(self, ready: anyio.Event) -> deque[Page]:
+        pages = deque[Page]()
+        continue_token = ""
+        size = 0
+        while not ready.is_set() and size < MAX_PREFETCH_BYTES and (continue_token or not pages):
+            page = await self._pager.page(continue_token)
+            pages.append(page)
+            continue_token = page.metadata.continue_token
+            size += sum(map(len, page.items or ()))
         await ready.wait()
         return pages
 
     async def _watch(self) -> None:
-        watch = changes(self._api, self._path, self._selectors, self._version, self._connected, self._batch_tick)
+        watch = watch_events(self._api, self._path, self._selectors, self._version, self._connected, self._batch_tick)
         async with contextlib.aclosing(watch) as stream:
-            async for change in stream:
-                if change.type != "BOOKMARK":
-                    await self._show(change.object, removed=change.type == "DELETED")
-                self._version = decode_identity(change.object).resource_version
+            async for event in stream:
+                if event.type != "BOOKMARK":
+                    await self._deliver(event.object, removed=event.type == "DELETED")
+                self._version = _decode_version(event.object).metadata.version
 
-    async def _show(self, raw: Raw, removed: bool) -> None:
+    async def _deliver(self, raw: Raw, removed: bool) -> None:
         with error_boundary(f"taking in an object of {self._path}"):
             await self._watcher.changed(raw, removed)
 
 
-async def changes(
+async def watch_events(
     api: Api,
     path: str,
     selectors: dict[str, str],
@@ -141,16 +170,15 @@ async def changes(
     }
     async with api.stream(path, selectors | query, WATCH_SECONDS + _GRACE_SECONDS) as response:
         connected()
-        async for line in _lines(
-            _on_beat(response, api.backpressure, batch_tick) if batch_tick else response.content.iter_any()
-        ):
-            change = _decode_change(line)
-            if change.type == "ERROR":
-                raise error_in(bytes(change.object))
-            yield change
+        chunks = _chunks_on_tick(response, api.backpressure, batch_tick) if batch_tick else response.content.iter_any()
+        async for line in _lines(chunks):
+            event = _decode_event(line)
+            if event.type == "ERROR":
+                raise error_in(bytes(event.object))
+            yield event
 
 
-async def _on_beat(
+async def _chunks_on_tick(
     response: aiohttp.ClientResponse, backpressure: Backpressure, batch_tick: BatchTick
 ) -> AsyncIterator[bytes]:
     """Waking to decrypt and parse one change costs several times what one more in a batch does."""

@@ -19,6 +19,8 @@ class _Part(Struct, frozen=True, rename="camel"):
 
 
 class Restrictions(_Part, frozen=True):
+    """`workflowRestrictions`."""
+
     template_referencing: Literal["", "Strict", "Secure"] = ""
 
 
@@ -38,6 +40,8 @@ class _Selector(_Part, frozen=True):
 
 
 class Persistence(_Part, frozen=True):
+    """The fields of `persistence` that say which Workflows are to be archived."""
+
     archive: bool = False
     archive_label_selector: _Selector = _Selector({})
 
@@ -53,20 +57,29 @@ class Guards(_Part, frozen=True):
 
 
 # Fields of a guard that Argo knows and that guard nothing here. Any other unknown field may be a misspelling.
-IDLE_FIELDS = frozenset(
+IGNORED_FIELDS = frozenset(
     f"persistence.{name}".lower()
     for name in (
-        *("postgresql", "mysql", "connectionPool", "reconnectionConfig", "connectionTimeoutSeconds"),
-        *("nodeStatusOffLoad", "archiveTTL", "clusterName", "skipMigration"),
+        "postgresql",
+        "mysql",
+        "connectionPool",
+        "reconnectionConfig",
+        "connectionTimeoutSeconds",
+        "nodeStatusOffLoad",
+        "archiveTTL",
+        "clusterName",
+        "skipMigration",
     )
 )
 
 
 @dataclass(frozen=True)
 class Environment:
+    """The settings that Argo takes from environment variables."""
+
     also_overridable: frozenset[str] = frozenset()
     deletion_propagation: str = "Background"
-    removes_claim_protection: bool = True
+    removes_pvc_protection: bool = True
 
 
 def environment_in(variables: Mapping[str, str]) -> Environment:

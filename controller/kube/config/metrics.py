@@ -9,6 +9,8 @@ from tiphys.controller.model.times import SECOND
 
 
 class Modifier(Struct, rename="camel", frozen=True):
+    """Changes to one metric."""
+
     disabled: bool = False
     disabled_attributes: tuple[str, ...] | None = None
     histogram_buckets: tuple[float, ...] | None = None

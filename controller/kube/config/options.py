@@ -27,6 +27,8 @@ class CommonOptions:
 
 @dataclass(frozen=True)
 class Options:
+    """The flags of `tiphys controller`. Unlike the ConfigMap, they never change while it runs."""
+
     serving: CommonOptions
     settings: Settings
     configmap: str

@@ -21,21 +21,25 @@ logger = logging.getLogger(__name__)
 
 
 class Parallelism:
+    """Gives the limits that are in force now. It is also the `Watcher` of the namespaces that have the label."""
+
     def __init__(self, config_watcher: ConfigWatcher) -> None:
         self.caught_up = anyio.Event()
         self._config_watcher = config_watcher
-        self._own: dict[str, int] = {}
+        self._from_labels: dict[str, int] = {}
         self._unlisted: set[str] = set()
 
     def limits(self, namespace: str) -> bool:
-        return bool(self._config_watcher.now.parallelism or self._within(namespace))
+        return bool(self._config_watcher.now.parallelism or self._namespace_limit(namespace))
 
     def limit_of(self, slot: Lock) -> int:
         everywhere = slot.kind is LockKind.CONTROLLER
-        return (self._config_watcher.now.parallelism if everywhere else self._within(slot.namespace)) or NO_LIMIT
+        return (
+            self._config_watcher.now.parallelism if everywhere else self._namespace_limit(slot.namespace)
+        ) or NO_LIMIT
 
-    def _within(self, namespace: str) -> int:
-        return self._own.get(namespace, self._config_watcher.now.namespace_parallelism)
+    def _namespace_limit(self, namespace: str) -> int:
+        return self._from_labels.get(namespace, self._config_watcher.now.namespace_parallelism)
 
     async def follow_labels(self, api: Api) -> None:
         with contextlib.suppress(ApiError):
@@ -44,10 +48,10 @@ class Parallelism:
         self.caught_up.set()
 
     def listing(self) -> None:
-        self._unlisted = set(self._own)
+        self._unlisted = set(self._from_labels)
 
     async def listed(self) -> None:
-        self._own = {name: limit for name, limit in self._own.items() if name not in self._unlisted}
+        self._from_labels = {name: limit for name, limit in self._from_labels.items() if name not in self._unlisted}
         self.caught_up.set()
 
     def failed(self, error: ApiError) -> None:
@@ -58,8 +62,8 @@ class Parallelism:
         namespace = decode_metadata(raw)
         self._unlisted.discard(namespace.name)
         if removed:
-            self._own.pop(namespace.name, None)
+            self._from_labels.pop(namespace.name, None)
         elif (text := namespace.labels.get(LIMIT_LABEL, "")).isdigit():
-            self._own[namespace.name] = min(int(text), NO_LIMIT)
+            self._from_labels[namespace.name] = min(int(text), NO_LIMIT)
         else:
             logger.warning("namespace %s: the label %s is not a whole number: %r", namespace.name, LIMIT_LABEL, text)

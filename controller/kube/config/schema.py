@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field, inspect
 
 from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
-from tiphys.controller.kube.config.guards import IDLE_FIELDS, Guards
+from tiphys.controller.kube.config.guards import IGNORED_FIELDS, Guards
 from tiphys.controller.kube.config.metrics import MetricsConfig
 from tiphys.controller.kube.config.workflow_defaults import WorkflowDefaults, faults_in
 from tiphys.controller.model.events.codec import to_plain
@@ -24,7 +24,7 @@ _INSTANCE = re.compile(r"([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?")
 
 
 class Broken(Exception):
-    pass
+    """The ConfigMap cannot be used. The message says why."""
 
 
 class _Part(Struct, frozen=True, rename="camel"):
@@ -32,16 +32,22 @@ class _Part(Struct, frozen=True, rename="camel"):
 
 
 class Image(_Part, frozen=True):
+    """An entry of `images`."""
+
     entrypoint: list[str] = field(default_factory=list)
     cmd: list[str] = field(default_factory=list)
 
 
 class RateLimit(_Part, frozen=True):
+    """`resourceRateLimit`."""
+
     limit: Annotated[float, Meta(gt=0, le=1e39)]
     burst: Annotated[int, Meta(gt=0, le=1 << 62)]
 
 
 class ExecutorConfig(_Part, frozen=True):
+    """`executor`: the settings of the helper containers."""
+
     image: str = ""
     image_pull_policy: Literal["", "Always", "IfNotPresent", "Never"] = ""
     resources: dict[str, Any] | None = None
@@ -58,11 +64,15 @@ class NodeEvents(WorkflowEvents, frozen=True):
 
 
 class PodRestarts(_Part, frozen=True):
+    """`failedPodRestart`."""
+
     enabled: bool = False
     max_restarts: _Count = 3
 
 
 class Config(Guards, frozen=True):
+    """The controller's ConfigMap, with Argo's names and defaults."""
+
     workflow_defaults: WorkflowDefaults = field(default_factory=WorkflowDefaults)
     parallelism: _Count = 0
     namespace_parallelism: _Count = 0
@@ -160,7 +170,7 @@ def _converted(document: Any) -> tuple[Config, list[str]]:
     except msgspec.ValidationError as error:
         raise Broken(str(error).replace("`$.", "`")) from error
     for path in unsupported:
-        if (guard := _guard_meant_by(path.partition(".")[0])) and path.lower() not in IDLE_FIELDS:
+        if (guard := _guard_meant_by(path.partition(".")[0])) and path.lower() not in IGNORED_FIELDS:
             raise Broken(f"{path} is not a setting of Argo's, and may be a mistake in {guard}")
     return config, unsupported
 

@@ -1,4 +1,4 @@
-"""Argo's controller ConfigMap, followed as it changes.
+"""Watching Argo's controller ConfigMap.
 
 The last good one is kept with the log, for a controller or a replica that starts while it is broken or deleted.
 """
@@ -26,18 +26,23 @@ class _ConfigMap(Struct):
 
 
 class ConfigWatcher:
+    """The `Watcher` of the ConfigMap. `now` is what is in force, and a broken or deleted ConfigMap lifts no guard."""
+
     def __init__(self, name: str, environment: Environment | None = None, watched: str = "") -> None:
         """`watched` is the namespace that the flags name, which comes before the ConfigMap's."""
-        self.now, self.environment, self._watched = Config(), environment or Environment(), watched
+        self.now = Config()
+        self.environment = environment or Environment()
+        self._watched = watched
         self.unreadable = frozenset[str]()  # The guards that a broken ConfigMap may be meant to set.
         self.read = anyio.Event()  # Something is in force.
         self.replaced = anyio.Event()  # Set when `now` is, and then itself replaced.
-        self._name, self._copy = name, _Copy(name)
+        self._name = name
+        self._copy = _LastGoodCopy(name)
         self._seen: dict[str, str] | None = None
 
-    async def keep_in(self, place: ConfigCopy) -> None:
-        """Before it is followed."""
-        self._copy.place = place
+    async def keep_in(self, storage: ConfigCopy) -> None:
+        """Where to keep the copy of the last good one. Call it before the watch starts."""
+        self._copy.storage = storage
         await self._copy.load()
 
     async def retry_saves(self) -> None:
@@ -93,7 +98,8 @@ class ConfigWatcher:
     def _replace(self, config: Config, unreadable: frozenset[str] = frozenset()) -> None:
         if self.read.is_set() and self.now.namespace not in ("", config.namespace) and not self._watched:
             logger.warning("restart the controller for it to run workflows outside %s", self.now.namespace)
-        self.now, self.unreadable = config, unreadable
+        self.now = config
+        self.unreadable = unreadable
         self.read.set()
         self.replaced.set()
         self.replaced = anyio.Event()
@@ -102,7 +108,8 @@ class ConfigWatcher:
         """With no good one, the defaults could run another instance's workflows, or run ours with no limits."""
         if not self.read.is_set():
             await self._copy.load()
-        if good := self.now if self.read.is_set() else self._copy.config:
+        good = self.now if self.read.is_set() else self._copy.config
+        if good:
             self._replace(*with_guards_of(data, good))
         effect = "the last good one stays in force" if self.read.is_set() else "nothing runs until it is mended"
         logger.warning("ConfigMap %s is broken, so %s: %s", self._name, effect, fault)
@@ -110,30 +117,33 @@ class ConfigWatcher:
             logger.warning("until it is mended, what may be guarded by %s waits", ", ".join(sorted(self.unreadable)))
 
 
-class _Copy:
+class _LastGoodCopy:
     def __init__(self, name: str) -> None:
-        self.place: ConfigCopy | None = None
+        self.storage: ConfigCopy | None = None
         self.config: Config | None = None  # As last loaded.
         self.fault = ""  # There is a copy, but what it guards cannot be told.
-        self._name, self._newest = name, 0  # Versions go back when a cluster is restored.
+        self._name = name
+        self._newest = 0  # Versions go back when a cluster is restored.
         self._unsaved: Kept | None = None
         self._failed = anyio.Event()
 
     async def load(self) -> None:
         """A copy that is out of reach may hold guards, so it is waited for."""
-        backoff, told = Backoff(), ""
-        while self.place:
+        backoff = Backoff()
+        last_problem = ""
+        while self.storage:
             try:
-                self._take_in(await self.place.load())
+                self._parse(await self.storage.load())
                 return
             except LogUnavailable as error:
-                if told != str(error):
+                if last_problem != str(error):
                     logger.warning("waiting for the copy of ConfigMap %s: %s", self._name, error)
-                told = str(error)
+                last_problem = str(error)
             await backoff.wait()
 
-    def _take_in(self, kept: Kept | None) -> None:
-        self.config, self.fault = None, ""
+    def _parse(self, kept: Kept | None) -> None:
+        self.config = None
+        self.fault = ""
         if kept:
             self._newest = max(self._newest, kept.version)
             try:
@@ -142,7 +152,8 @@ class _Copy:
                 self.fault = f"the copy of the last one is broken: {error}"
 
     async def save(self, data: dict[str, str], version: int) -> None:
-        self._unsaved, self._newest = Kept(msgspec.json.encode(data), version), max(self._newest, version)
+        self._unsaved = Kept(msgspec.json.encode(data), version)
+        self._newest = max(self._newest, version)
         if not self._failed.is_set() and (problem := await self._try_to_save()):
             logger.warning("cannot keep a copy of ConfigMap %s for now: %s", self._name, problem)
             self._failed.set()
@@ -161,8 +172,8 @@ class _Copy:
         """Gives the problem, if there is one."""
         kept = self._unsaved
         try:
-            if self.place and kept:
-                await self.place.save(kept, self._newest)
+            if self.storage and kept:
+                await self.storage.save(kept, self._newest)
         except LogUnavailable as error:
             return str(error)
         if self._unsaved is kept:

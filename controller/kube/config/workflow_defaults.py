@@ -18,7 +18,7 @@ from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.admission import admission
 
 # A workflow can cure these, with templates and arguments of its own.
-_CURABLE = ("unknown-template", "unknown-variable", "missing-argument", "missing-input")
+_FIXABLE_BY_WORKFLOW = ("unknown-template", "unknown-variable", "missing-argument", "missing-input")
 _PROBE_METADATA = {"name": "probe", "namespace": "probe", "uid": "probe", "creationTimestamp": "2000-01-01T00:00:00Z"}
 _PROBE = {"entrypoint": "probe", "templates": [{"name": "probe", "container": {"image": "probe"}}]}
 
@@ -56,23 +56,24 @@ def faults_in(defaults: WorkflowDefaults, instance: str) -> Iterator[str]:
     # Merging would let the probe's fields hide malformed ones, and cannot be done on those.
     for attempt in (lambda: _PROBE | spec, lambda: joined_spec(spec, _PROBE)):
         for finding in check_workflow({"metadata": _PROBE_METADATA, "spec": attempt()}, Settings()):
-            if finding.severity is Severity.ERROR and finding.rule not in _CURABLE:
+            if finding.severity is Severity.ERROR and finding.rule not in _FIXABLE_BY_WORKFLOW:
                 yield str(finding)
     wanted = spec.get("workflowMetadata") or {}
     if (wanted.get("labels") or {}).get(INSTANCE_LABEL, instance or None) != (instance or None):
         yield f"metadata: the label {INSTANCE_LABEL} would hand every workflow to another controller"
-    if refusal := _refusal_of({part: _untagged(wanted.get(part) or {}) for part in ("labels", "annotations")}):
+    if refusal := _refusal_of({part: _without_variables(wanted.get(part) or {}) for part in ("labels", "annotations")}):
         yield f"metadata: {refusal.removeprefix('workflowMetadata: ')}"
 
 
-def _untagged(values: dict[str, Any]) -> dict[str, Any]:
+def _without_variables(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if OPEN not in f"{key}{value}"}
 
 
 def _refusal_of(metadata: dict[str, Any]) -> str:
-    """Labels are judged by the rules, and not at admission, since they may hold tags."""
+    """Labels are judged by the rules, and not at admission, since they may hold `{{...}}` variables."""
     admitted = admission({"metadata": _PROBE_METADATA, "spec": _PROBE | {"workflowMetadata": metadata}}, Settings())
-    state = fold(entries := [Entry(1, 0, admitted)])
+    entries = [Entry(1, 0, admitted)]
+    state = fold(entries)
     for _ in Engine(state).decide(admitted, entries):
         pass
     return state.message if state.phase is Phase.ERROR else ""

@@ -13,32 +13,37 @@ from tiphys.controller.model.json_size import decoded_size
 from tiphys.controller.model.state.cron import SPEC_ERROR
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 
-PART_OF_THE_LIMIT = 8
+LIMIT_DIVISOR = 8
 MESSAGE = "it is not scheduled, because the CronWorkflows of this namespace take its whole share of memory"
 
-_A_CRON_WORKER = 16 << 10
+_CRON_WORKER_BYTES = 16 << 10
 
 
 class CronMemory:
+    """Charges each CronWorkflow to its namespace, and refuses those that do not fit."""
+
     def __init__(self, api: Api, tasks: TaskGroup, limit: int) -> None:
-        self._api, self._tasks, self._budget = api, tasks, MemoryBudget(limit // PART_OF_THE_LIMIT)
+        self._api = api
+        self._tasks = tasks
+        self._budget = MemoryBudget(limit // LIMIT_DIVISOR)
 
     def admits(self, seen: WorkflowObject) -> bool:
         """If not, its status says so. It is looked at again when it changes, and at the next list."""
-        namespace, uid = seen.metadata["namespace"], seen.metadata["uid"]
-        size = _A_CRON_WORKER + SPEC_COPIES * decoded_size(bytes(seen.spec)) + len(seen.status)
+        namespace = seen.metadata["namespace"]
+        uid = seen.metadata["uid"]
+        size = _CRON_WORKER_BYTES + SPEC_COPIES * decoded_size(bytes(seen.spec)) + len(seen.status)
         size += decoded_size(msgspec.json.encode(seen.metadata))
         account = self._budget.account(namespace, uid)
         if size <= account.size or self._budget.has_room(namespace, size - account.size):
             self._budget.charge(account, of_object=size)
             return True
-        self._tasks.start_soon(self._say_so, cron_path(namespace, seen.metadata["name"]))
+        self._tasks.start_soon(self._set_condition, cron_path(namespace, seen.metadata["name"]))
         return False
 
     def release(self, namespace: str, uid: str) -> None:
         self._budget.charge(self._budget.account(namespace, uid), of_object=0)
 
-    async def _say_so(self, path: str) -> None:
+    async def _set_condition(self, path: str) -> None:
         """Saying the same again changes nothing, so it causes no further event."""
         patch = {"status": {"conditions": [{"type": SPEC_ERROR, "status": "True", "message": MESSAGE}]}}
         with contextlib.suppress(ApiError):

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.kube.admission.intake import LEFT_ALONE
+from tiphys.controller.kube.admission.intake import CANNOT_TAKE_OVER
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import (
@@ -37,14 +37,14 @@ _INHERITED_LABELS = (
 )
 
 
-def plain(raw: Raw) -> Any:
+def decode_plain(raw: Raw) -> Any:
     try:
         return shallow(msgspec.json.decode(raw or b"null"))
     except UNREADABLE:
         return "nested too deeply to be read"
 
 
-class _Ending(Struct, rename="camel"):
+class _RunStatus(Struct, rename="camel"):
     phase: str = ""
     message: str = ""
     finished_at: datetime | None = None
@@ -55,24 +55,26 @@ def owner_of(run: WorkflowObject) -> str:
     return next((each["uid"] for each in owners if each.get("controller") and each["kind"] == "CronWorkflow"), "")
 
 
-def sighting_of(run: WorkflowObject) -> cron.CronRunSeen:
+def observation_of(run: WorkflowObject) -> cron.CronRunSeen:
     seen = cron.CronRunSeen(run.metadata["name"], run.metadata["uid"])
     with contextlib.suppress(*UNREADABLE):
-        ending = msgspec.json.decode(run.status or b"{}", type=_Ending)
-        if ending.phase in (Phase.SUCCEEDED, *UNSUCCESSFUL):
-            seen.outcome, seen.finished = Phase(ending.phase), milliseconds(ending.finished_at) or 0
+        status = msgspec.json.decode(run.status or b"{}", type=_RunStatus)
+        if status.phase in (Phase.SUCCEEDED, *UNSUCCESSFUL):
+            seen.outcome = Phase(status.phase)
+            seen.finished = milliseconds(status.finished_at) or 0
     return seen
 
 
 def _may_never_end(run: WorkflowObject) -> bool:
     with contextlib.suppress(*UNREADABLE):
-        if msgspec.json.decode(run.status or b"{}", type=_Ending).message.startswith(LEFT_ALONE):
+        if msgspec.json.decode(run.status or b"{}", type=_RunStatus).message.startswith(CANNOT_TAKE_OVER):
             return True
     return "deletionTimestamp" in run.metadata
 
 
 def manifest_of(state: CronState, request: cron.RunRequest) -> dict[str, Any]:
-    definition, extra = state.definition, state.definition.spec.workflow_metadata
+    definition = state.definition
+    extra = state.definition.spec.workflow_metadata
     labels = {key: definition.labels[key] for key in _INHERITED_LABELS if key in definition.labels}
     owner = {"apiVersion": names.API_VERSION, "kind": "CronWorkflow", "name": state.name, "uid": state.uid}
     metadata = {
@@ -87,57 +89,64 @@ def manifest_of(state: CronState, request: cron.RunRequest) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _attempt(what: str, harmless: tuple[int, ...] = ()) -> Iterator[None]:
+def _api_errors(what: str, harmless: tuple[int, ...] = ()) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
         if error.status not in harmless:
-            raise (RetryableError if error.transient or error.status == 409 else TerminalError)(
-                f"{what}: {error}"
-            ) from error
+            failure = RetryableError if error.transient or error.status == 409 else TerminalError
+            raise failure(f"{what}: {error}") from error
 
 
 class CronObject:
-    """A `CronRuntime`."""
+    """The `CronRuntime` of one CronWorkflow. `seen` is its latest known version."""
 
     def __init__(self, api: Api, seen: WorkflowObject, settings: Settings, config_watcher: ConfigWatcher) -> None:
-        self._api, self.seen, self._settings, self._config_watcher = api, seen, settings, config_watcher
-        self._namespace, self._uid = seen.metadata["namespace"], seen.metadata["uid"]
+        self._api = api
+        self.seen = seen
+        self._settings = settings
+        self._config_watcher = config_watcher
+        self._namespace = seen.metadata["namespace"]
+        self._uid = seen.metadata["uid"]
         self._sent: cron.CronCounters | None = None
 
     @property
     def counters(self) -> cron.CronCounters:
-        return counters_of(self.seen.metadata, plain(self.seen.status))
+        return counters_of(self.seen.metadata, decode_plain(self.seen.status))
 
     async def definition(self) -> cron.CronDefinition:
-        metadata, spec = self.seen.metadata, plain(self.seen.spec)
+        metadata = self.seen.metadata
+        spec = decode_plain(self.seen.spec)
         written = spec.get("workflowSpec") if isinstance(spec, dict) else None
         defaults = self._config_watcher.now.workflow_defaults.spec
-        with _attempt("reading its templates"):
-            shared = await read_shared(self._api, self._namespace, written, defaults=defaults)
-        return definition_of(metadata, spec, self._settings, shared, defaults)
+        with _api_errors("reading its templates"):
+            templates = await read_shared(self._api, self._namespace, written, defaults=defaults)
+        return definition_of(metadata, spec, self._settings, templates, defaults)
 
     def on_update(self, seen: WorkflowObject) -> cron.CronStatusEdited | None:
-        """Writes carry the version last sighted, so a tally that changes to one that was not sent is someone's edit."""
-        before, self.seen = self.counters, seen
+        """Writes carry the version last seen, so counters that change to what was not sent are an edit."""
+        before = self.counters
+        self.seen = seen
         return None if self.counters in (before, self._sent) else cron.CronStatusEdited(self.counters)
 
     def is_behind(self, seen: WorkflowObject) -> bool:
         return _version(self.seen) < _version(seen)
 
     async def find_run(self, name: str) -> cron.CronRunSeen | cron.CronRunGone | None:
-        with _attempt(f"looking for {name}"):
+        with _api_errors(f"looking for {name}"):
             raw = await self._api.find(workflow_path(self._namespace, name))
-        return self._begun(decode_workflow(raw)) if raw else None
+        return self._observe_start(decode_workflow(raw)) if raw else None
 
     async def create_run(self, state: CronState, request: cron.RunRequest) -> cron.CronRunSeen | cron.CronRunGone:
-        with _attempt(f"creating {request.name}"):
+        with _api_errors(f"creating {request.name}"):
             raw = await self._api.call("POST", workflow_path(self._namespace), manifest_of(state, request))
-        return self._begun(decode_workflow(raw))
+        return self._observe_start(decode_workflow(raw))
 
-    def _begun(self, run: WorkflowObject) -> cron.CronRunSeen | cron.CronRunGone:
-        """Its end is left to the watch, which keeps things in order. One that the watch will not show is let go."""
-        name, labels, own = run.metadata["name"], run.metadata.get("labels", {}), self.seen.metadata.get("labels", {})
+    def _observe_start(self, run: WorkflowObject) -> cron.CronRunSeen | cron.CronRunGone:
+        """Its end is left to the watch, which keeps things in order. One that it will not show counts as gone."""
+        name = run.metadata["name"]
+        labels = run.metadata.get("labels", {})
+        own = self.seen.metadata.get("labels", {})
         if owner_of(run) != self._uid:
             raise TerminalError(f"another Workflow is named {name}")
         if names.CRON_LABEL in labels and labels.get(names.INSTANCE_LABEL) == own.get(names.INSTANCE_LABEL):
@@ -146,23 +155,26 @@ class CronObject:
 
     async def terminate_run(self, name: str, uid: str) -> bool:
         path = workflow_path(self._namespace, name)
-        with _attempt(f"terminating {name}", harmless=(404,)):
-            seen = sighting_of(run := decode_workflow(await self._api.get(path)))
+        with _api_errors(f"terminating {name}", harmless=(404,)):
+            run = decode_workflow(await self._api.get(path))
+            seen = observation_of(run)
             if seen.uid == uid and not seen.outcome:
                 await self._api.call("PATCH", path, {"spec": {"shutdown": "Terminate"}}, content_type=MERGE_PATCH)
                 return not _may_never_end(run)
         return False
 
     async def has_running_pods(self, name: str) -> bool:
-        with _attempt(f"looking for the pods of {name}"):
+        with _api_errors(f"looking for the pods of {name}"):
             return await any_may_be_running(self._api, self._namespace, name)
 
     async def delete_run(self, name: str, uid: str) -> None:
-        with _attempt(f"deleting {name}", harmless=(404,)):
+        with _api_errors(f"deleting {name}", harmless=(404,)):
             await delete_from_history(self._api, self._config_watcher, self._namespace, name, uid)
 
     async def publish(self, state: CronState) -> None:
-        shown, standing, status = self.seen, state.standing, cron_status(state)
+        shown = self.seen
+        standing = state.standing
+        status = cron_status(state)
         if standing.owed and (replaced := state.being_replaced):
             message = f"{standing.owed.name} starts once {', '.join(replaced)} has stopped"
             status["conditions"].append({"type": "Replacing", "status": "True", "message": message})
@@ -170,11 +182,11 @@ class CronObject:
         used = {names.LAST_SCHEDULE_ANNOTATION: schedule_text(state.definition.spec)}
         marks = {"labels": labels, "annotations": used if standing.cursor > standing.anchor else {}}
         marked = all(wanted.items() <= shown.metadata.get(part, {}).items() for part, wanted in marks.items())
-        if marked and _holds(plain(shown.status), status):
+        if marked and _contains(decode_plain(shown.status), status):
             return
         patch = {"metadata": {"resourceVersion": shown.metadata["resourceVersion"], **marks}, "status": status}
         self._sent = standing.counters
-        with _attempt("writing its status"):
+        with _api_errors("writing its status"):
             try:
                 raw = await self._api.call("PATCH", cron_path(self._namespace, state.name), patch, None, MERGE_PATCH)
             except ApiError as error:
@@ -184,7 +196,7 @@ class CronObject:
         self.seen = max(self.seen, decode_workflow(raw), key=_version)
 
 
-def _holds(shown: Any, status: dict[str, Any]) -> bool:
+def _contains(shown: Any, status: dict[str, Any]) -> bool:
     return isinstance(shown, dict) and all(shown.get(key) == value for key, value in status.items())
 
 

@@ -16,7 +16,7 @@ from tiphys.controller.kube.client.objects import WorkflowObject, cron_path, dec
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.cron.memory_budget import CronMemory
-from tiphys.controller.kube.cron.runtime import CronObject, owner_of, plain, sighting_of
+from tiphys.controller.kube.cron.runtime import CronObject, decode_plain, observation_of, owner_of
 from tiphys.controller.model import names
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.values import Settings
@@ -55,14 +55,16 @@ class _Unavailable(Exception):
     pass
 
 
-class _Following:
+class _KeyedWatcher:
     """A `Watcher` that turns what a fresh list lacks into removals. `known` gives the keys that it should hold."""
 
     def __init__(
         self, known: Callable[[], set[Any]], seen: Callable[[WorkflowObject, bool], Any], lost: Callable[[Any], None]
     ) -> None:
         self.caught_up = anyio.Event()
-        self._known, self._seen, self._lost = known, seen, lost
+        self._known = known
+        self._seen = seen
+        self._lost = lost
         self._unlisted: set[Any] = set()
 
     def listing(self) -> None:
@@ -86,17 +88,21 @@ class _Following:
 
     async def run(self, api: Api, path: str, selector: str) -> None:
         """A cluster may do without CronWorkflows for good, so that is said only once."""
-        watch, said = Watch(api, path, {"labelSelector": selector}, self), ""
+        watch = Watch(api, path, {"labelSelector": selector}, self)
+        last_warning = ""
         while True:
             try:
                 await watch.run()
             except _Unavailable as error:
-                if str(error) != said:
-                    logger.warning("cannot watch CronWorkflows: %s", said := str(error))
+                if str(error) != last_warning:
+                    last_warning = str(error)
+                    logger.warning("cannot watch CronWorkflows: %s", last_warning)
             await anyio.sleep(UNAVAILABLE_PAUSE)
 
 
 class Crons:
+    """Runs a worker for each CronWorkflow, and submits its edits and the watch events of its runs to that worker."""
+
     def __init__(
         self,
         api: Api,
@@ -108,27 +114,32 @@ class Crons:
         grace: int = 0,
         memory_limit: int = DEFAULT_MEMORY_LIMIT,
     ) -> None:
-        self._api, self._tasks, self._log, self._writer = api, tasks, log, writer
-        self._settings, self._config_watcher, self._grace = settings, config_watcher, grace
+        self._api = api
+        self._tasks = tasks
+        self._log = log
+        self._writer = writer
+        self._settings = settings
+        self._config_watcher = config_watcher
+        self._grace = grace
         self._memory = CronMemory(api, tasks, memory_limit)
         self._tracked: dict[str, _Tracked] = {}
         self._resumed: dict[str, CronJournal] = {}
         self._runs: dict[str, dict[str, cron.CronRunSeen]] = {}  # By the owner's `_key`, and by name.
-        self._crons = _Following(lambda: set(self._tracked), self._cron_seen, self._cron_lost)
-        self._children = _Following(self._known_runs, self._run_seen, self._run_lost)
+        self._cron_watcher = _KeyedWatcher(lambda: set(self._tracked), self._cron_seen, self._cron_lost)
+        self._run_watcher = _KeyedWatcher(self._known_runs, self._run_seen, self._run_lost)
 
     async def run(self, namespace: str, instance: str) -> None:
         resumed = await resume_crons(self._log, self._writer, wall_clock())
         self._resumed = {f"{each.state.namespace}/{uid}": each for uid, each in resumed.items()}
         selector = instance_selector(instance)
-        self._tasks.start_soon(self._follow_namespace)
-        self._tasks.start_soon(self._crons.run, self._api, cron_path(namespace), selector)
-        await self._crons.caught_up.wait()
+        self._tasks.start_soon(self._drop_unmanaged)
+        self._tasks.start_soon(self._cron_watcher.run, self._api, cron_path(namespace), selector)
+        await self._cron_watcher.caught_up.wait()
         for journal in [self._resumed.pop(key) for key in self._resumed.keys() - self._tracked.keys()]:
             await journal.close(wall_clock())
-        await self._children.run(self._api, workflow_path(namespace), f"{names.CRON_LABEL},{selector}")
+        await self._run_watcher.run(self._api, workflow_path(namespace), f"{names.CRON_LABEL},{selector}")
 
-    async def _follow_namespace(self) -> None:
+    async def _drop_unmanaged(self) -> None:
         while True:
             await self._config_watcher.replaced.wait()
             for key in [key for key in self._tracked if not self._config_watcher.serves(key.partition("/")[0])]:
@@ -163,12 +174,13 @@ class Crons:
         return logged | {(key, name) for key, runs in self._runs.items() for name in runs}
 
     def _run_seen(self, seen: WorkflowObject, _removed: bool) -> tuple[str, str]:
-        owner, sighting = owner_of(seen), sighting_of(seen)
+        owner = owner_of(seen)
+        observation = observation_of(seen)
         key = f"{seen.metadata['namespace']}/{owner}"
-        if owner and self._runs.setdefault(key, {}).get(sighting.name) != sighting:
-            self._runs[key][sighting.name] = sighting
-            self._submit(key, sighting)
-        return key, sighting.name
+        if owner and self._runs.setdefault(key, {}).get(observation.name) != observation:
+            self._runs[key][observation.name] = observation
+            self._submit(key, observation)
+        return key, observation.name
 
     def _run_lost(self, run: tuple[str, str]) -> None:
         key, name = run
@@ -182,10 +194,11 @@ class Crons:
             tracked.worker.submit(observation)
 
     async def _serve(self, tracked: _Tracked) -> None:
-        await self._children.caught_up.wait()
+        await self._run_watcher.caught_up.wait()
         metadata = tracked.object.seen.metadata
         try:
-            await (await self._worker_for(tracked)).run()
+            worker = await self._worker_for(tracked)
+            await worker.run()
         except LogError:
             raise
         except Exception:
@@ -206,9 +219,10 @@ class Crons:
         backoff = Backoff()
         while True:
             with contextlib.suppress(RetryableError):
-                definition, seen = await found.definition(), found.seen
+                definition = await found.definition()
+                seen = found.seen
                 runs = list(self._runs.get(_key(seen), ()))
-                opening = opening_of(seen.metadata, plain(seen.status), definition, runs, wall_clock())
+                opening = opening_of(seen.metadata, decode_plain(seen.status), definition, runs, wall_clock())
                 return await CronJournal.begin(self._writer, opening, wall_clock())
             await backoff.wait()
 

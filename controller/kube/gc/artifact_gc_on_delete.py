@@ -1,4 +1,4 @@
-"""Deleting the artifacts of a Workflow that is being deleted, and then letting it go."""
+"""`artifactGC` for a Workflow that is being deleted: deleting its artifacts, and then removing the finalizer."""
 
 import logging
 from collections.abc import Iterable
@@ -22,9 +22,9 @@ from tiphys.controller.model.spec.artifacts import WorkflowArtifactGc
 from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
 from tiphys.controller.service.runtime import TerminalError
 
-_DUE = ("OnWorkflowDeletion", "OnWorkflowCompletion")
+_DUE_STRATEGIES = ("OnWorkflowDeletion", "OnWorkflowCompletion")
 _CONDITION = "ArtifactGCError"
-_NO_MORE_PODS = "because it is being terminated"
+_NAMESPACE_TERMINATING = "because it is being terminated"
 
 logger = logging.getLogger(__name__)
 
@@ -34,60 +34,71 @@ class _Spec(msgspec.Struct):
 
 
 class Reclaimer:
+    """Removes the artifactGC finalizer of a deleted Workflow, once the artifacts that are due have been deleted."""
+
     def __init__(self, api: Api, log: GuardedReplay, config_watcher: ConfigWatcher, options: Options) -> None:
-        self._api, self._log, self._config_watcher, self._options = api, log, config_watcher, options
+        self._api = api
+        self._log = log
+        self._config_watcher = config_watcher
+        self._options = options
 
     async def reclaim(self, path: str) -> None:
-        """Raises `Refused` if the Workflow has to stay, and its status then says why."""
-        if (seen := await self._held(path)) is None:
+        """Raises `TerminalError` if the Workflow has to stay, and its status then says why."""
+        if (workflow := await self._find_if_finalizing(path)) is None:
             return
-        status, policy = ShownStatus(), WorkflowArtifactGc()
+        status = ShownStatus()
+        policy = WorkflowArtifactGc()
         try:
-            status = status_in(seen.status)
+            status = status_in(workflow.status)
             stored = msgspec.convert(status.stored_workflow_template_spec or {}, _Spec)
-            policy = msgspec.json.decode(seen.spec, type=_Spec).policy or stored.policy or policy
-            if due := _due(await self._outputs(seen, status), policy, status):
-                await check_gc_pods(self._api, self._log, self._config_watcher, seen, due)
+            policy = msgspec.json.decode(workflow.spec, type=_Spec).policy or stored.policy or policy
+            if due := _due_artifacts(await self._outputs(workflow, status), policy, status):
+                await check_gc_pods(self._api, self._log, self._config_watcher, workflow, due)
                 executor = self._config_watcher.now.executor
-                await delete_artifacts(self._api, seen.metadata, "deletion", due, self._options, executor)
+                await delete_artifacts(self._api, workflow.metadata, "deletion", due, self._options, executor)
         except (TerminalError, *UNREADABLE) as error:
-            if _NO_MORE_PODS in str(error):  # Holding on would only keep the namespace for ever.
+            if _NAMESPACE_TERMINATING in str(error):  # Holding on would only keep the namespace for ever.
                 logger.warning("the artifacts of %s are left in their store: %s", path, error)
             elif not policy.force_finalizer_removal:
-                await self._say_why(path, status, str(error))
+                await self._set_error_condition(path, status, str(error))
                 raise TerminalError(str(error)) from error
-        if seen := await self._held(path):
-            rest = [each for each in seen.metadata["finalizers"] if each != ARTIFACT_FINALIZER]
-            changes = {"resourceVersion": seen.metadata["resourceVersion"], "finalizers": rest}
+        if workflow := await self._find_if_finalizing(path):
+            rest = [each for each in workflow.metadata["finalizers"] if each != ARTIFACT_FINALIZER]
+            changes = {"resourceVersion": workflow.metadata["resourceVersion"], "finalizers": rest}
             await self._api.call("PATCH", path, {"metadata": changes}, content_type=MERGE_PATCH)
 
-    async def _held(self, path: str) -> WorkflowObject | None:
-        seen = decode_workflow(raw) if (raw := await self._api.find(path)) else None
-        if seen and "deletionTimestamp" in seen.metadata and ARTIFACT_FINALIZER in seen.metadata.get("finalizers", ()):
-            return seen
+    async def _find_if_finalizing(self, path: str) -> WorkflowObject | None:
+        workflow = decode_workflow(raw) if (raw := await self._api.find(path)) else None
+        if (
+            workflow
+            and "deletionTimestamp" in workflow.metadata
+            and ARTIFACT_FINALIZER in workflow.metadata.get("finalizers", ())
+        ):
+            return workflow
         return None
 
-    async def _outputs(self, seen: WorkflowObject, status: ShownStatus) -> list[Outputs]:
+    async def _outputs(self, workflow: WorkflowObject, status: ShownStatus) -> list[Outputs]:
         """Those of pods that ran, since a cached node's artifacts are another workflow's."""
-        if status.is_abridged and (state := await self._log.state_of(seen.metadata["uid"])):
+        if status.is_abridged and (state := await self._log.state_of(workflow.metadata["uid"])):
             return [n.outputs for n in state.nodes.values() if n.pod and n.outputs]
         nodes = map(node_in, status.raw_nodes().values())
         return [n.outputs for n in nodes if n.type == NodeType.POD and n.outputs and not n.memoization_status.hit]
 
-    async def _say_why(self, path: str, status: ShownStatus, message: str) -> None:
+    async def _set_error_condition(self, path: str, status: ShownStatus, message: str) -> None:
         others = [each for each in status.conditions or () if each.get("type") != _CONDITION]
         conditions = [*others, {"type": _CONDITION, "status": "True", "message": message}]
         await self._api.call("PATCH", path, {"status": {"conditions": conditions}}, content_type=MERGE_PATCH)
 
 
-def _due(outputs: Iterable[Outputs], policy: WorkflowArtifactGc, status: ShownStatus) -> list[Artifact]:
+def _due_artifacts(outputs: Iterable[Outputs], policy: WorkflowArtifactGc, status: ShownStatus) -> list[Artifact]:
     """Our statuses give each artifact its whole policy, and Argo's only what differs from the workflow's."""
-    repository, default = status.artifact_repository_ref.artifact_repository, to_plain(policy)
+    repository = status.artifact_repository_ref.artifact_repository
+    default = to_plain(policy)
     due: list[Artifact] = []
     for artifact in (each for output in outputs for each in output.artifacts):
         own: Any = artifact.get("artifactGC")
         whole = default | (own if isinstance(own, dict) else {})
-        if whole.get("strategy") in _DUE and key_of(artifact) and not artifact.get("deleted"):
-            whereabouts = located(artifact, repository) if kind_of(repository) else artifact
-            due.append(whereabouts | {"artifactGC": whole})
+        if whole.get("strategy") in _DUE_STRATEGIES and key_of(artifact) and not artifact.get("deleted"):
+            with_location = located(artifact, repository) if kind_of(repository) else artifact
+            due.append(with_location | {"artifactGC": whole})
     return due

@@ -24,11 +24,11 @@ from tiphys.controller.model.pods import MAIN, Pod
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 
-ARTIFACTS_A_POD = 500
+MAX_ARTIFACTS_PER_POD = 500
 POLL_SECONDS = 1.0
-LONGEST_PENDING_SECONDS = 600
-LONGEST_RUN_SECONDS = 3600
-LONGEST_EARLIER_POD_SECONDS = 120  # To end, and then again to go.
+MAX_PENDING_SECONDS = 600
+MAX_RUN_SECONDS = 3600
+MAX_EARLIER_POD_SECONDS = 120  # To end, and then again to go.
 
 
 async def delete_artifacts(
@@ -39,25 +39,25 @@ async def delete_artifacts(
     options: Options,
     executor: ExecutorConfig,
 ) -> None:
-    """Safe to repeat. One pod's failure does not hold up the others. Raises `Refused` or `TryAgain`."""
-    refusals = []
+    """Safe to repeat. One pod's failure does not hold up the others. Raises `TerminalError` or `RetryableError`."""
+    failures = []
     for batch in _batches(artifacts):
         try:
-            with _as_refusal():
+            with _malformed_as_terminal():
                 pod = _manifest(workflow_metadata, purpose, batch, options, executor)
             await _run(api, workflow_metadata["namespace"], pod)
         except ApiError as error:
             if error.retryable:
                 raise RetryableError(str(error)) from error
-            refusals.append(str(error))
-        except TerminalError as refusal:
-            refusals.append(str(refusal))
-    if refusals:
-        raise TerminalError("; ".join(dict.fromkeys(refusals)))
+            failures.append(str(error))
+        except TerminalError as failure:
+            failures.append(str(failure))
+    if failures:
+        raise TerminalError("; ".join(dict.fromkeys(failures)))
 
 
 @contextlib.contextmanager
-def _as_refusal() -> Iterator[None]:
+def _malformed_as_terminal() -> Iterator[None]:
     """The artifacts may come from a status, which no schema or lint has checked."""
     try:
         yield
@@ -70,14 +70,15 @@ def _batches(artifacts: Sequence[Artifact]) -> Iterator[list[Artifact]]:
     for each in artifacts:
         groups.setdefault(to_json(each.get("artifactGC", {}) | {"strategy": ""}), []).append(each)
     for group in groups.values():
-        yield from (group[at : at + ARTIFACTS_A_POD] for at in range(0, len(group), ARTIFACTS_A_POD))
+        yield from (group[at : at + MAX_ARTIFACTS_PER_POD] for at in range(0, len(group), MAX_ARTIFACTS_PER_POD))
 
 
 def _manifest(
     workflow: dict[str, Any], purpose: str, batch: list[Artifact], options: Options, executor: ExecutorConfig
 ) -> Manifest:
-    wishes = batch[0].get("artifactGC", {})
-    given, digest = wishes.get("podMetadata") or {}, hashlib.sha256(to_json([workflow["uid"], purpose, batch]))
+    policy = batch[0].get("artifactGC", {})
+    given = policy.get("podMetadata") or {}
+    digest = hashlib.sha256(to_json([workflow["uid"], purpose, batch]))
     # The owner is not blocked, so that deleting it in the foreground removes this pod only once.
     owner = {"apiVersion": names.API_VERSION, "kind": "Workflow", "name": workflow["name"], "uid": workflow["uid"]}
     labels = {names.WORKFLOW_LABEL: workflow["name"], f"{names.ARGO}component": "artifact-gc"}
@@ -87,39 +88,42 @@ def _manifest(
         "annotations": given.get("annotations") or {},
         "ownerReferences": [owner],
     }
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _spec(batch, wishes, options, executor)}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": _spec(batch, policy, options, executor)}
 
 
-def _spec(batch: list[Artifact], wishes: dict[str, Any], options: Options, executor: ExecutorConfig) -> Manifest:
+def _spec(batch: list[Artifact], policy: dict[str, Any], options: Options, executor: ExecutorConfig) -> Manifest:
     spec: Manifest = {
         "restartPolicy": "Never",
-        "activeDeadlineSeconds": LONGEST_RUN_SECONDS,
-        "containers": [helper_containers.blank(MAIN, options, executor)],
+        "activeDeadlineSeconds": MAX_RUN_SECONDS,
+        "containers": [helper_containers.new_container(MAIN, options, executor)],
     }
-    spec = patched(spec, [wishes.get("podSpecPatch") or ""])
+    spec = patched(spec, [policy.get("podSpecPatch") or ""])
     main = next((each for each in spec.get("containers", ()) if each["name"] == MAIN), None)
     if main is None:
         raise TerminalError(f"invalid podSpecPatch: it removes the container {MAIN}")
     locations = [{"name": each.get("name", "")} | location_of(each) for each in batch]
-    helper_containers.confine(main, spec, executor)
+    helper_containers.set_security_context(main, spec, executor)
     helper_containers.run_python(main, spec, "delete", {"artifacts": locations}, locations)
-    return spec | {key: wishes[key] for key in ("serviceAccountName",) if wishes.get(key)}
+    if service_account := policy.get("serviceAccountName"):
+        return spec | {"serviceAccountName": service_account}
+    return spec
 
 
 async def _run(api: Api, namespace: str, manifest: Manifest) -> None:
     """Anyone can make a pod that says it has deleted them, so only the one that this very call creates is believed."""
     path = pod_path(namespace, manifest["metadata"]["name"])
     if raw := await api.find(path):
-        await _clear_away(api, path, decode_pod(raw), manifest["metadata"]["ownerReferences"][0]["uid"])
+        await _remove_earlier_pod(api, path, decode_pod(raw), manifest["metadata"]["ownerReferences"][0]["uid"])
     try:
         made = await api.call("POST", pod_path(namespace), manifest, {"fieldValidation": "Strict"})
     except ApiError as error:
         if error.reason == "AlreadyExists":
             raise RetryableError(str(error)) from error
         raise
-    pod, began = facts_of(decode_pod(made)), time.monotonic()
+    pod = facts_of(decode_pod(made))
+    began = time.monotonic()
     while (problem := _problem(pod, time.monotonic() - began)) is None:
-        if (later := await _next_look(api, path, pod)) is None:
+        if (later := await _poll(api, path, pod)) is None:
             raise RetryableError("the pod that deletes artifacts was itself deleted")
         pod = later
     with contextlib.suppress(ApiError):  # It goes with its owner in any case.
@@ -130,26 +134,27 @@ async def _run(api: Api, namespace: str, manifest: Manifest) -> None:
         raise TerminalError(problem)
 
 
-async def _clear_away(api: Api, path: str, found: ApiPod, workflow_uid: str) -> None:
+async def _remove_earlier_pod(api: Api, path: str, found: ApiPod, workflow_uid: str) -> None:
     """It may be from before a restart, and still at work. Deleting the artifacts again after it does no harm."""
     if found.workflow_uid != workflow_uid:
         raise TerminalError(f'pods "{found.metadata.name}" already exists, and this workflow did not create it')
-    pod, end = facts_of(found), time.monotonic() + LONGEST_EARLIER_POD_SECONDS
+    pod = facts_of(found)
+    end = time.monotonic() + MAX_EARLIER_POD_SECONDS
     while pod.deletion_grace is None:
         if _problem(pod, 0) is not None or time.monotonic() > end:
             await _delete(api, path, pod)
             break
-        if (later := await _next_look(api, path, pod)) is None:
+        if (later := await _poll(api, path, pod)) is None:
             return
         pod = later
-    end = time.monotonic() + LONGEST_EARLIER_POD_SECONDS
-    while await _next_look(api, path, pod):
+    end = time.monotonic() + MAX_EARLIER_POD_SECONDS
+    while await _poll(api, path, pod):
         if time.monotonic() > end:
             raise TerminalError(f'pods "{found.metadata.name}" already exists, and does not go when it is deleted')
 
 
-async def _next_look(api: Api, path: str, pod: Pod) -> Pod | None:
-    """None once it has gone. A passing error is waited out, since starting over would take a new pod."""
+async def _poll(api: Api, path: str, pod: Pod) -> Pod | None:
+    """None once it has gone. A retryable error is waited out, since starting over would take a new pod."""
     backoff = Backoff()
     await anyio.sleep(POLL_SECONDS)
     while True:
@@ -160,7 +165,8 @@ async def _next_look(api: Api, path: str, pod: Pod) -> Pod | None:
                 raise
             await backoff.wait()
         else:
-            return later if raw and (later := facts_of(decode_pod(raw))).uid == pod.uid else None
+            later = facts_of(decode_pod(raw)) if raw else None
+            return later if later and later.uid == pod.uid else None
 
 
 async def _delete(api: Api, path: str, pod: Pod) -> None:
@@ -174,10 +180,12 @@ async def _delete(api: Api, path: str, pod: Pod) -> None:
 def _problem(pod: Pod, waited: float) -> str | None:
     """Empty if there was none, and None while it is too early to say."""
     if ended := pod.exit_of(MAIN):
-        return (ended.message or pod.message or f"{ended.reason} (exit code {ended.code})") if ended.code else ""
+        if not ended.code:
+            return ""
+        return ended.message or pod.message or f"{ended.reason} (exit code {ended.code})"
     if pod.phase == "Failed":
         return pod.message or "the pod that deletes artifacts failed"
-    if pod.phase == "Pending" and waited > LONGEST_PENDING_SECONDS:
+    if pod.phase == "Pending" and waited > MAX_PENDING_SECONDS:
         why = next((each.waiting_message for each in pod.containers if each.waiting_message), pod.unschedulable)
         return f"the pod that deletes artifacts did not start: {why or 'it is still Pending'}"
     return None

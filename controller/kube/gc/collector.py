@@ -20,8 +20,12 @@ from tiphys.controller.model import names
 
 
 class GarbageCollector:
-    def __init__(self, api: Api, reclaimer: Reclaimer, config_watcher: ConfigWatcher) -> None:
-        self._api, self._reclaimer, self._config_watcher = api, reclaimer, config_watcher
+    """Is given every finished Workflow, and deletes what is due. It keeps nothing that a new list would not restore."""
+
+    def __init__(self, api: Api, artifact_finalizer: Reclaimer, config_watcher: ConfigWatcher) -> None:
+        self._api = api
+        self._artifact_finalizer = artifact_finalizer
+        self._config_watcher = config_watcher
         self._deletions = DelayQueue()
         self._artifact_deletions = DelayQueue()  # Apart, because these run pods and are slow.
 
@@ -38,23 +42,23 @@ class GarbageCollector:
 
     def finished(self, raw: Raw, removed: bool) -> None:
         """A finished Workflow was seen, or was deleted or retried."""
-        seen = decode_metadata(raw)
-        where = f"{seen.namespace}/{seen.name} ({seen.uid})"
+        workflow = decode_metadata(raw)
+        where = f"{workflow.namespace}/{workflow.name} ({workflow.uid})"
         for what, due, work in (
-            (f"deleting {where}", expiry_time(seen, raw), self._delete_workflow),
-            (f"deleting the pods of {where}", annotated_time(seen, DELETE_PODS_AT_ANNOTATION), self._delete_pods),
+            (f"deleting {where}", expiry_time(workflow, raw), self._delete_workflow),
+            (f"deleting the pods of {where}", annotated_time(workflow, DELETE_PODS_AT_ANNOTATION), self._delete_pods),
         ):
             self._deletions.drop(what)
-            if due is not None and not removed and not seen.deletion_timestamp:
+            if due is not None and not removed and not workflow.deletion_timestamp:
                 # A plan may be kept for weeks, and annotations may be large.
-                trimmed = msgspec.structs.replace(seen, annotations={}, owner_references=[])
-                self._deletions.plan(seen.namespace, what, due, partial(work, trimmed))
-        if seen.deletion_timestamp and names.ARTIFACT_FINALIZER in seen.finalizers and not removed:
-            self.reclaim(seen.namespace, seen.name)
+                trimmed = msgspec.structs.replace(workflow, annotations={}, owner_references=[])
+                self._deletions.plan(workflow.namespace, what, due, partial(work, trimmed))
+        if workflow.deletion_timestamp and names.ARTIFACT_FINALIZER in workflow.finalizers and not removed:
+            self.reclaim(workflow.namespace, workflow.name)
 
     def reclaim(self, namespace: str, name: str) -> None:
         if self._config_watcher.serves(namespace):
-            work = partial(self._reclaimer.reclaim, workflow_path(namespace, name))
+            work = partial(self._artifact_finalizer.reclaim, workflow_path(namespace, name))
             self._artifact_deletions.plan(namespace, f"deleting the artifacts of {namespace}/{name}", 0, work)
 
     async def _delete_workflow(self, workflow: ObjectMeta) -> None:

@@ -19,7 +19,8 @@ from tiphys.controller.service.workers.pool import wall_clock
 from tiphys.controller.service.workers.worker import LONGEST_SLEEP
 
 AT_ONCE = 8  # In each namespace.
-_SOON, _MUCH_LATER = 5 * SECOND, 300 * SECOND
+_RETRY_DELAY = 5 * SECOND
+_TERMINAL_ERROR_DELAY = 300 * SECOND
 
 Work = Callable[[], Awaitable[None]]
 
@@ -33,10 +34,12 @@ class _Plan(NamedTuple):
 
 
 class DelayQueue:
+    """Runs each piece of work when it is due, and again after a failure. No namespace's work holds up another's."""
+
     def __init__(self) -> None:
         self._planned: dict[str, _Plan] = {}
         self._times: list[tuple[int, str]] = []  # A heap, which may hold plans that have changed since.
-        self._due = defaultdict[str, deque[str]](deque)  # By namespace, and likewise.
+        self._due = defaultdict[str, deque[str]](deque)  # By namespace. It too may hold changed plans.
         self._busy: set[str] = set()
         self._tasks_in = Counter[str]()
         self._changed = anyio.Event()
@@ -72,12 +75,13 @@ class DelayQueue:
         while self._times and self._times[0][0] <= wall_clock():
             due, what = heapq.heappop(self._times)
             if self._is_planned(due, what):
-                self._due[namespace := self._planned[what].namespace].append(what)
+                namespace = self._planned[what].namespace
+                self._due[namespace].append(what)
                 if self._tasks_in[namespace] < AT_ONCE:
                     self._tasks_in[namespace] += 1
-                    tasks.start_soon(self._serve, namespace)
+                    tasks.start_soon(self._run_due_in, namespace)
 
-    async def _serve(self, namespace: str) -> None:
+    async def _run_due_in(self, namespace: str) -> None:
         while queue := self._due.get(namespace):
             what = queue.popleft()
             if (plan := self._planned.get(what)) and what not in self._busy:
@@ -89,7 +93,7 @@ class DelayQueue:
         self._tasks_in -= Counter([namespace])
 
     async def _do(self, what: str, plan: _Plan) -> None:
-        pause = _MUCH_LATER
+        pause = _TERMINAL_ERROR_DELAY
         self._busy.add(what)
         with error_boundary(what):
             pause = await _attempt(what, plan.work)
@@ -99,11 +103,11 @@ class DelayQueue:
 
 
 async def _attempt(what: str, work: Work) -> int:
-    """How long to wait before the next, if there is to be one."""
+    """How long to wait before the next attempt, or 0 if this one succeeded."""
     try:
         await work()
     except (ApiError, RetryableError, TerminalError) as error:
         logger.warning("%s: %s", what, error)
-        passes = isinstance(error, RetryableError) or (isinstance(error, ApiError) and error.retryable)
-        return _SOON if passes else _MUCH_LATER
+        is_retryable = isinstance(error, RetryableError) or (isinstance(error, ApiError) and error.retryable)
+        return _RETRY_DELAY if is_retryable else _TERMINAL_ERROR_DELAY
     return 0

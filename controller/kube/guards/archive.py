@@ -34,11 +34,12 @@ def awaits_archive(persistence: Persistence, labels: dict[str, str]) -> bool:
 
 
 async def delete_finished(api: Api, config_watcher: ConfigWatcher, metadata: dict[str, Any]) -> None:
-    """Delete this very version of a Workflow, or else mark it, so that the janitor deletes it once it is archived.
+    """Delete this very version of a Workflow, or else mark it, so that it is collected once it is archived.
 
-    Raises `ApiError`, with 409 if there is a later version, or `TryAgain`.
+    Raises `ApiError`, with 409 if there is a later version, or `RetryableError`.
     """
-    path, labels = workflow_path(metadata["namespace"], metadata["name"]), metadata.get("labels") or {}
+    path = workflow_path(metadata["namespace"], metadata["name"])
+    labels = metadata.get("labels") or {}
     version = {"resourceVersion": metadata["resourceVersion"]}
     if "persistence" in config_watcher.unreadable:
         raise RetryableError("the ConfigMap's persistence cannot be read, so it may have to be archived first")
@@ -46,21 +47,24 @@ async def delete_finished(api: Api, config_watcher: ConfigWatcher, metadata: dic
         policy = config_watcher.environment.deletion_propagation
         await api.call("DELETE", path, {"preconditions": version, "propagationPolicy": policy})
         return
-    annotations, now = metadata.get("annotations") or {}, wall_clock()
-    is_due = (planned := annotations.get(DELETE_AT_ANNOTATION, "")[:20]).isdecimal() and int(planned) <= now
+    annotations = metadata.get("annotations") or {}
+    now = wall_clock()
+    planned = annotations.get(DELETE_AT_ANNOTATION, "")[:20]
+    is_due = planned.isdecimal() and int(planned) <= now
     if not is_due or labels.get(ARCHIVING_LABEL) != PENDING:
         marks = {"labels": {ARCHIVING_LABEL: PENDING}, "annotations": {DELETE_AT_ANNOTATION: str(now)}}
         await api.call("PATCH", path, {"metadata": version | marks}, content_type=MERGE_PATCH)
 
 
 async def delete_from_history(api: Api, config_watcher: ConfigWatcher, namespace: str, name: str, uid: str) -> None:
-    """For a CronWorkflow's run that is past the history limits. Raises `ApiError` or `TryAgain`."""
-    if (raw := await api.find(workflow_path(namespace, name))) and (seen := decode_workflow(raw)).metadata[
-        "uid"
-    ] == uid:
-        try:
-            await delete_finished(api, config_watcher, seen.metadata)
-        except ApiError as error:
-            if error.status == 409:
-                raise RetryableError("") from error
-            raise
+    """For a CronWorkflow's run that is past the history limits. Raises `ApiError` or `RetryableError`."""
+    raw = await api.find(workflow_path(namespace, name))
+    workflow = decode_workflow(raw) if raw else None
+    if workflow is None or workflow.metadata["uid"] != uid:
+        return
+    try:
+        await delete_finished(api, config_watcher, workflow.metadata)
+    except ApiError as error:
+        if error.status == 409:
+            raise RetryableError("") from error
+        raise

@@ -24,12 +24,12 @@ from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
 from tiphys.controller.service.isolation.quarantine import Unreplayable
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 
-_TAG = re.compile(r"\{\{.*?\}\}")
-_VALUE_OF_TAG = r"[-\w./:@]*"  # Nothing that could add a field to a patch.
+_VARIABLE = re.compile(r"\{\{.*?\}\}")
+_VARIABLE_VALUE = r"[-\w./:@]*"  # Nothing that could add a field to a patch.
 
 
 def check_against_run(config_watcher: ConfigWatcher, state: State, due: Sequence[Artifact]) -> None:
-    """Raises `Refused` unless the templates that the workflow runs say the same of their pods, or `TryAgain`."""
+    """Raises `TerminalError` unless the templates that the workflow runs describe the same pod."""
     if _is_restricted(config_watcher, due):
         _check(due, _templates_of(state))
 
@@ -40,7 +40,8 @@ async def check_gc_pods(
     """Likewise for a Workflow that is being deleted. The log may lack it, so its templates of today count too."""
     if not _is_restricted(config_watcher, due):
         return
-    spec, defaults = shallow(msgspec.json.decode(seen.spec)), config_watcher.now.workflow_defaults.spec
+    spec = shallow(msgspec.json.decode(seen.spec))
+    defaults = config_watcher.now.workflow_defaults.spec
     reference = {"workflowTemplateRef": spec["workflowTemplateRef"]} if template_of(spec) else {}
     approved = [defaults, *(await read_shared(api, seen.metadata["namespace"], reference, defaults=defaults)).values()]
     with contextlib.suppress(Unreplayable):
@@ -52,7 +53,8 @@ async def check_gc_pods(
 
 
 def _is_restricted(config_watcher: ConfigWatcher, due: Sequence[Artifact]) -> bool:
-    mode, shapes_pod = config_watcher.now.workflow_restrictions.template_referencing, any(_pod_settings([*due]))
+    mode = config_watcher.now.workflow_restrictions.template_referencing
+    shapes_pod = any(_pod_settings([*due]))
     if shapes_pod and not mode and "workflowRestrictions" in config_watcher.unreadable:
         raise RetryableError("the ConfigMap's workflowRestrictions cannot be read")
     return shapes_pod and bool(mode)
@@ -61,7 +63,7 @@ def _is_restricted(config_watcher: ConfigWatcher, due: Sequence[Artifact]) -> bo
 def _check(due: Sequence[Artifact], approved: list[Any]) -> None:
     wanted = set(_pod_settings([*due]))
     for field, text in set(_pod_settings(approved)):
-        pattern = re2.compile(_VALUE_OF_TAG.join(map(re2.escape, _TAG.split(text))))
+        pattern = re2.compile(_VARIABLE_VALUE.join(map(re2.escape, _VARIABLE.split(text))))
         wanted = {each for each in wanted if each[0] != field or not pattern.fullmatch(each[1])}
     if wanted:
         raise TerminalError(violation_by({f"artifactGC.{field}" for field, _ in wanted}, ()))
@@ -87,8 +89,8 @@ def _pod_settings(parts: list[Any]) -> Iterator[tuple[str, str]]:
 
 def _leaves(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
-        yield from (
-            f"{key}={leaf}" for key, inner in value.items() for leaf in [*_leaves(inner)] or [""] * (inner == "")
-        )
+        for key, inner in value.items():
+            leaves = [""] if inner == "" else _leaves(inner)
+            yield from (f"{key}={leaf}" for leaf in leaves)
     elif value is not None and value != "":
         yield str(value)

@@ -1,7 +1,7 @@
 """Holding running workflows to the guards, which may be tightened, or their templates changed, at any time.
 
 Nothing starts for a workflow without a look at the guards as they are now. Those that are only waiting are looked at
-every few seconds, since watching WorkflowTemplates would take more rights and keep all of them in memory.
+every few seconds, since watching WorkflowTemplates would take more RBAC permissions and keep them in memory.
 """
 
 import contextlib
@@ -36,8 +36,12 @@ _Templates = dict[tuple[str, WorkflowTemplateName], dict[str, Any] | str]
 
 
 class Enforcer:
+    """Is asked before each effect, and ends a workflow that the guards now forbid."""
+
     def __init__(self, api: Api, config_watcher: ConfigWatcher, workers: WorkerPool) -> None:
-        self._api, self._config_watcher, self._workers = api, config_watcher, workers
+        self._api = api
+        self._config_watcher = config_watcher
+        self._workers = workers
 
     async def run(self) -> None:
         while True:
@@ -52,15 +56,12 @@ class Enforcer:
             await anyio.sleep(POLL_SECONDS)
 
     async def before_pod(self, effect_request: EffectRequest, pod_request: PodRequest) -> None:
-        """Raises `Refused` or `TryAgain`."""
+        """Raises `TerminalError` or `RetryableError`."""
         if effect_request.adopted:
             return
         await self._check(effect_request)
-        if (
-            pod_request.helper_action
-            and pod_request.helper_action.request is not None
-            and self._config_watcher.now.disable_agent_pod_creation
-        ):
+        is_http = pod_request.helper_action and pod_request.helper_action.request is not None
+        if is_http and self._config_watcher.now.disable_agent_pod_creation:
             raise TerminalError("HTTP templates cannot run, because the controller's disableAgentPodCreation is set")
 
     async def before_action(self, effect_request: EffectRequest) -> None:
@@ -72,11 +73,10 @@ class Enforcer:
             await backoff.wait()
 
     def before_operation(self, effect_request: EffectRequest, operation: Operation) -> None:
-        """Raises `Refused` or `TryAgain`."""
+        """Raises `TerminalError` or `RetryableError`."""
         if isinstance(operation, DeleteArtifacts):
-            check_against_run(
-                self._config_watcher, self._workers.running[effect_request.workflow.uid].state, operation.artifacts
-            )
+            state = self._workers.running[effect_request.workflow.uid].state
+            check_against_run(self._config_watcher, state, operation.artifacts)
 
     def marked(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> StatusUpdate:
         """A final status says, in the same write, whether the Workflow has yet to be archived."""
@@ -93,13 +93,16 @@ class Enforcer:
             raise RetryableError("")
 
     async def _violation(self, state: State, read: _Templates) -> str:
-        """Raises `TryAgain`."""
-        config, workflow = self._config_watcher.now, state.workflow
+        """Raises `RetryableError`."""
+        config = self._config_watcher.now
+        workflow = state.workflow
         if not (mode := config.workflow_restrictions.template_referencing) or state.finished or state.ending:
             return ""
-        written, also = workflow.written or workflow.spec, self._config_watcher.environment.also_overridable
+        written = workflow.written or workflow.spec
+        also = self._config_watcher.environment.also_overridable
         edited = [field.removeprefix("spec.") for field in state.unapplied_edits]
-        edited += ["parallelism"] * (state.controls.parallelism != workflow.controls.parallelism)
+        if state.controls.parallelism != workflow.controls.parallelism:
+            edited.append("parallelism")
         violation = violation_in(written, also) or violation_by(edited, also)
         if violation or mode != "Secure" or not (name := template_of(written)):
             return violation

@@ -23,7 +23,9 @@ class Confined:
     """A `Watcher` of Workflows that passes over those of other namespaces, unless they are running already."""
 
     def __init__(self, watcher: Watcher, config_watcher: ConfigWatcher, workers: WorkerPool) -> None:
-        self._watcher, self._config_watcher, self._workers = watcher, config_watcher, workers
+        self._watcher = watcher
+        self._config_watcher = config_watcher
+        self._workers = workers
 
     def listing(self) -> None:
         self._watcher.listing()

@@ -15,10 +15,22 @@ NO_REFERENCE = "workflows must use workflowTemplateRef to be executed when the c
 CHANGED = "WorkflowSpec may not change during execution when the controller is set `templateReferencing: Secure`"
 
 OVERRIDABLE = frozenset(
-    (
-        *("workflowTemplateRef", "entrypoint", "arguments", "priority", "workflowMetadata", "metrics", "archiveLogs"),
-        *("suspend", "shutdown", "activeDeadlineSeconds", "ttlStrategy", "podGC", "volumeClaimGC", "artifactGC"),
-    )
+    {
+        "workflowTemplateRef",
+        "entrypoint",
+        "arguments",
+        "priority",
+        "workflowMetadata",
+        "metrics",
+        "archiveLogs",
+        "suspend",
+        "shutdown",
+        "activeDeadlineSeconds",
+        "ttlStrategy",
+        "podGC",
+        "volumeClaimGC",
+        "artifactGC",
+    }
 )
 # They shape the pod that deletes artifacts, so no allow-list frees them.
 ARTIFACT_GC_POD = ("podMetadata", "podSpecPatch", "serviceAccountName")
@@ -51,24 +63,24 @@ def has_changed(before: dict[str, Any], now: dict[str, Any], written: dict[str, 
     """Whether two joined specs differ, but for the fields of `written`. `before` may be as Argo stored it."""
     # Edits come and go in the first three, and `workflowDefaults` adds to the last only what a Workflow still lacks.
     own = {"suspend", "shutdown", "activeDeadlineSeconds", "workflowTemplateRef", "workflowMetadata"}
-    own |= {name for name, value in (written or {}).items() if _meaning(value)}
+    own |= {name for name, value in (written or {}).items() if _normalized(value)}
     differing = (name for name in (before.keys() | now.keys()) - own if before.get(name) != now.get(name))
     return any(_unordered(before.get(name)) != _unordered(now.get(name)) for name in differing)
 
 
 def _unordered(field: Any) -> Any:
     """Argo orders the lists that it merges otherwise than we do."""
-    meaning = _meaning(field)
-    return sorted(meaning, key=repr) if isinstance(meaning, list) else meaning
+    normalized = _normalized(field)
+    return sorted(normalized, key=repr) if isinstance(normalized, list) else normalized
 
 
-def _meaning(value: Any, is_quantity: bool = False) -> Any:
+def _normalized(value: Any, is_quantity: bool = False) -> Any:
     """Go adds empty fields and drops false ones, and respells numbers and quantities."""
     if isinstance(value, dict):
-        items = ((key, _meaning(value[key], is_quantity or key in _QUANTITIES)) for key in sorted(value))
+        items = ((key, _normalized(value[key], is_quantity or key in _QUANTITIES)) for key in sorted(value))
         return {key: item for key, item in items if item} or None
     if isinstance(value, list):
-        return [_meaning(item) for item in value] or None
+        return [_normalized(item) for item in value] or None
     if value is None or value is False or value == "":
         return None
     with contextlib.suppress(ArithmeticError, KeyError):

@@ -16,9 +16,17 @@ from yarl import URL
 _OFF_LIMITS = [
     ip_network(block)
     for block in (
-        *("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "224.0.0.0/3", "fe80::/10", "ff00::/8"),
+        "0.0.0.0/8",
+        "127.0.0.0/8",
+        "169.254.0.0/16",
+        "224.0.0.0/3",
+        "fe80::/10",
+        "ff00::/8",
         # The clouds' metadata services that are not link-local: Alibaba's, Azure's, AWS's and Google's.
-        *("100.100.100.200", "168.63.129.16", "fd00:ec2::/32", "fd20:ce::254"),
+        "100.100.100.200",
+        "168.63.129.16",
+        "fd00:ec2::/32",
+        "fd20:ce::254",
     )
 ]
 # These end in an IPv4 address: compatible, which covers `::` and `::1`, mapped, translated, and NAT64.
@@ -68,8 +76,12 @@ class _CheckedResolver(AbstractResolver):
 
 
 class RegistryAccess:
+    """Chooses the HTTP session for each request to a registry, which decides the addresses that it may reach."""
+
     def __init__(self, checked: aiohttp.ClientSession, unchecked: aiohttp.ClientSession, listed: Iterable[str]) -> None:
-        self._checked, self._unchecked, self._listed = checked, unchecked, set(map(origin_of, listed))
+        self._checked = checked
+        self._unchecked = unchecked
+        self._listed = set(map(origin_of, listed))
 
     def session_for(self, registry: str, url: URL) -> aiohttp.ClientSession:
         """For a request on behalf of `registry`. It, or the request, raises `OffLimits`."""

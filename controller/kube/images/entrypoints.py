@@ -15,9 +15,9 @@ from tiphys.controller.kube.images.registry import AccessRefused, ImageCommand, 
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 # A tag can move, so an answer serves a burst of pods and no longer.
-REMEMBERED_SECONDS = 60
+CACHE_SECONDS = 60
 # How long a registry may be down before the pods that need it are given up.
-PATIENCE_SECONDS = 120
+RETRY_TIMEOUT_SECONDS = 120
 
 _Key = tuple[str, str, str, tuple[str, ...]]
 
@@ -42,12 +42,15 @@ class _Lookup:
 
     @property
     def stale(self) -> bool:
-        return time.monotonic() - self.touched > REMEMBERED_SECONDS
+        return time.monotonic() - self.touched > CACHE_SECONDS
 
 
 class Entrypoints:
+    """Looks up images with a pod's pull secrets, and caches the answers. Raises `RetryableError` or `TerminalError`."""
+
     def __init__(self, api: Api, http: RegistryAccess) -> None:
-        self._api, self._http = api, http
+        self._api = api
+        self._http = http
         self._lookups: dict[_Key, _Lookup] = {}
 
     async def of(self, namespace: str, pod: dict[str, Any], image: str) -> ImageCommand:
@@ -63,12 +66,15 @@ class Entrypoints:
                     logins, withheld = await self._docker_configs(namespace, account, secrets)
                     lookup.answer = await image_command(self._http, image, logins)
                 except (RegistryError, ApiError) as error:
-                    if error.transient and time.monotonic() - lookup.began < PATIENCE_SECONDS:
+                    if error.transient and time.monotonic() - lookup.began < RETRY_TIMEOUT_SECONDS:
                         raise RetryableError(str(error)) from error
-                    lack = _lack_of(namespace, withheld) if withheld and isinstance(error, AccessRefused) else ""
-                    raise TerminalError(
-                        f"{error}; {lack}give the container a command, or list it under `images`"
-                    ) from error
+                    permission = (
+                        _missing_permission(namespace, withheld)
+                        if withheld and isinstance(error, AccessRefused)
+                        else ""
+                    )
+                    advice = f"{permission}give the container a command, or list it under `images`"
+                    raise TerminalError(f"{error}; {advice}") from error
                 finally:
                     lookup.touched = time.monotonic()
             return lookup.answer
@@ -82,7 +88,8 @@ class Entrypoints:
         """
         if not secrets and (raw := await self._readable(path_of("/api/v1", "serviceaccounts", namespace, account))):
             secrets = tuple(secret.name for secret in msgspec.json.decode(raw, type=_Account).image_pull_secrets)
-        configs, withheld = list[bytes](), list[str]()
+        configs = list[bytes]()
+        withheld = list[str]()
         for name in filter(None, secrets):
             if raw := await self._readable(path_of("/api/v1", "secrets", namespace, name)):
                 data = msgspec.json.decode(raw, type=_Secret).data
@@ -101,6 +108,6 @@ class Entrypoints:
             return b""
 
 
-def _lack_of(namespace: str, secrets: list[str]) -> str:
+def _missing_permission(namespace: str, secrets: list[str]) -> str:
     named = ", ".join(f"{namespace}/{name}" for name in secrets[:10])
     return f"the controller may not read the pull Secret {named}: grant it `get` with a Role in that namespace, or "

@@ -46,6 +46,8 @@ _T = TypeVar("_T")
 
 
 class ImageCommand(Struct, frozen=True):
+    """An image's ENTRYPOINT and CMD."""
+
     entrypoint: list[str]
     cmd: list[str]
 
@@ -74,15 +76,20 @@ async def image_command(http: RegistryAccess, image: str, docker_configs: Sequen
         reason = f"{str(error)[:253]} is a loopback, link-local or reserved address, which takes --allow-registry"
         transient = False
     except TimeoutError:
-        reason, transient = "the registry did not answer in time", True
+        reason = "the registry did not answer in time"
+        transient = True
     except aiohttp.ClientSSLError:
-        reason, transient = "the registry offers no TLS connection that can be trusted", False
+        reason = "the registry offers no TLS connection that can be trusted"
+        transient = False
     except aiohttp.ClientConnectorError as error:
-        reason, transient = f"cannot connect to {error.host}:{error.port}", True
+        reason = f"cannot connect to {error.host}:{error.port}"
+        transient = True
     except ValueError:
-        reason, transient = "the registry's answer is malformed", False
+        reason = "the registry's answer is malformed"
+        transient = False
     except aiohttp.ClientError as error:
-        reason, transient = f"the connection to the registry failed ({type(error).__name__})", True
+        reason = f"the connection to the registry failed ({type(error).__name__})"
+        transient = True
     raise RegistryError(f"{failure}: {reason}", transient)
 
 
@@ -90,6 +97,8 @@ async def image_command(http: RegistryAccess, image: str, docker_configs: Sequen
 
 
 class Reference(Struct, frozen=True):
+    """An image's name, in its parts."""
+
     registry: str
     repository: str
     version: str
@@ -192,7 +201,8 @@ def _entries(config: bytes) -> Iterator[tuple[str, str, Login]]:
 
 def _covers(host: str, path: str, reference: Reference) -> bool:
     """A `*` stands for part of one label of the host's name, and never for a dot or a port."""
-    patterns, labels = re.split(r"([.:])", host), re.split(r"([.:])", reference.registry)
+    patterns = re.split(r"([.:])", host)
+    labels = re.split(r"([.:])", reference.registry)
     matches_host = len(patterns) == len(labels) and all(map(fnmatchcase, labels, patterns))
     matches_path = not path or f"{reference.repository}/".startswith(f"{path}/")
     return matches_path and (matches_host or host == reference.registry)
@@ -243,27 +253,29 @@ async def _try_each_login(http: RegistryAccess, reference: Reference, configs: S
     *earlier, last = logins_for(reference, configs) or [Login()]
     for login in earlier:
         try:
-            return await _Visit(http, reference, login).command()
+            return await _RegistrySession(http, reference, login).command()
         except AccessRefused:
             continue
-    return await _Visit(http, reference, last).command()
+    return await _RegistrySession(http, reference, last).command()
 
 
-class _Visit:
+class _RegistrySession:
     """One attempt at one image, with one login."""
 
     def __init__(self, http: RegistryAccess, reference: Reference, login: Login) -> None:
-        self._http, self._reference, self._login = http, reference, login
+        self._http = http
+        self._reference = reference
+        self._login = login
         self._root = URL(f"https://{reference.registry}/v2/")
         self._authorization: str | None = None
 
     async def command(self) -> ImageCommand:
-        await self._answer_challenge(await self._greet())
+        await self._answer_challenge(await self._ping())
         digest = await self._configuration_digest()
         execution = (await self._read("blobs", digest, _Configuration)).config or _Execution()
         return ImageCommand(execution.entrypoint or [], execution.cmd or [])
 
-    async def _greet(self) -> _Reply:
+    async def _ping(self) -> _Reply:
         """Some registries ask for a login only here, and tell a stranger that a private image does not exist."""
         try:
             return await self._request(self._root)
@@ -331,7 +343,8 @@ class _Visit:
             # A signed address is void if its escapes are normalised.
             url = url.join(URL(reply.headers["Location"], encoded=True))
             if not _same_origin(url, reply.url):
-                authorization, form = None, None
+                authorization = None
+                form = None
         raise RegistryError("the registry redirects too often")
 
     async def _send(self, url: URL, authorization: str | None, form: dict[str, str] | None) -> _Reply:

@@ -24,11 +24,15 @@ class LeaseSpec(Struct, rename="camel", omit_defaults=True):
 
 
 class LogWatermark(NamedTuple):
+    """Which log a Lease's holder acted on, and how far that log had got."""
+
     identity: str
     progress: tuple[int, int]
 
 
 class LeaseObject(Struct):
+    """A Lease. One that does not exist yet has only a name."""
+
     metadata: dict[str, Any]
     spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
 
@@ -64,8 +68,11 @@ class _List(Struct):
 
 
 class Leases:
+    """A client for the Leases of one namespace."""
+
     def __init__(self, api: Api, namespace: str) -> None:
-        self._api, self._namespace = api, namespace
+        self._api = api
+        self._namespace = namespace
 
     async def read(self, name: str) -> LeaseObject:
         raw = await self._api.find(self._path(name))
@@ -94,11 +101,13 @@ class ExpiryObserver:
     """Clocks differ, so a Lease has expired only when we have seen it stay unrenewed for its whole duration."""
 
     def __init__(self) -> None:
-        self.latest, self._since = LeaseSpec(), time.monotonic()
+        self.latest = LeaseSpec()
+        self._since = time.monotonic()
 
     def has_expired(self, spec: LeaseSpec) -> bool:
         if spec != self.latest:
-            self.latest, self._since = spec, time.monotonic()
+            self.latest = spec
+            self._since = time.monotonic()
         return time.monotonic() - self._since > spec.lease_duration_seconds
 
 

@@ -12,17 +12,20 @@ from msgspec import Struct
 from tiphys.controller.kube.leader_election.lease_objects import LeaseObject
 from tiphys.controller.model.times import SECOND, time_of
 
-ARGO_MANAGER, TIPHYS_MANAGER = "workflow-controller", "tiphys"
+ARGO_MANAGER = "workflow-controller"
+TIPHYS_MANAGER = "tiphys"
 CLOCK_SKEW = 2 * SECOND  # Between API servers, whose times are in whole seconds.
-_LAST_WRITES = 15 * SECOND  # After a renewal, for the holder to send writes and for those to land.
+_WRITE_WINDOW = 15 * SECOND  # After a renewal, for the holder to send writes and for those to land.
 
 
-class _Writer(Struct):
+class _ManagedFieldsEntry(Struct):
     manager: str = ""
     time: datetime | None = None
 
 
 class Vacancy(NamedTuple):
+    """A span of time in milliseconds. The default is empty."""
+
     start: int = 0
     end: int = 0
     released: int = 0  # When the last holder gave the Lease up, if it did.
@@ -33,14 +36,15 @@ class Vacancy(NamedTuple):
     def for_workflow(self, metadata: dict[str, Any]) -> "Vacancy":
         created = msgspec.convert(metadata.get("creationTimestamp"), datetime | None)
         is_new = created and 0 < self.released < time_of(created)  # So no write for it was still under way.
-        vacancy, writes = self._replace(start=self.released) if is_new else self, last_writes(metadata)
+        vacancy = self._replace(start=self.released) if is_new else self
+        writes = last_writes(metadata)
         ran_without_lease = any(vacancy.covers(writes.get(each, 0)) for each in (ARGO_MANAGER, TIPHYS_MANAGER))
         return Vacancy() if ran_without_lease else vacancy
 
 
 def last_writes(metadata: dict[str, Any]) -> dict[str, int]:
     """By field manager, the latest last."""
-    writers = msgspec.convert(metadata.get("managedFields") or [], list[_Writer])
+    writers = msgspec.convert(metadata.get("managedFields") or [], list[_ManagedFieldsEntry])
     return dict(sorted(((each.manager, time_of(each.time)) for each in writers if each.time), key=lambda pair: pair[1]))
 
 
@@ -52,4 +56,4 @@ def vacancy_between(found: LeaseObject, taken: LeaseObject, progress: tuple[int,
     if released and progress > watermark.progress:  # Tiphys has since run without the Lease.
         return Vacancy()
     end = last_writes(taken.metadata).get(TIPHYS_MANAGER, 0)
-    return Vacancy(renewed + _LAST_WRITES + CLOCK_SKEW, end - CLOCK_SKEW, released)
+    return Vacancy(renewed + _WRITE_WINDOW + CLOCK_SKEW, end - CLOCK_SKEW, released)

@@ -1,1 +1,1 @@
-"""The small requests of a workflow: reading a ConfigMap or a cache, creating a PVC."""
+"""A workflow's one-off operations: reading a ConfigMap or a cache, creating a PVC."""

@@ -1,4 +1,4 @@
-"""Which part of the Kubernetes runtime does each chore."""
+"""Which part of the Kubernetes runtime does each operation."""
 
 from typing import Any, assert_never
 
@@ -8,7 +8,7 @@ from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.operations import pvc_and_pdb
-from tiphys.controller.kube.operations.memoize_cache import Caches
+from tiphys.controller.kube.operations.memoize_cache import MemoizeCaches
 from tiphys.controller.kube.references.config_maps import read_parameter
 from tiphys.controller.kube.references.workflow_templates import read_workflow_template
 from tiphys.controller.model.events import operations
@@ -16,8 +16,13 @@ from tiphys.controller.service.runtime import EffectRequest, RetryableError, Ter
 
 
 class KubernetesOperations:
+    """Carries out an `Operation` and gives its result. Raises `RetryableError` or `TerminalError`."""
+
     def __init__(self, api: Api, config_watcher: ConfigWatcher, options: Options) -> None:
-        self._api, self._config_watcher, self._options, self._caches = api, config_watcher, options, Caches(api)
+        self._api = api
+        self._config_watcher = config_watcher
+        self._options = options
+        self._caches = MemoizeCaches(api)
 
     async def do(self, effect_request: EffectRequest, operation: operations.Operation) -> Any:
         try:
@@ -26,7 +31,8 @@ class KubernetesOperations:
             raise (RetryableError if error.retryable else TerminalError)(str(error)) from error
 
     async def _do(self, effect_request: EffectRequest, operation: operations.Operation) -> Any:
-        api, workflow = self._api, effect_request.workflow
+        api = self._api
+        workflow = effect_request.workflow
         match operation:
             case operations.ReadTemplate(workflow_template):
                 return await read_workflow_template(
@@ -39,19 +45,18 @@ class KubernetesOperations:
             case operations.WriteCache():
                 return await self._caches.write(workflow.namespace, operation)
             case operations.CreatePVC():
-                return await pvc_and_pdb.create_claim(api, workflow, operation)
+                return await pvc_and_pdb.create_pvc(api, workflow, operation)
             case operations.DeletePVC(name=name):
-                unprotect = self._options.environment.removes_claim_protection
-                return await pvc_and_pdb.delete_claim(api, workflow, name, unprotect)
+                unprotect = self._options.environment.removes_pvc_protection
+                return await pvc_and_pdb.delete_pvc(api, workflow, name, unprotect)
             case operations.CreatePDB(spec):
-                return await pvc_and_pdb.create_budget(api, workflow, spec)
+                return await pvc_and_pdb.create_pdb(api, workflow, spec)
             case operations.DeletePDB():
-                return await pvc_and_pdb.delete_budget(api, workflow)
+                return await pvc_and_pdb.delete_pdb(api, workflow)
             case operations.DeleteArtifacts(artifacts):
                 owner = {"name": workflow.name, "namespace": workflow.namespace, "uid": workflow.uid}
                 executor = self._config_watcher.now.executor
-                return await delete_artifacts(
-                    api, owner, str(effect_request.request), artifacts, self._options, executor
-                )
+                purpose = str(effect_request.request)
+                return await delete_artifacts(api, owner, purpose, artifacts, self._options, executor)
             case _:
                 assert_never(operation)

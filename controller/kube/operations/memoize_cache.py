@@ -27,17 +27,19 @@ class _Entry(Struct, rename="camel"):
     outputs: Outputs | None = None
 
 
-class Caches:
+class MemoizeCaches:
+    """Reads and writes cache entries, one at a time for each ConfigMap."""
+
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._turns: weakref.WeakValueDictionary[tuple[str, str], anyio.Lock] = weakref.WeakValueDictionary()
+        self._locks: weakref.WeakValueDictionary[tuple[str, str], anyio.Lock] = weakref.WeakValueDictionary()
 
-    def _turn(self, namespace: str, name: str) -> anyio.Lock:
+    def _lock_for(self, namespace: str, name: str) -> anyio.Lock:
         """In the order asked, so that a step finds what the step before it has just left."""
-        return self._turns.setdefault((namespace, name), anyio.Lock())
+        return self._locks.setdefault((namespace, name), anyio.Lock())
 
     async def read(self, namespace: str, operation: ReadCache) -> dict[str, Any] | None:
-        async with self._turn(namespace, operation.name):
+        async with self._lock_for(namespace, operation.name):
             cache = await self._find(namespace, operation.name)
         if cache is None or not (text := cache.data.get(operation.key)):
             return None
@@ -50,11 +52,10 @@ class Caches:
     async def write(self, namespace: str, operation: WriteCache) -> None:
         now = datetime.now(UTC).replace(microsecond=0)
         data = {operation.key: to_json(_Entry(now, now, operation.node_id, operation.outputs)).decode()}
-        async with self._turn(namespace, operation.name):
+        async with self._lock_for(namespace, operation.name):
             if await self._find(namespace, operation.name):
-                await self._api.call(
-                    "PATCH", config_map_path(namespace, operation.name), {"data": data}, None, MERGE_PATCH
-                )
+                path = config_map_path(namespace, operation.name)
+                await self._api.call("PATCH", path, {"data": data}, content_type=MERGE_PATCH)
             else:
                 metadata = {"name": operation.name, "labels": {TYPE_LABEL: _PURPOSE}}
                 await self._api.call("POST", config_map_path(namespace), {"metadata": metadata, "data": data})

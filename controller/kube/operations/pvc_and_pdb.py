@@ -1,4 +1,4 @@
-"""The objects that a workflow owns beside its pods: volume claims, and a disruption budget."""
+"""The objects that a workflow owns beside its pods: PersistentVolumeClaims, and a PodDisruptionBudget."""
 
 from typing import Any
 
@@ -13,33 +13,33 @@ from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.names import WORKFLOW_LABEL
 from tiphys.controller.service.runtime import TerminalError
 
-_CLAIMS = "/api/v1", "persistentvolumeclaims"
-_BUDGETS = "/apis/policy/v1", "poddisruptionbudgets"
+_PVCS = "/api/v1", "persistentvolumeclaims"
+_PDBS = "/apis/policy/v1", "poddisruptionbudgets"
 
-Collection = tuple[str, str]
-
-
-async def create_claim(api: Api, workflow: WorkflowAdmitted, operation: CreatePVC) -> None:
-    await _create(api, workflow, _CLAIMS, operation.name, operation.template)
+_Resource = tuple[str, str]  # The root of its API, and its plural.
 
 
-async def delete_claim(api: Api, workflow: WorkflowAdmitted, name: str, unprotect: bool) -> None:
-    """Kubernetes protects a claim from deletion for as long as a pod names it, even one that has ended."""
-    if (uid := await _delete(api, workflow, _CLAIMS, name)) and unprotect:
+async def create_pvc(api: Api, workflow: WorkflowAdmitted, operation: CreatePVC) -> None:
+    await _create(api, workflow, _PVCS, operation.name, operation.template)
+
+
+async def delete_pvc(api: Api, workflow: WorkflowAdmitted, name: str, unprotect: bool) -> None:
+    """Kubernetes protects a PVC from deletion for as long as a pod names it, even one that has ended."""
+    if (uid := await _delete(api, workflow, _PVCS, name)) and unprotect:
         changes = {"uid": uid, "$deleteFromPrimitiveList/finalizers": ["kubernetes.io/pvc-protection"]}
-        path = path_of(*_CLAIMS, workflow.namespace, name)
+        path = path_of(*_PVCS, workflow.namespace, name)
         await api.call_unless_gone("PATCH", path, {"metadata": changes}, STRATEGIC_PATCH)
 
 
-async def create_budget(api: Api, workflow: WorkflowAdmitted, spec: dict[str, Any]) -> None:
-    await _create(api, workflow, _BUDGETS, workflow.name, {"spec": spec})
+async def create_pdb(api: Api, workflow: WorkflowAdmitted, spec: dict[str, Any]) -> None:
+    await _create(api, workflow, _PDBS, workflow.name, {"spec": spec})
 
 
-async def delete_budget(api: Api, workflow: WorkflowAdmitted) -> None:
-    await _delete(api, workflow, _BUDGETS, workflow.name)
+async def delete_pdb(api: Api, workflow: WorkflowAdmitted) -> None:
+    await _delete(api, workflow, _PDBS, workflow.name)
 
 
-async def _create(api: Api, workflow: WorkflowAdmitted, kind: Collection, name: str, template: dict[str, Any]) -> None:
+async def _create(api: Api, workflow: WorkflowAdmitted, kind: _Resource, name: str, template: dict[str, Any]) -> None:
     """It looks first, since under a full quota a duplicate is answered 403."""
     if found := await _metadata_of(api, workflow, kind, name):
         owners = [each for each in found.get("ownerReferences", ()) if each["kind"] == "Workflow"]
@@ -55,7 +55,7 @@ async def _create(api: Api, workflow: WorkflowAdmitted, kind: Collection, name: 
     await api.call("POST", path_of(*kind, workflow.namespace), body, {"fieldValidation": "Strict"})
 
 
-async def _delete(api: Api, workflow: WorkflowAdmitted, kind: Collection, name: str) -> str:
+async def _delete(api: Api, workflow: WorkflowAdmitted, kind: _Resource, name: str) -> str:
     """Its UID, if it was there and ours."""
     if not _is_owned(found := await _metadata_of(api, workflow, kind, name), workflow):
         return ""
@@ -64,7 +64,7 @@ async def _delete(api: Api, workflow: WorkflowAdmitted, kind: Collection, name: 
     return str(found["uid"])
 
 
-async def _metadata_of(api: Api, workflow: WorkflowAdmitted, kind: Collection, name: str) -> dict[str, Any]:
+async def _metadata_of(api: Api, workflow: WorkflowAdmitted, kind: _Resource, name: str) -> dict[str, Any]:
     raw = await api.find(path_of(*kind, workflow.namespace, name))
     return dict(msgspec.json.decode(raw)["metadata"]) if raw else {}
 

@@ -20,15 +20,18 @@ _Object = dict[str, Any]
 
 
 class ArtifactPaths:
+    """Plans where each artifact is loaded to and saved from, and adds the mounts for that to the draft."""
+
     def __init__(self, draft: Draft) -> None:
         """Made before `main` has any mount of ours."""
-        self._draft, self._mounts = draft, list(draft.main.get("volumeMounts") or ())
+        self._draft = draft
+        self._mounts = list(draft.main.get("volumeMounts") or ())
         self._outputs = [(each, _clean(each.get("path", ""))) for each in draft.pod_request.artifacts]
         self.copies = list(dict.fromkeys(path for _, path in self._outputs if not self._is_shared(path)))
 
     def mount_of(self, path: str) -> _Object | None:
-        context = (each for each in self._mounts if PurePosixPath(_clean(path)).is_relative_to(_point(each)))
-        return max(context, key=lambda each: len(_point(each)), default=None)
+        containing = (each for each in self._mounts if PurePosixPath(_clean(path)).is_relative_to(_mount_point(each)))
+        return max(containing, key=lambda each: len(_mount_point(each)), default=None)
 
     def _is_shared(self, path: str) -> bool:
         return self.mount_of(path) is not None
@@ -63,16 +66,18 @@ class ArtifactPaths:
         return {"within": protocol.SHARED_DIR, "path": f"{copy}/{posixpath.basename(path)}"} | notes
 
     def _mirrored(self, path: str, helper: _Object, writable: bool) -> str:
-        context = self.mount_of(path)
+        innermost = self.mount_of(path)
         for each in self._mounts:
-            if each is context or PurePosixPath(_point(each)).is_relative_to(path):
+            if each is innermost or PurePosixPath(_mount_point(each)).is_relative_to(path):
                 where = {key: each[key] for key in ("name", "subPath", "subPathExpr") if key in each}
                 read_only = not writable and bool(each.get("readOnly"))
-                helper_containers.mount(helper, [where | {"mountPath": _MIRROR + _point(each), "readOnly": read_only}])
-                variables = self._draft.main.get("env") or ()
-                helper_containers.add(
-                    helper, "env", *(v for v in variables if f"$({v.get('name')})" in each.get("subPathExpr", ""))
+                helper_containers.mount(
+                    helper, [where | {"mountPath": _MIRROR + _mount_point(each), "readOnly": read_only}]
                 )
+                variables = self._draft.main.get("env") or ()
+                sub_path = each.get("subPathExpr", "")
+                used = [variable for variable in variables if f"$({variable.get('name')})" in sub_path]
+                helper_containers.add(helper, "env", *used)
         return _MIRROR + path
 
 
@@ -80,5 +85,5 @@ def _clean(path: str) -> str:
     return posixpath.normpath(path) if path else ""
 
 
-def _point(mount: _Object) -> str:
+def _mount_point(mount: _Object) -> str:
     return posixpath.normpath(posixpath.join("/", str(mount.get("mountPath"))))

@@ -22,11 +22,13 @@ _HELPERS = {"initContainers": INIT, "containers": WAIT}
 
 @dataclass(slots=True)
 class Draft:
+    """A pod's spec while it is being built. `finished` drops the helper containers that nothing has asked for."""
+
     pod_request: PodRequest
     spec: _Object
     always_wrap: bool
     mirrors: set[str]  # The containers with `mirrorVolumeMounts`.
-    enlisted: set[str] = field(default_factory=set)
+    used_helpers: set[str] = field(default_factory=set)
     executor_token: str = ""  # The name of the Secret that holds it.
 
     def container(self, name: str) -> _Object:
@@ -34,8 +36,8 @@ class Draft:
             return found
         raise TerminalError(f"invalid podSpecPatch: it removes the container {name}")
 
-    def enlist(self, helper: str) -> _Object:
-        self.enlisted.add(helper)
+    def use_helper(self, helper: str) -> _Object:
+        self.used_helpers.add(helper)
         return self.container(helper)
 
     @property
@@ -64,26 +66,28 @@ class Draft:
 
     def finished(self) -> _Object:
         for kind, helper in _HELPERS.items():
-            self.spec[kind] = [each for each in self.spec[kind] if each["name"] != helper or helper in self.enlisted]
+            self.spec[kind] = [
+                each for each in self.spec[kind] if each["name"] != helper or helper in self.used_helpers
+            ]
         # The kubelet starts them in order, and `wait` waits only for the sidecars that started before it.
         self.spec["containers"].sort(key=lambda each: each["name"] == WAIT)
         return {key: value for key, value in self.spec.items() if value != []}
 
 
 def draft_of(pod_request: PodRequest, config: Config, options: Options) -> Draft:
-    """Raises `Refused`."""
+    """Raises `TerminalError`."""
     spec = copy.deepcopy(pod_request.spec)
     for container in _containers(spec):
         if container.setdefault("name", "") in _HELPERS.values():
             raise TerminalError(f"the container name {container['name']} is reserved")
     mirrors = {each["name"] for each in _containers(spec) if each.pop("mirrorVolumeMounts", False)}
-    beneath = (
-        helper_containers.blank(MAIN, options, config.executor) if pod_request.helper_action else config.main_container
-    )
-    own = [merged(copy.deepcopy(beneath), each) for each in spec["containers"][: len(pod_request.own)]]
+    base = config.main_container
+    if pod_request.helper_action:
+        base = helper_containers.new_container(MAIN, options, config.executor)
+    own = [merged(copy.deepcopy(base), each) for each in spec["containers"][: len(pod_request.own)]]
     if pod_request.script is not None:
         own[0]["args"] = [*(own[0].get("args") or ()), protocol.SCRIPT_PATH]
-    init, wait = (helper_containers.blank(name, options, config.executor) for name in (INIT, WAIT))
+    init, wait = (helper_containers.new_container(name, options, config.executor) for name in (INIT, WAIT))
     spec["containers"] = [*own, *spec["containers"][len(own) :], wait]
     spec["initContainers"] = [init, *spec.get("initContainers", ())]
     spec = {kind: [] for kind in _HELPERS} | patched(spec, pod_request.patches)

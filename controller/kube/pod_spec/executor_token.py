@@ -19,7 +19,7 @@ class _Account(Struct):
 
 
 async def executor_token(api: Api, namespace: str, draft: Draft) -> str:
-    """Empty if the pod has no use for one. The Secret need not exist. Raises `TryAgain`."""
+    """Empty if the pod has no use for one. The Secret need not exist. Raises `RetryableError`."""
     pod_request = draft.pod_request
     if not (pod_request.executor_account and (pod_request.has_outputs or pod_request.helper_action)):
         return ""
@@ -32,7 +32,6 @@ async def executor_token(api: Api, namespace: str, draft: Draft) -> str:
         if error.status != 403:
             return ""
         account = _Account()
-    usual = (
-        account.metadata.annotations.get(_NAME_ANNOTATION) or f"{pod_request.executor_account}.service-account-token"
-    )
-    return account.secrets[0].name if account.secrets else usual
+    if account.secrets:
+        return account.secrets[0].name
+    return account.metadata.annotations.get(_NAME_ANNOTATION) or f"{pod_request.executor_account}.service-account-token"

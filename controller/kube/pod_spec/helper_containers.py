@@ -13,12 +13,12 @@ EXECUTOR_IMAGE = "tiphys:0.1.0"
 
 _HELPER_USER = 8737
 # What root needs to read and replace the files of other users. The `baseline` Pod Security level allows both.
-_OVER_FILES = ["DAC_OVERRIDE", "FOWNER"]
+_FILE_CAPABILITIES = ["DAC_OVERRIDE", "FOWNER"]
 
 _Object = dict[str, Any]
 
 
-def blank(name: str, options: Options, executor: ExecutorConfig) -> _Object:
+def new_container(name: str, options: Options, executor: ExecutorConfig) -> _Object:
     given = {"resources": executor.resources, "env": executor.env, "securityContext": executor.security_context}
     return {
         "name": name,
@@ -27,10 +27,11 @@ def blank(name: str, options: Options, executor: ExecutorConfig) -> _Object:
     } | {key: copy.deepcopy(value) for key, value in given.items() if value}
 
 
-def confine(helper: _Object, pod: _Object, executor: ExecutorConfig, like: _Object | None = None) -> None:
+def set_security_context(helper: _Object, pod: _Object, executor: ExecutorConfig, like: _Object | None = None) -> None:
     """Admitted under the `restricted` Pod Security level, unless the operator gives it another context.
 
-    One that handles a container's files runs `like` it. That means root only where the step itself may be root.
+    One that handles a container's files runs `like` it. With no user named that means root, since the step's
+    image may be root's, but only where the step itself may be root.
     """
     if executor.security_context:
         return
@@ -46,7 +47,7 @@ def confine(helper: _Object, pod: _Object, executor: ExecutorConfig, like: _Obje
         "runAsUser": user,
         "allowPrivilegeEscalation": False,
         "readOnlyRootFilesystem": True,
-        "capabilities": {"drop": ["ALL"]} | ({} if user else {"add": _OVER_FILES}),
+        "capabilities": {"drop": ["ALL"]} | ({} if user else {"add": _FILE_CAPABILITIES}),
         "seccompProfile": {"type": "RuntimeDefault"},
     } | own
 
@@ -62,20 +63,21 @@ def _identity(*layers: _Object) -> _Object:
     return {key: value for key, value in given if key.startswith("runAs") and value is not None}
 
 
-def run_python(helper: _Object, pod: _Object, mode: str, plan: _Object, things: Iterable[_Object]) -> None:
-    """It gets the Secret keys that `things` name, and a temporary folder that no other container sees."""
-    helper["command"], helper["args"] = protocol.helper_command(mode, plan), []
-    give(helper, pod, "scratch", {"emptyDir": {}}, "/tmp")
-    if keys := sorted({needed for thing in things for needed in secrets_needed(thing)}):
+def run_python(helper: _Object, pod: _Object, mode: str, plan: _Object, locations: Iterable[_Object]) -> None:
+    """It gets the Secret keys that `locations` name, and a temporary folder that no other container sees."""
+    helper["command"] = protocol.helper_command(mode, plan)
+    helper["args"] = []
+    add_private_volume(helper, pod, "scratch", {"emptyDir": {}}, "/tmp")
+    if keys := sorted({needed for location in locations for needed in secrets_needed(location)}):
         # Were they not optional, a missing one would leave the pod Pending for ever.
         sources = [
             {"secret": {"name": name, "optional": True, "items": [{"key": key, "path": f"{name}/{key}"}]}}
             for name, key in keys
         ]
-        give(helper, pod, "secrets", {"projected": {"sources": sources}}, protocol.SECRETS_DIR)
+        add_private_volume(helper, pod, "secrets", {"projected": {"sources": sources}}, protocol.SECRETS_DIR)
 
 
-def give(helper: _Object, pod: _Object, purpose: str, source: _Object, path: str) -> None:
+def add_private_volume(helper: _Object, pod: _Object, purpose: str, source: _Object, path: str) -> None:
     name = f"tiphys-{helper['name']}-{purpose}"
     add(pod, "volumes", {"name": name} | source)
     mount(helper, [{"name": name, "mountPath": path}])

@@ -1,4 +1,4 @@
-"""From a job to the pod that runs it. A plain step is a plain pod; helpers join only those that need them."""
+"""From a pod request to its manifest. A plain step is a plain pod; helpers join only those that need them."""
 
 from typing import Any
 
@@ -28,8 +28,8 @@ DELETE_AT_ANNOTATION = "tiphys.dev/delete-at"
 
 # A pod's containers share this much for their termination messages, those that a webhook adds included.
 _ALL_MESSAGES_BYTES = 12288
-_ROOM_FOR_INJECTED = 8
-_USUAL_GRACE_SECONDS = 30
+_MAX_INJECTED_CONTAINERS = 8
+_DEFAULT_GRACE_SECONDS = 30
 _SHARED = {"name": "tiphys", "mountPath": protocol.SHARED_DIR}
 _STAGING = {"name": "argo-staging", "mountPath": protocol.SCRIPT_DIR}
 
@@ -52,24 +52,24 @@ def manifest_for(
     executor: ExecutorConfig,
 ) -> Manifest:
     """`images` stand in, by container, for the commands that the author left out. The draft is used up."""
-    pod_request, instance = draft.pod_request, effect_request.workflow.labels.get(names.INSTANCE_LABEL)
-    labels = {
-        key: value
-        for key, value in (pod_request.labels | {names.INSTANCE_LABEL: instance}).items()
-        if value is not None
-    }
+    pod_request = draft.pod_request
+    instance = effect_request.workflow.labels.get(names.INSTANCE_LABEL)
+    given_labels = pod_request.labels | {names.INSTANCE_LABEL: instance}
+    labels = {key: value for key, value in given_labels.items() if value is not None}
     if options.is_replica:
         labels[SHARD_LABEL] = str(shard_of(effect_request.workflow.uid))
     if pod_request.pod_gc and pod_request.pod_gc.strategy in ("OnWorkflowCompletion", "OnWorkflowSuccess"):
         labels[DISCARD_LABEL] = DISCARD_WITH_WORKFLOW
-    marks = {
+    own_annotations = {
         STAMP_ANNOTATION: effect_request.stamp,
         signatures.SIGNATURE_ANNOTATION: signatures.signature_for(effect_request),
         DAEMON_ANNOTATION: pod_request.daemon and "true",
         REPORTER_ANNOTATION: pod_request.helper_action and MAIN,
         LOCKS_ANNOTATION: to_json(effect_request.held).decode() if effect_request.held else None,
     }
-    annotations = {"kubectl.kubernetes.io/default-container": draft.main["name"]} | pod_request.annotations | marks
+    annotations = (
+        {"kubectl.kubernetes.io/default-container": draft.main["name"]} | pod_request.annotations | own_annotations
+    )
     metadata = {
         "name": effect_request.name,
         "labels": labels,
@@ -82,7 +82,7 @@ def manifest_for(
             container["command"] = _literal(image.entrypoint)
             container["args"] = container.get("args") or _literal(image.cmd)
     if pod_request.helper_action:
-        _add_task(draft, effect_request.workflow, options, executor)
+        _add_helper_action(draft, effect_request.workflow, options, executor)
     else:
         _add_helpers(draft, effect_request.workflow, executor)
     if not draft.wrapped and not draft.spec.get("hostPID"):
@@ -96,20 +96,23 @@ def _literal(words: list[str]) -> list[str]:
     return [word.replace("$", "$$") for word in words]
 
 
-def _add_task(draft: Draft, workflow: WorkflowAdmitted, options: Options, executor: ExecutorConfig) -> None:
+def _add_helper_action(draft: Draft, workflow: WorkflowAdmitted, options: Options, executor: ExecutorConfig) -> None:
     """A workflow's patch may give every `main` an image, which is not meant for this one."""
     task = to_plain(draft.pod_request.helper_action)
-    draft.main["image"] = helper_containers.blank(MAIN, options, executor)["image"]
-    helper_containers.confine(draft.main, draft.spec, executor)
+    draft.main["image"] = helper_containers.new_container(MAIN, options, executor)["image"]
+    helper_containers.set_security_context(draft.main, draft.spec, executor)
     plan = {**task, **_add_route(draft, draft.main, workflow)}
     helper_containers.run_python(draft.main, draft.spec, "task", plan, task.values())
 
 
 def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: ExecutorConfig) -> None:
-    pod_request, paths = draft.pod_request, ArtifactPaths(draft)
-    mounts = [_SHARED] * bool(draft.wrapped or pod_request.script is not None) + [_STAGING] * (
-        pod_request.script is not None
-    )
+    pod_request = draft.pod_request
+    paths = ArtifactPaths(draft)
+    mounts = []
+    if draft.wrapped or pod_request.script is not None:
+        mounts.append(_SHARED)
+    if pod_request.script is not None:
+        mounts.append(_STAGING)
     for mount in mounts:
         helper_containers.add(draft.spec, "volumes", {"name": mount["name"], "emptyDir": {}})
     helper_containers.add(draft.main, "volumeMounts", *mounts)
@@ -124,43 +127,46 @@ def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: ExecutorCon
 
 
 def _add_init(draft: Draft, mounts: list[Manifest], paths: ArtifactPaths, executor: ExecutorConfig) -> None:
-    pod_request, init = draft.pod_request, draft.enlist(INIT)
+    pod_request = draft.pod_request
+    init = draft.use_helper(INIT)
     install = protocol.install_command(draft.wrapped, pod_request.script) if mounts else []
     helper_containers.add(init, "volumeMounts", *mounts)
-    helper_containers.confine(init, draft.spec, executor, like=draft.main if pod_request.inputs else None)
+    helper_containers.set_security_context(init, draft.spec, executor, like=draft.main if pod_request.inputs else None)
     if pod_request.inputs:
-        helper_containers.run_python(
-            init, draft.spec, "load", {"inputs": paths.to_load(init), "install": install}, pod_request.inputs
-        )
+        plan = {"inputs": paths.to_load(init), "install": install}
+        helper_containers.run_python(init, draft.spec, "load", plan, pod_request.inputs)
     else:
         init["command"] = install
 
 
 def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, executor: ExecutorConfig) -> None:
-    pod_request, wait = draft.pod_request, draft.enlist(WAIT)
+    pod_request = draft.pod_request
+    wait = draft.use_helper(WAIT)
     helper_containers.add(wait, "volumeMounts", _SHARED)
-    helper_containers.confine(wait, draft.spec, executor, like=draft.main if pod_request.artifacts else None)
+    helper_containers.set_security_context(
+        wait, draft.spec, executor, like=draft.main if pod_request.artifacts else None
+    )
     route = _add_route(draft, wait, workflow)
     if pod_request.artifacts or pod_request.logs:
         report = protocol.report_command(pod_request, draft.sidecars, None)
         plan = {"outputs": paths.to_save(wait), "report": report, **route}
-        helper_containers.run_python(
-            wait, draft.spec, "save", plan, [*pod_request.artifacts, *pod_request.logs.values()]
-        )
+        artifacts = [*pod_request.artifacts, *pod_request.logs.values()]
+        helper_containers.run_python(wait, draft.spec, "save", plan, artifacts)
     else:
         wait["command"] = protocol.report_command(pod_request, draft.sidecars, route)
 
 
 def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths) -> None:
-    pod_request, name = draft.pod_request, container["name"]
+    pod_request = draft.pod_request
+    name = container["name"]
     if name in pod_request.own:
-        for_a_stranger = bool(pod_request.artifacts) and not helper_containers.can_read_for(
-            draft.main, draft.container(WAIT), draft.spec
-        )
+        read_by_other_user = False
+        if pod_request.artifacts:
+            read_by_other_user = not helper_containers.can_read_for(draft.main, draft.container(WAIT), draft.spec)
         in_workspace = any(map(paths.mount_of, pod_request.output_paths))
-        wrapper = protocol.run_command(pod_request, name, paths.copies, for_a_stranger, outlast=in_workspace)
+        wrapper = protocol.run_command(pod_request, name, paths.copies, read_by_other_user, outlast=in_workspace)
     else:
-        grace = draft.spec.get("terminationGracePeriodSeconds", _USUAL_GRACE_SECONDS)
+        grace = draft.spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE_SECONDS)
         wrapper = protocol.sidecar_command(pod_request, name, grace)
     container["command"] = [*wrapper, *(container.get("command") or ())]
     helper_containers.mount(container, [_SHARED])
@@ -170,12 +176,12 @@ def _add_route(draft: Draft, reporter: Manifest, workflow: WorkflowAdmitted) -> 
     """The reporter gets no token but the one that its pod has anyway, or the executor's that Argo would mount."""
     if draft.executor_token:
         source = {"secret": {"secretName": draft.executor_token, "optional": True}}
-        helper_containers.give(reporter, draft.spec, "token", source, protocol.EXECUTOR_TOKEN_DIR)
+        helper_containers.add_private_volume(reporter, draft.spec, "token", source, protocol.EXECUTOR_TOKEN_DIR)
     labels = {names.WORKFLOW_LABEL: workflow.name, names.INSTANCE_LABEL: workflow.labels.get(names.INSTANCE_LABEL)}
     containers = len(draft.spec["containers"]) + len(draft.spec["initContainers"])
     return {
         "message": reporter.get("terminationMessagePath") or protocol.TERMINATION_LOG,
-        "sure_bytes": _ALL_MESSAGES_BYTES // (containers + _ROOM_FOR_INJECTED),
+        "sure_bytes": _ALL_MESSAGES_BYTES // (containers + _MAX_INJECTED_CONTAINERS),
         "credentials": [protocol.EXECUTOR_TOKEN_DIR, protocol.POD_TOKEN_DIR],
         "result_metadata": {
             "namespace": workflow.namespace,

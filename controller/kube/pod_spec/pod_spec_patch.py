@@ -23,7 +23,7 @@ _Object = dict[str, Any]
 
 
 def patched(spec: _Object, patches: Iterable[str]) -> _Object:
-    """Raises `Refused`."""
+    """Raises `TerminalError`."""
     for text in patches:
         try:
             for _, patch in read_values(text.encode(), "podSpecPatch")[:1]:
@@ -37,45 +37,46 @@ def patched(spec: _Object, patches: Iterable[str]) -> _Object:
     return spec
 
 
-def _merged_object(beneath: _Object, patch: _Object) -> _Object:
+def _merged_object(base: _Object, patch: _Object) -> _Object:
     if (directive := patch.get("$patch")) not in (None, "replace", "delete"):
         raise ValueError(f"unknown $patch directive {directive!r}")
     if directive == "delete":
         return {}
-    retained = patch.get("$retainKeys", list(beneath))
+    retained = patch.get("$retainKeys", list(base))
     if not isinstance(retained, list):
         raise ValueError("$retainKeys is not a list")
-    result = {} if directive else {field: value for field, value in beneath.items() if field in retained}
+    result = {} if directive else {field: value for field, value in base.items() if field in retained}
     for field, value in patch.items():
         if value is None:
             result.pop(field, None)
         elif field not in ("$patch", "$retainKeys") and not field.startswith(_ORDER):
             result[field] = _merged(field, result.get(field), value)
     for field, key in _MERGE_KEYS.items():
-        if isinstance(effect_request := patch.get(_ORDER + field), list) and isinstance(result.get(field), list):
+        if isinstance(order := patch.get(_ORDER + field), list) and isinstance(result.get(field), list):
             items = _by_key(field, result[field], key)
-            result[field] = [
-                items[each] for each in _ordered(list(items), _by_key(field, effect_request, key)) if each in items
-            ]
+            keys = _ordered(list(items), _by_key(field, order, key))
+            result[field] = [items[each] for each in keys if each in items]
     return result
 
 
-def _merged(field: str, beneath: Any, patch: Any) -> Any:
+def _merged(field: str, base: Any, patch: Any) -> Any:
     if isinstance(patch, dict):
-        return _merged_object(beneath if isinstance(beneath, dict) else {}, patch)
+        return _merged_object(base if isinstance(base, dict) else {}, patch)
     if isinstance(patch, list) and field in _MERGE_KEYS:
-        return _merged_list(field, beneath if isinstance(beneath, list) else [], patch)
+        return _merged_list(field, base if isinstance(base, list) else [], patch)
     return patch
 
 
-def _merged_list(field: str, beneath: list[Any], patch: list[Any]) -> list[_Object]:
-    key, replacement = _MERGE_KEYS[field], {"$patch": "replace"}
-    items = {} if replacement in patch else _by_key(field, beneath, key)
-    before, named = list(items), {}
+def _merged_list(field: str, base: list[Any], patch: list[Any]) -> list[_Object]:
+    key = _MERGE_KEYS[field]
+    replacement = {"$patch": "replace"}
+    items = {} if replacement in patch else _by_key(field, base, key)
+    before = list(items)
+    named = {}
     for item in (each for each in patch if each != replacement):
         [name] = _by_key(field, [item], key)
         items[name] = named[name] = _merged_object(items.get(name, {}), item)
-    untouched = [each for each in beneath if str(each[key]) not in named] if before else []
+    untouched = [each for each in base if str(each[key]) not in named] if before else []
     kept: dict[str, list[_Object]] = {name: [item] for name, item in named.items() if item}
     for item in untouched:  # A name may be there twice, as a port is for two protocols.
         kept.setdefault(str(item[key]), []).append(item)
@@ -90,10 +91,11 @@ def _by_key(field: str, items: list[Any], key: str) -> dict[str, _Object]:
 
 def _ordered(before: list[str], named: _Object) -> list[str]:
     """The patch's items keep its order. Each goes as early as it can, without passing one that used to precede it."""
-    place = {name: index for index, name in enumerate(before)}
-    others, effect_request = [name for name in reversed(before) if name not in named], []
+    position = {name: index for index, name in enumerate(before)}
+    others = [name for name in reversed(before) if name not in named]
+    order = []
     for name in named:
-        while others and place[others[-1]] < place.get(name, -1):
-            effect_request.append(others.pop())
-        effect_request.append(name)
-    return effect_request + others[::-1]
+        while others and position[others[-1]] < position.get(name, -1):
+            order.append(others.pop())
+        order.append(name)
+    return order + others[::-1]

@@ -2,6 +2,7 @@
 
 Kubernetes does not record who created a pod, and lets its creator name any owner. So each workflow has a private key in
 the log, which signs its pods, and the public keys in an annotation of the Workflow, which outlives the log.
+A signature does not cover the spec, since a webhook may change any part of that.
 """
 
 import contextlib
@@ -24,8 +25,8 @@ from tiphys.controller.service.runtime import EffectRequest, RetryableError
 SIGNATURE_ANNOTATION = "tiphys.dev/signature"
 KEYS_ANNOTATION = "tiphys.dev/pod-keys"
 
-_MOST_KEYS = 32  # One more comes with each lost log.
-_MOST_REMEMBERED = 10_000
+_MAX_KEYS = 32  # One more comes with each lost log.
+_MAX_REMEMBERED = 10_000
 _KEY_OF_THIS_PROCESS = secrets.token_hex(32)  # For workflows that were admitted with none.
 
 
@@ -40,7 +41,7 @@ class PublicKeys:
     def of(cls, metadata: dict[str, Any]) -> Self | None:
         match str((metadata.get("annotations") or {}).get(KEYS_ANNOTATION)).split():
             case [uid, time, *keys] if uid == metadata["uid"] and time.isdecimal() and len(time) < 20:
-                return cls(int(time), tuple(keys[-_MOST_KEYS:]))
+                return cls(int(time), tuple(keys[-_MAX_KEYS:]))
         return None
 
     def have_signed(self, namespace: str, name: str, node: str, stamp: str, signature: str) -> bool:
@@ -54,8 +55,10 @@ class PublicKeys:
 
 def signing_for(metadata: dict[str, Any], earlier: SigningKey | None, unsigned_until: int) -> SigningKey:
     """`earlier` is that of a run which the log has."""
-    key, found = earlier.key if earlier else secrets.token_hex(32), PublicKeys.of(metadata)
-    before, public = found or PublicKeys(), b64encode(_private(key).public_key().public_bytes_raw()).decode()
+    key = earlier.key if earlier else secrets.token_hex(32)
+    found = PublicKeys.of(metadata)
+    before = found or PublicKeys()
+    public = b64encode(_private(key).public_key().public_bytes_raw()).decode()
     now = PublicKeys(max(before.unsigned_until, unsigned_until), tuple(dict.fromkeys([*before.keys, public])))
     annotation = " ".join([metadata["uid"], str(now.unsigned_until), *now.keys])
     return SigningKey(key, annotation, supersedes=found is not None and found != now)
@@ -64,9 +67,8 @@ def signing_for(metadata: dict[str, Any], earlier: SigningKey | None, unsigned_u
 def signature_for(effect_request: EffectRequest) -> str:
     workflow = effect_request.workflow
     key = _private(workflow.signing.key if workflow.signing else _KEY_OF_THIS_PROCESS)
-    return b64encode(
-        key.sign(_signed(workflow.namespace, effect_request.name, effect_request.node, effect_request.stamp))
-    ).decode()
+    message = _signed(workflow.namespace, effect_request.name, effect_request.node, effect_request.stamp)
+    return b64encode(key.sign(message)).decode()
 
 
 def annotations_of(workflow: WorkflowAdmitted) -> dict[str, str]:
@@ -77,10 +79,11 @@ class KeyPublisher:
     """Keys go out with the status. But while a Workflow shows only older keys, a new pod would look forged."""
 
     def __init__(self, api: Api) -> None:
-        self._api, self._published = api, set[SigningKey]()
+        self._api = api
+        self._published = set[SigningKey]()
 
     async def before_pod_of(self, workflow: WorkflowAdmitted) -> None:
-        """Raises `TryAgain`."""
+        """Raises `RetryableError`."""
         if not (signing := workflow.signing) or not signing.supersedes or signing in self._published:
             return
         path = workflow_path(workflow.namespace, workflow.name)
@@ -90,7 +93,7 @@ class KeyPublisher:
         except ApiError as error:
             if error.transient or (error.status == 409 and "uid" not in str(error).lower()):
                 raise RetryableError(str(error)) from error
-        if len(self._published) >= _MOST_REMEMBERED:
+        if len(self._published) >= _MAX_REMEMBERED:
             self._published.clear()
         self._published.add(signing)
 

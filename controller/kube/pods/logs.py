@@ -17,7 +17,7 @@ _MAX_TAIL_BYTES = 1 << 20
 
 
 async def read_log(api: Api, namespace: str, pod: str, container: str, limit: int, **query: str) -> bytes:
-    """As a stream, which takes none of the places that other calls wait for. Raises `ApiError`."""
+    """As a stream, which takes none of the slots that other calls wait for. Raises `ApiError`."""
     path = pod_path(namespace, pod) + "/log"
     query |= {"container": container, "limitBytes": str(limit)}
     with anyio.move_on_after(READ_TIMEOUT_SECONDS):
@@ -26,14 +26,15 @@ async def read_log(api: Api, namespace: str, pod: str, container: str, limit: in
     raise ApiError(0, "no answer from the API server: timed out")
 
 
-async def last_output(api: Api, pod: ApiPod, lines: int) -> str:
+async def last_output(api: Api, pod: ApiPod, tail_lines: int) -> str:
     """The last lines that a failed container wrote, which are gone once its pod is.
 
     Empty if nothing failed, or if the output cannot be had.
     """
-    if lines and (container := pod.failed_container):
+    if tail_lines and (container := pod.failed_container):
         with anyio.move_on_after(TAIL_TIMEOUT_SECONDS), contextlib.suppress(ApiError):
-            namespace, name = pod.metadata.namespace, pod.metadata.name
-            log = await read_log(api, namespace, name, container, _MAX_TAIL_BYTES, tailLines=str(lines))
-            return last_lines(log.decode(errors="replace"), lines)
+            namespace = pod.metadata.namespace
+            name = pod.metadata.name
+            log = await read_log(api, namespace, name, container, _MAX_TAIL_BYTES, tailLines=str(tail_lines))
+            return last_lines(log.decode(errors="replace"), tail_lines)
     return ""

@@ -1,7 +1,7 @@
-"""The locks of a running Workflow that no worker holds them for.
+"""Holding the locks of a running Workflow that has no worker to hold them.
 
 It cannot be labelled, read or taken over, or its adoption is under way, or it was ended or deleted before anything
-followed its pods. Those may be running, so what its status or their annotations show is given to nobody else.
+tracked its pods. Those may be running, so what its status or their annotations show is given to nobody else.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ from tiphys.controller.service.lock_manager import LockRequester, Release
 from tiphys.controller.service.workers.pool import WorkerPool
 
 POLL_SECONDS = 3.0
-MOST_HOLDERS = 1000
+MAX_HOLDERS = 1000
 
 logger = logging.getLogger(__name__)
 
@@ -50,16 +50,16 @@ class _Status(Struct):
     synchronization: dict[str, _Kind] = {}
 
 
-# No request in a stream has one of these, so they never stand for a worker's claim.
-_positions = itertools.count(-1, -1)
+# No request in a stream has one of these, so they never stand for a worker's lock request.
+_request_numbers = itertools.count(-1, -1)
 _decode = msgspec.json.Decoder(_Status).decode
 
 
 def locks_shown_in(status: Raw) -> HeldLocks:
     with contextlib.suppress(*UNREADABLE):
-        if status and (shown := _decode(status)).phase == Phase.RUNNING:
-            holdings = (each for kind in shown.synchronization.values() for each in kind.holding)
-            return tuple(held for each in holdings for held in _held(each))[:MOST_HOLDERS]
+        if status and (parsed := _decode(status)).phase == Phase.RUNNING:
+            holdings = (each for kind in parsed.synchronization.values() for each in kind.holding)
+            return tuple(held for each in holdings for held in _held(each))[:MAX_HOLDERS]
     return ()
 
 
@@ -73,25 +73,31 @@ def _held(holding: _Holding) -> Iterator[tuple[Lock, str]]:
 
 
 class OrphanLocks:
+    """Holds locks on behalf of Workflows, and gives them up by itself once no pod can be running under them."""
+
     def __init__(self, api: Api, tasks: TaskGroup, workers: WorkerPool) -> None:
-        self._api, self._tasks, self._workers = api, tasks, workers
+        self._api = api
+        self._tasks = tasks
+        self._workers = workers
         self._kept: dict[str, dict[tuple[Lock, str], Release]] = {}  # By the Workflow's UID.
 
     def keep(self, namespace: str, name: str, uid: str, held: HeldLocks) -> None:
-        """Until a worker has claimed them, or it has ended or gone and its pods have stopped."""
+        """Until a worker has requested them, or it has ended or gone and its pods have stopped."""
         if held and uid not in self._kept:
             self._kept[uid] = {}
-            self._tasks.start_soon(self._follow, namespace, name, uid)
+            self._tasks.start_soon(self._release_when_unneeded, namespace, name, uid)
         for lock, holder in held:
-            if (lock, holder) not in (kept := self._kept[uid]) and len(kept) < MOST_HOLDERS:
-                claim = LockRequest(next(_positions), LocksRequested(WORKFLOW, (lock,), held=True), granted=True)
-                kept[lock, holder] = self._workers.context.locks.claim(
-                    claim, LockRequester(uid, "", holder), lambda _: None
+            if (lock, holder) not in (kept := self._kept[uid]) and len(kept) < MAX_HOLDERS:
+                request = LockRequest(
+                    next(_request_numbers), LocksRequested(WORKFLOW, (lock,), held=True), granted=True
                 )
+                requester = LockRequester(uid, "", holder)
+                kept[lock, holder] = self._workers.context.locks.claim(request, requester, lambda _: None)
 
     def keep_for_pod(self, pod: ApiPod) -> None:
         """For a pod that is there at the start."""
-        metadata, worker = pod.metadata, self._workers.running.get(pod.workflow_uid)
+        metadata = pod.metadata
+        worker = self._workers.running.get(pod.workflow_uid)
         if not (text := metadata.annotations.get(LOCKS_ANNOTATION)) or (worker and not worker.state.finished):
             return
         if pod.workflow_uid and facts_of(pod).may_be_running:
@@ -103,7 +109,7 @@ class OrphanLocks:
         return tuple(self._kept.get(uid, ()))
 
     @with_error_boundary
-    async def _follow(self, namespace: str, name: str, uid: str) -> None:
+    async def _release_when_unneeded(self, namespace: str, name: str, uid: str) -> None:
         while await self._is_needed(namespace, name, uid):
             await anyio.sleep(POLL_SECONDS)
         for release in self._kept.pop(uid).values():
@@ -123,5 +129,5 @@ class OrphanLocks:
             return True
 
     async def _still_holds(self, path: str, uid: str) -> bool:
-        seen = decode_workflow(raw) if (raw := await self._api.find(path)) else None
-        return seen is not None and seen.metadata["uid"] == uid and bool(locks_shown_in(seen.status))
+        workflow = decode_workflow(raw) if (raw := await self._api.find(path)) else None
+        return workflow is not None and workflow.metadata["uid"] == uid and bool(locks_shown_in(workflow.status))

@@ -1,4 +1,4 @@
-"""What an ended pod has to say beyond its status: its outputs."""
+"""Collecting an ended pod's outputs, from its termination message, its log or a WorkflowTaskResult."""
 
 import logging
 
@@ -19,7 +19,7 @@ from tiphys.controller.model.events.values import Outputs
 from tiphys.controller.model.pods import WAIT, CollectedOutputs
 from tiphys.controller.service.runtime import RetryableError
 
-_LONGEST_LOG = 12 << 20  # The kubelet rotates a log at 10 MiB.
+_MAX_LOG_BYTES = 12 << 20  # The kubelet rotates a log at 10 MiB.
 _INCOMPLETE = "the log does not hold all of them"
 
 logger = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class _TaskResult(Struct):
     outputs: Outputs = msgspec.field(default_factory=Outputs)
 
 
-class Unread(Exception):
+class OutputsUnavailable(Exception):
     """The report cannot be read for now. One that `is_safe` will be there when the pod's containers no longer are."""
 
     def __init__(self, problem: str, is_safe: bool = False) -> None:
@@ -51,43 +51,49 @@ class OutputReport:
     """Of a pod that `has_report`. It is `collected` from the start if the termination message holds it."""
 
     def __init__(self, pod: ApiPod, adopted: bool) -> None:
-        self._namespace, self._pod, self._container = pod.metadata.namespace, pod.metadata.name, pod.reporter
-        self._argos_result = ""
+        self._namespace = pod.metadata.namespace
+        self._pod = pod.metadata.name
+        self._container = pod.reporter
+        self._argo_result_name = ""
         if is_from_argo(pod, adopted):
-            self._argos_result = pod.metadata.annotations.get(names.NODE_ID_ANNOTATION) or pod.metadata.name
-        message = ending.message if not self._argos_result and (ending := pod.ending_of(pod.reporter)) else ""
-        self.collected, self._receipt = parse_report(message), encryption.receipt_in(message)
+            self._argo_result_name = pod.metadata.annotations.get(names.NODE_ID_ANNOTATION) or pod.metadata.name
+        ending = None if self._argo_result_name else pod.ending_of(pod.reporter)
+        message = ending.message if ending else ""
+        self.collected = parse_report(message)
+        self._receipt = encryption.receipt_in(message)
         self._has_message = bool(message)
         self._containers = len(pod.spec.containers) + len(pod.spec.init_containers)
 
     @property
     def is_in_log(self) -> bool:
-        return not self._argos_result and (self._receipt is None or self._receipt.in_log)
+        return not self._argo_result_name and (self._receipt is None or self._receipt.in_log)
 
     @property
-    def place(self) -> str:
+    def source(self) -> str:
         return f"the log of container {self._container}" if self.is_in_log else "its WorkflowTaskResult"
 
     def lost(self, problem: object) -> CollectedOutputs:
-        return CollectedOutputs(lost=f"cannot read the outputs from {self.place}: {problem}")
+        return CollectedOutputs(lost=f"cannot read the outputs from {self.source}: {problem}")
 
     async def read(self, api: Api) -> CollectedOutputs:
-        """Raises `Unread`."""
+        """Raises `OutputsUnavailable`."""
         try:
-            if self._argos_result:
+            if self._argo_result_name:
                 return await self._from_argo(api)
-            return await (self._from_log if self.is_in_log else self._from_results)(api)
+            if self.is_in_log:
+                return await self._from_log(api)
+            return await self._from_results(api)
         except msgspec.DecodeError as error:
             return self.lost(error)
         except ApiError as error:
-            raise Unread(str(error), is_safe=error.transient and not self.is_in_log) from error
+            raise OutputsUnavailable(str(error), is_safe=error.transient and not self.is_in_log) from error
 
     async def _from_log(self, api: Api) -> CollectedOutputs:
-        log = await read_log(api, self._namespace, self._pod, self._container, _LONGEST_LOG)
+        log = await read_log(api, self._namespace, self._pod, self._container, _MAX_LOG_BYTES)
         if self._receipt is None:
             return self._without_receipt(log.decode(errors="replace"))
         if (report := encryption.unseal(self._receipt, encryption.sealed_in_log(self._receipt, log))) is None:
-            raise Unread(_INCOMPLETE)
+            raise OutputsUnavailable(_INCOMPLETE)
         return self._parsed(report)
 
     def _without_receipt(self, log: str) -> CollectedOutputs:
@@ -100,7 +106,7 @@ class OutputReport:
                 lost=f"the kubelet cut the termination message of container {self._container}, which the outputs need, "
                 f"because the pod has {self._containers} containers"
             )
-        raise Unread(_INCOMPLETE)
+        raise OutputsUnavailable(_INCOMPLETE)
 
     async def _from_results(self, api: Api) -> CollectedOutputs:
         assert self._receipt
@@ -117,7 +123,7 @@ class OutputReport:
         return parse_report(report) or self.lost("what the step left is not a report")
 
     async def _from_argo(self, api: Api) -> CollectedOutputs:
-        outputs = await self._outputs_in(api, self._argos_result) or Outputs()
+        outputs = await self._outputs_in(api, self._argo_result_name) or Outputs()
         return CollectedOutputs(
             stdout=None if outputs.result is None else f"{outputs.result}\n",  # Argo has trimmed it already.
             parameters={each.name: each.value for each in outputs.parameters if each.value is not None},
@@ -129,12 +135,12 @@ class OutputReport:
             return msgspec.json.decode(await api.get(self._result_path(name)), type=_TaskResult).outputs
         except ApiError as error:
             # With no reason, it is the CRD that is not served. Ours was when the pod wrote, so that may pass.
-            if error.status in (400, 404) and (self._argos_result or error.reason == "NotFound"):
+            if error.status in (400, 404) and (self._argo_result_name or error.reason == "NotFound"):
                 return None
             raise
 
     async def delete(self, api: Api) -> None:
-        """Once the log and the status have the outputs. What stays goes with the Workflow. Raises `TryAgain`."""
+        """Once the log and the status have the outputs. What stays goes with the Workflow. Raises `RetryableError`."""
         for name in self._receipt.result_names if self._receipt else ():
             try:
                 await api.call("DELETE", self._result_path(name))

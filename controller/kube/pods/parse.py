@@ -77,6 +77,8 @@ class _Status(_Part, frozen=True):
 
 
 class ApiPod(_Part, frozen=True):
+    """The fields of a Pod that Tiphys reads."""
+
     metadata: ObjectMeta
     spec: _Spec
     status: _Status = _Status()
@@ -119,9 +121,11 @@ def facts_of(
     pod: ApiPod, collected: CollectedOutputs | None = None, last_output: str = "", adopted: bool = False
 ) -> Pod:
     """Nothing on a pod that was `adopted` from Argo says that it is not a daemon."""
-    status, metadata = pod.status, pod.metadata
+    status = pod.status
+    metadata = pod.metadata
     conditions = {(condition.type, condition.status): condition for condition in status.conditions}
-    unplaced, disruption = conditions.get(("PodScheduled", "False")), conditions.get(("DisruptionTarget", "True"))
+    unscheduled = conditions.get(("PodScheduled", "False"))
+    disruption = conditions.get(("DisruptionTarget", "True"))
     return Pod(
         uid=metadata.uid,
         phase=status.phase,
@@ -133,7 +137,7 @@ def facts_of(
         ip=status.pod_ip if (adopted or DAEMON_ANNOTATION in metadata.annotations) and _is_ready(status) else "",
         reason=status.reason,
         message=status.message,
-        unschedulable=unplaced.message if unplaced and unplaced.reason == "Unschedulable" else "",
+        unschedulable=unscheduled.message if unscheduled and unscheduled.reason == "Unschedulable" else "",
         disruption=f"{disruption.reason}: {disruption.message}" if disruption else "",
         overdue=_is_overdue(pod),
         deletion_grace=metadata.deletion_grace_period_seconds if metadata.deletion_timestamp else None,
@@ -148,7 +152,8 @@ def _is_ready(status: _Status) -> bool:
 
 
 def _container(status: _ContainerStatus, reporter: str, init: bool) -> Container:
-    waiting, ended = status.state.waiting, status.state.terminated
+    waiting = status.state.waiting
+    ended = status.state.terminated
     if ended:
         message = "" if status.name == reporter and ended.exit_code == 0 else ended.message
         # The kubelet says the same of a container that it has lost track of, but then with a last state.
@@ -175,7 +180,9 @@ def _usage(pod: ApiPod) -> dict[str, int]:
 
 
 def _is_overdue(pod: ApiPod) -> bool:
-    main, start, seconds = pod.ending_of(MAIN), pod.status.start_time, pod.spec.active_deadline_seconds
+    main = pod.ending_of(MAIN)
+    start = pod.status.start_time
+    seconds = pod.spec.active_deadline_seconds
     if not (main and main.finished_at and start and seconds):
         return False
     return main.finished_at >= start + timedelta(seconds=seconds)

@@ -10,14 +10,14 @@ _SUFFIXES = {
     **{suffix: Decimal(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)},
     **{f"{letter}i": Decimal(1024) ** power for power, letter in enumerate("KMGTPE", 1)},
 }
-_ASSUMED = {"cpu": "100m", "memory": "100Mi"}
+_DEFAULT_REQUESTS = {"cpu": "100m", "memory": "100Mi"}
 _UNITS = {"memory": "100Mi", "storage": "10Gi", "ephemeral-storage": "10Gi"}
 
 
 def usage_of(containers: Iterable[tuple[Mapping[str, str], int]]) -> dict[str, int]:
     total = Counter[str]()
     for asked, seconds in containers:
-        for name, quantity in {**_ASSUMED, **asked}.items():
+        for name, quantity in {**_DEFAULT_REQUESTS, **asked}.items():
             # A very short container's end can be stamped before its start.
             total[name] += int(amount_of(quantity) * max(seconds, 0) / amount_of(_UNITS.get(name, "1")))
     return dict(total)

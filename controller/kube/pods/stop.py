@@ -33,7 +33,7 @@ async def set_deadline(api: Api, path: str, uid: str) -> bool:
     try:
         patched = await api.call("PATCH", path, patch, content_type=STRATEGIC_PATCH)
     except ApiError as error:
-        if error.is_gone or (error.transient and not error.is_of_webhook):
+        if error.is_gone or (error.transient and not error.is_from_webhook):
             raise
         logger.warning("%s is deleted, since it cannot be given a deadline: %s", path, error)
         return False

@@ -11,41 +11,49 @@ from tiphys.controller.kube.references.config_maps import ConfigMap, find_config
 from tiphys.controller.model.artifacts import kind_of
 from tiphys.controller.model.names import ARGO
 
-_USUAL_NAME = "artifact-repositories"
+_DEFAULT_NAME = "artifact-repositories"
 _DEFAULT_KEY_ANNOTATION = ARGO + "default-artifact-repository"
 # A burst of workflows that could only be archiving their logs shares one read.
-_REMEMBER_SECONDS = 2.0
+_CACHE_SECONDS = 2.0
 
 
-class Repository(NamedTuple):
+class ArtifactRepository(NamedTuple):
+    """The settings of an artifact repository, and where they came from, for `status.artifactRepositoryRef`."""
+
     settings: dict[str, Any]
     reference: dict[str, Any]
 
 
 class NoRepository(Exception):
-    pass
+    """The repository that a workflow refers to is missing, unreadable or malformed."""
 
 
-class Repositories:
+class ArtifactRepositories:
+    """Looks in the workflow's namespace, then in the controller's or its ConfigMap."""
+
     def __init__(self, api: Api, own_namespace: str, config_watcher: ConfigWatcher) -> None:
-        self._api, self._own, self._config_watcher = api, own_namespace, config_watcher
-        self._recent: dict[tuple[str, str], ConfigMap | None] = {}
-        self._forget_at = 0.0
+        self._api = api
+        self._own_namespace = own_namespace
+        self._config_watcher = config_watcher
+        self._cache: dict[tuple[str, str], ConfigMap | None] = {}
+        self._cache_expires_at = 0.0
 
-    async def find(self, namespace: str, reference: Any, fresh: bool) -> Repository:
+    async def find(self, namespace: str, reference: Any, fresh: bool) -> ArtifactRepository:
         """`reference` is the spec's `artifactRepositoryRef`. Raises `NoRepository`, or a transient `ApiError`."""
-        if fresh or time.monotonic() > self._forget_at:
-            self._recent, self._forget_at = {}, time.monotonic() + _REMEMBER_SECONDS
+        if fresh or time.monotonic() > self._cache_expires_at:
+            self._cache = {}
+            self._cache_expires_at = time.monotonic() + _CACHE_SECONDS
         if not isinstance(reference, dict):
-            default = Repository(self._config_watcher.now.artifact_repository, {"default": True})
-            return await self._in(namespace, _USUAL_NAME, "") or default
-        name, key = str(reference.get("configMap") or _USUAL_NAME), str(reference.get("key") or "")
-        if found := await self._in(namespace, name, key) or await self._in(self._own, name, key):
+            default = ArtifactRepository(self._config_watcher.now.artifact_repository, {"default": True})
+            return await self._find_in(namespace, _DEFAULT_NAME, "") or default
+        name = str(reference.get("configMap") or _DEFAULT_NAME)
+        key = str(reference.get("key") or "")
+        if found := await self._find_in(namespace, name, key) or await self._find_in(self._own_namespace, name, key):
             return found
         wanted = f"the key '{key}'" if key else f"the annotation {_DEFAULT_KEY_ANNOTATION}"
-        raise NoRepository(f"neither {namespace} nor {self._own} has a ConfigMap '{name}' with {wanted}")
+        raise NoRepository(f"neither {namespace} nor {self._own_namespace} has a ConfigMap '{name}' with {wanted}")
 
-    async def _in(self, namespace: str, name: str, key: str) -> Repository | None:
+    async def _find_in(self, namespace: str, name: str, key: str) -> ArtifactRepository | None:
         if (found := await self._config_map(namespace, name)) is None:
             return None
         if (key := key or found.metadata.annotations.get(_DEFAULT_KEY_ANNOTATION, "")) not in found.data:
@@ -57,18 +65,18 @@ class Repositories:
         # It may be in the controller's namespace, so nothing is shown of a text that is not a repository.
         if len(values) != 1 or not _is_repository(values[0]):
             raise NoRepository(f"the key '{key}' of the ConfigMap {namespace}/{name} is not an artifact repository")
-        return Repository(values[0], {"namespace": namespace, "configMap": name, "key": key})
+        return ArtifactRepository(values[0], {"namespace": namespace, "configMap": name, "key": key})
 
     async def _config_map(self, namespace: str, name: str) -> ConfigMap | None:
-        recent = self._recent
-        if (namespace, name) not in recent:
+        cache = self._cache
+        if (namespace, name) not in cache:
             try:
-                recent[namespace, name] = await find_config_map(self._api, namespace, name)
+                cache[namespace, name] = await find_config_map(self._api, namespace, name)
             except ApiError as error:
                 if error.transient:
                     raise
                 raise NoRepository(str(error)) from error
-        return recent[namespace, name]
+        return cache[namespace, name]
 
 
 def _is_repository(value: Any) -> bool:

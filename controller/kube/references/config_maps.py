@@ -12,6 +12,8 @@ TYPE_LABEL = ARGO + "configmap-type"
 
 
 class ConfigMap(Struct, frozen=True):
+    """`purpose` is its `configmap-type` label."""
+
     metadata: ObjectMeta
     data: dict[str, str] = {}
 

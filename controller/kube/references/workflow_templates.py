@@ -16,7 +16,7 @@ from tiphys.controller.model.names import API_VERSION
 from tiphys.controller.service.admission import late_workflow_template, still_to_read
 from tiphys.controller.service.runtime import RetryableError
 
-MOST_WORKFLOW_TEMPLATES = 200
+MAX_WORKFLOW_TEMPLATES = 200
 
 
 class _Template(msgspec.Struct):
@@ -32,19 +32,17 @@ async def read_shared(
     defaults: dict[str, Any] | None = None,
 ) -> WorkflowTemplates:
     """All that `admission` needs. What is `known` is not read again. Raises a transient ApiError."""
-    shared, room = dict(known or {}), MAX_WORKFLOW_TEMPLATE_BYTES
-    while names := still_to_read(spec, shared, defaults):
+    templates = dict(known or {})
+    bytes_left = MAX_WORKFLOW_TEMPLATE_BYTES
+    while names := still_to_read(spec, templates, defaults):
         for name in names:
-            too_many = f"a workflow may refer to at most {MOST_WORKFLOW_TEMPLATES} WorkflowTemplates"
+            too_many = f"a workflow may refer to at most {MAX_WORKFLOW_TEMPLATES} WorkflowTemplates"
             too_large = f"the WorkflowTemplates of a workflow may take at most {MAX_WORKFLOW_TEMPLATE_BYTES >> 20} MiB"
-            read = (
-                await read_template(api, namespace, name)
-                if len(shared) < MOST_WORKFLOW_TEMPLATES and room > 0
-                else too_many
-            )
-            room -= size_of(read)
-            shared[name] = read if room > 0 else too_large
-    return shared
+            may_read = len(templates) < MAX_WORKFLOW_TEMPLATES and bytes_left > 0
+            read = await read_template(api, namespace, name) if may_read else too_many
+            bytes_left -= size_of(read)
+            templates[name] = read if bytes_left > 0 else too_large
+    return templates
 
 
 async def read_workflow_template(

@@ -1,1 +1,1 @@
-"""Resource templates, carried out as the workflow's service account and never with the controller's own rights."""
+"""Resource templates, carried out as the workflow's service account and never as the controller."""

@@ -1,4 +1,4 @@
-"""Finding a kind's place in the API, by the names that kubectl accepts."""
+"""API discovery: finding a kind by the names that kubectl accepts."""
 
 import itertools
 import time
@@ -12,10 +12,12 @@ from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import root_of
 from tiphys.controller.service.runtime import TerminalError
 
-_REMEMBERED_SECONDS = 60
+_CACHE_SECONDS = 60
 
 
 class Kind(Struct, rename="camel"):
+    """An APIResource. `name` is its plural."""
+
     name: str
     kind: str
     namespaced: bool
@@ -23,7 +25,7 @@ class Kind(Struct, rename="camel"):
     short_names: list[str] | None = None
     api_version: str = ""
 
-    def answers_to(self, word: str) -> bool:
+    def is_named(self, word: str) -> bool:
         return word in (self.name, self.singular_name, self.kind.lower())
 
 
@@ -47,8 +49,10 @@ class _Groups(Struct):
 class Discovery:
     """Any account may read this, so the controller reads it once for all of them."""
 
-    def __init__(self, api: Api, remembered_seconds: float = _REMEMBERED_SECONDS) -> None:
-        self._api, self._lock, self._remembered_seconds = api, anyio.Lock(), remembered_seconds
+    def __init__(self, api: Api, cache_seconds: float = _CACHE_SECONDS) -> None:
+        self._api = api
+        self._lock = anyio.Lock()
+        self._cache_seconds = cache_seconds
         self._kinds: dict[str, list[Kind]] = {}
         self._versions: list[str] = []
         self._read_at = time.monotonic()
@@ -69,7 +73,7 @@ class Discovery:
                 self._forget_if(is_second_look)
                 versions = [version for version in await self._all_versions() if _qualifies(version, qualifier)]
                 kinds = [kind for version in versions for kind in await self._kinds_unless_down(version)]
-                by_name = (kind for kind in kinds if kind.answers_to(name))
+                by_name = (kind for kind in kinds if kind.is_named(name))
                 by_short_name = (kind for kind in kinds if name in (kind.short_names or ()))
                 if found := next(itertools.chain(by_name, by_short_name), None):
                     return found
@@ -84,8 +88,10 @@ class Discovery:
 
     def _forget_if(self, missed: bool) -> None:
         """An earlier step may just have installed the CRD."""
-        if missed or time.monotonic() - self._read_at > self._remembered_seconds:
-            self._kinds, self._versions, self._read_at = {}, [], time.monotonic()
+        if missed or time.monotonic() - self._read_at > self._cache_seconds:
+            self._kinds = {}
+            self._versions = []
+            self._read_at = time.monotonic()
 
     async def _all_versions(self) -> list[str]:
         if not self._versions:

@@ -26,7 +26,7 @@ _TOKEN_FOLDER = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
 class NotAdmitted(Exception):
-    pass
+    """The step's pod would be refused, or could not do what the step asks."""
 
 
 class _Part(Struct, rename="camel"):
@@ -76,14 +76,20 @@ class _Pod(_Part):
 
 
 class AdmittedPod(Struct, frozen=True):
+    """What a dry run of the step's pod has shown."""
+
     account: str  # Whom the step acts as.
     labels: dict[str, str]  # As admission left them.
     manifest: Manifest  # As it was submitted.
 
 
 class DryRuns:
+    """Submits the pod that Argo would run for a resource template, as a dry run."""
+
     def __init__(self, api: Api, config_watcher: ConfigWatcher, options: Options) -> None:
-        self._api, self._config_watcher, self._options = api, config_watcher, options
+        self._api = api
+        self._config_watcher = config_watcher
+        self._options = options
 
     async def admit(self, effect_request: EffectRequest, action: ResourceRequest) -> AdmittedPod:
         """Raises `NotAdmitted`, or a transient `ApiError`."""
@@ -105,10 +111,10 @@ class DryRuns:
         return AdmittedPod(admitted.service_account_name, pod.metadata.labels, manifest)
 
     def _manifest(self, effect_request: EffectRequest, action: ResourceRequest) -> Manifest:
-        config, workflow = self._config_watcher.now, effect_request.workflow.name
-        pod_request = action.pod or PodRequest(
-            {}, {}, {"containers": [{"name": MAIN}], "serviceAccountName": action.account}
-        )
+        config = self._config_watcher.now
+        workflow = effect_request.workflow.name
+        default_spec = {"containers": [{"name": MAIN}], "serviceAccountName": action.account}
+        pod_request = action.pod or PodRequest({}, {}, default_spec)
         node = {
             names.NODE_NAME_ANNOTATION: effect_request.node,
             names.NODE_ID_ANNOTATION: names.node_id(workflow, effect_request.node),
@@ -121,9 +127,8 @@ class DryRuns:
             helper_action=HelperAction(),
         )
         try:
-            manifest = manifest_for(
-                effect_request, draft_of(pod_request, config, self._options), {}, self._options, config.executor
-            )
+            draft = draft_of(pod_request, config, self._options)
+            manifest = manifest_for(effect_request, draft, {}, self._options, config.executor)
         except TerminalError as refusal:
             raise NotAdmitted(str(refusal)) from refusal
         # The step's own pod name is taken if a pod has fetched its manifest.
@@ -141,6 +146,6 @@ async def submit_pod(api: Api, effect_request: EffectRequest, manifest: Manifest
     try:
         return await api.call("POST", pod_path(effect_request.workflow.namespace), manifest, query)
     except ApiError as error:
-        if error.retryable:  # As a pod would, it waits for room under a quota.
+        if error.retryable:  # As a pod would, it waits for quota.
             raise ApiError(429, str(error), sent=False) from error
         raise NotAdmitted(f"the step's pod would not be admitted: {error}") from error

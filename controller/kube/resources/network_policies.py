@@ -14,11 +14,12 @@ from tiphys.controller.kube.client.objects import ObjectIdentity, path_of, root_
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.resources.discovery import Discovery, Kind
 
-MOST_NAMED = 5
-KINDS_REMEMBERED_SECONDS = 5
+MAX_NAMED = 5
+KINDS_CACHE_SECONDS = 5
 
 _STANDARD = Kind("networkpolicies", "NetworkPolicy", namespaced=True, api_version="networking.k8s.io/v1")
-_CALICO_STORAGE, _CALICO_API = "crd.projectcalico.org", "projectcalico.org"
+_CALICO_STORAGE = "crd.projectcalico.org"
+_CALICO_API = "projectcalico.org"
 # The kinds of network plugins, by API group. The controller's role must let it list each.
 PLUGIN_KINDS = {
     "policy.networking.k8s.io": ("adminnetworkpolicies", "baselineadminnetworkpolicies", "clusternetworkpolicies"),
@@ -43,7 +44,8 @@ class _Requirement(_Part, frozen=True):
     values: list[str] | None = None
 
     def holds_for(self, labels: Mapping[str, str]) -> bool:
-        exists, is_in = self.key in labels, labels.get(self.key) in (self.values or ())
+        exists = self.key in labels
+        is_in = labels.get(self.key) in (self.values or ())
         return {"In": is_in, "NotIn": not is_in, "Exists": exists, "DoesNotExist": not exists}.get(self.operator, True)
 
 
@@ -82,8 +84,11 @@ class _Search:
 
 
 class NetworkPolicies:
+    """Lists the standard NetworkPolicies, and those of the network plugins that are installed."""
+
     def __init__(self, api: Api) -> None:
-        self._api, self._discovery = api, Discovery(api, KINDS_REMEMBERED_SECONDS)
+        self._api = api
+        self._discovery = Discovery(api, KINDS_CACHE_SECONDS)
         self._searches = weakref.WeakValueDictionary[tuple[str, frozenset[tuple[str, str]]], _Search]()
 
     async def bearing_on(self, namespace: str, labels: Mapping[str, str]) -> list[str]:
@@ -96,7 +101,8 @@ class NetworkPolicies:
         async with search.lock:
             if search.ended <= asked_after:
                 search.begun += 1
-                search.found, search.ended = await self._search(namespace, labels), search.begun
+                search.found = await self._search(namespace, labels)
+                search.ended = search.begun
             return search.found
 
     async def _search(self, namespace: str, labels: Mapping[str, str]) -> list[str]:
@@ -106,25 +112,26 @@ class NetworkPolicies:
             kinds = await self._plugin_kinds()
         except ApiError as error:
             return [_unreadable("the network plugin's policies", error)]
-        return [each for kind in kinds for each in await self._of_kind(kind, namespace, labels)][:MOST_NAMED]
+        return [each for kind in kinds for each in await self._of_kind(kind, namespace, labels)][:MAX_NAMED]
 
     async def _plugin_kinds(self) -> list[Kind]:
         served: dict[tuple[str, str], Kind] = {}
         for group, plurals in PLUGIN_KINDS.items():
-            # Calico's API server shows the same objects as its storage does, and wants further rights.
+            # Calico's API server shows the same objects as its storage does, and wants further RBAC permissions.
             if group != _CALICO_API or (_CALICO_STORAGE, "networkpolicies") not in served:
                 kinds = reversed(await self._discovery.in_group(group))
                 served |= {(group, kind.name): kind for kind in kinds if kind.name in plurals}
         return list(served.values())
 
     async def _of_kind(self, kind: Kind, namespace: str, labels: Mapping[str, str]) -> list[str]:
-        path, found = path_of(root_of(kind.api_version), kind.name, namespace if kind.namespaced else ""), []
+        path = path_of(root_of(kind.api_version), kind.name, namespace if kind.namespaced else "")
+        found = []
         try:
             async for raw in Pager(self._api, path, {}).items():
                 policy = msgspec.json.decode(raw, type=_Policy)
                 if policy.may_limit(kind, labels):
                     found.append(f"{kind.kind} {policy.metadata.name}")
-                if len(found) == MOST_NAMED:
+                if len(found) == MAX_NAMED:
                     break
         except ApiError as error:
             if error.status != 404:
@@ -134,6 +141,6 @@ class NetworkPolicies:
 
 def _unreadable(what: str, error: ApiError) -> str:
     """A busy API server is waited for. An extension server or a conversion webhook may stay down."""
-    if error.transient and error.status != 503 and not error.is_of_webhook:
+    if error.transient and error.status != 503 and not error.is_from_webhook:
         raise error
     return f"{what}, which the controller cannot list ({error.reason or error.status})"

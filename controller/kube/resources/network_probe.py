@@ -2,7 +2,7 @@
 
 That pod has the labels, the account and the placement of the step's. It has none of the author's containers, volumes or
 variables, with which it could be made to succeed. Nor has it a node's name, a finalizer or the stamp of a request, so
-nothing that follows, adopts or releases the pods of steps takes it for one.
+nothing that watches, adopts or releases the pods of steps takes it for one.
 """
 
 import contextlib
@@ -33,18 +33,23 @@ from tiphys.controller.service.runtime import EffectRequest
 
 CONNECT_SECONDS = 30  # As long as kubectl gives a connection.
 REMOVE_SECONDS = 5
-SHORTEST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.25, 5.0
+MIN_POLL_SECONDS = 0.25
+MAX_POLL_SECONDS = 5.0
 
 _CA_FOLDER = "/var/run/tiphys-ca"
-_MARKS_OF_A_STEP = (SIGNATURE_ANNOTATION, REPORTER_ANNOTATION, names.NODE_NAME_ANNOTATION, names.NODE_ID_ANNOTATION)
+_STEP_ANNOTATIONS = (SIGNATURE_ANNOTATION, REPORTER_ANNOTATION, names.NODE_NAME_ANNOTATION, names.NODE_ID_ANNOTATION)
 _KEPT_OF_MAIN = ("name", "image", "imagePullPolicy", "resources", "securityContext")
 _PROXY_VARIABLES = ("HTTPS_PROXY", "NO_PROXY")
 
 
 class NetworkProbe:
+    """The probe pod of one step. Call `remove` after `run`, however that ends."""
+
     def __init__(self, api: Api, effect_request: EffectRequest, executor: ExecutorConfig) -> None:
         self._executor = executor
-        self._api, self._effect_request, workflow = api, effect_request, effect_request.workflow
+        self._api = api
+        self._effect_request = effect_request
+        workflow = effect_request.workflow
         # The name outlasts a restart and a lost log, so that a pod which was left behind is found.
         digest = hashlib.sha256(f"{workflow.uid}/{effect_request.node}".encode()).hexdigest()
         self._name = f"{workflow.name[:40].rstrip('.-')}-network-{digest[:12]}"
@@ -67,7 +72,7 @@ class NetworkProbe:
         raise NotAdmitted(f"the pod that checks the step's access to the API server failed ({why}). {under}")
 
     async def remove(self) -> None:
-        """Also when the step is cancelled. If this fails, `Strays` deletes the pod when it next sees it."""
+        """Also when the step is cancelled. If this fails, `OrphanPods` deletes the pod when it next sees it."""
         backoff = Backoff()
         with anyio.move_on_after(REMOVE_SECONDS, shield=True):
             while True:
@@ -84,14 +89,17 @@ class NetworkProbe:
 
     async def _ended(self, pod: Pod) -> Pod:
         """Only `main` counts, since a sidecar that a webhook adds may never end."""
-        uid, began, told = pod.uid, anyio.current_time(), ""
+        uid = pod.uid
+        began = anyio.current_time()
+        reported = ""
         while not pod.exit_of(MAIN) and pod.phase != "Failed":
             why = pod.unschedulable or next(filter(None, (each.waiting_message for each in pod.containers)), "")
-            if why and why != told:
-                message, told = f"waiting for pod {self._name} to check access to the API server: {why}", why
+            if why and why != reported:
+                message = f"waiting for pod {self._name} to check access to the API server: {why}"
+                reported = why
                 self._effect_request.submit(ResourceRefused(self._effect_request.node, message, transient=True))
             waited = anyio.current_time() - began
-            await anyio.sleep(min(max(waited / 10, SHORTEST_POLL_SECONDS), LONGEST_POLL_SECONDS))
+            await anyio.sleep(min(max(waited / 10, MIN_POLL_SECONDS), MAX_POLL_SECONDS))
             try:
                 raw = await self._api.find(self.path)
             except ApiError as error:
@@ -106,8 +114,9 @@ class NetworkProbe:
         return ApiError(429, f"pod {self._name} was removed while it checked access to the API server", sent=False)
 
     def _manifest(self, step_pod: Manifest) -> Manifest:
-        given, written = step_pod["metadata"], next(c for c in step_pod["spec"]["containers"] if c["name"] == MAIN)
-        annotations = {key: value for key, value in given["annotations"].items() if key not in _MARKS_OF_A_STEP}
+        given = step_pod["metadata"]
+        written = next(c for c in step_pod["spec"]["containers"] if c["name"] == MAIN)
+        annotations = {key: value for key, value in given["annotations"].items() if key not in _STEP_ANNOTATIONS}
         metadata = {
             "name": self._name,
             "labels": given["labels"],
@@ -124,5 +133,5 @@ class NetworkProbe:
             "terminationMessagePolicy": "FallbackToLogsOnError",
         }
         spec = step_pod["spec"] | {"containers": [main], "initContainers": [], "volumes": [], "restartPolicy": "Never"}
-        helper_containers.give(main, spec, "ca", {"configMap": {"name": "kube-root-ca.crt"}}, _CA_FOLDER)
+        helper_containers.add_private_volume(main, spec, "ca", {"configMap": {"name": "kube-root-ca.crt"}}, _CA_FOLDER)
         return step_pod | {"metadata": metadata, "spec": spec}

@@ -21,10 +21,11 @@ async def outputs_of(namespace: str, live: dict[str, Any], queries: dict[str, Ou
     if not queries:
         return {}
     if (slots := _slots.get(None)) is None:
-        _slots.set(slots := (FairLimiter(PROCESSES_AT_ONCE, least=1), anyio.Semaphore(PROCESSES_AT_ONCE)))
-    turns, processes = slots
+        slots = FairLimiter(PROCESSES_AT_ONCE, min_share=1), anyio.Semaphore(PROCESSES_AT_ONCE)
+        _slots.set(slots)
+    per_namespace, processes = slots
     request = msgspec.json.encode({"object": live, "queries": queries, "longest": MAX_OUTPUT_BYTES})
-    async with turns.slot(namespace), processes:
+    async with per_namespace.slot(namespace), processes:
         ended = await anyio.run_process(query_process.COMMAND, input=request, check=False)
     if ended.returncode:
         limits = f"{query_process.CPU_SECONDS} s of CPU time or {query_process.MEMORY_BYTES >> 20} MiB"

@@ -15,20 +15,26 @@ TOKEN_SECONDS = 600  # The shortest that Kubernetes issues.
 _REUSE_SECONDS = 300
 
 
-class _Grant(msgspec.Struct):
+class _TokenStatus(msgspec.Struct):
     token: str
 
 
 class _TokenRequest(msgspec.Struct):
-    status: _Grant
+    status: _TokenStatus
 
 
 class ServiceAccount:
+    """`api` acts as this account, with a short-lived token from a TokenRequest."""
+
     def __init__(self, controller: Api, api_with: Callable[[Credentials], Api], namespace: str, name: str) -> None:
         self.api = api_with(self._authorization)
         self.api.on_behalf_of = namespace
-        self._controller, self._namespace, self._name = controller, namespace, name
-        self._lock, self._token, self._reuse_until = anyio.Lock(), "", 0.0
+        self._controller = controller
+        self._namespace = namespace
+        self._name = name
+        self._lock = anyio.Lock()
+        self._token = ""
+        self._reuse_until = 0.0
 
     @property
     def idle(self) -> bool:
@@ -60,8 +66,11 @@ class ServiceAccount:
 
 
 class ServiceAccounts:
+    """Keeps each account for as long as its token is used."""
+
     def __init__(self, controller: Api, api_with: Callable[[Credentials], Api]) -> None:
-        self._controller, self._api_with = controller, api_with
+        self._controller = controller
+        self._api_with = api_with
         self._known: dict[tuple[str, str], ServiceAccount] = {}
 
     def of(self, namespace: str, name: str) -> ServiceAccount:

@@ -16,7 +16,7 @@ from tiphys.controller.service.runtime import TerminalError
 Object = dict[str, Any]
 
 _NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own, which spells no words.
-_LONGEST_PREFIX = 58
+_MAX_PREFIX_LENGTH = 58
 _NOT_ONE_OBJECT = "Kind and name are both required but at least one of them is missing from the manifest"
 
 
@@ -46,17 +46,18 @@ def collection_of(target: Target) -> str:
     return path_of(root_of(target.api_version), target.plural, target.namespace)
 
 
-async def locate(api: Api, discovery: Discovery, action: ResourceRequest, home: str) -> tuple[Target, ...]:
-    """`home` is the workflow's namespace."""
+async def locate(
+    api: Api, discovery: Discovery, action: ResourceRequest, workflow_namespace: str
+) -> tuple[Target, ...]:
     objects = [] if action.flags.get("type") == "json" else objects_in(action.manifest)
     if action.verb == "patch" and action.words and not any("kind" in each for each in objects):
         objects = []
     if objects and (action.words or _selectors(action)):
         raise TerminalError("name the object either in the manifest or in the flags, not in both")
     if objects:
-        targets = [await _described(discovery, action, each, home) for each in objects]
+        targets = [await _target_from_manifest(discovery, action, each, workflow_namespace) for each in objects]
     elif action.words and action.verb in ("get", "patch", "delete"):
-        targets = await _named(api, discovery, action, action.flags.get("namespace") or home)
+        targets = await _targets_from_flags(api, discovery, action, action.flags.get("namespace") or workflow_namespace)
     else:
         raise TerminalError("the manifest and the flags name no object")
     if len(targets) > 1 and action.verb != "delete":
@@ -64,23 +65,27 @@ async def locate(api: Api, discovery: Discovery, action: ResourceRequest, home: 
     return tuple(targets)
 
 
-async def _described(discovery: Discovery, action: ResourceRequest, manifest: Object, home: str) -> Target:
+async def _target_from_manifest(
+    discovery: Discovery, action: ResourceRequest, manifest: Object, workflow_namespace: str
+) -> Target:
     try:
         header = msgspec.convert(manifest, _Header)
     except msgspec.ValidationError as error:
         raise TerminalError(f"the manifest is not an object: {error}") from error
-    identity, flagged = header.metadata, action.flags.get("namespace")
-    kind, name = await discovery.by_kind(header.api_version, header.kind), identity.name
+    identity = header.metadata
+    flagged = action.flags.get("namespace")
+    kind = await discovery.by_kind(header.api_version, header.kind)
+    name = identity.name
     if not name and identity.generate_name and action.verb == "create":
-        name = identity.generate_name[:_LONGEST_PREFIX] + "".join(random.choices(_NAME_ALPHABET, k=5))
+        name = identity.generate_name[:_MAX_PREFIX_LENGTH] + "".join(random.choices(_NAME_ALPHABET, k=5))
     if not name:
         raise TerminalError(_NOT_ONE_OBJECT)
     if kind.namespaced and flagged and identity.namespace not in ("", flagged):
         raise TerminalError(f'the manifest\'s namespace "{identity.namespace}" does not match --namespace "{flagged}"')
-    return _target(kind, name, identity.namespace or flagged or home)
+    return _target(kind, name, identity.namespace or flagged or workflow_namespace)
 
 
-async def _named(api: Api, discovery: Discovery, action: ResourceRequest, namespace: str) -> list[Target]:
+async def _targets_from_flags(api: Api, discovery: Discovery, action: ResourceRequest, namespace: str) -> list[Target]:
     first, *names = action.words
     if "/" in first:
         pairs = [(word.partition("/")[0], word.partition("/")[2]) for word in action.words]

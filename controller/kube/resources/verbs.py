@@ -23,10 +23,12 @@ _PATCH_TYPES = {"strategic": STRATEGIC_PATCH, "merge": MERGE_PATCH, "json": "app
 
 
 class OutcomeUnknown(Exception):
-    pass
+    """An earlier attempt may have taken effect, and another would not be safe."""
 
 
-class Actor:
+class VerbRunner:
+    """Carries out the verb of one resource action. Call `act` again on the same object to retry."""
+
     def __init__(
         self,
         api: Api,
@@ -36,7 +38,10 @@ class Actor:
         in_doubt: bool,
     ) -> None:
         self.in_doubt = in_doubt  # Whether an earlier try may have taken effect.
-        self._api, self._effect_request, self._action, self._targets = api, effect_request, action, targets
+        self._api = api
+        self._effect_request = effect_request
+        self._action = action
+        self._targets = targets
 
     async def act(self) -> str:
         """The UID of the object that the action leaves, if it leaves one."""
@@ -100,7 +105,7 @@ class Actor:
         with contextlib.suppress(msgspec.DecodeError):
             last = msgspec.json.decode(_annotation(live, LAST_APPLIED), type=Object)
         if last == msgspec.json.decode(_annotation(manifest, LAST_APPLIED)) and _is_within(last, live):
-            return live  # As with kubectl, which then needs no right to patch.
+            return live  # As with kubectl, which then needs no permission to patch.
         try:
             return await self._write("PATCH", path_to(target), apply_patch(last, manifest, True), STRATEGIC_PATCH)
         except ApiError as error:
@@ -114,7 +119,8 @@ class Actor:
                 return ours
             await self._delete()
             return await self._create(target)
-        manifest, path = self._manifest(target, self._action.is_on("save-config")), path_to(target, self._action)
+        manifest = self._manifest(target, self._action.is_on("save-config"))
+        path = path_to(target, self._action)
         pinned = bool(manifest["metadata"].get("resourceVersion"))
         if not pinned:
             live = msgspec.json.decode(await self._api.get(path))
@@ -138,7 +144,8 @@ class Actor:
         return await self._write("PATCH", path_to(target, self._action), patch, _PATCH_TYPES[strategy])
 
     async def _delete(self) -> None:
-        action, flags = self._action, self._action.flags
+        action = self._action
+        flags = self._action.flags
         if flags.get("dry-run") == "client":
             return
         options: Object = {"propagationPolicy": flags.get("cascade", "background").title()}
@@ -148,10 +155,10 @@ class Actor:
             options["dryRun"] = ["All"]
         lingering = [(target, await self._delete_one(target, options)) for target in self._targets]
         if action.is_on("wait", default=True) and not self._is_dry:
-            with anyio.move_on_after(int(flags.get("timeout", 0)) / SECOND or None) as patience:
+            with anyio.move_on_after(int(flags.get("timeout", 0)) / SECOND or None) as timeout:
                 for target, uid in lingering:
                     await self._until_gone(target, uid)
-            if patience.cancelled_caught:
+            if timeout.cancelled_caught:
                 raise TerminalError(f"timed out waiting for the deletion of {target}")
 
     async def _delete_one(self, target: Target, options: Object) -> str:
@@ -183,7 +190,8 @@ class Actor:
         metadata = manifest["metadata"]
         metadata |= {"name": target.name, "annotations": metadata.get("annotations") or {}}
         metadata.pop("namespace", None)
-        metadata |= {"namespace": target.namespace} if target.namespace else {}
+        if target.namespace:
+            metadata["namespace"] = target.namespace
         if self._action.owned:
             self._add_owner(metadata)
         if save:
@@ -192,10 +200,8 @@ class Actor:
         return manifest
 
     def _add_owner(self, metadata: Object) -> None:
-        metadata["ownerReferences"] = [
-            *(metadata.get("ownerReferences") or ()),
-            owner_reference(self._effect_request.workflow),
-        ]
+        owners = metadata.get("ownerReferences") or ()
+        metadata["ownerReferences"] = [*owners, owner_reference(self._effect_request.workflow)]
 
     async def _write(
         self, method: str, path: str, body: Any, content_type: str = "application/json", more: Object | None = None
@@ -228,10 +234,13 @@ def _only_assigns(operation: Any) -> bool:
 
 def _grace_period(action: ResourceRequest) -> int | None:
     """As kubectl has it: no grace at all takes --force."""
-    seconds, forced = int(action.flags.get("grace-period", -1)), action.is_on("force") and action.verb == "delete"
+    seconds = int(action.flags.get("grace-period", -1))
+    forced = action.is_on("force") and action.verb == "delete"
     if action.is_on("now") or (seconds == 0 and not action.is_on("force")):
         return 1
-    return seconds if seconds >= 0 else 0 if forced else None
+    if seconds >= 0:
+        return seconds
+    return 0 if forced else None
 
 
 def _decoded(raw: bytes | None) -> Object | None:

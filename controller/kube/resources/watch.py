@@ -1,4 +1,4 @@
-"""Following an object until its conditions have decided: by watching it, or by polling where that is not allowed."""
+"""`successCondition` and `failureCondition`: watching an object, or else polling it, until one of them holds."""
 
 import contextlib
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
-from tiphys.controller.kube.client.watch import changes
+from tiphys.controller.kube.client.watch import watch_events
 from tiphys.controller.kube.resources.outputs import outputs_of
 from tiphys.controller.kube.resources.targets import Object, collection_of, path_to
 from tiphys.controller.model.events.workflow import ResourceGone, ResourceObserved
@@ -21,7 +21,9 @@ from tiphys.controller.service.runtime import EffectRequest
 POLL_SECONDS = 5.0
 
 
-class Follower:
+class ConditionWatcher:
+    """Submits each version of one object to its node, until a condition holds or the object has gone."""
+
     def __init__(
         self,
         api: Api,
@@ -32,25 +34,24 @@ class Follower:
         watches: anyio.Semaphore,
     ) -> None:
         """Each watch holds a connection, so `watches` limits them, and the other objects are polled."""
-        self._api, self._effect_request, self._action, self._target, self._uid = (
-            api,
-            effect_request,
-            action,
-            target,
-            uid,
-        )
+        self._api = api
+        self._effect_request = effect_request
+        self._action = action
+        self._target = target
+        self._uid = uid
         self._conditions = parse_resource_conditions(action.success, action.failure)
-        self._watches, self._may_watch = watches, "subresource" not in action.flags
+        self._watches = watches
+        self._may_watch = "subresource" not in action.flags
 
-    async def follow(self, in_touch: Callable[[], None]) -> None:
+    async def watch(self, on_response: Callable[[], None]) -> None:
         while True:
             raw = await self._api.find(path_to(self._target, self._action))
-            in_touch()
+            on_response()
             live = None if raw is None else msgspec.json.decode(raw, type=Object)
             if live is None or live["metadata"].get("uid", "-") != self._uid:
                 self._effect_request.submit(ResourceGone(self._effect_request.node))
                 return
-            if await self._settles(live) or await self._wait_for_change(live["metadata"].get("resourceVersion", "")):
+            if await self._observe(live) or await self._wait_for_change(live["metadata"].get("resourceVersion", "")):
                 return
 
     async def _wait_for_change(self, version: str) -> bool:
@@ -72,29 +73,27 @@ class Follower:
             return False
 
     async def _watch(self, query: dict[str, str], version: str) -> bool:
-        async with contextlib.aclosing(changes(self._api, collection_of(self._target), query, version)) as stream:
-            async for change in stream:
-                if change.type == "BOOKMARK":
+        async with contextlib.aclosing(watch_events(self._api, collection_of(self._target), query, version)) as stream:
+            async for event in stream:
+                if event.type == "BOOKMARK":
                     continue
-                live = msgspec.json.decode(change.object, type=Object)
-                if change.type == "DELETED" or live["metadata"].get("uid") != self._uid:
+                live = msgspec.json.decode(event.object, type=Object)
+                if event.type == "DELETED" or live["metadata"].get("uid") != self._uid:
                     return False
-                if await self._settles(live):
+                if await self._observe(live):
                     return True
         return False
 
-    async def _settles(self, live: dict[str, Any]) -> bool:
+    async def _observe(self, live: dict[str, Any]) -> bool:
         """The verdict is the engine's. It is foreseen here only to take the outputs from the very same version."""
         fields = self._conditions.project(live)
         try:
             outcome = self._conditions.judge(fields).outcome
         except ExpressionError:
             outcome = "failed"
-        outputs = (
-            await outputs_of(self._effect_request.workflow.namespace, live, self._action.outputs)
-            if outcome == "succeeded"
-            else {}
-        )
+        outputs = {}
+        if outcome == "succeeded":
+            outputs = await outputs_of(self._effect_request.workflow.namespace, live, self._action.outputs)
         version = str(live["metadata"].get("resourceVersion", ""))
         self._effect_request.submit(ResourceObserved(self._effect_request.node, fields, outputs, version))
         return outcome != "waiting"

@@ -6,32 +6,34 @@ import gzip
 import anyio.to_thread
 from msgspec.structs import replace
 
-from tiphys.controller.kube.status.parse import LARGEST_NODES, MOST_NODES
+from tiphys.controller.kube.status.parse import LARGEST_NODES, MAX_NODES
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.json_size import MOST_DECODED, decoded_size
 from tiphys.controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType
 from tiphys.controller.model.status.workflow import NodeStatus, Status
 
 MAX_WORKFLOW_BYTES = 1 << 20
-_LEAST_ROOM = 64 << 10
+_MIN_STATUS_BYTES = 64 << 10
 
 
 async def packed(status: Status, other_bytes: int) -> bytes:
     """The status as JSON: whole if it fits beside the rest of the Workflow, else compressed, else abridged."""
-    room, whole = max(MAX_WORKFLOW_BYTES - other_bytes, _LEAST_ROOM), to_json(status)
-    if len(whole) <= room:
+    available = max(MAX_WORKFLOW_BYTES - other_bytes, _MIN_STATUS_BYTES)
+    whole = to_json(status)
+    if len(whole) <= available:
         return whole
-    kept, excess = status.nodes, max(len(whole) / LARGEST_NODES, len(status.nodes) / MOST_NODES)
+    kept = status.nodes
+    excess = max(len(whole) / LARGEST_NODES, len(status.nodes) / MAX_NODES)
     del whole
     while True:
         if excess > 1:
-            kept = _most_telling(kept, int(len(kept) * 0.8 / excess))
+            kept = _most_important(kept, int(len(kept) * 0.8 / excess))
         compressed, excess = await anyio.to_thread.run_sync(_compressed, kept)
         smaller = replace(status, nodes={}, compressed_nodes=base64.b64encode(compressed).decode())
         if len(kept) < len(status.nodes) or not kept:
             smaller = _marked_abridged(smaller, len(kept), len(status.nodes))
         text = to_json(smaller)
-        if (excess := max(excess, len(text) / room)) <= 1 or not kept:
+        if (excess := max(excess, len(text) / available)) <= 1 or not kept:
             return text
 
 
@@ -47,7 +49,7 @@ def _marked_abridged(status: Status, shown: int, total: int) -> Status:
     return replace(status, conditions=[*status.conditions, condition], outputs=status.outputs if shown else None)
 
 
-def _most_telling(nodes: dict[str, NodeStatus], count: int) -> dict[str, NodeStatus]:
+def _most_important(nodes: dict[str, NodeStatus], count: int) -> dict[str, NodeStatus]:
     """Succeeded pods go first, and the tree's branches last."""
     ranked = sorted(
         nodes.values(), key=lambda n: (n.type is NodeType.POD, n.phase not in UNSUCCESSFUL, n.phase not in UNFINISHED)

@@ -15,10 +15,10 @@ from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.times import time_of
 
 UNREADABLE = (ValueError, RecursionError)
-DEEPEST = 100  # What is logged must be readable with an ordinary stack.
+MAX_DEPTH = 100  # What is logged must be readable with an ordinary stack.
 
 LARGEST_NODES = 64 << 20
-MOST_NODES = 100_000  # Several times what fits in a Workflow, since ids do not compress.
+MAX_NODES = 100_000  # Several times what fits in a Workflow, since ids do not compress.
 
 T = TypeVar("T")
 
@@ -28,6 +28,8 @@ class _Memoization(Struct, frozen=True):
 
 
 class ShownRepository(Struct, frozen=True, rename="camel", omit_defaults=True):
+    """`status.artifactRepositoryRef`."""
+
     artifact_repository: dict[str, Any] = {}
     namespace: str = ""
     config_map: str = ""
@@ -36,6 +38,8 @@ class ShownRepository(Struct, frozen=True, rename="camel", omit_defaults=True):
 
 
 class ShownNode(Struct, rename="camel"):
+    """The fields of a NodeStatus that a retry, an adoption or an edit needs."""
+
     phase: Phase = Phase.PENDING
     name: str = ""
     type: str = ""
@@ -50,14 +54,27 @@ class ShownNode(Struct, rename="camel"):
     resources_duration: dict[str, int] = {}
 
     def prior_node(self, now: int) -> PriorNode:
-        started, finished = milliseconds(self.started_at) or now, milliseconds(self.finished_at)
-        facts = self.message, self.inputs.parameters, self.outputs, self.host_node_name
-        cached, ip = self.memoization_status.hit, self.pod_ip
-        usage = self.resources_duration if self.type == NodeType.POD else {}
-        return shallow(PriorNode(self.type, self.phase, started, finished, *facts, cached=cached, ip=ip, usage=usage))
+        started = milliseconds(self.started_at) or now
+        finished = milliseconds(self.finished_at)
+        node = PriorNode(
+            self.type,
+            self.phase,
+            started,
+            finished,
+            self.message,
+            self.inputs.parameters,
+            self.outputs,
+            self.host_node_name,
+            cached=self.memoization_status.hit,
+            ip=self.pod_ip,
+            usage=self.resources_duration if self.type == NodeType.POD else {},
+        )
+        return shallow(node)
 
 
 class ShownStatus(Struct, rename="camel"):
+    """The fields of a WorkflowStatus that Tiphys reads. Nodes stay JSON until they are asked for."""
+
     phase: str = ""
     message: str = ""
     started_at: datetime | None = None
@@ -92,18 +109,19 @@ def decompressed(data: bytes) -> dict[str, Raw]:
             f"compressedNodes is damaged, or over the limit of {LARGEST_NODES >> 20} MiB: {error}"
         ) from None
     check_decodable(json, "compressedNodes")
-    if len(nodes := msgspec.json.decode(json, type=dict[str, Raw])) > MOST_NODES:
-        raise ValueError(f"compressedNodes has more than the limit of {MOST_NODES} nodes")
+    if len(nodes := msgspec.json.decode(json, type=dict[str, Raw])) > MAX_NODES:
+        raise ValueError(f"compressedNodes has more than the limit of {MAX_NODES} nodes")
     return nodes
 
 
 def shallow(value: T) -> T:
+    """`value` itself. Raises ValueError if it is nested too deeply to be logged."""
     level = [msgspec.to_builtins(value)]
-    for _ in range(DEEPEST):
+    for _ in range(MAX_DEPTH):
         nested = (each for each in level if isinstance(each, dict | list | tuple))
         if not (level := [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]):
             return value
-    raise ValueError(f"it is nested more than {DEEPEST} deep")
+    raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
 
 
 def status_in(raw: Raw) -> ShownStatus:

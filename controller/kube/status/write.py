@@ -11,22 +11,25 @@ from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.status.workflow import Status
 from tiphys.controller.service.runtime import StatusUpdate
 
-LONGEST_REFUSAL = 500
+MAX_REFUSAL_LENGTH = 500
 
 Body = dict[str, Any]
 
 
 class Written(NamedTuple):
+    """The API server's reply, and the status that it accepted."""
+
     reply: bytes
     status: Raw
     refusal: str = ""  # Why something had to be left out.
 
 
 def is_refusal(error: ApiError) -> bool:
+    """Whether the API server would refuse the same write again."""
     return not error.retryable and error.status != 404
 
 
-async def write(api: Api, path: str, whole: Body, plainer: Iterator[Body]) -> Written:
+async def write(api: Api, path: str, whole: Body, fallbacks: Iterator[Body]) -> Written:
     """Raises `ApiError`, as when a policy forbids every write, which says nothing against this one.
 
     The whole is tried again once a dry run has shown that less would do, in case the policy has just been lifted.
@@ -34,25 +37,25 @@ async def write(api: Api, path: str, whole: Body, plainer: Iterator[Body]) -> Wr
     try:
         return await _put(api, path, whole)
     except ApiError as error:
-        refusal = _unless_passing(error)
-    for body in plainer:
+        refusal = _raise_unless_refusal(error)
+    for body in fallbacks:
         try:
             await api.update("PUT", path, body, dry_run=True)
             try:
                 return await _put(api, path, whole)
             except ApiError as error:
-                refusal = _unless_passing(error)
+                refusal = _raise_unless_refusal(error)
             return (await _put(api, path, body))._replace(refusal=message_for(refusal))
         except ApiError as error:
-            _unless_passing(error)
+            _raise_unless_refusal(error)
     raise refusal
 
 
 def message_for(refusal: ApiError) -> str:
-    return f"the API server refuses this workflow's status: {str(refusal)[:LONGEST_REFUSAL]}"
+    return f"the API server refuses this workflow's status: {str(refusal)[:MAX_REFUSAL_LENGTH]}"
 
 
-def _unless_passing(error: ApiError) -> ApiError:
+def _raise_unless_refusal(error: ApiError) -> ApiError:
     if not is_refusal(error):
         raise error
     return error
@@ -67,5 +70,12 @@ def bare_status(status_update: StatusUpdate) -> Raw:
     status = status_update.status
     message = "the API server refuses the whole status, so it shows no nodes; `tiphys replay` has them all"
     conditions = [{"type": "StatusAbridged", "status": "True", "message": message}]
-    times = status.started_at, status.finished_at
-    return Raw(to_json(Status(status.phase, status.progress, *times, status.message[:1000], conditions=conditions)))
+    bare = Status(
+        status.phase,
+        status.progress,
+        status.started_at,
+        status.finished_at,
+        status.message[:1000],
+        conditions=conditions,
+    )
+    return Raw(to_json(bare))

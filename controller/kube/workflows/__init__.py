@@ -1,1 +1,1 @@
-"""Watching running Workflows, and writing their status."""
+"""Watching Workflows for edits and deletions, publishing their status, and sending their Kubernetes Events."""

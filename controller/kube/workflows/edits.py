@@ -18,23 +18,24 @@ logger = logging.getLogger(__name__)
 
 
 def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
-    spec, admitted = None, state.workflow.written or state.workflow.spec
+    spec = None
+    admitted = state.workflow.written or state.workflow.spec
     with contextlib.suppress(*UNREADABLE):
         spec = shallow(msgspec.json.decode(raw_spec))
     if not isinstance(spec, dict) or not isinstance(admitted, dict):
         return WorkflowEdited(state.controls, ("spec",))
     controls = controls_of(spec, state.workflow.inherited)
     applied = Controls.__struct_encode_fields__ if controls else ()
-    differing = (name for name in spec | admitted if _meaning(spec.get(name)) != _meaning(admitted.get(name)))
+    differing = (name for name in spec | admitted if _normalized(spec.get(name)) != _normalized(admitted.get(name)))
     return WorkflowEdited(controls or state.controls, tuple(sorted(f"spec.{n}" for n in differing if n not in applied)))
 
 
-def _meaning(value: Any) -> Any:
+def _normalized(value: Any) -> Any:
     """Argo's clients rewrite a spec as they edit it: empty fields come and go, and numbers become strings."""
     if isinstance(value, dict):
-        return {key: kept for key, item in value.items() if (kept := _meaning(item))} or None
+        return {key: kept for key, item in value.items() if (kept := _normalized(item))} or None
     if isinstance(value, list):
-        return [_meaning(item) for item in value] or None
+        return [_normalized(item) for item in value] or None
     return None if value is None or as_text(value) in ("", "false") else as_text(value)
 
 

@@ -41,7 +41,7 @@ from tiphys.controller.service.workers.worker import Worker
 WRITES_AT_ONCE = 16
 
 # A retry or a resubmission brings these along from the run before.
-_OF_THE_END = (HEAD_ANNOTATION, DELETE_AT_ANNOTATION, DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION)
+_FINAL_ANNOTATIONS = (HEAD_ANNOTATION, DELETE_AT_ANNOTATION, DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION)
 
 logger = logging.getLogger(__name__)
 
@@ -52,7 +52,7 @@ class _Tracked:
     metadata: dict[str, Any] = field(default_factory=dict)
     spec: Raw = field(default_factory=Raw)
     version: int = 0
-    shown: Raw = field(default_factory=Raw)  # The status of that version, unless we have written since.
+    stored_status: Raw = field(default_factory=Raw)  # The status of that version, unless we have written since.
     edits: list[NodeEdited] = field(default_factory=list)
     writing: bool = False
     gone: bool = False
@@ -64,40 +64,47 @@ class _Tracked:
 
 
 class WorkflowWatcher:
+    """The `Watcher` of unfinished Workflows, and the only writer of a running one's status.
+
+    It has new Workflows admitted, and submits edits and deletions to their workers.
+    """
+
     def __init__(
         self,
         api: Api,
         tasks: TaskGroup,
         workers: WorkerPool,
-        arrivals: Intake,
+        intake: Intake,
         garbage_collector: GarbageCollector,
         orphan_locks: OrphanLocks,
     ) -> None:
         self._garbage_collector = garbage_collector
         self.caught_up = anyio.Event()
-        self._api, self._tasks, self._workers, self._arrivals = api, tasks, workers, arrivals
+        self._api = api
+        self._tasks = tasks
+        self._workers = workers
+        self._intake = intake
         self._tracked: dict[str, _Tracked] = {}
         self._unlisted: set[str] = set()
-        self._api_load_queue, self._has_listed = (
-            ApiLoadQueue(tasks, api.backpressure, workers.context.batch_tick, self._arrive),
-            False,
-        )
-        self._arriving: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
+        self._api_load_queue = ApiLoadQueue(tasks, api.backpressure, workers.context.batch_tick, self._try_to_admit)
+        self._has_listed = False
+        self._admitting: dict[str, WorkflowObject | None] = {}  # With any later version that the watch has shown.
         self.orphan_locks = orphan_locks
         self._writes = FairLimiter(WRITES_AT_ONCE)
 
     def listing(self) -> None:
         if not self._has_listed:
             self._tracked = {uid: _Tracked(worker) for uid, worker in self._workers.running.items()}
-        self._unlisted, self._has_listed = {*self._tracked, *self._api_load_queue.waiting}, True
+        self._unlisted = {*self._tracked, *self._api_load_queue.waiting}
+        self._has_listed = True
 
     async def listed(self) -> None:
-        """A workflow that was deleted meanwhile must hear so before it creates any more pods."""
+        """A workflow that was deleted meanwhile must be told so before it creates any more pods."""
         async with anyio.create_task_group() as lookups:
             for uid in sorted(self._unlisted):
                 self._api_load_queue.waiting.pop(uid, None)
                 if tracked := self._tracked.get(uid):
-                    lookups.start_soon(self._look_for, tracked)
+                    lookups.start_soon(self._refresh, tracked)
         self._unlisted = set()
         self.caught_up.set()
 
@@ -105,7 +112,7 @@ class WorkflowWatcher:
         """Return once the workflow has its worker, if it is to have one."""
         await self.caught_up.wait()
         backoff = Backoff()
-        while uid in self._arriving or uid in self._api_load_queue.waiting:
+        while uid in self._admitting or uid in self._api_load_queue.waiting:
             await backoff.wait()
 
     def failed(self, error: ApiError) -> None:
@@ -119,54 +126,57 @@ class WorkflowWatcher:
         self._unlisted.discard(uid)
         if tracked := self._tracked.get(uid):
             if not tracked.version and tracked.worker.state.finished:  # It may be one that could not be resumed.
-                self._keep_shown_locks(seen)
+                self._keep_locks_in_status(seen)
             self._on_update(tracked, seen)
             if removed:
-                self._tasks.start_soon(self._look_for, tracked)
-        elif uid in self._arriving:
-            self._arriving[uid] = seen
+                self._tasks.start_soon(self._refresh, tracked)
+        elif uid in self._admitting:
+            self._admitting[uid] = seen
         elif removed:
             self._api_load_queue.waiting.pop(uid, None)
         elif self.caught_up.is_set():
             self._api_load_queue.join(seen)
         else:  # It may hold locks, which nobody else must be given.
-            await self._arrive(seen)
+            await self._try_to_admit(seen)
 
-    async def _arrive(self, seen: WorkflowObject) -> Worker | None:
+    async def _try_to_admit(self, seen: WorkflowObject) -> Worker | None:
         """In the order of the watch, which queues rely on, unless it has to wait."""
-        uid, is_settled = seen.metadata["uid"], False
-        self._arriving[uid] = None
+        uid = seen.metadata["uid"]
+        is_settled = False
+        self._admitting[uid] = None
         try:
             if uid not in self._workers.running:
                 with contextlib.suppress(ApiError):
                     await self._admit(seen)
                     is_settled = True
         finally:
-            later = self._arriving.pop(uid)
-        self._keep_shown_locks(seen)
+            later = self._admitting.pop(uid)
+        self._keep_locks_in_status(seen)
         if is_settled and (tracked := self._tracked.get(uid)):
             if later:
-                self._tasks.start_soon(self._look_for, tracked)
+                self._tasks.start_soon(self._refresh, tracked)
             return tracked.worker
         if later or not is_settled:
-            self._arrive_later(later or seen)
+            self._admit_later(later or seen)
         return None
 
-    def _keep_shown_locks(self, seen: WorkflowObject) -> None:
+    def _keep_locks_in_status(self, seen: WorkflowObject) -> None:
         namespace, name, uid = (seen.metadata[key] for key in ("namespace", "name", "uid"))
         self.orphan_locks.keep(namespace, name, uid, locks_shown_in(seen.status))
 
-    def _arrive_later(self, seen: WorkflowObject) -> None:
-        self._arriving[seen.metadata["uid"]] = None
-        self._tasks.start_soon(self._keep_trying, seen)
+    def _admit_later(self, seen: WorkflowObject) -> None:
+        self._admitting[seen.metadata["uid"]] = None
+        self._tasks.start_soon(self._retry_admission, seen)
 
     @with_error_boundary
-    async def _keep_trying(self, seen: WorkflowObject) -> None:
-        uid, backoff = seen.metadata["uid"], Backoff()
+    async def _retry_admission(self, seen: WorkflowObject) -> None:
+        uid = seen.metadata["uid"]
+        backoff = Backoff()
         if earlier := self._workers.running.get(uid):
             await earlier.done.wait()
         while uid not in self._workers.running:
-            seen, self._arriving[uid] = self._arriving[uid] or seen, None
+            seen = self._admitting[uid] or seen
+            self._admitting[uid] = None
             try:
                 await self._admit(seen)
             except ApiError as error:
@@ -174,13 +184,13 @@ class WorkflowWatcher:
                     logger.warning("admitting %s: %s", seen.path, error)
                 await backoff.wait()
             else:
-                if self._arriving[uid] is None:
+                if self._admitting[uid] is None:
                     break
-        if self._arriving.pop(uid) and (tracked := self._tracked.get(uid)):
-            await self._look_for(tracked)
+        if self._admitting.pop(uid) and (tracked := self._tracked.get(uid)):
+            await self._refresh(tracked)
 
     async def _admit(self, seen: WorkflowObject) -> None:
-        if admitted := await self._arrivals.admit(seen):
+        if admitted := await self._intake.admit(seen):
             worker, seen = admitted
             version = int(seen.metadata["resourceVersion"])
             self._tracked[seen.metadata["uid"]] = _Tracked(worker, seen.metadata, seen.spec.copy(), version)
@@ -188,13 +198,15 @@ class WorkflowWatcher:
             self._garbage_collector.reclaim(seen.metadata["namespace"], seen.metadata["name"])
 
     def _on_update(self, tracked: _Tracked, seen: WorkflowObject) -> None:
-        worker, version = tracked.worker, int(seen.metadata["resourceVersion"])
+        worker = tracked.worker
+        version = int(seen.metadata["resourceVersion"])
         if version == tracked.version:  # The reply to a write lacks the spec, which a webhook may have changed.
             _compare_spec(tracked, seen)
         if version <= tracked.version:
             return
-        tracked.version, tracked.metadata = version, seen.metadata
-        tracked.shown = Raw() if tracked.writing else seen.status.copy()
+        tracked.version = version
+        tracked.metadata = seen.metadata
+        tracked.stored_status = Raw() if tracked.writing else seen.status.copy()
         if not worker.state.finished and _has_finished(seen):  # While another controller held the Lease.
             logger.warning("%s was finished by another controller, so the log ends it as deleted", tracked.path)
             tracked.gone = True
@@ -210,7 +222,7 @@ class WorkflowWatcher:
             worker.publish_again()
 
     @with_error_boundary
-    async def _look_for(self, tracked: _Tracked) -> None:
+    async def _refresh(self, tracked: _Tracked) -> None:
         backoff = Backoff()
         while not tracked.worker.state.finished:
             try:
@@ -230,12 +242,14 @@ class WorkflowWatcher:
             tracked.worker.submit(WorkflowDeleted())
 
     async def publish(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> None:
-        tracked, head = self._tracked[workflow.uid], status_update.head
+        tracked = self._tracked[workflow.uid]
+        head = status_update.head
         if any(is_new(tracked.worker.state, edit) for edit in tracked.edits):
             raise RetryableError("")  # It would overwrite an edit that the log does not hold yet.
+        # If it has the head already, our write did land, and another might undo a retry that has come since.
+        has_landed = head and tracked.metadata.get("annotations", {}).get(HEAD_ANNOTATION) == head
         try:
-            # If it has the head already, our write did land, and another might undo a retry that has come since.
-            if not tracked.gone and not (head and tracked.metadata.get("annotations", {}).get(HEAD_ANNOTATION) == head):
+            if not tracked.gone and not has_landed:
                 await self._write(tracked, status_update)
         except ApiError as error:
             if status_write.is_refusal(error):
@@ -244,7 +258,7 @@ class WorkflowWatcher:
         if head:
             del self._tracked[workflow.uid]
             if not tracked.gone and tracked.metadata.get("labels", {}).get(names.COMPLETED_LABEL) != "true":
-                self._arrive_later(WorkflowObject(tracked.metadata))
+                self._admit_later(WorkflowObject(tracked.metadata))
 
     async def _every_write_refused(self, tracked: _Tracked, refusal: ApiError) -> None:
         """Its pods are held until a status shows their outcomes, so a deletion must not wait for one."""
@@ -257,22 +271,25 @@ class WorkflowWatcher:
             tracked.gone = True
 
     async def _write(self, tracked: _Tracked, status_update: StatusUpdate) -> None:
-        stamped = functools.partial(_stamped, tracked.metadata, tracked.worker.state.workflow)
-        metadata, spec = stamped(status_update), tracked.spec
+        metadata_for = functools.partial(_stamped, tracked.metadata, tracked.worker.state.workflow)
+        metadata = metadata_for(status_update)
+        spec = tracked.spec
         if not tracked.version:
             await self._read(tracked)
             raise RetryableError("")
         size = len(spec) + len(msgspec.json.encode(metadata))
         body = {"apiVersion": names.API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}
-        version, shown, tracked.shown = tracked.version, tracked.shown, Raw()
+        version = tracked.version
+        stored_status = tracked.stored_status
+        tracked.stored_status = Raw()
         body["status"] = status = Raw(await packed(status_update.status, size))
-        if shown and version == tracked.version and _is_same(tracked.metadata, shown, metadata, status):
+        if stored_status and version == tracked.version and _is_same(tracked.metadata, stored_status, metadata, status):
             return  # As after a restart, or an edit of something else.
-        plainer = _plainer(body, stamped, status_update)
+        fallbacks = _fallback_bodies(body, metadata_for, status_update)
         async with self._writes.slot(tracked.worker.state.workflow.namespace):
             try:
                 tracked.writing = True
-                reply, status, refusal = await status_write.write(self._api, tracked.path, body, plainer)
+                reply, status, refusal = await status_write.write(self._api, tracked.path, body, fallbacks)
                 written = decode_workflow(reply)
                 self._on_update(tracked, WorkflowObject(written.metadata, tracked.spec, status))
             except ApiError as error:
@@ -289,20 +306,21 @@ class WorkflowWatcher:
             tracked.worker.publish_again()
 
 
-def _plainer(
-    body: dict[str, Any], stamped: Callable[[StatusUpdate], dict[str, Any]], status_update: StatusUpdate
+def _fallback_bodies(
+    body: dict[str, Any], metadata_for: Callable[[StatusUpdate], dict[str, Any]], status_update: StatusUpdate
 ) -> Iterator[dict[str, Any]]:
     """Without `workflowMetadata`, and then without the nodes and the finalizer too."""
     if status_update.labels or status_update.annotations:
         status_update = replace(status_update, labels={}, annotations={})
-        yield body | {"metadata": stamped(status_update)}
+        yield body | {"metadata": metadata_for(status_update)}
     status_update = replace(status_update, finalizers=())
-    yield body | {"metadata": stamped(status_update), "status": status_write.bare_status(status_update)}
+    yield body | {"metadata": metadata_for(status_update), "status": status_write.bare_status(status_update)}
 
 
 def _compare_spec(tracked: _Tracked, seen: WorkflowObject) -> None:
     if seen.spec != tracked.spec:
-        is_first, tracked.spec = not tracked.spec, seen.spec.copy()  # Or it would keep the whole status in memory.
+        is_first = not tracked.spec
+        tracked.spec = seen.spec.copy()  # Or it would keep the whole status in memory.
         if not (is_first and _was_never_edited(tracked.worker.state, seen.spec)):
             tracked.worker.submit(spec_edit(tracked.worker.state, seen.spec))
 
@@ -332,17 +350,22 @@ def _has_finished(seen: WorkflowObject) -> bool:
 
 
 def _stamped(metadata: dict[str, Any], workflow: WorkflowAdmitted, status_update: StatusUpdate) -> dict[str, Any]:
-    """It keeps its resourceVersion, so the write fails if anyone has edited the Workflow since."""
-    status, head = status_update.status, status_update.head
+    """The metadata to write. It keeps its resourceVersion, so the write fails if anyone has edited it since."""
+    status = status_update.status
+    head = status_update.head
     labels = {names.PHASE_LABEL: status.phase, names.COMPLETED_LABEL: "true" if status.finished_at else "false"}
-    annotations = {key: value for key, value in metadata.get("annotations", {}).items() if key not in _OF_THE_END}
+    annotations = {
+        key: value for key, value in metadata.get("annotations", {}).items() if key not in _FINAL_ANNOTATIONS
+    }
     annotations |= status_update.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"}
     if head:
         annotations |= {HEAD_ANNOTATION: head} | annotations_for(status_update.clean_up, workflow)
     finalizers = metadata.get("finalizers", [])
-    if "deletionTimestamp" not in metadata:  # Or else a new one would be refused, and ours is the janitor's to remove.
-        is_spent = head and names.ARTIFACT_FINALIZER not in status_update.finalizers
-        kept = (each for each in finalizers if not (is_spent and each == names.ARTIFACT_FINALIZER))
+    if (
+        "deletionTimestamp" not in metadata
+    ):  # Or else a new one would be refused, and ours is the collector's to remove.
+        is_finalizer_done = head and names.ARTIFACT_FINALIZER not in status_update.finalizers
+        kept = (each for each in finalizers if not (is_finalizer_done and each == names.ARTIFACT_FINALIZER))
         finalizers = [*dict.fromkeys([*kept, *status_update.finalizers])]
     return {key: value for key, value in metadata.items() if key != "managedFields"} | {
         "labels": metadata.get("labels", {}) | status_update.labels | labels,

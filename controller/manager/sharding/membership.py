@@ -42,7 +42,9 @@ class Membership(LeaseHolder):
         self.name = f"{host}-{secrets.token_hex(4)}".lstrip("-")  # Never used again, so it can be a fence.
         self.shards: Iterable[int] = ()
         self.reaches_log = True  # If not, its Lease is left to expire, for any replica that does to take its shards.
-        self._leases, self._shared, self._log_name = leases, shared, log_name
+        self._leases = leases
+        self._shared = shared
+        self._log_name = log_name
         self._expiries: dict[str, ExpiryObserver] = {}
         self._checked_at = 0.0
 
@@ -94,7 +96,8 @@ class Membership(LeaseHolder):
         leases = await self._others()
         if time.monotonic() - self._checked_at > timing.PATIENCE_SECONDS:
             self.give_others_time()
-        self._checked_at, dead = time.monotonic(), set()
+        self._checked_at = time.monotonic()
+        dead = set()
         self._expiries = {
             name: self._expiries.get(name) or ExpiryObserver() for name in {*leases, *holders} - {self.name}
         }

@@ -33,16 +33,20 @@ class CommonLease:
     """Acquired with `join` and then renewed by `Membership`. `era` says whether the shards' streams can be trusted."""
 
     def __init__(self, leases: Leases, instance: str, log: Identity, progress: Progress) -> None:
-        self.name, self.era = name_for(instance), ""
+        self.name = name_for(instance)
+        self.era = ""
         self.vacancy = Vacancy()  # Before it was joined.
-        self._leases, self._log, self._progress = leases, log, progress
+        self._leases = leases
+        self._log = log
+        self._progress = progress
         self._identity = f"{log.name}-replicas"
 
     async def join(self, stand_by: StandBy) -> None:
         await acquire_when_free(self._leases, self.name, self._identity, self._take, stand_by)
 
     async def _take(self, lease: LeaseObject) -> None:
-        watermark, progress = lease.watermark, await self._progress()
+        watermark = lease.watermark
+        progress = await self._progress()
         last_current_log = watermark.identity if watermark and watermark.progress <= progress else None
         if last_current_log == self._identity:
             self.era = lease.annotations.get(_ERA_ANNOTATION, "")
@@ -54,7 +58,8 @@ class CommonLease:
 
     async def renew(self) -> None:
         lease = await self._leases.read(self.name)
-        watermark, progress = lease.watermark, None
+        watermark = lease.watermark
+        progress = None
         if lease.exists and not self._is_ours(lease):
             taker = lease.spec.holder_identity or "another controller"
             raise LeaseLost(f"{taker} has taken the Lease {self.name}, so this replica stops")
@@ -72,13 +77,15 @@ class CommonLease:
     async def release(self) -> None:
         """For the last replica to leave."""
         if self._is_ours(lease := await self._leases.read(self.name)):
-            transitions, before = lease.spec.lease_transitions, lease.watermark.progress if lease.watermark else (0, 0)
+            transitions = lease.spec.lease_transitions
+            before = lease.watermark.progress if lease.watermark else (0, 0)
             # It never goes back, or a log that has lost events would be trusted.
             lease.vouch_for(LogWatermark(self._identity, max(before, await self._progress())), transitions)
             await self._leases.write(lease, released_spec(transitions))
 
     async def _write(self, lease: LeaseObject, progress: tuple[int, int] | None) -> LeaseObject:
-        transitions, is_held = lease.transitions_for(self._identity), lease.spec.holder_identity == self._identity
+        transitions = lease.transitions_for(self._identity)
+        is_held = lease.spec.holder_identity == self._identity
         lease.annotations[_ERA_ANNOTATION] = self.era
         if progress:
             lease.vouch_for(LogWatermark(self._identity, progress), transitions)

@@ -6,8 +6,8 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from tests.kube.config.test_config_map import following
 from tests.kube.guards.scenes import REFERENCE, configure, pods_made, restrict
-from tests.kube.test_configuration import following
 from tests.simulation.process import SETTINGS_NAME
 from tests.simulation.scenes import play, spec_of
 from tiphys.controller.cli.commands import controller

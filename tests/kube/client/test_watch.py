@@ -61,7 +61,7 @@ def follow(monkeypatch):
     monkeypatch.setattr(client_watch, "_GRACE_SECONDS", 1)
 
     async def run(*replies, ready=None):
-        """What the watcher heard, and where each request asked to start. A reply of None is silence."""
+        """What the watcher received, and where each request asked to start. A reply of None is silence."""
         notes, asked, remaining, scope = Notes(), [], list(replies), anyio.CancelScope()
 
         async def answer(request):
@@ -91,7 +91,7 @@ async def test_pages_then_changes_and_a_bookmark_moves_the_start(follow):
     assert asked == ["list", "next", "5", "9"]
 
 
-async def test_a_first_list_is_fetched_ahead_and_shown_only_once_its_watcher_is_ready(follow):
+async def test_a_first_list_is_fetched_ahead_and_delivered_only_once_its_watcher_is_ready(follow):
     notes, asked = await follow(page(5, 1, more="a"), page(5, 2, more="b"), page(5, 3), ready=anyio.Event())
     assert notes == ["ready", "listing", "+1", "+2", "+3", "listed"]
     assert asked == ["list", "a", "b", "5"]
@@ -110,19 +110,21 @@ async def test_errors_silence_and_half_a_line_lose_no_change(follow):
 
 
 @pytest.mark.parametrize("is_busy", [True, False])
-async def test_only_a_busy_watch_waits_for_its_beat_and_it_loses_nothing_meanwhile(is_busy, monkeypatch):
+async def test_only_a_busy_watch_waits_for_the_batch_tick_and_it_loses_nothing_meanwhile(is_busy, monkeypatch):
     monkeypatch.setattr(backpressure.Backpressure, "is_busy_anywhere", is_busy)
-    heard, heard_by_the_beat, may_go_on, has_ended = [], [], asyncio.Event(), asyncio.Event()
+    received, received_by_the_tick, may_go_on, has_ended = [], [], asyncio.Event(), asyncio.Event()
 
-    responses, on_beat = [], client_watch._on_beat
-    monkeypatch.setattr(client_watch, "_on_beat", lambda first, *rest: responses.append(first) or on_beat(first, *rest))
+    responses, chunks_on_tick = [], client_watch._chunks_on_tick
+    monkeypatch.setattr(
+        client_watch, "_chunks_on_tick", lambda first, *rest: responses.append(first) or chunks_on_tick(first, *rest)
+    )
 
-    class Beat:
+    class Tick:
         async def next(self):
             assert not responses[0].connection.transport.is_reading()
             may_go_on.set()
             await has_ended.wait()
-            heard_by_the_beat.append(len(heard))
+            received_by_the_tick.append(len(received))
 
     async def answer(request):
         await (response := web.StreamResponse()).prepare(request)
@@ -135,7 +137,7 @@ async def test_only_a_busy_watch_waits_for_its_beat_and_it_loses_nothing_meanwhi
         return response
 
     async with asyncio.timeout(10), serving(answer) as api:
-        async for each in client_watch.changes(api, "/things", {}, "0", batch_tick=Beat()):
-            heard.append(json.loads(bytes(each.object)))
-    assert heard == [item(1), item(2), item(3)]
-    assert heard_by_the_beat == [1] * is_busy
+        async for each in client_watch.watch_events(api, "/things", {}, "0", batch_tick=Tick()):
+            received.append(json.loads(bytes(each.object)))
+    assert received == [item(1), item(2), item(3)]
+    assert received_by_the_tick == [1] * is_busy

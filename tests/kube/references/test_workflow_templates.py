@@ -34,7 +34,7 @@ async def test_references_are_followed_to_their_end_and_each_is_read_once():
 
 
 async def test_an_endless_chain_is_cut(monkeypatch):
-    monkeypatch.setattr("tiphys.controller.kube.references.workflow_templates.MOST_WORKFLOW_TEMPLATES", 5)
+    monkeypatch.setattr("tiphys.controller.kube.references.workflow_templates.MAX_WORKFLOW_TEMPLATES", 5)
     api = Chain(10**9)
     *_, last = (await read_shared(api, "ns", calling("1"))).values()
     assert len(api.asked) == 5 and "at most 5" in last

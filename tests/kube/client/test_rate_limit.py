@@ -11,7 +11,7 @@ from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.client.rate_limit import RequestGate
 
 
-async def test_a_write_that_has_had_its_turn_is_held_back_if_the_lease_lapses_before_it_is_sent():
+async def test_a_write_that_has_passed_the_gate_is_held_back_if_the_lease_lapses_before_it_is_sent():
     traffic, landed = RequestGate(), []
 
     async def serve(request):

@@ -119,7 +119,7 @@ def test_the_pod_decides_if_policies_cannot_be_listed(code, phase):
     play(script)
 
 
-def test_the_pod_has_the_step_s_place_and_nothing_with_which_its_author_could_make_it_succeed():
+def test_the_pod_has_the_step_s_placement_and_nothing_with_which_its_author_could_make_it_succeed():
     proxy = {"name": "https_proxy", "value": "proxy:3128"}
     main = {
         "name": "main",

@@ -115,7 +115,7 @@ async def test_a_namespaces_label_replaces_the_default_until_it_is_gone(tmp_path
 
 
 async def test_pods_past_the_burst_wait_until_the_limit_is_lifted(monkeypatch):
-    monkeypatch.setattr("tiphys.controller.kube.pods.rate_limit.PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr("tiphys.controller.kube.pods.rate_limit.MAX_WAIT_SECONDS", 0.01)
     pace = PodRateLimiter()
     for _ in range(2):  # An unchanged limit that is read again does not fill the bucket.
         limit = config_in({"resourceRateLimit": "{limit: 0.001, burst: 2}"})[0].resource_rate_limit

@@ -8,8 +8,8 @@ import pytest
 from aiohttp.abc import AbstractResolver
 from yarl import URL
 
-from tests.kube import test_registry
-from tests.kube.test_registry import COMMAND, PAIR, redirect, secret
+from tests.kube.images import test_registry
+from tests.kube.images.test_registry import COMMAND, PAIR, redirect, secret
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.images.allowed_addresses import OffLimits, _CheckedResolver, is_off_limits, registry_access
 from tiphys.controller.kube.images.entrypoints import Entrypoints
