@@ -3,17 +3,16 @@
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.admission.intake import workflow_path
-from tiphys.controller.kube.client.api import Cluster
-from tiphys.controller.kube.client.config_maps import config_map_path
+from tiphys.controller.kube.client.connect import Cluster
 from tiphys.controller.kube.client.log_context import ResumedSubjects
+from tiphys.controller.kube.client.objects import config_map_path, workflow_path
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.parallelism import Parallelism
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.cron.watcher import Crons
 from tiphys.controller.kube.gc.artifact_gc_on_delete import Reclaimer
-from tiphys.controller.kube.gc.ttl_and_pod_gc import GarbageCollector
+from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.guards.managed_namespace import namespace_to_watch
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.leader_election.vacancy import Vacancy

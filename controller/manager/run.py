@@ -7,7 +7,7 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.client.api import Cluster, connect
+from tiphys.controller.kube.client.connect import Cluster, connect
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.images.allowed_addresses import registry_access
 from tiphys.controller.kube.images.entrypoints import Entrypoints

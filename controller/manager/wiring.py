@@ -6,22 +6,22 @@ from enum import StrEnum
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.admission.intake import Intake, workflow_path
+from tiphys.controller.kube.admission.intake import Intake
 from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
 from tiphys.controller.kube.admission.memory_queue import MemoryQueue
 from tiphys.controller.kube.admission.resolve import Admissions
 from tiphys.controller.kube.client.log_context import subject
+from tiphys.controller.kube.client.objects import pod_path, workflow_path
 from tiphys.controller.kube.client.watch import Watch, Watcher
-from tiphys.controller.kube.gc.ttl_and_pod_gc import GarbageCollector
+from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.guards.enforcer import Enforcer
 from tiphys.controller.kube.guards.managed_namespace import Confined
 from tiphys.controller.kube.operations.dispatch import KubernetesOperations
 from tiphys.controller.kube.pods.effects import Pods
+from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
 from tiphys.controller.kube.pods.orphans import OrphanPods
-from tiphys.controller.kube.pods.watcher import pod_path
 from tiphys.controller.kube.resources.runner import ResourceRunner
 from tiphys.controller.kube.runtime import KubernetesRuntime
-from tiphys.controller.kube.workflows.held_locks import OrphanLocks
 from tiphys.controller.kube.workflows.watcher import WorkflowWatcher
 from tiphys.controller.manager.healthz import Check
 from tiphys.controller.manager.manager import Manager
@@ -68,15 +68,17 @@ async def catch_up(
         manager.config_watcher,
         anyio.Event(),
     )
-    on_stray = OrphanPods(tasks, manager.log, runtime).seen
     orphan_locks = OrphanLocks(api, tasks, workers)
-    runtime.pods = Pods(api, tasks, on_stray, manager.entrypoints, config_watcher, options, manager.pace, orphan_locks)
+    runtime.pods = Pods(api, tasks, manager.entrypoints, config_watcher, options, manager.pace, orphan_locks)
     pod_watcher, faults = runtime.pods.pod_watcher, list[Check]()
     pod_watcher.vacancy = manager.vacancy
     admissions = Admissions(api, manager.cluster.namespace, options.settings, config_watcher, manager.parallelism)
     arrivals = Intake(api, tasks, workers, pod_watcher, admissions, config_watcher, LogSpaceQueue(api, manager.shares))
     runtime.workflows = WorkflowWatcher(api, tasks, workers, arrivals, garbage_collector, orphan_locks)
     runtime.enforcer, replayed = Enforcer(api, config_watcher, workers), anyio.Event()
+    probes = runtime.resource_runner.probes
+    orphan_pods = OrphanPods(api, tasks, manager.log, runtime.pods, runtime.workflows.settled, probes)
+    pod_watcher.add_orphan_handler(orphan_pods.handle)
     within_memory = MemoryQueue(api, tasks, workers.context.memory, runtime.workflows)
     for kind, watcher, ready in (
         (Watched.PODS, pod_watcher, replayed),

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import asdict, replace
 
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE
+from tiphys.controller.kube.status.parse import UNREADABLE
 from tiphys.controller.model.events.recorded import (
     NO_NODE,
     NodeSeen,

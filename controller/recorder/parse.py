@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, decompressed, shallow
+from tiphys.controller.kube.status.parse import UNREADABLE, decompressed, shallow
 from tiphys.controller.model.events.recorded import NodeSeen, WorkflowSeen
 from tiphys.controller.model.events.values import Outputs, Settings, Value
 from tiphys.controller.model.events.workflow import WorkflowAdmitted

@@ -9,12 +9,14 @@ import anyio
 from anyio.streams.memory import MemoryObjectSendStream
 from msgspec import Raw
 
-from tiphys.controller.kube.client.api import ApiError, Cluster, NoCluster, connect, path_of
+from tiphys.controller.kube.client.connect import Cluster, connect
+from tiphys.controller.kube.client.errors import ApiError, NoCluster
+from tiphys.controller.kube.client.objects import path_of
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.options import CommonOptions
-from tiphys.controller.kube.pods.log_tail import last_output
+from tiphys.controller.kube.pods.logs import last_output
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE
+from tiphys.controller.kube.status.parse import UNREADABLE
 from tiphys.controller.manager.healthz import CHECK_SECONDS, Check, Health
 from tiphys.controller.model import names
 from tiphys.controller.recorder.cache import Shelf

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import anyio
 
 from tiphys.store.address import PostgresUrl
+from tiphys.store.backoff import doubling_delays
 from tiphys.store.errors import LogUnavailable
 from tiphys.store.interface import Reader, Span, Usage
 from tiphys.store.ledger import CLOSED, START, Ledger, LedgerEntry
@@ -184,15 +185,15 @@ class PostgresReader(Reader):
 
 
 async def _retry_while_unavailable(attempt: Callable[[], Awaitable[_Answer]]) -> _Answer:
-    pause = FIRST_PAUSE_SECONDS
+    pauses = doubling_delays(FIRST_PAUSE_SECONDS, MAX_PAUSE_SECONDS)
     while True:
+        pause = next(pauses)
         try:
             return await attempt()
         except LogUnavailable as error:
             if pause == FIRST_PAUSE_SECONDS:
                 logger.warning("%s; a read waits for it", error)
         await anyio.sleep(pause)
-        pause = min(pause * 2, MAX_PAUSE_SECONDS)
 
 
 @contextlib.asynccontextmanager

@@ -18,8 +18,8 @@ from msgspec.structs import replace
 from tests.service.fake_runtime import FakeRuntime
 from tests.simulation.isolation import oversized
 from tests.simulation.scenes import spec_of
-from tiphys.controller.kube.workflows.status_compress import packed
-from tiphys.controller.kube.workflows.status_parse import UNREADABLE, node_in, status_in
+from tiphys.controller.kube.status.compress import packed
+from tiphys.controller.kube.status.parse import UNREADABLE, node_in, status_in
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import PodObserved
 from tiphys.controller.model.pods import MAIN, CollectedOutputs, Container, Exit, Pod

@@ -11,7 +11,7 @@ from tests.cluster.workflows import PATIENCE, alone, by_name, eventually, in_tur
 from tests.harness.api import documents
 from tests.harness.cluster import REPOSITORY
 from tests.harness.processes import TIPHYS
-from tiphys.controller.kube.client.api import connect
+from tiphys.controller.kube.client.connect import connect
 from tiphys.controller.kube.config.options import CommonOptions, Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.resources.network_policies import NetworkPolicies

@@ -8,7 +8,7 @@ import pytest
 
 from tests.recorder import argo
 from tests.recorder.argo import SAMPLE, node, pod, sample, workflow
-from tiphys.controller.kube.workflows import status_parse
+from tiphys.controller.kube.status import parse as status_parse
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.recorded import NodesWiped, PodRemoved, PodSeen
 from tiphys.controller.model.events.workflow import WorkflowDeleted, WorkflowEdited

@@ -10,7 +10,8 @@ import anyio
 from tests.simulation.api_server import NAMESPACE
 from tests.simulation.network import Network
 from tests.store.logs import open_writer
-from tiphys.controller.kube.client.api import CALLS_AT_ONCE, Api, Cluster
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.connect import CALLS_AT_ONCE, Cluster
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.config.options import CommonOptions, Options

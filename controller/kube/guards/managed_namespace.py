@@ -1,23 +1,14 @@
 """The ConfigMap's `namespace`, which confines the controller as `--managed-namespace` does."""
 
-import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import decode_identity
 from tiphys.controller.kube.client.watch import Watcher
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.store.interface import Reader
-
-
-class _Metadata(Struct):
-    namespace: str
-    uid: str
-
-
-class _Workflow(Struct):
-    metadata: _Metadata
 
 
 async def namespace_to_watch(log: Reader, config_watcher: ConfigWatcher) -> str:
@@ -32,7 +23,9 @@ class Confined:
     """A `Watcher` of Workflows that passes over those of other namespaces, unless they are running already."""
 
     def __init__(self, watcher: Watcher, config_watcher: ConfigWatcher, workers: WorkerPool) -> None:
-        self._watcher, self._config_watcher, self._workers = watcher, config_watcher, workers
+        self._watcher = watcher
+        self._config_watcher = config_watcher
+        self._workers = workers
 
     def listing(self) -> None:
         self._watcher.listing()
@@ -45,7 +38,7 @@ class Confined:
 
     async def changed(self, raw: Raw, removed: bool) -> None:
         if self._config_watcher.now.namespace and not removed:
-            seen = msgspec.json.decode(raw, type=_Workflow).metadata
+            seen = decode_identity(raw)
             if not self._config_watcher.serves(seen.namespace) and seen.uid not in self._workers.running:
                 return
         await self._watcher.changed(raw, removed)

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.client.api import Api, path_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.objects import path_of
 
 _VERSION = "coordination.k8s.io/v1"
 # Whose log is the current one, and how far it had got. Other holders count a transition, which voids it.
@@ -23,11 +24,15 @@ class LeaseSpec(Struct, rename="camel", omit_defaults=True):
 
 
 class LogWatermark(NamedTuple):
+    """Which log a Lease's holder acted on, and how far that log had got."""
+
     identity: str
     progress: tuple[int, int]
 
 
 class LeaseObject(Struct):
+    """A Lease. One that does not exist yet has only a name."""
+
     metadata: dict[str, Any]
     spec: LeaseSpec = msgspec.field(default_factory=LeaseSpec)
 
@@ -41,7 +46,7 @@ class LeaseObject(Struct):
         return annotations
 
     @property
-    def voucher(self) -> LogWatermark | None:
+    def watermark(self) -> LogWatermark | None:
         """The log that was last acted on, if nobody else has held the Lease since."""
         match self.annotations.get(_LOG_ANNOTATION, "").split():
             case [identity, transitions, first, second] if (transitions + first + second).isdecimal():
@@ -49,12 +54,13 @@ class LeaseObject(Struct):
                     return LogWatermark(identity, (int(first), int(second)))
         return None
 
-    def vouch_for(self, voucher: LogWatermark | None, transitions: int) -> None:
-        words = (voucher.identity, transitions, *voucher.progress) if voucher else ()
+    def vouch_for(self, watermark: LogWatermark | None, transitions: int) -> None:
+        words = (watermark.identity, transitions, *watermark.progress) if watermark else ()
         self.annotations[_LOG_ANNOTATION] = " ".join(map(str, words))
 
     def transitions_for(self, identity: str) -> int:
-        return self.spec.lease_transitions + (self.exists and self.spec.holder_identity != identity)
+        changes_hands = self.exists and self.spec.holder_identity != identity
+        return self.spec.lease_transitions + (1 if changes_hands else 0)
 
 
 class _List(Struct):
@@ -62,8 +68,11 @@ class _List(Struct):
 
 
 class Leases:
+    """A client for the Leases of one namespace."""
+
     def __init__(self, api: Api, namespace: str) -> None:
-        self._api, self._namespace = api, namespace
+        self._api = api
+        self._namespace = namespace
 
     async def read(self, name: str) -> LeaseObject:
         raw = await self._api.find(self._path(name))
@@ -80,7 +89,7 @@ class Leases:
         return msgspec.json.decode(await self._api.call(method, path, body), type=LeaseObject)
 
     async def delete(self, lease: LeaseObject) -> None:
-        """Likewise."""
+        """It fails if anyone has written since `lease` was read."""
         unchanged = {"preconditions": {"resourceVersion": lease.metadata["resourceVersion"]}}
         await self._api.call("DELETE", self._path(lease.metadata["name"]), unchanged)
 
@@ -92,12 +101,19 @@ class ExpiryObserver:
     """Clocks differ, so a Lease has expired only when we have seen it stay unrenewed for its whole duration."""
 
     def __init__(self) -> None:
-        self.latest, self._since = LeaseSpec(), time.monotonic()
+        self.latest = LeaseSpec()
+        self._since = time.monotonic()
 
-    def outlasts(self, spec: LeaseSpec) -> bool:
+    def has_expired(self, spec: LeaseSpec) -> bool:
         if spec != self.latest:
-            self.latest, self._since = spec, time.monotonic()
+            self.latest = spec
+            self._since = time.monotonic()
         return time.monotonic() - self._since > spec.lease_duration_seconds
+
+
+def released_spec(transitions: int) -> LeaseSpec:
+    """As client-go leaves a Lease: with no holder, and a duration of one second."""
+    return LeaseSpec("", 1, lease_time(), lease_time(), transitions)
 
 
 def name_for(instance: str) -> str:

@@ -3,7 +3,9 @@
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.client.api import Api, ApiError, path_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import ObjectIdentity, ObjectMeta, path_of
 from tiphys.controller.kube.pod_spec.base_spec import Draft
 from tiphys.controller.model.names import ARGO
 from tiphys.controller.service.runtime import RetryableError
@@ -11,18 +13,13 @@ from tiphys.controller.service.runtime import RetryableError
 _NAME_ANNOTATION = f"{ARGO}service-account-token.name"
 
 
-class _Named(Struct):
-    name: str = ""
-    annotations: dict[str, str] = {}
-
-
 class _Account(Struct):
-    metadata: _Named = msgspec.field(default_factory=_Named)
-    secrets: list[_Named] = []
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
+    secrets: list[ObjectIdentity] = []
 
 
 async def executor_token(api: Api, namespace: str, draft: Draft) -> str:
-    """Empty if the pod has no use for one. The Secret need not exist. Raises `TryAgain`."""
+    """Empty if the pod has no use for one. The Secret need not exist. Raises `RetryableError`."""
     pod_request = draft.pod_request
     if not (pod_request.executor_account and (pod_request.has_outputs or pod_request.helper_action)):
         return ""
@@ -35,7 +32,6 @@ async def executor_token(api: Api, namespace: str, draft: Draft) -> str:
         if error.status != 403:
             return ""
         account = _Account()
-    usual = (
-        account.metadata.annotations.get(_NAME_ANNOTATION) or f"{pod_request.executor_account}.service-account-token"
-    )
-    return account.secrets[0].name if account.secrets else usual
+    if account.secrets:
+        return account.secrets[0].name
+    return account.metadata.annotations.get(_NAME_ANNOTATION) or f"{pod_request.executor_account}.service-account-token"

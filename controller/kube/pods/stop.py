@@ -5,10 +5,11 @@ import logging
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api, ApiError
+from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.pods.parse import decode_pod, facts_of
-from tiphys.controller.kube.pods.watcher import pod_path
 from tiphys.controller.model import names
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ async def set_deadline(api: Api, path: str, uid: str) -> bool:
     try:
         patched = await api.call("PATCH", path, patch, content_type=STRATEGIC_PATCH)
     except ApiError as error:
-        if error.is_gone or (error.transient and not error.is_of_webhook):
+        if error.is_gone or (error.transient and not error.is_from_webhook):
             raise
         logger.warning("%s is deleted, since it cannot be given a deadline: %s", path, error)
         return False

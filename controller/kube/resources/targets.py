@@ -6,7 +6,8 @@ from typing import Any
 import msgspec
 
 from tiphys.controller.documents.resource_manifests import objects_in
-from tiphys.controller.kube.client.api import Api, path_of, root_of
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.objects import decode_identity, path_of, root_of
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.resources.discovery import Discovery, Kind
 from tiphys.controller.model.resources import ResourceRequest, Target
@@ -15,11 +16,13 @@ from tiphys.controller.service.runtime import TerminalError
 Object = dict[str, Any]
 
 _NAME_ALPHABET = "bcdfghjklmnpqrstvwxz2456789"  # Kubernetes' own, which spells no words.
-_LONGEST_PREFIX = 58
+_MAX_PREFIX_LENGTH = 58
 _NOT_ONE_OBJECT = "Kind and name are both required but at least one of them is missing from the manifest"
 
 
-class _Identity(msgspec.Struct, rename="camel"):
+class _ManifestMetadata(msgspec.Struct, rename="camel"):
+    """As an author wrote it, so unlike an `ObjectMeta` it may hold nulls."""
+
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -31,11 +34,7 @@ class _Identity(msgspec.Struct, rename="camel"):
 class _Header(msgspec.Struct, rename="camel"):
     api_version: str
     kind: str
-    metadata: _Identity
-
-
-class _Item(msgspec.Struct):
-    metadata: _Identity
+    metadata: _ManifestMetadata
 
 
 def path_to(target: Target, action: ResourceRequest | None = None) -> str:
@@ -47,17 +46,18 @@ def collection_of(target: Target) -> str:
     return path_of(root_of(target.api_version), target.plural, target.namespace)
 
 
-async def locate(api: Api, discovery: Discovery, action: ResourceRequest, home: str) -> tuple[Target, ...]:
-    """`home` is the workflow's namespace."""
+async def locate(
+    api: Api, discovery: Discovery, action: ResourceRequest, workflow_namespace: str
+) -> tuple[Target, ...]:
     objects = [] if action.flags.get("type") == "json" else objects_in(action.manifest)
     if action.verb == "patch" and action.words and not any("kind" in each for each in objects):
         objects = []
     if objects and (action.words or _selectors(action)):
         raise TerminalError("name the object either in the manifest or in the flags, not in both")
     if objects:
-        targets = [await _described(discovery, action, each, home) for each in objects]
+        targets = [await _target_from_manifest(discovery, action, each, workflow_namespace) for each in objects]
     elif action.words and action.verb in ("get", "patch", "delete"):
-        targets = await _named(api, discovery, action, action.flags.get("namespace") or home)
+        targets = await _targets_from_flags(api, discovery, action, action.flags.get("namespace") or workflow_namespace)
     else:
         raise TerminalError("the manifest and the flags name no object")
     if len(targets) > 1 and action.verb != "delete":
@@ -65,23 +65,27 @@ async def locate(api: Api, discovery: Discovery, action: ResourceRequest, home: 
     return tuple(targets)
 
 
-async def _described(discovery: Discovery, action: ResourceRequest, manifest: Object, home: str) -> Target:
+async def _target_from_manifest(
+    discovery: Discovery, action: ResourceRequest, manifest: Object, workflow_namespace: str
+) -> Target:
     try:
         header = msgspec.convert(manifest, _Header)
     except msgspec.ValidationError as error:
         raise TerminalError(f"the manifest is not an object: {error}") from error
-    identity, flagged = header.metadata, action.flags.get("namespace")
-    kind, name = await discovery.by_kind(header.api_version, header.kind), identity.name
+    identity = header.metadata
+    flagged = action.flags.get("namespace")
+    kind = await discovery.by_kind(header.api_version, header.kind)
+    name = identity.name
     if not name and identity.generate_name and action.verb == "create":
-        name = identity.generate_name[:_LONGEST_PREFIX] + "".join(random.choices(_NAME_ALPHABET, k=5))
+        name = identity.generate_name[:_MAX_PREFIX_LENGTH] + "".join(random.choices(_NAME_ALPHABET, k=5))
     if not name:
         raise TerminalError(_NOT_ONE_OBJECT)
     if kind.namespaced and flagged and identity.namespace not in ("", flagged):
         raise TerminalError(f'the manifest\'s namespace "{identity.namespace}" does not match --namespace "{flagged}"')
-    return _target(kind, name, identity.namespace or flagged or home)
+    return _target(kind, name, identity.namespace or flagged or workflow_namespace)
 
 
-async def _named(api: Api, discovery: Discovery, action: ResourceRequest, namespace: str) -> list[Target]:
+async def _targets_from_flags(api: Api, discovery: Discovery, action: ResourceRequest, namespace: str) -> list[Target]:
     first, *names = action.words
     if "/" in first:
         pairs = [(word.partition("/")[0], word.partition("/")[2]) for word in action.words]
@@ -101,7 +105,7 @@ async def _named(api: Api, discovery: Discovery, action: ResourceRequest, namesp
 
 async def _selected(api: Api, kind: Kind, action: ResourceRequest, namespace: str) -> list[Target]:
     listed = Pager(api, collection_of(_target(kind, "", namespace)), _selectors(action)).items()
-    found = (msgspec.json.decode(raw, type=_Item).metadata async for raw in listed)
+    found = (decode_identity(raw) async for raw in listed)
     return [_target(kind, each.name, each.namespace, each.uid) async for each in found]
 
 

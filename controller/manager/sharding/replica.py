@@ -9,7 +9,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from tiphys.controller.expressions.cel.interpreter import warm_up
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.shard_key import LEAD, SHARDS, moves, selector_of
 from tiphys.controller.kube.leader_election.lease import PATIENCE_SECONDS
 from tiphys.controller.kube.leader_election.lease_objects import Leases

@@ -10,9 +10,9 @@ import anyio
 from anyio.abc import TaskGroup
 
 from tiphys.controller.kube.client.shard_key import SHARD_LABEL, shard_of
-from tiphys.controller.kube.gc.ttl_and_pod_gc import GarbageCollector
+from tiphys.controller.kube.gc.collector import GarbageCollector
+from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
 from tiphys.controller.kube.runtime import KubernetesRuntime
-from tiphys.controller.kube.workflows.held_locks import OrphanLocks
 from tiphys.controller.manager.healthz import Check
 from tiphys.controller.manager.manager import Manager
 from tiphys.controller.manager.sharding.db_retry import patiently

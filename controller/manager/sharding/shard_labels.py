@@ -10,13 +10,13 @@ import anyio
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.kube.admission.intake import workflow_path
-from tiphys.controller.kube.client.api import MERGE_PATCH, Api, ApiError, NoCluster
+from tiphys.controller.kube.client.api import MERGE_PATCH, Api
+from tiphys.controller.kube.client.errors import ApiError, NoCluster
+from tiphys.controller.kube.client.objects import pod_path, workflow_path
 from tiphys.controller.kube.client.shard_key import LEAD, SHARD_LABEL, selector_of, shard_of
 from tiphys.controller.kube.client.watch import Watcher
 from tiphys.controller.kube.pod_spec.manifest import STAMP_ANNOTATION
-from tiphys.controller.kube.pods.watcher import pod_path
-from tiphys.controller.kube.workflows.held_locks import OrphanLocks, locks_shown_in
+from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_shown_in
 from tiphys.controller.manager.wiring import Watched
 from tiphys.controller.model.events.locks import HeldLocks
 from tiphys.controller.model.names import PHASE_LABEL

@@ -12,7 +12,7 @@ from tiphys.controller.model.events.rules import CronRule
 from tiphys.controller.model.events.workflow import Entry, Observation
 from tiphys.controller.model.state.cron import SPEC_ERROR, SUBMISSION_ERROR, CronState
 from tiphys.controller.model.times import SECOND
-from tiphys.controller.service.backoff import jittered
+from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.context import Clock
 from tiphys.controller.service.cron.journal import CronJournal, fate_of
 from tiphys.controller.service.metrics import kubernetes as metrics
@@ -84,13 +84,14 @@ class CronWorker:
             self._inbox.extend(fate or [cron.CronRunGone(name)])
 
     async def run(self) -> None:
-        retry = FIRST_RETRY
+        backoff = Backoff(first=FIRST_RETRY, longest=LONGEST_SLEEP)
         while not self.state.closed:
             self._arrival = anyio.Event()
             if await self.step():
-                pause, retry = LONGEST_SLEEP, FIRST_RETRY
+                pause = LONGEST_SLEEP
+                backoff.reset()
             else:
-                pause, retry = jittered(retry), min(retry * 2, LONGEST_SLEEP)
+                pause = backoff.next_delay()
             if not self._may_be_edited and (due := next_due(self.state)) is not None:
                 pause = min(pause, (due - self._clock()) / SECOND)
             with anyio.move_on_after(0 if self.state.closed else pause):

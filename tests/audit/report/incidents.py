@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from msgspec.structs import replace
 
-from tests.store.logs import open_reader, open_writer
 from tests.engine.simulator import START, admitted, play
+from tests.store.logs import open_reader, open_writer
 from tiphys.controller.audit.history import History, history_of
 from tiphys.controller.model.events import recorded as r
 from tiphys.controller.model.events import workflow as e

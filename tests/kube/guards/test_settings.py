@@ -6,12 +6,12 @@ import json
 import pytest
 from click.testing import CliRunner
 
+from tests.kube.config.test_config_map import following
 from tests.kube.guards.scenes import REFERENCE, configure, pods_made, restrict
-from tests.kube.test_configuration import following
 from tests.simulation.process import SETTINGS_NAME
 from tests.simulation.scenes import play, spec_of
 from tiphys.controller.cli.commands import controller
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.store.sqlite.config_copy import FileConfigCopy
 

@@ -2,7 +2,7 @@ import anyio
 from msgspec import Raw
 
 from tests.simulation.clock import run_virtually
-from tiphys.controller.kube.client.api import ApiError
+from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.shard_key import SHARD_LABEL, shard_of
 from tiphys.controller.manager.sharding import shard_labels
 from tiphys.controller.manager.sharding.shard_labels import Labeller, OfShard, Unlabelled

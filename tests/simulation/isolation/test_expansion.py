@@ -15,10 +15,11 @@ from tests.simulation.isolation.oversized import MIB
 from tiphys.controller.documents import yaml_files
 from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.expressions.limits import cached
-from tiphys.controller.kube.admission import workflow_templates
 from tiphys.controller.kube.client import paging
-from tiphys.controller.kube.workflows import status_compress, status_parse
-from tiphys.controller.kube.workflows.status_parse import node_in, status_in
+from tiphys.controller.kube.references import workflow_templates
+from tiphys.controller.kube.status import compress as status_compress
+from tiphys.controller.kube.status import parse as status_parse
+from tiphys.controller.kube.status.parse import node_in, status_in
 from tiphys.controller.model import json_size
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.pods import Pod

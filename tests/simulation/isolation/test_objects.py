@@ -12,7 +12,7 @@ from tests.simulation.clock import timestamp
 from tests.simulation.scenes import WORK, play, spec_of
 from tiphys.controller.kube.cron.watcher import Crons
 from tiphys.controller.kube.gc.artifact_gc_on_delete import Reclaimer
-from tiphys.controller.kube.gc.ttl_and_pod_gc import GarbageCollector
+from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.workflows.event_recorder import EventRecorder
 from tiphys.controller.model import names
 from tiphys.controller.model.times import rfc3339, time_of
