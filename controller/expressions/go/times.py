@@ -3,26 +3,15 @@
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
-from fractions import Fraction
 
+from tiphys.controller.durations import UNITS, parse_nanoseconds
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.go.values import GoValue, Value
 from tiphys.controller.expressions.limits import running, spend
 
 SECOND = 10**9
-UNITS = {
-    "ns": 1,
-    "us": 10**3,
-    "µs": 10**3,
-    "\u03bcs": 10**3,
-    "ms": 10**6,
-    "s": SECOND,
-    "m": 60 * SECOND,
-    "h": 3600 * SECOND,
-}
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-_DURATION_PART = re.compile(r"([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(ns|us|µs|\u03bcs|ms|s|m|h)")
 _ZONE_NAME = re.compile(r"[A-Za-z][\w+-]{0,30}(/[A-Za-z][\w+-]{0,30}){0,2}", re.ASCII)
 
 
@@ -120,16 +109,12 @@ def now() -> Time:
 
 
 def parse_duration(text: str) -> Duration:
-    """Go's time.ParseDuration."""
-    unsigned = text[1:] if text.startswith(("+", "-")) else text
-    total = position = 0
-    while part := _DURATION_PART.match(unsigned, position):
-        spend(8)
-        total += int(Fraction(part[1]) * UNITS[part[2]])
-        position = part.end()
-    if unsigned != "0" and (not unsigned or position < len(unsigned) or total >= 1 << 63):
-        raise Failure("invalid duration")
-    return Duration(-total if text.startswith("-") else total)
+    """Go's time.ParseDuration, metered."""
+    spend(len(text) // 32)
+    try:
+        return Duration(parse_nanoseconds(text, on_term=lambda: spend(8)))
+    except ValueError:
+        raise Failure("invalid duration") from None
 
 
 def find_zone(name: str) -> Zone:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
+from tiphys.controller.durations import UNITS
 from tiphys.controller.expressions.cel.functions import Library
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.expr import operators
@@ -17,7 +18,6 @@ from tiphys.controller.expressions.go.time_layouts import (
 )
 from tiphys.controller.expressions.go.times import (
     SECOND,
-    UNITS,
     UTC_ZONE,
     Duration,
     NamedNumber,
