@@ -1,1 +1,1 @@
-"""Tags and the condition languages."""
+"""`{{...}}` variables, which this package calls tags, and Argo's condition languages."""

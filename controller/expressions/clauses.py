@@ -1,10 +1,12 @@
-"""Taking a condition apart at its ANDs, ORs and NOTs, which all of the condition languages write alike."""
+"""Splitting a condition at its ANDs, ORs and NOTs, so that `explain` can say which clause decided it."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-_DEEPEST = 20
+_MAX_DEPTH = 20
 _TOKEN = re.compile(
     r"""
       (?P<quoted> "(?:[^"\\]++|\\.)*+" | '(?:[^'\\]++|\\.)*+' | `[^`]*+` )
@@ -20,11 +22,11 @@ _NEGATED = re.compile(r"(?:!|not\b)\s*(\(.*\))", re.DOTALL)
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """A clause, or with an `operator` (any, all or not), what joins some."""
+    """A single clause or, with an `operator` (any, all or not), a combination of `operands`."""
 
     text: str
     operator: str = ""
-    operands: tuple["Part", ...] = ()
+    operands: tuple[Part, ...] = ()
 
     def clauses(self) -> Iterator[str]:
         if not self.operator:
@@ -40,18 +42,21 @@ class Part:
         if self.operator == "not":
             return None if None in truths else False in truths
         decisive = self.operator == "any"
-        return decisive if decisive in truths else None if None in truths else not decisive
+        if decisive in truths:
+            return decisive
+        return None if None in truths else not decisive
 
 
 def taken_apart(source: str, words: bool = False, depth: int = 0) -> Part:
     """With `words`, `and` and `or` are operators too. What is not plainly a run of clauses stays whole."""
     text = source.strip()
     marks = _top_level(text)
-    if depth > _DEEPEST or any(mark.lastgroup == "looser" for mark in marks):
+    if depth > _MAX_DEPTH or any(mark.lastgroup == "looser" for mark in marks):
         return Part(text)
     for operator in ("any", "all"):
         if cuts := [mark for mark in marks if mark.lastgroup in (operator, f"{operator}_word" if words else "")]:
-            starts, ends = [0, *(cut.end() for cut in cuts)], [*(cut.start() for cut in cuts), len(text)]
+            starts = [0, *(cut.end() for cut in cuts)]
+            ends = [*(cut.start() for cut in cuts), len(text)]
             pieces = (text[start:end] for start, end in zip(starts, ends, strict=True))
             return Part(text, operator, tuple(taken_apart(piece, words, depth + 1) for piece in pieces))
     if _is_bracketed(text):
@@ -63,12 +68,16 @@ def taken_apart(source: str, words: bool = False, depth: int = 0) -> Part:
 
 
 def _top_level(text: str) -> list[re.Match[str]]:
-    marks, depth = [], 0
+    """The tokens outside all brackets, and the outermost brackets themselves."""
+    marks = []
+    depth = 0
     for mark in _TOKEN.finditer(text):
-        depth -= mark.lastgroup == "close"
+        if mark.lastgroup == "close":
+            depth -= 1
         if depth == 0:
             marks.append(mark)
-        depth += mark.lastgroup == "open"
+        if mark.lastgroup == "open":
+            depth += 1
     return marks
 
 

@@ -15,7 +15,7 @@ Term = tuple[str, str | None]
 
 _KIND = "'depends' expression"
 _LONG_RUN = 8
-_REMEMBERED_RESULTS = 64
+_MAX_CACHED_RESULTS = 64
 _GRAMMAR = Grammar(
     r"""
     ?start: either
@@ -88,7 +88,7 @@ class Depends:
         """`truths` says whether each of `terms` holds."""
         key = bytes(map(bool, truths))
         if key not in self._results:
-            if len(self._results) >= _REMEMBERED_RESULTS:
+            if len(self._results) >= _MAX_CACHED_RESULTS:
                 self._results.clear()
             with explained(_KIND, self.source), metered():
                 if len(truths) != len(self.terms):

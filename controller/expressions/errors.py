@@ -1,10 +1,10 @@
-"""The one exception that callers see, and the internal one that becomes it."""
+"""ExpressionError, which callers see, and the internal Failure that becomes it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 TOO_DEEP = "nested too deeply"
-_LONGEST_QUOTE = 1000
+_MAX_QUOTED_LENGTH = 1000
 
 
 class ExpressionError(Exception):
@@ -25,9 +25,9 @@ def abridged(text: str, length: int) -> str:
 
 
 def explain(kind: str, source: str, failure: Failure) -> ExpressionError:
-    place = "" if failure.position is None else f" at {_place(source, failure.position)}"
-    reason = abridged(failure.reason, _LONGEST_QUOTE)
-    message = f"Invalid {kind} '{abridged(source, _LONGEST_QUOTE)}': {reason}{place}"
+    location = "" if failure.position is None else f" at {_line_and_column(source, failure.position)}"
+    reason = abridged(failure.reason, _MAX_QUOTED_LENGTH)
+    message = f"Invalid {kind} '{abridged(source, _MAX_QUOTED_LENGTH)}': {reason}{location}"
     return ExpressionError(" ".join(message.splitlines()).encode(errors="replace").decode())
 
 
@@ -44,7 +44,7 @@ def explained(kind: str, source: str) -> Iterator[None]:
         raise explain(kind, source, Failure(f"{type(error).__name__}: {error}")) from error
 
 
-def _place(source: str, position: int) -> str:
+def _line_and_column(source: str, position: int) -> str:
     line = source.count("\n", 0, position) + 1
     column = position - source.rfind("\n", 0, position)
     return f"column {column}" if line == 1 else f"line {line}, column {column}"

@@ -23,7 +23,7 @@ class Grammar:
     def _parser(self) -> "lark.Lark":
         import lark
 
-        builder: Any = None if self._builder is None else _Spread(self._builder)
+        builder: Any = None if self._builder is None else _BuilderAdapter(self._builder)
         return lark.Lark(self._rules, parser="lalr", transformer=builder, maybe_placeholders=True)
 
     def parse(self, source: str) -> Any:
@@ -45,7 +45,7 @@ class Grammar:
             raise Failure(reason, error.pos_in_stream) from None
 
 
-class _Spread:
+class _BuilderAdapter:
     """Hands a rule's children over as separate arguments, without importing lark to decorate the builder."""
 
     def __init__(self, builder: object) -> None:

@@ -1,8 +1,8 @@
-"""What one evaluation may cost, and the little that it may know of the world.
+"""The limits on one evaluation, and its only outside inputs: the time and a random seed.
 
-Cost is counted in steps, never in seconds, so an expression passes or fails alike on every machine and in every
-replay. A step is about a microsecond of work. The running evaluation is kept in a context variable because every
-function that walks a value has to pay into it.
+Cost is counted in steps, never in seconds, so an expression passes or fails alike on every machine and in every replay.
+A step is about a microsecond of work. The running evaluation is kept in a context variable because every function that
+walks a value has to charge it.
 """
 
 import random
@@ -26,7 +26,7 @@ MAX_STRING_LENGTH = 4 << 20
 MAX_ITEMS = 200_000
 CACHE_BYTES = 32 << 20
 
-_AN_ENTRY = 1000
+_ENTRY_BYTES = 1000
 _DENSE_LENGTH = 16_000  # The limits on tokens keep a longer text from being all operators.
 _SPARSE_GROWTH = 32
 
@@ -39,10 +39,12 @@ class LimitExceeded(Failure):
 
 @dataclass
 class Evaluation:
+    """The step budget, the time and the random seed of one evaluation."""
+
     now: float = 0.0
     seed: str = ""
     steps_left: int = MAX_STEPS
-    _paid: set[str] = field(default_factory=set)
+    _charged: set[str] = field(default_factory=set)
 
     @cached_property
     def random(self) -> random.Random:
@@ -53,10 +55,10 @@ class Evaluation:
         if self.steps_left < 0:
             raise LimitExceeded(f"evaluation takes more than the limit of {MAX_STEPS:,} steps")
 
-    def pay_once(self, what: str, steps: int) -> None:
+    def spend_once(self, what: str, steps: int) -> None:
         """For work that a process-wide cache may spare: the count must not depend on that cache."""
-        if what not in self._paid:
-            self._paid.add(what)
+        if what not in self._charged:
+            self._charged.add(what)
             self.spend(steps)
 
 
@@ -65,8 +67,9 @@ _running: ContextVar[Evaluation | None] = ContextVar("evaluation", default=None)
 
 @contextmanager
 def metered(now: float = 0.0, seed: str = "", spent: Callable[[int], None] | None = None) -> Iterator[None]:
-    """`spent` is told how many steps it took, whatever came of it."""
-    token = _running.set(evaluation := Evaluation(now, seed))
+    """Runs the block as one evaluation. `spent` is called with the steps that it took, even if it fails."""
+    evaluation = Evaluation(now, seed)
+    token = _running.set(evaluation)
     try:
         yield
     finally:
@@ -86,11 +89,12 @@ def spend(steps: int) -> None:
 
 
 def cached(parse: Callable[[str], Parsed], growth: int = 200, room: int = CACHE_BYTES) -> Callable[[str], Parsed]:
-    """Remember parsed texts, within `room` bytes. Each character of a short one may come to `growth` bytes."""
-    known, used = OrderedDict[str, Parsed](), 0
+    """An LRU cache of parsed texts, bounded in bytes. A character of a short text is taken to need `growth` bytes."""
+    known = OrderedDict[str, Parsed]()
+    used = 0
 
     def size(source: str) -> int:
-        return _AN_ENTRY + growth * min(len(source), _DENSE_LENGTH) + _SPARSE_GROWTH * len(source)
+        return _ENTRY_BYTES + growth * min(len(source), _DENSE_LENGTH) + _SPARSE_GROWTH * len(source)
 
     @wraps(parse)
     def parse_once(source: str) -> Parsed:

@@ -29,7 +29,8 @@ def replace_tags(text: str, resolve: Callable[[str], str | None]) -> str:
     while (start := text.find(OPEN, position)) >= 0 and (end := text.find(CLOSE, start + 2)) >= 0:
         replacement, after = _replace_one(text, start, end, resolve)
         pieces += text[position:start], replacement
-        position, length = after, length + len(replacement)
+        position = after
+        length += len(replacement)
         if length > MAX_TEXT_LENGTH:
             raise ExpressionError(f"replacing the tags in {text[:60]!r} gives more than {MAX_TEXT_LENGTH} characters")
     return "".join([*pieces, text[position:]])
@@ -42,5 +43,6 @@ def _replace_one(text: str, start: int, end: int, resolve: Callable[[str], str |
         next_end = text.find(CLOSE, end + 2) if outer else -1
         if next_end < 0 or OPEN in text[end + 2 : next_end]:
             return "".join(OPEN + piece for piece in outer) + value, end + 2
-        tag, end = outer.pop() + value + text[end + 2 : next_end], next_end
+        tag = outer.pop() + value + text[end + 2 : next_end]
+        end = next_end
     return "".join(OPEN + piece for piece in [*outer, tag]) + CLOSE, end + 2

@@ -1,1 +1,1 @@
-"""Running CEL within limits. The other languages are translated to it."""
+"""Running CEL within limits. expr-lang, `when`, `depends` and selectors are all translated to it."""

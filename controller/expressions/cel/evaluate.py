@@ -10,7 +10,7 @@ from typing import Any
 from celpy import celtypes
 from celpy.evaluation import CELEvalError
 
-from tiphys.controller.expressions.cel.interpreter import MeteredInterpreter, Scope, Tree, identifier_of
+from tiphys.controller.expressions.cel.interpreter import Bindings, MeteredInterpreter, Tree, identifier_of
 from tiphys.controller.expressions.cel.standard_functions import FUNCTIONS, TYPES, from_json, to_plain
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.go.values import show
@@ -24,12 +24,13 @@ class Absent(Failure):
 
 
 def evaluate(tree: Tree, obj: Mapping[str, Any]) -> bool:
+    """Whether the condition holds of the object. Raises `Absent` or `Failure`. Call it inside `metered`."""
     variables = {**{name: from_json(value) for name, value in obj.items()}, **TYPES}
-    return _truth(_AuthoredInterpreter(tree, Scope(variables, FUNCTIONS)).evaluate())
+    return _as_bool(_AuthoredInterpreter(tree, Bindings(variables, FUNCTIONS)).evaluate())
 
 
 class _AuthoredInterpreter(MeteredInterpreter):
-    steps_a_node = 4  # cel-python's own types are slower than plain values
+    steps_per_node = 4  # cel-python's own types are slower than plain values
 
     def visit(self, tree: Tree) -> Any:
         try:
@@ -61,16 +62,16 @@ class _AuthoredInterpreter(MeteredInterpreter):
         return celtypes.BoolType(True)
 
     def function_eval(self, name_token: Any, exprlist: Any = None) -> Any:
-        return _applied(name_token, *(exprlist or ()))
+        return _call_function(name_token, *(exprlist or ()))
 
     def method_eval(self, object: Any, method_ident: Any, exprlist: Any = None) -> Any:
-        return _applied(method_ident, object, *(exprlist or ()))
+        return _call_function(method_ident, object, *(exprlist or ()))
 
     def conditionaland(self, tree: Any) -> Any:
-        return self._search(tree.children, self.visit, decisive=False)
+        return self._any_decisive(tree.children, self.visit, decisive=False)
 
     def conditionalor(self, tree: Any) -> Any:
-        return self._search(tree.children, self.visit, decisive=True)
+        return self._any_decisive(tree.children, self.visit, decisive=True)
 
     def member_dot_arg(self, tree: Any) -> Any:
         if (macro := tree.children[1].value) not in MACROS:
@@ -80,15 +81,15 @@ class _AuthoredInterpreter(MeteredInterpreter):
             raise Absent("null") if items is None else Failure(f"{macro} needs a list, not {show(to_plain(items))}")
         body = self._body(*tree.children[2].children)
         if macro in ("all", "exists"):
-            return self._search(items, body, decisive=macro == "exists")
+            return self._any_decisive(items, body, decisive=macro == "exists")
         if macro == "map":
             return celtypes.ListType(map(body, items))
-        kept = celtypes.ListType(item for item in items if _truth(body(item)))
+        kept = celtypes.ListType(item for item in items if _as_bool(body(item)))
         return kept if macro == "filter" else celtypes.BoolType(len(kept) == 1)
 
     def _body(self, variable: Tree, body: Tree) -> Callable[[Any], Any]:
         name, variables = identifier_of(variable), dict(self.scope.variables)
-        inner = _AuthoredInterpreter(body, Scope(variables, FUNCTIONS))
+        inner = _AuthoredInterpreter(body, Bindings(variables, FUNCTIONS))
         self.spend(5)
 
         def call(item: Any) -> Any:
@@ -97,25 +98,25 @@ class _AuthoredInterpreter(MeteredInterpreter):
 
         return call
 
-    def _search(self, items: Iterable[Any], test: Callable[[Any], Any], *, decisive: bool) -> celtypes.BoolType:
-        """CEL's logic: one decisive operand settles it, whatever went wrong with the others."""
-        trouble: Failure | None = None
+    def _any_decisive(self, items: Iterable[Any], test: Callable[[Any], Any], *, decisive: bool) -> celtypes.BoolType:
+        """CEL's AND and OR: one operand with the `decisive` value settles it, even if others fail."""
+        error: Failure | None = None
         for item in items:
             try:
-                if _truth(test(item)) is decisive:
+                if _as_bool(test(item)) is decisive:
                     return celtypes.BoolType(decisive)
             except LimitExceeded:
                 raise
             except Failure as failure:
                 self.spend(20)
-                if trouble is None or isinstance(trouble, Absent):
-                    trouble = failure
-        if trouble:
-            raise trouble
+                if error is None or isinstance(error, Absent):
+                    error = failure
+        if error:
+            raise error
         return celtypes.BoolType(not decisive)
 
 
-def _truth(value: Any) -> bool:
+def _as_bool(value: Any) -> bool:
     if not isinstance(value, celtypes.BoolType):
         raise Absent("null") if value is None else Failure(f"expected true or false, got {show(to_plain(value))}")
     return bool(value)
@@ -133,7 +134,7 @@ def _member(target: Any, key: Any) -> Any:
     raise Absent("no such field")
 
 
-def _applied(name: Any, *arguments: Any) -> Any:
+def _call_function(name: Any, *arguments: Any) -> Any:
     if arguments and arguments[0] is None and name != "type":
         raise Absent("null")
     return FUNCTIONS[name.value](*arguments)

@@ -31,12 +31,14 @@ class _Signature:
 
 @dataclass(frozen=True)
 class Function:
+    """An operator or function that an expression can call. `at` binds it to one call in the source."""
+
     name: str
     implementation: Callable[..., Any]
     symbol: str | None = None  # set for an operator
     flat_cost: bool = False  # its work does not grow with its arguments, or it pays for that itself
     reads_clock: bool = False
-    nil_is_zero: bool = False  # Go's reflection passes nil as "" or 0
+    nil_is_zero: bool = False  # a nil argument becomes "" or 0, as Go's reflection passes it
 
     @cached_property
     def _signature(self) -> _Signature:
@@ -51,47 +53,48 @@ class Function:
         return inspect.signature(self.implementation).return_annotation is bool
 
     def check_arity(self, count: int, position: int | None = None) -> None:
-        least, most = self._signature.required, len(self._signature.fixed)
+        minimum, maximum = self._signature.required, len(self._signature.fixed)
         if self._signature.rest is not None:
-            if count < least:
-                raise Failure(f"{self.name} takes at least {least} argument(s), not {count}", position)
-        elif not least <= count <= most:
-            expected = least if least == most else f"{least} to {most}"
+            if count < minimum:
+                raise Failure(f"{self.name} takes at least {minimum} argument(s), not {count}", position)
+        elif not minimum <= count <= maximum:
+            expected = minimum if minimum == maximum else f"{minimum} to {maximum}"
             raise Failure(f"{self.name} takes {expected} argument(s), not {count}", position)
 
     def at(self, position: int, count: int) -> Callable[..., Any]:
         """The function for one place in the source, which its errors will point at."""
         self.check_arity(count, position)
-        accepted = (self._signature.fixed + (self._signature.rest or (),) * count)[:count]
+        variadic = [self._signature.rest or ()] * count
+        accepted = [*self._signature.fixed, *variadic][:count]
         checks = [(index, types) for index, types in enumerate(accepted) if types]
 
         def call(*arguments: Any) -> Any:
             try:
                 for index, types in checks:
                     if type(arguments[index]) not in types:
-                        arguments = self._mended(arguments, index, types)
+                        arguments = self._with_zero_for_nil(arguments, index, types)
                 if self.flat_cost:
                     return self.implementation(*arguments)
                 spend(2 + sum(map(_weight, arguments)))
-                return _paid_for(self.implementation(*arguments))
+                return _charge_for(self.implementation(*arguments))
             except Failure as failure:
                 if failure.position is None:
                     failure.position = position
                     if not isinstance(failure, LimitExceeded):
-                        failure.reason = f"{self._applied(arguments)}: {failure.reason}"
+                        failure.reason = f"{self._show_call(arguments)}: {failure.reason}"
                 raise
             except (ValueError, TypeError, ArithmeticError, LookupError, AttributeError) as error:
-                raise Failure(f"{self._applied(arguments)}: {error}", position) from error
+                raise Failure(f"{self._show_call(arguments)}: {error}", position) from error
 
         return call
 
-    def _mended(self, arguments: tuple[Any, ...], index: int, types: tuple[type, ...]) -> tuple[Any, ...]:
+    def _with_zero_for_nil(self, arguments: tuple[Any, ...], index: int, types: tuple[type, ...]) -> tuple[Any, ...]:
         if arguments[index] is None and self.nil_is_zero and types[0] in _ZERO_VALUES:
             return (*arguments[:index], types[0](), *arguments[index + 1 :])
         expected = " or ".join(_TYPE_NAMES.get(each, each.__name__.lower()) for each in types)
         raise Failure(f"expected {expected}, got {kind_of(arguments[index])}")
 
-    def _applied(self, arguments: tuple[Any, ...]) -> str:
+    def _show_call(self, arguments: tuple[Any, ...]) -> str:
         shown = [show(argument) for argument in arguments[:8]]
         if self.symbol is None:
             return f"{self.name}({', '.join(shown)})"
@@ -141,7 +144,8 @@ def _weight(value: Any) -> int:
     return len(value) // 4 if kind is list or kind is dict else 0
 
 
-def _paid_for(result: Any) -> Any:
+def _charge_for(result: Any) -> Any:
+    """Checks the result's size and charges for it."""
     if type(result) is str:
         check_length(len(result))
     elif type(result) is list:

@@ -4,7 +4,7 @@ Its other runner compiles CEL to Python and lets identifiers reach attributes, s
 programs run on plain Python values and have two macros of their own:
 
     bind(x, value, body)       the body, with x standing for the value
-    closure(x, y, ..., body)   the body as a function, for `filter`, `map` and their kin to call
+    closure(x, y, ..., body)   the body as a function, for `filter`, `map` and the like to call
 """
 
 import json
@@ -35,7 +35,7 @@ _LOGIC: dict[str, Callable[..., Any]] = {
 _plain_literal = cached(json.loads, growth=0)
 
 
-class Scope(Activation):
+class Bindings(Activation):
     """Names in two dictionaries. cel-python's own scope copies every variable for each turn of a loop."""
 
     def __init__(self, variables: dict[str, Any], functions: Mapping[str, Callable[..., Any]]) -> None:
@@ -53,15 +53,17 @@ class Scope(Activation):
 
 
 class MeteredInterpreter(Evaluator):
-    steps_a_node = 1
+    """Charges the running evaluation for each node that it visits."""
 
-    def __init__(self, tree: Tree, scope: Scope) -> None:
+    steps_per_node = 1
+
+    def __init__(self, tree: Tree, scope: Bindings) -> None:
         super().__init__(tree, scope)
         self.scope = scope
         self.spend = running().spend
 
     def visit(self, tree: Tree) -> Any:
-        self.spend(self.steps_a_node)
+        self.spend(self.steps_per_node)
         return getattr(self, tree.data)(tree)
 
     def visit_children(self, tree: Tree) -> list[Any]:
@@ -112,7 +114,7 @@ class _TranslationInterpreter(MeteredInterpreter):
 
 
 def run_translation(cel: str, functions: Mapping[str, Callable[..., Any]], variables: dict[str, Any]) -> Any:
-    return _TranslationInterpreter(_parse_translation(cel), Scope(variables, functions)).evaluate()
+    return _TranslationInterpreter(_parse_translation(cel), Bindings(variables, functions)).evaluate()
 
 
 def parse_cel(cel: str) -> Tree:
@@ -154,6 +156,7 @@ def _parser() -> CELParser:
 
 
 def _shortened(tree: Any, dropped: frozenset[str], depth: int) -> Tree:
+    """A copy of the tree without parentheses, or `dropped` rules that have one child."""
     check_nesting(depth // 6)  # one level of a source becomes up to six here
     while len(tree.children) == 1 and (tree.data in dropped or _is_parenthesis(tree)):
         tree = tree.children[0]

@@ -13,8 +13,8 @@ from celpy import celtypes
 from celpy.adapter import json_to_cel
 from celpy.evaluation import CELEvalError, base_functions
 
+from tiphys.controller.expressions.cel.equality import equal, is_in, is_number
 from tiphys.controller.expressions.errors import Failure
-from tiphys.controller.expressions.expr import operators
 from tiphys.controller.expressions.go import regexes
 from tiphys.controller.expressions.go.time_layouts import RFC3339, parse_time
 from tiphys.controller.expressions.go.times import find_zone, parse_duration
@@ -48,7 +48,9 @@ def to_plain(value: Any, depth: int = 0) -> Any:
         return bool(value)
     if isinstance(value, str):
         return str.__str__(value)
-    return int(value) if isinstance(value, int) else float(value) if isinstance(value, float) else value
+    if isinstance(value, int):
+        return int(value)
+    return float(value) if isinstance(value, float) else value
 
 
 def _on_plain(test: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
@@ -57,7 +59,7 @@ def _on_plain(test: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
 
 def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
     def ordered(left: Any, right: Any) -> bool:
-        numbers = operators.is_number(left) and operators.is_number(right)
+        numbers = is_number(left) and is_number(right)
         if left is None or right is None:
             return False  # Kubernetes writes null for some fields that are not set yet
         if not numbers and (type(left) is not type(right) or isinstance(left, list | dict)):
@@ -70,7 +72,7 @@ def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
 def _is_in(item: Any, items: Any) -> bool:
     if not isinstance(items, list | dict | None):
         raise TypeError
-    return operators.is_in(item, items)
+    return is_in(item, items)
 
 
 def _on_strings(test: Callable[[str, str], bool]) -> Callable[[Any, Any], Any]:
@@ -88,9 +90,13 @@ def _arithmetic(name: str) -> Callable[..., Any]:
             return base_functions[name](left, right)
         if name != "_+_" or type(left) is not type(right):
             raise TypeError
-        size, is_list = len(left) + len(right), isinstance(left, list)
-        (check_items if is_list else check_length)(size)
-        spend(size // (32 if is_list else 256))
+        size = len(left) + len(right)
+        if isinstance(left, list):
+            check_items(size)
+            spend(size // 32)
+        else:
+            check_length(size)
+            spend(size // 256)
         return type(left)(left + right)
 
     return compute
@@ -130,7 +136,7 @@ def _calendar(name: str) -> Callable[..., Any]:
     return read
 
 
-def _reporting(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+def _with_error_message(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         spend(15)
         try:
@@ -146,8 +152,8 @@ def _reporting(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _UNGUARDED: dict[str, Callable[..., Any]] = {
-    "_==_": _on_plain(operators.equal),
-    "_!=_": _on_plain(lambda left, right: not operators.equal(left, right)),
+    "_==_": _on_plain(equal),
+    "_!=_": _on_plain(lambda left, right: not equal(left, right)),
     "_<_": _ordering(operator.lt),
     "_<=_": _ordering(operator.le),
     "_>_": _ordering(operator.gt),
@@ -164,4 +170,4 @@ _UNGUARDED: dict[str, Callable[..., Any]] = {
     **{name: _conversion(name) for name in ("int", "uint", "double", "bool", "string", "bytes")},
     **{name: _calendar(name) for name in base_functions if name.startswith("get")},
 }
-FUNCTIONS = {name: _reporting(name, function) for name, function in _UNGUARDED.items()}
+FUNCTIONS = {name: _with_error_message(name, function) for name, function in _UNGUARDED.items()}

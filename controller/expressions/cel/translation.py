@@ -17,6 +17,8 @@ _PLAIN_TEXT = re.compile(r"[ !#-\[\]-~]{0,80}")
 
 @dataclass(frozen=True)
 class Program:
+    """Translated CEL with the functions and constants that it names. It can be run any number of times."""
+
     cel: str
     functions: Mapping[str, Callable[..., Any]]
     constants: Mapping[str, Any]
@@ -29,6 +31,8 @@ class Program:
 
 
 class Translation:
+    """Builds one `Program`. `call` and `constant` return CEL text, and remember what that text refers to."""
+
     def __init__(self) -> None:
         self._functions: dict[str, Callable[..., Any]] = {}
         self._constants: dict[str, Any] = {}
@@ -44,8 +48,9 @@ class Translation:
         return f"{name}({', '.join(arguments)})"
 
     def constant(self, value: Any) -> str:
-        natural = type(value) is int and value >= 0
-        if natural or value is None or type(value) is bool or (type(value) is str and _PLAIN_TEXT.fullmatch(value)):
+        is_natural_number = type(value) is int and value >= 0
+        is_plain_text = type(value) is str and _PLAIN_TEXT.fullmatch(value)
+        if is_natural_number or is_plain_text or value is None or type(value) is bool:
             return json.dumps(value)
         name = self.name("c")
         self._constants[name] = value

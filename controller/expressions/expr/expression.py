@@ -1,4 +1,4 @@
-"""expr-lang, the language of `{{=...}}` tags and of every `expression` field."""
+"""Parsing and evaluating an expr-lang expression: this package's entry point."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any

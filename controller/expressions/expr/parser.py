@@ -101,11 +101,13 @@ def _all_bare(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
 
 
 class _Builder:
+    """A method for each rule of the grammar, which builds that rule's node."""
+
     def only(self, node: Node) -> Node:
         return node
 
     def sequence(self, *parts: Node) -> Node:
-        return syntax.Sequence(parts[0].position, _all_bare(parts))
+        return syntax.ExpressionList(parts[0].position, _all_bare(parts))
 
     def ternary(self, condition: Node, mark: Any, then: Node | None, otherwise: Node) -> Node:
         return syntax.Conditional(mark.start_pos, _bare(condition), _bare(then), _bare(otherwise))
@@ -124,7 +126,7 @@ class _Builder:
         if arguments is None:
             return syntax.Member(name.start_pos, target, syntax.Literal(name.start_pos, str(name)), dot == "?.")
         if isinstance(target, syntax.Name) and target.name == "sprig":
-            return syntax.Call(target.position, f"sprig.{name}", arguments)
+            return syntax.FunctionCall(target.position, f"sprig.{name}", arguments)
         return syntax.MethodCall(name.start_pos, target, str(name), arguments, dot == "?.")
 
     def index(self, target: Node, optional: Any, bracket: Any, key: Node) -> Node:
@@ -137,7 +139,7 @@ class _Builder:
         digits = token.replace("_", "").lower()
         based = digits[:2] in ("0x", "0o", "0b")
         try:
-            value = int(digits, 0) if based else int(digits) if digits.isdigit() else float(digits)
+            value = int(digits, 0 if based else 10) if based or digits.isdigit() else float(digits)
         except ValueError:
             value = math.inf
         if value == math.inf or (isinstance(value, int) and value >= 1 << 63):
@@ -151,7 +153,7 @@ class _Builder:
 
     def name(self, name: Any, arguments: tuple[Node, ...] | None) -> Node:
         if arguments is not None:
-            return syntax.Call(name.start_pos, str(name), arguments)
+            return syntax.FunctionCall(name.start_pos, str(name), arguments)
         if name in _KEYWORD_VALUES:
             return syntax.Literal(name.start_pos, _KEYWORD_VALUES[name])
         return syntax.Name(name.start_pos, str(name))
@@ -204,7 +206,8 @@ def _symbol(token: str) -> str:
 def _grouped(parts: deque[Any], lowest: float, depth: int) -> Node:
     """Take operands and operators off the front for as long as they bind at least as tightly as `lowest`."""
     check_nesting(depth)
-    left: Node = _bare(first := parts.popleft())
+    first = parts.popleft()
+    left: Node = _bare(first)
     if not isinstance(first, Node):
         symbol = _symbol(first)
         left = syntax.Unary(first.start_pos, symbol, _grouped(parts, _PREFIX_LEVELS[symbol], depth + 1))
@@ -212,12 +215,15 @@ def _grouped(parts: deque[Any], lowest: float, depth: int) -> Node:
     while parts and _INFIX_LEVELS[symbol := _symbol(parts[0])] >= lowest:
         if previous == "??" and symbol not in ("??", "|"):
             raise Failure(f"{symbol} and ?? cannot be mixed; put either in parentheses", parts[0].start_pos)
-        left, previous = _extended(left, symbol, parts, depth + 1), symbol
+        left = _extended(left, symbol, parts, depth + 1)
+        previous = symbol
     return left
 
 
 def _extended(left: Node, symbol: str, parts: deque[Any], depth: int) -> Node:
-    position, level = parts[0].start_pos, _INFIX_LEVELS[symbol]
+    """`left`, joined to what follows by the operator at the front of `parts`."""
+    position = parts[0].start_pos
+    level = _INFIX_LEVELS[symbol]
     if symbol in ("&&", "||"):
         operands = [left]
         while parts and _symbol(parts[0]) == symbol:
@@ -228,13 +234,15 @@ def _extended(left: Node, symbol: str, parts: deque[Any], depth: int) -> Node:
         links: list[Node] = []
         while parts and parts[0] in _ORDERINGS:
             token = parts.popleft()
-            links.append(syntax.Binary(token.start_pos, str(token), left, left := _grouped(parts, level + 0.1, depth)))
+            right = _grouped(parts, level + 0.1, depth)
+            links.append(syntax.Binary(token.start_pos, str(token), left, right))
+            left = right
         return links[0] if len(links) == 1 else syntax.Logical(position, "&&", tuple(links))
     negated = parts.popleft().startswith("not")
     if symbol == "|":
-        if not isinstance(call := parts.popleft(), syntax.Call):
+        if not isinstance(call := parts.popleft(), syntax.FunctionCall):
             raise Failure("a function call must follow |", position)
-        return syntax.Call(call.position, call.name, (left, *call.arguments))
+        return syntax.FunctionCall(call.position, call.name, (left, *call.arguments))
     node = syntax.Binary(position, symbol, left, _grouped(parts, level if symbol == "**" else level + 0.1, depth))
     return syntax.Unary(position, "!", node) if negated else node
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """Any part of an expression. Nodes are immutable, so a parsed expression can be cached and shared."""
+
     position: int
 
 
@@ -90,7 +92,7 @@ class Slice(Node):
 
 
 @dataclass(frozen=True, slots=True)
-class Call(Node):
+class FunctionCall(Node):
     """`f(a)`, `sprig.f(a)` and `a | f()`."""
 
     name: str
@@ -120,7 +122,7 @@ class Let(Node):
 
 
 @dataclass(frozen=True, slots=True)
-class Sequence(Node):
+class ExpressionList(Node):
     """`a; b`, whose value is the last."""
 
     parts: tuple[Node, ...]
@@ -138,5 +140,6 @@ def walk(node: Node) -> Iterator[Node]:
     """The node and everything under it, parents first."""
     pending = [node]
     while pending:
-        yield (current := pending.pop())
+        current = pending.pop()
+        yield current
         pending += reversed(list(children(current)))

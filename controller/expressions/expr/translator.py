@@ -25,6 +25,8 @@ class Read:
 
 
 class Translator:
+    """Translates one expression. A node's class `Name` is handled by the method `_name`."""
+
     def __init__(self) -> None:
         self.output = Translation()
         self.reads: list[Read] = []
@@ -74,7 +76,8 @@ class Translator:
         return self.output.call(operators.INFIX[node.operator], node.position, left, right)
 
     def _coalescing(self, node: syntax.Binary) -> str:
-        outer, self._guarded = self._guarded, True
+        outer = self._guarded
+        self._guarded = True
         left = self.translate(node.left)
         self._guarded = outer
         name = self.output.name("x")
@@ -96,13 +99,13 @@ class Translator:
         with self._declaring(node.name) as (name,):
             return f"bind({name}, {value}, {self.translate(node.body)})"
 
-    def _sequence(self, node: syntax.Sequence) -> str:
+    def _expressionlist(self, node: syntax.ExpressionList) -> str:
         return self.output.call(operators.SEQUENCE, node.position, *map(self.translate, node.parts))
 
     def _block(self, node: syntax.Block) -> str:
         raise Failure("expected key: value pairs between { and }", node.position)
 
-    def _call(self, node: syntax.Call) -> str:
+    def _functioncall(self, node: syntax.FunctionCall) -> str:
         function = find_function(node.name, node.position)
         self.reads_clock |= function.reads_clock
         arguments = [
@@ -155,7 +158,8 @@ class Translator:
 
     def _follow(self, cel: str, steps: list[Step]) -> str:
         """Apply the steps in turn. A `?.` that meets nil skips all that follow it."""
-        outer, opened = self._depth, []
+        outer = self._depth
+        opened = []
         for step in steps:
             self._depth += 1
             check_nesting(self._depth)

@@ -13,30 +13,32 @@ MAX_WIDTH = 10_000
 _DIRECTIVE = re.compile(r"%([-+# 0]*)([0-9]*)(?:\.([0-9]*))?(?:\[([0-9]{1,9})\])?(.?)", re.DOTALL)
 _GO_TYPES = {"float": "float64", "array": "[]interface {}", "map": "map[string]interface {}", "nil": "<nil>"}
 _ESCAPES = dict(zip('\a\b\f\n\r\t\v\\"', (f"\\{letter}" for letter in 'abfnrtv\\"'), strict=True))
-_BASE_PREFIXES = {"b": "0b", "o": "0", "x": "0x", "X": "0X"}
+_BASE_PREFIXES = {"b": "0b", "o": "0", "O": "0o", "x": "0x", "X": "0X"}
 
 
 def sprintf(template: str, *arguments: Any) -> str:
     pieces: list[str] = []
-    copied = following = length = 0
+    copied = next_argument = length = 0
     indexed = False
     for directive in _DIRECTIVE.finditer(template):
         spend(5)
         flags, width, precision, index, verb = directive.groups()
         if index:
-            following, indexed = int(index) - 1, True
+            next_argument = int(index) - 1
+            indexed = True
         if verb in ("", "%"):
             text = verb or "%!(NOVERB)"
-        elif 0 <= following < len(arguments):
+        elif 0 <= next_argument < len(arguments):
             digits = None if precision is None else _size(precision)
-            text = _format(arguments[following], verb, flags, _size(width), digits)
-            following += 1
+            text = _format(arguments[next_argument], verb, flags, _size(width), digits)
+            next_argument += 1
         else:
             text = f"%!{verb}({'BADINDEX' if index else 'MISSING'})"
         pieces += template[copied : directive.start()], text
         copied = directive.end()
-        check_length(length := length + len(text))
-    unused = "" if indexed else ", ".join(map(_typed, arguments[following:]))
+        length += len(text)
+        check_length(length)
+    unused = "" if indexed else ", ".join(map(_typed, arguments[next_argument:]))
     return "".join(pieces) + template[copied:] + (f"%!(EXTRA {unused})" if unused else "")
 
 
@@ -111,7 +113,7 @@ def _integer(number: int, verb: str, flags: str, width: int, precision: int | No
     if precision is None and "0" in flags and "-" not in flags:
         precision = width - len(sign)
     digits = digits.rjust(precision or 0, "0")
-    prefix = "0o" if verb == "O" else _BASE_PREFIXES.get(verb, "") if "#" in flags else ""
+    prefix = _BASE_PREFIXES.get(verb, "") if "#" in flags or verb == "O" else ""
     if prefix == "0" and digits.startswith("0"):
         prefix = ""
     return _pad(sign + prefix, digits, flags.replace("0", ""), width)
@@ -128,7 +130,11 @@ def _float(number: float, verb: str, flags: str, width: int, precision: int | No
 
 
 def _sign(negative: bool, flags: str) -> str:
-    return "-" if negative else "+" if "+" in flags else " " if " " in flags else ""
+    if negative:
+        return "-"
+    if "+" in flags:
+        return "+"
+    return " " if " " in flags else ""
 
 
 def _pad(sign: str, text: str, flags: str, width: int) -> str:

@@ -11,7 +11,7 @@ from tiphys.controller.expressions.limits import check_length, running
 
 _MAX_PATTERN_LENGTH = 10_000
 _MAX_PROGRAM_BYTES = 1 << 20
-_FAILED_COMPILATION = 30_000
+_FAILED_COMPILATION_STEPS = 30_000
 _MAY_READ_AHEAD = re.compile(r"[*+].|\)[*+]|,\}", re.DOTALL)
 _REFERENCE = re.compile(rb"\$(?:\$|\{(\w+)\}|(\w+))")
 
@@ -24,10 +24,12 @@ def matches(text: str, pattern: str) -> bool:
 def find_all(text: str, pattern: str) -> Iterator[Any]:
     """Matches over the text's bytes. As in Go, an empty match that touches the previous one does not count."""
     data = to_bytes(text)
-    regex, evaluation = _prepared(pattern, data), running()
+    regex = _prepared(pattern, data)
+    evaluation = running()
     # A search may read to the end of the text before it settles on a short match, unless only its last atom loops.
     rereading = regex.programsize if _MAY_READ_AHEAD.search(pattern) else 0
-    position, previous_end = 0, -1
+    position = 0
+    previous_end = -1
     while position <= len(data) and (found := regex.search(data, position)):
         evaluation.spend(6 + (len(data) - position) * rereading // 4096)
         start, end = found.span()
@@ -41,7 +43,9 @@ def find_all(text: str, pattern: str) -> Iterator[Any]:
 
 
 def replace_all(text: str, pattern: str, replacement: Callable[[Any], bytes]) -> str:
-    data, result, copied = to_bytes(text), bytearray(), 0
+    data = to_bytes(text)
+    result = bytearray()
+    copied = 0
     for found in find_all(text, pattern):
         result += data[copied : found.start()] + replacement(found)
         check_length(len(result))
@@ -70,9 +74,9 @@ def _prepared(pattern: str, data: bytes) -> Any:
     try:
         regex = _compiled(pattern)
     except Failure:
-        evaluation.spend(_FAILED_COMPILATION)  # some callers swallow the error, and may come again
+        evaluation.spend(_FAILED_COMPILATION_STEPS)  # some callers swallow the error, and may come again
         raise
-    evaluation.pay_once(f"regex {pattern}", 50 + 20 * len(pattern) + 2 * regex.programsize)
+    evaluation.spend_once(f"regex {pattern}", 50 + 20 * len(pattern) + 2 * regex.programsize)
     evaluation.spend(6 + len(data) * regex.programsize // 128)
     return regex
 
@@ -90,6 +94,6 @@ def _compiled(pattern: str) -> Any:
         return re2.compile(to_bytes(pattern), options)
     except re2.error as error:
         reason = error.args[0]
-        raise Failure(
-            f"invalid regular expression: {from_bytes(reason) if isinstance(reason, bytes) else reason}"
-        ) from None
+        if isinstance(reason, bytes):
+            reason = from_bytes(reason)
+        raise Failure(f"invalid regular expression: {reason}") from None

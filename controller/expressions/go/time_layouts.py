@@ -8,16 +8,24 @@ from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.go.times import SECOND, UTC_ZONE, Time, Zone
 from tiphys.controller.expressions.limits import cached, running, spend
 
-_LONGEST_LAYOUT = 1000  # To read with. It becomes a regular expression, which `re` keeps.
-
 RFC3339 = "2006-01-02T15:04:05Z07:00"
 MONTHS = (
-    *("January", "February", "March", "April", "May", "June"),
-    *("July", "August", "September", "October", "November", "December"),
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
 )
 WEEKDAYS = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 
-_LONGEST_LAYOUT = 1000
+_MAX_LAYOUT_LENGTH = 1000  # A layout becomes a regular expression, which `re` caches.
 _ELEMENT = re.compile(
     r"(January|Jan(?![a-z])|Monday|Mon(?![a-z])|MST|2006|002|0[1-6]|15|__2|_2(?!006)|[1-5]|PM|pm"
     r"|[-Z]07(?:0000|:00:00|00|:00)?|[.,](?:0+|9+)(?![0-9]))"
@@ -52,41 +60,42 @@ _ELEMENTS: dict[str, tuple[Callable[[datetime], object], str, str]] = {
 
 
 def format_time(time: Time, layout: str) -> str:
-    parts, moment = _split(layout), time.calendar
+    parts = _split(layout)
+    moment = time.calendar
     spend(len(parts))
-    parts[1::2] = [_written(element, moment, time.nanoseconds % SECOND) for element in parts[1::2]]
+    parts[1::2] = [_format_element(element, moment, time.nanoseconds % SECOND) for element in parts[1::2]]
     return "".join(parts)
 
 
 def parse_time(text: str, layout: str, zone: Zone = UTC_ZONE) -> Time | None:
     """None if the text does not fit the layout. `zone` applies where the text names none."""
     spend(1)
-    if len(layout) > _LONGEST_LAYOUT:
-        raise Failure(f"a time layout is longer than the limit of {_LONGEST_LAYOUT:,} characters")
-    pattern, names = _reader(layout)
+    if len(layout) > _MAX_LAYOUT_LENGTH:
+        raise Failure(f"a time layout is longer than the limit of {_MAX_LAYOUT_LENGTH:,} characters")
+    pattern, names = _layout_pattern(layout)
     if not (found := pattern.fullmatch(text)):
         return None
     spend(20)
     try:
-        return _assembled({name: part for name, part in zip(names, found.groups(), strict=True) if part}, zone)
+        return _time_from_fields({name: part for name, part in zip(names, found.groups(), strict=True) if part}, zone)
     except (ValueError, OverflowError):
         return None
 
 
 def parse_custom_time(text: str, layout: str, zone: Zone = UTC_ZONE) -> Time | None:
-    """For a layout that an author wrote, whose reader has to be built and paid for."""
-    running().pay_once(f"layout {layout}", 200 + 100 * len(layout))
+    """For a layout that an author wrote, whose pattern has to be compiled and charged for."""
+    running().spend_once(f"layout {layout}", 200 + 100 * len(layout))
     return parse_time(text, layout, zone)
 
 
 def _split(layout: str) -> list[str]:
     """Literal text and elements, alternately."""
-    if len(layout) > _LONGEST_LAYOUT:
-        raise Failure(f"a time layout is longer than the limit of {_LONGEST_LAYOUT:,} characters")
+    if len(layout) > _MAX_LAYOUT_LENGTH:
+        raise Failure(f"a time layout is longer than the limit of {_MAX_LAYOUT_LENGTH:,} characters")
     return _ELEMENT.split(layout)
 
 
-def _written(element: str, moment: datetime, nanosecond: int) -> str:
+def _format_element(element: str, moment: datetime, nanosecond: int) -> str:
     if element in _ELEMENTS:
         return str(_ELEMENTS[element][0](moment))
     if element[0] in ".,":
@@ -100,12 +109,13 @@ def _written(element: str, moment: datetime, nanosecond: int) -> str:
 
 
 @cached
-def _reader(layout: str) -> tuple[re.Pattern[str], list[str]]:
+def _layout_pattern(layout: str) -> tuple[re.Pattern[str], list[str]]:
     """Every group is atomic, since Go never takes back what an element read."""
     parts = _split(layout)
-    pattern, names = _literal(parts[0]), []
+    pattern = _literal(parts[0])
+    names = []
     for index in range(1, len(parts), 2):
-        name, matched = _read(parts[index])
+        name, matched = _element_pattern(parts[index])
         pattern += f"((?>{matched}))"
         names.append(name)
         if name == "second" and not "".join(parts[index + 2 : index + 3]).startswith((".", ",")):
@@ -119,7 +129,7 @@ def _literal(text: str) -> str:
     return " ++".join(map(re.escape, re.split(" +", text)))
 
 
-def _read(element: str) -> tuple[str, str]:
+def _element_pattern(element: str) -> tuple[str, str]:
     if element in _ELEMENTS:
         return _ELEMENTS[element][1:]
     if element[0] in ".,":
@@ -127,7 +137,7 @@ def _read(element: str) -> tuple[str, str]:
     return "offset", ("Z|" if element[0] == "Z" else "") + "[-+]" + re.sub(r"\d", r"\\d", element[1:])
 
 
-def _assembled(fields: dict[str, str], zone: Zone) -> Time:
+def _time_from_fields(fields: dict[str, str], zone: Zone) -> Time:
     def number(name: str, default: int = 0) -> int:
         return int(fields.get(name, default))
 
@@ -137,16 +147,18 @@ def _assembled(fields: dict[str, str], zone: Zone) -> Time:
     if "month_name" in fields:
         month = 1 + [name[:3] for name in MONTHS].index(fields["month_name"][:3].title())
     if "half" in fields and hour <= 12:
-        hour = hour % 12 + 12 * (fields["half"].upper() == "PM")
+        hour = hour % 12 + (12 if fields["half"].upper() == "PM" else 0)
     moment = datetime(year, month, number("day", 1), hour, number("minute"), number("second"))
     if "day_of_year" in fields:
         moment = moment.replace(month=1, day=1) + timedelta(days=number("day_of_year") - 1)
     zone = _zone_named_in(fields, moment, zone)
-    return Time.of(moment.replace(tzinfo=zone.rules), int(fields.get("fraction", ".")[1:10].ljust(9, "0")), zone)
+    nanosecond = int(fields.get("fraction", ".")[1:10].ljust(9, "0"))
+    return Time.of(moment.replace(tzinfo=zone.rules), nanosecond, zone)
 
 
 def _zone_named_in(fields: dict[str, str], moment: datetime, default: Zone) -> Zone:
-    name, offset = fields.get("abbreviation", ""), fields.get("offset", "").replace(":", "")
+    name = fields.get("abbreviation", "")
+    offset = fields.get("offset", "").replace(":", "")
     if offset == "Z" or name == "UTC":
         return UTC_ZONE
     if offset:

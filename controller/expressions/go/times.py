@@ -24,13 +24,15 @@ class Duration(GoValue):
         return self.nanoseconds
 
     def __str__(self) -> str:
-        sign, size = "-" * (self.nanoseconds < 0), abs(self.nanoseconds)
+        sign = "-" if self.nanoseconds < 0 else ""
+        size = abs(self.nanoseconds)
         if 0 < size < SECOND:
-            unit = "ns" if size < 10**3 else "µs" if size < 10**6 else "ms"
+            unit = next(name for name in ("ms", "µs", "ns") if size >= UNITS[name])
             return f"{sign}{_decimal(size, UNITS[unit])}{unit}"
         minutes, rest = divmod(size, UNITS["m"])
         hours = f"{minutes // 60}h" if minutes >= 60 else ""
-        return f"{sign}{hours}{f'{minutes % 60}m' if minutes else ''}{_decimal(rest, SECOND)}s"
+        minutes_of_hour = f"{minutes % 60}m" if minutes else ""
+        return f"{sign}{hours}{minutes_of_hour}{_decimal(rest, SECOND)}s"
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ UTC_ZONE = Zone("UTC", UTC)
 
 @dataclass(frozen=True, order=True)
 class Time(GoValue):
+    """An instant. Its zone affects how it is written, not how it compares."""
+
     nanoseconds: int  # since 1970
     zone: Zone = field(default=UTC_ZONE, compare=False)
     kind = "time.Time"
@@ -123,7 +127,7 @@ def find_zone(name: str) -> Zone:
         return UTC_ZONE
     from zoneinfo import ZoneInfo
 
-    running().pay_once(f"zone {name}", 1000)
+    running().spend_once(f"zone {name}", 1000)
     try:
         if _ZONE_NAME.fullmatch(name) and name != "localtime":
             return Zone(name, ZoneInfo(name))

@@ -79,7 +79,8 @@ def _marshal(value: Any, indent: str, depth: int) -> str:
 
 
 def _enclose(brackets: str, members: list[str], indent: str, depth: int) -> str:
-    inner, outer = (f"\n{indent * (depth + 1)}", f"\n{indent * depth}") if indent and members else ("", "")
+    outer = f"\n{indent * depth}" if indent and members else ""
+    inner = outer + indent if outer else ""
     text = brackets[0] + inner + f",{inner}".join(members) + outer + brackets[1]
     spend(len(text) // 512)
     return text
@@ -101,8 +102,10 @@ def plain_float(number: float) -> str:
 
 def go_float(number: float) -> str:
     """Go's %v of a float64."""
-    if not math.isfinite(number):
-        return "NaN" if math.isnan(number) else "+Inf" if number > 0 else "-Inf"
+    if math.isnan(number):
+        return "NaN"
+    if math.isinf(number):
+        return "+Inf" if number > 0 else "-Inf"
     if number == 0 or 1e-4 <= abs(number) < 1e6:
         return plain_float(number)
     spend(5)
@@ -149,9 +152,13 @@ def show(value: Any, depth: int = 0) -> str:
             show(item, depth + 1) + (f": {show(value[item], depth + 1)}" if isinstance(value, dict) else "")
             for _, item in zip(range(shown), value, strict=False)
         ]
-        text = ", ".join(members + ["..."] * (len(value) > shown))
+        if len(value) > shown:
+            members.append("...")
+        text = ", ".join(members)
         return f"[{text}]" if isinstance(value, list) else f"{{{text}}}"
-    return "nil" if value is None else "{...}" if callable(value) else go_string(value)
+    if value is None:
+        return "nil"
+    return "{...}" if callable(value) else go_string(value)
 
 
 def export(value: Any, depth: int = 0) -> Value:

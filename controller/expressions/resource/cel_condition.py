@@ -21,6 +21,8 @@ _STRING_OR_COMMENT = re.compile(
 
 
 class CelCondition:
+    """Parses and checks the source, or raises `Failure`. `paths` has the fields that it reads, by dotted name."""
+
     def __init__(self, source: str) -> None:
         if len(source) > MAX_CEL_LENGTH:
             raise LimitExceeded(f"longer than the limit of {MAX_CEL_LENGTH:,} characters")
@@ -32,7 +34,8 @@ class CelCondition:
             self._inspect(self._tree, frozenset(TYPES), 0)
         except CELParseError as error:
             lines = self.text.split("\n")[: (error.line or 1) - 1]
-            raise Failure("a syntax error", sum(len(line) + 1 for line in lines) + (error.column or 1) - 1) from None
+            line_start = sum(len(line) + 1 for line in lines)
+            raise Failure("a syntax error", line_start + (error.column or 1) - 1) from None
 
     def holds(self, fields: Mapping[str, Value]) -> bool:
         try:
@@ -98,7 +101,7 @@ def _check(tree: Any, bound: frozenset[str]) -> None:
 
 def _check_call(tree: Any) -> None:
     is_method = tree.data == "member_dot_arg"
-    name, *rest = tree.children[is_method:]
+    name, *rest = tree.children[1:] if is_method else tree.children
     arguments = rest[0].children if rest else []
     if is_method and name in MACROS:
         if len(arguments) != 2 or not identifier_of(arguments[0]):

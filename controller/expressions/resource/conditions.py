@@ -38,7 +38,9 @@ class _Test(Protocol):
 
 
 @dataclass(frozen=True)
-class Clause:
+class ClauseResult:
+    """One clause of a condition, and whether it held."""
+
     condition: Condition
     text: str
     values: dict[str, Value]  # the fields that it read; absent ones are left out
@@ -47,9 +49,11 @@ class Clause:
 
 @dataclass(frozen=True)
 class Verdict:
+    """What the conditions say of an object, with a message in Argo's words."""
+
     outcome: Outcome
     message: str
-    clauses: tuple[Clause, ...]
+    clauses: tuple[ClauseResult, ...]
 
 
 class ResourceConditions:
@@ -60,15 +64,18 @@ class ResourceConditions:
     failure_reading: str
 
     def __init__(self, success: str, failure: str) -> None:
-        self._success, self._failure = _parse("success", success), _parse("failure", failure)
+        self._success = _parse("success", success)
+        self._failure = _parse("failure", failure)
         needed = {test.meaning for test in self._success}
         shared = [test.text for test in self._failure if test.meaning in needed]
         rest = [test.text for test in self._failure if test.meaning not in needed]
-        self._guards, self._triggers = (shared, rest) if rest else ([], shared)
+        # The step fails when all guards and any one trigger hold.
+        self._guards = shared if rest else []
+        self._triggers = rest or shared
         self._paths = {name: path for test in (*self._failure, *self._success) for name, path in test.paths.items()}
         self.shared_clauses = tuple(shared)
         self.failure_has_several_clauses = len(self._failure) > 1
-        self.failure_reading = _reading(self._guards, self._triggers)
+        self.failure_reading = _describe_failure(self._guards, self._triggers)
 
     def project(self, obj: Mapping[str, Any]) -> dict[str, Value]:
         """The fields that the conditions read, by dotted path. Absent ones are left out."""
@@ -77,15 +84,14 @@ class ResourceConditions:
 
     def judge(self, fields: Mapping[str, Value]) -> Verdict:
         """Failure is decided first. Raises ExpressionError if CEL cannot be evaluated on fields that do exist."""
-        failure = [_judged("failure", test, fields) for test in self._failure]
-        success = [_judged("success", test, fields) for test in self._success]
+        failure = [_evaluate_clause("failure", test, fields) for test in self._failure]
+        success = [_evaluate_clause("success", test, fields) for test in self._success]
         clauses = (*failure, *success)
         holding = {clause.text for clause in failure if clause.holds}
         trigger = next((text for text in self._triggers if text in holding), None)
         if trigger is not None and holding.issuperset(self._guards):
-            return Verdict(
-                "failed", f"failure condition '{','.join([*self._guards, trigger])}' evaluated true", clauses
-            )
+            decisive = ",".join([*self._guards, trigger])
+            return Verdict("failed", f"failure condition '{decisive}' evaluated true", clauses)
         if unmet := [clause.text for clause in success if not clause.holds]:
             return Verdict("waiting", f"success condition '{unmet[0]}' evaluated false", clauses)
         if not success:
@@ -94,6 +100,7 @@ class ResourceConditions:
 
 
 def parse_resource_conditions(success: str, failure: str) -> ResourceConditions:
+    """Raises ExpressionError. The cache takes one string, so the two are joined with the length of the first."""
     return _parse_both(f"{len(success)}:{success}{failure}")
 
 
@@ -123,10 +130,10 @@ def _parse_cel(source: str, as_selector: Failure) -> _Test:
         raise
 
 
-def _judged(condition: Condition, test: _Test, fields: Mapping[str, Value]) -> Clause:
+def _evaluate_clause(condition: Condition, test: _Test, fields: Mapping[str, Value]) -> ClauseResult:
     values = {name: fields[name] for name in test.paths if name in fields}
     with explained(f"{condition} condition", test.text), metered():
-        return Clause(condition, test.text, values, test.holds(values))
+        return ClauseResult(condition, test.text, values, test.holds(values))
 
 
 def _look_up(value: Any, path: Iterable[str]) -> Any:
@@ -140,7 +147,7 @@ def _look_up(value: Any, path: Iterable[str]) -> Any:
     return value
 
 
-def _reading(guards: list[str], triggers: list[str]) -> str:
+def _describe_failure(guards: list[str], triggers: list[str]) -> str:
     if not triggers:
         return "No condition fails the step."
     quoted = ", ".join(f"'{text}'" for text in triggers)

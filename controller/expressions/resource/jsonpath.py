@@ -34,13 +34,15 @@ def check(template: str) -> None:
         elif action and action.startswith(("'", '"')):
             _literal(action)
         elif action:
-            depth += _is_range(action)
+            if _is_range(action):
+                depth += 1
             _compiled(action.removeprefix("range").strip())
 
 
 def _pieces(template: str) -> list[tuple[str | None, str]]:
     """Each is an action in braces, or else None and plain text."""
-    pieces, position = list[tuple[str | None, str]](), 0
+    pieces: list[tuple[str | None, str]] = []
+    position = 0
     while position < len(template):
         if not (piece := _PIECE.match(template, position)):
             raise ValueError(f"the brace or quote at column {position + 1} is not closed")
@@ -52,7 +54,8 @@ def _pieces(template: str) -> list[tuple[str | None, str]]:
 def _render(pieces: list[tuple[str | None, str]], current: Any, root: Any, show: Show) -> Iterator[str]:
     index = 0
     while index < len(pieces):
-        (action, text), index = pieces[index], index + 1
+        action, text = pieces[index]
+        index += 1
         if action is None:
             yield text
         elif action.startswith(("'", '"')):
@@ -77,14 +80,19 @@ def _is_range(action: str | None) -> bool:
 def _end_of_range(pieces: list[tuple[str | None, str]], start: int) -> int:
     depth = 1
     for index in range(start, len(pieces)):
-        depth += _is_range(pieces[index][0]) - (pieces[index][0] == "end")
+        action, _ = pieces[index]
+        if _is_range(action):
+            depth += 1
+        elif action == "end":
+            depth -= 1
         if not depth:
             return index
     return len(pieces)
 
 
 def _find(path: str, current: Any, root: Any) -> list[Any]:
-    compiled, start = _compiled(path), root if path.startswith("$") else current
+    compiled = _compiled(path)
+    start = root if path.startswith("$") else current
     if not isinstance(start, dict | list):  # The library would parse a string as JSON.
         return [] if compiled.segments else [start]
     matches = list(jsonpath.finditer("$", start))

@@ -25,13 +25,14 @@ def as_output(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"), sort_keys=True).translate(_HTML_ESCAPES)
 
 
-def _answer(request: dict[str, Any]) -> dict[str, str] | str:
+def _run_queries(request: dict[str, Any]) -> dict[str, str] | str:
     import jq
 
     from tiphys.controller.expressions.resource.jsonpath import render
 
-    _confine()
-    live, outputs = request["object"], {}
+    _sandbox()
+    live = request["object"]
+    outputs = {}
     # kubectl leaves these out of its JSON, and so out of what a filter sees.
     shown = live | {"metadata": {key: value for key, value in live["metadata"].items() if key != "managedFields"}}
     for name, query in request["queries"].items():
@@ -39,7 +40,8 @@ def _answer(request: dict[str, Any]) -> dict[str, str] | str:
             if source := query.get("jq_filter"):
                 outputs[name] = "\n".join(map(as_output, jq.compile(source).input_value(shown))).strip()
             else:
-                outputs[name] = render(source := query.get("json_path", ""), shown, as_output)
+                source = query.get("json_path", "")
+                outputs[name] = render(source, shown, as_output)
         except (ValueError, RecursionError) as error:
             return f"outputs.parameters.{name}: {source[:200]!r}: {_cause(error)}"
         if len(outputs[name].encode(errors="replace")) > request["longest"]:
@@ -50,7 +52,7 @@ def _answer(request: dict[str, Any]) -> dict[str, str] | str:
 def _compile_errors(filters: list[str]) -> dict[str, str]:
     import jq
 
-    _confine()
+    _sandbox()
     errors = {}
     for source in filters:
         try:
@@ -65,7 +67,7 @@ def _cause(error: Exception) -> str:
     return str(error).partition("\n")[0].removeprefix("jq: error: ").replace("<top-level>, ", "").rstrip(":")[:500]
 
 
-def _confine() -> None:
+def _sandbox() -> None:
     """jq can read the environment, and load files as modules."""
     os.environ.clear()
     for limit, value in ((resource.RLIMIT_NOFILE, 3), (resource.RLIMIT_CORE, 0), (resource.RLIMIT_AS, MEMORY_BYTES)):
@@ -74,6 +76,6 @@ def _confine() -> None:
 
 
 if __name__ == "__main__":
-    asked = json.load(sys.stdin.buffer)
-    answer = _compile_errors(asked["compile"]) if "compile" in asked else _answer(asked)
-    sys.stdout.buffer.write(json.dumps(answer, ensure_ascii=False).encode(errors="replace"))
+    request = json.load(sys.stdin.buffer)
+    response = _compile_errors(request["compile"]) if "compile" in request else _run_queries(request)
+    sys.stdout.buffer.write(json.dumps(response, ensure_ascii=False).encode(errors="replace"))

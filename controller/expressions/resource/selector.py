@@ -62,7 +62,8 @@ class Requirement:
 
     @cached_property
     def _program(self) -> Program:
-        output, operator = Translation(), self.meaning.operator
+        output = Translation()
+        operator = self.meaning.operator
         if operator in ("in", "notin"):
             cel = f"(field in {output.constant(list(self.values))})"
         elif operator in ("<", ">"):
@@ -102,7 +103,9 @@ def _checked(word: Any, form: re.Pattern[str], role: str) -> str:
 
 
 def _as_label(value: Value) -> str:
-    return "" if value is None else plain_float(value) if isinstance(value, float) else to_text(value)
+    if value is None:
+        return ""
+    return plain_float(value) if isinstance(value, float) else to_text(value)
 
 
 def _as_integer(text: str | None) -> int | None:

@@ -102,7 +102,8 @@ class _Translator:
         if tree.data in ("either", "both"):
             operands = [self._boolean(self.translate(child, depth + 1), child) for child in tree.children]
             return joined("||" if tree.data == "either" else "&&", operands)
-        check_nesting(depth := depth + len(tree.children) // 2)
+        depth += len(tree.children) // 2  # Each operator of the run nests one more call.
+        check_nesting(depth)
         cel = self.translate(tree.children[0], depth)
         for symbol, operand in zip(tree.children[1::2], tree.children[2::2], strict=True):
             cel = self._infix(cel, symbol, self.translate(operand, depth))

@@ -5,6 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from tiphys.controller.expressions.cel.equality import is_in
 from tiphys.controller.expressions.cel.functions import Function
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.expr import operators
@@ -59,7 +60,7 @@ def _does_not_match(text: str, pattern: str) -> bool:
 def _is_in(needle: Any, items: Any) -> bool:
     if not isinstance(items, list):
         raise Failure("expected two or more values in parentheses")
-    return operators.is_in(needle, items)
+    return is_in(needle, items)
 
 
 def _list(first: Any, *others: Any) -> list[Any]:

@@ -18,7 +18,7 @@ _TOKEN = re.compile(
     | (?P<word> [^\W\d_] (?:[\w.]++|\\.)*+ )
     | ['"] (?P<quoted> (?:[^'"\\]++|\\.)*+ ) ['"]   # either quote closes a string
     | (?P<symbol> (?:[^\w\s()\[\]'"]|_)+ )          # the whole run, so `&&!` is one unknown operator
-    | (?P<stray> \S )
+    | (?P<invalid> \S )
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -68,8 +68,10 @@ def _value(kind: str, text: str, position: int) -> bool | float | str:
         text = _ESCAPE.sub(r"\1", text)
     if kind == "quoted":
         return _as_date(text)
-    if kind == "bracketed" or (kind == "word" and "." not in text):
-        return {"true": True, "false": False}.get(text, text) if kind == "word" else text
+    if kind == "bracketed":
+        return text
+    if kind == "word" and "." not in text:
+        return {"true": True, "false": False}.get(text, text)
     if kind == "hexadecimal" and int(text, 16) < 1 << 64:
         return float(int(text, 16))
     if kind == "number" and text.count(".") <= 1 and text != "." and float(text) < float("inf"):

@@ -7,8 +7,24 @@ from tiphys.controller.expressions.errors import Failure, abridged
 
 # Their second argument is a closure.
 CLOSURE_FUNCTIONS = frozenset(
-    ("all", "any", "one", "none", "map", "filter", "count", "sum", "reduce", "groupBy", "sortBy")
-) | {"find", "findIndex", "findLast", "findLastIndex"}
+    {
+        "all",
+        "any",
+        "one",
+        "none",
+        "map",
+        "filter",
+        "count",
+        "sum",
+        "reduce",
+        "groupBy",
+        "sortBy",
+        "find",
+        "findIndex",
+        "findLast",
+        "findLastIndex",
+    }
+)
 
 
 def find_function(name: str, position: int) -> Function:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from tiphys.controller.expressions.cel.equality import map_key
 from tiphys.controller.expressions.cel.functions import Library
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.expr.library.collections import sort_by_keys
-from tiphys.controller.expressions.expr.operators import add, map_key
+from tiphys.controller.expressions.expr.operators import add
 from tiphys.controller.expressions.go.values import show
 from tiphys.controller.expressions.limits import spend
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from tiphys.controller.expressions.cel.equality import is_in, is_number, map_key
 from tiphys.controller.expressions.cel.functions import Library
 from tiphys.controller.expressions.errors import Failure
-from tiphys.controller.expressions.expr.operators import as_index, indexable, is_in, is_number, less, map_key, member
+from tiphys.controller.expressions.expr.operators import as_index, indexable, less, member
 from tiphys.controller.expressions.go.values import sorted_keys
 from tiphys.controller.expressions.limits import check_nesting, spend
 

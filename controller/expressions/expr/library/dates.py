@@ -76,7 +76,8 @@ def _epoch_in(unit: int) -> Callable[[Time], int]:
 def _length_in(unit: int) -> Callable[[Duration], int | float]:
     def method(duration: Duration) -> int | float:
         whole, rest = divmod(abs(duration.nanoseconds), unit)
-        return (whole + rest / unit if unit >= SECOND else whole) * (-1 if duration.nanoseconds < 0 else 1)
+        length = whole + rest / unit if unit >= SECOND else whole  # Go gives the smaller units as integers.
+        return -length if duration.nanoseconds < 0 else length
 
     return method
 
@@ -88,6 +89,11 @@ def _comparison(holds: Callable[[Time, Time], Any]) -> Callable[[Time, Time], An
     return method
 
 
+def _weekday(at: datetime) -> NamedNumber:
+    day = at.isoweekday() % 7
+    return NamedNumber(day, WEEKDAYS[day], "time.Weekday")
+
+
 METHODS.add("Year", _calendar_field(lambda at: at.year))
 METHODS.add("Month", _calendar_field(lambda at: NamedNumber(at.month, MONTHS[at.month - 1], "time.Month")))
 METHODS.add("Day", _calendar_field(lambda at: at.day))
@@ -95,9 +101,7 @@ METHODS.add("Hour", _calendar_field(lambda at: at.hour))
 METHODS.add("Minute", _calendar_field(lambda at: at.minute))
 METHODS.add("Second", _calendar_field(lambda at: at.second))
 METHODS.add("YearDay", _calendar_field(lambda at: at.timetuple().tm_yday))
-METHODS.add(
-    "Weekday", _calendar_field(lambda at: NamedNumber(day := at.isoweekday() % 7, WEEKDAYS[day], "time.Weekday"))
-)
+METHODS.add("Weekday", _calendar_field(_weekday))
 METHODS.add("Unix", _epoch_in(SECOND))
 METHODS.add("UnixMilli", _epoch_in(UNITS["ms"]))
 METHODS.add("UnixMicro", _epoch_in(UNITS["us"]))
@@ -179,6 +183,7 @@ def _to_multiple(value: Time | Duration, multiple: int, bias: int) -> Time | Dur
     if multiple <= 0:
         return value
     if isinstance(value, Duration):
-        return Duration((abs(value.nanoseconds) + bias) // multiple * multiple * (-1 if value.nanoseconds < 0 else 1))
+        size = (abs(value.nanoseconds) + bias) // multiple * multiple
+        return Duration(-size if value.nanoseconds < 0 else size)
     since_zero = value.nanoseconds - ZERO_TIME.nanoseconds
     return Time(ZERO_TIME.nanoseconds + (since_zero + bias) // multiple * multiple, value.zone)

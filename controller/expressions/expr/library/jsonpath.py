@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from tiphys.controller.expressions.cel.equality import equal, is_in, is_number
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.expr import operators
 from tiphys.controller.expressions.expr.library.collections import values
@@ -74,7 +75,7 @@ class _Step:
 
 
 def query(document: Any, path: str) -> Any:
-    running().pay_once(f"jsonpath {path}", 50 + 15 * len(path))
+    running().spend_once(f"jsonpath {path}", 50 + 15 * len(path))
     return _compiled(path)(document, document)
 
 
@@ -90,7 +91,8 @@ def _compiled(path: str) -> Script:
 def _walk(steps: tuple[_Step, ...], document: Any, value: Any) -> Any:
     for number, step in enumerate(steps, 1):
         spend(2)
-        value, rest = step.select(document, value), steps[number:]
+        value = step.select(document, value)
+        rest = steps[number:]
         if step.many and rest and not (step.indexable and rest[0].is_index):
             found = [result for item in value if (result := _attempt(_walk, rest, document, item)) is not None]
             return _flattened(found) if step.flattens else found
@@ -133,7 +135,7 @@ def _descendants(value: Any, depth: int = 0) -> Iterable[Any]:
 def _child(value: Any, key: Any) -> Any:
     if isinstance(value, dict) and isinstance(key, str) and key in value:
         return value[key]
-    if isinstance(value, list) and operators.is_number(key) and -len(value) <= key < len(value):
+    if isinstance(value, list) and is_number(key) and -len(value) <= key < len(value):
         return value[int(key)]
     if key == "length" and isinstance(value, str | list | dict):
         return len(value if isinstance(value, dict) else operators.indexable(value))
@@ -146,12 +148,12 @@ def _combined(symbol: str, left: Any, right: Any) -> Any:
             raise Failure(f"cannot apply {symbol}")
         return bool(left and right if symbol == "&&" else left or right)
     if symbol in ("==", "!="):
-        return operators.equal(left, right) == (symbol == "==")
+        return equal(left, right) == (symbol == "==")
     if symbol in ("in", "not in"):
-        return operators.is_in(left, _children(right)) == (symbol == "in")
+        return is_in(left, _children(right)) == (symbol == "in")
     if symbol == "=~" and isinstance(left, str) and isinstance(right, str):
         return regexes.matches(left, right)
-    if symbol != "=~" and operators.is_number(left) and operators.is_number(right):
+    if symbol != "=~" and is_number(left) and is_number(right):
         return operators.INFIX[symbol].implementation(float(left), float(right))
     raise Failure(f"cannot apply {symbol}")
 
@@ -182,7 +184,7 @@ class _Builder:
 
     def subscripts(self, *keys: Script) -> _Step:
         if len(keys) == 1:
-            is_index = operators.is_number(_attempt(keys[0], None, None))
+            is_index = is_number(_attempt(keys[0], None, None))
             return _Step(lambda document, current: _child(current, keys[0](document, current)), is_index=is_index)
 
         def select(document: Any, current: Any) -> list[Any]:
@@ -204,7 +206,8 @@ class _Builder:
 
     def filter(self, test: Script) -> _Step:
         def select(document: Any, current: Any) -> list[Any]:
-            spend(len(items := _children(current)))
+            items = _children(current)
+            spend(len(items))
             return [item for item in items if _attempt(test, document, item)]
 
         return _Step(select, many=True, indexable=True)

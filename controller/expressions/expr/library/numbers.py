@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from tiphys.controller.expressions.cel.equality import is_number
 from tiphys.controller.expressions.cel.functions import Library
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.expr.library.collections import flatten
-from tiphys.controller.expressions.expr.operators import is_number
 from tiphys.controller.expressions.go.values import kind_of, wrap_int64
 
 FUNCTIONS = Library()

@@ -68,7 +68,8 @@ def _without(items: list[Any], *unwanted: Any) -> list[Any]:
 
 @FUNCTIONS.define("slice mustSlice")
 def _slice(items: list[Any], start: Any = 0, stop: Any = None) -> list[Any]:
-    first, beyond = cast_int(start), len(items) if stop is None else cast_int(stop)
+    first = cast_int(start)
+    beyond = len(items) if stop is None else cast_int(stop)
     if items and not 0 <= first <= beyond <= len(items):
         raise Failure("the bounds are out of range")
     return items[first:beyond]

@@ -16,7 +16,9 @@ FUNCTIONS = Library("sprig.", nil_is_zero=True)
 
 def _as_time(value: Any) -> Time:
     """Sprig takes anything but a time or epoch seconds, even a date in a string, to mean the present."""
-    return value if isinstance(value, Time) else Time(value * SECOND) if type(value) is int else now()
+    if isinstance(value, Time):
+        return value
+    return Time(value * SECOND) if type(value) is int else now()
 
 
 @FUNCTIONS.define("dateInZone date_in_zone", reads_clock=True)

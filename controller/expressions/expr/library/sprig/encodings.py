@@ -15,9 +15,9 @@ from tiphys.controller.expressions.limits import running, spend
 FUNCTIONS = Library("sprig.", nil_is_zero=True)
 
 
-def _of_bytes(convert: Callable[[bytes], str], bytes_a_step: int = 128) -> Callable[[str], str]:
+def _of_bytes(convert: Callable[[bytes], str], bytes_per_step: int = 128) -> Callable[[str], str]:
     def apply(text: str) -> str:
-        spend(2 + len(text) // bytes_a_step)
+        spend(2 + len(text) // bytes_per_step)
         return convert(to_bytes(text))
 
     return apply

@@ -29,7 +29,10 @@ def cast_int(value: Any) -> int:
     if isinstance(value, str):
         spend(2)
         found = _GO_INTEGER.fullmatch(value)
-        number = or_else(0, int, found[1] + (found[2] or found[3]), 8 if found[2] else 0) if found else 0
+        if not found:
+            return 0
+        sign, octal, other = found.groups()
+        number = or_else(0, int, sign + (octal or other), 8 if octal else 0)
         return number if number == wrap_int64(number) else 0
     return int(to_int(value)) if isinstance(value, int | float | NamedNumber) else 0
 
@@ -117,7 +120,8 @@ def _seq(*bounds: int) -> str:
     """Like the shell's: last; first and last; or first, step and last."""
     if not 1 <= len(bounds) <= 3:
         return ""
-    first, last = 1 if len(bounds) == 1 else bounds[0], bounds[-1]
+    first = 1 if len(bounds) == 1 else bounds[0]
+    last = bounds[-1]
     direction = -1 if last < first else 1
     sequence = _until_step(first, last + direction, bounds[1] if len(bounds) == 3 else direction)
     spend(len(sequence) // 4)

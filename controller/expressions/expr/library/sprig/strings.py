@@ -23,9 +23,9 @@ _NUMBER_WORD = re.compile(r"(?<=[A-Za-z])[0-9]++[a-z][a-z0-9]*")  # the 2xx of h
 _REGEX_SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
 
 
-def _unary(change: Callable[[str], Any], characters_a_step: int = 128) -> Callable[[str], Any]:
+def _unary(change: Callable[[str], Any], characters_per_step: int = 128) -> Callable[[str], Any]:
     def apply(text: str) -> Any:
-        spend(len(text) // characters_a_step)
+        spend(len(text) // characters_per_step)
         return change(text)
 
     return apply
@@ -179,7 +179,8 @@ def _replace_all_literally(pattern: str, text: str, replacement: str) -> str:
 def _regex_split(pattern: str, text: str, limit: int) -> list[str]:
     if limit == 0 or not text:
         return [""] if limit and pattern else []
-    data, copied = to_bytes(text), 0
+    data = to_bytes(text)
+    copied = 0
     parts: list[bytes] = []
     for found in regexes.find_all(text, pattern):
         if len(parts) == limit - 1 or found.start() == len(data):

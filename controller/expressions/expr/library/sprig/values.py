@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from tiphys.controller.expressions.cel.equality import equal
 from tiphys.controller.expressions.cel.functions import Library
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.expr.library.conversions import from_json
-from tiphys.controller.expressions.expr.operators import equal
 from tiphys.controller.expressions.go.printf import go_type
 from tiphys.controller.expressions.go.values import go_string, kind_of, marshal
 from tiphys.controller.expressions.limits import LimitExceeded, spend
