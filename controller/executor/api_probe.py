@@ -1,8 +1,7 @@
-"""Whether a pod can reach the API server.
+"""A program that checks whether a pod can reach the API server.
 
-`python3 -m tiphys.controller.executor.api_probe CA_FILE MESSAGE_FILE SECONDS` exits with 0 if it can.
-
-It sends no credentials. The certificate shows who answered, whatever proxy an author has set.
+`python3 -m tiphys.controller.executor.api_probe CA_FILE MESSAGE_FILE SECONDS` exits with 0 if it can. It sends no
+credentials. The certificate shows who answered, whatever proxy an author has set.
 """
 
 import http.client
@@ -20,25 +19,28 @@ _PAUSE_SECONDS = 0.5
 
 
 def problem_reaching(url: str, ca_file: str, seconds: float) -> str:
-    """Empty if there is none. It keeps trying, since a new pod's rules or its mesh's proxy may come late."""
-    trust = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # The default context refuses certificates that kubectl accepts.
-    trust.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    trust.load_verify_locations(ca_file)
+    """Empty if there is none. It retries, since a new pod's NetworkPolicy or mesh proxy may come late."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # The default context refuses certificates that kubectl accepts.
+    tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    tls.load_verify_locations(ca_file)
     # Both ways are tried, because urllib does not understand the address ranges that NO_PROXY may have.
-    routes, end = [{}, *filter(None, [urllib.request.getproxies()])], time.monotonic() + seconds
+    routes: list[dict[str, str]] = [{}]
+    if configured := urllib.request.getproxies():
+        routes.append(configured)
+    deadline = time.monotonic() + seconds
     while True:
         for proxies in routes:
-            if not (problem := _ask(url, trust, proxies, min(seconds, _TRY_SECONDS))):
+            if not (problem := _get_version(url, tls, proxies, min(seconds, _TRY_SECONDS))):
                 return ""
-        if time.monotonic() + _PAUSE_SECONDS > end:
+        if time.monotonic() + _PAUSE_SECONDS > deadline:
             return f"{url}: {problem}"
         time.sleep(_PAUSE_SECONDS)
 
 
-def _ask(url: str, trust: ssl.SSLContext, proxies: dict[str, str], seconds: float) -> str:
+def _get_version(url: str, tls: ssl.SSLContext, proxies: dict[str, str], seconds: float) -> str:
     opener = urllib.request.OpenerDirector()  # With these handlers alone, any status is an answer, even a redirect.
     opener.add_handler(urllib.request.ProxyHandler(proxies))
-    opener.add_handler(urllib.request.HTTPSHandler(context=trust))
+    opener.add_handler(urllib.request.HTTPSHandler(context=tls))
     try:
         opener.open(f"{url}/version", timeout=seconds).close()
     except (OSError, ValueError, http.client.HTTPException) as error:

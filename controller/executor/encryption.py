@@ -1,7 +1,7 @@
-"""A report that may not fit a termination message, on its way through places that others can read or write.
+"""Encrypting a report that is too large for a termination message, as others can read or write where it goes instead.
 
 It is compressed, salted, and encrypted with a key that is its own hash. The termination message, which only the kubelet
-writes, holds a receipt: the key, and a letter for where the sealed report is and how many WorkflowTaskResults may have
+writes, holds a receipt: the key, and a letter for where the ciphertext is and how many WorkflowTaskResults may have
 been made. The kubelet divides 12 KiB among a pod's containers, so the receipt's 24 bytes fit in a pod of 512.
 
     ~KEYLETTER
@@ -24,16 +24,20 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 _RESULT_BYTES = 1 << 20  # etcd takes 1.5 MiB.
 _LINE_BYTES = 3968  # A pipe keeps a write of 4,096 whole.
-_LONGEST_REPORT = 10 << 20
+_MAX_REPORT_BYTES = 10 << 20
 _NONCE = bytes(12)  # No key is used twice.
 _KEY_BYTES = 16
-_IN_LOG, _IN_RESULTS = "abcdefghijklmnop", "ABCDEFGHIJKLMNOP"  # By the number of results.
+# The receipt's letter, indexed by the number of WorkflowTaskResults.
+_IN_LOG = "abcdefghijklmnop"
+_IN_RESULTS = _IN_LOG.upper()
 _RECEIPT = re.compile(r"~([-\w]{22})([a-pA-P])", re.ASCII)
 
 NO_RECEIPT = "tiphys: the outputs are lost, as the termination message cannot be written"  # A line of the log.
 
 
 class Receipt(NamedTuple):
+    """What the termination message says of an encrypted report: its key, and where to fetch it."""
+
     key: bytes
     in_log: bool = True
     results: int = 0
@@ -44,7 +48,7 @@ class Receipt(NamedTuple):
 
     @property
     def digest(self) -> str:
-        """Names the sealed report in public."""
+        """Names the encrypted report without giving its key away."""
         return _hash(self.key).hex()
 
     def result_name(self, index: int) -> str:
@@ -59,36 +63,37 @@ class Receipt(NamedTuple):
 def receipt_in(text: str) -> Receipt | None:
     if not (found := _RECEIPT.search(text)):
         return None
-    return Receipt(urlsafe_b64decode(f"{found[1]}=="), found[2] in _IN_LOG, _IN_LOG.index(found[2].lower()))
+    key, letter = found.groups()
+    return Receipt(urlsafe_b64decode(f"{key}=="), in_log=letter in _IN_LOG, results=_IN_LOG.index(letter.lower()))
 
 
 def seal(report: bytes) -> tuple[Receipt, bytes]:
-    salted = secrets.token_bytes(_KEY_BYTES) + zlib.compress(report, 1)  # Or a guess at the report could be checked.
+    salted = secrets.token_bytes(_KEY_BYTES) + zlib.compress(report, 1)  # The salt stops a guess being checked.
     key = _hash(salted)
     return Receipt(key), b64encode(AESGCM(key).encrypt(_NONCE, salted, None))
 
 
-def unseal(receipt: Receipt, sealed: bytes) -> str | None:
+def unseal(receipt: Receipt, ciphertext: bytes) -> str | None:
     """None if it is not what the receipt was given for."""
     try:
-        salted = AESGCM(receipt.key).decrypt(_NONCE, b64decode(sealed), None)
+        salted = AESGCM(receipt.key).decrypt(_NONCE, b64decode(ciphertext), None)
     except (InvalidTag, ValueError):
         return None
-    if _hash(salted) != receipt.key:  # Whoever can read the pod has the key, and could seal something else with it.
+    if _hash(salted) != receipt.key:  # Whoever can read the pod has the key, and could encrypt something else with it.
         return None
     try:
-        return zlib.decompressobj().decompress(salted[_KEY_BYTES:], _LONGEST_REPORT).decode(errors="replace")
+        return zlib.decompressobj().decompress(salted[_KEY_BYTES:], _MAX_REPORT_BYTES).decode(errors="replace")
     except zlib.error:
         return ""
 
 
-def result_texts(sealed: bytes) -> list[memoryview]:
-    return [memoryview(sealed)[at : at + _RESULT_BYTES] for at in range(0, len(sealed), _RESULT_BYTES)]
+def result_texts(ciphertext: bytes) -> list[memoryview]:
+    return [memoryview(ciphertext)[at : at + _RESULT_BYTES] for at in range(0, len(ciphertext), _RESULT_BYTES)]
 
 
-def log_lines(receipt: Receipt, sealed: bytes) -> Iterator[bytes]:
-    starts = enumerate(range(0, len(sealed), _LINE_BYTES))
-    return (b"%s %d %s.\n" % (_line_start(receipt), index, sealed[at : at + _LINE_BYTES]) for index, at in starts)
+def log_lines(receipt: Receipt, ciphertext: bytes) -> Iterator[bytes]:
+    starts = enumerate(range(0, len(ciphertext), _LINE_BYTES))
+    return (b"%s %d %s.\n" % (_line_start(receipt), index, ciphertext[at : at + _LINE_BYTES]) for index, at in starts)
 
 
 def sealed_in_log(receipt: Receipt, log: bytes) -> bytes:

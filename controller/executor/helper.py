@@ -1,11 +1,11 @@
-"""The Python that runs in pods.
+"""The program of the containers that load, save and delete artifacts, or run an `http` or `data` template.
 
 `python3 -m tiphys.controller.executor.helper MODE CHUNK...`, the chunks being a JSON plan.
 
 load    `init`: fetches the input artifacts, then becomes `tiphys-exec install`.
 save    `wait`: has `tiphys-exec report` wait for the step, then saves its artifacts and adds them to the report.
 task    `main` of an `http` or `data` template, or of `manifestFrom`.
-delete  `main` of a pod that collects artifacts.
+delete  `main` of an artifactGC pod.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from tiphys.controller.executor import protocol
 from tiphys.controller.executor.artifacts import transfer
 from tiphys.controller.executor.artifacts.errors import Missing, MoveError
 from tiphys.controller.executor.protocol import Record
-from tiphys.controller.executor.send_outputs import hand_over
+from tiphys.controller.executor.send_outputs import send_report
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
 
 EXIT_EXECUTOR = 64
@@ -35,6 +35,8 @@ Plan = dict[str, Any]
 
 @dataclass(frozen=True)
 class Helper:
+    """Carries out one plan. A failure becomes the termination message and exit code 64, as with Argo's executor."""
+
     secrets: Path = Path(protocol.SECRETS_DIR)
     message: Path = Path(protocol.TERMINATION_LOG)
 
@@ -45,7 +47,7 @@ class Helper:
             modes[mode](json.loads(unquote("".join(chunks))))
         except MoveError as error:
             print(f"tiphys: {error}", file=sys.stderr)
-            self._leave(str(error)[:1000])
+            self._write_termination_message(str(error)[:1000])
             return EXIT_EXECUTOR
         return 0
 
@@ -61,13 +63,13 @@ class Helper:
             os.execv(install[0], install)
 
     def _save(self, plan: Plan) -> None:
-        with subprocess.Popen(plan["report"], stdout=subprocess.PIPE, text=True) as waiting:
+        with subprocess.Popen(plan["report"], stdout=subprocess.PIPE, text=True) as reporter:
             # The outputs of a stopped step are still saved, for as long as its grace period allows.
-            signal.signal(signal.SIGTERM, lambda *_: waiting.terminate())
-            earlier, _ = waiting.communicate()
-        self._report([record for each in plan["outputs"] for record in self._saved(each)], plan, earlier)
+            signal.signal(signal.SIGTERM, lambda *_: reporter.terminate())
+            wrapper_report, _ = reporter.communicate()
+        self._report([record for each in plan["outputs"] for record in self._save_output(each)], plan, wrapper_report)
 
-    def _saved(self, output: Plan) -> Iterator[Record]:
+    def _save_output(self, output: Plan) -> Iterator[Record]:
         artifact = output["artifact"]
         try:
             source, modes = _source_of(output)
@@ -82,7 +84,8 @@ class Helper:
         records: list[Record] = []
         if "request" in plan:
             status, headers, text = transfer.request(plan["request"], self._secret)
-            records += [("status", str(status)), *(("header", k, v) for k, values in headers.items() for v in values)]
+            records.append(("status", str(status)))
+            records += [("header", name, value) for name, values in headers.items() for value in values]
         elif "listing" in plan:
             text = json.dumps(transfer.keys(plan["listing"], self._secret))
             if len(text) > protocol.MAX_TOTAL_OUTPUT_BYTES:
@@ -107,7 +110,7 @@ class Helper:
         except FileNotFoundError as error:
             raise MoveError("it does not exist") from error
 
-    def _report(self, records: list[Record], plan: Plan, earlier: str = "") -> None:
+    def _report(self, records: list[Record], plan: Plan, wrapper_report: str = "") -> None:
         # A pod that was Pending at an upgrade may run this image with a plan that has only the size.
         route = protocol.Route(
             message=plan.get("message", str(self.message)),
@@ -115,15 +118,15 @@ class Helper:
             credentials=plan.get("credentials", []),
             result_metadata=plan.get("result_metadata", {}),
         )
-        hand_over(protocol.report_of(records, earlier).encode(), route)
+        send_report(protocol.report_of(records, wrapper_report).encode(), route)
 
-    def _leave(self, message: str) -> None:
+    def _write_termination_message(self, message: str) -> None:
         with contextlib.suppress(OSError):  # A patch may have moved it.
             self.message.write_text(message, errors="replace")
 
 
 def _source_of(output: Plan) -> tuple[Path, dict[Path, int]]:
-    """With the modes that its entries had before the wrapper opened them to this container.
+    """An output's path, and the modes that its entries had before the wrapper made them readable to this container.
 
     The step made these files, so a link among them must not lead to what only this container has.
     """
@@ -136,7 +139,8 @@ def _source_of(output: Plan) -> tuple[Path, dict[Path, int]]:
 
     if "error" in output and (note := inside(output["error"])).is_file():
         raise MoveError(note.read_text(errors="replace"))
-    source, listed = inside(output["path"]), b""
+    source = inside(output["path"])
+    listed = b""
     if "modes" in output and (note := inside(output["modes"])).is_file():
         listed = note.read_bytes()
     entries = re.findall(rb"([0-7]{1,3}) ([^\0]+)\0", listed)

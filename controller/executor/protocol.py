@@ -1,6 +1,6 @@
 """The controller's side of `tiphys-exec`: the command lines that it takes, and the report that it gives.
 
-A report is lines of ASCII, because it travels in a termination message, or else as sealing.py describes. Every field
+A report is lines of ASCII, because it travels in a termination message, or else as encryption.py says. Every field
 but the last line's is base64. A message may be cut short, so the last line counts the bytes before it:
 
     tiphys-report 1
@@ -34,7 +34,7 @@ EXECUTOR_TOKEN_DIR = "/var/run/tiphys-token"
 # With the result, and a third more for base64, a report stays under 6 MiB. The kubelet rotates a log at 10.
 MAX_TOTAL_OUTPUT_BYTES = 4 << 20
 
-# The kubelet keeps this much of a termination message, and 12 KiB for all of a pod's containers together.
+# The kubelet keeps at most this much of a termination message, and divides 12 KiB among a pod's containers.
 MAX_MESSAGE_BYTES = 4096
 
 _HEADER = "tiphys-report 1"
@@ -46,6 +46,7 @@ _CHUNK_CHARACTERS = 30_000
 _ESCAPES = str.maketrans({"%": "%25", "$": "%24", "\0": "%00"})
 
 
+_MAX_NUMBER = 1 << 30  # The largest that the wrapper takes as an option's value.
 _FIELDS = {"stdout": 1, "file": 2, "unreadable": 2, "saved": 1, "unsaved": 2, "status": 1, "header": 2}
 
 Record = tuple[str, *tuple[str, ...]]
@@ -61,6 +62,7 @@ class Route(TypedDict):
 
 
 def folder_of(container: str) -> str:
+    """The container's own folder on the shared volume."""
     return f"{SHARED_DIR}/containers/{container}"
 
 
@@ -76,13 +78,13 @@ def run_command(
 ) -> list[str]:
     """What goes before the user's command in one of the step's own containers, which mounts SHARED_DIR writable.
 
-    `main` leaves `copies` of artifacts, with `open_copies` readable by anyone. To `outlast` the other members of its
-    set is to gather its outputs only once they have ended too.
+    `main` copies the output artifacts at `copies` to the shared volume; `open_copies` lets any user read them. With
+    `outlast`, it collects its outputs only once the other containers of its containerSet have ended too.
     """
     options: dict[str, Iterable[object]] = {
         "after": map(folder_of, pod_request.members.get(name, ())),
-        "tries": [min(pod_request.member_tries, 1 << 30)],
-        "pause-ms": [min(max(pod_request.member_pause, 0), 1 << 30)],
+        "tries": [min(pod_request.member_tries, _MAX_NUMBER)],
+        "pause-ms": [min(max(pod_request.member_pause, 0), _MAX_NUMBER)],
         "keep-log": [int(name in pod_request.logs)],
     }
     if name == MAIN:
@@ -101,16 +103,15 @@ def run_command(
 
 def sidecar_command(pod_request: PodRequest, name: str, grace_seconds: int) -> list[str]:
     """What goes before a sidecar's command, to stop it once the step's own containers have ended."""
-    return _wrapper(
-        name, {"until": map(folder_of, pod_request.own), "grace-seconds": [min(max(grace_seconds, 0), 1 << 30)]}
-    )
+    grace_seconds = min(max(grace_seconds, 0), _MAX_NUMBER)
+    return _wrapper(name, {"until": map(folder_of, pod_request.own), "grace-seconds": [grace_seconds]})
 
 
 def report_command(pod_request: PodRequest, sidecars: Sequence[str], route: Route | None) -> list[str]:
     """The command of the `wait` container. With no `route` it prints the report, for helper.py to add to."""
-    message, sure_bytes = (route["message"].replace("$", "$$"), route["sure_bytes"]) if route else ("/dev/null", 0)
+    message = route["message"].replace("$", "$$") if route else "/dev/null"
     options = {
-        "sure-bytes": [sure_bytes],
+        "sure-bytes": [route["sure_bytes"] if route else 0],
         "after": map(folder_of, pod_request.own),
         "sidecar": map(folder_of, sidecars),
     }
@@ -132,10 +133,12 @@ def _wrapper(name: str, options: dict[str, Iterable[object]]) -> list[str]:
 
 
 def _flags(options: dict[str, Any]) -> list[str]:
-    pairs = (
-        (f"--{name}", str(each).translate(_ESCAPES)) for name, values in options.items() for each in values if each
-    )
-    return [*(word for pair in pairs for word in pair), "--"]
+    """A flag for each value. Zeros and empty values are left out."""
+    flags = []
+    for name, values in options.items():
+        for value in filter(None, values):
+            flags += [f"--{name}", str(value).translate(_ESCAPES)]
+    return [*flags, "--"]
 
 
 def _chunks(text: str) -> list[str]:
@@ -159,7 +162,8 @@ def parse_report(text: str) -> CollectedOutputs | None:
     length = 0
     for line in text.splitlines():
         if line.endswith(_HEADER):
-            records, length = [], len(_HEADER) + 1
+            records = []
+            length = len(_HEADER) + 1
         elif records is None:
             continue
         elif line == f"end {length}":
@@ -186,7 +190,9 @@ def _record(line: str) -> Record | None:
 
 
 def _collect(records: list[Record]) -> CollectedOutputs:
-    stdout, status, saved = None, 0, []
+    stdout = None
+    status = 0
+    saved = []
     pairs: dict[str, dict[str, str]] = {"file": {}, "unreadable": {}, "unsaved": {}}
     headers: dict[str, list[str]] = {}
     for kind, *fields in records:

@@ -20,36 +20,36 @@ if TYPE_CHECKING:
     from tiphys.controller.executor.encryption import Receipt
 
 
-def hand_over(report: bytes, route: Route) -> None:
+def send_report(report: bytes, route: Route) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A stopped step has its grace period for this.
-    if len(report) <= route["sure_bytes"] and _leave(report, route):
+    if len(report) <= route["sure_bytes"] and _write_termination_message(report, route):
         return
     from tiphys.controller.executor import encryption  # Small reports do not pay for the cipher.
 
-    receipt, sealed = encryption.seal(report)
-    receipt = _create_results(receipt, encryption.result_texts(sealed), route)
+    receipt, ciphertext = encryption.seal(report)
+    receipt = _create_results(receipt, encryption.result_texts(ciphertext), route)
     if receipt.in_log:
-        _print(encryption.log_lines(receipt, sealed))
+        _print(encryption.log_lines(receipt, ciphertext))
     # The kubelet cuts a message at its end. Where it does not, the controller need fetch nothing.
     line = str(receipt).encode()
     message = line + report if len(line) + len(report) <= MAX_MESSAGE_BYTES else line
-    if not _leave(message, route):
+    if not _write_termination_message(message, route):
         _print([f"{encryption.NO_RECEIPT}\n".encode()])  # Never the key, which a log shipper would copy.
 
 
 def _create_results(receipt: "Receipt", texts: list[memoryview], route: Route) -> "Receipt":
     from tiphys.controller.executor.task_results import NotCreated, TaskResults
 
-    made = 0
+    created = 0
     try:
         results = TaskResults(route["credentials"], route["result_metadata"])
         for text in texts:
-            results.create(receipt.result_name(made), str(text, "ascii"))
-            made += 1
+            results.create(receipt.result_name(created), str(text, "ascii"))
+            created += 1
     except NotCreated as error:
         _print([f"tiphys: the outputs follow, encrypted, as no WorkflowTaskResult was made: {error}\n".encode()])
-        return receipt._replace(results=made + error.may_exist)
-    return receipt._replace(in_log=False, results=made)
+        return receipt._replace(results=created + 1 if error.may_exist else created)
+    return receipt._replace(in_log=False, results=created)
 
 
 def _print(lines: Iterable[bytes]) -> None:
@@ -58,7 +58,7 @@ def _print(lines: Iterable[bytes]) -> None:
         sys.stdout.buffer.flush()
 
 
-def _leave(message: bytes, route: Route) -> bool:
+def _write_termination_message(message: bytes, route: Route) -> bool:
     """The kubelet mounts this file, so where it is missing nobody would read it."""
     with contextlib.suppress(OSError), Path(route["message"]).open("r+b") as file:
         file.write(message)
@@ -68,6 +68,6 @@ def _leave(message: bytes, route: Route) -> bool:
 
 
 if __name__ == "__main__":
-    given = sys.stdin.buffer.read()
+    stdin_report = sys.stdin.buffer.read()
     os.close(sys.stdin.fileno())  # It is a file in memory.
-    hand_over(given, json.loads(unquote("".join(sys.argv[1:]))))
+    send_report(stdin_report, json.loads(unquote("".join(sys.argv[1:]))))

@@ -13,7 +13,7 @@ from tiphys.controller.executor import encryption, protocol
 from tiphys.controller.model.pods import PodRequest
 
 # Only ends a test that would otherwise hang.
-PATIENCE = 60
+TIMEOUT_SECONDS = 60
 
 
 def expand_as_kubelet(argument):
@@ -32,7 +32,7 @@ class Pod:
 
     def install(self, script=None, **options):
         process = self._start("init", protocol.install_command([*self.pod_request.own, "side"], script), **options)
-        assert process.wait(PATIENCE) == 0
+        assert process.wait(TIMEOUT_SECONDS) == 0
 
     def start_main(self, *command, result=False, paths=(), copies=(), open_copies=False, outlast=False, **options):
         pod_request = replace(self.pod_request, capture_result=result, output_paths=tuple(paths))
@@ -47,12 +47,12 @@ class Pod:
     def start_member(self, name, script):
         return self._start(name, protocol.run_command(self.pod_request, name), "sh", "-c", script)
 
-    def start_sidecar(self, script, grace=PATIENCE):
+    def start_sidecar(self, script, grace=TIMEOUT_SECONDS):
         return self._start("side", protocol.sidecar_command(self.pod_request, "side", grace), "sh", "-c", script)
 
     def run_main(self, *command, stdin=b"", **options):
         process = self.start_main(*command, **options)
-        stdout, stderr = process.communicate(stdin, PATIENCE)
+        stdout, stderr = process.communicate(stdin, TIMEOUT_SECONDS)
         return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
     def route(self, sure_bytes=4096):
@@ -71,7 +71,7 @@ class Pod:
     def report(self, wait=None):
         """The termination message and the log of the `wait` container."""
         wait = wait or self.start_wait()
-        stdout, stderr = wait.communicate(timeout=PATIENCE)
+        stdout, stderr = wait.communicate(timeout=TIMEOUT_SECONDS)
         assert (wait.returncode, stderr) == (0, b"")
         return self.message("wait"), stdout.decode("ascii")
 

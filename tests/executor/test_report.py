@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.executor.pod import PATIENCE
+from tests.executor.pod import TIMEOUT_SECONDS
 from tiphys.controller.executor.protocol import MAX_TOTAL_OUTPUT_BYTES, parse_report
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, CollectedOutputs
 
@@ -87,7 +87,7 @@ def test_a_link_in_place_of_the_report_shows_nothing_of_its_target(pod):
 
 
 @pytest.mark.parametrize("stray", ["warning\n", "\n", "end 5\n", "saved data\n", "status okay\n", "file not found\n"])
-def test_stray_lines_anywhere_do_no_harm(pod, stray):
+def test_unrelated_lines_anywhere_do_no_harm(pod, stray):
     pod.run_main("sh", "-c", "echo one >a; echo said", result=True, paths="ab")
     whole = pod.report()[0]
     noisy = f"{stray}unfinished " + whole.replace("\n", f"\n{stray}")
@@ -102,7 +102,7 @@ def test_the_outputs_of_a_stopped_step_survive(pod):
     await_sigterm_held(wait)
     wait.terminate()
     main.terminate()
-    assert main.wait(PATIENCE) == 9
+    assert main.wait(TIMEOUT_SECONDS) == 9
     assert pod.collected(wait) == CollectedOutputs(files={"out": "late\n"})
 
 
@@ -128,7 +128,7 @@ def test_a_command_that_removes_the_shared_folder_keeps_its_exit_code(pod):
     main = pod.start_main("sh", "-c", "echo ready; read line; rm -r shared", result=True)
     main.stdout.readline()
     await_sigterm_held(wait)
-    _, stderr = main.communicate(b"\n", PATIENCE)
+    _, stderr = main.communicate(b"\n", TIMEOUT_SECONDS)
     assert main.returncode == 0
     assert b"cannot save the outputs" in stderr
     wait.terminate()

@@ -7,7 +7,7 @@ import termios
 
 import pytest
 
-from tests.executor.pod import PATIENCE
+from tests.executor.pod import TIMEOUT_SECONDS
 from tiphys.controller.model.pods import MAX_RESULT_BYTES, CollectedOutputs
 
 
@@ -46,7 +46,7 @@ def test_the_command_can_read_a_terminal(pod):
     options = {"start_new_session": True, "preexec_fn": lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0)}
     main = pod.start_main("head", "-n1", stdin=theirs, **options)
     os.write(ours, b"typed\n")
-    assert main.communicate(timeout=PATIENCE)[0] == b"typed\n"
+    assert main.communicate(timeout=TIMEOUT_SECONDS)[0] == b"typed\n"
     os.close(ours)
     os.close(theirs)
 
@@ -91,14 +91,14 @@ def test_signals_are_forwarded(pod, number):
     main = pod.start_main("sh", "-c", "echo ready; read line")
     main.stdout.readline()
     main.send_signal(number)
-    assert main.wait(PATIENCE) == 128 + number
+    assert main.wait(TIMEOUT_SECONDS) == 128 + number
 
 
 def test_a_signal_reaches_the_whole_process_group(pod):
     main = pod.start_main("sh", "-c", "trap : TERM; sh -c 'echo ready; read line'; echo inner $?")
     main.stdout.readline()
     main.terminate()
-    assert main.wait(PATIENCE) == 0
+    assert main.wait(TIMEOUT_SECONDS) == 0
     assert main.stdout.read() == b"inner 143\n"
 
 
@@ -120,8 +120,8 @@ def test_orphans_are_adopted_and_reaped(pod):
     main.stdin.close()
     # A zombie keeps its entry in /proc until it is reaped.
     watcher = f"while [ -e /proc/{pid} ]; do sleep 0.02; done; touch finish"
-    assert subprocess.run(["sh", "-c", watcher], cwd=pod.folder, timeout=PATIENCE).returncode == 0
-    assert main.wait(PATIENCE) == 0
+    assert subprocess.run(["sh", "-c", watcher], cwd=pod.folder, timeout=TIMEOUT_SECONDS).returncode == 0
+    assert main.wait(TIMEOUT_SECONDS) == 0
 
 
 def test_only_the_end_of_a_long_stdout_is_kept(pod):
@@ -135,12 +135,12 @@ def test_the_result_is_kept_when_the_log_is_closed(pod):
     main.stdout.close()
     main.stdin.write(b"kept")
     main.stdin.close()
-    assert main.wait(PATIENCE) == 0
+    assert main.wait(TIMEOUT_SECONDS) == 0
     assert pod.collected() == CollectedOutputs(stdout="kept")
 
 
 @pytest.mark.parametrize("daemon", ["cat <&3", "while echo; do :; done"], ids=["silent", "chatty"])
 def test_a_daemon_that_holds_stdout_does_not_hold_the_step(pod, daemon):
     main = pod.start_main("sh", "-c", f"exec 3<&0; {daemon} & exit 5", result=True, stdout=subprocess.DEVNULL)
-    assert main.wait(PATIENCE) == 5
+    assert main.wait(TIMEOUT_SECONDS) == 5
     assert pod.collected().stdout.strip() == ""

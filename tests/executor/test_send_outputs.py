@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from tests.executor.artifacts.servers import certified, serving
 from tiphys.controller.executor import encryption, protocol, task_results
-from tiphys.controller.executor.send_outputs import hand_over
+from tiphys.controller.executor.send_outputs import send_report
 
 VALUE = random.Random(0).randbytes(1 << 20).hex()
 REPORT = protocol.report_of([("stdout", VALUE)])
@@ -47,12 +47,12 @@ def api_server(pod, monkeypatch):
 
 
 @pytest.fixture
-def handed_over(pod, capfdbinary):
+def send(pod, capfdbinary):
     """Gives the termination message and the log."""
 
     def run(**route):
         (pod.folder / "wait.message").touch()
-        hand_over(REPORT.encode(), pod.route() | route)
+        send_report(REPORT.encode(), pod.route() | route)
         return pod.message("wait"), capfdbinary.readouterr().out
 
     handler = signal.getsignal(signal.SIGTERM)
@@ -78,9 +78,9 @@ def test_a_steps_large_output_goes_to_a_task_result_and_not_to_the_log(pod, api_
 
 
 @pytest.mark.parametrize("answers", [[created], [429, 503, created], [500, 409, created]])
-def test_each_result_fits_etcd_and_passing_errors_are_waited_out(api_server, handed_over, answers):
+def test_each_result_fits_etcd_and_transient_errors_are_retried(api_server, send, answers):
     server = api_server(*answers)
-    message, log = handed_over()
+    message, log = send()
     assert (in_results(receipt := encryption.receipt_in(message), server) == REPORT, log) == (True, b"")
     assert receipt.results > 1 and max(len(request.body) for request in server.requests) < 1_200_000
 
@@ -90,13 +90,13 @@ def test_each_result_fits_etcd_and_passing_errors_are_waited_out(api_server, han
     [([403], 0), ([404], 0), ([created, 403], 1), ([503], 1), ([lambda _: (201, {}, b"{}")], 1), (None, 0)],
     ids=["no rights", "no CRD", "a quota", "an outage", "pruned", "no token"],
 )
-def test_otherwise_it_goes_to_the_log_encrypted(pod, api_server, handed_over, monkeypatch, answers, left_behind):
-    monkeypatch.setattr(task_results, "PATIENCE_SECONDS", 0.05)
+def test_otherwise_it_goes_to_the_log_encrypted(pod, api_server, send, monkeypatch, answers, left_behind):
+    monkeypatch.setattr(task_results, "TIMEOUT_SECONDS", 0.05)
     if answers:
         api_server(*answers)
     else:
         (pod.credentials / "token").unlink()
-    message, log = handed_over()
+    message, log = send()
     receipt = encryption.receipt_in(message)
     assert (receipt.in_log, receipt.results) == (True, left_behind)
     noisy = b"stray " + log.replace(b"\n", b"\ntiphys-sealed stray\nunfinished")
@@ -107,19 +107,19 @@ def test_otherwise_it_goes_to_the_log_encrypted(pod, api_server, handed_over, mo
     )
 
 
-def test_the_key_is_not_printed_in_a_pod_of_512_containers_and_outlasts_the_kubelets_cut(handed_over):
-    message, log = handed_over(sure_bytes=12288 // 520)
+def test_the_key_is_not_printed_in_a_pod_of_512_containers_and_outlasts_the_kubelets_cut(send):
+    message, log = send(sure_bytes=12288 // 520)
     receipt = encryption.receipt_in(message[: 12288 // 512])
     assert encryption.unseal(receipt, encryption.sealed_in_log(receipt, log)) == REPORT
     assert message.strip().encode() not in log
 
 
-def test_nor_where_there_is_no_termination_message(pod, api_server, handed_over):
+def test_nor_where_there_is_no_termination_message(pod, api_server, send):
     api_server(created)
-    assert handed_over(message=str(pod.folder / "absent")) == ("", f"{encryption.NO_RECEIPT}\n".encode())
+    assert send(message=str(pod.folder / "absent")) == ("", f"{encryption.NO_RECEIPT}\n".encode())
 
 
-def test_whoever_has_the_key_cannot_seal_another_report_with_it():
+def test_whoever_has_the_key_cannot_encrypt_another_report_with_it():
     receipt, _ = encryption.seal(b"real")
     forged = AESGCM(receipt.key).encrypt(bytes(12), bytes(16) + zlib.compress(b"forged"), None)
     assert encryption.unseal(receipt, b64encode(forged)) is None

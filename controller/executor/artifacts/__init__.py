@@ -1,1 +1,1 @@
-"""Moving artifacts between a disk and where they are kept, for a pod and a local run alike."""
+"""Loading and saving artifacts, for pods and local runs alike. Start at transfer.py."""

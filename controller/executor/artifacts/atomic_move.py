@@ -1,4 +1,4 @@
-"""Putting what was loaded in its place, only once it is whole."""
+"""Moving a downloaded artifact to its path, only once it is complete."""
 
 import contextlib
 import os
@@ -30,14 +30,16 @@ def set_mode(top: Path, mode: int, recurse: bool) -> None:
     """Never through a link, and from the bottom up, as the mode may close a folder."""
     if top.is_symlink():
         return
-    for folder, folders, files in os.walk(top, topdown=False) if recurse else ():
-        for path in (Path(folder, name) for name in folders + files):
-            if not path.is_symlink():
-                path.chmod(mode & 0o777)
+    if recurse:
+        for folder, folders, files in os.walk(top, topdown=False):
+            for path in (Path(folder, name) for name in folders + files):
+                if not path.is_symlink():
+                    path.chmod(mode & 0o777)
     top.chmod(mode & 0o777)
 
 
 def move(content: Path, destination: Path) -> None:
+    """A folder is merged into a folder that is already there. Anything else is replaced."""
     if not _is_folder(destination):
         if _is_folder(content):
             destination.unlink(missing_ok=True)

@@ -1,9 +1,9 @@
-"""How a move fails."""
+"""The errors of an artifact transfer."""
 
 
 class MoveError(Exception):
-    """The message is for the workflow's author."""
+    """An artifact or an HTTP request failed. The message is for the workflow's author."""
 
 
 class Missing(MoveError):
-    """The thing is not there, which an `optional` artifact allows."""
+    """The artifact does not exist, which `optional: true` allows."""

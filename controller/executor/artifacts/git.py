@@ -1,4 +1,4 @@
-"""Cloning, with the git program. The author's text goes only after `--`, or as the value of an option."""
+"""Git artifacts, cloned with the git program. The author's text goes only after `--`, or as an option's value."""
 
 import os
 import shlex
@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from tiphys.controller.executor.artifacts.errors import MoveError
-from tiphys.controller.executor.artifacts.secret_refs import Secrets, raw, secret
+from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
 
 # Other transports, such as `ext::`, run commands. With `user`, a submodule cannot name a folder of this machine.
 _PROTOCOLS = [
@@ -18,7 +18,9 @@ _PROTOCOLS = [
     ("protocol.file.allow", "user"),
     *((f"protocol.{name}.allow", "always") for name in ("http", "https", "ssh", "git")),
 ]
-_HELPER = """!f() { printf 'username=%s\\npassword=%s\\n' "$TIPHYS_GIT_USERNAME" "$TIPHYS_GIT_PASSWORD"; }; f"""
+_CREDENTIAL_HELPER = (
+    """!f() { printf 'username=%s\\npassword=%s\\n' "$TIPHYS_GIT_USERNAME" "$TIPHYS_GIT_PASSWORD"; }; f"""
+)
 _INHERITED = ("GIT_SSL_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
 
 
@@ -32,7 +34,8 @@ def clone(source: dict[str, Any], path: Path, secrets: Secrets) -> None:
 
 class _Git:
     def __init__(self, folder: Path, environment: dict[str, str]) -> None:
-        self._folder, self._environment = folder, environment
+        self._folder = folder
+        self._environment = environment
 
     def __call__(self, verb: str, *arguments: str) -> str:
         done = subprocess.run(
@@ -73,15 +76,18 @@ def _environment(source: dict[str, Any], secrets: Secrets, private: Path) -> dic
     """Credentials go here, so that they are in neither the list of processes nor the clone."""
     variables = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
     variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_SSH_COMMAND": shlex.join(_ssh(source, secrets, private))}
-    settings = _PROTOCOLS + [("http.sslVerify", "false")] * bool(source.get("insecureSkipTLS"))
-    user, password = (secret(source, field, secrets).rstrip("\r\n") for field in ("usernameSecret", "passwordSecret"))
+    settings = list(_PROTOCOLS)
+    if source.get("insecureSkipTLS"):
+        settings.append(("http.sslVerify", "false"))
+    user = read_secret(source, "usernameSecret", secrets).rstrip("\r\n")
+    password = read_secret(source, "passwordSecret", secrets).rstrip("\r\n")
     if "\n" in user + password:
         raise MoveError("git: the username or the password holds a line break")
     if (user or password) and (url := urlsplit(source.get("repo", ""))).scheme in ("http", "https"):
         variables |= {"TIPHYS_GIT_USERNAME": user, "TIPHYS_GIT_PASSWORD": password}
         # The empty value drops other helpers, which might store them. A submodule on another host gets nothing.
         host = url.netloc.rpartition("@")[2]
-        settings += [("credential.helper", ""), (f"credential.{url.scheme}://{host}.helper", _HELPER)]
+        settings += [("credential.helper", ""), (f"credential.{url.scheme}://{host}.helper", _CREDENTIAL_HELPER)]
     for index, (key, value) in enumerate(settings):
         variables |= {f"GIT_CONFIG_KEY_{index}": key, f"GIT_CONFIG_VALUE_{index}": value}
     return variables | {"GIT_CONFIG_COUNT": str(len(settings))}
@@ -94,9 +100,12 @@ def _ssh(source: dict[str, Any], secrets: Secrets, private: Path) -> list[str]:
     else:
         options += ["StrictHostKeyChecking=yes"]
     identity = []
-    if key := secret(source, "sshPrivateKeySecret", secrets):
-        (file := private / "key").touch(0o600)
-        file.write_bytes(raw(key.strip() + "\n"))  # OpenSSH cannot read a key without its last newline.
+    if key := read_secret(source, "sshPrivateKeySecret", secrets):
+        file = private / "key"
+        file.touch(0o600)
+        file.write_bytes(secret_bytes(key.strip() + "\n"))  # OpenSSH cannot read a key without its last newline.
         identity = ["-i", str(file)]
-        options += ["IdentitiesOnly=yes"] + ["User=git"] * ("@" not in source.get("repo", ""))
+        options.append("IdentitiesOnly=yes")
+        if "@" not in source.get("repo", ""):
+            options.append("User=git")
     return ["ssh", *identity, *(f"-o{option}" for option in options)]

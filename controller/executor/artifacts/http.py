@@ -15,23 +15,29 @@ import requests
 import urllib3
 
 from tiphys.controller.executor.artifacts.errors import Missing, MoveError
-from tiphys.controller.executor.artifacts.secret_refs import Secrets, raw, secret
+from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
 
-_CONNECT_SECONDS, _SILENT_SECONDS = 30, 300
+_CONNECT_SECONDS = 30
+_IDLE_SECONDS = 300
 _CHUNK_BYTES = 1 << 20
-_MOST_REDIRECTS = 10
-_PAUSES = (0.1, 0.5, 1, 2, 4, 8)  # Seconds before each further try of a download.
-_BREAKS = (urllib3.exceptions.ProtocolError, urllib3.exceptions.ReadTimeoutError, urllib3.exceptions.SSLError)
+_MAX_REDIRECTS = 10
+_RETRY_DELAYS = (0.1, 0.5, 1, 2, 4, 8)  # Seconds before each further try of a download.
+_BROKEN_CONNECTION = (
+    urllib3.exceptions.ProtocolError,
+    urllib3.exceptions.ReadTimeoutError,
+    urllib3.exceptions.SSLError,
+)
 
 
 def download(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
     """A body that breaks off is fetched again from its start, since the content may have changed meanwhile."""
-    for pause in (*_PAUSES, None):
-        with _at_location("GET", location, secrets) as response:
+    for pause in (*_RETRY_DELAYS, None):
+        with _artifact_request("GET", location, secrets) as response:
             if response.status_code == 404:
                 raise Missing(_status_of(response))
             _require_success(response)
-            with contextlib.suppress(*(_BREAKS if pause is not None else ())), path.open("wb") as file:
+            retried = _BROKEN_CONNECTION if pause is not None else ()
+            with contextlib.suppress(*retried), path.open("wb") as file:
                 file.writelines(_chunks(response))
                 return
         time.sleep(pause or 0)
@@ -41,24 +47,24 @@ def upload(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
     if path.is_dir():
         raise MoveError("a directory must be archived to be saved at a URL")
     # requests would send an empty file in chunks, which many servers refuse.
-    with path.open("rb") as file, _at_location("PUT", location, secrets, file if path.stat().st_size else b"") as reply:
+    is_empty = path.stat().st_size == 0
+    with path.open("rb") as file, _artifact_request("PUT", location, secrets, b"" if is_empty else file) as reply:
         _require_success(reply)
         if any(hop.status_code not in (307, 308) for hop in reply.history):
             raise MoveError(f"{_status_of(reply.history[0])}, a redirection that drops the content")
 
 
-def exchange(http: dict[str, Any], secrets: Secrets, limit: int) -> tuple[int, dict[str, list[str]], str]:
+def send_request(http: dict[str, Any], secrets: Secrets, limit: int) -> tuple[int, dict[str, list[str]], str]:
+    """Sends an `http` template's request. Returns the status, the headers and a body of at most `limit` bytes."""
     seconds = http.get("timeoutSeconds") or None
     deadline = time.monotonic() + (seconds or math.inf)
     source = http.get("bodyFrom")
     sent = base64.b64decode(source.get("bytes", "")) if source else http.get("body", "").encode()
-    headers = _headers(
-        (each.get("name", ""), secret(each.get("valueFrom") or {}, "secretKeyRef", secrets) or each.get("value", ""))
-        for each in http.get("headers", ())
-    )
+    headers = _headers((each.get("name", ""), _header_value(each, secrets)) for each in http.get("headers", ()))
+    method = http.get("method") or "GET"
     options = {"timeout": (seconds or _CONNECT_SECONDS, seconds), "verify": not http.get("insecureSkipVerify")}
     body = bytearray()
-    with answer(http.get("method") or "GET", http.get("url", ""), headers=headers, data=sent, **options) as response:
+    with open_response(method, http.get("url", ""), headers=headers, data=sent, **options) as response:
         for chunk in _chunks(response):
             body += chunk
             if len(body) > limit:
@@ -70,55 +76,58 @@ def exchange(http: dict[str, Any], secrets: Secrets, limit: int) -> tuple[int, d
 
 
 @contextlib.contextmanager
-def answer(method: str, url: str, **options: Any) -> Iterator[requests.Response]:
+def open_response(method: str, url: str, **options: Any) -> Iterator[requests.Response]:
+    """Sends a request and streams its response. Errors name the URL without its credentials."""
     if urlsplit(url).scheme not in ("http", "https"):
-        raise MoveError(f"{_shown(url)!r} is not an http or https URL")
-    options.setdefault("timeout", (_CONNECT_SECONDS, _SILENT_SECONDS))
+        raise MoveError(f"{_redacted(url)!r} is not an http or https URL")
+    options.setdefault("timeout", (_CONNECT_SECONDS, _IDLE_SECONDS))
     try:
         with warnings.catch_warnings(), requests.Session() as session:
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
-            session.max_redirects, session.headers["Accept-Encoding"] = _MOST_REDIRECTS, "gzip"
+            session.max_redirects = _MAX_REDIRECTS
+            session.headers["Accept-Encoding"] = "gzip"
             if "Authorization" in options.get("headers", {}):
                 session.auth = lambda request: request  # Or ~/.netrc would take its place.
             with session.request(method, url, stream=True, **options) as response:
                 yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError, TimeoutError) as error:
-        raise MoveError(f"{method} {_shown(url)}: {_root_cause(error)}") from error
+        raise MoveError(f"{method} {_redacted(url)}: {_root_cause(error)}") from error
 
 
 @contextlib.contextmanager
 def as_file(text: str) -> Iterator[str]:
     """For a library that takes keys and certificates only by their paths."""
     with tempfile.NamedTemporaryFile() as file:
-        file.write(raw(text))
+        file.write(secret_bytes(text))
         file.flush()
         yield file.name
 
 
 @contextlib.contextmanager
-def _at_location(
+def _artifact_request(
     method: str, location: dict[str, Any], secrets: Secrets, content: Any = None
 ) -> Iterator[requests.Response]:
     auth = location.get("auth") or {}
     headers = _headers((each.get("name", ""), each.get("value", "")) for each in location.get("headers", ()))
-    basic = [secret(auth.get("basicAuth") or {}, field, secrets) for field in ("usernameSecret", "passwordSecret")]
-    pem = [secret(auth.get("clientCert") or {}, field, secrets) for field in ("clientCertSecret", "clientKeySecret")]
-    with contextlib.ExitStack() as held:
-        certificate = held.enter_context(as_file("\n".join(pem))) if any(pem) else None
+    basic = [read_secret(auth.get("basicAuth") or {}, field, secrets) for field in ("usernameSecret", "passwordSecret")]
+    client_cert = auth.get("clientCert") or {}
+    pem = [read_secret(client_cert, field, secrets) for field in ("clientCertSecret", "clientKeySecret")]
+    with contextlib.ExitStack() as stack:
+        certificate = stack.enter_context(as_file("\n".join(pem))) if any(pem) else None
         if auth.get("oauth2"):
-            headers |= _headers([("Authorization", f"Bearer {_token(auth['oauth2'], secrets, certificate)}")])
+            headers |= _headers([("Authorization", f"Bearer {_oauth2_token(auth['oauth2'], secrets, certificate)}")])
         elif any(basic):
-            headers["Authorization"] = b"Basic " + base64.b64encode(raw(":".join(basic)))
-        yield held.enter_context(
-            answer(method, location.get("url", ""), headers=headers, data=content, cert=certificate)
-        )
+            headers["Authorization"] = b"Basic " + base64.b64encode(secret_bytes(":".join(basic)))
+        url = location.get("url", "")
+        with open_response(method, url, headers=headers, data=content, cert=certificate) as response:
+            yield response
 
 
-def _token(oauth: dict[str, Any], secrets: Secrets, certificate: str | None) -> str:
+def _oauth2_token(oauth: dict[str, Any], secrets: Secrets, certificate: str | None) -> str:
     """The client credentials grant. RFC 6749 lets a server want the credentials in a header or in the form."""
-    client, password, url = (
-        secret(oauth, field, secrets) for field in ("clientIDSecret", "clientSecretSecret", "tokenURLSecret")
-    )
+    client = read_secret(oauth, "clientIDSecret", secrets)
+    password = read_secret(oauth, "clientSecretSecret", secrets)
+    url = read_secret(oauth, "tokenURLSecret", secrets)
     if not url:
         raise MoveError("auth.oauth2 needs a tokenURLSecret")
     extra = [(each.get("key", ""), each.get("value", "")) for each in oauth.get("endpointParams", ())]
@@ -126,28 +135,36 @@ def _token(oauth: dict[str, Any], secrets: Secrets, certificate: str | None) -> 
     form = [(key, value) for key, value in usual.items() if value and key not in dict(extra)] + extra
     in_header = {"data": form, "auth": (quote_plus(client), quote_plus(password))}
     in_form = {"data": [*form, ("client_id", client), ("client_secret", password)]}
+    headers = {"Accept": "application/json"}
     for options in (in_header, in_form):
-        with answer("POST", url.strip(), headers={"Accept": "application/json"}, cert=certificate, **options) as reply:
+        with open_response("POST", url.strip(), headers=headers, cert=certificate, **options) as reply:
             with contextlib.suppress(ValueError, LookupError, TypeError):
                 if reply.ok:
                     return str(reply.json()["access_token"])
-            refusal = _status_of(reply)
-    raise MoveError(f"oauth2: no access token: {refusal}")
+            status = _status_of(reply)
+    raise MoveError(f"oauth2: no access token: {status}")
+
+
+def _header_value(header: dict[str, Any], secrets: Secrets) -> str:
+    value: str = read_secret(header.get("valueFrom") or {}, "secretKeyRef", secrets) or header.get("value", "")
+    return value
 
 
 def _headers(pairs: Iterable[tuple[str, str]]) -> dict[str, bytes]:
     headers: dict[str, bytes] = {}
     for name, text in pairs:
-        if any(character in text for character in "\r\n\0"):  # Said here, as requests would show the value.
+        if any(character in text for character in "\r\n\0"):  # Checked here, as requests would show the value.
             raise MoveError(f"the value of the header {name!r} holds a line break")
-        name, value = name.title(), raw(text.strip())
-        headers[name] = headers[name] + (b"; " if name == "Cookie" else b", ") + value if name in headers else value
+        name = name.title()
+        value = secret_bytes(text.strip())
+        separator = b"; " if name == "Cookie" else b", "
+        headers[name] = headers[name] + separator + value if name in headers else value
     return headers
 
 
 def _chunks(response: requests.Response) -> Iterator[bytes]:
     """Each as soon as it comes. An encoding that the author asked for is left on."""
-    decode = response.request.headers.get("Accept-Encoding") == "gzip"  # Theirs would be bytes.
+    decode = response.request.headers.get("Accept-Encoding") == "gzip"  # An author's header would be bytes.
     while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=decode):
         yield chunk
 
@@ -158,10 +175,10 @@ def _require_success(response: requests.Response) -> None:
 
 
 def _status_of(response: requests.Response) -> str:
-    return f"{response.request.method} {_shown(response.url)}: {response.status_code} {response.reason}"
+    return f"{response.request.method} {_redacted(response.url)}: {response.status_code} {response.reason}"
 
 
-def _shown(url: str) -> str:
+def _redacted(url: str) -> str:
     """Without a password or a signature."""
     parts = urlsplit(url)
     return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="", fragment="").geturl()

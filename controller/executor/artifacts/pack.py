@@ -1,4 +1,4 @@
-"""Making the archive that is stored. It holds one thing, under the name that the step gave it."""
+"""Packing an output artifact as tar or zip. The archive holds one file or folder, under the step's name for it."""
 
 import functools
 import stat
@@ -15,7 +15,7 @@ _LEVELS = {None: 6, -1: 6, -2: 1} | {level: level for level in range(10)}
 
 
 def packed(source: Path, name: str, archive: dict[str, Any], target: Path, modes: Mapping[Path, int]) -> Path:
-    """`modes` are recorded in place of those that the entries have."""
+    """The path to upload: `target`, or `source` if it is not archived. `modes` override those of the entries."""
     if archive.get("none") is not None:
         return source
     if archive.get("zip") is not None:
@@ -27,14 +27,14 @@ def packed(source: Path, name: str, archive: dict[str, Any], target: Path, modes
 
 def walk(path: Path, name: str) -> Iterator[tuple[Path, str]]:
     """Files, folders and links, each with its name under `name`. Links are not followed."""
-    waiting = [(path, name)]
-    while waiting:
-        path, name = waiting.pop()
+    pending = [(path, name)]
+    while pending:
+        path, name = pending.pop()
         mode = path.lstat().st_mode
         if stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode):
             yield path, name
         if stat.S_ISDIR(mode):
-            waiting += [(each, f"{name}/{each.name}") for each in sorted(path.iterdir(), reverse=True)]
+            pending += [(each, f"{name}/{each.name}") for each in sorted(path.iterdir(), reverse=True)]
 
 
 def _tar(source: Path, name: str, target: Path, level: int | None, modes: Mapping[Path, int]) -> None:

@@ -1,20 +1,22 @@
-"""The Secrets that a move reads. The controller imports this, so it stays light."""
+"""The Secrets that an artifact or an HTTP request refers to. The controller imports this, so it stays light."""
 
 from collections.abc import Callable
 from typing import Any
 
 from tiphys.controller.executor.artifacts.errors import MoveError
 
-# From a Secret's name and a key to the value. Raises `MoveError`, `OSError` or `LookupError` if there is none.
+# From a Secret's name and a key to the value. Raises `TransferError`, `OSError` or `LookupError` if there is none.
 Secrets = Callable[[str, str], bytes]
 
 
-def secrets_needed(thing: Any) -> set[tuple[str, str]]:
+def secrets_needed(spec: Any) -> set[tuple[str, str]]:
     """The name and key of each, for an artifact, an HTTP request or a list of them."""
-    if isinstance(thing, list | tuple):
-        return set().union(*map(secrets_needed, thing))
+    if isinstance(spec, list | tuple):
+        return set().union(*map(secrets_needed, spec))
+    if not isinstance(spec, dict):
+        return set()
     needed = set[tuple[str, str]]()
-    for field, value in thing.items() if isinstance(thing, dict) else ():
+    for field, value in spec.items():
         if not (field.endswith("Secret") or field == "secretKeyRef"):
             needed |= secrets_needed(value)
         elif isinstance(value, dict) and value.get("name"):
@@ -22,7 +24,7 @@ def secrets_needed(thing: Any) -> set[tuple[str, str]]:
     return needed
 
 
-def secret(owner: dict[str, Any], field: str, secrets: Secrets) -> str:
+def read_secret(owner: dict[str, Any], field: str, secrets: Secrets) -> str:
     """The value that `field` refers to, or nothing if it refers to none."""
     reference = owner.get(field) or {}
     if not (name := reference.get("name")):
@@ -30,12 +32,12 @@ def secret(owner: dict[str, Any], field: str, secrets: Secrets) -> str:
     key = reference.get("key", "")
     try:
         return secrets(name, key).decode(errors="surrogateescape")
-    except (MoveError, OSError, LookupError) as error:  # Never `Missing`: it says nothing of the artifact.
+    except (MoveError, OSError, LookupError) as error:  # A missing Secret is not a missing artifact.
         if reference.get("optional"):
             return ""
         raise MoveError(f"{field}: cannot read the key '{key}' of the Secret '{name}': {error}") from error
 
 
-def raw(value: str) -> bytes:
+def secret_bytes(value: str) -> bytes:
     """A secret's own bytes, which need not be UTF-8."""
     return value.encode(errors="surrogateescape")

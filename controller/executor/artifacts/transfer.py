@@ -1,4 +1,4 @@
-"""All that is asked of an artifact's location. Each call blocks, and fails only with a `MoveError`.
+"""Loading, saving, listing and deleting artifacts of every kind. Each call blocks, and raises only `TransferError`.
 
 Content goes through files, never through memory. A kind's library is imported when that kind is first used.
 """
@@ -17,12 +17,12 @@ from tiphys.controller.model.artifacts import Artifact, kind_of
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
 
 if TYPE_CHECKING:
-    from tiphys.controller.executor.artifacts.objects import Objects
-
-__all__ = ["Missing", "MoveError", "Response", "Secrets", "delete", "keys", "load", "request", "save", "text_of"]
+    from tiphys.controller.executor.artifacts.object_stores.objects import ArtifactObjects
 
 
 class Response(NamedTuple):
+    """The response to an `http` template's request."""
+
     status_code: int
     headers: dict[str, list[str]]
     body: str
@@ -30,7 +30,7 @@ class Response(NamedTuple):
 
 def load(artifact: Artifact, destination: Path, secrets: Secrets) -> None:
     """A file or a folder appears at `destination`. A folder that is already there is added to."""
-    with _explained():
+    with _as_transfer_errors():
         with atomic_move.scratch_for(destination) as scratch:
             _fetch(artifact, scratch / "fetched", secrets)
             content = unpack.unpacked(scratch / "fetched", artifact.get("archive") or {}, scratch / "unpacked")
@@ -41,39 +41,39 @@ def load(artifact: Artifact, destination: Path, secrets: Secrets) -> None:
 
 def save(artifact: Artifact, source: Path, secrets: Secrets, modes: dict[Path, int] | None = None) -> None:
     """An archive is first written under TMPDIR. It records `modes` in place of those that the entries have."""
-    with _explained(), tempfile.TemporaryDirectory(prefix="tiphys-") as scratch:
+    with _as_transfer_errors(), tempfile.TemporaryDirectory(prefix="tiphys-") as scratch:
         declared = artifact.get("path") or str(source)
         if not source.exists():
             raise Missing(f"{declared}: no such file or directory")
         if not (source.is_file() or source.is_dir()):
             raise MoveError(f"{declared} is not a regular file or directory")
         name = posixpath.basename(posixpath.normpath(f"/{declared}")) or "artifact"
-        packed = pack.packed(
-            source.resolve(), name, artifact.get("archive") or {}, Path(scratch, "packed"), modes or {}
-        )
+        archive = artifact.get("archive") or {}
+        packed = pack.packed(source.resolve(), name, archive, Path(scratch, "packed"), modes or {})
         if kind_of(artifact) == "http":
-            from tiphys.controller.executor.artifacts import http as artifacts_http
+            from tiphys.controller.executor.artifacts import http
 
-            artifacts_http.upload(artifact["http"], packed, secrets)
+            http.upload(artifact["http"], packed, secrets)
         else:
             _objects(artifact, "saved", secrets).upload(packed)
 
 
 def delete(artifact: Artifact, secrets: Secrets) -> None:
     """The object at its key, or else all under it. That there is none is no error."""
-    with _explained():
+    with _as_transfer_errors():
         _objects(artifact, "deleted", secrets).delete()
 
 
 def keys(artifact: Artifact, secrets: Secrets) -> list[str]:
     """The whole keys of all under its key, in order."""
-    with _explained():
+    with _as_transfer_errors():
         return _objects(artifact, "listed", secrets).keys()
 
 
 def text_of(artifact: Artifact, secrets: Secrets, limit: int) -> str:
-    with _explained(), tempfile.TemporaryDirectory(prefix="tiphys-") as scratch:
-        load(artifact | {"mode": None}, path := Path(scratch, "text"), secrets)
+    with _as_transfer_errors(), tempfile.TemporaryDirectory(prefix="tiphys-") as scratch:
+        path = Path(scratch, "text")
+        load(artifact | {"mode": None}, path, secrets)
         if not path.is_file():
             raise MoveError("the artifact is not a single file")
         if path.stat().st_size > limit:
@@ -81,12 +81,12 @@ def text_of(artifact: Artifact, secrets: Secrets, limit: int) -> str:
         return path.read_bytes().decode()
 
 
-def request(http: dict[str, Any], secrets: Secrets) -> Response:
+def request(template: dict[str, Any], secrets: Secrets) -> Response:
     """Any status is an answer. A body over MAX_OUTPUT_BYTES is an error, as a part of it could mislead."""
-    from tiphys.controller.executor.artifacts import http as artifacts_http
+    from tiphys.controller.executor.artifacts import http
 
-    with _explained():
-        return Response(*artifacts_http.exchange(http, secrets, MAX_OUTPUT_BYTES))
+    with _as_transfer_errors():
+        return Response(*http.send_request(template, secrets, MAX_OUTPUT_BYTES))
 
 
 def _fetch(artifact: Artifact, path: Path, secrets: Secrets) -> None:
@@ -94,9 +94,9 @@ def _fetch(artifact: Artifact, path: Path, secrets: Secrets) -> None:
         case "raw":
             path.write_bytes(artifact["raw"].get("data", "").encode())
         case "http":
-            from tiphys.controller.executor.artifacts import http as artifacts_http
+            from tiphys.controller.executor.artifacts import http
 
-            artifacts_http.download(artifact["http"], path, secrets)
+            http.download(artifact["http"], path, secrets)
         case "git":
             from tiphys.controller.executor.artifacts import git
 
@@ -105,18 +105,18 @@ def _fetch(artifact: Artifact, path: Path, secrets: Secrets) -> None:
             _objects(artifact, "loaded", secrets).download(path)
 
 
-def _objects(artifact: Artifact, verb: str, secrets: Secrets) -> "Objects":
+def _objects(artifact: Artifact, verb: str, secrets: Secrets) -> "ArtifactObjects":
     if not (kind := kind_of(artifact)):
         raise MoveError("the artifact has no location")
     if kind in ("raw", "http", "git"):
         raise MoveError(f"{kind} artifacts cannot be {verb}")
-    from tiphys.controller.executor.artifacts.objects import Objects
+    from tiphys.controller.executor.artifacts.object_stores.objects import ArtifactObjects
 
-    return Objects(artifact, secrets)
+    return ArtifactObjects(artifact, secrets)
 
 
 @contextlib.contextmanager
-def _explained() -> Iterator[None]:
+def _as_transfer_errors() -> Iterator[None]:
     try:
         yield
     except MoveError:

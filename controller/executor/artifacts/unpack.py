@@ -1,4 +1,4 @@
-"""Opening an archive that nobody vouches for.
+"""Unpacking an input artifact, whose archive is not trusted.
 
 No name may hold `..`, and links are made last, in folders that already exist. So nothing is ever written through one.
 """
@@ -16,32 +16,35 @@ from typing import IO, Any
 from tiphys.controller.executor.artifacts.atomic_move import inside
 from tiphys.controller.executor.artifacts.errors import MoveError
 
-_LONGEST_LINK = 4096
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
+_MAX_LINK_BYTES = 4096
+_ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
 
 
 def unpacked(fetched: Path, archive: dict[str, Any], folder: Path) -> Path:
-    """With no word on `archive`, only a gzipped tar is opened. An archive of one thing gives that thing."""
-    said = next((kind for kind in ("none", "tar", "zip") if archive.get(kind) is not None), "")
-    if fetched.is_dir() or said == "none" or not (said or _is_tgz(fetched)):
+    """The path of the content. Without `archive`, only a gzipped tar is unpacked. A lone entry is the content."""
+    declared = next((kind for kind in ("none", "tar", "zip") if archive.get(kind) is not None), "")
+    if fetched.is_dir() or declared == "none" or not (declared or _is_tgz(fetched)):
         return fetched
     tree = _Tree(folder)
     try:
-        (_unzip if said == "zip" else _untar)(fetched, tree)
-    except _DAMAGE as error:
-        raise MoveError(f"not a whole {said or 'tar'} archive: {str(error).splitlines()[0].rstrip(':')}") from error
+        extract = _unzip if declared == "zip" else _untar
+        extract(fetched, tree)
+    except _ARCHIVE_ERRORS as error:
+        raise MoveError(f"not a whole {declared or 'tar'} archive: {str(error).splitlines()[0].rstrip(':')}") from error
     tree.finish()
-    things = list(folder.iterdir())
-    return things[0] if len(things) == 1 else folder
+    entries = list(folder.iterdir())
+    return entries[0] if len(entries) == 1 else folder
 
 
 def _is_tgz(path: Path) -> bool:
-    with contextlib.suppress(*_DAMAGE), tarfile.open(path, "r:gz") as tar:
+    with contextlib.suppress(*_ARCHIVE_ERRORS), tarfile.open(path, "r:gz") as tar:
         return tar.next() is not None
     return False
 
 
 class _Tree:
+    """The folder that is unpacked into. Symbolic links are held back until `finish`."""
+
     def __init__(self, root: Path) -> None:
         root.mkdir()
         self._root = root
@@ -56,10 +59,10 @@ class _Tree:
             shutil.copyfileobj(content, file)
         return path
 
-    def second_name(self, name: str, first: str) -> None:
+    def hard_link(self, name: str, first: str) -> None:
         self._cleared(name).hardlink_to(inside(self._root, first))
 
-    def link(self, name: str, target: str) -> None:
+    def symlink(self, name: str, target: str) -> None:
         self._cleared(name)
         self._links[name] = target
 
@@ -86,9 +89,9 @@ def _untar(path: Path, tree: _Tree) -> None:
             if member.isdir():
                 tree.folder(member.name)
             elif member.issym():
-                tree.link(member.name, member.linkname)
+                tree.symlink(member.name, member.linkname)
             elif member.islnk():
-                tree.second_name(member.name, member.linkname)
+                tree.hard_link(member.name, member.linkname)
             elif member.isfile() and (content := tar.extractfile(member)):
                 os.utime(tree.file(member.name, content, member.mode), (member.mtime, member.mtime))
 
@@ -101,6 +104,6 @@ def _unzip(path: Path, tree: _Tree) -> None:
                 if member.is_dir():
                     tree.folder(member.filename)
                 elif stat.S_ISLNK(mode):
-                    tree.link(member.filename, os.fsdecode(content.read(_LONGEST_LINK)))
+                    tree.symlink(member.filename, os.fsdecode(content.read(_MAX_LINK_BYTES)))
                 else:
                     tree.file(member.filename, content, mode & 0o777 or 0o666)

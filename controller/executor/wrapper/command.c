@@ -28,10 +28,10 @@ static const char *find_on_path(const char *name) {
     fail("cannot start \"%s\": executable file not found in $PATH", name);
 }
 
-void become(char **command) {
+void exec_command(char **command) {
     const char *program = strchr(*command, '/') ? *command : find_on_path(*command);
     execv(program, command);
     int error = errno;
     if (error == ENOENT && is_program(program)) fail("cannot start \"%s\": its interpreter is missing", *command);
-    fail("cannot start \"%s\": %s", *command, describe(error));
+    fail("cannot start \"%s\": %s", *command, error_text(error));
 }

@@ -3,10 +3,10 @@
  * A pod's containers share one volume, and may each run as a different user:
  *
  *   init     `install` puts this program there, and a folder with two locks and a FIFO for each wrapped container.
- *   wrapped  `run` takes its locks, leaves a provisional report, rings its FIFO and runs the user's command.
+ *   wrapped  `run` takes its locks, writes a provisional report, signals its FIFO and runs the user's command.
  *            It then frees one lock, replaces the report with the real one, and exits.
  *   wait     `report` sleeps until each of the step's containers has a report, then until their locks are free,
- *            and hands the report of `main` over.
+ *            and sends the report of `main` to the controller.
  *
  * The kernel frees a lock however `run` ends, so nobody who waits can miss an out-of-memory kill.
  * protocol.py builds the command lines, and describes and reads the report.
@@ -26,9 +26,9 @@
 /* In each container's folder. */
 #define COMMAND_LOCK "command-lock" /* Held until the command has ended. */
 #define OUTPUTS_LOCK "outputs-lock" /* Held until the outputs are saved too. */
-#define BELL_FILE "bell"
+#define START_FIFO "bell" /* Written to once the container holds its locks. */
 #define REPORT_FILE "report"
-#define CODE_FILE "code"
+#define EXIT_CODE_FILE "code"
 #define LOG_FILE "log"
 
 /* Argo's exit code for a failure of the executor, as opposed to one of the command. */
@@ -44,10 +44,24 @@ struct list {
     struct bytes *items;
 };
 
-/* protocol.py says what each is for. */
+/* The command line's options, which protocol.py sets. */
 struct options {
-    size_t stdout_bytes, file_bytes, total_bytes, keep_log, open_copies, tries, pause_ms, grace_seconds, sure_bytes;
-    struct list files, copies, after, outlast, until, sidecars;
+    size_t stdout_bytes;  /* How much of the end of stdout is kept as the result. */
+    size_t file_bytes;    /* The limit on one output parameter's file. */
+    size_t total_bytes;   /* The limit on all of them together. */
+    size_t keep_log;      /* 1 to copy both streams to LOG_FILE, for archiveLogs. */
+    size_t open_copies;   /* 1 to let any user read the copies of artifacts. */
+    size_t tries;         /* How often a containerSet's container may be run. */
+    size_t pause_ms;      /* The delay between two tries. */
+    size_t grace_seconds; /* A sidecar's time between SIGTERM and SIGKILL. */
+    size_t sure_bytes;    /* The largest termination message that the kubelet is sure to keep whole. */
+    struct list files;    /* The paths of output parameters. */
+    struct list copies;   /* The paths of output artifacts to copy to the shared volume. */
+    /* The rest are folders of other containers. */
+    struct list after;    /* Those that must end before this one does its work. */
+    struct list outlast;  /* Those that must end before the outputs are collected. */
+    struct list until;    /* A sidecar is stopped once these have ended. */
+    struct list sidecars; /* Those that `report` also waits for, if the step succeeded. */
 };
 
 /* One of the command's streams, on its way to ours. */
@@ -67,8 +81,8 @@ int report(const char *folder, char **args);
 /* main.c */
 extern const char *termination_log;
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
-void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));
-const char *describe(int error);
+void write_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
+const char *error_text(int error);
 void *allocate(size_t size);
 size_t take_number(char ***args);
 struct bytes take_text(char ***args);
@@ -82,9 +96,9 @@ bool write_termination_log(struct bytes content);
 int create_file(const char *path, unsigned mode);
 
 /* command.c */
-_Noreturn void become(char **command);
+_Noreturn void exec_command(char **command);
 
-/* supervising.c */
+/* supervise.c */
 int supervise(char **command, const sigset_t *mask, const struct options *options, struct capture streams[2]);
 
 /* streams.c */
@@ -92,21 +106,21 @@ int open_stream(struct capture *capture);
 size_t relay(struct capture *capture);
 void drain(struct capture *capture);
 
-/* waiting.c */
+/* container_sync.c */
 int take_lock(const char *folder, const char *name);
-void ring_bell(const char *folder);
-void leave_code(const char *folder, int code);
-int code_of(const char *folder);
+void announce_start(const char *folder);
+void write_exit_code(const char *folder, int code);
+int read_exit_code(const char *folder);
 bool stop_requested(void);
 void await_lock(const char *folder, const char *name);
 bool await_all(struct list folders, const char *lock);
 
-/* copying.c */
+/* artifacts.c */
 void copy_artifacts(const char *folder, const struct options *options);
 
 /* outputs.c */
 struct bytes empty_report(void);
-int save_provisional_report(const char *folder, const struct options *wanted);
-int save_report(const char *folder, const struct options *wanted, struct bytes captured);
+int save_provisional_report(const char *folder, const struct options *options);
+int save_report(const char *folder, const struct options *options, struct bytes captured);
 
 #endif

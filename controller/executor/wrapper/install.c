@@ -9,7 +9,7 @@
 #define MAX_PROGRAM_BYTES (16 << 20)
 
 static void check_written(bool written, const char *path) {
-    if (!written) fail("cannot write %s: %s", path, describe(errno));
+    if (!written) fail("cannot write %s: %s", path, error_text(errno));
 }
 
 static void write_file(const char *path, unsigned mode, struct bytes content) {
@@ -20,12 +20,12 @@ static void write_file(const char *path, unsigned mode, struct bytes content) {
 static void copy_program(const char *path) {
     struct bytes program;
     int error = read_file("/proc/self/exe", MAX_PROGRAM_BYTES, &program);
-    if (error) fail("cannot read /proc/self/exe: %s", describe(error));
+    if (error) fail("cannot read /proc/self/exe: %s", error_text(error));
     write_file(path, 0755, program);
     free(program.data);
 }
 
-static void make_bell(const char *path) {
+static void make_fifo(const char *path) {
     unlink(path);
     check_written(mkfifo(path, 0666) == 0 && chmod(path, 0666) == 0, path);
 }
@@ -49,7 +49,7 @@ int install(const char *shared, char **args) {
         make_folder(folder);
         write_file(join(folder, COMMAND_LOCK), 0644, (struct bytes){0});
         write_file(join(folder, OUTPUTS_LOCK), 0644, (struct bytes){0});
-        make_bell(join(folder, BELL_FILE));
+        make_fifo(join(folder, START_FIFO));
     }
     if (*args) write_script(args[0], args + 1);
     return 0;

@@ -1,4 +1,4 @@
-/* Arguments and failures. */
+/* The entry point: parsing arguments, and reporting failures. */
 #include "exec.h"
 
 #include <ctype.h>
@@ -16,30 +16,30 @@
 const char *termination_log;
 
 /* The termination log becomes the node's message; stderr is for whoever reads the pod's log. */
-static void say(const char *format, va_list values) {
+static void write_message(const char *format, va_list values) {
     char message[1024];
     vsnprintf(message, sizeof message, format, values);
     fprintf(stderr, "tiphys-exec: %s\n", message);
     write_termination_log((struct bytes){message, strlen(message)});
 }
 
-void complain(const char *format, ...) {
+void write_error(const char *format, ...) {
     va_list values;
     va_start(values, format);
-    say(format, values);
+    write_message(format, values);
     va_end(values);
 }
 
 void fail(const char *format, ...) {
     va_list values;
     va_start(values, format);
-    say(format, values);
+    write_message(format, values);
     va_end(values);
     _exit(EXIT_EXECUTOR);
 }
 
 /* In lower case, since it ends up in the middle of a sentence. */
-const char *describe(int error) {
+const char *error_text(int error) {
     static char text[128];
     snprintf(text, sizeof text, "%s", strerror(error));
     text[0] = (char)tolower((unsigned char)text[0]);

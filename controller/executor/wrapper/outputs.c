@@ -32,31 +32,32 @@ static void put_record(FILE *out, const char *kind, struct bytes path, struct by
 }
 
 /* Returns why the file cannot be had, or NULL. It looks before opening, as opening a device can act on it. */
-static const char *read_output(struct bytes path, const struct options *wanted, size_t room, struct bytes *content) {
+static const char *read_output(struct bytes path, const struct options *options, size_t bytes_left,
+                               struct bytes *content) {
     static char reason[128];
     struct stat status;
-    if (strlen(path.data) != path.size) return describe(EINVAL);
-    if (stat(path.data, &status) != 0) return describe(errno);
-    if (S_ISDIR(status.st_mode)) return describe(EISDIR);
+    if (strlen(path.data) != path.size) return error_text(EINVAL);
+    if (stat(path.data, &status) != 0) return error_text(errno);
+    if (S_ISDIR(status.st_mode)) return error_text(EISDIR);
     if (!S_ISREG(status.st_mode)) return "not a regular file";
-    int error = read_file(path.data, wanted->file_bytes, content);
+    int error = read_file(path.data, options->file_bytes, content);
     if (error == EFBIG) {
-        snprintf(reason, sizeof reason, "larger than %zu bytes", wanted->file_bytes);
+        snprintf(reason, sizeof reason, "larger than %zu bytes", options->file_bytes);
         return reason;
     }
-    if (error) return describe(error);
-    if (content->size <= room) return NULL;
-    snprintf(reason, sizeof reason, "the step's output files are together larger than %zu bytes", wanted->total_bytes);
+    if (error) return error_text(error);
+    if (content->size <= bytes_left) return NULL;
+    snprintf(reason, sizeof reason, "the step's output files are together larger than %zu bytes", options->total_bytes);
     return reason;
 }
 
-static void put_files(FILE *out, const struct options *wanted) {
-    size_t room = wanted->total_bytes;
-    for (size_t i = 0; i < wanted->files.count; i++) {
-        struct bytes path = wanted->files.items[i], content = {0};
-        const char *reason = read_output(path, wanted, room, &content);
+static void put_files(FILE *out, const struct options *options) {
+    size_t bytes_left = options->total_bytes;
+    for (size_t i = 0; i < options->files.count; i++) {
+        struct bytes path = options->files.items[i], content = {0};
+        const char *reason = read_output(path, options, bytes_left, &content);
         put_record(out, reason ? "unreadable" : "file", path, reason ? text(reason) : content);
-        if (!reason) room -= content.size;
+        if (!reason) bytes_left -= content.size;
         free(content.data);
     }
 }
@@ -83,24 +84,24 @@ struct bytes empty_report(void) {
     return text(whole);
 }
 
-int save_provisional_report(const char *folder, const struct options *wanted) {
+int save_provisional_report(const char *folder, const struct options *options) {
     FILE *out = begin(folder);
     if (!out) return errno;
-    for (size_t i = 0; i < wanted->files.count; i++) {
-        struct bytes path = wanted->files.items[i];
+    for (size_t i = 0; i < options->files.count; i++) {
+        struct bytes path = options->files.items[i];
         put_record(out, "unreadable", path, text("the container ended before its outputs were saved"));
     }
     return finish(folder, out);
 }
 
-int save_report(const char *folder, const struct options *wanted, struct bytes captured) {
+int save_report(const char *folder, const struct options *options, struct bytes captured) {
     FILE *out = begin(folder);
     if (!out) return errno;
-    if (wanted->stdout_bytes) {
+    if (options->stdout_bytes) {
         fputs("stdout", out);
         put_field(out, captured);
         fputc('\n', out);
     }
-    put_files(out, wanted);
+    put_files(out, options);
     return finish(folder, out);
 }

@@ -1,4 +1,4 @@
-/* The `wait` container: hands a small report to the controller through the kubelet, and any other to handing_over.py. */
+/* The `wait` container: writes a small report to the termination message, and passes any other to send_outputs.py. */
 #include "exec.h"
 
 #include <errno.h>
@@ -11,7 +11,7 @@
 
 static bool all_succeeded(struct list folders) {
     for (size_t i = 0; i < folders.count; i++) {
-        if (code_of(folders.items[i].data)) return false;
+        if (read_exit_code(folders.items[i].data)) return false;
     }
     return true;
 }
@@ -25,12 +25,12 @@ static struct bytes read_report(const char *folder) {
 }
 
 /* Requests to stop stay blocked, so the command has the pod's grace period. */
-static _Noreturn void become_with_input(char **command, struct bytes input) {
+static _Noreturn void exec_with_stdin(char **command, struct bytes input) {
     int fd = memfd_create("report", MFD_CLOEXEC);
     if (fd >= 0 && write_all(fd, input) && lseek(fd, 0, SEEK_SET) == 0 && dup2(fd, STDIN_FILENO) >= 0) {
         execv(command[0], command);
     }
-    fail("cannot hand the outputs to %s: %s", command[0], describe(errno));
+    fail("cannot hand the outputs to %s: %s", command[0], error_text(errno));
 }
 
 int report(const char *folder, char **args) {
@@ -42,5 +42,5 @@ int report(const char *folder, char **args) {
     struct bytes whole = read_report(folder);
     if (!*args) return write_all(STDOUT_FILENO, whole) ? 0 : EXIT_EXECUTOR;
     if (whole.size <= options.sure_bytes && write_termination_log(whole)) return 0;
-    become_with_input(args, whole);
+    exec_with_stdin(args, whole);
 }

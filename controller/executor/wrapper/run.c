@@ -1,4 +1,4 @@
-/* A wrapped container, from its turn to start to its outputs. */
+/* A wrapped container: waits for its dependencies, runs the command, and saves its outputs. */
 #include "exec.h"
 
 #include <errno.h>
@@ -14,9 +14,9 @@ static int await_dependencies(struct list after) {
     for (size_t i = 0; i < after.count; i++) {
         const char *folder = after.items[i].data;
         if (!await_all((struct list){1, &after.items[i]}, COMMAND_LOCK) || stop_requested()) return EXIT_STOPPED;
-        int code = code_of(folder);
+        int code = read_exit_code(folder);
         if (code) {
-            complain("dependency \"%s\" exited with non-zero code: %d", basename(folder), code);
+            write_error("dependency \"%s\" exited with non-zero code: %d", basename(folder), code);
             return EXIT_EXECUTOR;
         }
     }
@@ -25,7 +25,7 @@ static int await_dependencies(struct list after) {
 
 static int open_log(const char *folder) {
     int fd = create_file(join(folder, LOG_FILE), 0644);
-    if (fd < 0) fail("cannot write to %s: %s", folder, describe(errno));
+    if (fd < 0) fail("cannot write to %s: %s", folder, error_text(errno));
     return fd;
 }
 
@@ -39,8 +39,8 @@ int run(const char *folder, char **args) {
     int command_lock = take_lock(folder, COMMAND_LOCK);
     take_lock(folder, OUTPUTS_LOCK);
     int error = save_provisional_report(folder, &options);
-    if (error) fail("cannot write to %s: %s", folder, describe(error));
-    ring_bell(folder);
+    if (error) fail("cannot write to %s: %s", folder, error_text(error));
+    announce_start(folder);
     if (!*args) fail("the container has no command");
 
     int log = options.keep_log ? open_log(folder) : -1;
@@ -50,13 +50,13 @@ int run(const char *folder, char **args) {
     };
     int code = await_dependencies(options.after);
     if (!code) code = supervise(args, &inherited, &options, streams);
-    leave_code(folder, code);
+    write_exit_code(folder, code);
     flock(command_lock, LOCK_UN);
     await_all(options.outlast, COMMAND_LOCK);
 
     /* The command has run, so its exit code stands; the provisional report says that outputs are missing. */
     error = save_report(folder, &options, streams[0].tail);
-    if (error) fprintf(stderr, "tiphys-exec: cannot save the outputs in %s: %s\n", folder, describe(error));
+    if (error) fprintf(stderr, "tiphys-exec: cannot save the outputs in %s: %s\n", folder, error_text(error));
     copy_artifacts(folder, &options);
     return code;
 }

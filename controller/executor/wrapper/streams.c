@@ -21,7 +21,7 @@ int open_stream(struct capture *capture) {
     if (capture->fd >= 0) close(capture->fd); /* An earlier try's. */
     if (!capture->tail.data) capture->tail.data = allocate(2 * capture->keep + READ_BYTES);
     bool wanted = capture->keep || capture->log >= 0;
-    if (wanted && pipe2(ends, O_CLOEXEC) != 0) fail("cannot capture the output: %s", describe(errno));
+    if (wanted && pipe2(ends, O_CLOEXEC) != 0) fail("cannot capture the output: %s", error_text(errno));
     capture->fd = ends[0];
     return ends[1];
 }
@@ -44,10 +44,10 @@ size_t relay(struct capture *capture) {
         return 0;
     }
     capture->tail.size += (size_t)count;
-    struct bytes news = {space, (size_t)count};
-    write_all(capture->target, news);
-    if (capture->log >= 0 && !write_all(capture->log, news)) {
-        fprintf(stderr, "tiphys-exec: the archived log ends here: %s\n", describe(errno));
+    struct bytes chunk = {space, (size_t)count};
+    write_all(capture->target, chunk);
+    if (capture->log >= 0 && !write_all(capture->log, chunk)) {
+        fprintf(stderr, "tiphys-exec: the archived log ends here: %s\n", error_text(errno));
         capture->log = -1;
     }
     return (size_t)count;
@@ -61,9 +61,9 @@ static long long milliseconds(void) {
 
 /* What the command itself wrote is passed on however long that takes; only stragglers get a deadline. */
 void drain(struct capture *capture) {
-    int owed = 0;
-    if (capture->fd >= 0) ioctl(capture->fd, FIONREAD, &owed);
-    while (capture->fd >= 0 && owed > 0) owed -= (int)relay(capture);
+    int buffered = 0;
+    if (capture->fd >= 0) ioctl(capture->fd, FIONREAD, &buffered);
+    while (capture->fd >= 0 && buffered > 0) buffered -= (int)relay(capture);
     long long deadline = milliseconds() + STDOUT_GRACE_MS;
     for (long long left; capture->fd >= 0 && (left = deadline - milliseconds()) > 0;) {
         if (poll(&(struct pollfd){.fd = capture->fd, .events = POLLIN}, 1, (int)left) > 0) relay(capture);

@@ -10,38 +10,38 @@
 #include <unistd.h>
 
 /* For sandboxed runtimes, where a FIFO may not connect two containers. */
-#define LOOK_AGAIN_MS 2000
+#define POLL_INTERVAL_MS 2000
 
 int take_lock(const char *folder, const char *name) {
     int lock = open(join(folder, name), O_RDONLY | O_CLOEXEC);
-    if (lock < 0 || flock(lock, LOCK_EX) != 0) fail("cannot lock %s/%s: %s", folder, name, describe(errno));
+    if (lock < 0 || flock(lock, LOCK_EX) != 0) fail("cannot lock %s/%s: %s", folder, name, error_text(errno));
     return lock;
 }
 
 /* Nobody reads the byte, so it wakes every listener. Whoever comes later finds the report. */
-void ring_bell(const char *folder) {
-    int bell = open(join(folder, BELL_FILE), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
-    if (bell < 0) return;
-    write_all(bell, (struct bytes){"!", 1});
-    close(bell);
+void announce_start(const char *folder) {
+    int fifo = open(join(folder, START_FIFO), O_WRONLY | O_NONBLOCK | O_CLOEXEC);
+    if (fifo < 0) return;
+    write_all(fifo, (struct bytes){"!", 1});
+    close(fifo);
 }
 
-void leave_code(const char *folder, int code) {
-    int fd = create_file(join(folder, CODE_FILE), 0644);
+void write_exit_code(const char *folder, int code) {
+    int fd = create_file(join(folder, EXIT_CODE_FILE), 0644);
     if (fd < 0) return;
     write_all(fd, (struct bytes){&(char){(char)code}, 1});
     close(fd);
 }
 
 /* Of a container that has ended. One that left no code was killed. */
-int code_of(const char *folder) {
+int read_exit_code(const char *folder) {
     struct bytes code;
-    bool left = read_file(join(folder, CODE_FILE), 1, &code) == 0 && code.size;
+    bool left = read_file(join(folder, EXIT_CODE_FILE), 1, &code) == 0 && code.size;
     return left ? (unsigned char)code.data[0] : 128 + SIGKILL;
 }
 
 /* From here on a request to stop is only something to read, so the outputs of a stopped step survive it. */
-static int hold_stop_requests(void) {
+static int block_stop_signals(void) {
     static int fd = -1;
     sigset_t signals;
     sigemptyset(&signals);
@@ -52,18 +52,18 @@ static int hold_stop_requests(void) {
 }
 
 bool stop_requested(void) {
-    return poll(&(struct pollfd){.fd = hold_stop_requests(), .events = POLLIN}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = block_stop_signals(), .events = POLLIN}, 1, 0) > 0;
 }
 
 /* False if told to stop first. A FIFO, not inotify, whose instances are rationed across the whole node. */
 static bool await_start(const char *folder) {
-    struct pollfd stop = {.fd = hold_stop_requests(), .events = POLLIN};
-    struct pollfd bell = {.fd = open(join(folder, BELL_FILE), O_RDWR | O_NONBLOCK | O_CLOEXEC), .events = POLLIN};
-    struct pollfd sources[] = {stop, bell};
+    struct pollfd stop = {.fd = block_stop_signals(), .events = POLLIN};
+    struct pollfd fifo = {.fd = open(join(folder, START_FIFO), O_RDWR | O_NONBLOCK | O_CLOEXEC), .events = POLLIN};
+    struct pollfd sources[] = {stop, fifo};
     const char *report_path = join(folder, REPORT_FILE);
     while (access(report_path, F_OK) != 0) {
         if (sources[0].revents || sources[1].revents) return sources[1].revents;
-        poll(sources, 2, LOOK_AGAIN_MS);
+        poll(sources, 2, POLL_INTERVAL_MS);
     }
     return true;
 }

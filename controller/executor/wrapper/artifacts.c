@@ -22,13 +22,14 @@ static size_t draft_length;
 static char problem[PATH_MAX + 128];
 
 static bool failed(const char *path) {
-    if (!*problem) snprintf(problem, sizeof problem, "%s: %s", path, describe(errno));
+    if (!*problem) snprintf(problem, sizeof problem, "%s: %s", path, error_text(errno));
     return false;
 }
 
 static bool copy_file(const char *from, const char *to) {
     static char block[128 << 10];
-    int source = open(from, O_RDONLY | O_NONBLOCK), target = source < 0 ? -1 : create_file(to, 0600);
+    int source = open(from, O_RDONLY | O_NONBLOCK);
+    int target = source < 0 ? -1 : create_file(to, 0600);
     ssize_t count = -1;
     while (target >= 0 && (count = read(source, block, sizeof block)) > 0) {
         if (!write_all(target, (struct bytes){block, (size_t)count})) break;
@@ -72,7 +73,9 @@ static bool copy(const char *from, const char *to, const struct stat *status) {
     if (status->st_dev == own_folder.st_dev && status->st_ino == own_folder.st_ino) return true;
     if (!(is_folder ? copy_folder(from, to) : copy_file(from, to))) return false;
     utimensat(AT_FDCWD, to, (struct timespec[]){status->st_atim, status->st_mtim}, 0);
-    unsigned mode = status->st_mode & 0777, opened = mode | (!open_to_all ? 0 : is_folder ? 0555 : 0444);
+    unsigned mode = status->st_mode & 0777;
+    unsigned opened = mode;
+    if (open_to_all) opened |= is_folder ? 0555 : 0444;
     if (opened != mode && fprintf(modes, "%o %s%c", mode, to + draft_length + 1, 0) < 0) return failed(from);
     return chmod(to, opened) == 0 || failed(from);
 }

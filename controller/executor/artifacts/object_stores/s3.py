@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from obstore.store import S3Store
 
 from tiphys.controller.executor.artifacts.errors import MoveError
-from tiphys.controller.executor.artifacts.secret_refs import Secrets, raw, secret
-from tiphys.controller.executor.artifacts.stores import PATIENCE, RETRIES, required
+from tiphys.controller.executor.artifacts.object_stores.client_options import RETRIES, TIMEOUTS, required
+from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, S3Config, S3Credential
@@ -25,14 +25,18 @@ _NAMES_BUCKETS_IN_HOST = re.compile(r"\.(amazonaws\.com(\.cn)?|googleapis\.com|a
 
 
 class S3Bucket:
+    """The `Bucket` for an `s3` location. Construction checks the settings and finds the region and credentials."""
+
     def __init__(self, location: dict[str, Any], secrets: Secrets) -> None:
-        self._location, self._name = location, required(location, "s3", "bucket")
-        self._host, self._scheme = required(location, "s3", "endpoint"), "http" if location.get("insecure") else "https"
+        self._location = location
+        self._name = required(location, "s3", "bucket")
+        self._host = required(location, "s3", "endpoint")
+        self._scheme = "http" if location.get("insecure") else "https"
         if not _HOST.fullmatch(self._host):
             raise MoveError(f"s3.endpoint must be a host, with or without a port, not {self._host!r}")
         if not re.fullmatch(r"\w[\w.:-]*", self._name):
             raise MoveError(f"s3.bucket: {self._name!r} is not the name of a bucket")
-        self._authority = secret(location, "caSecret", secrets)
+        self._ca_certificate = read_secret(location, "caSecret", secrets)
         self._read_encryption(location.get("encryptionOptions") or {}, secrets)
         self._region = location.get("region") or self._find_region()
         if self._host == _GLOBAL_ENDPOINT:
@@ -41,38 +45,40 @@ class S3Bucket:
 
     def store(self, key: str = "") -> S3Store:
         if not (key and self._password):
-            return self._shared
+            return self._default_store
         return self._open({"server_side_encryption": "sse-c", "sse_customer_key_base64": self._customer_key(key)})
 
     def prepare(self) -> None:
         if (wanted := self._location.get("createBucketIfNotPresent")) is None:
             return
-        from tiphys.controller.executor.artifacts import aws
+        from tiphys.controller.executor.artifacts.object_stores import aws
 
-        with self._trusted() as trusted:
+        with self._ca_file() as ca_file:
             url = f"{self._scheme}://{self._host}"
-            client = aws.s3_client(url, self._region, self._is_in_host(), self._credential, trusted)
+            client = aws.s3_client(url, self._region, self._is_virtual_hosted(), self._credential, ca_file)
             aws.create_bucket(client, self._name, bool(wanted.get("objectLocking")), self._encryption)
 
     @functools.cached_property
-    def _shared(self) -> S3Store:
+    def _default_store(self) -> S3Store:
         return self._open(self._encryption)
 
     def _open(self, encryption: "S3Config") -> S3Store:
-        in_host, credential = self._is_in_host(), self._credential
-        url = f"{self._scheme}://{f'{self._name}.' if in_host else ''}{self._host}"
+        virtual_hosted = self._is_virtual_hosted()
+        credential = self._credential
+        host = f"{self._name}.{self._host}" if virtual_hosted else self._host
+        url = f"{self._scheme}://{host}"
         config: S3Config = {
             "endpoint": url,
             "aws_endpoint_url_s3": url,  # Or a variable of that name would win.
             "region": self._region,
-            "virtual_hosted_style_request": in_host,
+            "virtual_hosted_style_request": virtual_hosted,
             "disable_bulk_delete": True,  # Not every server has it.
         }
         if (self._location.get("createBucketIfNotPresent") or {}).get("objectLocking"):
             config["checksum_algorithm"] = "SHA256"  # Such a bucket takes nothing without one.
-        options: ClientConfig = {**PATIENCE, "allow_http": self._scheme == "http"}
-        if self._authority:
-            options["root_certificate"] = self._authority
+        options: ClientConfig = {**TIMEOUTS, "allow_http": self._scheme == "http"}
+        if self._ca_certificate:
+            options["root_certificate"] = self._ca_certificate
         return S3Store(
             self._name,
             config=config | encryption,
@@ -81,7 +87,7 @@ class S3Bucket:
             credential_provider=(lambda: credential) if credential else None,
         )
 
-    def _is_in_host(self) -> bool:
+    def _is_virtual_hosted(self) -> bool:
         """Whether the bucket's name goes before the host. A certificate's wildcard covers no name with a dot."""
         if style := self._location.get("addressingStyle"):
             if style not in ("path", "virtual-hosted"):
@@ -98,8 +104,8 @@ class S3Bucket:
         url = f"{self._scheme}://{self._host}/{self._name}"
         with (
             contextlib.suppress(MoveError),  # The real request is tried again, and then says what is wrong.
-            self._trusted() as trusted,
-            http.answer("HEAD", url, verify=trusted, allow_redirects=False) as response,
+            self._ca_file() as ca_file,
+            http.open_response("HEAD", url, verify=ca_file, allow_redirects=False) as response,
         ):
             return response.headers.get("x-amz-bucket-region") or DEFAULT_REGION
         return DEFAULT_REGION
@@ -107,19 +113,20 @@ class S3Bucket:
     def _find_credential(self, secrets: Secrets) -> "S3Credential | None":
         """With none, obstore looks for the identity of the pod or the machine."""
         fields = ("accessKeySecret", "secretKeySecret", "sessionTokenSecret")
-        access, key, token = (secret(self._location, field, secrets).strip() for field in fields)
+        access, key, token = (read_secret(self._location, field, secrets).strip() for field in fields)
         if access and key:
             return {"access_key_id": access, "secret_access_key": key, "token": token or None, "expires_at": None}
         if access or key:
             raise MoveError("s3.accessKeySecret and s3.secretKeySecret go together")
         if not (self._location.get("roleARN") or self._location.get("useSDKCreds")):
             return None
-        from tiphys.controller.executor.artifacts import aws
+        from tiphys.controller.executor.artifacts.object_stores import aws
 
         return aws.credential(self._region, self._location.get("roleARN", ""))
 
     def _read_encryption(self, options: dict[str, Any], secrets: Secrets) -> None:
-        password, kms_key = secret(options, "serverSideCustomerKeySecret", secrets), options.get("kmsKeyId")
+        password = read_secret(options, "serverSideCustomerKeySecret", secrets)
+        kms_key = options.get("kmsKeyId")
         if options.get("kmsEncryptionContext"):
             raise MoveError("s3.encryptionOptions.kmsEncryptionContext is not supported")
         if password and (kms_key or self._scheme == "http"):
@@ -132,15 +139,15 @@ class S3Bucket:
             self._encryption = {"server_side_encryption": "AES256"}
 
     def _customer_key(self, key: str) -> str:
-        """One for each object, with the figures of MinIO's client, so that Argo can read it too."""
+        """One for each object, with the parameters of MinIO's client, so that Argo can read it too."""
         from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
         derivation = Argon2id(salt=f"{self._name}{key}".encode(), length=32, iterations=1, lanes=4, memory_cost=1 << 16)
-        return base64.b64encode(derivation.derive(raw(self._password))).decode()
+        return base64.b64encode(derivation.derive(secret_bytes(self._password))).decode()
 
     @contextlib.contextmanager
-    def _trusted(self) -> Iterator[str | None]:
+    def _ca_file(self) -> Iterator[str | None]:
         from tiphys.controller.executor.artifacts import http
 
-        with http.as_file(self._authority) if self._authority else contextlib.nullcontext() as path:
+        with http.as_file(self._ca_certificate) if self._ca_certificate else contextlib.nullcontext() as path:
             yield path

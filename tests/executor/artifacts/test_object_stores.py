@@ -17,7 +17,7 @@ ROLE = b"""<AssumeRoleResponse><AssumeRoleResult><Credentials><AccessKeyId>assum
 
 
 @pytest.fixture(autouse=True)
-def no_identity_of_the_machine(monkeypatch):
+def no_ambient_credentials(monkeypatch):
     for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -37,18 +37,18 @@ def s3(server, **fields) -> dict:
 
 
 @pytest.fixture
-def there_and_back(tmp_path):
-    def there_and_back(artifact):
+def round_trip(tmp_path):
+    def round_trip(artifact):
         (tmp_path / "source").write_text("text")
         transfer.save(artifact | {"archive": {"none": {}}}, tmp_path / "source", secrets)
         assert transfer.text_of(artifact, secrets, 10) == "text"
 
-    return there_and_back
+    return round_trip
 
 
-def test_s3_finds_the_region_and_signs(there_and_back):
+def test_s3_finds_the_region_and_signs(round_trip):
     with serving(store) as server:
-        there_and_back(s3(server, **KEYS, sessionTokenSecret=reference("token")))
+        round_trip(s3(server, **KEYS, sessionTokenSecret=reference("token")))
     put = server.requests[1]
     assert (put.path, put.body, put.headers["Content-Type"]) == ("/b/a.txt", b"text", "text/plain")
     assert "Credential=id/" in put.headers["Authorization"] and "/eu-north-1/" in put.headers["Authorization"]
@@ -63,27 +63,27 @@ def test_s3_finds_the_region_and_signs(there_and_back):
         ({"serverSideCustomerKeySecret": reference("password")}, "-customer-algorithm", "AES256"),
     ],
 )
-def test_s3_encrypts_at_a_server_with_its_own_authority(there_and_back, tmp_path, options, header, value):
+def test_s3_encrypts_at_a_server_with_its_own_ca(round_trip, tmp_path, options, header, value):
     tls, certificate, _ = certified(tmp_path)
     fields = {"caSecret": reference(certificate), "encryptionOptions": options | {"enableEncryption": True}}
     with serving(store, tls) as server:
-        there_and_back(s3(server, **KEYS, **fields, bucket="bucket"))
+        round_trip(s3(server, **KEYS, **fields, bucket="bucket"))
     assert server.requests[1].headers[f"x-amz-server-side-encryption{header}"] == value
 
 
 @pytest.mark.parametrize(("fields", "signer"), [({"useSDKCreds": True}, "own"), ({"roleARN": "a" * 20}, "assumed")])
-def test_s3_takes_the_credentials_of_amazons_tools(there_and_back, monkeypatch, fields, signer):
+def test_s3_takes_the_credentials_of_amazons_tools(round_trip, monkeypatch, fields, signer):
     with serving(store) as server:
         for name, value in {"ACCESS_KEY_ID": "own", "SECRET_ACCESS_KEY": "a", "ENDPOINT_URL_STS": server.url}.items():
             monkeypatch.setenv(f"AWS_{name}", value)
-        there_and_back(s3(server, region="eu-west-1", **fields))
+        round_trip(s3(server, region="eu-west-1", **fields))
     assert f"Credential={signer}/" in server.requests[-1].headers["Authorization"]
 
 
-def test_s3_makes_a_bucket_as_it_is_told(there_and_back):
+def test_s3_makes_a_bucket_as_it_is_told(round_trip):
     fields = {"createBucketIfNotPresent": {"objectLocking": True}, "encryptionOptions": {"enableEncryption": True}}
     with serving(store) as server:
-        there_and_back(s3(server, region="eu-west-1", **KEYS, **fields))
+        round_trip(s3(server, region="eu-west-1", **KEYS, **fields))
     bucket, encryption, put, *_ = server.requests
     assert (bucket.path, bucket.headers["x-amz-bucket-object-lock-enabled"]) == ("/b", "true")
     assert b"eu-west-1" in bucket.body and b"AES256" in encryption.body and put.headers["x-amz-checksum-sha256"]
@@ -104,20 +104,20 @@ def test_a_listing_cannot_lead_out_of_the_folder(tmp_path, key, complaint):
     assert [path.name for path in tmp_path.rglob("*")] == ([] if complaint else ["new", "in"])
 
 
-def test_gcs(there_and_back, tmp_path, monkeypatch):
+def test_gcs(round_trip, tmp_path, monkeypatch):
     tls, certificate, _ = certified(tmp_path)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     with serving(store, tls) as server:
         account = {"gcs_base_url": server.url, "disable_oauth": True}
         account |= dict.fromkeys(("client_email", "private_key", "private_key_id"), "")
-        there_and_back({"gcs": {"bucket": "b", "key": "a", "serviceAccountKeySecret": reference(json.dumps(account))}})
+        round_trip({"gcs": {"bucket": "b", "key": "a", "serviceAccountKeySecret": reference(json.dumps(account))}})
     assert (server.requests[0].path, server.requests[0].body) == ("/b/a", b"text")
 
 
 @pytest.mark.parametrize("key", [base64.b64encode(b"key").decode(), "?sv=1&sig=a"])
-def test_azure_takes_an_account_key_or_a_signature(there_and_back, key):
+def test_azure_takes_an_account_key_or_a_signature(round_trip, key):
     with serving(store) as server:
         place = {"endpoint": f"{server.url}/me", "container": "c", "blob": "a"}
-        there_and_back({"azure": place | {"accountKeySecret": reference(key)}})
+        round_trip({"azure": place | {"accountKeySecret": reference(key)}})
     path, signed = server.requests[0].path, server.requests[0].headers.get("Authorization", "")
     assert (path, signed[:13]) == ((f"/me/c/a{key}", "") if "sig" in key else ("/me/c/a", "SharedKey me:"))

@@ -1,4 +1,4 @@
-"""What lies at one key of an object store: an object, or a folder of them."""
+"""Downloading, uploading, listing and deleting an artifact in an object store."""
 
 import contextlib
 import mimetypes
@@ -7,29 +7,35 @@ from typing import TYPE_CHECKING
 
 from tiphys.controller.executor.artifacts.atomic_move import inside
 from tiphys.controller.executor.artifacts.errors import Missing, MoveError
+from tiphys.controller.executor.artifacts.object_stores.buckets import open_bucket
 from tiphys.controller.executor.artifacts.pack import walk
 from tiphys.controller.executor.artifacts.secret_refs import Secrets
-from tiphys.controller.executor.artifacts.stores import bucket_of
 from tiphys.controller.model.artifacts import Artifact, key_of, kind_of
 
 if TYPE_CHECKING:
     from obstore import Attributes
 
 _CHUNK_BYTES = 1 << 20
-_SMALLEST_PART, _MOST_PARTS, _PARTS_AT_ONCE = 5 << 20, 10_000, 4  # The first two are S3's limits.
+# S3's limits on a multipart upload.
+_MIN_PART_BYTES = 5 << 20
+_MAX_PARTS = 10_000
+_PARTS_AT_ONCE = 4
 
 
-class Objects:
+class ArtifactObjects:
+    """The object at an artifact's key or, if the key is a folder, all objects under it."""
+
     def __init__(self, artifact: Artifact, secrets: Secrets) -> None:
-        self._kind, written = kind_of(artifact), key_of(artifact)
+        self._kind = kind_of(artifact)
+        written = key_of(artifact)
         self._key = "/".join(part for part in written.split("/") if part not in ("", "."))
         if ".." in self._key.split("/"):
             raise MoveError(f"the key {written!r} may not hold '..'")
-        self._bucket = bucket_of(self._kind, artifact[self._kind], secrets)
+        self._bucket = open_bucket(self._kind, artifact[self._kind], secrets)
 
     def download(self, path: Path) -> None:
         size = self._size_of(self._key) if self._key else None  # Asked first, as SeaweedFS answers a GET of a folder.
-        under = self._under() if self._may_be_folder(size) else []
+        under = self._keys_under() if self._may_be_folder(size) else []
         if size is None and not under:
             raise self._missing()
         for key in under or [self._key]:
@@ -48,12 +54,15 @@ class Objects:
         if not self._key:
             raise MoveError("an artifact with an empty key is not deleted, as that would empty its bucket")
         size = self._size_of(self._key)
-        for key in (self._under() if self._may_be_folder(size) else []) + [self._key] * (size is not None):
+        keys = self._keys_under() if self._may_be_folder(size) else []
+        if size is not None:
+            keys.append(self._key)
+        for key in keys:
             with contextlib.suppress(FileNotFoundError):
                 self._bucket.store().delete(key)
 
     def keys(self) -> list[str]:
-        under = self._under()
+        under = self._keys_under()
         if not under and self._key and self._size_of(self._key) is None:
             raise self._missing()
         return under
@@ -62,8 +71,8 @@ class Objects:
         """Azure's hierarchical accounts keep a folder as an empty blob."""
         return size is None or (size == 0 and self._kind == "azure")
 
-    def _under(self) -> list[str]:
-        """obstore drops the slash from `a/`, which marks a folder, so an empty object has to prove itself."""
+    def _keys_under(self) -> list[str]:
+        """obstore drops the slash from `a/`, which marks a folder, so an empty object is checked with a HEAD."""
         listing = self._bucket.store().list(self._key or None, chunk_size=1000)
         sizes = {each["path"]: each["size"] for page in listing for each in page}
         folders = {self._key, *(key[:at] for key in sizes for at, letter in enumerate(key) if letter == "/")}
@@ -83,7 +92,7 @@ class Objects:
             key,
             path,
             attributes=None if self._kind == "folder" else attributes,
-            chunk_size=max(_SMALLEST_PART, path.stat().st_size // _MOST_PARTS + 1),
+            chunk_size=max(_MIN_PART_BYTES, path.stat().st_size // _MAX_PARTS + 1),
             max_concurrency=_PARTS_AT_ONCE,
         )
 

@@ -1,4 +1,4 @@
-"""What only Amazon's own library does: find credentials as its tools do, assume a role and create a bucket."""
+"""The S3 tasks that need botocore: finding credentials as the AWS CLI does, assuming a role, creating a bucket."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from tiphys.controller.executor.artifacts.errors import MoveError
 if TYPE_CHECKING:
     from obstore.store import S3Config, S3Credential
 
-_UNNAMED_REGION = "us-east-1"  # S3 refuses a request that names it.
+_IMPLICIT_REGION = "us-east-1"  # S3 refuses a request that names it.
 
 
 def credential(region: str, role: str) -> "S3Credential":
@@ -26,17 +26,22 @@ def credential(region: str, role: str) -> "S3Credential":
     return {"access_key_id": access, "secret_access_key": key, "token": token, "expires_at": None}
 
 
-def s3_client(url: str, region: str, in_host: bool, given: "S3Credential | None", authority: str | None) -> Any:
+def s3_client(
+    url: str, region: str, virtual_hosted: bool, credentials: "S3Credential | None", ca_file: str | None
+) -> Any:
     session = botocore.session.Session()
-    if given:
-        session.set_credentials(given["access_key_id"], given["secret_access_key"], given.get("token"))
-    config = Config(s3={"addressing_style": "virtual" if in_host else "path"})
-    return session.create_client("s3", region_name=region, endpoint_url=url, verify=authority, config=config)
+    if credentials:
+        session.set_credentials(
+            credentials["access_key_id"], credentials["secret_access_key"], credentials.get("token")
+        )
+    config = Config(s3={"addressing_style": "virtual" if virtual_hosted else "path"})
+    return session.create_client("s3", region_name=region, endpoint_url=url, verify=ca_file, config=config)
 
 
 def create_bucket(client: Any, name: str, locking: bool, encryption: "S3Config") -> None:
-    region, options = client.meta.region_name, dict[str, Any]()
-    if region != _UNNAMED_REGION:
+    region = client.meta.region_name
+    options: dict[str, Any] = {}
+    if region != _IMPLICIT_REGION:
         options["CreateBucketConfiguration"] = {"LocationConstraint": region}
     if locking:
         options["ObjectLockEnabledForBucket"] = True

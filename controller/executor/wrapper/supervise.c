@@ -48,7 +48,7 @@ static void lead_process_group(void) {
 static void start(char **command, const sigset_t *mask, struct capture streams[2]) {
     int ends[] = {open_stream(&streams[0]), open_stream(&streams[1])};
     pid_t pid = fork();
-    if (pid < 0) fail("cannot start \"%s\": %s", *command, describe(errno));
+    if (pid < 0) fail("cannot start \"%s\": %s", *command, error_text(errno));
     if (pid == 0) lead_process_group();
     for (int i = 0; i < 2; i++) {
         if (ends[i] < 0) continue;
@@ -57,15 +57,16 @@ static void start(char **command, const sigset_t *mask, struct capture streams[2
     }
     if (pid == 0) {
         sigprocmask(SIG_SETMASK, mask, NULL);
-        become(command);
+        exec_command(command);
     }
     child = pid;
 }
 
 /* A sidecar's second process, which stops the command once the step's own containers have ended. */
 static void start_stopper(const struct options *options) {
-    pid_t wrapper = getpid(), pid = fork();
-    if (pid < 0) fail("cannot watch the step's containers: %s", describe(errno));
+    pid_t wrapper = getpid();
+    pid_t pid = fork();
+    if (pid < 0) fail("cannot watch the step's containers: %s", error_text(errno));
     if (pid) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() == wrapper && await_all(options->until, OUTPUTS_LOCK)) {
@@ -94,7 +95,7 @@ static int watch_children(void) {
     signal(SIGCHLD, SIG_DFL);         /* Were it inherited as ignored, exit codes would be thrown away. */
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* In a shared process namespace, this is not process 1. */
     int fd = signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (fd < 0) fail("cannot watch the command: %s", describe(errno));
+    if (fd < 0) fail("cannot watch the command: %s", error_text(errno));
     return fd;
 }
 

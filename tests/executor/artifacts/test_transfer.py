@@ -168,7 +168,7 @@ def test_the_secrets_that_are_needed():
     assert secrets_needed({"headers": [{"valueFrom": {"secretKeyRef": {"name": "c", "key": "d"}}}]}) == {("c", "d")}
 
 
-def test_no_workflow_template_is_imported_before_its_kind_is_used():
+def test_no_library_is_imported_before_its_kind_is_used():
     source = (
         f"import sys, {transfer.__name__}; sys.exit(bool({{'obstore', 'requests', 'botocore'}} & set(sys.modules)))"
     )

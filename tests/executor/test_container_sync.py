@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.executor.pod import PATIENCE
+from tests.executor.pod import TIMEOUT_SECONDS
 from tests.executor.test_report import await_sigterm_held
 
 UNTIL_TOLD = "echo ready; read line"
@@ -15,7 +15,7 @@ def test_a_member_runs_only_after_its_dependencies(pod):
     for process in later:
         await_sigterm_held(process)
     pod.start_member("a", "echo a >>order")
-    assert [process.wait(PATIENCE) for process in later] == [0, 0]
+    assert [process.wait(TIMEOUT_SECONDS) for process in later] == [0, 0]
     assert (pod.folder / "order").read_text().split() == ["a", "b", "main"]
 
 
@@ -24,7 +24,7 @@ def test_a_failure_passes_down_the_dependencies(pod, ending, code):
     pod.become(members={"a": (), "b": ("a",), "c": ("b",)})
     later = [pod.start_member(name, "touch ran") for name in "bc"]
     pod.start_member("a", ending)
-    assert [process.wait(PATIENCE) for process in later] == [64, 64]
+    assert [process.wait(TIMEOUT_SECONDS) for process in later] == [64, 64]
     assert pod.message("b") == f'dependency "a" exited with non-zero code: {code}'
     assert not (pod.folder / "ran").exists()
 
@@ -35,8 +35,8 @@ def test_a_member_that_is_stopped_while_it_waits_never_runs(pod):
     first.stdout.readline()
     await_sigterm_held(second)
     second.terminate()
-    first.communicate(b"\n", PATIENCE)
-    assert (first.returncode, second.wait(PATIENCE), (pod.folder / "ran").exists()) == (0, 143, False)
+    first.communicate(b"\n", TIMEOUT_SECONDS)
+    assert (first.returncode, second.wait(TIMEOUT_SECONDS), (pod.folder / "ran").exists()) == (0, 143, False)
 
 
 @pytest.mark.parametrize(("tries", "code", "said"), [(2, 1, "x\nx\n"), (5, 0, "x\nx\nx\n")])
@@ -48,11 +48,11 @@ def test_a_member_is_tried_until_it_succeeds_or_has_no_tries_left(pod, tries, co
 
 @pytest.mark.parametrize("script", [FOR_EVER, "echo ready; exit 1"])
 def test_a_stopped_member_is_not_tried_again(pod, script):
-    pod.become(members={"a": ()}, member_tries=2, member_pause=2 * PATIENCE * 1000)
+    pod.become(members={"a": ()}, member_tries=2, member_pause=2 * TIMEOUT_SECONDS * 1000)
     member = pod.start_member("a", script)
     member.stdout.readline()
     member.terminate()
-    assert member.communicate(timeout=PATIENCE)[0] == b""
+    assert member.communicate(timeout=TIMEOUT_SECONDS)[0] == b""
 
 
 def test_main_can_gather_what_a_later_member_writes(pod):
@@ -67,15 +67,15 @@ def test_a_sidecar_is_stopped_after_the_step_and_waited_for(pod):
     sidecar.stdout.readline()
     pod.run_main("sh", "-c", "echo all >made")
     pod.collected()
-    assert ((pod.folder / "flushed").read_text(), sidecar.wait(PATIENCE)) == ("all\n", 0)
+    assert ((pod.folder / "flushed").read_text(), sidecar.wait(TIMEOUT_SECONDS)) == ("all\n", 0)
 
 
 def test_a_sidecar_that_will_not_stop_is_killed(pod):
     sidecar = pod.start_sidecar(f"trap '' TERM; {FOR_EVER}", grace=0)
     sidecar.stdout.readline()
     pod.run_main("true")
-    assert sidecar.wait(PATIENCE) == 137
+    assert sidecar.wait(TIMEOUT_SECONDS) == 137
 
 
 def test_a_sidecar_may_end_first_with_its_own_code(pod):
-    assert pod.start_sidecar("exit 5").wait(PATIENCE) == 5
+    assert pod.start_sidecar("exit 5").wait(TIMEOUT_SECONDS) == 5

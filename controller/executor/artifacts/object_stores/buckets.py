@@ -1,7 +1,6 @@
-"""From a location to a client of its store."""
+"""Opening the bucket that an artifact's location names: S3, GCS, Azure or a local folder."""
 
 from collections.abc import Callable
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
@@ -9,27 +8,26 @@ from urllib.parse import urlsplit
 from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 
 from tiphys.controller.executor.artifacts.errors import MoveError
-from tiphys.controller.executor.artifacts.secret_refs import Secrets, secret
+from tiphys.controller.executor.artifacts.object_stores.client_options import RETRIES, TIMEOUTS, required
+from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret
 
 if TYPE_CHECKING:
-    from obstore.store import AzureConfig, ClientConfig, GCSConfig, RetryConfig
+    from obstore.store import AzureConfig, ClientConfig, GCSConfig
 
 Store = S3Store | GCSStore | AzureStore | LocalStore
 
-# By default a whole download must end within 30 seconds. Only silence should end one.
-PATIENCE: "ClientConfig" = {"timeout": timedelta(days=7), "read_timeout": timedelta(minutes=5)}
-RETRIES: "RetryConfig" = {"max_retries": 6, "backoff": {"init_backoff": timedelta(milliseconds=500)}}
-
 
 class Bucket(Protocol):
+    """Gives out obstore clients for one bucket. With SSE-C, S3 needs a client for each key."""
+
     def store(self, key: str = "") -> Store:
         """The client for the content at `key`, or for what needs no content."""
 
     def prepare(self) -> None:
-        """Something is about to be saved."""
+        """Called before an upload, to create the bucket if the location asks for that."""
 
 
-class _Plain:
+class _SingleClientBucket:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -40,18 +38,12 @@ class _Plain:
         pass
 
 
-def bucket_of(kind: str, location: dict[str, Any], secrets: Secrets) -> Bucket:
+def open_bucket(kind: str, location: dict[str, Any], secrets: Secrets) -> Bucket:
     if kind == "s3":
-        from tiphys.controller.executor.artifacts.s3 import S3Bucket
+        from tiphys.controller.executor.artifacts.object_stores.s3 import S3Bucket
 
         return S3Bucket(location, secrets)
-    return _Plain(_OPENERS[kind](location, secrets))
-
-
-def required(location: dict[str, Any], kind: str, field: str) -> str:
-    if not location.get(field):
-        raise MoveError(f"{kind}.{field} is required")
-    return str(location[field])
+    return _SingleClientBucket(_OPENERS[kind](location, secrets))
 
 
 def _folder(location: dict[str, Any], secrets: Secrets) -> Store:
@@ -61,9 +53,9 @@ def _folder(location: dict[str, Any], secrets: Secrets) -> Store:
 
 
 def _gcs(location: dict[str, Any], secrets: Secrets) -> Store:
-    key = secret(location, "serviceAccountKeySecret", secrets)
+    key = read_secret(location, "serviceAccountKeySecret", secrets)
     config: GCSConfig = {"service_account_key": key} if key else {}
-    return GCSStore(required(location, "gcs", "bucket"), config=config, client_options=PATIENCE, retry_config=RETRIES)
+    return GCSStore(required(location, "gcs", "bucket"), config=config, client_options=TIMEOUTS, retry_config=RETRIES)
 
 
 def _azure(location: dict[str, Any], secrets: Secrets) -> Store:
@@ -73,10 +65,10 @@ def _azure(location: dict[str, Any], secrets: Secrets) -> Store:
     account = url.path.strip("/").partition("/")[0] or (url.hostname or "").partition(".")[0]
     config: AzureConfig = {"endpoint": endpoint, "account_name": account}
     if not location.get("useSDKCreds"):
-        if not (key := secret(location, "accountKeySecret", secrets).strip()):
+        if not (key := read_secret(location, "accountKeySecret", secrets).strip()):
             raise MoveError("azure.accountKeySecret is required unless useSDKCreds is true")
         config |= {"sas_key": key} if "sig=" in key and "&" in key else {"account_key": key}
-    options: ClientConfig = {**PATIENCE, "allow_http": url.scheme == "http"}
+    options: ClientConfig = {**TIMEOUTS, "allow_http": url.scheme == "http"}
     container = required(location, "azure", "container")
     return AzureStore(container, config=config, client_options=options, retry_config=RETRIES)
 

@@ -1,0 +1,1 @@
+"""Artifacts in S3, GCS, Azure Blob Storage or a local folder, through obstore."""

@@ -1,0 +1,19 @@
+"""What the clients of all object stores share: timeouts, retries and the check for a required field."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from tiphys.controller.executor.artifacts.errors import MoveError
+
+if TYPE_CHECKING:
+    from obstore.store import ClientConfig, RetryConfig
+
+# By default a whole download must end within 30 seconds. Only an idle connection should end one.
+TIMEOUTS: "ClientConfig" = {"timeout": timedelta(days=7), "read_timeout": timedelta(minutes=5)}
+RETRIES: "RetryConfig" = {"max_retries": 6, "backoff": {"init_backoff": timedelta(milliseconds=500)}}
+
+
+def required(location: dict[str, Any], kind: str, field: str) -> str:
+    if not location.get(field):
+        raise MoveError(f"{kind}.{field} is required")
+    return str(location[field])
