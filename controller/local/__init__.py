@@ -1,1 +1,1 @@
-"""The runtime that runs steps as processes on this machine."""
+"""`tiphys run`: the runtime that runs steps as processes on this machine. Start at run.py."""

@@ -1,4 +1,4 @@
-"""What a cluster would hold for workflows to name. A local run finds it among its files, whatever the namespace."""
+"""The WorkflowTemplates and ConfigMaps that a local run finds in its files, in place of a cluster's."""
 
 from dataclasses import dataclass, field
 
@@ -13,6 +13,8 @@ class LocalConfigMap(SpecPart, frozen=True):
 
 @dataclass(frozen=True, slots=True)
 class LocalObjects:
+    """Objects by name. Their namespaces are ignored."""
+
     templates: WorkflowTemplates = field(default_factory=dict)
     config_maps: dict[str, LocalConfigMap] = field(default_factory=dict)
 
@@ -20,5 +22,5 @@ class LocalObjects:
         return self.config_maps.get(name, LocalConfigMap()).data.get(key)
 
     @staticmethod
-    def lacks(name: str, key: str) -> str:
+    def missing_key_message(name: str, key: str) -> str:
         return f"the files given hold no ConfigMap '{name}' with the key '{key}'"

@@ -1,4 +1,4 @@
-"""What stands in for a cluster's WorkflowTemplates, ConfigMaps and clean-up pods."""
+"""Operations in a local run: reading WorkflowTemplates and ConfigMaps, the memoize cache, and artifactGC."""
 
 import hashlib
 import os
@@ -9,11 +9,11 @@ from urllib.parse import quote
 import msgspec
 
 from tiphys.controller.lint.analysis.template_refs import found
-from tiphys.controller.local.context import Machine
 from tiphys.controller.local.local_objects import LocalConfigMap, LocalObjects
 from tiphys.controller.local.processes.process import reason_of
-from tiphys.controller.local.steps.artifact_process import Moves
-from tiphys.controller.local.steps.artifacts import move
+from tiphys.controller.local.steps.artifact_process import TransferRequest
+from tiphys.controller.local.steps.artifacts import run_transfers
+from tiphys.controller.local.steps.context import LocalRunContext
 from tiphys.controller.local.steps.pod_fields import cannot_honour
 from tiphys.controller.model import names
 from tiphys.controller.model.events import operations
@@ -28,8 +28,12 @@ _TYPE_LABEL = f"{names.ARGO}configmap-type"
 
 
 class LocalOperations:
-    def __init__(self, machine: Machine, given: LocalObjects, folder: Path) -> None:
-        self._machine, self._given, self._caches = machine, given, folder / ".memoize"
+    """Carries out an operation without a cluster, or raises `TerminalError`. The cache is files under `folder`."""
+
+    def __init__(self, context: LocalRunContext, local_objects: LocalObjects, folder: Path) -> None:
+        self._context = context
+        self._local_objects = local_objects
+        self._caches = folder / ".memoize"
 
     async def do(self, workflow: WorkflowAdmitted, operation: operations.Operation) -> Any:
         try:
@@ -42,9 +46,8 @@ class LocalOperations:
             case operations.ReadTemplate(workflow_template):
                 scope, _, bare = workflow_template.partition("/")
                 name = WorkflowTemplateName.of(bare, scope == "cluster")
-                return late_workflow_template(
-                    name, found(name, self._given.templates), workflow.settings, workflow.spec
-                )
+                template = found(name, self._local_objects.templates)
+                return late_workflow_template(name, template, workflow.settings, workflow.spec)
             case operations.ReadConfigMap(config_map, key):
                 return self._parameter(config_map, key)
             case operations.ReadCache():
@@ -56,18 +59,20 @@ class LocalOperations:
             case operations.CreatePDB() | operations.DeletePDB():
                 pass  # Nothing evicts a process.
             case operations.DeleteArtifacts(artifacts):
-                if problem := (await move(Moves(deletions=artifacts), self._machine, self._machine.hurried)).lost:
-                    raise TerminalError(problem)
+                processes = self._context.processes
+                result = await run_transfers(TransferRequest(deletions=artifacts), processes, processes.skip_grace)
+                if result.lost:
+                    raise TerminalError(result.lost)
             case _:
                 assert_never(operation)
         return None
 
     def _parameter(self, name: str, key: str) -> str | None:
         """As on a cluster, a ConfigMap with no label is not there."""
-        purpose = self._given.config_maps.get(name, LocalConfigMap()).metadata.labels.get(_TYPE_LABEL)
+        purpose = self._local_objects.config_maps.get(name, LocalConfigMap()).metadata.labels.get(_TYPE_LABEL)
         if purpose and purpose != "Parameter":
             raise TerminalError(f"the ConfigMap '{name}' gives parameters only with the label {_TYPE_LABEL}: Parameter")
-        return self._given.value(name, key) if purpose else None
+        return self._local_objects.value(name, key) if purpose else None
 
     def _entry(self, workflow: WorkflowAdmitted, operation: operations.ReadCache | operations.WriteCache) -> Path:
         """A key may be too long for a file's name."""

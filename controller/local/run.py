@@ -8,10 +8,10 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from tiphys.controller.local.context import Audience
 from tiphys.controller.local.local_objects import LocalObjects
 from tiphys.controller.local.runtime import LocalRuntime, open_runtime
-from tiphys.controller.local.unsupported import with_refusals
+from tiphys.controller.local.steps.context import RunListener
+from tiphys.controller.local.unsupported import with_unsupported_errors
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowEdited
 from tiphys.controller.model.names import LOCAL_ORIGIN
 from tiphys.controller.model.pods import LAST_LINES
@@ -25,19 +25,21 @@ Strategy = Literal["Stop", "Terminate"]
 
 @dataclass(frozen=True, slots=True)
 class LocalRun:
+    """The workflows of one `tiphys run`. It is valid inside the block of `start_run`."""
+
     workers: list[Worker]
     runtime: LocalRuntime
 
     async def finish(self) -> None:
         for worker in self.workers:
             await worker.done.wait()
-        await self.runtime.wind_down()
+        await self.runtime.stop_remaining_steps()
 
     def shut_down(self, strategy: Strategy) -> None:
         for worker in self.workers:
             shut_down(worker, strategy)
         if strategy == "Terminate":
-            self.runtime.hurry()
+            self.runtime.skip_grace_periods()
 
 
 def shut_down(worker: Worker, strategy: Strategy) -> None:
@@ -53,17 +55,17 @@ def resume(worker: Worker) -> None:
 async def start_run(
     log: Log,
     workflows: Sequence[WorkflowAdmitted],
-    audience: Audience,
-    given: LocalObjects,
+    listener: RunListener,
+    local_objects: LocalObjects,
     folder: Path,
     max_processes: int,
     output_lines: int = LAST_LINES,
 ) -> AsyncIterator[LocalRun]:
-    """It resumes nothing: an open stream of this origin is another run's, alive or killed."""
+    """Admits the workflows. It resumes none, as an open local stream belongs to another run, alive or killed."""
     async with (
-        open_runtime(audience, given, log, folder, max_processes, output_lines) as runtime,
+        open_runtime(listener, local_objects, log, folder, max_processes, output_lines) as runtime,
         open_worker_pool(log, LOCAL_ORIGIN, runtime, publish_interval=0) as workers,
     ):
         workers.context.locks.open()
         async with claimed_in(log, [workflow.uid for workflow in workflows]):
-            yield LocalRun([workers.admit(with_refusals(workflow)) for workflow in workflows], runtime)
+            yield LocalRun([workers.admit(with_unsupported_errors(workflow)) for workflow in workflows], runtime)

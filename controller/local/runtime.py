@@ -9,11 +9,12 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.local.context import Audience, Machine
 from tiphys.controller.local.local_objects import LocalObjects
 from tiphys.controller.local.operations import LocalOperations
-from tiphys.controller.local.processes.escaped import ending_strays
-from tiphys.controller.local.processes.reaper import open_guardian
+from tiphys.controller.local.processes.orphans import killing_orphans
+from tiphys.controller.local.processes.process import ProcessTracker
+from tiphys.controller.local.processes.reaper import open_reaper
+from tiphys.controller.local.steps.context import LocalRunContext, RunListener
 from tiphys.controller.local.steps.output_paths import OutputPaths
 from tiphys.controller.local.steps.plan import plan_for
 from tiphys.controller.local.steps.step import LocalStep
@@ -27,11 +28,15 @@ from tiphys.store.address import Log
 
 
 class LocalRuntime:
-    def __init__(self, machine: Machine, given: LocalObjects, folder: Path, tasks: TaskGroup) -> None:
-        self._machine, self._given, self._tasks = machine, given, tasks
-        self._operations = LocalOperations(machine, given, folder)
-        self._steps: dict[str, LocalStep] = {}  # By their orders' stamps.
-        self._mentioned: set[str] = set()
+    """The `Runtime` of a local run. Each pod request becomes a `LocalStep`, and resource templates are refused."""
+
+    def __init__(self, context: LocalRunContext, local_objects: LocalObjects, folder: Path, tasks: TaskGroup) -> None:
+        self._context = context
+        self._local_objects = local_objects
+        self._tasks = tasks
+        self._operations = LocalOperations(context, local_objects, folder)
+        self._steps: dict[str, LocalStep] = {}  # By the stamp of the effect request.
+        self._notified: set[str] = set()
 
     def expect_pod(self, effect_request: EffectRequest, uid: str | None) -> None:
         """No step outlives the run that started it."""
@@ -40,15 +45,16 @@ class LocalRuntime:
     async def create_pod(self, effect_request: EffectRequest, pod_request: PodRequest) -> None:
         if effect_request.stamp in self._steps:
             return
-        plan = plan_for(effect_request, pod_request, self._given)
-        self._mention(plan.unapplied)
-        self._steps[effect_request.stamp] = step = LocalStep(effect_request, pod_request, plan, self._machine)
+        plan = plan_for(effect_request, pod_request, self._local_objects)
+        self._notify_ignored(plan.ignored_fields)
+        step = LocalStep(effect_request, pod_request, plan, self._context)
+        self._steps[effect_request.stamp] = step
         self._tasks.start_soon(step.run)
 
-    def _mention(self, fields: list[str]) -> None:
-        if unmentioned := [field for field in dict.fromkeys(fields) if field not in self._mentioned]:
-            self._mentioned.update(unmentioned)
-            self._machine.audience.notice(f"These have no effect on a local process: {', '.join(unmentioned)}.")
+    def _notify_ignored(self, fields: list[str]) -> None:
+        if new_fields := [field for field in dict.fromkeys(fields) if field not in self._notified]:
+            self._notified.update(new_fields)
+            self._context.listener.notice(f"These have no effect on a local process: {', '.join(new_fields)}.")
 
     async def stop_pod(self, effect_request: EffectRequest, delete: bool) -> None:
         if step := self._steps.get(effect_request.stamp):
@@ -57,10 +63,10 @@ class LocalRuntime:
             effect_request.submit(PodGone(effect_request.node))
 
     async def may_be_running(self, effect_request: EffectRequest) -> bool:
-        return effect_request.stamp in self._steps and not self._steps[effect_request.stamp].over.is_set()
+        return effect_request.stamp in self._steps and not self._steps[effect_request.stamp].done.is_set()
 
     async def release_pod(self, effect_request: EffectRequest, delete_at: int | None) -> None:
-        if (step := self._steps.get(effect_request.stamp)) and step.over.is_set():
+        if (step := self._steps.get(effect_request.stamp)) and step.done.is_set():
             del self._steps[effect_request.stamp]
 
     async def do_operation(self, effect_request: EffectRequest, operation: Operation) -> Any:
@@ -69,13 +75,13 @@ class LocalRuntime:
     async def run_resource_action(
         self, effect_request: EffectRequest, resource_action: ResourceAction, logged: anyio.Event
     ) -> None:
-        effect_request.submit(
-            ResourceRefused(effect_request.node, "a resource template needs a cluster, and cannot run locally")
-        )
+        message = "a resource template needs a cluster, and cannot run locally"
+        effect_request.submit(ResourceRefused(effect_request.node, message))
 
     async def limit_of(self, lock: Lock) -> int:
-        if (limit := self._given.value(lock.name, lock.key)) is None:
-            raise TerminalError(f"the semaphore {lock} has no limit: {self._given.lacks(lock.name, lock.key)}")
+        if (limit := self._local_objects.value(lock.name, lock.key)) is None:
+            reason = self._local_objects.missing_key_message(lock.name, lock.key)
+            raise TerminalError(f"the semaphore {lock} has no limit: {reason}")
         if not re.fullmatch("[0-9]{1,9}", limit.strip()):
             raise TerminalError(f"the limit of the semaphore {lock} is not a whole number")
         return int(limit)
@@ -84,27 +90,28 @@ class LocalRuntime:
         return False
 
     async def publish(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> None:
-        self._machine.audience.changed(workflow)
+        self._context.listener.changed(workflow)
 
-    async def wind_down(self) -> None:
-        """A node can end ahead of its sidecars."""
+    async def stop_remaining_steps(self) -> None:
+        """Stop the steps that still run, since a node can end ahead of its sidecars."""
         for step in list(self._steps.values()):
             step.stop()
-            await step.over.wait()
+            await step.done.wait()
 
-    def hurry(self) -> None:
+    def skip_grace_periods(self) -> None:
         """From now on, a step that is stopped is killed at once."""
-        self._machine.hurried.set()
+        self._context.processes.skip_grace.set()
 
 
 @contextlib.asynccontextmanager
 async def open_runtime(
-    audience: Audience, given: LocalObjects, log: Log, folder: Path, max_processes: int, output_lines: int
+    listener: RunListener, local_objects: LocalObjects, log: Log, folder: Path, max_processes: int, output_lines: int
 ) -> AsyncIterator[LocalRuntime]:
     """Leaving the block kills whatever still runs."""
-    with open_guardian() as guardian:
-        paths = OutputPaths(guardian, [log, folder] if isinstance(log, Path) else [folder])
-        machine = Machine(audience, guardian, paths, anyio.Semaphore(max_processes), output_lines)
-        async with ending_strays(machine.children), anyio.create_task_group() as tasks:
-            yield LocalRuntime(machine, given, folder, tasks)
+    with open_reaper() as reaper:
+        paths = OutputPaths(reaper, [log, folder] if isinstance(log, Path) else [folder])
+        processes = ProcessTracker(reaper)
+        context = LocalRunContext(listener, processes, paths, anyio.Semaphore(max_processes), output_lines)
+        async with killing_orphans(processes.children), anyio.create_task_group() as tasks:
+            yield LocalRuntime(context, local_objects, folder, tasks)
             tasks.cancel_scope.cancel()

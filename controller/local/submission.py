@@ -23,14 +23,14 @@ from tiphys.controller.service.admission import WorkflowTemplateName, admission
 # As in Kubernetes, which leaves out whatever could spell a word.
 _SUFFIX_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789"
 _SUFFIX_LENGTH = 5
-_LONGEST_PREFIX = 58
+_MAX_PREFIX_LENGTH = 58
 _LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _NAME = rf"{_LABEL}(\.{_LABEL})*"
 _KEY_FORMAT = "{{workflow.name}}/{{workflow.uid}}/{{pod.name}}"  # A name can be run again, and must start empty.
 
 
 class NotSubmittable(Exception):
-    pass
+    """A document that `argo submit` or the API server would refuse. The message is for the user."""
 
 
 class _Identity(Metadata, frozen=True):
@@ -47,20 +47,23 @@ def admitted_from(
     documents: Sequence[Document], parameters: Mapping[str, str], now: int, folder: Path = Path("tiphys.artifacts")
 ) -> list[WorkflowAdmitted]:
     """The Workflows among the documents, with `folder` as their artifact repository."""
-    (given, others), workflows = sorted_out(documents), list[WorkflowAdmitted]()
+    local_objects, others = sorted_out(documents)
+    workflows: list[WorkflowAdmitted] = []
     repository = {"folder": {"path": str(folder.absolute()), "keyFormat": _KEY_FORMAT}}
     for document in others or documents:
         try:
             workflow = submitted(document.body, parameters, now)
         except NotSubmittable as refusal:
             raise NotSubmittable(f"{document.source}: {refusal}") from refusal
-        workflows.append(admission(workflow, Settings(), given.templates, repository=repository))
+        workflows.append(admission(workflow, Settings(), local_objects.templates, repository=repository))
     return workflows
 
 
 def sorted_out(documents: Sequence[Document]) -> tuple[LocalObjects, list[Document]]:
-    """What is there to be named, and the rest."""
-    templates, config_maps, others = dict[WorkflowTemplateName, Any](), dict[str, LocalConfigMap](), list[Document]()
+    """The WorkflowTemplates and ConfigMaps among the documents, and the rest."""
+    templates: dict[WorkflowTemplateName, Any] = {}
+    config_maps: dict[str, LocalConfigMap] = {}
+    others: list[Document] = []
     for document in documents:
         match document.body:
             case {
@@ -68,9 +71,11 @@ def sorted_out(documents: Sequence[Document]) -> tuple[LocalObjects, list[Docume
                 "metadata": {"name": str(name)},
                 "spec": dict(spec),
             }:
-                agrees = templates.setdefault(WorkflowTemplateName(kind, name), plain := to_plain(spec)) == plain
+                plain = to_plain(spec)
+                agrees = templates.setdefault(WorkflowTemplateName(kind, name), plain) == plain
             case {"kind": "ConfigMap" as kind, "metadata": {"name": str(name)}}:
-                agrees = config_maps.setdefault(name, read := _config_map(document)) == read
+                config_map = _config_map(document)
+                agrees = config_maps.setdefault(name, config_map) == config_map
             case _:
                 others.append(document)
                 continue
@@ -87,12 +92,13 @@ def _config_map(document: Document) -> LocalConfigMap:
 
 
 def unmentioned(documents: Sequence[Document], parameters: Mapping[str, str]) -> list[str]:
-    """Likely typing errors. Argo adds such a parameter in silence, and the one that was meant keeps its default."""
+    """Parameters that no spec names: likely typos. Argo adds them silently, and the intended one keeps its default."""
     text = str([document.body.get("spec") for document in documents])
     return [name for name in parameters if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
 
 
 def submitted(document: dict[str, Any], parameters: Mapping[str, str], now: int) -> dict[str, Any]:
+    """The Workflow as the API server would store it, with a name, a UID and the `-p` parameters."""
     _require_workflow(document)
     try:
         identity = parse({"metadata": document.get("metadata")}, _Document).metadata
@@ -116,10 +122,14 @@ def submitted(document: dict[str, Any], parameters: Mapping[str, str], now: int)
 
 
 def _require_workflow(document: dict[str, Any]) -> None:
-    kind, version, metadata = document.get("kind"), document.get("apiVersion"), document.get("metadata")
+    kind = document.get("kind")
+    version = document.get("apiVersion")
+    metadata = document.get("metadata")
     if kind != "Workflow":
         name = isinstance(metadata, dict) and (metadata.get("name") or metadata.get("generateName"))
-        what = f"{kind or 'a document with no kind'}{f' {name}' if name else ''}"
+        what = kind or "a document with no kind"
+        if name:
+            what = f"{what} {name}"
         raise NotSubmittable(f"{what} is not a Workflow, and only Workflows can be run")
     if version != API_VERSION:
         raise NotSubmittable(f"apiVersion must be {API_VERSION}, not {version!r}")
@@ -129,7 +139,7 @@ def _generated(prefix: str) -> str:
     if not prefix:
         raise NotSubmittable("metadata.name or metadata.generateName is required")
     suffix = "".join(random.choices(_SUFFIX_CHARACTERS, k=_SUFFIX_LENGTH))
-    return _checked("generateName", prefix[:_LONGEST_PREFIX], _NAME, suffix)
+    return _checked("generateName", prefix[:_MAX_PREFIX_LENGTH], _NAME, suffix)
 
 
 def _checked(field: str, name: str, pattern: str, suffix: str = "") -> str:
@@ -149,9 +159,9 @@ def _set_arguments(spec: Any, values: dict[str, str]) -> None:
     if not isinstance(declared, list):
         return
     for name, value in values.items():
-        namesakes = [each for each in declared if isinstance(each, dict) and each.get("name") == name]
-        for parameter in namesakes:
+        same_name = [each for each in declared if isinstance(each, dict) and each.get("name") == name]
+        for parameter in same_name:
             parameter["value"] = value
             parameter.pop("valueFrom", None)
-        if not namesakes:
+        if not same_name:
             declared.append({"name": name, "value": value})

@@ -1,4 +1,7 @@
-"""What a local run cannot do, found before anything runs. What a tag hides is refused when its step's turn comes."""
+"""Finding, before anything runs, the fields that a local run cannot honour.
+
+What a `{{...}}` variable hides is refused later, when its step starts.
+"""
 
 import re
 from collections.abc import Iterator
@@ -16,19 +19,20 @@ from tiphys.controller.service.runtime import TerminalError
 
 Plain = dict[str, Any]
 
-_OF_A_TEMPLATE = pod_fields.OF_A_CONTAINER | {"source", "dependencies"}
-_TAG = re.compile(r"\{\{.*?\}\}")
+_TEMPLATE_CONTAINER_FIELDS = pod_fields.CONTAINER_FIELDS | {"source", "dependencies"}
+_VARIABLE = re.compile(r"\{\{.*?\}\}")
 
 
-def with_refusals(workflow: WorkflowAdmitted) -> WorkflowAdmitted:
+def with_unsupported_errors(workflow: WorkflowAdmitted) -> WorkflowAdmitted:
+    """The workflow with an error for each template that cannot run locally, so that it fails at once."""
     if workflow.errors:
         return workflow
-    return replace(workflow, errors=tuple(dict.fromkeys(_refusals(workflow)))[:FINDINGS_KEPT])
+    return replace(workflow, errors=tuple(dict.fromkeys(_errors(workflow)))[:FINDINGS_KEPT])
 
 
-def _refusals(workflow: WorkflowAdmitted) -> Iterator[str]:
+def _errors(workflow: WorkflowAdmitted) -> Iterator[str]:
     spec = with_defaults(workflow.spec)
-    shared = [
+    referenced = [
         template
         for workflow_template in workflow.workflow_templates.values()
         for template in workflow_template["templates"]
@@ -38,7 +42,7 @@ def _refusals(workflow: WorkflowAdmitted) -> Iterator[str]:
     except TerminalError as refusal:
         yield str(refusal)
         return
-    for template in [*_reached(spec), *shared]:
+    for template in [*_reachable_templates(spec), *referenced]:
         try:
             for part in (template, *(each["inline"] for each in _calls(template) if each.get("inline"))):
                 _check_template(part, spec)
@@ -58,7 +62,7 @@ def _check_template(template: Plain, spec: Plain) -> None:
     containers = [template[field] for field in ("container", "script") if template.get(field)]
     containers += [*_listed(group, "containers"), *_listed(template, "sidecars"), *_listed(template, "initContainers")]
     for container in containers:
-        pod_fields.require_only(_OF_A_TEMPLATE, container)
+        pod_fields.require_only(_TEMPLATE_CONTAINER_FIELDS, container)
         if not container.get("command"):
             raise TerminalError(pod_fields.NO_COMMAND)
         for variable in _listed(container, "env"):
@@ -70,7 +74,7 @@ def _check_template(template: Plain, spec: Plain) -> None:
     mounts = [mount for each in (group, *containers) for mount in _listed(each, "volumeMounts")]
     volumes = {str(each.get("name")): each for each in (*_listed(spec, "volumes"), *_listed(template, "volumes"))}
     if OPEN not in repr([mounts, list(volumes)]):
-        pod_fields.scratch_paths(mounts, volumes.values())
+        pod_fields.empty_dir_paths(mounts, volumes.values())
     _check_patch(template)
     require_no_secrets(template)
 
@@ -78,13 +82,14 @@ def _check_template(template: Plain, spec: Plain) -> None:
 def _check_patch(owner: Plain) -> None:
     patch = owner.get("podSpecPatch") or ""
     try:
-        pod_fields.require_idle(_TAG.sub("{}", patch))
+        pod_fields.require_ignorable_patch(_VARIABLE.sub("{}", patch))
     except TerminalError as refusal:
-        if not (refusal.__cause__ and OPEN in patch):  # It may be readable once its tags are filled in.
+        if not (refusal.__cause__ and OPEN in patch):  # It may be readable once its variables are replaced.
             raise
 
 
-def _reached(spec: Plain) -> Iterator[Plain]:
+def _reachable_templates(spec: Plain) -> Iterator[Plain]:
+    """The templates that the entrypoint, the exit handler and the hooks can reach."""
     unseen = {template.get("name"): template for template in _listed(spec, "templates")}
     callers = [spec, *_calls({"hooks": spec.get("hooks")})]
     while callers:

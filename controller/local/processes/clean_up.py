@@ -1,4 +1,4 @@
-"""Undoing what a step did to this machine. Each act is safe to repeat, because the guardian may."""
+"""Undoing what a step did to this machine. Each function is safe to repeat, because the reaper may call it again."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ def signal_session(leader: int, number: int) -> set[int]:
 
 
 def kill_session(leader: int) -> None:
-    """Again and again, as a member may have forked between being listed and being killed."""
+    """Repeats until no new member shows, as one may have forked between being listed and being killed."""
     killed: set[int] = set()
     while fresh := signal_session(leader, signal.SIGKILL) - killed:
         killed |= fresh
@@ -52,9 +52,9 @@ def remove(name: str) -> None:
     shutil.rmtree(path)
 
 
-def put_back(name: str, aside: str) -> None:
-    """With nothing at `aside`, the file at `name` is the user's own."""
-    if os.path.lexists(aside):
+def restore(name: str, backup: str) -> None:
+    """Restores the user's file from its backup. If there is no backup, the file at `name` was never moved."""
+    if os.path.lexists(backup):
         remove(name)
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(aside).rename(name)
+        Path(backup).rename(name)

@@ -1,4 +1,4 @@
-"""Following what a process writes."""
+"""Reading a process's stdout or stderr as it is written."""
 
 import codecs
 import contextlib
@@ -9,9 +9,9 @@ from typing import IO
 import anyio
 
 _CHUNK_BYTES = 1 << 16
-_LONGEST_LINE = 1 << 16
+_MAX_LINE_LENGTH = 1 << 16
 # More than any pipe holds. Only a daemon that still writes would keep a drain going for longer.
-_LAST_CHUNKS = 32
+_MAX_DRAINED_CHUNKS = 32
 
 
 class Pipe:
@@ -25,8 +25,12 @@ class Pipe:
         copy: Callable[[bytes], None] | None = None,
     ) -> None:
         self.tail = bytearray()
-        self._descriptor, self._show, self._keep, self._copy = file.fileno(), show, keep, copy
-        self._decoder, self._unfinished = codecs.getincrementaldecoder("utf-8")(errors="replace"), ""
+        self._descriptor = file.fileno()
+        self._show = show
+        self._keep = keep
+        self._copy = copy
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._unfinished = ""
         os.set_blocking(self._descriptor, False)
 
     async def follow(self) -> None:
@@ -39,7 +43,7 @@ class Pipe:
     def drain(self) -> None:
         """Take what is there, without waiting for the end of the file, which a daemon could hold off."""
         with contextlib.suppress(BlockingIOError):
-            for _ in range(_LAST_CHUNKS):
+            for _ in range(_MAX_DRAINED_CHUNKS):
                 if not self._read():
                     break
         if rest := self._unfinished + self._decoder.decode(b"", final=True):
@@ -52,8 +56,9 @@ class Pipe:
         self.tail += data
         del self.tail[: max(len(self.tail) - self._keep, 0)]
         *lines, self._unfinished = (self._unfinished + self._decoder.decode(data)).split("\n")
-        if len(self._unfinished) > _LONGEST_LINE:
-            lines, self._unfinished = [*lines, self._unfinished], ""
+        if len(self._unfinished) > _MAX_LINE_LENGTH:
+            lines.append(self._unfinished)
+            self._unfinished = ""
         if lines:
             self._show([line.removesuffix("\r") for line in lines])
         return bool(data)

@@ -1,7 +1,7 @@
-"""A process that cleans up after a run which is killed.
+"""The reaper: a process that cleans up after a run that is killed.
 
-The run tells it of each clean-up that it owes, and of each that it has done. When the socket between them
-closes, the guardian does the rest. It holds a copy of every lock, so no other run sees the files before then.
+The run registers each clean-up with it, and withdraws each that it has done itself. When the socket between them
+closes, the reaper does the rest. It holds a copy of every lock, so no other run sees the files before then.
 """
 
 import contextlib
@@ -23,26 +23,30 @@ _HOLD = "hold"
 logger = logging.getLogger(__name__)
 
 
-class Guardian:
-    def __init__(self, line: socket.socket) -> None:
-        self._line, self._numbers = line, itertools.count()
+class Reaper:
+    """The run's connection to the reaper process. Get one from `open_reaper`."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._socket = connection
+        self._numbers = itertools.count()
 
     @contextlib.contextmanager
-    def afterwards(self, act: Callable[..., None], *arguments: str | int) -> Iterator[None]:
+    def defer(self, function: Callable[..., None], *arguments: str | int) -> Iterator[None]:
         """Call a function of `clean_up` when the block ends, or this process does."""
-        with self._owing([act.__name__, *arguments], []):
+        with self._registered([function.__name__, *arguments], []):
             try:
                 yield
             finally:
-                _attempt(act, *arguments)
+                _attempt(function, *arguments)
 
     def holding(self, lock: int) -> contextlib.AbstractContextManager[None]:
-        return self._owing([_HOLD], [lock])
+        """Have the reaper hold the file lock too, until the block ends."""
+        return self._registered([_HOLD], [lock])
 
     @contextlib.contextmanager
-    def _owing(self, debt: list[str | int], descriptors: list[int]) -> Iterator[None]:
+    def _registered(self, entry: list[str | int], descriptors: list[int]) -> Iterator[None]:
         number = next(self._numbers)
-        self._send([number, *debt], descriptors)
+        self._send([number, *entry], descriptors)
         try:
             yield
         finally:
@@ -50,32 +54,32 @@ class Guardian:
 
     def _send(self, message: list[str | int], descriptors: list[int]) -> None:
         data = f"{json.dumps(message)}\n".encode()
-        with contextlib.suppress(ConnectionError):  # A run needs no guardian unless it too is killed.
-            sent = socket.send_fds(self._line, [data[:1]], descriptors) if descriptors else 0
-            self._line.sendall(data[sent:])
+        with contextlib.suppress(ConnectionError):  # A run needs no reaper unless it too is killed.
+            sent = socket.send_fds(self._socket, [data[:1]], descriptors) if descriptors else 0
+            self._socket.sendall(data[sent:])
 
 
 @contextlib.contextmanager
-def open_guardian() -> Iterator[Guardian]:
+def open_reaper() -> Iterator[Reaper]:
     ours, theirs = socket.socketpair()
-    with theirs:  # -P keeps a `controller` package in the working folder from being taken for ours.
+    with theirs:  # -P keeps a `tiphys` package in the working folder from being taken for ours.
         command = [sys.executable, "-P", "-m", __name__]
         process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, start_new_session=True)
     with process, ours:
-        yield Guardian(ours)
+        yield Reaper(ours)
 
 
-def _attempt(act: Callable[..., None], *arguments: str | int) -> None:
+def _attempt(function: Callable[..., None], *arguments: str | int) -> None:
     try:
-        act(*arguments)
+        function(*arguments)
     except OSError as error:
         logger.warning("could not clean up %s: %s", ", ".join(map(repr, arguments)), error.strerror)
 
 
-def _messages(line: socket.socket, descriptors: deque[int]) -> Iterator[list[Any]]:
+def _messages(connection: socket.socket, descriptors: deque[int]) -> Iterator[list[Any]]:
     unfinished = b""
     while True:
-        data, received, _, _ = socket.recv_fds(line, 1 << 16, 64)
+        data, received, _, _ = socket.recv_fds(connection, 1 << 16, 64)
         if not data:
             return
         descriptors.extend(received)
@@ -83,22 +87,23 @@ def _messages(line: socket.socket, descriptors: deque[int]) -> Iterator[list[Any
         yield from map(json.loads, whole)
 
 
-def _guard(line: socket.socket) -> None:
-    owed: dict[int, list[Any]] = {}
+def _serve(connection: socket.socket) -> None:
+    """A message is `[number, function, *arguments]` or `[number, "hold"]`. A bare `[number]` withdraws one."""
+    pending: dict[int, list[Any]] = {}
     locks: dict[int, int] = {}
     descriptors = deque[int]()
-    for number, *debt in _messages(line, descriptors):
-        if debt == [_HOLD]:
+    for number, *entry in _messages(connection, descriptors):
+        if entry == [_HOLD]:
             locks[number] = descriptors.popleft()
-        elif debt:
-            owed[number] = debt
+        elif entry:
+            pending[number] = entry
         elif number in locks:
             os.close(locks.pop(number))
         else:
-            del owed[number]
-    for act, *arguments in reversed(owed.values()):
-        _attempt(getattr(clean_up, act), *arguments)
+            del pending[number]
+    for function, *arguments in reversed(pending.values()):
+        _attempt(getattr(clean_up, function), *arguments)
 
 
 if __name__ == "__main__":
-    _guard(socket.socket(fileno=sys.stdin.fileno()))
+    _serve(socket.socket(fileno=sys.stdin.fileno()))

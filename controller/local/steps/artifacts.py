@@ -1,38 +1,30 @@
-"""Having the mover do something."""
+"""Running artifact_process.py for a step, and reading its reply."""
 
-import contextlib
 import sys
-import tempfile
 from collections import deque
-from collections.abc import Iterator
-from pathlib import Path
 
 import anyio
 import msgspec
 
-from tiphys.controller.local.context import Machine
-from tiphys.controller.local.processes import clean_up
-from tiphys.controller.local.processes.process import Process, run_process
+from tiphys.controller.local.processes.process import Process, ProcessTracker, private_folder, run_process
 from tiphys.controller.local.steps import artifact_process
 from tiphys.controller.model.pods import CollectedOutputs
 
 
-@contextlib.contextmanager
-def private_folder(machine: Machine) -> Iterator[Path]:
-    folder = tempfile.mkdtemp(prefix="tiphys-step-")
-    with machine.guardian.afterwards(clean_up.remove, folder):
-        yield Path(folder)
-
-
-async def move(moves: artifact_process.Moves, machine: Machine, ending: anyio.Event) -> CollectedOutputs:
+async def run_transfers(
+    request: artifact_process.TransferRequest, processes: ProcessTracker, ending: anyio.Event
+) -> CollectedOutputs:
     """If it fails as a whole, `lost` says why."""
-    if moves == artifact_process.Moves():
+    if request == artifact_process.TransferRequest():
         return CollectedOutputs()
-    with private_folder(machine) as private:
-        question, answer, said = private / "question", private / "answer", deque[str](maxlen=1)
-        question.write_bytes(msgspec.json.encode(moves))
-        arguments = [sys.executable, "-P", "-m", artifact_process.__name__, str(question), str(answer)]
-        code, _ = await run_process(Process(arguments, private, {"TMPDIR": str(private)}, said.extend), machine, ending)
+    with private_folder(processes) as private:
+        request_file = private / "request"
+        response_file = private / "response"
+        request_file.write_bytes(msgspec.json.encode(request))
+        arguments = [sys.executable, "-P", "-m", artifact_process.__name__, str(request_file), str(response_file)]
+        last_line = deque[str](maxlen=1)
+        process = Process(arguments, private, {"TMPDIR": str(private)}, show=last_line.extend)
+        code, _ = await run_process(process, processes, ending)
         if code:
-            return CollectedOutputs(lost=" ".join([f"it was cut short, with exit code {code}", *said]))
-        return msgspec.json.decode(answer.read_bytes(), type=CollectedOutputs)
+            return CollectedOutputs(lost=" ".join([f"it was cut short, with exit code {code}", *last_line]))
+        return msgspec.json.decode(response_file.read_bytes(), type=CollectedOutputs)

@@ -1,4 +1,4 @@
-"""From a container that a step asks for to the command that stands in for it, or a refusal that names the field."""
+"""Turning a container into a command and its environment. An unsupported field is refused by name."""
 
 import re
 import socket
@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from tiphys.controller.local.local_objects import LocalObjects
-from tiphys.controller.local.steps.pod_fields import NO_COMMAND, OF_A_CONTAINER, cannot_honour, require_only
-from tiphys.controller.local.steps.probes import HERE, Probe, probe_of
+from tiphys.controller.local.steps.pod_fields import CONTAINER_FIELDS, NO_COMMAND, cannot_honour, require_only
+from tiphys.controller.local.steps.probes import LOCALHOST, Probe, probe_of
 from tiphys.controller.model.pods import PodRequest
 from tiphys.controller.model.spec.workflow import parse
 from tiphys.controller.service.runtime import EffectRequest, TerminalError
@@ -35,6 +35,8 @@ class _Container(msgspec.Struct, rename="camel"):
 
 @dataclass(frozen=True, slots=True)
 class Command:
+    """One container as a process, with `$(NAME)` references already expanded."""
+
     name: str
     arguments: list[str]
     variables: dict[str, str]
@@ -43,9 +45,9 @@ class Command:
 
 
 def command_for(
-    written: dict[str, Any], effect_request: EffectRequest, pod_request: PodRequest, given: LocalObjects
+    written: dict[str, Any], effect_request: EffectRequest, pod_request: PodRequest, local_objects: LocalObjects
 ) -> Command:
-    require_only(OF_A_CONTAINER, written)
+    require_only(CONTAINER_FIELDS, written)
     try:
         container = parse(written, _Container)
         probe = probe_of(written) if pod_request.daemon else None
@@ -55,12 +57,9 @@ def command_for(
         raise TerminalError(NO_COMMAND)
     variables: dict[str, str] = {}
     for variable in container.env:
-        value = (
-            _looked_up(variable, effect_request, pod_request, given)
-            if variable.value_from
-            else expand(variable.value, variables)
-        )
-        if value is not None:
+        if not variable.value_from:
+            variables[variable.name] = expand(variable.value, variables)
+        elif (value := _value_from(variable, effect_request, pod_request, local_objects)) is not None:
             variables[variable.name] = value
     arguments = [expand(word, variables) for word in container.command + container.args]
     return Command(container.name, arguments, variables, container.working_dir, probe)
@@ -75,13 +74,16 @@ def pod_uid(effect_request: EffectRequest) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, effect_request.stamp))
 
 
-def _looked_up(
-    variable: _Variable, effect_request: EffectRequest, pod_request: PodRequest, given: LocalObjects
+def _value_from(
+    variable: _Variable, effect_request: EffectRequest, pod_request: PodRequest, local_objects: LocalObjects
 ) -> str | None:
     if (source := variable.value_from.get("configMapKeyRef")) is not None:
-        name, key = str(source.get("name")), str(source.get("key"))
-        if (value := given.value(name, key)) is None and not source.get("optional"):
-            raise TerminalError(f"configMapKeyRef in env {variable.name}: {given.lacks(name, key)}")
+        name = str(source.get("name"))
+        key = str(source.get("key"))
+        if (value := local_objects.value(name, key)) is None and not source.get("optional"):
+            raise TerminalError(
+                f"configMapKeyRef in env {variable.name}: {local_objects.missing_key_message(name, key)}"
+            )
         return value
     if others := [field for field in variable.value_from if field != "fieldRef"]:
         raise cannot_honour(f"{others[0]} in env {variable.name}")
@@ -94,7 +96,7 @@ def _looked_up(
         "metadata.uid": pod_uid(effect_request),
         "spec.nodeName": socket.gethostname(),
         "spec.serviceAccountName": pod_request.spec.get("serviceAccountName", "default"),
-        **dict.fromkeys(["status.podIP", "status.podIPs", "status.hostIP", "status.hostIPs"], HERE),
+        **dict.fromkeys(["status.podIP", "status.podIPs", "status.hostIP", "status.hostIPs"], LOCALHOST),
     }
     if path not in fields:
         raise cannot_honour(f"fieldRef {path} in env {variable.name}")

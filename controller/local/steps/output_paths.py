@@ -1,8 +1,8 @@
-"""Lending a step the paths of its outputs, its input artifacts and its empty volumes.
+"""Giving a step sole use of the paths of its outputs, its input artifacts and its emptyDir volumes.
 
 Each pod has its own /tmp/out.txt, but processes share one. So steps that declare the same path, or one inside the
-other's, take turns, across all of a user's runs. Each finds the path empty: what is there is moved aside and
-afterwards put back.
+other's, run one at a time, across all of a user's runs. Each finds the path empty: what is there is renamed to a
+backup, and restored afterwards.
 """
 
 import contextlib
@@ -19,7 +19,7 @@ from weakref import WeakValueDictionary
 import anyio
 
 from tiphys.controller.local.processes import clean_up
-from tiphys.controller.local.processes.reaper import Guardian
+from tiphys.controller.local.processes.reaper import Reaper
 from tiphys.controller.local.steps.pod_fields import cannot_honour
 from tiphys.controller.service.runtime import TerminalError
 
@@ -28,7 +28,7 @@ _POLL_SECONDS = 0.02
 _SYSTEM = ("/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/sbin", "/sys", "/usr")
 _NOT_SYSTEM = ("/dev/shm", "/usr/src")
 
-Waiting = Callable[[Path], None]
+OnWait = Callable[[Path], None]
 
 
 def shared_paths(files: Iterable[Path], trees: Iterable[Path]) -> dict[Path, bool]:
@@ -41,7 +41,9 @@ def shared_paths(files: Iterable[Path], trees: Iterable[Path]) -> dict[Path, boo
 def _absolute(paths: Iterable[Path], what: str) -> set[Path]:
     found = set()
     for declared in paths:
-        if "\0" in str(declared) or ".." in (declared.parts[-1:] if declared.is_absolute() else declared.parts):
+        # An absolute path's parent is resolved below, so `..` may stand there.
+        unresolved = declared.parts[-1:] if declared.is_absolute() else declared.parts
+        if "\0" in str(declared) or ".." in unresolved:
             raise cannot_honour(f"the {what} {str(declared)!r}")
         if declared.is_absolute():
             found.add(Path(os.path.realpath(declared.parent), declared.name))
@@ -56,42 +58,44 @@ def _within(path: Path, folders: Iterable[str]) -> bool:
 
 
 class OutputPaths:
-    def __init__(self, guardian: Guardian, in_use: Iterable[Path]) -> None:
+    """Locks and empties paths for one run's steps. A step first queues within its run, and then reserves its paths."""
+
+    def __init__(self, reaper: Reaper, in_use: Iterable[Path]) -> None:
         """No folder that holds one of `in_use` is ever moved."""
-        self._guardian = guardian
-        places = [os.path.realpath(each) for each in ("/tmp", tempfile.gettempdir(), ".")]
-        self._workplaces = [place for place in places if place != "/"]
-        needed: list[Path | str] = [*in_use, *self._workplaces, sys.prefix, __file__, os.environ.get("HOME", "/")]
+        self._reaper = reaper
+        folders = [os.path.realpath(each) for each in ("/tmp", tempfile.gettempdir(), ".")]
+        self._scratch_folders = [folder for folder in folders if folder != "/"]
+        needed: list[Path | str] = [*in_use, *self._scratch_folders, sys.prefix, __file__, os.environ.get("HOME", "/")]
         self._in_use = [Path(os.path.realpath(each)) for each in needed]
         self._queues = WeakValueDictionary[Path, anyio.Lock]()
 
     @contextlib.asynccontextmanager
-    async def turn_in_this_run(self, path: Path, waiting: Waiting) -> AsyncIterator[None]:
+    async def queued_in_this_run(self, path: Path, on_wait: OnWait) -> AsyncIterator[None]:
         queue = self._queues.setdefault(path, anyio.Lock())
         if queue.locked():
-            waiting(path)
+            on_wait(path)
         async with queue:
             yield
 
     @contextlib.asynccontextmanager
-    async def borrowed(self, paths: dict[Path, bool], waiting: Waiting) -> AsyncIterator[None]:
+    async def reserved(self, paths: dict[Path, bool], on_wait: OnWait) -> AsyncIterator[None]:
         """The folders above a path are locked too, but shared. Everyone locks in one order, so nobody deadlocks."""
         above = {folder for path in paths for folder in path.parents[:-1]}
-        async with contextlib.AsyncExitStack() as held:
+        async with contextlib.AsyncExitStack() as stack:
             for path in sorted({*paths, *above}):
-                await held.enter_async_context(self._locked(path, path in paths, waiting))
+                await stack.enter_async_context(self._locked(path, path in paths, on_wait))
             for path, may_be_folder in paths.items():
-                held.enter_context(self._emptied(path, may_be_folder))
+                stack.enter_context(self._emptied(path, may_be_folder))
             yield
 
     @contextlib.asynccontextmanager
-    async def _locked(self, path: Path, alone: bool, waiting: Waiting) -> AsyncIterator[None]:
+    async def _locked(self, path: Path, exclusive: bool, on_wait: OnWait) -> AsyncIterator[None]:
         name = _lock_folder() / hashlib.sha256(os.fsencode(path)).hexdigest()
-        while (lock := _try_lock(name, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)) is None:
-            waiting(path)
+        while (lock := _try_lock(name, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)) is None:
+            on_wait(path)
             await anyio.sleep(_POLL_SECONDS)
         try:
-            with self._guardian.holding(lock):
+            with self._reaper.holding(lock):
                 yield
         finally:
             with contextlib.suppress(BlockingIOError):  # Only its last holder removes it.
@@ -103,27 +107,26 @@ class OutputPaths:
     @contextlib.contextmanager
     def _emptied(self, path: Path, may_be_folder: bool) -> Iterator[None]:
         if not os.path.lexists(path):
-            with self._guardian.afterwards(clean_up.remove, str(path)):
+            with self._reaper.defer(clean_up.remove, str(path)):
                 yield
         elif path.exists() and not path.is_file() and not may_be_folder:
             yield  # A folder or a device can be no parameter, so it need not be moved.
         else:
             if path.exists() and not path.is_file() and not self._may_move(path):
                 raise cannot_honour(f"the path {path}, as what is there is not for moving aside")
-            aside = path.with_name(f".{path.name[:50]}.tiphys-aside-{secrets.token_hex(6)}")
-            with self._guardian.afterwards(clean_up.put_back, str(path), str(aside)):
+            backup = path.with_name(f".{path.name[:50]}.tiphys-aside-{secrets.token_hex(6)}")
+            with self._reaper.defer(clean_up.restore, str(path), str(backup)):
                 try:
-                    path.rename(aside)
+                    path.rename(backup)
                 except OSError as error:
-                    raise TerminalError(
-                        f"what is at the path {path} cannot be moved aside: {error.strerror}"
-                    ) from error
+                    message = f"what is at the path {path} cannot be moved aside: {error.strerror}"
+                    raise TerminalError(message) from error
                 yield
 
     def _may_move(self, path: Path) -> bool:
         if not path.is_dir() or any(each.is_relative_to(os.path.realpath(path)) for each in self._in_use):
             return False
-        return _within(path, self._workplaces) or not any(files for _, _, files in os.walk(path))
+        return _within(path, self._scratch_folders) or not any(files for _, _, files in os.walk(path))
 
 
 def _lock_folder() -> Path:

@@ -1,4 +1,4 @@
-"""Reading a step's output files, within the limits and with the words that a pod's wrapper has."""
+"""Reading a step's output parameters from files, with the same limits and messages as the wrapper in a pod."""
 
 import stat
 from collections.abc import Mapping
@@ -13,22 +13,24 @@ class _Unreadable(Exception):
 
 
 def collect(stdout: bytes | None, paths: Mapping[str, Path]) -> CollectedOutputs:
-    """`paths` gives the place of each path that the step declared."""
-    files, unreadable, room = {}, {}, MAX_TOTAL_OUTPUT_BYTES
+    """`paths` maps each path that the step declared to where it is on this machine."""
+    files = {}
+    unreadable = {}
+    bytes_left = MAX_TOTAL_OUTPUT_BYTES
     for declared, path in paths.items():
         try:
-            content = _read(path, room)
+            content = _read(path, bytes_left)
         except OSError as error:
             unreadable[declared] = str(error.strerror).lower()
         except _Unreadable as error:
             unreadable[declared] = str(error)
         else:
             files[declared] = content.decode(errors="replace")
-            room -= len(content)
+            bytes_left -= len(content)
     return CollectedOutputs(None if stdout is None else stdout.decode(errors="replace"), files, unreadable)
 
 
-def _read(path: Path, room: int) -> bytes:
+def _read(path: Path, bytes_left: int) -> bytes:
     mode = path.stat().st_mode
     if not stat.S_ISREG(mode):  # Opening a pipe would wait for ever.
         raise _Unreadable("is a directory" if stat.S_ISDIR(mode) else "not a regular file")
@@ -36,6 +38,6 @@ def _read(path: Path, room: int) -> bytes:
         content = file.read(MAX_OUTPUT_BYTES + 1)
     if len(content) > MAX_OUTPUT_BYTES:
         raise _Unreadable(f"larger than {MAX_OUTPUT_BYTES} bytes")
-    if len(content) > room:
+    if len(content) > bytes_left:
         raise _Unreadable(f"the step's output files are together larger than {MAX_TOTAL_OUTPUT_BYTES} bytes")
     return content

@@ -1,4 +1,4 @@
-"""Which fields of a pod a process can stand in for."""
+"""Which fields of a pod a local run honours, which it ignores, and which it refuses."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,21 +7,44 @@ import yaml
 
 from tiphys.controller.service.runtime import TerminalError
 
-_OF_THE_IMAGE = frozenset({"image", "imagePullPolicy", "imagePullSecrets"})
-# These say where a pod runs and with what rights, not what it does, so a step can run without them.
-OF_THE_CLUSTER = frozenset(
+_IMAGE_FIELDS = frozenset({"image", "imagePullPolicy", "imagePullSecrets"})
+# These say where a pod runs and with what permissions, not what it does, so a step can run without them.
+CLUSTER_ONLY_FIELDS = frozenset(
     {
-        *("resources", "resourceClaims", "resizePolicy", "ports", "readinessProbe", "securityContext"),
-        *("nodeSelector", "affinity", "tolerations", "schedulerName", "priorityClassName"),
-        *("topologySpreadConstraints", "runtimeClassName", "terminationGracePeriodSeconds"),
-        *("serviceAccountName", "automountServiceAccountToken", "hostNetwork", "dnsPolicy"),
-        *("terminationMessagePath", "terminationMessagePolicy"),
+        "resources",
+        "resourceClaims",
+        "resizePolicy",
+        "ports",
+        "readinessProbe",
+        "securityContext",
+        "nodeSelector",
+        "affinity",
+        "tolerations",
+        "schedulerName",
+        "priorityClassName",
+        "topologySpreadConstraints",
+        "runtimeClassName",
+        "terminationGracePeriodSeconds",
+        "serviceAccountName",
+        "automountServiceAccountToken",
+        "hostNetwork",
+        "dnsPolicy",
+        "terminationMessagePath",
+        "terminationMessagePolicy",
     }
 )
-_IDLE = _OF_THE_IMAGE | OF_THE_CLUSTER
-_LISTS = ("containers", "initContainers")
-OF_A_CONTAINER = _IDLE | {"name", "command", "args", "env", "workingDir", "volumeMounts", "mirrorVolumeMounts"}
-OF_A_POD = _IDLE | {*_LISTS, "restartPolicy", "activeDeadlineSeconds", "volumes"}
+_IGNORED_FIELDS = _IMAGE_FIELDS | CLUSTER_ONLY_FIELDS
+_CONTAINER_LISTS = ("containers", "initContainers")
+CONTAINER_FIELDS = _IGNORED_FIELDS | {
+    "name",
+    "command",
+    "args",
+    "env",
+    "workingDir",
+    "volumeMounts",
+    "mirrorVolumeMounts",
+}
+POD_FIELDS = _IGNORED_FIELDS | {*_CONTAINER_LISTS, "restartPolicy", "activeDeadlineSeconds", "volumes"}
 
 NO_COMMAND = "a local run needs the step's command: images are not used, so there is no entrypoint"
 
@@ -35,28 +58,30 @@ def require_only(known: frozenset[str], part: dict[str, Any]) -> None:
         raise cannot_honour(", ".join(refused))
 
 
-def require_idle(patch: str) -> None:
+def require_ignorable_patch(patch: str) -> None:
     """A patch may only set what has no effect here anyway."""
     try:
         pod = dict((yaml.safe_load(patch) or {}).items())
-        containers = [dict(each.items()) for field in _LISTS for each in pod.pop(field, None) or ()]
+        containers = [dict(each.items()) for field in _CONTAINER_LISTS for each in pod.pop(field, None) or ()]
     except (yaml.YAMLError, AttributeError, TypeError, ValueError, RecursionError) as error:
         raise TerminalError("podSpecPatch is not a part of a pod's spec, in YAML or JSON") from error
     fields = [*pod, *(field for container in containers for field in container if field != "name")]
-    if changing := [str(field) for field in fields if field not in _IDLE or field == "readinessProbe"]:
+    if changing := [str(field) for field in fields if field not in _IGNORED_FIELDS or field == "readinessProbe"]:
         raise cannot_honour(f"podSpecPatch, which sets {', '.join(dict.fromkeys(changing))}")
 
 
-def scratch_paths(mounts: Iterable[dict[str, Any]], volumes: Iterable[dict[str, Any]]) -> list[str]:
+def empty_dir_paths(mounts: Iterable[dict[str, Any]], volumes: Iterable[dict[str, Any]]) -> list[str]:
     """Where `emptyDir` volumes are mounted. One folder of this machine stands for each."""
     empty = {volume.get("name") for volume in volumes if "emptyDir" in volume}
-    places = set[tuple[str, str]]()
+    mounted = set[tuple[str, str]]()
     for mount in mounts:
         name = str(mount.get("name"))
         if name not in empty:
             raise cannot_honour(f"volumeMounts of '{name}', which is not an emptyDir")
         require_only(frozenset({"name", "mountPath", "readOnly"}), mount)
-        places.add((name, str(mount.get("mountPath", "")).rstrip("/") or "/"))
-    if any(len(set(side)) < len(places) for side in zip(*places, strict=True)):
+        mounted.add((name, str(mount.get("mountPath", "")).rstrip("/") or "/"))
+    names = {name for name, _ in mounted}
+    paths = {path for _, path in mounted}
+    if not len(names) == len(paths) == len(mounted):
         raise cannot_honour("volumeMounts that put one volume at two paths, or two volumes at one")
-    return sorted(path for _, path in places)
+    return sorted(paths)

@@ -16,7 +16,7 @@ from tiphys.controller.model.spec.base import SpecPart
 from tiphys.controller.model.spec.workflow import parse
 from tiphys.controller.service.runtime import TerminalError
 
-HERE = "127.0.0.1"
+LOCALHOST = "127.0.0.1"
 
 _PERIOD_SECONDS = 0.1  # Not the probe's own, which is chosen to spare a cluster.
 
@@ -34,6 +34,8 @@ class _Exec(SpecPart, frozen=True):
 
 
 class Probe(SpecPart, frozen=True):
+    """The fields of a Kubernetes probe that a local run honours."""
+
     run: _Exec | None = field(default=None, name="exec")
     tcp_socket: _Address | None = None
     http_get: _Address | None = None
@@ -51,7 +53,8 @@ def probe_of(container: dict[str, Any]) -> Probe | None:
             number = next((port.get("containerPort") for port in ports if port.get("name") == name), name)
             written[kind] = address | {"port": int(str(number)) if str(number).isdecimal() else number}
     probe = parse(written, Probe)
-    if (where := probe.tcp_socket or probe.http_get) and not 0 < where.port < 1 << 16:
+    where = probe.tcp_socket or probe.http_get
+    if where and not 0 < where.port < 1 << 16:
         raise TerminalError(f"readinessProbe: {where.port} is not a port")
     if not (where or (probe.run and probe.run.command)):
         raise cannot_honour("a readinessProbe without exec, tcpSocket or httpGet")
@@ -64,7 +67,10 @@ async def until_ready(probe: Probe, exit_code_of: Callable[[list[str]], Awaitabl
     while True:
         passed = False
         with anyio.move_on_after(probe.timeout_seconds or 1), contextlib.suppress(OSError, ValueError):
-            passed = await exit_code_of(probe.run.command) == 0 if probe.run else await _answers(probe)
+            if probe.run:
+                passed = await exit_code_of(probe.run.command) == 0
+            else:
+                passed = await _answers(probe)
         passes = passes + 1 if passed else 0
         if passes >= max(probe.success_threshold, 1):
             return
@@ -73,17 +79,19 @@ async def until_ready(probe: Probe, exit_code_of: Callable[[list[str]], Awaitabl
 
 async def _answers(probe: Probe) -> bool:
     if address := probe.tcp_socket:
-        async with await anyio.connect_tcp(address.host or HERE, address.port):
+        async with await anyio.connect_tcp(address.host or LOCALHOST, address.port):
             return True
     assert probe.http_get
     return await anyio.to_thread.run_sync(_get, probe.http_get, probe.timeout_seconds or 1, abandon_on_cancel=True)
 
 
 def _get(address: _Address, seconds: int) -> bool:
-    host, connection = address.host or HERE, http.client.HTTPConnection(address.host or HERE, address.port, seconds)
+    host = address.host or LOCALHOST
+    connection = http.client.HTTPConnection(host, address.port, seconds)
     if address.scheme == "HTTPS":
         unchecked = ssl.create_default_context()  # The kubelet does not check certificates either.
-        unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
+        unchecked.check_hostname = False
+        unchecked.verify_mode = ssl.CERT_NONE
         connection = http.client.HTTPSConnection(host, address.port, timeout=seconds, context=unchecked)
     with contextlib.closing(connection), contextlib.suppress(http.client.HTTPException):
         headers = {each.name: each.value for each in address.http_headers}

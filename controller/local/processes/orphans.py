@@ -1,4 +1,4 @@
-"""Ending daemons: processes that left their step's session, and would outlive the run.
+"""Killing orphans: processes that left their step's session, and would outlive the run.
 
 On Linux a process can ask to inherit its orphaned descendants. Elsewhere they go to init, out of reach.
 """
@@ -16,8 +16,8 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 @contextlib.asynccontextmanager
-async def ending_strays(steps: set[int]) -> AsyncIterator[None]:
-    """`steps` are the children that someone else waits for. Children from before the block are left alone."""
+async def killing_orphans(steps: set[int]) -> AsyncIterator[None]:
+    """Kills orphans when the block ends. It spares `steps`, which others wait for, and children from before it."""
     listing = Path(f"/proc/self/task/{os.getpid()}/children")
     if not listing.exists():
         yield
@@ -26,14 +26,14 @@ async def ending_strays(steps: set[int]) -> AsyncIterator[None]:
     def children() -> set[int]:
         return set(map(int, listing.read_text().split()))
 
-    def strays() -> set[int]:
+    def orphans() -> set[int]:
         return children() - earlier - steps
 
     async def reap() -> None:
         """A step that waits for its daemon to go would otherwise see a zombie for ever."""
         with anyio.open_signal_receiver(signal.SIGCHLD) as deaths:
             async for _ in deaths:
-                for pid in strays():
+                for pid in orphans():
                     os.waitpid(pid, os.WNOHANG)
 
     earlier = children()
@@ -44,7 +44,7 @@ async def ending_strays(steps: set[int]) -> AsyncIterator[None]:
             yield
             tasks.cancel_scope.cancel()
     finally:
-        while remaining := strays():  # Killing one hands its own children over.
+        while remaining := orphans():  # Killing one orphans its own children.
             for pid in remaining:
                 try:
                     os.kill(pid, signal.SIGKILL)

@@ -80,7 +80,7 @@ async def test_outputs_are_limited_in_all(run):
 
 
 @pytest.mark.parametrize("path", ["/etc/tiphys-absent", "../beyond"])
-async def test_a_path_that_is_not_for_lending_is_refused(run, path):
+async def test_a_path_that_cannot_be_reserved_is_refused(run, path):
     outcome = await run(workflow(shell("echo started", outputs=writing(path))))
     assert (outcome.state.phase, outcome.lines) == ("Error", [])
     assert "cannot honour the output path" in outcome.state.message

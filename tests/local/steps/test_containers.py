@@ -32,7 +32,7 @@ async def test_nothing_follows_an_init_container_that_fails(run):
     assert (outcome.verdict, outcome.lines) == (("Failed", "a: Error (exit code 3)"), [])
 
 
-async def test_a_set_keeps_its_order_and_tries_its_members_again(run, tmp_path):
+async def test_a_container_set_keeps_its_order_and_tries_its_members_again(run, tmp_path):
     members = [
         running("main", f"cat tries > {tmp_path}/v/out", dependencies=["flaky"]),
         running("flaky", "printf x >> tries; [ $(cat tries) = xxx ]"),

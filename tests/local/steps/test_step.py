@@ -141,7 +141,7 @@ async def test_a_template_that_nothing_calls_is_no_obstacle(run):
         ({"fieldRef": {"fieldPath": "metadata.name"}}, "hostname: a", "podSpecPatch, which sets hostname"),
     ],
 )
-async def test_what_shows_only_in_its_turn_is_refused_then(run, source, patch, named):
+async def test_what_shows_only_when_its_step_starts_is_refused_then(run, source, patch, named):
     env, arguments = [{"name": "A", "valueFrom": source}], {"parameters": [{"name": "patch", "value": patch}]}
     template = shell("echo 1", container={"env": env}, podSpecPatch="{{workflow.parameters.patch}}")
     outcome = await run(workflow(template, arguments=arguments))

@@ -42,7 +42,7 @@ async def test_a_path_inside_anothers_folder_waits_for_it(run, tmp_path):
     assert (outcome.state.phase, outcome.lines) == ("Succeeded", [])
 
 
-async def test_the_folder_that_the_run_is_in_is_not_lent(run, tmp_path, monkeypatch):
+async def test_the_folder_that_the_run_is_in_is_never_moved(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     outcome = await run(workflow(shell("echo started", inputs=raw(tmp_path, ""))))
     assert (outcome.state.phase, outcome.lines) == ("Error", [])
