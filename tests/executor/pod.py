@@ -95,13 +95,13 @@ class Pod:
     def _start(self, container, ours, *theirs, **options):
         message = self.folder / f"{container}.message"
         message.write_text("")
-        places = {
+        paths = {
             protocol.PROGRAM: self.program,
             protocol.PYTHON: sys.executable,
             protocol.SCRIPT_PATH: self.script,
             protocol.TERMINATION_LOG: message,
         }
-        command = [places.get(argument) or self.placed(expand_as_kubelet(argument)) for argument in ours]
+        command = [paths.get(argument) or self.placed(expand_as_kubelet(argument)) for argument in ours]
         options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "cwd": self.folder} | options
         self._processes.append(subprocess.Popen([*command, *theirs], **options))
         return self._processes[-1]

@@ -86,11 +86,11 @@ def test_a_link_in_place_of_the_report_shows_nothing_of_its_target(pod):
     assert pod.collected() == CollectedOutputs()
 
 
-@pytest.mark.parametrize("stray", ["warning\n", "\n", "end 5\n", "saved data\n", "status okay\n", "file not found\n"])
-def test_unrelated_lines_anywhere_do_no_harm(pod, stray):
+@pytest.mark.parametrize("noise", ["warning\n", "\n", "end 5\n", "saved data\n", "status okay\n", "file not found\n"])
+def test_unrelated_lines_anywhere_do_no_harm(pod, noise):
     pod.run_main("sh", "-c", "echo one >a; echo said", result=True, paths="ab")
     whole = pod.report()[0]
-    noisy = f"{stray}unfinished " + whole.replace("\n", f"\n{stray}")
+    noisy = f"{noise}unfinished " + whole.replace("\n", f"\n{noise}")
     assert parse_report(noisy) == parse_report(noisy.replace("\n", "\r\n")) == parse_report(whole) is not None
 
 

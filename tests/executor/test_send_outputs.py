@@ -62,8 +62,8 @@ def send(pod, capfdbinary):
 
 def in_results(receipt, server):
     results = {(body := json.loads(request.body))["metadata"]["name"]: body for request in server.requests}
-    sealed = "".join(results[name]["outputs"]["result"] for name in receipt.result_names).encode()
-    return encryption.unseal(receipt, sealed)
+    ciphertext = "".join(results[name]["outputs"]["result"] for name in receipt.result_names).encode()
+    return encryption.unseal(receipt, ciphertext)
 
 
 def test_a_steps_large_output_goes_to_a_task_result_and_not_to_the_log(pod, api_server):
@@ -88,7 +88,7 @@ def test_each_result_fits_etcd_and_transient_errors_are_retried(api_server, send
 @pytest.mark.parametrize(
     ("answers", "left_behind"),
     [([403], 0), ([404], 0), ([created, 403], 1), ([503], 1), ([lambda _: (201, {}, b"{}")], 1), (None, 0)],
-    ids=["no rights", "no CRD", "a quota", "an outage", "pruned", "no token"],
+    ids=["no RBAC", "no CRD", "a quota", "an outage", "pruned", "no token"],
 )
 def test_otherwise_it_goes_to_the_log_encrypted(pod, api_server, send, monkeypatch, answers, left_behind):
     monkeypatch.setattr(task_results, "TIMEOUT_SECONDS", 0.05)

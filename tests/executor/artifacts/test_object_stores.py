@@ -32,8 +32,13 @@ def store(request):
 
 
 def s3(server, **fields) -> dict:
-    place = {"endpoint": f"127.0.0.1:{server.port}", "insecure": server.scheme == "http", "bucket": "b", "key": "a.txt"}
-    return {"s3": place | fields}
+    location = {
+        "endpoint": f"127.0.0.1:{server.port}",
+        "insecure": server.scheme == "http",
+        "bucket": "b",
+        "key": "a.txt",
+    }
+    return {"s3": location | fields}
 
 
 @pytest.fixture
@@ -117,7 +122,7 @@ def test_gcs(round_trip, tmp_path, monkeypatch):
 @pytest.mark.parametrize("key", [base64.b64encode(b"key").decode(), "?sv=1&sig=a"])
 def test_azure_takes_an_account_key_or_a_signature(round_trip, key):
     with serving(store) as server:
-        place = {"endpoint": f"{server.url}/me", "container": "c", "blob": "a"}
-        round_trip({"azure": place | {"accountKeySecret": reference(key)}})
+        location = {"endpoint": f"{server.url}/me", "container": "c", "blob": "a"}
+        round_trip({"azure": location | {"accountKeySecret": reference(key)}})
     path, signed = server.requests[0].path, server.requests[0].headers.get("Authorization", "")
     assert (path, signed[:13]) == ((f"/me/c/a{key}", "") if "sig" in key else ("/me/c/a", "SharedKey me:"))
