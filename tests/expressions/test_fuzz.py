@@ -11,7 +11,8 @@ from tiphys.controller.expressions.depends import parse_depends
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.expressions.expr.library import builtin_functions, methods, sprig_functions
-from tiphys.controller.expressions.go.values import go_sprintf, to_json
+from tiphys.controller.expressions.go.printf import go_sprintf
+from tiphys.controller.expressions.go.values import to_json
 from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
 from tiphys.controller.expressions.when.condition import evaluate_when
 

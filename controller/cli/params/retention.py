@@ -11,18 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import click
-import durationpy
 
+from tiphys.controller.cli.params.timestamps import duration_seconds
 from tiphys.store.retention import GRACE_SECONDS, RetentionPolicy
 
-_DURATION = re.compile(r"([0-9]{1,6}(\.[0-9]+)?[dhms]){1,4}")
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)([kKMGT])(i?)B?")
 
 
 def _seconds(text: str) -> float:
-    if not _DURATION.fullmatch(text):
+    if (seconds := duration_seconds(text)) is None:
         raise click.BadParameter(f"{text!r} is not a duration, such as 30d or 12h")
-    if (seconds := float(durationpy.from_str(text).total_seconds())) < GRACE_SECONDS:
+    if seconds < GRACE_SECONDS:
         raise click.BadParameter(f"{text!r} is less than the shortest, 1m")
     return seconds
 

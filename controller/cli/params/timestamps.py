@@ -1,24 +1,32 @@
 """Times on the command line."""
 
 import contextlib
-import re
 import time
 from datetime import UTC, datetime, timedelta
 
 import click
-import durationpy
 
+from tiphys.controller.durations import UNITS, UNITS_WITH_DAYS, parse_nanoseconds
 from tiphys.controller.model.times import SECOND
 
 _MILLISECOND = timedelta(milliseconds=1)
-_AGO = re.compile(r"([0-9]+(\.[0-9]+)?[dhms])+")
+
+
+def duration_seconds(text: str) -> float | None:
+    """Go's syntax, with `d` for days as well. None if it is not a duration, or is negative."""
+    if text.startswith("-"):
+        return None
+    try:
+        return parse_nanoseconds(text, UNITS_WITH_DAYS) / UNITS["s"]
+    except ValueError:
+        return None
 
 
 def moment(text: str) -> int:
     """Times are shown in UTC, so one with no zone is read as UTC too."""
+    if (ago := duration_seconds(text)) is not None:
+        return int((time.time() - ago) * SECOND)
     with contextlib.suppress(ValueError, OverflowError):
-        if _AGO.fullmatch(text):
-            return int((time.time() - durationpy.from_str(text).total_seconds()) * SECOND)
         parsed = datetime.fromisoformat(text)
         return (
             parsed.replace(tzinfo=parsed.tzinfo or UTC).astimezone(UTC) - datetime.fromtimestamp(0, UTC)

@@ -9,7 +9,7 @@ from msgspec import Raw
 
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.spec.quantities import integer
-from tiphys.controller.expressions.go.values import go_sprintf
+from tiphys.controller.expressions.go.printf import go_sprintf
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.events.values import Item
 from tiphys.controller.model.spec.workflow import Sequence, Step

@@ -2,13 +2,12 @@
 
 import re
 
-import durationpy
-
+from tiphys.controller.durations import UNITS, parse_nanoseconds
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.model.times import SECOND
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
-_GO_DURATION = re.compile(r"\+?(([0-9]{1,9}(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h)){1,6}")
+_MAX_DURATION_LENGTH = 1000  # A variable can hold megabytes, and this parsing is not metered.
 LONGEST_DURATION = 290 * 365 * 86400 * SECOND  # Go's, near enough.
 
 _UNITS = [("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)]
@@ -21,12 +20,21 @@ def integer(text: str, field: str) -> int:
 
 
 def duration(text: str, field: str) -> int:
-    """Milliseconds, from Go's syntax or a bare number of seconds."""
-    if _INTEGER.fullmatch(text):
-        return max(0, min(int(text) * SECOND, LONGEST_DURATION))
-    if not _GO_DURATION.fullmatch(text):  # durationpy also takes days and weeks, and skips what it cannot read.
+    """Milliseconds, as Argo's ParseStringToDuration reads them: Go's syntax or bare seconds."""
+    milliseconds = int(text) * SECOND if _INTEGER.fullmatch(text) else _go_milliseconds(text)
+    if milliseconds is None:
         raise SpecError(f"{field} must be a duration such as 30, 90s or 1h30m, not {text!r}")
-    return min(round(float(durationpy.from_str(text).total_seconds()) * SECOND), LONGEST_DURATION)
+    return max(0, min(milliseconds, LONGEST_DURATION))
+
+
+def _go_milliseconds(text: str) -> int | None:
+    if len(text) > _MAX_DURATION_LENGTH:
+        return None
+    try:
+        nanoseconds = parse_nanoseconds(text)
+    except ValueError:
+        return None
+    return None if nanoseconds < 0 else round(nanoseconds / UNITS["ms"])
 
 
 def in_words(milliseconds: int) -> str:

@@ -3,26 +3,15 @@
 import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
-from fractions import Fraction
 
+from tiphys.controller.durations import UNITS, parse_nanoseconds
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.go.values import GoValue, Value
 from tiphys.controller.expressions.limits import running, spend
 
 SECOND = 10**9
-UNITS = {
-    "ns": 1,
-    "us": 10**3,
-    "µs": 10**3,
-    "\u03bcs": 10**3,
-    "ms": 10**6,
-    "s": SECOND,
-    "m": 60 * SECOND,
-    "h": 3600 * SECOND,
-}
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-_DURATION_PART = re.compile(r"([0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})(ns|us|µs|\u03bcs|ms|s|m|h)")
 _ZONE_NAME = re.compile(r"[A-Za-z][\w+-]{0,30}(/[A-Za-z][\w+-]{0,30}){0,2}", re.ASCII)
 
 
@@ -35,13 +24,15 @@ class Duration(GoValue):
         return self.nanoseconds
 
     def __str__(self) -> str:
-        sign, size = "-" * (self.nanoseconds < 0), abs(self.nanoseconds)
+        sign = "-" if self.nanoseconds < 0 else ""
+        size = abs(self.nanoseconds)
         if 0 < size < SECOND:
-            unit = "ns" if size < 10**3 else "µs" if size < 10**6 else "ms"
+            unit = next(name for name in ("ms", "µs", "ns") if size >= UNITS[name])
             return f"{sign}{_decimal(size, UNITS[unit])}{unit}"
         minutes, rest = divmod(size, UNITS["m"])
         hours = f"{minutes // 60}h" if minutes >= 60 else ""
-        return f"{sign}{hours}{f'{minutes % 60}m' if minutes else ''}{_decimal(rest, SECOND)}s"
+        minutes_of_hour = f"{minutes % 60}m" if minutes else ""
+        return f"{sign}{hours}{minutes_of_hour}{_decimal(rest, SECOND)}s"
 
 
 @dataclass(frozen=True)
@@ -77,6 +68,8 @@ UTC_ZONE = Zone("UTC", UTC)
 
 @dataclass(frozen=True, order=True)
 class Time(GoValue):
+    """An instant. Its zone affects how it is written, not how it compares."""
+
     nanoseconds: int  # since 1970
     zone: Zone = field(default=UTC_ZONE, compare=False)
     kind = "time.Time"
@@ -120,16 +113,12 @@ def now() -> Time:
 
 
 def parse_duration(text: str) -> Duration:
-    """Go's time.ParseDuration."""
-    unsigned = text[1:] if text.startswith(("+", "-")) else text
-    total = position = 0
-    while part := _DURATION_PART.match(unsigned, position):
-        spend(8)
-        total += int(Fraction(part[1]) * UNITS[part[2]])
-        position = part.end()
-    if unsigned != "0" and (not unsigned or position < len(unsigned) or total >= 1 << 63):
-        raise Failure("invalid duration")
-    return Duration(-total if text.startswith("-") else total)
+    """Go's time.ParseDuration, metered."""
+    spend(len(text) // 32)
+    try:
+        return Duration(parse_nanoseconds(text, on_term=lambda: spend(8)))
+    except ValueError:
+        raise Failure("invalid duration") from None
 
 
 def find_zone(name: str) -> Zone:
@@ -138,7 +127,7 @@ def find_zone(name: str) -> Zone:
         return UTC_ZONE
     from zoneinfo import ZoneInfo
 
-    running().pay_once(f"zone {name}", 1000)
+    running().spend_once(f"zone {name}", 1000)
     try:
         if _ZONE_NAME.fullmatch(name) and name != "localtime":
             return Zone(name, ZoneInfo(name))

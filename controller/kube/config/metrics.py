@@ -1,11 +1,13 @@
 """The ConfigMap's `metricsConfig`."""
 
+import re
 from typing import Annotated, Literal
 
-import durationpy
 from msgspec import Meta, Struct, field
 
-from tiphys.controller.model.times import SECOND
+from tiphys.controller.durations import UNITS, UNITS_WITH_DAYS, parse_nanoseconds
+
+_WHOLE_DAYS = re.compile(r"[-+]?[0-9]+d")
 
 
 class Modifier(Struct, rename="camel", frozen=True):
@@ -34,7 +36,9 @@ class MetricsConfig(Struct, rename="camel", frozen=True):
 
     @property
     def ttl(self) -> int:
+        """In milliseconds. To Go's syntax, Argo's TTL type adds a whole number of days, such as `2d`."""
+        units = UNITS_WITH_DAYS if _WHOLE_DAYS.fullmatch(self.metrics_ttl) else UNITS
         try:
-            return int(durationpy.from_str(self.metrics_ttl or "0").total_seconds() * SECOND)
-        except (ValueError, OverflowError) as error:
+            return parse_nanoseconds(self.metrics_ttl or "0", units) // UNITS["ms"]
+        except ValueError as error:
             raise ValueError(f"metricsTTL {self.metrics_ttl!r} is not a duration") from error

@@ -5,18 +5,17 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
-import durationpy
 import msgspec
 from msgspec import Meta, Struct, field, inspect
 
 from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
+from tiphys.controller.durations import UNITS, parse_nanoseconds
 from tiphys.controller.kube.config.guards import IGNORED_FIELDS, Guards
 from tiphys.controller.kube.config.metrics import MetricsConfig
 from tiphys.controller.kube.config.workflow_defaults import WorkflowDefaults, faults_in
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Settings
-from tiphys.controller.model.times import SECOND
 
 _Count = Annotated[int, Meta(ge=0)]
 # It is both a label's value and the end of the Lease's name.
@@ -91,11 +90,11 @@ class Config(Guards, frozen=True):
 
     @property
     def initial_delay_seconds(self) -> float:
-        return float(durationpy.from_str(self.initial_delay).total_seconds())
+        return parse_nanoseconds(self.initial_delay) / UNITS["s"]
 
     def applied_to(self, settings: Settings) -> Settings:
         restarts = self.failed_pod_restart.max_restarts if self.failed_pod_restart.enabled else 0
-        delay = int(durationpy.from_str(self.pod_gc_delete_delay_duration).total_seconds() * SECOND)
+        delay = parse_nanoseconds(self.pod_gc_delete_delay_duration) // UNITS["ms"]
         selector = to_plain(self.persistence.archive_label_selector) if self.persistence.archive else None
         return msgspec.structs.replace(
             settings, pod_restarts=restarts, pod_gc_delay=max(delay, 0), archive_selector=selector
@@ -229,7 +228,7 @@ def _faults(config: Config) -> Iterator[str]:
     durations = {"podGCDeleteDelayDuration": config.pod_gc_delete_delay_duration, "initialDelay": config.initial_delay}
     for key, text in durations.items():
         try:
-            durationpy.from_str(text)
-        except durationpy.DurationError:
+            parse_nanoseconds(text)
+        except ValueError:
             yield f"{key}: {text[:100]!r} is not a duration"
     yield from (f"workflowDefaults.{fault}" for fault in faults_in(config.workflow_defaults, config.instance_id))

@@ -1,7 +1,8 @@
 import pytest
 
 from tiphys.controller.expressions.errors import ExpressionError
-from tiphys.controller.expressions.go.values import Value, go_sprintf, to_json, to_text
+from tiphys.controller.expressions.go.printf import go_sprintf
+from tiphys.controller.expressions.go.values import Value, to_json, to_text
 
 
 @pytest.mark.parametrize(
