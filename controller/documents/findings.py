@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from tiphys.controller.documents.lint_rules import LintRule
+
 Location = tuple[str | int, ...]  # Keys and indexes from the top of the document.
 
 
@@ -15,7 +17,9 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    rule: str  # Stable, so that people can search for it and filter on it.
+    """One problem: the rule that found it, the field that it is in, and how to fix it."""
+
+    rule: LintRule
     where: Location
     message: str
     fix: str = ""
@@ -29,8 +33,8 @@ class Finding:
         return f"{self.field}: {self.message}" if self.where else self.message
 
 
-Report = Callable[[str, Location, str, str], Finding]  # From a rule, a place, a message and a fix.
+Report = Callable[[LintRule, Location, str, str], Finding]  # From a rule, a place, a message and a fix.
 
 
-def warning(rule: str, where: Location, message: str, fix: str) -> Finding:
+def warning(rule: LintRule, where: Location, message: str, fix: str) -> Finding:
     return Finding(rule, where, message, fix, Severity.WARNING)

@@ -7,12 +7,12 @@ import re
 from typing import Any
 
 from tiphys.controller.documents.findings import Finding, Location
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema import ARGO_FIELDS, objects
 from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.expressions.tags import OPEN
 
 MAX_DEPTH = 100
-UNSUPPORTED = "unsupported"
 
 _MOST_FAULTS = 100
 _QUANTITY = re.compile(r"\s*[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?\s*")
@@ -41,7 +41,7 @@ class SchemaCheck:
         if shape in _SCALARS:
             self._scalar(value, shape, where)
         elif len(where) >= MAX_DEPTH:
-            self._fault("too-deep", where[:6], f"nested more deeply than the limit of {MAX_DEPTH} levels", "flatten it")
+            self._fault(LintRule.TOO_DEEP, where[:6], f"nested more deeply than the limit of {MAX_DEPTH} levels", "flatten it")
         elif shape == "any":
             if isinstance(value, str | list | dict):
                 self._walk(value, "string" if isinstance(value, str) else _holding_any(value), where)
@@ -50,7 +50,7 @@ class SchemaCheck:
         elif "|" in shape and shape[0] != "{":
             if value not in (options := shape.split("|")):
                 fix = f"use {' or '.join(filter(None, options))}"
-                self._fault("invalid-value", where, f"{_described(value)} is not allowed", fix)
+                self._fault(LintRule.INVALID_VALUE, where, f"{_described(value)} is not allowed", fix)
         elif shape != "unchecked":
             self._mapping(value, shape, where)
 
@@ -71,7 +71,7 @@ class SchemaCheck:
             elif OPEN in value:
                 self.tagged.append((where, value))
         elif shape == "integer" and abs(value) >= 2**63:
-            self._fault("invalid-value", where, "the number does not fit in 64 bits", "use a smaller one")
+            self._fault(LintRule.INVALID_VALUE, where, "the number does not fit in 64 bits", "use a smaller one")
 
     def _list(self, value: Any, item_shape: str, where: Location) -> None:
         if not isinstance(value, list):
@@ -109,14 +109,14 @@ class SchemaCheck:
         homes = [home for home in homes if home not in ("templateDefaults", "inline")]
         misplaced = f"move it under {' or '.join(homes[:3])}" if homes else ""
         fix = misplaced or nearest(key, [*fields, *ARGO_FIELDS.get(shape, ())], "remove it, or check its indentation")
-        self._fault("unknown-field", (*where, key), f"unknown field {quoted(key)}", fix)
+        self._fault(LintRule.UNKNOWN_FIELD, (*where, key), f"unknown field {quoted(key)}", fix)
 
     def _wrong_type(self, value: Any, expected: str, where: Location, fix: str = "") -> None:
         if isinstance(value, dict) and fix == "quote it":
             fix = "quote it, or start it with | to make it text"
-        self._fault("wrong-type", where, f"expected {expected}, got {_described(value)}", fix or f"write {expected}")
+        self._fault(LintRule.WRONG_TYPE, where, f"expected {expected}, got {_described(value)}", fix or f"write {expected}")
 
-    def _fault(self, rule: str, where: Location, message: str, fix: str) -> None:
+    def _fault(self, rule: LintRule, where: Location, message: str, fix: str) -> None:
         if len(self.faults) < _MOST_FAULTS:
             self.faults.append(Finding(rule, where, message, fix))
 

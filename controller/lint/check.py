@@ -12,7 +12,8 @@ from typing import Any
 import msgspec
 
 from tiphys.controller.documents.findings import Finding, Location, Severity
-from tiphys.controller.documents.schema_check import UNSUPPORTED, SchemaCheck
+from tiphys.controller.documents.lint_rules import LintRule
+from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.lint.analysis.referenced_templates import Shelves
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, at
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
@@ -82,10 +83,10 @@ def _guarded(source: Iterator[Finding]) -> list[Finding]:
             if counts[finding.rule, finding.severity] <= MOST_FOR_ONE_RULE:
                 findings.append(finding)
     except msgspec.ValidationError as error:
-        findings.append(Finding("wrong-type", ("spec",), str(error), "correct the field named"))
+        findings.append(Finding(LintRule.WRONG_TYPE, ("spec",), str(error), "correct the field named"))
     except Exception as error:  # One workflow must not stop the controller, whatever is in it.
         message = f"the spec could not be checked: {type(error).__name__}: {str(error)[:200]}"
-        findings.append(Finding("internal-error", (), message, "report this as a bug in Tiphys"))
+        findings.append(Finding(LintRule.INTERNAL_ERROR, (), message, "report this as a bug in Tiphys"))
     return findings
 
 
@@ -100,11 +101,11 @@ def _findings(
     # The names of a CronWorkflow's workflows end in a timestamp.
     if len(at(document, ("metadata", "name")) or "") > (most := 52 if is_cron else 63):
         message = f"the name of a {kind} must not be more than {most} characters long"
-        yield Finding("invalid-name", ("metadata", "name"), message, "shorten it")
+        yield Finding(LintRule.INVALID_NAME, ("metadata", "name"), message, "shorten it")
     if is_cron:
         yield from check_cron(document.get("spec") or {})
     if at(document, where) is None:
-        yield Finding("missing-field", where, "a spec is required", "add one, with an entrypoint and templates")
+        yield Finding(LintRule.MISSING_FIELD, where, "a spec is required", "add one, with an entrypoint and templates")
         return
     if too_large := list(check_defaults(at(document, where), where, shared)):
         yield from too_large
@@ -131,7 +132,7 @@ def _of_shelves(spec_index: SpecIndex, shelves: Shelves) -> Iterator[Finding]:
 def _of_spec(spec_index: SpecIndex, survey: SchemaCheck) -> Iterator[Finding]:
     for field in survey.unsupported:
         message = f"{field[-1]} is not supported by Tiphys"
-        yield spec_index.fault(UNSUPPORTED, field, message, "remove it, or keep this workflow on Argo")
+        yield spec_index.fault(LintRule.UNSUPPORTED, field, message, "remove it, or keep this workflow on Argo")
     yield from check_templates(spec_index)
     yield from check_containers(spec_index)
     yield from check_calls(spec_index)

@@ -6,14 +6,13 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from tiphys.controller.documents.findings import Finding, Severity, warning
-from tiphys.controller.documents.schema_check import UNSUPPORTED
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.documents.yaml_files import MAX_BYTES, Document, UnreadableFile, read_documents
 from tiphys.controller.lint.analysis.spec_index import UNCALLED, at
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates, found, template_of
 from tiphys.controller.lint.analysis.templates_in_files import SeenFrom, catalogue_of
 from tiphys.controller.lint.check import KINDS, check_document, spec_place, told_of
-from tiphys.controller.lint.checks.templates.calls import MISSING_ARGUMENT, UNDEFINED_WORKFLOW_TEMPLATE
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.names import API_VERSION
 from tiphys.controller.model.spec.merge import laid_over
@@ -21,8 +20,8 @@ from tiphys.controller.model.spec.merge import laid_over
 _SUFFIXES = (".yaml", ".yml", ".json")
 # These refuse a workflow at admission, though the file is a valid one.
 _REFUSALS = {
-    UNSUPPORTED: "so the controller will refuse the workflow",
-    MISSING_ARGUMENT: "so the controller will refuse the workflow unless it is given one",
+    LintRule.UNSUPPORTED: "so the controller will refuse the workflow",
+    LintRule.MISSING_ARGUMENT: "so the controller will refuse the workflow unless it is given one",
 }
 
 
@@ -74,7 +73,7 @@ class Review:
         self._read += (each for each in documents if each.body.get("kind") in KINDS or any(_mistaken_kind(each)))
 
     def _unreadable(self, source: str, line: int, cause: str, fix: str) -> None:
-        self._read.append(Located(source, line, Finding("unreadable-file", (), cause, fix)))
+        self._read.append(Located(source, line, Finding(LintRule.UNREADABLE_FILE, (), cause, fix)))
 
     def _check(self, document: Document, shared: WorkflowTemplates) -> Iterator[Located]:
         kind = document.body.get("kind")
@@ -86,7 +85,7 @@ class Review:
             findings = list(_with_each_note_once(map(_as_for_a_file, findings)))
             for line, cause in document.duplicates:
                 message = f"{cause}, so 'argo submit' and 'tiphys run' will refuse the file; kubectl keeps the last"
-                yield Located(document.source, line, warning("duplicate-key", (), message, "merge the two"))
+                yield Located(document.source, line, warning(LintRule.DUPLICATE_KEY, (), message, "merge the two"))
         else:
             findings = list(_mistaken_kind(document))
         yield from (Located(document.source, document.line_of(each.where), each) for each in findings)
@@ -105,7 +104,7 @@ def _once_joined(body: dict[str, Any], kind: str, settings: Settings, shared: Wo
     if not (name := template_of(written)):
         return
     if isinstance(template := found(name, shared), str):
-        yield Finding(UNDEFINED_WORKFLOW_TEMPLATE, where, template)
+        yield Finding(LintRule.UNDEFINED_TEMPLATE, where, template)
         return
     metadata = body.get("metadata") if len(place) == 1 else at(body, ("spec", "workflowMetadata"))
     joined = {"metadata": metadata, "spec": laid_over(template, written)}
@@ -123,7 +122,7 @@ def _with_each_note_once(findings: Iterable[Finding]) -> Iterator[Finding]:
 
 
 def _as_for_a_file(finding: Finding) -> Finding:
-    if finding.rule == UNDEFINED_WORKFLOW_TEMPLATE:
+    if finding.rule == LintRule.UNDEFINED_TEMPLATE:
         message = f"{finding.message.removesuffix(UNCALLED)}, so what uses it is not checked in full"
         return replace(finding, severity=Severity.NOTE, message=message, fix="lint it together with that template")
     if finding.rule in _REFUSALS and finding.severity is Severity.ERROR:
@@ -137,6 +136,6 @@ def _mistaken_kind(document: Document) -> Iterator[Finding]:
     if body.get("apiVersion") != API_VERSION or "spec" not in body:
         return
     if not (kind := body.get("kind")):
-        yield Finding("missing-field", ("kind",), "a kind is required", "add kind: Workflow")
+        yield Finding(LintRule.MISSING_FIELD, ("kind",), "a kind is required", "add kind: Workflow")
     elif fix := nearest(str(kind), KINDS, likeness=0.85):
-        yield Finding("invalid-value", ("kind",), f"{quoted(kind)} is not a kind", fix)
+        yield Finding(LintRule.INVALID_VALUE, ("kind",), f"{quoted(kind)} is not a kind", fix)

@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from tiphys.controller.cli.main import main
+from tiphys.controller.documents.lint_rules import LintRule
 
 VALID = """\
 apiVersion: argoproj.io/v1alpha1
@@ -96,10 +97,5 @@ def test_an_authors_text_stays_text():
 
 
 def test_the_manual_lists_every_rule_and_no_other():
-    root = Path(__file__).parents[2]
-    source = "".join(
-        path.read_text() for path in [*root.glob("controller/lint/**/*.py"), *root.glob("controller/documents/*.py")]
-    )
-    named = "UNSUPPORTED|MISSING_ARGUMENT|UNDEFINED_WORKFLOW_TEMPLATE"
-    used = re.findall(rf'(?:(?:Finding|warning|fault|report)\(\s*|^(?:{named}) = )"([a-z-]+)"', source, re.M)
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", (root / "docs/reference/lint.md").read_text(), re.M)) == set(used)
+    page = (Path(__file__).parents[2] / "docs/reference/lint.md").read_text()
+    assert sorted(re.findall(r"^\| `([a-z-]+)` \|", page, re.M)) == sorted(LintRule)

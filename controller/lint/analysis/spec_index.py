@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tiphys.controller.documents.findings import Finding, Location, Severity
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema_check import is_empty
 from tiphys.controller.engine.spec.template_defaults import with_defaults
 from tiphys.controller.expressions.tags import OPEN
@@ -119,7 +120,7 @@ class SpecIndex:
         hooks = ((site.where, site.hook.template_ref) for site in self.hooks)
         return [((*where, "templateRef"), ref) for where, ref in (*steps, *hooks) if ref]
 
-    def fault(self, rule: str, where: Location, message: str, fix: str) -> Finding:
+    def fault(self, rule: LintRule, where: Location, message: str, fix: str) -> Finding:
         """For what Argo admits and trips over only when it gets there: an error unless nothing can get there."""
         site, _ = self.place_of(where)
         if site is None or site.reachable:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from tiphys.controller.documents.findings import Finding
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema import REFUSED_STORES
-from tiphys.controller.documents.schema_check import UNSUPPORTED
 from tiphys.controller.engine.spec.template_defaults import with_defaults
 from tiphys.controller.lint.analysis.spec_index import at
 from tiphys.controller.model.artifacts import has_location, key_of
@@ -21,7 +21,7 @@ def check_repository(repository: dict[str, Any], specs: list[dict[str, Any]]) ->
     path = next((path for path in _REFUSED if at(repository, path)), None)
     if path and (repository.get("archiveLogs") or any(_needs_it(parse(with_defaults(each), Spec)) for each in specs)):
         message = f"the artifact repository has {'.'.join(path)}, which is not supported by Tiphys"
-        yield Finding(UNSUPPORTED, (), message, "change the repository")
+        yield Finding(LintRule.UNSUPPORTED, (), message, "change the repository")
 
 
 def _needs_it(spec: Spec) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, Location
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import quoted
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.expressions.tags import OPEN
@@ -38,13 +39,13 @@ def _sources(spec_index: SpecIndex, declared: Parameters, owner: Location) -> It
 def _key(spec_index: SpecIndex, ref: KeyRef | None, owner: Location) -> Iterator[Finding]:
     if not (ref and ref.name and ref.key):
         message = "a ConfigMap's name and key are required"
-        yield spec_index.fault("missing-field", (*owner, "configMapKeyRef"), message, "give both")
+        yield spec_index.fault(LintRule.MISSING_FIELD, (*owner, "configMapKeyRef"), message, "give both")
 
 
 def _locks(spec_index: SpecIndex, locks: Synchronization | None, where: Location) -> Iterator[Finding]:
     for index, mutex in enumerate(locks.mutexes if locks else ()):
         if not mutex.name:
-            yield spec_index.fault("missing-field", (*where, "mutexes", index, "name"), "a name is required", "add one")
+            yield spec_index.fault(LintRule.MISSING_FIELD, (*where, "mutexes", index, "name"), "a name is required", "add one")
     for index, semaphore in enumerate(locks.semaphores if locks else ()):
         place = (*where, "semaphores", index)
         if not at(spec_index.document, (*place, "database", "key")):  # That is refused by name.
@@ -54,7 +55,7 @@ def _locks(spec_index: SpecIndex, locks: Synchronization | None, where: Location
 def _memoize(spec_index: SpecIndex, memoize: Memoize, where: Location) -> Iterator[Finding]:
     if OPEN not in memoize.key and not _CACHE_KEY.fullmatch(memoize.key):
         fix = "use letters, digits and '-', starting with a letter or digit"
-        yield spec_index.fault("invalid-value", (*where, "key"), f"{quoted(memoize.key)} is not a cache key", fix)
+        yield spec_index.fault(LintRule.INVALID_VALUE, (*where, "key"), f"{quoted(memoize.key)} is not a cache key", fix)
     if not memoize.cache.config_map.name:
-        yield spec_index.fault("missing-field", (*where, "cache"), "a cache is required", "add configMap: {name: NAME}")
+        yield spec_index.fault(LintRule.MISSING_FIELD, (*where, "cache"), "a cache is required", "add configMap: {name: NAME}")
     yield from check_quantity(spec_index, duration, memoize.max_age, (*where, "maxAge"))

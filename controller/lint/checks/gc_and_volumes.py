@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, Location
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema import POD_SPEC
-from tiphys.controller.documents.schema_check import UNSUPPORTED, SchemaCheck
+from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.engine.spec.quantities import duration
@@ -23,7 +24,7 @@ def check_housekeeping(spec_index: SpecIndex) -> Iterator[Finding]:
         yield from _pod_gc(spec_index, spec.pod_gc, (*where, "podGC"))
     if {"minAvailable", "maxUnavailable"} <= set(spec.pod_disruption_budget or ()):
         message = "only one of minAvailable and maxUnavailable can be given"
-        yield Finding("conflicting-fields", (*where, "podDisruptionBudget"), message, "remove one")
+        yield Finding(LintRule.CONFLICTING_FIELDS, (*where, "podDisruptionBudget"), message, "remove one")
     owners = where, (*where, "templateDefaults"), (*where, "artifactGC"), *(site.where for site in spec_index.sites)
     for owner in owners:
         if (patch := at(spec_index.document, (*owner, "podSpecPatch"))) and OPEN not in patch:
@@ -38,27 +39,27 @@ def _claims(spec_index: SpecIndex) -> Iterator[Finding]:
             at(claim, ("metadata", "name")),
         )
         if not name:
-            yield Finding("missing-field", where, "a name is required", "give it the name that containers mount")
+            yield Finding(LintRule.MISSING_FIELD, where, "a name is required", "give it the name that containers mount")
         elif name in seen:
-            yield Finding("duplicate-name", where, f"the name {quoted(name)} is not unique", "rename one")
+            yield Finding(LintRule.DUPLICATE_NAME, where, f"the name {quoted(name)} is not unique", "rename one")
         seen.add(name)
 
 
 def _pod_gc(spec_index: SpecIndex, gc: PodGc, where: Location) -> Iterator[Finding]:
     if OPEN in f"{gc.delete_delay_duration} {gc.label_selector}":
-        yield Finding(UNSUPPORTED, where, "a tag in podGC is not supported by Tiphys", "write the value")
+        yield Finding(LintRule.UNSUPPORTED, where, "a tag in podGC is not supported by Tiphys", "write the value")
     if not gc.delete_delay_duration.startswith("-"):  # That asks for the controller's.
         yield from check_quantity(spec_index, duration, gc.delete_delay_duration, (*where, "deleteDelayDuration"))
     for index, term in enumerate((gc.label_selector or {}).get("matchExpressions") or ()):
         place, operator = (*where, "labelSelector", "matchExpressions", index), term.get("operator", "")
         if not term.get("key"):
-            yield Finding("missing-field", (*place, "key"), "a key is required", "name a label")
+            yield Finding(LintRule.MISSING_FIELD, (*place, "key"), "a key is required", "name a label")
         elif operator not in _TAKES_VALUES:
             fix = nearest(operator, _TAKES_VALUES, f"use one of {', '.join(_TAKES_VALUES)}")
-            yield Finding("invalid-value", (*place, "operator"), f"{quoted(operator)} is not an operator", fix)
+            yield Finding(LintRule.INVALID_VALUE, (*place, "operator"), f"{quoted(operator)} is not an operator", fix)
         elif bool(term.get("values")) != (wanted := _TAKES_VALUES[operator]):
             message = f"{operator} {'needs' if wanted else 'takes no'} values"
-            yield Finding("invalid-value", (*place, "values"), message, "add some" if wanted else "remove them")
+            yield Finding(LintRule.INVALID_VALUE, (*place, "values"), message, "add some" if wanted else "remove them")
 
 
 def _patch(spec_index: SpecIndex, text: str, where: Location) -> Iterator[Finding]:
@@ -66,10 +67,10 @@ def _patch(spec_index: SpecIndex, text: str, where: Location) -> Iterator[Findin
     try:
         _, patch = next(iter(read_values(text.encode(), "podSpecPatch")), (1, {}))
     except UnreadableFile as error:
-        yield spec_index.fault("invalid-value", where, f"on its line {error.line}: {error.cause}", fix)
+        yield spec_index.fault(LintRule.INVALID_VALUE, where, f"on its line {error.line}: {error.cause}", fix)
         return
     if not isinstance(patch, dict):
-        yield spec_index.fault("invalid-value", where, "the patch is not a mapping", fix)
+        yield spec_index.fault(LintRule.INVALID_VALUE, where, "the patch is not a mapping", fix)
         return
     for fault in SchemaCheck(patch, POD_SPEC).faults:
         if not str(fault.where[-1]).startswith("$"):  # A directive to the merge.

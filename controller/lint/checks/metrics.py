@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, Location, Report, warning
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
@@ -32,15 +33,15 @@ def _metric(spec_index: SpecIndex, report: Report, metric: Metric, where: Locati
     for path, name in {("name",): metric.name, **names}.items():
         if OPEN not in name and not _NAME.fullmatch(name):
             fix = "use letters, digits and '_', not starting with a digit"
-            yield report("invalid-name", (*where, *path), f"the name {quoted(name)} is invalid", fix)
+            yield report(LintRule.INVALID_NAME, (*where, *path), f"the name {quoted(name)} is invalid", fix)
     if not metric.help:
-        yield report("missing-field", (*where, "help"), "a metric needs help", "describe it")
+        yield report(LintRule.MISSING_FIELD, (*where, "help"), "a metric needs help", "describe it")
     kinds = [kind for kind in _KINDS if getattr(metric, kind)]
     if not kinds:
-        yield spec_index.fault("missing-field", where, "a metric needs a kind", f"add one of {', '.join(_KINDS)}")
+        yield spec_index.fault(LintRule.MISSING_FIELD, where, "a metric needs a kind", f"add one of {', '.join(_KINDS)}")
     for kind in kinds:
         if not getattr(metric, kind).value:
-            yield report("missing-field", (*where, kind, "value"), "a value is required", "add one")
+            yield report(LintRule.MISSING_FIELD, (*where, kind, "value"), "a value is required", "add one")
     if metric.gauge and metric.gauge.realtime and "resourcesDuration." in metric.gauge.value:
         message = "resourcesDuration is not known in real time"
-        yield report("conflicting-fields", (*where, "gauge", "realtime"), message, "remove realtime")
+        yield report(LintRule.CONFLICTING_FIELDS, (*where, "gauge", "realtime"), message, "remove realtime")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tiphys.controller.documents.findings import Finding, Location
-from tiphys.controller.documents.schema_check import UNSUPPORTED
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.spec.workflow import Parameter
@@ -29,16 +29,16 @@ def check_names(named: Iterable[tuple[Location, str]], form: Form, tags_allowed:
     seen = set[str]()
     for owner, name in named:
         if not name:
-            yield Finding("missing-field", (*owner, "name"), "a name is required", "give it a name")
+            yield Finding(LintRule.MISSING_FIELD, (*owner, "name"), "a name is required", "give it a name")
         elif (
             form is PARAMETER_NAME and not tags_allowed and form.pattern.fullmatch(_TAG.sub("x", name)) and OPEN in name
         ):
             message = "a tag in this name is not supported by Tiphys"
-            yield Finding(UNSUPPORTED, (*owner, "name"), message, "use a fixed name")
+            yield Finding(LintRule.UNSUPPORTED, (*owner, "name"), message, "use a fixed name")
         elif not form.pattern.fullmatch(_TAG.sub("x", name) if tags_allowed else name):
-            yield Finding("invalid-name", (*owner, "name"), f"the name {quoted(name)} is invalid", form.advice)
+            yield Finding(LintRule.INVALID_NAME, (*owner, "name"), f"the name {quoted(name)} is invalid", form.advice)
         elif name in seen:
-            yield Finding("duplicate-name", (*owner, "name"), f"the name {quoted(name)} is not unique", "rename one")
+            yield Finding(LintRule.DUPLICATE_NAME, (*owner, "name"), f"the name {quoted(name)} is not unique", "rename one")
         seen.add(name)
 
 
@@ -49,4 +49,4 @@ def check_parameter_names(parameters: list[Parameter], where: Location) -> Itera
 
 def check_global_name(name: str, owner: Location) -> Iterator[Finding]:
     if name and OPEN not in name and not PARAMETER_NAME.pattern.fullmatch(name):
-        yield Finding("invalid-name", (*owner, "globalName"), f"{quoted(name)} is invalid", PARAMETER_NAME.advice)
+        yield Finding(LintRule.INVALID_NAME, (*owner, "globalName"), f"{quoted(name)} is invalid", PARAMETER_NAME.advice)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tiphys.controller.documents.findings import Finding, Location
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.engine.core import size_limits
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.spec.loop_items import MAX_ITEMS, ends_of
@@ -25,7 +26,7 @@ def check_defaults(spec: dict[str, Any], where: Location, shared: WorkflowTempla
         if (size := size_of(defaults) * count) > size_limits.MAX_DEFAULTS_BYTES:
             message = f"its copies in {count} templates take {size >> 20} MiB"
             message += f", and may take at most {size_limits.MAX_DEFAULTS_BYTES >> 20} MiB"
-            yield Finding("invalid-value", (*where, "templateDefaults"), message, "set it only where it is needed")
+            yield Finding(LintRule.INVALID_VALUE, (*where, "templateDefaults"), message, "set it only where it is needed")
 
 
 def check_growth(spec_index: SpecIndex) -> Iterator[Finding]:
@@ -34,7 +35,7 @@ def check_growth(spec_index: SpecIndex) -> Iterator[Finding]:
         message = (
             f"its loops come to {count} nodes or more, and a workflow may have at most {size_limits.MAX_NODES} nodes"
         )
-        yield Finding("invalid-value", entry.where, message, "split it into several workflows")
+        yield Finding(LintRule.INVALID_VALUE, entry.where, message, "split it into several workflows")
 
 
 def _fewest_nodes(spec_index: SpecIndex, site: TemplateSite | None, known: dict[TemplateSite, int], depth: int) -> int:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, Location, warning
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.expressions.errors import ExpressionError
@@ -60,7 +61,7 @@ def _input_default(scopes: Scopes, text: str, where: Location, place: VariableSi
     report = Finding if where[-1] == "default" and place.site and place.site.is_leaf else warning
     for tag in dict.fromkeys(find_tags(text)):
         if tag.startswith(_CHECKED_PREFIXES) and (absence := scopes.absence(tag, place)):
-            yield report("unknown-variable", where, _unresolved(tag, absence), absence.fix)
+            yield report(LintRule.UNKNOWN_VARIABLE, where, _unresolved(tag, absence), absence.fix)
 
 
 def _unresolved(tag: str, absence: MissingVariable) -> str:
@@ -70,13 +71,13 @@ def _unresolved(tag: str, absence: MissingVariable) -> str:
 def _tag(spec_index: SpecIndex, scopes: Scopes, tag: str, where: Location, place: VariableSite) -> Iterator[Finding]:
     if tag == "item" and place.use and not place.use.step.loops and not place.use.site.holder:
         message = "{{item}} stays as it is, since this step does not loop"
-        yield warning("unknown-variable", where, message, "add withItems, withParam or withSequence")
+        yield warning(LintRule.UNKNOWN_VARIABLE, where, message, "add withItems, withParam or withSequence")
     if tag.startswith(_CHECKED_PREFIXES) and (absence := scopes.absence(tag, place)):
         message = _unresolved(tag, absence)
         if absence.is_too_early:
-            yield spec_index.fault("early-reference", where, message, absence.fix)
+            yield spec_index.fault(LintRule.EARLY_REFERENCE, where, message, absence.fix)
         else:
-            yield Finding("unknown-variable", where, message, absence.fix)
+            yield Finding(LintRule.UNKNOWN_VARIABLE, where, message, absence.fix)
 
 
 def _expression(
@@ -85,20 +86,20 @@ def _expression(
     try:
         expression = parse_expr(source)
     except ExpressionError as error:
-        yield spec_index.fault("invalid-condition", where, str(error), "correct it; docs/reference/conditions.md has the syntax")
+        yield spec_index.fault(LintRule.INVALID_CONDITION, where, str(error), "correct it; docs/reference/conditions.md has the syntax")
         return
     if unknown := next((path[0] for path in expression.required_paths if path[0] not in _ROOTS), None):
         message = f"unknown name {quoted(unknown)} in {quoted(source.strip())}"
-        yield spec_index.fault("unknown-variable", where, message, _advice_on_name(unknown, source))
+        yield spec_index.fault(LintRule.UNKNOWN_VARIABLE, where, message, _advice_on_name(unknown, source))
         return
     for path in expression.required_paths:
         # A variable that is missing is nil, which a working expression may rely on.
         if absence := scopes.absence(name := ".".join(path), place._replace(in_expression=True)):
-            rule = "early-reference" if absence.is_too_early else "unknown-variable"
+            rule = LintRule.EARLY_REFERENCE if absence.is_too_early else LintRule.UNKNOWN_VARIABLE
             yield warning(rule, where, f"{name} has no value: {absence.reason}", absence.fix)
     for name in _compared_with_numbers(expression):
         message = f"{name} is a string, so it never equals a number or a boolean and cannot be ordered against one"
-        yield warning("string-comparison", where, message, f"write asInt({name}), or quote the other side")
+        yield warning(LintRule.STRING_COMPARISON, where, message, f"write asInt({name}), or quote the other side")
 
 
 def _advice_on_name(name: str, source: str) -> str:

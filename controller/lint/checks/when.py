@@ -5,6 +5,7 @@ from collections import ChainMap
 from collections.abc import Iterator, MutableMapping, Sequence
 
 from tiphys.controller.documents.findings import Finding, warning
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.errors import ExpressionError, Failure
 from tiphys.controller.expressions.tags import replace_tags
@@ -54,7 +55,7 @@ def _check(spec_index: SpecIndex, use: CallSite, excused: MutableMapping[str, No
     bare = _QUOTED.sub(lambda found: "'" * len(found[0]), skeleton)
     if reason := _syntax_error(skeleton, bare):
         fix = "join comparisons such as a == b with && and ||, and quote text that is not a plain word"
-        yield spec_index.fault("invalid-condition", where, f"invalid 'when' expression {quoted(source)}: {reason}", fix)
+        yield spec_index.fault(LintRule.INVALID_CONDITION, where, f"invalid 'when' expression {quoted(source)}: {reason}", fix)
         return
     for position in _compared_as_text(bare):
         tag = tags[skeleton.count(_HOLE, 0, position)]
@@ -63,7 +64,7 @@ def _check(spec_index: SpecIndex, use: CallSite, excused: MutableMapping[str, No
             message = (
                 f"{{{{{tag}}}}} is not quoted, so a value that is empty or has a space, '-' or '.' breaks the condition"
             )
-            yield warning("unquoted-tag", where, message, f"write '{{{{{tag}}}}}'")
+            yield warning(LintRule.UNQUOTED_TAG, where, message, f"write '{{{{{tag}}}}}'")
 
 
 def _syntax_error(skeleton: str, bare: str) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tiphys.controller.documents.findings import Finding, Location, warning
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema import REFUSED_STORES
 from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.tags import OPEN
@@ -44,10 +45,10 @@ def check_location(spec_index: SpecIndex, artifact: Written, where: Location) ->
     kinds = [kind for kind in _KINDS if artifact.get(kind) is not None]
     if len(kinds) > 1:
         yield spec_index.fault(
-            "conflicting-fields", where, f"an artifact cannot be in {' and '.join(kinds)}", "keep one"
+            LintRule.CONFLICTING_FIELDS, where, f"an artifact cannot be in {' and '.join(kinds)}", "keep one"
         )
     if "git" in kinds and not artifact["git"].get("repo"):
-        yield Finding("missing-field", (*where, "git", "repo"), "a repo is required", "add its URL")
+        yield Finding(LintRule.MISSING_FIELD, (*where, "git", "repo"), "a repo is required", "add its URL")
 
 
 def _listed(spec_index: SpecIndex, owner: Location) -> list[tuple[Location, Written]]:
@@ -65,7 +66,7 @@ def _each(
         yield from check_location(spec_index, artifact, where)
         if not 0 <= (mode := artifact.get("mode") or 0) <= 0o777:
             message = f"{mode} is read as a decimal number, and is not between 0 and 0777"
-            yield warning("invalid-value", (*where, "mode"), message, "write octal with a leading 0, as in 0755")
+            yield warning(LintRule.INVALID_VALUE, (*where, "mode"), message, "write octal with a leading 0, as in 0755")
 
 
 def _arguments(spec_index: SpecIndex, owner: Location) -> Iterator[Finding]:
@@ -75,7 +76,7 @@ def _arguments(spec_index: SpecIndex, owner: Location) -> Iterator[Finding]:
         yield from _source(artifact, where)
         if not (_refers(artifact) or is_located(artifact)):
             message = f"the artifact {quoted(artifact.get('name'))} comes from nowhere"
-            yield Finding("missing-field", where, message, "give it from, a location or a key")
+            yield Finding(LintRule.MISSING_FIELD, where, message, "give it from, a location or a key")
 
 
 def _refers(artifact: Written) -> bool:
@@ -85,23 +86,23 @@ def _refers(artifact: Written) -> bool:
 def _source(artifact: Written, where: Location) -> Iterator[Finding]:
     source = artifact.get("from")
     if source and artifact.get("fromExpression"):
-        yield Finding("conflicting-fields", where, "only one of from and fromExpression can be given", "remove one")
+        yield Finding(LintRule.CONFLICTING_FIELDS, where, "only one of from and fromExpression can be given", "remove one")
     elif source and OPEN not in source:
         message = f"{quoted(source)} is not a tag, so it names no artifact"
-        yield warning("invalid-value", (*where, "from"), message, 'write "{{steps.NAME.outputs.artifacts.NAME}}"')
+        yield warning(LintRule.INVALID_VALUE, (*where, "from"), message, 'write "{{steps.NAME.outputs.artifacts.NAME}}"')
     elif artifact.get("subPath") and not _refers(artifact):
-        yield warning("no-effect", (*where, "subPath"), "subPath applies only beside from", "add it to the key")
+        yield warning(LintRule.NO_EFFECT, (*where, "subPath"), "subPath applies only beside from", "add it to the key")
 
 
 def _path(site: TemplateSite, artifact: Written, where: Location) -> Iterator[Finding]:
     path = artifact.get("path")
     if not site.is_leaf:
         if path:
-            yield Finding("misplaced-field", where, f"a {site.body} template's artifact has no path", "remove it")
+            yield Finding(LintRule.MISPLACED_FIELD, where, f"a {site.body} template's artifact has no path", "remove it")
     elif not path:
-        yield Finding("missing-field", where, "a path is required", "say where the artifact is in the container")
+        yield Finding(LintRule.MISSING_FIELD, where, "a path is required", "say where the artifact is in the container")
     elif _climbs_out(path):
-        yield Finding("invalid-value", where, f"{quoted(path)} uses '..' to leave its folder", "write the path in full")
+        yield Finding(LintRule.INVALID_VALUE, where, f"{quoted(path)} uses '..' to leave its folder", "write the path in full")
 
 
 def _climbs_out(path: str) -> bool:
@@ -112,9 +113,9 @@ def _climbs_out(path: str) -> bool:
 def _input(spec_index: SpecIndex, site: TemplateSite, artifact: Written, where: Location) -> Iterator[Finding]:
     fix = "move it to the caller's arguments"
     if artifact.get("from"):
-        yield Finding("misplaced-field", (*where, "from"), "from is not valid in inputs", fix)
+        yield Finding(LintRule.MISPLACED_FIELD, (*where, "from"), "from is not valid in inputs", fix)
     for field in filter(artifact.get, ("fromExpression", "subPath")):
-        yield warning("no-effect", (*where, field), f"{field} does nothing in inputs", fix)
+        yield warning(LintRule.NO_EFFECT, (*where, field), f"{field} does nothing in inputs", fix)
 
 
 def _output(spec_index: SpecIndex, site: TemplateSite, artifact: Written, where: Location) -> Iterator[Finding]:
@@ -122,9 +123,9 @@ def _output(spec_index: SpecIndex, site: TemplateSite, artifact: Written, where:
     level = at(artifact, ("archive", "tar", "compressionLevel"))
     if level is not None and level not in _COMPRESSION_LEVELS:
         place = (*where, "archive", "tar", "compressionLevel")
-        yield spec_index.fault("invalid-value", place, f"{level} is not a gzip level", "write 0 to 9")
+        yield spec_index.fault(LintRule.INVALID_VALUE, place, f"{level} is not a gzip level", "write 0 to 9")
     if site.uses:
         yield from _source(artifact, where)
         if not (_refers(artifact) or is_located(artifact) or artifact.get("optional")):
             message = f"a {site.body} template's output artifact needs from or fromExpression"
-            yield spec_index.fault("output-source", where, message, "name a member's artifact")
+            yield spec_index.fault(LintRule.OUTPUT_SOURCE, where, message, "name a member's artifact")

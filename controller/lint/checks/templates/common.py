@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tiphys.controller.documents.findings import Finding, Location, warning
-from tiphys.controller.documents.schema_check import UNSUPPORTED, is_empty
+from tiphys.controller.documents.lint_rules import LintRule
+from tiphys.controller.documents.schema_check import is_empty
 from tiphys.controller.documents.wording import quoted
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.spec.quantities import duration, integer
@@ -69,13 +70,13 @@ def check_quantity(
         try:
             read(text, "it")
         except SpecError as error:
-            yield spec_index.fault("invalid-value", where, str(error)[:300], _QUANTITY_ADVICE[read])
+            yield spec_index.fault(LintRule.INVALID_VALUE, where, str(error)[:300], _QUANTITY_ADVICE[read])
 
 
 def _bad_body(site: TemplateSite) -> Finding:
     if site.bodies:
-        return Finding("template-body", site.where, f"the template has {' and '.join(site.bodies)}", "keep only one")
-    return Finding("template-body", site.where, "the template has no body", f"add one of {', '.join(BODIES)}")
+        return Finding(LintRule.TEMPLATE_BODY, site.where, f"the template has {' and '.join(site.bodies)}", "keep only one")
+    return Finding(LintRule.TEMPLATE_BODY, site.where, "the template has no body", f"add one of {', '.join(BODIES)}")
 
 
 def _misplaced_fields(site: TemplateSite) -> Iterator[Finding]:
@@ -84,7 +85,7 @@ def _misplaced_fields(site: TemplateSite) -> Iterator[Finding]:
         if site.body not in bodies and not is_empty(site.written.get(field)):
             home = "a steps or dag template" if field == "parallelism" else "the templates that run pods"
             message = f"{field} is not valid in a {site.body} template"
-            yield Finding("misplaced-field", (*site.where, field), message, f"move it to {home}")
+            yield Finding(LintRule.MISPLACED_FIELD, (*site.where, field), message, f"move it to {home}")
 
 
 def _idle_fields(spec_index: SpecIndex, site: TemplateSite) -> Iterator[Finding]:
@@ -94,9 +95,9 @@ def _idle_fields(spec_index: SpecIndex, site: TemplateSite) -> Iterator[Finding]
             where, field = (*site.where, *path), ".".join(map(str, path))
             if is_resource:
                 message = f"{field} in a resource template is not supported by Tiphys, which runs no pod for it"
-                yield spec_index.fault(UNSUPPORTED, where, message, "move it to a step of its own")
+                yield spec_index.fault(LintRule.UNSUPPORTED, where, message, "move it to a step of its own")
             else:
-                yield warning("no-effect", where, f"{field} does nothing in a {site.body} template", "remove it")
+                yield warning(LintRule.NO_EFFECT, where, f"{field} does nothing in a {site.body} template", "remove it")
 
 
 def _time_limits(spec_index: SpecIndex, site: TemplateSite) -> Iterator[Finding]:
@@ -106,13 +107,13 @@ def _time_limits(spec_index: SpecIndex, site: TemplateSite) -> Iterator[Finding]
     if not site.is_leaf:
         return
     if template.timeout.isdecimal() and site.written.get("timeout"):
-        yield Finding("invalid-value", (*where, "timeout"), "a timeout needs a unit", f"write {template.timeout}s")
+        yield Finding(LintRule.INVALID_VALUE, (*where, "timeout"), "a timeout needs a unit", f"write {template.timeout}s")
     yield from check_quantity(spec_index, duration, template.timeout, (*where, "timeout"))
     yield from check_quantity(spec_index, duration, template.pending_timeout, (*where, "pendingTimeout"))
     seconds = template.active_deadline_seconds
     if seconds is not None and OPEN not in seconds and not seconds.removeprefix("+").isdecimal():
         message = f"{quoted(seconds)} is not a positive whole number"
-        yield Finding("invalid-value", (*where, "activeDeadlineSeconds"), message, "write a number of seconds")
+        yield Finding(LintRule.INVALID_VALUE, (*where, "activeDeadlineSeconds"), message, "write a number of seconds")
 
 
 def _pod_resources(resources: dict[str, Any] | None, owner: Location) -> Iterator[Finding]:
@@ -124,7 +125,7 @@ def _pod_resources(resources: dict[str, Any] | None, owner: Location) -> Iterato
         refused += [(side, name) for name in names if name not in ("cpu", "memory")]
     for path in refused:
         message = "a whole pod can only be given cpu, memory and hugepages-*"
-        yield Finding("invalid-value", (*owner, "podResources", *path), message, "move it to the container's resources")
+        yield Finding(LintRule.INVALID_VALUE, (*owner, "podResources", *path), message, "move it to the container's resources")
 
 
 def _output(spec_index: SpecIndex, site: TemplateSite, output: Parameter, where: Location) -> Iterator[Finding]:
@@ -132,10 +133,10 @@ def _output(spec_index: SpecIndex, site: TemplateSite, output: Parameter, where:
     if at(spec_index.document, where) is None:  # It is inherited, and Argo does not look at those.
         return
     if (output.value is None) == (output.value_from is None):
-        yield Finding("output-source", where, "an output needs either value or valueFrom", "give exactly one of them")
+        yield Finding(LintRule.OUTPUT_SOURCE, where, "an output needs either value or valueFrom", "give exactly one of them")
     elif output.value_from:
         written, wanted = spec_index.mapping_at((*where, "valueFrom")), _SOURCES_FOR.get(site.body, _OUTPUT_SOURCES)
         given = [source for source in _OUTPUT_SOURCES if written.get(source) not in (None, "")]
         if len(given) != 1 or given[0] not in wanted:
             message = f"a {site.body} template's output cannot come from {' and '.join(given) or 'nowhere'}"
-            yield Finding("output-source", (*where, "valueFrom"), message, f"give only {' or '.join(wanted)}")
+            yield Finding(LintRule.OUTPUT_SOURCE, (*where, "valueFrom"), message, f"give only {' or '.join(wanted)}")

@@ -4,6 +4,7 @@ import graphlib
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, Location, warning
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.expressions.tags import OPEN
@@ -51,7 +52,7 @@ def _mounts(where: Location, container: Kubernetes) -> Placed:
 def _main(site: TemplateSite, container: Kubernetes, where: Location) -> Iterator[Finding]:
     if not container.get("image"):
         fix = "name one here or in templateDefaults"
-        yield Finding("missing-field", (*where, "image"), "an image is required", fix)
+        yield Finding(LintRule.MISSING_FIELD, (*where, "image"), "an image is required", fix)
     if site.body == "container":
         inputs = enumerate(site.template.inputs.artifacts)
         loaded = [((*site.where, "inputs", "artifacts", i, "path"), each.path) for i, each in inputs if each.path]
@@ -66,7 +67,7 @@ def _distinct_paths(paths: list[tuple[Location, str]]) -> Iterator[Finding]:
     seen = set[str]()
     for where, path in paths:
         if path in seen:
-            yield Finding("duplicate-mount", where, f"{quoted(path)} is already mounted", "use another path")
+            yield Finding(LintRule.DUPLICATE_MOUNT, where, f"{quoted(path)} is already mounted", "use another path")
         seen.add(path)
 
 
@@ -74,7 +75,7 @@ def _set(spec_index: SpecIndex, site: TemplateSite, group: ContainerSet, members
     template, where = site.template, (*site.where, "containerSet")
     names = [(place, member.get("name", "")) for place, member in members]
     if not members:
-        yield Finding("missing-field", (*where, "containers"), "a set needs a container", "add one")
+        yield Finding(LintRule.MISSING_FIELD, (*where, "containers"), "a set needs a container", "add one")
     yield from check_names(names, NODE_NAME, tags_allowed=True)
     yield from _distinct_paths(_mount_paths(_placed(group.volume_mounts, (*where, "volumeMounts"))))
     if retries := group.retry_strategy:
@@ -86,7 +87,7 @@ def _set(spec_index: SpecIndex, site: TemplateSite, group: ContainerSet, members
     exchanges = template.inputs.artifacts or template.outputs.parameters or template.outputs.artifacts
     if exchanges and members and all(name != MAIN for _, name in names):
         message = "a set with input artifacts or outputs needs a container named 'main'"
-        yield Finding("missing-field", (*where, "containers"), message, "rename the one that reads or writes them")
+        yield Finding(LintRule.MISSING_FIELD, (*where, "containers"), message, "rename the one that reads or writes them")
 
 
 def _order(members: Placed, where: Location) -> Iterator[Finding]:
@@ -96,18 +97,18 @@ def _order(members: Placed, where: Location) -> Iterator[Finding]:
             if name not in graph and OPEN not in name:
                 fix = nearest(name, graph, "name a container of this set")
                 yield Finding(
-                    "unknown-task", (*place, "dependencies"), f"dependency {quoted(name)} is not defined", fix
+                    LintRule.UNKNOWN_TASK, (*place, "dependencies"), f"dependency {quoted(name)} is not defined", fix
                 )
     try:
         graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
-        yield Finding("cycle", where, f"dependency cycle: {' -> '.join(error.args[1][:12])}", "remove one dependency")
+        yield Finding(LintRule.CYCLE, where, f"dependency cycle: {' -> '.join(error.args[1][:12])}", "remove one dependency")
 
 
 def _reserved_names(containers: Placed) -> Iterator[Finding]:
     for where, container in containers:
         if (name := container.get("name", "")) in _RESERVED or name.startswith(_RESERVED_PREFIX):
-            yield Finding("invalid-name", (*where, "name"), f"{quoted(name)} is reserved for a helper", "rename it")
+            yield Finding(LintRule.INVALID_NAME, (*where, "name"), f"{quoted(name)} is reserved for a helper", "rename it")
 
 
 def _others(spec_index: SpecIndex, site: TemplateSite, own: Placed, others: Placed) -> Iterator[Finding]:
@@ -119,11 +120,11 @@ def _others(spec_index: SpecIndex, site: TemplateSite, own: Placed, others: Plac
     for where, container in others:
         if not (name := container.get("name")):
             report = Finding if "initContainers" in where[-2:] else spec_index.fault
-            yield report("missing-field", (*where, "name"), "a name is required", "give it a name")
+            yield report(LintRule.MISSING_FIELD, (*where, "name"), "a name is required", "give it a name")
         elif name in seen:
-            yield spec_index.fault("duplicate-name", (*where, "name"), f"the name {quoted(name)} is taken", "rename it")
+            yield spec_index.fault(LintRule.DUPLICATE_NAME, (*where, "name"), f"the name {quoted(name)} is taken", "rename it")
         if not (container.get("image") or is_patched):
-            yield spec_index.fault("missing-field", (*where, "image"), "an image is required", "name one")
+            yield spec_index.fault(LintRule.MISSING_FIELD, (*where, "image"), "an image is required", "name one")
         seen.add(name)
 
 
@@ -136,4 +137,4 @@ def _volumes(spec_index: SpecIndex, site: TemplateSite, mounts: Placed) -> Itera
         if (name := mount.get("name", "")) not in volumes and OPEN not in name:
             message = f"there is no volume {quoted(name)}, so the step will end in Error"
             fix = nearest(name, volumes, "add it to the workflow's or the template's volumes")
-            yield warning("unknown-volume", (*where, "name"), message, fix)
+            yield warning(LintRule.UNKNOWN_VOLUME, (*where, "name"), message, fix)

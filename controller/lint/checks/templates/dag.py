@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, Location
-from tiphys.controller.documents.schema_check import UNSUPPORTED
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.engine.spec.dag_graph import depends_of
 from tiphys.controller.expressions.depends import RESULTS, Term
@@ -56,7 +56,7 @@ class Dependencies:
         site, dag = self._site, self._site.template.dag
         assert dag
         if not dag.tasks:
-            yield Finding("missing-field", (*site.where, "dag", "tasks"), "a DAG needs a task", "add one")
+            yield Finding(LintRule.MISSING_FIELD, (*site.where, "dag", "tasks"), "a DAG needs a task", "add one")
         uses_depends = any(task.depends for task in dag.tasks)
         for index, task in enumerate(dag.tasks):
             where = (*site.where, "dag", "tasks", index)
@@ -65,36 +65,36 @@ class Dependencies:
         for target in dag.target.split() if OPEN not in dag.target else ():
             if target not in site.named:
                 fix = nearest(target, site.named, "name a task of this DAG")
-                yield Finding("unknown-task", (*site.where, "dag", "target"), f"{quoted(target)} is not a task", fix)
+                yield Finding(LintRule.UNKNOWN_TASK, (*site.where, "dag", "target"), f"{quoted(target)} is not a task", fix)
         try:
             graph = {name: sorted(dependencies) for name, dependencies in self._direct.items()}
             self._order = list(graphlib.TopologicalSorter(graph).static_order())
         except graphlib.CycleError as error:
             cycle = error.args[1]
             path = " -> ".join(cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-3:]])
-            yield Finding("cycle", site.named[cycle[0]].where, f"dependency cycle: {path}", "remove one dependency")
+            yield Finding(LintRule.CYCLE, site.named[cycle[0]].where, f"dependency cycle: {path}", "remove one dependency")
 
     def _check_task(self, task: Task, where: Location) -> Iterator[Finding]:
         named, direct = self._site.named, self._direct.setdefault(task.name, set())
         if any(OPEN in text for text in (task.depends, *task.dependencies)):
             message = "a tag among a task's dependencies is not supported by Tiphys"
-            yield self._spec_index.fault(UNSUPPORTED, where, message, "name the tasks")
+            yield self._spec_index.fault(LintRule.UNSUPPORTED, where, message, "name the tasks")
             return
         try:
             terms = _terms(task)
         except ExpressionError as error:
             fix = f"combine tasks with &&, || and !; their results are {', '.join(RESULTS)}"
-            yield self._spec_index.fault("invalid-condition", where, str(error), fix)
+            yield self._spec_index.fault(LintRule.INVALID_CONDITION, where, str(error), fix)
             return
         for name, result in terms:
             if name not in named:
                 fix = nearest(name, named, "name a task of this DAG")
-                yield Finding("unknown-task", where, f"dependency {quoted(name)} is not defined", fix)
+                yield Finding(LintRule.UNKNOWN_TASK, where, f"dependency {quoted(name)} is not defined", fix)
                 continue
             direct.add(name)
             if result in _ABOUT_ITEMS and not named[name].step.loops:
                 message = f"{result} is about a loop's items, and {quoted(name)} is not a loop"
-                yield Finding("invalid-condition", where, message, "use Succeeded or Failed")
+                yield Finding(LintRule.INVALID_CONDITION, where, message, "use Succeeded or Failed")
 
 
 def _terms(task: Task) -> list[Term]:
@@ -111,12 +111,12 @@ def _terms(task: Task) -> list[Term]:
 def _check_style(task: Task, where: Location, uses_depends: bool) -> Iterator[Finding]:
     if task.name[:1].isdigit() and (uses_depends or task.dependencies):
         message = "a task's name cannot begin with a digit where there are dependencies"
-        yield Finding("invalid-name", (*where, "name"), message, "start it with a letter")
+        yield Finding(LintRule.INVALID_NAME, (*where, "name"), message, "start it with a letter")
     if uses_depends and task.dependencies:
         message = "one DAG cannot use both depends and dependencies"
         fix = f"write depends: {quoted(' && '.join(task.dependencies))}"
-        yield Finding("conflicting-fields", (*where, "dependencies"), message, fix)
+        yield Finding(LintRule.CONFLICTING_FIELDS, (*where, "dependencies"), message, fix)
     if uses_depends and task.continue_on:
         message = "a DAG that uses depends cannot use continueOn"
         fix = f"have the tasks after it depend on '{task.name} || {task.name}.Failed'"
-        yield Finding("conflicting-fields", (*where, "continueOn"), message, fix)
+        yield Finding(LintRule.CONFLICTING_FIELDS, (*where, "continueOn"), message, fix)

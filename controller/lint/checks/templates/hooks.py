@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, warning
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import quoted
 from tiphys.controller.lint.analysis.partial_eval import can_hold
 from tiphys.controller.lint.analysis.spec_index import HookSite, SpecIndex
@@ -18,7 +19,7 @@ def check_hooks(spec_index: SpecIndex) -> Iterator[Finding]:
         holder = site.use.step if site.use else spec_index.spec
         if site.name == EXIT_HOOK and holder.on_exit and EXIT_HOOK in holder.hooks:
             where = (*site.where[:-1], "hooks", EXIT_HOOK)
-            yield warning("hook-never-runs", where, "onExit takes the place of this hook", "remove one of the two")
+            yield warning(LintRule.HOOK_NEVER_RUNS, where, "onExit takes the place of this hook", "remove one of the two")
         elif site.hook.expression:
             yield from _check_expression(site)
 
@@ -29,10 +30,10 @@ def _check_expression(site: HookSite) -> Iterator[Finding]:
     phases = _AT_EXIT if site.name == EXIT_HOOK else _OF_A_STEP if use else _OF_A_WORKFLOW
     if not can_hold(source, (*owner, "status"), phases):
         message = f"{quoted(source)} can never be true, so the hook never runs"
-        yield warning("hook-never-runs", where, message, f"here {'.'.join(owner)}.status is one of {', '.join(phases)}")
+        yield warning(LintRule.HOOK_NEVER_RUNS, where, message, f"here {'.'.join(owner)}.status is one of {', '.join(phases)}")
     elif use is None and site.name == EXIT_HOOK:
         message = (
             f"Tiphys runs this exit hook only when {quoted(source)}; Argo ignores the expression and always runs it"
         )
         fix = "for the same result on both, move the test into a 'when' on a step of the hook's template"
-        yield warning("exit-hook-expression", where, message, fix)
+        yield warning(LintRule.EXIT_HOOK_EXPRESSION, where, message, fix)

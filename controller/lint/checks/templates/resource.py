@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, Location, Report, warning
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.resource_manifests import objects_in, patch_in
 from tiphys.controller.documents.schema_check import is_empty
 from tiphys.controller.documents.wording import nearest, quoted
@@ -41,7 +42,7 @@ def check_resources(spec_index: SpecIndex) -> Iterator[Finding]:
             if fields := [field for field in _POD_FIELDS if not is_empty(site.written.get(field))]:
                 message = f"Argo gives {' and '.join(fields)} to kubectl's pod; Tiphys runs no pod for a resource"
                 fix = "remove it, or move it into the manifest if it is meant for the object"
-                yield warning("no-pod", (*site.where, fields[0]), message, fix)
+                yield warning(LintRule.NO_POD, (*site.where, fields[0]), message, fix)
 
 
 def _check_action(spec_index: SpecIndex, site: TemplateSite, resource: Resource, where: Location) -> Iterator[Finding]:
@@ -49,16 +50,16 @@ def _check_action(spec_index: SpecIndex, site: TemplateSite, resource: Resource,
     has_manifest = resource.manifest or at(site.written, ("resource", "manifestFrom"))
     if action not in ACTIONS and OPEN not in action:
         fix = nearest(action, ACTIONS, f"use one of {', '.join(ACTIONS)}")
-        yield Finding("invalid-value", (*where, "action"), f"{quoted(action)} is not an action", fix)
+        yield Finding(LintRule.INVALID_VALUE, (*where, "action"), f"{quoted(action)} is not an action", fix)
     elif not has_manifest and action not in ("get", "delete") and OPEN not in action:
-        yield Finding("missing-field", (*where, "manifest"), f"{action} needs a manifest", "add one")
+        yield Finding(LintRule.MISSING_FIELD, (*where, "manifest"), f"{action} needs a manifest", "add one")
     if strategy and strategy not in MERGE_STRATEGIES and OPEN not in strategy:
         fix = f"use one of {', '.join(MERGE_STRATEGIES)}"
-        yield spec_index.fault("invalid-value", (*where, "mergeStrategy"), f"{quoted(strategy)} is not a strategy", fix)
+        yield spec_index.fault(LintRule.INVALID_VALUE, (*where, "mergeStrategy"), f"{quoted(strategy)} is not a strategy", fix)
     has_outputs = any(output.value_from for output in site.template.outputs.parameters)
     if action == "delete" and (resource.success_condition or resource.failure_condition or has_outputs):
         message = "delete leaves no object for conditions or outputs to read"
-        yield spec_index.fault("conflicting-fields", (*where, "action"), message, "remove them")
+        yield spec_index.fault(LintRule.CONFLICTING_FIELDS, (*where, "action"), message, "remove them")
 
 
 def _check_flags(spec_index: SpecIndex, resource: Resource, where: Location) -> Iterator[Finding]:
@@ -69,7 +70,7 @@ def _check_flags(spec_index: SpecIndex, resource: Resource, where: Location) -> 
     try:
         parse_flags(resource.action, words)
     except SpecError as error:
-        yield spec_index.fault("invalid-flag", where, str(error), "correct the flag, or run kubectl in a container")
+        yield spec_index.fault(LintRule.INVALID_FLAG, where, str(error), "correct the flag, or run kubectl in a container")
 
 
 def _check_manifest(spec_index: SpecIndex, resource: Resource, where: Location) -> Iterator[Finding]:
@@ -83,11 +84,11 @@ def _check_manifest(spec_index: SpecIndex, resource: Resource, where: Location) 
             count = len(objects_in(resource.manifest))
             if count > 1 and resource.action != "delete":
                 message = f"{resource.action} takes one object, not {count}: Argo acts and fails, Tiphys only fails"
-                yield warning("several-objects", where, message, "give each object a step of its own")
+                yield warning(LintRule.SEVERAL_OBJECTS, where, message, "give each object a step of its own")
         elif not any(flag.startswith(("--type", OPEN)) for flag in resource.flags):
             patch_in(resource.manifest, resource.merge_strategy)
     except UnreadableFile as error:
-        yield report("invalid-value", where, f"on its line {error.line}: {error.cause}", "correct the manifest")
+        yield report(LintRule.INVALID_VALUE, where, f"on its line {error.line}: {error.cause}", "correct the manifest")
 
 
 def _check_manifest_source(
@@ -98,11 +99,11 @@ def _check_manifest_source(
     names = [artifact.name for artifact in site.template.inputs.artifacts]
     name = resource.manifest_from.artifact.name if resource.manifest_from.artifact else ""
     if resource.manifest:
-        yield Finding("conflicting-fields", where, "only one of manifest and manifestFrom can be given", "remove one")
+        yield Finding(LintRule.CONFLICTING_FIELDS, where, "only one of manifest and manifestFrom can be given", "remove one")
     elif name not in names and OPEN not in name:
         fix = nearest(name, names, "declare it in inputs.artifacts")
         report: Report = spec_index.fault if resource.action in ("get", "delete") else Finding
-        yield report("missing-input", (*where, "artifact"), f"there is no input artifact {quoted(name)}", fix)
+        yield report(LintRule.MISSING_INPUT, (*where, "artifact"), f"there is no input artifact {quoted(name)}", fix)
 
 
 def _check_conditions(spec_index: SpecIndex, resource: Resource, where: Location) -> Iterator[Finding]:
@@ -115,16 +116,16 @@ def _check_conditions(spec_index: SpecIndex, resource: Resource, where: Location
         except ExpressionError as error:
             if OPEN not in texts[field]:
                 fix = "write a selector such as status.phase == Done, or CEL with its strings in quotes"
-                yield spec_index.fault("invalid-condition", (*where, field), str(error), fix)
+                yield spec_index.fault(LintRule.INVALID_CONDITION, (*where, field), str(error), fix)
             return
         if OPEN not in texts[field] and _clauses(source) is None:
             message = "this is not a label selector, so Tiphys reads it as CEL; Argo would fail the step"
-            yield warning("cel-condition", (*where, field), message, "write a selector if it must also run on Argo")
+            yield warning(LintRule.CEL_CONDITION, (*where, field), message, "write a selector if it must also run on Argo")
         for clause in _clauses(source) or ():
             if value := next((each for each in clause.values if each.startswith(_FIELD_PREFIXES)), None):
                 message = f"a selector compares {clause.key} with the text {quoted(value)}, not with that field"
                 fix = "to compare two fields, put the comparison in parentheses, which makes it CEL"
-                yield warning("field-as-text", (*where, field), message, fix)
+                yield warning(LintRule.FIELD_AS_TEXT, (*where, field), message, fix)
 
     def with_tags(text: str) -> str:
         originals = dict(enumerate(tags))
@@ -141,10 +142,10 @@ def _check_conditions(spec_index: SpecIndex, resource: Resource, where: Location
             )
         else:
             message = f"successCondition also has {clauses}, so the step can never succeed. {reading}"
-        yield warning("shared-clause", where, message, "say what is meant in CEL, with && and ||")
+        yield warning(LintRule.SHARED_CLAUSE, where, message, "say what is meant in CEL, with && and ||")
     elif conditions.failure_has_several_clauses:
         message = f"a comma means OR here, though it means AND in successCondition. {reading}"
-        yield warning("failure-comma", where, message, "if all must hold, write CEL with &&")
+        yield warning(LintRule.FAILURE_COMMA, where, message, "if all must hold, write CEL with &&")
 
 
 def _clauses(source: str) -> tuple[Requirement, ...] | None:

@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, Location, warning
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import quoted
 from tiphys.controller.expressions.resource import query_process
 from tiphys.controller.expressions.tags import OPEN
@@ -27,7 +28,7 @@ def check_queries(spec_index: SpecIndex) -> Iterator[Finding]:
     for where, text in filters.items():
         if cause := causes.get(text):
             yield spec_index.fault(
-                "invalid-query", where, f"{quoted(text)}: {cause}", "write jq, such as .metadata.name"
+                LintRule.INVALID_QUERY, where, f"{quoted(text)}: {cause}", "write jq, such as .metadata.name"
             )
 
 
@@ -40,11 +41,11 @@ def _check_path(spec_index: SpecIndex, source: str, where: Location) -> Iterator
 
     if "{" not in source:
         message = f"{quoted(source)} has no braces, so the output is this very text"
-        yield warning("path-without-braces", where, message, f"write '{{.{source[:200].lstrip('$.')}}}'")
+        yield warning(LintRule.PATH_WITHOUT_BRACES, where, message, f"write '{{.{source[:200].lstrip('$.')}}}'")
     try:
         check(source)
     except ValueError as error:
-        yield spec_index.fault("invalid-query", where, str(error)[:300], "write a path such as '{.metadata.name}'")
+        yield spec_index.fault(LintRule.INVALID_QUERY, where, str(error)[:300], "write a path such as '{.metadata.name}'")
 
 
 @functools.lru_cache(16)

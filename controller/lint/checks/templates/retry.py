@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 
 from tiphys.controller.documents.findings import Finding, Location, warning
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.wording import nearest, quoted
 from tiphys.controller.engine.policies.retry import POLICIES, reads_exit_code
 from tiphys.controller.engine.spec.quantities import duration, integer
@@ -44,14 +45,14 @@ def check_retries(spec_index: SpecIndex) -> Iterator[Finding]:
                     "when they agree; in Argo it is always -1"
                 )
                 fix = "for the same result on both, move the strategy to the templates that run pods"
-                yield warning("retry-exit-code", (*where, "expression"), message, fix)
+                yield warning(LintRule.RETRY_EXIT_CODE, (*where, "expression"), message, fix)
 
 
 def _check_strategy(spec_index: SpecIndex, strategy: RetryStrategy, where: Location) -> Iterator[Finding]:
     policy, backoff = strategy.retry_policy, strategy.backoff
     if policy and policy not in POLICIES and OPEN not in policy:
         fix = nearest(policy, POLICIES, f"use one of {', '.join(POLICIES)}")
-        yield Finding("invalid-value", (*where, "retryPolicy"), f"{quoted(policy)} is not a valid RetryPolicy", fix)
+        yield Finding(LintRule.INVALID_VALUE, (*where, "retryPolicy"), f"{quoted(policy)} is not a valid RetryPolicy", fix)
     yield from check_quantity(spec_index, integer, strategy.limit, (*where, "limit"))
     yield from _check_expression(strategy, (*where, "expression"))
     if backoff is None:
@@ -59,33 +60,33 @@ def _check_strategy(spec_index: SpecIndex, strategy: RetryStrategy, where: Locat
     where = (*where, "backoff")
     if not backoff.duration:
         yield spec_index.fault(
-            "missing-field", (*where, "duration"), "a backoff needs a duration", "add one, such as 10s"
+            LintRule.MISSING_FIELD, (*where, "duration"), "a backoff needs a duration", "add one, such as 10s"
         )
     yield from check_quantity(spec_index, integer, backoff.factor, (*where, "factor"))
     for field, text in (("duration", backoff.duration), ("maxDuration", backoff.max_duration), ("cap", backoff.cap)):
         yield from check_quantity(spec_index, duration, text, (*where, field))
     if strategy.limit is None and backoff.duration:
         message = "with no limit, Argo skips the backoff and retries at once; Tiphys waits"
-        yield warning("backoff-without-limit", where, message, "add a limit")
+        yield warning(LintRule.BACKOFF_WITHOUT_LIMIT, where, message, "add a limit")
 
 
 def _check_expression(strategy: RetryStrategy, where: Location) -> Iterator[Finding]:
     policy, source = strategy.retry_policy, strategy.expression
     if not can_hold(source, _STATUS, _EITHER):
         message = f"{quoted(source)} is false for every failed attempt, so nothing is retried"
-        yield warning("retry-never", where, message, "lastRetry.status is either Failed or Error")
+        yield warning(LintRule.RETRY_NEVER, where, message, "lastRetry.status is either Failed or Error")
     elif policy in _RETRIED_UNDER and not can_hold(source, _STATUS, _RETRIED_UNDER[policy]):
         message = (
             f"retryPolicy {policy} is for attempts whose status is {_RETRIED_UNDER[policy][0]}, "
             f"and {quoted(source)} is false for those; both must hold for a retry"
         )
-        yield warning("retry-never", where, message, "remove retryPolicy, so that the expression alone decides")
+        yield warning(LintRule.RETRY_NEVER, where, message, "remove retryPolicy, so that the expression alone decides")
     elif not policy and not can_hold(source, _STATUS, ["Failed"]):
         message = (
             "with no retryPolicy the expression alone decides, and it retries only an Error, such as a deleted pod, "
             "never a command that fails; older versions of Argo assume OnFailure and retry nothing"
         )
-        yield warning("retry-errors-only", where, message, "add retryPolicy: OnError if that is what you mean")
+        yield warning(LintRule.RETRY_ERRORS_ONLY, where, message, "add retryPolicy: OnError if that is what you mean")
 
 
 def _check_inheritance(spec_index: SpecIndex, inherited: RetryStrategy, where: Location) -> Iterator[Finding]:
@@ -93,7 +94,7 @@ def _check_inheritance(spec_index: SpecIndex, inherited: RetryStrategy, where: L
     reach = annotations.get(DEFAULT_RETRIES_ANNOTATION) or spec_index.settings.default_retries
     if reach not in ("all", "pods"):
         message = f"the annotation {DEFAULT_RETRIES_ANNOTATION} is {quoted(reach)}, which is read as 'all'"
-        yield warning("invalid-value", where, message, "write all or pods")
+        yield warning(LintRule.INVALID_VALUE, where, message, "write all or pods")
     heirs = [site for site in spec_index.sites if site.reachable and site.uses and not site.template.retry_strategy]
     if not heirs or reach == "pods":
         return
@@ -102,7 +103,7 @@ def _check_inheritance(spec_index: SpecIndex, inherited: RetryStrategy, where: L
             "this inherited strategy reads lastRetry.exitCode, so Tiphys applies it to pods only; "
             f"Argo also applies it to {quoted(heirs[0].name)}, where the exit code is always -1"
         )
-        yield warning("retry-exit-code", where, message, f"to confirm that pods are meant, {_PODS_ONLY}")
+        yield warning(LintRule.RETRY_EXIT_CODE, where, message, f"to confirm that pods are meant, {_PODS_ONLY}")
     elif chain := _worst_chain(spec_index, inherited):
         counts = [_attempts(site.template.retry_strategy or inherited) for site in chain]
         factors = " x ".join(f"{_count(n)} for {quoted(site.name)}" for site, n in zip(chain, counts, strict=True))
@@ -110,7 +111,7 @@ def _check_inheritance(spec_index: SpecIndex, inherited: RetryStrategy, where: L
             f"steps and dag templates inherit this strategy too, so attempts multiply: one step can run "
             f"{_count(math.prod(counts))} pods ({factors if len(chain) <= 8 else f'{len(chain)} levels'})"
         )
-        yield warning("retries-multiply", where, message, f"to retry pods only, {_PODS_ONLY}")
+        yield warning(LintRule.RETRIES_MULTIPLY, where, message, f"to retry pods only, {_PODS_ONLY}")
 
 
 def _worst_chain(spec_index: SpecIndex, inherited: RetryStrategy) -> tuple[TemplateSite, ...]:
