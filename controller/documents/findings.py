@@ -1,4 +1,4 @@
-"""What a check has to say about a workflow."""
+"""Findings: the errors, warnings and notes that a check reports."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from tiphys.controller.documents.lint_rules import LintRule
 
-Location = tuple[str | int, ...]  # Keys and indexes from the top of the document.
+FieldPath = tuple[str | int, ...]  # Keys and indexes from the top of the document.
 
 
 class Severity(StrEnum):
@@ -20,7 +20,7 @@ class Finding:
     """One problem: the rule that found it, the field that it is in, and how to fix it."""
 
     rule: LintRule
-    where: Location
+    where: FieldPath
     message: str
     fix: str = ""
     severity: Severity = Severity.ERROR
@@ -33,8 +33,9 @@ class Finding:
         return f"{self.field}: {self.message}" if self.where else self.message
 
 
-Report = Callable[[LintRule, Location, str, str], Finding]  # From a rule, a place, a message and a fix.
+# Takes a rule, a field, a message and a fix. `Finding` itself makes an error, and `warning` a warning.
+FindingFactory = Callable[[LintRule, FieldPath, str, str], Finding]
 
 
-def warning(rule: LintRule, where: Location, message: str, fix: str) -> Finding:
+def warning(rule: LintRule, where: FieldPath, message: str, fix: str) -> Finding:
     return Finding(rule, where, message, fix, Severity.WARNING)

@@ -1,4 +1,4 @@
-"""Reading a resource template's manifest as kubectl does, for lint and for the action alike. Raises UnreadableFile."""
+"""Reading a resource template's manifest as kubectl does, both to lint it and to act on it."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ _SOURCE = "manifest"
 
 
 def objects_in(manifest: str) -> list[dict[str, Any]]:
-    """A `List` stands for its items."""
+    """The manifest's objects, with each `List` replaced by its items. Raises UnreadableFile."""
     objects: list[dict[str, Any]] = []
     for line, value in read_values(manifest.encode(), _SOURCE):
         items = (value.get("items") or []) if isinstance(value, dict) and value.get("kind") == "List" else [value]
@@ -20,6 +20,7 @@ def objects_in(manifest: str) -> list[dict[str, Any]]:
 
 
 def patch_in(manifest: str, strategy: str) -> Any:
+    """The manifest as the body of a patch with this `mergeStrategy`. Raises UnreadableFile."""
     if strategy != "json":
         return next(iter(objects_in(manifest)), {})
     line, operations = next(iter(read_values(manifest.encode(), _SOURCE)), (1, None))

@@ -1,6 +1,7 @@
 """The fields that a document may have: ours from the structs of `model.spec`, Kubernetes' from `kubernetes.json`.
 
 A shape is `[shape]` for a list, `{shape}` for a map, the name of a kind of scalar, or the name of an object.
+After upgrading kubernetes_asyncio, rewrite `kubernetes.json` with `python -m tests.documents.kubernetes_schema`.
 """
 
 import functools
@@ -11,7 +12,7 @@ from msgspec import inspect
 
 from tiphys.controller.model.spec.workflow import Spec
 
-Objects = dict[str, dict[str, str]]
+Objects = dict[str, dict[str, str]]  # For the name of each object, the shape of each of its fields.
 
 # What each field that the structs leave as a plain mapping holds.
 KUBERNETES_FIELDS = {
@@ -44,14 +45,14 @@ CONTAINER_KINDS = {
     "ContainerNode": {"dependencies": "[string]"},
 }
 
-REFUSED_STORES = ("artifactory", "hdfs", "oss", "plugin")
+UNSUPPORTED_STORES = ("artifactory", "hdfs", "oss", "plugin")
 
-# Argo's fields that the structs lack. They are refused by name.
-ARGO_FIELDS = {
+# Argo's fields that the structs lack. They are reported as unsupported, not as unknown.
+UNSUPPORTED_FIELDS = {
     "Spec": ("executorPlugins",),
     "Template": ("plugin",),
-    "Location": REFUSED_STORES,
-    "ArtifactSpec": (*REFUSED_STORES, "deleted"),
+    "Location": UNSUPPORTED_STORES,
+    "ArtifactSpec": (*UNSUPPORTED_STORES, "deleted"),
     "S3Encryption": ("kmsEncryptionContext",),
     "Parameters": ("exitCode", "result"),
     "Mutex": ("database",),
@@ -59,7 +60,7 @@ ARGO_FIELDS = {
     "ValueFrom": ("event",),
 }
 
-# The structs read any scalar as text; in these fields Argo takes less.
+# The structs read any scalar as text; in these fields Argo accepts fewer types.
 _NARROWER_TEXT = {
     **dict.fromkeys(("timeout", "pendingTimeout", "duration", "maxDuration", "cap"), "string"),
     **dict.fromkeys(("activeDeadlineSeconds", "limit", "factor", "count", "start", "end"), "intOrString"),
@@ -79,6 +80,7 @@ _CRON_SPEC = {
 
 @functools.cache
 def objects() -> Objects:
+    """The whole schema. Its roots are "Workflow" and "CronWorkflow"."""
     found: Objects = json.loads(files("tiphys.controller.documents").joinpath("kubernetes.json").read_bytes())
     found |= {name: found["V1Container"] | more for name, more in CONTAINER_KINDS.items()}
     found["Workflow"] = _DOCUMENT | {"spec": _shape(inspect.type_info(Spec), "spec", found)}
@@ -88,7 +90,7 @@ def objects() -> Objects:
 
 
 def _shape(declared: inspect.Type, field: str, found: Objects) -> str:
-    """Adds the structs that it meets to `found`."""
+    """The shape of a field's declared type. Adds the structs within that type to `found`."""
     match declared:
         case inspect.StructType(cls=struct, fields=fields):
             if struct.__name__ not in found:

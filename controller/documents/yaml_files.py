@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from tiphys.controller.documents.findings import Location
+from tiphys.controller.documents.findings import FieldPath
 from tiphys.controller.documents.yaml_scalars import plain_value, tagged_value, through_float
 
 MAX_BYTES = 16 << 20
@@ -19,10 +19,11 @@ MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 200_000  # What the aliases of one file may stand for, in all.
 MAX_VALUES = 1_000_000
 
-# A spec may hold thousands of texts that are YAML in their turn, and a patch is read again for each pod.
-_MAX_VALUES_OF_A_TEXT = 250_000
-_ALIASED_BY_ANY_TEXT = 500
-_ALIASED_BY_A_BYTE = 2
+# A spec may hold thousands of texts that are YAML themselves, and a patch is read again for each pod.
+_MAX_EMBEDDED_VALUES = 250_000
+# The aliases of such a text may stand for this many values, and for a few more with each byte of it.
+_EMBEDDED_ALIASED_BASE = 500
+_EMBEDDED_ALIASED_PER_BYTE = 2
 
 _EXACT_IN_A_FLOAT = 2**53
 _JSON_STRING = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?')
@@ -30,15 +31,17 @@ _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class UnreadableFile(Exception):
-    """Its text is one line."""
+    """The input is not valid YAML or JSON, or is over a limit. The message is one line: `source:line: cause`."""
 
     def __init__(self, source: str, line: int, cause: str) -> None:
         super().__init__(f"{source}:{line}: {cause}")
-        self.source, self.line, self.cause = source, line, cause
+        self.source = source
+        self.line = line
+        self.cause = cause
 
 
 class Lines(NamedTuple):
-    """Where a value starts, and where its members do."""
+    """The line on which a value starts, and the same for each of its keys or items."""
 
     line: int
     members: "dict[str | int, Lines]"
@@ -46,12 +49,14 @@ class Lines(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Document:
+    """One YAML document that is a mapping, with the file that it came from and the line of each field."""
+
     body: dict[str, Any]
     source: str
     lines: Lines = field(repr=False)
     duplicates: tuple[tuple[int, str], ...] = ()  # The line of each repeated key, and what to say of it.
 
-    def line_of(self, where: Location) -> int:
+    def line_of(self, where: FieldPath) -> int:
         """Counted from 1. For a field that is absent, the line of the nearest one around it."""
         lines = self.lines
         for part in where:
@@ -63,13 +68,19 @@ class Document:
 
 def read_documents(data: bytes, source: str, *, strict: bool = True) -> list[Document]:
     """Every document that is a mapping, of whatever kind. Unless `strict`, a repeated key keeps its last value."""
-    return _read(data, source, _Builder(source, strict, False, MAX_VALUES, MAX_ALIASED_VALUES)).documents
+    builder = _Builder(
+        source, strict=strict, exact_integers=False, max_values=MAX_VALUES, max_aliased=MAX_ALIASED_VALUES
+    )
+    return _read(data, source, builder).documents
 
 
 def read_values(data: bytes, source: str) -> list[tuple[int, Any]]:
     """As kubectl reads: each document that is not empty, with its line. Large integers keep their digits."""
-    most_aliased = min(_ALIASED_BY_ANY_TEXT + _ALIASED_BY_A_BYTE * len(data), MAX_ALIASED_VALUES)
-    return _read(data, source, _Builder(source, False, True, _MAX_VALUES_OF_A_TEXT, most_aliased)).values
+    max_aliased = min(_EMBEDDED_ALIASED_BASE + _EMBEDDED_ALIASED_PER_BYTE * len(data), MAX_ALIASED_VALUES)
+    builder = _Builder(
+        source, strict=False, exact_integers=True, max_values=_MAX_EMBEDDED_VALUES, max_aliased=max_aliased
+    )
+    return _read(data, source, builder).values
 
 
 def _read(data: bytes, source: str, builder: "_Builder") -> "_Builder":
@@ -78,12 +89,13 @@ def _read(data: bytes, source: str, builder: "_Builder") -> "_Builder":
     data = _json_as_yaml(data) or data
     try:
         for event in yaml.parse(data, yaml.CSafeLoader):
-            builder.take(event)
+            builder.add_event(event)
     except yaml.MarkedYAMLError as error:
-        mark, start = error.problem_mark, error.context_mark
+        mark = error.problem_mark
+        start = error.context_mark
         context = f" {error.context} that starts on line {start.line + 1}" if error.context and start else ""
         line = mark.line + 1 if mark else 1
-        cause = f"invalid YAML: {error.problem}{context}{_invisible_cause(data, line)}"
+        cause = f"invalid YAML: {error.problem}{context}{_whitespace_hint(data, line)}"
         raise UnreadableFile(source, line, cause) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
@@ -93,8 +105,8 @@ def _read(data: bytes, source: str, builder: "_Builder") -> "_Builder":
     return builder
 
 
-def _invisible_cause(data: bytes, line: int) -> str:
-    """The parser may notice only on the next line."""
+def _whitespace_hint(data: bytes, line: int) -> str:
+    """Names a tab or no-break space on this line or the one before, since the parser may notice it a line late."""
     first = max(line - 1, 1)
     for number, text in enumerate(data.splitlines()[first - 1 : line], first):
         if b"\xc2\xa0" in text:
@@ -105,22 +117,24 @@ def _invisible_cause(data: bytes, line: int) -> str:
 
 
 def _json_as_yaml(data: bytes) -> bytes | None:
-    """JSON is YAML but for tabs, surrogate pairs and a few characters. Mending those moves no line."""
+    """JSON is YAML but for tabs, surrogate pairs and a few characters. Rewriting those moves no line."""
     try:
         json.loads(data)
     except (ValueError, RecursionError):
         return None
 
-    def mended(found: re.Match[str]) -> str:
+    def as_yaml(found: re.Match[str]) -> str:
         text = json.loads(found[1]).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         quoted = _UNSAFE_IN_YAML.sub(lambda unsafe: f"\\u{ord(unsafe[0]):04x}", json.dumps(text, ensure_ascii=False))
         return f"{quoted}: {found[2][:-1]}" if found[2] else quoted
 
-    return _JSON_STRING.sub(mended, data.decode(json.detect_encoding(data), "replace")).replace("\t", " ").encode()
+    return _JSON_STRING.sub(as_yaml, data.decode(json.detect_encoding(data), "replace")).replace("\t", " ").encode()
 
 
 @dataclass(slots=True)
-class _Built:
+class _Value:
+    """A value, with what it counts for against the limits."""
+
     value: Any
     lines: Lines
     size: int = 1  # In values; a long string counts as several.
@@ -128,10 +142,10 @@ class _Built:
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenCollection:
     """A mapping or list whose end has not been read."""
 
-    built: _Built
+    built: _Value
     anchor: str | None
     key: str | None = None
     key_line: int = 0
@@ -140,27 +154,31 @@ class _Open:
 
 
 class _Builder:
-    """Raises ValueError for what is wrong at `line`."""
+    """Builds values from libyaml's events. Raises ValueError for what is wrong at `line`."""
 
-    def __init__(self, source: str, strict: bool, exact: bool, most_values: int, most_aliased: int) -> None:
+    def __init__(self, source: str, *, strict: bool, exact_integers: bool, max_values: int, max_aliased: int) -> None:
         self.documents: list[Document] = []
         self.values: list[tuple[int, Any]] = []
         self.line = 1
-        self._source, self._strict, self._exact = source, strict, exact
+        self._source = source
+        self._strict = strict
+        self._exact_integers = exact_integers
         self._duplicates: list[tuple[int, str]] = []
-        self._open: list[_Open] = []
-        self._anchors: dict[str | None, _Built] = {}
-        self._aliased = self._count = 0
-        self._most_values, self._most_aliased = most_values, most_aliased
+        self._open: list[_OpenCollection] = []
+        self._anchors: dict[str | None, _Value] = {}
+        self._aliased = 0
+        self._count = 0
+        self._max_values = max_values
+        self._max_aliased = max_aliased
 
-    def take(self, event: Any) -> None:
+    def add_event(self, event: Any) -> None:
         self.line = event.start_mark.line + 1
         if isinstance(event, yaml.ScalarEvent):
             self._scalar(event)
         elif isinstance(event, yaml.CollectionStartEvent):
             self._check_depth(1)
             empty: Any = {} if isinstance(event, yaml.MappingStartEvent) else []
-            self._open.append(_Open(_Built(empty, Lines(self.line, {}), height=1), event.anchor))
+            self._open.append(_OpenCollection(_Value(empty, Lines(self.line, {}), height=1), event.anchor))
         elif isinstance(event, yaml.CollectionEndEvent):
             closed = self._open.pop()
             self._add(closed.built, closed.anchor)
@@ -175,28 +193,34 @@ class _Builder:
             raise ValueError(f"nested more deeply than the limit of {MAX_DEPTH} levels")
 
     def _scalar(self, event: Any) -> None:
-        text, plain = event.value, not event.style and not event.tag
-        value = plain_value(text) if plain else tagged_value(event.tag, text) if event.tag else text
-        if type(value) is int and abs(value) > _EXACT_IN_A_FLOAT and not self._exact:
+        text = event.value
+        plain = not event.style and not event.tag
+        if plain:
+            value = plain_value(text)
+        elif event.tag:
+            value = tagged_value(event.tag, text)
+        else:
+            value = text
+        if type(value) is int and abs(value) > _EXACT_IN_A_FLOAT and not self._exact_integers:
             is_item = any(context.key == "withItems" for context in self._open)  # Argo keeps an item's digits.
             value = value if is_item else through_float(value)
         if plain and text == "<<" and self._open and self._open[-1].key is None:
             self._open[-1].merging = True
-        self._add(_Built(value, Lines(self.line, {}), 1 + len(text) // 100), event.anchor)
+        self._add(_Value(value, Lines(self.line, {}), 1 + len(text) // 100), event.anchor)
 
     def _alias(self, anchor: str | None) -> None:
         if (built := self._anchors.get(anchor)) is None:
             raise ValueError(f"the alias *{anchor} has no complete anchor before it")
         self._aliased += built.size
-        if self._aliased > self._most_aliased:
-            raise ValueError(f"aliases expand to more than the limit of {self._most_aliased:,} values")
+        if self._aliased > self._max_aliased:
+            raise ValueError(f"aliases expand to more than the limit of {self._max_aliased:,} values")
         self._check_depth(built.height)
-        self._add(_Built(copy.deepcopy(built.value), Lines(self.line, built.lines.members), built.size, built.height))
+        self._add(_Value(copy.deepcopy(built.value), Lines(self.line, built.lines.members), built.size, built.height))
 
-    def _add(self, built: _Built, anchor: str | None = None) -> None:
+    def _add(self, built: _Value, anchor: str | None = None) -> None:
         self._count += 1
-        if self._count > self._most_values:
-            raise ValueError(f"it has more than the limit of {self._most_values:,} values")
+        if self._count > self._max_values:
+            raise ValueError(f"it has more than the limit of {self._max_values:,} values")
         if anchor:
             self._anchors[anchor] = built
         if not self._open:
@@ -213,7 +237,8 @@ class _Builder:
             parent.lines.members[len(parent.value)] = built.lines
             parent.value.append(built.value)
         elif top.key is None:
-            top.key, top.key_line = _key(built.value), self.line
+            top.key = _key(built.value)
+            top.key_line = self.line
             if top.key in parent.value and top.key not in top.merged:
                 cause = f"the key {top.key[:80]!r} is already set on line {parent.lines.members[top.key].line}"
                 if self._strict:
@@ -221,7 +246,8 @@ class _Builder:
                 self._duplicates.append((self.line, cause))
         elif top.merging:
             _merge(top, built)
-            top.key, top.merging = None, False
+            top.key = None
+            top.merging = False
         else:
             parent.value[top.key] = built.value
             parent.lines.members[top.key] = Lines(top.key_line, built.lines.members)
@@ -237,7 +263,7 @@ def _key(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _merge(into: _Open, built: _Built) -> None:
+def _merge(into: _OpenCollection, built: _Value) -> None:
     """The mapping's own keys win, then those of the earliest mapping merged."""
     several = isinstance(built.value, list)
     sources = zip(built.value, built.lines.members.values(), strict=True) if several else [(built.value, built.lines)]
@@ -245,5 +271,6 @@ def _merge(into: _Open, built: _Built) -> None:
         if not isinstance(source, dict):
             raise ValueError("<< needs a mapping or a list of mappings")
         for key in [key for key in source if key not in into.built.value]:
-            into.built.value[key], into.built.lines.members[key] = source[key], lines.members[key]
+            into.built.value[key] = source[key]
+            into.built.lines.members[key] = lines.members[key]
             into.merged.add(key)

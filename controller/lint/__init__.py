@@ -1,1 +1,1 @@
-"""What is wrong with a Workflow, found before it runs."""
+"""Validating a workflow before it runs, for admission and for `tiphys lint`."""

@@ -11,76 +11,77 @@ from typing import Any
 
 import msgspec
 
-from tiphys.controller.documents.findings import Finding, Location, Severity
+from tiphys.controller.documents.findings import FieldPath, Finding, Severity
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema_check import SchemaCheck
-from tiphys.controller.lint.analysis.referenced_templates import Shelves
-from tiphys.controller.lint.analysis.spec_index import SpecIndex, at
+from tiphys.controller.lint.analysis.spec_index import ReferencedSpec, SpecIndex, value_at
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
-from tiphys.controller.lint.analysis.variable_scopes import Scopes
-from tiphys.controller.lint.checks.config_maps_and_locks import check_lookups
+from tiphys.controller.lint.analysis.variable_scopes import VariableScopes
+from tiphys.controller.lint.checks.config_maps_and_locks import check_config_maps_and_locks
 from tiphys.controller.lint.checks.cron import check_cron
-from tiphys.controller.lint.checks.gc_and_volumes import check_housekeeping
 from tiphys.controller.lint.checks.metrics import check_metrics
-from tiphys.controller.lint.checks.size_limit import check_defaults, check_growth
+from tiphys.controller.lint.checks.pod_gc_pvc_and_pdb import check_pdb, check_pod_gc, check_pvcs
+from tiphys.controller.lint.checks.pod_spec_patch import check_pod_spec_patches
+from tiphys.controller.lint.checks.size_limit import check_defaults_size, check_node_count
 from tiphys.controller.lint.checks.templates.artifacts import check_artifacts
 from tiphys.controller.lint.checks.templates.calls import check_calls
 from tiphys.controller.lint.checks.templates.common import check_templates
 from tiphys.controller.lint.checks.templates.containers import check_containers
-from tiphys.controller.lint.checks.templates.dag import Dependencies
+from tiphys.controller.lint.checks.templates.dag import DagCheck
 from tiphys.controller.lint.checks.templates.hooks import check_hooks
-from tiphys.controller.lint.checks.templates.http_data import check_tasks
+from tiphys.controller.lint.checks.templates.http_data import check_http_and_data
 from tiphys.controller.lint.checks.templates.resource import check_resources
-from tiphys.controller.lint.checks.templates.resource_outputs import check_queries
+from tiphys.controller.lint.checks.templates.resource_outputs import check_resource_outputs
 from tiphys.controller.lint.checks.templates.retry import check_retries
-from tiphys.controller.lint.checks.variables import check_references
-from tiphys.controller.lint.checks.when import check_whens
+from tiphys.controller.lint.checks.variables import check_variables
+from tiphys.controller.lint.checks.when import check_when_conditions
 from tiphys.controller.model.events.values import Settings
 
 KINDS = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")
-MOST_FOR_ONE_RULE = 100
+MAX_FINDINGS_PER_RULE = 100
 
 
 def check_workflow(
-    workflow: dict[str, Any], settings: Settings, shared: WorkflowTemplates | None = None
+    workflow: dict[str, Any], settings: Settings, workflow_templates: WorkflowTemplates | None = None
 ) -> list[Finding]:
     """Never raises. With no error among the findings, the spec is safe for the engine."""
-    return check_document(workflow, "Workflow", settings, shared)
+    return check_document(workflow, "Workflow", settings, workflow_templates)
 
 
 def check_document(
-    document: dict[str, Any], kind: str, settings: Settings, shared: WorkflowTemplates | None = None
+    document: dict[str, Any], kind: str, settings: Settings, workflow_templates: WorkflowTemplates | None = None
 ) -> list[Finding]:
-    """`kind` is one of `KINDS`. Without `shared`, no `templateRef` is followed."""
-    return _guarded(_findings(document, kind, settings, shared))
+    """`kind` is one of `KINDS`. Without `workflow_templates`, no `templateRef` is followed."""
+    return _collect(_check_document(document, kind, settings, workflow_templates))
 
 
 def check_workflow_template(name: WorkflowTemplateName, spec: dict[str, Any], settings: Settings) -> list[Finding]:
     """The errors of templates that a running workflow is about to call."""
     document = {"spec": spec}
     findings = check_document(document, name.kind, settings)
-    return [told_of(name, document, each, ()) for each in findings if each.severity is Severity.ERROR]
+    return [at_reference(name, document, each, ()) for each in findings if each.severity is Severity.ERROR]
 
 
-def told_of(name: WorkflowTemplateName, document: dict[str, Any], finding: Finding, where: Location) -> Finding:
-    """A finding in another document, as the one that refers to it at `where` says it."""
+def at_reference(name: WorkflowTemplateName, document: dict[str, Any], finding: Finding, where: FieldPath) -> Finding:
+    """Restates a finding in a WorkflowTemplate's `document` as one at `where`, the field that refers to it."""
     path = finding.where[1:]
-    if path[:1] == ("templates",) and path[1:] and (template := at(document, (*finding.where[:3], "name"))):
+    if path[:1] == ("templates",) and path[1:] and (template := value_at(document, (*finding.where[:3], "name"))):
         path = ("templates", str(template)[:128], *path[2:])
     return replace(finding, where=where, message=f"in {name}, {replace(finding, where=path)}")
 
 
-def spec_place(kind: str) -> Location:
+def spec_path(kind: str) -> FieldPath:
     return ("spec", "workflowSpec") if kind == "CronWorkflow" else ("spec",)
 
 
-def _guarded(source: Iterator[Finding]) -> list[Finding]:
+def _collect(source: Iterator[Finding]) -> list[Finding]:
+    """Runs the checks. Keeps a limited number of findings for each rule, and turns an exception into a finding."""
     findings: list[Finding] = []
     counts = collections.Counter[tuple[str, str]]()
     try:
         for finding in source:
             counts[finding.rule, finding.severity] += 1
-            if counts[finding.rule, finding.severity] <= MOST_FOR_ONE_RULE:
+            if counts[finding.rule, finding.severity] <= MAX_FINDINGS_PER_RULE:
                 findings.append(finding)
     except msgspec.ValidationError as error:
         findings.append(Finding(LintRule.WRONG_TYPE, ("spec",), str(error), "correct the field named"))
@@ -90,63 +91,71 @@ def _guarded(source: Iterator[Finding]) -> list[Finding]:
     return findings
 
 
-def _findings(
-    document: dict[str, Any], kind: str, settings: Settings, shared: WorkflowTemplates | None
+def _check_document(
+    document: dict[str, Any], kind: str, settings: Settings, workflow_templates: WorkflowTemplates | None
 ) -> Iterator[Finding]:
-    is_cron, where = kind == "CronWorkflow", spec_place(kind)
-    survey = SchemaCheck(document, kind if is_cron else "Workflow")
-    if survey.faults:  # Anything else found would probably follow from these.
-        yield from survey.faults
+    is_cron = kind == "CronWorkflow"
+    where = spec_path(kind)
+    schema_check = SchemaCheck(document, kind if is_cron else "Workflow")
+    if schema_check.faults:  # Anything else found would probably follow from these.
+        yield from schema_check.faults
         return
     # The names of a CronWorkflow's workflows end in a timestamp.
-    if len(at(document, ("metadata", "name")) or "") > (most := 52 if is_cron else 63):
-        message = f"the name of a {kind} must not be more than {most} characters long"
+    max_length = 52 if is_cron else 63
+    if len(value_at(document, ("metadata", "name")) or "") > max_length:
+        message = f"the name of a {kind} must not be more than {max_length} characters long"
         yield Finding(LintRule.INVALID_NAME, ("metadata", "name"), message, "shorten it")
     if is_cron:
         yield from check_cron(document.get("spec") or {})
-    if at(document, where) is None:
+    if value_at(document, where) is None:
         yield Finding(LintRule.MISSING_FIELD, where, "a spec is required", "add one, with an entrypoint and templates")
         return
-    if too_large := list(check_defaults(at(document, where), where, shared)):
+    if too_large := list(check_defaults_size(value_at(document, where), where, workflow_templates)):
         yield from too_large
         return
     spec_index = SpecIndex(document, where, settings, is_workflow_template=kind.endswith("Template"))
-    shelves = Shelves(spec_index, shared) if shared is not None else None
-    yield from _of_spec(spec_index, survey)
-    yield from check_growth(spec_index)
-    if (
-        shelves and not spec_index.is_workflow_template
-    ):  # What a library's templates may read depends on who calls them.
-        yield from _of_shelves(spec_index, shelves)
+    referenced = spec_index.follow_references(workflow_templates) if workflow_templates is not None else {}
+    yield from _check_spec(spec_index, schema_check)
+    yield from check_node_count(spec_index)
+    # What the templates that a WorkflowTemplate calls may read depends on the workflow, which is not known yet.
+    if not spec_index.is_workflow_template:
+        for name, spec in referenced.items():
+            for error in _errors_in(spec):
+                yield at_reference(name, spec.document, error, spec_index.first_reference_to(name))
 
 
-def _of_shelves(spec_index: SpecIndex, shelves: Shelves) -> Iterator[Finding]:
-    """Warnings are for a library's own authors."""
-    for name, (document, survey) in shelves.surveyed.items():
-        shelf = spec_index.shelves.get(name)
-        for finding in _of_spec(shelf, survey) if isinstance(shelf, SpecIndex) else survey.faults:
-            if finding.severity is Severity.ERROR:
-                yield told_of(name, document, finding, shelves.named_at(name))
+def _errors_in(spec: ReferencedSpec) -> Iterator[Finding]:
+    """Warnings are left out: they are for the WorkflowTemplate's own authors."""
+    findings = _check_spec(spec.spec_index, spec.schema_check) if spec.spec_index else spec.schema_check.faults
+    return (finding for finding in findings if finding.severity is Severity.ERROR)
 
 
-def _of_spec(spec_index: SpecIndex, survey: SchemaCheck) -> Iterator[Finding]:
-    for field in survey.unsupported:
+def _check_spec(spec_index: SpecIndex, schema_check: SchemaCheck) -> Iterator[Finding]:
+    for field in schema_check.unsupported:
         message = f"{field[-1]} is not supported by Tiphys"
-        yield spec_index.fault(LintRule.UNSUPPORTED, field, message, "remove it, or keep this workflow on Argo")
+        fix = "remove it, or keep this workflow on Argo"
+        yield spec_index.error_if_reachable(LintRule.UNSUPPORTED, field, message, fix)
     yield from check_templates(spec_index)
     yield from check_containers(spec_index)
     yield from check_calls(spec_index)
     yield from check_artifacts(spec_index)
-    graphs = {site: Dependencies(spec_index, site) for site in spec_index.sites if site.body == "dag"}
-    for graph in graphs.values():
-        yield from graph.findings
-    yield from check_references(spec_index, survey, Scopes(spec_index, graphs))
-    yield from check_whens(spec_index)
+    task_orders = {}
+    for site in spec_index.sites:
+        if site.body == "dag":
+            dag_check = DagCheck(spec_index, site)
+            yield from dag_check.findings
+            if dag_check.task_order:
+                task_orders[site] = dag_check.task_order
+    yield from check_variables(spec_index, schema_check, VariableScopes(spec_index, task_orders))
+    yield from check_when_conditions(spec_index)
     yield from check_resources(spec_index)
-    yield from check_queries(spec_index)
+    yield from check_resource_outputs(spec_index)
     yield from check_retries(spec_index)
     yield from check_hooks(spec_index)
-    yield from check_tasks(spec_index)
-    yield from check_lookups(spec_index)
+    yield from check_http_and_data(spec_index)
+    yield from check_config_maps_and_locks(spec_index)
     yield from check_metrics(spec_index)
-    yield from check_housekeeping(spec_index)
+    yield from check_pvcs(spec_index)
+    yield from check_pod_gc(spec_index)
+    yield from check_pdb(spec_index)
+    yield from check_pod_spec_patches(spec_index)

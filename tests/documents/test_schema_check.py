@@ -7,7 +7,7 @@ import pytest
 
 from tests.documents import kubernetes_schema
 from tests.lint.specs import findings, pod, steps, summary, workflow
-from tiphys.controller.documents.schema import ARGO_FIELDS, objects
+from tiphys.controller.documents.schema import UNSUPPORTED_FIELDS, objects
 from tiphys.controller.lint.check import check_workflow
 from tiphys.controller.model.events.values import Settings
 
@@ -59,7 +59,7 @@ def test_what_tools_write_is_accepted():
 
 
 @pytest.mark.parametrize(
-    ("shape", "field"), [(shape, field) for shape in ("Spec", "Template") for field in ARGO_FIELDS[shape]]
+    ("shape", "field"), [(shape, field) for shape in ("Spec", "Template") for field in UNSUPPORTED_FIELDS[shape]]
 )
 def test_a_field_of_argos_is_either_supported_or_refused_by_name(shape, field):
     given = f"{field}: {{a: 0}}"
@@ -116,4 +116,4 @@ def test_the_manual_has_each_supported_field_once(shape):
 
 def test_the_manual_has_every_refusal_and_no_other():
     listed = {field for _, field, verdict in rows_of_the_manual() if verdict == "Refused"}
-    assert listed == {field for fields in ARGO_FIELDS.values() for field in fields}
+    assert listed == {field for fields in UNSUPPORTED_FIELDS.values() for field in fields}

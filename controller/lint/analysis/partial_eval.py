@@ -9,7 +9,7 @@ from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.expressions.tags import OPEN
 
 
-def can_hold(source: str, variable: Path, values: Iterable[str]) -> bool:
+def can_be_true(source: str, variable: Path, values: Iterable[str]) -> bool:
     """False only if it is certainly false for each of the variable's values."""
     if not source or OPEN in source:
         return True
@@ -38,13 +38,18 @@ def _truth(node: syntax.Node, known: dict[Path, str]) -> bool | None:
         case syntax.Unary(operator="!", operand=operand):
             return None if (truth := _truth(operand, known)) is None else not truth
         case syntax.Logical(operator=operator, operands=operands):
-            truths, deciding = [_truth(operand, known) for operand in operands], operator == "||"
-            return deciding if deciding in truths else None if None in truths else not deciding
+            truths = [_truth(operand, known) for operand in operands]
+            short_circuit = operator == "||"  # One operand with this value decides the whole.
+            if short_circuit in truths:
+                return short_circuit
+            return None if None in truths else not short_circuit
         case syntax.Binary(operator="==" | "!=" as operator, left=left, right=right):
-            one, other = _text(left, known), _text(right, known)
+            one = _text(left, known)
+            other = _text(right, known)
             return None if one is None or other is None else (one == other) == (operator == "==")
         case syntax.Binary(operator="in", left=left, right=syntax.Array(items=items)):
-            one, options = _text(left, known), [_text(item, known) for item in items]
+            one = _text(left, known)
+            options = [_text(item, known) for item in items]
             return None if one is None or None in options else one in options
     return None
 

@@ -1,20 +1,20 @@
-"""A spec's templates and steps, each with its place in the document, and what can reach what."""
+"""A spec's templates and steps, each with its path in the document, and which of them can be reached."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from tiphys.controller.documents.findings import Finding, Location, Severity
+from tiphys.controller.documents.findings import FieldPath, Finding, Severity
 from tiphys.controller.documents.lint_rules import LintRule
-from tiphys.controller.documents.schema_check import is_empty
+from tiphys.controller.documents.schema_check import SchemaCheck, is_empty
 from tiphys.controller.engine.spec.template_defaults import with_defaults
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates, reached_from
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.workflow import BODIES, Hook, Spec, Step, Template, TemplateRef, hooks_of, parse
 
 ARGO_BODIES = (*BODIES, "plugin")
-UNCALLED = " (nothing calls this template)"
+UNCALLED_SUFFIX = " (nothing calls this template)"
 _NOT_LEAVES = ("steps", "dag", "suspend")
 
 
@@ -22,17 +22,18 @@ _NOT_LEAVES = ("steps", "dag", "suspend")
 class TemplateSite:
     """A template, named or inline."""
 
-    where: Location
+    where: FieldPath
     template: Template  # With the defaults merged in.
-    written: dict[str, Any]
-    bodies: list[str]  # Unsupported ones too.
-    holder: "CallSite | None" = None  # The step that an inline template stands in.
-    uses: "list[CallSite]" = field(default_factory=list)
-    named: "dict[str, CallSite]" = field(default_factory=dict)
+    written: dict[str, Any]  # As its author wrote it.
+    bodies: list[str]  # Which of container, steps, dag and so on it has, unsupported ones too.
+    inlined_in: "CallSite | None" = None  # The step that holds it, if it is inline.
+    calls: "list[CallSite]" = field(default_factory=list)  # Its own steps or tasks.
+    calls_by_name: "dict[str, CallSite]" = field(default_factory=dict)
     reachable: bool = False
 
     @property
     def body(self) -> str:
+        """The template's type. Empty unless it has exactly one."""
         return self.bodies[0] if len(self.bodies) == 1 else ""
 
     @property
@@ -42,135 +43,185 @@ class TemplateSite:
 
     @property
     def name(self) -> str:
-        return self.holder.step.name if self.holder else self.template.name
+        return self.inlined_in.step.name if self.inlined_in else self.template.name
 
 
 @dataclass(eq=False, slots=True)
 class CallSite:
     """A step or a task."""
 
-    where: Location
+    where: FieldPath
     step: Step
     written: dict[str, Any]
-    site: TemplateSite
-    group: int
+    site: TemplateSite  # The steps or DAG template that it belongs to.
+    group: int  # The index of its step group; 0 for a task.
     inline: TemplateSite | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class HookSite:
-    where: Location
+    """A lifecycle hook, or an `onExit`."""
+
+    where: FieldPath
     name: str
     hook: Hook
-    use: CallSite | None  # None for the workflow's own.
+    call: CallSite | None  # None for the workflow's own.
+
+
+class ReferencedSpec(NamedTuple):
+    """The part of a WorkflowTemplate that a spec can call through `templateRef`."""
+
+    document: dict[str, Any]
+    schema_check: SchemaCheck
+    spec_index: "SpecIndex | None"  # None if it does not fit the schema.
 
 
 class SpecIndex:
+    """A parsed spec with every template, step and hook located in its document. It is what the checks read.
+
+    The document must have passed `SchemaCheck`. Even so, parsing it may raise `msgspec.ValidationError`.
+    """
+
     def __init__(
-        self, document: dict[str, Any], where: Location, settings: Settings, is_workflow_template: bool
+        self,
+        document: dict[str, Any],
+        where: FieldPath,
+        settings: Settings,
+        *,
+        is_workflow_template: bool,
+        root: "SpecIndex | None" = None,
     ) -> None:
-        """Raises `msgspec.ValidationError`. The templates of a library are there for other workflows to call."""
-        self.document, self.where, self.settings, self.is_workflow_template = (
-            document,
-            where,
-            settings,
-            is_workflow_template,
-        )
+        self.document = document
+        self.where = where
+        self.settings = settings
+        self.is_workflow_template = is_workflow_template  # If so, other workflows may call any of its templates.
+        self.root: SpecIndex = root or self  # The workflow whose variables the templates see.
+        # The index of each WorkflowTemplate that the root can reach, or the reason why it could not be read.
+        self.referenced: dict[WorkflowTemplateName, SpecIndex | str] = root.referenced if root else {}
         self.written = self.mapping_at(where)
         self.spec = parse(with_defaults(self.written), Spec)
         self.metadata = self.mapping_at(("metadata",) if len(where) == 1 else ("spec", "workflowMetadata"))
-        self.host: SpecIndex = self  # The workflow whose variables the templates see.
-        self.shelves: Mapping[
-            WorkflowTemplateName, SpecIndex | str
-        ] = {}  # What it refers to, or why that cannot be had.
-        self.sites: list[TemplateSite] = []
-        self.hooks = list(self._hooks(self.spec, where, None))
-        self._by_place: dict[Location, TemplateSite | CallSite] = {}
-        self.top = [self._site((*where, "templates", i), each, None) for i, each in enumerate(self.spec.templates)]
-        self.named = {site.template.name: site for site in self.top}
+        self.sites: list[TemplateSite] = []  # Inline templates too.
+        self.hooks = list(self._hook_sites(self.spec, where, None))
+        self._by_path: dict[FieldPath, TemplateSite | CallSite] = {}
+        self.top_level_sites = [
+            self._add_template((*where, "templates", index), template, None)
+            for index, template in enumerate(self.spec.templates)
+        ]
+        self.sites_by_name = {site.template.name: site for site in self.top_level_sites}
         self._mark_reachable()
 
-    def mapping_at(self, where: Location) -> dict[str, Any]:
-        value = at(self.document, where)
+    def follow_references(self, workflow_templates: WorkflowTemplates) -> dict[WorkflowTemplateName, ReferencedSpec]:
+        """Fills `referenced`. The templates are indexed as they will run: with this spec's defaults and variables."""
+        followed = {}
+        for name, spec in reached_from(self.written, workflow_templates).items():
+            if isinstance(spec, str):
+                self.referenced[name] = spec
+                continue
+            document = {"spec": spec}
+            schema_check = SchemaCheck(document, "Workflow")
+            spec_index = None
+            if not schema_check.faults:
+                as_run = {"spec": spec | {"templateDefaults": self.written.get("templateDefaults")}}
+                spec_index = SpecIndex(as_run, ("spec",), self.settings, is_workflow_template=True, root=self)
+                self.referenced[name] = spec_index
+            followed[name] = ReferencedSpec(document, schema_check, spec_index)
+        return followed
+
+    def first_reference_to(self, name: WorkflowTemplateName) -> FieldPath:
+        """The path of that `templateRef`, or of the spec if it reaches the WorkflowTemplate only through another."""
+        for where, ref in self.references:
+            if WorkflowTemplateName.of(ref.name, ref.cluster_scope) == name:
+                return where
+        return self.where
+
+    def mapping_at(self, where: FieldPath) -> dict[str, Any]:
+        value = value_at(self.document, where)
         return value if isinstance(value, dict) else {}
 
-    def place_of(self, where: Location) -> tuple[TemplateSite | None, CallSite | None]:
+    def enclosing_sites(self, where: FieldPath) -> tuple[TemplateSite | None, CallSite | None]:
         """The innermost template around a field, and the step of that template, if it is in one."""
         for length in range(len(where), len(self.where) + 1, -1):
-            if found := self._by_place.get(where[:length]):
+            if found := self._by_path.get(where[:length]):
                 return (found, None) if isinstance(found, TemplateSite) else (found.site, found)
         return None, None
 
-    def callee(self, use: CallSite) -> TemplateSite | None:
-        """None if it is not known before the workflow runs."""
-        if ref := use.step.template_ref:
-            shelf = self.shelf_of(ref)
-            return shelf.named.get(ref.template) if isinstance(shelf, SpecIndex) else None
-        return use.inline or self.named.get(use.step.template)
+    def callee(self, call: CallSite) -> TemplateSite | None:
+        """The template that a step calls. None if that is not known before the workflow runs."""
+        if ref := call.step.template_ref:
+            referenced = self.resolve_ref(ref)
+            return referenced.sites_by_name.get(ref.template) if isinstance(referenced, SpecIndex) else None
+        return call.inline or self.sites_by_name.get(call.step.template)
 
-    def shelf_of(self, ref: TemplateRef) -> "SpecIndex | str | None":
-        return self.shelves.get(WorkflowTemplateName.of(ref.name, ref.cluster_scope))
+    def resolve_ref(self, ref: TemplateRef) -> "SpecIndex | str | None":
+        """The index of its WorkflowTemplate, or why that could not be read. None if it was not followed."""
+        return self.referenced.get(WorkflowTemplateName.of(ref.name, ref.cluster_scope))
 
-    def knows(self, ref: TemplateRef) -> bool:
-        return isinstance(self.shelf_of(ref), SpecIndex)
+    def is_resolved(self, ref: TemplateRef) -> bool:
+        return isinstance(self.resolve_ref(ref), SpecIndex)
 
     @property
-    def references(self) -> list[tuple[Location, TemplateRef]]:
-        steps = ((use.where, use.step.template_ref) for site in self.sites for use in site.uses)
+    def references(self) -> list[tuple[FieldPath, TemplateRef]]:
+        """Every `templateRef` of a step or a hook."""
+        steps = ((call.where, call.step.template_ref) for site in self.sites for call in site.calls)
         hooks = ((site.where, site.hook.template_ref) for site in self.hooks)
         return [((*where, "templateRef"), ref) for where, ref in (*steps, *hooks) if ref]
 
-    def fault(self, rule: LintRule, where: Location, message: str, fix: str) -> Finding:
-        """For what Argo admits and trips over only when it gets there: an error unless nothing can get there."""
-        site, _ = self.place_of(where)
+    def error_if_reachable(self, rule: LintRule, where: FieldPath, message: str, fix: str) -> Finding:
+        """For what Argo admits, and fails on only when it runs. In a template that nothing calls, it is a warning."""
+        site, _ = self.enclosing_sites(where)
         if site is None or site.reachable:
             return Finding(rule, where, message, fix)
-        return Finding(rule, where, message + UNCALLED, fix, Severity.WARNING)
+        return Finding(rule, where, message + UNCALLED_SUFFIX, fix, Severity.WARNING)
 
-    def called_by(self, site: TemplateSite | None) -> list[str]:
+    def names_called_by(self, site: TemplateSite | None) -> list[str]:
         """The templates named by a template's steps and their hooks, or by the workflow."""
         if site is None:
             return [self.spec.entrypoint, *(hook.template for hook in hooks_of(self.spec).values())]
-        hooks = [hook.template for use in site.uses for hook in hooks_of(use.step).values()]
-        return [*(use.step.template for use in site.uses), *hooks]
+        hooks = [hook.template for call in site.calls for hook in hooks_of(call.step).values()]
+        return [*(call.step.template for call in site.calls), *hooks]
 
-    def _site(self, where: Location, template: Template, holder: CallSite | None) -> TemplateSite:
+    def _add_template(self, where: FieldPath, template: Template, inlined_in: CallSite | None) -> TemplateSite:
         written = self.mapping_at(where)
         others = [body for body in ARGO_BODIES if body not in BODIES and not is_empty(written.get(body))]
-        site = self._by_place[where] = TemplateSite(where, template, written, [*template.bodies, *others], holder)
+        site = TemplateSite(where, template, written, [*template.bodies, *others], inlined_in)
+        self._by_path[where] = site
         self.sites.append(site)
         for path, group, step in _steps_of(template):
-            use = CallSite((*where, *path), step, at(written, path) or {}, site, group)
-            self._by_place[use.where] = site.named[step.name] = use
-            site.uses.append(use)
-            self.hooks += self._hooks(step, use.where, use)
+            call = CallSite((*where, *path), step, value_at(written, path) or {}, site, group)
+            self._by_path[call.where] = call
+            site.calls_by_name[step.name] = call
+            site.calls.append(call)
+            self.hooks += self._hook_sites(step, call.where, call)
             if step.inline:
-                use.inline = self._site((*use.where, "inline"), step.inline, use)
+                call.inline = self._add_template((*call.where, "inline"), step.inline, call)
         return site
 
     @staticmethod
-    def _hooks(holder: Spec | Step, where: Location, use: CallSite | None) -> Iterator[HookSite]:
-        for name, hook in hooks_of(holder).items():
-            path = ("hooks", name) if hook is holder.hooks.get(name) else ("onExit",)
-            yield HookSite((*where, *path), name, hook, use)
+    def _hook_sites(owner: Spec | Step, where: FieldPath, call: CallSite | None) -> Iterator[HookSite]:
+        for name, hook in hooks_of(owner).items():
+            path = ("hooks", name) if hook is owner.hooks.get(name) else ("onExit",)
+            yield HookSite((*where, *path), name, hook, call)
 
     def _mark_reachable(self) -> None:
-        pending: list[TemplateSite | None] = [None]
-        anything = self.is_workflow_template
-        while pending and not anything:
+        pending: list[TemplateSite | None] = [None]  # None stands for the workflow itself.
+        all_reachable = self.is_workflow_template
+        while pending and not all_reachable:
             site = pending.pop()
-            names = self.called_by(site)
-            anything = any(OPEN in name for name in names)
-            for called in [*map(self.named.get, names), *(use.inline for use in (site.uses if site else ()))]:
+            names = self.names_called_by(site)
+            all_reachable = any(OPEN in name for name in names)
+            inline = [call.inline for call in site.calls] if site else []
+            for called in [*map(self.sites_by_name.get, names), *inline]:
                 if called and not called.reachable:
                     called.reachable = True
                     pending.append(called)
-        for site in self.sites if anything else ():
-            site.reachable = True
+        if all_reachable:
+            for site in self.sites:
+                site.reachable = True
 
 
-def at(value: Any, where: Location) -> Any:
-    """None if there is nothing there."""
+def value_at(value: Any, where: FieldPath) -> Any:
+    """The value at a path in plain data. None if there is nothing there."""
     try:
         for part in where:
             value = value[part]
@@ -179,7 +230,7 @@ def at(value: Any, where: Location) -> Any:
     return value
 
 
-def _steps_of(template: Template) -> Iterator[tuple[Location, int, Step]]:
+def _steps_of(template: Template) -> Iterator[tuple[FieldPath, int, Step]]:
     for group, steps in enumerate(template.steps or ()):
         for index, step in enumerate(steps):
             yield ("steps", group, index), group, step

@@ -1,4 +1,4 @@
-"""Which templates of which WorkflowTemplates a spec can reach. Any of the specs may be malformed."""
+"""Following `workflowTemplateRef` and `templateRef` to WorkflowTemplates. Any of the specs may be malformed."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -7,10 +7,12 @@ from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.names import workflow_template_key
 
 _CLUSTER = "ClusterWorkflowTemplate"
-_ANY = OPEN  # A name that holds a tag may turn out to be any.
+_ANY = OPEN  # A name that holds a variable may turn out to be any name.
 
 
 class WorkflowTemplateName(NamedTuple):
+    """Identifies a WorkflowTemplate in the workflow's namespace, or a ClusterWorkflowTemplate."""
+
     kind: str  # WorkflowTemplate or ClusterWorkflowTemplate.
     name: str
 
@@ -24,55 +26,58 @@ class WorkflowTemplateName(NamedTuple):
 
     @property
     def workflow_template(self) -> str:
+        """The key under which the log and the engine know it."""
         return workflow_template_key(self.name, self.is_cluster)
 
     def __str__(self) -> str:
         return f'{self.kind} "{self.name[:253]}"'
 
 
-# Each template's spec as it was read, or why it could not be.
+# Each WorkflowTemplate's spec, or the reason why it could not be read.
 WorkflowTemplates = Mapping[WorkflowTemplateName, dict[str, Any] | str]
 
 
 def template_of(spec: Any) -> WorkflowTemplateName | None:
+    """What the spec's `workflowTemplateRef` names, if it has one."""
     match spec:
         case {"workflowTemplateRef": {"name": str(name), **rest}} if name:
             return WorkflowTemplateName.of(name, rest.get("clusterScope"))
     return None
 
 
-def reached_from(spec: Any, shared: WorkflowTemplates) -> dict[WorkflowTemplateName, dict[str, Any] | str]:
-    """What `templateRef`s lead to, however indirectly: a spec with only the templates that can be called.
+def reached_from(spec: Any, workflow_templates: WorkflowTemplates) -> dict[WorkflowTemplateName, dict[str, Any] | str]:
+    """Each WorkflowTemplate that `templateRef`s lead to, however indirectly, cut down to the templates they can call.
 
-    As in Argo, a fault in one of the others does not matter.
+    As in Argo, an error in one of its other templates does not matter.
     """
     called: dict[WorkflowTemplateName, set[str]] = {}
     by_name: dict[WorkflowTemplateName, dict[str, list[Any]]] = {}
-    pending = [(workflow_template, name) for workflow_template, name in _calls_in(spec, None) if workflow_template]
-    anywhere = False
+    pending = [(owner, name) for owner, name in _calls_in(spec, None) if owner]
+    anything_may_be_called = False
     while pending:
-        workflow_template, name = pending.pop()
-        if OPEN in workflow_template.name:
-            pending += [] if anywhere else [(each, _ANY) for each in called]
-            anywhere = True
+        owner, name = pending.pop()
+        if OPEN in owner.name:
+            if not anything_may_be_called:
+                pending += [(each, _ANY) for each in called]
+            anything_may_be_called = True
             continue
-        name = _ANY if anywhere or OPEN in name else name
-        if workflow_template not in called:
-            called[workflow_template], by_name[workflow_template] = set(), _by_name(shared.get(workflow_template))
-        if called[workflow_template].isdisjoint((name, _ANY)):
-            called[workflow_template].add(name)
-            templates = (
-                list(by_name[workflow_template].values()) if name == _ANY else by_name[workflow_template].get(name)
-            )
-            pending += [(each, inner) for each, inner in _calls_in(templates, workflow_template) if each]
+        if anything_may_be_called or OPEN in name:
+            name = _ANY
+        if owner not in called:
+            called[owner] = set()
+            by_name[owner] = _by_name(workflow_templates.get(owner))
+        if called[owner].isdisjoint((name, _ANY)):
+            called[owner].add(name)
+            templates = list(by_name[owner].values()) if name == _ANY else by_name[owner].get(name)
+            pending += [(each, inner) for each, inner in _calls_in(templates, owner) if each]
     return {
-        workflow_template: _only(names, found(workflow_template, shared))
-        for workflow_template, names in sorted(called.items())
+        owner: _with_only_templates(names, found(owner, workflow_templates)) for owner, names in sorted(called.items())
     }
 
 
-def found(name: WorkflowTemplateName, shared: WorkflowTemplates) -> dict[str, Any] | str:
-    return shared.get(name, f"{name} not found")
+def found(name: WorkflowTemplateName, workflow_templates: WorkflowTemplates) -> dict[str, Any] | str:
+    """The WorkflowTemplate's spec, or the reason why there is none."""
+    return workflow_templates.get(name, f"{name} not found")
 
 
 def _templates(spec: Any) -> list[dict[str, Any]]:
@@ -89,14 +94,14 @@ def _by_name(spec: Any) -> dict[str, list[Any]]:
     return named
 
 
-def _only(names: set[str], spec: dict[str, Any] | str) -> dict[str, Any] | str:
+def _with_only_templates(names: set[str], spec: dict[str, Any] | str) -> dict[str, Any] | str:
     if isinstance(spec, str):
         return spec
     return {"templates": [each for each in _templates(spec) if _ANY in names or str(each.get("name")) in names]}
 
 
 def _calls_in(part: Any, home: WorkflowTemplateName | None) -> Iterator[tuple[WorkflowTemplateName | None, str]]:
-    """A plain name means a template of `home`."""
+    """Each call as a WorkflowTemplate and a template's name. A call without `templateRef` stays within `home`."""
     pending = [part]
     while pending:
         part = pending.pop()

@@ -1,11 +1,11 @@
-"""The metrics that a workflow or a template declares."""
+"""Checks the metrics that a workflow or a template declares."""
 
 import re
 from collections.abc import Iterator
 
-from tiphys.controller.documents.findings import Finding, Location, Report, warning
+from tiphys.controller.documents.findings import FieldPath, Finding, FindingFactory, warning
 from tiphys.controller.documents.lint_rules import LintRule
-from tiphys.controller.documents.wording import quoted
+from tiphys.controller.documents.messages import quoted
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
 from tiphys.controller.model.events.metrics import Metric
@@ -16,7 +16,7 @@ _KINDS = ("gauge", "counter", "histogram")
 
 def check_metrics(spec_index: SpecIndex) -> Iterator[Finding]:
     """Argo validates only those that a template has of its own. A bad one elsewhere is merely not emitted."""
-    owners: list[tuple[Report, Location, list[Metric]]] = [
+    owners: list[tuple[FindingFactory, FieldPath, list[Metric]]] = [
         (Finding if site.written.get("metrics") else warning, site.where, site.template.metrics.prometheus)
         for site in spec_index.sites
         if site.template.metrics
@@ -25,11 +25,11 @@ def check_metrics(spec_index: SpecIndex) -> Iterator[Finding]:
         owners.append((warning, spec_index.where, spec_index.spec.metrics.prometheus))
     for report, owner, metrics in owners:
         for index, metric in enumerate(metrics):
-            yield from _metric(spec_index, report, metric, (*owner, "metrics", "prometheus", index))
+            yield from _check_metric(spec_index, report, metric, (*owner, "metrics", "prometheus", index))
 
 
-def _metric(spec_index: SpecIndex, report: Report, metric: Metric, where: Location) -> Iterator[Finding]:
-    names: dict[Location, str] = {("labels", index, "key"): label.key for index, label in enumerate(metric.labels)}
+def _check_metric(spec_index: SpecIndex, report: FindingFactory, metric: Metric, where: FieldPath) -> Iterator[Finding]:
+    names: dict[FieldPath, str] = {("labels", index, "key"): label.key for index, label in enumerate(metric.labels)}
     for path, name in {("name",): metric.name, **names}.items():
         if OPEN not in name and not _NAME.fullmatch(name):
             fix = "use letters, digits and '_', not starting with a digit"
@@ -38,7 +38,8 @@ def _metric(spec_index: SpecIndex, report: Report, metric: Metric, where: Locati
         yield report(LintRule.MISSING_FIELD, (*where, "help"), "a metric needs help", "describe it")
     kinds = [kind for kind in _KINDS if getattr(metric, kind)]
     if not kinds:
-        yield spec_index.fault(LintRule.MISSING_FIELD, where, "a metric needs a kind", f"add one of {', '.join(_KINDS)}")
+        fix = f"add one of {', '.join(_KINDS)}"
+        yield spec_index.error_if_reachable(LintRule.MISSING_FIELD, where, "a metric needs a kind", fix)
     for kind in kinds:
         if not getattr(metric, kind).value:
             yield report(LintRule.MISSING_FIELD, (*where, kind, "value"), "a value is required", "add one")

@@ -1,18 +1,18 @@
-"""A DAG's dependencies: that they parse, exist and have no cycle, and which task comes after which."""
+"""Checks a DAG's dependencies: that they parse, name tasks that exist, and have no cycle."""
 
-import functools
 import graphlib
 import re
 from collections.abc import Iterator
 
-from tiphys.controller.documents.findings import Finding, Location
+from tiphys.controller.documents.findings import FieldPath, Finding
 from tiphys.controller.documents.lint_rules import LintRule
-from tiphys.controller.documents.wording import nearest, quoted
+from tiphys.controller.documents.messages import did_you_mean, quoted
 from tiphys.controller.engine.spec.dag_graph import depends_of
 from tiphys.controller.expressions.depends import RESULTS, Term
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite
+from tiphys.controller.lint.analysis.task_order import TaskOrder
 from tiphys.controller.model.spec.workflow import Task
 
 _NAME = r"[a-zA-Z0-9][-a-zA-Z0-9]*+"
@@ -24,36 +24,20 @@ _SURELY_WITHIN_LIMITS = 100
 _ABOUT_ITEMS = ("AnySucceeded", "AllFailed")
 
 
-class Dependencies:
-    """Of one DAG template."""
+class DagCheck:
+    """Checks one DAG template as it is constructed. `task_order` is None if there are `findings`."""
 
     def __init__(self, spec_index: SpecIndex, site: TemplateSite) -> None:
-        self._spec_index, self._site = spec_index, site
+        self._spec_index = spec_index
+        self._site = site
         self._direct: dict[str, set[str]] = {}
         self._order: list[str] = []
         self.findings = list(self._check())
-
-    def precedes(self, earlier: str, later: str) -> bool:
-        """True too if the graph is broken, so that one fault is reported once."""
-        if self.findings or earlier in self._direct[later]:
-            return True
-        return bool(self._ancestors[later] >> self._rank[earlier] & 1)
-
-    @functools.cached_property
-    def _rank(self) -> dict[str, int]:
-        return {name: rank for rank, name in enumerate(self._order)}
-
-    @functools.cached_property
-    def _ancestors(self) -> dict[str, int]:
-        """As bit sets, which keep a long chain from costing its square."""
-        found = dict.fromkeys(self._order, 0)
-        for name in self._order:
-            for dependency in self._direct[name]:
-                found[name] |= found[dependency] | 1 << self._rank[dependency]
-        return found
+        self.task_order = None if self.findings else TaskOrder(self._direct, self._order)
 
     def _check(self) -> Iterator[Finding]:
-        site, dag = self._site, self._site.template.dag
+        site = self._site
+        dag = self._site.template.dag
         assert dag
         if not dag.tasks:
             yield Finding(LintRule.MISSING_FIELD, (*site.where, "dag", "tasks"), "a DAG needs a task", "add one")
@@ -62,33 +46,37 @@ class Dependencies:
             where = (*site.where, "dag", "tasks", index)
             yield from _check_style(task, where, uses_depends)
             yield from self._check_task(task, (*where, "depends" if task.depends.strip() else "dependencies"))
-        for target in dag.target.split() if OPEN not in dag.target else ():
-            if target not in site.named:
-                fix = nearest(target, site.named, "name a task of this DAG")
-                yield Finding(LintRule.UNKNOWN_TASK, (*site.where, "dag", "target"), f"{quoted(target)} is not a task", fix)
+        targets = [] if OPEN in dag.target else dag.target.split()
+        for target in targets:
+            if target not in site.calls_by_name:
+                fix = did_you_mean(target, site.calls_by_name, "name a task of this DAG")
+                message = f"{quoted(target)} is not a task"
+                yield Finding(LintRule.UNKNOWN_TASK, (*site.where, "dag", "target"), message, fix)
         try:
             graph = {name: sorted(dependencies) for name, dependencies in self._direct.items()}
             self._order = list(graphlib.TopologicalSorter(graph).static_order())
         except graphlib.CycleError as error:
             cycle = error.args[1]
             path = " -> ".join(cycle if len(cycle) <= 12 else [*cycle[:6], "...", *cycle[-3:]])
-            yield Finding(LintRule.CYCLE, site.named[cycle[0]].where, f"dependency cycle: {path}", "remove one dependency")
+            message = f"dependency cycle: {path}"
+            yield Finding(LintRule.CYCLE, site.calls_by_name[cycle[0]].where, message, "remove one dependency")
 
-    def _check_task(self, task: Task, where: Location) -> Iterator[Finding]:
-        named, direct = self._site.named, self._direct.setdefault(task.name, set())
+    def _check_task(self, task: Task, where: FieldPath) -> Iterator[Finding]:
+        named = self._site.calls_by_name
+        direct = self._direct.setdefault(task.name, set())
         if any(OPEN in text for text in (task.depends, *task.dependencies)):
             message = "a tag among a task's dependencies is not supported by Tiphys"
-            yield self._spec_index.fault(LintRule.UNSUPPORTED, where, message, "name the tasks")
+            yield self._spec_index.error_if_reachable(LintRule.UNSUPPORTED, where, message, "name the tasks")
             return
         try:
             terms = _terms(task)
         except ExpressionError as error:
             fix = f"combine tasks with &&, || and !; their results are {', '.join(RESULTS)}"
-            yield self._spec_index.fault(LintRule.INVALID_CONDITION, where, str(error), fix)
+            yield self._spec_index.error_if_reachable(LintRule.INVALID_CONDITION, where, str(error), fix)
             return
         for name, result in terms:
             if name not in named:
-                fix = nearest(name, named, "name a task of this DAG")
+                fix = did_you_mean(name, named, "name a task of this DAG")
                 yield Finding(LintRule.UNKNOWN_TASK, where, f"dependency {quoted(name)} is not defined", fix)
                 continue
             direct.add(name)
@@ -100,7 +88,7 @@ class Dependencies:
 def _terms(task: Task) -> list[Term]:
     if not (source := task.depends.strip()):
         if len(task.dependencies) > _SURELY_WITHIN_LIMITS:
-            depends_of(task)
+            depends_of(task)  # Raises if there are too many.
         return [(name, None) for name in task.dependencies]
     if _FLAT_DEPENDS.fullmatch(source):
         return [(name, result or None) for name, result in _TERMS.findall(source)]
@@ -108,7 +96,7 @@ def _terms(task: Task) -> list[Term]:
     return list(depends.terms) if depends else []
 
 
-def _check_style(task: Task, where: Location, uses_depends: bool) -> Iterator[Finding]:
+def _check_style(task: Task, where: FieldPath, uses_depends: bool) -> Iterator[Finding]:
     if task.name[:1].isdigit() and (uses_depends or task.dependencies):
         message = "a task's name cannot begin with a digit where there are dependencies"
         yield Finding(LintRule.INVALID_NAME, (*where, "name"), message, "start it with a letter")
