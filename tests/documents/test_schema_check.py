@@ -39,7 +39,7 @@ def test_the_kubernetes_schema_is_the_clients():
         (pod("volumes: [{emptyDir: {sizeLimit: 1GB}}]"), "volumes[0].emptyDir.sizeLimit: expected a quantity", "write"),
     ],
 )
-def test_a_fault_names_its_field_and_has_no_follow_on(main, text, fix):
+def test_an_error_names_its_field_and_causes_no_other_finding(main, text, fix):
     (finding,) = findings(main)
     assert str(finding).startswith(f"spec.templates[0].{text}")
     assert finding.fix.startswith(fix)
@@ -61,17 +61,17 @@ def test_what_tools_write_is_accepted():
 @pytest.mark.parametrize(
     ("shape", "field"), [(shape, field) for shape in ("Spec", "Template") for field in UNSUPPORTED_FIELDS[shape]]
 )
-def test_a_field_of_argos_is_either_supported_or_refused_by_name(shape, field):
+def test_a_field_of_argos_is_either_supported_or_reported_as_unsupported(shape, field):
     given = f"{field}: {{a: 0}}"
     found = summary(spec=given) if shape == "Spec" else summary(given)
     assert (f"unsupported@{field}" in found.split()) == (field not in objects()[shape])
 
 
-def test_an_unsupported_field_has_no_follow_on():
+def test_an_unsupported_field_causes_no_other_finding():
     assert summary("plugin: {a: '{{inputs.parameters.none}}'}") == "unsupported@plugin"
 
 
-def test_a_reference_that_is_not_followed_has_no_follow_on():
+def test_a_reference_that_is_not_followed_causes_no_other_finding():
     reads = "when: \"'{{steps.a.outputs.parameters.x}}' == '{{workflow.outputs.parameters.y}}'\""
     assert summary(steps("templateRef: {name: lib, template: t}", reads)) == ""
     reference = {"spec": {"workflowTemplateRef": {"name": "lib"}, "onExit": "theirs"}}

@@ -31,9 +31,12 @@ def findings(*parts, **named):
 
 def summary(*parts, **named):
     """Each finding as `rule@field`, with a `?` before a warning."""
-    return " ".join(
-        f"{'?' * (each.severity == 'warning')}{each.rule}@{each.where[-1]}" for each in findings(*parts, **named)
-    )
+    return " ".join(map(_abbreviated, findings(*parts, **named)))
+
+
+def _abbreviated(finding):
+    mark = "?" if finding.severity == "warning" else ""
+    return f"{mark}{finding.rule}@{finding.where[-1]}"
 
 
 def pod(fields):
@@ -51,6 +54,22 @@ def dag(*tasks, more=""):
 
 def passing(value):
     return f'arguments: {{parameters: [{{name: word, value: "{value}"}}]}}'
+
+
+def calling(template, name="lib"):
+    return f"templateRef: {{name: '{name}', template: '{template}'}}"
+
+
+def echoing(text, more=""):
+    return f'{{container: {{image: a, args: ["{text}"]}}, {more}}}'
+
+
+def output(fields):
+    return f"outputs: {{parameters: [{{name: o, {fields}}}]}}"
+
+
+def container_set(*containers, more=""):
+    return f"containerSet: {{containers: [{', '.join(f'{{image: a, {each}}}' for each in containers)}], {more}}}"
 
 
 def _members(members):

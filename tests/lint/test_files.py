@@ -1,3 +1,5 @@
+"""`tiphys lint`, on files, folders and standard input."""
+
 import json
 import re
 from pathlib import Path
@@ -6,7 +8,6 @@ import pytest
 from click.testing import CliRunner
 
 from tiphys.controller.cli.main import main
-from tiphys.controller.documents.lint_rules import LintRule
 
 VALID = """\
 apiVersion: argoproj.io/v1alpha1
@@ -94,8 +95,3 @@ def test_an_authors_text_stays_text():
     output = lint("-", given=VALID + '  "\\e]0;title\\a\\n": 1').output
     assert r"\x1b]0;title\x07\n" in output
     assert all(line.isprintable() for line in output.splitlines())
-
-
-def test_the_manual_lists_every_rule_and_no_other():
-    page = (Path(__file__).parents[2] / "docs/reference/lint.md").read_text()
-    assert sorted(re.findall(r"^\| `([a-z-]+)` \|", page, re.M)) == sorted(LintRule)

@@ -44,19 +44,21 @@ def errors(document):
     return [each for each in check_workflow(document, Settings()) if each.severity == "error"]
 
 
-def slots(value):
-    for key in list(value) if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
-        yield value, key
-        yield from slots(value[key])
+def fields_in(value):
+    """Every field and item at any depth, as its parent and its key."""
+    if isinstance(value, dict | list):
+        for key in list(value) if isinstance(value, dict) else range(len(value)):
+            yield value, key
+            yield from fields_in(value[key])
 
 
-def mutated(chance):
-    document = copy.deepcopy(chance.choice(list(SAMPLES.values())))
-    places = list(slots(document["spec"]))
-    (holder, key), (other, other_key) = chance.choices(places, k=2)
-    if isinstance(holder, dict) and isinstance(other, dict) and chance.random() < 0.3:
+def mutated(rng):
+    document = copy.deepcopy(rng.choice(list(SAMPLES.values())))
+    fields = list(fields_in(document["spec"]))
+    (parent, key), (other, other_key) = rng.choices(fields, k=2)
+    if isinstance(parent, dict) and isinstance(other, dict) and rng.random() < 0.3:
         key = other_key
-    holder[key] = copy.deepcopy(chance.choice([other[other_key], chance.choice(ODD_VALUES)]))
+    parent[key] = copy.deepcopy(rng.choice([other[other_key], rng.choice(ODD_VALUES)]))
     return document
 
 
@@ -66,16 +68,16 @@ def test_the_projects_own_workflows_are_valid(name):
 
 
 def test_mutated_workflows():
-    chance, admitted = random.Random(1), 0
+    rng, admitted = random.Random(1), 0
     for _ in range(1500):
-        document = mutated(chance)
+        document = mutated(rng)
         found = errors(document)
         assert all(each.rule != "internal-error" and each.fix for each in found), document
         if not found:
             admitted += 1
-            for routine in CompiledSpec(document["spec"]).compiled_templates.values():
-                assert routine.template.node_type
-                assert not routine.template.dag or len(routine.graph.order) == len(routine.steps)
+            for compiled in CompiledSpec(document["spec"]).compiled_templates.values():
+                assert compiled.template.node_type
+                assert not compiled.template.dag or len(compiled.graph.order) == len(compiled.steps)
     assert admitted > 100
 
 
