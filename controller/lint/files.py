@@ -10,7 +10,7 @@ from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import did_you_mean, quoted
 from tiphys.controller.documents.yaml_files import MAX_BYTES, Document, UnreadableFile, read_documents
 from tiphys.controller.lint.analysis.spec_index import UNCALLED_SUFFIX, value_at
-from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates, found, template_of
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, template_of
 from tiphys.controller.lint.check import KINDS, at_reference, check_document, spec_path
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.names import API_VERSION
@@ -81,7 +81,7 @@ class Review:
     def _add_unreadable(self, source: str, line: int, cause: str, fix: str) -> None:
         self._inputs.append(Located(source, line, Finding(LintRule.UNREADABLE_FILE, (), cause, fix)))
 
-    def _check(self, document: Document, workflow_templates: WorkflowTemplates) -> Iterator[Located]:
+    def _check(self, document: Document, workflow_templates: "_VisibleWorkflowTemplates") -> Iterator[Located]:
         kind = document.body.get("kind")
         if kind in KINDS:
             self.documents += 1
@@ -100,7 +100,8 @@ class Review:
 class _VisibleWorkflowTemplates(Mapping[WorkflowTemplateName, dict[str, Any] | str]):
     """The WorkflowTemplates among the files given, as one document sees them.
 
-    Of several with one name, those in its own file win, then those in its folder.
+    Of several with one name, those in its own file win, then those in its folder. Any name can be looked up:
+    for one that is missing or ambiguous, the value is the reason.
     """
 
     def __init__(self, referrer: Document, by_name: dict[WorkflowTemplateName, list[Document]]) -> None:
@@ -154,7 +155,7 @@ def _should_read(path: Path) -> bool:
 
 
 def _check_merged_spec(
-    body: dict[str, Any], kind: str, settings: Settings, workflow_templates: WorkflowTemplates
+    body: dict[str, Any], kind: str, settings: Settings, workflow_templates: _VisibleWorkflowTemplates
 ) -> Iterator[Finding]:
     """The errors that admission will find, once it has merged the spec with that of its `workflowTemplateRef`."""
     spec_where = spec_path(kind)
@@ -162,7 +163,7 @@ def _check_merged_spec(
     where = (*spec_where, "workflowTemplateRef")
     if not (name := template_of(written)):
         return
-    if isinstance(template := found(name, workflow_templates), str):
+    if isinstance(template := workflow_templates[name], str):
         yield Finding(LintRule.UNDEFINED_TEMPLATE, where, template)
         return
     metadata = body.get("metadata") if len(spec_where) == 1 else value_at(body, ("spec", "workflowMetadata"))
