@@ -1,10 +1,12 @@
-"""What a check has to say about a workflow."""
+"""Findings: the errors, warnings and notes that a check reports."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
-Location = tuple[str | int, ...]  # Keys and indexes from the top of the document.
+from tiphys.controller.documents.lint_rules import LintRule
+
+FieldPath = tuple[str | int, ...]  # Keys and indexes from the top of the document.
 
 
 class Severity(StrEnum):
@@ -15,8 +17,10 @@ class Severity(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    rule: str  # Stable, so that people can search for it and filter on it.
-    where: Location
+    """One problem: the rule that found it, the field that it is in, and how to fix it."""
+
+    rule: LintRule
+    where: FieldPath
     message: str
     fix: str = ""
     severity: Severity = Severity.ERROR
@@ -29,8 +33,9 @@ class Finding:
         return f"{self.field}: {self.message}" if self.where else self.message
 
 
-Report = Callable[[str, Location, str, str], Finding]  # From a rule, a place, a message and a fix.
+# Takes a rule, a field, a message and a fix. `Finding` itself makes an error, and `warning` a warning.
+FindingFactory = Callable[[LintRule, FieldPath, str, str], Finding]
 
 
-def warning(rule: str, where: Location, message: str, fix: str) -> Finding:
+def warning(rule: LintRule, where: FieldPath, message: str, fix: str) -> Finding:
     return Finding(rule, where, message, fix, Severity.WARNING)

@@ -6,13 +6,13 @@ import msgspec
 from msgspec.structs import replace
 
 from tiphys.controller.documents.findings import Finding, Severity
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName as WorkflowTemplateName
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates as WorkflowTemplates
 from tiphys.controller.lint.analysis.template_refs import found, reached_from
 from tiphys.controller.lint.analysis.template_refs import template_of as template_of
 from tiphys.controller.lint.check import check_workflow, check_workflow_template
 from tiphys.controller.lint.checks.artifact_repository import check_repository
-from tiphys.controller.lint.checks.templates.calls import UNDEFINED_WORKFLOW_TEMPLATE
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.spec.base import Controls
@@ -57,7 +57,7 @@ def admission(
     if name := template_of(written):
         findings = check_workflow(workflow, settings)
         if isinstance(template := found(name, shared), str):
-            findings.append(Finding(UNDEFINED_WORKFLOW_TEMPLATE, ("spec", "workflowTemplateRef"), template))
+            findings.append(Finding(LintRule.UNDEFINED_TEMPLATE, ("spec", "workflowTemplateRef"), template))
     if not _said(findings, Severity.ERROR):
         beneath = _beneath(written, shared, defaults)
         if (beneath or name) and isinstance(written, dict):

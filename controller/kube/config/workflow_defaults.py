@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from tiphys.controller.documents.findings import Severity
+from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.check import check_workflow
@@ -18,7 +19,12 @@ from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.admission import admission
 
 # A workflow can cure these, with templates and arguments of its own.
-_FIXABLE_BY_WORKFLOW = ("unknown-template", "unknown-variable", "missing-argument", "missing-input")
+_FIXABLE_BY_WORKFLOW = (
+    LintRule.UNKNOWN_TEMPLATE,
+    LintRule.UNKNOWN_VARIABLE,
+    LintRule.MISSING_ARGUMENT,
+    LintRule.MISSING_INPUT,
+)
 _PROBE_METADATA = {"name": "probe", "namespace": "probe", "uid": "probe", "creationTimestamp": "2000-01-01T00:00:00Z"}
 _PROBE = {"entrypoint": "probe", "templates": [{"name": "probe", "container": {"image": "probe"}}]}
 

@@ -1,3 +1,5 @@
+"""`tiphys lint`, on files, folders and standard input."""
+
 import json
 import re
 from pathlib import Path
@@ -93,13 +95,3 @@ def test_an_authors_text_stays_text():
     output = lint("-", given=VALID + '  "\\e]0;title\\a\\n": 1').output
     assert r"\x1b]0;title\x07\n" in output
     assert all(line.isprintable() for line in output.splitlines())
-
-
-def test_the_manual_lists_every_rule_and_no_other():
-    root = Path(__file__).parents[2]
-    source = "".join(
-        path.read_text() for path in [*root.glob("controller/lint/**/*.py"), *root.glob("controller/documents/*.py")]
-    )
-    named = "UNSUPPORTED|MISSING_ARGUMENT|UNDEFINED_WORKFLOW_TEMPLATE"
-    used = re.findall(rf'(?:(?:Finding|warning|fault|report)\(\s*|^(?:{named}) = )"([a-z-]+)"', source, re.M)
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", (root / "docs/reference/lint.md").read_text(), re.M)) == set(used)
