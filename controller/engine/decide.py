@@ -1,8 +1,8 @@
-"""The engine's entry: one observation in, decisions out.
+"""The engine's entry point: one observation in, decisions out.
 
-An observation runs the one rule that it concerns. Each decision then wakes its node's hooks, its dependants
-and its parent, whose rules may decide more, until nothing is left to wake. The tables below are all the
-wiring there is; the rules themselves are in the files that they name.
+An observation runs the one rule that it concerns. Each decision then wakes its node's hooks, its dependants and its
+parent, whose rules may decide more, until nothing is left to wake. This file is all the wiring there is: `_dispatch`
+maps observations to rules, and `_wake` maps decisions to them.
 """
 
 from collections.abc import Callable, Generator, Iterator
@@ -12,8 +12,7 @@ from tiphys.controller.engine.core.context import DecisionContext, EngineCache, 
 from tiphys.controller.engine.core.dedupe import is_new
 from tiphys.controller.engine.core.memory_use import MemoryUse
 from tiphys.controller.engine.lifecycle import abort as lifecycle_abort
-from tiphys.controller.engine.lifecycle import finish as workflow
-from tiphys.controller.engine.lifecycle import hooks, launch, preconditions
+from tiphys.controller.engine.lifecycle import edits, finish, hooks, launch, preconditions
 from tiphys.controller.engine.lifecycle import start as workflow_start
 from tiphys.controller.engine.pods import daemons
 from tiphys.controller.engine.pods import lifecycle as pods
@@ -33,7 +32,7 @@ from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
 from tiphys.controller.model.state.fold import evolve
 from tiphys.controller.model.state.workflow import Node, State
 
-_LONGEST_FAULT = 500
+_MAX_FAULT_LENGTH = 500
 
 # What becomes of a node once nothing that it waits for is unfinished.
 _CONCLUDE: dict[NodeType, Callable[[DecisionContext, Node], None]] = {
@@ -44,40 +43,52 @@ _CONCLUDE: dict[NodeType, Callable[[DecisionContext, Node], None]] = {
     NodeType.RETRY: retry.conclude,
 }
 
+_ABORT_RULES = {
+    e.AbortReason.FAULT: Rule.ENGINE_FAULT,
+    e.AbortReason.MEMORY: Rule.LIMITS_MEMORY,
+    e.AbortReason.LOG: Rule.LIMITS_LOG,
+}
 _ON_TIMER: dict[Timer, Callable[[DecisionContext, Node], None]] = {
-    Timer.BACKOFF: retry.backoff_over,
-    Timer.RESUME: suspend.time_is_up,
+    Timer.BACKOFF: retry.on_backoff_over,
+    Timer.RESUME: suspend.on_duration_over,
     Timer.HOOKS: hooks.check,
 }
 
 
 class Engine:
-    """The rules, applied to one workflow's state."""
+    """Applies the rules to one workflow's state, which it changes in place.
+
+    Call `observe` with each observation, and run `decide` for those that it accepts. The same observations always give
+    the same decisions.
+    """
 
     def __init__(self, state: State, logged: int = 0) -> None:
-        """`logged` is the size of this run's events so far, bar the first."""
-        self.state, self._logged = state, logged
-        self._memory = EngineCache(state.workflow.spec, state.workflow_templates)
+        """`logged` is the size of this run's events so far, apart from the first."""
+        self.state = state
+        self._logged = logged
+        self._cache = EngineCache(state.workflow.spec, state.workflow_templates)
         self.memory_use = MemoryUse()
-        self._turn: DecisionContext | None = None  # The one that is under way.
+        self._context: DecisionContext | None = None  # The one that is under way.
 
     @property
     def is_abandoning(self) -> bool:
-        return self._turn is not None and self._turn.abandoning
+        return self._context is not None and self._context.abandoning
 
     @property
     def memory(self) -> int:
-        """All that it takes at this pause, in bytes."""
-        use, working = self.memory_use, self._turn.meter.working_memory if self._turn else 0
-        return use.kept + use.uncommitted + working + self._memory.size
+        """The estimated bytes that the workflow takes at this pause."""
+        use = self.memory_use
+        working = self._context.budget.working_memory if self._context else 0
+        return use.kept + use.uncommitted + working + self._cache.size
 
     def observe(self, observation: e.Observation, time: int) -> e.Entry | None:
-        """Fold in an observation, unless it says nothing new. `decide` must follow."""
+        """Apply an observation, unless it says nothing new. `decide` must follow."""
         if not is_new(self.state, observation):
             return None
         entry = e.Entry(self.state.version + 1, max(time, self.state.time), observation)
         evolve(self.state, entry)
-        length = len(json := to_json(observation))
+        json = to_json(observation)
+        length = len(json)
         self._logged = 0 if isinstance(observation, e.WorkflowRetried) else self._logged + length
         self.memory_use.count(observation, length, decoded_size(json))
         return entry
@@ -89,14 +100,15 @@ class Engine:
         also stop at a pause, unless it `is_abandoning`, provided that a `WorkflowAborted` is observed next.
         """
         if isinstance(observation, e.WorkflowRetried):
-            self._memory = EngineCache(self.state.workflow.spec, self.state.workflow_templates)
-        ctx, offset = DecisionContext(self.state, self._memory, decisions), self.state.version - len(decisions)
-        self._turn = ctx
+            self._cache = EngineCache(self.state.workflow.spec, self.state.workflow_templates)
+        ctx = DecisionContext(self.state, self._cache, decisions)
+        offset = self.state.version - len(decisions)
+        self._context = ctx
         try:
             if isinstance(observation, e.WorkflowAborted):
                 yield from self._abort(ctx, observation)
             else:
-                yield from self._work_through(ctx, observation)
+                yield from self._run_rules(ctx, observation)
         except size_limits.TooLarge as excess:
             yield from self._abandon(ctx, excess.rule, str(excess))
         except Exception as error:  # A fault of ours must cost one workflow, not the controller.
@@ -104,7 +116,7 @@ class Engine:
                 raise
             yield from self._abandon(ctx, Rule.ENGINE_FAULT, fault_message(error))
         finally:
-            self._turn = None
+            self._context = None
             ctx.drop_work()
 
     def _abandon(self, ctx: DecisionContext, rule: Rule, message: str) -> Iterator[None]:
@@ -114,32 +126,32 @@ class Engine:
         yield from lifecycle_abort.abandon(ctx, rule, message)
 
     def _abort(self, ctx: DecisionContext, abort: e.WorkflowAborted) -> Iterator[None]:
-        if abort.reason is e.AbortReason.LOG:
-            rule = Rule.LIMITS_LOG
-        else:
-            rule = Rule.LIMITS_MEMORY if abort.reason is e.AbortReason.MEMORY else Rule.ENGINE_FAULT
+        rule = _ABORT_RULES[abort.reason]
         ctx.observation = abort.uncommitted or ctx.observation
         yield from self._abandon(ctx, rule, abort.message)
         if abort.is_last and not self.state.finished:
             yield from lifecycle_abort.finish(ctx, rule, abort.message)
 
-    def _work_through(self, ctx: DecisionContext, observation: e.Observation) -> Iterator[None]:
-        state, memory, woken = self.state, self._memory, len(ctx.decisions)
-        if reason := lifecycle_abort.reason_in(observation):
+    def _run_rules(self, ctx: DecisionContext, observation: e.Observation) -> Iterator[None]:
+        state, cache = self.state, self._cache
+        woken = len(ctx.decisions)  # The decisions before this index have woken their rules.
+        if reason := lifecycle_abort.reason_to_abandon(observation):
             yield from lifecycle_abort.abandon(ctx, *reason)
             return
         if state.is_abandoned and not isinstance(observation, e.LogOutdated):
-            yield from lifecycle_abort.heard(ctx, observation)
+            yield from lifecycle_abort.on_observation(ctx, observation)
             return
-        if not memory.workflow_variables and not state.workflow.errors:
-            memory.workflow_variables = fixed_workflow_variables(state, ctx.compiled_spec.spec)
-        _react(ctx, observation)
+        if not cache.workflow_variables and not state.workflow.errors:
+            cache.workflow_variables = fixed_workflow_variables(state, ctx.compiled_spec.spec)
+        _dispatch(ctx, observation)
         while not state.finished:
             for entry in ctx.decisions[woken:]:
-                length, size = len(json := to_json(entry.event)), decoded_size(json)
+                json = to_json(entry.event)
+                length, size = len(json), decoded_size(json)
                 self.memory_use.count(entry.event, length, size)
-                ctx.meter.decided(length, size)
-                ctx.cause, self._logged = entry.seq, self._logged + length
+                ctx.budget.decided(length, size)
+                ctx.cause = entry.seq
+                self._logged += length
                 _wake(ctx, entry.event)
             woken = len(ctx.decisions)
             size_limits.check_nodes(len(state.nodes) + len(state.queued) + ctx.postponed)
@@ -150,34 +162,34 @@ class Engine:
                 launch.launch(ctx, work)
             else:
                 work()
-            ctx.meter.paused()
+            ctx.budget.paused()
             yield
 
 
 def fault_message(error: BaseException) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
-    text = f"internal error in Tiphys: {type(error).__name__}: {error}"[:_LONGEST_FAULT]
+    text = f"internal error in Tiphys: {type(error).__name__}: {error}"[:_MAX_FAULT_LENGTH]
     return text.encode(errors="replace").decode()  # It may quote the very text that could not be encoded.
 
 
-def _react(ctx: DecisionContext, observation: e.Observation) -> None:
+def _dispatch(ctx: DecisionContext, observation: e.Observation) -> None:
     nodes = ctx.state.nodes
     match observation:
         case e.WorkflowAdmitted() | e.WorkflowAdopted() | e.WorkflowRetried():
-            workflow_start.admitted(ctx)
+            workflow_start.on_admitted(ctx)
         case e.WorkflowEdited():
-            workflow.edited(ctx)
+            edits.on_edited(ctx)
         case e.LogOutdated():
-            workflow.let_go(ctx)
+            finish.on_log_outdated(ctx)
         case e.NodeEdited(name):
-            suspend.edited(ctx, nodes[name], observation)
+            suspend.on_edited(ctx, nodes[name], observation)
         case e.PodObserved(name) | e.PodGone(name):
-            pods.observed(ctx, nodes[name], resources.fetched)
+            pods.observed(ctx, nodes[name], resources.request_action)
         case e.PodRefused(name):
-            pods.refused(ctx, nodes[name], observation)
+            pods.on_refused(ctx, nodes[name], observation)
         case e.PodStopRefused(name):
-            pod_stop.refused(ctx, nodes[name], observation)
+            pod_stop.on_refused(ctx, nodes[name], observation)
         case (
             e.ResourceLocated(name)
             | e.ResourceActed(name)
@@ -185,79 +197,78 @@ def _react(ctx: DecisionContext, observation: e.Observation) -> None:
             | e.ResourceGone(name)
             | e.ResourceRefused(name)
         ):
-            _heard_of_resource(ctx, nodes[name], observation)
+            _on_resource_event(ctx, nodes[name], observation)
         case e.TimerFired(name, timer):
-            _timer_fired(ctx, nodes.get(name), timer)
+            _on_timer(ctx, nodes.get(name), timer)
         case LocksAwaited() | LocksGranted() | LocksRefused():
-            _heard_of_locks(ctx, nodes.get(observation.node), observation)
+            _on_lock_event(ctx, nodes.get(observation.node), observation)
         case operations.OperationDone():
-            _operation_done(ctx, observation)
+            _on_operation_done(ctx, observation)
 
 
-def _heard_of_resource(ctx: DecisionContext, node: Node, news: e.Observation) -> None:
-    match news:
+def _on_resource_event(ctx: DecisionContext, node: Node, event: e.Observation) -> None:
+    match event:
         case e.ResourceLocated():
-            resources.located(ctx, node)
+            resources.on_located(ctx, node)
         case e.ResourceActed():
-            resources.acted(ctx, node, news)
+            resources.on_acted(ctx, node, event)
         case e.ResourceObserved():
-            resources.observed(ctx, node, news)
+            resources.on_observed(ctx, node, event)
         case e.ResourceGone():
-            resources.gone(ctx, node)
+            resources.on_gone(ctx, node)
         case e.ResourceRefused():
-            resources.refused(ctx, node, news)
+            resources.on_refused(ctx, node, event)
 
 
-def _operation_done(ctx: DecisionContext, done: operations.OperationDone) -> None:
+def _on_operation_done(ctx: DecisionContext, done: operations.OperationDone) -> None:
     state = ctx.state
     assert state.last_operation
     match operation := state.last_operation.operation:
         case operations.WriteCache():
-            memoize.written(ctx, operation, done)
+            memoize.on_written(ctx, operation, done)
             if state.ending:
-                workflow.conclude(ctx)
+                finish.conclude(ctx)
         case operations.CreatePVC() if state.ending and not done.error:
-            workflow.claim_came_late(ctx, operation)
+            finish.on_late_pvc(ctx, operation)
         case _ if state.ending:
-            workflow.conclude(ctx)
+            finish.conclude(ctx)
         case operations.ReadConfigMap() if state.phase is Phase.PENDING:
-            workflow_start.parameter_read(ctx, done)
+            workflow_start.on_parameter_read(ctx, done)
         case operations.ReadConfigMap() | operations.ReadTemplate():
-            launch.looked_up(ctx, operation, done)
+            launch.on_lookup_done(ctx, operation, done)
         case operations.ReadCache():
-            preconditions.cache_read(ctx, state.nodes[done.node], operation, done)
+            preconditions.on_cache_read(ctx, state.nodes[done.node], operation, done)
         case operations.CreatePVC() | operations.CreatePDB():
-            workflow_start.set_up(ctx, done)
+            workflow_start.on_pvc_or_pdb_created(ctx, done)
 
 
-def _heard_of_locks(ctx: DecisionContext, node: Node | None, news: LocksAwaited | LocksGranted | LocksRefused) -> None:
-    match news:
+def _on_lock_event(ctx: DecisionContext, node: Node | None, event: LocksAwaited | LocksGranted | LocksRefused) -> None:
+    match event:
         case LocksAwaited():
-            synchronization.awaited(ctx, news)
+            synchronization.on_awaited(ctx, event)
         case LocksRefused() if node:
-            ctx.change(Rule.LOCKS_REFUSED, node, Phase.ERROR, news.message)
+            ctx.change(Rule.LOCKS_REFUSED, node, Phase.ERROR, event.message)
         case LocksRefused():
-            workflow.finish(ctx, Rule.LOCKS_REFUSED, Phase.ERROR, news.message)
+            finish.finish_workflow(ctx, Rule.LOCKS_REFUSED, Phase.ERROR, event.message)
         case LocksGranted() if node:
-            preconditions.has_locks(ctx, node)
-        case LocksGranted(request=request):
-            (
-                workflow_start.has_slot
-                if ctx.state.lock_requests[request].asked.locks[0].is_slot
-                else workflow_start.has_locks
-            )(ctx)
+            preconditions.on_locks_granted(ctx, node)
+        case LocksGranted(request=request) if ctx.state.lock_requests[request].asked.locks[0].is_slot:
+            workflow_start.on_slot_granted(ctx)
+        case LocksGranted():
+            workflow_start.on_locks_granted(ctx)
 
 
-def _timer_fired(ctx: DecisionContext, node: Node | None, timer: Timer) -> None:
+def _on_timer(ctx: DecisionContext, node: Node | None, timer: Timer) -> None:
     if node is None:
-        workflow.watch_deadline(ctx)
+        edits.check_deadline(ctx)
     elif timer in _ON_TIMER:
         _ON_TIMER[timer](ctx, node)
     else:
-        pods.timer_fired(ctx, node, timer)
+        pods.on_timer(ctx, node, timer)
 
 
 def _wake(ctx: DecisionContext, decision: e.Event) -> None:
+    """Schedule the rules that a decision concerns."""
     state = ctx.state
     match decision:
         case e.NodeStarted(name, phase=phase) | e.NodeChanged(name, phase=phase):
@@ -266,20 +277,20 @@ def _wake(ctx: DecisionContext, decision: e.Event) -> None:
                 return
             hooks.wake(ctx, node)
             if phase not in UNFINISHED:
-                metrics.of_node(ctx, node)
-                memoize.node_ended(ctx, node)
+                metrics.emit_for_node(ctx, node)
+                memoize.on_node_ended(ctx, node)
                 daemons.stop_all(ctx, node.daemons)
                 _wake_after(ctx, node)
             elif node.type is NodeType.STEP_GROUP:
-                ctx.later(Stage.CONCLUDE, _conclude, node)  # It may have no steps.
+                ctx.schedule(Stage.CONCLUDE, _conclude, node)  # It may have no steps.
         case e.CallDropped(parent=parent):
-            ctx.later(Stage.CONCLUDE, _conclude, state.nodes[parent])
+            ctx.schedule(Stage.CONCLUDE, _conclude, state.nodes[parent])
         case e.NodeDaemoned(name):
             _wake_after(ctx, state.nodes[name])
         case LocksRequested(name, held=False) if name:
-            _make_way(ctx, state.nodes[name])
+            _wake_queues(ctx, state.nodes[name])
         case e.GlobalOutputSet() if state.root:
-            ctx.later(Stage.HOOKS, hooks.check, state.root)
+            ctx.schedule(Stage.HOOKS, hooks.check, state.root)
 
 
 def _wake_after(ctx: DecisionContext, node: Node) -> None:
@@ -287,29 +298,30 @@ def _wake_after(ctx: DecisionContext, node: Node) -> None:
     state, subject = ctx.state, node
     if node.position.hook:
         subject = state.nodes[node.position.hook_of]
-        ctx.later(Stage.HOOKS, hooks.check, subject)
+        ctx.schedule(Stage.HOOKS, hooks.check, subject)
     if node.parent is None:
-        ctx.later(Stage.CONCLUDE, workflow.conclude)
+        ctx.schedule(Stage.CONCLUDE, finish.conclude)
     else:
         if node.parent.type is NodeType.DAG and not node.parent.finished:
-            dag.task_settled(ctx, node.parent, subject)
-        ctx.later(Stage.CONCLUDE, _conclude, node.parent)
+            dag.on_task_settled(ctx, node.parent, subject)
+        ctx.schedule(Stage.CONCLUDE, _conclude, node.parent)
         if node.finished and node.ip is not None and node.boundary:  # A daemon, which may be the last to end.
-            ctx.later(Stage.CONCLUDE, _conclude, node.boundary)
-            ctx.later(Stage.CONCLUDE, workflow.conclude)
-    _make_way(ctx, node)
+            ctx.schedule(Stage.CONCLUDE, _conclude, node.boundary)
+            ctx.schedule(Stage.CONCLUDE, finish.conclude)
+    _wake_queues(ctx, node)
 
 
-def _make_way(ctx: DecisionContext, node: Node) -> None:
+def _wake_queues(ctx: DecisionContext, node: Node) -> None:
+    """The node no longer takes a slot, so calls that are queued behind it may start."""
     for limiter in dict.fromkeys([node.position.boundary, WORKFLOW]):
         if limiter in ctx.state.queues:
-            ctx.later(Stage.DEQUEUE, launch.dequeue, limiter)
+            ctx.schedule(Stage.DEQUEUE, launch.dequeue, limiter)
 
 
 def _conclude(ctx: DecisionContext, node: Node) -> None:
     if node.finished or node.unfinished:
         return
-    if daemons.is_dismissed(ctx, node):
+    if daemons.is_no_longer_needed(ctx, node):
         daemons.stop_all(ctx, [node])
     elif not daemons.keep_open(ctx, node):
         _CONCLUDE[node.type](ctx, node)

@@ -1,1 +1,1 @@
-"""The nouns: Argo's spec and status, the events, and the state that they fold into."""
+"""The data types: Argo's spec and status, the events, and the state that replaying them gives."""

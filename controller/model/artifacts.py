@@ -1,4 +1,4 @@
-"""An artifact with its tags resolved, as plain data in Argo's shape, and what can be said of its location.
+"""An artifact with its variables resolved, as plain data in Argo's shape, and what can be said of its location.
 
 Beside Argo's kinds of location there is `folder`, with a `path` and a `key`, which is the repository of a local run.
 """
@@ -48,11 +48,12 @@ def at_key(location: Artifact, key: str) -> Artifact:
 
 
 def below(artifact: Artifact, path: str) -> Artifact:
+    """The artifact at a sub-path of this one."""
     return artifact | at_key(artifact, posixpath.join(key_of(artifact), path.lstrip("/")))
 
 
 def located(artifact: Artifact, repository: Artifact) -> Artifact:
-    """One that has only a key is in the repository."""
+    """The artifact with its whole location. One that has only a key is in the repository."""
     return artifact if has_location(artifact) else without_location(artifact) | at_key(repository, key_of(artifact))
 
 

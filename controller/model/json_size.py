@@ -8,8 +8,8 @@ import msgspec
 DEFAULT_MEMORY_LIMIT = 4 << 30  # The shipped Deployment's.
 MOST_DECODED = 256 << 20
 
-_A_MEMBER = 48
-_A_CONTAINER = 128
+_MEMBER_BYTES = 48
+_CONTAINER_BYTES = 128
 _FEW_MEMBERS = 100  # Among so few, it matters little whether some are only commas in a string.
 _SHORT = 4096
 _CHUNK = 1 << 20
@@ -28,7 +28,7 @@ def decoded_size(json: bytes) -> int:
     if members + containers > _FEW_MEMBERS:
         members, containers = _outside_strings(json)
     is_narrow = json.isascii() and not (_BACKSLASH in json and _WIDE_ESCAPE.search(json))
-    return len(json) * (1 if is_narrow else 4) + members * _A_MEMBER + containers * _A_CONTAINER
+    return len(json) * (1 if is_narrow else 4) + members * _MEMBER_BYTES + containers * _CONTAINER_BYTES
 
 
 def check_decodable(json: bytes, what: str) -> None:
@@ -52,6 +52,7 @@ def _outside_strings(json: bytes) -> tuple[int, int]:
     for start in range(0, len(json), _CHUNK):
         pieces = json[start : start + _CHUNK].split(b'"')
         more_members, more_containers = _punctuation(b"".join(pieces[in_string::2]))
-        members, containers = members + more_members, containers + more_containers
+        members += more_members
+        containers += more_containers
         in_string = (in_string + len(pieces) - 1) % 2
     return members, containers

@@ -45,7 +45,7 @@ class SigningKey(Struct, omit_defaults=True, frozen=True):
 
 
 class PodRequest(Struct, omit_defaults=True, frozen=True):
-    """A step with every tag resolved. `spec` is a PodSpec holding only what the author wrote.
+    """A step with every variable resolved. `spec` is a PodSpec holding only what the author wrote.
 
     Its containers are the step's own, then the sidecars. Every artifact has its whole location.
     """
@@ -70,6 +70,7 @@ class PodRequest(Struct, omit_defaults=True, frozen=True):
 
     @property
     def own(self) -> tuple[str, ...]:
+        """The names of the step's own containers, as opposed to sidecars and helpers."""
         return tuple(self.members) or (MAIN,)
 
     @property
@@ -93,6 +94,8 @@ class CollectedOutputs(Struct, omit_defaults=True, frozen=True):
 
 
 class Exit(Struct, omit_defaults=True, frozen=True):
+    """How a container terminated."""
+
     code: int
     reason: str = ""
     message: str = ""
@@ -133,7 +136,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
 
     @property
     def may_be_running(self) -> bool:
-        """A deletion with no grace is the kubelet's last word, or a person's word that nothing runs."""
+        """A deletion with no grace period comes from the kubelet, or from a person who vouches that nothing runs."""
         return not (self.ended or self.deletion_grace == 0)
 
     @property

@@ -15,7 +15,7 @@ class OutputQuery(Struct, omit_defaults=True, frozen=True):
 
 
 class ResourceRequest(Struct, omit_defaults=True, frozen=True):
-    """A resource template with every tag resolved."""
+    """A resource template with every variable resolved."""
 
     verb: str
     account: str
@@ -39,6 +39,8 @@ class ResourceRequest(Struct, omit_defaults=True, frozen=True):
 
 
 class Target(Struct, omit_defaults=True, frozen=True):
+    """An object that a resource action is taken on."""
+
     api_version: str
     kind: str
     plural: str
@@ -62,6 +64,8 @@ class ResourceAction(Struct, frozen=True):
 
 
 class Clause(Struct, frozen=True):
+    """One clause of a `successCondition` or `failureCondition`, with the values that it read and its result."""
+
     condition: str  # success or failure.
     text: str
     values: dict[str, Any]

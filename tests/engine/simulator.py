@@ -13,7 +13,7 @@ from tests.engine import invariants
 from tests.engine.world import (
     USUAL_POD,
     USUAL_RESOURCE,
-    Told,
+    Timeline,
     answer_to,
     grants,
     pod_life,
@@ -32,7 +32,7 @@ from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import SECOND, rfc3339
 
 START = 1_700_000_000 * SECOND
-MOST_OBSERVATIONS = 20_000
+MAX_OBSERVATIONS = 20_000
 
 # Every workflow may call these without declaring them.
 STOCK_TEMPLATES = yaml.safe_load("""
@@ -86,29 +86,29 @@ def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -
 
     `world` maps node names, in which `*` stands for anything, to scripts; the first match counts. Its key "workflow"
     scripts the edits. In place of a script there may be a function that is given the request and returns one.
-    A `|` parts the scripts of a pod and what follows it. Other keys give the answers to chores.
+    A `|` parts the scripts of a pod and what follows it. Other keys give the answers to operations.
     An `opening` is the log so far, which ends with an adoption or a retry.
     """
     log = [*opening] or [e.Entry(1, START, workflow)]
     state, order = fold(log), itertools.count()
-    engine, agenda = Engine(state), []
+    engine, pending = Engine(state), []
     patterns = [(re.compile(re.escape(name).replace(r"\*", ".*"), re.S), script) for name, script in world.items()]
 
     def script_of(request: e.PodRequested | e.ResourceRequested, usual: str) -> str:
         script = next((script for pattern, script in patterns if pattern.fullmatch(request.node)), usual)
         return script(request) if callable(script) else script
 
-    def expect(told: Told) -> None:
-        for delay, observation in told:  # As in a worker, timers come after all else that is due.
+    def expect(timeline: Timeline) -> None:
+        for delay, observation in timeline:  # As in a worker, timers come after all else that is due.
             heapq.heappush(
-                agenda, (state.time + delay, isinstance(observation, e.TimerFired), next(order), observation)
+                pending, (state.time + delay, isinstance(observation, e.TimerFired), next(order), observation)
             )
 
     def stop(node: str) -> None:
         request = next(e_ for each in reversed(log) if isinstance(e_ := each.event, e.PodRequested) and e_.node == node)
         if "deaf" not in script_of(request, ""):
-            agenda[:] = [each for each in agenda if not _is_of_pod(each[-1], node)]
-            heapq.heapify(agenda)
+            pending[:] = [each for each in pending if not _is_of_pod(each[-1], node)]
+            heapq.heapify(pending)
             expect([(0, stopped(node, state.nodes[node].pod.latest, request.pod_request))])
 
     def decide(observation: e.Observation) -> None:
@@ -124,10 +124,10 @@ def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -
 
     expect(workflow_life(workflow.controls, world.get("workflow", "")))
     decide(log[-1].event)
-    for _ in range(MOST_OBSERVATIONS):
-        if not agenda or state.finished:
+    for _ in range(MAX_OBSERVATIONS):
+        if not pending or state.finished:
             break
-        time, is_timer, _, observation = heapq.heappop(agenda)
+        time, is_timer, _, observation = heapq.heappop(pending)
         if is_timer and state.timers.get(observation.node, {}).get(observation.timer, time + 1) > time:
             continue  # Dropped, or moved.
         if entry := engine.observe(observation, time):
@@ -140,7 +140,7 @@ def _is_of_pod(observation: e.Observation, node: str) -> bool:
     return isinstance(observation, e.PodObserved | e.PodGone | e.PodRefused) and observation.node == node
 
 
-def _answers(entry: e.Entry, state: State, world, script_of) -> Told:
+def _answers(entry: e.Entry, state: State, world, script_of) -> Timeline:
     match entry.event:
         case e.PodRequested(node, pod_request=pod_request):
             scripts = script_of(entry.event, "run; ready" if pod_request.daemon else USUAL_POD).split("|")

@@ -99,7 +99,7 @@ def test_nothing_new_starts_inside_a_group_that_had_ended():
     assert second.state.nodes["w[0].a(1:1)"].phase is Phase.OMITTED
 
 
-def test_running_pods_are_counted_before_anything_new_takes_their_place():
+def test_running_pods_are_counted_before_anything_new_takes_their_slot():
     tasks = [{"name": name, "template": "work"} for name in "ab"]
     spec = {"templates": [{"name": "main", "parallelism": 1, "dag": {"tasks": tasks}}]}
     state = fold(play(admitted(spec), {"w.b": "run"}).log)
@@ -116,7 +116,7 @@ def test_a_running_node_whose_pod_has_gone_is_not_run_again():
 
 
 @pytest.mark.parametrize(("waiter", "holder"), ["ab", "ba"])
-def test_an_adopted_holder_is_retried_though_its_waiter_has_the_templates_only_place(waiter, holder):
+def test_an_adopted_holder_is_retried_though_its_waiter_has_the_templates_only_slot(waiter, holder):
     step = {"retryStrategy": {"limit": 2}, "synchronization": {"mutexes": [{"name": "m"}]}, "container": {"image": "i"}}
     main = {"name": "main", "parallelism": 1, "steps": [[{"name": name, "template": "t"} for name in "ab"]]}
     workflow = admitted({"templates": [main, {"name": "t"} | step]})

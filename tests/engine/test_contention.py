@@ -1,4 +1,4 @@
-"""Workflows that are dense in locks and `parallelism`, and share the controller's real lines, all come to an end.
+"""Workflows that are dense in locks and `parallelism`, and share the controller's real lock queues, all come to an end.
 
 Locks are nested in one order, so a hang is ours and not the author's. Set TIPHYS_SEEDS for a longer hunt.
 """
@@ -85,14 +85,14 @@ class Contest:
     """Several engines on one clock."""
 
     def __init__(self, seed):
-        self.chance, self.now, self.agenda, self.order = random.Random(seed), START, [], itertools.count()
+        self.chance, self.now, self.pending, self.order = random.Random(seed), START, [], itertools.count()
         self.locks = LockManager(SimpleNamespace(start_soon=lambda _, line: setattr(line, "limit", 2)), None)
         self.locks.open()
         self.runs = [self.admit(f"w{index}") for index in range(self.chance.randint(1, 2))]
 
     def admit(self, name):
         log = [e.Entry(1, START, workflow := admitted(Author(self.chance).spec(), name))]
-        run = SimpleNamespace(log=log, state=fold(log), heard=START)
+        run = SimpleNamespace(log=log, state=fold(log), last_delivery=START)
         run.engine, run.lock_requests = (
             Engine(run.state),
             LockEffects(run.state, self.locks, functools.partial(self.submit, run)),
@@ -101,14 +101,14 @@ class Contest:
         self.decide(run, workflow)
         return run
 
-    def submit(self, run, news):
-        """News of locks comes in order, but may come late."""
-        run.heard = max(run.heard, self.now + self.chance.choice([0, 0, 0, 700]))
-        self.expect(run, [(run.heard - self.now, news)])
+    def submit(self, run, event):
+        """Lock events come in order, but may come late."""
+        run.last_delivery = max(run.last_delivery, self.now + self.chance.choice([0, 0, 0, 700]))
+        self.expect(run, [(run.last_delivery - self.now, event)])
 
-    def expect(self, run, told):
-        for delay, observation in told:
-            heapq.heappush(self.agenda, (self.now + delay, next(self.order), run, observation))
+    def expect(self, run, timeline):
+        for delay, observation in timeline:
+            heapq.heappush(self.pending, (self.now + delay, next(self.order), run, observation))
 
     def decide(self, run, observation):
         list(run.engine.decide(observation, decisions := []))
@@ -122,8 +122,8 @@ class Contest:
                     self.expect(run, [(due - self.now, e.TimerFired(node, timer))])
 
     def play(self):
-        while self.agenda:
-            self.now, _, run, observation = heapq.heappop(self.agenda)
+        while self.pending:
+            self.now, _, run, observation = heapq.heappop(self.pending)
             if entry := run.engine.observe(observation, self.now):
                 run.log.append(entry)
                 self.decide(run, observation)
@@ -142,22 +142,22 @@ def test_no_mix_of_locks_and_parallelism_hangs():
             raise
 
 
-def test_the_search_finds_the_hang_when_a_waiter_gives_up_its_place(monkeypatch):
+def test_the_search_finds_the_hang_when_a_waiter_gives_up_its_slot(monkeypatch):
     monkeypatch.setattr(parallelism, "parallelism_slot_of", lambda ctx, node: ParallelismSlot.GIVEN_UP)
     assert any(not run.state.finished for seed in range(SEEDS) for run in Contest(seed).play().runs)
 
 
-def test_waiters_of_a_release_that_gave_up_their_places_still_get_one(monkeypatch):
-    """The upgrade comes between the first step's request and the second's."""
+def test_once_one_waiter_has_given_up_its_slot_all_still_finish(monkeypatch):
+    """The first step gives its slot up, as one does that was adopted past the limit."""
     steps = [[{"name": name, "template": "alone"} for name in "abc"]]
     alone = {"name": "alone", "synchronization": {"mutexes": [{"name": "m"}]}, "container": {"image": "i"}}
     spec = {"templates": [{"name": "main", "parallelism": 1, "steps": steps}, alone]}
     monkeypatch.setattr(Author, "spec", lambda _: spec)
-    today = parallelism.parallelism_slot_of
+    usual = parallelism.parallelism_slot_of
     monkeypatch.setattr(
         parallelism,
         "parallelism_slot_of",
-        lambda ctx, node: ParallelismSlot.GIVEN_UP if node.name[-1] == "a" else today(ctx, node),
+        lambda ctx, node: ParallelismSlot.GIVEN_UP if node.name[-1] == "a" else usual(ctx, node),
     )
     for run in Contest(0).play().runs:
         assert sum(isinstance(entry.event, LocksRequested) for entry in run.log) == 3

@@ -1,4 +1,4 @@
-"""What a transcript does not show: conditions, the fields of jobs, and workflows that never begin or begin again."""
+"""Expiry, artifactGC and cache writes, where a transcript does not show enough."""
 
 import pytest
 from msgspec.structs import replace

@@ -70,7 +70,16 @@ def words(event: e.Decision) -> list[str]:
             usual_edge = position.after in ((), (position.parent,))
             after = "" if usual_edge else f"after {', '.join(position.after)}"
             kind = "" if kind is NodeType.SKIPPED else kind
-            return ["+", node, kind, phase, after, values(event.inputs), places(event.artifacts), quoted(event.message)]
+            return [
+                "+",
+                node,
+                kind,
+                phase,
+                after,
+                values(event.inputs),
+                locations(event.artifacts),
+                quoted(event.message),
+            ]
         case e.NodeChanged(node, phase, message, outputs):
             outputs = outputs or Outputs()
             result = "" if outputs.result is None else f"result={outputs.result}"
@@ -80,7 +89,7 @@ def words(event: e.Decision) -> list[str]:
                 node,
                 phase,
                 values(outputs.parameters),
-                places(outputs.artifacts),
+                locations(outputs.artifacts),
                 result,
                 code,
                 quoted(message),
@@ -94,10 +103,10 @@ def words(event: e.Decision) -> list[str]:
             return [" ", node, "asks for", to_json(action).decode()]
         case e.WorkflowFinished(phase, message):
             return ["workflow", phase, quoted(message)]
-    return [" ", aside(event)]
+    return [" ", other_words(event)]
 
 
-def aside(event: e.Decision) -> str:
+def other_words(event: e.Decision) -> str:
     match event:
         case e.CallQueued(call, limiter):
             return f"{call.node} waits for {limiter or 'the workflow'}"
@@ -117,7 +126,7 @@ def aside(event: e.Decision) -> str:
     return f"{event.KIND} {to_json(fields).decode()}" if fields else event.KIND
 
 
-def places(artifacts) -> str:
+def locations(artifacts) -> str:
     return " ".join(f"{each['name']}@{to_json(location_of(each)).decode()}" for each in artifacts)
 
 

@@ -23,7 +23,7 @@ from tiphys.controller.model.times import SECOND
 USUAL_POD = "run; wait 1; exit 0"
 USUAL_RESOURCE = "locate; act; show {}"
 
-Told = Iterator[tuple[int, e.Observation]]  # With the milliseconds since the script began.
+Timeline = Iterator[tuple[int, e.Observation]]  # With the milliseconds since the script began.
 
 
 def _commands(script: str) -> Iterator[tuple[int, str, str]]:
@@ -36,7 +36,7 @@ def _commands(script: str) -> Iterator[tuple[int, str, str]]:
             yield elapsed, verb, text
 
 
-def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0) -> Told:
+def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0) -> Timeline:
     """Unless told to `print` or `write`, a pod prints its arguments and writes them to each output path."""
     stdout = " ".join(map(str, pod_request.spec["containers"][0].get("args") or []))
     files = dict.fromkeys(pod_request.output_paths, stdout)
@@ -106,7 +106,7 @@ def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
     raise ValueError(f"a pod cannot {verb}")
 
 
-def resource_life(node: str, script: str) -> Told:
+def resource_life(node: str, script: str) -> Timeline:
     outputs: dict[str, str] = {}
     for elapsed, verb, text in _commands(script):
         match verb:
@@ -126,7 +126,7 @@ def resource_life(node: str, script: str) -> Told:
                 raise ValueError(f"a resource cannot {verb}")
 
 
-def workflow_life(controls: e.Controls, script: str) -> Told:
+def workflow_life(controls: e.Controls, script: str) -> Timeline:
     """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]`, `delete`, and `refuse`, `forbid` or `abort MESSAGE`."""
     for elapsed, verb, text in _commands(script):
         match verb, *text.split():
@@ -156,9 +156,14 @@ def answer_to(operation: Operation, known: dict) -> OperationDone:
 
 
 def grants(state: State) -> Iterator[LocksGranted]:
-    """Every lock has one place, and only this workflow wants it."""
-    taken = {lock for claim in state.lock_requests.values() if claim.granted for lock in claim.asked.locks}
-    for claim in state.lock_requests.values():
-        if not claim.granted and taken.isdisjoint(claim.asked.locks):
-            yield LocksGranted(claim.asked.node, claim.request)
-        taken.update(claim.asked.locks)
+    """Every lock has one slot, and only this workflow wants it."""
+    taken = {
+        lock
+        for lock_request in state.lock_requests.values()
+        if lock_request.granted
+        for lock in lock_request.asked.locks
+    }
+    for lock_request in state.lock_requests.values():
+        if not lock_request.granted and taken.isdisjoint(lock_request.asked.locks):
+            yield LocksGranted(lock_request.asked.node, lock_request.request)
+        taken.update(lock_request.asked.locks)

@@ -1,8 +1,8 @@
-"""One observation's worth of deciding: the state, the decisions made so far, and the work still to do.
+"""The context that every rule gets: the state, the decisions made so far, and the work still to do.
 
-Rules never call back into the rules that wake them. They put work on the agenda, whose stages run in order:
-a later stage runs only while every earlier one is empty. So hooks have started before anything asks whether
-a node is settled, and a group is judged only after all that it was about to start has started.
+Rules never call back into the rules that wake them. They schedule work in stages, and a later stage runs only while
+every earlier one is empty. So hooks have started before anything asks whether a node is settled, and a group concludes
+only after all that it was about to start has started.
 """
 
 import functools
@@ -27,7 +27,7 @@ from tiphys.controller.model.events.workflow import (
 )
 from tiphys.controller.model.json_size import text_size
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.spec.workflow import Step
+from tiphys.controller.model.spec.workflow import Step, Template
 from tiphys.controller.model.state.fold import evolve
 from tiphys.controller.model.state.workflow import Node, State
 
@@ -35,11 +35,13 @@ P = ParamSpec("P")
 
 
 class Stage(IntEnum):
+    """The priority of scheduled work. The lowest runs first."""
+
     HALT = 0
     HOOKS = 1
-    START = 2  # Depth first, so that a free place goes to work already under way, as in Argo.
-    POSTPONED = 3  # Breadth first, so that a large turn counts its calls long before it has made them.
-    POSTPONED_LEAVES = 4  # They cost the most, and bring no further call to light.
+    START = 2  # Depth first, so that a free parallelism slot goes to work already under way, as in Argo.
+    POSTPONED = 3  # Breadth first, so that a huge fan-out is counted long before its nodes exist.
+    POSTPONED_LEAVES = 4  # They cost the most, and lead to no further calls.
     CONCLUDE = 5
     DEQUEUE = 6
     CAUGHT_UP = 7
@@ -53,19 +55,18 @@ class EngineCache:
     """What the engine keeps between observations to save work. Losing it changes no decision."""
 
     spec: Any
-    workflow_template: dict[str, Any] = field(default_factory=dict)
+    workflow_templates: dict[str, Any] = field(default_factory=dict)
     workflow_variables: dict[str, str | None] = field(default_factory=dict)
     step_variables: dict[str, dict[str, str | None]] = field(default_factory=dict)  # Of finished loops.
-    targets: dict[str, tuple[list[str], set[str]]] = field(default_factory=dict)  # And the tasks that they need.
+    targets: dict[str, tuple[list[str], set[str]]] = field(default_factory=dict)  # Of DAGs, with the tasks needed.
     settled_dependencies: dict[str, int] = field(default_factory=dict)
     _size_of_variables: int = 0
 
     @property
     def size(self) -> int:
-        """Of what can be far larger than the events that it follows from."""
-        return self._size_of_variables + (
-            self.compiled_spec.size_of_defaults if "compiled_spec" in self.__dict__ else 0
-        )
+        """The bytes of those parts that can be far larger than the events that they follow from."""
+        is_compiled = "compiled_spec" in self.__dict__
+        return self._size_of_variables + (self.compiled_spec.size_of_defaults if is_compiled else 0)
 
     def remember(self, loop: str, variables: dict[str, str | None]) -> None:
         self.step_variables[loop] = variables
@@ -73,21 +74,29 @@ class EngineCache:
 
     @functools.cached_property
     def compiled_spec(self) -> CompiledSpec:
-        return CompiledSpec(self.spec, self.workflow_template)
+        return CompiledSpec(self.spec, self.workflow_templates)
 
 
 class DecisionContext:
-    def __init__(self, state: State, memory: EngineCache, decisions: list[Entry]) -> None:
-        self.state, self.memory, self.decisions = state, memory, decisions
-        self.cause, self.meter = state.version, size_limits.WorkBudget()
-        self.observation = state.version  # Its position. Nothing that is decided after it has had any effect yet.
+    """Collects the decisions that follow from one observation.
+
+    Rules change the state only through `emit`, and run other rules only through `schedule`.
+    """
+
+    def __init__(self, state: State, cache: EngineCache, decisions: list[Entry]) -> None:
+        self.state = state
+        self.cache = cache
+        self.decisions = decisions
+        self.cause = state.version  # The sequence number that the next decision names as its cause.
+        self.budget = size_limits.WorkBudget()
+        self.observation = state.version  # Its sequence number. No later decision has had any effect yet.
         self.abandoning = False  # The spec may be what is broken, so nothing may read it.
-        self.foresight = size_limits.FORESIGHT_BYTES
-        self.foreseen: dict[Hashable, int] = {}  # The nodes within each recursive call.
-        self.postponed = 0  # Calls that are sure to be made in this turn.
+        self.estimate_budget = size_limits.MAX_ESTIMATE_BYTES
+        self.estimated_nodes: dict[Hashable, int] = {}  # The nodes within each recursive call.
+        self.postponed = 0  # Calls that are sure to be made for this observation.
         self._nodes_before = len(state.nodes)
-        self.catching_up = False  # With the nodes that the workflow came with. Nothing new starts meanwhile.
-        self.lookups: dict[Operation, int] = {}  # Those requested in this turn, which its calls share.
+        self.catching_up = False  # With the workflow's prior nodes. Nothing new starts meanwhile.
+        self.lookups: dict[Operation, int] = {}  # Requested for this observation, and shared by its calls.
         self._stages: list[deque[tuple[Work, int]]] = [deque() for _ in Stage]
         self._to_start: list[tuple[Work, int]] = []
 
@@ -97,25 +106,32 @@ class DecisionContext:
 
     @property
     def compiled_spec(self) -> CompiledSpec:
-        return self.memory.compiled_spec
+        return self.cache.compiled_spec
+
+    def template_of(self, node: Node) -> Template:
+        return self.cache.compiled_spec.compiled_template(node.template, node.position, node.boundary).template
 
     @property
-    def postpones(self) -> bool:
-        """Not once the workflow's `parallelism` is spoken for, since the order then decides who gets a place."""
+    def should_postpone(self) -> bool:
+        """Whether so many nodes have started that further fan-outs should be counted before they start.
+
+        Never once the workflow's `parallelism` is used up, since the order then decides who gets a slot.
+        """
         state = self.state
         is_large = len(state.nodes) - self._nodes_before > size_limits.LARGE_TURN_NODES
         return is_large and not 0 < (state.controls.parallelism or 0) <= state.active_pods + self.postponed
 
     def emit(self, rule: Rule, decision: Decision) -> int:
-        """Record a decision, and fold it in at once, so that the next rule sees it."""
-        decision.cause, decision.rule = self.cause, rule
+        """Record a decision and apply it at once, so that the next rule sees it. Returns its sequence number."""
+        decision.cause = self.cause
+        decision.rule = rule
         entry = Entry(self.state.version + 1, self.now, decision)
         evolve(self.state, entry)
         self.decisions.append(entry)
         return entry.seq
 
-    def because(self, rule: Rule, decision: Decision) -> None:
-        """Emit a decision that the following ones rest on."""
+    def emit_cause(self, rule: Rule, decision: Decision) -> None:
+        """Emit a decision that the following ones name as their cause."""
         self.cause = self.emit(rule, decision)
 
     def change(
@@ -128,6 +144,7 @@ class DecisionContext:
         outbound: tuple[str, ...] = (),
         culprits: tuple[str, ...] = (),
     ) -> None:
+        """Update a node, unless nothing differs, and export its outputs that have a `globalName`."""
         if phase is node.phase and message == node.message and outputs in (None, node.outputs):
             return
         self.emit(rule, NodeChanged(node.name, phase, message, outputs, outbound, culprits))
@@ -143,26 +160,30 @@ class DecisionContext:
         if self.state.timers.get(node, {}).get(timer) != due:
             self.emit(rule, TimerSet(node, timer, due))
 
-    def later(
+    def schedule(
         self, stage: Stage, rule: Callable[Concatenate["DecisionContext", P], object], *args: P.args, **kwargs: P.kwargs
     ) -> None:
+        """Run `rule(ctx, ...)` in its stage, with the cause that holds now."""
         work = functools.partial(rule, self, *args, **kwargs), self.cause
         (self._to_start if stage is Stage.START else self._stages[stage]).append(work)
 
     def postpone(self, boundary: Node, steps: Iterable[Step], calls: int, work: Callable[[], object]) -> None:
+        """Put off `work`, which will make `calls` calls, and count them against the limit on nodes meanwhile."""
+
         def resume(_: DecisionContext) -> None:
             self.postponed -= calls
             work()
 
         self.postponed += calls
         nests = any(self.compiled_spec.may_nest(boundary.position.workflow_template, step) for step in steps)
-        self.later(Stage.POSTPONED if nests else Stage.POSTPONED_LEAVES, resume)
+        self.schedule(Stage.POSTPONED if nests else Stage.POSTPONED_LEAVES, resume)
 
-    def request(self, call: Call) -> None:
+    def request_call(self, call: Call) -> None:
+        """Have the call launched in the START stage."""
         self._to_start.append((call, self.cause))
 
     def drop_work(self) -> None:
-        """The work refers to the turn, so only a full garbage collection would free it otherwise."""
+        """The work refers back to this context, so only a full garbage collection would free it otherwise."""
         self._to_start.clear()
         for stage in self._stages:
             stage.clear()

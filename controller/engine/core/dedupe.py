@@ -1,4 +1,4 @@
-"""Which observations belong in the log. Watches repeat themselves, and echo the controller's own writes."""
+"""Dropping observations that say nothing new. Watches repeat themselves, and echo the controller's own writes."""
 
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import LocksAwaited, LocksGranted, LocksRefused
@@ -12,7 +12,7 @@ from tiphys.controller.model.state.workflow import Node, State
 def is_new(state: State, observation: e.Observation) -> bool:
     if state.finished:
         return isinstance(observation, e.WorkflowRetried | e.LogOutdated)
-    if state.is_abandoned and not _bears_on_stopping(state, observation):
+    if state.is_abandoned and not _matters_when_abandoned(state, observation):
         return False
     match observation:
         case e.WorkflowDeleted():
@@ -24,8 +24,8 @@ def is_new(state: State, observation: e.Observation) -> bool:
         case e.WorkflowEdited(controls, unapplied):
             return (controls, unapplied) != (state.controls, state.unapplied_edits)
         case LocksAwaited(request=request) | LocksGranted(request=request) | LocksRefused(request=request):
-            claim = state.lock_requests.get(request)
-            return claim is not None and not claim.granted and observation != claim.awaited
+            lock_request = state.lock_requests.get(request)
+            return lock_request is not None and not lock_request.granted and observation != lock_request.awaited
         case OperationDone(request=request):
             return request in state.operations
         case e.TimerFired(name, timer):
@@ -35,7 +35,7 @@ def is_new(state: State, observation: e.Observation) -> bool:
             changed = observation.phase not in UNFINISHED or observation.message not in ("", node.message)
             return changed or not known.issuperset(observation.supplied.items())
         case e.PodObserved(name) | e.PodGone(name) | e.PodRefused(name):
-            return _is_pod_news(state.open_nodes.get(name), observation)
+            return _is_new_for_pod(state.open_nodes.get(name), observation)
         case e.PodStopRefused(name) if name in state.stopping and (pod := state.nodes[name].pod):
             return not pod.stop_refusal
         case (
@@ -45,12 +45,12 @@ def is_new(state: State, observation: e.Observation) -> bool:
             | e.ResourceGone(name)
             | e.ResourceRefused(name)
         ) if (node := state.open_nodes.get(name)) and node.resource_action:
-            return _is_resource_news(node.resource_action, observation)
+            return _is_new_for_resource(node.resource_action, observation)
     return isinstance(observation, e.WorkflowForbidden | e.WorkflowAborted | e.LogOutdated)
 
 
-def _bears_on_stopping(state: State, observation: e.Observation) -> bool:
-    """A pod whose status never rests may be why the workflow was abandoned."""
+def _matters_when_abandoned(state: State, observation: e.Observation) -> bool:
+    """An abandoned workflow logs little, since a pod whose status keeps changing may be why it was abandoned."""
     match observation:
         case e.PodObserved(name, pod) if name in state.stopping and (known := state.nodes[name].pod):
             return known.latest is None or pod.ended or pod.deletion_grace != known.latest.deletion_grace
@@ -61,7 +61,7 @@ def _bears_on_stopping(state: State, observation: e.Observation) -> bool:
     return False
 
 
-def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.PodRefused) -> bool:
+def _is_new_for_pod(node: Node | None, observation: e.PodObserved | e.PodGone | e.PodRefused) -> bool:
     if node is None or node.pod is None or node.resource_action:
         return False
     latest = node.pod.latest
@@ -76,12 +76,11 @@ def _is_pod_news(node: Node | None, observation: e.PodObserved | e.PodGone | e.P
     return True
 
 
-def _is_resource_news(resource_action: ResourceAction, observation: e.Observation) -> bool:
+def _is_new_for_resource(resource_action: ResourceAction, observation: e.Observation) -> bool:
     match observation:
         case e.ResourceObserved(fields=fields):
-            return bool(resource_action.delay) or repr(fields) != repr(
-                resource_action.fields
-            )  # To `==`, 1 and true are the same.
+            # Compared as text, since 1 and true are the same to `==`.
+            return bool(resource_action.delay) or repr(fields) != repr(resource_action.fields)
         case e.ResourceRefused(transient=True):
             return not resource_action.delay
     return True

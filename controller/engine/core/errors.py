@@ -1,10 +1,10 @@
-"""The one way in which a rule says that the author's workflow cannot go on."""
+"""The errors by which a rule says that the workflow's author made a mistake."""
 
 from tiphys.controller.expressions.errors import ExpressionError
 
 
 class SpecError(Exception):
-    """Its message becomes a node's, so it names the field or the reference."""
+    """The spec cannot be run as written. The message becomes a node's, so it names the field or the reference."""
 
 
 AUTHOR_ERRORS = (SpecError, ExpressionError)

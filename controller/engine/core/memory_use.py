@@ -9,21 +9,32 @@ from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.phases import UNFINISHED
 from tiphys.controller.model.state.workflow import Node, State
 
-_A_NODE = 2000  # Its object, its places in the indexes, its part of a status, and the events that may end it.
+_NODE_BYTES = 2000  # Its object, its entries in the indexes, its part of a status, and the events that may end it.
 SPEC_COPIES = 3  # As written, as parsed, and the rules' indexes.
 _NODE_COPIES = 2  # In the state, and in a status.
 
-# The state keeps one of these for a node, and the next takes its place.
+# The state keeps one of these for a node, and the next replaces it.
 _REPLACING = frozenset({e.CallQueued, e.PodRequested, e.PodObserved, e.ResourceObserved, LocksAwaited})
 _NOT_KEPT = frozenset(
     {
-        *(e.WorkflowEdited, e.NodeEdited, e.PodGone, e.PodRefused, e.PodStopRequested, e.CallDropped),
-        *(e.ResourceRefused, e.ResourceJudged, e.TimerSet, e.TimerFired, e.WorkflowPostponed),
+        e.CallDropped,
+        e.NodeEdited,
+        e.PodGone,
+        e.PodRefused,
+        e.PodStopRequested,
+        e.ResourceJudged,
+        e.ResourceRefused,
+        e.TimerFired,
+        e.TimerSet,
+        e.WorkflowEdited,
+        e.WorkflowPostponed,
     }
 )
 
 
 class MemoryUse:
+    """The estimated bytes that one workflow holds. Give `count` every event, or call `count_afresh` after a replay."""
+
     def __init__(self) -> None:
         self.kept = 0  # By the state.
         self.uncommitted = 0  # By events and their records, until whoever commits them sets this to 0.
@@ -34,7 +45,7 @@ class MemoryUse:
         kind = type(event)
         self.uncommitted += 2 * length
         if kind is e.NodeStarted:
-            self.kept += _A_NODE + size + length - self._replaceable.pop(event.node, 0)
+            self.kept += _NODE_BYTES + size + length - self._replaceable.pop(event.node, 0)
         elif kind in _REPLACING:
             self._replace(event.call.node if kind is e.CallQueued else event.node, size)
         elif kind is e.NodeChanged and event.phase not in UNFINISHED:
@@ -55,14 +66,13 @@ class MemoryUse:
         """For a state whose events were not counted."""
         self._replaceable = {}
         self.kept = SPEC_COPIES * size_of(state.workflow) + _NODE_COPIES * _size_of_each(state.prior_nodes.values())
-        late = (
-            spec for name, spec in state.workflow_templates.items() if name not in state.workflow.workflow_templates
-        )
+        at_admission = state.workflow.workflow_templates
+        late = (spec for name, spec in state.workflow_templates.items() if name not in at_admission)
         self.kept += SPEC_COPIES * _size_of_each(late) + _size_of_each(state.operations.values())
         for table in (state.global_outputs, state.global_artifacts, state.parameters, state.hook_inputs):
             self.kept += _size_of_each(table.values())
         for node in state.nodes.values():
-            self.kept += _A_NODE + size_of(_facts(node))
+            self.kept += _NODE_BYTES + size_of(_node_data(node))
             if node.pod and not node.finished:
                 self._replace(node.name, size_of(node.pod.pod_request or node.pod.latest))
         for queue in state.queues.values():
@@ -71,11 +81,12 @@ class MemoryUse:
 
 
 def size_of_state(state: State) -> int:
-    (use := MemoryUse()).count_afresh(state)
+    use = MemoryUse()
+    use.count_afresh(state)
     return use.kept
 
 
-def _facts(node: Node) -> object:
+def _node_data(node: Node) -> object:
     pod = node.pod
     shown = node.name, node.display_name, node.message, node.inputs, node.outputs, node.artifacts, node.outbound
     return (

@@ -1,4 +1,4 @@
-"""Whom Stop, Terminate and the workflow's deadline apply to."""
+"""Which nodes `shutdown: Stop`, `shutdown: Terminate` and the workflow's `activeDeadlineSeconds` apply to."""
 
 from tiphys.controller.model.state.workflow import State
 
@@ -15,6 +15,7 @@ def out_of_time(state: State, in_exit_handler: bool) -> bool:
 
 
 def halted(state: State, in_exit_handler: bool) -> bool:
+    """Whether a shutdown or the workflow's deadline applies to such a node."""
     return shut_down(state, in_exit_handler) or out_of_time(state, in_exit_handler)
 
 

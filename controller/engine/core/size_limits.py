@@ -11,20 +11,20 @@ MAX_NODES = 250_000
 MAX_QUICK_ATTEMPTS = 5000  # Of one step. Slower ones cost little in any one hour, and end at the limit on nodes.
 QUICK_SECONDS = 10
 MAX_LOG_BYTES = 1 << 30  # For one run.
-MAX_TURN_BYTES = 512 << 20  # All of which is in memory until it is committed.
-MAX_TURN_MEMORY = 1 << 30  # What its decisions take as objects, which is far more than their text if they are tiny.
+MAX_TURN_BYTES = 512 << 20  # For one observation. All of it is in memory until it is committed.
+MAX_TURN_MEMORY = 1 << 30  # One observation's decisions as objects, which may be far more than their text.
 MAX_STEPS_AT_ONCE = 4_000_000  # Of expressions, between two pauses. No other workflow runs meanwhile.
 MAX_GATHERED_BYTES = 64 << 20
 MAX_DEFAULTS_BYTES = 32 << 20  # Of `templateDefaults`, once each template has its copy.
 MAX_WORKFLOW_TEMPLATE_BYTES = 64 << 20  # Of the WorkflowTemplates that a workflow is admitted with.
-FORESIGHT_BYTES = 64 << 20  # How much text one turn may go through, to count nodes that it has yet to make.
-LARGE_TURN_NODES = 2000  # A turn that has started so many lists all its loops before it starts more.
+MAX_ESTIMATE_BYTES = 64 << 20  # The text that one observation may go through to estimate the size of loops.
+LARGE_TURN_NODES = 2000  # Once an observation has started so many, loops are listed before more start.
 
-_AN_ITEM = 1000  # Its objects, and those of the call that is planned for it.
+_ITEM_BYTES = 1000  # Its objects, and those of the call that is planned for it.
 
 
 class TooLarge(Exception):
-    """It ends the whole workflow, since a retry or an exit handler would only add to it."""
+    """A size limit was passed. It ends the whole workflow, since a retry or an exit handler would only add to it."""
 
     def __init__(self, rule: Rule, message: str) -> None:
         super().__init__(message)
@@ -32,18 +32,26 @@ class TooLarge(Exception):
 
 
 class WorkBudget:
-    """What follows from one observation: the text that tags give, the items that loops list, and the decisions."""
+    """Bounds the work that follows from one observation: substituted text, loop items and decisions.
+
+    Its methods raise `TooLarge`.
+    """
 
     def __init__(self) -> None:
-        self._bytes = self._items = self._objects = self._logged = self._steps = 0
+        self._bytes = 0  # Of substituted text, loop items and decisions.
+        self._items = 0
+        self._objects = 0  # The bytes of the decisions in memory.
+        self._logged = 0  # The bytes of the decisions as JSON.
+        self._steps = 0  # Of expressions, since the last pause.
 
     @property
     def working_memory(self) -> int:
-        """Beside that of the decisions."""
-        return self._bytes - self._logged + self._items * _AN_ITEM
+        """The bytes in use, apart from those of the decisions."""
+        return self._bytes - self._logged + self._items * _ITEM_BYTES
 
     def decided(self, length: int, size: int) -> None:
-        self._logged, self._objects = self._logged + length, self._objects + size
+        self._logged += length
+        self._objects += size
         self.spend(length)
         if self._objects > MAX_TURN_MEMORY:
             raise _too_many_bytes("the memory of the steps that start at one time may come to", MAX_TURN_MEMORY)
@@ -74,7 +82,7 @@ def check_nodes(count: int) -> None:
 
 
 def check_attempts(retry: Node, now: int) -> None:
-    """Before one more."""
+    """Call it before a Retry node starts one more attempt."""
     if (count := len(retry.members)) >= MAX_QUICK_ATTEMPTS and now - retry.started < count * QUICK_SECONDS * SECOND:
         message = f"a step may have at most {MAX_QUICK_ATTEMPTS} attempts that come less than {QUICK_SECONDS} s apart"
         raise TooLarge(Rule.LIMITS_NODES, message)
@@ -85,7 +93,7 @@ def check_log(size: int) -> None:
         raise _too_many_bytes("a workflow may log", MAX_LOG_BYTES)
 
 
-def check_gathered(members: Iterable[Node]) -> None:
+def check_aggregated(members: Iterable[Node]) -> None:
     outputs = (node.outputs for node in members if node.outputs)
     texts = (text for each in outputs for text in (each.result, *(p.value for p in each.parameters)) if text)
     if sum(map(text_size, texts)) > MAX_GATHERED_BYTES:
@@ -93,7 +101,7 @@ def check_gathered(members: Iterable[Node]) -> None:
 
 
 def check_parsed(texts: Iterable[str]) -> None:
-    """They are outputs that are about to be read as JSON."""
+    """Call it before outputs are decoded as JSON."""
     if sum(decoded_size(text.encode(errors="replace")) for text in texts) > MOST_DECODED:
         raise _too_many_bytes("the outputs of a loop that a later step reads may take, as JSON,", MOST_DECODED)
 

@@ -13,17 +13,18 @@ from tiphys.controller.model.events.workflow import ConditionEvaluated
 from tiphys.controller.model.state.cron import CronState
 from tiphys.controller.model.times import SECOND
 
-MOST_TAGS = 100
+MAX_TAGS = 100
 _ROOT = "cronworkflow"
 
 
-def when_verdict(state: CronState, source: str) -> ConditionEvaluated:
-    record, tags = ConditionEvaluated(WORKFLOW, "when", source), iter(range(MOST_TAGS))
+def evaluate_cron_when(state: CronState, source: str) -> ConditionEvaluated:
+    record = ConditionEvaluated(WORKFLOW, "when", source)
+    tags = iter(range(MAX_TAGS))
 
     def resolve(tag: str) -> str:
         if next(tags, None) is None:
-            raise SpecError(f"it may have at most {MOST_TAGS} tags")
-        value = _evaluated(state, tag[1:], record) if tag.startswith("=") else _named(state, tag, record)
+            raise SpecError(f"it may have at most {MAX_TAGS} tags")
+        value = _evaluated(state, tag[1:], record) if tag.startswith("=") else _variable(state, tag, record)
         if value is None:
             raise SpecError(f"failed to resolve {{{{{tag}}}}}")
         return to_text(value)
@@ -36,7 +37,7 @@ def when_verdict(state: CronState, source: str) -> ConditionEvaluated:
     return record
 
 
-def stop_verdict(state: CronState, source: str) -> ConditionEvaluated:
+def evaluate_stop_strategy(state: CronState, source: str) -> ConditionEvaluated:
     record = ConditionEvaluated(WORKFLOW, "stopStrategy", source)
     try:
         if not isinstance(result := _evaluated(state, source, record), bool):
@@ -48,7 +49,9 @@ def stop_verdict(state: CronState, source: str) -> ConditionEvaluated:
 
 
 def _variables(state: CronState) -> dict[str, Any]:
-    counters, labels, annotations = state.standing.counters, state.definition.labels, state.definition.annotations
+    counters = state.standing.counters
+    labels, annotations = state.definition.labels, state.definition.annotations
+    last_scheduled = None if counters.last_scheduled is None else Time.at(counters.last_scheduled / SECOND)
     return {
         f"{_ROOT}.name": state.name,
         f"{_ROOT}.namespace": state.namespace,
@@ -56,21 +59,19 @@ def _variables(state: CronState) -> dict[str, Any]:
         f"{_ROOT}.annotations": annotations | {"json": to_json(dict(annotations))},
         f"{_ROOT}.succeeded": counters.succeeded,
         f"{_ROOT}.failed": counters.failed,
-        f"{_ROOT}.lastScheduledTime": None
-        if counters.last_scheduled is None
-        else Time.at(counters.last_scheduled / SECOND),
+        f"{_ROOT}.lastScheduledTime": last_scheduled,
     }
 
 
 def _evaluated(state: CronState, source: str, record: ConditionEvaluated) -> Value:
     expression = parse_expr(source)
     for path in expression.paths:
-        _named(state, ".".join(map(str, path)), record)
+        _variable(state, ".".join(map(str, path)), record)
     return expression.evaluate(_variables(state), now=state.time / SECOND, seed=f"{state.uid}/{state.time}")
 
 
-def _named(state: CronState, name: str, record: ConditionEvaluated) -> Value:
-    """A label's key may itself hold dots."""
+def _variable(state: CronState, name: str, record: ConditionEvaluated) -> Value:
+    """The value of a variable, which is noted in the record. A label's key may itself hold dots."""
     variables, parts = _variables(state), name.split(".", 2)
     if (variable := ".".join(parts[:2])) not in variables:
         return None

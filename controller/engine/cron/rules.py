@@ -1,6 +1,6 @@
 """A CronWorkflow's rules: whether a scheduled time starts a run, which runs are pruned, and when it all stops."""
 
-from tiphys.controller.engine.cron.conditions import stop_verdict, when_verdict
+from tiphys.controller.engine.cron.conditions import evaluate_cron_when, evaluate_stop_strategy
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.rules import CronRule
 from tiphys.controller.model.events.workflow import Decision, Entry, Event, Observation
@@ -8,7 +8,7 @@ from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.cron import SPEC_ERROR, SUBMISSION_ERROR, CronState, evolve_cron
 from tiphys.controller.model.times import SECOND
 
-SUCCESSES_KEPT, FAILURES_KEPT = 3, 1
+SUCCESSES_KEPT, FAILURES_KEPT = 3, 1  # Argo's default history limits.
 
 
 def run_name(cron_name: str, time: int) -> str:
@@ -16,8 +16,8 @@ def run_name(cron_name: str, time: int) -> str:
 
 
 def react(state: CronState, observation: Observation, now: int) -> list[Entry]:
-    """The observation and its decisions, which the state then holds. Nothing, if it is no news."""
-    if not _is_news(state, observation):
+    """Apply the observation, and return it with its decisions. Returns nothing if it says nothing new."""
+    if not _is_new(state, observation):
         return []
     ctx, before = _CronContext(state, max(now, state.time)), state.standing.counters
     ctx.add(observation)
@@ -27,14 +27,14 @@ def react(state: CronState, observation: Observation, now: int) -> list[Entry]:
     if (counters.succeeded, counters.failed) != (before.succeeded, before.failed):
         _stop_if_due(ctx)
     if isinstance(observation, cron.CronTimeCame):
-        _time_came(ctx, observation)
+        _on_scheduled_time(ctx, observation)
     elif (held := state.standing.held) and _is_within_deadline(state, held) and not _hindrance(state):
-        _consider(ctx, held)
+        _run_or_skip(ctx, held)
     _prune(ctx)
     return ctx.entries
 
 
-def _is_news(state: CronState, observation: Observation) -> bool:
+def _is_new(state: CronState, observation: Observation) -> bool:
     standing = state.standing
     match observation:
         case cron.CronEdited(definition):
@@ -49,6 +49,8 @@ def _is_news(state: CronState, observation: Observation) -> bool:
 
 
 class _CronContext:
+    """Collects one observation and its decisions, and applies each to the state."""
+
     def __init__(self, state: CronState, time: int) -> None:
         self.state, self._time = state, time
         self.entries: list[Entry] = []
@@ -57,48 +59,49 @@ class _CronContext:
         self.entries.append(Entry(self.state.version + 1, self._time, event))
         evolve_cron(self.state, self.entries[-1])
 
-    def because(self, rule: CronRule, decision: Decision) -> None:
-        decision.cause, decision.rule = self.entries[0].seq, rule
+    def emit(self, rule: CronRule, decision: Decision) -> None:
+        decision.cause = self.entries[0].seq
+        decision.rule = rule
         self.add(decision)
 
 
-def _time_came(ctx: _CronContext, came: cron.CronTimeCame) -> None:
+def _on_scheduled_time(ctx: _CronContext, came: cron.CronTimeCame) -> None:
     if came.first is not None:
         reason = "the controller was down or held up, and only the latest missed time can run"
-        ctx.because(CronRule.SUPERSEDED, cron.CronTimeSkipped(came.first, reason, until=came.time))
+        ctx.emit(CronRule.SUPERSEDED, cron.CronTimeSkipped(came.first, reason, until=came.time))
     if came.missed and not _is_within_deadline(ctx.state, came.time):
         late, deadline = (ctx.state.time - came.time) // SECOND, ctx.state.definition.spec.starting_deadline_seconds
         reason = f"the controller came to it {late} s late, and startingDeadlineSeconds is {deadline}"
-        ctx.because(CronRule.MISSED, cron.CronTimeSkipped(came.time, reason))
+        ctx.emit(CronRule.MISSED, cron.CronTimeSkipped(came.time, reason))
     else:
-        _consider(ctx, came.time)
+        _run_or_skip(ctx, came.time)
 
 
 def _is_within_deadline(state: CronState, time: int) -> bool:
     return state.time < time + state.definition.spec.starting_deadline_seconds * SECOND
 
 
-def _consider(ctx: _CronContext, time: int) -> None:
+def _run_or_skip(ctx: _CronContext, time: int) -> None:
+    """Start the run for a scheduled time, or log why not."""
     state, spec = ctx.state, ctx.state.definition.spec
     name = run_name(state.name, time)
     if name in state.standing.runs:
-        ctx.because(CronRule.EXISTS, cron.CronTimeSkipped(time, f"its run, {name}, exists already"))
+        ctx.emit(CronRule.EXISTS, cron.CronTimeSkipped(time, f"its run, {name}, exists already"))
     elif error := _stop_if_due(ctx):
-        ctx.because(CronRule.STOP_ERROR, cron.CronTimeSkipped(time, f"stopStrategy: {error}", condition=SPEC_ERROR))
+        ctx.emit(CronRule.STOP_ERROR, cron.CronTimeSkipped(time, f"stopStrategy: {error}", condition=SPEC_ERROR))
     elif state.standing.counters.stopped:
-        ctx.because(CronRule.STOPPED, cron.CronTimeSkipped(time, "stopStrategy has stopped the CronWorkflow"))
-    elif hindrance := _hindrance(state):
-        rule, reason = hindrance
-        ctx.because(rule, cron.CronTimeSkipped(time, reason, held=_is_within_deadline(state, time)))
+        ctx.emit(CronRule.STOPPED, cron.CronTimeSkipped(time, "stopStrategy has stopped the CronWorkflow"))
+    elif blocker := _hindrance(state):
+        rule, reason = blocker
+        ctx.emit(rule, cron.CronTimeSkipped(time, reason, held=_is_within_deadline(state, time)))
     elif _when_holds(ctx, time):
         replaces = tuple(state.active) if spec.concurrency_policy == "Replace" else ()
-        ctx.because(
-            CronRule.REPLACE if replaces else CronRule.RUN, cron.CronRunRequested(cron.RunRequest(name, time, replaces))
-        )
+        rule = CronRule.REPLACE if replaces else CronRule.RUN
+        ctx.emit(rule, cron.CronRunRequested(cron.RunRequest(name, time, replaces)))
 
 
 def _hindrance(state: CronState) -> tuple[CronRule, str] | None:
-    """The rule and the reason, for what may pass before `startingDeadlineSeconds` does."""
+    """The rule and the reason that block a run now, but may no longer do so within `startingDeadlineSeconds`."""
     spec, errors = state.definition.spec, state.definition.errors
     if errors:
         return CronRule.INVALID, f"the spec is invalid: {errors[0]}"
@@ -112,29 +115,30 @@ def _hindrance(state: CronState) -> tuple[CronRule, str] | None:
 def _when_holds(ctx: _CronContext, time: int) -> bool:
     if not (source := ctx.state.definition.spec.when):
         return True
-    ctx.because(CronRule.WHEN, verdict := when_verdict(ctx.state, source))
+    verdict = evaluate_cron_when(ctx.state, source)
+    ctx.emit(CronRule.WHEN, verdict)
     if verdict.error:
-        ctx.because(
-            CronRule.WHEN_ERROR, cron.CronTimeSkipped(time, f"when: {verdict.error}", condition=SUBMISSION_ERROR)
-        )
+        skipped = cron.CronTimeSkipped(time, f"when: {verdict.error}", condition=SUBMISSION_ERROR)
+        ctx.emit(CronRule.WHEN_ERROR, skipped)
     elif not verdict.result:
-        ctx.because(CronRule.WHEN_FALSE, cron.CronTimeSkipped(time, f"when '{verdict.resolved}' evaluated false"))
+        ctx.emit(CronRule.WHEN_FALSE, cron.CronTimeSkipped(time, f"when '{verdict.resolved}' evaluated false"))
     return bool(verdict.result)
 
 
 def _stop_if_due(ctx: _CronContext) -> str:
-    """Returns the expression's error, if it has one."""
+    """Apply `stopStrategy`. Returns its expression's error, if it has one."""
     state, strategy = ctx.state, ctx.state.definition.spec.stop_strategy
     if not strategy or state.standing.counters.stopped or state.definition.errors:
         return ""
-    ctx.because(CronRule.STOP, verdict := stop_verdict(state, strategy.expression))
+    verdict = evaluate_stop_strategy(state, strategy.expression)
+    ctx.emit(CronRule.STOP, verdict)
     if verdict.result:
-        ctx.because(CronRule.STOP, cron.CronStopped())
+        ctx.emit(CronRule.STOP, cron.CronStopped())
     return verdict.error
 
 
 def _prune(ctx: _CronContext) -> None:
-    """An invalid spec may not have the limits that its author meant, so it deletes nothing."""
+    """Apply the history limits. An invalid spec may not have those that its author meant, so it deletes nothing."""
     spec, runs = ctx.state.definition.spec, ctx.state.standing.runs
     if ctx.state.definition.errors:
         return
@@ -145,4 +149,4 @@ def _prune(ctx: _CronContext) -> None:
     ):
         newest_first = [name for _, name in reversed(ended) if (runs[name].outcome is Phase.SUCCEEDED) == good]
         for name in newest_first[default if limit < 0 else limit :]:
-            ctx.because(CronRule.HISTORY, cron.CronRunPruned(name))
+            ctx.emit(CronRule.HISTORY, cron.CronRunPruned(name))

@@ -23,9 +23,9 @@ from tiphys.controller.model.state.cron import CronState
 from tiphys.controller.model.times import SECOND
 
 MOST_SCHEDULES = 100
-LONGEST_SCHEDULE = 1000
+MAX_SCHEDULE_LENGTH = 1000
 # A controller that is held up for longer, as by a full log, was as good as down.
-LATEST_ON_TIME = 60 * SECOND
+MAX_LATENESS = 60 * SECOND
 
 _DESCRIPTORS = {
     **dict.fromkeys(("@yearly", "@annually"), "0 0 1 1 *"),
@@ -53,8 +53,8 @@ def zone_named(name: str) -> tzinfo:
 
 @functools.lru_cache(maxsize=4096)
 def parse_schedule(text: str, timezone: str = "") -> Schedule:
-    if len(text) > LONGEST_SCHEDULE:
-        raise SpecError(f"a schedule must not be more than {LONGEST_SCHEDULE} characters long")
+    if len(text) > MAX_SCHEDULE_LENGTH:
+        raise SpecError(f"a schedule must not be more than {MAX_SCHEDULE_LENGTH} characters long")
     if zoned := _ZONED.fullmatch(text):
         if timezone:
             raise SpecError("a schedule cannot name a time zone when `timezone` does")
@@ -117,7 +117,7 @@ def _next_match(fields: str, zone: tzinfo, _anchor: int, after: int) -> int | No
 
 
 def next_time(spec: CronSpec, anchor: int, after: int) -> int | None:
-    """None if there is none, or a schedule is malformed."""
+    """The first scheduled time after `after`. None if there is none, or a schedule is malformed."""
     try:
         schedules = [parse_schedule(text, spec.timezone) for text in spec.schedules[:MOST_SCHEDULES]]
     except SpecError:
@@ -134,7 +134,7 @@ def next_due(state: CronState) -> int | None:
 
 
 def time_due(state: CronState, now: int, watched_since: int) -> CronTimeCame | None:
-    """The latest scheduled time that has not been dealt with. It is found by halving, since years may have passed."""
+    """The latest scheduled time that has not been dealt with. It is found by bisection, since years may have passed."""
     if (first := next_due(state)) is None or first > now:
         return None
 
@@ -143,5 +143,5 @@ def time_due(state: CronState, now: int, watched_since: int) -> CronTimeCame | N
 
     seconds = range(first, now + 1, SECOND)
     latest = first if is_past_the_last(first) else seconds[bisect.bisect(seconds, False, key=is_past_the_last)]
-    missed = latest < watched_since or now - latest > LATEST_ON_TIME
+    missed = latest < watched_since or now - latest > MAX_LATENESS
     return CronTimeCame(latest, missed, first if first < latest else None)

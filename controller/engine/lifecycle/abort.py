@@ -14,7 +14,7 @@ from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.workflow import Node
 
 
-def reason_in(observation: e.Observation) -> tuple[Rule, str] | None:
+def reason_to_abandon(observation: e.Observation) -> tuple[Rule, str] | None:
     """The rule and the message, if the workflow cannot go on after this."""
     match observation:
         case e.WorkflowDeleted():
@@ -29,8 +29,9 @@ def reason_in(observation: e.Observation) -> tuple[Rule, str] | None:
 
 
 def abandon(ctx: DecisionContext, rule: Rule, message: str) -> Iterator[None]:
-    """There may be a great many nodes to end, so it pauses between them."""
-    state, ctx.abandoning = ctx.state, True
+    """Stop every node. There may be a great many, so it pauses between them."""
+    state = ctx.state
+    ctx.abandoning = True
     if state.finished:
         return
     if not state.is_abandoned and any(pod_stop.may_be_running(ctx, node) for node in state.open_nodes.values()):
@@ -51,28 +52,30 @@ def abandon(ctx: DecisionContext, rule: Rule, message: str) -> Iterator[None]:
         yield from finish(ctx, rule, message)
 
 
-def heard(ctx: DecisionContext, observation: e.Observation) -> Iterator[None]:
-    """All that an abandoned workflow still decides."""
-    state, ctx.abandoning = ctx.state, True
+def on_observation(ctx: DecisionContext, observation: e.Observation) -> Iterator[None]:
+    """All that an abandoned workflow still decides: it follows its pods until they have stopped."""
+    state = ctx.state
+    ctx.abandoning = True
     assert state.ending
     match observation:
         case e.PodObserved(name) | e.PodGone(name):
-            pod_stop.observed(ctx, state.nodes[name])
+            pod_stop.on_observed(ctx, state.nodes[name])
         case e.PodStopRefused(name):
-            pod_stop.refused(ctx, state.nodes[name], observation)
+            pod_stop.on_refused(ctx, state.nodes[name], observation)
         case e.TimerFired(name) if name in state.stopping:
-            pod_stop.timer_fired(ctx, state.nodes[name])
+            pod_stop.on_timer(ctx, state.nodes[name])
     if not state.stopping:
         ctx.cause = state.ending.cause
         yield from finish(ctx, Rule(state.ending.rule), state.ending.message)
 
 
 def finish(ctx: DecisionContext, rule: Rule, message: str) -> Iterator[None]:
+    """End the remaining nodes and the workflow, without waiting for any pod."""
     state = ctx.state
     for node in reversed(list(state.open_nodes.values())):
         if not node.finished:
             pod_stop.end_without_waiting(ctx, rule, node, Phase.ERROR, message)
             yield
     if not (state.deleted or state.clean_up):
-        gc_and_volumes.plan_expiry(ctx, Phase.ERROR)
+        gc_and_volumes.plan_ttl(ctx, Phase.ERROR)
     ctx.emit(rule, e.WorkflowFinished(Phase.ERROR, message))

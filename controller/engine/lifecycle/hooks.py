@@ -20,37 +20,33 @@ from tiphys.controller.model.spec.workflow import Hook, Parameters, hooks_of
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
 
-_POLL = 10 * SECOND
-# `workflow.failures` lists them all, so looking after each of many would cost their square. The poll takes over.
-_FAILURES_SEEN_AT_ONCE = 50
+_POLL_INTERVAL = 10 * SECOND
+# `workflow.failures` lists them all, so checking after each of many would be quadratic. The poll takes over.
+_MAX_FAILURES_BEFORE_POLLING = 50
 _POLLED = [("workflow", name) for name in ("duration", "failures", "outputs")]
 
 
 def wake(ctx: DecisionContext, node: Node) -> None:
     """The node has changed, which its own hooks may read, and those of its group and of the workflow."""
     state = ctx.state
-    ctx.later(Stage.HOOKS, check, node)
-    if (
-        node.failed
-        and state.root
-        and ctx.compiled_spec.spec.hooks
-        and len(state.failed_nodes) <= _FAILURES_SEEN_AT_ONCE
-    ):
-        ctx.later(Stage.HOOKS, check, state.root)
+    ctx.schedule(Stage.HOOKS, check, node)
+    is_early_failure = node.failed and len(state.failed_nodes) <= _MAX_FAILURES_BEFORE_POLLING
+    if is_early_failure and state.root and ctx.compiled_spec.spec.hooks:
+        ctx.schedule(Stage.HOOKS, check, state.root)
     if node.boundary and node.parent and node.parent.type is NodeType.STEP_GROUP and not node.position.item:
-        watchers = ctx.compiled_spec.compiled_template_of(node.boundary).watchers.get(node.position.step)
-        for sibling in node.parent.members if watchers else ():
-            if watchers and sibling.position.step in watchers:
-                ctx.later(Stage.HOOKS, check, sibling)
+        readers = ctx.compiled_spec.compiled_template_of(node.boundary).hook_readers.get(node.position.step, ())
+        for sibling in node.parent.members if readers else ():
+            if sibling.position.step in readers:
+                ctx.schedule(Stage.HOOKS, check, sibling)
 
 
 def check(ctx: DecisionContext, node: Node) -> None:
     """Start whichever of the node's hooks have come due. Each runs at most once."""
     cause = ctx.cause
     for name, hook in sorted(_hooks_on(ctx, node).items(), key=lambda each: (each[0] == EXIT_HOOK, each[0])):
-        if not ctx.state.knows(hook_name(node.name, name)) and (name != EXIT_HOOK or _may_exit(ctx, node)):
+        if not ctx.state.knows(hook_name(node.name, name)) and (name != EXIT_HOOK or _is_exit_hook_due(ctx, node)):
             ctx.cause = cause
-            _consider(ctx, node, name, hook)
+            _launch_if_due(ctx, node, name, hook)
 
 
 def _hooks_on(ctx: DecisionContext, node: Node) -> dict[str, Hook]:
@@ -68,7 +64,7 @@ def _hooks_on(ctx: DecisionContext, node: Node) -> dict[str, Hook]:
     return hooks
 
 
-def _may_exit(ctx: DecisionContext, node: Node) -> bool:
+def _is_exit_hook_due(ctx: DecisionContext, node: Node) -> bool:
     is_allowed = ctx.state.controls.shutdown != "Terminate" or hook_name(node.name, EXIT_HOOK) in ctx.state.prior_nodes
     return node.finished and node.settled and node.phase not in NEVER_RAN and is_allowed
 
@@ -80,7 +76,8 @@ def _scope(ctx: DecisionContext, node: Node) -> Scope:
     return step_scope(ctx, node.boundary, node.position.item).plus(node_variables(prefix, node))
 
 
-def _consider(ctx: DecisionContext, node: Node, name: str, hook: Hook) -> None:
+def _launch_if_due(ctx: DecisionContext, node: Node, name: str, hook: Hook) -> None:
+    """Launch the hook, if its expression holds."""
     hook_node, scope = hook_name(node.name, name), _scope(ctx, node)
     after = () if name == EXIT_HOOK and node.boundary is None else (node.name,)
     position = NodePosition(node.position.parent, node.position.boundary, after, hook=name, hook_of=node.name)
@@ -90,38 +87,41 @@ def _consider(ctx: DecisionContext, node: Node, name: str, hook: Hook) -> None:
     try:
         if hook.expression and not has_run and not _newly_holds(scope, node, f"hooks.{name}", hook.expression):
             return
-        call = arguments.aimed(scope, hook, hook_node, position, scope.text)
+        call = arguments.call_to(scope, hook, hook_node, position, scope.text)
         if name == EXIT_HOOK and hook.arguments == Parameters():
             call = arguments.with_workflow_arguments(scope, call)
         else:
             call = arguments.with_arguments(scope, call, hook.arguments, lambda text: _argument(scope, text))
     except AUTHOR_ERRORS as error:
         if _all_read_is_final(ctx, node):  # Until then it may only be reading something that does not exist yet.
-            nodes.pass_over(ctx, Rule.HOOK_INVALID, hook_node, position, hook.template, Phase.ERROR, str(error))
+            nodes.skip(ctx, Rule.HOOK_INVALID, hook_node, position, hook.template, Phase.ERROR, str(error))
     else:
         launch(ctx, call)
 
 
 def _all_read_is_final(ctx: DecisionContext, node: Node) -> bool:
+    """Whether the node, and every step of its group that its hooks read, has finished."""
     if not (node.finished and node.boundary and node.parent and node.parent.type is NodeType.STEP_GROUP):
         return node.finished
-    watchers = ctx.compiled_spec.compiled_template_of(node.boundary).watchers
-    watched = (f"{node.parent.name}.{step}" for step, readers in watchers.items() if node.position.step in readers)
+    hook_readers = ctx.compiled_spec.compiled_template_of(node.boundary).hook_readers
+    watched = (f"{node.parent.name}.{step}" for step, readers in hook_readers.items() if node.position.step in readers)
     return not any(name in ctx.state.open_nodes or name in ctx.state.queued for name in watched)
 
 
 def _newly_holds(scope: Scope, node: Node, subject: str, source: str) -> bool:
+    """The expression is evaluated, and so logged, only if what it reads has changed since the last time."""
     ctx, state = scope.ctx, scope.ctx.state
     with contextlib.suppress(*AUTHOR_ERRORS):  # Evaluating it logs the error.
         expression = parse_expr(scope.text(source))
-        if _changes_unannounced(expression) and not (node.finished or Timer.HOOKS in state.timers.get(node.name, ())):
-            ctx.set_timer(Rule.HOOK_POLL, node.name, Timer.HOOKS, ctx.now + _POLL)
+        if _needs_polling(expression) and not (node.finished or Timer.HOOKS in state.timers.get(node.name, ())):
+            ctx.set_timer(Rule.HOOK_POLL, node.name, Timer.HOOKS, ctx.now + _POLL_INTERVAL)
         if not expression.reads_clock and state.hook_inputs.get((node.name, subject)) == scope.under(expression.paths):
             return False
     return expression_holds(scope, node.name, subject, source)
 
 
-def _changes_unannounced(expression: Expression) -> bool:
+def _needs_polling(expression: Expression) -> bool:
+    """Whether its value can change with no event that wakes the hook."""
     return expression.reads_clock or any(overlaps(path, polled) for path in expression.paths for polled in _POLLED)
 
 
@@ -130,4 +130,4 @@ def _argument(scope: Scope, text: str) -> str | None:
     try:
         return scope.argument(text)
     except AUTHOR_ERRORS:
-        return scope.leniently(text)
+        return scope.lenient_text(text)

@@ -1,4 +1,4 @@
-"""From a call to a node: wait for room and for what must be read, then bind the inputs."""
+"""From a call to a node: wait for a parallelism slot and for lookups, then bind the inputs."""
 
 from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
@@ -19,13 +19,14 @@ from tiphys.controller.model.state.workflow import Node
 
 
 def launch(ctx: DecisionContext, call: Call) -> None:
+    """Start, queue or drop the call. If its node exists, it has its locks and was queued for a slot."""
     if node := ctx.state.nodes.get(call.node):
-        preconditions.has_locks(ctx, node)
+        preconditions.on_locks_granted(ctx, node)
     elif adoption.was_skipped(ctx.state, call.node):
         adoption.skip_again(ctx, call)
     elif call.node in ctx.state.prior_nodes:
         _start(ctx, call)
-    elif parallelism.is_unwanted(ctx, call):
+    elif parallelism.is_dropped_by_fail_fast(ctx, call):
         ctx.emit(Rule.LIMITS_FAIL_FAST, CallDropped(call.node, call.position.parent))
     elif adoption.is_closed(ctx.state, call.position):
         adoption.omit(ctx, call)
@@ -40,24 +41,26 @@ def dequeue(ctx: DecisionContext, limiter: str) -> None:
     if limiter.startswith("#") or not (queue := ctx.state.queues.get(limiter)):
         return
     call = next(iter(queue.values()))
-    if parallelism.limiter_of(ctx, call) == limiter and not parallelism.is_unwanted(ctx, call):
+    if parallelism.limiter_of(ctx, call) == limiter and not parallelism.is_dropped_by_fail_fast(ctx, call):
         return
     launch(ctx, call)
     # If the call only moved to the workflow's queue, the rest would too. They stay, and it wakes them when it starts.
     if ctx.state.queued.get(call.node) != WORKFLOW:
         for waiting in dict.fromkeys([limiter, call.position.boundary]):
-            ctx.later(Stage.DEQUEUE, dequeue, waiting)
+            ctx.schedule(Stage.DEQUEUE, dequeue, waiting)
 
 
-def looked_up(ctx: DecisionContext, operation: ReadTemplate | ReadConfigMap, done: OperationDone) -> None:
+def on_lookup_done(ctx: DecisionContext, operation: ReadTemplate | ReadConfigMap, done: OperationDone) -> None:
+    """Launch the calls that waited for this answer."""
+
     def go_on(_: DecisionContext, call: Call) -> None:
         try:
-            launch(ctx, lookups.answered(ctx, call, operation, done))
+            launch(ctx, lookups.with_answer(ctx, call, operation, done))
         except AUTHOR_ERRORS as error:
             _cannot_start(ctx, call, error)
 
     for call in ctx.state.queues.get(queue_of(done.request), {}).values():
-        ctx.later(Stage.START, go_on, call)
+        ctx.schedule(Stage.START, go_on, call)
 
 
 def _start(ctx: DecisionContext, call: Call) -> None:
@@ -68,39 +71,49 @@ def _start(ctx: DecisionContext, call: Call) -> None:
     except AUTHOR_ERRORS as error:
         _cannot_start(ctx, call, error)
     else:
-        metrics.of_node(ctx, node)
+        metrics.emit_for_node(ctx, node)
         preconditions.enter(ctx, node)
 
 
 def _cannot_start(ctx: DecisionContext, call: Call, error: Exception) -> None:
-    nodes.pass_over(ctx, Rule.CALL_INVALID, call.node, call.position, call.template, Phase.ERROR, str(error))
+    nodes.skip(ctx, Rule.CALL_INVALID, call.node, call.position, call.template, Phase.ERROR, str(error))
 
 
 def _start_node(ctx: DecisionContext, call: Call) -> Node:
     state, position = ctx.state, call.position
     parent, boundary = state.nodes.get(position.parent), state.nodes.get(position.boundary)
     if boundary and parallelism.is_too_deep(state, boundary, call.template):
-        most = state.workflow.settings.max_depth
-        raise SpecError(f"Maximum recursion depth exceeded: templates are nested {most} deep")
+        max_depth = state.workflow.settings.max_depth
+        raise SpecError(f"Maximum recursion depth exceeded: templates are nested {max_depth} deep")
     template = ctx.compiled_spec.compiled_template(call.template, position, boundary).template
     is_attempt = parent is not None and parent.type is NodeType.RETRY
     prior_node = state.prior_nodes.get(call.node)
     if parent and is_attempt and not prior_node:
         check_attempts(parent, ctx.now)
-    retries = prior_node.type == NodeType.RETRY if prior_node else not is_attempt and retry.strategy_for(ctx, template)
+    if prior_node:
+        retries = prior_node.type == NodeType.RETRY
+    else:
+        retries = not is_attempt and retry.strategy_for(ctx, template) is not None
     kind = NodeType.RETRY if retries else template.node_type
     node_id = nodes.free_id(state, call.node)
     # Only an attempt knows its pod's name.
     scope = call_scope(ctx, call.node, "" if kind is NodeType.RETRY else node_id, position, call.template, template)
-    inputs = (prior_node and prior_node.inputs) or arguments.bound(scope, template.inputs.parameters, call.arguments)
+    inputs = (prior_node and prior_node.inputs) or arguments.bind_inputs(
+        scope, template.inputs.parameters, call.arguments
+    )
     display_name = "" if is_attempt else template.annotations.get(DISPLAY_NAME_ANNOTATION, "")
     if display_name or template.inputs.artifacts:
         scope = scope.plus(input_variables(inputs))
     return nodes.start(
-        *(ctx, Rule.CALL, call.node, position, kind, preconditions.first_phase(kind)),
+        ctx,
+        Rule.CALL,
+        call.node,
+        position,
+        kind,
+        preconditions.first_phase(kind),
         node_id=node_id,
         template=call.template,
         display_name=scope.text(display_name),
         inputs=suspend.with_choices(inputs) if kind is NodeType.SUSPEND else inputs,
-        artifacts=artifacts.bound(scope, template.inputs.artifacts, call.artifacts, kind is NodeType.RETRY),
+        artifacts=artifacts.bind_inputs(scope, template.inputs.artifacts, call.artifacts, kind is NodeType.RETRY),
     )

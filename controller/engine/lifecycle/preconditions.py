@@ -1,4 +1,4 @@
-"""Between a node's start and its template's own rule: its precedent, its locks, and its cache."""
+"""What comes between a node's creation and its template's own rule: its prior node, its locks, then `memoize`."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -7,8 +7,10 @@ from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.nodes import adoption
+from tiphys.controller.engine.pods import container_sets
 from tiphys.controller.engine.pods import lifecycle as pods
 from tiphys.controller.engine.pods import stop as pod_stop
+from tiphys.controller.engine.pods.containers import containers_of
 from tiphys.controller.engine.policies import memoize, parallelism, retry, synchronization
 from tiphys.controller.engine.scope.scope import template_scope
 from tiphys.controller.engine.templates import dag, steps, suspend
@@ -22,7 +24,10 @@ from tiphys.controller.model.state.workflow import Node
 
 
 def _begin_leaf(ctx: DecisionContext, node: Node) -> None:
-    (pods if resources.needs_pod(ctx, node) else resources).begin(ctx, node)
+    if resources.needs_pod(ctx, node):
+        pods.begin(ctx, node)
+    else:
+        resources.begin(ctx, node)
 
 
 _BEGIN: dict[NodeType, Callable[[DecisionContext, Node], None]] = {
@@ -40,21 +45,32 @@ def first_phase(kind: NodeType) -> Phase:
 
 
 def enter(ctx: DecisionContext, node: Node) -> None:
-    with _errors_end(ctx, node):
-        if adoption.ended_alone(ctx, node):
+    """Take a new node as far as it can go without waiting."""
+    with _ending_on_error(ctx, node):
+        if adoption.had_ended_as_leaf(ctx, node):
             memoize.keep_hit(ctx, node)
-            adoption.keep(ctx, node)
+            _end_as_before(ctx, node)
         elif not _waits_for_locks(ctx, node):
-            _past_locks(ctx, node)
+            _begin_unless_memoized(ctx, node)
+
+
+def _end_as_before(ctx: DecisionContext, node: Node) -> None:
+    prior = node.prior_node
+    assert prior
+    template = ctx.template_of(node)
+    if template.container_set and node.type is NodeType.POD and not prior.cached:
+        container_sets.start_members(ctx, node, containers_of(template_scope(ctx, node), template).members)
+        container_sets.end_members(ctx, Rule.PRIOR_NODE_KEPT, node, prior.phase, prior.message)
+    ctx.change(Rule.PRIOR_NODE_KEPT, node, prior.phase, prior.message, prior.outputs)
 
 
 def _waits_for_locks(ctx: DecisionContext, node: Node) -> bool:
     """A Retry node holds them for all its attempts."""
-    wanted = ctx.compiled_spec.compiled_template_of(node).template.synchronization
+    wanted = ctx.template_of(node).synchronization
     if wanted is None or node.is_attempt or node.is_kept:
         return False
-    before = node.prior_node
-    held = before is not None and (before.phase is Phase.RUNNING or bool(before.pod_uid))
+    prior = node.prior_node
+    held = prior is not None and (prior.phase is Phase.RUNNING or bool(prior.pod_uid))
     if not held and shutdown.halted(ctx.state, node.in_exit_handler):  # A holder's pods have yet to stop.
         return False
     needed = synchronization.locks_in(template_scope(ctx, node), wanted)
@@ -63,32 +79,33 @@ def _waits_for_locks(ctx: DecisionContext, node: Node) -> bool:
     return waits
 
 
-def has_locks(ctx: DecisionContext, node: Node) -> None:
+def on_locks_granted(ctx: DecisionContext, node: Node) -> None:
     call = Call(node.name, node.position)
-    if parallelism.is_unwanted(ctx, call):
+    if parallelism.is_dropped_by_fail_fast(ctx, call):
         ctx.change(Rule.LIMITS_FAIL_FAST, node, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE)
     elif (limiter := parallelism.limiter_of(ctx, call)) is not None:
         ctx.emit(Rule.LIMITS_NO_ROOM, CallQueued(call, limiter))
     else:
-        ctx.because(Rule.LOCKS_GRANTED, NodeAdmitted(node.name))
+        ctx.emit_cause(Rule.LOCKS_GRANTED, NodeAdmitted(node.name))
         ctx.change(Rule.LOCKS_GRANTED, node, first_phase(node.type))
-        with _errors_end(ctx, node):
-            _past_locks(ctx, node)
+        with _ending_on_error(ctx, node):
+            _begin_unless_memoized(ctx, node)
 
 
-def _past_locks(ctx: DecisionContext, node: Node) -> None:
+def _begin_unless_memoized(ctx: DecisionContext, node: Node) -> None:
     if not memoize.must_wait(ctx, node):
         _BEGIN[node.type](ctx, node)
 
 
-def cache_read(ctx: DecisionContext, node: Node, operation: ReadCache, done: OperationDone) -> None:
-    with _errors_end(ctx, node):
+def on_cache_read(ctx: DecisionContext, node: Node, operation: ReadCache, done: OperationDone) -> None:
+    with _ending_on_error(ctx, node):
         if not node.finished and not memoize.is_hit(ctx, node, operation, done):
             _BEGIN[node.type](ctx, node)
 
 
 @contextlib.contextmanager
-def _errors_end(ctx: DecisionContext, node: Node) -> Iterator[None]:
+def _ending_on_error(ctx: DecisionContext, node: Node) -> Iterator[None]:
+    """An author's error in the block ends the node."""
     try:
         yield
     except AUTHOR_ERRORS as error:

@@ -1,6 +1,7 @@
-"""What comes before a workflow's first node, in order. Each stage that has to wait is left, and the next entered later.
+"""Starting a workflow: everything that comes before its first node.
 
-Parameters from ConfigMaps, its labels, its turn under the controller's parallelism, its locks, its volumes.
+In order: parameters from ConfigMaps, its labels, a slot under the controller's parallelism, its locks, its PVCs and
+PDB. A stage that has to wait returns, and an observation later enters the next.
 """
 
 import contextlib
@@ -8,10 +9,10 @@ from collections.abc import Iterator
 
 from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
-from tiphys.controller.engine.lifecycle import finish as workflow
+from tiphys.controller.engine.lifecycle import edits, finish
 from tiphys.controller.engine.lifecycle.launch import dequeue
 from tiphys.controller.engine.nodes import arguments, lookups
-from tiphys.controller.engine.policies import gc_and_volumes, metrics, synchronization, workflow_metadata
+from tiphys.controller.engine.policies import gc_and_volumes, metrics, pvc_and_pdb, synchronization, workflow_metadata
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.engine.scope.variables import fixed_workflow_variables
 from tiphys.controller.model.events.locks import slots_in
@@ -22,40 +23,40 @@ from tiphys.controller.model.events.workflow import ParameterRead, WorkflowFinis
 from tiphys.controller.model.phases import UNFINISHED, Phase
 
 
-def admitted(ctx: DecisionContext) -> None:
+def on_admitted(ctx: DecisionContext) -> None:
     if ctx.state.workflow.forbidden:
-        gc_and_volumes.plan_expiry(ctx, Phase.ERROR)
+        gc_and_volumes.plan_ttl(ctx, Phase.ERROR)
         ctx.emit(Rule.WORKFLOW_FORBIDDEN, WorkflowFinished(Phase.ERROR, "; ".join(ctx.state.workflow.errors)))
         return
     if errors := ctx.state.workflow.errors:
-        gc_and_volumes.plan_expiry(ctx, Phase.FAILED)
+        gc_and_volumes.plan_ttl(ctx, Phase.FAILED)
         ctx.emit(Rule.WORKFLOW_INVALID, WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(errors)}"))
         return
-    with _errors_end(ctx):
+    with _ending_on_error(ctx):
         if unread := _first_unread(ctx):
-            ctx.emit(Rule.LOOKUP_REQUEST, OperationRequested(WORKFLOW, ReadConfigMap(unread[1].name, unread[1].key)))
+            _, source = unread
+            ctx.emit(Rule.LOOKUP_REQUEST, OperationRequested(WORKFLOW, ReadConfigMap(source.name, source.key)))
             return
-        workflow_metadata.label(ctx)
-        # A slot comes first. At the head of a mutex's line without one, it could block the workflow that has the last.
-        settings, namespace = ctx.state.workflow.settings, ctx.state.workflow.namespace
-        if synchronization.must_wait(
-            ctx, WORKFLOW, slots_in(namespace) if settings.limits_workflows else (), _was_running(ctx)
-        ):
-            workflow.edited(ctx)
+        workflow_metadata.apply(ctx)
+        # A slot comes first. At the head of a mutex's queue without one, it could block the workflow that has the last.
+        workflow = ctx.state.workflow
+        slots = slots_in(workflow.namespace) if workflow.settings.limits_workflows else ()
+        if synchronization.must_wait(ctx, WORKFLOW, slots, _was_running(ctx)):
+            edits.on_edited(ctx)
         else:
-            has_slot(ctx)
+            on_slot_granted(ctx)
 
 
-def parameter_read(ctx: DecisionContext, done: OperationDone) -> None:
-    with _errors_end(ctx):
+def on_parameter_read(ctx: DecisionContext, done: OperationDone) -> None:
+    with _ending_on_error(ctx):
         if done.error:
             raise SpecError(done.error)
         if unread := _first_unread(ctx):
             name, source = unread
             value = lookups.value_of(f"workflow.parameters.{name}", source, done.answer)
-            ctx.because(Rule.LOOKUP_PARAMETER, ParameterRead(name, value))
-            ctx.memory.workflow_variables = fixed_workflow_variables(ctx.state, ctx.compiled_spec.spec)
-        admitted(ctx)
+            ctx.emit_cause(Rule.LOOKUP_PARAMETER, ParameterRead(name, value))
+            ctx.cache.workflow_variables = fixed_workflow_variables(ctx.state, ctx.compiled_spec.spec)
+        on_admitted(ctx)
 
 
 def _first_unread(ctx: DecisionContext) -> tuple[str, ConfigMapParameter] | None:
@@ -63,26 +64,27 @@ def _first_unread(ctx: DecisionContext) -> tuple[str, ConfigMapParameter] | None
     return next(((each.name, source) for each in unread if (source := arguments.source_of(Scope(ctx), each))), None)
 
 
-def has_slot(ctx: DecisionContext) -> None:
-    with _errors_end(ctx):
+def on_slot_granted(ctx: DecisionContext) -> None:
+    with _ending_on_error(ctx):
         wanted = synchronization.locks_in(Scope(ctx), ctx.compiled_spec.spec.synchronization)
         if synchronization.must_wait(ctx, WORKFLOW, wanted, _was_running(ctx)):
-            workflow.edited(ctx)
+            edits.on_edited(ctx)
         else:
-            has_locks(ctx)
+            on_locks_granted(ctx)
 
 
-def has_locks(ctx: DecisionContext) -> None:
-    ctx.because(Rule.WORKFLOW_ADMITTED, WorkflowStarted())
-    metrics.of_workflow(ctx)
-    workflow.watch_deadline(ctx)
-    with _errors_end(ctx):
-        gc_and_volumes.set_up(ctx)
+def on_locks_granted(ctx: DecisionContext) -> None:
+    ctx.emit_cause(Rule.WORKFLOW_ADMITTED, WorkflowStarted())
+    metrics.emit_for_workflow(ctx)
+    edits.check_deadline(ctx)
+    with _ending_on_error(ctx):
+        pvc_and_pdb.request_creation(ctx)
         _begin_once_set_up(ctx)
 
 
-def set_up(ctx: DecisionContext, done: OperationDone) -> None:
-    with _errors_end(ctx):
+def on_pvc_or_pdb_created(ctx: DecisionContext, done: OperationDone) -> None:
+    """A PVC or the PDB has been created, or could not be."""
+    with _ending_on_error(ctx):
         if done.error:
             raise SpecError(done.error)
         _begin_once_set_up(ctx)
@@ -93,18 +95,19 @@ def _begin_once_set_up(ctx: DecisionContext) -> None:
         return
     if ctx.state.prior_nodes:
         ctx.catching_up = True
-        ctx.later(Stage.CAUGHT_UP, _caught_up)
+        ctx.schedule(Stage.CAUGHT_UP, _caught_up)
     scope = Scope(ctx)
-    call = Call(ctx.state.workflow.name, NodePosition(), scope.leniently(ctx.compiled_spec.spec.entrypoint))
-    ctx.request(arguments.with_workflow_arguments(scope, call))
+    call = Call(ctx.state.workflow.name, NodePosition(), scope.lenient_text(ctx.compiled_spec.spec.entrypoint))
+    ctx.request_call(arguments.with_workflow_arguments(scope, call))
 
 
 @contextlib.contextmanager
-def _errors_end(ctx: DecisionContext) -> Iterator[None]:
+def _ending_on_error(ctx: DecisionContext) -> Iterator[None]:
+    """An author's error in the block ends the workflow."""
     try:
         yield
     except AUTHOR_ERRORS as error:
-        workflow.finish(ctx, Rule.WORKFLOW_CANNOT_BEGIN, Phase.ERROR, str(error))
+        finish.finish_workflow(ctx, Rule.WORKFLOW_CANNOT_BEGIN, Phase.ERROR, str(error))
 
 
 def _was_running(ctx: DecisionContext) -> bool:
@@ -114,4 +117,4 @@ def _was_running(ctx: DecisionContext) -> bool:
 def _caught_up(ctx: DecisionContext) -> None:
     ctx.catching_up = False
     for limiter in ctx.state.queues:
-        ctx.later(Stage.DEQUEUE, dequeue, limiter)
+        ctx.schedule(Stage.DEQUEUE, dequeue, limiter)

@@ -7,20 +7,17 @@ from msgspec.structs import replace
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.nodes import artifacts
 from tiphys.controller.engine.scope.scope import Scope
-from tiphys.controller.engine.scope.variables import shown
+from tiphys.controller.engine.scope.variables import status_value
 from tiphys.controller.model.events.values import Call, ConfigMapParameter, NodePosition, Value
 from tiphys.controller.model.names import workflow_template_key
 from tiphys.controller.model.spec.workflow import Hook, Parameter, Parameters, Step
 
 
-def aimed(scope: Scope, caller: Step | Hook, node: str, position: NodePosition, text: Callable[[str], str]) -> Call:
-    """A call with no arguments yet. A plain name means a template beside the caller's."""
+def call_to(scope: Scope, caller: Step | Hook, node: str, position: NodePosition, text: Callable[[str], str]) -> Call:
+    """A call with no arguments yet. Without a `templateRef`, the template is in the same spec as the caller's."""
     if ref := caller.template_ref:
-        return Call(
-            node,
-            replace(position, workflow_template=workflow_template_key(text(ref.name), ref.cluster_scope)),
-            text(ref.template),
-        )
+        key = workflow_template_key(text(ref.name), ref.cluster_scope)
+        return Call(node, replace(position, workflow_template=key), text(ref.template))
     boundary = scope.ctx.state.nodes.get(position.boundary)
     if boundary and boundary.position.workflow_template:
         position = replace(position, workflow_template=boundary.position.workflow_template)
@@ -32,29 +29,31 @@ def with_arguments(scope: Scope, call: Call, given: Parameters, text: Callable[[
         call,
         arguments={each.name: text(each.value) for each in given.parameters if each.value is not None},
         sourced={each.name: source for each in given.parameters if (source := source_of(scope, each))},
-        artifacts=artifacts.given(scope, call.node, given.artifacts),
+        artifacts=artifacts.resolve_arguments(scope, call.node, given.artifacts),
     )
 
 
 def with_workflow_arguments(scope: Scope, call: Call) -> Call:
-    given, known = scope.ctx.compiled_spec.spec.arguments, scope.ctx.memory.workflow_variables
+    given, known = scope.ctx.compiled_spec.spec.arguments, scope.ctx.cache.workflow_variables
     arguments = {each.name: known[f"workflow.parameters.{each.name}"] for each in given.parameters}
     return replace(
         call,
         arguments={name: value for name, value in arguments.items() if value is not None},
-        artifacts=artifacts.given(scope, call.node, given.artifacts),
+        artifacts=artifacts.resolve_arguments(scope, call.node, given.artifacts),
     )
 
 
 def source_of(scope: Scope, parameter: Parameter) -> ConfigMapParameter | None:
+    """The ConfigMap key that gives the parameter its value, if one does."""
     source = parameter.value_from
     if parameter.value is not None or source is None or (ref := source.config_map_key_ref) is None:
         return None
-    default = source.default if source.default is not None else "" if ref.optional else None
+    default = "" if source.default is None and ref.optional else source.default
     return ConfigMapParameter(scope.text(ref.name), scope.text(ref.key), default and scope.text(default))
 
 
-def bound(scope: Scope, declared: list[Parameter], arguments: dict[str, str | None]) -> tuple[Value, ...]:
+def bind_inputs(scope: Scope, declared: list[Parameter], arguments: dict[str, str | None]) -> tuple[Value, ...]:
+    """A template's input parameters: each is its argument, else its `value`, else its `default`."""
     values: dict[str, str] = {}
     for parameter in declared:
         candidates = arguments.get(parameter.name), parameter.value, parameter.default
@@ -66,8 +65,8 @@ def bound(scope: Scope, declared: list[Parameter], arguments: dict[str, str | No
         if value is None:
             raise SpecError(f"inputs.parameters.{parameter.name} was not supplied")
         values[parameter.name] = value
-    # A default may name another input. An argument's tags were the caller's, bar those only the callee knows.
+    # A default may name another input. An argument has only the variables left that the caller could not know.
     siblings = scope.plus({f"inputs.parameters.{name}": value for name, value in values.items()})
     for name, value in values.items():
-        values[name] = scope.leniently(value) if arguments.get(name) is not None else siblings.leniently(value)
-    return tuple(shown(parameter, values[parameter.name]) for parameter in declared)
+        values[name] = scope.lenient_text(value) if arguments.get(name) is not None else siblings.lenient_text(value)
+    return tuple(status_value(parameter, values[parameter.name]) for parameter in declared)

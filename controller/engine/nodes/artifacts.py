@@ -1,4 +1,4 @@
-"""Artifacts: which one an argument or an output means, and where a pod finds and leaves each."""
+"""Resolving artifact arguments, inputs and outputs, and where a pod loads and saves each."""
 
 import posixpath
 from typing import Any
@@ -16,30 +16,31 @@ from tiphys.controller.model.spec.workflow import Template
 
 _DEFAULT_KEY_FORMAT = "{{workflow.name}}/{{pod.name}}"
 _NO_REPOSITORY = "You need to configure artifact storage: no artifactRepository is set"
-_OF_THE_INPUT = ("name", "path", "mode", "recurseMode", "optional")
+_INPUT_FIELDS = ("name", "path", "mode", "recurseMode", "optional")
 
 
-def given(scope: Scope, node: str, declared: list[ArtifactSpec]) -> dict[str, Artifact | None]:
+def resolve_arguments(scope: Scope, node: str, declared: list[ArtifactSpec]) -> dict[str, Artifact | None]:
     """A call's arguments. One that refers to nothing is None, which only an optional input can take."""
     found: dict[str, Artifact | None] = {}
     for argument in declared:
-        found[argument.name] = meant(scope, node, argument)
+        found[argument.name] = _resolve(scope, node, argument)
         if not found[argument.name] and argument.optional:
             del found[argument.name]
     return found
 
 
-def meant(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
-    """Its location, and how it is packed. It is empty if it is that of a skipped step in a steps template."""
+def _resolve(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
+    """The artifact's location and archive settings. Empty if it comes from a skipped step of a steps template."""
     if not (written.source or written.from_expression):
         return _passed_on(scope.substitute(to_plain(written)))
     found = _referred_to(scope, node, written)
     if found == {} and not written.sub_path:
         return {}
-    if found is None or not a.kind_of(found := _passed_on(found)):
+    if found is None or not a.kind_of(found):
         if written.sub_path and found is not None:
             scope.text(written.sub_path)  # What is wrong with it says more than that there is no artifact.
         return None
+    found = _passed_on(found)
     if written.sub_path and not a.key_of(found):
         raise SpecError(f"artifacts.{written.name}: a {a.kind_of(found)} artifact cannot have a subPath")
     return a.below(found, scope.text(written.sub_path)) if written.sub_path else found
@@ -64,24 +65,26 @@ def _passed_on(artifact: Artifact) -> Artifact:
     return a.location_of(artifact) | {field: artifact[field] for field in fields if field in artifact}
 
 
-def leniently(scope: Scope, value: Any) -> Any:
-    """Plain data with those tags replaced that can be."""
+def substitute_leniently(scope: Scope, value: Any) -> Any:
+    """Plain data with those variables substituted that can be."""
     if isinstance(value, dict):
-        return {key: leniently(scope, item) for key, item in value.items()}
+        return {key: substitute_leniently(scope, item) for key, item in value.items()}
     if isinstance(value, list):
-        return [leniently(scope, item) for item in value]
-    return scope.leniently(value) if isinstance(value, str) else value
+        return [substitute_leniently(scope, item) for item in value]
+    return scope.lenient_text(value) if isinstance(value, str) else value
 
 
-def bound(
+def bind_inputs(
     scope: Scope, declared: list[ArtifactSpec], arguments: dict[str, Artifact | None], for_attempts: bool
 ) -> tuple[Artifact, ...]:
-    """A Retry node and an argument both leave the tags that only an attempt or a pod knows."""
+    """A template's input artifacts. A Retry node and an argument keep the variables that only an attempt knows."""
     inputs = []
     for each in declared:
-        own: Artifact = leniently(scope, to_plain(each)) if for_attempts else scope.substitute(to_plain(each))
+        own: Artifact = (
+            substitute_leniently(scope, to_plain(each)) if for_attempts else scope.substitute(to_plain(each))
+        )
         if argument := arguments.get(each.name):
-            own = {field: own[field] for field in _OF_THE_INPUT if field in own} | leniently(scope, argument)
+            own = {field: own[field] for field in _INPUT_FIELDS if field in own} | substitute_leniently(scope, argument)
         if not (a.has_location(own) or a.key_of(own) or each.optional):
             why = ": its argument refers to no artifact" if each.name in arguments else " was not supplied"
             raise SpecError(f"inputs.artifacts.{each.name}{why}")
@@ -89,11 +92,11 @@ def bound(
     return tuple(inputs)
 
 
-def exported(scope: Scope, node: str, declared: list[ArtifactSpec]) -> tuple[Artifact, ...]:
-    """The outputs of a Steps or DAG template."""
+def resolve_outputs(scope: Scope, node: str, declared: list[ArtifactSpec]) -> tuple[Artifact, ...]:
+    """The output artifacts of a Steps or DAG template."""
     outputs = []
     for each in declared:
-        if found := meant(scope, node, each):
+        if found := _resolve(scope, node, each):
             shared = {"globalName": scope.text(each.global_name)} if each.global_name else {}
             outputs.append({"name": each.name} | found | shared)
         elif not each.optional and (found is None or not (each.source or each.from_expression)):
@@ -101,11 +104,12 @@ def exported(scope: Scope, node: str, declared: list[ArtifactSpec]) -> tuple[Art
     return tuple(outputs)
 
 
-class Storage:
+class ArtifactStorage:
     """Where one pod's artifacts are: at its template's `archiveLocation`, or in the workflow's repository."""
 
     def __init__(self, scope: Scope, template: Template) -> None:
-        self._scope, self._template = scope, template
+        self._scope = scope
+        self._template = template
         self._repository = scope.ctx.state.workflow.repository
 
     def to_load(self, artifact: Artifact) -> Artifact:
@@ -118,18 +122,17 @@ class Storage:
         if a.key_of(artifact):
             return self.to_load(artifact)
         archive = artifact.get("archive", {})
-        suffix = ".zip" if "zip" in archive else ".tgz"
-        file = (
-            posixpath.basename(artifact.get("path", "").rstrip("/")) if "none" in archive else artifact["name"] + suffix
-        )
+        if "none" in archive:
+            file = posixpath.basename(artifact.get("path", "").rstrip("/"))
+        else:
+            file = artifact["name"] + (".zip" if "zip" in archive else ".tgz")
         return a.without_location(artifact) | a.below(self._folder(), file)
 
     def logs_of(self, containers: tuple[str, ...]) -> dict[str, Artifact]:
-        wishes = (
-            (self._template.archive_location or Location()).archive_logs,
-            self._scope.ctx.compiled_spec.spec.archive_logs,
-        )
-        if not (self._repository.get("archiveLogs") or next((wish for wish in wishes if wish is not None), False)):
+        wanted = (self._template.archive_location or Location()).archive_logs
+        if wanted is None:
+            wanted = self._scope.ctx.compiled_spec.spec.archive_logs
+        if not (self._repository.get("archiveLogs") or wanted):
             return {}
         return {name: {"name": f"{name}-logs"} | a.below(self._folder(), f"{name}.log") for name in containers}
 

@@ -39,16 +39,15 @@ def start(
 ) -> Node:
     shown = display_name or (_SEPARATOR.sub("", name.removeprefix(position.boundary)) if position.boundary else name)
     node_id = node_id or free_id(ctx.state, name)
-    ctx.because(
-        rule, NodeStarted(name, node_id, type, phase, position, shown, template, message, inputs, outputs, artifacts)
-    )
+    started = NodeStarted(name, node_id, type, phase, position, shown, template, message, inputs, outputs, artifacts)
+    ctx.emit_cause(rule, started)
     return ctx.state.nodes[name]
 
 
-def pass_over(
+def skip(
     ctx: DecisionContext, rule: Rule, name: str, position: NodePosition, template: str, phase: Phase, message: str
 ) -> None:
-    """A node for a step that is not going to run."""
+    """Create the node of a step that is not going to run."""
     start(ctx, rule, name, position, NodeType.SKIPPED, phase, template=template, message=message)
 
 
@@ -83,7 +82,7 @@ def could_not_start(node: Node) -> bool:
     return node.phase is Phase.ERROR and not began and not (node.prior_node and node.prior_node.phase is Phase.RUNNING)
 
 
-def broken_hook(nodes: list[Node]) -> Node | None:
+def invalid_hook(nodes: list[Node]) -> Node | None:
     """A hook that fails changes nothing, but one that cannot be evaluated or started is the author's error."""
     hooks = (child for node in nodes for child in node.children if child.position.hook_of == node.name)
     return next((hook for hook in hooks if hook.type is NodeType.SKIPPED and hook.failed), None)

@@ -31,15 +31,15 @@ class PlannedCall:
 
 def plan_call(scope: Scope, step: Step, name: str, position: NodePosition) -> PlannedCall:
     ctx = scope.ctx
-    call = arguments.aimed(scope, step, name, position, str)
+    call = arguments.call_to(scope, step, name, position, str)
     if adoption.was_skipped(ctx.state, name):
         return PlannedCall(call, ctx.cause)
     try:
-        is_open = step.when and name not in ctx.state.prior_nodes
-        holds, text = when_holds(scope, name, step.when) if is_open else (True, "")
-        if not holds:
-            return PlannedCall(call, ctx.cause, Rule.WHEN_FALSE, Phase.SKIPPED, f"when '{text}' evaluated false")
-        call = arguments.aimed(scope, step, name, position, scope.text)
+        if step.when and name not in ctx.state.prior_nodes:
+            holds, text = when_holds(scope, name, step.when)
+            if not holds:
+                return PlannedCall(call, ctx.cause, Rule.WHEN_FALSE, Phase.SKIPPED, f"when '{text}' evaluated false")
+        call = arguments.call_to(scope, step, name, position, scope.text)
         return PlannedCall(arguments.with_arguments(scope, call, step.arguments, scope.argument), ctx.cause)
     except AUTHOR_ERRORS as error:
         return PlannedCall(call, ctx.cause, Rule.STEP_UNRESOLVABLE, Phase.ERROR, str(error))
@@ -47,15 +47,15 @@ def plan_call(scope: Scope, step: Step, name: str, position: NodePosition) -> Pl
 
 def plan_loop(scope: Scope, step: Step, name: str, position: NodePosition) -> list[Item] | PlannedCall:
     """The loop's items, or why it has none."""
-    call = arguments.aimed(scope, step, name, position, str)
+    call = arguments.call_to(scope, step, name, position, str)
     try:
         items = items_of(step, scope.substitute)
     except AUTHOR_ERRORS as error:
         if not _ruled_out(scope, step):
             return PlannedCall(call, scope.ctx.cause, Rule.LOOP_UNRESOLVABLE, Phase.ERROR, str(error))
-        when_holds(scope, name, step.when)
+        when_holds(scope, name, step.when)  # Only to log it.
         items = []
-    scope.ctx.meter.plan([item.json for item in items], name)
+    scope.ctx.budget.plan([item.json for item in items], name)
     return items or PlannedCall(call, scope.ctx.cause, Rule.LOOP_EMPTY, Phase.SKIPPED, "Skipped, empty params")
 
 
@@ -71,11 +71,12 @@ def plan_item(scope: Scope, step: Step, name: str, position: NodePosition, item:
     return plan_call(scope.plus(item_variables(item)), step, name + item_suffix(item), replace(position, item=item))
 
 
-def carry_out(ctx: DecisionContext, plan: PlannedCall) -> None:
-    ctx.cause, call = plan.cause, plan.call
+def schedule_call(ctx: DecisionContext, plan: PlannedCall) -> None:
+    ctx.cause = plan.cause
+    call = plan.call
     if plan.phase is None:
-        ctx.request(call)
+        ctx.request_call(call)
     else:
-        ctx.later(
-            Stage.START, nodes.pass_over, plan.rule, call.node, call.position, call.template, plan.phase, plan.message
+        ctx.schedule(
+            Stage.START, nodes.skip, plan.rule, call.node, call.position, call.template, plan.phase, plan.message
         )

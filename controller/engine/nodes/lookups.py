@@ -1,6 +1,6 @@
-"""What must be read before a call can start: a template whose name held a tag, or a parameter in a ConfigMap.
+"""What must be read before a call can start: a WorkflowTemplate named by a variable, or a ConfigMap parameter.
 
-The call waits in the queue of its request. A ConfigMap is read again for each turn's calls, since a step may write it.
+The call waits in the queue of its request. A ConfigMap is read again for each observation: a step may write it.
 """
 
 from msgspec.structs import replace
@@ -23,10 +23,12 @@ from tiphys.controller.model.names import ARGO
 
 
 def must_wait(ctx: DecisionContext, call: Call) -> bool:
+    """Queue the call if something must be read first, and say whether it was queued."""
     if call.position.workflow_template and call.position.workflow_template not in ctx.state.workflow_templates:
         operation: ReadTemplate | ReadConfigMap = ReadTemplate(call.position.workflow_template)
     elif unread := _first_unread(ctx, call):
-        operation = ReadConfigMap(unread[1].name, unread[1].key)
+        _, source = unread
+        operation = ReadConfigMap(source.name, source.key)
     else:
         return False
     if operation not in ctx.lookups:
@@ -35,7 +37,8 @@ def must_wait(ctx: DecisionContext, call: Call) -> bool:
     return True
 
 
-def answered(ctx: DecisionContext, call: Call, operation: ReadTemplate | ReadConfigMap, done: OperationDone) -> Call:
+def with_answer(ctx: DecisionContext, call: Call, operation: ReadTemplate | ReadConfigMap, done: OperationDone) -> Call:
+    """The call, with the value that was read among its arguments."""
     if done.error:
         raise SpecError(done.error)
     if isinstance(operation, ReadTemplate) or not (unread := _first_unread(ctx, call)):
@@ -53,15 +56,14 @@ def value_of(subject: str, source: ConfigMapParameter, answer: str | None) -> st
 
 def _first_unread(ctx: DecisionContext, call: Call) -> tuple[str, ConfigMapParameter] | None:
     state = ctx.state
-    if not ctx.compiled_spec.reads_config_maps or ((before := state.prior_nodes.get(call.node)) and before.inputs):
+    if not ctx.compiled_spec.reads_config_maps or ((prior := state.prior_nodes.get(call.node)) and prior.inputs):
         return None
-    template = ctx.compiled_spec.compiled_template(
-        call.template, call.position, state.nodes.get(call.position.boundary)
-    ).template
+    boundary = state.nodes.get(call.position.boundary)
+    template = ctx.compiled_spec.compiled_template(call.template, call.position, boundary).template
     scope = Scope(ctx, {f"inputs.parameters.{name}": value for name, value in call.arguments.items()})
     for parameter in template.inputs.parameters:
-        if call.arguments.get(parameter.name) is None and (
-            source := call.sourced.get(parameter.name) or source_of(scope, parameter)
-        ):
+        if call.arguments.get(parameter.name) is not None:
+            continue
+        if source := call.sourced.get(parameter.name) or source_of(scope, parameter):
             return parameter.name, source
     return None

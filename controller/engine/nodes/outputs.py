@@ -5,7 +5,7 @@ from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.nodes import artifacts
 from tiphys.controller.engine.scope.conditions import expression_text
 from tiphys.controller.engine.scope.scope import Scope, template_scope
-from tiphys.controller.engine.scope.variables import shown
+from tiphys.controller.engine.scope.variables import status_value
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Value
 from tiphys.controller.model.phases import Phase
@@ -14,25 +14,21 @@ from tiphys.controller.model.state.workflow import Node
 
 
 def succeed(ctx: DecisionContext, rule: Rule, node: Node, outbound: tuple[str, ...]) -> None:
-    declared = ctx.compiled_spec.compiled_template_of(node).template.outputs
+    """End the node as Succeeded with its outputs, or as Error if one cannot be resolved."""
+    declared = ctx.template_of(node).outputs
     scope = template_scope(ctx, node)
     try:
-        values = tuple(exported(scope, output, _value(scope, node, output)) for output in declared.parameters)
-        saved = artifacts.exported(scope, node.name, declared.artifacts)
+        values = tuple(output_value(scope, output, _value(scope, node, output)) for output in declared.parameters)
+        saved = artifacts.resolve_outputs(scope, node.name, declared.artifacts)
     except AUTHOR_ERRORS as error:
         ctx.change(Rule.OUTPUTS_UNRESOLVABLE, node, Phase.ERROR, str(error), outbound=outbound)
     else:
-        ctx.change(
-            rule,
-            node,
-            Phase.SUCCEEDED,
-            outputs=Outputs(values, artifacts=saved) if values or saved else None,
-            outbound=outbound,
-        )
+        outputs = Outputs(values, artifacts=saved) if values or saved else None
+        ctx.change(rule, node, Phase.SUCCEEDED, outputs=outputs, outbound=outbound)
 
 
-def exported(scope: Scope, output: Parameter, text: str | None) -> Value:
-    value = shown(output, text)
+def output_value(scope: Scope, output: Parameter, text: str | None) -> Value:
+    value = status_value(output, text)
     value.global_name = scope.text(output.global_name)
     return value
 

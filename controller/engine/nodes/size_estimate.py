@@ -26,26 +26,26 @@ from tiphys.controller.model.spec.workflow import Step, Template
 from tiphys.controller.model.state.workflow import Node
 
 _RANDOM = re.compile("rand|uuid")
-_COST_OF_AN_ITEM = 64  # Against the turn's allowance, which is in bytes of text.
+_COST_OF_AN_ITEM = 64  # Against the context's `estimate_budget`, which is in bytes of text.
 _COST_OF_A_STEP = 8  # Of an expression.
 _COST_OF_A_RECURSION = 2000
-_DEEPEST_FOLLOWED = 100
-_STRIDE = 100  # Counts between two pauses.
+_MAX_DEPTH = 100
+_COUNTS_BETWEEN_PAUSES = 100  # Counts between two pauses.
 
 _Callers = tuple[str, ...]  # The templates around a step, outermost first.
 
 
 class _Unsure(Exception):
-    """Not an author's error, which a lenient substitution would swallow."""
+    """The count cannot be known yet. It is not an author's error, which a lenient substitution would swallow."""
 
 
-class _Settled(Scope):
+class _StableScope(Scope):
     """Gives only the values that will be the same when the step is planned."""
 
     reads_item = False
 
     def _context(self, path: Path) -> Variables:
-        name, fixed = ".".join(path), self.ctx.memory.workflow_variables
+        name, fixed = ".".join(path), self.ctx.cache.workflow_variables
         if name in fixed:
             return fixed
         if path[0] == "item" and "item" in self.own:
@@ -64,7 +64,7 @@ class _Settled(Scope):
 
     def _evaluated(self, steps: int) -> None:
         super()._evaluated(steps)
-        self.ctx.foresight -= steps * _COST_OF_A_STEP
+        self.ctx.estimate_budget -= steps * _COST_OF_A_STEP
 
     def _metered(self, text: str) -> str:
         _spend(self.ctx, len(text))
@@ -72,42 +72,36 @@ class _Settled(Scope):
 
 
 def _spend(ctx: DecisionContext, size: int) -> None:
-    ctx.foresight -= size
-    if ctx.foresight < 0:
+    ctx.estimate_budget -= size
+    if ctx.estimate_budget < 0:
         raise _Unsure
 
 
 def check(ctx: DecisionContext, boundary: Node, steps: Sequence[Step]) -> None:
     """The steps are about to be planned together. It decides nothing, unless they are too many."""
-    workflow_template, compiled_template = (
-        boundary.position.workflow_template,
-        ctx.compiled_spec.compiled_template_of(boundary),
-    )
-    is_loop = any(
-        step.loops and not step.inline and ctx.compiled_spec.may_nest(workflow_template, step) for step in steps
-    )
-    if (
-        ctx.state.prior_nodes
-        or compiled_template.template.fail_fast
-        or not (is_loop or (len(steps) > 1 and ctx.postpones))
-    ):
+    workflow_template = boundary.position.workflow_template
+    may_nest = ctx.compiled_spec.may_nest
+    is_loop = any(step.loops and not step.inline and may_nest(workflow_template, step) for step in steps)
+    may_be_large = is_loop or (len(steps) > 1 and ctx.should_postpone)
+    if ctx.state.prior_nodes or ctx.template_of(boundary).fail_fast or not may_be_large:
         return
     callers, context = list[str](), boundary.boundary
     while context:
         callers.insert(0, context.template)
         context = context.boundary
-    if ctx.foresight < 0 or not (is_loop or boundary.template in callers):
+    if ctx.estimate_budget < 0 or not (is_loop or boundary.template in callers):
         return
-    scope = _Settled(ctx, template_scope(ctx, boundary).own, boundary)
+    scope = _StableScope(ctx, template_scope(ctx, boundary).own, boundary)
     counts = _of_group(scope, steps, workflow_template, (*callers, boundary.template))
-    ctx.later(Stage.START, _add_up, counts, len(ctx.state.nodes) + len(ctx.state.queued))
+    ctx.schedule(Stage.START, _add_up, counts, len(ctx.state.nodes) + len(ctx.state.queued))
 
 
 def _add_up(ctx: DecisionContext, counts: Iterator[int], total: int) -> None:
     for index, count in enumerate(counts):
-        size_limits.check_nodes(total := total + count)
-        if index == _STRIDE:
-            ctx.later(Stage.START, _add_up, counts, total)
+        total += count
+        size_limits.check_nodes(total)
+        if index == _COUNTS_BETWEEN_PAUSES:
+            ctx.schedule(Stage.START, _add_up, counts, total)
             return
 
 
@@ -137,7 +131,7 @@ def _calls_of(scope: Scope, step: Step, workflow_template: str) -> Iterator[tupl
     items = items_of(step, scope.plus({}).substitute)
     _spend(scope.ctx, sum(_COST_OF_AN_ITEM + len(item.json) for item in items))
     for item in items:
-        own = _Settled(scope.ctx, scope.own | item_variables(item), scope.boundary)
+        own = _StableScope(scope.ctx, scope.own | item_variables(item), scope.boundary)
         call = _call_of(own, step, workflow_template)
         if not own.reads_item:
             yield call, len(items)
@@ -151,13 +145,11 @@ def _call_of(scope: Scope, step: Step, workflow_template: str) -> Call | None:
     if any(each.sub_path or not each.source for each in step.arguments.artifacts):
         raise _Unsure
     ref, given = step.template_ref, step.arguments.parameters
+    if ref:
+        workflow_template = workflow_template_key(scope.text(ref.name), ref.cluster_scope)
     return Call(
         "",
-        NodePosition(
-            workflow_template=workflow_template_key(scope.text(ref.name), ref.cluster_scope)
-            if ref
-            else workflow_template
-        ),
+        NodePosition(workflow_template=workflow_template),
         scope.text(ref.template if ref else step.template),
         {each.name: scope.argument(each.value) for each in given if each.value is not None},
         {each.name: source for each in given if (source := arguments.source_of(scope, each))},
@@ -170,29 +162,31 @@ def _callee(ctx: DecisionContext, call: Call) -> CompiledTemplate | None:
 
 def _of_call(ctx: DecisionContext, call: Call, callers: _Callers) -> Iterator[int]:
     """The nodes within it."""
-    callee, deepest = _callee(ctx, call), min(ctx.state.workflow.settings.max_depth, _DEEPEST_FOLLOWED)
+    callee, deepest = _callee(ctx, call), min(ctx.state.workflow.settings.max_depth, _MAX_DEPTH)
     if len(callers) + 2 >= deepest:
-        ctx.foresight = -1  # Once a call has hit the limit on depth, nothing recurses.
+        ctx.estimate_budget = -1  # Once a call has hit the limit on depth, nothing recurses.
     elif callee and not (call.sourced or _may_not_begin(callee.template)):
-        yield from (_of_recursion if call.template in callers else _within)(ctx, call, callee, callers)
+        count = _of_recursion if call.template in callers else _within
+        yield from count(ctx, call, callee, callers)
 
 
 def _of_recursion(ctx: DecisionContext, call: Call, callee: CompiledTemplate, callers: _Callers) -> Iterator[int]:
     """It counts only once it is seen to end by itself. Calls that are alike are followed once."""
     key = len(callers), call.position.workflow_template, call.template, *call.arguments.items()
-    if key not in ctx.foreseen:
-        ctx.foresight, total = ctx.foresight - _COST_OF_A_RECURSION, 0
+    if key not in ctx.estimated_nodes:
+        ctx.estimate_budget -= _COST_OF_A_RECURSION
+        total = 0
         for count in _within(ctx, call, callee, callers):
             total += count
             yield 0
-        ctx.foreseen[key] = total if ctx.foresight >= 0 else 0
-    yield ctx.foreseen[key]
+        ctx.estimated_nodes[key] = total if ctx.estimate_budget >= 0 else 0
+    yield ctx.estimated_nodes[key]
 
 
 def _within(ctx: DecisionContext, call: Call, callee: CompiledTemplate, callers: _Callers) -> Iterator[int]:
     with contextlib.suppress(_Unsure, size_limits.TooLarge, *AUTHOR_ERRORS):
-        inputs = arguments.bound(_Settled(ctx), callee.template.inputs.parameters, call.arguments)
-        scope = _Settled(ctx, input_variables(inputs))
+        inputs = arguments.bind_inputs(_StableScope(ctx), callee.template.inputs.parameters, call.arguments)
+        scope = _StableScope(ctx, input_variables(inputs))
         scope.text(callee.template.annotations.get(DISPLAY_NAME_ANNOTATION, ""))
         for group in _first_groups(callee):
             yield from _of_group(scope, group, call.position.workflow_template, (*callers, call.template))
@@ -207,6 +201,5 @@ def _may_not_begin(template: Template) -> bool:
 def _first_groups(compiled_template: CompiledTemplate) -> Sequence[Sequence[Step]]:
     if not compiled_template.template.dag:
         return (compiled_template.template.steps or [])[:1]
-    return [
-        [task] for name, task in compiled_template.graph.tasks.items() if not compiled_template.graph.dependencies[name]
-    ]
+    graph = compiled_template.graph
+    return [[task] for name, task in graph.tasks.items() if not graph.dependencies[name]]

@@ -35,7 +35,7 @@ def start_members(ctx: DecisionContext, node: Node, members: dict[str, tuple[str
         )
 
 
-def follow(ctx: DecisionContext, node: Node, pod: Pod) -> None:
+def update_members(ctx: DecisionContext, node: Node, pod: Pod) -> None:
     for container in pod.containers:
         member = ctx.state.open_nodes.get(f"{node.name}.{container.name}")
         if member and member.parent is node and not container.waiting:
@@ -54,5 +54,5 @@ def _outcome_of(container: Container) -> tuple[Phase, str]:
 def end_members(ctx: DecisionContext, rule: Rule, node: Node, phase: Phase, message: str) -> None:
     for member in node.members:
         if member.type is NodeType.CONTAINER and not member.finished:
-            before = member.prior_node if member.is_kept else None
-            ctx.change(rule, member, before.phase if before else phase, before.message if before else message)
+            prior = member.prior_node if member.is_kept else None
+            ctx.change(rule, member, prior.phase if prior else phase, prior.message if prior else message)

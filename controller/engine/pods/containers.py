@@ -10,15 +10,17 @@ from tiphys.controller.model.spec.workflow import Template
 
 @dataclass(frozen=True, slots=True)
 class Containers:
+    """A pod's containers, with their variables substituted."""
+
     own: list[Kubernetes]  # The step's: `main`, or the members of a set.
     sidecars: list[Kubernetes]
-    first: list[Kubernetes]  # Init containers.
+    init: list[Kubernetes]
     members: dict[str, tuple[str, ...]]  # Of a set, each with its dependencies.
     script: str | None
 
     @property
     def all(self) -> list[Kubernetes]:
-        return [*self.own, *self.sidecars, *self.first]
+        return [*self.own, *self.sidecars, *self.init]
 
 
 def containers_of(scope: Scope, template: Template) -> Containers:
@@ -31,12 +33,13 @@ def containers_of(scope: Scope, template: Template) -> Containers:
             _mount(container, shared)
     else:
         main = scope.substitute(template.container or template.script or {}) | {"name": MAIN}
-        own, script = [main], main.pop("source", None) or None
-    sidecars, first = scope.substitute(template.sidecars), scope.substitute(template.init_containers)
-    for container in (*sidecars, *first):
+        script = main.pop("source", None) or None
+        own = [main]
+    sidecars, init = scope.substitute(template.sidecars), scope.substitute(template.init_containers)
+    for container in (*sidecars, *init):
         if container.get("mirrorVolumeMounts"):  # It stays, for the mounts that a runtime adds.
             _mount(container, [mount for each in own for mount in each.get("volumeMounts") or ()])
-    return Containers(own, sidecars, first, members, script)
+    return Containers(own, sidecars, init, members, script)
 
 
 def _mount(container: Kubernetes, more: list[Kubernetes]) -> None:

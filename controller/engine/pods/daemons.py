@@ -21,7 +21,7 @@ def stop_all(ctx: DecisionContext, daemons: list[Node]) -> None:
 
 
 def _stop_attempts(ctx: DecisionContext, daemon: Node) -> None:
-    """It ends after its attempt, and does not succeed over one that was being stopped as a failure."""
+    """The Retry node ends after its attempt, and fails if that was already being stopped as a failure."""
     if (queued := f"{daemon.name}({len(daemon.members)})") in ctx.state.queued:
         ctx.emit(Rule.DAEMON_DONE, CallDropped(queued, daemon.name))
     if not (last := daemon.members[-1]).finished:
@@ -29,28 +29,34 @@ def _stop_attempts(ctx: DecisionContext, daemon: Node) -> None:
     if last.finished:
         is_between_attempts = daemon.dropped or Timer.BACKOFF in ctx.state.timers.get(daemon.name, ())
         is_failure = last.pod and last.pod.verdict and not is_between_attempts
-        ctx.change(Rule.DAEMON_DONE, daemon, *((last.phase, last.message) if is_failure else (Phase.SUCCEEDED, "")))
+        if is_failure:
+            ctx.change(Rule.DAEMON_DONE, daemon, last.phase, last.message)
+        else:
+            ctx.change(Rule.DAEMON_DONE, daemon, Phase.SUCCEEDED)
 
 
-def is_dismissed(ctx: DecisionContext, node: Node) -> bool:
+def is_no_longer_needed(ctx: DecisionContext, node: Node) -> bool:
     """Whether it is a daemon that nothing needs any longer."""
     if node.ip is None:
         return False
     if node.boundary:
-        return node.boundary.finished or _has_run_out(ctx, node.boundary)
+        return node.boundary.finished or _is_otherwise_done(ctx, node.boundary)
     return bool(ctx.state.root and ctx.state.root.settled and not shutdown.paused(ctx.state))
 
 
 def keep_open(ctx: DecisionContext, template: Node) -> bool:
     """A template ends ahead of its daemons, as in Argo, unless that could pass a lock on or start a retry."""
-    if not (template.daemons and _has_run_out(ctx, template) and pod_stop.holds_others_back(ctx, template, True)):
+    if not (
+        template.daemons and _is_otherwise_done(ctx, template) and pod_stop.blocks_lock_or_retry(ctx, template, True)
+    ):
         return False
     stop_all(ctx, template.daemons)
     return not all(daemon.finished for daemon in template.daemons)
 
 
-def _has_run_out(ctx: DecisionContext, template: Node) -> bool:
+def _is_otherwise_done(ctx: DecisionContext, template: Node) -> bool:
+    """Whether the Steps or DAG node has nothing left to wait for or to start, apart from its daemons."""
     if template.unfinished or template.type is NodeType.DAG:
         return not template.unfinished
-    groups = ctx.compiled_spec.compiled_template_of(template).template.steps or []
+    groups = ctx.template_of(template).steps or []
     return len(template.members) == len(groups) or template.members[-1].failed

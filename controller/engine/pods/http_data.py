@@ -1,6 +1,6 @@
-"""`http` and `data` templates. A pod fetches, so that the controller's place in the network is never borrowed.
+"""`http` and `data` templates. A pod fetches, so that no workflow borrows the controller's network access.
 
-What it fetched is judged here, where the verdict is logged.
+What it fetched is evaluated here, where the result is logged.
 """
 
 from typing import Any
@@ -9,7 +9,7 @@ import msgspec
 
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import SpecError
-from tiphys.controller.engine.nodes.artifacts import Storage
+from tiphys.controller.engine.nodes.artifacts import ArtifactStorage
 from tiphys.controller.engine.pods.outcome import PodOutcome
 from tiphys.controller.engine.scope.conditions import logged
 from tiphys.controller.engine.scope.scope import Scope, template_scope
@@ -26,15 +26,14 @@ from tiphys.controller.model.spec.workflow import Template
 from tiphys.controller.model.state.workflow import Node
 
 
-def task_for(node: Node, scope: Scope, template: Template) -> HelperAction | None:
+def helper_action_for(node: Node, scope: Scope, template: Template) -> HelperAction | None:
     if template.http:
-        return HelperAction(
-            request=scope.substitute(to_plain(msgspec.structs.replace(template.http, success_condition="")))
-        )
+        request = msgspec.structs.replace(template.http, success_condition="")
+        return HelperAction(request=scope.substitute(to_plain(request)))
     if template.data and (source := template.data.source.artifact_paths):
-        return HelperAction(listing=Storage(scope, template).to_load(scope.substitute(to_plain(source))))
+        return HelperAction(listing=ArtifactStorage(scope, template).to_load(scope.substitute(to_plain(source))))
     if template.resource and template.resource.manifest_from:
-        return HelperAction(content=Storage(scope, template).to_load(manifest_artifact(node, scope, template)))
+        return HelperAction(content=ArtifactStorage(scope, template).to_load(manifest_artifact(node, scope, template)))
     return None
 
 
@@ -47,13 +46,12 @@ def manifest_artifact(node: Node, scope: Scope, template: Template) -> artifacts
     return found
 
 
-def judged(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -> tuple[PodOutcome, Outputs] | None:
-    """None unless the node is one of ours. Its pod has succeeded."""
-    template = ctx.compiled_spec.compiled_template_of(node).template
+def result_of(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -> tuple[PodOutcome, Outputs] | None:
+    """The result of an `http` or `data` node whose pod has succeeded. None for any other template."""
+    template = ctx.template_of(node)
     if template.http:
-        return _response(template_scope(ctx, node), node, template.http, collected), Outputs(
-            result=collected.stdout or ""
-        )
+        outcome = _response(template_scope(ctx, node), node, template.http, collected)
+        return outcome, Outputs(result=collected.stdout or "")
     if template.data:
         result = _transformed(template_scope(ctx, node), node, template.data, collected.stdout or "null")
         return PodOutcome(Rule.DATA_DONE, Phase.SUCCEEDED), Outputs(result=result, exit_code="0")
@@ -81,9 +79,8 @@ def _response(scope: Scope, node: Node, http: Http, collected: CollectedOutputs)
         raise SpecError(f"successCondition {http.success_condition!r} did not give true or false")
     if verdict:
         return PodOutcome(Rule.HTTP_SUCCEEDED, Phase.SUCCEEDED)
-    return PodOutcome(
-        Rule.HTTP_FAILED, Phase.FAILED, f"successCondition '{scope.text(http.success_condition)}' evaluated false"
-    )
+    message = f"successCondition '{scope.text(http.success_condition)}' evaluated false"
+    return PodOutcome(Rule.HTTP_FAILED, Phase.FAILED, message)
 
 
 def _transformed(scope: Scope, node: Node, data: Data, listing: str) -> str:
@@ -102,7 +99,9 @@ def _evaluated(scope: Scope, node: Node, subject: str, source: str, facts: dict[
         expression = parse_expr(scope.text(source))
         read = [".".join(path) + "." for path in expression.paths]
         record.inputs = {
-            k: v for k, v in facts.items() if any(f"{k}.".startswith(p) or p.startswith(f"{k}.") for p in read)
+            name: value
+            for name, value in facts.items()
+            if any(f"{name}.".startswith(path) or path.startswith(f"{name}.") for path in read)
         }
         record.result = expression.evaluate(record.inputs, now=scope.ctx.now / 1000, seed=node.id)
     return record.result

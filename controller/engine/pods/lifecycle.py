@@ -1,4 +1,4 @@
-"""Pod nodes: asking for the pod, following it, and stopping it."""
+"""The life of a Pod node: requesting its pod, reacting to its watch events and timeouts, and ending it."""
 
 from collections.abc import Callable
 
@@ -26,6 +26,7 @@ _TIMED_OUT_MESSAGE = "Pod was active on the node longer than the specified deadl
 
 
 def begin(ctx: DecisionContext, node: Node) -> None:
+    """Request the node's pod, or adopt the one that its prior node has."""
     name, adopted = (node.prior_node.pod_name, node.prior_node.pod_uid) if node.prior_node else ("", "")
     if not adopted and node.prior_node and node.prior_node.phase is Phase.RUNNING:
         ctx.change(Rule.PRIOR_NODE_POD_MISSING, node, Phase.ERROR, DELETED_MESSAGE)
@@ -38,10 +39,8 @@ def begin(ctx: DecisionContext, node: Node) -> None:
     name = name or names.pod_name(ctx.state.workflow.name, node.template, node.id)
     pod_request = pod_request_for(ctx, node, scope, stop_at)
     container_sets.start_members(ctx, node, pod_request.members)
-    ctx.emit(
-        Rule.PRIOR_NODE_POD_ADOPTED if adopted else Rule.POD_REQUEST,
-        PodRequested(node.name, name, pod_request, adopted),
-    )
+    rule = Rule.PRIOR_NODE_POD_ADOPTED if adopted else Rule.POD_REQUEST
+    ctx.emit(rule, PodRequested(node.name, name, pod_request, adopted))
     for timer, due in timers.items():
         ctx.set_timer(Rule.POD_TIME_LIMIT, node.name, timer, due)
     if adopted and not halt(ctx, node) and node.prior_node and node.prior_node.ip:
@@ -54,7 +53,8 @@ def _become_daemon(ctx: DecisionContext, node: Node, ip: str) -> None:
 
 
 def time_limits(ctx: DecisionContext, node: Node, scope: Scope) -> dict[Timer, int]:
-    template = ctx.compiled_spec.compiled_template_of(node).template
+    """When `timeout`, `pendingTimeout` and the retry strategy's `maxDuration` run out."""
+    template = ctx.template_of(node)
     timers = {
         timer: node.started + duration(scope.text(text), field)
         for timer, field, text in (
@@ -63,43 +63,38 @@ def time_limits(ctx: DecisionContext, node: Node, scope: Scope) -> dict[Timer, i
         )
         if text
     }
-    if node.is_attempt and node.position.index and (end := retry.attempts_end(ctx, node.caller)):
+    if node.is_attempt and node.position.index and (end := retry.max_duration_deadline(ctx, node.caller)):
         timers[Timer.DEADLINE] = end
     return timers
 
 
 def halt(ctx: DecisionContext, node: Node) -> bool:
-    if shutdown.halted(ctx.state, node.in_exit_handler) and not pod_stop.lets_outputs_come(ctx, node):
+    """Stop the node if a shutdown or the deadline applies to it. Returns whether it has ended or is stopping."""
+    if shutdown.halted(ctx.state, node.in_exit_handler) and not pod_stop.halt_waits_for_outputs(ctx, node):
         _halt_now(ctx, node)
     return node.finished or node.name in ctx.state.stopping
 
 
 def _halt_now(ctx: DecisionContext, node: Node) -> None:
     if shutdown.shut_down(ctx.state, node.in_exit_handler):
-        gap = (
-            "  " if node.pod or node.resource_action else " "
-        )  # Argo's two messages differ so, and people match on them.
-        pod_stop.stop(
-            ctx,
-            Rule.POD_SHUT_DOWN,
-            node,
-            Phase.FAILED,
-            f"workflow shutdown with strategy:{gap}{ctx.state.controls.shutdown}",
-        )
+        # Argo's two messages differ by this space, and people match on them.
+        gap = "  " if node.pod or node.resource_action else " "
+        message = f"workflow shutdown with strategy:{gap}{ctx.state.controls.shutdown}"
+        pod_stop.stop(ctx, Rule.POD_SHUT_DOWN, node, Phase.FAILED, message)
     elif shutdown.out_of_time(ctx.state, node.in_exit_handler):
         pod_stop.stop(ctx, Rule.POD_DEADLINE, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
 
 
-def refused(ctx: DecisionContext, node: Node, refusal: PodRefused) -> None:
+def on_refused(ctx: DecisionContext, node: Node, refusal: PodRefused) -> None:
     if refusal.transient:
         ctx.change(Rule.POD_REFUSED_FOR_NOW, node, Phase.PENDING, refusal.message)
     else:
         pod_stop.end(ctx, Rule.POD_REFUSED, node, Phase.ERROR, refusal.message)
 
 
-def timer_fired(ctx: DecisionContext, node: Node, timer: Timer) -> None:
+def on_timer(ctx: DecisionContext, node: Node, timer: Timer) -> None:
     if node.pod and node.pod.verdict:
-        pod_stop.timer_fired(ctx, node)
+        pod_stop.on_timer(ctx, node)
     elif timer in (Timer.OUTPUTS, Timer.HAND_OVER) and node.pod and node.pod.latest:
         if not waits_longer(ctx, node, node.pod.latest, timer):
             _finish(ctx, node, failure_of(node.pod.latest, node.pod.own))
@@ -116,22 +111,22 @@ def timer_fired(ctx: DecisionContext, node: Node, timer: Timer) -> None:
 
 
 def observed(ctx: DecisionContext, node: Node, fetched: Callable[[DecisionContext, Node, str], None]) -> None:
-    """`fetched` takes over a resource template, whose pod only got its manifest."""
+    """The pod has changed or gone. `fetched` takes over a resource template, whose pod only fetched its manifest."""
     assert node.pod
     if node.pod.verdict:
-        pod_stop.observed(ctx, node)
+        pod_stop.on_observed(ctx, node)
         return
     outcome, pod = outcome_of(node.pod), node.pod.latest
     if outcome is None and pod:
-        message = f"Its pod is being deleted, and has yet to stop. {pod_stop.if_lost(node)}"
+        message = f"Its pod is being deleted, and has yet to stop. {pod_stop.lost_node_advice(node)}"
         ctx.change(Rule.POD_BEING_DELETED, node, node.phase, message)
     if outcome is None or (pod and _restarted(ctx, node, pod)):
         return
     main = pod.exit_of(MAIN) if pod else None
     if pod and node.members:
-        container_sets.follow(ctx, node, pod)
+        container_sets.update_members(ctx, node, pod)
     if outcome.phase in UNFINISHED:
-        _carry_on(ctx, node, outcome)
+        _update_unfinished(ctx, node, outcome)
         # If main could not even start its wrapper, the helper that waits for its outputs would wait for ever.
         may_be_saving = node.members or (node.pod.to_save and main and main.reason != "StartError")
         is_timed = Timer.OUTPUTS in ctx.state.timers.get(node.name, ())
@@ -140,16 +135,16 @@ def observed(ctx: DecisionContext, node: Node, fetched: Callable[[DecisionContex
         return
     if pod and any(map(pod.exit_of, node.pod.own)) and node.phase is Phase.PENDING:
         ctx.change(Rule.POD_RAN_UNSEEN, node, Phase.RUNNING)  # So that hooks fire, whatever the watch skipped.
-    is_fetch = ctx.compiled_spec.compiled_template_of(node).template.resource and not node.pod.adopted
+    is_fetch = ctx.template_of(node).resource and not node.pod.adopted
     if is_fetch and outcome.phase is Phase.SUCCEEDED and pod and pod.collected and not pod.collected.lost:
-        ctx.later(Stage.START, fetched, node, pod.collected.stdout or "")
+        ctx.schedule(Stage.START, fetched, node, pod.collected.stdout or "")
     else:
-        ctx.later(Stage.START, _finish, node, outcome)
+        ctx.schedule(Stage.START, _finish, node, outcome)
 
 
-def _carry_on(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:
+def _update_unfinished(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:
     pod = node.pod.latest if node.pod else None
-    if outcome.phase is Phase.RUNNING and pod and ctx.compiled_spec.compiled_template_of(node).template.daemon:
+    if outcome.phase is Phase.RUNNING and pod and ctx.template_of(node).daemon:
         if pod.ip and node.ip is None:
             _become_daemon(ctx, node, pod.ip)
     elif node.phase is Phase.PENDING or outcome.phase is Phase.RUNNING:
@@ -157,6 +152,7 @@ def _carry_on(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:
 
 
 def _restarted(ctx: DecisionContext, node: Node, pod: Pod) -> bool:
+    """Replace a pod that was evicted before it started, if the controller's settings allow."""
     assert node.pod
     is_allowed = node.phase is Phase.PENDING and node.pod.restarts < ctx.state.workflow.settings.pod_restarts
     if not (is_allowed and never_started(pod, node.pod.own)):
@@ -178,12 +174,11 @@ def _finish(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:
         outputs = Outputs(exit_code=str(main.code)) if main and main.code else None
     elif pod and (main or pod.collected):
         outcome, outputs = with_outputs(ctx, node, outcome, pod)
-    if outcome.phase is Phase.SUCCEEDED and ctx.compiled_spec.compiled_template_of(node).template.daemon:
+    if outcome.phase is Phase.SUCCEEDED and ctx.template_of(node).daemon:
         outcome = PodOutcome(Rule.DAEMON_EXITED, Phase.FAILED, "the daemon exited before its template ended")
     waits = pod_stop.may_be_running(ctx, node) and _awaits_rest_of_pod(ctx, node, outcome)
-    (pod_stop.stop if waits else pod_stop.end_without_waiting)(
-        ctx, outcome.rule, node, outcome.phase, outcome.message, outputs
-    )
+    end = pod_stop.stop if waits else pod_stop.end_without_waiting
+    end(ctx, outcome.rule, node, outcome.phase, outcome.message, outputs)
 
 
 def _awaits_rest_of_pod(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> bool:
@@ -192,5 +187,5 @@ def _awaits_rest_of_pod(ctx: DecisionContext, node: Node, outcome: PodOutcome) -
     return (
         not all(map(node.pod.latest.exit_of, node.pod.own))
         or ctx.compiled_spec.spec.synchronization is not None
-        or pod_stop.holds_others_back(ctx, node, may_be_retried=outcome.phase is not Phase.SUCCEEDED)
+        or pod_stop.blocks_lock_or_retry(ctx, node, may_be_retried=outcome.phase is not Phase.SUCCEEDED)
     )

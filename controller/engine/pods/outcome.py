@@ -1,4 +1,4 @@
-"""What the sightings of a pod mean for its node."""
+"""From a pod's status to its node's phase and message."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,8 @@ _KILLED_CODES = (137, 143)
 
 @dataclass(frozen=True, slots=True)
 class PodOutcome:
+    """The phase and message that a pod gives its node, and the rule that says so."""
+
     rule: Rule
     phase: Phase
     message: str = ""
@@ -106,11 +108,10 @@ def _container_failure(container: Container, own: tuple[str, ...]) -> PodOutcome
     if container.waiting:
         message = f"Pod failed before {name} container starts due to {container.waiting}: {container.waiting_message}"
         return PodOutcome(Rule.POD_NEVER_STARTED, Phase.ERROR, message)
-    if (
-        exit is None
-        or exit.code == 0
-        or (exit.code in _KILLED_CODES and name not in (*own, INIT, WAIT) and not container.init)
-    ):
+    if exit is None or exit.code == 0:
+        return None
+    is_sidecar = name not in (*own, INIT, WAIT) and not container.init
+    if is_sidecar and exit.code in _KILLED_CODES:
         return None
     message = _joined(f"{name}: {exit.reason} (exit code {exit.code})", exit.message)
     if name in (INIT, WAIT):
@@ -123,7 +124,7 @@ def _joined(head: str, detail: str) -> str:
 
 
 def never_started(pod: Pod, own: tuple[str, ...]) -> bool:
-    """Whether its node, and not its step, made it fail."""
+    """Whether its Kubernetes node, and not its step, made it fail."""
     containers = (each for each in pod.containers if each.name in own)
     return (
         pod.phase == "Failed"

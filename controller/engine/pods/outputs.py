@@ -1,8 +1,8 @@
-"""From what a pod left behind to its node's outputs."""
+"""From the files, stdout and artifacts that a pod reported to its node's outputs."""
 
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
-from tiphys.controller.engine.nodes.outputs import exported
+from tiphys.controller.engine.nodes.outputs import output_value
 from tiphys.controller.engine.pods import http_data
 from tiphys.controller.engine.pods.outcome import PodOutcome
 from tiphys.controller.engine.scope.scope import template_scope
@@ -14,15 +14,15 @@ from tiphys.controller.model.pods import MAIN, MAX_RESULT_BYTES, WAIT, Collected
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
 
-_LONGEST_HAND_OVER = 120 * SECOND
+_MAX_UPLOAD_WAIT = 120 * SECOND
 
 
 def waits_longer(ctx: DecisionContext, node: Node, pod: Pod, timer: Timer) -> bool:
-    """For the outputs of a step that failed a while ago. If its wrapper ran, `wait` may still be sending them."""
+    """Whether to keep waiting for a failed step's outputs. If its wrapper ran, `wait` may still be sending them."""
     main = pod.exit_of(MAIN)
     may_be_sending = timer is Timer.OUTPUTS and not pod.unread and main is not None and main.reason != "StartError"
     if may_be_sending:
-        ctx.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.HAND_OVER, ctx.now + _LONGEST_HAND_OVER)
+        ctx.set_timer(Rule.POD_AWAITS_OUTPUTS, node.name, Timer.HAND_OVER, ctx.now + _MAX_UPLOAD_WAIT)
     return may_be_sending or bool(pod.unread)
 
 
@@ -33,7 +33,7 @@ def with_outputs(ctx: DecisionContext, node: Node, outcome: PodOutcome, pod: Pod
     main, succeeded = pod.exit_of(MAIN), outcome.phase is Phase.SUCCEEDED
     if succeeded and not collected.lost and not node.pod.adopted:
         try:
-            if verdict := http_data.judged(ctx, node, collected):
+            if verdict := http_data.result_of(ctx, node, collected):
                 return verdict
         except AUTHOR_ERRORS as error:
             return PodOutcome(Rule.TASK_INVALID, Phase.ERROR, str(error)), None
@@ -42,9 +42,8 @@ def with_outputs(ctx: DecisionContext, node: Node, outcome: PodOutcome, pod: Pod
     values, problems = _parameters(ctx, node, collected)
     problems += [f"artifact {name}: {reason}" for name, reason in collected.unsaved.items()]
     if problems and succeeded:
-        outcome = PodOutcome(
-            Rule.POD_OUTPUT_MISSING, Phase.ERROR, f"{WAIT}: Error (exit code 64): {'; '.join(problems)}"
-        )
+        message = f"{WAIT}: Error (exit code 64): {'; '.join(problems)}"
+        outcome = PodOutcome(Rule.POD_OUTPUT_MISSING, Phase.ERROR, message)
     repository = ctx.state.workflow.repository
     saved = tuple(shortened(each, repository) for each in node.pod.to_save if each["name"] in collected.saved)
     result = None if collected.stdout is None else collected.stdout.removesuffix("\n")[-MAX_RESULT_BYTES:]
@@ -54,7 +53,7 @@ def with_outputs(ctx: DecisionContext, node: Node, outcome: PodOutcome, pod: Pod
 def _parameters(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -> tuple[tuple[Value, ...], list[str]]:
     values: list[Value] = []
     problems = [collected.lost] if collected.lost else []
-    declared = ctx.compiled_spec.compiled_template_of(node).template.outputs.parameters
+    declared = ctx.template_of(node).outputs.parameters
     scope = template_scope(ctx, node)
     for output in declared:
         try:
@@ -71,7 +70,7 @@ def _parameters(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -
             else:
                 problems.append(f"open {path}: {collected.unreadable.get(path, 'it was not collected')}")
                 continue
-            values.append(exported(scope, output, text))
+            values.append(output_value(scope, output, text))
         except AUTHOR_ERRORS as error:
             problems.append(str(error))
     return tuple(values), problems

@@ -1,15 +1,15 @@
-"""The pod that a template asks for, before any runtime has added to it."""
+"""Building the pod request: the pod that a template asks for, before any runtime has added to it."""
 
 from typing import Any
 
 from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import SpecError
-from tiphys.controller.engine.nodes.artifacts import Storage
+from tiphys.controller.engine.nodes.artifacts import ArtifactStorage
 from tiphys.controller.engine.pods.containers import containers_of
-from tiphys.controller.engine.pods.http_data import task_for
+from tiphys.controller.engine.pods.http_data import helper_action_for
 from tiphys.controller.engine.policies import retry
-from tiphys.controller.engine.policies.gc_and_volumes import discard_of
+from tiphys.controller.engine.policies.gc_and_volumes import pod_gc_plan
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.model import names
@@ -21,19 +21,19 @@ from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND, rfc3339
 
 _NO_DEADLINE = "0001-01-01T00:00:00Z"
-_LONGEST_POD_DEADLINE = 2**31 - 1
+_MAX_POD_DEADLINE = 2**31 - 1
 
 
 def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int | None) -> PodRequest:
     """`timeout` is when the engine will stop the pod, if the workflow's deadline does not come first."""
-    template, workflow_spec = ctx.compiled_spec.compiled_template_of(node).template, ctx.compiled_spec.spec
-    containers, task = containers_of(scope, template), task_for(node, scope, template)
+    template, workflow_spec = ctx.template_of(node), ctx.compiled_spec.spec
+    containers, helper_action = containers_of(scope, template), helper_action_for(node, scope, template)
     wants_result = bool(
         node.boundary
         and node.position.step
         and ctx.compiled_spec.compiled_template_of(node.boundary).reads_result_of(node.position.step)
     )
-    wants_result = wants_result or task is not None or _metrics_read_result(template)
+    wants_result = wants_result or helper_action is not None or _metrics_read_result(template)
     ends = [timeout, None if node.in_exit_handler else shutdown.deadline(ctx.state)]
     end = min((moment for moment in ends if moment is not None), default=None)
     for container in containers.all:
@@ -42,7 +42,7 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
     spec = {
         "restartPolicy": "Never",
         "containers": [*containers.own, *containers.sidecars],
-        "initContainers": containers.first,
+        "initContainers": containers.init,
         "volumes": _volumes(ctx, node, scope, containers.all),
         "activeDeadlineSeconds": _deadline_seconds(ctx, scope, template, end),
         **scope.substitute(_inherited_settings(ctx, node, template)),
@@ -51,16 +51,18 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
     labels = {names.WORKFLOW_LABEL: ctx.state.workflow.name, names.COMPLETED_LABEL: "false"}
     if node.in_exit_handler:
         labels[names.ON_EXIT_LABEL] = "true"
-    annotations = {names.NODE_NAME_ANNOTATION: node.name, names.NODE_ID_ANNOTATION: node.id}
+    node_annotations = {names.NODE_NAME_ANNOTATION: node.name, names.NODE_ID_ANNOTATION: node.id}
     sources = [output.value_from for output in template.outputs.parameters]
     labels = scope.substitute(workflow_spec.pod_metadata.labels | template.metadata.labels) | labels
-    storage, has_main = Storage(scope, template), MAIN in (containers.members or [MAIN])
+    annotations = scope.substitute(workflow_spec.pod_metadata.annotations | template.metadata.annotations)
+    annotations |= node_annotations
+    storage = ArtifactStorage(scope, template)
+    has_main = MAIN in (containers.members or [MAIN])
     retries = template.container_set.retry_strategy if template.container_set else None
     executors = (each.service_account_name for each in (template.executor, workflow_spec.executor) if each)
     return PodRequest(
         labels=labels,
-        annotations=scope.substitute(workflow_spec.pod_metadata.annotations | template.metadata.annotations)
-        | annotations,
+        annotations=annotations,
         spec={key: value for key, value in spec.items() if value or value is False},
         script=containers.script,
         capture_result=wants_result and has_main,
@@ -69,23 +71,23 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
         member_tries=max(integer(scope.text(retries.retries), "retries"), 1) if retries and retries.retries else 1,
         member_pause=duration(scope.text(retries.duration), "duration") if retries and retries.duration else 0,
         patches=_patches(ctx, scope, template),
-        inputs=() if task else tuple(storage.to_load(each) for each in node.artifacts if kind_of(each)),
-        artifacts=() if task else tuple(map(storage.to_save, template.outputs.artifacts)),
-        logs={} if task else storage.logs_of(tuple(containers.members) or (MAIN,)),
-        helper_action=task,
+        inputs=() if helper_action else tuple(storage.to_load(each) for each in node.artifacts if kind_of(each)),
+        artifacts=() if helper_action else tuple(map(storage.to_save, template.outputs.artifacts)),
+        logs={} if helper_action else storage.logs_of(tuple(containers.members) or (MAIN,)),
+        helper_action=helper_action,
         daemon=template.daemon,
-        pod_gc=discard_of(ctx, labels),
-        executor_account=scope.leniently(next(filter(None, executors), "")),
+        pod_gc=pod_gc_plan(ctx, labels),
+        executor_account=scope.lenient_text(next(filter(None, executors), "")),
     )
 
 
 def pod_of_resource(ctx: DecisionContext, node: Node, scope: Scope) -> PodRequest:
     """All that the author says of the pod in which Argo would run kubectl. Whatever is left out is the runtime's."""
-    template, workflow_spec = ctx.compiled_spec.compiled_template_of(node).template, ctx.compiled_spec.spec
+    template, workflow_spec = ctx.template_of(node), ctx.compiled_spec.spec
     containers, shared = containers_of(scope, template), workflow_spec.pod_metadata
     spec = {
         "containers": [*containers.own, *containers.sidecars],
-        "initContainers": containers.first,
+        "initContainers": containers.init,
         "volumes": _volumes(ctx, node, scope, containers.all),
         **scope.substitute(_inherited_settings(ctx, node, template)),
     }
@@ -98,9 +100,8 @@ def pod_of_resource(ctx: DecisionContext, node: Node, scope: Scope) -> PodReques
 
 
 def _patches(ctx: DecisionContext, scope: Scope, template: Template) -> tuple[str, ...]:
-    return tuple(
-        scope.text(patch) for patch in (ctx.compiled_spec.spec.pod_spec_patch, template.pod_spec_patch) if patch
-    )
+    patches = ctx.compiled_spec.spec.pod_spec_patch, template.pod_spec_patch
+    return tuple(scope.text(patch) for patch in patches if patch)
 
 
 def _metrics_read_result(template: Template) -> bool:
@@ -122,9 +123,9 @@ def _environment(
 
 
 def _inherited_settings(ctx: DecisionContext, node: Node, template: Template) -> Kubernetes:
-    """The template's word, else the workflow's. For placement, the enclosing template's comes between."""
+    """The template's setting, else the workflow's. For scheduling, the enclosing template's comes between."""
     spec = ctx.compiled_spec.spec
-    enclosing = ctx.compiled_spec.compiled_template_of(node.boundary).template if node.boundary else template
+    enclosing = ctx.template_of(node.boundary) if node.boundary else template
     automount = template.automount_service_account_token
     return {
         "nodeSelector": template.node_selector or enclosing.node_selector or spec.node_selector,
@@ -151,16 +152,16 @@ def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Ku
     if not uses:
         return []
     # A workflow's volume may name an output of a step in any template around the pod.
-    wide, innermost, boundary = scope.plus({}), None, node.boundary
+    wide = outermost = scope.plus({})
+    boundary = node.boundary
     while boundary:
-        outer = template_scope(ctx, boundary)
-        (innermost or wide).outer = outer
-        innermost, boundary = outer, boundary.boundary
-    template = ctx.compiled_spec.compiled_template_of(node).template
+        outermost.outer = template_scope(ctx, boundary)
+        outermost = outermost.outer
+        boundary = boundary.boundary
+    template = ctx.template_of(node)
     claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in ctx.state.volume_claims.items()]
-    known = {
-        wide.leniently(str(v.get("name"))): v for v in [*claims, *ctx.compiled_spec.spec.volumes, *template.volumes]
-    }
+    volumes = [*claims, *ctx.compiled_spec.spec.volumes, *template.volumes]
+    known = {wide.lenient_text(str(volume.get("name"))): volume for volume in volumes}
     wanted = dict.fromkeys(str(use.get("name")) for use in uses)
     if missing := [name for name in wanted if name not in known]:
         raise SpecError(f"volume '{missing[0]}' not found in workflow spec")
@@ -172,7 +173,7 @@ def _deadline_seconds(ctx: DecisionContext, scope: Scope, template: Template, en
     limits = [] if end is None else [max(end - ctx.now, 0) // SECOND + 3]
     if template.active_deadline_seconds is not None:
         limits.append(integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds"))
-    return min(*limits, _LONGEST_POD_DEADLINE) if limits else None
+    return min(*limits, _MAX_POD_DEADLINE) if limits else None
 
 
 def _avoid_hosts(spec: dict[str, Any], hosts: list[str]) -> None:

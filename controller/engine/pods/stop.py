@@ -1,7 +1,7 @@
-"""Ending a node before its pod has.
+"""Stopping a node's pod, and ending the node once it has stopped.
 
 The outcome is settled when the stop is asked for. The node stays open until its containers are seen to have stopped or
-the pod is gone, and so it keeps its locks and its place, and nothing that follows it starts.
+the pod is gone, and so it keeps its locks and its slot, and nothing that follows it starts.
 """
 
 import re
@@ -29,6 +29,7 @@ _WAITING = "Waiting for its pod to stop"
 def end(
     ctx: DecisionContext, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
 ) -> None:
+    """End the node now, with its container set's members."""
     container_sets.end_members(ctx, rule, node, phase, message)
     ctx.change(rule, node, phase, message, outputs)
 
@@ -36,21 +37,24 @@ def end(
 def stop(
     ctx: DecisionContext, rule: Rule, node: Node, phase: Phase, message: str, outputs: Outputs | None = None
 ) -> None:
-    """The first outcome stands, whatever the pod does next."""
+    """End the node as soon as its pod has stopped. The first outcome stands, whatever the pod does next."""
     if node.pod and node.pod.verdict:
         if not may_be_running(ctx, node):  # Its outputs may no longer be wanted.
             cause = ctx.cause
-            observed(ctx, node)
+            on_observed(ctx, node)
             ctx.cause = cause
     elif may_be_running(ctx, node):
         ctx.emit(rule, PodStopRequested(node.name, phase, message, outputs))
-        _say_waiting(ctx, node)
+        _show_waiting(ctx, node)
     else:
         end_without_waiting(ctx, rule, node, phase, message, outputs or _reported(ctx, node))
 
 
-def lets_outputs_come(ctx: DecisionContext, node: Node) -> bool:
-    """A step that has ended by itself keeps its own outcome, if they come as soon as a stopped step's must."""
+def halt_waits_for_outputs(ctx: DecisionContext, node: Node) -> bool:
+    """Whether a halt waits for the outputs of a step that has ended by itself.
+
+    The step then keeps its own outcome, if they arrive within the time that a stopped step would get.
+    """
     pod = node.pod
     if not (pod and pod.latest and pod.latest.unread) or pod.verdict or ctx.state.controls.shutdown == "Terminate":
         return False
@@ -71,16 +75,16 @@ def end_without_waiting(
 
 
 def may_be_running(ctx: DecisionContext, node: Node) -> bool:
-    """A forced deletion is the word of whoever asked for it that nothing runs, since the kubelet may never say."""
+    """A pod that was deleted by force counts as stopped, since the kubelet may never report it."""
     pod = node.pod
     if pod is None or pod.gone or node.resource_action:
         return False
-    if pod.latest is None:  # One that this very turn asked for is never created.
+    if pod.latest is None:  # One that was requested for this very observation is never created.
         return bool(pod.adopted) or pod.request <= ctx.observation
     return pod.latest.may_be_running
 
 
-def holds_others_back(ctx: DecisionContext, node: Node, may_be_retried: bool) -> bool:
+def blocks_lock_or_retry(ctx: DecisionContext, node: Node, may_be_retried: bool) -> bool:
     """Whether its end can pass a lock on, or let another attempt start."""
     enclosing: Node | None = node
     while enclosing and not (enclosing.lock_request or (may_be_retried and enclosing.is_attempt)):
@@ -88,36 +92,42 @@ def holds_others_back(ctx: DecisionContext, node: Node, may_be_retried: bool) ->
     return enclosing is not None
 
 
-def observed(ctx: DecisionContext, node: Node) -> None:
+def on_observed(ctx: DecisionContext, node: Node) -> None:
     verdict = node.pod.verdict if node.pod else None
     assert node.pod and verdict and verdict.phase
     if not (may_be_running(ctx, node) or _awaits_outputs(ctx, node)):
         ctx.cause = verdict.cause
         end(ctx, Rule(verdict.rule), node, verdict.phase, verdict.message, verdict.outputs or _reported(ctx, node))
     elif not (node.pod.deletion_requested or Timer.STOP in ctx.state.timers.get(node.name, ())):
-        _say_waiting(ctx, node)
+        _show_waiting(ctx, node)
 
 
-def refused(ctx: DecisionContext, node: Node, refusal: PodStopRefused) -> None:
+def on_refused(ctx: DecisionContext, node: Node, refusal: PodStopRefused) -> None:
     ctx.change(Rule.POD_STOP_REFUSED, node, node.phase, f"{_WAITING}, which the API server refuses: {refusal.message}")
 
 
-def timer_fired(ctx: DecisionContext, node: Node) -> None:
-    """Not every kubelet enforces a deadline, and only a deleted pod is cleared off a node that is out of service."""
+def on_timer(ctx: DecisionContext, node: Node) -> None:
+    """Delete a pod whose stop is overdue.
+
+    Not every kubelet enforces a deadline, and only a deleted pod is cleared off a Node that is out of service.
+    """
     pod = node.pod
     if pod and pod.latest and pod.latest.unread and not may_be_running(ctx, node):
-        observed(ctx, node)
+        on_observed(ctx, node)
     elif pod and pod.latest and not (pod.deletion_requested or Timer.STOP in ctx.state.timers.get(node.name, ())):
         ctx.emit(Rule.POD_STOP_OVERDUE, PodDeletionRequested(node.name))
-        ctx.change(Rule.POD_STOP_OVERDUE, node, node.phase, f"{_WAITING}, which is overdue. {if_lost(node)}")
+        ctx.change(Rule.POD_STOP_OVERDUE, node, node.phase, f"{_WAITING}, which is overdue. {lost_node_advice(node)}")
 
 
-def if_lost(node: Node) -> str:
+def lost_node_advice(node: Node) -> str:
     return f"If the node {node.host} is lost, delete that Node, or the pod with --force"
 
 
-def _say_waiting(ctx: DecisionContext, node: Node) -> None:
-    """Not of a pod that has yet to be seen, since most of those were never created, and there may be thousands."""
+def _show_waiting(ctx: DecisionContext, node: Node) -> None:
+    """Show that the node waits, and set the stop's timer.
+
+    Not for a pod that has yet to be seen, since most of those were never created, and there may be thousands.
+    """
     assert node.pod and node.pod.verdict
     if node.pod.latest:
         reason = node.pod.verdict.message
@@ -133,7 +143,7 @@ def _awaits_outputs(ctx: DecisionContext, node: Node) -> bool:
 
 
 def _reported(ctx: DecisionContext, node: Node) -> Outputs | None:
-    """Without the exit code, which only says that it was stopped."""
+    """The outputs of a stopped pod, without the exit code, which only says that it was stopped."""
     if ctx.abandoning or not (node.pod and node.pod.reports and (pod := node.pod.latest) and pod.collected):
         return None
     _, outputs = with_outputs(ctx, node, PodOutcome(Rule.POD_FAILED, Phase.FAILED), pod)
@@ -141,12 +151,9 @@ def _reported(ctx: DecisionContext, node: Node) -> Outputs | None:
 
 
 def _grace(ctx: DecisionContext, node: Node) -> int:
-    """Only a patch can set it."""
+    """The pod's `terminationGracePeriodSeconds`, which only a `podSpecPatch` can set."""
     if ctx.abandoning:
         return _USUAL_GRACE
-    patches = (
-        ctx.compiled_spec.spec.pod_spec_patch,
-        ctx.compiled_spec.compiled_template_of(node).template.pod_spec_patch,
-    )
-    given = _GRACE.findall(template_scope(ctx, node).leniently("\n".join(filter(None, patches))))
+    patches = ctx.compiled_spec.spec.pod_spec_patch, ctx.template_of(node).pod_spec_patch
+    given = _GRACE.findall(template_scope(ctx, node).lenient_text("\n".join(filter(None, patches))))
     return int(given[-1]) * SECOND if given else _USUAL_GRACE

@@ -1,4 +1,4 @@
-"""What a workflow sets up before its first node and clears away after its last, and what is left for later."""
+"""Deciding `ttlStrategy`, `podGC` and `artifactGC`. The runtime does the deleting."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,17 +6,15 @@ from collections.abc import Iterator
 import msgspec
 
 from tiphys.controller.engine.core.context import DecisionContext
-from tiphys.controller.engine.core.errors import SpecError
-from tiphys.controller.engine.nodes.artifacts import leniently
+from tiphys.controller.engine.nodes.artifacts import substitute_leniently
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.model import artifacts
 from tiphys.controller.model.events import operations
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.events.workflow import CleanUpPlanned, WorkflowLabelled
-from tiphys.controller.model.names import ARTIFACT_FINALIZER, COMPLETED_LABEL, PHASE_LABEL, WORKFLOW_LABEL
+from tiphys.controller.model.names import ARTIFACT_FINALIZER, COMPLETED_LABEL, PHASE_LABEL
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.pods import PodGcPlan
 from tiphys.controller.model.spec.base import Kubernetes
@@ -24,30 +22,8 @@ from tiphys.controller.model.spec.workflow import PodGc, TtlStrategy, parse
 from tiphys.controller.model.times import SECOND
 
 
-def set_up(ctx: DecisionContext) -> None:
-    spec, name, scope = ctx.compiled_spec.spec, ctx.state.workflow.name, Scope(ctx)
-    wanted: list[operations.Operation] = []
-    for template in scope.substitute(spec.volume_claim_templates):
-        if not (volume := (template.get("metadata") or {}).get("name")):
-            raise SpecError("volumeClaimTemplates: metadata.name is required")
-        wanted.append(operations.CreatePVC(volume, f"{name}-{volume}", template))
-    if spec.pod_disruption_budget is not None:
-        own_pods = {"selector": {"matchLabels": {WORKFLOW_LABEL: name}}}
-        wanted.append(operations.CreatePDB(own_pods | scope.substitute(spec.pod_disruption_budget)))
-    for operation in wanted:
-        ctx.emit(Rule.HOUSEKEEPING_SET_UP, operations.OperationRequested(WORKFLOW, operation))
-
-
-def deletes_claims(ctx: DecisionContext, phase: Phase) -> bool:
-    return phase is Phase.SUCCEEDED or ctx.compiled_spec.spec.volume_claim_gc.strategy == "OnWorkflowCompletion"
-
-
-def to_clear_away(ctx: DecisionContext, phase: Phase) -> Iterator[operations.Operation]:
+def artifact_deletions(ctx: DecisionContext) -> Iterator[operations.Operation]:
     state = ctx.state
-    if deletes_claims(ctx, phase):
-        yield from (operations.DeletePVC(volume, name) for volume, name in state.volume_claims.items())
-    if ctx.compiled_spec.spec.pod_disruption_budget is not None:
-        yield operations.DeletePDB()
     if ctx.compiled_spec.collects_artifacts and (due := list(_to_collect(ctx, "OnWorkflowCompletion"))):
         if artifacts.kind_of(repository := state.workflow.repository):  # An adopted workflow may have lost its own.
             due = [artifacts.located(each, repository) for each in due]
@@ -56,7 +32,7 @@ def to_clear_away(ctx: DecisionContext, phase: Phase) -> Iterator[operations.Ope
 
 def _to_collect(ctx: DecisionContext, *strategies: str) -> Iterator[artifacts.Artifact]:
     """What its own pods saved, each with its whole policy, which logs and what Argo's pods saved do not carry."""
-    state, default = ctx.state, leniently(Scope(ctx), to_plain(ctx.compiled_spec.spec.artifact_gc or {}))
+    state, default = ctx.state, substitute_leniently(Scope(ctx), to_plain(ctx.compiled_spec.spec.artifact_gc or {}))
     for node in state.nodes.values():
         is_own = node.type is NodeType.POD and not node.is_cached
         for each in node.outputs.artifacts if node.outputs and is_own else ():
@@ -65,8 +41,8 @@ def _to_collect(ctx: DecisionContext, *strategies: str) -> Iterator[artifacts.Ar
                 yield each | {"artifactGC": policy}
 
 
-def settle_finalizer(ctx: DecisionContext) -> None:
-    """A finished workflow is held only if its deletion has artifacts to delete."""
+def update_finalizer(ctx: DecisionContext) -> None:
+    """A finished workflow keeps the artifact finalizer only if its deletion has artifacts to delete."""
     state = ctx.state
     if state.finalizers or ctx.compiled_spec.collects_artifacts:
         is_held = any(_to_collect(ctx, "OnWorkflowCompletion", "OnWorkflowDeletion"))
@@ -75,17 +51,17 @@ def settle_finalizer(ctx: DecisionContext) -> None:
             ctx.emit(Rule.WORKFLOW_METADATA if is_held else Rule.HOUSEKEEPING_NOTHING_LEFT, labelled)
 
 
-def plan_expiry(ctx: DecisionContext, phase: Phase) -> None:
+def plan_ttl(ctx: DecisionContext, phase: Phase) -> None:
     """For a workflow that is invalid or abandoned, whose spec as a whole may not be readable."""
     spec, seconds = ctx.state.workflow.spec, None
     if isinstance(spec, dict):
         with contextlib.suppress(msgspec.ValidationError, RecursionError):
             seconds = seconds_to_live(parse(spec.get("ttlStrategy"), TtlStrategy), phase)
     if seconds is not None:
-        ctx.emit(Rule.HOUSEKEEPING_LATER, _expiry(ctx, phase, seconds))
+        ctx.emit(Rule.HOUSEKEEPING_LATER, _ttl_plan(ctx, phase, seconds))
 
 
-def _expiry(ctx: DecisionContext, phase: Phase, seconds: int) -> CleanUpPlanned:
+def _ttl_plan(ctx: DecisionContext, phase: Phase, seconds: int) -> CleanUpPlanned:
     selector = ctx.state.workflow.settings.archive_selector
     labels = ctx.state.workflow.labels | ctx.state.labels | {PHASE_LABEL: phase, COMPLETED_LABEL: "true"}
     awaits_archive = selector is not None and selects(selector, labels)
@@ -93,12 +69,13 @@ def _expiry(ctx: DecisionContext, phase: Phase, seconds: int) -> CleanUpPlanned:
 
 
 def plan_clean_up(ctx: DecisionContext, phase: Phase) -> None:
-    spec, succeeded, plan = ctx.compiled_spec.spec, phase is Phase.SUCCEEDED, CleanUpPlanned()
+    """Log when the finished Workflow is to be deleted, and when its pods are."""
+    spec = ctx.compiled_spec.spec
+    plan = CleanUpPlanned()
     if spec.ttl_strategy and (seconds := seconds_to_live(spec.ttl_strategy, phase)) is not None:
-        plan = _expiry(ctx, phase, seconds)
-    if (gc := spec.pod_gc) and (
-        gc.strategy == "OnWorkflowCompletion" or (gc.strategy == "OnWorkflowSuccess" and succeeded)
-    ):
+        plan = _ttl_plan(ctx, phase, seconds)
+    due = ("OnWorkflowCompletion", "OnWorkflowSuccess") if phase is Phase.SUCCEEDED else ("OnWorkflowCompletion",)
+    if (gc := spec.pod_gc) and gc.strategy in due:
         plan.pods_at = ctx.now + _delay(ctx, gc)
     if plan != CleanUpPlanned():
         ctx.emit(Rule.HOUSEKEEPING_LATER, plan)
@@ -110,7 +87,7 @@ def seconds_to_live(ttl: TtlStrategy, phase: str) -> int | None:
     return None if seconds is None else min(max(seconds, 0), 1 << 32)
 
 
-def discard_of(ctx: DecisionContext, labels: dict[str, str]) -> PodGcPlan | None:
+def pod_gc_plan(ctx: DecisionContext, labels: dict[str, str]) -> PodGcPlan | None:
     gc = ctx.compiled_spec.spec.pod_gc
     if gc is None or not gc.strategy or not selects(gc.label_selector or {}, labels):
         return None
@@ -124,12 +101,14 @@ def _delay(ctx: DecisionContext, gc: PodGc) -> int:
 
 
 def selects(selector: Kubernetes, labels: dict[str, str]) -> bool:
+    """Whether a Kubernetes label selector matches the labels."""
+
     def holds(term: Kubernetes) -> bool:
         key, operator = term.get("key", ""), term.get("operator")
-        found = (
-            key in labels if operator in ("Exists", "DoesNotExist") else labels.get(key) in (term.get("values") or ())
-        )
-        return found == (operator in ("In", "Exists"))
+        if operator in ("Exists", "DoesNotExist"):
+            return key in labels if operator == "Exists" else key not in labels
+        is_listed = labels.get(key) in (term.get("values") or ())
+        return is_listed if operator == "In" else not is_listed
 
     wanted = selector.get("matchLabels") or {}
     return wanted.items() <= labels.items() and all(map(holds, selector.get("matchExpressions") or ()))

@@ -24,8 +24,8 @@ class _Entry(msgspec.Struct):
 
 
 def must_wait(ctx: DecisionContext, node: Node) -> bool:
-    """A Retry node stands for all its attempts."""
-    wanted = ctx.compiled_spec.compiled_template_of(node).template.memoize
+    """Request the cache entry, and say whether the node waits for it. A Retry node stands for all its attempts."""
+    wanted = ctx.template_of(node).memoize
     if wanted is None or node.is_attempt:
         return False
     scope = template_scope(ctx, node)
@@ -40,7 +40,8 @@ def must_wait(ctx: DecisionContext, node: Node) -> bool:
 
 
 def is_hit(ctx: DecisionContext, node: Node, operation: ReadCache, done: OperationDone) -> bool:
-    wanted = ctx.compiled_spec.compiled_template_of(node).template.memoize
+    """Log the cache's answer. On a hit, the node succeeds with the cached outputs."""
+    wanted = ctx.template_of(node).memoize
     assert wanted
     try:
         entry = msgspec.convert(done.answer, _Entry | None)
@@ -50,31 +51,28 @@ def is_hit(ctx: DecisionContext, node: Node, operation: ReadCache, done: Operati
         raise SpecError(done.error)
     max_age = template_scope(ctx, node).text(wanted.max_age)
     if entry is None or (max_age and ctx.now - entry.created > duration(max_age, "memoize.maxAge")):
-        ctx.because(
-            Rule.MEMOIZE_MISS if entry is None else Rule.MEMOIZE_STALE,
-            CacheConsulted(node.name, operation.name, operation.key),
-        )
+        rule = Rule.MEMOIZE_MISS if entry is None else Rule.MEMOIZE_STALE
+        ctx.emit_cause(rule, CacheConsulted(node.name, operation.name, operation.key))
         return False
-    ctx.because(Rule.MEMOIZE_HIT, CacheConsulted(node.name, operation.name, operation.key, hit=True))
+    ctx.emit_cause(Rule.MEMOIZE_HIT, CacheConsulted(node.name, operation.name, operation.key, hit=True))
     ctx.change(Rule.MEMOIZE_HIT, node, Phase.SUCCEEDED, outputs=entry.outputs)
     return True
 
 
 def keep_hit(ctx: DecisionContext, node: Node) -> None:
-    """The status must go on saying so after a retry, or another workflow's artifacts would pass for this one's."""
-    if node.is_cached and (wanted := ctx.compiled_spec.compiled_template_of(node).template.memoize):
-        text = template_scope(ctx, node).leniently
-        ctx.emit(
-            Rule.MEMOIZE_HIT, CacheConsulted(node.name, text(wanted.cache.config_map.name), text(wanted.key), True)
-        )
+    """The status must still show the hit after a retry, or another workflow's artifacts would pass for this one's."""
+    if node.is_cached and (wanted := ctx.template_of(node).memoize):
+        text = template_scope(ctx, node).lenient_text
+        cache, key = text(wanted.cache.config_map.name), text(wanted.key)
+        ctx.emit(Rule.MEMOIZE_HIT, CacheConsulted(node.name, cache, key, hit=True))
 
 
-def written(ctx: DecisionContext, operation: WriteCache, done: OperationDone) -> None:
+def on_written(ctx: DecisionContext, operation: WriteCache, done: OperationDone) -> None:
     if done.error:
         ctx.emit(Rule.MEMOIZE_UNWRITTEN, CacheConsulted(done.node, operation.name, operation.key, message=done.error))
 
 
-def node_ended(ctx: DecisionContext, node: Node) -> None:
+def on_node_ended(ctx: DecisionContext, node: Node) -> None:
     if node.memo and not node.memo.hit and node.phase is Phase.SUCCEEDED and not node.is_kept:
         operation = WriteCache(node.memo.cache, node.memo.key, node.id, node.outputs)
         ctx.emit(Rule.MEMOIZE_WRITE, OperationRequested(node.name, operation))

@@ -7,10 +7,11 @@ from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.scope.scope import Scope, input_variables, template_scope
 from tiphys.controller.engine.scope.variables import Variables
 from tiphys.controller.expressions.when.condition import evaluate_when
-from tiphys.controller.model.events.metrics import Metric, MetricEmitted, MetricRefused, Metrics
+from tiphys.controller.model.events.metrics import MetricEmitted, MetricRefused
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.spec.metrics import Metric, Metrics
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
 
@@ -18,7 +19,7 @@ _WITHOUT_TEMPLATE = frozenset({NodeType.STEP_GROUP, NodeType.TASK_GROUP, NodeTyp
 _BEFORE_ANY_NODE: Variables = {"duration": "0", "status": Phase.PENDING}
 
 
-def of_workflow(ctx: DecisionContext, phase: Phase | None = None) -> None:
+def emit_for_workflow(ctx: DecisionContext, phase: Phase | None = None) -> None:
     """At its start, or with a `phase`, just before its end."""
     if declared := ctx.compiled_spec.spec.metrics:
         root = ctx.state.root
@@ -26,11 +27,11 @@ def of_workflow(ctx: DecisionContext, phase: Phase | None = None) -> None:
         _emit_all(Scope(ctx, own | ({"workflow.status": phase} if phase else {})), WORKFLOW, declared, bool(phase))
 
 
-def of_node(ctx: DecisionContext, node: Node) -> None:
+def emit_for_node(ctx: DecisionContext, node: Node) -> None:
     """At its start and at its end. As in Argo, a retried template counts once, and not for each attempt."""
     if not ctx.compiled_spec.declares_metrics or node.type in _WITHOUT_TEMPLATE or node.is_attempt or node.is_kept:
         return
-    if declared := ctx.compiled_spec.compiled_template_of(node).template.metrics:
+    if declared := ctx.template_of(node).metrics:
         _emit_all(template_scope(ctx, node).plus(_variables(ctx, node)), node.name, declared, node.finished)
 
 

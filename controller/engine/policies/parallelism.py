@@ -12,14 +12,14 @@ FAIL_FAST_MESSAGE = "template has failed or errored children and failFast enable
 
 
 def limiter_of(ctx: DecisionContext, call: Call) -> str | None:
-    """The node, or the workflow, that has no room for the call."""
+    """The Steps or DAG node, or the workflow, whose `parallelism` the call must queue for. None if it can start."""
     nodes = ctx.state.nodes
     parent = nodes.get(call.position.parent)
     if shutdown.halted(ctx.state, call.position.hook == EXIT_HOOK or bool(parent and parent.in_exit_handler)):
-        return None  # It is about to fail, which takes no room.
+        return None  # It is about to fail, which takes no slot.
     caller = parent if parent and parent.type is NodeType.RETRY else nodes.get(call.node)
-    needs_place = call.position.boundary and not (caller and caller.keeps_slot)
-    limiters = (call.position.boundary, WORKFLOW) if needs_place else (WORKFLOW,)
+    needs_slot = call.position.boundary and not (caller and caller.keeps_slot)
+    limiters = (call.position.boundary, WORKFLOW) if needs_slot else (WORKFLOW,)
     return next((limiter for limiter in limiters if _is_full(ctx, limiter)), None)
 
 
@@ -28,37 +28,34 @@ def _is_full(ctx: DecisionContext, limiter: str) -> bool:
     if limiter == WORKFLOW:
         return ctx.catching_up or shutdown.paused(state) or 0 < (state.controls.parallelism or 0) <= state.active_pods
     boundary = state.nodes[limiter]
-    return 0 < (ctx.compiled_spec.compiled_template_of(boundary).template.parallelism or 0) <= boundary.active_within
+    return 0 < (ctx.template_of(boundary).parallelism or 0) <= boundary.active_within
 
 
 def parallelism_slot_of(ctx: DecisionContext, node: Node) -> ParallelismSlot:
-    """As in Argo, a template's place comes before a lock, so no holder queues for a place that its waiters have.
+    """What becomes of the node's slot under its template's `parallelism` while it waits for a lock.
 
-    The workflow's places need no order: only running pods have them, and those wait for nothing.
-    A node that was adopted past the limit has no place to keep. Once one has given up its place, in this release or an
-    earlier one, so must the rest of its template, or they could wait for its lock in the very place that it needs.
+    As in Argo, the slot comes before the lock, so no holder queues for a slot that its waiters have. The workflow's
+    slots need no order: only running pods have them, and those wait for nothing.
+
+    A node that was adopted past the limit has no slot to keep. Once one has given up its slot, so must the rest of its
+    template, or they could wait for its lock in the very slot that it needs.
     """
     boundary = node.boundary
-    if (
-        not boundary
-        or boundary.lends_slots
-        or not (most := ctx.compiled_spec.compiled_template_of(boundary).template.parallelism)
-    ):
+    if not boundary or boundary.has_given_up_slot or not (limit := ctx.template_of(boundary).parallelism):
         return ParallelismSlot.GIVEN_UP
-    if ctx.compiled_spec.compiled_template_of(node).template.node_type not in TAKES_A_SLOT:
+    if ctx.template_of(node).node_type not in TAKES_A_SLOT:
         return ParallelismSlot.NOT_NEEDED
     if node.type is NodeType.RETRY and node.prior_node and node.prior_node.phase is Phase.RUNNING:
-        return (
-            ParallelismSlot.KEPT
-        )  # It holds its lock, so its next attempt must not queue behind those that wait for that.
-    return ParallelismSlot.KEPT if boundary.active_within - node.slots < most else ParallelismSlot.GIVEN_UP
+        # It holds its lock, so its next attempt must not queue behind those that wait for that.
+        return ParallelismSlot.KEPT
+    return ParallelismSlot.KEPT if boundary.active_within - node.slots < limit else ParallelismSlot.GIVEN_UP
 
 
 def failing_fast(ctx: DecisionContext, boundary: Node) -> bool:
-    return boundary.failed_within > 0 and ctx.compiled_spec.compiled_template_of(boundary).template.fail_fast
+    return boundary.failed_within > 0 and ctx.template_of(boundary).fail_fast
 
 
-def is_unwanted(ctx: DecisionContext, call: Call) -> bool:
+def is_dropped_by_fail_fast(ctx: DecisionContext, call: Call) -> bool:
     """`failFast` starts no more steps, but those under way keep their retries and hooks."""
     nodes, position = ctx.state.nodes, call.position
     if not position.boundary or position.hook or nodes[position.parent].type is NodeType.RETRY:

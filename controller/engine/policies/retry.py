@@ -1,4 +1,4 @@
-"""Retry nodes: whether a template has one, and what follows each attempt."""
+"""`retryStrategy`: whether a template gets a Retry node, and what follows each attempt."""
 
 from collections.abc import Iterator
 
@@ -46,6 +46,7 @@ _ATTEMPTS_BEFORE_PACING = 10
 
 
 def strategy_for(ctx: DecisionContext, template: Template) -> RetryStrategy | None:
+    """The template's own strategy, or the one that it inherits from `templateDefaults` or the workflow."""
     if template.retry_strategy:
         return template.retry_strategy
     spec, workflow = ctx.compiled_spec.spec, ctx.state.workflow
@@ -76,10 +77,10 @@ def _attempt(ctx: DecisionContext, node: Node) -> None:
     )
     given: dict[str, Artifact | None] = {each["name"]: each for each in node.artifacts}
     arguments = {each.name: each.value for each in node.inputs}
-    ctx.request(Call(f"{node.name}({index})", position, node.template, arguments, artifacts=given))
+    ctx.request_call(Call(f"{node.name}({index})", position, node.template, arguments, artifacts=given))
 
 
-def backoff_over(ctx: DecisionContext, node: Node) -> None:
+def on_backoff_over(ctx: DecisionContext, node: Node) -> None:
     ctx.change(Rule.RETRY_BACKOFF_OVER, node, Phase.RUNNING)
     _attempt(ctx, node)
 
@@ -112,9 +113,9 @@ def conclude(ctx: DecisionContext, node: Node) -> None:
 def _retry_or_give_up(ctx: DecisionContext, node: Node) -> None:
     """The checks come in Argo's order, since each has its own message. Only the wait is moved, to the end."""
     strategy, scope, last = _strategy(ctx, node), template_scope(ctx, node), node.members[-1]
-    wait = _wait(scope, strategy.backoff, len(node.members)) if strategy.backoff else 0
+    wait = _backoff_delay(scope, strategy.backoff, len(node.members)) if strategy.backoff else 0
     limit = None if strategy.limit is None else integer(scope.text(strategy.limit), "retryStrategy.limit")
-    last_moment = attempts_end(ctx, node)
+    last_moment = max_duration_deadline(ctx, node)
     if last_moment is not None and ctx.now >= last_moment:
         _give_up(ctx, Rule.RETRY_MAX_DURATION, node, "Max duration limit exceeded")
     elif last_moment is not None and ctx.now + wait > last_moment:
@@ -125,7 +126,7 @@ def _retry_or_give_up(ctx: DecisionContext, node: Node) -> None:
         _give_up(ctx, Rule.RETRY_LIMIT, node, "No more retries left")
     elif strategy.expression and not _expression_allows(scope, node, strategy.expression):
         _give_up(ctx, Rule.RETRY_EXPRESSION, node, "retryStrategy.expression evaluated to false")
-    elif wait := max(wait, _pacing(ctx, node)):
+    elif wait := max(wait, _minimum_delay(ctx, node)):
         ctx.change(Rule.RETRY_BACKOFF, node, Phase.RUNNING, f"Backoff for {in_words(wait)}")
         ctx.set_timer(Rule.RETRY_BACKOFF, node.name, Timer.BACKOFF, ctx.now + wait)
     else:
@@ -134,7 +135,7 @@ def _retry_or_give_up(ctx: DecisionContext, node: Node) -> None:
 
 def _strategy(ctx: DecisionContext, node: Node) -> RetryStrategy:
     """An adopted Retry node may stand where we would have made none."""
-    return strategy_for(ctx, ctx.compiled_spec.compiled_template_of(node).template) or RetryStrategy(limit=Text("0"))
+    return strategy_for(ctx, ctx.template_of(node)) or RetryStrategy(limit=Text("0"))
 
 
 def _give_up(ctx: DecisionContext, rule: Rule, node: Node, message: str) -> None:
@@ -142,20 +143,20 @@ def _give_up(ctx: DecisionContext, rule: Rule, node: Node, message: str) -> None
     ctx.change(rule, node, last.phase, message, last.outputs, culprits=(last.name,))
 
 
-def _wait(scope: Scope, backoff: RetryBackoff, attempts: int) -> int:
+def _backoff_delay(scope: Scope, backoff: RetryBackoff, attempts: int) -> int:
     base = duration(scope.text(backoff.duration), "retryStrategy.backoff.duration")
     factor = 1 if backoff.factor is None else integer(scope.text(backoff.factor), "retryStrategy.backoff.factor")
     cap = duration(scope.text(backoff.cap), "retryStrategy.backoff.cap") if backoff.cap else LONGEST_DURATION
     return min(base * int(max(factor, 1) ** min(attempts - 1, 64)), cap)
 
 
-def _pacing(ctx: DecisionContext, node: Node) -> int:
+def _minimum_delay(ctx: DecisionContext, node: Node) -> int:
     """Attempts that fail the moment they start would otherwise spin."""
     hasty = len(node.members) >= _ATTEMPTS_BEFORE_PACING and ctx.now - node.members[-1].started < SECOND // 10
     return SECOND if hasty else 0
 
 
-def attempts_end(ctx: DecisionContext, node: Node) -> int | None:
+def max_duration_deadline(ctx: DecisionContext, node: Node) -> int | None:
     """When `maxDuration` runs out."""
     backoff = _strategy(ctx, node).backoff
     if not backoff or not backoff.max_duration:
@@ -179,9 +180,8 @@ def _policy_allows(ctx: DecisionContext, policy: str, last: Node) -> bool:
             return last.phase is Phase.ERROR
         case "OnTransientError":
             pattern = ctx.state.workflow.settings.transient_error_pattern
-            return any(text in last.message for text in _TRANSIENT) or bool(
-                pattern and re2.search(pattern, last.message)
-            )
+            is_built_in = any(text in last.message for text in _TRANSIENT)
+            return is_built_in or bool(pattern and re2.search(pattern, last.message))
     raise SpecError(f"{policy} is not a valid RetryPolicy")
 
 
@@ -197,6 +197,7 @@ def exit_code_of(node: Node) -> str | None:
 
 
 def _root_culprits(ctx: DecisionContext, node: Node) -> Iterator[Node]:
+    """The innermost nodes whose failure is this node's."""
     pending = [node]
     while pending:
         if not (culprit := pending.pop()).culprits:

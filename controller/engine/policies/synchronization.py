@@ -1,4 +1,4 @@
-"""Asking for locks, and what waiting for one looks like. Who gets one is decided outside, across workflows."""
+"""Requesting mutexes and semaphores, and the message while waiting. The lock manager decides who gets one."""
 
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.scope.scope import Scope
@@ -32,21 +32,20 @@ def must_wait(
     held: bool,
     parallelism_slot: ParallelismSlot = ParallelismSlot.GIVEN_UP,
 ) -> bool:
+    """Request the locks, and say whether to wait. `held` is for an adopted holder, which has them already."""
     if locks:
-        ctx.emit(
-            Rule.LOCKS_REQUEST,
-            LocksRequested(node, locks, ctx.compiled_spec.spec.priority or 0, held, parallelism_slot),
-        )
+        priority = ctx.compiled_spec.spec.priority or 0
+        ctx.emit(Rule.LOCKS_REQUEST, LocksRequested(node, locks, priority, held, parallelism_slot))
     return bool(locks) and not held
 
 
-def awaited(ctx: DecisionContext, news: LocksAwaited) -> None:
-    free = max(news.limit - news.taken, 0)
-    # The limit is a value from a ConfigMap, which those who read this status may have no right to read.
-    is_foreign = news.lock.kind is LockKind.SEMAPHORE and news.lock.namespace != ctx.state.workflow.namespace
-    count = "" if is_foreign else f" Lock status: {free}/{news.limit}"
-    message = _POSTPONED if news.lock.is_slot else f"Waiting for {news.lock} lock.{count}"
-    if news.node != WORKFLOW:
-        ctx.change(Rule.LOCKS_WAITING, ctx.state.nodes[news.node], Phase.PENDING, message)
+def on_awaited(ctx: DecisionContext, event: LocksAwaited) -> None:
+    free = max(event.limit - event.taken, 0)
+    # The limit is a value from a ConfigMap, which those who read this status may have no permission to read.
+    is_foreign = event.lock.kind is LockKind.SEMAPHORE and event.lock.namespace != ctx.state.workflow.namespace
+    count = "" if is_foreign else f" Lock status: {free}/{event.limit}"
+    message = _POSTPONED if event.lock.is_slot else f"Waiting for {event.lock} lock.{count}"
+    if event.node != WORKFLOW:
+        ctx.change(Rule.LOCKS_WAITING, ctx.state.nodes[event.node], Phase.PENDING, message)
     elif message != ctx.state.message:
         ctx.emit(Rule.LOCKS_WAITING, WorkflowPostponed(message))

@@ -21,13 +21,13 @@ def logged(ctx: DecisionContext, node: str, subject: str, source: str) -> Iterat
         yield record
     except AUTHOR_ERRORS as error:
         record.error = str(error)
-        ctx.because(Rule.CONDITION_ERROR, record)
+        ctx.emit_cause(Rule.CONDITION_ERROR, record)
         raise
-    ctx.because(Rule.CONDITION, record)
+    ctx.emit_cause(Rule.CONDITION, record)
 
 
 def when_holds(scope: Scope, node: str, source: str) -> tuple[bool, str]:
-    """The verdict, and the text that it was reached on."""
+    """Whether `when` holds, and its text after substitution."""
     with logged(scope.ctx, node, "when", source) as record:
         fresh = scope.plus({})
         record.inputs = fresh.read

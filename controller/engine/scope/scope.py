@@ -1,4 +1,4 @@
-"""What a tag or an expression means at one place in a workflow."""
+"""Substituting `{{...}}` variables and expressions, as they are seen from one point in a workflow."""
 
 import contextlib
 from collections.abc import Iterable
@@ -35,7 +35,10 @@ _CALLERS = (NodeType.STEPS, NodeType.DAG)
 
 @dataclass(slots=True)
 class Scope:
-    """The workflow's variables, then `own`, then the steps or tasks of `boundary`, then the `outer` scope."""
+    """Resolves variables for one node, within limits on their cost. Its methods raise `AUTHOR_ERRORS`.
+
+    A name is looked up in the workflow's variables, `own`, the steps or tasks of `boundary`, and the `outer` scope.
+    """
 
     ctx: DecisionContext
     own: Variables = field(default_factory=dict)
@@ -46,12 +49,14 @@ class Scope:
     read: Variables = field(default_factory=dict)  # For the log.
     _tags: int = 0
     _expressions: int = 0
-    _depth: int = 0  # How many values, one inside another, are having their own tags replaced.
+    _depth: int = 0  # How many values, one inside another, are having their own variables substituted.
 
     def plus(self, more: Variables) -> "Scope":
+        """A copy with more variables, and with fresh limits and an empty `read`."""
         return replace(self, own=self.own | more, read={}, _tags=0, _expressions=0)
 
     def under(self, paths: Iterable[Path]) -> Variables:
+        """Every variable at or under one of the paths."""
         found: Variables = {}
         for path in paths:
             name = ".".join(path)
@@ -65,7 +70,7 @@ class Scope:
         found = self.own
         if path[0] == "workflow":
             changing = variables.changing_workflow_variables(self.ctx.state, path)
-            return self.ctx.memory.workflow_variables | changing | found
+            return self.ctx.cache.workflow_variables | changing | found
         if path == ("inputs", "parameters") and self.inputs is not None:
             found = found | {"inputs.parameters": variables.parameters_json(self.inputs)}
         if path[0] in _MEMBERS and self.boundary:
@@ -85,10 +90,10 @@ class Scope:
         return expression.evaluate(inputs, now=state.time / SECOND, seed=seed, spent=self._evaluated)
 
     def _evaluated(self, steps: int) -> None:
-        self.ctx.meter.evaluated(steps)
+        self.ctx.budget.evaluated(steps)
 
     def substitute(self, value: Any) -> Any:
-        """Plain data with its tags replaced. Tags that are not Argo's, such as Go templates, stay as they are."""
+        """Plain data with its variables substituted. Other tags, such as Go templates, stay as they are."""
         if isinstance(value, str):
             return self.text(value)
         if isinstance(value, dict):
@@ -101,7 +106,7 @@ class Scope:
         return self._metered(replace_tags(text, lambda tag: self._expanded(self._resolve(tag))))
 
     def _metered(self, text: str) -> str:
-        self.ctx.meter.spend(text_size(text))
+        self.ctx.budget.spend(text_size(text))
         return text
 
     def argument(self, text: str) -> str | None:
@@ -111,19 +116,20 @@ class Scope:
             return None
         return self.text(text)
 
-    def leniently(self, text: str) -> str:
+    def lenient_text(self, text: str) -> str:
         """Replace what can be replaced, in text that may be data rather than the author's."""
         return str(self._expanded(text))
 
     def _expanded(self, value: str | None) -> str | None:
-        """Argo substitutes in several passes, so a parameter's value may itself hold tags."""
+        """Argo substitutes in several passes, so a parameter's value may itself hold variables."""
         if value is None or self._depth == _EXPANSIONS or OPEN not in value:
             return value
 
         def resolve(tag: str) -> str | None:
             with contextlib.suppress(*AUTHOR_ERRORS):
                 return self._expanded(self._resolve(tag))
-            self._expressions += tag.startswith("=") * (MAX_EXPRESSIONS // 4)  # A failure may have been a costly one.
+            if tag.startswith("="):  # The failure may have been a costly one.
+                self._expressions += MAX_EXPRESSIONS // 4
             return None
 
         spent = self._expressions
@@ -172,10 +178,10 @@ def call_scope(
     nodes = ctx.state.nodes
     parent, boundary = nodes.get(position.parent), nodes.get(position.boundary)
     retry = parent if parent and parent.type is NodeType.RETRY else None
-    caller, caller_place = (retry.name, retry.position) if retry else (node, position)
+    caller, caller_position = (retry.name, retry.position) if retry else (node, position)
     own: Variables = {"node.name": caller}
     if boundary and position.step:
-        start = len(boundary.name) if boundary.type is NodeType.DAG else len(caller_place.parent)
+        start = len(boundary.name) if boundary.type is NodeType.DAG else len(caller_position.parent)
         own[f"{ctx.compiled_spec.compiled_template_of(boundary).noun}.name"] = caller[start + 1 :]
     else:  # Argo calls the entrypoint and hooks as steps that have no name.
         own["steps.name"] = ""
@@ -185,7 +191,7 @@ def call_scope(
         last = retry.members[position.index - 1] if position.index else None
         own["retries"] = str(position.index)
         own |= variables.last_retry_variables(last, (last and last.outputs and last.outputs.exit_code) or "0")
-    outer = step_scope(ctx, boundary, caller_place.item) if boundary and not name else None
+    outer = step_scope(ctx, boundary, caller_position.item) if boundary and not name else None
     return Scope(ctx, own, outer=outer)
 
 
@@ -195,18 +201,20 @@ def input_variables(inputs: Iterable[values.Value]) -> Variables:
 
 def template_scope(ctx: DecisionContext, node: Node) -> Scope:
     """The variables inside the template that `node` runs."""
-    template = ctx.compiled_spec.compiled_template_of(node).template
+    template = ctx.template_of(node)
     scope = call_scope(ctx, node.name, node.id, node.position, node.template, template)
     scope.own |= input_variables(node.inputs)
-    scope.inputs, scope.shares_tags = node.inputs, template.resource is not None
+    scope.inputs = node.inputs
+    scope.shares_tags = template.resource is not None
     for output in template.outputs.parameters:
         if output.value_from and output.value_from.path:
             scope.own[f"outputs.parameters.{output.name}.path"] = output.value_from.path
     for artifact in node.artifacts:
         name = f"inputs.artifacts.{artifact['name']}"
-        scope.own |= (
-            {name: to_json(artifact).decode()} if node.type in _CALLERS else {f"{name}.path": artifact.get("path", "")}
-        )
+        if node.type in _CALLERS:
+            scope.own[name] = to_json(artifact).decode()
+        else:
+            scope.own[f"{name}.path"] = artifact.get("path", "")
     for saved in template.outputs.artifacts:
         scope.own[f"outputs.artifacts.{saved.name}.path"] = saved.path
     if node.type in _CALLERS:
@@ -215,5 +223,6 @@ def template_scope(ctx: DecisionContext, node: Node) -> Scope:
 
 
 def step_scope(ctx: DecisionContext, boundary: Node, item: Item | None) -> Scope:
+    """The variables that a step or task of `boundary` sees."""
     scope = template_scope(ctx, boundary)
     return scope.plus(item_variables(item)) if item else scope

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import msgspec
 
 from tiphys.controller.engine.core.context import DecisionContext
-from tiphys.controller.engine.core.size_limits import check_gathered, check_parsed
+from tiphys.controller.engine.core.size_limits import check_aggregated, check_parsed
 from tiphys.controller.engine.spec.loop_items import go_escaped
 from tiphys.controller.engine.spec.references import Path, overlaps
 from tiphys.controller.expressions.go import values
@@ -24,10 +24,11 @@ Variables = dict[str, str | None]  # None is an output of a step that never ran.
 
 
 def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
+    """The `workflow.*` variables that do not change once the workflow has started."""
     workflow = state.workflow
     labels, annotations = workflow.labels | state.labels, workflow.annotations | state.annotations
     created = datetime.fromisoformat(workflow.created).astimezone(UTC)
-    parameters = [shown(each, state.parameters.get(each.name, each.value)) for each in spec.arguments.parameters]
+    parameters = [status_value(each, state.parameters.get(each.name, each.value)) for each in spec.arguments.parameters]
     found: dict[str, str | None] = {
         "name": workflow.name,
         "namespace": workflow.namespace,
@@ -54,7 +55,7 @@ def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
 
 
 def changing_workflow_variables(state: State, path: Path) -> Variables:
-    """Those at, under or above `path`."""
+    """The other `workflow.*` variables, as far as they are at, under or above `path`."""
     found: Variables = {}
     if overlaps(path, ("workflow", "status")):
         found["workflow.status"] = state.root.phase if state.root and state.root.finished else Phase.RUNNING
@@ -84,7 +85,8 @@ def _failures(state: State) -> str:
     return json.dumps(go_escaped(to_json(failures or None).decode()), ensure_ascii=False)
 
 
-def shown(parameter: Parameter, value: str | None) -> Value:
+def status_value(parameter: Parameter, value: str | None) -> Value:
+    """The parameter as a node's status shows it."""
     enum = [str(option) for option in parameter.enum] if parameter.enum else None
     return Value(parameter.name, value, parameter.default, None, parameter.global_name, enum, parameter.description)
 
@@ -120,11 +122,11 @@ def step_variables(ctx: DecisionContext, boundary: Node, name: str) -> Variables
         return node_variables(prefix, node) | _outputs_never_made(ctx, boundary, step, prefix, node)
     if not node.finished:
         return node_variables(prefix, node)
-    if key not in ctx.memory.step_variables:
-        check_gathered(node.members)
+    if key not in ctx.cache.step_variables:
+        check_aggregated(node.members)
         declared = _declared_outputs(ctx, boundary, step).parameters
-        ctx.memory.remember(key, node_variables(prefix, node) | _aggregates(prefix, node, name, declared))
-    return ctx.memory.step_variables[key]
+        ctx.cache.remember(key, node_variables(prefix, node) | _aggregates(prefix, node, name, declared))
+    return ctx.cache.step_variables[key]
 
 
 def node_variables(prefix: str, node: Node) -> Variables:
@@ -167,7 +169,7 @@ def _outputs_never_made(ctx: DecisionContext, boundary: Node, step: Step, prefix
     declared = _declared_outputs(ctx, boundary, step)
     for output in declared.parameters:
         found[f"{prefix}.outputs.parameters.{output.name}"] = output.value_from.default if output.value_from else None
-    if boundary.type is NodeType.STEPS:  # As in Argo, a DAG gives them no such stand-in.
+    if boundary.type is NodeType.STEPS:  # As in Argo, a DAG gives them no such placeholder.
         found |= {f"{prefix}.outputs.artifacts.{artifact.name}": "{}" for artifact in declared.artifacts}
     return found
 

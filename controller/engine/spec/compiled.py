@@ -38,8 +38,8 @@ class CompiledTemplate:
         return "tasks" if self.template.dag else "steps"
 
     @functools.cached_property
-    def watchers(self) -> dict[str, set[str]]:
-        """For each step, the others in its group whose hooks read it."""
+    def hook_readers(self) -> dict[str, set[str]]:
+        """For each step, the other steps of its group whose hooks read it."""
         found: dict[str, set[str]] = {}
         for name, group in self.group_of.items():
             for path in paths_read([{"expression": hook.expression} for hook in self.steps[name].hooks.values()]):
@@ -61,34 +61,35 @@ class CompiledTemplate:
 
 
 class CompiledSpec:
-    def __init__(self, raw_spec: Any, workflow_template: dict[str, Any] | None = None) -> None:
-        """`library` may grow as the workflow runs."""
+    """A valid spec with `templateDefaults` applied. It finds templates, in the spec and in its WorkflowTemplates."""
+
+    def __init__(self, raw_spec: Any, workflow_templates: dict[str, Any] | None = None) -> None:
+        """`workflow_templates` is shared with the state, and may grow as the workflow runs."""
         self.spec = parse(with_defaults(raw_spec), Spec)
         self.compiled_templates = {template.name: CompiledTemplate(template) for template in self.spec.templates}
-        self._defaults, self._workflow_template = (
-            raw_spec.get("templateDefaults"),
-            {} if workflow_template is None else workflow_template,
-        )
-        self._shelves: dict[str, dict[str, CompiledTemplate]] = {"": self.compiled_templates}
+        self._defaults = raw_spec.get("templateDefaults")
+        self._workflow_templates = {} if workflow_templates is None else workflow_templates
+        self._by_workflow_template: dict[str, dict[str, CompiledTemplate]] = {"": self.compiled_templates}
         self.size_of_defaults = self._copies_of_defaults(raw_spec)
         # Most workflows do none of these, and need not look at every node.
         text = repr(raw_spec)
-        self.declares_metrics, self.reads_config_maps, self.collects_artifacts = (
-            word in text or "templateRef" in text for word in ("metrics", "configMapKeyRef", "OnWorkflowCompletion")
-        )
+        has_references = "templateRef" in text
+        self.declares_metrics = has_references or "metrics" in text
+        self.reads_config_maps = has_references or "configMapKeyRef" in text
+        self.collects_artifacts = has_references or "OnWorkflowCompletion" in text
 
     def shelf(self, workflow_template: str) -> dict[str, CompiledTemplate]:
         """The templates of a WorkflowTemplate, with the workflow's defaults. Empty if it has not been read."""
-        if workflow_template not in self._shelves and workflow_template in self._workflow_template:
+        if workflow_template not in self._by_workflow_template and workflow_template in self._workflow_templates:
             raw = {
-                "templates": self._workflow_template[workflow_template].get("templates"),
+                "templates": self._workflow_templates[workflow_template].get("templates"),
                 "templateDefaults": self._defaults,
             }
             self.size_of_defaults += self._copies_of_defaults(raw)
-            self._shelves[workflow_template] = {
+            self._by_workflow_template[workflow_template] = {
                 each.name: CompiledTemplate(each) for each in parse(with_defaults(raw), Spec).templates
             }
-        return self._shelves.get(workflow_template, {})
+        return self._by_workflow_template.get(workflow_template, {})
 
     def _copies_of_defaults(self, spec: Any) -> int:
         return size_of(self._defaults) * count_templates(spec) if self._defaults else 0
@@ -114,8 +115,6 @@ class CompiledSpec:
         return callee is None or bool(callee.steps)
 
     def step_of(self, node: Node) -> Step | None:
-        return (
-            self.compiled_template_of(node.boundary).steps[node.position.step]
-            if node.boundary and node.position.step
-            else None
-        )
+        if node.boundary and node.position.step:
+            return self.compiled_template_of(node.boundary).steps[node.position.step]
+        return None

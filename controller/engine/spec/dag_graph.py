@@ -14,6 +14,8 @@ def depends_of(task: Task) -> Depends | None:
 
 
 class DagGraph:
+    """A DAG's tasks by name, with their edges in both directions. Every dependency must name a task."""
+
     def __init__(self, dag: Dag) -> None:
         self.tasks = {task.name: task for task in dag.tasks}
         self.depends = {task.name: depends_of(task) for task in dag.tasks}

@@ -1,4 +1,4 @@
-"""A loop's items: listing them, naming their nodes, and the variables that each one gives."""
+"""`withItems`, `withParam` and `withSequence`: listing the items, naming their nodes, and their variables."""
 
 import re
 from collections.abc import Callable
@@ -65,7 +65,8 @@ def _sequence(sequence: Sequence, substitute: Callable[[Any], Any]) -> list[str]
         return []
     start, end = ends
     _check_count(abs(end - start) + 1)
-    stride, format = 1 if start <= end else -1, substitute(sequence.format)
+    stride = 1 if start <= end else -1
+    format = substitute(sequence.format)
     numbers = range(start, end + stride, stride)
 
     def text(number: int) -> str:

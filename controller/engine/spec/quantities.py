@@ -1,4 +1,4 @@
-"""Numbers and durations, which a spec may give as text so that they can hold tags."""
+"""Numbers and durations, which a spec may give as text so that they can hold variables."""
 
 import re
 

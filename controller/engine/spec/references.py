@@ -13,7 +13,7 @@ Location = tuple[str | int, ...]
 
 
 def strings_in(value: Any, where: Location = ()) -> Iterator[tuple[Location, str]]:
-    """Every key and string in plain data, with the place where it stands."""
+    """Every key and string in plain data, with its location."""
     if isinstance(value, str):
         yield where, value
     elif isinstance(value, dict):

@@ -8,7 +8,7 @@ from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.nodes import adoption, arguments, outputs, size_estimate
 from tiphys.controller.engine.nodes import create as nodes
-from tiphys.controller.engine.nodes.expand_loops import PlannedCall, carry_out, plan_call, plan_item, plan_loop
+from tiphys.controller.engine.nodes.expand_loops import PlannedCall, plan_call, plan_item, plan_loop, schedule_call
 from tiphys.controller.engine.policies import parallelism
 from tiphys.controller.engine.scope.conditions import logged
 from tiphys.controller.engine.scope.scope import Scope, template_scope
@@ -33,16 +33,17 @@ _RESULT_PHASES = {
 
 
 def begin(ctx: DecisionContext, dag: Node) -> None:
-    if OPEN in (source := _written_target(ctx, dag)):  # Logged, since its tags may mean something else later.
+    if OPEN in (source := _written_target(ctx, dag)):  # Logged, since its variables may mean something else later.
         with logged(ctx, dag.name, TARGET, source) as record:
             scope = template_scope(ctx, dag)
             record.inputs = scope.read
             record.result = scope.text(source)
-    graph, (_, needed) = _graph(ctx, dag), _targets(ctx, dag)
+    graph = _graph(ctx, dag)
+    _, needed = _targets(ctx, dag)
     first = [task for name, task in graph.tasks.items() if name in needed and not graph.dependencies[name]]
-    if ctx.postpones:
+    if ctx.should_postpone:
         size_estimate.check(ctx, dag, [task for task in first if not task.loops])
-    _start_each(ctx, dag, first, first, lambda _, task: _consider(ctx, dag, task.name))
+    _start_each(ctx, dag, first, first, lambda _, task: _start_if_ready(ctx, dag, task.name))
 
 
 def _start_each(
@@ -56,19 +57,19 @@ def _start_each(
 
     def start_all() -> None:
         for subject in subjects:
-            ctx.later(Stage.START, start, subject)
+            ctx.schedule(Stage.START, start, subject)
 
-    if len(subjects) > 1 and ctx.postpones:
+    if len(subjects) > 1 and ctx.should_postpone:
         ctx.postpone(dag, tasks, len(subjects), start_all)
     else:
         start_all()
 
 
-def task_settled(ctx: DecisionContext, dag: Node, task: Node) -> None:
+def on_task_settled(ctx: DecisionContext, dag: Node, task: Node) -> None:
     _, needed = _targets(ctx, dag)
     for name in _graph(ctx, dag).dependants[task.position.step]:
         if name in needed:
-            ctx.later(Stage.START, _consider, dag, name)
+            ctx.schedule(Stage.START, _start_if_ready, dag, name)
 
 
 def _graph(ctx: DecisionContext, dag: Node) -> DagGraph:
@@ -76,22 +77,24 @@ def _graph(ctx: DecisionContext, dag: Node) -> DagGraph:
 
 
 def _written_target(ctx: DecisionContext, dag: Node) -> str:
-    spec = ctx.compiled_spec.compiled_template_of(dag).template.dag
+    spec = ctx.template_of(dag).dag
     assert spec
     return spec.target
 
 
 def _targets(ctx: DecisionContext, dag: Node) -> tuple[list[str], set[str]]:
-    if dag.name not in ctx.memory.targets:
+    """The DAG's targets, and the tasks that must run for them."""
+    if dag.name not in ctx.cache.targets:
         graph = _graph(ctx, dag)
         targets = (_written_target(ctx, dag) if dag.target is None else dag.target).split() or graph.leaves
         if unknown := [target for target in targets if target not in graph.tasks]:
             raise SpecError(f"dag.target: target '{unknown[0]}' is not defined")
-        ctx.memory.targets[dag.name] = targets, graph.with_ancestors(targets)
-    return ctx.memory.targets[dag.name]
+        ctx.cache.targets[dag.name] = targets, graph.with_ancestors(targets)
+    return ctx.cache.targets[dag.name]
 
 
-def _consider(ctx: DecisionContext, dag: Node, task_name: str) -> None:
+def _start_if_ready(ctx: DecisionContext, dag: Node, task_name: str) -> None:
+    """Start or omit the task, if all its dependencies have settled."""
     state, graph, name = ctx.state, _graph(ctx, dag), f"{dag.name}.{task_name}"
     is_unwanted = parallelism.failing_fast(ctx, dag) and name not in state.prior_nodes
     if state.knows(name) or is_unwanted or not _dependencies_settled(ctx, dag, task_name):
@@ -100,22 +103,22 @@ def _consider(ctx: DecisionContext, dag: Node, task_name: str) -> None:
     before = {dependency: state.nodes[f"{dag.name}.{dependency}"] for dependency in graph.dependencies[task_name]}
     position = NodePosition(dag.name, dag.name, nodes.outbound(state, list(before.values())) or (dag.name,), task_name)
     if adoption.was_skipped(state, name):
-        ctx.request(arguments.aimed(Scope(ctx), task, name, position, str))
+        ctx.request_call(arguments.call_to(Scope(ctx), task, name, position, str))
     elif depends and name not in state.prior_nodes and not _depends_holds(ctx, name, depends, graph, before):
         message = "omitted: depends condition not met"
-        call = arguments.aimed(Scope(ctx), task, name, position, str)
-        nodes.pass_over(ctx, Rule.DEPENDS_FALSE, name, call.position, call.template, Phase.OMITTED, message)
+        call = arguments.call_to(Scope(ctx), task, name, position, str)
+        nodes.skip(ctx, Rule.DEPENDS_FALSE, name, call.position, call.template, Phase.OMITTED, message)
     else:
         _start_task(ctx, dag, task, name, position)
 
 
 def _dependencies_settled(ctx: DecisionContext, dag: Node, task: str) -> bool:
-    """Picks up where it left off, or a task with many dependencies would cost their square."""
+    """Picks up where it left off, or a task with many dependencies would cost quadratic time."""
     key, dependencies = f"{dag.name}.{task}", _graph(ctx, dag).dependencies[task]
-    for index in range(ctx.memory.settled_dependencies.pop(key, 0), len(dependencies)):
+    for index in range(ctx.cache.settled_dependencies.pop(key, 0), len(dependencies)):
         node = ctx.state.nodes.get(f"{dag.name}.{dependencies[index]}")
         if node is None or not node.settled:
-            ctx.memory.settled_dependencies[key] = index
+            ctx.cache.settled_dependencies[key] = index
             return False
     return True
 
@@ -147,13 +150,14 @@ def _result_holds(task: Task, node: Node, result: str | None) -> bool:
 
 def _start_task(ctx: DecisionContext, dag: Node, task: Task, name: str, position: NodePosition) -> None:
     scope = template_scope(ctx, dag)
-    planned = (plan_loop if task.loops else plan_call)(scope, task, name, position)
+    plan = plan_loop if task.loops else plan_call
+    planned = plan(scope, task, name, position)
     if isinstance(planned, PlannedCall):
-        carry_out(ctx, planned)
+        schedule_call(ctx, planned)
         return
 
     def start_item(_: DecisionContext, item: Item) -> None:
-        carry_out(ctx, plan_item(scope, task, name, NodePosition(name, dag.name, (name,), task.name), item))
+        schedule_call(ctx, plan_item(scope, task, name, NodePosition(name, dag.name, (name,), task.name), item))
 
     nodes.start(ctx, Rule.LOOP, name, position, NodeType.TASK_GROUP, template=task.template)
     size_estimate.check(ctx, dag, [task])
@@ -162,7 +166,7 @@ def _start_task(ctx: DecisionContext, dag: Node, task: Task, name: str, position
 
 def conclude_group(ctx: DecisionContext, group: Node) -> None:
     failed = [item for item in group.members if item.failed and not group.had_succeeded]
-    if broken := nodes.broken_hook(group.members):
+    if broken := nodes.invalid_hook(group.members):
         ctx.change(Rule.LOOP_HOOK_INVALID, group, Phase.ERROR, broken.message, culprits=(broken.name,))
     elif failed:
         ctx.change(Rule.LOOP_ITEM_FAILED, group, failed[-1].phase, culprits=tuple(item.name for item in failed))
@@ -174,7 +178,8 @@ def conclude_group(ctx: DecisionContext, group: Node) -> None:
 
 def conclude(ctx: DecisionContext, dag: Node) -> None:
     """Nothing is running, and nothing more will start."""
-    state, (targets, _) = ctx.state, _targets(ctx, dag)
+    state = ctx.state
+    targets, _ = _targets(ctx, dag)
     tasks = {task.position.step: task for task in dag.members}
     outbound = nodes.outbound(state, [tasks[target] for target in targets if target in tasks])
 
@@ -186,16 +191,12 @@ def conclude(ctx: DecisionContext, dag: Node) -> None:
     elif shutdown.shut_down(state, dag.in_exit_handler):
         fail(Rule.DAG_SHUT_DOWN, Phase.FAILED, "", [task for task in dag.members if task.failed])
     elif parallelism.failing_fast(ctx, dag):
-        fail(
-            Rule.DAG_FAIL_FAST,
-            Phase.FAILED,
-            parallelism.FAIL_FAST_MESSAGE,
-            [task for task in dag.members if task.failed],
-        )
-    elif broken := nodes.broken_hook(dag.members):
+        failed = [task for task in dag.members if task.failed]
+        fail(Rule.DAG_FAIL_FAST, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE, failed)
+    elif broken := nodes.invalid_hook(dag.members):
         fail(Rule.DAG_HOOK_INVALID, Phase.ERROR, f"hook '{broken.name}' errored: {broken.message}", [broken])
     elif culprits := _culprits(_graph(ctx, dag), targets, tasks):
-        spec = ctx.compiled_spec.compiled_template_of(dag).template.dag
+        spec = ctx.template_of(dag).dag
         deciding = culprits[0] if spec and spec.fail_fast else culprits[-1]
         invalid = next(filter(nodes.could_not_start, [deciding, *deciding.members[:1]]), None)
         message = f"task '{invalid.name}' errored: {invalid.message}" if invalid else ""

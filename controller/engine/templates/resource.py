@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
-from tiphys.controller.engine.nodes.outputs import exported
+from tiphys.controller.engine.nodes.outputs import output_value
 from tiphys.controller.engine.pods import lifecycle as pods
 from tiphys.controller.engine.pods.http_data import manifest_artifact
 from tiphys.controller.engine.pods.request import pod_of_resource
@@ -35,26 +35,27 @@ _FAILURE_CODE = "64"
 
 def needs_pod(ctx: DecisionContext, node: Node) -> bool:
     """A resource template has one only if Argo started it, or to fetch its manifest."""
-    template = ctx.compiled_spec.compiled_template_of(node).template
+    template = ctx.template_of(node)
     if template.resource is None or (node.prior_node and node.prior_node.pod_uid):
         return True
     return template.resource.manifest_from is not None and "raw" not in _manifest_artifact(ctx, node)
 
 
 def _manifest_artifact(ctx: DecisionContext, node: Node) -> Artifact:
-    return manifest_artifact(node, template_scope(ctx, node), ctx.compiled_spec.compiled_template_of(node).template)
+    return manifest_artifact(node, template_scope(ctx, node), ctx.template_of(node))
 
 
 def begin(ctx: DecisionContext, node: Node) -> None:
-    resource = ctx.compiled_spec.compiled_template_of(node).template.resource
+    resource = ctx.template_of(node).resource
     is_raw = resource and resource.manifest_from
-    fetched(ctx, node, _manifest_artifact(ctx, node)["raw"].get("data", "") if is_raw else None)
+    request_action(ctx, node, _manifest_artifact(ctx, node)["raw"].get("data", "") if is_raw else None)
 
 
-def fetched(ctx: DecisionContext, node: Node, manifest: str | None) -> None:
+def request_action(ctx: DecisionContext, node: Node, manifest: str | None) -> None:
+    """Request the resource action. `manifest` is what `manifestFrom` gave, if the template has that."""
     if pods.halt(ctx, node):
         return
-    template, scope = ctx.compiled_spec.compiled_template_of(node).template, template_scope(ctx, node)
+    template, scope = ctx.template_of(node), template_scope(ctx, node)
     timers = pods.time_limits(ctx, node, scope)
     if template.active_deadline_seconds is not None:  # There is no kubelet to enforce it.
         due = node.started + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
@@ -111,11 +112,11 @@ def _says_more_than_its_account(pod: PodRequest) -> bool:
     return replace(pod, spec=spec) != PodRequest({}, {}, {"containers": [{"name": MAIN}]})
 
 
-def located(ctx: DecisionContext, node: Node) -> None:
+def on_located(ctx: DecisionContext, node: Node) -> None:
     ctx.change(Rule.RESOURCE_LOCATED, node, Phase.RUNNING)
 
 
-def acted(ctx: DecisionContext, node: Node, result: ResourceActed) -> None:
+def on_acted(ctx: DecisionContext, node: Node, result: ResourceActed) -> None:
     assert node.resource_action
     if not result.uid or not node.resource_action.action.reads_object:
         _succeed(ctx, Rule.RESOURCE_DONE, node, None)
@@ -123,34 +124,34 @@ def acted(ctx: DecisionContext, node: Node, result: ResourceActed) -> None:
         ctx.change(Rule.RESOURCE_ACTED, node, Phase.RUNNING)
 
 
-def observed(ctx: DecisionContext, node: Node, sighting: ResourceObserved) -> None:
+def on_observed(ctx: DecisionContext, node: Node, event: ResourceObserved) -> None:
     assert node.resource_action
     action = node.resource_action.action
     if not (action.success or action.failure):
-        _succeed(ctx, Rule.RESOURCE_DONE, node, sighting.outputs)
+        _succeed(ctx, Rule.RESOURCE_DONE, node, event.outputs)
         return
     try:
-        verdict = parse_resource_conditions(action.success, action.failure).judge(sighting.fields)
+        verdict = parse_resource_conditions(action.success, action.failure).judge(event.fields)
     except AUTHOR_ERRORS as error:
         _fail(ctx, Rule.RESOURCE_CONDITION_INVALID, node, str(error))
         return
     clauses = tuple(Clause(each.condition, each.text, each.values, each.holds) for each in verdict.clauses)
-    ctx.because(Rule.RESOURCE_CONDITIONS, ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
+    ctx.emit_cause(Rule.RESOURCE_CONDITIONS, ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
     if verdict.outcome == "failed":
         _fail(ctx, Rule.RESOURCE_FAILURE_CONDITION, node, verdict.message)
     elif verdict.outcome == "succeeded":
-        _succeed(ctx, Rule.RESOURCE_SUCCESS_CONDITION, node, sighting.outputs)
+        _succeed(ctx, Rule.RESOURCE_SUCCESS_CONDITION, node, event.outputs)
     else:
         ctx.change(Rule.RESOURCE_WAITING, node, Phase.RUNNING)
 
 
-def gone(ctx: DecisionContext, node: Node) -> None:
+def on_gone(ctx: DecisionContext, node: Node) -> None:
     assert node.resource_action and node.resource_action.targets
     message = "The resource has been deleted while its status was still being checked. Will not be retried"
     _fail(ctx, Rule.RESOURCE_DELETED, node, f"{message}: {node.resource_action.targets[0]} not found")
 
 
-def refused(ctx: DecisionContext, node: Node, refusal: ResourceRefused) -> None:
+def on_refused(ctx: DecisionContext, node: Node, refusal: ResourceRefused) -> None:
     if refusal.transient:
         ctx.change(Rule.RESOURCE_DELAYED, node, node.phase, refusal.message)
     elif refusal.as_pod:
@@ -170,12 +171,14 @@ def _succeed(ctx: DecisionContext, rule: Rule, node: Node, found: dict[str, str]
     """`found` is None if there is no object, which is the one case in which Argo uses an output's default."""
     scope, values = template_scope(ctx, node), []
     try:
-        for output in ctx.compiled_spec.compiled_template_of(node).template.outputs.parameters:
+        for output in ctx.template_of(node).outputs.parameters:
             source = output.value_from
             if source and found is not None:
-                values.append(exported(scope, output, found.get(output.name, "")))
+                values.append(output_value(scope, output, found.get(output.name, "")))
             else:
-                values.append(exported(scope, output, scope.text((source.default if source else output.value) or "")))
+                values.append(
+                    output_value(scope, output, scope.text((source.default if source else output.value) or ""))
+                )
     except AUTHOR_ERRORS as error:
         _fail(ctx, Rule.RESOURCE_OUTPUT_INVALID, node, str(error))
     else:

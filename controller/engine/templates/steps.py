@@ -1,9 +1,9 @@
-"""Steps templates: groups in turn, and the steps of each group together."""
+"""Steps templates: the groups run one after another, and the steps of each group in parallel."""
 
 from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.engine.nodes import outputs, size_estimate
-from tiphys.controller.engine.nodes.expand_loops import PlannedCall, carry_out, plan_call, plan_item, plan_loop
+from tiphys.controller.engine.nodes.expand_loops import PlannedCall, plan_call, plan_item, plan_loop, schedule_call
 from tiphys.controller.engine.policies import parallelism
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.model.events.rules import Rule
@@ -16,12 +16,12 @@ _Listed = dict[str, list[Item] | PlannedCall]  # What `plan_loop` gave, by step.
 
 
 def begin(ctx: DecisionContext, node: Node) -> None:
-    ctx.later(Stage.START, conclude, node)
+    ctx.schedule(Stage.START, conclude, node)
 
 
 def conclude(ctx: DecisionContext, node: Node) -> None:
     """No group is running: start the next one, or end."""
-    groups = ctx.compiled_spec.compiled_template_of(node).template.steps or []
+    groups = ctx.template_of(node).steps or []
     last = node.members[-1] if node.members else None
     outbound = nodes.outbound(ctx.state, last.members) if last else ()
     if last and last.failed:
@@ -40,16 +40,16 @@ def _start_group(ctx: DecisionContext, node: Node, steps: list[Step], after: tup
     size_estimate.check(ctx, node, steps)
 
     def list_items(_: DecisionContext, step: Step) -> None:
-        listed[step.name] = plan_loop(scope.plus({}), step, *_name_and_place(group, step))
+        listed[step.name] = plan_loop(scope.plus({}), step, *_name_and_position(group, step))
 
     def postpone(_: DecisionContext) -> None:
         calls = sum(len(items) if isinstance(items := listed.get(step.name), list) else 1 for step in steps)
         ctx.postpone(node, steps, calls, lambda: _plan_group(ctx, scope, group, steps, listed))
 
-    if ctx.postpones and (len(steps) > 1 or any(step.loops for step in steps)):
+    if ctx.should_postpone and (len(steps) > 1 or any(step.loops for step in steps)):
         for step in filter(lambda step: step.loops, steps):
-            ctx.later(Stage.START, list_items, step)
-        ctx.later(Stage.START, postpone)
+            ctx.schedule(Stage.START, list_items, step)
+        ctx.schedule(Stage.START, postpone)
     else:
         _plan_group(ctx, scope, group, steps, listed)
 
@@ -57,11 +57,11 @@ def _start_group(ctx: DecisionContext, node: Node, steps: list[Step], after: tup
 def _plan_group(ctx: DecisionContext, scope: Scope, group: Node, steps: list[Step], listed: _Listed) -> None:
     plans = list[PlannedCall]()
     for step in steps:
-        ctx.later(Stage.START, _plan_step, scope.plus({}), group, step, listed.get(step.name), plans)
-    ctx.later(Stage.START, _carry_out_all, plans)
+        ctx.schedule(Stage.START, _plan_step, scope.plus({}), group, step, listed.get(step.name), plans)
+    ctx.schedule(Stage.START, _schedule_calls, plans)
 
 
-def _name_and_place(group: Node, step: Step) -> tuple[str, NodePosition]:
+def _name_and_position(group: Node, step: Step) -> tuple[str, NodePosition]:
     return f"{group.name}.{step.name}", NodePosition(group.name, group.position.boundary, (group.name,), step.name)
 
 
@@ -73,23 +73,24 @@ def _plan_step(
     listed: list[Item] | PlannedCall | None,
     plans: list[PlannedCall],
 ) -> None:
-    name, position = _name_and_place(group, step)
+    name, position = _name_and_position(group, step)
 
     def plan_one(_: DecisionContext, item: Item) -> None:
         plans.append(plan_item(scope, step, name, position, item))
 
-    planned = listed or (plan_loop if step.loops else plan_call)(scope, step, name, position)
+    plan = plan_loop if step.loops else plan_call
+    planned = listed or plan(scope, step, name, position)
     if isinstance(planned, PlannedCall):
         plans.append(planned)
     else:
         for item in planned:
-            ctx.later(Stage.START, plan_one, item)
+            ctx.schedule(Stage.START, plan_one, item)
 
 
-def _carry_out_all(ctx: DecisionContext, plans: list[PlannedCall]) -> None:
+def _schedule_calls(ctx: DecisionContext, plans: list[PlannedCall]) -> None:
     """As in Argo, a step that cannot be resolved keeps its whole group from starting."""
     for plan in [plan for plan in plans if plan.phase is Phase.ERROR][:1] or plans:
-        carry_out(ctx, plan)
+        schedule_call(ctx, plan)
 
 
 def conclude_group(ctx: DecisionContext, group: Node) -> None:
@@ -100,7 +101,7 @@ def conclude_group(ctx: DecisionContext, group: Node) -> None:
     names = tuple(culprit.name for culprit in culprits)
     if group.had_succeeded:
         ctx.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)
-    elif broken := next(filter(nodes.could_not_start, culprits), None) or nodes.broken_hook(group.members):
+    elif broken := next(filter(nodes.could_not_start, culprits), None) or nodes.invalid_hook(group.members):
         message = f"step group deemed errored due to child {broken.name} error: {broken.message}"
         ctx.change(Rule.GROUP_CHILD_INVALID, group, Phase.ERROR, message, culprits=names or (broken.name,))
     elif parallelism.failing_fast(ctx, group.boundary):

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext
-from tiphys.controller.engine.nodes.outputs import exported
+from tiphys.controller.engine.nodes.outputs import output_value
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.model.events.rules import Rule
@@ -21,7 +21,7 @@ from tiphys.controller.model.state.workflow import Node
 def begin(ctx: DecisionContext, node: Node) -> None:
     if halt(ctx, node):
         return
-    template, scope = ctx.compiled_spec.compiled_template_of(node).template, template_scope(ctx, node)
+    template, scope = ctx.template_of(node), template_scope(ctx, node)
     assert template.suspend
     if text := scope.text(template.suspend.duration):
         ctx.set_timer(Rule.SUSPEND_DURATION, node.name, Timer.RESUME, node.started + duration(text, "suspend.duration"))
@@ -33,11 +33,11 @@ def begin(ctx: DecisionContext, node: Node) -> None:
 def _awaited(scope: Scope, template: Template, output: Parameter) -> Value:
     """In the shape that `argo resume` and `argo node set` look for."""
     if output.value_from is None:
-        return exported(scope, output, scope.text(output.value or ""))
-    namesakes = [each.default for each in template.inputs.parameters if each.name == output.name]
-    default = next((each for each in [output.value_from.default, *namesakes] if each is not None), None)
+        return output_value(scope, output, scope.text(output.value or ""))
+    input_defaults = [each.default for each in template.inputs.parameters if each.name == output.name]
+    default = next((each for each in [output.value_from.default, *input_defaults] if each is not None), None)
     source = {"supplied": {}} if default is None else {"supplied": {}, "default": scope.text(default)}
-    return replace(exported(scope, output, None), value_from=source)
+    return replace(output_value(scope, output, None), value_from=source)
 
 
 def with_choices(inputs: tuple[Value, ...]) -> tuple[Value, ...]:
@@ -64,15 +64,15 @@ def halt(ctx: DecisionContext, node: Node) -> bool:
     return node.finished
 
 
-def time_is_up(ctx: DecisionContext, node: Node) -> None:
-    _settle(ctx, Rule.SUSPEND_ELAPSED, node, NodeEdited(node.name, Phase.SUCCEEDED))
+def on_duration_over(ctx: DecisionContext, node: Node) -> None:
+    _apply_edit(ctx, Rule.SUSPEND_ELAPSED, node, NodeEdited(node.name, Phase.SUCCEEDED))
 
 
-def edited(ctx: DecisionContext, node: Node, edit: NodeEdited) -> None:
-    _settle(ctx, Rule.SUSPEND_EDITED, node, edit)
+def on_edited(ctx: DecisionContext, node: Node, edit: NodeEdited) -> None:
+    _apply_edit(ctx, Rule.SUSPEND_EDITED, node, edit)
 
 
-def _settle(ctx: DecisionContext, rule: Rule, node: Node, edit: NodeEdited) -> None:
+def _apply_edit(ctx: DecisionContext, rule: Rule, node: Node, edit: NodeEdited) -> None:
     values = []
     for output in node.outputs.parameters if node.outputs else ():
         default = (output.value_from or {}).get("default") if edit.phase is Phase.SUCCEEDED else None

@@ -12,7 +12,7 @@ from tiphys.controller.model.events.workflow import Decision, Entry, Event, Obse
 
 
 class UnreadableEvent(Exception):
-    pass
+    """A stored event is damaged, or comes from a newer release."""
 
 
 class Stored(Protocol):

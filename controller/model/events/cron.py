@@ -1,7 +1,7 @@
 """Everything that a CronWorkflow's streams can hold, besides `ConditionEvaluated`.
 
 A CronWorkflow never ends, and retention removes only closed streams. So it has a series of streams, each of which
-opens with all that the rules need from the one before. These structs are the log's format, like those in `events.py`.
+opens with all that the rules need from the one before. These structs are the log's format, like those in `workflow.py`.
 """
 
 from typing import Any
@@ -50,6 +50,8 @@ class CronCounters(Struct, frozen=True, omit_defaults=True):
 
 
 class CronRun(StoredValue):
+    """A Workflow that the CronWorkflow started."""
+
     uid: str
     outcome: Phase | None = None  # None while it is active.
     finished: int = 0
@@ -57,6 +59,8 @@ class CronRun(StoredValue):
 
 
 class RunRequest(StoredValue):
+    """A Workflow to create for one scheduled time."""
+
     name: str
     time: int
     replaces: tuple[str, ...] = ()  # The runs to terminate first.
@@ -81,8 +85,8 @@ class CronOpened(Observation):
     namespace: str
     name: str
     definition: CronDefinition
-    standing: CronSnapshot
-    continues: str = ""  # The key of the stream before. Without one, the standing was read from the cluster.
+    standing: CronSnapshot = field(name="standing")
+    continues: str = ""  # The key of the stream before. Without one, the snapshot was read from the cluster.
 
 
 class CronEdited(Observation):
@@ -92,7 +96,7 @@ class CronEdited(Observation):
 
 
 class CronStatusEdited(Observation):
-    """By a person or by another controller."""
+    """A person or another controller changed the status."""
 
     KIND = "CronStatusEdited"
 
@@ -100,7 +104,7 @@ class CronStatusEdited(Observation):
 
 
 class CronTimeCame(Observation):
-    """An observation, so that a later change to a time zone's rules cannot change what the log means."""
+    """A scheduled time has come. It is logged, so that new rules for a time zone cannot change what the log means."""
 
     KIND = "CronTimeCame"
 

@@ -3,6 +3,8 @@
 A body is a JSON object, or a *delta*: a JSON array of pieces that are joined to give one. A piece is a string, or
 `[seq, start, length]` for that many characters of an earlier event's *own text*. That is the event's body, or if it is
 a delta too, its strings joined. Only text is compared, so a value is found inside any longer string or structure.
+
+Streams share no values, so that each can be exported and removed alone.
 """
 
 from collections.abc import Iterator
@@ -16,10 +18,10 @@ LARGE = 2048
 LONGEST = 1 << 28
 
 _BLOCK = 64  # Any repeat of twice this length holds a whole block.
-_LONGEST_SKIP = 16 * _BLOCK
-_LEAST_SAVING = 1024
+_MAX_SKIP = 16 * _BLOCK
+_MIN_SAVING = 1024
 _REMEMBERED = 8 << 20  # Characters, for one stream.
-_A_BLOCK = 110  # Bytes in the index.
+_INDEX_ENTRY_BYTES = 110  # Bytes in the index.
 
 _Count = Annotated[int, msgspec.Meta(ge=0)]
 _Piece = str | tuple[_Count, _Count, _Count]
@@ -27,7 +29,7 @@ _decode = msgspec.json.Decoder(list[_Piece]).decode
 
 
 class BadDelta(ValueError):
-    pass
+    """A delta is malformed, or refers to text that its stream does not have."""
 
 
 def is_delta(body: str) -> bool:
@@ -46,7 +48,7 @@ def _pieces_of(body: str) -> list[_Piece]:
 
 
 class Expander:
-    """Give it a stream's bodies in order, from the first."""
+    """Turns deltas back into whole bodies. Give it a stream's bodies in order, from the first."""
 
     def __init__(self) -> None:
         self._texts: dict[int, str] = {}
@@ -71,7 +73,10 @@ class Expander:
 
 
 class Compressor:
-    """Give it a stream's bodies in order. If one that it has seen is not logged after all, start a new one."""
+    """Turns bodies into deltas where that saves space.
+
+    Give it a stream's bodies in order. If one that it has seen is not logged after all, start a new one.
+    """
 
     __slots__ = ("_blocks", "_size", "_texts", "_unindexed")
 
@@ -83,7 +88,7 @@ class Compressor:
 
     @property
     def memory(self) -> int:
-        return self._size + len(self._blocks) * _A_BLOCK
+        return self._size + len(self._blocks) * _INDEX_ENTRY_BYTES
 
     def recall(self, seq: int, stored: str) -> None:
         """A body that the log holds already."""
@@ -97,7 +102,7 @@ class Compressor:
             return body
         if self._texts:
             pieces = list(self._pieces(body))
-            if len(delta := msgspec.json.encode(pieces).decode()) <= len(body) - _LEAST_SAVING:
+            if len(delta := msgspec.json.encode(pieces).decode()) <= len(body) - _MIN_SAVING:
                 self._remember(seq, _own_text(pieces))
                 return delta
         self._remember(seq, body)
@@ -138,10 +143,10 @@ class Compressor:
             yield body[done:]
 
     def _next_repeat(self, body: str, done: int) -> tuple[int, int, int, int] | None:
-        """Its place in the body, and the event, start and length of what it repeats.
+        """Its offset in the body, and the event, start and length of what it repeats.
 
-        It tries one block's worth of places in a row, of which one must hit inside a repeat, and then skips ahead. The
-        first places lie across the end of the last repeat, to find the text that goes on where a similar one did not.
+        It tries one block's worth of offsets in a row, of which one must hit inside a repeat, and then skips ahead.
+        The first lie across the end of the last repeat, to find the text that goes on where a similar one did not.
         """
         blocks, first, skip = self._blocks, max(done - _BLOCK + 1, 0), -2 * _BLOCK
         while first <= len(body) - _BLOCK:
@@ -153,7 +158,7 @@ class Compressor:
                     if ahead >= _BLOCK:
                         behind = _same_before(body, at, text, start, min(at - done, start)) - overlap
                         return at - behind, seq, start - behind, behind + overlap + ahead
-            skip = min(skip + _BLOCK, _LONGEST_SKIP)
+            skip = min(skip + _BLOCK, _MAX_SKIP)
             first += _BLOCK + max(skip, 0)
         return None
 
@@ -175,5 +180,8 @@ def _same_before(body: str, at: int, text: str, start: int, most: int) -> int:
     low, high = 0, most
     while low < high:
         middle = (low + high + 1) // 2
-        low, high = (middle, high) if body.endswith(text[start - middle : start], 0, at) else (low, middle - 1)
+        if body.endswith(text[start - middle : start], 0, at):
+            low = middle
+        else:
+            high = middle - 1
     return low

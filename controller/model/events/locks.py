@@ -1,7 +1,7 @@
 """Mutexes, semaphores and the controller's own parallelism, and the events about them.
 
-A claim is for all its locks at once. It ends when its node or its workflow does, with no event of its own, so no path
-through the rules can forget to release it.
+A lock request is for all its locks at once. It ends when its node or its workflow does, with no event of its own, so
+no path through the rules can forget to release it.
 """
 
 from dataclasses import dataclass
@@ -20,6 +20,8 @@ class LockKind(StrEnum):
 
 
 class Lock(Struct, frozen=True, omit_defaults=True):
+    """Identifies a mutex, a semaphore or one of the controller's parallelism limits."""
+
     kind: LockKind
     namespace: str = ""
     name: str = ""
@@ -42,7 +44,7 @@ def slots_in(namespace: str) -> tuple[Lock, ...]:
 
 
 class ParallelismSlot(StrEnum):
-    """What becomes of a node's place under its template's `parallelism` when it asks for locks."""
+    """What becomes of a node's slot under its template's `parallelism` when it asks for locks."""
 
     KEPT = "kept"  # Until it ends. A Retry node keeps one for all its attempts.
     NOT_NEEDED = "not-needed"  # A suspend template takes none.
@@ -89,6 +91,8 @@ class LocksRefused(Observation):
 
 @dataclass(slots=True, eq=False)
 class LockRequest:
+    """A lock request that is still open, as the state holds it. `request` is its event's sequence number."""
+
     request: int
     asked: LocksRequested
     granted: bool

@@ -1,43 +1,6 @@
-"""The metrics that workflows and templates declare, as their authors write them and as events."""
-
-from typing import Literal
+"""The events of the metrics that workflows and templates declare."""
 
 from tiphys.controller.model.events.workflow import Decision
-from tiphys.controller.model.spec.base import SpecPart, Text
-
-
-class MetricLabel(SpecPart, frozen=True):
-    key: str = ""
-    value: str = ""
-
-
-class CounterSpec(SpecPart, frozen=True):
-    value: str = ""
-
-
-class GaugeSpec(SpecPart, frozen=True):
-    value: str = ""
-    realtime: bool = False
-    operation: Literal["", "Set", "Add", "Sub"] = ""
-
-
-class HistogramSpec(SpecPart, frozen=True):
-    value: str = ""
-    buckets: list[Text] = []
-
-
-class Metric(SpecPart, frozen=True):
-    name: str = ""
-    help: str = ""
-    labels: list[MetricLabel] = []
-    when: str = ""
-    counter: CounterSpec | None = None
-    gauge: GaugeSpec | None = None
-    histogram: HistogramSpec | None = None
-
-
-class Metrics(SpecPart, frozen=True):
-    prometheus: list[Metric] = []
 
 
 class MetricEmitted(Decision):

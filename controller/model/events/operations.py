@@ -1,4 +1,4 @@
-"""Small jobs that the engine asks of a runtime, each with one answer. All are safe to do again after a crash."""
+"""Operations: small tasks that the engine asks of a runtime. Each has one answer, and is safe to repeat."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ class _Operation(Struct, frozen=True, omit_defaults=True, tag_field="kind"):
 
 
 class ReadTemplate(_Operation, frozen=True, tag="ReadTemplate"):
-    """The answer is the spec, which has passed validation. Only a name that holds a tag is read this late."""
+    """The answer is the spec, which has passed validation. Only a name that holds a variable is read this late."""
 
     workflow_template: str = field(name="library")
 

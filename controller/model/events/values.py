@@ -1,4 +1,4 @@
-"""The values that events carry. They are part of the log's format, under the rules in `events.py`."""
+"""The values that events carry. They are part of the log's format, under the rules in `workflow.py`."""
 
 from enum import StrEnum
 from typing import Any
@@ -8,11 +8,11 @@ from msgspec import Struct, field
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.phases import Phase
 
-WORKFLOW = ""
+WORKFLOW = ""  # In place of a node's name, the workflow itself.
 
 
 class StoredValue(Struct, omit_defaults=True):
-    pass
+    """The base of what the log stores. Fields that have their default are left out."""
 
 
 class Value(StoredValue, rename="camel"):
@@ -28,6 +28,8 @@ class Value(StoredValue, rename="camel"):
 
 
 class Outputs(StoredValue, rename="camel"):
+    """A node's outputs, or its inputs, as its status shows them."""
+
     parameters: tuple[Value, ...] = ()
     result: str | None = None
     exit_code: str | None = None
@@ -35,8 +37,10 @@ class Outputs(StoredValue, rename="camel"):
 
 
 class Item(StoredValue):
+    """One item of a loop."""
+
     index: int
-    json: str  # As written, since `1.0` and `1` are different text in a tag.
+    json: str  # As written, since `1.0` and `1` are different text in a variable.
 
 
 class NodePosition(StoredValue):
@@ -50,9 +54,8 @@ class NodePosition(StoredValue):
     index: int | None = None  # Which attempt, or which step group.
     hook: str = ""
     hook_of: str = WORKFLOW
-    workflow_template: str = field(
-        default="", name="library"
-    )  # The WorkflowTemplate that holds its template, if the workflow does not.
+    # The WorkflowTemplate that holds its template, if the workflow does not.
+    workflow_template: str = field(default="", name="library")
 
 
 class ConfigMapParameter(StoredValue):
@@ -87,11 +90,13 @@ class Settings(Struct, frozen=True):
 
 
 class Timer(StrEnum):
+    """What a timer is for. A node has at most one of each kind."""
+
     DEADLINE = "deadline"
     TIMEOUT = "timeout"
     PENDING_TIMEOUT = "pending-timeout"
     BACKOFF = "backoff"
-    HAND_OVER = "hand-over"
+    HAND_OVER = "hand-over"  # The last wait for a failed step's outputs.
     RESUME = "resume"
     HOOKS = "hooks"
     OUTPUTS = "outputs"

@@ -31,17 +31,22 @@ from tiphys.controller.model.spec.base import Controls
 
 
 class Event(StoredValue):
-    """It is stored under its `KIND`, which is also what users see, whatever its class is called."""
+    """Anything that a stream holds.
+
+    It is stored under its `KIND`, which users see too, whatever its class is called.
+    """
 
     KIND: ClassVar[str]
     FORMAT: ClassVar[int] = 1
 
 
 class Observation(Event):
-    pass
+    """What the world said: a watch event, a timer, or the result of an effect."""
 
 
 class WorkflowAdmitted(Observation):
+    """The first event of a workflow's stream, with all that the rules need to know of it."""
+
     KIND = "WorkflowAdmitted"
 
     uid: str
@@ -57,9 +62,8 @@ class WorkflowAdmitted(Observation):
     warnings: tuple[str, ...] = ()
     written: Any = None  # The Workflow's own spec, if `spec` joins it with a WorkflowTemplate's or the defaults.
     inherited: Controls = Controls()  # Theirs, which apply where an edit leaves a field out.
-    workflow_templates: dict[str, Any] = field(
-        default_factory=dict, name="library"
-    )  # The spec of each template that it refers to, by `names.library_of`.
+    # The spec of each WorkflowTemplate that it refers to, by `names.workflow_template_key`.
+    workflow_templates: dict[str, Any] = field(default_factory=dict, name="library")
     repository: dict[str, Any] = {}  # Its `artifactRepository`.
     repository_ref: dict[str, Any] = {}  # Where that was found, as `status.artifactRepositoryRef` says it.
     forbidden: bool = False  # Its error is a violation of the controller's `workflowRestrictions`.
@@ -133,7 +137,7 @@ class WorkflowAborted(Observation):
     reason: AbortReason
     message: str
     uncommitted: int = 0  # If it joins a commit, where that begins. No pod that is requested later has been made.
-    is_last: bool = False  # The workflow has no worker left to hear its pods stop.
+    is_last: bool = False  # The workflow has no worker left to see its pods stop.
 
 
 class NodeEdited(Observation):
@@ -199,7 +203,7 @@ class ResourceActed(Observation):
 
 
 class ResourceObserved(Observation):
-    """Only the fields that the conditions read. The outputs come with the sighting that satisfies them."""
+    """Only the fields that the conditions read. The outputs come with the event that satisfies them."""
 
     KIND = "ResourceObserved"
 
@@ -233,6 +237,8 @@ class TimerFired(Observation):
 
 
 class Decision(Event, kw_only=True):
+    """What the engine concluded. `cause` is the sequence number of the event that led to it, and `rule` a rule's id."""
+
     cause: int = 0
     rule: str = ""
 
@@ -257,7 +263,7 @@ class ParameterRead(Decision):
 
 
 class WorkflowEnding(Decision):
-    """Its outcome is settled. It finishes once its chores are done or, if it is `abandoned`, its pods have stopped."""
+    """Its outcome is settled. It finishes once its operations are done or, if `abandoned`, its pods have stopped."""
 
     KIND = "WorkflowEnding"
 
@@ -294,7 +300,7 @@ class DeadlinePassed(Decision):
 
 
 class CallQueued(Decision):
-    """The call waits for a free place under `limiter`'s parallelism, or for the workflow to be resumed."""
+    """The call waits for a free slot under `limiter`'s parallelism, or for the workflow to be resumed."""
 
     KIND = "CallQueued"
 
@@ -345,7 +351,7 @@ class CacheConsulted(Decision):
 
 
 class NodeAdmitted(Decision):
-    """It had stood aside to wait for a lock, and has it now, and room to run."""
+    """The node had waited for its locks, and now has them and a parallelism slot."""
 
     KIND = "NodeLetIn"
 
@@ -369,7 +375,7 @@ class ConditionEvaluated(Decision):
     node: str
     subject: str  # when, depends, retry, hooks.NAME or outputs.NAME.
     source: str
-    resolved: str = ""  # With its tags replaced.
+    resolved: str = ""  # With its variables substituted.
     inputs: dict[str, Any] = {}
     result: Any = None
     error: str = ""
@@ -443,7 +449,7 @@ class TimerSet(Decision):
 
 
 class Entry(Struct, frozen=True):
-    """An event at its place in a stream."""
+    """An event with its sequence number in the stream, and its time in milliseconds."""
 
     seq: int
     time: int

@@ -4,22 +4,22 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from tiphys.controller.model.spec.base import KeyRef, Metadata, Sparse
+from tiphys.controller.model.spec.base import KeyRef, Metadata, SparseSpecPart
 
 GcStrategy = Literal["", "OnWorkflowCompletion", "OnWorkflowDeletion", "Never"]
 
 
-class NewBucket(Sparse, frozen=True):
+class NewBucket(SparseSpecPart, frozen=True):
     object_locking: bool = False
 
 
-class S3Encryption(Sparse, frozen=True):
+class S3Encryption(SparseSpecPart, frozen=True):
     enable_encryption: bool = False
     kms_key_id: str = ""
     server_side_customer_key_secret: KeyRef | None = None
 
 
-class S3(Sparse, frozen=True):
+class S3(SparseSpecPart, frozen=True):
     endpoint: str = ""
     bucket: str = ""
     key: str = ""
@@ -36,13 +36,13 @@ class S3(Sparse, frozen=True):
     encryption_options: S3Encryption | None = None
 
 
-class Gcs(Sparse, frozen=True):
+class Gcs(SparseSpecPart, frozen=True):
     bucket: str = ""
     key: str = ""
     service_account_key_secret: KeyRef | None = None
 
 
-class Azure(Sparse, frozen=True):
+class Azure(SparseSpecPart, frozen=True):
     endpoint: str = ""
     container: str = ""
     blob: str = ""
@@ -50,7 +50,7 @@ class Azure(Sparse, frozen=True):
     use_sdk_creds: bool = field(default=False, name="useSDKCreds")
 
 
-class Git(Sparse, frozen=True):
+class Git(SparseSpecPart, frozen=True):
     repo: str = ""
     revision: str = ""
     branch: str = ""
@@ -65,27 +65,27 @@ class Git(Sparse, frozen=True):
     insecure_skip_tls: bool = field(default=False, name="insecureSkipTLS")
 
 
-class Header(Sparse, frozen=True):
+class Header(SparseSpecPart, frozen=True):
     name: str = ""
     value: str = ""
 
 
-class BasicAuth(Sparse, frozen=True):
+class BasicAuth(SparseSpecPart, frozen=True):
     username_secret: KeyRef | None = None
     password_secret: KeyRef | None = None
 
 
-class ClientCert(Sparse, frozen=True):
+class ClientCert(SparseSpecPart, frozen=True):
     client_cert_secret: KeyRef | None = None
     client_key_secret: KeyRef | None = None
 
 
-class EndpointParam(Sparse, frozen=True):
+class EndpointParam(SparseSpecPart, frozen=True):
     key: str = ""
     value: str = ""
 
 
-class OAuth2(Sparse, frozen=True):
+class OAuth2(SparseSpecPart, frozen=True):
     client_id_secret: KeyRef | None = field(default=None, name="clientIDSecret")
     client_secret_secret: KeyRef | None = None
     token_url_secret: KeyRef | None = field(default=None, name="tokenURLSecret")
@@ -93,24 +93,24 @@ class OAuth2(Sparse, frozen=True):
     endpoint_params: list[EndpointParam] = []
 
 
-class HttpAuth(Sparse, frozen=True):
+class HttpAuth(SparseSpecPart, frozen=True):
     basic_auth: BasicAuth | None = None
     client_cert: ClientCert | None = None
     oauth2: OAuth2 | None = None
 
 
-class HttpLocation(Sparse, frozen=True):
+class HttpLocation(SparseSpecPart, frozen=True):
     url: str = ""
     headers: list[Header] = []
     auth: HttpAuth | None = None
     save_stream_via_file: bool = False  # About uploads through Argo Server, never a step's.
 
 
-class RawData(Sparse, frozen=True):
+class RawData(SparseSpecPart, frozen=True):
     data: str = ""
 
 
-class Location(Sparse, frozen=True):
+class Location(SparseSpecPart, frozen=True):
     archive_logs: bool | None = None
     s3: S3 | None = None
     gcs: Gcs | None = None
@@ -120,17 +120,17 @@ class Location(Sparse, frozen=True):
     raw: RawData | None = None
 
 
-class Tar(Sparse, frozen=True):
+class Tar(SparseSpecPart, frozen=True):
     compression_level: int | None = None
 
 
-class Archive(Sparse, frozen=True):
+class Archive(SparseSpecPart, frozen=True):
     tar: Tar | None = None
     zip: dict[str, Any] | None = None
     none: dict[str, Any] | None = None
 
 
-class ArtifactGc(Sparse, frozen=True):
+class ArtifactGc(SparseSpecPart, frozen=True):
     strategy: GcStrategy = ""
     service_account_name: str = ""
     pod_metadata: Metadata | None = None
@@ -155,6 +155,6 @@ class ArtifactSpec(Location, frozen=True):
     artifact_gc: ArtifactGc | None = field(default=None, name="artifactGC")
 
 
-class RepositoryRef(Sparse, frozen=True):
+class RepositoryRef(SparseSpecPart, frozen=True):
     config_map: str = ""
     key: str = ""

@@ -12,14 +12,14 @@ class Text(str):
 
 
 class SpecPart(Struct, rename="camel", frozen=True):
-    pass
+    """The base of the spec's structs: immutable, with camelCase field names."""
 
 
-class Sparse(SpecPart, frozen=True, omit_defaults=True):
-    """It goes into events as plain data, with only what the author wrote."""
+class SparseSpecPart(SpecPart, frozen=True, omit_defaults=True):
+    """A part of the spec that goes into events as plain data, with only what the author wrote."""
 
 
-class KeyRef(Sparse, frozen=True):
+class KeyRef(SparseSpecPart, frozen=True):
     """A key of a ConfigMap or a Secret."""
 
     name: str = ""
@@ -27,7 +27,7 @@ class KeyRef(Sparse, frozen=True):
     optional: bool = False
 
 
-class Metadata(Sparse, frozen=True):
+class Metadata(SparseSpecPart, frozen=True):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
 

@@ -1,4 +1,4 @@
-"""Laying one piece of a spec over another, as a Kubernetes strategic merge does."""
+"""Merging one piece of a spec over another, as a Kubernetes strategic merge does."""
 
 from typing import Any
 
@@ -38,7 +38,7 @@ def _empty_is_meant(path: tuple[str, ...]) -> bool:
 
 
 def joined_spec(beneath: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """A workflow's spec over its template's. Hooks and valued arguments replace their namesakes whole."""
+    """A workflow's spec over its template's. Hooks and valued arguments replace those of the same name whole."""
     spec: dict[str, Any] = merged({key: value for key, value in beneath.items() if key != "suspend"}, own)
     if isinstance(spec.get("hooks"), dict) and isinstance(own.get("hooks"), dict):
         spec["hooks"] = spec["hooks"] | own["hooks"]
@@ -57,7 +57,7 @@ def _only_in(kind: str | None, artifact: Artifact) -> Artifact:
 
 
 def laid_over(beneath: dict[str, Any], written: dict[str, Any]) -> dict[str, Any]:
-    """The spec that a workflow runs, in which its reference has done its work."""
+    """The spec that a workflow runs: its own over its WorkflowTemplate's, without `workflowTemplateRef`."""
     return joined_spec(beneath, {key: value for key, value in written.items() if key != "workflowTemplateRef"})
 
 

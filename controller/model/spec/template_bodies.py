@@ -3,7 +3,7 @@
 from msgspec import field
 
 from tiphys.controller.model.spec.artifacts import ArtifactSpec
-from tiphys.controller.model.spec.base import KeyRef, Kubernetes, Sparse, SpecPart, Text
+from tiphys.controller.model.spec.base import KeyRef, Kubernetes, SparseSpecPart, SpecPart, Text
 
 
 class Suspend(SpecPart, frozen=True):
@@ -36,21 +36,21 @@ class ContainerSet(SpecPart, frozen=True):
     retry_strategy: ContainerRetries | None = None
 
 
-class HeaderSource(Sparse, frozen=True):
+class HeaderSource(SparseSpecPart, frozen=True):
     secret_key_ref: KeyRef | None = None
 
 
-class HttpHeader(Sparse, frozen=True):
+class HttpHeader(SparseSpecPart, frozen=True):
     name: str = ""
     value: str = ""
     value_from: HeaderSource | None = None
 
 
-class BodySource(Sparse, frozen=True):
+class BodySource(SparseSpecPart, frozen=True):
     base64: str = field(default="", name="bytes")
 
 
-class Http(Sparse, frozen=True):
+class Http(SparseSpecPart, frozen=True):
     url: str = ""
     method: str = ""
     headers: list[HttpHeader] = []

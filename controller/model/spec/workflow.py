@@ -10,11 +10,11 @@ from typing import Any, Literal, TypeVar
 import msgspec
 from msgspec import field
 
-from tiphys.controller.model.events.metrics import Metrics
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.spec.artifacts import ArtifactSpec, Location, RepositoryRef, WorkflowArtifactGc
 from tiphys.controller.model.spec.base import KeyRef, Kubernetes, Metadata, SpecPart, Text
+from tiphys.controller.model.spec.metrics import Metrics
 from tiphys.controller.model.spec.template_bodies import ContainerSet, Data, Http, Resource, Suspend
 
 T = TypeVar("T")
@@ -92,6 +92,7 @@ class Step(SpecPart, frozen=True):
         return bool(self.with_items or self.with_param or self.with_sequence)
 
     def forgives(self, phase: Phase) -> bool:
+        """Whether `continueOn` covers the phase."""
         on = self.continue_on
         return on is not None and ((phase is Phase.FAILED and on.failed) or (phase is Phase.ERROR and on.error))
 

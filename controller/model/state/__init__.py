@@ -1,1 +1,1 @@
-"""The state that events lead to."""
+"""The state, and the fold: the functions that apply events to it, in a live run and in a replay alike."""

@@ -18,6 +18,8 @@ SPEC_ERROR, SUBMISSION_ERROR = "SpecError", "SubmissionError"
 
 @dataclass(slots=True)
 class CronState:
+    """A CronWorkflow as its stream's events leave it. Only `evolve_cron` changes it."""
+
     uid: str
     namespace: str
     name: str
@@ -56,30 +58,35 @@ def fold_cron(entries: Iterable[Entry]) -> CronState:
 
 
 def evolve_cron(state: CronState, entry: Entry) -> None:
-    state.version, state.time, standing = entry.seq, entry.time, state.standing
+    state.version, state.time = entry.seq, entry.time
+    standing = state.standing
     match entry.event:
         case cron.CronEdited(definition):
             _edited(state, definition)
         case cron.CronStatusEdited(counters):
             restarted = entry.time // SECOND * SECOND if standing.counters.stopped else 0
             standing.cursor = max(standing.cursor, counters.last_scheduled or 0, restarted)
-            standing.counters, standing.held = counters, None
+            standing.counters = counters
+            standing.held = None
         case cron.CronTimeCame(time):
-            standing.cursor, standing.held = time, None
+            standing.cursor = time
+            standing.held = None
         case cron.CronRunRequested(request):
-            standing.owed, standing.held, standing.conditions = request, None, _without(standing, SPEC_ERROR)
+            standing.owed = request
+            standing.held = None
+            standing.conditions = _without(standing, SPEC_ERROR)
         case cron.CronTimeSkipped() as skipped:
             standing.held = skipped.time if skipped.held else None
             if skipped.condition:
-                _faulted(standing, skipped.condition, skipped.reason)
+                _set_condition(standing, skipped.condition, skipped.reason)
         case cron.CronRunSeen() as seen:
-            _seen(standing, seen)
+            _run_seen(standing, seen)
         case cron.CronRunGone(name):
-            _settled(standing, name)
+            _settle_request(standing, name)
             standing.runs.pop(name, None)
         case cron.CronRunRefused(message=message):
             standing.owed = None
-            _faulted(standing, SUBMISSION_ERROR, message)
+            _set_condition(standing, SUBMISSION_ERROR, message)
         case cron.CronRunPruned(name):
             standing.runs[name].pruned = True
         case cron.CronStopped():
@@ -93,31 +100,35 @@ def _edited(state: CronState, definition: cron.CronDefinition) -> None:
     if (old.schedules, old.timezone) != (new.schedules, new.timezone):
         standing.anchor = standing.cursor = max(standing.cursor, state.time // SECOND * SECOND)
         standing.held = None
-    state.definition, standing.conditions = definition, _without(standing, SPEC_ERROR)
+    state.definition = definition
+    standing.conditions = _without(standing, SPEC_ERROR)
 
 
-def _seen(standing: cron.CronSnapshot, seen: cron.CronRunSeen) -> None:
+def _run_seen(standing: cron.CronSnapshot, seen: cron.CronRunSeen) -> None:
     """A run that is first seen finished was counted by whoever watched it before."""
     before, counters = standing.runs.get(seen.name), standing.counters
-    if (_settled(standing, seen.name) or (before and not before.outcome)) and seen.outcome:
-        good = seen.outcome is Phase.SUCCEEDED
-        standing.counters = replace(
-            standing.counters, succeeded=counters.succeeded + good, failed=counters.failed + (not good)
-        )
+    if (_settle_request(standing, seen.name) or (before and not before.outcome)) and seen.outcome:
+        if seen.outcome is Phase.SUCCEEDED:
+            standing.counters = replace(standing.counters, succeeded=counters.succeeded + 1)
+        else:
+            standing.counters = replace(standing.counters, failed=counters.failed + 1)
     standing.runs[seen.name] = cron.CronRun(seen.uid, seen.outcome, seen.finished)
 
 
-def _settled(standing: cron.CronSnapshot, name: str) -> bool:
+def _settle_request(standing: cron.CronSnapshot, name: str) -> bool:
+    """If this is the run that was still to be created, note that it no longer is, and return True."""
     if not standing.owed or standing.owed.name != name:
         return False
     standing.counters = replace(standing.counters, last_scheduled=standing.owed.time)
-    standing.owed, standing.conditions = None, _without(standing, SUBMISSION_ERROR)
+    standing.owed = None
+    standing.conditions = _without(standing, SUBMISSION_ERROR)
     return True
 
 
-def _faulted(standing: cron.CronSnapshot, condition: str, message: str) -> None:
+def _set_condition(standing: cron.CronSnapshot, condition: str, message: str) -> None:
     standing.conditions[condition] = message
-    standing.counters = replace(standing.counters, failed=standing.counters.failed + (condition == SUBMISSION_ERROR))
+    if condition == SUBMISSION_ERROR:
+        standing.counters = replace(standing.counters, failed=standing.counters.failed + 1)
 
 
 def _without(standing: cron.CronSnapshot, condition: str) -> dict[str, str]:

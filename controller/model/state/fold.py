@@ -1,4 +1,4 @@
-"""State is a fold of events.
+"""The fold: applying events to a workflow's state, one by one.
 
 Nothing here decides anything: each function writes down what its event says and keeps the indexes true.
 That is why a log replays to the same state under any release, whatever has become of the rules.
@@ -9,14 +9,15 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from tiphys.controller.model import artifacts
-from tiphys.controller.model.events import locks, metrics, operations, recorded
+from tiphys.controller.model.events import locks, metrics, operations
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.state import fold_nodes, fold_pods
+from tiphys.controller.model.state import fold_nodes, fold_pods, fold_recorded
 from tiphys.controller.model.state.workflow import TARGET, State
 
 
 def fold(entries: Iterable[e.Entry]) -> State:
+    """Replay a stream from its first event."""
     stream = iter(entries)
     state = initial(next(stream))
     for entry in stream:  # This is `evolve`, without the cost of a call for each event.
@@ -29,15 +30,15 @@ def initial(entry: e.Entry) -> State:
     event = entry.event
     workflow = event.workflow if isinstance(event, e.WorkflowRetried) else event
     assert isinstance(workflow, e.WorkflowAdmitted), "a stream starts with its workflow"
-    state = State(
-        workflow, workflow.controls, entry.seq, entry.time, workflow_templates=dict(workflow.workflow_templates)
-    )
+    state = State(workflow, workflow.controls, entry.seq, entry.time)
+    state.workflow_templates = dict(workflow.workflow_templates)
     if isinstance(event, e.WorkflowRetried):
         state.started, state.prior_nodes = event.started, dict(event.prior_nodes)
     return state
 
 
 def evolve(state: State, entry: e.Entry) -> None:
+    """Apply one event to the state."""
     state.version, state.time = entry.seq, entry.time
     _EVOLVE[type(entry.event)](state, entry.event)
 
@@ -187,5 +188,5 @@ _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     metrics.MetricRefused: _metric_refused,
     **fold_nodes.EVOLVE,
     **fold_pods.EVOLVE,
-    **recorded.EVOLVE,
+    **fold_recorded.EVOLVE,
 }

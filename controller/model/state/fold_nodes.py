@@ -1,4 +1,4 @@
-"""The fold of the tree of nodes, of the calls that wait, and of the counts over both."""
+"""Applying events about nodes, queued calls and locks, and keeping the counts over them."""
 
 from collections import OrderedDict
 from collections.abc import Callable
@@ -16,14 +16,16 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
     position = event.position
     parent, boundary = state.nodes.get(position.parent), state.nodes.get(position.boundary)
     prior_node = state.prior_nodes.pop(event.node, None)
-    started, depth = prior_node.started if prior_node else state.time, boundary.depth + 1 if boundary else 0
+    started = prior_node.started if prior_node else state.time
+    depth = boundary.depth + 1 if boundary else 0
     in_exit_handler = position.hook == EXIT_HOOK or (parent is not None and parent.in_exit_handler)
     # By position, since keywords make a replay measurably slower.
     node = Node(
         event.node, event.id, event.type, event.phase, position, event.display_name, event.template, event.message,
         event.inputs, event.outputs, started, parent, boundary, depth, in_exit_handler,
     )  # fmt: skip
-    node.prior_node, node.artifacts = prior_node, event.artifacts
+    node.prior_node = prior_node
+    node.artifacts = event.artifacts
     if node.type in TAKES_A_SLOT and not (parent and parent.type is NodeType.RETRY and parent.keeps_slot):
         node.slots = 1
     if state.queued:
@@ -92,28 +94,30 @@ def _close(state: State, node: Node) -> None:
 
 
 def _count(state: State, node: Node, change: int) -> None:
+    """Add the node to the counts of unfinished work, or take it off. A daemon counts in none."""
     if node.ip is not None:
         return
-    _await(state, node.position, change)
-    _take_room(state, node, change)
+    _count_unfinished(state, node.position, change)
+    _count_slots(state, node, change)
 
 
-def _take_room(state: State, node: Node, change: int) -> None:
+def _count_slots(state: State, node: Node, change: int) -> None:
     if node.type in WITH_POD and not node.waits_for_lock:
         state.active_pods += change
     if node.boundary:
         node.boundary.active_within += change * node.slots
 
 
-def _stand(state: State, node: Node, aside: bool) -> None:
-    parallelism_slot = node.lock_request.asked.parallelism_slot if node.lock_request else locks.ParallelismSlot.GIVEN_UP
-    _take_room(state, node, -1)
-    node.waits_for_lock = aside
-    node.slots = int(parallelism_slot is locks.ParallelismSlot.KEPT or (node.type in TAKES_A_SLOT and not aside))
-    _take_room(state, node, +1)
+def _set_lock_wait(state: State, node: Node, waiting: bool) -> None:
+    assert node.lock_request
+    parallelism_slot = node.lock_request.asked.parallelism_slot
+    _count_slots(state, node, -1)
+    node.waits_for_lock = waiting
+    node.slots = int(parallelism_slot is locks.ParallelismSlot.KEPT or (node.type in TAKES_A_SLOT and not waiting))
+    _count_slots(state, node, +1)
 
 
-def _await(state: State, position: NodePosition, change: int) -> None:
+def _count_unfinished(state: State, position: NodePosition, change: int) -> None:
     if parent := state.nodes.get(position.parent):
         parent.unfinished += change
     if position.hook:
@@ -125,7 +129,7 @@ def _call_queued(state: State, event: e.CallQueued) -> None:
     _dequeue(state, call.node)
     state.queues.setdefault(event.limiter, OrderedDict())[call.node] = call
     state.queued[call.node] = event.limiter
-    _await(state, call.position, +1)
+    _count_unfinished(state, call.position, +1)
 
 
 def _call_dropped(state: State, event: e.CallDropped) -> None:
@@ -137,18 +141,18 @@ def _call_dropped(state: State, event: e.CallDropped) -> None:
 def _dequeue(state: State, node: str) -> None:
     if (limiter := state.queued.pop(node, None)) is not None:
         queue = state.queues[limiter]
-        _await(state, queue.pop(node).position, -1)
+        _count_unfinished(state, queue.pop(node).position, -1)
         if not queue:
             del state.queues[limiter]
 
 
 def _locks_requested(state: State, event: locks.LocksRequested) -> None:
-    state.lock_requests[state.version] = claim = locks.LockRequest(state.version, event, event.held)
+    state.lock_requests[state.version] = lock_request = locks.LockRequest(state.version, event, event.held)
     if node := state.nodes.get(event.node):
-        node.lock_request = claim
-        _stand(state, node, aside=not event.held)
+        node.lock_request = lock_request
+        _set_lock_wait(state, node, waiting=not event.held)
         if node.boundary and event.parallelism_slot is locks.ParallelismSlot.GIVEN_UP:
-            node.boundary.lends_slots = True
+            node.boundary.has_given_up_slot = True
 
 
 def _locks_awaited(state: State, event: locks.LocksAwaited) -> None:
@@ -156,14 +160,15 @@ def _locks_awaited(state: State, event: locks.LocksAwaited) -> None:
 
 
 def _locks_granted(state: State, event: locks.LocksGranted) -> None:
-    claim = state.lock_requests[event.request]
-    claim.granted, claim.awaited = True, None
+    lock_request = state.lock_requests[event.request]
+    lock_request.granted = True
+    lock_request.awaited = None
 
 
-def _node_let_in(state: State, event: e.NodeAdmitted) -> None:
+def _node_admitted(state: State, event: e.NodeAdmitted) -> None:
     node = state.nodes[event.node]
     _dequeue(state, node.name)
-    _stand(state, node, aside=False)
+    _set_lock_wait(state, node, waiting=False)
 
 
 EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
@@ -173,7 +178,7 @@ EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.NodeChanged: _node_changed,
     e.CacheConsulted: _cache_consulted,
     e.NodeDaemoned: _node_daemoned,
-    e.NodeAdmitted: _node_let_in,
+    e.NodeAdmitted: _node_admitted,
     locks.LocksRequested: _locks_requested,
     locks.LocksAwaited: _locks_awaited,
     locks.LocksGranted: _locks_granted,

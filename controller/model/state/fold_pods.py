@@ -1,4 +1,4 @@
-"""The fold of what is asked and heard of a node's pod or resource."""
+"""Applying events about a node's pod or resource action."""
 
 from collections.abc import Callable
 from typing import Any
@@ -36,7 +36,8 @@ def _pod(state: State, node: str) -> PodState:
 
 def _pod_observed(state: State, event: e.PodObserved) -> None:
     pod = _pod(state, event.node)
-    pod.pod_request, pod.latest = None, event.pod
+    pod.pod_request = None
+    pod.latest = event.pod
     if event.pod.deletion_grace is None:
         pod.before_deletion = event.pod
 
@@ -51,7 +52,8 @@ def _pod_refused(state: State, event: e.PodRefused) -> None:
 
 def _pod_stop_requested(state: State, event: e.PodStopRequested) -> None:
     pod = _pod(state, event.node)
-    pod.pod_request, pod.stop_requested = None, True
+    pod.pod_request = None
+    pod.stop_requested = True
     if event.phase:
         pod.verdict = event
         state.stopping.add(event.node)
@@ -63,14 +65,15 @@ def _pod_stop_refused(state: State, event: e.PodStopRefused) -> None:
 
 def _pod_deletion_requested(state: State, event: e.PodDeletionRequested) -> None:
     pod = _pod(state, event.node)
-    pod.deletion_requested, pod.stop_refusal = True, ""
+    pod.deletion_requested = True
+    pod.stop_refusal = ""
 
 
 def _resource_requested(state: State, event: e.ResourceRequested) -> None:
     state.nodes[event.node].resource_action = ResourceAction(state.version, event.action)
 
 
-def _errand_advanced(state: State, name: str, **progress: Any) -> None:
+def _update_resource_action(state: State, name: str, **progress: Any) -> None:
     node = state.nodes[name]
     assert node.resource_action, f"{name} acts on no resource"
     node.resource_action = replace(node.resource_action, **{"delay": ""} | progress)
@@ -80,10 +83,10 @@ EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.PodObserved: _pod_observed,
     e.PodGone: _pod_gone,
     e.PodRefused: _pod_refused,
-    e.ResourceLocated: lambda state, event: _errand_advanced(state, event.node, targets=event.targets),
-    e.ResourceActed: lambda state, event: _errand_advanced(state, event.node, uid=event.uid),
-    e.ResourceObserved: lambda state, event: _errand_advanced(state, event.node, fields=event.fields),
-    e.ResourceRefused: lambda state, event: _errand_advanced(state, event.node, delay=event.message),
+    e.ResourceLocated: lambda state, event: _update_resource_action(state, event.node, targets=event.targets),
+    e.ResourceActed: lambda state, event: _update_resource_action(state, event.node, uid=event.uid),
+    e.ResourceObserved: lambda state, event: _update_resource_action(state, event.node, fields=event.fields),
+    e.ResourceRefused: lambda state, event: _update_resource_action(state, event.node, delay=event.message),
     e.PodRequested: _pod_requested,
     e.PodStopRequested: _pod_stop_requested,
     e.PodStopRefused: _pod_stop_refused,

@@ -25,13 +25,15 @@ from tiphys.controller.model.pods import MAIN, Pod, PodGcPlan, PodRequest
 from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.model.spec.base import Controls
 
-TARGET = "target"  # The subject under which a DAG's target is logged, if it has tags.
+TARGET = "target"  # The subject under which a DAG's target is logged, if it has variables.
 
 
 @dataclass(slots=True, eq=False)
 class PodState:
+    """What was requested of a node's pod, and what has been observed of it."""
+
     name: str
-    request: int  # The sequence number of its PodRequested, which is stamped on the pod.
+    request: int  # The sequence number of its PodRequested, which the pod carries as an annotation.
     pod_request: PodRequest | None  # Held only while the pod is still to be created.
     adopted: str = ""
     replaces: str = ""
@@ -40,18 +42,20 @@ class PodState:
     pod_gc: PodGcPlan | None = None
     restarts: int = 0
     latest: Pod | None = None
-    before_deletion: Pod | None = None  # The last sight of it before anyone asked for its deletion.
+    before_deletion: Pod | None = None  # As last observed before anyone asked for its deletion.
     refusal: str = ""
     gone: bool = False
     stop_requested: bool = False
     stop_refusal: str = ""
     deletion_requested: bool = False
-    reports: bool = False  # Whether it has artifacts, logs or parameters to leave behind.
+    reports: bool = False  # Whether it has artifacts, logs or parameters to report.
     verdict: PodStopRequested | None = None  # How its node will end, once it has stopped.
 
 
 @dataclass(slots=True, eq=False, repr=False)  # A repr would follow every path through the graph.
 class Node:
+    """One node of a workflow, as in Argo's `status.nodes`, with its links to other nodes. Rules only read it."""
+
     name: str
     id: str
     type: NodeType
@@ -70,12 +74,12 @@ class Node:
     finished_at: int | None = None
     prior_node: PriorNode | None = None
     outbound: tuple[str, ...] = ()
-    culprits: tuple[str, ...] = ()
-    target: str | None = None
+    culprits: tuple[str, ...] = ()  # The members whose failure is this node's.
+    target: str | None = None  # A DAG's `target`, if it had variables to substitute.
     pod: PodState | None = None
     resource_action: ResourceAction | None = None
     artifacts: tuple[Artifact, ...] = ()  # Its inputs.
-    memo: CacheConsulted | None = None
+    memo: CacheConsulted | None = None  # What `memoize` found.
     ip: str | None = None  # Once it is a daemon.
     daemons: list["Node"] = field(default_factory=list)  # Of a boundary.
     lock_request: LockRequest | None = None
@@ -88,8 +92,8 @@ class Node:
     dropped: int = 0  # Members that were never started.
     unfinished_hooks: int = 0
     active_within: int = 0  # Of a boundary: what counts against its parallelism.
-    lends_slots: bool = False  # Of a boundary: a node within it has given up its place to wait for a lock.
-    failed_within: int = 0
+    has_given_up_slot: bool = False  # Of a boundary: a node within it has given up its slot to wait for a lock.
+    failed_within: int = 0  # Of a boundary: the failed steps or tasks, for `failFast`.
 
     @property
     def finished(self) -> bool:
@@ -101,6 +105,7 @@ class Node:
 
     @property
     def settled(self) -> bool:
+        """Whether what follows it may start: it has finished or become a daemon, and its hooks have finished."""
         return (self.finished or self.ip is not None) and not self.unfinished_hooks
 
     @property
@@ -110,7 +115,7 @@ class Node:
 
     @property
     def had_succeeded(self) -> bool:
-        """That stands, though a daemon within it may have failed since."""
+        """Whether its prior node had succeeded. That stands, though a daemon within it may have failed since."""
         return self.prior_node is not None and self.prior_node.phase is Phase.SUCCEEDED
 
     @property
@@ -119,14 +124,15 @@ class Node:
 
     @property
     def host(self) -> str:
-        return self.pod.latest.host if self.pod and self.pod.latest else self.prior_node.host if self.prior_node else ""
+        if self.pod and self.pod.latest:
+            return self.pod.latest.host
+        return self.prior_node.host if self.prior_node else ""
 
     @property
     def keeps_slot(self) -> bool:
         """Whether it asked for locks, and neither it nor its attempts queue for its template's `parallelism` again."""
-        return (
-            self.lock_request is not None and self.lock_request.asked.parallelism_slot is not ParallelismSlot.GIVEN_UP
-        )
+        request = self.lock_request
+        return request is not None and request.asked.parallelism_slot is not ParallelismSlot.GIVEN_UP
 
     @property
     def is_attempt(self) -> bool:
@@ -134,12 +140,14 @@ class Node:
 
     @property
     def caller(self) -> "Node":
-        """The node that stands at the step's place: itself, or the Retry node of an attempt."""
+        """The node that stands for the step: itself, or the Retry node of an attempt."""
         return self.parent if self.parent and self.is_attempt else self
 
 
 @dataclass(slots=True, eq=False)
 class State:
+    """One workflow after its first `version` events. It follows from those events alone."""
+
     workflow: WorkflowAdmitted
     controls: Controls
     version: int
@@ -166,14 +174,14 @@ class State:
     timers: dict[str, dict[Timer, int]] = field(default_factory=dict)
     hook_inputs: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)  # At the last evaluation.
     global_outputs: dict[str, str] = field(default_factory=dict)
-    lock_requests: dict[int, LockRequest] = field(default_factory=dict)  # By the position of their requests.
+    lock_requests: dict[int, LockRequest] = field(default_factory=dict)  # By their sequence numbers.
     labels: dict[str, str] = field(default_factory=dict)  # Those that it gave itself.
     annotations: dict[str, str] = field(default_factory=dict)
     finalizers: tuple[str, ...] = ()
     global_artifacts: dict[str, Artifact] = field(default_factory=dict)
     parameters: dict[str, str] = field(default_factory=dict)  # Those that were read from ConfigMaps.
     workflow_templates: dict[str, Any] = field(default_factory=dict)
-    operations: dict[int, OperationRequested] = field(default_factory=dict)  # By the position of their requests.
+    operations: dict[int, OperationRequested] = field(default_factory=dict)  # By their sequence numbers.
     last_operation: OperationRequested | None = None  # The one that the latest answer was to.
     volume_claims: dict[str, str] = field(default_factory=dict)  # By the volume's name.
     deleted_artifacts: set[str] = field(default_factory=set)  # Their keys.

@@ -8,8 +8,8 @@ import graphlib
 import re
 from collections import defaultdict
 
-from tiphys.controller.model.events.recorded import recorded_of
 from tiphys.controller.model.phases import EXECUTABLE, NEVER_RAN, Phase
+from tiphys.controller.model.state.fold_recorded import recorded_of
 from tiphys.controller.model.state.workflow import Node, State
 
 Progress = tuple[int, int]  # Done, and total.
@@ -24,12 +24,17 @@ def progress(state: State) -> tuple[Progress, dict[str, Progress]]:
     all_done = all_units = done_bits = bits_used = 0
     for node in reversed(state.nodes.values()):  # Edges only ever lead to later nodes.
         is_unit = node.type in EXECUTABLE
-        done, total, bits = int(is_unit and node.phase is Phase.SUCCEEDED), int(is_unit), 0
-        all_done, all_units = all_done + done, all_units + total
+        done = int(is_unit and node.phase is Phase.SUCCEEDED)
+        total = int(is_unit)
+        bits = 0
+        all_done += done
+        all_units += total
         own = done, total
         for child in node.children:
             child_done, child_total, child_bits = reach[child]
-            done, total, bits = done + child_done, total + child_total, bits | child_bits if bits else child_bits
+            done += child_done
+            total += child_total
+            bits = bits | child_bits if bits else child_bits  # Avoids copying a large integer.
         by_node[node.name] = own if is_unit else (done + (bits & done_bits).bit_count(), total + bits.bit_count())
         if len(node.position.after) > 1:
             bits |= (1 << total) - 1 << bits_used
@@ -46,8 +51,14 @@ def usual_progress(phase: Phase) -> str:
 
 
 def recorded_progress(state: State) -> dict[str, str]:
-    """Each node's by name. Argo's edges may lead to earlier nodes, and its pods may count in any units."""
-    shown, reach, by_node = recorded_of(state).nodes, dict[Node, int](), dict[str, str]()
+    """Each node's by name. Argo's edges may lead to earlier nodes, and its pods may count in any units.
+
+    A Steps or DAG node's progress is summed here, on reading. Argo rewrites it for every earlier node at every step, so
+    logging it would be quadratic.
+    """
+    shown = recorded_of(state).nodes
+    reach: dict[Node, int] = {}
+    by_node: dict[str, str] = {}
     alike: dict[Progress, int] = defaultdict(int)  # A bit for each executable node, by its progress.
     try:
         order = list(graphlib.TopologicalSorter({node: node.children for node in state.nodes.values()}).static_order())

@@ -8,6 +8,8 @@ from tiphys.controller.model.state.workflow import State
 
 
 class Summary(Struct, frozen=True, omit_defaults=True):
+    """One row of a listing. It is stored as JSON, so its field names are fixed."""
+
     phase: Phase
     message: str
     started: int | None
@@ -28,9 +30,12 @@ def summary_of(state: State | CronState) -> Summary:
 def _cron_summary(state: CronState) -> Summary:
     """Its phase says only whether the stream is open."""
     spec, counters = state.definition.spec, state.standing.counters
-    marks = ["suspended"] * spec.suspend + ["stopped"] * counters.stopped + list(state.conditions)
-    message = "; ".join(
-        [", ".join(spec.schedules), *marks, f"{counters.succeeded} succeeded, {counters.failed} failed"]
-    )
+    parts = [", ".join(spec.schedules)]
+    if spec.suspend:
+        parts.append("suspended")
+    if counters.stopped:
+        parts.append("stopped")
+    parts += [*state.conditions, f"{counters.succeeded} succeeded, {counters.failed} failed"]
+    message = "; ".join(parts)
     phase, finished = (Phase.SUCCEEDED, state.time) if state.closed else (Phase.RUNNING, None)
     return Summary(phase, message, state.opened, finished, 0)

@@ -8,20 +8,22 @@ from msgspec.structs import replace
 
 from tiphys.controller.model.artifacts import key_of
 from tiphys.controller.model.events.locks import Lock, LockKind
-from tiphys.controller.model.events.recorded import Recorded
 from tiphys.controller.model.events.values import Outputs, Value
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.model.state.fold_recorded import Recorded
 from tiphys.controller.model.state.workflow import Node, State
 from tiphys.controller.model.status.progress import Progress, progress, recorded_progress
 from tiphys.controller.model.times import rfc3339
 
 
-class Shape(Struct, rename="camel", omit_defaults=True):
-    pass
+class _StatusPart(Struct, rename="camel", omit_defaults=True):
+    """The base of the status structs, which encode as Argo's JSON."""
 
 
-class NodeStatus(Shape):
+class NodeStatus(_StatusPart):
+    """An entry of Argo's `status.nodes`."""
+
     id: str
     name: str
     display_name: str
@@ -49,7 +51,9 @@ class NodeStatus(Shape):
     failed_pod_restarts: int = 0
 
 
-class Status(Shape):
+class Status(_StatusPart):
+    """Argo's `WorkflowStatus`."""
+
     phase: Phase
     progress: str
     started_at: str = ""
@@ -120,7 +124,7 @@ def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
         progress=_fraction(done) if done[1] else "",
         node_flag={flag: True for flag, held in flags.items() if held} or None,
         inputs=Outputs(node.inputs, artifacts=node.artifacts) if node.inputs or node.artifacts else None,
-        outputs=_marked(state, node.outputs) if state.deleted_artifacts and node.outputs else node.outputs,
+        outputs=_with_deleted_marks(state, node.outputs) if state.deleted_artifacts and node.outputs else node.outputs,
         children=[child.id for child in node.children],
         outbound_nodes=[state.nodes[name].id for name in node.outbound],
         host_node_name=node.host,
@@ -135,11 +139,9 @@ def _reference(node: Node) -> dict[str, Any]:
 
 
 def _stored_templates(state: State) -> dict[str, Any]:
-    used = (
-        {(node.position.workflow_template, node.template) for node in state.nodes.values()}
-        if state.workflow_templates
-        else set()
-    )
+    if not state.workflow_templates:
+        return {}
+    used = {(node.position.workflow_template, node.template) for node in state.nodes.values()}
     return {
         f"{workflow_template}/{template['name']}": template
         for workflow_template, spec in state.workflow_templates.items()
@@ -148,11 +150,10 @@ def _stored_templates(state: State) -> dict[str, Any]:
     }
 
 
-def _marked(state: State, outputs: Outputs) -> Outputs:
+def _with_deleted_marks(state: State, outputs: Outputs) -> Outputs:
     gone = state.deleted_artifacts
-    return replace(
-        outputs, artifacts=tuple(a | {"deleted": True} if key_of(a) in gone else a for a in outputs.artifacts)
-    )
+    artifacts = tuple(each | {"deleted": True} if key_of(each) in gone else each for each in outputs.artifacts)
+    return replace(outputs, artifacts=artifacts)
 
 
 def _usage(state: State) -> dict[str, int]:
@@ -165,22 +166,20 @@ def _usage(state: State) -> dict[str, int]:
 
 def _synchronization(state: State) -> dict[str, dict[str, list[dict[str, Any]]]]:
     held, awaited = defaultdict[Lock, list[str]](list), dict[Lock, list[str]]()
-    for claim in state.lock_requests.values():
-        for lock in claim.asked.locks if claim.granted else ():
-            held[lock].append(holder_of(state, claim.asked.node))
-        if claim.awaited:
-            awaited[claim.awaited.lock] = [*claim.awaited.holders]
+    for lock_request in state.lock_requests.values():
+        for lock in lock_request.asked.locks if lock_request.granted else ():
+            held[lock].append(holder_of(state, lock_request.asked.node))
+        if lock_request.awaited:
+            awaited[lock_request.awaited.lock] = [*lock_request.awaited.holders]
     shown: dict[str, dict[str, list[dict[str, Any]]]] = {}
     for role, locks in (("holding", held), ("waiting", awaited)):
         for lock, holders in locks.items():
             if lock.kind is LockKind.MUTEX:
-                shown.setdefault("mutex", {}).setdefault(role, []).append(
-                    {"mutex": str(lock), "holder": "".join(holders[:1])}
-                )
+                mutex = {"mutex": str(lock), "holder": "".join(holders[:1])}
+                shown.setdefault("mutex", {}).setdefault(role, []).append(mutex)
             elif lock.kind is LockKind.SEMAPHORE:
-                shown.setdefault("semaphore", {}).setdefault(role, []).append(
-                    {"semaphore": str(lock), "holders": holders}
-                )
+                semaphore = {"semaphore": str(lock), "holders": holders}
+                shown.setdefault("semaphore", {}).setdefault(role, []).append(semaphore)
     return shown
 
 
@@ -208,7 +207,13 @@ def _as_recorded(state: State, recorded: Recorded) -> Status:
 def _recorded_node(recorded: Recorded, node: Node, done: str) -> NodeStatus:
     seen = recorded.nodes[node.name]
     return NodeStatus(
-        *(node.id, node.name, node.display_name, node.type, node.phase, seen.scope or "", rfc3339(node.started)),
+        id=node.id,
+        name=node.name,
+        display_name=node.display_name,
+        type=node.type,
+        phase=node.phase,
+        template_scope=seen.scope or "",
+        started_at=rfc3339(node.started),
         template_name=seen.template or "",
         boundary_id=seen.boundary_id or "",
         message=node.message,
