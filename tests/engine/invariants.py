@@ -12,14 +12,14 @@ from tiphys.controller.model.state.fold import evolve, fold, initial
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.workflow import status_of
 
-MOST_RESTARTS = 40  # Each costs a fold of the whole log, so a long run is restarted at evenly spaced points.
+MAX_RESTARTS = 40  # Each costs a fold of the whole log, so a long run is restarted at evenly spaced points.
 
 
 def check(state: State, log: list[e.Entry]) -> None:
     check_end(state, log)
     stored = [e.Entry(each.seq, each.time, _through_codec(each.event)) for each in log]
     assert codec.to_json(status_of(fold(stored))) == codec.to_json(status_of(state))
-    _memory_does_not_matter(stored)
+    _cache_does_not_matter(stored)
 
 
 def check_end(state: State, log: list[e.Entry]) -> None:
@@ -85,16 +85,16 @@ def _limits_hold(log: list[e.Entry]) -> None:
         active = [each for each in state.open_nodes.values() if each.ip is None and not each.waits_for_lock]
         if controls.parallelism and entry.event.rule != "pod.restart":
             assert sum(each.type is NodeType.POD for each in active) <= controls.parallelism
-        if node.boundary and (most := compiled_spec.compiled_template_of(node.boundary).template.parallelism):
+        if node.boundary and (limit := compiled_spec.compiled_template_of(node.boundary).template.parallelism):
             counted = NodeType.POD, NodeType.STEPS, NodeType.DAG
-            assert sum(n.boundary is node.boundary and n.type in counted for n in active) <= most
+            assert sum(n.boundary is node.boundary and n.type in counted for n in active) <= limit
     assert state.phase in (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
 
 
-def _memory_does_not_matter(log: list[e.Entry]) -> None:
+def _cache_does_not_matter(log: list[e.Entry]) -> None:
     starts = [index for index, entry in enumerate(log) if isinstance(entry.event, e.Observation)]
-    turns = list(itertools.pairwise([*starts, len(log)]))
-    for start, end in turns[:: len(turns) // MOST_RESTARTS + 1]:
+    spans = list(itertools.pairwise([*starts, len(log)]))
+    for start, end in spans[:: len(spans) // MAX_RESTARTS + 1]:
         decisions: list[e.Entry] = []
         for _ in Engine(fold(log[: start + 1])).decide(log[start].event, decisions):
             pass

@@ -1,3 +1,5 @@
+"""The metrics that templates declare, and `workflowMetadata`."""
+
 from tests.engine.simulator import START, simulate
 from tiphys.controller.model.events.metrics import MetricEmitted
 from tiphys.controller.model.events.workflow import WorkflowLabelled

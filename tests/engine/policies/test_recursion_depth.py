@@ -1,3 +1,5 @@
+"""The limit on how deep templates may call each other."""
+
 from tests.engine.simulator import simulate
 from tiphys.controller.model.phases import Phase
 

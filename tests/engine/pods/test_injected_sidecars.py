@@ -1,3 +1,5 @@
+"""A step does not wait for a sidecar that a webhook injected."""
+
 import pytest
 
 from tests.engine.simulator import simulate
