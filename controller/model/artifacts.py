@@ -59,7 +59,8 @@ def located(artifact: Artifact, repository: Artifact) -> Artifact:
 
 def shortened(artifact: Artifact, repository: Artifact) -> Artifact:
     """As a status shows it: with only its key, if that says all."""
-    kind, key = kind_of(artifact), key_of(artifact)
+    kind = kind_of(artifact)
+    key = key_of(artifact)
     if kind and kind == kind_of(repository) and location_of(artifact) == at_key(repository, key):
         return artifact | at_key({kind: {}}, key)
     return artifact

@@ -72,7 +72,8 @@ def _evaluated(state: CronState, source: str, record: ConditionEvaluated) -> Val
 
 def _variable(state: CronState, name: str, record: ConditionEvaluated) -> Value:
     """The value of a variable, which is noted in the record. A label's key may itself hold dots."""
-    variables, parts = _variables(state), name.split(".", 2)
+    variables = _variables(state)
+    parts = name.split(".", 2)
     if (variable := ".".join(parts[:2])) not in variables:
         return None
     found = variables[variable]

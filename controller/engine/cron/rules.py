@@ -19,7 +19,8 @@ def react(state: CronState, observation: Observation, now: int) -> list[Entry]:
     """Apply the observation, and return it with its decisions. Returns nothing if it says nothing new."""
     if not _is_new(state, observation):
         return []
-    ctx, before = _CronContext(state, max(now, state.time)), state.standing.counters
+    ctx = _CronContext(state, max(now, state.time))
+    before = state.standing.counters
     ctx.add(observation)
     if isinstance(observation, cron.CronClosed):
         return ctx.entries
@@ -70,7 +71,8 @@ def _on_scheduled_time(ctx: _CronContext, came: cron.CronTimeCame) -> None:
         reason = "the controller was down or held up, and only the latest missed time can run"
         ctx.emit(CronRule.SUPERSEDED, cron.CronTimeSkipped(came.first, reason, until=came.time))
     if came.missed and not _is_within_deadline(ctx.state, came.time):
-        late, deadline = (ctx.state.time - came.time) // SECOND, ctx.state.definition.spec.starting_deadline_seconds
+        late = (ctx.state.time - came.time) // SECOND
+        deadline = ctx.state.definition.spec.starting_deadline_seconds
         reason = f"the controller came to it {late} s late, and startingDeadlineSeconds is {deadline}"
         ctx.emit(CronRule.MISSED, cron.CronTimeSkipped(came.time, reason))
     else:

@@ -58,7 +58,8 @@ def parse_schedule(text: str, timezone: str = "") -> Schedule:
     if zoned := _ZONED.fullmatch(text):
         if timezone:
             raise SpecError("a schedule cannot name a time zone when `timezone` does")
-        timezone, text = zoned[1], zoned[2].strip()
+        timezone = zoned[1]
+        text = zoned[2].strip()
     zone = zone_named(timezone)
     if text.startswith("@every "):
         return functools.partial(_next_interval, _interval(text.removeprefix("@every ")))

@@ -78,7 +78,8 @@ def _scope(ctx: DecisionContext, node: Node) -> Scope:
 
 def _launch_if_due(ctx: DecisionContext, node: Node, name: str, hook: Hook) -> None:
     """Launch the hook, if its expression holds."""
-    hook_node, scope = hook_name(node.name, name), _scope(ctx, node)
+    hook_node = hook_name(node.name, name)
+    scope = _scope(ctx, node)
     after = () if name == EXIT_HOOK and node.boundary is None else (node.name,)
     position = NodePosition(node.position.parent, node.position.boundary, after, hook=name, hook_of=node.name)
     has_run = hook_node in ctx.state.prior_nodes

@@ -51,11 +51,12 @@ def on_parameter_read(ctx: DecisionContext, done: OperationDone) -> None:
     with _ending_on_error(ctx):
         if done.error:
             raise SpecError(done.error)
-        if unread := _first_unread(ctx):
-            name, source = unread
-            value = lookups.value_of(f"workflow.parameters.{name}", source, done.answer)
-            ctx.emit_cause(Rule.LOOKUP_PARAMETER, ParameterRead(name, value))
-            ctx.cache.workflow_variables = fixed_workflow_variables(ctx.state, ctx.compiled_spec.spec)
+        unread = _first_unread(ctx)
+        assert unread, "the answer is for the first parameter that has no value yet"
+        name, source = unread
+        value = lookups.value_of(f"workflow.parameters.{name}", source, done.answer)
+        ctx.emit_cause(Rule.LOOKUP_PARAMETER, ParameterRead(name, value))
+        ctx.cache.workflow_variables = fixed_workflow_variables(ctx.state, ctx.compiled_spec.spec)
         on_admitted(ctx)
 
 

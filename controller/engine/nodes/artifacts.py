@@ -48,7 +48,8 @@ def _resolve(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
 
 def _referred_to(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
     """A variable that names an artifact holds it as JSON."""
-    subject, source = f"artifacts.{written.name}", written.from_expression
+    subject = f"artifacts.{written.name}"
+    source = written.from_expression
     try:
         text = expression_text(scope, node, subject, source) if source else scope.text(written.source)
         return msgspec.json.decode(text, type=Artifact)

@@ -45,7 +45,8 @@ class _StableScope(Scope):
     reads_item = False
 
     def _context(self, path: Path) -> Variables:
-        name, fixed = ".".join(path), self.ctx.cache.workflow_variables
+        name = ".".join(path)
+        fixed = self.ctx.cache.workflow_variables
         if name in fixed:
             return fixed
         if path[0] == "item" and "item" in self.own:
@@ -85,7 +86,8 @@ def check(ctx: DecisionContext, boundary: Node, steps: Sequence[Step]) -> None:
     may_be_large = is_loop or (len(steps) > 1 and ctx.should_postpone)
     if ctx.state.prior_nodes or ctx.template_of(boundary).fail_fast or not may_be_large:
         return
-    callers, context = list[str](), boundary.boundary
+    callers = list[str]()
+    context = boundary.boundary
     while context:
         callers.insert(0, context.template)
         context = context.boundary
@@ -107,7 +109,8 @@ def _add_up(ctx: DecisionContext, counts: Iterator[int], total: int) -> None:
 
 def _of_group(scope: Scope, steps: Sequence[Step], workflow_template: str, callers: _Callers) -> Iterator[int]:
     """One step that cannot be resolved keeps the whole group from starting, so all are tried before any counts."""
-    count, nested = 0, list[tuple[Call, int]]()
+    count = 0
+    nested = list[tuple[Call, int]]()
     try:
         for step in steps:
             for call, times in _calls_of(scope, step, workflow_template):
@@ -162,7 +165,8 @@ def _callee(ctx: DecisionContext, call: Call) -> CompiledTemplate | None:
 
 def _of_call(ctx: DecisionContext, call: Call, callers: _Callers) -> Iterator[int]:
     """The nodes within it."""
-    callee, deepest = _callee(ctx, call), min(ctx.state.workflow.settings.max_depth, _MAX_DEPTH)
+    callee = _callee(ctx, call)
+    deepest = min(ctx.state.workflow.settings.max_depth, _MAX_DEPTH)
     if len(callers) + 2 >= deepest:
         ctx.estimate_budget = -1  # Once a call has hit the limit on depth, nothing recurses.
     elif callee and not (call.sourced or _may_not_begin(callee.template)):

@@ -27,7 +27,8 @@ def containers_of(scope: Scope, template: Template) -> Containers:
     members: dict[str, tuple[str, ...]] = {}
     script = None
     if group := template.container_set:
-        own, shared = scope.substitute(group.containers), scope.substitute(group.volume_mounts)
+        own = scope.substitute(group.containers)
+        shared = scope.substitute(group.volume_mounts)
         for container in own:
             members[container.get("name", "")] = tuple(container.pop("dependencies", None) or ())
             _mount(container, shared)
@@ -35,7 +36,8 @@ def containers_of(scope: Scope, template: Template) -> Containers:
         main = scope.substitute(template.container or template.script or {}) | {"name": MAIN}
         script = main.pop("source", None) or None
         own = [main]
-    sidecars, init = scope.substitute(template.sidecars), scope.substitute(template.init_containers)
+    sidecars = scope.substitute(template.sidecars)
+    init = scope.substitute(template.init_containers)
     for container in (*sidecars, *init):
         if container.get("mirrorVolumeMounts"):  # It stays, for the mounts that a runtime adds.
             _mount(container, [mount for each in own for mount in each.get("volumeMounts") or ()])

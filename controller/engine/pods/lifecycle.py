@@ -27,24 +27,29 @@ _TIMED_OUT_MESSAGE = "Pod was active on the node longer than the specified deadl
 
 def begin(ctx: DecisionContext, node: Node) -> None:
     """Request the node's pod, or adopt the one that its prior node has."""
-    name, adopted = (node.prior_node.pod_name, node.prior_node.pod_uid) if node.prior_node else ("", "")
-    if not adopted and node.prior_node and node.prior_node.phase is Phase.RUNNING:
+    prior = node.prior_node
+    name, adopted = (prior.pod_name, prior.pod_uid) if prior else ("", "")
+    if not adopted and prior and prior.phase is Phase.RUNNING:
         ctx.change(Rule.PRIOR_NODE_POD_MISSING, node, Phase.ERROR, DELETED_MESSAGE)
         return
     if not adopted and halt(ctx, node):
         return
     scope = template_scope(ctx, node)
     timers = time_limits(ctx, node, scope)
-    stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
     name = name or names.pod_name(ctx.state.workflow.name, node.template, node.id)
-    pod_request = pod_request_for(ctx, node, scope, stop_at)
+    pod_request = pod_request_for(ctx, node, scope, _stop_time(timers))
     container_sets.start_members(ctx, node, pod_request.members)
     rule = Rule.PRIOR_NODE_POD_ADOPTED if adopted else Rule.POD_REQUEST
     ctx.emit(rule, PodRequested(node.name, name, pod_request, adopted))
     for timer, due in timers.items():
         ctx.set_timer(Rule.POD_TIME_LIMIT, node.name, timer, due)
-    if adopted and not halt(ctx, node) and node.prior_node and node.prior_node.ip:
-        _become_daemon(ctx, node, node.prior_node.ip)
+    if adopted and not halt(ctx, node) and prior and prior.ip:
+        _become_daemon(ctx, node, prior.ip)
+
+
+def _stop_time(timers: dict[Timer, int]) -> int | None:
+    """When the engine will stop the pod, even if it is running by then."""
+    return min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
 
 
 def _become_daemon(ctx: DecisionContext, node: Node, ip: str) -> None:
@@ -116,7 +121,8 @@ def observed(ctx: DecisionContext, node: Node, fetched: Callable[[DecisionContex
     if node.pod.verdict:
         pod_stop.on_observed(ctx, node)
         return
-    outcome, pod = outcome_of(node.pod), node.pod.latest
+    outcome = outcome_of(node.pod)
+    pod = node.pod.latest
     if outcome is None and pod:
         message = f"Its pod is being deleted, and has yet to stop. {pod_stop.lost_node_advice(node)}"
         ctx.change(Rule.POD_BEING_DELETED, node, node.phase, message)
@@ -158,8 +164,7 @@ def _restarted(ctx: DecisionContext, node: Node, pod: Pod) -> bool:
     if not (is_allowed and never_started(pod, node.pod.own)):
         return False
     timers = ctx.state.timers.get(node.name, {})
-    stop_at = min((due for timer, due in timers.items() if timer is not Timer.PENDING_TIMEOUT), default=None)
-    pod_request = pod_request_for(ctx, node, template_scope(ctx, node), stop_at)
+    pod_request = pod_request_for(ctx, node, template_scope(ctx, node), _stop_time(timers))
     message = f"Pod auto-restarting due to {pod.reason}: {pod.message}"
     ctx.emit(Rule.POD_RESTART, NodeChanged(node.name, Phase.PENDING, message))  # Even if unchanged, for the metric.
     ctx.emit(Rule.POD_RESTART, PodRequested(node.name, node.pod.name, pod_request, replaces=pod.uid))

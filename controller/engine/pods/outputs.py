@@ -30,7 +30,8 @@ def with_outputs(ctx: DecisionContext, node: Node, outcome: PodOutcome, pod: Pod
     """A step that succeeded is an error after all if an output is missing."""
     assert node.pod
     collected = pod.collected or CollectedOutputs(lost=pod.unread and f"cannot read the outputs from {pod.unread}")
-    main, succeeded = pod.exit_of(MAIN), outcome.phase is Phase.SUCCEEDED
+    main = pod.exit_of(MAIN)
+    succeeded = outcome.phase is Phase.SUCCEEDED
     if succeeded and not collected.lost and not node.pod.adopted:
         try:
             if verdict := http_data.result_of(ctx, node, collected):

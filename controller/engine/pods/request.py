@@ -26,8 +26,10 @@ _MAX_POD_DEADLINE = 2**31 - 1
 
 def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int | None) -> PodRequest:
     """`timeout` is when the engine will stop the pod, if the workflow's deadline does not come first."""
-    template, workflow_spec = ctx.template_of(node), ctx.compiled_spec.spec
-    containers, helper_action = containers_of(scope, template), helper_action_for(node, scope, template)
+    template = ctx.template_of(node)
+    workflow_spec = ctx.compiled_spec.spec
+    containers = containers_of(scope, template)
+    helper_action = helper_action_for(node, scope, template)
     wants_result = bool(
         node.boundary
         and node.position.step
@@ -83,8 +85,10 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
 
 def pod_of_resource(ctx: DecisionContext, node: Node, scope: Scope) -> PodRequest:
     """All that the author says of the pod in which Argo would run kubectl. Whatever is left out is the runtime's."""
-    template, workflow_spec = ctx.template_of(node), ctx.compiled_spec.spec
-    containers, shared = containers_of(scope, template), workflow_spec.pod_metadata
+    template = ctx.template_of(node)
+    workflow_spec = ctx.compiled_spec.spec
+    containers = containers_of(scope, template)
+    shared = workflow_spec.pod_metadata
     spec = {
         "containers": [*containers.own, *containers.sidecars],
         "initContainers": containers.init,

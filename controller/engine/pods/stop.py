@@ -137,7 +137,8 @@ def _show_waiting(ctx: DecisionContext, node: Node) -> None:
 
 def _awaits_outputs(ctx: DecisionContext, node: Node) -> bool:
     """Until the stop is overdue. Exit handlers can read them, and after Terminate none runs."""
-    pod, is_timed = node.pod, Timer.STOP in ctx.state.timers.get(node.name, ())
+    pod = node.pod
+    is_timed = Timer.STOP in ctx.state.timers.get(node.name, ())
     is_wanted = is_timed and not ctx.abandoning and ctx.state.controls.shutdown != "Terminate"
     return bool(is_wanted and pod and pod.reports and not pod.gone and pod.latest and pod.latest.unread)
 

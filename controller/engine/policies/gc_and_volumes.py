@@ -32,11 +32,13 @@ def artifact_deletions(ctx: DecisionContext) -> Iterator[operations.Operation]:
 
 def _to_collect(ctx: DecisionContext, *strategies: str) -> Iterator[artifacts.Artifact]:
     """What its own pods saved, each with its whole policy, which logs and what Argo's pods saved do not carry."""
-    state, default = ctx.state, substitute_leniently(Scope(ctx), to_plain(ctx.compiled_spec.spec.artifact_gc or {}))
+    state = ctx.state
+    default = substitute_leniently(Scope(ctx), to_plain(ctx.compiled_spec.spec.artifact_gc or {}))
     for node in state.nodes.values():
         is_own = node.type is NodeType.POD and not node.is_cached
         for each in node.outputs.artifacts if node.outputs and is_own else ():
-            policy, key = default | each.get("artifactGC", {}), artifacts.key_of(each)
+            policy = default | each.get("artifactGC", {})
+            key = artifacts.key_of(each)
             if policy.get("strategy") in strategies and key and key not in state.deleted_artifacts:
                 yield each | {"artifactGC": policy}
 
@@ -104,7 +106,8 @@ def selects(selector: Kubernetes, labels: dict[str, str]) -> bool:
     """Whether a Kubernetes label selector matches the labels."""
 
     def holds(term: Kubernetes) -> bool:
-        key, operator = term.get("key", ""), term.get("operator")
+        key = term.get("key", "")
+        operator = term.get("operator")
         if operator in ("Exists", "DoesNotExist"):
             return key in labels if operator == "Exists" else key not in labels
         is_listed = labels.get(key) in (term.get("values") or ())

@@ -63,7 +63,8 @@ def keep_hit(ctx: DecisionContext, node: Node) -> None:
     """The status must still show the hit after a retry, or another workflow's artifacts would pass for this one's."""
     if node.is_cached and (wanted := ctx.template_of(node).memoize):
         text = template_scope(ctx, node).lenient_text
-        cache, key = text(wanted.cache.config_map.name), text(wanted.key)
+        cache = text(wanted.cache.config_map.name)
+        key = text(wanted.key)
         ctx.emit(Rule.MEMOIZE_HIT, CacheConsulted(node.name, cache, key, hit=True))
 
 

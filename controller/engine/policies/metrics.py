@@ -36,7 +36,8 @@ def emit_for_node(ctx: DecisionContext, node: Node) -> None:
 
 
 def _variables(ctx: DecisionContext, node: Node) -> Variables:
-    outputs, usage = node.outputs, {"cpu": 0, "memory": 0} | (node.usage or {})
+    outputs = node.outputs
+    usage = {"cpu": 0, "memory": 0} | (node.usage or {})
     found = {
         "duration": f"{((node.finished_at or ctx.now) - node.started) / SECOND:f}",
         "status": node.phase,
@@ -60,7 +61,8 @@ def _emit_all(scope: Scope, node: str, declared: Metrics, at_end: bool) -> None:
 
 
 def _emitted(scope: Scope, node: str, metric: Metric, at_end: bool) -> MetricEmitted:
-    kind, body = next((k, b) for k in ("gauge", "counter", "histogram") if (b := getattr(metric, k)))
+    kind = next(kind for kind in ("gauge", "counter", "histogram") if getattr(metric, kind))
+    body = getattr(metric, kind)
     labels = {_resolved(scope, label.key): _resolved(scope, label.value) for label in metric.labels}
     emitted = MetricEmitted(node, _resolved(scope, metric.name), _resolved(scope, metric.help), kind, labels)
     if at_end:

@@ -13,7 +13,9 @@ from tiphys.controller.model.phases import Phase
 
 
 def request_creation(ctx: DecisionContext) -> None:
-    spec, name, scope = ctx.compiled_spec.spec, ctx.state.workflow.name, Scope(ctx)
+    spec = ctx.compiled_spec.spec
+    name = ctx.state.workflow.name
+    scope = Scope(ctx)
     wanted: list[operations.Operation] = []
     for template in scope.substitute(spec.volume_claim_templates):
         if not (volume := (template.get("metadata") or {}).get("name")):

@@ -112,7 +112,9 @@ def conclude(ctx: DecisionContext, node: Node) -> None:
 
 def _retry_or_give_up(ctx: DecisionContext, node: Node) -> None:
     """The checks come in Argo's order, since each has its own message. Only the wait is moved, to the end."""
-    strategy, scope, last = _strategy(ctx, node), template_scope(ctx, node), node.members[-1]
+    strategy = _strategy(ctx, node)
+    scope = template_scope(ctx, node)
+    last = node.members[-1]
     wait = _backoff_delay(scope, strategy.backoff, len(node.members)) if strategy.backoff else 0
     limit = None if strategy.limit is None else integer(scope.text(strategy.limit), "retryStrategy.limit")
     last_moment = max_duration_deadline(ctx, node)
@@ -207,7 +209,8 @@ def _root_culprits(ctx: DecisionContext, node: Node) -> Iterator[Node]:
 
 def hosts_to_avoid(ctx: DecisionContext, node: Node) -> list[str]:
     """Where earlier attempts failed, if an enclosing strategy asks for `nodeAntiAffinity`."""
-    hosts, enclosing = set[str](), node.parent
+    hosts = set[str]()
+    enclosing = node.parent
     while enclosing:
         affinity = _strategy(ctx, enclosing).affinity if enclosing.type is NodeType.RETRY else None
         if affinity and affinity.node_anti_affinity is not None:

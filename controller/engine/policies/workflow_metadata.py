@@ -42,7 +42,8 @@ def apply(ctx: DecisionContext) -> None:
     if wanted == WorkflowMetadata() and not finalizers:
         return
     scope = Scope(ctx)
-    labels, annotations = scope.substitute(wanted.labels), scope.substitute(wanted.annotations)
+    labels = scope.substitute(wanted.labels)
+    annotations = scope.substitute(wanted.annotations)
     scope.own = {f"workflow.labels.{key}": value for key, value in labels.items()}
     scope.own |= {f"workflow.annotations.{key}": value for key, value in annotations.items()}
     for key, source in wanted.labels_from.items():

@@ -26,7 +26,8 @@ Variables = dict[str, str | None]  # None is an output of a step that never ran.
 def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
     """The `workflow.*` variables that do not change once the workflow has started."""
     workflow = state.workflow
-    labels, annotations = workflow.labels | state.labels, workflow.annotations | state.annotations
+    labels = workflow.labels | state.labels
+    annotations = workflow.annotations | state.annotations
     created = datetime.fromisoformat(workflow.created).astimezone(UTC)
     parameters = [status_value(each, state.parameters.get(each.name, each.value)) for each in spec.arguments.parameters]
     found: dict[str, str | None] = {
@@ -41,12 +42,12 @@ def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
         "creationTimestamp.L": ".000",
         **{f"creationTimestamp.{code}": created.strftime(f"%{code}") for code in "BbmAadHIMSYypZz"},
     }
-    for family, whole, each in (
+    for family, whole, by_key in (
         ("parameters", parameters_json(parameters), {p.name: p.value for p in parameters}),
         ("labels", values.to_json({**labels}), labels),
         ("annotations", values.to_json({**annotations}), annotations),
     ):
-        found |= {family: whole, f"{family}.json": whole, **{f"{family}.{key}": each[key] for key in each}}
+        found |= {family: whole, f"{family}.json": whole, **{f"{family}.{key}": by_key[key] for key in by_key}}
     if spec.priority is not None:
         found["priority"] = str(spec.priority)
     if scheduled := workflow.annotations.get(names.SCHEDULED_TIME_ANNOTATION):
@@ -109,7 +110,8 @@ def last_retry_variables(attempt: Node | None, exit_code: str) -> Variables:
 
 def step_variables(ctx: DecisionContext, boundary: Node, name: str) -> Variables:
     """`steps.NAME.*` or `tasks.NAME.*`; nothing if that step has not been reached."""
-    compiled_template, nodes = ctx.compiled_spec.compiled_template_of(boundary), ctx.state.nodes
+    compiled_template = ctx.compiled_spec.compiled_template_of(boundary)
+    nodes = ctx.state.nodes
     if (step := compiled_template.steps.get(name)) is None:
         return {}
     prefix = f"{compiled_template.noun}.{name}"

@@ -35,7 +35,8 @@ class DagGraph:
         return sorted(name for name, dependants in self.dependants.items() if not dependants)
 
     def with_ancestors(self, names: Iterable[str]) -> set[str]:
-        found, pending = set[str](), list(names)
+        found = set[str]()
+        pending = list(names)
         while pending:
             if (name := pending.pop()) not in found:
                 found.add(name)

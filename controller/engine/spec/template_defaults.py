@@ -15,7 +15,8 @@ def with_defaults(spec: dict[str, Any]) -> dict[str, Any]:
 
 def count_templates(spec: Any) -> int:
     """Inline ones too. The spec may be malformed."""
-    count, pending = 0, [spec]
+    count = 0
+    pending = [spec]
     while pending:
         if isinstance(part := pending.pop(), list):
             pending += part

@@ -95,11 +95,14 @@ def _targets(ctx: DecisionContext, dag: Node) -> tuple[list[str], set[str]]:
 
 def _start_if_ready(ctx: DecisionContext, dag: Node, task_name: str) -> None:
     """Start or omit the task, if all its dependencies have settled."""
-    state, graph, name = ctx.state, _graph(ctx, dag), f"{dag.name}.{task_name}"
+    state = ctx.state
+    graph = _graph(ctx, dag)
+    name = f"{dag.name}.{task_name}"
     is_unwanted = parallelism.failing_fast(ctx, dag) and name not in state.prior_nodes
     if state.knows(name) or is_unwanted or not _dependencies_settled(ctx, dag, task_name):
         return
-    task, depends = graph.tasks[task_name], graph.depends[task_name]
+    task = graph.tasks[task_name]
+    depends = graph.depends[task_name]
     before = {dependency: state.nodes[f"{dag.name}.{dependency}"] for dependency in graph.dependencies[task_name]}
     position = NodePosition(dag.name, dag.name, nodes.outbound(state, list(before.values())) or (dag.name,), task_name)
     if adoption.was_skipped(state, name):
@@ -114,7 +117,8 @@ def _start_if_ready(ctx: DecisionContext, dag: Node, task_name: str) -> None:
 
 def _dependencies_settled(ctx: DecisionContext, dag: Node, task: str) -> bool:
     """Picks up where it left off, or a task with many dependencies would cost quadratic time."""
-    key, dependencies = f"{dag.name}.{task}", _graph(ctx, dag).dependencies[task]
+    key = f"{dag.name}.{task}"
+    dependencies = _graph(ctx, dag).dependencies[task]
     for index in range(ctx.cache.settled_dependencies.pop(key, 0), len(dependencies)):
         node = ctx.state.nodes.get(f"{dag.name}.{dependencies[index]}")
         if node is None or not node.settled:
@@ -207,7 +211,9 @@ def conclude(ctx: DecisionContext, dag: Node) -> None:
 
 def _culprits(graph: DagGraph, targets: list[str], tasks: dict[str, Node]) -> list[Node]:
     """The failures that reach a target. A task that never ran passes on those before it; one that ran hides them."""
-    found, seen, pending = list[Node](), set[str](), targets[::-1]
+    found = list[Node]()
+    seen = set[str]()
+    pending = targets[::-1]
     while pending:
         if (name := pending.pop()) in seen:
             continue

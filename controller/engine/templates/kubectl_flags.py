@@ -63,7 +63,9 @@ _SHORT = {"A": "all-namespaces", "l": "selector", "n": "namespace", "o": "output
 
 def parse_flags(action: str, flags: Sequence[str]) -> tuple[tuple[str, ...], dict[str, str]]:
     """The words that name objects, and the flags by their long names."""
-    words, found, rest = list[str](), dict[str, str](), iter(flags)
+    words = list[str]()
+    found = dict[str, str]()
+    rest = iter(flags)
     for word in rest:
         if word.startswith("-") and word != "-":
             name, value = _flag(action, word, rest)
@@ -76,9 +78,12 @@ def parse_flags(action: str, flags: Sequence[str]) -> tuple[tuple[str, ...], dic
 def _flag(action: str, word: str, rest: Iterator[str]) -> tuple[str, str]:
     if word.startswith("--"):
         written, equals, given = word.partition("=")
-        name, value = written[2:], given if equals else None
+        name = written[2:]
+        value = given if equals else None
     else:
-        written, name, value = word[:2], _SHORT.get(word[1], ""), word[2:].removeprefix("=") or None
+        written = word[:2]
+        name = _SHORT.get(word[1], "")
+        value = word[2:].removeprefix("=") or None
     flag = _FLAGS.get(name)
     if flag is None or action not in flag.actions:
         known = ", ".join(f"--{each}" for each in _FLAGS if action in _FLAGS[each].actions)

@@ -55,7 +55,8 @@ def request_action(ctx: DecisionContext, node: Node, manifest: str | None) -> No
     """Request the resource action. `manifest` is what `manifestFrom` gave, if the template has that."""
     if pods.halt(ctx, node):
         return
-    template, scope = ctx.template_of(node), template_scope(ctx, node)
+    template = ctx.template_of(node)
+    scope = template_scope(ctx, node)
     timers = pods.time_limits(ctx, node, scope)
     if template.active_deadline_seconds is not None:  # There is no kubelet to enforce it.
         due = node.started + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
@@ -74,14 +75,16 @@ def request_action(ctx: DecisionContext, node: Node, manifest: str | None) -> No
 def _action(ctx: DecisionContext, node: Node, scope: Scope, template: Template) -> ResourceRequest:
     resource, spec = template.resource, ctx.compiled_spec.spec
     assert resource
-    verb, strategy = scope.text(resource.action), scope.text(resource.merge_strategy) or "strategic"
+    verb = scope.text(resource.action)
+    strategy = scope.text(resource.merge_strategy) or "strategic"
     if verb not in ACTIONS:
         raise SpecError(f"resource.action must be one of {', '.join(ACTIONS)}, not {verb!r}")
     if strategy not in MERGE_STRATEGIES:
         raise SpecError(f"resource.mergeStrategy must be one of {', '.join(MERGE_STRATEGIES)}, not {strategy!r}")
     words, flags = parse_flags(verb, scope.substitute(resource.flags))
     executors = (each.service_account_name for each in (template.executor, spec.executor) if each)
-    executor, pod = next(filter(None, map(scope.text, executors)), ""), pod_of_resource(ctx, node, scope)
+    executor = next(filter(None, map(scope.text, executors)), "")
+    pod = pod_of_resource(ctx, node, scope)
     account = executor or pod.spec.get("serviceAccountName") or "default"
     action = ResourceRequest(
         verb=verb,
@@ -169,16 +172,16 @@ def _fail(ctx: DecisionContext, rule: Rule, node: Node, reason: str) -> None:
 
 def _succeed(ctx: DecisionContext, rule: Rule, node: Node, found: dict[str, str] | None) -> None:
     """`found` is None if there is no object, which is the one case in which Argo uses an output's default."""
-    scope, values = template_scope(ctx, node), []
+    scope = template_scope(ctx, node)
+    values = []
     try:
         for output in ctx.template_of(node).outputs.parameters:
             source = output.value_from
             if source and found is not None:
                 values.append(output_value(scope, output, found.get(output.name, "")))
             else:
-                values.append(
-                    output_value(scope, output, scope.text((source.default if source else output.value) or ""))
-                )
+                text = source.default if source else output.value
+                values.append(output_value(scope, output, scope.text(text or "")))
     except AUTHOR_ERRORS as error:
         _fail(ctx, Rule.RESOURCE_OUTPUT_INVALID, node, str(error))
     else:

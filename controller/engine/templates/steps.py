@@ -36,18 +36,20 @@ def _start_group(ctx: DecisionContext, node: Node, steps: list[Step], after: tup
     index = len(node.members)
     position = NodePosition(node.name, node.name, after, index=index)
     group = nodes.start(ctx, Rule.STEPS_NEXT_GROUP, f"{node.name}[{index}]", position, NodeType.STEP_GROUP)
-    scope, listed = template_scope(ctx, node), _Listed()
+    scope = template_scope(ctx, node)
+    listed = _Listed()
     size_estimate.check(ctx, node, steps)
 
     def list_items(_: DecisionContext, step: Step) -> None:
         listed[step.name] = plan_loop(scope.plus({}), step, *_name_and_position(group, step))
 
     def postpone(_: DecisionContext) -> None:
-        calls = sum(len(items) if isinstance(items := listed.get(step.name), list) else 1 for step in steps)
+        planned = (listed.get(step.name) for step in steps)
+        calls = sum(len(items) if isinstance(items, list) else 1 for items in planned)
         ctx.postpone(node, steps, calls, lambda: _plan_group(ctx, scope, group, steps, listed))
 
     if ctx.should_postpone and (len(steps) > 1 or any(step.loops for step in steps)):
-        for step in filter(lambda step: step.loops, steps):
+        for step in (each for each in steps if each.loops):
             ctx.schedule(Stage.START, list_items, step)
         ctx.schedule(Stage.START, postpone)
     else:
@@ -89,7 +91,8 @@ def _plan_step(
 
 def _schedule_calls(ctx: DecisionContext, plans: list[PlannedCall]) -> None:
     """As in Argo, a step that cannot be resolved keeps its whole group from starting."""
-    for plan in [plan for plan in plans if plan.phase is Phase.ERROR][:1] or plans:
+    errors = [plan for plan in plans if plan.phase is Phase.ERROR]
+    for plan in errors[:1] or plans:
         schedule_call(ctx, plan)
 
 

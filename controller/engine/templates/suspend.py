@@ -21,7 +21,8 @@ from tiphys.controller.model.state.workflow import Node
 def begin(ctx: DecisionContext, node: Node) -> None:
     if halt(ctx, node):
         return
-    template, scope = ctx.template_of(node), template_scope(ctx, node)
+    template = ctx.template_of(node)
+    scope = template_scope(ctx, node)
     assert template.suspend
     if text := scope.text(template.suspend.duration):
         ctx.set_timer(Rule.SUSPEND_DURATION, node.name, Timer.RESUME, node.started + duration(text, "suspend.duration"))

@@ -124,7 +124,8 @@ class Compressor:
         """Of equal blocks the earliest counts, since the longest repeat starts there."""
         note = self._blocks.setdefault
         for seq in self._unindexed:
-            text, base = self._texts[seq], seq * _REMEMBERED
+            text = self._texts[seq]
+            base = seq * _REMEMBERED
             for start in range(0, len(text) - _BLOCK + 1, _BLOCK):
                 note(hash(text[start : start + _BLOCK]), base + start)
         self._unindexed = []
@@ -148,12 +149,15 @@ class Compressor:
         It tries one block's worth of offsets in a row, of which one must hit inside a repeat, and then skips ahead.
         The first lie across the end of the last repeat, to find the text that goes on where a similar one did not.
         """
-        blocks, first, skip = self._blocks, max(done - _BLOCK + 1, 0), -2 * _BLOCK
+        blocks = self._blocks
+        first = max(done - _BLOCK + 1, 0)
+        skip = -2 * _BLOCK
         while first <= len(body) - _BLOCK:
             for at in range(first, min(first + _BLOCK, len(body) - _BLOCK + 1)):
                 if (position := blocks.get(hash(body[at : at + _BLOCK]))) is not None:
                     seq, start = divmod(position, _REMEMBERED)
-                    text, overlap = self._texts[seq], max(done - at, 0)
+                    text = self._texts[seq]
+                    overlap = max(done - at, 0)
                     ahead = _same_after(body, at + overlap, text, start + overlap)
                     if ahead >= _BLOCK:
                         behind = _same_before(body, at, text, start, min(at - done, start)) - overlap

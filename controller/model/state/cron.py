@@ -13,7 +13,9 @@ from tiphys.controller.model.names import API_VERSION
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.times import SECOND, rfc3339
 
-SPEC_ERROR, SUBMISSION_ERROR = "SpecError", "SubmissionError"
+# The types of a CronWorkflow's status conditions.
+SPEC_ERROR = "SpecError"
+SUBMISSION_ERROR = "SubmissionError"
 
 
 @dataclass(slots=True)
@@ -50,8 +52,15 @@ def fold_cron(entries: Iterable[Entry]) -> CronState:
     first, *rest = entries
     opening = first.event
     assert isinstance(opening, cron.CronOpened), "a CronWorkflow's stream begins with CronOpened"
-    identity = opening.uid, opening.namespace, opening.name
-    state = CronState(*identity, opening.definition, copy.deepcopy(opening.standing), first.time, first.time)
+    state = CronState(
+        opening.uid,
+        opening.namespace,
+        opening.name,
+        opening.definition,
+        copy.deepcopy(opening.standing),
+        opened=first.time,
+        time=first.time,
+    )
     for entry in rest:
         evolve_cron(state, entry)
     return state
@@ -106,7 +115,8 @@ def _edited(state: CronState, definition: cron.CronDefinition) -> None:
 
 def _run_seen(standing: cron.CronSnapshot, seen: cron.CronRunSeen) -> None:
     """A run that is first seen finished was counted by whoever watched it before."""
-    before, counters = standing.runs.get(seen.name), standing.counters
+    before = standing.runs.get(seen.name)
+    counters = standing.counters
     if (_settle_request(standing, seen.name) or (before and not before.outcome)) and seen.outcome:
         if seen.outcome is Phase.SUCCEEDED:
             standing.counters = replace(standing.counters, succeeded=counters.succeeded + 1)

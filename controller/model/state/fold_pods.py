@@ -11,7 +11,8 @@ from tiphys.controller.model.state.workflow import PodState, State
 
 
 def _pod_requested(state: State, event: e.PodRequested) -> None:
-    node, pod_request = state.nodes[event.node], event.pod_request
+    node = state.nodes[event.node]
+    pod_request = event.pod_request
     to_save = (*pod_request.artifacts, *pod_request.logs.values()) if pod_request.logs else pod_request.artifacts
     restarts = node.pod.restarts + 1 if node.pod else 0
     node.pod = PodState(

@@ -81,7 +81,8 @@ def _node_seen(state: State, event: NodeSeen) -> None:
 
 
 def _added(state: State, seen: NodeSeen) -> Node:
-    recorded, id = recorded_of(state), seen.id or ""
+    recorded = recorded_of(state)
+    id = seen.id or ""
     position = replace(seen.position or NodePosition(), after=tuple(recorded.edges_to.get(id, ())))
     parent, boundary = state.nodes.get(position.parent), state.nodes.get(position.boundary)
     node = Node(

@@ -165,7 +165,8 @@ def _usage(state: State) -> dict[str, int]:
 
 
 def _synchronization(state: State) -> dict[str, dict[str, list[dict[str, Any]]]]:
-    held, awaited = defaultdict[Lock, list[str]](list), dict[Lock, list[str]]()
+    held = defaultdict[Lock, list[str]](list)
+    awaited = dict[Lock, list[str]]()
     for lock_request in state.lock_requests.values():
         for lock in lock_request.asked.locks if lock_request.granted else ():
             held[lock].append(holder_of(state, lock_request.asked.node))
@@ -189,7 +190,8 @@ def holder_of(state: State, node: str) -> str:
 
 
 def _as_recorded(state: State, recorded: Recorded) -> Status:
-    seen, done = recorded.workflow, recorded_progress(state)
+    seen = recorded.workflow
+    done = recorded_progress(state)
     hidden = [{"type": "RecordingIncomplete", "status": "True", "message": seen.hidden}] if seen.hidden else []
     return Status(
         phase=state.phase,
