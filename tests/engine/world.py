@@ -1,7 +1,7 @@
 """Scripts for what the world does to a pod, a resource or the workflow.
 
 A script is commands separated by `;`. Each tells the engine one thing, except `wait` and those that
-prepare an outcome: `print`, `write`, `lose`, `respond` and `output`.
+prepare an outcome: `print`, `write`, `lose`, `respond`, `withhold` and `output`.
 A script that stops short leaves its pod or resource as it is for ever.
 A pod that is told to stop does so at once, unless its script says `deaf`, and then the script goes on.
 """
@@ -41,9 +41,15 @@ def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0)
     stdout = " ".join(map(str, pod_request.spec["containers"][0].get("args") or []))
     files = dict.fromkeys(pod_request.output_paths, stdout)
     pod, code, lost = Pod(f"uid-of-{node}" + "'" * restarts, "Pending"), 200, {}
+    unread, withheld = "", None
     for elapsed, verb, text in _commands(script):
         first, _, rest = text.partition(" ")
         match verb:
+            case "withhold":  # After it exits, its outputs cannot be read until `report`.
+                unread = text
+            case "report":
+                pod = replace(pod, collected=withheld, unread="")
+                yield elapsed, e.PodObserved(node, pod)
             case "deaf":
                 pass
             case "resist":
@@ -69,9 +75,8 @@ def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0)
                         for each in (*pod_request.artifacts, *pod_request.logs.values())
                         if each["name"] not in lost
                     )
-                    pod = replace(
-                        pod, collected=CollectedOutputs(result, files, saved=saved, unsaved=lost, status_code=code)
-                    )
+                    withheld = CollectedOutputs(result, files, saved=saved, unsaved=lost, status_code=code)
+                    pod = replace(pod, collected=None if unread else withheld, unread=unread)
                 yield elapsed, e.PodObserved(node, pod)
 
 
@@ -99,6 +104,8 @@ def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
             return replace(
                 pod, phase="Failed" if any(each.exit.code for each in ended) else "Succeeded", containers=ended
             )
+        case "phase":
+            return replace(pod, phase=text)
         case "evict":
             return replace(pod, phase="Failed", reason="Evicted", message=text)
         case "delete":
@@ -122,6 +129,8 @@ def resource_life(node: str, script: str) -> Timeline:
                 yield elapsed, e.ResourceGone(node)
             case "refuse" | "delay" | "doubt":
                 yield elapsed, e.ResourceRefused(node, text, transient=verb == "delay", uncertain=verb == "doubt")
+            case "forbid":
+                yield elapsed, e.ResourceRefused(node, text, as_pod=True)
             case _:
                 raise ValueError(f"a resource cannot {verb}")
 

@@ -55,3 +55,20 @@ def test_an_optional_argument_makes_its_input_optional():
     step = "{name: a, template: unpack, arguments: {artifacts: [{name: in, optional: true, s3: {key: k}}]}}"
     run = simulate(f"templates: [{{name: main, steps: [[{step}]]}}]", repository=REPOSITORY)
     assert run.jobs["w[0].a"].inputs[0]["optional"]
+
+
+@pytest.mark.parametrize(
+    ("term", "is_selected"),
+    [
+        ({"key": "tier", "operator": "In", "values": ["batch"]}, True),
+        ({"key": "tier", "operator": "NotIn", "values": ["batch"]}, False),
+        ({"key": "other", "operator": "NotIn", "values": ["batch"]}, True),
+        ({"key": "tier", "operator": "Exists"}, True),
+        ({"key": "tier", "operator": "DoesNotExist"}, False),
+    ],
+)
+def test_pod_gc_covers_the_pods_that_its_selector_matches(term, is_selected):
+    gc = {"strategy": "OnPodSuccess", "deleteDelayDuration": "1m", "labelSelector": {"matchExpressions": [term]}}
+    main = {"name": "main", "metadata": {"labels": {"tier": "batch"}}, "container": {"image": "i"}}
+    plan = simulate({"podGC": gc, "templates": [main]}).jobs["w"].pod_gc
+    assert (plan and plan.delay) == (60_000 if is_selected else None)

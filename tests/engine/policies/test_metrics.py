@@ -1,5 +1,7 @@
 """The metrics that templates declare, and `workflowMetadata`."""
 
+import pytest
+
 from tests.engine.simulator import START, simulate
 from tiphys.controller.model.events.metrics import MetricEmitted
 from tiphys.controller.model.events.workflow import WorkflowLabelled
@@ -68,3 +70,21 @@ def test_a_label_that_kubernetes_would_refuse_ends_the_workflow():
         Phase.ERROR,
         "workflowMetadata: invalid label value 'b y' for label 'c'",
     )
+
+
+def with_metric(**body):
+    metrics = {"prometheus": [{"name": "m", "help": "h", **body}]}
+    return simulate({"templates": [{"name": "main", "container": {"image": "i"}, "metrics": metrics}]})
+
+
+def test_a_gauge_keeps_its_operation():
+    (emitted,) = with_metric(gauge={"value": "2", "operation": "Sub"}).events(MetricEmitted)
+    assert (emitted.operation, emitted.value) == ("Sub", 2)
+
+
+@pytest.mark.parametrize(
+    ("value", "problem"), [("-1", "cannot go down"), ("inf", "is not a number"), ("{{unknown}}", "failed to resolve")]
+)
+def test_a_value_that_a_counter_cannot_take_is_not_emitted(value, problem):
+    run = with_metric(counter={"value": value})
+    assert problem in run.state.metrics_error and not run.events(MetricEmitted)

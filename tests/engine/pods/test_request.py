@@ -1,0 +1,43 @@
+"""What goes into a pod request, which a transcript does not show."""
+
+from tests.engine.simulator import simulate
+
+
+def test_a_pod_gets_only_the_volumes_that_it_mounts_and_they_may_read_an_earlier_step():
+    run = simulate("""
+        volumeClaimTemplates: [{metadata: {name: work}}]
+        volumes:
+        - {name: made, configMap: {name: "{{steps.a.outputs.parameters.out}}"}}
+        - {name: unused, emptyDir: {}}
+        templates:
+        - {name: main, steps: [[{name: a, template: save}], [{name: b, template: inner}]]}
+        - {name: inner, dag: {tasks: [{name: c, template: mount}]}}
+        - name: mount
+          container: {image: i, volumeMounts: [{name: work, mountPath: /w}, {name: made, mountPath: /m}]}
+    """)
+    assert run.jobs["w[1].b.c"].spec["volumes"] == [
+        {"name": "work", "persistentVolumeClaim": {"claimName": "w-work"}},
+        {"name": "made", "configMap": {"name": "saved"}},
+    ]
+
+
+def test_only_a_sidecar_that_asks_for_them_mirrors_the_mounts():
+    run = simulate("""
+        volumes: [{name: v, emptyDir: {}}]
+        templates:
+        - name: main
+          container: {image: i, volumeMounts: [{name: v, mountPath: /v}]}
+          sidecars: [{name: mirror, mirrorVolumeMounts: true}, {name: plain}]
+    """)
+    main, mirror, plain = run.jobs["w"].spec["containers"]
+    assert mirror["volumeMounts"] == main["volumeMounts"]
+    assert "volumeMounts" not in plain
+
+
+def test_node_anti_affinity_avoids_every_host_on_which_an_attempt_failed():
+    spec = "templates: [{name: main, container: {image: i}, retryStrategy: {affinity: {nodeAntiAffinity: {}}}}]"
+    run = simulate(spec, {"w(0)": "run one; exit 1", "w(1)": "run two; exit 1"})
+    assert "affinity" not in run.jobs["w(0)"].spec
+    required = run.jobs["w(2)"].spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    elsewhere = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["one", "two"]}
+    assert required == {"nodeSelectorTerms": [{"matchExpressions": [elsewhere]}]}
