@@ -72,7 +72,7 @@ def _is_exit_hook_due(ctx: DecisionContext, node: Node) -> bool:
 def _scope(ctx: DecisionContext, node: Node) -> Scope:
     if node.boundary is None:
         return Scope(ctx, {"workflow.status": node.phase})
-    prefix = f"{ctx.compiled_spec.compiled_template_of(node.boundary).noun}.{node.position.step}"
+    prefix = f"{ctx.compiled_spec.compiled_template_of(node.boundary).variable_prefix}.{node.position.step}"
     return step_scope(ctx, node.boundary, node.position.item).plus(node_variables(prefix, node))
 
 

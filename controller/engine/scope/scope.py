@@ -182,7 +182,7 @@ def call_scope(
     own: Variables = {"node.name": caller}
     if boundary and position.step:
         start = len(boundary.name) if boundary.type is NodeType.DAG else len(caller_position.parent)
-        own[f"{ctx.compiled_spec.compiled_template_of(boundary).noun}.name"] = caller[start + 1 :]
+        own[f"{ctx.compiled_spec.compiled_template_of(boundary).variable_prefix}.name"] = caller[start + 1 :]
     else:  # Argo calls the entrypoint and hooks as steps that have no name.
         own["steps.name"] = ""
     if template.node_type in WITH_POD and node_id:

@@ -114,7 +114,7 @@ def step_variables(ctx: DecisionContext, boundary: Node, name: str) -> Variables
     nodes = ctx.state.nodes
     if (step := compiled_template.steps.get(name)) is None:
         return {}
-    prefix = f"{compiled_template.noun}.{name}"
+    prefix = f"{compiled_template.variable_prefix}.{name}"
     holder = boundary.name if compiled_template.template.dag else f"{boundary.name}[{compiled_template.group_of[name]}]"
     key = f"{holder}.{name}"
     node = nodes.get(key) or (nodes.get(holder) if step.loops and compiled_template.template.steps else None)

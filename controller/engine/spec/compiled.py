@@ -33,7 +33,7 @@ class CompiledTemplate:
         return DagGraph(self.template.dag)
 
     @property
-    def noun(self) -> str:
+    def variable_prefix(self) -> str:
         """The variable under which its members are found."""
         return "tasks" if self.template.dag else "steps"
 
@@ -55,9 +55,9 @@ class CompiledTemplate:
     def _results_read(self) -> set[str | None]:
         """None stands for a step whose name is only known when it runs."""
         plain = to_plain(self.template)
-        paths = [path for path in paths_read(plain) if path[0] == self.noun]
+        paths = [path for path in paths_read(plain) if path[0] == self.variable_prefix]
         steps = {path[1] if path[1:] else None for path in paths if overlaps(path[2:], ("outputs", "result"))}
-        return steps | {None} if self.noun + ".{{" in repr(plain) else steps
+        return steps | {None} if self.variable_prefix + ".{{" in repr(plain) else steps
 
 
 class CompiledSpec:
