@@ -82,3 +82,18 @@ def test_a_fault_in_the_fold_is_raised_since_the_state_may_be_torn(monkeypatch):
 def test_a_fault_is_named_by_the_error_inside_its_groups():
     error = ExceptionGroup("outer", [ExceptionGroup("inner", [KeyError("k")])])
     assert fault_message(error) == "internal error in Tiphys: KeyError: 'k'"
+
+
+@pytest.mark.parametrize(
+    ("observation", "rule"),
+    [
+        (e.WorkflowForbidden("m"), "workflow.forbidden"),
+        (e.StatusRefused("m"), "workflow.status-refused"),
+        (e.LogOutdated(), "workflow.log-outdated"),
+    ],
+)
+def test_a_workflow_that_cannot_go_on_ends_in_error_without_its_exit_handler(observation, rule):
+    engine = started("onExit: work\ntemplates: [{name: main, suspend: {}}]")
+    last = submit(engine, observation)[-1]
+    assert (type(last), last.phase, last.rule) == (e.WorkflowFinished, Phase.ERROR, rule)
+    assert list(engine.state.nodes) == ["w"]

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from tests.engine.simulator import START, admitted, simulate
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.recorded import NodeSeen, NodesWiped, PodSeen, WorkflowSeen
+from tiphys.controller.model.events.recorded import NodeSeen, NodesWiped, PodRemoved, PodSeen, WorkflowSeen
 from tiphys.controller.model.events.values import NodePosition, Outputs, Value
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.pods import Pod
@@ -48,3 +48,17 @@ def test_a_recorded_pod_keeps_its_last_status_from_before_its_deletion():
     running, deleted = Pod("uid", "Running"), Pod("uid", "Failed", deletion_grace=30)
     pod = recorded(NodeSeen("w", "1", NodeType.POD), PodSeen("w", "w", running), PodSeen("w", "w", deleted)).root.pod
     assert (pod.before_deletion, pod.latest) == (running, deleted)
+
+
+def test_recorded_edges_may_come_before_their_nodes_and_may_be_dropped():
+    events = [NodeSeen("w", "1", NodeType.DAG, children=("2", "3")), NodeSeen("w.a", "2"), NodeSeen("w.b", "3")]
+    assert [child.name for child in recorded(*events).root.children] == ["w.a", "w.b"]
+    state = recorded(*events, NodeSeen("w", children=(), children_kept=1))
+    assert [child.name for child in state.root.children] == ["w.a"]
+    assert state.nodes["w.b"].position.after == ()
+
+
+def test_a_recorded_pod_may_come_before_its_node_and_is_not_passed_on_to_a_retry():
+    events = [PodSeen("w", "w", Pod("uid", "Running")), NodeSeen("w", "1"), PodRemoved("w", "w", "uid")]
+    assert recorded(*events).root.pod.gone
+    assert recorded(*events, NodesWiped(("w",)), NodeSeen("w", "1")).root.pod is None
