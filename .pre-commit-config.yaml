@@ -22,5 +22,5 @@ repos:
         name: import-linter
         entry: .venv/bin/lint-imports
         language: system
-        files: ^(controller|store)/.*\.py$|^pyproject\.toml$
+        files: ^(controller|store)/.*\.py$|^\.importlinter$
         pass_filenames: false

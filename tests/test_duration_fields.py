@@ -3,7 +3,7 @@
 import pytest
 
 from tiphys.controller.cli.params.timestamps import duration_seconds
-from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.kube.config.metrics import MetricsConfig
 from tiphys.controller.kube.config.schema import Config

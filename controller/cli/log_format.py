@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from tiphys.controller.cli.render.passwords import without_passwords
 from tiphys.controller.cli.render.terminal import printable
-from tiphys.controller.kube.client.log_context import subject
+from tiphys.controller.kube.log_context import current_workflow
 
 LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "error": logging.ERROR}
 
@@ -18,7 +18,7 @@ class JsonLines(logging.Formatter):
     def fields(self, record: logging.LogRecord) -> dict[str, str]:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
         fields = {"time": time, "level": record.levelname.replace("WARNING", "WARN"), "msg": record.getMessage()}
-        if workflow := subject.get():
+        if workflow := current_workflow.get():
             fields["namespace"], fields["workflow"] = workflow
         if record.exc_info:
             fields["error"] = self.formatException(record.exc_info)

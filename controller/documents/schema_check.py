@@ -30,9 +30,9 @@ class SchemaCheck:
     """Checks a document against a shape of `schema` as it is constructed, and holds the results."""
 
     def __init__(self, document: Any, shape: str) -> None:
-        self.faults: list[Finding] = []  # With any of these, the spec cannot be read as its author meant.
+        self.errors: list[Finding] = []  # With any of these, the spec cannot be read as its author meant.
         self.unsupported: list[FieldPath] = []
-        self.tagged: list[tuple[FieldPath, str]] = []  # Every string that holds `{{`.
+        self.texts_with_variables: list[tuple[FieldPath, str]] = []  # Every string that holds `{{`.
         self.expressions: list[tuple[FieldPath, str]] = []
         self._objects = objects()
         self._walk(document, shape, ())
@@ -67,7 +67,7 @@ class SchemaCheck:
             if shape == "quantity" and not _QUANTITY.fullmatch(value):
                 self._wrong_type(value, expected, where)
             elif OPEN in value:
-                self.tagged.append((where, value))
+                self.texts_with_variables.append((where, value))
         elif shape == "integer" and abs(value) >= 2**63:
             self._add_error(LintRule.INVALID_VALUE, where, "the number does not fit in 64 bits", "use a smaller one")
 
@@ -100,7 +100,7 @@ class SchemaCheck:
                 self.unsupported.append((*where, key))
 
     def _unknown_field(self, key: str, shape: str, where: FieldPath) -> None:
-        if len(self.faults) >= _MAX_ERRORS:
+        if len(self.errors) >= _MAX_ERRORS:
             return
         fields = self._objects[shape]
         parents = [field for field, inner in fields.items() if key in self._objects.get(inner, ())]
@@ -119,8 +119,8 @@ class SchemaCheck:
         )
 
     def _add_error(self, rule: LintRule, where: FieldPath, message: str, fix: str) -> None:
-        if len(self.faults) < _MAX_ERRORS:
-            self.faults.append(Finding(rule, where, message, fix))
+        if len(self.errors) < _MAX_ERRORS:
+            self.errors.append(Finding(rule, where, message, fix))
 
 
 def is_empty(value: Any) -> bool:

@@ -60,20 +60,20 @@ class Receipt(NamedTuple):
         return [self.result_name(index) for index in range(self.results)]
 
 
-def receipt_in(text: str) -> Receipt | None:
+def find_receipt(text: str) -> Receipt | None:
     if not (found := _RECEIPT.search(text)):
         return None
     key, letter = found.groups()
     return Receipt(urlsafe_b64decode(f"{key}=="), in_log=letter in _IN_LOG, results=_IN_LOG.index(letter.lower()))
 
 
-def seal(report: bytes) -> tuple[Receipt, bytes]:
+def encrypt(report: bytes) -> tuple[Receipt, bytes]:
     salted = secrets.token_bytes(_KEY_BYTES) + zlib.compress(report, 1)  # The salt stops a guess being checked.
     key = _hash(salted)
     return Receipt(key), b64encode(AESGCM(key).encrypt(_NONCE, salted, None))
 
 
-def unseal(receipt: Receipt, ciphertext: bytes) -> str | None:
+def decrypt(receipt: Receipt, ciphertext: bytes) -> str | None:
     """None if it is not what the receipt was given for."""
     try:
         salted = AESGCM(receipt.key).decrypt(_NONCE, b64decode(ciphertext), None)
@@ -96,7 +96,7 @@ def log_lines(receipt: Receipt, ciphertext: bytes) -> Iterator[bytes]:
     return (b"%s %d %s.\n" % (_line_start(receipt), index, ciphertext[at : at + _LINE_BYTES]) for index, at in starts)
 
 
-def sealed_in_log(receipt: Receipt, log: bytes) -> bytes:
+def ciphertext_in_log(receipt: Receipt, log: bytes) -> bytes:
     lines = re.finditer(_line_start(receipt) + rb" (\d{1,9}) ([A-Za-z0-9+/=]+)\.", log)
     texts = {int(line[1]): line[2] for line in lines}
     return b"".join(texts[index] for index in sorted(texts))

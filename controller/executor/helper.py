@@ -23,7 +23,7 @@ from urllib.parse import unquote
 
 from tiphys.controller.executor import protocol
 from tiphys.controller.executor.artifacts import transfer
-from tiphys.controller.executor.artifacts.errors import Missing, MoveError
+from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
 from tiphys.controller.executor.protocol import Record
 from tiphys.controller.executor.send_outputs import send_report
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
@@ -45,7 +45,7 @@ class Helper:
         modes = {"load": self._load, "save": self._save, "task": self._task, "delete": self._delete}
         try:
             modes[mode](json.loads(unquote("".join(chunks))))
-        except MoveError as error:
+        except TransferError as error:
             print(f"tiphys: {error}", file=sys.stderr)
             self._write_termination_message(str(error)[:1000])
             return EXIT_EXECUTOR
@@ -56,9 +56,9 @@ class Helper:
             artifact = each["artifact"]
             try:
                 transfer.load(artifact, Path(each["path"]), self._secret)
-            except MoveError as error:
-                if not (isinstance(error, Missing) and artifact.get("optional")):
-                    raise MoveError(f"artifact {artifact['name']} failed to load: {error}") from error
+            except TransferError as error:
+                if not (isinstance(error, ArtifactNotFound) and artifact.get("optional")):
+                    raise TransferError(f"artifact {artifact['name']} failed to load: {error}") from error
         if install := plan["install"]:
             os.execv(install[0], install)
 
@@ -74,8 +74,8 @@ class Helper:
         try:
             source, modes = _source_of(output)
             transfer.save(artifact, source, self._secret, modes)
-        except (MoveError, OSError) as error:
-            if not (isinstance(error, Missing) and artifact.get("optional")):
+        except (TransferError, OSError) as error:
+            if not (isinstance(error, ArtifactNotFound) and artifact.get("optional")):
                 yield "unsaved", artifact["name"], str(error)
         else:
             yield "saved", artifact["name"]
@@ -89,7 +89,9 @@ class Helper:
         elif "listing" in plan:
             text = json.dumps(transfer.keys(plan["listing"], self._secret))
             if len(text) > protocol.MAX_TOTAL_OUTPUT_BYTES:
-                raise MoveError(f"the list of artifact paths is larger than {protocol.MAX_TOTAL_OUTPUT_BYTES} bytes")
+                raise TransferError(
+                    f"the list of artifact paths is larger than {protocol.MAX_TOTAL_OUTPUT_BYTES} bytes"
+                )
         else:
             text = transfer.text_of(plan["content"], self._secret, MAX_OUTPUT_BYTES)
         self._report([*records, ("stdout", text)], plan)
@@ -99,16 +101,16 @@ class Helper:
         for artifact in plan["artifacts"]:
             try:
                 transfer.delete(artifact, self._secret)
-            except MoveError as error:
+            except TransferError as error:
                 problems.append(f"artifact {artifact['name']}: {error}")
         if problems:
-            raise MoveError("; ".join(problems))
+            raise TransferError("; ".join(problems))
 
     def _secret(self, name: str, key: str) -> bytes:
         try:
             return (self.secrets / name / key).read_bytes()
         except FileNotFoundError as error:
-            raise MoveError("it does not exist") from error
+            raise TransferError("it does not exist") from error
 
     def _report(self, records: list[Record], plan: Plan, wrapper_report: str = "") -> None:
         # A pod that was Pending at an upgrade may run this image with a plan that has only the size.
@@ -134,11 +136,11 @@ def _source_of(output: Plan) -> tuple[Path, dict[Path, int]]:
 
     def inside(path: str) -> Path:
         if not (found := Path(os.path.realpath(within / path))).is_relative_to(within):
-            raise MoveError(f"{output['artifact'].get('path', path)} is a link that leads out of its volume")
+            raise TransferError(f"{output['artifact'].get('path', path)} is a link that leads out of its volume")
         return found
 
     if "error" in output and (note := inside(output["error"])).is_file():
-        raise MoveError(note.read_text(errors="replace"))
+        raise TransferError(note.read_text(errors="replace"))
     source = inside(output["path"])
     listed = b""
     if "modes" in output and (note := inside(output["modes"])).is_file():

@@ -26,7 +26,7 @@ def send_report(report: bytes, route: Route) -> None:
         return
     from tiphys.controller.executor import encryption  # Small reports do not pay for the cipher.
 
-    receipt, ciphertext = encryption.seal(report)
+    receipt, ciphertext = encryption.encrypt(report)
     receipt = _create_results(receipt, encryption.result_texts(ciphertext), route)
     if receipt.in_log:
         _print(encryption.log_lines(receipt, ciphertext))

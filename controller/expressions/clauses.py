@@ -21,12 +21,12 @@ _NEGATED = re.compile(r"(?:!|not\b)\s*(\(.*\))", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class ClauseTree:
     """A single clause or, with an `operator` (any, all or not), a combination of `operands`."""
 
     text: str
     operator: str = ""
-    operands: tuple[Part, ...] = ()
+    operands: tuple[ClauseTree, ...] = ()
 
     def clauses(self) -> Iterator[str]:
         if not self.operator:
@@ -47,24 +47,24 @@ class Part:
         return None if None in truths else not decisive
 
 
-def taken_apart(source: str, words: bool = False, depth: int = 0) -> Part:
+def split_clauses(source: str, words: bool = False, depth: int = 0) -> ClauseTree:
     """With `words`, `and` and `or` are operators too. What is not plainly a run of clauses stays whole."""
     text = source.strip()
     marks = _top_level(text)
     if depth > _MAX_DEPTH or any(mark.lastgroup == "looser" for mark in marks):
-        return Part(text)
+        return ClauseTree(text)
     for operator in ("any", "all"):
         if cuts := [mark for mark in marks if mark.lastgroup in (operator, f"{operator}_word" if words else "")]:
             starts = [0, *(cut.end() for cut in cuts)]
             ends = [*(cut.start() for cut in cuts), len(text)]
             pieces = (text[start:end] for start, end in zip(starts, ends, strict=True))
-            return Part(text, operator, tuple(taken_apart(piece, words, depth + 1) for piece in pieces))
+            return ClauseTree(text, operator, tuple(split_clauses(piece, words, depth + 1) for piece in pieces))
     if _is_bracketed(text):
-        return taken_apart(text[1:-1], words, depth + 1)
+        return split_clauses(text[1:-1], words, depth + 1)
     negated = _NEGATED.fullmatch(text)
-    if negated and _is_bracketed(negated[1]) and (inner := taken_apart(negated[1], words, depth + 1)).operator:
-        return Part(text, "not", (inner,))
-    return Part(text)
+    if negated and _is_bracketed(negated[1]) and (inner := split_clauses(negated[1], words, depth + 1)).operator:
+        return ClauseTree(text, "not", (inner,))
+    return ClauseTree(text)
 
 
 def _top_level(text: str) -> list[re.Match[str]]:

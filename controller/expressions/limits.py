@@ -88,7 +88,7 @@ def spend(steps: int) -> None:
         evaluation.spend(steps)
 
 
-def cached(parse: Callable[[str], Parsed], growth: int = 200, room: int = CACHE_BYTES) -> Callable[[str], Parsed]:
+def cached(parse: Callable[[str], Parsed], growth: int = 200, max_bytes: int = CACHE_BYTES) -> Callable[[str], Parsed]:
     """An LRU cache of parsed texts, bounded in bytes. A character of a short text is taken to need `growth` bytes."""
     known = OrderedDict[str, Parsed]()
     used = 0
@@ -104,7 +104,7 @@ def cached(parse: Callable[[str], Parsed], growth: int = 200, room: int = CACHE_
             return known[source]
         known[source] = parsed = parse(source)
         used += size(source)
-        while used > room and len(known) > 1:
+        while used > max_bytes and len(known) > 1:
             used -= size(known.popitem(last=False)[0])
         return parsed
 

@@ -6,14 +6,14 @@ from typing import Any
 import anyio
 
 from tiphys.controller.kube.client.api import Api
-from tiphys.controller.kube.client.shard_key import SHARD_LABEL
 from tiphys.controller.kube.config.parallelism import Parallelism
 from tiphys.controller.kube.guards.enforcer import Enforcer
 from tiphys.controller.kube.operations.dispatch import KubernetesOperations
 from tiphys.controller.kube.operations.semaphore_limits import semaphore_limit
 from tiphys.controller.kube.pod_spec.signatures import annotations_of
-from tiphys.controller.kube.pods.effects import Pods
+from tiphys.controller.kube.pods.effects import PodManager
 from tiphys.controller.kube.resources.runner import ResourceRunner
+from tiphys.controller.kube.shard_key import SHARD_LABEL
 from tiphys.controller.kube.workflows.watcher import WorkflowWatcher
 from tiphys.controller.model.events.locks import Lock
 from tiphys.controller.model.events.operations import Operation
@@ -27,7 +27,7 @@ class KubernetesRuntime:
     """The workers need a runtime before its parts can be made, since those report to the workers."""
 
     api: Api
-    pods: Pods
+    pods: PodManager
     resource_runner: ResourceRunner
     enforcer: Enforcer
     operations: KubernetesOperations

@@ -97,8 +97,8 @@ def _check_document(
     is_cron = kind == "CronWorkflow"
     where = spec_path(kind)
     schema_check = SchemaCheck(document, kind if is_cron else "Workflow")
-    if schema_check.faults:  # Anything else found would probably follow from these.
-        yield from schema_check.faults
+    if schema_check.errors:  # Anything else found would probably follow from these.
+        yield from schema_check.errors
         return
     # The names of a CronWorkflow's workflows end in a timestamp.
     max_length = 52 if is_cron else 63
@@ -126,7 +126,7 @@ def _check_document(
 
 def _errors_in(spec: ReferencedSpec) -> Iterator[Finding]:
     """Warnings are left out: they are for the WorkflowTemplate's own authors."""
-    findings = _check_spec(spec.spec_index, spec.schema_check) if spec.spec_index else spec.schema_check.faults
+    findings = _check_spec(spec.spec_index, spec.schema_check) if spec.spec_index else spec.schema_check.errors
     return (finding for finding in findings if finding.severity is Severity.ERROR)
 
 

@@ -10,11 +10,11 @@ from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import did_you_mean, quoted
 from tiphys.controller.documents.yaml_files import MAX_BYTES, Document, UnreadableFile, read_documents
 from tiphys.controller.lint.analysis.spec_index import UNCALLED_SUFFIX, value_at
-from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, template_of
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, workflow_template_ref_of
 from tiphys.controller.lint.check import KINDS, at_reference, check_document, spec_path
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.names import API_VERSION
-from tiphys.controller.model.spec.merge import laid_over
+from tiphys.controller.model.spec.merge import resolved_spec
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 # These refuse a workflow at admission, though the file is a valid one.
@@ -25,7 +25,7 @@ _REFUSALS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Located:
+class FileFinding:
     """A finding, with the file and line that it is about."""
 
     file: str
@@ -34,25 +34,25 @@ class Located:
 
 
 @dataclass(slots=True)
-class Review:
+class FileLinter:
     """One run of `tiphys lint`. Add every input before calling `check`, since one file may refer to another."""
 
     settings: Settings = field(default_factory=Settings)
     documents: int = 0  # How many were checked.
-    found: list[Located] = field(default_factory=list)
-    _inputs: list[Document | Located] = field(default_factory=list)
+    findings: list[FileFinding] = field(default_factory=list)
+    _inputs: list[Document | FileFinding] = field(default_factory=list)
 
     def check(self) -> None:
         by_name = _workflow_templates_by_name(each for each in self._inputs if isinstance(each, Document))
         for each in self._inputs:
-            if isinstance(each, Located):
-                self.found.append(each)
+            if isinstance(each, FileFinding):
+                self.findings.append(each)
             else:
                 findings = self._check(each, _VisibleWorkflowTemplates(each, by_name))
-                self.found += sorted(findings, key=lambda finding: finding.line)
+                self.findings += sorted(findings, key=lambda finding: finding.line)
 
     def count(self, severity: Severity) -> int:
-        return sum(each.finding.severity is severity for each in self.found)
+        return sum(each.finding.severity is severity for each in self.findings)
 
     def add_path(self, path: Path, *, named: bool = True) -> None:
         """`named` is false for a file that the user did not name, but that is in a folder which they did."""
@@ -79,9 +79,9 @@ class Review:
         )
 
     def _add_unreadable(self, source: str, line: int, cause: str, fix: str) -> None:
-        self._inputs.append(Located(source, line, Finding(LintRule.UNREADABLE_FILE, (), cause, fix)))
+        self._inputs.append(FileFinding(source, line, Finding(LintRule.UNREADABLE_FILE, (), cause, fix)))
 
-    def _check(self, document: Document, workflow_templates: "_VisibleWorkflowTemplates") -> Iterator[Located]:
+    def _check(self, document: Document, workflow_templates: "_VisibleWorkflowTemplates") -> Iterator[FileFinding]:
         kind = document.body.get("kind")
         if kind in KINDS:
             self.documents += 1
@@ -91,10 +91,10 @@ class Review:
             findings = list(_without_repeated_notes(map(_with_file_severity, findings)))
             for line, cause in document.duplicates:
                 message = f"{cause}, so 'argo submit' and 'tiphys run' will refuse the file; kubectl keeps the last"
-                yield Located(document.source, line, warning(LintRule.DUPLICATE_KEY, (), message, "merge the two"))
+                yield FileFinding(document.source, line, warning(LintRule.DUPLICATE_KEY, (), message, "merge the two"))
         else:
             findings = list(_check_misspelt_kind(document))
-        yield from (Located(document.source, document.line_of(each.where), each) for each in findings)
+        yield from (FileFinding(document.source, document.line_of(each.where), each) for each in findings)
 
 
 class _VisibleWorkflowTemplates(Mapping[WorkflowTemplateName, dict[str, Any] | str]):
@@ -161,13 +161,13 @@ def _check_merged_spec(
     spec_where = spec_path(kind)
     written = value_at(body, spec_where)
     where = (*spec_where, "workflowTemplateRef")
-    if not (name := template_of(written)):
+    if not (name := workflow_template_ref_of(written)):
         return
     if isinstance(template := workflow_templates[name], str):
         yield Finding(LintRule.UNDEFINED_TEMPLATE, where, template)
         return
     metadata = body.get("metadata") if len(spec_where) == 1 else value_at(body, ("spec", "workflowMetadata"))
-    merged = {"metadata": metadata, "spec": laid_over(template, written)}
+    merged = {"metadata": metadata, "spec": resolved_spec(template, written)}
     for finding in check_document(merged, "Workflow" if len(spec_where) > 1 else kind, settings, workflow_templates):
         if finding.severity is Severity.ERROR:
             yield at_reference(name, merged, finding, where)

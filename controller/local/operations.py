@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from tiphys.controller.lint.analysis.template_refs import found
+from tiphys.controller.lint.analysis.template_refs import spec_or_reason
 from tiphys.controller.local.local_objects import LocalConfigMap, LocalObjects
 from tiphys.controller.local.processes.process import reason_of
 from tiphys.controller.local.steps.artifact_process import TransferRequest
@@ -46,7 +46,7 @@ class LocalOperations:
             case operations.ReadTemplate(workflow_template):
                 scope, _, bare = workflow_template.partition("/")
                 name = WorkflowTemplateName.of(bare, scope == "cluster")
-                template = found(name, self._local_objects.templates)
+                template = spec_or_reason(name, self._local_objects.templates)
                 return late_workflow_template(name, template, workflow.settings, workflow.spec)
             case operations.ReadConfigMap(config_map, key):
                 return self._parameter(config_map, key)

@@ -29,7 +29,7 @@ _NAME = rf"{_LABEL}(\.{_LABEL})*"
 _KEY_FORMAT = "{{workflow.name}}/{{workflow.uid}}/{{pod.name}}"  # A name can be run again, and must start empty.
 
 
-class NotSubmittable(Exception):
+class SubmissionError(Exception):
     """A document that `argo submit` or the API server would refuse. The message is for the user."""
 
 
@@ -43,23 +43,23 @@ class _Document(msgspec.Struct):
     metadata: _Identity = _Identity()
 
 
-def admitted_from(
+def admit_documents(
     documents: Sequence[Document], parameters: Mapping[str, str], now: int, folder: Path = Path("tiphys.artifacts")
 ) -> list[WorkflowAdmitted]:
     """The Workflows among the documents, with `folder` as their artifact repository."""
-    local_objects, others = sorted_out(documents)
+    local_objects, others = split_documents(documents)
     workflows: list[WorkflowAdmitted] = []
     repository = {"folder": {"path": str(folder.absolute()), "keyFormat": _KEY_FORMAT}}
     for document in others or documents:
         try:
             workflow = submitted(document.body, parameters, now)
-        except NotSubmittable as refusal:
-            raise NotSubmittable(f"{document.source}: {refusal}") from refusal
+        except SubmissionError as refusal:
+            raise SubmissionError(f"{document.source}: {refusal}") from refusal
         workflows.append(admission(workflow, Settings(), local_objects.templates, repository=repository))
     return workflows
 
 
-def sorted_out(documents: Sequence[Document]) -> tuple[LocalObjects, list[Document]]:
+def split_documents(documents: Sequence[Document]) -> tuple[LocalObjects, list[Document]]:
     """The WorkflowTemplates and ConfigMaps among the documents, and the rest."""
     templates: dict[WorkflowTemplateName, Any] = {}
     config_maps: dict[str, LocalConfigMap] = {}
@@ -80,7 +80,7 @@ def sorted_out(documents: Sequence[Document]) -> tuple[LocalObjects, list[Docume
                 others.append(document)
                 continue
         if not agrees:
-            raise NotSubmittable(f"{document.source}: {kind} {name} is given twice, and the two differ")
+            raise SubmissionError(f"{document.source}: {kind} {name} is given twice, and the two differ")
     return LocalObjects(templates, config_maps), others
 
 
@@ -88,10 +88,10 @@ def _config_map(document: Document) -> LocalConfigMap:
     try:
         return parse(document.body, LocalConfigMap)
     except msgspec.ValidationError as error:
-        raise NotSubmittable(f"{document.source}: invalid ConfigMap: {error}") from error
+        raise SubmissionError(f"{document.source}: invalid ConfigMap: {error}") from error
 
 
-def unmentioned(documents: Sequence[Document], parameters: Mapping[str, str]) -> list[str]:
+def unused_parameters(documents: Sequence[Document], parameters: Mapping[str, str]) -> list[str]:
     """Parameters that no spec names: likely typos. Argo adds them silently, and the intended one keeps its default."""
     text = str([document.body.get("spec") for document in documents])
     return [name for name in parameters if not re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text)]
@@ -103,7 +103,7 @@ def submitted(document: dict[str, Any], parameters: Mapping[str, str], now: int)
     try:
         identity = parse({"metadata": document.get("metadata")}, _Document).metadata
     except msgspec.ValidationError as error:
-        raise NotSubmittable(str(error)) from error
+        raise SubmissionError(str(error)) from error
     metadata = document["metadata"] if document.get("metadata") else {}
     metadata = metadata | {
         "name": _checked("name", identity.name, _NAME) if identity.name else _generated(identity.generate_name),
@@ -117,7 +117,7 @@ def submitted(document: dict[str, Any], parameters: Mapping[str, str], now: int)
         workflow: dict[str, Any] = to_plain(document | {"metadata": metadata})
         _set_arguments(workflow.get("spec"), to_plain(dict(parameters)))
     except UnicodeEncodeError as error:
-        raise NotSubmittable(f"{error.object[:80]!r} is not valid UTF-8") from error
+        raise SubmissionError(f"{error.object[:80]!r} is not valid UTF-8") from error
     return workflow
 
 
@@ -130,21 +130,21 @@ def _require_workflow(document: dict[str, Any]) -> None:
         what = kind or "a document with no kind"
         if name:
             what = f"{what} {name}"
-        raise NotSubmittable(f"{what} is not a Workflow, and only Workflows can be run")
+        raise SubmissionError(f"{what} is not a Workflow, and only Workflows can be run")
     if version != API_VERSION:
-        raise NotSubmittable(f"apiVersion must be {API_VERSION}, not {version!r}")
+        raise SubmissionError(f"apiVersion must be {API_VERSION}, not {version!r}")
 
 
 def _generated(prefix: str) -> str:
     if not prefix:
-        raise NotSubmittable("metadata.name or metadata.generateName is required")
+        raise SubmissionError("metadata.name or metadata.generateName is required")
     suffix = "".join(random.choices(_SUFFIX_CHARACTERS, k=_SUFFIX_LENGTH))
     return _checked("generateName", prefix[:_MAX_PREFIX_LENGTH], _NAME, suffix)
 
 
 def _checked(field: str, name: str, pattern: str, suffix: str = "") -> str:
     if len(name) > 253 or not re.fullmatch(pattern, name + suffix):
-        raise NotSubmittable(f"metadata.{field}: '{name}' is not a Kubernetes name: use lower case, digits and '-'")
+        raise SubmissionError(f"metadata.{field}: '{name}' is not a Kubernetes name: use lower case, digits and '-'")
     return name + suffix
 
 

@@ -80,9 +80,7 @@ async def _serve(manager: Manager, file: LogFile, instance: str) -> None:
         metrics.set_leader(False)
         identity, lease = file.identity(), None
         if manager.options.leader_election:
-            lease = Lease(
-                cluster.lease_api, cluster.traffic, cluster.namespace, instance, identity, manager.log.progress
-            )
+            lease = Lease(cluster.lease_api, cluster.gate, cluster.namespace, instance, identity, manager.log.progress)
             await enter(lease.held(manager.stand_by))
             manager.vacancy = lease.vacancy
         metrics.set_leader(True)

@@ -9,15 +9,15 @@ from anyio.abc import TaskGroup
 from tiphys.controller.kube.admission.intake import Intake
 from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
 from tiphys.controller.kube.admission.memory_queue import MemoryQueue
-from tiphys.controller.kube.admission.resolve import Admissions
-from tiphys.controller.kube.client.log_context import subject
+from tiphys.controller.kube.admission.resolve import AdmissionResolver
 from tiphys.controller.kube.client.objects import pod_path, workflow_path
 from tiphys.controller.kube.client.watch import Watch, Watcher
 from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.guards.enforcer import Enforcer
-from tiphys.controller.kube.guards.managed_namespace import Confined
+from tiphys.controller.kube.guards.managed_namespace import NamespaceFilter
+from tiphys.controller.kube.log_context import current_workflow
 from tiphys.controller.kube.operations.dispatch import KubernetesOperations
-from tiphys.controller.kube.pods.effects import Pods
+from tiphys.controller.kube.pods.effects import PodManager
 from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
 from tiphys.controller.kube.pods.orphans import OrphanPods
 from tiphys.controller.kube.resources.runner import ResourceRunner
@@ -69,10 +69,12 @@ async def catch_up(
         anyio.Event(),
     )
     orphan_locks = OrphanLocks(api, tasks, workers)
-    runtime.pods = Pods(api, tasks, manager.entrypoints, config_watcher, options, manager.pace, orphan_locks)
+    runtime.pods = PodManager(api, tasks, manager.entrypoints, config_watcher, options, manager.pace, orphan_locks)
     pod_watcher, faults = runtime.pods.pod_watcher, list[Check]()
     pod_watcher.vacancy = manager.vacancy
-    admissions = Admissions(api, manager.cluster.namespace, options.settings, config_watcher, manager.parallelism)
+    admissions = AdmissionResolver(
+        api, manager.cluster.namespace, options.settings, config_watcher, manager.parallelism
+    )
     arrivals = Intake(api, tasks, workers, pod_watcher, admissions, config_watcher, LogSpaceQueue(api, manager.shares))
     runtime.workflows = WorkflowWatcher(api, tasks, workers, arrivals, garbage_collector, orphan_locks)
     runtime.enforcer, replayed = Enforcer(api, config_watcher, workers), anyio.Event()
@@ -82,12 +84,12 @@ async def catch_up(
     within_memory = MemoryQueue(api, tasks, workers.context.memory, runtime.workflows)
     for kind, watcher, ready in (
         (Watched.PODS, pod_watcher, replayed),
-        (Watched.WORKFLOWS, Confined(within_memory, config_watcher, workers), pod_watcher.caught_up),
+        (Watched.WORKFLOWS, NamespaceFilter(within_memory, config_watcher, workers), pod_watcher.caught_up),
     ):
         tasks.start_soon((watch := kind.unfinished(manager, selector, sifted(kind, watcher))).run, ready)
         faults.append(watch.fault)
     await workers.resume(caught_up)
-    subject.set(None)
+    current_workflow.set(None)
     replayed.set()
     await runtime.workflows.caught_up.wait()
     caught_up.set()

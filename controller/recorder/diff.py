@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import asdict, replace
 
-from tiphys.controller.kube.status.parse import UNREADABLE
+from tiphys.controller.kube.status.parse import PARSE_ERRORS
 from tiphys.controller.model.events.recorded import (
     NO_NODE,
     NodeSeen,
@@ -14,13 +14,13 @@ from tiphys.controller.model.events.recorded import (
     PodSeen,
     Seen,
     WorkflowSeen,
-    recorded_of,
 )
 from tiphys.controller.model.events.workflow import Entry, Event, WorkflowDeleted, WorkflowEdited
 from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.phases import EXECUTABLE, NodeType
 from tiphys.controller.model.pods import Pod
 from tiphys.controller.model.state.fold import evolve
+from tiphys.controller.model.state.fold_recorded import recorded_of
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.recorder.node_tree import in_order_of_start, place_of
 from tiphys.controller.recorder.parse import ApiWorkflow, read_node, read_status, spec_of
@@ -110,7 +110,7 @@ class Recording:
                         raise ValueError("its name is another node's, or has changed")
                     changed.append(seen)
                 digests[id] = digest
-            except UNREADABLE as error:
+            except PARSE_ERRORS as error:
                 workflow.hidden = workflow.hidden or f"not every node can be read; the first is {id}: {error}"
         self._digests = digests
         return changed

@@ -3,10 +3,11 @@
 import graphlib
 import re
 
-from tiphys.controller.model.events.recorded import NodeSeen, recorded_of
+from tiphys.controller.model.events.recorded import NodeSeen
 from tiphys.controller.model.events.values import WORKFLOW, NodePosition
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import NodeType
+from tiphys.controller.model.state.fold_recorded import recorded_of
 from tiphys.controller.model.state.workflow import State
 
 _ATTEMPT = re.compile(r"\((\d{1,9})\)\Z")

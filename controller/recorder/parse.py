@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
-from tiphys.controller.kube.status.parse import UNREADABLE, decompressed, shallow
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, decompressed, depth_checked
 from tiphys.controller.model.events.recorded import NodeSeen, WorkflowSeen
 from tiphys.controller.model.events.values import Outputs, Settings, Value
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
@@ -112,8 +112,8 @@ def admission_of(workflow: ApiWorkflow) -> WorkflowAdmitted:
 
 def spec_of(workflow: ApiWorkflow) -> Any:
     try:
-        return shallow(msgspec.json.decode(workflow.spec))
-    except UNREADABLE as error:
+        return depth_checked(msgspec.json.decode(workflow.spec))
+    except PARSE_ERRORS as error:
         return f"cannot be read: {error}"
 
 
@@ -127,12 +127,12 @@ def read_status(workflow: ApiWorkflow) -> tuple[WorkflowSeen, dict[str, Raw] | N
             started=_time(status.started_at),
             finished=_time(status.finished_at),
             progress=status.progress,
-            outputs=shallow(status.outputs or Outputs()),
+            outputs=depth_checked(status.outputs or Outputs()),
             conditions=status.conditions or (),
-            spec=shallow(status.stored_workflow_template_spec),
+            spec=depth_checked(status.stored_workflow_template_spec),
             hidden="",
         )
-    except UNREADABLE as error:
+    except PARSE_ERRORS as error:
         return WorkflowSeen(hidden=f"the status cannot be read: {error}"), None
     if status.nodes or not (status.compressed_nodes or status.offload_node_status_version):
         return seen, status.nodes or {}
@@ -140,7 +140,7 @@ def read_status(workflow: ApiWorkflow) -> tuple[WorkflowSeen, dict[str, Raw] | N
         if status.compressed_nodes:
             return seen, decompressed(base64.b64decode(status.compressed_nodes))
         seen.hidden = _OFFLOADED
-    except UNREADABLE as error:
+    except PARSE_ERRORS as error:
         seen.hidden = f"the compressed nodes are damaged, or larger than a limit: {error}"
     return seen, None
 
@@ -162,8 +162,8 @@ def read_node(id: str, raw: Raw) -> NodeSeen:
         started=_time(node.started_at),
         finished=_time(node.finished_at),
         progress=node.progress if reports_progress else "",
-        inputs=shallow(node.inputs.parameters),
-        outputs=shallow(node.outputs or Outputs()),
+        inputs=depth_checked(node.inputs.parameters),
+        outputs=depth_checked(node.outputs or Outputs()),
         host=node.host_node_name,
         lock=node.synchronization_status.waiting,
         outbound=node.outbound_nodes,

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tiphys.controller.kube.pods.parse import ApiPod, facts_of
+from tiphys.controller.kube.pods.parse import ApiPod, summarize_pod
 from tiphys.controller.model.events.recorded import PodSeen
 from tiphys.controller.model.names import NODE_NAME_ANNOTATION
 from tiphys.controller.recorder.cache import Shelf
@@ -108,7 +108,7 @@ class Recorder:
         if not recording:
             self._keep_early(news)
             return
-        has_failed = recording.saw_pod(news.time, PodSeen(node, metadata.name, facts_of(pod), news.after_gap))
+        has_failed = recording.saw_pod(news.time, PodSeen(node, metadata.name, summarize_pod(pod), news.after_gap))
         if news.removed:
             recording.lost_pod(news.time, metadata.uid, after_gap=False)
         elif has_failed:

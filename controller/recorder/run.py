@@ -16,7 +16,7 @@ from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.options import CommonOptions
 from tiphys.controller.kube.pods.logs import last_output
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
-from tiphys.controller.kube.status.parse import UNREADABLE
+from tiphys.controller.kube.status.parse import PARSE_ERRORS
 from tiphys.controller.manager.healthz import CHECK_SECONDS, Check, Health
 from tiphys.controller.model import names
 from tiphys.controller.recorder.cache import Shelf
@@ -59,7 +59,7 @@ class _Feed:
     async def changed(self, raw: Raw, removed: bool) -> None:
         try:
             seen = self._decode(raw.copy())  # Or it would keep a whole page of the list in memory.
-        except UNREADABLE as error:
+        except PARSE_ERRORS as error:
             logger.warning("one of the %s cannot be read, and is passed over: %s", self._plural, error)
         else:
             await self._send(Sighting(wall_clock(), seen, removed, after_gap=self._in_list))

@@ -9,14 +9,14 @@ from tiphys.controller.documents.findings import Finding, Severity
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName as WorkflowTemplateName
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates as WorkflowTemplates
-from tiphys.controller.lint.analysis.template_refs import found, reached_from
-from tiphys.controller.lint.analysis.template_refs import template_of as template_of
+from tiphys.controller.lint.analysis.template_refs import reachable_templates, spec_or_reason
+from tiphys.controller.lint.analysis.template_refs import workflow_template_ref_of as workflow_template_ref_of
 from tiphys.controller.lint.check import check_workflow, check_workflow_template
 from tiphys.controller.lint.checks.artifact_repository import check_repository
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.spec.base import Controls
-from tiphys.controller.model.spec.merge import joined_spec, laid_over
+from tiphys.controller.model.spec.merge import joined_spec, resolved_spec
 from tiphys.controller.model.spec.workflow import parse
 from tiphys.controller.service.runtime import TerminalError
 
@@ -54,21 +54,21 @@ def admission(
     if violation:
         return replace(admitted, errors=(violation,), forbidden=True)
     findings = list[Finding]()
-    if name := template_of(written):
+    if name := workflow_template_ref_of(written):
         findings = check_workflow(workflow, settings)
-        if isinstance(template := found(name, shared), str):
+        if isinstance(template := spec_or_reason(name, shared), str):
             findings.append(Finding(LintRule.UNDEFINED_TEMPLATE, ("spec", "workflowTemplateRef"), template))
     if not _said(findings, Severity.ERROR):
         beneath = _beneath(written, shared, defaults)
         if (beneath or name) and isinstance(written, dict):
             inherited = controls_of(beneath) or Controls()
-            admitted = replace(admitted, spec=laid_over(beneath, written), written=written, inherited=inherited)
+            admitted = replace(admitted, spec=resolved_spec(beneath, written), written=written, inherited=inherited)
         findings = check_workflow(workflow | {"spec": admitted.spec}, settings, shared)
     if not _said(findings, Severity.ERROR):
-        reached = reached_from(admitted.spec, shared).items()
+        reached = reachable_templates(admitted.spec, shared).items()
         admitted = replace(
             admitted,
-            workflow_templates={each.workflow_template: spec for each, spec in reached if isinstance(spec, dict)},
+            workflow_templates={each.key: spec for each, spec in reached if isinstance(spec, dict)},
         )
         findings += check_repository(admitted.repository, [admitted.spec, *admitted.workflow_templates.values()])
     errors, warnings = _said(findings, Severity.ERROR), _said(findings, Severity.WARNING)
@@ -79,16 +79,16 @@ def still_to_read(
     written: Any, shared: WorkflowTemplates, defaults: dict[str, Any] | None = None
 ) -> list[WorkflowTemplateName]:
     """What `admission` would miss in `shared`. Reading these may bring more to light."""
-    if (name := template_of(written)) and name not in shared:
+    if (name := workflow_template_ref_of(written)) and name not in shared:
         return [name]
     if not isinstance(written, dict):
         return []
-    return [each for each in reached_from(joined(written, shared, defaults), shared) if each not in shared]
+    return [each for each in reachable_templates(joined(written, shared, defaults), shared) if each not in shared]
 
 
 def joined(written: dict[str, Any], shared: WorkflowTemplates, defaults: dict[str, Any] | None) -> dict[str, Any]:
     """The spec that a Workflow would run."""
-    return laid_over(_beneath(written, shared, defaults), written)
+    return resolved_spec(_beneath(written, shared, defaults), written)
 
 
 def late_workflow_template(
@@ -109,7 +109,7 @@ def late_workflow_template(
 
 
 def _beneath(written: Any, shared: WorkflowTemplates, defaults: dict[str, Any] | None) -> dict[str, Any]:
-    template = shared.get(name) if (name := template_of(written)) else None
+    template = shared.get(name) if (name := workflow_template_ref_of(written)) else None
     return joined_spec(defaults or {}, template) if isinstance(template, dict) else defaults or {}
 
 

@@ -15,13 +15,7 @@ from tiphys.store.interface import Reader, Span, Usage
 from tiphys.store.ledger import CLOSED, START, Ledger, LedgerEntry
 from tiphys.store.postgres import connection as postgres_connection
 from tiphys.store.postgres.advisory_locks import IS_HELD, number_of
-from tiphys.store.postgres.connection import (
-    Connection,
-    Pool,
-    borrowed,
-    open_reading_pool,
-    seconds_for,
-)
+from tiphys.store.postgres.connection import Connection, Pool, borrowed, open_reading_pool, seconds_for
 from tiphys.store.postgres.errors import translate_errors
 from tiphys.store.records import HashedRecord, Head, Record, StoredRow, Stream, StreamInfo
 

@@ -10,12 +10,7 @@ from tiphys.store.errors import LogFull
 from tiphys.store.interface import BYTES_PER_REMOVAL, EVENTS_PER_REMOVAL, ClosedStream, Remover
 from tiphys.store.ledger import REMOVED, LedgerEntry
 from tiphys.store.records import Head, Stream, StreamInfo
-from tiphys.store.sqlite.connection import (
-    FIRST_WITH_SIZES,
-    checkpoint,
-    transaction,
-    translate_errors,
-)
+from tiphys.store.sqlite.connection import FIRST_WITH_SIZES, checkpoint, transaction, translate_errors
 from tiphys.store.sqlite.reader import EVENT_OVERHEAD_BYTES, HIDDEN, SqliteReader
 from tiphys.store.sqlite.writer import enter_in_ledger
 

@@ -16,7 +16,7 @@ from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import Call, NodePosition, PriorNode, Timer
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.pods import Container, Exit, Pod
-from tiphys.controller.model.resources import Clause, ResourceRequest, Target
+from tiphys.controller.model.resources import ClauseResult, ResourceRequest, Target
 from tiphys.controller.model.spec.base import Controls
 from tiphys.store.errors import LogCorrupt
 
@@ -119,7 +119,7 @@ async def test_a_damaged_summary_is_reported(reader):
         (e.ResourceObserved("n", {"status.failed": 1}, {"id": "x"}), 'n: status.failed=1, output id="x"'),
         (e.ResourceRefused("n", "timed out", uncertain=True), "n: timed out (outcome unknown)"),
         (
-            e.ResourceJudged("n", "waiting", "", (Clause("failure", "status.failed > 3", {}, False),)),
+            e.ResourceJudged("n", "waiting", "", (ClauseResult("failure", "status.failed > 3", {}, False),)),
             "n: waiting, failure `status.failed > 3` is false",
         ),
         (e.CallQueued(Call("n", NodePosition())), "n: held back by the workflow"),
@@ -140,7 +140,7 @@ def test_events_are_put_into_words(event, words):
     assert describe(event) == words
 
 
-@pytest.mark.parametrize("table", [events._WORDS, redact_events._ALLOWED], ids=["describing.py", "redacting.py"])
+@pytest.mark.parametrize("table", [events._DESCRIBERS, redact_events._ALLOWED], ids=["describing.py", "redacting.py"])
 def test_every_kind_of_event_has_words_and_a_redaction_entry(table):
     assert [name for name, kind in codec.KINDS.items() if kind not in table] == []
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.audit.contention import MUTEX, SEMAPHORE, contend, guarded
 from tests.audit.explain.helpers import printed
-from tests.audit.explain.test_rules import check_everything_is_explained, moments
+from tests.audit.explain.sentences.test_rules import check_everything_is_explained, moments
 from tests.audit.whatif.conftest import Bench
 from tests.cli.invoking import answer, invoke
 

@@ -18,8 +18,8 @@ from msgspec.structs import replace
 from tests.service.fake_runtime import FakeRuntime
 from tests.simulation.isolation import oversized
 from tests.simulation.scenes import spec_of
-from tiphys.controller.kube.status.compress import packed
-from tiphys.controller.kube.status.parse import UNREADABLE, node_in, status_in
+from tiphys.controller.kube.status.compress import encode_to_fit
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, parse_node_status, parse_status
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import PodObserved
 from tiphys.controller.model.pods import MAIN, CollectedOutputs, Container, Exit, Pod
@@ -38,7 +38,7 @@ class Runtime(FakeRuntime):
     """It packs each status as the real one does, and keeps neither that nor the calls."""
 
     async def publish(self, workflow, publication):
-        await packed(publication.status, 0)
+        await encode_to_fit(publication.status, 0)
 
     async def _begin(self, call):
         await anyio.lowlevel.checkpoint()
@@ -86,8 +86,8 @@ async def run(name: str, log: Path) -> str:
 def read(status: bytes) -> str:
     """As an adoption does."""
     try:
-        nodes = [node_in(raw).prior_node(0) for raw in status_in(status).raw_nodes().values()]
-    except UNREADABLE as error:
+        nodes = [parse_node_status(raw).prior_node(0) for raw in parse_status(status).raw_nodes().values()]
+    except PARSE_ERRORS as error:
         return str(error)
     return f"{len(nodes)} nodes were read"
 

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from tests.audit.explain.helpers import played
 from tests.audit.logs import append, story, timed
 from tests.cli.invoking import answer, invoke
+from tests.engine.nodes.test_adoption import adopted, retried
 from tests.engine.simulator import simulate
-from tests.engine.test_adoption import adopted, retried
 from tiphys.controller.audit.redact import events as redact_events
 from tiphys.controller.cli.params.select_workflow import chosen_history
 from tiphys.controller.model.events import recorded

@@ -179,7 +179,7 @@ async def test_a_deleted_namespace_and_a_workflow_recreated_unseen(api, space, s
 async def test_a_controller_that_cannot_renew_its_lease_writes_nothing_and_gives_way(
     space, stage, controller, controllers, relay
 ):
-    lease = {"LEASE_SECONDS": 3, "WRITING_SECONDS": 2, "PATIENCE_SECONDS": 1.5}
+    lease = {"LEASE_SECONDS": 3, "WRITING_SECONDS": 2, "ATTEMPT_SECONDS": 1.5}
     controller.constants |= {
         f"tiphys.controller.kube.leader_election.lease.{name}": seconds for name, seconds in lease.items()
     }

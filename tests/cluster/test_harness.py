@@ -80,9 +80,9 @@ class Step:
         return protocol.parse_report(ended.get("message", ""))
 
     async def logged_report(self):
-        receipt = encryption.receipt_in((await self.state(WAIT))["message"])
-        sealed = encryption.sealed_in_log(receipt, (await self.log(WAIT)).encode())
-        return protocol.parse_report(encryption.unseal(receipt, sealed))
+        receipt = encryption.find_receipt((await self.state(WAIT))["message"])
+        sealed = encryption.ciphertext_in_log(receipt, (await self.log(WAIT)).encode())
+        return protocol.parse_report(encryption.decrypt(receipt, sealed))
 
 
 @pytest.fixture

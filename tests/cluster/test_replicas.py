@@ -15,7 +15,7 @@ from tests.harness.cluster import REPOSITORY
 from tests.harness.fleet import Fleet
 from tests.harness.postgres import Postgres
 from tests.service.metrics.reading import panel_queries
-from tiphys.controller.kube.client.shard_key import SHARD_LABEL, SHARDS, shard_of
+from tiphys.controller.kube.shard_key import SHARD_LABEL, SHARDS, shard_of
 
 HURRIED = {
     "tiphys.controller.manager.sharding.membership.LEASE_SECONDS": 7,

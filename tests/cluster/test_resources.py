@@ -333,7 +333,9 @@ async def test_a_plugin_s_policies_are_found_with_the_shipped_rights(api, namesp
 
     async def found(*expected):
         async def is_so():
-            return await NetworkPolicies(connection.api_with(credentials)).bearing_on(namespace, {}) == [*expected]
+            return await NetworkPolicies(connection.api_with(credentials)).limiting_egress_of(namespace, {}) == [
+                *expected
+            ]
 
         return await eventually(is_so)  # Rights and kinds take a moment to be in force.
 

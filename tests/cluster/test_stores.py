@@ -50,12 +50,12 @@ def check_folders(at, folder: Path) -> None:
 
 def check_failures(at, folder: Path) -> None:
     for gone in ("zip", "none"):
-        with pytest.raises(transfer.Missing):
+        with pytest.raises(transfer.ArtifactNotFound):
             transfer.load(at(gone), folder / "new", secrets)
     for fields, complaint in (({"secretKeySecret": reference("wrong")}, "403"), ({"bucket": "new"}, "Bucket")):
-        with pytest.raises(transfer.MoveError, match=complaint) as raised:
+        with pytest.raises(transfer.TransferError, match=complaint) as raised:
             transfer.load(at("tar", **fields), folder / "new", secrets)
-        assert not isinstance(raised.value, transfer.Missing)
+        assert not isinstance(raised.value, transfer.ArtifactNotFound)
     for _ in range(2):
         transfer.save(at("a", bucket="new", createBucketIfNotPresent={}), folder / "source/empty", secrets)
     assert transfer.keys(at("", bucket="new"), secrets) == ["stores/a"]

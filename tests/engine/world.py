@@ -1,7 +1,7 @@
 """Scripts for what the world does to a pod, a resource or the workflow.
 
 A script is commands separated by `;`. Each tells the engine one thing, except `wait` and those that
-prepare an outcome: `print`, `write`, `lose`, `respond` and `output`.
+prepare an outcome: `print`, `write`, `lose`, `respond`, `withhold` and `output`.
 A script that stops short leaves its pod or resource as it is for ever.
 A pod that is told to stop does so at once, unless its script says `deaf`, and then the script goes on.
 """
@@ -23,7 +23,7 @@ from tiphys.controller.model.times import SECOND
 USUAL_POD = "run; wait 1; exit 0"
 USUAL_RESOURCE = "locate; act; show {}"
 
-Told = Iterator[tuple[int, e.Observation]]  # With the milliseconds since the script began.
+Timeline = Iterator[tuple[int, e.Observation]]  # With the milliseconds since the script began.
 
 
 def _commands(script: str) -> Iterator[tuple[int, str, str]]:
@@ -36,14 +36,20 @@ def _commands(script: str) -> Iterator[tuple[int, str, str]]:
             yield elapsed, verb, text
 
 
-def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0) -> Told:
+def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0) -> Timeline:
     """Unless told to `print` or `write`, a pod prints its arguments and writes them to each output path."""
     stdout = " ".join(map(str, pod_request.spec["containers"][0].get("args") or []))
     files = dict.fromkeys(pod_request.output_paths, stdout)
     pod, code, lost = Pod(f"uid-of-{node}" + "'" * restarts, "Pending"), 200, {}
+    unread, withheld = "", None
     for elapsed, verb, text in _commands(script):
         first, _, rest = text.partition(" ")
         match verb:
+            case "withhold":  # After it exits, its outputs cannot be read until `report`.
+                unread = text
+            case "report":
+                pod = replace(pod, collected=withheld, unread="")
+                yield elapsed, e.PodObserved(node, pod)
             case "deaf":
                 pass
             case "resist":
@@ -69,9 +75,8 @@ def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0)
                         for each in (*pod_request.artifacts, *pod_request.logs.values())
                         if each["name"] not in lost
                     )
-                    pod = replace(
-                        pod, collected=CollectedOutputs(result, files, saved=saved, unsaved=lost, status_code=code)
-                    )
+                    withheld = CollectedOutputs(result, files, saved=saved, unsaved=lost, status_code=code)
+                    pod = replace(pod, collected=None if unread else withheld, unread=unread)
                 yield elapsed, e.PodObserved(node, pod)
 
 
@@ -99,6 +104,8 @@ def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
             return replace(
                 pod, phase="Failed" if any(each.exit.code for each in ended) else "Succeeded", containers=ended
             )
+        case "phase":
+            return replace(pod, phase=text)
         case "evict":
             return replace(pod, phase="Failed", reason="Evicted", message=text)
         case "delete":
@@ -106,7 +113,7 @@ def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
     raise ValueError(f"a pod cannot {verb}")
 
 
-def resource_life(node: str, script: str) -> Told:
+def resource_life(node: str, script: str) -> Timeline:
     outputs: dict[str, str] = {}
     for elapsed, verb, text in _commands(script):
         match verb:
@@ -122,11 +129,13 @@ def resource_life(node: str, script: str) -> Told:
                 yield elapsed, e.ResourceGone(node)
             case "refuse" | "delay" | "doubt":
                 yield elapsed, e.ResourceRefused(node, text, transient=verb == "delay", uncertain=verb == "doubt")
+            case "forbid":
+                yield elapsed, e.ResourceRefused(node, text, as_pod=True)
             case _:
                 raise ValueError(f"a resource cannot {verb}")
 
 
-def workflow_life(controls: e.Controls, script: str) -> Told:
+def workflow_life(controls: e.Controls, script: str) -> Timeline:
     """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]`, `delete`, and `refuse`, `forbid` or `abort MESSAGE`."""
     for elapsed, verb, text in _commands(script):
         match verb, *text.split():
@@ -156,9 +165,14 @@ def answer_to(operation: Operation, known: dict) -> OperationDone:
 
 
 def grants(state: State) -> Iterator[LocksGranted]:
-    """Every lock has one place, and only this workflow wants it."""
-    taken = {lock for claim in state.lock_requests.values() if claim.granted for lock in claim.asked.locks}
-    for claim in state.lock_requests.values():
-        if not claim.granted and taken.isdisjoint(claim.asked.locks):
-            yield LocksGranted(claim.asked.node, claim.request)
-        taken.update(claim.asked.locks)
+    """Every lock has one slot, and only this workflow wants it."""
+    taken = {
+        lock
+        for lock_request in state.lock_requests.values()
+        if lock_request.granted
+        for lock in lock_request.asked.locks
+    }
+    for lock_request in state.lock_requests.values():
+        if not lock_request.granted and taken.isdisjoint(lock_request.asked.locks):
+            yield LocksGranted(lock_request.asked.node, lock_request.request)
+        taken.update(lock_request.asked.locks)

@@ -77,8 +77,8 @@ class Pod:
 
     def collected(self, wait=None):
         message, log = self.report(wait)
-        if receipt := encryption.receipt_in(message):
-            message = encryption.unseal(receipt, encryption.sealed_in_log(receipt, log.encode()))
+        if receipt := encryption.find_receipt(message):
+            message = encryption.decrypt(receipt, encryption.ciphertext_in_log(receipt, log.encode()))
         return protocol.parse_report(message)
 
     def message(self, container):

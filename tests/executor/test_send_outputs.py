@@ -63,14 +63,14 @@ def send(pod, capfdbinary):
 def in_results(receipt, server):
     results = {(body := json.loads(request.body))["metadata"]["name"]: body for request in server.requests}
     ciphertext = "".join(results[name]["outputs"]["result"] for name in receipt.result_names).encode()
-    return encryption.unseal(receipt, ciphertext)
+    return encryption.decrypt(receipt, ciphertext)
 
 
 def test_a_steps_large_output_goes_to_a_task_result_and_not_to_the_log(pod, api_server):
     server = api_server(created)
     pod.run_main("seq", "9999", result=True)
     message, log = pod.report()
-    report = in_results(encryption.receipt_in(message), server)
+    report = in_results(encryption.find_receipt(message), server)
     assert (protocol.parse_report(report).stdout.split()[-1], log) == ("9999", "")
     (request,) = server.requests
     assert (request.method, request.path) == ("POST", "/apis/argoproj.io/v1alpha1/namespaces/ns/workflowtaskresults")
@@ -81,7 +81,7 @@ def test_a_steps_large_output_goes_to_a_task_result_and_not_to_the_log(pod, api_
 def test_each_result_fits_etcd_and_transient_errors_are_retried(api_server, send, answers):
     server = api_server(*answers)
     message, log = send()
-    assert (in_results(receipt := encryption.receipt_in(message), server) == REPORT, log) == (True, b"")
+    assert (in_results(receipt := encryption.find_receipt(message), server) == REPORT, log) == (True, b"")
     assert receipt.results > 1 and max(len(request.body) for request in server.requests) < 1_200_000
 
 
@@ -97,10 +97,10 @@ def test_otherwise_it_goes_to_the_log_encrypted(pod, api_server, send, monkeypat
     else:
         (pod.credentials / "token").unlink()
     message, log = send()
-    receipt = encryption.receipt_in(message)
+    receipt = encryption.find_receipt(message)
     assert (receipt.in_log, receipt.results) == (True, left_behind)
     noisy = b"stray " + log.replace(b"\n", b"\ntiphys-sealed stray\nunfinished")
-    assert encryption.unseal(receipt, encryption.sealed_in_log(receipt, noisy)) == REPORT
+    assert encryption.decrypt(receipt, encryption.ciphertext_in_log(receipt, noisy)) == REPORT
     assert max(map(len, log.splitlines(keepends=True))) <= 4096
     assert not any(
         text in log for text in (message[1:23].encode(), VALUE[:30].encode(), b64encode(VALUE[:30].encode()))
@@ -109,8 +109,8 @@ def test_otherwise_it_goes_to_the_log_encrypted(pod, api_server, send, monkeypat
 
 def test_the_key_is_not_printed_in_a_pod_of_512_containers_and_outlasts_the_kubelets_cut(send):
     message, log = send(sure_bytes=12288 // 520)
-    receipt = encryption.receipt_in(message[: 12288 // 512])
-    assert encryption.unseal(receipt, encryption.sealed_in_log(receipt, log)) == REPORT
+    receipt = encryption.find_receipt(message[: 12288 // 512])
+    assert encryption.decrypt(receipt, encryption.ciphertext_in_log(receipt, log)) == REPORT
     assert message.strip().encode() not in log
 
 
@@ -120,6 +120,6 @@ def test_nor_where_there_is_no_termination_message(pod, api_server, send):
 
 
 def test_whoever_has_the_key_cannot_encrypt_another_report_with_it():
-    receipt, _ = encryption.seal(b"real")
+    receipt, _ = encryption.encrypt(b"real")
     forged = AESGCM(receipt.key).encrypt(bytes(12), bytes(16) + zlib.compress(b"forged"), None)
-    assert encryption.unseal(receipt, b64encode(forged)) is None
+    assert encryption.decrypt(receipt, b64encode(forged)) is None

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from tests.audit.contention import contend
 from tests.audit.explain.helpers import played
+from tests.engine.nodes.test_adoption import adopted, prior_node_of, retried
 from tests.engine.simulator import play
-from tests.engine.test_adoption import adopted, prior_node_of, retried
 from tests.recorder import argo
 from tiphys.controller.engine.decide import Engine
-from tiphys.controller.kube.pods.parse import facts_of
+from tiphys.controller.kube.pods.parse import summarize_pod
 from tiphys.controller.model.events.recorded import PodSeen
 from tiphys.controller.model.events.workflow import Entry, LogOutdated, Observation, WorkflowRetried
 from tiphys.controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
@@ -68,7 +68,7 @@ def _recorded(watch_events: list) -> PlayedStory:
             recording.saw_workflow(time, argo.decoded(argo.sample(watch_event["status"])), after_gap)
         else:
             pod = argo.decoded(argo.pod(watch_event["pod"], watch_event["code"]))
-            recording.saw_pod(time, PodSeen(watch_event["pod"], pod.metadata.name, facts_of(pod), after_gap))
+            recording.saw_pod(time, PodSeen(watch_event["pod"], pod.metadata.name, summarize_pod(pod), after_gap))
             recording.read_output(time, pod.metadata.uid, watch_event["output"])
             recording.lost_pod(time, pod.metadata.uid, after_gap)
     return PlayedStory(recording.unwritten, recording.state, RECORDER_ORIGIN)

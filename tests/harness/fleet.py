@@ -11,7 +11,7 @@ from tests.harness.api import Api
 from tests.harness.cluster import Cluster
 from tests.harness.postgres import Postgres
 from tests.harness.processes import Controller
-from tiphys.controller.kube.client.shard_key import LEAD, SHARDS
+from tiphys.controller.kube.shard_key import LEADER_SHARD, SHARDS
 
 
 class Fleet:
@@ -44,8 +44,8 @@ class Fleet:
         async with asyncio.timeout(patience):
             while True:
                 holdings = await self.holdings()
-                leaders = [each for each, shards in holdings.items() if LEAD in shards]
-                sizes = [len(shards - {LEAD}) for shards in holdings.values()]
+                leaders = [each for each, shards in holdings.items() if LEADER_SHARD in shards]
+                sizes = [len(shards - {LEADER_SHARD}) for shards in holdings.values()]
                 if leaders and sum(sizes) == SHARDS and max(sizes) - min(sizes) <= 1:
                     return leaders[0]
                 await asyncio.sleep(0.3)

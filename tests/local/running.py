@@ -9,7 +9,7 @@ import anyio
 
 from tiphys.controller.documents.yaml_files import read_documents
 from tiphys.controller.local.run import start_run
-from tiphys.controller.local.submission import admitted_from, sorted_out
+from tiphys.controller.local.submission import admit_documents, split_documents
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.workflow import Node, State
 from tiphys.store import open_log
@@ -47,11 +47,11 @@ class Outcome:
 async def run_locally(log: Path, document: dict, max_processes: int = 8, *, beside: tuple[dict, ...] = ()) -> Outcome:
     documents = read_documents("\n---\n".join(map(json.dumps, (document, *beside))).encode(), "test")
     outcome, folder = Outcome(log.with_suffix(".artifacts")), log.with_suffix(".artifacts")
-    [admitted] = admitted_from(documents, {}, 0, folder)
+    [admitted] = admit_documents(documents, {}, 0, folder)
     assert not admitted.errors
     with anyio.fail_after(60):
         async with start_run(
-            open_log(log), [admitted], outcome, sorted_out(documents)[0], folder, max_processes
+            open_log(log), [admitted], outcome, split_documents(documents)[0], folder, max_processes
         ) as run:
             await run.finish()
     outcome.state = run.workers[0].state

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from tests.local.workflows import shell, workflow
-from tiphys.controller.local.submission import NotSubmittable, submitted
+from tiphys.controller.local.submission import SubmissionError, submitted
 
 DOCUMENT = workflow(shell("true"))
 
@@ -45,10 +45,10 @@ def test_a_malformed_spec_is_left_for_admission(spec):
     ],
 )
 def test_what_an_api_server_would_refuse_is_refused(change, complaint):
-    with pytest.raises(NotSubmittable, match=complaint):
+    with pytest.raises(SubmissionError, match=complaint):
         submitted(DOCUMENT | change, {}, 0)
 
 
 def test_a_parameter_must_be_text():
-    with pytest.raises(NotSubmittable, match="not valid UTF-8"):
+    with pytest.raises(SubmissionError, match="not valid UTF-8"):
         submitted(DOCUMENT, {"a": "\udcff"}, 0)

@@ -11,9 +11,9 @@ from tests.harness.processes import free_port
 from tests.store.logs import open_writer
 from tiphys.controller.cli.log_format import JsonLines, TextLines
 from tiphys.controller.engine.decide import Engine
-from tiphys.controller.kube.client.log_context import about
 from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.config.watcher import ConfigWatcher
+from tiphys.controller.kube.log_context import logging_for_workflow
 from tiphys.controller.kube.workflows import event_recorder
 from tiphys.controller.kube.workflows.event_recorder import EventRecorder
 from tiphys.controller.manager import healthz
@@ -68,7 +68,7 @@ async def test_a_log_with_a_recorders_streams_is_refused(tmp_path):
 
 def test_a_message_stays_one_field_of_one_line():
     record = logging.makeLogRecord({"levelname": "WARNING", "msg": 'a" level=INFO\n\x1b[2J\x9b', "created": 0})
-    with about("argo", "w"):
+    with logging_for_workflow("argo", "w"):
         text, fields = TextLines().format(record), json.loads(JsonLines().format(record))
     quoted = r'"a\" level=INFO\n\u001b[2J\x9b"'
     assert text == f"time=1970-01-01T00:00:00.000Z level=WARN msg={quoted} namespace=argo workflow=w"
@@ -117,11 +117,11 @@ async def test_replicas_together_send_at_most_fifty_events_a_second(tmp_path, mo
 
 
 async def test_events_take_no_token_that_work_might_need():
-    traffic = RequestGate(qps=0.001, burst=2)
-    await traffic.turn("POST")
+    gate = RequestGate(qps=0.001, burst=2)
+    await gate.throttle("POST")
     with anyio.move_on_after(0.1) as event:
-        await traffic.lull("POST")
-    await traffic.turn("POST")
+        await gate.wait_until_idle("POST")
+    await gate.throttle("POST")
     with anyio.move_on_after(0.05) as third:
-        await traffic.turn("GET")
+        await gate.throttle("GET")
     assert event.cancelled_caught and third.cancelled_caught

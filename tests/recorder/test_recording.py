@@ -131,7 +131,7 @@ async def test_compressed_nodes(watcher, monkeypatch, algorithm):
     packed["status"]["compressedNodes"] = compressed(algorithm, text)
     await watcher.sees(packed)
     assert await replayed(watcher) == comparable(SAMPLE["failed"])
-    monkeypatch.setattr(status_parse, "LARGEST_NODES", len(text) - 1)
+    monkeypatch.setattr(status_parse, "MAX_NODES_BYTES", len(text) - 1)
     await watcher.sees(packed)
     assert "larger than" in (await watcher.state()).workflow.warnings[0]
 

@@ -11,7 +11,7 @@ from tiphys.controller.service.admission import (
     controls_of,
     late_workflow_template,
     still_to_read,
-    template_of,
+    workflow_template_ref_of,
 )
 from tiphys.controller.service.runtime import TerminalError
 
@@ -49,9 +49,12 @@ def test_the_templates_controls_apply_wherever_the_workflow_leaves_them_out():
 
 
 def test_a_reference_names_its_kind():
-    assert template_of(REFERENCE) == WORKFLOW_TEMPLATE
-    assert template_of({"workflowTemplateRef": {"name": "x", "clusterScope": True}}) == ("ClusterWorkflowTemplate", "x")
-    assert template_of(TEMPLATE) is None
+    assert workflow_template_ref_of(REFERENCE) == WORKFLOW_TEMPLATE
+    assert workflow_template_ref_of({"workflowTemplateRef": {"name": "x", "clusterScope": True}}) == (
+        "ClusterWorkflowTemplate",
+        "x",
+    )
+    assert workflow_template_ref_of(TEMPLATE) is None
 
 
 def dag(**second):

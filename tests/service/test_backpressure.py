@@ -14,7 +14,7 @@ from tiphys.controller.kube.client import backpressure, watch
 
 def crowd(scene):
     """As if that many calls were under way, until the function that it returns is called."""
-    scene.calls = under_way(scene.leader.process.workers.context.runtime.api.backpressure, backpressure.CROWD)
+    scene.calls = under_way(scene.leader.process.workers.context.runtime.api.backpressure, backpressure.BUSY_CALLS)
     return scene.calls.close
 
 
@@ -26,7 +26,7 @@ def under_way(line, count, namespace=NAMESPACE):
 
 
 def test_those_that_wait_start_by_priority_as_last_edited(monkeypatch):
-    monkeypatch.setattr(backpressure, "LONGEST_WAIT", NEVER)
+    monkeypatch.setattr(backpressure, "MAX_WAIT_SECONDS", NEVER)
     priorities = {"low": -1, "usual": None, "raised": -5, "odd": "x", "later": 0, "high": 10}
 
     async def script(scene):
@@ -47,8 +47,8 @@ def test_those_that_wait_start_by_priority_as_last_edited(monkeypatch):
 
 def test_those_that_wait_start_in_order_as_last_edited_and_not_if_deleted(monkeypatch):
     monkeypatch.setattr(watch, "RELIST_SECONDS", 0.5)
-    monkeypatch.setattr(backpressure, "LONGEST_WAIT", NEVER)
-    names = [f"w{number}" for number in reversed(range(2 * api_load_queue.AT_A_TIME))]
+    monkeypatch.setattr(backpressure, "MAX_WAIT_SECONDS", NEVER)
+    names = [f"w{number}" for number in reversed(range(2 * api_load_queue.BATCH_SIZE))]
 
     async def script(scene):
         scene.lets_pods_end, disperse = False, crowd(scene)
@@ -69,11 +69,11 @@ def test_those_that_wait_start_in_order_as_last_edited_and_not_if_deleted(monkey
 
 
 async def test_a_crowd_that_never_ends_still_lets_new_work_in(monkeypatch):
-    monkeypatch.setattr(backpressure, "LONGEST_WAIT", NEVER)
+    monkeypatch.setattr(backpressure, "MAX_WAIT_SECONDS", NEVER)
     line = backpressure.Backpressure()
-    with under_way(line, backpressure.CROWD):
-        waiting = asyncio.create_task(line.room(NAMESPACE))
-        for _ in range(backpressure.CALLS_A_TURN):
+    with under_way(line, backpressure.BUSY_CALLS):
+        waiting = asyncio.create_task(line.wait_for_capacity(NAMESPACE))
+        for _ in range(backpressure.MAX_CALLS_WAITED_FOR):
             await asyncio.sleep(0)
             with line.call(NAMESPACE):
                 assert not waiting.done()

@@ -134,13 +134,13 @@ class Kubelet:
         return report
 
     def in_results(self, pod, report):
-        receipt, sealed = encryption.seal(report.encode())
+        receipt, sealed = encryption.encrypt(report.encode())
         metadata = {"name": receipt.result_name(0), "ownerReferences": pod["metadata"]["ownerReferences"]}
         self._server.create("workflowtaskresults", {"metadata": metadata, "outputs": {"result": sealed.decode()}})
         return str(receipt._replace(in_log=False, results=1))
 
     def in_log(self, pod, report, unreadable_for=0):
-        receipt, sealed = encryption.seal(report.encode())
+        receipt, sealed = encryption.encrypt(report.encode())
         self.keep_log(pod, b"".join([b"stray\n", *encryption.log_lines(receipt, sealed), b"stray\n"]), unreadable_for)
         return str(receipt)
 

@@ -37,7 +37,7 @@ BUGS = {
         PodEffects.__init__, "if node.finished:\n", "if False:\n", "a pod is left behind"
     ),
     "a status write overwrites what it has not seen": Bug(
-        watcher._stamped, 'key != "managedFields"', 'key != "resourceVersion"', "an edit was lost"
+        watcher._metadata_for, 'key != "managedFields"', 'key != "resourceVersion"', "an edit was lost"
     ),
     "a log that is out of date is trusted": Bug(
         Lease._take, "self._ours =", "self.log_is_current = True; self._ours =", "the outcome has changed"

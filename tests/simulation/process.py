@@ -39,8 +39,8 @@ class Killed(Exception):
 class Process:
     def __init__(self, world, host):
         self.is_alive, self.connections, self.host = True, [], host
-        self._world, self._traffic, self._scope, self._listed = world, RequestGate(), anyio.CancelScope(), set()
-        self._traffic.allow_writes(until=0)
+        self._world, self._gate, self._scope, self._listed = world, RequestGate(), anyio.CancelScope(), set()
+        self._gate.allow_writes(until=0)
         self.controller, self.health = None, Health(open_log(host.log))
 
     @property
@@ -49,7 +49,7 @@ class Process:
 
     @property
     def leads(self):
-        return self.is_alive and self._traffic.may_write
+        return self.is_alive and self._gate.may_write
 
     @property
     def workers(self):
@@ -99,13 +99,15 @@ class Process:
             await manager_run.control_alone(self.controller, serving.log.file, tasks)
 
     def _cluster(self):
-        network, traffic = Network(self._world, self), self._traffic
+        network, gate = Network(self._world, self), self._gate
 
-        def lane(turn):
-            return functools.partial(Api, "http://api", network, FairLimiter(CALLS_AT_ONCE), turn=turn)
+        def lane(throttle):
+            return functools.partial(Api, "http://api", network, FairLimiter(CALLS_AT_ONCE), throttle=throttle)
 
         async def no_credentials():
             return None
 
-        api, lease_api, idle_api = (lane(turn)(no_credentials) for turn in (traffic.turn, None, traffic.lull))
-        return Cluster(api, lane(traffic.turn), NAMESPACE, traffic, lease_api, idle_api)
+        api, lease_api, idle_api = (
+            lane(throttle)(no_credentials) for throttle in (gate.throttle, None, gate.wait_until_idle)
+        )
+        return Cluster(api, lane(gate.throttle), NAMESPACE, gate, lease_api, idle_api)

@@ -228,6 +228,6 @@ class World:
             mock.patch.object(secrets, "token_bytes", random.Random(self.case.seed).randbytes),
             mock.patch.object(watch, "RELIST_SECONDS", 50),
             # So few workflows would never make the controller busy.
-            mock.patch.object(backpressure, "CROWD", 1 if self.case.seed % 4 == 3 else backpressure.CROWD),
+            mock.patch.object(backpressure, "BUSY_CALLS", 1 if self.case.seed % 4 == 3 else backpressure.BUSY_CALLS),
         ):
             yield

@@ -5,7 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from tiphys.controller.audit.describe.cron import CRON_DESCRIBERS
-from tiphys.controller.audit.describe.parts import artifacts_in_words, operation_in_words, plan_in_words, request_of
+from tiphys.controller.audit.describe.phrases import (
+    describe_artifacts,
+    describe_clean_up,
+    describe_operation,
+    request_of,
+)
 from tiphys.controller.audit.describe.wording import MAX_VALUE_LENGTH, clipped, counted, joined
 from tiphys.controller.model.events import locks, metrics, operations, recorded
 from tiphys.controller.model.events import workflow as e
@@ -19,7 +24,7 @@ _StatusSeen = recorded.WorkflowSeen | recorded.NodeSeen
 
 def describe(event: e.Event) -> str:
     """The words that follow the event's kind. They hold users' text, unescaped."""
-    words = _WORDS[type(event)](event)
+    words = _DESCRIBERS[type(event)](event)
     node = getattr(event, "node", WORKFLOW)
     return joined(": ", node, words)
 
@@ -132,7 +137,7 @@ def _resource_judged(event: e.ResourceJudged) -> str:
 
 def _node_started(event: e.NodeStarted) -> str:
     inputs = (f"{value.name}={_json(value.value)}" for value in event.inputs)
-    artifacts = artifacts_in_words(event.artifacts)
+    artifacts = describe_artifacts(event.artifacts)
     return joined(" ", event.type, event.phase, _bracketed(event.message), *inputs, *artifacts)
 
 
@@ -144,7 +149,7 @@ def _outputs(outputs: Outputs | None) -> list[str]:
     outputs = outputs or Outputs()
     values = [*((value.name, value.value) for value in outputs.parameters), ("result", outputs.result)]
     described = [f"{name}={_json(value)}" for name, value in values if value is not None]
-    return described + artifacts_in_words(outputs.artifacts)
+    return described + describe_artifacts(outputs.artifacts)
 
 
 def _condition(event: e.ConditionEvaluated) -> str:
@@ -185,7 +190,7 @@ def _operation_done(event: operations.OperationDone) -> str:
     return joined(": ", f"as requested at event {event.request}", "" if event.answer is None else _json(event.answer))
 
 
-_WORDS: dict[type[e.Event], Callable[[Any], str]] = {
+_DESCRIBERS: dict[type[e.Event], Callable[[Any], str]] = {
     **CRON_DESCRIBERS,
     e.WorkflowAdmitted: _admitted,
     e.WorkflowEdited: _edited,
@@ -229,13 +234,13 @@ _WORDS: dict[type[e.Event], Callable[[Any], str]] = {
     e.NodeAdmitted: lambda _: "it has its locks, and room to run",
     e.ParameterRead: lambda event: f"{event.name}={_json(event.value)}",
     e.WorkflowEnding: lambda event: joined(" ", event.phase, _bracketed(event.message)),
-    e.CleanUpPlanned: plan_in_words,
+    e.CleanUpPlanned: describe_clean_up,
     e.NodeDaemoned: lambda event: f"ready at {event.ip}",
     e.CacheConsulted: lambda event: (
         event.message or f"{'hit' if event.hit else 'miss'} for key {event.key} in the cache {event.cache}"
     ),
-    e.GlobalArtifactSet: lambda event: artifacts_in_words([event.artifact | {"name": event.name}])[0],
-    operations.OperationRequested: lambda event: operation_in_words(event.operation),
+    e.GlobalArtifactSet: lambda event: describe_artifacts([event.artifact | {"name": event.name}])[0],
+    operations.OperationRequested: lambda event: describe_operation(event.operation),
     operations.OperationDone: _operation_done,
     locks.LocksRequested: _locks_requested,
     locks.LocksAwaited: _locks_awaited,

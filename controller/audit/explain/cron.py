@@ -107,9 +107,9 @@ def _outlook(history: History) -> str:
     state = history.cron_state()
     if state.closed:
         return f"The log ends at {rfc3339(state.time)}."
-    if state.standing.counters.stopped:
+    if state.snapshot.counters.stopped:
         return "The CronWorkflow has stopped."
-    if state.standing.owed:
+    if state.snapshot.owed:
         return "No time comes until that is settled."
     if errors := state.definition.errors:
         return f"The spec is invalid: {errors[0]}."

@@ -27,7 +27,7 @@ def _aliases_of(node: Node) -> tuple[str, ...]:
     return node.id, node.display_name, pod_name, node.position.step if is_ungrouped_item else ""
 
 
-def node_among(tiers: Iterable[Aliases], reference: str, workflow: str) -> str:
+def resolve_node(tiers: Iterable[Aliases], reference: str, workflow: str) -> str:
     """The full name of the one node that `reference` means. Raises `AmbiguousNode` or `NotInLog` otherwise."""
     display_names = set[str]()
     for aliases in tiers:

@@ -5,7 +5,7 @@ import functools
 import msgspec
 
 from tiphys.controller.audit.explain.run_index import RunIndex
-from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.spec.compiled import CompiledSpec, CompiledTemplate
 from tiphys.controller.model.names import EXIT_HOOK, workflow_template_key
 from tiphys.controller.model.phases import NodeType
@@ -72,7 +72,7 @@ def called_by(
     try:
         called = compiled_template.inlines.get(step.name)
         if called is None and compiled_spec:
-            called = compiled_spec.shelf(workflow_template).get(name)
+            called = compiled_spec.templates_in(workflow_template).get(name)
     except msgspec.ValidationError:
         called = None
     return called, workflow_template

@@ -245,7 +245,7 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     pods.Exit: _allow("code reason"),
     resources.ResourceRequest: _allow("verb"),
     resources.Target: _allow("api_version kind plural uid"),
-    resources.Clause: _allow("condition"),
+    resources.ClauseResult: _allow("condition"),
     locks.Lock: _allow(namespace=_R.lock_name, name=_R.lock_name, key=_R.lock_name),
     operations.ReadTemplate: _allow(workflow_template=_R.workflow_template),
     operations.CreatePVC: _allow(volume=_R.alias, name=_R.alias),

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tiphys.controller.audit.describe.parts import request_of
+from tiphys.controller.audit.describe.phrases import request_of
 from tiphys.controller.audit.redecide import changes, in_words
 from tiphys.controller.audit.whatif.assumptions import Assumptions
 from tiphys.controller.audit.whatif.node_match import identity

@@ -8,7 +8,7 @@ import yaml
 from msgspec import Meta, Struct
 
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
-from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.model.times import SECOND
 

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiphys.controller.audit.describe.parts import request_of
+from tiphys.controller.audit.describe.phrases import request_of
 from tiphys.controller.audit.whatif.assumptions import Assumptions, Choice
 from tiphys.controller.audit.whatif.fakes import pod_status
 from tiphys.controller.audit.whatif.fakes.base import GAPS, IMAGINED, TIMERS, Case, Fake, Gap, ScheduledEvent

@@ -7,7 +7,7 @@ import msgspec
 
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.explain.explanation import Explanation, Link
-from tiphys.controller.audit.explain.node_lookup import AmbiguousNode, node_among
+from tiphys.controller.audit.explain.node_lookup import AmbiguousNode, resolve_node
 from tiphys.controller.audit.explain.select_explainer import explainer_for
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import log_option, output_option
@@ -41,7 +41,7 @@ def command(workflow: str, node: str, output: str, log: Backend) -> None:
     with in_one_line(NotInLog):
         explainer = explainer_for(history)
         try:
-            name = node and node_among(explainer.aliases(), node, history.run.full_name)
+            name = node and resolve_node(explainer.aliases(), node, history.run.full_name)
         except AmbiguousNode as ambiguity:
             raise click.ClickException(_choice(node, ambiguity.candidates)) from None
         explanation, root_cause = explainer.explain(name), explainer.root_cause()

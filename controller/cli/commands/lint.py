@@ -9,7 +9,7 @@ import click
 from tiphys.controller.cli.render.passwords import without_passwords
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
 from tiphys.controller.documents.findings import Severity
-from tiphys.controller.lint.files import Located, Review
+from tiphys.controller.lint.files import FileFinding, FileLinter
 
 _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 
@@ -24,7 +24,7 @@ def command(paths: tuple[str, ...], output: str, strict: bool) -> None:
     A PATH is a file, a folder, or - for standard input. Errors exit 1. References to WorkflowTemplates
     are followed among the files given.
     """
-    review = Review()
+    review = FileLinter()
     for path in paths:
         if path == "-":
             review.add_stream(sys.stdin.buffer, "<stdin>")
@@ -33,11 +33,11 @@ def command(paths: tuple[str, ...], output: str, strict: bool) -> None:
     review.check()
     errors, warnings = review.count(Severity.ERROR), review.count(Severity.WARNING)
     if output == "json":
-        findings = [_as_json(each) for each in review.found]
+        findings = [_as_json(each) for each in review.findings]
         echo_json({"documents": review.documents, "errors": errors, "warnings": warnings, "findings": findings})
     elif review.documents or errors:
         totals = f"{_counted(errors, 'error')} and {_counted(warnings, 'warning')}"
-        lines = (without_passwords(line) for each in review.found for line in _as_text(each))
+        lines = (without_passwords(line) for each in review.findings for line in _as_text(each))
         echo_lines([*lines, f"{totals} in {_counted(review.documents, 'document')}"])
     if not review.documents and not errors:
         raise click.ClickException("found no Workflow, WorkflowTemplate, ClusterWorkflowTemplate or CronWorkflow")
@@ -45,7 +45,7 @@ def command(paths: tuple[str, ...], output: str, strict: bool) -> None:
         sys.exit(1)
 
 
-def _as_text(located: Located) -> Iterator[str]:
+def _as_text(located: FileFinding) -> Iterator[str]:
     finding = located.finding
     severity = click.style(finding.severity, fg=_COLOURS[finding.severity], bold=True)
     yield f"{printable(located.file)}:{located.line}: {severity}: {printable(finding.message)} [{finding.rule}]"
@@ -54,7 +54,7 @@ def _as_text(located: Located) -> Iterator[str]:
     yield f"    fix: {printable(finding.fix)}"
 
 
-def _as_json(located: Located) -> dict[str, object]:
+def _as_json(located: FileFinding) -> dict[str, object]:
     finding = located.finding
     return {
         "file": located.file,

@@ -18,7 +18,7 @@ from tiphys.controller.cli.render.terminal import note
 from tiphys.controller.documents.yaml_files import UnreadableFile
 from tiphys.controller.local.local_objects import LocalObjects
 from tiphys.controller.local.run import LocalRun, start_run
-from tiphys.controller.local.submission import NotSubmittable, admitted_from, sorted_out, unmentioned
+from tiphys.controller.local.submission import SubmissionError, admit_documents, split_documents, unused_parameters
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.service.workers.pool import wall_clock
@@ -56,13 +56,13 @@ def command(
 
     Ctrl-C stops the workflows and lets their exit handlers run. A second one terminates them.
     """
-    with in_one_line(UnreadableFile, NotSubmittable):
+    with in_one_line(UnreadableFile, SubmissionError):
         documents = read_files(files)
         folder = (artifacts or _folder_beside(log)).absolute()
-        workflows = admitted_from(documents, parameters, wall_clock(), folder)
-        for name in unmentioned(documents, parameters):
+        workflows = admit_documents(documents, parameters, wall_clock(), folder)
+        for name in unused_parameters(documents, parameters):
             note(f"-p {name}: no workflow declares or mentions this parameter.")
-        given, _ = sorted_out(documents)
+        given, _ = split_documents(documents)
         succeeded = asyncio.run(_run(workflows, given, log, folder, max_processes, output_lines))
     context.exit(0 if succeeded else 1)
 

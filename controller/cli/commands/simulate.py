@@ -20,7 +20,7 @@ from tiphys.controller.cli.render.node_tree import branches, headline, tree
 from tiphys.controller.cli.render.style import duration
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, note, printable
 from tiphys.controller.documents.yaml_files import Document, UnreadableFile
-from tiphys.controller.local.submission import NotSubmittable, admitted_from, unmentioned
+from tiphys.controller.local.submission import SubmissionError, admit_documents, unused_parameters
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.status.workflow import status_of
@@ -79,7 +79,7 @@ def command(
     """
     if all(each.pattern for each in expectations):
         expectations.append(Expectation("", Phase.SUCCEEDED))
-    with in_one_line(UnreadableFile, NotSubmittable, BadAssumption):
+    with in_one_line(UnreadableFile, SubmissionError, BadAssumption):
         now, documents = wall_clock(), [_named(document) for document in read_files(files)]
         workflows, given = valid_workflows(documents, parameters, now), given_in(documents)
         runs = [play(replace(each, repository=_REPOSITORY), now, assumptions, given=given) for each in workflows]
@@ -105,12 +105,12 @@ def with_metadata(document: Document, metadata: dict[str, Any]) -> Document:
 
 def valid_workflows(documents: list[Document], parameters: dict[str, str], now: int) -> list[WorkflowAdmitted]:
     """An invalid spec is an error, or it would pass for the failure that a test expects."""
-    workflows = admitted_from(documents, parameters, now)
-    for name in unmentioned(documents, parameters):
+    workflows = admit_documents(documents, parameters, now)
+    for name in unused_parameters(documents, parameters):
         note(f"-p {name}: no workflow declares or mentions this parameter.")
     for workflow in workflows:
         if workflow.errors:
-            raise NotSubmittable(f"{workflow.name}: invalid spec: {'; '.join(workflow.errors)}")
+            raise SubmissionError(f"{workflow.name}: invalid spec: {'; '.join(workflow.errors)}")
     return workflows
 
 

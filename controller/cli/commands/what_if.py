@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import click
 from msgspec.structs import replace
 
-from tiphys.controller.audit.describe.parts import workflow_template_in_words
+from tiphys.controller.audit.describe.phrases import describe_workflow_template
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.redecide import changes, first_difference, in_words
 from tiphys.controller.audit.whatif.assumptions import Assumptions
@@ -23,7 +23,7 @@ from tiphys.controller.cli.params.workflow_files import read_files
 from tiphys.controller.cli.render.node_tree import headline
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
 from tiphys.controller.documents.yaml_files import Document, Lines, UnreadableFile
-from tiphys.controller.local.submission import NotSubmittable
+from tiphys.controller.local.submission import SubmissionError
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.operations import OperationRequested, ReadTemplate
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
@@ -32,7 +32,7 @@ from tiphys.controller.model.spec.merge import merged
 from tiphys.controller.model.spec.workflow import Spec, parse
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import precise
-from tiphys.controller.service.admission import template_of
+from tiphys.controller.service.admission import workflow_template_ref_of
 from tiphys.store.interface import Backend
 
 _NOT_FROM_FILES = ("uid", "created", "settings", "repository", "repository_ref")
@@ -60,7 +60,7 @@ def command(
     Exits with 0 if the end is known, 3 if it is not, and 1 if it is not what --expect requires.
     """
     history = chosen_history(log, workflow)
-    with in_one_line(NotInLog, UnreadableFile, NotSubmittable, BadAssumption):
+    with in_one_line(NotInLog, UnreadableFile, SubmissionError, BadAssumption):
         drift = first_difference(history)
         past, recorded = RecordedRun(history.entries()), history.state()
         documents = read_files(files)
@@ -89,9 +89,9 @@ def _edited(past: RecordedRun, documents: list[Document], parameters: dict[str, 
     """The new spec under the old identity. What the files lack, the Workflow included, is as it was recorded."""
     recorded, templates = past.workflow, workflow_templates_in(documents)
     if not any(document.body.get("kind") == "Workflow" for document in documents):
-        base = template_of(recorded.written)
+        base = workflow_template_ref_of(recorded.written)
         _require_use(past, templates)
-        spec = recorded.written if base and base.workflow_template in templates else recorded.spec
+        spec = recorded.written if base and base.key in templates else recorded.spec
         body = {"apiVersion": API_VERSION, "kind": "Workflow", "spec": spec}
         documents = [*documents, Document(body, "the recorded workflow", Lines(1, {}))]
     documents = [_renamed(each, recorded) if each.body.get("kind") == "Workflow" else each for each in documents]
@@ -100,7 +100,7 @@ def _edited(past: RecordedRun, documents: list[Document], parameters: dict[str, 
     ]
     new, *others = simulate.valid_workflows(documents, parameters, 0)
     if others:
-        raise NotSubmittable(f"--spec must give one Workflow, and gives {len(others) + 1}")
+        raise SubmissionError(f"--spec must give one Workflow, and gives {len(others) + 1}")
     return replace(new, **{field: getattr(recorded, field) for field in _NOT_FROM_FILES})
 
 
@@ -111,11 +111,11 @@ def _require_use(past: RecordedRun, workflow_templates: set[str]) -> None:
         *past.workflow.workflow_templates,
         *(operation.workflow_template for operation in asked if isinstance(operation, ReadTemplate)),
     }
-    if base := template_of(past.workflow.written):
-        used.add(base.workflow_template)
+    if base := workflow_template_ref_of(past.workflow.written):
+        used.add(base.key)
     if workflow_templates and used.isdisjoint(workflow_templates):
-        names = f"no workflowTemplateRef or templateRef to {workflow_template_in_words(min(workflow_templates))}"
-        raise NotSubmittable(f"--spec gives no Workflow, and {past.workflow.name} has {names}")
+        names = f"no workflowTemplateRef or templateRef to {describe_workflow_template(min(workflow_templates))}"
+        raise SubmissionError(f"--spec gives no Workflow, and {past.workflow.name} has {names}")
 
 
 def _renamed(document: Document, recorded: WorkflowAdmitted) -> Document:

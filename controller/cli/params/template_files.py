@@ -6,14 +6,14 @@ from tiphys.controller.audit.whatif.fakes.operations import SuppliedObjects
 from tiphys.controller.documents.yaml_files import Document, Lines
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName
 from tiphys.controller.local.local_objects import LocalConfigMap
-from tiphys.controller.local.submission import sorted_out
+from tiphys.controller.local.submission import split_documents
 from tiphys.controller.model.names import API_VERSION, ARGO
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.admission import late_workflow_template
 
 
 def workflow_templates_in(documents: list[Document]) -> set[str]:
-    return {name.workflow_template for name in sorted_out(documents)[0].templates}
+    return {name.key for name in split_documents(documents)[0].templates}
 
 
 def as_document(workflow_template: str, spec: dict[str, Any]) -> Document:
@@ -23,7 +23,7 @@ def as_document(workflow_template: str, spec: dict[str, Any]) -> Document:
 
 
 def given_in(documents: list[Document]) -> SuppliedObjects:
-    files, _ = sorted_out(documents)
+    files, _ = split_documents(documents)
 
     def workflow_template(wanted: str, state: State) -> dict[str, Any] | None:
         name, workflow = _name_of(wanted), state.workflow

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import click
 
 from tiphys.controller.documents.yaml_files import Document, read_documents
-from tiphys.controller.local.submission import NotSubmittable
+from tiphys.controller.local.submission import SubmissionError
 
 
 def read_files(files: Iterable[str]) -> list[Document]:
@@ -17,7 +17,7 @@ def _read(file: str) -> list[Document]:
         with click.open_file(file, "rb") as source:
             documents = read_documents(source.read(), file)
     except OSError as error:
-        raise NotSubmittable(f"cannot read {file}: {error.strerror}") from error
+        raise SubmissionError(f"cannot read {file}: {error.strerror}") from error
     if not documents:
-        raise NotSubmittable(f"{'standard input' if file == '-' else file} holds no Workflow")
+        raise SubmissionError(f"{'standard input' if file == '-' else file} holds no Workflow")
     return documents

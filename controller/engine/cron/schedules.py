@@ -14,7 +14,7 @@ from datetime import datetime, timedelta, tzinfo
 from cronsim import CronSim, CronSimError
 from cronsim.cronsim import Field
 
-from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.go import times
 from tiphys.controller.expressions.limits import metered
@@ -22,10 +22,10 @@ from tiphys.controller.model.events.cron import CronSpec, CronTimeCame
 from tiphys.controller.model.state.cron import CronState
 from tiphys.controller.model.times import SECOND
 
-MOST_SCHEDULES = 100
-LONGEST_SCHEDULE = 1000
+MAX_SCHEDULES = 100
+MAX_SCHEDULE_LENGTH = 1000
 # A controller that is held up for longer, as by a full log, was as good as down.
-LATEST_ON_TIME = 60 * SECOND
+MAX_LATENESS = 60 * SECOND
 
 _DESCRIPTORS = {
     **dict.fromkeys(("@yearly", "@annually"), "0 0 1 1 *"),
@@ -53,12 +53,13 @@ def zone_named(name: str) -> tzinfo:
 
 @functools.lru_cache(maxsize=4096)
 def parse_schedule(text: str, timezone: str = "") -> Schedule:
-    if len(text) > LONGEST_SCHEDULE:
-        raise SpecError(f"a schedule must not be more than {LONGEST_SCHEDULE} characters long")
+    if len(text) > MAX_SCHEDULE_LENGTH:
+        raise SpecError(f"a schedule must not be more than {MAX_SCHEDULE_LENGTH} characters long")
     if zoned := _ZONED.fullmatch(text):
         if timezone:
             raise SpecError("a schedule cannot name a time zone when `timezone` does")
-        timezone, text = zoned[1], zoned[2].strip()
+        timezone = zoned[1]
+        text = zoned[2].strip()
     zone = zone_named(timezone)
     if text.startswith("@every "):
         return functools.partial(_next_interval, _interval(text.removeprefix("@every ")))
@@ -117,9 +118,9 @@ def _next_match(fields: str, zone: tzinfo, _anchor: int, after: int) -> int | No
 
 
 def next_time(spec: CronSpec, anchor: int, after: int) -> int | None:
-    """None if there is none, or a schedule is malformed."""
+    """The first scheduled time after `after`. None if there is none, or a schedule is malformed."""
     try:
-        schedules = [parse_schedule(text, spec.timezone) for text in spec.schedules[:MOST_SCHEDULES]]
+        schedules = [parse_schedule(text, spec.timezone) for text in spec.schedules[:MAX_SCHEDULES]]
     except SpecError:
         return None
     return min(filter(None, (schedule(anchor, after) for schedule in schedules)), default=None)
@@ -127,21 +128,21 @@ def next_time(spec: CronSpec, anchor: int, after: int) -> int | None:
 
 def next_due(state: CronState) -> int | None:
     """No time comes while a run is owed, so runs cannot pile up behind an API server that is down."""
-    standing = state.standing
-    if standing.owed or standing.counters.stopped:
+    snapshot = state.snapshot
+    if snapshot.owed or snapshot.counters.stopped:
         return None
-    return next_time(state.definition.spec, standing.anchor, standing.cursor)
+    return next_time(state.definition.spec, snapshot.anchor, snapshot.cursor)
 
 
 def time_due(state: CronState, now: int, watched_since: int) -> CronTimeCame | None:
-    """The latest scheduled time that has not been dealt with. It is found by halving, since years may have passed."""
+    """The latest scheduled time that has not been dealt with. It is found by bisection, since years may have passed."""
     if (first := next_due(state)) is None or first > now:
         return None
 
     def is_past_the_last(time: int) -> bool:
-        return (next_time(state.definition.spec, state.standing.anchor, time) or now + 1) > now
+        return (next_time(state.definition.spec, state.snapshot.anchor, time) or now + 1) > now
 
     seconds = range(first, now + 1, SECOND)
     latest = first if is_past_the_last(first) else seconds[bisect.bisect(seconds, False, key=is_past_the_last)]
-    missed = latest < watched_since or now - latest > LATEST_ON_TIME
+    missed = latest < watched_since or now - latest > MAX_LATENESS
     return CronTimeCame(latest, missed, first if first < latest else None)

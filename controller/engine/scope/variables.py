@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 import msgspec
 
 from tiphys.controller.engine.core.context import DecisionContext
-from tiphys.controller.engine.core.size_limits import check_gathered, check_parsed
+from tiphys.controller.engine.core.size_limits import check_aggregated, check_parsed
+from tiphys.controller.engine.scope.variable_names import LastRetryVariable, StepVariable, WorkflowVariable
 from tiphys.controller.engine.spec.loop_items import go_escaped
 from tiphys.controller.engine.spec.references import Path, overlaps
 from tiphys.controller.expressions.go import values
@@ -24,45 +25,49 @@ Variables = dict[str, str | None]  # None is an output of a step that never ran.
 
 
 def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
+    """The `workflow.*` variables that do not change once the workflow has started."""
     workflow = state.workflow
-    labels, annotations = workflow.labels | state.labels, workflow.annotations | state.annotations
+    labels = workflow.labels | state.labels
+    annotations = workflow.annotations | state.annotations
     created = datetime.fromisoformat(workflow.created).astimezone(UTC)
-    parameters = [shown(each, state.parameters.get(each.name, each.value)) for each in spec.arguments.parameters]
+    parameters = [status_value(each, state.parameters.get(each.name, each.value)) for each in spec.arguments.parameters]
     found: dict[str, str | None] = {
-        "name": workflow.name,
-        "namespace": workflow.namespace,
-        "uid": workflow.uid,
-        "mainEntrypoint": spec.entrypoint,
-        "serviceAccountName": spec.service_account_name,
-        "creationTimestamp": workflow.created,
+        WorkflowVariable.NAME: workflow.name,
+        WorkflowVariable.NAMESPACE: workflow.namespace,
+        WorkflowVariable.UID: workflow.uid,
+        WorkflowVariable.MAIN_ENTRYPOINT: spec.entrypoint,
+        WorkflowVariable.SERVICE_ACCOUNT_NAME: spec.service_account_name,
+        WorkflowVariable.CREATION_TIMESTAMP: workflow.created,
         "creationTimestamp.RFC3339": workflow.created,
         "creationTimestamp.s": str(int(created.timestamp())),
         "creationTimestamp.L": ".000",
         **{f"creationTimestamp.{code}": created.strftime(f"%{code}") for code in "BbmAadHIMSYypZz"},
     }
-    for family, whole, each in (
-        ("parameters", parameters_json(parameters), {p.name: p.value for p in parameters}),
-        ("labels", values.to_json({**labels}), labels),
-        ("annotations", values.to_json({**annotations}), annotations),
+    for family, whole, by_key in (
+        (WorkflowVariable.PARAMETERS, parameters_json(parameters), {p.name: p.value for p in parameters}),
+        (WorkflowVariable.LABELS, values.to_json({**labels}), labels),
+        (WorkflowVariable.ANNOTATIONS, values.to_json({**annotations}), annotations),
     ):
-        found |= {family: whole, f"{family}.json": whole, **{f"{family}.{key}": each[key] for key in each}}
+        found |= {family: whole, f"{family}.json": whole, **{f"{family}.{key}": by_key[key] for key in by_key}}
     if spec.priority is not None:
-        found["priority"] = str(spec.priority)
+        found[WorkflowVariable.PRIORITY] = str(spec.priority)
     if scheduled := workflow.annotations.get(names.SCHEDULED_TIME_ANNOTATION):
-        found["scheduledTime"] = scheduled
+        found[WorkflowVariable.SCHEDULED_TIME] = scheduled
     return {f"workflow.{name}": value for name, value in found.items()}
 
 
 def changing_workflow_variables(state: State, path: Path) -> Variables:
-    """Those at, under or above `path`."""
+    """The other `workflow.*` variables, as far as they are at, under or above `path`."""
     found: Variables = {}
-    if overlaps(path, ("workflow", "status")):
-        found["workflow.status"] = state.root.phase if state.root and state.root.finished else Phase.RUNNING
-    if overlaps(path, ("workflow", "duration")):
-        found["workflow.duration"] = f"{(state.time - (state.started or state.time)) / SECOND:f}"
-    if overlaps(path, ("workflow", "failures")):
-        found["workflow.failures"] = _failures(state)
-    if overlaps(path, ("workflow", "outputs")):
+    if overlaps(path, ("workflow", WorkflowVariable.STATUS)):
+        found[f"workflow.{WorkflowVariable.STATUS}"] = (
+            state.root.phase if state.root and state.root.finished else Phase.RUNNING
+        )
+    if overlaps(path, ("workflow", WorkflowVariable.DURATION)):
+        found[f"workflow.{WorkflowVariable.DURATION}"] = f"{(state.time - (state.started or state.time)) / SECOND:f}"
+    if overlaps(path, ("workflow", WorkflowVariable.FAILURES)):
+        found[f"workflow.{WorkflowVariable.FAILURES}"] = _failures(state)
+    if overlaps(path, ("workflow", WorkflowVariable.OUTPUTS)):
         found |= {f"workflow.outputs.parameters.{name}": value for name, value in state.global_outputs.items()}
         found |= {f"workflow.outputs.artifacts.{k}": to_json(v).decode() for k, v in state.global_artifacts.items()}
     return found
@@ -84,7 +89,8 @@ def _failures(state: State) -> str:
     return json.dumps(go_escaped(to_json(failures or None).decode()), ensure_ascii=False)
 
 
-def shown(parameter: Parameter, value: str | None) -> Value:
+def status_value(parameter: Parameter, value: str | None) -> Value:
+    """The parameter as a node's status shows it."""
     enum = [str(option) for option in parameter.enum] if parameter.enum else None
     return Value(parameter.name, value, parameter.default, None, parameter.global_name, enum, parameter.description)
 
@@ -98,19 +104,20 @@ def parameters_json(parameters: Iterable[Value]) -> str:
 def last_retry_variables(attempt: Node | None, exit_code: str) -> Variables:
     seconds = (attempt.finished_at or attempt.started) // SECOND - attempt.started // SECOND if attempt else 0
     return {
-        "lastRetry.exitCode": exit_code,
-        "lastRetry.status": attempt.phase if attempt else "",
-        "lastRetry.duration": str(seconds),
-        "lastRetry.message": attempt.message if attempt else "",
+        f"lastRetry.{LastRetryVariable.EXIT_CODE}": exit_code,
+        f"lastRetry.{LastRetryVariable.STATUS}": attempt.phase if attempt else "",
+        f"lastRetry.{LastRetryVariable.DURATION}": str(seconds),
+        f"lastRetry.{LastRetryVariable.MESSAGE}": attempt.message if attempt else "",
     }
 
 
 def step_variables(ctx: DecisionContext, boundary: Node, name: str) -> Variables:
     """`steps.NAME.*` or `tasks.NAME.*`; nothing if that step has not been reached."""
-    compiled_template, nodes = ctx.compiled_spec.compiled_template_of(boundary), ctx.state.nodes
+    compiled_template = ctx.compiled_spec.compiled_template_of(boundary)
+    nodes = ctx.state.nodes
     if (step := compiled_template.steps.get(name)) is None:
         return {}
-    prefix = f"{compiled_template.noun}.{name}"
+    prefix = f"{compiled_template.variable_prefix}.{name}"
     holder = boundary.name if compiled_template.template.dag else f"{boundary.name}[{compiled_template.group_of[name]}]"
     key = f"{holder}.{name}"
     node = nodes.get(key) or (nodes.get(holder) if step.loops and compiled_template.template.steps else None)
@@ -120,25 +127,25 @@ def step_variables(ctx: DecisionContext, boundary: Node, name: str) -> Variables
         return node_variables(prefix, node) | _outputs_never_made(ctx, boundary, step, prefix, node)
     if not node.finished:
         return node_variables(prefix, node)
-    if key not in ctx.memory.step_variables:
-        check_gathered(node.members)
+    if key not in ctx.cache.step_variables:
+        check_aggregated(node.members)
         declared = _declared_outputs(ctx, boundary, step).parameters
-        ctx.memory.remember(key, node_variables(prefix, node) | _aggregates(prefix, node, name, declared))
-    return ctx.memory.step_variables[key]
+        ctx.cache.remember(key, node_variables(prefix, node) | _aggregates(prefix, node, name, declared))
+    return ctx.cache.step_variables[key]
 
 
 def node_variables(prefix: str, node: Node) -> Variables:
     last = node.members[-1] if node.type is NodeType.RETRY and node.members else node
     outputs = last.outputs
     found = {
-        "id": last.id,
-        "status": node.phase,
-        "startedAt": rfc3339(last.started),
-        "finishedAt": rfc3339(last.finished_at) if last.finished_at else None,
-        "hostNodeName": last.host or None,
-        "ip": last.ip,
-        "exitCode": outputs.exit_code if outputs else None,
-        "outputs.result": outputs.result if outputs else None,
+        StepVariable.ID: last.id,
+        StepVariable.STATUS: node.phase,
+        StepVariable.STARTED_AT: rfc3339(last.started),
+        StepVariable.FINISHED_AT: rfc3339(last.finished_at) if last.finished_at else None,
+        StepVariable.HOST_NODE_NAME: last.host or None,
+        StepVariable.IP: last.ip,
+        StepVariable.EXIT_CODE: outputs.exit_code if outputs else None,
+        StepVariable.RESULT: outputs.result if outputs else None,
         **{f"outputs.parameters.{output.name}": output.value for output in (outputs.parameters if outputs else ())},
         **{
             f"outputs.artifacts.{each['name']}": to_json(each).decode()
@@ -153,7 +160,7 @@ def _declared_outputs(ctx: DecisionContext, boundary: Node, step: Step) -> Param
     workflow_template = (
         names.workflow_template_key(ref.name, ref.cluster_scope) if ref else boundary.position.workflow_template
     )
-    named = ctx.compiled_spec.shelf(workflow_template).get(ref.template if ref else step.template)
+    named = ctx.compiled_spec.templates_in(workflow_template).get(ref.template if ref else step.template)
     called = ctx.compiled_spec.compiled_template_of(boundary).inlines.get(step.name) or named
     return called.template.outputs if called else Parameters()
 
@@ -167,7 +174,7 @@ def _outputs_never_made(ctx: DecisionContext, boundary: Node, step: Step, prefix
     declared = _declared_outputs(ctx, boundary, step)
     for output in declared.parameters:
         found[f"{prefix}.outputs.parameters.{output.name}"] = output.value_from.default if output.value_from else None
-    if boundary.type is NodeType.STEPS:  # As in Argo, a DAG gives them no such stand-in.
+    if boundary.type is NodeType.STEPS:  # As in Argo, a DAG gives them no such placeholder.
         found |= {f"{prefix}.outputs.artifacts.{artifact.name}": "{}" for artifact in declared.artifacts}
     return found
 

@@ -1,4 +1,4 @@
-"""A loop's items: listing them, naming their nodes, and the variables that each one gives."""
+"""`withItems`, `withParam` and `withSequence`: listing the items, naming their nodes, and their variables."""
 
 import re
 from collections.abc import Callable
@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.spec.quantities import integer
 from tiphys.controller.expressions.go.printf import go_sprintf
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.events.values import Item
-from tiphys.controller.model.spec.workflow import Sequence, Step
+from tiphys.controller.model.spec.workflow import Step, WithSequence
 
 MAX_ITEMS = 100_000
 MAX_SEQUENCE_BYTES = 16 << 20
@@ -46,7 +46,7 @@ def _json_list(text: str) -> list[str]:
     return [_compact(item) for item in items]
 
 
-def ends_of(sequence: Sequence, substitute: Callable[[Any], Any]) -> tuple[int, int] | None:
+def ends_of(sequence: WithSequence, substitute: Callable[[Any], Any]) -> tuple[int, int] | None:
     """Its first number and its last, unless it is empty."""
 
     def number(field: str) -> int:
@@ -60,12 +60,13 @@ def ends_of(sequence: Sequence, substitute: Callable[[Any], Any]) -> tuple[int, 
     return (start, start + count - 1) if count else None
 
 
-def _sequence(sequence: Sequence, substitute: Callable[[Any], Any]) -> list[str]:
+def _sequence(sequence: WithSequence, substitute: Callable[[Any], Any]) -> list[str]:
     if (ends := ends_of(sequence, substitute)) is None:
         return []
     start, end = ends
     _check_count(abs(end - start) + 1)
-    stride, format = 1 if start <= end else -1, substitute(sequence.format)
+    stride = 1 if start <= end else -1
+    format = substitute(sequence.format)
     numbers = range(start, end + stride, stride)
 
     def text(number: int) -> str:

@@ -1,14 +1,14 @@
-"""Numbers and durations, which a spec may give as text so that they can hold tags."""
+"""Numbers and durations, which a spec may give as text so that they can hold variables."""
 
 import re
 
 from tiphys.controller.durations import UNITS, parse_nanoseconds
-from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.model.times import SECOND
 
 _INTEGER = re.compile(r"[-+]?[0-9]{1,18}")
 _MAX_DURATION_LENGTH = 1000  # A variable can hold megabytes, and this parsing is not metered.
-LONGEST_DURATION = 290 * 365 * 86400 * SECOND  # Go's, near enough.
+MAX_DURATION = 290 * 365 * 86400 * SECOND  # Go's, near enough.
 
 _UNITS = [("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1)]
 
@@ -24,7 +24,7 @@ def duration(text: str, field: str) -> int:
     milliseconds = int(text) * SECOND if _INTEGER.fullmatch(text) else _go_milliseconds(text)
     if milliseconds is None:
         raise SpecError(f"{field} must be a duration such as 30, 90s or 1h30m, not {text!r}")
-    return max(0, min(milliseconds, LONGEST_DURATION))
+    return max(0, min(milliseconds, MAX_DURATION))
 
 
 def _go_milliseconds(text: str) -> int | None:

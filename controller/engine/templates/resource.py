@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from tiphys.controller.engine.core.context import DecisionContext
-from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
-from tiphys.controller.engine.nodes.outputs import exported
+from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
+from tiphys.controller.engine.nodes.outputs import output_value
 from tiphys.controller.engine.pods import lifecycle as pods
 from tiphys.controller.engine.pods.http_data import manifest_artifact
 from tiphys.controller.engine.pods.request import pod_of_resource
@@ -24,7 +24,7 @@ from tiphys.controller.model.events.workflow import (
 )
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.pods import MAIN, PodRequest
-from tiphys.controller.model.resources import Clause, OutputQuery, ResourceRequest
+from tiphys.controller.model.resources import ClauseResult, OutputQuery, ResourceRequest
 from tiphys.controller.model.spec.workflow import Template
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
@@ -35,26 +35,28 @@ _FAILURE_CODE = "64"
 
 def needs_pod(ctx: DecisionContext, node: Node) -> bool:
     """A resource template has one only if Argo started it, or to fetch its manifest."""
-    template = ctx.compiled_spec.compiled_template_of(node).template
+    template = ctx.workflow_template_ref_of(node)
     if template.resource is None or (node.prior_node and node.prior_node.pod_uid):
         return True
     return template.resource.manifest_from is not None and "raw" not in _manifest_artifact(ctx, node)
 
 
 def _manifest_artifact(ctx: DecisionContext, node: Node) -> Artifact:
-    return manifest_artifact(node, template_scope(ctx, node), ctx.compiled_spec.compiled_template_of(node).template)
+    return manifest_artifact(node, template_scope(ctx, node), ctx.workflow_template_ref_of(node))
 
 
 def begin(ctx: DecisionContext, node: Node) -> None:
-    resource = ctx.compiled_spec.compiled_template_of(node).template.resource
+    resource = ctx.workflow_template_ref_of(node).resource
     is_raw = resource and resource.manifest_from
-    fetched(ctx, node, _manifest_artifact(ctx, node)["raw"].get("data", "") if is_raw else None)
+    request_action(ctx, node, _manifest_artifact(ctx, node)["raw"].get("data", "") if is_raw else None)
 
 
-def fetched(ctx: DecisionContext, node: Node, manifest: str | None) -> None:
+def request_action(ctx: DecisionContext, node: Node, manifest: str | None) -> None:
+    """Request the resource action. `manifest` is what `manifestFrom` gave, if the template has that."""
     if pods.halt(ctx, node):
         return
-    template, scope = ctx.compiled_spec.compiled_template_of(node).template, template_scope(ctx, node)
+    template = ctx.workflow_template_ref_of(node)
+    scope = template_scope(ctx, node)
     timers = pods.time_limits(ctx, node, scope)
     if template.active_deadline_seconds is not None:  # There is no kubelet to enforce it.
         due = node.started + integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds") * SECOND
@@ -73,14 +75,16 @@ def fetched(ctx: DecisionContext, node: Node, manifest: str | None) -> None:
 def _action(ctx: DecisionContext, node: Node, scope: Scope, template: Template) -> ResourceRequest:
     resource, spec = template.resource, ctx.compiled_spec.spec
     assert resource
-    verb, strategy = scope.text(resource.action), scope.text(resource.merge_strategy) or "strategic"
+    verb = scope.text(resource.action)
+    strategy = scope.text(resource.merge_strategy) or "strategic"
     if verb not in ACTIONS:
         raise SpecError(f"resource.action must be one of {', '.join(ACTIONS)}, not {verb!r}")
     if strategy not in MERGE_STRATEGIES:
         raise SpecError(f"resource.mergeStrategy must be one of {', '.join(MERGE_STRATEGIES)}, not {strategy!r}")
     words, flags = parse_flags(verb, scope.substitute(resource.flags))
     executors = (each.service_account_name for each in (template.executor, spec.executor) if each)
-    executor, pod = next(filter(None, map(scope.text, executors)), ""), pod_of_resource(ctx, node, scope)
+    executor = next(filter(None, map(scope.text, executors)), "")
+    pod = pod_of_resource(ctx, node, scope)
     account = executor or pod.spec.get("serviceAccountName") or "default"
     action = ResourceRequest(
         verb=verb,
@@ -111,11 +115,11 @@ def _says_more_than_its_account(pod: PodRequest) -> bool:
     return replace(pod, spec=spec) != PodRequest({}, {}, {"containers": [{"name": MAIN}]})
 
 
-def located(ctx: DecisionContext, node: Node) -> None:
+def on_located(ctx: DecisionContext, node: Node) -> None:
     ctx.change(Rule.RESOURCE_LOCATED, node, Phase.RUNNING)
 
 
-def acted(ctx: DecisionContext, node: Node, result: ResourceActed) -> None:
+def on_acted(ctx: DecisionContext, node: Node, result: ResourceActed) -> None:
     assert node.resource_action
     if not result.uid or not node.resource_action.action.reads_object:
         _succeed(ctx, Rule.RESOURCE_DONE, node, None)
@@ -123,34 +127,34 @@ def acted(ctx: DecisionContext, node: Node, result: ResourceActed) -> None:
         ctx.change(Rule.RESOURCE_ACTED, node, Phase.RUNNING)
 
 
-def observed(ctx: DecisionContext, node: Node, sighting: ResourceObserved) -> None:
+def on_observed(ctx: DecisionContext, node: Node, event: ResourceObserved) -> None:
     assert node.resource_action
     action = node.resource_action.action
     if not (action.success or action.failure):
-        _succeed(ctx, Rule.RESOURCE_DONE, node, sighting.outputs)
+        _succeed(ctx, Rule.RESOURCE_DONE, node, event.outputs)
         return
     try:
-        verdict = parse_resource_conditions(action.success, action.failure).judge(sighting.fields)
+        verdict = parse_resource_conditions(action.success, action.failure).judge(event.fields)
     except AUTHOR_ERRORS as error:
         _fail(ctx, Rule.RESOURCE_CONDITION_INVALID, node, str(error))
         return
-    clauses = tuple(Clause(each.condition, each.text, each.values, each.holds) for each in verdict.clauses)
-    ctx.because(Rule.RESOURCE_CONDITIONS, ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
+    clauses = tuple(ClauseResult(each.condition, each.text, each.values, each.holds) for each in verdict.clauses)
+    ctx.emit_cause(Rule.RESOURCE_CONDITIONS, ResourceJudged(node.name, verdict.outcome, verdict.message, clauses))
     if verdict.outcome == "failed":
         _fail(ctx, Rule.RESOURCE_FAILURE_CONDITION, node, verdict.message)
     elif verdict.outcome == "succeeded":
-        _succeed(ctx, Rule.RESOURCE_SUCCESS_CONDITION, node, sighting.outputs)
+        _succeed(ctx, Rule.RESOURCE_SUCCESS_CONDITION, node, event.outputs)
     else:
         ctx.change(Rule.RESOURCE_WAITING, node, Phase.RUNNING)
 
 
-def gone(ctx: DecisionContext, node: Node) -> None:
+def on_gone(ctx: DecisionContext, node: Node) -> None:
     assert node.resource_action and node.resource_action.targets
     message = "The resource has been deleted while its status was still being checked. Will not be retried"
     _fail(ctx, Rule.RESOURCE_DELETED, node, f"{message}: {node.resource_action.targets[0]} not found")
 
 
-def refused(ctx: DecisionContext, node: Node, refusal: ResourceRefused) -> None:
+def on_refused(ctx: DecisionContext, node: Node, refusal: ResourceRefused) -> None:
     if refusal.transient:
         ctx.change(Rule.RESOURCE_DELAYED, node, node.phase, refusal.message)
     elif refusal.as_pod:
@@ -168,14 +172,16 @@ def _fail(ctx: DecisionContext, rule: Rule, node: Node, reason: str) -> None:
 
 def _succeed(ctx: DecisionContext, rule: Rule, node: Node, found: dict[str, str] | None) -> None:
     """`found` is None if there is no object, which is the one case in which Argo uses an output's default."""
-    scope, values = template_scope(ctx, node), []
+    scope = template_scope(ctx, node)
+    values = []
     try:
-        for output in ctx.compiled_spec.compiled_template_of(node).template.outputs.parameters:
+        for output in ctx.workflow_template_ref_of(node).outputs.parameters:
             source = output.value_from
             if source and found is not None:
-                values.append(exported(scope, output, found.get(output.name, "")))
+                values.append(output_value(scope, output, found.get(output.name, "")))
             else:
-                values.append(exported(scope, output, scope.text((source.default if source else output.value) or "")))
+                text = source.default if source else output.value
+                values.append(output_value(scope, output, scope.text(text or "")))
     except AUTHOR_ERRORS as error:
         _fail(ctx, Rule.RESOURCE_OUTPUT_INVALID, node, str(error))
     else:

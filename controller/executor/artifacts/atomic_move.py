@@ -6,14 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.errors import TransferError
 
 
 def inside(folder: Path, name: str) -> Path:
     """Where a name from an archive or a listing goes. An absolute one is taken as relative."""
     parts = PurePosixPath(name.lstrip("/")).parts
     if ".." in parts:
-        raise MoveError(f"illegal file path: {name!r} leads out of its folder")
+        raise TransferError(f"illegal file path: {name!r} leads out of its folder")
     return folder.joinpath(*parts)
 
 
@@ -48,7 +48,7 @@ def move(content: Path, destination: Path) -> None:
         for each in list(content.iterdir()):
             move(each, destination / each.name)
     else:
-        raise MoveError(f"{destination} is a directory, so a file cannot be put there")
+        raise TransferError(f"{destination} is a directory, so a file cannot be put there")
 
 
 def _is_folder(path: Path) -> bool:

@@ -1,9 +1,9 @@
 """The errors of an artifact transfer."""
 
 
-class MoveError(Exception):
+class TransferError(Exception):
     """An artifact or an HTTP request failed. The message is for the workflow's author."""
 
 
-class Missing(MoveError):
+class ArtifactNotFound(TransferError):
     """The artifact does not exist, which `optional: true` allows."""

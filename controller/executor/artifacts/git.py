@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
 
 # Other transports, such as `ext::`, run commands. With `user`, a submodule cannot name a folder of this machine.
@@ -26,7 +26,7 @@ _INHERITED = ("GIT_SSL_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_
 
 def clone(source: dict[str, Any], path: Path, secrets: Secrets) -> None:
     if source.get("singleBranch") and not source.get("branch"):
-        raise MoveError("single branch mode without a branch specified")
+        raise TransferError("single branch mode without a branch specified")
     with tempfile.TemporaryDirectory(prefix="tiphys-") as private:
         path.mkdir()
         _check_out(source, _Git(path, _environment(source, secrets, Path(private))))
@@ -47,7 +47,7 @@ class _Git:
             errors="replace",
         )
         if done.returncode:
-            raise MoveError(f"git {verb}: {' '.join(done.stderr.split())[-1000:]}")
+            raise TransferError(f"git {verb}: {' '.join(done.stderr.split())[-1000:]}")
         return done.stdout.strip()
 
 
@@ -65,8 +65,8 @@ def _check_out(source: dict[str, Any], git: _Git) -> None:
         git("fetch", "--quiet", "--update-head-ok", *depth, "--", "origin", f"+{heads}:{heads}")
         try:
             commit = git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{commit}}")
-        except MoveError as error:
-            raise MoveError(f"git: the revision {revision!r} is not among what was fetched") from error
+        except TransferError as error:
+            raise TransferError(f"git: the revision {revision!r} is not among what was fetched") from error
         git("checkout", "--quiet", "--force", "--detach", commit)
     if not source.get("disableSubmodules"):
         git("submodule", "--quiet", "update", "--init", "--recursive", "--checkout")
@@ -82,7 +82,7 @@ def _environment(source: dict[str, Any], secrets: Secrets, private: Path) -> dic
     user = read_secret(source, "usernameSecret", secrets).rstrip("\r\n")
     password = read_secret(source, "passwordSecret", secrets).rstrip("\r\n")
     if "\n" in user + password:
-        raise MoveError("git: the username or the password holds a line break")
+        raise TransferError("git: the username or the password holds a line break")
     if (user or password) and (url := urlsplit(source.get("repo", ""))).scheme in ("http", "https"):
         variables |= {"TIPHYS_GIT_USERNAME": user, "TIPHYS_GIT_PASSWORD": password}
         # The empty value drops other helpers, which might store them. A submodule on another host gets nothing.

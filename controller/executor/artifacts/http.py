@@ -14,7 +14,7 @@ from urllib.parse import quote_plus, urlsplit
 import requests
 import urllib3
 
-from tiphys.controller.executor.artifacts.errors import Missing, MoveError
+from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
 
 _CONNECT_SECONDS = 30
@@ -34,7 +34,7 @@ def download(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
     for pause in (*_RETRY_DELAYS, None):
         with _artifact_request("GET", location, secrets) as response:
             if response.status_code == 404:
-                raise Missing(_status_of(response))
+                raise ArtifactNotFound(_status_of(response))
             _require_success(response)
             retried = _BROKEN_CONNECTION if pause is not None else ()
             with contextlib.suppress(*retried), path.open("wb") as file:
@@ -45,13 +45,13 @@ def download(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
 
 def upload(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
     if path.is_dir():
-        raise MoveError("a directory must be archived to be saved at a URL")
+        raise TransferError("a directory must be archived to be saved at a URL")
     # requests would send an empty file in chunks, which many servers refuse.
     is_empty = path.stat().st_size == 0
     with path.open("rb") as file, _artifact_request("PUT", location, secrets, b"" if is_empty else file) as reply:
         _require_success(reply)
         if any(hop.status_code not in (307, 308) for hop in reply.history):
-            raise MoveError(f"{_status_of(reply.history[0])}, a redirection that drops the content")
+            raise TransferError(f"{_status_of(reply.history[0])}, a redirection that drops the content")
 
 
 def send_request(http: dict[str, Any], secrets: Secrets, limit: int) -> tuple[int, dict[str, list[str]], str]:
@@ -68,7 +68,7 @@ def send_request(http: dict[str, Any], secrets: Secrets, limit: int) -> tuple[in
         for chunk in _chunks(response):
             body += chunk
             if len(body) > limit:
-                raise MoveError(f"the response is larger than {limit} bytes")
+                raise TransferError(f"the response is larger than {limit} bytes")
             if time.monotonic() > deadline:
                 raise TimeoutError("timed out")
         received = {name.title(): response.raw.headers.getlist(name) for name in response.raw.headers}
@@ -79,7 +79,7 @@ def send_request(http: dict[str, Any], secrets: Secrets, limit: int) -> tuple[in
 def open_response(method: str, url: str, **options: Any) -> Iterator[requests.Response]:
     """Sends a request and streams its response. Errors name the URL without its credentials."""
     if urlsplit(url).scheme not in ("http", "https"):
-        raise MoveError(f"{_redacted(url)!r} is not an http or https URL")
+        raise TransferError(f"{_redacted(url)!r} is not an http or https URL")
     options.setdefault("timeout", (_CONNECT_SECONDS, _IDLE_SECONDS))
     try:
         with warnings.catch_warnings(), requests.Session() as session:
@@ -91,7 +91,7 @@ def open_response(method: str, url: str, **options: Any) -> Iterator[requests.Re
             with session.request(method, url, stream=True, **options) as response:
                 yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError, TimeoutError) as error:
-        raise MoveError(f"{method} {_redacted(url)}: {_root_cause(error)}") from error
+        raise TransferError(f"{method} {_redacted(url)}: {_root_cause(error)}") from error
 
 
 @contextlib.contextmanager
@@ -129,7 +129,7 @@ def _oauth2_token(oauth: dict[str, Any], secrets: Secrets, certificate: str | No
     password = read_secret(oauth, "clientSecretSecret", secrets)
     url = read_secret(oauth, "tokenURLSecret", secrets)
     if not url:
-        raise MoveError("auth.oauth2 needs a tokenURLSecret")
+        raise TransferError("auth.oauth2 needs a tokenURLSecret")
     extra = [(each.get("key", ""), each.get("value", "")) for each in oauth.get("endpointParams", ())]
     usual = {"grant_type": "client_credentials", "scope": " ".join(oauth.get("scopes", ()))}
     form = [(key, value) for key, value in usual.items() if value and key not in dict(extra)] + extra
@@ -142,7 +142,7 @@ def _oauth2_token(oauth: dict[str, Any], secrets: Secrets, certificate: str | No
                 if reply.ok:
                     return str(reply.json()["access_token"])
             status = _status_of(reply)
-    raise MoveError(f"oauth2: no access token: {status}")
+    raise TransferError(f"oauth2: no access token: {status}")
 
 
 def _header_value(header: dict[str, Any], secrets: Secrets) -> str:
@@ -154,7 +154,7 @@ def _headers(pairs: Iterable[tuple[str, str]]) -> dict[str, bytes]:
     headers: dict[str, bytes] = {}
     for name, text in pairs:
         if any(character in text for character in "\r\n\0"):  # Checked here, as requests would show the value.
-            raise MoveError(f"the value of the header {name!r} holds a line break")
+            raise TransferError(f"the value of the header {name!r} holds a line break")
         name = name.title()
         value = secret_bytes(text.strip())
         separator = b"; " if name == "Cookie" else b", "
@@ -171,7 +171,7 @@ def _chunks(response: requests.Response) -> Iterator[bytes]:
 
 def _require_success(response: requests.Response) -> None:
     if not 200 <= response.status_code < 300:
-        raise MoveError(_status_of(response))
+        raise TransferError(_status_of(response))
 
 
 def _status_of(response: requests.Response) -> str:

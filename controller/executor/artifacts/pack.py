@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.errors import TransferError
 
 # Go's gzip has two more: -1 for its default, and -2 for its fastest.
 _LEVELS = {None: 6, -1: 6, -2: 1} | {level: level for level in range(10)}
@@ -39,7 +39,7 @@ def walk(path: Path, name: str) -> Iterator[tuple[Path, str]]:
 
 def _tar(source: Path, name: str, target: Path, level: int | None, modes: Mapping[Path, int]) -> None:
     if level not in _LEVELS:
-        raise MoveError(f"archive.tar.compressionLevel must be from -2 to 9, not {level}")
+        raise TransferError(f"archive.tar.compressionLevel must be from -2 to 9, not {level}")
     with tarfile.open(target, "w:gz", compresslevel=_LEVELS[level]) as tar:
         for path, inner in walk(source, name):
             if path != target:

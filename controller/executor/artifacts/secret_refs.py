@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.errors import TransferError
 
 # From a Secret's name and a key to the value. Raises `TransferError`, `OSError` or `LookupError` if there is none.
 Secrets = Callable[[str, str], bytes]
@@ -32,10 +32,10 @@ def read_secret(owner: dict[str, Any], field: str, secrets: Secrets) -> str:
     key = reference.get("key", "")
     try:
         return secrets(name, key).decode(errors="surrogateescape")
-    except (MoveError, OSError, LookupError) as error:  # A missing Secret is not a missing artifact.
+    except (TransferError, OSError, LookupError) as error:  # A missing Secret is not a missing artifact.
         if reference.get("optional"):
             return ""
-        raise MoveError(f"{field}: cannot read the key '{key}' of the Secret '{name}': {error}") from error
+        raise TransferError(f"{field}: cannot read the key '{key}' of the Secret '{name}': {error}") from error
 
 
 def secret_bytes(value: str) -> bytes:

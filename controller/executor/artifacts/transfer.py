@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiphys.controller.executor.artifacts import atomic_move, pack, unpack
-from tiphys.controller.executor.artifacts.errors import Missing, MoveError
+from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
 from tiphys.controller.executor.artifacts.secret_refs import Secrets
 from tiphys.controller.model.artifacts import Artifact, kind_of
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
@@ -44,9 +44,9 @@ def save(artifact: Artifact, source: Path, secrets: Secrets, modes: dict[Path, i
     with _as_transfer_errors(), tempfile.TemporaryDirectory(prefix="tiphys-") as scratch:
         declared = artifact.get("path") or str(source)
         if not source.exists():
-            raise Missing(f"{declared}: no such file or directory")
+            raise ArtifactNotFound(f"{declared}: no such file or directory")
         if not (source.is_file() or source.is_dir()):
-            raise MoveError(f"{declared} is not a regular file or directory")
+            raise TransferError(f"{declared} is not a regular file or directory")
         name = posixpath.basename(posixpath.normpath(f"/{declared}")) or "artifact"
         archive = artifact.get("archive") or {}
         packed = pack.packed(source.resolve(), name, archive, Path(scratch, "packed"), modes or {})
@@ -75,9 +75,9 @@ def text_of(artifact: Artifact, secrets: Secrets, limit: int) -> str:
         path = Path(scratch, "text")
         load(artifact | {"mode": None}, path, secrets)
         if not path.is_file():
-            raise MoveError("the artifact is not a single file")
+            raise TransferError("the artifact is not a single file")
         if path.stat().st_size > limit:
-            raise MoveError(f"the artifact is larger than {limit} bytes")
+            raise TransferError(f"the artifact is larger than {limit} bytes")
         return path.read_bytes().decode()
 
 
@@ -107,9 +107,9 @@ def _fetch(artifact: Artifact, path: Path, secrets: Secrets) -> None:
 
 def _objects(artifact: Artifact, verb: str, secrets: Secrets) -> "ArtifactObjects":
     if not (kind := kind_of(artifact)):
-        raise MoveError("the artifact has no location")
+        raise TransferError("the artifact has no location")
     if kind in ("raw", "http", "git"):
-        raise MoveError(f"{kind} artifacts cannot be {verb}")
+        raise TransferError(f"{kind} artifacts cannot be {verb}")
     from tiphys.controller.executor.artifacts.object_stores.objects import ArtifactObjects
 
     return ArtifactObjects(artifact, secrets)
@@ -119,12 +119,12 @@ def _objects(artifact: Artifact, verb: str, secrets: Secrets) -> "ArtifactObject
 def _as_transfer_errors() -> Iterator[None]:
     try:
         yield
-    except MoveError:
+    except TransferError:
         raise
     except OSError as error:
-        raise MoveError(f"{error.filename}: {error.strerror}" if error.filename else _brief(error)) from error
+        raise TransferError(f"{error.filename}: {error.strerror}" if error.filename else _brief(error)) from error
     except Exception as error:  # Each library has classes of its own, and most of them are not imported.
-        raise MoveError(_brief(error)) from error
+        raise TransferError(_brief(error)) from error
 
 
 def _brief(error: Exception) -> str:

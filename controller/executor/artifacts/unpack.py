@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tiphys.controller.executor.artifacts.atomic_move import inside
-from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.errors import TransferError
 
 _MAX_LINK_BYTES = 4096
 _ARCHIVE_ERRORS = (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError)
@@ -30,7 +30,9 @@ def unpacked(fetched: Path, archive: dict[str, Any], folder: Path) -> Path:
         extract = _unzip if declared == "zip" else _untar
         extract(fetched, tree)
     except _ARCHIVE_ERRORS as error:
-        raise MoveError(f"not a whole {declared or 'tar'} archive: {str(error).splitlines()[0].rstrip(':')}") from error
+        raise TransferError(
+            f"not a whole {declared or 'tar'} archive: {str(error).splitlines()[0].rstrip(':')}"
+        ) from error
     tree.finish()
     entries = list(folder.iterdir())
     return entries[0] if len(entries) == 1 else folder
@@ -69,11 +71,11 @@ class _Tree:
     def finish(self) -> None:
         for name, target in self._links.items():
             if os.path.lexists(path := inside(self._root, name)):
-                raise MoveError(f"illegal file path: {name!r} is a link, and also holds files")
+                raise TransferError(f"illegal file path: {name!r} is a link, and also holds files")
             path.symlink_to(target)
         for name, target in self._links.items():
             if not Path(os.path.realpath(inside(self._root, name))).is_relative_to(self._root):
-                raise MoveError(f"illegal symlink target: {name} -> {target}")
+                raise TransferError(f"illegal symlink target: {name} -> {target}")
 
     def _cleared(self, name: str) -> Path:
         path = inside(self._root, name)

@@ -139,7 +139,7 @@ def string_of(tree: Any) -> str | None:
     return str.__str__(celstr(token)) if token and token.type == "STRING_LIT" else None
 
 
-@partial(cached, growth=400, room=4 * CACHE_BYTES)
+@partial(cached, growth=400, max_bytes=4 * CACHE_BYTES)
 def _parse_translation(cel: str) -> Tree:
     tree = _shortened(_parser().parse(cel), _PASS_THROUGH | {"primary"}, 0)
     for call in tree.find_pred(lambda node: node.data == "ident_arg" and node.children[0] in _MACROS):

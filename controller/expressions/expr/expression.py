@@ -5,7 +5,7 @@ from typing import Any
 
 from tiphys.controller.expressions.errors import Failure, explained
 from tiphys.controller.expressions.expr.parser import parse_tree
-from tiphys.controller.expressions.expr.syntax import Node
+from tiphys.controller.expressions.expr.syntax import SyntaxNode
 from tiphys.controller.expressions.expr.translator import Path, Translator
 from tiphys.controller.expressions.go.times import Time
 from tiphys.controller.expressions.go.values import Value, export, show
@@ -21,7 +21,7 @@ class Expression:
     """A parsed expression. Get one from `parse_expr`."""
 
     source: str
-    tree: Node
+    tree: SyntaxNode
     cel: str
     paths: tuple[Path, ...]  # the longest static variable paths read
     required_paths: tuple[Path, ...]  # those read at least once without `??` or `?.`

@@ -12,7 +12,7 @@ from typing import Any
 
 from tiphys.controller.expressions.errors import Failure, abridged
 from tiphys.controller.expressions.expr import syntax
-from tiphys.controller.expressions.expr.syntax import Node
+from tiphys.controller.expressions.expr.syntax import SyntaxNode
 from tiphys.controller.expressions.grammar import Grammar
 from tiphys.controller.expressions.limits import check_nesting
 
@@ -86,42 +86,42 @@ _SIMPLE_ESCAPES = dict(zip("abfnrtv\\'\"`?", "\a\b\f\n\r\t\v\\'\"`?", strict=Tru
 
 
 @dataclass(frozen=True, slots=True)
-class _Group(Node):
+class _Group(SyntaxNode):
     """Parentheses, kept until the parent is built: `{a: 1}` and `{(a): 1}` differ."""
 
-    inner: Node
+    inner: SyntaxNode
 
 
 def _bare(node: Any) -> Any:
     return node.inner if isinstance(node, _Group) else node
 
 
-def _all_bare(nodes: tuple[Node, ...]) -> tuple[Node, ...]:
+def _all_bare(nodes: tuple[SyntaxNode, ...]) -> tuple[SyntaxNode, ...]:
     return tuple(map(_bare, nodes))
 
 
 class _Builder:
     """A method for each rule of the grammar, which builds that rule's node."""
 
-    def only(self, node: Node) -> Node:
+    def only(self, node: SyntaxNode) -> SyntaxNode:
         return node
 
-    def sequence(self, *parts: Node) -> Node:
+    def sequence(self, *parts: SyntaxNode) -> SyntaxNode:
         return syntax.ExpressionList(parts[0].position, _all_bare(parts))
 
-    def ternary(self, condition: Node, mark: Any, then: Node | None, otherwise: Node) -> Node:
+    def ternary(self, condition: SyntaxNode, mark: Any, then: SyntaxNode | None, otherwise: SyntaxNode) -> SyntaxNode:
         return syntax.Conditional(mark.start_pos, _bare(condition), _bare(then), _bare(otherwise))
 
-    def if_else(self, keyword: Any, condition: Node, then: Node, otherwise: Node) -> Node:
+    def if_else(self, keyword: Any, condition: SyntaxNode, then: SyntaxNode, otherwise: SyntaxNode) -> SyntaxNode:
         return self.ternary(condition, keyword, then, otherwise)
 
-    def let(self, name: Any, value: Node, body: Node) -> Node:
+    def let(self, name: Any, value: SyntaxNode, body: SyntaxNode) -> SyntaxNode:
         return syntax.Let(name.start_pos, str(name), _bare(value), _bare(body))
 
     def operation(self, *parts: Any) -> Any:
         return parts[0] if len(parts) == 1 else _grouped(deque(parts), 0, 0)
 
-    def member(self, target: Node, dot: Any, name: Any, arguments: tuple[Node, ...] | None) -> Node:
+    def member(self, target: SyntaxNode, dot: Any, name: Any, arguments: tuple[SyntaxNode, ...] | None) -> SyntaxNode:
         target = _bare(target)
         if arguments is None:
             return syntax.Member(name.start_pos, target, syntax.Literal(name.start_pos, str(name)), dot == "?.")
@@ -129,13 +129,13 @@ class _Builder:
             return syntax.FunctionCall(target.position, f"sprig.{name}", arguments)
         return syntax.MethodCall(name.start_pos, target, str(name), arguments, dot == "?.")
 
-    def index(self, target: Node, optional: Any, bracket: Any, key: Node) -> Node:
+    def index(self, target: SyntaxNode, optional: Any, bracket: Any, key: SyntaxNode) -> SyntaxNode:
         return syntax.Member(bracket.start_pos, _bare(target), _bare(key), optional is not None)
 
-    def slice(self, target: Node, bracket: Any, start: Node | None, stop: Node | None) -> Node:
+    def slice(self, target: SyntaxNode, bracket: Any, start: SyntaxNode | None, stop: SyntaxNode | None) -> SyntaxNode:
         return syntax.Slice(bracket.start_pos, _bare(target), _bare(start), _bare(stop))
 
-    def number(self, token: Any) -> Node:
+    def number(self, token: Any) -> SyntaxNode:
         digits = token.replace("_", "").lower()
         based = digits[:2] in ("0x", "0o", "0b")
         try:
@@ -146,40 +146,40 @@ class _Builder:
             raise Failure(f"invalid number {abridged(token, 40)}", token.start_pos)
         return syntax.Literal(token.start_pos, value)
 
-    def string(self, token: Any) -> Node:
+    def string(self, token: Any) -> SyntaxNode:
         if token[0] == "`":
             return syntax.Literal(token.start_pos, token[1:-1].replace("``", "`"))
         return syntax.Literal(token.start_pos, _ESCAPE.sub(lambda found: _unescaped(found[1], token), token[1:-1]))
 
-    def name(self, name: Any, arguments: tuple[Node, ...] | None) -> Node:
+    def name(self, name: Any, arguments: tuple[SyntaxNode, ...] | None) -> SyntaxNode:
         if arguments is not None:
             return syntax.FunctionCall(name.start_pos, str(name), arguments)
         if name in _KEYWORD_VALUES:
             return syntax.Literal(name.start_pos, _KEYWORD_VALUES[name])
         return syntax.Name(name.start_pos, str(name))
 
-    def pointer(self, token: Any) -> Node:
+    def pointer(self, token: Any) -> SyntaxNode:
         return syntax.Pointer(token.start_pos, token[1:])
 
-    def pointer_member(self, dot: Any, name: Any, arguments: tuple[Node, ...] | None) -> Node:
+    def pointer_member(self, dot: Any, name: Any, arguments: tuple[SyntaxNode, ...] | None) -> SyntaxNode:
         return self.member(syntax.Pointer(dot.start_pos, ""), dot, name, arguments)
 
-    def group(self, inner: Node) -> Node:
+    def group(self, inner: SyntaxNode) -> SyntaxNode:
         return _Group(inner.position, _bare(inner))
 
-    def array(self, bracket: Any, *items: Node) -> Node:
+    def array(self, bracket: Any, *items: SyntaxNode) -> SyntaxNode:
         return syntax.Array(bracket.start_pos, _all_bare(items))
 
-    def map(self, brace: Any, *pairs: tuple[Node, Node]) -> Node:
+    def map(self, brace: Any, *pairs: tuple[SyntaxNode, SyntaxNode]) -> SyntaxNode:
         return syntax.Map(brace.start_pos, tuple(key for key, _ in pairs), tuple(value for _, value in pairs))
 
-    def block(self, brace: Any, body: Node) -> Node:
+    def block(self, brace: Any, body: SyntaxNode) -> SyntaxNode:
         return syntax.Block(brace.start_pos, _bare(body))
 
-    def arguments(self, *items: Node) -> tuple[Node, ...]:
+    def arguments(self, *items: SyntaxNode) -> tuple[SyntaxNode, ...]:
         return _all_bare(items)
 
-    def pair(self, key: Node, value: Node) -> tuple[Node, Node]:
+    def pair(self, key: SyntaxNode, value: SyntaxNode) -> tuple[SyntaxNode, SyntaxNode]:
         if isinstance(key, syntax.Name):
             key = syntax.Literal(key.position, key.name)
         elif isinstance(key, syntax.Literal) and not isinstance(key.value, str):
@@ -203,12 +203,12 @@ def _symbol(token: str) -> str:
     return _SPELLINGS.get(word, word)
 
 
-def _grouped(parts: deque[Any], lowest: float, depth: int) -> Node:
+def _grouped(parts: deque[Any], lowest: float, depth: int) -> SyntaxNode:
     """Take operands and operators off the front for as long as they bind at least as tightly as `lowest`."""
     check_nesting(depth)
     first = parts.popleft()
-    left: Node = _bare(first)
-    if not isinstance(first, Node):
+    left: SyntaxNode = _bare(first)
+    if not isinstance(first, SyntaxNode):
         symbol = _symbol(first)
         left = syntax.Unary(first.start_pos, symbol, _grouped(parts, _PREFIX_LEVELS[symbol], depth + 1))
     previous = ""
@@ -220,7 +220,7 @@ def _grouped(parts: deque[Any], lowest: float, depth: int) -> Node:
     return left
 
 
-def _extended(left: Node, symbol: str, parts: deque[Any], depth: int) -> Node:
+def _extended(left: SyntaxNode, symbol: str, parts: deque[Any], depth: int) -> SyntaxNode:
     """`left`, joined to what follows by the operator at the front of `parts`."""
     position = parts[0].start_pos
     level = _INFIX_LEVELS[symbol]
@@ -231,7 +231,7 @@ def _extended(left: Node, symbol: str, parts: deque[Any], depth: int) -> Node:
             operands.append(_grouped(parts, level + 0.1, depth))
         return syntax.Logical(position, symbol, tuple(operands))
     if symbol in _ORDERINGS:
-        links: list[Node] = []
+        links: list[SyntaxNode] = []
         while parts and parts[0] in _ORDERINGS:
             token = parts.popleft()
             right = _grouped(parts, level + 0.1, depth)
@@ -250,6 +250,6 @@ def _extended(left: Node, symbol: str, parts: deque[Any], depth: int) -> Node:
 _GRAMMAR = Grammar(_RULES, _Builder())
 
 
-def parse_tree(source: str) -> Node:
-    tree: Node = _bare(_GRAMMAR.parse(source))
+def parse_tree(source: str) -> SyntaxNode:
+    tree: SyntaxNode = _bare(_GRAMMAR.parse(source))
     return tree

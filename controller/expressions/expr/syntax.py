@@ -7,136 +7,136 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class SyntaxNode:
     """Any part of an expression. Nodes are immutable, so a parsed expression can be cached and shared."""
 
     position: int
 
 
 @dataclass(frozen=True, slots=True)
-class Literal(Node):
+class Literal(SyntaxNode):
     value: bool | int | float | str | None
 
 
 @dataclass(frozen=True, slots=True)
-class Name(Node):
+class Name(SyntaxNode):
     name: str
 
 
 @dataclass(frozen=True, slots=True)
-class Pointer(Node):
+class Pointer(SyntaxNode):
     """`#`, `#index` or `#acc` in a closure; the name of the first is ""."""
 
     name: str
 
 
 @dataclass(frozen=True, slots=True)
-class Array(Node):
-    items: tuple[Node, ...]
+class Array(SyntaxNode):
+    items: tuple[SyntaxNode, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Map(Node):
-    keys: tuple[Node, ...]
-    values: tuple[Node, ...]
+class Map(SyntaxNode):
+    keys: tuple[SyntaxNode, ...]
+    values: tuple[SyntaxNode, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Unary(Node):
+class Unary(SyntaxNode):
     """`!`, `-` or `+`. `not a` is `!a`, and `a not in b` is `!(a in b)`."""
 
     operator: str
-    operand: Node
+    operand: SyntaxNode
 
 
 @dataclass(frozen=True, slots=True)
-class Binary(Node):
+class Binary(SyntaxNode):
     """Any infix operator but `&&`, `||` and the pipe. `^` is spelled `**`."""
 
     operator: str
-    left: Node
-    right: Node
+    left: SyntaxNode
+    right: SyntaxNode
 
 
 @dataclass(frozen=True, slots=True)
-class Logical(Node):
+class Logical(SyntaxNode):
     """A run of `&&` or of `||`, however they were spelled. `a < b < c` is one too."""
 
     operator: str
-    operands: tuple[Node, ...]
+    operands: tuple[SyntaxNode, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Conditional(Node):
+class Conditional(SyntaxNode):
     """`c ? a : b` and `if c { a } else { b }`. In `c ?: b`, `then` is None."""
 
-    condition: Node
-    then: Node | None
-    otherwise: Node
+    condition: SyntaxNode
+    then: SyntaxNode | None
+    otherwise: SyntaxNode
 
 
 @dataclass(frozen=True, slots=True)
-class Member(Node):
+class Member(SyntaxNode):
     """`a.b` and `a[b]`; optional after `?.`."""
 
-    target: Node
-    key: Node
+    target: SyntaxNode
+    key: SyntaxNode
     optional: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Slice(Node):
-    target: Node
-    start: Node | None
-    stop: Node | None
+class Slice(SyntaxNode):
+    target: SyntaxNode
+    start: SyntaxNode | None
+    stop: SyntaxNode | None
 
 
 @dataclass(frozen=True, slots=True)
-class FunctionCall(Node):
+class FunctionCall(SyntaxNode):
     """`f(a)`, `sprig.f(a)` and `a | f()`."""
 
     name: str
-    arguments: tuple[Node, ...]
+    arguments: tuple[SyntaxNode, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class MethodCall(Node):
-    target: Node
+class MethodCall(SyntaxNode):
+    target: SyntaxNode
     name: str
-    arguments: tuple[Node, ...]
+    arguments: tuple[SyntaxNode, ...]
     optional: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Block(Node):
+class Block(SyntaxNode):
     """`{ a }`, the long way to write a closure."""
 
-    body: Node
+    body: SyntaxNode
 
 
 @dataclass(frozen=True, slots=True)
-class Let(Node):
+class Let(SyntaxNode):
     name: str
-    value: Node
-    body: Node
+    value: SyntaxNode
+    body: SyntaxNode
 
 
 @dataclass(frozen=True, slots=True)
-class ExpressionList(Node):
+class ExpressionList(SyntaxNode):
     """`a; b`, whose value is the last."""
 
-    parts: tuple[Node, ...]
+    parts: tuple[SyntaxNode, ...]
 
 
-def children(node: Node) -> Iterator[Node]:
+def children(node: SyntaxNode) -> Iterator[SyntaxNode]:
     for field in node.__match_args__:
         value = getattr(node, field)
         for child in value if isinstance(value, tuple) else (value,):
-            if isinstance(child, Node):
+            if isinstance(child, SyntaxNode):
                 yield child
 
 
-def walk(node: Node) -> Iterator[Node]:
+def walk(node: SyntaxNode) -> Iterator[SyntaxNode]:
     """The node and everything under it, parents first."""
     pending = [node]
     while pending:

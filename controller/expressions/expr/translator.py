@@ -8,7 +8,7 @@ from tiphys.controller.expressions.cel.translation import Translation, joined
 from tiphys.controller.expressions.errors import Failure
 from tiphys.controller.expressions.expr import operators, syntax
 from tiphys.controller.expressions.expr.library import CLOSURE_FUNCTIONS, find_function, find_method
-from tiphys.controller.expressions.expr.syntax import Node
+from tiphys.controller.expressions.expr.syntax import SyntaxNode
 from tiphys.controller.expressions.limits import check_nesting, check_operations
 
 Path = tuple[str, ...]
@@ -37,7 +37,7 @@ class Translator:
         self._depth = 0
         self._nodes = 0
 
-    def translate(self, node: Node) -> str:
+    def translate(self, node: SyntaxNode) -> str:
         self._depth += 1
         self._nodes += 1
         check_nesting(self._depth)
@@ -114,13 +114,13 @@ class Translator:
         ]
         return self.output.call(function, node.position, *arguments)
 
-    def _closure(self, function: str, node: Node) -> str:
+    def _closure(self, function: str, node: SyntaxNode) -> str:
         pointers = ("#", "#index", "#acc") if function == "reduce" else ("#", "#index")
         with self._declaring(*pointers) as names:
             body = self.translate(node.body if isinstance(node, syntax.Block) else node)
         return f"closure({', '.join(names)}, {body})"
 
-    def _access(self, node: Node) -> str:
+    def _access(self, node: SyntaxNode) -> str:
         steps: list[Step] = []
         while isinstance(node, Step):
             steps.append(node)
@@ -181,11 +181,11 @@ class Translator:
         method = find_method(step.name, step.position)
         return self.output.call(method, step.position, target, *map(self.translate, step.arguments))
 
-    def _boolean(self, node: Node) -> str:
+    def _boolean(self, node: SyntaxNode) -> str:
         cel = self.translate(node)
         return cel if _is_boolean(node) else self.output.call(operators.BOOLEAN, node.position, cel)
 
-    def _is_nil(self, name: str, node: Node) -> str:
+    def _is_nil(self, name: str, node: SyntaxNode) -> str:
         return self.output.call(operators.INFIX["=="], node.position, name, "null")
 
     @contextmanager
@@ -201,7 +201,7 @@ def _is_optional(step: Step) -> bool:
     return not isinstance(step, syntax.Slice) and step.optional
 
 
-def _is_boolean(node: Node) -> bool:
+def _is_boolean(node: SyntaxNode) -> bool:
     if isinstance(node, syntax.Binary):
         return node.operator != "??" and operators.INFIX[node.operator].returns_bool
     if isinstance(node, syntax.Logical):

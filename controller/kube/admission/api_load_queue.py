@@ -18,7 +18,7 @@ from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.workers.batch_tick import BatchTick
 from tiphys.controller.service.workers.worker import Worker
 
-AT_A_TIME = 16  # So many on each tick are more than one core can run.
+BATCH_SIZE = 16  # So many on each tick are more than one core can run.
 # Their pods count towards backpressure only after their first commit. A huge workflow's is not waited for.
 FIRST_COMMIT_SECONDS = 0.1
 
@@ -56,8 +56,8 @@ class ApiLoadQueue:
 
     async def _serve(self, namespace: str) -> None:
         while queue := self._queues[namespace]:
-            await self._backpressure.room(namespace)
-            if self._backpressure.is_busy(namespace) and len(queue) < AT_A_TIME:  # They are checked faster together.
+            await self._backpressure.wait_for_capacity(namespace)
+            if self._backpressure.is_busy(namespace) and len(queue) < BATCH_SIZE:  # They are checked faster together.
                 await self._batch_tick.next()
             if worker := await self._admit_batch(queue):
                 with anyio.move_on_after(self._batch_tick.seconds + FIRST_COMMIT_SECONDS):
@@ -66,7 +66,7 @@ class ApiLoadQueue:
 
     async def _admit_batch(self, queue: _Queue) -> Worker | None:
         last = None
-        for _ in range(AT_A_TIME):
+        for _ in range(BATCH_SIZE):
             if queue and (seen := self.waiting.pop(heapq.heappop(queue)[2], None)):
                 with error_boundary("taking in a Workflow"):
                     last = await self._admit(seen) or last

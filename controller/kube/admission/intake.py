@@ -8,17 +8,23 @@ from msgspec.structs import replace
 
 from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
 from tiphys.controller.kube.admission.pod_adoption import AdoptionCheck
-from tiphys.controller.kube.admission.resolve import Admissions
+from tiphys.controller.kube.admission.resolve import AdmissionResolver
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
-from tiphys.controller.kube.client.log_context import about
 from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow, pod_path, workflow_path
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.config.watcher import ConfigWatcher
+from tiphys.controller.kube.log_context import logging_for_workflow
 from tiphys.controller.kube.pod_spec.signatures import signing_for
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
 from tiphys.controller.kube.pods.watcher import PodWatcher
-from tiphys.controller.kube.status.parse import UNREADABLE, ShownStatus, milliseconds, node_in, status_in
+from tiphys.controller.kube.status.parse import (
+    PARSE_ERRORS,
+    ParsedStatus,
+    milliseconds,
+    parse_node_status,
+    parse_status,
+)
 from tiphys.controller.model import names
 from tiphys.controller.model.events.values import PriorNode, Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
@@ -48,7 +54,7 @@ class Intake:
         tasks: TaskGroup,
         workers: WorkerPool,
         pods: PodWatcher,
-        resolver: Admissions,
+        resolver: AdmissionResolver,
         config_watcher: ConfigWatcher,
         log_space_queue: LogSpaceQueue,
     ) -> None:
@@ -62,7 +68,7 @@ class Intake:
 
     async def admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
         """Its worker, and the version of it that the worker started from. Raises only a transient `ApiError`."""
-        with about(seen.metadata["namespace"], seen.metadata["name"]):
+        with logging_for_workflow(seen.metadata["namespace"], seen.metadata["name"]):
             return await self._admit(seen)
 
     async def _admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
@@ -74,12 +80,12 @@ class Intake:
             if raw is None or (seen := decode_workflow(raw)).metadata["uid"] != uid:
                 return None
         try:
-            status = status_in(seen.status)
+            status = parse_status(seen.status)
             if status.finished_at or "deletionTimestamp" in seen.metadata:
                 return None
             # One that had begun before we started may hold locks, so it never waits.
             has_begun = (status.phase and self._workers.is_starting) or uid in self._pods.owners_at_start
-            if not (has_begun or await self._log_space_queue.lets_in(seen)):
+            if not (has_begun or await self._log_space_queue.may_admit(seen)):
                 return None
             crashes = self._workers.context.crashes
             if crashes.count(work_on(uid)) >= MOST_CRASHES:
@@ -87,12 +93,12 @@ class Intake:
             with crashes.during(work_on(uid)):
                 earlier = await self._workers.earlier_run(uid) if has_run else None
                 return await self._start(seen, status, earlier), seen
-        except (_CannotTakeOver, *UNREADABLE) as error:
+        except (_CannotTakeOver, *PARSE_ERRORS) as error:
             namespace, name, version = (seen.metadata[key] for key in ("namespace", "name", "resourceVersion"))
             self._tasks.start_soon(self._leave_alone, namespace, name, version, f"{CANNOT_TAKE_OVER}{error}")
             return None
 
-    def _fail(self, seen: WorkflowObject, status: ShownStatus, has_run: bool) -> Worker:
+    def _fail(self, seen: WorkflowObject, status: ParsedStatus, has_run: bool) -> Worker:
         """Without reading its spec or its nodes again."""
         if has_run or status.phase:
             raise _CannotTakeOver(MESSAGE)
@@ -100,7 +106,7 @@ class Intake:
         created = seen.metadata["creationTimestamp"]
         return self._workers.admit(WorkflowAdmitted(uid, namespace, name, created, {}, Settings(), errors=(MESSAGE,)))
 
-    async def _start(self, seen: WorkflowObject, status: ShownStatus, earlier: State | None) -> Worker:
+    async def _start(self, seen: WorkflowObject, status: ParsedStatus, earlier: State | None) -> Worker:
         workflow = await self._resolver.resolve(seen.metadata, seen.spec, status)
         prior_nodes = dict(_prior_nodes(status))
         if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
@@ -156,11 +162,11 @@ class Intake:
             return
 
 
-def _prior_nodes(status: ShownStatus) -> Iterator[tuple[str, PriorNode]]:
+def _prior_nodes(status: ParsedStatus) -> Iterator[tuple[str, PriorNode]]:
     if status.offload_node_status_version:
         raise _CannotTakeOver("its nodes are offloaded to Argo's database")
     now = wall_clock()
-    return ((node.name, node.prior_node(now)) for node in map(node_in, status.raw_nodes().values()))
+    return ((node.name, node.prior_node(now)) for node in map(parse_node_status, status.raw_nodes().values()))
 
 
 def _with_pods(prior_nodes: dict[str, PriorNode], pods: dict[str, ApiPod]) -> dict[str, PriorNode]:

@@ -72,7 +72,7 @@ class LogSpaceQueue:
         self._shares = shares
         self._queues: dict[str, _Queue] = {}  # By namespace.
 
-    async def lets_in(self, seen: WorkflowObject) -> bool:
+    async def may_admit(self, seen: WorkflowObject) -> bool:
         """False if it was deleted while it waited. Raises `NoLogSpace`, or another transient `ApiError`."""
         uid, namespace, version = (seen.metadata[key] for key in ("uid", "namespace", "resourceVersion"))
         queue = self._queues.get(namespace)

@@ -20,8 +20,8 @@ from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import ObjectIdentity, workflow_path
 from tiphys.controller.kube.client.watch import Watcher
-from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_shown_in
-from tiphys.controller.kube.status.parse import UNREADABLE, status_in
+from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_in_status
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, parse_status
 from tiphys.controller.model.json_size import decoded_size
 from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.isolation.memory_budget import A_WORKER, MemoryBudget
@@ -131,7 +131,7 @@ class MemoryQueue:
         uid = identity.uid
         namespace = identity.namespace
         self._release(namespace, uid)
-        self._workflows.orphan_locks.keep(namespace, identity.name, uid, locks_shown_in(seen.status))
+        self._workflows.orphan_locks.keep(namespace, identity.name, uid, locks_in_status(seen.status))
         if namespace not in self._queues:
             self._queues[namespace] = _Queue()
             self._tasks.start_soon(self._serve, namespace)
@@ -212,8 +212,8 @@ def _size_of_worker(seen: _Object) -> int:
 
 
 def _has_begun(seen: _Object) -> bool:
-    with contextlib.suppress(*UNREADABLE):
-        return bool(status_in(seen.status).phase)
+    with contextlib.suppress(*PARSE_ERRORS):
+        return bool(parse_status(seen.status).phase)
     return False
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Raw
 
-from tiphys.controller.kube.status.parse import UNREADABLE
+from tiphys.controller.kube.status.parse import PARSE_ERRORS
 
 
 class QueuePriority(NamedTuple):
@@ -26,7 +26,7 @@ _decode = msgspec.json.Decoder(_Spec).decode
 
 def queue_priority_of(spec: Raw) -> QueuePriority:
     """An invalid spec waits like any other, and is refused when it is admitted."""
-    with contextlib.suppress(*UNREADABLE):
+    with contextlib.suppress(*PARSE_ERRORS):
         read = _decode(spec)
         return QueuePriority(read.priority if isinstance(read.priority, int) else 0, bool(read.shutdown))
     return QueuePriority()

@@ -14,18 +14,18 @@ from tiphys.controller.kube.config.parallelism import Parallelism
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.workflow_restrictions import CHANGED, has_changed, violation_in
 from tiphys.controller.kube.references.artifact_repository import ArtifactRepositories, ArtifactRepository, NoRepository
-from tiphys.controller.kube.references.workflow_templates import read_shared
-from tiphys.controller.kube.status.parse import UNREADABLE, ShownStatus, shallow
+from tiphys.controller.kube.references.workflow_templates import read_referenced_templates
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, ParsedStatus, depth_checked
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.times import SECOND, time_of
-from tiphys.controller.service.admission import admission, template_of
+from tiphys.controller.service.admission import admission, workflow_template_ref_of
 from tiphys.controller.service.workers.pool import wall_clock
 
 
-class Admissions:
+class AdmissionResolver:
     """Builds a Workflow's `WorkflowAdmitted` event, from its templates, the defaults and its artifact repository."""
 
     def __init__(
@@ -37,11 +37,11 @@ class Admissions:
         self._parallelism = parallelism
         self._repositories = ArtifactRepositories(api, own_namespace, config_watcher)
 
-    async def resolve(self, metadata: dict[str, Any], raw_spec: Raw, status: ShownStatus) -> WorkflowAdmitted:
+    async def resolve(self, metadata: dict[str, Any], raw_spec: Raw, status: ParsedStatus) -> WorkflowAdmitted:
         """Raises only a transient `ApiError`."""
         try:
-            spec = shallow(msgspec.json.decode(raw_spec))
-        except UNREADABLE:
+            spec = depth_checked(msgspec.json.decode(raw_spec))
+        except PARSE_ERRORS:
             spec = "nested too deeply to be read"
         if reason := self._reason_to_wait(metadata, spec):
             raise ApiError(429, reason)
@@ -50,9 +50,9 @@ class Admissions:
             return await self._gather(metadata, spec, status)
         if not (violation := violation_in(spec, self._config_watcher.environment.also_overridable)):
             # Whoever may write a Workflow may write its status, so nothing that is stored there was approved.
-            admitted = await self._gather(metadata, spec, ShownStatus())
+            admitted = await self._gather(metadata, spec, ParsedStatus())
             stored = status.stored_workflow_template_spec if mode == "Secure" and not admitted.errors else None
-            if not (stored and has_changed(shallow(stored), admitted.spec, spec)):
+            if not (stored and has_changed(depth_checked(stored), admitted.spec, spec)):
                 return admitted
         return admission({"metadata": metadata, "spec": spec}, self._settings, violation=violation or CHANGED)
 
@@ -69,7 +69,7 @@ class Admissions:
             return f"the ConfigMap confines the controller to the namespace {config.namespace}"
         if isinstance(spec, dict) and spec.get("shutdown") == "Terminate":  # Nothing of it will run.
             return ""
-        if config.workflow_defaults.spec.get("suspend") and not mode and not template_of(spec):
+        if config.workflow_defaults.spec.get("suspend") and not mode and not workflow_template_ref_of(spec):
             return "it waits, because the ConfigMap's workflowDefaults suspend it"
         if (delay := config.initial_delay_seconds * SECOND) > 0:
             created = time_of(datetime.fromisoformat(metadata["creationTimestamp"]))
@@ -80,7 +80,7 @@ class Admissions:
         """As in Argo, a Workflow that refers to a template gets only the default labels and annotations."""
         own = metadata.get("finalizers") or []
         defaults = self._config_watcher.now.workflow_defaults.metadata.finalizers
-        if (lacking := [each for each in defaults if each not in own]) and not template_of(spec):
+        if (lacking := [each for each in defaults if each not in own]) and not workflow_template_ref_of(spec):
             path = workflow_path(metadata["namespace"], metadata["name"])
             patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": [*own, *lacking]}}
             try:
@@ -89,19 +89,19 @@ class Admissions:
                 if error.status != 404:
                     raise ApiError(429, f"cannot add the finalizers of workflowDefaults: {error}") from error
 
-    async def _gather(self, metadata: dict[str, Any], spec: Any, status: ShownStatus) -> WorkflowAdmitted:
+    async def _gather(self, metadata: dict[str, Any], spec: Any, status: ParsedStatus) -> WorkflowAdmitted:
         """What an earlier run stored in the status stands."""
         namespace = metadata["namespace"]
         config = self._config_watcher.now
         defaults = config.workflow_defaults.beneath(metadata)
-        name = template_of(spec)
-        stored = dict(shallow(status.stored_workflow_template_spec or {}))
+        name = workflow_template_ref_of(spec)
+        stored = dict(depth_checked(status.stored_workflow_template_spec or {}))
         stored.pop("workflowTemplateRef", None)
         known: WorkflowTemplates = {name: stored} if name and stored else {}
-        templates = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
+        templates = await read_referenced_templates(self._api, namespace, spec, known=known, defaults=defaults)
         if status.stored_templates:
-            known = _as_stored(templates, shallow(status.stored_templates))
-            templates = await read_shared(self._api, namespace, spec, known=known, defaults=defaults)
+            known = _as_stored(templates, depth_checked(status.stored_templates))
+            templates = await read_referenced_templates(self._api, namespace, spec, known=known, defaults=defaults)
         layers = [each for each in (spec, templates.get(name) if name else None, defaults) if isinstance(each, dict)]
         try:
             repository = await self._repository(namespace, layers, status)
@@ -121,11 +121,11 @@ class Admissions:
         return replace(admitted, errors=(*admitted.errors, *errors))
 
     async def _repository(
-        self, namespace: str, layers: list[dict[str, Any]], status: ShownStatus
+        self, namespace: str, layers: list[dict[str, Any]], status: ParsedStatus
     ) -> ArtifactRepository:
         if (stored := status.artifact_repository_ref).artifact_repository:
             return ArtifactRepository(
-                shallow(stored.artifact_repository), to_plain(replace(stored, artifact_repository={}))
+                depth_checked(stored.artifact_repository), to_plain(replace(stored, artifact_repository={}))
             )
         references = (each["artifactRepositoryRef"] for each in layers if "artifactRepositoryRef" in each)
         may_use_it = any(word in repr(layers) for word in ("artifact", "archive", "templateRef"))

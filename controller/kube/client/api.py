@@ -46,13 +46,13 @@ class Api:
         transport: RESTClientObject,
         calls: FairLimiter,
         credentials: Credentials,
-        turn: Throttle | None = None,
+        throttle: Throttle | None = None,
         gate: RequestGate | None = None,
         proxy_headers: Mapping[str, str] | None = None,
     ) -> None:
         self.on_behalf_of = ""  # The namespace whose share its calls take. Otherwise, the one that each is about.
         self.backpressure = Backpressure()
-        self._throttle = turn
+        self._throttle = throttle
         self._gate = gate
         self._proxy_headers = proxy_headers
         self._host = host

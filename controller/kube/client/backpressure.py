@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterator
 
 import anyio
 
-CROWD = 16  # Calls in flight that count as busy. One workflow's own pods never make so many.
+BUSY_CALLS = 16  # Calls in flight that count as busy. One workflow's own pods never make so many.
 MAX_COUNTED_PER_NAMESPACE = 4
 HANGS_AFTER_SECONDS = 1.0
 MIN_BUSY_CALLS = 6  # Fewer calls than this never count as busy, however many replicas there are.
 BUSY_SECONDS = 1.0
 # New work waits for no more calls than this, so it has a share of the client however much else there is.
-CALLS_A_TURN = 100
-LONGEST_WAIT = 1.0
+MAX_CALLS_WAITED_FOR = 100
+MAX_WAIT_SECONDS = 1.0
 POLL_SECONDS = 0.01
 
 
@@ -33,11 +33,11 @@ class Backpressure:
         self._ended = 0
         self._all_busy_at = self._any_busy_at = -math.inf
         self._waiters = anyio.Lock(fast_acquire=True)
-        self._threshold = CROWD
+        self._threshold = BUSY_CALLS
 
     def divide_among(self, replicas: int) -> None:
         """They have one API server, so each sees only its share of the load."""
-        self._threshold = max(CROWD // replicas, MIN_BUSY_CALLS)
+        self._threshold = max(BUSY_CALLS // replicas, MIN_BUSY_CALLS)
 
     @contextlib.contextmanager
     def call(self, namespace: str) -> Iterator[None]:
@@ -79,7 +79,7 @@ class Backpressure:
             for other, calls in self._calls.items()
             if other != namespace and not _are_hanging(calls, now)
         )
-        return sum(itertools.islice(counts, CROWD))
+        return sum(itertools.islice(counts, BUSY_CALLS))
 
     def _load(self, namespace: str) -> int:
         return self._own_calls(namespace) + self._others_calls(namespace)
@@ -94,17 +94,17 @@ class Backpressure:
         """Whether some namespace has just had many calls in flight that are being answered."""
         return time.monotonic() - self._any_busy_at < BUSY_SECONDS
 
-    async def room(self, namespace: str) -> None:
+    async def wait_for_capacity(self, namespace: str) -> None:
         """Return when new work may start. Namespaces that are busy together go one at a time."""
-        if self._own_calls(namespace) >= CROWD:
-            await self._wait_while(lambda: self._own_calls(namespace) >= CROWD)
-        elif self._load(namespace) >= CROWD:
+        if self._own_calls(namespace) >= BUSY_CALLS:
+            await self._wait_while(lambda: self._own_calls(namespace) >= BUSY_CALLS)
+        elif self._load(namespace) >= BUSY_CALLS:
             async with self._waiters:
-                await self._wait_while(lambda: self._load(namespace) >= CROWD)
+                await self._wait_while(lambda: self._load(namespace) >= BUSY_CALLS)
 
     async def _wait_while(self, condition: Callable[[], bool]) -> None:
-        enough = self._ended + CALLS_A_TURN
-        with anyio.move_on_after(LONGEST_WAIT):
+        enough = self._ended + MAX_CALLS_WAITED_FOR
+        with anyio.move_on_after(MAX_WAIT_SECONDS):
             while condition() and self._ended < enough:
                 await anyio.sleep(POLL_SECONDS)
 

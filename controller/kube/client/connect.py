@@ -32,7 +32,7 @@ class Cluster(msgspec.Struct):
     api: Api
     api_with: Callable[[Credentials], Api]  # For someone else's credentials, and nothing of the controller's.
     namespace: str  # The controller's own.
-    traffic: RequestGate
+    gate: RequestGate
     lease_api: Api  # Never throttled.
     idle_api: Api  # Sends only while the other clients are idle.
 
@@ -66,19 +66,19 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
             str(configuration.host),
             rest_client,
             FairLimiter(CALLS_AT_ONCE),
-            turn=throttle,
+            throttle=throttle,
             gate=gate if throttle else None,
             proxy_headers=proxy_headers,
         )
 
     async with transport.pool_manager, anonymous.pool_manager:
         yield Cluster(
-            api=api_factory(transport, gate.turn)(credentials),
-            api_with=api_factory(anonymous, gate.turn),
+            api=api_factory(transport, gate.throttle)(credentials),
+            api_with=api_factory(anonymous, gate.throttle),
             namespace=namespace,
-            traffic=gate,
+            gate=gate,
             lease_api=api_factory(transport, None)(credentials),
-            idle_api=api_factory(transport, gate.lull)(credentials),
+            idle_api=api_factory(transport, gate.wait_until_idle)(credentials),
         )
 
 

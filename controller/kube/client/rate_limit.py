@@ -36,7 +36,7 @@ class RequestGate:
         self._extended.set()
         self._extended = anyio.Event()
 
-    async def turn(self, method: str) -> None:
+    async def throttle(self, method: str) -> None:
         self._last_request = asked_at = time.monotonic()
         if self._limiter:
             await self._limiter.acquire()
@@ -48,7 +48,7 @@ class RequestGate:
         while not self.may_write:
             await self._extended.wait()
 
-    async def lull(self, method: str) -> None:
+    async def wait_until_idle(self, method: str) -> None:
         """Wait until no other request has been made for a moment. Kubernetes Events are sent this way."""
         while not (self.may_write and time.monotonic() - self._last_request >= IDLE_SECONDS and self._is_bucket_full()):
             await anyio.sleep(IDLE_SECONDS)
@@ -62,9 +62,9 @@ class RequestGate:
 class GatedBody(BytesPayload):
     """A write's body. It asks the gate once more, since the process may have been paused while it connected."""
 
-    def __init__(self, data: bytes, traffic: RequestGate) -> None:
+    def __init__(self, data: bytes, gate: RequestGate) -> None:
         super().__init__(data)
-        self._gate = traffic
+        self._gate = gate
 
     async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
         await self._gate.writable()

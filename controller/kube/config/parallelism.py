@@ -41,7 +41,7 @@ class Parallelism:
     def _namespace_limit(self, namespace: str) -> int:
         return self._from_labels.get(namespace, self._config_watcher.now.namespace_parallelism)
 
-    async def follow_labels(self, api: Api) -> None:
+    async def watch_namespace_labels(self, api: Api) -> None:
         with contextlib.suppress(ApiError):
             await Watch(api, "/api/v1/namespaces", {"labelSelector": LIMIT_LABEL}, self).run()
         logger.info("namespaces cannot be listed, so their label %s has no effect", LIMIT_LABEL)

@@ -118,7 +118,7 @@ def config_in(data: dict[str, str]) -> tuple[Config, list[str]]:
     if "argoexec" in config.executor.image:  # As a ConfigMap that is taken over from Argo may well say.
         unsupported.append("executor.image (Argo's executor cannot serve Tiphys)")
         config = msgspec.structs.replace(config, executor=msgspec.structs.replace(config.executor, image=""))
-    if SchemaCheck(config.main_container, "V1Container").tagged:
+    if SchemaCheck(config.main_container, "V1Container").texts_with_variables:
         unsupported.append("tags in mainContainer (they stay as written)")
     if config.workflow_defaults.spec.get("suspend"):
         unsupported.append("workflowDefaults.spec.suspend (so Workflows with no workflowTemplateRef do not start)")
@@ -224,7 +224,7 @@ def _faults(config: Config) -> Iterator[str]:
         ("executor", msgspec.to_builtins(config.executor)),
         ("mainContainer", config.main_container),
     ):
-        yield from (f"{key}.{fault}" for fault in SchemaCheck(container, "V1Container").faults)
+        yield from (f"{key}.{fault}" for fault in SchemaCheck(container, "V1Container").errors)
     durations = {"podGCDeleteDelayDuration": config.pod_gc_delete_delay_duration, "initialDelay": config.initial_delay}
     for key, text in durations.items():
         try:

@@ -40,7 +40,7 @@ class ConfigWatcher:
         self._copy = _LastGoodCopy(name)
         self._seen: dict[str, str] | None = None
 
-    async def keep_in(self, storage: ConfigCopy) -> None:
+    async def keep_copy_in(self, storage: ConfigCopy) -> None:
         """Where to keep the copy of the last good one. Call it before the watch starts."""
         self._copy.storage = storage
         await self._copy.load()

@@ -11,17 +11,12 @@ from msgspec import Raw, Struct
 from tiphys.controller.kube.admission.intake import CANNOT_TAKE_OVER
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
-from tiphys.controller.kube.client.objects import (
-    WorkflowObject,
-    cron_path,
-    decode_workflow,
-    workflow_path,
-)
+from tiphys.controller.kube.client.objects import WorkflowObject, cron_path, decode_workflow, workflow_path
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.archive import delete_from_history
 from tiphys.controller.kube.pods.stop import any_may_be_running
-from tiphys.controller.kube.references.workflow_templates import read_shared
-from tiphys.controller.kube.status.parse import UNREADABLE, milliseconds, shallow
+from tiphys.controller.kube.references.workflow_templates import read_referenced_templates
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, depth_checked, milliseconds
 from tiphys.controller.model import names
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.values import Settings
@@ -39,8 +34,8 @@ _INHERITED_LABELS = (
 
 def decode_plain(raw: Raw) -> Any:
     try:
-        return shallow(msgspec.json.decode(raw or b"null"))
-    except UNREADABLE:
+        return depth_checked(msgspec.json.decode(raw or b"null"))
+    except PARSE_ERRORS:
         return "nested too deeply to be read"
 
 
@@ -57,7 +52,7 @@ def owner_of(run: WorkflowObject) -> str:
 
 def observation_of(run: WorkflowObject) -> cron.CronRunSeen:
     seen = cron.CronRunSeen(run.metadata["name"], run.metadata["uid"])
-    with contextlib.suppress(*UNREADABLE):
+    with contextlib.suppress(*PARSE_ERRORS):
         status = msgspec.json.decode(run.status or b"{}", type=_RunStatus)
         if status.phase in (Phase.SUCCEEDED, *UNSUCCESSFUL):
             seen.outcome = Phase(status.phase)
@@ -66,7 +61,7 @@ def observation_of(run: WorkflowObject) -> cron.CronRunSeen:
 
 
 def _may_never_end(run: WorkflowObject) -> bool:
-    with contextlib.suppress(*UNREADABLE):
+    with contextlib.suppress(*PARSE_ERRORS):
         if msgspec.json.decode(run.status or b"{}", type=_RunStatus).message.startswith(CANNOT_TAKE_OVER):
             return True
     return "deletionTimestamp" in run.metadata
@@ -120,7 +115,7 @@ class CronObject:
         written = spec.get("workflowSpec") if isinstance(spec, dict) else None
         defaults = self._config_watcher.now.workflow_defaults.spec
         with _api_errors("reading its templates"):
-            templates = await read_shared(self._api, self._namespace, written, defaults=defaults)
+            templates = await read_referenced_templates(self._api, self._namespace, written, defaults=defaults)
         return definition_of(metadata, spec, self._settings, templates, defaults)
 
     def on_update(self, seen: WorkflowObject) -> cron.CronStatusEdited | None:
@@ -173,19 +168,19 @@ class CronObject:
 
     async def publish(self, state: CronState) -> None:
         shown = self.seen
-        standing = state.standing
+        snapshot = state.snapshot
         status = cron_status(state)
-        if standing.owed and (replaced := state.being_replaced):
-            message = f"{standing.owed.name} starts once {', '.join(replaced)} has stopped"
+        if snapshot.owed and (replaced := state.being_replaced):
+            message = f"{snapshot.owed.name} starts once {', '.join(replaced)} has stopped"
             status["conditions"].append({"type": "Replacing", "status": "True", "message": message})
-        labels = {names.CRON_COMPLETED_LABEL: "true"} if standing.counters.stopped else {}
+        labels = {names.CRON_COMPLETED_LABEL: "true"} if snapshot.counters.stopped else {}
         used = {names.LAST_SCHEDULE_ANNOTATION: schedule_text(state.definition.spec)}
-        marks = {"labels": labels, "annotations": used if standing.cursor > standing.anchor else {}}
+        marks = {"labels": labels, "annotations": used if snapshot.cursor > snapshot.anchor else {}}
         marked = all(wanted.items() <= shown.metadata.get(part, {}).items() for part, wanted in marks.items())
         if marked and _contains(decode_plain(shown.status), status):
             return
         patch = {"metadata": {"resourceVersion": shown.metadata["resourceVersion"], **marks}, "status": status}
-        self._sent = standing.counters
+        self._sent = snapshot.counters
         with _api_errors("writing its status"):
             try:
                 raw = await self._api.call("PATCH", cron_path(self._namespace, state.name), patch, None, MERGE_PATCH)

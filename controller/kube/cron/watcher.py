@@ -99,7 +99,7 @@ class _KeyedWatcher:
             await anyio.sleep(UNAVAILABLE_PAUSE)
 
 
-class Crons:
+class CronWorkflowWatcher:
     """Runs a worker for each CronWorkflow, and submits its edits and the watch events of its runs to that worker."""
 
     def __init__(
@@ -169,7 +169,7 @@ class Crons:
 
     def _known_runs(self) -> set[tuple[str, str]]:
         states = {key: each.worker.state for key, each in self._tracked.items() if each.worker}
-        logged = {(key, name) for key, state in states.items() for name in state.standing.runs}
+        logged = {(key, name) for key, state in states.items() for name in state.snapshot.runs}
         return logged | {(key, name) for key, runs in self._runs.items() for name in runs}
 
     def _run_seen(self, seen: WorkflowObject, _removed: bool) -> tuple[str, str]:

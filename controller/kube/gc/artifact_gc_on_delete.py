@@ -12,7 +12,7 @@ from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.guards.artifact_gc import check_gc_pods
-from tiphys.controller.kube.status.parse import UNREADABLE, ShownStatus, node_in, status_in
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, ParsedStatus, parse_node_status, parse_status
 from tiphys.controller.model.artifacts import Artifact, key_of, kind_of, located
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Outputs
@@ -33,7 +33,7 @@ class _Spec(msgspec.Struct):
     policy: WorkflowArtifactGc | None = msgspec.field(default=None, name="artifactGC")
 
 
-class Reclaimer:
+class ArtifactFinalizer:
     """Removes the artifactGC finalizer of a deleted Workflow, once the artifacts that are due have been deleted."""
 
     def __init__(self, api: Api, log: GuardedReplay, config_watcher: ConfigWatcher, options: Options) -> None:
@@ -42,21 +42,21 @@ class Reclaimer:
         self._config_watcher = config_watcher
         self._options = options
 
-    async def reclaim(self, path: str) -> None:
+    async def finalize(self, path: str) -> None:
         """Raises `TerminalError` if the Workflow has to stay, and its status then says why."""
         if (workflow := await self._find_if_finalizing(path)) is None:
             return
-        status = ShownStatus()
+        status = ParsedStatus()
         policy = WorkflowArtifactGc()
         try:
-            status = status_in(workflow.status)
+            status = parse_status(workflow.status)
             stored = msgspec.convert(status.stored_workflow_template_spec or {}, _Spec)
             policy = msgspec.json.decode(workflow.spec, type=_Spec).policy or stored.policy or policy
             if due := _due_artifacts(await self._outputs(workflow, status), policy, status):
                 await check_gc_pods(self._api, self._log, self._config_watcher, workflow, due)
                 executor = self._config_watcher.now.executor
                 await delete_artifacts(self._api, workflow.metadata, "deletion", due, self._options, executor)
-        except (TerminalError, *UNREADABLE) as error:
+        except (TerminalError, *PARSE_ERRORS) as error:
             if _NAMESPACE_TERMINATING in str(error):  # Holding on would only keep the namespace for ever.
                 logger.warning("the artifacts of %s are left in their store: %s", path, error)
             elif not policy.force_finalizer_removal:
@@ -77,20 +77,20 @@ class Reclaimer:
             return workflow
         return None
 
-    async def _outputs(self, workflow: WorkflowObject, status: ShownStatus) -> list[Outputs]:
+    async def _outputs(self, workflow: WorkflowObject, status: ParsedStatus) -> list[Outputs]:
         """Those of pods that ran, since a cached node's artifacts are another workflow's."""
         if status.is_abridged and (state := await self._log.state_of(workflow.metadata["uid"])):
             return [n.outputs for n in state.nodes.values() if n.pod and n.outputs]
-        nodes = map(node_in, status.raw_nodes().values())
+        nodes = map(parse_node_status, status.raw_nodes().values())
         return [n.outputs for n in nodes if n.type == NodeType.POD and n.outputs and not n.memoization_status.hit]
 
-    async def _set_error_condition(self, path: str, status: ShownStatus, message: str) -> None:
+    async def _set_error_condition(self, path: str, status: ParsedStatus, message: str) -> None:
         others = [each for each in status.conditions or () if each.get("type") != _CONDITION]
         conditions = [*others, {"type": _CONDITION, "status": "True", "message": message}]
         await self._api.call("PATCH", path, {"status": {"conditions": conditions}}, content_type=MERGE_PATCH)
 
 
-def _due_artifacts(outputs: Iterable[Outputs], policy: WorkflowArtifactGc, status: ShownStatus) -> list[Artifact]:
+def _due_artifacts(outputs: Iterable[Outputs], policy: WorkflowArtifactGc, status: ParsedStatus) -> list[Artifact]:
     """Our statuses give each artifact its whole policy, and Argo's only what differs from the workflow's."""
     repository = status.artifact_repository_ref.artifact_repository
     default = to_plain(policy)

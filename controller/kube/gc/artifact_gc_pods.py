@@ -16,7 +16,7 @@ from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.pod_spec import helper_containers
 from tiphys.controller.kube.pod_spec.manifest import Manifest
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
-from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
+from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact, location_of
 from tiphys.controller.model.events.codec import to_json
@@ -120,7 +120,7 @@ async def _run(api: Api, namespace: str, manifest: Manifest) -> None:
         if error.reason == "AlreadyExists":
             raise RetryableError(str(error)) from error
         raise
-    pod = facts_of(decode_pod(made))
+    pod = summarize_pod(decode_pod(made))
     began = time.monotonic()
     while (problem := _problem(pod, time.monotonic() - began)) is None:
         if (later := await _poll(api, path, pod)) is None:
@@ -138,7 +138,7 @@ async def _remove_earlier_pod(api: Api, path: str, found: ApiPod, workflow_uid: 
     """It may be from before a restart, and still at work. Deleting the artifacts again after it does no harm."""
     if found.workflow_uid != workflow_uid:
         raise TerminalError(f'pods "{found.metadata.name}" already exists, and this workflow did not create it')
-    pod = facts_of(found)
+    pod = summarize_pod(found)
     end = time.monotonic() + MAX_EARLIER_POD_SECONDS
     while pod.deletion_grace is None:
         if _problem(pod, 0) is not None or time.monotonic() > end:
@@ -165,7 +165,7 @@ async def _poll(api: Api, path: str, pod: Pod) -> Pod | None:
                 raise
             await backoff.wait()
         else:
-            later = facts_of(decode_pod(raw)) if raw else None
+            later = summarize_pod(decode_pod(raw)) if raw else None
             return later if later and later.uid == pod.uid else None
 
 

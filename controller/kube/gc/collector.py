@@ -11,18 +11,18 @@ from tiphys.controller.kube.client.objects import ObjectMeta, decode_metadata, p
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.annotations import DELETE_PODS_AT_ANNOTATION, annotated_time
-from tiphys.controller.kube.gc.artifact_gc_on_delete import Reclaimer
+from tiphys.controller.kube.gc.artifact_gc_on_delete import ArtifactFinalizer
 from tiphys.controller.kube.gc.delay_queue import DelayQueue
 from tiphys.controller.kube.gc.pod_gc import ReleasedPodWatcher, delete_pods_of
 from tiphys.controller.kube.gc.ttl_strategy import delete_expired, expiry_time
-from tiphys.controller.kube.pod_spec.manifest import DISCARD_LABEL
+from tiphys.controller.kube.pod_spec.manifest import POD_GC_LABEL
 from tiphys.controller.model import names
 
 
 class GarbageCollector:
     """Is given every finished Workflow, and deletes what is due. It keeps nothing that a new list would not restore."""
 
-    def __init__(self, api: Api, artifact_finalizer: Reclaimer, config_watcher: ConfigWatcher) -> None:
+    def __init__(self, api: Api, artifact_finalizer: ArtifactFinalizer, config_watcher: ConfigWatcher) -> None:
         self._api = api
         self._artifact_finalizer = artifact_finalizer
         self._config_watcher = config_watcher
@@ -34,9 +34,9 @@ class GarbageCollector:
             tasks.start_soon(self._deletions.run)
             tasks.start_soon(self._artifact_deletions.run)
 
-    async def follow_pods(self, namespace: str, instance: str) -> None:
+    async def watch_pods(self, namespace: str, instance: str) -> None:
         """`instance` is the label selector for this controller's objects."""
-        selector = {"labelSelector": f"{DISCARD_LABEL}=true,{instance}"}
+        selector = {"labelSelector": f"{POD_GC_LABEL}=true,{instance}"}
         watcher = ReleasedPodWatcher(self._api, self._deletions)
         await Watch(self._api, pod_path(namespace), selector, watcher).run()
 
@@ -54,11 +54,11 @@ class GarbageCollector:
                 trimmed = msgspec.structs.replace(workflow, annotations={}, owner_references=[])
                 self._deletions.plan(workflow.namespace, what, due, partial(work, trimmed))
         if workflow.deletion_timestamp and names.ARTIFACT_FINALIZER in workflow.finalizers and not removed:
-            self.reclaim(workflow.namespace, workflow.name)
+            self.finalize(workflow.namespace, workflow.name)
 
-    def reclaim(self, namespace: str, name: str) -> None:
+    def finalize(self, namespace: str, name: str) -> None:
         if self._config_watcher.serves(namespace):
-            work = partial(self._artifact_finalizer.reclaim, workflow_path(namespace, name))
+            work = partial(self._artifact_finalizer.finalize, workflow_path(namespace, name))
             self._artifact_deletions.plan(namespace, f"deleting the artifacts of {namespace}/{name}", 0, work)
 
     async def _delete_workflow(self, workflow: ObjectMeta) -> None:

@@ -10,7 +10,7 @@ from tiphys.controller.kube.client.objects import ObjectMeta, decode_identity, d
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.gc.annotations import DELETE_PODS_AT_ANNOTATION, annotated_time
 from tiphys.controller.kube.gc.delay_queue import DelayQueue
-from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION, DISCARD_LABEL, DISCARD_WITH_WORKFLOW
+from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION, POD_GC_LABEL, POD_GC_WITH_WORKFLOW
 from tiphys.controller.model import names
 
 
@@ -44,7 +44,7 @@ class ReleasedPodWatcher:
 async def delete_pods_of(api: Api, workflow: ObjectMeta) -> None:
     """OnWorkflowCompletion and OnWorkflowSuccess. It does nothing if the Workflow has changed since."""
     namespace = workflow.namespace
-    query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow.name},{DISCARD_LABEL}={DISCARD_WITH_WORKFLOW}"}
+    query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow.name},{POD_GC_LABEL}={POD_GC_WITH_WORKFLOW}"}
     pods = [decode_identity(raw) async for raw in Pager(api, pod_path(namespace), query).items()]
     # The Workflow is read after the list, since only then is it certain that none of those pods is a retry's.
     path = workflow_path(namespace, workflow.name)

@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.engine.policies.gc_and_volumes import seconds_to_live
+from tiphys.controller.engine.policies.garbage_collection import seconds_to_live
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import ObjectMeta

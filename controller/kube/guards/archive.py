@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from tiphys.controller.engine.policies.gc_and_volumes import selects
+from tiphys.controller.engine.policies.garbage_collection import selects
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import decode_workflow, workflow_path

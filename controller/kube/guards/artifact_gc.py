@@ -15,9 +15,9 @@ from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.objects import WorkflowObject
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.guards.workflow_restrictions import ARTIFACT_GC_POD, violation_by, violation_in
-from tiphys.controller.kube.references.workflow_templates import read_shared
-from tiphys.controller.kube.status.parse import shallow
-from tiphys.controller.lint.analysis.template_refs import template_of
+from tiphys.controller.kube.references.workflow_templates import read_referenced_templates
+from tiphys.controller.kube.status.parse import depth_checked
+from tiphys.controller.lint.analysis.template_refs import workflow_template_ref_of
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
@@ -40,10 +40,13 @@ async def check_gc_pods(
     """Likewise for a Workflow that is being deleted. The log may lack it, so its templates of today count too."""
     if not _is_restricted(config_watcher, due):
         return
-    spec = shallow(msgspec.json.decode(seen.spec))
+    spec = depth_checked(msgspec.json.decode(seen.spec))
     defaults = config_watcher.now.workflow_defaults.spec
-    reference = {"workflowTemplateRef": spec["workflowTemplateRef"]} if template_of(spec) else {}
-    approved = [defaults, *(await read_shared(api, seen.metadata["namespace"], reference, defaults=defaults)).values()]
+    reference = {"workflowTemplateRef": spec["workflowTemplateRef"]} if workflow_template_ref_of(spec) else {}
+    approved = [
+        defaults,
+        *(await read_referenced_templates(api, seen.metadata["namespace"], reference, defaults=defaults)).values(),
+    ]
     with contextlib.suppress(Unreplayable):
         if state := await log.state_of(seen.metadata["uid"]):
             written = state.workflow.written or state.workflow.spec

@@ -18,7 +18,7 @@ from tiphys.controller.kube.guards.archive import archive_mark
 from tiphys.controller.kube.guards.artifact_gc import check_against_run
 from tiphys.controller.kube.guards.workflow_restrictions import CHANGED, has_changed, violation_by, violation_in
 from tiphys.controller.kube.references.workflow_templates import read_template
-from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, template_of
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, workflow_template_ref_of
 from tiphys.controller.model import names
 from tiphys.controller.model.events.operations import DeleteArtifacts, Operation
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowForbidden
@@ -104,7 +104,7 @@ class Enforcer:
         if state.controls.parallelism != workflow.controls.parallelism:
             edited.append("parallelism")
         violation = violation_in(written, also) or violation_by(edited, also)
-        if violation or mode != "Secure" or not (name := template_of(written)):
+        if violation or mode != "Secure" or not (name := workflow_template_ref_of(written)):
             return violation
         if (key := (workflow.namespace, name)) not in read:
             try:

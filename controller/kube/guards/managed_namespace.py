@@ -19,7 +19,7 @@ async def namespace_to_watch(log: Reader, config_watcher: ConfigWatcher) -> str:
     return wanted if running <= {wanted} else ""
 
 
-class Confined:
+class NamespaceFilter:
     """A `Watcher` of Workflows that passes over those of other namespaces, unless they are running already."""
 
     def __init__(self, watcher: Watcher, config_watcher: ConfigWatcher, workers: WorkerPool) -> None:

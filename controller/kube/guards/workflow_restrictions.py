@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from tiphys.controller.kube.pods.resources_duration import amount_of
-from tiphys.controller.lint.analysis.template_refs import template_of
+from tiphys.controller.lint.analysis.template_refs import workflow_template_ref_of
 from tiphys.controller.model.spec.workflow import as_text
 
 NO_REFERENCE = "workflows must use workflowTemplateRef to be executed when the controller is in reference mode"
@@ -41,7 +41,7 @@ _QUANTITIES = ("limits", "requests", "sizeLimit")
 
 def violation_in(written: Any, also: Collection[str]) -> str:
     """Why Strict and Secure forbid this spec, if they do."""
-    if not template_of(written):
+    if not workflow_template_ref_of(written):
         return NO_REFERENCE
     policy = given if isinstance(given := written.get("artifactGC"), dict) else {}
     nested = [f"artifactGC.{name}" for name in ARTIFACT_GC_POD if policy.get(name) not in (None, "")]

@@ -34,7 +34,7 @@ LEASE_SECONDS = 15
 WRITING_SECONDS = 10.0
 RENEW_SECONDS = 3.0
 RETRY_SECONDS = 1.0
-PATIENCE_SECONDS = 5.0  # The timeout of one attempt to acquire or renew.
+ATTEMPT_SECONDS = 5.0  # The timeout of one attempt to acquire or renew.
 
 Progress = Callable[[], Awaitable[tuple[int, int]]]  # Reads how far the log has got.
 StandBy = Callable[[str], None]  # Is told what a standby is waiting for.
@@ -50,7 +50,7 @@ async def retry_until_acquired(name: str, attempt: Callable[[], Awaitable[bool]]
     """Call `attempt` until it returns True. Raises `NoCluster` for an error that another attempt would not cure."""
     while True:
         try:
-            with anyio.fail_after(PATIENCE_SECONDS):
+            with anyio.fail_after(ATTEMPT_SECONDS):
                 if await attempt():
                     return
         except (ApiError, TimeoutError) as error:
@@ -131,7 +131,7 @@ class LeaseHolder(ABC):
                 await self._renew_now.wait()
                 self._renew_now = anyio.Event()
             try:
-                with anyio.fail_after(PATIENCE_SECONDS):
+                with anyio.fail_after(ATTEMPT_SECONDS):
                     delay = await self._renew()
             except (ApiError, TimeoutError) as error:
                 self._warn_not_renewed(str(error) or "timed out")
@@ -213,4 +213,4 @@ class Lease(LeaseHolder):
 
     async def _update_watermark(self, lease: LeaseObject) -> None:
         watermark = LogWatermark(self._identity, await self._progress()) if self.log_is_current else None
-        lease.vouch_for(watermark, self._ours.lease_transitions)
+        lease.set_watermark(watermark, self._ours.lease_transitions)

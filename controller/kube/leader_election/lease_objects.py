@@ -54,7 +54,7 @@ class LeaseObject(Struct):
                     return LogWatermark(identity, (int(first), int(second)))
         return None
 
-    def vouch_for(self, watermark: LogWatermark | None, transitions: int) -> None:
+    def set_watermark(self, watermark: LogWatermark | None, transitions: int) -> None:
         words = (watermark.identity, transitions, *watermark.progress) if watermark else ()
         self.annotations[_LOG_ANNOTATION] = " ".join(map(str, words))
 

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.objects import config_map_path
 from tiphys.controller.kube.references.config_maps import TYPE_LABEL, ConfigMap, find_config_map
-from tiphys.controller.kube.status.parse import UNREADABLE, milliseconds, shallow
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, depth_checked, milliseconds
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.operations import ReadCache, WriteCache
 from tiphys.controller.model.events.values import Outputs
@@ -44,8 +44,8 @@ class MemoizeCaches:
         if cache is None or not (text := cache.data.get(operation.key)):
             return None
         try:
-            entry = shallow(msgspec.json.decode(text, type=_Entry))
-        except UNREADABLE as error:
+            entry = depth_checked(msgspec.json.decode(text, type=_Entry))
+        except PARSE_ERRORS as error:
             raise TerminalError(f"malformed cache entry {operation.key} in {operation.name}: {error}") from error
         return {"outputs": to_plain(entry.outputs), "created": milliseconds(entry.creation_timestamp)}
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 from tiphys.controller.executor import protocol
-from tiphys.controller.kube.client.shard_key import SHARD_LABEL, shard_of
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.images.registry import ImageCommand
 from tiphys.controller.kube.pod_spec import helper_containers, signatures
 from tiphys.controller.kube.pod_spec.artifact_paths import ArtifactPaths
 from tiphys.controller.kube.pod_spec.base_spec import Draft
+from tiphys.controller.kube.shard_key import SHARD_LABEL, shard_of
 from tiphys.controller.model import names
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
@@ -22,8 +22,8 @@ LOCKS_ANNOTATION = "tiphys.dev/locks"  # The pod may outlast both its Workflow a
 STAMP_ANNOTATION = "tiphys.dev/request"  # The "stamp" names the request in the log that the pod was made for.
 NETWORK_PROBE_SUFFIX = "/network-probe"  # Ends a probe's stamp. With a stamp, a leftover probe is seen as an orphan.
 FINALIZER = "tiphys.dev/outcome"
-DISCARD_LABEL = "tiphys.dev/discard"
-DISCARD_WITH_WORKFLOW = "with-workflow"
+POD_GC_LABEL = "tiphys.dev/discard"
+POD_GC_WITH_WORKFLOW = "with-workflow"
 DELETE_AT_ANNOTATION = "tiphys.dev/delete-at"
 
 # A pod's containers share this much for their termination messages, those that a webhook adds included.
@@ -59,7 +59,7 @@ def manifest_for(
     if options.is_replica:
         labels[SHARD_LABEL] = str(shard_of(effect_request.workflow.uid))
     if pod_request.pod_gc and pod_request.pod_gc.strategy in ("OnWorkflowCompletion", "OnWorkflowSuccess"):
-        labels[DISCARD_LABEL] = DISCARD_WITH_WORKFLOW
+        labels[POD_GC_LABEL] = POD_GC_WITH_WORKFLOW
     own_annotations = {
         STAMP_ANNOTATION: effect_request.stamp,
         signatures.SIGNATURE_ANNOTATION: signatures.signature_for(effect_request),

@@ -30,7 +30,7 @@ def patched(spec: _Object, patches: Iterable[str]) -> _Object:
                 if not isinstance(patch, dict):
                     raise ValueError("it is not a mapping of a PodSpec's fields")
                 spec = _merged_object(spec, patch)
-            if fault := next(iter(SchemaCheck(spec, "V1PodSpec").faults), None):
+            if fault := next(iter(SchemaCheck(spec, "V1PodSpec").errors), None):
                 raise ValueError(fault)
         except (UnreadableFile, ValueError) as error:
             raise TerminalError(f"invalid podSpecPatch: {error}") from error

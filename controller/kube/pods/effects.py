@@ -20,16 +20,16 @@ from tiphys.controller.kube.pod_spec.base_spec import draft_of
 from tiphys.controller.kube.pod_spec.executor_token import executor_token
 from tiphys.controller.kube.pod_spec.manifest import (
     DELETE_AT_ANNOTATION,
-    DISCARD_LABEL,
     FINALIZER,
     LOCKS_ANNOTATION,
+    POD_GC_LABEL,
     Manifest,
     manifest_for,
 )
 from tiphys.controller.kube.pod_spec.signatures import KeyPublisher
 from tiphys.controller.kube.pods import stop as pod_stop
 from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
-from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
+from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.kube.pods.rate_limit import PodRateLimiter
 from tiphys.controller.kube.pods.watcher import PodWatcher, TrackedPod, key_of
 from tiphys.controller.model.events.codec import to_json
@@ -47,7 +47,7 @@ _FINALIZERS = [FINALIZER, f"{ARGO}status"]  # The second is on a pod that we ado
 logger = logging.getLogger(__name__)
 
 
-class Pods:
+class PodManager:
     """Carries out the workers' requests for pods.
 
     Each method is safe to repeat, and raises `RetryableError` or `TerminalError`. What becomes of a pod is reported by
@@ -222,7 +222,7 @@ class Pods:
         if not tracked or not tracked.uid or tracked.terminal:
             return False
         try:
-            pod = facts_of(decode_pod(await self._api.get(tracked.path)))
+            pod = summarize_pod(decode_pod(await self._api.get(tracked.path)))
         except ApiError as error:
             return not error.is_gone
         return pod.uid == tracked.uid and pod.may_be_running
@@ -250,7 +250,7 @@ class Pods:
         without_finalizers: Manifest = {"uid": uid, "$deleteFromPrimitiveList/finalizers": _FINALIZERS}
         changes = without_finalizers | {"labels": labels}
         if delete_at is not None:
-            labels[DISCARD_LABEL] = "true"
+            labels[POD_GC_LABEL] = "true"
             changes["annotations"] = {DELETE_AT_ANNOTATION: str(delete_at)}
         async with self._clean_ups.slot(namespace):
             with _unless_gone():

@@ -18,9 +18,9 @@ from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import decode_workflow, workflow_path
 from tiphys.controller.kube.pod_spec.manifest import LOCKS_ANNOTATION
-from tiphys.controller.kube.pods.parse import ApiPod, facts_of
+from tiphys.controller.kube.pods.parse import ApiPod, summarize_pod
 from tiphys.controller.kube.pods.stop import any_may_be_running
-from tiphys.controller.kube.status.parse import UNREADABLE
+from tiphys.controller.kube.status.parse import PARSE_ERRORS
 from tiphys.controller.model.events.locks import HeldLocks, Lock, LockKind, LockRequest, LocksRequested
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import Phase
@@ -55,8 +55,8 @@ _request_numbers = itertools.count(-1, -1)
 _decode = msgspec.json.Decoder(_Status).decode
 
 
-def locks_shown_in(status: Raw) -> HeldLocks:
-    with contextlib.suppress(*UNREADABLE):
+def locks_in_status(status: Raw) -> HeldLocks:
+    with contextlib.suppress(*PARSE_ERRORS):
         if status and (parsed := _decode(status)).phase == Phase.RUNNING:
             holdings = (each for kind in parsed.synchronization.values() for each in kind.holding)
             return tuple(held for each in holdings for held in _held(each))[:MAX_HOLDERS]
@@ -100,8 +100,8 @@ class OrphanLocks:
         worker = self._workers.running.get(pod.workflow_uid)
         if not (text := metadata.annotations.get(LOCKS_ANNOTATION)) or (worker and not worker.state.finished):
             return
-        if pod.workflow_uid and facts_of(pod).may_be_running:
-            with contextlib.suppress(*UNREADABLE):
+        if pod.workflow_uid and summarize_pod(pod).may_be_running:
+            with contextlib.suppress(*PARSE_ERRORS):
                 held = tuple(each for each in msgspec.json.decode(text, type=HeldLocks) if not each[0].is_slot)
                 self.keep(metadata.namespace, pod.workflow_name, pod.workflow_uid, held)
 
@@ -130,4 +130,4 @@ class OrphanLocks:
 
     async def _still_holds(self, path: str, uid: str) -> bool:
         workflow = decode_workflow(raw) if (raw := await self._api.find(path)) else None
-        return workflow is not None and workflow.metadata["uid"] == uid and bool(locks_shown_in(workflow.status))
+        return workflow is not None and workflow.metadata["uid"] == uid and bool(locks_in_status(workflow.status))

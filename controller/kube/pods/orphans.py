@@ -10,8 +10,8 @@ from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.pod_spec.manifest import STAMP_ANNOTATION
-from tiphys.controller.kube.pods.effects import Pods
-from tiphys.controller.kube.pods.parse import ApiPod, facts_of
+from tiphys.controller.kube.pods.effects import PodManager
+from tiphys.controller.kube.pods.parse import ApiPod, summarize_pod
 from tiphys.controller.model.status.summary import Summary
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
@@ -29,7 +29,7 @@ class OrphanPods:
         api: Api,
         tasks: TaskGroup,
         log: Reader,
-        pods: Pods,
+        pods: PodManager,
         wait_for_admission: Callable[[str], Awaitable[None]],
         probes_in_use: Container[str],
     ) -> None:
@@ -61,7 +61,7 @@ class OrphanPods:
             pod = self._latest[uid]
             try:
                 # Until it has stopped it stays in the watch, so that a restart finds its locks.
-                if not facts_of(pod).may_be_running:
+                if not summarize_pod(pod).may_be_running:
                     await self._pods.release_orphan(pod)
                     break
                 if is_known and not pod.metadata.deletion_timestamp:

@@ -12,7 +12,7 @@ from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import path_of, root_of
 from tiphys.controller.kube.pod_spec.manifest import STAMP_ANNOTATION
 from tiphys.controller.kube.pods.logs import read_log
-from tiphys.controller.kube.pods.parse import ApiPod, facts_of
+from tiphys.controller.kube.pods.parse import ApiPod, summarize_pod
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import kind_of
 from tiphys.controller.model.events.values import Outputs
@@ -43,7 +43,7 @@ def is_from_argo(pod: ApiPod, adopted: bool) -> bool:
 
 def has_report(pod: ApiPod, adopted: bool) -> bool:
     if is_from_argo(pod, adopted):
-        return facts_of(pod).ended or pod.ending_of(WAIT) is not None
+        return summarize_pod(pod).ended or pod.ending_of(WAIT) is not None
     return (helper := pod.ending_of(pod.reporter)) is not None and not helper.exit_code
 
 
@@ -60,7 +60,7 @@ class OutputReport:
         ending = None if self._argo_result_name else pod.ending_of(pod.reporter)
         message = ending.message if ending else ""
         self.collected = parse_report(message)
-        self._receipt = encryption.receipt_in(message)
+        self._receipt = encryption.find_receipt(message)
         self._has_message = bool(message)
         self._containers = len(pod.spec.containers) + len(pod.spec.init_containers)
 
@@ -92,7 +92,7 @@ class OutputReport:
         log = await read_log(api, self._namespace, self._pod, self._container, _MAX_LOG_BYTES)
         if self._receipt is None:
             return self._without_receipt(log.decode(errors="replace"))
-        if (report := encryption.unseal(self._receipt, encryption.sealed_in_log(self._receipt, log))) is None:
+        if (report := encryption.decrypt(self._receipt, encryption.ciphertext_in_log(self._receipt, log))) is None:
             raise OutputsUnavailable(_INCOMPLETE)
         return self._parsed(report)
 
@@ -115,7 +115,7 @@ class OutputReport:
             if (outputs := await self._outputs_in(api, name)) is None:
                 return self.lost(f"{name} has been deleted")
             texts.append((outputs.result or "").encode())
-        if (report := encryption.unseal(self._receipt, b"".join(texts))) is None:
+        if (report := encryption.decrypt(self._receipt, b"".join(texts))) is None:
             return self.lost("it has been altered since the pod wrote it")
         return self._parsed(report)
 

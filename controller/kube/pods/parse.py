@@ -117,7 +117,7 @@ class ApiPod(_Part, frozen=True):
 decode_pod = msgspec.json.Decoder(ApiPod).decode
 
 
-def facts_of(
+def summarize_pod(
     pod: ApiPod, collected: CollectedOutputs | None = None, last_output: str = "", adopted: bool = False
 ) -> Pod:
     """Nothing on a pod that was `adopted` from Argo says that it is not a daemon."""

@@ -9,7 +9,7 @@ from tiphys.controller.kube.client.api import STRATEGIC_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.client.paging import Pager
-from tiphys.controller.kube.pods.parse import decode_pod, facts_of
+from tiphys.controller.kube.pods.parse import decode_pod, summarize_pod
 from tiphys.controller.model import names
 
 logger = logging.getLogger(__name__)
@@ -52,5 +52,5 @@ async def any_may_be_running(api: Api, namespace: str, workflow: str, uid: str =
     """Of the pods of a Workflow that has no worker to ask. Raises `ApiError`."""
     query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow}"}
     pods = (decode_pod(raw) async for raw in Pager(api, pod_path(namespace), query).items())
-    facts = [facts_of(pod) async for pod in pods if pod.workflow_uid and uid in ("", pod.workflow_uid)]
+    facts = [summarize_pod(pod) async for pod in pods if pod.workflow_uid and uid in ("", pod.workflow_uid)]
     return any(pod.may_be_running for pod in facts)

@@ -20,7 +20,7 @@ from tiphys.controller.kube.pod_spec.manifest import FINALIZER, LOCKS_ANNOTATION
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION, signature_for
 from tiphys.controller.kube.pods.logs import last_output
 from tiphys.controller.kube.pods.outputs import OutputReport, OutputsUnavailable, has_report
-from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, facts_of
+from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.model.events.workflow import PodGone, PodObserved
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
@@ -209,7 +209,7 @@ class PodWatcher:
             tracked.held_back = deque([(pod, after_gap)])
             self._tasks.start_soon(self._fetch_and_submit, tracked, pod, report if is_new and tracked.latest else None)
             return
-        facts = facts_of(pod, report.collected if report else None, tracked.last_output or "", adopted)
+        facts = summarize_pod(pod, report.collected if report else None, tracked.last_output or "", adopted)
         if report and not report.collected:
             facts = replace(facts, unread=f"{report.source}: {tracked.unread or 'no answer yet'}")
         effect_request.submit(PodObserved(effect_request.node, facts, after_gap))

@@ -8,7 +8,7 @@ from tiphys.controller.engine.core.size_limits import MAX_WORKFLOW_TEMPLATE_BYTE
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import path_of, root_of
-from tiphys.controller.kube.status.parse import UNREADABLE, shallow
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, depth_checked
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.json_size import size_of
@@ -23,7 +23,7 @@ class _Template(msgspec.Struct):
     spec: dict[str, Any] = {}
 
 
-async def read_shared(
+async def read_referenced_templates(
     api: Api,
     namespace: str,
     spec: Any,
@@ -67,6 +67,6 @@ async def read_template(api: Api, namespace: str, name: WorkflowTemplateName) ->
             raise
         return str(error)
     try:
-        return shallow(msgspec.json.decode(raw, type=_Template).spec)
-    except UNREADABLE as error:
+        return depth_checked(msgspec.json.decode(raw, type=_Template).spec)
+    except PARSE_ERRORS as error:
         return f"{name} cannot be read: {error}"

@@ -91,7 +91,7 @@ class NetworkPolicies:
         self._discovery = Discovery(api, KINDS_CACHE_SECONDS)
         self._searches = weakref.WeakValueDictionary[tuple[str, frozenset[tuple[str, str]]], _Search]()
 
-    async def bearing_on(self, namespace: str, labels: Mapping[str, str]) -> list[str]:
+    async def limiting_egress_of(self, namespace: str, labels: Mapping[str, str]) -> list[str]:
         """The first few, as a message names them. A kind that cannot be listed counts. Raises a transient `ApiError`.
 
         Steps that ask together share a search, but only one that began after they asked, so no answer is stale.

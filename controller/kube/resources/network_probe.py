@@ -23,7 +23,7 @@ from tiphys.controller.kube.pod_spec.manifest import (
     Manifest,
 )
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION
-from tiphys.controller.kube.pods.parse import decode_pod, facts_of
+from tiphys.controller.kube.pods.parse import decode_pod, summarize_pod
 from tiphys.controller.kube.resources.dry_run import NotAdmitted, submit_pod
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import ResourceRefused
@@ -58,7 +58,7 @@ class NetworkProbe:
     async def run(self, step_pod: Manifest, policies: list[str]) -> None:
         """Raises `NotAdmitted`, or a transient `ApiError`. Anyone could have made a pod that is there already."""
         await self._delete()
-        pod = facts_of(decode_pod(await submit_pod(self._api, self._effect_request, self._manifest(step_pod))))
+        pod = summarize_pod(decode_pod(await submit_pod(self._api, self._effect_request, self._manifest(step_pod))))
         pod = await self._ended(pod)
         ended = pod.exit_of(MAIN)
         if ended and ended.code == 0:
@@ -106,7 +106,7 @@ class NetworkProbe:
                 if error.transient:
                     continue
                 raise NotAdmitted(f"cannot read the pod that checks access to the API server: {error}") from error
-            if raw is None or (pod := facts_of(decode_pod(raw))).uid != uid:
+            if raw is None or (pod := summarize_pod(decode_pod(raw))).uid != uid:
                 raise self._interrupted()
         return pod
 

@@ -89,7 +89,7 @@ class ResourceRunner:
             await retrier.call(functools.partial(watcher.watch, retrier.reset), forever=True)
 
     async def _check_network(self, effect_request: EffectRequest, pod: AdmittedPod) -> None:
-        search = functools.partial(self._policies.bearing_on, effect_request.workflow.namespace, pod.labels)
+        search = functools.partial(self._policies.limiting_egress_of, effect_request.workflow.namespace, pod.labels)
         if not (policies := await _Retrier(effect_request).call(search, forever=True)):
             return
         probe = NetworkProbe(self._api, effect_request, self._config_watcher.now.executor)

@@ -6,9 +6,9 @@ import gzip
 import anyio.to_thread
 from msgspec.structs import replace
 
-from tiphys.controller.kube.status.parse import LARGEST_NODES, MAX_NODES
+from tiphys.controller.kube.status.parse import MAX_NODES, MAX_NODES_BYTES
 from tiphys.controller.model.events.codec import to_json
-from tiphys.controller.model.json_size import MOST_DECODED, decoded_size
+from tiphys.controller.model.json_size import MAX_DECODED_BYTES, decoded_size
 from tiphys.controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType
 from tiphys.controller.model.status.workflow import NodeStatus, Status
 
@@ -16,14 +16,14 @@ MAX_WORKFLOW_BYTES = 1 << 20
 _MIN_STATUS_BYTES = 64 << 10
 
 
-async def packed(status: Status, other_bytes: int) -> bytes:
+async def encode_to_fit(status: Status, other_bytes: int) -> bytes:
     """The status as JSON: whole if it fits beside the rest of the Workflow, else compressed, else abridged."""
     available = max(MAX_WORKFLOW_BYTES - other_bytes, _MIN_STATUS_BYTES)
     whole = to_json(status)
     if len(whole) <= available:
         return whole
     kept = status.nodes
-    excess = max(len(whole) / LARGEST_NODES, len(status.nodes) / MAX_NODES)
+    excess = max(len(whole) / MAX_NODES_BYTES, len(status.nodes) / MAX_NODES)
     del whole
     while True:
         if excess > 1:
@@ -40,7 +40,7 @@ async def packed(status: Status, other_bytes: int) -> bytes:
 def _compressed(nodes: dict[str, NodeStatus]) -> tuple[bytes, float]:
     """And how many times larger they are than what a retry or an adoption would read back."""
     json = to_json(nodes)
-    return gzip.compress(json, 4), max(len(json) / LARGEST_NODES, decoded_size(json) / MOST_DECODED)
+    return gzip.compress(json, 4), max(len(json) / MAX_NODES_BYTES, decoded_size(json) / MAX_DECODED_BYTES)
 
 
 def _marked_abridged(status: Status, shown: int, total: int) -> Status:

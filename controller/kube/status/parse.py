@@ -14,10 +14,10 @@ from tiphys.controller.model.json_size import check_decodable
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.times import time_of
 
-UNREADABLE = (ValueError, RecursionError)
+PARSE_ERRORS = (ValueError, RecursionError)
 MAX_DEPTH = 100  # What is logged must be readable with an ordinary stack.
 
-LARGEST_NODES = 64 << 20
+MAX_NODES_BYTES = 64 << 20
 MAX_NODES = 100_000  # Several times what fits in a Workflow, since ids do not compress.
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class _Memoization(Struct, frozen=True):
     hit: bool = False
 
 
-class ShownRepository(Struct, frozen=True, rename="camel", omit_defaults=True):
+class ParsedRepositoryRef(Struct, frozen=True, rename="camel", omit_defaults=True):
     """`status.artifactRepositoryRef`."""
 
     artifact_repository: dict[str, Any] = {}
@@ -37,7 +37,7 @@ class ShownRepository(Struct, frozen=True, rename="camel", omit_defaults=True):
     default: bool = False
 
 
-class ShownNode(Struct, rename="camel"):
+class ParsedNode(Struct, rename="camel"):
     """The fields of a NodeStatus that a retry, an adoption or an edit needs."""
 
     phase: Phase = Phase.PENDING
@@ -69,10 +69,10 @@ class ShownNode(Struct, rename="camel"):
             ip=self.pod_ip,
             usage=self.resources_duration if self.type == NodeType.POD else {},
         )
-        return shallow(node)
+        return depth_checked(node)
 
 
-class ShownStatus(Struct, rename="camel"):
+class ParsedStatus(Struct, rename="camel"):
     """The fields of a WorkflowStatus that Tiphys reads. Nodes stay JSON until they are asked for."""
 
     phase: str = ""
@@ -85,7 +85,7 @@ class ShownStatus(Struct, rename="camel"):
     conditions: list[dict[str, Any]] | None = None
     stored_workflow_template_spec: dict[str, Any] | None = None
     stored_templates: dict[str, dict[str, Any]] | None = None
-    artifact_repository_ref: ShownRepository = ShownRepository()
+    artifact_repository_ref: ParsedRepositoryRef = ParsedRepositoryRef()
 
     @property
     def is_abridged(self) -> bool:
@@ -102,11 +102,11 @@ def decompressed(data: bytes) -> dict[str, Raw]:
     """Brotli has no magic bytes. The buffer takes memory only as it fills."""
     algorithm = {b"\x1f\x8b": cramjam.gzip, b"\x28\xb5": cramjam.zstd}.get(data[:2], cramjam.brotli)
     try:
-        with mmap.mmap(-1, LARGEST_NODES) as buffer:
+        with mmap.mmap(-1, MAX_NODES_BYTES) as buffer:
             json = buffer[: algorithm.decompress_into(data, buffer)]
     except cramjam.DecompressionError as error:
         raise ValueError(
-            f"compressedNodes is damaged, or over the limit of {LARGEST_NODES >> 20} MiB: {error}"
+            f"compressedNodes is damaged, or over the limit of {MAX_NODES_BYTES >> 20} MiB: {error}"
         ) from None
     check_decodable(json, "compressedNodes")
     if len(nodes := msgspec.json.decode(json, type=dict[str, Raw])) > MAX_NODES:
@@ -114,7 +114,7 @@ def decompressed(data: bytes) -> dict[str, Raw]:
     return nodes
 
 
-def shallow(value: T) -> T:
+def depth_checked(value: T) -> T:
     """`value` itself. Raises ValueError if it is nested too deeply to be logged."""
     level = [msgspec.to_builtins(value)]
     for _ in range(MAX_DEPTH):
@@ -124,11 +124,11 @@ def shallow(value: T) -> T:
     raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
 
 
-def status_in(raw: Raw) -> ShownStatus:
-    return msgspec.json.decode(raw or b"null", type=ShownStatus | None) or ShownStatus()
+def parse_status(raw: Raw) -> ParsedStatus:
+    return msgspec.json.decode(raw or b"null", type=ParsedStatus | None) or ParsedStatus()
 
 
-node_in = msgspec.json.Decoder(ShownNode).decode
+parse_node_status = msgspec.json.Decoder(ParsedNode).decode
 
 
 def milliseconds(time: datetime | None) -> int | None:

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from tiphys.controller.kube.status.parse import UNREADABLE, node_in, shallow, status_in
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, depth_checked, parse_node_status, parse_status
 from tiphys.controller.model.events.workflow import NodeEdited, WorkflowEdited
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.workflow import as_text
@@ -20,8 +20,8 @@ logger = logging.getLogger(__name__)
 def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
     spec = None
     admitted = state.workflow.written or state.workflow.spec
-    with contextlib.suppress(*UNREADABLE):
-        spec = shallow(msgspec.json.decode(raw_spec))
+    with contextlib.suppress(*PARSE_ERRORS):
+        spec = depth_checked(msgspec.json.decode(raw_spec))
     if not isinstance(spec, dict) or not isinstance(admitted, dict):
         return WorkflowEdited(state.controls, ("spec",))
     controls = controls_of(spec, state.workflow.inherited)
@@ -44,14 +44,14 @@ def node_edits(state: State, raw_status: Raw) -> list[NodeEdited]:
     if not state.suspended_nodes or not raw_status:
         return []
     try:
-        shown = status_in(raw_status).raw_nodes()
+        shown = parse_status(raw_status).raw_nodes()
         return [_edit(name, shown[node.id]) for name, node in state.suspended_nodes.items() if node.id in shown]
-    except UNREADABLE as error:
+    except PARSE_ERRORS as error:
         logger.warning("the edited status of %s cannot be read, and is replaced: %s", state.workflow.name, error)
         return []
 
 
 def _edit(name: str, raw: Raw) -> NodeEdited:
-    node = node_in(raw)
+    node = parse_node_status(raw)
     outputs = node.outputs.parameters if node.outputs else ()
     return NodeEdited(name, node.phase, node.message, {o.name: o.value for o in outputs if o.value is not None})

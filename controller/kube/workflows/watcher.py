@@ -23,10 +23,10 @@ from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflo
 from tiphys.controller.kube.gc.annotations import DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION, annotations_for
 from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION
-from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_shown_in
+from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_in_status
 from tiphys.controller.kube.status import write as status_write
-from tiphys.controller.kube.status.compress import packed
-from tiphys.controller.kube.status.parse import UNREADABLE, status_in
+from tiphys.controller.kube.status.compress import encode_to_fit
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, parse_status
 from tiphys.controller.kube.workflows.edits import node_edits, spec_edit
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import NodeEdited, StatusRefused, WorkflowAdmitted, WorkflowDeleted
@@ -162,7 +162,7 @@ class WorkflowWatcher:
 
     def _keep_locks_in_status(self, seen: WorkflowObject) -> None:
         namespace, name, uid = (seen.metadata[key] for key in ("namespace", "name", "uid"))
-        self.orphan_locks.keep(namespace, name, uid, locks_shown_in(seen.status))
+        self.orphan_locks.keep(namespace, name, uid, locks_in_status(seen.status))
 
     def _admit_later(self, seen: WorkflowObject) -> None:
         self._admitting[seen.metadata["uid"]] = None
@@ -195,7 +195,7 @@ class WorkflowWatcher:
             version = int(seen.metadata["resourceVersion"])
             self._tracked[seen.metadata["uid"]] = _Tracked(worker, seen.metadata, seen.spec.copy(), version)
         elif "deletionTimestamp" in seen.metadata:
-            self._garbage_collector.reclaim(seen.metadata["namespace"], seen.metadata["name"])
+            self._garbage_collector.finalize(seen.metadata["namespace"], seen.metadata["name"])
 
     def _on_update(self, tracked: _Tracked, seen: WorkflowObject) -> None:
         worker = tracked.worker
@@ -271,7 +271,7 @@ class WorkflowWatcher:
             tracked.gone = True
 
     async def _write(self, tracked: _Tracked, status_update: StatusUpdate) -> None:
-        metadata_for = functools.partial(_stamped, tracked.metadata, tracked.worker.state.workflow)
+        metadata_for = functools.partial(_metadata_for, tracked.metadata, tracked.worker.state.workflow)
         metadata = metadata_for(status_update)
         spec = tracked.spec
         if not tracked.version:
@@ -282,7 +282,7 @@ class WorkflowWatcher:
         version = tracked.version
         stored_status = tracked.stored_status
         tracked.stored_status = Raw()
-        body["status"] = status = Raw(await packed(status_update.status, size))
+        body["status"] = status = Raw(await encode_to_fit(status_update.status, size))
         if stored_status and version == tracked.version and _is_same(tracked.metadata, stored_status, metadata, status):
             return  # As after a restart, or an edit of something else.
         fallbacks = _fallback_bodies(body, metadata_for, status_update)
@@ -329,7 +329,7 @@ def _was_never_edited(state: State, spec: Raw) -> bool:
     """It is so for most workflows at a restart, and far quicker to see than what an edit means."""
     workflow = state.workflow
     if state.controls == workflow.controls and not state.unapplied_edits:
-        with contextlib.suppress(*UNREADABLE):
+        with contextlib.suppress(*PARSE_ERRORS):
             return bool(msgspec.json.decode(spec) == (workflow.written or workflow.spec))
     return False
 
@@ -337,19 +337,19 @@ def _was_never_edited(state: State, spec: Raw) -> bool:
 def _is_same(metadata: dict[str, Any], status: Raw, new_metadata: dict[str, Any], new_status: Raw) -> bool:
     """The API server puts keys in its own order, and drops empty lists from the metadata."""
     if all((metadata.get(key) or None) == (value or None) for key, value in new_metadata.items()):
-        with contextlib.suppress(*UNREADABLE):
+        with contextlib.suppress(*PARSE_ERRORS):
             return bool(msgspec.json.decode(status) == msgspec.json.decode(new_status))
     return False
 
 
 def _has_finished(seen: WorkflowObject) -> bool:
     if seen.metadata.get("labels", {}).get(names.COMPLETED_LABEL) == "true":
-        with contextlib.suppress(*UNREADABLE):
-            return status_in(seen.status).finished_at is not None
+        with contextlib.suppress(*PARSE_ERRORS):
+            return parse_status(seen.status).finished_at is not None
     return False
 
 
-def _stamped(metadata: dict[str, Any], workflow: WorkflowAdmitted, status_update: StatusUpdate) -> dict[str, Any]:
+def _metadata_for(metadata: dict[str, Any], workflow: WorkflowAdmitted, status_update: StatusUpdate) -> dict[str, Any]:
     """The metadata to write. It keeps its resourceVersion, so the write fails if anyone has edited it since."""
     status = status_update.status
     head = status_update.head

@@ -20,7 +20,7 @@ def can_be_true(source: str, variable: Path, values: Iterable[str]) -> bool:
     return any(_truth(tree, {variable: value}) is not False for value in values)
 
 
-def path_of(node: syntax.Node) -> Path:
+def path_of(node: syntax.SyntaxNode) -> Path:
     """Empty, unless the node is a variable with fixed keys."""
     match node:
         case syntax.Name(name=name):
@@ -30,7 +30,7 @@ def path_of(node: syntax.Node) -> Path:
     return ()
 
 
-def _truth(node: syntax.Node, known: dict[Path, str]) -> bool | None:
+def _truth(node: syntax.SyntaxNode, known: dict[Path, str]) -> bool | None:
     """None if it depends on something else."""
     match node:
         case syntax.Literal(value=bool(value)):
@@ -54,7 +54,7 @@ def _truth(node: syntax.Node, known: dict[Path, str]) -> bool | None:
     return None
 
 
-def _text(node: syntax.Node, known: dict[Path, str]) -> str | None:
+def _text(node: syntax.SyntaxNode, known: dict[Path, str]) -> str | None:
     if isinstance(node, syntax.Literal) and isinstance(node.value, str):
         return node.value
     return known.get(path_of(node))

@@ -9,7 +9,7 @@ from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema_check import SchemaCheck, is_empty
 from tiphys.controller.engine.spec.template_defaults import with_defaults
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates, reached_from
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates, reachable_templates
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.workflow import BODIES, Hook, Spec, Step, Template, TemplateRef, hooks_of, parse
 
@@ -114,14 +114,14 @@ class SpecIndex:
     def follow_references(self, workflow_templates: WorkflowTemplates) -> dict[WorkflowTemplateName, ReferencedSpec]:
         """Fills `referenced`. The templates are indexed as they will run: with this spec's defaults and variables."""
         followed = {}
-        for name, spec in reached_from(self.written, workflow_templates).items():
+        for name, spec in reachable_templates(self.written, workflow_templates).items():
             if isinstance(spec, str):
                 self.referenced[name] = spec
                 continue
             document = {"spec": spec}
             schema_check = SchemaCheck(document, "Workflow")
             spec_index = None
-            if not schema_check.faults:
+            if not schema_check.errors:
                 as_run = {"spec": spec | {"templateDefaults": self.written.get("templateDefaults")}}
                 spec_index = SpecIndex(as_run, ("spec",), self.settings, is_workflow_template=True, root=self)
                 self.referenced[name] = spec_index

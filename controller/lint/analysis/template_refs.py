@@ -25,7 +25,7 @@ class WorkflowTemplateName(NamedTuple):
         return self.kind == _CLUSTER
 
     @property
-    def workflow_template(self) -> str:
+    def key(self) -> str:
         """The key under which the log and the engine know it."""
         return workflow_template_key(self.name, self.is_cluster)
 
@@ -37,7 +37,7 @@ class WorkflowTemplateName(NamedTuple):
 WorkflowTemplates = Mapping[WorkflowTemplateName, dict[str, Any] | str]
 
 
-def template_of(spec: Any) -> WorkflowTemplateName | None:
+def workflow_template_ref_of(spec: Any) -> WorkflowTemplateName | None:
     """What the spec's `workflowTemplateRef` names, if it has one."""
     match spec:
         case {"workflowTemplateRef": {"name": str(name), **rest}} if name:
@@ -45,7 +45,9 @@ def template_of(spec: Any) -> WorkflowTemplateName | None:
     return None
 
 
-def reached_from(spec: Any, workflow_templates: WorkflowTemplates) -> dict[WorkflowTemplateName, dict[str, Any] | str]:
+def reachable_templates(
+    spec: Any, workflow_templates: WorkflowTemplates
+) -> dict[WorkflowTemplateName, dict[str, Any] | str]:
     """Each WorkflowTemplate that `templateRef`s lead to, however indirectly, cut down to the templates they can call.
 
     As in Argo, an error in one of its other templates does not matter.
@@ -71,11 +73,12 @@ def reached_from(spec: Any, workflow_templates: WorkflowTemplates) -> dict[Workf
             templates = list(by_name[owner].values()) if name == _ANY else by_name[owner].get(name)
             pending += [(each, inner) for each, inner in _calls_in(templates, owner) if each]
     return {
-        owner: _with_only_templates(names, found(owner, workflow_templates)) for owner, names in sorted(called.items())
+        owner: _with_only_templates(names, spec_or_reason(owner, workflow_templates))
+        for owner, names in sorted(called.items())
     }
 
 
-def found(name: WorkflowTemplateName, workflow_templates: WorkflowTemplates) -> dict[str, Any] | str:
+def spec_or_reason(name: WorkflowTemplateName, workflow_templates: WorkflowTemplates) -> dict[str, Any] | str:
     """The WorkflowTemplate's spec, or the reason why there is none."""
     return workflow_templates.get(name, f"{name} not found")
 

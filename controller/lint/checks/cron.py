@@ -6,8 +6,8 @@ from typing import Any
 from tiphys.controller.documents.findings import Finding
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import did_you_mean, quoted
-from tiphys.controller.engine.core.errors import AUTHOR_ERRORS, SpecError
-from tiphys.controller.engine.cron.schedules import MOST_SCHEDULES, parse_schedule, zone_named
+from tiphys.controller.engine.cron.schedules import MAX_SCHEDULES, parse_schedule, zone_named
+from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.expressions.expr.expression import parse_expr
 
 _CONCURRENCY_POLICIES = ("Allow", "Forbid", "Replace")
@@ -39,10 +39,10 @@ def _check_schedules(schedules: list[str], timezone: str) -> Iterator[Finding]:
     except SpecError as error:
         yield Finding(LintRule.INVALID_VALUE, ("spec", "timezone"), str(error), "use an IANA name, such as Asia/Tokyo")
         timezone = "UTC"
-    if len(schedules) > MOST_SCHEDULES:
-        message = f"there may be at most {MOST_SCHEDULES} schedules"
+    if len(schedules) > MAX_SCHEDULES:
+        message = f"there may be at most {MAX_SCHEDULES} schedules"
         yield Finding(LintRule.INVALID_VALUE, ("spec", "schedules"), message, "join some with lists or ranges")
-    for index, schedule in enumerate(schedules[:MOST_SCHEDULES]):
+    for index, schedule in enumerate(schedules[:MAX_SCHEDULES]):
         try:
             parse_schedule(schedule or "", timezone)
         except SpecError as error:

@@ -8,7 +8,7 @@ from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import quoted
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
-from tiphys.controller.model.events.metrics import Metric
+from tiphys.controller.model.spec.metrics import Metric
 
 _NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 _KINDS = ("gauge", "counter", "histogram")

@@ -32,6 +32,6 @@ def _check_patch(spec_index: SpecIndex, text: str, where: FieldPath) -> Iterator
     if not isinstance(patch, dict):
         yield spec_index.error_if_reachable(LintRule.INVALID_VALUE, where, "the patch is not a mapping", fix)
         return
-    for finding in SchemaCheck(patch, POD_SPEC).faults:
+    for finding in SchemaCheck(patch, POD_SPEC).errors:
         if not str(finding.where[-1]).startswith("$"):  # A directive of the strategic merge, such as `$patch`.
             yield spec_index.error_if_reachable(finding.rule, where, f"in the patch, {finding}", finding.fix)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 from tiphys.controller.documents.findings import FieldPath, Finding
 from tiphys.controller.documents.lint_rules import LintRule
-from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex

@@ -7,12 +7,12 @@ from typing import Any
 from tiphys.controller.documents.findings import FieldPath, Finding
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.engine.core import size_limits
-from tiphys.controller.engine.core.errors import AUTHOR_ERRORS
+from tiphys.controller.engine.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.spec.loop_items import MAX_ITEMS, ends_of
 from tiphys.controller.engine.spec.template_defaults import count_templates
 from tiphys.controller.expressions.tags import replace_tags
 from tiphys.controller.lint.analysis.spec_index import CallSite, SpecIndex, TemplateSite
-from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates, reached_from
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates, reachable_templates
 from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.spec.workflow import Step
 
@@ -24,7 +24,7 @@ def check_defaults_size(
 ) -> Iterator[Finding]:
     """`templateDefaults` is copied into every template, so this must run before anything makes the copies."""
     if defaults := spec.get("templateDefaults"):
-        count = sum(map(count_templates, (spec, *reached_from(spec, workflow_templates or {}).values())))
+        count = sum(map(count_templates, (spec, *reachable_templates(spec, workflow_templates or {}).values())))
         if (size := size_of(defaults) * count) > size_limits.MAX_DEFAULTS_BYTES:
             message = f"its copies in {count} templates take {size >> 20} MiB"
             message += f", and may take at most {size_limits.MAX_DEFAULTS_BYTES >> 20} MiB"

@@ -23,7 +23,7 @@ _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
 
 
 def check_variables(spec_index: SpecIndex, schema_check: SchemaCheck, scopes: VariableScopes) -> Iterator[Finding]:
-    for where, text in schema_check.tagged:
+    for where, text in schema_check.texts_with_variables:
         read_at, field = _locate(spec_index, where)
         if field[:1] == ("inputs",) and {"raw", "description", "enum"}.isdisjoint(field):
             yield from _check_input_default(scopes, text, where, read_at)
@@ -133,6 +133,6 @@ def _compared_with_numbers(expression: Expression) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _is_number(node: syntax.Node) -> bool:
+def _is_number(node: syntax.SyntaxNode) -> bool:
     node = node.operand if isinstance(node, syntax.Unary) else node
     return isinstance(node, syntax.Literal) and isinstance(node.value, int | float)

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from tiphys.controller.executor.artifacts import transfer
-from tiphys.controller.executor.artifacts.errors import Missing, MoveError
+from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
 from tiphys.controller.model.artifacts import Artifact, key_of
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, CollectedOutputs, HelperAction
 
@@ -23,15 +23,15 @@ class TransferRequest(msgspec.Struct):
 
 
 def _no_secret(name: str, key: str) -> bytes:
-    raise MoveError("a local run has no Secrets")
+    raise TransferError("a local run has no Secrets")
 
 
 def _load(artifact: Artifact, path: str) -> None:
     try:
         transfer.load(artifact, Path(path), _no_secret)
-    except MoveError as error:
-        if not (isinstance(error, Missing) and artifact.get("optional")):
-            raise MoveError(f"artifact {artifact['name']} failed to load: {error}") from error
+    except TransferError as error:
+        if not (isinstance(error, ArtifactNotFound) and artifact.get("optional")):
+            raise TransferError(f"artifact {artifact['name']} failed to load: {error}") from error
 
 
 def _save(saves: list[tuple[Artifact, str]]) -> CollectedOutputs:
@@ -40,8 +40,8 @@ def _save(saves: list[tuple[Artifact, str]]) -> CollectedOutputs:
     for artifact, path in saves:
         try:
             transfer.save(artifact, Path(path), _no_secret)
-        except MoveError as error:
-            if not (isinstance(error, Missing) and artifact.get("optional")):
+        except TransferError as error:
+            if not (isinstance(error, ArtifactNotFound) and artifact.get("optional")):
                 unsaved[artifact["name"]] = str(error)
         else:
             saved.append(artifact["name"])
@@ -53,10 +53,10 @@ def _delete(artifacts: tuple[Artifact, ...]) -> None:
     for artifact in artifacts:
         try:
             transfer.delete(artifact, _no_secret)
-        except MoveError as error:
+        except TransferError as error:
             problems.append(f"{key_of(artifact)}: {error}")
     if problems:
-        raise MoveError("; ".join(problems[:10]))
+        raise TransferError("; ".join(problems[:10]))
 
 
 def _run_helper_action(helper_action: HelperAction) -> CollectedOutputs:
@@ -74,7 +74,7 @@ def _handle(request: TransferRequest) -> CollectedOutputs:
             _load(artifact, path)
         _delete(request.deletions)
         return _run_helper_action(request.helper_action) if request.helper_action else _save(request.saves)
-    except MoveError as error:
+    except TransferError as error:
         return CollectedOutputs(lost=str(error))
 
 

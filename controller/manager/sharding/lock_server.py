@@ -8,7 +8,7 @@ from functools import partial
 import anyio
 import msgspec
 
-from tiphys.controller.kube.client.shard_key import LEAD
+from tiphys.controller.kube.shard_key import LEADER_SHARD
 from tiphys.controller.manager.sharding.db_retry import patiently
 from tiphys.controller.manager.sharding.lock_client import POLL_SECONDS, Answer, Posted
 from tiphys.controller.model.events.locks import LockRequest, LocksAwaited, LocksGranted, LocksRefused
@@ -36,7 +36,7 @@ class Arbiter:
                 self._locks.open()
             answers, self._unwritten = self._unwritten, {}
             if answers or has_withdrawals:
-                await patiently(partial(self._board.answer, LEAD, answers, self._mark))
+                await patiently(partial(self._board.answer, LEADER_SHARD, answers, self._mark))
             await anyio.sleep(POLL_SECONDS)
 
     def _take_in(self, notices: list[LockRow]) -> bool:

@@ -18,7 +18,7 @@ from tiphys.controller.kube.leader_election.lease_objects import (
     LeaseSpec,
     lease_time,
 )
-from tiphys.controller.manager.sharding.shared_lease import CommonLease
+from tiphys.controller.manager.sharding.shared_lease import SharedLease
 
 # Shorter than the sole controller's, since a dead replica's work waits this long. Writes under way have 5 s to land.
 LEASE_SECONDS = 12
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 class Membership(LeaseHolder):
     """Holds this replica's own Lease and the shared one, and finds the replicas whose Leases have expired."""
 
-    def __init__(self, leases: Leases, shared: CommonLease, gate: RequestGate, log_name: str) -> None:
+    def __init__(self, leases: Leases, shared: SharedLease, gate: RequestGate, log_name: str) -> None:
         super().__init__(gate)
         host = re.sub("[^a-z0-9]+", "-", socket.gethostname().lower())[:63].strip("-")
         self.name = f"{host}-{secrets.token_hex(4)}".lstrip("-")  # Never used again, so it can be a fence.
@@ -91,11 +91,11 @@ class Membership(LeaseHolder):
         since = lease.spec.acquire_time or lease_time()
         await self._leases.write(lease, LeaseSpec(self.name, LEASE_SECONDS, since, lease_time()))
 
-    async def roll_call(self, holders: set[str]) -> tuple[set[str], set[str]]:
+    async def check_replicas(self, holders: set[str]) -> tuple[set[str], set[str]]:
         """The replicas that have a Lease, and those that can write no more. `holders` are those that have a shard."""
         leases = await self._others()
-        if time.monotonic() - self._checked_at > timing.PATIENCE_SECONDS:
-            self.give_others_time()
+        if time.monotonic() - self._checked_at > timing.ATTEMPT_SECONDS:
+            self.restart_expiry_timers()
         self._checked_at = time.monotonic()
         dead = set()
         self._expiries = {
@@ -110,7 +110,7 @@ class Membership(LeaseHolder):
                 dead.add(name)
         return {self.name, *leases} - dead, dead
 
-    def give_others_time(self) -> None:
+    def restart_expiry_timers(self) -> None:
         """What has stopped this replica from looking or renewing may have stopped them too."""
         self._expiries = {}
 

@@ -10,9 +10,9 @@ from anyio.abc import TaskGroup
 
 from tiphys.controller.expressions.cel.interpreter import warm_up
 from tiphys.controller.kube.client.errors import ApiError
-from tiphys.controller.kube.client.shard_key import LEAD, SHARDS, moves, selector_of
-from tiphys.controller.kube.leader_election.lease import PATIENCE_SECONDS
+from tiphys.controller.kube.leader_election.lease import ATTEMPT_SECONDS
 from tiphys.controller.kube.leader_election.lease_objects import Leases
+from tiphys.controller.kube.shard_key import LEADER_SHARD, SHARDS, selector_of, shards_to_move
 from tiphys.controller.manager.healthz import inboxes
 from tiphys.controller.manager.instance_id import instance_to_serve
 from tiphys.controller.manager.manager import Manager
@@ -22,7 +22,7 @@ from tiphys.controller.manager.sharding.lock_server import Arbiter
 from tiphys.controller.manager.sharding.membership import Membership
 from tiphys.controller.manager.sharding.shard import ShardAtWork, ShardContext
 from tiphys.controller.manager.sharding.shard_labels import UNLABELLED, Labeller, Unlabelled
-from tiphys.controller.manager.sharding.shared_lease import CommonLease
+from tiphys.controller.manager.sharding.shared_lease import SharedLease
 from tiphys.controller.manager.wiring import Watched, runtime_at
 from tiphys.controller.model.names import instance_selector
 from tiphys.controller.model.times import SECOND
@@ -52,8 +52,8 @@ async def control_with_others(manager: Manager, coordinator: Coordinator, tasks:
     while True:
         metrics.set_leader(False)
         instance = await instance_to_serve(manager.log, manager.config_watcher, manager.crashes)
-        common = CommonLease(leases, instance, identity, manager.log.progress)
-        membership = Membership(leases, common, cluster.traffic, identity.name)
+        common = SharedLease(leases, instance, identity, manager.log.progress)
+        membership = Membership(leases, common, cluster.gate, identity.name)
         async with membership.held(manager.stand_by):
             manager.vacancy = common.vacancy
             answers = Answers(coordinator.lock_table(membership.name, common.era))
@@ -92,7 +92,7 @@ class _Replica:
         finally:
             manager.meter.arbitrated, manager.meter.finished = None, None
             with anyio.move_on_after(BALANCE_SECONDS * 2, shield=True), contextlib.suppress(LogUnavailable):
-                await self._shard_table.free([*self._shards, LEAD], self._name)
+                await self._shard_table.free([*self._shards, LEADER_SHARD], self._name)
 
     async def _follow_unlabelled(self, tasks: TaskGroup) -> None:
         """On the beat, since these are the only changes that every replica pays for."""
@@ -133,20 +133,20 @@ class _Replica:
     async def _balance(self, tasks: TaskGroup) -> None:
         """It goes by what the log says it holds, so an answer that was lost does no harm."""
         shard_table, rows = self._shard_table, await self._shard_table.shards()
-        if not self._manager.cluster.traffic.may_write:
-            self._membership.give_others_time()
+        if not self._manager.cluster.gate.may_write:
+            self._membership.restart_expiry_timers()
             return
-        with anyio.fail_after(PATIENCE_SECONDS):
-            replicas, dead = await self._membership.roll_call({row.holder for row in rows.values()} - {""})
+        with anyio.fail_after(ATTEMPT_SECONDS):
+            replicas, dead = await self._membership.check_replicas({row.holder for row in rows.values()} - {""})
         tiphys_metrics.replicas.set(len(replicas))
         for shared in self._facilities.batch_tick, self._manager.announcer, self._manager.cluster.api.backpressure:
             shared.divide_among(len(replicas))
         for name in dead:
             await shard_table.free([number for number, row in rows.items() if row.holder == name], name)
         holders = {number: "" if row.holder in dead else row.holder for number, row in rows.items()}
-        wanted, surplus = moves(self._name, replicas, holders)
+        wanted, surplus = shards_to_move(self._name, replicas, holders)
         await self._give_up(surplus)
-        await shard_table.take(wanted := wanted + [LEAD] * (not holders[LEAD]), self._name)
+        await shard_table.take(wanted := wanted + [LEADER_SHARD] * (not holders[LEADER_SHARD]), self._name)
         self._serve(await shard_table.shards() if wanted or surplus else rows, tasks)
 
     async def _give_up(self, numbers: list[int]) -> None:
@@ -160,9 +160,9 @@ class _Replica:
 
     def _serve(self, rows: Mapping[int, ShardRow], tasks: TaskGroup) -> None:
         held = {number for number, row in rows.items() if row.holder == self._name}
-        if lost := {*self._shards, *[LEAD] * self._leads} - held:
+        if lost := {*self._shards, *[LEADER_SHARD] * self._leads} - held:
             raise Fenced(f"shards {sorted(lost)} were taken from this replica, so it stops")
-        if taken := sorted(held - {*self._shards, LEAD}):
+        if taken := sorted(held - {*self._shards, LEADER_SHARD}):
             logger.info("took shards %s", taken)
         for number in taken:
             self._shards[number] = shard = ShardAtWork(number, self._facilities, self._writer_for(number))
@@ -170,7 +170,7 @@ class _Replica:
             tasks.start_soon(shard.run, None if (rows[number].era or "") == self._era else begin_era)
             tiphys_metrics.shard_moves.add("took")
         tiphys_metrics.shards_held.set(len(self._shards))
-        if LEAD in held and not self._leads:
+        if LEADER_SHARD in held and not self._leads:
             self._lead(tasks)
         if held != self._tidied:
             self._tidying.cancel()
@@ -201,7 +201,7 @@ class _Replica:
         metrics.set_leader(True)
         manager.meter.arbitrated = locks = LockManager(tasks, runtime_at(manager).limit_of)
         tasks.start_soon(Arbiter(shared.answers.board, locks).run, self._all_posted)
-        manager.start_crons(tasks, shared.instance, self._writer_for(LEAD), CRON_GRACE)
+        manager.start_crons(tasks, shared.instance, self._writer_for(LEADER_SHARD), CRON_GRACE)
         tasks.start_soon(run_retention, manager.options.serving.log, manager.options.serving.retention)
         tasks.start_soon(self._measure_log)
 

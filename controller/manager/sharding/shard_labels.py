@@ -13,17 +13,17 @@ from msgspec import Raw, Struct
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError, NoCluster
 from tiphys.controller.kube.client.objects import pod_path, workflow_path
-from tiphys.controller.kube.client.shard_key import LEAD, SHARD_LABEL, selector_of, shard_of
 from tiphys.controller.kube.client.watch import Watcher
 from tiphys.controller.kube.pod_spec.manifest import STAMP_ANNOTATION
-from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_shown_in
+from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_in_status
+from tiphys.controller.kube.shard_key import LEADER_SHARD, SHARD_LABEL, selector_of, shard_of
 from tiphys.controller.manager.wiring import Watched
 from tiphys.controller.model.events.locks import HeldLocks
 from tiphys.controller.model.names import PHASE_LABEL
 from tiphys.controller.service.backoff import Backoff
 
 SETTLING_SECONDS = 3.0
-UNLABELLED = selector_of([LEAD])
+UNLABELLED = selector_of([LEADER_SHARD])
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class _Object(Struct):
     status: Raw = Raw()
 
     def owed(self, kind: Watched) -> _Metadata:
-        self.metadata.held = locks_shown_in(self.status) if kind is Watched.WORKFLOWS else ()
+        self.metadata.held = locks_in_status(self.status) if kind is Watched.WORKFLOWS else ()
         return self.metadata
 
 

@@ -29,7 +29,7 @@ _ERA_ANNOTATION = "tiphys.dev/era"
 logger = logging.getLogger(__name__)
 
 
-class CommonLease:
+class SharedLease:
     """Acquired with `join` and then renewed by `Membership`. `era` says whether the shards' streams can be trusted."""
 
     def __init__(self, leases: Leases, instance: str, log: LogIdentity, progress: Progress) -> None:
@@ -80,7 +80,7 @@ class CommonLease:
             transitions = lease.spec.lease_transitions
             before = lease.watermark.progress if lease.watermark else (0, 0)
             # It never goes back, or a log that has lost events would be trusted.
-            lease.vouch_for(LogWatermark(self._identity, max(before, await self._progress())), transitions)
+            lease.set_watermark(LogWatermark(self._identity, max(before, await self._progress())), transitions)
             await self._leases.write(lease, released_spec(transitions))
 
     async def _write(self, lease: LeaseObject, progress: tuple[int, int] | None) -> LeaseObject:
@@ -88,7 +88,7 @@ class CommonLease:
         is_held = lease.spec.holder_identity == self._identity
         lease.annotations[_ERA_ANNOTATION] = self.era
         if progress:
-            lease.vouch_for(LogWatermark(self._identity, progress), transitions)
+            lease.set_watermark(LogWatermark(self._identity, progress), transitions)
         since = lease.spec.acquire_time if is_held else lease_time()
         spec = LeaseSpec(self._identity, timing.LEASE_SECONDS, since, lease_time(), transitions)
         return await self._leases.write(lease, spec)

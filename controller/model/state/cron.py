@@ -13,16 +13,20 @@ from tiphys.controller.model.names import API_VERSION
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.times import SECOND, rfc3339
 
-SPEC_ERROR, SUBMISSION_ERROR = "SpecError", "SubmissionError"
+# The types of a CronWorkflow's status conditions.
+SPEC_ERROR = "SpecError"
+SUBMISSION_ERROR = "SubmissionError"
 
 
 @dataclass(slots=True)
 class CronState:
+    """A CronWorkflow as its stream's events leave it. Only `evolve_cron` changes it."""
+
     uid: str
     namespace: str
     name: str
     definition: cron.CronDefinition
-    standing: cron.CronSnapshot
+    snapshot: cron.CronSnapshot
     opened: int
     time: int
     version: int = 1
@@ -30,102 +34,119 @@ class CronState:
 
     @property
     def active(self) -> list[str]:
-        return [name for name, run in self.standing.runs.items() if not run.outcome]
+        return [name for name, run in self.snapshot.runs.items() if not run.outcome]
 
     @property
     def being_replaced(self) -> list[str]:
         """The runs that must stop before the one that is owed may start. One that was deleted may still have pods."""
-        owed, runs = self.standing.owed, self.standing.runs
+        owed, runs = self.snapshot.owed, self.snapshot.runs
         return [name for name in owed.replaces if name not in runs or not runs[name].outcome] if owed else []
 
     @property
     def conditions(self) -> dict[str, str]:
         errors = self.definition.errors
-        return self.standing.conditions | ({SPEC_ERROR: "; ".join(errors)} if errors else {})
+        return self.snapshot.conditions | ({SPEC_ERROR: "; ".join(errors)} if errors else {})
 
 
 def fold_cron(entries: Iterable[Entry]) -> CronState:
     first, *rest = entries
     opening = first.event
     assert isinstance(opening, cron.CronOpened), "a CronWorkflow's stream begins with CronOpened"
-    identity = opening.uid, opening.namespace, opening.name
-    state = CronState(*identity, opening.definition, copy.deepcopy(opening.standing), first.time, first.time)
+    state = CronState(
+        opening.uid,
+        opening.namespace,
+        opening.name,
+        opening.definition,
+        copy.deepcopy(opening.snapshot),
+        opened=first.time,
+        time=first.time,
+    )
     for entry in rest:
         evolve_cron(state, entry)
     return state
 
 
 def evolve_cron(state: CronState, entry: Entry) -> None:
-    state.version, state.time, standing = entry.seq, entry.time, state.standing
+    state.version, state.time = entry.seq, entry.time
+    snapshot = state.snapshot
     match entry.event:
         case cron.CronEdited(definition):
             _edited(state, definition)
         case cron.CronStatusEdited(counters):
-            restarted = entry.time // SECOND * SECOND if standing.counters.stopped else 0
-            standing.cursor = max(standing.cursor, counters.last_scheduled or 0, restarted)
-            standing.counters, standing.held = counters, None
+            restarted = entry.time // SECOND * SECOND if snapshot.counters.stopped else 0
+            snapshot.cursor = max(snapshot.cursor, counters.last_scheduled or 0, restarted)
+            snapshot.counters = counters
+            snapshot.held = None
         case cron.CronTimeCame(time):
-            standing.cursor, standing.held = time, None
+            snapshot.cursor = time
+            snapshot.held = None
         case cron.CronRunRequested(request):
-            standing.owed, standing.held, standing.conditions = request, None, _without(standing, SPEC_ERROR)
+            snapshot.owed = request
+            snapshot.held = None
+            snapshot.conditions = _without(snapshot, SPEC_ERROR)
         case cron.CronTimeSkipped() as skipped:
-            standing.held = skipped.time if skipped.held else None
+            snapshot.held = skipped.time if skipped.held else None
             if skipped.condition:
-                _faulted(standing, skipped.condition, skipped.reason)
+                _set_condition(snapshot, skipped.condition, skipped.reason)
         case cron.CronRunSeen() as seen:
-            _seen(standing, seen)
+            _run_seen(snapshot, seen)
         case cron.CronRunGone(name):
-            _settled(standing, name)
-            standing.runs.pop(name, None)
+            _settle_request(snapshot, name)
+            snapshot.runs.pop(name, None)
         case cron.CronRunRefused(message=message):
-            standing.owed = None
-            _faulted(standing, SUBMISSION_ERROR, message)
+            snapshot.owed = None
+            _set_condition(snapshot, SUBMISSION_ERROR, message)
         case cron.CronRunPruned(name):
-            standing.runs[name].pruned = True
+            snapshot.runs[name].pruned = True
         case cron.CronStopped():
-            standing.counters = replace(standing.counters, stopped=True)
+            snapshot.counters = replace(snapshot.counters, stopped=True)
         case cron.CronClosed():
             state.closed = True
 
 
 def _edited(state: CronState, definition: cron.CronDefinition) -> None:
-    old, new, standing = state.definition.spec, definition.spec, state.standing
+    old, new, snapshot = state.definition.spec, definition.spec, state.snapshot
     if (old.schedules, old.timezone) != (new.schedules, new.timezone):
-        standing.anchor = standing.cursor = max(standing.cursor, state.time // SECOND * SECOND)
-        standing.held = None
-    state.definition, standing.conditions = definition, _without(standing, SPEC_ERROR)
+        snapshot.anchor = snapshot.cursor = max(snapshot.cursor, state.time // SECOND * SECOND)
+        snapshot.held = None
+    state.definition = definition
+    snapshot.conditions = _without(snapshot, SPEC_ERROR)
 
 
-def _seen(standing: cron.CronSnapshot, seen: cron.CronRunSeen) -> None:
+def _run_seen(snapshot: cron.CronSnapshot, seen: cron.CronRunSeen) -> None:
     """A run that is first seen finished was counted by whoever watched it before."""
-    before, counters = standing.runs.get(seen.name), standing.counters
-    if (_settled(standing, seen.name) or (before and not before.outcome)) and seen.outcome:
-        good = seen.outcome is Phase.SUCCEEDED
-        standing.counters = replace(
-            standing.counters, succeeded=counters.succeeded + good, failed=counters.failed + (not good)
-        )
-    standing.runs[seen.name] = cron.CronRun(seen.uid, seen.outcome, seen.finished)
+    before = snapshot.runs.get(seen.name)
+    counters = snapshot.counters
+    if (_settle_request(snapshot, seen.name) or (before and not before.outcome)) and seen.outcome:
+        if seen.outcome is Phase.SUCCEEDED:
+            snapshot.counters = replace(snapshot.counters, succeeded=counters.succeeded + 1)
+        else:
+            snapshot.counters = replace(snapshot.counters, failed=counters.failed + 1)
+    snapshot.runs[seen.name] = cron.CronRun(seen.uid, seen.outcome, seen.finished)
 
 
-def _settled(standing: cron.CronSnapshot, name: str) -> bool:
-    if not standing.owed or standing.owed.name != name:
+def _settle_request(snapshot: cron.CronSnapshot, name: str) -> bool:
+    """If this is the run that was still to be created, note that it no longer is, and return True."""
+    if not snapshot.owed or snapshot.owed.name != name:
         return False
-    standing.counters = replace(standing.counters, last_scheduled=standing.owed.time)
-    standing.owed, standing.conditions = None, _without(standing, SUBMISSION_ERROR)
+    snapshot.counters = replace(snapshot.counters, last_scheduled=snapshot.owed.time)
+    snapshot.owed = None
+    snapshot.conditions = _without(snapshot, SUBMISSION_ERROR)
     return True
 
 
-def _faulted(standing: cron.CronSnapshot, condition: str, message: str) -> None:
-    standing.conditions[condition] = message
-    standing.counters = replace(standing.counters, failed=standing.counters.failed + (condition == SUBMISSION_ERROR))
+def _set_condition(snapshot: cron.CronSnapshot, condition: str, message: str) -> None:
+    snapshot.conditions[condition] = message
+    if condition == SUBMISSION_ERROR:
+        snapshot.counters = replace(snapshot.counters, failed=snapshot.counters.failed + 1)
 
 
-def _without(standing: cron.CronSnapshot, condition: str) -> dict[str, str]:
-    return {kind: message for kind, message in standing.conditions.items() if kind != condition}
+def _without(snapshot: cron.CronSnapshot, condition: str) -> dict[str, str]:
+    return {kind: message for kind, message in snapshot.conditions.items() if kind != condition}
 
 
 def cron_status(state: CronState) -> dict[str, Any]:
-    counters, runs = state.standing.counters, state.standing.runs
+    counters, runs = state.snapshot.counters, state.snapshot.runs
     workflow = {"apiVersion": API_VERSION, "kind": "Workflow", "namespace": state.namespace}
     return {
         "active": [workflow | {"name": name, "uid": runs[name].uid} for name in state.active],

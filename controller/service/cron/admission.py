@@ -88,5 +88,5 @@ def opening_of(
     used = (metadata.get("annotations") or {}).get(names.LAST_SCHEDULE_ANNOTATION)
     cursor = last if last and used == schedule_text(definition.spec) else max(start, last or 0)
     active = {each.name: cron.CronRun(each.uid) for each in _status(status).active or () if each.name}
-    standing = cron.CronSnapshot(cursor, cursor, replace(counters, last_scheduled=last), active)
-    return cron.CronOpened(metadata["uid"], metadata["namespace"], name, definition, standing)
+    snapshot = cron.CronSnapshot(cursor, cursor, replace(counters, last_scheduled=last), active)
+    return cron.CronOpened(metadata["uid"], metadata["namespace"], name, definition, snapshot)

@@ -54,8 +54,8 @@ class CronJournal:
         is_small = state.version < EVENTS_A_STREAM and self._journal.appended < BYTES_A_STREAM
         if is_small and now - state.opened < LONGEST_STREAM:
             return self
-        standing = copy.deepcopy(state.standing)
-        opening = CronOpened(state.uid, state.namespace, state.name, state.definition, standing, _key(state))
+        snapshot = copy.deepcopy(state.snapshot)
+        opening = CronOpened(state.uid, state.namespace, state.name, state.definition, snapshot, _key(state))
         successor = await self.begin(self._writer, opening, max(now, state.time + 1), is_essential=True)
         await self.close(now, successor)
         return successor

@@ -53,7 +53,7 @@ class CronWorker:
         self._inbox = Inbox()
         self._arrival, self._since = anyio.Event(), clock()
         self._on_time_since = self._since - grace
-        self._tried = journal.state.standing.owed
+        self._tried = journal.state.snapshot.owed
         self._deleted: set[str] = set()
         self._may_be_edited = True
 
@@ -73,14 +73,14 @@ class CronWorker:
 
     async def catch_up(self, shown: cron.CronCounters, present: list[cron.CronRunSeen]) -> None:
         """Tell it the status and the runs that the cluster holds, before it starts."""
-        standing = self.state.standing
+        snapshot = self.state.snapshot
         # A status that differs may only lag. One with a later run shows that the log does, as when Argo stood in.
-        if (shown.last_scheduled or 0) > (standing.counters.last_scheduled or 0):
+        if (shown.last_scheduled or 0) > (snapshot.counters.last_scheduled or 0):
             self.submit(cron.CronStatusEdited(shown))
         self._inbox.extend(present)
-        for name in sorted(standing.runs.keys() - {run.name for run in present}):
+        for name in sorted(snapshot.runs.keys() - {run.name for run in present}):
             # A TTL may have deleted it before its end was heard of, and it must still count.
-            fate = [] if standing.runs[name].outcome else await fate_of(self._log, self.state.namespace, name)
+            fate = [] if snapshot.runs[name].outcome else await fate_of(self._log, self.state.namespace, name)
             self._inbox.extend(fate or [cron.CronRunGone(name)])
 
     async def run(self) -> None:
@@ -133,7 +133,7 @@ class CronWorker:
                 self._journal = await self._journal.renewed(self._clock())
 
     async def _start_run(self) -> None:
-        if request := self.state.standing.owed:
+        if request := self.state.snapshot.owed:
             try:
                 news = await self._earlier_start(request) or await self._create(request)
             except TerminalError as refusal:
@@ -150,7 +150,7 @@ class CronWorker:
 
     async def _create(self, request: cron.RunRequest) -> list[Observation]:
         """Nothing, while a run that it replaces has yet to end. That one's end wakes this worker."""
-        runs, replaced = self.state.standing.runs, self.state.being_replaced
+        runs, replaced = self.state.snapshot.runs, self.state.being_replaced
         ending = [name for name in replaced if name in runs and await self._runtime.terminate_run(name, runs[name].uid)]
         if ending or (request.replaces and self.state.definition.spec.suspend):  # The wait can be long.
             return []
@@ -163,7 +163,7 @@ class CronWorker:
     async def _publish_and_prune(self) -> None:
         """A run stays until the status accounts for it, since after a lost log one of the two must."""
         await self._runtime.publish(self.state)
-        pruned = {run.uid: name for name, run in self.state.standing.runs.items() if run.pruned}
+        pruned = {run.uid: name for name, run in self.state.snapshot.runs.items() if run.pruned}
         self._deleted.intersection_update(pruned)
         for uid in pruned.keys() - self._deleted:
             await self._runtime.delete_run(pruned[uid], uid)

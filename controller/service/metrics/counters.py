@@ -12,7 +12,7 @@ from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
 from tiphys.controller.model.state.workflow import Node, State
 from tiphys.controller.model.times import SECOND
-from tiphys.controller.service.admission import template_of
+from tiphys.controller.service.admission import workflow_template_ref_of
 from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 
@@ -62,7 +62,7 @@ def lock_key(lock: Lock) -> tuple[str, ...]:
 
 
 def _template_key(state: State) -> tuple[str, str, str] | None:
-    if template := template_of(state.workflow.written or state.workflow.spec):
+    if template := workflow_template_ref_of(state.workflow.written or state.workflow.spec):
         return template.name, state.workflow.namespace, _word(template.kind != "WorkflowTemplate")
     return None
 

@@ -73,7 +73,7 @@ class Worker:
         self._is_large_turn, self._size_before = False, 0
         self._is_weighed = bool(opening) or logged > _WEIGHED_LATER
         if self._is_weighed:
-            self._engine.memory_use.count_afresh(state)
+            self._engine.memory_use.recount(state)
         else:
             self._engine.memory_use.kept = logged + SPEC_COPIES * size_of(state.workflow)
         self._account.abort = self._lacks_memory
@@ -137,7 +137,7 @@ class Worker:
         """Only to run, since a restart makes thousands of workers before any can act."""
         state, context = self.state, self._context
         if not self._is_weighed:
-            self._engine.memory_use.count_afresh(state)
+            self._engine.memory_use.recount(state)
             self._charge()
         self._durable = anyio.Lock(fast_acquire=True)
         self._operations = OperationEffects(state, context, self.submit)

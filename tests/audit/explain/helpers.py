@@ -4,7 +4,7 @@ import click
 from msgspec.structs import replace
 
 from tests.engine.simulator import admitted, play
-from tiphys.controller.audit.explain.node_lookup import node_among
+from tiphys.controller.audit.explain.node_lookup import resolve_node
 from tiphys.controller.audit.explain.select_explainer import explainer_for
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import Run
@@ -41,7 +41,7 @@ def printed(log, node: str = "") -> str:
     """Without the last line, which is always the same."""
     history = history_of(log)
     explainer = explainer_for(history)
-    explanation = explainer.explain(node and node_among(explainer.aliases(), node, history.run.full_name))
+    explanation = explainer.explain(node and resolve_node(explainer.aliases(), node, history.run.full_name))
     return click.unstyle("\n".join(list(lines_of(explanation, explainer.root_cause()))[:-2]))
 
 

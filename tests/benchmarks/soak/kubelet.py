@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from tests.benchmarks.soak.shapes import GUARDED_LABEL
 from tests.harness.api import Api, ApiError, Object, path
-from tiphys.controller.kube.client.shard_key import SHARD_LABEL
+from tiphys.controller.kube.shard_key import SHARD_LABEL
 
 LONGEST_SECONDS = 0.4
 

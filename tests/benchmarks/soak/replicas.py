@@ -10,7 +10,7 @@ from tests.benchmarks.soak.trial import Trial
 from tests.harness.api import ARGO, Object, path
 from tests.harness.fleet import Fleet
 from tests.harness.processes import Controller
-from tiphys.controller.kube.client.shard_key import LEAD, SHARD_LABEL
+from tiphys.controller.kube.shard_key import LEADER_SHARD, SHARD_LABEL
 
 OUTAGE_SECONDS = 3
 LANDING_SECONDS = 5
@@ -130,7 +130,9 @@ class _Strikes:
         return {"resumed": round(max(resumed, default=0), 1), "all_released": round(max(released, default=0), 1)}
 
     async def _is_led_by_other_than(self, replica: Controller) -> bool:
-        return any(LEAD in shards for each, shards in (await self._fleet.holdings()).items() if each is not replica)
+        return any(
+            LEADER_SHARD in shards for each, shards in (await self._fleet.holdings()).items() if each is not replica
+        )
 
     async def _crash_database(self, _: Controller) -> None:
         await asyncio.to_thread(self._fleet.server.stop, immediate=True)

@@ -24,7 +24,7 @@ def test_a_url_is_fetched_again_from_its_start():
 
 
 def test_a_url_that_always_breaks_off_fails_and_leaves_nothing(tmp_path):
-    with serving(lambda _: HALF) as server, pytest.raises(transfer.MoveError, match="IncompleteRead"):
+    with serving(lambda _: HALF) as server, pytest.raises(transfer.TransferError, match="IncompleteRead"):
         transfer.load({"http": {"url": server.url}}, tmp_path / "a", secrets)
     assert len(server.requests) == 3 and not (tmp_path / "a").exists()
 

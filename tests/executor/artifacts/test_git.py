@@ -72,7 +72,7 @@ def test_the_authors_text_is_never_an_option_or_a_command(origin, clone, tmp_pat
         (origin, {"revision": "--all"}),
         (origin, {"singleBranch": True, "branch": f"--upload-pack={touch}"}),
     ]:
-        with pytest.raises(transfer.MoveError, match=r"^git"):
+        with pytest.raises(transfer.TransferError, match=r"^git"):
             clone(repo, **fields)
     assert not list(tmp_path.iterdir())
 

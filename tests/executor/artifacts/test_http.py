@@ -39,24 +39,27 @@ def test_headers_and_a_password_are_sent_but_not_to_another_server():
     ],
 )
 def test_a_failure_names_its_cause_and_no_signature(answer, complaint):
-    with serving(lambda _: answer) as server, pytest.raises(transfer.MoveError, match=complaint) as raised:
+    with serving(lambda _: answer) as server, pytest.raises(transfer.TransferError, match=complaint) as raised:
         text_at(f"{server.url}/a?signature=hidden")
-    assert (isinstance(raised.value, transfer.Missing), "hidden" in str(raised.value)) == (answer[0] == 404, False)
+    assert (isinstance(raised.value, transfer.ArtifactNotFound), "hidden" in str(raised.value)) == (
+        answer[0] == 404,
+        False,
+    )
 
 
 def test_a_url_is_no_way_to_a_file(tmp_path):
     (tmp_path / "a").touch()
-    with pytest.raises(transfer.MoveError, match="not an http or https URL"):
+    with pytest.raises(transfer.TransferError, match="not an http or https URL"):
         text_at((tmp_path / "a").as_uri())
 
 
 def test_a_secret_that_is_not_there_is_not_a_missing_artifact(tmp_path):
     with (
         serving(lambda _: (200, {}, b"")) as server,
-        pytest.raises(transfer.MoveError, match="usernameSecret") as raised,
+        pytest.raises(transfer.TransferError, match="usernameSecret") as raised,
     ):
         text_at(server.url, auth={"basicAuth": {"usernameSecret": reference(tmp_path / "none")}})
-    assert not isinstance(raised.value, transfer.Missing)
+    assert not isinstance(raised.value, transfer.ArtifactNotFound)
 
 
 def test_saving_follows_only_a_redirection_that_keeps_the_content(tmp_path):
@@ -64,7 +67,7 @@ def test_saving_follows_only_a_redirection_that_keeps_the_content(tmp_path):
     with serving(lambda request: (int(request.path[1:]), {"Location": "/201"}, b"")) as server:
         transfer.save({"http": {"url": f"{server.url}/307"}, "archive": {"none": {}}}, source, secrets)
         assert [(request.method, request.body) for request in server.requests] == [("PUT", b"text")] * 2
-        with pytest.raises(transfer.MoveError, match="drops the content"):
+        with pytest.raises(transfer.TransferError, match="drops the content"):
             transfer.save({"http": {"url": f"{server.url}/302"}}, source, secrets)
 
 
@@ -93,13 +96,13 @@ def test_certificates_are_checked_and_shown(tmp_path, monkeypatch):
     tls, certificate, key = certified(tmp_path)
     with serving(lambda _: (200, {}, b"text"), tls) as server:
         assert transfer.request({"url": server.url, "insecureSkipVerify": True}, secrets).body == "text"
-        with pytest.raises(transfer.MoveError, match="certificate verify failed"):
+        with pytest.raises(transfer.TransferError, match="certificate verify failed"):
             transfer.request({"url": server.url}, secrets)
         tls.verify_mode = ssl.CERT_REQUIRED
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
         auth = {"clientCert": {"clientCertSecret": reference(certificate), "clientKeySecret": reference(key)}}
         assert text_at(server.url, auth=auth) == "text"
-        with pytest.raises(transfer.MoveError):
+        with pytest.raises(transfer.TransferError):
             text_at(server.url)
 
 
@@ -114,12 +117,12 @@ def test_a_request_gets_any_answer():
 
 def test_a_request_has_limits():
     with serving(lambda _: (200, {}, bytes(MAX_OUTPUT_BYTES + 1))) as server:
-        with pytest.raises(transfer.MoveError, match="larger than"):
+        with pytest.raises(transfer.TransferError, match="larger than"):
             transfer.request({"url": server.url}, secrets)
-        with pytest.raises(transfer.MoveError, match=r"the header 'A' holds a line break$"):
+        with pytest.raises(transfer.TransferError, match=r"the header 'A' holds a line break$"):
             transfer.request({"url": server.url, "headers": [{"name": "A", "value": "1\r\nB: 2"}]}, secrets)
     over = threading.Event()
     with serving(lambda _: over.wait(30) and (200, {}, b"")) as server:
-        with pytest.raises(transfer.MoveError, match="timed out"):
+        with pytest.raises(transfer.TransferError, match="timed out"):
             transfer.request({"url": server.url, "timeoutSeconds": 0.05}, secrets)
         over.set()

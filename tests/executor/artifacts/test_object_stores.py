@@ -104,7 +104,7 @@ def test_a_listing_cannot_lead_out_of_the_folder(tmp_path, key, complaint):
     with serving(answer) as server:
         try:
             transfer.load(s3(server, **KEYS, key="a"), tmp_path / "new", secrets)
-        except transfer.MoveError as error:
+        except transfer.TransferError as error:
             assert complaint and complaint in str(error)
     assert [path.name for path in tmp_path.rglob("*")] == ([] if complaint else ["new", "in"])
 

@@ -93,7 +93,7 @@ def test_an_archive_stays_in_its_folder(at, tmp_path, entries):
     (tmp_path / "outside/mine").write_text("mine")
     write_tar(tmp_path / "store/a", *entries)
     before = contents(tmp_path)
-    with pytest.raises(transfer.MoveError, match="illegal"):
+    with pytest.raises(transfer.TransferError, match="illegal"):
         transfer.load(at(), tmp_path / "new", secrets)
     assert contents(tmp_path) == before
 
@@ -101,7 +101,7 @@ def test_an_archive_stays_in_its_folder(at, tmp_path, entries):
 def test_so_does_a_zip(at, tmp_path):
     with zipfile.ZipFile(tmp_path / "store/a", "w") as archive:
         archive.writestr("../../escaped", "")
-    with pytest.raises(transfer.MoveError, match="illegal file path"):
+    with pytest.raises(transfer.TransferError, match="illegal file path"):
         transfer.load(at(archive={"zip": {}}), tmp_path / "new", secrets)
     assert list(tmp_path.iterdir()) == [tmp_path / "store"]
 
@@ -110,7 +110,7 @@ def test_half_an_archive_gives_nothing(at, tmp_path):
     (source := tmp_path / "source").write_bytes(os.urandom(100_000))
     transfer.save(at(), source, secrets)
     os.truncate(tmp_path / "store/a", 50_000)
-    with pytest.raises(transfer.MoveError, match="not a whole tar archive"):
+    with pytest.raises(transfer.TransferError, match="not a whole tar archive"):
         transfer.load(at(), tmp_path / "new", secrets)
     assert not (tmp_path / "new").exists()
 
@@ -133,17 +133,17 @@ def test_keys_are_listed_and_deleted_by_whole_segments(at, tmp_path):
     for _ in range(2):
         transfer.delete(at("a"), secrets)
     assert transfer.keys(at(""), secrets) == ["ab"]
-    with pytest.raises(transfer.Missing):
+    with pytest.raises(transfer.ArtifactNotFound):
         transfer.keys(at("a"), secrets)
-    with pytest.raises(transfer.MoveError, match="empty key"):
+    with pytest.raises(transfer.TransferError, match="empty key"):
         transfer.delete(at("./"), secrets)
-    with pytest.raises(transfer.MoveError, match="may not hold"):
+    with pytest.raises(transfer.TransferError, match="may not hold"):
         transfer.delete(at("../source"), secrets)
 
 
 def test_text_is_limited():
     assert transfer.text_of({"raw": {"data": "é"}, "mode": 0}, secrets, 2) == "é"
-    with pytest.raises(transfer.MoveError, match="larger than 1 bytes"):
+    with pytest.raises(transfer.TransferError, match="larger than 1 bytes"):
         transfer.text_of({"raw": {"data": "é"}}, secrets, 1)
 
 

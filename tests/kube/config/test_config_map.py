@@ -87,7 +87,7 @@ def test_defaults_may_rely_on_what_a_workflow_brings_and_yield_to_its_labels():
 
 
 async def following(log, *versions):
-    await (config_watcher := ConfigWatcher("settings")).keep_in(FileConfigCopy(log))
+    await (config_watcher := ConfigWatcher("settings")).keep_copy_in(FileConfigCopy(log))
     for data in versions:
         await config_watcher.changed(json.dumps({"data": data}).encode(), removed=False)
     await config_watcher.listed()

@@ -40,7 +40,7 @@ async def show(config_watcher, data, version):
 
 
 async def started(copy, data=None, version=1):
-    await (config_watcher := ConfigWatcher("settings")).keep_in(copy)
+    await (config_watcher := ConfigWatcher("settings")).keep_copy_in(copy)
     if data is not None:
         await show(config_watcher, data, version)
     await config_watcher.listed()

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.audit.explain.helpers import history_of, printed
-from tests.audit.explain.test_rules import check_everything_is_explained
+from tests.audit.explain.sentences.test_rules import check_everything_is_explained
 from tests.engine.simulator import admitted, play
 from tiphys.controller.audit.redact.events import redacted
 from tiphys.controller.audit.redecide import first_difference

@@ -68,7 +68,7 @@ async def test_a_guard_counts_whatever_else_is_broken(tmp_path, versions):
 
 async def test_a_config_map_that_has_gone_or_is_forbidden_drops_no_guard(tmp_path):
     async def forbidden():
-        await (config_watcher := ConfigWatcher("settings")).keep_in(FileConfigCopy(log))
+        await (config_watcher := ConfigWatcher("settings")).keep_copy_in(FileConfigCopy(log))
         config_watcher.failed(ApiError(403, "forbidden"))
         return config_watcher
 

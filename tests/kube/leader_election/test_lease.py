@@ -36,30 +36,30 @@ def hurried(monkeypatch):
         monkeypatch.setattr(leasing, f"{name}_SECONDS", seconds)
 
 
-def lease_of(server, traffic=None, identity="us", progress=(0, 0)):
+def lease_of(server, gate=None, identity="us", progress=(0, 0)):
     async def read_progress():
         return progress
 
-    return Lease(server, traffic or RequestGate(), "argo", "", identity, read_progress)
+    return Lease(server, gate or RequestGate(), "argo", "", identity, read_progress)
 
 
-def held(server, traffic=None, stand_by=pytest.fail):
-    return lease_of(server, traffic).held(stand_by)
+def held(server, gate=None, stand_by=pytest.fail):
+    return lease_of(server, gate).held(stand_by)
 
 
 async def test_writes_wait_while_it_cannot_be_renewed_and_reads_do_not():
-    server, traffic = Server(), RequestGate()
+    server, gate = Server(), RequestGate()
     with anyio.fail_after(10):
-        async with held(server, traffic):
+        async with held(server, gate):
             server.is_down = True
             await anyio.sleep(leasing.WRITING_SECONDS)
-            await traffic.turn("GET")
-            for turn in (traffic.turn, traffic.lull):
+            await gate.throttle("GET")
+            for throttle in (gate.throttle, gate.wait_until_idle):
                 with anyio.move_on_after(0.1):
-                    await turn("POST")
+                    await throttle("POST")
                     pytest.fail("it wrote")
             server.is_down = False
-            await traffic.turn("POST")
+            await gate.throttle("POST")
     assert "holderIdentity" not in server.lease["spec"]
 
 

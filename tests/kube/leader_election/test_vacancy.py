@@ -16,7 +16,7 @@ def written(second, manager="tiphys"):
 def vacancy(holder, progress=PROGRESS, transitions=0):
     """Of a Lease that was last written at 100 s, and taken at 200 s."""
     found = LeaseObject(written(100), LeaseSpec(holder, lease_transitions=transitions))
-    found.vouch_for(LogWatermark("log", PROGRESS), 0)
+    found.set_watermark(LogWatermark("log", PROGRESS), 0)
     return vacancy_between(found, LeaseObject(written(200)), progress)
 
 

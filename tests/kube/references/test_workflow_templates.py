@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tiphys.controller.kube.client.errors import ApiError
-from tiphys.controller.kube.references.workflow_templates import read_shared, read_workflow_template
+from tiphys.controller.kube.references.workflow_templates import read_referenced_templates, read_workflow_template
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 
@@ -28,7 +28,7 @@ class Chain:
 
 async def test_references_are_followed_to_their_end_and_each_is_read_once():
     api = Chain(2)
-    shared = await read_shared(api, "ns", {"workflowTemplateRef": {"name": "1"}})
+    shared = await read_referenced_templates(api, "ns", {"workflowTemplateRef": {"name": "1"}})
     assert list(shared.values()) == [calling("2"), calling("3"), "the server said no"]
     assert len(api.asked) == 3
 
@@ -36,7 +36,7 @@ async def test_references_are_followed_to_their_end_and_each_is_read_once():
 async def test_an_endless_chain_is_cut(monkeypatch):
     monkeypatch.setattr("tiphys.controller.kube.references.workflow_templates.MAX_WORKFLOW_TEMPLATES", 5)
     api = Chain(10**9)
-    *_, last = (await read_shared(api, "ns", calling("1"))).values()
+    *_, last = (await read_referenced_templates(api, "ns", calling("1"))).values()
     assert len(api.asked) == 5 and "at most 5" in last
 
 

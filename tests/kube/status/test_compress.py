@@ -3,7 +3,7 @@ import gzip
 import hashlib
 import json
 
-from tiphys.controller.kube.status.compress import MAX_WORKFLOW_BYTES, packed
+from tiphys.controller.kube.status.compress import MAX_WORKFLOW_BYTES, encode_to_fit
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.status.workflow import NodeStatus, Status
 
@@ -16,7 +16,7 @@ def node(index, kind=NodeType.POD, phase=Phase.SUCCEEDED, **more):
 async def test_a_status_too_large_to_compress_keeps_its_branches_and_failures_and_says_so():
     root = node(0, NodeType.STEPS, children=[str(index) for index in range(1, 8000)])
     nodes = [root, *map(node, range(1, 7999)), node(7999, phase=Phase.FAILED)]
-    text = await packed(Status(Phase.FAILED, "", nodes={each.id: each for each in nodes}), other_bytes=1000)
+    text = await encode_to_fit(Status(Phase.FAILED, "", nodes={each.id: each for each in nodes}), other_bytes=1000)
     status = json.loads(text)
     shown = json.loads(gzip.decompress(base64.b64decode(status["compressedNodes"])))
     assert len(text) <= MAX_WORKFLOW_BYTES - 1000

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.lint.specs import LEAF, NEEDY, calling, passing, plain, steps, workflow
-from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, reached_from
+from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, reachable_templates
 from tiphys.controller.lint.check import check_workflow
 from tiphys.controller.model.events.values import Settings
 
@@ -30,7 +30,7 @@ def messages(*parts):
 
 
 def reached(main):
-    found = reached_from(workflow(main)["spec"], WORKFLOW_TEMPLATES)
+    found = reachable_templates(workflow(main)["spec"], WORKFLOW_TEMPLATES)
     return {name.name: [template["name"] for template in spec["templates"]] for name, spec in found.items()}
 
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 import anyio
 import pytest
 
-from tiphys.controller.kube.client.shard_key import LEAD, SHARDS
+from tiphys.controller.kube.shard_key import LEADER_SHARD, SHARDS
 from tiphys.controller.manager.sharding import lock_client, lock_server
 from tiphys.controller.manager.sharding.lock_client import Answers, PostedClaims
 from tiphys.controller.manager.sharding.lock_server import Arbiter
@@ -70,8 +70,8 @@ class Rig:
                 raise TerminalError("no such key")
             return 2
 
-        arbiter = Arbiter(await self.board(LEAD, holder), LockManager(self.tasks, limit_of))
-        self._start(LEAD, lambda: arbiter.run(self.all_posted))
+        arbiter = Arbiter(await self.board(LEADER_SHARD, holder), LockManager(self.tasks, limit_of))
+        self._start(LEADER_SHARD, lambda: arbiter.run(self.all_posted))
         if is_open:
             self.all_posted.set()
 
@@ -188,12 +188,12 @@ async def test_withdrawn_claims_leave_the_board(rigged):
 
 async def test_neither_a_former_holder_nor_a_late_write_changes_the_board(rigged):
     async with rigged() as rig:
-        former, _ = await rig.board(0, "a"), await rig.board(LEAD, "a")
+        former, _ = await rig.board(0, "a"), await rig.board(LEADER_SHARD, "a")
         await former.post(0, {"key": "first"}, whole=False)
         with pytest.raises(Fenced):  # A board of its own starts from the serial that has just been used.
             await PostgresLockTable(rig.pool, rig.database, "a", "").post(0, {"key": "late"}, whole=False)
-        await rig.board(0, "b"), await rig.board(LEAD, "b")
-        for write in (former.post(0, {}, whole=True), former.answer(LEAD, {"key": "granted"}, 0)):
+        await rig.board(0, "b"), await rig.board(LEADER_SHARD, "b")
+        for write in (former.post(0, {}, whole=True), former.answer(LEADER_SHARD, {"key": "granted"}, 0)):
             with pytest.raises(Fenced):
                 await write
         assert [notice[:3] for notice in await former.posted_since(0)] == [("key", "first", "")]

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tiphys.controller.kube.client.shard_key import SHARDS, moves, shard_of
+from tiphys.controller.kube.shard_key import SHARDS, shard_of, shards_to_move
 
 
 def settle(holders, replicas, chance):
@@ -12,11 +12,11 @@ def settle(holders, replicas, chance):
     taken = 0
     for _ in range(SHARDS):
         for name in chance.sample(replicas, len(replicas)):
-            wanted, surplus = moves(name, replicas, holders)
+            wanted, surplus = shards_to_move(name, replicas, holders)
             assert {holders[shard] for shard in wanted} <= {""} and {holders[shard] for shard in surplus} <= {name}
             holders |= dict.fromkeys(wanted, name) | dict.fromkeys(surplus, "")
             taken += len(wanted)
-    assert [moves(name, replicas, holders) for name in replicas] == [([], [])] * len(replicas)
+    assert [shards_to_move(name, replicas, holders) for name in replicas] == [([], [])] * len(replicas)
     return taken
 
 
@@ -38,7 +38,7 @@ def test_shares_even_out_and_no_more_shards_move_than_must(seed):
 
 
 def test_replicas_that_start_together_want_different_shards():
-    wanted = [moves(name, "abcde", dict.fromkeys(range(SHARDS), ""))[0] for name in "abcde"]
+    wanted = [shards_to_move(name, "abcde", dict.fromkeys(range(SHARDS), ""))[0] for name in "abcde"]
     assert sorted(shard for each in wanted for shard in each) == list(range(SHARDS))
 
 

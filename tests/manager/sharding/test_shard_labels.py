@@ -3,7 +3,7 @@ from msgspec import Raw
 
 from tests.simulation.clock import run_virtually
 from tiphys.controller.kube.client.errors import ApiError
-from tiphys.controller.kube.client.shard_key import SHARD_LABEL, shard_of
+from tiphys.controller.kube.shard_key import SHARD_LABEL, shard_of
 from tiphys.controller.manager.sharding import shard_labels
 from tiphys.controller.manager.sharding.shard_labels import Labeller, OfShard, Unlabelled
 from tiphys.controller.manager.wiring import Watched

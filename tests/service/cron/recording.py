@@ -20,7 +20,7 @@ async def story(rig):
     await rig.start(stopStrategy={"expression": "cronworkflow.failed >= 4"})
     await rig.end(minute(9), Phase.FAILED)
     rig.worker.edited(
-        cron.CronStatusEdited(cron.CronCounters(rig.worker.state.standing.counters.last_scheduled, 5, 2, True))
+        cron.CronStatusEdited(cron.CronCounters(rig.worker.state.snapshot.counters.last_scheduled, 5, 2, True))
     )
     rig.worker.submit(cron.CronClosed())
     await rig.step()

@@ -64,7 +64,7 @@ async def test_a_workflow_comes_before_a_cron_workflow_of_its_name(log):
 def test_it_is_decided_the_same_again_unless_a_rule_has_changed(log, monkeypatch):
     assert answer(log, "verify", "--redecide")["redecided"] == 2
     assert invoke(log, "verify", "--redecide").exit_code == 0
-    monkeypatch.setattr("tiphys.controller.engine.cron.rules._hindrance", lambda _: None)
+    monkeypatch.setattr("tiphys.controller.engine.cron.rules._blocker", lambda _: None)
     assert "today's engine decides CronRunRequested" in invoke(log, "verify", "--redecide").stdout
 
 

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from tests.service.cron.rig import NOON, WORKFLOW, at
-from tiphys.controller.engine.core.errors import SpecError
 from tiphys.controller.engine.cron.schedules import next_time, parse_schedule
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.lint.check import check_document
 from tiphys.controller.model.events.cron import CronSpec
 from tiphys.controller.model.events.values import Settings

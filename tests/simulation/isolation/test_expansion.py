@@ -19,7 +19,7 @@ from tiphys.controller.kube.client import paging
 from tiphys.controller.kube.references import workflow_templates
 from tiphys.controller.kube.status import compress as status_compress
 from tiphys.controller.kube.status import parse as status_parse
-from tiphys.controller.kube.status.parse import node_in, status_in
+from tiphys.controller.kube.status.parse import parse_node_status, parse_status
 from tiphys.controller.model import json_size
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.pods import Pod
@@ -46,16 +46,16 @@ def traced(work):
 )
 def test_compressed_nodes_that_expand_are_not_read(status, why):
     with pytest.raises(ValueError, match=why):
-        status_in(msgspec.json.encode(status())).raw_nodes()
+        parse_status(msgspec.json.encode(status())).raw_nodes()
 
 
 async def test_no_status_is_written_that_could_not_be_read_back(monkeypatch):
     for module in (status_compress, status_parse):
-        monkeypatch.setattr(module, "LARGEST_NODES", MIB)
-    shown = status_in(
-        await status_compress.packed(status_of(simulate(oversized.handed_to_steps(MIB // 10, 20)).state), 0)
+        monkeypatch.setattr(module, "MAX_NODES_BYTES", MIB)
+    shown = parse_status(
+        await status_compress.encode_to_fit(status_of(simulate(oversized.handed_to_steps(MIB // 10, 20)).state), 0)
     )
-    assert shown.is_abridged and 3 < len([*map(node_in, shown.raw_nodes().values())]) < 12
+    assert shown.is_abridged and 3 < len([*map(parse_node_status, shown.raw_nodes().values())]) < 12
     assert len(gzip.decompress(base64.b64decode(shown.compressed_nodes))) <= MIB
 
 
@@ -97,7 +97,7 @@ def test_yaml_has_a_limit_on_its_values(monkeypatch):
 
 def test_a_cache_of_parsed_texts_is_bounded_in_bytes_and_keeps_the_latest_used():
     parsed = []
-    parse = cached(lambda text: parsed.append(text[0]), growth=0, room=100_000)
+    parse = cached(lambda text: parsed.append(text[0]), growth=0, max_bytes=100_000)
     for letter in "abacadaeb":
         parse(letter * 900)
     assert "".join(parsed) == "abcdeb"
@@ -150,5 +150,7 @@ async def test_a_list_of_large_objects_is_read_in_small_pages(monkeypatch):
 
 async def test_a_workflow_reads_only_so_much_of_its_templates():
     steps = [{"name": f"s{n}", "templateRef": {"name": f"l{n}", "template": "t"}} for n in range(10)]
-    shared = await workflow_templates.read_shared(server := Server([]), "ns", {"templates": [{"steps": [steps]}]})
+    shared = await workflow_templates.read_referenced_templates(
+        server := Server([]), "ns", {"templates": [{"steps": [steps]}]}
+    )
     assert len(server.sent) == 3 and sum("may take at most 64 MiB" in each for each in shared.values()) == 8

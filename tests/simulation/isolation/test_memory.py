@@ -220,7 +220,7 @@ def test_the_estimate_covers_what_a_replayed_state_takes(spec, pods):
     finally:
         tracemalloc.stop()
     engine = Engine(fold(log[:1]))
-    engine.memory_use.count_afresh(engine.state)
+    engine.memory_use.recount(engine.state)
     list(engine.decide(log[0].event, []))
     for entry in log[1:]:
         if isinstance(entry.event, e.Observation) and engine.observe(entry.event, entry.time):

@@ -10,8 +10,8 @@ import pytest
 
 from tests.simulation.clock import timestamp
 from tests.simulation.scenes import WORK, play, spec_of
-from tiphys.controller.kube.cron.watcher import Crons
-from tiphys.controller.kube.gc.artifact_gc_on_delete import Reclaimer
+from tiphys.controller.kube.cron.watcher import CronWorkflowWatcher
+from tiphys.controller.kube.gc.artifact_gc_on_delete import ArtifactFinalizer
 from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.workflows.event_recorder import EventRecorder
 from tiphys.controller.model import names
@@ -141,9 +141,9 @@ def test_a_time_with_no_zone_is_in_utc():
 @pytest.mark.parametrize(
     ("owner", "method", "written"),
     [
-        (Crons, "_cron_seen", CRON),
+        (CronWorkflowWatcher, "_cron_seen", CRON),
         (GarbageCollector, "finished", FINISHED),
-        (Reclaimer, "reclaim", DELETED),
+        (ArtifactFinalizer, "finalize", DELETED),
         (EventRecorder, "committed", NEW),
     ],
     ids=["watch", "census", "agenda", "listener"],

@@ -150,11 +150,11 @@ def test_a_task_result_is_read_after_a_restart_and_then_deleted():
 def test_a_task_result_that_someone_else_has_touched_is_not_believed(harm):
     async def script(scene):
         def hand_over(pod, report):
-            name = encryption.receipt_in(message := scene.kubelet.in_results(pod, report)).result_name(0)
+            name = encryption.find_receipt(message := scene.kubelet.in_results(pod, report)).result_name(0)
             if harm == "deleted":
                 scene.server.delete("workflowtaskresults", name)
             else:
-                forged = encryption.seal(report.encode())[1].decode()
+                forged = encryption.encrypt(report.encode())[1].decode()
                 scene.server.patch("workflowtaskresults", name, {"outputs": {"result": forged}})
             return message
 

@@ -38,7 +38,7 @@ def break_on_bad(monkeypatch, part, fault):
 
     match part:
         case "rule":
-            monkeypatch.setattr(pods, "observed", broken(pods.observed, lambda turn, node, *_: node.name))
+            monkeypatch.setattr(pods, "on_observed", broken(pods.on_observed, lambda turn, node, *_: node.name))
         case "fold of an observation" | "fold of a decision":
             kind = e.PodObserved if "observation" in part else e.NodeChanged
             monkeypatch.setitem(fold._EVOLVE, kind, broken(fold._EVOLVE[kind], node_of))

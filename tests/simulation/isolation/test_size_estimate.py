@@ -43,7 +43,7 @@ def passing(**values):
 def test_too_many_are_refused_before_the_first_starts(monkeypatch, kind, changes):
     run = run_within(monkeypatch, 50, nested(kind, **changes))
     assert run.state.message == "a workflow may have at most 50 nodes"
-    assert len(run.state.nodes) <= 4 and len(run.jobs) == 1
+    assert len(run.state.nodes) <= 4 and len(run.pod_requests) == 1
 
 
 @KINDS

@@ -18,7 +18,12 @@ from tiphys.controller.model.phases import Phase
 
 @pytest.fixture
 def low(monkeypatch):
-    for name, limit in {"NODES": 300, "TURN_BYTES": MIB, "LOG_BYTES": 2 * MIB, "GATHERED_BYTES": MIB // 10}.items():
+    for name, limit in {
+        "NODES": 300,
+        "OBSERVATION_BYTES": MIB,
+        "LOG_BYTES": 2 * MIB,
+        "GATHERED_BYTES": MIB // 10,
+    }.items():
         monkeypatch.setattr(size_limits, f"MAX_{name}", limit)
 
 
@@ -62,7 +67,7 @@ def test_a_workflow_past_a_limit_is_refused(low, spec, why):
 )
 def test_too_many_nodes_are_refused_long_before_they_are_made(monkeypatch, spec):
     monkeypatch.setattr(size_limits, "MAX_NODES", 20_000)
-    monkeypatch.setattr(size_limits, "LARGE_TURN_NODES", 100, raising=False)
+    monkeypatch.setattr(size_limits, "LARGE_FAN_OUT_NODES", 100, raising=False)
     run = play(admitted(spec), {})
     message, made = run.state.message, len(run.state.nodes)  # pytest would take minutes to print a state.
     assert message == "a workflow may have at most 20000 nodes" and made < 1500
@@ -81,7 +86,7 @@ def test_too_many_nodes_are_refused_long_before_they_are_made(monkeypatch, spec)
 )
 def test_a_large_workflow_that_just_fits_makes_the_same_nodes_in_another_order(monkeypatch, spec):
     depth_first = simulate(spec).state
-    monkeypatch.setattr(size_limits, "LARGE_TURN_NODES", 5)
+    monkeypatch.setattr(size_limits, "LARGE_FAN_OUT_NODES", 5)
     monkeypatch.setattr(size_limits, "MAX_NODES", len(depth_first.nodes))
     breadth_first = simulate(spec).state
     assert breadth_first.phase is Phase.SUCCEEDED and [*breadth_first.nodes] != [*depth_first.nodes]
@@ -93,9 +98,9 @@ def test_a_large_workflow_that_just_fits_makes_the_same_nodes_in_another_order(m
 @pytest.mark.parametrize(
     ("limit", "spec", "why"),
     [
-        ("MAX_TURN_BYTES", oversized.wide_characters(MIB // 50, 8), "at one time may come to at most 1 MiB"),
-        ("MAX_TURN_MEMORY", oversized.tiny_objects(1000, 10), "the memory of the steps that start at one time"),
-        ("MOST_DECODED", oversized.tiny_outputs(MIB // 100, 5), "may take, as JSON, at most 1 MiB"),
+        ("MAX_OBSERVATION_BYTES", oversized.wide_characters(MIB // 50, 8), "at one time may come to at most 1 MiB"),
+        ("MAX_OBSERVATION_MEMORY", oversized.tiny_objects(1000, 10), "the memory of the steps that start at one time"),
+        ("MAX_DECODED_BYTES", oversized.tiny_outputs(MIB // 100, 5), "may take, as JSON, at most 1 MiB"),
     ],
 )
 def test_what_counts_is_the_memory_and_not_the_text(monkeypatch, limit, spec, why):
@@ -115,7 +120,7 @@ def test_only_quick_attempts_have_a_limit_of_their_own(monkeypatch, pause, attem
     spec = oversized.endless_retries()
     spec["templates"][0]["retryStrategy"] = {"limit": 30, "backoff": {"duration": pause}}
     run = play(admitted(spec), {"w(*)": "exit 1"})
-    assert len(run.jobs) == attempts and ("at most 20 attempts" in run.state.message) == (attempts == 20)
+    assert len(run.pod_requests) == attempts and ("at most 20 attempts" in run.state.message) == (attempts == 20)
 
 
 @pytest.mark.parametrize(

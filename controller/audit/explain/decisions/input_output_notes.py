@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tiphys.controller.audit.describe.parts import artifacts_in_words, workflow_template_in_words
+from tiphys.controller.audit.describe.phrases import describe_artifacts, describe_workflow_template
 from tiphys.controller.audit.describe.wording import MAX_NAMED, clipped, listed, sentence
 from tiphys.controller.audit.explain.decisions.narrate import decision_link, inferred_link, links_for
 from tiphys.controller.audit.explain.explanation import Link
@@ -49,7 +49,7 @@ def _workflow_template(index: RunIndex, node: Node) -> Iterator[Link]:
     """Only for a WorkflowTemplate that was read at admission. A later read is an operation, with its own note."""
     workflow_template = node.position.workflow_template
     if node.template and workflow_template in index.state.workflow.workflow_templates:
-        source = workflow_template_in_words(workflow_template)
+        source = describe_workflow_template(workflow_template)
         text = f"{index.label(node.name)} has the template {node.template} of {source}"
         admission = index.submission
         yield Link(admission.seq, admission.time, node.name, "observed", sentence(f"{text}, as it was at this time"))
@@ -61,7 +61,7 @@ def _artifacts(index: RunIndex, node: Node) -> Iterator[Link]:
     saved = node.outputs.artifacts if node.outputs else ()
     for entry, verb, given in ((index.start_of(node), "was given", node.artifacts), (outcome, "left", saved)):
         if entry and given:
-            text = clipped(f"{label} {verb} {listed(artifacts_in_words(given))}")
+            text = clipped(f"{label} {verb} {listed(describe_artifacts(given))}")
             yield Link(entry.seq, entry.time, node.name, "decided", sentence(text))
 
 

@@ -143,7 +143,7 @@ def _hook_ran(index: RunIndex, node: Node, hook: str, ran: Node) -> Link:
 def _continue_on(index: RunIndex, node: Node) -> Iterator[Link]:
     step = spec_lookup.step_of(index, node)
     outcome = index.outcome_of(node.name)
-    if step and outcome and step.forgives(node.phase) and not node.is_attempt and node.type is not NodeType.SKIPPED:
+    if step and outcome and step.continues_on(node.phase) and not node.is_attempt and node.type is not NodeType.SKIPPED:
         yield inferred_link(outcome, node.name, f"{index.label(node.name)} has continueOn for the phase {node.phase}")
 
 

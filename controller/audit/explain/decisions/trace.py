@@ -13,7 +13,7 @@ from tiphys.controller.audit.explain.run_index import RunIndex, node_of
 from tiphys.controller.audit.explain.sentences import conditions, operations
 from tiphys.controller.audit.explain.sentences.rules import ROUTINE
 from tiphys.controller.audit.explain.spec_lookup import compiled_template_of
-from tiphys.controller.expressions.clauses import taken_apart
+from tiphys.controller.expressions.clauses import split_clauses
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW
@@ -149,7 +149,7 @@ def deepest_failure(index: RunIndex, entry: e.Entry) -> e.Entry:
 
 
 def _unmet_dependency(index: RunIndex, entry: e.Entry, event: e.ConditionEvaluated) -> e.Entry | None:
-    truths = conditions.truths_of(index, entry, taken_apart(event.source))
+    truths = conditions.truths_of(index, entry, split_clauses(event.source))
     return index.first_to_end(tuple(conditions.dependency(event, term) for term in truths if not truths[term]))
 
 

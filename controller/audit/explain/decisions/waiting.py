@@ -1,6 +1,6 @@
 """What an unfinished node is waiting for."""
 
-from tiphys.controller.audit.describe.parts import operation_in_words
+from tiphys.controller.audit.describe.phrases import describe_operation
 from tiphys.controller.audit.explain.decisions.narrate import decision_link, inferred_link
 from tiphys.controller.audit.explain.decisions.trace import Tracer
 from tiphys.controller.audit.explain.explanation import Link
@@ -79,7 +79,7 @@ def _own_wait(index: RunIndex, tracer: Tracer, name: str) -> tuple[Link, ...]:
     if node and node.type is NodeType.CONTAINER and node.phase is Phase.PENDING:
         return (decision_link(index, latest), *_own_wait(index, tracer, node.position.parent))
     if isinstance(latest.event, OperationRequested):
-        text = f"{index.label(name)} is waiting to {operation_in_words(latest.event.operation)}"
+        text = f"{index.label(name)} is waiting to {describe_operation(latest.event.operation)}"
         return (inferred_link(latest, name, text), *tracer.chain(index, latest)[1:])
     if isinstance(latest.event, e.PodRequested) and not latest.event.adopted:
         text = f"{index.label(name)} asked for pod {latest.event.name}, which has not been seen to start"

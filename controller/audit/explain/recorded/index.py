@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from tiphys.controller.audit.describe.wording import clipped, joined, sentence
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.history import History
-from tiphys.controller.model.events.recorded import NodeSeen, NodesWiped, PodRemoved, PodSeen, WorkflowSeen, recorded_of
+from tiphys.controller.model.events.recorded import NodeSeen, NodesWiped, PodRemoved, PodSeen, WorkflowSeen
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.events.workflow import Entry, WorkflowDeleted, WorkflowEdited
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.fold import evolve, initial
+from tiphys.controller.model.state.fold_recorded import recorded_of
 from tiphys.controller.model.state.workflow import Node
 
 

@@ -6,7 +6,7 @@ from tiphys.controller.audit.describe.wording import PHASE_VERBS, clipped, forma
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.recorded.index import RecordedIndex, inferred_link, observed_link
 from tiphys.controller.audit.explain.recorded.spec_lookup import RecordedSpec
-from tiphys.controller.expressions.clauses import taken_apart
+from tiphys.controller.expressions.clauses import split_clauses
 from tiphys.controller.expressions.depends import parse_depends
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.expr.expression import parse_expr
@@ -171,7 +171,7 @@ def _holds(clause: str, values: dict[str, str]) -> bool | None:
 
 def _clauses(condition: str, test: Callable[[str], bool | None], *, words: bool) -> Iterator[str]:
     """As Tiphys evaluates them. One that needs a value which was not recorded is left open."""
-    for clause in list(taken_apart(condition, words=words).clauses())[:_MAX_TERMS] if condition else ():
+    for clause in list(split_clauses(condition, words=words).clauses())[:_MAX_TERMS] if condition else ():
         try:
             truth = None if OPEN in clause else test(clause)
         except ExpressionError:

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from tiphys.controller.model.events.recorded import recorded_of
 from tiphys.controller.model.spec.merge import merged
 from tiphys.controller.model.spec.workflow import Hook, RetryStrategy, Spec, Step, Template, hooks_of, parse
+from tiphys.controller.model.state.fold_recorded import recorded_of
 from tiphys.controller.model.state.workflow import Node, State
 
 T = TypeVar("T")

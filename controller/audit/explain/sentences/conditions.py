@@ -11,7 +11,7 @@ from typing import Any
 from tiphys.controller.audit.describe.wording import clipped, format_value, joined
 from tiphys.controller.audit.explain.run_index import RunIndex
 from tiphys.controller.audit.explain.spec_lookup import compiled_template_of
-from tiphys.controller.expressions.clauses import Part, taken_apart
+from tiphys.controller.expressions.clauses import ClauseTree, split_clauses
 from tiphys.controller.expressions.errors import ExpressionError, explained
 from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.expressions.limits import metered
@@ -19,7 +19,7 @@ from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.expressions.when.condition import evaluate_when
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.resources import Clause
+from tiphys.controller.model.resources import ClauseResult
 from tiphys.controller.model.times import SECOND
 
 MAX_CLAUSES = 12
@@ -40,7 +40,7 @@ def details_of(index: RunIndex, entry: e.Entry) -> tuple[str, ...]:
     if not isinstance(event.result, bool):
         return tuple(filter(None, [_one_line(event.source), _values(event.inputs)]))
     text = event.resolved or event.source
-    whole = taken_apart(text, words=event.subject not in ("when", "depends"))
+    whole = split_clauses(text, words=event.subject not in ("when", "depends"))
     truths = truths_of(index, entry, whole)
     heading = [_one_line(event.source)] if whole.operator or text != event.source else []
     if event.subject == "when":  # Its values were pasted in, so no clause names them.
@@ -48,7 +48,7 @@ def details_of(index: RunIndex, entry: e.Entry) -> tuple[str, ...]:
     return (*heading, *_lines(truths, event.inputs, event.result))
 
 
-def truths_of(index: RunIndex, entry: e.Entry, whole: Part) -> Truths:
+def truths_of(index: RunIndex, entry: e.Entry, whole: ClauseTree) -> Truths:
     event = entry.event
     assert isinstance(event, e.ConditionEvaluated)
     if not whole.operator:
@@ -61,7 +61,7 @@ def truths_of(index: RunIndex, entry: e.Entry, whole: Part) -> Truths:
     return _evaluate_clauses(whole, test, event.result)
 
 
-def _evaluate_clauses(whole: Part, test: Test, result: bool, limit: int | None = MAX_EVALUATED) -> Truths:
+def _evaluate_clauses(whole: ClauseTree, test: Test, result: bool, limit: int | None = MAX_EVALUATED) -> Truths:
     """Evaluates the clauses. If together they contradict the logged `result`, all are unknown."""
     unknown: Truths = dict.fromkeys(whole.clauses())
     found = unknown | {clause: _try_clause(test, clause) for clause in list(unknown)[:limit]}
@@ -100,7 +100,7 @@ def _term_holds(index: RunIndex, event: e.ConditionEvaluated, term: str) -> bool
 def _continues_on(index: RunIndex, name: str, phase: Phase) -> bool:
     node = index.state.nodes[name]
     compiled_template = compiled_template_of(index, node.boundary)
-    return compiled_template is not None and compiled_template.steps[node.position.step].forgives(phase)
+    return compiled_template is not None and compiled_template.steps[node.position.step].continues_on(phase)
 
 
 def dependency(event: e.ConditionEvaluated, term: str) -> str:
@@ -126,13 +126,13 @@ def _overlap(key: str, name: str) -> bool:
     return f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.")
 
 
-def resource_details(index: RunIndex, clauses: Sequence[Clause]) -> tuple[str, ...]:
+def resource_details(index: RunIndex, clauses: Sequence[ClauseResult]) -> tuple[str, ...]:
     return tuple(line for clause in clauses for line in _resource_lines(index, clause))
 
 
-def _resource_lines(index: RunIndex, clause: Clause) -> list[str]:
+def _resource_lines(index: RunIndex, clause: ClauseResult) -> list[str]:
     """A selector is logged clause by clause already. A CEL condition is logged whole."""
-    whole = taken_apart(clause.text)
+    whole = split_clauses(clause.text)
     line = f"{clause.condition}: {clause.text}"
     if not whole.operator or index.is_redacted:
         return [_line(clause.holds, line, _values(clause.values) or "the field is absent")]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tiphys.controller.audit.describe.parts import operation_in_words, request_of, workflow_template_in_words
+from tiphys.controller.audit.describe.phrases import describe_operation, describe_workflow_template, request_of
 from tiphys.controller.audit.describe.wording import MAX_NAMED, clipped, format_value, listed, sentence
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.run_index import RunIndex
@@ -34,10 +34,10 @@ def result_link(index: RunIndex, entry: e.Entry) -> Link:
 
 def _result_sentence(operation: operations.Operation, done: operations.OperationDone) -> str:
     if done.error:
-        return f"The attempt to {operation_in_words(operation)} failed: {clipped(done.error)}"
+        return f"The attempt to {describe_operation(operation)} failed: {clipped(done.error)}"
     match operation, done.answer:
         case operations.ReadTemplate(workflow_template), _:
-            return f"Tiphys read {workflow_template_in_words(workflow_template)}, and keeps to that copy"
+            return f"Tiphys read {describe_workflow_template(workflow_template)}, and keeps to that copy"
         case operations.ReadConfigMap(name, key), None:
             return f"There was no key {key} in a ConfigMap {name} that is labelled for parameters"
         case operations.ReadConfigMap(name, key), value:
@@ -48,7 +48,7 @@ def _result_sentence(operation: operations.Operation, done: operations.Operation
             return f"The cache {name} had an entry under key {key}, from {precise(created)}"
         case operations.ReadCache(name, key), _:
             return f"The cache {name} had a malformed entry under key {key}"
-    return f"The request to {operation_in_words(operation)} was carried out"
+    return f"The request to {describe_operation(operation)} was carried out"
 
 
 def workflow_wait(index: RunIndex) -> Link | None:
@@ -57,7 +57,7 @@ def workflow_wait(index: RunIndex) -> Link | None:
     if not state.operations or (state.knows(state.workflow.name) and not state.ending):
         return None
     first = index.entry_at(min(state.operations))
-    wanted = [operation_in_words(each.operation) for each in state.operations.values()]
+    wanted = [describe_operation(each.operation) for each in state.operations.values()]
     stage = f"will end as {state.ending.phase}, but is" if state.ending else "has run no step yet, and is"
     text = f"The workflow {stage} waiting to {listed(wanted)}"
     return Link(first.seq, first.time, WORKFLOW, "inferred", sentence(text))

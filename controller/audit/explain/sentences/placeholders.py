@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from tiphys.controller.audit.describe.events import describe
-from tiphys.controller.audit.describe.parts import operation_in_words
+from tiphys.controller.audit.describe.phrases import describe_operation
 from tiphys.controller.audit.describe.wording import (
     PHASE_VERBS,
     clipped,
@@ -160,7 +160,7 @@ class Placeholders:
 
     def operation(self) -> str:
         request = operations.awaited_by(self._event) or self._entry.seq
-        return clipped(operation_in_words(operations.requested_at(self._index, request)))
+        return clipped(describe_operation(operations.requested_at(self._index, request)))
 
     def operations_done(self) -> str:
         is_cut_short = isinstance(self._index.entry_at(self._event.cause).event, e.WorkflowEdited)

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tiphys.controller.audit.describe.parts import operation_in_words, workflow_template_in_words
+from tiphys.controller.audit.describe.phrases import describe_operation, describe_workflow_template
 from tiphys.controller.audit.whatif.assumptions import Assumptions, Choice
 from tiphys.controller.audit.whatif.fakes.base import GAPS, IMAGINED, Gap, ScheduledEvent, outputs_wanted
 from tiphys.controller.audit.whatif.node_match import Fit, identity
@@ -99,13 +99,13 @@ class FakeOperations:
             ):
                 return self._past.workflow.workflow_templates[workflow_template]
             case c.ReadTemplate(workflow_template):
-                raise Gap(f"nothing says what {workflow_template_in_words(workflow_template)} holds. Give it in a file")
+                raise Gap(f"nothing says what {describe_workflow_template(workflow_template)} holds. Give it in a file")
             case c.ReadCache(name, key) if (name, key) in self._cache:
                 return self._cache[name, key]
             case c.ReadCache(name):
                 self.guesses[name] = f"The cache {name} is taken to lack a key, unless --assume NODE=cached says not."
             case c.CreatePVC() | c.CreatePDB() if self._past:
-                self.guesses[repr(operation)] = f"The workflow is taken to be able to {operation_in_words(operation)}."
+                self.guesses[repr(operation)] = f"The workflow is taken to be able to {describe_operation(operation)}."
         return None
 
     def _assumed_hit(self, node: str, is_recorded: bool) -> Choice | None:

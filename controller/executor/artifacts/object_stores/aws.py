@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import botocore.session
 from botocore.config import Config
 
-from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.errors import TransferError
 
 if TYPE_CHECKING:
     from obstore.store import S3Config, S3Credential
@@ -22,7 +22,7 @@ def credential(region: str, role: str) -> "S3Credential":
         frozen = found.get_frozen_credentials()
         access, key, token = frozen.access_key, frozen.secret_key, frozen.token
     else:
-        raise MoveError("s3.useSDKCreds: no AWS credentials were found")
+        raise TransferError("s3.useSDKCreds: no AWS credentials were found")
     return {"access_key_id": access, "secret_access_key": key, "token": token, "expires_at": None}
 
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 
-from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.object_stores.client_options import RETRIES, TIMEOUTS, required
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret
 
@@ -66,7 +66,7 @@ def _azure(location: dict[str, Any], secrets: Secrets) -> Store:
     config: AzureConfig = {"endpoint": endpoint, "account_name": account}
     if not location.get("useSDKCreds"):
         if not (key := read_secret(location, "accountKeySecret", secrets).strip()):
-            raise MoveError("azure.accountKeySecret is required unless useSDKCreds is true")
+            raise TransferError("azure.accountKeySecret is required unless useSDKCreds is true")
         config |= {"sas_key": key} if "sig=" in key and "&" in key else {"account_key": key}
     options: ClientConfig = {**TIMEOUTS, "allow_http": url.scheme == "http"}
     container = required(location, "azure", "container")

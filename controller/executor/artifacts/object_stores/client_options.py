@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.errors import TransferError
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
@@ -15,5 +15,5 @@ RETRIES: "RetryConfig" = {"max_retries": 6, "backoff": {"init_backoff": timedelt
 
 def required(location: dict[str, Any], kind: str, field: str) -> str:
     if not location.get(field):
-        raise MoveError(f"{kind}.{field} is required")
+        raise TransferError(f"{kind}.{field} is required")
     return str(location[field])

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tiphys.controller.executor.artifacts.atomic_move import inside
-from tiphys.controller.executor.artifacts.errors import Missing, MoveError
+from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
 from tiphys.controller.executor.artifacts.object_stores.buckets import open_bucket
 from tiphys.controller.executor.artifacts.pack import walk
 from tiphys.controller.executor.artifacts.secret_refs import Secrets
@@ -30,7 +30,7 @@ class ArtifactObjects:
         written = key_of(artifact)
         self._key = "/".join(part for part in written.split("/") if part not in ("", "."))
         if ".." in self._key.split("/"):
-            raise MoveError(f"the key {written!r} may not hold '..'")
+            raise TransferError(f"the key {written!r} may not hold '..'")
         self._bucket = open_bucket(self._kind, artifact[self._kind], secrets)
 
     def download(self, path: Path) -> None:
@@ -52,7 +52,7 @@ class ArtifactObjects:
 
     def delete(self) -> None:
         if not self._key:
-            raise MoveError("an artifact with an empty key is not deleted, as that would empty its bucket")
+            raise TransferError("an artifact with an empty key is not deleted, as that would empty its bucket")
         size = self._size_of(self._key)
         keys = self._keys_under() if self._may_be_folder(size) else []
         if size is not None:
@@ -85,7 +85,7 @@ class ArtifactObjects:
 
     def _put(self, path: Path, key: str) -> None:
         if not key:
-            raise MoveError("a file cannot be saved at an empty key")
+            raise TransferError("a file cannot be saved at an empty key")
         media, encoding = mimetypes.guess_type(key)
         attributes: Attributes = {"Content-Type": (not encoding and media) or "application/octet-stream"}
         self._bucket.store(key).put(
@@ -96,5 +96,5 @@ class ArtifactObjects:
             max_concurrency=_PARTS_AT_ONCE,
         )
 
-    def _missing(self) -> Missing:
-        return Missing(f"{self._kind}: no key found of name {self._key}")
+    def _missing(self) -> ArtifactNotFound:
+        return ArtifactNotFound(f"{self._kind}: no key found of name {self._key}")

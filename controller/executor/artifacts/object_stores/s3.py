@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from obstore.store import S3Store
 
-from tiphys.controller.executor.artifacts.errors import MoveError
+from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.object_stores.client_options import RETRIES, TIMEOUTS, required
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
 
@@ -33,9 +33,9 @@ class S3Bucket:
         self._host = required(location, "s3", "endpoint")
         self._scheme = "http" if location.get("insecure") else "https"
         if not _HOST.fullmatch(self._host):
-            raise MoveError(f"s3.endpoint must be a host, with or without a port, not {self._host!r}")
+            raise TransferError(f"s3.endpoint must be a host, with or without a port, not {self._host!r}")
         if not re.fullmatch(r"\w[\w.:-]*", self._name):
-            raise MoveError(f"s3.bucket: {self._name!r} is not the name of a bucket")
+            raise TransferError(f"s3.bucket: {self._name!r} is not the name of a bucket")
         self._ca_certificate = read_secret(location, "caSecret", secrets)
         self._read_encryption(location.get("encryptionOptions") or {}, secrets)
         self._region = location.get("region") or self._find_region()
@@ -91,7 +91,7 @@ class S3Bucket:
         """Whether the bucket's name goes before the host. A certificate's wildcard covers no name with a dot."""
         if style := self._location.get("addressingStyle"):
             if style not in ("path", "virtual-hosted"):
-                raise MoveError(f"s3.addressingStyle must be path or virtual-hosted, not {style!r}")
+                raise TransferError(f"s3.addressingStyle must be path or virtual-hosted, not {style!r}")
             return bool(style == "virtual-hosted")
         return "." not in self._name and bool(_NAMES_BUCKETS_IN_HOST.search(self._host))
 
@@ -103,7 +103,7 @@ class S3Bucket:
 
         url = f"{self._scheme}://{self._host}/{self._name}"
         with (
-            contextlib.suppress(MoveError),  # The real request is tried again, and then says what is wrong.
+            contextlib.suppress(TransferError),  # The real request is tried again, and then says what is wrong.
             self._ca_file() as ca_file,
             http.open_response("HEAD", url, verify=ca_file, allow_redirects=False) as response,
         ):
@@ -117,7 +117,7 @@ class S3Bucket:
         if access and key:
             return {"access_key_id": access, "secret_access_key": key, "token": token or None, "expires_at": None}
         if access or key:
-            raise MoveError("s3.accessKeySecret and s3.secretKeySecret go together")
+            raise TransferError("s3.accessKeySecret and s3.secretKeySecret go together")
         if not (self._location.get("roleARN") or self._location.get("useSDKCreds")):
             return None
         from tiphys.controller.executor.artifacts.object_stores import aws
@@ -128,9 +128,11 @@ class S3Bucket:
         password = read_secret(options, "serverSideCustomerKeySecret", secrets)
         kms_key = options.get("kmsKeyId")
         if options.get("kmsEncryptionContext"):
-            raise MoveError("s3.encryptionOptions.kmsEncryptionContext is not supported")
+            raise TransferError("s3.encryptionOptions.kmsEncryptionContext is not supported")
         if password and (kms_key or self._scheme == "http"):
-            raise MoveError("s3.encryptionOptions.serverSideCustomerKeySecret goes with neither kmsKeyId nor insecure")
+            raise TransferError(
+                "s3.encryptionOptions.serverSideCustomerKeySecret goes with neither kmsKeyId nor insecure"
+            )
         self._password = password if options.get("enableEncryption") else ""
         self._encryption: S3Config = {}
         if options.get("enableEncryption") and kms_key:

@@ -7,7 +7,7 @@ from typing import Any
 from tiphys.controller.documents.findings import FieldPath, Finding, FindingFactory, warning
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import did_you_mean, quoted
-from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.spec.loop_items import MAX_ITEMS, items_of
 from tiphys.controller.engine.spec.quantities import integer
 from tiphys.controller.expressions.tags import OPEN
@@ -16,7 +16,7 @@ from tiphys.controller.lint.checks.names import NODE_NAME, check_names, check_pa
 from tiphys.controller.lint.checks.quantities import check_quantity
 from tiphys.controller.lint.checks.templates.artifacts import has_location_or_key
 from tiphys.controller.model.names import EXIT_HOOK
-from tiphys.controller.model.spec.workflow import Hook, Parameter, Parameters, Sequence, Step
+from tiphys.controller.model.spec.workflow import Hook, Parameter, Parameters, Step, WithSequence
 
 _ARGUMENT_SOURCES = ("configMapKeyRef", "event", "supplied")
 _OUTPUT_ONLY_SOURCES = ("path", "jsonPath", "parameter", "expression")
@@ -201,7 +201,7 @@ class _CallChecker:
                 fix = "write a JSON list"
                 yield self._spec_index.error_if_reachable(LintRule.INVALID_VALUE, (*where, "withParam"), message, fix)
 
-    def _check_sequence(self, sequence: Sequence, where: FieldPath) -> Iterator[Finding]:
+    def _check_sequence(self, sequence: WithSequence, where: FieldPath) -> Iterator[Finding]:
         if sequence.count is not None and sequence.end is not None:
             yield Finding(LintRule.CONFLICTING_FIELDS, where, "only one of count and end can be given", "remove one")
         elif sequence.count is None and sequence.end is None:

@@ -9,7 +9,7 @@ from tiphys.controller.documents.messages import did_you_mean, quoted
 from tiphys.controller.documents.resource_manifests import objects_in, patch_in
 from tiphys.controller.documents.schema_check import is_empty
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
-from tiphys.controller.engine.core.errors import SpecError
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.templates.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
 from tiphys.controller.expressions.errors import ExpressionError, Failure
 from tiphys.controller.expressions.resource.conditions import parse_resource_conditions

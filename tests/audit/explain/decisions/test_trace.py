@@ -1,8 +1,8 @@
 """Chains that are very long, or that lead back past a manual retry or an adoption."""
 
 from tests.audit.explain.helpers import history_of, printed
+from tests.engine.nodes.test_adoption import STEPS, adopted, retried
 from tests.engine.simulator import admitted, play, simulate
-from tests.engine.test_adoption import STEPS, adopted, retried
 from tiphys.controller.audit.explain.select_explainer import explainer_for
 
 

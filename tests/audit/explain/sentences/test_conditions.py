@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tests.audit.explain.helpers import edited, printed
 from tests.engine.simulator import simulate
-from tiphys.controller.expressions.clauses import taken_apart
+from tiphys.controller.expressions.clauses import split_clauses
 from tiphys.controller.model.events import workflow as e
 
 
@@ -28,4 +28,4 @@ def test_clauses_that_contradict_the_logged_result_are_not_given_a_truth():
     ],
 )
 def test_a_condition_is_cut_only_where_that_keeps_its_meaning(source, clauses):
-    assert list(taken_apart(source, words=True).clauses()) == clauses
+    assert list(split_clauses(source, words=True).clauses()) == clauses

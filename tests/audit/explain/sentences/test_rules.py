@@ -7,8 +7,8 @@ import yaml
 from msgspec.structs import replace
 
 from tests.audit.explain.helpers import history_of, played, printed
+from tests.engine.nodes.test_adoption import adopted, retried
 from tests.engine.simulator import admitted, play
-from tests.engine.test_adoption import adopted, retried
 from tests.engine.test_generated import given
 from tests.engine.test_transcripts import CASE, FOLDER
 from tiphys.controller.audit.explain.select_explainer import explainer_for

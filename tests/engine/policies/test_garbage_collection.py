@@ -1,4 +1,4 @@
-"""What a transcript does not show: conditions, the fields of jobs, and workflows that never begin or begin again."""
+"""Expiry, artifactGC and cache writes, where a transcript does not show enough."""
 
 import pytest
 from msgspec.structs import replace
@@ -54,4 +54,21 @@ def test_a_refused_cache_write_is_a_condition():
 def test_an_optional_argument_makes_its_input_optional():
     step = "{name: a, template: unpack, arguments: {artifacts: [{name: in, optional: true, s3: {key: k}}]}}"
     run = simulate(f"templates: [{{name: main, steps: [[{step}]]}}]", repository=REPOSITORY)
-    assert run.jobs["w[0].a"].inputs[0]["optional"]
+    assert run.pod_requests["w[0].a"].inputs[0]["optional"]
+
+
+@pytest.mark.parametrize(
+    ("term", "is_selected"),
+    [
+        ({"key": "tier", "operator": "In", "values": ["batch"]}, True),
+        ({"key": "tier", "operator": "NotIn", "values": ["batch"]}, False),
+        ({"key": "other", "operator": "NotIn", "values": ["batch"]}, True),
+        ({"key": "tier", "operator": "Exists"}, True),
+        ({"key": "tier", "operator": "DoesNotExist"}, False),
+    ],
+)
+def test_pod_gc_covers_the_pods_that_its_selector_matches(term, is_selected):
+    gc = {"strategy": "OnPodSuccess", "deleteDelayDuration": "1m", "labelSelector": {"matchExpressions": [term]}}
+    main = {"name": "main", "metadata": {"labels": {"tier": "batch"}}, "container": {"image": "i"}}
+    plan = simulate({"podGC": gc, "templates": [main]}).pod_requests["w"].pod_gc
+    assert (plan and plan.delay) == (60_000 if is_selected else None)

@@ -17,7 +17,7 @@ def given(value, **main):
 
 
 def container_of(run):
-    return run.jobs["w"].spec["containers"][0]
+    return run.pod_requests["w"].spec["containers"][0]
 
 
 def argument(value, written=TAG):

@@ -9,11 +9,11 @@ from tiphys.controller.model.events.workflow import CleanUpPlanned
 from tiphys.controller.model.times import precise
 
 
-def operation_in_words(operation: operations.Operation) -> str:
+def describe_operation(operation: operations.Operation) -> str:
     """It begins with a verb, to follow "asked to" or "could not"."""
     match operation:
         case operations.ReadTemplate(workflow_template):
-            return f"read {workflow_template_in_words(workflow_template)}"
+            return f"read {describe_workflow_template(workflow_template)}"
         case operations.ReadConfigMap(name, key):
             return f"read key {key} of the ConfigMap {name}"
         case operations.ReadCache(name, key):
@@ -32,25 +32,25 @@ def operation_in_words(operation: operations.Operation) -> str:
             return f"delete {counted(len(deleted), 'artifact')}"
 
 
-def workflow_template_in_words(workflow_template: str) -> str:
+def describe_workflow_template(workflow_template: str) -> str:
     scope, _, name = workflow_template.partition("/")
     kind = "ClusterWorkflowTemplate" if scope == "cluster" else "WorkflowTemplate"
     return f"the {kind} {name}"
 
 
-def location_in_words(artifact: artifacts.Artifact) -> str:
+def describe_location(artifact: artifacts.Artifact) -> str:
     """A raw artifact's text is left out."""
     kind = artifacts.kind_of(artifact)
     location = artifact[kind].get("repo", "") if kind == "git" else artifacts.key_of(artifact)
     return f"{kind} {location}".strip()
 
 
-def artifacts_in_words(given: Iterable[artifacts.Artifact]) -> list[str]:
-    located = ((each.get("name", ""), location_in_words(each)) for each in given)
+def describe_artifacts(given: Iterable[artifacts.Artifact]) -> list[str]:
+    located = ((each.get("name", ""), describe_location(each)) for each in given)
     return [f"artifact {name} ({location})" if location else f"artifact {name}" for name, location in located]
 
 
-def plan_in_words(plan: CleanUpPlanned) -> str:
+def describe_clean_up(plan: CleanUpPlanned) -> str:
     when = "only once it has been archived, and not before" if plan.awaits_archive else "at"
     dues = (("podGC deletes its pods at", plan.pods_at), (f"ttlStrategy deletes the Workflow {when}", plan.workflow_at))
     return ", and ".join(f"{what} {precise(due)}" for what, due in dues if due is not None)

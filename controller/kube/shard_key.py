@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 SHARDS = 24
 SHARD_LABEL = "tiphys.dev/shard"
 # Held and fenced like a shard, by the replica that does what is done once for all: the leader.
-LEAD = SHARDS
+LEADER_SHARD = SHARDS
 
 
 def shard_of(workflow_uid: str) -> int:
@@ -15,14 +15,14 @@ def shard_of(workflow_uid: str) -> int:
 
 
 def selector_of(held: Collection[int]) -> str:
-    """For what is in these shards. With `LEAD` among them, also for what is in none."""
-    if LEAD not in held:
+    """For what is in these shards. With `LEADER_SHARD` among them, also for what is in none."""
+    if LEADER_SHARD not in held:
         return f"{SHARD_LABEL} in ({','.join(map(str, sorted(held)))})"
     others = ",".join(str(shard) for shard in range(SHARDS) if shard not in held)
     return f"{SHARD_LABEL} notin ({others})"
 
 
-def moves(me: str, replicas: Collection[str], holders: Mapping[int, str]) -> tuple[list[int], list[int]]:
+def shards_to_move(me: str, replicas: Collection[str], holders: Mapping[int, str]) -> tuple[list[int], list[int]]:
     """The shards for `me` to take and to give up. `holders` has each shard, with "" for one that is free.
 
     Those who hold most keep the odd ones, so that no more shards move than must. Replicas that see the same take

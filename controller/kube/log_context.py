@@ -7,20 +7,20 @@ from contextvars import ContextVar
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.listener import Listener
 
-subject: ContextVar[tuple[str, str] | None] = ContextVar("subject", default=None)
+current_workflow: ContextVar[tuple[str, str] | None] = ContextVar("subject", default=None)
 
 
 @contextlib.contextmanager
-def about(namespace: str, workflow: str) -> Iterator[None]:
-    token = subject.set((namespace, workflow))
+def logging_for_workflow(namespace: str, workflow: str) -> Iterator[None]:
+    token = current_workflow.set((namespace, workflow))
     try:
         yield
     finally:
-        subject.reset(token)
+        current_workflow.reset(token)
 
 
-class ResumedSubjects(Listener):
+class LogContextListener(Listener):
     """Sets the context for each resumed workflow, just before its worker's task is started."""
 
     def resumed(self, state: State) -> None:
-        subject.set((state.workflow.namespace, state.workflow.name))
+        current_workflow.set((state.workflow.namespace, state.workflow.name))
