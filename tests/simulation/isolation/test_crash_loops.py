@@ -36,7 +36,7 @@ def fatal(real, subject):
 async def resume(log: Path, part: str) -> None:
     """One life of the process. `part` kills it for the workflow named bad."""
     if part == "rule":
-        pods.observed = fatal(pods.observed, lambda turn, node, *_: node.name)
+        pods.on_observed = fatal(pods.on_observed, lambda turn, node, *_: node.name)
     elif part in ("fold", "outdated"):
         fold._EVOLVE[e.PodRequested] = fatal(fold._EVOLVE[e.PodRequested], lambda state, event: event.node)
     else:
