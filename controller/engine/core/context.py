@@ -108,7 +108,7 @@ class DecisionContext:
     def compiled_spec(self) -> CompiledSpec:
         return self.cache.compiled_spec
 
-    def workflow_template_ref_of(self, node: Node) -> Template:
+    def template_of(self, node: Node) -> Template:
         return self.cache.compiled_spec.compiled_template(node.template, node.position, node.boundary).template
 
     @property

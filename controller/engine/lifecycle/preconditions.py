@@ -57,7 +57,7 @@ def enter(ctx: DecisionContext, node: Node) -> None:
 def _end_as_before(ctx: DecisionContext, node: Node) -> None:
     prior = node.prior_node
     assert prior
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     if template.container_set and node.type is NodeType.POD and not prior.cached:
         container_sets.start_members(ctx, node, containers_of(template_scope(ctx, node), template).members)
         container_sets.end_members(ctx, Rule.PRIOR_NODE_KEPT, node, prior.phase, prior.message)
@@ -66,7 +66,7 @@ def _end_as_before(ctx: DecisionContext, node: Node) -> None:
 
 def _waits_for_locks(ctx: DecisionContext, node: Node) -> bool:
     """A Retry node holds them for all its attempts."""
-    wanted = ctx.workflow_template_ref_of(node).synchronization
+    wanted = ctx.template_of(node).synchronization
     if wanted is None or node.is_attempt or node.is_kept:
         return False
     prior = node.prior_node

@@ -15,7 +15,7 @@ from tiphys.controller.model.state.workflow import Node
 
 def succeed(ctx: DecisionContext, rule: Rule, node: Node, outbound: tuple[str, ...]) -> None:
     """End the node as Succeeded with its outputs, or as Error if one cannot be resolved."""
-    declared = ctx.workflow_template_ref_of(node).outputs
+    declared = ctx.template_of(node).outputs
     scope = template_scope(ctx, node)
     try:
         values = tuple(output_value(scope, output, _value(scope, node, output)) for output in declared.parameters)

@@ -84,7 +84,7 @@ def check(ctx: DecisionContext, boundary: Node, steps: Sequence[Step]) -> None:
     may_nest = ctx.compiled_spec.may_nest
     is_loop = any(step.loops and not step.inline and may_nest(workflow_template, step) for step in steps)
     may_be_large = is_loop or (len(steps) > 1 and ctx.should_postpone)
-    if ctx.state.prior_nodes or ctx.workflow_template_ref_of(boundary).fail_fast or not may_be_large:
+    if ctx.state.prior_nodes or ctx.template_of(boundary).fail_fast or not may_be_large:
         return
     callers = list[str]()
     context = boundary.boundary

@@ -58,5 +58,5 @@ def _is_otherwise_done(ctx: DecisionContext, template: Node) -> bool:
     """Whether the Steps or DAG node has nothing left to wait for or to start, apart from its daemons."""
     if template.unfinished or template.type is NodeType.DAG:
         return not template.unfinished
-    groups = ctx.workflow_template_ref_of(template).steps or []
+    groups = ctx.template_of(template).steps or []
     return len(template.members) == len(groups) or template.members[-1].failed

@@ -48,7 +48,7 @@ def manifest_artifact(node: Node, scope: Scope, template: Template) -> artifacts
 
 def result_of(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -> tuple[PodOutcome, Outputs] | None:
     """The result of an `http` or `data` node whose pod has succeeded. None for any other template."""
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     if template.http:
         outcome = _response(template_scope(ctx, node), node, template.http, collected)
         return outcome, Outputs(result=collected.stdout or "")

@@ -59,7 +59,7 @@ def _become_daemon(ctx: DecisionContext, node: Node, ip: str) -> None:
 
 def time_limits(ctx: DecisionContext, node: Node, scope: Scope) -> dict[Timer, int]:
     """When `timeout`, `pendingTimeout` and the retry strategy's `maxDuration` run out."""
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     timers = {
         timer: node.started + duration(scope.text(text), field)
         for timer, field, text in (
@@ -141,7 +141,7 @@ def on_observed(ctx: DecisionContext, node: Node, fetched: Callable[[DecisionCon
         return
     if pod and any(map(pod.exit_of, node.pod.own)) and node.phase is Phase.PENDING:
         ctx.change(Rule.POD_RAN_UNSEEN, node, Phase.RUNNING)  # So that hooks fire, whatever the watch skipped.
-    is_fetch = ctx.workflow_template_ref_of(node).resource and not node.pod.adopted
+    is_fetch = ctx.template_of(node).resource and not node.pod.adopted
     if is_fetch and outcome.phase is Phase.SUCCEEDED and pod and pod.collected and not pod.collected.lost:
         ctx.schedule(Stage.START, fetched, node, pod.collected.stdout or "")
     else:
@@ -150,7 +150,7 @@ def on_observed(ctx: DecisionContext, node: Node, fetched: Callable[[DecisionCon
 
 def _update_unfinished(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:
     pod = node.pod.latest if node.pod else None
-    if outcome.phase is Phase.RUNNING and pod and ctx.workflow_template_ref_of(node).daemon:
+    if outcome.phase is Phase.RUNNING and pod and ctx.template_of(node).daemon:
         if pod.ip and node.ip is None:
             _become_daemon(ctx, node, pod.ip)
     elif node.phase is Phase.PENDING or outcome.phase is Phase.RUNNING:
@@ -179,7 +179,7 @@ def _finish(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:
         outputs = Outputs(exit_code=str(main.code)) if main and main.code else None
     elif pod and (main or pod.collected):
         outcome, outputs = with_outputs(ctx, node, outcome, pod)
-    if outcome.phase is Phase.SUCCEEDED and ctx.workflow_template_ref_of(node).daemon:
+    if outcome.phase is Phase.SUCCEEDED and ctx.template_of(node).daemon:
         outcome = PodOutcome(Rule.DAEMON_EXITED, Phase.FAILED, "the daemon exited before its template ended")
     waits = pod_stop.may_be_running(ctx, node) and _awaits_rest_of_pod(ctx, node, outcome)
     end = pod_stop.stop if waits else pod_stop.end_without_waiting

@@ -54,7 +54,7 @@ def with_outputs(ctx: DecisionContext, node: Node, outcome: PodOutcome, pod: Pod
 def _parameters(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -> tuple[tuple[Value, ...], list[str]]:
     values: list[Value] = []
     problems = [collected.lost] if collected.lost else []
-    declared = ctx.workflow_template_ref_of(node).outputs.parameters
+    declared = ctx.template_of(node).outputs.parameters
     scope = template_scope(ctx, node)
     for output in declared:
         try:

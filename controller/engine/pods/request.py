@@ -26,7 +26,7 @@ _MAX_POD_DEADLINE = 2**31 - 1
 
 def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int | None) -> PodRequest:
     """`timeout` is when the engine will stop the pod, if the workflow's deadline does not come first."""
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     workflow_spec = ctx.compiled_spec.spec
     containers = containers_of(scope, template)
     helper_action = helper_action_for(node, scope, template)
@@ -85,7 +85,7 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
 
 def pod_of_resource(ctx: DecisionContext, node: Node, scope: Scope) -> PodRequest:
     """All that the author says of the pod in which Argo would run kubectl. Whatever is left out is the runtime's."""
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     workflow_spec = ctx.compiled_spec.spec
     containers = containers_of(scope, template)
     shared = workflow_spec.pod_metadata
@@ -129,7 +129,7 @@ def _environment(
 def _inherited_settings(ctx: DecisionContext, node: Node, template: Template) -> Kubernetes:
     """The template's setting, else the workflow's. For scheduling, the enclosing template's comes between."""
     spec = ctx.compiled_spec.spec
-    enclosing = ctx.workflow_template_ref_of(node.boundary) if node.boundary else template
+    enclosing = ctx.template_of(node.boundary) if node.boundary else template
     automount = template.automount_service_account_token
     return {
         "nodeSelector": template.node_selector or enclosing.node_selector or spec.node_selector,
@@ -162,7 +162,7 @@ def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Ku
         outermost.outer = template_scope(ctx, boundary)
         outermost = outermost.outer
         boundary = boundary.boundary
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in ctx.state.volume_claims.items()]
     volumes = [*claims, *ctx.compiled_spec.spec.volumes, *template.volumes]
     known = {wide.lenient_text(str(volume.get("name"))): volume for volume in volumes}

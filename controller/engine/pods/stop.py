@@ -155,6 +155,6 @@ def _grace(ctx: DecisionContext, node: Node) -> int:
     """The pod's `terminationGracePeriodSeconds`, which only a `podSpecPatch` can set."""
     if ctx.abandoning:
         return _USUAL_GRACE
-    patches = ctx.compiled_spec.spec.pod_spec_patch, ctx.workflow_template_ref_of(node).pod_spec_patch
+    patches = ctx.compiled_spec.spec.pod_spec_patch, ctx.template_of(node).pod_spec_patch
     given = _GRACE.findall(template_scope(ctx, node).lenient_text("\n".join(filter(None, patches))))
     return int(given[-1]) * SECOND if given else _USUAL_GRACE

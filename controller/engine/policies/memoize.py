@@ -25,7 +25,7 @@ class _Entry(msgspec.Struct):
 
 def must_wait(ctx: DecisionContext, node: Node) -> bool:
     """Request the cache entry, and say whether the node waits for it. A Retry node stands for all its attempts."""
-    wanted = ctx.workflow_template_ref_of(node).memoize
+    wanted = ctx.template_of(node).memoize
     if wanted is None or node.is_attempt:
         return False
     scope = template_scope(ctx, node)
@@ -41,7 +41,7 @@ def must_wait(ctx: DecisionContext, node: Node) -> bool:
 
 def is_hit(ctx: DecisionContext, node: Node, operation: ReadCache, done: OperationDone) -> bool:
     """Log the cache's answer. On a hit, the node succeeds with the cached outputs."""
-    wanted = ctx.workflow_template_ref_of(node).memoize
+    wanted = ctx.template_of(node).memoize
     assert wanted
     try:
         entry = msgspec.convert(done.answer, _Entry | None)
@@ -61,7 +61,7 @@ def is_hit(ctx: DecisionContext, node: Node, operation: ReadCache, done: Operati
 
 def keep_hit(ctx: DecisionContext, node: Node) -> None:
     """The status must still show the hit after a retry, or another workflow's artifacts would pass for this one's."""
-    if node.is_cached and (wanted := ctx.workflow_template_ref_of(node).memoize):
+    if node.is_cached and (wanted := ctx.template_of(node).memoize):
         text = template_scope(ctx, node).lenient_text
         cache = text(wanted.cache.config_map.name)
         key = text(wanted.key)

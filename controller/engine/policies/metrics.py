@@ -31,7 +31,7 @@ def emit_for_node(ctx: DecisionContext, node: Node) -> None:
     """At its start and at its end. As in Argo, a retried template counts once, and not for each attempt."""
     if not ctx.compiled_spec.declares_metrics or node.type in _WITHOUT_TEMPLATE or node.is_attempt or node.is_kept:
         return
-    if declared := ctx.workflow_template_ref_of(node).metrics:
+    if declared := ctx.template_of(node).metrics:
         _emit_all(template_scope(ctx, node).plus(_variables(ctx, node)), node.name, declared, node.finished)
 
 

@@ -28,7 +28,7 @@ def _is_full(ctx: DecisionContext, limiter: str) -> bool:
     if limiter == WORKFLOW:
         return ctx.catching_up or shutdown.paused(state) or 0 < (state.controls.parallelism or 0) <= state.active_pods
     boundary = state.nodes[limiter]
-    return 0 < (ctx.workflow_template_ref_of(boundary).parallelism or 0) <= boundary.active_within
+    return 0 < (ctx.template_of(boundary).parallelism or 0) <= boundary.active_within
 
 
 def parallelism_slot_of(ctx: DecisionContext, node: Node) -> ParallelismSlot:
@@ -41,9 +41,9 @@ def parallelism_slot_of(ctx: DecisionContext, node: Node) -> ParallelismSlot:
     template, or they could wait for its lock in the very slot that it needs.
     """
     boundary = node.boundary
-    if not boundary or boundary.has_given_up_slot or not (limit := ctx.workflow_template_ref_of(boundary).parallelism):
+    if not boundary or boundary.has_given_up_slot or not (limit := ctx.template_of(boundary).parallelism):
         return ParallelismSlot.GIVEN_UP
-    if ctx.workflow_template_ref_of(node).node_type not in TAKES_A_SLOT:
+    if ctx.template_of(node).node_type not in TAKES_A_SLOT:
         return ParallelismSlot.NOT_NEEDED
     if node.type is NodeType.RETRY and node.prior_node and node.prior_node.phase is Phase.RUNNING:
         # It holds its lock, so its next attempt must not queue behind those that wait for that.
@@ -52,7 +52,7 @@ def parallelism_slot_of(ctx: DecisionContext, node: Node) -> ParallelismSlot:
 
 
 def failing_fast(ctx: DecisionContext, boundary: Node) -> bool:
-    return boundary.failed_within > 0 and ctx.workflow_template_ref_of(boundary).fail_fast
+    return boundary.failed_within > 0 and ctx.template_of(boundary).fail_fast
 
 
 def is_dropped_by_fail_fast(ctx: DecisionContext, call: Call) -> bool:

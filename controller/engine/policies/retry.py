@@ -137,7 +137,7 @@ def _retry_or_give_up(ctx: DecisionContext, node: Node) -> None:
 
 def _strategy(ctx: DecisionContext, node: Node) -> RetryStrategy:
     """An adopted Retry node may stand where we would have made none."""
-    return strategy_for(ctx, ctx.workflow_template_ref_of(node)) or RetryStrategy(limit=Text("0"))
+    return strategy_for(ctx, ctx.template_of(node)) or RetryStrategy(limit=Text("0"))
 
 
 def _give_up(ctx: DecisionContext, rule: Rule, node: Node, message: str) -> None:

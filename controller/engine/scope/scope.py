@@ -201,7 +201,7 @@ def input_variables(inputs: Iterable[values.Value]) -> Variables:
 
 def template_scope(ctx: DecisionContext, node: Node) -> Scope:
     """The variables inside the template that `node` runs."""
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     scope = call_scope(ctx, node.name, node.id, node.position, node.template, template)
     scope.own |= input_variables(node.inputs)
     scope.inputs = node.inputs

@@ -77,7 +77,7 @@ def _graph(ctx: DecisionContext, dag: Node) -> DagGraph:
 
 
 def _written_target(ctx: DecisionContext, dag: Node) -> str:
-    spec = ctx.workflow_template_ref_of(dag).dag
+    spec = ctx.template_of(dag).dag
     assert spec
     return spec.target
 
@@ -200,7 +200,7 @@ def conclude(ctx: DecisionContext, dag: Node) -> None:
     elif broken := nodes.invalid_hook(dag.members):
         fail(Rule.DAG_HOOK_INVALID, Phase.ERROR, f"hook '{broken.name}' errored: {broken.message}", [broken])
     elif culprits := _culprits(_graph(ctx, dag), targets, tasks):
-        spec = ctx.workflow_template_ref_of(dag).dag
+        spec = ctx.template_of(dag).dag
         deciding = culprits[0] if spec and spec.fail_fast else culprits[-1]
         invalid = next(filter(nodes.could_not_start, [deciding, *deciding.members[:1]]), None)
         message = f"task '{invalid.name}' errored: {invalid.message}" if invalid else ""

@@ -35,18 +35,18 @@ _FAILURE_CODE = "64"
 
 def needs_pod(ctx: DecisionContext, node: Node) -> bool:
     """A resource template has one only if Argo started it, or to fetch its manifest."""
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     if template.resource is None or (node.prior_node and node.prior_node.pod_uid):
         return True
     return template.resource.manifest_from is not None and "raw" not in _manifest_artifact(ctx, node)
 
 
 def _manifest_artifact(ctx: DecisionContext, node: Node) -> Artifact:
-    return manifest_artifact(node, template_scope(ctx, node), ctx.workflow_template_ref_of(node))
+    return manifest_artifact(node, template_scope(ctx, node), ctx.template_of(node))
 
 
 def begin(ctx: DecisionContext, node: Node) -> None:
-    resource = ctx.workflow_template_ref_of(node).resource
+    resource = ctx.template_of(node).resource
     is_raw = resource and resource.manifest_from
     request_action(ctx, node, _manifest_artifact(ctx, node)["raw"].get("data", "") if is_raw else None)
 
@@ -55,7 +55,7 @@ def request_action(ctx: DecisionContext, node: Node, manifest: str | None) -> No
     """Request the resource action. `manifest` is what `manifestFrom` gave, if the template has that."""
     if pods.halt(ctx, node):
         return
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     scope = template_scope(ctx, node)
     timers = pods.time_limits(ctx, node, scope)
     if template.active_deadline_seconds is not None:  # There is no kubelet to enforce it.
@@ -175,7 +175,7 @@ def _succeed(ctx: DecisionContext, rule: Rule, node: Node, found: dict[str, str]
     scope = template_scope(ctx, node)
     values = []
     try:
-        for output in ctx.workflow_template_ref_of(node).outputs.parameters:
+        for output in ctx.template_of(node).outputs.parameters:
             source = output.value_from
             if source and found is not None:
                 values.append(output_value(scope, output, found.get(output.name, "")))

@@ -21,7 +21,7 @@ def begin(ctx: DecisionContext, node: Node) -> None:
 
 def conclude(ctx: DecisionContext, node: Node) -> None:
     """No group is running: start the next one, or end."""
-    groups = ctx.workflow_template_ref_of(node).steps or []
+    groups = ctx.template_of(node).steps or []
     last = node.members[-1] if node.members else None
     outbound = nodes.outbound(ctx.state, last.members) if last else ()
     if last and last.failed:

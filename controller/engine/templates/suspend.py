@@ -21,7 +21,7 @@ from tiphys.controller.model.state.workflow import Node
 def begin(ctx: DecisionContext, node: Node) -> None:
     if halt(ctx, node):
         return
-    template = ctx.workflow_template_ref_of(node)
+    template = ctx.template_of(node)
     scope = template_scope(ctx, node)
     assert template.suspend
     if text := scope.text(template.suspend.duration):
