@@ -1,9 +1,12 @@
-"""The probes. Each answers 200, or 503 with what is wrong. That it answers at all shows that the event loop turns."""
+"""The start-up, readiness and liveness probes.
+
+Each answers 200, or 503 with what is wrong. That it answers at all shows that the event loop is running.
+"""
 
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 
 import anyio
 import anyio.to_thread
@@ -12,7 +15,6 @@ from aiohttp.typedefs import Handler
 from anyio.abc import TaskStatus
 
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.controller.service.log.retention import make_room
 from tiphys.controller.service.workers.worker import Worker
 from tiphys.store.errors import LogError, LogFull, LogUnavailable
@@ -23,66 +25,85 @@ CHECK_SECONDS = 5.0
 STUCK_SECONDS = 300.0
 
 Check = Callable[[], str]  # What is wrong, if anything.
-Waiting = Mapping[str, object]  # For each thing that has work to do, whatever is next in its line.
+PendingWork = Mapping[str, object]  # For each thing that has work to do, the item at the head of its queue.
 
 logger = logging.getLogger(__name__)
 
 
 class Health:
-    def __init__(self, log: Backend) -> None:
-        self.started = False
-        self.waits_for = "the log"  # Empty once it is at work.
-        self.readiness: list[Check] = []
-        self.waiting: Callable[[], Waiting] = dict
-        self._log, self.log_fault = log, ""
-        self.shares: LogShares | None = None
-        self._since: dict[str, tuple[object, float]] = {}
+    """What the probes answer. It outlives the log's being closed and opened again; the process reports its phase."""
 
-    def at_work(self, readiness: list[Check], waiting: Callable[[], Waiting]) -> None:
-        self.started, self.waits_for, self.readiness, self.waiting = True, "", readiness, waiting
+    def __init__(self, log: Backend) -> None:
+        self.waits_for = "the log"  # Empty once the process is ready.
+        self.log_fault = ""
+        self._log = log
+        self._has_started = False
+        self._readiness: list[Check] = []
+        self._pending_work: Callable[[], PendingWork] = dict
+        self._pending_since: dict[str, tuple[object, float]] = {}
+
+    def report_waiting(self, reason: str) -> None:
+        """For a wait that may be long. The start-up probe passes, or it would have the process killed."""
+        self._has_started = True
+        self.waits_for = reason
+
+    def mark_ready(self, readiness: list[Check], pending_work: Callable[[], PendingWork]) -> None:
+        """From now on it is ready while every check passes, and alive while no item of work stays pending."""
+        self._has_started = True
+        self.waits_for = ""
+        self._readiness = readiness
+        self._pending_work = pending_work
 
     @contextlib.asynccontextmanager
     async def open_writer_when_ready(self, retention: RetentionPolicy | None = None) -> AsyncIterator[Writer]:
-        """Wait for one that is full or locked. Exiting would not cure it, and each restart would come later."""
+        """Wait for a log that is full or locked. Exiting would not cure it, and each restart would come later."""
+        log = self._log
+        self.waits_for = "the log"
+        self._pending_work = dict
         async with contextlib.AsyncExitStack() as stack:
-            backoff, writer, log = Backoff(), None, self._log
-            self.waits_for, self.waiting = "the log", dict
-            lacks_room = log.file is not None and log.file.is_full()
+            backoff = Backoff()
+            writer = None
+            is_full = log.file is not None and log.file.is_full()
             while writer is None:
-                if log.file and lacks_room:
-                    self.started, self.waits_for = True, f"the log: the disk of the log {log} is full"
+                if log.file and is_full:
+                    self.report_waiting(f"the log: the disk of the log {log} is full")
                     await make_room(log, retention or RetentionPolicy())
                 try:
-                    writer = await stack.enter_async_context(self._log.open_writer())
+                    writer = await stack.enter_async_context(log.open_writer())
                 except LogUnavailable as error:
-                    lacks_room = isinstance(error, LogFull)
+                    is_full = isinstance(error, LogFull)
                     await self._check_log()
-                    self.started, self.waits_for = True, f"the log: {self.log_fault or error}"
+                    self.report_waiting(f"the log: {self.log_fault or error}")
                     logger.warning("waiting for %s", self.waits_for)
                     await backoff.wait()
-            self.waits_for, self.log_fault = "the log", ""
+            self.waits_for = "the log"
+            self.log_fault = ""
             if log.file:
                 log.file.keep_reserve()
             yield writer
 
     def not_started(self) -> list[str]:
-        return [] if self.started else self.not_ready()
+        return [] if self._has_started else self.not_ready()
 
     def not_ready(self) -> list[str]:
         if self.waits_for:
             return [f"waiting for {self.waits_for}"]
-        return list(filter(None, [self.log_fault, *(check() for check in self.readiness)]))
+        return list(filter(None, [self.log_fault, *(check() for check in self._readiness)]))
 
     def not_alive(self) -> list[str]:
         """Only what a restart may cure, which an API server that is down or a full disk is not."""
         overdue = time.monotonic() - STUCK_SECONDS
-        return [f"{name} is stuck" for name, (_, since) in self._since.items() if since < overdue][:10]
+        return [f"{name} is stuck" for name, (_, since) in self._pending_since.items() if since < overdue][:10]
 
-    def take_stock(self) -> None:
-        earlier, self._since, now = self._since, {}, time.monotonic()
-        is_held_up = self.log_fault or (self.shares and self.shares.waits_for_room)
-        for name, first in ({} if is_held_up else self.waiting()).items():
-            self._since[name] = earlier[name] if name in earlier and earlier[name][0] is first else (first, now)
+    def _track_progress(self) -> None:
+        """Note since when each queue has had the same item at its head."""
+        earlier = self._pending_since
+        now = time.monotonic()
+        pending = {} if self.log_fault else self._pending_work()
+        self._pending_since = {}
+        for name, head in pending.items():
+            is_same = name in earlier and earlier[name][0] is head
+            self._pending_since[name] = earlier[name] if is_same else (head, now)
 
     async def serve(self, port: int, *, task_status: TaskStatus[None] = anyio.TASK_STATUS_IGNORED) -> None:
         application = web.Application()
@@ -91,7 +112,7 @@ class Health:
             ("/readyz", self.not_ready),
             ("/healthz", self.not_alive),
         ):
-            application.router.add_get(path, _answering(faults))
+            application.router.add_get(path, _probe_handler(faults))
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=0.1)
         await runner.setup()
         try:
@@ -102,7 +123,7 @@ class Health:
                     tasks.start_soon(self._keep_checking_log)
                     while True:
                         await anyio.sleep(CHECK_SECONDS)
-                        self.take_stock()
+                        self._track_progress()
         finally:
             with anyio.CancelScope(shield=True):
                 await runner.cleanup()
@@ -131,7 +152,7 @@ async def _listen(runner: web.AppRunner, port: int) -> bool:
     return True
 
 
-def _answering(faults: Callable[[], list[str]]) -> Handler:
+def _probe_handler(faults: Callable[[], list[str]]) -> Handler:
     async def answer(_: web.Request) -> web.Response:
         found = faults()
         return web.Response(status=503 if found else 200, text="\n".join(found or ["ok"]) + "\n")
@@ -139,8 +160,10 @@ def _answering(faults: Callable[[], list[str]]) -> Handler:
     return answer
 
 
-def inboxes(workers: Iterable[Worker]) -> Iterator[tuple[str, object]]:
-    """A worker that has been set aside is left out: one bad workflow must not have the controller restarted."""
-    for worker in workers:
-        if worker.inbox and not worker.state.finished and not worker.done.is_set():
-            yield f"the worker of {worker.state.workflow.namespace}/{worker.state.workflow.name}", worker.inbox[0]
+def oldest_observations(workers: Iterable[Worker]) -> dict[str, object]:
+    """A quarantined worker is left out: one bad workflow must not have the controller restarted."""
+    return {
+        f"the worker of {worker.state.workflow.namespace}/{worker.state.workflow.name}": worker.inbox[0]
+        for worker in workers
+        if worker.inbox and not worker.state.finished and not worker.done.is_set()
+    }

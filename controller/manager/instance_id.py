@@ -7,8 +7,8 @@ import anyio
 
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model import names
-from tiphys.controller.service.isolation.crash_loop import MOST_CRASHES, CrashCounter, work_on
-from tiphys.controller.service.isolation.quarantine import Unreplayable, replayed
+from tiphys.controller.service.isolation.crash_loop import MAX_CRASHES, CrashCounter, work_on
+from tiphys.controller.service.isolation.replay import Unreplayable, replayed
 from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.store.interface import Reader
 
@@ -18,18 +18,23 @@ logger = logging.getLogger(__name__)
 
 
 async def instance_to_serve(log: Reader, config_watcher: ConfigWatcher, crashes: CrashCounter) -> str:
+    """That of the log's unfinished workflows, read from the shortest stream, or the ConfigMap's if there are none."""
     for info in sorted(await log.open_streams(names.CONTROLLER_ORIGIN), key=lambda info: info.version):
-        if crashes.count(work := work_on(info.stream.key, info.version)) < MOST_CRASHES:
+        work = work_on(info.stream.key, info.version)
+        if crashes.count(work) < MAX_CRASHES:
             with contextlib.suppress(Unreplayable), crashes.during(work):
-                return (await replayed(log, info))[0].workflow.labels.get(names.INSTANCE_LABEL, "")
+                state, _ = await replayed(log, info)
+                return state.workflow.labels.get(names.INSTANCE_LABEL, "")
     return config_watcher.now.instance_id
 
 
 async def until_superseded(instance: str, config_watcher: ConfigWatcher, workers: WorkerPool) -> None:
+    """Return once the ConfigMap names another instance, and no workflow is running."""
     while True:
         while config_watcher.now.instance_id == instance:
             await config_watcher.replaced.wait()
-        wanted, running = config_watcher.now.instance_id, len(workers.running)
+        wanted = config_watcher.now.instance_id
+        running = len(workers.running)
         logger.warning("instanceID %r replaces %r once its %d running workflows have ended", wanted, instance, running)
         while config_watcher.now.instance_id != instance:
             if not workers.running:

@@ -1,5 +1,8 @@
 """What one process has once, whether it is the sole controller or a replica."""
 
+from collections import Counter
+from functools import partial
+
 import anyio
 from anyio.abc import TaskGroup
 
@@ -14,40 +17,61 @@ from tiphys.controller.kube.gc.artifact_gc_on_delete import ArtifactFinalizer
 from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.guards.managed_namespace import namespace_to_watch
 from tiphys.controller.kube.images.entrypoints import Entrypoints
-from tiphys.controller.kube.leader_election.vacancy import Vacancy
 from tiphys.controller.kube.log_context import LogContextListener
 from tiphys.controller.kube.pods.rate_limit import PodRateLimiter
+from tiphys.controller.kube.runtime import lock_limit
 from tiphys.controller.kube.workflows.event_recorder import EventRecorder
 from tiphys.controller.kube.workflows.finished_counter import count_finished
-from tiphys.controller.manager.healthz import Health
+from tiphys.controller.manager.healthz import Check, Health, oldest_observations
 from tiphys.controller.manager.metrics_server import MetricsServer
 from tiphys.controller.service.isolation.crash_loop import CrashCounter
-from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
+from tiphys.controller.service.isolation.replay import GuardedReplay
 from tiphys.controller.service.listener import Listeners
+from tiphys.controller.service.lock_manager import LockManager
 from tiphys.controller.service.log.namespace_shares import LogShares
-from tiphys.controller.service.metrics.listener import MetricsListener
+from tiphys.controller.service.workflow_metrics.gauges import GaugeSources
+from tiphys.controller.service.workflow_metrics.listener import MetricsListener
 from tiphys.store.capabilities import ConfigCopy
 from tiphys.store.interface import Reader, Writer
 
 
 class Manager:
-    def __init__(
-        self, options: Options, cluster: Cluster, entrypoints: Entrypoints, log: Reader, health: Health
-    ) -> None:
-        self.options, self.cluster, self.entrypoints, self.log, self.health = options, cluster, entrypoints, log, health
-        self.namespace = options.serving.watched_namespace(cluster.namespace)
-        self.config_watcher = ConfigWatcher(options.configmap, options.environment, self.namespace)
-        self.parallelism, self.pace = Parallelism(self.config_watcher), PodRateLimiter()
-        self.memory, self.crashes = MemoryBudget(options.memory_limit), CrashCounter()
-        self.shares = health.shares = LogShares(options.serving.log, log, options.serving.retention)
-        self.vacancy = Vacancy()
-        self.meter = MetricsListener(options.serving.log)
-        self.announcer = EventRecorder(cluster.idle_api, self.config_watcher, cluster.api.backpressure)
-        self.listener = Listeners(LogContextListener(), self.meter, self.announcer)
+    """Holds the clients, the configuration and the budgets that all workers share, for as long as the log is open.
 
-    async def set_up(self, tasks: TaskGroup, copy: ConfigCopy) -> None:
-        api, name = self.cluster.api, self.options.configmap
+    `start` must return before anything else is called: only then are the ConfigMap and `namespace` known.
+    """
+
+    def __init__(
+        self,
+        options: Options,
+        cluster: Cluster,
+        entrypoints: Entrypoints,
+        log: Reader,
+        health: Health,
+        crashes: CrashCounter,
+    ) -> None:
+        self.options = options
+        self.cluster = cluster
+        self.entrypoints = entrypoints
+        self.log = log
+        self.health = health
+        self.crashes = crashes
+        self.namespace = options.serving.watched_namespace(cluster.namespace)  # Empty for every namespace.
+        self.config_watcher = ConfigWatcher(options.configmap, options.environment, self.namespace)
+        self.parallelism = Parallelism(self.config_watcher)
+        self.pod_rate_limiter = PodRateLimiter()
+        self.memory = MemoryBudget(options.memory_limit)
+        self.shares = LogShares(options.serving.log, log, options.serving.retention)
+        self.gauge_sources = GaugeSources()
+        self.metrics_listener = MetricsListener(options.serving.log, self.gauge_sources)
+        self.event_recorder = EventRecorder(cluster.idle_api, self.config_watcher, cluster.api.backpressure)
+        self.listener = Listeners(LogContextListener(), self.metrics_listener, self.event_recorder)
+
+    async def start(self, tasks: TaskGroup, copy: ConfigCopy) -> None:
+        """Start what a standby runs too, and return once the configuration has been read."""
+        api = self.cluster.api
+        name = self.options.configmap
         configmaps = config_map_path(self.cluster.namespace)
         self.health.waits_for = f"a good ConfigMap {name}"
         await self.config_watcher.keep_copy_in(copy)
@@ -57,41 +81,60 @@ class Manager:
         await self.config_watcher.read.wait()
         self.namespace = self.namespace or await namespace_to_watch(self.log, self.config_watcher)
         await self.parallelism.caught_up.wait()
-        tasks.start_soon(self.announcer.run)
+        tasks.start_soon(self.event_recorder.run)
         tasks.start_soon(self._serve_metrics)
 
     async def _serve_metrics(self) -> None:
-        server = MetricsServer(self.meter, self.options.metrics_port)
+        server = MetricsServer(self.metrics_listener, self.options.metrics_port)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(server.run)
             while True:
                 server.configure(self.config_watcher.now.metrics_config)
                 await self.config_watcher.replaced.wait()
 
-    def stand_by(self, reason: str) -> None:
-        """A standby has started, or its start-up probe would have it killed."""
-        self.health.started, self.health.waits_for = True, reason
+    def mark_ready(self, checks: list[Check]) -> None:
+        """From now on the probes depend on the Lease, on `checks`, and on every worker's making progress."""
+        self.health.mark_ready([self._lease_fault, *checks], self._pending_work)
 
-    def lease_fault(self) -> str:
+    def _lease_fault(self) -> str:
         return "" if self.cluster.gate.may_write else "the Lease could not be renewed"
 
-    def new_garbage_collector(self) -> GarbageCollector:
-        api, config_watcher = self.cluster.api, self.config_watcher
-        log = GuardedReplay(self.log, self.memory, self.crashes)
-        return GarbageCollector(api, ArtifactFinalizer(api, log, config_watcher, self.options), config_watcher)
+    def _pending_work(self) -> dict[str, object]:
+        if self.shares.waits_for_room:  # A restart would not cure that.
+            return {}
+        pools = self.gauge_sources.worker_pools
+        return oldest_observations(worker for pool in pools for worker in pool.running.values())
 
-    async def tidy(self, garbage_collector: GarbageCollector, selector: str) -> None:
+    def new_lock_manager(self, tasks: TaskGroup) -> LockManager:
+        return LockManager(tasks, partial(lock_limit, self.cluster.api, self.parallelism))
+
+    def new_garbage_collector(self) -> GarbageCollector:
+        api = self.cluster.api
+        replay = GuardedReplay(self.log, self.memory, self.crashes)
+        finalizer = ArtifactFinalizer(api, replay, self.config_watcher, self.options)
+        return GarbageCollector(api, finalizer, self.config_watcher)
+
+    async def collect_garbage(self, garbage_collector: GarbageCollector, selector: str) -> None:
         """Count the finished Workflows that are selected, and delete them and their pods when they are due."""
+        path = workflow_path(self.namespace)
+        counts = Counter[str]()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(garbage_collector.run)
             tasks.start_soon(garbage_collector.watch_pods, self.namespace, selector)
-            await count_finished(
-                self.cluster.api, workflow_path(self.namespace), selector, self.meter, garbage_collector.finished
-            )
+            with self.gauge_sources.finished_counts.including(counts):
+                await count_finished(self.cluster.api, path, selector, counts, garbage_collector.finished)
 
-    def start_crons(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int = 0) -> None:
-        settings, limit = self.options.settings, self.options.memory_limit
-        crons = CronWorkflowWatcher(
-            self.cluster.api, tasks, self.log, writer, settings, self.config_watcher, grace, limit
+    def start_cron_workflows(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int = 0) -> None:
+        """A run that fell due up to `grace` milliseconds ago does not count as missed."""
+        options = self.options
+        watcher = CronWorkflowWatcher(
+            self.cluster.api,
+            tasks,
+            self.log,
+            writer,
+            options.settings,
+            self.config_watcher,
+            grace,
+            options.memory_limit,
         )
-        tasks.start_soon(crons.run, self.namespace, instance)
+        tasks.start_soon(watcher.run, self.namespace, instance)

@@ -1,4 +1,4 @@
-"""The controller: the workers, with Kubernetes as their runtime and its watches as their source of news."""
+"""`tiphys controller`: from connecting to the cluster to serving Workflows, alone or as one of several replicas."""
 
 import contextlib
 import logging
@@ -12,19 +12,20 @@ from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.images.allowed_addresses import registry_access
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.leader_election.lease import Lease
-from tiphys.controller.manager.healthz import Health, inboxes
+from tiphys.controller.kube.leader_election.vacancy import Vacancy
+from tiphys.controller.manager.healthz import Health
 from tiphys.controller.manager.instance_id import instance_to_serve, until_superseded
 from tiphys.controller.manager.manager import Manager
-from tiphys.controller.manager.sharding.replica import control_with_others
-from tiphys.controller.manager.wiring import catch_up, runtime_at
+from tiphys.controller.manager.sharding.replica import run_replica
+from tiphys.controller.manager.wiring import new_runtime, resume_and_watch
 from tiphys.controller.model import names
 from tiphys.controller.model.names import instance_selector
+from tiphys.controller.service.batch_tick import BatchTick
 from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_crashes
 from tiphys.controller.service.log.quarantine import gauge_quarantined
 from tiphys.controller.service.log.recovery import run_with_recovery
 from tiphys.controller.service.log.retention import run_retention
 from tiphys.controller.service.metrics import kubernetes as metrics
-from tiphys.controller.service.workers.pool import open_worker_pool
 from tiphys.store.capabilities import LogFile
 
 logger = logging.getLogger(__name__)
@@ -33,22 +34,24 @@ logger = logging.getLogger(__name__)
 async def run_controller(options: Options) -> None:
     """Run until cancelled, which is safe at any moment: whatever was under way is owed again at the next start."""
     async with contextlib.AsyncExitStack() as stack:
-        enter, log = stack.enter_async_context, options.serving.log
+        enter = stack.enter_async_context
+        log = options.serving.log
         cluster = await enter(connect(options.qps, options.burst))
         registries = await enter(registry_access(options.allowed_registries))
         if not options.is_replica:
             await enter(log.sole_writer(names.CONTROLLER_ORIGIN))
-        health, tasks = Health(log), await enter(anyio.create_task_group())
+        health = Health(log)
+        tasks = await enter(anyio.create_task_group())
         await tasks.start(health.serve, options.serving.health_port)
         crashes = stack.enter_context(open_crashes(log.canonical_name()))
         entrypoints = Entrypoints(cluster.api, registries)
-        await run_with_recovery(log, partial(_control, options, cluster, entrypoints, health, crashes))
+        await run_with_recovery(log, partial(_run_with_open_log, options, cluster, entrypoints, health, crashes))
 
 
-async def _control(
+async def _run_with_open_log(
     options: Options, cluster: Cluster, entrypoints: Entrypoints, health: Health, crashes: CrashCounter
 ) -> None:
-    """For as long as the log is open. A standby, too, should find out now that its log is unusable."""
+    """The log is opened before the Lease is taken, so that a standby finds out now if its log is unusable."""
     log = options.serving.log
     async with (
         health.open_writer_when_ready(options.serving.retention) as writer,
@@ -56,60 +59,66 @@ async def _control(
         anyio.create_task_group() as tasks,
     ):
         await log.refuse_streams_of(names.RECORDER_ORIGIN)
-        manager = Manager(options, cluster, entrypoints, reader, health)
-        manager.crashes = crashes
+        manager = Manager(options, cluster, entrypoints, reader, health, crashes)
         tasks.start_soon(gauge_quarantined, log, reader)
         if log.file:
-            await control_alone(manager, log.file, tasks)
+            await run_sole_controller(manager, log.file, tasks)
         elif log.server:
-            await control_with_others(manager, log.server.coordinator(writer), tasks)
+            await run_replica(manager, log.server.coordinator(writer), tasks)
 
 
-async def control_alone(manager: Manager, file: LogFile, tasks: TaskGroup) -> None:
-    await manager.set_up(tasks, file.config_copy())
+async def run_sole_controller(manager: Manager, file: LogFile, tasks: TaskGroup) -> None:
+    await manager.start(tasks, file.config_copy())
     tasks.start_soon(run_retention, manager.options.serving.log, manager.options.serving.retention, manager.shares)
     while True:
-        await _serve(manager, file, await instance_to_serve(manager.log, manager.config_watcher, manager.crashes))
+        instance = await instance_to_serve(manager.log, manager.config_watcher, manager.crashes)
+        await _serve_instance(manager, file, instance)
 
 
-async def _serve(manager: Manager, file: LogFile, instance: str) -> None:
-    """Until the ConfigMap names another instance."""
+async def _serve_instance(manager: Manager, file: LogFile, instance: str) -> None:
+    """Take the Lease of one instanceID, and run its workflows until the ConfigMap names another."""
     log = manager.options.serving.log
+    cluster = manager.cluster
+    selector = instance_selector(instance)
     async with contextlib.AsyncExitStack() as stack:
-        enter, runtime, cluster = stack.enter_async_context, runtime_at(manager), manager.cluster
+        enter = stack.enter_async_context
         metrics.set_leader(False)
-        identity, lease = file.identity(), None
+        identity = file.identity()
+        lease = None
         if manager.options.leader_election:
             lease = Lease(cluster.lease_api, cluster.gate, cluster.namespace, instance, identity, manager.log.progress)
-            await enter(lease.held(manager.stand_by))
-            manager.vacancy = lease.vacancy
+            await enter(lease.held(manager.health.report_waiting))
         metrics.set_leader(True)
         manager.health.waits_for = "the log's workflows, and the first lists"
-        workers = await enter(
-            open_worker_pool(
-                log,
-                names.CONTROLLER_ORIGIN,
-                runtime,
-                listener=manager.listener,
-                memory=manager.memory,
-                crashes=manager.crashes,
-                shares=manager.shares,
-            )
+
+        writer = manager.shares.limited(await enter(log.open_writer()))
+        reader = await enter(log.open_reader())
+        tasks = await enter(anyio.create_task_group())
+        locks = manager.new_lock_manager(tasks)
+        garbage_collector = manager.new_garbage_collector()
+        runtime = new_runtime(
+            manager,
+            tasks,
+            reader=reader,
+            writer=writer,
+            locks=locks,
+            batch_tick=BatchTick(),
+            garbage_collector=garbage_collector,
+            vacancy=lease.vacancy if lease else Vacancy(),
         )
+        workers = runtime.workers
+        stack.enter_context(manager.gauge_sources.worker_pools.including(workers))
+        stack.enter_context(manager.gauge_sources.lock_managers.including(locks))
+
         if lease and not lease.log_is_current:
-            if count := await workers.let_go():
+            if count := await workers.close_outdated_streams():
                 logger.warning("the log is out of date, so its %d unfinished workflows are adopted anew", count)
             await lease.mark_current()
-        manager.meter.workers, tasks, garbage_collector = (
-            workers,
-            await enter(anyio.create_task_group()),
-            manager.new_garbage_collector(),
-        )
-        watches = await catch_up(manager, runtime, workers, garbage_collector, tasks, instance_selector(instance))
-        tasks.start_soon(manager.tidy, garbage_collector, instance_selector(instance))
-        manager.start_crons(tasks, instance, workers.writer)
+        watch_checks = await resume_and_watch(manager, runtime, tasks, selector)
+        tasks.start_soon(manager.collect_garbage, garbage_collector, selector)
+        manager.start_cron_workflows(tasks, instance, writer)
         where = manager.namespace or "every namespace"
         logger.info("watching the Workflows of %s; %d are running, in %s", where, len(workers.running), log)
-        manager.health.at_work([manager.lease_fault, *watches], lambda: dict(inboxes(workers.running.values())))
+        manager.mark_ready(watch_checks)
         await until_superseded(instance, manager.config_watcher, workers)
         tasks.cancel_scope.cancel()

@@ -1,4 +1,4 @@
-"""A certificate that nobody vouches for, which is what Argo's metrics are served with."""
+"""A self-signed certificate, which is what Argo's metrics are served with."""
 
 import ssl
 import tempfile
@@ -6,18 +6,16 @@ from datetime import UTC, datetime, timedelta
 
 
 def self_signed() -> ssl.SSLContext:
-    """`ssl` reads keys only from files, so this one is in one for a moment. Not beside the log: that may be full."""
+    """`ssl` reads keys only from files, so the key is briefly in one, away from the log's volume, which may be full."""
     # Only `secure: true` pays for the library's memory.
     from cryptography import x509
     from cryptography.hazmat.primitives.asymmetric import ec
     from cryptography.hazmat.primitives.hashes import SHA256
     from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-    key, name, now = (
-        ec.generate_private_key(ec.SECP256R1()),
-        x509.Name.from_rfc4514_string("O=Tiphys"),
-        datetime.now(UTC),
-    )
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string("O=Tiphys")
+    now = datetime.now(UTC)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), now, now + timedelta(3650))
         .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)

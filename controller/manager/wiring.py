@@ -1,4 +1,4 @@
-"""Putting workers to work on a share of the Workflows: all of them, or one shard."""
+"""Wiring the workers, the Kubernetes runtime and the watches together, for all Workflows or for one shard's."""
 
 from collections.abc import Callable
 from enum import StrEnum
@@ -6,92 +6,109 @@ from enum import StrEnum
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.admission.intake import Intake
-from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
 from tiphys.controller.kube.admission.memory_queue import MemoryQueue
-from tiphys.controller.kube.admission.resolve import AdmissionResolver
 from tiphys.controller.kube.client.objects import pod_path, workflow_path
 from tiphys.controller.kube.client.watch import Watch, Watcher
 from tiphys.controller.kube.gc.collector import GarbageCollector
-from tiphys.controller.kube.guards.enforcer import Enforcer
 from tiphys.controller.kube.guards.managed_namespace import NamespaceFilter
+from tiphys.controller.kube.leader_election.vacancy import Vacancy
 from tiphys.controller.kube.log_context import current_workflow
-from tiphys.controller.kube.operations.dispatch import KubernetesOperations
-from tiphys.controller.kube.pods.effects import PodManager
-from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
-from tiphys.controller.kube.pods.orphans import OrphanPods
-from tiphys.controller.kube.resources.runner import ResourceRunner
 from tiphys.controller.kube.runtime import KubernetesRuntime
-from tiphys.controller.kube.workflows.watcher import WorkflowWatcher
 from tiphys.controller.manager.healthz import Check
 from tiphys.controller.manager.manager import Manager
 from tiphys.controller.model import names
-from tiphys.controller.service.workers.batch_tick import BatchTick
-from tiphys.controller.service.workers.pool import WorkerPool
+from tiphys.controller.service.batch_tick import BatchTick
+from tiphys.controller.service.context import WorkerContext
+from tiphys.controller.service.lock_manager import LockService
+from tiphys.controller.service.runtime import Runtime
+from tiphys.controller.service.workers.pool import PUBLISH_INTERVAL, WorkerPool, wall_clock
+from tiphys.store.interface import Reader, Writer
 
 
-class Watched(StrEnum):
-    """In the order in which they are first listed."""
+class WatchedKind(StrEnum):
+    """The kinds of object that workers depend on, in the order in which they are first listed."""
 
     PODS = "pods"
     WORKFLOWS = "Workflows"
 
-    def unfinished(
-        self, manager: Manager, selector: str, watcher: Watcher, batch_tick: BatchTick | None = None
-    ) -> Watch:
-        path, test = (pod_path, "=false") if self is Watched.PODS else (workflow_path, "!=true")
-        selectors = {"labelSelector": f"{names.COMPLETED_LABEL}{test},{selector}"}
-        return Watch(manager.cluster.api, path(manager.namespace), selectors, watcher, batch_tick)
+
+def watch_unfinished(
+    manager: Manager, kind: WatchedKind, selector: str, watcher: Watcher, batch_tick: BatchTick | None = None
+) -> Watch:
+    """A watch, not yet started, of the objects that match `selector` and are not labelled completed."""
+    if kind is WatchedKind.PODS:
+        path = pod_path(manager.namespace)
+        unfinished = f"{names.COMPLETED_LABEL}=false"
+    else:
+        path = workflow_path(manager.namespace)
+        unfinished = f"{names.COMPLETED_LABEL}!=true"
+    return Watch(manager.cluster.api, path, {"labelSelector": f"{unfinished},{selector}"}, watcher, batch_tick)
 
 
-def runtime_at(manager: Manager) -> KubernetesRuntime:
-    runtime, api = KubernetesRuntime(), manager.cluster.api
-    runtime.api, runtime.parallelism = api, manager.parallelism
-    runtime.resource_runner = ResourceRunner(manager.cluster, manager.config_watcher, manager.options)
-    runtime.operations = KubernetesOperations(api, manager.config_watcher, manager.options)
-    return runtime
+def new_runtime(
+    manager: Manager,
+    tasks: TaskGroup,
+    *,
+    reader: Reader,
+    writer: Writer,
+    locks: LockService,
+    batch_tick: BatchTick,
+    garbage_collector: GarbageCollector,
+    vacancy: Vacancy,
+    is_own: Callable[[str], bool] = lambda _: True,
+) -> KubernetesRuntime:
+    """A runtime with its workers. They do nothing until `resume_and_watch`."""
+
+    def new_worker_pool(runtime: Runtime) -> WorkerPool:
+        context = WorkerContext(
+            runtime, locks, manager.listener, wall_clock, PUBLISH_INTERVAL, batch_tick, manager.memory, manager.crashes
+        )
+        return WorkerPool(reader, writer, tasks, names.CONTROLLER_ORIGIN, context, is_own)
+
+    return KubernetesRuntime(
+        tasks,
+        new_worker_pool,
+        cluster=manager.cluster,
+        options=manager.options,
+        config_watcher=manager.config_watcher,
+        parallelism=manager.parallelism,
+        entrypoints=manager.entrypoints,
+        pod_rate_limiter=manager.pod_rate_limiter,
+        log=manager.log,
+        log_shares=manager.shares,
+        garbage_collector=garbage_collector,
+        vacancy=vacancy,
+    )
 
 
-async def catch_up(
+async def resume_and_watch(
     manager: Manager,
     runtime: KubernetesRuntime,
-    workers: WorkerPool,
-    garbage_collector: GarbageCollector,
     tasks: TaskGroup,
     selector: str,
-    sifted: Callable[[Watched, Watcher], Watcher] = lambda _, watcher: watcher,
+    filtered: Callable[[WatchedKind, Watcher], Watcher] = lambda _, watcher: watcher,
 ) -> list[Check]:
-    """Resume the workers, and return once they have heard what the first lists show. Each check is of a watch."""
-    api, options, config_watcher, caught_up = (
-        manager.cluster.api,
-        manager.options,
-        manager.config_watcher,
-        anyio.Event(),
-    )
-    orphan_locks = OrphanLocks(api, tasks, workers)
-    runtime.pods = PodManager(api, tasks, manager.entrypoints, config_watcher, options, manager.pace, orphan_locks)
-    pod_watcher, faults = runtime.pods.pod_watcher, list[Check]()
-    pod_watcher.vacancy = manager.vacancy
-    admissions = AdmissionResolver(
-        api, manager.cluster.namespace, options.settings, config_watcher, manager.parallelism
-    )
-    arrivals = Intake(api, tasks, workers, pod_watcher, admissions, config_watcher, LogSpaceQueue(api, manager.shares))
-    runtime.workflows = WorkflowWatcher(api, tasks, workers, arrivals, garbage_collector, orphan_locks)
-    runtime.enforcer, replayed = Enforcer(api, config_watcher, workers), anyio.Event()
-    probes = runtime.resource_runner.probes
-    orphan_pods = OrphanPods(api, tasks, manager.log, runtime.pods, runtime.workflows.settled, probes)
-    pod_watcher.add_orphan_handler(orphan_pods.handle)
-    within_memory = MemoryQueue(api, tasks, workers.context.memory, runtime.workflows)
+    """Resume the workers, and return once they have received the first lists. Gives a readiness check for each watch.
+
+    The order matters: the log is replayed, then the pods are listed, then the Workflows, and only then do workers act.
+    """
+    workers = runtime.workers
+    replayed = anyio.Event()
+    caught_up = anyio.Event()
+    memory_queue = MemoryQueue(runtime.api, tasks, manager.memory, runtime.workflow_watcher)
+    workflow_watcher = NamespaceFilter(memory_queue, manager.config_watcher, workers)
+    checks: list[Check] = []
     for kind, watcher, ready in (
-        (Watched.PODS, pod_watcher, replayed),
-        (Watched.WORKFLOWS, NamespaceFilter(within_memory, config_watcher, workers), pod_watcher.caught_up),
+        (WatchedKind.PODS, runtime.pod_watcher, replayed),
+        (WatchedKind.WORKFLOWS, workflow_watcher, runtime.pod_watcher.caught_up),
     ):
-        tasks.start_soon((watch := kind.unfinished(manager, selector, sifted(kind, watcher))).run, ready)
-        faults.append(watch.fault)
+        watch = watch_unfinished(manager, kind, selector, filtered(kind, watcher))
+        tasks.start_soon(watch.run, ready)
+        checks.append(watch.fault)
     await workers.resume(caught_up)
     current_workflow.set(None)
     replayed.set()
-    await runtime.workflows.caught_up.wait()
+    await runtime.workflow_watcher.caught_up.wait()
     caught_up.set()
     tasks.start_soon(runtime.enforcer.run)
-    return faults
+    return checks

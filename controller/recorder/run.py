@@ -110,7 +110,7 @@ async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> N
             (await enter(anyio.create_task_group())).start_soon(keep_checking, log, health)
         await log.refuse_streams_of(names.CONTROLLER_ORIGIN)
         reader = await enter(log.open_reader(patient=True))
-        health.shares = shares = LogShares(log, reader, serving.retention)
+        shares = LogShares(log, reader, serving.retention)
         shelf = Shelf(reader, shares.limited(writer))
         await shelf.resume(namespace)
         queue, arrivals = ends = anyio.create_memory_object_stream[News](QUEUE_LENGTH)
@@ -124,6 +124,9 @@ async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> N
             if text:
                 await queue.send(OutputRead(wall_clock(), pod, text))
 
+        def pending_work() -> dict[str, object]:
+            return {"the recorder": batch[0]} if batch and not shares.waits_for_room else {}
+
         async def watch() -> None:
             health.waits_for, faults = "the first lists", list[Check]()
             for root, plural, selectors, kind, decode in (
@@ -135,7 +138,7 @@ async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> N
                 tasks.start_soon(following.run)
                 faults.append(following.fault)
                 await feed.caught_up.wait()
-            health.at_work(faults, lambda: {"the recorder": batch[0]} if batch else {})
+            health.mark_ready(faults, pending_work)
             logger.info("recording the Workflows of %s into %s", namespace or "every namespace", log)
 
         batch: list[News] = []

@@ -41,7 +41,7 @@ class LockService(Protocol):
     def open(self) -> None:
         """Every claim that is held already has been made."""
 
-    def claim(self, claim: LockRequest, requester: LockRequester, submit: Submit) -> Release: ...
+    def request(self, claim: LockRequest, requester: LockRequester, submit: Submit) -> Release: ...
 
 
 @dataclass(slots=True, eq=False)
@@ -114,7 +114,7 @@ class LockManager:
         self._is_open = True
         self._attend(list(self.lines.values()))
 
-    def claim(self, claim: LockRequest, requester: LockRequester, submit: Submit) -> Release:
+    def request(self, claim: LockRequest, requester: LockRequester, submit: Submit) -> Release:
         lines = [self._line_for(lock) for lock in claim.asked.locks]
         rank = -claim.asked.priority, requester.created, next(self._arrivals)
         ticket = Waiter(claim, requester, rank, submit, lines)

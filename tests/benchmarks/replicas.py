@@ -27,7 +27,7 @@ from tests.harness.cluster import Cluster
 from tests.harness.fleet import Fleet
 from tests.harness.postgres import Postgres
 from tests.harness.provision import install_crds
-from tiphys.controller.service.workers.batch_tick import TICK_SECONDS
+from tiphys.controller.service.batch_tick import TICK_SECONDS
 
 ROUND = 1, 3, 3, 1
 PATIENCE_SECONDS = 600
@@ -67,7 +67,7 @@ async def run(work: str, size: int, replicas: int, same_beat: bool) -> Object:
             fleet = cleanup.enter_context(contextlib.closing(Fleet(cluster, api, folder, server, replicas)))
             if same_beat and replicas == 1:
                 fleet.replicas[0].constants = {
-                    "tiphys.controller.service.workers.batch_tick.TICK_SECONDS": TICK_SECONDS * max(ROUND)
+                    "tiphys.controller.service.batch_tick.TICK_SECONDS": TICK_SECONDS * max(ROUND)
                 }
             namespace, before, began = await api.new_namespace("bench-"), await meters.api_writes(api), time.monotonic()
             used = await WORK[work](fleet, namespace, size)

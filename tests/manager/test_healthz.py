@@ -47,7 +47,7 @@ async def test_the_probes_follow_the_log_and_the_workers(tmp_path, monkeypatch, 
         await tasks.start(Health(open_log(log)).serve, port)
         assert f"not served on port {port}" in caplog.text
         await until("startupz", 503)
-        probes.at_work([], lambda: inboxes)
+        probes.mark_ready([], lambda: inboxes)
         await until("readyz", 200)
         inboxes["w"] = object()
         await until("healthz", 503, "w is stuck")

@@ -6,7 +6,7 @@ import pytest
 
 from tests.simulation.clock import run_virtually
 from tests.store.logs import appending
-from tiphys.controller.service.workers.batch_tick import BatchTick
+from tiphys.controller.service.batch_tick import BatchTick
 from tiphys.store.group_commit import GroupCommit, PendingAppend
 
 

@@ -20,6 +20,7 @@ from tiphys.controller.manager import run as manager_run
 from tiphys.controller.manager.healthz import Health
 from tiphys.controller.manager.manager import Manager
 from tiphys.controller.model.events.values import Settings
+from tiphys.controller.service.isolation.crash_loop import CrashCounter
 from tiphys.controller.service.log.recovery import run_with_recovery
 from tiphys.store import open_log
 from tiphys.store.errors import LogUnavailable
@@ -53,11 +54,11 @@ class Process:
 
     @property
     def workers(self):
-        return self.controller.meter.workers
+        return self.controller.gauge_sources.worker_pools.newest
 
     @property
     def is_at_work(self):
-        return self.is_alive and not self.health.waits_for
+        return self.is_alive and not self.health.waits_for and self.workers is not None
 
     def relists(self, plural, query):
         """Whether this list is a watch's, and not its first."""
@@ -95,8 +96,8 @@ class Process:
         options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None, True)
         async with open_writer(log), for_reading(log) as connection, anyio.create_task_group() as tasks:
             reader, self.host.has_log = SqliteReader(connection, log), True
-            self.controller = Manager(options, cluster, None, reader, self.health)
-            await manager_run.control_alone(self.controller, serving.log.file, tasks)
+            self.controller = Manager(options, cluster, None, reader, self.health, CrashCounter())
+            await manager_run.run_sole_controller(self.controller, serving.log.file, tasks)
 
     def _cluster(self):
         network, gate = Network(self._world, self), self._gate

@@ -103,7 +103,7 @@ class World:
             and host
             and host.process.is_at_work
             and not host.process.workers.running
-            and not host.process.workers.context.runtime.workflows.orphan_locks._kept  # Polled, so they go late.
+            and not host.process.workers.context.runtime.workflow_watcher.orphan_locks._kept  # Polled, so they go late.
         )
 
     async def _keep_running(self, host):

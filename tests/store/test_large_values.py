@@ -17,8 +17,8 @@ from tiphys.controller.audit.search import EventQuery, search
 from tiphys.controller.model.events import codec, deltas
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.deltas import Compressor, Expander
-from tiphys.controller.service.isolation.quarantine import replayed
 from tiphys.controller.service.workers.journal import Journal
+from tiphys.controller.service.workers.quarantine import replayed
 from tiphys.store.records import Record, Stream
 from tiphys.store.sqlite.backup import copy_to_file
 

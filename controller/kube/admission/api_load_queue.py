@@ -14,8 +14,8 @@ from anyio.abc import TaskGroup
 from tiphys.controller.kube.admission.priority import queue_priority_of
 from tiphys.controller.kube.client.backpressure import Backpressure
 from tiphys.controller.kube.client.objects import WorkflowObject
+from tiphys.controller.service.batch_tick import BatchTick
 from tiphys.controller.service.isolation.error_boundary import error_boundary
-from tiphys.controller.service.workers.batch_tick import BatchTick
 from tiphys.controller.service.workers.worker import Worker
 
 BATCH_SIZE = 16  # So many on each tick are more than one core can run.

@@ -31,7 +31,7 @@ from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowAd
 from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.isolation.crash_loop import MESSAGE, MOST_CRASHES, work_on
+from tiphys.controller.service.isolation.crash_loop import MAX_CRASHES, MESSAGE, work_on
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
 from tiphys.controller.service.workers.pool import WorkerPool, wall_clock
 from tiphys.controller.service.workers.worker import Worker
@@ -88,7 +88,7 @@ class Intake:
             if not (has_begun or await self._log_space_queue.may_admit(seen)):
                 return None
             crashes = self._workers.context.crashes
-            if crashes.count(work_on(uid)) >= MOST_CRASHES:
+            if crashes.count(work_on(uid)) >= MAX_CRASHES:
                 return self._fail(seen, status, has_run), seen
             with crashes.during(work_on(uid)):
                 earlier = await self._workers.earlier_run(uid) if has_run else None

@@ -18,9 +18,9 @@ from tiphys.controller.kube.client.backpressure import Backpressure
 from tiphys.controller.kube.client.errors import ApiError, error_in
 from tiphys.controller.kube.client.paging import ListMeta, Page, Pager
 from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.batch_tick import BatchTick
 from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.metrics import kubernetes as metrics
-from tiphys.controller.service.workers.batch_tick import BatchTick
 
 MAX_PREFETCH_BYTES = 16 << 20  # Of a first list, while its watcher is not ready.
 # The server ends each watch after this long, so a connection that is silent for longer is dead.

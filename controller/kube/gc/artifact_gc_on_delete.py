@@ -19,7 +19,7 @@ from tiphys.controller.model.events.values import Outputs
 from tiphys.controller.model.names import ARTIFACT_FINALIZER
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.spec.artifacts import WorkflowArtifactGc
-from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
+from tiphys.controller.service.isolation.replay import GuardedReplay
 from tiphys.controller.service.runtime import TerminalError
 
 _DUE_STRATEGIES = ("OnWorkflowDeletion", "OnWorkflowCompletion")

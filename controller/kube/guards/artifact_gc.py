@@ -20,8 +20,7 @@ from tiphys.controller.kube.status.parse import depth_checked
 from tiphys.controller.lint.analysis.template_refs import workflow_template_ref_of
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.isolation.guarded_replay import GuardedReplay
-from tiphys.controller.service.isolation.quarantine import Unreplayable
+from tiphys.controller.service.isolation.replay import GuardedReplay, Unreplayable
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 _VARIABLE = re.compile(r"\{\{.*?\}\}")

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import anyio
 from anyio.abc import TaskGroup
@@ -16,6 +16,7 @@ from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.images.registry import ImageCommand
+from tiphys.controller.kube.leader_election.vacancy import Vacancy
 from tiphys.controller.kube.pod_spec.base_spec import draft_of
 from tiphys.controller.kube.pod_spec.executor_token import executor_token
 from tiphys.controller.kube.pod_spec.manifest import (
@@ -63,10 +64,19 @@ class PodManager:
         options: Options,
         rate_limiter: PodRateLimiter,
         orphan_locks: OrphanLocks,
+        vacancy: Vacancy,
+        on_orphan: Callable[[ApiPod], None],
     ) -> None:
-        tail_lines = options.serving.output_lines
         self._orphan_locks = orphan_locks
-        self.pod_watcher = PodWatcher(api, tasks, orphan_locks.keep_for_pod, self._on_quota_freed, tail_lines)
+        self.pod_watcher = PodWatcher(
+            api,
+            tasks,
+            vacancy,
+            on_first_list=orphan_locks.keep_for_pod,
+            on_orphan=on_orphan,
+            on_quota_freed=self._on_quota_freed,
+            tail_lines=options.serving.output_lines,
+        )
         self._api = api
         self._entrypoints = entrypoints
         self._keys = KeyPublisher(api)

@@ -92,7 +92,7 @@ class OrphanLocks:
                     next(_request_numbers), LocksRequested(WORKFLOW, (lock,), held=True), granted=True
                 )
                 requester = LockRequester(uid, "", holder)
-                kept[lock, holder] = self._workers.context.locks.claim(request, requester, lambda _: None)
+                kept[lock, holder] = self._workers.context.locks.request(request, requester, lambda _: None)
 
     def keep_for_pod(self, pod: ApiPod) -> None:
         """For a pod that is there at the start."""

@@ -106,28 +106,30 @@ class PodWatcher:
         self,
         api: Api,
         tasks: TaskGroup,
+        vacancy: Vacancy,
+        *,
         on_first_list: Callable[[ApiPod], None],
+        on_orphan: Callable[[ApiPod], None],
         on_quota_freed: Callable[[str], None],
         tail_lines: int,
     ) -> None:
-        """`on_quota_freed` gets the namespace of each pod that has ended. `tail_lines` are kept of a failed log."""
+        """`on_orphan` gets each version of a pod of ours that no node is tracking.
+
+        `on_quota_freed` gets the namespace of each pod that has ended. `tail_lines` are kept of a failed log.
+        """
         self.tracked: dict[str, TrackedPod] = {}  # By `key_of`.
         self.owners_at_start: set[str] = set()  # Workflows that had pods which our log does not know.
-        self.vacancy = Vacancy()
+        self.vacancy = vacancy
         self.caught_up = anyio.Event()
         self._api = api
         self._tasks = tasks
         self._on_quota_freed = on_quota_freed
-        self._orphan_handlers: list[Callable[[ApiPod], None]] = []
+        self._on_orphan = on_orphan
         self._on_first_list = on_first_list
         self._unlisted: dict[str, TrackedPod] = {}
         self._tail_lines = tail_lines
         self._listing = False
         self._reads = weakref.WeakValueDictionary[tuple[str, str], anyio.Semaphore]()
-
-    def add_orphan_handler(self, handler: Callable[[ApiPod], None]) -> None:
-        """It is called for each version of a pod of ours that no node is tracking."""
-        self._orphan_handlers.append(handler)
 
     def track(self, effect_request: EffectRequest) -> TrackedPod:
         new = TrackedPod(effect_request, effect_request.adopted or None)
@@ -165,8 +167,7 @@ class PodWatcher:
                 self.owners_at_start.add(pod.workflow_uid)
             is_ours = stamp or FINALIZER in pod.metadata.finalizers or LOCKS_ANNOTATION in pod.metadata.annotations
             if is_ours and not removed:
-                for handler in self._orphan_handlers:
-                    handler(pod)
+                self._on_orphan(pod)
         elif self.on_update(tracked, pod, after_gap=self._listing):
             self._unlisted.pop(key_of(tracked.effect_request), None)
             if removed:

@@ -14,7 +14,6 @@ from tiphys.controller.kube.client.watch import watch_events
 from tiphys.controller.model import names
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import error_boundary
-from tiphys.controller.service.metrics.listener import MetricsListener
 
 _COUNT_CHANGE = {"ADDED": +1, "DELETED": -1}
 
@@ -22,19 +21,18 @@ logger = logging.getLogger(__name__)
 
 
 async def count_finished(
-    api: Api, path: str, instance: str, metrics_listener: MetricsListener, on_event: Callable[[Raw, bool], None]
+    api: Api, path: str, instance: str, counts: Counter[str], on_event: Callable[[Raw, bool], None]
 ) -> None:
     """`path` is that of the Workflows, and `instance` is the label selector for this controller's.
 
-    `on_event` gets each one, and whether it has left the watch.
+    `counts` is kept up to date, by phase. `on_event` gets each one, and whether it has left the watch.
     """
     selectors = {"labelSelector": f"{names.COMPLETED_LABEL}=true,{instance}"}
     backoff = Backoff()
     version = ""
-    counts = Counter[str]()
     while True:
         if not version:  # A watch from version 0 begins with every object, one at a time and in no order.
-            metrics_listener.finished = counts = Counter()
+            counts.clear()
         try:
             async with contextlib.aclosing(watch_events(api, path, selectors, version or "0")) as stream:
                 async for event in stream:

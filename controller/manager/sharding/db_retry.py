@@ -1,4 +1,4 @@
-"""Outlasting a database that is away. The replica's readiness says so meanwhile."""
+"""Retrying while PostgreSQL is unavailable. The replica's readiness probe fails meanwhile."""
 
 import contextlib
 from collections.abc import Awaitable, Callable
@@ -7,13 +7,13 @@ from typing import TypeVar
 from tiphys.controller.service.backoff import Backoff
 from tiphys.store.errors import LogUnavailable
 
-LONGEST_PAUSE = 2.0
+MAX_DELAY = 2.0
 
 T = TypeVar("T")
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
-    backoff = Backoff(LONGEST_PAUSE)
+async def retry_while_unavailable(attempt: Callable[[], Awaitable[T]]) -> T:
+    backoff = Backoff(MAX_DELAY)
     while True:
         with contextlib.suppress(LogUnavailable):
             return await attempt()

@@ -1,7 +1,7 @@
-"""One shard's claims to locks, which it posts on the board for the leader to grant.
+"""One shard's lock requests, which it posts in the log's lock table for the leader to grant.
 
-As with one controller, a claim is made or ended only after the log says so, and a shard's next holder makes them all
-again from the log. Until then they stand, so a replica's death frees no lock that a pod still uses.
+As with one controller, a request is made or released only after the log says so, and a shard's next holder posts them
+all again from the log. Until then they stand, so a replica's death frees no lock that a pod still uses.
 """
 
 from functools import partial
@@ -10,37 +10,39 @@ import anyio
 import msgspec
 from msgspec import Struct
 
-from tiphys.controller.manager.sharding.db_retry import patiently
+from tiphys.controller.manager.sharding.db_retry import retry_while_unavailable
 from tiphys.controller.model.events.locks import LockRequest, LocksAwaited, LocksGranted, LocksRefused, LocksRequested
 from tiphys.controller.service.lock_manager import LockRequester, Release
 from tiphys.controller.service.runtime import Submit
 from tiphys.store.capabilities import LockTable
 
 POLL_SECONDS = 0.1
-# With no limit in force, a running workflow's claim only serves a limit set later, so it waits for others to join it.
-UNHURRIED_SECONDS = 1.0
+# With no parallelism limit in force, a running workflow's request only serves a limit set later, so it is batched.
+BATCH_SECONDS = 1.0
 
 
-class Posted(Struct):
+class PostedRequest(Struct):
+    """The body of a row in the lock table. Replicas of different releases read it, so its field names are fixed."""
+
     requester: LockRequester
     request: int
     asked: LocksRequested
     granted: bool
 
 
-class Answer(Struct, omit_defaults=True):
-    """It has one of these."""
+class LockAnswer(Struct, omit_defaults=True):
+    """The leader's answer in a row of the lock table. Exactly one field is set."""
 
     granted: LocksGranted | None = None
     awaited: LocksAwaited | None = None
     refused: LocksRefused | None = None
 
 
-class Answers:
-    """It listens for all of a replica's shards, and only while one of them waits."""
+class AnswerPoller:
+    """Polls for the leader's answers on behalf of all of a replica's shards, and only while one of them waits."""
 
-    def __init__(self, board: LockTable) -> None:
-        self.board = board
+    def __init__(self, lock_table: LockTable) -> None:
+        self.lock_table = lock_table
         self._waiting: dict[str, Submit] = {}
         self._wanted = anyio.Event()
 
@@ -58,32 +60,40 @@ class Answers:
                 self._wanted = anyio.Event()
                 await self._wanted.wait()
             await anyio.sleep(POLL_SECONDS)
-            for notice in await patiently(partial(self.board.answered_since, mark)):
-                mark = max(mark, notice.mark)
-                if notice.key in self._waiting:
-                    self._pass_on(notice.key, msgspec.json.decode(notice.answer, type=Answer))
+            for row in await retry_while_unavailable(partial(self.lock_table.answered_since, mark)):
+                mark = max(mark, row.mark)
+                if row.key in self._waiting:
+                    self._deliver(row.key, msgspec.json.decode(row.answer, type=LockAnswer))
 
-    def _pass_on(self, key: str, answer: Answer) -> None:
+    def _deliver(self, key: str, answer: LockAnswer) -> None:
         submit = self._waiting.pop(key) if answer.granted else self._waiting[key]
-        if news := answer.granted or answer.awaited or answer.refused:
-            submit(news)
+        if observation := answer.granted or answer.awaited or answer.refused:
+            submit(observation)
 
 
-class PostedClaims:
-    def __init__(self, answers: Answers, shard: int) -> None:
-        self._answers, self._shard = answers, shard
-        self._unposted: dict[str, str | None] = {}
-        self._opened, self._changed, self._urgent = anyio.Event(), anyio.Event(), anyio.Event()
+class LockClient:
+    """The `LockService` of one shard. `run` posts its requests in batches, the first of which replaces all earlier."""
+
+    def __init__(self, answers: AnswerPoller, shard: int) -> None:
+        self._answers = answers
+        self._shard = shard
+        self._unposted: dict[str, str | None] = {}  # Bodies by key. None withdraws a request.
+        self._opened = anyio.Event()
+        self._changed = anyio.Event()
+        self._urgent = anyio.Event()
         self._posted: set[str] = set()
 
     def open(self) -> None:
         self._opened.set()
 
-    def claim(self, claim: LockRequest, requester: LockRequester, submit: Submit) -> Release:
-        key, is_urgent = f"{requester.workflow}/{claim.request}", bool(claim.request)
-        if not claim.granted:
+    def request(self, lock_request: LockRequest, requester: LockRequester, submit: Submit) -> Release:
+        key = f"{requester.workflow}/{lock_request.request}"
+        is_urgent = bool(lock_request.request)  # Request 0 only counts a workflow as running.
+        if not lock_request.granted:
             self._answers.expect(key, submit)
-        body = msgspec.json.encode(Posted(requester, claim.request, claim.asked, claim.granted)).decode()
+        body = msgspec.json.encode(
+            PostedRequest(requester, lock_request.request, lock_request.asked, lock_request.granted)
+        ).decode()
         self._change(key, body, is_urgent)
         return partial(self._release, key, is_urgent)
 
@@ -104,18 +114,24 @@ class PostedClaims:
         await self._post(whole=True)
         while True:
             await self._changed.wait()
-            with anyio.move_on_after(UNHURRIED_SECONDS):
+            with anyio.move_on_after(BATCH_SECONDS):
                 await self._urgent.wait()
             await self._post(whole=False)
 
     def abandon(self) -> None:
-        """The shard has stopped. Its claims stay on the board, for its next holder."""
+        """The shard has stopped. Its requests stay in the table, for its next holder."""
         for key in {*self._posted, *self._unposted}:
             self._answers.forget(key)
 
     async def _post(self, whole: bool) -> None:
-        bodies, self._unposted, self._changed, self._urgent = self._unposted, {}, anyio.Event(), anyio.Event()
+        bodies = self._unposted
+        self._unposted = {}
+        self._changed = anyio.Event()
+        self._urgent = anyio.Event()
         for key, body in bodies.items():
-            (self._posted.add if body else self._posted.discard)(key)
+            if body:
+                self._posted.add(key)
+            else:
+                self._posted.discard(key)
         if bodies or whole:
-            await patiently(partial(self._answers.board.post, self._shard, bodies, whole))
+            await retry_while_unavailable(partial(self._answers.lock_table.post, self._shard, bodies, whole))

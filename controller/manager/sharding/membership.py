@@ -5,7 +5,7 @@ import re
 import secrets
 import socket
 import time
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.rate_limit import RequestGate
@@ -36,11 +36,14 @@ logger = logging.getLogger(__name__)
 class Membership(LeaseHolder):
     """Holds this replica's own Lease and the shared one, and finds the replicas whose Leases have expired."""
 
-    def __init__(self, leases: Leases, shared: SharedLease, gate: RequestGate, log_name: str) -> None:
+    def __init__(
+        self, leases: Leases, shared: SharedLease, gate: RequestGate, log_name: str, shards: Collection[int] = ()
+    ) -> None:
+        """`shards` is a live view of those that the replica runs."""
         super().__init__(gate)
         host = re.sub("[^a-z0-9]+", "-", socket.gethostname().lower())[:63].strip("-")
         self.name = f"{host}-{secrets.token_hex(4)}".lstrip("-")  # Never used again, so it can be a fence.
-        self.shards: Iterable[int] = ()
+        self._shards = shards
         self.reaches_log = True  # If not, its Lease is left to expire, for any replica that does to take its shards.
         self._leases = leases
         self._shared = shared
@@ -87,7 +90,7 @@ class Membership(LeaseHolder):
 
     async def _write(self, lease: LeaseObject) -> None:
         lease.metadata["labels"] = {_LOG_LABEL: self._log_name}
-        lease.annotations[_SHARDS_ANNOTATION] = " ".join(map(str, sorted(self.shards)))
+        lease.annotations[_SHARDS_ANNOTATION] = " ".join(map(str, sorted(self._shards)))
         since = lease.spec.acquire_time or lease_time()
         await self._leases.write(lease, LeaseSpec(self.name, LEASE_SECONDS, since, lease_time()))
 

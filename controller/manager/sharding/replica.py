@@ -13,24 +13,24 @@ from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.leader_election.lease import ATTEMPT_SECONDS
 from tiphys.controller.kube.leader_election.lease_objects import Leases
 from tiphys.controller.kube.shard_key import LEADER_SHARD, SHARDS, selector_of, shards_to_move
-from tiphys.controller.manager.healthz import inboxes
+from tiphys.controller.manager.healthz import Check
 from tiphys.controller.manager.instance_id import instance_to_serve
 from tiphys.controller.manager.manager import Manager
-from tiphys.controller.manager.sharding.db_retry import patiently
-from tiphys.controller.manager.sharding.lock_client import Answers
-from tiphys.controller.manager.sharding.lock_server import Arbiter
+from tiphys.controller.manager.sharding.db_retry import retry_while_unavailable
+from tiphys.controller.manager.sharding.lock_client import AnswerPoller
+from tiphys.controller.manager.sharding.lock_server import LockServer
 from tiphys.controller.manager.sharding.membership import Membership
-from tiphys.controller.manager.sharding.shard import ShardAtWork, ShardContext
-from tiphys.controller.manager.sharding.shard_labels import UNLABELLED, Labeller, Unlabelled
+from tiphys.controller.manager.sharding.shard import Shard, ShardContext
+from tiphys.controller.manager.sharding.shard_labels import UNLABELLED, ShardLabeller, UnlabelledWatcher
 from tiphys.controller.manager.sharding.shared_lease import SharedLease
-from tiphys.controller.manager.wiring import Watched, runtime_at
+from tiphys.controller.manager.wiring import WatchedKind, watch_unfinished
 from tiphys.controller.model.names import instance_selector
 from tiphys.controller.model.times import SECOND
+from tiphys.controller.service.batch_tick import BatchTick
 from tiphys.controller.service.lock_manager import LockManager
 from tiphys.controller.service.log.retention import run_retention
 from tiphys.controller.service.metrics import kubernetes as metrics
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
-from tiphys.controller.service.workers.batch_tick import BatchTick
 from tiphys.store.capabilities import Coordinator, ShardRow
 from tiphys.store.errors import Fenced, LogUnavailable
 from tiphys.store.interface import Writer
@@ -43,111 +43,134 @@ CRON_GRACE = 30 * SECOND
 logger = logging.getLogger(__name__)
 
 
-async def control_with_others(manager: Manager, coordinator: Coordinator, tasks: TaskGroup) -> None:
+async def run_replica(manager: Manager, coordinator: Coordinator, tasks: TaskGroup) -> None:
     cluster = manager.cluster
-    await patiently(partial(coordinator.shard_table.ensure, SHARDS + 1))
-    identity, leases = await patiently(coordinator.identity), Leases(cluster.lease_api, cluster.namespace)
-    await manager.set_up(tasks, coordinator.config_copy)
+    await retry_while_unavailable(partial(coordinator.shard_table.ensure, SHARDS + 1))
+    identity = await retry_while_unavailable(coordinator.identity)
+    leases = Leases(cluster.lease_api, cluster.namespace)
+    await manager.start(tasks, coordinator.config_copy)
     warm_up()  # Before it joins, while the others still serve what will be its shards.
     while True:
         metrics.set_leader(False)
         instance = await instance_to_serve(manager.log, manager.config_watcher, manager.crashes)
-        common = SharedLease(leases, instance, identity, manager.log.progress)
-        membership = Membership(leases, common, cluster.gate, identity.name)
-        async with membership.held(manager.stand_by):
-            manager.vacancy = common.vacancy
-            answers = Answers(coordinator.lock_table(membership.name, common.era))
-            facilities = ShardContext(
-                manager, instance, answers, Labeller(cluster.api), manager.new_garbage_collector(), BatchTick()
+        shared_lease = SharedLease(leases, instance, identity, manager.log.progress)
+        shards: dict[int, Shard] = {}
+        membership = Membership(leases, shared_lease, cluster.gate, identity.name, shards.keys())
+        async with membership.held(manager.health.report_waiting):
+            context = ShardContext(
+                manager,
+                instance,
+                shared_lease.vacancy,
+                AnswerPoller(coordinator.lock_table(membership.name, shared_lease.era)),
+                ShardLabeller(cluster.api),
+                manager.new_garbage_collector(),
+                BatchTick(),
             )
-            await _Replica(facilities, membership, coordinator, common.era).run()
+            await _Replica(context, membership, coordinator, shared_lease.era, shards).run()
 
 
 class _Replica:
-    def __init__(self, facilities: ShardContext, membership: Membership, coordinator: Coordinator, era: str) -> None:
-        self._facilities = facilities
+    def __init__(
+        self,
+        context: ShardContext,
+        membership: Membership,
+        coordinator: Coordinator,
+        era: str,
+        shards: dict[int, Shard],
+    ) -> None:
+        """It keeps the shards that it runs in `shards`, which `membership` lists on the replica's Lease."""
+        self._context = context
+        self._manager = context.manager
         self._membership = membership
+        self._name = membership.name
         self._coordinator = coordinator
         self._shard_table = coordinator.shard_table
-        self._manager, self._name, self._era = facilities.manager, membership.name, era
-        self._shards: dict[int, ShardAtWork] = {}
-        self._leads, self._all_posted = False, anyio.Event()
-        self._tidied, self._tidying = set[int](), anyio.CancelScope()
-        membership.shards = self._shards
+        self._era = era
+        self._shards = shards
+        self._is_leader = False
+        self._all_locks_posted = anyio.Event()
+        self._gc_shards = set[int]()  # Those whose finished Workflows it collects.
+        self._gc_scope = anyio.CancelScope()
         for move in ("took", "gave_up"):
             tiphys_metrics.shard_moves.expect(move)
 
     async def run(self) -> None:
         """Until the ConfigMap names another instance, and the workflows of this one have ended."""
-        manager = self._manager
         try:
             async with anyio.create_task_group() as tasks:
-                await self._follow_unlabelled(tasks)
-                tasks.start_soon(self._facilities.garbage_collector.run)
-                tasks.start_soon(self._facilities.answers.run)
+                await self._watch_unlabelled(tasks)
+                tasks.start_soon(self._context.garbage_collector.run)
+                tasks.start_soon(self._context.lock_answers.run)
                 while not await self._is_superseded():
                     await self._try_to_balance(tasks)
                     await anyio.sleep(BALANCE_SECONDS)
                 tasks.cancel_scope.cancel()
         finally:
-            manager.meter.arbitrated, manager.meter.finished = None, None
             with anyio.move_on_after(BALANCE_SECONDS * 2, shield=True), contextlib.suppress(LogUnavailable):
                 await self._shard_table.free([*self._shards, LEADER_SHARD], self._name)
 
-    async def _follow_unlabelled(self, tasks: TaskGroup) -> None:
-        """On the beat, since these are the only changes that every replica pays for."""
-        manager, selector = self._manager, f"{instance_selector(self._facilities.instance)},{UNLABELLED}"
-        manager.health.waits_for, checks = "the first lists", [manager.lease_fault, self._shard_fault]
-        for kind in Watched:
-            watcher = Unlabelled(self._facilities.labeller, kind)
-            tasks.start_soon((watch := kind.unfinished(manager, selector, watcher, self._facilities.batch_tick)).run)
+    async def _watch_unlabelled(self, tasks: TaskGroup) -> None:
+        """These are read on the batch tick, since they are the only watch events that every replica pays for."""
+        manager = self._manager
+        selector = f"{instance_selector(self._context.instance)},{UNLABELLED}"
+        manager.health.waits_for = "the first lists"
+        checks: list[Check] = [self._shard_fault]
+        for kind in WatchedKind:
+            watcher = UnlabelledWatcher(self._context.labeller, kind)
+            watch = watch_unfinished(manager, kind, selector, watcher, self._context.batch_tick)
+            tasks.start_soon(watch.run)
             checks.append(watch.fault)
             await watcher.caught_up.wait()
-        manager.health.at_work(checks, self._waiting)
+        manager.mark_ready(checks)
         logger.info("watching the Workflows of %s", manager.namespace or "every namespace")
 
     def _shard_fault(self) -> str:
         return next(filter(None, (check() for shard in self._shards.values() for check in shard.checks)), "")
 
-    def _waiting(self) -> dict[str, object]:
-        return dict(inboxes(worker for workers in self._manager.meter.shards for worker in workers.running.values()))
-
     async def _is_superseded(self) -> bool:
-        log, config_watcher, instance = self._manager.log, self._manager.config_watcher, self._facilities.instance
-        if config_watcher.now.instance_id == instance:
+        manager = self._manager
+        instance = self._context.instance
+        if manager.config_watcher.now.instance_id == instance:
             return False
-        return await instance_to_serve(log, config_watcher, self._manager.crashes) != instance
+        return await instance_to_serve(manager.log, manager.config_watcher, manager.crashes) != instance
 
     async def _try_to_balance(self, tasks: TaskGroup) -> None:
         health = self._manager.health
         try:
             await self._balance(tasks)
-            health.log_fault, self._membership.reaches_log = "", True
+            health.log_fault = ""
+            self._membership.reaches_log = True
         except LogUnavailable as error:
             if str(error) != health.log_fault:
                 logger.warning("%s", error)
-            health.log_fault, self._membership.reaches_log = str(error), False
+            health.log_fault = str(error)
+            self._membership.reaches_log = False
         except (ApiError, TimeoutError) as error:
             logger.warning("looking at the other replicas' Leases: %s", str(error) or "timed out")
 
     async def _balance(self, tasks: TaskGroup) -> None:
         """It goes by what the log says it holds, so an answer that was lost does no harm."""
-        shard_table, rows = self._shard_table, await self._shard_table.shards()
+        shard_table = self._shard_table
+        rows = await shard_table.shards()
         if not self._manager.cluster.gate.may_write:
             self._membership.restart_expiry_timers()
             return
         with anyio.fail_after(ATTEMPT_SECONDS):
             replicas, dead = await self._membership.check_replicas({row.holder for row in rows.values()} - {""})
         tiphys_metrics.replicas.set(len(replicas))
-        for shared in self._facilities.batch_tick, self._manager.announcer, self._manager.cluster.api.backpressure:
+        for shared in self._context.batch_tick, self._manager.event_recorder, self._manager.cluster.api.backpressure:
             shared.divide_among(len(replicas))
         for name in dead:
             await shard_table.free([number for number, row in rows.items() if row.holder == name], name)
         holders = {number: "" if row.holder in dead else row.holder for number, row in rows.items()}
         wanted, surplus = shards_to_move(self._name, replicas, holders)
         await self._give_up(surplus)
-        await shard_table.take(wanted := wanted + [LEADER_SHARD] * (not holders[LEADER_SHARD]), self._name)
-        self._serve(await shard_table.shards() if wanted or surplus else rows, tasks)
+        if not holders[LEADER_SHARD]:
+            wanted = [*wanted, LEADER_SHARD]
+        await shard_table.take(wanted, self._name)
+        if wanted or surplus:
+            rows = await shard_table.shards()
+        self._run_held_shards(rows, tasks)
 
     async def _give_up(self, numbers: list[int]) -> None:
         for number in numbers:
@@ -158,54 +181,58 @@ class _Replica:
         if numbers:
             logger.info("gave up shards %s", numbers)
 
-    def _serve(self, rows: Mapping[int, ShardRow], tasks: TaskGroup) -> None:
+    def _run_held_shards(self, rows: Mapping[int, ShardRow], tasks: TaskGroup) -> None:
         held = {number for number, row in rows.items() if row.holder == self._name}
-        if lost := {*self._shards, *[LEADER_SHARD] * self._leads} - held:
+        running = {*self._shards, LEADER_SHARD} if self._is_leader else set(self._shards)
+        if lost := running - held:
             raise Fenced(f"shards {sorted(lost)} were taken from this replica, so it stops")
         if taken := sorted(held - {*self._shards, LEADER_SHARD}):
             logger.info("took shards %s", taken)
         for number in taken:
-            self._shards[number] = shard = ShardAtWork(number, self._facilities, self._writer_for(number))
+            self._shards[number] = shard = Shard(number, self._context, self._writer_for(number))
             begin_era = partial(self._shard_table.begin_era, number, self._name, self._era)
             tasks.start_soon(shard.run, None if (rows[number].era or "") == self._era else begin_era)
             tiphys_metrics.shard_moves.add("took")
         tiphys_metrics.shards_held.set(len(self._shards))
-        if LEADER_SHARD in held and not self._leads:
+        if LEADER_SHARD in held and not self._is_leader:
             self._lead(tasks)
-        if held != self._tidied:
-            self._tidying.cancel()
-            self._tidied, self._tidying = held, anyio.CancelScope()
-            tasks.start_soon(self._tidy, held, self._tidying)
+        if held != self._gc_shards:
+            self._gc_scope.cancel()
+            self._gc_shards = held
+            self._gc_scope = anyio.CancelScope()
+            tasks.start_soon(self._collect_garbage, held, self._gc_scope)
         if all(rows[number].era == self._era and rows[number].has_posted for number in range(SHARDS)):
-            self._all_posted.set()
+            self._all_locks_posted.set()
 
     def _writer_for(self, shard: int) -> Writer:
         return self._manager.shares.limited(self._coordinator.fenced_writer(shard, self._name))
 
-    async def _tidy(self, held: set[int], scope: anyio.CancelScope) -> None:
-        """Nothing waits for this, so one set of watches serves the whole share, and starts over when that changes."""
-        manager, selector = self._manager, instance_selector(self._facilities.instance)
+    async def _collect_garbage(self, held: set[int], scope: anyio.CancelScope) -> None:
+        """Nothing waits for this, so one set of watches serves all its shards, and starts over when they change."""
+        if not held:
+            return
+        selector = instance_selector(self._context.instance)
+        if len(held) <= SHARDS:  # With every shard, the selector would have an empty list, which is not allowed.
+            selector = f"{selector},{selector_of(held)}"
         with scope:
-            manager.meter.finished = None
-            if held:
-                # An empty list of exceptions is not allowed.
-                await manager.tidy(
-                    manager.new_garbage_collector(),
-                    selector if len(held) > SHARDS else f"{selector},{selector_of(held)}",
-                )
+            await self._manager.collect_garbage(self._manager.new_garbage_collector(), selector)
 
     def _lead(self, tasks: TaskGroup) -> None:
-        """For as long as it lives."""
-        manager, shared, self._leads = self._manager, self._facilities, True
+        """A leader leads for as long as it lives."""
+        manager = self._manager
+        self._is_leader = True
         logger.info("leading: this replica grants locks, and runs CronWorkflows and retention")
         metrics.set_leader(True)
-        manager.meter.arbitrated = locks = LockManager(tasks, runtime_at(manager).limit_of)
-        tasks.start_soon(Arbiter(shared.answers.board, locks).run, self._all_posted)
-        manager.start_crons(tasks, shared.instance, self._writer_for(LEADER_SHARD), CRON_GRACE)
+        tasks.start_soon(self._grant_locks, manager.new_lock_manager(tasks))
+        manager.start_cron_workflows(tasks, self._context.instance, self._writer_for(LEADER_SHARD), CRON_GRACE)
         tasks.start_soon(run_retention, manager.options.serving.log, manager.options.serving.retention)
         tasks.start_soon(self._measure_log)
 
+    async def _grant_locks(self, locks: LockManager) -> None:
+        with self._manager.gauge_sources.lock_managers.including(locks):
+            await LockServer(self._context.lock_answers.lock_table, locks).run(self._all_locks_posted)
+
     async def _measure_log(self) -> None:
         while True:
-            tiphys_metrics.log_size.set(await patiently(self._coordinator.size_on_disk))
+            tiphys_metrics.log_size.set(await retry_while_unavailable(self._coordinator.size_on_disk))
             await anyio.sleep(MEASURE_SECONDS)

@@ -1,4 +1,4 @@
-"""One shard at work: a controller in small, with workers and watches of its own, so that it moves alone."""
+"""One shard: a small controller with workers and watches of its own, so that it can move between replicas alone."""
 
 import contextlib
 import logging
@@ -10,20 +10,19 @@ import anyio
 from anyio.abc import TaskGroup
 
 from tiphys.controller.kube.gc.collector import GarbageCollector
+from tiphys.controller.kube.leader_election.vacancy import Vacancy
 from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
 from tiphys.controller.kube.runtime import KubernetesRuntime
 from tiphys.controller.kube.shard_key import SHARD_LABEL, shard_of
 from tiphys.controller.manager.healthz import Check
 from tiphys.controller.manager.manager import Manager
-from tiphys.controller.manager.sharding.db_retry import patiently
-from tiphys.controller.manager.sharding.lock_client import Answers, PostedClaims
-from tiphys.controller.manager.sharding.shard_labels import Labeller, OfShard
-from tiphys.controller.manager.wiring import catch_up, runtime_at
-from tiphys.controller.model import names
+from tiphys.controller.manager.sharding.db_retry import retry_while_unavailable
+from tiphys.controller.manager.sharding.lock_client import AnswerPoller, LockClient
+from tiphys.controller.manager.sharding.shard_labels import ShardFilter, ShardLabeller
+from tiphys.controller.manager.wiring import new_runtime, resume_and_watch
 from tiphys.controller.model.names import instance_selector
-from tiphys.controller.service.context import WorkerContext
-from tiphys.controller.service.workers.batch_tick import BatchTick
-from tiphys.controller.service.workers.pool import PUBLISH_INTERVAL, WorkerPool, wall_clock
+from tiphys.controller.service.batch_tick import BatchTick
+from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.store.interface import Writer
 
 logger = logging.getLogger(__name__)
@@ -35,34 +34,48 @@ class ShardContext:
 
     manager: Manager
     instance: str
-    answers: Answers
-    labeller: Labeller
+    vacancy: Vacancy
+    lock_answers: AnswerPoller
+    labeller: ShardLabeller
     garbage_collector: GarbageCollector
     batch_tick: BatchTick
 
 
-class ShardAtWork:
-    def __init__(self, number: int, facilities: ShardContext, writer: Writer) -> None:
+class Shard:
+    """Runs the workflows whose UIDs map to its number, from `run` until `stop`. `checks` say whether it is ready."""
+
+    def __init__(self, number: int, context: ShardContext, writer: Writer) -> None:
         self.checks: list[Check] = [lambda: f"shard {number} is being resumed"]
-        self._number, self._facilities, self._writer = number, facilities, writer
-        self._scope, self._ended = anyio.CancelScope(), anyio.Event()
+        self._number = number
+        self._context = context
+        self._writer = writer
+        self._scope = anyio.CancelScope()
+        self._ended = anyio.Event()
 
     async def run(self, begin_era: Callable[[], Awaitable[None]] | None) -> None:
         """`begin_era` is given if the shard's streams are out of date, and records that they are no longer."""
-        manager, claims = self._facilities.manager, PostedClaims(self._facilities.answers, self._number)
-        runtime = runtime_at(manager)
-        shared = self._facilities.batch_tick, manager.memory, manager.crashes
-        context = WorkerContext(runtime, claims, manager.listener, wall_clock, PUBLISH_INTERVAL, *shared)
+        context = self._context
+        locks = LockClient(context.lock_answers, self._number)
         with self._scope:
             async with anyio.create_task_group() as tasks:
-                workers = WorkerPool(manager.log, self._writer, tasks, names.CONTROLLER_ORIGIN, context, self._has)
-                with _metered(manager, workers):
+                runtime = new_runtime(
+                    context.manager,
+                    tasks,
+                    reader=context.manager.log,
+                    writer=self._writer,
+                    locks=locks,
+                    batch_tick=context.batch_tick,
+                    garbage_collector=context.garbage_collector,
+                    vacancy=context.vacancy,
+                    is_own=self._owns,
+                )
+                with _counted_in_metrics(context.manager, runtime.workers):
                     if begin_era:
-                        await _let_go(workers)
-                        await patiently(begin_era)
-                    await self._catch_up(runtime, workers, tasks)
-                    await claims.run()
-        claims.abandon()
+                        await _close_outdated_streams(runtime.workers)
+                        await retry_while_unavailable(begin_era)
+                    await self._resume_and_watch(runtime, tasks)
+                    await locks.run()
+        locks.abandon()
         self._ended.set()
 
     async def stop(self) -> None:
@@ -70,33 +83,29 @@ class ShardAtWork:
         self._scope.cancel()
         await self._ended.wait()
 
-    def _has(self, workflow_uid: str) -> bool:
+    def _owns(self, workflow_uid: str) -> bool:
         return shard_of(workflow_uid) == self._number
 
-    async def _catch_up(self, runtime: KubernetesRuntime, workers: WorkerPool, tasks: TaskGroup) -> None:
-        shared, shard = self._facilities, self._number
-        tasks.start_soon(shared.labeller.serve, shard)
-        await shared.labeller.settled(shard, OrphanLocks(runtime.api, tasks, workers))
-        selector, sifted = (
-            f"{instance_selector(shared.instance)},{SHARD_LABEL}={shard}",
-            partial(OfShard, shared.labeller, shard),
-        )
-        self.checks = await catch_up(
-            shared.manager, runtime, workers, shared.garbage_collector, tasks, selector, sifted
-        )
+    async def _resume_and_watch(self, runtime: KubernetesRuntime, tasks: TaskGroup) -> None:
+        labeller = self._context.labeller
+        tasks.start_soon(labeller.run, self._number)
+        await labeller.settled(self._number, OrphanLocks(runtime.api, tasks, runtime.workers))
+        selector = f"{instance_selector(self._context.instance)},{SHARD_LABEL}={self._number}"
+        filtered = partial(ShardFilter, labeller, self._number)
+        self.checks = await resume_and_watch(self._context.manager, runtime, tasks, selector, filtered)
 
 
-async def _let_go(workers: WorkerPool) -> None:
-    if count := await workers.let_go():
+async def _close_outdated_streams(workers: WorkerPool) -> None:
+    if count := await workers.close_outdated_streams():
         logger.warning("the log is out of date, so %d unfinished workflows are adopted anew", count)
 
 
 @contextlib.contextmanager
-def _metered(manager: Manager, workers: WorkerPool) -> Iterator[None]:
-    manager.meter.shards.append(workers)
+def _counted_in_metrics(manager: Manager, workers: WorkerPool) -> Iterator[None]:
+    """The listeners outlive the shard, so they are told to forget its workflows."""
     try:
-        yield
+        with manager.gauge_sources.worker_pools.including(workers):
+            yield
     finally:
-        manager.meter.shards.remove(workers)
         for worker in workers.running.values():
             manager.listener.closed(worker.state)

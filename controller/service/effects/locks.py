@@ -65,7 +65,7 @@ class LockEffects:
     def _make(self, claim: LockRequest) -> None:
         workflow, node = self._state.workflow, claim.asked.node
         requester = LockRequester(workflow.uid, workflow.created, holder_of(self._state, node))
-        self._releases.setdefault(node, []).append(self._locks.claim(claim, requester, self._submit))
+        self._releases.setdefault(node, []).append(self._locks.request(claim, requester, self._submit))
 
     def _end_unless_caching(self, node: str) -> None:
         """The next holder, on whichever replica, must find what this one leaves for `memoize`."""

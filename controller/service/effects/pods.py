@@ -30,8 +30,8 @@ from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.effects.locks import held_over
 from tiphys.controller.service.isolation.error_boundary import error_boundary
+from tiphys.controller.service.offload import MANY
 from tiphys.controller.service.runtime import EffectRequest, RetryableError, Submit, TerminalError
-from tiphys.controller.service.workers.offload import MANY
 
 TASKS_A_LANE = 8
 STOP_SECONDS = 45  # The usual grace period and a margin, after which a pod is deleted.

@@ -1,6 +1,7 @@
 """Publishing a workflow's status: seldom, never ahead of the log, and never in the way of the next pod."""
 
 import logging
+from collections.abc import Callable
 
 import anyio
 from msgspec.structs import replace
@@ -12,9 +13,8 @@ from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.effects.pods import PodEffects
 from tiphys.controller.service.isolation.crash_loop import work_on
+from tiphys.controller.service.offload import without_stalling
 from tiphys.controller.service.runtime import RetryableError, StatusUpdate
-from tiphys.controller.service.workers.journal import Journal
-from tiphys.controller.service.workers.offload import without_stalling
 
 # A status costs time in proportion to its nodes, so its share of the work stays level as a workflow grows.
 SECONDS_A_NODE = 0.002
@@ -27,12 +27,23 @@ logger = logging.getLogger(__name__)
 
 class StatusPublisher:
     def __init__(
-        self, state: State, journal: Journal, durable: anyio.Lock, pods: PodEffects, context: WorkerContext
+        self,
+        state: State,
+        stream_head: Callable[[], str],
+        commit_lock: anyio.Lock,
+        pods: PodEffects,
+        context: WorkerContext,
     ) -> None:
-        """The state is ahead of the log while someone else holds `durable`."""
-        self._state, self._journal, self._durable, self._pods, self._context = state, journal, durable, pods, context
-        self._changed, self._urgent = anyio.Event(), anyio.Event()
-        self._published, self._published_version = anyio.Event(), 0
+        """The state is ahead of the log while someone else holds `commit_lock`."""
+        self._state = state
+        self._stream_head = stream_head
+        self._commit_lock = commit_lock
+        self._pods = pods
+        self._context = context
+        self._changed = anyio.Event()
+        self._urgent = anyio.Event()
+        self._published = anyio.Event()
+        self._published_version = 0
 
     async def until_shown(self, position: int) -> None:
         """Return once a status has been published that reflects the stream up to this position."""
@@ -54,9 +65,9 @@ class StatusPublisher:
             await self._changed.wait()
             if not self._urgent.is_set():
                 await self._until_due(shown)
-            async with self._durable:
+            async with self._commit_lock:
                 self._changed, self._urgent = anyio.Event(), anyio.Event()
-                head, version = self._journal.head if state.finished else "", state.version
+                head, version = self._stream_head() if state.finished else "", state.version
                 with self._context.crashes.during(work_on(state.workflow.uid, state.version)):
                     status = await without_stalling(len(state.nodes), status_of, state)
                 status_update = StatusUpdate(

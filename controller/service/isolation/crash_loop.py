@@ -15,10 +15,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-MOST_CRASHES = 3  # Fewer may be chance, as when a node is short of memory.
-MESSAGE = (
-    f"the controller was killed {MOST_CRASHES} times while it worked on this workflow, probably for lack of memory"
-)
+MAX_CRASHES = 3  # Fewer may be chance, as when a node is short of memory.
+MESSAGE = f"the controller was killed {MAX_CRASHES} times while it worked on this workflow, probably for lack of memory"
 
 _WIDTH = 80  # Of a line. The first says what is being worked on, and each of the others stands for a crash.
 _CRASHES_KEPT = 50

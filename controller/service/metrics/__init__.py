@@ -1,1 +1,1 @@
-"""What the controller counts and times. Only `exposing` imports prometheus_client. See docs/reference/metrics.md."""
+"""The definitions of the controller's metrics, and their text format. See docs/reference/metrics.md."""

@@ -6,7 +6,6 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -26,27 +25,21 @@ from tiphys.controller.model.events.workflow import (
 )
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.state.workflow import State
+from tiphys.controller.service.batch_tick import BatchTick
 from tiphys.controller.service.context import Clock, WorkerContext
-from tiphys.controller.service.isolation.crash_loop import MESSAGE, MOST_CRASHES, CrashCounter, work_on
+from tiphys.controller.service.isolation.crash_loop import MAX_CRASHES, MESSAGE, CrashCounter, work_on
 from tiphys.controller.service.isolation.error_boundary import error_boundary, with_error_boundary
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
-from tiphys.controller.service.isolation.quarantine import (
-    Damaged,
-    Quarantine,
-    Unreplayable,
-    bare_state,
-    remains_of,
-    replayed,
-    state_of,
-)
+from tiphys.controller.service.isolation.replay import Damaged, Unreplayable, replayed, state_of
 from tiphys.controller.service.listener import Listener, Listeners
 from tiphys.controller.service.lock_manager import LockManager
-from tiphys.controller.service.log.namespace_shares import LogShares, OverShare
+from tiphys.controller.service.log.namespace_shares import OverShare
 from tiphys.controller.service.log.quarantine import quarantine_stream
 from tiphys.controller.service.log.recovery import leaf_errors
+from tiphys.controller.service.offload import MANY, building_to_last
 from tiphys.controller.service.runtime import Runtime
 from tiphys.controller.service.workers.journal import Journal
-from tiphys.controller.service.workers.offload import MANY, building_to_last
+from tiphys.controller.service.workers.quarantine import Quarantine, bare_state, remains_of
 from tiphys.controller.service.workers.worker import Worker
 from tiphys.store.errors import LogCorrupt, LogError, StreamRemoved
 from tiphys.store.interface import Backend, Reader, Writer
@@ -127,14 +120,14 @@ class WorkerPool:
         with contextlib.ExitStack() as until_started:
             if sum(info.version for info in unfinished) > MANY:
                 until_started.enter_context(building_to_last())
-            for infos in _in_batches([info for info in unfinished if self._crashes_of(info) < MOST_CRASHES]):
+            for infos in _in_batches([info for info in unfinished if self._crashes_of(info) < MAX_CRASHES]):
                 with self.context.crashes.during(work_on(infos[-1].stream.key, infos[-1].version)):  # The longest.
                     for info, records in zip(infos, await self._reader.read_many(infos), strict=True):
                         if isinstance(records, LogCorrupt | StreamRemoved):  # Nothing removes a stream that is open.
                             await quarantine_stream(self.writer, info, records)
                         else:
                             resumed.append(self._resume(info, records))
-            culprits = (info for info in unfinished if self._crashes_of(info) >= MOST_CRASHES)
+            culprits = (info for info in unfinished if self._crashes_of(info) >= MAX_CRASHES)
             resumed += (self._unresumed(info, WorkflowAborted(AbortReason.MEMORY, MESSAGE)) for info in culprits)
             self._tasks.start_soon(self._go_on, resumed, caught_up, until_started.pop_all())
 
@@ -199,18 +192,18 @@ class WorkerPool:
             if count % STARTS_A_TURN == 0:
                 await anyio.sleep(PAUSE_SECONDS)
 
-    async def let_go(self) -> int:
+    async def close_outdated_streams(self) -> int:
         """Close the streams that `resume` would go on with, and act on none of them."""
         unfinished = await self._unfinished()
         async with anyio.create_task_group() as closings:
             for info in unfinished:
-                closings.start_soon(self._let_go_of, info)
+                closings.start_soon(self._close_outdated_stream, info)
         return len(unfinished)
 
     @with_error_boundary
-    async def _let_go_of(self, info: StreamInfo) -> None:
+    async def _close_outdated_stream(self, info: StreamInfo) -> None:
         """One that cannot be replayed stays open, for `resume` to set aside."""
-        if self._crashes_of(info) >= MOST_CRASHES:
+        if self._crashes_of(info) >= MAX_CRASHES:
             return
         try:
             async with self.context.memory.replaying:
@@ -298,7 +291,7 @@ class WorkerPool:
         if why.reason is not AbortReason.MEMORY or not (info := await self._reader.stream(stream.key)):
             await aside.end(why)
         else:
-            await aside.end(why, self._crashes_of(info) <= MOST_CRASHES, partial(self._loading, info))
+            await aside.end(why, self._crashes_of(info) <= MAX_CRASHES, partial(self._loading, info))
 
     @contextlib.asynccontextmanager
     async def _loading(self, info: StreamInfo) -> AsyncIterator[None]:
@@ -317,12 +310,18 @@ async def open_worker_pool(
     listener: Listener | None = None,
     memory: MemoryBudget | None = None,
     crashes: CrashCounter | None = None,
-    shares: LogShares | None = None,
 ) -> AsyncIterator[WorkerPool]:
     """`origin` names the kind of process, which resumes only its own streams. Leaving the block stops the workers."""
     async with log.open_writer() as writer, log.open_reader() as reader, anyio.create_task_group() as tasks:
-        listeners = Listeners(listener or Listener())
-        context = WorkerContext(runtime, LockManager(tasks, runtime.limit_of), listeners, clock, publish_interval)
-        context = replace(context, memory=memory or context.memory, crashes=crashes or context.crashes)
-        yield WorkerPool(reader, shares.limited(writer) if shares else writer, tasks, origin, context)
+        context = WorkerContext(
+            runtime,
+            LockManager(tasks, runtime.limit_of),
+            Listeners(listener or Listener()),
+            clock,
+            publish_interval,
+            BatchTick(),
+            memory or MemoryBudget(),
+            crashes or CrashCounter(),
+        )
+        yield WorkerPool(reader, writer, tasks, origin, context)
         tasks.cancel_scope.cancel()

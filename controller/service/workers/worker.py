@@ -4,6 +4,7 @@ import contextlib
 import math
 import time
 from collections.abc import Iterator
+from functools import cached_property
 
 import anyio
 import anyio.lowlevel
@@ -34,9 +35,9 @@ from tiphys.controller.service.effects.status import StatusPublisher
 from tiphys.controller.service.isolation.crash_loop import work_on
 from tiphys.controller.service.isolation.memory_budget import A_WORKER
 from tiphys.controller.service.listener import Commit
+from tiphys.controller.service.offload import MANY
 from tiphys.controller.service.workers.inbox import Inbox
 from tiphys.controller.service.workers.journal import Journal
-from tiphys.controller.service.workers.offload import MANY
 from tiphys.controller.service.workers.timers import Timers
 
 # How long one workflow may decide before the others get a turn.
@@ -62,7 +63,7 @@ class Worker:
         self._engine, self._journal = Engine(state, logged), journal
         self._context, self._clock, self._listener = context, context.clock, context.listener
         self._arrival: anyio.Event | None = None
-        self._is_equipped = False
+        self._has_started = False
         self._timers = Timers(state)
         self._account = context.memory.account(state.workflow.namespace, state.workflow.uid)
         self.pods = PodEffects(state, context, self.submit)
@@ -121,7 +122,7 @@ class Worker:
 
     def publish_again(self) -> None:
         """Someone has overwritten the published status."""
-        if self._is_equipped:  # Otherwise its first is still to come.
+        if self._has_started:  # Otherwise its first is still to come.
             self._publisher.changed()
 
     def stand_down(self, ended: State) -> None:
@@ -133,20 +134,31 @@ class Worker:
         """After `stand_down`, once its pods have stopped."""
         self._locks.end_all()
 
-    def _equip(self) -> None:
-        """Only to run, since a restart makes thousands of workers before any can act."""
-        state, context = self.state, self._context
-        if not self._is_weighed:
-            self._engine.memory_use.recount(state)
-            self._charge()
-        self._durable = anyio.Lock(fast_acquire=True)
-        self._operations = OperationEffects(state, context, self.submit)
-        self._publisher = StatusPublisher(state, self._journal, self._durable, self.pods, context)
-        self._resources = ResourceEffects(state, context.runtime, self.submit, self._publisher)
-        self._is_equipped = True
+    # These four are made on first use, since a restart makes thousands of workers before any of them can act.
+
+    @cached_property
+    def _commit_lock(self) -> anyio.Lock:
+        """Held while the state is ahead of the log."""
+        return anyio.Lock(fast_acquire=True)
+
+    @cached_property
+    def _operations(self) -> OperationEffects:
+        return OperationEffects(self.state, self._context, self.submit)
+
+    @cached_property
+    def _publisher(self) -> StatusPublisher:
+        return StatusPublisher(self.state, lambda: self._journal.head, self._commit_lock, self.pods, self._context)
+
+    @cached_property
+    def _resources(self) -> ResourceEffects:
+        return ResourceEffects(self.state, self._context.runtime, self.submit, self._publisher)
 
     async def run(self) -> None:
-        self._equip()
+        """Return once the workflow has finished, its status is published and its stream is closed."""
+        if not self._is_weighed:
+            self._engine.memory_use.recount(self.state)
+            self._charge()
+        self._has_started = True
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(self._publish)
             # A Stop or a deletion that came while the controller was down must be heard before anything is done.
@@ -177,7 +189,7 @@ class Worker:
         batch_tick = self._context.batch_tick
         if self._is_busy() or batch_tick.waiting:  # It must not pass an earlier one on the way to a lock.
             await batch_tick.next()
-        async with self._durable:
+        async with self._commit_lock:
             entries, began = self.opening.copy(), time.monotonic()
             assert isinstance(entries[-1].event, Observation)
             with self._turn():
@@ -204,7 +216,7 @@ class Worker:
 
         It returns how many it has taken.
         """
-        async with self._durable:
+        async with self._commit_lock:
             began = time.monotonic()
             heard, self._slice_ends = self._first_heard if self.inbox else began, began + TIME_SLICE
             entries, taken = list[Entry](), 0

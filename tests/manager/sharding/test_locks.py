@@ -8,8 +8,8 @@ import pytest
 
 from tiphys.controller.kube.shard_key import LEADER_SHARD, SHARDS
 from tiphys.controller.manager.sharding import lock_client, lock_server
-from tiphys.controller.manager.sharding.lock_client import Answers, PostedClaims
-from tiphys.controller.manager.sharding.lock_server import Arbiter
+from tiphys.controller.manager.sharding.lock_client import AnswerPoller, LockClient
+from tiphys.controller.manager.sharding.lock_server import LockServer
 from tiphys.controller.model.events.locks import (
     Lock,
     LockKind,
@@ -59,7 +59,7 @@ class Rig:
         self.tasks.start_soon(run)
 
     async def shard(self, number, holder="a"):
-        claims = PostedClaims(answers := Answers(await self.board(number, holder)), number)
+        claims = LockClient(answers := AnswerPoller(await self.board(number, holder)), number)
         self._start(number, claims.run, answers.run)
         claims.open()  # It takes effect at the next await, so claims made at once count as resumed.
         return claims
@@ -70,14 +70,14 @@ class Rig:
                 raise TerminalError("no such key")
             return 2
 
-        arbiter = Arbiter(await self.board(LEADER_SHARD, holder), LockManager(self.tasks, limit_of))
-        self._start(LEADER_SHARD, lambda: arbiter.run(self.all_posted))
+        server = LockServer(await self.board(LEADER_SHARD, holder), LockManager(self.tasks, limit_of))
+        self._start(LEADER_SHARD, lambda: server.run(self.all_posted))
         if is_open:
             self.all_posted.set()
 
     def claim(self, claims, name, lock=MUTEX, priority=0, granted=False):
         claim = LockRequest(7, LocksRequested("node", (lock,), priority), granted)
-        return claims.claim(claim, LockRequester(name, "2026-01-01T00:00:00Z", name), self.heard[name].append)
+        return claims.request(claim, LockRequester(name, "2026-01-01T00:00:00Z", name), self.heard[name].append)
 
     async def hears(self, name, news):
         with anyio.fail_after(30):
@@ -146,7 +146,7 @@ async def test_a_dead_replicas_locks_are_held_until_its_successor_says_otherwise
         rig.claim(living, "next", PAIR), rig.claim(living, "last", PAIR)
         await rig.waits("next", "ends", "runs on", lock=PAIR)
         rig.heard["runs on"].clear()
-        (successor := PostedClaims(living._answers, 0)).open()  # Its replica has heard past the grant.
+        (successor := LockClient(living._answers, 0)).open()  # Its replica has heard past the grant.
         await rig.board(0, "b")
         rig.tasks.start_soon(successor.run)
         rig.claim(successor, "runs on", PAIR)  # The grant had not reached its log.

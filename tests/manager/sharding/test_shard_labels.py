@@ -5,8 +5,8 @@ from tests.simulation.clock import run_virtually
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.shard_key import SHARD_LABEL, shard_of
 from tiphys.controller.manager.sharding import shard_labels
-from tiphys.controller.manager.sharding.shard_labels import Labeller, OfShard, Unlabelled
-from tiphys.controller.manager.wiring import Watched
+from tiphys.controller.manager.sharding.shard_labels import ShardFilter, ShardLabeller, UnlabelledWatcher
+from tiphys.controller.manager.wiring import WatchedKind
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.names import PHASE_LABEL
 
@@ -45,7 +45,7 @@ def pod(name, namespace="ns"):
 
 async def labelled(server, labeller, shard):
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(labeller.serve, shard)
+        tasks.start_soon(labeller.run, shard)
         await labeller.settled(shard, server)
         tasks.cancel_scope.cancel()
     return server.labelled
@@ -53,9 +53,9 @@ async def labelled(server, labeller, shard):
 
 async def test_pods_come_first_and_what_cannot_be_labelled_holds_up_nothing_else(monkeypatch):
     monkeypatch.setattr(shard_labels, "SETTLING_SECONDS", 0.2)
-    labeller = Labeller(server := Server())
-    await Unlabelled(labeller, Watched.WORKFLOWS).changed(seen("w", labels=RUNNING), removed=False)
-    pods = Unlabelled(labeller, Watched.PODS)
+    labeller = ShardLabeller(server := Server())
+    await UnlabelledWatcher(labeller, WatchedKind.WORKFLOWS).changed(seen("w", labels=RUNNING), removed=False)
+    pods = UnlabelledWatcher(labeller, WatchedKind.PODS)
     for raw in (pod("stuck", "hanging"), pod("refused"), pod("gone"), pod("p"), seen("ownerless")):
         await pods.changed(raw, removed=False)
     await pods.changed(pod("gone"), removed=True)
@@ -66,19 +66,19 @@ def test_a_shard_waits_for_all_that_is_under_way_however_long_but_not_for_new_wo
     uids = [uid for uid in map(str, range(1000)) if shard_of(uid) == SHARD][:20]
 
     async def run():
-        labeller = Labeller(server := Server())
+        labeller = ShardLabeller(server := Server())
         for number, uid in enumerate(uids):
             workflow = seen(uid, "slow", uid, labels=RUNNING if number % 2 else {})
-            await Unlabelled(labeller, Watched.WORKFLOWS).changed(workflow, removed=False)
+            await UnlabelledWatcher(labeller, WatchedKind.WORKFLOWS).changed(workflow, removed=False)
         return [name for name, _ in await labelled(server, labeller, SHARD)]
 
     assert run_virtually(run()) == uids[1::2]
 
 
 async def test_a_shard_sends_on_what_has_its_label_wrongly_and_never_sees_it():
-    labeller = Labeller(server := Server())
-    await OfShard(labeller, SHARD + 1, Watched.PODS, server).changed(pod("lost"), removed=False)
-    await OfShard(labeller, SHARD, Watched.PODS, server).changed(pod("home"), removed=False)
+    labeller = ShardLabeller(server := Server())
+    await ShardFilter(labeller, SHARD + 1, WatchedKind.PODS, server).changed(pod("lost"), removed=False)
+    await ShardFilter(labeller, SHARD, WatchedKind.PODS, server).changed(pod("home"), removed=False)
     assert (await labelled(server, labeller, SHARD + 1), server.shown) == ([("lost", str(SHARD))], [pod("home")])
 
 
@@ -91,10 +91,10 @@ def test_a_running_workflow_that_cannot_be_labelled_keeps_the_locks_that_its_sta
     }
 
     async def run():
-        labeller = Labeller(server := Server())
+        labeller = ShardLabeller(server := Server())
         metadata = {"name": "refused", "namespace": "ns", "uid": UID, "labels": RUNNING}
         raw = Raw(to_json({"metadata": metadata, "status": {"phase": "Running", "synchronization": holding}}))
-        await Unlabelled(labeller, Watched.WORKFLOWS).changed(raw, removed=False)
+        await UnlabelledWatcher(labeller, WatchedKind.WORKFLOWS).changed(raw, removed=False)
         await labelled(server, labeller, SHARD)
         return server.kept
 

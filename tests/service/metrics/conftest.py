@@ -1,7 +1,8 @@
 import pytest
 
 from tiphys.controller.service.metrics.instruments import INSTRUMENTS
-from tiphys.controller.service.metrics.listener import MetricsListener
+from tiphys.controller.service.workflow_metrics.gauges import GaugeSources
+from tiphys.controller.service.workflow_metrics.listener import MetricsListener
 from tiphys.store import open_log
 
 
@@ -9,6 +10,6 @@ from tiphys.store import open_log
 def meter(tmp_path, caplog):
     for instrument in INSTRUMENTS.values():
         instrument.reset()
-    yield (meter := MetricsListener(open_log(tmp_path / "log.db")))
+    yield (meter := MetricsListener(open_log(tmp_path / "log.db"), GaugeSources()))
     meter.configure(0, {})
     assert not [record for record in caplog.get_records("call") if "missed a commit" in record.message]

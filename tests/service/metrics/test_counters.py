@@ -1,3 +1,4 @@
+import contextlib
 import subprocess
 import sys
 
@@ -126,14 +127,17 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
     runtime.exit_code = None
     runtime.fail("create", "w[0].a", RetryableError("busy"))
 
-    def start():
-        return open_worker_pool(meter.log, CONTROLLER_ORIGIN, runtime, lambda: now, 0, meter)
+    @contextlib.asynccontextmanager
+    async def start():
+        async with open_worker_pool(meter.log, CONTROLLER_ORIGIN, runtime, lambda: now, 0, meter) as workers:
+            sources = meter.sources
+            with sources.worker_pools.including(workers), sources.lock_managers.including(workers.context.locks):
+                yield workers
 
     with anyio.fail_after(PATIENCE):
         async with start() as workers:
             await workers.resume(caught_up := anyio.Event())
             caught_up.set()
-            meter.workers = workers
             workers.admit(workflow("a", hooks={"h": {"template": "work", "expression": "true"}}, **spec))
             assert scrape(meter)["tiphys_events_waiting"] == 1
             await until(lambda: len(runtime.pods) == 2)
@@ -145,7 +149,7 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
         now += 42_000
         async with start() as workers:
             await workers.resume(caught_up := anyio.Event())
-            meter.workers, lock = workers, "{lock_name=m,namespace=ns,storage=configmap,type=mutex}"
+            lock = "{lock_name=m,namespace=ns,storage=configmap,type=mutex}"
             workers.running["uid-of-w"].submit(PodObserved("w[0].a", Pod("uid-of-w[0].a", "Running", host="h"), True))
             expected = {
                 "argo_workflows_age": 42,
@@ -168,12 +172,14 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
             for node in list(runtime.pods):
                 runtime.end(node)
             await until(lambda: not workers.running)
-    assert not nonzero(meter, "argo_workflows_gauge") and not scrape(meter, "argo_workflows_locks_held")
+            assert not nonzero(meter, "argo_workflows_gauge") and not scrape(meter, "argo_workflows_locks_held")
     assert not meter._durable and not meter._postponed
 
 
-def test_the_workers_and_the_meter_do_not_import_the_client_workflow_template():
-    code = "import sys, tiphys.controller.service.metrics.listener; sys.exit('prometheus_client' in sys.modules)"
+def test_the_workers_and_the_listener_do_not_import_prometheus_client():
+    code = (
+        "import sys, tiphys.controller.service.workflow_metrics.listener; sys.exit('prometheus_client' in sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

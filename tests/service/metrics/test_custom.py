@@ -2,10 +2,10 @@ import pytest
 
 from tests.service.metrics.reading import nonzero, samples
 from tiphys.controller.model.events.metrics import MetricEmitted
-from tiphys.controller.service.metrics import custom
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
-from tiphys.controller.service.metrics.custom import CustomMetrics
 from tiphys.controller.service.metrics.exposition import exposition
+from tiphys.controller.service.workflow_metrics import custom
+from tiphys.controller.service.workflow_metrics.custom import CustomMetrics
 
 
 def metric(kind, value=1, name="m", help="h", labels=None, **more):

@@ -48,7 +48,7 @@ async def resume(log: Path, part: str) -> None:
             open_log(log), CONTROLLER_ORIGIN, FakeRuntime(), publish_interval=0, crashes=crashed
         ) as workers:
             if part == "outdated":
-                await workers.let_go()
+                await workers.close_outdated_streams()
             await workers.resume(caught_up := anyio.Event())
             caught_up.set()
             for worker in list(workers.running.values()):
@@ -67,7 +67,7 @@ async def test_a_workflow_that_kills_the_process(tmp_path, part):
     command, codes = [sys.executable, "-m", __name__, str(rig.log), part], []
     while 0 not in codes and len(codes) < 12:
         codes.append(subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, check=False).returncode)
-    assert set(codes[:-1]) == {-signal.SIGKILL} and codes[-1] == 0 and len(codes) > crash_loop.MOST_CRASHES
+    assert set(codes[:-1]) == {-signal.SIGKILL} and codes[-1] == 0 and len(codes) > crash_loop.MAX_CRASHES
     assert rig.unclosed() == []
     assert rig.state("good").outdated if part == "outdated" else rig.state("good").phase == "Succeeded"
     assert part != "rule" or rig.state("bad").message == crash_loop.MESSAGE

@@ -289,7 +289,7 @@ def test_a_new_workflow_that_has_killed_the_controller_fails_unread(monkeypatch)
     async def script(scene):
         def strike():
             uid = scene.submit("bad", spec_of())["metadata"]["uid"]
-            monkeypatch.setattr(CrashCounter, "count", lambda _, work: crash_loop.MOST_CRASHES * (work == work_on(uid)))
+            monkeypatch.setattr(CrashCounter, "count", lambda _, work: crash_loop.MAX_CRASHES * (work == work_on(uid)))
 
         await scene.restart(strike)
         scene.submit("good", spec_of())

@@ -25,7 +25,7 @@ def test_a_stream_that_has_killed_the_controller_is_not_replayed_again(monkeypat
     async def script(scene):
         uid, _ = [await held_and_abridged(scene, name) for name in ("bad", "good")]
         work = work_on(uid, (await scene.leader.process.controller.log.stream(uid)).version)
-        monkeypatch.setattr(CrashCounter, "count", lambda _, each: crash_loop.MOST_CRASHES * (each == work))
+        monkeypatch.setattr(CrashCounter, "count", lambda _, each: crash_loop.MAX_CRASHES * (each == work))
         for name in "bad", "good":
             scene.server.delete("workflows", name, {})
         await asyncio.sleep(10)

@@ -151,7 +151,7 @@ async def test_a_recorder_is_not_ready_while_its_server_is_away(postgres, databa
     monkeypatch.setattr(run, "CHECK_SECONDS", 0.01)
     await write(database)
     async with relayed(postgres, database) as relay, anyio.create_task_group() as tasks:
-        (health := Health(open_log(relay.database))).at_work([], dict)
+        (health := Health(open_log(relay.database))).mark_ready([], dict)
         health.log_fault = "not checked yet"
         tasks.start_soon(run.keep_checking, open_log(relay.database), health)
         with anyio.fail_after(30):

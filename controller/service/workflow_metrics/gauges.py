@@ -3,16 +3,53 @@
 import contextlib
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.lock_manager import WaitQueue
+from tiphys.controller.service.lock_manager import LockManager, WaitQueue
 from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
-from tiphys.controller.service.metrics.counters import ENDINGS, hook_kind, lock_key
+from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.controller.service.workers.worker import Worker
+from tiphys.controller.service.workflow_metrics.counters import ENDINGS, hook_kind, lock_key
+
+T = TypeVar("T")
+
+
+class _LiveSet(Generic[T]):
+    """The objects of one kind that are in use now, oldest first."""
+
+    def __init__(self) -> None:
+        self._members: dict[int, T] = {}
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._members.values())
+
+    @property
+    def newest(self) -> T | None:
+        return next(reversed(self._members.values()), None)
+
+    @contextlib.contextmanager
+    def including(self, member: T) -> Iterator[None]:
+        self._members[id(member)] = member
+        try:
+            yield
+        finally:
+            del self._members[id(member)]
+
+
+@dataclass(frozen=True, slots=True)
+class GaugeSources:
+    """What a scrape reads the gauges from. Each source comes and goes with a Lease or a shard, so whoever runs one
+    includes it for just that long."""
+
+    worker_pools: _LiveSet[WorkerPool] = field(default_factory=_LiveSet)  # A sole controller's, or one for each shard.
+    lock_managers: _LiveSet[LockManager] = field(default_factory=_LiveSet)  # Of replicas, only the leader has one.
+    finished_counts: _LiveSet[Counter[str]] = field(default_factory=_LiveSet)  # Finished Workflows, by phase.
 
 
 def gauge_workflows(states: Sequence[State], finished: Mapping[str, int] | None) -> None:

@@ -14,8 +14,6 @@ from msgspec.structs import replace
 
 from tiphys.controller.engine.core.memory_use import size_of_state
 from tiphys.controller.engine.decide import Engine
-from tiphys.controller.model.events.codec import body_of, entries_of
-from tiphys.controller.model.events.deltas import Expander
 from tiphys.controller.model.events.values import WORKFLOW, Settings
 from tiphys.controller.model.events.workflow import (
     AbortReason,
@@ -23,7 +21,6 @@ from tiphys.controller.model.events.workflow import (
     WorkflowAborted,
     WorkflowAdmitted,
     WorkflowFinished,
-    WorkflowRetried,
 )
 from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.phases import Phase
@@ -34,59 +31,14 @@ from tiphys.controller.model.times import rfc3339
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.isolation.error_boundary import error_boundary, with_error_boundary
+from tiphys.controller.service.isolation.replay import replayed
 from tiphys.controller.service.runtime import RetryableError, Runtime, StatusUpdate
 from tiphys.controller.service.workers.journal import SMALL_END, Journal
 from tiphys.controller.service.workers.worker import Worker
-from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable, StreamRemoved
 from tiphys.store.interface import Reader, Writer
-from tiphys.store.records import Record, Stream, StreamInfo
+from tiphys.store.records import Stream, StreamInfo
 
 Loading = Callable[[], contextlib.AbstractAsyncContextManager[object]]
-
-_OPENINGS = (WorkflowAdmitted.KIND, WorkflowRetried.KIND)
-
-
-class Unreplayable(ValueError):
-    """One stream is damaged, too new, or more than the fold can take."""
-
-
-class Damaged(Unreplayable):
-    """What the log holds of the stream is not what was written."""
-
-
-async def replayed(reader: Reader, info: StreamInfo) -> tuple[State, int]:
-    """A stream's state, and how many bytes its latest run has logged, with each large value counted in full."""
-    try:
-        return state_of(await reader.read(info))
-    except StreamRemoved as error:
-        if info.closed:
-            raise
-        raise Damaged(f"its log cannot be replayed: {error}") from error  # Nothing removes a stream that is open.
-    except (LogUnavailable, Unreplayable):
-        raise
-    except Exception as error:
-        raise _unreplayable(error) from error
-
-
-def state_of(records: list[Record] | LogError) -> tuple[State, int]:
-    """As `replayed`, given what reading the stream came to."""
-    try:
-        if isinstance(records, LogError):
-            raise records
-        size, expander = 0, Expander()
-        for record in records:
-            body = body_of(record, expander)
-            size = 0 if record.kind in _OPENINGS else size + len(body.encode())
-        return fold(entries_of(records)), size
-    except (LogUnavailable, StreamRemoved):
-        raise
-    except Exception as error:
-        raise _unreplayable(error) from error
-
-
-def _unreplayable(error: Exception) -> Unreplayable:
-    kind = Damaged if isinstance(error, LogCorrupt) else Unreplayable
-    return kind(f"its log cannot be replayed: {type(error).__name__}: {error}")
 
 
 def bare_state(stream: Stream, message: str, now: int) -> State:

@@ -12,33 +12,31 @@ from tiphys.controller.model.events.workflow import WorkflowPostponed
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.listener import Commit, Listener
-from tiphys.controller.service.lock_manager import LockManager
-from tiphys.controller.service.metrics import argo, gauges
+from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
-from tiphys.controller.service.metrics.counters import COUNT, entered, expect_namespace
-from tiphys.controller.service.metrics.custom import CustomMetrics
 from tiphys.controller.service.metrics.instruments import INSTRUMENTS, Histogram, Reading
-from tiphys.controller.service.workers.pool import WorkerPool, wall_clock
+from tiphys.controller.service.workers.pool import wall_clock
+from tiphys.controller.service.workflow_metrics import gauges
+from tiphys.controller.service.workflow_metrics.counters import COUNT, entered, expect_namespace
+from tiphys.controller.service.workflow_metrics.custom import CustomMetrics
 from tiphys.store.interface import Backend
 
 logger = logging.getLogger(__name__)
 
 
 class MetricsListener(Listener):
-    """The counters are the process's, so it has one meter."""
+    """Counts what the workers commit, and reads every metric for a scrape. A process has one."""
 
-    def __init__(self, log: Backend) -> None:
-        self.workers: WorkerPool | None = None  # Only a sole controller that is at work has them.
-        self.shards: list[WorkerPool] = []  # A replica's.
-        self.arbitrated: LockManager | None = None  # The locks of all replicas, on the one that grants them.
-        self.finished: Mapping[str, int] | None = None  # The cluster's finished workflows, by phase.
-        self.log, self._declared = log, CustomMetrics()
+    def __init__(self, log: Backend, sources: gauges.GaugeSources) -> None:
+        self.log = log
+        self.sources = sources
+        self._custom = CustomMetrics()
         self._durable: dict[str, int] = {}
         self._postponed: set[str] = set()
         _begin_at_zero()
 
     def configure(self, ttl: int, buckets: Mapping[str, tuple[float, ...]]) -> None:
-        self._declared.configure(ttl, buckets)
+        self._custom.configure(ttl, buckets)
         for name, instrument in INSTRUMENTS.items():
             if isinstance(instrument, Histogram):
                 instrument.use_buckets(buckets.get(name, ()))
@@ -57,7 +55,7 @@ class MetricsListener(Listener):
     def closed(self, state: State) -> None:
         self._durable.pop(state.workflow.uid, None)
         self._postponed.discard(state.workflow.uid)
-        if any(state.workflow.uid in workers.running for workers in self._all_workers()):
+        if any(state.workflow.uid in workers.running for workers in self.sources.worker_pools):
             argo.errors.add(argo.PANIC)
 
     def effect_failed(self, effect: str, transient: bool) -> None:
@@ -65,22 +63,20 @@ class MetricsListener(Listener):
         argo.queue_retries.add(argo.QUEUE, amount=transient)
 
     def read(self) -> list[Reading]:
-        everyone = [worker for workers in self._all_workers() for worker in workers.running.values()]
+        everyone = [worker for workers in self.sources.worker_pools for worker in workers.running.values()]
         working = [worker for worker in everyone if not worker.done.is_set()]
         states = [worker.state for worker in everyone if not worker.state.finished]
         tiphys_metrics.quarantine.set(len(everyone) - len(working))
-        gauges.gauge_workflows(states, self.finished)
+        gauges.gauge_workflows(states, self.sources.finished_counts.newest)
         gauges.gauge_backlog(working, self._durable)
-        locks = self.workers.context.locks if self.workers else self.arbitrated
-        gauges.gauge_locks(locks.lines.values() if isinstance(locks, LockManager) else ())
+        locks = self.sources.lock_managers.newest
+        gauges.gauge_locks(locks.lines.values() if locks else ())
         if self.log.file:
             gauges.gauge_log(self.log.file.path)
         live = (event for state in states for events in state.live_metrics.values() for event in events)
-        declared = self._declared.read(live, self.workers.context.clock() if self.workers else wall_clock())
-        return [*(instrument.read() for instrument in INSTRUMENTS.values()), *declared]
-
-    def _all_workers(self) -> list[WorkerPool]:
-        return [self.workers] if self.workers else self.shards
+        pool = self.sources.worker_pools.newest
+        custom = self._custom.read(live, pool.context.clock() if pool else wall_clock())
+        return [*(instrument.read() for instrument in INSTRUMENTS.values()), *custom]
 
     def _time(self, commit: Commit) -> None:
         handled = commit.decided + commit.written
@@ -101,7 +97,7 @@ class MetricsListener(Listener):
             if count := COUNT.get(kind):
                 count(state, event)
             elif isinstance(event, MetricEmitted):
-                self._declared.emitted(event, entry.time)
+                self._custom.emitted(event, entry.time)
             elif kind is WorkflowPostponed and uid not in self._postponed:  # Argo's are Pending only if they wait.
                 self._postponed.add(uid)
                 entered(state, Phase.PENDING)
