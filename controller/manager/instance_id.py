@@ -7,7 +7,7 @@ import anyio
 
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.model import names
-from tiphys.controller.service.isolation.crash_loop import MAX_CRASHES, CrashCounter, work_on
+from tiphys.controller.service.isolation.crash_loop import MAX_CRASHES, CrashCounter, work_key
 from tiphys.controller.service.isolation.replay import Unreplayable, replayed
 from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.store.interface import Reader
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 async def instance_to_serve(log: Reader, config_watcher: ConfigWatcher, crashes: CrashCounter) -> str:
     """That of the log's unfinished workflows, read from the shortest stream, or the ConfigMap's if there are none."""
     for info in sorted(await log.open_streams(names.CONTROLLER_ORIGIN), key=lambda info: info.version):
-        work = work_on(info.stream.key, info.version)
+        work = work_key(info.stream.key, info.version)
         if crashes.count(work) < MAX_CRASHES:
             with contextlib.suppress(Unreplayable), crashes.during(work):
                 state, _ = await replayed(log, info)

@@ -21,7 +21,7 @@ from tiphys.controller.manager.wiring import new_runtime, resume_and_watch
 from tiphys.controller.model import names
 from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.batch_tick import BatchTick
-from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_crashes
+from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_crash_counter
 from tiphys.controller.service.log.quarantine import gauge_quarantined
 from tiphys.controller.service.log.recovery import run_with_recovery
 from tiphys.controller.service.log.retention import run_retention
@@ -43,7 +43,7 @@ async def run_controller(options: Options) -> None:
         health = Health(log)
         tasks = await enter(anyio.create_task_group())
         await tasks.start(health.serve, options.serving.health_port)
-        crashes = stack.enter_context(open_crashes(log.canonical_name()))
+        crashes = stack.enter_context(open_crash_counter(log.canonical_name()))
         entrypoints = Entrypoints(cluster.api, registries)
         await run_with_recovery(log, partial(_run_with_open_log, options, cluster, entrypoints, health, crashes))
 

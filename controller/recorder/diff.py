@@ -1,4 +1,4 @@
-"""One workflow's recording: comparing each sighting with what the log says, and noting the difference."""
+"""One workflow's recording: comparing each watch event with what the log says, and logging the difference."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ from tiphys.controller.model.pods import Pod
 from tiphys.controller.model.state.fold import evolve
 from tiphys.controller.model.state.fold_recorded import recorded_of
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.recorder.node_tree import in_order_of_start, place_of
+from tiphys.controller.recorder.node_tree import in_order_of_start, position_of
 from tiphys.controller.recorder.parse import ApiWorkflow, read_node, read_status, spec_of
 from tiphys.controller.service.admission import controls_of
 
@@ -32,11 +32,15 @@ _LEAVES = EXECUTABLE | {NodeType.SKIPPED}
 
 
 class Recording:
+    """One workflow's state. Each method appends what has changed to `unwritten`, and applies it to `state`."""
+
     def __init__(self, state: State, unwritten: list[Entry], size: int = 0) -> None:
         """`size` is the memory that all its events take, which is at least what its state does."""
-        self.state, self.unwritten = state, unwritten
+        self.state = state
+        self.unwritten = unwritten
         self.size = size + sum(size_of(entry.event) for entry in unwritten)
-        self._recorded, self._time = recorded_of(state), state.time
+        self._recorded = recorded_of(state)
+        self._time = state.time
         self._digests: dict[str, int] = {}  # Of each node's JSON, so that only those that changed are read.
 
     @property
@@ -54,42 +58,44 @@ class Recording:
             nodes = None
         controls = controls_of(seen.spec or spec_of(workflow))
         if controls and controls != self.state.controls:
-            self._note(WorkflowEdited(controls))
-        changed = [] if nodes is None else self._read(nodes, seen)
+            self._record(WorkflowEdited(controls))
+        changed = [] if nodes is None else self._changed_nodes(nodes, seen)
         differences = _differences(self._recorded.workflow, seen)
         change = [WorkflowSeen(**differences, after_gap=after_gap)] if differences else []
         if not seen.finished:
-            self._note(*change)
+            self._record(*change)
         if nodes is not None:
-            self._wipe(nodes, changed, after_gap)
-            self._change(changed, after_gap)
+            self._record_wiped_nodes(nodes, changed, after_gap)
+            self._record_node_changes(changed, after_gap)
         if seen.finished:
-            self._note(*change)
+            self._record(*change)
 
     def lost_workflow(self, time: int, after_gap: bool) -> None:
         self._time = time
         if not self.state.deleted:
-            self._note(*([WorkflowSeen(after_gap=True)] if after_gap else []), WorkflowDeleted())
+            if after_gap:
+                self._record(WorkflowSeen(after_gap=True))
+            self._record(WorkflowDeleted())
 
-    def saw_pod(self, time: int, sighting: PodSeen) -> bool:
+    def saw_pod(self, time: int, seen: PodSeen) -> bool:
         """Whether it shows a failed container that was not known."""
         self._time = time
-        before = self._latest(sighting.pod.uid)
-        if before is None or replace(before, last_output="") != sighting.pod:
-            self._note(sighting)
-        return _failures(sighting.pod) > (_failures(before) if before else 0)
+        before = self._latest(seen.pod.uid)
+        if before is None or replace(before, last_output="") != seen.pod:
+            self._record(seen)
+        return _failures(seen.pod) > (_failures(before) if before else 0)
 
     def read_output(self, time: int, uid: str, text: str) -> None:
         self._time = time
         node, pod = self._recorded.pods[uid]
         if pod.latest and text != pod.latest.last_output:
-            self._note(PodSeen(node, pod.name, replace(pod.latest, last_output=text)))
+            self._record(PodSeen(node, pod.name, replace(pod.latest, last_output=text)))
 
     def lost_pod(self, time: int, uid: str, after_gap: bool) -> None:
         self._time = time
         node, pod = self._recorded.pods[uid]
         if pod.latest and not pod.gone:
-            self._note(PodRemoved(node, pod.name, uid, pod.latest.host, after_gap))
+            self._record(PodRemoved(node, pod.name, uid, pod.latest.host, after_gap))
 
     def pods_present(self) -> list[str]:
         return [uid for uid, (_, pod) in self._recorded.pods.items() if not pod.gone]
@@ -97,9 +103,10 @@ class Recording:
     def _latest(self, uid: str) -> Pod | None:
         return self._recorded.pods[uid][1].latest if uid in self._recorded.pods else None
 
-    def _read(self, nodes: dict[str, Raw], workflow: WorkflowSeen) -> list[NodeSeen]:
+    def _changed_nodes(self, nodes: dict[str, Raw], workflow: WorkflowSeen) -> list[NodeSeen]:
         """The nodes whose JSON has changed. One that cannot be read stays as it was, and `workflow` says so."""
-        changed, digests = [], {}
+        changed = []
+        digests = {}
         names = {node.name: id for id, node in self._recorded.by_id.items() if id in nodes}
         for id, raw in nodes.items():
             digest = hash(bytes(raw))
@@ -118,34 +125,38 @@ class Recording:
     def _name_of(self, id: str) -> str:
         return self._recorded.by_id[id].name if id in self._recorded.by_id else ""
 
-    def _wipe(self, nodes: dict[str, Raw], changed: list[NodeSeen], after_gap: bool) -> None:
+    def _record_wiped_nodes(self, nodes: dict[str, Raw], changed: list[NodeSeen], after_gap: bool) -> None:
         missing = [node.name for id, node in self._recorded.by_id.items() if id not in nodes]
         if wiped := (*missing, *(seen.node for seen in changed if self._has_run_again(seen))):
-            self._note(NodesWiped(wiped, after_gap))
+            self._record(NodesWiped(wiped, after_gap))
 
     def _has_run_again(self, seen: NodeSeen) -> bool:
         """The status between the two runs was missed."""
         before = self._recorded.nodes.get(seen.node, NO_NODE)
         return before.type in _LEAVES and bool(before.finished) and seen.started != before.started
 
-    def _change(self, changed: list[NodeSeen], after_gap: bool) -> None:
+    def _record_node_changes(self, changed: list[NodeSeen], after_gap: bool) -> None:
         """One status holds many changes. They go in the likely order of cause: leaves, new nodes, and then outwards."""
-        known = sorted((s for s in changed if s.node in self.state.nodes), key=lambda seen: -len(seen.node))
+        known = [seen for seen in changed if seen.node in self.state.nodes]
+        known.sort(key=lambda seen: -len(seen.node))
+        leaves = [seen for seen in known if seen.type in _LEAVES]
+        enclosing = [seen for seen in known if seen.type not in _LEAVES]
         new = in_order_of_start([seen for seen in changed if seen.node not in self.state.nodes])
-        for seen in (*(s for s in known if s.type in _LEAVES), *new, *(s for s in known if s.type not in _LEAVES)):
+        for seen in (*leaves, *new, *enclosing):
             before = self._recorded.nodes.get(seen.node, NO_NODE)
             differences = _differences(before, seen)
             differences.pop("node", None)
             if before is NO_NODE:
-                differences["position"] = place_of(self.state, seen)
+                differences["position"] = position_of(self.state, seen)
             if "children" in differences:
-                had, has = before.children or (), seen.children or ()
+                had = before.children or ()
+                has = seen.children or ()
                 kept = len(had) if has[: len(had)] == had else 0
                 differences |= {"children": has[kept:], "children_kept": kept}
             if differences:
-                self._note(NodeSeen(seen.node, **differences, after_gap=after_gap))
+                self._record(NodeSeen(seen.node, **differences, after_gap=after_gap))
 
-    def _note(self, *events: Event) -> None:
+    def _record(self, *events: Event) -> None:
         for event in events:
             entry = Entry(self.state.version + 1, max(self._time, self.state.time), event)
             evolve(self.state, entry)

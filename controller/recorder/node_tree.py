@@ -1,4 +1,7 @@
-"""Where Argo's nodes stand. Its status has edges that mean "runs next"; what contains what shows only in names."""
+"""Rebuilding the tree of Argo's nodes.
+
+A status has edges that mean "runs next". What contains what shows only in the nodes' names.
+"""
 
 import graphlib
 import re
@@ -15,9 +18,10 @@ _GROUP = re.compile(r"\[(\d{1,9})\]\Z")
 _ITEM = re.compile(r"\(\d+:[^()]*\)\Z")  # Argo strips the parentheses from an item's text.
 
 
-def place_of(state: State, seen: NodeSeen) -> NodePosition:
+def position_of(state: State, seen: NodeSeen) -> NodePosition:
     """Whatever contains the node must be in the state already."""
-    name, enclosing = seen.node, recorded_of(state).by_id.get(seen.boundary_id or "")
+    name = seen.node
+    enclosing = recorded_of(state).by_id.get(seen.boundary_id or "")
     boundary = enclosing.name if enclosing else WORKFLOW
     if (attempt := _ATTEMPT.search(name)) and _is(state, retry := name[: attempt.start()], NodeType.RETRY):
         return NodePosition(retry, boundary, step=state.nodes[retry].position.step, index=int(attempt[1]))
@@ -25,9 +29,11 @@ def place_of(state: State, seen: NodeSeen) -> NodePosition:
         return NodePosition(boundary, boundary, index=int(group[1]))
     loop = _ITEM.sub("", name)
     owner, _, step = loop.rpartition(".")
-    subject, hook = (owner, EXIT_HOOK) if step == "onExit" else (owner.removesuffix(".hooks"), step)
+    is_exit_hook = step == "onExit"
+    subject = owner if is_exit_hook else owner.removesuffix(".hooks")
+    hook = EXIT_HOOK if is_exit_hook else step
     is_step = owner == boundary or _is(state, owner, NodeType.STEP_GROUP)  # Whatever it is called.
-    if not is_step and (step == "onExit" or subject != owner) and subject in state.nodes:
+    if not is_step and (is_exit_hook or subject != owner) and subject in state.nodes:
         return NodePosition(state.nodes[subject].position.parent, boundary, hook=hook, hook_of=subject)
     if _is(state, loop, NodeType.TASK_GROUP):
         return NodePosition(loop, boundary, step=step)

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct, field
 
+from tiphys.controller.kube.client.objects import ObjectMeta
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, decompressed, depth_checked
 from tiphys.controller.model.events.recorded import NodeSeen, WorkflowSeen
 from tiphys.controller.model.events.values import Outputs, Settings, Value
@@ -14,7 +15,7 @@ from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.phases import EXECUTABLE, NodeType, Phase
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.status.progress import usual_progress
-from tiphys.controller.model.times import SECOND
+from tiphys.controller.model.times import SECOND, rfc3339, time_of
 from tiphys.controller.service.admission import controls_of
 
 _LAST_SECOND = 253_402_300_799  # Of the year 9999.
@@ -25,19 +26,17 @@ class _Part(Struct, rename="camel", frozen=True):
     pass
 
 
-class _Metadata(_Part, frozen=True):
-    uid: str
-    namespace: str
-    name: str
-    creation_timestamp: str
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-
-
 class ApiWorkflow(_Part, frozen=True):
-    metadata: _Metadata
+    """A Workflow as the API server sends it. Its spec and status stay JSON until they are needed."""
+
+    metadata: ObjectMeta
     spec: Raw = Raw(b"null")
     status: Raw = Raw(b"null")
+
+    def __post_init__(self) -> None:
+        metadata = self.metadata
+        if not (metadata.uid and metadata.namespace and metadata.name and metadata.creation_timestamp):
+            raise ValueError("its metadata lacks a uid, a namespace, a name or a creationTimestamp")
 
 
 class _Status(_Part, frozen=True):
@@ -101,9 +100,16 @@ _decode_node = msgspec.json.Decoder(_Node).decode
 
 def admission_of(workflow: ApiWorkflow) -> WorkflowAdmitted:
     """Argo judges the spec, so nothing in it is refused here."""
-    metadata, spec = workflow.metadata, spec_of(workflow)
+    metadata = workflow.metadata
+    spec = spec_of(workflow)
+    assert metadata.creation_timestamp
     return WorkflowAdmitted(
-        *(metadata.uid, metadata.namespace, metadata.name, metadata.creation_timestamp, spec, Settings()),
+        uid=metadata.uid,
+        namespace=metadata.namespace,
+        name=metadata.name,
+        created=rfc3339(time_of(metadata.creation_timestamp)),
+        spec=spec,
+        settings=Settings(),
         labels=metadata.labels,
         annotations=metadata.annotations,
         controls=controls_of(spec) or Controls(),
@@ -146,7 +152,7 @@ def read_status(workflow: ApiWorkflow) -> tuple[WorkflowSeen, dict[str, Raw] | N
 
 
 def read_node(id: str, raw: Raw) -> NodeSeen:
-    """Raises one of UNREADABLE."""
+    """Raises one of `PARSE_ERRORS`."""
     node = _decode_node(raw)
     if not (id and node.name):
         raise ValueError("it has no name")
@@ -154,7 +160,13 @@ def read_node(id: str, raw: Raw) -> NodeSeen:
     # Other nodes' progress is a sum over all that follows them, so logging it would take the square of their number.
     reports_progress = node.type in EXECUTABLE and node.progress != usual_progress(node.phase)
     return NodeSeen(
-        *(node.name, id, node.type, node.phase, node.message, node.display_name, node.template_name),
+        node.name,
+        id,
+        node.type,
+        node.phase,
+        node.message,
+        node.display_name,
+        node.template_name,
         template_ref=f"{node.template_ref.name}/{node.template_ref.template}" if node.template_ref else "",
         scope=node.template_scope,
         boundary_id=node.boundary_id,

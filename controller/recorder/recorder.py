@@ -1,4 +1,4 @@
-"""Taking what two watches say, one thing at a time, to the recording that it concerns."""
+"""Passing the events of the two watches, one at a time, to the recordings that they concern."""
 
 import logging
 from collections.abc import Callable
@@ -7,19 +7,21 @@ from dataclasses import dataclass
 from tiphys.controller.kube.pods.parse import ApiPod, summarize_pod
 from tiphys.controller.model.events.recorded import PodSeen
 from tiphys.controller.model.names import NODE_NAME_ANNOTATION
-from tiphys.controller.recorder.cache import Shelf
+from tiphys.controller.recorder.cache import RecordingCache
 from tiphys.controller.recorder.diff import Recording
 from tiphys.controller.recorder.parse import ApiWorkflow, admission_of
 from tiphys.store.errors import LogCorrupt, LogUnavailable
 
-# A pod may be heard of before its Workflow is, or may have outlived it.
-EARLY_SIGHTINGS_KEPT = 2000
+# A pod may be seen before its Workflow is, or may have outlived it.
+MAX_EARLY_POD_EVENTS = 2000
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class ObjectSeen:
+    """One watch event, or one item of a list, in which case `after_gap` is set."""
+
     time: int
     object: ApiWorkflow | ApiPod
     removed: bool = False
@@ -31,7 +33,7 @@ class Sighting:
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class ListBoundary:
     """The start or the end of a list of everything, of which whatever is known and left out has gone."""
 
     time: int
@@ -41,112 +43,118 @@ class Listing:
 
 @dataclass(frozen=True, slots=True)
 class OutputRead:
+    """The last lines of a failed container's log."""
+
     time: int
     pod: ApiPod
     text: str
 
 
-News = Sighting | Listing | OutputRead
+RecorderInput = ObjectSeen | ListBoundary | OutputRead
 
 
 class Recorder:
-    def __init__(self, shelf: Shelf, on_failure: Callable[[ApiPod], object]) -> None:
+    """Records batches of input in order. A fault in one workflow's costs only that input; one of the log is raised."""
+
+    def __init__(self, cache: RecordingCache, on_failure: Callable[[ApiPod], object]) -> None:
         """`on_failure` gets a pod in which a container has just been seen to fail."""
-        self._shelf, self._on_failure = shelf, on_failure
-        self._early: dict[str, list[Sighting]] = {}  # By the workflow's UID, oldest first.
+        self._cache = cache
+        self._on_failure = on_failure
+        self._early: dict[str, list[ObjectSeen]] = {}  # By the workflow's UID, oldest first.
         self._early_count = 0
         self._unlisted_workflows: set[str] = set()
         self._unlisted_pods: dict[str, str] = {}  # Each one's workflow, by UID.
-        self._is_starting, self._listing_pods = True, False
+        self._is_starting = True
+        self._listing_pods = False
 
-    async def take(self, batch: list[News]) -> None:
+    async def take(self, batch: list[RecorderInput]) -> None:
         """Return once what it changed is in the log."""
-        for news in batch:
-            if isinstance(news, Listing):
-                await self._listing(news)
+        for item in batch:
+            if isinstance(item, ListBoundary):
+                await self._on_list_boundary(item)
             else:
-                await self._guarded(news)
-                if self._shelf.must_commit:
-                    await self._shelf.commit()
-        await self._shelf.commit()
+                await self._record(item)
+                if self._cache.must_commit:
+                    await self._cache.commit()
+        await self._cache.commit()
 
-    async def _guarded(self, news: Sighting | OutputRead) -> None:
-        uid = news.workflow_uid if isinstance(news, Sighting) else news.pod.workflow_uid
+    async def _record(self, item: ObjectSeen | OutputRead) -> None:
+        uid = item.workflow_uid if isinstance(item, ObjectSeen) else item.pod.workflow_uid
         try:
-            recording = await self._shelf.find(uid)
-            if isinstance(news, OutputRead):
+            recording = await self._cache.find(uid)
+            if isinstance(item, OutputRead):
                 if recording:
-                    recording.read_output(news.time, news.pod.metadata.uid, news.text)
-            elif isinstance(news.object, ApiWorkflow):
-                await self._workflow(recording, news, news.object)
+                    recording.read_output(item.time, item.pod.metadata.uid, item.text)
+            elif isinstance(item.object, ApiWorkflow):
+                await self._on_workflow(recording, item, item.object)
             else:
-                self._pod(recording, news, news.object)
+                self._on_pod(recording, item, item.object)
         except (LogUnavailable, LogCorrupt):
             raise
-        except Exception:  # Its next sighting starts again from the log.
+        except Exception:  # Its next watch event starts again from the log.
             logger.exception("a sighting of the workflow with UID %s cannot be recorded", uid)
-            await self._shelf.commit()
-            self._shelf.forget(uid)
+            await self._cache.commit()
+            self._cache.forget(uid)
 
-    async def _workflow(self, recording: Recording | None, news: Sighting, workflow: ApiWorkflow) -> None:
-        self._unlisted_workflows.discard(news.workflow_uid)
-        if not (recording := recording or await self._shelf.begin(news.time, admission_of(workflow))):
+    async def _on_workflow(self, recording: Recording | None, item: ObjectSeen, workflow: ApiWorkflow) -> None:
+        self._unlisted_workflows.discard(item.workflow_uid)
+        if not (recording := recording or await self._cache.begin(item.time, admission_of(workflow))):
             return
-        if self._is_starting or (news.after_gap and not recording.over):  # It may be over before the pods are listed.
+        if self._is_starting or (item.after_gap and not recording.over):  # It may be over before the pods are listed.
             self._expect_pods(recording)
-        recording.saw_workflow(news.time, workflow, news.after_gap)
-        for early in self._take_early(news.workflow_uid):
-            await self._guarded(early)
-        if news.removed:
-            recording.lost_workflow(news.time, after_gap=False)
+        recording.saw_workflow(item.time, workflow, item.after_gap)
+        for early in self._take_early(item.workflow_uid):
+            await self._record(early)
+        if item.removed:
+            recording.lost_workflow(item.time, after_gap=False)
 
-    def _pod(self, recording: Recording | None, news: Sighting, pod: ApiPod) -> None:
+    def _on_pod(self, recording: Recording | None, item: ObjectSeen, pod: ApiPod) -> None:
         metadata = pod.metadata
         self._unlisted_pods.pop(metadata.uid, None)
-        if not (news.workflow_uid and (node := metadata.annotations.get(NODE_NAME_ANNOTATION))):
+        if not (item.workflow_uid and (node := metadata.annotations.get(NODE_NAME_ANNOTATION))):
             return  # Argo's agents and artifact collectors are no node's.
         if not recording:
-            self._keep_early(news)
+            self._keep_early(item)
             return
-        has_failed = recording.saw_pod(news.time, PodSeen(node, metadata.name, summarize_pod(pod), news.after_gap))
-        if news.removed:
-            recording.lost_pod(news.time, metadata.uid, after_gap=False)
+        has_failed = recording.saw_pod(item.time, PodSeen(node, metadata.name, summarize_pod(pod), item.after_gap))
+        if item.removed:
+            recording.lost_pod(item.time, metadata.uid, after_gap=False)
         elif has_failed:
             self._on_failure(pod)
 
-    def _keep_early(self, news: Sighting) -> None:
-        self._early.setdefault(news.workflow_uid, []).append(news)
+    def _keep_early(self, item: ObjectSeen) -> None:
+        self._early.setdefault(item.workflow_uid, []).append(item)
         self._early_count += 1
-        if self._early_count > EARLY_SIGHTINGS_KEPT:
+        if self._early_count > MAX_EARLY_POD_EVENTS:
             self._take_early(next(iter(self._early)))
 
-    def _take_early(self, uid: str) -> list[Sighting]:
-        sightings = self._early.pop(uid, [])
-        self._early_count -= len(sightings)
-        return sightings
+    def _take_early(self, uid: str) -> list[ObjectSeen]:
+        events = self._early.pop(uid, [])
+        self._early_count -= len(events)
+        return events
 
     def _expect_pods(self, recording: Recording) -> None:
         """In the next list. One that is under way may have shown them already."""
         if not self._listing_pods:
             self._unlisted_pods |= dict.fromkeys(recording.pods_present(), recording.state.workflow.uid)
 
-    async def _listing(self, news: Listing) -> None:
-        await self._shelf.commit()  # So that `open` is up to date.
-        if news.of is ApiWorkflow and not news.complete:
-            self._unlisted_workflows = set(self._shelf.open)
-        elif news.of is ApiWorkflow:
+    async def _on_list_boundary(self, item: ListBoundary) -> None:
+        await self._cache.commit()  # So that `open` is up to date.
+        if item.of is ApiWorkflow and not item.complete:
+            self._unlisted_workflows = set(self._cache.open)
+        elif item.of is ApiWorkflow:
             while self._unlisted_workflows:
-                if recording := await self._shelf.find(self._unlisted_workflows.pop()):
+                if recording := await self._cache.find(self._unlisted_workflows.pop()):
                     self._expect_pods(recording)
-                    recording.lost_workflow(news.time, after_gap=True)
-        elif not news.complete:
+                    recording.lost_workflow(item.time, after_gap=True)
+        elif not item.complete:
             self._is_starting = self._listing_pods = False
-            for recording in self._shelf.in_memory():
+            for recording in self._cache.in_memory():
                 self._expect_pods(recording)
             self._listing_pods = True
         else:
             self._listing_pods = False
-            await self._lose_unlisted_pods(news.time)
+            await self._lose_unlisted_pods(item.time)
 
     async def _lose_unlisted_pods(self, time: int) -> None:
         by_workflow: dict[str, list[str]] = {}
@@ -154,7 +162,7 @@ class Recorder:
             by_workflow.setdefault(workflow, []).append(pod)
         self._unlisted_pods = {}
         for workflow, pods in by_workflow.items():
-            if recording := await self._shelf.find(workflow):
+            if recording := await self._cache.find(workflow):
                 for pod in pods:
                     recording.lost_pod(time, pod, after_gap=True)
-                await self._shelf.commit()  # Or all of them would be in memory at once.
+                await self._cache.commit()  # Or all of them would be in memory at once.

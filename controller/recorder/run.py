@@ -19,9 +19,9 @@ from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
 from tiphys.controller.kube.status.parse import PARSE_ERRORS
 from tiphys.controller.manager.healthz import CHECK_SECONDS, Check, Health
 from tiphys.controller.model import names
-from tiphys.controller.recorder.cache import Shelf
+from tiphys.controller.recorder.cache import RecordingCache
 from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
-from tiphys.controller.recorder.recorder import Listing, News, OutputRead, Recorder, Sighting
+from tiphys.controller.recorder.recorder import ListBoundary, ObjectSeen, OutputRead, Recorder, RecorderInput
 from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.controller.service.log.recovery import run_with_recovery
 from tiphys.controller.service.log.retention import run_retention
@@ -36,23 +36,30 @@ OUTPUTS_AT_ONCE = 16
 logger = logging.getLogger(__name__)
 
 
-class _Feed:
+class _QueueingWatcher:
+    """The `Watcher` of one kind of object, which puts what it receives in the recorder's queue."""
+
     def __init__(
         self,
-        queue: MemoryObjectSendStream[News],
+        queue: MemoryObjectSendStream[RecorderInput],
         kind: type[ApiWorkflow] | type[ApiPod],
         decode: Callable[[Raw], ApiWorkflow | ApiPod],
         plural: str,
     ) -> None:
         self.caught_up = anyio.Event()
-        self._queue, self._kind, self._decode, self._plural = queue, kind, decode, plural
-        self._in_list = self._announced = False
+        self._queue = queue
+        self._kind = kind
+        self._decode = decode
+        self._plural = plural
+        self._in_list = False
+        self._announced = False  # The start of this list is in the queue.
 
     def listing(self) -> None:
-        self._in_list, self._announced = True, False
+        self._in_list = True
+        self._announced = False
 
     async def listed(self) -> None:
-        await self._send(Listing(wall_clock(), self._kind, complete=True))
+        await self._send(ListBoundary(wall_clock(), self._kind, complete=True))
         self._in_list = False
         self.caught_up.set()
 
@@ -62,21 +69,21 @@ class _Feed:
         except PARSE_ERRORS as error:
             logger.warning("one of the %s cannot be read, and is passed over: %s", self._plural, error)
         else:
-            await self._send(Sighting(wall_clock(), seen, removed, after_gap=self._in_list))
+            await self._send(ObjectSeen(wall_clock(), seen, removed, after_gap=self._in_list))
 
     def failed(self, error: ApiError) -> None:
         if not self.caught_up.is_set() and error.status in (401, 403, 404):
             cause = "their CRD is not installed" if error.status == 404 else error
             raise NoCluster(f"cannot list {self._plural}: {cause}")
 
-    async def _send(self, news: News) -> None:
+    async def _send(self, item: RecorderInput) -> None:
         if self._in_list and not self._announced:
             self._announced = True
-            await self._queue.send(Listing(wall_clock(), self._kind, complete=False))
-        await self._queue.send(news)
+            await self._queue.send(ListBoundary(wall_clock(), self._kind, complete=False))
+        await self._queue.send(item)
 
 
-async def keep_checking(log: Backend, health: Health) -> None:
+async def keep_checking_log(log: Backend, health: Health) -> None:
     """While the server is away the recorder is not ready, and is not stuck either."""
     async with log.open_reader() as reader:
         while True:
@@ -91,11 +98,13 @@ async def keep_checking(log: Backend, health: Health) -> None:
 async def record(serving: CommonOptions) -> None:
     """Run until cancelled, which is safe at any moment: the next start compares the cluster with the log."""
     async with contextlib.AsyncExitStack() as stack:
-        enter, log = stack.enter_async_context, serving.log
+        enter = stack.enter_async_context
+        log = serving.log
         cluster = await enter(connect())
         if log.file:
             await enter(log.sole_writer(names.RECORDER_ORIGIN))
-        health, probes = Health(log), await enter(anyio.create_task_group())
+        health = Health(log)
+        probes = await enter(anyio.create_task_group())
         await probes.start(health.serve, serving.health_port)
         await run_with_recovery(log, partial(_record, serving, cluster, health))
 
@@ -103,20 +112,24 @@ async def record(serving: CommonOptions) -> None:
 async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> None:
     """For as long as the log is open."""
     async with contextlib.AsyncExitStack() as stack:
-        enter, log, namespace = stack.enter_async_context, serving.log, serving.watched_namespace(cluster.namespace)
+        enter = stack.enter_async_context
+        log = serving.log
+        namespace = serving.watched_namespace(cluster.namespace)
         writer = await enter(health.open_writer_when_ready(serving.retention))
         if log.server:  # A server may have had to be waited for.
             await enter(log.sole_writer(names.RECORDER_ORIGIN))
-            (await enter(anyio.create_task_group())).start_soon(keep_checking, log, health)
+            checker = await enter(anyio.create_task_group())
+            checker.start_soon(keep_checking_log, log, health)
         await log.refuse_streams_of(names.CONTROLLER_ORIGIN)
         reader = await enter(log.open_reader(patient=True))
         shares = LogShares(log, reader, serving.retention)
-        shelf = Shelf(reader, shares.limited(writer))
-        await shelf.resume(namespace)
-        queue, arrivals = ends = anyio.create_memory_object_stream[News](QUEUE_LENGTH)
-        for end in ends:
-            stack.enter_context(end)
-        tasks, reads = await enter(anyio.create_task_group()), anyio.Semaphore(OUTPUTS_AT_ONCE)
+        cache = RecordingCache(reader, shares.limited(writer))
+        await cache.resume(namespace)
+        queue, receiver = anyio.create_memory_object_stream[RecorderInput](QUEUE_LENGTH)
+        stack.enter_context(queue)
+        stack.enter_context(receiver)
+        tasks = await enter(anyio.create_task_group())
+        reads = anyio.Semaphore(OUTPUTS_AT_ONCE)
 
         async def read_output(pod: ApiPod) -> None:
             async with reads:
@@ -128,25 +141,26 @@ async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> N
             return {"the recorder": batch[0]} if batch and not shares.waits_for_room else {}
 
         async def watch() -> None:
-            health.waits_for, faults = "the first lists", list[Check]()
+            health.waits_for = "the first lists"
+            checks = list[Check]()
             for root, plural, selectors, kind, decode in (
                 (f"/apis/{names.API_VERSION}", "workflows", {}, ApiWorkflow, decode_workflow),
                 ("/api/v1", "pods", {"labelSelector": names.WORKFLOW_LABEL}, ApiPod, decode_pod),
             ):
-                feed = _Feed(queue, kind, decode, plural)
-                following = Watch(cluster.api, path_of(root, plural, namespace), selectors, feed)
-                tasks.start_soon(following.run)
-                faults.append(following.fault)
-                await feed.caught_up.wait()
-            health.mark_ready(faults, pending_work)
+                watcher = _QueueingWatcher(queue, kind, decode, plural)
+                kind_watch = Watch(cluster.api, path_of(root, plural, namespace), selectors, watcher)
+                tasks.start_soon(kind_watch.run)
+                checks.append(kind_watch.fault)
+                await watcher.caught_up.wait()
+            health.mark_ready(checks, pending_work)
             logger.info("recording the Workflows of %s into %s", namespace or "every namespace", log)
 
-        batch: list[News] = []
+        batch: list[RecorderInput] = []
         tasks.start_soon(watch)
         tasks.start_soon(run_retention, log, serving.retention, shares)
-        recorder = Recorder(shelf, lambda pod: tasks.start_soon(read_output, pod))
-        async for first in arrivals:
-            waiting = arrivals.statistics().current_buffer_used
-            batch = [first, *(arrivals.receive_nowait() for _ in range(waiting))]
+        recorder = Recorder(cache, lambda pod: tasks.start_soon(read_output, pod))
+        async for first in receiver:
+            waiting = receiver.statistics().current_buffer_used
+            batch = [first, *(receiver.receive_nowait() for _ in range(waiting))]
             await recorder.take(batch)
             batch = []

@@ -1,4 +1,4 @@
-"""From a Workflow as its author wrote it to the first event of its stream."""
+"""Admission: validating a Workflow, joining it with its templates and defaults, and making its first event."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ FINDINGS_KEPT = 10
 def admission(
     workflow: dict[str, Any],
     settings: Settings,
-    shared: WorkflowTemplates | None = None,
+    templates: WorkflowTemplates | None = None,
     defaults: dict[str, Any] | None = None,
     *,
     repository: dict[str, Any] | None = None,
@@ -38,7 +38,9 @@ def admission(
     `defaults` is the spec of the controller's `workflowDefaults`, which lies beneath that of any WorkflowTemplate.
     With a `violation` of the controller's restrictions, the spec is not even checked.
     """
-    metadata, written, shared = workflow["metadata"], workflow.get("spec"), shared or {}
+    metadata = workflow["metadata"]
+    written = workflow.get("spec")
+    templates = templates or {}
     admitted = WorkflowAdmitted(
         uid=metadata["uid"],
         namespace=metadata["namespace"],
@@ -56,64 +58,72 @@ def admission(
     findings = list[Finding]()
     if name := workflow_template_ref_of(written):
         findings = check_workflow(workflow, settings)
-        if isinstance(template := spec_or_reason(name, shared), str):
+        if isinstance(template := spec_or_reason(name, templates), str):
             findings.append(Finding(LintRule.UNDEFINED_TEMPLATE, ("spec", "workflowTemplateRef"), template))
-    if not _said(findings, Severity.ERROR):
-        beneath = _beneath(written, shared, defaults)
-        if (beneath or name) and isinstance(written, dict):
-            inherited = controls_of(beneath) or Controls()
-            admitted = replace(admitted, spec=resolved_spec(beneath, written), written=written, inherited=inherited)
-        findings = check_workflow(workflow | {"spec": admitted.spec}, settings, shared)
-    if not _said(findings, Severity.ERROR):
-        reached = reachable_templates(admitted.spec, shared).items()
+    if not _messages(findings, Severity.ERROR):
+        base = _base_spec(written, templates, defaults)
+        if (base or name) and isinstance(written, dict):
+            inherited = controls_of(base) or Controls()
+            admitted = replace(admitted, spec=resolved_spec(base, written), written=written, inherited=inherited)
+        findings = check_workflow(workflow | {"spec": admitted.spec}, settings, templates)
+    if not _messages(findings, Severity.ERROR):
+        reached = reachable_templates(admitted.spec, templates).items()
         admitted = replace(
             admitted,
             workflow_templates={each.key: spec for each, spec in reached if isinstance(spec, dict)},
         )
         findings += check_repository(admitted.repository, [admitted.spec, *admitted.workflow_templates.values()])
-    errors, warnings = _said(findings, Severity.ERROR), _said(findings, Severity.WARNING)
+    errors = _messages(findings, Severity.ERROR)
+    warnings = _messages(findings, Severity.WARNING)
     return replace(admitted, controls=controls_of(admitted.spec) or Controls(), errors=errors, warnings=warnings)
 
 
-def still_to_read(
-    written: Any, shared: WorkflowTemplates, defaults: dict[str, Any] | None = None
+def templates_to_read(
+    written: Any, templates: WorkflowTemplates, defaults: dict[str, Any] | None = None
 ) -> list[WorkflowTemplateName]:
-    """What `admission` would miss in `shared`. Reading these may bring more to light."""
-    if (name := workflow_template_ref_of(written)) and name not in shared:
+    """What `admission` would miss in `templates`. Reading these may bring more to light."""
+    if (name := workflow_template_ref_of(written)) and name not in templates:
         return [name]
     if not isinstance(written, dict):
         return []
-    return [each for each in reachable_templates(joined(written, shared, defaults), shared) if each not in shared]
+    return [
+        each
+        for each in reachable_templates(effective_spec(written, templates, defaults), templates)
+        if each not in templates
+    ]
 
 
-def joined(written: dict[str, Any], shared: WorkflowTemplates, defaults: dict[str, Any] | None) -> dict[str, Any]:
+def effective_spec(
+    written: dict[str, Any], templates: WorkflowTemplates, defaults: dict[str, Any] | None
+) -> dict[str, Any]:
     """The spec that a Workflow would run."""
-    return resolved_spec(_beneath(written, shared, defaults), written)
+    return resolved_spec(_base_spec(written, templates, defaults), written)
 
 
 def late_workflow_template(
     name: WorkflowTemplateName, read: dict[str, Any] | str, settings: Settings, spec: dict[str, Any]
 ) -> dict[str, Any]:
-    """A library that only the running workflow could name, so all its templates must be valid. Raises Refused.
+    """A WorkflowTemplate that only the running workflow could name, so all its templates must be valid.
 
-    The engine asks in turn for those that it refers to.
+    Raises `TerminalError`. The engine asks in turn for those that it refers to.
     """
     if isinstance(read, str):
         raise TerminalError(read)
     workflow_template = {"templates": read.get("templates") or []}
-    if errors := check_workflow_template(
-        name, workflow_template | {"templateDefaults": spec.get("templateDefaults")}, settings
-    ):
-        raise TerminalError("; ".join(_said(errors, Severity.ERROR)))
+    with_defaults = workflow_template | {"templateDefaults": spec.get("templateDefaults")}
+    if errors := check_workflow_template(name, with_defaults, settings):
+        raise TerminalError("; ".join(_messages(errors, Severity.ERROR)))
     return workflow_template
 
 
-def _beneath(written: Any, shared: WorkflowTemplates, defaults: dict[str, Any] | None) -> dict[str, Any]:
-    template = shared.get(name) if (name := workflow_template_ref_of(written)) else None
+def _base_spec(written: Any, templates: WorkflowTemplates, defaults: dict[str, Any] | None) -> dict[str, Any]:
+    """The spec that lies beneath the Workflow's own: its `workflowTemplateRef`'s, on top of the defaults."""
+    name = workflow_template_ref_of(written)
+    template = templates.get(name) if name else None
     return joined_spec(defaults or {}, template) if isinstance(template, dict) else defaults or {}
 
 
-def _said(findings: list[Finding], severity: Severity) -> tuple[str, ...]:
+def _messages(findings: list[Finding], severity: Severity) -> tuple[str, ...]:
     return tuple(str(finding) for finding in findings if finding.severity is severity)[:FINDINGS_KEPT]
 
 

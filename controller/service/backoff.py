@@ -7,7 +7,7 @@ import anyio
 from tiphys.store.backoff import doubling_delays
 
 FIRST_DELAY = 0.1
-LONGEST_DELAY = 10.0
+MAX_DELAY = 10.0
 
 
 def jittered(delay: float) -> float:
@@ -20,7 +20,7 @@ class Backoff:
 
     def __init__(self, longest: float | None = None, first: float | None = None) -> None:
         self._first = first
-        self._longest = longest or LONGEST_DELAY
+        self._longest = longest or MAX_DELAY
         self.reset()
 
     def reset(self) -> None:

@@ -1,4 +1,4 @@
-"""Hearing what the workers do, as metrics and Kubernetes Events must, with no say in it."""
+"""Following what the workers do, as metrics and Kubernetes Events must, with no say in it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ class Commit:
     state: State
     entries: Sequence[Entry]
     waited: float  # Seconds that the oldest of its observations lay in the inbox.
-    decided: float
-    written: float
+    decided: float  # Seconds spent in the engine.
+    written: float  # Seconds spent on the append.
 
 
 class Listener:
-    """Each call must be quick."""
+    """Is called on the workers' own tasks, so each call must be quick. Every method does nothing by default."""
 
     def resumed(self, state: State) -> None:
         """An earlier process left this workflow open."""
@@ -44,22 +44,22 @@ class Listeners(Listener):
     def __init__(self, *listeners: Listener) -> None:
         self.all = list(listeners)
 
-    def _tell_each(self, submit: Callable[[Listener], None]) -> None:
+    def _notify_all(self, call: Callable[[Listener], None]) -> None:
         for listener in self.all:
             with error_boundary(type(listener).__name__):
-                submit(listener)
+                call(listener)
 
     def resumed(self, state: State) -> None:
-        self._tell_each(lambda listener: listener.resumed(state))
+        self._notify_all(lambda listener: listener.resumed(state))
 
     def committed(self, commit: Commit) -> None:
-        self._tell_each(lambda listener: listener.committed(commit))
+        self._notify_all(lambda listener: listener.committed(commit))
 
     def closed(self, state: State) -> None:
-        self._tell_each(lambda listener: listener.closed(state))
+        self._notify_all(lambda listener: listener.closed(state))
 
     def effect_failed(self, effect: str, transient: bool) -> None:
-        self._tell_each(lambda listener: listener.effect_failed(effect, transient))
+        self._notify_all(lambda listener: listener.effect_failed(effect, transient))
 
     def status_refused(self, state: State, message: str) -> None:
-        self._tell_each(lambda listener: listener.status_refused(state, message))
+        self._notify_all(lambda listener: listener.status_refused(state, message))

@@ -1,7 +1,10 @@
-"""Who gets which lock, across all the workflows of one controller.
+"""Who gets which mutex, semaphore or parallelism slot, across all the workflows of one controller.
 
-Nothing here is stored. A claim is made or ended only after the log says so, and on a start every claim is made again
-from the log before any is granted. A grant that a crash keeps out of the log was never acted on.
+Nothing here is stored. A request is made or released only after the log says so, and on a start every request is made
+again from the log before any is granted. A grant that a crash keeps out of the log was never acted on.
+
+A workflow passes the controller's parallelism before it asks for its own locks. At the head of a lock's queue without a
+slot, it could block the workflow that has the last slot.
 """
 
 import bisect
@@ -22,9 +25,9 @@ from tiphys.controller.service.runtime import RetryableError, Submit, TerminalEr
 
 # How often the limit of a lock that someone waits for is read again.
 REFRESH_SECONDS = 3.0
-# Those behind hear who holds the lock only once, or a line would cost the square of its length.
+# Those further back are told who holds the lock only once, or a queue would cost the square of its length.
 WAITERS_KEPT_INFORMED = 10
-HOLDERS_NAMED = 10
+MAX_HOLDERS_NAMED = 10
 
 Release = Callable[[], None]
 
@@ -34,165 +37,183 @@ logger = logging.getLogger(__name__)
 class LockRequester(Struct, frozen=True):
     workflow: str  # Its UID.
     created: str
-    holder: str  # As those who wait are told of it.
+    holder: str  # Its name in the messages of those who wait.
 
 
 class LockService(Protocol):
-    def open(self) -> None:
-        """Every claim that is held already has been made."""
+    """Grants lock requests. Answers go to the request's `submit`, and none is granted before `open`."""
 
-    def request(self, claim: LockRequest, requester: LockRequester, submit: Submit) -> Release: ...
+    def open(self) -> None:
+        """Every request that was granted before a restart has been made again."""
+
+    def request(self, lock_request: LockRequest, requester: LockRequester, submit: Submit) -> Release:
+        """What it returns frees the locks, or withdraws the request if it still waits."""
 
 
 @dataclass(slots=True, eq=False)
 class Waiter:
+    """One lock request, from when it is made until it is released. It gets all of its locks at once, or none."""
+
     lock_request: LockRequest
     requester: LockRequester
     rank: tuple[int, str, int]  # By priority, then by the workflow's age, then by arrival.
     submit: Submit
-    lines: "list[WaitQueue]"
+    queues: "list[WaitQueue]"
 
 
 @dataclass(slots=True, eq=False)
 class WaitQueue:
+    """One lock's holders, and those who wait for it."""
+
     lock: Lock
     limit: int | None  # None until it has been read.
     holders: dict[Waiter, None] = field(default_factory=dict)
     waiting: list[Waiter] = field(default_factory=list)  # By rank.
     uninformed: dict[Waiter, None] = field(default_factory=dict)
-    # The same, by workflow and by the locks that they want.
-    alike: dict[str, dict[tuple[Lock, ...], dict[Waiter, None]]] = field(default_factory=dict)
-    is_served: bool = False
+    # Those who wait, by workflow and by the locks that they want.
+    by_workflow: dict[str, dict[tuple[Lock, ...], dict[Waiter, None]]] = field(default_factory=dict)
+    is_polled: bool = False  # A task keeps reading its limit.
 
     @property
-    def room(self) -> int:
+    def free_slots(self) -> int:
         return (self.limit or 0) - len(self.holders)
 
-    def is_turn_of(self, ticket: Waiter) -> bool:
-        """A mutex is kept for the first in line. A slot is not, since that one may wait for its namespace's."""
-        return self.room > (0 if self.lock.is_slot else self._place_of(ticket))
+    def is_within_limit(self, waiter: Waiter) -> bool:
+        """A mutex is kept for the head of the queue. A slot is not, since the head may wait for its namespace's."""
+        return self.free_slots > (0 if self.lock.is_slot else self._position_of(waiter))
 
-    def admits(self, ticket: Waiter) -> bool:
-        """Steps of the first one's own workflow may pass it, since they may hold what it waits for."""
-        is_kin = self.waiting[0].requester.workflow == ticket.requester.workflow
-        return self.room > 0 if is_kin else self.is_turn_of(ticket)
+    def admits(self, waiter: Waiter) -> bool:
+        """Steps of the head's own workflow may pass it, since they may hold what it waits for."""
+        is_same_workflow = self.waiting[0].requester.workflow == waiter.requester.workflow
+        return self.free_slots > 0 if is_same_workflow else self.is_within_limit(waiter)
 
-    def kin_of_the_first(self) -> list[Waiter]:
-        """One for each set of locks that they want."""
-        wishes = self.alike[self.waiting[0].requester.workflow] if self.waiting else {}
-        return [next(iter(tickets)) for tickets in wishes.values()]
+    def waiters_of_head_workflow(self) -> list[Waiter]:
+        """The waiters of the head's workflow: one for each set of locks that they want."""
+        by_locks = self.by_workflow[self.waiting[0].requester.workflow] if self.waiting else {}
+        return [next(iter(waiters)) for waiters in by_locks.values()]
 
-    def join(self, ticket: Waiter) -> None:
-        self.waiting.insert(self._place_of(ticket), ticket)
-        self.alike.setdefault(ticket.requester.workflow, {}).setdefault(ticket.lock_request.asked.locks, {})[ticket] = (
-            None
-        )
-        self.uninformed[ticket] = None
+    def join(self, waiter: Waiter) -> None:
+        self.waiting.insert(self._position_of(waiter), waiter)
+        by_locks = self.by_workflow.setdefault(waiter.requester.workflow, {})
+        by_locks.setdefault(waiter.lock_request.asked.locks, {})[waiter] = None
+        self.uninformed[waiter] = None
 
-    def leave(self, ticket: Waiter) -> None:
-        if self.waiting[(position := self._place_of(ticket)) : position + 1] == [ticket]:
+    def leave(self, waiter: Waiter) -> None:
+        position = self._position_of(waiter)
+        if self.waiting[position : position + 1] == [waiter]:
             del self.waiting[position]
-            wishes, wish = self.alike[ticket.requester.workflow], ticket.lock_request.asked.locks
-            del wishes[wish][ticket]
-            if not wishes[wish]:
-                del wishes[wish]
-            if not wishes:
-                del self.alike[ticket.requester.workflow]
-        self.uninformed.pop(ticket, None)
+            by_locks = self.by_workflow[waiter.requester.workflow]
+            locks = waiter.lock_request.asked.locks
+            del by_locks[locks][waiter]
+            if not by_locks[locks]:
+                del by_locks[locks]
+            if not by_locks:
+                del self.by_workflow[waiter.requester.workflow]
+        self.uninformed.pop(waiter, None)
 
-    def _place_of(self, ticket: Waiter) -> int:
-        return bisect.bisect_left(self.waiting, ticket.rank, key=lambda each: each.rank)
+    def _position_of(self, waiter: Waiter) -> int:
+        return bisect.bisect_left(self.waiting, waiter.rank, key=lambda each: each.rank)
 
 
 class LockManager:
+    """The `LockService` that decides, in memory: by priority, then by the workflow's age, then by arrival."""
+
     def __init__(self, tasks: TaskGroup, limit_of: Callable[[Lock], Awaitable[int]]) -> None:
         self.lines: dict[Lock, WaitQueue] = {}
-        self._tasks, self._limit_of = tasks, limit_of
-        self._arrivals, self._is_open = itertools.count(), False
+        self._tasks = tasks
+        self._limit_of = limit_of
+        self._arrivals = itertools.count()
+        self._is_open = False
 
     def open(self) -> None:
         self._is_open = True
-        self._attend(list(self.lines.values()))
+        self._process(list(self.lines.values()))
 
-    def request(self, claim: LockRequest, requester: LockRequester, submit: Submit) -> Release:
-        lines = [self._line_for(lock) for lock in claim.asked.locks]
-        rank = -claim.asked.priority, requester.created, next(self._arrivals)
-        ticket = Waiter(claim, requester, rank, submit, lines)
-        for line in lines:
-            if claim.granted:
-                line.holders[ticket] = None
+    def request(self, lock_request: LockRequest, requester: LockRequester, submit: Submit) -> Release:
+        queues = [self._queue_for(lock) for lock in lock_request.asked.locks]
+        rank = -lock_request.asked.priority, requester.created, next(self._arrivals)
+        waiter = Waiter(lock_request, requester, rank, submit, queues)
+        for queue in queues:
+            if lock_request.granted:
+                queue.holders[waiter] = None
             else:
-                line.join(ticket)
-        self._attend(lines)
-        return partial(self._release, ticket)
+                queue.join(waiter)
+        self._process(queues)
+        return partial(self._release, waiter)
 
-    def _release(self, ticket: Waiter) -> None:
-        lines, ticket.lines = ticket.lines, []
-        for line in lines:
-            line.holders.pop(ticket, None)
-            line.leave(ticket)
-            if not line.holders and not line.waiting:
-                del self.lines[line.lock]
-        self._attend(lines)
+    def _release(self, waiter: Waiter) -> None:
+        queues = waiter.queues
+        waiter.queues = []
+        for queue in queues:
+            queue.holders.pop(waiter, None)
+            queue.leave(waiter)
+            if not queue.holders and not queue.waiting:
+                del self.lines[queue.lock]
+        self._process(queues)
 
-    def _line_for(self, lock: Lock) -> WaitQueue:
+    def _queue_for(self, lock: Lock) -> WaitQueue:
         return self.lines.setdefault(lock, WaitQueue(lock, 1 if lock.kind is LockKind.MUTEX else None))
 
-    def _attend(self, lines: Iterable[WaitQueue]) -> None:
-        for line in lines if self._is_open else ():
-            if line.waiting and not line.is_served and line.lock.kind is not LockKind.MUTEX:
-                line.is_served = True
-                self._tasks.start_soon(self._keep_limit_fresh, line)
-            self._grant(line)
-            self._inform(line)
+    def _process(self, queues: Iterable[WaitQueue]) -> None:
+        if not self._is_open:
+            return
+        for queue in queues:
+            if queue.waiting and not queue.is_polled and queue.lock.kind is not LockKind.MUTEX:
+                queue.is_polled = True
+                self._tasks.start_soon(self._poll_limit, queue)
+            self._grant(queue)
+            self._inform(queue)
 
-    def _grant(self, line: WaitQueue) -> None:
+    def _grant(self, queue: WaitQueue) -> None:
         passed_over = 0
-        while passed_over < len(line.waiting) and line.is_turn_of(ticket := line.waiting[passed_over]):
-            passed_over += not self._give(ticket)
-        while line.room > 0 and any(self._give(ticket) for ticket in line.kin_of_the_first()):
+        while passed_over < len(queue.waiting) and queue.is_within_limit(waiter := queue.waiting[passed_over]):
+            if not self._try_to_grant(waiter):
+                passed_over += 1
+        while queue.free_slots > 0 and any(self._try_to_grant(waiter) for waiter in queue.waiters_of_head_workflow()):
             pass
 
-    def _give(self, ticket: Waiter) -> bool:
-        if not all(line.admits(ticket) for line in ticket.lines):
+    def _try_to_grant(self, waiter: Waiter) -> bool:
+        if not all(queue.admits(waiter) for queue in waiter.queues):
             return False
-        for line in ticket.lines:
-            line.leave(ticket)
-            line.holders[ticket] = None
-        ticket.submit(LocksGranted(ticket.lock_request.asked.node, ticket.lock_request.request))
+        for queue in waiter.queues:
+            queue.leave(waiter)
+            queue.holders[waiter] = None
+        waiter.submit(LocksGranted(waiter.lock_request.asked.node, waiter.lock_request.request))
         return True
 
-    def _inform(self, line: WaitQueue) -> None:
-        if line.limit is None:
+    def _inform(self, queue: WaitQueue) -> None:
+        if queue.limit is None:
             return
-        for ticket in [*line.uninformed, *line.waiting[:WAITERS_KEPT_INFORMED]]:
-            if blocking := next((each for each in ticket.lines if not each.admits(ticket)), None):
-                self._tell_of(blocking, ticket)
-        line.uninformed.clear()
+        for waiter in [*queue.uninformed, *queue.waiting[:WAITERS_KEPT_INFORMED]]:
+            if blocking := next((each for each in waiter.queues if not each.admits(waiter)), None):
+                self._report_waiting(blocking, waiter)
+        queue.uninformed.clear()
 
-    def _tell_of(self, line: WaitQueue, ticket: Waiter) -> None:
-        if line.limit is None:
-            line.uninformed[ticket] = None
+    def _report_waiting(self, queue: WaitQueue, waiter: Waiter) -> None:
+        if queue.limit is None:
+            queue.uninformed[waiter] = None
             return
-        claim, holders = (
-            ticket.lock_request,
-            tuple(each.requester.holder for each in itertools.islice(line.holders, HOLDERS_NAMED)),
+        lock_request = waiter.lock_request
+        holders = tuple(each.requester.holder for each in itertools.islice(queue.holders, MAX_HOLDERS_NAMED))
+        waiter.submit(
+            LocksAwaited(
+                lock_request.asked.node, lock_request.request, queue.lock, queue.limit, len(queue.holders), holders
+            )
         )
-        ticket.submit(LocksAwaited(claim.asked.node, claim.request, line.lock, line.limit, len(line.holders), holders))
 
     @with_error_boundary
-    async def _keep_limit_fresh(self, line: WaitQueue) -> None:
-        while line.waiting:
+    async def _poll_limit(self, queue: WaitQueue) -> None:
+        while queue.waiting:
             try:
-                line.limit = await self._limit_of(line.lock)
+                queue.limit = await self._limit_of(queue.lock)
             except RetryableError as failure:
-                logger.warning("the limit of %s: %s", line.lock, failure)
+                logger.warning("the limit of %s: %s", queue.lock, failure)
             except TerminalError as refusal:
-                line.limit = None
-                for ticket in list(line.waiting):
-                    ticket.submit(
-                        LocksRefused(ticket.lock_request.asked.node, ticket.lock_request.request, str(refusal))
-                    )
-            self._attend([line])
+                queue.limit = None
+                for waiter in list(queue.waiting):
+                    lock_request = waiter.lock_request
+                    waiter.submit(LocksRefused(lock_request.asked.node, lock_request.request, str(refusal)))
+            self._process([queue])
             await anyio.sleep(REFRESH_SECONDS)
-        line.is_served, line.limit = False, None
+        queue.is_polled = False
+        queue.limit = None

@@ -7,30 +7,30 @@ from typing import TypeVar
 
 import anyio.to_thread
 
-MANY = 5000
+LARGE_COUNT = 5000  # Of nodes, events or pods.
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_builders = 0
+_gc_pauses = 0
 
 
-async def without_stalling(size: int, work: Callable[[T], R], subject: T) -> R:
-    """Nothing may change `subject` meanwhile."""
-    return await anyio.to_thread.run_sync(work, subject) if size > MANY else work(subject)
+async def offload_if_large(size: int, work: Callable[[T], R], subject: T) -> R:
+    """Run `work` in a thread if `size` is large. Nothing may change `subject` meanwhile."""
+    return await anyio.to_thread.run_sync(work, subject) if size > LARGE_COUNT else work(subject)
 
 
 @contextlib.contextmanager
-def building_to_last() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """For making a great many objects and no garbage. The collector would walk them all, again and again."""
-    global _builders
-    _builders += 1
+    global _gc_pauses
+    _gc_pauses += 1
     gc.disable()
     try:
         yield
     finally:
-        _builders -= 1
-        if not _builders:
+        _gc_pauses -= 1
+        if not _gc_pauses:
             gc.freeze()  # Together, these two move everything to the oldest generation.
             gc.unfreeze()
             gc.enable()

@@ -21,7 +21,7 @@ Submit = Callable[[Observation], None]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class EffectRequest:
-    """One node's request for a pod or an action. The runtime reports what becomes of it through `tell`."""
+    """One node's request for a pod or an action. The runtime reports what becomes of it through `submit`."""
 
     workflow: WorkflowAdmitted
     node: str
@@ -40,6 +40,8 @@ class EffectRequest:
 
 @dataclass(frozen=True, slots=True)
 class StatusUpdate:
+    """What one write to a Workflow is to show."""
+
     status: Status
     labels: dict[str, str]  # To add to the Workflow's.
     annotations: dict[str, str]
@@ -61,37 +63,39 @@ class RetryableError(Exception):
 
 
 class Runtime(Protocol):
+    """Carries out workers' effects, and reports what becomes of them as observations."""
+
     def expect_pod(self, effect_request: EffectRequest, uid: str | None) -> None:
         """An earlier process asked for this pod. Given a `uid`, a node still waits on it, so report its absence too."""
 
     async def create_pod(self, effect_request: EffectRequest, pod_request: PodRequest) -> None:
-        """Make the pod unless it exists. Raises `Refused` or `TryAgain`."""
+        """Make the pod unless it exists. Raises `TerminalError` or `RetryableError`."""
 
     async def stop_pod(self, effect_request: EffectRequest, delete: bool) -> None:
-        """End whatever still runs in the pod, and report its end, or `PodGone` if there is none. Raises `TryAgain`."""
+        """End what still runs in the pod, and report its end, or `PodGone` if it is gone. Raises `RetryableError`."""
 
     async def may_be_running(self, effect_request: EffectRequest) -> bool:
-        """For a pod that was told to stop, and whose worker can no longer hear of it. True if there is no telling."""
+        """For a pod that was told to stop, and whose worker no longer receives anything. True if it is unknown."""
 
     async def release_pod(self, effect_request: EffectRequest, delete_at: int | None) -> None:
-        """The pod's outcome is logged and published, so it need be held and followed no longer. Raises `TryAgain`."""
+        """The pod's outcome is logged and published, so it need be tracked no longer. Raises `RetryableError`."""
 
     async def do_operation(self, effect_request: EffectRequest, operation: Operation) -> Any:
-        """Its answer, as plain data. Raises `Refused` or `TryAgain`."""
+        """Its answer, as plain data. Raises `TerminalError` or `RetryableError`."""
 
     async def run_resource_action(
         self, effect_request: EffectRequest, resource_action: ResourceAction, logged: anyio.Event
     ) -> None:
         """Go on with a resource template from where the log left it. Cancelled when its node finishes.
 
-        Nothing may be changed until the targets are in the log: after telling them, wait for `logged`.
+        Nothing may be changed until the targets are in the log: after submitting them, wait for `logged`.
         """
 
     async def limit_of(self, lock: Lock) -> int:
-        """How many may hold a semaphore or a slot. Raises `Refused` or `TryAgain`."""
+        """How many may hold a semaphore or a slot. Raises `TerminalError` or `RetryableError`."""
 
     def is_busy(self, namespace: str) -> bool:
         """Whether its effects are queueing, so that a status which can wait should."""
 
     async def publish(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> None:
-        """Show the status to the workflow's users. Raises `TryAgain`."""
+        """Show the status to the workflow's users. Raises `RetryableError`."""

@@ -14,7 +14,7 @@ from tests.harness.api import ApiError
 from tests.harness.processes import TIPHYS
 
 HURRIED = {
-    "tiphys.controller.service.backoff.LONGEST_DELAY": 0.5,
+    "tiphys.controller.service.backoff.MAX_DELAY": 0.5,
     "tiphys.controller.manager.healthz.CHECK_SECONDS": 0.3,
     "tiphys.controller.kube.leader_election.lease.RENEW_SECONDS": 0.5,
 }

@@ -11,9 +11,9 @@ from tiphys.controller.audit.history import history_of
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
 from tiphys.controller.model import names
 from tiphys.controller.model.times import rfc3339
-from tiphys.controller.recorder.cache import Shelf
+from tiphys.controller.recorder.cache import RecordingCache
 from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
-from tiphys.controller.recorder.recorder import Listing, OutputRead, Recorder, Sighting
+from tiphys.controller.recorder.recorder import ListBoundary, ObjectSeen, OutputRead, Recorder
 
 START = 1_800_000_000_000
 UNFINISHED = ("Pending", "Running")
@@ -69,21 +69,23 @@ def decoded(thing):
 
 
 class Watcher:
-    def __init__(self, shelf, reader):
-        self.shelf, self.reader, self.failures, self.now = shelf, reader, [], START
-        self.recorder = Recorder(shelf, self.failures.append)
+    def __init__(self, recordings, reader):
+        self.recordings, self.reader, self.failures, self.now = recordings, reader, [], START
+        self.recorder = Recorder(recordings, self.failures.append)
 
     async def sees(self, *things, removed=False):
         self.now += 1000
-        await self.recorder.take([Sighting(self.now, decoded(thing), removed) for thing in things])
+        await self.recorder.take([ObjectSeen(self.now, decoded(thing), removed) for thing in things])
 
     async def lists(self, *things):
         """Everything that there is, as after a start or a gap."""
         self.now += 1000
         for kind in ApiWorkflow, ApiPod:
             found = [each for each in map(decoded, things) if isinstance(each, kind)]
-            sightings = (Sighting(self.now, each, after_gap=True) for each in found)
-            await self.recorder.take([Listing(self.now, kind, False), *sightings, Listing(self.now, kind, True)])
+            sightings = (ObjectSeen(self.now, each, after_gap=True) for each in found)
+            await self.recorder.take(
+                [ListBoundary(self.now, kind, False), *sightings, ListBoundary(self.now, kind, True)]
+            )
 
     async def reads_output(self, text):
         await self.recorder.take([OutputRead(self.now, self.failures.pop(), text)])
@@ -101,6 +103,6 @@ class Watcher:
 @contextlib.asynccontextmanager
 async def recorder(log, namespace=""):
     async with open_writer(log) as writer, open_reader(log) as reader:
-        shelf = Shelf(reader, writer)
-        await shelf.resume(namespace)
-        yield Watcher(shelf, reader)
+        recordings = RecordingCache(reader, writer)
+        await recordings.resume(namespace)
+        yield Watcher(recordings, reader)

@@ -8,7 +8,7 @@ from tiphys.controller.recorder import cache, diff
 async def test_a_recording_that_was_dropped_from_memory_goes_on_from_the_log(watcher, monkeypatch):
     monkeypatch.setattr(cache, "BYTES_KEPT", 100)
     await watcher.sees(sample("failed"))
-    assert watcher.shelf.in_memory() == []
+    assert watcher.recordings.in_memory() == []
     await watcher.lists(sample("retried"))
     assert await replayed(watcher) == comparable(SAMPLE["retried"])
 

@@ -171,7 +171,7 @@ async def test_edges_may_loop_or_lead_nowhere(watcher):
 
 async def test_a_fault_with_one_workflow_stops_no_other_and_heals(watcher, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr(diff, "place_of", lambda *_: 1 / 0)
+        patch.setattr(diff, "position_of", lambda *_: 1 / 0)
         await watcher.sees(workflow(node("w")), workflow(name="other"))
     assert "uid-w cannot be recorded" in caplog.text
     assert (await watcher.state("other")).phase is Phase.RUNNING
@@ -239,9 +239,9 @@ async def test_edits_and_deletion(watcher):
 
 async def test_finished_workflows_and_orphans_leave_memory(watcher, monkeypatch):
     monkeypatch.setattr(cache, "FINISHED_KEPT", 2)
-    monkeypatch.setattr(recorder, "EARLY_SIGHTINGS_KEPT", 2)
+    monkeypatch.setattr(recorder, "MAX_EARLY_POD_EVENTS", 2)
     for name in "abcdef":
         await watcher.sees(workflow(node(name), phase="Succeeded", name=name), pod("x", owner=f"gone-{name}"))
-    assert (len(watcher.shelf.open), len(watcher.shelf._finished), len(watcher.recorder._early)) == (0, 2, 2)
+    assert (len(watcher.recordings.open), len(watcher.recordings._finished), len(watcher.recorder._early)) == (0, 2, 2)
     await watcher.sees(pod("a", 0, owner="a"))
     assert (await watcher.state("a")).nodes["a"].pod.latest.phase == "Succeeded"

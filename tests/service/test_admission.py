@@ -10,7 +10,7 @@ from tiphys.controller.service.admission import (
     admission,
     controls_of,
     late_workflow_template,
-    still_to_read,
+    templates_to_read,
     workflow_template_ref_of,
 )
 from tiphys.controller.service.runtime import TerminalError
@@ -118,10 +118,10 @@ def test_a_referenced_template_is_refused_by_name():
 
 def test_reading_one_template_brings_the_next_to_light():
     far = WorkflowTemplateName("WorkflowTemplate", "far")
-    assert still_to_read(REFERENCE, {}) == [WORKFLOW_TEMPLATE]
-    assert still_to_read(REFERENCE, {WORKFLOW_TEMPLATE: calling("leaf", "far")}) == [far]
-    assert still_to_read(REFERENCE, {WORKFLOW_TEMPLATE: calling("leaf", "far"), far: "not found"}) == []
-    assert still_to_read({}, {}, {"hooks": {"exit": {"templateRef": {"name": "far", "template": "a"}}}}) == [far]
+    assert templates_to_read(REFERENCE, {}) == [WORKFLOW_TEMPLATE]
+    assert templates_to_read(REFERENCE, {WORKFLOW_TEMPLATE: calling("leaf", "far")}) == [far]
+    assert templates_to_read(REFERENCE, {WORKFLOW_TEMPLATE: calling("leaf", "far"), far: "not found"}) == []
+    assert templates_to_read({}, {}, {"hooks": {"exit": {"templateRef": {"name": "far", "template": "a"}}}}) == [far]
 
 
 def test_a_template_that_is_read_late_is_checked_with_the_workflows_defaults():

@@ -12,7 +12,7 @@ from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.controller.service import backoff
-from tiphys.controller.service.effects.pods import TASKS_A_LANE
+from tiphys.controller.service.effects.pods import TASKS_PER_QUEUE
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 from tiphys.store.sqlite import connection
 
@@ -112,13 +112,13 @@ async def test_a_stop_does_not_overtake_its_pods_creation(rig, runtime):
 
 
 async def test_stuck_creations_hold_up_no_clean_up(rig, runtime):
-    letters = "bcdefghijklmnopqrstuvwxyz"[: TASKS_A_LANE + 2]
+    letters = "bcdefghijklmnopqrstuvwxyz"[: TASKS_PER_QUEUE + 2]
     for letter in letters:
         runtime.fail("create", f"w[0].{letter}", HANG)
     async with rig.controller() as workers:
         workers.admit(workflow("a" + letters))
         await until(lambda: runtime.asked("release"))
-    assert (runtime.asked("release"), len(runtime.asked("create"))) == (["w[0].a"], 1 + TASKS_A_LANE)
+    assert (runtime.asked("release"), len(runtime.asked("create"))) == (["w[0].a"], 1 + TASKS_PER_QUEUE)
 
 
 async def test_a_timer_fires_with_no_other_news(rig):

@@ -10,7 +10,7 @@ from tiphys.controller.model.names import LOCAL_ORIGIN
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.times import SECOND
-from tiphys.controller.service.workers.worker import OBSERVATIONS_A_COMMIT
+from tiphys.controller.service.workers.worker import OBSERVATIONS_PER_COMMIT
 from tiphys.store.group_commit import GroupCommitWriter
 
 STOP = e.WorkflowEdited(Controls(shutdown="Stop"))
@@ -57,7 +57,7 @@ async def test_a_pod_that_vanished_meanwhile_is_not_made_again(rig, runtime):
     assert (runtime.asked("create"), rig.state().nodes["w[0].a"].phase) == ([], Phase.ERROR)
 
 
-@pytest.mark.parametrize("backlog", [0, OBSERVATIONS_A_COMMIT])
+@pytest.mark.parametrize("backlog", [0, OBSERVATIONS_PER_COMMIT])
 @pytest.mark.parametrize("news", [STOP, e.WorkflowDeleted()], ids=["stop", "deletion"])
 async def test_the_end_of_a_workflow_is_heard_before_anything_is_created(rig, runtime, news, backlog):
     await stop_during(rig, "create", "w[0].a", workflow("a"))
@@ -128,7 +128,7 @@ async def test_a_workflow_with_news_goes_on_before_those_that_only_wait(rig, run
         await until(lambda: all(rig.events(e.PodObserved, name) for name in "xyz"))
     runtime.end("z[0].a")
     runtime.calls.clear()
-    monkeypatch.setattr("tiphys.controller.service.workers.pool.STARTS_A_TURN", 1)
+    monkeypatch.setattr("tiphys.controller.service.workers.pool.STARTS_PER_BATCH", 1)
     monkeypatch.setattr("tiphys.controller.service.workers.pool.PAUSE_SECONDS", NEVER)
     async with rig.controller():
         await until(lambda: runtime.asked("create"))

@@ -73,8 +73,8 @@ class People:
         """For a moment, as a large Workflow of the same namespace would."""
         if leader := self._world.leader:
             memory = leader.process.controller.memory
-            memory.charge(account := memory.account(NAMESPACE, "large"), of_object=memory.capacity - memory.total + 1)
-            memory.charge(account, of_object=0)
+            memory.charge(account := memory.account(NAMESPACE, "large"), object_size=memory.capacity - memory.total + 1)
+            memory.charge(account, object_size=0)
 
     def retry(self):
         for workflow in self._some("workflows", lambda each: each.get("status", {}).get("phase") in _FAILED):

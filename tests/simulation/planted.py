@@ -27,7 +27,10 @@ BUGS = {
         ResourceRunner._run, "if targets is None:", "if uid is None:", "an object was made twice"
     ),
     "held locks are forgotten in a restart": Bug(
-        LockEffects.resume, "self._make(claim)", "claim.granted or self._make(claim)", "a lock had too many holders"
+        LockEffects.resume,
+        "self._request(lock_request)",
+        "lock_request.granted or self._request(lock_request)",
+        "a lock had too many holders",
     ),
     "a step ends as soon as it is told to stop": Bug(
         pod_stop.stop, "if may_be_running(ctx, node):", "if False:", "a lock had too many holders"

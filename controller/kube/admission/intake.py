@@ -31,7 +31,7 @@ from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowAd
 from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.isolation.crash_loop import MAX_CRASHES, MESSAGE, work_on
+from tiphys.controller.service.isolation.crash_loop import CRASH_LOOP_MESSAGE, MAX_CRASHES, work_key
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
 from tiphys.controller.service.workers.pool import WorkerPool, wall_clock
 from tiphys.controller.service.workers.worker import Worker
@@ -88,9 +88,9 @@ class Intake:
             if not (has_begun or await self._log_space_queue.may_admit(seen)):
                 return None
             crashes = self._workers.context.crashes
-            if crashes.count(work_on(uid)) >= MAX_CRASHES:
+            if crashes.count(work_key(uid)) >= MAX_CRASHES:
                 return self._fail(seen, status, has_run), seen
-            with crashes.during(work_on(uid)):
+            with crashes.during(work_key(uid)):
                 earlier = await self._workers.earlier_run(uid) if has_run else None
                 return await self._start(seen, status, earlier), seen
         except (_CannotTakeOver, *PARSE_ERRORS) as error:
@@ -101,10 +101,12 @@ class Intake:
     def _fail(self, seen: WorkflowObject, status: ParsedStatus, has_run: bool) -> Worker:
         """Without reading its spec or its nodes again."""
         if has_run or status.phase:
-            raise _CannotTakeOver(MESSAGE)
+            raise _CannotTakeOver(CRASH_LOOP_MESSAGE)
         uid, namespace, name = (seen.metadata[key] for key in ("uid", "namespace", "name"))
         created = seen.metadata["creationTimestamp"]
-        return self._workers.admit(WorkflowAdmitted(uid, namespace, name, created, {}, Settings(), errors=(MESSAGE,)))
+        return self._workers.admit(
+            WorkflowAdmitted(uid, namespace, name, created, {}, Settings(), errors=(CRASH_LOOP_MESSAGE,))
+        )
 
     async def _start(self, seen: WorkflowObject, status: ParsedStatus, earlier: State | None) -> Worker:
         workflow = await self._resolver.resolve(seen.metadata, seen.spec, status)

@@ -9,7 +9,7 @@ from tiphys.controller.kube.admission.priority import queue_priority_of
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow
-from tiphys.controller.service.backoff import LONGEST_DELAY
+from tiphys.controller.service.backoff import MAX_DELAY
 from tiphys.controller.service.log.namespace_shares import LogShares
 
 # Between two that have waited. Admitting all of them at once would hold up the other namespaces.
@@ -57,7 +57,7 @@ class _Queue:
         """For one of a higher priority that is still trying, or for the last that was admitted."""
         now = time.monotonic()
         return now < self.next_release or any(
-            other > priority and now - tried_at < 3 * LONGEST_DELAY for other, tried_at in self.tried_at.items()
+            other > priority and now - tried_at < 3 * MAX_DELAY for other, tried_at in self.tried_at.items()
         )
 
 

@@ -24,7 +24,7 @@ from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_in_statu
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, parse_status
 from tiphys.controller.model.json_size import decoded_size
 from tiphys.controller.service.isolation.error_boundary import error_boundary
-from tiphys.controller.service.isolation.memory_budget import A_WORKER, MemoryBudget
+from tiphys.controller.service.isolation.memory_budget import WORKER_OVERHEAD_BYTES, MemoryBudget
 
 RECHECK_SECONDS = 1.0
 MESSAGE = "Waiting for memory: the workflows of this namespace take its whole share of the controller's"
@@ -104,7 +104,7 @@ class MemoryQueue:
             self._forget(uid)
         elif (account := self._budget.account(namespace, uid)).abort:
             self._known[uid] = namespace
-            self._budget.charge(account, of_object=_size_of_object(raw, seen))
+            self._budget.charge(account, object_size=_size_of_object(raw, seen))
         elif self._may_start(identity, seen, size := _size_of_object(raw, seen) + _size_of_worker(seen)):
             await self._admit(identity, raw, seen)
             return
@@ -124,7 +124,7 @@ class MemoryQueue:
     async def _admit(self, identity: ObjectIdentity, raw: Raw, seen: _Object) -> None:
         self._known[identity.uid] = identity.namespace
         account = self._budget.account(identity.namespace, identity.uid)
-        self._budget.charge(account, of_object=_size_of_object(raw, seen), of_worker=_size_of_worker(seen))
+        self._budget.charge(account, object_size=_size_of_object(raw, seen), worker_size=_size_of_worker(seen))
         await self._workflows.changed(raw.copy(), False)  # Or it would keep a whole page of the list in memory.
 
     def _wait(self, identity: ObjectIdentity, seen: _Object, size: int) -> None:
@@ -152,7 +152,7 @@ class MemoryQueue:
 
     def _release(self, namespace: str, uid: str) -> None:
         account = self._budget.account(namespace, uid)
-        self._budget.charge(account, of_object=0, of_worker=None if account.abort else 0)
+        self._budget.charge(account, object_size=0, worker_size=None if account.abort else 0)
 
     async def _release_at_end(self) -> None:
         """The budget outlasts a shard."""
@@ -208,7 +208,7 @@ def _size_of_object(raw: Raw, seen: _Object) -> int:
 
 def _size_of_worker(seen: _Object) -> int:
     """A forecast, until it has one."""
-    return A_WORKER + SPEC_COPIES * decoded_size(bytes(seen.spec))
+    return WORKER_OVERHEAD_BYTES + SPEC_COPIES * decoded_size(bytes(seen.spec))
 
 
 def _has_begun(seen: _Object) -> bool:

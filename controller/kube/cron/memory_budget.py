@@ -35,13 +35,13 @@ class CronMemory:
         size += decoded_size(msgspec.json.encode(seen.metadata))
         account = self._budget.account(namespace, uid)
         if size <= account.size or self._budget.has_room(namespace, size - account.size):
-            self._budget.charge(account, of_object=size)
+            self._budget.charge(account, object_size=size)
             return True
         self._tasks.start_soon(self._set_condition, cron_path(namespace, seen.metadata["name"]))
         return False
 
     def release(self, namespace: str, uid: str) -> None:
-        self._budget.charge(self._budget.account(namespace, uid), of_object=0)
+        self._budget.charge(self._budget.account(namespace, uid), object_size=0)
 
     async def _set_condition(self, path: str) -> None:
         """Saying the same again changes nothing, so it causes no further event."""

@@ -16,7 +16,7 @@ from tiphys.controller.service.backoff import jittered
 from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 from tiphys.controller.service.workers.pool import wall_clock
-from tiphys.controller.service.workers.worker import LONGEST_SLEEP
+from tiphys.controller.service.workers.worker import MAX_SLEEP_SECONDS
 
 AT_ONCE = 8  # In each namespace.
 _RETRY_DELAY = 5 * SECOND
@@ -67,7 +67,7 @@ class DelayQueue:
             while True:
                 self._changed = anyio.Event()
                 self._start_due(tasks)
-                pause = min((self._times[0][0] - wall_clock()) / SECOND, LONGEST_SLEEP) if self._times else math.inf
+                pause = min((self._times[0][0] - wall_clock()) / SECOND, MAX_SLEEP_SECONDS) if self._times else math.inf
                 with anyio.move_on_after(pause):
                     await self._changed.wait()
 

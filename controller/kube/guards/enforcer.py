@@ -24,7 +24,7 @@ from tiphys.controller.model.events.operations import DeleteArtifacts, Operation
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowForbidden
 from tiphys.controller.model.pods import PodRequest
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.admission import joined
+from tiphys.controller.service.admission import effective_spec
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.runtime import EffectRequest, RetryableError, StatusUpdate, TerminalError
@@ -114,4 +114,4 @@ class Enforcer:
         if isinstance(template := read[key], str):
             return f"{CHANGED}: {template}"
         defaults = config.workflow_defaults.spec
-        return CHANGED if has_changed(workflow.spec, joined(written, {name: template}, defaults)) else ""
+        return CHANGED if has_changed(workflow.spec, effective_spec(written, {name: template}, defaults)) else ""

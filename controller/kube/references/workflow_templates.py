@@ -13,7 +13,7 @@ from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, 
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.names import API_VERSION
-from tiphys.controller.service.admission import late_workflow_template, still_to_read
+from tiphys.controller.service.admission import late_workflow_template, templates_to_read
 from tiphys.controller.service.runtime import RetryableError
 
 MAX_WORKFLOW_TEMPLATES = 200
@@ -34,7 +34,7 @@ async def read_referenced_templates(
     """All that `admission` needs. What is `known` is not read again. Raises a transient ApiError."""
     templates = dict(known or {})
     bytes_left = MAX_WORKFLOW_TEMPLATE_BYTES
-    while names := still_to_read(spec, templates, defaults):
+    while names := templates_to_read(spec, templates, defaults):
         for name in names:
             too_many = f"a workflow may refer to at most {MAX_WORKFLOW_TEMPLATES} WorkflowTemplates"
             too_large = f"the WorkflowTemplates of a workflow may take at most {MAX_WORKFLOW_TEMPLATE_BYTES >> 20} MiB"

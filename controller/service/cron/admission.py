@@ -37,18 +37,19 @@ class _Status(Struct, rename="camel"):
 
 
 def definition_of(
-    metadata: dict[str, Any], spec: Any, settings: Settings, shared: WorkflowTemplates, defaults: dict[str, Any]
+    metadata: dict[str, Any], spec: Any, settings: Settings, templates: WorkflowTemplates, defaults: dict[str, Any]
 ) -> cron.CronDefinition:
-    """Its `workflowSpec` is judged as a run's would be: with `shared` templates, and on top of the `defaults`."""
+    """Its `workflowSpec` is judged as a run's would be: with its WorkflowTemplates, and on top of the `defaults`."""
     findings = check_document({"metadata": metadata, "spec": spec}, "CronWorkflow", settings)
     own = (each for each in findings if each.severity is Severity.ERROR and each.where[:2] != ("spec", "workflowSpec"))
     errors = tuple(map(str, own))[:FINDINGS_KEPT]
     try:
         parsed = msgspec.convert({key: value for key, value in spec.items() if value is not None}, cron.CronSpec)
     except (AttributeError, msgspec.ValidationError) as error:
-        parsed, errors = cron.CronSpec(), errors or (f"spec: {error}",)
+        parsed = cron.CronSpec()
+        errors = errors or (f"spec: {error}",)
     if not errors:
-        run = admission({"metadata": metadata, "spec": parsed.workflow_spec}, settings, shared, defaults)
+        run = admission({"metadata": metadata, "spec": parsed.workflow_spec}, settings, templates, defaults)
         errors = tuple(f"cannot validate Workflow: {error}" for error in run.errors)
     labels, annotations = (
         {key: value for key, value in (metadata.get(part) or {}).items() if key not in _NOT_THE_AUTHORS}
@@ -80,7 +81,9 @@ def opening_of(
     metadata: dict[str, Any], status: Any, definition: cron.CronDefinition, runs: list[str], now: int
 ) -> cron.CronOpened:
     """For one that the log does not know: new, Argo's, or from before a lost log. `runs` names those that exist."""
-    name, counters, start = metadata["name"], counters_of(metadata, status), now // SECOND * SECOND
+    name = metadata["name"]
+    counters = counters_of(metadata, status)
+    start = now // SECOND * SECOND
     # The status may lag behind the runs.
     times = [int(end) * SECOND for run in runs if (end := run.rpartition("-")[2]).isdecimal()]
     known = [time for time in times if time <= now and run_name(name, time) in runs]

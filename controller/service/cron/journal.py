@@ -1,4 +1,4 @@
-"""A CronWorkflow's place in the log: a series of streams, so that retention can remove all but the latest."""
+"""A CronWorkflow's events in the log: a series of streams, so that retention can remove all but the latest."""
 
 import copy
 import logging
@@ -19,21 +19,25 @@ from tiphys.store.errors import LogCorrupt, LogUnavailable, StreamRemoved
 from tiphys.store.interface import Reader, Writer
 from tiphys.store.records import Stream
 
-EVENTS_A_STREAM = 2000
-BYTES_A_STREAM = 4 << 20
-LONGEST_STREAM = 24 * 3600 * SECOND
+MAX_STREAM_EVENTS = 2000
+MAX_STREAM_BYTES = 4 << 20
+MAX_STREAM_AGE = 24 * 3600 * SECOND
 
 logger = logging.getLogger(__name__)
 
 
 class CronJournal:
+    """Appends to one of a CronWorkflow's streams, and holds its state. `renewed` moves on to the next stream."""
+
     def __init__(self, writer: Writer, state: CronState, version: int) -> None:
-        self.state, self._writer = state, writer
+        self.state = state
+        self._writer = writer
         self._journal = Journal(writer, Stream(_key(state), CRON_ORIGIN, state.namespace, state.name), version)
 
     @classmethod
     async def begin(cls, writer: Writer, opening: CronOpened, now: int, is_essential: bool = False) -> "CronJournal":
-        journal = cls(writer, fold_cron(entries := [Entry(1, now, opening)]), 0)
+        entries = [Entry(1, now, opening)]
+        journal = cls(writer, fold_cron(entries), 0)
         await journal.append(entries, is_essential)
         return journal
 
@@ -45,14 +49,15 @@ class CronJournal:
 
     async def close(self, now: int, successor: "CronJournal | None" = None) -> None:
         event = CronClosed(_key(successor.state) if successor else "")
-        evolve_cron(self.state, entry := Entry(self.state.version + 1, max(now, self.state.time), event))
+        entry = Entry(self.state.version + 1, max(now, self.state.time), event)
+        evolve_cron(self.state, entry)
         await self.append([entry])
 
     async def renewed(self, now: int) -> "CronJournal":
         """Itself, or the next stream if this one is full. That opens first, so that a crash never leaves none open."""
         state = self.state
-        is_small = state.version < EVENTS_A_STREAM and self._journal.appended < BYTES_A_STREAM
-        if is_small and now - state.opened < LONGEST_STREAM:
+        is_small = state.version < MAX_STREAM_EVENTS and self._journal.appended < MAX_STREAM_BYTES
+        if is_small and now - state.opened < MAX_STREAM_AGE:
             return self
         snapshot = copy.deepcopy(state.snapshot)
         opening = CronOpened(state.uid, state.namespace, state.name, state.definition, snapshot, _key(state))
@@ -85,7 +90,7 @@ async def resume_crons(reader: Reader, writer: Writer, now: int) -> dict[str, Cr
     return journals
 
 
-async def fate_of(reader: Reader, namespace: str, name: str) -> list[CronRunSeen | CronRunGone]:
+async def run_outcome_in_log(reader: Reader, namespace: str, name: str) -> list[CronRunSeen | CronRunGone]:
     """Of a run that the cluster lacks. Every Workflow that ran here left a stream, so nothing means that it did not."""
     for info in reversed(await reader.named(name)):
         if info.stream.namespace == namespace and info.stream.origin != CRON_ORIGIN:

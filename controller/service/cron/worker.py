@@ -14,11 +14,11 @@ from tiphys.controller.model.state.cron import SPEC_ERROR, SUBMISSION_ERROR, Cro
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.context import Clock
-from tiphys.controller.service.cron.journal import CronJournal, fate_of
+from tiphys.controller.service.cron.journal import CronJournal, run_outcome_in_log
 from tiphys.controller.service.metrics import kubernetes as metrics
 from tiphys.controller.service.runtime import RetryableError, TerminalError
 from tiphys.controller.service.workers.inbox import Inbox
-from tiphys.controller.service.workers.worker import LONGEST_SLEEP
+from tiphys.controller.service.workers.worker import MAX_SLEEP_SECONDS
 from tiphys.store.interface import Reader
 
 FIRST_RETRY = 0.5
@@ -27,7 +27,10 @@ logger = logging.getLogger(__name__)
 
 
 class CronRuntime(Protocol):
-    """One CronWorkflow in the cluster. Each call is safe to repeat, and may raise `Refused` or `TryAgain`."""
+    """A CronWorkflow in the cluster.
+
+    Each call is safe to repeat, and may raise `TerminalError` or `RetryableError`.
+    """
 
     async def definition(self) -> cron.CronDefinition:
         """As it is now, judged by its templates and the controller's settings as they are now."""
@@ -47,11 +50,17 @@ class CronRuntime(Protocol):
 
 
 class CronWorker:
+    """Runs one CronWorkflow until its stream closes. A run is in the log before it is created, and is created once."""
+
     def __init__(self, journal: CronJournal, runtime: CronRuntime, log: Reader, clock: Clock, grace: int = 0) -> None:
-        """A time that came up to `grace` before it started does not count as missed."""
-        self._journal, self._runtime, self._log, self._clock = journal, runtime, log, clock
+        """A time that fell due up to `grace` before it started does not count as missed."""
+        self._journal = journal
+        self._runtime = runtime
+        self._log = log
+        self._clock = clock
         self._inbox = Inbox()
-        self._arrival, self._since = anyio.Event(), clock()
+        self._arrival = anyio.Event()
+        self._since = clock()
         self._on_time_since = self._since - grace
         self._tried = journal.state.snapshot.owed
         self._deleted: set[str] = set()
@@ -72,23 +81,25 @@ class CronWorker:
         self._arrival.set()
 
     async def catch_up(self, shown: cron.CronCounters, present: list[cron.CronRunSeen]) -> None:
-        """Tell it the status and the runs that the cluster holds, before it starts."""
+        """Give it the status and the runs that the cluster holds, before it starts."""
         snapshot = self.state.snapshot
         # A status that differs may only lag. One with a later run shows that the log does, as when Argo stood in.
         if (shown.last_scheduled or 0) > (snapshot.counters.last_scheduled or 0):
             self.submit(cron.CronStatusEdited(shown))
         self._inbox.extend(present)
         for name in sorted(snapshot.runs.keys() - {run.name for run in present}):
-            # A TTL may have deleted it before its end was heard of, and it must still count.
-            fate = [] if snapshot.runs[name].outcome else await fate_of(self._log, self.state.namespace, name)
-            self._inbox.extend(fate or [cron.CronRunGone(name)])
+            # A TTL may have deleted it before its end was seen, and it must still count.
+            outcome = (
+                [] if snapshot.runs[name].outcome else await run_outcome_in_log(self._log, self.state.namespace, name)
+            )
+            self._inbox.extend(outcome or [cron.CronRunGone(name)])
 
     async def run(self) -> None:
-        backoff = Backoff(first=FIRST_RETRY, longest=LONGEST_SLEEP)
+        backoff = Backoff(first=FIRST_RETRY, longest=MAX_SLEEP_SECONDS)
         while not self.state.closed:
             self._arrival = anyio.Event()
             if await self.step():
-                pause = LONGEST_SLEEP
+                pause = MAX_SLEEP_SECONDS
                 backoff.reset()
             else:
                 pause = backoff.next_delay()
@@ -100,7 +111,7 @@ class CronWorker:
     async def step(self) -> bool:
         """False if something has to be tried again."""
         all_done = True
-        for part in (self._listen, self._start_run, self._publish_and_prune):
+        for part in (self._receive_pending, self._start_run, self._publish_and_prune):
             try:
                 if not self.state.closed:
                     await part()
@@ -110,22 +121,26 @@ class CronWorker:
                     logger.warning("CronWorkflow %s/%s: %s", self.state.namespace, self.state.name, error)
         return all_done
 
-    async def _listen(self) -> None:
+    async def _receive_pending(self) -> None:
         """Times come last: a run that ended while the controller was down does not forbid the next."""
-        came = time_due(self.state, self._clock(), self._on_time_since)
-        if came or self._may_be_edited:
+        due_time = time_due(self.state, self._clock(), self._on_time_since)
+        if due_time or self._may_be_edited:
             self._may_be_edited = False
             try:
-                await self._hear(cron.CronEdited(await self._runtime.definition()))
+                await self._receive(cron.CronEdited(await self._runtime.definition()))
             except RetryableError:
                 self._may_be_edited = True
                 raise
         while self._inbox and not self.state.closed:
-            await self._hear(self._inbox.popleft())
-        if came and not self.state.closed and (came := time_due(self.state, self._clock(), self._on_time_since)):
-            await self._hear(came)
+            await self._receive(self._inbox.popleft())
+        if (
+            due_time
+            and not self.state.closed
+            and (due_time := time_due(self.state, self._clock(), self._on_time_since))
+        ):
+            await self._receive(due_time)
 
-    async def _hear(self, *observations: Observation) -> None:
+    async def _receive(self, *observations: Observation) -> None:
         if entries := [entry for each in observations for entry in react(self.state, each, self._clock())]:
             await self._journal.append(entries)
             _count(self.state, entries)
@@ -135,10 +150,10 @@ class CronWorker:
     async def _start_run(self) -> None:
         if request := self.state.snapshot.owed:
             try:
-                news = await self._earlier_start(request) or await self._create(request)
+                observations = await self._earlier_start(request) or await self._create(request)
             except TerminalError as refusal:
-                news = [cron.CronRunRefused(request.name, f"Failed to submit Workflow: {refusal}")]
-            await self._hear(*news)
+                observations = [cron.CronRunRefused(request.name, f"Failed to submit Workflow: {refusal}")]
+            await self._receive(*observations)
 
     async def _earlier_start(self, request: cron.RunRequest) -> list[Observation]:
         """The cluster is asked before the log, so a run that is deleted in between is in one or the other."""
@@ -146,11 +161,12 @@ class CronWorker:
             return []
         if found := await self._runtime.find_run(request.name):
             return [found]
-        return [*await fate_of(self._log, self.state.namespace, request.name)]
+        return [*await run_outcome_in_log(self._log, self.state.namespace, request.name)]
 
     async def _create(self, request: cron.RunRequest) -> list[Observation]:
         """Nothing, while a run that it replaces has yet to end. That one's end wakes this worker."""
-        runs, replaced = self.state.snapshot.runs, self.state.being_replaced
+        runs = self.state.snapshot.runs
+        replaced = self.state.being_replaced
         ending = [name for name in replaced if name in runs and await self._runtime.terminate_run(name, runs[name].uid)]
         if ending or (request.replaces and self.state.definition.spec.suspend):  # The wait can be long.
             return []

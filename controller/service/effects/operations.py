@@ -1,4 +1,4 @@
-"""Doing one workflow's chores, each until it has an answer."""
+"""Carrying out one workflow's operations, such as creating a PVC or reading a cache, each until it has an answer."""
 
 import logging
 
@@ -12,18 +12,22 @@ from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.runtime import EffectRequest, RetryableError, Submit, TerminalError
 
-# A loop may ask for thousands, and all workflows share the line to the API server.
-AT_ONCE = 8
+# A loop may ask for thousands, and all workflows share the connections to the API server.
+OPERATIONS_AT_ONCE = 8
 
 logger = logging.getLogger(__name__)
 
 
 class OperationEffects:
+    """Runs a task for each requested operation, from `start` on, and submits `OperationDone` when it has ended."""
+
     def __init__(self, state: State, context: WorkerContext, submit: Submit) -> None:
-        self._state, self._context, self._submit = state, context, submit
+        self._state = state
+        self._context = context
+        self._submit = submit
         self._running: set[anyio.CancelScope] = set()
         self._tasks: TaskGroup | None = None
-        self._turns = anyio.Semaphore(AT_ONCE, fast_acquire=True)
+        self._slots = anyio.Semaphore(OPERATIONS_AT_ONCE, fast_acquire=True)
 
     def start(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
@@ -39,16 +43,15 @@ class OperationEffects:
                     scope.cancel()
 
     async def _do(self, request: int, asked: OperationRequested) -> None:
-        workflow, backoff = self._state.workflow, Backoff()
-        effect_request, done = (
-            EffectRequest(workflow, asked.node, "", request, self._submit),
-            OperationDone(asked.node, request),
-        )
+        workflow = self._state.workflow
+        backoff = Backoff()
+        effect_request = EffectRequest(workflow, asked.node, "", request, self._submit)
+        done = OperationDone(asked.node, request)
         with anyio.CancelScope() as scope:
             self._running.add(scope)
             while not self._state.finished:
                 try:
-                    async with self._turns:
+                    async with self._slots:
                         done.answer = await self._context.runtime.do_operation(effect_request, asked.operation)
                 except TerminalError as refusal:
                     self._context.listener.effect_failed("do_chore", transient=False)

@@ -1,5 +1,7 @@
 """Running one workflow's resource templates: a task for each, for as long as its node is unfinished."""
 
+from typing import NamedTuple
+
 import anyio
 from anyio.abc import TaskGroup
 
@@ -11,10 +13,20 @@ from tiphys.controller.service.effects.status import StatusPublisher
 from tiphys.controller.service.runtime import EffectRequest, Runtime, Submit
 
 
+class _Running(NamedTuple):
+    scope: anyio.CancelScope
+    targets_logged: anyio.Event
+
+
 class ResourceEffects:
+    """Starts each requested resource action, from `start` on, and cancels it when its node finishes."""
+
     def __init__(self, state: State, runtime: Runtime, submit: Submit, publisher: StatusPublisher) -> None:
-        self._state, self._runtime, self._submit, self._publisher = state, runtime, submit, publisher
-        self._running: dict[str, tuple[anyio.CancelScope, anyio.Event]] = {}
+        self._state = state
+        self._runtime = runtime
+        self._submit = submit
+        self._publisher = publisher
+        self._running: dict[str, _Running] = {}
         self._tasks: TaskGroup | None = None
 
     def start(self, tasks: TaskGroup) -> None:
@@ -28,20 +40,20 @@ class ResourceEffects:
             case ResourceRequested(node, action) if self._tasks:
                 self._run(node, ResourceAction(entry.seq, action))
             case ResourceLocated(node) if node in self._state.open_nodes:
-                self._running[node][1].set()
+                self._running[node].targets_logged.set()
             case NodeChanged(node, phase) if phase not in UNFINISHED and node in self._running:
-                self._running.pop(node)[0].cancel()
+                self._running.pop(node).scope.cancel()
 
     def _run(self, node: str, resource_action: ResourceAction) -> None:
         assert self._tasks
-        self._running[node] = scope, logged = anyio.CancelScope(), anyio.Event()
+        self._running[node] = running = _Running(anyio.CancelScope(), anyio.Event())
         effect_request = EffectRequest(self._state.workflow, node, "", resource_action.request, self._submit)
 
         async def run() -> None:
-            with scope:
+            with running.scope:
                 if resource_action.uid is None and resource_action.action.verb != "get":
                     # If the log is lost, only the status can tell the next controller that it may have acted.
                     await self._publisher.until_shown(resource_action.request)
-                await self._runtime.run_resource_action(effect_request, resource_action, logged)
+                await self._runtime.run_resource_action(effect_request, resource_action, running.targets_logged)
 
         self._tasks.start_soon(run)

@@ -11,14 +11,14 @@ from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.context import WorkerContext
-from tiphys.controller.service.effects.pods import PodEffects
-from tiphys.controller.service.isolation.crash_loop import work_on
-from tiphys.controller.service.offload import without_stalling
+from tiphys.controller.service.effects.pods import PodEffect, PodEffects
+from tiphys.controller.service.isolation.crash_loop import work_key
+from tiphys.controller.service.offload import offload_if_large
 from tiphys.controller.service.runtime import RetryableError, StatusUpdate
 
 # A status costs time in proportion to its nodes, so its share of the work stays level as a workflow grows.
-SECONDS_A_NODE = 0.002
-SECONDS_A_NODE_WHEN_AWAITED = SECONDS_A_NODE / 20
+SECONDS_PER_NODE = 0.002
+SECONDS_PER_NODE_WHEN_AWAITED = SECONDS_PER_NODE / 20
 # On a busy controller a status waits this many intervals at most, since the next may well make it needless.
 INTERVALS_WHEN_BUSY = 10
 
@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 
 
 class StatusPublisher:
+    """Publishes the status some time after each `changed`, and then releases the pods whose outcomes it shows."""
+
     def __init__(
         self,
         state: State,
@@ -47,7 +49,7 @@ class StatusPublisher:
 
     async def until_shown(self, position: int) -> None:
         """Return once a status has been published that reflects the stream up to this position."""
-        await anyio.sleep(len(self._state.nodes) * SECONDS_A_NODE_WHEN_AWAITED)
+        await anyio.sleep(len(self._state.nodes) * SECONDS_PER_NODE_WHEN_AWAITED)
         if self._published_version < position:
             self.changed(urgent=True)
         while self._published_version < position:
@@ -60,20 +62,25 @@ class StatusPublisher:
 
     async def run(self) -> None:
         """Return once the final status is published."""
-        state, backoff, unpublished, shown = self._state, Backoff(), [], 0
+        state = self._state
+        backoff = Backoff()
+        to_release: list[PodEffect] = []
+        nodes_shown = 0
         while True:
             await self._changed.wait()
             if not self._urgent.is_set():
-                await self._until_due(shown)
+                await self._until_due(nodes_shown)
             async with self._commit_lock:
-                self._changed, self._urgent = anyio.Event(), anyio.Event()
-                head, version = self._stream_head() if state.finished else "", state.version
-                with self._context.crashes.during(work_on(state.workflow.uid, state.version)):
-                    status = await without_stalling(len(state.nodes), status_of, state)
+                self._changed = anyio.Event()
+                self._urgent = anyio.Event()
+                head = self._stream_head() if state.finished else ""
+                version = state.version
+                with self._context.crashes.during(work_key(state.workflow.uid, state.version)):
+                    status = await offload_if_large(len(state.nodes), status_of, state)
                 status_update = StatusUpdate(
                     status, state.labels, state.annotations, state.finalizers, self._clean_up(), head
                 )
-                unpublished += self._pods.take_concluded()
+                to_release += self._pods.take_concluded()
             try:
                 await self._context.runtime.publish(state.workflow, status_update)
             except RetryableError as failure:
@@ -85,23 +92,28 @@ class StatusPublisher:
                 continue
             backoff.reset()
             self._published.set()
-            self._published, self._published_version = anyio.Event(), version
-            self._pods.release(unpublished)
-            unpublished, shown = [], len(status.nodes)
+            self._published = anyio.Event()
+            self._published_version = version
+            self._pods.release(to_release)
+            to_release = []
+            nodes_shown = len(status.nodes)
             if head:
                 return
 
     async def _until_due(self, nodes_shown: int) -> None:
         interval = self._context.publish_interval
-        for delay in interval + nodes_shown * SECONDS_A_NODE, *[interval] * (INTERVALS_WHEN_BUSY - 1):
+        delay = interval + nodes_shown * SECONDS_PER_NODE
+        for _ in range(INTERVALS_WHEN_BUSY):
             with anyio.move_on_after(delay):
                 await self._urgent.wait()
             if self._urgent.is_set() or not self._context.runtime.is_busy(self._state.workflow.namespace):
                 return
+            delay = interval
 
     def _clean_up(self) -> CleanUpPlanned | None:
         """A time to live starts when people can see the end, which a crash can put off."""
-        plan, finished = self._state.clean_up, self._state.finished_at
+        plan = self._state.clean_up
+        finished = self._state.finished_at
         if plan is None or plan.workflow_at is None or finished is None:
             return plan
         return replace(plan, workflow_at=plan.workflow_at + max(self._context.clock() - finished, 0))

@@ -16,7 +16,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 MAX_CRASHES = 3  # Fewer may be chance, as when a node is short of memory.
-MESSAGE = f"the controller was killed {MAX_CRASHES} times while it worked on this workflow, probably for lack of memory"
+CRASH_LOOP_MESSAGE = (
+    f"the controller was killed {MAX_CRASHES} times while it worked on this workflow, probably for lack of memory"
+)
 
 _WIDTH = 80  # Of a line. The first says what is being worked on, and each of the others stands for a crash.
 _CRASHES_KEPT = 50
@@ -24,15 +26,18 @@ _CRASHES_KEPT = 50
 logger = logging.getLogger(__name__)
 
 
-def work_on(uid: str, logged_version: int | None = None) -> str:
+def work_key(uid: str, logged_version: int | None = None) -> str:
     """Names a workflow at one point of its log, so that progress clears it. With no version, it is being admitted."""
     return f"{uid}:{logged_version}"[1 - _WIDTH :]
 
 
 class CrashCounter:
+    """Counts, for each `work_key`, the times that the process was killed `during` it."""
+
     def __init__(self, descriptor: int | None = None) -> None:
         """Without a file it records nothing."""
-        self._descriptor, self._under_way = descriptor, dict[str, None]()
+        self._descriptor = descriptor
+        self._under_way = dict[str, None]()
         data = b"" if descriptor is None else os.pread(descriptor, _WIDTH * _CRASHES_KEPT, 0)
         blamed = data.decode("ascii", "ignore").split()
         self._counts = Counter(blamed)
@@ -75,7 +80,7 @@ class CrashCounter:
 
 
 @contextlib.contextmanager
-def open_crashes(log: str) -> Iterator[CrashCounter]:
+def open_crash_counter(log: str) -> Iterator[CrashCounter]:
     """`log` tells this controller from others on the machine. Replicas that share both each take a file."""
     stem = f"tiphys-{os.getuid()}-{hashlib.sha256(log.encode()).hexdigest()[:16]}"
     try:

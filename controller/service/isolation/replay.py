@@ -7,7 +7,7 @@ from tiphys.controller.model.events.deltas import Expander
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowRetried
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.isolation.crash_loop import MAX_CRASHES, MESSAGE, CrashCounter, work_on
+from tiphys.controller.service.isolation.crash_loop import CRASH_LOOP_MESSAGE, MAX_CRASHES, CrashCounter, work_key
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable, StreamRemoved
 from tiphys.store.interface import Reader
@@ -17,7 +17,7 @@ _OPENINGS = (WorkflowAdmitted.KIND, WorkflowRetried.KIND)
 
 
 class Unreplayable(ValueError):
-    """One stream is damaged, too new, or more than the fold can take."""
+    """One stream is damaged, too new, or impossible to replay."""
 
 
 class Damaged(Unreplayable):
@@ -43,7 +43,8 @@ def state_of(records: list[Record] | LogError) -> tuple[State, int]:
     try:
         if isinstance(records, LogError):
             raise records
-        size, expander = 0, Expander()
+        size = 0
+        expander = Expander()
         for record in records:
             body = body_of(record, expander)
             size = 0 if record.kind in _OPENINGS else size + len(body.encode())
@@ -66,14 +67,16 @@ class GuardedReplay:
     """
 
     def __init__(self, log: Reader, memory: MemoryBudget, crashes: CrashCounter) -> None:
-        self._log, self._memory, self._crashes = log, memory, crashes
+        self._log = log
+        self._memory = memory
+        self._crashes = crashes
 
     async def state_of(self, uid: str) -> State | None:
         """None if the log lacks it. Raises `Unreplayable`."""
         if not (info := await self._log.stream(uid)):
             return None
-        if self._crashes.count(work := work_on(uid, info.version)) >= MAX_CRASHES:
-            raise Unreplayable(MESSAGE)
+        if self._crashes.count(work := work_key(uid, info.version)) >= MAX_CRASHES:
+            raise Unreplayable(CRASH_LOOP_MESSAGE)
         async with self._memory.replaying:
             with contextlib.suppress(StreamRemoved), self._crashes.during(work):
                 state, logged = await replayed(self._log, info)

@@ -12,7 +12,7 @@ from collections import Counter
 import anyio
 
 from tiphys.controller.model.names import CRON_ORIGIN, RECORDER_ORIGIN
-from tiphys.controller.service.backoff import LONGEST_DELAY
+from tiphys.controller.service.backoff import MAX_DELAY
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.store.capabilities import largest_log_in
 from tiphys.store.errors import LogFull, LogUnavailable
@@ -76,7 +76,7 @@ class LogShares:
 
     @property
     def waits_for_room(self) -> bool:
-        return time.monotonic() - self._was_full_at < 3 * LONGEST_DELAY
+        return time.monotonic() - self._was_full_at < 3 * MAX_DELAY
 
     @property
     def stalled_for(self) -> float:

@@ -59,7 +59,9 @@ cron_triggers = Counter(PREFIX + "cronworkflows_triggered_total", "Runs of each 
 cron_policies = Counter(
     PREFIX + "cronworkflows_concurrencypolicy_triggered",
     "Runs that a concurrencyPolicy forbade or replaced.",
-    *("name", "namespace", "concurrency_policy"),
+    "name",
+    "namespace",
+    "concurrency_policy",
 )
 
 errors = Counter(PREFIX + "error_count", "Errors of the controller, by cause.", "cause")

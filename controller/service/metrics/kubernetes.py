@@ -1,12 +1,12 @@
-"""What the Kubernetes runtime has to report."""
+"""Functions that update the metrics of API requests, watches, leadership and CronWorkflows."""
 
 from typing import Literal
 
 from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 
-_OF_ONE = {"GET": "Get", "POST": "Create", "PUT": "Update", "PATCH": "Patch", "DELETE": "Delete"}
-_OF_ALL = _OF_ONE | {"GET": "List", "DELETE": "DeleteCollection", "WATCH": "Watch"}
+_OBJECT_VERBS = {"GET": "Get", "POST": "Create", "PUT": "Update", "PATCH": "Patch", "DELETE": "Delete"}
+_COLLECTION_VERBS = _OBJECT_VERBS | {"GET": "List", "DELETE": "DeleteCollection", "WATCH": "Watch"}
 
 
 def request_done(method: str, path: str, status: int, seconds: float) -> None:
@@ -21,7 +21,7 @@ def _kind_and_verb(method: str, path: str) -> tuple[str, str]:
     if len(parts) > 2 and parts[0] == "namespaces":
         del parts[:2]
     kind = "/".join(parts[:3:2]) or "Unknown"  # With any subresource, as in pods/log.
-    return kind, (_OF_ALL if len(parts) == 1 else _OF_ONE).get(method, "Unknown")
+    return kind, (_COLLECTION_VERBS if len(parts) == 1 else _OBJECT_VERBS).get(method, "Unknown")
 
 
 def rate_limited(limiter: Literal["client", "resource"], seconds: float) -> None:

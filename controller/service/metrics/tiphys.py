@@ -1,4 +1,4 @@
-"""The metrics that Argo has no word for."""
+"""Tiphys's own metrics, which Argo does not have."""
 
 from tiphys.controller.service.metrics.instruments import Counter, Gauge, Histogram
 
@@ -25,7 +25,7 @@ watch_failures = Counter("tiphys_watch_failures_total", "Lists and watches that 
 watch_gaps = Counter("tiphys_watch_gaps_total", "Changes to pods that a list found, since the watch had missed them.")
 effect_failures = Counter("tiphys_effect_failures_total", "Effects that failed.", "effect", "transient")
 events_dropped = Counter("tiphys_kubernetes_events_dropped_total", "Kubernetes Events that were never sent.")
-quarantine = Gauge("tiphys_workflows_set_aside", "Workflows that a fault has stopped with no status to show it.")
+quarantined = Gauge("tiphys_workflows_set_aside", "Workflows that a fault has stopped with no status to show it.")
 
 workflow_time = Histogram(
     "tiphys_workflow_duration_seconds",
@@ -39,4 +39,4 @@ pods_missing = Counter("tiphys_pods_missing_total", "Pods that went before they 
 hooks_running = Gauge("tiphys_hooks_running", "Hooks and exit handlers under way.", "namespace", "hook")
 hooks_finished = Counter("tiphys_hooks_finished_total", "Hooks and exit handlers ended.", "namespace", "hook", "phase")
 
-declared_dropped = Counter("tiphys_declared_metrics_dropped_total", "Declared values refused or evicted.", "why")
+custom_dropped = Counter("tiphys_declared_metrics_dropped_total", "Declared values refused or evicted.", "why")

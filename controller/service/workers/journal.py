@@ -1,4 +1,4 @@
-"""One workflow's stream in the log."""
+"""Appending one workflow's events to its stream in the log."""
 
 import logging
 import time
@@ -17,22 +17,27 @@ from tiphys.store.errors import LogUnavailable
 from tiphys.store.interface import Writer
 from tiphys.store.records import Append, Record, Stream
 
-# How long one workflow's events may be encoded before the others get a turn.
+# How long one workflow's events may be encoded before it yields to the others.
 TIME_SLICE = 0.005
 # A workflow may log this many characters to end with, even if its namespace is over its share.
-SMALL_END = 64 << 10
+MAX_FREE_FINAL_APPEND = 64 << 10
 
 logger = logging.getLogger(__name__)
 
 
 class Journal:
+    """The only writer of one stream. It encodes entries, and waits out a log that is unavailable."""
+
     def __init__(self, writer: Writer, stream: Stream, version: int, head: bytes = b"") -> None:
-        self._writer, self._stream, self._version, self._head = writer, stream, version, head
+        self._writer = writer
+        self._stream = stream
+        self._version = version
+        self._head = head
         self._compressor = Compressor()
         self.appended = 0  # Characters.
 
     def recall(self, records: Iterable[Record]) -> None:
-        """Those that the stream holds, so that their large values are not stored again."""
+        """Take note of what the stream holds, so that its large values are not stored again."""
         for record in records:
             self._compressor.recall(record.seq, record.body)
 
@@ -43,6 +48,7 @@ class Journal:
 
     @property
     def head(self) -> str:
+        """The stream's version and the hash of its last event."""
         return f"{self._version}:{self._head.hex()}"
 
     async def append(
@@ -53,8 +59,9 @@ class Journal:
         Raises `OverShare`, after which this journal is of no more use, unless the entries are essential.
         """
         records = await self._records(entries)
-        summary, size = summary_of(state), sum(len(record.body) for record in records)
-        is_essential |= close or (summary.finished is not None and size < SMALL_END)
+        summary = summary_of(state)
+        size = sum(len(record.body) for record in records)
+        is_essential |= close or (summary.finished is not None and size < MAX_FREE_FINAL_APPEND)
         append = Append(self._stream, self._version, records, codec.to_json(summary).decode(), close, is_essential)
         backoff = Backoff()
         while True:
@@ -64,11 +71,13 @@ class Journal:
                 logger.warning("%s; %s/%s waits for it", error, self._stream.namespace, self._stream.name)
                 await backoff.wait()
             else:
-                self._version, self.appended = self._version + len(records), self.appended + size
+                self._version = self._version + len(records)
+                self.appended = self.appended + size
                 return
 
     async def _records(self, entries: Sequence[Entry]) -> list[Record]:
-        records, slice_ends = [], time.monotonic() + TIME_SLICE
+        records = []
+        slice_ends = time.monotonic() + TIME_SLICE
         for entry in entries:
             body = self._compressor.compress(entry.seq, codec.encode(entry.event))
             records.append(Record(entry.seq, entry.time, entry.event.KIND, entry.event.FORMAT, body))

@@ -1,4 +1,4 @@
-"""Ending a workflow whose worker has failed. Its state may be half changed, so this starts again from the log.
+"""Quarantine: ending a workflow whose worker has failed. Its state may be half changed, so this starts from the log.
 
 If the log cannot be replayed, or its status cannot be made, the Workflow gets a bare status: Error, and why.
 """
@@ -33,7 +33,7 @@ from tiphys.controller.service.context import WorkerContext
 from tiphys.controller.service.isolation.error_boundary import error_boundary, with_error_boundary
 from tiphys.controller.service.isolation.replay import replayed
 from tiphys.controller.service.runtime import RetryableError, Runtime, StatusUpdate
-from tiphys.controller.service.workers.journal import SMALL_END, Journal
+from tiphys.controller.service.workers.journal import MAX_FREE_FINAL_APPEND, Journal
 from tiphys.controller.service.workers.worker import Worker
 from tiphys.store.interface import Reader, Writer
 from tiphys.store.records import Stream, StreamInfo
@@ -42,41 +42,49 @@ Loading = Callable[[], contextlib.AbstractAsyncContextManager[object]]
 
 
 def bare_state(stream: Stream, message: str, now: int) -> State:
+    """That of a workflow which has ended in Error, and has nothing else."""
     workflow = WorkflowAdmitted(stream.key, stream.namespace, stream.name, rfc3339(now), {}, Settings())
     return fold([Entry(1, now, workflow), Entry(2, now, WorkflowFinished(Phase.ERROR, message))])
 
 
-def remains_of(state: State, stream: Stream, message: str, now: int) -> State:
+def bare_state_with_pods_and_locks(state: State, stream: Stream, message: str, now: int) -> State:
     """A bare state for one that cannot be kept in memory, with the locks that it holds and the pods that may run."""
     bare = bare_state(stream, message, now)
     bare.workflow = replace(bare.workflow, created=state.workflow.created, signing=state.workflow.signing)
-    bare.lock_requests = {seq: claim for seq, claim in state.lock_requests.items() if claim.granted}
-    holders = {claim.asked.node for claim in bare.lock_requests.values()} - {WORKFLOW}
+    bare.lock_requests = {seq: each for seq, each in state.lock_requests.items() if each.granted}
+    holders = {each.asked.node for each in bare.lock_requests.values()} - {WORKFLOW}
     running = {node.name for node in state.open_nodes.values() if node.pod}
-    bare.nodes = {name: _outline_of(state.nodes[name]) for name in sorted(holders | running)}
+    bare.nodes = {name: _bare_node(state.nodes[name]) for name in sorted(holders | running)}
     return bare
 
 
-def _outline_of(node: Node) -> Node:
+def _bare_node(node: Node) -> Node:
     identity = node.name, node.id, node.type, node.phase, node.position, node.display_name, node.template
-    outline = Node(*identity, "", (), None, node.started, parent=None, boundary=None, depth=0, in_exit_handler=False)
-    outline.pod = node.pod and dataclasses.replace(node.pod, pod_request=None, to_save=())
-    return outline
+    bare = Node(*identity, "", (), None, node.started, parent=None, boundary=None, depth=0, in_exit_handler=False)
+    bare.pod = node.pod and dataclasses.replace(node.pod, pod_request=None, to_save=())
+    return bare
 
 
 class Quarantine:
+    """Stops a failed worker's pods, frees its locks, and then logs and publishes its end."""
+
     def __init__(self, worker: Worker, stream: Stream, reader: Reader, writer: Writer, context: WorkerContext) -> None:
-        self._worker, self._stream, self._reader, self._writer, self._context = worker, stream, reader, writer, context
+        self._worker = worker
+        self._stream = stream
+        self._reader = reader
+        self._writer = writer
+        self._context = context
 
     async def end(self, why: WorkflowAborted, replay: bool = True, loading: Loading = contextlib.nullcontext) -> None:
-        """The stream closes last, so after a crash the workflow is resumed, and set aside again if need be.
+        """The stream closes last, so after a crash the workflow is resumed, and quarantined again if need be.
 
         The whole state is in memory only within `loading`, which never waits for a pod.
         """
-        worker, bare = self._worker, bare_state(self._stream, why.message, self._context.clock())
-        worker.stand_down(bare)
+        worker = self._worker
+        bare = bare_state(self._stream, why.message, self._context.clock())
+        worker.stop_receiving(bare)
         if worker.opening and why.reason is AbortReason.LOG:
-            worker.opening = _within_any_share(worker.opening, why.message)
+            worker.opening = _shrunk_opening(worker.opening, why.message)
         await self._stop_pods(why, replay, loading)
         worker.free_locks()
         async with loading():
@@ -93,7 +101,8 @@ class Quarantine:
             if not worker.is_published:
                 with error_boundary(f"publishing the end of {self._stream.full_name}"):
                     await _publish(self._context.runtime, state, journal.head)
-                    worker.state, worker.is_published = state, True
+                    worker.state = state
+                    worker.is_published = True
         await worker.pods.release_all()
         if info and worker.is_published:
             await journal.append([], worker.state, close=True)
@@ -115,9 +124,14 @@ class Quarantine:
 
     async def _logged_end(self, why: WorkflowAborted) -> State:
         """An outcome that the log holds already stands."""
-        info, entries = await self._reader.stream(self._stream.key), self._worker.opening.copy()
-        state = fold(entries) if entries or not info else (await replayed(self._reader, info))[0]
-        if entry := (engine := Engine(state)).observe(why, self._context.clock()):
+        info = await self._reader.stream(self._stream.key)
+        entries = self._worker.opening.copy()
+        if entries or not info:
+            state = fold(entries)
+        else:
+            state, _ = await replayed(self._reader, info)
+        engine = Engine(state)
+        if entry := engine.observe(why, self._context.clock()):
             entries.append(entry)
             deque(engine.decide(why, entries), maxlen=0)
         if entries:
@@ -126,22 +140,20 @@ class Quarantine:
         return state
 
     def _journal(self, info: StreamInfo | None) -> Journal:
-        return Journal(self._writer, self._stream, *((info.version, info.head) if info else (0, b"")))
+        if info:
+            return Journal(self._writer, self._stream, info.version, info.head)
+        return Journal(self._writer, self._stream, 0)
 
 
-def _within_any_share(opening: list[Entry], message: str) -> list[Entry]:
+def _shrunk_opening(opening: list[Entry], message: str) -> list[Entry]:
     """The end of a workflow is logged whatever its size, so a new one that had no room goes without its templates."""
     match opening:
-        case [Entry(event=WorkflowAdmitted() as workflow) as first] if size_of(workflow) > SMALL_END:
+        case [Entry(event=WorkflowAdmitted() as workflow) as first] if size_of(workflow) > MAX_FREE_FINAL_APPEND:
             identity = workflow.uid, workflow.namespace, workflow.name, workflow.created
-            spec = (
-                {key: value for key, value in workflow.spec.items() if key == "ttlStrategy"}
-                if isinstance(workflow.spec, dict)
-                else {}
-            )
-            return [
-                Entry(first.seq, first.time, WorkflowAdmitted(*identity, spec, workflow.settings, errors=(message,)))
-            ]
+            spec = workflow.spec if isinstance(workflow.spec, dict) else {}
+            only_ttl = {key: value for key, value in spec.items() if key == "ttlStrategy"}
+            small = WorkflowAdmitted(*identity, only_ttl, workflow.settings, errors=(message,))
+            return [Entry(first.seq, first.time, small)]
     return opening
 
 

@@ -20,14 +20,16 @@ ENDINGS = (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
 
 _RECENTLY = 10 * SECOND
 _RESTART = re.compile(r"Pod auto-restarting due to (\w+)(?:.*?\[(\w+)\])?", re.S)
-_MISSING: dict[str, str] = {
+_MISSING_POD_CAUSES: dict[str, str] = {
     Rule.POD_DELETED: "deleted",
     Rule.POD_MISSING: "vanished",
     Rule.PRIOR_NODE_POD_MISSING: "vanished",
 }
 _GIVING_UP = ("limit", "policy", "expression", "max-duration", "deadline", "shut-down", "invalid")
 _RETRY_DECISIONS = (
-    *(("retry", "failed"), ("retry", "error"), ("recovered", "succeeded")),
+    ("retry", "failed"),
+    ("retry", "error"),
+    ("recovered", "succeeded"),
     *(("give-up", why) for why in _GIVING_UP),
 )
 _EXPECTED = (
@@ -36,7 +38,7 @@ _EXPECTED = (
         list(itertools.product(("when", "depends", "retry", "hooks"), ("true", "false", "error"))),
     ),
     (tiphys_metrics.retries, _RETRY_DECISIONS),
-    (tiphys_metrics.pods_missing, [(cause,) for cause in _MISSING.values()]),
+    (tiphys_metrics.pods_missing, [(cause,) for cause in _MISSING_POD_CAUSES.values()]),
     (tiphys_metrics.hooks_finished, list(itertools.product(("exit", "lifecycle"), ENDINGS))),
     (tiphys_metrics.workflow_time, [()]),
 )
@@ -63,11 +65,11 @@ def lock_key(lock: Lock) -> tuple[str, ...]:
 
 def _template_key(state: State) -> tuple[str, str, str] | None:
     if template := workflow_template_ref_of(state.workflow.written or state.workflow.spec):
-        return template.name, state.workflow.namespace, _word(template.kind != "WorkflowTemplate")
+        return template.name, state.workflow.namespace, _bool_label(template.kind != "WorkflowTemplate")
     return None
 
 
-def _word(truth: bool) -> str:
+def _bool_label(truth: bool) -> str:
     return "true" if truth else "false"
 
 
@@ -105,19 +107,20 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
 
 
 def _node_changed(state: State, event: e.NodeChanged) -> None:
-    node, namespace = state.nodes[event.node], state.workflow.namespace
+    node = state.nodes[event.node]
+    namespace = state.workflow.namespace
     if event.rule == Rule.POD_PENDING:
         if (reason := event.message.partition(":")[0]) != "PodInitializing":
             argo.pods_pending.add(reason, namespace)
-    elif event.rule == Rule.POD_RESTART and (why_again := _RESTART.match(event.message)):
-        argo.pod_restarts.add(why_again[1], why_again[2] or "", namespace)
+    elif event.rule == Rule.POD_RESTART and (restart := _RESTART.match(event.message)):
+        argo.pod_restarts.add(restart[1], restart[2] or "", namespace)
     elif node.pod and event.phase is not Phase.PENDING:
         argo.pod_phases.add(event.phase, namespace)
     if event.phase in UNFINISHED or node.is_kept:
         return
     if node.position.hook:
         tiphys_metrics.hooks_finished.add(namespace, hook_kind(node), event.phase)
-    if cause := _MISSING.get(event.rule):
+    if cause := _MISSING_POD_CAUSES.get(event.rule):
         _pod_missing(state, node, cause)
     elif event.rule == Rule.RESOURCE_CONDITION_INVALID:
         tiphys_metrics.conditions.add(namespace, "resource", "error")
@@ -130,17 +133,22 @@ def _node_changed(state: State, event: e.NodeChanged) -> None:
 
 def _pod_missing(state: State, node: Node, cause: str) -> None:
     ran = node.pod is None or (node.pod.before_deletion and node.pod.before_deletion.phase != Phase.PENDING)
-    argo.pods_missing.add(Phase.RUNNING if ran else Phase.PENDING, _word(state.time - node.started <= _RECENTLY))
+    argo.pods_missing.add(Phase.RUNNING if ran else Phase.PENDING, _bool_label(state.time - node.started <= _RECENTLY))
     tiphys_metrics.pods_missing.add(state.workflow.namespace, cause)
 
 
-def _pod_heard_of(_: State, event: e.PodObserved | e.PodGone) -> None:
+def _pod_observed(_: State, event: e.PodObserved | e.PodGone) -> None:
     if event.after_gap:
         tiphys_metrics.watch_gaps.add()
 
 
 def _condition(state: State, event: e.ConditionEvaluated) -> None:
-    verdict = "error" if event.error else _word(event.result) if isinstance(event.result, bool) else "value"
+    if event.error:
+        verdict = "error"
+    elif isinstance(event.result, bool):
+        verdict = _bool_label(event.result)
+    else:
+        verdict = "value"
     tiphys_metrics.conditions.add(state.workflow.namespace, event.subject.partition(".")[0], verdict)
 
 
@@ -150,21 +158,22 @@ def _resource_judged(state: State, event: e.ResourceJudged) -> None:
 
 def _locks_granted(state: State, event: LocksGranted) -> None:
     node = state.nodes.get(event.node)
-    if claim := node.lock_request if node else state.lock_requests.get(event.request):
-        for lock in claim.asked.locks:
+    lock_request = node.lock_request if node else state.lock_requests.get(event.request)
+    if lock_request:
+        for lock in lock_request.asked.locks:
             if not lock.is_slot:
                 argo.locks_taken.add(*lock_key(lock))
 
 
-COUNT: dict[type[e.Event], Callable[[State, Any], None]] = {
+COUNTER_FOR_EVENT: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.WorkflowAdmitted: _admitted,
     e.WorkflowRetried: _admitted,
     e.WorkflowStarted: lambda state, _: entered(state, Phase.RUNNING),
     e.WorkflowFinished: _finished,
     e.NodeStarted: _node_started,
     e.NodeChanged: _node_changed,
-    e.PodObserved: _pod_heard_of,
-    e.PodGone: _pod_heard_of,
+    e.PodObserved: _pod_observed,
+    e.PodGone: _pod_observed,
     e.ConditionEvaluated: _condition,
     e.ResourceJudged: _resource_judged,
     LocksGranted: _locks_granted,

@@ -23,7 +23,7 @@ _is_name = re.compile(r"(?!__)[a-zA-Z_][a-zA-Z0-9_]*").fullmatch
 logger = logging.getLogger(__name__)
 
 
-class _Refused(Exception):
+class _Dropped(Exception):
     def __init__(self, why: str, message: str) -> None:
         super().__init__(message)
         self.why = why
@@ -43,23 +43,31 @@ class _Metric:
 
 
 class CustomMetrics:
+    """Keeps the values of workflows' `metrics.prometheus`, within limits.
+
+    A value that conflicts is dropped and counted. Its workflow gets no condition, since a status depends only on the
+    workflow's own events.
+    """
+
     def __init__(self) -> None:
         self._metrics: OrderedDict[str, _Metric] = OrderedDict()  # The stalest first.
-        self._samples, self._ttl = 0, 0
+        self._samples = 0
+        self._ttl = 0
         self._buckets: Mapping[str, tuple[float, ...]] = {}
 
     def configure(self, ttl: int, buckets: Mapping[str, tuple[float, ...]]) -> None:
         for name in list(self._metrics):
             if self._metrics[name].kind == "histogram" and buckets.get(name) != self._buckets.get(name):
                 self._forget(name)
-        self._ttl, self._buckets = ttl, buckets
+        self._ttl = ttl
+        self._buckets = buckets
 
     def emitted(self, event: MetricEmitted, now: int) -> None:
         try:
             labels = _labels_of(event)
             metric = self._metric_for(event)
-        except _Refused as refusal:
-            tiphys_metrics.declared_dropped.add(refusal.why)
+        except _Dropped as refusal:
+            tiphys_metrics.custom_dropped.add(refusal.why)
             _warn_once(event.name[:100], str(refusal))
         else:
             if event.since is None:  # A real-time gauge is read from its workflow's state.
@@ -70,9 +78,10 @@ class CustomMetrics:
         running: dict[_Metric, dict[Labels, Cells]] = {}
         for _, event in zip(range(MAX_SAMPLES), live, strict=False):
             try:
-                labels, seconds = _labels_of(event), (now - (event.since or now)) / SECOND
+                labels = _labels_of(event)
+                seconds = (now - (event.since or now)) / SECOND
                 running.setdefault(self._metric_for(event), {})[labels] = [seconds]
-            except _Refused:
+            except _Dropped:
                 continue  # It was counted when it was emitted.
         readings = []
         for name, metric in self._metrics.items():
@@ -84,19 +93,19 @@ class CustomMetrics:
         name = argo.PREFIX + event.name
         metric = self._metrics.get(name) or self._define(name, event)
         if metric.kind != event.kind:
-            raise _Refused("conflict", f"it is a {metric.kind} already")
+            raise _Dropped("conflict", f"it is a {metric.kind} already")
         if metric.help != event.help:
-            raise _Refused("conflict", f"its help is {metric.help[:100]!r} already")
+            raise _Dropped("conflict", f"its help is {metric.help[:100]!r} already")
         self._metrics.move_to_end(name)
         return metric
 
     def _define(self, name: str, event: MetricEmitted) -> _Metric:
         if len(event.buckets) > MAX_BUCKETS or len(event.help) > MAX_CHARACTERS:
-            raise _Refused("invalid", f"it has over {MAX_BUCKETS} buckets, or over {MAX_CHARACTERS} characters of help")
+            raise _Dropped("invalid", f"it has over {MAX_BUCKETS} buckets, or over {MAX_CHARACTERS} characters of help")
         if taken := self._clash(name, event.kind):
-            raise _Refused("conflict", f"{taken} exists already")
+            raise _Dropped("conflict", f"{taken} exists already")
         if len(self._metrics) >= MAX_METRICS:
-            tiphys_metrics.declared_dropped.add("evicted", amount=self._forget(next(iter(self._metrics))))
+            tiphys_metrics.custom_dropped.add("evicted", amount=self._forget(next(iter(self._metrics))))
         buckets = self._buckets.get(name) or event.buckets or argo.DEFAULT_BUCKETS
         self._metrics[name] = metric = _Metric(event.kind, event.help, buckets if event.kind == "histogram" else ())
         return metric
@@ -131,7 +140,7 @@ class CustomMetrics:
             cells[0] = event.value
         while self._samples > MAX_SAMPLES:  # The largest gives way, so one careless label costs no other metric.
             self._drop_stalest(max(self._metrics.values(), key=lambda each: len(each.series) * each.width))
-            tiphys_metrics.declared_dropped.add("evicted")
+            tiphys_metrics.custom_dropped.add("evicted")
 
     def _expire(self, now: int) -> None:
         for name, metric in list(self._metrics.items()) if self._ttl else ():
@@ -156,11 +165,11 @@ def _labels_of(event: MetricEmitted) -> Labels:
     for name, value in event.labels.items():
         size += len(name) + len(value)
         if not _is_name(name) or (name == "le" and event.kind == "histogram"):
-            raise _Refused("invalid", f"{name[:100]!r} cannot be a label")
+            raise _Dropped("invalid", f"{name[:100]!r} cannot be a label")
     if size > MAX_CHARACTERS:
-        raise _Refused("invalid", f"its name and labels have over {MAX_CHARACTERS} characters")
+        raise _Dropped("invalid", f"its name and labels have over {MAX_CHARACTERS} characters")
     if not _is_name(event.name):
-        raise _Refused("invalid", "a name has only letters, digits and _")
+        raise _Dropped("invalid", "a name has only letters, digits and _")
     return tuple(sorted(label for label in event.labels.items() if label[1]))
 
 

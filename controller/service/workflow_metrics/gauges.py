@@ -44,8 +44,10 @@ class _LiveSet(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class GaugeSources:
-    """What a scrape reads the gauges from. Each source comes and goes with a Lease or a shard, so whoever runs one
-    includes it for just that long."""
+    """What a scrape reads the gauges from.
+
+    Each source comes and goes with a Lease or a shard, so whoever runs one includes it for just that long.
+    """
 
     worker_pools: _LiveSet[WorkerPool] = field(default_factory=_LiveSet)  # A sole controller's, or one for each shard.
     lock_managers: _LiveSet[LockManager] = field(default_factory=_LiveSet)  # Of replicas, only the leader has one.
@@ -55,7 +57,8 @@ class GaugeSources:
 def gauge_workflows(states: Sequence[State], finished: Mapping[str, int] | None) -> None:
     """`finished` counts those that the cluster still holds, by phase."""
     pods = Counter({Phase.PENDING: 0, Phase.RUNNING: 0})
-    phases, with_running_pods = pods.copy(), 0
+    phases = pods.copy()
+    with_running_pods = 0
     hooks = Counter({(namespace, hook): 0 for namespace, hook, _ in tiphys_metrics.hooks_finished.series})
     for state in states:
         phases[state.phase] += 1
@@ -68,26 +71,27 @@ def gauge_workflows(states: Sequence[State], finished: Mapping[str, int] | None)
         with_running_pods += pods[Phase.RUNNING] > running_before
     if finished is not None:
         phases.update({phase: finished.get(phase, 0) for phase in ENDINGS})
-    argo.workflows.show(((phase,), count) for phase, count in phases.items())
+    argo.workflows.replace_all(((phase,), count) for phase, count in phases.items())
     argo.workflow_conditions.set(with_running_pods, "PodRunning", "True")
     argo.workflow_conditions.set(phases.total() - with_running_pods, "PodRunning", "False")
-    argo.pods.show(((phase,), count) for phase, count in pods.items())
-    tiphys_metrics.hooks_running.show(hooks.items())
+    argo.pods.replace_all(((phase,), count) for phase, count in pods.items())
+    tiphys_metrics.hooks_running.replace_all(hooks.items())
 
 
 def gauge_backlog(workers: Sequence[Worker], durable: Mapping[str, int]) -> None:
     """`durable` is the version that the log holds of each workflow."""
-    ahead = [(state := each.state).version - durable.get(state.workflow.uid, state.version - 1) for each in workers]
+    states = (each.state for each in workers)
+    uncommitted = [state.version - durable.get(state.workflow.uid, state.version - 1) for state in states]
     inboxes = [len(each.inbox) for each in workers if not each.state.finished]
-    tiphys_metrics.events_waiting.set(sum(ahead) + sum(inboxes))
-    argo.workers_busy.set(sum(map(bool, ahead)), argo.QUEUE)
+    tiphys_metrics.events_waiting.set(sum(uncommitted) + sum(inboxes))
+    argo.workers_busy.set(sum(map(bool, uncommitted)), argo.QUEUE)
     argo.queue_depth.set(sum(map(bool, inboxes)), argo.QUEUE)
 
 
-def gauge_locks(lines: Iterable[WaitQueue]) -> None:
-    named = [(lock_key(line.lock), line) for line in lines if not line.lock.is_slot]
-    argo.locks_held.show((key, len(line.holders)) for key, line in named)
-    argo.locks_pending.show((key, len(line.waiting)) for key, line in named)
+def gauge_locks(queues: Iterable[WaitQueue]) -> None:
+    named = [(lock_key(queue.lock), queue) for queue in queues if not queue.lock.is_slot]
+    argo.locks_held.replace_all((key, len(queue.holders)) for key, queue in named)
+    argo.locks_pending.replace_all((key, len(queue.waiting)) for key, queue in named)
 
 
 def gauge_log(log: Path) -> None:

@@ -17,7 +17,7 @@ from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.controller.service.metrics.instruments import INSTRUMENTS, Histogram, Reading
 from tiphys.controller.service.workers.pool import wall_clock
 from tiphys.controller.service.workflow_metrics import gauges
-from tiphys.controller.service.workflow_metrics.counters import COUNT, entered, expect_namespace
+from tiphys.controller.service.workflow_metrics.counters import COUNTER_FOR_EVENT, entered, expect_namespace
 from tiphys.controller.service.workflow_metrics.custom import CustomMetrics
 from tiphys.store.interface import Backend
 
@@ -31,7 +31,7 @@ class MetricsListener(Listener):
         self.log = log
         self.sources = sources
         self._custom = CustomMetrics()
-        self._durable: dict[str, int] = {}
+        self._durable: dict[str, int] = {}  # The version in the log, by UID.
         self._postponed: set[str] = set()
         _begin_at_zero()
 
@@ -47,7 +47,7 @@ class MetricsListener(Listener):
 
     def committed(self, commit: Commit) -> None:
         try:
-            self._time(commit)
+            self._observe_times(commit)
             self._count(commit)
         except Exception:
             logger.exception("the metrics have missed a commit")
@@ -63,10 +63,10 @@ class MetricsListener(Listener):
         argo.queue_retries.add(argo.QUEUE, amount=transient)
 
     def read(self) -> list[Reading]:
-        everyone = [worker for workers in self.sources.worker_pools for worker in workers.running.values()]
-        working = [worker for worker in everyone if not worker.done.is_set()]
-        states = [worker.state for worker in everyone if not worker.state.finished]
-        tiphys_metrics.quarantine.set(len(everyone) - len(working))
+        workers = [worker for workers in self.sources.worker_pools for worker in workers.running.values()]
+        working = [worker for worker in workers if not worker.done.is_set()]
+        states = [worker.state for worker in workers if not worker.state.finished]
+        tiphys_metrics.quarantined.set(len(workers) - len(working))
         gauges.gauge_workflows(states, self.sources.finished_counts.newest)
         gauges.gauge_backlog(working, self._durable)
         locks = self.sources.lock_managers.newest
@@ -78,7 +78,7 @@ class MetricsListener(Listener):
         custom = self._custom.read(live, pool.context.clock() if pool else wall_clock())
         return [*(instrument.read() for instrument in INSTRUMENTS.values()), *custom]
 
-    def _time(self, commit: Commit) -> None:
+    def _observe_times(self, commit: Commit) -> None:
         handled = commit.decided + commit.written
         tiphys_metrics.fold_lag.observe(commit.waited)
         tiphys_metrics.commit_time.observe(commit.written)
@@ -89,12 +89,14 @@ class MetricsListener(Listener):
         argo.queue_duration.observe(handled, argo.QUEUE)
 
     def _count(self, commit: Commit) -> None:
-        state, uid = commit.state, commit.state.workflow.uid
+        state = commit.state
+        uid = commit.state.workflow.uid
         self._durable[uid] = state.version
         for entry in commit.entries:
-            kind = type(event := entry.event)
+            event = entry.event
+            kind = type(event)
             tiphys_metrics.events_appended.add(kind.KIND)
-            if count := COUNT.get(kind):
+            if count := COUNTER_FOR_EVENT.get(kind):
                 count(state, event)
             elif isinstance(event, MetricEmitted):
                 self._custom.emitted(event, entry.time)
@@ -104,11 +106,14 @@ class MetricsListener(Listener):
 
 
 class LineCounter(logging.Handler):
+    """Counts the controller's log lines by level, for Argo's `log_messages`."""
+
     def emit(self, record: logging.LogRecord) -> None:
         argo.log_messages.add("error" if record.levelno >= logging.ERROR else record.levelname.lower())
 
 
 def _begin_at_zero() -> None:
+    """`increase()` cannot see the step with which a series begins, so those that alerts use start at zero."""
     for instrument in (argo.queue_adds, argo.queue_retries, argo.queue_latency, argo.queue_duration):
         instrument.expect(argo.QUEUE)
     for cause in (argo.PANIC, "CronWorkflowSubmissionError", "CronWorkflowSpecError"):
@@ -124,7 +129,7 @@ def _begin_at_zero() -> None:
         tiphys_metrics.relists.expect(resource)
         tiphys_metrics.watch_failures.expect(resource)
     for why in ("conflict", "invalid", "evicted"):
-        tiphys_metrics.declared_dropped.expect(why)
+        tiphys_metrics.custom_dropped.expect(why)
     tiphys_metrics.events_appended.expect("WorkflowAdmitted")
     argo.version.reset()
     argo.version.add(f"tiphys-{version('tiphys')}", f"{sys.platform}/{platform.machine()}")

@@ -112,7 +112,7 @@ async def test_another_controllers_runs_are_counted_once_and_its_missed_time_is_
 
 
 async def test_retention_keeps_the_log_bounded_and_the_schedule_goes_on(rig, monkeypatch):
-    monkeypatch.setattr(journal, "EVENTS_A_STREAM", 20)
+    monkeypatch.setattr(journal, "MAX_STREAM_EVENTS", 20)
     await rig.start(stopStrategy={"expression": "cronworkflow.succeeded >= 30"})
     for number in range(1, 31):
         await rig.wait(60)

@@ -41,7 +41,7 @@ async def resume(log: Path, part: str) -> None:
         fold._EVOLVE[e.PodRequested] = fatal(fold._EVOLVE[e.PodRequested], lambda state, event: event.node)
     else:
         statuses.progress = fatal(statuses.progress, lambda state: next(iter(state.nodes), ""))
-    with crash_loop.open_crashes(str(log)) as crashed, anyio.fail_after(PATIENCE):
+    with crash_loop.open_crash_counter(str(log)) as crashed, anyio.fail_after(PATIENCE):
         async with open_reader(log) as reader:
             await instance_to_serve(reader, ConfigWatcher("settings", log), crashed)
         async with open_worker_pool(
@@ -70,7 +70,7 @@ async def test_a_workflow_that_kills_the_process(tmp_path, part):
     assert set(codes[:-1]) == {-signal.SIGKILL} and codes[-1] == 0 and len(codes) > crash_loop.MAX_CRASHES
     assert rig.unclosed() == []
     assert rig.state("good").outdated if part == "outdated" else rig.state("good").phase == "Succeeded"
-    assert part != "rule" or rig.state("bad").message == crash_loop.MESSAGE
+    assert part != "rule" or rig.state("bad").message == crash_loop.CRASH_LOOP_MESSAGE
 
 
 if __name__ == "__main__":

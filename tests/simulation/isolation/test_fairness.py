@@ -26,16 +26,18 @@ def test_an_inbox_keeps_the_latest_of_each_pod_from_before_its_deletion_and_afte
     waiting = inbox.Inbox()
     waiting.put(only := e.PodGone("other"))
     for grace in (None, 30):
-        for flap in range(3 * inbox.ROOM):
+        for flap in range(3 * inbox.MAX_LENGTH):
             waiting.put(e.PodObserved("a", Pod("uid", "Running", (), message=str(flap), deletion_grace=grace)))
-            assert len(waiting) <= inbox.ROOM
-    before, last = waiting[1].pod, str(3 * inbox.ROOM - 1)
+            assert len(waiting) <= inbox.MAX_LENGTH
+    before, last = waiting[1].pod, str(3 * inbox.MAX_LENGTH - 1)
     assert (waiting[0], before.message, before.deletion_grace, waiting[-1].pod.message) == (only, last, None, last)
 
 
 def test_an_inbox_drops_nothing_that_is_said_once():
     waiting = inbox.Inbox()
-    for observation in (news := [e.PodObserved(str(n), Pod("uid", "Running", ())) for n in range(3 * inbox.ROOM)]):
+    for observation in (
+        news := [e.PodObserved(str(n), Pod("uid", "Running", ())) for n in range(3 * inbox.MAX_LENGTH)]
+    ):
         waiting.put(observation)
     assert [*waiting] == news
 

@@ -32,7 +32,7 @@ from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.service.isolation import crash_loop, memory_budget
-from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_crashes, work_on
+from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_crash_counter, work_key
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.workers import worker
 from tiphys.controller.service.workers.pool import open_worker_pool
@@ -42,7 +42,7 @@ from tiphys.store.records import Record
 
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
-    monkeypatch.setattr(worker, "LARGE_TURN_BYTES", MIB // 10)
+    monkeypatch.setattr(worker, "FAST_GROWTH_BYTES", MIB // 10)
     rig = Rig(tmp_path / "log.db")
     rig.runtime = FakeRuntime()  # With no witness, which would fold the log at each call.
     rig.runtime.exit_code = None
@@ -95,31 +95,31 @@ async def test_one_that_is_aborted_while_it_waits_to_grow_stops_waiting():
     budget, told, grew = MemoryBudget(200), [], []
     holder, waiter = (budget.account("ns", uid) for uid in "ab")
     waiter.abort = told.append
-    budget.charge(holder, of_worker=10)
-    budget.charge(waiter, of_worker=80)
+    budget.charge(holder, worker_size=10)
+    budget.charge(waiter, worker_size=80)
 
     async def wait():
-        grew.append(await budget.begin_large_turn(waiter))
+        grew.append(await budget.acquire_growth_slot(waiter))
 
-    assert await budget.begin_large_turn(holder)
+    assert await budget.acquire_growth_slot(holder)
     with anyio.fail_after(PATIENCE):
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(wait)
             await anyio.wait_all_tasks_blocked()
-            budget.charge(holder, of_worker=30)
+            budget.charge(holder, worker_size=30)
     assert grew == [False] and len(told) == 1
 
 
 async def test_nothing_waits_for_ever_for_the_memory_of_one_whose_pods_do_not_stop(monkeypatch):
-    monkeypatch.setattr(memory_budget, "LONGEST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(memory_budget, "MAX_WAIT_SECONDS", 0)
     budget, told = MemoryBudget(200), []
     stuck, kin, stranger = budget.account("ns", "a"), budget.account("ns", "b"), budget.account("other", "c")
     for account, size in (kin, 10), (stranger, 10), (stuck, 200):
         account.abort = told.append
-        budget.charge(account, of_worker=size)
+        budget.charge(account, worker_size=size)
     with anyio.fail_after(PATIENCE):
-        await budget.let_grow(stranger)
-        await budget.let_grow(kin)
+        await budget.wait_for_room(stranger)
+        await budget.wait_for_room(kin)
     assert [each.is_aborted for each in (stuck, kin, stranger)] == [True, True, False]
 
 
@@ -280,7 +280,7 @@ def test_a_crash_is_put_down_to_the_work_that_had_the_processor(tmp_path):
 
 def test_two_processes_of_one_log_do_not_share_a_record_and_leave_none(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    with open_crashes("log") as one, one.during("a"), open_crashes("log") as other:
+    with open_crash_counter("log") as one, one.during("a"), open_crash_counter("log") as other:
         assert other.count("a") == 0 and len([*tmp_path.iterdir()]) == 2
     assert [*tmp_path.iterdir()] == []
 
@@ -289,11 +289,11 @@ def test_a_new_workflow_that_has_killed_the_controller_fails_unread(monkeypatch)
     async def script(scene):
         def strike():
             uid = scene.submit("bad", spec_of())["metadata"]["uid"]
-            monkeypatch.setattr(CrashCounter, "count", lambda _, work: crash_loop.MAX_CRASHES * (work == work_on(uid)))
+            monkeypatch.setattr(CrashCounter, "count", lambda _, work: crash_loop.MAX_CRASHES * (work == work_key(uid)))
 
         await scene.restart(strike)
         scene.submit("good", spec_of())
-        assert crash_loop.MESSAGE in (await scene.ended("bad"))["message"]
+        assert crash_loop.CRASH_LOOP_MESSAGE in (await scene.ended("bad"))["message"]
         assert (await scene.ended("good"))["phase"] == "Succeeded" and len(scene.server.all("pods")) == 1
 
     play(script)

@@ -7,7 +7,7 @@ import pytest
 from tests.simulation.scenes import play, spec_of
 from tiphys.controller.model.names import ARTIFACT_FINALIZER
 from tiphys.controller.service.isolation import crash_loop
-from tiphys.controller.service.isolation.crash_loop import CrashCounter, work_on
+from tiphys.controller.service.isolation.crash_loop import CrashCounter, work_key
 from tiphys.store.sqlite.reader import SqliteReader
 
 
@@ -24,13 +24,13 @@ async def held_and_abridged(scene, name):
 def test_a_stream_that_has_killed_the_controller_is_not_replayed_again(monkeypatch):
     async def script(scene):
         uid, _ = [await held_and_abridged(scene, name) for name in ("bad", "good")]
-        work = work_on(uid, (await scene.leader.process.controller.log.stream(uid)).version)
+        work = work_key(uid, (await scene.leader.process.controller.log.stream(uid)).version)
         monkeypatch.setattr(CrashCounter, "count", lambda _, each: crash_loop.MAX_CRASHES * (each == work))
         for name in "bad", "good":
             scene.server.delete("workflows", name, {})
         await asyncio.sleep(10)
         assert [each["metadata"]["name"] for each in scene.server.all("workflows")] == ["bad"]
-        assert scene.status("bad")["conditions"][-1]["message"] == crash_loop.MESSAGE
+        assert scene.status("bad")["conditions"][-1]["message"] == crash_loop.CRASH_LOOP_MESSAGE
 
     play(script)
 

@@ -153,7 +153,7 @@ async def test_a_recorder_is_not_ready_while_its_server_is_away(postgres, databa
     async with relayed(postgres, database) as relay, anyio.create_task_group() as tasks:
         (health := Health(open_log(relay.database))).mark_ready([], dict)
         health.log_fault = "not checked yet"
-        tasks.start_soon(run.keep_checking, open_log(relay.database), health)
+        tasks.start_soon(run.keep_checking_log, open_log(relay.database), health)
         with anyio.fail_after(30):
             await until(lambda: not health.not_ready())
             relay.fate = "cut"
