@@ -5,6 +5,7 @@ Objects are known by name alone, so those of different namespaces need different
 
 import bisect
 import functools
+import re
 
 from tests.simulation.clock import timestamp
 
@@ -18,13 +19,17 @@ class Refusal(Exception):
 
 @functools.cache
 def _terms(selector):
+    """Each is a label's key, some values, and whether it must be among them. None stands for a label that is absent."""
+
     def term(text):
+        if of_set := re.fullmatch(r"(\S+) (in|notin) \((.*)\)", text):
+            return of_set[1], of_set[3].split(","), of_set[2] == "in"
         key, equals, value = text.partition("=")
         if not equals:
-            return key.lstrip("!"), None, key.startswith("!")
-        return key.rstrip("!"), value, not key.endswith("!")
+            return key.lstrip("!"), [None], key.startswith("!")
+        return key.rstrip("!"), [value], not key.endswith("!")
 
-    return [term(text) for text in selector.split(",") if text]
+    return [term(text) for text in re.findall(r"(?:[^,(]|\(.*?\))+", selector)]
 
 
 def selects(query, found):
@@ -32,7 +37,7 @@ def selects(query, found):
         return False
     labels, name = found["metadata"].get("labels") or {}, query.get("fieldSelector", "").removeprefix("metadata.name=")
     return name in ("", found["metadata"]["name"]) and all(
-        (labels.get(key) == value) == wanted for key, value, wanted in _terms(query.get("labelSelector", ""))
+        (labels.get(key) in values) == wanted for key, values, wanted in _terms(query.get("labelSelector", ""))
     )
 
 

@@ -21,6 +21,8 @@ encode = msgspec.json.encode
 
 
 class Response:
+    connection = None
+
     def __init__(self, status, body=b"", lines=None):
         self.headers = {"Retry-After": str(RETRY_AFTER)} if status == 429 else {}
         self.status, self.content, self._body, self._lines = status, self, body, lines

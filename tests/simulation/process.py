@@ -57,6 +57,10 @@ class Process:
         return self.controller.gauge_sources.worker_pools.newest
 
     @property
+    def lock_manager(self):
+        return self.controller.gauge_sources.lock_managers.newest
+
+    @property
     def is_at_work(self):
         return self.is_alive and not self.health.waits_for and self.workers is not None
 

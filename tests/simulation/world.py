@@ -77,7 +77,7 @@ class World:
             async with anyio.create_task_group() as self._tasks:
                 self._tasks.start_soon(self._keep_running, self.hosts[0])
                 await self._play()
-                self.held_locks = [*self.leader.process.workers.context.locks.lines] if self.leader else []
+                self.held_locks = [*self.leader.process.lock_manager.lines] if self.leader else []
                 for host in self.hosts:
                     self._kill(host)
                 self._tasks.cancel_scope.cancel()
