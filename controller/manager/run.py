@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 
 
 async def run_controller(options: Options) -> None:
-    """Run until cancelled, which is safe at any moment: whatever was under way is owed again at the next start."""
+    """Run until cancelled, which is safe at any moment: whatever was under way is done again at the next start."""
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         log = options.serving.log

@@ -82,10 +82,8 @@ class Watcher:
         self.now += 1000
         for kind in ApiWorkflow, ApiPod:
             found = [each for each in map(decoded, things) if isinstance(each, kind)]
-            sightings = (ObjectSeen(self.now, each, after_gap=True) for each in found)
-            await self.recorder.take(
-                [ListBoundary(self.now, kind, False), *sightings, ListBoundary(self.now, kind, True)]
-            )
+            events = (ObjectSeen(self.now, each, after_gap=True) for each in found)
+            await self.recorder.take([ListBoundary(self.now, kind, False), *events, ListBoundary(self.now, kind, True)])
 
     async def reads_output(self, text):
         await self.recorder.take([OutputRead(self.now, self.failures.pop(), text)])

@@ -32,7 +32,7 @@ class FakeRuntime:
         self.exit_code: int | None = 0  # With which a new pod ends at once. With None, it runs until `end`.
         self.calls: list[Call] = []  # Every one begun, whatever came of it.
         self.published: dict[str, list[Status]] = defaultdict(list)  # By workflow.
-        self.answers: dict[str, object] = {}  # By the kind of chore.
+        self.answers: dict[str, object] = {}  # By the kind of operation.
         self.deletions: dict[str, int] = {}
         self.limits: dict[str, int | Exception] = {}  # By lock.
         self.busy = False
@@ -52,7 +52,7 @@ class FakeRuntime:
         self._show(node, "Failed" if code else "Succeeded", Exit(code))
 
     def disconnect(self) -> None:
-        """The controller is gone, and hears nothing more."""
+        """The controller is gone, and receives nothing more."""
         self._followed.clear()
 
     def expect_pod(self, effect_request, uid):

@@ -1,4 +1,4 @@
-"""The beat, in virtual time."""
+"""The batch tick, in virtual time."""
 
 import asyncio
 
@@ -11,7 +11,7 @@ from tiphys.store.group_commit import GroupCommit, PendingAppend
 
 
 @pytest.mark.parametrize(("replicas", "sizes"), [(1, [5] * 12), (3, [15] * 4), (24, [20] * 3)])
-def test_all_who_wait_for_a_beat_share_one_commit(replicas, sizes):
+def test_all_who_wait_for_a_tick_share_one_commit(replicas, sizes):
     commits = []
 
     async def commit(tickets):

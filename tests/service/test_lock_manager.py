@@ -28,7 +28,7 @@ def running(rig):
 
 
 async def waits(worker):
-    await until(lambda: any(claim.awaited for claim in worker.state.lock_requests.values()))
+    await until(lambda: any(each.awaited for each in worker.state.lock_requests.values()))
 
 
 @pytest.fixture(autouse=True)
@@ -38,7 +38,7 @@ def pods_run_until_told(rig, monkeypatch):
 
 
 @pytest.mark.parametrize("stays_busy", [True, False])
-async def test_waiting_for_the_beat_keeps_the_order_of_arrival(rig, stays_busy):
+async def test_waiting_for_the_batch_tick_keeps_the_order_of_arrival(rig, stays_busy):
     names, effect_request, rig.runtime.busy = ["w0", "w1", "w2", "w3"], [], True
     async with rig.controller() as workers:
         for name in names:
@@ -94,7 +94,7 @@ async def test_no_lock_outlives_its_holder_or_its_waiter(rig, ending, level):
     assert rig.runtime.asked("create") == ["holder[0].a", "last[0].a"]
 
 
-async def test_a_semaphore_follows_its_limit_and_its_waiters_take_no_room(rig):
+async def test_a_semaphore_follows_its_limit_and_its_waiters_take_no_slot(rig):
     rig.runtime.limits["ns/ConfigMap/limits/k"] = 1
     spec = guarded("abc", lock=SEMAPHORE, parallelism=2)
     spec.spec["templates"][0]["steps"][0].append({"name": "free", "template": "work"})

@@ -131,7 +131,8 @@ class WorkerPool:
 
     async def resume(self, caught_up: anyio.Event) -> None:
         """The workers wait for `caught_up`, by when they must have been sent what happened in their absence."""
-        resumed, unfinished = list[_Resumed](), await self._unfinished()
+        resumed: list[_Resumed] = []
+        unfinished = await self._unfinished()
         with contextlib.ExitStack() as until_started:
             if sum(info.version for info in unfinished) > LARGE_COUNT:
                 until_started.enter_context(gc_paused())

@@ -55,7 +55,7 @@ class MetricsListener(Listener):
     def closed(self, state: State) -> None:
         self._durable.pop(state.workflow.uid, None)
         self._postponed.discard(state.workflow.uid)
-        if any(state.workflow.uid in workers.running for workers in self.sources.worker_pools):
+        if any(state.workflow.uid in pool.running for pool in self.sources.worker_pools):
             argo.errors.add(argo.PANIC)
 
     def effect_failed(self, effect: str, transient: bool) -> None:
@@ -63,7 +63,7 @@ class MetricsListener(Listener):
         argo.queue_retries.add(argo.QUEUE, amount=transient)
 
     def read(self) -> list[Reading]:
-        workers = [worker for workers in self.sources.worker_pools for worker in workers.running.values()]
+        workers = [worker for pool in self.sources.worker_pools for worker in pool.running.values()]
         working = [worker for worker in workers if not worker.done.is_set()]
         states = [worker.state for worker in workers if not worker.state.finished]
         tiphys_metrics.quarantined.set(len(workers) - len(working))

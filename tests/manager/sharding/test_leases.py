@@ -41,8 +41,8 @@ class Log:
 
 
 async def joined(leases, log, predecessor=""):
-    await (common := SharedLease(leases, "", LogIdentity("log", predecessor), log.progress)).join(pytest.fail)
-    return common
+    await (shared_lease := SharedLease(leases, "", LogIdentity("log", predecessor), log.progress)).join(pytest.fail)
+    return shared_lease
 
 
 async def test_replicas_of_a_current_log_share_its_era_even_after_all_have_left():
@@ -57,13 +57,13 @@ async def test_replicas_of_a_current_log_share_its_era_even_after_all_have_left(
 
 async def test_a_log_that_has_lost_events_stops_its_replicas_and_begins_a_new_era():
     leases, log = Leases(), Log((1, 5))
-    common, log.at = await joined(leases, log), (1, 4)
+    shared_lease, log.at = await joined(leases, log), (1, 4)
     with pytest.raises(LeaseLost, match="has lost events"):
-        await common.renew()
-    await common.release()
-    assert (await joined(leases, log)).era != common.era
+        await shared_lease.renew()
+    await shared_lease.release()
+    assert (await joined(leases, log)).era != shared_lease.era
     with pytest.raises(LeaseLost, match="has taken"):
-        await common.renew()
+        await shared_lease.renew()
 
 
 @pytest.mark.parametrize(("predecessor", "at", "goes_on"), [("old", 5, True), ("old", 4, False), ("other", 5, False)])
@@ -90,8 +90,11 @@ async def test_a_replica_that_cannot_reach_the_log_stops_writing_and_is_expired_
         monkeypatch.setattr(membership, f"{name}_SECONDS", seconds)
     monkeypatch.setattr(timing, "RETRY_SECONDS", 0.01)
     leases, gate = Leases(), RequestGate()
-    common = await joined(leases, Log((0, 0)))
-    cut_off, other = Membership(leases, common, gate, "log"), Membership(leases, common, RequestGate(), "log")
+    shared_lease = await joined(leases, Log((0, 0)))
+    cut_off, other = (
+        Membership(leases, shared_lease, gate, "log"),
+        Membership(leases, shared_lease, RequestGate(), "log"),
+    )
     with pytest.RaisesGroup(LeaseLost), anyio.fail_after(30):
         async with cut_off.held(pytest.fail):
             assert await other.check_replicas({cut_off.name}) == ({cut_off.name, other.name}, set())

@@ -1,4 +1,4 @@
-"""Claims from several shards, granted by a leader, through a real PostgreSQL."""
+"""Lock requests from several shards, granted by a leader, through a real PostgreSQL."""
 
 import contextlib
 from collections import defaultdict
@@ -38,9 +38,9 @@ class Rig:
             tasks,
             PostgresShardTable(pool, database),
         )
-        self.heard, self.all_posted, self._scopes = defaultdict(list), anyio.Event(), {}
+        self.received, self.all_posted, self._scopes = defaultdict(list), anyio.Event(), {}
 
-    async def board(self, shard, holder):
+    async def lock_table(self, shard, holder):
         """The shard's earlier holder dies."""
         if scope := self._scopes.get(shard):
             scope.cancel()
@@ -59,10 +59,10 @@ class Rig:
         self.tasks.start_soon(run)
 
     async def shard(self, number, holder="a"):
-        claims = LockClient(answers := AnswerPoller(await self.board(number, holder)), number)
-        self._start(number, claims.run, answers.run)
-        claims.open()  # It takes effect at the next await, so claims made at once count as resumed.
-        return claims
+        client = LockClient(answers := AnswerPoller(await self.lock_table(number, holder)), number)
+        self._start(number, client.run, answers.run)
+        client.open()  # It takes effect at the next await, so client made at once count as resumed.
+        return client
 
     async def leader(self, holder="a", is_open=True):
         async def limit_of(lock):
@@ -70,25 +70,25 @@ class Rig:
                 raise TerminalError("no such key")
             return 2
 
-        server = LockServer(await self.board(LEADER_SHARD, holder), LockManager(self.tasks, limit_of))
+        server = LockServer(await self.lock_table(LEADER_SHARD, holder), LockManager(self.tasks, limit_of))
         self._start(LEADER_SHARD, lambda: server.run(self.all_posted))
         if is_open:
             self.all_posted.set()
 
-    def claim(self, claims, name, lock=MUTEX, priority=0, granted=False):
-        claim = LockRequest(7, LocksRequested("node", (lock,), priority), granted)
-        return claims.request(claim, LockRequester(name, "2026-01-01T00:00:00Z", name), self.heard[name].append)
+    def request(self, client, name, lock=MUTEX, priority=0, granted=False):
+        request = LockRequest(7, LocksRequested("node", (lock,), priority), granted)
+        return client.request(request, LockRequester(name, "2026-01-01T00:00:00Z", name), self.received[name].append)
 
-    async def hears(self, name, news):
+    async def receives(self, name, observation):
         with anyio.fail_after(30):
-            while self.heard[name][-1:] != [news]:
+            while self.received[name][-1:] != [observation]:
                 await anyio.sleep(0.005)
 
     async def is_granted(self, name):
-        await self.hears(name, LocksGranted("node", 7))
+        await self.receives(name, LocksGranted("node", 7))
 
     async def waits(self, name, *holders, lock=MUTEX):
-        await self.hears(name, LocksAwaited("node", 7, lock, len(holders), len(holders), holders))
+        await self.receives(name, LocksAwaited("node", 7, lock, len(holders), len(holders), holders))
 
 
 @pytest.fixture
@@ -110,11 +110,11 @@ async def test_a_mutex_passes_between_replicas_by_priority(rigged):
     async with rigged() as rig:
         await rig.leader()
         here, there = await rig.shard(0, "a"), await rig.shard(1, "b")
-        release_first = rig.claim(here, "first")
+        release_first = rig.request(here, "first")
         await rig.is_granted("first")
-        rig.claim(here, "low")
+        rig.request(here, "low")
         await rig.waits("low", "first")
-        release_high = rig.claim(there, "high", priority=1)
+        release_high = rig.request(there, "high", priority=1)
         await rig.waits("high", "first")
         release_first()
         await rig.is_granted("high")
@@ -126,11 +126,11 @@ async def test_a_mutex_passes_between_replicas_by_priority(rigged):
 async def test_a_new_leader_knows_who_holds_what(rigged):
     async with rigged() as rig:
         await rig.leader("a")
-        claims = await rig.shard(0)
-        release, _ = rig.claim(claims, "one", PAIR), rig.claim(claims, "two", PAIR)
+        client = await rig.shard(0)
+        release, _ = rig.request(client, "one", PAIR), rig.request(client, "two", PAIR)
         await rig.is_granted("two")
         await rig.leader("b")
-        rig.claim(claims, "three", PAIR, priority=9)
+        rig.request(client, "three", PAIR, priority=9)
         await rig.waits("three", "one", "two", lock=PAIR)
         release()
         await rig.is_granted("three")
@@ -140,16 +140,16 @@ async def test_a_dead_replicas_locks_are_held_until_its_successor_says_otherwise
     async with rigged() as rig:
         await rig.leader()
         dying, living = await rig.shard(0, "a"), await rig.shard(1, "b")
-        rig.claim(dying, "ends", PAIR), rig.claim(dying, "runs on", PAIR)
+        rig.request(dying, "ends", PAIR), rig.request(dying, "runs on", PAIR)
         await rig.is_granted("runs on")
-        await rig.board(0, "nobody")
-        rig.claim(living, "next", PAIR), rig.claim(living, "last", PAIR)
+        await rig.lock_table(0, "nobody")
+        rig.request(living, "next", PAIR), rig.request(living, "last", PAIR)
         await rig.waits("next", "ends", "runs on", lock=PAIR)
-        rig.heard["runs on"].clear()
-        (successor := LockClient(living._answers, 0)).open()  # Its replica has heard past the grant.
-        await rig.board(0, "b")
+        rig.received["runs on"].clear()
+        (successor := LockClient(living._answers, 0)).open()  # Its replica has received past the grant.
+        await rig.lock_table(0, "b")
         rig.tasks.start_soon(successor.run)
-        rig.claim(successor, "runs on", PAIR)  # The grant had not reached its log.
+        rig.request(successor, "runs on", PAIR)  # The grant had not reached its log.
         await rig.is_granted("runs on")
         await rig.is_granted("next")
         await rig.waits("last", "runs on", "next", lock=PAIR)
@@ -158,27 +158,27 @@ async def test_a_dead_replicas_locks_are_held_until_its_successor_says_otherwise
 async def test_nothing_is_granted_until_every_shard_has_posted(rigged):
     async with rigged() as rig:
         await rig.leader(is_open=False)
-        rig.claim(await rig.shard(0), "eager")
+        rig.request(await rig.shard(0), "eager")
         await anyio.sleep(0.1)
-        rig.claim(await rig.shard(1), "migrated", granted=True)
+        rig.request(await rig.shard(1), "migrated", granted=True)
         while not (await rig.shard_table.shards())[1].has_posted:
             await anyio.sleep(0.005)
         rig.all_posted.set()
         await rig.waits("eager", "migrated")
-        assert len(rig.heard["eager"]) == 1
+        assert len(rig.received["eager"]) == 1
 
 
 async def test_a_limit_that_cannot_be_read_is_refused_to_the_requester(rigged):
     async with rigged() as rig:
         await rig.leader()
-        rig.claim(await rig.shard(0), "w", UNREADABLE)
-        await rig.hears("w", LocksRefused("node", 7, "no such key"))
+        rig.request(await rig.shard(0), "w", UNREADABLE)
+        await rig.receives("w", LocksRefused("node", 7, "no such key"))
 
 
-async def test_withdrawn_claims_leave_the_board(rigged):
+async def test_withdrawn_requests_leave_the_lock_table(rigged):
     async with rigged() as rig:
         await rig.leader()
-        release = rig.claim(await rig.shard(0), "w")
+        release = rig.request(await rig.shard(0), "w")
         await rig.is_granted("w")
         release()
         with anyio.fail_after(30):
@@ -186,13 +186,13 @@ async def test_withdrawn_claims_leave_the_board(rigged):
                 await anyio.sleep(0.005)
 
 
-async def test_neither_a_former_holder_nor_a_late_write_changes_the_board(rigged):
+async def test_neither_a_former_holder_nor_a_late_write_changes_the_lock_table(rigged):
     async with rigged() as rig:
-        former, _ = await rig.board(0, "a"), await rig.board(LEADER_SHARD, "a")
+        former, _ = await rig.lock_table(0, "a"), await rig.lock_table(LEADER_SHARD, "a")
         await former.post(0, {"key": "first"}, whole=False)
-        with pytest.raises(Fenced):  # A board of its own starts from the serial that has just been used.
+        with pytest.raises(Fenced):  # A lock_table of its own starts from the serial that has just been used.
             await PostgresLockTable(rig.pool, rig.database, "a", "").post(0, {"key": "late"}, whole=False)
-        await rig.board(0, "b"), await rig.board(LEADER_SHARD, "b")
+        await rig.lock_table(0, "b"), await rig.lock_table(LEADER_SHARD, "b")
         for write in (former.post(0, {}, whole=True), former.answer(LEADER_SHARD, {"key": "granted"}, 0)):
             with pytest.raises(Fenced):
                 await write

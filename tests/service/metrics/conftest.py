@@ -7,9 +7,9 @@ from tiphys.store import open_log
 
 
 @pytest.fixture
-def meter(tmp_path, caplog):
+def metrics_listener(tmp_path, caplog):
     for instrument in INSTRUMENTS.values():
         instrument.reset()
-    yield (meter := MetricsListener(open_log(tmp_path / "log.db"), GaugeSources()))
-    meter.configure(0, {})
+    yield (metrics_listener := MetricsListener(open_log(tmp_path / "log.db"), GaugeSources()))
+    metrics_listener.configure(0, {})
     assert not [record for record in caplog.get_records("call") if "missed a commit" in record.message]

@@ -21,18 +21,18 @@ def samples(text: str, prefix: str = "") -> dict[str, float]:
     return {key.removeprefix(prefix): float(value) for key, value in pairs if key.startswith(prefix)}
 
 
-def scrape(meter, prefix=""):
-    return samples(exposition(meter.read()).decode(), prefix)
+def scrape(metrics_listener, prefix=""):
+    return samples(exposition(metrics_listener.read()).decode(), prefix)
 
 
-def nonzero(meter, prefix):
-    return {key: value for key, value in scrape(meter, prefix).items() if value}
+def nonzero(metrics_listener, prefix):
+    return {key: value for key, value in scrape(metrics_listener, prefix).items() if value}
 
 
-def hear(meter, spec, world=None, **admission):
+def commit_run(metrics_listener, spec, world=None, **admission):
     run = simulate(spec, world, **admission)
-    meter.committed(Commit(run.state, run.log, 0.002, 0.001, 0.004))
-    meter.closed(run.state)
+    metrics_listener.committed(Commit(run.state, run.log, 0.002, 0.001, 0.004))
+    metrics_listener.closed(run.state)
     return run
 
 

@@ -16,7 +16,7 @@ from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.pods import Pod
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.state.fold import fold
-from tiphys.controller.service.effects.operations import AT_ONCE
+from tiphys.controller.service.effects.operations import OPERATIONS_AT_ONCE
 from tiphys.controller.service.workers import inbox, worker
 from tiphys.controller.service.workers.pool import open_worker_pool
 from tiphys.store import open_log
@@ -82,7 +82,7 @@ async def test_a_workflow_has_only_a_few_operations_under_way(tmp_path, runtime)
         async with open_worker_pool(open_log(tmp_path / "log.db"), "test", runtime, publish_interval=0) as workers:
             workers.admit(admitted({"templates": [{"name": "main", "steps": [[step]]}]}))
             await until(lambda: runtime.published["w"])
-    assert len(runtime.asked("operation")) == AT_ONCE
+    assert len(runtime.asked("operation")) == OPERATIONS_AT_ONCE
 
 
 def test_a_small_workflow_gets_its_pod_ahead_of_a_huge_ones_backlog():

@@ -12,16 +12,16 @@ from tiphys.controller.kube.admission import api_load_queue
 from tiphys.controller.kube.client import backpressure, watch
 
 
-def crowd(scene):
+def overload(scene):
     """As if that many calls were under way, until the function that it returns is called."""
     scene.calls = under_way(scene.leader.process.workers.context.runtime.api.backpressure, backpressure.BUSY_CALLS)
     return scene.calls.close
 
 
-def under_way(line, count, namespace=NAMESPACE):
+def under_way(tracker, count, namespace=NAMESPACE):
     calls = contextlib.ExitStack()
     for _ in range(count):
-        calls.enter_context(line.call(namespace))
+        calls.enter_context(tracker.call(namespace))
     return calls
 
 
@@ -30,7 +30,7 @@ def test_those_that_wait_start_by_priority_as_last_edited(monkeypatch):
     priorities = {"low": -1, "usual": None, "raised": -5, "odd": "x", "later": 0, "high": 10}
 
     async def script(scene):
-        scene.lets_pods_end, disperse = False, crowd(scene)
+        scene.lets_pods_end, disperse = False, overload(scene)
         for name, priority in priorities.items():
             scene.submit(name, spec_of(priority=priority))
         await asyncio.sleep(1)
@@ -51,7 +51,7 @@ def test_those_that_wait_start_in_order_as_last_edited_and_not_if_deleted(monkey
     names = [f"w{number}" for number in reversed(range(2 * api_load_queue.BATCH_SIZE))]
 
     async def script(scene):
-        scene.lets_pods_end, disperse = False, crowd(scene)
+        scene.lets_pods_end, disperse = False, overload(scene)
         for name in ["deleted", "stopped", *names]:
             scene.submit(name, spec_of())
         await asyncio.sleep(1)
@@ -68,43 +68,43 @@ def test_those_that_wait_start_in_order_as_last_edited_and_not_if_deleted(monkey
     play(script)
 
 
-async def test_a_crowd_that_never_ends_still_lets_new_work_in(monkeypatch):
+async def test_an_overload_that_never_ends_still_lets_new_work_in(monkeypatch):
     monkeypatch.setattr(backpressure, "MAX_WAIT_SECONDS", NEVER)
-    line = backpressure.Backpressure()
-    with under_way(line, backpressure.BUSY_CALLS):
-        waiting = asyncio.create_task(line.wait_for_capacity(NAMESPACE))
+    tracker = backpressure.Backpressure()
+    with under_way(tracker, backpressure.BUSY_CALLS):
+        waiting = asyncio.create_task(tracker.wait_for_capacity(NAMESPACE))
         for _ in range(backpressure.MAX_CALLS_WAITED_FOR):
             await asyncio.sleep(0)
-            with line.call(NAMESPACE):
+            with tracker.call(NAMESPACE):
                 assert not waiting.done()
         await asyncio.wait_for(waiting, PATIENCE)
 
 
 @pytest.mark.parametrize(("replicas", "calls"), [(1, 16), (2, 8), (3, 6), (24, 6)])
-def test_a_replica_is_busy_with_its_share_of_a_crowd_and_just_after(monkeypatch, replicas, calls):
+def test_a_replica_is_busy_with_its_share_of_an_overload_and_just_after(monkeypatch, replicas, calls):
     monkeypatch.setattr(backpressure, "BUSY_SECONDS", NEVER)
-    line = backpressure.Backpressure()
-    line.divide_among(replicas)
-    with under_way(line, calls - 1):
-        assert not line.is_busy(NAMESPACE)
-        with line.call(NAMESPACE):
-            assert line.is_busy(NAMESPACE)
-    assert line.is_busy(NAMESPACE)
+    tracker = backpressure.Backpressure()
+    tracker.divide_among(replicas)
+    with under_way(tracker, calls - 1):
+        assert not tracker.is_busy(NAMESPACE)
+        with tracker.call(NAMESPACE):
+            assert tracker.is_busy(NAMESPACE)
+    assert tracker.is_busy(NAMESPACE)
 
 
 @pytest.mark.parametrize(("namespaces", "hang_after", "busy"), [(1, NEVER, False), (4, NEVER, True), (40, -1, False)])
 def test_only_several_namespaces_whose_calls_are_answered_make_another_busy(monkeypatch, namespaces, hang_after, busy):
     monkeypatch.setattr(backpressure, "HANGS_AFTER_SECONDS", hang_after)
-    line = backpressure.Backpressure()
+    tracker = backpressure.Backpressure()
     with contextlib.ExitStack() as calls:
         for number in range(namespaces):
-            calls.enter_context(under_way(line, 100, f"other-{number}"))
-        assert line.is_busy(NAMESPACE) == busy
+            calls.enter_context(under_way(tracker, 100, f"other-{number}"))
+        assert tracker.is_busy(NAMESPACE) == busy
 
 
 def test_calls_that_hang_do_not_keep_new_workflows_out():
     async def script(scene):
-        crowd(scene)
+        overload(scene)
         scene.submit("w", spec_of())
         assert (await scene.ended("w"))["phase"] == "Succeeded"
 
@@ -118,7 +118,7 @@ def test_a_status_waits_on_a_busy_controller_but_not_for_ever():
         await asyncio.sleep(1.5)
         scene.submit("busy", spec_of())
         await asyncio.sleep(0.5)
-        crowd(scene)
+        overload(scene)
         await asyncio.sleep(8)
         assert (scene.status("quiet")["phase"], scene.status("busy")) == ("Running", {})
         await asyncio.sleep(2)

@@ -121,7 +121,7 @@ async def test_stuck_creations_hold_up_no_clean_up(rig, runtime):
     assert (runtime.asked("release"), len(runtime.asked("create"))) == (["w[0].a"], 1 + TASKS_PER_QUEUE)
 
 
-async def test_a_timer_fires_with_no_other_news(rig):
+async def test_a_timer_fires_with_no_other_observation(rig):
     async with rig.controller() as workers:
         worker = workers.admit(
             workflow("a", template="nap", templates=[{"name": "nap", "suspend": {"duration": "5ms"}}])

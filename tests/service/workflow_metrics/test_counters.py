@@ -7,7 +7,7 @@ import pytest
 
 from tests.engine.simulator import START
 from tests.service.fake_runtime import FakeRuntime
-from tests.service.metrics.reading import hear, nonzero, scrape
+from tests.service.metrics.reading import commit_run, nonzero, scrape
 from tests.service.rig import PATIENCE, until, workflow
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import PodObserved
@@ -40,50 +40,50 @@ WORLD = {
 }
 
 
-def test_outcomes_are_counted_once_each(meter):
-    run = hear(meter, EVENTFUL, WORLD)
-    assert nonzero(meter, "argo_workflows_total_count") == {
+def test_outcomes_are_counted_once_each(metrics_listener):
+    run = commit_run(metrics_listener, EVENTFUL, WORLD)
+    assert nonzero(metrics_listener, "argo_workflows_total_count") == {
         "{namespace=ns,phase=Running}": 1,
         "{namespace=ns,phase=Failed}": 1,
     }
-    assert nonzero(meter, "tiphys_retry_decisions_total") == {
+    assert nonzero(metrics_listener, "tiphys_retry_decisions_total") == {
         "{decision=retry,namespace=ns,why=failed}": 2,
         "{decision=recovered,namespace=ns,why=succeeded}": 1,
         "{decision=give-up,namespace=ns,why=limit}": 1,
     }
-    assert nonzero(meter, "tiphys_conditions_total") == {
+    assert nonzero(metrics_listener, "tiphys_conditions_total") == {
         "{condition=when,namespace=ns,verdict=false}": 1,
         "{condition=hooks,namespace=ns,verdict=true}": 1,
     }
-    assert nonzero(meter, "tiphys_hooks_finished_total") == {
+    assert nonzero(metrics_listener, "tiphys_hooks_finished_total") == {
         "{hook=exit,namespace=ns,phase=Failed}": 1,
         "{hook=lifecycle,namespace=ns,phase=Succeeded}": 1,
     }
-    assert nonzero(meter, "tiphys_pods_missing_total") == {"{cause=vanished,namespace=ns}": 1}
-    assert nonzero(meter, "argo_workflows_pod_missing") == {"{node_phase=Running,recently_started=false}": 1}
-    assert scrape(meter, "argo_workflows_pod_pending_count") == {"{namespace=ns,reason=ErrImagePull}": 1}
-    assert scrape(meter, "argo_workflows_pods_total_count{namespace=ns,phase=") == {
+    assert nonzero(metrics_listener, "tiphys_pods_missing_total") == {"{cause=vanished,namespace=ns}": 1}
+    assert nonzero(metrics_listener, "argo_workflows_pod_missing") == {"{node_phase=Running,recently_started=false}": 1}
+    assert scrape(metrics_listener, "argo_workflows_pod_pending_count") == {"{namespace=ns,reason=ErrImagePull}": 1}
+    assert scrape(metrics_listener, "argo_workflows_pods_total_count{namespace=ns,phase=") == {
         "Running}": 9,
         "Succeeded}": 4,
         "Failed}": 4,
         "Error}": 1,
     }
-    assert sum(scrape(meter, "tiphys_events_appended_total").values()) == len(run.log)
-    assert scrape(meter)["tiphys_reaction_seconds_sum"] == pytest.approx(0.007)
+    assert sum(scrape(metrics_listener, "tiphys_events_appended_total").values()) == len(run.log)
+    assert scrape(metrics_listener)["tiphys_reaction_seconds_sum"] == pytest.approx(0.007)
 
 
-def test_a_broken_condition_is_an_error(meter):
-    hear(meter, "templates: [{name: main, steps: [[{name: a, template: work, when: '1 =='}]]}]")
-    assert nonzero(meter, "tiphys_conditions_total") == {"{condition=when,namespace=ns,verdict=error}": 1}
+def test_a_broken_condition_is_an_error(metrics_listener):
+    commit_run(metrics_listener, "templates: [{name: main, steps: [[{name: a, template: work, when: '1 =='}]]}]")
+    assert nonzero(metrics_listener, "tiphys_conditions_total") == {"{condition=when,namespace=ns,verdict=error}": 1}
 
 
-def test_a_templates_workflows_have_argos_names_types_and_buckets(meter):
+def test_a_templates_workflows_have_argos_names_types_and_buckets(metrics_listener):
     written = {"workflowTemplateRef": {"name": "t", "clusterScope": True}}
-    hear(meter, "templates: [{name: main, suspend: {duration: '7'}}]", written=written)
-    assert scrape(meter, "argo_workflows_workflowtemplate_triggered_total{cluster_scope=true,name=t,namespace=ns,") == {
-        f"phase={phase}}}": 1 for phase in ("New", "Running", "Succeeded")
-    }
-    lines = exposition(meter.read()).decode().splitlines()
+    commit_run(metrics_listener, "templates: [{name: main, suspend: {duration: '7'}}]", written=written)
+    assert scrape(
+        metrics_listener, "argo_workflows_workflowtemplate_triggered_total{cluster_scope=true,name=t,namespace=ns,"
+    ) == {f"phase={phase}}}": 1 for phase in ("New", "Running", "Succeeded")}
+    lines = exposition(metrics_listener.read()).decode().splitlines()
     bucket = 'argo_workflows_workflowtemplate_runtime_bucket{cluster_scope="true",le="%s",name="t",namespace="ns"} %s'
     assert {bucket % (5, 0.0), bucket % (10, 1.0), "# TYPE argo_workflows_total_count counter"} <= set(lines)
 
@@ -101,26 +101,28 @@ def test_a_templates_workflows_have_argos_names_types_and_buckets(meter):
         ("GET", "/apis/batch/v1", "Unknown", "Get"),
     ],
 )
-def test_a_request_is_labelled_without_its_names(meter, method, path, kind, verb):
+def test_a_request_is_labelled_without_its_names(metrics_listener, method, path, kind, verb):
     kubernetes.request_done(method, path, 200, 0.1)
-    assert scrape(meter, "argo_workflows_k8s_request_total") == {f"{{kind={kind},status_code=200,verb={verb}}}": 1}
+    assert scrape(metrics_listener, "argo_workflows_k8s_request_total") == {
+        f"{{kind={kind},status_code=200,verb={verb}}}": 1
+    }
 
 
-def test_past_the_limit_new_series_share_one_and_the_total_holds(meter, monkeypatch):
+def test_past_the_limit_new_series_share_one_and_the_total_holds(metrics_listener, monkeypatch):
     monkeypatch.setattr(instruments, "MAX_SERIES", 10)
     for number in range(100):
         argo.workflow_phases.add("Failed", f"ns{number}")
-    found = scrape(meter, "argo_workflows_total_count")
+    found = scrape(metrics_listener, "argo_workflows_total_count")
     assert (len(found), found["{namespace=(other),phase=Failed}"]) == (11, 90)
 
 
-def test_the_listener_does_not_raise(meter, caplog):
-    meter.committed(Commit(None, [], 0, 0, 0))
+def test_the_listener_does_not_raise(metrics_listener, caplog):
+    metrics_listener.committed(Commit(None, [], 0, 0, 0))
     assert "missed a commit" in caplog.text
     caplog.clear()
 
 
-async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finished_workflow(meter):
+async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finished_workflow(metrics_listener):
     age = {"name": "age", "help": "h", "gauge": {"realtime": True, "value": "{{workflow.duration}}"}}
     spec = {"synchronization": {"mutexes": [{"name": "m"}]}, "metrics": {"prometheus": [age]}}
     runtime, now = FakeRuntime(), START
@@ -129,8 +131,10 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
 
     @contextlib.asynccontextmanager
     async def start():
-        async with open_worker_pool(meter.log, CONTROLLER_ORIGIN, runtime, lambda: now, 0, meter) as workers:
-            sources = meter.sources
+        async with open_worker_pool(
+            metrics_listener.log, CONTROLLER_ORIGIN, runtime, lambda: now, 0, metrics_listener
+        ) as workers:
+            sources = metrics_listener.sources
             with sources.worker_pools.including(workers), sources.lock_managers.including(workers.context.locks):
                 yield workers
 
@@ -139,13 +143,13 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
             await workers.resume(caught_up := anyio.Event())
             caught_up.set()
             workers.admit(workflow("a", hooks={"h": {"template": "work", "expression": "true"}}, **spec))
-            assert scrape(meter)["tiphys_events_waiting"] == 1
+            assert scrape(metrics_listener)["tiphys_events_waiting"] == 1
             await until(lambda: len(runtime.pods) == 2)
             workers.admit(workflow("a", name="next", **spec))
             await until(
                 lambda: "Waiting" in workers.running["uid-of-next"].state.message and "next" in runtime.published
             )
-            await until(lambda: not scrape(meter)["tiphys_events_waiting"])
+            await until(lambda: not scrape(metrics_listener)["tiphys_events_waiting"])
         now += 42_000
         async with start() as workers:
             await workers.resume(caught_up := anyio.Event())
@@ -165,15 +169,17 @@ async def test_gauges_are_right_after_a_restart_and_nothing_is_kept_of_a_finishe
                 "tiphys_hooks_running{hook=lifecycle,namespace=ns}": 1,
                 "tiphys_effect_failures_total{effect=create_pod,transient=true}": 1,
             }
-            assert {name: scrape(meter).get(name) for name in expected} == expected
+            assert {name: scrape(metrics_listener).get(name) for name in expected} == expected
             runtime.exit_code = 0
             caught_up.set()
-            await until(lambda: scrape(meter)["tiphys_watch_gaps_total"])
+            await until(lambda: scrape(metrics_listener)["tiphys_watch_gaps_total"])
             for node in list(runtime.pods):
                 runtime.end(node)
             await until(lambda: not workers.running)
-            assert not nonzero(meter, "argo_workflows_gauge") and not scrape(meter, "argo_workflows_locks_held")
-    assert not meter._durable and not meter._postponed
+            assert not nonzero(metrics_listener, "argo_workflows_gauge") and not scrape(
+                metrics_listener, "argo_workflows_locks_held"
+            )
+    assert not metrics_listener._durable and not metrics_listener._postponed
 
 
 def test_the_workers_and_the_listener_do_not_import_prometheus_client():
@@ -183,9 +189,9 @@ def test_the_workers_and_the_listener_do_not_import_prometheus_client():
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-def test_each_restart_of_a_pod_is_counted(meter):
+def test_each_restart_of_a_pod_is_counted(metrics_listener):
     world = {"w": "evict The node had condition: [DiskPressure]."}
-    hear(meter, "{entrypoint: work, templates: []}", world, settings=Settings(pod_restarts=2))
-    assert nonzero(meter, "argo_workflows_pod_restarts_total") == {
+    commit_run(metrics_listener, "{entrypoint: work, templates: []}", world, settings=Settings(pod_restarts=2))
+    assert nonzero(metrics_listener, "argo_workflows_pod_restarts_total") == {
         "{condition=DiskPressure,namespace=ns,reason=Evicted}": 2
     }

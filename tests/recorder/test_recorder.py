@@ -179,7 +179,7 @@ async def test_a_fault_with_one_workflow_stops_no_other_and_heals(watcher, monke
     assert list((await watcher.state()).nodes) == ["w"]
 
 
-async def test_a_pod_may_come_and_go_before_its_workflow_or_node_is_heard_of(watcher):
+async def test_a_pod_may_come_and_go_before_its_workflow_or_node_is_seen(watcher):
     await watcher.sees(pod("w"), pod("w", 3))
     await watcher.sees(pod("w", 3, grace=0), removed=True)
     await watcher.sees(workflow())

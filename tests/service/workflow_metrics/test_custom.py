@@ -53,10 +53,10 @@ def test_an_authors_text_stays_text():
         (metric("histogram", name="h", buckets=tuple(range(101))), "invalid"),
     ],
 )
-def test_the_first_declaration_stands_and_a_bad_one_is_named(meter, caplog, second, why):
+def test_the_first_declaration_stands_and_a_bad_one_is_named(metrics_listener, caplog, second, why):
     custom._warn_once.cache_clear()
     assert after(metric("counter", name="m_count"), second, second) == {"m_count": 1}
-    assert nonzero(meter, tiphys_metrics.custom_dropped.name) == {f"{{why={why}}}": 2}
+    assert nonzero(metrics_listener, tiphys_metrics.custom_dropped.name) == {f"{{why={why}}}": 2}
     assert caplog.text.count(f"metric {second.name!r} is left out") == 1
 
 

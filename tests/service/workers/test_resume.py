@@ -36,7 +36,7 @@ async def stop_while_running(rig, admitted):
     rig.runtime.calls.clear()
 
 
-async def test_only_the_pod_that_is_owed_is_created_and_under_the_same_stamp(rig, runtime):
+async def test_only_the_pod_that_is_missing_is_created_and_under_the_same_stamp(rig, runtime):
     first = await stop_during(rig, "create", "w[1].b", workflow("a", "b"))
     await rig.run()
     assert [call.detail.stamp for call in runtime.calls if call.verb == "create"] == [first.detail.stamp]
@@ -58,10 +58,10 @@ async def test_a_pod_that_vanished_meanwhile_is_not_made_again(rig, runtime):
 
 
 @pytest.mark.parametrize("backlog", [0, OBSERVATIONS_PER_COMMIT])
-@pytest.mark.parametrize("news", [STOP, e.WorkflowDeleted()], ids=["stop", "deletion"])
-async def test_the_end_of_a_workflow_is_heard_before_anything_is_created(rig, runtime, news, backlog):
+@pytest.mark.parametrize("observation", [STOP, e.WorkflowDeleted()], ids=["stop", "deletion"])
+async def test_the_end_of_a_workflow_is_received_before_anything_is_created(rig, runtime, observation, backlog):
     await stop_during(rig, "create", "w[0].a", workflow("a"))
-    await rig.run(missed=[*[e.WorkflowEdited(Controls())] * backlog, news])
+    await rig.run(missed=[*[e.WorkflowEdited(Controls())] * backlog, observation])
     assert (runtime.asked("create"), rig.state().finished, rig.unclosed()) == ([], True, [])
 
 
@@ -120,7 +120,7 @@ async def test_a_stop_in_the_middle_of_a_commit_leaves_nothing_undone(rig, runti
     assert sorted(runtime.asked("release")) == list(runtime.pods) == ["w[0].a", "w[1].b"]
 
 
-async def test_a_workflow_with_news_goes_on_before_those_that_only_wait(rig, runtime, monkeypatch):
+async def test_a_workflow_with_an_observation_goes_on_before_those_that_only_wait(rig, runtime, monkeypatch):
     runtime.exit_code = None
     async with rig.controller() as workers:
         for name in "xyz":

@@ -21,8 +21,8 @@ def config(text):
 
 
 @contextlib.asynccontextmanager
-async def serving(meter, text, port=None):
-    server = MetricsServer(meter, port)
+async def serving(metrics_listener, text, port=None):
+    server = MetricsServer(metrics_listener, port)
     server.configure(config(text))
     with anyio.fail_after(PATIENCE):
         async with anyio.create_task_group() as tasks:
@@ -44,11 +44,11 @@ async def once_up(url):
     return answer
 
 
-async def test_it_is_secure_by_default_and_follows_the_configuration(meter):
+async def test_it_is_secure_by_default_and_follows_the_configuration(metrics_listener):
     first, second = free_port(), free_port()
-    async with serving(meter, f"port: {first}") as server:
+    async with serving(metrics_listener, f"port: {first}") as server:
         assert "tiphys_log_size_bytes" in await once_up(f"https://127.0.0.1:{first}/metrics")
-        assert not list(meter.log.file.path.parent.iterdir()), "the key is left on the disk"
+        assert not list(metrics_listener.log.file.path.parent.iterdir()), "the key is left on the disk"
         server.configure(config(f"{{port: {second}, secure: false, path: /m}}"))
         assert "tiphys_log_size_bytes" in await once_up(f"http://127.0.0.1:{second}/m")
         assert await get(f"http://127.0.0.1:{second}/metrics") == 404
@@ -58,11 +58,11 @@ async def test_it_is_secure_by_default_and_follows_the_configuration(meter):
             await anyio.sleep(0.01)
 
 
-async def test_a_taken_port_is_one_warning_until_it_is_free(meter, caplog, monkeypatch):
+async def test_a_taken_port_is_one_warning_until_it_is_free(metrics_listener, caplog, monkeypatch):
     monkeypatch.setattr(metrics_server, "RETRY_SECONDS", 0.001)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
-        async with serving(meter, f"{{port: {free_port()}, secure: false}}", port):
+        async with serving(metrics_listener, f"{{port: {free_port()}, secure: false}}", port):
             await until(lambda: caplog.text)
             await anyio.sleep(0.05)
             taken.close()
@@ -71,7 +71,7 @@ async def test_a_taken_port_is_one_warning_until_it_is_free(meter, caplog, monke
     assert found["argo_workflows_log_messages{level=warning}"] == 1
 
 
-async def test_modifiers_drop_metrics_merge_labels_and_choose_buckets(meter):
+async def test_modifiers_drop_metrics_merge_labels_and_choose_buckets(metrics_listener):
     text = """
     secure: false
     modifiers:
@@ -79,7 +79,7 @@ async def test_modifiers_drop_metrics_merge_labels_and_choose_buckets(meter):
       tiphys_log_size_bytes: {disabled: true}
       k8s_request_duration: {disabledAttributes: [kind, verb], histogramBuckets: [3, 1]}
     """
-    async with serving(meter, text, port := free_port()):
+    async with serving(metrics_listener, text, port := free_port()):
         kubernetes.request_done("GET", "/api/v1/pods", 200, 0.5)
         kubernetes.request_done("POST", "/api/v1/events", 200, 2)
         answer = await once_up(f"http://127.0.0.1:{port}/metrics")

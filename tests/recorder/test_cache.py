@@ -1,7 +1,7 @@
 """The recorder keeps only so many bytes in memory, and follows one workflow only so far."""
 
 from tests.recorder.argo import SAMPLE, sample
-from tests.recorder.test_recording import comparable, replayed
+from tests.recorder.test_recorder import comparable, replayed
 from tiphys.controller.recorder import cache, diff
 
 

@@ -1,0 +1,1 @@
+from tests.service.metrics.conftest import metrics_listener  # noqa: F401
