@@ -136,7 +136,7 @@ def test_no_mix_of_locks_and_parallelism_hangs():
         try:
             for run in contest.runs:
                 invariants.check_end(run.state, run.log)
-            assert not contest.locks.lines
+            assert not contest.locks.queues
         except AssertionError as error:
             error.add_note(f"seed {seed}")
             raise

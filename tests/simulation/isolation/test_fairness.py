@@ -16,7 +16,7 @@ from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.pods import Pod
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.state.fold import fold
-from tiphys.controller.service.effects.operations import AT_ONCE
+from tiphys.controller.service.effects.operations import OPERATIONS_AT_ONCE
 from tiphys.controller.service.workers import inbox, worker
 from tiphys.controller.service.workers.pool import open_worker_pool
 from tiphys.store import open_log
@@ -26,16 +26,18 @@ def test_an_inbox_keeps_the_latest_of_each_pod_from_before_its_deletion_and_afte
     waiting = inbox.Inbox()
     waiting.put(only := e.PodGone("other"))
     for grace in (None, 30):
-        for flap in range(3 * inbox.ROOM):
+        for flap in range(3 * inbox.MAX_LENGTH):
             waiting.put(e.PodObserved("a", Pod("uid", "Running", (), message=str(flap), deletion_grace=grace)))
-            assert len(waiting) <= inbox.ROOM
-    before, last = waiting[1].pod, str(3 * inbox.ROOM - 1)
+            assert len(waiting) <= inbox.MAX_LENGTH
+    before, last = waiting[1].pod, str(3 * inbox.MAX_LENGTH - 1)
     assert (waiting[0], before.message, before.deletion_grace, waiting[-1].pod.message) == (only, last, None, last)
 
 
 def test_an_inbox_drops_nothing_that_is_said_once():
     waiting = inbox.Inbox()
-    for observation in (news := [e.PodObserved(str(n), Pod("uid", "Running", ())) for n in range(3 * inbox.ROOM)]):
+    for observation in (
+        news := [e.PodObserved(str(n), Pod("uid", "Running", ())) for n in range(3 * inbox.MAX_LENGTH)]
+    ):
         waiting.put(observation)
     assert [*waiting] == news
 
@@ -80,7 +82,7 @@ async def test_a_workflow_has_only_a_few_operations_under_way(tmp_path, runtime)
         async with open_worker_pool(open_log(tmp_path / "log.db"), "test", runtime, publish_interval=0) as workers:
             workers.admit(admitted({"templates": [{"name": "main", "steps": [[step]]}]}))
             await until(lambda: runtime.published["w"])
-    assert len(runtime.asked("operation")) == AT_ONCE
+    assert len(runtime.asked("operation")) == OPERATIONS_AT_ONCE
 
 
 def test_a_small_workflow_gets_its_pod_ahead_of_a_huge_ones_backlog():

@@ -1,14 +1,14 @@
 """The recorder keeps only so many bytes in memory, and follows one workflow only so far."""
 
 from tests.recorder.argo import SAMPLE, sample
-from tests.recorder.test_recording import comparable, replayed
+from tests.recorder.test_recorder import comparable, replayed
 from tiphys.controller.recorder import cache, diff
 
 
 async def test_a_recording_that_was_dropped_from_memory_goes_on_from_the_log(watcher, monkeypatch):
     monkeypatch.setattr(cache, "BYTES_KEPT", 100)
     await watcher.sees(sample("failed"))
-    assert watcher.shelf.in_memory() == []
+    assert watcher.recordings.in_memory() == []
     await watcher.lists(sample("retried"))
     assert await replayed(watcher) == comparable(SAMPLE["retried"])
 
