@@ -10,7 +10,15 @@ import pytest
 from tests.harness.api import ARGO, path
 from tests.harness.cluster import REPOSITORY
 from tiphys.controller.executor import encryption, protocol
-from tiphys.controller.model.pods import INIT, MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, WAIT, CollectedOutputs, Job
+from tiphys.controller.model.pods import (
+    INIT,
+    MAIN,
+    MAX_OUTPUT_BYTES,
+    MAX_RESULT_BYTES,
+    WAIT,
+    CollectedOutputs,
+    PodRequest,
+)
 from tiphys.controller.version import IMAGE
 
 # Only ends a test that would otherwise hang.
@@ -40,15 +48,15 @@ class Step:
         self._url = path("v1", "Pod", namespace, "step")
 
     async def start(self, command, *, image="busybox", script=None, paths=(), **main):
-        job = Job({}, {}, {}, script, capture_result=True, output_paths=tuple(paths))
+        pod_request = PodRequest({}, {}, {}, script, capture_result=True, output_paths=tuple(paths))
         spec = {
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
             "volumes": [{"name": volume, "emptyDir": {}} for volume in MOUNTS],
             "initContainers": [container(INIT, IMAGE, protocol.install_command([MAIN], script), 1001)],
             "containers": [
-                container(WAIT, IMAGE, protocol.report_command(job, (), ROUTE), None),
-                container(MAIN, image, protocol.run_command(job, MAIN) + command, 1003, **main),
+                container(WAIT, IMAGE, protocol.report_command(pod_request, (), ROUTE), None),
+                container(MAIN, image, protocol.run_command(pod_request, MAIN) + command, 1003, **main),
             ],
         }
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "step"}, "spec": spec}

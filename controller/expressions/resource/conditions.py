@@ -38,7 +38,7 @@ class _Test(Protocol):
 
 
 @dataclass(frozen=True)
-class ClauseResult:
+class EvaluatedClause:
     """One clause of a condition, and whether it held."""
 
     condition: Condition
@@ -53,7 +53,7 @@ class Verdict:
 
     outcome: Outcome
     message: str
-    clauses: tuple[ClauseResult, ...]
+    clauses: tuple[EvaluatedClause, ...]
 
 
 class ResourceConditions:
@@ -130,10 +130,10 @@ def _parse_cel(source: str, as_selector: Failure) -> _Test:
         raise
 
 
-def _evaluate_clause(condition: Condition, test: _Test, fields: Mapping[str, Value]) -> ClauseResult:
+def _evaluate_clause(condition: Condition, test: _Test, fields: Mapping[str, Value]) -> EvaluatedClause:
     values = {name: fields[name] for name in test.paths if name in fields}
     with explained(f"{condition} condition", test.text), metered():
-        return ClauseResult(condition, test.text, values, test.holds(values))
+        return EvaluatedClause(condition, test.text, values, test.holds(values))
 
 
 def _look_up(value: Any, path: Iterable[str]) -> Any:

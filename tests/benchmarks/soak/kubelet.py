@@ -35,7 +35,7 @@ class Kubelet:
                     runs.create_task(self._run(pod))
                 self._count(pod)
                 if GUARDED_LABEL in metadata["labels"]:
-                    (self._guarded.pod_gc if pod["status"]["phase"] == "Succeeded" else self._guarded.add)(uid)
+                    (self._guarded.discard if pod["status"]["phase"] == "Succeeded" else self._guarded.add)(uid)
                     self.most_guarded = max(self.most_guarded, len(self._guarded))
 
     def _count(self, pod: Object) -> None:

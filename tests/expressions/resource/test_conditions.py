@@ -3,7 +3,7 @@ from typing import Any
 import pytest
 
 from tiphys.controller.expressions.errors import ExpressionError
-from tiphys.controller.expressions.resource.conditions import ClauseResult, Verdict, parse_resource_conditions
+from tiphys.controller.expressions.resource.conditions import EvaluatedClause, Verdict, parse_resource_conditions
 
 POD_REQUEST = {
     "kind": "Job",
@@ -24,8 +24,8 @@ def test_failure_is_decided_first_and_explained() -> None:
         "failed",
         "failure condition 'status.failed>0' evaluated true",
         (
-            ClauseResult("failure", "status.failed>0", {"status.failed": 1}, True),
-            ClauseResult("success", "status.succeeded>0", {"status.succeeded": 1}, True),
+            EvaluatedClause("failure", "status.failed>0", {"status.failed": 1}, True),
+            EvaluatedClause("success", "status.succeeded>0", {"status.succeeded": 1}, True),
         ),
     )
 
