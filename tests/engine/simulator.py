@@ -1,8 +1,8 @@
 """Runs a workflow through the real engine in virtual time, against a scripted world."""
 
-import heapq
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,23 +11,23 @@ from msgspec.structs import replace
 
 from tests.engine import invariants
 from tests.engine.world import (
-    USUAL_POD,
-    USUAL_RESOURCE,
+    DEFAULT_DAEMON,
+    DEFAULT_POD,
+    DEFAULT_RESOURCE,
     Timeline,
     answer_to,
     grants,
-    pod_life,
-    resource_life,
+    pod_timeline,
+    resource_timeline,
     stopped,
-    workflow_life,
+    workflow_timeline,
 )
-from tiphys.controller.engine.decide import Engine
+from tiphys.controller.audit.whatif.virtual_time import VirtualTimeLoop
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.operations import OperationRequested
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.workflow import parse
-from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import SECOND, rfc3339
 
@@ -70,7 +70,8 @@ def admitted(spec, name="w", settings=None, **metadata) -> e.WorkflowAdmitted:
     own = {template["name"] for template in spec["templates"]}
     spec["templates"] = spec["templates"] + [stock for stock in STOCK_TEMPLATES if stock["name"] not in own]
     controls = parse({field: spec.get(field) for field in Controls.__struct_encode_fields__}, Controls)
-    created, settings = rfc3339(START), settings or Settings()
+    created = rfc3339(START)
+    settings = settings or Settings()
     return e.WorkflowAdmitted(f"uid-of-{name}", "ns", name, created, spec, settings, controls=controls, **metadata)
 
 
@@ -86,69 +87,68 @@ def play(workflow: e.WorkflowAdmitted, world, opening: Sequence[e.Entry] = ()) -
 
     `world` maps node names, in which `*` stands for anything, to scripts; the first match counts. Its key "workflow"
     scripts the edits. In place of a script there may be a function that is given the request and returns one.
-    A `|` parts the scripts of a pod and what follows it. Other keys give the answers to operations.
-    An `opening` is the log so far, which ends with an adoption or a retry.
+    A `|` separates the script of a pod from that of the pod or resource that follows it.
+    Other keys give the answers to operations.
+    `opening` is the log so far, which ends with an adoption or a retry.
     """
-    log = [*opening] or [e.Entry(1, START, workflow)]
-    state, order = fold(log), itertools.count()
-    engine, pending = Engine(state), []
-    patterns = [(re.compile(re.escape(name).replace(r"\*", ".*"), re.S), script) for name, script in world.items()]
+    loop = _ScriptedLoop(opening or [e.Entry(1, START, workflow)], world)
+    loop.expect(workflow_timeline(workflow.controls, world.get("workflow", "")))
+    loop.decide(loop.log[-1].event)
+    loop.run()
+    return Run(loop.state, loop.log)
 
-    def script_of(request: e.PodRequested | e.ResourceRequested, usual: str) -> str:
-        script = next((script for pattern, script in patterns if pattern.fullmatch(request.node)), usual)
+
+class _ScriptedLoop(VirtualTimeLoop):
+    """Answers each decision as the scripts of `world` say."""
+
+    def __init__(self, log: Sequence[e.Entry], world) -> None:
+        super().__init__(log)
+        self._world = world
+        self._scripts = [(_pattern(name), script) for name, script in world.items()]
+        self._stops = Counter[str]()  # How often each node's pod has been stopped.
+        self._steps = itertools.count()
+
+    def should_stop_before(self, time: int) -> bool:
+        return next(self._steps) >= MAX_OBSERVATIONS
+
+    def decide(self, observation: e.Observation) -> None:
+        super().decide(observation)
+        self.expect((0, grant) for grant in grants(self.state))
+
+    def respond(self, decision: e.Entry) -> None:
+        match event := decision.event:
+            case e.PodRequested(node, pod_request=pod_request):
+                scripts = self._script_of(event, DEFAULT_DAEMON if pod_request.daemon else DEFAULT_POD).split("|")
+                restarts = self.state.nodes[node].pod.restarts
+                script = scripts[min(restarts, len(scripts) - 1)]
+                self._expect_until_stopped(node, pod_timeline(node, pod_request, script, restarts))
+            case e.PodStopRequested(node, phase) if phase:
+                self._stop_pod(node)
+            case e.ResourceRequested(node):
+                self.expect(resource_timeline(node, self._script_of(event, DEFAULT_RESOURCE).split("|")[-1]))
+            case OperationRequested(node, operation):
+                self.expect([(0, replace(answer_to(operation, self._world), node=node, request=decision.seq))])
+
+    def expect(self, timeline: Timeline, **options) -> None:
+        for delay, observation in timeline:
+            self.schedule(self.now + delay, 0, observation, **options)
+
+    def _expect_until_stopped(self, node: str, timeline: Timeline) -> None:
+        stops = self._stops[node]
+        self.expect(timeline, still_applies=lambda: self._stops[node] == stops)
+
+    def _stop_pod(self, node: str) -> None:
+        events = (entry.event for entry in reversed(self.log))
+        request = next(event for event in events if isinstance(event, e.PodRequested) and event.node == node)
+        if "deaf" not in self._script_of(request, ""):
+            self._stops[node] += 1
+            latest = self.state.nodes[node].pod.latest
+            self._expect_until_stopped(node, [(0, stopped(node, latest, request.pod_request))])
+
+    def _script_of(self, request: e.PodRequested | e.ResourceRequested, default: str) -> str:
+        script = next((script for pattern, script in self._scripts if pattern.fullmatch(request.node)), default)
         return script(request) if callable(script) else script
 
-    def expect(timeline: Timeline) -> None:
-        for delay, observation in timeline:  # As in a worker, timers come after all else that is due.
-            heapq.heappush(
-                pending, (state.time + delay, isinstance(observation, e.TimerFired), next(order), observation)
-            )
 
-    def stop(node: str) -> None:
-        request = next(e_ for each in reversed(log) if isinstance(e_ := each.event, e.PodRequested) and e_.node == node)
-        if "deaf" not in script_of(request, ""):
-            pending[:] = [each for each in pending if not _is_of_pod(each[-1], node)]
-            heapq.heapify(pending)
-            expect([(0, stopped(node, state.nodes[node].pod.latest, request.pod_request))])
-
-    def decide(observation: e.Observation) -> None:
-        decisions: list[e.Entry] = []
-        for _ in engine.decide(observation, decisions):
-            pass
-        log.extend(decisions)
-        for entry in decisions:
-            if isinstance(entry.event, e.PodStopRequested) and entry.event.phase:
-                stop(entry.event.node)
-            expect(_answers(entry, state, world, script_of))
-        expect((0, grant) for grant in grants(state))
-
-    expect(workflow_life(workflow.controls, world.get("workflow", "")))
-    decide(log[-1].event)
-    for _ in range(MAX_OBSERVATIONS):
-        if not pending or state.finished:
-            break
-        time, is_timer, _, observation = heapq.heappop(pending)
-        if is_timer and state.timers.get(observation.node, {}).get(observation.timer, time + 1) > time:
-            continue  # Dropped, or moved.
-        if entry := engine.observe(observation, time):
-            log.append(entry)
-            decide(observation)
-    return Run(state, log)
-
-
-def _is_of_pod(observation: e.Observation, node: str) -> bool:
-    return isinstance(observation, e.PodObserved | e.PodGone | e.PodRefused) and observation.node == node
-
-
-def _answers(entry: e.Entry, state: State, world, script_of) -> Timeline:
-    match entry.event:
-        case e.PodRequested(node, pod_request=pod_request):
-            scripts = script_of(entry.event, "run; ready" if pod_request.daemon else USUAL_POD).split("|")
-            restarts = state.nodes[node].pod.restarts
-            yield from pod_life(node, pod_request, scripts[min(restarts, len(scripts) - 1)], restarts)
-        case e.ResourceRequested(node):
-            yield from resource_life(node, script_of(entry.event, USUAL_RESOURCE).split("|")[-1])
-        case OperationRequested(node, operation):
-            yield 0, replace(answer_to(operation, world), node=node, request=entry.seq)
-        case e.TimerSet(node, timer, due):
-            yield max(due - state.time, 0), e.TimerFired(node, timer)
+def _pattern(name: str) -> re.Pattern:
+    return re.compile(re.escape(name).replace(r"\*", ".*"), re.DOTALL)

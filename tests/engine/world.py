@@ -1,13 +1,13 @@
 """Scripts for what the world does to a pod, a resource or the workflow.
 
-A script is commands separated by `;`. Each tells the engine one thing, except `wait` and those that
+A script is commands separated by `;`. Each gives the engine one observation, except `wait` and those that
 prepare an outcome: `print`, `write`, `lose`, `respond`, `withhold` and `output`.
 A script that stops short leaves its pod or resource as it is for ever.
 A pod that is told to stop does so at once, unless its script says `deaf`, and then the script goes on.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -20,10 +20,11 @@ from tiphys.controller.model.resources import Target
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import SECOND
 
-USUAL_POD = "run; wait 1; exit 0"
-USUAL_RESOURCE = "locate; act; show {}"
+DEFAULT_POD = "run; wait 1; exit 0"
+DEFAULT_DAEMON = "run; ready"
+DEFAULT_RESOURCE = "locate; act; show {}"
 
-Timeline = Iterator[tuple[int, e.Observation]]  # With the milliseconds since the script began.
+Timeline = Iterable[tuple[int, e.Observation]]  # With the milliseconds since the script began.
 
 
 def _commands(script: str) -> Iterator[tuple[int, str, str]]:
@@ -36,12 +37,15 @@ def _commands(script: str) -> Iterator[tuple[int, str, str]]:
             yield elapsed, verb, text
 
 
-def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0) -> Timeline:
+def pod_timeline(node: str, pod_request: PodRequest, script: str, restarts: int = 0) -> Timeline:
     """Unless told to `print` or `write`, a pod prints its arguments and writes them to each output path."""
     stdout = " ".join(map(str, pod_request.spec["containers"][0].get("args") or []))
     files = dict.fromkeys(pod_request.output_paths, stdout)
-    pod, code, lost = Pod(f"uid-of-{node}" + "'" * restarts, "Pending"), 200, {}
-    unread, withheld = "", None
+    pod = Pod(f"uid-of-{node}" + "'" * restarts, "Pending")
+    code = 200
+    lost = {}
+    unread = ""
+    withheld = None
     for elapsed, verb, text in _commands(script):
         first, _, rest = text.partition(" ")
         match verb:
@@ -70,11 +74,8 @@ def pod_life(node: str, pod_request: PodRequest, script: str, restarts: int = 0)
                 pod = _changed(pod, verb, text, pod_request)
                 if verb == "exit" and pod_request.has_outputs:
                     result = f"{stdout}\n" if pod_request.capture_result else None
-                    saved = tuple(
-                        each["name"]
-                        for each in (*pod_request.artifacts, *pod_request.logs.values())
-                        if each["name"] not in lost
-                    )
+                    artifacts = (*pod_request.artifacts, *pod_request.logs.values())
+                    saved = tuple(each["name"] for each in artifacts if each["name"] not in lost)
                     withheld = CollectedOutputs(result, files, saved=saved, unsaved=lost, status_code=code)
                     pod = replace(pod, collected=None if unread else withheld, unread=unread)
                 yield elapsed, e.PodObserved(node, pod)
@@ -95,15 +96,14 @@ def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
             return replace(pod, containers=(*pod.containers, Container(first)))
         case "ready":
             return replace(pod, ip="10.0.0.1")
-        case "end":  # Of one member of a set.
+        case "end":  # Of one container of a containerSet.
             ended = Container(first, exit=Exit(int(rest), "Error" if int(rest) else "Completed"))
             return replace(pod, containers=tuple(ended if each.name == first else each for each in pod.containers))
         case "exit":
             exit = Exit(int(first), rest or ("Error" if int(first) else "Completed"))
             ended = tuple(Container(name, exit=pod.exit_of(name) or exit) for name in pod_request.own)
-            return replace(
-                pod, phase="Failed" if any(each.exit.code for each in ended) else "Succeeded", containers=ended
-            )
+            phase = "Failed" if any(each.exit.code for each in ended) else "Succeeded"
+            return replace(pod, phase=phase, containers=ended)
         case "phase":
             return replace(pod, phase=text)
         case "evict":
@@ -113,7 +113,7 @@ def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
     raise ValueError(f"a pod cannot {verb}")
 
 
-def resource_life(node: str, script: str) -> Timeline:
+def resource_timeline(node: str, script: str) -> Timeline:
     outputs: dict[str, str] = {}
     for elapsed, verb, text in _commands(script):
         match verb:
@@ -135,7 +135,7 @@ def resource_life(node: str, script: str) -> Timeline:
                 raise ValueError(f"a resource cannot {verb}")
 
 
-def workflow_life(controls: e.Controls, script: str) -> Timeline:
+def workflow_timeline(controls: e.Controls, script: str) -> Timeline:
     """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]`, `delete`, and `refuse`, `forbid` or `abort MESSAGE`."""
     for elapsed, verb, text in _commands(script):
         match verb, *text.split():
@@ -166,12 +166,8 @@ def answer_to(operation: Operation, known: dict) -> OperationDone:
 
 def grants(state: State) -> Iterator[LocksGranted]:
     """Every lock has one slot, and only this workflow wants it."""
-    taken = {
-        lock
-        for lock_request in state.lock_requests.values()
-        if lock_request.granted
-        for lock in lock_request.asked.locks
-    }
+    granted = (request for request in state.lock_requests.values() if request.granted)
+    taken = {lock for request in granted for lock in request.asked.locks}
     for lock_request in state.lock_requests.values():
         if not lock_request.granted and taken.isdisjoint(lock_request.asked.locks):
             yield LocksGranted(lock_request.asked.node, lock_request.request)

@@ -1,49 +1,55 @@
-"""What the user says of nodes: `--assume NODE=OUTCOME`."""
+"""`--assume NODE=OUTCOME`: parsing assumptions, and finding the one that applies to a node."""
 
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from tiphys.controller.audit.whatif.node_match import Fit, fit, lineage, split_pair
+from tiphys.controller.audit.whatif.node_match import Match, match_of, split_pair, without_attempts
 from tiphys.controller.audit.whatif.outcomes import AssumedOutcome, BadAssumption, parse_outcomes
 from tiphys.controller.model.state.workflow import Node
 
 
 @dataclass(eq=False)
 class Assumption:
+    """One `--assume`. Its flags let the command point out an assumption that had no effect."""
+
     text: str
     pattern: str
     outcomes: list[AssumedOutcome]
     matched: bool = False
     used: bool = False
-    turns: Counter[tuple[str, str]] = field(default_factory=Counter)
+    attempts: Counter[tuple[str, str]] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
-class Choice:
+class MatchedAssumption:
+    """The assumption that applies to a node, and which of its outcomes is this attempt's."""
+
     assumption: Assumption
     outcome: AssumedOutcome
-    fit: Fit
+    match: Match
 
 
 class Assumptions:
+    """All the assumptions of one command. They count attempts, so they serve for one simulation of each workflow."""
+
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self.all = [_parsed(text) for text in texts]
 
-    def choose(self, workflow: str, node: Node, of_cache: bool = False) -> Choice | None:
-        """The closest fit, and of equals the last. Ask once for each node, since a list moves on each time."""
-        relevant = (each for each in reversed(self.all) if (each.outcomes[0].phase == "cached") == of_cache)
-        fitting = [(closeness, each) for each in relevant if (closeness := fit(each.pattern, node))]
-        if not fitting:
+    def best_match(self, workflow: str, node: Node, for_cache: bool = False) -> MatchedAssumption | None:
+        """The closest match, and of equals the last. Call it once a node: each call takes a list's next outcome."""
+        relevant = (each for each in reversed(self.all) if (each.outcomes[0].phase == "cached") == for_cache)
+        matching = [(closeness, each) for each in relevant if (closeness := match_of(each.pattern, node))]
+        if not matching:
             return None
-        for _, each in fitting:
+        for _, each in matching:
             each.matched = True
-        closeness, best = max(fitting, key=lambda pair: pair[0])
-        step = lineage(node.name)
-        series = workflow, step if step != node.name else ""
-        outcome = best.outcomes[min(best.turns[series], len(best.outcomes) - 1)]
-        best.turns[series] += 1
-        return Choice(best, outcome, closeness)
+        closeness, best = max(matching, key=lambda pair: pair[0])
+        step = without_attempts(node.name)
+        counter_key = workflow, step if step != node.name else ""
+        outcome = best.outcomes[min(best.attempts[counter_key], len(best.outcomes) - 1)]
+        best.attempts[counter_key] += 1
+        return MatchedAssumption(best, outcome, closeness)
 
 
 def _parsed(text: str) -> Assumption:

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tiphys.controller.audit.whatif.node_match import Fit, fit, split_pair
+from tiphys.controller.audit.whatif.node_match import Match, match_of, split_pair
 from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
 from tiphys.controller.model.state.workflow import State
 
 ABSENT = "Absent"
-_OF_WORKFLOWS = (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
-_OF_NODES = (*(phase for phase in Phase if phase not in UNFINISHED), ABSENT)
+_WORKFLOW_PHASES = (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
+_NODE_PHASES = (*(phase for phase in Phase if phase not in UNFINISHED), ABSENT)
 
 
 class Expectation(NamedTuple):
@@ -19,7 +19,7 @@ class Expectation(NamedTuple):
 
 def parse_expectation(text: str) -> Expectation:
     pattern, word = split_pair(text)
-    phases = _OF_NODES if pattern else _OF_WORKFLOWS
+    phases = _NODE_PHASES if pattern else _WORKFLOW_PHASES
     for phase in phases:
         if phase.lower() == word.lower():
             return Expectation(pattern, phase)
@@ -37,7 +37,7 @@ def unmet_expectations(state: State, expectations: list[Expectation]) -> Iterato
             node
             for node in state.nodes.values()
             if node.type is not NodeType.STEP_GROUP
-            and fit(pattern, node) >= (Fit.DISPLAY_NAME if node.is_attempt else Fit.GLOB)
+            and match_of(pattern, node) >= (Match.DISPLAY_NAME if node.is_attempt else Match.GLOB)
         ]
         if other := next((node for node in nodes if node.phase != phase), None):
             yield f"expected {pattern} to be {phase}, and {other.name} is {other.phase}"

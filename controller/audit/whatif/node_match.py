@@ -1,4 +1,4 @@
-"""Which nodes a user's word means, and which nodes of two runs are the same step."""
+"""Matching nodes: to the NODE of `--assume` and `--expect`, and to the same step in another run."""
 
 import fnmatch
 import re
@@ -11,7 +11,9 @@ _GROUP_OR_FIRST_ATTEMPT = re.compile(r"\[\d+\](?=\.)|\(0\)")
 _PAIR = re.compile(r"((?:[^=()]|\([^()]*\))+)=(.*)", re.DOTALL)
 
 
-class Fit(IntEnum):
+class Match(IntEnum):
+    """What a pattern matches in a node, from the loosest to the closest."""
+
     NONE = 0
     GLOB = 1
     TEMPLATE = 2
@@ -26,25 +28,25 @@ def split_pair(text: str) -> tuple[str, str]:
     return (match[1], match[2]) if match else ("", text)
 
 
-def fit(pattern: str, node: Node) -> Fit:
-    """An attempt also answers to the names of the step that it is an attempt at."""
+def match_of(pattern: str, node: Node) -> Match:
+    """An attempt also matches the names of its step."""
     names = {
-        node.template: Fit.TEMPLATE,
-        **dict.fromkeys([node.position.step, node.caller.name, node.caller.display_name], Fit.STEP),
-        node.display_name: Fit.DISPLAY_NAME,
-        node.name: Fit.NAME,
+        node.template: Match.TEMPLATE,
+        **dict.fromkeys([node.position.step, node.caller.name, node.caller.display_name], Match.STEP),
+        node.display_name: Match.DISPLAY_NAME,
+        node.name: Match.NAME,
     }
     if "*" not in pattern or pattern in names:
-        return names.get(pattern, Fit.NONE)
+        return names.get(pattern, Match.NONE)
     glob = pattern.replace("[", "[[]").replace("?", "[?]")  # Names are full of brackets.
-    return Fit.GLOB if any(name and fnmatch.fnmatchcase(name, glob) for name in names) else Fit.NONE
+    return Match.GLOB if any(name and fnmatch.fnmatchcase(name, glob) for name in names) else Match.NONE
 
 
-def lineage(name: str) -> str:
+def without_attempts(name: str) -> str:
     """The same for every attempt at a step, whichever template around it is retried."""
     return _ATTEMPT.sub("", name)
 
 
-def identity(name: str) -> str:
+def step_identity(name: str) -> str:
     """The same after an edit has given a step a retryStrategy, or moved it to another group."""
     return _GROUP_OR_FIRST_ATTEMPT.sub("", name)

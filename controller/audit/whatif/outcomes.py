@@ -12,30 +12,36 @@ from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.model.times import SECOND
 
-End = Literal["Succeeded", "Failed", "Error", "deleted", "evicted", "Pending", "Running", "cached"]
-ENDS: dict[str, str] = {end.lower(): end for end in get_args(End)}
-_DECIDING = {"fields": "the conditions decide", "status": "the template decides", "containers": "their codes decide"}
+AssumedPhase = Literal["Succeeded", "Failed", "Error", "deleted", "evicted", "Pending", "Running", "cached"]
+_PHASES: dict[str, str] = {phase.lower(): phase for phase in get_args(AssumedPhase)}
+_DECIDES_PHASE = {
+    "fields": "the conditions decide",
+    "status": "the template decides",
+    "containers": "their codes decide",
+}
 ExitCode = Annotated[int, Meta(ge=0, le=255)]
 
 
 class BadAssumption(Exception):
-    pass
+    """An assumption that cannot be parsed or does not fit its node. The message is for the user."""
 
 
 class AssumedOutcome(Struct, frozen=True, forbid_unknown_fields=True):
-    phase: End = "Succeeded"
+    """How a node is assumed to end. Its fields are the keys that a user writes."""
+
+    phase: AssumedPhase = "Succeeded"
     exit: ExitCode | None = None
     after: int = SECOND  # From the request to the end.
     message: str = ""
     result: str | None = None
     outputs: dict[str, str | None] = {}  # None is a file that was not written.
     fields: tuple[dict[str, Any], ...] = ()  # An object, each time that it is seen.
-    containers: dict[str, ExitCode] = {}  # The members of a set.
+    containers: dict[str, ExitCode] = {}  # Those of a containerSet.
     status: Annotated[int, Meta(ge=100, le=599)] | None = None  # Of an HTTP response.
     headers: dict[str, str] = {}
 
-    def refuse(self, subject: str, *keys: str) -> None:
-        """Those of its keys and phases that mean nothing for this kind of node."""
+    def reject_keys(self, subject: str, *keys: str) -> None:
+        """Raise BadAssumption if it has one of these keys or phases, which mean nothing for `subject`."""
         for key in keys:
             if key == self.phase or getattr(self, key, None) not in (None, (), {}):
                 raise BadAssumption(f"'{key}' does not apply to {subject}")
@@ -46,8 +52,9 @@ def parse_outcomes(text: str) -> list[AssumedOutcome]:
         values = [value for _, value in read_values(text.encode(), "OUTCOME")]
         if len(values) != 1 or values[0] == []:
             raise BadAssumption("it has no outcome")
-        typed, written = values[0], yaml.load(text, yaml.CBaseLoader)
-        typed = _rekeyed(typed, written)
+        typed = values[0]
+        written = yaml.load(text, yaml.CBaseLoader)
+        typed = _keys_as_written(typed, written)
         pairs = zip(typed, written, strict=True) if isinstance(typed, list) else [(typed, written)]
         outcomes = [_outcome(*pair) for pair in pairs]
         if len(outcomes) > 1 and any(each.phase == "cached" for each in outcomes):
@@ -59,12 +66,12 @@ def parse_outcomes(text: str) -> list[AssumedOutcome]:
         raise BadAssumption(str(error)) from error
 
 
-def _rekeyed(typed: Any, written: Any) -> Any:
+def _keys_as_written(typed: Any, written: Any) -> Any:
     """To Kubernetes' YAML, a key such as `n` or `on` is a boolean."""
     if isinstance(typed, dict):
-        return {key: _rekeyed(value, written[key]) for key, value in zip(written, typed.values(), strict=True)}
+        return {key: _keys_as_written(value, written[key]) for key, value in zip(written, typed.values(), strict=True)}
     if isinstance(typed, list):
-        return [_rekeyed(*pair) for pair in zip(typed, written, strict=True)]
+        return [_keys_as_written(*pair) for pair in zip(typed, written, strict=True)]
     return typed
 
 
@@ -75,10 +82,10 @@ def _outcome(typed: Any, written: Any) -> AssumedOutcome:
     given = dict(typed)
     if "phase" not in given:
         given["phase"] = "Failed" if given.get("exit") else "Succeeded"
-    elif deciding := next((key for key in _DECIDING if key in given), None):
-        raise BadAssumption(f"give a phase or {deciding}, not both: with {deciding}, {_DECIDING[deciding]}")
-    if (phase := ENDS.get(str(given["phase"]).lower())) is None:
-        words = ", ".join(ENDS.values())
+    elif deciding := next((key for key in _DECIDES_PHASE if key in given), None):
+        raise BadAssumption(f"give a phase or {deciding}, not both: with {deciding}, {_DECIDES_PHASE[deciding]}")
+    if (phase := _PHASES.get(str(given["phase"]).lower())) is None:
+        words = ", ".join(_PHASES.values())
         raise BadAssumption(f"{given['phase']!r} is not an exit code, a mapping such as {{exit: 2}}, or one of {words}")
     given["phase"] = phase
     if "after" in given:
@@ -91,7 +98,8 @@ def _outcome(typed: Any, written: Any) -> AssumedOutcome:
     if isinstance(given.get("fields"), dict):
         given["fields"] = [given["fields"]]
     outcome = msgspec.convert(given, AssumedOutcome)
-    if outcome.exit is not None and phase not in (("Failed", "deleted", "evicted") if outcome.exit else ("Succeeded",)):
+    possible_phases = ("Failed", "deleted", "evicted") if outcome.exit else ("Succeeded",)
+    if outcome.exit is not None and phase not in possible_phases:
         raise BadAssumption(f"exit code {outcome.exit} does not go with {phase}")
     return outcome
 

@@ -1,111 +1,154 @@
-"""A recorded run, indexed by what a supposed one may ask of it."""
+"""A run from the log, indexed so that a simulation can look up what happened to each request and timer."""
 
 import itertools
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 
-import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
-from tiphys.controller.audit.whatif.fakes.base import TIMERS, Life, ScheduledEvent
-from tiphys.controller.audit.whatif.fakes.kinds import node_of, stand_in_for
-from tiphys.controller.audit.whatif.node_match import identity
+from tiphys.controller.audit.whatif.node_match import step_identity
+from tiphys.controller.audit.whatif.scheduled_event import ScheduledEvent
+from tiphys.controller.audit.whatif.virtual_time import TIMER_RANK
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import LocksAwaited, LocksGranted, LocksRefused
 from tiphys.controller.model.events.operations import OperationDone
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Timer
-from tiphys.controller.model.phases import UNFINISHED
+from tiphys.controller.model.phases import UNFINISHED, NodeType
 from tiphys.controller.model.spec.base import Controls
+
+_WORKFLOW_EDITS = (e.WorkflowEdited, e.WorkflowDeleted, e.WorkflowForbidden, e.StatusRefused, e.WorkflowAborted)
+
+
+def is_node_request(event: e.Event) -> bool:
+    """Whether it leaves a node waiting for the outside world: for a pod, a resource, or someone to resume it."""
+    if isinstance(event, e.NodeStarted):
+        return event.type is NodeType.SUSPEND
+    return isinstance(event, e.PodRequested | e.ResourceRequested)
+
+
+def node_of(event: e.Event) -> str:
+    return getattr(event, "node", "")
+
+
+@dataclass
+class RecordedRequest:
+    """A node's request in the log, and all that was observed of it."""
+
+    request: e.Entry
+    observations: list[e.Entry] = field(default_factory=list)
+    ended: int | None = None  # When its node ended, after which nothing was watching.
+    was_unneeded_daemon: bool = False  # A daemon that was still up when it was no longer needed.
+    after_stop: list[e.Entry] | None = None  # What was observed while its node waited only for its outputs.
+    keeps_clock: bool = True  # False once a manual retry has joined runs from several times.
 
 
 class RecordedRun:
-    """After a manual retry, it has the latest life of each node, and the edits since that retry."""
+    """One workflow's stream, as `what-if` reuses it.
+
+    After a manual retry, it has the latest requests of each node, and the edits since that retry.
+    """
 
     def __init__(self, entries: Iterable[e.Entry]) -> None:
         self.entries = list(entries)
-        first, self.end = self.entries[0], self.entries[-1].time
+        first = self.entries[0]
         assert isinstance(first.event, e.WorkflowAdmitted)
-        self.workflow, self.start = first.event, first.time
+        self.workflow = first.event
+        self.start = first.time
+        self.end = self.entries[-1].time
         self.retry: e.Entry | None = None
         self.adoption: e.Entry | None = None
         self.edits: list[e.Entry] = []
-        self.lives: dict[str, list[Life]] = {}  # More than one if a pod was made again, or fetched a manifest.
-        self._dues: dict[tuple[str, Timer], int] = {}
+        # By step. There are several if a pod was created again, or fetched a resource template's manifest.
+        self._requests: dict[str, list[RecordedRequest]] = {}
+        self._due_times: dict[tuple[str, Timer], int] = {}
         self._firings: dict[tuple[str, Timer, int], e.Entry | None] = {}
-        self._ends: dict[str, int] = {}
-        self._kept: set[str] = set()
+        self._end_times: dict[str, int] = {}
+        self._kept_by_retry: set[str] = set()
         for entry in self.entries[1:]:
-            self._take(entry)
-        for life in itertools.chain.from_iterable(self.lives.values()):
-            life.keeps_clock = self.retry is None
+            self._index(entry)
+        for recorded in itertools.chain.from_iterable(self._requests.values()):
+            recorded.keeps_clock = self.retry is None
 
-    def _take(self, entry: e.Entry) -> None:
-        match event := entry.event:
-            case e.WorkflowRetried():
-                self.workflow, self.start, self.retry = event.workflow, entry.time, entry
-                self.adoption, self.edits = None, []
-                self._kept = {name for name, node in event.prior_nodes.items() if node.phase not in UNFINISHED}
-            case e.WorkflowAdopted():
-                self.adoption = entry
-            case (
-                e.WorkflowEdited()
-                | e.WorkflowDeleted()
-                | e.WorkflowForbidden()
-                | e.StatusRefused()
-                | e.WorkflowAborted()
-            ):
-                self.edits.append(entry)
-            case e.TimerSet(node, timer, due):
-                self._dues[node, timer], self._firings[node, timer, due] = due, None
-            case e.TimerFired(node, timer):
-                self._firings[node, timer, self._dues[node, timer]] = entry
-            case e.NodeChanged(node, phase) if phase not in UNFINISHED:
-                self._ends[node] = entry.time
-                if (life := self._life_of(node)) and life.ended is None:
-                    life.ended, life.was_dismissed = entry.time, event.rule == Rule.DAEMON_DONE
-            case e.PodStopRequested(node, phase) if phase and (life := self._life_of(node)):
-                life.ended, life.was_dismissed, life.after_stop = entry.time, event.rule == Rule.DAEMON_DONE, []
-            case LocksAwaited() | LocksGranted() | LocksRefused() | OperationDone():
-                pass  # They are no part of a pod's life. See `locking.py` and `chores.py`.
-            case e.Observation() if life := self._life_of(node_of(event)):
-                (life.sightings if life.after_stop is None else life.after_stop).append(entry)
-            case _ if stand_in_for(event) and node_of(event) not in self._kept:
-                self._begin_life(entry)
-
-    def _begin_life(self, request: e.Entry) -> None:
-        node, last = node_of(request.event), self._life_of(node_of(request.event))
-        if last and last.ended is None and last.request.seq > (self.retry.seq if self.retry else 0):
-            last.ended = request.time
-            self.lives[identity(node)].append(Life(request))
-        else:
-            self.lives[identity(node)] = [Life(request)]
-
-    def _life_of(self, node: str) -> Life | None:
-        lives = self.lives.get(identity(node))
-        return lives[-1] if lives and node_of(lives[-1].request.event) == node else None
-
-    def life_like(self, request: e.Decision, restarts: int) -> Life | None:
-        lives = self.lives.get(identity(node_of(request)), ())
-        alike = [life for life in lives if stand_in_for(life.request.event) is stand_in_for(request)]
+    def request_like(self, request: e.Decision, restarts: int) -> RecordedRequest | None:
+        """The same step's request of the same kind, after as many restarts of its pod."""
+        of_step = self._requests.get(step_identity(node_of(request)), ())
+        alike = [recorded for recorded in of_step if type(recorded.request.event) is type(request)]
         return alike[restarts] if restarts < len(alike) else None
 
-    def firing(self, timer: e.TimerSet) -> ScheduledEvent | None:
+    def firing_of(self, timer: e.TimerSet) -> ScheduledEvent | None:
         """A timer that the recorded run set too is as late as it was then, when the controller may have been down."""
-        key, fired = (timer.node, timer.timer, timer.due), e.TimerFired(timer.node, timer.timer)
+        key = (timer.node, timer.timer, timer.due)
         if key not in self._firings:
             return None
+        fired = e.TimerFired(timer.node, timer.timer)
         if entry := self._firings[key]:
             return ScheduledEvent(entry.time, entry.seq, fired)
-        return ScheduledEvent(max(timer.due, self._ends.get(timer.node, self.end)), TIMERS, fired)
+        return ScheduledEvent(max(timer.due, self._end_times.get(timer.node, self.end)), TIMER_RANK, fired)
 
     def edits_of(self, controls: Controls) -> Iterator[ScheduledEvent]:
-        """An edit restates every control. Only those that it changed are laid over the new spec's."""
-        before = msgspec.structs.asdict(self.workflow.controls)
+        """An edit restates every control. Only those that it changed override the new spec's."""
+        before = asdict(self.workflow.controls)
         for entry in self.edits:
             edit = entry.event
             assert isinstance(edit, e.Observation)
             if isinstance(edit, e.WorkflowEdited):
-                after = msgspec.structs.asdict(edit.controls)
+                after = asdict(edit.controls)
                 controls = replace(controls, **{name: after[name] for name in after if after[name] != before[name]})
-                edit, before = replace(edit, controls=controls), after
+                edit = replace(edit, controls=controls)
+                before = after
             yield ScheduledEvent(entry.time, entry.seq, edit)
+
+    def _index(self, entry: e.Entry) -> None:
+        match event := entry.event:
+            case e.WorkflowRetried():
+                self._restart(entry, event)
+            case e.WorkflowAdopted():
+                self.adoption = entry
+            case _ if isinstance(event, _WORKFLOW_EDITS):
+                self.edits.append(entry)
+            case e.TimerSet(node, timer, due):
+                self._due_times[node, timer] = due
+                self._firings[node, timer, due] = None
+            case e.TimerFired(node, timer):
+                self._firings[node, timer, self._due_times[node, timer]] = entry
+            case e.NodeChanged(node, phase) if phase not in UNFINISHED:
+                self._end_times[node] = entry.time
+                if (recorded := self._latest_request(node)) and recorded.ended is None:
+                    recorded.ended = entry.time
+                    recorded.was_unneeded_daemon = event.rule == Rule.DAEMON_DONE
+            case e.PodStopRequested(node, phase) if phase and (recorded := self._latest_request(node)):
+                recorded.ended = entry.time
+                recorded.was_unneeded_daemon = event.rule == Rule.DAEMON_DONE
+                recorded.after_stop = []
+            case LocksAwaited() | LocksGranted() | LocksRefused() | OperationDone():
+                pass  # `fakes/locks.py` and `fakes/operations.py` index these themselves.
+            case e.Observation() if recorded := self._latest_request(node_of(event)):
+                if recorded.after_stop is None:
+                    recorded.observations.append(entry)
+                else:
+                    recorded.after_stop.append(entry)
+            case _ if is_node_request(event) and node_of(event) not in self._kept_by_retry:
+                self._add_request(entry)
+
+    def _restart(self, entry: e.Entry, retry: e.WorkflowRetried) -> None:
+        self.workflow = retry.workflow
+        self.start = entry.time
+        self.retry = entry
+        self.adoption = None
+        self.edits = []
+        self._kept_by_retry = {name for name, node in retry.prior_nodes.items() if node.phase not in UNFINISHED}
+
+    def _add_request(self, request: e.Entry) -> None:
+        node = node_of(request.event)
+        last = self._latest_request(node)
+        retried_at = self.retry.seq if self.retry else 0
+        if last and last.ended is None and last.request.seq > retried_at:
+            last.ended = request.time
+            self._requests[step_identity(node)].append(RecordedRequest(request))
+        else:
+            self._requests[step_identity(node)] = [RecordedRequest(request)]
+
+    def _latest_request(self, node: str) -> RecordedRequest | None:
+        of_step = self._requests.get(step_identity(node))
+        return of_step[-1] if of_step and node_of(of_step[-1].request.event) == node else None

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tiphys.controller.audit.whatif.assumptions import Assumptions
 from tiphys.controller.audit.whatif.expectations import Expectation, parse_expectation, unmet_expectations
 from tiphys.controller.audit.whatif.outcomes import BadAssumption
-from tiphys.controller.audit.whatif.simulator import SimulatedRun, play
+from tiphys.controller.audit.whatif.simulator import SimulatedRun, run_simulation
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import output_option, parameter_option
 from tiphys.controller.cli.params.template_files import given_in
@@ -82,7 +82,10 @@ def command(
     with in_one_line(UnreadableFile, SubmissionError, BadAssumption):
         now, documents = wall_clock(), [_named(document) for document in read_files(files)]
         workflows, given = valid_workflows(documents, parameters, now), given_in(documents)
-        runs = [play(replace(each, repository=_REPOSITORY), now, assumptions, given=given) for each in workflows]
+        runs = [
+            run_simulation(replace(each, repository=_REPOSITORY), now, assumptions, supplied=given)
+            for each in workflows
+        ]
         check_assumptions(assumptions, runs)
     if output == "json":
         echo_json([as_json(run, expectations) for run in runs])

@@ -13,7 +13,7 @@ from tiphys.controller.audit.whatif.compare import Divergence, OutcomeChange, ch
 from tiphys.controller.audit.whatif.expectations import Expectation
 from tiphys.controller.audit.whatif.outcomes import BadAssumption
 from tiphys.controller.audit.whatif.recorded_run import RecordedRun
-from tiphys.controller.audit.whatif.simulator import SimulatedRun, play
+from tiphys.controller.audit.whatif.simulator import SimulatedRun, run_simulation
 from tiphys.controller.cli.commands import simulate
 from tiphys.controller.cli.errors import in_one_line
 from tiphys.controller.cli.params.common import log_option
@@ -65,7 +65,7 @@ def command(
         past, recorded = RecordedRun(history.entries()), history.state()
         documents = read_files(files)
         edited = _edited(past, documents, parameters) if files or parameters else past.workflow
-        run = play(edited, past.start, assumptions, past, given_in(documents))
+        run = run_simulation(edited, past.start, assumptions, past, given_in(documents))
         simulate.check_assumptions(assumptions, [run])
     parting, changed, notes = divergence(past, run), changed_nodes(recorded, run.state), list(_notes(past, run))
     if drift:

@@ -12,7 +12,7 @@ from tiphys.controller.audit.redecide import first_difference
 from tiphys.controller.audit.whatif.assumptions import Assumptions
 from tiphys.controller.audit.whatif.compare import divergence
 from tiphys.controller.audit.whatif.recorded_run import RecordedRun
-from tiphys.controller.audit.whatif.simulator import play as suppose
+from tiphys.controller.audit.whatif.simulator import run_simulation
 from tiphys.controller.engine.policies import retry
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.names import RECORDER_ORIGIN
@@ -91,13 +91,13 @@ def test_an_unchanged_spec_repeats_a_generated_run_event_for_event():
         spec, world = given(number)
         log = play(admitted(spec), world).log
         past = RecordedRun(log)
-        run = suppose(past.workflow, past.start, Assumptions(), past)
+        run = run_simulation(past.workflow, past.start, Assumptions(), past)
         assert run.log == log and divergence(past, run) is None, f"seed {number}"
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.txt")), ids=lambda path: path.stem)
 def test_an_unchanged_spec_repeats_each_of_the_engines_transcripts(path):
-    for case in CASE.finditer(path.read_text()):
-        log = played(yaml.safe_load(case["given"])).log
-        run = suppose(log[0].event, log[0].time, Assumptions(), RecordedRun(log))
-        assert (run.log, run.unknowns, run.assumed) == (log, [], {}), case["title"]
+    for context in CASE.finditer(path.read_text()):
+        log = played(yaml.safe_load(context["given"])).log
+        run = run_simulation(log[0].event, log[0].time, Assumptions(), RecordedRun(log))
+        assert (run.log, run.unknowns, run.assumed) == (log, [], {}), context["title"]

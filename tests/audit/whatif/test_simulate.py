@@ -144,7 +144,7 @@ def test_an_invalid_spec_does_not_pass_for_an_expected_failure(bench):
     ],
 )
 def test_what_would_never_end_does(bench, monkeypatch, template, said):
-    monkeypatch.setattr(simulator, "MOST_NODES", 2_000)
+    monkeypatch.setattr(simulator, "MAX_NODES", 2_000)
     result = bench("simulate", bench.file(f"templates: [{{name: main, {template}}}]"), "--assume", "*=Failed")
     assert (result.exit_code > 0, said in result.stdout) == (True, True)
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 from tests.engine import invariants
 from tests.engine.simulator import START, admitted
-from tests.engine.world import pod_life, workflow_life
+from tests.engine.world import pod_timeline, workflow_timeline
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.engine.policies import parallelism
 from tiphys.controller.model.events import workflow as e
@@ -97,7 +97,7 @@ class Contest:
             Engine(run.state),
             LockEffects(run.state, self.locks, functools.partial(self.submit, run)),
         )
-        self.expect(run, workflow_life(workflow.controls, f"wait 3; {self.chance.choice(EDITS)}"))
+        self.expect(run, workflow_timeline(workflow.controls, f"wait 3; {self.chance.choice(EDITS)}"))
         self.decide(run, workflow)
         return run
 
@@ -117,7 +117,7 @@ class Contest:
             run.lock_requests.follow(entry)
             match entry.event:
                 case e.PodRequested(node, pod_request=pod_request):
-                    self.expect(run, pod_life(node, pod_request, self.chance.choice(POD_LIVES)))
+                    self.expect(run, pod_timeline(node, pod_request, self.chance.choice(POD_LIVES)))
                 case e.TimerSet(node, timer, due):
                     self.expect(run, [(due - self.now, e.TimerFired(node, timer))])
 

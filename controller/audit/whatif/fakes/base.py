@@ -1,53 +1,27 @@
-"""What stands in for the world, for one kind of request.
+"""The interface of a fake that answers one kind of node request: for a pod, a resource or a resume.
 
-To add a kind, subclass `StandIn` and list it in `kinds.py`. Its observations must name their node.
+To add a kind, subclass `Fake`, list it in `simulator.py`, and make `is_node_request` accept its decision.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from tiphys.controller.audit.whatif.outcomes import AssumedOutcome
+from tiphys.controller.audit.whatif.recorded_run import RecordedRequest
+from tiphys.controller.audit.whatif.scheduled_event import ScheduledEvent
 from tiphys.controller.engine.scope.scope import Scope
-from tiphys.controller.model.events.workflow import Decision, Entry, Observation
+from tiphys.controller.model.events.workflow import Decision, Observation
 from tiphys.controller.model.spec.workflow import Template
 from tiphys.controller.model.state.workflow import Node, State
 
 Request = TypeVar("Request", bound=Decision)
 
-# Of things that happen in the same millisecond, what was recorded comes first, in the log's order. Then come these.
-IMAGINED, TIMERS, GAPS = (2**62 + rank for rank in range(3))
-
-
-class Gap(Exception):
-    """What becomes of a node from here on is not known."""
-
-    def __init__(self, reason: str, outcome: str = "") -> None:
-        self.reason, self.outcome = reason, outcome  # An OUTCOME that would settle it.
-
-
-class ScheduledEvent(NamedTuple):
-    time: int
-    rank: int
-    what: Observation | Gap
-
-
-@dataclass
-class Life:
-    """A request in the log, and all that was observed of it."""
-
-    request: Entry
-    sightings: list[Entry] = field(default_factory=list)
-    ended: int | None = None  # When its node did, after which nobody was looking.
-    was_dismissed: bool = False  # A daemon that was still up when it was no longer needed.
-    after_stop: list[Entry] | None = None  # What was seen while its node waited only for its outputs.
-    keeps_clock: bool = True  # False once a manual retry has put runs from several times together.
-
 
 @dataclass(frozen=True)
-class Case(Generic[Request]):
-    """A request of the supposed run."""
+class RequestContext(Generic[Request]):
+    """A request of the simulated run, with all that a fake needs to answer it."""
 
     request: Request
     time: int
@@ -55,33 +29,39 @@ class Case(Generic[Request]):
     state: State
     template: Template
     scope: Scope
-    recorded_keys: dict[str, str]  # For each artifact of a recalled pod, the key that it had in the log.
+    recorded_keys: dict[str, str]  # For each artifact of a pod that the log answered, the key that it had there.
 
 
 class Fake(ABC, Generic[Request]):
-    noun: str
-    usual: AssumedOutcome | None = AssumedOutcome()  # What a simulation takes for granted.
+    """Says what would be observed after one kind of request. It keeps no state, and its observations name a node."""
+
+    default_outcome: AssumedOutcome | None = AssumedOutcome()  # What `tiphys simulate` takes with no assumption.
 
     @abstractmethod
-    def serves(self, decision: Decision) -> bool: ...
+    def from_log(
+        self, context: RequestContext[Request], recorded: RecordedRequest, end: int
+    ) -> Iterator[ScheduledEvent]:
+        """The recorded observations that hold for this request too, and then a Gap. They are known until `end`."""
 
     @abstractmethod
-    def recall(self, case: Case[Request], life: Life, end: int) -> Iterator[ScheduledEvent]:
-        """As much of a recorded life as holds for this request too, and then a Gap. The life is known until `end`."""
+    def from_outcome(
+        self, context: RequestContext[Request], outcome: AssumedOutcome
+    ) -> Iterator[tuple[int, Observation]]:
+        """The remaining observations, each with its time since the request. Raises Gap if `outcome` says too little."""
 
-    @abstractmethod
-    def imagine(self, case: Case[Request], outcome: AssumedOutcome) -> Iterator[tuple[int, Observation]]:
-        """The rest of the life, with the time since the request. Raises Gap if the outcome leaves too much open."""
-
-    def is_incidental(self, case: Case[Request]) -> bool:
+    def is_preparatory(self, context: RequestContext[Request]) -> bool:
         """Whether it only prepares its node's real request, which is what an assumption is about."""
         return False
 
-    def ends_unaided(self, case: Case[Request]) -> bool:
+    def ends_by_itself(self, context: RequestContext[Request]) -> bool:
+        """Whether a timer will end the node even if nothing is observed."""
         return False
 
 
-def outputs_wanted(names: list[str], *others: str) -> str:
-    """An OUTCOME with blanks to fill in."""
-    outputs = [f"outputs: {{{', '.join(f'{name}: VALUE' for name in names)}}}"] if names else []
-    return f"{{{', '.join([*others, *outputs])}}}" if others or outputs else "Succeeded"
+def outcome_template(output_names: list[str], *other_keys: str) -> str:
+    """An OUTCOME for `--assume`, with VALUE where the user is to fill something in."""
+    keys = list(other_keys)
+    if output_names:
+        outputs = ", ".join(f"{name}: VALUE" for name in output_names)
+        keys.append("outputs: {" + outputs + "}")
+    return "{" + ", ".join(keys) + "}" if keys else "Succeeded"

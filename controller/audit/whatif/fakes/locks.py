@@ -1,4 +1,4 @@
-"""Locks in virtual time. The workflow's own claims queue as they would; other workflows cost it what they did."""
+"""The fake for mutexes and semaphores."""
 
 import itertools
 from collections import Counter, OrderedDict, defaultdict
@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from tiphys.controller.audit.whatif.fakes.base import GAPS, IMAGINED, ScheduledEvent
-from tiphys.controller.audit.whatif.node_match import identity
+from tiphys.controller.audit.whatif.node_match import step_identity
+from tiphys.controller.audit.whatif.scheduled_event import ASSUMED_RANK, GAP_RANK, ScheduledEvent
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import (
     Lock,
@@ -25,51 +25,55 @@ from tiphys.controller.model.status.workflow import holder_of
 
 
 @dataclass(eq=False)
-class _Claim:
+class _QueuedRequest:
+    """A lock request, with its progress through the queues."""
+
     request: int
     time: int
     asked: LocksRequested
-    turn: int | None = None  # From when none of its own workflow's claims stood in its way.
+    at_front: int | None = None  # Since when no other request of its own workflow has been in its way.
     ended: int | None = None
-    news: list[e.Entry] = field(default_factory=list)
+    responses: list[e.Entry] = field(default_factory=list)
 
     @property
     def key(self) -> tuple[str, tuple[Lock, ...]]:
-        return identity(self.asked.node), self.asked.locks
+        return step_identity(self.asked.node), self.asked.locks
 
 
-class _Lines:
-    """One workflow's open claims on each lock, in the order of their arrival."""
+class _LockQueues:
+    """One workflow's open requests for each lock, in the order of their arrival."""
 
     def __init__(self, limits: dict[Lock, int]) -> None:
-        self.limits, self.lock_requests = limits, dict[int, _Claim]()
-        self._lines = defaultdict[Lock, OrderedDict[_Claim, None]](OrderedDict)
-        self._by_node = defaultdict[str, list[_Claim]](list)
+        self.limits = limits
+        self.lock_requests = dict[int, _QueuedRequest]()
+        self._queues = defaultdict[Lock, OrderedDict[_QueuedRequest, None]](OrderedDict)
+        self._by_node = defaultdict[str, list[_QueuedRequest]](list)
 
-    def ahead(self, lock: Lock) -> list[_Claim]:
-        return list(itertools.islice(self._lines[lock], self.limits.get(lock, 1)))
+    def front(self, lock: Lock) -> list[_QueuedRequest]:
+        """As many requests as the lock has slots."""
+        return list(itertools.islice(self._queues[lock], self.limits.get(lock, 1)))
 
-    def follow(self, entry: e.Entry) -> Iterator[_Claim]:
-        """The claims whose turn this event brings."""
-        for lock in self._take(entry):
-            for claim in self.ahead(lock):
-                if claim.turn is None and all(claim in self.ahead(each) for each in claim.asked.locks):
-                    claim.turn = entry.time
-                    yield claim
+    def follow(self, entry: e.Entry) -> Iterator[_QueuedRequest]:
+        """The requests that this event brings to the front of all their queues."""
+        for lock in self._apply(entry):
+            for queued in self.front(lock):
+                if queued.at_front is None and all(queued in self.front(each) for each in queued.asked.locks):
+                    queued.at_front = entry.time
+                    yield queued
 
-    def _take(self, entry: e.Entry) -> list[Lock]:
+    def _apply(self, entry: e.Entry) -> list[Lock]:
+        """Returns the locks whose queues have changed."""
         match event := entry.event:
             case LocksRequested(node, locks, held=held):
-                claim = self.lock_requests[entry.seq] = _Claim(
-                    entry.seq, entry.time, event, entry.time if held else None
-                )
-                self._by_node[node].append(claim)
+                queued = _QueuedRequest(entry.seq, entry.time, event, at_front=entry.time if held else None)
+                self.lock_requests[entry.seq] = queued
+                self._by_node[node].append(queued)
                 for lock in locks:
-                    self._lines[lock][claim] = None
-                    self._lines[lock].move_to_end(claim, last=not held)
+                    self._queues[lock][queued] = None
+                    self._queues[lock].move_to_end(queued, last=not held)
                 return list(locks)
             case LocksAwaited(_, request) | LocksGranted(_, request) | LocksRefused(_, request):
-                self.lock_requests[request].news.append(entry)
+                self.lock_requests[request].responses.append(entry)
             case e.NodeChanged(node, phase) if phase not in UNFINISHED:
                 return self._release(node, entry.time)
             case e.WorkflowFinished():
@@ -78,84 +82,90 @@ class _Lines:
 
     def _release(self, node: str, time: int) -> list[Lock]:
         freed = []
-        for claim in self._by_node.pop(node, ()):
-            claim.ended = time
-            for lock in claim.asked.locks:
-                del self._lines[lock][claim]
+        for queued in self._by_node.pop(node, ()):
+            queued.ended = time
+            for lock in queued.asked.locks:
+                del self._queues[lock][queued]
                 freed.append(lock)
         return freed
 
 
 class FakeLocks:
-    """`recorded` is the log of the run, which a simulation does not have."""
+    """The workflow's own requests queue as they would. Other workflows delay it for as long as they did in the log."""
 
     def __init__(self, state: State, recorded: list[e.Entry]) -> None:
+        """`recorded` is the recorded run's events, of which `tiphys simulate` has none."""
         self.guesses: dict[object, str] = {}
-        self._state, self._end = state, recorded[-1].time if recorded else 0
-        self._known = _limits_seen(recorded)
-        limits = dict(Counter(self._known) | _most_held(recorded))
-        before, self._lines = _Lines(limits), _Lines(limits)
+        self._state = state
+        self._end = recorded[-1].time if recorded else 0
+        self._known_limits = _limits_seen(recorded)
+        limits = dict(Counter(self._known_limits) | _peak_holders(recorded))
+        before, self._queues = _LockQueues(limits), _LockQueues(limits)
         for entry in recorded:
             list(before.follow(entry))
-        self._recorded = {claim.key: claim for claim in before.lock_requests.values() if not claim.asked.held}
+        self._recorded = {queued.key: queued for queued in before.lock_requests.values() if not queued.asked.held}
 
     def follow(self, entry: e.Entry) -> Iterator[ScheduledEvent]:
-        turns = list(self._lines.follow(entry))
-        if (claim := self._lines.lock_requests.get(entry.seq)) and not claim.asked.held:
-            yield from self._news(claim)
-        for claim in turns:
-            yield from self._grant(claim, entry.time)
+        """What would be observed of locks as a result of this decision."""
+        at_front = list(self._queues.follow(entry))
+        if (queued := self._queues.lock_requests.get(entry.seq)) and not queued.asked.held:
+            yield from self._responses_to(queued)
+        for queued in at_front:
+            yield from self._grant(queued, entry.time)
 
     def granted(self, grant: LocksGranted) -> None:
-        before = self._recorded.get(self._lines.lock_requests[grant.request].key)
-        if before and before.turn is not None and not _answer(before):
+        """Note a grant that the recorded run never got."""
+        before = self._recorded.get(self._queues.lock_requests[grant.request].key)
+        if before and before.at_front is not None and not _final_response(before):
             self.guesses[grant.node] = (
                 f"{grant.node or 'The workflow'} never had its locks. Here it gets them where the log leaves off."
             )
 
-    def _news(self, claim: _Claim) -> Iterator[ScheduledEvent]:
-        node, before = claim.asked.node, self._recorded.get(claim.key)
-        for entry in before.news if before else ():
+    def _responses_to(self, queued: _QueuedRequest) -> Iterator[ScheduledEvent]:
+        node = queued.asked.node
+        before = self._recorded.get(queued.key)
+        for entry in before.responses if before else ():
             if before and isinstance(entry.event, LocksAwaited | LocksRefused):
-                news = replace(entry.event, node=node, request=claim.request)
-                yield ScheduledEvent(claim.time + entry.time - before.time, entry.seq, news)
-        if claim.turn is not None or (before and before.turn != before.time):
+                response = replace(entry.event, node=node, request=queued.request)
+                yield ScheduledEvent(queued.time + entry.time - before.time, entry.seq, response)
+        if queued.at_front is not None or (before and before.at_front != before.time):
             return
-        lock = next(each for each in claim.asked.locks if claim not in self._lines.ahead(each))
-        holders = tuple(holder_of(self._state, each.asked.node) for each in self._lines.ahead(lock))
-        if lock.kind is LockKind.SEMAPHORE and lock not in self._known:
+        lock = next(each for each in queued.asked.locks if queued not in self._queues.front(each))
+        holders = tuple(holder_of(self._state, each.asked.node) for each in self._queues.front(lock))
+        if lock.kind is LockKind.SEMAPHORE and lock not in self._known_limits:
             self.guesses[lock] = f"The limit of {lock} is not known, and is taken to be {len(holders)}."
-        yield ScheduledEvent(
-            claim.time, IMAGINED, LocksAwaited(node, claim.request, lock, len(holders), len(holders), holders)
-        )
+        awaited = LocksAwaited(node, queued.request, lock, len(holders), len(holders), holders)
+        yield ScheduledEvent(queued.time, ASSUMED_RANK, awaited)
 
-    def _grant(self, claim: _Claim, now: int) -> Iterator[ScheduledEvent]:
-        grant, before = LocksGranted(claim.asked.node, claim.request), self._recorded.get(claim.key)
-        answer = _answer(before) if before else None
+    def _grant(self, queued: _QueuedRequest, now: int) -> Iterator[ScheduledEvent]:
+        grant = LocksGranted(queued.asked.node, queued.request)
+        before = self._recorded.get(queued.key)
+        answer = _final_response(before) if before else None
         if answer and isinstance(answer.event, LocksRefused):
             return
-        if before is None or before.turn is None:
-            yield ScheduledEvent(now, GAPS, grant)
+        if before is None or before.at_front is None:
+            yield ScheduledEvent(now, GAP_RANK, grant)
         elif answer:
-            yield ScheduledEvent(now + answer.time - before.turn, answer.seq, grant)
+            yield ScheduledEvent(now + answer.time - before.at_front, answer.seq, grant)
         else:
-            yield ScheduledEvent(now + (before.ended or self._end) - before.turn, GAPS, grant)
+            yield ScheduledEvent(now + (before.ended or self._end) - before.at_front, GAP_RANK, grant)
 
 
-def _answer(claim: _Claim) -> e.Entry | None:
-    return next((entry for entry in claim.news if not isinstance(entry.event, LocksAwaited)), None)
+def _final_response(queued: _QueuedRequest) -> e.Entry | None:
+    return next((entry for entry in queued.responses if not isinstance(entry.event, LocksAwaited)), None)
 
 
 def _limits_seen(entries: list[e.Entry]) -> dict[Lock, int]:
-    """The highest of each, since time spent under a lower one counts as others' doing."""
+    """The highest limit of each lock. Time spent under a lower one counts as a wait for other workflows."""
     waits = (entry.event for entry in entries if isinstance(entry.event, LocksAwaited))
     return {wait.lock: wait.limit for wait in sorted(waits, key=lambda wait: wait.limit)}
 
 
-def _most_held(entries: list[e.Entry]) -> Counter[Lock]:
-    """A limit is logged only with a wait, but it was no less than this."""
-    asked, holding = dict[int, tuple[Lock, ...]](), dict[str, tuple[Lock, ...]]()
-    held, most = Counter[Lock](), Counter[Lock]()
+def _peak_holders(entries: list[e.Entry]) -> Counter[Lock]:
+    """A limit is logged only with a wait, but it was at least as many slots as the workflow held at once."""
+    asked = dict[int, tuple[Lock, ...]]()
+    holding = dict[str, tuple[Lock, ...]]()
+    held, peak = Counter[Lock](), Counter[Lock]()
     for entry in entries:
         match event := entry.event:
             case LocksRequested(held=False):
@@ -163,9 +173,9 @@ def _most_held(entries: list[e.Entry]) -> Counter[Lock]:
             case LocksRequested(node) | LocksGranted(node):
                 holding[node] = event.locks if isinstance(event, LocksRequested) else asked[event.request]
                 held.update(holding[node])
-                most |= Counter({lock: held[lock] for lock in holding[node]})
+                peak |= Counter({lock: held[lock] for lock in holding[node]})
             case e.NodeChanged(node, phase) if phase not in UNFINISHED:
                 held.subtract(holding.pop(node, ()))
             case e.WorkflowFinished():
                 held.clear()
-    return most
+    return peak

@@ -1,4 +1,4 @@
-"""Pods, recalled or imagined."""
+"""The fake for pods: when a recorded pod can stand for the requested one, and for how long."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,103 +7,117 @@ from msgspec.structs import replace
 
 from tiphys.controller.audit.redecide import changes
 from tiphys.controller.audit.whatif.fakes import pod_status
-from tiphys.controller.audit.whatif.fakes.base import GAPS, Case, Fake, Gap, Life, ScheduledEvent
-from tiphys.controller.audit.whatif.fakes.pod_status import LIMIT, OVERDUE, TERMINATED, with_outputs
+from tiphys.controller.audit.whatif.fakes.base import Fake, RequestContext
+from tiphys.controller.audit.whatif.fakes.pod_status import (
+    DEADLINE_EXCEEDED,
+    DEADLINE_FIELD,
+    SIGTERM_EXIT_CODE,
+    outcome_template_for,
+)
 from tiphys.controller.audit.whatif.outcomes import AssumedOutcome
+from tiphys.controller.audit.whatif.recorded_run import RecordedRequest
+from tiphys.controller.audit.whatif.scheduled_event import ScheduledEvent, gap_at
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact, at_key, key_of
 from tiphys.controller.model.events.codec import to_plain
-from tiphys.controller.model.events.workflow import Decision, Observation, PodObserved, PodRequested
+from tiphys.controller.model.events.workflow import Observation, PodObserved, PodRequested
 from tiphys.controller.model.pods import MAIN, PodRequest
 from tiphys.controller.model.times import SECOND
 
 # These follow from a node's name, its time limits and who reads its result, and are not what the author asked for.
-_BOOKKEEPING = {
-    *("ARGO_NODE_ID", "ARGO_DEADLINE", "ARGO_INCLUDE_SCRIPT_OUTPUT"),
-    *(names.NODE_NAME_ANNOTATION, names.NODE_ID_ANNOTATION),
+_GENERATED_KEYS = {
+    "ARGO_NODE_ID",
+    "ARGO_DEADLINE",
+    "ARGO_INCLUDE_SCRIPT_OUTPUT",
+    names.NODE_NAME_ANNOTATION,
+    names.NODE_ID_ANNOTATION,
 }
-_WORK = ("script", "labels", "members", "member_tries", "member_pause", "patches", "daemon")
+_COMPARED_FIELDS = ("script", "labels", "members", "member_tries", "member_pause", "patches", "daemon")
 
 
 class FakePods(Fake[PodRequested]):
-    noun = "a pod"
-
-    def serves(self, decision: Decision) -> bool:
-        return isinstance(decision, PodRequested)
-
-    def recall(self, case: Case[PodRequested], life: Life, end: int) -> Iterator[ScheduledEvent]:
-        assert isinstance(life.request.event, PodRequested)
-        old, new, shift = life.request.event.pod_request, case.request.pod_request, case.time - life.request.time
-        if change := next(changes(_work(old, {}), _work(new, case.recorded_keys)), None):
-            yield ScheduledEvent(case.time, GAPS, Gap(f"it is not the pod that ran: {change}"))
+    def from_log(
+        self, context: RequestContext[PodRequested], recorded: RecordedRequest, end: int
+    ) -> Iterator[ScheduledEvent]:
+        assert isinstance(recorded.request.event, PodRequested)
+        old = recorded.request.event.pod_request
+        new = context.request.pod_request
+        shift = context.time - recorded.request.time
+        if change := next(changes(_comparable(old, {}), _comparable(new, context.recorded_keys)), None):
+            yield gap_at(context.time, f"it is not the pod that ran: {change}")
             return
-        before = _saved(old)
-        case.recorded_keys.update((key_of(each), key_of(before[n])) for n, each in _saved(new).items() if n in before)
-        limit, new_limit = new.spec.get(LIMIT), new.spec.get(LIMIT) != old.spec.get(LIMIT)
-        cut = case.time + limit * SECOND if new_limit and limit is not None else end + shift
-        for entry in life.sightings:
-            sighting, time = entry.event, entry.time + shift
-            assert isinstance(sighting, Observation)
-            if time > cut:
+        old_artifacts = _saved_artifacts(old)
+        for name, artifact in _saved_artifacts(new).items():
+            if name in old_artifacts:
+                context.recorded_keys[key_of(artifact)] = key_of(old_artifacts[name])
+        deadline = new.spec.get(DEADLINE_FIELD)
+        deadline_changed = deadline != old.spec.get(DEADLINE_FIELD)
+        valid_until = context.time + deadline * SECOND if deadline_changed and deadline is not None else end + shift
+        for entry in recorded.observations:
+            observation = entry.event
+            assert isinstance(observation, Observation)
+            time = entry.time + shift
+            if time > valid_until:
                 break
-            if isinstance(sighting, PodObserved):
-                pod = sighting.pod
-                if new_limit and (pod.overdue or pod.reason == OVERDUE):
-                    yield ScheduledEvent(time, GAPS, Gap(f"its pod was killed here, at an {LIMIT} that has changed"))
+            if isinstance(observation, PodObserved):
+                pod = observation.pod
+                if deadline_changed and (pod.overdue or pod.reason == DEADLINE_EXCEEDED):
+                    yield gap_at(time, f"its pod was killed here, at an {DEADLINE_FIELD} that has changed")
                 elif (main := pod.exit_of(MAIN)) and (missing := _uncollected(old, new)):
-                    known = [f"exit: {main.code}"]
-                    yield ScheduledEvent(time, GAPS, Gap(f"{missing} was not collected", with_outputs(case, known)))
+                    outcome = outcome_template_for(context, [f"exit: {main.code}"])
+                    yield gap_at(time, f"{missing} was not collected", outcome)
                 if pod.collected and not new.capture_result:
-                    sighting = replace(sighting, pod=replace(pod, collected=replace(pod.collected, stdout=None)))
-            yield ScheduledEvent(time, entry.seq, sighting)
-        if cut < end + shift:
-            reason = f"its pod took longer than the new {LIMIT}, and may have been killed"
-            yield ScheduledEvent(cut, GAPS, Gap(reason, str(TERMINATED)))
-        if not (life.was_dismissed and _was_ready(life)):
-            yield ScheduledEvent(end + shift, GAPS, Gap("the log follows its pod no further than this"))
+                    without_result = replace(pod.collected, stdout=None)
+                    observation = replace(observation, pod=replace(pod, collected=without_result))
+            yield ScheduledEvent(time, entry.seq, observation)
+        if valid_until < end + shift:
+            reason = f"its pod took longer than the new {DEADLINE_FIELD}, and may have been killed"
+            yield gap_at(valid_until, reason, str(SIGTERM_EXIT_CODE))
+        if not (recorded.was_unneeded_daemon and _was_ready(recorded)):
+            yield gap_at(end + shift, "the log follows its pod no further than this")
 
-    def imagine(self, case: Case[PodRequested], outcome: AssumedOutcome) -> Iterator[tuple[int, Observation]]:
-        return pod_status.life_of(case, outcome)
+    def from_outcome(
+        self, context: RequestContext[PodRequested], outcome: AssumedOutcome
+    ) -> Iterator[tuple[int, Observation]]:
+        return pod_status.pod_observations(context, outcome)
 
-    def is_incidental(self, case: Case[PodRequested]) -> bool:
-        return case.template.resource is not None and not case.request.adopted
+    def is_preparatory(self, context: RequestContext[PodRequested]) -> bool:
+        """The pod of a resource template only fetches its manifest."""
+        return context.template.resource is not None and not context.request.adopted
 
 
-def _was_ready(life: Life) -> bool:
-    return any(isinstance(entry.event, PodObserved) and entry.event.pod.ip for entry in life.sightings)
+def _was_ready(recorded: RecordedRequest) -> bool:
+    return any(isinstance(entry.event, PodObserved) and entry.event.pod.ip for entry in recorded.observations)
 
 
-def _work(pod_request: PodRequest, recorded_keys: dict[str, str]) -> dict[str, Any]:
-    spec = {key: value for key, value in to_plain(pod_request.spec).items() if key != LIMIT}
+def _comparable(pod_request: PodRequest, recorded_keys: dict[str, str]) -> dict[str, Any]:
+    """The parts of a request that decide what the pod does. Two pods that agree on them are the same pod."""
+    spec = {key: value for key, value in to_plain(pod_request.spec).items() if key != DEADLINE_FIELD}
     for container in spec["containers"]:
-        container["env"] = [each for each in container["env"] if each.get("name") not in _BOOKKEEPING]
-    annotations = {key: value for key, value in pod_request.annotations.items() if key not in _BOOKKEEPING}
-    rest = {field: getattr(pod_request, field) for field in _WORK}
+        container["env"] = [each for each in container["env"] if each.get("name") not in _GENERATED_KEYS]
+    annotations = {key: value for key, value in pod_request.annotations.items() if key not in _GENERATED_KEYS}
+    rest = {field: getattr(pod_request, field) for field in _COMPARED_FIELDS}
     rest |= {"annotations": annotations, "inputs": [_as_recorded(each, recorded_keys) for each in pod_request.inputs]}
-    if pod_request.helper_action:
-        places = {
-            field: position
-            for field in ("listing", "content")
-            if (position := getattr(pod_request.helper_action, field))
-        }
-        rest["task"] = replace(
-            pod_request.helper_action, **{field: _as_recorded(each, recorded_keys) for field, each in places.items()}
-        )
+    if action := pod_request.helper_action:
+        artifacts = {field: artifact for field in ("listing", "content") if (artifact := getattr(action, field))}
+        as_recorded = {field: _as_recorded(artifact, recorded_keys) for field, artifact in artifacts.items()}
+        rest["task"] = replace(action, **as_recorded)
     plain: dict[str, Any] = to_plain(rest)
     return spec | plain
 
 
 def _uncollected(old: PodRequest, new: PodRequest) -> str:
+    """The first output that the new request wants and the old one did not collect, if there is one."""
     if new.capture_result and not old.capture_result:
         return "its result"
-    saved = {(name, each.get("path")) for name, each in _saved(old).items()}
+    saved = {(name, each.get("path")) for name, each in _saved_artifacts(old).items()}
     unsaved = (
         f"its artifact {each['name']}" for each in new.artifacts if (each["name"], each.get("path")) not in saved
     )
     return next((path for path in new.output_paths if path not in old.output_paths), "") or next(unsaved, "")
 
 
-def _saved(pod_request: PodRequest) -> dict[str, Artifact]:
+def _saved_artifacts(pod_request: PodRequest) -> dict[str, Artifact]:
     return {each["name"]: each for each in (*pod_request.artifacts, *pod_request.logs.values())}
 
 
