@@ -1,1 +1,1 @@
-"""Answers from the log alone."""
+"""The commands that answer from the event log alone: explain, replay, report, verify, what-if and others."""

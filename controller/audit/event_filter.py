@@ -1,4 +1,4 @@
-"""A CEL condition on events."""
+"""`tiphys events --where`: filtering events with a CEL condition."""
 
 import functools
 from collections.abc import Mapping
@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from tiphys.controller.audit.list_runs import identity
-from tiphys.controller.audit.search import Found
+from tiphys.controller.audit.list_runs import stream_identity
+from tiphys.controller.audit.search import FoundEvent
 from tiphys.controller.expressions.cel.evaluate import Absent, evaluate
 from tiphys.controller.expressions.errors import Failure, explained
 from tiphys.controller.expressions.limits import metered
@@ -17,22 +17,23 @@ from tiphys.controller.expressions.resource.cel_condition import CelCondition
 VARIABLES = ("kind", "node", "host", "event", "workflow", "seq", "time")
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
-_REMEMBERED = 4096
+_CACHE_SIZE = 4096
 
 
 class _Condition(CelCondition):
-    def verdict(self, fields: Mapping[str, Any]) -> bool | None:
-        """None if it hangs on a field that is not given."""
+    def matches(self, fields: Mapping[str, Any]) -> bool | None:
+        """None if the answer depends on a field that is not given."""
         try:
             return evaluate(self._tree, self._object_from(fields))
         except Absent:
             return None
 
 
-class Where:
-    """An evaluation costs as much as reading a hundred events, and most events agree on the fields that it reads.
+class EventFilter:
+    """A predicate on events. An event that lacks a field in the condition does not match.
 
-    So verdicts are remembered, and `seq` and `time`, on which they never agree, are given only when they matter.
+    An evaluation costs as much as reading a hundred events, and most events agree on the fields that it reads. So
+    results are cached, and `seq` and `time`, which always differ, are supplied only when the result depends on them.
     """
 
     def __init__(self, source: str) -> None:
@@ -41,33 +42,37 @@ class Where:
             paths = self._condition.paths
             if unknown := next((path[0] for path in paths.values() if path[0] not in VARIABLES), None):
                 raise Failure(f"there is no variable {unknown}, only {', '.join(VARIABLES)}")
-        self._shared = {name: path for name, path in paths.items() if path[0] not in ("seq", "time")}
+        self._cacheable_paths = {name: path for name, path in paths.items() if path[0] not in ("seq", "time")}
         self._reads_event = any(path[0] == "event" for path in paths.values())
-        self._remembered = functools.lru_cache(_REMEMBERED)(lambda text: self._verdict(msgspec.json.decode(text)))
+        self._evaluate_cached = functools.lru_cache(_CACHE_SIZE)(self._evaluate_json)
 
-    def __call__(self, found: Found) -> bool:
+    def __call__(self, found: FoundEvent) -> bool:
         """Raises ExpressionError."""
-        fields, record = self._fields(found), found.record
-        verdict = self._remembered(msgspec.json.encode(fields))
-        if verdict is None and len(self._shared) < len(self._condition.paths):
+        fields = self._fields(found)
+        record = found.record
+        matches = self._evaluate_cached(msgspec.json.encode(fields))
+        if matches is None and len(self._cacheable_paths) < len(self._condition.paths):
             own = {"seq": record.seq, "time": _EPOCH + timedelta(milliseconds=record.time)}
-            verdict = self._verdict(fields | {name: own[name] for name in own if name in self._condition.paths})
-        return bool(verdict)
+            matches = self._evaluate(fields | {name: own[name] for name in own if name in self._condition.paths})
+        return bool(matches)
 
-    def _verdict(self, fields: dict[str, Any]) -> bool | None:
+    def _evaluate_json(self, fields: bytes) -> bool | None:
+        return self._evaluate(msgspec.json.decode(fields))
+
+    def _evaluate(self, fields: dict[str, Any]) -> bool | None:
         with explained("condition", self._condition.text), metered():
-            return self._condition.verdict(fields)
+            return self._condition.matches(fields)
 
-    def _fields(self, found: Found) -> dict[str, Any]:
+    def _fields(self, found: FoundEvent) -> dict[str, Any]:
         variables = {
             "kind": found.record.kind,
             "node": getattr(found.event, "node", ""),
             "host": found.host,
             "event": self._reads_event and msgspec.json.decode(found.record.body),
-            "workflow": identity(found.stream),
+            "workflow": stream_identity(found.stream),
         }
         fields = {}
-        for name, path in self._shared.items():
+        for name, path in self._cacheable_paths.items():
             value: Any = variables
             for key in path:
                 if not isinstance(value, dict) or key not in value:

@@ -1,4 +1,4 @@
-"""One workflow's events, and the state that they lead to. Replay folds; it decides nothing."""
+"""Replay: one stream's events, and the state that they lead to. No rule runs."""
 
 import gc
 from collections.abc import Callable, Iterator
@@ -18,12 +18,14 @@ from tiphys.store.errors import LogCorrupt
 from tiphys.store.interface import Reader
 from tiphys.store.records import Record, StreamInfo
 
-_WIPING = (WorkflowRetried.KIND, NodesWiped.KIND)
+_RETRY_KINDS = (WorkflowRetried.KIND, NodesWiped.KIND)
 _State = TypeVar("_State")
 
 
 @dataclass(frozen=True, slots=True)
 class History:
+    """All the records of one stream, as they were read. Each call decodes them anew."""
+
     run: Run
     records: list[Record]
 
@@ -32,19 +34,19 @@ class History:
 
     def state(self, at: int | None = None) -> State:
         """As it stood just after event `at`, or after the last."""
-        return self._folded(fold, at)
+        return self._replay(fold, at)
 
     def cron_state(self, at: int | None = None) -> CronState:
-        return self._folded(fold_cron, at)
+        return self._replay(fold_cron, at)
 
-    def _folded(self, how: Callable[[Iterator[Entry]], _State], at: int | None) -> _State:
+    def _replay(self, fold_function: Callable[[Iterator[Entry]], _State], at: int | None) -> _State:
         if at is not None and not 1 <= at <= len(self.records):
             raise NotInLog(f"{self.run.full_name} has events 1 to {len(self.records)}, and no event {at}")
-        # A fold leaves no garbage. A context manager would allocate on leaving, and so start a walk of the whole state.
+        # Replay leaves no garbage. A context manager would allocate on exit, and so start a collection of the state.
         gc.disable()
         try:
-            return how(entries_of(self.records[:at]))
-        except (LookupError, AssertionError) as error:  # Anyone can give any events a sound chain.
+            return fold_function(entries_of(self.records[:at]))
+        except (LookupError, AssertionError) as error:  # A valid hash chain does not make events consistent.
             raise LogCorrupt(f"the events of {self.run.full_name} do not fit together: {error!r}") from error
         finally:
             gc.enable()
@@ -58,7 +60,7 @@ class History:
 
     def retries(self) -> list[int]:
         """The events at which a manual retry wiped nodes from the status."""
-        return [record.seq for record in self.records if record.kind in _WIPING]
+        return [record.seq for record in self.records if record.kind in _RETRY_KINDS]
 
 
 async def history_of(reader: Reader, info: StreamInfo) -> History:

@@ -1,4 +1,4 @@
-"""What the log holds, from the streams' summaries and without reading an event."""
+"""Listing the runs in the log, from the streams' summaries and without reading any event."""
 
 import msgspec
 from msgspec import Struct
@@ -13,8 +13,8 @@ from tiphys.store.records import Stream, StreamInfo
 INTERRUPTED = "Interrupted"
 
 
-class Window(Struct, frozen=True):
-    """A span of time, with its ends."""
+class TimeWindow(Struct, frozen=True):
+    """A period that includes both its ends. None leaves an end open."""
 
     since: int | None = None
     until: int | None = None
@@ -23,18 +23,20 @@ class Window(Struct, frozen=True):
         return (self.since is None or time >= self.since) and (self.until is None or time <= self.until)
 
 
-def identity(stream: Stream) -> dict[str, str]:
+def stream_identity(stream: Stream) -> dict[str, str]:
     return {"uid": stream.key, "namespace": stream.namespace, "name": stream.name}
 
 
 class Run(Struct, frozen=True):
+    """One stream and its summary: a row of `tiphys list`."""
+
     info: StreamInfo
     summary: Summary
-    interrupted: bool
+    interrupted: bool  # An unfinished local run that no process is writing.
 
     @property
     def is_cron(self) -> bool:
-        """Whether it is one of a CronWorkflow's streams, and no workflow's."""
+        """Whether it is a CronWorkflow's stream, rather than a workflow's."""
         return self.info.stream.origin == CRON_ORIGIN
 
     @property
@@ -51,16 +53,17 @@ class Run(Struct, frozen=True):
     def full_name(self) -> str:
         return self.info.stream.full_name
 
-    def overlaps(self, window: Window) -> bool:
+    def overlaps(self, window: TimeWindow) -> bool:
         """A run with no end lasts until now, and one with no start has always waited."""
         started, finished = self.summary.started, self.summary.finished
-        ended_before = finished is not None and finished not in Window(since=window.since)
-        return not ended_before and (started is None or started in Window(until=window.until))
+        ended_before = finished is not None and finished not in TimeWindow(since=window.since)
+        return not ended_before and (started is None or started in TimeWindow(until=window.until))
 
     def as_json(self) -> dict[str, object]:
-        stream, summary = self.info.stream, self.summary
+        stream = self.info.stream
+        summary = self.summary
         return {
-            **identity(stream),
+            **stream_identity(stream),
             "origin": stream.origin,
             "phase": self.phase,
             "message": self.message,

@@ -1,8 +1,8 @@
-"""From what a user calls a workflow to its stream."""
+"""Finding the streams that a name, NAMESPACE/NAME, UID or `@latest` means."""
 
 import difflib
 
-from tiphys.controller.audit.errors import Ambiguous, NotInLog
+from tiphys.controller.audit.errors import AmbiguousWorkflow, NotInLog
 from tiphys.controller.model.names import CRON_ORIGIN
 from tiphys.controller.model.times import rfc3339
 from tiphys.store.interface import Reader
@@ -12,7 +12,7 @@ LATEST = "@latest"
 CRON_PREFIX = "cron:"
 
 
-async def runs_of(reader: Reader, reference: str) -> list[StreamInfo]:
+async def find_streams(reader: Reader, reference: str) -> list[StreamInfo]:
     """Every run of the one workflow that a name, `namespace/name`, UID or `@latest` means, oldest first.
 
     Or every stream of a CronWorkflow, if no workflow has the name or it comes after `cron:`.
@@ -27,10 +27,10 @@ async def runs_of(reader: Reader, reference: str) -> list[StreamInfo]:
     named = [run for run in await reader.named(name) if namespace in ("", run.stream.namespace)]
     runs = _of_kind(named, cron=wanted != reference) or _of_kind(named, cron=True)
     if not runs:
-        why = await _removal(reader, wanted) or await _hint(reader, name)
+        why = await _removal_note(reader, wanted) or await _did_you_mean(reader, name)
         raise NotInLog(f"there is no workflow '{reference}' in the log {reader.address}{why}")
     if len({run.stream.namespace for run in runs}) > 1:
-        raise Ambiguous(runs)
+        raise AmbiguousWorkflow(runs)
     return runs
 
 
@@ -38,18 +38,19 @@ def _of_kind(streams: list[StreamInfo], cron: bool) -> list[StreamInfo]:
     return [info for info in streams if (info.stream.origin == CRON_ORIGIN) == cron]
 
 
-async def _removal(reader: Reader, reference: str) -> str:
+async def _removal_note(reader: Reader, reference: str) -> str:
     if removal := await reader.last_removal(reference):
         stream, time = removal
         return f": retention removed {stream.full_name} ({stream.key}) at {rfc3339(time)}"
     return ""
 
 
-async def _hint(reader: Reader, name: str) -> str:
-    """A `generateName` is the likeliest slip, and then a typing error."""
+async def _did_you_mean(reader: Reader, name: str) -> str:
+    """The likeliest mistakes are the wrong namespace, a `generateName` without its suffix, and a typing error."""
     namespaces = {info.stream.name: info.stream.namespace for info in await reader.streams()}
     generated = [known for known in namespaces if known.startswith(name)]
-    near = (
-        [name] if name in namespaces else generated[-1:] or difflib.get_close_matches(name, namespaces, n=1, cutoff=0.8)
-    )
+    if name in namespaces:
+        near = [name]
+    else:
+        near = generated[-1:] or difflib.get_close_matches(name, namespaces, n=1, cutoff=0.8)
     return f"; did you mean {namespaces[near[0]]}/{near[0]}?" if near else ""

@@ -1,4 +1,4 @@
-"""Finding events, in one workflow or across the log, as it stands or as it grows."""
+"""`tiphys events`: finding events in one workflow or in the whole log, and following new ones."""
 
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import anyio
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiphys.controller.audit.list_runs import Window, run_of
+from tiphys.controller.audit.list_runs import TimeWindow, run_of
 from tiphys.controller.audit.redact.specs import REDACTED
 from tiphys.controller.model.events.codec import body_of, decode
 from tiphys.controller.model.events.deltas import Expander, is_delta
@@ -19,33 +19,40 @@ from tiphys.store.records import Head, Record, Stream, StreamInfo
 POLL_SECONDS = 0.2
 
 
-class Found(Struct, frozen=True):
+class FoundEvent(Struct, frozen=True):
+    """An event that a search found, both as stored and decoded."""
+
     stream: Stream
-    record: Record  # With its body in full, but for the workflow's private key.
+    record: Record  # With its body in full, except for the workflow's private key.
     event: Event
     host: str  # The Kubernetes node on which the pod of the event's node was last seen.
 
 
 @dataclass(frozen=True, slots=True)
 class EventQuery:
+    """Which events to find. The default is all of them."""
+
     only: Stream | None = None
-    window: Window = Window()  # noqa: RUF009
-    where: Callable[[Found], bool] | None = None
+    window: TimeWindow = TimeWindow()  # noqa: RUF009
+    where: Callable[[FoundEvent], bool] | None = None
     cron: Stream | None = None  # Only the streams of this one's CronWorkflow, those to come included.
 
     def covers(self, stream: Stream) -> bool:
         return not self.cron or (stream.origin, stream.full_name) == (self.cron.origin, self.cron.full_name)
 
 
-async def search(reader: Reader, query: EventQuery, follow: bool = False) -> AsyncIterator[list[Found]]:
-    """All that matches, then what each look finds. One workflow is followed to its end, and a log for ever."""
-    cursor, mark = _Cursor(reader, query), None
+async def search(reader: Reader, query: EventQuery, follow: bool = False) -> AsyncIterator[list[FoundEvent]]:
+    """Yield all that matches, then with `follow` what each poll finds. Following one workflow ends when it does."""
+    cursor = _Cursor(reader, query)
+    bookmark = None
     while True:
         if query.only:
-            infos = [info] if (info := await reader.stream(query.only.key)) else []
+            info = await reader.stream(query.only.key)
+            infos = [info] if info else []
             is_over = not info or info.closed or (await run_of(reader, info)).interrupted
         else:
-            (infos, mark), is_over = await reader.changed_since(mark), False
+            infos, bookmark = await reader.changed_since(bookmark)
+            is_over = False
         found = [each for info in infos if query.covers(info.stream) for each in await cursor.advance(info)]
         yield found if query.only or query.cron else sorted(found, key=lambda each: each.record.time)
         if is_over or not (follow and reader.can_grow):
@@ -57,18 +64,21 @@ class _Cursor:
     """How far each stream has been read."""
 
     def __init__(self, reader: Reader, query: EventQuery) -> None:
-        self._reader, self._query = reader, query
+        self._reader = reader
+        self._query = query
         self._heads: dict[str, Head] = {}
         self._hosts: dict[str, dict[str, str]] = {}
         self._expanders: dict[str, Expander] = {}
 
-    async def advance(self, info: StreamInfo) -> list[Found]:
-        key, window, where = info.stream.key, self._query.window, self._query.where
+    async def advance(self, info: StreamInfo) -> list[FoundEvent]:
+        key = info.stream.key
+        window = self._query.window
+        where = self._query.where
         if self._heads.get(key) == Head(info.version, info.head):  # A log may name more streams than have grown.
             return []
-        records = [] if await self._is_past(info) else await self._new_records(info)
+        records = [] if await self._closed_before_window(info) else await self._new_records(info)
         self._heads[key] = Head(info.version, info.head)
-        inside = (each for each in self._placed(info.stream, records) if each.record.time in window)
+        inside = (each for each in self._with_hosts(info.stream, records) if each.record.time in window)
         found = list(filter(where, inside))
         if info.closed:
             del self._hosts[key]
@@ -76,8 +86,9 @@ class _Cursor:
         return found
 
     async def _new_records(self, info: StreamInfo) -> Iterator[Record]:
-        """A delta may refer to any earlier event, so the first that comes has those read once more."""
-        key, after = info.stream.key, self._heads.get(info.stream.key)
+        """A delta may refer to any earlier event, so at the first delta the earlier events are read again."""
+        key = info.stream.key
+        after = self._heads.get(info.stream.key)
         records = await self._reader.read(info, after)
         if key not in self._expanders and any(is_delta(record.body) for record in records):
             self._expanders[key] = Expander()
@@ -87,14 +98,14 @@ class _Cursor:
             return (replace(record, body=body_of(record, expander)) for record in records)
         return iter(records)
 
-    async def _is_past(self, info: StreamInfo) -> bool:
+    async def _closed_before_window(self, info: StreamInfo) -> bool:
         """Whether it was closed before the window, and so need not be read."""
         if (since := self._query.window.since) is None or not info.closed:
             return False
         last = await self._reader.hashed_records(info.stream.key, info.version - 1)
         return bool(last) and all(record.time < since for record, _ in last)
 
-    def _placed(self, stream: Stream, records: Iterable[Record]) -> Iterator[Found]:
+    def _with_hosts(self, stream: Stream, records: Iterable[Record]) -> Iterator[FoundEvent]:
         hosts = self._hosts.setdefault(stream.key, {})
         for record in records:
             event = decode(record.kind, record.format, record.body)
@@ -102,10 +113,12 @@ class _Cursor:
                 hosts[event.node] = event.pod.host
             elif isinstance(event, PodRequested):
                 hosts.pop(event.node, None)
-            yield Found(stream, _without_key(record, event), event, hosts.get(getattr(event, "node", ""), ""))
+            yield FoundEvent(
+                stream, _without_private_key(record, event), event, hosts.get(getattr(event, "node", ""), "")
+            )
 
 
-def _without_key(record: Record, event: Event) -> Record:
+def _without_private_key(record: Record, event: Event) -> Record:
     workflow = event.workflow if isinstance(event, WorkflowRetried) else event
     if isinstance(workflow, WorkflowAdmitted) and workflow.signing and (key := workflow.signing.key):
         return replace(record, body=record.body.replace(f'"key":"{key}"', f'"key":"{REDACTED}"'))

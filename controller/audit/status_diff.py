@@ -1,4 +1,4 @@
-"""What changed in a workflow's status between two points of its history."""
+"""`tiphys replay --from`: what changed in a workflow's status between two events. The structs are its JSON output."""
 
 from typing import Any, Literal
 
@@ -9,34 +9,39 @@ from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.workflow import status_of
 
 
-class FieldChange(Struct, frozen=True):
+class FieldDiff(Struct, frozen=True):
     """None is a field that the status leaves out."""
 
     before: Any = field(name="from")
     after: Any = field(name="to")
 
 
-class NodeChange(Struct, frozen=True):
+class NodeDiff(Struct, frozen=True):
     name: str
     change: Literal["added", "changed", "removed"]
-    fields: dict[str, FieldChange]
+    fields: dict[str, FieldDiff]
 
 
-class Comparison(Struct, frozen=True):
-    workflow: dict[str, FieldChange]
-    nodes: list[NodeChange]
+class StatusDiff(Struct, frozen=True):
+    workflow: dict[str, FieldDiff]
+    nodes: list[NodeDiff]
 
 
-def compare(before: State, after: State) -> Comparison:
+def diff_status(before: State, after: State) -> StatusDiff:
     old, new = to_plain(status_of(before)), to_plain(status_of(after))
-    old_nodes, new_nodes = ({node["name"]: node for node in each.pop("nodes", {}).values()} for each in (old, new))
-    nodes = [
-        NodeChange(name, "added" if name not in old_nodes else "changed" if name in new_nodes else "removed", fields)
-        for name in old_nodes | new_nodes
-        if (fields := _changes(old_nodes.get(name, {}), new_nodes.get(name, {})))
-    ]
-    return Comparison(_changes(old, new), nodes)
+    old_nodes = {node["name"]: node for node in old.pop("nodes", {}).values()}
+    new_nodes = {node["name"]: node for node in new.pop("nodes", {}).values()}
+    nodes = []
+    for name in old_nodes | new_nodes:
+        fields = _diff_fields(old_nodes.get(name, {}), new_nodes.get(name, {}))
+        if name not in old_nodes:
+            nodes.append(NodeDiff(name, "added", fields))
+        elif name not in new_nodes:
+            nodes.append(NodeDiff(name, "removed", fields))
+        elif fields:
+            nodes.append(NodeDiff(name, "changed", fields))
+    return StatusDiff(_diff_fields(old, new), nodes)
 
 
-def _changes(old: dict[str, Any], new: dict[str, Any]) -> dict[str, FieldChange]:
-    return {key: FieldChange(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}
+def _diff_fields(old: dict[str, Any], new: dict[str, Any]) -> dict[str, FieldDiff]:
+    return {key: FieldDiff(old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)}

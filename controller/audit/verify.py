@@ -1,4 +1,4 @@
-"""Checking a log: each stream against its chain and the ledger, and its decisions against today's engine."""
+"""`tiphys verify`: checking each stream against its hash chain, the ledger and, if asked, this release's rules."""
 
 import contextlib
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import run_of
-from tiphys.controller.audit.lookup import runs_of
+from tiphys.controller.audit.lookup import find_streams
 from tiphys.controller.model.events.codec import UnreadableEvent
 from tiphys.controller.model.status.summary import summary_of
 from tiphys.store.errors import LogCorrupt
@@ -20,6 +20,8 @@ from tiphys.store.verify import Flaw, first_flaw
 
 
 class Problem(Struct, frozen=True):
+    """Something that is wrong with the log, or the reason that a check was skipped."""
+
     stream: Stream | None  # None is the log as a whole.
     seq: int | None
     message: str
@@ -27,6 +29,8 @@ class Problem(Struct, frozen=True):
 
 @dataclass(slots=True)
 class VerifyResult:
+    """What was checked and found. The log passes if there are no `problems`."""
+
     workflows: int = 0
     events: int = 0
     redecided: int = 0
@@ -38,6 +42,8 @@ class VerifyResult:
 
 @dataclass(frozen=True, slots=True)
 class VerifyScope:
+    """What to check, and the heads from elsewhere to check it against."""
+
     reference: str | None = None  # None is every workflow.
     head: Head | None = None
     ledger_head: Head | None = None
@@ -45,51 +51,54 @@ class VerifyScope:
 
 
 async def verify(reader: Reader, scope: VerifyScope) -> VerifyResult:
-    verdict = VerifyResult()
+    result = VerifyResult()
     async with reader.snapshot():
         ledger = await reader.ledger()
-        seals = _check_ledger(ledger, scope.ledger_head, verdict)
-        vanished = await _vanished(reader, seals or {}, scope.reference)
-        aside = await _set_aside(reader, scope.reference)
-        verdict.problems += vanished + aside
-        infos = await _chosen(reader, scope.reference, or_none=bool(vanished or aside))
+        closes = _check_ledger(ledger, scope.ledger_head, result)
+        missing = await _missing_streams(reader, closes or {}, scope.reference)
+        quarantined = await _quarantined(reader, scope.reference)
+        result.problems += missing + quarantined
+        infos = await _streams_to_check(reader, scope.reference, allow_none=bool(missing or quarantined))
         for info in infos:
-            own = None if seals is None else seals.get(info.stream.key, [])
-            await _check_stream(reader, info, own, scope.head if info is infos[-1] else None, scope.redecide, verdict)
+            own_closes = None if closes is None else closes.get(info.stream.key, [])
+            head = scope.head if info is infos[-1] else None
+            await _check_stream(reader, info, own_closes, head, scope.redecide, result)
         if scope.reference is None:
-            verdict.problems += [Problem(None, None, fault) for fault in await reader.integrity_errors()]
+            result.problems += [Problem(None, None, fault) for fault in await reader.integrity_errors()]
         elif infos:
-            verdict.head = Head(infos[-1].version, infos[-1].head)
-    return verdict
+            result.head = Head(infos[-1].version, infos[-1].head)
+    return result
 
 
 def _check_ledger(
-    ledger: Ledger | None, given: Head | None, verdict: VerifyResult
+    ledger: Ledger | None, given: Head | None, result: VerifyResult
 ) -> dict[str, list[LedgerEntry]] | None:
     if ledger is None:
         if given:
             raise NotInLog("there is no ledger here to check the given head against")
         return None
-    verdict.ledger_head = ledger.head
+    result.ledger_head = ledger.head
     if position := ledger.first_break():
-        verdict.problems.append(Problem(None, None, f"entry {position} of the ledger is altered or missing"))
+        result.problems.append(Problem(None, None, f"entry {position} of the ledger is altered or missing"))
     elif given and not ledger.contains(given):
         message = f"the ledger, with {ledger.head.position} entries, does not pass through the given head {given}"
-        verdict.problems.append(Problem(None, None, message))
+        result.problems.append(Problem(None, None, message))
     return ledger.closes_by_key()
 
 
-async def _vanished(reader: Reader, seals: dict[str, list[LedgerEntry]], reference: str | None) -> list[Problem]:
-    return [
-        Problem(
-            last.stream, 1, f"event 1 is missing, like the rest: the ledger says that there are {last.end.position}"
-        )
-        for key, (*_, last) in seals.items()
-        if reference in (None, key, last.stream.name, last.stream.full_name) and not await reader.stream(key)
-    ]
+async def _missing_streams(
+    reader: Reader, closes: dict[str, list[LedgerEntry]], reference: str | None
+) -> list[Problem]:
+    """The streams that the ledger has closed and the log no longer holds."""
+    found = []
+    for key, (*_, last) in closes.items():
+        if reference in (None, key, last.stream.name, last.stream.full_name) and not await reader.stream(key):
+            message = f"event 1 is missing, like the rest: the ledger says that there are {last.end.position}"
+            found.append(Problem(last.stream, 1, message))
+    return found
 
 
-async def _set_aside(reader: Reader, reference: str | None) -> list[Problem]:
+async def _quarantined(reader: Reader, reference: str | None) -> list[Problem]:
     """They are problems until someone deletes them, or a controller would hide an alteration by itself."""
     found = []
     for info in await reader.quarantined():
@@ -99,11 +108,11 @@ async def _set_aside(reader: Reader, reference: str | None) -> list[Problem]:
     return found
 
 
-async def _chosen(reader: Reader, reference: str | None, or_none: bool) -> list[StreamInfo]:
+async def _streams_to_check(reader: Reader, reference: str | None, allow_none: bool) -> list[StreamInfo]:
     try:
-        return await (reader.streams() if reference is None else runs_of(reader, reference))
+        return await (reader.streams() if reference is None else find_streams(reader, reference))
     except NotInLog:
-        if or_none:
+        if allow_none:
             return []
         raise
 
@@ -111,24 +120,24 @@ async def _chosen(reader: Reader, reference: str | None, or_none: bool) -> list[
 async def _check_stream(
     reader: Reader,
     info: StreamInfo,
-    seals: list[LedgerEntry] | None,
+    closes: list[LedgerEntry] | None,
     given: Head | None,
     redecide: bool,
-    verdict: VerifyResult,
+    result: VerifyResult,
 ) -> None:
     if given and info.redacted:
         raise NotInLog("a redacted export has a chain of its own, so the original's head says nothing about it")
-    verdict.workflows += 1
+    result.workflows += 1
     try:
         hashed = await reader.hashed_records(info.stream.key)
-        verdict.events += len(hashed)
-        if not (flaw := first_flaw(info, hashed, seals, given)):
+        result.events += len(hashed)
+        if not (flaw := first_flaw(info, hashed, closes, given)):
             history = History(await run_of(reader, info), [record for record, _ in hashed])
-            flaw = _replay_flaw(history) or (_decision_flaw(history, verdict) if redecide else None)
+            flaw = _replay_flaw(history) or (_decision_flaw(history, result) if redecide else None)
     except LogCorrupt as error:
         flaw = Flaw(None, str(error))
     if flaw:
-        verdict.problems.append(Problem(info.stream, flaw.seq, flaw.message))
+        result.problems.append(Problem(info.stream, flaw.seq, flaw.message))
 
 
 def _replay_flaw(history: History) -> Flaw | None:
@@ -136,12 +145,12 @@ def _replay_flaw(history: History) -> Flaw | None:
     try:
         summary = summary_of(history.cron_state() if history.run.is_cron else history.state())
     except UnreadableEvent as error:
-        seq = _readable(history) + 1
+        seq = _count_readable(history) + 1
         return Flaw(seq, f"event {seq}: {error}")
     return None if summary == history.run.summary else Flaw(None, "its summary is not what its events lead to")
 
 
-def _readable(history: History) -> int:
+def _count_readable(history: History) -> int:
     """How many events come before the first that cannot be read."""
     count = 0
     with contextlib.suppress(UnreadableEvent):
@@ -150,12 +159,13 @@ def _readable(history: History) -> int:
     return count
 
 
-def _decision_flaw(history: History, verdict: VerifyResult) -> Flaw | None:
-    from tiphys.controller.audit.redecide import first_difference, obstacle
+def _decision_flaw(history: History, result: VerifyResult) -> Flaw | None:
+    # Importing the engine takes longer than most checks do.
+    from tiphys.controller.audit.redecide import first_difference, why_not_redecidable
 
-    if reason := obstacle(history.run.info):
-        verdict.skipped.append(Problem(history.run.info.stream, None, reason))
+    if reason := why_not_redecidable(history.run.info):
+        result.skipped.append(Problem(history.run.info.stream, None, reason))
         return None
-    verdict.redecided += 1
+    result.redecided += 1
     difference = first_difference(history)
     return Flaw(difference.seq, f"event {difference.seq}: {difference.message}") if difference else None

@@ -1,1 +1,1 @@
-"""Arguments and terminal output."""
+"""The command line: arguments, options and terminal output. Start with `main.py`."""

@@ -1,4 +1,4 @@
-"""What a running process says of itself on standard error: a line for each record, with Argo's field names."""
+"""`--loglevel` and `--log-format`: the process's messages on standard error, with Argo's field names."""
 
 import json
 import logging
@@ -12,6 +12,8 @@ LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING,
 
 
 class JsonLines(logging.Formatter):
+    """One JSON object for each record, with any password in a URL hidden."""
+
     def format(self, record: logging.LogRecord) -> str:
         return json.dumps(self.fields(record))
 
@@ -26,11 +28,13 @@ class JsonLines(logging.Formatter):
 
 
 class TextLines(JsonLines):
+    """The same fields as `key=value` pairs."""
+
     def format(self, record: logging.LogRecord) -> str:
-        return " ".join(f"{key}={_word(value)}" for key, value in self.fields(record).items())
+        return " ".join(f"{key}={_quoted_if_needed(value)}" for key, value in self.fields(record).items())
 
 
-def _word(value: str) -> str:
+def _quoted_if_needed(value: str) -> str:
     is_plain = value and value.isprintable() and not any(each.isspace() or each in '"=\\' for each in value)
     return value if is_plain else printable(json.dumps(value, ensure_ascii=False))
 

@@ -1,4 +1,4 @@
-"""What the commands that run until they are told to stop have in common."""
+"""What `tiphys controller` and `tiphys record` share: their common options, and running until a signal."""
 
 import functools
 import gc
@@ -13,24 +13,15 @@ from typing import Any
 import anyio
 import click
 
-from tiphys.controller.cli.errors import in_one_line
+from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.log_format import FORMATS, LEVELS, start_logging
-from tiphys.controller.cli.params.common import log_option
+from tiphys.controller.cli.params.common import log_option, output_lines_option
 from tiphys.controller.cli.params.retention import retention_options
 from tiphys.controller.kube.config.options import CommonOptions
-from tiphys.controller.model.pods import LAST_LINES
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 logger = logging.getLogger(__name__)
-
-output_lines_option = click.option(
-    "--output-lines",
-    type=click.IntRange(0, 1000),
-    default=LAST_LINES,
-    show_default=True,
-    help="How many of a failed step's last lines to keep in the log, within 4 KiB. With 0, none.",
-)
 
 
 def _checked_namespace(_: click.Context, __: click.Parameter, name: str) -> str:
@@ -39,12 +30,15 @@ def _checked_namespace(_: click.Context, __: click.Parameter, name: str) -> str:
     return name
 
 
-def serving_options(command: Callable[..., None]) -> Callable[..., None]:
-    """It starts the logging, and hands the command the rest of these as a `Serving`."""
+def long_running_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Starts logging, and gives the command the other options as a `CommonOptions`, in its first argument."""
 
     @log_option
     @click.option(
-        "--namespaced", is_flag=True, envvar="ARGO_NAMESPACED", help="Watch one namespace, and need rights only there."
+        "--namespaced",
+        is_flag=True,
+        envvar="ARGO_NAMESPACED",
+        help="Watch only the namespace that this process runs in. Roles are then enough for RBAC.",
     )
     @click.option(
         "--managed-namespace",
@@ -52,43 +46,47 @@ def serving_options(command: Callable[..., None]) -> Callable[..., None]:
         metavar="NAME",
         envvar="ARGO_MANAGED_NAMESPACE",
         callback=_checked_namespace,
-        help="That namespace, if it is not our own.",
+        help="With --namespaced, watch this namespace instead.",
     )
     @output_lines_option
     @click.option(
         "--health-port",
         type=click.IntRange(0, 65535),
         default=6060,
-        help="For /startupz, /readyz and /healthz. With 0, none.",
+        help="The port for the probes /startupz, /readyz and /healthz. 0 turns them off.",
     )
     @click.option(
         "--loglevel",
         type=click.Choice(list(LEVELS), case_sensitive=False),
         default="info",
-        help="The least that is worth a line on standard error.",
+        help="The lowest level of message to print on standard error.",
     )
-    @click.option("--log-format", type=click.Choice(list(FORMATS)), default="text", help="Of those lines.")
+    @click.option(
+        "--log-format", type=click.Choice(list(FORMATS)), default="text", help="The format of those messages."
+    )
     @retention_options
     @functools.wraps(command)
-    def with_serving(loglevel: str, log_format: str, **flags: Any) -> None:
+    def with_common_options(loglevel: str, log_format: str, **flags: Any) -> None:
         start_logging(loglevel, log_format)
-        serving = CommonOptions(**{field.name: flags.pop(field.name) for field in fields(CommonOptions)})
-        if serving.managed_namespace and not serving.namespaced:
+        common = CommonOptions(**{field.name: flags.pop(field.name) for field in fields(CommonOptions)})
+        if common.managed_namespace and not common.namespaced:
             logger.warning("as in Argo, --managed-namespace has no effect without --namespaced")
-        command(serving, **flags)
+        command(common, **flags)
 
-    return with_serving
+    return with_common_options
 
 
 def run_until_signalled(serve: Callable[[], Coroutine[None, None, object]]) -> None:
-    """`serve` is cancelled by SIGTERM or SIGINT."""
+    """Run `serve` until SIGTERM or SIGINT cancels it."""
     from tiphys.controller.kube.client.errors import NoCluster
 
-    sys.setrecursionlimit(11_000)  # The API server accepts JSON that is 10,000 deep, and a watch must pass over it.
+    sys.setrecursionlimit(
+        11_000
+    )  # The API server accepts JSON that is 10,000 deep, and a watch must be able to parse it.
     gc.freeze()  # Or every full collection would walk what the imports made.
-    gc.set_threshold(10_000, 5, 5)  # Most of what a request makes has then gone before anything looks at it.
+    gc.set_threshold(10_000, 5, 5)  # Most of a request's objects are then freed before a collection sees them.
     gc.enable()
-    with in_one_line(NoCluster):
+    with one_line_errors(NoCluster):
         anyio.run(_until_signalled, serve, backend_options={"use_uvloop": True})
 
 

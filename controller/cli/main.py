@@ -1,4 +1,4 @@
-"""The `tiphys` command."""
+"""The `tiphys` command: loads the subcommand that was asked for, and keeps passwords out of error messages."""
 
 import contextlib
 import importlib
@@ -32,8 +32,8 @@ COMMANDS = {
     "controller": "tiphys.controller.cli.commands.controller",
     "record": "tiphys.controller.cli.commands.record",
 }
-_TAKE_URLS = ("--log", "--to", "-p", "--parameter")
-_WITH_VALUE = re.compile(r"(--[-\w]+(?==)|-\w)=?(.+)", re.DOTALL)
+_OPTIONS_THAT_TAKE_URLS = ("--log", "--to", "-p", "--parameter")
+_OPTION_WITH_VALUE = re.compile(r"(--[-\w]+(?==)|-\w)=?(.+)", re.DOTALL)
 
 
 class LazyGroup(click.Group):
@@ -41,16 +41,17 @@ class LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        command: click.Command | None = (
-            importlib.import_module(COMMANDS[cmd_name]).command if cmd_name in COMMANDS else None
-        )
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(COMMANDS[cmd_name]).command
         return command
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        """Taken for a file's or a workflow's name, such a URL would be repeated in messages, reports and paths."""
+        """Refuse a misplaced URL with a password. Taken for a name, it would be repeated in messages and paths."""
         for before, argument in itertools.pairwise(["", *args]):
-            option, value = found.groups() if (found := _WITH_VALUE.fullmatch(argument)) else (before, argument)
-            if option not in _TAKE_URLS and is_url_with_password(value):
+            joined = _OPTION_WITH_VALUE.fullmatch(argument)
+            option, value = joined.groups() if joined else (before, argument)
+            if option not in _OPTIONS_THAT_TAKE_URLS and is_url_with_password(value):
                 ctx.fail(f"{PostgresUrl(value)} is a URL, where none is expected.\nA log's URL goes after --log.")
         with _passwords_hidden():
             return super().parse_args(ctx, args)
@@ -67,12 +68,13 @@ def _passwords_hidden() -> Iterator[None]:
     except click.ClickException as error:
         if (message := without_passwords(error.format_message())) == error.format_message():
             raise
-        raise (click.UsageError if isinstance(error, click.UsageError) else click.ClickException)(message) from None
+        error_type = click.UsageError if isinstance(error, click.UsageError) else click.ClickException
+        raise error_type(message) from None
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="tiphys")
 def main() -> None:
-    """Run Argo Workflows through an append-only log, and say afterwards why everything happened."""
+    """Run Argo Workflows through an append-only event log, and explain afterwards why everything happened."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every character.

@@ -6,10 +6,10 @@ from tests.audit.logs import record, story
 from tests.store.logs import open_reader, tamper
 from tiphys.controller.audit.describe import events
 from tiphys.controller.audit.describe.events import describe
-from tiphys.controller.audit.errors import Ambiguous, NotInLog
+from tiphys.controller.audit.errors import AmbiguousWorkflow, NotInLog
 from tiphys.controller.audit.history import history_of
 from tiphys.controller.audit.list_runs import all_runs, run_of
-from tiphys.controller.audit.lookup import runs_of
+from tiphys.controller.audit.lookup import find_streams
 from tiphys.controller.audit.redact import events as redact_events
 from tiphys.controller.model.events import codec, locks, metrics, recorded
 from tiphys.controller.model.events import workflow as e
@@ -39,12 +39,12 @@ async def reader(tmp_path):
     [("job", ["1", "2"]), ("default/job", ["1", "2"]), ("1", ["1"]), ("team/shared", ["4"]), ("@latest", ["5"])],
 )
 async def test_a_reference_finds_its_runs(reader, reference, uids):
-    assert [info.stream.key for info in await runs_of(reader, reference)] == uids
+    assert [info.stream.key for info in await find_streams(reader, reference)] == uids
 
 
 async def test_a_name_in_two_namespaces_is_ambiguous(reader):
-    with pytest.raises(Ambiguous) as ambiguity:
-        await runs_of(reader, "shared")
+    with pytest.raises(AmbiguousWorkflow) as ambiguity:
+        await find_streams(reader, "shared")
     assert [info.stream.key for info in ambiguity.value.candidates] == ["3", "4"]
 
 
@@ -60,7 +60,7 @@ async def test_a_name_in_two_namespaces_is_ambiguous(reader):
 )
 async def test_an_unknown_reference_gets_a_hint_if_there_is_one(reader, reference, ending):
     with pytest.raises(NotInLog) as refusal:
-        await runs_of(reader, reference)
+        await find_streams(reader, reference)
     assert str(refusal.value).endswith(ending)
 
 

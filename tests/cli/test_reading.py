@@ -8,8 +8,8 @@ import pytest
 from tests.audit.logs import record, story
 from tests.cli.invoking import invoke
 from tests.store.logs import connect, tamper, write
-from tiphys.controller.cli.render.style import duration
-from tiphys.controller.cli.render.terminal import columns, printable
+from tiphys.controller.cli.render.style import format_duration
+from tiphys.controller.cli.render.terminal import align_columns, printable
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.state.fold import fold
@@ -44,11 +44,11 @@ def test_printable_text_cannot_steer_a_terminal(text, shown):
 
 
 def test_columns_allow_for_wide_characters():
-    assert list(columns([("日本", "x"), ("a", "y")])) == ["日本  x", "a     y"]
+    assert list(align_columns([("日本", "x"), ("a", "y")])) == ["日本  x", "a     y"]
 
 
 def test_durations_are_short():
-    assert [duration(time) for time in (-5, 1240, 61_000, 7_260_000)] == ["0.0s", "1.2s", "1m01s", "2h01m"]
+    assert [format_duration(time) for time in (-5, 1240, 61_000, 7_260_000)] == ["0.0s", "1.2s", "1m01s", "2h01m"]
 
 
 def test_replay_shows_a_tree(read):

@@ -14,7 +14,7 @@ from tiphys.controller.model.events.workflow import PodRequested
 SEEDS = int(os.environ.get("TIPHYS_SEEDS", "200"))
 BATCHES = 10
 
-POD_LIVES = [
+POD_SCRIPTS = [
     *["run; wait 1; exit 0", "wait 2; exit 0", "run; wait 3; exit 0", "run; exit 0"] * 4,
     "run; wait 1; exit 1",
     "wait 2; exit 2",
@@ -25,7 +25,7 @@ POD_LIVES = [
     "delay quota; wait 2; run; wait 1; exit 0",
     "run; write /out; wait 1; exit 0",
 ]
-RESOURCE_LIVES = ['locate; act; wait 1; show {"ok": true}'] * 3 + ["refuse no", "locate; act; wait 2; gone"]
+RESOURCE_SCRIPTS = ['locate; act; wait 1; show {"ok": true}'] * 3 + ["refuse no", "locate; act; wait 2; gone"]
 
 
 class Author:
@@ -143,7 +143,7 @@ def given(seed):
     def life(request):
         if isinstance(request, PodRequested) and request.pod_request.daemon:
             return chance.choice(["run; wait 1; ready"] * 3 + ["run; ready; wait 2; exit 1", "run; wait 1; exit 0"])
-        return chance.choice(POD_LIVES if isinstance(request, PodRequested) else RESOURCE_LIVES)
+        return chance.choice(POD_SCRIPTS if isinstance(request, PodRequested) else RESOURCE_SCRIPTS)
 
     return spec, {"workflow": author.edits(), "ReadCache full": {"created": 0}, "*": life}
 

@@ -18,7 +18,12 @@ class Assumption:
     outcomes: list[AssumedOutcome]
     matched: bool = False
     used: bool = False
-    attempts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    attempts: Counter[tuple[str, str]] = field(default_factory=Counter)  # By workflow and retried step.
+
+    @property
+    def is_for_cache(self) -> bool:
+        """Whether it says what a memoize cache holds, rather than how a node ends."""
+        return self.outcomes[0].phase == "cached"
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,7 @@ class Assumptions:
 
     def best_match(self, workflow: str, node: Node, for_cache: bool = False) -> MatchedAssumption | None:
         """The closest match, and of equals the last. Call it once a node: each call takes a list's next outcome."""
-        relevant = (each for each in reversed(self.all) if (each.outcomes[0].phase == "cached") == for_cache)
+        relevant = (each for each in reversed(self.all) if each.is_for_cache == for_cache)
         matching = [(closeness, each) for each in relevant if (closeness := match_of(each.pattern, node))]
         if not matching:
             return None

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from tiphys.controller.audit.describe.phrases import request_of
-from tiphys.controller.audit.redecide import changes, in_words
+from tiphys.controller.audit.redecide import describe_with_kind, json_differences
 from tiphys.controller.audit.whatif.assumptions import Assumptions
 from tiphys.controller.audit.whatif.node_match import step_identity
 from tiphys.controller.audit.whatif.recorded_run import RecordedRun
@@ -42,7 +42,7 @@ class OutcomeChange(Struct, frozen=True):
     supposed: Phase | None
 
 
-def divergence(recorded_run: RecordedRun, run: SimulatedRun) -> Divergence | None:
+def first_divergence(recorded_run: RecordedRun, run: SimulatedRun) -> Divergence | None:
     """A workflow that was retried by hand never ran in one go, so its own spec is simulated for comparison."""
     log = recorded_run.entries
     if recorded_run.retry:
@@ -53,8 +53,8 @@ def divergence(recorded_run: RecordedRun, run: SimulatedRun) -> Divergence | Non
             return None  # One of them is not known beyond here.
         if old is None or new is None or _comparable(old) != _comparable(new):
             detail = ""
-            if old and new and in_words(old.event) == in_words(new.event):
-                detail = next(changes(_comparable(old), _comparable(new)), "")
+            if old and new and describe_with_kind(old.event) == describe_with_kind(new.event):
+                detail = next(json_differences(_comparable(old), _comparable(new)), "")
             time = min(entry.time for entry in (old, new) if entry)
             seq = old.seq if old and not recorded_run.retry else None
             return Divergence(seq, time, _describe(log, old), _describe(run.log, new), detail)
@@ -81,10 +81,10 @@ def _describe(log: list[e.Entry], entry: e.Entry | None) -> DivergentDecision | 
     for earlier in reversed(log[: entry.seq - 1]):
         is_observation = isinstance(earlier.event, e.Observation)
         if is_observation or (isinstance(earlier.event, _EVALUATIONS) and len(because) < 3):
-            because.append(in_words(earlier.event))
+            because.append(describe_with_kind(earlier.event))
         if is_observation:
             break
-    return DivergentDecision(in_words(entry.event), entry.event.rule, because[::-1])
+    return DivergentDecision(describe_with_kind(entry.event), entry.event.rule, because[::-1])
 
 
 def changed_nodes(recorded: State, simulated: State) -> list[OutcomeChange]:

@@ -13,6 +13,8 @@ _NODE_PHASES = (*(phase for phase in Phase if phase not in UNFINISHED), ABSENT)
 
 
 class Expectation(NamedTuple):
+    """One `--expect`."""
+
     pattern: str  # "" for the workflow.
     phase: str
 
@@ -26,7 +28,12 @@ def parse_expectation(text: str) -> Expectation:
     raise ValueError(f"{word!r} is not one of {', '.join(phases)}")
 
 
-def unmet_expectations(state: State, expectations: list[Expectation]) -> Iterator[str]:
+def unmet_expectations(state: State, expectations: list[Expectation]) -> list[str]:
+    """A message for each. Nothing is held against a workflow whose end is unknown."""
+    return list(_unmet(state, expectations)) if state.finished else []
+
+
+def _unmet(state: State, expectations: list[Expectation]) -> Iterator[str]:
     """A retried step counts as it ended. An attempt counts only if it is named."""
     for pattern, phase in expectations:
         if not pattern:

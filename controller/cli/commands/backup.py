@@ -1,4 +1,4 @@
-"""`tiphys backup`."""
+"""`tiphys backup`: copy a SQLite log."""
 
 import shutil
 import signal
@@ -8,7 +8,7 @@ from pathlib import Path
 import anyio
 import click
 
-from tiphys.controller.cli.errors import in_one_line
+from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option
 from tiphys.store.address import is_url
 from tiphys.store.capabilities import LogFile
@@ -19,7 +19,10 @@ from tiphys.store.interface import Backend
 @click.argument("file", type=click.Path(allow_dash=True))
 @log_option
 def command(file: str, log: Backend) -> None:
-    """Copy the log as of one moment to a new FILE, or with - to standard output. A controller may be running."""
+    """Copy a SQLite log as of one moment. A controller may be running.
+
+    FILE is a new file, or - for standard output.
+    """
     if not log.file:
         raise click.ClickException(f"{log} is in PostgreSQL: back it up with pg_dump, or with the server's own backups")
     if is_url(file):
@@ -27,15 +30,15 @@ def command(file: str, log: Backend) -> None:
     if file == "-" and sys.stdout.isatty():
         raise click.UsageError("standard output is a terminal; redirect it, and leave out kubectl's -t")
     for number in signal.SIGTERM, signal.SIGHUP:
-        signal.signal(number, signal.default_int_handler)  # As with Ctrl-C, the draft is then cleared away.
-    with in_one_line():
+        signal.signal(number, signal.default_int_handler)  # As with Ctrl-C, the partial copy is then removed.
+    with one_line_errors():
         if file == "-":
-            _send(log.file)
+            _copy_to_stdout(log.file)
         else:
             anyio.run(log.file.back_up_to, Path(file))
 
 
-def _send(file: LogFile) -> None:
+def _copy_to_stdout(file: LogFile) -> None:
     try:
         with anyio.run(file.temporary_copy) as copy, open(sys.stdout.fileno(), "wb", closefd=False) as output:
             shutil.copyfileobj(copy, output)

@@ -1,4 +1,4 @@
-"""`tiphys controller`."""
+"""`tiphys controller`: the controller's flags. `manager/run.py` runs it."""
 
 import gc
 import os
@@ -7,7 +7,7 @@ from typing import Any
 import click
 import re2
 
-from tiphys.controller.cli.long_running import run_until_signalled, serving_options
+from tiphys.controller.cli.long_running import long_running_options, run_until_signalled
 from tiphys.controller.kube.config.guards import environment_in
 from tiphys.controller.kube.config.options import CommonOptions, Options
 from tiphys.controller.model.events.values import Settings
@@ -36,34 +36,36 @@ def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple
 
 
 @click.command(context_settings={"show_default": True})
-@serving_options
+@long_running_options
 @click.option(
     "--configmap",
     default="workflow-controller-configmap",
     envvar="ARGO_CONFIGMAP",
-    help="Argo's settings, in our own namespace.",
+    help="The ConfigMap with Argo's settings, in the controller's namespace.",
 )
 @click.option(
-    "--executor-image", default="", help="The image of the helpers that some pods need, over the ConfigMap's."
+    "--executor-image",
+    default="",
+    help="The image of the helper containers. Overrides executor.image in the ConfigMap.",
 )
 @click.option(
     "--executor-image-pull-policy",
     type=click.Choice(["Always", "IfNotPresent", "Never"]),
-    help="Likewise, over the ConfigMap's.",
+    help="That image's pull policy. Overrides executor.imagePullPolicy in the ConfigMap.",
 )
 @click.option(
     "--qps",
     type=click.FloatRange(0, 1e9),
     default=0,
     envvar="ARGO_QPS",
-    help="The most API requests a second. With 0, any.",
+    help="The rate limit for API requests, per second. 0 means no limit.",
 )
 @click.option(
     "--burst",
     type=click.IntRange(1, 10**9),
     default=30,
     envvar="ARGO_BURST",
-    help="How many may go at once under --qps.",
+    help="How many API requests may be sent at once under --qps.",
 )
 @click.option(
     "--allow-registry",
@@ -71,7 +73,7 @@ def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple
     metavar="HOST[:PORT]",
     multiple=True,
     callback=_checked_registries,
-    help="A registry that entrypoints may be read from, though its address is loopback or link-local.",
+    help="Allow image lookups at this loopback or link-local registry. May be repeated.",
 )
 @click.option(
     "--memory-limit",
@@ -80,16 +82,24 @@ def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple
     envvar="TIPHYS_MEMORY_LIMIT",
     show_envvar=True,
     metavar="BYTES",
-    help="The container's. Half of it is shared out among the namespaces.",
+    help="The container's memory limit. Half of it is shared among namespaces.",
 )
-@click.option("--metrics-port", type=click.IntRange(1, 65535), help="Over the ConfigMap's, which is 9090 by default.")
-@click.option("--finalizer/--no-finalizer", default=True, help="Hold each pod until its outcome is recorded.")
-@click.option("--always-wrap", is_flag=True, help="Wrap every command, in place of sharing the process namespace.")
+@click.option(
+    "--metrics-port",
+    type=click.IntRange(1, 65535),
+    help="The port for metrics. Overrides metricsConfig.port in the ConfigMap, whose default is 9090.",
+)
+@click.option(
+    "--finalizer/--no-finalizer",
+    default=True,
+    help="Put a finalizer on each pod until its outcome is in the event log.",
+)
+@click.option("--always-wrap", is_flag=True, help="Wrap every command instead of using shareProcessNamespace.")
 @click.option(
     "--default-retries",
     type=click.Choice(["all", "pods"]),
     default="all",
-    help="The templates that an inherited retryStrategy covers.",
+    help="With pods, an inherited retryStrategy does not apply to steps and DAG templates.",
 )
 @click.option(
     "--transient-error-pattern",
@@ -97,10 +107,10 @@ def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple
     envvar="TRANSIENT_ERROR_PATTERN",
     show_envvar=True,
     callback=_checked_pattern,
-    help="More messages that OnTransientError retries.",
+    help="An RE2 pattern of more messages for OnTransientError to retry.",
 )
-def command(serving: CommonOptions, default_retries: str, transient_error_pattern: str, **flags: Any) -> None:
-    """Run the cluster's Workflows, until SIGTERM."""
+def command(common: CommonOptions, default_retries: str, transient_error_pattern: str, **flags: Any) -> None:
+    """Run a cluster's Workflows and CronWorkflows, until SIGTERM."""
     gc.disable()  # The imports leave no garbage, and looking for it would slow every restart.
     from tiphys.controller.manager.run import run_controller
 
@@ -109,8 +119,8 @@ def command(serving: CommonOptions, default_retries: str, transient_error_patter
         environment = environment_in(os.environ)
     except ValueError as error:
         raise click.UsageError(str(error)) from error
-    elects = os.environ.get("LEADER_ELECTION_DISABLE") != "true"
-    options = Options(serving, settings, leader_election=elects, environment=environment, **flags)
+    leader_election = os.environ.get("LEADER_ELECTION_DISABLE") != "true"
+    options = Options(common, settings, leader_election=leader_election, environment=environment, **flags)
     if options.is_replica and not options.leader_election:
         raise click.UsageError(
             "LEADER_ELECTION_DISABLE cannot be set with a PostgreSQL log, whose replicas need Leases"

@@ -1,4 +1,4 @@
-"""`tiphys events`."""
+"""`tiphys events`: show, search or follow events."""
 
 import asyncio
 import contextlib
@@ -11,13 +11,13 @@ import msgspec
 
 from tiphys.controller.audit.describe.events import describe
 from tiphys.controller.audit.errors import NotInLog
-from tiphys.controller.audit.list_runs import Window, identity
-from tiphys.controller.audit.search import EventQuery, Found, search
-from tiphys.controller.cli.errors import in_one_line
+from tiphys.controller.audit.list_runs import TimeWindow, stream_identity
+from tiphys.controller.audit.search import EventQuery, FoundEvent, search
+from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option, output_option
-from tiphys.controller.cli.params.select_workflow import chosen_run
+from tiphys.controller.cli.params.select_workflow import select_run
 from tiphys.controller.cli.params.timestamps import since_option, until_option
-from tiphys.controller.cli.render.terminal import columns, echo_json, echo_lines, printable
+from tiphys.controller.cli.render.terminal import align_columns, echo_json, echo_lines, printable
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.model.events.workflow import Decision
 from tiphys.controller.model.times import precise
@@ -25,14 +25,15 @@ from tiphys.store.interface import Backend
 
 _HEADINGS = ("WORKFLOW", "SEQ", "TIME", "EVENT", "CAUSE", "RULE", "WHAT")
 
-Test = Callable[[Found], bool]
+Predicate = Callable[[FoundEvent], bool]
 
 
-def _condition(source: str) -> Test:
-    from tiphys.controller.audit.event_filter import Where  # cel-python takes longer to import than most listings take.
+def _parse_filter(source: str) -> Predicate:
+    # cel-python takes longer to import than most listings take.
+    from tiphys.controller.audit.event_filter import EventFilter
 
     try:
-        return Where(source)
+        return EventFilter(source)
     except ExpressionError as error:
         raise click.BadParameter(printable(str(error))) from None
 
@@ -41,69 +42,79 @@ def _condition(source: str) -> Test:
 @click.argument("workflow", required=False)
 @click.option(
     "--where",
-    type=_condition,
+    type=_parse_filter,
     metavar="CEL",
-    help="Only events for which this holds. It may read kind, node, host, event, workflow, seq and time.",
+    help="Only events for which this CEL condition holds. It can read kind, node, host, event, workflow, seq and time.",
 )
 @since_option
 @until_option
-@click.option("-f", "--follow", is_flag=True, help="Go on showing events as they are logged.")
+@click.option("-f", "--follow", is_flag=True, help="Keep printing new events as they are logged.")
 @output_option
 @log_option
 def command(
     workflow: str | None,
-    where: Test | None,
+    where: Predicate | None,
     since: int | None,
     until: int | None,
     follow: bool,
     output: str,
     log: Backend,
 ) -> None:
-    """Show what was observed and decided, one event a line.
+    """Show, search or follow the observations and decisions in the log.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest, or a CronWorkflow's name. Without it, all are searched.
     """
-    printer = _Printer(output, across=workflow is None, follow=follow)
-    way_out = contextlib.suppress(KeyboardInterrupt) if follow else contextlib.nullcontext()
-    with in_one_line(NotInLog, ExpressionError), way_out:
-        asyncio.run(_show(log, workflow, Window(since, until), where, printer))
+    printer = _Printer(output, all_workflows=workflow is None, follow=follow)
+    ctrl_c = contextlib.suppress(KeyboardInterrupt) if follow else contextlib.nullcontext()
+    with one_line_errors(NotInLog, ExpressionError), ctrl_c:
+        asyncio.run(_show(log, workflow, TimeWindow(since, until), where, printer))
 
 
 class _Printer:
-    def __init__(self, output: str, across: bool, follow: bool) -> None:
-        self.follow, self._as_json, self._across = follow, output == "json", across
+    """Prints batches of events. In text, the headings come once, and columns stay aligned from batch to batch."""
+
+    def __init__(self, output: str, all_workflows: bool, follow: bool) -> None:
+        self.follow = follow
+        self._as_json = output == "json"
+        self._all_workflows = all_workflows
         self._headings: list[tuple[str, ...]] = [_HEADINGS]
         self._widths: list[int] = []
 
-    def show(self, found: list[Found]) -> None:
+    def show(self, found: list[FoundEvent]) -> None:
         if not self._as_json:
-            rows, self._headings = [*self._headings, *map(_row, found)], []
+            rows = [*self._headings, *map(_row, found)]
+            self._headings = []
             if rows:
-                echo_lines(columns([row[not self._across :] for row in rows], self._widths))
+                echo_lines(align_columns(rows if self._all_workflows else [row[1:] for row in rows], self._widths))
         elif not self.follow:
             echo_json([self._json(each) for each in found])
         elif found:
             echo_lines(json.dumps(self._json(each)) for each in found)
 
-    def _json(self, found: Found) -> dict[str, object]:
-        workflow, record = identity(found.stream), found.record
+    def _json(self, found: FoundEvent) -> dict[str, object]:
+        workflow = stream_identity(found.stream)
+        record = found.record
         fields = {"seq": record.seq, "time": precise(record.time), "kind": record.kind, "format": record.format}
-        return ({"workflow": workflow} if self._across else {}) | fields | {"event": msgspec.json.decode(record.body)}
+        fields["event"] = msgspec.json.decode(record.body)
+        return {"workflow": workflow} | fields if self._all_workflows else fields
 
 
-async def _show(log: Backend, workflow: str | None, window: Window, where: Test | None, printer: _Printer) -> None:
+async def _show(
+    log: Backend, workflow: str | None, window: TimeWindow, where: Predicate | None, printer: _Printer
+) -> None:
     async with log.open_reader(patient=printer.follow) as reader:
         query = EventQuery(None, window, where)
         if workflow is not None:
-            run = await chosen_run(reader, workflow)
-            is_series = run.is_cron and workflow != run.info.stream.key
-            query = replace(query, cron=run.info.stream) if is_series else replace(query, only=run.info.stream)
+            run = await select_run(reader, workflow)
+            is_cron_by_name = run.is_cron and workflow != run.info.stream.key
+            query = replace(query, cron=run.info.stream) if is_cron_by_name else replace(query, only=run.info.stream)
         async for found in search(reader, query, printer.follow):
             printer.show(found)
 
 
-def _row(found: Found) -> tuple[str, ...]:
+def _row(found: FoundEvent) -> tuple[str, ...]:
     record, event = found.record, found.event
-    cause, rule = (str(event.cause), event.rule) if isinstance(event, Decision) else ("-", "-")
+    cause = str(event.cause) if isinstance(event, Decision) else "-"
+    rule = event.rule if isinstance(event, Decision) else "-"
     cells = found.stream.full_name, str(record.seq), precise(record.time), record.kind, cause, rule, describe(event)
     return tuple(map(printable, cells))

@@ -1,24 +1,28 @@
-"""`tiphys explain`."""
+"""`tiphys explain`: say why a workflow or a node ended as it did."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 
 import click
 import msgspec
 
 from tiphys.controller.audit.errors import NotInLog
+from tiphys.controller.audit.explain.cron import CronExplanation, explain_cron
 from tiphys.controller.audit.explain.explanation import Explanation, Link
 from tiphys.controller.audit.explain.node_lookup import AmbiguousNode, resolve_node
 from tiphys.controller.audit.explain.select_explainer import explainer_for
-from tiphys.controller.cli.errors import in_one_line
+from tiphys.controller.audit.lookup import find_streams
+from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option, output_option
-from tiphys.controller.cli.params.select_workflow import chosen_history
-from tiphys.controller.cli.render.cron_explain import explain_cron
+from tiphys.controller.cli.params.select_workflow import load_history
+from tiphys.controller.cli.params.timestamps import parse_time
+from tiphys.controller.cli.render.cron import echo_cron_explanation
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.times import precise
 from tiphys.store.interface import Backend
 
-MOST_CANDIDATES = 20
+MAX_CANDIDATES = 20
 
 
 @click.command("explain")
@@ -27,32 +31,40 @@ MOST_CANDIDATES = 20
 @output_option
 @log_option
 def command(workflow: str, node: str, output: str, log: Backend) -> None:
-    """Say why a workflow or a node came out as it did, or what it waits for.
+    """Say why a workflow or a node ended as it did, or what it waits for.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. NODE is a full name, display name, id or pod name, and may
     be a step or a hook that never ran. With no NODE, the root cause comes first.
 
     For a CronWorkflow, give a time in place of NODE, to see why a run did or did not start then.
     """
-    history = chosen_history(log, workflow, or_cron=True)
+    history = load_history(log, workflow, allow_cron=True)
     if history.run.is_cron:
-        explain_cron(log, workflow, history, node, output)
+        time = parse_time(node) if node else None
+        with one_line_errors(NotInLog):
+            echo_cron_explanation(history, asyncio.run(_explain_cron(log, workflow, time)), output)
         return
-    with in_one_line(NotInLog):
+    with one_line_errors(NotInLog):
         explainer = explainer_for(history)
         try:
             name = node and resolve_node(explainer.aliases(), node, history.run.full_name)
         except AmbiguousNode as ambiguity:
-            raise click.ClickException(_choice(node, ambiguity.candidates)) from None
-        explanation, root_cause = explainer.explain(name), explainer.root_cause()
+            raise click.ClickException(_ambiguity_message(node, ambiguity.candidates)) from None
+        explanation = explainer.explain(name)
+        root_cause = explainer.root_cause()
     if output == "json":
         echo_json({"workflow": history.run.as_json(), "rootCause": root_cause, **_as_json(explanation)})
     else:
         echo_lines(lines_of(explanation, root_cause))
 
 
-def _choice(reference: str, candidates: list[str]) -> str:
-    shown = [f"  {printable(name)}" for name in candidates[:MOST_CANDIDATES]]
+async def _explain_cron(log: Backend, reference: str, time: int | None) -> CronExplanation:
+    async with log.open_reader() as reader:
+        return await explain_cron(reader, await find_streams(reader, reference), time)
+
+
+def _ambiguity_message(reference: str, candidates: list[str]) -> str:
+    shown = [f"  {printable(name)}" for name in candidates[:MAX_CANDIDATES]]
     rest = [f"  and {len(candidates) - len(shown)} more"] if len(candidates) > len(shown) else []
     return "\n".join([f"'{printable(reference)}' is ambiguous. Give one of these:", *shown, *rest])
 
@@ -73,17 +85,21 @@ def lines_of(explanation: Explanation, root_cause: str) -> Iterator[str]:
         if section:
             yield from ("", click.style(f"{title}:", bold=True))
         for link in section:
-            time = precise(link.time)[11 if len(days) == 1 else 0 : -1]
+            time = precise(link.time).removesuffix("Z")
+            if len(days) == 1:
+                time = time.partition("T")[2]
             margin = f"{'~' if link.basis == 'inferred' else ' '} {link.seq:>{width}}  {time}  "
             yield click.style(margin, dim=True) + printable(link.text)
             yield from (f"{' ' * len(margin)}  {printable(line.expandtabs(4))}" for line in link.details)
     day = f", on {min(days)}" if len(days) == 1 else ""
-    legend = " A ~ marks what is inferred." * any(link.basis == "inferred" for link in links)
+    legend = " A ~ marks what is inferred." if any(link.basis == "inferred" for link in links) else ""
     yield from ("", f"Numbers are those of `tiphys events`. Times are UTC{day}.{legend}")
 
 
 def _sections(explanation: Explanation, root_cause: str) -> list[tuple[str, Sequence[Link]]]:
-    chain, nodes = explanation.chain, [link.node for link in explanation.chain]
+    """For a whole workflow, the chain is split at its root cause, so that this comes first."""
+    chain = explanation.chain
+    nodes = [link.node for link in explanation.chain]
     start = nodes.index(root_cause) if root_cause and root_cause in nodes and not explanation.node else 0
     return [
         ("Why, back to what was observed", chain[start:]),

@@ -16,30 +16,30 @@ _COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "c
 
 @click.command("lint")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="The form of the report.")
-@click.option("--strict", is_flag=True, help="Exit 1 for warnings too.")
+@click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", help="The output format.")
+@click.option("--strict", is_flag=True, help="Exit with 1 for warnings too.")
 def command(paths: tuple[str, ...], output: str, strict: bool) -> None:
-    """Check workflow files for errors and traps.
+    """Check workflow files for errors and likely mistakes.
 
-    A PATH is a file, a folder, or - for standard input. Errors exit 1. References to WorkflowTemplates
-    are followed among the files given.
+    A PATH is a file, a directory, or - for standard input. Exits with 1 if there is an error. References to
+    WorkflowTemplates are followed among the files given.
     """
-    review = FileLinter()
+    linter = FileLinter()
     for path in paths:
         if path == "-":
-            review.add_stream(sys.stdin.buffer, "<stdin>")
+            linter.add_stream(sys.stdin.buffer, "<stdin>")
         else:
-            review.add_path(Path(path))
-    review.check()
-    errors, warnings = review.count(Severity.ERROR), review.count(Severity.WARNING)
+            linter.add_path(Path(path))
+    linter.check()
+    errors, warnings = linter.count(Severity.ERROR), linter.count(Severity.WARNING)
     if output == "json":
-        findings = [_as_json(each) for each in review.findings]
-        echo_json({"documents": review.documents, "errors": errors, "warnings": warnings, "findings": findings})
-    elif review.documents or errors:
+        findings = [_as_json(each) for each in linter.findings]
+        echo_json({"documents": linter.documents, "errors": errors, "warnings": warnings, "findings": findings})
+    elif linter.documents or errors:
         totals = f"{_counted(errors, 'error')} and {_counted(warnings, 'warning')}"
-        lines = (without_passwords(line) for each in review.findings for line in _as_text(each))
-        echo_lines([*lines, f"{totals} in {_counted(review.documents, 'document')}"])
-    if not review.documents and not errors:
+        lines = (without_passwords(line) for each in linter.findings for line in _as_text(each))
+        echo_lines([*lines, f"{totals} in {_counted(linter.documents, 'document')}"])
+    if not linter.documents and not errors:
         raise click.ClickException("found no Workflow, WorkflowTemplate, ClusterWorkflowTemplate or CronWorkflow")
     if errors or (strict and warnings):
         sys.exit(1)

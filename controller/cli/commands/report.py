@@ -1,4 +1,4 @@
-"""`tiphys report`."""
+"""`tiphys report`: write a workflow's explanation as an HTML page."""
 
 import os
 from pathlib import Path
@@ -9,15 +9,15 @@ from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.redact.events import redacted
 from tiphys.controller.audit.report.data import report_of
 from tiphys.controller.audit.report.page import page_of
-from tiphys.controller.cli.errors import in_one_line
-from tiphys.controller.cli.params.common import log_option
-from tiphys.controller.cli.params.select_workflow import chosen_history
-from tiphys.controller.cli.render.terminal import echo_json, note, printable
+from tiphys.controller.cli.errors import one_line_errors
+from tiphys.controller.cli.params.common import log_option, redact_option
+from tiphys.controller.cli.params.select_workflow import load_history
+from tiphys.controller.cli.render.terminal import echo_json, echo_stderr, printable
 from tiphys.store.atomic_file import atomic_write
 from tiphys.store.interface import Backend
 
 
-def _destination(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
+def _checked_destination(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
     """Requiring the suffix keeps `-o yaml` from making a file, and `-o tiphys.db` from replacing the log."""
     if value in ("json", "-") or value.lower().endswith((".html", ".htm")):
         return value
@@ -31,20 +31,18 @@ def _destination(_context: click.Context, _parameter: click.Parameter, value: st
     "--output",
     required=True,
     metavar="FILE.html|-|json",
-    callback=_destination,
+    callback=_checked_destination,
     help="Where to write the page: a file, or - for standard output. json prints the page's data instead.",
 )
-@click.option(
-    "--redact", is_flag=True, help="Leave out values, scripts, manifests, output and whatever may quote them."
-)
+@redact_option
 @log_option
 def command(workflow: str, output: str, redact: bool, log: Backend) -> None:
-    """Write one self-contained page about a workflow, to attach to an incident.
+    """Write a workflow's explanation as one self-contained HTML page.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
     """
-    history = chosen_history(log, workflow)
-    with in_one_line(NotInLog):
+    history = load_history(log, workflow)
+    with one_line_errors(NotInLog):
         report = report_of(redacted(history) if redact else history)
     if output == "json":
         echo_json(report)
@@ -52,13 +50,13 @@ def command(workflow: str, output: str, redact: bool, log: Backend) -> None:
         click.echo(page_of(report).encode(), nl=False)
     else:
         _save(page_of(report).encode(), Path(output))
-        note(f"Wrote {output}.")
+        echo_stderr(f"Wrote {output}.")
 
 
 def _save(page: bytes, path: Path) -> None:
-    """A new file that only its owner may read, even where another was, since the page holds parameters' values."""
+    """The page holds parameters' values, so it is always a new file that only its owner may read."""
     try:
-        with atomic_write(path, os.replace) as draft:
-            draft.write_bytes(page)
+        with atomic_write(path, os.replace) as temporary:
+            temporary.write_bytes(page)
     except OSError as error:
         raise click.ClickException(printable(f"cannot write {path}: {error.strerror}")) from error

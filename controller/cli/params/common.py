@@ -1,29 +1,30 @@
-"""Options that several commands share."""
+"""Options that several commands share, such as `--log`, `-o` and `-p`."""
 
 import click
 
-from tiphys.controller.cli.errors import in_one_line
+from tiphys.controller.cli.errors import one_line_errors
+from tiphys.controller.model.pods import LAST_LINES
 from tiphys.store import open_log
 from tiphys.store.address import is_url, parse_address
 from tiphys.store.interface import Backend
 
 
-def _log(context: click.Context, option: click.Parameter, text: str) -> Backend:
+def _open_log(context: click.Context, option: click.Parameter, text: str) -> Backend:
     if not is_url(text):
         click.Path().convert(text, option, context)  # It refuses a file that may not be read.
-    with in_one_line():
+    with one_line_errors():
         return open_log(parse_address(text))
 
 
 log_option = click.option(
     "--log",
-    callback=_log,
+    callback=_open_log,
     metavar="FILE|URL",
     default="tiphys.db",
     envvar="TIPHYS_LOG",
     show_default=True,
     show_envvar=True,
-    help="The log: a file, or a postgresql:// URL.",
+    help="The event log: a path, or a postgresql:// URL.",
 )
 
 output_option = click.option(
@@ -32,11 +33,11 @@ output_option = click.option(
     type=click.Choice(["text", "json"]),
     default="text",
     show_default=True,
-    help="For people, or for programs.",
+    help="The output format.",
 )
 
 
-def _assignments(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+def _parse_parameters(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
     for text in texts:
         if text.find("=") < 1:
             raise click.BadParameter(f"{text!r} is not NAME=VALUE")
@@ -49,6 +50,18 @@ parameter_option = click.option(
     "parameters",
     metavar="NAME=VALUE",
     multiple=True,
-    callback=_assignments,
-    help="Set or add a workflow argument.",
+    callback=_parse_parameters,
+    help="Set or add a workflow argument. May be repeated.",
+)
+
+output_lines_option = click.option(
+    "--output-lines",
+    type=click.IntRange(0, 1000),
+    default=LAST_LINES,
+    show_default=True,
+    help="How many of a failed container's last lines the event log keeps, up to 4 KiB.",
+)
+
+redact_option = click.option(
+    "--redact", is_flag=True, help="Leave out values, scripts, manifests, output, and anything that may quote them."
 )

@@ -1,8 +1,4 @@
-"""The options that say how much of the log to keep.
-
-Put `@retention_options` among a command's options, and give its function a `retention: Policy` parameter (from
-`tiphys.store.retention`). A command that keeps running hands that to `run_retention`.
-"""
+"""The retention options: `--keep-for`, `--max-log-size` and `--export-to`."""
 
 import functools
 import re
@@ -18,7 +14,7 @@ from tiphys.store.retention import GRACE_SECONDS, RetentionPolicy
 _SIZE = re.compile(r"([0-9]{1,15}(?:\.[0-9]+)?)([kKMGT])(i?)B?")
 
 
-def _seconds(text: str) -> float:
+def _parse_keep_for(text: str) -> float:
     if (seconds := duration_seconds(text)) is None:
         raise click.BadParameter(f"{text!r} is not a duration, such as 30d or 12h")
     if seconds < GRACE_SECONDS:
@@ -26,7 +22,7 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def _bytes(text: str) -> int:
+def _parse_size(text: str) -> int:
     """A unit is required, and 0 is refused: either slip would empty the log."""
     if match := _SIZE.fullmatch(text):
         number, prefix, binary = match.groups()
@@ -36,15 +32,22 @@ def _bytes(text: str) -> int:
 
 
 def retention_options(command: Callable[..., None]) -> Callable[..., None]:
-    @click.option("--keep-for", type=_seconds, metavar="DURATION", help="Remove workflows this long after they finish.")
+    """Gives the command the three options as one `retention: RetentionPolicy`."""
+
     @click.option(
-        "--max-log-size", type=_bytes, metavar="SIZE", help="Remove the oldest finished workflows above this size."
+        "--keep-for", type=_parse_keep_for, metavar="DURATION", help="Remove workflows this long after they finish."
+    )
+    @click.option(
+        "--max-log-size",
+        type=_parse_size,
+        metavar="SIZE",
+        help="Remove the oldest finished workflows while the log is larger than this.",
     )
     @click.option(
         "--export-to",
         type=click.Path(file_okay=False, path_type=Path),
         metavar="DIR",
-        help="Export each workflow into this folder before it is removed.",
+        help="Export each workflow into this directory before it is removed.",
     )
     @functools.wraps(command)
     def with_policy(keep_for: float | None, max_log_size: int | None, export_to: Path | None, **others: Any) -> None:

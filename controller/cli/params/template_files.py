@@ -1,4 +1,4 @@
-"""What the files of `simulate` and `what-if` hold beside their Workflows."""
+"""The WorkflowTemplates and ConfigMaps in the files that `simulate` and `what-if` are given."""
 
 from typing import Any
 
@@ -13,30 +13,35 @@ from tiphys.controller.service.admission import late_workflow_template
 
 
 def workflow_templates_in(documents: list[Document]) -> set[str]:
+    """Their keys, as in `WorkflowAdmitted.workflow_templates`."""
     return {name.key for name in split_documents(documents)[0].templates}
 
 
-def as_document(workflow_template: str, spec: dict[str, Any]) -> Document:
-    name = _name_of(workflow_template)
+def as_document(key: str, spec: dict[str, Any]) -> Document:
+    """A recorded WorkflowTemplate, as if a file held it."""
+    name = _parse_key(key)
     body = {"apiVersion": API_VERSION, "kind": name.kind, "metadata": {"name": name.name}, "spec": spec}
     return Document(body, f"the recorded {name}", Lines(1, {}))
 
 
-def given_in(documents: list[Document]) -> SuppliedObjects:
+def supplied_objects_in(documents: list[Document]) -> SuppliedObjects:
     files, _ = split_documents(documents)
 
     def workflow_template(wanted: str, state: State) -> dict[str, Any] | None:
-        name, workflow = _name_of(wanted), state.workflow
+        name = _parse_key(wanted)
+        workflow = state.workflow
         read = files.templates.get(name)
         return None if read is None else late_workflow_template(name, read, workflow.settings, workflow.spec)
 
-    return SuppliedObjects({name: _parameters_in(each) for name, each in files.config_maps.items()}, workflow_template)
+    config_maps = {name: _parameters_in(each) for name, each in files.config_maps.items()}
+    return SuppliedObjects(config_maps, workflow_template)
 
 
 def _parameters_in(config_map: LocalConfigMap) -> dict[str, str]:
+    """As in Argo, a parameter can come only from a ConfigMap that is labelled for it."""
     return config_map.data if config_map.metadata.labels.get(f"{ARGO}configmap-type") == "Parameter" else {}
 
 
-def _name_of(workflow_template: str) -> WorkflowTemplateName:
-    scope, _, name = workflow_template.partition("/")
+def _parse_key(key: str) -> WorkflowTemplateName:
+    scope, _, name = key.partition("/")
     return WorkflowTemplateName.of(name, scope == "cluster")

@@ -1,4 +1,4 @@
-"""Reading standard input a line at a time, in a way that can be given up."""
+"""Reading standard input a line at a time, in a way that can be cancelled."""
 
 import contextlib
 import os
@@ -10,6 +10,8 @@ import anyio.lowlevel
 
 
 class Keyboard:
+    """Standard input, read without blocking the event loop."""
+
     def __init__(self) -> None:
         self._unread = b""
         self._ended = sys.stdin is None
@@ -18,14 +20,15 @@ class Keyboard:
         """None at the end of the input."""
         while b"\n" not in self._unread and not self._ended:
             data = await _read(sys.stdin.fileno())
-            self._unread, self._ended = self._unread + data, not data
+            self._unread = self._unread + data
+            self._ended = not data
         if not self._unread:
             return None
         line, _, self._unread = self._unread.partition(b"\n")
         return line.decode(errors="replace").removesuffix("\r")
 
-    def forget_typed_ahead(self) -> None:
-        """An idle Enter must not approve a step that nobody has been asked about. A pipe's lines are meant."""
+    def discard_typed_ahead(self) -> None:
+        """A stray Enter must not approve a step before the question is asked. Piped lines are deliberate."""
         with contextlib.suppress(OSError, termios.error):
             if not self._ended and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp():
                 termios.tcflush(sys.stdin.fileno(), termios.TCIFLUSH)

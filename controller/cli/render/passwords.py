@@ -4,7 +4,7 @@ import re
 
 _HIDDEN = "***"
 _SECRET_NAME = r"[\w.-]*(?:password|passwd|pwd|secret|token|signature)"
-# Up to the last @, since a password may hold any character. A path makes one slash of the two.
+# Up to the last @, since a password may hold any character. Treating a URL as a path turns its // into /.
 _IN_USER_PART = re.compile(r"(:/{1,3}[^\s:/]*:)(?!\d{1,5}/\S{1,256}@sha\d+:)\S{1,512}(?=@)")
 _IN_QUERY = re.compile(rf"([?&]{_SECRET_NAME}=)[^&\s]*[^&\s'\":,.)]", re.IGNORECASE)
 # A whole argument may hold spaces too, or be libpq's `host=… password=…`.

@@ -6,7 +6,7 @@ from tiphys.controller.cli.render.terminal import printable
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.times import SECOND
 
-_LOOKS: dict[str, tuple[str, str]] = {
+_SYMBOLS_AND_COLOURS: dict[str, tuple[str, str]] = {
     Phase.PENDING: ("◷", "yellow"),
     Phase.RUNNING: ("●", "cyan"),
     Phase.SUCCEEDED: ("✔", "green"),
@@ -18,14 +18,14 @@ _LOOKS: dict[str, tuple[str, str]] = {
 
 
 def coloured(text: str, phase: str) -> str:
-    return click.style(text, fg=_LOOKS.get(phase, _LOOKS[Phase.ERROR])[1])
+    return click.style(text, fg=_SYMBOLS_AND_COLOURS.get(phase, _SYMBOLS_AND_COLOURS[Phase.ERROR])[1])
 
 
-def mark(phase: Phase) -> str:
-    return coloured(_LOOKS[phase][0], phase)
+def phase_symbol(phase: Phase) -> str:
+    return coloured(_SYMBOLS_AND_COLOURS[phase][0], phase)
 
 
-def duration(milliseconds: int) -> str:
+def format_duration(milliseconds: int) -> str:
     minutes, seconds = divmod(max(milliseconds, 0) // SECOND, 60)
     if not minutes:
         return f"{max(milliseconds, 0) / SECOND:.1f}s"
@@ -33,8 +33,8 @@ def duration(milliseconds: int) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
-def brief(text: str, longest: int) -> str:
-    return printable(text if len(text) <= longest else f"{text[: longest - 1]}…")
+def truncated(text: str, max_length: int) -> str:
+    return printable(text if len(text) <= max_length else f"{text[: max_length - 1]}…")

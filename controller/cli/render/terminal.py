@@ -1,4 +1,4 @@
-"""Writing to a terminal. Names, messages and output come from workflows, and must stay text."""
+"""Writing to the terminal. Names, messages and output come from workflows, so control characters are escaped."""
 
 import json
 import unicodedata
@@ -30,11 +30,11 @@ def echo_lines(lines: Iterable[str]) -> None:
     click.echo("\n".join(lines))
 
 
-def note(text: str) -> None:
+def echo_stderr(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def columns(rows: Sequence[Sequence[str]], widths: list[int] | None = None) -> Iterator[str]:
+def align_columns(rows: Sequence[Sequence[str]], widths: list[int] | None = None) -> Iterator[str]:
     """Align cells that are already printable, and may be styled. The last of each row is never padded.
 
     `widths` carries the alignment over from one call to the next.

@@ -10,7 +10,7 @@ from tests.engine.test_transcripts import CASE, FOLDER
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.redecide import first_difference
 from tiphys.controller.audit.whatif.assumptions import Assumptions
-from tiphys.controller.audit.whatif.compare import divergence
+from tiphys.controller.audit.whatif.compare import first_divergence
 from tiphys.controller.audit.whatif.recorded_run import RecordedRun
 from tiphys.controller.audit.whatif.simulator import run_simulation
 from tiphys.controller.engine.policies import retry
@@ -90,14 +90,14 @@ def test_an_unchanged_spec_repeats_a_generated_run_event_for_event():
     for number in range(120):
         spec, world = given(number)
         log = play(admitted(spec), world).log
-        past = RecordedRun(log)
-        run = run_simulation(past.workflow, past.start, Assumptions(), past)
-        assert run.log == log and divergence(past, run) is None, f"seed {number}"
+        recorded_run = RecordedRun(log)
+        run = run_simulation(recorded_run.workflow, recorded_run.start, Assumptions(), recorded_run)
+        assert run.log == log and first_divergence(recorded_run, run) is None, f"seed {number}"
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.txt")), ids=lambda path: path.stem)
 def test_an_unchanged_spec_repeats_each_of_the_engines_transcripts(path):
-    for context in CASE.finditer(path.read_text()):
-        log = played(yaml.safe_load(context["given"])).log
+    for case in CASE.finditer(path.read_text()):
+        log = played(yaml.safe_load(case["given"])).log
         run = run_simulation(log[0].event, log[0].time, Assumptions(), RecordedRun(log))
-        assert (run.log, run.unknowns, run.assumed) == (log, [], {}), context["title"]
+        assert (run.log, run.unknowns, run.assumed) == (log, [], {}), case["title"]

@@ -22,7 +22,7 @@ from tiphys.controller.service.effects.locks import LockEffects
 from tiphys.controller.service.lock_manager import LockManager
 
 SEEDS = int(os.environ.get("TIPHYS_SEEDS", "60"))
-POD_LIVES = ["run; wait 1; exit 0", "run; wait 3; exit 0", "run; exit 0", "run; wait 1; exit 1"]
+POD_SCRIPTS = ["run; wait 1; exit 0", "run; wait 3; exit 0", "run; exit 0", "run; wait 1; exit 1"]
 EDITS = [""] * 6 + ['edit shutdown "Stop"', "edit parallelism 1", "edit suspend true; wait 2; edit suspend false"]
 
 
@@ -117,7 +117,7 @@ class Contest:
             run.lock_requests.follow(entry)
             match entry.event:
                 case e.PodRequested(node, pod_request=pod_request):
-                    self.expect(run, pod_timeline(node, pod_request, self.chance.choice(POD_LIVES)))
+                    self.expect(run, pod_timeline(node, pod_request, self.chance.choice(POD_SCRIPTS)))
                 case e.TimerSet(node, timer, due):
                     self.expect(run, [(due - self.now, e.TimerFired(node, timer))])
 

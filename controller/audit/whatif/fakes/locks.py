@@ -100,10 +100,11 @@ class FakeLocks:
         self._end = recorded[-1].time if recorded else 0
         self._known_limits = _limits_seen(recorded)
         limits = dict(Counter(self._known_limits) | _peak_holders(recorded))
-        before, self._queues = _LockQueues(limits), _LockQueues(limits)
+        self._queues = _LockQueues(limits)
+        recorded_queues = _LockQueues(limits)
         for entry in recorded:
-            list(before.follow(entry))
-        self._recorded = {queued.key: queued for queued in before.lock_requests.values() if not queued.asked.held}
+            list(recorded_queues.follow(entry))
+        self._recorded = {each.key: each for each in recorded_queues.lock_requests.values() if not each.asked.held}
 
     def follow(self, entry: e.Entry) -> Iterator[ScheduledEvent]:
         """What would be observed of locks as a result of this decision."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tiphys.controller.audit.redecide import changes
+from tiphys.controller.audit.redecide import json_differences
 from tiphys.controller.audit.whatif.fakes import pod_status
 from tiphys.controller.audit.whatif.fakes.base import Fake, RequestContext
 from tiphys.controller.audit.whatif.fakes.pod_status import (
@@ -43,7 +43,7 @@ class FakePods(Fake[PodRequested]):
         old = recorded.request.event.pod_request
         new = context.request.pod_request
         shift = context.time - recorded.request.time
-        if change := next(changes(_comparable(old, {}), _comparable(new, context.recorded_keys)), None):
+        if change := next(json_differences(_comparable(old, {}), _comparable(new, context.recorded_keys)), None):
             yield gap_at(context.time, f"it is not the pod that ran: {change}")
             return
         old_artifacts = _saved_artifacts(old)

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tiphys.controller.audit.redecide import changes
+from tiphys.controller.audit.redecide import json_differences
 from tiphys.controller.audit.whatif.fakes.base import Fake, RequestContext, outcome_template
 from tiphys.controller.audit.whatif.outcomes import AssumedOutcome
 from tiphys.controller.audit.whatif.recorded_run import RecordedRequest
@@ -28,7 +28,7 @@ class FakeResources(Fake[e.ResourceRequested]):
         old = recorded.request.event.action
         new = context.request.action
         shift = context.time - recorded.request.time
-        if change := next(changes(_comparable(old), _comparable(new)), None):
+        if change := next(json_differences(_comparable(old), _comparable(new)), None):
             yield gap_at(context.time, f"it is not the action that was taken: {change}")
             return
         acted = False
