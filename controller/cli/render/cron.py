@@ -1,11 +1,11 @@
 """What `tiphys explain` and `tiphys replay` print for a CronWorkflow."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import click
 
 from tiphys.controller.audit.describe.events import describe
-from tiphys.controller.audit.explain.cron import CronEntry, CronExplanation
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import stream_identity
 from tiphys.controller.cli.render.terminal import align_columns, echo_json, echo_lines, printable
@@ -13,8 +13,11 @@ from tiphys.controller.model.events.workflow import Decision
 from tiphys.controller.model.state.cron import CronState, cron_status
 from tiphys.controller.model.times import precise, rfc3339
 
+if TYPE_CHECKING:  # It imports the engine, which would slow the start of `tiphys replay`.
+    from tiphys.controller.audit.explain.cron import CronEntry, CronExplanation
 
-def echo_cron_explanation(history: History, explanation: CronExplanation, output: str) -> None:
+
+def echo_cron_explanation(history: History, explanation: "CronExplanation", output: str) -> None:
     chain = [_as_json(each) for each in explanation.entries]
     if output == "json":
         echo_json(
@@ -33,7 +36,7 @@ def echo_cron_explanation(history: History, explanation: CronExplanation, output
     echo_lines(lines)
 
 
-def _as_json(item: CronEntry) -> dict[str, object]:
+def _as_json(item: "CronEntry") -> dict[str, object]:
     event = item.entry.event
     return {
         "stream": item.stream,
