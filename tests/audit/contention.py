@@ -35,7 +35,8 @@ async def contend(log) -> Rig:
     """Every pod takes ten seconds.
 
     `first` holds the mutex. `w` needs it for two steps, `whole` for all of it, and `stopped` is stopped while it waits.
-    `wide` has three steps for a semaphore of two, and `lost` a semaphore that is not there. `late` never has a place.
+    `wide` has three steps for a semaphore of two, and `lost` a semaphore that is not there.
+    `late` never gets a parallelism slot.
     """
     rig = Rig(log)
     runtime, whole = rig.runtime, {"synchronization": MUTEX, "arguments": ARGUMENTS}
@@ -73,11 +74,17 @@ async def contend(log) -> Rig:
 def _is_at_rest(rig, worker) -> bool:
     state = worker.state
     pods_are_seen = all(node.pod.latest for node in state.open_nodes.values() if node.pod)
-    heard = all(claim.granted or claim.awaited for claim in state.lock_requests.values())
-    return state.finished or bool(state.lock_requests and heard and pods_are_seen and rig.entries(state.workflow.name))
+    answered = all(request.granted or request.awaited for request in state.lock_requests.values())
+    return state.finished or bool(
+        state.lock_requests and answered and pods_are_seen and rig.entries(state.workflow.name)
+    )
 
 
 def _is_taken(workers) -> bool:
-    """Whether each lock that was let go has reached its next holder."""
-    claims = [claim for name, each in workers.items() if name != "late" for claim in each.state.lock_requests.values()]
-    return {claim.asked.locks for claim in claims} == {claim.asked.locks for claim in claims if claim.granted}
+    """Whether each lock that was released has reached its next holder."""
+    requests = [
+        request for name, each in workers.items() if name != "late" for request in each.state.lock_requests.values()
+    ]
+    return {request.asked.locks for request in requests} == {
+        request.asked.locks for request in requests if request.granted
+    }

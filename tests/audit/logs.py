@@ -12,6 +12,7 @@ from tiphys.store.records import Stream
 
 
 def story(uid: str, name: str = "job", namespace: str = "default", message: str = "it broke") -> list[e.Event]:
+    """The five events of a workflow whose one pod fails."""
     return [
         e.WorkflowAdmitted(uid, namespace, name, "1970-01-01T00:00:00Z", {}, Settings()),
         e.WorkflowStarted(cause=1, rule="workflow.admitted"),

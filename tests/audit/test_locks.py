@@ -54,7 +54,7 @@ def test_the_first_line_says_who_holds_the_lock(rig, name, node, after, words):
     assert words in printed([each for each in log if each.time <= log[0].time + after * 1000], node).split("\n")[0]
 
 
-def test_a_wait_is_told_afterwards(rig):
+def test_a_wait_is_explained_afterwards(rig):
     assert "waited 5s in vain for the mutex ns/acme, held by node first-" in printed(rig.entries("stopped"))
     text = printed(rig.entries("w"), "b")
     assert "b waited 20s for the mutex ns/acme, held by node first-" in text

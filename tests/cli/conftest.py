@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.audit.logs import record, story
+from tests.cli.invoking import invoke
+
 
 class Tiphys:
     """The real command, in a folder and with a log of its own."""
@@ -46,3 +49,15 @@ def tiphys(tmp_path):
     for process in tiphys.started:
         with process:
             process.kill()
+
+
+@pytest.fixture
+async def log(tiphys):
+    """The log of the `tiphys` fixture, with one failed workflow named `job`."""
+    await record(tiphys.log, story("uid-1"))
+    return tiphys.log
+
+
+@pytest.fixture
+def read(log):
+    return lambda *arguments: invoke(log, *arguments)

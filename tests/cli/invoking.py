@@ -11,8 +11,8 @@ from tiphys.store.address import PostgresUrl
 
 def invoke(log, *arguments):
     line = [*map(str, arguments), "--log", log.url if isinstance(log, PostgresUrl) else str(log)]
-    with ThreadPoolExecutor(1) as apart:  # The command has an event loop of its own, and so may the test.
-        return apart.submit(CliRunner().invoke, main, line, catch_exceptions=False).result()
+    with ThreadPoolExecutor(1) as thread:  # The command has an event loop of its own, and so may the test.
+        return thread.submit(CliRunner().invoke, main, line, catch_exceptions=False).result()
 
 
 def answer(log, *arguments):

@@ -13,8 +13,8 @@ from tiphys.store.address import PostgresUrl
 
 
 @pytest.fixture(scope="module")
-def twins(postgres, tmp_path_factory):
-    restore(dumps()[-1], file := tmp_path_factory.mktemp("twins") / "log.db").close()
+def both_logs(postgres, tmp_path_factory):
+    restore(dumps()[-1], file := tmp_path_factory.mktemp("both_logs") / "log.db").close()
     url = postgres.new_database()
     assert invoke(file, "migrate", "--to", url).exit_code == 0
     return file, PostgresUrl(url)
@@ -43,21 +43,24 @@ def twins(postgres, tmp_path_factory):
         "prune --keep-for 1m --dry-run",
     ],
 )
-def test_a_command_prints_the_same_on_both_databases(twins, line):
-    on_file, on_server = (invoke(log, *line.split()) for log in twins)
+def test_a_command_prints_the_same_on_both_databases(both_logs, line):
+    on_file, on_server = (invoke(log, *line.split()) for log in both_logs)
     assert (on_server.exit_code, on_server.stdout) == (on_file.exit_code, on_file.stdout)
     assert on_file.stdout.strip(), on_file.stderr
 
 
-def test_an_error_names_the_log_without_its_user(twins, postgres):
-    position = f"postgresql://127.0.0.1:{postgres.port}/{twins[1].url.rpartition('/')[2]}"
-    assert f"no workflow 'pod' in the log {position}; did you mean ns/pods?" in invoke(twins[1], "replay", "pod").stderr
+def test_an_error_names_the_log_without_its_user(both_logs, postgres):
+    position = f"postgresql://127.0.0.1:{postgres.port}/{both_logs[1].url.rpartition('/')[2]}"
+    assert (
+        f"no workflow 'pod' in the log {position}; did you mean ns/pods?"
+        in invoke(both_logs[1], "replay", "pod").stderr
+    )
 
 
-def test_backup_names_pg_dump_and_writes_nothing(twins, tmp_path):
-    result = invoke(twins[1], "backup", tmp_path / "copy.db")
+def test_backup_names_pg_dump_and_writes_nothing(both_logs, tmp_path):
+    result = invoke(both_logs[1], "backup", tmp_path / "copy.db")
     assert (result.exit_code, "pg_dump" in result.stderr, list(tmp_path.iterdir())) == (1, True, [])
-    assert "tiphys migrate" in invoke(twins[0], "backup", twins[1].url).stderr
+    assert "tiphys migrate" in invoke(both_logs[0], "backup", both_logs[1].url).stderr
 
 
 def test_local_runs_are_logged_and_a_killed_one_shows_as_interrupted(tiphys, database):
@@ -70,7 +73,7 @@ def test_local_runs_are_logged_and_a_killed_one_shows_as_interrupted(tiphys, dat
     assert [run["phase"] for run in answer(database, "list")] == ["Succeeded", "Running"]
     process.kill()
     process.communicate(timeout=60)
-    assert invoke(database, "events", "test", "--follow").exit_code == 0  # It ends once the claim has.
+    assert invoke(database, "events", "test", "--follow").exit_code == 0  # It ends once the stream's lock is released.
     assert [run["phase"] for run in answer(database, "list")] == ["Succeeded", "Interrupted"]
     assert (answer(database, "verify")["ok"], list(tiphys.folder.glob("*.db*"))) == (True, [])
 

@@ -120,7 +120,7 @@ def test_a_recorded_hit_is_no_answer_for_another_key(bench):
     assert [each["node"] for each in bench.what_if(CACHED.replace("one", "two"))["unknowns"]] == ["w[0].a"]
 
 
-def test_a_claim_is_refused_as_it_was_until_it_is_changed(bench):
+def test_a_pvc_is_refused_as_it_was_until_it_is_changed(bench):
     assert bench.simulate(VOLUME)["phase"] == "Succeeded"
     bench.record(VOLUME, {"CreateClaim w-v": "!exceeded quota"})
     assert bench.what_if(VOLUME)["message"] == "exceeded quota"

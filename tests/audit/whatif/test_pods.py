@@ -75,7 +75,7 @@ def test_a_recorded_daemon_stays_up_for_a_longer_run(bench):
     assert (longer["phase"], list(longer["assumed"])) == ("Succeeded", ["w[2].more"])
 
 
-def test_the_members_of_a_set_end_one_by_one(bench):
+def test_the_containers_of_a_container_set_end_one_by_one(bench):
     assert set(phases(bench.simulate(SET)).values()) == {"Succeeded"}
     found = phases(bench.simulate(SET, "w={containers: {a: 2}}"))
     assert found == {"w": "Failed", "a": "Failed", "b": "Error", "c": "Succeeded"}

@@ -29,7 +29,7 @@ def settling(answer):
     return [each["assume"] for each in answer["unknowns"]]
 
 
-def test_founding_an_exit_hook_would_not_have_run(bench):
+def test_argo_issue_an_exit_hook_would_not_have_run(bench):
     fixed = seed("000-exit-hook-false")
     bench.record(edited(fixed, "!=", "=="))
     answer = bench.what_if(fixed)
@@ -37,14 +37,14 @@ def test_founding_an_exit_hook_would_not_have_run(bench):
     assert "is false" in answer["divergence"]["supposed"]["because"][-1]
 
 
-def test_founding_a_hook_that_outlives_main_would_not_have_held_the_workflow(bench):
+def test_argo_issue_a_hook_that_outlives_main_would_not_have_held_the_workflow(bench):
     spec = seed("001-running-hook-outlives-main")
     bench.record(spec, {"w.hooks.running": "run; wait 15; exit 0"})
     assert bench.what_if(spec)["status"]["finishedAt"].endswith(":35Z")
     assert bench.what_if(edited(spec, "Running", "Failed"))["status"]["finishedAt"].endswith(":21Z")
 
 
-def test_founding_a_deleted_pod_would_have_been_retried(bench):
+def test_argo_issue_a_deleted_pod_would_have_been_retried(bench):
     run = bench.record(seed("002-retry-on-failed"), {"w(0)": "run; wait 3; delete 0"})
     fixed = edited(run.state.workflow.spec, '\\"Failed\\"', '\\"Error\\"')
     result = bench("what-if", "w", "--spec", bench.file(fixed))
@@ -61,7 +61,7 @@ def test_founding_a_deleted_pod_would_have_been_retried(bench):
 RECOVERING = 'locate; act; wait 3; show {"status.phase": "recover", "status.status": "running"}'
 
 
-def test_founding_a_resource_would_not_have_failed_early(bench):
+def test_argo_issue_a_resource_would_not_have_failed_early(bench):
     fixed = seed("003-explicit-and")
     bench.record(edited(fixed, '&& status.status == \\"failed', '|| status.status == \\"failed'), {"w": RECOVERING})
     answer = bench.what_if(fixed)
@@ -72,7 +72,7 @@ def test_founding_a_resource_would_not_have_failed_early(bench):
         assert bench.what_if(fixed, rest)["phase"] == phase
 
 
-def test_founding_the_steps_would_not_have_been_retried_as_well(bench):
+def test_argo_issue_the_steps_would_not_have_been_retried_as_well(bench):
     bench.record(seed("004-defaults-cover-every-template"), {"*": FAILS})
     fixed = seed("004-defaults-for-pods-only")
     answer = bench.what_if(fixed, name="w", annotations={"tiphys.dev/default-retries": "pods"})
@@ -214,7 +214,7 @@ def test_a_stopped_pod_reports_as_it_did_and_says_nothing_of_a_run_without_the_s
     assert settling(bench.what_if(single(**saving)))
 
 
-def test_a_pod_that_only_the_supposed_run_stops_goes_at_once(bench):
+def test_a_pod_that_only_the_simulated_run_stops_goes_at_once(bench):
     saving = {"outputs": {"parameters": [{"name": "o", "valueFrom": {"path": "/o"}}]}}
     bench.record(single(**saving), {"w": "run; wait 4; exit 0"})
     status = bench.what_if(single(timeout="2s", **saving))["status"]

@@ -59,7 +59,7 @@ def test_a_killed_run_is_cleaned_up_and_not_listed_as_running(tiphys):
     pids = pids_from(process)
     assert [run["phase"] for run in tiphys.json("list")] == ["Running"]
     process.kill()
-    process.communicate(timeout=60)  # The guardian holds stderr open until it is done.
+    process.communicate(timeout=60)  # The reaper holds stderr open until it is done.
     assert [run["phase"] for run in tiphys.json("list")] == ["Interrupted"]
     assert "was interrupted" in tiphys("replay", "test").stderr
     assert (path.read_text(), any(map(is_running, pids)), os.path.lexists(folder)) == ("mine", False, False)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.local.workflows import for_each, in_turn, shell, workflow, writing
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 EXPECTED = {
     "approval.yaml": "release | released",
     "fan-out.yaml": "add | The squares add up to 30",

@@ -58,7 +58,7 @@ def problems(log, *arguments):
     return [(each["workflow"] and each["workflow"]["name"], each["seq"]) for each in verdict["problems"]]
 
 
-def test_a_sound_log_passes_and_gives_heads_to_keep(any_log):
+def test_an_intact_log_passes_and_gives_heads_to_keep(any_log):
     whole, one = answer(any_log, "verify"), answer(any_log, "verify", "again")
     assert invoke(any_log, "verify").output == f"OK: 4 workflows, 23 events.\nLedger head: {whole['ledgerHead']}\n"
     assert (whole["ledgerHead"][:2], one["head"][:3], one["workflows"]) == ("4:", "10:", 1)
@@ -144,7 +144,7 @@ async def test_a_removal_that_the_ledger_records_passes(log):
     assert problems(log) == []
 
 
-async def test_an_event_from_a_newer_release_is_not_vouched_for(log):
+async def test_an_event_from_a_newer_release_does_not_pass(log):
     summary = '{"phase": "Failed", "message": "", "started": 1, "finished": 2, "nodes": 1}'
     await write(log, Append(Stream("3", "kube", "default", "open"), 3, [Record(4, 0, "NodeChanged", 2, "{}")], summary))
     assert "event 4: NodeChanged (format 2) is an event from a newer release" in invoke(log, "verify").stdout
@@ -158,7 +158,7 @@ async def test_an_event_from_a_newer_release_is_not_vouched_for(log):
         (["--head", f"5:{'0' * 64}"], 2, "needs WORKFLOW"),
     ],
 )
-def test_a_wrong_question_gets_no_verdict(log, arguments, code, complaint):
+def test_wrong_arguments_are_an_error(log, arguments, code, complaint):
     result = invoke(log, "verify", *arguments)
     assert (result.exit_code, result.stdout, complaint in result.stderr) == (code, "", True)
 

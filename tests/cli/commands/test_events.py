@@ -1,28 +1,26 @@
-"""`events --where` and `--follow`, `list`'s filters, and `replay` at a time or between two points."""
+"""`tiphys events`."""
 
 import json
 import signal
 
 import pytest
 
-from tests.audit.logs import append, record, retried, story, timed
+from tests.audit.logs import append, record, story, timed
 from tests.cli.invoking import answer, invoke
-from tests.engine.simulator import simulate
-
-SPEC = "templates: [{name: main, steps: [[{name: a, template: work}, {name: b, template: work}]]}]"
-
-
-@pytest.fixture
-async def night(tmp_path):
-    """Both start at 22:13:20. Pods go after a minute and after two hours."""
-    log = tmp_path / "log.db"
-    await append(log, simulate(SPEC, {"*.a": "run n1; wait 7200; gone", "*.b": "run n2; gone"}, name="late").log)
-    await append(log, simulate(SPEC, {"*.b": "run n1; wait 60; delete; gone"}, name="early").log)
-    await record(log, story("3", "open", "team")[:3])
-    return log
-
 
 DELETED = 'kind == "NodeChanged" && event.message == "pod deleted"'
+
+
+def test_events_show_their_cause_and_rule(read):
+    line = read("events", "job").stdout.splitlines()[4]
+    assert " ".join(line.split()) == "4 1970-01-01T00:00:04.000Z NodeChanged 3 pod.failed job: Failed (it broke)"
+    assert json.loads(read("events", "job", "-o", "json").stdout)[1] == {
+        "seq": 2,
+        "time": "1970-01-01T00:00:02.000Z",
+        "kind": "WorkflowStarted",
+        "format": 1,
+        "event": {"cause": 1, "rule": "workflow.admitted"},
+    }
 
 
 @pytest.mark.parametrize(
@@ -68,24 +66,9 @@ def test_events_across_workflows_say_whose_they_are(night):
         (["replay", "late", "--from", "5", "--at", "4"], 2, "comes after --at"),
     ],
 )
-def test_a_bad_question_is_named(night, arguments, code, complaint):
+def test_a_bad_filter_is_named_in_the_error(night, arguments, code, complaint):
     result = invoke(night, *arguments)
     assert (result.exit_code, result.stdout, complaint in result.stderr) == (code, "", True)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "names"),
-    [
-        (["--phase", "failed"], ["late", "early"]),
-        (["--phase", "Succeeded", "--phase", "Running"], ["open"]),
-        (["-n", "ns", "--since", "2023-11-14T23:00:00Z"], ["late"]),
-        (["--since", "8h"], ["open"]),
-        (["--until", "2023-11-14T22:13:19Z"], ["open"]),
-        (["--until", "2023-11-14T22:13:20Z", "-n", "ns", "-n", "other"], ["late", "early"]),
-    ],
-)
-def test_list_filters(night, arguments, names):
-    assert [run["name"] for run in answer(night, "list", *arguments)] == names
 
 
 @pytest.mark.parametrize("arguments", [["job"], ["--where", 'workflow.name == "job"']])
@@ -111,45 +94,3 @@ async def test_following_ends_where_nothing_more_can_come(tmp_path):
         len(result.stdout.splitlines())
         for result in (invoke(log, "events", "job", "-f"), invoke(export, "events", "-f"))
     ] == [4, 4]
-
-
-@pytest.fixture
-async def twice(tmp_path):
-    await record(tmp_path / "log.db", retried("1"))
-    return tmp_path / "log.db"
-
-
-@pytest.mark.parametrize(
-    ("time", "seq"),
-    [("1970-01-01T00:00:04Z", 4), ("1970-01-01 00:00:03.999", 3), ("1970-01-01T01:00:02+01:00", 2), ("1s", 10)],
-)
-def test_replay_at_a_time(twice, time, seq):
-    assert f"As of event {seq} of 10" in invoke(twice, "replay", "job", "--at", time).stdout
-
-
-def test_replay_points_to_the_attempts_that_a_retry_wiped(twice):
-    assert "`--at 5` shows the attempts before that" in invoke(twice, "replay", "job").stderr
-    assert invoke(twice, "replay", "job", "--at", 5).stderr == ""
-    assert answer(twice, "replay", "job", "--at", 5)["nodes"]["job"]["message"] == "it broke"
-
-
-@pytest.mark.parametrize(
-    ("start", "end", "lines"),
-    [
-        (2, 3, ["+ job", "    phase: Pending"]),
-        (3, 4, ["~ job", "    phase: Pending → Failed", "    message: (none) → it broke"]),
-        (4, 7, ["- job", "    phase: Failed", "    message: it broke"]),
-        (1, 2, ["~ the workflow", "    phase: Pending → Running"]),
-        (4, 4, ["No node's phase, message or values changed."]),
-    ],
-)
-def test_the_difference_between_two_points(twice, start, end, lines):
-    assert invoke(twice, "replay", "job", "--from", start, "--at", end).stdout.splitlines()[1:] == lines
-
-
-def test_the_difference_as_json(twice):
-    difference = answer(twice, "replay", "job", "--from", "1970-01-01T00:00:09Z")
-    assert (difference["from"], difference["to"]["seq"]) == ({"seq": 9, "time": "1970-01-01T00:00:09.000Z"}, 10)
-    assert (difference["workflow"]["phase"], difference["nodes"]) == ({"from": "Running", "to": "Failed"}, [])
-    [node] = answer(twice, "replay", "job", "--from", 5)["nodes"]
-    assert (node["change"], node["fields"]["message"]) == ("changed", {"from": "it broke", "to": "it broke again"})

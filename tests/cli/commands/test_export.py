@@ -231,7 +231,7 @@ async def test_redaction_leaves_nothing_that_was_read_fetched_or_stored(tmp_path
     assert invoke(export, "report", "w", "-o", tmp_path / "page.html").exit_code == 0
 
 
-def test_redaction_leaves_the_story(log, tmp_path):
+def test_redaction_keeps_what_happened(log, tmp_path):
     export = export_of(log, "w", "--redact")
     before, after = (list(answer(each, "replay", "w")["nodes"].values()) for each in (log, export))
     assert [(n["phase"], n["startedAt"], len(n.get("children", []))) for n in after] == [
