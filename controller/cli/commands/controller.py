@@ -92,7 +92,7 @@ def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple
 @click.option(
     "--finalizer/--no-finalizer",
     default=True,
-    help="Put a finalizer on each pod until its outcome is in the event log.",
+    help="Put a finalizer on each pod until its outcome is recorded.",
 )
 @click.option("--always-wrap", is_flag=True, help="Wrap every command instead of using shareProcessNamespace.")
 @click.option(

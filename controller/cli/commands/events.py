@@ -60,7 +60,7 @@ def command(
     output: str,
     log: Backend,
 ) -> None:
-    """Show, search or follow the observations and decisions in the log.
+    """Show, search or follow the events in the log.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest, or a CronWorkflow's name. Without it, all are searched.
     """

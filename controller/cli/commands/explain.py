@@ -31,7 +31,7 @@ MAX_CANDIDATES = 20
 @output_option
 @log_option
 def command(workflow: str, node: str, output: str, log: Backend) -> None:
-    """Say why a workflow or a node ended as it did, or what it waits for.
+    """Say why a workflow or a node ended as it did, or waits.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. NODE is a full name, display name, id or pod name, and may
     be a step or a hook that never ran. With no NODE, the root cause comes first.

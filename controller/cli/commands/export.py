@@ -19,7 +19,7 @@ from tiphys.store.interface import Backend
 )
 @log_option
 def command(workflow: str, redact: bool, log: Backend) -> None:
-    """Print a workflow's events as JSON Lines, which other commands accept as --log.
+    """Print a workflow's events as JSON Lines. Other commands accept the result as --log.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
     """

@@ -37,7 +37,7 @@ def _checked_destination(_context: click.Context, _parameter: click.Parameter, v
 @redact_option
 @log_option
 def command(workflow: str, output: str, redact: bool, log: Backend) -> None:
-    """Write a workflow's explanation as one self-contained HTML page.
+    """Write a workflow's explanation as a self-contained web page.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
     """

@@ -64,7 +64,7 @@ def command(
     output: str,
     log: Backend,
 ) -> None:
-    """Try an edited spec against a past run, to see whether a fix would have helped.
+    """Try an edited spec against a past run. This shows whether a fix would have helped.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. A pod does what the log says, if the new run asks for the
     same pod. Any other is unknown, until --assume says how it would end: see `tiphys simulate --help`.
