@@ -3,30 +3,37 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tiphys.controller.audit.whatif.node_match import Fit, fit, split_pair
+from tiphys.controller.audit.whatif.node_match import Match, match_of, split_pair
 from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
 from tiphys.controller.model.state.workflow import State
 
 ABSENT = "Absent"
-_OF_WORKFLOWS = (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
-_OF_NODES = (*(phase for phase in Phase if phase not in UNFINISHED), ABSENT)
+_WORKFLOW_PHASES = (Phase.SUCCEEDED, Phase.FAILED, Phase.ERROR)
+_NODE_PHASES = (*(phase for phase in Phase if phase not in UNFINISHED), ABSENT)
 
 
 class Expectation(NamedTuple):
+    """One `--expect`."""
+
     pattern: str  # "" for the workflow.
     phase: str
 
 
 def parse_expectation(text: str) -> Expectation:
     pattern, word = split_pair(text)
-    phases = _OF_NODES if pattern else _OF_WORKFLOWS
+    phases = _NODE_PHASES if pattern else _WORKFLOW_PHASES
     for phase in phases:
         if phase.lower() == word.lower():
             return Expectation(pattern, phase)
     raise ValueError(f"{word!r} is not one of {', '.join(phases)}")
 
 
-def unmet_expectations(state: State, expectations: list[Expectation]) -> Iterator[str]:
+def unmet_expectations(state: State, expectations: list[Expectation]) -> list[str]:
+    """A message for each. Nothing is held against a workflow whose end is unknown."""
+    return list(_unmet(state, expectations)) if state.finished else []
+
+
+def _unmet(state: State, expectations: list[Expectation]) -> Iterator[str]:
     """A retried step counts as it ended. An attempt counts only if it is named."""
     for pattern, phase in expectations:
         if not pattern:
@@ -37,7 +44,7 @@ def unmet_expectations(state: State, expectations: list[Expectation]) -> Iterato
             node
             for node in state.nodes.values()
             if node.type is not NodeType.STEP_GROUP
-            and fit(pattern, node) >= (Fit.DISPLAY_NAME if node.is_attempt else Fit.GLOB)
+            and match_of(pattern, node) >= (Match.DISPLAY_NAME if node.is_attempt else Match.GLOB)
         ]
         if other := next((node for node in nodes if node.phase != phase), None):
             yield f"expected {pattern} to be {phase}, and {other.name} is {other.phase}"

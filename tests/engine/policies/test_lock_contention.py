@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 from tests.engine import invariants
 from tests.engine.simulator import START, admitted
-from tests.engine.world import pod_life, workflow_life
+from tests.engine.world import pod_timeline, workflow_timeline
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.engine.policies import parallelism
 from tiphys.controller.model.events import workflow as e
@@ -22,7 +22,7 @@ from tiphys.controller.service.effects.locks import LockEffects
 from tiphys.controller.service.lock_manager import LockManager
 
 SEEDS = int(os.environ.get("TIPHYS_SEEDS", "60"))
-POD_LIVES = ["run; wait 1; exit 0", "run; wait 3; exit 0", "run; exit 0", "run; wait 1; exit 1"]
+POD_SCRIPTS = ["run; wait 1; exit 0", "run; wait 3; exit 0", "run; exit 0", "run; wait 1; exit 1"]
 EDITS = [""] * 6 + ['edit shutdown "Stop"', "edit parallelism 1", "edit suspend true; wait 2; edit suspend false"]
 
 
@@ -97,7 +97,7 @@ class Contest:
             Engine(run.state),
             LockEffects(run.state, self.locks, functools.partial(self.submit, run)),
         )
-        self.expect(run, workflow_life(workflow.controls, f"wait 3; {self.chance.choice(EDITS)}"))
+        self.expect(run, workflow_timeline(workflow.controls, f"wait 3; {self.chance.choice(EDITS)}"))
         self.decide(run, workflow)
         return run
 
@@ -117,7 +117,7 @@ class Contest:
             run.lock_requests.follow(entry)
             match entry.event:
                 case e.PodRequested(node, pod_request=pod_request):
-                    self.expect(run, pod_life(node, pod_request, self.chance.choice(POD_LIVES)))
+                    self.expect(run, pod_timeline(node, pod_request, self.chance.choice(POD_SCRIPTS)))
                 case e.TimerSet(node, timer, due):
                     self.expect(run, [(due - self.now, e.TimerFired(node, timer))])
 
