@@ -1,11 +1,12 @@
 """Carrying out one workflow's operations, such as creating a PVC or reading a cache, each until it has an answer."""
 
 import logging
+from typing import Any
 
 import anyio
 from anyio.abc import TaskGroup
 
-from tiphys.controller.model.events.operations import OperationDone, OperationRequested
+from tiphys.controller.model.events.operations import CreatePDB, DeletePDB, Operation, OperationDone, OperationRequested
 from tiphys.controller.model.events.workflow import Entry, WorkflowFinished
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.backoff import Backoff
@@ -28,6 +29,7 @@ class OperationEffects:
         self._running: set[anyio.CancelScope] = set()
         self._tasks: TaskGroup | None = None
         self._slots = anyio.Semaphore(OPERATIONS_AT_ONCE, fast_acquire=True)
+        self._pdb_lock = anyio.Lock(fast_acquire=True)
 
     def start(self, tasks: TaskGroup) -> None:
         self._tasks = tasks
@@ -52,7 +54,7 @@ class OperationEffects:
             while not self._state.finished:
                 try:
                     async with self._slots:
-                        done.answer = await self._context.runtime.do_operation(effect_request, asked.operation)
+                        done.answer = await self._attempt(effect_request, asked.operation)
                 except TerminalError as refusal:
                     self._context.listener.effect_failed("do_chore", transient=False)
                     done.error = str(refusal)
@@ -64,3 +66,12 @@ class OperationEffects:
                 self._submit(done)
                 break
         self._running.remove(scope)
+
+    async def _attempt(self, effect_request: EffectRequest, operation: Operation) -> Any:
+        if not isinstance(operation, CreatePDB | DeletePDB):
+            return await self._context.runtime.do_operation(effect_request, operation)
+        # A workflow that fails as it starts asks for the deletion while the creation may still be under way.
+        async with self._pdb_lock:
+            if isinstance(operation, CreatePDB) and self._state.ending:
+                raise TerminalError("the workflow had ended")
+            return await self._context.runtime.do_operation(effect_request, operation)
