@@ -138,9 +138,9 @@ def health() -> Rows:
             tile("Memory", "Resident.", memory, "bytes"),
         ],
         "Speed": [
-            lines("Reaction time", "From news to its durable decisions.", spread("tiphys_reaction_seconds"), "s"),
+            lines("Reaction time", "From an observation to its durable decisions.", spread("tiphys_reaction_seconds"), "s"),
             lines(
-                "Fold lag", "News waiting its turn. If high, look at the CPU.", spread("tiphys_fold_lag_seconds"), "s"
+                "Fold lag", "Observations waiting. If high, look at the CPU.", spread("tiphys_fold_lag_seconds"), "s"
             ),
             lines(
                 "Commit time", "If high while the CPU is not, the disk is slow.", spread("tiphys_commit_seconds"), "s"

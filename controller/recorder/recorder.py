@@ -92,7 +92,7 @@ class Recorder:
         except (LogUnavailable, LogCorrupt):
             raise
         except Exception:  # Its next watch event starts again from the log.
-            logger.exception("a sighting of the workflow with UID %s cannot be recorded", uid)
+            logger.exception("a watch event about the workflow with UID %s cannot be recorded", uid)
             await self._cache.commit()
             self._cache.forget(uid)
 

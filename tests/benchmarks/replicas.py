@@ -56,7 +56,7 @@ async def soak_workflows(fleet: Fleet, namespace: str, size: int) -> list[float]
 WORK = {"many": one_pod_workflows, "mixed": soak_workflows}
 
 
-async def run(work: str, size: int, replicas: int, same_beat: bool) -> Object:
+async def run(work: str, size: int, replicas: int, same_tick: bool) -> Object:
     with contextlib.ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="replicas-")))
         cleanup.callback((cluster := Cluster(folder / "cluster")).down)
@@ -65,7 +65,7 @@ async def run(work: str, size: int, replicas: int, same_beat: bool) -> Object:
         server = cleanup.enter_context(Postgres(fsync=True))
         async with asyncio.timeout(PATIENCE_SECONDS), Api(cluster.kubeconfig) as api:
             fleet = cleanup.enter_context(contextlib.closing(Fleet(cluster, api, folder, server, replicas)))
-            if same_beat and replicas == 1:
+            if same_tick and replicas == 1:
                 fleet.replicas[0].constants = {
                     "tiphys.controller.service.batch_tick.TICK_SECONDS": TICK_SECONDS * max(ROUND)
                 }
@@ -90,13 +90,13 @@ def main() -> None:
     parser.add_argument("work", choices=WORK, help="workflows of one pod, or the soak's")
     parser.add_argument("size", type=int, help="workflows")
     parser.add_argument("--rounds", type=int, default=1)
-    parser.add_argument("--same-beat", action="store_true", help="give the lone replica the longer beat of three")
+    parser.add_argument("--same-tick", action="store_true", help="give the lone replica the longer batch tick of three")
     args = parser.parse_args()
     if min(args.size, args.rounds) < 1:
         parser.error("the size and the rounds must be at least 1")
     busiest: dict[int, list[float]] = {replicas: [] for replicas in ROUND}
     for replicas in ROUND * args.rounds:
-        result = asyncio.run(run(args.work, args.size, replicas, args.same_beat))
+        result = asyncio.run(run(args.work, args.size, replicas, args.same_tick))
         busiest[replicas].append(max(result["cpu_seconds"]))
         print(json.dumps(result), flush=True)
     print(json.dumps(summary(busiest[min(ROUND)], busiest[max(ROUND)])))

@@ -39,10 +39,10 @@ locks_taken = Counter(PREFIX + "locks_taken_total", "Times that each lock was ta
 operations = Histogram(
     PREFIX + "operation_duration_seconds", "Time to decide and commit, for one workflow.", (5, 10, 15, 20, 25, 30)
 )
-queue_adds = Counter(PREFIX + "queue_adds_count", "Times that a workflow had news to handle.", "queue_name")
-queue_depth = Gauge(PREFIX + "queue_depth_gauge", "Workflows with news that waits.", "queue_name")
-queue_duration = Histogram(PREFIX + "queue_duration", "Seconds to handle a workflow's news.", _CALLS, "queue_name")
-queue_latency = Histogram(PREFIX + "queue_latency", "Seconds that news waited.", (1, 5, 20, 60, 180), "queue_name")
+queue_adds = Counter(PREFIX + "queue_adds_count", "Times that a workflow had watch events to handle.", "queue_name")
+queue_depth = Gauge(PREFIX + "queue_depth_gauge", "Workflows with watch events waiting.", "queue_name")
+queue_duration = Histogram(PREFIX + "queue_duration", "Seconds to handle a workflow's events.", _CALLS, "queue_name")
+queue_latency = Histogram(PREFIX + "queue_latency", "Seconds that events waited.", (1, 5, 20, 60, 180), "queue_name")
 queue_retries = Counter(PREFIX + "queue_retries", "Effects that had to be tried again.", "queue_name")
 workers_busy = Gauge(PREFIX + "workers_busy_count", "Workflows that are deciding or committing.", "worker_type")
 

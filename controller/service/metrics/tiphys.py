@@ -5,10 +5,10 @@ from tiphys.controller.service.metrics.instruments import Counter, Gauge, Histog
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 events_appended = Counter("tiphys_events_appended_total", "Events made durable in the log.", "event")
-events_waiting = Gauge("tiphys_events_waiting", "Events heard or decided, and not yet durable.")
+events_waiting = Gauge("tiphys_events_waiting", "Events received or decided, and not yet durable.")
 commit_time = Histogram("tiphys_commit_seconds", "Time to make a workflow's events durable.", _SECONDS)
-fold_lag = Histogram("tiphys_fold_lag_seconds", "Time that news waited to be folded into its workflow.", _SECONDS)
-reaction_time = Histogram("tiphys_reaction_seconds", "Time from hearing news to its durable decisions.", _SECONDS)
+fold_lag = Histogram("tiphys_fold_lag_seconds", "Time that an observation waited for its workflow.", _SECONDS)
+reaction_time = Histogram("tiphys_reaction_seconds", "Time from an observation to its durable decisions.", _SECONDS)
 log_size = Gauge("tiphys_log_size_bytes", "Size of the log, with its write-ahead file.")
 log_room = Gauge("tiphys_log_free_bytes", "Free space on the log's volume.")
 log_damaged = Gauge("tiphys_log_damaged", "Damaged streams and log files that are kept aside.", "what")

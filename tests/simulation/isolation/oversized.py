@@ -92,7 +92,7 @@ def endless_retries():
 
 
 def hidden_loops(count=1000, template=None, step=None, **fields):
-    """Neither admission nor foresight can count them, because of the `when`. Each level gets the other fields."""
+    """Neither admission nor the estimate can count them, because of the `when`. Each level gets the other fields."""
     spec = nested_loops(count) | fields
     for level in spec["templates"]:
         level.update(template or {})
