@@ -8,7 +8,7 @@ from functools import partial
 
 import anyio
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tiphys.controller.manager.sharding.db_retry import retry_while_unavailable
 from tiphys.controller.model.events.locks import LockRequest, LocksAwaited, LocksGranted, LocksRefused, LocksRequested
@@ -22,9 +22,9 @@ BATCH_SECONDS = 1.0
 
 
 class PostedRequest(Struct):
-    """The body of a row in the lock table. Replicas of different releases read it, so its field names are fixed."""
+    """The body of a row in the lock table. Replicas of different releases read it, so its stored names are fixed."""
 
-    requester: LockRequester
+    requester: LockRequester = field(name="claimant")
     request: int
     asked: LocksRequested
     granted: bool
