@@ -8,8 +8,7 @@ from tiphys.controller.executor import protocol
 from tiphys.controller.executor.artifacts.secret_refs import secrets_needed
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.schema import ExecutorConfig
-
-EXECUTOR_IMAGE = "tiphys:0.1.0"
+from tiphys.controller.version import IMAGE
 
 _HELPER_USER = 8737
 # What root needs to read and replace the files of other users. The `baseline` Pod Security level allows both.
@@ -22,7 +21,7 @@ def new_container(name: str, options: Options, executor: ExecutorConfig) -> _Obj
     given = {"resources": executor.resources, "env": executor.env, "securityContext": executor.security_context}
     return {
         "name": name,
-        "image": options.executor_image or executor.image or EXECUTOR_IMAGE,
+        "image": options.executor_image or executor.image or IMAGE,
         "imagePullPolicy": options.executor_image_pull_policy or executor.image_pull_policy or "IfNotPresent",
     } | {key: copy.deepcopy(value) for key, value in given.items() if value}
 
