@@ -33,7 +33,7 @@ _NOT_KEPT = frozenset(
 
 
 class MemoryUse:
-    """The estimated bytes that one workflow holds. Give `count` every event, or call `count_afresh` after a replay."""
+    """The estimated bytes that one workflow holds. Give `count` every event, or call `recount` after a replay."""
 
     def __init__(self) -> None:
         self.kept = 0  # By the state.
