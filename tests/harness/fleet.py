@@ -32,7 +32,7 @@ class Fleet:
         return [round(meters.cpu_seconds(each.process.pid) - before, 2) for each, before in used]
 
     async def holdings(self) -> dict[Controller, set[int]]:
-        """Of those that run, as the log has it. The leader's include `LEAD`."""
+        """Of those that run, as the log has it. The leader's include `LEADER_SHARD`."""
         names = {each: _name_of(each) for each in self.replicas if each.process.poll() is None}
         query = "SELECT number, holder FROM shards WHERE holder != ''"
         rows = (await asyncio.to_thread(self.server.sql, self.url, query)).split() if any(names.values()) else []
