@@ -138,7 +138,9 @@ def health() -> Rows:
             tile("Memory", "Resident.", memory, "bytes"),
         ],
         "Speed": [
-            lines("Reaction time", "From an observation to its durable decisions.", spread("tiphys_reaction_seconds"), "s"),
+            lines(
+                "Reaction time", "From an observation to its durable decisions.", spread("tiphys_reaction_seconds"), "s"
+            ),
             lines(
                 "Fold lag", "Observations waiting. If high, look at the CPU.", spread("tiphys_fold_lag_seconds"), "s"
             ),
