@@ -19,7 +19,7 @@ from tiphys.controller.model.status.workflow import Status
 Submit = Callable[[Observation], None]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False, weakref_slot=True)
 class EffectRequest:
     """One node's request for a pod or an action. The runtime reports what becomes of it through `submit`."""
 

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import anyio
@@ -16,6 +16,7 @@ from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.pod_spec import helper_containers
 from tiphys.controller.kube.pod_spec.manifest import Manifest
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
+from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact, location_of
@@ -38,14 +39,23 @@ async def delete_artifacts(
     artifacts: Sequence[Artifact],
     options: Options,
     executor: ExecutorConfig,
+    sign: Callable[[str], str] | None = None,
+    may_be_inherited: bool = False,
 ) -> None:
-    """Safe to repeat. One pod's failure does not hold up the others. Raises `TerminalError` or `RetryableError`."""
+    """Safe to repeat. One pod's failure does not hold up the others. Raises `TerminalError` or `RetryableError`.
+
+    `sign` gives the signature for a pod's name. With `may_be_inherited`, a pod that has it is taken for the one that an
+    earlier process created, and followed.
+    """
     failures = []
     for batch in _batches(artifacts):
         try:
             with _malformed_as_terminal():
                 pod = _manifest(workflow_metadata, purpose, batch, options, executor)
-            await _run(api, workflow_metadata["namespace"], pod)
+            signature = sign(pod["metadata"]["name"]) if sign else ""
+            if signature:
+                pod["metadata"]["annotations"] = pod["metadata"]["annotations"] | {SIGNATURE_ANNOTATION: signature}
+            await _run(api, workflow_metadata["namespace"], pod, signature if may_be_inherited else "")
         except ApiError as error:
             if error.retryable:
                 raise RetryableError(str(error)) from error
@@ -109,18 +119,26 @@ def _spec(batch: list[Artifact], policy: dict[str, Any], options: Options, execu
     return spec
 
 
-async def _run(api: Api, namespace: str, manifest: Manifest) -> None:
-    """Anyone can make a pod that says it has deleted them, so only the one that this very call creates is believed."""
+async def _find_or_create(api: Api, namespace: str, manifest: Manifest, believed_signature: str) -> Pod:
+    """Anyone can make a pod that says it has deleted them, so one that is found without that signature is replaced."""
     path = pod_path(namespace, manifest["metadata"]["name"])
     if raw := await api.find(path):
-        await _remove_earlier_pod(api, path, decode_pod(raw), manifest["metadata"]["ownerReferences"][0]["uid"])
+        found = decode_pod(raw)
+        if believed_signature and found.metadata.annotations.get(SIGNATURE_ANNOTATION) == believed_signature:
+            return summarize_pod(found)
+        await _remove_earlier_pod(api, path, found, manifest["metadata"]["ownerReferences"][0]["uid"])
     try:
         made = await api.call("POST", pod_path(namespace), manifest, {"fieldValidation": "Strict"})
     except ApiError as error:
         if error.reason == "AlreadyExists":
             raise RetryableError(str(error)) from error
         raise
-    pod = summarize_pod(decode_pod(made))
+    return summarize_pod(decode_pod(made))
+
+
+async def _run(api: Api, namespace: str, manifest: Manifest, believed_signature: str) -> None:
+    path = pod_path(namespace, manifest["metadata"]["name"])
+    pod = await _find_or_create(api, namespace, manifest, believed_signature)
     began = time.monotonic()
     while (problem := _problem(pod, time.monotonic() - began)) is None:
         if (later := await _poll(api, path, pod)) is None:

@@ -1,5 +1,8 @@
 """Which part of the Kubernetes runtime does each operation."""
 
+import weakref
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, assert_never
 
 from tiphys.controller.kube.client.api import Api
@@ -9,8 +12,10 @@ from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.operations import pvc_and_pdb
 from tiphys.controller.kube.operations.memoize_cache import MemoizeCaches
+from tiphys.controller.kube.pod_spec.signatures import signature_for
 from tiphys.controller.kube.references.config_maps import read_parameter
 from tiphys.controller.kube.references.workflow_templates import read_workflow_template
+from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events import operations
 from tiphys.controller.service.runtime import EffectRequest, RetryableError, TerminalError
 
@@ -23,6 +28,7 @@ class KubernetesOperations:
         self._config_watcher = config_watcher
         self._options = options
         self._caches = MemoizeCaches(api)
+        self._attempted = weakref.WeakSet[EffectRequest]()
 
     async def do(self, effect_request: EffectRequest, operation: operations.Operation) -> Any:
         try:
@@ -54,9 +60,22 @@ class KubernetesOperations:
             case operations.DeletePDB():
                 return await pvc_and_pdb.delete_pdb(api, workflow)
             case operations.DeleteArtifacts(artifacts):
-                owner = {"name": workflow.name, "namespace": workflow.namespace, "uid": workflow.uid}
-                executor = self._config_watcher.now.executor
-                purpose = str(effect_request.request)
-                return await delete_artifacts(api, owner, purpose, artifacts, self._options, executor)
+                return await self._delete_artifacts(effect_request, artifacts)
             case _:
                 assert_never(operation)
+
+    async def _delete_artifacts(self, effect_request: EffectRequest, artifacts: Sequence[Artifact]) -> None:
+        workflow = effect_request.workflow
+        # Once this process has shown a signature on a pod, anyone may have copied it.
+        is_first_attempt = effect_request not in self._attempted
+        self._attempted.add(effect_request)
+        await delete_artifacts(
+            self._api,
+            {"name": workflow.name, "namespace": workflow.namespace, "uid": workflow.uid},
+            str(effect_request.request),
+            artifacts,
+            self._options,
+            self._config_watcher.now.executor,
+            sign=lambda name: signature_for(replace(effect_request, name=name)),
+            may_be_inherited=is_first_attempt,
+        )

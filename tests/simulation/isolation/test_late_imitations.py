@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tests.simulation.clock import timestamp
 from tests.simulation.isolation.test_forged_pods import as_from, forgery, refused_pod
-from tests.simulation.scenes import play, spec_of
+from tests.simulation.scenes import WORK, play, spec_of
 from tiphys.controller.service.workers.pool import WorkerPool
 
 NOT_OURS = "this workflow did not create it"
@@ -137,3 +137,32 @@ def test_artifacts_count_as_deleted_only_on_the_word_of_a_pod_that_was_just_made
         await scene.until(lambda: not scene.server.find("workflows", "w"))
 
     play(script)
+
+
+@pytest.mark.parametrize("meanwhile", ["restart", "forged", "forged and restart"])
+def test_a_running_workflows_artifact_gc_pod_is_followed_after_a_restart_but_a_forgery_is_not(meanwhile):
+    artifact = {"name": "a", "s3": {"endpoint": "e", "bucket": "b", "key": "k"}}
+    artifact |= {"artifactGC": {"strategy": "OnWorkflowCompletion"}}
+    node = {"name": "w", "type": "Pod", "phase": "Succeeded", "outputs": {"artifacts": [artifact]}}
+
+    async def script(scene):
+        scene.kubelet._start = lambda _: None
+        status = {"phase": "Running", "startedAt": timestamp(), "nodes": {"w": node | {"startedAt": timestamp()}}}
+        spec = spec_of(WORK | {"name": "main", "outputs": {"artifacts": [artifact | {"path": "/a"}]}})
+        scene.server.create("workflows", {"metadata": {"name": "w"}, "spec": spec, "status": status})
+        await scene.until(lambda: scene.server.all("pods"))
+        [real] = scene.server.all("pods")
+        assert "-artgc-" in real["metadata"]["name"]
+        forged = forgery(real, **({"annotations": {}} if "restart" in meanwhile else {}))
+        if "forged" in meanwhile:
+            scene.put("pods", forged)
+        if "restart" in meanwhile:
+            await scene.restart()
+        await asyncio.sleep(200)
+        [now] = scene.server.all("pods")
+        assert now["metadata"]["uid"] != forged["metadata"]["uid"] and not scene.status("w").get("finishedAt")
+        assert (now["metadata"]["uid"] == real["metadata"]["uid"]) == (meanwhile == "restart")
+        scene.server.patch("pods", now["metadata"]["name"], {"status": forged["status"]})
+        assert (await scene.ended("w"))["phase"] == "Succeeded"
+
+    assert play(script).errors == []
