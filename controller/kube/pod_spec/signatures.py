@@ -91,7 +91,7 @@ class KeyPublisher:
         try:
             await self._api.update("PATCH", path, patch, MERGE_PATCH)
         except ApiError as error:
-            if error.transient or (error.status == 409 and "uid" not in str(error).lower()):
+            if error.transient or (error.status == 409 and not error.is_gone):
                 raise RetryableError(str(error)) from error
         if len(self._published) >= _MAX_REMEMBERED:
             self._published.clear()
