@@ -275,6 +275,10 @@ def _wake(ctx: DecisionContext, decision: e.Event) -> None:
             node = state.nodes[name]
             if node.type is NodeType.CONTAINER:
                 return
+            if node.failed and node.ip is not None:
+                ctx.schedule(Stage.HALT, daemons.reopen_group, node)
+            elif node.failed and node.type is NodeType.STEP_GROUP and node.boundary and node.boundary.unfinished:
+                ctx.schedule(Stage.HALT, edits.halt_later_groups)
             hooks.wake(ctx, node)
             if phase not in UNFINISHED:
                 metrics.emit_for_node(ctx, node)

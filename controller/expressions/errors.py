@@ -11,6 +11,10 @@ class ExpressionError(Exception):
     """A condition or tag could not be parsed or evaluated. Its text is one line, meant for the workflow's author."""
 
 
+class UnsupportedExpression(ExpressionError):
+    """Tiphys lacks a function that it calls, or it is past a limit. Argo might have evaluated it."""
+
+
 class Failure(Exception):
     """A reason, raised by code that does not know which source text it is working for."""
 
@@ -18,6 +22,10 @@ class Failure(Exception):
         super().__init__(reason)
         self.reason = reason
         self.position = position
+
+
+class Unsupported(Failure):
+    """A failure that becomes an `UnsupportedExpression`."""
 
 
 def abridged(text: str, length: int) -> str:
@@ -28,7 +36,8 @@ def explain(kind: str, source: str, failure: Failure) -> ExpressionError:
     location = "" if failure.position is None else f" at {_line_and_column(source, failure.position)}"
     reason = abridged(failure.reason, _MAX_QUOTED_LENGTH)
     message = f"Invalid {kind} '{abridged(source, _MAX_QUOTED_LENGTH)}': {reason}{location}"
-    return ExpressionError(" ".join(message.splitlines()).encode(errors="replace").decode())
+    error = UnsupportedExpression if isinstance(failure, Unsupported) else ExpressionError
+    return error(" ".join(message.splitlines()).encode(errors="replace").decode())
 
 
 @contextmanager
@@ -39,7 +48,7 @@ def explained(kind: str, source: str) -> Iterator[None]:
     except Failure as failure:
         raise explain(kind, source, failure) from None
     except RecursionError:
-        raise explain(kind, source, Failure(TOO_DEEP)) from None
+        raise explain(kind, source, Unsupported(TOO_DEEP)) from None
     except Exception as error:
         raise explain(kind, source, Failure(f"{type(error).__name__}: {error}")) from error
 

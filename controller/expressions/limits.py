@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import TypeVar
 
-from tiphys.controller.expressions.errors import Failure
+from tiphys.controller.expressions.errors import Unsupported
 
 MAX_SOURCE_LENGTH = 1 << 20
 MAX_CEL_LENGTH = 4096
@@ -33,7 +33,7 @@ _SPARSE_GROWTH = 32
 Parsed = TypeVar("Parsed")
 
 
-class LimitExceeded(Failure):
+class LimitExceeded(Unsupported):
     """Never absorbed, not even by functions that otherwise swallow errors."""
 
 

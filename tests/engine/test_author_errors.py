@@ -12,7 +12,7 @@ an input with no value:
   inputs: {parameters: [{name: p}]}
   message: inputs.parameters.p was not supplied
 an expression that gives nil:
-  container: {image: "{{=nil}}"}
+  steps: [[{name: a, template: echo, arguments: {parameters: [{name: text, value: "{{=nil}}"}]}}]]
   message: the result is nil
 an output expression that gives nil:
   steps: [[{name: a, template: work}]]
@@ -99,8 +99,8 @@ a manifest from an artifact that is no input:
   message: there is no input artifact 'm'
 a resource output that cannot be resolved:
   resource: {action: get, flags: [job, it]}
-  outputs: {parameters: [{name: p, value: "{{=nil}}"}]}
-  message: the result is nil
+  outputs: {parameters: [{name: p, value: "{{=sprig.noSuch()}}"}]}
+  message: unsupported function sprig.noSuch
 """)
 BODIES = {"container", "containerSet", "data", "http", "resource", "steps"}
 

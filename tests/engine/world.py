@@ -90,6 +90,8 @@ def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
     match verb:
         case "stuck":
             return replace(pod, containers=(Container(MAIN, waiting=first, waiting_message=rest),))
+        case "place":
+            return replace(pod, host="host")
         case "run":
             return replace(pod, phase="Running", host=text or "host", containers=tuple(map(Container, pod_request.own)))
         case "inject":  # A sidecar, as a webhook would.

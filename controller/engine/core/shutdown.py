@@ -1,5 +1,7 @@
-"""Which nodes `shutdown: Stop`, `shutdown: Terminate` and the workflow's `activeDeadlineSeconds` apply to."""
+"""Which nodes `shutdown: Stop`, `shutdown: Terminate` the workflow's deadline and a daemon's failure apply to."""
 
+from tiphys.controller.model.events.values import NodePosition
+from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.state.workflow import State
 
 DEADLINE_MESSAGE = "Step exceeded its deadline"
@@ -17,6 +19,15 @@ def out_of_time(state: State, in_exit_handler: bool) -> bool:
 def halted(state: State, in_exit_handler: bool) -> bool:
     """Whether a shutdown or the workflow's deadline applies to such a node."""
     return shut_down(state, in_exit_handler) or out_of_time(state, in_exit_handler)
+
+
+def lost_daemon(state: State, position: NodePosition) -> str:
+    """Why a node there may not run, if a daemon of an earlier step group has failed. As with Stop, exit hooks may."""
+    while state.has_reopened_group and position.hook != EXIT_HOOK and (parent := state.nodes.get(position.parent)):
+        if (group := parent.failed_group) and group.culprits:
+            return f"Stopped because {group.culprits[0]} failed"
+        position = parent.position
+    return ""
 
 
 def paused(state: State) -> bool:

@@ -43,7 +43,7 @@ def check_deadline(ctx: DecisionContext) -> None:
 def _enforce(ctx: DecisionContext) -> None:
     """Apply the controls to every unfinished node.
 
-    No other rule visits them all: this runs only on an edit or at the deadline.
+    It visits them all, so it runs only on an edit or at the deadline.
     """
     state = ctx.state
     if shutdown.halted(state, in_exit_handler=False):
@@ -55,6 +55,13 @@ def _enforce(ctx: DecisionContext) -> None:
     for limiter in state.queues:
         ctx.schedule(Stage.DEQUEUE, dequeue, limiter)
     ctx.schedule(Stage.CONCLUDE, conclude)
+
+
+def halt_later_groups(ctx: DecisionContext) -> None:
+    """A step group has failed by its daemon. The steps that are still running might wait for that for ever."""
+    _halt_from(ctx, list(ctx.state.open_nodes.values()), 0)
+    for limiter in ctx.state.queues:
+        ctx.schedule(Stage.DEQUEUE, dequeue, limiter)
 
 
 def _fail_unstarted_root(ctx: DecisionContext) -> None:

@@ -30,13 +30,16 @@ def conclude(ctx: DecisionContext) -> None:
 def _outcome(state: State, root: Node) -> tuple[Rule, Phase, str]:
     if root.failed and state.controls.shutdown:
         return Rule.WORKFLOW_SHUT_DOWN, root.phase, shutdown.stopped_message(state)
+    exit_handler = state.nodes.get(hook_name(root.name, EXIT_HOOK))
+    if exit_handler and nodes.could_not_start(exit_handler):
+        message = f"error in exit template execution : {exit_handler.message}"
+        return Rule.WORKFLOW_HOOK_INVALID, Phase.ERROR, message
+    if broken := nodes.invalid_hook([root]):
+        return Rule.WORKFLOW_HOOK_INVALID, Phase.ERROR, broken.message
     if nodes.could_not_start(root):
         return Rule.WORKFLOW_ROOT_FAILED, root.phase, f"error in entry template execution: {root.message}"
     if root.failed:
         return Rule.WORKFLOW_ROOT_FAILED, root.phase, root.message
-    if broken := nodes.invalid_hook([root]):
-        return Rule.WORKFLOW_HOOK_INVALID, Phase.ERROR, broken.message
-    exit_handler = state.nodes.get(hook_name(root.name, EXIT_HOOK))
     if exit_handler and exit_handler.failed:
         return Rule.WORKFLOW_EXIT_HANDLER_FAILED, exit_handler.phase, exit_handler.message
     return Rule.WORKFLOW_SUCCEEDED, Phase.SUCCEEDED, ""

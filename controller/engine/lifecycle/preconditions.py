@@ -71,7 +71,8 @@ def _waits_for_locks(ctx: DecisionContext, node: Node) -> bool:
         return False
     prior = node.prior_node
     held = prior is not None and (prior.phase is Phase.RUNNING or bool(prior.pod_uid))
-    if not held and shutdown.halted(ctx.state, node.in_exit_handler):  # A holder's pods have yet to stop.
+    is_halted = shutdown.halted(ctx.state, node.in_exit_handler) or shutdown.lost_daemon(ctx.state, node.position)
+    if is_halted and not held:  # A holder's pods have yet to stop.
         return False
     needed = synchronization.locks_in(template_scope(ctx, node), wanted)
     if waits := synchronization.must_wait(ctx, node.name, needed, held, parallelism.parallelism_slot_of(ctx, node)):

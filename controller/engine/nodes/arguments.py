@@ -1,5 +1,6 @@
 """What a step, a hook or the workflow passes to a template, and how the template's inputs are bound to that."""
 
+import graphlib
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -8,6 +9,8 @@ from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.nodes import artifacts
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.engine.scope.variables import status_value
+from tiphys.controller.engine.spec.references import paths_read
+from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.events.values import Call, ConfigMapParameter, NodePosition, Value
 from tiphys.controller.model.names import workflow_template_key
 from tiphys.controller.model.spec.workflow import Hook, Parameter, Parameters, Step
@@ -64,9 +67,22 @@ def bind_inputs(scope: Scope, declared: list[Parameter], arguments: dict[str, st
             )
         if value is None:
             raise SpecError(f"inputs.parameters.{parameter.name} was not supplied")
-        values[parameter.name] = value
-    # A default may name another input. An argument has only the variables left that the caller could not know.
+        values[parameter.name] = str(value)
     siblings = scope.plus({f"inputs.parameters.{name}": value for name, value in values.items()})
-    for name, value in values.items():
-        values[name] = scope.lenient_text(value) if arguments.get(name) is not None else siblings.lenient_text(value)
-    return tuple(status_value(parameter, values[parameter.name]) for parameter in declared)
+    for name in _in_order_of_use(values):
+        values[name] = siblings.own[f"inputs.parameters.{name}"] = siblings.lenient_text(values[name])
+    shown = (status_value(parameter, values[parameter.name]) for parameter in declared)
+    return tuple(replace(each, default=siblings.lenient_text(each.default)) if each.default else each for each in shown)
+
+
+def _in_order_of_use(values: dict[str, str]) -> list[str]:
+    """The inputs that have variables, each after those that it reads, or an expression would see their raw text."""
+    reads = {
+        name: [path[2] for path in paths_read(value) if path[:2] == ("inputs", "parameters") and path[2:]]
+        for name, value in values.items()
+        if OPEN in value
+    }
+    try:
+        return [name for name in graphlib.TopologicalSorter(reads).static_order() if name in reads]
+    except graphlib.CycleError:
+        return [*reads]

@@ -70,7 +70,9 @@ def _own_children(node: Node) -> list[Node]:
 
 
 def could_not_start(node: Node) -> bool:
-    """Whether it ended in Error before anything ran, in which case only its message says what is wrong."""
+    """Whether it ended in Error before anything ran, or over its own outputs. Only its message says what is wrong."""
+    if node.type in (NodeType.STEPS, NodeType.DAG):
+        return node.phase is Phase.ERROR and not node.culprits
     if node.type is NodeType.RETRY and node.members:
         return node.phase is Phase.ERROR and could_not_start(node.members[-1])
     began = (
@@ -84,5 +86,4 @@ def could_not_start(node: Node) -> bool:
 
 def invalid_hook(nodes: list[Node]) -> Node | None:
     """A hook that fails changes nothing, but one that cannot be evaluated or started is the author's error."""
-    hooks = (child for node in nodes for child in node.children if child.position.hook_of == node.name)
-    return next((hook for hook in hooks if hook.type is NodeType.SKIPPED and hook.failed), None)
+    return next((hook for node in nodes for hook in node.hooks if could_not_start(hook)), None)

@@ -6,6 +6,8 @@ from tiphys.controller.engine.nodes import artifacts
 from tiphys.controller.engine.scope.conditions import expression_text
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.scope.variables import status_value
+from tiphys.controller.expressions.go.values import go_string
+from tiphys.controller.expressions.tags import CLOSE, OPEN
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Value
 from tiphys.controller.model.phases import Phase
@@ -39,9 +41,15 @@ def _value(scope: Scope, node: Node, output: Parameter) -> str:
         return scope.text(output.value or "")
     try:
         if source.expression:
-            return expression_text(scope, node.name, f"outputs.{output.name}", source.expression)
-        return scope.text(source.parameter)
+            return expression_text(scope, node.name, f"outputs.{output.name}", source.expression, go_string)
+        return scope.value_of(_name_in(scope, source.parameter))
     except AUTHOR_ERRORS as error:
         if source.default is None:
             raise SpecError(f"outputs.parameters.{output.name}: {error}") from error
         return scope.text(source.default)
+
+
+def _name_in(scope: Scope, parameter: str) -> str:
+    """`valueFrom.parameter` names one variable, with or without braces. It is not text with variables in it."""
+    name = parameter.removeprefix(OPEN).removesuffix(CLOSE).strip()
+    return scope.text(name) if parameter.startswith(OPEN) else parameter

@@ -35,6 +35,16 @@ def _stop_attempts(ctx: DecisionContext, daemon: Node) -> None:
             ctx.change(Rule.DAEMON_DONE, daemon, Phase.SUCCEEDED)
 
 
+def reopen_group(ctx: DecisionContext, daemon: Node) -> None:
+    """A daemon has failed after its step group ended. Its hooks run, and then the group is judged again."""
+    group, steps = daemon.parent, daemon.boundary
+    if not (group and steps and group.type is NodeType.STEP_GROUP and group.phase is Phase.SUCCEEDED):
+        return
+    is_ending = steps.finished or steps.failed_group or shutdown.halted(ctx.state, daemon.in_exit_handler)
+    if not (is_ending or shutdown.lost_daemon(ctx.state, daemon.position)):
+        ctx.change(Rule.GROUP_DAEMON_FAILED, group, Phase.RUNNING)
+
+
 def is_no_longer_needed(ctx: DecisionContext, node: Node) -> bool:
     """Whether it is a daemon that nothing needs any longer."""
     if node.ip is None:
@@ -59,4 +69,4 @@ def _is_otherwise_done(ctx: DecisionContext, template: Node) -> bool:
     if template.unfinished or template.type is NodeType.DAG:
         return not template.unfinished
     groups = ctx.template_of(template).steps or []
-    return len(template.members) == len(groups) or template.members[-1].failed
+    return len(template.members) == len(groups) or template.failed_group is not None

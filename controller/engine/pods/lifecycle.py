@@ -10,6 +10,7 @@ from tiphys.controller.engine.pods.outcome import DELETED_MESSAGE, PodOutcome, f
 from tiphys.controller.engine.pods.outputs import waits_longer, with_outputs
 from tiphys.controller.engine.pods.request import pod_request_for
 from tiphys.controller.engine.policies import retry
+from tiphys.controller.engine.scope.conditions import log_failed_expressions
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.model import names
@@ -38,6 +39,7 @@ def begin(ctx: DecisionContext, node: Node) -> None:
     timers = time_limits(ctx, node, scope)
     name = name or names.pod_name(ctx.state.workflow.name, node.template, node.id)
     pod_request = pod_request_for(ctx, node, scope, _stop_time(timers))
+    log_failed_expressions(scope, node.name)
     container_sets.start_members(ctx, node, pod_request.members)
     rule = Rule.PRIOR_NODE_POD_ADOPTED if adopted else Rule.POD_REQUEST
     ctx.emit(rule, PodRequested(node.name, name, pod_request, adopted))
@@ -74,8 +76,9 @@ def time_limits(ctx: DecisionContext, node: Node, scope: Scope) -> dict[Timer, i
 
 
 def halt(ctx: DecisionContext, node: Node) -> bool:
-    """Stop the node if a shutdown or the deadline applies to it. Returns whether it has ended or is stopping."""
-    if shutdown.halted(ctx.state, node.in_exit_handler) and not pod_stop.halt_waits_for_outputs(ctx, node):
+    """Stop the node if it may no longer run. Returns whether it has ended or is stopping."""
+    is_halted = shutdown.halted(ctx.state, node.in_exit_handler) or _lost_daemon(ctx, node)
+    if is_halted and not pod_stop.halt_waits_for_outputs(ctx, node):
         _halt_now(ctx, node)
     return node.finished or node.name in ctx.state.stopping
 
@@ -88,6 +91,13 @@ def _halt_now(ctx: DecisionContext, node: Node) -> None:
         pod_stop.stop(ctx, Rule.POD_SHUT_DOWN, node, Phase.FAILED, message)
     elif shutdown.out_of_time(ctx.state, node.in_exit_handler):
         pod_stop.stop(ctx, Rule.POD_DEADLINE, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
+    elif message := _lost_daemon(ctx, node):
+        pod_stop.stop(ctx, Rule.DAEMON_LOST, node, Phase.FAILED, message)
+
+
+def _lost_daemon(ctx: DecisionContext, node: Node) -> str:
+    """Other daemons end with their templates, as they always do."""
+    return shutdown.lost_daemon(ctx.state, node.position) if node.ip is None else ""
 
 
 def on_refused(ctx: DecisionContext, node: Node, refusal: PodRefused) -> None:
@@ -126,7 +136,7 @@ def on_observed(ctx: DecisionContext, node: Node, fetched: Callable[[DecisionCon
     if outcome is None and pod:
         message = f"Its pod is being deleted, and has yet to stop. {pod_stop.lost_node_advice(node)}"
         ctx.change(Rule.POD_BEING_DELETED, node, node.phase, message)
-    if outcome is None or (pod and _restarted(ctx, node, pod)):
+    if outcome is None or (pod and (_restarted(ctx, node, pod) or _recreated(ctx, node, pod, outcome))):
         return
     main = pod.exit_of(MAIN) if pod else None
     if pod and node.members:
@@ -163,12 +173,35 @@ def _restarted(ctx: DecisionContext, node: Node, pod: Pod) -> bool:
     is_allowed = node.phase is Phase.PENDING and node.pod.restarts < ctx.state.workflow.settings.pod_restarts
     if not (is_allowed and never_started(pod, node.pod.own)):
         return False
-    timers = ctx.state.timers.get(node.name, {})
-    pod_request = pod_request_for(ctx, node, template_scope(ctx, node), _stop_time(timers))
     message = f"Pod auto-restarting due to {pod.reason}: {pod.message}"
     ctx.emit(Rule.POD_RESTART, NodeChanged(node.name, Phase.PENDING, message))  # Even if unchanged, for the metric.
-    ctx.emit(Rule.POD_RESTART, PodRequested(node.name, node.pod.name, pod_request, replaces=pod.uid))
+    _request_again(ctx, Rule.POD_RESTART, node, pod)
     return True
+
+
+def _recreated(ctx: DecisionContext, node: Node, pod: Pod, outcome: PodOutcome) -> bool:
+    """Replace a pod that was deleted, if its step is known not to have started. Preemption and drains do that."""
+    assert node.pod
+    was_deleted = outcome.rule in (Rule.POD_DELETED, Rule.POD_MISSING) and pod.deletion_grace is not None
+    # A pod that had a node may have started unseen, unless its kubelet has said that it ended without.
+    is_unstarted = not pod.host or (pod.phase == "Failed" and not _has_started(pod, node.pod.own))
+    if not (was_deleted and is_unstarted and node.phase is Phase.PENDING):
+        return False
+    ctx.change(Rule.POD_RECREATE, node, Phase.PENDING, "Its pod was deleted before it started, and is created again")
+    _request_again(ctx, Rule.POD_RECREATE, node, pod)
+    return True
+
+
+def _request_again(ctx: DecisionContext, rule: Rule, node: Node, pod: Pod) -> None:
+    assert node.pod
+    timers = ctx.state.timers.get(node.name, {})
+    pod_request = pod_request_for(ctx, node, template_scope(ctx, node), _stop_time(timers))
+    ctx.emit(rule, PodRequested(node.name, node.pod.name, pod_request, replaces=pod.uid))
+
+
+def _has_started(pod: Pod, own: tuple[str, ...]) -> bool:
+    containers = (each for each in pod.containers if each.name in own)
+    return not all(each.waiting or (each.exit and each.exit.never_ran) for each in containers)
 
 
 def _finish(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:

@@ -15,7 +15,8 @@ def limiter_of(ctx: DecisionContext, call: Call) -> str | None:
     """The Steps or DAG node, or the workflow, whose `parallelism` the call must queue for. None if it can start."""
     nodes = ctx.state.nodes
     parent = nodes.get(call.position.parent)
-    if shutdown.halted(ctx.state, call.position.hook == EXIT_HOOK or bool(parent and parent.in_exit_handler)):
+    in_exit_handler = call.position.hook == EXIT_HOOK or bool(parent and parent.in_exit_handler)
+    if shutdown.halted(ctx.state, in_exit_handler) or shutdown.lost_daemon(ctx.state, call.position):
         return None  # It is about to fail, which takes no slot.
     caller = parent if parent and parent.type is NodeType.RETRY else nodes.get(call.node)
     needs_slot = call.position.boundary and not (caller and caller.keeps_slot)

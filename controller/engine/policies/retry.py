@@ -103,6 +103,8 @@ def conclude(ctx: DecisionContext, node: Node) -> None:
     elif shutdown.out_of_time(ctx.state, node.in_exit_handler):
         deadline = rfc3339(shutdown.deadline(ctx.state) or ctx.now).replace("T", " ").replace("Z", " +0000 UTC")
         _give_up(ctx, Rule.RETRY_DEADLINE, node, f"retry exceeded workflow deadline {deadline}")
+    elif message := shutdown.lost_daemon(ctx.state, node.position):
+        _give_up(ctx, Rule.DAEMON_LOST, node, message)
     elif Timer.BACKOFF not in ctx.state.timers.get(node.name, ()):
         try:
             _retry_or_give_up(ctx, node)

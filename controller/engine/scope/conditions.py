@@ -1,6 +1,6 @@
 """Evaluating a condition and logging it, with what it read and what came of it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tiphys.controller.engine.core.context import DecisionContext
@@ -45,13 +45,21 @@ def expression_holds(scope: Scope, node: str, subject: str, source: str) -> bool
     return result
 
 
-def expression_text(scope: Scope, node: str, subject: str, source: str) -> str:
+def expression_text(
+    scope: Scope, node: str, subject: str, source: str, as_text: Callable[[Value], str] = to_text
+) -> str:
     with logged(scope.ctx, node, subject, source) as record:
         result = _evaluated(scope, record)
         if result is None:
             raise SpecError(f"failed to evaluate expression {source!r}: the result is nil")
-        record.result = text = to_text(result)
+        record.result = text = as_text(result)
     return text
+
+
+def log_failed_expressions(scope: Scope, node: str) -> None:
+    """Of those that the scope left as they are written, since nothing else would say why."""
+    for source, error in scope.failed.items():
+        scope.ctx.emit(Rule.EXPRESSION_LEFT, ConditionEvaluated(node, "{{=...}}", source, error=error))
 
 
 def _evaluated(scope: Scope, record: ConditionEvaluated) -> Value:

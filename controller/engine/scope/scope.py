@@ -11,6 +11,7 @@ from tiphys.controller.engine.scope import variables
 from tiphys.controller.engine.scope.variables import Variables
 from tiphys.controller.engine.spec.loop_items import item_variables
 from tiphys.controller.engine.spec.references import Path
+from tiphys.controller.expressions.errors import ExpressionError, UnsupportedExpression
 from tiphys.controller.expressions.expr.expression import Expression, parse_expr
 from tiphys.controller.expressions.go.values import Value, to_text
 from tiphys.controller.expressions.tags import OPEN, replace_tags
@@ -28,7 +29,7 @@ MAX_EXPRESSIONS = 2000  # For one node: each is metered, and this bounds their s
 MAX_TAGS = 200_000
 
 _MEMBERS = ("steps", "tasks")
-_KNOWN_TO_THE_CALLEE = ("retries", "lastRetry", "pod")
+_SET_LATER = ("item", "retries", "lastRetry", "pod")  # An expression that reads one waits for it, even with `??`.
 _EXPANSIONS = 3
 _CALLERS = (NodeType.STEPS, NodeType.DAG)
 
@@ -38,22 +39,25 @@ class Scope:
     """Resolves variables for one node, within limits on their cost. Its methods raise `AUTHOR_ERRORS`.
 
     A name is looked up in the workflow's variables, `own`, the steps or tasks of `boundary`, and the `outer` scope.
+    What is no variable stays as it is written, and so does an expression that fails, except in a step or task.
     """
 
     ctx: DecisionContext
     own: Variables = field(default_factory=dict)
     boundary: Node | None = None
     outer: "Scope | None" = None
+    holder: "Scope | None" = None  # Of the step that holds an inline template. Argo substitutes its variables first.
     inputs: tuple[values.Value, ...] | None = None  # For `{{inputs.parameters}}`, which is costly and seldom read.
     shares_tags: bool = False  # The text may be a manifest for another workflow, with expressions of its own.
     read: Variables = field(default_factory=dict)  # For the log.
+    failed: dict[str, str] = field(default_factory=dict)  # The error of each expression that stays as it is written.
     _tags: int = 0
     _expressions: int = 0
     _depth: int = 0  # How many values, one inside another, are having their own variables substituted.
 
     def plus(self, more: Variables) -> "Scope":
         """A copy with more variables, and with fresh limits and an empty `read`."""
-        return replace(self, own=self.own | more, read={}, _tags=0, _expressions=0)
+        return replace(self, own=self.own | more, read={}, failed={}, _tags=0, _expressions=0)
 
     def under(self, paths: Iterable[Path]) -> Variables:
         """Every variable at or under one of the paths."""
@@ -77,7 +81,15 @@ class Scope:
             steps = path[1:2] or self.ctx.compiled_spec.compiled_template_of(self.boundary).steps
             members = (variables.step_variables(self.ctx, self.boundary, step) for step in steps)
             found = {name: value for member in members for name, value in member.items()} | found
-        return self.outer._context(path) | found if self.outer else found
+        if self.outer:
+            found = self.outer._context(path) | found
+        return found | self.holder._context(path) if self.holder else found
+
+    def value_of(self, name: str) -> str:
+        """Of a variable that must exist."""
+        if (value := self._resolve(name)) is None:
+            raise SpecError(f"Unable to resolve: {name!r}")
+        return value
 
     def evaluate(self, expression: Expression, inputs: Variables) -> Value:
         self._expressions += 1
@@ -146,7 +158,7 @@ class Scope:
         if self._tags > MAX_TAGS:
             raise SpecError(f"one node may replace at most {MAX_TAGS} tags")
         if tag.startswith("="):
-            return self._resolve_expression(parse_expr(tag[1:]))
+            return self._resolve_expression(tag[1:])
         path = tuple(tag.split("."))
         context = self._context(path)
         if tag not in context:
@@ -158,17 +170,31 @@ class Scope:
             raise SpecError(f"unable to substitute {{{{{tag}}}}}: absent optional, since the step did not run")
         return context[tag]
 
-    def _resolve_expression(self, expression: Expression) -> str | None:
-        inputs = self.under(expression.paths)
-        for path in expression.required_paths:
-            for_later = self.shares_tags or (self.boundary and path[0] in _KNOWN_TO_THE_CALLEE)
-            if for_later and not self.under([path]):
+    def _resolve_expression(self, source: str) -> str | None:
+        must_succeed = self.boundary is not None
+        try:
+            expression = parse_expr(source)
+            if self._is_for_later(expression):
                 return None
-        self.read |= inputs
-        value = self.evaluate(expression, inputs)
-        if value is None:
-            raise SpecError(f"failed to evaluate expression {expression.source!r}: the result is nil")
+            inputs = self.under(expression.paths)
+            missing = [path for path in expression.required_paths if not self.under([path])]
+            if missing and self.shares_tags:
+                return None
+            if step_output := next((path for path in missing if path[0] in _MEMBERS and must_succeed), None):
+                raise SpecError(f"failed to evaluate expression {source!r}: {'.'.join(step_output)} is missing")
+            must_succeed = must_succeed and not missing  # The template that the step calls may have the variable.
+            self.read |= inputs
+            if (value := self.evaluate(expression, inputs)) is None:
+                raise ExpressionError(f"failed to evaluate expression {source!r}: the result is nil")
+        except ExpressionError as error:
+            if must_succeed or isinstance(error, UnsupportedExpression):
+                raise
+            self.failed[source] = str(error)
+            return None
         return to_text(value)
+
+    def _is_for_later(self, expression: Expression) -> bool:
+        return any(path[0] in _SET_LATER and not self.under([path[:1]]) for path in expression.paths)
 
 
 def call_scope(
@@ -191,8 +217,8 @@ def call_scope(
         last = retry.members[position.index - 1] if position.index else None
         own["retries"] = str(position.index)
         own |= variables.last_retry_variables(last, (last and last.outputs and last.outputs.exit_code) or "0")
-    outer = step_scope(ctx, boundary, caller_position.item) if boundary and not name else None
-    return Scope(ctx, own, outer=outer)
+    holder = step_scope(ctx, boundary, caller_position.item) if boundary and not name else None
+    return Scope(ctx, own, holder=holder)
 
 
 def input_variables(inputs: Iterable[values.Value]) -> Variables:

@@ -1,6 +1,6 @@
 """DAG templates: a task starts when every task that it names has settled, and its `depends` holds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 from tiphys.controller.engine.core import shutdown
@@ -107,12 +107,24 @@ def _start_if_ready(ctx: DecisionContext, dag: Node, task_name: str) -> None:
     position = NodePosition(dag.name, dag.name, nodes.outbound(state, list(before.values())) or (dag.name,), task_name)
     if adoption.was_skipped(state, name):
         ctx.request_call(arguments.call_to(Scope(ctx), task, name, position, str))
-    elif depends and name not in state.prior_nodes and not _depends_holds(ctx, name, depends, graph, before):
-        message = "omitted: depends condition not met"
-        call = arguments.call_to(Scope(ctx), task, name, position, str)
-        nodes.skip(ctx, Rule.DEPENDS_FALSE, name, call.position, call.template, Phase.OMITTED, message)
+    elif name in state.prior_nodes:
+        _start_task(ctx, dag, task, name, position)
+    elif hook := _invalid_hook_of(before.values()):
+        _omit(ctx, Rule.DAG_AFTER_INVALID_HOOK, task, name, position, f"omitted: hook '{hook.name}' could not start")
+    elif depends and not _depends_holds(ctx, name, depends, graph, before):
+        _omit(ctx, Rule.DEPENDS_FALSE, task, name, position, "omitted: depends condition not met")
     else:
         _start_task(ctx, dag, task, name, position)
+
+
+def _omit(ctx: DecisionContext, rule: Rule, task: Task, name: str, position: NodePosition, message: str) -> None:
+    call = arguments.call_to(Scope(ctx), task, name, position, str)
+    nodes.skip(ctx, rule, name, call.position, call.template, Phase.OMITTED, message)
+
+
+def _invalid_hook_of(tasks: Collection[Node]) -> Node | None:
+    loops = (task for task in tasks if task.type is NodeType.TASK_GROUP and task.phase is Phase.ERROR)
+    return nodes.invalid_hook([*tasks, *(item for loop in loops for item in loop.members)])
 
 
 def _dependencies_settled(ctx: DecisionContext, dag: Node, task: str) -> bool:
@@ -197,7 +209,7 @@ def conclude(ctx: DecisionContext, dag: Node) -> None:
     elif parallelism.failing_fast(ctx, dag):
         failed = [task for task in dag.members if task.failed]
         fail(Rule.DAG_FAIL_FAST, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE, failed)
-    elif broken := nodes.invalid_hook(dag.members):
+    elif broken := _invalid_hook_of(dag.members):
         fail(Rule.DAG_HOOK_INVALID, Phase.ERROR, f"hook '{broken.name}' errored: {broken.message}", [broken])
     elif culprits := _culprits(_graph(ctx, dag), targets, tasks):
         spec = ctx.template_of(dag).dag

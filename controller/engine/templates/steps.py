@@ -24,8 +24,11 @@ def conclude(ctx: DecisionContext, node: Node) -> None:
     groups = ctx.template_of(node).steps or []
     last = node.members[-1] if node.members else None
     outbound = nodes.outbound(ctx.state, last.members) if last else ()
-    if last and last.failed:
-        ctx.change(Rule.STEPS_GROUP_FAILED, node, Phase.FAILED, last.message, outbound=outbound, culprits=(last.name,))
+    if failed := node.failed_group:
+        # In Argo, a hook that cannot start is an Error only of the entrypoint, and a failure of any other template.
+        is_error = node is ctx.state.root and nodes.invalid_hook(failed.members)
+        phase = Phase.ERROR if is_error else Phase.FAILED
+        ctx.change(Rule.STEPS_GROUP_FAILED, node, phase, failed.message, outbound=outbound, culprits=(failed.name,))
     elif len(node.members) == len(groups):
         outputs.succeed(ctx, Rule.STEPS_DONE, node, outbound)
     else:
@@ -100,13 +103,15 @@ def conclude_group(ctx: DecisionContext, group: Node) -> None:
     assert group.boundary
     steps = ctx.compiled_spec.compiled_template_of(group.boundary).steps
     failed = [member for member in group.members if member.failed]
-    culprits = [m for m in failed if m.type is NodeType.SKIPPED or not steps[m.position.step].continues_on(m.phase)]
+    culprits = [m for m in failed if nodes.could_not_start(m) or not steps[m.position.step].continues_on(m.phase)]
     names = tuple(culprit.name for culprit in culprits)
     if group.had_succeeded:
         ctx.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)
-    elif broken := next(filter(nodes.could_not_start, culprits), None) or nodes.invalid_hook(group.members):
+    elif broken := next(filter(nodes.could_not_start, culprits), None):
         message = f"step group deemed errored due to child {broken.name} error: {broken.message}"
-        ctx.change(Rule.GROUP_CHILD_INVALID, group, Phase.ERROR, message, culprits=names or (broken.name,))
+        ctx.change(Rule.GROUP_CHILD_INVALID, group, Phase.ERROR, message, culprits=names)
+    elif hook := nodes.invalid_hook(group.members):
+        ctx.change(Rule.GROUP_CHILD_INVALID, group, Phase.ERROR, hook.message, culprits=(hook.name,))
     elif parallelism.failing_fast(ctx, group.boundary):
         names = tuple(member.name for member in failed)
         ctx.change(Rule.GROUP_FAIL_FAST, group, Phase.FAILED, parallelism.FAIL_FAST_MESSAGE, culprits=names)

@@ -62,6 +62,8 @@ def halt(ctx: DecisionContext, node: Node) -> bool:
         ctx.change(Rule.SUSPEND_SHUT_DOWN, node, Phase.FAILED, shutdown.stopped_message(ctx.state))
     elif shutdown.out_of_time(ctx.state, node.in_exit_handler):
         ctx.change(Rule.SUSPEND_DEADLINE, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
+    elif message := shutdown.lost_daemon(ctx.state, node.position):
+        ctx.change(Rule.DAEMON_LOST, node, Phase.FAILED, message)
     return node.finished
 
 

@@ -34,7 +34,9 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
     state.ids.add(node.id)
     for earlier in position.after:
         state.nodes[earlier].children.append(node)
-    if parent and not position.hook:
+    if position.hook:
+        state.nodes[position.hook_of].hooks += (node,)
+    elif parent:
         parent.members.append(node)
     if node.type is NodeType.SUSPEND:
         state.suspended_nodes[node.name] = node
@@ -45,6 +47,8 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
 
 def _node_changed(state: State, event: e.NodeChanged) -> None:
     node = state.nodes[event.node]
+    if node.finished:
+        _reopen(state, node)
     node.phase, node.message, node.outbound, node.culprits = event.phase, event.message, event.outbound, event.culprits
     node.outputs = event.outputs or node.outputs
     if event.phase not in UNFINISHED:
@@ -64,6 +68,17 @@ def _cache_consulted(state: State, event: e.CacheConsulted) -> None:
     state.nodes[event.node].memo = event
     if event.message:
         state.cache_error = f"the key {event.key} was not written to the cache {event.cache}: {event.message}"
+
+
+def _reopen(state: State, group: Node) -> None:
+    """A step group that had succeeded is judged again when its daemon fails."""
+    assert group.type is NodeType.STEP_GROUP and group.parent, f"{group.name} had ended"
+    state.has_reopened_group = True
+    state.open_nodes[group.name] = group
+    group.finished_at = None
+    _count(state, group, +1)
+    if group.usage and (total := group.parent.usage):
+        total |= {name: total.get(name, 0) - seconds for name, seconds in group.usage.items()}
 
 
 def _close(state: State, node: Node) -> None:
@@ -89,7 +104,9 @@ def _close(state: State, node: Node) -> None:
     if node.phase in UNSUCCESSFUL:
         state.failed_nodes.append(node)
         state.deepest_failure = max(state.deepest_failure, node.depth)
-        if node.boundary and node.type is not NodeType.STEP_GROUP and not (node.is_attempt or node.position.hook):
+        if node.boundary and node.type is NodeType.STEP_GROUP:
+            node.boundary.failed_group = node.boundary.failed_group or node
+        elif node.boundary and not (node.is_attempt or node.position.hook):
             node.boundary.failed_within += 1
 
 

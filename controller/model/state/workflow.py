@@ -88,6 +88,8 @@ class Node:
     usage: dict[str, int] | None = None  # Of its pod, or of all the pods that have ended within it.
     children: list["Node"] = field(default_factory=list)  # Argo's edges: what runs next.
     members: list["Node"] = field(default_factory=list)  # What it waits for, hooks aside.
+    hooks: tuple["Node", ...] = ()
+    failed_group: "Node | None" = None  # Of a Steps node: the first of its groups to fail.
     unfinished: int = 0  # Members and their hooks, started or queued.
     dropped: int = 0  # Members that were never started.
     unfinished_hooks: int = 0
@@ -168,6 +170,7 @@ class State:
     stopping: set[str] = field(default_factory=set)  # The nodes that are open only until their pods have stopped.
     failed_nodes: list[Node] = field(default_factory=list)
     deepest_failure: int = 0
+    has_reopened_group: bool = False  # So a Steps node may have a `failed_group` while later groups run.
     active_pods: int = 0
     queues: dict[str, OrderedDict[str, Call]] = field(default_factory=dict)  # By limiter, then by node.
     queued: dict[str, str] = field(default_factory=dict)  # Each queued call's limiter.

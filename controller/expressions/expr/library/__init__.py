@@ -3,7 +3,7 @@
 from functools import cache
 
 from tiphys.controller.expressions.cel.functions import Function
-from tiphys.controller.expressions.errors import Failure, abridged
+from tiphys.controller.expressions.errors import Unsupported, abridged
 
 # Their second argument is a closure.
 CLOSURE_FUNCTIONS = frozenset(
@@ -30,13 +30,13 @@ CLOSURE_FUNCTIONS = frozenset(
 def find_function(name: str, position: int) -> Function:
     known = sprig_functions() if name.startswith("sprig.") else builtin_functions()
     if name not in known:
-        raise Failure(f"unsupported function {abridged(name, 80)}", position)
+        raise Unsupported(f"unsupported function {abridged(name, 80)}", position)
     return known[name]
 
 
 def find_method(name: str, position: int) -> Function:
     if name not in methods():
-        raise Failure(f"unsupported method {abridged(name, 80)}", position)
+        raise Unsupported(f"unsupported method {abridged(name, 80)}", position)
     return methods()[name]
 
 
