@@ -4,7 +4,7 @@ from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.engine.pods import daemons
-from tiphys.controller.engine.policies import garbage_collection, metrics, pvc_and_pdb
+from tiphys.controller.engine.policies import garbage_collection, metrics, pvc_and_pdb, retry
 from tiphys.controller.model.events.operations import CreatePDB, CreatePVC, DeletePVC, OperationRequested
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW
@@ -24,10 +24,11 @@ def conclude(ctx: DecisionContext) -> None:
     if state.open_nodes:  # Daemons that no template encloses.
         daemons.stop_all(ctx, [node for node in state.open_nodes.values() if node.parent is None])
         return
-    finish_workflow(ctx, *_outcome(state, root))
+    finish_workflow(ctx, *_outcome(ctx, root))
 
 
-def _outcome(state: State, root: Node) -> tuple[Rule, Phase, str]:
+def _outcome(ctx: DecisionContext, root: Node) -> tuple[Rule, Phase, str]:
+    state = ctx.state
     if root.failed and state.controls.shutdown:
         return Rule.WORKFLOW_SHUT_DOWN, root.phase, shutdown.stopped_message(state)
     exit_handler = state.nodes.get(hook_name(root.name, EXIT_HOOK))
@@ -36,7 +37,7 @@ def _outcome(state: State, root: Node) -> tuple[Rule, Phase, str]:
         return Rule.WORKFLOW_HOOK_INVALID, Phase.ERROR, message
     if broken := nodes.invalid_hook([root]):
         return Rule.WORKFLOW_HOOK_INVALID, Phase.ERROR, broken.message
-    if nodes.could_not_start(root):
+    if nodes.could_not_start(root) and not retry.is_for_errors(ctx, root):
         return Rule.WORKFLOW_ROOT_FAILED, root.phase, f"error in entry template execution: {root.message}"
     if root.failed:
         return Rule.WORKFLOW_ROOT_FAILED, root.phase, root.message

@@ -104,6 +104,7 @@ def _start_node(ctx: DecisionContext, call: Call) -> Node:
     display_name = "" if is_attempt else template.annotations.get(DISPLAY_NAME_ANNOTATION, "")
     if display_name or template.inputs.artifacts:
         scope = scope.plus(input_variables(inputs))
+        scope.inputs = inputs
     return nodes.start(
         ctx,
         Rule.CALL,

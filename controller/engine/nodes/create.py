@@ -59,8 +59,11 @@ def outbound(state: State, nodes: list[Node]) -> tuple[str, ...]:
 def _outbound(state: State, node: Node) -> list[Node]:
     if node.type is NodeType.RETRY:
         return _own_children(node)[-1:] or [node]
-    if node.type is NodeType.POD:  # Only a container set has members.
-        return [last for last in node.members if not any(each.parent is node for each in last.children)] or [node]
+    if node.type is NodeType.POD:
+        if not (node.members and node.template):  # Only a container set has members. Argo overlooks an inline one.
+            return [node]
+        containers = [last for last in node.members if not any(each.parent is node for each in last.children)]
+        return containers + [last for hook in node.hooks for last in _outbound(state, hook)]
     inner = _own_children(node) if node.type is NodeType.TASK_GROUP else [state.nodes[n] for n in node.outbound]
     return [last for each in inner for last in _outbound(state, each)] or [node]
 

@@ -173,6 +173,14 @@ def _default_policy(strategy: RetryStrategy) -> str:
     return "Always" if strategy.expression else "OnFailure"
 
 
+def is_for_errors(ctx: DecisionContext, node: Node) -> bool:
+    """Whether it is a Retry node whose policy may retry an Error."""
+    if node.type is not NodeType.RETRY:
+        return False
+    strategy = _strategy(ctx, node)
+    return (strategy.retry_policy or _default_policy(strategy)) != "OnFailure"
+
+
 def _policy_allows(ctx: DecisionContext, policy: str, last: Node) -> bool:
     match policy:
         case "Always":

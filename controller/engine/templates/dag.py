@@ -231,7 +231,7 @@ def _culprits(graph: DagGraph, targets: list[str], tasks: dict[str, Node]) -> li
             continue
         seen.add(name)
         node = tasks[name]
-        if node.phase in NEVER_RAN:
+        if node.phase in NEVER_RAN or (node.ip is not None and not node.failed):  # A daemon has no result to give.
             pending += reversed(graph.dependencies[name])
         elif node.failed and not graph.tasks[name].continues_on(node.phase):
             found.append(node)

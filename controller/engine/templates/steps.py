@@ -4,7 +4,7 @@ from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.engine.nodes import outputs, size_estimate
 from tiphys.controller.engine.nodes.expand_loops import PlannedCall, plan_call, plan_item, plan_loop, schedule_call
-from tiphys.controller.engine.policies import parallelism
+from tiphys.controller.engine.policies import parallelism, retry
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Item, NodePosition
@@ -103,12 +103,14 @@ def conclude_group(ctx: DecisionContext, group: Node) -> None:
     assert group.boundary
     steps = ctx.compiled_spec.compiled_template_of(group.boundary).steps
     failed = [member for member in group.members if member.failed]
-    culprits = [m for m in failed if nodes.could_not_start(m) or not steps[m.position.step].continues_on(m.phase)]
+    # As in Argo, continueOn does not forgive a step that could not start, unless its retryStrategy is for errors.
+    unstarted = [each for each in failed if nodes.could_not_start(each) and not retry.is_for_errors(ctx, each)]
+    culprits = unstarted or [each for each in failed if not steps[each.position.step].continues_on(each.phase)]
     names = tuple(culprit.name for culprit in culprits)
     if group.had_succeeded:
         ctx.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)
-    elif broken := next(filter(nodes.could_not_start, culprits), None):
-        message = f"step group deemed errored due to child {broken.name} error: {broken.message}"
+    elif unstarted:
+        message = f"step group deemed errored due to child {unstarted[0].name} error: {unstarted[0].message}"
         ctx.change(Rule.GROUP_CHILD_INVALID, group, Phase.ERROR, message, culprits=names)
     elif hook := nodes.invalid_hook(group.members):
         ctx.change(Rule.GROUP_CHILD_INVALID, group, Phase.ERROR, hook.message, culprits=(hook.name,))
