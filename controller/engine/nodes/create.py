@@ -80,7 +80,7 @@ def could_not_start(node: Node) -> bool:
         return node.phase is Phase.ERROR and could_not_start(node.members[-1])
     began = (
         (node.members and node.type is not NodeType.POD)
-        or (node.pod and node.pod.latest)
+        or (node.pod and (node.pod.latest or node.pod.gone))
         or (node.resource_action and node.resource_action.targets)
         or node.host
     )
