@@ -5,6 +5,7 @@ Beside Argo's kinds of location there is `folder`, with a `path` and a `key`, wh
 
 import posixpath
 from typing import Any
+from urllib.parse import quote, unquote, urlsplit
 
 Artifact = dict[str, Any]
 
@@ -18,7 +19,23 @@ _KINDS = {
     "git": ("", ("repo",)),
     "raw": ("", ()),
 }
+NO_REPOSITORY = "You need to configure artifact storage: no artifactRepository is set"
 KEY_FORMATS = ("keyFormat", "blobNameFormat", "keyPrefix")
+
+
+def cleaned(path: str) -> str:
+    """The shortest spelling of a path or a key. `normpath` alone would keep two slashes at its start."""
+    return posixpath.normpath(f"/{path.lstrip('/')}" if path.startswith("/") else path) if path else ""
+
+
+def joined(*parts: str) -> str:
+    """Cleaned, and with a part that starts with a slash still below those before it."""
+    return cleaned("/".join(filter(None, parts)))
+
+
+def names_no_file(path: str) -> bool:
+    """Whether the path, like `.`, does not say what its folder is called."""
+    return bool(path) and posixpath.basename(cleaned(path)) in ("", ".", "..")
 
 
 def kind_of(artifact: Artifact) -> str:
@@ -49,12 +66,22 @@ def at_key(location: Artifact, key: str) -> Artifact:
 
 def below(artifact: Artifact, path: str) -> Artifact:
     """The artifact at a sub-path of this one."""
-    return artifact | at_key(artifact, posixpath.join(key_of(artifact), path.lstrip("/")))
+    if kind_of(artifact) == "http":
+        return artifact | _at_url_path(artifact, joined("/", unquote(urlsplit(key_of(artifact)).path), path))
+    return artifact | at_key(artifact, joined(key_of(artifact), path))
+
+
+def _at_url_path(location: Artifact, path: str) -> Artifact:
+    """The query stays."""
+    return at_key(location, urlsplit(key_of(location))._replace(path=quote(path, safe="/$&+,:;=@{}")).geturl())
 
 
 def located(artifact: Artifact, repository: Artifact) -> Artifact:
     """The artifact with its whole location. One that has only a key is in the repository."""
-    return artifact if has_location(artifact) else without_location(artifact) | at_key(repository, key_of(artifact))
+    if has_location(artifact):
+        return artifact
+    place = _at_url_path if kind_of(repository) == "http" else at_key
+    return without_location(artifact) | place(repository, key_of(artifact))
 
 
 def shortened(artifact: Artifact, repository: Artifact) -> Artifact:

@@ -3,6 +3,7 @@
 import json
 import signal
 import stat
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,29 @@ def test_a_copy_does_not_hold_itself(pod):
     assert [each.name for each in (pod.own / "copy-0/shared/containers").iterdir()] == ["side"]
 
 
+@pytest.mark.parametrize(("path", "folder"), [(".", "src"), ("..", "src/in"), ("../..", "src/in/deep")])
+def test_a_path_of_dots_is_saved_under_the_name_of_its_folder(pod, helper, path, folder):
+    (pod.folder / "src/in/deep").mkdir(parents=True)
+    pod.run_main("true", copies=[path], cwd=pod.folder / folder)
+    artifact = stored(pod, "out", path=path, archive={"tar": {}})
+    output = {"artifact": artifact, "within": str(pod.own), "path": "copy-0.link"}
+    helper("save", outputs=[output], report=[str(pod.program), *protocol.report_command(pod.pod_request, [], None)[1:]])
+    with tarfile.open(pod.folder / "store/out") as tar:
+        assert tar.getnames() == ["src", "src/in", "src/in/deep"]
+
+
+def test_the_root_folder_is_not_copied(pod):
+    pod.run_main("true", copies=["."], cwd="/")
+    assert (pod.own / "copy-0.error").read_text() == ".: the root folder cannot be an artifact"
+
+
+def test_an_optional_output_may_be_a_link_to_nothing(pod, helper):
+    pod.run_main("ln", "-s", str(pod.folder / "absent"), str(pod.own / "link"))
+    output = {"artifact": stored(pod, "out", optional=True), "within": str(pod.own), "path": "link"}
+    report = [str(pod.program), *protocol.report_command(pod.pod_request, [], None)[1:]]
+    assert protocol.parse_report(helper("save", outputs=[output], report=report)[1]) == CollectedOutputs()
+
+
 def test_a_log_has_both_streams_and_the_result_only_one(pod):
     pod.become(logs={"main": {}})
     done = pod.run_main("sh", "-c", "echo out; echo err >&2", result=True)
@@ -83,11 +107,10 @@ def test_each_output_is_saved_or_has_its_reason(pod, helper):
     assert (pod.folder / "store/good").read_text() == "hi\n"
 
 
-@pytest.mark.parametrize("archive", ["tar", "zip"])
-def test_an_archive_has_the_modes_from_before_a_copy_was_opened(pod, helper, archive):
+def test_a_tar_has_the_modes_from_before_a_copy_was_opened(pod, helper):
     script = "umask 077; mkdir -p out/in; : >'out/in/a b'; : >out/open; chmod 755 out/open"
     pod.run_main("sh", "-c", script, copies=["out"], open_copies=True)
-    artifact = stored(pod, "out", path="out", archive={archive: {}})
+    artifact = stored(pod, "out", path="out", archive={"tar": {}})
     output = {"artifact": artifact, "within": str(pod.own), "path": "copy-0/out", "modes": "copy-0.modes"}
     helper("save", outputs=[output], report=[str(pod.program), *protocol.report_command(pod.pod_request, [], None)[1:]])
     helper("load", inputs=[{"artifact": artifact, "path": str(pod.folder / "loaded")}], install=[])

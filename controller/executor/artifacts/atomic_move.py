@@ -2,25 +2,38 @@
 
 import contextlib
 import os
+import posixpath
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from tiphys.controller.executor.artifacts.errors import TransferError
 
 
 def inside(folder: Path, name: str) -> Path:
     """Where a name from an archive or a listing goes. An absolute one is taken as relative."""
-    parts = PurePosixPath(name.lstrip("/")).parts
+    parts = PurePosixPath(posixpath.normpath(name).lstrip("/")).parts
     if ".." in parts:
         raise TransferError(f"illegal file path: {name!r} leads out of its folder")
     return folder.joinpath(*parts)
 
 
+def make_folders(path: Path, mode: int) -> None:
+    """Each that is missing gets the mode, less the umask. `mkdir(parents=True)` gives it only to the last."""
+    if not path.is_dir():
+        for folder in (*reversed(path.parents), path):
+            if not folder.is_dir():
+                folder.mkdir(mode & 0o777, exist_ok=True)
+
+
+def new_file(path: Path, mode: int) -> IO[bytes]:
+    return open(path, "wb", opener=lambda at, flags: os.open(at, flags | os.O_NOFOLLOW, mode & 0o777))
+
+
 @contextlib.contextmanager
 def scratch_for(destination: Path) -> Iterator[Path]:
     """On the same file system, even if the destination is where a volume is mounted."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
     near = destination if _is_folder(destination) else destination.parent
     with tempfile.TemporaryDirectory(prefix=".tiphys-", dir=near) as scratch:
         yield Path(scratch).resolve()

@@ -28,7 +28,7 @@ def clone(source: dict[str, Any], path: Path, secrets: Secrets) -> None:
     if source.get("singleBranch") and not source.get("branch"):
         raise TransferError("single branch mode without a branch specified")
     with tempfile.TemporaryDirectory(prefix="tiphys-") as private:
-        path.mkdir()
+        path.mkdir(0o755)
         _check_out(source, _Git(path, _environment(source, secrets, Path(private))))
 
 
@@ -45,6 +45,7 @@ class _Git:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
+            umask=0o022,  # Argo checks out 0644 and 0755, whatever its own umask.
         )
         if done.returncode:
             raise TransferError(f"git {verb}: {' '.join(done.stderr.split())[-1000:]}")
@@ -99,6 +100,8 @@ def _ssh(source: dict[str, Any], secrets: Secrets, private: Path) -> list[str]:
         options += ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "GlobalKnownHostsFile=/dev/null"]
     else:
         options += ["StrictHostKeyChecking=yes"]
+        if files := os.environ.get("SSH_KNOWN_HOSTS"):  # Argo's Git client reads it, and OpenSSH does not.
+            options.append("UserKnownHostsFile=" + " ".join(f'"{each}"' for each in files.split(":") if each))
     identity = []
     if key := read_secret(source, "sshPrivateKeySecret", secrets):
         file = private / "key"

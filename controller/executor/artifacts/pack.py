@@ -12,14 +12,15 @@ from tiphys.controller.executor.artifacts.errors import TransferError
 
 # Go's gzip has two more: -1 for its default, and -2 for its fastest.
 _LEVELS = {None: 6, -1: 6, -2: 1} | {level: level for level in range(10)}
+_MS_DOS = 0
 
 
 def packed(source: Path, name: str, archive: dict[str, Any], target: Path, modes: Mapping[Path, int]) -> Path:
-    """The path to upload: `target`, or `source` if it is not archived. `modes` override those of the entries."""
+    """The path to upload: `target`, or `source` if it is not archived. `modes` override those of a tar's entries."""
     if archive.get("none") is not None:
         return source
     if archive.get("zip") is not None:
-        _zip(source, name, target, modes)
+        _zip(source, name, target)
     else:
         _tar(source, name, target, (archive.get("tar") or {}).get("compressionLevel"), modes)
     return target
@@ -54,15 +55,16 @@ def _with_mode(mode: int | None, entry: tarfile.TarInfo) -> tarfile.TarInfo:
     return entry
 
 
-def _zip(source: Path, name: str, target: Path, modes: Mapping[Path, int]) -> None:
+def _zip(source: Path, name: str, target: Path) -> None:
+    """Like Argo's, it records no modes, so every user may read and write what comes out of it."""
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
         for path, inner in walk(source, name):
             if path.is_symlink():
                 link = zipfile.ZipInfo(inner)
                 link.external_attr = path.lstat().st_mode << 16
                 archive.writestr(link, bytes(path.readlink()))
-            elif path != target:
+            elif path != target and not (path.is_dir() and any(path.iterdir())):
                 archive.write(path, inner)
-                if path in modes:  # A mode is only in the index, which is written last.
-                    entry = archive.filelist[-1]
-                    entry.external_attr = entry.external_attr & ~(0o777 << 16) | modes[path] << 16
+                entry = archive.filelist[-1]  # These are only in the index, which is written last.
+                entry.create_system = _MS_DOS
+                entry.external_attr &= 0xFF

@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tiphys.controller.executor.artifacts import atomic_move, pack, unpack
 from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
 from tiphys.controller.executor.artifacts.secret_refs import Secrets
-from tiphys.controller.model.artifacts import Artifact, kind_of
+from tiphys.controller.model.artifacts import NO_REPOSITORY, Artifact, cleaned, kind_of, names_no_file
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
 
 if TYPE_CHECKING:
     from tiphys.controller.executor.artifacts.object_stores.objects import ArtifactObjects
+
+_PARENT_MODE = 0o700
 
 
 class Response(NamedTuple):
@@ -29,10 +31,15 @@ class Response(NamedTuple):
 
 
 def load(artifact: Artifact, destination: Path, secrets: Secrets) -> None:
-    """A file or a folder appears at `destination`. A folder that is already there is added to."""
+    """A file or a folder appears at `destination`. A folder that is already there is added to.
+
+    Modes are those that Argo gives, less the umask. With `readableByAll`, no store or parent folder is private.
+    """
+    added_mode = 0o055 if artifact.get("readableByAll") else 0
     with _as_transfer_errors():
+        atomic_move.make_folders(destination.parent, _PARENT_MODE | added_mode)
         with atomic_move.scratch_for(destination) as scratch:
-            _fetch(artifact, scratch / "fetched", secrets)
+            _fetch(artifact, scratch / "fetched", secrets, added_mode)
             content = unpack.unpacked(scratch / "fetched", artifact.get("archive") or {}, scratch / "unpacked")
             atomic_move.move(content, destination)
         if artifact.get("mode") is not None:
@@ -47,9 +54,14 @@ def save(artifact: Artifact, source: Path, secrets: Secrets, modes: dict[Path, i
             raise ArtifactNotFound(f"{declared}: no such file or directory")
         if not (source.is_file() or source.is_dir()):
             raise TransferError(f"{declared} is not a regular file or directory")
-        name = posixpath.basename(posixpath.normpath(f"/{declared}")) or "artifact"
+        if not kind_of(artifact):
+            raise TransferError(NO_REPOSITORY)
+        own_name = source.resolve().name if names_no_file(declared) else posixpath.basename(cleaned(declared))
+        name = artifact.get("nameInArchive") or own_name or "artifact"
         archive = artifact.get("archive") or {}
-        packed = pack.packed(source.resolve(), name, archive, Path(scratch, "packed"), modes or {})
+        packed = pack.packed(
+            source.resolve(), name if source.is_dir() else own_name, archive, Path(scratch, "packed"), modes or {}
+        )
         if kind_of(artifact) == "http":
             from tiphys.controller.executor.artifacts import http
 
@@ -59,9 +71,12 @@ def save(artifact: Artifact, source: Path, secrets: Secrets, modes: dict[Path, i
 
 
 def delete(artifact: Artifact, secrets: Secrets) -> None:
-    """The object at its key, or else all under it. That there is none is no error."""
+    """The object at its key, or else all under it. That there is none is no error.
+
+    An unarchived `.` lies among the pod's other artifacts and logs, so as in Argo its files stay.
+    """
     with _as_transfer_errors():
-        _objects(artifact, "deleted", secrets).delete()
+        _objects(artifact, "deleted", secrets).delete(folder_too=not names_no_file(artifact.get("path", "")))
 
 
 def keys(artifact: Artifact, secrets: Secrets) -> list[str]:
@@ -89,7 +104,7 @@ def request(template: dict[str, Any], secrets: Secrets) -> Response:
         return Response(*http.send_request(template, secrets, MAX_OUTPUT_BYTES))
 
 
-def _fetch(artifact: Artifact, path: Path, secrets: Secrets) -> None:
+def _fetch(artifact: Artifact, path: Path, secrets: Secrets, added_mode: int) -> None:
     match kind_of(artifact):
         case "raw":
             path.write_bytes(artifact["raw"].get("data", "").encode())
@@ -102,7 +117,7 @@ def _fetch(artifact: Artifact, path: Path, secrets: Secrets) -> None:
 
             git.clone(artifact["git"], path, secrets)
         case _:
-            _objects(artifact, "loaded", secrets).download(path)
+            _objects(artifact, "loaded", secrets).download(path, added_mode)
 
 
 def _objects(artifact: Artifact, verb: str, secrets: Secrets) -> "ArtifactObjects":

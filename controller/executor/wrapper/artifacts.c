@@ -1,6 +1,7 @@
 /* Copying output artifacts out of the container's own file system, which ends with it.
  *
  * The Nth becomes copy-N/BASENAME, whole or not at all. If it exists but cannot be copied, copy-N.error says why.
+ * A path such as `.` has the name of the folder that it leads to, and copy-N.link leads to its copy.
  * Where a copy is opened to other users, copy-N.modes has "MODE PATH\0" for each entry whose mode that changed.
  */
 #include "exec.h"
@@ -80,21 +81,35 @@ static bool copy(const char *from, const char *to, const struct stat *status) {
     return chmod(to, opened) == 0 || failed(from);
 }
 
-static bool copy_artifact(const char *path, const char *draft, const char *whole, const char *modes_path) {
-    struct stat status;
-    if (stat(path, &status) != 0) return errno == ENOENT || errno == ENOTDIR || failed(path);
-    if (mkdir(draft, 0755) != 0 || chmod(draft, 0755) != 0) return failed(path);
-    if (open_to_all && !(modes = fdopen(create_file(modes_path, 0644), "w"))) return failed(path);
-    draft_length = strlen(draft);
-    bool done = copy(path, join(draft, basename(path)), &status);
-    if (open_to_all && fclose(modes) != 0) done = failed(path);
-    return done && (rename(draft, whole) == 0 || failed(path));
-}
-
 static char *numbered(const char *folder, size_t index, const char *suffix) {
     char name[64];
     snprintf(name, sizeof name, "copy-%zu%s", index, suffix);
     return join(folder, name);
+}
+
+/* NULL for the root, which holds /proc and so has no end. */
+static const char *folder_name(const char *path) {
+    const char *real = realpath(path, NULL);
+    if (real && !real[1]) snprintf(problem, sizeof problem, "%s: the root folder cannot be an artifact", path);
+    return real && real[1] ? strrchr(real, '/') + 1 : NULL;
+}
+
+static bool copy_artifact(const char *path, const char *folder, size_t index) {
+    struct stat status;
+    if (stat(path, &status) != 0) return errno == ENOENT || errno == ENOTDIR || failed(path);
+    const char *draft = numbered(folder, index, ".draft"), *whole = numbered(folder, index, "");
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    if (!*name || !strcmp(name, ".") || !strcmp(name, "..")) {
+        if (!(name = folder_name(path))) return failed(path);
+        if (symlink(join(strrchr(whole, '/') + 1, name), numbered(folder, index, ".link")) != 0) return failed(path);
+    }
+    if (mkdir(draft, 0755) != 0 || chmod(draft, 0755) != 0) return failed(path);
+    const char *modes_path = numbered(folder, index, ".modes");
+    if (open_to_all && !(modes = fdopen(create_file(modes_path, 0644), "w"))) return failed(path);
+    draft_length = strlen(draft);
+    bool done = copy(path, join(draft, name), &status);
+    if (open_to_all && fclose(modes) != 0) done = failed(path);
+    return done && (rename(draft, whole) == 0 || failed(path));
 }
 
 void copy_artifacts(const char *folder, const struct options *options) {
@@ -102,9 +117,7 @@ void copy_artifacts(const char *folder, const struct options *options) {
     open_to_all = options->open_copies;
     for (size_t i = 0; i < options->copies.count; i++) {
         *problem = 0;
-        const char *path = options->copies.items[i].data;
-        const char *draft = numbered(folder, i, ".draft"), *whole = numbered(folder, i, "");
-        if (copy_artifact(path, draft, whole, numbered(folder, i, ".modes"))) continue;
+        if (copy_artifact(options->copies.items[i].data, folder, i)) continue;
         fprintf(stderr, "tiphys-exec: cannot copy %s\n", problem);
         int fd = create_file(numbered(folder, i, ".error"), 0644);
         write_all(fd, (struct bytes){problem, strlen(problem)});

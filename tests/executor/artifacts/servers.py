@@ -38,6 +38,8 @@ def serving(
 
     class Handler(BaseHTTPRequestHandler):
         def handle_any(self):
+            if self.headers["Expect"]:  # Or the client would wait a second.
+                self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
             server.requests.append(request := Request(self.command, self.path, self.headers, body))
             code, headers, content = answer(request)

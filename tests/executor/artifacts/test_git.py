@@ -107,7 +107,9 @@ def test_ssh_gets_the_key_and_the_user(origin, clone, tmp_path, monkeypatch, ign
     )
     (tmp_path / "ssh").chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("SSH_KNOWN_HOSTS", "/hosts")
     folder = clone(f"ssh://127.0.0.1{origin}", sshPrivateKeySecret=reference("key"), insecureIgnoreHostKey=ignore)
     options, key = (tmp_path / "seen").read_text().split("\n", 1)
     assert ((folder / "file").read_text(), key) == ("second", "key\n")
     assert {"-oUser=git", f"-oStrictHostKeyChecking={checking}"} <= set(options.split())
+    assert ('-oUserKnownHostsFile="/hosts"' in options) != ignore

@@ -53,7 +53,7 @@ def test_a_folder_and_a_file_come_back(at, tmp_path, archive):
         transfer.load(at(key, archive=archive), tmp_path / "new" / key, secrets)
     assert contents(tmp_path / "new/folder") == expected | ({} if "none" in archive else {"in é#1/link": "run"})
     assert (tmp_path / "new/file").read_bytes() == b"\xff" * 100
-    assert bool((tmp_path / "new/file").stat().st_mode & stat.S_IXUSR) == ("none" not in archive)
+    assert bool((tmp_path / "new/file").stat().st_mode & stat.S_IXUSR) == (not {"none", "zip"} & archive.keys())
 
 
 def test_the_compression_level_counts(at, tmp_path):
@@ -85,6 +85,7 @@ def test_only_a_gzipped_tar_is_opened_unasked(at, tmp_path):
         [("link", tarfile.SYMTYPE, "../../outside"), ("link/new", tarfile.SYMTYPE, "x")],
         [("link", tarfile.SYMTYPE, "../../outside/mine"), ("link", tarfile.REGTYPE, "")],
         [("here", tarfile.SYMTYPE, "."), ("up", tarfile.SYMTYPE, "here/..")],
+        [("up", tarfile.SYMTYPE, "here/.."), ("here", tarfile.SYMTYPE, "."), ("up/new", tarfile.REGTYPE, "")],
         [("twin", tarfile.LNKTYPE, "../../outside/mine")],
     ],
 )
@@ -98,7 +99,29 @@ def test_an_archive_stays_in_its_folder(at, tmp_path, entries):
     assert contents(tmp_path) == before
 
 
-def test_so_does_a_zip(at, tmp_path):
+def test_a_name_may_pass_through_dots_and_links_that_stay_inside(at, tmp_path):
+    entries = [("real/a/../b", tarfile.REGTYPE, ""), ("link", tarfile.SYMTYPE, "real"), ("link/c", tarfile.REGTYPE, "")]
+    write_tar(tmp_path / "store/a", *entries)
+    transfer.load(at(), tmp_path / "new", secrets)
+    assert contents(tmp_path / "new") == {"real": False, "real/b": b"", "real/c": b"", "link": "real"}
+
+
+def test_a_link_that_leaves_a_zip_is_a_file(at, tmp_path):
+    (source := tmp_path / "source").mkdir()
+    (source / "python").symlink_to("/usr/bin/python")
+    transfer.save(at(archive={"zip": {}}), source, secrets)
+    transfer.load(at(archive={"zip": {}}), tmp_path / "new", secrets)
+    assert contents(tmp_path / "new") == {"python": b"/usr/bin/python"}
+
+
+def test_an_unarchived_working_folder_is_not_deleted_with_its_neighbours(at, tmp_path):
+    (source := tmp_path / "source").touch()
+    transfer.save(at("pod/main.log"), source, secrets)
+    transfer.delete(at("pod", path="."), secrets)
+    assert transfer.keys(at("pod"), secrets) == ["pod/main.log"]
+
+
+def test_a_zip_stays_in_its_folder(at, tmp_path):
     with zipfile.ZipFile(tmp_path / "store/a", "w") as archive:
         archive.writestr("../../escaped", "")
     with pytest.raises(transfer.TransferError, match="illegal file path"):
@@ -137,7 +160,7 @@ def test_keys_are_listed_and_deleted_by_whole_segments(at, tmp_path):
         transfer.keys(at("a"), secrets)
     with pytest.raises(transfer.TransferError, match="empty key"):
         transfer.delete(at("./"), secrets)
-    with pytest.raises(transfer.TransferError, match="may not hold"):
+    with pytest.raises(transfer.TransferError, match="leads out of its bucket"):
         transfer.delete(at("../source"), secrets)
 
 

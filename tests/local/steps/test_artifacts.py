@@ -96,3 +96,11 @@ async def test_http_and_data_templates(run):
         )
     assert outcome.verdict == ("Succeeded", "")
     assert json.loads(outcome.state.nodes["test[2].post"].outputs.result) == ["listed/a.txt"]
+
+
+async def test_the_working_folder_is_an_output(run):
+    write = shell("echo made > file", "write", outputs={"artifacts": [{"name": "all", "path": "."}]})
+    read = shell("cat in/file", "read", inputs={"artifacts": [{"name": "all", "path": "in"}]})
+    written = {"artifacts": [{"name": "all", "from": "{{steps.write.outputs.artifacts.all}}"}]}
+    steps = [[{"name": "write", "template": "write"}], [{"name": "read", "template": "read", "arguments": written}]]
+    assert (await run(workflow({"name": "main", "steps": steps}, write, read))).lines == ["made"]

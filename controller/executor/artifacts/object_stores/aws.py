@@ -6,6 +6,7 @@ import botocore.session
 from botocore.config import Config
 
 from tiphys.controller.executor.artifacts.errors import TransferError
+from tiphys.controller.executor.artifacts.object_stores.client_options import MAX_RETRIES
 
 if TYPE_CHECKING:
     from obstore.store import S3Config, S3Credential
@@ -34,7 +35,15 @@ def s3_client(
         session.set_credentials(
             credentials["access_key_id"], credentials["secret_access_key"], credentials.get("token")
         )
-    config = Config(s3={"addressing_style": "virtual" if virtual_hosted else "path"})
+    config = Config(
+        s3={"addressing_style": "virtual" if virtual_hosted else "path"},
+        signature_version="s3v4",
+        retries={"mode": "standard", "max_attempts": MAX_RETRIES},
+        read_timeout=300,
+        # Not every server has Amazon's newer checksums.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+    )
     return session.create_client("s3", region_name=region, endpoint_url=url, verify=ca_file, config=config)
 
 

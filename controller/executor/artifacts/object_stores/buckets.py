@@ -1,38 +1,61 @@
 """Opening the bucket that an artifact's location names: S3, GCS, Azure or a local folder."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
-from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
+from obstore.store import AzureStore, GCSStore, LocalStore
 
 from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.object_stores.client_options import RETRIES, TIMEOUTS, required
+from tiphys.controller.executor.artifacts.object_stores.stored_object import ObstoreObject, Store, StoredObject
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret
 
 if TYPE_CHECKING:
     from obstore.store import AzureConfig, ClientConfig, GCSConfig
 
-Store = S3Store | GCSStore | AzureStore | LocalStore
-
 
 class Bucket(Protocol):
-    """Gives out obstore clients for one bucket. With SSE-C, S3 needs a client for each key."""
+    """The objects of one bucket."""
 
-    def store(self, key: str = "") -> Store:
-        """The client for the content at `key`, or for what needs no content."""
+    def object_at(self, key: str) -> StoredObject: ...
+
+    def keys_starting(self, prefix: str) -> list[str]:
+        """In order, and without the empty objects that only mark a folder."""
 
     def prepare(self) -> None:
         """Called before an upload, to create the bucket if the location asks for that."""
 
 
-class _SingleClientBucket:
+class _ObstoreBucket:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def store(self, key: str = "") -> Store:
-        return self._store
+    def object_at(self, key: str) -> StoredObject:
+        return ObstoreObject(self._store, key)
+
+    def keys_starting(self, prefix: str) -> list[str]:
+        """obstore drops the slash from `a/`, which marks a folder, so an empty object is checked with a HEAD."""
+        sizes = dict(self._sizes(prefix))
+        folders = {key[:at] for key in sizes for at, letter in enumerate(key) if letter == "/"}
+        return sorted(
+            key for key, size in sizes.items() if size or not (key in folders or self.object_at(key).size() is None)
+        )
+
+    def _sizes(self, prefix: str) -> Iterator[tuple[str, int]]:
+        """obstore lists only whole folders, so the start of a name is looked for in the folder that holds it."""
+        folder, _, start = prefix.rpartition("/")
+        folders = [folder]
+        listings = []
+        if start:
+            level = self._store.list_with_delimiter(folder or None)
+            folders = [each for each in level["common_prefixes"] if each.startswith(prefix)]
+            listings.append(level["objects"])
+        pages = (page for each in folders for page in self._store.list(each or None, chunk_size=1000))
+        for page in itertools.chain(listings, pages):
+            yield from ((each["path"], each["size"]) for each in page if each["path"].startswith(prefix))
 
     def prepare(self) -> None:
         pass
@@ -43,7 +66,7 @@ def open_bucket(kind: str, location: dict[str, Any], secrets: Secrets) -> Bucket
         from tiphys.controller.executor.artifacts.object_stores.s3 import S3Bucket
 
         return S3Bucket(location, secrets)
-    return _SingleClientBucket(_OPENERS[kind](location, secrets))
+    return _ObstoreBucket(_OPENERS[kind](location, secrets))
 
 
 def _folder(location: dict[str, Any], secrets: Secrets) -> Store:

@@ -1,25 +1,22 @@
-"""Downloading, uploading, listing and deleting an artifact in an object store."""
+"""Downloading, uploading, listing and deleting an artifact in an object store.
 
-import contextlib
+As in Argo, a file is at its key as written, and a folder's files are under the cleaned key.
+"""
+
 import mimetypes
+import posixpath
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from tiphys.controller.executor.artifacts.atomic_move import inside
+from tiphys.controller.executor.artifacts.atomic_move import inside, make_folders, new_file
 from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
 from tiphys.controller.executor.artifacts.object_stores.buckets import open_bucket
+from tiphys.controller.executor.artifacts.object_stores.stored_object import plain_key
 from tiphys.controller.executor.artifacts.pack import walk
 from tiphys.controller.executor.artifacts.secret_refs import Secrets
-from tiphys.controller.model.artifacts import Artifact, key_of, kind_of
+from tiphys.controller.model.artifacts import Artifact, cleaned, joined, key_of, kind_of
 
-if TYPE_CHECKING:
-    from obstore import Attributes
-
-_CHUNK_BYTES = 1 << 20
-# S3's limits on a multipart upload.
-_MIN_PART_BYTES = 5 << 20
-_MAX_PARTS = 10_000
-_PARTS_AT_ONCE = 4
+# The modes that Argo's client for each store gives to files and to folders.
+_MODES = {"s3": (0o600, 0o700), "gcs": (0o666, 0o700), "azure": (0o666, 0o755), "folder": (0o666, 0o777)}
 
 
 class ArtifactObjects:
@@ -27,74 +24,84 @@ class ArtifactObjects:
 
     def __init__(self, artifact: Artifact, secrets: Secrets) -> None:
         self._kind = kind_of(artifact)
-        written = key_of(artifact)
-        self._key = "/".join(part for part in written.split("/") if part not in ("", "."))
-        if ".." in self._key.split("/"):
-            raise TransferError(f"the key {written!r} may not hold '..'")
+        self._written = key_of(artifact)
+        self._key = self._written if self._kind == "s3" else plain_key(cleaned(self._written))
+        if self._kind != "s3" and ".." in self._key.split("/"):
+            raise TransferError(f"the key {self._written!r} leads out of its bucket")
         self._bucket = open_bucket(self._kind, artifact[self._kind], secrets)
 
-    def download(self, path: Path) -> None:
-        size = self._size_of(self._key) if self._key else None  # Asked first, as SeaweedFS answers a GET of a folder.
-        under = self._keys_under() if self._may_be_folder(size) else []
-        if size is None and not under:
-            raise self._missing()
-        for key in under or [self._key]:
-            target = inside(path, key.removeprefix(self._key))
-            target.parent.mkdir(parents=True, exist_ok=True)
-            with target.open("wb") as file:
-                file.writelines(self._bucket.store(key).get(key).stream(_CHUNK_BYTES))
+    def download(self, path: Path, added_mode: int) -> None:
+        file_mode, folder_mode = _MODES[self._kind]
+        for key, name in self._to_download().items():
+            target = inside(path, name)
+            make_folders(target.parent, folder_mode | added_mode)
+            with new_file(target, file_mode | added_mode & 0o666) as file:
+                self._bucket.object_at(key).read_into(file)
+
+    def _to_download(self) -> dict[str, str]:
+        """Each key, with its path in the artifact. Some clients and servers drop a key's extra slashes as they save."""
+        for key in dict.fromkeys((self._key, plain_key(self._key))):
+            size = self._size_of(key)  # Asked first, as SeaweedFS answers a GET of a folder.
+            if self._may_be_folder(key, size) and (under := self._keys_under(key)):
+                folder = _prefix_of(key).lstrip("/")
+                return {each: each.lstrip("/").removeprefix(folder) for each in under}
+            if size is not None:
+                return {key: ""}
+        if self._kind == "gcs" and (similar := self._bucket.keys_starting(self._key)):
+            return {each: each.removeprefix(self._key) for each in similar}
+        raise self._missing()
 
     def upload(self, source: Path) -> None:
         self._bucket.prepare()
-        for path, key in walk(source, self._key):
-            if path.is_file() and not path.is_symlink():
-                self._put(path, key.lstrip("/"))
+        if not source.is_dir():
+            self._put(source, self._key)
+            return
+        for path, name in walk(source, "."):
+            if path.is_symlink() and not (self._kind == "gcs" and path.resolve().is_relative_to(source)):
+                continue  # Of Argo's clients, only that for GCS follows links.
+            if path.is_file():
+                self._put(path, joined(self._key, name))
 
-    def delete(self) -> None:
-        if not self._key:
+    def delete(self, folder_too: bool) -> None:
+        if plain_key(cleaned(self._key)).partition("/")[0] in ("", ".."):
             raise TransferError("an artifact with an empty key is not deleted, as that would empty its bucket")
         size = self._size_of(self._key)
-        keys = self._keys_under() if self._may_be_folder(size) else []
+        keys = self._keys_under(self._key) if folder_too and self._may_be_folder(self._key, size) else []
         if size is not None:
             keys.append(self._key)
         for key in keys:
-            with contextlib.suppress(FileNotFoundError):
-                self._bucket.store().delete(key)
+            self._bucket.object_at(key).delete()
 
     def keys(self) -> list[str]:
-        under = self._keys_under()
-        if not under and self._key and self._size_of(self._key) is None:
-            raise self._missing()
-        return under
+        if self._kind in ("gcs", "azure"):  # There a key may end in the middle of a name, and may match nothing.
+            prefix = _prefix_of(self._key) if self._written.endswith("/") else self._key
+            found = self._bucket.keys_starting(prefix)
+            return [prefix] if self._kind == "gcs" and prefix in found else found
+        for key in dict.fromkeys((self._key, plain_key(self._key))):
+            if (under := self._keys_under(key)) or not key or self._size_of(key) is not None:
+                return under
+        raise self._missing()
 
-    def _may_be_folder(self, size: int | None) -> bool:
-        """Azure's hierarchical accounts keep a folder as an empty blob."""
-        return size is None or (size == 0 and self._kind == "azure")
+    def _may_be_folder(self, key: str, size: int | None) -> bool:
+        """An empty object may mark a folder: any in Azure's hierarchical accounts, and elsewhere `NAME/`."""
+        return size is None or (size == 0 and (self._kind == "azure" or key.endswith("/")))
 
-    def _keys_under(self) -> list[str]:
-        """obstore drops the slash from `a/`, which marks a folder, so an empty object is checked with a HEAD."""
-        listing = self._bucket.store().list(self._key or None, chunk_size=1000)
-        sizes = {each["path"]: each["size"] for page in listing for each in page}
-        folders = {self._key, *(key[:at] for key in sizes for at, letter in enumerate(key) if letter == "/")}
-        return sorted(key for key, size in sizes.items() if size or not (key in folders or self._size_of(key) is None))
+    def _keys_under(self, key: str) -> list[str]:
+        return self._bucket.keys_starting(_prefix_of(key))
 
     def _size_of(self, key: str) -> int | None:
-        with contextlib.suppress(FileNotFoundError):
-            return self._bucket.store(key).head(key)["size"]
-        return None
+        return self._bucket.object_at(key).size() if plain_key(key) else None
 
     def _put(self, path: Path, key: str) -> None:
-        if not key:
+        if not plain_key(key):
             raise TransferError("a file cannot be saved at an empty key")
-        media, encoding = mimetypes.guess_type(key)
-        attributes: Attributes = {"Content-Type": (not encoding and media) or "application/octet-stream"}
-        self._bucket.store(key).put(
-            key,
-            path,
-            attributes=None if self._kind == "folder" else attributes,
-            chunk_size=max(_MIN_PART_BYTES, path.stat().st_size // _MAX_PARTS + 1),
-            max_concurrency=_PARTS_AT_ONCE,
-        )
+        media, encoding = mimetypes.guess_type(posixpath.basename(key))
+        self._bucket.object_at(key).write(path, (not encoding and media) or "application/octet-stream")
 
     def _missing(self) -> ArtifactNotFound:
         return ArtifactNotFound(f"{self._kind}: no key found of name {self._key}")
+
+
+def _prefix_of(key: str) -> str:
+    folder = cleaned(key)
+    return "" if folder in ("", ".") else f"{folder.rstrip('/')}/"

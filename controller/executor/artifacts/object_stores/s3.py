@@ -4,13 +4,14 @@ import base64
 import contextlib
 import functools
 import re
-from collections.abc import Iterator
+import weakref
 from typing import TYPE_CHECKING, Any
 
 from obstore.store import S3Store
 
 from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.object_stores.client_options import RETRIES, TIMEOUTS, required
+from tiphys.controller.executor.artifacts.object_stores.stored_object import ObstoreObject, StoredObject, plain_key
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
 
 if TYPE_CHECKING:
@@ -43,20 +44,46 @@ class S3Bucket:
             self._host = f"s3.{self._region}.amazonaws.com"
         self._credential = self._find_credential(secrets)
 
-    def store(self, key: str = "") -> S3Store:
-        if not (key and self._password):
-            return self._default_store
-        return self._open({"server_side_encryption": "sse-c", "sse_customer_key_base64": self._customer_key(key)})
+    def object_at(self, key: str) -> StoredObject:
+        """obstore starts sooner and sends parts side by side, so it gets every key that it would leave as it is."""
+        if key != plain_key(key) or ".." in key.split("/") or not key.isprintable():
+            return self._object_as_written(key)
+        if not self._password:
+            return ObstoreObject(self._default_store, key)
+        secret = base64.b64encode(self._customer_key(key)).decode()
+        return ObstoreObject(self._open({"server_side_encryption": "sse-c", "sse_customer_key_base64": secret}), key)
+
+    def _object_as_written(self, key: str) -> StoredObject:
+        from tiphys.controller.executor.artifacts.object_stores.s3_api import S3Object
+
+        on_write = {
+            "ServerSideEncryption": self._encryption.get("server_side_encryption"),
+            "SSEKMSKeyId": self._encryption.get("sse_kms_key_id"),
+            "ChecksumAlgorithm": self._locks_objects() and "SHA256",
+        }
+        own = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": self._customer_key(key)} if self._password else {}
+        return S3Object(self._client, self._name, key, own, {name: value for name, value in on_write.items() if value})
+
+    def keys_starting(self, prefix: str) -> list[str]:
+        from tiphys.controller.executor.artifacts.object_stores import s3_api
+
+        return s3_api.keys_starting(self._client, self._name, prefix)
 
     def prepare(self) -> None:
-        if (wanted := self._location.get("createBucketIfNotPresent")) is None:
-            return
+        if self._location.get("createBucketIfNotPresent") is not None:
+            from tiphys.controller.executor.artifacts.object_stores import aws
+
+            aws.create_bucket(self._client, self._name, self._locks_objects(), self._encryption)
+
+    def _locks_objects(self) -> bool:
+        return bool((self._location.get("createBucketIfNotPresent") or {}).get("objectLocking"))
+
+    @functools.cached_property
+    def _client(self) -> Any:
         from tiphys.controller.executor.artifacts.object_stores import aws
 
-        with self._ca_file() as ca_file:
-            url = f"{self._scheme}://{self._host}"
-            client = aws.s3_client(url, self._region, self._is_virtual_hosted(), self._credential, ca_file)
-            aws.create_bucket(client, self._name, bool(wanted.get("objectLocking")), self._encryption)
+        url = f"{self._scheme}://{self._host}"
+        return aws.s3_client(url, self._region, self._is_virtual_hosted(), self._credential, self._ca_file)
 
     @functools.cached_property
     def _default_store(self) -> S3Store:
@@ -74,7 +101,7 @@ class S3Bucket:
             "virtual_hosted_style_request": virtual_hosted,
             "disable_bulk_delete": True,  # Not every server has it.
         }
-        if (self._location.get("createBucketIfNotPresent") or {}).get("objectLocking"):
+        if self._locks_objects():
             config["checksum_algorithm"] = "SHA256"  # Such a bucket takes nothing without one.
         options: ClientConfig = {**TIMEOUTS, "allow_http": self._scheme == "http"}
         if self._ca_certificate:
@@ -104,8 +131,7 @@ class S3Bucket:
         url = f"{self._scheme}://{self._host}/{self._name}"
         with (
             contextlib.suppress(TransferError),  # The real request is tried again, and then says what is wrong.
-            self._ca_file() as ca_file,
-            http.open_response("HEAD", url, verify=ca_file, allow_redirects=False) as response,
+            http.open_response("HEAD", url, verify=self._ca_file, allow_redirects=False) as response,
         ):
             return response.headers.get("x-amz-bucket-region") or DEFAULT_REGION
         return DEFAULT_REGION
@@ -140,16 +166,20 @@ class S3Bucket:
         elif options.get("enableEncryption") and not password:
             self._encryption = {"server_side_encryption": "AES256"}
 
-    def _customer_key(self, key: str) -> str:
+    def _customer_key(self, key: str) -> bytes:
         """One for each object, with the parameters of MinIO's client, so that Argo can read it too."""
         from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
         derivation = Argon2id(salt=f"{self._name}{key}".encode(), length=32, iterations=1, lanes=4, memory_cost=1 << 16)
-        return base64.b64encode(derivation.derive(secret_bytes(self._password))).decode()
+        return derivation.derive(secret_bytes(self._password))
 
-    @contextlib.contextmanager
-    def _ca_file(self) -> Iterator[str | None]:
+    @functools.cached_property
+    def _ca_file(self) -> str | None:
+        """It lasts as long as this object."""
+        if not self._ca_certificate:
+            return None
         from tiphys.controller.executor.artifacts import http
 
-        with http.as_file(self._ca_certificate) if self._ca_certificate else contextlib.nullcontext() as path:
-            yield path
+        files = contextlib.ExitStack()
+        weakref.finalize(self, files.close)
+        return files.enter_context(http.as_file(self._ca_certificate))
