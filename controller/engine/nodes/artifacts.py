@@ -15,7 +15,6 @@ from tiphys.controller.model.spec.artifacts import ArtifactSpec, Location
 from tiphys.controller.model.spec.workflow import Template
 
 _DEFAULT_KEY_FORMAT = "{{workflow.name}}/{{pod.name}}"
-_NO_REPOSITORY = "You need to configure artifact storage: no artifactRepository is set"
 _INPUT_FIELDS = ("name", "path", "mode", "recurseMode", "optional")
 
 
@@ -42,6 +41,8 @@ def _resolve(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
         return None
     found = _passed_on(found)
     if written.sub_path and not a.key_of(found):
+        if found.get("optional") or written.optional:
+            return found if found.get("optional") else None
         raise SpecError(f"artifacts.{written.name}: a {a.kind_of(found)} artifact cannot have a subPath")
     return a.below(found, scope.text(written.sub_path)) if written.sub_path else found
 
@@ -76,21 +77,34 @@ def substitute_leniently(scope: Scope, value: Any) -> Any:
 
 
 def bind_inputs(
-    scope: Scope, declared: list[ArtifactSpec], arguments: dict[str, Artifact | None], for_attempts: bool
+    scope: Scope, template: Template, arguments: dict[str, Artifact | None], for_attempts: bool
 ) -> tuple[Artifact, ...]:
     """A template's input artifacts. A Retry node and an argument keep the variables that only an attempt knows."""
+    scope = scope.plus(_paths_of(scope, template))
     inputs = []
-    for each in declared:
+    for each in template.inputs.artifacts:
         own: Artifact = (
             substitute_leniently(scope, to_plain(each)) if for_attempts else scope.substitute(to_plain(each))
         )
         if argument := arguments.get(each.name):
             own = {field: own[field] for field in _INPUT_FIELDS if field in own} | substitute_leniently(scope, argument)
-        if not (a.has_location(own) or a.key_of(own) or each.optional):
+        if a.has_location(own) or a.key_of(own):
+            inputs.append(own)
+        elif each.optional:
+            inputs.append(a.without_location(own))  # An empty key would name the whole bucket.
+        else:
             why = ": its argument refers to no artifact" if each.name in arguments else " was not supplied"
             raise SpecError(f"inputs.artifacts.{each.name}{why}")
-        inputs.append(own)
     return tuple(inputs)
+
+
+def _paths_of(scope: Scope, template: Template) -> dict[str, str | None]:
+    """The variables for the template's paths, which the text of an input artifact may hold."""
+    paths = {f"inputs.artifacts.{each.name}.path": each.path for each in template.inputs.artifacts}
+    paths |= {f"outputs.artifacts.{each.name}.path": each.path for each in template.outputs.artifacts}
+    for output in template.outputs.parameters:
+        paths[f"outputs.parameters.{output.name}.path"] = output.value_from.path if output.value_from else ""
+    return {name: scope.lenient_text(path) for name, path in paths.items() if path}
 
 
 def resolve_outputs(scope: Scope, node: str, declared: list[ArtifactSpec]) -> tuple[Artifact, ...]:
@@ -120,30 +134,49 @@ class ArtifactStorage:
         artifact: Artifact = self._scope.substitute(to_plain(written))
         if default := self._scope.ctx.compiled_spec.spec.artifact_gc:
             artifact["artifactGC"] = self._scope.substitute(to_plain(default)) | artifact.get("artifactGC", {})
+        if path := a.cleaned(artifact.get("path", "")):
+            artifact["path"] = path
         if a.key_of(artifact):
             return self.to_load(artifact)
-        archive = artifact.get("archive", {})
-        if "none" in archive:
-            file = posixpath.basename(artifact.get("path", "").rstrip("/"))
+        if artifact.get("optional") and not (self._own_folder() or a.kind_of(self._repository)):
+            return a.without_location(artifact)  # That is an error only if the step makes it.
+        archive = artifact.get("archive")
+        if "none" in (archive or {}) or (archive == {} and not self._is_in_volume(path)):
+            file = posixpath.basename(path)
         else:
-            file = artifact["name"] + (".zip" if "zip" in archive else ".tgz")
+            file = artifact["name"] + (".zip" if "zip" in (archive or {}) else ".tgz")
         return a.without_location(artifact) | a.below(self._folder(), file)
 
+    def _is_in_volume(self, path: str) -> bool:
+        template = self._template
+        mounts = (template.container or template.script or {}).get("volumeMounts") or ()
+        if template.container_set:
+            mounts = template.container_set.volume_mounts
+        folders = (a.cleaned(self._scope.text(str(each.get("mountPath")))) for each in mounts)
+        return any(f"{path}/".startswith(f"{folder.rstrip('/')}/") for folder in folders)
+
     def logs_of(self, containers: tuple[str, ...]) -> dict[str, Artifact]:
+        """As in Argo, a template with a whole `archiveLocation` has only its own `archiveLogs`."""
         wanted = (self._template.archive_location or Location()).archive_logs
-        if wanted is None:
-            wanted = self._scope.ctx.compiled_spec.spec.archive_logs
-        if not (self._repository.get("archiveLogs") or wanted):
+        if not self._own_folder():
+            default = self._scope.ctx.compiled_spec.spec.archive_logs
+            wanted = self._repository.get("archiveLogs") or (default if wanted is None else wanted)
+        if not wanted:
             return {}
         return {name: {"name": f"{name}-logs"} | a.below(self._folder(), f"{name}.log") for name in containers}
 
+    def _own_folder(self) -> Artifact:
+        if not a.has_location(own := to_plain(self._template.archive_location or {})):
+            return {}
+        own = self._scope.substitute(own)
+        return a.location_of(own) if a.has_location(own) else {}
+
     def _folder(self) -> Artifact:
-        own: Artifact = self._scope.substitute(to_plain(self._template.archive_location or {}))
-        if a.has_location(own):
-            return a.location_of(own)
+        if own := self._own_folder():
+            return own
         if not (kind := a.kind_of(self._repository)):
-            raise SpecError(_NO_REPOSITORY)
+            raise SpecError(a.NO_REPOSITORY)
         formats = self._repository[kind]
         key = formats.get("keyFormat") or formats.get("blobNameFormat")
-        key = key or posixpath.join(formats.get("keyPrefix", ""), _DEFAULT_KEY_FORMAT)
+        key = key or a.joined(formats.get("keyPrefix", ""), _DEFAULT_KEY_FORMAT)
         return a.at_key(self._repository, self._scope.text(key))
