@@ -1,7 +1,7 @@
 """Where a pod's helpers put and find its artifacts.
 
 A path inside one of the author's volumes is reached by mounting that volume. Any other input is mounted into `main`
-from a volume of ours, and any other output is copied out by the wrapper.
+from the volume `input-artifacts`, and any other output is copied out by the wrapper.
 """
 
 import posixpath
@@ -9,12 +9,13 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from tiphys.controller.executor import protocol
-from tiphys.controller.kube.pod_spec import helper_containers
+from tiphys.controller.kube.pod_spec import helper_containers, input_artifacts
 from tiphys.controller.kube.pod_spec.base_spec import Draft
-from tiphys.controller.model.artifacts import Artifact
+from tiphys.controller.kube.pod_spec.input_artifacts import mount_holding, mount_point
+from tiphys.controller.model.artifacts import Artifact, cleaned, joined, names_no_file
 
-_INPUTS = {"name": "input-artifacts", "mountPath": "/argo/inputs/artifacts"}
 _MIRROR = "/mainctrfs"
+_TEMPORARY = {"name": "tmp-dir-argo", "mountPath": "/tmp", "subPath": "0"}
 
 _Object = dict[str, Any]
 
@@ -23,15 +24,16 @@ class ArtifactPaths:
     """Plans where each artifact is loaded to and saved from, and adds the mounts for that to the draft."""
 
     def __init__(self, draft: Draft) -> None:
-        """Made before `main` has any mount of ours."""
+        """Made before `main` has any mount of ours but those of its inputs."""
         self._draft = draft
         self._mounts = list(draft.main.get("volumeMounts") or ())
-        self._outputs = [(each, _clean(each.get("path", ""))) for each in draft.pod_request.artifacts]
+        self._template_mounts = input_artifacts.template_mounts(draft.pod_request)
+        self._outputs = [(each, cleaned(each.get("path", ""))) for each in draft.pod_request.artifacts]
         self.copies = list(dict.fromkeys(path for _, path in self._outputs if not self._is_shared(path)))
 
     def mount_of(self, path: str) -> _Object | None:
-        containing = (each for each in self._mounts if PurePosixPath(_clean(path)).is_relative_to(_mount_point(each)))
-        return max(containing, key=lambda each: len(_mount_point(each)), default=None)
+        """The author's own mount that holds the path."""
+        return mount_holding(path, self._mounts) if mount_holding(path, self._template_mounts) else None
 
     def _is_shared(self, path: str) -> bool:
         return self.mount_of(path) is not None
@@ -40,50 +42,55 @@ class ArtifactPaths:
         """For each input, the artifact and its destination. Adds the mounts that they need."""
         inputs = [each for each in self._draft.pod_request.inputs if each.get("path")]
         if not all(self._is_shared(each["path"]) for each in inputs):
-            helper_containers.add(self._draft.spec, "volumes", {"name": _INPUTS["name"], "emptyDir": {}})
-            helper_containers.mount(init, [_INPUTS])
-        return [{"artifact": each, "path": self._destination(each, index, init)} for index, each in enumerate(inputs)]
+            helper_containers.mount(init, [input_artifacts.MOUNT])
+        extra = {"readableByAll": True} if self._hides_files_from_main(init) else {}
+        return [{"artifact": each | extra, "path": self._destination(each, init)} for each in inputs]
 
-    def _destination(self, artifact: Artifact, index: int, init: _Object) -> str:
-        if self._is_shared(path := _clean(artifact["path"])):
-            return self._mirrored(path, init, writable=True)
-        helper_containers.add(self._draft.main, "volumeMounts", _INPUTS | {"mountPath": path, "subPath": str(index)})
-        return f"{_INPUTS['mountPath']}/{index}"
+    def _hides_files_from_main(self, init: _Object) -> bool:
+        """With only `runAsNonRoot`, neither is root, and the image chooses a user that `init` cannot share."""
+        main = (self._draft.spec.get("securityContext") or {}) | (self._draft.main.get("securityContext") or {})
+        is_root = (init.get("securityContext") or {}).get("runAsUser") == 0
+        return bool(main.get("runAsNonRoot")) and main.get("runAsUser") is None and not is_root
+
+    def _destination(self, artifact: Artifact, init: _Object) -> str:
+        if not self._is_shared(path := artifact["path"]):
+            return f"{input_artifacts.MOUNT['mountPath']}/{artifact['name']}"
+        own = [each for each in self._mounts if each.get("name") != input_artifacts.MOUNT["name"]]
+        below = [each for each in own if PurePosixPath(mount_point(each)).is_relative_to(joined("/", path))]
+        self._mirror([*filter(None, [mount_holding(path, own)]), *below], init, writable=True)
+        return _MIRROR + joined("/", path)
 
     def to_save(self, wait: _Object) -> list[_Object]:
         """For each output and log, the artifact, its source, and the folder that the source must not lead out of."""
+        if any(each.get("name") == _TEMPORARY["name"] for each in self._draft.spec.get("volumes", ())):
+            helper_containers.mount(wait, [_TEMPORARY])  # A patch has given archives a place of their own.
+        if any(self._is_shared(path) for _, path in self._outputs):
+            self._mirror(self._mounts, wait, writable=False)  # All, as a link may lead from one volume to another.
         logs = [
             {"artifact": each | {"archive": {"none": {}}}, "within": protocol.folder_of(name), "path": "log"}
             for name, each in self._draft.pod_request.logs.items()
         ]
-        return [*({"artifact": each} | self._source(path, wait) for each, path in self._outputs), *logs]
+        return [*(self._output(each, path) for each, path in self._outputs), *logs]
 
-    def _source(self, path: str, wait: _Object) -> _Object:
+    def _output(self, artifact: Artifact, path: str) -> _Object:
         if self._is_shared(path):
-            return {"within": _MIRROR, "path": self._mirrored(path, wait, writable=False)}
+            return {"artifact": artifact, "within": _MIRROR, "path": _MIRROR + joined("/", path)}
+        # Outside volumes, Argo names a zip's folder after the artifact, and takes an empty `archive` for `none`.
+        if artifact.get("archive") == {}:
+            artifact = artifact | {"archive": {"none": {}}}
+        elif "zip" in artifact.get("archive", {}):
+            artifact = artifact | {"nameInArchive": artifact["name"]}
         copy = f"{protocol.folder_of(self._draft.main['name'])}/copy-{self.copies.index(path)}"
+        source = f"{copy}.link" if names_no_file(path) else f"{copy}/{posixpath.basename(path)}"
         notes = {"error": f"{copy}.error", "modes": f"{copy}.modes"}
-        return {"within": protocol.SHARED_DIR, "path": f"{copy}/{posixpath.basename(path)}"} | notes
+        return {"artifact": artifact, "within": protocol.SHARED_DIR, "path": source} | notes
 
-    def _mirrored(self, path: str, helper: _Object, writable: bool) -> str:
-        innermost = self.mount_of(path)
-        for each in self._mounts:
-            if each is innermost or PurePosixPath(_mount_point(each)).is_relative_to(path):
-                where = {key: each[key] for key in ("name", "subPath", "subPathExpr") if key in each}
-                read_only = not writable and bool(each.get("readOnly"))
-                helper_containers.mount(
-                    helper, [where | {"mountPath": _MIRROR + _mount_point(each), "readOnly": read_only}]
-                )
-                variables = self._draft.main.get("env") or ()
-                sub_path = each.get("subPathExpr", "")
-                used = [variable for variable in variables if f"$({variable.get('name')})" in sub_path]
-                helper_containers.add(helper, "env", *used)
-        return _MIRROR + path
-
-
-def _clean(path: str) -> str:
-    return posixpath.normpath(path) if path else ""
-
-
-def _mount_point(mount: _Object) -> str:
-    return posixpath.normpath(posixpath.join("/", str(mount.get("mountPath"))))
+    def _mirror(self, mounts: list[_Object], helper: _Object, writable: bool) -> None:
+        for each in mounts:
+            where = {key: each[key] for key in ("name", "subPath", "subPathExpr") if key in each}
+            read_only = not writable and bool(each.get("readOnly"))
+            helper_containers.mount(helper, [where | {"mountPath": _MIRROR + mount_point(each), "readOnly": read_only}])
+            variables = self._draft.main.get("env") or ()
+            sub_path = each.get("subPathExpr", "")
+            used = [variable for variable in variables if f"$({variable.get('name')})" in sub_path]
+            helper_containers.add(helper, "env", *(each for each in used if each not in helper.get("env", ())))
