@@ -136,7 +136,8 @@ def _source_of(output: Plan) -> tuple[Path, dict[Path, int]]:
 
     def inside(path: str) -> Path:
         if not (found := Path(os.path.realpath(within / path))).is_relative_to(within):
-            raise TransferError(f"{output['artifact'].get('path', path)} is a link that leads out of its volume")
+            failure = TransferError if os.path.lexists(found) else ArtifactNotFound
+            raise failure(f"{output['artifact'].get('path', path)} is a link that leads out of its volume")
         return found
 
     if "error" in output and (note := inside(output["error"])).is_file():

@@ -116,5 +116,5 @@ def _start_node(ctx: DecisionContext, call: Call) -> Node:
         template=call.template,
         display_name=scope.text(display_name),
         inputs=suspend.with_choices(inputs) if kind is NodeType.SUSPEND else inputs,
-        artifacts=artifacts.bind_inputs(scope, template.inputs.artifacts, call.artifacts, kind is NodeType.RETRY),
+        artifacts=artifacts.bind_inputs(scope, template, call.artifacts, kind is NodeType.RETRY),
     )

@@ -111,7 +111,7 @@ def _spec(batch: list[Artifact], policy: dict[str, Any], options: Options, execu
     main = next((each for each in spec.get("containers", ()) if each["name"] == MAIN), None)
     if main is None:
         raise TerminalError(f"invalid podSpecPatch: it removes the container {MAIN}")
-    locations = [{"name": each.get("name", "")} | location_of(each) for each in batch]
+    locations = [{"name": each.get("name", ""), "path": each.get("path", "")} | location_of(each) for each in batch]
     helper_containers.set_security_context(main, spec, executor)
     helper_containers.run_python(main, spec, "delete", {"artifacts": locations}, locations)
     if service_account := policy.get("serviceAccountName"):

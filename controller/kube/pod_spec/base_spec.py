@@ -10,7 +10,7 @@ from typing import Any
 from tiphys.controller.executor import protocol
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.schema import Config
-from tiphys.controller.kube.pod_spec import helper_containers
+from tiphys.controller.kube.pod_spec import helper_containers, input_artifacts
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
 from tiphys.controller.model.pods import INIT, MAIN, WAIT, PodRequest
 from tiphys.controller.model.spec.merge import merged
@@ -90,6 +90,7 @@ def draft_of(pod_request: PodRequest, config: Config, options: Options) -> Draft
     init, wait = (helper_containers.new_container(name, options, config.executor) for name in (INIT, WAIT))
     spec["containers"] = [*own, *spec["containers"][len(own) :], wait]
     spec["initContainers"] = [init, *spec.get("initContainers", ())]
+    input_artifacts.add_volume(spec, pod_request)
     spec = {kind: [] for kind in _HELPERS} | patched(spec, pod_request.patches)
     return Draft(pod_request, spec, options.always_wrap, mirrors)
 
