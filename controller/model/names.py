@@ -1,5 +1,7 @@
 """Argo's names for nodes, pods and labels. Its CLI and UI compute them too, so they cannot differ."""
 
+import re
+
 ARGO = "workflows.argoproj.io/"
 API_VERSION = "argoproj.io/v1alpha1"
 
@@ -10,6 +12,9 @@ ON_EXIT_LABEL = ARGO + "on-exit"
 INSTANCE_LABEL = ARGO + "controller-instanceid"
 ARCHIVING_LABEL = ARGO + "workflow-archiving-status"
 CRON_LABEL = ARGO + "cron-workflow"
+WORKFLOW_TEMPLATE_LABEL = ARGO + "workflow-template"
+CLUSTER_WORKFLOW_TEMPLATE_LABEL = ARGO + "cluster-workflow-template"
+TEMPLATE_LABELS = (WORKFLOW_TEMPLATE_LABEL, CLUSTER_WORKFLOW_TEMPLATE_LABEL)
 CRON_COMPLETED_LABEL = "cronworkflows.argoproj.io/completed"
 
 NODE_NAME_ANNOTATION = ARGO + "node-name"
@@ -31,6 +36,10 @@ CRON_ORIGIN = "cron"  # The controller, too, for its CronWorkflows.
 EXIT_HOOK = "exit"
 
 _POD_PREFIX_LENGTH = 242
+_LABEL_NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DOMAIN_PART = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_LABEL_KEY = re.compile(rf"((?=[^/]{{1,253}}/){_DOMAIN_PART}(\.{_DOMAIN_PART})*/)?{_LABEL_NAME}")
+_LABEL_VALUE = re.compile(rf"({_LABEL_NAME})?")
 
 
 def node_id(workflow: str, node: str) -> str:
@@ -56,6 +65,20 @@ def hook_name(node: str, hook: str) -> str:
 def workflow_template_key(name: str, cluster_scope: bool) -> str:
     """A WorkflowTemplate or ClusterWorkflowTemplate, as a node's `templateScope` names it."""
     return f"{'cluster' if cluster_scope else 'namespaced'}/{name}"
+
+
+def is_label_key(text: str) -> bool:
+    return bool(_LABEL_KEY.fullmatch(text))
+
+
+def is_label_value(text: str) -> bool:
+    return bool(_LABEL_VALUE.fullmatch(text))
+
+
+def template_label(name: str, cluster_scope: bool) -> dict[str, str]:
+    """For a Workflow with this `workflowTemplateRef`. A template's name may be too long for a label."""
+    key = CLUSTER_WORKFLOW_TEMPLATE_LABEL if cluster_scope else WORKFLOW_TEMPLATE_LABEL
+    return {key: name} if is_label_value(name) else {}
 
 
 def instance_selector(instance: str) -> str:

@@ -25,6 +25,8 @@ from tiphys.controller.kube.status.parse import (
     parse_node_status,
     parse_status,
 )
+from tiphys.controller.kube.workflows.baselines import Baselines
+from tiphys.controller.kube.workflows.metadata import given_at_admission, labels_at_start
 from tiphys.controller.model import names
 from tiphys.controller.model.events.values import PriorNode, Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowAdopted, WorkflowRetried
@@ -57,6 +59,7 @@ class Intake:
         resolver: AdmissionResolver,
         config_watcher: ConfigWatcher,
         log_space_queue: LogSpaceQueue,
+        baselines: Baselines,
     ) -> None:
         self._api = api
         self._tasks = tasks
@@ -65,6 +68,7 @@ class Intake:
         self._resolver = resolver
         self._config_watcher = config_watcher
         self._log_space_queue = log_space_queue
+        self._baselines = baselines
 
     async def admit(self, seen: WorkflowObject) -> tuple[Worker, WorkflowObject] | None:
         """Its worker, and the version of it that the worker started from. Raises only a transient `ApiError`."""
@@ -109,7 +113,7 @@ class Intake:
         )
 
     async def _start(self, seen: WorkflowObject, status: ParsedStatus, earlier: State | None) -> Worker:
-        workflow = await self._resolver.resolve(seen.metadata, seen.spec, status)
+        workflow = await self._resolve(seen, status)
         prior_nodes = dict(_prior_nodes(status))
         if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
             prior_nodes = _only_finished(prior_nodes)
@@ -134,6 +138,21 @@ class Intake:
         if earlier:
             return self._workers.admit_again(earlier, WorkflowRetried(workflow, prior_nodes, True, started))
         return self._workers.admit(workflow, WorkflowAdopted(started, prior_nodes) if prior_nodes else None)
+
+    async def _resolve(self, seen: WorkflowObject, status: ParsedStatus) -> WorkflowAdmitted:
+        """What the controller adds to the metadata comes first, so that the spec can read it."""
+        labels, annotations = given_at_admission(seen, self._config_watcher.now.workflow_defaults)
+        metadata = seen.metadata | {
+            "labels": seen.metadata.get("labels", {}) | labels,
+            "annotations": seen.metadata.get("annotations", {}) | annotations,
+        }
+        workflow = await self._resolver.resolve(metadata, seen.spec, status)
+        if workflow.forbidden or any(error.startswith("spec.workflowTemplateRef") for error in workflow.errors):
+            return replace(workflow, labels=seen.metadata.get("labels", {}))  # It is no run of any template.
+        baseline = None
+        if self._config_watcher.environment.estimates_durations and not workflow.errors:
+            baseline = await self._baselines.find(workflow.namespace, labels_at_start(workflow))
+        return replace(workflow, given_labels=labels, given_annotations=annotations, baseline=baseline)
 
     async def _pods_of(self, workflow: WorkflowAdmitted) -> list[ApiPod]:
         query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow.name}"}

@@ -43,6 +43,11 @@ class WorkflowDefaults(Struct, frozen=True, rename="camel"):
     api_version: str = ""
     kind: str = ""
 
+    @property
+    def fixed_labels(self) -> dict[str, str]:
+        """Those without `{{...}}` variables, which are known before the workflow starts."""
+        return _without_variables(self.metadata.labels)
+
     def beneath(self, own: dict[str, Any]) -> dict[str, Any]:
         """The spec for a Workflow with this metadata. It carries the labels and annotations that the Workflow lacks."""
         lacking = {

@@ -10,6 +10,7 @@ from tiphys.controller.kube.status.parse import MAX_NODES, MAX_NODES_BYTES
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.json_size import MAX_DECODED_BYTES, decoded_size
 from tiphys.controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType
+from tiphys.controller.model.status.templates import stored_key
 from tiphys.controller.model.status.workflow import NodeStatus, Status
 
 MAX_WORKFLOW_BYTES = 1 << 20
@@ -25,6 +26,8 @@ async def encode_to_fit(status: Status, other_bytes: int) -> bytes:
     kept = status.nodes
     excess = max(len(whole) / MAX_NODES_BYTES, len(status.nodes) / MAX_NODES)
     del whole
+    if len(to_json(replace(status, nodes={}))) > available // 2:
+        status = _without_unused_templates(status)
     while True:
         if excess > 1:
             kept = _most_important(kept, int(len(kept) * 0.8 / excess))
@@ -35,6 +38,11 @@ async def encode_to_fit(status: Status, other_bytes: int) -> bytes:
         text = to_json(smaller)
         if (excess := max(excess, len(text) / available)) <= 1 or not kept:
             return text
+
+
+def _without_unused_templates(status: Status) -> Status:
+    used = {stored_key(node.template_scope, node.template_name, node.template_ref) for node in status.nodes.values()}
+    return replace(status, stored_templates={key: each for key, each in status.stored_templates.items() if key in used})
 
 
 def _compressed(nodes: dict[str, NodeStatus]) -> tuple[bytes, float]:

@@ -27,6 +27,10 @@ class _Memoization(Struct, frozen=True):
     hit: bool = False
 
 
+class _OnlyPhase(Struct, frozen=True):
+    phase: str = ""
+
+
 class ParsedRepositoryRef(Struct, frozen=True, rename="camel", omit_defaults=True):
     """`status.artifactRepositoryRef`."""
 
@@ -87,6 +91,10 @@ class ParsedStatus(Struct, rename="camel"):
     stored_templates: dict[str, dict[str, Any]] | None = None
     artifact_repository_ref: ParsedRepositoryRef = ParsedRepositoryRef()
 
+    def __post_init__(self) -> None:
+        # An inline template, `SCOPE/NAME/inline/STEP`, is also within the template of its step.
+        self.stored_templates = {key: each for key, each in (self.stored_templates or {}).items() if key.count("/") < 3}
+
     @property
     def is_abridged(self) -> bool:
         return any(condition.get("type") == "StatusAbridged" for condition in self.conditions or ())
@@ -126,6 +134,10 @@ def depth_checked(value: T) -> T:
 
 def parse_status(raw: Raw) -> ParsedStatus:
     return msgspec.json.decode(raw or b"null", type=ParsedStatus | None) or ParsedStatus()
+
+
+def phase_in(raw: Raw) -> str:
+    return msgspec.json.decode(raw or b"{}", type=_OnlyPhase).phase
 
 
 parse_node_status = msgspec.json.Decoder(ParsedNode).decode

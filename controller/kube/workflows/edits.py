@@ -8,13 +8,33 @@ import msgspec
 from msgspec import Raw
 
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, depth_checked, parse_node_status, parse_status
-from tiphys.controller.model.events.workflow import NodeEdited, WorkflowEdited
+from tiphys.controller.model.events.workflow import NodeEdited, WorkflowAdmitted, WorkflowEdited
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.workflow import as_text
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.admission import controls_of
 
 logger = logging.getLogger(__name__)
+
+
+def gets_defaults(workflow: WorkflowAdmitted) -> bool:
+    """Whether `workflowDefaults` are written into its spec. With a `workflowTemplateRef` they show in the status."""
+    is_joined = workflow.written and not workflow.written.get("workflowTemplateRef")
+    return bool(is_joined and not workflow.errors and workflow.status_version > 1)
+
+
+def with_defaults(workflow: WorkflowAdmitted, raw_spec: Raw) -> Raw:
+    """The spec with its `workflowDefaults`, in every field that has not been edited since."""
+    with contextlib.suppress(*PARSE_ERRORS):
+        spec = msgspec.json.decode(raw_spec, type=dict[str, Any])
+        defaulted = {
+            name: value
+            for name, value in workflow.spec.items()
+            if value != (own := workflow.written.get(name)) and _normalized(spec.get(name)) == _normalized(own)
+        }
+        if defaulted:
+            return Raw(msgspec.json.encode(spec | defaulted))
+    return raw_spec
 
 
 def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
@@ -26,7 +46,12 @@ def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
         return WorkflowEdited(state.controls, ("spec",))
     controls = controls_of(spec, state.workflow.inherited)
     applied = Controls.__struct_encode_fields__ if controls else ()
-    differing = (name for name in spec | admitted if _normalized(spec.get(name)) != _normalized(admitted.get(name)))
+    unedited = [admitted, state.workflow.spec] if gets_defaults(state.workflow) else [admitted]
+    differing = (
+        name
+        for name in spec | admitted
+        if all(_normalized(spec.get(name)) != _normalized(each.get(name)) for each in unedited)
+    )
     return WorkflowEdited(controls or state.controls, tuple(sorted(f"spec.{n}" for n in differing if n not in applied)))
 
 

@@ -20,17 +20,17 @@ from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError, NoCluster
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow, workflow_path
-from tiphys.controller.kube.gc.annotations import DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION, annotations_for
 from tiphys.controller.kube.gc.collector import GarbageCollector
-from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION
 from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_in_status
 from tiphys.controller.kube.status import write as status_write
 from tiphys.controller.kube.status.compress import encode_to_fit
-from tiphys.controller.kube.status.parse import PARSE_ERRORS, parse_status
-from tiphys.controller.kube.workflows.edits import node_edits, spec_edit
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, parse_status, phase_in
+from tiphys.controller.kube.workflows.edits import gets_defaults, node_edits, spec_edit, with_defaults
+from tiphys.controller.kube.workflows.metadata import metadata_to_write, with_given
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import NodeEdited, StatusRefused, WorkflowAdmitted, WorkflowDeleted
 from tiphys.controller.model.names import HEAD_ANNOTATION
+from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
@@ -39,9 +39,6 @@ from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.controller.service.workers.worker import Worker
 
 WRITES_AT_ONCE = 16
-
-# A retry or a resubmission brings these along from the run before.
-_FINAL_ANNOTATIONS = (HEAD_ANNOTATION, DELETE_AT_ANNOTATION, DELETE_PODS_AT_ANNOTATION, TTL_ANNOTATION)
 
 logger = logging.getLogger(__name__)
 
@@ -56,6 +53,8 @@ class _Tracked:
     edits: list[NodeEdited] = field(default_factory=list)
     writing: bool = False
     gone: bool = False
+    has_defaults: bool | None = None  # In its spec. None until that has been tried.
+    is_labelled: bool = False  # With its `workflowMetadata`.
     is_refused: bool = False  # Every write is, and an Event has said so.
 
     @property
@@ -193,7 +192,9 @@ class WorkflowWatcher:
         if admitted := await self._intake.admit(seen):
             worker, seen = admitted
             version = int(seen.metadata["resourceVersion"])
-            self._tracked[seen.metadata["uid"]] = _Tracked(worker, seen.metadata, seen.spec.copy(), version)
+            self._tracked[seen.metadata["uid"]] = _Tracked(
+                worker, seen.metadata, seen.spec.copy(), version, is_labelled=_is_running(seen)
+            )
         elif "deletionTimestamp" in seen.metadata:
             self._garbage_collector.finalize(seen.metadata["namespace"], seen.metadata["name"])
 
@@ -204,6 +205,8 @@ class WorkflowWatcher:
             _compare_spec(tracked, seen)
         if version <= tracked.version:
             return
+        if worker.state.labels or worker.state.annotations:
+            tracked.is_labelled = tracked.is_labelled or _is_running(seen)
         tracked.version = version
         tracked.metadata = seen.metadata
         tracked.stored_status = Raw() if tracked.writing else seen.status.copy()
@@ -271,28 +274,43 @@ class WorkflowWatcher:
             tracked.gone = True
 
     async def _write(self, tracked: _Tracked, status_update: StatusUpdate) -> None:
-        metadata_for = functools.partial(_metadata_for, tracked.metadata, tracked.worker.state.workflow)
+        state = tracked.worker.state
+        status_update = with_given(status_update, state, tracked.metadata, tracked.is_labelled)
+        workflow, spec = state.workflow, tracked.spec
+        if tracked.version and tracked.has_defaults is None and gets_defaults(workflow):
+            spec = with_defaults(workflow, spec)
+            tracked.has_defaults = spec is tracked.spec or None
+        adds_defaults = spec is not tracked.spec
+        if adds_defaults or tracked.has_defaults:  # A later edit of `ttlStrategy` is told from what the spec then says.
+            workflow = msgspec.structs.replace(workflow, written=None)
+        metadata_for = functools.partial(metadata_to_write, tracked.metadata, workflow)
         metadata = metadata_for(status_update)
-        spec = tracked.spec
         if not tracked.version:
             await self._read(tracked)
             raise RetryableError("")
         size = len(spec) + len(msgspec.json.encode(metadata))
         body = {"apiVersion": names.API_VERSION, "kind": "Workflow", "metadata": metadata, "spec": spec}
         version = tracked.version
-        stored_status = tracked.stored_status
+        stored_status = Raw() if adds_defaults else tracked.stored_status
         tracked.stored_status = Raw()
         body["status"] = status = Raw(await encode_to_fit(status_update.status, size))
         if stored_status and version == tracked.version and _is_same(tracked.metadata, stored_status, metadata, status):
             return  # As after a restart, or an edit of something else.
-        fallbacks = _fallback_bodies(body, metadata_for, status_update)
+        fallbacks = iter(()) if adds_defaults else _fallback_bodies(body, metadata_for, status_update)
         async with self._writes.slot(tracked.worker.state.workflow.namespace):
             try:
                 tracked.writing = True
                 reply, status, refusal = await status_write.write(self._api, tracked.path, body, fallbacks)
                 written = decode_workflow(reply)
+                if adds_defaults:
+                    tracked.has_defaults = True
+                    if tracked.version == version:
+                        tracked.spec = spec
                 self._on_update(tracked, WorkflowObject(written.metadata, tracked.spec, status))
             except ApiError as error:
+                if adds_defaults and status_write.is_refusal(error):  # They apply all the same.
+                    tracked.has_defaults = False
+                    raise RetryableError("") from error
                 if error.status not in (404, 409):
                     raise
                 await self._read(tracked)
@@ -330,7 +348,8 @@ def _was_never_edited(state: State, spec: Raw) -> bool:
     workflow = state.workflow
     if state.controls == workflow.controls and not state.unapplied_edits:
         with contextlib.suppress(*PARSE_ERRORS):
-            return bool(msgspec.json.decode(spec) == (workflow.written or workflow.spec))
+            found = msgspec.json.decode(spec)
+            return found == (workflow.written or workflow.spec) or (gets_defaults(workflow) and found == workflow.spec)
     return False
 
 
@@ -342,33 +361,15 @@ def _is_same(metadata: dict[str, Any], status: Raw, new_metadata: dict[str, Any]
     return False
 
 
+def _is_running(seen: WorkflowObject) -> bool:
+    """By its status, since `argo retry` sets the label before the new run has started."""
+    with contextlib.suppress(*PARSE_ERRORS):
+        return phase_in(seen.status) == Phase.RUNNING
+    return False
+
+
 def _has_finished(seen: WorkflowObject) -> bool:
     if seen.metadata.get("labels", {}).get(names.COMPLETED_LABEL) == "true":
         with contextlib.suppress(*PARSE_ERRORS):
             return parse_status(seen.status).finished_at is not None
     return False
-
-
-def _metadata_for(metadata: dict[str, Any], workflow: WorkflowAdmitted, status_update: StatusUpdate) -> dict[str, Any]:
-    """The metadata to write. It keeps its resourceVersion, so the write fails if anyone has edited it since."""
-    status = status_update.status
-    head = status_update.head
-    labels = {names.PHASE_LABEL: status.phase, names.COMPLETED_LABEL: "true" if status.finished_at else "false"}
-    annotations = {
-        key: value for key, value in metadata.get("annotations", {}).items() if key not in _FINAL_ANNOTATIONS
-    }
-    annotations |= status_update.annotations | {names.POD_NAME_FORMAT_ANNOTATION: "v2"}
-    if head:
-        annotations |= {HEAD_ANNOTATION: head} | annotations_for(status_update.clean_up, workflow)
-    finalizers = metadata.get("finalizers", [])
-    if (
-        "deletionTimestamp" not in metadata
-    ):  # Or else a new one would be refused, and ours is the collector's to remove.
-        is_finalizer_done = head and names.ARTIFACT_FINALIZER not in status_update.finalizers
-        kept = (each for each in finalizers if not (is_finalizer_done and each == names.ARTIFACT_FINALIZER))
-        finalizers = [*dict.fromkeys([*kept, *status_update.finalizers])]
-    return {key: value for key, value in metadata.items() if key != "managedFields"} | {
-        "labels": metadata.get("labels", {}) | status_update.labels | labels,
-        "annotations": annotations,
-        "finalizers": finalizers,
-    }

@@ -13,8 +13,13 @@ from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.state.fold_recorded import Recorded
 from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.model.status.estimates import estimate_for_node
 from tiphys.controller.model.status.progress import Progress, progress, recorded_progress
+from tiphys.controller.model.status.templates import TemplateUse
 from tiphys.controller.model.times import rfc3339
+
+# Version 2 has `taskResultSynced` and `artifactGCStatus`, and differs in how it refers to templates.
+STATUS_VERSION = 2
 
 
 class _StatusPart(Struct, rename="camel", omit_defaults=True):
@@ -49,6 +54,8 @@ class NodeStatus(_StatusPart):
     daemoned: bool = False
     pod_ip: str = field(default="", name="podIP")
     failed_pod_restarts: int = 0
+    estimated_duration: int = 0
+    task_result_synced: bool = False
 
 
 class Status(_StatusPart):
@@ -69,13 +76,16 @@ class Status(_StatusPart):
     stored_templates: dict[str, Any] = {}
     persistent_volume_claims: list[dict[str, Any]] = []
     artifact_repository_ref: dict[str, Any] | None = None
+    estimated_duration: int = 0
+    artifact_gc_status: dict[str, Any] | None = field(default=None, name="artifactGCStatus")
 
 
 def status_of(state: State) -> Status:
     if state.recorded:
         return _as_recorded(state, state.recorded)
     overall, by_node = progress(state)
-    scope = f"local/{state.workflow.name}"
+    templates = TemplateUse(state)
+    baseline = state.workflow.baseline
     outputs = tuple(Value(name, value) for name, value in state.global_outputs.items())
     shared = tuple(artifact | {"name": name} for name, artifact in state.global_artifacts.items())
     claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in state.volume_claims.items()]
@@ -86,34 +96,34 @@ def status_of(state: State) -> Status:
         started_at=_time(state.started or state.finished_at),
         finished_at=_time(state.finished_at),
         message=state.message,
-        nodes={node.id: _node(state, node, scope, by_node[node.name]) for node in state.nodes.values()},
+        nodes={node.id: _node(state, node, templates, by_node[node.name]) for node in state.nodes.values()},
         outputs=Outputs(outputs, artifacts=shared) if outputs or shared else None,
         conditions=_conditions(state),
         stored_workflow_template_spec=_stored_spec(state),
         resources_duration=_usage(state) or None,
-        stored_templates=_stored_templates(state),
+        stored_templates=templates.stored(),
         persistent_volume_claims=claims,
         artifact_repository_ref=repository if state.workflow.repository_ref else None,
         synchronization=_synchronization(state) or None,
+        estimated_duration=baseline.seconds if baseline and (state.started or state.finished) else 0,
+        artifact_gc_status=_artifact_gc_status(state),
     )
 
 
-def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
+def _node(state: State, node: Node, templates: TemplateUse, done: Progress) -> NodeStatus:
     flags = {"hooked": bool(node.caller.position.hook), "retried": node.is_attempt}
     awaited = node.lock_request and node.lock_request.awaited
-    holder = node.boundary.boundary if node.boundary and node.type is NodeType.CONTAINER else node.boundary
-    beside = holder.position.workflow_template if holder else ""
-    by_reference = node.position.workflow_template not in ("", beside)
+    scope, reference = templates.scope_and_reference(node)
     return NodeStatus(
         id=node.id,
         name=node.name,
         display_name=node.display_name,
         type=node.type,
         phase=node.phase,
-        template_scope=beside or scope,
+        template_scope=scope,
         started_at=rfc3339(node.started),
-        template_name="" if by_reference else node.template,
-        template_ref=_reference(node) if by_reference else None,
+        template_name="" if reference else node.template,
+        template_ref=reference,
         memoization_status={"hit": memo.hit, "key": memo.key, "cacheName": memo.cache} if (memo := node.memo) else None,
         daemoned=node.ip is not None and not node.finished,
         pod_ip=node.ip or "",
@@ -130,24 +140,20 @@ def _node(state: State, node: Node, scope: str, done: Progress) -> NodeStatus:
         host_node_name=node.host,
         resources_duration=(node.finished and node.usage) or None,
         synchronization_status={"waiting": str(awaited.lock)} if awaited and not node.finished else None,
+        estimated_duration=estimate_for_node(state.workflow, node.name),
+        task_result_synced=node.type is NodeType.POD and state.workflow.status_version > 1,
     )
 
 
-def _reference(node: Node) -> dict[str, Any]:
-    scope, _, name = node.position.workflow_template.partition("/")
-    return {"name": name, "template": node.template} | ({"clusterScope": True} if scope == "cluster" else {})
-
-
-def _stored_templates(state: State) -> dict[str, Any]:
-    if not state.workflow_templates:
-        return {}
-    used = {(node.position.workflow_template, node.template) for node in state.nodes.values()}
-    return {
-        f"{workflow_template}/{template['name']}": template
-        for workflow_template, spec in state.workflow_templates.items()
-        for template in spec.get("templates") or ()
-        if (workflow_template, template.get("name")) in used
-    }
+def _artifact_gc_status(state: State) -> dict[str, Any] | None:
+    """Argo's controller trusts it after a rollback, so it never claims more than has been done."""
+    workflow = state.workflow
+    if workflow.status_version < 2 or workflow.errors or not state.started:
+        return None
+    if not state.collects_artifacts:
+        return {"notSpecified": True}
+    is_done = state.finished and not (state.artifacts_error or state.is_abandoned)
+    return {"strategiesProcessed": {"OnWorkflowCompletion": True}} if is_done else {}
 
 
 def _with_deleted_marks(state: State, outputs: Outputs) -> Outputs:
