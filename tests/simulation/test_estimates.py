@@ -7,6 +7,7 @@ import json
 
 import pytest
 
+from tests.kube.guards.scenes import set_environment
 from tests.simulation.api_server import NAMESPACE, Refusal
 from tests.simulation.scenes import play, spec_of
 from tests.simulation.test_metadata import OF_TEMPLATE, add_template, submit
@@ -160,6 +161,15 @@ def test_a_list_that_never_ends_holds_up_only_the_first_workflow_and_only_briefl
             submit(scene, f"w{index}", OF_TEMPLATE)
         await scene.until(lambda: len(scene.server.all("pods")) == 5)
         assert clock() - began < 2 * baselines.WAIT_SECONDS  # In virtual time.
+
+    play(script)
+
+
+def test_the_environment_can_turn_estimates_off():
+    async def script(scene):
+        set_environment(scene, SKIP_WORKFLOW_DURATION_ESTIMATION="true")
+        add_run(scene, "old", 30)
+        assert await estimate(scene, "w", spec_of(), labels=LABELS) is None
 
     play(script)
 

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
-from tiphys.controller.model.artifacts import key_of
+from tiphys.controller.model.artifacts import Artifact, key_of
 from tiphys.controller.model.events.locks import Lock, LockKind
 from tiphys.controller.model.events.values import Outputs, Value
 from tiphys.controller.model.phases import NodeType, Phase
@@ -18,7 +18,7 @@ from tiphys.controller.model.status.progress import Progress, progress, recorded
 from tiphys.controller.model.status.templates import TemplateUse
 from tiphys.controller.model.times import rfc3339
 
-# Version 2 has `taskResultSynced` and `artifactGCStatus`, and differs in how it refers to templates.
+# Each run logs the version of its status, so that replay prints what was published. Version 2 is closer to Argo's.
 STATUS_VERSION = 2
 
 
@@ -87,8 +87,9 @@ def status_of(state: State) -> Status:
     templates = TemplateUse(state)
     baseline = state.workflow.baseline
     outputs = tuple(Value(name, value) for name, value in state.global_outputs.items())
-    shared = tuple(artifact | {"name": name} for name, artifact in state.global_artifacts.items())
+    shared = tuple(_global_artifact(state, name) for name in state.global_artifacts)
     claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in state.volume_claims.items()]
+    has_repository = state.workflow.repository_ref and not (state.workflow.errors and state.workflow.status_version > 1)
     repository = state.workflow.repository_ref | {"artifactRepository": state.workflow.repository}
     return Status(
         phase=state.phase,
@@ -103,7 +104,7 @@ def status_of(state: State) -> Status:
         resources_duration=_usage(state) or None,
         stored_templates=templates.stored(),
         persistent_volume_claims=claims,
-        artifact_repository_ref=repository if state.workflow.repository_ref else None,
+        artifact_repository_ref=repository if has_repository else None,
         synchronization=_synchronization(state) or None,
         estimated_duration=baseline.seconds if baseline and (state.started or state.finished) else 0,
         artifact_gc_status=_artifact_gc_status(state),
@@ -111,9 +112,15 @@ def status_of(state: State) -> Status:
 
 
 def _node(state: State, node: Node, templates: TemplateUse, done: Progress) -> NodeStatus:
-    flags = {"hooked": bool(node.caller.position.hook), "retried": node.is_attempt}
+    is_current = state.workflow.status_version > 1
+    flagged = node.boundary if is_current and node.boundary and node.type is NodeType.CONTAINER else node
+    flags = {"hooked": bool(flagged.caller.position.hook), "retried": flagged.is_attempt}
     awaited = node.lock_request and node.lock_request.awaited
     scope, reference = templates.scope_and_reference(node)
+    inputs = node.inputs and templates.with_sources(node, "inputs", node.inputs)
+    outputs = node.outputs
+    if outputs and outputs.parameters:
+        outputs = replace(outputs, parameters=templates.with_sources(node, "outputs", outputs.parameters))
     return NodeStatus(
         id=node.id,
         name=node.name,
@@ -133,16 +140,22 @@ def _node(state: State, node: Node, templates: TemplateUse, done: Progress) -> N
         finished_at=_time(node.finished_at),
         progress=_fraction(done) if done[1] else "",
         node_flag={flag: True for flag, held in flags.items() if held} or None,
-        inputs=Outputs(node.inputs, artifacts=node.artifacts) if node.inputs or node.artifacts else None,
-        outputs=_with_deleted_marks(state, node.outputs) if state.deleted_artifacts and node.outputs else node.outputs,
+        inputs=Outputs(inputs, artifacts=node.artifacts) if inputs or node.artifacts else None,
+        outputs=_with_deleted_marks(state, outputs) if state.deleted_artifacts and outputs else outputs,
         children=[child.id for child in node.children],
         outbound_nodes=[state.nodes[name].id for name in node.outbound],
         host_node_name=node.host,
         resources_duration=(node.finished and node.usage) or None,
         synchronization_status={"waiting": str(awaited.lock)} if awaited and not node.finished else None,
         estimated_duration=estimate_for_node(state.workflow, node.name),
-        task_result_synced=node.type is NodeType.POD and state.workflow.status_version > 1,
+        task_result_synced=node.type is NodeType.POD and is_current and not templates.is_daemon(node),
     )
+
+
+def _global_artifact(state: State, name: str) -> Artifact:
+    of_its_step = ("path", "globalName") if state.workflow.status_version > 1 else ()
+    artifact = state.global_artifacts[name] | {"name": name}
+    return {key: value for key, value in artifact.items() if key not in of_its_step}
 
 
 def _artifact_gc_status(state: State) -> dict[str, Any] | None:

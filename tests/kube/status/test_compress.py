@@ -13,6 +13,13 @@ def node(index, kind=NodeType.POD, phase=Phase.SUCCEEDED, **more):
     return NodeStatus(str(index), "n", "n", kind, phase, "", "", message=noise, **more)
 
 
+async def test_templates_that_no_node_uses_make_room_for_the_nodes():
+    stored = {"namespaced/lib/used": {"name": "used"}, "namespaced/lib/other": {"name": "x" * MAX_WORKFLOW_BYTES}}
+    nodes = {"0": node(0, template_ref={"name": "lib", "template": "used"})}
+    status = json.loads(await encode_to_fit(Status(Phase.RUNNING, "", nodes=nodes, stored_templates=stored), 1000))
+    assert (list(status["storedTemplates"]), "conditions" in status) == (["namespaced/lib/used"], False)
+
+
 async def test_a_status_too_large_to_compress_keeps_its_branches_and_failures_and_says_so():
     root = node(0, NodeType.STEPS, children=[str(index) for index in range(1, 8000)])
     nodes = [root, *map(node, range(1, 7999)), node(7999, phase=Phase.FAILED)]
