@@ -11,8 +11,8 @@ from tests.kube.guards.scenes import set_environment
 from tests.simulation.api_server import NAMESPACE, Refusal
 from tests.simulation.scenes import play, spec_of
 from tests.simulation.test_metadata import OF_TEMPLATE, add_template, submit
+from tiphys.controller.kube.admission import baselines
 from tiphys.controller.kube.status import baseline
-from tiphys.controller.kube.workflows import baselines
 from tiphys.controller.model import names
 
 STEPS = {"name": "main", "steps": [[{"name": "a", "template": "wait"}], [{"name": "b", "template": "work"}]]}

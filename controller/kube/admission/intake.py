@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
+from tiphys.controller.kube.admission.baselines import Baselines
+from tiphys.controller.kube.admission.given_metadata import given_at_admission, labels_at_start
 from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
 from tiphys.controller.kube.admission.pod_adoption import AdoptionCheck
 from tiphys.controller.kube.admission.resolve import AdmissionResolver
@@ -25,8 +27,6 @@ from tiphys.controller.kube.status.parse import (
     parse_node_status,
     parse_status,
 )
-from tiphys.controller.kube.workflows.baselines import Baselines
-from tiphys.controller.kube.workflows.metadata import given_at_admission, labels_at_start
 from tiphys.controller.model import names
 from tiphys.controller.model.events.values import PriorNode, Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted, WorkflowAdopted, WorkflowRetried

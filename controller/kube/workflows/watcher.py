@@ -14,6 +14,7 @@ from msgspec import Raw
 
 from tiphys.controller.engine.core.dedupe import is_new
 from tiphys.controller.kube.admission.api_load_queue import ApiLoadQueue
+from tiphys.controller.kube.admission.given_metadata import with_given
 from tiphys.controller.kube.admission.intake import Intake
 from tiphys.controller.kube.admission.log_space_queue import NoLogSpace
 from tiphys.controller.kube.client.api import Api
@@ -26,7 +27,7 @@ from tiphys.controller.kube.status import write as status_write
 from tiphys.controller.kube.status.compress import encode_to_fit
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, parse_status, phase_in
 from tiphys.controller.kube.workflows.edits import gets_defaults, node_edits, spec_edit, with_defaults
-from tiphys.controller.kube.workflows.metadata import metadata_to_write, with_given
+from tiphys.controller.kube.workflows.metadata import metadata_to_write
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import NodeEdited, StatusRefused, WorkflowAdmitted, WorkflowDeleted
 from tiphys.controller.model.names import HEAD_ANNOTATION

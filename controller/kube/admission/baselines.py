@@ -128,6 +128,10 @@ class Baselines:
     def _pause(self, namespace: str) -> None:
         self._paused_until[namespace] = time.monotonic() + PAUSE_SECONDS
 
+    def _known(self, key: _Key) -> _Entry | None:
+        entries = self._entries.get(key.namespace)
+        return entries.get(key) if entries else None
+
     def _entry(self, key: _Key) -> _Entry:
         entries = self._entries.setdefault(key.namespace, OrderedDict())
         entry = entries.setdefault(key, _Entry())
@@ -138,7 +142,7 @@ class Baselines:
 
     def _account_for(self, key: _Key, entry: _Entry) -> None:
         """Above the limit, the namespace that holds most loses what it has not used for longest."""
-        if self._entries.get(key.namespace, {}).get(key) is not entry:
+        if self._known(key) is not entry:
             return
         size = _ENTRY_BYTES + size_of(entry.baseline)
         self._sizes[key.namespace] += size - entry.size
@@ -156,6 +160,8 @@ class Baselines:
                 await self._list(key, entry)
             while entry.newest and not await self._read(key.namespace, entry, entry.newest[-1]):
                 pass
+            if not entry.newest:  # The last may have been deleted while it was being read.
+                entry.read = entry.baseline = None
             self._account_for(key, entry)
         except (ApiError, *PARSE_ERRORS) as error:
             logger.warning("no estimatedDuration for %s=%s in %s: %s", key.label, key.value, key.namespace, error)
@@ -218,7 +224,7 @@ class Baselines:
 
     def _on_event(self, metadata: ObjectMeta, removed: bool) -> None:
         for key in _keys(metadata.namespace, metadata.labels):
-            if entry := self._entries.get(key.namespace, {}).get(key):
+            if entry := self._known(key):
                 (entry.remove if removed else entry.add)(_run_of(metadata))
 
 
