@@ -163,3 +163,24 @@ def test_the_defaults_apply_even_if_a_policy_keeps_them_out_of_the_spec():
         await scene.until(lambda: not scene.server.find("workflows", "w"))
 
     assert play(script).errors == []
+
+
+@pytest.mark.parametrize("spec", [OF_TEMPLATE, spec_of()], ids=["template", "defaults"])
+def test_a_workflow_is_adopted_from_the_spec_and_the_templates_that_were_written_to_it(spec):
+    async def script(scene):
+        await set_defaults(scene, {"spec": DEFAULT_SPEC})
+        steps = [[{"name": "a", "inline": {"container": WORK["container"]}}], [{"name": "b", "template": "work"}]]
+        add_template(scene, spec_of({"name": "main", "steps": steps}))
+        scene.lets_pods_end = False
+        scene.submit("w", spec)
+        await scene.running_pod()
+        await scene.lose_log(lambda: scene.server.delete("workflowtemplates", "nightly"))
+        scene.lets_pods_end = True
+        status = await scene.ended("w")
+        assert (status["phase"], [each["type"] for each in status["conditions"]]) == (
+            "Succeeded",
+            ["PodRunning", "Completed"],
+        )
+        assert "w.onExit" in {node["name"] for node in status["nodes"].values()}
+
+    play(script)
