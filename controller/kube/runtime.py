@@ -7,6 +7,7 @@ from typing import Any
 import anyio
 from anyio.abc import TaskGroup
 
+from tiphys.controller.kube.admission.baselines import Baselines
 from tiphys.controller.kube.admission.intake import Intake
 from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
 from tiphys.controller.kube.admission.resolve import AdmissionResolver
@@ -63,6 +64,7 @@ class KubernetesRuntime:
         parallelism: Parallelism,
         entrypoints: Entrypoints,
         pod_rate_limiter: PodRateLimiter,
+        baselines: Baselines,
         log: Reader,
         log_shares: LogShares,
         garbage_collector: GarbageCollector,
@@ -83,7 +85,7 @@ class KubernetesRuntime:
 
         resolver = AdmissionResolver(api, cluster.namespace, options.settings, config_watcher, parallelism)
         log_space_queue = LogSpaceQueue(api, log_shares)
-        intake = Intake(api, tasks, workers, self.pod_watcher, resolver, config_watcher, log_space_queue)
+        intake = Intake(api, tasks, workers, self.pod_watcher, resolver, config_watcher, log_space_queue, baselines)
         self.workflow_watcher = WorkflowWatcher(api, tasks, workers, intake, garbage_collector, orphan_locks)
         self._orphan_pods = OrphanPods(
             api, tasks, log, self._pods, self.workflow_watcher.settled, self._resource_runner.probes

@@ -14,11 +14,11 @@ from tiphys.controller.local.local_objects import LocalConfigMap, LocalObjects
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
-from tiphys.controller.model.names import API_VERSION
+from tiphys.controller.model.names import API_VERSION, template_label
 from tiphys.controller.model.spec.base import Metadata
 from tiphys.controller.model.spec.workflow import parse
 from tiphys.controller.model.times import rfc3339
-from tiphys.controller.service.admission import WorkflowTemplateName, admission
+from tiphys.controller.service.admission import WorkflowTemplateName, admission, workflow_template_ref_of
 
 # As in Kubernetes, which leaves out whatever could spell a word.
 _SUFFIX_CHARACTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -105,12 +105,14 @@ def submitted(document: dict[str, Any], parameters: Mapping[str, str], now: int)
     except msgspec.ValidationError as error:
         raise SubmissionError(str(error)) from error
     metadata = document["metadata"] if document.get("metadata") else {}
+    template = workflow_template_ref_of(document.get("spec"))
+    of_template = template_label(template.name, template.is_cluster) if template else {}
     metadata = metadata | {
         "name": _checked("name", identity.name, _NAME) if identity.name else _generated(identity.generate_name),
         "namespace": _checked("namespace", identity.namespace or "default", _LABEL),
         "uid": str(uuid.uuid4()),
         "creationTimestamp": rfc3339(now),
-        "labels": identity.labels,
+        "labels": identity.labels | of_template,
         "annotations": identity.annotations,
     }
     try:  # Through JSON, so that the engine starts from exactly what the log will hold.

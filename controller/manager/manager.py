@@ -6,6 +6,7 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
+from tiphys.controller.kube.admission.baselines import Baselines
 from tiphys.controller.kube.client.connect import Cluster
 from tiphys.controller.kube.client.objects import config_map_path, workflow_path
 from tiphys.controller.kube.client.watch import Watch
@@ -39,7 +40,7 @@ from tiphys.store.interface import Reader, Writer
 class Manager:
     """Holds the clients, the configuration and the budgets that all workers share, for as long as the log is open.
 
-    `start` must return before anything else is called: only then are the ConfigMap and `namespace` known.
+    `start` must return before anything else is called: only then are the ConfigMap, `namespace` and `baselines` there.
     """
 
     def __init__(
@@ -80,6 +81,7 @@ class Manager:
         tasks.start_soon(self.parallelism.watch_namespace_labels, api)
         await self.config_watcher.read.wait()
         self.namespace = self.namespace or await namespace_to_watch(self.log, self.config_watcher)
+        self.baselines = Baselines(api, tasks, self.namespace)
         await self.parallelism.caught_up.wait()
         tasks.start_soon(self.event_recorder.run)
         tasks.start_soon(self._serve_metrics)

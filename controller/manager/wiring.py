@@ -74,6 +74,7 @@ def new_runtime(
         parallelism=manager.parallelism,
         entrypoints=manager.entrypoints,
         pod_rate_limiter=manager.pod_rate_limiter,
+        baselines=manager.baselines,
         log=manager.log,
         log_shares=manager.shares,
         garbage_collector=garbage_collector,

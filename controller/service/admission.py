@@ -9,7 +9,7 @@ from tiphys.controller.documents.findings import Finding, Severity
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName as WorkflowTemplateName
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates as WorkflowTemplates
-from tiphys.controller.lint.analysis.template_refs import reachable_templates, spec_or_reason
+from tiphys.controller.lint.analysis.template_refs import reachable_templates, spec_or_reason, with_pod_metadata
 from tiphys.controller.lint.analysis.template_refs import workflow_template_ref_of as workflow_template_ref_of
 from tiphys.controller.lint.check import check_workflow, check_workflow_template
 from tiphys.controller.lint.checks.artifact_repository import check_repository
@@ -18,6 +18,7 @@ from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.merge import joined_spec, resolved_spec
 from tiphys.controller.model.spec.workflow import parse
+from tiphys.controller.model.status.workflow import STATUS_VERSION
 from tiphys.controller.service.runtime import TerminalError
 
 FINDINGS_KEPT = 10
@@ -52,6 +53,7 @@ def admission(
         annotations=metadata.get("annotations") or {},
         repository=repository or {},
         repository_ref=repository_ref or {},
+        status_version=STATUS_VERSION,
     )
     if violation:
         return replace(admitted, errors=(violation,), forbidden=True)
@@ -109,7 +111,10 @@ def late_workflow_template(
     """
     if isinstance(read, str):
         raise TerminalError(read)
-    workflow_template = {"templates": read.get("templates") or []}
+    templates = read.get("templates") or []
+    if isinstance(templates, list):
+        templates = [with_pod_metadata(each, read) for each in templates]
+    workflow_template = {"templates": templates}
     with_defaults = workflow_template | {"templateDefaults": spec.get("templateDefaults")}
     if errors := check_workflow_template(name, with_defaults, settings):
         raise TerminalError("; ".join(_messages(errors, Severity.ERROR)))

@@ -49,6 +49,17 @@ async def test_a_kill_a_pause_a_database_crash_and_a_leaver_lose_and_repeat_noth
 
 
 @pytest.mark.parametrize("fleet", [2], indirect=True)
+async def test_each_replica_estimates_from_the_runs_of_every_shard(fleet, api, namespace):
+    space, run = Space(api, namespace), {"workflowTemplateRef": {"name": "nightly"}}
+    await space.create("WorkflowTemplate", "nightly", spec=alone({"suspend": {"duration": "1"}}))
+    fleet.start()
+    await fleet.balanced()
+    await space.run(run, "first")
+    later = await asyncio.gather(*(space.run(run, f"w{index}") for index in range(12)))
+    assert all(status.get("estimatedDuration") for status in later)
+
+
+@pytest.mark.parametrize("fleet", [2], indirect=True)
 async def test_a_workflow_goes_on_from_sqlite_to_replicas_and_past_a_stale_log(
     fleet, controller, space, cluster, tmp_path
 ):

@@ -81,7 +81,7 @@ class Network:
             if method == "POST":
                 body["metadata"]["namespace"] = namespace
             found = self._serve(method, plural, name, query, body, headers["Content-Type"], fault == "stale list")
-            return {"metadata": found["metadata"]} if "as=PartialObjectMetadata" in headers["Accept"] else found
+            return {"metadata": found["metadata"]} if "as=PartialObjectMetadata;" in headers["Accept"] else found
 
         return await self._answer(serve, fault)
 

@@ -9,7 +9,7 @@ from tests.simulation.cases import judge_seed, plot
 from tiphys.controller.engine.pods import stop as pod_stop
 from tiphys.controller.kube.leader_election.lease import Lease
 from tiphys.controller.kube.resources.runner import ResourceRunner
-from tiphys.controller.kube.workflows import watcher
+from tiphys.controller.kube.workflows import metadata
 from tiphys.controller.service.effects.locks import LockEffects
 from tiphys.controller.service.effects.pods import PodEffects
 from tiphys.controller.service.workers.timers import Timers
@@ -40,7 +40,7 @@ BUGS = {
         PodEffects.__init__, "if node.finished:\n", "if False:\n", "a pod is left behind"
     ),
     "a status write overwrites what it has not seen": Bug(
-        watcher._metadata_for, 'key != "managedFields"', 'key != "resourceVersion"', "an edit was lost"
+        metadata.metadata_to_write, 'key != "managedFields"', 'key != "resourceVersion"', "an edit was lost"
     ),
     "a log that is out of date is trusted": Bug(
         Lease._take, "self._ours =", "self.log_is_current = True; self._ours =", "the outcome has changed"

@@ -42,7 +42,9 @@ def _admitted(event: e.WorkflowAdmitted) -> str:
     templates = f"with the templates of {', '.join(event.workflow_templates)}" if event.workflow_templates else ""
     errors = (f"error: {text}" for text in event.errors)
     warnings = (f"warning: {text}" for text in event.warnings)
-    return joined("; ", identity, templates, *errors, *warnings)
+    labels = f"given the labels {_json(event.given_labels)}" if event.given_labels else ""
+    estimate = f"estimated at {event.baseline.seconds} s from {event.baseline.name}" if event.baseline else ""
+    return joined("; ", identity, templates, labels, estimate, *errors, *warnings)
 
 
 def _edited(event: e.WorkflowEdited) -> str:

@@ -17,7 +17,16 @@ from tiphys.controller.audit.redact.specs import REDACTED, skeleton, template_na
 from tiphys.controller.model import pods, resources
 from tiphys.controller.model.events import codec, locks, metrics, operations, recorded
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.values import Call, Item, NodePosition, Outputs, PriorNode, Settings, Value
+from tiphys.controller.model.events.values import (
+    Baseline,
+    Call,
+    Item,
+    NodePosition,
+    Outputs,
+    PriorNode,
+    Settings,
+    Value,
+)
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.status.summary import summary_of
 from tiphys.store.records import Record
@@ -235,6 +244,7 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     Call: _allow("node", template=_R.template, arguments=_R.keys),
     Settings: _allow("default_retries max_depth pod_restarts pod_gc_delay"),
     PriorNode: _allow("type started finished inputs host pod_uid", message=_R.message),
+    Baseline: _allow("seconds"),
     Controls: _allow("shutdown active_deadline_seconds parallelism"),
     pods.Pod: _allow("uid phase containers host reason deletion_grace", message=_R.message, disruption=_R.message),
     pods.PodRequest: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
@@ -254,7 +264,7 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     operations.OperationRequested: _allow(),
     operations.OperationDone: _allow("request", answer=_R.answer),
     e.WorkflowAdmitted: _allow(
-        "uid namespace name created",
+        "uid namespace name created status_version",
         spec=_R.spec,
         written=_R.spec,
         workflow_templates=_R.specs,

@@ -80,6 +80,7 @@ class Environment:
     also_overridable: frozenset[str] = frozenset()
     deletion_propagation: str = "Background"
     removes_pvc_protection: bool = True
+    estimates_durations: bool = True
 
 
 def environment_in(variables: Mapping[str, str]) -> Environment:
@@ -91,4 +92,6 @@ def environment_in(variables: Mapping[str, str]) -> Environment:
         raise ValueError(f"WF_DEL_PROPAGATION_POLICY: {propagation!r} is not one of {', '.join(_PROPAGATIONS)}")
     if variables.get("EXPRESSION_TEMPLATES") == "false":
         raise ValueError("EXPRESSION_TEMPLATES=false is not supported: Tiphys cannot turn off {{=…}} tags")
-    return Environment(listed, propagation, variables.get("ARGO_REMOVE_PVC_PROTECTION_FINALIZER") != "false")
+    removes_pvc_protection = variables.get("ARGO_REMOVE_PVC_PROTECTION_FINALIZER") != "false"
+    estimates_durations = variables.get("SKIP_WORKFLOW_DURATION_ESTIMATION") != "true"
+    return Environment(listed, propagation, removes_pvc_protection, estimates_durations)

@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.names import workflow_template_key
+from tiphys.controller.model.spec.merge import merged
 
 _CLUSTER = "ClusterWorkflowTemplate"
+_WITHOUT_POD = ("steps", "dag", "suspend", "resource")
 _ANY = OPEN  # A name that holds a variable may turn out to be any name.
 
 
@@ -100,7 +102,16 @@ def _by_name(spec: Any) -> dict[str, list[Any]]:
 def _with_only_templates(names: set[str], spec: dict[str, Any] | str) -> dict[str, Any] | str:
     if isinstance(spec, str):
         return spec
-    return {"templates": [each for each in _templates(spec) if _ANY in names or str(each.get("name")) in names]}
+    called = (each for each in _templates(spec) if _ANY in names or str(each.get("name")) in names)
+    return {"templates": [with_pod_metadata(each, spec) for each in called]}
+
+
+def with_pod_metadata(template: Any, spec: dict[str, Any]) -> Any:
+    """A template that a `templateRef` leads to brings the `podMetadata` of its WorkflowTemplate, beneath its own."""
+    beneath = spec.get("podMetadata")
+    if beneath and isinstance(template, dict) and all(template.get(body) is None for body in _WITHOUT_POD):
+        return template | {"metadata": merged(beneath, template.get("metadata"))}
+    return template
 
 
 def _calls_in(part: Any, home: WorkflowTemplateName | None) -> Iterator[tuple[WorkflowTemplateName | None, str]]:

@@ -58,7 +58,7 @@ def _keeps_unresolved_variables(read_at: VariableSite, field: FieldPath) -> bool
     """Whether a variable that cannot be replaced in this field is simply left as it is."""
     if not field or field[0] == "inputs" or field[-1] == "description":
         return True
-    return read_at.site is None and field[0] == "arguments"
+    return read_at.site is None and (field[0] == "arguments" or field[:2] == ("workflowMetadata", "annotations"))
 
 
 def _check_input_default(

@@ -89,6 +89,14 @@ class Settings(Struct, frozen=True):
     archive_selector: dict[str, Any] | None = None  # Of the Workflows to archive. None if there is no archive.
 
 
+class Baseline(StoredValue):
+    """The earlier run from which durations are estimated, and how many seconds it took."""
+
+    name: str
+    seconds: int = 0
+    nodes: dict[str, int] = {}  # By `estimates.baseline_key`.
+
+
 class Timer(StrEnum):
     """What a timer is for. A node has at most one of each kind."""
 

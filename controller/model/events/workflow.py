@@ -15,6 +15,7 @@ from msgspec import Struct, field
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.values import (
     WORKFLOW,
+    Baseline,
     Call,
     NodePosition,
     Outputs,
@@ -68,6 +69,11 @@ class WorkflowAdmitted(Observation):
     repository_ref: dict[str, Any] = {}  # Where that was found, as `status.artifactRepositoryRef` says it.
     forbidden: bool = False  # Its error is a violation of the controller's `workflowRestrictions`.
     signing: SigningKey | None = None
+    # Those of `labels` and `annotations` that the controller adds: the defaults, and the label of its template.
+    given_labels: dict[str, str] = {}
+    given_annotations: dict[str, str] = {}
+    baseline: Baseline | None = None
+    status_version: int = 1  # A run's status keeps the form in which it was published. See `STATUS_VERSION`.
 
 
 class WorkflowEdited(Observation):

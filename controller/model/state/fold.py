@@ -79,6 +79,7 @@ def _workflow_finished(state: State, event: e.WorkflowFinished) -> None:
 
 def _workflow_labelled(state: State, event: e.WorkflowLabelled) -> None:
     state.labels, state.annotations, state.finalizers = event.labels, event.annotations, event.finalizers
+    state.collects_artifacts |= bool(event.finalizers)
 
 
 def _parameter_read(state: State, event: e.ParameterRead) -> None:

@@ -181,6 +181,7 @@ class State:
     labels: dict[str, str] = field(default_factory=dict)  # Those that it gave itself.
     annotations: dict[str, str] = field(default_factory=dict)
     finalizers: tuple[str, ...] = ()
+    collects_artifacts: bool = False  # It has, or once had, the finalizer of `artifactGC`.
     global_artifacts: dict[str, Artifact] = field(default_factory=dict)
     parameters: dict[str, str] = field(default_factory=dict)  # Those that were read from ConfigMaps.
     workflow_templates: dict[str, Any] = field(default_factory=dict)

@@ -49,13 +49,23 @@ def definition_of(
         parsed = cron.CronSpec()
         errors = errors or (f"spec: {error}",)
     if not errors:
-        run = admission({"metadata": metadata, "spec": parsed.workflow_spec}, settings, templates, defaults)
+        workflow = {"metadata": _as_of_a_run(metadata, parsed), "spec": parsed.workflow_spec}
+        run = admission(workflow, settings, templates, defaults)
         errors = tuple(f"cannot validate Workflow: {error}" for error in run.errors)
     labels, annotations = (
         {key: value for key, value in (metadata.get(part) or {}).items() if key not in _NOT_THE_AUTHORS}
         for part in ("labels", "annotations")
     )
     return cron.CronDefinition(parsed, labels, annotations, errors)
+
+
+def _as_of_a_run(metadata: dict[str, Any], spec: cron.CronSpec) -> dict[str, Any]:
+    """With every label and annotation that its runs can read."""
+    given = {"labels": (names.CRON_LABEL, *names.TEMPLATE_LABELS), "annotations": (names.SCHEDULED_TIME_ANNOTATION,)}
+    return metadata | {
+        part: dict.fromkeys(keys, "") | (metadata.get(part) or {}) | (spec.workflow_metadata.get(part) or {})
+        for part, keys in given.items()
+    }
 
 
 def schedule_text(spec: cron.CronSpec) -> str:

@@ -15,6 +15,7 @@ def outcome(workflow: Object) -> Object:
     by_name = sorted(nodes.values(), key=lambda node: node["name"])
     return {key: status.get(key, "") for key in ("phase", "message", "progress")} | {
         "outputs": _parameters(status.get("outputs")),
+        "labels": workflow.get("metadata", {}).get("labels", {}),
         "podNodes": sum(node.get("type") == "Pod" for node in by_name),
         "nodeCount": len(nodes),
         "seconds": _seconds(status),
