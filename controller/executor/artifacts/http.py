@@ -29,21 +29,6 @@ _BROKEN_CONNECTION = (
 )
 
 
-class _Session(requests.Session):
-    """As in Go, credentials follow a redirect to any port or subdomain of their host. They never leave TLS."""
-
-    def should_strip_auth(self, old_url: str, new_url: str) -> bool:
-        old, new = urlsplit(old_url), urlsplit(new_url)
-        leaves_tls = old.scheme == "https" and new.scheme != "https"
-        return leaves_tls or not f".{new.hostname}".endswith(f".{old.hostname}")
-
-    def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
-        super().rebuild_auth(prepared_request, response)
-        cookie = response.request.headers.get("Cookie")  # requests has dropped it, wherever the redirect leads.
-        if isinstance(cookie, bytes) and not self.should_strip_auth(response.url, prepared_request.url or ""):
-            prepared_request.headers.setdefault("Cookie", cookie)
-
-
 def download(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
     """A body that breaks off is fetched again from its start, since the content may have changed meanwhile."""
     for pause in (*_RETRY_DELAYS, None):
@@ -97,7 +82,7 @@ def open_response(method: str, url: str, **options: Any) -> Iterator[requests.Re
         raise TransferError(f"{_redacted(url)!r} is not an http or https URL")
     options.setdefault("timeout", (_CONNECT_SECONDS, _IDLE_SECONDS))
     try:
-        with warnings.catch_warnings(), _Session() as session:
+        with warnings.catch_warnings(), requests.Session() as session:
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
             session.max_redirects = _MAX_REDIRECTS
             session.headers["Accept-Encoding"] = "gzip"

@@ -20,7 +20,7 @@ def test_headers_and_a_password_are_sent_but_not_to_another_server():
     auth = {"basicAuth": {"usernameSecret": reference("me"), "passwordSecret": reference("pä:ss")}}
     with (
         serving(lambda _: (200, {"Content-Encoding": "gzip"}, gzip.compress(b"text"))) as other,
-        serving(lambda _: (302, {"Location": f"http://localhost:{other.port}"}, b"")) as first,
+        serving(lambda _: (302, {"Location": other.url}, b"")) as first,
     ):
         assert (
             text_at(first.url, auth=auth, headers=[{"name": "a", "value": "1"}, {"name": "A", "value": "2"}]) == "text"
@@ -126,13 +126,3 @@ def test_a_request_has_limits():
         with pytest.raises(transfer.TransferError, match="timed out"):
             transfer.request({"url": server.url, "timeoutSeconds": 0.05}, secrets)
         over.set()
-
-
-@pytest.mark.parametrize(("host", "seen"), [("127.0.0.1", "token a=b"), ("localhost", "None None")])
-def test_credentials_follow_a_redirect_to_another_port_but_not_to_another_host(host, seen):
-    def echo(request):
-        return 200, {}, f"{request.headers['Authorization']} {request.headers['Cookie']}".encode()
-
-    headers = [{"name": "Authorization", "value": "token"}, {"name": "Cookie", "value": "a=b"}]
-    with serving(echo) as last, serving(lambda _: (302, {"Location": f"http://{host}:{last.port}"}, b"")) as first:
-        assert transfer.text_of({"http": {"url": first.url, "headers": headers}}, secrets, 100) == seen
