@@ -150,4 +150,6 @@ def _source_of(output: Plan) -> tuple[Path, dict[Path, int]]:
 
 
 if __name__ == "__main__":
+    if sys.argv[1] == "load":
+        os.umask(0)  # As in Argo, so that a step of any user can write to its inputs.
     sys.exit(Helper().main(*sys.argv[1:]))

@@ -11,17 +11,29 @@ but the last line's is base64. A message may be cut short, so the last line coun
     unsaved ARTIFACT REASON
     status CODE
     header NAME VALUE
+    progress FRACTION
     end LENGTH
 """
 
 import json
+import re
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict
 
-from tiphys.controller.model.pods import MAIN, MAX_OUTPUT_BYTES, MAX_RESULT_BYTES, CollectedOutputs, PodRequest
+from tiphys.controller.model.pods import (
+    ARGO_DIR,
+    MAIN,
+    MAX_OUTPUT_BYTES,
+    MAX_RESULT_BYTES,
+    PEER_FAILURE_SECONDS,
+    PROGRESS_PATH,
+    CollectedOutputs,
+    PodRequest,
+)
 
-SHARED_DIR = "/var/run/tiphys"
+SHARED_DIR = ARGO_DIR
+WRAPPER = f"{SHARED_DIR}/tiphys-exec"
 SCRIPT_DIR = "/argo/staging"
 SCRIPT_PATH = f"{SCRIPT_DIR}/script"
 PROGRAM = "/usr/local/bin/tiphys-exec"
@@ -47,7 +59,8 @@ _ESCAPES = str.maketrans({"%": "%25", "$": "%24", "\0": "%00"})
 
 
 _MAX_NUMBER = 1 << 30  # The largest that the wrapper takes as an option's value.
-_FIELDS = {"stdout": 1, "file": 2, "unreadable": 2, "saved": 1, "unsaved": 2, "status": 1, "header": 2}
+_FIELDS = {"stdout": 1, "file": 2, "unreadable": 2, "saved": 1, "unsaved": 2, "status": 1, "header": 2, "progress": 1}
+_PROGRESS_LINE = re.compile(r"^progress ([0-9]+/[0-9]+)$", re.MULTILINE)
 
 Record = tuple[str, *tuple[str, ...]]
 
@@ -61,32 +74,48 @@ class Route(TypedDict):
     result_metadata: dict[str, Any]  # Of a WorkflowTaskResult, but for its name.
 
 
+class Wrapping(NamedTuple):
+    """What the wrapper of any container is told about its pod."""
+
+    grace_seconds: int = 30
+    arguments_file: str = ""  # Holds the container's `args`, if they are too long for its command line.
+    uses_argo_dir: bool = False  # The step names ARGO_DIR, so the files there that cost time or space are kept too.
+
+
 def folder_of(container: str) -> str:
     """The container's own folder on the shared volume."""
-    return f"{SHARED_DIR}/containers/{container}"
+    return f"{SHARED_DIR}/ctr/{container}"
 
 
-def install_command(wrapped: Sequence[str], script: str | None) -> list[str]:
-    """The command of the `init` container, which mounts SHARED_DIR and, given a script, SCRIPT_DIR."""
+def install_command(wrapped: Sequence[str], files: Mapping[str, str]) -> list[str]:
+    """The command of the `init` container, which mounts SHARED_DIR and the folders of the `files` that it writes."""
     folders = [folder_of(name).translate(_ESCAPES) for name in wrapped]
     command = [PROGRAM, "install", SHARED_DIR, TERMINATION_LOG, str(len(folders)), *folders]
-    return command if script is None else [*command, SCRIPT_PATH, *_chunks(script)]
+    return [*command, *(word for path, text in files.items() for word in (path, *_chunks(text), "%"))]
 
 
 def run_command(
-    pod_request: PodRequest, name: str, copies: Sequence[str] = (), open_copies: bool = False, outlast: bool = False
+    pod_request: PodRequest,
+    name: str,
+    copies: Sequence[str] = (),
+    open_copies: bool = False,
+    outlast: bool = False,
+    wrapping: Wrapping | None = None,
 ) -> list[str]:
     """What goes before the user's command in one of the step's own containers, which mounts SHARED_DIR writable.
 
     `main` copies the output artifacts at `copies` to the shared volume; `open_copies` lets any user read them. With
     `outlast`, it collects its outputs only once the other containers of its containerSet have ended too.
     """
+    wrapping = wrapping or Wrapping()
     options: dict[str, Iterable[object]] = {
         "after": map(folder_of, pod_request.members.get(name, ())),
         "tries": [min(pod_request.member_tries, _MAX_NUMBER)],
         "pause-ms": [min(max(pod_request.member_pause, 0), _MAX_NUMBER)],
         "keep-log": [int(name in pod_request.logs)],
     }
+    if peers := [folder_of(other) for other in pod_request.own if other != name]:
+        options |= {"peer": peers, "peer-seconds": [PEER_FAILURE_SECONDS], "grace-seconds": [_grace(wrapping)]}
     if name == MAIN:
         options |= {
             # One byte over the limit, so that a result of the full size survives the loss of its final newline.
@@ -98,22 +127,33 @@ def run_command(
             "open-copies": [int(open_copies)],
             "outlast": [folder_of(other) for other in pod_request.own if outlast and other != MAIN],
         }
-    return _wrapper(name, options)
+    return _wrapper(pod_request, name, wrapping, options)
 
 
-def sidecar_command(pod_request: PodRequest, name: str, grace_seconds: int) -> list[str]:
+def sidecar_command(pod_request: PodRequest, name: str, wrapping: Wrapping) -> list[str]:
     """What goes before a sidecar's command, to stop it once the step's own containers have ended."""
-    grace_seconds = min(max(grace_seconds, 0), _MAX_NUMBER)
-    return _wrapper(name, {"until": map(folder_of, pod_request.own), "grace-seconds": [grace_seconds]})
+    options: dict[str, Iterable[object]] = {
+        "until": map(folder_of, pod_request.own),
+        "grace-seconds": [_grace(wrapping)],
+    }
+    return _wrapper(pod_request, name, wrapping, options)
 
 
-def report_command(pod_request: PodRequest, sidecars: Sequence[str], route: Route | None) -> list[str]:
+def _grace(wrapping: Wrapping) -> int:
+    return min(max(wrapping.grace_seconds, 0), _MAX_NUMBER)
+
+
+def report_command(
+    pod_request: PodRequest, sidecars: Sequence[str], route: Route | None, live_progress: bool = False
+) -> list[str]:
     """The command of the `wait` container. With no `route` it prints the report, for helper.py to add to."""
     message = route["message"].replace("$", "$$") if route else "/dev/null"
     options = {
         "sure-bytes": [route["sure_bytes"] if route else 0],
         "after": map(folder_of, pod_request.own),
         "sidecar": map(folder_of, sidecars),
+        "progress": [PROGRESS_PATH],
+        "live-progress": [int(live_progress)],
     }
     if_large = _python("send_outputs", plan=route) if route else []
     return [PROGRAM, "report", folder_of(MAIN), message, *_flags(options), *if_large]
@@ -128,8 +168,13 @@ def _python(module: str, *arguments: str, plan: object) -> list[str]:
     return [PYTHON, "-I", "-m", f"tiphys.controller.executor.{module}", *arguments, *_chunks(json.dumps(plan))]
 
 
-def _wrapper(name: str, options: dict[str, Iterable[object]]) -> list[str]:
-    return [f"{SHARED_DIR}/tiphys-exec", "run", folder_of(name), TERMINATION_LOG, *_flags(options)]
+def _wrapper(pod_request: PodRequest, name: str, wrapping: Wrapping, options: dict[str, Iterable[object]]) -> list[str]:
+    common = {
+        "args": [wrapping.arguments_file],
+        "obey-signals": [int(wrapping.uses_argo_dir)],
+        "keep-streams": [int(wrapping.uses_argo_dir and bool(pod_request.capture_result or pod_request.logs))],
+    }
+    return [WRAPPER, "run", folder_of(name), TERMINATION_LOG, *_flags(options | common)]
 
 
 def _flags(options: dict[str, Any]) -> list[str]:
@@ -174,6 +219,11 @@ def parse_report(text: str) -> CollectedOutputs | None:
     return None
 
 
+def progress_in(log: str) -> str:
+    """The latest that `wait` has printed, if any."""
+    return next(reversed(_PROGRESS_LINE.findall(log)), "")
+
+
 def _record(line: str) -> Record | None:
     kind, *fields = line.split(" ", 3)
     if _FIELDS.get(kind) != len(fields):
@@ -192,6 +242,7 @@ def _record(line: str) -> Record | None:
 def _collect(records: list[Record]) -> CollectedOutputs:
     stdout = None
     status = 0
+    progress = ""
     saved = []
     pairs: dict[str, dict[str, str]] = {"file": {}, "unreadable": {}, "unsaved": {}}
     headers: dict[str, list[str]] = {}
@@ -199,6 +250,8 @@ def _collect(records: list[Record]) -> CollectedOutputs:
         match kind, fields:
             case "stdout", [content]:
                 stdout = content
+            case "progress", [fraction]:
+                progress = fraction
             case "saved", [name]:
                 saved.append(name)
             case "status", [code]:
@@ -208,4 +261,6 @@ def _collect(records: list[Record]) -> CollectedOutputs:
             case _, [key, value]:
                 pairs[kind][key] = value
     files, unreadable, unsaved = pairs.values()
-    return CollectedOutputs(stdout, files, unreadable, {}, tuple(saved), unsaved, status_code=status, headers=headers)
+    return CollectedOutputs(
+        stdout, files, unreadable, {}, tuple(saved), unsaved, status_code=status, headers=headers, progress=progress
+    )

@@ -1,19 +1,54 @@
 """What the engine asks of a runtime, and what a runtime reports back, for one pod."""
 
+import json
+import re
 from typing import Any
 
 from msgspec import Struct, field
 
 from tiphys.controller.model.artifacts import Artifact
+from tiphys.controller.model.names import ARGO
 
 MAIN = "main"
 INIT = "init"
 WAIT = "wait"
 
+ARGO_DIR = "/var/run/argo"
+PROGRESS_ANNOTATION = f"{ARGO}progress"
+PROGRESS_PATH = f"{ARGO_DIR}/progress"
+PROGRESS_VARIABLES = {
+    "ARGO_PROGRESS_FILE": PROGRESS_PATH,
+    "ARGO_PROGRESS_PATCH_TICK_DURATION": "1m0s",
+    "ARGO_PROGRESS_FILE_TICK_DURATION": "3s",
+}
+DEBUG_PAUSE_VARIABLES = ("ARGO_DEBUG_PAUSE_BEFORE", "ARGO_DEBUG_PAUSE_AFTER")
+
+EXECUTOR_ERROR_CODE = 64
+KILLED_CODES = (137, 143)
+# How long a containerSet's members go on after one has failed. Argo's controller takes up to this long to stop them.
+PEER_FAILURE_SECONDS = 10
+
+MAX_ARGUMENT_BYTES = 128 << 10  # The kernel's limit on an argument or a variable, with its final NUL.
 MAX_OUTPUT_BYTES = 1 << 20
 MAX_RESULT_BYTES = 256 << 10
 LAST_LINES = 20
 LAST_BYTES = 4 << 10
+
+_FRACTION = re.compile(r"([0-9]{1,18})/([0-9]{1,18})")
+
+
+def parse_progress(text: str) -> tuple[int, int] | None:
+    """The two numbers of a valid `N/M`."""
+    found = _FRACTION.fullmatch(text)
+    done, total = map(int, found.groups()) if found else (0, 0)
+    return (done, total) if total and done <= total else None
+
+
+def are_offloaded(arguments: list[str]) -> bool:
+    """Whether Argo passes a container's `args` in a file. It goes by the size of Go's JSON, which escapes more."""
+    text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
+    escapes = 5 * sum(map(text.count, "<>&")) + 3 * sum(map(text.count, "\u2028\u2029"))
+    return len(text.encode(errors="replace")) + escapes > MAX_ARGUMENT_BYTES
 
 
 def last_lines(output: str, count: int) -> str:
@@ -67,6 +102,7 @@ class PodRequest(Struct, omit_defaults=True, frozen=True):
     daemon: bool = False
     pod_gc: PodGcPlan | None = field(default=None, name="discard")
     executor_account: str = ""  # `executor.serviceAccountName`, which reports the outputs.
+    template: str = ""  # In JSON, only for a step that names ARGO_TEMPLATE or its file.
 
     @property
     def own(self) -> tuple[str, ...]:
@@ -91,6 +127,7 @@ class CollectedOutputs(Struct, omit_defaults=True, frozen=True):
     status_code: int = 0  # Of an HTTP response.
     headers: dict[str, list[str]] = {}
     lost: str = ""  # Why none of it could be had.
+    progress: str = ""  # The last that the step wrote to ARGO_PROGRESS_FILE.
 
 
 class Exit(Struct, omit_defaults=True, frozen=True):
@@ -130,6 +167,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     usage: dict[str, int] = {}  # Argo's `resourcesDuration`, once it has ended.
     last_output: str = ""  # Of the container that failed.
     unread: str = ""  # Where its outputs are, and why they could not be read yet.
+    progress: str = ""  # `N/M`, if the step has reported any or its pod has the annotation.
 
     def exit_of(self, name: str) -> Exit | None:
         return next((container.exit for container in self.containers if container.name == name), None)

@@ -25,19 +25,24 @@ class Pod:
         self.program, self.folder = program, folder
         self.shared, self.script = folder / "shared", folder / "script"
         self.shared.mkdir()
-        self.own = self.shared / "containers/main"
+        self.own = self.shared / "ctr/main"
         self.pod_request = PodRequest({}, {}, {})
         self.credentials = folder / "credentials"
+        self.wrapping = protocol.Wrapping()
         self._processes = []
 
-    def install(self, script=None, **options):
-        process = self._start("init", protocol.install_command([*self.pod_request.own, "side"], script), **options)
+    def install(self, script=None, files=None, **options):
+        files = (files or {}) | ({} if script is None else {protocol.SCRIPT_PATH: script})
+        process = self._start("init", protocol.install_command([*self.pod_request.own, "side"], files), **options)
         assert process.wait(TIMEOUT_SECONDS) == 0
 
     def start_main(self, *command, result=False, paths=(), copies=(), open_copies=False, outlast=False, **options):
         pod_request = replace(self.pod_request, capture_result=result, output_paths=tuple(paths))
         return self._start(
-            "main", protocol.run_command(pod_request, "main", copies, open_copies, outlast), *command, **options
+            "main",
+            protocol.run_command(pod_request, "main", copies, open_copies, outlast, self.wrapping),
+            *command,
+            **options,
         )
 
     def become(self, **fields):
@@ -45,10 +50,13 @@ class Pod:
         self.install()
 
     def start_member(self, name, script):
-        return self._start(name, protocol.run_command(self.pod_request, name), "sh", "-c", script)
+        command = protocol.run_command(self.pod_request, name, wrapping=self.wrapping)
+        return self._start(name, command, "sh", "-c", script)
 
     def start_sidecar(self, script, grace=TIMEOUT_SECONDS):
-        return self._start("side", protocol.sidecar_command(self.pod_request, "side", grace), "sh", "-c", script)
+        return self._start(
+            "side", protocol.sidecar_command(self.pod_request, "side", protocol.Wrapping(grace)), "sh", "-c", script
+        )
 
     def run_main(self, *command, stdin=b"", **options):
         process = self.start_main(*command, **options)
@@ -63,8 +71,8 @@ class Pod:
             "result_metadata": {"namespace": "ns"},
         }
 
-    def start_wait(self, sure_bytes=4096):
-        command = protocol.report_command(self.pod_request, ["side"], self.route(sure_bytes=sure_bytes))
+    def start_wait(self, sure_bytes=4096, live_progress=False):
+        command = protocol.report_command(self.pod_request, ["side"], self.route(sure_bytes=sure_bytes), live_progress)
         source = str(Path(protocol.__file__).parents[3])
         return self._start("wait", [each for each in command if each != "-I"], env=os.environ | {"PYTHONPATH": source})
 

@@ -26,6 +26,7 @@ def test_a_failure_passes_down_the_dependencies(pod, ending, code):
     pod.start_member("a", ending)
     assert [process.wait(TIMEOUT_SECONDS) for process in later] == [64, 64]
     assert pod.message("b") == f'dependency "a" exited with non-zero code: {code}'
+    assert pod.message("c") == f'dependency "b" exited with non-zero code: {code}'
     assert not (pod.folder / "ran").exists()
 
 

@@ -14,7 +14,7 @@ def test_other_users_can_use_what_is_installed_whatever_the_umask(pod):
     pod.install("true", umask=0o077)
     pod.run_main("true", umask=0o077)
     modes = {path.name: mode(path) for path in (pod.shared / "tiphys-exec", pod.own, *pod.own.iterdir(), pod.script)}
-    readable = ("command-lock", "outputs-lock", "report", "code")
+    readable = ("command-lock", "outputs-lock", "report", "exitcode")
     assert modes == {"tiphys-exec": 0o755, "main": 0o777, "bell": 0o666, "script": 0o755} | dict.fromkeys(
         readable, 0o644
     )
@@ -61,5 +61,6 @@ def test_bad_arguments_are_refused(program, tmp_path, arguments, complaint):
     assert complaint in done.stderr
 
 
-def test_the_script_is_in_the_folder_that_is_mounted():
-    assert protocol.install_command([], "x")[-2:] == ["/argo/staging/script", "x"]
+def test_several_files_are_written(pod):
+    pod.install("%", {f"{protocol.SHARED_DIR}/empty": "", f"{protocol.SHARED_DIR}/template": "{}"})
+    assert [each.read_text() for each in (pod.shared / "empty", pod.shared / "template", pod.script)] == ["", "{}", "%"]

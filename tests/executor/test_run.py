@@ -10,6 +10,9 @@ import pytest
 from tests.executor.pod import TIMEOUT_SECONDS
 from tiphys.controller.model.pods import MAX_RESULT_BYTES, CollectedOutputs
 
+NOT_FOUND = "failed to find name in PATH: exec: "
+NOT_STARTED = "failed to start command: fork/exec "
+
 
 @pytest.mark.parametrize(("script", "code"), [("true", 0), ("exit 7", 7), ("exit 255", 255), ("kill -9 $$", 137)])
 def test_the_exit_code_is_the_commands(pod, script, code):
@@ -62,20 +65,20 @@ def test_path_lookup_skips_what_cannot_run(pod):
 
 
 @pytest.mark.parametrize(
-    ("command", "content", "mode", "reason"),
+    ("command", "content", "mode", "message"),
     [
-        ("no-such-tool", "", 0o755, "executable file not found in $PATH"),
-        ("./absent", "", 0o755, "no such file or directory"),
-        ("./tool", "#!/bin/sh", 0o644, "permission denied"),
-        ("./tool", "\x7fELF for another machine", 0o755, "exec format error"),
-        ("./tool", "#!/no/such/shell", 0o755, "its interpreter is missing"),
+        ("no-such-tool", "", 0o755, NOT_FOUND + '"no-such-tool": executable file not found in $PATH'),
+        ("./absent", "", 0o755, NOT_FOUND + '"./absent": stat ./absent: no such file or directory'),
+        ("./tool", "#!/bin/sh", 0o644, NOT_FOUND + '"./tool": permission denied'),
+        ("./shared", "", 0o755, NOT_FOUND + '"./shared": is a directory'),
+        ("./tool", "\x7fELF for another machine", 0o755, NOT_STARTED + "./tool: exec format error"),
+        ("./tool", "#!/no/such/shell", 0o755, NOT_STARTED + "./tool: no such file or directory"),
     ],
 )
-def test_a_command_that_cannot_start_exits_64_and_says_why(pod, command, content, mode, reason):
+def test_a_command_that_cannot_start_exits_64_and_says_why(pod, command, content, mode, message):
     (pod.folder / "tool").write_text(content)
     (pod.folder / "tool").chmod(mode)
     done = pod.run_main(command, paths=["out"])
-    message = f'cannot start "{command}": {reason}'
     assert (done.returncode, done.stderr.decode(), pod.message("main")) == (64, f"tiphys-exec: {message}\n", message)
     assert pod.collected() == CollectedOutputs(unreadable={"out": "no such file or directory"})
 

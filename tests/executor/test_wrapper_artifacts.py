@@ -49,7 +49,7 @@ def test_a_copy_keeps_modes_and_links_and_leaves_special_files_out(pod, open_cop
 
 def test_a_copy_does_not_hold_itself(pod):
     pod.run_main("true", copies=[str(pod.shared)])
-    assert [each.name for each in (pod.own / "copy-0/shared/containers").iterdir()] == ["side"]
+    assert [each.name for each in (pod.own / "copy-0/shared/ctr").iterdir()] == ["side"]
 
 
 def test_a_log_has_both_streams_and_the_result_only_one(pod):

@@ -6,12 +6,10 @@ from msgspec.structs import replace
 
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.pods import INIT, WAIT, Container, Pod
+from tiphys.controller.model.pods import EXECUTOR_ERROR_CODE, INIT, KILLED_CODES, WAIT, Container, Exit, Pod
 from tiphys.controller.model.state.workflow import PodState
 
 DELETED_MESSAGE = "pod deleted"
-
-_KILLED_CODES = (137, 143)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +72,8 @@ def _by_own_containers(pod: Pod, own: tuple[str, ...]) -> PodOutcome | None:
     is_stuck = len(own) > 1 and any(each.exit and each.exit.reason == "StartError" for each in awaited)
     if not is_stuck and (not awaited or not all(container.exit for container in awaited)):
         return None
-    started = replace(pod, containers=tuple(each for each in pod.containers if not each.waiting))
+    # The init containers have passed. One that exits now is a native sidecar, whose exit Kubernetes disregards too.
+    started = replace(pod, containers=tuple(each for each in pod.containers if not (each.waiting or each.init)))
     return _first_failure(started, own) or PodOutcome(Rule.POD_CONTAINERS_SUCCEEDED, Phase.SUCCEEDED)
 
 
@@ -98,9 +97,16 @@ def failure_of(pod: Pod, own: tuple[str, ...]) -> PodOutcome:
 
 def _first_failure(pod: Pod, own: tuple[str, ...]) -> PodOutcome | None:
     ranked = sorted(pod.containers, key=lambda c: (not c.init, c.name not in own, c.name != WAIT))
-    # In a set, a member that gave up on its dependency must not hide why.
-    ranked.sort(key=lambda c: c.name in own and len(own) > 1 and c.exit is not None and c.exit.code == 64)
+    if len(own) > 1:
+        ranked.sort(key=lambda c: c.name in own and _follows_from_another(c.exit))
     return next(filter(None, (_container_failure(container, own) for container in ranked)), None)
+
+
+def _follows_from_another(exit: Exit | None) -> bool:
+    """A set's member that gave up on its dependency, or was stopped after another's failure, must not hide why."""
+    if exit is None or exit.reason == "OOMKilled" or exit.message.startswith("failed to "):
+        return False
+    return exit.code in (EXECUTOR_ERROR_CODE, *KILLED_CODES)
 
 
 def _container_failure(container: Container, own: tuple[str, ...]) -> PodOutcome | None:
@@ -110,8 +116,7 @@ def _container_failure(container: Container, own: tuple[str, ...]) -> PodOutcome
         return PodOutcome(Rule.POD_NEVER_STARTED, Phase.ERROR, message)
     if exit is None or exit.code == 0:
         return None
-    is_sidecar = name not in (*own, INIT, WAIT) and not container.init
-    if is_sidecar and exit.code in _KILLED_CODES:
+    if name not in (*own, INIT, WAIT) and exit.code in KILLED_CODES:
         return None
     message = _joined(f"{name}: {exit.reason} (exit code {exit.code})", exit.message)
     if name in (INIT, WAIT):

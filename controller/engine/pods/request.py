@@ -1,20 +1,24 @@
 """Building the pod request: the pod that a template asks for, before any runtime has added to it."""
 
+import json
+import re
 from typing import Any
 
 from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.errors import SpecError
-from tiphys.controller.engine.nodes.artifacts import ArtifactStorage
-from tiphys.controller.engine.pods.containers import containers_of
+from tiphys.controller.engine.nodes.artifacts import ArtifactStorage, substitute_leniently
+from tiphys.controller.engine.pods.containers import Containers, containers_of
 from tiphys.controller.engine.pods.http_data import helper_action_for
 from tiphys.controller.engine.policies import retry
-from tiphys.controller.engine.policies.garbage_collection import pod_gc_plan
+from tiphys.controller.engine.policies.garbage_collection import pod_gc_delay, pod_gc_plan
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.spec.quantities import duration, integer
+from tiphys.controller.expressions.go.times import Duration
 from tiphys.controller.model import names
-from tiphys.controller.model.artifacts import kind_of
-from tiphys.controller.model.pods import MAIN, PodRequest
+from tiphys.controller.model.artifacts import Artifact, kind_of
+from tiphys.controller.model.events.codec import to_plain
+from tiphys.controller.model.pods import DEBUG_PAUSE_VARIABLES, MAIN, PROGRESS_VARIABLES, PodRequest
 from tiphys.controller.model.spec.base import Kubernetes
 from tiphys.controller.model.spec.workflow import Template
 from tiphys.controller.model.state.workflow import Node
@@ -22,6 +26,8 @@ from tiphys.controller.model.times import SECOND, rfc3339
 
 _NO_DEADLINE = "0001-01-01T00:00:00Z"
 _MAX_POD_DEADLINE = 2**31 - 1
+_NANOSECONDS = 10**9 // SECOND
+_NAMES_TEMPLATE = re.compile("ARGO_TEMPLATE|/run/argo/template")
 
 
 def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int | None) -> PodRequest:
@@ -36,17 +42,21 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
         and ctx.compiled_spec.compiled_template_of(node.boundary).reads_result_of(node.position.step)
     )
     wants_result = wants_result or helper_action is not None or _metrics_read_result(template)
-    ends = [timeout, None if node.in_exit_handler else shutdown.deadline(ctx.state)]
-    end = min((moment for moment in ends if moment is not None), default=None)
+    deadline = None if node.in_exit_handler else shutdown.deadline(ctx.state)
+    max_duration = retry.max_duration_deadline(ctx, node.caller) if node.is_attempt and node.position.index else None
+    if _pauses(containers):  # As in Argo, whoever debugs the step is not cut short by `activeDeadlineSeconds`.
+        deadline_seconds = _deadline_seconds(ctx, scope, None, timeout)
+    else:
+        deadline_seconds = _deadline_seconds(ctx, scope, template, _earliest(timeout, deadline))
     for container in containers.all:
-        ours = _environment(ctx, node, container.get("name", ""), wants_result, end)
+        ours = _environment(ctx, node, container.get("name", ""), wants_result, _earliest(deadline, max_duration))
         container["env"] = [*(container.get("env") or []), *ours]
     spec = {
         "restartPolicy": "Never",
         "containers": [*containers.own, *containers.sidecars],
         "initContainers": containers.init,
         "volumes": _volumes(ctx, node, scope, containers.all),
-        "activeDeadlineSeconds": _deadline_seconds(ctx, scope, template, end),
+        "activeDeadlineSeconds": deadline_seconds,
         **scope.substitute(_inherited_settings(ctx, node, template)),
     }
     _avoid_hosts(spec, retry.hosts_to_avoid(ctx, node))
@@ -57,11 +67,14 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
     sources = [output.value_from for output in template.outputs.parameters]
     labels = scope.substitute(workflow_spec.pod_metadata.labels | template.metadata.labels) | labels
     annotations = scope.substitute(workflow_spec.pod_metadata.annotations | template.metadata.annotations)
-    annotations |= node_annotations
+    annotations = _pod_gc_annotation(ctx) | annotations | node_annotations
     storage = ArtifactStorage(scope, template)
     has_main = MAIN in (containers.members or [MAIN])
     retries = template.container_set.retry_strategy if template.container_set else None
     executors = (each.service_account_name for each in (template.executor, workflow_spec.executor) if each)
+    inputs = () if helper_action else tuple(storage.to_load(each) for each in node.artifacts if kind_of(each))
+    patches = _patches(ctx, scope, template)
+    names_template = _NAMES_TEMPLATE.search(repr((containers, patches)))
     return PodRequest(
         labels=labels,
         annotations=annotations,
@@ -72,14 +85,15 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
         members=containers.members,
         member_tries=max(integer(scope.text(retries.retries), "retries"), 1) if retries and retries.retries else 1,
         member_pause=duration(scope.text(retries.duration), "duration") if retries and retries.duration else 0,
-        patches=_patches(ctx, scope, template),
-        inputs=() if helper_action else tuple(storage.to_load(each) for each in node.artifacts if kind_of(each)),
+        patches=patches,
+        inputs=inputs,
         artifacts=() if helper_action else tuple(map(storage.to_save, template.outputs.artifacts)),
         logs={} if helper_action else storage.logs_of(tuple(containers.members) or (MAIN,)),
         helper_action=helper_action,
         daemon=template.daemon,
         pod_gc=pod_gc_plan(ctx, labels),
         executor_account=scope.lenient_text(next(filter(None, executors), "")),
+        template=_template_json(scope, template, inputs) if names_template else "",
     )
 
 
@@ -108,6 +122,29 @@ def _patches(ctx: DecisionContext, scope: Scope, template: Template) -> tuple[st
     return tuple(scope.text(patch) for patch in patches if patch)
 
 
+def _earliest(*moments: int | None) -> int | None:
+    return min((moment for moment in moments if moment is not None), default=None)
+
+
+def _pauses(containers: Containers) -> bool:
+    return any(each.get("name") in DEBUG_PAUSE_VARIABLES for own in containers.own for each in own.get("env") or ())
+
+
+def _pod_gc_annotation(ctx: DecisionContext) -> dict[str, str]:
+    if (gc := ctx.compiled_spec.spec.pod_gc) is None:
+        return {}
+    delay = Duration(pod_gc_delay(ctx, gc) * _NANOSECONDS)
+    return {f"{names.ARGO}pod-gc-strategy": f"{gc.strategy}/{delay}"}
+
+
+def _template_json(scope: Scope, template: Template, inputs: tuple[Artifact, ...]) -> str:
+    """As Argo gives it to its executor: with values for its variables, and without its input parameters."""
+    fields = {name: value for name, value in to_plain(template).items() if value}
+    outputs = {kind: each for kind, each in fields.get("outputs", {}).items() if each}
+    written = substitute_leniently(scope, fields | {"inputs": {}, "outputs": outputs})
+    return json.dumps(written | {"inputs": {"artifacts": inputs} if inputs else {}}, separators=(",", ":"))
+
+
 def _metrics_read_result(template: Template) -> bool:
     return template.metrics is not None and "outputs.result" in repr(template.metrics)
 
@@ -118,10 +155,10 @@ def _environment(
     values = {
         "ARGO_CONTAINER_NAME": container,
         "ARGO_NODE_ID": node.id,
-        "ARGO_WORKFLOW_NAME": ctx.state.workflow.name,
         "ARGO_INCLUDE_SCRIPT_OUTPUT": str(wants_result).lower(),
         "ARGO_DEADLINE": _NO_DEADLINE if end is None else rfc3339(end),
-        "ARGO_PROGRESS_FILE": "/dev/null",  # Nothing reads it, but steps that write to it must not fail.
+        "ARGO_WORKFLOW_NAME": ctx.state.workflow.name,
+        **PROGRESS_VARIABLES,
     }
     return [{"name": name, "value": value} for name, value in values.items()]
 
@@ -151,9 +188,10 @@ def _inherited_settings(ctx: DecisionContext, node: Node, template: Template) ->
 
 
 def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Kubernetes]) -> list[Kubernetes]:
-    """Only those that the containers use."""
+    """Those that the containers use, and the rest of the template's, which a `podSpecPatch` may mount."""
     uses = [use for each in containers for field in ("volumeMounts", "volumeDevices") for use in each.get(field) or ()]
-    if not uses:
+    template = ctx.template_of(node)
+    if not (uses or template.volumes):
         return []
     # A workflow's volume may name an output of a step in any template around the pod.
     wide = outermost = scope.plus({})
@@ -162,20 +200,21 @@ def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Ku
         outermost.outer = template_scope(ctx, boundary)
         outermost = outermost.outer
         boundary = boundary.boundary
-    template = ctx.template_of(node)
     claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in ctx.state.volume_claims.items()]
     volumes = [*claims, *ctx.compiled_spec.spec.volumes, *template.volumes]
     known = {wide.lenient_text(str(volume.get("name"))): volume for volume in volumes}
     wanted = dict.fromkeys(str(use.get("name")) for use in uses)
     if missing := [name for name in wanted if name not in known]:
         raise SpecError(f"volume '{missing[0]}' not found in workflow spec")
-    return [wide.substitute(known[name]) for name in wanted]
+    of_template = dict.fromkeys(wide.lenient_text(str(volume.get("name"))) for volume in template.volumes)
+    unused = [substitute_leniently(wide, known[name]) for name in of_template if name not in wanted]
+    return [*(wide.substitute(known[name]) for name in wanted), *unused]
 
 
-def _deadline_seconds(ctx: DecisionContext, scope: Scope, template: Template, end: int | None) -> int | None:
+def _deadline_seconds(ctx: DecisionContext, scope: Scope, template: Template | None, end: int | None) -> int | None:
     """The kubelet also enforces the engine's deadlines, a little later, in case the controller is down."""
     limits = [] if end is None else [max(end - ctx.now, 0) // SECOND + 3]
-    if template.active_deadline_seconds is not None:
+    if template and template.active_deadline_seconds is not None:
         limits.append(integer(scope.text(template.active_deadline_seconds), "activeDeadlineSeconds"))
     return min(*limits, _MAX_POD_DEADLINE) if limits else None
 

@@ -1,4 +1,4 @@
-/* Finding and executing the user's command.
+/* Finding and executing the user's command. Failures are in Argo's words, which retry expressions match on.
  *
  * Not execvp, which hands a file that the kernel refuses to /bin/sh: a program built for another
  * architecture would then fail with a syntax error.
@@ -12,26 +12,39 @@
 #include <unistd.h>
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+#define NOT_FOUND "failed to find name in PATH: exec: \"%s\": "
 
 static bool is_program(const char *path) {
     struct stat status;
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-static const char *find_on_path(const char *name) {
+static char *find_on_path(const char *name) {
     const char *path = getenv("PATH");
     char *folders = strdup(path ? path : DEFAULT_PATH);
     for (char *folder; (folder = strsep(&folders, ":"));) {
+        for (size_t end = strlen(folder); end > 1 && folder[end - 1] == '/';) folder[--end] = 0;
         char *candidate = join(*folder ? folder : ".", name);
         if (is_program(candidate)) return candidate;
     }
-    fail("cannot start \"%s\": executable file not found in $PATH", name);
+    write_error(NOT_FOUND "executable file not found in $PATH", name);
+    return NULL;
+}
+
+/* NULL once it has said why there is none. */
+char *find_program(char *name) {
+    struct stat status;
+    if (!strchr(name, '/')) return find_on_path(name);
+    if (is_program(name)) return name;
+    if (stat(name, &status) != 0) {
+        write_error(NOT_FOUND "stat %s: %s", name, name, error_text(errno));
+    } else {
+        write_error(NOT_FOUND "%s", name, error_text(S_ISDIR(status.st_mode) ? EISDIR : EACCES));
+    }
+    return NULL;
 }
 
 void exec_command(char **command) {
-    const char *program = strchr(*command, '/') ? *command : find_on_path(*command);
-    execv(program, command);
-    int error = errno;
-    if (error == ENOENT && is_program(program)) fail("cannot start \"%s\": its interpreter is missing", *command);
-    fail("cannot start \"%s\": %s", *command, error_text(error));
+    execv(*command, command);
+    fail("failed to start command: fork/exec %s: %s", *command, error_text(errno));
 }

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/signalfd.h>
@@ -11,6 +12,7 @@
 
 /* For sandboxed runtimes, where a FIFO may not connect two containers. */
 #define POLL_INTERVAL_MS 2000
+#define FILE_INTERVAL_MS 250
 
 int take_lock(const char *folder, const char *name) {
     int lock = open(join(folder, name), O_RDONLY | O_CLOEXEC);
@@ -29,15 +31,16 @@ void announce_start(const char *folder) {
 void write_exit_code(const char *folder, int code) {
     int fd = create_file(join(folder, EXIT_CODE_FILE), 0644);
     if (fd < 0) return;
-    write_all(fd, (struct bytes){&(char){(char)code}, 1});
+    dprintf(fd, "%d", code);
     close(fd);
 }
 
 /* Of a container that has ended. One that left no code was killed. */
 int read_exit_code(const char *folder) {
     struct bytes code;
-    bool left = read_file(join(folder, EXIT_CODE_FILE), 1, &code) == 0 && code.size;
-    return left ? (unsigned char)code.data[0] : 128 + SIGKILL;
+    if (read_file(join(folder, EXIT_CODE_FILE), 3, &code) != 0 || !code.size) return 128 + SIGKILL;
+    code.data[code.size] = 0;
+    return atoi(code.data);
 }
 
 /* From here on a request to stop is only something to read, so the outputs of a stopped step survive it. */
@@ -53,6 +56,36 @@ static int block_stop_signals(void) {
 
 bool stop_requested(void) {
     return poll(&(struct pollfd){.fd = block_stop_signals(), .events = POLLIN}, 1, 0) > 0;
+}
+
+/* False if told to stop first. */
+bool await_file(const char *path) {
+    struct pollfd stop = {.fd = block_stop_signals(), .events = POLLIN};
+    while (access(path, F_OK) != 0) {
+        if (poll(&stop, 1, FILE_INTERVAL_MS) > 0) return false;
+    }
+    return true;
+}
+
+static bool has_ended(const char *folder) {
+    char *report_path = join(folder, REPORT_FILE), *lock_path = join(folder, COMMAND_LOCK);
+    int lock = access(report_path, F_OK) == 0 ? open(lock_path, O_RDONLY | O_CLOEXEC) : -1;
+    bool ended = lock >= 0 && flock(lock, LOCK_SH | LOCK_NB) == 0;
+    close(lock);
+    free(report_path);
+    free(lock_path);
+    return ended;
+}
+
+/* Returns only if one of the containers fails. It uses the list up. */
+void await_failure(struct list folders) {
+    for (;; sleep(1)) {
+        for (size_t i = folders.count; i--;) {
+            if (!has_ended(folders.items[i].data)) continue;
+            if (read_exit_code(folders.items[i].data)) return;
+            folders.items[i] = folders.items[--folders.count];
+        }
+    }
 }
 
 /* False if told to stop first. A FIFO, not inotify, whose instances are rationed across the whole node. */

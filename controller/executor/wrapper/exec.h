@@ -18,9 +18,9 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 #define PROGRAM_FILE "tiphys-exec"
-#define CONTAINERS_FOLDER "containers"
 #define REPORT_HEADER "tiphys-report 1\n"
 
 /* In each container's folder. */
@@ -28,8 +28,12 @@
 #define OUTPUTS_LOCK "outputs-lock" /* Held until the outputs are saved too. */
 #define START_FIFO "bell" /* Written to once the container holds its locks. */
 #define REPORT_FILE "report"
-#define EXIT_CODE_FILE "code"
 #define LOG_FILE "log"
+/* These have Argo's names, since steps use them. */
+#define EXIT_CODE_FILE "exitcode"
+#define STDOUT_FILE "stdout"
+#define COMBINED_FILE "combined"
+#define SIGNAL_FILE "signal"
 
 /* Argo's exit code for a failure of the executor, as opposed to one of the command. */
 #define EXIT_EXECUTOR 64
@@ -50,17 +54,24 @@ struct options {
     size_t file_bytes;    /* The limit on one output parameter's file. */
     size_t total_bytes;   /* The limit on all of them together. */
     size_t keep_log;      /* 1 to copy both streams to LOG_FILE, for archiveLogs. */
+    size_t keep_streams;  /* 1 to write STDOUT_FILE and COMBINED_FILE. */
+    size_t obey_signals;  /* 1 to send the command each signal whose number is written to SIGNAL_FILE. */
     size_t open_copies;   /* 1 to let any user read the copies of artifacts. */
     size_t tries;         /* How often a containerSet's container may be run. */
     size_t pause_ms;      /* The delay between two tries. */
-    size_t grace_seconds; /* A sidecar's time between SIGTERM and SIGKILL. */
+    size_t grace_seconds; /* The time between SIGTERM and SIGKILL. */
+    size_t peer_seconds;  /* How long the command may go on once one of `peers` has failed. */
+    size_t live_progress; /* 1 to print the progress as it changes. */
     size_t sure_bytes;    /* The largest termination message that the kubelet is sure to keep whole. */
     struct list files;    /* The paths of output parameters. */
     struct list copies;   /* The paths of output artifacts to copy to the shared volume. */
+    struct list args;     /* The path of a file with the rest of the command's arguments, if there is one. */
+    struct list progress; /* The path of ARGO_PROGRESS_FILE, if it is read. */
     /* The rest are folders of other containers. */
     struct list after;    /* Those that must end before this one does its work. */
     struct list outlast;  /* Those that must end before the outputs are collected. */
     struct list until;    /* A sidecar is stopped once these have ended. */
+    struct list peers;    /* The other members of a containerSet. */
     struct list sidecars; /* Those that `report` also waits for, if the step succeeded. */
 };
 
@@ -68,7 +79,7 @@ struct options {
 struct capture {
     int fd; /* -1 when it is left alone, and after its end. */
     int target;
-    int log; /* -1 for none. */
+    int logs[3]; /* Files that get all of it, or -1. */
     size_t keep;
     struct bytes tail;
 };
@@ -96,10 +107,20 @@ bool write_termination_log(struct bytes content);
 int create_file(const char *path, unsigned mode);
 
 /* command.c */
+char *find_program(char *name);
 _Noreturn void exec_command(char **command);
 
+/* arguments.c */
+char **with_arguments_from(const char *path, char **command);
+
+/* progress.c */
+const char *read_progress(const char *path);
+pid_t follow_progress(const char *path);
+
 /* supervise.c */
-int supervise(char **command, const sigset_t *mask, const struct options *options, struct capture streams[2]);
+bool was_stopped(void);
+int supervise(const char *folder, char **command, const sigset_t *mask, const struct options *options,
+              struct capture streams[2]);
 
 /* streams.c */
 int open_stream(struct capture *capture);
@@ -112,6 +133,8 @@ void announce_start(const char *folder);
 void write_exit_code(const char *folder, int code);
 int read_exit_code(const char *folder);
 bool stop_requested(void);
+bool await_file(const char *path);
+void await_failure(struct list folders);
 void await_lock(const char *folder, const char *name);
 bool await_all(struct list folders, const char *lock);
 
@@ -120,6 +143,7 @@ void copy_artifacts(const char *folder, const struct options *options);
 
 /* outputs.c */
 struct bytes empty_report(void);
+struct bytes with_progress(struct bytes report, const char *progress);
 int save_provisional_report(const char *folder, const struct options *options);
 int save_report(const char *folder, const struct options *options, struct bytes captured);
 

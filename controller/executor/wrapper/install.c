@@ -1,8 +1,10 @@
-/* The `init` container: prepares the shared folder, and writes a script template's source. */
+/* The `init` container: prepares the shared folder, and writes files such as a script template's source. */
 #include "exec.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -34,23 +36,26 @@ static void make_folder(const char *path) {
     check_written((mkdir(path, 0777) == 0 || errno == EEXIST) && chmod(path, 0777) == 0, path);
 }
 
-static void write_script(const char *path, char **chunks) {
+/* Takes a path and its content, up to a lone `%`, which no escaped chunk can be. Returns the remaining arguments. */
+static char **write_chunks(char **args) {
+    const char *path = *args++;
     int fd = create_file(path, 0755);
     check_written(fd >= 0, path);
-    while (*chunks) check_written(write_all(fd, take_text(&chunks)), path);
+    while (*args && strcmp(*args, "%")) check_written(write_all(fd, take_text(&args)), path);
     check_written(close(fd) == 0, path);
+    return *args ? args + 1 : args;
 }
 
 int install(const char *shared, char **args) {
     copy_program(join(shared, PROGRAM_FILE));
-    make_folder(join(shared, CONTAINERS_FOLDER));
     for (size_t left = take_number(&args); left; left--) {
         const char *folder = take_text(&args).data;
+        make_folder(dirname(strdup(folder)));
         make_folder(folder);
         write_file(join(folder, COMMAND_LOCK), 0644, (struct bytes){0});
         write_file(join(folder, OUTPUTS_LOCK), 0644, (struct bytes){0});
         make_fifo(join(folder, START_FIFO));
     }
-    if (*args) write_script(args[0], args + 1);
+    while (*args) args = write_chunks(args);
     return 0;
 }

@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #define USAGE                                                                                       \
-    "usage: tiphys-exec install SHARED TERMINATION_LOG COUNT FOLDER... [SCRIPT_PATH CHUNK...]\n"    \
+    "usage: tiphys-exec install SHARED TERMINATION_LOG COUNT FOLDER... [PATH CHUNK... %%]...\n"     \
     "       tiphys-exec run FOLDER TERMINATION_LOG [OPTION VALUE]... -- COMMAND...\n"               \
     "       tiphys-exec report FOLDER TERMINATION_LOG [OPTION VALUE]... -- [COMMAND...]"
 
@@ -97,6 +97,10 @@ struct options take_options(char ***args) {
         {"--file-bytes", .number = &all.file_bytes},
         {"--total-bytes", .number = &all.total_bytes},
         {"--keep-log", .number = &all.keep_log},
+        {"--keep-streams", .number = &all.keep_streams},
+        {"--obey-signals", .number = &all.obey_signals},
+        {"--peer-seconds", .number = &all.peer_seconds},
+        {"--live-progress", .number = &all.live_progress},
         {"--open-copies", .number = &all.open_copies},
         {"--tries", .number = &all.tries},
         {"--pause-ms", .number = &all.pause_ms},
@@ -104,6 +108,9 @@ struct options take_options(char ***args) {
         {"--sure-bytes", .number = &all.sure_bytes},
         {"--file", .list = &all.files},
         {"--copy", .list = &all.copies},
+        {"--args", .list = &all.args},
+        {"--progress", .list = &all.progress},
+        {"--peer", .list = &all.peers},
         {"--after", .list = &all.after},
         {"--outlast", .list = &all.outlast},
         {"--until", .list = &all.until},

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 
 #define DRAFT_FILE REPORT_FILE ".draft"
 
@@ -39,6 +40,7 @@ static const char *read_output(struct bytes path, const struct options *options,
     if (strlen(path.data) != path.size) return error_text(EINVAL);
     if (stat(path.data, &status) != 0) return error_text(errno);
     if (S_ISDIR(status.st_mode)) return error_text(EISDIR);
+    if (S_ISCHR(status.st_mode) && status.st_rdev == makedev(1, 3)) return NULL; /* /dev/null */
     if (!S_ISREG(status.st_mode)) return "not a regular file";
     int error = read_file(path.data, options->file_bytes, content);
     if (error == EFBIG) {
@@ -82,6 +84,19 @@ struct bytes empty_report(void) {
     static char whole[64];
     snprintf(whole, sizeof whole, REPORT_HEADER "end %zu\n", strlen(REPORT_HEADER));
     return text(whole);
+}
+
+struct bytes with_progress(struct bytes report, const char *progress) {
+    struct bytes whole;
+    const char *last_line = memrchr(report.data, '\n', report.size - 1);
+    FILE *out = *progress && last_line ? open_memstream(&whole.data, &whole.size) : NULL;
+    if (!out) return report;
+    fwrite(report.data, 1, (size_t)(last_line + 1 - report.data), out);
+    fputs("progress", out);
+    put_field(out, text(progress));
+    fputc('\n', out);
+    fprintf(out, "end %ld\n", ftell(out));
+    return fclose(out) == 0 ? whole : report;
 }
 
 int save_provisional_report(const char *folder, const struct options *options) {

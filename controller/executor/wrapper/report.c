@@ -35,11 +35,15 @@ static _Noreturn void exec_with_stdin(char **command, struct bytes input) {
 
 int report(const char *folder, char **args) {
     struct options options = take_options(&args);
+    const char *progress_path = options.progress.count ? options.progress.items->data : NULL;
+    pid_t follower = progress_path && options.live_progress ? follow_progress(progress_path) : 0;
     /* The next step must not start while a sidecar still flushes. A failure has no such reason to wait. */
     if (await_all(options.after, OUTPUTS_LOCK) && all_succeeded(options.after)) {
         for (size_t i = 0; i < options.sidecars.count; i++) await_lock(options.sidecars.items[i].data, COMMAND_LOCK);
     }
+    if (follower > 0) kill(follower, SIGKILL);
     struct bytes whole = read_report(folder);
+    if (progress_path) whole = with_progress(whole, read_progress(progress_path));
     if (!*args) return write_all(STDOUT_FILENO, whole) ? 0 : EXIT_EXECUTOR;
     if (whole.size <= options.sure_bytes && write_termination_log(whole)) return 0;
     exec_with_stdin(args, whole);

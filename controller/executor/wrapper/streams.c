@@ -20,7 +20,7 @@ int open_stream(struct capture *capture) {
     int ends[2] = {-1, -1};
     if (capture->fd >= 0) close(capture->fd); /* An earlier try's. */
     if (!capture->tail.data) capture->tail.data = allocate(2 * capture->keep + READ_BYTES);
-    bool wanted = capture->keep || capture->log >= 0;
+    bool wanted = capture->keep || capture->logs[0] >= 0 || capture->logs[1] >= 0;
     if (wanted && pipe2(ends, O_CLOEXEC) != 0) fail("cannot capture the output: %s", error_text(errno));
     capture->fd = ends[0];
     return ends[1];
@@ -46,9 +46,10 @@ size_t relay(struct capture *capture) {
     capture->tail.size += (size_t)count;
     struct bytes chunk = {space, (size_t)count};
     write_all(capture->target, chunk);
-    if (capture->log >= 0 && !write_all(capture->log, chunk)) {
-        fprintf(stderr, "tiphys-exec: the archived log ends here: %s\n", error_text(errno));
-        capture->log = -1;
+    for (size_t i = 0; i < sizeof capture->logs / sizeof *capture->logs; i++) {
+        if (capture->logs[i] < 0 || write_all(capture->logs[i], chunk)) continue;
+        fprintf(stderr, "tiphys-exec: the %s log ends here: %s\n", i ? "copied" : "archived", error_text(errno));
+        capture->logs[i] = -1;
     }
     return (size_t)count;
 }

@@ -3,14 +3,18 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define SIGNAL_FILE_INTERVAL_MS 250
+
 /* 0 once the command has been reaped, since its id may then be given to another process. */
 static volatile sig_atomic_t child;
 static volatile sig_atomic_t stopping;
+static pid_t stopper;
 
 /* A handler rather than part of the loop, so that a stalled log reader cannot hold a signal up. */
 static void forward(int number) {
@@ -18,6 +22,10 @@ static void forward(int number) {
     if (number == SIGTERM || number == SIGINT) stopping = 1;
     if (child && kill(-child, number) != 0) kill(child, number);
     errno = error;
+}
+
+bool was_stopped(void) {
+    return stopping;
 }
 
 /* These signals are about the wrapper itself. */
@@ -62,25 +70,38 @@ static void start(char **command, const sigset_t *mask, struct capture streams[2
     child = pid;
 }
 
-/* A sidecar's second process, which stops the command once the step's own containers have ended. */
+/* A second process, which stops a sidecar once the step has ended, or a set's member once another has failed. */
 static void start_stopper(const struct options *options) {
     pid_t wrapper = getpid();
-    pid_t pid = fork();
-    if (pid < 0) fail("cannot watch the step's containers: %s", error_text(errno));
-    if (pid) return;
+    stopper = fork();
+    if (stopper < 0) fail("cannot watch the step's containers: %s", error_text(errno));
+    if (stopper) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() == wrapper && await_all(options->until, OUTPUTS_LOCK)) {
-        forward(SIGTERM);
-        sleep((unsigned)options->grace_seconds);
-        forward(SIGKILL);
+    if (getppid() != wrapper || !await_all(options->until, OUTPUTS_LOCK)) _exit(0);
+    if (options->peers.count) {
+        await_failure(options->peers);
+        sleep((unsigned)options->peer_seconds);
     }
+    kill(wrapper, SIGTERM);
+    sleep((unsigned)options->grace_seconds);
+    forward(SIGKILL);
     _exit(0);
+}
+
+static void obey_signal_file(const char *path) {
+    struct bytes number;
+    if (read_file(path, 8, &number) == 0) {
+        number.data[number.size] = 0;
+        if (atoi(number.data) > 0 && unlink(path) == 0) kill(-child, atoi(number.data));
+    }
+    free(number.data);
 }
 
 /* Reaps orphans too. Returns the command's exit code, or -1 while it runs. */
 static int reap(void) {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+        if (pid == stopper) stopper = 0;
         if (pid != child) continue;
         child = 0;
         return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
@@ -99,23 +120,27 @@ static int watch_children(void) {
     return fd;
 }
 
-static int await_command(int children, struct capture streams[2]) {
+static int await_command(int children, struct capture streams[2], const char *signal_path) {
     int code;
     while ((code = reap()) < 0) {
         struct pollfd sources[] = {{streams[0].fd, POLLIN, 0}, {streams[1].fd, POLLIN, 0}, {children, POLLIN, 0}};
         struct signalfd_siginfo ignored;
-        if (poll(sources, 3, -1) <= 0) continue;
+        if (signal_path) obey_signal_file(signal_path);
+        if (poll(sources, 3, signal_path ? SIGNAL_FILE_INTERVAL_MS : -1) <= 0) continue;
         while (sources[2].revents && read(children, &ignored, sizeof ignored) > 0) {}
         for (int i = 0; i < 2; i++) {
             if (sources[i].revents) relay(&streams[i]);
         }
     }
+    if (stopper) kill(stopper, SIGKILL);
     for (int i = 0; i < 2; i++) drain(&streams[i]);
     return code;
 }
 
 /* Signals are held whenever there is no command to forward them to. Returns the last try's exit code. */
-int supervise(char **command, const sigset_t *mask, const struct options *options, struct capture streams[2]) {
+int supervise(const char *folder, char **command, const sigset_t *mask, const struct options *options,
+              struct capture streams[2]) {
+    const char *signal_path = options->obey_signals ? join(folder, SIGNAL_FILE) : NULL;
     int children = watch_children();
     sigset_t all, stops = {0};
     sigfillset(&all);
@@ -124,9 +149,9 @@ int supervise(char **command, const sigset_t *mask, const struct options *option
     struct timespec pause = {(time_t)(options->pause_ms / 1000), (long)(options->pause_ms % 1000) * 1000000};
     for (size_t tried = 1;; tried++) {
         start(command, mask, streams);
-        if (options->until.count) start_stopper(options);
+        if (options->until.count || options->peers.count) start_stopper(options);
         forward_signals();
-        int code = await_command(children, streams);
+        int code = await_command(children, streams, signal_path);
         sigprocmask(SIG_SETMASK, &all, NULL);
         if (!code || stopping || tried >= options->tries || sigtimedwait(&stops, NULL, &pause) > 0) return code;
     }

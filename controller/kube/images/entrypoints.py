@@ -1,5 +1,6 @@
 """What an image runs when its container names no command. The wrapper takes that place, so it must be told."""
 
+import logging
 import time
 from typing import Any
 
@@ -18,6 +19,10 @@ from tiphys.controller.service.runtime import RetryableError, TerminalError
 CACHE_SECONDS = 60
 # How long a registry may be down before the pods that need it are given up.
 RETRY_TIMEOUT_SECONDS = 120
+# How long a pod that can do without the answer waits for it.
+OPTIONAL_TIMEOUT_SECONDS = 10
+
+logger = logging.getLogger(__name__)
 
 _Key = tuple[str, str, str, tuple[str, ...]]
 
@@ -39,6 +44,7 @@ class _Lookup:
         self.lock = anyio.Lock()
         self.began = self.touched = time.monotonic()
         self.answer: ImageCommand | None = None
+        self.is_needed = False  # Some pod cannot do without the answer.
 
     @property
     def stale(self) -> bool:
@@ -52,13 +58,33 @@ class Entrypoints:
         self._api = api
         self._http = http
         self._lookups: dict[_Key, _Lookup] = {}
+        self._failed_at: dict[_Key, float] = {}
 
-    async def of(self, namespace: str, pod: dict[str, Any], image: str) -> ImageCommand:
-        """Answers are kept apart by credentials, so that no workflow learns of another's private image."""
-        account = pod.get("serviceAccountName") or "default"
-        secrets = tuple(str(secret.get("name")) for secret in pod.get("imagePullSecrets", ()))
+    async def if_available(self, namespace: str, pod: dict[str, Any], image: str) -> ImageCommand | None:
+        """One short try, which raises nothing. A failure is cached too, so that no step after it waits again."""
+        key = _key_of(namespace, pod, image)
+        now = time.monotonic()
+        self._failed_at = {each: at for each, at in self._failed_at.items() if now - at <= CACHE_SECONDS}
+        if key in self._failed_at:
+            return None
+        problem = "its registry did not answer in time"
+        with anyio.move_on_after(OPTIONAL_TIMEOUT_SECONDS):
+            try:
+                return await self.of(namespace, pod, image, is_needed=False)
+            except (RetryableError, TerminalError) as error:
+                problem = str(error)
+        self._failed_at[key] = time.monotonic()
+        # Its failures must not use up the time for which a pod that needs the answer may retry.
+        if (lookup := self._lookups.get(key)) and not lookup.is_needed:
+            del self._lookups[key]
+        logger.warning("steps of image %s in %s run without the wrapper: %s", image, namespace, problem)
+        return None
+
+    async def of(self, namespace: str, pod: dict[str, Any], image: str, is_needed: bool = True) -> ImageCommand:
+        key = _, _, account, secrets = _key_of(namespace, pod, image)
         self._lookups = {key: lookup for key, lookup in self._lookups.items() if not lookup.stale}
-        lookup = self._lookups.setdefault((image, namespace, account, secrets), _Lookup())
+        lookup = self._lookups.setdefault(key, _Lookup())
+        lookup.is_needed |= is_needed
         async with lookup.lock:
             if lookup.answer is None:
                 withheld: list[str] = []
@@ -106,6 +132,12 @@ class Entrypoints:
             if error.status != 403:
                 raise
             return b""
+
+
+def _key_of(namespace: str, pod: dict[str, Any], image: str) -> _Key:
+    """Answers are kept apart by credentials, so that no workflow learns of another's private image."""
+    secrets = tuple(str(secret.get("name")) for secret in pod.get("imagePullSecrets", ()))
+    return image, namespace, pod.get("serviceAccountName") or "default", secrets
 
 
 def _missing_permission(namespace: str, secrets: list[str]) -> str:

@@ -11,13 +11,17 @@ from tiphys.controller.executor import protocol
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.schema import Config
 from tiphys.controller.kube.pod_spec import helper_containers
+from tiphys.controller.kube.pod_spec.long_arguments import has_long_arguments
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
+from tiphys.controller.kube.pod_spec.wrapping import ExecutorUse, executor_use
 from tiphys.controller.model.pods import INIT, MAIN, WAIT, PodRequest
 from tiphys.controller.model.spec.merge import merged
 from tiphys.controller.service.runtime import TerminalError
 
 _Object = dict[str, Any]
 _HELPERS = {"initContainers": INIT, "containers": WAIT}
+# Argo's pods may have these, so a patch may mount or change them.
+_ARGO_VOLUMES = ("var-run-argo", "tmp-dir-argo", "argo-staging", "input-artifacts")
 
 
 @dataclass(slots=True)
@@ -26,7 +30,9 @@ class Draft:
 
     pod_request: PodRequest
     spec: _Object
+    use: ExecutorUse
     always_wrap: bool
+    prefers_wrapper: bool  # It can do without, if its image's command cannot be looked up.
     mirrors: set[str]  # The containers with `mirrorVolumeMounts`.
     used_helpers: set[str] = field(default_factory=set)
     executor_token: str = ""  # The name of the Secret that holds it.
@@ -54,10 +60,13 @@ class Draft:
         return [each for each in _containers(self.spec) if each["name"] in self.mirrors]
 
     @property
+    def needs_wrapper(self) -> bool:
+        return self.always_wrap or self.pod_request.has_outputs or bool(self.pod_request.members or self.sidecars)
+
+    @property
     def wrapped(self) -> list[str]:
-        pod_request = self.pod_request
-        is_plain = not (pod_request.has_outputs or pod_request.members or self.sidecars or self.always_wrap)
-        return [] if is_plain or pod_request.helper_action else [*pod_request.own, *self.sidecars]
+        is_plain = not (self.needs_wrapper or self.prefers_wrapper)
+        return [] if is_plain or self.pod_request.helper_action else [*self.pod_request.own, *self.sidecars]
 
     @property
     def without_command(self) -> list[_Object]:
@@ -71,7 +80,17 @@ class Draft:
             ]
         # The kubelet starts them in order, and `wait` waits only for the sidecars that started before it.
         self.spec["containers"].sort(key=lambda each: each["name"] == WAIT)
+        self.spec["volumes"] = self._volumes()
         return {key: value for key, value in self.spec.items() if value != []}
+
+    def _volumes(self) -> list[_Object]:
+        """What a patch says of one of Argo's volumes comes before what we have added, and stands."""
+        mounts = (mount for each in _containers(self.spec) for mount in each.get("volumeMounts") or ())
+        mounted = [{"name": mount["name"], "emptyDir": {}} for mount in mounts if mount.get("name") in _ARGO_VOLUMES]
+        volumes: dict[object, _Object] = {}
+        for index, volume in enumerate([*(self.spec.get("volumes") or ()), *mounted]):
+            volumes.setdefault(volume["name"] if volume.get("name") in _ARGO_VOLUMES else index, volume)
+        return list(volumes.values())
 
 
 def draft_of(pod_request: PodRequest, config: Config, options: Options) -> Draft:
@@ -91,7 +110,15 @@ def draft_of(pod_request: PodRequest, config: Config, options: Options) -> Draft
     spec["containers"] = [*own, *spec["containers"][len(own) :], wait]
     spec["initContainers"] = [init, *spec.get("initContainers", ())]
     spec = {kind: [] for kind in _HELPERS} | patched(spec, pod_request.patches)
-    return Draft(pod_request, spec, options.always_wrap, mirrors)
+    use = executor_use(pod_request, spec)
+    prefers_wrapper = _is_for_linux(spec) and (use.could_tell or any(map(has_long_arguments, spec["containers"])))
+    return Draft(pod_request, spec, use, options.always_wrap, prefers_wrapper, mirrors)
+
+
+def _is_for_linux(spec: _Object) -> bool:
+    """The wrapper runs on nothing else."""
+    named = (spec.get("os") or {}).get("name"), (spec.get("nodeSelector") or {}).get("kubernetes.io/os")
+    return all(each in (None, "linux") for each in named)
 
 
 def _containers(spec: _Object) -> list[_Object]:

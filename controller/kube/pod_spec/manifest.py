@@ -6,18 +6,19 @@ from tiphys.controller.executor import protocol
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.images.registry import ImageCommand
-from tiphys.controller.kube.pod_spec import helper_containers, signatures
+from tiphys.controller.kube.pod_spec import helper_containers, long_arguments, signatures
 from tiphys.controller.kube.pod_spec.artifact_paths import ArtifactPaths
 from tiphys.controller.kube.pod_spec.base_spec import Draft
 from tiphys.controller.kube.shard_key import SHARD_LABEL, shard_of
 from tiphys.controller.model import names
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
-from tiphys.controller.model.pods import INIT, MAIN, WAIT
+from tiphys.controller.model.pods import INIT, MAIN, MAX_ARGUMENT_BYTES, WAIT
 from tiphys.controller.service.runtime import EffectRequest
 
 DAEMON_ANNOTATION = "tiphys.dev/daemon"
 REPORTER_ANNOTATION = "tiphys.dev/reporter"
+LIVE_PROGRESS_ANNOTATION = "tiphys.dev/live-progress"  # `wait` prints the step's progress as it changes.
 LOCKS_ANNOTATION = "tiphys.dev/locks"  # The pod may outlast both its Workflow and the log.
 STAMP_ANNOTATION = "tiphys.dev/request"  # The "stamp" names the request in the log that the pod was made for.
 NETWORK_PROBE_SUFFIX = "/network-probe"  # Ends a probe's stamp. With a stamp, a leftover probe is seen as an orphan.
@@ -30,8 +31,9 @@ DELETE_AT_ANNOTATION = "tiphys.dev/delete-at"
 _ALL_MESSAGES_BYTES = 12288
 _MAX_INJECTED_CONTAINERS = 8
 _DEFAULT_GRACE_SECONDS = 30
-_SHARED = {"name": "tiphys", "mountPath": protocol.SHARED_DIR}
+_SHARED = {"name": "var-run-argo", "mountPath": protocol.SHARED_DIR}
 _STAGING = {"name": "argo-staging", "mountPath": protocol.SCRIPT_DIR}
+_TEMPLATE_PATH = f"{protocol.SHARED_DIR}/template"
 
 Manifest = dict[str, Any]
 
@@ -64,11 +66,13 @@ def manifest_for(
         STAMP_ANNOTATION: effect_request.stamp,
         signatures.SIGNATURE_ANNOTATION: signatures.signature_for(effect_request),
         DAEMON_ANNOTATION: pod_request.daemon and "true",
+        LIVE_PROGRESS_ANNOTATION: bool(draft.wrapped) and draft.use.reports_progress and "true",
         REPORTER_ANNOTATION: pod_request.helper_action and MAIN,
         LOCKS_ANNOTATION: to_json(effect_request.held).decode() if effect_request.held else None,
     }
+    default_container = MAIN if MAIN in pod_request.own else pod_request.own[-1]
     annotations = (
-        {"kubectl.kubernetes.io/default-container": draft.main["name"]} | pod_request.annotations | own_annotations
+        {"kubectl.kubernetes.io/default-container": default_container} | pod_request.annotations | own_annotations
     )
     metadata = {
         "name": effect_request.name,
@@ -108,29 +112,52 @@ def _add_helper_action(draft: Draft, workflow: WorkflowAdmitted, options: Option
 def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: ExecutorConfig) -> None:
     pod_request = draft.pod_request
     paths = ArtifactPaths(draft)
-    mounts = []
-    if draft.wrapped or pod_request.script is not None:
-        mounts.append(_SHARED)
+    mounts = [_SHARED]
+    files = {_TEMPLATE_PATH: pod_request.template} if pod_request.template else {}
     if pod_request.script is not None:
+        files[protocol.SCRIPT_PATH] = pod_request.script
         mounts.append(_STAGING)
-    for mount in mounts:
-        helper_containers.add(draft.spec, "volumes", {"name": mount["name"], "emptyDir": {}})
-    helper_containers.add(draft.main, "volumeMounts", *mounts)
-    if mounts or pod_request.inputs:
-        _add_init(draft, mounts, paths, executor)
-    if pod_request.has_outputs or draft.sidecars:
+        helper_containers.add(draft.main, "volumeMounts", _STAGING)
+    _add_variables(draft)
+    offloaded = long_arguments.offload([draft.container(name) for name in draft.wrapped])
+    if offloaded:
+        files |= dict(offloaded.values())
+        mounts.append(long_arguments.MOUNT)
+        helper_containers.add(draft.spec, "volumes", {"name": long_arguments.MOUNT["name"], "emptyDir": {}})
+    if draft.wrapped or files or pod_request.inputs:
+        _add_init(draft, mounts, files, paths, executor)
+    if pod_request.has_outputs or draft.sidecars or (draft.wrapped and draft.use.reports_progress):
         _add_wait(draft, workflow, paths, executor)
     for container in draft.mirroring:
-        helper_containers.mount(container, [each for each in draft.main.get("volumeMounts", ()) if each != _SHARED])
+        helper_containers.mount(container, draft.main.get("volumeMounts") or ())
+    # Even in a plain pod, where nothing reads ARGO_PROGRESS_FILE, a step must be able to write it.
+    for container in (*draft.spec["containers"], *draft.spec["initContainers"]):
+        helper_containers.mount(container, [_SHARED])
     for name in draft.wrapped:
-        _wrap(draft, draft.container(name), paths)
+        _wrap(draft, draft.container(name), paths, offloaded[name][0] if name in offloaded else "")
 
 
-def _add_init(draft: Draft, mounts: list[Manifest], paths: ArtifactPaths, executor: ExecutorConfig) -> None:
+def _add_variables(draft: Draft) -> None:
+    """Those of Argo's that depend on the patches, or on the kind of container."""
+    if (grace := draft.spec.get("terminationGracePeriodSeconds")) is not None:
+        for container in draft.spec["containers"]:
+            helper_containers.add(
+                container, "env", {"name": "ARGO_TERMINATION_GRACE_PERIOD_SECONDS", "value": str(grace)}
+            )
+    variable = {"name": "ARGO_TEMPLATE", "value": draft.pod_request.template}
+    if variable["value"] and len("=".join(variable.values())) < MAX_ARGUMENT_BYTES:
+        for container in draft.spec["initContainers"]:
+            if container["name"] != INIT:
+                helper_containers.add(container, "env", variable)
+
+
+def _add_init(
+    draft: Draft, mounts: list[Manifest], files: dict[str, str], paths: ArtifactPaths, executor: ExecutorConfig
+) -> None:
     pod_request = draft.pod_request
     init = draft.use_helper(INIT)
-    install = protocol.install_command(draft.wrapped, pod_request.script) if mounts else []
-    helper_containers.add(init, "volumeMounts", *mounts)
+    install = protocol.install_command(draft.wrapped, files)
+    helper_containers.mount(init, mounts)
     helper_containers.set_security_context(init, draft.spec, executor, like=draft.main if pod_request.inputs else None)
     if pod_request.inputs:
         plan = {"inputs": paths.to_load(init), "install": install}
@@ -142,34 +169,35 @@ def _add_init(draft: Draft, mounts: list[Manifest], paths: ArtifactPaths, execut
 def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, executor: ExecutorConfig) -> None:
     pod_request = draft.pod_request
     wait = draft.use_helper(WAIT)
-    helper_containers.add(wait, "volumeMounts", _SHARED)
     helper_containers.set_security_context(
         wait, draft.spec, executor, like=draft.main if pod_request.artifacts else None
     )
     route = _add_route(draft, wait, workflow)
     if pod_request.artifacts or pod_request.logs:
-        report = protocol.report_command(pod_request, draft.sidecars, None)
+        report = protocol.report_command(pod_request, draft.sidecars, None, draft.use.reports_progress)
         plan = {"outputs": paths.to_save(wait), "report": report, **route}
         artifacts = [*pod_request.artifacts, *pod_request.logs.values()]
         helper_containers.run_python(wait, draft.spec, "save", plan, artifacts)
     else:
-        wait["command"] = protocol.report_command(pod_request, draft.sidecars, route)
+        wait["command"] = protocol.report_command(pod_request, draft.sidecars, route, draft.use.reports_progress)
 
 
-def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths) -> None:
+def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths, arguments_file: str) -> None:
     pod_request = draft.pod_request
     name = container["name"]
+    grace = draft.spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE_SECONDS)
+    wrapping = protocol.Wrapping(grace, arguments_file, draft.use.uses_argo_dir)
     if name in pod_request.own:
         read_by_other_user = False
         if pod_request.artifacts:
             read_by_other_user = not helper_containers.can_read_for(draft.main, draft.container(WAIT), draft.spec)
         in_workspace = any(map(paths.mount_of, pod_request.output_paths))
-        wrapper = protocol.run_command(pod_request, name, paths.copies, read_by_other_user, outlast=in_workspace)
+        wrapper = protocol.run_command(pod_request, name, paths.copies, read_by_other_user, in_workspace, wrapping)
     else:
-        grace = draft.spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE_SECONDS)
-        wrapper = protocol.sidecar_command(pod_request, name, grace)
+        wrapper = protocol.sidecar_command(pod_request, name, wrapping)
     container["command"] = [*wrapper, *(container.get("command") or ())]
-    helper_containers.mount(container, [_SHARED])
+    if arguments_file:
+        helper_containers.mount(container, [long_arguments.MOUNT])
 
 
 def _add_route(draft: Draft, reporter: Manifest, workflow: WorkflowAdmitted) -> protocol.Route:

@@ -149,14 +149,21 @@ class PodManager:
         config = self._config_watcher.now
         draft = draft_of(pod_request, config, self._options)
         images = {}
-        draft.executor_token = await executor_token(self._api, effect_request.workflow.namespace, draft)
+        namespace = effect_request.workflow.namespace
+        draft.executor_token = await executor_token(self._api, namespace, draft)
         for container in draft.without_command:
             name = container["name"]
             image = str(container.get("image"))
             if listed := config.images.get(image):
                 images[name] = ImageCommand(listed.entrypoint, listed.cmd)
-            elif name in draft.wrapped:
-                images[name] = await self._entrypoints.of(effect_request.workflow.namespace, draft.spec, image)
+            elif draft.needs_wrapper:
+                images[name] = await self._entrypoints.of(namespace, draft.spec, image)
+            elif draft.prefers_wrapper and (
+                found := await self._entrypoints.if_available(namespace, draft.spec, image)
+            ):
+                images[name] = found
+            else:
+                draft.prefers_wrapper = False
         return manifest_for(effect_request, draft, images, self._options, config.executor)
 
     async def _remove_replaced(self, effect_request: EffectRequest) -> None:

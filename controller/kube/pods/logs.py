@@ -4,16 +4,18 @@ import contextlib
 
 import anyio
 
+from tiphys.controller.executor.protocol import progress_in
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.pods.parse import ApiPod
-from tiphys.controller.model.pods import last_lines
+from tiphys.controller.model.pods import WAIT, last_lines
 
 READ_TIMEOUT_SECONDS = 45.0
 # A pod's failure is not acted on until its last lines have been read, or this is over.
 TAIL_TIMEOUT_SECONDS = 2.0
 _MAX_TAIL_BYTES = 1 << 20
+_MAX_PROGRESS_BYTES = 1 << 10
 
 
 async def read_log(api: Api, namespace: str, pod: str, container: str, limit: int, **query: str) -> bytes:
@@ -24,6 +26,14 @@ async def read_log(api: Api, namespace: str, pod: str, container: str, limit: in
         async with api.stream(path, query, READ_TIMEOUT_SECONDS) as response:
             return await response.read()
     raise ApiError(0, "no answer from the API server: timed out")
+
+
+async def printed_progress(api: Api, pod: ApiPod) -> str:
+    """Empty if there is none yet, or if it cannot be had. This way, the step's service account needs no rights."""
+    with contextlib.suppress(ApiError):
+        log = await read_log(api, pod.metadata.namespace, pod.metadata.name, WAIT, _MAX_PROGRESS_BYTES, tailLines="1")
+        return progress_in(log.decode(errors="replace"))
+    return ""
 
 
 async def last_output(api: Api, pod: ApiPod, tail_lines: int) -> str:

@@ -13,7 +13,18 @@ from tiphys.controller.kube.pod_spec.manifest import (
     STAMP_ANNOTATION,
 )
 from tiphys.controller.kube.pods.resources_duration import usage_of
-from tiphys.controller.model.pods import MAIN, WAIT, CollectedOutputs, Container, Exit, Pod
+from tiphys.controller.kube.pods.start_errors import as_from_executor
+from tiphys.controller.model.pods import (
+    KILLED_CODES,
+    MAIN,
+    PROGRESS_ANNOTATION,
+    WAIT,
+    CollectedOutputs,
+    Container,
+    Exit,
+    Pod,
+    parse_progress,
+)
 from tiphys.controller.model.times import time_of
 
 
@@ -109,29 +120,44 @@ class ApiPod(_Part, frozen=True):
 
     @property
     def failed_container(self) -> str:
-        statuses = *self.status.init_container_statuses, *self.status.container_statuses
+        # An init container that was stopped is a native sidecar.
+        init = [each for each in self.status.init_container_statuses if not _was_stopped(each.state.terminated)]
+        statuses = *init, *self.status.container_statuses
         failed = [each.name for each in statuses if each.state.terminated and each.state.terminated.exit_code]
         return MAIN if MAIN in failed else next(iter(failed), "")
+
+
+def _was_stopped(ending: _Detail | None) -> bool:
+    return ending is not None and ending.exit_code in KILLED_CODES and ending.reason != "OOMKilled"
 
 
 decode_pod = msgspec.json.Decoder(ApiPod).decode
 
 
 def summarize_pod(
-    pod: ApiPod, collected: CollectedOutputs | None = None, last_output: str = "", adopted: bool = False
+    pod: ApiPod,
+    collected: CollectedOutputs | None = None,
+    last_output: str = "",
+    adopted: bool = False,
+    progress: str = "",
 ) -> Pod:
-    """Nothing on a pod that was `adopted` from Argo says that it is not a daemon."""
+    """Nothing on a pod that was `adopted` from Argo says that it is not a daemon. `progress` is from `wait`'s log."""
     status = pod.status
     metadata = pod.metadata
     conditions = {(condition.type, condition.status): condition for condition in status.conditions}
     unscheduled = conditions.get(("PodScheduled", "False"))
     disruption = conditions.get(("DisruptionTarget", "True"))
+    reported = collected.progress if collected else "", progress, metadata.annotations.get(PROGRESS_ANNOTATION, "")
+    failed = pod.failed_container if last_output else ""
     return Pod(
         uid=metadata.uid,
         phase=status.phase,
         containers=(
             *(_container(each, pod.reporter, init=True) for each in status.init_container_statuses),
-            *(_container(each, pod.reporter, init=False) for each in status.container_statuses),
+            *(
+                _container(each, pod.reporter, False, last_output if each.name == failed else "")
+                for each in status.container_statuses
+            ),
         ),
         host=pod.spec.node_name,
         ip=status.pod_ip if (adopted or DAEMON_ANNOTATION in metadata.annotations) and _is_ready(status) else "",
@@ -144,6 +170,7 @@ def summarize_pod(
         collected=collected,
         usage=_usage(pod),
         last_output=last_output,
+        progress=next(filter(parse_progress, reported), ""),
     )
 
 
@@ -151,14 +178,15 @@ def _is_ready(status: _Status) -> bool:
     return status.phase == "Running" and all(each.ready for each in status.container_statuses)
 
 
-def _container(status: _ContainerStatus, reporter: str, init: bool) -> Container:
+def _container(status: _ContainerStatus, reporter: str, init: bool, output: str = "") -> Container:
     waiting = status.state.waiting
     ended = status.state.terminated
     if ended:
         message = "" if status.name == reporter and ended.exit_code == 0 else ended.message
         # The kubelet says the same of a container that it has lost track of, but then with a last state.
         never_ran = ended.reason == "ContainerStatusUnknown" and not (ended.started_at or status.last_state.terminated)
-        return Container(status.name, init, exit=Exit(ended.exit_code, ended.reason, message, never_ran))
+        exit = Exit(ended.exit_code, ended.reason, message, never_ran)
+        return Container(status.name, init, exit=exit if init else as_from_executor(exit, output))
     if waiting:
         return Container(status.name, init, waiting.reason or "Waiting", waiting.message)
     return Container(status.name, init)

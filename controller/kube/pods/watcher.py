@@ -16,9 +16,14 @@ from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError, NoCluster
 from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.leader_election.vacancy import Vacancy
-from tiphys.controller.kube.pod_spec.manifest import FINALIZER, LOCKS_ANNOTATION, STAMP_ANNOTATION
+from tiphys.controller.kube.pod_spec.manifest import (
+    FINALIZER,
+    LIVE_PROGRESS_ANNOTATION,
+    LOCKS_ANNOTATION,
+    STAMP_ANNOTATION,
+)
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION, signature_for
-from tiphys.controller.kube.pods.logs import last_output
+from tiphys.controller.kube.pods.logs import last_output, printed_progress
 from tiphys.controller.kube.pods.outputs import OutputReport, OutputsUnavailable, has_report
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.model.events.workflow import PodGone, PodObserved
@@ -28,6 +33,9 @@ from tiphys.controller.service.runtime import EffectRequest
 
 # A pod whose labels were tampered with has left the watch, and is polled instead.
 POLL_SECONDS = 2.0
+# A step's progress is read at this interval at first, then ever more seldom, since each change is logged.
+FIRST_PROGRESS_SECONDS = 2.0
+MAX_PROGRESS_SECONDS = 30.0
 READS_AT_ONCE = 8  # Of each kind, in each namespace.
 MAX_HELD_BACK = 16
 HOLD_BACK_SECONDS = 2.0  # After this, a node says that it waits for its outputs.
@@ -65,6 +73,8 @@ class TrackedPod:
     unread: str = ""  # Why the report has not been collected.
     latest: ApiPod | None = None  # While that is so, and the pod exists.
     last_output: str | None = None
+    progress: str = ""
+    reporting: ApiPod | None = None  # Its latest version, while its `wait` prints the step's progress.
     held_back: deque[tuple[ApiPod | None, bool]] | None = None  # While its report or its output is being fetched.
 
     @property
@@ -198,6 +208,7 @@ class PodWatcher:
                 tracked.held_back.pop()
             tracked.held_back.append((pod, after_gap))
             return
+        self._note_reporting(tracked, pod)
         if pod is None:
             tracked.latest = None
             effect_request.submit(PodGone(effect_request.node, after_gap, tracked.uid or ""))
@@ -210,10 +221,30 @@ class PodWatcher:
             tracked.held_back = deque([(pod, after_gap)])
             self._tasks.start_soon(self._fetch_and_submit, tracked, pod, report if is_new and tracked.latest else None)
             return
-        facts = summarize_pod(pod, report.collected if report else None, tracked.last_output or "", adopted)
+        collected = report.collected if report else None
+        facts = summarize_pod(pod, collected, tracked.last_output or "", adopted, tracked.progress)
         if report and not report.collected:
             facts = replace(facts, unread=f"{report.source}: {tracked.unread or 'no answer yet'}")
         effect_request.submit(PodObserved(effect_request.node, facts, after_gap))
+
+    def _note_reporting(self, tracked: TrackedPod, pod: ApiPod | None) -> None:
+        is_live = pod and LIVE_PROGRESS_ANNOTATION in pod.metadata.annotations and pod.status.phase == "Running"
+        if is_live and not tracked.reporting:
+            self._tasks.start_soon(self._follow_progress, tracked)
+        tracked.reporting = pod if is_live else None
+
+    @with_error_boundary
+    async def _follow_progress(self, tracked: TrackedPod) -> None:
+        delay = FIRST_PROGRESS_SECONDS
+        while (pod := tracked.reporting) and self.tracked.get(key_of(tracked.effect_request)) is tracked:
+            async with self._read_slot(tracked, "progress"):
+                progress = await printed_progress(self._api, pod)
+            if progress not in ("", tracked.progress):
+                tracked.progress = progress
+                if tracked.reporting and tracked.held_back is None:
+                    self._submit(tracked, tracked.reporting, after_gap=False)
+            await anyio.sleep(delay)
+            delay = min(delay * 1.25, MAX_PROGRESS_SECONDS)
 
     def _lacks_output(self, tracked: TrackedPod, pod: ApiPod) -> bool:
         return tracked.last_output is None and bool(self._tail_lines and pod.failed_container)

@@ -12,7 +12,7 @@ import msgspec
 from tiphys.controller.local.local_objects import LocalObjects
 from tiphys.controller.local.steps.pod_fields import CONTAINER_FIELDS, NO_COMMAND, cannot_honour, require_only
 from tiphys.controller.local.steps.probes import LOCALHOST, Probe, probe_of
-from tiphys.controller.model.pods import PodRequest
+from tiphys.controller.model.pods import DEBUG_PAUSE_VARIABLES, PodRequest, are_offloaded
 from tiphys.controller.model.spec.workflow import parse
 from tiphys.controller.service.runtime import EffectRequest, TerminalError
 
@@ -61,7 +61,11 @@ def command_for(
             variables[variable.name] = expand(variable.value, variables)
         elif (value := _value_from(variable, effect_request, pod_request, local_objects)) is not None:
             variables[variable.name] = value
-    arguments = [expand(word, variables) for word in container.command + container.args]
+    if pause := next((name for name in DEBUG_PAUSE_VARIABLES if variables.get(name) == "true"), None):
+        raise cannot_honour(pause)
+    # On a cluster, the kubelet never sees `args` that are offloaded.
+    literal = container.args if are_offloaded(container.args) else []
+    arguments = [expand(word, variables) for word in container.command + ([] if literal else container.args)] + literal
     return Command(container.name, arguments, variables, container.working_dir, probe)
 
 

@@ -11,14 +11,24 @@ import anyio
 from tiphys.controller.local.processes.process import Process, reason_of, run_process
 from tiphys.controller.local.steps.commands import Command
 from tiphys.controller.local.steps.context import LocalRunContext
+from tiphys.controller.local.steps.executor import not_started, read_progress, with_long_arguments_in_files
 from tiphys.controller.local.steps.plan import StepPlan
 from tiphys.controller.local.steps.probes import until_ready
-from tiphys.controller.model.pods import MAIN, Container, Exit, PodRequest, last_lines
+from tiphys.controller.model.pods import (
+    EXECUTOR_ERROR_CODE,
+    MAIN,
+    PEER_FAILURE_SECONDS,
+    PROGRESS_PATH,
+    Container,
+    Exit,
+    PodRequest,
+    last_lines,
+)
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.runtime import EffectRequest
 
 START_ERROR_CODE = 128
-HELPER_ERROR_CODE = 64
+_PROGRESS_SECONDS = 3.0
 
 
 @dataclass(slots=True)
@@ -28,6 +38,7 @@ class _ContainerRun:
     started: anyio.Event = field(default_factory=anyio.Event)
     done: anyio.Event = field(default_factory=anyio.Event)
     exit: Exit | None = None
+    cause: int = 0  # The code of the dependency whose failure kept it from running.
 
 
 class LocalContainers:
@@ -43,6 +54,7 @@ class LocalContainers:
     ) -> None:
         self.stdout = b""  # Of `main`.
         self.is_ready = False  # Only a daemon gets ready.
+        self.progress = ""  # The last that the step wrote to ARGO_PROGRESS_FILE.
         self.log_errors: dict[str, str] = {}  # Why a container's log is not whole.
         self._effect_request = effect_request
         self._pod_request = pod_request
@@ -83,6 +95,7 @@ class LocalContainers:
 
     async def run(self, ending: anyio.Event) -> None:
         own_are_done = anyio.Event()
+        own_must_end = anyio.Event()
         async with anyio.create_task_group() as sidecars:
             for command in self._plan.sidecars:
                 sidecars.start_soon(self._run_sidecar, self._runs[command.name], own_are_done)
@@ -90,11 +103,32 @@ class LocalContainers:
                 if self._pod_request.daemon:
                     own.start_soon(self._await_readiness)
                 for command in self._plan.own:
-                    own.start_soon(self._run_own, self._runs[command.name], ending)
+                    own.start_soon(self._run_own, self._runs[command.name], own_must_end)
+                    own.start_soon(self._end_others_if_it_fails, self._runs[command.name], own_must_end)
+                own.start_soon(_pass_on, ending, own_must_end)
+                own.start_soon(self._follow_progress)
                 for command in self._plan.own:
                     await self._runs[command.name].done.wait()
                 own.cancel_scope.cancel()
             own_are_done.set()
+        self.progress = read_progress(self._progress_file) or self.progress
+
+    @property
+    def _progress_file(self) -> Path:
+        return self._private / "progress"
+
+    async def _follow_progress(self) -> None:
+        while True:
+            await anyio.sleep(_PROGRESS_SECONDS)
+            if (progress := read_progress(self._progress_file)) not in ("", self.progress):
+                self.progress = progress
+                self._changed()
+
+    async def _end_others_if_it_fails(self, run: _ContainerRun, ending: anyio.Event) -> None:
+        await run.done.wait()
+        if run.exit and run.exit.code:
+            await anyio.sleep(PEER_FAILURE_SECONDS)
+            ending.set()
 
     async def _run_sidecar(self, run: _ContainerRun, ending: anyio.Event) -> None:
         run.exit = await self._run_once(run, ending)
@@ -118,7 +152,8 @@ class LocalContainers:
         for name in self._pod_request.members.get(run.command.name, ()):
             await self._runs[name].done.wait()
             if (exit := self._runs[name].exit) and exit.code:
-                return Exit(HELPER_ERROR_CODE, "Error", f'dependency "{name}" exited with non-zero code: {exit.code}')
+                run.cause = self._runs[name].cause or exit.code
+                return Exit(EXECUTOR_ERROR_CODE, "Error", f'dependency "{name}" exited with non-zero code: {run.cause}')
         return None
 
     async def _run_once(self, run: _ContainerRun, ending: anyio.Event) -> Exit:
@@ -126,15 +161,18 @@ class LocalContainers:
         try:
             self._folder(run).mkdir(parents=True, exist_ok=True)
             process = Process(
-                self._arguments(run.command),
+                with_long_arguments_in_files(self._arguments(run.command), self._log(name).with_suffix(".args")),
                 self._folder(run),
-                run.command.variables,
+                self._variables(run.command),
                 functools.partial(self._show, run),
                 functools.partial(self._append_to_log, run) if name in self._pod_request.logs else None,
                 functools.partial(self._started, run),
             )
             code, stdout = await run_process(process, self._context.processes, ending)
         except (OSError, ValueError) as error:  # The latter for a NUL, which no argument, variable or path can hold.
+            program = run.command.arguments[0]
+            if isinstance(error, OSError) and error.filename == program and run.command not in self._plan.init:
+                return not_started(program, self._folder(run), error)
             return Exit(START_ERROR_CODE, "StartError", reason_of(error))
         if name == MAIN:
             self.stdout = stdout
@@ -145,6 +183,10 @@ class LocalContainers:
 
     def _folder(self, run: _ContainerRun) -> Path:
         return self._private / "work" / run.command.working_dir
+
+    def _variables(self, command: Command) -> dict[str, str]:
+        file = str(self._progress_file)
+        return {name: file if value == PROGRESS_PATH else value for name, value in command.variables.items()}
 
     def _arguments(self, command: Command) -> list[str]:
         if self._pod_request.script is None or command.name != MAIN:
@@ -187,3 +229,8 @@ class LocalContainers:
         process = Process(arguments, self._folder(run), run.command.variables)
         code, _ = await run_process(process, self._context.processes, anyio.Event())
         return code
+
+
+async def _pass_on(source: anyio.Event, target: anyio.Event) -> None:
+    await source.wait()
+    target.set()

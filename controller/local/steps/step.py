@@ -14,13 +14,25 @@ from tiphys.controller.local.processes.process import private_folder, reason_of
 from tiphys.controller.local.steps.artifact_process import TransferRequest
 from tiphys.controller.local.steps.artifacts import run_transfers
 from tiphys.controller.local.steps.commands import pod_uid
-from tiphys.controller.local.steps.containers import HELPER_ERROR_CODE, START_ERROR_CODE, LocalContainers
+from tiphys.controller.local.steps.containers import START_ERROR_CODE, LocalContainers
 from tiphys.controller.local.steps.context import LocalRunContext
 from tiphys.controller.local.steps.outputs import collect
 from tiphys.controller.local.steps.plan import StepPlan
 from tiphys.controller.local.steps.probes import LOCALHOST
 from tiphys.controller.model.events.workflow import PodGone, PodObserved
-from tiphys.controller.model.pods import INIT, MAIN, WAIT, CollectedOutputs, Container, Exit, Pod, PodRequest
+from tiphys.controller.model.pods import (
+    EXECUTOR_ERROR_CODE,
+    INIT,
+    MAIN,
+    PROGRESS_ANNOTATION,
+    WAIT,
+    CollectedOutputs,
+    Container,
+    Exit,
+    Pod,
+    PodRequest,
+    parse_progress,
+)
 from tiphys.controller.service.runtime import EffectRequest, TerminalError
 
 # The kubelet's words, so that a retry expression or a hook reads the same here.
@@ -98,7 +110,7 @@ class LocalStep:
         loads = [(artifact, str(folder / artifact.get("path", ""))) for artifact in self._pod_request.inputs]
         loaded = await run_transfers(TransferRequest(loads), self._context.processes, self._ending)
         if loaded.lost:
-            helper = Container(INIT, init=True, exit=Exit(HELPER_ERROR_CODE, "Error", loaded.lost))
+            helper = Container(INIT, init=True, exit=Exit(EXECUTOR_ERROR_CODE, "Error", loaded.lost))
             return self._ended((helper, *self._containers.statuses()))
         if not await self._containers.run_init_containers(private, self._ending):
             return self._ended(self._containers.statuses())
@@ -113,7 +125,7 @@ class LocalStep:
             TransferRequest(helper_action=self._pod_request.helper_action), self._context.processes, self._ending
         )
         if answer.lost:
-            return self._ended((Container(MAIN, exit=Exit(HELPER_ERROR_CODE, "Error", answer.lost)),))
+            return self._ended((Container(MAIN, exit=Exit(EXECUTOR_ERROR_CODE, "Error", answer.lost)),))
         return self._ended((Container(MAIN, exit=Exit(0, "Completed")),), answer)
 
     async def _outputs(self, folder: Path) -> CollectedOutputs | None:
@@ -159,6 +171,8 @@ class LocalStep:
         self._submit(self._pod("Pending", (Container(MAIN, waiting="Waiting", waiting_message=f"for {what}"),)))
 
     def _submit(self, pod: Pod) -> None:
+        reported = self._containers.progress, self._pod_request.annotations.get(PROGRESS_ANNOTATION, "")
+        pod = replace(pod, progress=next(filter(parse_progress, reported), ""))
         if pod != self._last_seen:
             self._last_seen = pod
             self._effect_request.submit(PodObserved(self._effect_request.node, pod))

@@ -22,6 +22,9 @@ def main_after(patch):
     [
         ({"args": ["b"]}, "args", ["b"]),
         ({"args": None}, "args", None),
+        ({"resources": {"limit": {"cpu": "2"}}}, "resources", {"limits": {"cpu": "1"}}),
+        ({"stray": 1}, "stray", None),
+        ({"workingdir": "/w"}, "workingDir", "/w"),
         ({"resources": {"limits": {"memory": "1"}}}, "resources", {"limits": {"cpu": "1", "memory": "1"}}),
         ({"resources": {"$patch": "replace", "requests": {}}}, "resources", {"requests": {}}),
         ({"resources": {"$retainKeys": ["requests"], "requests": {}}}, "resources", {"requests": {}}),
@@ -45,7 +48,6 @@ def test_a_patch_merges_as_in_kubernetes(patch, field, expected):
         ("containers: 1", "containers"),
         ("$patch: mend", "unknown $patch directive"),
         ("hostname: [1]", "hostname"),
-        ("hostNam: a", "hostNam"),
     ],
 )
 def test_a_bad_patch_is_refused_with_its_cause(text, cause):

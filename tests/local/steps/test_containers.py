@@ -8,6 +8,7 @@ import pytest
 from tests.executor.artifacts.servers import serving
 from tests.local.running import is_running
 from tests.local.workflows import shell, workflow, writing
+from tiphys.controller.model.status.workflow import status_of
 
 
 def running(name: str, source: str, **fields) -> dict:
@@ -82,3 +83,9 @@ async def test_an_http_probe_is_asked_until_it_passes(run):
         probe = {"httpGet": {"port": server.port, "path": "ready"}}
         outcome = await run(served_by(shell("sleep 600", "daemon", {"readinessProbe": probe}), "true"))
     assert (outcome.state.phase, [request.path for request in server.requests]) == ("Succeeded", ["/ready"] * 2)
+
+
+async def test_a_step_reports_its_progress_and_gets_a_long_argument_as_a_file(run):
+    container = running("main", 'echo 3/8 > $ARGO_PROGRESS_FILE; wc -c < "${0#@}"; exit 1', args=["x" * 200_000])
+    outcome = await run(workflow({"name": "work", "container": container}))
+    assert (outcome.lines, status_of(outcome.state).progress) == (["200000"], "3/8")

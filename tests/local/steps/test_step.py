@@ -87,11 +87,14 @@ async def test_a_failure_reads_as_on_a_cluster(run, source, code):
 
 @pytest.mark.parametrize(
     ("command", "reason"),
-    [(["./absent"], "'./absent': No such file or directory"), (["echo", "\0"], "embedded null byte")],
+    [
+        (["no"], 'Error (exit code 64): failed to find name in PATH: exec: "no": executable file not found in $PATH'),
+        (["echo", "\0"], "StartError (exit code 128): embedded null byte"),
+    ],
 )
 async def test_a_command_that_cannot_start_says_why(run, command, reason):
     outcome = await run(workflow(container(command=command)))
-    assert outcome.verdict == ("Failed", f"main: StartError (exit code 128): {reason}")
+    assert outcome.verdict == ("Failed", f"main: {reason}")
 
 
 @pytest.mark.parametrize(

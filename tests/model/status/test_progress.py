@@ -7,6 +7,7 @@ from tests.engine.simulator import admitted, simulate
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import NodePosition
 from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.pods import Pod, PodRequest
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.status.progress import progress
 
@@ -15,7 +16,12 @@ UNITS = NodeType.POD, NodeType.SUSPEND
 
 def counters(nodes):
     units = [node for node in nodes if node.type in UNITS]
-    return sum(node.phase is Phase.SUCCEEDED for node in units), len(units)
+    reported = [tuple(map(int, node.pod.progress.split("/"))) if node.pod else (0, 1) for node in units]
+    done = (
+        total if node.phase is Phase.SUCCEEDED else so_far
+        for node, (so_far, total) in zip(units, reported, strict=True)
+    )
+    return sum(done), sum(total for _, total in reported)
 
 
 def reached(start):
@@ -39,6 +45,10 @@ def tangle(chance):
         position = NodePosition(after=tuple(chance.sample(names, min(len(names), chance.choice([0, 1, 1, 1, 2, 3])))))
         kind, phase = chance.choice([*UNITS, NodeType.DAG, NodeType.RETRY]), chance.choice(list(Phase))
         events.append(e.NodeStarted(name, name, kind, phase, position, name))
+        if kind is NodeType.POD and chance.random() < 0.5:
+            total = chance.choice([1, 100, 10**17])
+            pod = Pod("uid", "Running", progress=f"{chance.randint(0, total)}/{total}")
+            events += [e.PodRequested(name, name, PodRequest({}, {}, {})), e.PodObserved(name, pod)]
         names.append(name)
     return fold(e.Entry(seq, 0, event) for seq, event in enumerate(events, 1))
 

@@ -1,0 +1,108 @@
+"""Which steps are wrapped, and what their containers are given."""
+
+import json
+
+import pytest
+
+from tests.engine.simulator import admitted, simulate
+from tiphys.controller.executor import protocol
+from tiphys.controller.kube.config.options import Options
+from tiphys.controller.kube.config.schema import Config
+from tiphys.controller.kube.pod_spec.base_spec import draft_of
+from tiphys.controller.kube.pod_spec.manifest import manifest_for
+from tiphys.controller.model.events.values import Settings
+from tiphys.controller.model.pods import MAX_ARGUMENT_BYTES
+from tiphys.controller.service.runtime import EffectRequest
+
+CLAIM = {"name": "v", "persistentVolumeClaim": {"claimName": "c"}}
+SCRATCH = {"name": "v", "emptyDir": {}}
+MOUNT = {"name": "v", "mountPath": "/v"}
+
+
+class _OneReplica(Options):
+    is_replica = False
+
+
+def pod_of(container=None, spec=None, **template):
+    main = {"name": "main", "container": {"image": "i", "command": ["true"]} | (container or {})} | template
+    text = json.dumps({"templates": [main]} | (spec or {}))
+    options, config = _OneReplica(None, Settings(), "", "", None, True, False, 0, 1, None, True), Config()
+    draft = draft_of(simulate(text).pod_requests["w"], config, options)
+    return manifest_for(EffectRequest(admitted(text), "w", "w", 1, print), draft, {}, options, config.executor)
+
+
+def patch(**spec):
+    return {"podSpecPatch": json.dumps(spec)}
+
+
+def variables(container):
+    return {each["name"]: each["value"] for each in container["env"]}
+
+
+@pytest.mark.parametrize(
+    ("container", "template", "is_wrapped"),
+    [
+        ({}, {}, False),
+        ({"args": ["status", "--summary", "bootstrap", "/run/argocd"]}, {}, False),
+        ({"volumeMounts": [MOUNT]}, {"volumes": [CLAIM]}, True),
+        ({"volumeMounts": [MOUNT]}, {"volumes": [CLAIM], "nodeSelector": {"kubernetes.io/os": "windows"}}, False),
+        ({"volumeMounts": [MOUNT | {"readOnly": True}]}, {"volumes": [CLAIM]}, False),
+        ({"volumeMounts": [MOUNT]}, {"volumes": [{"name": "v", "secret": {"secretName": "s"}}]}, False),
+        ({"volumeMounts": [MOUNT]}, {"volumes": [SCRATCH]}, False),
+        (
+            {"volumeMounts": [MOUNT]},
+            {"volumes": [SCRATCH], "initContainers": [{"name": "i", "mirrorVolumeMounts": True}]},
+            True,
+        ),
+        ({}, patch(volumes=[CLAIM], containers=[{"name": "main", "volumeMounts": [MOUNT]}]), True),
+        ({"args": ["true\numask"]}, {}, True),
+        ({"args": ["trap 'echo bye' TERM; sleep 9"]}, {}, True),
+        ({"args": ["cat /var/run/argo/template"]}, {}, True),
+        ({"args": ["$(ARGO_PROGRESS_FILE)"]}, {}, True),
+        ({"env": [{"name": "ARGO_DEBUG_PAUSE_AFTER", "value": "true"}]}, {}, True),
+        ({"args": ["x" * (MAX_ARGUMENT_BYTES - 4)]}, {}, False),
+        ({"args": ["x" * (MAX_ARGUMENT_BYTES - 3)]}, {}, True),
+        ({"args": ["<" * (MAX_ARGUMENT_BYTES // 6)]}, {}, True),
+    ],
+)
+def test_a_step_is_wrapped_only_if_it_could_tell(container, template, is_wrapped):
+    main = pod_of(container, **template)["spec"]["containers"][0]
+    assert (main["command"][0] == protocol.WRAPPER) == is_wrapped
+
+
+def test_a_plain_pod_has_argos_variables_and_somewhere_to_write_its_progress():
+    pod = pod_of(spec={"podGC": {"strategy": "OnPodSuccess"}}, timeout="1h", **patch(terminationGracePeriodSeconds=7))
+    [main] = pod["spec"]["containers"]
+    assert list(variables(main).items()) == [
+        ("ARGO_CONTAINER_NAME", "main"),
+        ("ARGO_NODE_ID", "w"),
+        ("ARGO_INCLUDE_SCRIPT_OUTPUT", "false"),
+        ("ARGO_DEADLINE", "0001-01-01T00:00:00Z"),
+        ("ARGO_WORKFLOW_NAME", "w"),
+        ("ARGO_PROGRESS_FILE", "/var/run/argo/progress"),
+        ("ARGO_PROGRESS_PATCH_TICK_DURATION", "1m0s"),
+        ("ARGO_PROGRESS_FILE_TICK_DURATION", "3s"),
+        ("ARGO_TERMINATION_GRACE_PERIOD_SECONDS", "7"),
+    ]
+    assert main["volumeMounts"] == [{"name": "var-run-argo", "mountPath": "/var/run/argo"}]
+    assert "initContainers" not in pod["spec"]
+    assert pod["metadata"]["annotations"]["workflows.argoproj.io/pod-gc-strategy"] == "OnPodSuccess/5s"
+
+
+def test_a_patch_can_mount_a_volume_of_the_template_and_mount_or_change_one_of_argos():
+    in_memory = {"name": "var-run-argo", "emptyDir": {"medium": "Memory"}}
+    mounts = [MOUNT, {"name": "tmp-dir-argo", "mountPath": "/tmp"}]
+    pod = pod_of(volumes=[CLAIM], **patch(volumes=[in_memory], containers=[{"name": "main", "volumeMounts": mounts}]))
+    assert pod["spec"]["volumes"] == [in_memory, CLAIM, {"name": "tmp-dir-argo", "emptyDir": {}}]
+
+
+def test_a_step_that_pauses_has_no_deadline():
+    pod = pod_of({"env": [{"name": "ARGO_DEBUG_PAUSE_BEFORE", "value": "true"}]}, activeDeadlineSeconds=5)
+    assert "activeDeadlineSeconds" not in pod["spec"]
+
+
+def test_an_init_container_that_names_the_template_gets_it():
+    reader = {"name": "reader", "image": "i", "command": ["printenv", "ARGO_TEMPLATE"]}
+    pod = pod_of({"args": ["{{workflow.name}}"]}, initContainers=[reader])
+    template = json.loads(variables(pod["spec"]["initContainers"][1])["ARGO_TEMPLATE"])
+    assert (template["name"], template["container"]["args"]) == ("main", ["w"])
