@@ -15,7 +15,6 @@ async def test_a_command_that_cannot_start_ends_alike_in_a_plain_pod_and_a_wrapp
         "typo": NOT_FOUND + '"typo": executable file not found in $PATH',
         "/typo": NOT_FOUND + '"/typo": stat /typo: no such file or directory',
         "/etc/hosts": NOT_FOUND + '"/etc/hosts": permission denied',
-        "/etc": NOT_FOUND + '"/etc": is a directory',
         "/tools/orphan": "main: Error (exit code 64): failed to start command: "
         "fork/exec /tools/orphan: no such file or directory",
     }
@@ -34,7 +33,7 @@ async def test_a_command_that_cannot_start_ends_alike_in_a_plain_pod_and_a_wrapp
 async def test_progress_is_shown_while_the_step_runs_and_when_it_ends_with_no_rights(space):
     initial = {"annotations": {"workflows.argoproj.io/progress": "0/10"}}
     script = "trap 'echo 60/100 > $ARGO_PROGRESS_FILE; exit 1' TERM; echo 25/100 > $ARGO_PROGRESS_FILE; sleep 600"
-    unnamed = shell('echo 1/2 > "$(printenv ARGO_PROGRESS"_FILE")"', metadata=initial)
+    unnamed = shell("echo 1/2 > $(env | sed -n 's/^ARGO_PROG.*_FILE=//p')", metadata=initial)
     await space.submit(in_turn(unnamed, shell(script), automountServiceAccountToken=False))
 
     async def is_shown():

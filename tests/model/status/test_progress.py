@@ -16,7 +16,7 @@ UNITS = NodeType.POD, NodeType.SUSPEND
 
 def counters(nodes):
     units = [node for node in nodes if node.type in UNITS]
-    reported = [tuple(map(int, node.pod.progress.split("/"))) if node.pod else (0, 1) for node in units]
+    reported = [tuple(map(int, ((node.pod and node.pod.progress) or "0/1").split("/"))) for node in units]
     done = (
         total if node.phase is Phase.SUCCEEDED else so_far
         for node, (so_far, total) in zip(units, reported, strict=True)
