@@ -99,6 +99,7 @@ def _pod_observed(event: e.PodObserved | recorded.PodSeen) -> str:
         joined(" on ", pod.phase, pod.host),
         *map(_container, pod.containers),
         pod.ip and f"ready at {pod.ip}",
+        pod.progress and f"progress {pod.progress}",
         *(f"artifact {name} not saved: {why}" for name, why in unsaved.items()),
         joined(": ", pod.reason, pod.message),
         pod.unschedulable and f"unschedulable: {pod.unschedulable}",

@@ -246,7 +246,9 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     PriorNode: _allow("type started finished inputs host pod_uid", message=_R.message),
     Baseline: _allow("seconds"),
     Controls: _allow("shutdown active_deadline_seconds parallelism"),
-    pods.Pod: _allow("uid phase containers host reason deletion_grace", message=_R.message, disruption=_R.message),
+    pods.Pod: _allow(
+        "uid phase containers host reason deletion_grace progress", message=_R.message, disruption=_R.message
+    ),
     pods.PodRequest: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
     pods.SigningKey: _allow(),
     pods.PodGcPlan: _allow("strategy delay"),

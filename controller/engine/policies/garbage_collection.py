@@ -78,7 +78,7 @@ def plan_clean_up(ctx: DecisionContext, phase: Phase) -> None:
         plan = _ttl_plan(ctx, phase, seconds)
     due = ("OnWorkflowCompletion", "OnWorkflowSuccess") if phase is Phase.SUCCEEDED else ("OnWorkflowCompletion",)
     if (gc := spec.pod_gc) and gc.strategy in due:
-        plan.pods_at = ctx.now + _delay(ctx, gc)
+        plan.pods_at = ctx.now + pod_gc_delay(ctx, gc)
     if plan != CleanUpPlanned():
         ctx.emit(Rule.HOUSEKEEPING_LATER, plan)
 
@@ -93,10 +93,10 @@ def pod_gc_plan(ctx: DecisionContext, labels: dict[str, str]) -> PodGcPlan | Non
     gc = ctx.compiled_spec.spec.pod_gc
     if gc is None or not gc.strategy or not selects(gc.label_selector or {}, labels):
         return None
-    return PodGcPlan(gc.strategy, _delay(ctx, gc))
+    return PodGcPlan(gc.strategy, pod_gc_delay(ctx, gc))
 
 
-def _delay(ctx: DecisionContext, gc: PodGc) -> int:
+def pod_gc_delay(ctx: DecisionContext, gc: PodGc) -> int:
     if gc.delete_delay_duration.startswith("-") or not gc.delete_delay_duration:
         return ctx.state.workflow.settings.pod_gc_delay
     return duration(gc.delete_delay_duration, "podGC.deleteDelayDuration")

@@ -39,6 +39,7 @@ def _pod_observed(state: State, event: e.PodObserved) -> None:
     pod = _pod(state, event.node)
     pod.pod_request = None
     pod.latest = event.pod
+    pod.progress = event.pod.progress or pod.progress
     if event.pod.deletion_grace is None:
         pod.before_deletion = event.pod
 

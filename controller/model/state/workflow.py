@@ -42,6 +42,7 @@ class PodState:
     pod_gc: PodGcPlan | None = None
     restarts: int = 0
     latest: Pod | None = None
+    progress: str = ""  # The last that was observed. A controller that has just started does not know it yet.
     before_deletion: Pod | None = None  # As last observed before anyone asked for its deletion.
     refusal: str = ""
     gone: bool = False
