@@ -98,9 +98,9 @@ def _start_node(ctx: DecisionContext, call: Call) -> Node:
     node_id = nodes.free_id(state, call.node)
     # Only an attempt knows its pod's name.
     scope = call_scope(ctx, call.node, "" if kind is NodeType.RETRY else node_id, position, call.template, template)
-    inputs = (prior_node and prior_node.inputs) or arguments.bind_inputs(
-        scope, template.inputs.parameters, call.arguments
-    )
+    if not (inputs := prior_node.inputs if prior_node else ()):
+        inputs = arguments.bind_inputs(scope, template.inputs.parameters, call.arguments)
+        inputs = arguments.with_sources(inputs, call, parent if is_attempt else None)
     display_name = "" if is_attempt else template.annotations.get(DISPLAY_NAME_ANNOTATION, "")
     if display_name or template.inputs.artifacts:
         scope = scope.plus(input_variables(inputs))

@@ -14,6 +14,7 @@ from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.events.values import Call, ConfigMapParameter, NodePosition, Value
 from tiphys.controller.model.names import workflow_template_key
 from tiphys.controller.model.spec.workflow import Hook, Parameter, Parameters, Step
+from tiphys.controller.model.state.workflow import Node
 
 
 def call_to(scope: Scope, caller: Step | Hook, node: str, position: NodePosition, text: Callable[[str], str]) -> Call:
@@ -86,3 +87,12 @@ def _in_order_of_use(values: dict[str, str]) -> list[str]:
         return [name for name in graphlib.TopologicalSorter(reads).static_order() if name in reads]
     except graphlib.CycleError:
         return [*reads]
+
+
+def with_sources(inputs: tuple[Value, ...], call: Call, retry: Node | None) -> tuple[Value, ...]:
+    """Those that were read from a ConfigMap say so. An attempt has them from its Retry node."""
+    sources = {each.name: each.value_from for each in retry.inputs if each.value_from} if retry else {}
+    for name, source in call.sourced.items():
+        default = {} if source.default is None else {"default": source.default}
+        sources[name] = {"configMapKeyRef": {"name": source.name, "key": source.key}, **default}
+    return tuple(replace(each, value_from=sources.get(each.name)) for each in inputs) if sources else inputs

@@ -44,7 +44,8 @@ def with_answer(ctx: DecisionContext, call: Call, operation: ReadTemplate | Read
     if isinstance(operation, ReadTemplate) or not (unread := _first_unread(ctx, call)):
         return call
     name, source = unread
-    return replace(call, arguments=call.arguments | {name: value_of(f"inputs.parameters.{name}", source, done.answer)})
+    value = value_of(f"inputs.parameters.{name}", source, done.answer)
+    return replace(call, arguments=call.arguments | {name: value}, sourced=call.sourced | {name: source})
 
 
 def value_of(subject: str, source: ConfigMapParameter, answer: str | None) -> str:

@@ -66,5 +66,5 @@ def _evaluated(scope: Scope, record: ConditionEvaluated) -> Value:
     text = scope.text(record.source)
     record.resolved = "" if text == record.source else text
     expression = parse_expr(text)
-    record.inputs = scope.under(expression.paths)
+    record.inputs = scope.for_expression_field().under(expression.paths)
     return scope.evaluate(expression, record.inputs)

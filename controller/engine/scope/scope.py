@@ -1,6 +1,7 @@
 """Substituting `{{...}}` variables and expressions, as they are seen from one point in a workflow."""
 
 import contextlib
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -30,6 +31,7 @@ MAX_TAGS = 200_000
 
 _MEMBERS = ("steps", "tasks")
 _SET_LATER = ("item", "retries", "lastRetry", "pod")  # An expression that reads one waits for it, even with `??`.
+_READS_DATA = re.compile(r"(?<![\w.])(steps|tasks|item)\b")
 _EXPANSIONS = 3
 _CALLERS = (NodeType.STEPS, NodeType.DAG)
 
@@ -83,7 +85,14 @@ class Scope:
             found = {name: value for member in members for name, value in member.items()} | found
         if self.outer:
             found = self.outer._context(path) | found
-        return found | self.holder._context(path) if self.holder else found
+        if self.holder is None:
+            return found
+        around = self.holder._context(path)
+        return around | found if path[0] in _MEMBERS and path[2:] else found | around
+
+    def for_expression_field(self) -> "Scope":
+        """An `expression` field is not substituted, so there an inline template's own variables come first."""
+        return replace(self, outer=self.holder, holder=None) if self.holder else self
 
     def value_of(self, name: str) -> str:
         """Of a variable that must exist."""
@@ -115,7 +124,12 @@ class Scope:
     def text(self, text: str) -> str:
         if OPEN not in text:
             return str(text)
-        return self._metered(replace_tags(text, lambda tag: self._expanded(self._resolve(tag))))
+        return self._metered(replace_tags(text, self._replacement))
+
+    def _replacement(self, tag: str) -> str | None:
+        """Variables in an item or in a step's output are left for the template that is called, as in Argo."""
+        value = self._resolve(tag)
+        return value if self.boundary and _READS_DATA.search(tag) else self._expanded(value)
 
     def _metered(self, text: str) -> str:
         self.ctx.budget.spend(text_size(text))

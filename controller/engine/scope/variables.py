@@ -96,7 +96,7 @@ def status_value(parameter: Parameter, value: str | None) -> Value:
 
 
 def parameters_json(parameters: Iterable[Value]) -> str:
-    order = "name", "default", "value", "globalName", "enum", "description"
+    order = "name", "default", "value", "valueFrom", "globalName", "enum", "description"
     plain = [msgspec.to_builtins(parameter, enc_hook=str) for parameter in parameters]
     return go_escaped(to_json([{key: p[key] for key in order if key in p} for p in plain] or None).decode())
 

@@ -30,7 +30,7 @@ class TemplateUse:
         self._stored: Plain = {}
         self._inlines: dict[int, Plain] = {}  # By their template's `id`, and their step.
         self._references: dict[tuple[str, str, str, str], Plain] = {}  # By WorkflowTemplate, template, step and hook.
-        self._sources: dict[tuple[int, str], Plain] = {}  # By the template's `id`, and "inputs" or "outputs".
+        self._sources: dict[int, Plain] = {}  # By the template's `id`, and "inputs" or "outputs".
         self._local_scope = f"local/{workflow.name}"
         if workflow.status_version < 2 or workflow.errors:
             return
@@ -59,12 +59,12 @@ class TemplateUse:
             return None
         return self._references.get((holder.position.workflow_template, holder.template, step, position.hook))
 
-    def with_sources(self, node: Node, family: str, values: tuple[Value, ...]) -> tuple[Value, ...]:
-        """Its "inputs" or "outputs" with its template's `valueFrom`, which the log does not repeat."""
+    def with_sources(self, node: Node, values: tuple[Value, ...]) -> tuple[Value, ...]:
+        """Its outputs with its template's `valueFrom`, which the log does not repeat."""
         if "" not in self._templates or not (template := self._template_of(node)):
             return values
-        if (key := (id(template), family)) not in self._sources:
-            self._sources[key] = dict(_sources_in(template, family))
+        if (key := id(template)) not in self._sources:
+            self._sources[key] = dict(_sources_in(template))
         if not (sources := self._sources[key]):
             return values
         return tuple(replace(each, value_from=each.value_from or sources.get(each.name)) for each in values)
@@ -149,10 +149,10 @@ def _by_name(spec: Any) -> dict[str, Plain]:
     return {each["name"]: each for each in templates if isinstance(each.get("name"), str)}
 
 
-def _sources_in(template: Plain, family: str) -> Iterator[tuple[str, Plain]]:
-    """Argo keeps those of inputs, and of a pod's outputs. One with variables is left out, as its text is not known."""
-    if family == "inputs" or (not any(template.get(body) for body in ("steps", "dag")) and "suspend" not in template):
-        for parameter in map(_plain, _items(_plain(template.get(family)).get("parameters"))):
+def _sources_in(template: Plain) -> Iterator[tuple[str, Plain]]:
+    """Argo keeps those of a pod's outputs. One with variables is left out, as its text is not known."""
+    if not any(template.get(body) for body in ("steps", "dag")) and "suspend" not in template:
+        for parameter in map(_plain, _items(_plain(template.get("outputs")).get("parameters"))):
             if (source := _plain(parameter.get("valueFrom"))) and "{{" not in repr(source):
                 yield str(parameter.get("name")), source
 

@@ -117,10 +117,10 @@ def _node(state: State, node: Node, templates: TemplateUse, done: Progress) -> N
     flags = {"hooked": bool(flagged.caller.position.hook), "retried": flagged.is_attempt}
     awaited = node.lock_request and node.lock_request.awaited
     scope, reference = templates.scope_and_reference(node)
-    inputs = node.inputs and templates.with_sources(node, "inputs", node.inputs)
+    inputs = node.inputs
     outputs = node.outputs
     if outputs and outputs.parameters:
-        outputs = replace(outputs, parameters=templates.with_sources(node, "outputs", outputs.parameters))
+        outputs = replace(outputs, parameters=templates.with_sources(node, outputs.parameters))
     return NodeStatus(
         id=node.id,
         name=node.name,
