@@ -1,7 +1,7 @@
 """Findings: the errors, warnings and notes that a check reports."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from tiphys.controller.documents.lint_rules import LintRule
@@ -24,6 +24,16 @@ class Finding:
     message: str
     fix: str = ""
     severity: Severity = Severity.ERROR
+    refuses: bool = True  # False for an error that Argo's controller admits. At admission it is then only a warning.
+    # The key of a WorkflowTemplate and the name of its template, if that is admitted but must not be called.
+    invalid_template: tuple[str, str] | None = None
+
+    @property
+    def is_refusal(self) -> bool:
+        return self.severity is Severity.ERROR and self.refuses
+
+    def admitted(self) -> "Finding":
+        return replace(self, refuses=False)
 
     @property
     def field(self) -> str:
@@ -39,3 +49,7 @@ FindingFactory = Callable[[LintRule, FieldPath, str, str], Finding]
 
 def warning(rule: LintRule, where: FieldPath, message: str, fix: str) -> Finding:
     return Finding(rule, where, message, fix, Severity.WARNING)
+
+
+def admitted_error(rule: LintRule, where: FieldPath, message: str, fix: str) -> Finding:
+    return Finding(rule, where, message, fix, refuses=False)

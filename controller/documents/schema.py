@@ -54,10 +54,16 @@ UNSUPPORTED_FIELDS = {
     "Location": UNSUPPORTED_STORES,
     "ArtifactSpec": (*UNSUPPORTED_STORES, "deleted"),
     "S3Encryption": ("kmsEncryptionContext",),
-    "Parameters": ("exitCode", "result"),
+    "Outputs": ("exitCode", "result"),
     "Mutex": ("database",),
     "Semaphore": ("database",),
     "ValueFrom": ("event",),
+}
+
+# What Argo 3 had, each with the list that takes its place. They are never passed over as unknown fields are.
+ARGO_3_FIELDS = {
+    "Synchronization": {"mutex": "mutexes", "semaphore": "semaphores"},
+    "CronSpec": {"schedule": "schedules"},
 }
 
 # The structs read any scalar as text; in these fields Argo accepts fewer types.
@@ -71,7 +77,7 @@ _CRON_SPEC = {
     "workflowSpec": "Spec",
     "workflowMetadata": "V1ObjectMeta",
     "schedules": "[string]",
-    "stopStrategy": "{string}",
+    "stopStrategy": "StopStrategy",
     "suspend": "boolean",
     **dict.fromkeys(("concurrencyPolicy", "timezone", "when"), "string"),
     **dict.fromkeys(("failedJobsHistoryLimit", "successfulJobsHistoryLimit", "startingDeadlineSeconds"), "integer"),
@@ -86,6 +92,9 @@ def objects() -> Objects:
     found["Workflow"] = _DOCUMENT | {"spec": _shape(inspect.type_info(Spec), "spec", found)}
     found["CronWorkflow"] = _DOCUMENT | {"spec": "CronSpec"}
     found["CronSpec"] = _CRON_SPEC
+    found["StopStrategy"] = {"expression": "string"}
+    found["Template"]["outputs"] = "Outputs"
+    found["Outputs"] = found["Parameters"]
     return found
 
 

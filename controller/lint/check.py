@@ -1,7 +1,7 @@
 """Every check of a workflow, for admission and for `tiphys lint` alike.
 
-An error refuses the workflow. It is what Argo's validation rejects, a field that Tiphys does not support, or what is
-sure to fail when it is reached. A warning marks a trap, or a difference from Argo.
+An error is what Argo's validation rejects, a field that Tiphys does not support, or what is sure to fail when it is
+reached. Only the first two refuse the workflow. A warning marks a trap, or a difference from Argo.
 """
 
 import collections
@@ -15,7 +15,12 @@ from tiphys.controller.documents.findings import FieldPath, Finding, Severity
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.lint.analysis.spec_index import ReferencedSpec, SpecIndex, value_at
-from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
+from tiphys.controller.lint.analysis.template_refs import (
+    WorkflowTemplateName,
+    WorkflowTemplates,
+    reachable_templates,
+    template_names,
+)
 from tiphys.controller.lint.analysis.variable_scopes import VariableScopes
 from tiphys.controller.lint.checks.config_maps_and_locks import check_config_maps_and_locks
 from tiphys.controller.lint.checks.cron import check_cron
@@ -40,11 +45,32 @@ from tiphys.controller.model.events.values import Settings
 KINDS = ("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate", "CronWorkflow")
 MAX_FINDINGS_PER_RULE = 100
 
+# In a template whose body Argo does not validate: the errors that the engine copes with, and what Argo checks anyway.
+_SAFE_TO_RUN = (
+    LintRule.CONFLICTING_FIELDS,
+    LintRule.DUPLICATE_MOUNT,
+    LintRule.INVALID_VALUE,
+    LintRule.MISPLACED_FIELD,
+    LintRule.MISSING_FIELD,
+    LintRule.MISSING_INPUT,
+    LintRule.OUTPUT_SOURCE,
+    LintRule.UNKNOWN_TEMPLATE,
+)
+_ALWAYS_VALIDATED = {
+    "inputs",
+    "initContainers",
+    "pendingTimeout",
+    "podResources",
+    "resourceClaims",
+    "retryStrategy",
+    "timeout",
+}
+
 
 def check_workflow(
     workflow: dict[str, Any], settings: Settings, workflow_templates: WorkflowTemplates | None = None
 ) -> list[Finding]:
-    """Never raises. With no error among the findings, the spec is safe for the engine."""
+    """Never raises. With no refusal among the findings, the spec is safe for the engine."""
     return check_document(workflow, "Workflow", settings, workflow_templates)
 
 
@@ -56,18 +82,33 @@ def check_document(
 
 
 def check_workflow_template(name: WorkflowTemplateName, spec: dict[str, Any], settings: Settings) -> list[Finding]:
-    """The errors of templates that a running workflow is about to call."""
+    """The refusals in templates that a running workflow may call. Where possible, each bars only its template."""
     document = {"spec": spec}
-    findings = check_document(document, name.kind, settings)
-    return [at_reference(name, document, each, ()) for each in findings if each.severity is Severity.ERROR]
+    if errors := SchemaCheck(document, "Workflow").errors:
+        return [at_reference(name, document, each, ()) for each in errors]
+    return [
+        _barring(name, template_at(document, each.where), at_reference(name, document, each, ()))
+        for each in _collect(_check_document(document, name.kind, settings, None))
+        if each.is_refusal and each.where[:2] != ("spec", "arguments")
+    ]
 
 
 def at_reference(name: WorkflowTemplateName, document: dict[str, Any], finding: Finding, where: FieldPath) -> Finding:
     """Restates a finding in a WorkflowTemplate's `document` as one at `where`, the field that refers to it."""
     path = finding.where[1:]
-    if path[:1] == ("templates",) and path[1:] and (template := value_at(document, (*finding.where[:3], "name"))):
-        path = ("templates", str(template)[:128], *path[2:])
+    if template := template_at(document, finding.where):
+        path = ("templates", template[:128], *path[2:])
     return replace(finding, where=where, message=f"in {name}, {replace(finding, where=path)}")
+
+
+def template_at(document: dict[str, Any], where: FieldPath) -> str | None:
+    """The name of the template that a field of a WorkflowTemplate is in."""
+    is_in_one = where[1:2] == ("templates",) and where[2:]
+    return str(value_at(document, (*where[:3], "name")) or "") if is_in_one else None
+
+
+def _barring(name: WorkflowTemplateName, template: str | None, refusal: Finding) -> Finding:
+    return refusal if template is None else replace(refusal, refuses=False, invalid_template=(name.key, template))
 
 
 def spec_path(kind: str) -> FieldPath:
@@ -77,11 +118,12 @@ def spec_path(kind: str) -> FieldPath:
 def _collect(source: Iterator[Finding]) -> list[Finding]:
     """Runs the checks. Keeps a limited number of findings for each rule, and turns an exception into a finding."""
     findings: list[Finding] = []
-    counts = collections.Counter[tuple[str, str]]()
+    counts = collections.Counter[object]()
     try:
         for finding in source:
-            counts[finding.rule, finding.severity] += 1
-            if counts[finding.rule, finding.severity] <= MAX_FINDINGS_PER_RULE:
+            kind = finding.rule, finding.severity, finding.refuses, finding.invalid_template
+            counts[kind] += 1
+            if counts[kind] <= MAX_FINDINGS_PER_RULE:
                 findings.append(finding)
     except msgspec.ValidationError as error:
         findings.append(Finding(LintRule.WRONG_TYPE, ("spec",), str(error), "correct the field named"))
@@ -118,10 +160,26 @@ def _check_document(
     yield from _check_spec(spec_index, schema_check)
     yield from check_node_count(spec_index)
     # What the templates that a WorkflowTemplate calls may read depends on the workflow, which is not known yet.
-    if not spec_index.is_workflow_template:
-        for name, spec in referenced.items():
-            for error in _errors_in(spec):
-                yield at_reference(name, spec.document, error, spec_index.first_reference_to(name))
+    if referenced and not spec_index.is_workflow_template:
+        yield from _check_referenced(spec_index, referenced)
+
+
+def _check_referenced(
+    spec_index: SpecIndex, referenced: dict[WorkflowTemplateName, ReferencedSpec]
+) -> Iterator[Finding]:
+    """A template that Argo does not validate may never be called, so an error in it fails only the call."""
+    specs = {name: spec.document["spec"] for name, spec in referenced.items()}
+    named = reachable_templates(spec_index.written, specs, variables=False)
+    validated = reachable_templates(spec_index.written, specs, variables=False, hooks=False)
+    for name, spec in referenced.items():
+        named_here, validated_here = template_names(named.get(name)), template_names(validated.get(name))
+        for error in _errors_in(spec):
+            finding = at_reference(name, spec.document, error, spec_index.first_reference_to(name))
+            template = template_at(spec.document, error.where)
+            must_be_valid = named_here if error.rule is LintRule.UNSUPPORTED else validated_here
+            if error.refuses and spec.spec_index and template not in must_be_valid:
+                finding = _barring(name, template, finding)
+            yield finding
 
 
 def _errors_in(spec: ReferencedSpec) -> Iterator[Finding]:
@@ -131,10 +189,30 @@ def _errors_in(spec: ReferencedSpec) -> Iterator[Finding]:
 
 
 def _check_spec(spec_index: SpecIndex, schema_check: SchemaCheck) -> Iterator[Finding]:
+    for finding in _run_checks(spec_index, schema_check):
+        yield finding.admitted() if _is_overlooked_by_argo(spec_index, finding) else finding
+
+
+def _is_overlooked_by_argo(spec_index: SpecIndex, finding: Finding) -> bool:
+    if is_about_a_template_name(finding) and spec_index.is_workflow_template:
+        return True
+    site, _ = spec_index.enclosing_sites(finding.where)
+    if site is None or site.is_validated_by_argo or finding.rule not in _SAFE_TO_RUN:
+        return False
+    return _ALWAYS_VALIDATED.isdisjoint(finding.where[len(site.where) :][:1])
+
+
+def is_about_a_template_name(finding: Finding) -> bool:
+    """Argo's controller checks the names of a Workflow's own templates, but not those of a WorkflowTemplate."""
+    is_a_name = finding.where[:2] == ("spec", "templates") and finding.where[3:] == ("name",)
+    return is_a_name and finding.rule in (LintRule.INVALID_NAME, LintRule.DUPLICATE_NAME)
+
+
+def _run_checks(spec_index: SpecIndex, schema_check: SchemaCheck) -> Iterator[Finding]:
     for field in schema_check.unsupported:
         message = f"{field[-1]} is not supported by Tiphys"
         fix = "remove it, or keep this workflow on Argo"
-        yield spec_index.error_if_reachable(LintRule.UNSUPPORTED, field, message, fix)
+        yield spec_index.refusal_if_reachable(LintRule.UNSUPPORTED, field, message, fix)
     yield from check_templates(spec_index)
     yield from check_containers(spec_index)
     yield from check_calls(spec_index)

@@ -1,17 +1,26 @@
 """Admission: validating a Workflow, joining it with its templates and defaults, and making its first event."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from tiphys.controller.documents.decoding import Decoded, decode, decode_spec
 from tiphys.controller.documents.findings import Finding, Severity
 from tiphys.controller.documents.lint_rules import LintRule
+from tiphys.controller.engine.spec.compiled import INVALID_TEMPLATES
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName as WorkflowTemplateName
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplates as WorkflowTemplates
-from tiphys.controller.lint.analysis.template_refs import reachable_templates, spec_or_reason
+from tiphys.controller.lint.analysis.template_refs import reachable_templates, spec_or_reason, template_names
 from tiphys.controller.lint.analysis.template_refs import workflow_template_ref_of as workflow_template_ref_of
-from tiphys.controller.lint.check import check_workflow, check_workflow_template
+from tiphys.controller.lint.check import (
+    at_reference,
+    check_workflow,
+    check_workflow_template,
+    is_about_a_template_name,
+    template_at,
+)
 from tiphys.controller.lint.checks.artifact_repository import check_repository
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
@@ -40,7 +49,6 @@ def admission(
     """
     metadata = workflow["metadata"]
     written = workflow.get("spec")
-    templates = templates or {}
     admitted = WorkflowAdmitted(
         uid=metadata["uid"],
         namespace=metadata["namespace"],
@@ -55,26 +63,39 @@ def admission(
     )
     if violation:
         return replace(admitted, errors=(violation,), forbidden=True)
+    workflow, passed_over = decode(workflow, "Workflow")
+    own = workflow.get("spec")
+    if own != written:
+        admitted = replace(admitted, spec=own, written=written)
+    read = {name: decode_spec(spec) for name, spec in (templates or {}).items()}
+    specs = {name: each.value for name, each in read.items()}
     findings = list[Finding]()
-    if name := workflow_template_ref_of(written):
+    if name := workflow_template_ref_of(own):
         findings = check_workflow(workflow, settings)
-        if isinstance(template := spec_or_reason(name, templates), str):
+        if isinstance(template := spec_or_reason(name, specs), str):
             findings.append(Finding(LintRule.UNDEFINED_TEMPLATE, ("spec", "workflowTemplateRef"), template))
-    if not _messages(findings, Severity.ERROR):
-        base = _base_spec(written, templates, defaults)
-        if (base or name) and isinstance(written, dict):
+    if not _refusals(findings):
+        base = _base_spec(own, specs, defaults)
+        if (base or name) and isinstance(own, dict):
             inherited = controls_of(base) or Controls()
-            admitted = replace(admitted, spec=resolved_spec(base, written), written=written, inherited=inherited)
-        findings = check_workflow(workflow | {"spec": admitted.spec}, settings, templates)
-    if not _messages(findings, Severity.ERROR):
-        reached = reachable_templates(admitted.spec, templates).items()
-        admitted = replace(
-            admitted,
-            workflow_templates={each.key: spec for each, spec in reached if isinstance(spec, dict)},
-        )
-        findings += check_repository(admitted.repository, [admitted.spec, *admitted.workflow_templates.values()])
-    errors = _messages(findings, Severity.ERROR)
-    warnings = _messages(findings, Severity.WARNING)
+            admitted = replace(admitted, spec=resolved_spec(base, own), written=written, inherited=inherited)
+        findings = check_workflow(workflow | {"spec": admitted.spec}, settings, specs)
+        if name:
+            findings = [each.admitted() if is_about_a_template_name(each) else each for each in findings]
+    reached = reachable_templates(admitted.spec, specs)
+    passed_over += _passed_over_in(read, reached, name)
+    if not _refusals(findings):
+        usable = {e.key: _without_invalid(e, spec, findings) for e, spec in reached.items() if isinstance(spec, dict)}
+        admitted = replace(admitted, workflow_templates=usable)
+        findings += check_repository(admitted.repository, [admitted.spec, *usable.values()])
+    errors = _refusals(findings)
+    if errors:  # A misspelt field is often why another is missing.
+        errors += summary_of(passed_over)
+    warnings = (
+        *summary_of([] if errors else passed_over),
+        *summary_of([each for each in findings if each.severity is Severity.ERROR and not each.refuses]),
+        *summary_of([each for each in findings if each.severity is Severity.WARNING]),
+    )
     return replace(admitted, controls=controls_of(admitted.spec) or Controls(), errors=errors, warnings=warnings)
 
 
@@ -82,49 +103,74 @@ def templates_to_read(
     written: Any, templates: WorkflowTemplates, defaults: dict[str, Any] | None = None
 ) -> list[WorkflowTemplateName]:
     """What `admission` would miss in `templates`. Reading these may bring more to light."""
-    if (name := workflow_template_ref_of(written)) and name not in templates:
+    own = decode_spec(written).value
+    if (name := workflow_template_ref_of(own)) and name not in templates:
         return [name]
-    if not isinstance(written, dict):
+    if not isinstance(own, dict):
         return []
-    return [
-        each
-        for each in reachable_templates(effective_spec(written, templates, defaults), templates)
-        if each not in templates
-    ]
+    spec = resolved_spec(_base_spec(own, templates, defaults), own)
+    return [each for each in reachable_templates(spec, templates) if each not in templates]
 
 
 def effective_spec(
     written: dict[str, Any], templates: WorkflowTemplates, defaults: dict[str, Any] | None
 ) -> dict[str, Any]:
     """The spec that a Workflow would run."""
-    return resolved_spec(_base_spec(written, templates, defaults), written)
+    own = decode_spec(written).value
+    return resolved_spec(_base_spec(own, templates, defaults), own)
 
 
 def late_workflow_template(
     name: WorkflowTemplateName, read: dict[str, Any] | str, settings: Settings, spec: dict[str, Any]
 ) -> dict[str, Any]:
-    """A WorkflowTemplate that only the running workflow could name, so all its templates must be valid.
+    """A WorkflowTemplate that only the running workflow could name. An invalid template in it fails when called.
 
     Raises `TerminalError`. The engine asks in turn for those that it refers to.
     """
     if isinstance(read, str):
         raise TerminalError(read)
-    workflow_template = {"templates": read.get("templates") or []}
-    with_defaults = workflow_template | {"templateDefaults": spec.get("templateDefaults")}
-    if errors := check_workflow_template(name, with_defaults, settings):
-        raise TerminalError("; ".join(_messages(errors, Severity.ERROR)))
-    return workflow_template
+    workflow_template = {"templates": decode_spec(read).value.get("templates") or []}
+    as_run = workflow_template | {field: spec.get(field) for field in ("templateDefaults", "arguments")}
+    findings = check_workflow_template(name, as_run, settings)
+    if errors := _refusals(findings):
+        raise TerminalError("; ".join(errors))
+    return _without_invalid(name, workflow_template, findings)
+
+
+def _without_invalid(name: WorkflowTemplateName, spec: dict[str, Any], findings: list[Finding]) -> dict[str, Any]:
+    """The engine is given no template that failed validation, but only the reason."""
+    barred = ((each.invalid_template, each.message) for each in reversed(findings) if each.invalid_template)
+    if not (invalid := {template: message for (key, template), message in barred if key == name.key}):
+        return spec
+    valid = [each for each in spec["templates"] if (each.get("name") or "") not in invalid]
+    return {"templates": valid, INVALID_TEMPLATES: invalid}
+
+
+def _passed_over_in(
+    read: dict[WorkflowTemplateName, Decoded], reached: WorkflowTemplates, base: WorkflowTemplateName | None
+) -> Iterator[Finding]:
+    """What decoding changed in the WorkflowTemplates, but only in the parts that the workflow uses."""
+    for name, (spec, changes) in read.items():
+        document, used = {"spec": spec}, template_names(reached.get(name))
+        for change in changes:
+            if name == base or template_at(document, change.where) in used:
+                yield at_reference(name, document, change, ())
 
 
 def _base_spec(written: Any, templates: WorkflowTemplates, defaults: dict[str, Any] | None) -> dict[str, Any]:
     """The spec that lies beneath the Workflow's own: its `workflowTemplateRef`'s, on top of the defaults."""
     name = workflow_template_ref_of(written)
     template = templates.get(name) if name else None
-    return joined_spec(defaults or {}, template) if isinstance(template, dict) else defaults or {}
+    return joined_spec(defaults or {}, decode_spec(template).value) if isinstance(template, dict) else defaults or {}
 
 
-def _messages(findings: list[Finding], severity: Severity) -> tuple[str, ...]:
-    return tuple(str(finding) for finding in findings if finding.severity is severity)[:FINDINGS_KEPT]
+def _refusals(findings: list[Finding]) -> tuple[str, ...]:
+    return summary_of([each for each in findings if each.is_refusal])
+
+
+def summary_of(findings: list[Finding]) -> tuple[str, ...]:
+    more = [f"and {len(findings) - FINDINGS_KEPT} more"] if len(findings) > FINDINGS_KEPT else []
+    return (*map(str, findings[:FINDINGS_KEPT]), *more)
 
 
 def controls_of(spec: Any, inherited: Controls | None = None) -> Controls | None:

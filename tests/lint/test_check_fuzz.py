@@ -6,12 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.engine.simulator import play
 from tests.lint.specs import workflow
 from tiphys.controller.documents.yaml_files import read_documents
 from tiphys.controller.engine.spec.compiled import CompiledSpec
 from tiphys.controller.lint.check import check_workflow
 from tiphys.controller.model.events.values import Settings
+from tiphys.controller.service.admission import admission
 
+METADATA = {"uid": "uid-of-w", "namespace": "ns", "name": "w", "creationTimestamp": "2024-01-01T00:00:00Z"}
 ROOT = Path(__file__).parents[2]
 SAMPLES = {
     path.stem: document.body
@@ -79,6 +82,17 @@ def test_mutated_workflows():
                 assert compiled.template.node_type
                 assert not compiled.template.dag or len(compiled.graph.order) == len(compiled.steps)
     assert admitted > 100
+
+
+def test_the_engine_runs_whatever_is_admitted_despite_an_error():
+    rng, ran = random.Random(2), 0
+    for _ in range(1500):
+        document = mutated(rng) | {"metadata": METADATA}
+        admitted = admission(document, Settings())
+        if not admitted.errors and errors(document):
+            ran += 1
+            assert "internal error" not in play(admitted, {}).state.message, document
+    assert ran > 100
 
 
 def test_a_long_chain_of_tasks_and_of_templates():

@@ -70,12 +70,14 @@ def dag(**second):
     [
         ({"workflowTemplateRef": {"name": "other"}}, TEMPLATE, 'WorkflowTemplate "other" not found'),
         (REFERENCE, "the controller may not read it", "spec.workflowTemplateRef: the controller may not read it"),
-        (REFERENCE, TEMPLATE | {"paralelism": 1}, "spec.paralelism"),
+        (REFERENCE, TEMPLATE | {"parallelism": "two"}, "spec.parallelism"),
+        (REFERENCE, TEMPLATE | {"synchronization": {"mutex": {"name": "a"}}}, "Argo 4 has the list 'mutexes'"),
+        (REFERENCE, TEMPLATE | {"entrypoint": None, "entrypiont": "main"}, "unknown field 'entrypiont'"),
         (REFERENCE | {"entrypoint": "absent"}, TEMPLATE, "spec.entrypoint"),
         (REFERENCE | {"arguments": "a=1"}, TEMPLATE, "spec.arguments"),
-        (dag(depends="{{workflow.parameters.a}}"), TEMPLATE, "tasks[1].depends: a tag"),
-        (dag(dependencies=["{{workflow.parameters.a}}"]), TEMPLATE, "tasks[1].dependencies: a tag"),
-        (dag(name="b-{{workflow.parameters.a}}"), TEMPLATE, "tasks[1].name"),
+        (dag(depends="{{workflow.name}}"), TEMPLATE, "tasks[1].depends: among a task's dependencies, a tag"),
+        (dag(dependencies=["{{workflow.name}}"]), TEMPLATE, "tasks[1].dependencies: among"),
+        (dag(name="b-{{workflow.name}}"), TEMPLATE, "tasks[1].name"),
         (None, TEMPLATE, "spec"),
     ],
 )
@@ -92,6 +94,27 @@ async def test_a_warning_is_published_and_the_workflow_runs(rig, runtime):
     status = runtime.published["w"][-1]
     (warning,) = (each["message"] for each in status.conditions if each["type"] == "SpecWarning")
     assert status.phase is Phase.SUCCEEDED and "tags in a step's name" in warning
+
+
+async def test_unknown_fields_are_named_in_a_warning_and_reach_no_pod(rig, runtime):
+    leaf = {"name": "leaf", "container": {"image": "i", "tag": "v1"}}
+    spec = calling("leaf") | {"parameters": []}
+    admitted = admit(spec, {"templates": [leaf, {"name": "unused", "other": 1}]})
+    assert admitted.written == spec  # Edits are found by comparing the Workflow with this.
+    await rig.run(admitted)
+    status = runtime.published["w"][-1]
+    (warning,) = (each["message"] for each in status.conditions if each["type"] == "SpecWarning")
+    assert warning.split("; ") == [
+        "spec.parameters: unknown field 'parameters' is ignored",
+        """in WorkflowTemplate "library", templates.leaf.container.tag: unknown field 'tag' is ignored""",
+    ]
+    (request,) = rig.events(PodRequested)
+    assert status.phase is Phase.SUCCEEDED and "tag" not in request.pod_request.spec["containers"][0]
+
+
+def test_an_unknown_field_of_a_workflows_template_is_left_out_of_its_spec():
+    admitted = admit(REFERENCE, TEMPLATE | {"paralelism": 1})
+    assert (admitted.errors, admitted.spec) == ((), TEMPLATE) and "paralelism" in admitted.warnings[0]
 
 
 def calling(template, workflow_template="library"):
@@ -127,7 +150,8 @@ def test_reading_one_template_brings_the_next_to_light():
 def test_a_template_that_is_read_late_is_checked_with_the_workflows_defaults():
     bare, defaults = {"templates": [LEAF | {"container": {}}]}, {"templateDefaults": {"container": {"image": "i"}}}
     assert late_workflow_template(WORKFLOW_TEMPLATE, bare, Settings(), defaults) == bare
-    for read, cause in ((bare, "an image is required"), ({"templates": [PLUGGED]}, "plugin is not"), ("gone", "gone")):
+    assert late_workflow_template(WORKFLOW_TEMPLATE, bare, Settings(), {})["templates"] == []
+    for read, cause in (({"templates": [LEAF | {"daemon": "yes"}]}, "expected true or false"), ("gone", "gone")):
         with pytest.raises(TerminalError, match=cause):
             late_workflow_template(WORKFLOW_TEMPLATE, read, Settings(), {})
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.spec.dag_graph import DagGraph
+from tiphys.controller.engine.spec.early_variables import given_parameters, with_early_variables
 from tiphys.controller.engine.spec.references import overlaps, paths_read
 from tiphys.controller.engine.spec.template_defaults import count_templates, with_defaults
 from tiphys.controller.model.events.codec import to_plain
@@ -16,6 +17,9 @@ from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.names import workflow_template_key
 from tiphys.controller.model.spec.workflow import Spec, Step, Template, parse
 from tiphys.controller.model.state.workflow import Node
+
+# In a logged WorkflowTemplate, the templates that failed validation and were left out, each with the reason.
+INVALID_TEMPLATES = "invalidTemplates"
 
 
 class CompiledTemplate:
@@ -60,13 +64,22 @@ class CompiledTemplate:
         return steps | {None} if self.variable_prefix + ".{{" in repr(plain) else steps
 
 
+def _by_name(spec: Spec) -> dict[str, CompiledTemplate]:
+    """A WorkflowTemplate may repeat a name. As in Argo, the first template has it."""
+    first: dict[str, Template] = {}
+    for template in spec.templates:
+        first.setdefault(template.name, template)
+    return {name: CompiledTemplate(template) for name, template in first.items()}
+
+
 class CompiledSpec:
     """A valid spec with `templateDefaults` applied. It finds templates, in the spec and in its WorkflowTemplates."""
 
     def __init__(self, raw_spec: Any, workflow_templates: dict[str, Any] | None = None) -> None:
         """`workflow_templates` is shared with the state, and may grow as the workflow runs."""
-        self.spec = parse(with_defaults(raw_spec), Spec)
-        self.compiled_templates = {template.name: CompiledTemplate(template) for template in self.spec.templates}
+        self._parameters = given_parameters(raw_spec)
+        self.spec = self._parse(raw_spec)
+        self.compiled_templates = _by_name(self.spec)
         self._defaults = raw_spec.get("templateDefaults")
         self._workflow_templates = {} if workflow_templates is None else workflow_templates
         self._by_workflow_template: dict[str, dict[str, CompiledTemplate]] = {"": self.compiled_templates}
@@ -86,10 +99,11 @@ class CompiledSpec:
                 "templateDefaults": self._defaults,
             }
             self.size_of_defaults += self._copies_of_defaults(raw)
-            self._by_workflow_template[workflow_template] = {
-                each.name: CompiledTemplate(each) for each in parse(with_defaults(raw), Spec).templates
-            }
+            self._by_workflow_template[workflow_template] = _by_name(self._parse(raw))
         return self._by_workflow_template.get(workflow_template, {})
+
+    def _parse(self, spec: dict[str, Any]) -> Spec:
+        return parse(with_early_variables(with_defaults(spec), self._parameters), Spec)
 
     def _copies_of_defaults(self, spec: Any) -> int:
         return size_of(self._defaults) * count_templates(spec) if self._defaults else 0
@@ -99,6 +113,8 @@ class CompiledSpec:
         inline = self.compiled_template_of(boundary).inlines.get(position.step) if not name and boundary else None
         if found := inline or self.templates_in(position.workflow_template).get(name):
             return found
+        if fault := self._workflow_templates.get(position.workflow_template, {}).get(INVALID_TEMPLATES, {}).get(name):
+            raise SpecError(fault)
         where = f" in {position.workflow_template.partition('/')[2]}" if position.workflow_template else ""
         raise SpecError(f"template name '{name}' undefined{where}")
 

@@ -14,6 +14,10 @@ _TRUTHS = dict.fromkeys(("1", "t", "T", "true", "TRUE", "True"), "true")
 _TRUTHS |= dict.fromkeys(("0", "f", "F", "false", "FALSE", "False"), "false")
 
 
+class UnsupportedFlag(SpecError):
+    """kubectl may have the flag, but Tiphys does not."""
+
+
 @dataclass(frozen=True)
 class _Flag:
     actions: tuple[str, ...]
@@ -58,7 +62,15 @@ _FLAGS = {
     "validate": _Flag(_WRITES, "strict", _among("strict", "warn", "ignore", true="strict", false="ignore")),
     "wait": _switch("delete", "replace"),
 }
-_SHORT = {"A": "all-namespaces", "l": "selector", "n": "namespace", "o": "output"}
+# These change only what kubectl prints or how long it waits for an answer.
+_IGNORED = {
+    "allow-missing-template-keys": _switch(*ACTIONS),
+    "no-headers": _switch("get"),
+    "request-timeout": _Flag(ACTIONS),
+    "show-managed-fields": _switch(*_WRITES, "get", "patch"),
+    "v": _Flag(ACTIONS),
+}
+_SHORT = {"A": "all-namespaces", "l": "selector", "n": "namespace", "o": "output", "v": "v"}
 
 
 def parse_flags(action: str, flags: Sequence[str]) -> tuple[tuple[str, ...], dict[str, str]]:
@@ -69,7 +81,8 @@ def parse_flags(action: str, flags: Sequence[str]) -> tuple[tuple[str, ...], dic
     for word in rest:
         if word.startswith("-") and word != "-":
             name, value = _flag(action, word, rest)
-            found[name] = value
+            if name not in _IGNORED:
+                found[name] = value
         else:
             words.append(word)
     return tuple(words), found
@@ -84,10 +97,10 @@ def _flag(action: str, word: str, rest: Iterator[str]) -> tuple[str, str]:
         written = word[:2]
         name = _SHORT.get(word[1], "")
         value = word[2:].removeprefix("=") or None
-    flag = _FLAGS.get(name)
+    flag = _FLAGS.get(name) or _IGNORED.get(name)
     if flag is None or action not in flag.actions:
         known = ", ".join(f"--{each}" for each in _FLAGS if action in _FLAGS[each].actions)
-        raise SpecError(f"the flag {written} is not supported for {action}, which takes {known}")
+        raise UnsupportedFlag(f"the flag {written} is not supported for {action}, which takes {known}")
     if value is None and (value := flag.alone or next(rest, None)) is None:
         raise SpecError(f"the flag {written} needs a value")
     return name, value if "{{" in value else _checked(name, flag, value)

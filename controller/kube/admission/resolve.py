@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from tiphys.controller.documents.decoding import decode_spec
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import workflow_path
@@ -94,7 +95,8 @@ class AdmissionResolver:
         namespace = metadata["namespace"]
         config = self._config_watcher.now
         defaults = config.workflow_defaults.beneath(metadata)
-        name = workflow_template_ref_of(spec)
+        own = decode_spec(spec).value
+        name = workflow_template_ref_of(own)
         stored = dict(depth_checked(status.stored_workflow_template_spec or {}))
         stored.pop("workflowTemplateRef", None)
         known: WorkflowTemplates = {name: stored} if name and stored else {}
@@ -102,7 +104,8 @@ class AdmissionResolver:
         if status.stored_templates:
             known = _as_stored(templates, depth_checked(status.stored_templates))
             templates = await read_referenced_templates(self._api, namespace, spec, known=known, defaults=defaults)
-        layers = [each for each in (spec, templates.get(name) if name else None, defaults) if isinstance(each, dict)]
+        base = decode_spec(templates.get(name)).value if name else None
+        layers = [each for each in (own, base, defaults) if isinstance(each, dict)]
         try:
             repository = await self._repository(namespace, layers, status)
             errors = list[str]()

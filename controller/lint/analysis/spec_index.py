@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tiphys.controller.documents.findings import FieldPath, Finding, Severity
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.schema_check import SchemaCheck, is_empty
+from tiphys.controller.engine.spec.early_variables import given_parameters, with_early_variables
 from tiphys.controller.engine.spec.template_defaults import with_defaults
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates, reachable_templates
@@ -30,6 +31,8 @@ class TemplateSite:
     calls: "list[CallSite]" = field(default_factory=list)  # Its own steps or tasks.
     calls_by_name: "dict[str, CallSite]" = field(default_factory=dict)
     reachable: bool = False
+    # Argo validates the body of only the first template with each name, and inline templates seldom have one.
+    is_validated_by_argo: bool = True
 
     @property
     def body(self) -> str:
@@ -99,16 +102,18 @@ class SpecIndex:
         # The index of each WorkflowTemplate that the root can reach, or the reason why it could not be read.
         self.referenced: dict[WorkflowTemplateName, SpecIndex | str] = root.referenced if root else {}
         self.written = self.mapping_at(where)
-        self.spec = parse(with_defaults(self.written), Spec)
+        self.parameters: dict[str, str] = root.parameters if root else given_parameters(self.written)
+        self.spec = parse(with_early_variables(with_defaults(self.written), self.parameters), Spec)
         self.metadata = self.mapping_at(("metadata",) if len(where) == 1 else ("spec", "workflowMetadata"))
         self.sites: list[TemplateSite] = []  # Inline templates too.
         self.hooks = list(self._hook_sites(self.spec, where, None))
         self._by_path: dict[FieldPath, TemplateSite | CallSite] = {}
+        self._inline_names: set[str] = set()
         self.top_level_sites = [
             self._add_template((*where, "templates", index), template, None)
             for index, template in enumerate(self.spec.templates)
         ]
-        self.sites_by_name = {site.template.name: site for site in self.top_level_sites}
+        self.sites_by_name = {site.template.name: site for site in reversed(self.top_level_sites)}
         self._mark_reachable()
 
     def follow_references(self, workflow_templates: WorkflowTemplates) -> dict[WorkflowTemplateName, ReferencedSpec]:
@@ -168,7 +173,11 @@ class SpecIndex:
         return [((*where, "templateRef"), ref) for where, ref in (*steps, *hooks) if ref]
 
     def error_if_reachable(self, rule: LintRule, where: FieldPath, message: str, fix: str) -> Finding:
-        """For what Argo admits, and fails on only when it runs. In a template that nothing calls, it is a warning."""
+        """For what Argo admits, and fails on only when it runs. The engine must fail the node that reaches it."""
+        return self.refusal_if_reachable(rule, where, message, fix).admitted()
+
+    def refusal_if_reachable(self, rule: LintRule, where: FieldPath, message: str, fix: str) -> Finding:
+        """For what refuses the workflow, but is only a warning in a template that nothing calls."""
         site, _ = self.enclosing_sites(where)
         if site is None or site.reachable:
             return Finding(rule, where, message, fix)
@@ -185,6 +194,9 @@ class SpecIndex:
         written = self.mapping_at(where)
         others = [body for body in ARGO_BODIES if body not in BODIES and not is_empty(written.get(body))]
         site = TemplateSite(where, template, written, [*template.bodies, *others], inlined_in)
+        if inlined_in:
+            site.is_validated_by_argo = inlined_in.site.is_validated_by_argo and template.name not in self._inline_names
+            self._inline_names.add(template.name)
         self._by_path[where] = site
         self.sites.append(site)
         for path, group, step in _steps_of(template):

@@ -46,18 +46,21 @@ def workflow_template_ref_of(spec: Any) -> WorkflowTemplateName | None:
 
 
 def reachable_templates(
-    spec: Any, workflow_templates: WorkflowTemplates
+    spec: Any, workflow_templates: WorkflowTemplates, *, hooks: bool = True, variables: bool = True
 ) -> dict[WorkflowTemplateName, dict[str, Any] | str]:
     """Each WorkflowTemplate that `templateRef`s lead to, however indirectly, cut down to the templates they can call.
 
-    As in Argo, an error in one of its other templates does not matter.
+    As in Argo, an error in one of its other templates does not matter. The flags say whether to follow the calls of
+    hooks, and those whose names have variables. Argo's validation follows neither.
     """
     called: dict[WorkflowTemplateName, set[str]] = {}
     by_name: dict[WorkflowTemplateName, dict[str, list[Any]]] = {}
-    pending = [(owner, name) for owner, name in _calls_in(spec, None) if owner]
+    pending = [(owner, name) for owner, name in _calls_in(spec, None, hooks) if owner]
     anything_may_be_called = False
     while pending:
         owner, name = pending.pop()
+        if not variables and OPEN in owner.name + name:
+            continue
         if OPEN in owner.name:
             if not anything_may_be_called:
                 pending += [(each, _ANY) for each in called]
@@ -71,7 +74,7 @@ def reachable_templates(
         if called[owner].isdisjoint((name, _ANY)):
             called[owner].add(name)
             templates = list(by_name[owner].values()) if name == _ANY else by_name[owner].get(name)
-            pending += [(each, inner) for each, inner in _calls_in(templates, owner) if each]
+            pending += [(each, inner) for each, inner in _calls_in(templates, owner, hooks) if each]
     return {
         owner: _with_only_templates(names, spec_or_reason(owner, workflow_templates))
         for owner, names in sorted(called.items())
@@ -81,6 +84,10 @@ def reachable_templates(
 def spec_or_reason(name: WorkflowTemplateName, workflow_templates: WorkflowTemplates) -> dict[str, Any] | str:
     """The WorkflowTemplate's spec, or the reason why there is none."""
     return workflow_templates.get(name, f"{name} not found")
+
+
+def template_names(spec: Any) -> set[str]:
+    return set(_by_name(spec))
 
 
 def _templates(spec: Any) -> list[dict[str, Any]]:
@@ -103,7 +110,9 @@ def _with_only_templates(names: set[str], spec: dict[str, Any] | str) -> dict[st
     return {"templates": [each for each in _templates(spec) if _ANY in names or str(each.get("name")) in names]}
 
 
-def _calls_in(part: Any, home: WorkflowTemplateName | None) -> Iterator[tuple[WorkflowTemplateName | None, str]]:
+def _calls_in(
+    part: Any, home: WorkflowTemplateName | None, with_hooks: bool
+) -> Iterator[tuple[WorkflowTemplateName | None, str]]:
     """Each call as a WorkflowTemplate and a template's name. A call without `templateRef` stays within `home`."""
     pending = [part]
     while pending:
@@ -114,7 +123,8 @@ def _calls_in(part: Any, home: WorkflowTemplateName | None) -> Iterator[tuple[Wo
             match part.get("templateRef"):
                 case {"name": str(workflow_template), "template": str(name), **rest} if workflow_template:
                     yield WorkflowTemplateName.of(workflow_template, rest.get("clusterScope")), name
-            yield from ((home, name) for name in (part.get("template"), part.get("onExit")) if isinstance(name, str))
+            names = (part.get("template"), with_hooks and part.get("onExit"))
+            yield from ((home, name) for name in names if isinstance(name, str))
             pending += map(part.get, ("templates", "steps", "dag", "tasks", "inline"))
-            if isinstance(hooks := part.get("hooks"), dict):
+            if with_hooks and isinstance(hooks := part.get("hooks"), dict):
                 pending += hooks.values()

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection
 from typing import NamedTuple
 
+from tiphys.controller.documents.findings import FieldPath
 from tiphys.controller.documents.messages import MAX_CANDIDATES, did_you_mean, quoted
 from tiphys.controller.engine.scope.variable_names import LastRetryVariable, StepVariable, WorkflowVariable
 from tiphys.controller.expressions.tags import OPEN
@@ -49,6 +50,7 @@ class MissingVariable(NamedTuple):
     reason: str
     fix: str
     is_too_early: bool = False  # It belongs to a step that need not have run yet.
+    is_admitted: bool = False  # Argo's validation lets it pass.
 
 
 class VariableScopes:
@@ -61,6 +63,7 @@ class VariableScopes:
         self._inputs = functools.cache(_inputs_of)
         self._step_variables = functools.cache(_step_variables_of)
         self._item_keys = functools.cache(_item_keys_of)
+        self._first_steps_with_keys = functools.cache(_first_steps_with_keys)
         self._has_variables_in_names = functools.cache(lambda site: any(OPEN in name for name in site.calls_by_name))
 
     def why_missing(self, name: str, read_at: VariableSite) -> MissingVariable | None:
@@ -155,11 +158,20 @@ class VariableScopes:
         return found
 
     def _in_item(self, rest: str, read_at: VariableSite) -> MissingVariable | None:
-        if read_at.call is None or not read_at.call.step.loops:
-            return MissingVariable("only a step or task that loops has an item", "pass it on as an argument")
-        if read_at.call.step.with_param or read_at.in_expression:
+        call = read_at.call
+        missing: MissingVariable | None
+        if call is None or not call.step.loops:
+            missing = MissingVariable("only a step or task that loops has an item", "pass it on as an argument")
+        elif call.step.with_param or read_at.in_expression:
             return None
-        return _missing_unless_known(rest, self._item_keys(read_at.call), "item", read_at, "no item has that key")
+        else:
+            missing = _missing_unless_known(rest, self._item_keys(call), "item", read_at, "no item has that key")
+        if missing and call:  # Argo's validation remembers the items of earlier steps, and the indexes of lists.
+            first = self._first_steps_with_keys(call.site)
+            is_remembered = any(first[key] <= call.where for key in (rest, None) if key in first)
+            is_index = rest.startswith("[") and any(isinstance(item, list) for item in call.step.with_items)
+            return missing._replace(is_admitted=is_remembered or is_index)
+        return missing
 
     def _in_step(self, root: str, rest: str, site: TemplateSite, read_at: VariableSite) -> MissingVariable | None:
         noun = {"steps": "steps", "dag": "tasks"}.get(site.body)
@@ -172,8 +184,12 @@ class VariableScopes:
                 return None
             fix = did_you_mean(name, site.calls_by_name, f"name one of this template's {root}")
             return MissingVariable(f"there is no {root[:-1]} {quoted(name)}", fix)
-        if read_at.call and not read_at.in_hook and (early := self._too_early(source, read_at.call)):
-            return early
+        missing = self._in_outputs(root, rest, source, read_at)
+        if read_at.call and not read_at.in_hook and (early := self._too_early(source, read_at.call, rest)):
+            return early._replace(is_admitted=early.is_admitted and not missing)
+        return missing
+
+    def _in_outputs(self, root: str, rest: str, source: CallSite, read_at: VariableSite) -> MissingVariable | None:
         callee = self._spec_index.callee(source)
         if callee is None or not callee.body or not rest:
             return None
@@ -182,18 +198,21 @@ class VariableScopes:
         known = self._step_variables(callee, source.step.loops)
         reason = f"{quoted(callee.name)} has no such output"
         fix = "declare it in that template's outputs"
-        return _missing_unless_known(rest, known, f"{root}.{name}", read_at, reason, fix)
+        return _missing_unless_known(rest, known, f"{root}.{source.step.name}", read_at, reason, fix)
 
-    def _too_early(self, source: CallSite, reader: CallSite) -> MissingVariable | None:
+    def _too_early(self, source: CallSite, reader: CallSite, variable: str) -> MissingVariable | None:
         name = source.step.name
         if reader.site.body == "dag":
             order = self._task_orders.get(reader.site)
             if order and not order.precedes(name, reader.step.name):
                 reason = f"this task does not depend on {quoted(name)}"
-                return MissingVariable(reason, "add the dependency", is_too_early=True)
+                is_admitted = variable != StepVariable.STATUS or bool(source.step.hooks)
+                return MissingVariable(reason, "add the dependency", True, is_admitted)
         elif source.group >= reader.group:
             reason = f"{quoted(name)} is not in an earlier group"
-            return MissingVariable(reason, "move this step to a later group", is_too_early=True)
+            sees_itself = variable == StepVariable.STATUS or EXIT_HOOK in hooks_of(source.step)
+            is_admitted = source.where < reader.where or (source is reader and sees_itself)
+            return MissingVariable(reason, "move this step to a later group", True, is_admitted)
         return None
 
 
@@ -218,7 +237,7 @@ def _inputs_of(site: TemplateSite) -> set[str]:
     inputs = site.template.inputs
     parameters = {f"parameters.{each.name}" for each in inputs.parameters}
     artifacts = {f"artifacts.{each.name}{suffix}" for each in inputs.artifacts for suffix in ("", ".path")}
-    return parameters | artifacts | ({"parameters"} if parameters else set())
+    return parameters | artifacts | {"parameters"}
 
 
 def _step_variables_of(callee: TemplateSite, loops: bool) -> set[str]:
@@ -232,6 +251,12 @@ def _step_variables_of(callee: TemplateSite, loops: bool) -> set[str]:
     if callee.template.daemon:
         found.add(StepVariable.IP)
     return found | {"outputs.parameters"} if loops else found
+
+
+def _first_steps_with_keys(site: TemplateSite) -> dict[str | None, FieldPath]:
+    """For each key of an item, the first step whose items have it. None stands for the unknown keys of `withParam`."""
+    calls = reversed(site.calls) if site.body == "steps" else ()
+    return {key: call.where for call in calls for key in ([None] if call.step.with_param else _item_keys_of(call))}
 
 
 def _item_keys_of(call: CallSite) -> set[str]:

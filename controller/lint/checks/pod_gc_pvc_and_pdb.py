@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tiphys.controller.documents.findings import Finding
+from tiphys.controller.documents.findings import Finding, admitted_error
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import did_you_mean, quoted
 from tiphys.controller.engine.spec.quantities import duration
@@ -10,6 +10,7 @@ from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, value_at
 from tiphys.controller.lint.checks.quantities import check_quantity
 
+_CLAIM_STRATEGIES = ("OnWorkflowCompletion", "OnWorkflowSuccess")
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
 
@@ -20,6 +21,10 @@ def check_pdb(spec_index: SpecIndex) -> Iterator[Finding]:
 
 
 def check_pvcs(spec_index: SpecIndex) -> Iterator[Finding]:
+    if (strategy := spec_index.spec.volume_claim_gc.strategy) and strategy not in _CLAIM_STRATEGIES:
+        message = f"{quoted(strategy)} is not a strategy, so the claims are kept until the workflow is deleted"
+        fix = f"use {' or '.join(_CLAIM_STRATEGIES)}"
+        yield admitted_error(LintRule.INVALID_VALUE, (*spec_index.where, "volumeClaimGC", "strategy"), message, fix)
     seen = set[str]()
     for index, pvc in enumerate(spec_index.spec.volume_claim_templates):
         where = (*spec_index.where, "volumeClaimTemplates", index, "metadata", "name")
@@ -27,7 +32,7 @@ def check_pvcs(spec_index: SpecIndex) -> Iterator[Finding]:
         if not name:
             yield Finding(LintRule.MISSING_FIELD, where, "a name is required", "give it the name that containers mount")
         elif name in seen:
-            yield Finding(LintRule.DUPLICATE_NAME, where, f"the name {quoted(name)} is not unique", "rename one")
+            yield admitted_error(LintRule.DUPLICATE_NAME, where, f"the name {quoted(name)} is not unique", "rename one")
         seen.add(name)
 
 
@@ -37,7 +42,7 @@ def check_pod_gc(spec_index: SpecIndex) -> Iterator[Finding]:
         return
     where = (*spec_index.where, "podGC")
     if OPEN in f"{gc.delete_delay_duration} {gc.label_selector}":
-        yield Finding(LintRule.UNSUPPORTED, where, "a tag in podGC is not supported by Tiphys", "write the value")
+        yield Finding(LintRule.UNSUPPORTED, where, "this tag in podGC is not supported by Tiphys", "write the value")
     if not gc.delete_delay_duration.startswith("-"):  # A negative delay means the controller's default.
         yield from check_quantity(spec_index, duration, gc.delete_delay_duration, (*where, "deleteDelayDuration"))
     for index, term in enumerate((gc.label_selector or {}).get("matchExpressions") or ()):

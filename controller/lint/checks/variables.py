@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tiphys.controller.documents.findings import FieldPath, Finding, warning
 from tiphys.controller.documents.lint_rules import LintRule
@@ -18,7 +19,10 @@ from tiphys.controller.lint.analysis.variable_scopes import MissingVariable, Var
 
 # Any other `{{...}}` may belong to another language, and stays as it is.
 _CHECKED_PREFIXES = ("item.", "steps.", "tasks.", "inputs.", "pod.", "workflow.")
+# Argo's validation lets pass whatever starts like one of these.
+_ADMITTED_PREFIXES = ("steps.name", "tasks.name", "workflow.duration", "workflow.scheduledTime")
 _ROOTS = KNOWN_ROOTS | {"retries"}
+_UNSUPPORTED_CALL = re.compile(r"': unsupported (function sprig\.|method [A-Z])")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
 
 
@@ -29,11 +33,14 @@ def check_variables(spec_index: SpecIndex, schema_check: SchemaCheck, scopes: Va
             yield from _check_input_default(scopes, text, where, read_at)
         if _keeps_unresolved_variables(read_at, field):
             continue
+        findings = list[Finding]()
         for variable in dict.fromkeys(find_tags(text)):
             if variable.startswith("="):
-                yield from _check_expression(spec_index, scopes, variable[1:], where, read_at)
+                findings += _check_expression(spec_index, scopes, variable[1:], where, read_at)
             elif _argo_resolves_variables(read_at, field):
-                yield from _check_variable(spec_index, scopes, variable, where, read_at)
+                findings += _check_variable(spec_index, scopes, variable, text, where, read_at)
+        is_looked_up = field in (("entrypoint",), ("template",))  # Argo's validation finds no template by that name.
+        yield from (replace(each, refuses=True) if is_looked_up else each for each in findings)
     for where, source in schema_check.expressions:
         if OPEN not in source:
             yield from _check_expression(spec_index, scopes, source, where, _locate(spec_index, where)[0])
@@ -76,7 +83,7 @@ def _unresolved(variable: str, missing: MissingVariable) -> str:
 
 
 def _check_variable(
-    spec_index: SpecIndex, scopes: VariableScopes, variable: str, where: FieldPath, read_at: VariableSite
+    spec_index: SpecIndex, scopes: VariableScopes, variable: str, text: str, where: FieldPath, read_at: VariableSite
 ) -> Iterator[Finding]:
     if variable == "item" and read_at.call and not read_at.call.step.loops and not read_at.call.site.inlined_in:
         message = "{{item}} stays as it is, since this step does not loop"
@@ -84,9 +91,18 @@ def _check_variable(
     if variable.startswith(_CHECKED_PREFIXES) and (missing := scopes.why_missing(variable, read_at)):
         message = _unresolved(variable, missing)
         if missing.is_too_early:
-            yield spec_index.error_if_reachable(LintRule.EARLY_REFERENCE, where, message, missing.fix)
+            is_admitted = missing.is_admitted and not _begins_an_argument(variable, text, where)
+            report = spec_index.error_if_reachable if is_admitted else spec_index.refusal_if_reachable
+            yield report(LintRule.EARLY_REFERENCE, where, message, missing.fix)
         else:
-            yield Finding(LintRule.UNKNOWN_VARIABLE, where, message, missing.fix)
+            is_admitted = missing.is_admitted or variable.startswith(_ADMITTED_PREFIXES)
+            yield Finding(LintRule.UNKNOWN_VARIABLE, where, message, missing.fix, refuses=not is_admitted)
+
+
+def _begins_an_argument(variable: str, text: str, where: FieldPath) -> bool:
+    """Only there does Argo's validation require a task to depend on the one that it reads."""
+    is_argument = where[-4:-3] == ("arguments",) and where[-1] in ("value", "from")
+    return is_argument and variable.startswith("tasks.") and text.startswith(OPEN + variable)
 
 
 def _check_expression(
@@ -95,8 +111,7 @@ def _check_expression(
     try:
         expression = parse_expr(source)
     except ExpressionError as error:
-        fix = "correct it; docs/reference/conditions.md has the syntax"
-        yield spec_index.error_if_reachable(LintRule.INVALID_CONDITION, where, str(error), fix)
+        yield invalid_expression(spec_index, error, where)
         return
     if unknown := next((path[0] for path in expression.required_paths if path[0] not in _ROOTS), None):
         message = f"unknown name {quoted(unknown)} in {quoted(source.strip())}"
@@ -112,6 +127,14 @@ def _check_expression(
     for name in _compared_with_numbers(expression):
         message = f"{name} is a string, so it never equals a number or a boolean and cannot be ordered against one"
         yield warning(LintRule.STRING_COMPARISON, where, message, f"write asInt({name}), or quote the other side")
+
+
+def invalid_expression(spec_index: SpecIndex, error: ExpressionError, where: FieldPath) -> Finding:
+    """One that may work on Argo is refused, so that the workflow does not stop halfway for want of a function."""
+    report = spec_index.refusal_if_reachable if _UNSUPPORTED_CALL.search(str(error)) else spec_index.error_if_reachable
+    return report(
+        LintRule.INVALID_CONDITION, where, str(error), "correct it; docs/reference/conditions.md has the syntax"
+    )
 
 
 def _fix_for_unknown_name(name: str, source: str) -> str:

@@ -1,6 +1,6 @@
 """The fields of Argo's Workflow spec that Tiphys supports.
 
-These structs are the schema: lint refuses, by name, any field that is not declared here. Kubernetes' own
+These structs are the schema: lint reports, by name, any field that is not declared here. Kubernetes' own
 types stay plain mappings, which the API server checks strictly when the pod is created.
 """
 
@@ -171,7 +171,7 @@ class PodGc(SpecPart, frozen=True):
 
 
 class VolumeClaimGc(SpecPart, frozen=True):
-    strategy: Literal["", "OnWorkflowCompletion", "OnWorkflowSuccess"] = ""
+    strategy: str = ""  # As in Argo, an unknown one deletes nothing.
 
 
 class TtlStrategy(SpecPart, frozen=True):

@@ -7,14 +7,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiphys.controller.documents.findings import Severity
+from tiphys.controller.documents.decoding import decode
 from tiphys.controller.engine.cron.rules import run_name
 from tiphys.controller.lint.check import check_document
 from tiphys.controller.model import names
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.times import SECOND, time_of
-from tiphys.controller.service.admission import FINDINGS_KEPT, WorkflowTemplates, admission
+from tiphys.controller.service.admission import WorkflowTemplates, admission, summary_of
 
 _NOT_THE_AUTHORS = (
     names.CRON_COMPLETED_LABEL,
@@ -40,22 +40,37 @@ def definition_of(
     metadata: dict[str, Any], spec: Any, settings: Settings, templates: WorkflowTemplates, defaults: dict[str, Any]
 ) -> cron.CronDefinition:
     """Its `workflowSpec` is judged as a run's would be: with its WorkflowTemplates, and on top of the `defaults`."""
-    findings = check_document({"metadata": metadata, "spec": spec}, "CronWorkflow", settings)
-    own = (each for each in findings if each.severity is Severity.ERROR and each.where[:2] != ("spec", "workflowSpec"))
-    errors = tuple(map(str, own))[:FINDINGS_KEPT]
+    decoded, passed_over = decode(spec, "CronSpec", ("spec",))
+    if isinstance(spec, dict) and spec.get("workflowSpec"):  # It stays as written, so that each run warns of its own.
+        decoded = decoded | {"workflowSpec": spec["workflowSpec"]}
+    spec = decoded
+    # The checks stop at the first field that does not fit the schema, so the `workflowSpec` must not be among them.
+    around = spec | {"workflowSpec": None} if isinstance(spec, dict) else spec
+    findings = check_document({"metadata": metadata, "spec": around}, "CronWorkflow", settings)
+    errors = summary_of([each for each in findings if each.is_refusal and each.where[:2] != ("spec", "workflowSpec")])
     try:
         parsed = msgspec.convert({key: value for key, value in spec.items() if value is not None}, cron.CronSpec)
     except (AttributeError, msgspec.ValidationError) as error:
         parsed = cron.CronSpec()
         errors = errors or (f"spec: {error}",)
     if not errors:
-        run = admission({"metadata": metadata, "spec": parsed.workflow_spec}, settings, templates, defaults)
+        workflow = {"metadata": _metadata_of_a_run(metadata, parsed), "spec": parsed.workflow_spec}
+        run = admission(workflow, settings, templates, defaults)
         errors = tuple(f"cannot validate Workflow: {error}" for error in run.errors)
     labels, annotations = (
         {key: value for key, value in (metadata.get(part) or {}).items() if key not in _NOT_THE_AUTHORS}
         for part in ("labels", "annotations")
     )
-    return cron.CronDefinition(parsed, labels, annotations, errors)
+    return cron.CronDefinition(parsed, labels, annotations, errors, summary_of(passed_over))
+
+
+def _metadata_of_a_run(metadata: dict[str, Any], spec: cron.CronSpec) -> dict[str, Any]:
+    """With every label and annotation that the templates may read."""
+    added = {"labels": names.CRON_LABEL, "annotations": names.SCHEDULED_TIME_ANNOTATION}
+    return metadata | {
+        part: (metadata.get(part) or {}) | (spec.workflow_metadata.get(part) or {}) | {key: ""}
+        for part, key in added.items()
+    }
 
 
 def schedule_text(spec: cron.CronSpec) -> str:

@@ -4,10 +4,11 @@ import posixpath
 from collections.abc import Iterator
 from typing import Any
 
-from tiphys.controller.documents.findings import FieldPath, Finding, warning
+from tiphys.controller.documents.findings import FieldPath, Finding, FindingFactory, warning
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import quoted
 from tiphys.controller.documents.schema import UNSUPPORTED_STORES
+from tiphys.controller.engine.spec.early_variables import early_text
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite, value_at
 from tiphys.controller.lint.checks.names import PARAMETER_NAME, check_global_name, check_names
@@ -50,7 +51,9 @@ def check_location(spec_index: SpecIndex, artifact: RawArtifact, where: FieldPat
         message = f"an artifact cannot be in {' and '.join(kinds)}"
         yield spec_index.error_if_reachable(LintRule.CONFLICTING_FIELDS, where, message, "keep one")
     if "git" in kinds and not artifact["git"].get("repo"):
-        yield Finding(LintRule.MISSING_FIELD, (*where, "git", "repo"), "a repo is required", "add its URL")
+        is_validated = where[-1] == "archiveLocation" or where[-3] == "inputs"
+        report = Finding if is_validated else spec_index.error_if_reachable
+        yield report(LintRule.MISSING_FIELD, (*where, "git", "repo"), "a repo is required", "add its URL")
 
 
 def _artifacts_of(spec_index: SpecIndex, owner: FieldPath) -> list[tuple[FieldPath, RawArtifact]]:
@@ -62,7 +65,13 @@ def _artifacts_of(spec_index: SpecIndex, owner: FieldPath) -> list[tuple[FieldPa
 def _check_list(
     spec_index: SpecIndex, listed: list[tuple[FieldPath, RawArtifact]], variables_allowed: bool = False
 ) -> Iterator[Finding]:
-    names = ((where, artifact.get("name") or "") for where, artifact in listed)
+    names = (
+        (
+            where,
+            early_text(artifact.get("name") or "", {} if _is_declared(spec_index, where) else spec_index.parameters),
+        )
+        for where, artifact in listed
+    )
     yield from check_names(names, PARAMETER_NAME, variables_allowed)
     for where, artifact in listed:
         yield from check_location(spec_index, artifact, where)
@@ -71,11 +80,16 @@ def _check_list(
             yield warning(LintRule.INVALID_VALUE, (*where, "mode"), message, "write octal with a leading 0, as in 0755")
 
 
+def _is_declared(spec_index: SpecIndex, where: FieldPath) -> bool:
+    """Whether it is a template's input or the workflow's argument, whose name can have no variable."""
+    return where[-3] == "inputs" or where[:-3] == spec_index.where
+
+
 def _check_arguments(spec_index: SpecIndex, owner: FieldPath) -> Iterator[Finding]:
     listed = _artifacts_of(spec_index, (*owner, "arguments"))
     yield from _check_list(spec_index, listed)
     for where, artifact in listed:
-        yield from _check_from(artifact, where)
+        yield from _check_from(Finding, artifact, where)
         if not (_has_from(artifact) or has_location_or_key(artifact)):
             message = f"the artifact {quoted(artifact.get('name'))} comes from nowhere"
             yield Finding(LintRule.MISSING_FIELD, where, message, "give it from, a location or a key")
@@ -85,11 +99,11 @@ def _has_from(artifact: RawArtifact) -> bool:
     return bool(artifact.get("from") or artifact.get("fromExpression"))
 
 
-def _check_from(artifact: RawArtifact, where: FieldPath) -> Iterator[Finding]:
+def _check_from(report: FindingFactory, artifact: RawArtifact, where: FieldPath) -> Iterator[Finding]:
     source = artifact.get("from")
     if source and artifact.get("fromExpression"):
         message = "only one of from and fromExpression can be given"
-        yield Finding(LintRule.CONFLICTING_FIELDS, where, message, "remove one")
+        yield report(LintRule.CONFLICTING_FIELDS, where, message, "remove one")
     elif source and OPEN not in source:
         message = f"{quoted(source)} is not a tag, so it names no artifact"
         fix = 'write "{{steps.NAME.outputs.artifacts.NAME}}"'
@@ -136,7 +150,7 @@ def _check_output(
         message = f"{level} is not a gzip level"
         yield spec_index.error_if_reachable(LintRule.INVALID_VALUE, field_path, message, "write 0 to 9")
     if site.calls:
-        yield from _check_from(artifact, where)
+        yield from _check_from(spec_index.error_if_reachable, artifact, where)
         if not (_has_from(artifact) or has_location_or_key(artifact) or artifact.get("optional")):
             message = f"a {site.body} template's output artifact needs from or fromExpression"
             yield spec_index.error_if_reachable(LintRule.OUTPUT_SOURCE, where, message, "name a member's artifact")

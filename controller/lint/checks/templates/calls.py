@@ -71,12 +71,9 @@ class _CallChecker:
         if OPEN in step.name:
             message = "Argo replaces the tags in a step's name; Tiphys leaves them in the node's name"
             yield warning(LintRule.TAG_IN_STEP_NAME, (*where, "name"), message, "use a fixed name")
-        if call.inline and (step.template or step.template_ref):
-            other = "template" if step.template else "templateRef"
-            message = f"a step with both {other} and inline is not supported by Tiphys"
-            fix = f"remove {other}, as Argo ignores it"
-            yield self._spec_index.error_if_reachable(LintRule.UNSUPPORTED, (*where, other), message, fix)
-        elif step.template_ref:
+        for other in filter(call.written.get, ("template", "templateRef") if call.inline else ()):
+            yield warning(LintRule.NO_EFFECT, (*where, other), f"{other} does nothing beside inline", "remove it")
+        if step.template_ref:
             yield from self._check_template_ref(Finding, step, step.arguments, where)
         elif call.inline:
             yield from self._check_inputs(Finding, call.inline, step.arguments, where)
@@ -104,7 +101,9 @@ class _CallChecker:
             yield from self._check_template_ref(spec_index.error_if_reachable, hook, given, where)
         elif not self._has_workflow_template_ref:
             field = where if where[-1] == "onExit" else (*where, "template")
-            yield from self._check_call(spec_index.error_if_reachable, spec_index, hook.template, given, field)
+            # Of all hooks, Argo validates the call only of the workflow's `onExit`.
+            report = Finding if field is where and site.call is None else spec_index.error_if_reachable
+            yield from self._check_call(report, spec_index, hook.template, given, field)
 
     def _check_template_ref(
         self, report: FindingFactory, caller: Step | Hook, given: Parameters | None, owner: FieldPath

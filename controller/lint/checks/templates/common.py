@@ -84,7 +84,7 @@ def _check_ignored_fields(spec_index: SpecIndex, site: TemplateSite) -> Iterator
             if is_resource:
                 message = f"{field} in a resource template is not supported by Tiphys, which runs no pod for it"
                 fix = "move it to a step of its own"
-                yield spec_index.error_if_reachable(LintRule.UNSUPPORTED, where, message, fix)
+                yield spec_index.refusal_if_reachable(LintRule.UNSUPPORTED, where, message, fix)
             else:
                 yield warning(LintRule.NO_EFFECT, where, f"{field} does nothing in a {site.body} template", "remove it")
 
@@ -104,7 +104,8 @@ def _check_time_limits(spec_index: SpecIndex, site: TemplateSite) -> Iterator[Fi
     seconds = template.active_deadline_seconds
     if seconds is not None and OPEN not in seconds and not seconds.removeprefix("+").isdecimal():
         message = f"{quoted(seconds)} is not a positive whole number"
-        yield Finding(LintRule.INVALID_VALUE, (*where, "activeDeadlineSeconds"), message, "write a number of seconds")
+        report = Finding if "activeDeadlineSeconds" in site.written else spec_index.error_if_reachable
+        yield report(LintRule.INVALID_VALUE, (*where, "activeDeadlineSeconds"), message, "write a number of seconds")
 
 
 def _check_pod_resources(resources: dict[str, Any] | None, owner: FieldPath) -> Iterator[Finding]:

@@ -65,14 +65,18 @@ class DagCheck:
         named = self._site.calls_by_name
         direct = self._direct.setdefault(task.name, set())
         if any(OPEN in text for text in (task.depends, *task.dependencies)):
-            message = "a tag among a task's dependencies is not supported by Tiphys"
-            yield self._spec_index.error_if_reachable(LintRule.UNSUPPORTED, where, message, "name the tasks")
+            message = "among a task's dependencies, a tag other than a workflow parameter is not supported by Tiphys"
+            yield self._spec_index.refusal_if_reachable(LintRule.UNSUPPORTED, where, message, "name the tasks")
             return
         try:
             terms = _terms(task)
         except ExpressionError as error:
             fix = f"combine tasks with &&, || and !; their results are {', '.join(RESULTS)}"
-            yield self._spec_index.error_if_reachable(LintRule.INVALID_CONDITION, where, str(error), fix)
+            # Argo's validation looks at the terms, but not at what joins them.
+            written = _TERMS.findall(task.depends)
+            is_admitted = written and all(name in named and result in ("", *RESULTS) for name, result in written)
+            report = self._spec_index.error_if_reachable if is_admitted else self._spec_index.refusal_if_reachable
+            yield report(LintRule.INVALID_CONDITION, where, str(error), fix)
             return
         for name, result in terms:
             if name not in named:

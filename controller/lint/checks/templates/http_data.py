@@ -11,6 +11,7 @@ from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
 from tiphys.controller.lint.checks.templates.artifacts import check_location, has_location_or_key
+from tiphys.controller.lint.checks.variables import invalid_expression
 from tiphys.controller.model.spec.template_bodies import Data, Http
 
 
@@ -78,8 +79,7 @@ def _check_expression(
     try:
         paths = parse_expr(source).required_paths
     except ExpressionError as error:
-        fix = "correct it; docs/reference/conditions.md has the syntax"
-        yield spec_index.error_if_reachable(LintRule.INVALID_CONDITION, where, str(error), fix)
+        yield invalid_expression(spec_index, error, where)
         return
     if unknown := next((path[0] for path in paths if path[0] not in roots), None):
         message = f"unknown name {quoted(unknown)} in {quoted(source.strip())}"

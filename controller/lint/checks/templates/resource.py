@@ -10,12 +10,12 @@ from tiphys.controller.documents.resource_manifests import objects_in, patch_in
 from tiphys.controller.documents.schema_check import is_empty
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.engine.errors import SpecError
-from tiphys.controller.engine.templates.kubectl_flags import ACTIONS, MERGE_STRATEGIES, parse_flags
+from tiphys.controller.engine.templates.kubectl_flags import ACTIONS, MERGE_STRATEGIES, UnsupportedFlag, parse_flags
 from tiphys.controller.expressions.errors import ExpressionError, Failure
 from tiphys.controller.expressions.resource.conditions import parse_resource_conditions
 from tiphys.controller.expressions.resource.selector import Requirement, parse_selector
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite, value_at
+from tiphys.controller.lint.analysis.spec_index import SpecIndex, TemplateSite
 from tiphys.controller.model.spec.template_bodies import Resource
 from tiphys.controller.model.spec.workflow import PodSettings
 
@@ -48,7 +48,7 @@ def check_resources(spec_index: SpecIndex) -> Iterator[Finding]:
 def _check_action(spec_index: SpecIndex, site: TemplateSite, resource: Resource, where: FieldPath) -> Iterator[Finding]:
     action = resource.action
     strategy = resource.merge_strategy
-    has_manifest = resource.manifest or value_at(site.written, ("resource", "manifestFrom"))
+    has_manifest = resource.manifest or resource.manifest_from
     if action not in ACTIONS and OPEN not in action:
         fix = did_you_mean(action, ACTIONS, f"use one of {', '.join(ACTIONS)}")
         yield Finding(LintRule.INVALID_VALUE, (*where, "action"), f"{quoted(action)} is not an action", fix)
@@ -73,14 +73,16 @@ def _check_flags(spec_index: SpecIndex, resource: Resource, where: FieldPath) ->
         parse_flags(resource.action, words)
     except SpecError as error:
         fix = "correct the flag, or run kubectl in a container"
-        yield spec_index.error_if_reachable(LintRule.INVALID_FLAG, where, str(error), fix)
+        is_unsupported = isinstance(error, UnsupportedFlag)
+        report = spec_index.refusal_if_reachable if is_unsupported else spec_index.error_if_reachable
+        yield report(LintRule.INVALID_FLAG, where, str(error), fix)
 
 
 def _check_manifest(spec_index: SpecIndex, resource: Resource, where: FieldPath) -> Iterator[Finding]:
     if not resource.manifest or OPEN in resource.manifest + resource.action + resource.merge_strategy:
         return
     # Argo's validation refuses a manifest that is not YAML. Any other error shows only when the template runs.
-    report: FindingFactory = Finding
+    report: FindingFactory = spec_index.error_if_reachable if resource.action in ("get", "delete") else Finding
     try:
         read_values(resource.manifest.encode(), "manifest")
         report = spec_index.error_if_reachable
@@ -102,12 +104,13 @@ def _check_manifest_source(
         return
     names = [artifact.name for artifact in site.template.inputs.artifacts]
     name = resource.manifest_from.artifact.name if resource.manifest_from.artifact else ""
+    is_validated = resource.action not in ("get", "delete") and (resource.manifest or resource.manifest_from.artifact)
+    report: FindingFactory = Finding if is_validated else spec_index.error_if_reachable
     if resource.manifest:
         message = "only one of manifest and manifestFrom can be given"
-        yield Finding(LintRule.CONFLICTING_FIELDS, where, message, "remove one")
+        yield report(LintRule.CONFLICTING_FIELDS, where, message, "remove one")
     elif name not in names and OPEN not in name:
         fix = did_you_mean(name, names, "declare it in inputs.artifacts")
-        report: FindingFactory = spec_index.error_if_reachable if resource.action in ("get", "delete") else Finding
         yield report(LintRule.MISSING_INPUT, (*where, "artifact"), f"there is no input artifact {quoted(name)}", fix)
 
 

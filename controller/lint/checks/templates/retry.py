@@ -52,7 +52,10 @@ def _check_strategy(spec_index: SpecIndex, strategy: RetryStrategy, where: Field
     if policy and policy not in POLICIES and OPEN not in policy:
         fix = did_you_mean(policy, POLICIES, f"use one of {', '.join(POLICIES)}")
         message = f"{quoted(policy)} is not a valid RetryPolicy"
-        yield Finding(LintRule.INVALID_VALUE, (*where, "retryPolicy"), message, fix)
+        # Argo validates only a template's own.
+        is_own = spec_index.enclosing_sites(where)[0] and "retryPolicy" in spec_index.mapping_at(where)
+        report = Finding if is_own else spec_index.error_if_reachable
+        yield report(LintRule.INVALID_VALUE, (*where, "retryPolicy"), message, fix)
     yield from check_quantity(spec_index, integer, strategy.limit, (*where, "limit"))
     yield from _check_expression(strategy, (*where, "expression"))
     if backoff is None:

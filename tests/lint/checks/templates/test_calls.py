@@ -14,7 +14,7 @@ from tiphys.controller.model.events.values import Settings
         (steps("template: 'x-{{item}}', withItems: [a]"), ""),
         (steps("inline: {container: {}}"), "missing-field@image"),
         (steps("inline: {suspend: {}, inputs: {parameters: [{name: a}]}}"), "missing-input@0"),
-        (steps("template: leaf, inline: {suspend: {}}"), "unsupported@template"),
+        (steps("template: leaf, inline: {suspend: {}}"), "?no-effect@template"),
         ("steps: [[{name: a, template: leaf}], [{name: a, template: leaf}]]", "duplicate-name@name"),
         ("steps: [[{name: a_b, template: leaf}]]", "invalid-name@name"),
         ("steps: [[{name: 'a-{{workflow.name}}', template: leaf}]]", "?tag-in-step-name@name"),

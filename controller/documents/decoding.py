@@ -1,0 +1,118 @@
+"""Reading a document as Argo's controller does, which passes over much that `SchemaCheck` calls an error.
+
+Argo converts an object field by field, and drops the keys that it does not know. Go's JSON decoder, which ignores the
+case of keys, reads what is inside steps, and the whole document if a parameter is written as a whole number.
+"""
+
+from typing import Any, NamedTuple
+
+from tiphys.controller.documents.findings import FieldPath, Finding
+from tiphys.controller.documents.lint_rules import LintRule
+from tiphys.controller.documents.messages import quoted
+from tiphys.controller.documents.schema import ARGO_3_FIELDS, UNSUPPORTED_FIELDS, objects
+from tiphys.controller.documents.schema_check import MAX_DEPTH, is_empty
+
+_PARAMETER_SHAPES = ("Parameter", "ValueFrom")
+_ZEROS = {"string": "", "text": "", "integer": 0, "intOrString": 0, "boolean": False}
+# What Argo makes of a word that is none of the field's choices.
+_OTHERWISE = {
+    ("GaugeSpec", "operation"): "Set",
+    ("ArtifactGc", "strategy"): "Never",
+    ("WorkflowArtifactGc", "strategy"): "Never",
+}
+
+
+class Decoded(NamedTuple):
+    """`value` is the very object that was given, if there are no `changes`. None of these refuses a workflow."""
+
+    value: Any
+    changes: list[Finding]
+
+
+def decode(value: Any, shape: str, where: FieldPath = (), *, any_case: bool = False) -> Decoded:
+    """What Argo's controller would reject stays as it is, for `SchemaCheck` to report. `where` prefixes the paths."""
+    decoder = _Decoder()
+    result = decoder.walk(value, shape, where, any_case)
+    if decoder.has_whole_number and not any_case and decoder.changes:
+        return decode(value, shape, where, any_case=True)
+    return Decoded(result if decoder.changes else value, decoder.changes)
+
+
+def decode_spec(spec: Any) -> Decoded:
+    return decode(spec, "Spec", ("spec",))
+
+
+class _Decoder:
+    def __init__(self) -> None:
+        self.changes: list[Finding] = []
+        self.has_whole_number = False  # As the value of a parameter, outside steps.
+        self._objects = objects()
+
+    def walk(self, value: Any, shape: str, where: FieldPath, any_case: bool) -> Any:
+        if len(where) >= MAX_DEPTH:
+            return value
+        if isinstance(value, list) and shape[0] == "[" and shape != "[any]":
+            return [self._item(item, shape[1:-1], (*where, index), any_case) for index, item in enumerate(value)]
+        if isinstance(value, dict) and shape[0] == "{":
+            return {key: self.walk(item, shape[1:-1], (*where, key), any_case) for key, item in value.items()}
+        if isinstance(value, dict) and shape in self._objects:
+            return self._object(value, shape, where, any_case)
+        if isinstance(value, float) and value.is_integer() and shape in ("integer", "intOrString"):
+            self._note(LintRule.WRONG_TYPE, where, f"{value} is read as a whole number")
+            return int(value)
+        return value
+
+    def _item(self, item: Any, shape: str, where: FieldPath, any_case: bool) -> Any:
+        if item is not None or where[-2] in ("args", "command"):
+            return self.walk(item, shape, where, any_case)
+        self._note(LintRule.WRONG_TYPE, where, "a null item is read as an empty one")
+        return [] if shape[0] == "[" else _ZEROS.get(shape, {})
+
+    def _object(self, value: dict[str, Any], shape: str, where: FieldPath, any_case: bool) -> dict[str, Any]:
+        fields = self._objects[shape]
+        result = {}
+        for written, item in value.items():
+            key = written if written in fields or item is None else self._field_for(written, value, shape, any_case)
+            path = (*where, written)
+            if key is None:
+                self._note(LintRule.UNKNOWN_FIELD, path, f"unknown field {quoted(written)} is ignored")
+                continue
+            if key != written:
+                self._note(LintRule.UNKNOWN_FIELD, path, f"unknown field {quoted(written)} is read as {quoted(key)}")
+            if shape in _PARAMETER_SHAPES and fields.get(key) in ("text", "[text]"):
+                item = self._parameter_value(item, fields[key], path, any_case)
+            elif (
+                (word := _OTHERWISE.get((shape, key))) and isinstance(item, str) and item not in fields[key].split("|")
+            ):
+                self._note(LintRule.INVALID_VALUE, path, f"{quoted(item)} is read as {word}")
+                item = word
+            result[key] = self.walk(item, fields.get(key, "unchecked"), path, any_case or shape == "Step")
+        return result
+
+    def _field_for(self, key: str, owner: dict[str, Any], shape: str, any_case: bool) -> str | None:
+        """The name under which to keep a key that is not among the object's fields. None drops it."""
+        unsupported = UNSUPPORTED_FIELDS.get(shape, ())
+        if shape == "Step" or key in unsupported or _is_from_argo_3(str(key), owner[key], shape):
+            return key
+        known = (*self._objects[shape], *unsupported) if any_case else ()
+        return next((each for each in known if each.lower() == str(key).lower() and owner.get(each) is None), None)
+
+    def _parameter_value(self, value: Any, shape: str, where: FieldPath, any_case: bool) -> Any:
+        if shape == "[text]":
+            is_list = isinstance(value, list)
+            return [self._parameter_value(each, "text", where, any_case) for each in value] if is_list else value
+        self.has_whole_number |= type(value) is int and not any_case
+        if not isinstance(value, dict | list):
+            return value
+        self._note(LintRule.WRONG_TYPE, where, "a list or a mapping is read as an empty string, unless it is quoted")
+        return ""
+
+    def _note(self, rule: LintRule, where: FieldPath, message: str) -> None:
+        self.changes.append(Finding(rule, where, message, refuses=False))
+
+
+def _is_from_argo_3(key: str, value: Any, shape: str) -> bool:
+    """To drop it would be to run without a lock or a schedule that its author relies on."""
+    if key.lower() == "synchronization" and isinstance(value, dict):
+        return any(_is_from_argo_3(str(inner), item, "Synchronization") for inner, item in value.items())
+    return key.lower() in ARGO_3_FIELDS.get(shape, ()) and not is_empty(value)

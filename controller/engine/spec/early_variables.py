@@ -1,0 +1,62 @@
+"""The fields that must be known before a workflow starts, such as a task's name, may read its parameters."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tiphys.controller.expressions.tags import OPEN, replace_tags
+from tiphys.controller.model.spec.workflow import as_text
+
+_Object = dict[str, Any]
+
+
+def given_parameters(spec: _Object) -> dict[str, str]:
+    """The variables of those of the workflow's parameters that have a value in the spec."""
+    parameters = (spec.get("arguments") or {}).get("parameters") or ()
+    valued = (each for each in parameters if each.get("value") is not None)
+    return {f"workflow.parameters.{each.get('name')}": as_text(each["value"]) for each in valued}
+
+
+def with_early_variables(spec: _Object, variables: Mapping[str, str]) -> _Object:
+    """The spec must fit the schema. A step with `inline` also loses what else it calls, as in Argo."""
+    result = spec | {"templates": [_template(each, variables) for each in spec.get("templates") or ()]}
+    if gc := spec.get("podGC"):
+        result["podGC"] = _replaced(gc, ("deleteDelayDuration",), variables)
+    return result
+
+
+def early_text(text: str, variables: Mapping[str, str]) -> str:
+    return replace_tags(text, variables.get) if OPEN in text else text
+
+
+def _template(template: _Object, variables: Mapping[str, str]) -> _Object:
+    result = _with_names(template, "outputs", variables)
+    if groups := template.get("steps"):
+        result = result | {"steps": [[_step(step, variables) for step in group] for group in groups]}
+    if dag := template.get("dag"):
+        tasks = (_replaced(task, ("name", "depends", "dependencies"), variables) for task in dag.get("tasks") or ())
+        result = result | {"dag": dag | {"tasks": [_step(task, variables) for task in tasks]}}
+    return result
+
+
+def _step(step: _Object, variables: Mapping[str, str]) -> _Object:
+    step = _with_names(step, "arguments", variables)
+    if inline := step.get("inline"):
+        return step | {"inline": _template(inline, variables), "template": None, "templateRef": None}
+    return step
+
+
+def _with_names(owner: _Object, field: str, variables: Mapping[str, str]) -> _Object:
+    if not (listed := owner.get(field)):
+        return owner
+    families = filter(listed.get, ("parameters", "artifacts"))
+    renamed = {family: [_replaced(each, ("name",), variables) for each in listed[family]] for family in families}
+    return owner | {field: listed | renamed}
+
+
+def _replaced(owner: _Object, fields: tuple[str, ...], variables: Mapping[str, str]) -> _Object:
+    def replace(value: str | list[str]) -> str | list[str]:
+        if isinstance(value, list):
+            return [early_text(each, variables) for each in value]
+        return early_text(value, variables)
+
+    return owner | {field: replace(owner[field]) for field in fields if owner.get(field)}
