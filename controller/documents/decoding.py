@@ -42,6 +42,17 @@ def decode_spec(spec: Any) -> Decoded:
     return decode(spec, "Spec", ("spec",))
 
 
+def decode_template_spec(spec: Any) -> Decoded:
+    """The spec of a WorkflowTemplate, in which Argo does not validate `podGC.strategy`."""
+    value, changes = decode_spec(spec)
+    match value:
+        case {"podGC": {"strategy": str(word)} as gc} if word not in objects()["PodGc"]["strategy"].split("|"):
+            message = f"{quoted(word)} is not a strategy, so no pod is deleted"
+            change = Finding(LintRule.INVALID_VALUE, ("spec", "podGC", "strategy"), message, refuses=False)
+            return Decoded(value | {"podGC": gc | {"strategy": ""}}, [*changes, change])
+    return Decoded(value, changes)
+
+
 class _Decoder:
     def __init__(self) -> None:
         self.changes: list[Finding] = []

@@ -194,7 +194,7 @@ def _check_spec(spec_index: SpecIndex, schema_check: SchemaCheck) -> Iterator[Fi
 
 
 def _is_overlooked_by_argo(spec_index: SpecIndex, finding: Finding) -> bool:
-    if is_about_a_template_name(finding) and spec_index.is_workflow_template:
+    if is_overlooked_in_a_workflow_template(finding) and spec_index.is_workflow_template:
         return True
     site, _ = spec_index.enclosing_sites(finding.where)
     if site is None or site.is_validated_by_argo or finding.rule not in _SAFE_TO_RUN:
@@ -202,8 +202,10 @@ def _is_overlooked_by_argo(spec_index: SpecIndex, finding: Finding) -> bool:
     return _ALWAYS_VALIDATED.isdisjoint(finding.where[len(site.where) :][:1])
 
 
-def is_about_a_template_name(finding: Finding) -> bool:
-    """Argo's controller checks the names of a Workflow's own templates, but not those of a WorkflowTemplate."""
+def is_overlooked_in_a_workflow_template(finding: Finding) -> bool:
+    """Argo's controller checks the names of a Workflow's templates and arguments more than a WorkflowTemplate's."""
+    if finding.where[:2] == ("spec", "arguments"):
+        return finding.rule is LintRule.DUPLICATE_NAME
     is_a_name = finding.where[:2] == ("spec", "templates") and finding.where[3:] == ("name",)
     return is_a_name and finding.rule in (LintRule.INVALID_NAME, LintRule.DUPLICATE_NAME)
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tiphys.controller.documents.decoding import Decoded, decode, decode_spec
+from tiphys.controller.documents.decoding import Decoded, decode, decode_spec, decode_template_spec
 from tiphys.controller.documents.findings import Finding, Severity
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.engine.spec.compiled import INVALID_TEMPLATES
@@ -18,7 +18,7 @@ from tiphys.controller.lint.check import (
     at_reference,
     check_workflow,
     check_workflow_template,
-    is_about_a_template_name,
+    is_overlooked_in_a_workflow_template,
     template_at,
 )
 from tiphys.controller.lint.checks.artifact_repository import check_repository
@@ -65,9 +65,9 @@ def admission(
         return replace(admitted, errors=(violation,), forbidden=True)
     workflow, passed_over = decode(workflow, "Workflow")
     own = workflow.get("spec")
-    if own != written:
+    if own is not written:
         admitted = replace(admitted, spec=own, written=written)
-    read = {name: decode_spec(spec) for name, spec in (templates or {}).items()}
+    read = {name: decode_template_spec(spec) for name, spec in (templates or {}).items()}
     specs = {name: each.value for name, each in read.items()}
     findings = list[Finding]()
     if name := workflow_template_ref_of(own):
@@ -81,7 +81,7 @@ def admission(
             admitted = replace(admitted, spec=resolved_spec(base, own), written=written, inherited=inherited)
         findings = check_workflow(workflow | {"spec": admitted.spec}, settings, specs)
         if name:
-            findings = [each.admitted() if is_about_a_template_name(each) else each for each in findings]
+            findings = [each.admitted() if is_overlooked_in_a_workflow_template(each) else each for each in findings]
     reached = reachable_templates(admitted.spec, specs)
     passed_over += _passed_over_in(read, reached, name)
     if not _refusals(findings):
@@ -161,7 +161,11 @@ def _base_spec(written: Any, templates: WorkflowTemplates, defaults: dict[str, A
     """The spec that lies beneath the Workflow's own: its `workflowTemplateRef`'s, on top of the defaults."""
     name = workflow_template_ref_of(written)
     template = templates.get(name) if name else None
-    return joined_spec(defaults or {}, decode_spec(template).value) if isinstance(template, dict) else defaults or {}
+    return (
+        joined_spec(defaults or {}, decode_template_spec(template).value)
+        if isinstance(template, dict)
+        else defaults or {}
+    )
 
 
 def _refusals(findings: list[Finding]) -> tuple[str, ...]:

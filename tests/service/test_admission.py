@@ -1,10 +1,16 @@
+import json
+
 import pytest
 import yaml
+from msgspec import Raw
 
+from tiphys.controller.kube.guards.workflow_restrictions import violation_in
+from tiphys.controller.kube.workflows.edits import spec_edit
 from tiphys.controller.model.events.values import Settings
-from tiphys.controller.model.events.workflow import PodRequested
+from tiphys.controller.model.events.workflow import Entry, PodRequested, WorkflowEdited
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.model.state.fold import initial
 from tiphys.controller.service.admission import (
     WorkflowTemplateName,
     admission,
@@ -182,3 +188,15 @@ def test_an_artifact_argument_completes_a_location_of_its_kind_and_replaces_anot
     template = {"entrypoint": "leaf", "templates": [LEAF]} | giving(bucket, bucket)
     admitted = admit(REFERENCE | giving({"s3": {"key": "mine"}}, raw), template)
     assert admitted.spec["arguments"] == giving({"s3": {"bucket": "b", "key": "mine"}}, raw)["arguments"]
+
+
+def test_an_unknown_field_is_neither_an_override_nor_an_edit_when_a_client_drops_it():
+    written = REFERENCE | {"parameters": ["left over"]}
+    assert violation_in(written, ()) == ""
+    state = initial(Entry(1, 0, admit(written)))
+    assert spec_edit(state, Raw(json.dumps(REFERENCE).encode())) == WorkflowEdited(state.controls)
+
+
+def test_a_field_in_another_letter_case_does_not_get_past_the_restrictions():
+    written = REFERENCE | {"artifactGC": {"PodSpecPatch": "{}"}, "arguments": {"parameters": [{"value": 1}]}}
+    assert "ArtifactGC.PodSpecPatch" in violation_in(written, ())

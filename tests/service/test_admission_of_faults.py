@@ -73,6 +73,7 @@ FAULTS = [
     (f"resource: {{action: delete, {MANIFEST}, successCondition: a}}", "delete"),
     ("resource: {action: create, manifestFrom: {}}", "manifestFrom"),
     ("resource: {action: get, manifestFrom: {artifact: {name: absent}}}", "absent"),
+    ("http: {url: 'http://127.0.0.1', headers: [{name: a, valueFrom: {secretKeyRef: {}}}]}", "Secret's name"),
     ("data: {transformation: [{expression: data}]}", "artifactPaths"),
 ]
 
@@ -90,6 +91,7 @@ def test_a_fault_fails_only_the_node_that_reaches_it(fault, cause):
 
 
 CLAIM = "{metadata: {name: a}, spec: {}}"
+TAKES_WORD = "inline: {inputs: {parameters: [{name: word}]}, container: {image: a}}"
 INLINE = "inline: {container: {image: a}}"
 
 
@@ -106,6 +108,7 @@ INLINE = "inline: {container: {image: a}}"
         (steps(hook(f"{calling('a', 'absent')}, expression: 'false'")), "", "not found"),
         (steps("withItems: [{k: 1}]", f"when: 'false', {passing('{{item.k}}')}"), "", "{{item.k}}"),
         (steps(INLINE, "inline: {container: {image: a}, parallelism: 1}"), "", "parallelism is not valid"),
+        (steps(f"{TAKES_WORD}, when: 'false', {passing('{{inputs.parameters.word}}')}"), "", "no such input"),
         (steps(f"{INLINE}, template: needy"), "", "template does nothing beside inline"),
     ],
 )
@@ -153,13 +156,12 @@ def test_a_variable_of_cron_conditions_is_only_a_warning_in_a_template():
     assert admitted.errors == () and "unknown name 'cronworkflow'" in admitted.warnings[0]
 
 
-def test_names_and_dependencies_may_read_the_workflows_parameters():
+def test_dependencies_and_the_names_of_arguments_may_read_the_workflows_parameters():
     given = "arguments: {parameters: [{name: '{{workflow.parameters.input}}', value: mine}]}"
     main = dag("when: 'true'", f"template: needy, depends: '{{{{workflow.parameters.first}}}}', {given}")
-    document = workflow(main, "arguments: {parameters: [{name: first, value: c}, {name: input, value: must}]}")
-    document["spec"]["templates"][0]["dag"]["tasks"][0]["name"] = "{{workflow.parameters.first}}"
+    document = workflow(main, "arguments: {parameters: [{name: first, value: a}, {name: input, value: must}]}")
     nodes = run(admit(document)).state.nodes
-    assert [child.name for child in nodes["w.c"].children] == ["w.b"]
+    assert [child.name for child in nodes["w.a"].children] == ["w.b"]
     assert [(each.name, each.value) for each in nodes["w.b"].inputs] == [("must", "mine")]
 
 
@@ -199,4 +201,11 @@ def test_a_workflow_template_may_repeat_a_name_or_have_an_odd_one():
     for document in ({"spec": {"workflowTemplateRef": {"name": "lib"}}}, workflow(steps(calling("my_main")))):
         (request,) = run(admit(document, library)).pod_requests.values()
         assert request.spec["containers"][0]["image"] == "i"
+    assert admit({"spec": library}).errors
+
+
+def test_argo_validates_neither_the_pod_gc_of_a_workflow_template_nor_repeats_in_its_arguments():
+    library = workflow(spec="{podGC: {strategy: Never}, arguments: {parameters: [&a {name: a, value: b}, *a]}}")["spec"]
+    admitted = admit({"spec": {"workflowTemplateRef": {"name": "lib"}}}, library)
+    assert len(admitted.warnings) == 2 and run(admitted).state.phase is Phase.SUCCEEDED
     assert admit({"spec": library}).errors

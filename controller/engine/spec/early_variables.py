@@ -1,4 +1,7 @@
-"""The fields that must be known before a workflow starts, such as a task's name, may read its parameters."""
+"""The fields that must be known before a workflow starts, such as dependencies, may read its parameters.
+
+A task's name may not: it is part of a node's name, which a redacted export keeps.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -33,7 +36,7 @@ def _template(template: _Object, variables: Mapping[str, str]) -> _Object:
     if groups := template.get("steps"):
         result = result | {"steps": [[_step(step, variables) for step in group] for group in groups]}
     if dag := template.get("dag"):
-        tasks = (_replaced(task, ("name", "depends", "dependencies"), variables) for task in dag.get("tasks") or ())
+        tasks = (_replaced(task, ("depends", "dependencies"), variables) for task in dag.get("tasks") or ())
         result = result | {"dag": dag | {"tasks": [_step(task, variables) for task in tasks]}}
     return result
 

@@ -62,7 +62,7 @@ class AdmissionResolver:
         config = config_watcher.now
         unreadable = set(config_watcher.unreadable) - {"persistence"}
         mode = config.workflow_restrictions.template_referencing
-        if mode or not violation_in(spec, config_watcher.environment.also_overridable):
+        if unreadable and (mode or not violation_in(spec, config_watcher.environment.also_overridable)):
             unreadable.discard("workflowRestrictions")
         if unreadable:
             return f"it waits, because the ConfigMap's {min(unreadable)} cannot be read"

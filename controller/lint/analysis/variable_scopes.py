@@ -92,7 +92,9 @@ class VariableScopes:
         match root:
             case "inputs":
                 reason = f"{quoted(site.name)} has no such input"
-                return _missing_unless_known(rest, self._inputs(site), root, read_at, reason, "declare it in inputs")
+                missing = _missing_unless_known(rest, self._inputs(site), root, read_at, reason, "declare it in inputs")
+                inline = read_at.call and read_at.call.inline  # Argo's validation lets the whole step see its inputs.
+                return missing and missing._replace(is_admitted=bool(inline and rest in self._inputs(inline)))
             case "item":
                 return self._in_item(rest, read_at)
             case "pod" if site.body in _WITH_A_POD or read_at.in_expression:

@@ -16,13 +16,13 @@ from tiphys.controller.expressions.tags import OPEN, find_tags
 from tiphys.controller.lint.analysis.partial_eval import path_of
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
 from tiphys.controller.lint.analysis.variable_scopes import MissingVariable, VariableScopes, VariableSite
+from tiphys.controller.lint.checks.expressions import invalid_expression
 
 # Any other `{{...}}` may belong to another language, and stays as it is.
 _CHECKED_PREFIXES = ("item.", "steps.", "tasks.", "inputs.", "pod.", "workflow.")
 # Argo's validation lets pass whatever starts like one of these.
 _ADMITTED_PREFIXES = ("steps.name", "tasks.name", "workflow.duration", "workflow.scheduledTime")
 _ROOTS = KNOWN_ROOTS | {"retries"}
-_UNSUPPORTED_CALL = re.compile(r"': unsupported (function sprig\.|method [A-Z])")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "in")
 
 
@@ -127,14 +127,6 @@ def _check_expression(
     for name in _compared_with_numbers(expression):
         message = f"{name} is a string, so it never equals a number or a boolean and cannot be ordered against one"
         yield warning(LintRule.STRING_COMPARISON, where, message, f"write asInt({name}), or quote the other side")
-
-
-def invalid_expression(spec_index: SpecIndex, error: ExpressionError, where: FieldPath) -> Finding:
-    """One that may work on Argo is refused, so that the workflow does not stop halfway for want of a function."""
-    report = spec_index.refusal_if_reachable if _UNSUPPORTED_CALL.search(str(error)) else spec_index.error_if_reachable
-    return report(
-        LintRule.INVALID_CONDITION, where, str(error), "correct it; docs/reference/conditions.md has the syntax"
-    )
 
 
 def _fix_for_unknown_name(name: str, source: str) -> str:

@@ -13,6 +13,7 @@ from tiphys.controller.engine.templates.kubectl_flags import parse_flags
         ("-n=a", {"namespace": "a"}),
         ("-na", {"namespace": "a"}),
         ("--selector a=b", {"selector": "a=b"}),
+        ("-v 6 --request-timeout=5s", {}),
         ("--wait", {"wait": "true"}),
         ("--wait=F", {"wait": "false"}),
         ("--cascade=false", {"cascade": "orphan"}),

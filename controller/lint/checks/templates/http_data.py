@@ -10,8 +10,8 @@ from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.lint.analysis.spec_index import SpecIndex
+from tiphys.controller.lint.checks.expressions import invalid_expression
 from tiphys.controller.lint.checks.templates.artifacts import check_location, has_location_or_key
-from tiphys.controller.lint.checks.variables import invalid_expression
 from tiphys.controller.model.spec.template_bodies import Data, Http
 
 
