@@ -43,8 +43,12 @@ def decode_spec(spec: Any) -> Decoded:
 
 
 def decode_template_spec(spec: Any) -> Decoded:
-    """The spec of a WorkflowTemplate, in which Argo does not validate `podGC.strategy`."""
+    """The spec of a WorkflowTemplate, in which Argo follows no reference and does not validate `podGC.strategy`."""
     value, changes = decode_spec(spec)
+    if isinstance(value, dict) and value.get("workflowTemplateRef"):
+        value = {field: item for field, item in value.items() if field != "workflowTemplateRef"}
+        message = "it is ignored in a WorkflowTemplate"
+        changes.append(Finding(LintRule.NO_EFFECT, ("spec", "workflowTemplateRef"), message, refuses=False))
     match value:
         case {"podGC": {"strategy": str(word)} as gc} if word not in objects()["PodGc"]["strategy"].split("|"):
             message = f"{quoted(word)} is not a strategy, so no pod is deleted"

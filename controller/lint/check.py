@@ -199,6 +199,8 @@ def _is_overlooked_by_argo(spec_index: SpecIndex, finding: Finding) -> bool:
     site, _ = spec_index.enclosing_sites(finding.where)
     if site is None or site.is_validated_by_argo or finding.rule not in _SAFE_TO_RUN:
         return False
+    if finding.where[-1] in ("tasks", "containers"):  # The engine needs at least one of each.
+        return False
     return _ALWAYS_VALIDATED.isdisjoint(finding.where[len(site.where) :][:1])
 
 

@@ -71,7 +71,7 @@ def admission(
     specs = {name: each.value for name, each in read.items()}
     findings = list[Finding]()
     if name := workflow_template_ref_of(own):
-        findings = check_workflow(workflow, settings)
+        findings = _as_with_a_reference(check_workflow(workflow, settings))
         if isinstance(template := spec_or_reason(name, specs), str):
             findings.append(Finding(LintRule.UNDEFINED_TEMPLATE, ("spec", "workflowTemplateRef"), template))
     if not _refusals(findings):
@@ -81,7 +81,7 @@ def admission(
             admitted = replace(admitted, spec=resolved_spec(base, own), written=written, inherited=inherited)
         findings = check_workflow(workflow | {"spec": admitted.spec}, settings, specs)
         if name:
-            findings = [each.admitted() if is_overlooked_in_a_workflow_template(each) else each for each in findings]
+            findings = _as_with_a_reference(findings)
     reached = reachable_templates(admitted.spec, specs)
     passed_over += _passed_over_in(read, reached, name)
     if not _refusals(findings):
@@ -135,6 +135,10 @@ def late_workflow_template(
     if errors := _refusals(findings):
         raise TerminalError("; ".join(errors))
     return _without_invalid(name, workflow_template, findings)
+
+
+def _as_with_a_reference(findings: list[Finding]) -> list[Finding]:
+    return [each.admitted() if is_overlooked_in_a_workflow_template(each) else each for each in findings]
 
 
 def _without_invalid(name: WorkflowTemplateName, spec: dict[str, Any], findings: list[Finding]) -> dict[str, Any]:

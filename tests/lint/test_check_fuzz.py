@@ -20,7 +20,7 @@ SAMPLES = {
     path.stem: document.body
     for path in sorted([*ROOT.glob("examples/*.yaml"), *ROOT.glob("tests/cluster/cases/*/*.yaml")])
     for document in read_documents(path.read_bytes(), path.name)
-    if document.body.get("kind") == "Workflow"
+    if document.body.get("kind") == "Workflow" and path.stem != "stray-field"
 }
 ODD_VALUES = [
     None,

@@ -132,6 +132,8 @@ def test_an_unknown_strategy_deletes_no_claim():
         (pod(""), "onExit: absent", "'absent' undefined"),
         (pod(""), "onExit: needy", "was not supplied"),
         (pod("retryStrategy: {retryPolicy: Sometimes}"), "", "not a valid RetryPolicy"),
+        (steps(INLINE, "inline: {dag: {tasks: []}}"), "", "a DAG needs a task"),
+        (steps(f"{INLINE}, template: absent"), "", "'absent' undefined"),
         (steps("template: '{{=1 +}}'"), "", "1 +"),
         (steps(passing("{{steps.b.id}}"), "when: 'true'"), "", "not in an earlier group"),
         (steps("inline: {container: {image: a}, parallelism: 1}"), "", "parallelism is not valid"),
@@ -209,3 +211,9 @@ def test_argo_validates_neither_the_pod_gc_of_a_workflow_template_nor_repeats_in
     admitted = admit({"spec": {"workflowTemplateRef": {"name": "lib"}}}, library)
     assert len(admitted.warnings) == 2 and run(admitted).state.phase is Phase.SUCCEEDED
     assert admit({"spec": library}).errors
+
+
+def test_a_reference_within_a_workflow_template_is_not_followed():
+    library = workflow(spec="workflowTemplateRef: {name: other}")["spec"]
+    admitted = admit({"spec": {"workflowTemplateRef": {"name": "lib"}}}, library)
+    assert "workflowTemplateRef: it is ignored" in admitted.warnings[0] and run(admitted).state.phase is Phase.SUCCEEDED

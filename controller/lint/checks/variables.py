@@ -39,7 +39,7 @@ def check_variables(spec_index: SpecIndex, schema_check: SchemaCheck, scopes: Va
                 findings += _check_expression(spec_index, scopes, variable[1:], where, read_at)
             elif _argo_resolves_variables(read_at, field):
                 findings += _check_variable(spec_index, scopes, variable, text, where, read_at)
-        is_looked_up = field in (("entrypoint",), ("template",))  # Argo's validation finds no template by that name.
+        is_looked_up = field in (("entrypoint",), ("template",), ("name",))  # Argo's validation rejects such a name.
         yield from (replace(each, refuses=True) if is_looked_up else each for each in findings)
     for where, source in schema_check.expressions:
         if OPEN not in source:

@@ -73,6 +73,8 @@ class _CallChecker:
             yield warning(LintRule.TAG_IN_STEP_NAME, (*where, "name"), message, "use a fixed name")
         for other in filter(call.written.get, ("template", "templateRef") if call.inline else ()):
             yield warning(LintRule.NO_EFFECT, (*where, other), f"{other} does nothing beside inline", "remove it")
+        if call.inline and (name := call.written.get("template")):  # Even so, Argo's validation looks it up.
+            yield from self._check_call(Finding, self._spec_index, name, None, (*where, "template"))
         if step.template_ref:
             yield from self._check_template_ref(Finding, step, step.arguments, where)
         elif call.inline:
