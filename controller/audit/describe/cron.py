@@ -13,7 +13,8 @@ def _definition(definition: cron.CronDefinition) -> str:
     schedules = ", ".join(spec.schedules) + (spec.timezone and f" in {spec.timezone}")
     suspended = "suspended" if spec.suspend else ""
     errors = (f"error: {error}" for error in definition.errors)
-    return joined("; ", schedules, spec.concurrency_policy, suspended, *errors)
+    warnings = (f"warning: {warning}" for warning in definition.warnings)
+    return joined("; ", schedules, spec.concurrency_policy, suspended, *errors, *warnings)
 
 
 def _opened(event: cron.CronOpened) -> str:

@@ -28,9 +28,14 @@ from tiphys.controller.model.state.workflow import Node
 
 def helper_action_for(node: Node, scope: Scope, template: Template) -> HelperAction | None:
     if template.http:
+        for header in template.http.headers:
+            if (ref := header.value_from and header.value_from.secret_key_ref) and not (ref.name and ref.key):
+                raise SpecError(f"the header '{header.name}' needs a Secret's name and key")
         request = msgspec.structs.replace(template.http, success_condition="")
         return HelperAction(request=scope.substitute(to_plain(request)))
-    if template.data and (source := template.data.source.artifact_paths):
+    if template.data:
+        if not (source := template.data.source.artifact_paths):
+            raise SpecError("data.source needs artifactPaths")
         return HelperAction(listing=ArtifactStorage(scope, template).to_load(scope.substitute(to_plain(source))))
     if template.resource and template.resource.manifest_from:
         return HelperAction(content=ArtifactStorage(scope, template).to_load(manifest_artifact(node, scope, template)))

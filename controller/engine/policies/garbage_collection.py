@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from tiphys.controller.engine.core.context import DecisionContext
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.nodes.artifacts import substitute_leniently
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.engine.spec.quantities import duration
@@ -97,9 +98,11 @@ def pod_gc_plan(ctx: DecisionContext, labels: dict[str, str]) -> PodGcPlan | Non
 
 
 def pod_gc_delay(ctx: DecisionContext, gc: PodGc) -> int:
-    if gc.delete_delay_duration.startswith("-") or not gc.delete_delay_duration:
-        return ctx.state.workflow.settings.pod_gc_delay
-    return duration(gc.delete_delay_duration, "podGC.deleteDelayDuration")
+    """As in Argo, a delay that is missing, negative or malformed is the controller's."""
+    if not gc.delete_delay_duration.startswith("-"):
+        with contextlib.suppress(SpecError):
+            return duration(gc.delete_delay_duration, "podGC.deleteDelayDuration")
+    return ctx.state.workflow.settings.pod_gc_delay
 
 
 def selects(selector: Kubernetes, labels: dict[str, str]) -> bool:

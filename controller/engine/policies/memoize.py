@@ -30,6 +30,8 @@ def must_wait(ctx: DecisionContext, node: Node) -> bool:
         return False
     scope = template_scope(ctx, node)
     name, key = scope.text(wanted.cache.config_map.name), scope.text(wanted.key)
+    if not wanted.cache.config_map.name:
+        raise SpecError("memoize.cache needs the name of a ConfigMap")
     if not _KEY.fullmatch(key):
         raise SpecError(f"invalid cache key: {key[:100]}")
     if node.prior_node and node.prior_node.phase is not Phase.PENDING:

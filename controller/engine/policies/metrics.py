@@ -61,7 +61,8 @@ def _emit_all(scope: Scope, node: str, declared: Metrics, at_end: bool) -> None:
 
 
 def _emitted(scope: Scope, node: str, metric: Metric, at_end: bool) -> MetricEmitted:
-    kind = next(kind for kind in ("gauge", "counter", "histogram") if getattr(metric, kind))
+    if not (kind := next((kind for kind in ("gauge", "counter", "histogram") if getattr(metric, kind)), None)):
+        raise SpecError("it needs a gauge, a counter or a histogram")
     body = getattr(metric, kind)
     labels = {_resolved(scope, label.key): _resolved(scope, label.value) for label in metric.labels}
     emitted = MetricEmitted(node, _resolved(scope, metric.name), _resolved(scope, metric.help), kind, labels)

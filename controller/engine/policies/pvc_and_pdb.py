@@ -29,7 +29,8 @@ def request_creation(ctx: DecisionContext) -> None:
 
 
 def deletes_pvcs(ctx: DecisionContext, phase: Phase) -> bool:
-    return phase is Phase.SUCCEEDED or ctx.compiled_spec.spec.volume_claim_gc.strategy == "OnWorkflowCompletion"
+    strategy = ctx.compiled_spec.spec.volume_claim_gc.strategy or "OnWorkflowSuccess"
+    return strategy == "OnWorkflowCompletion" or (strategy == "OnWorkflowSuccess" and phase is Phase.SUCCEEDED)
 
 
 def deletions(ctx: DecisionContext, phase: Phase) -> Iterator[operations.Operation]:

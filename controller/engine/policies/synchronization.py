@@ -1,6 +1,7 @@
 """Requesting mutexes and semaphores, and the message while waiting. The lock manager decides who gets one."""
 
 from tiphys.controller.engine.core.context import DecisionContext
+from tiphys.controller.engine.errors import SpecError
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.model.events.locks import Lock, LockKind, LocksAwaited, LocksRequested, ParallelismSlot
 from tiphys.controller.model.events.rules import Rule
@@ -15,6 +16,10 @@ _POSTPONED = "Workflow processing has been postponed because too many workflows 
 def locks_in(scope: Scope, wanted: Synchronization | None) -> tuple[Lock, ...]:
     if wanted is None:
         return ()
+    if not all(each.name for each in wanted.mutexes):
+        raise SpecError("synchronization: a mutex needs a name")
+    if not all((ref := each.config_map_key_ref) and ref.name and ref.key for each in wanted.semaphores):
+        raise SpecError("synchronization: a semaphore needs a configMapKeyRef with a name and a key")
     home, text = scope.ctx.state.workflow.namespace, scope.text
     mutexes = [Lock(LockKind.MUTEX, text(each.namespace) or home, text(each.name)) for each in wanted.mutexes]
     semaphores = [

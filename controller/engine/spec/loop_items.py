@@ -55,6 +55,8 @@ def ends_of(sequence: WithSequence, substitute: Callable[[Any], Any]) -> tuple[i
     start = 0 if sequence.start is None else number("start")
     if sequence.end is not None:
         return start, number("end")
+    if sequence.count is None:
+        raise SpecError("withSequence needs count or end")
     if (count := number("count")) < 0:
         raise SpecError(f"withSequence.count must not be negative, but is {count}")
     return (start, start + count - 1) if count else None

@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from tiphys.controller.documents.decoding import decode_spec
 from tiphys.controller.kube.pods.resources_duration import amount_of
 from tiphys.controller.lint.analysis.template_refs import workflow_template_ref_of
 from tiphys.controller.model.spec.workflow import as_text
@@ -41,6 +42,7 @@ _QUANTITIES = ("limits", "requests", "sizeLimit")
 
 def violation_in(written: Any, also: Collection[str]) -> str:
     """Why Strict and Secure forbid this spec, if they do."""
+    written = decode_spec(written).value
     if not workflow_template_ref_of(written):
         return NO_REFERENCE
     policy = given if isinstance(given := written.get("artifactGC"), dict) else {}

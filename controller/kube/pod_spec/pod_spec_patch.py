@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tiphys.controller.documents.schema import POD_SPEC, objects
+from tiphys.controller.documents.decoding import decode
+from tiphys.controller.documents.schema import POD_SPEC
 from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.service.runtime import TerminalError
@@ -30,27 +31,12 @@ def patched(spec: _Object, patches: Iterable[str]) -> _Object:
             for _, patch in read_values(text.encode(), "podSpecPatch")[:1]:
                 if not isinstance(patch, dict):
                     raise ValueError("it is not a mapping of a PodSpec's fields")
-                spec = _known_fields(_merged_object(spec, patch), POD_SPEC)
+                spec = decode(_merged_object(spec, patch), POD_SPEC, any_case=True).value
             if fault := next(iter(SchemaCheck(spec, POD_SPEC).errors), None):
                 raise ValueError(fault)
         except (UnreadableFile, ValueError) as error:
             raise TerminalError(f"invalid podSpecPatch: {error}") from error
     return spec
-
-
-def _known_fields(value: Any, shape: str) -> Any:
-    """Argo reads the result into Go's structs, which drops unknown fields and ignores the case of the others."""
-    if isinstance(value, list) and shape.startswith("["):
-        return [_known_fields(item, shape[1:-1]) for item in value]
-    if not isinstance(value, dict) or (fields := objects().get(shape)) is None:
-        return value
-    spelling = {field.lower(): field for field in fields}
-    result: _Object = {}
-    for key, item in value.items():
-        if field := spelling.get(str(key).lower()):
-            known = _known_fields(item, fields[field])
-            result[field] = _merged(field, result[field], known) if field in result else known
-    return result
 
 
 def _merged_object(base: _Object, patch: _Object) -> _Object:

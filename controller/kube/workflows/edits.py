@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
+from tiphys.controller.documents.decoding import decode_spec
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, depth_checked, parse_node_status, parse_status
 from tiphys.controller.model.events.workflow import NodeEdited, WorkflowAdmitted, WorkflowEdited
 from tiphys.controller.model.spec.base import Controls
@@ -39,9 +40,10 @@ def with_defaults(workflow: WorkflowAdmitted, raw_spec: Raw) -> Raw:
 
 def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
     spec = None
-    admitted = state.workflow.written or state.workflow.spec
+    # Argo's clients drop unknown fields as they edit a spec, and that is no edit.
+    admitted = decode_spec(state.workflow.written or state.workflow.spec).value
     with contextlib.suppress(*PARSE_ERRORS):
-        spec = depth_checked(msgspec.json.decode(raw_spec))
+        spec = decode_spec(depth_checked(msgspec.json.decode(raw_spec))).value
     if not isinstance(spec, dict) or not isinstance(admitted, dict):
         return WorkflowEdited(state.controls, ("spec",))
     controls = controls_of(spec, state.workflow.inherited)

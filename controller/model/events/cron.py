@@ -38,6 +38,7 @@ class CronDefinition(StoredValue):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     errors: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 class CronCounters(Struct, frozen=True, omit_defaults=True):

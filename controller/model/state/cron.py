@@ -44,8 +44,8 @@ class CronState:
 
     @property
     def conditions(self) -> dict[str, str]:
-        errors = self.definition.errors
-        return self.snapshot.conditions | ({SPEC_ERROR: "; ".join(errors)} if errors else {})
+        found = {SPEC_ERROR: self.definition.errors, "SpecWarning": self.definition.warnings}
+        return self.snapshot.conditions | {kind: "; ".join(messages) for kind, messages in found.items() if messages}
 
 
 def fold_cron(entries: Iterable[Entry]) -> CronState:

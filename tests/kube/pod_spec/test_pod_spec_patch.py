@@ -54,3 +54,7 @@ def test_a_bad_patch_is_refused_with_its_cause(text, cause):
     with pytest.raises(TerminalError, match="invalid podSpecPatch") as refusal:
         patched({"containers": []}, [text])
     assert cause in str(refusal.value)
+
+
+def test_an_unknown_field_is_dropped_and_the_case_of_a_known_one_does_not_matter():
+    assert patched({"containers": []}, ["{hostNam: a, HostName: b}"]) == {"containers": [], "hostname": "b"}

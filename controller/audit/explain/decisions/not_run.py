@@ -9,6 +9,7 @@ from tiphys.controller.audit.explain.decisions.narrate import details_for, infer
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.run_index import RunIndex
 from tiphys.controller.engine.spec.compiled import CompiledTemplate
+from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.names import EXIT_HOOK, hook_name
@@ -102,11 +103,20 @@ def reason_for(index: RunIndex, absent: AbsentNode) -> NotRunReason:
     return NotRunReason(inferred_link(entry, absent.name, f"{absent.display_name} {text}"), rests_on)
 
 
+def _has_graph(compiled_template: CompiledTemplate) -> bool:
+    """A `depends` may not parse, or may have been redacted."""
+    try:
+        return bool(compiled_template.template.dag and compiled_template.graph)
+    except ExpressionError:
+        return False
+
+
 def _member_reason(index: RunIndex, parent: Node, step: str) -> tuple[str, str | None]:
     compiled_template = spec_lookup.compiled_template_of(index, parent)
     label = index.label(parent.name)
     assert compiled_template, "its absent steps were read from it"
-    if dag := compiled_template.template.dag:
+    dag = compiled_template.template.dag if _has_graph(compiled_template) else None
+    if dag:
         targets = (dag.target if parent.target is None else parent.target).split()
         are_known = targets and compiled_template.steps.keys() >= set(targets)
         if are_known and step not in compiled_template.graph.with_ancestors(targets):
