@@ -108,6 +108,8 @@ def template_at(document: dict[str, Any], where: FieldPath) -> str | None:
 
 
 def _barring(name: WorkflowTemplateName, template: str | None, refusal: Finding) -> Finding:
+    if template is not None and refusal.rule in (LintRule.UNKNOWN_VARIABLE, LintRule.EARLY_REFERENCE):
+        return refusal.admitted()  # Argo never validates this template, and the engine can run it.
     return refusal if template is None else replace(refusal, refuses=False, invalid_template=(name.key, template))
 
 

@@ -5,13 +5,14 @@ from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.nodes import artifacts
 from tiphys.controller.engine.scope.conditions import expression_text
 from tiphys.controller.engine.scope.scope import Scope, template_scope
-from tiphys.controller.engine.scope.variables import status_value
+from tiphys.controller.engine.scope.variables import NO_ITEMS, status_value
+from tiphys.controller.engine.spec.references import paths_read
 from tiphys.controller.expressions.go.values import go_string
 from tiphys.controller.expressions.tags import CLOSE, OPEN
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Value
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.spec.workflow import Parameter
+from tiphys.controller.model.spec.workflow import Parameter, ValueFrom
 from tiphys.controller.model.state.workflow import Node
 
 
@@ -39,6 +40,8 @@ def _value(scope: Scope, node: Node, output: Parameter) -> str:
     source = output.value_from
     if source is None:
         return scope.text(output.value or "")
+    if source.default is not None and _reads_a_loop_without_items(scope, source):
+        return scope.text(source.default)
     try:
         if source.expression:
             return expression_text(scope, node.name, f"outputs.{output.name}", source.expression, go_string)
@@ -47,6 +50,12 @@ def _value(scope: Scope, node: Node, output: Parameter) -> str:
         if source.default is None:
             raise SpecError(f"outputs.parameters.{output.name}: {error}") from error
         return scope.text(source.default)
+
+
+def _reads_a_loop_without_items(scope: Scope, source: ValueFrom) -> bool:
+    """Not if its expression may choose between that and something else."""
+    paths = set(paths_read({"expression": source.expression, "parameter": source.parameter}))
+    return [value is NO_ITEMS for value in scope.under(paths).values()] == [True] and "??" not in source.expression
 
 
 def _name_in(scope: Scope, parameter: str) -> str:

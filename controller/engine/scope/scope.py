@@ -106,8 +106,10 @@ class Scope:
             raise SpecError(f"one node may evaluate at most {MAX_EXPRESSIONS} expressions")
         state = self.ctx.state
         seed = f"{state.workflow.uid}/{state.version}/{self._expressions}"
+        required = {".".join(path) for path in expression.required_paths}
+        absent = {name for name, value in inputs.items() if value is variables.NO_ITEMS and name not in required}
         # Expressions tell values apart by their exact types, and a phase or a spec's text is a subclass of str.
-        inputs = {name: None if value is None else str(value) for name, value in inputs.items()}
+        inputs = {name: None if value is None or name in absent else str(value) for name, value in inputs.items()}
         return expression.evaluate(inputs, now=state.time / SECOND, seed=seed, spent=self._evaluated)
 
     def _evaluated(self, steps: int) -> None:
@@ -232,7 +234,8 @@ def call_scope(
         own["retries"] = str(position.index)
         own |= variables.last_retry_variables(last, (last and last.outputs and last.outputs.exit_code) or "0")
     holder = step_scope(ctx, boundary, caller_position.item) if boundary and not name else None
-    return Scope(ctx, own, holder=holder)
+    # Argo stores a WorkflowTemplate's inline templates before it substitutes anything, so there their own come first.
+    return Scope(ctx, own, outer=holder) if position.workflow_template else Scope(ctx, own, holder=holder)
 
 
 def input_variables(inputs: Iterable[values.Value]) -> Variables:

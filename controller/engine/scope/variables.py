@@ -24,6 +24,13 @@ from tiphys.controller.model.times import SECOND, rfc3339
 Variables = dict[str, str | None]  # None is an output of a step that never ran.
 
 
+class _NoItems(str):
+    """The output of a loop in which no item made one. Argo has no such variable, so a default or `??` comes first."""
+
+
+NO_ITEMS = _NoItems("[]")
+
+
 def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
     """The `workflow.*` variables that do not change once the workflow has started."""
     workflow = state.workflow
@@ -168,9 +175,9 @@ def _declared_outputs(ctx: DecisionContext, boundary: Node, step: Step) -> Param
 def _outputs_never_made(ctx: DecisionContext, boundary: Node, step: Step, prefix: str, node: Node) -> Variables:
     if node.phase not in NEVER_RAN or node.outputs:  # A memoized resubmission skips pods, and keeps their outputs.
         return {}
-    found: Variables = {f"{prefix}.outputs.result": "[]" if step.loops else None}
+    found: Variables = {f"{prefix}.outputs.result": NO_ITEMS if step.loops else None}
     if step.loops:
-        found[f"{prefix}.outputs.parameters"] = "[]"
+        found[f"{prefix}.outputs.parameters"] = NO_ITEMS
     declared = _declared_outputs(ctx, boundary, step)
     for output in declared.parameters:
         found[f"{prefix}.outputs.parameters.{output.name}"] = output.value_from.default if output.value_from else None
@@ -191,8 +198,11 @@ def _aggregates(prefix: str, group: Node, step: str, declared: list[Parameter]) 
         f"{prefix}.outputs.result": go_escaped(f"[{','.join(results)}]"),
         f"{prefix}.outputs.parameters": values.to_json([{**each} for each in maps]),
     }
+    if group.type is NodeType.STEP_GROUP and all(node.type is NodeType.SKIPPED for node in items.values()):
+        found = dict.fromkeys(found, NO_ITEMS)
     for name in dict.fromkeys([*(output.name for output in declared), *(maps[0] if maps else ())]):
-        found[f"{prefix}.outputs.parameters.{name}"] = _value_list([each[name] for each in maps if name in each])
+        texts = [each[name] for each in maps if name in each]
+        found[f"{prefix}.outputs.parameters.{name}"] = _value_list(texts) if texts else NO_ITEMS
     return found
 
 
