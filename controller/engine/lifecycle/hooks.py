@@ -9,7 +9,7 @@ from tiphys.controller.engine.nodes import adoption, arguments
 from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.engine.scope.conditions import expression_holds
 from tiphys.controller.engine.scope.scope import Scope, step_scope
-from tiphys.controller.engine.scope.variables import node_variables
+from tiphys.controller.engine.scope.variables import Variables, node_variables
 from tiphys.controller.engine.spec.references import overlaps
 from tiphys.controller.expressions.expr.expression import Expression, parse_expr
 from tiphys.controller.model.events.rules import Rule
@@ -73,7 +73,12 @@ def _scope(ctx: DecisionContext, node: Node) -> Scope:
     if node.boundary is None:
         return Scope(ctx, {"workflow.status": node.phase})
     prefix = f"{ctx.compiled_spec.compiled_template_of(node.boundary).variable_prefix}.{node.position.step}"
-    return step_scope(ctx, node.boundary, node.position.item).plus(node_variables(prefix, node))
+    has_reported = (
+        node.failed and node.outputs is not None
+    )  # As in Argo, a parameter that it never wrote is then empty.
+    declared = ctx.template_of(node).outputs.parameters if has_reported else ()
+    unwritten: Variables = {f"{prefix}.outputs.parameters.{each.name}": "" for each in declared}
+    return step_scope(ctx, node.boundary, node.position.item).plus(unwritten | node_variables(prefix, node))
 
 
 def _launch_if_due(ctx: DecisionContext, node: Node, name: str, hook: Hook) -> None:
