@@ -33,8 +33,8 @@ class Cluster:
         self.kubeconfig = self.state / "kubeconfig-outside"
         self._unshare: subprocess.Popen[bytes] | None = None
 
-    def up(self, *, node: bool = True) -> None:
-        """Install what is missing and start afresh. With no node, pods stay Pending."""
+    def up(self, *, node: bool = True, environment: dict[str, str] | None = None) -> None:
+        """Install what is missing and start afresh. With no node, pods stay Pending. `environment` is the daemons'."""
         tools.install()
         self.down()
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -43,7 +43,7 @@ class Cluster:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             write_credentials(self.state, listener.getsockname()[1])
             layers.add_stand_ins(Images(self.state / "images"))
-            self._start_machine(listener, node)
+            self._start_machine(listener, node, environment or {})
         self.wait_for("get", "serviceaccount", "default")
         if node:
             self.wait_for("wait", "node/node", "--for=condition=Ready", "--timeout=2s")
@@ -124,13 +124,17 @@ class Cluster:
                     return pid
         return None
 
-    def _start_machine(self, listener: socket.socket, node: bool) -> None:
+    def _start_machine(self, listener: socket.socket, node: bool, environment: dict[str, str]) -> None:
         machine = [sys.executable, "-B", "-P", str(MACHINE), str(listener.fileno()), "node" if node else "none"]
         with (self.state / "machine.log").open("wb") as log:
             self._unshare = subprocess.Popen(
                 [*UNSHARE, *machine],
                 cwd=self.state,
-                env={"PATH": f"{TOOLS}/bin:/usr/sbin:/usr/bin:/sbin:/bin", "PYTHONPATH": str(REPOSITORY)},
+                env={
+                    "PATH": f"{TOOLS}/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+                    "PYTHONPATH": str(REPOSITORY),
+                    **environment,
+                },
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

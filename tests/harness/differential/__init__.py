@@ -1,0 +1,1 @@
+"""Runs generated workflows under Argo and under Tiphys, and compares what came of them."""

@@ -1,0 +1,181 @@
+"""Accepted differences in the course that a workflow takes. What ran before the two runs parted must still be alike."""
+
+import re
+from collections.abc import Callable
+
+from tests.harness.differential.accepted.runs import EDGES_AND_SUMS, UNFINISHED, UNSUCCESSFUL, Runs
+from tests.harness.differential.differences import Difference
+
+Rule = Callable[[Difference, Runs], object]
+
+_HOOK = re.compile(r"\.(onExit|hooks\.\w+)(\(\d+\))?$")
+_ITEM = r"(\(\d+:[^()]*\))"
+_UNRESOLVED = r"failed to resolve \{\{|absent optional|is missing"
+
+
+def _parting(origins_in: Callable[[Runs], list[str]]) -> Rule:
+    """A rule for runs that part at some nodes."""
+
+    def accepts(difference: Difference, runs: Runs) -> bool:
+        origins = origins_in(runs)
+        is_earlier = runs.ran_before(difference.node, origins) and not EDGES_AND_SUMS.match(difference.kind)
+        return bool(origins) and not is_earlier
+
+    return accepts
+
+
+def _argo_says(pattern: str) -> Rule:
+    return _parting(lambda runs: runs.argo.saying(pattern))
+
+
+def _is_work_that_argo_left(difference: Difference, runs: Runs) -> bool:
+    """Tiphys ran or finished a node that Argo did not. The verdicts that both came to must agree."""
+    phase = runs.argo.field(difference.node, "phase")
+    has_no_end = difference.kind == "node/*/finishedAt" and difference.argo is None
+    is_left = difference.node and (not phase or phase in UNFINISHED or has_no_end)
+    return bool(is_left or EDGES_AND_SUMS.match(difference.kind))
+
+
+def nodes_left_running(difference: Difference, runs: Runs) -> bool:
+    argo = runs.argo
+    groups = [name for name in argo.saying("") if argo.field(name, "type") == "StepGroup"]
+    tasks = [name for name in argo.saying("") if argo.field(name, "type") == "Skipped"] or argo.saying("^task '")
+    gave_up = groups or tasks or argo.of_workflow("message").startswith("error in")
+    # It may also have begun on a loop before it came to the item that it could not evaluate.
+    is_begun = difference.path[2:] == () and any(difference.node.startswith(f"{group}.") for group in groups)
+    return bool(gave_up) and (is_begun or _is_work_that_argo_left(difference, runs))
+
+
+def daemon_stops_steps(difference: Difference, runs: Runs) -> bool:
+    was_stopped = any(runs.tiphys.field(name, "message").startswith("Stopped because") for name in runs.tiphys.names)
+    return was_stopped and _is_work_that_argo_left(difference, runs)
+
+
+def hook_arguments(difference: Difference, runs: Runs) -> bool:
+    inputs = ((path[1], value) for path, value in runs.argo.facts.items() if path[0] == "node" and path[2] == "inputs")
+    hooks = {
+        name
+        for name, value in inputs
+        if _HOOK.search(name) and re.search(r"\{\{=?((steps|tasks)[.\[](?!name)|workflow\.outputs)", str(value))
+    }
+    return any(difference.node.startswith(hook) for hook in hooks)
+
+
+def looped_task_exit_hook(difference: Difference, runs: Runs) -> bool:
+    tiphys = runs.tiphys
+    loops = [name for name in tiphys.names if tiphys.field(name, "type") == "TaskGroup"]
+    names = [*tiphys.names, *runs.argo.names]
+    loops = [
+        each for each in loops if any(re.fullmatch(re.escape(each) + _ITEM + r"?\.onExit", name) for name in names)
+    ]
+    is_lone = not (runs.argo.field(difference.node, "id") and tiphys.field(difference.node, "id"))
+    is_in_loop = difference.node.startswith(tuple(loop + part for loop in loops for part in ("(", ".onExit")))
+    return bool(loops) and ((is_lone and is_in_loop) or bool(EDGES_AND_SUMS.match(difference.kind)))
+
+
+def _hooks_that_cannot_start(runs: Runs) -> list[str]:
+    tiphys = runs.tiphys
+    hooks = [name for name in tiphys.saying("") if _HOOK.search(name) and not tiphys.field(name, "outputs", "exitCode")]
+    return [_HOOK.sub("", hook) for hook in hooks]
+
+
+def _hanging(runs: Runs) -> list[str]:
+    argo = runs.argo
+    if argo.of_workflow("finishedAt") or not runs.tiphys.of_workflow("finishedAt"):
+        return []
+    return [name for name in argo.names if argo.field(name, "phase") in UNFINISHED]
+
+
+def _hanging_on_an_output(runs: Runs) -> list[str]:
+    return _hanging(runs) if runs.tiphys.saying(_UNRESOLVED) else []
+
+
+def _loops_with_hooks_among_items(runs: Runs) -> list[str]:
+    """Those on which a task's `depends` came out differently."""
+    argo = runs.argo
+    loops = [name for name in argo.names if argo.field(name, "type") == "TaskGroup"]
+    loops = [
+        loop for loop in loops if any(name.startswith((f"{loop}.onExit", f"{loop}.hooks.")) for name in argo.names)
+    ]
+    omitted = [{name for name in run.names if run.field(name, "phase") == "Omitted"} for run in (argo, runs.tiphys)]
+    return loops if omitted[0] != omitted[1] and re.search("AllFailed|AnySucceeded", str(runs.case)) else []
+
+
+def _dags_with_continue_on(runs: Runs) -> list[str]:
+    return _dags_that_end_differently(runs) if "continueOn" in str(runs.case) else []
+
+
+def _dags_with_inner_phases(runs: Runs) -> list[str]:
+    """Those with a failed task whose edges start from other nodes than itself."""
+    argo = runs.argo
+    failed = [name for name in argo.names if argo.field(name, "phase") in UNSUCCESSFUL]
+    wide = [name for name in failed if argo.field(name, "type") != "Pod" or argo.field(f"{name}.main", "id")]
+    return [dag for dag in _dags_that_end_differently(runs) if dag in map(argo.boundary_of, wide)]
+
+
+def _retries_with_extra_attempts(runs: Runs) -> list[str]:
+    """Argo takes a hook for an attempt, or sees an attempt that ended early twice."""
+    argo = runs.argo
+    extra = (re.fullmatch(r"(.*)\(\d+\)", name) for name in argo.names if not runs.tiphys.field(name, "id"))
+    retries = {found[1] for found in extra if found and runs.tiphys.field(found[1], "type") == "Retry"}
+    causes = [name for name in argo.names if ".hooks." in name or argo.field(name, "phase") in UNFINISHED]
+    return [retry for retry in retries if any(name.startswith(retry) for name in causes)]
+
+
+def _optional_inputs_lost(runs: Runs) -> list[str]:
+    argo = runs.argo
+    bare = [name for name in argo.names if argo.field(name, "inputs", "artifacts", "in", "path")]
+    bare = [name for name in bare if runs.tiphys.field(name, "inputs", "artifacts", "in", "optional")]
+    fields = ("optional",), ("s3", "key"), ("raw", "data")
+    return [name for name in bare if not any(argo.field(name, "inputs", "artifacts", "in", *each) for each in fields)]
+
+
+def refused_set(difference: Difference, runs: Runs) -> bool:
+    tiphys = runs.tiphys
+    members = [name for name in tiphys.saying("is invalid") if tiphys.field(name, "type") == "Container"]
+    return bool(members) and (difference.node in members or bool(EDGES_AND_SUMS.match(difference.kind)))
+
+
+def _dags_that_end_differently(runs: Runs) -> list[str]:
+    """Those that ended differently, with both a task that failed and one that never ran."""
+    argo, tiphys = runs.argo, runs.tiphys
+    found = []
+    for dag in (name for name in argo.names if argo.field(name, "type") == "DAG"):
+        tasks = [name for name in argo.names if argo.boundary_of(name) == dag]
+        phases = {argo.field(name, "phase") for name in tasks}
+        has_both = phases & {*UNSUCCESSFUL} and (
+            phases & {"Skipped", "Omitted"} or any(tiphys.field(each, "podIP") for each in tasks)
+        )
+        is_alike_inside = all(argo.field(name, "phase") == tiphys.field(name, "phase") for name in tasks)
+        if has_both and is_alike_inside and argo.field(dag, "phase") != tiphys.field(dag, "phase"):
+            found.append(dag)
+    return found
+
+
+def rejected_by_argo(_: Difference, runs: Runs) -> bool:
+    return runs.argo.of_workflow("message").startswith("invalid spec")
+
+
+RULES: dict[str, Rule] = {
+    "hook-arguments": hook_arguments,
+    "looped-task-exit-hook": looped_task_exit_hook,
+    "refused-set": refused_set,
+    "daemon-stops-steps": daemon_stops_steps,
+    "nodes-left-running": nodes_left_running,
+    "dag-continue-on": _parting(_dags_with_continue_on),
+    "dag-inner-phase": _parting(_dags_with_inner_phases),
+    "extra-attempts": _parting(_retries_with_extra_attempts),
+    "exit-hook-parallelism": _argo_says("^Max parallelism reached"),
+    "missing-parent": _argo_says("cannot fetch .* from <nil>"),
+    "hook-cannot-start": _parting(_hooks_that_cannot_start),
+    "missing-output": _parting(_hanging_on_an_output),
+    "other-hangs": _parting(_hanging),
+    "loop-hooks-as-items": _parting(_loops_with_hooks_among_items),
+    "looped-inline-task": _argo_says("failed to get a template"),
+    "optional-input": _parting(_optional_inputs_lost),
+    "loop-result-is-text": _argo_says(r"(^|error: |errored: )(invalid character|unexpected end of JSON)"),
+    "loop-without-outputs": _argo_says(r'Unable to resolve: "(steps|tasks)\.[\w-]+\.outputs'),
+    "loop-with-other-tags": _argo_says(r"^failed to (resolve \{\{(?!item)|evaluate expression: \w+ is missing)"),
+    "looped-step-status": _argo_says(r"unable to evaluate expression 'steps\S+\.status"),
+    "rejected-by-argo": rejected_by_argo,
+}

@@ -1,0 +1,1 @@
+"""Seeded workflows that combine features."""
