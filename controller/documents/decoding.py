@@ -110,7 +110,10 @@ class _Decoder:
         if shape == "Step" or key in unsupported or _is_from_argo_3(str(key), owner[key], shape):
             return key
         known = (*self._objects[shape], *unsupported) if any_case else ()
-        return next((each for each in known if each.lower() == str(key).lower() and owner.get(each) is None), None)
+        field = next((each for each in known if each.lower() == str(key).lower()), None)
+        # Go would merge two spellings, and `workflowRestrictions` reads the reference as written. So both are refused.
+        is_reference = field == "workflowTemplateRef" or (field and shape == "WorkflowTemplateRef")
+        return key if field and (is_reference or owner.get(field) is not None) else field
 
     def _parameter_value(self, value: Any, shape: str, where: FieldPath, any_case: bool) -> Any:
         if shape == "[text]":

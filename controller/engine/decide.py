@@ -278,7 +278,7 @@ def _wake(ctx: DecisionContext, decision: e.Event) -> None:
             if node.failed and node.ip is not None:
                 ctx.schedule(Stage.HALT, daemons.reopen_group, node)
             elif node.failed and node.type is NodeType.STEP_GROUP and node.boundary and node.boundary.unfinished:
-                ctx.schedule(Stage.HALT, edits.halt_later_groups)
+                ctx.schedule(Stage.HALT, edits.halt_later_groups, node.boundary)
             hooks.wake(ctx, node)
             if phase not in UNFINISHED:
                 metrics.emit_for_node(ctx, node)

@@ -170,3 +170,14 @@ async def test_a_pod_that_is_evicted_before_it_starts_is_replaced(space, api, cl
     await api.raw("PATCH", space.url("Pod", "w") + "/status", {"status": {"phase": "Failed", "reason": "Evicted"}})
     await space.pod("w", lambda pod: pod["metadata"]["uid"] != first)
     await space.node("w", "Pending", "Unschedulable")
+
+
+async def test_a_pod_that_is_deleted_before_it_has_started_is_created_again(space, api):
+    template = shell("true", volumes=[{"name": "late", "configMap": {"name": "late"}}])
+    template["container"]["volumeMounts"] = [{"name": "late", "mountPath": "/late"}]
+    await space.submit(alone(template))
+    first = await space.pod("w", lambda pod: pod["status"].get("containerStatuses"))
+    await api.raw("DELETE", f"/api/v1/namespaces/{space.name}/pods/w")
+    await space.pod("w", lambda pod: pod["metadata"]["uid"] != first["metadata"]["uid"])
+    await space.create("ConfigMap", "late")
+    assert (await space.outcome())["phase"] == "Succeeded"

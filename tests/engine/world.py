@@ -90,6 +90,11 @@ def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
     match verb:
         case "stuck":
             return replace(pod, containers=(Container(MAIN, waiting=first, waiting_message=rest),))
+        case "abandon":  # The kubelet gives up on containers that it never started.
+            exit = Exit(137, "ContainerStatusUnknown", never_ran=True)
+            return replace(
+                pod, phase="Failed", containers=tuple(Container(each, exit=exit) for each in pod_request.own)
+            )
         case "place":
             return replace(pod, host="host")
         case "run":

@@ -24,7 +24,8 @@ def ours(shown, shape):
 def comparable(status):
     nodes = {id: ours(each, NodeStatus) for id, each in status["nodes"].items()}
     for each in (whole := ours(status, Status) | {"nodes": nodes}, *nodes.values()):
-        each.pop("resourcesDuration", None)  # It is not recorded.
+        for unrecorded in ("resourcesDuration", "taskResultSynced"):
+            each.pop(unrecorded, None)
     return whole
 
 

@@ -23,7 +23,7 @@ def halted(state: State, in_exit_handler: bool) -> bool:
 
 def lost_daemon(state: State, position: NodePosition) -> str:
     """Why a node there may not run, if a daemon of an earlier step group has failed. As with Stop, exit hooks may."""
-    while state.has_reopened_group and position.hook != EXIT_HOOK and (parent := state.nodes.get(position.parent)):
+    while state.has_late_failure and position.hook != EXIT_HOOK and (parent := state.nodes.get(position.parent)):
         if (group := parent.failed_group) and group.culprits:
             return f"Stopped because {group.culprits[0]} failed"
         position = parent.position

@@ -57,11 +57,15 @@ def _enforce(ctx: DecisionContext) -> None:
     ctx.schedule(Stage.CONCLUDE, conclude)
 
 
-def halt_later_groups(ctx: DecisionContext) -> None:
+def halt_later_groups(ctx: DecisionContext, steps: Node) -> None:
     """A step group has failed by its daemon. The steps that are still running might wait for that for ever."""
-    _halt_from(ctx, list(ctx.state.open_nodes.values()), 0)
-    for limiter in ctx.state.queues:
-        ctx.schedule(Stage.DEQUEUE, dequeue, limiter)
+    within = [steps]
+    for node in within:  # It grows.
+        within += (each for member in node.members for each in (member, *member.hooks) if not each.finished)
+    _halt_from(ctx, within, 0)
+    for limiter in (*(node.name for node in within), WORKFLOW):
+        if limiter in ctx.state.queues:
+            ctx.schedule(Stage.DEQUEUE, dequeue, limiter)
 
 
 def _fail_unstarted_root(ctx: DecisionContext) -> None:

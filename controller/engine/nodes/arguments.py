@@ -1,6 +1,5 @@
 """What a step, a hook or the workflow passes to a template, and how the template's inputs are bound to that."""
 
-import graphlib
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -83,10 +82,16 @@ def _in_order_of_use(values: dict[str, str]) -> list[str]:
         for name, value in values.items()
         if OPEN in value
     }
-    try:
-        return [name for name in graphlib.TopologicalSorter(reads).static_order() if name in reads]
-    except graphlib.CycleError:
-        return [*reads]
+    order: dict[str, None] = {}
+    pending = [*reversed(reads)]
+    entered = set[str]()
+    while pending:  # Depth first, which leaves out only the edges that close a cycle.
+        if (name := pending[-1]) in entered:
+            order[pending.pop()] = None
+        else:
+            entered.add(name)
+            pending += (each for each in reads[name] if each in reads and each not in entered)
+    return [*order]
 
 
 def with_sources(inputs: tuple[Value, ...], call: Call, retry: Node | None) -> tuple[Value, ...]:

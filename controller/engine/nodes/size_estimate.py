@@ -44,6 +44,10 @@ class _StableScope(Scope):
 
     reads_item = False
 
+    @property
+    def _is_of_a_step(self) -> bool:
+        return True  # Also inside a template that has no node yet.
+
     def _context(self, path: Path) -> Variables:
         name = ".".join(path)
         fixed = self.ctx.cache.workflow_variables

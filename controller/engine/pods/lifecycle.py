@@ -22,6 +22,7 @@ from tiphys.controller.model.pods import MAIN, Pod
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
 
+_MAX_RECREATIONS = 20  # Something may delete each pod as it appears.
 _OUTPUTS_WAIT = 10 * SECOND
 _TIMED_OUT_MESSAGE = "Pod was active on the node longer than the specified deadline"
 
@@ -170,7 +171,8 @@ def _update_unfinished(ctx: DecisionContext, node: Node, outcome: PodOutcome) ->
 def _restarted(ctx: DecisionContext, node: Node, pod: Pod) -> bool:
     """Replace a pod that was evicted before it started, if the controller's settings allow."""
     assert node.pod
-    is_allowed = node.phase is Phase.PENDING and node.pod.restarts < ctx.state.workflow.settings.pod_restarts
+    evictions = node.pod.restarts - node.pod.recreations
+    is_allowed = node.phase is Phase.PENDING and evictions < ctx.state.workflow.settings.pod_restarts
     if not (is_allowed and never_started(pod, node.pod.own)):
         return False
     message = f"Pod auto-restarting due to {pod.reason}: {pod.message}"
@@ -183,9 +185,10 @@ def _recreated(ctx: DecisionContext, node: Node, pod: Pod, outcome: PodOutcome) 
     """Replace a pod that was deleted, if its step is known not to have started. Preemption and drains do that."""
     assert node.pod
     was_deleted = outcome.rule in (Rule.POD_DELETED, Rule.POD_MISSING) and pod.deletion_grace is not None
-    # A pod that had a node may have started unseen, unless its kubelet has said that it ended without.
-    is_unstarted = not pod.host or (pod.phase == "Failed" and not _has_started(pod, node.pod.own))
-    if not (was_deleted and is_unstarted and node.phase is Phase.PENDING):
+    if not (was_deleted and node.phase is Phase.PENDING and _is_known_unstarted(pod, node.pod.own)):
+        return False
+    is_kubectl = node.pod.adopted and ctx.template_of(node).resource  # Argo's pod, which we cannot make.
+    if is_kubectl or node.pod.recreations >= _MAX_RECREATIONS:
         return False
     ctx.change(Rule.POD_RECREATE, node, Phase.PENDING, "Its pod was deleted before it started, and is created again")
     _request_again(ctx, Rule.POD_RECREATE, node, pod)
@@ -199,9 +202,11 @@ def _request_again(ctx: DecisionContext, rule: Rule, node: Node, pod: Pod) -> No
     ctx.emit(rule, PodRequested(node.name, node.pod.name, pod_request, replaces=pod.uid))
 
 
-def _has_started(pod: Pod, own: tuple[str, ...]) -> bool:
-    containers = (each for each in pod.containers if each.name in own)
-    return not all(each.waiting or (each.exit and each.exit.never_ran) for each in containers)
+def _is_known_unstarted(pod: Pod, own: tuple[str, ...]) -> bool:
+    """Only its kubelet can say so. The pod of a lost node is marked Failed with its last, stale statuses."""
+    init_failed = any(each.init and each.exit and each.exit.code for each in pod.containers)
+    exits = [pod.exit_of(name) for name in own]
+    return not pod.host or (pod.ended and all(each.never_ran if each else init_failed for each in exits))
 
 
 def _finish(ctx: DecisionContext, node: Node, outcome: PodOutcome) -> None:

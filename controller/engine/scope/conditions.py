@@ -1,5 +1,6 @@
 """Evaluating a condition and logging it, with what it read and what came of it."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,9 @@ from tiphys.controller.expressions.go.values import Value, to_text
 from tiphys.controller.expressions.when.condition import evaluate_when
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.workflow import ConditionEvaluated
+
+LEFT_EXPRESSION = "{{=...}}"  # The subject under which one that stays as it is written is logged.
+_MAX_LOGGED_FAILURES = 10  # For one node, whose inputs may be data with any number of them.
 
 
 @contextmanager
@@ -58,8 +62,8 @@ def expression_text(
 
 def log_failed_expressions(scope: Scope, node: str) -> None:
     """Of those that the scope left as they are written, since nothing else would say why."""
-    for source, error in scope.failed.items():
-        scope.ctx.emit(Rule.EXPRESSION_LEFT, ConditionEvaluated(node, "{{=...}}", source, error=error))
+    for source, error in itertools.islice(scope.failed.items(), _MAX_LOGGED_FAILURES):
+        scope.ctx.emit(Rule.EXPRESSION_LEFT, ConditionEvaluated(node, LEFT_EXPRESSION, source, error=error))
 
 
 def _evaluated(scope: Scope, record: ConditionEvaluated) -> Value:

@@ -57,6 +57,10 @@ class Scope:
     _expressions: int = 0
     _depth: int = 0  # How many values, one inside another, are having their own variables substituted.
 
+    @property
+    def _is_of_a_step(self) -> bool:
+        return self.boundary is not None
+
     def plus(self, more: Variables) -> "Scope":
         """A copy with more variables, and with fresh limits and an empty `read`."""
         return replace(self, own=self.own | more, read={}, failed={}, _tags=0, _expressions=0)
@@ -131,7 +135,7 @@ class Scope:
     def _replacement(self, tag: str) -> str | None:
         """Variables in an item or in a step's output are left for the template that is called, as in Argo."""
         value = self._resolve(tag)
-        return value if self.boundary and _READS_DATA.search(tag) else self._expanded(value)
+        return value if self._is_of_a_step and _READS_DATA.search(tag) else self._expanded(value)
 
     def _metered(self, text: str) -> str:
         self.ctx.budget.spend(text_size(text))
@@ -187,7 +191,7 @@ class Scope:
         return context[tag]
 
     def _resolve_expression(self, source: str) -> str | None:
-        must_succeed = self.boundary is not None
+        must_succeed = self._is_of_a_step
         try:
             expression = parse_expr(source)
             if self._is_for_later(expression):

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.errors import SpecError
@@ -110,6 +112,8 @@ def _start_if_ready(ctx: DecisionContext, dag: Node, task_name: str) -> None:
     elif name in state.prior_nodes:
         _start_task(ctx, dag, task, name, position)
     elif hook := _invalid_hook_of(before.values()):
+        # With this edge, `argo retry` wipes the task along with the hook.
+        position = replace(position, after=tuple(dict.fromkeys((*position.after, hook.name))))
         _omit(ctx, Rule.DAG_AFTER_INVALID_HOOK, task, name, position, f"omitted: hook '{hook.name}' could not start")
     elif depends and not _depends_holds(ctx, name, depends, graph, before):
         _omit(ctx, Rule.DEPENDS_FALSE, task, name, position, "omitted: depends condition not met")

@@ -24,7 +24,9 @@ def conclude(ctx: DecisionContext, node: Node) -> None:
     groups = ctx.template_of(node).steps or []
     last = node.members[-1] if node.members else None
     outbound = nodes.outbound(ctx.state, last.members) if last else ()
-    if failed := node.failed_group:
+    # Groups that had started before an earlier one's daemon failed are adopted, so that they are stopped too.
+    has_prior_group = f"{node.name}[{len(node.members)}]" in ctx.state.prior_nodes and len(node.members) < len(groups)
+    if (failed := node.failed_group) and not has_prior_group:
         # In Argo, a hook that cannot start is an Error only of the entrypoint, and a failure of any other template.
         is_error = node is ctx.state.root and nodes.invalid_hook(failed.members)
         phase = Phase.ERROR if is_error else Phase.FAILED
@@ -107,7 +109,7 @@ def conclude_group(ctx: DecisionContext, group: Node) -> None:
     unstarted = [each for each in failed if nodes.could_not_start(each) and not retry.is_for_errors(ctx, each)]
     culprits = unstarted or [each for each in failed if not steps[each.position.step].continues_on(each.phase)]
     names = tuple(culprit.name for culprit in culprits)
-    if group.had_succeeded:
+    if group.had_succeeded and all(each.is_kept for each in culprits):  # Otherwise its daemon has failed since.
         ctx.change(Rule.GROUP_DONE, group, Phase.SUCCEEDED)
     elif unstarted:
         message = f"step group deemed errored due to child {unstarted[0].name} error: {unstarted[0].message}"

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import weakref
 from typing import Any
 
 import anyio
@@ -59,10 +60,17 @@ class Entrypoints:
         self._http = http
         self._lookups: dict[_Key, _Lookup] = {}
         self._failed_at: dict[_Key, float] = {}
+        self._optional_locks = weakref.WeakValueDictionary[
+            _Key, anyio.Lock
+        ]()  # So that one failure serves all who wait.
 
     async def if_available(self, namespace: str, pod: dict[str, Any], image: str) -> ImageCommand | None:
         """One short try, which raises nothing. A failure is cached too, so that no step after it waits again."""
         key = _key_of(namespace, pod, image)
+        async with self._optional_locks.setdefault(key, anyio.Lock()):
+            return await self._try_once(key, namespace, pod, image)
+
+    async def _try_once(self, key: _Key, namespace: str, pod: dict[str, Any], image: str) -> ImageCommand | None:
         now = time.monotonic()
         self._failed_at = {each: at for each, at in self._failed_at.items() if now - at <= CACHE_SECONDS}
         if key in self._failed_at:

@@ -19,6 +19,7 @@ from tiphys.controller.model.spec.merge import merged
 from tiphys.controller.service.runtime import TerminalError
 
 _Object = dict[str, Any]
+_REQUIRED_AFFINITY = "requiredDuringSchedulingIgnoredDuringExecution"
 _HELPERS = {"initContainers": INIT, "containers": WAIT}
 # Argo's pods may have these, so a patch may mount or change them.
 _ARGO_VOLUMES = ("var-run-argo", "tmp-dir-argo", "argo-staging", "input-artifacts")
@@ -118,8 +119,11 @@ def draft_of(pod_request: PodRequest, config: Config, options: Options) -> Draft
 
 def _is_for_linux(spec: _Object) -> bool:
     """The wrapper runs on nothing else."""
-    named = (spec.get("os") or {}).get("name"), (spec.get("nodeSelector") or {}).get("kubernetes.io/os")
-    return all(each in (None, "linux") for each in named)
+    required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED_AFFINITY) or {}
+    rules = (rule for term in required.get("nodeSelectorTerms") or () for rule in term.get("matchExpressions") or ())
+    wanted = [rule for rule in rules if rule.get("operator") in ("In", "Exists")]
+    placement = [spec.get(field) for field in ("os", "nodeSelector", "runtimeClassName", "tolerations")]
+    return "windows" not in repr([placement, wanted]).lower()
 
 
 def _containers(spec: _Object) -> list[_Object]:

@@ -14,7 +14,7 @@ from tiphys.controller.model import names
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.pods import INIT, MAIN, MAX_ARGUMENT_BYTES, WAIT
-from tiphys.controller.service.runtime import EffectRequest
+from tiphys.controller.service.runtime import EffectRequest, TerminalError
 
 DAEMON_ANNOTATION = "tiphys.dev/daemon"
 REPORTER_ANNOTATION = "tiphys.dev/reporter"
@@ -182,9 +182,15 @@ def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, ex
         wait["command"] = protocol.report_command(pod_request, draft.sidecars, route, draft.use.reports_progress)
 
 
+def _hides_wrapper(mount: Manifest) -> bool:
+    return mount.get("mountPath") == protocol.SHARED_DIR
+
+
 def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths, arguments_file: str) -> None:
     pod_request = draft.pod_request
     name = container["name"]
+    if any(each["name"] != _SHARED["name"] for each in container["volumeMounts"] if _hides_wrapper(each)):
+        raise TerminalError(f"container {name} mounts a volume of its own at {protocol.SHARED_DIR}, which is reserved")
     grace = draft.spec.get("terminationGracePeriodSeconds", _DEFAULT_GRACE_SECONDS)
     wrapping = protocol.Wrapping(grace, arguments_file, draft.use.uses_argo_dir)
     if name in pod_request.own:

@@ -25,6 +25,8 @@ def _node_started(state: State, event: e.NodeStarted) -> None:
         event.inputs, event.outputs, started, parent, boundary, depth, in_exit_handler,
     )  # fmt: skip
     node.prior_node = prior_node
+    if boundary and boundary.failed_group:
+        state.has_late_failure = True
     node.artifacts = event.artifacts
     if node.type in TAKES_A_SLOT and not (parent and parent.type is NodeType.RETRY and parent.keeps_slot):
         node.slots = 1
@@ -51,6 +53,7 @@ def _node_changed(state: State, event: e.NodeChanged) -> None:
         _reopen(state, node)
     node.phase, node.message, node.outbound, node.culprits = event.phase, event.message, event.outbound, event.culprits
     node.outputs = event.outputs or node.outputs
+    node.rule = event.rule
     if event.phase not in UNFINISHED:
         _close(state, node)
 
@@ -73,7 +76,7 @@ def _cache_consulted(state: State, event: e.CacheConsulted) -> None:
 def _reopen(state: State, group: Node) -> None:
     """A step group that had succeeded is judged again when its daemon fails."""
     assert group.type is NodeType.STEP_GROUP and group.parent, f"{group.name} had ended"
-    state.has_reopened_group = True
+    state.has_late_failure = True
     state.open_nodes[group.name] = group
     group.finished_at = None
     _count(state, group, +1)

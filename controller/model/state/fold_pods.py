@@ -6,6 +6,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.model.state.workflow import PodState, State
 
@@ -15,6 +16,7 @@ def _pod_requested(state: State, event: e.PodRequested) -> None:
     pod_request = event.pod_request
     to_save = (*pod_request.artifacts, *pod_request.logs.values()) if pod_request.logs else pod_request.artifacts
     restarts = node.pod.restarts + 1 if node.pod else 0
+    recreations = node.pod.recreations + (event.rule == Rule.POD_RECREATE) if node.pod else 0
     node.pod = PodState(
         event.name,
         state.version,
@@ -25,6 +27,7 @@ def _pod_requested(state: State, event: e.PodRequested) -> None:
         to_save,
         pod_request.pod_gc,
         restarts,
+        recreations,
     )
     node.pod.reports = pod_request.helper_action is None and bool(to_save or pod_request.output_paths)
 

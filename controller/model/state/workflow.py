@@ -40,7 +40,8 @@ class PodState:
     own: tuple[str, ...] = (MAIN,)
     to_save: tuple[Artifact, ...] = ()
     pod_gc: PodGcPlan | None = None
-    restarts: int = 0
+    restarts: int = 0  # How many pods its node has had before.
+    recreations: int = 0  # How many of those were deleted, rather than evicted.
     latest: Pod | None = None
     progress: str = ""  # The last that was observed. A controller that has just started does not know it yet.
     before_deletion: Pod | None = None  # As last observed before anyone asked for its deletion.
@@ -73,6 +74,7 @@ class Node:
     depth: int  # How many Steps and DAG nodes enclose it.
     in_exit_handler: bool
     finished_at: int | None = None
+    rule: str = ""  # That of its latest change.
     prior_node: PriorNode | None = None
     outbound: tuple[str, ...] = ()
     culprits: tuple[str, ...] = ()  # The members whose failure is this node's.
@@ -171,7 +173,7 @@ class State:
     stopping: set[str] = field(default_factory=set)  # The nodes that are open only until their pods have stopped.
     failed_nodes: list[Node] = field(default_factory=list)
     deepest_failure: int = 0
-    has_reopened_group: bool = False  # So a Steps node may have a `failed_group` while later groups run.
+    has_late_failure: bool = False  # A Steps node may have a `failed_group` while later groups run.
     active_pods: int = 0
     queues: dict[str, OrderedDict[str, Call]] = field(default_factory=dict)  # By limiter, then by node.
     queued: dict[str, str] = field(default_factory=dict)  # Each queued call's limiter.

@@ -134,7 +134,7 @@ def _node(state: State, node: Node, templates: TemplateUse, done: Progress) -> N
         memoization_status={"hit": memo.hit, "key": memo.key, "cacheName": memo.cache} if (memo := node.memo) else None,
         daemoned=node.ip is not None and not node.finished,
         pod_ip=node.ip or "",
-        failed_pod_restarts=node.pod.restarts if node.pod else 0,
+        failed_pod_restarts=node.pod.restarts - node.pod.recreations if node.pod else 0,
         boundary_id=node.boundary.id if node.boundary else "",
         message=node.message,
         finished_at=_time(node.finished_at),

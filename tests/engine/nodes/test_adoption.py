@@ -131,3 +131,31 @@ def test_an_adopted_holder_is_retried_though_its_waiter_has_the_templates_only_s
     run = play(workflow, {f"w[0].{holder}(0)": "run; wait 2; exit 1"}, opening)
     assert run.state.phase is Phase.SUCCEEDED
     assert sorted(created(run.log)) == sorted([f"w[0].{holder}(1)", f"w[0].{waiter}(0)"])
+
+
+WITH_DAEMON = """
+    templates:
+    - name: main
+      steps: [[{name: db, template: serve}], [{name: a, template: work}], [{name: b, template: work}]]
+"""
+
+
+def test_a_daemon_that_fails_after_an_adoption_fails_its_template():
+    state = fold(play(admitted(WITH_DAEMON), {"*.a": "run"}).log)
+    run = adopted(state, {"*.db": "run; ready; wait 1; exit 1", "*.a": "run; wait 9; exit 0"})
+    assert (run.state.phase, run.state.nodes["w[1].a"].message) == (Phase.FAILED, "Stopped because w[0].db failed")
+
+
+def test_steps_that_a_failed_daemon_is_stopping_are_adopted_and_stopped():
+    state = fold(play(admitted(WITH_DAEMON), {"*.db": "run; ready; wait 1; exit 1", "*.a": "run; deaf"}).log[:-3])
+    assert state.nodes["w[0]"].failed and not state.nodes["w[1].a"].finished
+    run = adopted(state, {"*.a": "run; wait 9; exit 0"})
+    assert (run.state.phase, run.state.nodes["w[1].a"].phase, created(run.log)) == (Phase.FAILED, Phase.FAILED, [])
+
+
+def test_a_retry_runs_the_tasks_that_a_refused_hook_kept_from_starting():
+    tasks = [{"name": "a", "template": "work", "onExit": "work"}, {"name": "b", "template": "work", "depends": "a"}]
+    first = simulate({"templates": [{"name": "main", "dag": {"tasks": tasks}}]}, {"w.a.onExit": "refuse no"})
+    after_the_hook = first.state.nodes["w.a.onExit"].children  # `argo retry` wipes what follows a failed pod.
+    second = retried(first, {}, lambda node: node.failed or node in after_the_hook)
+    assert created(second.log[len(first.log) :]) == ["w.a.onExit", "w.b"]

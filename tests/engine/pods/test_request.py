@@ -1,6 +1,8 @@
 """What goes into a pod request, which a transcript does not show."""
 
 from tests.engine.simulator import simulate
+from tiphys.controller.model.events.workflow import PodRequested
+from tiphys.controller.model.status.workflow import status_of
 
 
 def test_a_pod_gets_only_the_volumes_that_it_mounts_and_they_may_read_an_earlier_step():
@@ -43,3 +45,9 @@ def test_node_anti_affinity_avoids_every_host_on_which_an_attempt_failed():
     ]
     elsewhere = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": ["one", "two"]}
     assert required == {"nodeSelectorTerms": [{"matchExpressions": [elsewhere]}]}
+
+
+def test_a_pod_that_is_deleted_each_time_that_it_appears_is_given_up():
+    run = simulate("templates: [{name: main, container: {image: i}}]", {"w": "phase Pending; delete 0"})
+    assert (run.state.message, len(run.events(PodRequested))) == ("pod deleted", 21)
+    assert status_of(run.state).nodes["w"].failed_pod_restarts == 0

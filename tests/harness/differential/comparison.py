@@ -1,7 +1,6 @@
 """The verdict on one case."""
 
 import dataclasses
-import hashlib
 import json
 from collections import Counter
 from pathlib import Path
@@ -11,7 +10,7 @@ from tests.harness.differential import accepted
 from tests.harness.differential.accepted.runs import Graph, Runs
 from tests.harness.differential.differences import Difference, differences
 from tests.harness.differential.facts import Facts, facts_of
-from tests.harness.differential.runs import Run, Side
+from tests.harness.differential.runs import Run, Side, key_of
 
 _FURTHER_ARGO_RUNS = 2
 
@@ -47,7 +46,7 @@ class Comparison:
     async def _under_argo(self, case: Object, attempt: int) -> Facts:
         if self._saved is None:
             return facts_of(await self._argo.run(case))
-        file = self._saved / f"{hashlib.sha256(json.dumps(case).encode()).hexdigest()[:24]}-{attempt}.json"
+        file = self._saved / f"{key_of(case)}-{attempt}.json"
         if not file.exists():
             file.write_text(json.dumps(vars(await self._argo.run(case))))
         return facts_of(Run(**json.loads(file.read_text())))

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
-import itertools
+import hashlib
 import json
 import time
+from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
 
@@ -15,8 +16,6 @@ PREFIX = "workflows.argoproj.io/"
 _IDLE_SECONDS = 12  # With nothing to wait for, a controller that is silent for this long hangs.
 _BUSY_SECONDS = 90
 _MAX_PODS = 150
-
-_numbers = itertools.count(100_000)
 
 
 @dataclass
@@ -52,6 +51,10 @@ class Progress:
         )
 
 
+def key_of(case: Object) -> str:
+    return hashlib.sha256(json.dumps(case).encode()).hexdigest()[:24]
+
+
 def variables_of(container: Object) -> dict[str, str]:
     return {each["name"]: each.get("value", "") for each in container.get("env", ())}
 
@@ -71,6 +74,7 @@ class Side:
     def __init__(self, api: Api, namespace: str, kubelet: type | None) -> None:
         self._api, self._namespace = api, namespace
         self._kubelet = kubelet(api) if kubelet else None
+        self._runs = Counter[str]()  # Of each case.
         self._running: dict[str, Progress] = {}
 
     @contextlib.asynccontextmanager
@@ -82,7 +86,10 @@ class Side:
                 task.cancel()
 
     async def run(self, case: Object) -> Run:
-        name = f"w{next(_numbers)}"
+        """The first run of a case has the same name on both sides, since values may depend on the name."""
+        key = key_of(case)
+        name = f"w{key[:10]}{self._runs[key]:02}"
+        self._runs[key] += 1
         specs = json.loads(json.dumps(case).replace(LIBRARY, name))
         progress = self._running[name] = Progress()
         try:

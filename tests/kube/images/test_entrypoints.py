@@ -1,5 +1,7 @@
 """Looking up an image for a step that can do without the answer."""
 
+import asyncio
+
 import anyio
 import pytest
 
@@ -18,6 +20,7 @@ async def test_a_registry_that_fails_or_hangs_is_asked_once_and_fails_no_step(mo
 
     async def image_command(http, image, logins):
         asked.append(image)
+        await anyio.sleep(0.01)
         if hangs:
             await anyio.sleep_forever()
         raise RegistryError("refused")
@@ -25,5 +28,6 @@ async def test_a_registry_that_fails_or_hangs_is_asked_once_and_fails_no_step(mo
     monkeypatch.setattr(entrypoints, "image_command", image_command)
     monkeypatch.setattr(entrypoints, "OPTIONAL_TIMEOUT_SECONDS", 0.2)
     lookups = entrypoints.Entrypoints(NoAccounts(), None)
-    assert [await lookups.if_available("team", {}, "app") for _ in range(2)] == [None, None]
+    assert await asyncio.gather(*(lookups.if_available("team", {}, "app") for _ in range(3))) == [None] * 3
+    assert await lookups.if_available("team", {}, "app") is None
     assert asked == ["app"]

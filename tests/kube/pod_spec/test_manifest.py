@@ -12,7 +12,7 @@ from tiphys.controller.kube.pod_spec.base_spec import draft_of
 from tiphys.controller.kube.pod_spec.manifest import manifest_for
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.pods import MAX_ARGUMENT_BYTES
-from tiphys.controller.service.runtime import EffectRequest
+from tiphys.controller.service.runtime import EffectRequest, TerminalError
 
 CLAIM = {"name": "v", "persistentVolumeClaim": {"claimName": "c"}}
 SCRATCH = {"name": "v", "emptyDir": {}}
@@ -35,6 +35,11 @@ def patch(**spec):
     return {"podSpecPatch": json.dumps(spec)}
 
 
+def on_os(operator):
+    term = {"matchExpressions": [{"key": "kubernetes.io/os", "operator": operator, "values": ["windows"]}]}
+    return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+
+
 def variables(container):
     return {each["name"]: each["value"] for each in container["env"]}
 
@@ -46,6 +51,8 @@ def variables(container):
         ({"args": ["status", "--summary", "bootstrap", "/run/argocd"]}, {}, False),
         ({"volumeMounts": [MOUNT]}, {"volumes": [CLAIM]}, True),
         ({"volumeMounts": [MOUNT]}, {"volumes": [CLAIM], "nodeSelector": {"kubernetes.io/os": "windows"}}, False),
+        ({"volumeMounts": [MOUNT]}, {"volumes": [CLAIM], "affinity": on_os("In")}, False),
+        ({"volumeMounts": [MOUNT]}, {"volumes": [CLAIM], "affinity": on_os("NotIn")}, True),
         ({"volumeMounts": [MOUNT | {"readOnly": True}]}, {"volumes": [CLAIM]}, False),
         ({"volumeMounts": [MOUNT]}, {"volumes": [{"name": "v", "secret": {"secretName": "s"}}]}, False),
         ({"volumeMounts": [MOUNT]}, {"volumes": [SCRATCH]}, False),
@@ -106,3 +113,8 @@ def test_an_init_container_that_names_the_template_gets_it():
     pod = pod_of({"args": ["{{workflow.name}}"]}, initContainers=[reader])
     template = json.loads(variables(pod["spec"]["initContainers"][1])["ARGO_TEMPLATE"])
     assert (template["name"], template["container"]["args"]) == ("main", ["w"])
+
+
+def test_a_volume_that_would_hide_the_wrapper_is_refused_by_name():
+    with pytest.raises(TerminalError, match="container main mounts a volume of its own at /var/run/argo"):
+        pod_of({"volumeMounts": [MOUNT | {"mountPath": "/var/run/argo"}]}, volumes=[CLAIM])

@@ -48,6 +48,7 @@ def test_a_patch_merges_as_in_kubernetes(patch, field, expected):
         ("containers: 1", "containers"),
         ("$patch: mend", "unknown $patch directive"),
         ("hostname: [1]", "hostname"),
+        ("{securityContext: {fsGroup: 1}, SecurityContext: {runAsNonRoot: true}}", "SecurityContext"),
     ],
 )
 def test_a_bad_patch_is_refused_with_its_cause(text, cause):

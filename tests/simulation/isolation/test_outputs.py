@@ -39,7 +39,7 @@ async def waiting(scene):
 
 async def has_its_output(scene, name="w"):
     assert (await scene.ended(name))["phase"] == "Succeeded"
-    return node(scene, name)["outputs"]["parameters"] == [{"name": "out", "value": name}]
+    return [(each["name"], each["value"]) for each in node(scene, name)["outputs"]["parameters"]] == [("out", name)]
 
 
 @pytest.mark.parametrize(

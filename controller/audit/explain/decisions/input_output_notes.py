@@ -8,6 +8,7 @@ from tiphys.controller.audit.explain.decisions.narrate import decision_link, inf
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.run_index import RunIndex
 from tiphys.controller.audit.explain.sentences import operations
+from tiphys.controller.engine.scope.conditions import LEFT_EXPRESSION
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.operations import DeletePVC, OperationRequested
 from tiphys.controller.model.events.values import WORKFLOW
@@ -22,6 +23,7 @@ def of_node(index: RunIndex, node: Node) -> Iterator[Link]:
     yield from operations.failures(index, caller)
     if node.caller.memo and not node.caller.memo.hit:
         yield from (decision_link(index, entry) for entry in index.all_of(caller, e.CacheConsulted)[:1])
+    yield from (decision_link(index, entry) for entry in index.evaluations(node.name, LEFT_EXPRESSION)[:MAX_NAMED])
     yield from _artifacts(index, node)
     yield from _restarts(index, node)
     yield from _containers(index, node)

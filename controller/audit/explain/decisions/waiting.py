@@ -62,7 +62,8 @@ def _own_wait(index: RunIndex, tracer: Tracer, name: str) -> tuple[Link, ...]:
         return (lock_wait,)
     node = index.state.nodes.get(name)
     decisions = index.all_of(name, e.Decision)
-    latest = next(entry for entry in reversed(decisions) if not _is_incidental(entry.event))
+    # A step whose sibling kept their group from starting has only its `when`.
+    latest = next((entry for entry in reversed(decisions) if not _is_incidental(entry.event)), decisions[-1])
     if node and node.type is NodeType.SUSPEND and not node.waits_for_lock:
         start = index.start_of(node)
         text = f"{index.label(name)} is a suspend step, and is waiting for `argo resume`"

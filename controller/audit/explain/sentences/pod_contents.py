@@ -3,6 +3,7 @@
 from tiphys.controller.audit.describe.wording import MAX_VALUE_LENGTH, PHASE_VERBS, clipped
 from tiphys.controller.audit.explain.run_index import RunIndex, node_of
 from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.pods import INIT, WAIT, PodRequest
 from tiphys.controller.model.state.workflow import Node
@@ -53,5 +54,5 @@ def container_status(index: RunIndex, member: Node, change: e.NodeChanged) -> st
 
 def restart(index: RunIndex, entry: e.Entry) -> str:
     requests = index.all_of(node_of(entry.event), e.PodRequested)
-    number = sum(each.seq < entry.seq for each in requests)
+    number = sum(each.seq < entry.seq and getattr(each.event, "rule", "") != Rule.POD_RECREATE for each in requests)
     return f"restart {number} of {index.state.workflow.settings.pod_restarts}"

@@ -91,14 +91,23 @@ def _hanging_on_an_output(runs: Runs) -> list[str]:
 
 
 def _loops_with_hooks_among_items(runs: Runs) -> list[str]:
-    """Those on which a task's `depends` came out differently."""
+    """Those on which a task's `depends`, or the DAG's phase, came out differently."""
     argo = runs.argo
     loops = [name for name in argo.names if argo.field(name, "type") == "TaskGroup"]
     loops = [
         loop for loop in loops if any(name.startswith((f"{loop}.onExit", f"{loop}.hooks.")) for name in argo.names)
     ]
     omitted = [{name for name in run.names if run.field(name, "phase") == "Omitted"} for run in (argo, runs.tiphys)]
-    return loops if omitted[0] != omitted[1] and re.search("AllFailed|AnySucceeded", str(runs.case)) else []
+    if omitted[0] != omitted[1] and re.search("AllFailed|AnySucceeded", str(runs.case)):
+        return loops
+    dags = {loop: argo.boundary_of(loop) for loop in loops}
+    return [loop for loop, dag in dags.items() if argo.field(dag, "phase") != runs.tiphys.field(dag, "phase")]
+
+
+def missed_hook(difference: Difference, runs: Runs) -> bool:
+    missed = [name for name in runs.tiphys.names if _HOOK.search(name) and not runs.argo.field(name, "id")]
+    missed = tuple(name for name in missed if runs.argo.field(_HOOK.sub("", name), "type") == "TaskGroup")
+    return bool(missed) and (difference.node.startswith(missed) or bool(EDGES_AND_SUMS.match(difference.kind)))
 
 
 def _dags_with_continue_on(runs: Runs) -> list[str]:
@@ -159,6 +168,7 @@ def rejected_by_argo(_: Difference, runs: Runs) -> bool:
 RULES: dict[str, Rule] = {
     "hook-arguments": hook_arguments,
     "looped-task-exit-hook": looped_task_exit_hook,
+    "missed-hook": missed_hook,
     "refused-set": refused_set,
     "daemon-stops-steps": daemon_stops_steps,
     "nodes-left-running": nodes_left_running,
@@ -166,7 +176,7 @@ RULES: dict[str, Rule] = {
     "dag-inner-phase": _parting(_dags_with_inner_phases),
     "extra-attempts": _parting(_retries_with_extra_attempts),
     "exit-hook-parallelism": _argo_says("^Max parallelism reached"),
-    "missing-parent": _argo_says("cannot fetch .* from <nil>"),
+    "missing-parent": _argo_says(r"\(\d+:\d+\)\n \| .*\.outputs\b"),
     "hook-cannot-start": _parting(_hooks_that_cannot_start),
     "missing-output": _parting(_hanging_on_an_output),
     "other-hangs": _parting(_hanging),

@@ -89,7 +89,7 @@ def memoized_retry(difference: Difference, runs: Runs) -> bool:
     if is_its_own and re.match(r"node/\*/(memoizationStatus|type|taskResultSynced|nodeFlag/retried)", difference.kind):
         return True
     return bool(EDGES_AND_SUMS.match(difference.kind)) and any(
-        runs.argo.field(name, "type") == "Pod" for name in retries
+        runs.argo.field(name, "type") == "Pod" or tiphys.field(name, "memoizationStatus", "hit") for name in retries
     )
 
 
@@ -105,7 +105,7 @@ def hook_edges(difference: Difference, runs: Runs) -> bool:
 def dag_global_output(difference: Difference, runs: Runs) -> bool:
     if difference.path[:3] != ("workflow", "outputs", "parameters") or difference.argo is not None:
         return False
-    dags = (name for name in runs.tiphys.names if runs.tiphys.field(name, "type") in ("DAG", "Retry"))
+    dags = (name for name in runs.tiphys.names if runs.tiphys.field(name, "type") in ("DAG", "Suspend", "Retry"))
     return any(
         runs.tiphys.field(name, "outputs", "parameters", "out", "globalName") == difference.path[3] for name in dags
     )

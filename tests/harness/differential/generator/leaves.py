@@ -118,7 +118,8 @@ class Leaf:
 
     def write(self) -> Object:
         if self._chance(0.07) and not self._is_slow:
-            supplied = [{"name": "out", "valueFrom": {"supplied": {}, "default": self._text()}}] * self._chance(0.4)
+            source = {"supplied": {}, "default": texts.text(self._dice, [])}
+            supplied = [{"name": "out", "valueFrom": source}] * self._chance(0.4)
             return self._template | {"suspend": {"duration": "0"}, "outputs": {"parameters": supplied}}
         if self._chance(0.22):
             self._template["retryStrategy"] = retry_strategy(self._dice, for_pods=True)
