@@ -11,7 +11,9 @@ from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.engine.scope.conditions import when_holds
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.engine.spec.loop_items import item_suffix, item_variables, items_of
+from tiphys.controller.engine.spec.references import paths_read
 from tiphys.controller.expressions.when.condition import evaluate_when
+from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Call, Item, NodePosition
 from tiphys.controller.model.phases import Phase
@@ -48,15 +50,28 @@ def plan_call(scope: Scope, step: Step, name: str, position: NodePosition) -> Pl
 def plan_loop(scope: Scope, step: Step, name: str, position: NodePosition) -> list[Item] | PlannedCall:
     """The loop's items, or why it has none."""
     call = arguments.call_to(scope, step, name, position, str)
+    # Argo reads no other step's output for a step that is not going to run, and so skips its loop as a whole.
+    is_ruled_out = _lists_an_output(step) and _ruled_out(scope, step) and not _had_items(scope.ctx, name)
     try:
-        items = items_of(step, scope.substitute)
+        items = [] if is_ruled_out else items_of(step, scope.substitute)
     except AUTHOR_ERRORS as error:
-        if not _ruled_out(scope, step):
+        if not (is_ruled_out := _ruled_out(scope, step)):
             return PlannedCall(call, scope.ctx.cause, Rule.LOOP_UNRESOLVABLE, Phase.ERROR, str(error))
-        when_holds(scope, name, step.when)  # Only to log it.
         items = []
+    if is_ruled_out:
+        when_holds(scope, name, step.when)  # Only to log it.
     scope.ctx.budget.plan([item.json for item in items], name)
     return items or PlannedCall(call, scope.ctx.cause, Rule.LOOP_EMPTY, Phase.SKIPPED, "Skipped, empty params")
+
+
+def _lists_an_output(step: Step) -> bool:
+    written = [step.with_param, to_plain(step.with_sequence)] if step.when else []
+    return any(path[0] in ("steps", "tasks") for path in paths_read(written))
+
+
+def _had_items(ctx: DecisionContext, name: str) -> bool:
+    """Before an adoption or a manual retry."""
+    return any(each.startswith(f"{name}(") for each in ctx.state.prior_nodes)
 
 
 def _ruled_out(scope: Scope, step: Step) -> bool:

@@ -1,12 +1,14 @@
 """The outputs of Steps and DAG templates, which are taken from their members'."""
 
+import re
+
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.nodes import artifacts
 from tiphys.controller.engine.scope.conditions import expression_text
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.scope.variables import NO_ITEMS, status_value
-from tiphys.controller.engine.spec.references import paths_read
+from tiphys.controller.engine.spec.references import Path, paths_read
 from tiphys.controller.expressions.go.values import go_string
 from tiphys.controller.expressions.tags import CLOSE, OPEN
 from tiphys.controller.model.events.rules import Rule
@@ -14,6 +16,8 @@ from tiphys.controller.model.events.values import Outputs, Value
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.spec.workflow import Parameter, ValueFrom
 from tiphys.controller.model.state.workflow import Node
+
+_CHOICE = re.compile(r"\?|&&|\|\||\b(if|and|or)\b")  # An expression with one may never read some of its variables.
 
 
 def succeed(ctx: DecisionContext, rule: Rule, node: Node, outbound: tuple[str, ...]) -> None:
@@ -40,7 +44,7 @@ def _value(scope: Scope, node: Node, output: Parameter) -> str:
     source = output.value_from
     if source is None:
         return scope.text(output.value or "")
-    if source.default is not None and _reads_a_loop_without_items(scope, source):
+    if source.default is not None and _has_no_value_in_argo(scope, source):
         return scope.text(source.default)
     try:
         if source.expression:
@@ -52,10 +56,23 @@ def _value(scope: Scope, node: Node, output: Parameter) -> str:
         return scope.text(source.default)
 
 
-def _reads_a_loop_without_items(scope: Scope, source: ValueFrom) -> bool:
-    """Not if its expression may choose between that and something else."""
-    paths = set(paths_read({"expression": source.expression, "parameter": source.parameter}))
-    return [value is NO_ITEMS for value in scope.under(paths).values()] == [True] and "??" not in source.expression
+def _has_no_value_in_argo(scope: Scope, source: ValueFrom) -> bool:
+    """Whether it is sure to read a loop with no items, or through outputs that a step does not have at all."""
+    if _CHOICE.search(source.expression.replace("??", "")):
+        return False
+    paths = {
+        path for path in paths_read([{"expression": source.expression}, source.parameter]) if "outputs" in path[:3]
+    }
+    if "??" not in source.expression and any(value is NO_ITEMS for value in scope.under(paths).values()):
+        return True
+    return any(not _holds_outputs(scope, path[:-1]) for path in paths if path[0] in ("steps", "tasks") and path[3:])
+
+
+def _holds_outputs(scope: Scope, path: Path) -> bool:
+    """A skipped step has its declared parameters in Argo, even if they are nil, but it has no `result`."""
+    found = scope.under([path]).items()
+    below = ((name, value) for name, value in found if name != ".".join(path) and value is not NO_ITEMS)
+    return any(value is not None or not name.endswith(".outputs.result") for name, value in below)
 
 
 def _name_in(scope: Scope, parameter: str) -> str:

@@ -238,8 +238,9 @@ def call_scope(
         own["retries"] = str(position.index)
         own |= variables.last_retry_variables(last, (last and last.outputs and last.outputs.exit_code) or "0")
     holder = step_scope(ctx, boundary, caller_position.item) if boundary and not name else None
-    # Argo stores a WorkflowTemplate's inline templates before it substitutes anything, so there their own come first.
-    return Scope(ctx, own, outer=holder) if position.workflow_template else Scope(ctx, own, holder=holder)
+    # Argo stores a WorkflowTemplate's inline templates before it substitutes anything, but not those of a loop.
+    is_stored = position.workflow_template and not caller_position.item
+    return Scope(ctx, own, outer=holder) if is_stored else Scope(ctx, own, holder=holder)
 
 
 def input_variables(inputs: Iterable[values.Value]) -> Variables:

@@ -33,7 +33,8 @@ def _is_work_that_argo_left(difference: Difference, runs: Runs) -> bool:
     phase = runs.argo.field(difference.node, "phase")
     has_no_end = difference.kind == "node/*/finishedAt" and difference.argo is None
     is_left = difference.node and (not phase or phase in UNFINISHED or has_no_end)
-    return bool(is_left or EDGES_AND_SUMS.match(difference.kind))
+    is_exported = difference.kind.startswith("workflow/outputs/") and difference.argo is None
+    return bool(is_left or is_exported or EDGES_AND_SUMS.match(difference.kind))
 
 
 def nodes_left_running(difference: Difference, runs: Runs) -> bool:
@@ -105,21 +106,49 @@ def _loops_with_hooks_among_items(runs: Runs) -> list[str]:
 
 
 def missed_hook(difference: Difference, runs: Runs) -> bool:
-    missed = [name for name in runs.tiphys.names if _HOOK.search(name) and not runs.argo.field(name, "id")]
-    missed = tuple(name for name in missed if runs.argo.field(_HOOK.sub("", name), "type") == "TaskGroup")
+    """Argo does see the end of a final task that is one pod."""
+    argo = runs.argo
+
+    def may_be_missed(hook: str, task: str) -> bool:
+        is_followed = argo.field(task, "children") or argo.field(task, "type") != "Pod"
+        has_ended = argo.field(task, "phase") in ("Succeeded", *UNSUCCESSFUL)
+        return (
+            has_ended and argo.field(argo.boundary_of(task), "type") == "DAG" and bool(is_followed or "running" in hook)
+        )
+
+    hooks = (name for name in runs.tiphys.names if _HOOK.search(name) and not argo.field(name, "id"))
+    missed = tuple(hook for hook in hooks if may_be_missed(hook, _HOOK.sub("", hook)))
     return bool(missed) and (difference.node.startswith(missed) or bool(EDGES_AND_SUMS.match(difference.kind)))
 
 
 def _dags_with_continue_on(runs: Runs) -> list[str]:
-    return _dags_that_end_differently(runs) if "continueOn" in str(runs.case) else []
+    failed = [name for name in runs.argo.names if runs.argo.field(name, "phase") in UNSUCCESSFUL]
+    dags = set(_dags_that_end_differently(runs)) & set(map(runs.argo.boundary_of, failed))
+    return [*dags] if "continueOn" in str(runs.case) else []
+
+
+def _outputs_of_empty_loops(runs: Runs) -> list[str]:
+    """The templates that Argo failed over such an output, or where it had nil for Tiphys's empty list."""
+    values = {
+        name: [run.field(name, "outputs", "parameters", "out", "value") for run in (runs.argo, runs.tiphys)]
+        for name in runs.argo.names
+    }
+    as_nil = [name for name, (argo, tiphys) in values.items() if argo != tiphys == argo.replace("<nil>", "[]")]
+    return as_nil + runs.argo.saying(r'Unable to resolve: "(steps|tasks)\.[\w-]+\.outputs')
 
 
 def _dags_with_inner_phases(runs: Runs) -> list[str]:
-    """Those with a failed task whose edges start from other nodes than itself."""
+    """Those with a failure inside a task, from which Argo's edges to the next task may start."""
     argo = runs.argo
     failed = [name for name in argo.names if argo.field(name, "phase") in UNSUCCESSFUL]
-    wide = [name for name in failed if argo.field(name, "type") != "Pod" or argo.field(f"{name}.main", "id")]
-    return [dag for dag in _dags_that_end_differently(runs) if dag in map(argo.boundary_of, wide)]
+    return [
+        dag
+        for dag in _dags_that_end_differently(runs)
+        if any(
+            name.startswith(f"{dag}.") and (argo.boundary_of(name) != dag or argo.field(name, "type") != "Pod")
+            for name in failed
+        )
+    ]
 
 
 def _retries_with_extra_attempts(runs: Runs) -> list[str]:
@@ -128,7 +157,12 @@ def _retries_with_extra_attempts(runs: Runs) -> list[str]:
     extra = (re.fullmatch(r"(.*)\(\d+\)", name) for name in argo.names if not runs.tiphys.field(name, "id"))
     retries = {found[1] for found in extra if found and runs.tiphys.field(found[1], "type") == "Retry"}
     causes = [name for name in argo.names if ".hooks." in name or argo.field(name, "phase") in UNFINISHED]
-    return [retry for retry in retries if any(name.startswith(retry) for name in causes)]
+    mistaken = [
+        name
+        for name in argo.names
+        if argo.field(name, "type") == argo.field(f"{name}.hooks.running", "type") == "Retry"
+    ]
+    return mistaken + [retry for retry in retries if any(name.startswith(retry) for name in causes)]
 
 
 def _optional_inputs_lost(runs: Runs) -> list[str]:
@@ -146,17 +180,16 @@ def refused_set(difference: Difference, runs: Runs) -> bool:
 
 
 def _dags_that_end_differently(runs: Runs) -> list[str]:
-    """Those that ended differently, with both a task that failed and one that never ran."""
+    """Although their tasks ended alike. Argo then infers a phase for each task that never ran."""
     argo, tiphys = runs.argo, runs.tiphys
     found = []
     for dag in (name for name in argo.names if argo.field(name, "type") == "DAG"):
         tasks = [name for name in argo.names if argo.boundary_of(name) == dag]
-        phases = {argo.field(name, "phase") for name in tasks}
-        has_both = phases & {*UNSUCCESSFUL} and (
-            phases & {"Skipped", "Omitted"} or any(tiphys.field(each, "podIP") for each in tasks)
+        infers = any(
+            argo.field(name, "phase") in ("Skipped", "Omitted") or tiphys.field(name, "podIP") for name in tasks
         )
         is_alike_inside = all(argo.field(name, "phase") == tiphys.field(name, "phase") for name in tasks)
-        if has_both and is_alike_inside and argo.field(dag, "phase") != tiphys.field(dag, "phase"):
+        if infers and is_alike_inside and argo.field(dag, "phase") != tiphys.field(dag, "phase"):
             found.append(dag)
     return found
 
@@ -184,7 +217,7 @@ RULES: dict[str, Rule] = {
     "looped-inline-task": _argo_says("failed to get a template"),
     "optional-input": _parting(_optional_inputs_lost),
     "loop-result-is-text": _argo_says(r"(^|error: |errored: )(invalid character|unexpected end of JSON)"),
-    "loop-without-outputs": _argo_says(r'Unable to resolve: "(steps|tasks)\.[\w-]+\.outputs'),
+    "loop-without-outputs": _parting(_outputs_of_empty_loops),
     "loop-with-other-tags": _argo_says(r"^failed to (resolve \{\{(?!item)|evaluate expression: \w+ is missing)"),
     "looped-step-status": _argo_says(r"unable to evaluate expression 'steps\S+\.status"),
     "rejected-by-argo": rejected_by_argo,

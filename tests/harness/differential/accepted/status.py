@@ -65,7 +65,9 @@ def stored_templates(difference: Difference, runs: Runs) -> bool:
     is_number = str(difference.argo) == str(difference.tiphys)
     has_defaults = "/container/env/BY/" in difference.kind and "templateDefaults" in str(runs.case)
     is_merged_in = difference.tiphys is None and (has_defaults or "/metadata/" in difference.kind)
-    return difference.kind.startswith("workflow/stored") and (is_number or is_merged_in)
+    return difference.kind.startswith("workflow/stored") and (
+        is_number or is_merged_in or "/inline/" in difference.kind
+    )
 
 
 def unwritten_output(difference: Difference, runs: Runs) -> bool:
