@@ -13,7 +13,7 @@ from tiphys.controller.expressions.go.values import go_string
 from tiphys.controller.expressions.tags import CLOSE, OPEN
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Value
-from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.spec.workflow import Parameter, ValueFrom
 from tiphys.controller.model.state.workflow import Node
 
@@ -28,6 +28,7 @@ def succeed(ctx: DecisionContext, rule: Rule, node: Node, outbound: tuple[str, .
         values = tuple(output_value(scope, output, _value(scope, node, output)) for output in declared.parameters)
         saved = artifacts.resolve_outputs(scope, node.name, declared.artifacts)
     except AUTHOR_ERRORS as error:
+        outbound = () if node.type is NodeType.DAG else outbound  # As in Argo, where only steps have them by then.
         ctx.change(Rule.OUTPUTS_UNRESOLVABLE, node, Phase.ERROR, str(error), outbound=outbound)
     else:
         outputs = Outputs(values, artifacts=saved) if values or saved else None

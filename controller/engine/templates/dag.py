@@ -217,7 +217,8 @@ def conclude(ctx: DecisionContext, dag: Node) -> None:
         fail(Rule.DAG_HOOK_INVALID, Phase.ERROR, f"hook '{broken.name}' errored: {broken.message}", [broken])
     elif culprits := _culprits(_graph(ctx, dag), targets, tasks):
         spec = ctx.template_of(dag).dag
-        deciding = culprits[0] if spec and spec.fail_fast else culprits[-1]
+        in_order = targets if spec and spec.fail_fast else targets[::-1]
+        deciding = _culprits(_graph(ctx, dag), in_order, tasks)[0]
         invalid = next(filter(nodes.could_not_start, [deciding, *deciding.members[:1]]), None)
         message = f"task '{invalid.name}' errored: {invalid.message}" if invalid else ""
         fail(Rule.DAG_TARGET_FAILED, deciding.phase, message, culprits)

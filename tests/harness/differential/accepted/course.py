@@ -10,6 +10,8 @@ Rule = Callable[[Difference, Runs], object]
 
 _HOOK = re.compile(r"\.(onExit|hooks\.\w+)(\(\d+\))?$")
 _ITEM = r"(\(\d+:[^()]*\))"
+_ARGUMENT = ("inputs", "parameters", "p", "value")
+_COMPUTED_INPUT = "inputs.parameters.q"
 _UNRESOLVED = r"failed to resolve \{\{|absent optional|is missing"
 
 
@@ -59,7 +61,16 @@ def hook_arguments(difference: Difference, runs: Runs) -> bool:
         for name, value in inputs
         if _HOOK.search(name) and re.search(r"\{\{=?((steps|tasks)[.\[](?!name)|workflow\.outputs)", str(value))
     }
+    if _COMPUTED_INPUT in _hooks_as_written(runs.case):
+        given = {name: [run.field(name, *_ARGUMENT) for run in (runs.argo, runs.tiphys)] for name in runs.argo.names}
+        hooks |= {name for name, (argo, tiphys) in given.items() if _HOOK.search(name) and argo != tiphys}
     return any(difference.node.startswith(hook) for hook in hooks)
+
+
+def _hooks_as_written(value: object) -> str:
+    if isinstance(value, dict):
+        return str(value.get("hooks", "")) + _hooks_as_written(list(value.values()))
+    return "".join(map(_hooks_as_written, value)) if isinstance(value, list) else ""
 
 
 def looped_task_exit_hook(difference: Difference, runs: Runs) -> bool:
@@ -151,6 +162,17 @@ def _dags_with_inner_phases(runs: Runs) -> list[str]:
     ]
 
 
+def _dags_with_both_failures(runs: Runs) -> list[str]:
+    """Those with a Failed task and one in Error, of which each controller reports another."""
+    argo, tiphys = runs.argo, runs.tiphys
+    return [
+        dag
+        for dag in _dags_that_end_differently(runs)
+        if {argo.field(dag, "phase"), tiphys.field(dag, "phase")}
+        == {argo.field(name, "phase") for name in argo.names if argo.boundary_of(name) == dag} & set(UNSUCCESSFUL)
+    ]
+
+
 def _retries_with_extra_attempts(runs: Runs) -> list[str]:
     """Argo takes a hook for an attempt, or sees an attempt that ended early twice."""
     argo = runs.argo
@@ -207,6 +229,7 @@ RULES: dict[str, Rule] = {
     "nodes-left-running": nodes_left_running,
     "dag-continue-on": _parting(_dags_with_continue_on),
     "dag-inner-phase": _parting(_dags_with_inner_phases),
+    "dag-failed-or-error": _parting(_dags_with_both_failures),
     "extra-attempts": _parting(_retries_with_extra_attempts),
     "exit-hook-parallelism": _argo_says("^Max parallelism reached"),
     "missing-parent": _argo_says(r"\(\d+:\d+\)\n \| .*\.outputs\b"),
