@@ -239,6 +239,7 @@ RULES: dict[str, Rule] = {
     "loop-hooks-as-items": _parting(_loops_with_hooks_among_items),
     "looped-inline-task": _argo_says("failed to get a template"),
     "optional-input": _parting(_optional_inputs_lost),
+    "zipped-file": _argo_says(r"^wait: Error \(exit code 64\): stat /tmp/argo/outputs/artifacts/"),
     "loop-result-is-text": _argo_says(r"(^|error: |errored: )(invalid character|unexpected end of JSON)"),
     "loop-without-outputs": _parting(_outputs_of_empty_loops),
     "loop-with-other-tags": _argo_says(r"^failed to (resolve \{\{(?!item)|evaluate expression: \w+ is missing)"),

@@ -50,6 +50,9 @@ def plain_pod(difference: Difference, runs: Runs) -> bool:
 
 def file_owner(difference: Difference, runs: Runs) -> bool:
     user = runs.tiphys.facts.get(("process", difference.node, "user"), "").partition(":")[0]
+    if re.fullmatch(r"process/\*/files/.*/content", difference.kind) and difference.argo is None:
+        owner, mode = (runs.argo.facts.get((*difference.path[:-1], each)) for each in ("owner", "mode"))
+        return mode == "600" and user not in (owner, "0")  # Under Argo the process may not read it.
     return bool(re.fullmatch(r"process/\*/files/.*/owner", difference.kind)) and difference.tiphys in (user, "8737")
 
 

@@ -10,7 +10,7 @@ CONFIG_MAP = "values"
 CONFIG_MAP_DATA = {"text": 'two\n"lines"\n', "a": "", "prod": "{{workflow.name}}"}
 SHARED_VOLUME = {
     "name": "shared",
-    "hostPath": {"path": "/var/lib/shared/{{workflow.name}}", "type": "DirectoryOrCreate"},
+    "hostPath": {"path": "/var/lib/shared/{{workflow.uid}}", "type": "DirectoryOrCreate"},
 }
 _SHARED_MOUNT = {"name": "shared", "mountPath": "/shared"}
 
