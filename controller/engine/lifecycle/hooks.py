@@ -59,7 +59,8 @@ def _hooks_on(ctx: DecisionContext, node: Node) -> dict[str, Hook]:
     in_dag = node.boundary.type is NodeType.DAG
     if node.phase is Phase.OMITTED or (node.type is NodeType.SKIPPED and not in_dag):
         return {}
-    if in_dag and step.loops:  # Ordinary hooks watch the loop as a whole; each item has its own exit handler.
+    if node.type is NodeType.TASK_GROUP or (in_dag and node.position.item):
+        # Ordinary hooks watch the loop as a whole; each item has its own exit handler.
         return {name: hook for name, hook in hooks.items() if (name == EXIT_HOOK) == bool(node.position.item)}
     return hooks
 

@@ -113,7 +113,11 @@ class Scope:
         required = {".".join(path) for path in expression.required_paths}
         absent = {name for name, value in inputs.items() if value is variables.NO_ITEMS and name not in required}
         # Expressions tell values apart by their exact types, and a phase or a spec's text is a subclass of str.
-        inputs = {name: None if value is None or name in absent else str(value) for name, value in inputs.items()}
+        inputs = {
+            name: None if value is None or name in absent else str(value)
+            for name, value in inputs.items()
+            if not (name in absent and name.rpartition(".")[0] in inputs)  # It would hide the list of all parameters.
+        }
         return expression.evaluate(inputs, now=state.time / SECOND, seed=seed, spent=self._evaluated)
 
     def _evaluated(self, steps: int) -> None:

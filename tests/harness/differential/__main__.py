@@ -25,6 +25,7 @@ from tests.harness.differential.shrink import shrink
 from tests.harness.processes import Process
 
 _DIFFERENCES_SHOWN = 6
+_CASES_PER_CLUSTER = 500  # Argo lists its namespace's pods after each workflow, so a cluster slows as it fills.
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -45,20 +46,26 @@ def parse_arguments() -> argparse.Namespace:
 class Campaign:
     """Compares many cases, and reports on them."""
 
-    def __init__(self, comparison: Comparison, args: argparse.Namespace) -> None:
-        self._comparison, self._args = comparison, args
-        self._slots = asyncio.Semaphore(args.jobs or (10 if args.argoexec else 60))
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
         self._outcomes = Counter[str]()
         self._accepted = Counter[str]()
         self._examples: dict[str, tuple[str, Object]] = {}  # By the kind of difference.
 
-    async def run(self, cases: dict[str, Object]) -> bool:
+    async def run(self, comparison: Comparison, cases: dict[str, Object]) -> None:
+        self._comparison = comparison
+        self._slots = asyncio.Semaphore(self._args.jobs or (10 if self._args.argoexec else 60))
+        known = len(self._examples)
         await asyncio.gather(*(self._compare(name, case) for name, case in cases.items()))
-        for kind, (name, case) in list(self._examples.items())[: self._args.shrink]:
+        for kind, (name, case) in list(self._examples.items())[known : self._args.shrink]:
             await self._shrink(kind, name, case)
+
+    def conclude(self) -> bool:
+        """Print the totals. False if any difference is unlisted."""
         for rule, count in self._accepted.most_common():
             print(f"accepted in {count} cases: {rule}")
-        print(f"{len(cases)} cases:", ", ".join(f"{count} {what}" for what, count in sorted(self._outcomes.items())))
+        outcomes = ", ".join(f"{count} {what}" for what, count in sorted(self._outcomes.items()))
+        print(f"{self._outcomes.total()} cases: {outcomes}")
         return not self._examples
 
     async def _compare(self, name: str, case: Object) -> None:
@@ -101,7 +108,7 @@ async def _fail_on_exit(processes: Iterable[Process]) -> None:
     raise ChildProcessError("a controller exited; its output is in the folder of --out")
 
 
-async def compare(cluster: Cluster, cases: dict[str, Object], args: argparse.Namespace) -> bool:
+async def compare(campaign: Campaign, cluster: Cluster, cases: dict[str, Object], args: argparse.Namespace) -> None:
     kubelet = None if args.argoexec else StandInKubelet
     async with contextlib.AsyncExitStack() as stack:
         api = await stack.enter_async_context(Api(cluster.kubeconfig))
@@ -115,7 +122,7 @@ async def compare(cluster: Cluster, cases: dict[str, Object], args: argparse.Nam
             await stack.enter_async_context(side.watching())
         group = await stack.enter_async_context(asyncio.TaskGroup())
         stack.callback(group.create_task(_fail_on_exit(processes)).cancel)
-        return await Campaign(Comparison(*sides, args.saved_runs), args).run(cases)
+        await campaign.run(Comparison(*sides, args.saved_runs), cases)
 
 
 def main(args: argparse.Namespace) -> int:
@@ -123,16 +130,19 @@ def main(args: argparse.Namespace) -> int:
     seeds = range(args.first, args.first + args.count)
     cases = {file.stem: yaml.safe_load(file.read_text()) for file in args.case}
     cases = cases or {f"seed-{seed}": generate(seed, is_real=bool(args.argoexec)) for seed in seeds}
-    shutil.rmtree(args.out / "tiphys", ignore_errors=True)  # Its log belongs to an earlier cluster.
     for folder in filter(None, (args.out, args.saved_runs)):
         folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory() as folder:
-        cluster = Cluster(Path(folder, "cluster"))
-        try:
-            controllers.start_cluster(cluster, Path(folder), args.argoexec)
-            return 0 if asyncio.run(compare(cluster, cases, args)) else 1
-        finally:
-            cluster.down()
+    campaign, named = Campaign(args), list(cases.items())
+    for start in range(0, len(named), _CASES_PER_CLUSTER):
+        shutil.rmtree(args.out / "tiphys", ignore_errors=True)  # Its log belongs to an earlier cluster.
+        with tempfile.TemporaryDirectory() as folder:
+            cluster = Cluster(Path(folder, "cluster"))
+            try:
+                controllers.start_cluster(cluster, Path(folder), args.argoexec)
+                asyncio.run(compare(campaign, cluster, dict(named[start : start + _CASES_PER_CLUSTER]), args))
+            finally:
+                cluster.down()
+    return 0 if campaign.conclude() else 1
 
 
 if __name__ == "__main__":

@@ -152,11 +152,16 @@ def _dags_with_inner_phases(runs: Runs) -> list[str]:
     """Those with a failure inside a task, from which Argo's edges to the next task may start."""
     argo = runs.argo
     failed = [name for name in argo.names if argo.field(name, "phase") in UNSUCCESSFUL]
+
+    def is_hook_of_a_set(name: str) -> bool:
+        return bool(_HOOK.search(name) and argo.field(_HOOK.sub(".main", name), "type") == "Container")
+
     return [
         dag
         for dag in _dags_that_end_differently(runs)
         if any(
-            name.startswith(f"{dag}.") and (argo.boundary_of(name) != dag or argo.field(name, "type") != "Pod")
+            name.startswith(f"{dag}.")
+            and (argo.boundary_of(name) != dag or argo.field(name, "type") != "Pod" or is_hook_of_a_set(name))
             for name in failed
         )
     ]
