@@ -64,7 +64,7 @@ def _has_no_value_in_argo(scope: Scope, source: ValueFrom) -> bool:
     paths = {
         path for path in paths_read([{"expression": source.expression}, source.parameter]) if "outputs" in path[:3]
     }
-    if "??" not in source.expression and any(value is NO_ITEMS for value in scope.under(paths).values()):
+    if "??" not in source.expression and any(scope.under([path]).get(".".join(path)) is NO_ITEMS for path in paths):
         return True
     return any(not _holds_outputs(scope, path[:-1]) for path in paths if path[0] in ("steps", "tasks") and path[3:])
 
