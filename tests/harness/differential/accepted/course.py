@@ -85,6 +85,20 @@ def looped_task_exit_hook(difference: Difference, runs: Runs) -> bool:
     return bool(loops) and ((is_lone and is_in_loop) or bool(EDGES_AND_SUMS.match(difference.kind)))
 
 
+def _loops_with_dropped_items(runs: Runs) -> list[str]:
+    """Whatever reads such a loop's outputs or phase differs too."""
+    lone = (re.fullmatch(r"(.*)\(\d+:.*\)", name) for name in runs.tiphys.names if not runs.argo.field(name, "id"))
+    return [found[1] for found in lone if found and runs.argo.field(f"{found[1]}.onExit", "id")]
+
+
+def _retries_answered_from_the_cache(runs: Runs) -> list[str]:
+    """Argo looks again while it waits to make the first attempt, and another node may have filled the cache by then."""
+    argo, tiphys = runs.argo, runs.tiphys
+    missed = (name for name in tiphys.names if tiphys.field(name, "memoizationStatus", "key"))
+    ran = (name for name in missed if tiphys.field(f"{name}(0)", "id"))
+    return [name for name in ran if argo.field(name, "memoizationStatus", "hit") and not argo.field(f"{name}(0)", "id")]
+
+
 def _hooks_that_cannot_start(runs: Runs) -> list[str]:
     tiphys = runs.tiphys
     hooks = [name for name in tiphys.saying("") if _HOOK.search(name) and not tiphys.field(name, "outputs", "exitCode")]
@@ -153,15 +167,17 @@ def _dags_with_inner_phases(runs: Runs) -> list[str]:
     argo = runs.argo
     failed = [name for name in argo.names if argo.field(name, "phase") in UNSUCCESSFUL]
 
-    def is_hook_of_a_set(name: str) -> bool:
-        return bool(_HOOK.search(name) and argo.field(_HOOK.sub(".main", name), "type") == "Container")
+    def is_a_set_or_its_hook(name: str) -> bool:
+        member = _HOOK.sub("", name) + ".main"
+        is_refused = runs.tiphys.field(member, "type") == "Container" and not argo.field(member, "id")
+        return is_refused or bool(_HOOK.search(name) and argo.field(member, "type") == "Container")
 
     return [
         dag
         for dag in _dags_that_end_differently(runs)
         if any(
             name.startswith(f"{dag}.")
-            and (argo.boundary_of(name) != dag or argo.field(name, "type") != "Pod" or is_hook_of_a_set(name))
+            and (argo.boundary_of(name) != dag or argo.field(name, "type") != "Pod" or is_a_set_or_its_hook(name))
             for name in failed
         )
     ]
@@ -221,6 +237,17 @@ def _dags_that_end_differently(runs: Runs) -> list[str]:
     return found
 
 
+def _failing_expressions_in_inputs(runs: Runs) -> list[str]:
+    """The steps that Argo failed over an expression that stayed as it was written in their template's input."""
+    argo = runs.argo
+
+    def fails_over_its_input(name: str) -> bool:
+        written = re.findall(r"\{\{=(.*?)\}\}", argo.field(argo.boundary_of(name), *_ARGUMENT))
+        return any(source in argo.field(name, "message") for source in written)
+
+    return list(filter(fails_over_its_input, argo.saying("failed to evaluate expression")))
+
+
 def rejected_by_argo(_: Difference, runs: Runs) -> bool:
     return runs.argo.of_workflow("message").startswith("invalid spec")
 
@@ -232,6 +259,9 @@ RULES: dict[str, Rule] = {
     "refused-set": refused_set,
     "daemon-stops-steps": daemon_stops_steps,
     "nodes-left-running": nodes_left_running,
+    "dropped-items": _parting(_loops_with_dropped_items),
+    "late-cache-hit": _parting(_retries_answered_from_the_cache),
+    "failing-input": _parting(_failing_expressions_in_inputs),
     "dag-continue-on": _parting(_dags_with_continue_on),
     "dag-inner-phase": _parting(_dags_with_inner_phases),
     "dag-failed-or-error": _parting(_dags_with_both_failures),

@@ -65,8 +65,11 @@ def stored_templates(difference: Difference, runs: Runs) -> bool:
     is_number = str(difference.argo) == str(difference.tiphys)
     has_defaults = "/container/env/BY/" in difference.kind and "templateDefaults" in str(runs.case)
     is_merged_in = difference.tiphys is None and (has_defaults or "/metadata/" in difference.kind)
+    is_unreached = difference.path[1] == "storedTemplates" and not any(
+        path[:3] == difference.path[:3] for path in runs.argo.facts
+    )
     return difference.kind.startswith("workflow/stored") and (
-        is_number or is_merged_in or "/inline/" in difference.kind
+        is_number or is_merged_in or is_unreached or "/inline/" in difference.kind
     )
 
 
