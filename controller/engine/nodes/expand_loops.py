@@ -64,6 +64,19 @@ def plan_loop(scope: Scope, step: Step, name: str, position: NodePosition) -> li
     return items or PlannedCall(call, scope.ctx.cause, Rule.LOOP_EMPTY, Phase.SKIPPED, "Skipped, empty params")
 
 
+def has_blank_list(scope: Scope, step: Step) -> bool:
+    """In Argo, a step (but not a task) whose `withParam` comes to no text at all has no loop, and runs once.
+
+    One that reads its item would run with the variable's text there, so here it stays a loop, which fails.
+    """
+    if not step.with_param or any(path[0] == "item" for path in paths_read(to_plain(step))):
+        return False
+    try:
+        return not scope.plus({}).text(step.with_param)
+    except AUTHOR_ERRORS:
+        return False
+
+
 def _lists_an_output(step: Step) -> bool:
     written = [step.with_param, to_plain(step.with_sequence)] if step.when else []
     return any(path[0] in ("steps", "tasks") for path in paths_read(written))

@@ -3,7 +3,14 @@
 from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.nodes import create as nodes
 from tiphys.controller.engine.nodes import outputs, size_estimate
-from tiphys.controller.engine.nodes.expand_loops import PlannedCall, plan_call, plan_item, plan_loop, schedule_call
+from tiphys.controller.engine.nodes.expand_loops import (
+    PlannedCall,
+    has_blank_list,
+    plan_call,
+    plan_item,
+    plan_loop,
+    schedule_call,
+)
 from tiphys.controller.engine.policies import parallelism, retry
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.model.events.rules import Rule
@@ -46,7 +53,7 @@ def _start_group(ctx: DecisionContext, node: Node, steps: list[Step], after: tup
     size_estimate.check(ctx, node, steps)
 
     def list_items(_: DecisionContext, step: Step) -> None:
-        listed[step.name] = plan_loop(scope.plus({}), step, *_name_and_position(group, step))
+        listed[step.name] = _plan(scope.plus({}), step, *_name_and_position(group, step))
 
     def postpone(_: DecisionContext) -> None:
         planned = (listed.get(step.name) for step in steps)
@@ -72,6 +79,13 @@ def _name_and_position(group: Node, step: Step) -> tuple[str, NodePosition]:
     return f"{group.name}.{step.name}", NodePosition(group.name, group.position.boundary, (group.name,), step.name)
 
 
+def _plan(scope: Scope, step: Step, name: str, position: NodePosition) -> list[Item] | PlannedCall:
+    plan = plan_loop if step.loops else plan_call
+    planned = plan(scope, step, name, position)
+    has_no_list = isinstance(planned, PlannedCall) and planned.rule is Rule.LOOP_UNRESOLVABLE
+    return plan_call(scope, step, name, position) if has_no_list and has_blank_list(scope, step) else planned
+
+
 def _plan_step(
     ctx: DecisionContext,
     scope: Scope,
@@ -85,8 +99,7 @@ def _plan_step(
     def plan_one(_: DecisionContext, item: Item) -> None:
         plans.append(plan_item(scope, step, name, position, item))
 
-    plan = plan_loop if step.loops else plan_call
-    planned = listed or plan(scope, step, name, position)
+    planned = listed or _plan(scope, step, name, position)
     if isinstance(planned, PlannedCall):
         plans.append(planned)
     else:
@@ -104,7 +117,9 @@ def _schedule_calls(ctx: DecisionContext, plans: list[PlannedCall]) -> None:
 def conclude_group(ctx: DecisionContext, group: Node) -> None:
     assert group.boundary
     steps = ctx.compiled_spec.compiled_template_of(group.boundary).steps
-    failed = [member for member in group.members if member.failed]
+    if failed := [member for member in group.members if member.failed]:
+        order = {name: index for index, name in enumerate(steps)}  # A step that waited for a lookup joined late.
+        failed.sort(key=lambda each: order[each.position.step])
     # As in Argo, continueOn does not forgive a step that could not start, unless its retryStrategy is for errors.
     unstarted = [each for each in failed if nodes.could_not_start(each) and not retry.is_for_errors(ctx, each)]
     culprits = unstarted or [each for each in failed if not steps[each.position.step].continues_on(each.phase)]

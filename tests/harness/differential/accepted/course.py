@@ -135,7 +135,10 @@ def missed_hook(difference: Difference, runs: Runs) -> bool:
     argo = runs.argo
 
     def may_be_missed(hook: str, task: str) -> bool:
-        is_followed = argo.field(task, "children") or argo.field(task, "type") != "Pod"
+        if "running" in hook and argo.field(task, "type") == "Retry" and f"{task}(0)" in argo.saying(""):
+            return True  # Its first attempt ended as it was made.
+        is_daemon = runs.tiphys.field(task, "podIP")
+        is_followed = argo.field(task, "children") or argo.field(task, "type") != "Pod" or is_daemon
         has_ended = argo.field(task, "phase") in ("Succeeded", *UNSUCCESSFUL)
         return (
             has_ended and argo.field(argo.boundary_of(task), "type") == "DAG" and bool(is_followed or "running" in hook)
@@ -158,8 +161,16 @@ def _outputs_of_empty_loops(runs: Runs) -> list[str]:
         name: [run.field(name, "outputs", "parameters", "out", "value") for run in (runs.argo, runs.tiphys)]
         for name in runs.argo.names
     }
-    as_nil = [name for name, (argo, tiphys) in values.items() if argo != tiphys == argo.replace("<nil>", "[]")]
-    return as_nil + runs.argo.saying(r'Unable to resolve: "(steps|tasks)\.[\w-]+\.outputs')
+    as_nil = [name for name, (argo, tiphys) in values.items() if argo != tiphys and "<nil>" in argo]
+    failed = runs.argo.saying(r'(Unable to resolve:|failed to evaluate expression) ".*(steps|tasks)[.\[].*outputs')
+    return [name for name in as_nil + failed if _has_a_loop_without_outputs(runs, name)]
+
+
+def _has_a_loop_without_outputs(runs: Runs, template: str) -> bool:
+    tiphys = runs.tiphys
+    inside = (name for name in tiphys.names if name.startswith(template))
+    has_idle_step = any(tiphys.field(name, "phase") in ("Skipped", "Omitted", *UNSUCCESSFUL) for name in inside)
+    return has_idle_step and bool(re.search("withItems|withParam|withSequence", str(runs.case)))
 
 
 def _dags_with_inner_phases(runs: Runs) -> list[str]:
@@ -213,7 +224,11 @@ def _optional_inputs_lost(runs: Runs) -> list[str]:
     bare = [name for name in argo.names if argo.field(name, "inputs", "artifacts", "in", "path")]
     bare = [name for name in bare if runs.tiphys.field(name, "inputs", "artifacts", "in", "optional")]
     fields = ("optional",), ("s3", "key"), ("raw", "data")
-    return [name for name in bare if not any(argo.field(name, "inputs", "artifacts", "in", *each) for each in fields)]
+    lost = [name for name in bare if not any(argo.field(name, "inputs", "artifacts", "in", *each) for each in fields)]
+    patched = argo.saying("^Failed to substitute the PodSpecPatch variables")
+    return lost + [
+        name for name in patched if any(argo.field(each, "phase") == "Skipped" for each in argo.before(name))
+    ]
 
 
 def refused_set(difference: Difference, runs: Runs) -> bool:
@@ -243,9 +258,47 @@ def _failing_expressions_in_inputs(runs: Runs) -> list[str]:
 
     def fails_over_its_input(name: str) -> bool:
         written = re.findall(r"\{\{=(.*?)\}\}", argo.field(argo.boundary_of(name), *_ARGUMENT))
+        if "inline" in str(runs.case):  # Argo evaluates the defaults of an inline template that are not needed, too.
+            written += re.findall(r"\{\{=(.*?)\}\}", runs.tiphys.field(name, *_ARGUMENT[:-1], "default"))
         return any(source in argo.field(name, "message") for source in written)
 
     return list(filter(fails_over_its_input, argo.saying("failed to evaluate expression")))
+
+
+def unstarted_inline_task(difference: Difference, runs: Runs) -> bool:
+    """Argo waits for the variable. That is a hang, unless another task's failure ends the DAG."""
+    if not re.search(r"'inline'.*\{\{=?(steps|tasks)\.name", str(runs.case)):
+        return False
+    argo, tiphys = runs.argo, runs.tiphys
+    lone = (name for name in tiphys.names if not argo.field(name, "id") and not tiphys.field(name, "templateName"))
+    tasks = tuple(name for name in lone if argo.field(tiphys.boundary_of(name), "phase") in UNSUCCESSFUL)
+    tasks = tuple(name for name in tasks if tiphys.field(tiphys.boundary_of(name), "type") == "DAG")
+    return bool(tasks) and _is_work_that_argo_left(difference, runs)
+
+
+def _readers_of_a_retried_global_output(runs: Runs) -> list[str]:
+    """Those to which Argo gave what an earlier attempt had exported."""
+    argo = runs.argo
+    exporters = (name for name in argo.names if argo.field(name, "outputs", "parameters", "out", "globalName"))
+    attempts = (name for name in exporters if argo.field(name, "nodeFlag", "retried"))
+    values = {argo.field(name, "outputs", "parameters", "out", "value") for name in attempts}
+    given = {name: {run.field(name, *_ARGUMENT) for run in (argo, runs.tiphys)} for name in argo.names}
+    is_read = "workflow.outputs" in str(runs.case)
+    return [name for name, both in given.items() if is_read and len(both) > 1 and both <= values]
+
+
+def _steps_with_a_blank_list(runs: Runs) -> list[str]:
+    said = runs.tiphys.saying("^withParam value could not be parsed as a JSON list: :")
+    return [name for name in said if "{{item" in runs.argo.field(name, *_ARGUMENT).replace("{{=", "{{")]
+
+
+def zipped_file(difference: Difference, runs: Runs) -> bool:
+    """If the step failed by itself, Argo only leaves the artifact out."""
+    key = runs.tiphys.field(difference.node, "outputs", "artifacts", "art", "s3", "key")
+    is_left_out = difference.kind.startswith("node/*/outputs/artifacts/") and difference.argo is None
+    has_failed = runs.argo.field(difference.node, "phase") == "Failed"
+    fails = _argo_says(r"^wait: Error \(exit code 64\): stat /tmp/argo/outputs/artifacts/")
+    return bool((is_left_out and has_failed and key.endswith(".zip")) or fails(difference, runs))
 
 
 def rejected_by_argo(_: Difference, runs: Runs) -> bool:
@@ -259,6 +312,9 @@ RULES: dict[str, Rule] = {
     "refused-set": refused_set,
     "daemon-stops-steps": daemon_stops_steps,
     "nodes-left-running": nodes_left_running,
+    "unstarted-inline-task": unstarted_inline_task,
+    "retried-global-output": _parting(_readers_of_a_retried_global_output),
+    "blank-list": _parting(_steps_with_a_blank_list),
     "dropped-items": _parting(_loops_with_dropped_items),
     "late-cache-hit": _parting(_retries_answered_from_the_cache),
     "failing-input": _parting(_failing_expressions_in_inputs),
@@ -274,7 +330,7 @@ RULES: dict[str, Rule] = {
     "loop-hooks-as-items": _parting(_loops_with_hooks_among_items),
     "looped-inline-task": _argo_says("failed to get a template"),
     "optional-input": _parting(_optional_inputs_lost),
-    "zipped-file": _argo_says(r"^wait: Error \(exit code 64\): stat /tmp/argo/outputs/artifacts/"),
+    "zipped-file": zipped_file,
     "loop-result-is-text": _argo_says(r"(^|error: |errored: )(invalid character|unexpected end of JSON)"),
     "loop-without-outputs": _parting(_outputs_of_empty_loops),
     "loop-with-other-tags": _argo_says(r"^failed to (resolve \{\{(?!item)|evaluate expression: \w+ is missing)"),

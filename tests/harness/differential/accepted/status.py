@@ -52,6 +52,9 @@ def passed_artifact(difference: Difference, runs: Runs) -> bool:
     if re.fullmatch(r"node/\*/inputs/artifacts/\w+/optional", difference.kind):
         return difference.argo is None
     is_passed_on = runs.tiphys.field(difference.node, "type") in ("Steps", "DAG", "Retry")
+    if re.fullmatch(r"node/\*/outputs/artifacts/\w+", difference.kind):  # Argo lists a name with no location.
+        is_empty = not any(path[:5] == difference.path and path[5:6] == ("s3",) for path in runs.argo.facts)
+        return is_passed_on and difference.tiphys is None and is_empty
     return bool(re.fullmatch(r"node/\*/outputs/artifacts/\w+/path", difference.kind)) and is_passed_on
 
 
