@@ -1,5 +1,6 @@
 """Accepted differences in the course that a workflow takes. What ran before the two runs parted must still be alike."""
 
+import functools
 import re
 from collections.abc import Callable
 
@@ -61,16 +62,16 @@ def hook_arguments(difference: Difference, runs: Runs) -> bool:
         for name, value in inputs
         if _HOOK.search(name) and re.search(r"\{\{=?((steps|tasks)[.\[](?!name)|workflow\.outputs)", str(value))
     }
-    if _COMPUTED_INPUT in _hooks_as_written(runs.case):
+    if _COMPUTED_INPUT in _written_under("hooks", runs.case):
         given = {name: [run.field(name, *_ARGUMENT) for run in (runs.argo, runs.tiphys)] for name in runs.argo.names}
         hooks |= {name for name, (argo, tiphys) in given.items() if _HOOK.search(name) and argo != tiphys}
     return any(difference.node.startswith(hook) for hook in hooks)
 
 
-def _hooks_as_written(value: object) -> str:
+def _written_under(field: str, value: object) -> str:
     if isinstance(value, dict):
-        return str(value.get("hooks", "")) + _hooks_as_written(list(value.values()))
-    return "".join(map(_hooks_as_written, value)) if isinstance(value, list) else ""
+        return str(value.get(field, "")) + _written_under(field, list(value.values()))
+    return "".join(_written_under(field, each) for each in value) if isinstance(value, list) else ""
 
 
 def looped_task_exit_hook(difference: Difference, runs: Runs) -> bool:
@@ -181,7 +182,8 @@ def _dags_with_inner_phases(runs: Runs) -> list[str]:
     def is_a_set_or_its_hook(name: str) -> bool:
         member = _HOOK.sub("", name) + ".main"
         is_refused = runs.tiphys.field(member, "type") == "Container" and not argo.field(member, "id")
-        return is_refused or bool(_HOOK.search(name) and argo.field(member, "type") == "Container")
+        has_members = argo.field(member, "type") == "Container" or argo.field(_HOOK.sub("", name), "type") == "Retry"
+        return is_refused or bool(_HOOK.search(name) and has_members)
 
     return [
         dag
@@ -211,6 +213,7 @@ def _retries_with_extra_attempts(runs: Runs) -> list[str]:
     extra = (re.fullmatch(r"(.*)\(\d+\)", name) for name in argo.names if not runs.tiphys.field(name, "id"))
     retries = {found[1] for found in extra if found and runs.tiphys.field(found[1], "type") == "Retry"}
     causes = [name for name in argo.names if ".hooks." in name or argo.field(name, "phase") in UNFINISHED]
+    causes += argo.saying("^step group deemed errored")
     mistaken = [
         name
         for name in argo.names
@@ -222,7 +225,9 @@ def _retries_with_extra_attempts(runs: Runs) -> list[str]:
 def _optional_inputs_lost(runs: Runs) -> list[str]:
     argo = runs.argo
     bare = [name for name in argo.names if argo.field(name, "inputs", "artifacts", "in", "path")]
-    bare = [name for name in bare if runs.tiphys.field(name, "inputs", "artifacts", "in", "optional")]
+    given = {name: functools.partial(runs.tiphys.field, name, "inputs", "artifacts", "in") for name in bare}
+    has_skipped = any(argo.field(name, "phase") == "Skipped" for name in argo.names)
+    bare = [name for name in bare if given[name]("optional") or (given[name]("raw", "data") and has_skipped)]
     fields = ("optional",), ("s3", "key"), ("raw", "data")
     lost = [name for name in bare if not any(argo.field(name, "inputs", "artifacts", "in", *each) for each in fields)]
     patched = argo.saying("^Failed to substitute the PodSpecPatch variables")
@@ -258,8 +263,9 @@ def _failing_expressions_in_inputs(runs: Runs) -> list[str]:
 
     def fails_over_its_input(name: str) -> bool:
         written = re.findall(r"\{\{=(.*?)\}\}", argo.field(argo.boundary_of(name), *_ARGUMENT))
-        if "inline" in str(runs.case):  # Argo evaluates the defaults of an inline template that are not needed, too.
-            written += re.findall(r"\{\{=(.*?)\}\}", runs.tiphys.field(name, *_ARGUMENT[:-1], "default"))
+        if runs.tiphys.field(name, "phase") != "Error":  # Argo evaluates all that is written within a step at once.
+            within = _written_under("hooks", runs.case) + _written_under("inline", runs.case)
+            written += re.findall(r"\{\{=(.*?)\}\}", within)
         return any(source in argo.field(name, "message") for source in written)
 
     return list(filter(fails_over_its_input, argo.saying("failed to evaluate expression")))
@@ -296,7 +302,7 @@ def zipped_file(difference: Difference, runs: Runs) -> bool:
     """If the step failed by itself, Argo only leaves the artifact out."""
     key = runs.tiphys.field(difference.node, "outputs", "artifacts", "art", "s3", "key")
     is_left_out = difference.kind.startswith("node/*/outputs/artifacts/") and difference.argo is None
-    has_failed = runs.argo.field(difference.node, "phase") == "Failed"
+    has_failed = runs.argo.field(difference.node, "phase") in UNSUCCESSFUL
     fails = _argo_says(r"^wait: Error \(exit code 64\): stat /tmp/argo/outputs/artifacts/")
     return bool((is_left_out and has_failed and key.endswith(".zip")) or fails(difference, runs))
 

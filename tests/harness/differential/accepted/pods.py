@@ -61,7 +61,16 @@ def doubled_dollar(difference: Difference, _: Runs) -> bool:
     return argo == tiphys and str(difference.argo).count("$") < str(difference.tiphys).count("$")
 
 
+def inputs_as_json(difference: Difference, _: Runs) -> bool:
+    def unescaped(value: object) -> str:
+        text = str(value).replace("\\", "")
+        return text.replace("u003c", "<").replace("u003e", ">").replace("u0026", "&")
+
+    return '[{"name":' in str(difference.argo) and unescaped(difference.argo) == unescaped(difference.tiphys)
+
+
 RULES = {
+    "inputs-as-json": inputs_as_json,
     "plain-pod": plain_pod,
     "file-owner": file_owner,
     "doubled-dollar": doubled_dollar,

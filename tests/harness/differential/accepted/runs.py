@@ -64,4 +64,5 @@ class Runs:
     def ran_before(self, node: str, origins: Iterable[str]) -> bool:
         """Whether Argo had finished a step before any of `origins` began, so that they cannot have changed it."""
         is_step = self.argo.field(node, "type") == "Pod" and self.argo.field(node, "outputs", "exitCode")
+        is_step = is_step and not self.tiphys.field(node, "podIP")  # A daemon runs on.
         return bool(is_step) and all(node in self.argo.before(each) and not each.startswith(node) for each in origins)
