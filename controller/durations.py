@@ -22,6 +22,7 @@ UNITS_WITH_DAYS = UNITS | {"d": 24 * UNITS["h"]}
 _INT64_LIMIT = 1 << 63  # About 292 years.
 _INT64_DIGITS = 19
 _MAX_FRACTION_DIGITS = 400  # Later ones are beyond what a float can scale.
+_WHOLE_DAYS = re.compile(r"[-+]?[0-9]+d")
 _TERM = re.compile(r"(?=\.?[0-9])([0-9]*+)(?:\.([0-9]*+))?([^0-9.]++)")
 
 
@@ -43,6 +44,11 @@ def parse_nanoseconds(text: str, units: Mapping[str, int] = UNITS, on_term: Call
     if not -_INT64_LIMIT <= nanoseconds < _INT64_LIMIT:
         raise ValueError("duration out of range")
     return nanoseconds
+
+
+def ttl_nanoseconds(text: str) -> int:
+    """To Go's syntax, the TTLs in Argo's ConfigMap add a whole number of days, such as `2d`. Raises ValueError."""
+    return parse_nanoseconds(text or "0", UNITS_WITH_DAYS if _WHOLE_DAYS.fullmatch(text) else UNITS)
 
 
 def _whole(digits: str) -> int:

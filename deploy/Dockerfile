@@ -5,7 +5,7 @@ FROM $BASE AS build
 RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev make
 WORKDIR /source
 COPY . .
-RUN make executor && python3 -m pip wheel --constraint constraints.txt --wheel-dir build/wheels '.[postgresql]'
+RUN make executor && python3 -m pip wheel --constraint constraints.txt --wheel-dir build/wheels .
 
 FROM $BASE
 # ssh refuses to run as a UID with no name, and a workflow may choose any. libnss-unknown names them all.

@@ -12,8 +12,8 @@ if TYPE_CHECKING:  # Even `tiphys --version` imports this package.
 
 
 def open_log(address: Address) -> "Backend":
-    """Nothing is read or created yet. It raises `LogError` if the database's driver is not installed."""
-    # Each driver is imported only when it is needed: asyncpg is an optional extra, and both slow a command's start.
+    """Nothing is read or created yet."""
+    # Each driver is imported only when it is needed, since both slow a command's start.
     if isinstance(address, PostgresUrl):
         from tiphys.store.postgres.backend import PostgresBackend
 

@@ -59,10 +59,15 @@ def long_running_options(command: Callable[..., None]) -> Callable[..., None]:
         "--loglevel",
         type=click.Choice(list(LEVELS), case_sensitive=False),
         default="info",
+        envvar="ARGO_LOGLEVEL",
         help="The lowest level of message to print on standard error.",
     )
     @click.option(
-        "--log-format", type=click.Choice(list(FORMATS)), default="text", help="The format of those messages."
+        "--log-format",
+        type=click.Choice(list(FORMATS)),
+        default="text",
+        envvar="ARGO_LOG_FORMAT",
+        help="The format of those messages.",
     )
     @retention_options
     @functools.wraps(command)

@@ -29,6 +29,7 @@ COMMANDS = {
     "backup": "tiphys.controller.cli.commands.backup",
     "prune": "tiphys.controller.cli.commands.prune",
     "migrate": "tiphys.controller.cli.commands.migrate",
+    "preflight": "tiphys.controller.cli.commands.preflight",
     "controller": "tiphys.controller.cli.commands.controller",
     "record": "tiphys.controller.cli.commands.record",
 }

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from tiphys.controller.documents.findings import FieldPath, Finding
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import quoted
-from tiphys.controller.documents.schema import ARGO_3_FIELDS, UNSUPPORTED_FIELDS, objects
-from tiphys.controller.documents.schema_check import MAX_DEPTH, is_empty
+from tiphys.controller.documents.schema import UNSUPPORTED_FIELDS, objects
+from tiphys.controller.documents.schema_check import MAX_DEPTH
 
 _PARAMETER_SHAPES = ("Parameter", "ValueFrom")
 _ZEROS = {"string": "", "text": "", "integer": 0, "intOrString": 0, "boolean": False}
@@ -107,7 +107,7 @@ class _Decoder:
     def _field_for(self, key: str, owner: dict[str, Any], shape: str, any_case: bool) -> str | None:
         """The name under which to keep a key that is not among the object's fields. None drops it."""
         unsupported = UNSUPPORTED_FIELDS.get(shape, ())
-        if shape == "Step" or key in unsupported or _is_from_argo_3(str(key), owner[key], shape):
+        if shape == "Step" or key in unsupported:
             return key
         known = (*self._objects[shape], *unsupported) if any_case else ()
         field = next((each for each in known if each.lower() == str(key).lower()), None)
@@ -127,10 +127,3 @@ class _Decoder:
 
     def _note(self, rule: LintRule, where: FieldPath, message: str) -> None:
         self.changes.append(Finding(rule, where, message, refuses=False))
-
-
-def _is_from_argo_3(key: str, value: Any, shape: str) -> bool:
-    """To drop it would be to run without a lock or a schedule that its author relies on."""
-    if key.lower() == "synchronization" and isinstance(value, dict):
-        return any(_is_from_argo_3(str(inner), item, "Synchronization") for inner, item in value.items())
-    return key.lower() in ARGO_3_FIELDS.get(shape, ()) and not is_empty(value)

@@ -6,6 +6,7 @@ from enum import StrEnum
 class LintRule(StrEnum):
     """The values are stable, since people search for them and filter on them. docs/reference/lint.md explains each."""
 
+    ARGO_3_SPELLING = "argo-3-spelling"
     BACKOFF_WITHOUT_LIMIT = "backoff-without-limit"
     CEL_CONDITION = "cel-condition"
     CONFLICTING_FIELDS = "conflicting-fields"

@@ -55,15 +55,7 @@ UNSUPPORTED_FIELDS = {
     "ArtifactSpec": (*UNSUPPORTED_STORES, "deleted"),
     "S3Encryption": ("kmsEncryptionContext",),
     "Outputs": ("exitCode", "result"),
-    "Mutex": ("database",),
-    "Semaphore": ("database",),
     "ValueFrom": ("event",),
-}
-
-# What Argo 3 had, each with the list that takes its place. They are never passed over as unknown fields are.
-ARGO_3_FIELDS = {
-    "Synchronization": {"mutex": "mutexes", "semaphore": "semaphores"},
-    "CronSpec": {"schedule": "schedules"},
 }
 
 # The structs read any scalar as text; in these fields Argo accepts fewer types.
@@ -79,7 +71,7 @@ _CRON_SPEC = {
     "schedules": "[string]",
     "stopStrategy": "StopStrategy",
     "suspend": "boolean",
-    **dict.fromkeys(("concurrencyPolicy", "timezone", "when"), "string"),
+    **dict.fromkeys(("concurrencyPolicy", "schedule", "timezone", "when"), "string"),
     **dict.fromkeys(("failedJobsHistoryLimit", "successfulJobsHistoryLimit", "startingDeadlineSeconds"), "integer"),
 }
 

@@ -9,7 +9,7 @@ from typing import Any
 from tiphys.controller.documents.findings import FieldPath, Finding
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import did_you_mean, quoted
-from tiphys.controller.documents.schema import ARGO_3_FIELDS, UNSUPPORTED_FIELDS, objects
+from tiphys.controller.documents.schema import UNSUPPORTED_FIELDS, objects
 from tiphys.controller.expressions.tags import OPEN
 
 MAX_DEPTH = 100
@@ -101,10 +101,6 @@ class SchemaCheck:
 
     def _unknown_field(self, key: str, shape: str, where: FieldPath) -> None:
         if len(self.errors) >= _MAX_ERRORS:
-            return
-        if successor := ARGO_3_FIELDS.get(shape, {}).get(key.lower()):
-            message = f"unknown field {quoted(key)}: Argo 4 has the list {quoted(successor)} in its place"
-            self._add_error(LintRule.UNKNOWN_FIELD, (*where, key), message, f"make it an item of {successor}")
             return
         fields = self._objects[shape]
         parents = [field for field, inner in fields.items() if key in self._objects.get(inner, ())]

@@ -29,6 +29,7 @@ from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW, Call, Timer
 from tiphys.controller.model.json_size import decoded_size
 from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
+from tiphys.controller.model.spec.workflow import Template
 from tiphys.controller.model.state.fold import evolve
 from tiphys.controller.model.state.workflow import Node, State
 
@@ -80,6 +81,9 @@ class Engine:
         use = self.memory_use
         working = self._context.budget.working_memory if self._context else 0
         return use.kept + use.uncommitted + working + self._cache.size
+
+    def template_of(self, node: Node) -> Template:
+        return DecisionContext(self.state, self._cache, []).template_of(node)
 
     def observe(self, observation: e.Observation, time: int) -> e.Entry | None:
         """Apply an observation, unless it says nothing new. `decide` must follow."""

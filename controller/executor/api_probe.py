@@ -13,6 +13,8 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+from tiphys.controller.proxies import proxies_for
+
 EXIT_UNREACHABLE = 69
 _TRY_SECONDS = 5.0
 _PAUSE_SECONDS = 0.5
@@ -23,23 +25,18 @@ def problem_reaching(url: str, ca_file: str, seconds: float) -> str:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # The default context refuses certificates that kubectl accepts.
     tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     tls.load_verify_locations(ca_file)
-    # Both ways are tried, because urllib does not understand the address ranges that NO_PROXY may have.
-    routes: list[dict[str, str]] = [{}]
-    if configured := urllib.request.getproxies():
-        routes.append(configured)
     deadline = time.monotonic() + seconds
     while True:
-        for proxies in routes:
-            if not (problem := _get_version(url, tls, proxies, min(seconds, _TRY_SECONDS))):
-                return ""
+        if not (problem := _get_version(url, tls, min(seconds, _TRY_SECONDS))):
+            return ""
         if time.monotonic() + _PAUSE_SECONDS > deadline:
             return f"{url}: {problem}"
         time.sleep(_PAUSE_SECONDS)
 
 
-def _get_version(url: str, tls: ssl.SSLContext, proxies: dict[str, str], seconds: float) -> str:
+def _get_version(url: str, tls: ssl.SSLContext, seconds: float) -> str:
     opener = urllib.request.OpenerDirector()  # With these handlers alone, any status is an answer, even a redirect.
-    opener.add_handler(urllib.request.ProxyHandler(proxies))
+    opener.add_handler(urllib.request.ProxyHandler(proxies_for(url)))
     opener.add_handler(urllib.request.HTTPSHandler(context=tls))
     try:
         opener.open(f"{url}/version", timeout=seconds).close()

@@ -38,6 +38,7 @@ SCRIPT_DIR = "/argo/staging"
 SCRIPT_PATH = f"{SCRIPT_DIR}/script"
 PROGRAM = "/usr/local/bin/tiphys-exec"
 SECRETS_DIR = "/var/run/tiphys-secrets"
+AGENT_CA_DIR = "/etc/ssl/certs/ca-certificates"  # Where Argo's agent has the Secret with more authorities.
 PYTHON = "/usr/local/bin/python3"
 TERMINATION_LOG = "/dev/termination-log"
 POD_TOKEN_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"

@@ -11,11 +11,13 @@ from tiphys.controller.kube.admission.baselines import Baselines
 from tiphys.controller.kube.admission.intake import Intake
 from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
 from tiphys.controller.kube.admission.resolve import AdmissionResolver
+from tiphys.controller.kube.argo_controller.detector import ArgoDetector
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.connect import Cluster
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.parallelism import Parallelism
 from tiphys.controller.kube.config.watcher import ConfigWatcher
+from tiphys.controller.kube.database.offload import OffloadedNodes
 from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.guards.enforcer import Enforcer
 from tiphys.controller.kube.images.entrypoints import Entrypoints
@@ -69,6 +71,8 @@ class KubernetesRuntime:
         log_shares: LogShares,
         garbage_collector: GarbageCollector,
         vacancy: Vacancy,
+        offloaded: OffloadedNodes,
+        argo: ArgoDetector,
     ) -> None:
         self.api = api = cluster.api
         self.workers = workers = new_worker_pool(self)
@@ -85,8 +89,21 @@ class KubernetesRuntime:
 
         resolver = AdmissionResolver(api, cluster.namespace, options.settings, config_watcher, parallelism)
         log_space_queue = LogSpaceQueue(api, log_shares)
-        intake = Intake(api, tasks, workers, self.pod_watcher, resolver, config_watcher, log_space_queue, baselines)
-        self.workflow_watcher = WorkflowWatcher(api, tasks, workers, intake, garbage_collector, orphan_locks)
+        intake = Intake(
+            api,
+            tasks,
+            workers,
+            self.pod_watcher,
+            resolver,
+            config_watcher,
+            log_space_queue,
+            baselines,
+            offloaded,
+            argo.left_to_argo,
+        )
+        self.workflow_watcher = WorkflowWatcher(
+            api, tasks, workers, intake, garbage_collector, orphan_locks, offloaded, argo.suspect
+        )
         self._orphan_pods = OrphanPods(
             api, tasks, log, self._pods, self.workflow_watcher.settled, self._resource_runner.probes
         )

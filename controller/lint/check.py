@@ -38,6 +38,7 @@ from tiphys.controller.lint.checks.templates.http_data import check_http_and_dat
 from tiphys.controller.lint.checks.templates.resource import check_resources
 from tiphys.controller.lint.checks.templates.resource_outputs import check_resource_outputs
 from tiphys.controller.lint.checks.templates.retry import check_retries
+from tiphys.controller.lint.checks.templates.windows import check_windows_steps
 from tiphys.controller.lint.checks.variables import check_variables
 from tiphys.controller.lint.checks.when import check_when_conditions
 from tiphys.controller.model.events.values import Settings
@@ -236,6 +237,7 @@ def _run_checks(spec_index: SpecIndex, schema_check: SchemaCheck) -> Iterator[Fi
     yield from check_resource_outputs(spec_index)
     yield from check_retries(spec_index)
     yield from check_hooks(spec_index)
+    yield from check_windows_steps(spec_index)
     yield from check_http_and_data(spec_index)
     yield from check_config_maps_and_locks(spec_index)
     yield from check_metrics(spec_index)

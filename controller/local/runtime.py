@@ -79,6 +79,8 @@ class LocalRuntime:
         effect_request.submit(ResourceRefused(effect_request.node, message))
 
     async def limit_of(self, lock: Lock) -> int:
+        if lock.is_in_database:
+            raise TerminalError(f"the limit of the semaphore {lock} is in a database, which a local run cannot read")
         if (limit := self._local_objects.value(lock.name, lock.key)) is None:
             reason = self._local_objects.missing_key_message(lock.name, lock.key)
             raise TerminalError(f"the semaphore {lock} has no limit: {reason}")

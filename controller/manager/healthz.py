@@ -14,6 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from anyio.abc import TaskStatus
 
+from tiphys.controller.kube.config.environment import Environment
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.log.retention import make_room
 from tiphys.controller.service.workers.worker import Worker
@@ -22,7 +23,6 @@ from tiphys.store.interface import Backend, Writer
 from tiphys.store.retention import RetentionPolicy
 
 CHECK_SECONDS = 5.0
-STUCK_SECONDS = 300.0
 
 Check = Callable[[], str]  # What is wrong, if anything.
 PendingWork = Mapping[str, object]  # For each thing that has work to do, the item at the head of its queue.
@@ -33,7 +33,8 @@ logger = logging.getLogger(__name__)
 class Health:
     """What the probes answer. It outlives the log's being closed and opened again; the process reports its phase."""
 
-    def __init__(self, log: Backend) -> None:
+    def __init__(self, log: Backend, stuck_seconds: float = Environment.stuck_seconds) -> None:
+        self._stuck_seconds = stuck_seconds
         self.waits_for = "the log"  # Empty once the process is ready.
         self.log_fault = ""
         self._log = log
@@ -92,7 +93,7 @@ class Health:
 
     def not_alive(self) -> list[str]:
         """Only what a restart may cure, which an API server that is down or a full disk is not."""
-        overdue = time.monotonic() - STUCK_SECONDS
+        overdue = time.monotonic() - self._stuck_seconds
         return [f"{name} is stuck" for name, (_, since) in self._pending_since.items() if since < overdue][:10]
 
     def _track_progress(self) -> None:

@@ -1,21 +1,31 @@
 """What one process has once, whether it is the sole controller or a replica."""
 
+import contextlib
 from collections import Counter
+from collections.abc import AsyncIterator
 from functools import partial
 
 import anyio
 from anyio.abc import TaskGroup
 
 from tiphys.controller.kube.admission.baselines import Baselines
+from tiphys.controller.kube.argo_controller.detector import ArgoDetector
 from tiphys.controller.kube.client.connect import Cluster
-from tiphys.controller.kube.client.objects import config_map_path, workflow_path
+from tiphys.controller.kube.client.objects import config_map_path, decode_identity, workflow_path
+from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.client.watch import Watch
-from tiphys.controller.kube.config.options import Options
+from tiphys.controller.kube.config.options import DEFAULT_CONFIGMAP, Options
 from tiphys.controller.kube.config.parallelism import Parallelism
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.cron.watcher import CronWorkflowWatcher
+from tiphys.controller.kube.database.archiver import Archiver
+from tiphys.controller.kube.database.connections import Databases
+from tiphys.controller.kube.database.housekeeping import keep_house
+from tiphys.controller.kube.database.locks import DatabaseLocks
+from tiphys.controller.kube.database.offload import OffloadedNodes
 from tiphys.controller.kube.gc.artifact_gc_on_delete import ArtifactFinalizer
 from tiphys.controller.kube.gc.collector import GarbageCollector
+from tiphys.controller.kube.gc.retention_policy import run_retention_policy
 from tiphys.controller.kube.guards.managed_namespace import namespace_to_watch
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.log_context import LogContextListener
@@ -25,6 +35,7 @@ from tiphys.controller.kube.workflows.event_recorder import EventRecorder
 from tiphys.controller.kube.workflows.finished_counter import count_finished
 from tiphys.controller.manager.healthz import Check, Health, oldest_observations
 from tiphys.controller.manager.metrics_server import MetricsServer
+from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.isolation.crash_loop import CrashCounter
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.isolation.replay import GuardedReplay
@@ -35,6 +46,10 @@ from tiphys.controller.service.workflow_metrics.gauges import GaugeSources
 from tiphys.controller.service.workflow_metrics.listener import MetricsListener
 from tiphys.store.capabilities import ConfigCopy
 from tiphys.store.interface import Reader, Writer
+
+# A new leader starts the cron runs that fell due this recently, as they did while its predecessor was stopping.
+CRON_GRACE = 60 * SECOND
+_HELM_SUFFIX = f"-{DEFAULT_CONFIGMAP}"
 
 
 class Manager:
@@ -59,7 +74,11 @@ class Manager:
         self.health = health
         self.crashes = crashes
         self.namespace = options.serving.watched_namespace(cluster.namespace)  # Empty for every namespace.
-        self.config_watcher = ConfigWatcher(options.configmap, options.environment, self.namespace)
+        self.config_watcher = ConfigWatcher(
+            options.configmap, options.environment, self.namespace, self._why_configmap_is_needed
+        )
+        self.databases = Databases(cluster.api, cluster.namespace, self.config_watcher)
+        self.offloaded = OffloadedNodes(cluster.api, self.databases, self.config_watcher)
         self.parallelism = Parallelism(self.config_watcher)
         self.pod_rate_limiter = PodRateLimiter()
         self.memory = MemoryBudget(options.memory_limit)
@@ -81,10 +100,28 @@ class Manager:
         tasks.start_soon(self.parallelism.watch_namespace_labels, api)
         await self.config_watcher.read.wait()
         self.namespace = self.namespace or await namespace_to_watch(self.log, self.config_watcher)
-        self.baselines = Baselines(api, tasks, self.namespace)
+        self.baselines = Baselines(api, tasks, self.namespace, self.databases)
+        tasks.start_soon(self.databases.run)
         await self.parallelism.caught_up.wait()
         tasks.start_soon(self.event_recorder.run)
         tasks.start_soon(self._serve_metrics)
+
+    async def _why_configmap_is_needed(self) -> str:
+        """Argo's Helm chart puts the release's name before the usual one. Raises `ApiError`."""
+        reason = "--configmap names it" if self.options.is_configmap_named else ""
+        if not reason:
+            pager = Pager(self.cluster.api, config_map_path(self.cluster.namespace), {}, only_metadata=True)
+            names = [name async for raw in pager.items() if (name := decode_identity(raw).name).endswith(_HELM_SUFFIX)]
+            reason = f"{names[0]} looks like Argo's settings: name it with --configmap" if names else ""
+        if reason:
+            self.health.report_waiting(f"the ConfigMap {self.options.configmap}, since {reason}")
+        return reason
+
+    @contextlib.asynccontextmanager
+    async def argo_detector(self, instance: str) -> AsyncIterator[ArgoDetector]:
+        async with anyio.create_task_group() as tasks:
+            yield ArgoDetector(self.cluster.lease_api, tasks, self.cluster.namespace, self.namespace, instance)
+            tasks.cancel_scope.cancel()
 
     async def _serve_metrics(self) -> None:
         server = MetricsServer(self.metrics_listener, self.options.metrics_port)
@@ -107,27 +144,41 @@ class Manager:
         pools = self.gauge_sources.worker_pools
         return oldest_observations(worker for pool in pools for worker in pool.running.values())
 
-    def new_lock_manager(self, tasks: TaskGroup) -> LockManager:
-        return LockManager(tasks, partial(lock_limit, self.cluster.api, self.parallelism))
+    def new_lock_manager(self, tasks: TaskGroup) -> DatabaseLocks:
+        own = LockManager(tasks, partial(lock_limit, self.cluster.api, self.parallelism))
+        locks = DatabaseLocks(own, self.databases, self.config_watcher)
+        tasks.start_soon(locks.run)
+        return locks
 
     def new_garbage_collector(self) -> GarbageCollector:
         api = self.cluster.api
         replay = GuardedReplay(self.log, self.memory, self.crashes)
-        finalizer = ArtifactFinalizer(api, replay, self.config_watcher, self.options)
-        return GarbageCollector(api, finalizer, self.config_watcher)
+        finalizer = ArtifactFinalizer(api, replay, self.offloaded, self.config_watcher, self.options)
+        archiver = Archiver(api, self.databases, self.offloaded, replay, self.config_watcher)
+        return GarbageCollector(api, finalizer, archiver, self.config_watcher)
 
     async def collect_garbage(self, garbage_collector: GarbageCollector, selector: str) -> None:
-        """Count the finished Workflows that are selected, and delete them and their pods when they are due."""
-        path = workflow_path(self.namespace)
+        """Count the finished Workflows that are selected, archive them, and delete them and their pods when due."""
+        api, path = self.cluster.api, workflow_path(self.namespace)
         counts = Counter[str]()
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(garbage_collector.run)
             tasks.start_soon(garbage_collector.watch_pods, self.namespace, selector)
             with self.gauge_sources.finished_counts.including(counts):
-                await count_finished(self.cluster.api, path, selector, counts, garbage_collector.finished)
+                while True:  # Those that have waited for an archive are seen again when there is one.
+                    async with anyio.create_task_group() as watch:
+                        watch.start_soon(count_finished, api, path, selector, counts, garbage_collector.finished)
+                        await self.config_watcher.until_changed(lambda config: config.persistence)
+                        watch.cancel_scope.cancel()
 
-    def start_cron_workflows(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int = 0) -> None:
-        """A run that fell due up to `grace` milliseconds ago does not count as missed."""
+    def start_leading(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int) -> None:
+        """What only one replica does."""
+        tasks.start_soon(run_retention_policy, self.cluster.api, self.config_watcher, self.namespace, instance)
+        tasks.start_soon(keep_house, self.databases, self.offloaded, self.config_watcher, self.namespace, instance)
+        self.start_crons(tasks, instance, writer, grace)
+
+    def start_crons(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int) -> None:
+        """A run that fell due up to `grace` milliseconds ago is not missed."""
         options = self.options
         watcher = CronWorkflowWatcher(
             self.cluster.api,

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from dataclasses import asdict
 from functools import partial
 
 import anyio
@@ -11,13 +12,13 @@ from tiphys.controller.kube.client.connect import Cluster, connect
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.images.allowed_addresses import registry_access
 from tiphys.controller.kube.images.entrypoints import Entrypoints
-from tiphys.controller.kube.leader_election.lease import Lease
+from tiphys.controller.kube.leader_election.lease import Lease, wait_out
 from tiphys.controller.kube.leader_election.vacancy import Vacancy
 from tiphys.controller.manager.healthz import Health
 from tiphys.controller.manager.instance_id import instance_to_serve, until_superseded
-from tiphys.controller.manager.manager import Manager
+from tiphys.controller.manager.manager import CRON_GRACE, Manager
 from tiphys.controller.manager.sharding.replica import run_replica
-from tiphys.controller.manager.wiring import new_runtime, resume_and_watch
+from tiphys.controller.manager.wiring import close_streams_that_argo_went_on_with, new_runtime, resume_and_watch
 from tiphys.controller.model import names
 from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.batch_tick import BatchTick
@@ -36,11 +37,11 @@ async def run_controller(options: Options) -> None:
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
         log = options.serving.log
-        cluster = await enter(connect(options.qps, options.burst))
+        cluster = await enter(connect(options.qps, options.burst, **asdict(options.kubeconfig)))
         registries = await enter(registry_access(options.allowed_registries))
         if not options.is_replica:
             await enter(log.sole_writer(names.CONTROLLER_ORIGIN))
-        health = Health(log)
+        health = Health(log, options.environment.stuck_seconds)
         tasks = await enter(anyio.create_task_group())
         await tasks.start(health.serve, options.serving.health_port)
         crashes = stack.enter_context(open_crash_counter(log.canonical_name()))
@@ -85,15 +86,25 @@ async def _serve_instance(manager: Manager, file: LogFile, instance: str) -> Non
         metrics.set_leader(False)
         identity = file.identity()
         lease = None
-        if manager.options.leader_election:
+        waits = set[str]()
+
+        def stand_by(reason: str) -> None:
+            waits.add(reason)
+            manager.health.report_waiting(reason)
+
+        argo = await enter(manager.argo_detector(instance))
+        if manager.options.environment.has_leader_election:
             lease = Lease(cluster.lease_api, cluster.gate, cluster.namespace, instance, identity, manager.log.progress)
-            await enter(lease.held(manager.health.report_waiting))
+            await enter(lease.held(stand_by, argo.reason_to_wait))
+        else:
+            await wait_out(argo.reason_to_wait, stand_by)
         metrics.set_leader(True)
         manager.health.waits_for = "the log's workflows, and the first lists"
 
         writer = manager.shares.limited(await enter(log.open_writer()))
         reader = await enter(log.open_reader())
         tasks = await enter(anyio.create_task_group())
+        tasks.start_soon(argo.raise_when_found)
         locks = manager.new_lock_manager(tasks)
         garbage_collector = manager.new_garbage_collector()
         runtime = new_runtime(
@@ -105,18 +116,22 @@ async def _serve_instance(manager: Manager, file: LogFile, instance: str) -> Non
             batch_tick=BatchTick(),
             garbage_collector=garbage_collector,
             vacancy=lease.vacancy if lease else Vacancy(),
+            argo=argo,
         )
         workers = runtime.workers
         stack.enter_context(manager.gauge_sources.worker_pools.including(workers))
         stack.enter_context(manager.gauge_sources.lock_managers.including(locks))
 
+        takes_over = bool(waits or (lease and not lease.log_is_current))
         if lease and not lease.log_is_current:
             if count := await workers.close_outdated_streams():
                 logger.warning("the log is out of date, so its %d unfinished workflows are adopted anew", count)
             await lease.mark_current()
+        elif not argo.is_resuming:
+            await close_streams_that_argo_went_on_with(argo, workers, selector)
         watch_checks = await resume_and_watch(manager, runtime, tasks, selector)
         tasks.start_soon(manager.collect_garbage, garbage_collector, selector)
-        manager.start_cron_workflows(tasks, instance, writer)
+        manager.start_leading(tasks, instance, writer, CRON_GRACE if takes_over else 0)
         where = manager.namespace or "every namespace"
         logger.info("watching the Workflows of %s; %d are running, in %s", where, len(workers.running), log)
         manager.mark_ready(watch_checks)

@@ -1,5 +1,6 @@
 """Wiring the workers, the Kubernetes runtime and the watches together, for all Workflows or for one shard's."""
 
+import logging
 from collections.abc import Callable
 from enum import StrEnum
 
@@ -7,6 +8,7 @@ import anyio
 from anyio.abc import TaskGroup
 
 from tiphys.controller.kube.admission.memory_queue import MemoryQueue
+from tiphys.controller.kube.argo_controller.detector import ArgoDetector
 from tiphys.controller.kube.client.objects import pod_path, workflow_path
 from tiphys.controller.kube.client.watch import Watch, Watcher
 from tiphys.controller.kube.gc.collector import GarbageCollector
@@ -23,6 +25,8 @@ from tiphys.controller.service.lock_manager import LockService
 from tiphys.controller.service.runtime import Runtime
 from tiphys.controller.service.workers.pool import PUBLISH_INTERVAL, WorkerPool, wall_clock
 from tiphys.store.interface import Reader, Writer
+
+logger = logging.getLogger(__name__)
 
 
 class WatchedKind(StrEnum):
@@ -55,6 +59,7 @@ def new_runtime(
     batch_tick: BatchTick,
     garbage_collector: GarbageCollector,
     vacancy: Vacancy,
+    argo: ArgoDetector,
     is_own: Callable[[str], bool] = lambda _: True,
 ) -> KubernetesRuntime:
     """A runtime with its workers. They do nothing until `resume_and_watch`."""
@@ -79,7 +84,15 @@ def new_runtime(
         log_shares=manager.shares,
         garbage_collector=garbage_collector,
         vacancy=vacancy,
+        offloaded=manager.offloaded,
+        argo=argo,
     )
+
+
+async def close_streams_that_argo_went_on_with(argo: ArgoDetector, workers: WorkerPool, selector: str) -> None:
+    """If Argo ran without the Lease, only the Workflows themselves show that the log is out of date."""
+    if (uids := await argo.written_by_argo(selector)) and (count := await workers.close_outdated_streams(uids)):
+        logger.warning("Argo has since worked on %d of the log's unfinished workflows, so they are adopted anew", count)
 
 
 async def resume_and_watch(

@@ -11,6 +11,7 @@ PHASE_LABEL = ARGO + "phase"
 ON_EXIT_LABEL = ARGO + "on-exit"
 INSTANCE_LABEL = ARGO + "controller-instanceid"
 ARCHIVING_LABEL = ARGO + "workflow-archiving-status"
+ARCHIVING_PENDING, ARCHIVING_DONE = "Pending", "Archived"
 CRON_LABEL = ARGO + "cron-workflow"
 WORKFLOW_TEMPLATE_LABEL = ARGO + "workflow-template"
 CLUSTER_WORKFLOW_TEMPLATE_LABEL = ARGO + "cluster-workflow-template"
@@ -25,6 +26,7 @@ SCHEDULED_TIME_ANNOTATION = ARGO + "scheduled-time"
 LAST_SCHEDULE_ANNOTATION = "cronworkflows.argoproj.io/last-used-schedule"
 DEFAULT_RETRIES_ANNOTATION = "tiphys.dev/default-retries"
 ARTIFACT_FINALIZER = ARGO + "artifact-gc"
+ARCHIVE_FINALIZER = "tiphys.dev/archive"
 HEAD_ANNOTATION = "tiphys.dev/log-head"
 
 # The kinds of process that write streams.
@@ -51,9 +53,9 @@ def node_id(workflow: str, node: str) -> str:
     return f"{workflow}-{digest}"
 
 
-def pod_name(workflow: str, template: str, node_id: str) -> str:
-    if node_id == workflow:
-        return workflow
+def pod_name(workflow: str, template: str, node_id: str, version: str = "v2") -> str:
+    if node_id == workflow or version == "v1":
+        return node_id
     prefix = f"{workflow}-{template}" if template else workflow
     return prefix[:_POD_PREFIX_LENGTH] + node_id.removeprefix(workflow)
 

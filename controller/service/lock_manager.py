@@ -10,16 +10,16 @@ slot, it could block the workflow that has the last slot.
 import bisect
 import itertools
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import anyio
 from anyio.abc import TaskGroup
 from msgspec import Struct
 
-from tiphys.controller.model.events.locks import Lock, LockKind, LockRequest, LocksAwaited, LocksGranted, LocksRefused
+from tiphys.controller.model.events.locks import Lock, LockRequest, LocksAwaited, LocksGranted, LocksRefused
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
 from tiphys.controller.service.runtime import RetryableError, Submit, TerminalError
 
@@ -38,6 +38,18 @@ class LockRequester(Struct, frozen=True):
     workflow: str  # Its UID.
     created: str
     holder: str  # Its name in the messages of those who wait.
+
+
+class LockUsage(NamedTuple):
+    lock: Lock
+    held: int
+    waiting: int
+
+
+class LockGranter(Protocol):
+    """A `LockService` that decides by itself, and so knows who holds what."""
+
+    def usage(self) -> Iterator[LockUsage]: ...
 
 
 class LockService(Protocol):
@@ -129,6 +141,9 @@ class LockManager:
         self._is_open = True
         self._process(list(self.queues.values()))
 
+    def usage(self) -> Iterator[LockUsage]:
+        return (LockUsage(lock, len(queue.holders), len(queue.waiting)) for lock, queue in self.queues.items())
+
     def request(self, lock_request: LockRequest, requester: LockRequester, submit: Submit) -> Release:
         queues = [self._queue_for(lock) for lock in lock_request.asked.locks]
         rank = -lock_request.asked.priority, requester.created, next(self._arrivals)
@@ -152,13 +167,13 @@ class LockManager:
         self._process(queues)
 
     def _queue_for(self, lock: Lock) -> WaitQueue:
-        return self.queues.setdefault(lock, WaitQueue(lock, 1 if lock.kind is LockKind.MUTEX else None))
+        return self.queues.setdefault(lock, WaitQueue(lock, 1 if lock.is_mutex else None))
 
     def _process(self, queues: Iterable[WaitQueue]) -> None:
         if not self._is_open:
             return
         for queue in queues:
-            if queue.waiting and not queue.is_polled and queue.lock.kind is not LockKind.MUTEX:
+            if queue.waiting and not queue.is_polled and not queue.lock.is_mutex:
                 queue.is_polled = True
                 self._tasks.start_soon(self._poll_limit, queue)
             self._grant(queue)

@@ -11,6 +11,7 @@ from tiphys.migrations import migration_scripts
 from tiphys.store.address import PostgresUrl
 from tiphys.store.errors import LogError, LogUnavailable, unsupported_schema
 from tiphys.store.postgres.errors import translate_errors
+from tiphys.store.postgres.tls import with_system_authorities
 
 if TYPE_CHECKING:
     Pool = asyncpg.Pool[asyncpg.Record]
@@ -123,7 +124,8 @@ async def borrowed(pool: Pool, database: PostgresUrl, is_first: bool = False) ->
 
 async def _connect(*arguments: Any, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
     try:
-        connection: asyncpg.Connection[asyncpg.Record] = await asyncpg.connect(*arguments, **options)
+        url, tls = with_system_authorities(*arguments)
+        connection: asyncpg.Connection[asyncpg.Record] = await asyncpg.connect(url, **options, **tls)
     except (ValueError, OverflowError, IndexError) as error:
         if isinstance(error, asyncpg.InterfaceError | OSError):
             raise

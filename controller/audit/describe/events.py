@@ -173,6 +173,8 @@ def _locks_requested(event: locks.LocksRequested) -> str:
 
 
 def _locks_awaited(event: locks.LocksAwaited) -> str:
+    if event.is_unreachable:
+        return f"the database of {event.lock} cannot be used"
     return joined(" by ", f"{event.lock} has {event.taken} of {event.limit} taken", ", ".join(event.holders))
 
 

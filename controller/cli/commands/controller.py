@@ -2,15 +2,18 @@
 
 import gc
 import os
+from dataclasses import fields
 from typing import Any
 
 import click
 import re2
+from click.core import ParameterSource
+from msgspec.structs import replace
 
 from tiphys.controller.cli.long_running import long_running_options, run_until_signalled
-from tiphys.controller.kube.config.guards import environment_in
-from tiphys.controller.kube.config.options import CommonOptions, Options
-from tiphys.controller.model.events.values import Settings
+from tiphys.controller.cli.params.argo_flags import kubeconfig_options, other_argo_flags
+from tiphys.controller.kube.config.environment import environment_in, settings_in
+from tiphys.controller.kube.config.options import DEFAULT_CONFIGMAP, CommonOptions, Kubeconfig, Options
 from tiphys.controller.model.json_size import DEFAULT_MEMORY_LIMIT
 
 
@@ -20,6 +23,12 @@ def _checked_pattern(_: click.Context, __: click.Parameter, pattern: str) -> str
     except re2.error as error:
         raise click.BadParameter(f"{pattern!r} is not an RE2 pattern") from error
     return pattern
+
+
+def _checked_image(_: click.Context, __: click.Parameter, image: str) -> str:
+    if "argoexec" in image:
+        raise click.BadParameter("Argo's executor cannot serve Tiphys, so name Tiphys's own image")
+    return image
 
 
 def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple[str, ...]) -> tuple[str, ...]:
@@ -37,20 +46,25 @@ def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple
 
 @click.command(context_settings={"show_default": True})
 @long_running_options
+@kubeconfig_options
+@other_argo_flags
 @click.option(
     "--configmap",
-    default="workflow-controller-configmap",
+    default=DEFAULT_CONFIGMAP,
     envvar="ARGO_CONFIGMAP",
-    help="The ConfigMap with Argo's settings, in the controller's namespace.",
+    help="The ConfigMap with Argo's settings, in the controller's namespace. If you name one, it must exist.",
 )
 @click.option(
     "--executor-image",
     default="",
+    envvar="ARGO_EXECUTOR_IMAGE",
+    callback=_checked_image,
     help="The image of the helper containers. Overrides executor.image in the ConfigMap.",
 )
 @click.option(
     "--executor-image-pull-policy",
     type=click.Choice(["Always", "IfNotPresent", "Never"]),
+    envvar="ARGO_EXECUTOR_IMAGE_PULL_POLICY",
     help="That image's pull policy. Overrides executor.imagePullPolicy in the ConfigMap.",
 )
 @click.option(
@@ -109,20 +123,41 @@ def _checked_registries(_: click.Context, __: click.Parameter, registries: tuple
     callback=_checked_pattern,
     help="An RE2 pattern of more messages for OnTransientError to retry.",
 )
-def command(common: CommonOptions, default_retries: str, transient_error_pattern: str, **flags: Any) -> None:
+@click.option(
+    "--hand-back",
+    is_flag=True,
+    help="Start no step, and hand the running Workflows back to Argo's controller.",
+)
+def command(common: CommonOptions, **flags: Any) -> None:
     """Run a cluster's Workflows and CronWorkflows, until SIGTERM."""
     gc.disable()  # The imports leave no garbage, and looking for it would slow every restart.
-    from tiphys.controller.manager.run import run_controller
-
-    settings = Settings(default_retries=default_retries, transient_error_pattern=transient_error_pattern)
-    try:
-        environment = environment_in(os.environ)
-    except ValueError as error:
-        raise click.UsageError(str(error)) from error
-    leader_election = os.environ.get("LEADER_ELECTION_DISABLE") != "true"
-    options = Options(common, settings, leader_election=leader_election, environment=environment, **flags)
-    if options.is_replica and not options.leader_election:
+    options = _options(common, **flags)
+    if options.is_replica and not options.environment.has_leader_election:
         raise click.UsageError(
             "LEADER_ELECTION_DISABLE cannot be set with a PostgreSQL log, whose replicas need Leases"
         )
-    run_until_signalled(lambda: run_controller(options))
+    if options.hand_back:
+        from tiphys.controller.switch.hand_back.run import run_hand_back
+
+        run_until_signalled(lambda: run_hand_back(options))
+    else:
+        from tiphys.controller.manager.run import run_controller
+
+        run_until_signalled(lambda: run_controller(options))
+
+
+def _options(common: CommonOptions, default_retries: str, transient_error_pattern: str, **flags: Any) -> Options:
+    try:
+        environment, settings = environment_in(os.environ), settings_in(os.environ)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+    source = click.get_current_context().get_parameter_source("configmap")
+    kubeconfig = Kubeconfig(**{field.name: flags.pop(field.name) for field in fields(Kubeconfig)})
+    return Options(
+        common,
+        replace(settings, default_retries=default_retries, transient_error_pattern=transient_error_pattern),
+        environment=environment,
+        is_configmap_named=source is not ParameterSource.DEFAULT,
+        kubeconfig=kubeconfig,
+        **flags,
+    )

@@ -13,7 +13,6 @@ from tiphys.controller.engine.policies import retry
 from tiphys.controller.engine.scope.conditions import log_failed_expressions
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.spec.quantities import duration
-from tiphys.controller.model import names
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Timer
 from tiphys.controller.model.events.workflow import NodeChanged, NodeDaemoned, PodRefused, PodRequested
@@ -38,7 +37,7 @@ def begin(ctx: DecisionContext, node: Node) -> None:
         return
     scope = template_scope(ctx, node)
     timers = time_limits(ctx, node, scope)
-    name = name or names.pod_name(ctx.state.workflow.name, node.template, node.id)
+    name = name or ctx.state.pod_name(node.template, node.id)
     pod_request = pod_request_for(ctx, node, scope, _stop_time(timers))
     log_failed_expressions(scope, node.name)
     container_sets.start_members(ctx, node, pod_request.members)

@@ -59,7 +59,7 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
         "activeDeadlineSeconds": deadline_seconds,
         **scope.substitute(_inherited_settings(ctx, node, template)),
     }
-    _avoid_hosts(spec, retry.hosts_to_avoid(ctx, node))
+    _avoid_hosts(spec, ctx.state.workflow.settings.host_label, retry.hosts_to_avoid(ctx, node))
     labels = {names.WORKFLOW_LABEL: ctx.state.workflow.name, names.COMPLETED_LABEL: "false"}
     if node.in_exit_handler:
         labels[names.ON_EXIT_LABEL] = "true"
@@ -219,11 +219,11 @@ def _deadline_seconds(ctx: DecisionContext, scope: Scope, template: Template | N
     return min(*limits, _MAX_POD_DEADLINE) if limits else None
 
 
-def _avoid_hosts(spec: dict[str, Any], hosts: list[str]) -> None:
+def _avoid_hosts(spec: dict[str, Any], label: str, hosts: list[str]) -> None:
     if not hosts:
         return
     spec["affinity"] = affinity = spec["affinity"] or {}
     required = affinity.setdefault("nodeAffinity", {}).setdefault("requiredDuringSchedulingIgnoredDuringExecution", {})
     for term in required.setdefault("nodeSelectorTerms", [{}]):
-        elsewhere = {"key": "kubernetes.io/hostname", "operator": "NotIn", "values": hosts}
+        elsewhere = {"key": label, "operator": "NotIn", "values": hosts}
         term.setdefault("matchExpressions", []).append(elsewhere)

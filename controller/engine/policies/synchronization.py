@@ -8,7 +8,7 @@ from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.events.workflow import WorkflowPostponed
 from tiphys.controller.model.phases import Phase
-from tiphys.controller.model.spec.workflow import Synchronization
+from tiphys.controller.model.spec.workflow import Mutex, Semaphore, Synchronization
 
 _POSTPONED = "Workflow processing has been postponed because too many workflows are already running"
 
@@ -16,18 +16,25 @@ _POSTPONED = "Workflow processing has been postponed because too many workflows 
 def locks_in(scope: Scope, wanted: Synchronization | None) -> tuple[Lock, ...]:
     if wanted is None:
         return ()
-    if not all(each.name for each in wanted.mutexes):
+    semaphores = [_semaphore(scope, each) for each in wanted.all_semaphores]
+    return tuple(dict.fromkeys([*semaphores, *(_mutex(scope, each) for each in wanted.all_mutexes)]))
+
+
+def _mutex(scope: Scope, mutex: Mutex) -> Lock:
+    if not mutex.name:
         raise SpecError("synchronization: a mutex needs a name")
-    if not all((ref := each.config_map_key_ref) and ref.name and ref.key for each in wanted.semaphores):
-        raise SpecError("synchronization: a semaphore needs a configMapKeyRef with a name and a key")
-    home, text = scope.ctx.state.workflow.namespace, scope.text
-    mutexes = [Lock(LockKind.MUTEX, text(each.namespace) or home, text(each.name)) for each in wanted.mutexes]
-    semaphores = [
-        Lock(LockKind.SEMAPHORE, text(each.namespace) or home, text(source.name), text(source.key))
-        for each in wanted.semaphores
-        if (source := each.config_map_key_ref)
-    ]
-    return tuple(dict.fromkeys([*semaphores, *mutexes]))
+    kind = LockKind.DATABASE_MUTEX if mutex.database else LockKind.MUTEX
+    return Lock(kind, scope.text(mutex.namespace) or scope.ctx.state.workflow.namespace, scope.text(mutex.name))
+
+
+def _semaphore(scope: Scope, semaphore: Semaphore) -> Lock:
+    namespace = scope.text(semaphore.namespace) or scope.ctx.state.workflow.namespace
+    source, key = semaphore.config_map_key_ref, semaphore.database and semaphore.database.key
+    if key and not source:
+        return Lock(LockKind.DATABASE_SEMAPHORE, namespace, scope.text(key))
+    if key or not (source and source.name and source.key):
+        raise SpecError("synchronization: a semaphore needs a configMapKeyRef with a name and a key, or a database key")
+    return Lock(LockKind.SEMAPHORE, namespace, scope.text(source.name), scope.text(source.key))
 
 
 def must_wait(
@@ -47,8 +54,10 @@ def must_wait(
 def on_awaited(ctx: DecisionContext, event: LocksAwaited) -> None:
     free = max(event.limit - event.taken, 0)
     # The limit is a value from a ConfigMap, which those who read this status may have no permission to read.
-    is_foreign = event.lock.kind is LockKind.SEMAPHORE and event.lock.namespace != ctx.state.workflow.namespace
+    is_foreign = event.lock.is_semaphore and event.lock.namespace != ctx.state.workflow.namespace
     count = "" if is_foreign else f" Lock status: {free}/{event.limit}"
+    if event.is_unreachable:
+        count = " The controller cannot use its database."
     message = _POSTPONED if event.lock.is_slot else f"Waiting for {event.lock} lock.{count}"
     if event.node != WORKFLOW:
         ctx.change(Rule.LOCKS_WAITING, ctx.state.nodes[event.node], Phase.PENDING, message)

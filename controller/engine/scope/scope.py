@@ -16,7 +16,6 @@ from tiphys.controller.expressions.errors import ExpressionError, UnsupportedExp
 from tiphys.controller.expressions.expr.expression import Expression, parse_expr
 from tiphys.controller.expressions.go.values import Value, to_text
 from tiphys.controller.expressions.tags import OPEN, replace_tags
-from tiphys.controller.model import names
 from tiphys.controller.model.events import values
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.events.values import Item, NodePosition
@@ -86,13 +85,16 @@ class Scope:
         if path[0] in _MEMBERS and self.boundary:
             steps = path[1:2] or self.ctx.compiled_spec.compiled_template_of(self.boundary).steps
             members = (variables.step_variables(self.ctx, self.boundary, step) for step in steps)
-            found = {name: value for member in members for name, value in member.items()} | found
+            found = {name: self._settled(value) for member in members for name, value in member.items()} | found
         if self.outer:
             found = self.outer._context(path) | found
         if self.holder is None:
             return found
         around = self.holder._context(path)
         return around | found if path[0] in _MEMBERS and path[2:] else found | around
+
+    def _settled(self, value: str | None) -> str | None:
+        return Scope(self.ctx).lenient_text(value) if isinstance(value, variables.DeclaredDefault) else value
 
     def for_expression_field(self) -> "Scope":
         """An `expression` field is not substituted, so there an inline template's own variables come first."""
@@ -236,7 +238,7 @@ def call_scope(
     else:  # Argo calls the entrypoint and hooks as steps that have no name.
         own["steps.name"] = ""
     if template.node_type in WITH_POD and node_id:
-        own["pod.name"] = names.pod_name(ctx.state.workflow.name, name, node_id)
+        own["pod.name"] = ctx.state.pod_name(name, node_id)
     if retry:
         last = retry.members[position.index - 1] if position.index else None
         own["retries"] = str(position.index)

@@ -31,6 +31,10 @@ class _NoItems(str):
 NO_ITEMS = _NoItems("[]")
 
 
+class DeclaredDefault(str):
+    """The default of an output whose step never ran, as it is written. It may have the workflow's variables in it."""
+
+
 def fixed_workflow_variables(state: State, spec: Spec) -> Variables:
     """The `workflow.*` variables that do not change once the workflow has started."""
     workflow = state.workflow
@@ -88,7 +92,7 @@ def _failures(state: State) -> str:
             "message": node.message,
             "templateName": node.template,
             "phase": node.phase,
-            "podName": names.pod_name(state.workflow.name, node.template, node.id),
+            "podName": state.pod_name(node.template, node.id),
             "finishedAt": rfc3339(node.finished_at or node.started),
         }
         for node in state.failed_nodes
@@ -180,7 +184,8 @@ def _outputs_never_made(ctx: DecisionContext, boundary: Node, step: Step, prefix
         found[f"{prefix}.outputs.parameters"] = NO_ITEMS
     declared = _declared_outputs(ctx, boundary, step)
     for output in declared.parameters:
-        found[f"{prefix}.outputs.parameters.{output.name}"] = output.value_from.default if output.value_from else None
+        default = output.value_from.default if output.value_from else None
+        found[f"{prefix}.outputs.parameters.{output.name}"] = default and DeclaredDefault(default)
     if boundary.type is NodeType.STEPS:  # As in Argo, a DAG gives them no such placeholder.
         found |= {f"{prefix}.outputs.artifacts.{artifact.name}": "{}" for artifact in declared.artifacts}
     return found

@@ -22,6 +22,7 @@ _CREDENTIAL_HELPER = (
     """!f() { printf 'username=%s\\npassword=%s\\n' "$TIPHYS_GIT_USERNAME" "$TIPHYS_GIT_PASSWORD"; }; f"""
 )
 _INHERITED = ("GIT_SSL_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+KNOWN_HOSTS = Path(__file__).with_name("ssh_known_hosts")
 
 
 def clone(source: dict[str, Any], path: Path, secrets: Secrets) -> None:
@@ -99,7 +100,7 @@ def _ssh(source: dict[str, Any], secrets: Secrets, private: Path) -> list[str]:
     if source.get("insecureIgnoreHostKey"):
         options += ["StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null", "GlobalKnownHostsFile=/dev/null"]
     else:
-        options += ["StrictHostKeyChecking=yes"]
+        options += ["StrictHostKeyChecking=yes", f'GlobalKnownHostsFile=/etc/ssh/ssh_known_hosts "{KNOWN_HOSTS}"']
         if files := os.environ.get("SSH_KNOWN_HOSTS"):  # Argo's Git client reads it, and OpenSSH does not.
             options.append("UserKnownHostsFile=" + " ".join(f'"{each}"' for each in files.split(":") if each))
     identity = []

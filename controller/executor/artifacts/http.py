@@ -15,6 +15,7 @@ import requests
 import urllib3
 
 from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
+from tiphys.controller.executor.artifacts.http_session import Session
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
 
 _CONNECT_SECONDS = 30
@@ -82,7 +83,7 @@ def open_response(method: str, url: str, **options: Any) -> Iterator[requests.Re
         raise TransferError(f"{_redacted(url)!r} is not an http or https URL")
     options.setdefault("timeout", (_CONNECT_SECONDS, _IDLE_SECONDS))
     try:
-        with warnings.catch_warnings(), requests.Session() as session:
+        with warnings.catch_warnings(), Session() as session:
             warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
             session.max_redirects = _MAX_REDIRECTS
             session.headers["Accept-Encoding"] = "gzip"

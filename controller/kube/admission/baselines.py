@@ -15,12 +15,13 @@ import anyio
 import msgspec
 from anyio.abc import TaskGroup
 
-from tiphys.controller.kube.client.api import JSON, Api
+from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import ObjectMeta, decode_metadata, decode_workflow, workflow_path
-from tiphys.controller.kube.client.paging import PAGE_SIZE, Page
+from tiphys.controller.kube.client.paging import ONLY_METADATA_LIST, PAGE_SIZE, Page
 from tiphys.controller.kube.client.watch import watch_events
-from tiphys.controller.kube.status.baseline import baseline_of
+from tiphys.controller.kube.database.connections import Databases
+from tiphys.controller.kube.status.baseline import MAX_SECONDS, baseline_of
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, milliseconds
 from tiphys.controller.model import names
 from tiphys.controller.model.events.values import Baseline
@@ -29,6 +30,7 @@ from tiphys.controller.model.phases import Phase
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import error_boundary, with_error_boundary
 from tiphys.controller.service.offload import offload_if_large
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
 WAIT_SECONDS = 1.0
 PAUSE_SECONDS = 60.0  # For a namespace whose runs could not be read, or not in time.
@@ -37,7 +39,6 @@ MAX_BYTES = 16 << 20
 
 _LABELS = (names.CRON_LABEL, names.WORKFLOW_TEMPLATE_LABEL, names.CLUSTER_WORKFLOW_TEMPLATE_LABEL)
 _SUCCEEDED = f"{names.PHASE_LABEL}={Phase.SUCCEEDED}"
-_ONLY_METADATA = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _ENTRY_BYTES = 4000
 
 logger = logging.getLogger(__name__)
@@ -65,6 +66,7 @@ class _Entry:
     newest: list[_Run] = field(default_factory=list)  # The last is the newest.
     is_listed: bool = False
     has_older: bool = False
+    asked_archive: bool = False  # Since the cluster last had a run.
     read: _Run | None = None  # The one that `baseline` is from.
     baseline: Baseline | None = None
     loading: anyio.Event | None = None
@@ -72,9 +74,10 @@ class _Entry:
 
     @property
     def is_current(self) -> bool:
-        return self.is_listed and self.read == max(self.newest, default=None)
+        return self.is_listed and (self.read == self.newest[-1] if self.newest else self.asked_archive)
 
     def add(self, run: _Run) -> None:
+        self.asked_archive = False
         if run not in self.newest:
             self.has_older |= len(self.newest) == RUNS_KEPT
             self.newest = sorted([*self.newest, run])[-RUNS_KEPT:]
@@ -90,8 +93,9 @@ class _Entry:
 class Baselines:
     """One for the process, since a baseline may be in any shard. It keeps nothing that a new list would not restore."""
 
-    def __init__(self, api: Api, tasks: TaskGroup, namespace: str) -> None:
+    def __init__(self, api: Api, tasks: TaskGroup, namespace: str, databases: Databases) -> None:
         """`namespace` is the one to watch, or empty for all."""
+        self._databases = databases
         self._api = api
         self._tasks = tasks
         self._entries: dict[str, OrderedDict[_Key, _Entry]] = {}  # By namespace, and the last used last.
@@ -161,20 +165,28 @@ class Baselines:
             while entry.newest and not await self._read(key.namespace, entry, entry.newest[-1]):
                 pass
             if not entry.newest:  # The last may have been deleted while it was being read.
-                entry.read = entry.baseline = None
+                entry.read, entry.baseline = None, await self._from_archive(key)
+                entry.asked_archive = True
             self._account_for(key, entry)
-        except (ApiError, *PARSE_ERRORS) as error:
+        except (ApiError, RetryableError, TerminalError, *PARSE_ERRORS) as error:
             logger.warning("no estimatedDuration for %s=%s in %s: %s", key.label, key.value, key.namespace, error)
             self._pause(key.namespace)
         finally:
             entry.loading = None
             done.set()
 
+    async def _from_archive(self, key: _Key) -> Baseline | None:
+        """As in Argo, it has no durations for the nodes."""
+        if not ((tables := self._databases.persistence) and tables.settings.archive):
+            return None
+        found = await tables.last_success(key.instance, key.namespace, key.label, key.value)
+        return Baseline(found[0], max(0, min(found[1], MAX_SECONDS))) if found else None
+
     async def _list(self, key: _Key, entry: _Entry) -> None:
         selector = f"{key.label}={key.value},{_SUCCEEDED},{names.instance_selector(key.instance)}"
         query = {"labelSelector": selector, "limit": str(PAGE_SIZE // 10)}  # Annotations may take 256 KiB.
         while True:
-            body = await self._api.call("GET", workflow_path(key.namespace), query=query, accept=_ONLY_METADATA)
+            body = await self._api.call("GET", workflow_path(key.namespace), query=query, accept=ONLY_METADATA_LIST)
             page = msgspec.json.decode(body, type=Page)
             for item in page.items or ():
                 entry.add(_run_of(decode_metadata(item)))

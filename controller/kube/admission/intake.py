@@ -1,11 +1,12 @@
 """A Workflow that no worker has: a new one, one that `argo retry` has revived, or one that another controller began."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from anyio.abc import TaskGroup
 from msgspec.structs import replace
 
+from tiphys.controller.kube.admission.argo_agent import answered_by_agent
 from tiphys.controller.kube.admission.baselines import Baselines
 from tiphys.controller.kube.admission.given_metadata import given_at_admission, labels_at_start
 from tiphys.controller.kube.admission.log_space_queue import LogSpaceQueue
@@ -16,6 +17,7 @@ from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow, pod_path, workflow_path
 from tiphys.controller.kube.client.paging import Pager
 from tiphys.controller.kube.config.watcher import ConfigWatcher
+from tiphys.controller.kube.database.offload import OffloadedNodes
 from tiphys.controller.kube.log_context import logging_for_workflow
 from tiphys.controller.kube.pod_spec.signatures import signing_for
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
@@ -35,6 +37,7 @@ from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.crash_loop import CRASH_LOOP_MESSAGE, MAX_CRASHES, work_key
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
+from tiphys.controller.service.runtime import RetryableError
 from tiphys.controller.service.workers.pool import WorkerPool, wall_clock
 from tiphys.controller.service.workers.worker import Worker
 
@@ -60,7 +63,12 @@ class Intake:
         config_watcher: ConfigWatcher,
         log_space_queue: LogSpaceQueue,
         baselines: Baselines,
+        offloaded: OffloadedNodes,
+        left_to_argo: Mapping[str, str],
     ) -> None:
+        """`left_to_argo` is a live view of the namespaces that an Argo controller serves, each with its description."""
+        self._offloaded = offloaded
+        self._left_to_argo = left_to_argo
         self._api = api
         self._tasks = tasks
         self._workers = workers
@@ -79,6 +87,8 @@ class Intake:
         uid = seen.metadata["uid"]
         if seen.metadata.get("labels", {}).get(names.INSTANCE_LABEL, "") != self._config_watcher.now.instance_id:
             raise ApiError(429, "the instanceID has changed, so it is left for another controller")
+        if argo := self._left_to_argo.get(seen.metadata["namespace"]):
+            raise ApiError(429, f"it waits for {argo} to stop")
         if has_run := await self._workers.has_run(uid):  # The watch may only be late with an echo of that run.
             raw = await self._api.find(seen.path)
             if raw is None or (seen := decode_workflow(raw)).metadata["uid"] != uid:
@@ -113,6 +123,10 @@ class Intake:
         )
 
     async def _start(self, seen: WorkflowObject, status: ParsedStatus, earlier: State | None) -> Worker:
+        try:
+            status = await self._offloaded.with_nodes(seen.metadata, status)
+        except RetryableError as error:
+            raise ApiError(429, f"its nodes are offloaded, and {error}") from error
         workflow = await self._resolve(seen, status)
         prior_nodes = dict(_prior_nodes(status))
         if not status.phase:  # What `argo retry` or `argo resubmit --memoized` left unfinished is to run again.
@@ -125,6 +139,7 @@ class Intake:
             return self._workers.admit_again(earlier, WorkflowRetried(workflow, hidden | prior_nodes))
         if prior_nodes or earlier or workflow.uid in self._pods.owners_at_start:
             pods = await self._pods_of(workflow)
+            prior_nodes |= await answered_by_agent(self._api, workflow, status, pods)
             nodes = status.raw_nodes() if pods else {}
             restarts_pods = bool(workflow.settings.pod_restarts)
             check = AdoptionCheck(seen.metadata, nodes, prior_nodes, self._pods.vacancy, restarts_pods)
@@ -184,8 +199,6 @@ class Intake:
 
 
 def _prior_nodes(status: ParsedStatus) -> Iterator[tuple[str, PriorNode]]:
-    if status.offload_node_status_version:
-        raise _CannotTakeOver("its nodes are offloaded to Argo's database")
     now = wall_clock()
     return ((node.name, node.prior_node(now)) for node in map(parse_node_status, status.raw_nodes().values()))
 

@@ -18,6 +18,7 @@ from tiphys.controller.kube.references.artifact_repository import ArtifactReposi
 from tiphys.controller.kube.references.workflow_templates import read_referenced_templates
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, ParsedStatus, depth_checked
 from tiphys.controller.lint.analysis.template_refs import WorkflowTemplateName, WorkflowTemplates
+from tiphys.controller.model import names
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
@@ -40,14 +41,19 @@ class AdmissionResolver:
 
     async def resolve(self, metadata: dict[str, Any], raw_spec: Raw, status: ParsedStatus) -> WorkflowAdmitted:
         """Raises only a transient `ApiError`."""
-        try:
-            spec = depth_checked(msgspec.json.decode(raw_spec))
-        except PARSE_ERRORS:
-            spec = "nested too deeply to be read"
+        spec = _decoded(raw_spec)
         if reason := self._reason_to_wait(metadata, spec):
             raise ApiError(429, reason)
-        if not (mode := self._config_watcher.now.workflow_restrictions.template_referencing):
+        if not self._config_watcher.now.workflow_restrictions.template_referencing:
             await self._add_default_finalizers(metadata, spec)
+        return await self._restricted(metadata, spec, status)
+
+    async def preview(self, metadata: dict[str, Any], raw_spec: Raw, status: ParsedStatus) -> WorkflowAdmitted:
+        """As `resolve`, but it writes nothing and waits for nothing."""
+        return await self._restricted(metadata, _decoded(raw_spec), status)
+
+    async def _restricted(self, metadata: dict[str, Any], spec: Any, status: ParsedStatus) -> WorkflowAdmitted:
+        if not (mode := self._config_watcher.now.workflow_restrictions.template_referencing):
             return await self._gather(metadata, spec, status)
         if not (violation := violation_in(spec, self._config_watcher.environment.also_overridable)):
             # Whoever may write a Workflow may write its status, so nothing that is stored there was approved.
@@ -113,6 +119,8 @@ class AdmissionResolver:
             repository = ArtifactRepository({}, {})
             errors = [f"spec.artifactRepositoryRef: {error}"]
         settings = replace(config.applied_to(self._settings), limits_workflows=self._parallelism.limits(namespace))
+        if status.phase and (version := metadata.get("annotations", {}).get(names.POD_NAME_FORMAT_ANNOTATION)):
+            settings = replace(settings, pod_names="v1" if version == "v1" else "v2")  # The UI finds its pods by that.
         admitted = admission(
             {"metadata": metadata, "spec": spec},
             settings,
@@ -133,6 +141,13 @@ class AdmissionResolver:
         references = (each["artifactRepositoryRef"] for each in layers if "artifactRepositoryRef" in each)
         may_use_it = any(word in repr(layers) for word in ("artifact", "archive", "templateRef"))
         return await self._repositories.find(namespace, next(references, None), fresh=may_use_it)
+
+
+def _decoded(raw_spec: Raw) -> Any:
+    try:
+        return depth_checked(msgspec.json.decode(raw_spec))
+    except PARSE_ERRORS:
+        return "nested too deeply to be read"
 
 
 def _as_stored(templates: WorkflowTemplates, stored: dict[str, dict[str, Any]]) -> WorkflowTemplates:

@@ -8,8 +8,6 @@ from pathlib import Path
 
 import msgspec
 import yaml
-from aiohttp.helpers import get_env_proxy_for_url
-from yarl import URL
 
 from tiphys.controller.kube.client.api import Api, Credentials, Throttle
 from tiphys.controller.kube.client.errors import ApiError, NoCluster
@@ -22,6 +20,7 @@ from tiphys.controller.kube.client.lazy_import import (
     config,
 )
 from tiphys.controller.kube.client.rate_limit import RequestGate
+from tiphys.controller.proxies import proxy_for, split_credentials
 
 CALLS_AT_ONCE = 32  # Each connection holds about half a MiB of buffers.
 
@@ -38,13 +37,15 @@ class Cluster(msgspec.Struct):
 
 
 @contextlib.asynccontextmanager
-async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
-    """In a pod, its service account, unless KUBECONFIG is set. Anywhere else, the kubeconfig."""
+async def connect(
+    qps: float = 0, burst: int = 1, kubeconfig: str = "", context: str = "", namespace: str = ""
+) -> AsyncIterator[Cluster]:
+    """In a pod, its service account, unless a kubeconfig is named. Anywhere else, the kubeconfig."""
     configuration = Configuration()
     # Watches hold connections for good, so only the other calls are limited.
     configuration.connection_pool_maxsize = 0
     try:
-        namespace = await _load_credentials(configuration)
+        own_namespace = await _load_credentials(configuration, kubeconfig or os.environ.get("KUBECONFIG"), context)
         proxy_headers = _resolve_proxy(configuration)
         transport = RESTClientObject(configuration)
         # The API server would take a client certificate's word over a token's.
@@ -75,7 +76,7 @@ async def connect(qps: float = 0, burst: int = 1) -> AsyncIterator[Cluster]:
         yield Cluster(
             api=api_factory(transport, gate.throttle)(credentials),
             api_with=api_factory(anonymous, gate.throttle),
-            namespace=namespace,
+            namespace=namespace or own_namespace,
             gate=gate,
             lease_api=api_factory(transport, None)(credentials),
             idle_api=api_factory(transport, gate.wait_until_idle)(credentials),
@@ -88,20 +89,18 @@ def _resolve_proxy(configuration: Configuration) -> dict[str, str] | None:
     The password goes in the headers that this returns, since errors quote the proxy's URL.
     """
     configuration.trust_env = False
-    user = None
-    with contextlib.suppress(LookupError):
-        if not configuration.proxy:
-            proxy, user = get_env_proxy_for_url(URL(str(configuration.host)))
-            configuration.proxy = str(proxy)
-    return {"Authorization": user.encode()} if user else None  # aiohttp sends it as Proxy-Authorization.
+    proxy, headers = split_credentials(str(configuration.proxy or proxy_for(str(configuration.host))))
+    configuration.proxy = proxy or None
+    return headers
 
 
-async def _load_credentials(configuration: Configuration) -> str:
-    if SERVICE_HOST_ENV_NAME in os.environ and "KUBECONFIG" not in os.environ:
+async def _load_credentials(configuration: Configuration, file: str | None, context: str) -> str:
+    if SERVICE_HOST_ENV_NAME in os.environ and not (file or context):
         config.load_incluster_config(configuration)
         return Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
-    file = os.environ.get("KUBECONFIG")  # The library would use what it was when it was imported.
-    loader = await config.load_kube_config(file, client_configuration=configuration, persist_config=False)
+    loader = await config.load_kube_config(
+        file, context or None, client_configuration=configuration, persist_config=False
+    )
     if getattr(loader, "exec_plugin_expiry", None):
 
         async def renew(_: Configuration) -> None:

@@ -1,14 +1,16 @@
 """Listing in pages of a bounded size. The API server limits a page only by its number of objects, of 1.5 MB at most."""
 
 from collections.abc import AsyncIterator, Mapping
+from functools import partial
 
 import aiohttp
 import msgspec
 from msgspec import Raw, Struct
 
-from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.client.api import JSON, Api
 from tiphys.controller.kube.client.errors import ApiError
 
+ONLY_METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 PAGE_SIZE = 500
 PAGE_BYTES = 8 << 20
 
@@ -31,7 +33,8 @@ _decode_page = msgspec.json.Decoder(Page).decode
 class Pager:
     """Lists one collection page by page, so that no more than about `PAGE_BYTES` of it is in memory."""
 
-    def __init__(self, api: Api, path: str, selectors: Mapping[str, str]) -> None:
+    def __init__(self, api: Api, path: str, selectors: Mapping[str, str], only_metadata: bool = False) -> None:
+        self._accept = ONLY_METADATA_LIST if only_metadata else JSON
         self._api = api
         self._path = path
         self._selectors = dict(selectors)
@@ -46,7 +49,8 @@ class Pager:
 
     async def page(self, continue_token: str) -> Page:
         """A page that turns out too large is dropped, and a shorter one asked for."""
-        while not (body := await self._api.call("GET", self._path, query=self._query(continue_token), read=self._read)):
+        get = partial(self._api.call, "GET", self._path, accept=self._accept, read=self._read)
+        while not (body := await get(query=self._query(continue_token))):
             if self._limit == 1:
                 raise ApiError(502, "the API server's answer is empty")
             self._limit = max(self._limit // 8, 1)

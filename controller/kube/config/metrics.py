@@ -1,13 +1,10 @@
 """The ConfigMap's `metricsConfig`."""
 
-import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from tiphys.controller.durations import UNITS, UNITS_WITH_DAYS, parse_nanoseconds
-
-_WHOLE_DAYS = re.compile(r"[-+]?[0-9]+d")
+from tiphys.controller.durations import UNITS, ttl_nanoseconds
 
 
 class Modifier(Struct, rename="camel", frozen=True):
@@ -36,9 +33,8 @@ class MetricsConfig(Struct, rename="camel", frozen=True):
 
     @property
     def ttl(self) -> int:
-        """In milliseconds. To Go's syntax, Argo's TTL type adds a whole number of days, such as `2d`."""
-        units = UNITS_WITH_DAYS if _WHOLE_DAYS.fullmatch(self.metrics_ttl) else UNITS
+        """In milliseconds."""
         try:
-            return parse_nanoseconds(self.metrics_ttl or "0", units) // UNITS["ms"]
+            return ttl_nanoseconds(self.metrics_ttl) // UNITS["ms"]
         except ValueError as error:
             raise ValueError(f"metricsTTL {self.metrics_ttl!r} is not a duration") from error

@@ -2,11 +2,22 @@
 
 from dataclasses import dataclass
 
-from tiphys.controller.kube.config.guards import Environment
+from tiphys.controller.kube.config.environment import Environment
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.json_size import DEFAULT_MEMORY_LIMIT
 from tiphys.store.interface import Backend
 from tiphys.store.retention import RetentionPolicy
+
+DEFAULT_CONFIGMAP = "workflow-controller-configmap"
+
+
+@dataclass(frozen=True)
+class Kubeconfig:
+    """kubectl's flags of these names. Each is empty unless it is given."""
+
+    kubeconfig: str = ""
+    context: str = ""
+    namespace: str = ""
 
 
 @dataclass(frozen=True)
@@ -39,10 +50,12 @@ class Options:
     qps: float
     burst: int
     metrics_port: int | None
-    leader_election: bool
     allowed_registries: tuple[str, ...] = ()
     environment: Environment = Environment()  # noqa: RUF009
     memory_limit: int = DEFAULT_MEMORY_LIMIT
+    is_configmap_named: bool = False  # It is then waited for, if it is missing.
+    hand_back: bool = False
+    kubeconfig: Kubeconfig = Kubeconfig()
 
     @property
     def is_replica(self) -> bool:

@@ -8,10 +8,12 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct, field, inspect
 
+from tiphys.controller.argo_database.settings import Synchronization
 from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
 from tiphys.controller.durations import UNITS, parse_nanoseconds
-from tiphys.controller.kube.config.guards import IGNORED_FIELDS, Guards
+from tiphys.controller.kube.config.argo_settings import KEYS, Verdict
+from tiphys.controller.kube.config.guards import Guards
 from tiphys.controller.kube.config.metrics import MetricsConfig
 from tiphys.controller.kube.config.workflow_defaults import WorkflowDefaults, faults_in
 from tiphys.controller.model.events.codec import to_plain
@@ -69,6 +71,19 @@ class PodRestarts(_Part, frozen=True):
     max_restarts: _Count = 3
 
 
+class PodSpecLogStrategy(_Part, frozen=True):
+    failed_pod: bool = False
+    all_pods: bool = False
+
+
+class RetentionPolicy(_Part, frozen=True):
+    """How many finished Workflows of each phase to keep. As in Argo, one that is left out is 0."""
+
+    completed: _Count = 0
+    failed: _Count = 0
+    errored: _Count = 0
+
+
 class Config(Guards, frozen=True):
     """The controller's ConfigMap, with Argo's names and defaults."""
 
@@ -86,6 +101,10 @@ class Config(Guards, frozen=True):
     artifact_repository: dict[str, Any] = field(default_factory=dict)
     failed_pod_restart: PodRestarts = PodRestarts()
     pod_gc_delete_delay_duration: str = field(default="5s", name="podGCDeleteDelayDuration")
+    pod_gc_grace_period_seconds: _Count | None = field(default=None, name="podGCGracePeriodSeconds")
+    pod_spec_log_strategy: PodSpecLogStrategy = PodSpecLogStrategy()
+    retention_policy: RetentionPolicy | None = None
+    synchronization: Synchronization = Synchronization()
     initial_delay: str = "0s"
 
     @property
@@ -108,11 +127,13 @@ _GUARD_WORDS = {key.lower(): key for key in _GUARDS} | {
     "templatereferencing": "workflowRestrictions",
     **dict.fromkeys(("archive", "archivelabelselector"), "persistence"),
 }
+# A misspelt field in one of these would delete Workflows, or keep locks apart from other controllers'.
+_STRICT_KEYS = ("retentionPolicy", "synchronization")
 
 
 def config_in(data: dict[str, str]) -> tuple[Config, list[str]]:
-    """With the names of what it holds that has no effect. Raises `Broken`."""
-    config, unsupported = _converted(_document(data))
+    """With what it holds that Tiphys refuses or does not know, each starting with its name. Raises `Broken`."""
+    config, unsupported = _converted(document_in(data))
     if fault := next(_faults(config), None):
         raise Broken(fault)
     if "argoexec" in config.executor.image:  # As a ConfigMap that is taken over from Argo may well say.
@@ -124,8 +145,11 @@ def config_in(data: dict[str, str]) -> tuple[Config, list[str]]:
         unsupported.append("workflowDefaults.spec.suspend (so Workflows with no workflowTemplateRef do not start)")
     if config.kube_config is not None:
         unsupported.append("kubeConfig (so resource templates are refused)")
-    if config.persistence.archive:
-        unsupported.append("persistence.archive (so the Workflows that it covers are never deleted)")
+    if config.persistence.archive and not config.persistence.server:
+        unsupported.append("persistence.archive (there is no database, so the Workflows that it covers are kept)")
+    for key, database in (("persistence", config.persistence), ("synchronization", config.synchronization)):
+        if database.refusal:
+            unsupported.append(f"{key}.{database.refusal} (so what needs that database waits)")
     return config, unsupported
 
 
@@ -134,7 +158,7 @@ def with_guards_of(broken: dict[str, str], good: Config) -> tuple[Config, frozen
     unreadable = set[str]()
     for key, text in broken.items():
         try:
-            document = _document({key: text})
+            document = document_in({key: text})
         except Broken:
             document = None
         if not isinstance(document, dict):
@@ -169,12 +193,13 @@ def _converted(document: Any) -> tuple[Config, list[str]]:
     except msgspec.ValidationError as error:
         raise Broken(str(error).replace("`$.", "`")) from error
     for path in unsupported:
-        if (guard := _guard_meant_by(path.partition(".")[0])) and path.lower() not in IGNORED_FIELDS:
-            raise Broken(f"{path} is not a setting of Argo's, and may be a mistake in {guard}")
-    return config, unsupported
+        key = path.partition(".")[0]
+        if meant := _guard_meant_by(key) or (key in _STRICT_KEYS and key):
+            raise Broken(f"{path} is not a setting of Argo's, and may be a mistake in {meant}")
+    return config, [path for path in unsupported if path not in KEYS or KEYS[path].verdict is Verdict.REFUSED]
 
 
-def _document(data: dict[str, str]) -> Any:
+def document_in(data: dict[str, str]) -> Any:
     """Argo takes either a key for each setting, or all of them in one document under `config`."""
     if "config" not in data:
         return {key: _value(key, text) for key, text in data.items()}

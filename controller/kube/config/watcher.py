@@ -4,6 +4,7 @@ The last good one is kept with the log, for a controller or a replica that start
 """
 
 import logging
+from collections.abc import Awaitable, Callable
 
 import anyio
 import msgspec
@@ -11,11 +12,14 @@ from msgspec import Raw, Struct
 
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import ObjectIdentity
-from tiphys.controller.kube.config.guards import Environment
+from tiphys.controller.kube.config.environment import Environment
 from tiphys.controller.kube.config.schema import Broken, Config, config_in, has_guards, with_guards_of
 from tiphys.controller.service.backoff import Backoff
 from tiphys.store.capabilities import ConfigCopy, SavedConfig
 from tiphys.store.errors import LogUnavailable
+
+# Asked when there is no ConfigMap. It gives the reason why the defaults will not do, if there is one.
+WhyNeeded = Callable[[], Awaitable[str]]
 
 logger = logging.getLogger(__name__)
 
@@ -28,8 +32,11 @@ class _ConfigMap(Struct):
 class ConfigWatcher:
     """The `Watcher` of the ConfigMap. `now` is what is in force, and a broken or deleted ConfigMap lifts no guard."""
 
-    def __init__(self, name: str, environment: Environment | None = None, watched: str = "") -> None:
+    def __init__(
+        self, name: str, environment: Environment | None = None, watched: str = "", why_needed: WhyNeeded | None = None
+    ) -> None:
         """`watched` is the namespace that the flags name, which comes before the ConfigMap's."""
+        self._why_needed = why_needed
         self.now = Config()
         self.environment = environment or Environment()
         self._watched = watched
@@ -48,6 +55,11 @@ class ConfigWatcher:
     async def retry_saves(self) -> None:
         await self._copy.retry_saves()
 
+    async def until_changed(self, part: Callable[[Config], object]) -> None:
+        before = part(self.now)
+        while part(self.now) == before:
+            await self.replaced.wait()
+
     def serves(self, namespace: str) -> bool:
         return (self._watched or self.now.namespace) in ("", namespace)
 
@@ -63,6 +75,8 @@ class ConfigWatcher:
         elif (kept := self._copy.config) and has_guards(kept):
             logger.warning("ConfigMap %s has gone, and stays in force until another takes its place", self._name)
             self._replace(kept)
+        elif self._why_needed and (reason := await self._why_needed()):
+            logger.warning("nothing runs until there is a ConfigMap %s, since %s", self._name, reason)
         else:
             logger.info("ConfigMap %s: there is none, so the defaults are in force", self._name)
             await self._copy.save({}, 0)

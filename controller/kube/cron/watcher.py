@@ -122,6 +122,7 @@ class CronWorkflowWatcher:
         self._grace = grace
         self._memory = CronMemory(api, tasks, memory_limit)
         self._tracked: dict[str, _Tracked] = {}
+        self._at_start = set[str]()
         self._resumed: dict[str, CronJournal] = {}
         self._runs: dict[str, dict[str, cron.CronRunSeen]] = {}  # By the owner's `_key`, and by name.
         self._cron_watcher = _KeyedWatcher(lambda: set(self._tracked), self._cron_seen, self._cron_lost)
@@ -134,6 +135,7 @@ class CronWorkflowWatcher:
         self._tasks.start_soon(self._drop_unmanaged)
         self._tasks.start_soon(self._cron_watcher.run, self._api, cron_path(namespace), selector)
         await self._cron_watcher.caught_up.wait()
+        self._at_start = set(self._tracked)
         for journal in [self._resumed.pop(key) for key in self._resumed.keys() - self._tracked.keys()]:
             await journal.close(wall_clock())
         await self._run_watcher.run(self._api, workflow_path(namespace), f"{names.CRON_LABEL},{selector}")
@@ -221,7 +223,8 @@ class CronWorkflowWatcher:
                 definition = await found.definition()
                 seen = found.seen
                 runs = list(self._runs.get(_key(seen), ()))
-                opening = opening_of(seen.metadata, decode_plain(seen.status), definition, runs, wall_clock())
+                grace = self._grace if _key(seen) in self._at_start else 0
+                opening = opening_of(seen.metadata, decode_plain(seen.status), definition, runs, wall_clock(), grace)
                 return await CronJournal.begin(self._writer, opening, wall_clock())
             await backoff.wait()
 

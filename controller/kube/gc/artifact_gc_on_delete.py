@@ -10,6 +10,7 @@ from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
+from tiphys.controller.kube.database.offload import OffloadedNodes
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.guards.artifact_gc import check_gc_pods
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, ParsedStatus, parse_node_status, parse_status
@@ -36,7 +37,10 @@ class _Spec(msgspec.Struct):
 class ArtifactFinalizer:
     """Removes the artifactGC finalizer of a deleted Workflow, once the artifacts that are due have been deleted."""
 
-    def __init__(self, api: Api, log: GuardedReplay, config_watcher: ConfigWatcher, options: Options) -> None:
+    def __init__(
+        self, api: Api, log: GuardedReplay, offloaded: OffloadedNodes, config_watcher: ConfigWatcher, options: Options
+    ) -> None:
+        self._offloaded = offloaded
         self._api = api
         self._log = log
         self._config_watcher = config_watcher
@@ -81,6 +85,7 @@ class ArtifactFinalizer:
         """Those of pods that ran, since a cached node's artifacts are another workflow's."""
         if status.is_abridged and (state := await self._log.state_of(workflow.metadata["uid"])):
             return [n.outputs for n in state.nodes.values() if n.pod and n.outputs]
+        status = await self._offloaded.with_nodes(workflow.metadata, status)
         nodes = map(parse_node_status, status.raw_nodes().values())
         return [n.outputs for n in nodes if n.type == NodeType.POD and n.outputs and not n.memoization_status.hit]
 

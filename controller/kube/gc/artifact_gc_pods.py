@@ -17,6 +17,7 @@ from tiphys.controller.kube.pod_spec import helper_containers
 from tiphys.controller.kube.pod_spec.manifest import Manifest
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION
+from tiphys.controller.kube.pods.creation import PodCreator
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact, location_of
@@ -128,7 +129,7 @@ async def _find_or_create(api: Api, namespace: str, manifest: Manifest, believed
             return summarize_pod(found)
         await _remove_earlier_pod(api, path, found, manifest["metadata"]["ownerReferences"][0]["uid"])
     try:
-        made = await api.call("POST", pod_path(namespace), manifest, {"fieldValidation": "Strict"})
+        made = await PodCreator(api).create(namespace, manifest)
     except ApiError as error:
         if error.reason == "AlreadyExists":
             raise RetryableError(str(error)) from error

@@ -8,6 +8,7 @@ from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import ObjectMeta, decode_identity, decode_metadata, pod_path, workflow_path
 from tiphys.controller.kube.client.paging import Pager
+from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.annotations import DELETE_PODS_AT_ANNOTATION, annotated_time
 from tiphys.controller.kube.gc.delay_queue import DelayQueue
 from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION, POD_GC_LABEL, POD_GC_WITH_WORKFLOW
@@ -17,7 +18,8 @@ from tiphys.controller.model import names
 class ReleasedPodWatcher:
     """OnPodCompletion and OnPodSuccess: a `Watcher` of the pods that were released with a time for their deletion."""
 
-    def __init__(self, api: Api, deletions: DelayQueue) -> None:
+    def __init__(self, api: Api, deletions: DelayQueue, config_watcher: ConfigWatcher) -> None:
+        self._config_watcher = config_watcher
         self._api = api
         self._deletions = deletions
 
@@ -37,11 +39,12 @@ class ReleasedPodWatcher:
         if removed or pod.deletion_timestamp or due is None:
             self._deletions.drop(what)
         else:
-            deletion = partial(_delete_pod, self._api, pod.namespace, pod.name, pod.uid)
+            grace = self._config_watcher.now.pod_gc_grace_period_seconds
+            deletion = partial(_delete_pod, self._api, pod.namespace, pod.name, pod.uid, grace)
             self._deletions.plan(pod.namespace, what, due, deletion)
 
 
-async def delete_pods_of(api: Api, workflow: ObjectMeta) -> None:
+async def delete_pods_of(api: Api, workflow: ObjectMeta, grace: int | None) -> None:
     """OnWorkflowCompletion and OnWorkflowSuccess. It does nothing if the Workflow has changed since."""
     namespace = workflow.namespace
     query = {"labelSelector": f"{names.WORKFLOW_LABEL}={workflow.name},{POD_GC_LABEL}={POD_GC_WITH_WORKFLOW}"}
@@ -51,10 +54,11 @@ async def delete_pods_of(api: Api, workflow: ObjectMeta) -> None:
     raw = await api.find(path)
     if raw and decode_identity(raw).resource_version == workflow.resource_version:
         for pod in pods:
-            await _delete_pod(api, namespace, pod.name, pod.uid)
+            await _delete_pod(api, namespace, pod.name, pod.uid, grace)
         done = {"resourceVersion": workflow.resource_version, "annotations": {DELETE_PODS_AT_ANNOTATION: None}}
         await api.call_unless_gone("PATCH", path, {"metadata": done}, MERGE_PATCH)
 
 
-async def _delete_pod(api: Api, namespace: str, name: str, uid: str) -> None:
-    await api.call_unless_gone("DELETE", pod_path(namespace, name), {"preconditions": {"uid": uid}})
+async def _delete_pod(api: Api, namespace: str, name: str, uid: str, grace: int | None) -> None:
+    options = {"preconditions": {"uid": uid}} | ({} if grace is None else {"gracePeriodSeconds": grace})
+    await api.call_unless_gone("DELETE", pod_path(namespace, name), options)

@@ -12,7 +12,7 @@ from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import ObjectMeta
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.gc.annotations import TTL_ANNOTATION, TtlSpec, annotated_time
-from tiphys.controller.kube.guards.archive import PENDING, delete_finished
+from tiphys.controller.kube.guards.archive import delete_finished
 from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION
 from tiphys.controller.kube.status.parse import milliseconds
 from tiphys.controller.model import names
@@ -35,7 +35,7 @@ def expiry_time(metadata: ObjectMeta, raw: Raw) -> int | None:
     """By our plan, unless `ttlStrategy` has been edited since. A Workflow that Argo finished has only its spec."""
     annotations = metadata.annotations
     archiving = metadata.labels.get(names.ARCHIVING_LABEL)
-    if archiving == PENDING:
+    if archiving == names.ARCHIVING_PENDING:
         return None
     is_planned = names.HEAD_ANNOTATION in annotations or (archiving and DELETE_AT_ANNOTATION in annotations)
     with contextlib.suppress(msgspec.DecodeError):

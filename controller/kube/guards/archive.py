@@ -1,4 +1,4 @@
-"""Keeping the Workflows that are to be archived. Tiphys has no archive, so they stay until something else has one.
+"""Keeping the Workflows that are to be archived. They stay until their label says that they have been.
 
 Every deletion of a Workflow by the controller goes through `delete_finished`.
 """
@@ -7,30 +7,29 @@ from typing import Any
 
 import msgspec
 
+from tiphys.controller.argo_database.settings import Persistence
 from tiphys.controller.engine.policies.garbage_collection import selects
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import decode_workflow, workflow_path
-from tiphys.controller.kube.config.guards import Persistence
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.pod_spec.manifest import DELETE_AT_ANNOTATION
-from tiphys.controller.model.names import ARCHIVING_LABEL
+from tiphys.controller.model.names import ARCHIVING_DONE, ARCHIVING_LABEL, ARCHIVING_PENDING
 from tiphys.controller.service.runtime import RetryableError
 from tiphys.controller.service.workers.pool import wall_clock
 
-PENDING = "Pending"
-_ARCHIVED = ("Archived", "Persisted")
+_ARCHIVED = (ARCHIVING_DONE, "Persisted")
 
 
 def archive_mark(persistence: Persistence, labels: dict[str, str]) -> dict[str, str]:
     """The label for a finished Workflow that has these, as Argo gives it."""
     is_wanted = persistence.archive and selects(msgspec.to_builtins(persistence.archive_label_selector), labels)
-    return {ARCHIVING_LABEL: PENDING} if is_wanted else {}
+    return {ARCHIVING_LABEL: ARCHIVING_PENDING} if is_wanted else {}
 
 
 def awaits_archive(persistence: Persistence, labels: dict[str, str]) -> bool:
     status = labels.get(ARCHIVING_LABEL)
-    return status == PENDING or (status not in _ARCHIVED and bool(archive_mark(persistence, labels)))
+    return status == ARCHIVING_PENDING or (status not in _ARCHIVED and bool(archive_mark(persistence, labels)))
 
 
 async def delete_finished(api: Api, config_watcher: ConfigWatcher, metadata: dict[str, Any]) -> None:
@@ -51,8 +50,8 @@ async def delete_finished(api: Api, config_watcher: ConfigWatcher, metadata: dic
     now = wall_clock()
     planned = annotations.get(DELETE_AT_ANNOTATION, "")[:20]
     is_due = planned.isdecimal() and int(planned) <= now
-    if not is_due or labels.get(ARCHIVING_LABEL) != PENDING:
-        marks = {"labels": {ARCHIVING_LABEL: PENDING}, "annotations": {DELETE_AT_ANNOTATION: str(now)}}
+    if not is_due or labels.get(ARCHIVING_LABEL) != ARCHIVING_PENDING:
+        marks = {"labels": {ARCHIVING_LABEL: ARCHIVING_PENDING}, "annotations": {DELETE_AT_ANNOTATION: str(now)}}
         await api.call("PATCH", path, {"metadata": version | marks}, content_type=MERGE_PATCH)
 
 

@@ -83,8 +83,10 @@ class Enforcer:
         if not status_update.status.finished_at:
             return status_update
         ending = {names.PHASE_LABEL: status_update.status.phase, names.COMPLETED_LABEL: "true"}
-        mark = archive_mark(self._config_watcher.now.persistence, workflow.labels | status_update.labels | ending)
-        return replace(status_update, labels=status_update.labels | mark)
+        persistence = self._config_watcher.now.persistence
+        mark = archive_mark(persistence, workflow.labels | status_update.labels | ending)
+        held = (names.ARCHIVE_FINALIZER,) if mark and persistence.server else ()
+        return replace(status_update, labels=status_update.labels | mark, finalizers=(*status_update.finalizers, *held))
 
     async def _check(self, effect_request: EffectRequest) -> None:
         worker = self._workers.running.get(effect_request.workflow.uid)

@@ -8,10 +8,13 @@ import contextlib
 import socket
 from collections.abc import AsyncIterator, Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
+
+from tiphys.controller.proxies import proxy_for, split_credentials
 
 _OFF_LIMITS = [
     ip_network(block)
@@ -78,13 +81,30 @@ class _CheckedResolver(AbstractResolver):
 class RegistryAccess:
     """Chooses the HTTP session for each request to a registry, which decides the addresses that it may reach."""
 
-    def __init__(self, checked: aiohttp.ClientSession, unchecked: aiohttp.ClientSession, listed: Iterable[str]) -> None:
+    def __init__(
+        self,
+        checked: aiohttp.ClientSession,
+        unchecked: aiohttp.ClientSession,
+        resolver: AbstractResolver,
+        listed: Iterable[str],
+    ) -> None:
+        self._resolver = _CheckedResolver(resolver)
         self._checked = checked
         self._unchecked = unchecked
         self._listed = set(map(origin_of, listed))
 
-    def session_for(self, registry: str, url: URL) -> aiohttp.ClientSession:
-        """For a request on behalf of `registry`. It, or the request, raises `OffLimits`."""
+    async def request(self, registry: str, method: str, url: URL, **options: Any) -> aiohttp.ClientResponse:
+        """On behalf of `registry`. Raises `OffLimits`."""
+        session = self._session_for(registry, url)
+        proxy, login = split_credentials(proxy_for(str(url)))
+        if not proxy:
+            return await session.request(method, url, **options)
+        if session is self._checked:
+            with contextlib.suppress(OSError):  # Often only the proxy can resolve it, and then its own rules apply.
+                await self._resolver.resolve(url.raw_host or "", url.port or 0, socket.AF_UNSPEC)
+        return await self._unchecked.request(method, url, proxy=proxy, proxy_headers=login, **options)
+
+    def _session_for(self, registry: str, url: URL) -> aiohttp.ClientSession:
         host = url.raw_host or ""
         is_listed = (host, url.port) in self._listed or (url.is_default_port() and (host, None) in self._listed)
         if is_listed and origin_of(registry) in self._listed:
@@ -107,4 +127,4 @@ async def registry_access(
 
     resolver = resolver or aiohttp.ThreadedResolver()
     async with session(_CheckedResolver(resolver)) as checked, session(resolver) as unchecked:
-        yield RegistryAccess(checked, unchecked, listed)
+        yield RegistryAccess(checked, unchecked, resolver, listed)

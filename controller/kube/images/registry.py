@@ -353,10 +353,9 @@ class _RegistrySession:
         headers = {"Accept": ", ".join((*_MANIFEST_TYPES, "*/*"))}
         if authorization:
             headers["Authorization"] = authorization
-        request = self._http.session_for(self._reference.registry, url).request(
-            "POST" if form else "GET", url, headers=headers, data=form, allow_redirects=False, raise_for_status=False
-        )
-        async with request as response:
+        options = {"headers": headers, "data": form, "allow_redirects": False, "raise_for_status": False}
+        method = "POST" if form else "GET"
+        async with await self._http.request(self._reference.registry, method, url, **options) as response:
             return _Reply(url, response.status, response.headers, await _bounded_body(response))
 
 

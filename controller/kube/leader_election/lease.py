@@ -38,6 +38,8 @@ ATTEMPT_SECONDS = 5.0  # The timeout of one attempt to acquire or renew.
 
 Progress = Callable[[], Awaitable[tuple[int, int]]]  # Reads how far the log has got.
 StandBy = Callable[[str], None]  # Is told what a standby is waiting for.
+# Asked before a free Lease is taken, with whether it has been ours all along. Gives what to wait for, if anything.
+Obstacle = Callable[[bool], Awaitable[str]]
 
 logger = logging.getLogger(__name__)
 
@@ -63,20 +65,53 @@ async def retry_until_acquired(name: str, attempt: Callable[[], Awaitable[bool]]
 
 
 async def acquire_when_free(
-    leases: Leases, name: str, identity: str, take: Callable[[LeaseObject], Awaitable[None]], stand_by: StandBy
+    leases: Leases,
+    name: str,
+    identity: str,
+    take: Callable[[LeaseObject], Awaitable[None]],
+    stand_by: StandBy,
+    obstacle: Obstacle,
 ) -> None:
-    """Stand by until the Lease is released, expired or already `identity`'s, and then `take` it."""
-    expiry = ExpiryObserver()
+    """Stand by until the Lease is released, expired or already `identity`'s, and then `take` it.
 
-    async def attempt() -> bool:
-        lease = await leases.read(name)
-        if not _is_free(lease, identity, expiry):
-            stand_by(f"the Lease {name}, which {lease.spec.holder_identity} holds")
-            return False
-        await take(lease)
+    An obstacle is waited out first, since a standby of Argo's that could not get the Lease would leave nobody at work.
+    """
+    expiry = ExpiryObserver()
+    found = LeaseObject({})
+    is_taken = False
+
+    async def is_free() -> bool:
+        nonlocal found
+        found = await leases.read(name)
+        if not (free := _is_free(found, identity, expiry)):
+            stand_by(f"the Lease {name}, which {found.spec.holder_identity} holds")
+        return free
+
+    async def take_if_free() -> bool:
+        nonlocal is_taken
+        if await is_free():
+            await take(found)
+            is_taken = True
         return True
 
-    await retry_until_acquired(name, attempt)
+    while not is_taken:
+        await retry_until_acquired(name, is_free)
+        await wait_out(obstacle, stand_by, found.was_just_renewed_by(identity, LEASE_SECONDS))
+        await retry_until_acquired(name, take_if_free)
+
+
+async def wait_out(obstacle: Obstacle, stand_by: StandBy, is_resuming: bool = False) -> None:
+    said = ""
+    while reason := await obstacle(is_resuming and not said):
+        stand_by(reason)
+        if reason != said:
+            logger.warning("standing by: waiting for %s", reason)
+        said = reason
+        await anyio.sleep(RETRY_SECONDS)
+
+
+async def no_obstacle(_is_resuming: bool) -> str:
+    return ""
 
 
 def _is_free(lease: LeaseObject, identity: str, expiry: ExpiryObserver) -> bool:
@@ -96,7 +131,7 @@ class LeaseHolder(ABC):
         self._renew_now = anyio.Event()
 
     @abstractmethod
-    async def _acquire(self, stand_by: StandBy) -> float:
+    async def _acquire(self, stand_by: StandBy, obstacle: Obstacle) -> float:
         """Gives the seconds until the first renewal."""
 
     @abstractmethod
@@ -111,11 +146,11 @@ class LeaseHolder(ABC):
     def _warn_not_renewed(self, problem: str) -> None: ...
 
     @contextlib.asynccontextmanager
-    async def held(self, stand_by: StandBy) -> AsyncIterator[None]:
+    async def held(self, stand_by: StandBy, obstacle: Obstacle = no_obstacle) -> AsyncIterator[None]:
         """Wait for it as a standby. The block is cancelled, and `LeaseLost` raised, if someone else takes it."""
         self._gate.allow_writes(until=0)
         try:
-            delay = await self._acquire(stand_by)
+            delay = await self._acquire(stand_by, obstacle)
             async with anyio.create_task_group() as renewals:
                 renewals.start_soon(self._keep_renewing, delay)
                 yield
@@ -165,8 +200,8 @@ class Lease(LeaseHolder):
         self._renew_now.set()
         await self._watermark_written.wait()
 
-    async def _acquire(self, stand_by: StandBy) -> float:
-        await acquire_when_free(self._leases, self.name, self._identity, self._take, stand_by)
+    async def _acquire(self, stand_by: StandBy, obstacle: Obstacle) -> float:
+        await acquire_when_free(self._leases, self.name, self._identity, self._take, stand_by, obstacle)
         return RENEW_SECONDS
 
     async def _take(self, lease: LeaseObject) -> None:

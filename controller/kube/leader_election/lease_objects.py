@@ -58,6 +58,10 @@ class LeaseObject(Struct):
         words = (watermark.identity, transitions, *watermark.progress) if watermark else ()
         self.annotations[_LOG_ANNOTATION] = " ".join(map(str, words))
 
+    def was_just_renewed_by(self, identity: str, seconds: float) -> bool:
+        renewed = self.spec.renew_time if self.spec.holder_identity == identity else None
+        return renewed is not None and time.time() - datetime.fromisoformat(renewed).timestamp() < seconds
+
     def transitions_for(self, identity: str) -> int:
         changes_hands = self.exists and self.spec.holder_identity != identity
         return self.spec.lease_transitions + (1 if changes_hands else 0)

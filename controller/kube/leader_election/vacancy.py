@@ -48,6 +48,14 @@ def last_writes(metadata: dict[str, Any]) -> dict[str, int]:
     return dict(sorted(((each.manager, time_of(each.time)) for each in writers if each.time), key=lambda pair: pair[1]))
 
 
+def is_last_written_by_argo(metadata: dict[str, Any]) -> bool:
+    """Anyone who may write the object can make it seem so."""
+    if not any(each.get("manager") == ARGO_MANAGER for each in metadata.get("managedFields") or ()):
+        return False
+    writes = last_writes(metadata)
+    return writes.get(ARGO_MANAGER, 0) > writes.get(TIPHYS_MANAGER, 0)
+
+
 def vacancy_between(found: LeaseObject, taken: LeaseObject, progress: tuple[int, int]) -> Vacancy:
     """Only after Tiphys. Argo is often run with no leader election, and an old Lease then says nothing."""
     if not (watermark := found.watermark) or not (renewed := last_writes(found.metadata).get(TIPHYS_MANAGER)):

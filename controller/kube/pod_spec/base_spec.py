@@ -14,12 +14,12 @@ from tiphys.controller.kube.pod_spec import helper_containers, input_artifacts
 from tiphys.controller.kube.pod_spec.long_arguments import has_long_arguments
 from tiphys.controller.kube.pod_spec.pod_spec_patch import patched
 from tiphys.controller.kube.pod_spec.wrapping import ExecutorUse, executor_use
-from tiphys.controller.model.pods import INIT, MAIN, WAIT, PodRequest
+from tiphys.controller.model import windows
+from tiphys.controller.model.pods import INIT, MAIN, WAIT, HelperAction, PodRequest
 from tiphys.controller.model.spec.merge import merged
 from tiphys.controller.service.runtime import TerminalError
 
 _Object = dict[str, Any]
-_REQUIRED_AFFINITY = "requiredDuringSchedulingIgnoredDuringExecution"
 _HELPERS = {"initContainers": INIT, "containers": WAIT}
 # Argo's pods may have these, so a patch may mount or change them.
 _ARGO_VOLUMES = ("var-run-argo", "tmp-dir-argo", "argo-staging", "input-artifacts")
@@ -113,17 +113,32 @@ def draft_of(pod_request: PodRequest, config: Config, options: Options) -> Draft
     input_artifacts.add_volume(spec, pod_request)
     spec = {kind: [] for kind in _HELPERS} | patched(spec, pod_request.patches)
     use = executor_use(pod_request, spec)
-    prefers_wrapper = _is_for_linux(spec) and (use.could_tell or any(map(has_long_arguments, spec["containers"])))
-    return Draft(pod_request, spec, use, options.always_wrap, prefers_wrapper, mirrors)
+    is_for_linux = not windows.may_be_for_windows(spec)
+    prefers_wrapper = is_for_linux and (use.could_tell or any(map(has_long_arguments, spec["containers"])))
+    draft = Draft(pod_request, spec, use, options.always_wrap and is_for_linux, prefers_wrapper, mirrors)
+    if not is_for_linux and windows.is_for_windows(spec):
+        _refuse_helpers(draft)
+        if pod_request.helper_action:  # It is only a dry run, which `os` would fail over our securityContext.
+            spec.pop("os", None)
+    return draft
 
 
-def _is_for_linux(spec: _Object) -> bool:
-    """The wrapper runs on nothing else."""
-    required = ((spec.get("affinity") or {}).get("nodeAffinity") or {}).get(_REQUIRED_AFFINITY) or {}
-    rules = (rule for term in required.get("nodeSelectorTerms") or () for rule in term.get("matchExpressions") or ())
-    wanted = [rule for rule in rules if rule.get("operator") in ("In", "Exists")]
-    placement = [spec.get(field) for field in ("os", "nodeSelector", "runtimeClassName", "tolerations")]
-    return "windows" not in repr([placement, wanted]).lower()
+def _refuse_helpers(draft: Draft) -> None:
+    pod_request = draft.pod_request
+    needs = {
+        "`script`": pod_request.script is not None,
+        "`containerSet`": pod_request.members,
+        "`sidecars`": draft.sidecars,
+        "input artifacts": pod_request.inputs,
+        "output artifacts": pod_request.artifacts,
+        "output parameters": pod_request.output_paths,
+        "a `result` that is read": pod_request.capture_result,
+        "`archiveLogs`": pod_request.logs,
+        "ARGO_TEMPLATE": pod_request.template,
+        "`http`, `data` or `manifestFrom`": pod_request.helper_action and pod_request.helper_action != HelperAction(),
+    }
+    if refusal := windows.refusal_of(needs):
+        raise TerminalError(refusal)
 
 
 def _containers(spec: _Object) -> list[_Object]:

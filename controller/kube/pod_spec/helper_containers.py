@@ -17,6 +17,12 @@ _FILE_CAPABILITIES = ["DAC_OVERRIDE", "FOWNER"]
 _Object = dict[str, Any]
 
 
+class HelperContext(_Object):
+    """A helper's securityContext, with `fallbacks` for a cluster that chooses each pod's user, as OpenShift does."""
+
+    fallbacks: tuple[_Object, ...] = ()
+
+
 def new_container(name: str, options: Options, executor: ExecutorConfig) -> _Object:
     given = {"resources": executor.resources, "env": executor.env, "securityContext": executor.security_context}
     return {
@@ -40,15 +46,17 @@ def set_security_context(helper: _Object, pod: _Object, executor: ExecutorConfig
     user = identity.get("runAsUser", 0 if may_be_root else _HELPER_USER)
     if not (user or may_be_root or "runAsUser" in own):
         user = _HELPER_USER
-    helper["securityContext"] = {
-        **identity,
-        "runAsNonRoot": user != 0,
-        "runAsUser": user,
+    least = identity | {
         "allowPrivilegeEscalation": False,
         "readOnlyRootFilesystem": True,
-        "capabilities": {"drop": ["ALL"]} | ({} if user else {"add": _FILE_CAPABILITIES}),
-        "seccompProfile": {"type": "RuntimeDefault"},
-    } | own
+        "capabilities": {"drop": ["ALL"]},
+    }
+    confined = least | {"runAsNonRoot": identity.get("runAsUser") != 0, "seccompProfile": {"type": "RuntimeDefault"}}
+    capabilities = {} if user else {"capabilities": {"drop": ["ALL"], "add": _FILE_CAPABILITIES}}
+    context = HelperContext(confined | {"runAsNonRoot": user != 0, "runAsUser": user} | capabilities | own)
+    # The least comes first: OpenShift's `anyuid` allows no seccomp profile, so one would cost the step that constraint.
+    context.fallbacks = least | own, confined | own
+    helper["securityContext"] = context
 
 
 def can_read_for(container: _Object, helper: _Object, pod: _Object) -> bool:

@@ -10,7 +10,7 @@ from tiphys.controller.kube.pod_spec import helper_containers, long_arguments, s
 from tiphys.controller.kube.pod_spec.artifact_paths import ArtifactPaths
 from tiphys.controller.kube.pod_spec.base_spec import Draft
 from tiphys.controller.kube.shard_key import SHARD_LABEL, shard_of
-from tiphys.controller.model import names
+from tiphys.controller.model import names, windows
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.pods import INIT, MAIN, MAX_ARGUMENT_BYTES, WAIT
@@ -31,6 +31,7 @@ DELETE_AT_ANNOTATION = "tiphys.dev/delete-at"
 _ALL_MESSAGES_BYTES = 12288
 _MAX_INJECTED_CONTAINERS = 8
 _DEFAULT_GRACE_SECONDS = 30
+_AGENT_CA_SECRET = "argo-workflows-agent-ca-certificates"
 _SHARED = {"name": "var-run-argo", "mountPath": protocol.SHARED_DIR}
 _STAGING = {"name": "argo-staging", "mountPath": protocol.SCRIPT_DIR}
 _TEMPLATE_PATH = f"{protocol.SHARED_DIR}/template"
@@ -89,7 +90,7 @@ def manifest_for(
         _add_helper_action(draft, effect_request.workflow, options, executor)
     else:
         _add_helpers(draft, effect_request.workflow, executor)
-    if not draft.wrapped and not draft.spec.get("hostPID"):
+    if not (draft.wrapped or draft.spec.get("hostPID") or windows.may_be_for_windows(draft.spec)):
         # Process 1 ignores SIGTERM unless it has a handler, and would sit out its whole grace period.
         draft.spec.setdefault("shareProcessNamespace", True)
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": draft.finished()}
@@ -107,6 +108,9 @@ def _add_helper_action(draft: Draft, workflow: WorkflowAdmitted, options: Option
     helper_containers.set_security_context(draft.main, draft.spec, executor)
     plan = {**task, **_add_route(draft, draft.main, workflow)}
     helper_containers.run_python(draft.main, draft.spec, "task", plan, task.values())
+    if "request" in task:
+        source = {"secret": {"secretName": _AGENT_CA_SECRET, "optional": True}}
+        helper_containers.add_private_volume(draft.main, draft.spec, "authorities", source, protocol.AGENT_CA_DIR)
 
 
 def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: ExecutorConfig) -> None:

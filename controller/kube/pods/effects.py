@@ -29,9 +29,11 @@ from tiphys.controller.kube.pod_spec.manifest import (
 )
 from tiphys.controller.kube.pod_spec.signatures import KeyPublisher
 from tiphys.controller.kube.pods import stop as pod_stop
+from tiphys.controller.kube.pods.creation import PodCreator
 from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.kube.pods.rate_limit import PodRateLimiter
+from tiphys.controller.kube.pods.spec_log import log_pod_spec
 from tiphys.controller.kube.pods.watcher import PodWatcher, TrackedPod, key_of
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.events.locks import HeldLocks
@@ -79,6 +81,7 @@ class PodManager:
         )
         self._api = api
         self._entrypoints = entrypoints
+        self._creator = PodCreator(api)
         self._keys = KeyPublisher(api)
         self._config_watcher = config_watcher
         self._options = options
@@ -179,10 +182,9 @@ class PodManager:
         # Under a full quota a duplicate is answered 403, not 409, so the only way to know is to look.
         if tracked.in_doubt and await self._already_created(tracked):
             return
-        path = pod_path(tracked.effect_request.workflow.namespace)
         try:
             with tracked.being_created():
-                made = await self._api.call("POST", path, manifest, {"fieldValidation": "Strict"})
+                made = await self._creator.create(tracked.effect_request.workflow.namespace, manifest)
         except ApiError as error:
             if error.reason != "AlreadyExists" or not await self._already_created(tracked):
                 raise
@@ -254,6 +256,7 @@ class PodManager:
         ):
             logger.info("pod %s still runs under a lock, so it is released once it has stopped", tracked.path)
         elif tracked and tracked.uid:
+            await log_pod_spec(self._api, tracked.path, self._config_watcher.now.pod_spec_log_strategy)
             if tracked.report:
                 await tracked.report.delete(self._api)
             tracked.watched = False  # It is about to leave the watch, which is no reason to look for it.

@@ -21,7 +21,7 @@ from tiphys.controller.kube.pod_spec.manifest import LOCKS_ANNOTATION
 from tiphys.controller.kube.pods.parse import ApiPod, summarize_pod
 from tiphys.controller.kube.pods.stop import any_may_be_running
 from tiphys.controller.kube.status.parse import PARSE_ERRORS
-from tiphys.controller.model.events.locks import HeldLocks, Lock, LockKind, LockRequest, LocksRequested
+from tiphys.controller.model.events.locks import DATABASE, HeldLocks, Lock, LockKind, LockRequest, LocksRequested
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
@@ -67,6 +67,10 @@ def _held(holding: _Holding) -> Iterator[tuple[Lock, str]]:
     match (holding.mutex or holding.semaphore).split("/", 2):
         case namespace, LockKind.MUTEX, name:
             yield Lock(LockKind.MUTEX, namespace, name), holding.holder
+        case namespace, kind, name if kind == DATABASE and holding.mutex:
+            yield Lock(LockKind.DATABASE_MUTEX, namespace, name), holding.holder
+        case namespace, kind, name if kind == DATABASE:
+            yield from ((Lock(LockKind.DATABASE_SEMAPHORE, namespace, name), holder) for holder in holding.holders)
         case namespace, LockKind.SEMAPHORE, source:
             name, _, key = source.partition("/")
             yield from ((Lock(LockKind.SEMAPHORE, namespace, name, key), holder) for holder in holding.holders)

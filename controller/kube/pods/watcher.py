@@ -27,6 +27,7 @@ from tiphys.controller.kube.pods.logs import last_output, printed_progress
 from tiphys.controller.kube.pods.outputs import OutputReport, OutputsUnavailable, has_report
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.model.events.workflow import PodGone, PodObserved
+from tiphys.controller.model.names import COMPLETED_LABEL
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.error_boundary import with_error_boundary
 from tiphys.controller.service.runtime import EffectRequest
@@ -144,6 +145,11 @@ class PodWatcher:
     def track(self, effect_request: EffectRequest) -> TrackedPod:
         new = TrackedPod(effect_request, effect_request.adopted or None)
         return self.tracked.setdefault(key_of(effect_request), new)
+
+    def follow(self, tracked: TrackedPod, pod: ApiPod) -> None:
+        """Submit a pod that was read directly, and poll it from now on if it is outside the watch."""
+        if self.on_update(tracked, pod) and pod.metadata.labels.get(COMPLETED_LABEL) != "false":
+            self._start_polling(tracked, after_gap=False)
 
     def forget(self, uid: str) -> None:
         for key in [key for key, each in self.tracked.items() if each.uid == uid]:

@@ -12,11 +12,12 @@ from msgspec.structs import replace
 
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
-from tiphys.controller.kube.client.objects import ObjectMeta, pod_path
+from tiphys.controller.kube.client.objects import ObjectMeta
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.pod_spec.base_spec import draft_of
 from tiphys.controller.kube.pod_spec.manifest import Manifest, manifest_for
+from tiphys.controller.kube.pods.creation import PodCreator
 from tiphys.controller.model import names
 from tiphys.controller.model.pods import MAIN, HelperAction, PodRequest
 from tiphys.controller.model.resources import ResourceRequest
@@ -142,9 +143,8 @@ class DryRuns:
 
 async def submit_pod(api: Api, effect_request: EffectRequest, manifest: Manifest, dry_run: bool = False) -> bytes:
     """Raises `NotAdmitted`, or a transient `ApiError`."""
-    query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
     try:
-        return await api.call("POST", pod_path(effect_request.workflow.namespace), manifest, query)
+        return await PodCreator(api).create(effect_request.workflow.namespace, manifest, dry_run)
     except ApiError as error:
         if error.retryable:  # As a pod would, it waits for quota.
             raise ApiError(429, str(error), sent=False) from error

@@ -13,7 +13,7 @@ from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.status.estimates import baseline_key
 
 MAX_ESTIMATED_NODES = 5000  # Every run logs them, in about 15 bytes each.
-_MAX_SECONDS = 2**31 - 1  # Argo Server sends the field as an int32.
+MAX_SECONDS = 2**31 - 1  # Argo Server sends the field as an int32.
 
 
 class _Node(Struct, rename="camel", gc=False):
@@ -43,4 +43,4 @@ def _seconds(timed: ParsedStatus | _Node) -> int:
     if not (timed.started_at and timed.finished_at):
         return 0
     seconds = int(timed.finished_at.timestamp() - timed.started_at.timestamp())
-    return seconds if 0 < seconds <= _MAX_SECONDS else 0
+    return seconds if 0 < seconds <= MAX_SECONDS else 0

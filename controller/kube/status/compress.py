@@ -2,6 +2,9 @@
 
 import base64
 import gzip
+import logging
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
 
 import anyio.to_thread
 from msgspec.structs import replace
@@ -12,14 +15,32 @@ from tiphys.controller.model.json_size import MAX_DECODED_BYTES, decoded_size
 from tiphys.controller.model.phases import UNFINISHED, UNSUCCESSFUL, NodeType
 from tiphys.controller.model.status.templates import stored_key
 from tiphys.controller.model.status.workflow import NodeStatus, Status
+from tiphys.controller.service.runtime import RetryableError, TerminalError
 
-MAX_WORKFLOW_BYTES = 1 << 20
 _MIN_STATUS_BYTES = 64 << 10
 
+logger = logging.getLogger(__name__)
 
-async def encode_to_fit(status: Status, other_bytes: int) -> bytes:
-    """The status as JSON: whole if it fits beside the rest of the Workflow, else compressed, else abridged."""
-    available = max(MAX_WORKFLOW_BYTES - other_bytes, _MIN_STATUS_BYTES)
+
+class Offload(NamedTuple):
+    save: Callable[[bytes], Awaitable[str]]  # Gives the version. Raises `RetryableError` or `TerminalError`.
+    always: bool = False
+    may_wait: bool = False  # For the database, rather than be abridged.
+
+
+class SizeLimit(NamedTuple):
+    available: int  # The bytes that the rest of the Workflow leaves.
+    offload: Offload | None = None
+
+
+async def encode_to_fit(status: Status, limit: SizeLimit) -> bytes:
+    """The status as JSON: whole if it fits, else compressed, else offloaded, else abridged.
+
+    Raises `RetryableError` if the offload `may_wait`.
+    """
+    available, offload = max(limit.available, _MIN_STATUS_BYTES), limit.offload
+    if offload and offload.always and (text := await _offloaded(status, available, offload._replace(may_wait=False))):
+        return text
     whole = to_json(status)
     if len(whole) <= available:
         return whole
@@ -29,6 +50,10 @@ async def encode_to_fit(status: Status, other_bytes: int) -> bytes:
     if len(to_json(replace(status, nodes={}))) > available // 2:
         status = _without_unused_templates(status)
     while True:
+        if excess > 1 and offload:
+            if text := await _offloaded(status, available, offload):
+                return text
+            offload = None
         if excess > 1:
             kept = _most_important(kept, int(len(kept) * 0.8 / excess))
         compressed, excess = await anyio.to_thread.run_sync(_compressed, kept)
@@ -40,15 +65,37 @@ async def encode_to_fit(status: Status, other_bytes: int) -> bytes:
             return text
 
 
+async def _offloaded(status: Status, available: int, offload: Offload) -> bytes:
+    """Empty if it cannot be done, or if a retry or an adoption could not read the nodes back."""
+    nodes = to_json(status.nodes)
+    if not 0 < len(status.nodes) <= MAX_NODES or _excess(nodes) > 1:
+        return b""
+    try:
+        version = await offload.save(nodes)
+    except RetryableError:
+        if offload.may_wait:
+            raise
+        return b""
+    except TerminalError as error:
+        logger.warning("the nodes cannot be offloaded: %s", error)
+        return b""
+    text = to_json(replace(status, nodes={}, offload_node_status_version=version))
+    return text if len(text) <= available else b""
+
+
 def _without_unused_templates(status: Status) -> Status:
     used = {stored_key(node.template_scope, node.template_name, node.template_ref) for node in status.nodes.values()}
     return replace(status, stored_templates={key: each for key, each in status.stored_templates.items() if key in used})
 
 
 def _compressed(nodes: dict[str, NodeStatus]) -> tuple[bytes, float]:
-    """And how many times larger they are than what a retry or an adoption would read back."""
     json = to_json(nodes)
-    return gzip.compress(json, 4), max(len(json) / MAX_NODES_BYTES, decoded_size(json) / MAX_DECODED_BYTES)
+    return gzip.compress(json, 4), _excess(json)
+
+
+def _excess(nodes: bytes) -> float:
+    """How many times larger they are than what a retry or an adoption would read back."""
+    return max(len(nodes) / MAX_NODES_BYTES, decoded_size(nodes) / MAX_DECODED_BYTES)
 
 
 def _marked_abridged(status: Status, shown: int, total: int) -> Status:

@@ -116,9 +116,13 @@ def decompressed(data: bytes) -> dict[str, Raw]:
         raise ValueError(
             f"compressedNodes is damaged, or over the limit of {MAX_NODES_BYTES >> 20} MiB: {error}"
         ) from None
-    check_decodable(json, "compressedNodes")
-    if len(nodes := msgspec.json.decode(json, type=dict[str, Raw])) > MAX_NODES:
-        raise ValueError(f"compressedNodes has more than the limit of {MAX_NODES} nodes")
+    return decoded_nodes(json, "compressedNodes")
+
+
+def decoded_nodes(json: bytes, field: str) -> dict[str, Raw]:
+    check_decodable(json, field)
+    if len(nodes := msgspec.json.decode(json, type=dict[str, Raw] | None) or {}) > MAX_NODES:
+        raise ValueError(f"{field} has more than the limit of {MAX_NODES} nodes")
     return nodes
 
 

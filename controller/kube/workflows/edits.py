@@ -2,13 +2,20 @@
 
 import contextlib
 import logging
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
 from tiphys.controller.documents.decoding import decode_spec
-from tiphys.controller.kube.status.parse import PARSE_ERRORS, depth_checked, parse_node_status, parse_status
+from tiphys.controller.kube.status.parse import (
+    PARSE_ERRORS,
+    ParsedStatus,
+    depth_checked,
+    parse_node_status,
+    parse_status,
+)
 from tiphys.controller.model.events.workflow import NodeEdited, WorkflowAdmitted, WorkflowEdited
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.workflow import as_text
@@ -66,16 +73,27 @@ def _normalized(value: Any) -> Any:
     return None if value is None or as_text(value) in ("", "false") else as_text(value)
 
 
-def node_edits(state: State, raw_status: Raw) -> list[NodeEdited]:
+def editable_status(state: State, raw_status: Raw) -> ParsedStatus:
     """Only a waiting Suspend node may be edited, so most statuses need not even be read."""
-    if not state.suspended_nodes or not raw_status:
-        return []
-    try:
-        shown = parse_status(raw_status).raw_nodes()
+    if state.suspended_nodes:
+        with unless_unreadable(state):
+            return parse_status(raw_status)
+    return ParsedStatus()
+
+
+def node_edits(state: State, status: ParsedStatus) -> list[NodeEdited]:
+    with unless_unreadable(state):
+        shown = status.raw_nodes()
         return [_edit(name, shown[node.id]) for name, node in state.suspended_nodes.items() if node.id in shown]
+    return []
+
+
+@contextlib.contextmanager
+def unless_unreadable(state: State) -> Iterator[None]:
+    try:
+        yield
     except PARSE_ERRORS as error:
         logger.warning("the edited status of %s cannot be read, and is replaced: %s", state.workflow.name, error)
-        return []
 
 
 def _edit(name: str, raw: Raw) -> NodeEdited:

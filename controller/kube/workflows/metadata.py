@@ -26,14 +26,15 @@ def metadata_to_write(
     }
     annotations |= status_update.annotations
     if status.nodes or status.phase is Phase.RUNNING:
-        annotations[names.POD_NAME_FORMAT_ANNOTATION] = "v2"
+        annotations[names.POD_NAME_FORMAT_ANNOTATION] = workflow.settings.pod_names
     if head:
         annotations |= {HEAD_ANNOTATION: head} | annotations_for(status_update.clean_up, workflow)
     finalizers = metadata.get("finalizers", [])
     # Or else a new one would be refused, and ours is the collector's to remove.
     if "deletionTimestamp" not in metadata:
-        is_finalizer_done = head and names.ARTIFACT_FINALIZER not in status_update.finalizers
-        kept = (each for each in finalizers if not (is_finalizer_done and each == names.ARTIFACT_FINALIZER))
+        # The archive's is left over if a retry came before the archiver did.
+        ours = {names.ARCHIVE_FINALIZER, names.ARTIFACT_FINALIZER} if head else {names.ARCHIVE_FINALIZER}
+        kept = (each for each in finalizers if each not in ours or each in status_update.finalizers)
         finalizers = [*dict.fromkeys([*kept, *status_update.finalizers])]
     return {key: value for key, value in metadata.items() if key != "managedFields"} | {
         "labels": metadata.get("labels", {}) | status_update.labels | labels,

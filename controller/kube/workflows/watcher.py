@@ -21,12 +21,21 @@ from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError, NoCluster
 from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow, workflow_path
+from tiphys.controller.kube.database.offload import OffloadedNodes
 from tiphys.controller.kube.gc.collector import GarbageCollector
+from tiphys.controller.kube.leader_election.vacancy import is_last_written_by_argo
 from tiphys.controller.kube.pods.orphan_locks import OrphanLocks, locks_in_status
 from tiphys.controller.kube.status import write as status_write
 from tiphys.controller.kube.status.compress import encode_to_fit
-from tiphys.controller.kube.status.parse import PARSE_ERRORS, parse_status, phase_in
-from tiphys.controller.kube.workflows.edits import gets_defaults, node_edits, spec_edit, with_defaults
+from tiphys.controller.kube.status.parse import PARSE_ERRORS, ParsedStatus, parse_status, phase_in
+from tiphys.controller.kube.workflows.edits import (
+    editable_status,
+    gets_defaults,
+    node_edits,
+    spec_edit,
+    unless_unreadable,
+    with_defaults,
+)
 from tiphys.controller.kube.workflows.metadata import metadata_to_write
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import NodeEdited, StatusRefused, WorkflowAdmitted, WorkflowDeleted
@@ -52,6 +61,7 @@ class _Tracked:
     version: int = 0
     stored_status: Raw = field(default_factory=Raw)  # The status of that version, unless we have written since.
     edits: list[NodeEdited] = field(default_factory=list)
+    offloaded: ParsedStatus | None = None  # Someone else's status, whose nodes may hold edits and have yet to be read.
     writing: bool = False
     gone: bool = False
     has_defaults: bool | None = None  # In its spec. None until that has been tried.
@@ -77,7 +87,12 @@ class WorkflowWatcher:
         intake: Intake,
         garbage_collector: GarbageCollector,
         orphan_locks: OrphanLocks,
+        offloaded: OffloadedNodes,
+        on_write_by_argo: Callable[[str], None],
     ) -> None:
+        """`on_write_by_argo` gets the namespace of a Workflow that Argo's controller seems to be working on."""
+        self._offloaded = offloaded
+        self._on_write_by_argo = on_write_by_argo
         self._garbage_collector = garbage_collector
         self.caught_up = anyio.Event()
         self._api = api
@@ -208,6 +223,8 @@ class WorkflowWatcher:
             return
         if worker.state.labels or worker.state.annotations:
             tracked.is_labelled = tracked.is_labelled or _is_running(seen)
+        if tracked.version and is_last_written_by_argo(seen.metadata):
+            self._on_write_by_argo(seen.metadata["namespace"])
         tracked.version = version
         tracked.metadata = seen.metadata
         tracked.stored_status = Raw() if tracked.writing else seen.status.copy()
@@ -219,9 +236,9 @@ class WorkflowWatcher:
         _compare_spec(tracked, seen)
         if "deletionTimestamp" in seen.metadata:
             worker.submit(WorkflowDeleted())
-        tracked.edits = node_edits(worker.state, seen.status)
-        for edit in tracked.edits:
-            worker.submit(edit)
+        status = editable_status(worker.state, seen.status)
+        tracked.offloaded = status if status.offload_node_status_version else None
+        _submit_edits(tracked, status)
         if not tracked.writing:  # Otherwise it is the echo of that write, or will make it conflict.
             worker.publish_again()
 
@@ -248,6 +265,7 @@ class WorkflowWatcher:
     async def publish(self, workflow: WorkflowAdmitted, status_update: StatusUpdate) -> None:
         tracked = self._tracked[workflow.uid]
         head = status_update.head
+        await self._read_offloaded_edits(tracked)
         if any(is_new(tracked.worker.state, edit) for edit in tracked.edits):
             raise RetryableError("")  # It would overwrite an edit that the log does not hold yet.
         # If it has the head already, our write did land, and another might undo a retry that has come since.
@@ -263,6 +281,16 @@ class WorkflowWatcher:
             del self._tracked[workflow.uid]
             if not tracked.gone and tracked.metadata.get("labels", {}).get(names.COMPLETED_LABEL) != "true":
                 self._admit_later(WorkflowObject(tracked.metadata))
+
+    async def _read_offloaded_edits(self, tracked: _Tracked) -> None:
+        """Argo Server saves the nodes that it has edited as a new version. Raises `RetryableError`."""
+        while unread := tracked.offloaded:
+            status = ParsedStatus()
+            with unless_unreadable(tracked.worker.state):
+                status = await self._offloaded.with_nodes(tracked.metadata, unread)
+            if tracked.offloaded is unread:
+                tracked.offloaded = None
+                _submit_edits(tracked, status)
 
     async def _every_write_refused(self, tracked: _Tracked, refusal: ApiError) -> None:
         """Its pods are held until a status shows their outcomes, so a deletion must not wait for one."""
@@ -294,7 +322,8 @@ class WorkflowWatcher:
         version = tracked.version
         stored_status = Raw() if adds_defaults else tracked.stored_status
         tracked.stored_status = Raw()
-        body["status"] = status = Raw(await encode_to_fit(status_update.status, size))
+        limit = self._offloaded.limit_for(workflow.namespace, workflow.uid, size, is_final=bool(status_update.head))
+        body["status"] = status = Raw(await encode_to_fit(status_update.status, limit))
         if stored_status and version == tracked.version and _is_same(tracked.metadata, stored_status, metadata, status):
             return  # As after a restart, or an edit of something else.
         fallbacks = iter(()) if adds_defaults else _fallback_bodies(body, metadata_for, status_update)
@@ -308,6 +337,8 @@ class WorkflowWatcher:
                     if tracked.version == version:
                         tracked.spec = spec
                 self._on_update(tracked, WorkflowObject(written.metadata, tracked.spec, status))
+                if tracked.version == int(written.metadata["resourceVersion"]):
+                    tracked.offloaded = None  # They are our own.
             except ApiError as error:
                 if adds_defaults and status_write.is_refusal(error):  # They apply all the same.
                     tracked.has_defaults = False
@@ -323,6 +354,12 @@ class WorkflowWatcher:
             tracked.worker.submit(StatusRefused(refusal))
         if int(written.metadata["resourceVersion"]) < tracked.version:
             tracked.worker.publish_again()
+
+
+def _submit_edits(tracked: _Tracked, status: ParsedStatus) -> None:
+    tracked.edits = node_edits(tracked.worker.state, status)
+    for edit in tracked.edits:
+        tracked.worker.submit(edit)
 
 
 def _fallback_bodies(

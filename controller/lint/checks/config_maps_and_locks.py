@@ -8,7 +8,8 @@ from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import quoted
 from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.expressions.tags import OPEN
-from tiphys.controller.lint.analysis.spec_index import SpecIndex, value_at
+from tiphys.controller.lint.analysis.spec_index import SpecIndex
+from tiphys.controller.lint.checks.names import argo_3_spelling
 from tiphys.controller.lint.checks.quantities import check_quantity
 from tiphys.controller.model.spec.base import KeyRef
 from tiphys.controller.model.spec.workflow import Memoize, Parameters, Synchronization
@@ -43,17 +44,25 @@ def _check_key_ref(spec_index: SpecIndex, ref: KeyRef | None, owner: FieldPath) 
 
 
 def _check_locks(spec_index: SpecIndex, locks: Synchronization | None, where: FieldPath) -> Iterator[Finding]:
-    for index, mutex in enumerate(locks.mutexes if locks else ()):
+    if locks is None:
+        return
+    for index, mutex in enumerate(locks.all_mutexes):
+        path = (*where, "mutexes", index) if index < len(locks.mutexes) else (*where, "mutex")
+        if path[-1] == "mutex":
+            yield argo_3_spelling(path, "mutexes")
         if not mutex.name:
-            message = "a name is required"
-            fix = "add one"
             yield spec_index.error_if_reachable(
-                LintRule.MISSING_FIELD, (*where, "mutexes", index, "name"), message, fix
+                LintRule.MISSING_FIELD, (*path, "name"), "a name is required", "add one"
             )
-    for index, semaphore in enumerate(locks.semaphores if locks else ()):
-        field_path = (*where, "semaphores", index)
-        if not value_at(spec_index.document, (*field_path, "database", "key")):  # That is reported as unsupported.
-            yield from _check_key_ref(spec_index, semaphore.config_map_key_ref, field_path)
+    for index, semaphore in enumerate(locks.all_semaphores):
+        path = (*where, "semaphores", index) if index < len(locks.semaphores) else (*where, "semaphore")
+        if path[-1] == "semaphore":
+            yield argo_3_spelling(path, "semaphores")
+        if not (semaphore.database and semaphore.database.key):
+            yield from _check_key_ref(spec_index, semaphore.config_map_key_ref, path)
+        elif semaphore.config_map_key_ref:
+            message = "a semaphore cannot have both configMapKeyRef and database"
+            yield spec_index.error_if_reachable(LintRule.CONFLICTING_FIELDS, path, message, "remove one")
 
 
 def _check_memoize(spec_index: SpecIndex, memoize: Memoize, where: FieldPath) -> Iterator[Finding]:

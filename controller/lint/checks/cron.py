@@ -1,6 +1,7 @@
 """Checks the fields that a CronWorkflow has around its workflow's spec."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from tiphys.controller.documents.findings import Finding
@@ -9,12 +10,18 @@ from tiphys.controller.documents.messages import did_you_mean, quoted
 from tiphys.controller.engine.cron.schedules import MAX_SCHEDULES, parse_schedule, zone_named
 from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.expressions.expr.expression import parse_expr
+from tiphys.controller.lint.checks.names import argo_3_spelling
 
 _CONCURRENCY_POLICIES = ("Allow", "Forbid", "Replace")
 
 
 def check_cron(spec: dict[str, Any]) -> Iterator[Finding]:
-    if not spec.get("schedules"):
+    if schedule := spec.get("schedule"):
+        if spec.get("schedules"):
+            message = "schedule and schedules cannot both be set"
+            yield Finding(LintRule.CONFLICTING_FIELDS, ("spec", "schedule"), message, "make it an item of schedules")
+        yield argo_3_spelling(("spec", "schedule"), "schedules")
+    elif not spec.get("schedules"):
         fix = "add one, such as '0 * * * *'"
         yield Finding(LintRule.MISSING_FIELD, ("spec", "schedules"), "a schedule is required", fix)
     if (policy := spec.get("concurrencyPolicy")) and policy not in _CONCURRENCY_POLICIES:
@@ -24,7 +31,10 @@ def check_cron(spec: dict[str, Any]) -> Iterator[Finding]:
     if (spec.get("startingDeadlineSeconds") or 0) < 0:
         message = "it cannot be negative"
         yield Finding(LintRule.INVALID_VALUE, ("spec", "startingDeadlineSeconds"), message, "write 0 or more")
-    yield from _check_schedules(spec.get("schedules") or [], spec.get("timezone") or "")
+    for finding in _check_schedules(
+        [schedule] if schedule else spec.get("schedules") or [], spec.get("timezone") or ""
+    ):
+        yield replace(finding, where=("spec", "schedule")) if schedule and "schedules" in finding.where else finding
     if (strategy := spec.get("stopStrategy")) is not None:
         try:
             parse_expr(strategy.get("expression") or "")

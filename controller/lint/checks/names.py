@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tiphys.controller.documents.findings import FieldPath, Finding
+from tiphys.controller.documents.findings import FieldPath, Finding, warning
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import quoted
 from tiphys.controller.expressions.tags import OPEN
@@ -59,3 +59,8 @@ def check_global_name(name: str, owner: FieldPath) -> Iterator[Finding]:
     if name and OPEN not in name and not PARAMETER_NAME.pattern.fullmatch(name):
         message = f"{quoted(name)} is invalid"
         yield Finding(LintRule.INVALID_NAME, (*owner, "globalName"), message, PARAMETER_NAME.advice)
+
+
+def argo_3_spelling(where: FieldPath, successor: str) -> Finding:
+    message = "this is Argo 3's spelling, which Tiphys honours and Argo 4 ignores"
+    return warning(LintRule.ARGO_3_SPELLING, where, message, f"make it an item of {successor}")

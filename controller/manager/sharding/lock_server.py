@@ -13,14 +13,14 @@ from tiphys.controller.manager.sharding.db_retry import retry_while_unavailable
 from tiphys.controller.manager.sharding.lock_client import POLL_SECONDS, LockAnswer, PostedRequest
 from tiphys.controller.model.events.locks import LockRequest, LocksAwaited, LocksGranted, LocksRefused
 from tiphys.controller.model.events.workflow import Observation
-from tiphys.controller.service.lock_manager import LockManager, Release
+from tiphys.controller.service.lock_manager import LockService, Release
 from tiphys.store.capabilities import LockRow, LockTable
 
 
 class LockServer:
-    """Passes every shard's lock requests to one `LockManager`, and writes its answers back to the lock table."""
+    """Passes every shard's lock requests to one `LockService`, and writes its answers back to the lock table."""
 
-    def __init__(self, lock_table: LockTable, locks: LockManager) -> None:
+    def __init__(self, lock_table: LockTable, locks: LockService) -> None:
         self._lock_table = lock_table
         self._locks = locks
         self._releases: dict[str, Release] = {}

@@ -10,7 +10,7 @@ from collections.abc import Collection
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.rate_limit import RequestGate
 from tiphys.controller.kube.leader_election import lease as timing
-from tiphys.controller.kube.leader_election.lease import LeaseHolder, LeaseLost, StandBy, retry_until_acquired
+from tiphys.controller.kube.leader_election.lease import LeaseHolder, LeaseLost, Obstacle, StandBy, retry_until_acquired
 from tiphys.controller.kube.leader_election.lease_objects import (
     ExpiryObserver,
     LeaseObject,
@@ -51,8 +51,8 @@ class Membership(LeaseHolder):
         self._expiries: dict[str, ExpiryObserver] = {}
         self._checked_at = 0.0
 
-    async def _acquire(self, stand_by: StandBy) -> float:
-        await self._shared.join(stand_by)
+    async def _acquire(self, stand_by: StandBy, obstacle: Obstacle) -> float:
+        await self._shared.join(stand_by, obstacle)
         await retry_until_acquired(self.name, self._create_own_lease)
         return 0  # Only a renewal opens the gate.
 

@@ -10,12 +10,13 @@ from anyio.abc import TaskGroup
 
 from tiphys.controller.expressions.cel.interpreter import warm_up
 from tiphys.controller.kube.client.errors import ApiError
+from tiphys.controller.kube.database.locks import DatabaseLocks
 from tiphys.controller.kube.leader_election.lease import ATTEMPT_SECONDS
 from tiphys.controller.kube.leader_election.lease_objects import Leases
 from tiphys.controller.kube.shard_key import LEADER_SHARD, SHARDS, selector_of, shards_to_move
 from tiphys.controller.manager.healthz import Check
 from tiphys.controller.manager.instance_id import instance_to_serve
-from tiphys.controller.manager.manager import Manager
+from tiphys.controller.manager.manager import CRON_GRACE, Manager
 from tiphys.controller.manager.sharding.db_retry import retry_while_unavailable
 from tiphys.controller.manager.sharding.lock_client import AnswerPoller
 from tiphys.controller.manager.sharding.lock_server import LockServer
@@ -25,9 +26,7 @@ from tiphys.controller.manager.sharding.shard_labels import UNLABELLED, ShardLab
 from tiphys.controller.manager.sharding.shared_lease import SharedLease
 from tiphys.controller.manager.wiring import WatchedKind, watch_unfinished
 from tiphys.controller.model.names import instance_selector
-from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.batch_tick import BatchTick
-from tiphys.controller.service.lock_manager import LockManager
 from tiphys.controller.service.log.retention import run_retention
 from tiphys.controller.service.metrics import kubernetes as metrics
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
@@ -37,8 +36,6 @@ from tiphys.store.interface import Writer
 
 BALANCE_SECONDS = 1.0
 MEASURE_SECONDS = 15.0
-# A new leader starts the cron runs that fell due this recently, as they did while its predecessor was dying.
-CRON_GRACE = 30 * SECOND
 
 logger = logging.getLogger(__name__)
 
@@ -56,11 +53,15 @@ async def run_replica(manager: Manager, coordinator: Coordinator, tasks: TaskGro
         shared_lease = SharedLease(leases, instance, identity, manager.log.progress)
         shards: dict[int, Shard] = {}
         membership = Membership(leases, shared_lease, cluster.gate, identity.name, shards.keys())
-        async with membership.held(manager.health.report_waiting):
+        async with (
+            manager.argo_detector(instance) as argo,
+            membership.held(manager.health.report_waiting, argo.reason_to_wait),
+        ):
             context = ShardContext(
                 manager,
                 instance,
                 shared_lease.vacancy,
+                argo,
                 AnswerPoller(coordinator.lock_table(membership.name, shared_lease.era)),
                 ShardLabeller(cluster.api),
                 manager.new_garbage_collector(),
@@ -98,6 +99,7 @@ class _Replica:
         """Until the ConfigMap names another instance, and the workflows of this one have ended."""
         try:
             async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._context.argo.raise_when_found)
                 await self._watch_unlabelled(tasks)
                 tasks.start_soon(self._context.garbage_collector.run)
                 tasks.start_soon(self._context.lock_answers.run)
@@ -224,11 +226,11 @@ class _Replica:
         logger.info("leading: this replica grants locks, and runs CronWorkflows and retention")
         metrics.set_leader(True)
         tasks.start_soon(self._grant_locks, manager.new_lock_manager(tasks))
-        manager.start_cron_workflows(tasks, self._context.instance, self._writer_for(LEADER_SHARD), CRON_GRACE)
+        manager.start_leading(tasks, self._context.instance, self._writer_for(LEADER_SHARD), CRON_GRACE)
         tasks.start_soon(run_retention, manager.options.serving.log, manager.options.serving.retention)
         tasks.start_soon(self._measure_log)
 
-    async def _grant_locks(self, locks: LockManager) -> None:
+    async def _grant_locks(self, locks: DatabaseLocks) -> None:
         with self._manager.gauge_sources.lock_managers.including(locks):
             await LockServer(self._context.lock_answers.lock_table, locks).run(self._all_locks_posted)
 

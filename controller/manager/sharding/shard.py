@@ -9,6 +9,7 @@ from functools import partial
 import anyio
 from anyio.abc import TaskGroup
 
+from tiphys.controller.kube.argo_controller.detector import ArgoDetector
 from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.leader_election.vacancy import Vacancy
 from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
@@ -19,7 +20,7 @@ from tiphys.controller.manager.manager import Manager
 from tiphys.controller.manager.sharding.db_retry import retry_while_unavailable
 from tiphys.controller.manager.sharding.lock_client import AnswerPoller, LockClient
 from tiphys.controller.manager.sharding.shard_labels import ShardFilter, ShardLabeller
-from tiphys.controller.manager.wiring import new_runtime, resume_and_watch
+from tiphys.controller.manager.wiring import close_streams_that_argo_went_on_with, new_runtime, resume_and_watch
 from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.batch_tick import BatchTick
 from tiphys.controller.service.workers.pool import WorkerPool
@@ -35,6 +36,7 @@ class ShardContext:
     manager: Manager
     instance: str
     vacancy: Vacancy
+    argo: ArgoDetector
     lock_answers: AnswerPoller
     labeller: ShardLabeller
     garbage_collector: GarbageCollector
@@ -67,6 +69,7 @@ class Shard:
                     batch_tick=context.batch_tick,
                     garbage_collector=context.garbage_collector,
                     vacancy=context.vacancy,
+                    argo=context.argo,
                     is_own=self._owns,
                 )
                 with _counted_in_metrics(context.manager, runtime.workers):
@@ -91,6 +94,7 @@ class Shard:
         tasks.start_soon(labeller.run, self._number)
         await labeller.settled(self._number, OrphanLocks(runtime.api, tasks, runtime.workers))
         selector = f"{instance_selector(self._context.instance)},{SHARD_LABEL}={self._number}"
+        await close_streams_that_argo_went_on_with(self._context.argo, runtime.workers, selector)
         filtered = partial(ShardFilter, labeller, self._number)
         self.checks = await resume_and_watch(self._context.manager, runtime, tasks, selector, filtered)
 

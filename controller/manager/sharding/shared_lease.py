@@ -11,7 +11,14 @@ import secrets
 import anyio
 
 from tiphys.controller.kube.leader_election import lease as timing
-from tiphys.controller.kube.leader_election.lease import LeaseLost, Progress, StandBy, acquire_when_free
+from tiphys.controller.kube.leader_election.lease import (
+    LeaseLost,
+    Obstacle,
+    Progress,
+    StandBy,
+    acquire_when_free,
+    no_obstacle,
+)
 from tiphys.controller.kube.leader_election.lease_objects import (
     LeaseObject,
     Leases,
@@ -41,8 +48,8 @@ class SharedLease:
         self._progress = progress
         self._identity = f"{log.name}-replicas"
 
-    async def join(self, stand_by: StandBy) -> None:
-        await acquire_when_free(self._leases, self.name, self._identity, self._take, stand_by)
+    async def join(self, stand_by: StandBy, obstacle: Obstacle = no_obstacle) -> None:
+        await acquire_when_free(self._leases, self.name, self._identity, self._take, stand_by, obstacle)
 
     async def _take(self, lease: LeaseObject) -> None:
         watermark = lease.watermark

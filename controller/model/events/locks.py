@@ -11,10 +11,14 @@ from msgspec import Struct, field
 
 from tiphys.controller.model.events.workflow import Decision, Observation
 
+DATABASE = "Database"  # A status calls both kinds of database lock so.
+
 
 class LockKind(StrEnum):
     MUTEX = "Mutex"
     SEMAPHORE = "ConfigMap"
+    DATABASE_MUTEX = "DatabaseMutex"
+    DATABASE_SEMAPHORE = "DatabaseSemaphore"
     CONTROLLER = "Controller"
     NAMESPACE = "Namespace"
 
@@ -28,7 +32,21 @@ class Lock(Struct, frozen=True, omit_defaults=True):
     key: str = ""
 
     def __str__(self) -> str:
-        return "/".join(filter(None, (self.namespace, self.kind, self.name, self.key)))
+        kind = DATABASE if self.is_in_database else self.kind
+        return "/".join(filter(None, (self.namespace, kind, self.name, self.key)))
+
+    @property
+    def is_mutex(self) -> bool:
+        return self.kind in (LockKind.MUTEX, LockKind.DATABASE_MUTEX)
+
+    @property
+    def is_semaphore(self) -> bool:
+        return self.kind in (LockKind.SEMAPHORE, LockKind.DATABASE_SEMAPHORE)
+
+    @property
+    def is_in_database(self) -> bool:
+        """Whether it is in Argo's database, where other controllers share it."""
+        return self.kind in (LockKind.DATABASE_MUTEX, LockKind.DATABASE_SEMAPHORE)
 
     @property
     def is_slot(self) -> bool:
@@ -70,6 +88,7 @@ class LocksAwaited(Observation):
     limit: int
     taken: int
     holders: tuple[str, ...] = ()  # The first few, as `namespace/workflow` or `namespace/workflow/node-id`.
+    is_unreachable: bool = False  # The lock's database is, so neither its limit nor its holders are known.
 
 
 class LocksGranted(Observation):
@@ -80,7 +99,7 @@ class LocksGranted(Observation):
 
 
 class LocksRefused(Observation):
-    """A semaphore's limit cannot be read."""
+    """A semaphore's limit cannot be read, or there is no database for a lock that needs one."""
 
     KIND = "LocksRefused"
 

@@ -87,6 +87,8 @@ class Settings(Struct, frozen=True):
     pod_restarts: int = 0  # How often a pod that was evicted before it started is made again.
     pod_gc_delay: int = field(default=5000, name="discard_delay")  # For a `podGC` that gives none.
     archive_selector: dict[str, Any] | None = None  # Of the Workflows to archive. None if there is no archive.
+    pod_names: str = "v2"  # With `v1`, a pod's name is its node's ID.
+    host_label: str = "kubernetes.io/hostname"  # By which a retry avoids the hosts of earlier attempts.
 
 
 class Baseline(StoredValue):

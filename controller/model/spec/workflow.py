@@ -138,16 +138,33 @@ class WorkflowMetadata(Metadata, frozen=True):
 class Mutex(SpecPart, frozen=True):
     name: str = ""
     namespace: str = ""
+    database: bool = False
+
+
+class DatabaseKey(SpecPart, frozen=True):
+    key: str = ""
 
 
 class Semaphore(SpecPart, frozen=True):
     config_map_key_ref: KeyRef | None = None
+    database: DatabaseKey | None = None
     namespace: str = ""
 
 
 class Synchronization(SpecPart, frozen=True):
     mutexes: list[Mutex] = []
     semaphores: list[Semaphore] = []
+    # Argo 3's spellings. Tools write empty ones, which mean nothing.
+    mutex: Mutex = Mutex()
+    semaphore: Semaphore = Semaphore()
+
+    @property
+    def all_mutexes(self) -> list[Mutex]:
+        return self.mutexes if self.mutex == Mutex() else [*self.mutexes, self.mutex]
+
+    @property
+    def all_semaphores(self) -> list[Semaphore]:
+        return self.semaphores if self.semaphore == Semaphore() else [*self.semaphores, self.semaphore]
 
 
 class Named(SpecPart, frozen=True):

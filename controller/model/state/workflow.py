@@ -8,6 +8,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any
 
+from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.locks import LockRequest, ParallelismSlot
 from tiphys.controller.model.events.metrics import MetricEmitted
@@ -211,6 +212,9 @@ class State:
     @property
     def root(self) -> Node | None:
         return self.nodes.get(self.workflow.name)
+
+    def pod_name(self, template: str, node_id: str) -> str:
+        return names.pod_name(self.workflow.name, template, node_id, self.workflow.settings.pod_names)
 
     def knows(self, node: str) -> bool:
         """Whether the node has been started, or waits to be."""

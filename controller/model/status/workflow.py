@@ -7,7 +7,7 @@ from msgspec import Struct, field, to_builtins
 from msgspec.structs import replace
 
 from tiphys.controller.model.artifacts import Artifact, key_of
-from tiphys.controller.model.events.locks import Lock, LockKind
+from tiphys.controller.model.events.locks import Lock
 from tiphys.controller.model.events.values import Outputs, Value
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.spec.base import Controls
@@ -68,6 +68,7 @@ class Status(_StatusPart):
     message: str = ""
     nodes: dict[str, NodeStatus] = {}
     compressed_nodes: str = ""
+    offload_node_status_version: str = ""
     outputs: Outputs | None = None
     conditions: list[dict[str, Any]] = []
     stored_workflow_template_spec: dict[str, Any] | None = None
@@ -194,10 +195,10 @@ def _synchronization(state: State) -> dict[str, dict[str, list[dict[str, Any]]]]
     shown: dict[str, dict[str, list[dict[str, Any]]]] = {}
     for role, locks in (("holding", held), ("waiting", awaited)):
         for lock, holders in locks.items():
-            if lock.kind is LockKind.MUTEX:
+            if lock.is_mutex:
                 mutex = {"mutex": str(lock), "holder": "".join(holders[:1])}
                 shown.setdefault("mutex", {}).setdefault(role, []).append(mutex)
-            elif lock.kind is LockKind.SEMAPHORE:
+            elif lock.is_semaphore:
                 semaphore = {"semaphore": str(lock), "holders": holders}
                 shown.setdefault("semaphore", {}).setdefault(role, []).append(semaphore)
     return shown

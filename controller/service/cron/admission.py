@@ -49,6 +49,8 @@ def definition_of(
     findings = check_document({"metadata": metadata, "spec": around}, "CronWorkflow", settings)
     errors = summary_of([each for each in findings if each.is_refusal and each.where[:2] != ("spec", "workflowSpec")])
     try:
+        if spec.get("schedule") and not errors:
+            spec = spec | {"schedules": [spec["schedule"]]}
         parsed = msgspec.convert({key: value for key, value in spec.items() if value is not None}, cron.CronSpec)
     except (AttributeError, msgspec.ValidationError) as error:
         parsed = cron.CronSpec()
@@ -93,9 +95,12 @@ def counters_of(metadata: dict[str, Any], status: Any) -> cron.CronCounters:
 
 
 def opening_of(
-    metadata: dict[str, Any], status: Any, definition: cron.CronDefinition, runs: list[str], now: int
+    metadata: dict[str, Any], status: Any, definition: cron.CronDefinition, runs: list[str], now: int, grace: int = 0
 ) -> cron.CronOpened:
-    """For one that the log does not know: new, Argo's, or from before a lost log. `runs` names those that exist."""
+    """For one that the log does not know: new, Argo's, or from before a lost log. `runs` names those that exist.
+
+    One that has never run is due from its creation, if that was at most `grace` ago.
+    """
     name = metadata["name"]
     counters = counters_of(metadata, status)
     start = now // SECOND * SECOND
@@ -104,6 +109,8 @@ def opening_of(
     known = [time for time in times if time <= now and run_name(name, time) in runs]
     last = max([*known, counters.last_scheduled or 0]) or None
     used = (metadata.get("annotations") or {}).get(names.LAST_SCHEDULE_ANNOTATION)
+    if grace and not last and (created := metadata.get("creationTimestamp")):
+        start = min(start, max(start - grace, time_of(datetime.fromisoformat(created))))
     cursor = last if last and used == schedule_text(definition.spec) else max(start, last or 0)
     active = {each.name: cron.CronRun(each.uid) for each in _status(status).active or () if each.name}
     snapshot = cron.CronSnapshot(cursor, cursor, replace(counters, last_scheduled=last), active)

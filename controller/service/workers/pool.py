@@ -5,7 +5,7 @@ import contextvars
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Container, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -218,9 +218,9 @@ class WorkerPool:
             if count % STARTS_PER_BATCH == 0:
                 await anyio.sleep(PAUSE_SECONDS)
 
-    async def close_outdated_streams(self) -> int:
-        """Close the streams that `resume` would go on with, and act on none of them."""
-        unfinished = await self._unfinished()
+    async def close_outdated_streams(self, only: Container[str] | None = None) -> int:
+        """Close the streams that `resume` would go on with, or `only` those with these UIDs, and act on none."""
+        unfinished = [info for info in await self._unfinished() if only is None or info.stream.key in only]
         async with anyio.create_task_group() as closings:
             for info in unfinished:
                 closings.start_soon(self._close_outdated_stream, info)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.locks import Lock, LockKind, LocksGranted
+from tiphys.controller.model.events.locks import Lock, LocksGranted
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import UNFINISHED, NodeType, Phase
@@ -58,7 +58,9 @@ def hook_kind(node: Node) -> str:
 
 
 def lock_key(lock: Lock) -> tuple[str, ...]:
-    if lock.kind is LockKind.MUTEX:
+    if lock.is_in_database:
+        return "mutex" if lock.is_mutex else "semaphore", "database", lock.name, lock.namespace
+    if lock.is_mutex:
         return "mutex", "configmap", lock.name, lock.namespace
     return "semaphore", "configmap", f"{lock.name}/{lock.key}", lock.namespace
 

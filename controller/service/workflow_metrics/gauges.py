@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.service.lock_manager import LockManager, WaitQueue
+from tiphys.controller.service.lock_manager import LockGranter, LockUsage
 from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.controller.service.workers.pool import WorkerPool
@@ -50,7 +50,7 @@ class GaugeSources:
     """
 
     worker_pools: _LiveSet[WorkerPool] = field(default_factory=_LiveSet)  # A sole controller's, or one for each shard.
-    lock_managers: _LiveSet[LockManager] = field(default_factory=_LiveSet)  # Of replicas, only the leader has one.
+    lock_managers: _LiveSet[LockGranter] = field(default_factory=_LiveSet)  # Of replicas, only the leader has one.
     finished_counts: _LiveSet[Counter[str]] = field(default_factory=_LiveSet)  # Finished Workflows, by phase.
 
 
@@ -88,10 +88,10 @@ def gauge_backlog(workers: Sequence[Worker], durable: Mapping[str, int]) -> None
     argo.queue_depth.set(sum(map(bool, inboxes)), argo.QUEUE)
 
 
-def gauge_locks(queues: Iterable[WaitQueue]) -> None:
-    named = [(lock_key(queue.lock), queue) for queue in queues if not queue.lock.is_slot]
-    argo.locks_held.replace_all((key, len(queue.holders)) for key, queue in named)
-    argo.locks_pending.replace_all((key, len(queue.waiting)) for key, queue in named)
+def gauge_locks(locks: Iterable[LockUsage]) -> None:
+    named = [(lock_key(each.lock), each) for each in locks if not each.lock.is_slot]
+    argo.locks_held.replace_all((key, each.held) for key, each in named)
+    argo.locks_pending.replace_all((key, each.waiting) for key, each in named)
 
 
 def gauge_log(log: Path) -> None:

@@ -70,7 +70,7 @@ class MetricsListener(Listener):
         gauges.gauge_workflows(states, self.sources.finished_counts.newest)
         gauges.gauge_backlog(working, self._durable)
         locks = self.sources.lock_managers.newest
-        gauges.gauge_locks(locks.queues.values() if locks else ())
+        gauges.gauge_locks(locks.usage() if locks else ())
         if self.log.file:
             gauges.gauge_log(self.log.file.path)
         live = (event for state in states for events in state.live_metrics.values() for event in events)

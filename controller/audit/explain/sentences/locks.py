@@ -23,6 +23,8 @@ def describe_lock(lock: Lock) -> str:
     return {
         LockKind.MUTEX: f"the mutex {lock.namespace}/{lock.name}",
         LockKind.SEMAPHORE: f"the semaphore {lock.namespace}/{lock.name}/{lock.key}",
+        LockKind.DATABASE_MUTEX: f"the database mutex {lock.namespace}/{lock.name}",
+        LockKind.DATABASE_SEMAPHORE: f"the database semaphore {lock.namespace}/{lock.name}",
         LockKind.CONTROLLER: "a place under the controller's parallelism",
         LockKind.NAMESPACE: f"a place under the namespaceParallelism of {lock.namespace}",
     }[lock.kind]
@@ -35,7 +37,9 @@ def describe_request(request: e.Event) -> str:
 
 def describe_wait(index: RunIndex, wait: LocksAwaited) -> str:
     """The lock that was awaited, its limit and its holders."""
-    limit = "" if wait.lock.kind is LockKind.MUTEX else f"(limit {wait.limit})"
+    if wait.is_unreachable:
+        return f"{describe_lock(wait.lock)}, whose database the controller could not use"
+    limit = "" if wait.lock.is_mutex else f"(limit {wait.limit})"
     holders = [_holder(index, holder) for holder in wait.holders[:MAX_NAMED]]
     more = [f"{wait.taken - len(holders)} more"] if wait.taken > len(holders) else []
     held = f"held by {listed(holders + more)}" if holders else "held by nobody"

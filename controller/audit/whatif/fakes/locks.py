@@ -12,7 +12,6 @@ from tiphys.controller.audit.whatif.scheduled_event import ASSUMED_RANK, GAP_RAN
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import (
     Lock,
-    LockKind,
     LocksAwaited,
     LocksGranted,
     LocksRefused,
@@ -133,7 +132,7 @@ class FakeLocks:
             return
         lock = next(each for each in queued.asked.locks if queued not in self._queues.front(each))
         holders = tuple(holder_of(self._state, each.asked.node) for each in self._queues.front(lock))
-        if lock.kind is LockKind.SEMAPHORE and lock not in self._known_limits:
+        if lock.is_semaphore and lock not in self._known_limits:
             self.guesses[lock] = f"The limit of {lock} is not known, and is taken to be {len(holders)}."
         awaited = LocksAwaited(node, queued.request, lock, len(holders), len(holders), holders)
         yield ScheduledEvent(queued.time, ASSUMED_RANK, awaited)
@@ -159,7 +158,7 @@ def _final_response(queued: _QueuedRequest) -> e.Entry | None:
 def _limits_seen(entries: list[e.Entry]) -> dict[Lock, int]:
     """The highest limit of each lock. Time spent under a lower one counts as a wait for other workflows."""
     waits = (entry.event for entry in entries if isinstance(entry.event, LocksAwaited))
-    return {wait.lock: wait.limit for wait in sorted(waits, key=lambda wait: wait.limit)}
+    return {wait.lock: wait.limit for wait in sorted(waits, key=lambda wait: wait.limit) if not wait.is_unreachable}
 
 
 def _peak_holders(entries: list[e.Entry]) -> Counter[Lock]:

@@ -7,6 +7,7 @@ from botocore.config import Config
 
 from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.object_stores.client_options import MAX_RETRIES
+from tiphys.controller.proxies import proxies_for
 
 if TYPE_CHECKING:
     from obstore.store import S3Config, S3Credential
@@ -40,6 +41,7 @@ def s3_client(
         signature_version="s3v4",
         retries={"mode": "standard", "max_attempts": MAX_RETRIES},
         read_timeout=300,
+        proxies=proxies_for(url),
         # Not every server has Amazon's newer checksums.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",

@@ -1,0 +1,1 @@
+"""What the controller keeps in Argo's database: the archive, offloaded nodes, and locks."""

@@ -1,0 +1,1 @@
+"""Switching an installation from Argo to Tiphys, and back."""

@@ -1,0 +1,1 @@
+"""`tiphys preflight`: what stands between an installation of Argo and Tiphys. It only reads."""
