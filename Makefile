@@ -2,12 +2,13 @@ PYTHON ?= python3
 BUILDER ?= docker
 VERSION := $(shell sed -n 's/^VERSION = "\(.*\)"/\1/p' controller/version.py)
 IMAGE ?= tiphys:$(VERSION)
+PLATFORMS ?=
 CLUSTERS ?= 2
 SEEDS ?= 10000
 BIN := .venv/bin
 EXECUTOR := build/executor/usr/local/bin/tiphys-exec
 
-.PHONY: demo test coverage test-browser test-cluster soak lint lint-workflows image executor dev-cluster dev-cluster-down
+.PHONY: demo test coverage test-browser test-cluster soak lint lint-workflows manifests image executor dev-cluster dev-cluster-down
 
 # Runs a workflow as local processes, then tells its story again from the log alone.
 demo: export TIPHYS_LOG := build/demo.db
@@ -16,7 +17,7 @@ demo: .venv
 	$(BIN)/tiphys run examples/retry-and-hook.yaml
 	$(BIN)/tiphys replay retry-and-hook
 
-# Needs PostgreSQL's server programs, but no root, no cluster and no browser.
+# Needs the server programs of PostgreSQL and MariaDB, but no root, no cluster and no browser.
 test: .venv
 	$(BIN)/pytest --numprocesses auto
 
@@ -51,9 +52,13 @@ lint-workflows: build/actionlint/bin/actionlint
 build/actionlint/bin/actionlint:
 	micromamba create --quiet --yes --prefix $(CURDIR)/build/actionlint --override-channels --channel conda-forge actionlint
 
-# BUILDER may also be podman or buildah.
+# Needs `helm` on the PATH.
+manifests:
+	deploy/render.sh
+
+# BUILDER may also be podman or buildah. PLATFORMS may be linux/amd64, linux/arm64, or both with a comma between.
 image:
-	$(BUILDER) build --file deploy/Dockerfile --tag $(IMAGE) .
+	$(BUILDER) build $(PLATFORMS:%=--platform %) --file deploy/Dockerfile --tag $(IMAGE) .
 
 # The static wrapper, under build/executor at the path that it has in the image.
 executor: $(EXECUTOR)

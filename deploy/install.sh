@@ -12,12 +12,15 @@ fi
 name=${BASH_REMATCH[1]} version=${BASH_REMATCH[2]}
 [[ $version == @* ]] && field=digest || field=newTag
 
+[[ $(kubectl api-versions) == *security.openshift.io/* ]] && components=deploy/openshift || components=
+
 overlay=$(mktemp -d)
 trap 'rm -r "$overlay"' EXIT
 cp -R "$deploy" "$overlay/deploy"
 cat >"$overlay/kustomization.yaml" <<YAML
 namespace: "$namespace"
 resources: [deploy/$install]
+components: [$components]
 images: [{name: tiphys, newName: "$name", $field: "${version:1}"}]
 YAML
 

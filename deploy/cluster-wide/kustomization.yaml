@@ -1,11 +1,10 @@
-# Runs the Workflows of every namespace. In Argo's namespace it finds Argo's ConfigMap, and shares Argo's Lease.
+# Runs the Workflows of every namespace.
+#
+# No install holds the CRDs or the Namespace: our CRDs would replace Argo's, and deleting either deletes Workflows.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: argo
-labels:
-  - pairs: {app.kubernetes.io/name: tiphys}
-    includeSelectors: true
 resources:
-  - ../workload
-  - rights.yaml
-  - service.yaml
+  - manifests.yaml
+components:
+  - ../image

@@ -2,5 +2,4 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
-  - monitor.yaml
-  - rules.yaml
+  - manifests.yaml

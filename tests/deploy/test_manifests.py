@@ -16,6 +16,15 @@ DEPLOY = ROOT / "deploy"
 VERB = r"(?:get|list|watch|create|update|patch|delete)\b"
 
 
+def manifests(install):
+    return documents(DEPLOY / install / "manifests.yaml")
+
+
+def of_kind(kind, objects):
+    (found,) = (each for each in objects if each["kind"] == kind)
+    return found
+
+
 def granted(roles):
     """Each right as (resource, verb, whether it holds only in the controller's namespace)."""
     return {
@@ -44,41 +53,35 @@ def tabulated(section):
 
 
 def test_the_controller_has_the_rights_that_its_page_lists_and_no_others():
-    assert granted(documents(DEPLOY / "cluster-wide/rights.yaml")) == tabulated(
-        rights_section("reference/controller.md")
-    )
+    assert granted(manifests("cluster-wide")) == tabulated(rights_section("reference/controller.md"))
 
 
 def test_the_controller_may_list_every_kind_of_network_policy_that_it_looks_for():
-    rules = [rule for rule in documents(DEPLOY / "cluster-wide/rights.yaml")[0]["rules"] if "list" in rule["verbs"]]
+    rules = [rule for rule in of_kind("ClusterRole", manifests("cluster-wide"))["rules"] if "list" in rule["verbs"]]
     listed = {(group, plural) for rule in rules for group in rule["apiGroups"] for plural in rule["resources"]}
     kinds = PLUGIN_KINDS | {"networking.k8s.io": ["networkpolicies"]}
     assert {(group, plural) for group, plurals in kinds.items() for plural in plurals} <= listed
 
 
 def test_no_install_may_read_a_secret():
-    roles = [role for file in DEPLOY.glob("*/rights.yaml") for role in documents(file)]
+    roles = [role for file in DEPLOY.glob("*/manifests.yaml") for role in documents(file)]
     assert roles and not {"secrets", "*"} & {resource for resource, _, _ in granted(roles)}
 
 
 def test_the_recorder_has_the_rights_that_its_page_lists_and_no_others():
     listed = tabulated(rights_section("how-to/record-argo.md"))
-    assert granted(documents(DEPLOY / "record-only/rights.yaml")) == listed
+    assert granted(manifests("record-only")) == listed
 
 
 def test_the_controller_takes_the_arguments_and_opens_the_port_that_is_probed():
-    (container,) = documents(DEPLOY / "workload/deployment.yaml")[0]["spec"]["template"]["spec"]["containers"]
+    (container,) = of_kind("Deployment", manifests("cluster-wide"))["spec"]["template"]["spec"]["containers"]
     options = controller.command.make_context("controller", container["args"][1:]).params
     assert {"name": "health", "containerPort": options["health_port"]} in container["ports"]
 
 
-@pytest.mark.parametrize("install", ["workload", "cluster-wide", "single-namespace", "replicas", "record-only"])
-def test_no_install_holds_anything_whose_deletion_would_take_workflows_along(install):
-    (kustomization,) = documents(DEPLOY / install / "kustomization.yaml")
-    parts = [DEPLOY / install / name for name in kustomization["resources"]]
-    assert {part.name for part in parts if part.is_dir()} <= {"workload", "cluster-wide"}
-    kinds = {document["kind"] for part in parts if part.is_file() for document in documents(part)}
-    assert not kinds & {"CustomResourceDefinition", "Namespace"}
+def test_no_install_holds_anything_whose_deletion_would_take_workflows_along():
+    kinds = {each["kind"] for file in DEPLOY.glob("*/manifests.yaml") for each in documents(file)}
+    assert "Deployment" in kinds and not kinds & {"CustomResourceDefinition", "Namespace"}
 
 
 @pytest.mark.parametrize(
@@ -90,6 +93,6 @@ def test_bad_arguments_are_refused_before_the_cluster_is_touched(arguments):
     assert (ran.returncode, ran.stderr.split()[0]) == (2, "usage:")
 
 
-def test_the_installs_default_to_this_releases_image():
-    (kustomization,) = documents(DEPLOY / "workload/kustomization.yaml")
-    assert kustomization["images"] == [{"name": "tiphys", "newTag": VERSION}]
+def test_the_chart_is_of_this_release():
+    (chart,) = documents(DEPLOY / "helm/tiphys/Chart.yaml")
+    assert (chart["version"], chart["appVersion"]) == (VERSION, VERSION)

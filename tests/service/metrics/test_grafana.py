@@ -53,6 +53,7 @@ def test_every_alert_has_a_runbook_entry_and_a_test_in_which_it_fires():
 
 
 def test_the_operators_rules_are_the_rule_file():
-    assert yaml.safe_load((ROOT / "deploy/monitoring/rules.yaml").read_text())["spec"] == yaml.safe_load(
-        ALERTS.read_text()
-    )
+    objects = yaml.safe_load_all((ROOT / "deploy/monitoring/manifests.yaml").read_text())
+    assert [each["spec"] for each in objects if each["kind"] == "PrometheusRule"] == [
+        yaml.safe_load(ALERTS.read_text())
+    ]

@@ -1,10 +1,13 @@
-# The spec is grafana/alerts.yaml, and a test keeps it so.
+# Written by `make manifests` from the Helm chart. Change the chart instead.
+---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: tiphys
-  labels: {app.kubernetes.io/name: tiphys}
+  labels:
+    app.kubernetes.io/name: tiphys
 spec:
+  # Critical means that no workflow can advance. A workflow's own failure is no alert.
   groups:
     - name: tiphys
       rules:
@@ -81,3 +84,20 @@ spec:
           annotations:
             summary: No replica serves some of the workflows.
             runbook: docs/how-to/monitor.md#tiphysshardsunserved
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: tiphys
+  labels:
+    app.kubernetes.io/name: tiphys
+spec:
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tiphys
+  endpoints:
+    - port: metrics
+      interval: 30s
+      honorLabels: true  # Or each workflow's `namespace` would give way to the controller's.
+      scheme: https
+      tlsConfig: {insecureSkipVerify: true}  # The certificate is self-signed, and new at each start.

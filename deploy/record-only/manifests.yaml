@@ -1,48 +1,90 @@
+# Written by `make manifests` from the Helm chart. Change the chart instead.
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: tiphys-recorder
+  labels:
+    app.kubernetes.io/name: tiphys-recorder
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: tiphys-recorder
+  labels:
+    app.kubernetes.io/name: tiphys-recorder
+    app.kubernetes.io/component: log
+  annotations:
+    helm.sh/resource-policy: keep  # The log outlives the release.
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests:
+      storage: "10Gi"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tiphys-recorder
+  labels:
+    app.kubernetes.io/name: tiphys-recorder
+rules:
+  - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: tiphys-recorder
+  labels:
+    app.kubernetes.io/name: tiphys-recorder
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tiphys-recorder}
+subjects:
+  - {kind: ServiceAccount, name: tiphys-recorder}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: tiphys
+  name: tiphys-recorder
+  labels:
+    app.kubernetes.io/name: tiphys-recorder
 spec:
   replicas: 1
   strategy:
     type: Recreate  # The log has one writer.
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: tiphys-recorder
   template:
     metadata:
-      annotations:
-        tiphys.dev/executor-image: tiphys
+      labels:
+        app.kubernetes.io/name: tiphys-recorder
     spec:
-      serviceAccountName: tiphys
+      serviceAccountName: tiphys-recorder
       enableServiceLinks: false  # The Service would otherwise add variables that start with TIPHYS_.
       nodeSelector:
         kubernetes.io/os: linux
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
+        runAsNonRoot: true  # The image names the user, unless the cluster chooses one.
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
         seccompProfile:
           type: RuntimeDefault
       containers:
         - name: tiphys
-          image: tiphys
+          image: "tiphys:0.1.0"
           args:
-            - controller
-            - --executor-image=$(EXECUTOR_IMAGE)
+            - record
             - --log-format=json
-            - --max-log-size=8Gi  # Change it along with the volume.
+            - --max-log-size=8Gi
           env:
             - name: TIPHYS_LOG  # A variable, so that commands run with `kubectl exec` find the log too.
               value: /var/lib/tiphys/tiphys.db
             - name: TIPHYS_MEMORY_LIMIT
               valueFrom:
                 resourceFieldRef: {resource: limits.memory, divisor: "1"}
-            - name: EXECUTOR_IMAGE
-              valueFrom:
-                fieldRef:
-                  fieldPath: metadata.annotations['tiphys.dev/executor-image']
           ports:
-            - {name: metrics, containerPort: 9090}
             - {name: health, containerPort: 6060}
           startupProbe:
             httpGet: {path: /startupz, port: health}
@@ -60,8 +102,11 @@ spec:
             failureThreshold: 6
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
-            requests: {cpu: 100m, memory: 192Mi}
-            limits: {memory: 4Gi}
+            limits:
+              memory: 4Gi
+            requests:
+              cpu: 100m
+              memory: 192Mi
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -73,6 +118,6 @@ spec:
       volumes:
         - name: log
           persistentVolumeClaim:
-            claimName: tiphys
+            claimName: tiphys-recorder
         - name: scratch
           emptyDir: {}
