@@ -2,6 +2,8 @@ import signal
 
 import pytest
 
+from tests.harness.argo_database import ArgoDatabase
+from tests.harness.mariadb import MariaDb
 from tests.harness.postgres import Postgres
 from tiphys.store.address import PostgresUrl
 
@@ -14,6 +16,18 @@ def postgres():
     """Shared, so a test that stops it must start it again."""
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb():
+    """Shared, so a test that stops it must start it again."""
+    with MariaDb() as server:
+        yield server
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+def argo_database(request):
+    return ArgoDatabase(request.getfixturevalue(request.param))
 
 
 @pytest.fixture(scope="session")

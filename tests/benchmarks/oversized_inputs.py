@@ -18,7 +18,7 @@ from msgspec.structs import replace
 from tests.service.fake_runtime import FakeRuntime
 from tests.simulation.isolation import oversized
 from tests.simulation.scenes import spec_of
-from tiphys.controller.kube.status.compress import encode_to_fit
+from tiphys.controller.kube.status.compress import SizeLimit, encode_to_fit
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, parse_node_status, parse_status
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.events.workflow import PodObserved
@@ -38,7 +38,7 @@ class Runtime(FakeRuntime):
     """It packs each status as the real one does, and keeps neither that nor the calls."""
 
     async def publish(self, workflow, publication):
-        await encode_to_fit(publication.status, 0)
+        await encode_to_fit(publication.status, SizeLimit(1 << 20))
 
     async def _begin(self, call):
         await anyio.lowlevel.checkpoint()

@@ -4,6 +4,8 @@ import contextlib
 
 import pytest
 
+from tests.cluster.faults import HURRIED, Stage
+from tests.cluster.own_install import OwnInstall
 from tests.cluster.workflows import Space
 from tests.harness.api import ARGO, Api, ApiError, path
 from tests.harness.cluster import Cluster
@@ -58,6 +60,15 @@ def controller(cluster, tmp_path):
         controller.start()
         yield controller
     cluster.kubectl("delete", "leases", "--all")  # Or the next test's controller would wait for this one's to expire.
+    print(controller.stderr.read_text(errors="replace"))
+
+
+@pytest.fixture
+async def install(cluster, api, namespace, tmp_path):
+    """A controller, not yet started, whose ConfigMap, Secrets, Lease and Workflows are all in this test's namespace."""
+    with contextlib.closing(Controller(cluster, tmp_path)) as controller:
+        controller.constants = dict(HURRIED)
+        yield OwnInstall(Space(api, namespace), controller, Stage(Space(api, namespace), tmp_path / "stage"))
     print(controller.stderr.read_text(errors="replace"))
 
 

@@ -24,7 +24,7 @@ class Stage:
     """Each step signs a file when it starts, and then waits for its cue. A watch counts the pods besides."""
 
     def __init__(self, space, folder):
-        self.space, self._folder, self._pods = space, folder, {}
+        self.space, self.folder, self._pods = space, folder, {}
         folder.mkdir()
         (folder / "starts").touch()
 
@@ -33,7 +33,7 @@ class Stage:
         scripts = [f"echo {step} >> /stage/starts; until [ -e /stage/{step} ]; do sleep 0.1; done" for step in steps]
         spec = in_turn(
             *({"container": shell(script)["container"] | mounted} for script in scripts),
-            volumes=[{"name": "stage", "hostPath": {"path": str(self._folder)}}],
+            volumes=[{"name": "stage", "hostPath": {"path": str(self.folder)}}],
             podSpecPatch="terminationGracePeriodSeconds: 1",
             **more,
         )
@@ -43,10 +43,10 @@ class Stage:
 
     def cue(self, *steps):
         for step in steps:
-            (self._folder / step).touch()
+            (self.folder / step).touch()
 
     def starts(self):
-        return (self._folder / "starts").read_text().split()
+        return (self.folder / "starts").read_text().split()
 
     async def started(self, step):
         await until(lambda: step in self.starts())

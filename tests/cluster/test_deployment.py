@@ -8,56 +8,59 @@ from collections import defaultdict
 import pytest
 
 from tests.cluster.workflows import Space, alone, by_name, is_released, is_running
-from tests.harness import tools
+from tests.harness import provision, tools
 from tests.harness.api import path
 from tests.harness.cluster import REPOSITORY
 from tests.harness.conformance.cases import CASES, SETTINGS, find_cases
 from tests.harness.conformance.replaying import replay_problems
+from tests.harness.managed import namespaces, webhook
 
 DEPLOY = REPOSITORY / "deploy"
-HOME = "tiphys-home"
 OURS = "app.kubernetes.io/name=tiphys"
 IMAGE = "registry.example/team/tiphys:7"
 RESTRICTED = {
     "runAsNonRoot": True,
-    "runAsUser": 1000,
+    "runAsUser": webhook.FIRST_ID,
     "allowPrivilegeEscalation": False,
     "capabilities": {"drop": ["ALL"]},
     "seccompProfile": {"type": "RuntimeDefault"},
 }
 
 
+def _helm(cluster, *arguments):
+    return tools.run(tools.helm(), "--kubeconfig", cluster.kubeconfig, *arguments)
+
+
+@pytest.fixture(params=list(namespaces.PLATFORMS))
+def platform(request):
+    return request.param
+
+
 @pytest.fixture
-async def home(cluster, api):
+async def home(cluster, api, platform):
     """The namespace of an install that is ready. Afterwards nothing of it is left to act on other tests' workflows."""
+    name = f"tiphys-{platform}"
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    await api.ensure({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": HOME, "labels": labels}})
-    await api.ensure(_volume(cluster))
+    await api.ensure({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
+    await api.ensure(provision.volume_for_log(cluster, name))
     try:
-        cluster.kubectl("apply", "--namespace", HOME, "--filename", SETTINGS)
-        tools.run(DEPLOY / "install.sh", IMAGE, "cluster-wide", HOME)
-        cluster.kubectl("rollout", "status", "--namespace", HOME, "deployment/tiphys", "--timeout=90s")
-        yield Space(api, HOME)
+        cluster.kubectl("apply", "--namespace", name, "--filename", SETTINGS)
+        if platform == "openshift":
+            await namespaces.start_webhook(cluster, api)
+            await namespaces.mutate(api, name, "restricted-v2")
+            repository, tag = IMAGE.split(":")
+            settings = f"openShift=true,image.repository={repository},image.tag={tag}"
+            _helm(cluster, "install", "tiphys", provision.CHART, "--namespace", name, "--set", settings)
+        else:
+            tools.run(DEPLOY / "install.sh", IMAGE, "cluster-wide", name)
+        cluster.kubectl("rollout", "status", "--namespace", name, "deployment/tiphys", "--timeout=90s")
+        yield Space(api, name)
     finally:
-        print(cluster.kubectl("describe", "--namespace", HOME, "pods", "--selector", OURS))
-        ours = ["--namespace", HOME, "--selector", OURS]
+        print(cluster.kubectl("describe", "--namespace", name, "pods", "--selector", OURS))
+        ours = ["--namespace", name, "--selector", OURS]
         cluster.kubectl("delete", "clusterrolebinding,clusterrole,deployment", "--cascade=foreground", *ours)
-        cluster.kubectl("delete", "--namespace", HOME, "workflows", "--all", "--wait=false")
-        cluster.kubectl("delete", f"namespace/{HOME}", f"persistentvolume/{HOME}", "--wait=false")
-
-
-def _volume(cluster):
-    """The kubelet applies `fsGroup` to a local volume, as it does to a cloud's disk, and not to a `hostPath`."""
-    (cluster.state / "var-lib" / HOME).mkdir()
-    on_node = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["node"]}]}
-    spec = {
-        "capacity": {"storage": "10Gi"},
-        "accessModes": ["ReadWriteOnce"],
-        "claimRef": {"namespace": HOME, "name": "tiphys"},
-        "local": {"path": f"/var/lib/{HOME}"},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [on_node]}},
-    }
-    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": HOME}, "spec": spec}
+        cluster.kubectl("delete", "--namespace", name, "workflows", "--all", "--wait=false")
+        cluster.kubectl("delete", f"namespace/{name}", f"persistentvolume/{name}", "--wait=false")
 
 
 def _relay():
@@ -101,16 +104,17 @@ async def _replace_controller_during_second_step(cluster, home):
     await home.node("s1", "Running")
     (step,) = [pod for pod in await home.pods() if "-t1-" in pod["metadata"]["name"] and is_running(pod)]
     (first,) = await _pods(home, OURS)
-    output = cluster.kubectl("logs", "--namespace", HOME, first["metadata"]["name"])
+    output = cluster.kubectl("logs", "--namespace", home.name, first["metadata"]["name"])
     await home.delete("Pod", first["metadata"]["name"])
     await home.patch("Pod", step["metadata"]["name"], {"metadata": {"labels": {"go": "now"}}})
     await home.without("Pod", first["metadata"]["name"])
     return output
 
 
-async def test_the_deployment_passes_the_seeds_and_outlives_its_pod(cluster, home, tmp_path):
+async def test_the_deployment_passes_the_seeds_and_outlives_its_pod(cluster, home, platform, tmp_path):
     seeds = CASES / "seeds"
     command = [sys.executable, "-m", "tests.harness.conformance", seeds, "--jobs", "20", "--timeout", "300"]
+    command += ["--platform", platform]
     uids = defaultdict(set)
     async with asyncio.TaskGroup() as group:
         noting = group.create_task(_note_pods(home, uids))
@@ -130,12 +134,14 @@ async def test_the_deployment_passes_the_seeds_and_outlives_its_pod(cluster, hom
 
     (second,) = await _pods(home, OURS)
     assert second["status"]["containerStatuses"][0]["restartCount"] == 0
-    output += cluster.kubectl("logs", "--namespace", HOME, "deployment/tiphys")
-    assert "forbidden" not in output.lower(), output
+    output += cluster.kubectl("logs", "--namespace", home.name, "deployment/tiphys")
+    assert not [line for line in output.splitlines() if "forbidden" in line.lower() and "quota" not in line], output
 
     # An adoption would also have finished the workflow. The export shows that the second pod had the first one's log.
     export = tmp_path / "w.jsonl"
-    export.write_text(cluster.kubectl("exec", "-n", HOME, "deployment/tiphys", "--", "tiphys", "export", f"{HOME}/w"))
+    export.write_text(
+        cluster.kubectl("exec", "-n", home.name, "deployment/tiphys", "--", "tiphys", "export", f"{home.name}/w")
+    )
     assert "WorkflowAdopted" not in {json.loads(line).get("kind") for line in export.read_text().splitlines()}
     assert await replay_problems(await home.get("Workflow", "w"), export) == []
 
@@ -147,3 +153,19 @@ async def test_the_other_installs_are_admitted(cluster, api, install):
     await api.ensure({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "argo", "labels": labels}})
     applied = cluster.kubectl("apply", "--kustomize", DEPLOY / install, "--dry-run=server", "--warnings-as-errors")
     assert "deployment.apps/tiphys" in applied
+
+
+async def test_the_chart_adds_only_the_crds_that_are_missing_and_leaves_them_and_the_log(cluster, namespace):
+    bindings, workflows = "crd/workfloweventbindings.argoproj.io", "crd/workflows.argoproj.io"
+    cluster.kubectl("delete", bindings)
+    columns = '[{"op": "replace", "path": "/spec/versions/0/additionalPrinterColumns/0/name", "value": "Theirs"}]'
+    cluster.kubectl("patch", workflows, "--type=json", "--patch", columns)
+    before = json.loads(cluster.kubectl("get", workflows, "-o", "json"))["spec"]
+    _helm(cluster, "install", "tiphys", provision.CHART, "--namespace", namespace, "--set", "recordOnly=true")
+    cluster.wait_for("wait", bindings, "--for=condition=Established", "--timeout=5s")
+    _helm(cluster, "upgrade", "tiphys", provision.CHART, "--namespace", namespace, "--reuse-values")
+    _helm(cluster, "uninstall", "tiphys", "--namespace", namespace)
+    assert json.loads(cluster.kubectl("get", workflows, "-o", "json"))["spec"] == before
+    assert (
+        cluster.kubectl("get", "--namespace", namespace, bindings, "pvc/tiphys-recorder", "-o", "name").count("\n") == 2
+    )

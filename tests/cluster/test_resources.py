@@ -48,7 +48,6 @@ OPTIONS = Options(
     0,
     1,
     None,
-    True,
 )
 DATA = {"data": {"jsonPath": "{.data}"}}
 GATE = {"successCondition": "data.state == open", "failureCondition": "data.state == broken"}
@@ -323,7 +322,10 @@ async def test_a_plugin_s_policies_are_found_with_the_shipped_rights(api, namesp
         "names": {"plural": plural, "kind": kind},
         "versions": [{"name": "v2", "served": True, "storage": True, "schema": schema}],
     }
-    role = documents(REPOSITORY / "deploy/cluster-wide/rights.yaml")[0] | {"metadata": {"name": namespace}}
+    role = next(
+        each for each in documents(REPOSITORY / "deploy/cluster-wide/manifests.yaml") if each["kind"] == "ClusterRole"
+    )
+    role["metadata"] = {"name": namespace}
     binding = [namespace, f"--clusterrole={namespace}", f"--serviceaccount={namespace}:lister"]
     cluster.kubectl("create", "serviceaccount", "lister", "--namespace", namespace)
     token = cluster.kubectl("create", "token", "lister", "--namespace", namespace).strip()

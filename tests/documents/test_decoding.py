@@ -60,8 +60,7 @@ def test_what_argo_passes_over_is_changed_and_reported(written, read):
         "synchronization: {mutex: {name: a}}",
         "WorkflowTemplateRef: {name: t}, arguments: {parameters: [{name: n, value: 1}]}",
         "workflowTemplateRef: {Name: t}, arguments: {parameters: [{name: n, value: 1}]}",
-        "templateDefaults: {synchronization: {Semaphore: {configMapKeyRef: {name: a}}}}",
-        template("dag: {tasks: [{synchronization: {mutex: {name: a}}}]}"),
+        "templateDefaults: {synchronization: {semaphore: {configMapKeyRef: {name: a}}}}",
     ],
 )
 def test_what_is_valid_or_must_be_refused_stays(written):

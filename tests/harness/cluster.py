@@ -86,6 +86,13 @@ class Cluster:
         kubeconfig = f"KUBECONFIG={self.state}/kubeconfig"
         return ["nsenter", "-t", str(self.pid()), "--net", "env", kubeconfig, *map(str, command)]
 
+    def start_inside(self, name: str, *command: str | Path) -> None:
+        """A server in the cluster's network, which ends with the cluster. Its output goes to NAME.log."""
+        enter = ["setsid", "--fork", "nsenter", "-t", str(self.pid()), "--net", "--pid"]
+        with (self.state / f"{name}.log").open("ab") as log:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            subprocess.run([*enter, *command], cwd=REPOSITORY, check=True, **streams)
+
     def daemon_pid(self, daemon: str) -> int | None:
         """Looks only among this cluster's own processes, where each daemon is the child of a shell loop."""
         program = daemons.program_of(daemon)

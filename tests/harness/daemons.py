@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-NODE_IP = "10.96.0.1"  # Also the `kubernetes` Service's address, so pods reach the API with no kube-proxy.
+NODE_IP = "10.96.0.1"  # Also the address of the `kubernetes` Service, and of DNS.
 API_PORT = 443
 REGISTRY_PORT = 5000
 
@@ -29,12 +29,20 @@ NODE = {
     "scheduler": "kube-scheduler --kubeconfig kubeconfig --leader-elect=false",
     "containerd": "containerd --config containerd.toml",
     "kubelet": f"kubelet --config kubelet.json --kubeconfig kubeconfig --hostname-override node --node-ip {NODE_IP}",
+    "coredns": "coredns -conf Corefile",
+    # With these zeros it leaves alone the settings of conntrack, some of which no namespace covers.
+    "proxy": (
+        "kube-proxy --kubeconfig kubeconfig --hostname-override node --masquerade-all --oom-score-adj 0"
+        " --conntrack-max-per-core 0 --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0"
+    ),
 }
 
 _API_READY = "kubectl --kubeconfig kubeconfig get --raw /readyz"
 PRECONDITIONS = {
     "controller-manager": _API_READY,
     "scheduler": _API_READY,
+    "coredns": _API_READY,
+    "proxy": "kubectl --kubeconfig kubeconfig get node node",
     "kubelet": f"{_API_READY} && [ -S /run/containerd/containerd.sock ]",
 }
 
@@ -51,12 +59,21 @@ _CONTAINERD = """version = 2
   cni = {{ bin_dir = "/usr/lib/cni", conf_dir = "{state}/cni" }}
   registry.mirrors."*".endpoint = ["http://127.0.0.1:{port}"]
 """
+_COREFILE = f""".:53 {{
+  bind {NODE_IP}
+  kubernetes cluster.local {{
+    kubeconfig kubeconfig
+  }}
+}}
+"""
 _KUBELET = {
     "apiVersion": "kubelet.config.k8s.io/v1beta1",
     "kind": "KubeletConfiguration",
     "authentication": {"anonymous": {"enabled": True}, "webhook": {"enabled": False}},
     "authorization": {"mode": "AlwaysAllow"},
     "cgroupsPerQOS": False,
+    "clusterDNS": [NODE_IP],
+    "clusterDomain": "cluster.local",
     "enforceNodeAllocatable": [],
     "failSwapOn": False,
     "evictionHard": {"nodefs.available": "1%"},
@@ -71,6 +88,7 @@ def configure_node(state: Path) -> None:
     (state / "cni").mkdir(exist_ok=True)
     (state / "cni/pods.conflist").write_text(json.dumps({"cniVersion": "0.4.0", "name": "pods", "plugins": [_BRIDGE]}))
     (state / "containerd.toml").write_text(_CONTAINERD.format(state=state, port=REGISTRY_PORT))
+    (state / "Corefile").write_text(_COREFILE)
     (state / "kubelet.json").write_text(json.dumps(_KUBELET))
 
 

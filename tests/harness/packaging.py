@@ -35,7 +35,7 @@ def image_layers() -> list[bytes]:
 def _cached_runtime() -> bytes:
     """Everything but our own code, which is built again only when a pin, the interpreter or this file changes."""
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text())["project"]
-    dependencies = project["dependencies"] + project["optional-dependencies"]["postgresql"]
+    dependencies = project["dependencies"]
     inputs = repr([dependencies, PINS.read_text(), sys.version, Path(__file__).read_text()])
     cached = CACHE / f"{hashlib.sha256(inputs.encode()).hexdigest()}.tar"
     CACHE.mkdir(parents=True, exist_ok=True)

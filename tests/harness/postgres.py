@@ -44,7 +44,8 @@ class Postgres:
                 os.chown(self.folder, owner["user"], owner["group"])
             options = ["--username", USER, "--auth", "trust", "--encoding", "UTF8", "--no-locale", "--no-sync"]
             subprocess.run([initdb, *options, self.data], check=True, stdout=subprocess.DEVNULL, cwd="/", **owner)
-            rules = [f"local all {USER} trust", f"host all {USER} 127.0.0.1/32 trust", "host all all all scram-sha-256"]
+            rules = [f"local all {USER} trust", f"host all {USER} 127.0.0.1/32 trust"]
+            rules += ["local all all scram-sha-256", "host all all all scram-sha-256"]
             (self.data / "pg_hba.conf").write_text("\n".join(rules))
             self.start()
         except BaseException:

@@ -14,6 +14,7 @@ TOOLS = Path(os.environ.get("CLUSTER_TOOLS", Path.home() / ".cache/test-cluster"
 DEBIAN_PACKAGES = [
     "busybox-static",
     "ca-certificates",
+    "conntrack",
     "containerd",
     "containernetworking-plugins",
     "git",
@@ -24,7 +25,7 @@ DEBIAN_PACKAGES = [
     "python3",
     "runc",
 ]
-CONDA_PACKAGES = ["kubernetes-server=1.34", "kubernetes-node=1.34", "kubernetes-client=1.34", "etcd"]
+CONDA_PACKAGES = ["kubernetes-server=1.34", "kubernetes-node=1.34", "kubernetes-client=1.34", "etcd", "coredns"]
 
 
 class ClusterError(Exception):
@@ -47,9 +48,17 @@ def install() -> None:
     if os.geteuid() != 0:
         raise ClusterError("the test cluster needs root, to make namespaces and run containers")
     with installing():
-        if not (TOOLS / "bin/kubelet").exists():
+        if not all((TOOLS / "bin" / name).exists() for name in ("kubelet", "coredns")):
             install_from_conda_forge(TOOLS, *CONDA_PACKAGES)
         _install_from_debian()
+
+
+def helm() -> Path:
+    """Installed at its first use. It needs no root."""
+    with installing():
+        if not (program := TOOLS.with_name(f"{TOOLS.name}-helm") / "bin/helm").exists():
+            install_from_conda_forge(program.parents[1], "kubernetes-helm")
+    return program
 
 
 @contextlib.contextmanager

@@ -15,10 +15,9 @@ from tiphys.store.records import Append, Stream
 
 async def test_the_probes_follow_the_log_and_the_workers(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(healthz, "CHECK_SECONDS", 0.01)
-    monkeypatch.setattr(healthz, "STUCK_SECONDS", 0.1)
     log, port, inboxes = tmp_path / "log.db", free_port(), {}
     async with open_writer(log):
-        probes = Health(open_log(log))
+        probes = Health(open_log(log), stuck_seconds=0.1)
 
     async def until(path, status, text=""):
         with anyio.fail_after(10):

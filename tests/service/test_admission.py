@@ -77,7 +77,7 @@ def dag(**second):
         ({"workflowTemplateRef": {"name": "other"}}, TEMPLATE, 'WorkflowTemplate "other" not found'),
         (REFERENCE, "the controller may not read it", "spec.workflowTemplateRef: the controller may not read it"),
         (REFERENCE, TEMPLATE | {"parallelism": "two"}, "spec.parallelism"),
-        (REFERENCE, TEMPLATE | {"synchronization": {"mutex": {"name": "a"}}}, "Argo 4 has the list 'mutexes'"),
+        (REFERENCE, TEMPLATE | {"executorPlugins": [{"spec": {}}]}, "executorPlugins"),
         (REFERENCE, TEMPLATE | {"entrypoint": None, "entrypiont": "main"}, "unknown field 'entrypiont'"),
         (REFERENCE | {"entrypoint": "absent"}, TEMPLATE, "spec.entrypoint"),
         (REFERENCE | {"arguments": "a=1"}, TEMPLATE, "spec.arguments"),

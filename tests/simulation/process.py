@@ -97,7 +97,7 @@ class Process:
     async def _control(self):
         log, cluster, self.health = self.host.log, self._cluster(), Health(open_log(self.host.log))
         serving = CommonOptions(open_log(log), False, "", 20, 0, RetentionPolicy())
-        options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None, True)
+        options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None)
         async with open_writer(log), for_reading(log) as connection, anyio.create_task_group() as tasks:
             reader, self.host.has_log = SqliteReader(connection, log), True
             self.controller = Manager(options, cluster, None, reader, self.health, CrashCounter())

@@ -77,7 +77,9 @@ class World:
             async with anyio.create_task_group() as self._tasks:
                 self._tasks.start_soon(self._keep_running, self.hosts[0])
                 await self._play()
-                self.held_locks = [*self.leader.process.lock_manager.queues] if self.leader else []
+                self.held_locks = (
+                    [each.lock for each in self.leader.process.lock_manager.usage()] if self.leader else []
+                )
                 for host in self.hosts:
                     self._kill(host)
                 self._tasks.cancel_scope.cancel()

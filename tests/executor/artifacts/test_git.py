@@ -6,6 +6,7 @@ import pytest
 from tests.executor.artifacts.secrets import reference, secrets
 from tests.executor.artifacts.servers import certified, serving
 from tiphys.controller.executor.artifacts import transfer
+from tiphys.controller.executor.artifacts.git import _ssh
 
 
 def git(folder, *arguments) -> str:
@@ -113,3 +114,19 @@ def test_ssh_gets_the_key_and_the_user(origin, clone, tmp_path, monkeypatch, ign
     assert ((folder / "file").read_text(), key) == ("second", "key\n")
     assert {"-oUser=git", f"-oStrictHostKeyChecking={checking}"} <= set(options.split())
     assert ('-oUserKnownHostsFile="/hosts"' in options) != ignore
+
+
+@pytest.mark.parametrize(
+    ("host", "fingerprint"),
+    [
+        ("github.com", "+DiY3wvvV6TuJJhbpZisF/zLDA0zPMSvHdkr4UvCOqU"),
+        ("gitlab.com", "eUXGGm1YGsMAS7vkcx6JOJdOGHPem5gQp4taiCfCLB8"),
+        ("bitbucket.org", "ybgmFkzwOSotHTHLJgHO0QN8L0xErw6vd0VhFA9m3SM"),
+        ("ssh.dev.azure.com", "ohD8VZEXGWo6Ez8GSEJQ9WpafgLFsOfLOtGGQCQo6Og"),
+    ],
+)
+def test_ssh_knows_the_key_that_a_public_host_publishes(tmp_path, host, fingerprint):
+    """With -G, ssh only prints its settings."""
+    settings = subprocess.check_output([*_ssh({}, secrets, tmp_path), "-G", host], text=True, stdin=subprocess.DEVNULL)
+    (files,) = (line.split()[1:] for line in settings.splitlines() if line.startswith("globalknownhostsfile"))
+    assert fingerprint in subprocess.check_output(["ssh-keygen", "-l", "-F", host, "-f", files[-1]], text=True)

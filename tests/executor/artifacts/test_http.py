@@ -8,7 +8,7 @@ import pytest
 
 from tests.executor.artifacts.secrets import reference, secrets
 from tests.executor.artifacts.servers import certified, serving
-from tiphys.controller.executor.artifacts import transfer
+from tiphys.controller.executor.artifacts import http_session, transfer
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
 
 
@@ -126,3 +126,30 @@ def test_a_request_has_limits():
         with pytest.raises(transfer.TransferError, match="timed out"):
             transfer.request({"url": server.url, "timeoutSeconds": 0.05}, secrets)
         over.set()
+
+
+@pytest.mark.parametrize("source", ["SSL_CERT_FILE", "SSL_CERT_DIR", "the agent's Secret"])
+def test_the_authorities_that_argo_trusts_are_trusted(tmp_path, monkeypatch, source):
+    tls, certificate, _ = certified(tmp_path)
+    for name in ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    if source.startswith("SSL"):
+        monkeypatch.setenv(source, str(certificate if source == "SSL_CERT_FILE" else tmp_path))
+    else:
+        monkeypatch.setattr(http_session, "AGENT_CA_DIR", str(tmp_path))
+    with serving(lambda _: (200, {}, b"text"), tls) as server:
+        assert transfer.request({"url": server.url}, secrets).body == "text"
+
+
+def test_each_hop_chooses_its_own_proxy_and_only_the_proxy_gets_its_password(monkeypatch):
+    with (
+        serving(lambda _: (200, {}, b"text")) as server,
+        serving(lambda _: (302, {"Location": server.url}, b"")) as proxy,
+    ):
+        monkeypatch.setenv("HTTP_PROXY", f"http://bob:pw@127.0.0.1:{proxy.port}")
+        monkeypatch.setenv("NO_PROXY", "10.0.0.0/8")
+        assert transfer.request({"url": "http://far.invalid/a"}, secrets).body == "text"
+    assert [(each.path, each.headers["Proxy-Authorization"]) for each in proxy.requests + server.requests] == [
+        ("http://far.invalid/a", "Basic Ym9iOnB3"),
+        ("/", None),
+    ]

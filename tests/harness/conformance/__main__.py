@@ -11,6 +11,7 @@ from tests.harness.api import Api, documents
 from tests.harness.cluster import Cluster
 from tests.harness.conformance.cases import SETTINGS, Case, find_cases
 from tests.harness.conformance.runner import Runner
+from tests.harness.managed.namespaces import PLATFORMS, start_webhook
 from tests.harness.processes import Process
 from tests.harness.s3 import start_s3
 
@@ -22,6 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--kill-every", type=float, metavar="SECONDS", help="SIGKILL and restart it about this often")
     parser.add_argument("--ready", metavar="URL", help="count the time to each kill from when this answers 200")
     parser.add_argument("--replay-log", type=Path, metavar="PATH", help="this log must replay to each final status")
+    parser.add_argument("--platform", choices=list(PLATFORMS), help="give each case's namespace these restrictions")
     parser.add_argument("--jobs", type=int, default=8, help="cases at once")
     parser.add_argument("--timeout", type=int, default=240, help="seconds for one case")
     parser.add_argument("--dump", type=Path, help="write each final Workflow into this folder")
@@ -37,6 +39,8 @@ async def run(cases: list[Case], args: argparse.Namespace) -> int:
         await api.ensure(documents(SETTINGS)[0], "default")
         if any(case.expectation.get("s3") for case in cases):
             start_s3(Cluster(api.kubeconfig.parent))
+        if args.platform:
+            await start_webhook(Cluster(api.kubeconfig.parent), api)
         controller = Process(shlex.split(args.controller), sys.stderr) if args.controller else None
         try:
             return await Runner(api, args, controller).run(cases)

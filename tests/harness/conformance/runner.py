@@ -3,6 +3,7 @@
 import argparse
 import asyncio
 import contextlib
+import itertools
 import json
 import random
 from collections import defaultdict
@@ -14,6 +15,7 @@ from tests.harness.conformance.cases import Case
 from tests.harness.conformance.outcomes import broken_invariants, differences, outcome
 from tests.harness.conformance.replaying import replay_problems
 from tests.harness.conformance.trial import Trial
+from tests.harness.managed.namespaces import PLATFORMS, restrict
 from tests.harness.processes import Process
 
 PROBLEMS_SHOWN = 6
@@ -32,6 +34,7 @@ class Runner:
         self._pod_uids: dict[str, dict[str, set[str]]] = defaultdict(lambda: defaultdict(set))
         self._slots = asyncio.Semaphore(args.jobs)
         self._passed = 0
+        self._mutations = itertools.cycle(PLATFORMS.get(args.platform, ()))
 
     async def run(self, cases: list[Case]) -> int:
         """Print a verdict on each case, and return how many passed."""
@@ -69,6 +72,9 @@ class Runner:
         async with self._slots:
             namespace = await self._api.new_namespace("case-")
             try:
+                if mutation := next(self._mutations, ""):
+                    groups = [each["spec"]["group"] for each in case.objects()[0] if "group" in each.get("spec", ())]
+                    await restrict(self._api, namespace, mutation, groups)
                 workflow = await Trial(self._api, case, namespace, self._controller).run(self._args.timeout)
                 problems = await self._judge(case, workflow)
                 self._dump(case, workflow, problems)

@@ -6,10 +6,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import yaml
-
 from tests.harness import layers, provision, s3
-from tests.harness.api import RBAC, Api, Object, documents
+from tests.harness.api import RBAC, Api, documents
 from tests.harness.cluster import Cluster
 from tests.harness.conformance.cases import SETTINGS
 from tests.harness.differential.generator.leaves import CONFIG_MAP, CONFIG_MAP_DATA, IMAGE
@@ -18,14 +16,12 @@ from tests.harness.processes import Controller, Process
 ARGO_NAMESPACE, TIPHYS_NAMESPACE = "side-a", "side-t"
 _LESS_GARBAGE_COLLECTION = {"GOGC": "400", "GOMEMLIMIT": "6GiB"}  # The API server is what limits a run.
 _ARGOEXEC = "argoexec:v4.1.2"
-_KINDS_OF_ARGO_ALONE = ("WorkflowTaskSet", "WorkflowArtifactGCTask")
 
 
 def start_cluster(cluster: Cluster, folder: Path, argoexec: Path | None) -> None:
     """Only with `argoexec` does it have a node."""
     cluster.up(node=argoexec is not None, environment=_LESS_GARBAGE_COLLECTION)
-    (crds := folder / "crds.yaml").write_text(yaml.safe_dump_all(map(_open_crd, _KINDS_OF_ARGO_ALONE)))
-    cluster.kubectl("apply", "--filename", crds)
+    provision.install_crds_of_argo_alone(cluster)
     if argoexec is None:
         provision.install_crds(cluster)
         return
@@ -33,19 +29,6 @@ def start_cluster(cluster: Cluster, folder: Path, argoexec: Path | None) -> None
     s3.start_s3(cluster)
     _add_image(cluster, folder, _ARGOEXEC, argoexec, "bin/argoexec")
     _add_image(cluster, folder, IMAGE, layers.STAND_INS / "probe", "probe")
-
-
-def _open_crd(kind: str) -> Object:
-    plural = f"{kind.lower()}s"
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    version = {"name": "v1alpha1", "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
-    names = {"kind": kind, "plural": plural}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.argoproj.io"},
-        "spec": {"group": "argoproj.io", "scope": "Namespaced", "names": names, "versions": [version]},
-    }
 
 
 def _add_image(cluster: Cluster, folder: Path, name: str, program: Path, inside: str) -> None:

@@ -31,7 +31,7 @@ def test_both_of_argos_layouts_read_as_go_reads_them():
     assert config_in({"config": "# nothing yet"}) == config_in({}) == (Config(), [])
 
 
-def test_what_has_no_effect_is_named():
+def test_what_is_refused_or_unknown_is_named():
     config, unsupported = config_in(
         {
             "sso": "issuer: x",
@@ -42,7 +42,7 @@ def test_what_has_no_effect_is_named():
         }
     )
     assert [name.split()[0] for name in unsupported] == [
-        *("sso", "executor.args", "images.a.command", "metricsConfig.modifiers.pods_gauge.disable"),
+        *("images.a.command", "metricsConfig.modifiers.pods_gauge.disable"),
         *("workflowDefaults.metadata.name", "executor.image"),
     ]
     assert config.executor.image == ""

@@ -29,6 +29,6 @@ def pods_made(scene):
 
 
 def set_environment(scene, **variables):
-    from tiphys.controller.kube.config.guards import environment_in
+    from tiphys.controller.kube.config.environment import environment_in
 
     scene.leader.process.controller.config_watcher.environment = environment_in(variables)

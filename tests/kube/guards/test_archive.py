@@ -30,7 +30,7 @@ def test_a_ttl_waits_for_the_archive_of_those_that_the_selector_covers():
     selector = {"matchExpressions": [{"key": "audit", "operator": "NotIn", "values": ["no"]}]}
 
     async def script(scene):
-        await configure(scene, persistence={"archive": True, "archiveLabelSelector": selector, "postgresql": {}})
+        await configure(scene, persistence={"archive": True, "archiveLabelSelector": selector})
         scene.submit("covered", EXPIRING)
         scene.submit("invalid", EXPIRING | {"entrypoint": "none"})
         scene.submit("exempt", EXPIRING | {"workflowMetadata": {"labels": {"audit": "no"}}})

@@ -1,6 +1,7 @@
 """Every connection here goes to a mock on loopback. For any other address only the decision is tested."""
 
 import base64
+import contextlib
 import json
 import socket
 
@@ -63,7 +64,7 @@ async def test_a_listed_registry_cannot_lead_to_a_port_that_is_not_listed(mock, 
 async def test_a_registry_that_is_not_listed_cannot_lead_to_one_that_is():
     async with registry_access(["127.0.0.1:5000"]) as access:
         with pytest.raises(OffLimits):
-            access.session_for("10.0.0.1:5000", URL("http://127.0.0.1:5000/v2/"))
+            access._session_for("10.0.0.1:5000", URL("http://127.0.0.1:5000/v2/"))
 
 
 async def test_a_listed_name_is_called(mock):
@@ -85,7 +86,7 @@ async def test_an_address_that_is_off_limits_is_refused_as_a_literal_and_as_an_a
     assert [each["host"] for each in await _CheckedResolver(Resolver(address, "10.0.0.1")).resolve("a")] == ["10.0.0.1"]
     async with registry_access([]) as access:
         with pytest.raises(OffLimits):
-            access.session_for(
+            access._session_for(
                 "10.0.0.1", URL(f"http://[{address}]/" if ":" in address else f"http://{address}/", encoded=True)
             )
 
@@ -119,3 +120,12 @@ async def test_a_pull_secret_that_may_not_be_read_is_named_only_when_it_is_neede
             await look_up()
         api.is_granted = True
         assert await look_up() == COMMAND
+
+
+@pytest.mark.parametrize(("address", "is_called"), [("203.0.113.1", True), ("127.0.0.1", False)])
+async def test_a_proxy_is_used_but_is_no_way_round_the_check(mock, monkeypatch, address, is_called):
+    monkeypatch.setenv("HTTP_PROXY", f"http://{mock.host}")
+    async with registry_access((), Resolver(address)) as access:
+        with contextlib.nullcontext() if is_called else pytest.raises(OffLimits):
+            (await access.request("images.example", "GET", URL("http://images.example/v2/"))).release()
+    assert bool(mock.requests) == is_called

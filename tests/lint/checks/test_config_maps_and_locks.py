@@ -15,7 +15,9 @@ from tests.lint.specs import pod, summary
         ),
         (pod("inputs: {parameters: [{name: a, valueFrom: {path: /a}}]}"), "missing-input@entrypoint"),
         (pod("synchronization: {mutexes: [{}], semaphores: [{}]}"), "missing-field@name missing-field@configMapKeyRef"),
-        (pod("synchronization: {semaphores: [{database: {key: a}}]}"), "unsupported@database"),
+        (pod("synchronization: {semaphores: [{database: {key: a}}]}"), ""),
+        (pod("synchronization: {semaphores: [{database: {}}]}"), "missing-field@configMapKeyRef"),
+        (pod("synchronization: {mutex: {name: a}}"), "?argo-3-spelling@mutex"),
     ],
 )
 def test_memoize_parameter_sources_and_locks(main, found):

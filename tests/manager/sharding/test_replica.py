@@ -20,7 +20,7 @@ async def test_a_replica_takes_every_shard_and_grants_a_mutex_across_them(databa
         async def _control(self):
             log = open_log(database)
             serving = CommonOptions(log, False, "", 20, 0, RetentionPolicy())
-            options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None, True)
+            options = Options(serving, Settings(), SETTINGS_NAME, "", None, True, False, 0, 1, None)
             async with log.open_writer() as writer, log.open_reader() as reader, anyio.create_task_group() as tasks:
                 self.controller = Manager(options, self._cluster(), None, reader, self.health, CrashCounter())
                 await run_replica(self.controller, log.server.coordinator(writer), tasks)

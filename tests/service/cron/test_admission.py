@@ -22,11 +22,16 @@ def test_unknown_fields_are_warnings_and_each_run_gets_its_spec_as_written():
     assert (definition.spec.workflow_metadata, definition.spec.workflow_spec["stray"]) == ({}, 1)
 
 
+def test_argo_3s_schedule_is_honoured():
+    run = {"entrypoint": "main", "templates": [{"name": "main", "container": {"image": "i"}}]}
+    definition = definition_of(METADATA, {"schedule": "@hourly", "workflowSpec": run}, Settings(), {}, {})
+    assert (definition.errors, definition.spec.schedules) == ((), ("@hourly",))
+
+
 @pytest.mark.parametrize(
     ("fields", "run_fields", "cause"),
     [
-        ("schedule: '@hourly'", "", "Argo 4 has the list 'schedules'"),
-        ("", "synchronization: {mutex: {name: a}}", "Argo 4 has the list 'mutexes'"),
+        ("schedule: '@hourly'", "", "schedule and schedules cannot both be set"),
         ("concurrencyPolicy: Sometimes", "stray: 1", "not a valid policy"),
     ],
 )

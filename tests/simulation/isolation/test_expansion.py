@@ -53,7 +53,9 @@ async def test_no_status_is_written_that_could_not_be_read_back(monkeypatch):
     for module in (status_compress, status_parse):
         monkeypatch.setattr(module, "MAX_NODES_BYTES", MIB)
     shown = parse_status(
-        await status_compress.encode_to_fit(status_of(simulate(oversized.handed_to_steps(MIB // 10, 20)).state), 0)
+        await status_compress.encode_to_fit(
+            status_of(simulate(oversized.handed_to_steps(MIB // 10, 20)).state), status_compress.SizeLimit(MIB)
+        )
     )
     assert shown.is_abridged and 3 < len([*map(parse_node_status, shown.raw_nodes().values())]) < 12
     assert len(gzip.decompress(base64.b64decode(shown.compressed_nodes))) <= MIB
@@ -123,7 +125,7 @@ class Server:
     def __init__(self, objects):
         self.objects, self.sent, self.content = objects, [], self
 
-    async def call(self, _method, _path, query, read):
+    async def call(self, _method, _path, query, accept, read):
         first = int(query.get("continue", 0))
         end = first + int(query["limit"])
         more = {"continue": str(end)} if end < len(self.objects) else {}

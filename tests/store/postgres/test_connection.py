@@ -1,8 +1,6 @@
 """Getting to a PostgreSQL log, and getting back to it."""
 
 import asyncio
-import subprocess
-import sys
 import traceback
 from pathlib import Path
 
@@ -244,19 +242,6 @@ async def test_no_error_gives_a_password_away(postgres, form):
 @pytest.mark.parametrize("name", ["postgresql", "postgres/log.db", "a:b@c.db", "/var/lib/postgresql/x@y.db"])
 def test_anything_else_is_a_file(name):
     assert parse_address(name) == Path(name)
-
-
-def test_only_a_postgresql_log_needs_the_extra(database):
-    program = """if True:
-        import sys
-        sys.modules["asyncpg"] = None
-        from tiphys.controller.cli.main import COMMANDS, main
-        for name in COMMANDS:
-            main.get_command(None, name)
-        main(["list", "--log", sys.argv[1]])
-    """
-    result = subprocess.run([sys.executable, "-c", program, database.url], capture_output=True, text=True)
-    assert result.stderr == "Error: a PostgreSQL log needs the extra `postgresql`: pip install 'tiphys[postgresql]'\n"
 
 
 async def test_a_replica_of_an_earlier_release_takes_no_shard_once_the_log_is_migrated(database):

@@ -1,0 +1,1 @@
+"""What a managed, shared cluster puts in a workflow's way."""
