@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.cluster.faults import not_ready, probe, said
 from tests.cluster.policies import policy
 from tests.cluster.workflows import alone, by_name, eventually, is_running, resource, shell, values
@@ -118,8 +120,11 @@ async def test_a_daemon_is_stopped_when_argo_ends_it_and_a_resource_template_is_
     await space.pod(pod["metadata"]["name"], lambda pod: not is_running(pod) and "finalizers" not in pod["metadata"])
 
 
-async def test_the_status_catches_up_with_the_log_and_the_log_is_then_out_of_date(install):
+@pytest.mark.parametrize("log", ["sqlite", "postgresql"])
+async def test_the_status_catches_up_with_the_log_and_the_log_is_then_out_of_date(install, log, postgres):
     space, stage, controller = install.space, install.stage, install.controller
+    if log == "postgresql":
+        controller.log = postgres.new_database()
     controller.constants["tiphys.controller.manager.wiring.PUBLISH_INTERVAL"] = 1000
     await install.start()
     await stage.submit("a", "b", "c")

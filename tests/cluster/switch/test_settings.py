@@ -25,6 +25,25 @@ async def test_the_retention_policy_keeps_the_newest_of_each_phase(install):
     await eventually(are_left)
 
 
+async def test_argo_3s_mutex_and_schedule_work(install):
+    space, stage = install.space, install.stage
+    await install.start()
+    await stage.submit("a", name="holds", synchronization={"mutex": {"name": "m"}})
+    await stage.started("a")
+    waits = INSTANT | {"synchronization": {"mutexes": [{"name": "m"}]}}
+    await space.create(
+        "CronWorkflow", "c", spec={"schedule": "@every 1s", "concurrencyPolicy": "Forbid", "workflowSpec": waits}
+    )
+
+    async def waiting():
+        runs = await space.api.items(space.url("Workflow") + "?labelSelector=workflows.argoproj.io/cron-workflow")
+        return next((each for each in runs if "Mutex/m" in each.get("status", {}).get("message", "")), None)
+
+    name = (await eventually(waiting))["metadata"]["name"]
+    stage.cue("a")
+    assert (await space.outcome(name))["phase"] == "Succeeded"
+
+
 async def test_pod_names_the_label_of_hosts_and_the_log_of_a_failed_pods_spec(install):
     space = install.space
     install.controller.environment |= {"POD_NAMES": "v1", "RETRY_HOST_NAME_LABEL_KEY": "example.com/rack"}

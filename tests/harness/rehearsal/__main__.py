@@ -84,6 +84,9 @@ class Rehearsal:
         listed = json.loads(self.argo("archive", "list", "-o", "json")) or []
         return {each["metadata"]["name"]: each["metadata"]["uid"] for each in listed}
 
+    def nodes_shown(self, name: str) -> dict[str, dict]:
+        return by_name(json.loads(self.argo("get", name, "-o", "json"))["status"])
+
     def submit(self, template: str, name: str) -> None:
         self.argo("submit", "--from", f"workflowtemplate/{template}", "--name", name)
 
@@ -94,8 +97,9 @@ class Rehearsal:
         await until(f"{name} is archived", lambda: name in self.archived())
         await self.team.delete("Workflow", name)
 
-    async def under_argo(self) -> None:
-        await self.api.ensure(argo.controller_deployment({"DEFAULT_REQUEUE_TIME": "2s"}), HOME)
+    async def under_argo(self, offload: bool) -> None:
+        variables = {"DEFAULT_REQUEUE_TIME": "2s", "ALWAYS_OFFLOAD_NODE_STATUS": json.dumps(offload)}
+        await self.api.ensure(argo.controller_deployment(variables), HOME)
         await until("Argo has accepted its database", lambda: "Starting Workflow Controller" in self.logs(CONTROLLER))
         await until("Argo runs CronWorkflows", lambda: "Starting CronWorkflow controller" in self.logs(CONTROLLER))
         self.argo.start()
@@ -124,6 +128,7 @@ class Rehearsal:
         running += [*(f"{name}/{step}" for name in ("mixed", "stopped") for step in STEPS["stopped"])]
         await until("the next steps run under Tiphys", lambda: {*running} <= {*self.starts()})
         check("the mutex that Argo granted is still held", "queued/first" not in self.starts())
+        await until("Argo Server shows what Tiphys runs", lambda: "second" in self.nodes_shown("relay"))
         await self.run_and_delete("during")
         await self.resubmit("before")
 
@@ -165,7 +170,7 @@ class Rehearsal:
         results["requests"] = "switchedanswered"
         for name, expected in results.items():
             status = await self.team.outcome(name)
-            root = by_name(status)[name]
+            root = self.nodes_shown(name)[name]
             check(f"{name} has its result", status["phase"] == "Succeeded" and values(root) == {"all": expected}, root)
         check("each resource template acted once", len(self.asked()) == 2)
         for name in ("before", "during", "after"):
@@ -194,7 +199,7 @@ async def rehearse(cluster: Cluster, server: Postgres | MariaDb, stage: Path, ar
     async with Api(cluster.kubeconfig) as api:
         await argo.install(cluster, api, programs, database)
         rehearsal = Rehearsal(cluster, api, ArgoServer(cluster, programs), stage)
-        await rehearsal.under_argo()
+        await rehearsal.under_argo(args.offload)
         if database is not ours:
             differences = sorted({*ours.schema()} ^ {*database.schema()})
             check("Tiphys makes the same tables as Argo", not differences, "\n".join(differences))
@@ -207,6 +212,7 @@ def main() -> None:
     parser.add_argument("programs", type=Path, help="a folder with Argo's workflow-controller, argoexec and argo")
     parser.add_argument("--database", choices=["postgresql", "mysql"], default="postgresql")
     parser.add_argument("--tables-by-tiphys", action="store_true", help="Argo then starts on the tables of Tiphys")
+    parser.add_argument("--offload", action="store_true", help="keep every status's nodes in the database")
     parser.add_argument("--pause", action="store_true", help="after a failure, keep the cluster until interrupted")
     args = parser.parse_args()
     with contextlib.ExitStack() as stack:
