@@ -136,8 +136,8 @@ def missed_hook(difference: Difference, runs: Runs) -> bool:
     argo = runs.argo
 
     def may_be_missed(hook: str, task: str) -> bool:
-        if "running" in hook and argo.field(task, "type") == "Retry" and f"{task}(0)" in argo.saying(""):
-            return True  # Its first attempt ended as it was made.
+        if "running" in hook and argo.field(task, "type") == "Retry":
+            return True  # Argo may never look while it is Running.
         is_daemon = runs.tiphys.field(task, "podIP")
         is_followed = argo.field(task, "children") or argo.field(task, "type") != "Pod" or is_daemon
         has_ended = argo.field(task, "phase") in ("Succeeded", *UNSUCCESSFUL)
@@ -271,15 +271,14 @@ def _failing_expressions_in_inputs(runs: Runs) -> list[str]:
     return list(filter(fails_over_its_input, argo.saying("failed to evaluate expression")))
 
 
-def unstarted_inline_task(difference: Difference, runs: Runs) -> bool:
+def _unstarted_inline_tasks(runs: Runs) -> list[str]:
     """Argo waits for the variable. That is a hang, unless another task's failure ends the DAG."""
-    if not re.search(r"'inline'.*\{\{=?(steps|tasks)\.name", str(runs.case)):
-        return False
+    if not re.search(r"\{\{=?(steps|tasks)\.name", _written_under("inline", runs.case)):
+        return []
     argo, tiphys = runs.argo, runs.tiphys
     lone = (name for name in tiphys.names if not argo.field(name, "id") and not tiphys.field(name, "templateName"))
-    tasks = tuple(name for name in lone if argo.field(tiphys.boundary_of(name), "phase") in UNSUCCESSFUL)
-    tasks = tuple(name for name in tasks if tiphys.field(tiphys.boundary_of(name), "type") == "DAG")
-    return bool(tasks) and _is_work_that_argo_left(difference, runs)
+    tasks = (name for name in lone if argo.field(tiphys.boundary_of(name), "phase") in UNSUCCESSFUL)
+    return [name for name in tasks if tiphys.field(tiphys.boundary_of(name), "type") == "DAG"]
 
 
 def _readers_of_a_retried_global_output(runs: Runs) -> list[str]:
@@ -295,7 +294,9 @@ def _readers_of_a_retried_global_output(runs: Runs) -> list[str]:
 
 def _steps_with_a_blank_list(runs: Runs) -> list[str]:
     said = runs.tiphys.saying("^withParam value could not be parsed as a JSON list: :")
-    return [name for name in said if "{{item" in runs.argo.field(name, *_ARGUMENT).replace("{{=", "{{")]
+    tasks = [name for name in said if runs.argo.field(name, "type") == "TaskGroup"]
+    given = {name: runs.argo.field(name, *_ARGUMENT) for name in said}
+    return tasks + [name for name in said if re.search(r"\{\{[^}]*\bitem", given[name])]
 
 
 def zipped_file(difference: Difference, runs: Runs) -> bool:
@@ -318,7 +319,7 @@ RULES: dict[str, Rule] = {
     "refused-set": refused_set,
     "daemon-stops-steps": daemon_stops_steps,
     "nodes-left-running": nodes_left_running,
-    "unstarted-inline-task": unstarted_inline_task,
+    "unstarted-inline-task": _parting(_unstarted_inline_tasks),
     "retried-global-output": _parting(_readers_of_a_retried_global_output),
     "blank-list": _parting(_steps_with_a_blank_list),
     "dropped-items": _parting(_loops_with_dropped_items),

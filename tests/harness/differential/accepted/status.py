@@ -101,6 +101,16 @@ def memoized_retry(difference: Difference, runs: Runs) -> bool:
     )
 
 
+def locked_retry(difference: Difference, runs: Runs) -> bool:
+    """Argo makes the node as it begins to wait, with the type of the template that is to be retried."""
+    retries = [name for name in runs.tiphys.names if runs.tiphys.field(name, "type") == "Retry"]
+    mistyped = [name for name in retries if runs.argo.field(name, "type") not in ("Retry", "")]
+    is_its_own = difference.node in mistyped and difference.kind in ("node/*/type", "node/*/taskResultSynced")
+    return bool(
+        mistyped and "synchronization" in str(runs.case) and (is_its_own or EDGES_AND_SUMS.match(difference.kind))
+    )
+
+
 def hook_edges(difference: Difference, runs: Runs) -> bool:
     tiphys = runs.tiphys
     hooked = (name.rpartition(".hooks.")[0] for name in tiphys.names if ".hooks." in name)
@@ -132,6 +142,7 @@ RULES = {
     "unwritten-output": unwritten_output,
     "set-message": set_message,
     "memoized-retry": memoized_retry,
+    "locked-retry": locked_retry,
     "hook-edges": hook_edges,
     "dag-global-output": dag_global_output,
 }
