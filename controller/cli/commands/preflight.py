@@ -12,10 +12,8 @@ from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.argo_flags import kubeconfig_options
 from tiphys.controller.cli.render.passwords import without_passwords
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, echo_stderr, printable
-from tiphys.controller.kube.client.errors import NoCluster
 from tiphys.controller.kube.config.options import Kubeconfig
 from tiphys.controller.switch.preflight.report import Item, Report
-from tiphys.controller.switch.preflight.run import preflight
 
 
 @click.command("preflight")
@@ -34,6 +32,9 @@ def command(deployment: str, output: str, **kubeconfig: str) -> None:
     It prints what blocks the switch, what will behave differently, and the Helm values that reproduce the
     installation. It only reads, and exits with 1 if there is a blocker.
     """
+    from tiphys.controller.kube.client.errors import NoCluster
+    from tiphys.controller.switch.preflight.run import preflight
+
     with one_line_errors(NoCluster):
         report = anyio.run(preflight, Kubeconfig(**kubeconfig), deployment)
     if output == "json":
