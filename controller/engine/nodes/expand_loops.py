@@ -50,8 +50,10 @@ def plan_call(scope: Scope, step: Step, name: str, position: NodePosition) -> Pl
 def plan_loop(scope: Scope, step: Step, name: str, position: NodePosition) -> list[Item] | PlannedCall:
     """The loop's items, or why it has none."""
     call = arguments.call_to(scope, step, name, position, str)
-    # Argo reads no other step's output for a step that is not going to run, and so skips its loop as a whole.
-    is_ruled_out = _lists_an_output(step) and _ruled_out(scope, step) and not _had_items(scope.ctx, name)
+    # Argo reads no other step's output for a step that is not going to run, and so skips its loop as a whole. It does
+    # so even if `when` reads the item, by comparing the variable's own text, which loses work.
+    is_guarded = _lists_an_output(step) and not _reads_item(step.when)
+    is_ruled_out = is_guarded and _ruled_out(scope, step) and not _had_items(scope.ctx, name)
     try:
         items = [] if is_ruled_out else items_of(step, scope.substitute)
     except AUTHOR_ERRORS as error:
@@ -69,12 +71,16 @@ def has_blank_list(scope: Scope, step: Step) -> bool:
 
     One that reads its item would run with the variable's text there, so here it stays a loop, which fails.
     """
-    if not step.with_param or any(path[0] == "item" for path in paths_read(to_plain(step))):
+    if not step.with_param or _reads_item(to_plain(step)):
         return False
     try:
         return not scope.plus({}).text(step.with_param)
     except AUTHOR_ERRORS:
         return False
+
+
+def _reads_item(written: object) -> bool:
+    return any(path[0] == "item" for path in paths_read([written]))
 
 
 def _lists_an_output(step: Step) -> bool:

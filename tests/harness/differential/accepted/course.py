@@ -299,6 +299,13 @@ def _steps_with_a_blank_list(runs: Runs) -> list[str]:
     return tasks + [name for name in said if re.search(r"\{\{[^}]*\bitem", given[name])]
 
 
+def _loops_that_argo_skipped_whole(runs: Runs) -> list[str]:
+    """Those of which Tiphys listed the items, since their `when` reads the item."""
+    skipped = (name for name in runs.argo.names if runs.argo.field(name, "message") == "Skipped, empty params")
+    listed = [loop for loop in skipped if any(name.startswith(f"{loop}(") for name in runs.tiphys.names)]
+    return listed if re.search(r"\{\{[^}]*\bitem", _written_under("when", runs.case)) else []
+
+
 def zipped_file(difference: Difference, runs: Runs) -> bool:
     """If the step failed by itself, Argo only leaves the artifact out."""
     key = runs.tiphys.field(difference.node, "outputs", "artifacts", "art", "s3", "key")
@@ -321,6 +328,7 @@ RULES: dict[str, Rule] = {
     "nodes-left-running": nodes_left_running,
     "unstarted-inline-task": _parting(_unstarted_inline_tasks),
     "retried-global-output": _parting(_readers_of_a_retried_global_output),
+    "item-in-when": _parting(_loops_that_argo_skipped_whole),
     "blank-list": _parting(_steps_with_a_blank_list),
     "dropped-items": _parting(_loops_with_dropped_items),
     "late-cache-hit": _parting(_retries_answered_from_the_cache),
