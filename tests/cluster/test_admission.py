@@ -20,7 +20,7 @@ FAULTS = {
 
 async def test_each_fault_fails_its_own_step_with_the_cause(space, controller):
     forgiven = {"failed": True, "error": True}
-    spec = alone({"steps": [[{"name": name, "template": name, "continueOn": forgiven} for name in FAULTS]]})
+    spec = alone({"dag": {"tasks": [{"name": name, "template": name, "continueOn": forgiven} for name in FAULTS]}})
     spec["templates"] += [{"name": name} | template for name, (template, _) in FAULTS.items()]
     status = await space.run(spec)
     assert status["phase"] == "Succeeded", status.get("message")

@@ -84,8 +84,7 @@ async def test_the_settings_reach_workflows_pods_and_events(space, controller, c
     await said(controller, '"workflow": "w"')
     lines = [json.loads(line) for line in controller.stderr.read_text().splitlines() if line.startswith("{")]
     warnings = [line["msg"] for line in lines if line["level"] == "WARN"]
-    assert "not supported: executor.args" in warnings[0]
-    assert "the last good one stays in force" in warnings[1]
+    assert "the last good one stays in force" in warnings[0]
 
 
 async def test_limits_and_the_instance_change_while_it_runs(space, configure):

@@ -49,11 +49,12 @@ class Step:
 
     async def start(self, command, *, image="busybox", script=None, paths=(), **main):
         pod_request = PodRequest({}, {}, {}, script, capture_result=True, output_paths=tuple(paths))
+        files = {} if script is None else {protocol.SCRIPT_PATH: script}
         spec = {
             "restartPolicy": "Never",
             "automountServiceAccountToken": False,
             "volumes": [{"name": volume, "emptyDir": {}} for volume in MOUNTS],
-            "initContainers": [container(INIT, IMAGE, protocol.install_command([MAIN], script), 1001)],
+            "initContainers": [container(INIT, IMAGE, protocol.install_command([MAIN], files), 1001)],
             "containers": [
                 container(WAIT, IMAGE, protocol.report_command(pod_request, (), ROUTE), None),
                 container(MAIN, image, protocol.run_command(pod_request, MAIN) + command, 1003, **main),

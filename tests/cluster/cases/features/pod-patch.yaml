@@ -12,8 +12,9 @@ spec:
     - {name: main, env: [{name: A, value: workflow}, {name: B, value: workflow}]}
   templates:
   - name: main
-    steps:
-    - - {name: plain, template: plain}
+    dag:
+      tasks:
+      - {name: plain, template: plain}
       - {name: wrapped, template: wrapped}
       - name: bad
         template: bad
