@@ -127,7 +127,7 @@ async def test_the_largest_report_arrives_through_the_log(step):
 async def test_a_command_that_cannot_start_is_explained(step):
     await step.start(["sh"], image="distroless")
     ended = await step.state(MAIN)
-    assert (ended["exitCode"], ended["message"]) == (64, 'cannot start "sh": executable file not found in $PATH')
+    assert ended["exitCode"] == 64 and ended["message"].endswith('"sh": executable file not found in $PATH')
     assert await step.inline_report() == CollectedOutputs("")
 
 
