@@ -92,11 +92,12 @@ def _loops_with_dropped_items(runs: Runs) -> list[str]:
     return [found[1] for found in lone if found and runs.argo.field(f"{found[1]}.onExit", "id")]
 
 
-def _retries_answered_from_the_cache(runs: Runs) -> list[str]:
-    """Argo looks again while it waits to make the first attempt, and another node may have filled the cache by then."""
+def _late_cache_hits(runs: Runs) -> list[str]:
+    """Argo looks again while it waits for a slot or a first attempt, and another node may have filled the cache."""
     argo, tiphys = runs.argo, runs.tiphys
-    missed = (name for name in tiphys.names if tiphys.field(name, "memoizationStatus", "key"))
-    ran = (name for name in missed if tiphys.field(f"{name}(0)", "id"))
+    missed = [name for name in tiphys.names if tiphys.field(name, "memoizationStatus", "key")]
+    missed = [name for name in missed if not tiphys.field(name, "memoizationStatus", "hit")]
+    ran = (name for name in missed if tiphys.field(f"{name}(0)", "id") or "parallelism" in str(runs.case))
     return [name for name in ran if argo.field(name, "memoizationStatus", "hit") and not argo.field(f"{name}(0)", "id")]
 
 
@@ -331,7 +332,7 @@ RULES: dict[str, Rule] = {
     "item-in-when": _parting(_loops_that_argo_skipped_whole),
     "blank-list": _parting(_steps_with_a_blank_list),
     "dropped-items": _parting(_loops_with_dropped_items),
-    "late-cache-hit": _parting(_retries_answered_from_the_cache),
+    "late-cache-hit": _parting(_late_cache_hits),
     "failing-input": _parting(_failing_expressions_in_inputs),
     "dag-continue-on": _parting(_dags_with_continue_on),
     "dag-inner-phase": _parting(_dags_with_inner_phases),
