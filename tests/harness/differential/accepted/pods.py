@@ -62,11 +62,9 @@ def doubled_dollar(difference: Difference, _: Runs) -> bool:
 
 
 def inputs_as_json(difference: Difference, _: Runs) -> bool:
-    def unescaped(value: object) -> str:
-        text = str(value).replace("\\", "")
-        return text.replace("u003c", "<").replace("u003e", ">").replace("u0026", "&")
-
-    return '[{"name":' in str(difference.argo) and unescaped(difference.argo) == unescaped(difference.tiphys)
+    """Only backslashes may be missing, or this would cover a wrong escape of Tiphys's too."""
+    argo, tiphys = str(difference.argo), str(difference.tiphys)
+    return '[{"name":' in argo and len(argo) < len(tiphys) and argo.replace("\\", "") == tiphys.replace("\\", "")
 
 
 RULES = {
