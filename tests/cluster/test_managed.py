@@ -1,6 +1,7 @@
 """Steps on a cluster that is less kind: OpenShift's constraints, Services, private authorities and Windows."""
 
 import base64
+import itertools
 
 from tests.cluster.workflows import alone, by_name, eventually, in_turn, resource, shell, values
 from tests.harness import s3, tools
@@ -63,7 +64,15 @@ async def test_an_http_step_finds_a_service_by_name_and_trusts_the_agents_author
 
     await eventually(has_endpoint)
     step = alone({"http": {"url": "https://api/"}})
-    assert "certificate verify failed" in (await space.run(step, "untrusted"))["message"]
+    tries = itertools.count()
+
+    async def is_reached_but_not_trusted():
+        """kube-proxy may be late with the Service's rules."""
+        status = await space.run(step, f"untrusted-{next(tries)}")
+        assert status["phase"] == "Error"
+        return "certificate verify failed" in status["message"]
+
+    await eventually(is_reached_but_not_trusted)
     await space.create("Secret", "argo-workflows-agent-ca-certificates", data={"ca.crt": files["ca.crt"]})
     assert (await space.run(step, "trusted"))["phase"] == "Succeeded"
 

@@ -119,6 +119,7 @@ async def test_a_semaphore_is_shared_with_another_controller_through_a_kill_and_
     await stage.started("a")
     await stage.submit("b", name="two", synchronization=needs)
     await until(lambda: stoppable.rows("SELECT 1 FROM sync_state WHERE NOT held"))
+    install.controller.kill()
     stoppable.server.stop(immediate=True)
     install.controller.restart()
     await said(install.controller, "watching the Workflows", 2)
