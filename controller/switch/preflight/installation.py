@@ -10,8 +10,9 @@ import msgspec
 from tiphys.controller.kube.argo_controller.command_line import ArgoCommandLine, argo_container, command_line_of
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
-from tiphys.controller.kube.client.objects import config_map_path, path_of
+from tiphys.controller.kube.client.objects import path_of
 from tiphys.controller.kube.client.paging import Pager
+from tiphys.controller.kube.references.config_maps import find_config_map
 from tiphys.controller.switch.preflight.report import Subject
 
 _VERSION = re.compile(r"v?(\d+)\.(\d+)[\w.+-]*")
@@ -109,8 +110,8 @@ async def _from_config_maps(api: Api, namespace: str, container: Object) -> dict
 
 
 async def _data_of(api: Api, namespace: str, name: str) -> dict[str, str] | None:
-    raw = await api.find(config_map_path(namespace, name))
-    return None if raw is None else dict(msgspec.json.decode(raw).get("data") or {})
+    found = await find_config_map(api, namespace, name)
+    return None if found is None else found.data
 
 
 def _subject_of(deployment: Object) -> Subject:
