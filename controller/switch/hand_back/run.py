@@ -76,6 +76,7 @@ async def run_hand_back(options: Options) -> None:
 
 
 async def _hand_back(manager: Manager, reader: Reader, writer: Writer, instance: str, lasting: TaskGroup) -> None:
+    release_locks = partial(until_done, "releasing locks", partial(leftovers.release_database_locks, manager, instance))
     async with anyio.create_task_group() as work:
         async with _lease_unless_argos(manager, reader, instance):
             may_start = await work.start(_run_crons_until_argo_does, manager, instance, writer)
@@ -85,10 +86,10 @@ async def _hand_back(manager: Manager, reader: Reader, writer: Writer, instance:
             workflows = [each async for each in _replayed(shared, reader, streams)]
             for workflow in workflows:
                 work.start_soon(_unless_faulty, workflow)
-            with anyio.move_on_after(PREPARE_SECONDS):
+            with anyio.move_on_after(PREPARE_SECONDS) as preparing:
                 for workflow in workflows:
                     await workflow.prepared.wait()
-                await until_done("releasing locks", partial(leftovers.release_database_locks, manager, instance))
+                await release_locks()
         may_start.set()
         followed = {each.uid for each in shared.pods.tracked.values()}
         work.start_soon(leftovers.remove_finalizers, manager, instance, followed)
@@ -98,6 +99,9 @@ async def _hand_back(manager: Manager, reader: Reader, writer: Writer, instance:
             manager.health.report_waiting(f"{len(late)} workflows to be made ready for Argo: {named}")
             logger.warning("waiting for %s. If Argo starts now, it may repeat their steps", manager.health.waits_for)
             await late[0].prepared.wait()
+        if preparing.cancelled_caught:  # Argo would never release a row that no status lists.
+            manager.health.report_waiting("the locks in Argo's database to be released")
+            await release_locks()
         manager.health.mark_ready([], dict)
         logger.info("%s; %d workflows are being handed back", READY, len(workflows))
     await leftovers.remove_finalizers(manager, instance)
