@@ -8,7 +8,6 @@ import signal
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable
 from pathlib import Path
 
 import yaml
@@ -20,7 +19,7 @@ from tests.harness.differential.comparison import Comparison, Verdict
 from tests.harness.differential.generator.workflows import generate
 from tests.harness.differential.kubelet import StandInKubelet
 from tests.harness.differential.planted import PLANTED
-from tests.harness.differential.runs import Side
+from tests.harness.differential.runs import Side, key_of
 from tests.harness.differential.shrink import shrink
 from tests.harness.processes import Process
 
@@ -51,6 +50,7 @@ class Campaign:
         self._outcomes = Counter[str]()
         self._accepted = Counter[str]()
         self._examples: dict[str, tuple[str, Object]] = {}  # By the kind of difference.
+        self.judged: set[str] = set()
 
     async def run(self, comparison: Comparison, cases: dict[str, Object]) -> None:
         self._comparison = comparison
@@ -59,6 +59,16 @@ class Campaign:
         await asyncio.gather(*(self._compare(name, case) for name, case in cases.items()))
         for kind, (name, case) in list(self._examples.items())[known : self._args.shrink]:
             await self._shrink(kind, name, case)
+
+    def drop_what_ended_argo(self, cases: dict[str, Object]) -> None:
+        """Argo's controller exits on some workflows, and names the workflow in its last line."""
+        last_line = (self._args.out / controllers.ARGO_OUTPUT).read_text().splitlines()[-1]
+        named = [name for name, case in cases.items() if f"workflow=w{key_of(case)[:10]}" in last_line]
+        if not named:
+            raise ChildProcessError(f"Argo's controller exited, and its last line was: {last_line}")
+        self.judged.add(named[0])
+        self._outcomes["dropped because Argo's controller exits"] += 1
+        print(f"Argo's controller exits on {named[0]}", flush=True)
 
     def conclude(self) -> bool:
         """Print the totals. False if any difference is unlisted."""
@@ -71,6 +81,7 @@ class Campaign:
     async def _compare(self, name: str, case: Object) -> None:
         async with self._slots:
             verdict = await self._comparison.verdict(case)
+        self.judged.add(name)
         if verdict.is_dropped:
             self._outcomes["dropped because Argo's runs disagree"] += 1
         elif verdict.unlisted:
@@ -101,11 +112,17 @@ class Campaign:
         print(f"{word} {file}", *verdict.unlisted[:_DIFFERENCES_SHOWN], sep="\n    ", flush=True)
 
 
-async def _fail_on_exit(processes: Iterable[Process]) -> None:
+class ArgoExited(Exception):
+    pass
+
+
+async def _fail_on_exit(argo: Process, tiphys: Process) -> None:
     """Every later case would look like a hang."""
-    while all(process.poll() is None for process in processes):
+    while tiphys.poll() is None:
+        if argo.poll() is not None:
+            raise ArgoExited
         await asyncio.sleep(0.5)
-    raise ChildProcessError("a controller exited; its output is in the folder of --out")
+    raise ChildProcessError(f"Tiphys exited with {tiphys.poll()}; its output is in the folder of --out")
 
 
 async def compare(campaign: Campaign, cluster: Cluster, cases: dict[str, Object], args: argparse.Namespace) -> None:
@@ -121,7 +138,7 @@ async def compare(campaign: Campaign, cluster: Cluster, cases: dict[str, Object]
         for side in sides:
             await stack.enter_async_context(side.watching())
         group = await stack.enter_async_context(asyncio.TaskGroup())
-        stack.callback(group.create_task(_fail_on_exit(processes)).cancel)
+        stack.callback(group.create_task(_fail_on_exit(*processes)).cancel)
         await campaign.run(Comparison(*sides, args.saved_runs), cases)
 
 
@@ -132,14 +149,17 @@ def main(args: argparse.Namespace) -> int:
     cases = cases or {f"seed-{seed}": generate(seed, is_real=bool(args.argoexec)) for seed in seeds}
     for folder in filter(None, (args.out, args.saved_runs)):
         folder.mkdir(parents=True, exist_ok=True)
-    campaign, named = Campaign(args), list(cases.items())
-    for start in range(0, len(named), _CASES_PER_CLUSTER):
+    campaign = Campaign(args)
+    while left := [each for each in cases.items() if each[0] not in campaign.judged]:
+        batch = dict(left[:_CASES_PER_CLUSTER])
         shutil.rmtree(args.out / "tiphys", ignore_errors=True)  # Its log belongs to an earlier cluster.
         with tempfile.TemporaryDirectory() as folder:
             cluster = Cluster(Path(folder, "cluster"))
             try:
                 controllers.start_cluster(cluster, Path(folder), args.argoexec)
-                asyncio.run(compare(campaign, cluster, dict(named[start : start + _CASES_PER_CLUSTER]), args))
+                asyncio.run(compare(campaign, cluster, batch, args))
+            except* ArgoExited:
+                campaign.drop_what_ended_argo(batch)
             finally:
                 cluster.down()
     return 0 if campaign.conclude() else 1

@@ -14,6 +14,7 @@ from tests.harness.differential.generator.leaves import CONFIG_MAP, CONFIG_MAP_D
 from tests.harness.processes import Controller, Process
 
 ARGO_NAMESPACE, TIPHYS_NAMESPACE = "side-a", "side-t"
+ARGO_OUTPUT = "argo.stderr"
 _LESS_GARBAGE_COLLECTION = {"GOGC": "400", "GOMEMLIMIT": "6GiB"}  # The API server is what limits a run.
 _ARGOEXEC = "argoexec:v4.1.2"
 
@@ -74,7 +75,7 @@ def running_argo(cluster: Cluster, folder: Path, program: Path) -> Iterator[Proc
     flags = f"--namespaced --managed-namespace {ARGO_NAMESPACE} --qps 10000 --burst 10000 --loglevel error"
     images = f"--executor-image {_ARGOEXEC} --executor-image-pull-policy IfNotPresent"
     env = os.environ | _LESS_GARBAGE_COLLECTION | {"LEADER_ELECTION_DISABLE": "true", "DEFAULT_REQUEUE_TIME": "1s"}
-    with (folder / "argo.stderr").open("a") as output:
+    with (folder / ARGO_OUTPUT).open("a") as output:
         process = Process(cluster.inside(program, *flags.split(), *images.split()), output, env)
         try:
             yield process
