@@ -5,6 +5,13 @@ from dataclasses import dataclass
 
 from tiphys.controller.durations import UNITS, parse_nanoseconds
 from tiphys.controller.kube.config.argo_settings import VARIABLES, refusal_of
+from tiphys.controller.kube.config.tracing import (
+    METRICS_ENDPOINT_VARIABLE,
+    NO_METRICS,
+    Tracing,
+    metrics_variable_in,
+    tracing_in,
+)
 from tiphys.controller.model import names
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.workflow import Spec
@@ -30,6 +37,7 @@ class Environment:
     offload_ttl_seconds: float = 300
     offload_gc_seconds: float = 300
     archive_gc_seconds: float = 24 * 3600
+    tracing: Tracing | None = None
 
 
 def environment_in(variables: Mapping[str, str]) -> Environment:
@@ -37,6 +45,8 @@ def environment_in(variables: Mapping[str, str]) -> Environment:
     for name in VARIABLES.keys() & variables.keys():
         if refusal := refusal_of(VARIABLES, name, variables[name]):
             raise ValueError(refusal)
+    if metrics_variable_in(variables) == METRICS_ENDPOINT_VARIABLE:
+        raise ValueError(f"{METRICS_ENDPOINT_VARIABLE} is not supported. {NO_METRICS}.")
     listed = frozenset(filter(None, (name.strip() for name in variables.get(ALLOWLIST_VARIABLE, "").split(","))))
     if unknown := listed - {*Spec.__struct_encode_fields__, "executorPlugins"}:
         raise ValueError(f"{ALLOWLIST_VARIABLE}: {min(unknown)!r} is not the name of a field of a Workflow's spec")
@@ -56,6 +66,7 @@ def environment_in(variables: Mapping[str, str]) -> Environment:
         offload_ttl_seconds=_seconds(variables, "OFFLOAD_NODE_STATUS_TTL", Environment.offload_ttl_seconds),
         offload_gc_seconds=_seconds(variables, "WORKFLOW_GC_PERIOD", Environment.offload_gc_seconds),
         archive_gc_seconds=_seconds(variables, "ARCHIVED_WORKFLOW_GC_PERIOD", Environment.archive_gc_seconds),
+        tracing=tracing_in(variables),
     )
 
 

@@ -9,6 +9,7 @@ from tiphys.controller.kube.images.registry import ImageCommand
 from tiphys.controller.kube.pod_spec import helper_containers, long_arguments, signatures
 from tiphys.controller.kube.pod_spec.artifact_paths import ArtifactPaths
 from tiphys.controller.kube.pod_spec.base_spec import Draft
+from tiphys.controller.kube.pod_spec.trace_context import add_trace_context
 from tiphys.controller.kube.shard_key import SHARD_LABEL, shard_of
 from tiphys.controller.model import names, windows
 from tiphys.controller.model.events.codec import to_json, to_plain
@@ -71,6 +72,8 @@ def manifest_for(
         REPORTER_ANNOTATION: pod_request.helper_action and MAIN,
         LOCKS_ANNOTATION: to_json(effect_request.held).decode() if effect_request.held else None,
     }
+    if tracing := options.environment.tracing:
+        own_annotations |= add_trace_context(draft, effect_request, tracing)
     default_container = MAIN if MAIN in pod_request.own else pod_request.own[-1]
     annotations = (
         {"kubectl.kubernetes.io/default-container": default_container} | pod_request.annotations | own_annotations

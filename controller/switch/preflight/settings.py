@@ -14,6 +14,13 @@ from tiphys.controller.kube.config.argo_settings import (
 )
 from tiphys.controller.kube.config.environment import Environment, environment_in, settings_in
 from tiphys.controller.kube.config.schema import Broken, Config, config_in, document_in
+from tiphys.controller.kube.config.tracing import (
+    ENDPOINT_VARIABLE,
+    METRICS_ENDPOINT_VARIABLE,
+    NO_METRICS,
+    metrics_variable_in,
+    tracing_in,
+)
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.switch.preflight.installation import Installation
 from tiphys.controller.switch.preflight.report import Report, Subject
@@ -50,16 +57,31 @@ def check_command_line(installation: Installation, report: Report) -> tuple[Envi
         report.differ(subject, "--qps", "Tiphys sets no limit on its requests a second, where Argo's is 20")
     if command_line.namespace != subject.namespace:
         report.differ(subject, "--namespace", f"install Tiphys in {command_line.namespace}, with Argo's ConfigMap")
+    _check_telemetry(command_line.variables, subject, report)
     usable = {
         name: value
         for name, value in command_line.variables.items()
-        if not (name in VARIABLES and refusal_of(VARIABLES, name, value))
+        if not (name.startswith("OTEL_") or (name in VARIABLES and refusal_of(VARIABLES, name, value)))
     }
     try:
         return environment_in(usable), settings_in(usable)
     except ValueError as error:
         report.block(subject, *str(error).split(": ", 1))
         return Environment(), Settings()
+
+
+def _check_telemetry(variables: dict[str, str], subject: Subject, report: Report) -> None:
+    metrics_variable = metrics_variable_in(variables)
+    if metrics_variable == METRICS_ENDPOINT_VARIABLE:
+        report.block(subject, metrics_variable, f"it is not supported. {NO_METRICS}.")
+    elif metrics_variable == ENDPOINT_VARIABLE:
+        report.differ(subject, metrics_variable, f"only traces go there. {NO_METRICS}.")
+    try:
+        if tracing_in(variables):
+            message = "a run's trace is sent when the run has ended, by the service `tiphys` unless you name another"
+            report.differ(subject, "traces", message)
+    except ValueError as error:
+        report.block(subject, *str(error).split(": ", 1))
 
 
 def _check_each(table: Table, given: dict[str, str], subject: Subject, report: Report) -> None:

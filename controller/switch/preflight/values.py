@@ -9,11 +9,13 @@ from tiphys.controller.switch.preflight.report import Report
 
 _COPIED_FLAGS = ("--qps", "--burst", "--loglevel", "--executor-image-pull-policy")
 _COPIED_OF_POD = ("imagePullSecrets", "nodeSelector", "tolerations", "affinity", "priorityClassName")
-# What the chart sets in its own way, what is for Go, and what is for Argo's tracing.
-_NOT_COPIED = re.compile(r"ARGO_NAMESPACE|LEADER_ELECTION_.*|GO(MAXPROCS|MEMLIMIT|GC|DEBUG)|OTEL_.*")
+# What the chart sets in its own way, what is for Go, and what is for metrics over OTLP.
+_NOT_COPIED = re.compile(
+    r"ARGO_NAMESPACE|LEADER_ELECTION_.*|GO(MAXPROCS|MEMLIMIT|GC|DEBUG)|OTEL_(GO|METRIC|EXPORTER_OTLP_METRICS)_.*"
+)
 _OWN_VOLUMES, _OWN_PATHS = ("log", "scratch"), ("/tmp", "/var/lib/tiphys")
 _OWNED_KEYS = re.compile(r"(.*\.)?(helm\.sh|kubernetes\.io|argoproj\.io|fluxcd\.io)/.*|app|checksum/.*")
-_SECRET_NAME = re.compile(r"PASS|PWD|SECRET|TOKEN|KEY|CRED|DSN", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"PASS|PWD|SECRET|TOKEN|KEY|CRED|DSN|HEADERS", re.IGNORECASE)
 _SECRET_VALUE = re.compile(r":[^\s/]*@(?!sha256)|(password|passwd|secret|token)[\"']?\s*[=:]\s*[^\s$]", re.IGNORECASE)
 _CLOUD_IDENTITY = re.compile(r"eks\.amazonaws\.com/role-arn|iam\.gke\.io/.*|azure\.workload\.identity/client-id")
 
