@@ -34,12 +34,12 @@ from tiphys.controller.kube.resources.runner import ResourceRunner
 from tiphys.controller.kube.shard_key import SHARD_LABEL
 from tiphys.controller.kube.workflows.watcher import WorkflowWatcher
 from tiphys.controller.model.events.locks import Lock
-from tiphys.controller.model.events.operations import Operation
+from tiphys.controller.model.events.operations import Operation, OperationDelayed
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.pods import PodRequest
 from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.service.log.namespace_shares import LogShares
-from tiphys.controller.service.runtime import EffectRequest, Runtime, StatusUpdate
+from tiphys.controller.service.runtime import EffectRequest, RetryableError, Runtime, StatusUpdate
 from tiphys.controller.service.workers.pool import WorkerPool
 from tiphys.store.interface import Reader
 
@@ -129,7 +129,11 @@ class KubernetesRuntime:
 
     async def do_operation(self, effect_request: EffectRequest, operation: Operation) -> Any:
         self.enforcer.before_operation(effect_request, operation)
-        return await self._operations.do(effect_request, operation)
+        try:
+            return await self._operations.do(effect_request, operation)
+        except RetryableError as failure:
+            effect_request.submit(OperationDelayed(effect_request.node, effect_request.request, str(failure)))
+            raise
 
     async def run_resource_action(
         self, effect_request: EffectRequest, resource_action: ResourceAction, logged: anyio.Event

@@ -2,6 +2,7 @@
 
 import json
 import re
+from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct, field
@@ -25,6 +26,17 @@ DEBUG_PAUSE_VARIABLES = ("ARGO_DEBUG_PAUSE_BEFORE", "ARGO_DEBUG_PAUSE_AFTER")
 
 EXECUTOR_ERROR_CODE = 64
 KILLED_CODES = (137, 143)
+PULL_FAILURES = frozenset(
+    {
+        "ErrImagePull",
+        "ImagePullBackOff",
+        "ErrImageNeverPull",
+        "InvalidImageName",
+        "ImageInspectError",
+        "RegistryUnavailable",
+        "SignatureValidationFailed",
+    }
+)
 # How long a containerSet's members go on after one has failed. Argo's controller takes up to this long to stop them.
 PEER_FAILURE_SECONDS = 10
 
@@ -147,6 +159,20 @@ class Container(Struct, omit_defaults=True, frozen=True):
     waiting: str = ""
     waiting_message: str = ""
     exit: Exit | None = None
+    started: int = 0  # By its Kubernetes node's clock, and exact only to the second, as is the next.
+    finished: int = 0
+    image_id: str = ""  # With its digest, once it has been pulled. Not of our own helpers.
+    image: str = ""  # As written, while it cannot be pulled.
+    memory_limit: str = ""  # Once it has failed.
+
+
+class HostCondition(StrEnum):
+    """What can be wrong with a Kubernetes node, besides its own conditions such as `DiskPressure`."""
+
+    NOT_READY = "NotReady"
+    CORDONED = "Cordoned"
+    BEING_REMOVED = "BeingRemoved"
+    DELETED = "Deleted"
 
 
 class Pod(Struct, omit_defaults=True, frozen=True):
@@ -165,12 +191,25 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     deletion_grace: int | None = None  # Set once someone has asked for the pod's deletion.
     collected: CollectedOutputs | None = None
     usage: dict[str, int] = {}  # Argo's `resourcesDuration`, once it has ended.
-    last_output: str = ""  # Of the container that failed.
+    last_output: str = ""  # Of the container that failed, or that was at work when the pod was stopped.
     unread: str = ""  # Where its outputs are, and why they could not be read yet.
     progress: str = ""  # `N/M`, if the step has reported any or its pod has the annotation.
+    scheduled: int = 0  # When it got its Kubernetes node, exact only to the second.
+    gates: tuple[str, ...] = ()  # Its `schedulingGates`.
+    scheduler: str = ""  # While it waits for one that is not the default.
+    host_conditions: tuple[str, ...] = ()  # What was wrong with its Kubernetes node when it failed or was stopped.
 
     def exit_of(self, name: str) -> Exit | None:
         return next((container.exit for container in self.containers if container.name == name), None)
+
+    @property
+    def at_work(self) -> Container | None:
+        """The running container that the step has got to. Init containers before it are native sidecars."""
+        running = [each for each in self.containers if not (each.waiting or each.exit)]
+        ordinary = sorted(
+            (each for each in running if not each.init), key=lambda each: (each.name != MAIN, each.name == WAIT)
+        )
+        return next(iter(ordinary or running[::-1]), None)
 
     @property
     def may_be_running(self) -> bool:

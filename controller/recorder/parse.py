@@ -113,6 +113,7 @@ def admission_of(workflow: ApiWorkflow) -> WorkflowAdmitted:
         labels=metadata.labels,
         annotations=metadata.annotations,
         controls=controls_of(spec) or Controls(),
+        generate_name=metadata.generate_name,
     )
 
 

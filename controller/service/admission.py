@@ -67,6 +67,7 @@ def admission(
         repository=repository or {},
         repository_ref=repository_ref or {},
         status_version=STATUS_VERSION,
+        generate_name=metadata.get("generateName") or "",
     )
     if violation:
         return replace(admitted, errors=(violation,), forbidden=True)

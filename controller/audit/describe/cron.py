@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from tiphys.controller.audit.describe.wording import joined
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.times import rfc3339
+from tiphys.controller.model.wording import joined
 
 
 def _definition(definition: cron.CronDefinition) -> str:

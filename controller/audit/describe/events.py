@@ -11,13 +11,14 @@ from tiphys.controller.audit.describe.phrases import (
     describe_operation,
     request_of,
 )
-from tiphys.controller.audit.describe.wording import MAX_VALUE_LENGTH, clipped, counted, joined
+from tiphys.controller.model.actors import describe_actor
 from tiphys.controller.model.events import locks, metrics, operations, recorded
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.events.values import WORKFLOW, Outputs, PriorNode
 from tiphys.controller.model.pods import Container
 from tiphys.controller.model.times import precise
+from tiphys.controller.model.wording import MAX_VALUE_LENGTH, clipped, counted, joined
 
 _StatusSeen = recorded.WorkflowSeen | recorded.NodeSeen
 
@@ -49,12 +50,21 @@ def _admitted(event: e.WorkflowAdmitted) -> str:
 
 def _edited(event: e.WorkflowEdited) -> str:
     unapplied = ", ".join(event.unapplied)
-    return joined("; ", f"controls are now {_json(event.controls)}", unapplied and f"not applied: {unapplied}")
+    by = event.actor and f"by {describe_actor(event.actor)}"
+    return joined(
+        "; ", f"controls are now {_json(event.controls)}", by or "", unapplied and f"not applied: {unapplied}"
+    )
 
 
 def _node_edited(event: e.NodeEdited) -> str:
     supplied = (f"{name}={_json(value)}" for name, value in event.supplied.items())
-    return joined(" ", event.phase, _bracketed(event.message), *supplied)
+    return joined(
+        " ",
+        event.phase,
+        _bracketed(event.message),
+        *supplied,
+        f"by {describe_actor(event.actor)}" if event.actor else "",
+    )
 
 
 def _prior_nodes(prior_nodes: dict[str, PriorNode]) -> str:
@@ -104,6 +114,7 @@ def _pod_observed(event: e.PodObserved | recorded.PodSeen) -> str:
         joined(": ", pod.reason, pod.message),
         pod.unschedulable and f"unschedulable: {pod.unschedulable}",
         pod.disruption and f"disrupted: {pod.disruption}",
+        (pod.host_conditions and f"its node: {' '.join(pod.host_conditions)}") or "",
         pod.unread and f"outputs not yet read from {pod.unread}",
         "" if pod.deletion_grace is None else "being deleted",
         _gap(event),
@@ -116,6 +127,11 @@ def _container(container: Container) -> str:
     if container.waiting:
         return f"{container.name} waiting ({joined(': ', container.waiting, container.waiting_message)})"
     return f"{container.name} running"
+
+
+def _warning(event: e.WarningObserved) -> str:
+    about = joined(" ", event.reason, event.claim and f"of the claim {event.claim}", _bracketed(event.container))
+    return joined(", ", f"{about}: {event.message}", f"{event.count} times" if event.count > 1 else "")
 
 
 def _pod_requested(event: e.PodRequested) -> str:
@@ -210,6 +226,7 @@ _DESCRIBERS: dict[type[e.Event], Callable[[Any], str]] = {
     e.NodeEdited: _node_edited,
     e.PodObserved: _pod_observed,
     e.PodGone: lambda event: "found missing after a gap in the watch" if event.after_gap else "its pod is gone",
+    e.WarningObserved: _warning,
     e.PodRefused: _refusal,
     e.ResourceLocated: lambda event: ", ".join(map(str, event.targets)) or "no object",
     e.ResourceActed: lambda event: event.uid and f"UID {event.uid}",
@@ -246,6 +263,7 @@ _DESCRIBERS: dict[type[e.Event], Callable[[Any], str]] = {
     ),
     e.GlobalArtifactSet: lambda event: describe_artifacts([event.artifact | {"name": event.name}])[0],
     operations.OperationRequested: lambda event: describe_operation(event.operation),
+    operations.OperationDelayed: lambda event: f"the request at event {event.request} failed for now: {event.message}",
     operations.OperationDone: _operation_done,
     locks.LocksRequested: _locks_requested,
     locks.LocksAwaited: _locks_awaited,

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from tiphys.controller.audit.describe.wording import counted
 from tiphys.controller.model import artifacts
 from tiphys.controller.model.events import operations
 from tiphys.controller.model.events.workflow import CleanUpPlanned
 from tiphys.controller.model.times import precise
+from tiphys.controller.model.wording import counted
 
 
 def describe_operation(operation: operations.Operation) -> str:

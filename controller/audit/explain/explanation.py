@@ -5,6 +5,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
+from tiphys.controller.engine.causes.cause import Cause
+
 Aliases = dict[str, tuple[str, ...]]  # A node's full name -> its ID, display name and other names, or "" for each.
 
 
@@ -26,6 +28,7 @@ class Explanation(Struct, frozen=True):
     headline: str
     chain: tuple[Link, ...]  # From the outcome back to the watch event.
     notes: tuple[Link, ...] = ()  # Such as the node's hooks and earlier attempts.
+    cause: Cause | None = None  # Of a failure. Its text is in the headline.
 
 
 class Explainer(Protocol):

@@ -4,8 +4,8 @@ import bisect
 from collections import Counter, defaultdict
 from functools import cached_property
 
-from tiphys.controller.audit.describe.wording import listed
 from tiphys.controller.audit.history import History
+from tiphys.controller.engine.causes.diagnose import Diagnosis
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.operations import OperationDone
 from tiphys.controller.model.events.values import WORKFLOW
@@ -13,6 +13,7 @@ from tiphys.controller.model.phases import UNFINISHED, NodeType
 from tiphys.controller.model.pods import PodRequest
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import listed
 
 _RUN_STARTS = (e.WorkflowAdmitted, e.WorkflowAdopted, e.WorkflowRetried)
 
@@ -31,6 +32,7 @@ class RunIndex:
         self.is_redacted = history.run.info.redacted
         self.first_entry = next(entry for entry in reversed(entries) if isinstance(entry.event, _RUN_STARTS))
         self._by_node: dict[str, list[e.Entry]] = defaultdict(list)
+        self._culprits: dict[Node, frozenset[str]] = {}
         self._outcomes: dict[str, e.Entry] = {}
         for entry in entries[self.first_entry.seq - 1 :]:
             self._by_node[node_of(entry.event)].append(entry)
@@ -44,6 +46,19 @@ class RunIndex:
         if not isinstance(event, e.WorkflowRetried) or event.taken_back:
             return None
         return RunIndex(self._history, self._entries[: self.first_entry.seq - 1])
+
+    @cached_property
+    def diagnosis(self) -> Diagnosis:
+        return Diagnosis(self.state, quotes=not self.is_redacted, label=lambda node: self.label(node.name))
+
+    @cached_property
+    def root_failure_path(self) -> set[str]:
+        """The node whose failure became the workflow's, and those that enclose it."""
+        path, node = set[str](), self.diagnosis.failures.root
+        while node:
+            path.add(node.name)
+            node = node.parent
+        return path
 
     @property
     def submission(self) -> e.Entry:
@@ -75,6 +90,11 @@ class RunIndex:
 
     def first_to_end(self, names: tuple[str, ...]) -> e.Entry | None:
         return min(filter(None, map(self.outcome_of, names)), key=lambda entry: entry.seq, default=None)
+
+    def culprits_of(self, node: Node) -> frozenset[str]:
+        if node not in self._culprits:
+            self._culprits[node] = frozenset(node.culprits)
+        return self._culprits[node]
 
     def evaluations(self, node: str, subject: str) -> list[e.Entry]:
         """Each evaluation of one of the node's conditions, such as `when` or `retry`."""

@@ -18,6 +18,7 @@ from tiphys.controller.model import pods, resources
 from tiphys.controller.model.events import codec, locks, metrics, operations, recorded
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import (
+    Actor,
     Baseline,
     Call,
     Item,
@@ -47,12 +48,19 @@ _STOCK_MESSAGE = re.compile(
     | Stopped\ with\ strategy\ '(Stop|Terminate)' | template\ has\ failed\ or\ errored\ children\ and\ failFast\ enabled
     | Pod\ was\ active\ on\ the\ node\ longer\ than\ the\ specified\ deadline | The\ node\ was\ low\ on\ resource
     | ((main|init|wait):\ )?(Error|OOMKilled|StartError|ContainerCannotRun|Unknown)\ \(exit\ code\ \d+\)
+    | (Liveness|Readiness|Startup)\ probe\ failed
     | Waiting\ for | Workflow\ processing\ has\ been\ postponed(\ because\ too\ many\ workflows\ are\ already\ running)?
     | received\ non-2xx\ response\ code:\ \d+ | the\ daemon\ exited\ before\ its\ template\ ended
     | Pod\ auto-restarting\ due\ to\ (Evicted|NodeShutdown|NodeAffinity|UnexpectedAdmissionError)
     | workflows\ must\ use\ workflowTemplateRef | WorkflowSpec\ may\ not\ change\ during\ execution
     | Unschedulable | ContainerCreating | PodInitializing | ErrImagePull | ImagePullBackOff | CreateContainerConfigError
     | (Preemption|Deletion|Eviction|Termination)By(Scheduler|TaintManager|EvictionAPI|PodGC|Kubelet)""",
+    re.VERBOSE,
+)
+_STOCK_REASON = re.compile(
+    r"""Failed(Scheduling|Mount|AttachVolume|MapVolume|Binding|CreatePodSandBox|PostStartHook|PreStopHook|KillPod|Sync)?
+    | BackOff | Unhealthy | Evicted | Preempting | ProvisioningFailed | NodeNotReady | NetworkNotReady | InspectFailed
+    | FailedToRetrieveImagePullSecret | ErrImageNeverPull""",
     re.VERBOSE,
 )
 
@@ -175,6 +183,10 @@ class _Redactor:
             return value if stock[0] == value else f"{stock[0]}: {REDACTED}"
         return REDACTED
 
+    def reason(self, value: str, _: Any) -> str:
+        """Whoever may create Events can write anything there."""
+        return value if _STOCK_REASON.fullmatch(value) else REDACTED
+
     def id(self, value: Any, holder: Any) -> Any:
         """It is a short hash of the node's name, against which guesses at an item could be tried."""
         if isinstance(value, tuple):
@@ -244,16 +256,19 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     Call: _allow("node", template=_R.template, arguments=_R.keys),
     Settings: _allow("default_retries max_depth pod_restarts pod_gc_delay pod_names"),
     PriorNode: _allow("type started finished inputs host pod_uid", message=_R.message),
+    Actor: _allow(user=_R.alias, manager=_R.alias),
     Baseline: _allow("seconds"),
     Controls: _allow("shutdown active_deadline_seconds parallelism"),
     pods.Pod: _allow(
-        "uid phase containers host reason deletion_grace progress", message=_R.message, disruption=_R.message
+        "uid phase containers host reason deletion_grace progress scheduled host_conditions",
+        message=_R.message,
+        disruption=_R.message,
     ),
     pods.PodRequest: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
     pods.SigningKey: _allow(),
     pods.PodGcPlan: _allow("strategy delay"),
     pods.CollectedOutputs: _allow("saved status_code", unsaved=_R.keys),
-    pods.Container: _allow("name waiting"),
+    pods.Container: _allow("name waiting started finished memory_limit", image_id=_R.alias, image=_R.alias),
     pods.Exit: _allow("code reason"),
     resources.ResourceRequest: _allow("verb"),
     resources.Target: _allow("api_version kind plural uid"),
@@ -266,7 +281,7 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     operations.OperationRequested: _allow(),
     operations.OperationDone: _allow("request", answer=_R.answer),
     e.WorkflowAdmitted: _allow(
-        "uid namespace name created status_version",
+        "uid namespace name generate_name created status_version",
         spec=_R.spec,
         written=_R.spec,
         workflow_templates=_R.specs,
@@ -301,6 +316,8 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     e.ParameterRead: _allow("name"),
     e.WorkflowEnding: _allow(message=_R.message),
     e.CleanUpPlanned: _allow("workflow_at pods_at awaits_archive"),
+    e.WarningObserved: _allow("pod_uid count container", reason=_R.reason, message=_R.message, claim=_R.alias),
+    operations.OperationDelayed: _allow("request"),
     e.PodGone: _allow("uid"),
     e.PodRequested: _allow("adopted replaces", name=_R.pod_name),
     e.ResourceJudged: _allow("outcome clauses"),

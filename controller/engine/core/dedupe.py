@@ -2,11 +2,14 @@
 
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import LocksAwaited, LocksGranted, LocksRefused
-from tiphys.controller.model.events.operations import OperationDone
+from tiphys.controller.model.events.operations import OperationDelayed, OperationDone
 from tiphys.controller.model.phases import UNFINISHED
 from tiphys.controller.model.pods import Pod
 from tiphys.controller.model.resources import ResourceAction
-from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.model.state.workflow import Node, PodState, State
+
+MAX_WARNINGS_PER_POD = 20
+MAX_WARNINGS_PER_WORKFLOW = 2000
 
 
 def is_new(state: State, observation: e.Observation) -> bool:
@@ -46,7 +49,22 @@ def is_new(state: State, observation: e.Observation) -> bool:
             | e.ResourceRefused(name)
         ) if (node := state.open_nodes.get(name)) and node.resource_action:
             return _is_new_for_resource(node.resource_action, observation)
-    return isinstance(observation, e.WorkflowForbidden | e.WorkflowAborted | e.LogOutdated)
+    is_final = isinstance(observation, e.WorkflowForbidden | e.WorkflowAborted | e.LogOutdated)
+    return is_final or _is_new_evidence(state, observation)
+
+
+def _is_new_evidence(state: State, observation: e.Observation) -> bool:
+    match observation:
+        case OperationDelayed(request=request):
+            return request in state.operations and request not in state.operation_delays
+        case e.WarningObserved(name) if (node := state.nodes.get(name)) and node.pod and node.pod.latest:
+            return observation.pod_uid == node.pod.latest.uid and is_new_warning(state, node.pod, observation)
+    return False
+
+
+def is_new_warning(state: State, pod: PodState, warning: e.WarningObserved) -> bool:
+    has_room = len(pod.warnings) < MAX_WARNINGS_PER_POD and state.warning_count < MAX_WARNINGS_PER_WORKFLOW
+    return has_room and all(known != warning for _, known in pod.warnings)
 
 
 def _matters_when_abandoned(state: State, observation: e.Observation) -> bool:

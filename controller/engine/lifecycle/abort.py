@@ -12,6 +12,7 @@ from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import clipped, sentence
 
 
 def reason_to_abandon(observation: e.Observation) -> tuple[Rule, str] | None:
@@ -78,4 +79,5 @@ def finish(ctx: DecisionContext, rule: Rule, message: str) -> Iterator[None]:
             yield
     if not (state.deleted or state.clean_up):
         garbage_collection.plan_ttl(ctx, Phase.ERROR)
-    ctx.emit(rule, e.WorkflowFinished(Phase.ERROR, message))
+    root_cause = sentence(clipped(message)) if state.workflow.status_version > 2 else ""
+    ctx.emit(rule, e.WorkflowFinished(Phase.ERROR, message, root_cause))

@@ -1,5 +1,8 @@
 """Finishing a workflow: its outcome, and the clean-up that comes before it is marked completed."""
 
+import contextlib
+
+from tiphys.controller.engine.causes.diagnose import Diagnosis
 from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.nodes import create as nodes
@@ -10,7 +13,7 @@ from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.events.workflow import WorkflowEnding, WorkflowFinished
 from tiphys.controller.model.names import EXIT_HOOK, hook_name
-from tiphys.controller.model.phases import Phase
+from tiphys.controller.model.phases import UNSUCCESSFUL, Phase
 from tiphys.controller.model.state.workflow import Node, State
 
 
@@ -79,7 +82,16 @@ def finish_at_once(ctx: DecisionContext, rule: Rule, phase: Phase, message: str)
     metrics.emit_for_workflow(ctx, phase)
     garbage_collection.update_finalizer(ctx)
     garbage_collection.plan_clean_up(ctx, phase)
-    ctx.emit(rule, WorkflowFinished(phase, message))
+    ctx.emit(rule, finished(ctx.state, phase, message))
+
+
+def finished(state: State, phase: Phase, message: str) -> WorkflowFinished:
+    """With its root cause, unless it was admitted before statuses had one."""
+    event = WorkflowFinished(phase, message)
+    if phase in UNSUCCESSFUL and state.workflow.status_version > 2:
+        with contextlib.suppress(Exception):  # A fault in the wording must not change the outcome.
+            event.root_cause = Diagnosis(state).of_workflow(message).text
+    return event
 
 
 def on_log_outdated(ctx: DecisionContext) -> None:

@@ -25,18 +25,18 @@ from tiphys.controller.model.events.locks import slots_in
 from tiphys.controller.model.events.operations import OperationDone, OperationRequested, ReadConfigMap
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW, Call, ConfigMapParameter, NodePosition
-from tiphys.controller.model.events.workflow import ParameterRead, WorkflowFinished, WorkflowStarted
+from tiphys.controller.model.events.workflow import ParameterRead, WorkflowStarted
 from tiphys.controller.model.phases import UNFINISHED, Phase
 
 
 def on_admitted(ctx: DecisionContext) -> None:
     if ctx.state.workflow.forbidden:
         garbage_collection.plan_ttl(ctx, Phase.ERROR)
-        ctx.emit(Rule.WORKFLOW_FORBIDDEN, WorkflowFinished(Phase.ERROR, "; ".join(ctx.state.workflow.errors)))
+        ctx.emit(Rule.WORKFLOW_FORBIDDEN, finish.finished(ctx.state, Phase.ERROR, "; ".join(ctx.state.workflow.errors)))
         return
     if errors := ctx.state.workflow.errors:
         garbage_collection.plan_ttl(ctx, Phase.FAILED)
-        ctx.emit(Rule.WORKFLOW_INVALID, WorkflowFinished(Phase.FAILED, f"invalid spec: {'; '.join(errors)}"))
+        ctx.emit(Rule.WORKFLOW_INVALID, finish.finished(ctx.state, Phase.FAILED, f"invalid spec: {'; '.join(errors)}"))
         return
     with _ending_on_error(ctx):
         if unread := _first_unread(ctx):

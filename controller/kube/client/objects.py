@@ -30,6 +30,7 @@ class ObjectIdentity(Struct, rename="camel", frozen=True, gc=False):
 class ObjectMeta(ObjectIdentity, frozen=True, gc=False):
     """Metadata as the API server sends it. No field is required, since bookmarks and dry runs lack most of them."""
 
+    generate_name: str = ""
     creation_timestamp: datetime | None = None
     deletion_grace_period_seconds: int = 0
     labels: dict[str, str] = {}

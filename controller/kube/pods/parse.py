@@ -15,9 +15,11 @@ from tiphys.controller.kube.pod_spec.manifest import (
 from tiphys.controller.kube.pods.resources_duration import usage_of
 from tiphys.controller.kube.pods.start_errors import as_from_executor
 from tiphys.controller.model.pods import (
+    INIT,
     KILLED_CODES,
     MAIN,
     PROGRESS_ANNOTATION,
+    PULL_FAILURES,
     WAIT,
     CollectedOutputs,
     Container,
@@ -39,7 +41,22 @@ class _Resources(_Part, frozen=True):
 
 class _Container(_Part, frozen=True):
     name: str
+    image: str = ""
     resources: _Resources = _Resources()
+
+
+class _Claim(_Part, frozen=True):
+    claim_name: str = ""
+
+
+class _Volume(_Part, frozen=True):
+    name: str = ""
+    persistent_volume_claim: _Claim | None = None
+    ephemeral: _Part | None = None
+
+
+class _Gate(_Part, frozen=True):
+    name: str = ""
 
 
 class _Spec(_Part, frozen=True):
@@ -47,6 +64,10 @@ class _Spec(_Part, frozen=True):
     init_containers: list[_Container] = []
     node_name: str = ""
     active_deadline_seconds: int | None = None
+    resources: _Resources = _Resources()
+    volumes: list[_Volume] = []
+    scheduling_gates: list[_Gate] = []
+    scheduler_name: str = ""
 
 
 class _Detail(_Part, frozen=True):
@@ -59,6 +80,7 @@ class _Detail(_Part, frozen=True):
 
 class _ContainerState(_Part, frozen=True):
     waiting: _Detail | None = None
+    running: _Detail | None = None
     terminated: _Detail | None = None
 
 
@@ -67,6 +89,7 @@ class _ContainerStatus(_Part, frozen=True):
     state: _ContainerState = _ContainerState()
     last_state: _ContainerState = _ContainerState()
     ready: bool = False
+    image_id: str = msgspec.field(default="", name="imageID")
 
 
 class _Condition(_Part, frozen=True):
@@ -74,6 +97,7 @@ class _Condition(_Part, frozen=True):
     status: str = ""
     reason: str = ""
     message: str = ""
+    last_transition_time: datetime | None = None
 
 
 class _Status(_Part, frozen=True):
@@ -119,12 +143,20 @@ class ApiPod(_Part, frozen=True):
         return next((owner.name for owner in self.metadata.owner_references if owner.kind == "Workflow"), "")
 
     @property
+    def claims(self) -> list[str]:
+        """The PersistentVolumeClaims that it mounts."""
+        volumes = self.spec.volumes
+        named = [each.persistent_volume_claim.claim_name for each in volumes if each.persistent_volume_claim]
+        return named + [f"{self.metadata.name}-{each.name}" for each in volumes if each.ephemeral]
+
+    @property
     def failed_container(self) -> str:
         # An init container that was stopped is a native sidecar.
         init = [each for each in self.status.init_container_statuses if not _was_stopped(each.state.terminated)]
         statuses = *init, *self.status.container_statuses
         failed = [each.name for each in statuses if each.state.terminated and each.state.terminated.exit_code]
-        return MAIN if MAIN in failed else next(iter(failed), "")
+        is_overdue = self.status.reason == "DeadlineExceeded" and self.ending_of(MAIN)  # It may have caught the signal.
+        return MAIN if MAIN in failed or (is_overdue and not failed) else next(iter(failed), "")
 
 
 def _was_stopped(ending: _Detail | None) -> bool:
@@ -140,12 +172,14 @@ def summarize_pod(
     last_output: str = "",
     adopted: bool = False,
     progress: str = "",
+    host_conditions: tuple[str, ...] = (),
 ) -> Pod:
     """Nothing on a pod that was `adopted` from Argo says that it is not a daemon. `progress` is from `wait`'s log."""
     status = pod.status
     metadata = pod.metadata
     conditions = {(condition.type, condition.status): condition for condition in status.conditions}
     unscheduled = conditions.get(("PodScheduled", "False"))
+    scheduled = conditions.get(("PodScheduled", "True"))
     disruption = conditions.get(("DisruptionTarget", "True"))
     reported = collected.progress if collected else "", progress, metadata.annotations.get(PROGRESS_ANNOTATION, "")
     failed = pod.failed_container if last_output else ""
@@ -153,9 +187,9 @@ def summarize_pod(
         uid=metadata.uid,
         phase=status.phase,
         containers=(
-            *(_container(each, pod.reporter, init=True) for each in status.init_container_statuses),
+            *(_container(each, pod, init=True) for each in status.init_container_statuses),
             *(
-                _container(each, pod.reporter, False, last_output if each.name == failed else "")
+                _container(each, pod, False, last_output if each.name == failed else "")
                 for each in status.container_statuses
             ),
         ),
@@ -171,6 +205,12 @@ def summarize_pod(
         usage=_usage(pod),
         last_output=last_output,
         progress=next(filter(parse_progress, reported), ""),
+        scheduled=_time(scheduled.last_transition_time if scheduled else None),
+        gates=tuple(gate.name for gate in pod.spec.scheduling_gates),
+        scheduler=""
+        if pod.spec.node_name or pod.spec.scheduler_name == "default-scheduler"
+        else pod.spec.scheduler_name,
+        host_conditions=host_conditions,
     )
 
 
@@ -178,18 +218,41 @@ def _is_ready(status: _Status) -> bool:
     return status.phase == "Running" and all(each.ready for each in status.container_statuses)
 
 
-def _container(status: _ContainerStatus, reporter: str, init: bool, output: str = "") -> Container:
+def _container(status: _ContainerStatus, pod: ApiPod, init: bool, output: str = "") -> Container:
+    name = status.name
+    image_id = "" if name in (INIT, WAIT) else status.image_id
     waiting = status.state.waiting
     ended = status.state.terminated
     if ended:
-        message = "" if status.name == reporter and ended.exit_code == 0 else ended.message
+        message = "" if name == pod.reporter and ended.exit_code == 0 else ended.message
         # The kubelet says the same of a container that it has lost track of, but then with a last state.
         never_ran = ended.reason == "ContainerStatusUnknown" and not (ended.started_at or status.last_state.terminated)
         exit = Exit(ended.exit_code, ended.reason, message, never_ran)
-        return Container(status.name, init, exit=exit if init else as_from_executor(exit, output))
+        limits = pod.spec.resources.limits | _spec_of(pod, name).resources.limits if ended.exit_code else {}
+        return Container(
+            name,
+            init,
+            exit=exit if init else as_from_executor(exit, output),
+            started=_time(ended.started_at),
+            finished=_time(ended.finished_at),
+            image_id=image_id,
+            memory_limit=limits.get("memory", ""),
+        )
     if waiting:
-        return Container(status.name, init, waiting.reason or "Waiting", waiting.message)
-    return Container(status.name, init)
+        image = _spec_of(pod, name).image if waiting.reason in PULL_FAILURES else ""
+        return Container(name, init, waiting.reason or "Waiting", waiting.message, image=image)
+    running = status.state.running
+    return Container(name, init, started=_time(running.started_at if running else None), image_id=image_id)
+
+
+def _spec_of(pod: ApiPod, container: str) -> _Container:
+    listed = *pod.spec.containers, *pod.spec.init_containers
+    return next((each for each in listed if each.name == container), _Container(container))
+
+
+def _time(time: datetime | None) -> int:
+    """A container that never started has the epoch as its start."""
+    return max(time_of(time), 0) if time else 0
 
 
 def _usage(pod: ApiPod) -> dict[str, int]:

@@ -98,6 +98,16 @@ class OperationDone(Observation):
     error: str = ""
 
 
+class OperationDelayed(Observation):
+    """It failed for now, and is tried again. No rule reads it."""
+
+    KIND = "OperationDelayed"
+
+    node: str
+    request: int
+    message: str
+
+
 def queue_of(request: int) -> str:
     """Where calls wait for an answer. No node's name starts so."""
     return f"#{request}"

@@ -68,7 +68,7 @@ class NodesWiped(Observation):
 
 
 class PodSeen(Observation):
-    """It may come before its node does. `last_output` is given once, and stands from then on."""
+    """It may come before its node does. `last_output` and `host_conditions` are given once, and then stand."""
 
     KIND = "PodSeen"
 

@@ -91,6 +91,16 @@ class Settings(Struct, frozen=True):
     host_label: str = "kubernetes.io/hostname"  # By which a retry avoids the hosts of earlier attempts.
 
 
+class Actor(StoredValue):
+    """Who changed a Workflow, by its labels and `managedFields`. Whoever may edit it can write anything there."""
+
+    user: str = ""  # Argo's `actor` or `creator` label.
+    email: str = ""
+    username: str = ""
+    action: str = ""
+    manager: str = ""  # The field manager, which is usually the client program.
+
+
 class Baseline(StoredValue):
     """The earlier run from which durations are estimated, and how many seconds it took."""
 

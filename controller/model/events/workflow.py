@@ -15,6 +15,7 @@ from msgspec import Struct, field
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.values import (
     WORKFLOW,
+    Actor,
     Baseline,
     Call,
     NodePosition,
@@ -74,6 +75,7 @@ class WorkflowAdmitted(Observation):
     given_annotations: dict[str, str] = {}
     baseline: Baseline | None = None
     status_version: int = 1  # A run's status keeps the form in which it was published. See `STATUS_VERSION`.
+    generate_name: str = ""
 
 
 class WorkflowEdited(Observation):
@@ -81,6 +83,7 @@ class WorkflowEdited(Observation):
 
     controls: Controls
     unapplied: tuple[str, ...] = ()  # Other fields of the spec that no longer say what was admitted.
+    actor: Actor | None = None
 
 
 class WorkflowAdopted(Observation):
@@ -155,6 +158,7 @@ class NodeEdited(Observation):
     phase: Phase
     message: str = ""
     supplied: dict[str, str] = {}
+    actor: Actor | None = None
 
 
 class PodObserved(Observation):
@@ -173,6 +177,20 @@ class PodGone(Observation):
     node: str
     after_gap: bool = False  # Its deletion was never seen, because the watch was not running.
     uid: str = ""
+
+
+class WarningObserved(Observation):
+    """A Warning Event of Kubernetes about the node's pod, or a claim that it mounts. No rule reads it."""
+
+    KIND = "WarningObserved"
+
+    node: str
+    pod_uid: str
+    reason: str
+    message: str
+    count: int = 1
+    container: str = ""
+    claim: str = ""  # The PersistentVolumeClaim, if it is about one.
 
 
 class PodRefused(Observation):
@@ -299,6 +317,7 @@ class WorkflowFinished(Decision):
 
     phase: Phase
     message: str = ""
+    root_cause: str = ""  # For its condition.
 
 
 class DeadlinePassed(Decision):

@@ -58,7 +58,15 @@ def _log_outdated(state: State, _: e.LogOutdated) -> None:
 
 
 def _workflow_edited(state: State, event: e.WorkflowEdited) -> None:
+    if event.controls.shutdown != state.controls.shutdown:
+        state.shut_down_by = event.actor
+    if event.controls.suspend != state.controls.suspend:
+        state.suspended_by = event.actor
     state.controls, state.unapplied_edits = event.controls, event.unapplied
+
+
+def _node_edited(state: State, event: e.NodeEdited) -> None:
+    state.nodes[event.node].edited_by = event.actor
 
 
 def _workflow_deleted(state: State, _: e.WorkflowDeleted) -> None:
@@ -71,6 +79,7 @@ def _workflow_started(state: State, _: e.WorkflowStarted) -> None:
 
 def _workflow_finished(state: State, event: e.WorkflowFinished) -> None:
     state.phase, state.message, state.finished_at = event.phase, event.message, state.time
+    state.root_cause = event.root_cause
     state.timers.clear()
     state.lock_requests.clear()
     state.operations.clear()
@@ -98,7 +107,12 @@ def _operation_requested(state: State, event: operations.OperationRequested) -> 
     state.operations[state.version] = event
 
 
+def _operation_delayed(state: State, event: operations.OperationDelayed) -> None:
+    state.operation_delays[event.request] = event.message
+
+
 def _operation_done(state: State, event: operations.OperationDone) -> None:
+    state.operation_delays.pop(event.request, None)
     state.last_operation = state.operations.pop(event.request)
     match state.last_operation.operation, event.error:
         case operations.ReadTemplate(workflow_template), "":
@@ -166,7 +180,7 @@ _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.StatusRefused: _nothing,
     e.WorkflowForbidden: _nothing,
     e.WorkflowAborted: _nothing,
-    e.NodeEdited: _nothing,
+    e.NodeEdited: _node_edited,
     e.ResourceGone: _nothing,
     e.TimerFired: _timer_fired,
     e.WorkflowStarted: _workflow_started,
@@ -183,6 +197,7 @@ _EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.CleanUpPlanned: _clean_up_planned,
     e.GlobalArtifactSet: _global_artifact_set,
     operations.OperationRequested: _operation_requested,
+    operations.OperationDelayed: _operation_delayed,
     operations.OperationDone: _operation_done,
     locks.LocksRefused: _nothing,
     metrics.MetricEmitted: _metric_emitted,

@@ -177,12 +177,16 @@ def _locks_requested(state: State, event: locks.LocksRequested) -> None:
 
 def _locks_awaited(state: State, event: locks.LocksAwaited) -> None:
     state.lock_requests[event.request].awaited = event
+    if not event.node:
+        state.awaited = event
 
 
 def _locks_granted(state: State, event: locks.LocksGranted) -> None:
     lock_request = state.lock_requests[event.request]
     lock_request.granted = True
     lock_request.awaited = None
+    if not event.node:
+        state.awaited = None
 
 
 def _node_admitted(state: State, event: e.NodeAdmitted) -> None:

@@ -29,6 +29,7 @@ def _pod_requested(state: State, event: e.PodRequested) -> None:
         restarts,
         recreations,
     )
+    node.pod.requested_at, node.pod.is_daemon = state.time, pod_request.daemon
     node.pod.reports = pod_request.helper_action is None and bool(to_save or pod_request.output_paths)
 
 
@@ -41,10 +42,14 @@ def _pod(state: State, node: str) -> PodState:
 def _pod_observed(state: State, event: e.PodObserved) -> None:
     pod = _pod(state, event.node)
     pod.pod_request = None
-    pod.latest = event.pod
     pod.progress = event.pod.progress or pod.progress
-    if event.pod.deletion_grace is None:
-        pod.before_deletion = event.pod
+    pod.note(event.pod)
+
+
+def _warning_observed(state: State, event: e.WarningObserved) -> None:
+    pod = state.recorded.pods[event.pod_uid][1] if state.recorded else _pod(state, event.node)
+    pod.warnings += ((state.time, event),)
+    state.warning_count += 1
 
 
 def _pod_gone(state: State, event: e.PodGone) -> None:
@@ -59,6 +64,7 @@ def _pod_stop_requested(state: State, event: e.PodStopRequested) -> None:
     pod = _pod(state, event.node)
     pod.pod_request = None
     pod.stop_requested = True
+    pod.stopped_at = pod.stopped_at or state.time
     if event.phase:
         pod.verdict = event
         state.stopping.add(event.node)
@@ -86,6 +92,7 @@ def _update_resource_action(state: State, name: str, **progress: Any) -> None:
 
 EVOLVE: dict[type[e.Event], Callable[[State, Any], None]] = {
     e.PodObserved: _pod_observed,
+    e.WarningObserved: _warning_observed,
     e.PodGone: _pod_gone,
     e.PodRefused: _pod_refused,
     e.ResourceLocated: lambda state, event: _update_resource_action(state, event.node, targets=event.targets),

@@ -152,14 +152,17 @@ def _forget_wiped(state: State, node: Node) -> None:
 def _pod_seen(state: State, event: PodSeen) -> None:
     recorded = recorded_of(state)
     if event.pod.uid not in recorded.pods:
-        recorded.newest_pod[event.node] = new = PodState(event.name, state.version, None)
+        recorded.newest_pod[event.node] = new = PodState(event.name, state.version, None, requested_at=state.time)
         recorded.pods[event.pod.uid] = event.node, new
         if node := state.nodes.get(event.node):
             node.pod = new
     _, pod = recorded.pods[event.pod.uid]
-    pod.latest = replace(event.pod, last_output=event.pod.last_output or (pod.latest.last_output if pod.latest else ""))
-    if event.pod.deletion_grace is None:
-        pod.before_deletion = pod.latest
+    before = pod.latest or event.pod
+    output, conditions = (
+        event.pod.last_output or before.last_output,
+        event.pod.host_conditions or before.host_conditions,
+    )
+    pod.note(replace(event.pod, last_output=output, host_conditions=conditions))
 
 
 def _pod_removed(state: State, event: PodRemoved) -> None:

@@ -10,14 +10,15 @@ from typing import Any
 
 from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact
-from tiphys.controller.model.events.locks import LockRequest, ParallelismSlot
+from tiphys.controller.model.events.locks import LockRequest, LocksAwaited, ParallelismSlot
 from tiphys.controller.model.events.metrics import MetricEmitted
 from tiphys.controller.model.events.operations import OperationRequested
-from tiphys.controller.model.events.values import Call, NodePosition, Outputs, PriorNode, Timer, Value
+from tiphys.controller.model.events.values import Actor, Call, NodePosition, Outputs, PriorNode, Timer, Value
 from tiphys.controller.model.events.workflow import (
     CacheConsulted,
     CleanUpPlanned,
     PodStopRequested,
+    WarningObserved,
     WorkflowAdmitted,
     WorkflowEnding,
 )
@@ -53,6 +54,18 @@ class PodState:
     deletion_requested: bool = False
     reports: bool = False  # Whether it has artifacts, logs or parameters to report.
     verdict: PodStopRequested | None = None  # How its node will end, once it has stopped.
+    is_daemon: bool = False
+    requested_at: int = 0
+    stopped_at: int = 0  # When its stop was requested.
+    undisturbed: Pod | None = None  # As last observed before it ended, or anything set out to end it.
+    warnings: tuple[tuple[int, WarningObserved], ...] = ()  # Each with its time.
+
+    def note(self, pod: Pod) -> None:
+        self.latest = pod
+        if pod.deletion_grace is None:
+            self.before_deletion = pod
+            if pod.phase in UNFINISHED and not (self.stop_requested or pod.reason or pod.overdue):
+                self.undisturbed = pod
 
 
 @dataclass(slots=True, eq=False, repr=False)  # A repr would follow every path through the graph.
@@ -84,6 +97,7 @@ class Node:
     resource_action: ResourceAction | None = None
     artifacts: tuple[Artifact, ...] = ()  # Its inputs.
     memo: CacheConsulted | None = None  # What `memoize` found.
+    edited_by: Actor | None = None
     ip: str | None = None  # Once it is a daemon.
     daemons: list["Node"] = field(default_factory=list)  # Of a boundary.
     lock_request: LockRequest | None = None
@@ -199,6 +213,12 @@ class State:
     live_metrics: dict[str, list[MetricEmitted]] = field(default_factory=dict)  # Real-time gauges, by node.
     metrics_error: str = ""
     cache_error: str = ""
+    root_cause: str = ""
+    warning_count: int = 0
+    shut_down_by: Actor | None = None
+    suspended_by: Actor | None = None
+    awaited: LocksAwaited | None = None  # While the workflow itself waits for a lock, or if it ended so.
+    operation_delays: dict[int, str] = field(default_factory=dict)  # Why each has not been done, by its request.
     recorded: Any = None  # What the fold of a recorded stream keeps for itself.
 
     @property

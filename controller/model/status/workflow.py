@@ -18,8 +18,9 @@ from tiphys.controller.model.status.progress import Progress, progress, recorded
 from tiphys.controller.model.status.templates import TemplateUse
 from tiphys.controller.model.times import rfc3339
 
-# Each run logs the version of its status, so that replay prints what was published. Version 2 is closer to Argo's.
-STATUS_VERSION = 2
+# Each run logs the version of its status, so that replay prints what was published. Version 2 is closer to Argo's,
+# and version 3 has the condition `RootCause`.
+STATUS_VERSION = 3
 
 
 class _StatusPart(Struct, rename="camel", omit_defaults=True):
@@ -264,6 +265,8 @@ def _conditions(state: State) -> list[dict[str, Any]]:
         conditions.append({"type": "MetricsError", "status": "True", "message": state.metrics_error})
     if state.cache_error:
         conditions.append({"type": "MemoizationError", "status": "True", "message": state.cache_error})
+    if state.root_cause:
+        conditions.append({"type": "RootCause", "status": "True", "message": state.root_cause})
     if state.finished:
         conditions.append({"type": "Completed", "status": "True"})
     return conditions

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from tiphys.controller.audit.describe.wording import PHASE_VERBS, format_duration, sentence
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.explain.decisions import not_run, waiting
 from tiphys.controller.audit.explain.decisions.narrate import inferred_link
@@ -14,11 +13,14 @@ from tiphys.controller.audit.explain.node_lookup import aliases_in
 from tiphys.controller.audit.explain.run_index import RunIndex, node_of
 from tiphys.controller.audit.explain.sentences import locks, operations
 from tiphys.controller.audit.explain.sentences.placeholders import decision_sentence
+from tiphys.controller.audit.explain.sentences.rules import ABANDONING
 from tiphys.controller.audit.history import History
+from tiphys.controller.engine.causes.cause import Cause, Kind
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import NEVER_RAN, UNSUCCESSFUL
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import PHASE_VERBS, format_duration, sentence
 
 
 class DecisionExplainer:
@@ -35,7 +37,9 @@ class DecisionExplainer:
         ending = index.latest(WORKFLOW, e.WorkflowEnding)
         outcome = index.outcome_of(WORKFLOW) or ending or index.outcome_of(state.workflow.name)
         if outcome and getattr(outcome.event, "phase", None) in UNSUCCESSFUL:
-            return node_of(deepest_failure(index, outcome).event)
+            found = index.diagnosis.failures.root
+            is_own = state.is_abandoned or getattr(outcome.event, "rule", "") in ABANDONING
+            return found.name if found and not is_own else node_of(deepest_failure(index, outcome).event)
         is_over = state.finished or state.ending
         return waiting.innermost(index, state.root).name if state.root and not is_over else WORKFLOW
 
@@ -80,13 +84,14 @@ class DecisionExplainer:
         else:
             chain = self._workflow_wait()
             blocked = WORKFLOW if state.ending else waiting.blocked_at(index, cause)
-            blocked_by = next((link.text for link in chain if link.node == blocked), "")
+            blocked_by = _stuck_on(index, blocked) or next((link.text for link in chain if link.node == blocked), "")
             headline = sentence(self._unfinished_headline(duration), blocked_by)
         origin = index.outcome_of(cause) if cause or state.phase in UNSUCCESSFUL else None
         if origin and cause == WORKFLOW:
             origin = deepest_failure(index, origin)
-        notes = [*self._chain_notes(index, chain, cause), *workflow_notes(index, chain)]
-        return _explanation(WORKFLOW, sentence(headline, _root_cause(index, origin)), chain, notes)
+        notes = [*self._chain_notes(index, chain, cause), *workflow_notes(index, chain, cause)]
+        found = _workflow_cause(index, origin, cause) if origin else None
+        return _explanation(WORKFLOW, sentence(headline, _root_cause(found)), chain, notes, found)
 
     def _unfinished_headline(self, duration: str) -> str:
         state = self._index.state
@@ -131,9 +136,10 @@ class DecisionExplainer:
         origin = deepest_failure(index, outcome) if outcome and node.culprits else None
         along = self._chain_notes(index, chain, node_of(origin.event)) if origin else ()
         lock_wait = locks.waiting(index, name)
-        reason = lock_wait.text if lock_wait else _root_cause(index, origin)
+        found = _node_cause(index, origin or outcome) if outcome and node.failed else None
+        reason = lock_wait.text if lock_wait else _root_cause(found) or _stuck_on(index, name)
         headline = sentence(_node_headline(index, node), reason)
-        return _explanation(name, headline, chain, [*along, *node_notes(index, node)])
+        return _explanation(name, headline, chain, [*along, *node_notes(index, node)], found)
 
     def _chain(self, index: RunIndex, name: str) -> tuple[Link, ...]:
         """For a node that never ran, the chain first leads through the reasons to a node that did."""
@@ -155,7 +161,7 @@ class DecisionExplainer:
         return (*links, *(self._tracer.chain(index, rest) if rest else ()))
 
     def _chain_notes(self, index: RunIndex, chain: tuple[Link, ...], cause: str) -> Iterator[Link]:
-        for name in dict.fromkeys(link.node for link in reversed(chain)):
+        for name in dict.fromkeys([cause, *(link.node for link in reversed(chain))]):
             if node := index.state.nodes.get(name):
                 yield from path_notes(index, node, is_root_cause=name == cause)
 
@@ -168,12 +174,32 @@ def _node_headline(index: RunIndex, node: Node) -> str:
     return status if node.phase in NEVER_RAN else f"{status} after {format_duration(node.finished_at - node.started)}"
 
 
-def _root_cause(index: RunIndex, origin: e.Entry | None) -> str:
-    return f"Root cause: {decision_sentence(index, origin)}" if origin else ""
+def _workflow_cause(index: RunIndex, origin: e.Entry, node: str) -> Cause:
+    plain = decision_sentence(index, origin)
+    root = index.diagnosis.failures.root
+    if getattr(origin.event, "rule", "") in ABANDONING or node != (root.name if root else WORKFLOW):
+        return Cause(Kind.OTHER, "", node, plain)
+    return index.diagnosis.of_workflow(getattr(origin.event, "message", ""), otherwise=plain)
 
 
-def _explanation(node: str, headline: str, chain: tuple[Link, ...], notes: Iterable[Link]) -> Explanation:
+def _node_cause(index: RunIndex, origin: e.Entry) -> Cause:
+    node = index.state.nodes[node_of(origin.event)]
+    return index.diagnosis.of_node(node, otherwise=decision_sentence(index, origin))
+
+
+def _root_cause(cause: Cause | None) -> str:
+    return f"Root cause: {cause.text}" if cause else ""
+
+
+def _stuck_on(index: RunIndex, name: str) -> str:
+    node = index.state.open_nodes.get(name)
+    return index.diagnosis.waiting(node) if node else ""
+
+
+def _explanation(
+    node: str, headline: str, chain: tuple[Link, ...], notes: Iterable[Link], cause: Cause | None = None
+) -> Explanation:
     """Puts the notes in the order of the log, and drops those that repeat the chain or each other."""
     in_chain = {(link.seq, link.text) for link in chain}
     fresh = {(note.seq, note.text): note for note in notes if (note.seq, note.text) not in in_chain}
-    return Explanation(node, headline, chain, tuple(sorted(fresh.values(), key=lambda note: note.seq)))
+    return Explanation(node, headline, chain, tuple(sorted(fresh.values(), key=lambda note: note.seq)), cause)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from tiphys.controller.audit.describe.phrases import describe_artifacts, describe_workflow_template
-from tiphys.controller.audit.describe.wording import MAX_NAMED, clipped, listed, sentence
 from tiphys.controller.audit.explain.decisions.narrate import decision_link, inferred_link, links_for
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.run_index import RunIndex
@@ -14,6 +13,7 @@ from tiphys.controller.model.events.operations import DeletePVC, OperationReques
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import MAX_NAMED, clipped, listed, sentence
 
 
 def of_node(index: RunIndex, node: Node) -> Iterator[Link]:

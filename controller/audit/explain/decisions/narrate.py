@@ -1,7 +1,18 @@
 """Turning one event into the links that describe it."""
 
 from tiphys.controller.audit.describe.events import describe
-from tiphys.controller.audit.describe.wording import (
+from tiphys.controller.audit.explain.explanation import Link
+from tiphys.controller.audit.explain.run_index import RunIndex, node_of
+from tiphys.controller.audit.explain.sentences import conditions, locks, operations, pods
+from tiphys.controller.audit.explain.sentences.placeholders import decision_sentence
+from tiphys.controller.model.actors import describe_actor, labelled, user_of
+from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.codec import to_plain
+from tiphys.controller.model.events.operations import OperationDone
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Outputs, Timer
+from tiphys.controller.model.spec.base import Controls
+from tiphys.controller.model.wording import (
     clipped,
     counted,
     format_duration,
@@ -10,16 +21,6 @@ from tiphys.controller.audit.describe.wording import (
     listed,
     sentence,
 )
-from tiphys.controller.audit.explain.explanation import Link
-from tiphys.controller.audit.explain.run_index import RunIndex, node_of
-from tiphys.controller.audit.explain.sentences import conditions, locks, operations, pods
-from tiphys.controller.audit.explain.sentences.placeholders import decision_sentence
-from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.codec import to_plain
-from tiphys.controller.model.events.operations import OperationDone
-from tiphys.controller.model.events.rules import Rule
-from tiphys.controller.model.events.values import Outputs, Timer
-from tiphys.controller.model.spec.base import Controls
 
 _MAX_HTTP_BODY_LINES = 5
 
@@ -83,7 +84,9 @@ def _lifecycle_sentence(event: e.Event) -> str:
         case e.WorkflowRetried(taken_back=True):
             return f"The workflow was taken back with {counted(len(event.prior_nodes), 'node')}, as its status had them"
         case e.WorkflowRetried():
-            return f"Someone retried the workflow, keeping {counted(len(event.prior_nodes), 'node')}"
+            actor = labelled(event.workflow.labels, "actor")
+            who = (actor.action == "Retry" and user_of(actor)) or "Someone"
+            return f"{who} retried the workflow, keeping {counted(len(event.prior_nodes), 'node')}"
         case e.WorkflowAdopted():
             return f"The workflow arrived with {counted(len(event.prior_nodes), 'node')}, whose past is not in this log"
     return "The Workflow object was deleted"
@@ -94,18 +97,23 @@ def _observation_sentence(index: RunIndex, entry: e.Entry) -> str:
     node = index.label(node_of(event))
     match event:
         case e.WorkflowAdmitted():
-            return joined(" with ", "The workflow was submitted", _changes(Controls(), event.controls))
+            submitted = joined(" by ", "The workflow was submitted", user_of(labelled(event.labels, "creator")))
+            return joined(" with ", submitted, _changes(Controls(), event.controls))
         case e.WorkflowEdited(controls):
             changes = _changes(index.controls_at(entry.seq - 1), controls)
             ignored = event.unapplied and f"changes to {listed(event.unapplied)} were not applied"
-            return joined(": ", "The Workflow was edited", joined("; ", changes, ignored or ""))
+            return joined(
+                ": ",
+                joined(" by ", "The Workflow was edited", describe_actor(event.actor) if event.actor else ""),
+                joined("; ", changes, ignored or ""),
+            )
         case e.LogOutdated() | e.WorkflowRetried() | e.WorkflowAdopted() | e.WorkflowDeleted() | e.WorkflowAborted():
             return _lifecycle_sentence(event)
         case e.WorkflowForbidden(message):
             return f"The workflow was found to violate workflowRestrictions: {clipped(message)}"
         case e.NodeEdited(phase=phase, supplied=supplied):
             values = ", ".join(f"{name} = {format_value(value)}" for name, value in supplied.items())
-            return joined(", with ", f"Someone set {node} to {phase}", values)
+            return joined(", with ", joined(" by ", f"{node} was set to {phase}", describe_actor(event.actor)), values)
         case e.PodRefused(message=message) | e.ResourceRefused(message=message):
             return f"The request for {node} was answered: {clipped(message)}"
         case e.PodStopRefused(message=message):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tiphys.controller.audit.describe.wording import PHASE_VERBS, counted
 from tiphys.controller.audit.explain import spec_lookup
 from tiphys.controller.audit.explain.decisions.narrate import details_for, inferred_link
 from tiphys.controller.audit.explain.explanation import Link
@@ -16,6 +15,7 @@ from tiphys.controller.model.names import EXIT_HOOK, hook_name
 from tiphys.controller.model.phases import NEVER_RAN, NodeType
 from tiphys.controller.model.spec.workflow import hooks_of
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import PHASE_VERBS, counted
 
 
 @dataclass(frozen=True, slots=True)

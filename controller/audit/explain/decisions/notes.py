@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator
 
-from tiphys.controller.audit.describe.wording import MAX_NAMED, PHASE_VERBS, counted, format_duration, listed, sentence
 from tiphys.controller.audit.explain import spec_lookup
 from tiphys.controller.audit.explain.decisions import input_output_notes, not_run, retries
 from tiphys.controller.audit.explain.decisions.narrate import decision_link, details_for, inferred_link, links_for
 from tiphys.controller.audit.explain.decisions.trace import deepest_failure
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.run_index import RunIndex
-from tiphys.controller.audit.explain.sentences import locks
+from tiphys.controller.audit.explain.sentences import locks, pods
 from tiphys.controller.audit.explain.sentences.placeholders import decision_sentence
+from tiphys.controller.model.actors import labelled, user_of
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.metrics import MetricRefused
 from tiphys.controller.model.events.values import WORKFLOW, Timer
 from tiphys.controller.model.names import hook_name
-from tiphys.controller.model.phases import NodeType, Phase
+from tiphys.controller.model.phases import UNSUCCESSFUL, NodeType, Phase
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import MAX_NAMED, PHASE_VERBS, counted, format_duration, listed, sentence
 
 
 def node_notes(index: RunIndex, node: Node) -> Iterator[Link]:
@@ -45,15 +46,18 @@ def path_notes(index: RunIndex, node: Node, is_root_cause: bool) -> Iterator[Lin
         yield from _pod_before_stop(index, node.name)
     if is_root_cause:
         yield from input_output_notes.of_node(index, node)
+        yield from _warnings(index, node)
     yield from locks.past_waits(index, node.caller.name)
     yield from _hooks(index, node)
 
 
-def workflow_notes(index: RunIndex, chain: tuple[Link, ...]) -> Iterator[Link]:
+def workflow_notes(index: RunIndex, chain: tuple[Link, ...], root_cause: str) -> Iterator[Link]:
     state = index.state
     if state.root:
         yield from _hooks(index, state.root)
-    yield from _other_failures(index, {link.node for link in chain})
+    yield from _other_failures(index, {root_cause, *(link.node for link in chain)})
+    if state.phase in UNSUCCESSFUL:
+        yield from _who_started_it(index)
     if state.controls.shutdown:
         yield from links_for(index, index.last_change_of("shutdown", state.version))
     if not state.finished:
@@ -64,16 +68,35 @@ def workflow_notes(index: RunIndex, chain: tuple[Link, ...]) -> Iterator[Link]:
     yield from wiped_run_notes(index, WORKFLOW)
 
 
+def _who_started_it(index: RunIndex) -> Iterator[Link]:
+    if user_of(labelled(index.state.workflow.labels, "creator")):
+        yield from links_for(index, index.entry_at(1))
+
+
+def _warnings(index: RunIndex, node: Node) -> Iterator[Link]:
+    """Of a step that succeeded, they are beside the point."""
+    if node.phase is not Phase.SUCCEEDED:
+        yield from pods.warning_links(index.all_of(node.name, e.WarningObserved))
+
+
 def _refused_metrics(index: RunIndex, name: str) -> Iterator[Link]:
     return (decision_link(index, entry) for entry in index.all_of(name, MetricRefused)[:MAX_NAMED])
 
 
 def _other_failures(index: RunIndex, on_chain: set[str]) -> Iterator[Link]:
-    """Failures that the chain does not lead to, even if a retry or `continueOn` made up for them."""
+    """Failures that the chain does not lead to. Beside a root cause, a tolerated one would only mislead."""
     origins = (node.caller for node in index.state.failed_nodes if _failed_by_itself(node))
     others = [node for node in dict.fromkeys(origins) if not _is_already_explained(node, on_chain)]
     failed = [node for node in others if node.failed]
     recovered = [node for node in others if not node.failed]
+    if index.state.phase in UNSUCCESSFUL:
+        counting = [node for node in failed if not _was_tolerated(index, node)]
+        if harmless := len(others) - len(counting):
+            text = (
+                f"Not the cause: {counted(harmless, 'step')} had a failure that was tolerated, or that a retry mended"
+            )
+            yield inferred_link(index.entry_at(index.state.version), WORKFLOW, text)
+        failed, recovered = counting, []
     for node in failed[:MAX_NAMED]:
         if outcome := index.outcome_of(node.name):
             yield decision_link(index, deepest_failure(index, outcome))
@@ -84,6 +107,15 @@ def _other_failures(index: RunIndex, on_chain: set[str]) -> Iterator[Link]:
         if rest:
             text = f"{words}: {index.labels([node.name for node in rest])}"
             yield inferred_link(index.outcome_of(rest[0].name) or index.start_of(rest[0]), rest[0].name, text)
+
+
+def _was_tolerated(index: RunIndex, node: Node) -> bool:
+    """Whether some node that encloses it did not fail because of it."""
+    while (parent := node.parent) and not node.position.hook:
+        if node.name not in index.culprits_of(parent) and parent.finished:
+            return True
+        node = parent
+    return False
 
 
 def _failed_by_itself(node: Node) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from tiphys.controller.audit.describe.wording import counted, format_duration, joined, sentence
 from tiphys.controller.audit.explain import spec_lookup
 from tiphys.controller.audit.explain.decisions.narrate import decision_link, details_for, inferred_link
 from tiphys.controller.audit.explain.decisions.trace import deepest_failure
@@ -13,6 +12,7 @@ from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.names import DEFAULT_RETRIES_ANNOTATION
 from tiphys.controller.model.phases import WITH_POD, NodeType, Phase
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import counted, format_duration, joined, sentence
 
 MAX_ATTEMPTS = 3
 

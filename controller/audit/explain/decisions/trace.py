@@ -15,14 +15,25 @@ from tiphys.controller.audit.explain.sentences.rules import ROUTINE
 from tiphys.controller.audit.explain.spec_lookup import compiled_template_of
 from tiphys.controller.expressions.clauses import split_clauses
 from tiphys.controller.model.events import workflow as e
+from tiphys.controller.model.events.operations import OperationDone
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.names import EXIT_HOOK, hook_name
+from tiphys.controller.model.state.workflow import Node
 
 # A long chain keeps only its two ends. Otherwise a report's size would be quadratic in the number of nodes.
 HEAD_LINKS = 8
 TAIL_LINKS = 16
 
+_OVER_A_VALUE = frozenset(
+    {
+        Rule.CALL_INVALID,
+        Rule.LOOP_UNRESOLVABLE,
+        Rule.OUTPUTS_UNRESOLVABLE,
+        Rule.STEP_UNRESOLVABLE,
+        Rule.TEMPLATE_INVALID,
+    }
+)
 _STEP_VARIABLE = re.compile(r"(?:steps|tasks)\.([^.]+)")
 
 
@@ -103,7 +114,11 @@ def _better_than_cause(index: RunIndex, entry: e.Entry, event: e.Decision) -> e.
         case e.ConditionEvaluated(subject="depends", result=False):
             return _unmet_dependency(index, entry, event)
         case e.ConditionEvaluated(subject="when" | "retry"):
-            return _source_of_values(index, event)
+            return _source_of_values(index, event) or (index.submission if event.error else None)
+        case e.NodeStarted() | e.NodeChanged() if event.rule in _OVER_A_VALUE and not _follows_a_condition(
+            index, event
+        ):
+            return _producer(index, index.state.nodes[event.node]) or index.submission
         case e.NodeChanged(rule=Rule.RETRY_EXPRESSION | Rule.RETRY_INVALID):
             return None  # Its cause is the expression, which leads on to the attempt.
         case e.CallQueued(limiter=limiter) if limiter == WORKFLOW and index.controls_at(entry.seq).suspend:
@@ -121,10 +136,22 @@ def _better_than_cause(index: RunIndex, entry: e.Entry, event: e.Decision) -> e.
     return None
 
 
+def _follows_a_condition(index: RunIndex, event: e.Decision) -> bool:
+    cause = index.entry_at(event.cause).event
+    return isinstance(cause, OperationDone) or (isinstance(cause, e.ConditionEvaluated) and bool(cause.error))
+
+
+def _producer(index: RunIndex, node: Node) -> e.Entry | None:
+    """The event that woke the rule is merely the last step to end, which may have nothing to do with the value."""
+    outcomes = (index.outcome_of(source.producer.name) for source in index.diagnosis.data_flow.sources_of(node))
+    return next(filter(None, outcomes), None)
+
+
 def _failure_behind(index: RunIndex, event: e.Event) -> e.Entry | None:
     """The failure that caused this failure. Of several, the first."""
     if isinstance(event, e.NodeChanged):
-        return index.first_to_end(event.culprits)
+        on_path = tuple(name for name in event.culprits if name in index.root_failure_path)
+        return index.first_to_end(on_path or event.culprits)
     if isinstance(event, e.WorkflowFinished) and event.rule == Rule.WORKFLOW_CLEARED_AWAY:
         return index.latest(WORKFLOW, e.WorkflowEnding)
     if not isinstance(event, e.WorkflowFinished | e.WorkflowEnding) or (root := index.state.root) is None:

@@ -1,22 +1,23 @@
 """Following an outcome in Argo's status down through the nodes that caused it, to what was seen of a pod."""
 
-import re
 from collections.abc import Iterator
 
-from tiphys.controller.audit.describe.wording import PHASE_VERBS
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.explain.explanation import Aliases, Explanation, Link
 from tiphys.controller.audit.explain.node_lookup import aliases_in
 from tiphys.controller.audit.explain.recorded.index import RecordedIndex, inferred_link, observed_link, with_message
 from tiphys.controller.audit.explain.recorded.infer import Inferences
 from tiphys.controller.audit.explain.recorded.pods import earlier_pod, missing_pod, pod_links
+from tiphys.controller.audit.explain.sentences.pods import warning_links
 from tiphys.controller.audit.history import History
+from tiphys.controller.engine.causes.diagnose import Diagnosis
+from tiphys.controller.model.actors import describe_actor
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import UNSUCCESSFUL, NodeType, Phase
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import PHASE_VERBS, sentence
 
-_NAMED_CHILD = re.compile(r"child '([^']*)' failed")
 _MAX_NOTES = 10
 
 
@@ -28,6 +29,12 @@ class RecordedExplainer:
         self._state = self._index.state
         self._infer = Inferences(self._index)
         self._culprits: dict[Node, tuple[Node, Link] | None] = {}
+        self._diagnosis = Diagnosis(self._state, quotes=not history.run.info.redacted)
+        self._root_failure_path = set[Node]()
+        node = self._diagnosis.failures.root
+        while node:
+            self._root_failure_path.add(node)
+            node = node.parent
 
     def root_cause(self) -> str:
         path = self._path(self._top())
@@ -42,12 +49,15 @@ class RecordedExplainer:
         if node == WORKFLOW:
             return self._workflow()
         if found := self._state.nodes.get(node):
-            chain, notes = self._chain_and_notes(self._path(found))
+            path = self._path(found)
+            chain, notes = self._chain_and_notes(path)
             if found.is_attempt and found.failed:
                 chain.insert(0, self._infer.retry(found))
             if found.caller.position.hook:
                 notes.insert(0, self._infer.trigger(found.caller))
-            return Explanation(node, _state_of(found), tuple(chain), (*notes, *self._workflow_notes()))
+            cause = self._diagnosis.of_node(path[-1]) if found.failed else None
+            headline = sentence(_state_of(found), f"Root cause: {cause.text}" if cause else self._stuck_on(path))
+            return Explanation(node, headline, tuple(chain), (*notes, *self._workflow_notes()), cause)
         events = self._index.nodes[node]
         if not (events.wiped or events.pods):
             raise NotInLog(f"{self._state.workflow.name} has no node '{node}'")
@@ -70,7 +80,13 @@ class RecordedExplainer:
         outcome = f"{state.workflow.name} {PHASE_VERBS[state.phase]}"
         is_deeper = path and path[-1] is not state.root
         headline = f"{outcome}. {_state_of(path[-1])}" if is_deeper else with_message(outcome, state.message)
-        return Explanation(WORKFLOW, headline, (*own, *chain), (*notes, *self._workflow_notes(), *self._failed_pods()))
+        cause = self._diagnosis.of_workflow(state.message) if state.phase in UNSUCCESSFUL else None
+        headline = sentence(outcome, f"Root cause: {cause.text}") if cause else sentence(headline, self._stuck_on(path))
+        notes += (*self._workflow_notes(), *self._failed_pods())
+        return Explanation(WORKFLOW, headline, (*own, *chain), tuple(notes), cause)
+
+    def _stuck_on(self, path: list[Node]) -> str:
+        return self._diagnosis.waiting(path[-1]) if path and not path[-1].finished else ""
 
     def _top(self) -> Node | None:
         """The root, or else the hook that failed the workflow or keeps it open."""
@@ -100,16 +116,14 @@ class RecordedExplainer:
 
     def _find_culprit(self, node: Node) -> tuple[Node, Link] | None:
         """Always a node that was added later than this one, so that a path ends."""
+        failed = [member for member in node.members if member.failed]
         if node.type is NodeType.RETRY and node.members and (node.failed or not node.finished):
             found = max(node.members, key=lambda attempt: attempt.position.index or 0)
             if found.failed:
                 return found, self._infer.retry(found)
             text = f"{node.name} follows its latest attempt, {found.name}."
-        elif node.failed and (failed := [member for member in node.members if member.failed]):
-            named = _NAMED_CHILD.search(node.message)
-            blamed = [member for member in failed if named and member.id == named[1]]
-            # A failure that the workflow continued after is the less likely cause.
-            found = min(blamed or failed, key=lambda member: (_had_dependants_run(member), member.finished_at or 0))
+        elif culprit := self._diagnosis.failures.culprit(node):
+            found = next((member for member in failed if member in self._root_failure_path), culprit)
             others = f", as did {len(failed) - 1} more" if len(failed) > 1 else ""
             text = f"{node.name} {PHASE_VERBS[node.phase]} because {found.name} {PHASE_VERBS[found.phase]}{others}."
         elif not node.finished and (waiting := self._awaited(node)):
@@ -149,6 +163,8 @@ class RecordedExplainer:
         uids = self._index.nodes[owner.name].pods[-_MAX_NOTES:]
         pod_chain, pod_notes = pod_links(self._index, owner.name, uids.pop()) if owner.pod else ([], [])
         earlier = [link for uid in reversed(uids) for link in earlier_pod(self._index, owner.name, uid)]
+        if owner.phase is not Phase.SUCCEEDED:
+            pod_notes += warning_links(self._index.nodes[owner.name].warnings)
         seen = self._index.recorded.nodes[owner.name]
         is_accounted_for = pod_chain or owner.type is not NodeType.POD or seen.lock or "cached" in (seen.flags or ())
         return pod_chain if is_accounted_for else [missing_pod(self._index, owner.name)], [*pod_notes, *earlier]
@@ -168,7 +184,11 @@ class RecordedExplainer:
             yield observed_link(index.nodes_hidden, WORKFLOW, text)
         last_edit = index.edit or index.first
         if state.controls.shutdown:
-            yield observed_link(last_edit, WORKFLOW, f"Someone set shutdown to {state.controls.shutdown}.")
+            yield observed_link(
+                last_edit,
+                WORKFLOW,
+                f"Its shutdown was set to {state.controls.shutdown} by {describe_actor(state.shut_down_by)}.",
+            )
         if state.controls.suspend:
             yield observed_link(last_edit, WORKFLOW, "The workflow is suspended, so nothing new starts.")
         if index.deletion:
@@ -185,10 +205,3 @@ class RecordedExplainer:
 
 def _state_of(node: Node) -> str:
     return with_message(f"{node.name} {PHASE_VERBS[node.phase]}", node.message)
-
-
-def _had_dependants_run(node: Node) -> bool:
-    """Whether any of the node's dependants ran after it."""
-    last = node.members[-1] if node.type is NodeType.RETRY and node.members else node
-    dependants = (child for child in last.children if child.parent is node.parent and not child.position.hook)
-    return any(child.phase is not Phase.OMITTED for child in dependants)

@@ -3,16 +3,16 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tiphys.controller.audit.describe.wording import clipped, joined, sentence
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.history import History
 from tiphys.controller.model.events.recorded import NodeSeen, NodesWiped, PodRemoved, PodSeen, WorkflowSeen
 from tiphys.controller.model.events.values import WORKFLOW
-from tiphys.controller.model.events.workflow import Entry, WorkflowDeleted, WorkflowEdited
+from tiphys.controller.model.events.workflow import Entry, WarningObserved, WorkflowDeleted, WorkflowEdited
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.state.fold import evolve, initial
 from tiphys.controller.model.state.fold_recorded import recorded_of
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import clipped, joined, sentence
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +31,7 @@ class RecordedNodeEvents:
     outcome: Entry | None = None  # The last change of its phase, message or end.
     wiped: list[WipedRun] = field(default_factory=list)
     pods: list[str] = field(default_factory=list)  # UIDs, oldest first.
+    warnings: list[Entry] = field(default_factory=list)
     hooks: list[Node] = field(default_factory=list)
 
 
@@ -75,6 +76,8 @@ class RecordedIndex:
                 self.pods[pod.uid].append(entry)
             case PodRemoved(uid=uid):
                 self.pods[uid].append(entry)
+            case WarningObserved(node):
+                self.nodes[node].warnings.append(entry)
             case WorkflowEdited():
                 self.edit = entry
             case WorkflowDeleted():

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 
-from tiphys.controller.audit.describe.wording import PHASE_VERBS, clipped, format_value
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.recorded.index import RecordedIndex, inferred_link, observed_link
 from tiphys.controller.audit.explain.recorded.spec_lookup import RecordedSpec
@@ -17,6 +16,7 @@ from tiphys.controller.model.phases import NEVER_RAN, NodeType, Phase
 from tiphys.controller.model.spec.workflow import Hook, RetryStrategy, Task
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
+from tiphys.controller.model.wording import PHASE_VERBS, clipped, format_value
 
 _POLICIES = {
     "OnFailure": "retries Failed, but not Error",

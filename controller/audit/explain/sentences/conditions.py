@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from tiphys.controller.audit.describe.wording import clipped, format_value, joined
 from tiphys.controller.audit.explain.run_index import RunIndex
 from tiphys.controller.audit.explain.spec_lookup import compiled_template_of
 from tiphys.controller.expressions.clauses import ClauseTree, split_clauses
@@ -21,6 +20,7 @@ from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.resources import ClauseResult
 from tiphys.controller.model.times import SECOND
+from tiphys.controller.model.wording import clipped, format_value, joined
 
 MAX_CLAUSES = 12
 MAX_EVALUATED = 100

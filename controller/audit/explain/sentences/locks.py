@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tiphys.controller.audit.describe.wording import MAX_NAMED, clipped, format_duration, joined, listed, sentence
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.run_index import RunIndex
 from tiphys.controller.model.events import workflow as e
@@ -15,6 +14,7 @@ from tiphys.controller.model.events.locks import (
     LocksRefused,
     LocksRequested,
 )
+from tiphys.controller.model.wording import MAX_NAMED, clipped, format_duration, joined, listed, sentence
 
 LockResult = LocksAwaited | LocksGranted | LocksRefused
 

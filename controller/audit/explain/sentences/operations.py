@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from tiphys.controller.audit.describe.phrases import describe_operation, describe_workflow_template, request_of
-from tiphys.controller.audit.describe.wording import MAX_NAMED, clipped, format_value, listed, sentence
 from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.run_index import RunIndex
 from tiphys.controller.model.events import operations
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.times import precise
+from tiphys.controller.model.wording import MAX_NAMED, clipped, format_value, listed, sentence
 
 _FAR_FUTURE = 1 << 47  # Anyone can edit a cache, and a date has only four digits for its year.
 

@@ -5,16 +5,6 @@ from typing import Any
 
 from tiphys.controller.audit.describe.events import describe
 from tiphys.controller.audit.describe.phrases import describe_operation
-from tiphys.controller.audit.describe.wording import (
-    PHASE_VERBS,
-    clipped,
-    counted,
-    format_duration,
-    format_value,
-    joined,
-    listed,
-    sentence,
-)
 from tiphys.controller.audit.explain import spec_lookup
 from tiphys.controller.audit.explain.run_index import RunIndex, node_of
 from tiphys.controller.audit.explain.sentences import locks, operations, pod_contents, pods
@@ -27,6 +17,16 @@ from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.spec.workflow import RetryStrategy
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import precise
+from tiphys.controller.model.wording import (
+    PHASE_VERBS,
+    clipped,
+    counted,
+    format_duration,
+    format_value,
+    joined,
+    listed,
+    sentence,
+)
 
 _EXECUTOR_PREFIX = re.compile(r"^\w+: Error \(exit code 64\): ")  # Argo's wording, which the status keeps.
 _VERDICTS = {"succeeded": "success holds", "failed": "failure holds", "waiting": "neither holds yet"}

@@ -1,12 +1,12 @@
 """Phrases about what runs in a pod: HTTP requests, helper containers, outputs, containerSets and restarts."""
 
-from tiphys.controller.audit.describe.wording import MAX_VALUE_LENGTH, PHASE_VERBS, clipped
 from tiphys.controller.audit.explain.run_index import RunIndex, node_of
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.pods import INIT, WAIT, PodRequest
 from tiphys.controller.model.state.workflow import Node
+from tiphys.controller.model.wording import MAX_VALUE_LENGTH, PHASE_VERBS, clipped
 
 
 def http_request(pod_request: PodRequest | None) -> str:

@@ -1,20 +1,21 @@
 """Sentences about a pod's status, from its watch events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tiphys.controller.audit.describe.wording import clipped, format_duration, joined, sentence
 from tiphys.controller.audit.explain.explanation import Link
+from tiphys.controller.engine.causes.hosts import describe_host
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.pods import MAIN, Container, Pod
+from tiphys.controller.model.wording import clipped, format_duration, joined, sentence
 
 
 def status_sentence(name: str, pod: Pod) -> str:
     being_deleted = "" if pod.deletion_grace is None else f", being deleted {_grace(pod)}"
     seen = f"Pod {name} was seen {phase_and_host(pod)}{being_deleted}"
-    return sentence(joined(": ", seen, problems(pod)), disruption(pod))
+    return sentence(joined(": ", seen, problems(pod)), disruption(pod), describe_host(pod).replace("its", "Its", 1))
 
 
 def phase_and_host(pod: Pod) -> str:
@@ -34,7 +35,9 @@ def _container(container: Container) -> str:
     if exit := container.exit:
         reason = "" if exit.reason in ("", "Error", "Completed") else f"({exit.reason})"
         is_routine = exit.code == 0 and container.name != MAIN
-        return "" if is_routine else joined(" ", f"{container.name} exited with code {exit.code}", reason)
+        is_killed = container.memory_limit and (exit.code == 137 or exit.reason == "OOMKilled")
+        limit = f"under a memory limit of {container.memory_limit}" if is_killed else ""
+        return "" if is_routine else joined(" ", f"{container.name} exited with code {exit.code}", reason, limit)
     if container.waiting and container.waiting != "PodInitializing":
         return f"{container.name} is waiting ({clipped(joined(': ', container.waiting, container.waiting_message))})"
     return ""
@@ -47,6 +50,17 @@ def disruption(pod: Pod) -> str:
 def last_lines(pod: Pod) -> tuple[str, ...]:
     output = pod.last_output.rstrip()
     return tuple(f"| {line}".rstrip() for line in output.split("\n")) if output else ()
+
+
+def warning_links(entries: Sequence[e.Entry]) -> Iterator[Link]:
+    """The latest of each warning that was repeated."""
+    warnings = ((entry, entry.event) for entry in entries if isinstance(entry.event, e.WarningObserved))
+    for entry, warning in {(each.reason, each.message): (entry, each) for entry, each in warnings}.values():
+        about = f"the claim {warning.claim}" if warning.claim else "the pod"
+        times = f", {warning.count} times" if warning.count > 1 else ""
+        yield _link(
+            entry, sentence(f"Kubernetes warned about {about}{times}: {warning.reason}: {clipped(warning.message)}")
+        )
 
 
 def _grace(pod: Pod) -> str:

@@ -22,6 +22,21 @@ ROUTINE = frozenset(
     }
 )
 
+# These end every node at once, so no step is to blame.
+ABANDONING = frozenset(
+    {
+        Rule.ENGINE_FAULT,
+        Rule.LIMITS_BYTES,
+        Rule.LIMITS_LOG,
+        Rule.LIMITS_MEMORY,
+        Rule.LIMITS_NODES,
+        Rule.WORKFLOW_DELETED,
+        Rule.WORKFLOW_FORBIDDEN,
+        Rule.WORKFLOW_LOG_OUTDATED,
+        Rule.WORKFLOW_STATUS_REFUSED,
+    }
+)
+
 SENTENCES: dict[str, str] = {
     Rule.CALL: "{node} started",
     Rule.CALL_INVALID: "{node} could not start: {message}",

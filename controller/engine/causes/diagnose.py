@@ -1,0 +1,222 @@
+"""Putting a failure's cause into one line: what went wrong, on what evidence, and where the step's inputs came from."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+
+from tiphys.controller.engine.causes import messages
+from tiphys.controller.engine.causes.cause import Cause, Finding, Kind
+from tiphys.controller.engine.causes.data_flow import DataFlow, Source
+from tiphys.controller.engine.causes.endings import ending_of
+from tiphys.controller.engine.causes.messages import Halt, halt_of
+from tiphys.controller.engine.causes.root import Failures
+from tiphys.controller.engine.causes.waits import Wait, lock_wait, refusal_wait, wait_of
+from tiphys.controller.model.actors import describe_actor
+from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.phases import EXECUTABLE, UNSUCCESSFUL, NodeType
+from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.model.times import SECOND
+from tiphys.controller.model.wording import (
+    MAX_NAMED,
+    PHASE_VERBS,
+    clipped,
+    format_duration,
+    format_value,
+    joined,
+    sentence,
+)
+
+_MAX_LINE_LENGTH = 200
+_MIN_HIDDEN_LENGTH = 4  # A shorter value would be found in any text.
+_ITEM = re.compile(r"\((\d+):[^()]*\)")
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_QUOTATION = re.compile(r"""(: | "| '(?!when')).*""", re.DOTALL)
+_UNDEFINED = re.compile(r"failed to resolve \{\{(.*?)\}\}|: ([\w.-]+) is missing$|unknown name ([\w.]+)")
+_IMITATED_EXIT = re.compile(r"^main: Error \(exit code 64\): ")
+_SHUT_DOWN = {"Stop": "stopped", "Terminate": "terminated"}
+# A step's inputs have no bearing on these.
+_FROM_OUTSIDE = frozenset({Kind.DELETED, Kind.LOCK, Kind.NODE, Kind.PREEMPTED, Kind.STOPPED, Kind.SUSPENDED})
+
+
+def cause_of_workflow(state: State) -> Cause | None:
+    """None unless it has failed. The text holds nothing that a step wrote."""
+    return Diagnosis(state).of_workflow(state.message) if state.phase in UNSUCCESSFUL else None
+
+
+def cause_of_node(state: State, node: Node) -> Cause:
+    """Of a node that failed by itself. Its cost does not depend on the size of the workflow."""
+    return Diagnosis(state, label=lambda each: each.display_name).own_cause(node)
+
+
+class Diagnosis:
+    """Words the causes in one workflow. Only with `quotes` does it repeat steps' output, results and items."""
+
+    def __init__(self, state: State, quotes: bool = False, label: Callable[[Node], str] | None = None) -> None:
+        self.failures = Failures(state)
+        self.data_flow = DataFlow(state)
+        self._state = state
+        self._quotes = quotes
+        self._name = label or self._unambiguous_name
+
+    def of_workflow(self, message: str, otherwise: str = "") -> Cause:
+        """`message` is the workflow's. `otherwise` is a better sentence for a failure that only has a message."""
+        if (node := self.failures.root) is None:
+            return self._before_any_step(message, otherwise)
+        cause = self.of_node(node, otherwise)
+        slowest = self._slower_than(node) if halt_of(node) is Halt.DEADLINE and self._is_past_deadline(node) else ""
+        return Cause(cause.kind, cause.subject, cause.node, sentence(cause.text, slowest))
+
+    def of_node(self, node: Node, otherwise: str = "") -> Cause:
+        """With the attempt before it, and the sources of its inputs."""
+        node = _owner(node)
+        sources = self.data_flow.sources_of(node)
+        cause = self.own_cause(node, otherwise, sources)
+        bearing = [] if cause.kind in _FROM_OUTSIDE else sources[:MAX_NAMED]
+        text = sentence(cause.text, self._attempt_before(node), *map(self._source_sentence, bearing))
+        return Cause(cause.kind, cause.subject, cause.node, text)
+
+    def own_cause(self, node: Node, otherwise: str = "", sources: list[Source] | None = None) -> Cause:
+        """Without `sources`, any message that could hold an input is cut short."""
+        node = _owner(node)
+        label = self._label(node)
+        if halt := halt_of(node):
+            wait = wait_of(self._state, node)
+            finding = wait.finding
+            kind, subject = (Kind.STOPPED, "") if halt is Halt.SHUTDOWN else (finding.kind, finding.subject)
+            opening = f"{label} {_waited(wait, 'had')} when {self._halted_by(node, halt)}"
+            if not (node.pod or wait.duration) and self._state.controls.suspend:
+                kind = kind if halt is Halt.SHUTDOWN else Kind.SUSPENDED
+                by = describe_actor(self._state.suspended_by)
+                opening = f"The workflow was still suspended, by {by}, when {self._halted_by(node, halt)}"
+            return Cause(kind, subject, node.name, self._with_evidence(opening, finding, node, sources))
+        if ending := ending_of(node):
+            text = self._with_evidence(f"{label} {ending.phrase}", ending, node, sources)
+            return Cause(ending.kind, ending.subject, node.name, text)
+        if node.rule == Rule.SUSPEND_EDITED:
+            text = joined(": ", f"{label} was stopped by {describe_actor(node.edited_by)}", clipped(node.message))
+            return Cause(Kind.STOPPED, "", node.name, sentence(text))
+        return Cause(Kind.OTHER, "", node.name, self._from_message(node, otherwise, sources))
+
+    def waiting(self, node: Node) -> str:
+        """Of an unfinished node, if something is known to stand in its way."""
+        wait = wait_of(self._state, node)
+        if not wait.finding.detail or wait.finding.kind is Kind.LOCK or (node.pod and node.pod.stop_requested):
+            return ""
+        return self._with_evidence(f"{self._label(node)} {_waited(wait, 'has')}", wait.finding, node, [])
+
+    def _before_any_step(self, message: str, otherwise: str) -> Cause:
+        state = self._state
+        halt = Halt.SHUTDOWN if state.controls.shutdown else Halt.DEADLINE if state.past_deadline else None
+        delay = next(iter(state.operation_delays.values()), "")
+        if halt is None or state.workflow.errors or state.is_abandoned:
+            kind, subject = messages.refusal_in(message)
+            return Cause(kind if subject else Kind.OTHER, subject, "", otherwise or sentence(clipped(message)))
+        finding = Finding(Kind.TIMEOUT, "", "its first step to start")
+        if state.awaited or delay:
+            finding = lock_wait(state.awaited) if state.awaited else refusal_wait("the API server", delay)
+        opening = f"The workflow was waiting for {finding.phrase} when {self._halted_by(None, halt)}"
+        kind, subject = (Kind.STOPPED, "") if halt is Halt.SHUTDOWN else (finding.kind, finding.subject)
+        return Cause(kind, subject, "", sentence(joined(": ", opening, clipped(finding.detail))))
+
+    def _halted_by(self, node: Node | None, halt: Halt) -> str:
+        state = self._state
+        if halt is Halt.SHUTDOWN:
+            verb = _SHUT_DOWN.get(state.controls.shutdown, "shut down")
+            return f"the workflow was {verb} by {describe_actor(state.shut_down_by)}"
+        if node is None or (halt is Halt.DEADLINE and self._is_past_deadline(node)):
+            return f"the workflow's activeDeadlineSeconds of {state.controls.active_deadline_seconds} ran out"
+        return "its time ran out" if halt is Halt.TIMEOUT else "the maxDuration of its retries ran out"
+
+    def _is_past_deadline(self, node: Node) -> bool:
+        return node.rule != Rule.POD_MAX_DURATION and self._state.controls.active_deadline_seconds is not None
+
+    def _with_evidence(self, opening: str, finding: Finding, node: Node, sources: list[Source] | None) -> str:
+        detail = _one_line(self._without_values(finding.detail, sources))
+        if not self._quotes:
+            return sentence(joined(": ", opening, detail))
+        output = node.pod.latest.last_output if node.pod and node.pod.latest and finding.shows_output else ""
+        quoted = _one_line(finding.quoted)
+        last = _last_line(output)
+        said = f"Its last line of output was {format_value(last, _MAX_LINE_LENGTH + 2)}" if last not in quoted else ""
+        return sentence(joined(": ", opening, detail, quoted), said)
+
+    def _from_message(self, node: Node, otherwise: str, sources: list[Source] | None) -> str:
+        message = _IMITATED_EXIT.sub("", node.message)
+        if found := _UNDEFINED.search(message):
+            name = next(filter(None, found.groups()), "")
+            text = f"{self._label(node)} {PHASE_VERBS[node.phase]}: the variable {clipped(name)} is undefined"
+            return sentence(self._without_values(text, sources))
+        if not self._quotes and (sources is None or any(each.value is not None for each in sources)):
+            message = _QUOTATION.sub("", message)  # It may quote any part of them.
+        return otherwise or sentence(joined(": ", f"{self._label(node)} {PHASE_VERBS[node.phase]}", _one_line(message)))
+
+    def _without_values(self, text: str, sources: list[Source] | None) -> str:
+        for source in () if self._quotes else sources or ():
+            if source.value and len(source.value) >= _MIN_HIDDEN_LENGTH:
+                text = text.replace(source.value, "…")
+        return text
+
+    def _source_sentence(self, source: Source) -> str:
+        producer = source.producer
+        value = f", {format_value(source.value)}," if self._quotes and source.value is not None else ""
+        is_loop = producer.position.item and not producer.failed
+        name = f"the loop {producer.position.step}" if is_loop else self._label(producer)
+        if producer.failed:
+            cause = self.own_cause(self.failures.deepest(producer))
+            return sentence(f"Its {source.use}{value} was to come from {name}", cause.text)
+        if producer.type is NodeType.SKIPPED:
+            return f"Its {source.use} was to come from {name}, which {PHASE_VERBS[producer.phase]}"
+        return f"Its {source.use}{value} came from {name}"
+
+    def _attempt_before(self, node: Node) -> str:
+        """An attempt that was cut short says less than the failure that it was made for."""
+        if not (halt_of(node) and node.is_attempt and node.position.index):
+            return ""
+        before = self._state.nodes.get(f"{node.caller.name}({node.position.index - 1})")
+        if before is None or not before.failed or halt_of(origin := self.failures.deepest(before)):
+            return ""
+        return f"Before that, {self.own_cause(origin).text}"
+
+    def _slower_than(self, halted: Node) -> str:
+        ended = (node for node in self._state.nodes.values() if node.type in EXECUTABLE and not halt_of(node))
+        earlier = (node for node in ended if node.ip is None and (node.finished_at or 0) <= halted.started)
+        slowest = max(earlier, key=_duration, default=None)
+        if slowest is None or _duration(slowest) < max(_duration(halted), SECOND):
+            return ""
+        return f"More of the time had gone to {self._label(slowest)}, which took {format_duration(_duration(slowest))}"
+
+    def _label(self, node: Node) -> str:
+        name = self._name(node)
+        return name if self._quotes else _ITEM.sub(r"(\1:…)", name)
+
+    def _unambiguous_name(self, node: Node) -> str:
+        return node.display_name if self._display_names[node.display_name] == 1 else node.name
+
+    @cached_property
+    def _display_names(self) -> Counter[str]:
+        return Counter(node.display_name for node in self._state.nodes.values())
+
+
+def _owner(node: Node) -> Node:
+    return node.parent if node.type is NodeType.CONTAINER and node.parent else node
+
+
+def _duration(node: Node) -> int:
+    return (node.finished_at or node.started) - node.started
+
+
+def _waited(wait: Wait, auxiliary: str) -> str:
+    """Kubernetes gives its times in seconds."""
+    duration = format_duration(round(wait.duration / SECOND) * SECOND)
+    what = wait.finding.phrase
+    return f"{auxiliary} waited {duration} for {what}" if what else f"{auxiliary} been running for {duration}"
+
+
+def _one_line(text: str) -> str:
+    return clipped(" ".join(text.split()))
+
+
+def _last_line(output: str) -> str:
+    lines = (line.strip() for line in reversed(_COLOUR.sub("", output).splitlines()))
+    return clipped(next(filter(None, lines), ""), _MAX_LINE_LENGTH - 1)
