@@ -8,14 +8,17 @@ import msgspec
 
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.explain.cron import CronExplanation, explain_cron
-from tiphys.controller.audit.explain.explanation import Explanation, Link
+from tiphys.controller.audit.explain.explanation import Explainer, Explanation, Link
 from tiphys.controller.audit.explain.node_lookup import AmbiguousNode, resolve_node
 from tiphys.controller.audit.explain.select_explainer import explainer_for
+from tiphys.controller.audit.history import History
 from tiphys.controller.audit.lookup import find_streams
+from tiphys.controller.audit.timing.run_timing import now_for, timing_of
 from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option, output_option
 from tiphys.controller.cli.params.select_workflow import load_history
 from tiphys.controller.cli.params.timestamps import parse_time
+from tiphys.controller.cli.render.critical_path import CriticalPathView
 from tiphys.controller.cli.render.cron import echo_cron_explanation
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
 from tiphys.controller.model.events.values import WORKFLOW
@@ -28,9 +31,10 @@ MAX_CANDIDATES = 20
 @click.command("explain")
 @click.argument("workflow")
 @click.argument("node", default=WORKFLOW)
+@click.option("--time", "timed", is_flag=True, help="Say where the time went: the critical path, split into stages.")
 @output_option
 @log_option
-def command(workflow: str, node: str, output: str, log: Backend) -> None:
+def command(workflow: str, node: str, timed: bool, output: str, log: Backend) -> None:
     """Say why a workflow or a node ended as it did, or waits.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. NODE is a full name, display name, id or pod name, and may
@@ -38,7 +42,10 @@ def command(workflow: str, node: str, output: str, log: Backend) -> None:
 
     For a CronWorkflow, give a time in place of NODE, to see why a run did or did not start then.
     """
-    history = load_history(log, workflow, allow_cron=True)
+    history = load_history(log, workflow, allow_cron=not timed)
+    if timed:
+        _echo_critical_path(log, history, node, output)
+        return
     if history.run.is_cron:
         time = parse_time(node) if node else None
         with one_line_errors(NotInLog):
@@ -46,16 +53,39 @@ def command(workflow: str, node: str, output: str, log: Backend) -> None:
         return
     with one_line_errors(NotInLog):
         explainer = explainer_for(history)
-        try:
-            name = node and resolve_node(explainer.aliases(), node, history.run.full_name)
-        except AmbiguousNode as ambiguity:
-            raise click.ClickException(_ambiguity_message(node, ambiguity.candidates)) from None
-        explanation = explainer.explain(name)
+        explanation = explainer.explain(node and _full_name(explainer, history, node))
         root_cause = explainer.root_cause()
     if output == "json":
         echo_json({"workflow": history.run.as_json(), "rootCause": root_cause, **_as_json(explanation)})
     else:
         echo_lines(lines_of(explanation, root_cause))
+
+
+def _full_name(explainer: Explainer, history: History, reference: str) -> str:
+    try:
+        return resolve_node(explainer.aliases(), reference, history.run.full_name)
+    except AmbiguousNode as ambiguity:
+        raise click.ClickException(_ambiguity_message(reference, ambiguity.candidates)) from None
+
+
+def _echo_critical_path(log: Backend, history: History, reference: str, output: str) -> None:
+    with one_line_errors(NotInLog):
+        timing = timing_of(history, asyncio.run(_now(log, history)))
+        name = reference and _full_name(explainer_for(history), history, reference)
+        if name and name not in timing.latest_nodes:
+            raise NotInLog(f"{name} never started, and so took no time; leave out --time to see why")
+    view = CriticalPathView(history.run, timing, name)
+    if output == "json":
+        echo_json(view.as_json())
+    else:
+        echo_lines(view.lines())
+
+
+async def _now(log: Backend, history: History) -> int | None:
+    if history.run.summary.finished is not None:
+        return None
+    async with log.open_reader() as reader:
+        return now_for(history.run, reader)
 
 
 async def _explain_cron(log: Backend, reference: str, time: int | None) -> CronExplanation:
