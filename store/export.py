@@ -23,6 +23,7 @@ from msgspec.structs import asdict, astuple, replace
 
 from tiphys.store.atomic_file import atomic_write, make_folder
 from tiphys.store.errors import LogCorrupt, LogError, LogTooNew
+from tiphys.store.index.unindexed import Unindexed
 from tiphys.store.interface import Reader, Span
 from tiphys.store.records import HashedRecord, Record, StoredRow, Stream, StreamInfo, genesis, link
 
@@ -150,6 +151,7 @@ class ExportReader(Reader):
         self._hashed: dict[str, list[HashedRecord]] = {}
         for info, hashed in _Parser(path).streams():
             self._add(info, hashed)
+        self.index = Unindexed(self._oldest_first())
 
     def _add(self, info: StreamInfo, hashed: list[HashedRecord]) -> None:
         """Of two exports of one stream, the later holds the earlier."""
@@ -161,8 +163,11 @@ class ExportReader(Reader):
             self._infos[key] = info
             self._hashed[key] = hashed
 
-    async def streams(self) -> list[StreamInfo]:
+    def _oldest_first(self) -> list[StreamInfo]:
         return sorted(self._infos.values(), key=lambda info: self._hashed[info.stream.key][0][0].time)
+
+    async def streams(self) -> list[StreamInfo]:
+        return self._oldest_first()
 
     async def open_streams(self, origin: str) -> list[StreamInfo]:
         return [info for info in await self.streams() if info.stream.origin == origin and not info.closed]

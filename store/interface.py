@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 from tiphys.store.address import Address
 from tiphys.store.capabilities import LogFile, LogServer
 from tiphys.store.errors import LogError, LogUnavailable, StreamRemoved
+from tiphys.store.index.interface import IndexReader, IndexWriter
 from tiphys.store.ledger import Ledger
 from tiphys.store.records import (
     Append,
@@ -54,6 +55,7 @@ class Reader(Protocol):
 
     address: Address
     can_grow: bool  # False for an export.
+    index: IndexReader
 
     async def streams(self) -> list[StreamInfo]:
         """Oldest first, as in every listing here."""
@@ -63,6 +65,10 @@ class Reader(Protocol):
     async def named(self, name: str) -> list[StreamInfo]: ...
 
     async def stream(self, key: str) -> StreamInfo | None: ...
+
+    async def named_like(self, name: str, count: int) -> list[StreamInfo]:
+        """At least the last whose name starts so, and the `count` on each side of it in the order of names."""
+        return await self.streams()
 
     async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         """At least the streams that have new records since the call that gave `mark`, and the next mark."""
@@ -194,6 +200,9 @@ class Backend(Protocol):
 
     def open_writer(self) -> AbstractAsyncContextManager[Writer]:
         """Create the log if there is none, and migrate it if it is old."""
+
+    def open_index_writer(self) -> AbstractAsyncContextManager[IndexWriter]:
+        """It never creates the log, and migrates it if it is old."""
 
     def open_remover(self, dry_run: bool) -> AbstractAsyncContextManager[Remover]:
         """It never creates the log, and in a dry run does not migrate it."""

@@ -56,6 +56,21 @@ HashedRecord = tuple[Record, bytes]
 StoredRow = tuple[int, str, int, str, bytes]  # A record's fields after `seq`, and its hash.
 
 
+class IndexEntry(Struct, frozen=True):
+    """What a writer derives from a stream's events. Queries test the first five fields, and only carry the rest."""
+
+    series: str  # What streams of one sort share.
+    labels: str  # A JSON object of strings, with no spaces around them and no quote in any key.
+    status: str = ""
+    started: int | None = None
+    finished: int | None = None
+    details: str = ""  # For listings.
+    # For statistics: what the numbers mean, which many entries share, the numbers, and what does not fit in with them.
+    layout: str = ""
+    numbers: bytes = b""
+    exceptions: str = ""
+
+
 class Append(Struct, frozen=True):
     """Records that are written together or not at all."""
 
@@ -65,6 +80,7 @@ class Append(Struct, frozen=True):
     summary: str  # The writer's JSON, so that a listing need not read the records.
     close: bool = False
     is_essential: bool = False  # No limit on the stream's namespace holds it back.
+    entry: IndexEntry | None = None  # Without one, an open stream keeps its entry, and a closed one joins the backlog.
 
     @property
     def size(self) -> int:

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 from tiphys.store.address import PostgresUrl
 from tiphys.store.capabilities import Coordinator, LockTable, LogFile, LogIdentity, LogServer, MigrationResult
 from tiphys.store.errors import writer_lock_taken
+from tiphys.store.index.interface import IndexWriter
 from tiphys.store.interface import Backend, Reader, Remover, Writer
 from tiphys.store.postgres.advisory_locks import locked
 from tiphys.store.postgres.config_copy import PostgresConfigCopy
@@ -21,7 +22,9 @@ _HAS_STREAMS_OF = "SELECT 1 FROM streams WHERE origin = $1 LIMIT 1"
 _IDENTITY = """
     SELECT name, CASE WHEN EXISTS (SELECT FROM shards WHERE era IS NOT NULL) THEN '' ELSE predecessor END FROM identity
 """
-_SIZE = "SELECT pg_total_relation_size('events') + pg_total_relation_size('streams') + pg_total_relation_size('ledger')"
+_SIZE = (
+    "SELECT sum(pg_total_relation_size(name)) FROM unnest('{events,streams,ledger,index_entries}'::regclass[]) AS name"
+)
 
 
 class PostgresBackend(Backend):
@@ -37,6 +40,13 @@ class PostgresBackend(Backend):
 
     @contextlib.asynccontextmanager
     async def open_writer(self) -> AsyncIterator[Writer]:
+        async with open_pool(self._database) as pool:
+            yield PostgresWriter(pool, self._database)
+
+    @contextlib.asynccontextmanager
+    async def open_index_writer(self) -> AsyncIterator[IndexWriter]:
+        async with open_reading_pool(self._database):  # A writer alone would create the log.
+            pass
         async with open_pool(self._database) as pool:
             yield PostgresWriter(pool, self._database)
 

@@ -11,6 +11,7 @@ from msgspec.structs import astuple
 from tiphys.store.address import PostgresUrl
 from tiphys.store.capabilities import MigrationResult
 from tiphys.store.errors import LogCorrupt, LogError, LogUnavailable
+from tiphys.store.index.sql import ENTRY_COLUMNS
 from tiphys.store.ledger import START
 from tiphys.store.postgres.config_copy import SAVE
 from tiphys.store.postgres.connection import Connection, borrowed, open_pool
@@ -35,8 +36,10 @@ _COLUMNS = {
     "events": "stream, seq, time, kind, format, body, hash",
     "ledger": "position, kind, key, origin, namespace, name, version, head, hash",
     "removals": "position, time",
+    "index_entries": f"stream, origin, namespace, {ENTRY_COLUMNS}, closed",
 }
 _NOT_REMOVED = "stream NOT IN (SELECT id FROM streams WHERE origin = 'removed')"
+_INDEXED = "DELETE FROM index_backlog WHERE stream IN (SELECT stream FROM index_entries)"
 _NEXT_ID = "SELECT setval('streams_id_seq', greatest(1, max(id), (SELECT max(stream) FROM events))) FROM streams"
 
 _Rows = AsyncIterator[tuple[Any, ...]]
@@ -77,22 +80,30 @@ class _Copier:
                 raise LogUnavailable(f"the log {self._source} is in use: another process is running {name}")
 
     async def copy_to(self, new: Connection) -> tuple[int, int, Head]:
-        streams = await _copy(new, "streams", self._streams())
+        streams = await _copy(new, "streams", self._ending_in_flag(self._rows(_STREAMS)))
         events = await _copy(new, "events", self._table("events", "stream, seq", _NOT_REMOVED))
         # The streams that these entries removed are gone already.
         await new.execute("ALTER TABLE ledger DISABLE TRIGGER a_removal_takes_its_stream")
         await _copy(new, "ledger", self._ledger())
         await new.execute("ALTER TABLE ledger ENABLE TRIGGER a_removal_takes_its_stream")
         await _copy(new, "removals", self._table("removals", "position"))
+        await self._copy_index(new)
         await new.execute("UPDATE ledger_head SET position = $1, hash = $2", *astuple(self._ledger_head))
         await new.execute("UPDATE identity SET predecessor = $1", known_identity(self._source))
         if saved := await FileConfigCopy(self._source).load():
             await new.execute(SAVE, *saved, saved.version)
-        await new.execute(f"{_NEXT_ID}; ANALYZE streams, events, ledger", timeout=_STATEMENT_SECONDS)
+        await new.execute(f"{_NEXT_ID}; ANALYZE streams, events, ledger, index_entries", timeout=_STATEMENT_SECONDS)
         return streams, events, self._ledger_head
 
-    async def _streams(self) -> _Rows:
-        async for *columns, closed in self._rows(_STREAMS):
+    async def _copy_index(self, new: Connection) -> None:
+        """Triggers have put every closed stream in the backlog."""
+        [(schema,)] = [row async for row in self._rows("PRAGMA user_version")]
+        if schema >= sqlite.FIRST_WITH_INDEX:
+            await _copy(new, "index_entries", self._ending_in_flag(self._table("index_entries", "stream")))
+            await new.execute(_INDEXED, timeout=_STATEMENT_SECONDS)
+
+    async def _ending_in_flag(self, rows: _Rows) -> _Rows:
+        async for *columns, closed in rows:
             yield *columns, bool(closed)
 
     async def _ledger(self) -> _Rows:

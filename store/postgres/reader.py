@@ -11,12 +11,14 @@ import anyio
 from tiphys.store.address import PostgresUrl
 from tiphys.store.backoff import doubling_delays
 from tiphys.store.errors import LogUnavailable
+from tiphys.store.index.sql import ENTRY_BYTES, SqlIndexReader
 from tiphys.store.interface import Reader, Span, Usage
 from tiphys.store.ledger import CLOSED, START, Ledger, LedgerEntry
 from tiphys.store.postgres import connection as postgres_connection
 from tiphys.store.postgres.advisory_locks import IS_HELD, number_of
 from tiphys.store.postgres.connection import Connection, Pool, borrowed, open_reading_pool, seconds_for
 from tiphys.store.postgres.errors import translate_errors
+from tiphys.store.postgres.index import PostgresDialect
 from tiphys.store.records import HashedRecord, Head, Record, StoredRow, Stream, StreamInfo
 
 FIRST_PAUSE_SECONDS = 0.05
@@ -24,7 +26,7 @@ MAX_PAUSE_SECONDS = 2.0
 
 # An estimate, with the indexes: for a million events it gave 352 MB against a real 340 MB.
 # A table's own size would not do: it falls only after a vacuum, and then only at its end.
-SIZE = "bytes + version * 130 + 500"
+SIZE = f"bytes + version * 130 + 500 + {ENTRY_BYTES}"
 
 _USED = f"SELECT coalesce(sum({SIZE}), 0) + (SELECT coalesce(max(position), 0) * 250 FROM ledger) FROM streams"
 _USAGE = f"""
@@ -60,6 +62,11 @@ _PROGRESS = """
     SELECT (SELECT position FROM ledger WHERE kind = $1 ORDER BY position DESC LIMIT 1),
            (SELECT sum(version)::bigint FROM streams WHERE NOT closed)
 """
+_NAMED_LIKE = """id = ANY (ARRAY(
+    SELECT max(id + 0) FROM streams WHERE name >= $1 AND name < $1 || chr(1114111) AND origin <> 'damaged'
+    UNION (SELECT id FROM streams WHERE name >= $1 ORDER BY name LIMIT $2)
+    UNION (SELECT id FROM streams WHERE name < $1 ORDER BY name DESC LIMIT $2)
+))"""
 _ORPHANS = "SELECT count(*) FROM events WHERE NOT EXISTS (SELECT FROM streams WHERE id = stream)"
 _LAST_REMOVAL = """
     SELECT key, origin, namespace, name, time FROM removals JOIN ledger USING (position)
@@ -79,6 +86,7 @@ class PostgresReader(Reader):
         self._pool = pool
         self.address = database
         self._patient = patient
+        self.index = SqlIndexReader(PostgresDialect(self.query))
         # A snapshot is its own task's. The others go on seeing what is new.
         self._snapshot: ContextVar[tuple[Connection, anyio.Lock] | None] = ContextVar("snapshot", default=None)
 
@@ -93,6 +101,9 @@ class PostgresReader(Reader):
 
     async def stream(self, key: str) -> StreamInfo | None:
         return next(iter(await self._select("key = $1", key)), None)
+
+    async def named_like(self, name: str, count: int) -> list[StreamInfo]:
+        return await self._select(_NAMED_LIKE, name, count)
 
     async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         [(oldest_running,)] = await self.query(_MARK)

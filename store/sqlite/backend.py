@@ -9,6 +9,7 @@ from typing import IO
 from tiphys.store.capabilities import ConfigCopy, DiskSpace, LogFile
 from tiphys.store.errors import IsAnExport, LogUnavailable
 from tiphys.store.export import ExportReader
+from tiphys.store.index.interface import IndexWriter
 from tiphys.store.interface import Backend, Reader, Remover, Writer
 from tiphys.store.sqlite import backup, compaction, connection, locks, quarantine, volume
 from tiphys.store.sqlite.config_copy import FileConfigCopy
@@ -41,6 +42,11 @@ class SqliteBackend(Backend):
     @contextlib.asynccontextmanager
     async def open_writer(self) -> AsyncIterator[Writer]:
         async with for_writing(self._path) as writing:
+            yield SqliteWriter(writing, self._path)
+
+    @contextlib.asynccontextmanager
+    async def open_index_writer(self) -> AsyncIterator[IndexWriter]:
+        async with for_reading(self._path), for_writing(self._path) as writing:  # A writer alone would create the log.
             yield SqliteWriter(writing, self._path)
 
     @contextlib.asynccontextmanager

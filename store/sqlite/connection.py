@@ -21,6 +21,7 @@ READER_CACHE_KIB = 16 << 10
 # The write-ahead log outgrows this only during a long read or a large commit, and is then cut back.
 WAL_LIMIT_BYTES = 8 << 20
 FIRST_WITH_SIZES = 4
+FIRST_WITH_INDEX = 5
 
 _DEFINITIONS = "SELECT sql FROM sqlite_schema WHERE name NOT GLOB 'sqlite_*'"
 _TRANSIENT = {sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_PROTOCOL}

@@ -11,10 +11,12 @@ import aiosqlite
 import msgspec
 
 from tiphys.store.errors import LogCorrupt
+from tiphys.store.index.sql import SqlIndexReader
 from tiphys.store.interface import Reader, Span, Usage
 from tiphys.store.ledger import CLOSED, START, Ledger, LedgerEntry
 from tiphys.store.records import HashedRecord, Head, Record, StoredRow, Stream, StreamInfo
 from tiphys.store.sqlite.connection import translate_errors, used_bytes
+from tiphys.store.sqlite.index import SqliteDialect
 from tiphys.store.sqlite.locks import is_unlocked
 
 EVENT_OVERHEAD_BYTES = 110
@@ -47,6 +49,11 @@ _PROGRESS = """
     SELECT (SELECT position FROM ledger WHERE kind = ? ORDER BY position DESC LIMIT 1),
            (SELECT sum(version) FROM streams WHERE NOT closed)
 """
+_NAMED_LIKE = """id IN (
+    SELECT max(id) FROM streams WHERE name >= ?1 AND name < ?1 || char(1114111) AND origin NOT IN ('damaged', 'removed')
+    UNION SELECT * FROM (SELECT id FROM streams WHERE name >= ?1 ORDER BY name LIMIT ?2)
+    UNION SELECT * FROM (SELECT id FROM streams WHERE name < ?1 ORDER BY name DESC LIMIT ?2)
+)"""
 _ORPHANS = "SELECT count(*) FROM events WHERE stream NOT IN (SELECT id FROM streams)"
 _LAST_REMOVAL = """
     SELECT key, origin, namespace, name, time FROM removals JOIN ledger USING (position)
@@ -63,6 +70,8 @@ class SqliteReader(Reader):
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
         self._connection = connection
         self.address = path
+        self.index = SqlIndexReader(SqliteDialect(connection, path))
+        self._snapshots = 0
 
     async def streams(self) -> list[StreamInfo]:
         return await self._select("true")
@@ -75,6 +84,9 @@ class SqliteReader(Reader):
 
     async def stream(self, key: str) -> StreamInfo | None:
         return next(iter(await self._select("key = ?", key)), None)
+
+    async def named_like(self, name: str, count: int) -> list[StreamInfo]:
+        return await self._select(_NAMED_LIKE, name, count)
 
     async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         [(latest,)] = await self._query("SELECT coalesce(max(id), 0) FROM events")
@@ -128,11 +140,16 @@ class SqliteReader(Reader):
 
     @contextlib.asynccontextmanager
     async def snapshot(self) -> AsyncIterator[None]:
-        await self._query("BEGIN")
+        """There is one connection, so snapshots that overlap share the moment of the first."""
+        self._snapshots += 1
         try:
+            if self._snapshots == 1:
+                await self._query("BEGIN")
             yield
         finally:
-            await self._connection.rollback()
+            self._snapshots -= 1
+            if not self._snapshots:
+                await self._connection.rollback()
 
     async def _select(self, where: str, *values: object) -> list[StreamInfo]:
         return await self._infos(f"{_STREAMS} WHERE {where} AND NOT {HIDDEN} ORDER BY id", *values)

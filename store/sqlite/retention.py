@@ -7,6 +7,7 @@ import aiosqlite
 import anyio
 
 from tiphys.store.errors import LogFull
+from tiphys.store.index.sql import ENTRY_BYTES
 from tiphys.store.interface import BYTES_PER_REMOVAL, EVENTS_PER_REMOVAL, ClosedStream, Remover
 from tiphys.store.ledger import REMOVED, LedgerEntry
 from tiphys.store.records import Head, Stream, StreamInfo
@@ -99,4 +100,5 @@ class SqliteRemover(Remover):
     async def _size_expression(self) -> str:
         """SQL for the size of a row of `streams`. A dry run does not migrate."""
         [(schema,)] = await self._reading.execute_fetchall("PRAGMA user_version")
-        return f"{'bytes' if schema >= FIRST_WITH_SIZES else _BYTES_AS_MIGRATED} + version * {EVENT_OVERHEAD_BYTES}"
+        bodies = "bytes" if schema >= FIRST_WITH_SIZES else _BYTES_AS_MIGRATED
+        return f"{bodies} + version * {EVENT_OVERHEAD_BYTES} + {ENTRY_BYTES}"

@@ -1,8 +1,9 @@
-"""Writing a SQLite log: appends, ledger entries and the quarantine of a stream."""
+"""Writing a SQLite log: appends, entries of the ledger and of the index, and the quarantine of a stream."""
 
+import contextlib
 import json
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,15 @@ from msgspec.structs import astuple
 
 from tiphys.store.errors import LogCorrupt, LogFull
 from tiphys.store.group_commit import GroupCommit, GroupCommitWriter, PendingAppend, stale_writer_error
+from tiphys.store.index.interface import IndexWriter
+from tiphys.store.index.sql import ENTRY_COLUMNS, entry_row
 from tiphys.store.ledger import CLOSED, DAMAGED, START, LedgerEntry, next_head
-from tiphys.store.records import Head, StreamInfo, genesis, link
+from tiphys.store.records import Head, IndexEntry, StreamInfo, genesis, link
+from tiphys.store.retention import PAUSE_SECONDS
 from tiphys.store.sqlite.connection import checkpoint, transaction, translate_errors
 
 _ROWS_PER_STATEMENT = 1000
+_DROPS_PER_COMMIT = 2000
 _MAX_RECORDS_ON_EVENT_LOOP = 10_000  # Hashing more would hold up the event loop.
 
 _HEADS = "SELECT key, version, head FROM streams WHERE key IN (SELECT value FROM json_each(?))"
@@ -31,6 +36,17 @@ _PUT_STREAMS = """
 """
 _PUT_EVENTS = "INSERT INTO events (stream, seq, time, kind, format, body, hash) VALUES {}"
 _PUT_LEDGER = "INSERT INTO ledger (position, kind, key, origin, namespace, name, version, head, hash) VALUES {}"
+_PUT_ENTRIES = f"""
+    INSERT OR REPLACE INTO index_entries (stream, closed, origin, namespace, {ENTRY_COLUMNS})
+    SELECT id, closed, origin, namespace, {", ".join(f"column{number}" for number in range(4, 13))}
+    FROM (VALUES {{}}) CROSS JOIN streams WHERE key = column1 AND head = column2 AND closed = column3
+"""
+_LAST_TO_DROP = "SELECT max(id) FROM (SELECT id FROM streams WHERE id > ? ORDER BY id LIMIT ?)"
+_DROP_ENTRIES = "DELETE FROM index_entries WHERE stream > ? AND stream <= ?"
+_FILL_BACKLOG = """
+    INSERT OR IGNORE INTO index_backlog
+    SELECT id FROM streams WHERE id > ? AND id <= ? AND closed AND origin NOT IN ('damaged', 'removed')
+"""
 _HIDE = """
     UPDATE streams
     SET key = key || '.damaged.' || id, origin = 'damaged', closed = 1, closed_at = strftime('%s') * 1000, summary = ?
@@ -40,7 +56,7 @@ _HIDE = """
 Row = Sequence[Any]
 
 
-class SqliteWriter(GroupCommitWriter):
+class SqliteWriter(GroupCommitWriter, IndexWriter):
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
         super().__init__(GroupCommit(self._commit))
         self._connection = connection
@@ -49,16 +65,38 @@ class SqliteWriter(GroupCommitWriter):
 
     async def quarantine(self, info: StreamInfo, reason: str) -> None:
         """It touches no event, since their pages may be what is damaged."""
+        async with self._transaction():
+            if await self._connection.execute_fetchall(_HIDE, (reason, info.stream.key, info.head)):
+                end = Head(info.version, info.head)
+                # The close keeps the log's progress from falling.
+                entries = [LedgerEntry(CLOSED, info.stream, end), LedgerEntry(DAMAGED, info.stream, end)]
+                await enter_in_ledger(self._connection, entries)
+            elif not info.closed:
+                raise LogCorrupt(f"the log {self._path} is corrupt: its index lacks {info.stream.full_name}")
+
+    async def put_entries(self, entries: Sequence[tuple[StreamInfo, IndexEntry]]) -> None:
+        async with self._transaction():
+            await _insert(self._connection, _PUT_ENTRIES, [entry_row(*each) for each in entries])
+
+    async def drop_entries(self) -> None:
+        run = self._connection.execute_fetchall
+        after = 0
+        while True:
+            async with self._transaction():
+                [(last,)] = await run(_LAST_TO_DROP, (after, _DROPS_PER_COMMIT))
+                if last is None:
+                    return
+                await run(_DROP_ENTRIES, (after, last))
+                await run(_FILL_BACKLOG, (after, last))
+            after = last
+            await anyio.sleep(PAUSE_SECONDS)
+
+    @contextlib.asynccontextmanager
+    async def _transaction(self) -> AsyncIterator[None]:
         async with self._write_lock:
             with anyio.CancelScope(shield=True), translate_errors(self._path):
                 async with transaction(self._connection):
-                    if await self._connection.execute_fetchall(_HIDE, (reason, info.stream.key, info.head)):
-                        end = Head(info.version, info.head)
-                        # The close keeps the log's progress from falling.
-                        entries = [LedgerEntry(CLOSED, info.stream, end), LedgerEntry(DAMAGED, info.stream, end)]
-                        await enter_in_ledger(self._connection, entries)
-                    elif not info.closed:
-                        raise LogCorrupt(f"the log {self._path} is corrupt: its index lacks {info.stream.full_name}")
+                    yield
 
     async def _commit(self, group: list[PendingAppend]) -> None:
         async with self._write_lock:
@@ -82,6 +120,15 @@ class SqliteWriter(GroupCommitWriter):
             ids = {row[0]: row[1] for row in await _insert(self._connection, _PUT_STREAMS, streams)}
             await _insert(self._connection, _PUT_EVENTS, [(ids[row[0]], *row[1:]) for row in events])
             await enter_in_ledger(self._connection, entries)
+            await _insert(self._connection, _PUT_ENTRIES, _index_rows(group))
+
+
+def _index_rows(group: list[PendingAppend]) -> list[Row]:
+    return [
+        (pending.append.stream.key, pending.head, pending.append.close, *astuple(pending.append.entry))
+        for pending in group
+        if pending.append.entry and not pending.error
+    ]
 
 
 def _rows(
