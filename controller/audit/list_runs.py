@@ -1,4 +1,4 @@
-"""Listing the runs in the log, from the streams' summaries and without reading any event."""
+"""A run as its stream's summary shows it, which takes no reading of events."""
 
 import msgspec
 from msgspec import Struct
@@ -11,6 +11,8 @@ from tiphys.store.interface import Reader
 from tiphys.store.records import Stream, StreamInfo
 
 INTERRUPTED = "Interrupted"
+
+_decode_summary = msgspec.json.Decoder(Summary).decode
 
 
 class TimeWindow(Struct, frozen=True):
@@ -74,14 +76,10 @@ class Run(Struct, frozen=True):
         }
 
 
-async def all_runs(reader: Reader) -> list[Run]:
-    return [await run_of(reader, info) for info in await reader.streams()]
-
-
 async def run_of(reader: Reader, info: StreamInfo) -> Run:
     stream = info.stream
     try:
-        summary = msgspec.json.decode(info.summary, type=Summary)
+        summary = _decode_summary(info.summary)
     except msgspec.DecodeError as error:
         raise LogCorrupt(f"the log {reader.address} is corrupt: the summary of {stream.full_name}: {error}") from error
     # A controller resumes what it left open. Nothing resumes a local run.

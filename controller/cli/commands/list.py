@@ -1,57 +1,65 @@
 """`tiphys list`: list the workflows in the log."""
 
 import asyncio
+from collections.abc import AsyncIterator, Sequence
 
 import click
 
-from tiphys.controller.audit.list_runs import INTERRUPTED, Run, TimeWindow, all_runs
+from tiphys.controller.audit.list_runs import Run
+from tiphys.controller.audit.runs.selection import (
+    RunSelection,
+    cron_streams,
+    pages_of_candidates,
+    pages_of_runs,
+    select_runs,
+)
 from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option, output_option
-from tiphys.controller.cli.params.timestamps import since_option, until_option
-from tiphys.controller.cli.render.run_table import run_table
-from tiphys.controller.cli.render.terminal import echo_json, echo_lines
-from tiphys.controller.model.phases import NEVER_RAN, Phase
-from tiphys.store.interface import Backend
-
-_PHASES = click.Choice([*(phase.value for phase in Phase if phase not in NEVER_RAN), INTERRUPTED], case_sensitive=False)
+from tiphys.controller.cli.params.run_selection import run_selection_options, warn_if_unindexed
+from tiphys.controller.cli.render.run_table import JsonArray, RunTable
+from tiphys.store.interface import Backend, Reader
 
 
 @click.command("list")
-@click.option("--phase", "phases", type=_PHASES, multiple=True, help="Only runs in this phase. May be repeated.")
-@click.option("-n", "--namespace", "namespaces", multiple=True, help="Only runs in this namespace. May be repeated.")
+@run_selection_options
+@click.option("--limit", type=click.IntRange(1), metavar="N", help="Only the newest N of the selected runs.")
+@click.option("--show-labels", is_flag=True, help="Show each run's pipeline and labels in place of its message.")
 @click.option("--cron", is_flag=True, help="List the streams of CronWorkflows instead.")
-@since_option
-@until_option
 @output_option
 @log_option
 def command(
-    phases: tuple[str, ...],
-    namespaces: tuple[str, ...],
-    cron: bool,
-    since: int | None,
-    until: int | None,
-    output: str,
-    log: Backend,
+    selection: RunSelection, limit: int | None, show_labels: bool, cron: bool, output: str, log: Backend
 ) -> None:
     """List the workflows in the log, oldest first.
 
     With --since or --until, only those that were running at any moment in that period.
     """
+    if cron and (selection.needs_entries or show_labels):
+        raise click.UsageError("--cron cannot be combined with -l, --pipeline or --show-labels")
+    printer = JsonArray() if output == "json" else RunTable(show_labels)
+    needs_entries = selection.needs_entries or show_labels or output == "json"
+
+    async def show() -> None:
+        async with log.open_reader() as reader:
+            async for runs in _pages(reader, selection, limit, cron, needs_entries):
+                printer.add(runs)
+        printer.finish()
+
     with one_line_errors():
-        runs = [
-            run
-            for run in asyncio.run(_read(log))
-            if run.is_cron == cron
-            and run.overlaps(TimeWindow(since, until))
-            and (not phases or run.phase in phases)
-            and (not namespaces or run.info.stream.namespace in namespaces)
-        ]
-    if output == "json":
-        echo_json([run.as_json() for run in runs])
+        asyncio.run(show())
+
+
+async def _pages(
+    reader: Reader, selection: RunSelection, limit: int | None, cron: bool, needs_entries: bool
+) -> AsyncIterator[Sequence[Run]]:
+    if cron:
+        yield (await cron_streams(reader, selection))[-(limit or 0) :]
+    elif limit:
+        yield (await select_runs(reader, selection, newest_first=True, limit=limit))[::-1]
+    elif needs_entries:
+        await warn_if_unindexed(reader, selection)
+        async for runs in pages_of_runs(reader, selection):
+            yield runs
     else:
-        echo_lines(run_table(runs))
-
-
-async def _read(log: Backend) -> list[Run]:
-    async with log.open_reader() as reader:
-        return await all_runs(reader)
+        async for candidates in pages_of_candidates(reader, selection):
+            yield [run for _, run in candidates]

@@ -8,19 +8,25 @@ import anyio.lowlevel
 
 from tiphys.controller.model.events import codec
 from tiphys.controller.model.events.deltas import Compressor
-from tiphys.controller.model.events.workflow import Entry
+from tiphys.controller.model.events.recorded import NodesWiped
+from tiphys.controller.model.events.workflow import Entry, WorkflowAdmitted, WorkflowLabelled, WorkflowRetried
 from tiphys.controller.model.state.cron import CronState
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.summary import summary_of
 from tiphys.controller.service.backoff import Backoff
+from tiphys.controller.service.index.entries import NO_RUN, closed_entry, open_entry
+from tiphys.controller.service.offload import offload_if_large
 from tiphys.store.errors import LogUnavailable
 from tiphys.store.interface import Writer
-from tiphys.store.records import Append, Record, Stream
+from tiphys.store.records import Append, IndexEntry, Record, Stream
 
 # How long one workflow's events may be encoded before it yields to the others.
 TIME_SLICE = 0.005
 # A workflow may log this many characters to end with, even if its namespace is over its share.
 MAX_FREE_FINAL_APPEND = 64 << 10
+
+_WIPING_KINDS = frozenset({WorkflowRetried.KIND, NodesWiped.KIND})
+_LABELLING_KINDS = frozenset({WorkflowAdmitted.KIND, WorkflowLabelled.KIND, WorkflowRetried.KIND})
 
 logger = logging.getLogger(__name__)
 
@@ -34,12 +40,16 @@ class Journal:
         self._version = version
         self._head = head
         self._compressor = Compressor()
+        self._state_has_every_attempt = version == 0  # Or it is not known to.
         self.appended = 0  # Characters.
 
     def recall(self, records: Iterable[Record]) -> None:
         """Take note of what the stream holds, so that its large values are not stored again."""
+        self._state_has_every_attempt = True
         for record in records:
             self._compressor.recall(record.seq, record.body)
+            if record.kind in _WIPING_KINDS:
+                self._state_has_every_attempt = False
 
     @property
     def memory(self) -> int:
@@ -62,7 +72,9 @@ class Journal:
         summary = summary_of(state)
         size = sum(len(record.body) for record in records)
         is_essential |= close or (summary.finished is not None and size < MAX_FREE_FINAL_APPEND)
-        append = Append(self._stream, self._version, records, codec.to_json(summary).decode(), close, is_essential)
+        entry = await self._index_entry(records, state, close)
+        summary_text = codec.to_json(summary).decode()
+        append = Append(self._stream, self._version, records, summary_text, close, is_essential, entry)
         backoff = Backoff()
         while True:
             try:
@@ -74,6 +86,21 @@ class Journal:
                 self._version = self._version + len(records)
                 self.appended = self.appended + size
                 return
+
+    async def _index_entry(self, records: list[Record], state: State | CronState, close: bool) -> IndexEntry | None:
+        """A stream that is closed without one is indexed later, from its events."""
+        if isinstance(state, CronState):
+            return NO_RUN if close else None
+        kinds = {record.kind for record in records}
+        self._state_has_every_attempt &= kinds.isdisjoint(_WIPING_KINDS)
+        try:
+            if not close:
+                return None if kinds.isdisjoint(_LABELLING_KINDS) else open_entry(state)
+            if self._state_has_every_attempt and state.version == self._version + len(records):
+                return await offload_if_large(len(state.nodes), closed_entry, state)
+        except Exception:
+            logger.exception("%s cannot be indexed", self._stream.full_name)
+        return None
 
     async def _records(self, entries: Sequence[Entry]) -> list[Record]:
         records = []

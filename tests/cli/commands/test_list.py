@@ -22,6 +22,10 @@ def test_list_has_a_row_for_each_run(read):
             "finishedAt": "1970-01-01T00:00:05Z",
             "nodes": 1,
             "events": 5,
+            "pipeline": "job",
+            "pipelineKind": "name",
+            "labels": {},
+            "cause": {"kind": "other", "subject": "", "node": "job", "text": "job failed: it broke."},
         }
     ]
 

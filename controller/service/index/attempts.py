@@ -1,0 +1,110 @@
+"""The attempts that a run made at its steps, including those that `argo retry` has since wiped from its state."""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tiphys.controller.engine.causes.cause import Cause
+from tiphys.controller.engine.causes.diagnose import cause_of_node
+from tiphys.controller.model.events.recorded import NodesWiped
+from tiphys.controller.model.events.workflow import Entry, WorkflowRetried
+from tiphys.controller.model.names import EXIT_HOOK
+from tiphys.controller.model.phases import EXECUTABLE, UNSUCCESSFUL, NodeType, Phase
+from tiphys.controller.model.state.fold import evolve, initial
+from tiphys.controller.model.state.workflow import Node, State
+
+_STEP_TYPES = EXECUTABLE - {NodeType.CONTAINER}  # A containerSet's pod stands for its members.
+_ENDINGS = UNSUCCESSFUL | {Phase.SUCCEEDED}
+# What of a spec bears on the work of its steps. The rest says where and when they run, and what is kept of them.
+_DEFINING = ("templates", "templateDefaults", "arguments", "podSpecPatch", "volumes")
+
+_encode = msgspec.json.Encoder(enc_hook=str, order="deterministic").encode
+
+
+class Attempt(NamedTuple):
+    step: str
+    call: str  # The node of which it is an attempt, or its own.
+    started: int
+    finished: int
+    inputs: int  # A digest of the workflow's templates and parameters, and of the step's name and inputs.
+    inputs_and_images: int
+    cause: Cause | None  # None if it passed.
+    usage: dict[str, int]
+    host: str
+
+
+def step_name(node: Node) -> str:
+    """The same in every run, attempt and item of a loop. Outside the entrypoint, it starts with its template's name."""
+    position = node.caller.position
+    name = position.step or node.template or "(inline)"
+    if position.hook:
+        name = "onExit" if position.hook == EXIT_HOOK else f"hooks.{position.hook}"
+        if owner := position.hook_of.rpartition("(")[0] if position.hook_of.endswith(")") else position.hook_of:
+            name = f"{owner.rpartition('.')[2]}.{name}" if node.boundary else name
+    boundary = node.boundary
+    if boundary is None or not (boundary.boundary or boundary.caller.position.hook):
+        return name
+    return f"{boundary.template or boundary.position.step}/{name}"
+
+
+class Attempts:
+    """Gathers those of one stream."""
+
+    def __init__(self, salt: str = "") -> None:
+        """With a `salt` of its own, a run's inputs are the same as no other run's."""
+        self.all: list[Attempt] = []
+        self._salt = salt
+        self._seen: set[tuple[str, Phase]] = set()
+
+    def replay(self, entries: Iterable[Entry]) -> State:
+        """Gathers the attempts that were wiped, and returns the last state."""
+        stream = iter(entries)
+        state = initial(next(stream))
+        for entry in stream:
+            if isinstance(entry.event, WorkflowRetried):
+                self.add(state, state.nodes.values())
+            elif isinstance(entry.event, NodesWiped):
+                self.add(state, (state.nodes[name] for name in entry.event.nodes))
+            evolve(state, entry)
+        return state
+
+    def add(self, state: State, nodes: Iterable[Node]) -> None:
+        run = self._digest_of_run(state)
+        for node in nodes:
+            if node.type not in _STEP_TYPES or node.phase not in _ENDINGS or _was_cached(state, node):
+                continue
+            if not (node.is_kept and (node.name, node.phase) in self._seen):
+                self._seen.add((node.name, node.phase))
+                self.all.append(_attempt(state, node, run))
+
+    def _digest_of_run(self, state: State) -> bytes:
+        spec: Any = state.workflow.spec
+        defining = [spec.get(key) for key in _DEFINING] if isinstance(spec, dict) else None
+        return hashlib.sha256(_encode((self._salt, defining, state.workflow_templates, state.parameters))).digest()
+
+
+def _was_cached(state: State, node: Node) -> bool:
+    if state.recorded:
+        return "cached" in (state.recorded.nodes[node.name].flags or ())
+    return node.is_cached
+
+
+def _attempt(state: State, node: Node, run: bytes) -> Attempt:
+    step = step_name(node)
+    caller = node.caller
+    pod = node.pod.latest if node.pod else None
+    item = caller.position.item
+    values = [(each.name, each.value) for each in node.inputs]
+    digest = hashlib.sha256(run + _encode((step, values, node.artifacts, item and item.json)))
+    inputs = _number(digest.digest())
+    digest.update(_encode(sorted(each.image_id for each in pod.containers if each.image_id) if pod else []))
+    finished = node.started if node.finished_at is None else max(node.finished_at, node.started)
+    cause = cause_of_node(state, node) if node.failed else None
+    usage = node.usage or (pod.usage if pod else {})
+    return Attempt(step, caller.name, node.started, finished, inputs, _number(digest.digest()), cause, usage, node.host)
+
+
+def _number(digest: bytes) -> int:
+    return int.from_bytes(digest[:8], signed=True)
