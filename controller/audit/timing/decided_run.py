@@ -157,6 +157,8 @@ class DecidedRun:
             case e.PodObserved(name, seen, after_gap) if pod := self._nodes[name].pod:
                 is_adopted = not pod.updates and self.state.nodes[name].prior_node is not None
                 pod.updates.append(PodUpdate(now, seen, after_gap or is_adopted))
+            case e.WarningObserved(name, reason=reason) if pod := self._nodes[name].pod:
+                pod.warnings.append((now, reason))
             case e.PodRefused(name, transient=True) if pod := self._nodes[name].pod:
                 pod.refused = now
             case e.PodStopRequested(name, phase) if phase and (pod := self._nodes[name].pod):

@@ -8,6 +8,8 @@ from tiphys.controller.audit.timing.stages import USUAL_DELAY, NodeTiming, Stage
 from tiphys.controller.model.pods import MAIN, PULL_FAILURES, WAIT, Pod
 
 _USUAL_REASONS = ("ContainerCreating", "PodInitializing", "Waiting")
+# Warning Events about what the kubelet does for a pod before it pulls any image.
+_SET_UP_FAILURES = ("FailedMount", "FailedAttachVolume", "FailedMapVolume", "FailedCreatePodSandBox", "NetworkNotReady")
 _SEEN_LATE = "the pod's end was seen late"
 _AFTER_GAP = "at most, since its end was seen after a gap"
 
@@ -24,6 +26,7 @@ class PodHistory:
     is_local: bool = False
     has_input_artifacts: bool = False
     has_outputs: bool = False
+    warnings: list[tuple[int, str]] = field(default_factory=list)  # The time and reason of each Warning Event.
 
 
 def pod_stage_changes(history: PodHistory, times: PodTimes) -> list[StageChange]:
@@ -67,11 +70,15 @@ def _before_start(history: PodHistory, times: PodTimes) -> Iterator[StageChange]
     init_periods = list(_init_periods(history, times))
     statuses = {max(update.time, placed): update.pod for update in history.updates}
     moments = {placed, *statuses, *(time for period in init_periods for time in period if time is not None)}
+    set_up_until, set_up_failure = _failed_set_up(history, times)
+    moments |= {set_up_until} if set_up_until else set()
     pod = None
     for moment in sorted(time for time in moments if time >= placed):
         pod = statuses.get(moment, pod)
         if any(start <= moment and (end is None or moment < end) for start, end in init_periods):
             yield StageChange(moment, StageKind.LOADING)
+        elif set_up_failure and (set_up_until is None or moment < set_up_until):
+            yield StageChange(moment, StageKind.STARTING, set_up_failure)
         else:
             yield StageChange(moment, *_held_up_by(history, pod))
 
@@ -91,6 +98,17 @@ def _until_scheduled(history: PodHistory, times: PodTimes) -> Iterator[StageChan
         if pod.host:
             break
         yield StageChange(time, StageKind.SCHEDULING, "Unschedulable" if pod.unschedulable else "")
+
+
+def _failed_set_up(history: PodHistory, times: PodTimes) -> tuple[int | None, str]:
+    """Until when its volumes or sandbox are known to have failed, and why. None is for as long as it was seen."""
+    failures = [warning for warning in history.warnings if warning[1] in _SET_UP_FAILURES]
+    if not failures:
+        return None, ""
+    time, reason = failures[-1]
+    reasons = (container.waiting for update in history.updates for container in update.pod.containers)
+    got_further = times.started or any(each and each not in _USUAL_REASONS for each in reasons)
+    return min([time, *times.started.values()]) if got_further else None, reason
 
 
 def _init_periods(history: PodHistory, times: PodTimes) -> Iterator[tuple[int, int | None]]:

@@ -157,8 +157,10 @@ class RecordedRun:
         elif node.type is NodeType.POD and events.pods:
             containers = (member.name.removeprefix(f"{node.name}.") for member in node.members)
             own = tuple(containers) or (MAIN,)
-            for index, updates in enumerate(events.pods.values()):
-                history = PodHistory(updates[0].time if index else start, own, updates)
+            for index, (uid, updates) in enumerate(events.pods.items()):
+                _, pod = recorded_of(self.state).pods[uid]
+                warnings = [(time, warning.reason) for time, warning in pod.warnings]
+                history = PodHistory(updates[0].time if index else start, own, updates, warnings=warnings)
                 yield from pod_stage_changes(history, clocks.times_of(updates))
         elif node.type is NodeType.POD:
             yield StageChange(start, StageKind.UNKNOWN, "no pod of it was seen")

@@ -43,12 +43,13 @@ def pod(*containers, host="host", **more):
 
 
 def stages(*updates, now=None, origin=None):
-    """Each update is its time, a pod, and maybe GAP."""
+    """Each update is its time, and either a pod with maybe GAP, or another observation."""
     log = [e.Entry(1, START, admitted({"templates": [{"name": "main", "container": {"image": "i"}}]}))]
     engine = Engine(fold(log))
     list(engine.decide(log[0].event, log))
     for seconds, *seen in updates:
-        log.append(engine.observe(observation := e.PodObserved("w", *seen), at(seconds)))
+        observation = seen[0] if isinstance(seen[0], e.Observation) else e.PodObserved("w", *seen)
+        log.append(engine.observe(observation, at(seconds)))
         list(engine.decide(observation, log))
     history = history_of(log)
     if origin:
@@ -123,6 +124,13 @@ def test_a_native_sidecar_is_not_loading():
 def test_a_missing_secret_is_not_pulling():
     updates = (1, pod(container("main"))), (3, pod(container("main", waiting="CreateContainerConfigError")))
     assert stages(*updates, now=60) == ["scheduling 1", "pulling 2", "starting 57 (CreateContainerConfigError)"]
+
+
+def test_a_volume_that_cannot_be_mounted_is_not_pulling():
+    updates = [(1, pod(container("main"))), (20, e.WarningObserved("w", "uid", "FailedMount", "no such Secret"))]
+    assert stages(*updates, now=60) == ["scheduling 1", "starting 59 (FailedMount)"]
+    updates.append((50, pod(container("main", 50))))
+    assert stages(*updates, now=60) == ["scheduling 1", "starting 19 (FailedMount)", "pulling 30", "running 10"]
 
 
 def test_no_node_fits():
