@@ -15,6 +15,7 @@ from tiphys.controller.engine.spec.references import Path, overlaps
 from tiphys.controller.expressions.go import values
 from tiphys.controller.model import names
 from tiphys.controller.model.events.codec import to_json
+from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Value
 from tiphys.controller.model.phases import NEVER_RAN, NodeType, Phase
 from tiphys.controller.model.spec.workflow import Parameter, Parameters, Spec, Step
@@ -135,7 +136,10 @@ def step_variables(ctx: DecisionContext, boundary: Node, name: str) -> Variables
     if node is None:
         return {}
     if node.type not in (NodeType.STEP_GROUP, NodeType.TASK_GROUP):
-        return node_variables(prefix, node) | _outputs_never_made(ctx, boundary, step, prefix, node)
+        found = node_variables(prefix, node) | _outputs_never_made(ctx, boundary, step, prefix, node)
+        # Argo stops a daemon only after its template's outputs have been read.
+        was_stopped_early = node.rule == Rule.DAEMON_DONE and not (node.failed or boundary.finished)
+        return found | {f"{prefix}.{StepVariable.STATUS}": Phase.RUNNING} if was_stopped_early else found
     if not node.finished:
         return node_variables(prefix, node)
     if key not in ctx.cache.step_variables:

@@ -52,7 +52,10 @@ def nodes_left_running(difference: Difference, runs: Runs) -> bool:
 
 def daemon_stops_steps(difference: Difference, runs: Runs) -> bool:
     was_stopped = any(runs.tiphys.field(name, "message").startswith("Stopped because") for name in runs.tiphys.names)
-    return was_stopped and _is_work_that_argo_left(difference, runs)
+    # Argo may have seen the step end in the same look as the daemon.
+    is_stopped = runs.tiphys.field(difference.node, "message").startswith("Stopped because")
+    is_its_end = is_stopped and re.match(r"node/\*/(message|phase|outputs)", difference.kind)
+    return was_stopped and bool(is_its_end or _is_work_that_argo_left(difference, runs))
 
 
 def hook_arguments(difference: Difference, runs: Runs) -> bool:
@@ -307,6 +310,31 @@ def _loops_that_argo_skipped_whole(runs: Runs) -> list[str]:
     return listed if re.search(r"\{\{[^}]*\bitem", _written_under("when", runs.case)) else []
 
 
+def _readers_of_a_skipped_default(runs: Runs) -> list[str]:
+    """The templates whose output has the default of a step that never ran, with its variables still in it."""
+    argo, tiphys = runs.argo, runs.tiphys
+    skipped = (name for name in argo.names if argo.field(name, "phase") in ("Skipped", "Omitted"))
+    defaults = _written_under("valueFrom", runs.case)
+
+    def has_unread_default(template: str) -> bool:
+        theirs, ours = (run.field(template, "outputs", "parameters", "out", "value") for run in (argo, tiphys))
+        return any(tag in defaults and tag not in ours for tag in re.findall(r"\{\{[^'\"]*?\}\}", theirs))
+
+    return list(filter(has_unread_default, set(map(argo.boundary_of, skipped))))
+
+
+def _readers_of_an_outer_last_retry(runs: Runs) -> list[str]:
+    """The pods, within an attempt at a steps or DAG template, that Argo told of that attempt itself."""
+    if "lastRetry" not in _written_under("inline", runs.case):
+        return []
+    argo, tiphys = runs.argo, runs.tiphys
+    attempts = [name for name in argo.names if argo.field(name, "nodeFlag", "retried")]
+    outer = tuple(name for name in attempts if argo.field(name, "type") in ("Steps", "DAG"))
+    written = (path for path in argo.facts if path[0] == "pod" and path[2:] == ("main", "env", "WRITE", "value"))
+    differing = (path for path in written if argo.facts[path] != tiphys.facts.get(path))
+    return [path[1] for path in differing if path[1].startswith(outer) and argo.facts[path] in ("", "0", "Running")]
+
+
 def zipped_file(difference: Difference, runs: Runs) -> bool:
     """If the step failed by itself, Argo only leaves the artifact out."""
     key = runs.tiphys.field(difference.node, "outputs", "artifacts", "art", "s3", "key")
@@ -329,6 +357,8 @@ RULES: dict[str, Rule] = {
     "nodes-left-running": nodes_left_running,
     "unstarted-inline-task": _parting(_unstarted_inline_tasks),
     "retried-global-output": _parting(_readers_of_a_retried_global_output),
+    "skipped-default": _parting(_readers_of_a_skipped_default),
+    "outer-last-retry": _parting(_readers_of_an_outer_last_retry),
     "item-in-when": _parting(_loops_that_argo_skipped_whole),
     "blank-list": _parting(_steps_with_a_blank_list),
     "dropped-items": _parting(_loops_with_dropped_items),

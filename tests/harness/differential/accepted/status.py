@@ -13,6 +13,11 @@ def spec_warning(difference: Difference, _: Runs) -> bool:
     return difference.kind.startswith("workflow/conditions/SpecWarning/") and difference.argo is None
 
 
+def root_cause(difference: Difference, runs: Runs) -> bool:
+    has_failed = runs.tiphys.of_workflow("phase") in UNSUCCESSFUL
+    return difference.kind.startswith("workflow/conditions/RootCause/") and difference.argo is None and has_failed
+
+
 def pod_running(difference: Difference, _: Runs) -> bool:
     return difference.kind == "workflow/conditions/PodRunning/status" and difference.tiphys != "True"
 
@@ -131,6 +136,7 @@ def dag_global_output(difference: Difference, runs: Runs) -> bool:
 
 RULES = {
     "spec-warning": spec_warning,
+    "root-cause": root_cause,
     "pod-running": pod_running,
     "daemon-fields": daemon_fields,
     "retried-hook-flag": retried_hook_flag,
