@@ -18,6 +18,7 @@ from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.parallelism import Parallelism
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.controller.kube.database.offload import OffloadedNodes
+from tiphys.controller.kube.evidence.sources import Evidence
 from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.guards.enforcer import Enforcer
 from tiphys.controller.kube.images.entrypoints import Entrypoints
@@ -73,6 +74,7 @@ class KubernetesRuntime:
         vacancy: Vacancy,
         offloaded: OffloadedNodes,
         argo: ArgoDetector,
+        evidence: Evidence,
     ) -> None:
         self.api = api = cluster.api
         self.workers = workers = new_worker_pool(self)
@@ -83,7 +85,16 @@ class KubernetesRuntime:
 
         orphan_locks = OrphanLocks(api, tasks, workers)
         self._pods = PodManager(
-            api, tasks, entrypoints, config_watcher, options, pod_rate_limiter, orphan_locks, vacancy, self._on_orphan
+            api,
+            tasks,
+            entrypoints,
+            config_watcher,
+            options,
+            pod_rate_limiter,
+            orphan_locks,
+            vacancy,
+            evidence,
+            self._on_orphan,
         )
         self.pod_watcher = self._pods.pod_watcher
 

@@ -23,6 +23,7 @@ from tiphys.controller.kube.database.connections import Databases
 from tiphys.controller.kube.database.housekeeping import keep_house
 from tiphys.controller.kube.database.locks import DatabaseLocks
 from tiphys.controller.kube.database.offload import OffloadedNodes
+from tiphys.controller.kube.evidence.sources import Evidence
 from tiphys.controller.kube.gc.artifact_gc_on_delete import ArtifactFinalizer
 from tiphys.controller.kube.gc.collector import GarbageCollector
 from tiphys.controller.kube.gc.retention_policy import run_retention_policy
@@ -80,6 +81,7 @@ class Manager:
         self.databases = Databases(cluster.api, cluster.namespace, self.config_watcher)
         self.offloaded = OffloadedNodes(cluster.api, self.databases, self.config_watcher)
         self.parallelism = Parallelism(self.config_watcher)
+        self.evidence = Evidence(cluster.api)
         self.pod_rate_limiter = PodRateLimiter()
         self.memory = MemoryBudget(options.memory_limit)
         self.shares = LogShares(options.serving.log, log, options.serving.retention)
@@ -102,6 +104,7 @@ class Manager:
         self.namespace = self.namespace or await namespace_to_watch(self.log, self.config_watcher)
         self.baselines = Baselines(api, tasks, self.namespace, self.databases)
         tasks.start_soon(self.databases.run)
+        tasks.start_soon(self.evidence.warnings.run, self.namespace)
         await self.parallelism.caught_up.wait()
         tasks.start_soon(self.event_recorder.run)
         tasks.start_soon(self._serve_metrics)

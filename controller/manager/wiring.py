@@ -86,6 +86,7 @@ def new_runtime(
         vacancy=vacancy,
         offloaded=manager.offloaded,
         argo=argo,
+        evidence=manager.evidence,
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Raw
 from msgspec.structs import asdict, replace
 
+from tiphys.controller.engine.core.dedupe import is_new_warning
 from tiphys.controller.kube.status.parse import PARSE_ERRORS
 from tiphys.controller.model.events.recorded import (
     NO_NODE,
@@ -15,7 +16,7 @@ from tiphys.controller.model.events.recorded import (
     Seen,
     WorkflowSeen,
 )
-from tiphys.controller.model.events.workflow import Entry, Event, WorkflowDeleted, WorkflowEdited
+from tiphys.controller.model.events.workflow import Entry, Event, WarningObserved, WorkflowDeleted, WorkflowEdited
 from tiphys.controller.model.json_size import size_of
 from tiphys.controller.model.phases import EXECUTABLE, NodeType
 from tiphys.controller.model.pods import Pod
@@ -23,7 +24,7 @@ from tiphys.controller.model.state.fold import evolve
 from tiphys.controller.model.state.fold_recorded import recorded_of
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.recorder.node_tree import in_order_of_start, position_of
-from tiphys.controller.recorder.parse import ApiWorkflow, read_node, read_status, spec_of
+from tiphys.controller.recorder.parse import ApiWorkflow, editor_of, read_node, read_status, spec_of
 from tiphys.controller.service.admission import controls_of
 
 MAX_SIZE = 512 << 20
@@ -58,7 +59,7 @@ class Recording:
             nodes = None
         controls = controls_of(seen.spec or spec_of(workflow))
         if controls and controls != self.state.controls:
-            self._record(WorkflowEdited(controls))
+            self._record(WorkflowEdited(controls, actor=editor_of(workflow, self.state.controls, controls)))
         changed = [] if nodes is None else self._changed_nodes(nodes, seen)
         differences = _differences(self._recorded.workflow, seen)
         change = [WorkflowSeen(**differences, after_gap=after_gap)] if differences else []
@@ -78,18 +79,28 @@ class Recording:
             self._record(WorkflowDeleted())
 
     def saw_pod(self, time: int, seen: PodSeen) -> bool:
-        """Whether it shows a failed container that was not known."""
+        """Whether it shows a failed container, or other trouble, that was not known."""
         self._time = time
         before = self._latest(seen.pod.uid)
-        if before is None or replace(before, last_output="") != seen.pod:
+        if before is None or replace(before, last_output="", host_conditions=()) != seen.pod:
             self._record(seen)
-        return _failures(seen.pod) > (_failures(before) if before else 0)
+        return _failures(seen.pod) > (_failures(before) if before else (0, False))
 
-    def read_output(self, time: int, uid: str, text: str) -> None:
+    def read_evidence(self, time: int, uid: str, output: str, host_conditions: tuple[str, ...]) -> None:
         self._time = time
         node, pod = self._recorded.pods[uid]
-        if pod.latest and text != pod.latest.last_output:
-            self._record(PodSeen(node, pod.name, replace(pod.latest, last_output=text)))
+        if known := pod.latest:
+            output = "" if output == known.last_output else output
+            if output or host_conditions not in ((), known.host_conditions):
+                self._record(
+                    PodSeen(node, pod.name, replace(known, last_output=output, host_conditions=host_conditions))
+                )
+
+    def saw_warning(self, time: int, warning: WarningObserved) -> None:
+        self._time = time
+        known = self._recorded.pods.get(warning.pod_uid)
+        if known and not self.over and is_new_warning(self.state, known[1], warning):
+            self._record(warning)
 
     def lost_pod(self, time: int, uid: str, after_gap: bool) -> None:
         self._time = time
@@ -169,5 +180,6 @@ def _differences(before: Seen, now: Seen) -> dict[str, Any]:
     return {name: value for name, value in given if value is not None and value != getattr(before, name)}
 
 
-def _failures(pod: Pod) -> int:
-    return sum(1 for container in pod.containers if container.exit and container.exit.code)
+def _failures(pod: Pod) -> tuple[int, bool]:
+    is_cut_short = pod.phase == "Failed" or (pod.deletion_grace is not None and pod.phase != "Succeeded")
+    return sum(1 for container in pod.containers if container.exit and container.exit.code), is_cut_short

@@ -8,9 +8,10 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from tiphys.controller.kube.client.objects import ObjectMeta
+from tiphys.controller.kube.evidence.editors import spec_editor
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, decompressed, depth_checked
 from tiphys.controller.model.events.recorded import NodeSeen, WorkflowSeen
-from tiphys.controller.model.events.values import Outputs, Settings, Value
+from tiphys.controller.model.events.values import Actor, Outputs, Settings, Value
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.phases import EXECUTABLE, NodeType, Phase
 from tiphys.controller.model.spec.base import Controls
@@ -26,10 +27,14 @@ class _Part(Struct, rename="camel", frozen=True):
     pass
 
 
+class _Metadata(ObjectMeta, frozen=True):
+    managed_fields: Raw = Raw(b"[]")
+
+
 class ApiWorkflow(_Part, frozen=True):
     """A Workflow as the API server sends it. Its spec and status stay JSON until they are needed."""
 
-    metadata: ObjectMeta
+    metadata: _Metadata
     spec: Raw = Raw(b"null")
     status: Raw = Raw(b"null")
 
@@ -115,6 +120,11 @@ def admission_of(workflow: ApiWorkflow) -> WorkflowAdmitted:
         controls=controls_of(spec) or Controls(),
         generate_name=metadata.generate_name,
     )
+
+
+def editor_of(workflow: ApiWorkflow, old: Controls, new: Controls) -> Actor | None:
+    managed = msgspec.json.decode(workflow.metadata.managed_fields, type=list[dict[str, Any]] | None)
+    return spec_editor(workflow.metadata.labels, managed or (), old, new)
 
 
 def spec_of(workflow: ApiWorkflow) -> Any:

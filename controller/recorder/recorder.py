@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tiphys.controller.kube.pods.parse import ApiPod, summarize_pod
 from tiphys.controller.model.events.recorded import PodSeen
+from tiphys.controller.model.events.workflow import WarningObserved
 from tiphys.controller.model.names import NODE_NAME_ANNOTATION
 from tiphys.controller.recorder.cache import RecordingCache
 from tiphys.controller.recorder.diff import Recording
@@ -42,24 +43,39 @@ class ListBoundary:
 
 
 @dataclass(frozen=True, slots=True)
-class OutputRead:
-    """The last lines of a failed container's log."""
+class EvidenceRead:
+    """The last lines of a failed container's log, and what is wrong with its Kubernetes node."""
 
     time: int
-    pod: ApiPod
-    text: str
+    workflow_uid: str
+    pod_uid: str
+    output: str
+    host_conditions: tuple[str, ...] = ()
 
 
-RecorderInput = ObjectSeen | ListBoundary | OutputRead
+@dataclass(frozen=True, slots=True)
+class WarningSeen:
+    time: int
+    workflow_uid: str
+    warning: WarningObserved
+
+
+RecorderInput = ObjectSeen | ListBoundary | EvidenceRead | WarningSeen
 
 
 class Recorder:
     """Records batches of input in order. A fault in one workflow's costs only that input; one of the log is raised."""
 
-    def __init__(self, cache: RecordingCache, on_failure: Callable[[ApiPod], object]) -> None:
-        """`on_failure` gets a pod in which a container has just been seen to fail."""
+    def __init__(
+        self,
+        cache: RecordingCache,
+        on_failure: Callable[[ApiPod], object],
+        on_pod: Callable[[ObjectSeen, ApiPod], object] = lambda *_: None,
+    ) -> None:
+        """`on_failure` gets a pod that has just been seen to fail, and `on_pod` each version that is recorded."""
         self._cache = cache
         self._on_failure = on_failure
+        self._on_pod_recorded = on_pod
         self._early: dict[str, list[ObjectSeen]] = {}  # By the workflow's UID, oldest first.
         self._early_count = 0
         self._unlisted_workflows: set[str] = set()
@@ -78,13 +94,16 @@ class Recorder:
                     await self._cache.commit()
         await self._cache.commit()
 
-    async def _record(self, item: ObjectSeen | OutputRead) -> None:
-        uid = item.workflow_uid if isinstance(item, ObjectSeen) else item.pod.workflow_uid
+    async def _record(self, item: ObjectSeen | EvidenceRead | WarningSeen) -> None:
+        uid = item.workflow_uid
         try:
             recording = await self._cache.find(uid)
-            if isinstance(item, OutputRead):
+            if isinstance(item, EvidenceRead):
                 if recording:
-                    recording.read_output(item.time, item.pod.metadata.uid, item.text)
+                    recording.read_evidence(item.time, item.pod_uid, item.output, item.host_conditions)
+            elif isinstance(item, WarningSeen):
+                if recording:
+                    recording.saw_warning(item.time, item.warning)
             elif isinstance(item.object, ApiWorkflow):
                 await self._on_workflow(recording, item, item.object)
             else:
@@ -117,6 +136,7 @@ class Recorder:
             self._keep_early(item)
             return
         has_failed = recording.saw_pod(item.time, PodSeen(node, metadata.name, summarize_pod(pod), item.after_gap))
+        self._on_pod_recorded(item, pod)
         if item.removed:
             recording.lost_pod(item.time, metadata.uid, after_gap=False)
         elif has_failed:

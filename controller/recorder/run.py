@@ -1,4 +1,4 @@
-"""The recorder's process: two watches, one queue and the log. It sends nothing but GET."""
+"""The recorder's process: its watches, one queue and the log. It sends nothing but GET."""
 
 import contextlib
 import logging
@@ -14,14 +14,14 @@ from tiphys.controller.kube.client.errors import ApiError, NoCluster
 from tiphys.controller.kube.client.objects import path_of
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.options import CommonOptions
-from tiphys.controller.kube.pods.logs import last_output
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
 from tiphys.controller.kube.status.parse import PARSE_ERRORS
 from tiphys.controller.manager.healthz import CHECK_SECONDS, Check, Health
 from tiphys.controller.model import names
 from tiphys.controller.recorder.cache import RecordingCache
+from tiphys.controller.recorder.evidence import RecordedEvidence
 from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
-from tiphys.controller.recorder.recorder import ListBoundary, ObjectSeen, OutputRead, Recorder, RecorderInput
+from tiphys.controller.recorder.recorder import ListBoundary, ObjectSeen, Recorder, RecorderInput
 from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.controller.service.log.recovery import run_with_recovery
 from tiphys.controller.service.log.retention import run_retention
@@ -31,7 +31,6 @@ from tiphys.store.interface import Backend
 
 # While the log cannot keep up, the watches wait.
 QUEUE_LENGTH = 64
-OUTPUTS_AT_ONCE = 16
 
 logger = logging.getLogger(__name__)
 
@@ -129,13 +128,8 @@ async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> N
         stack.enter_context(queue)
         stack.enter_context(receiver)
         tasks = await enter(anyio.create_task_group())
-        reads = anyio.Semaphore(OUTPUTS_AT_ONCE)
-
-        async def read_output(pod: ApiPod) -> None:
-            async with reads:
-                text = await last_output(cluster.api, pod, serving.output_lines)
-            if text:
-                await queue.send(OutputRead(wall_clock(), pod, text))
+        evidence = RecordedEvidence(cluster.api, tasks, queue, serving.output_lines)
+        tasks.start_soon(evidence.sources.warnings.run, namespace)
 
         def pending_work() -> dict[str, object]:
             return {"the recorder": batch[0]} if batch and not shares.waits_for_room else {}
@@ -158,7 +152,7 @@ async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> N
         batch: list[RecorderInput] = []
         tasks.start_soon(watch)
         tasks.start_soon(run_retention, log, serving.retention, shares)
-        recorder = Recorder(cache, lambda pod: tasks.start_soon(read_output, pod))
+        recorder = Recorder(cache, evidence.on_failure, evidence.on_pod)
         async for first in receiver:
             waiting = receiver.statistics().current_buffer_used
             batch = [first, *(receiver.receive_nowait() for _ in range(waiting))]

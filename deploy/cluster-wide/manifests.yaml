@@ -29,6 +29,8 @@ metadata:
   labels:
     app.kubernetes.io/name: tiphys
 rules:
+  - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [argoproj.io], resources: [clusterworkflowtemplates], verbs: [get]}
   - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - apiGroups: [policy.networking.k8s.io, cilium.io, crd.projectcalico.org, projectcalico.org, crd.antrea.io, networking.k8s.aws]
@@ -49,7 +51,6 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create, patch, delete]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, delete]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
   - {apiGroups: [networking.k8s.io, crd.projectcalico.org, projectcalico.org, crd.antrea.io], resources: [networkpolicies], verbs: [list]}

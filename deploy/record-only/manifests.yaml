@@ -29,6 +29,8 @@ metadata:
   labels:
     app.kubernetes.io/name: tiphys-recorder
 rules:
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}

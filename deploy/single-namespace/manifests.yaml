@@ -29,6 +29,7 @@ metadata:
   labels:
     app.kubernetes.io/name: tiphys
 rules:
+  - {apiGroups: [""], resources: [events], verbs: [list, watch, create]}
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [argoproj.io], resources: [workflows/finalizers, cronworkflows/finalizers], verbs: [update]}
   - {apiGroups: [argoproj.io], resources: [cronworkflows], verbs: [get, list, watch, patch]}
@@ -39,7 +40,6 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create, patch, delete]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, delete]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
   - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
   - {apiGroups: [networking.k8s.io, crd.projectcalico.org, projectcalico.org, crd.antrea.io], resources: [networkpolicies], verbs: [list]}

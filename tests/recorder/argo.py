@@ -13,7 +13,7 @@ from tiphys.controller.model import names
 from tiphys.controller.model.times import rfc3339
 from tiphys.controller.recorder.cache import RecordingCache
 from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
-from tiphys.controller.recorder.recorder import ListBoundary, ObjectSeen, OutputRead, Recorder
+from tiphys.controller.recorder.recorder import EvidenceRead, ListBoundary, ObjectSeen, Recorder
 
 START = 1_800_000_000_000
 UNFINISHED = ("Pending", "Running")
@@ -86,7 +86,8 @@ class Watcher:
             await self.recorder.take([ListBoundary(self.now, kind, False), *events, ListBoundary(self.now, kind, True)])
 
     async def reads_output(self, text):
-        await self.recorder.take([OutputRead(self.now, self.failures.pop(), text)])
+        pod = self.failures.pop()
+        await self.recorder.take([EvidenceRead(self.now, pod.workflow_uid, pod.metadata.uid, text)])
 
     async def history(self, name="w"):
         return await history_of(self.reader, await self.reader.stream(f"uid-{name}"))

@@ -194,7 +194,7 @@ def test_an_unknown_field_is_neither_an_override_nor_an_edit_when_a_client_drops
     written = REFERENCE | {"parameters": ["left over"]}
     assert violation_in(written, ()) == ""
     state = initial(Entry(1, 0, admit(written)))
-    assert spec_edit(state, Raw(json.dumps(REFERENCE).encode())) == WorkflowEdited(state.controls)
+    assert spec_edit(state, Raw(json.dumps(REFERENCE).encode()), {}) == WorkflowEdited(state.controls)
 
 
 def test_a_field_in_another_letter_case_does_not_get_past_the_restrictions():

@@ -14,6 +14,7 @@ from tiphys.controller.kube.client.fair_limiter import FairLimiter
 from tiphys.controller.kube.client.objects import pod_path
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.watcher import ConfigWatcher
+from tiphys.controller.kube.evidence.sources import Evidence
 from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.images.registry import ImageCommand
 from tiphys.controller.kube.leader_election.vacancy import Vacancy
@@ -30,6 +31,7 @@ from tiphys.controller.kube.pod_spec.manifest import (
 from tiphys.controller.kube.pod_spec.signatures import KeyPublisher
 from tiphys.controller.kube.pods import stop as pod_stop
 from tiphys.controller.kube.pods.creation import PodCreator
+from tiphys.controller.kube.pods.evidence import EvidenceGatherer
 from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.kube.pods.rate_limit import PodRateLimiter
@@ -67,6 +69,7 @@ class PodManager:
         rate_limiter: PodRateLimiter,
         orphan_locks: OrphanLocks,
         vacancy: Vacancy,
+        evidence: Evidence,
         on_orphan: Callable[[ApiPod], None],
     ) -> None:
         self._orphan_locks = orphan_locks
@@ -77,7 +80,7 @@ class PodManager:
             on_first_list=orphan_locks.keep_for_pod,
             on_orphan=on_orphan,
             on_quota_freed=self._on_quota_freed,
-            tail_lines=options.serving.output_lines,
+            gatherer=EvidenceGatherer(api, evidence, options.serving.output_lines),
         )
         self._api = api
         self._entrypoints = entrypoints
@@ -219,7 +222,7 @@ class PodManager:
             del self.pod_watcher.tracked[key_of(effect_request)]  # If it turns up after all, it is an orphan.
             effect_request.submit(PodGone(effect_request.node))
         elif not tracked.terminal:
-            tracked.last_output = ""  # It would only say that it was stopped.
+            await self.pod_watcher.gatherer.before_stop(tracked.evidence, effect_request)
             must_delete = delete or not tracked.scheduled
             await self._stop(effect_request.workflow.namespace, effect_request.name, tracked.uid, must_delete)
 

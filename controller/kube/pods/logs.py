@@ -36,15 +36,10 @@ async def printed_progress(api: Api, pod: ApiPod) -> str:
     return ""
 
 
-async def last_output(api: Api, pod: ApiPod, tail_lines: int) -> str:
-    """The last lines that a failed container wrote, which are gone once its pod is.
-
-    Empty if nothing failed, or if the output cannot be had.
-    """
-    if tail_lines and (container := pod.failed_container):
+async def last_output(api: Api, namespace: str, name: str, container: str, tail_lines: int) -> str:
+    """The last lines that a container wrote, which are gone once its pod is. Empty if they cannot be had."""
+    if tail_lines and container:
         with anyio.move_on_after(TAIL_TIMEOUT_SECONDS), contextlib.suppress(ApiError):
-            namespace = pod.metadata.namespace
-            name = pod.metadata.name
             log = await read_log(api, namespace, name, container, _MAX_TAIL_BYTES, tailLines=str(tail_lines))
             return last_lines(log.decode(errors="replace"), tail_lines)
     return ""

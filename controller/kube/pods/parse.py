@@ -150,6 +150,13 @@ class ApiPod(_Part, frozen=True):
         return named + [f"{self.metadata.name}-{each.name}" for each in volumes if each.ephemeral]
 
     @property
+    def is_in_trouble(self) -> bool:
+        """Whether it has failed, or is being deleted before it has succeeded."""
+        if self.status.phase == "Succeeded":
+            return False
+        return bool(self.status.phase == "Failed" or self.metadata.deletion_timestamp or self.failed_container)
+
+    @property
     def failed_container(self) -> str:
         # An init container that was stopped is a native sidecar.
         init = [each for each in self.status.init_container_statuses if not _was_stopped(each.state.terminated)]

@@ -5,7 +5,7 @@ import logging
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import anyio
 from anyio.abc import TaskGroup
@@ -23,7 +23,8 @@ from tiphys.controller.kube.pod_spec.manifest import (
     STAMP_ANNOTATION,
 )
 from tiphys.controller.kube.pod_spec.signatures import SIGNATURE_ANNOTATION, signature_for
-from tiphys.controller.kube.pods.logs import last_output, printed_progress
+from tiphys.controller.kube.pods.evidence import EvidenceGatherer, PodEvidence
+from tiphys.controller.kube.pods.logs import printed_progress
 from tiphys.controller.kube.pods.outputs import OutputReport, OutputsUnavailable, has_report
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod, summarize_pod
 from tiphys.controller.model.events.workflow import PodGone, PodObserved
@@ -73,7 +74,7 @@ class TrackedPod:
     report: OutputReport | None = None
     unread: str = ""  # Why the report has not been collected.
     latest: ApiPod | None = None  # While that is so, and the pod exists.
-    last_output: str | None = None
+    evidence: PodEvidence = field(default_factory=PodEvidence)
     progress: str = ""
     reporting: ApiPod | None = None  # Its latest version, while its `wait` prints the step's progress.
     held_back: deque[tuple[ApiPod | None, bool]] | None = None  # While its report or its output is being fetched.
@@ -122,11 +123,11 @@ class PodWatcher:
         on_first_list: Callable[[ApiPod], None],
         on_orphan: Callable[[ApiPod], None],
         on_quota_freed: Callable[[str], None],
-        tail_lines: int,
+        gatherer: EvidenceGatherer,
     ) -> None:
         """`on_orphan` gets each version of a pod of ours that no node is tracking.
 
-        `on_quota_freed` gets the namespace of each pod that has ended. `tail_lines` are kept of a failed log.
+        `on_quota_freed` gets the namespace of each pod that has ended.
         """
         self.tracked: dict[str, TrackedPod] = {}  # By `key_of`.
         self.owners_at_start: set[str] = set()  # Workflows that had pods which our log does not know.
@@ -138,7 +139,7 @@ class PodWatcher:
         self._on_orphan = on_orphan
         self._on_first_list = on_first_list
         self._unlisted: dict[str, TrackedPod] = {}
-        self._tail_lines = tail_lines
+        self.gatherer = gatherer
         self._listing = False
         self._reads = weakref.WeakValueDictionary[tuple[str, str], anyio.Semaphore]()
 
@@ -223,15 +224,18 @@ class PodWatcher:
             tracked.report = OutputReport(pod, adopted)
         report = tracked.report
         tracked.latest = pod if report and not report.collected else None
-        if (is_new and tracked.latest) or self._lacks_output(tracked, pod):
+        if (is_new and tracked.latest) or self.gatherer.is_lacking(tracked.evidence, pod):
             tracked.held_back = deque([(pod, after_gap)])
             self._tasks.start_soon(self._fetch_and_submit, tracked, pod, report if is_new and tracked.latest else None)
             return
         collected = report.collected if report else None
-        facts = summarize_pod(pod, collected, tracked.last_output or "", adopted, tracked.progress)
+        evidence = tracked.evidence
+        output, conditions = evidence.last_output or "", evidence.host_conditions or ()
+        facts = summarize_pod(pod, collected, output, adopted, tracked.progress, conditions)
         if report and not report.collected:
             facts = replace(facts, unread=f"{report.source}: {tracked.unread or 'no answer yet'}")
         effect_request.submit(PodObserved(effect_request.node, facts, after_gap))
+        self.gatherer.note(evidence, effect_request, pod, facts, tracked.may_be_inherited)
 
     def _note_reporting(self, tracked: TrackedPod, pod: ApiPod | None) -> None:
         is_live = pod and LIVE_PROGRESS_ANNOTATION in pod.metadata.annotations and pod.status.phase == "Running"
@@ -252,9 +256,6 @@ class PodWatcher:
             await anyio.sleep(delay)
             delay = min(delay * 1.25, MAX_PROGRESS_SECONDS)
 
-    def _lacks_output(self, tracked: TrackedPod, pod: ApiPod) -> bool:
-        return tracked.last_output is None and bool(self._tail_lines and pod.failed_container)
-
     def _read_slot(self, tracked: TrackedPod, kind: str) -> anyio.Semaphore:
         """Reads that hang hold up only others of their kind, and only in their own namespace."""
         namespace = tracked.effect_request.workflow.namespace
@@ -267,9 +268,8 @@ class PodWatcher:
             self._tasks.start_soon(self._collect, tracked, report, tried)
             with anyio.move_on_after(HOLD_BACK_SECONDS):
                 await tried.wait()
-        if self._lacks_output(tracked, pod):
-            async with self._read_slot(tracked, "last output"):
-                tracked.last_output = await last_output(self._api, pod, self._tail_lines)
+        if self.gatherer.is_lacking(tracked.evidence, pod):
+            await self.gatherer.after_failure(tracked.evidence, tracked.effect_request, pod)
         held_back = tracked.held_back
         tracked.held_back = None
         for version, after_gap in held_back or ():

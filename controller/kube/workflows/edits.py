@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from tiphys.controller.documents.decoding import decode_spec
+from tiphys.controller.kube.evidence.editors import node_editor, spec_editor
 from tiphys.controller.kube.status.parse import (
     PARSE_ERRORS,
     ParsedStatus,
@@ -17,6 +19,7 @@ from tiphys.controller.kube.status.parse import (
     parse_status,
 )
 from tiphys.controller.model.events.workflow import NodeEdited, WorkflowAdmitted, WorkflowEdited
+from tiphys.controller.model.phases import UNFINISHED, Phase
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.workflow import as_text
 from tiphys.controller.model.state.workflow import State
@@ -45,7 +48,7 @@ def with_defaults(workflow: WorkflowAdmitted, raw_spec: Raw) -> Raw:
     return raw_spec
 
 
-def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
+def spec_edit(state: State, raw_spec: Raw, metadata: dict[str, Any]) -> WorkflowEdited:
     spec = None
     # Argo's clients drop unknown fields as they edit a spec, and that is no edit.
     admitted = decode_spec(state.workflow.written or state.workflow.spec).value
@@ -61,7 +64,13 @@ def spec_edit(state: State, raw_spec: Raw) -> WorkflowEdited:
         for name in spec | admitted
         if all(_normalized(spec.get(name)) != _normalized(each.get(name)) for each in unedited)
     )
-    return WorkflowEdited(controls or state.controls, tuple(sorted(f"spec.{n}" for n in differing if n not in applied)))
+    unapplied = tuple(sorted(f"spec.{name}" for name in differing if name not in applied))
+    controls = controls or state.controls
+    return WorkflowEdited(controls, unapplied, spec_editor(*_authorship(metadata), state.controls, controls))
+
+
+def _authorship(metadata: dict[str, Any]) -> tuple[dict[str, str], list[dict[str, Any]]]:
+    return metadata.get("labels") or {}, metadata.get("managedFields") or []
 
 
 def _normalized(value: Any) -> Any:
@@ -81,10 +90,11 @@ def editable_status(state: State, raw_status: Raw) -> ParsedStatus:
     return ParsedStatus()
 
 
-def node_edits(state: State, status: ParsedStatus) -> list[NodeEdited]:
+def node_edits(state: State, status: ParsedStatus, metadata: dict[str, Any]) -> list[NodeEdited]:
     with unless_unreadable(state):
         shown = status.raw_nodes()
-        return [_edit(name, shown[node.id]) for name, node in state.suspended_nodes.items() if node.id in shown]
+        waiting = (node for node in state.suspended_nodes.values() if node.id in shown)
+        return [_with_actor(_edit(node.name, shown[node.id]), node.id, metadata) for node in waiting]
     return []
 
 
@@ -94,6 +104,13 @@ def unless_unreadable(state: State) -> Iterator[None]:
         yield
     except PARSE_ERRORS as error:
         logger.warning("the edited status of %s cannot be read, and is replaced: %s", state.workflow.name, error)
+
+
+def _with_actor(edit: NodeEdited, node_id: str, metadata: dict[str, Any]) -> NodeEdited:
+    if edit.phase in UNFINISHED:
+        return edit
+    action = "Resume" if edit.phase is Phase.SUCCEEDED else "Stop"
+    return replace(edit, actor=node_editor(*_authorship(metadata), node_id, action))
 
 
 def _edit(name: str, raw: Raw) -> NodeEdited:

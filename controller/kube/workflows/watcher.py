@@ -357,7 +357,7 @@ class WorkflowWatcher:
 
 
 def _submit_edits(tracked: _Tracked, status: ParsedStatus) -> None:
-    tracked.edits = node_edits(tracked.worker.state, status)
+    tracked.edits = node_edits(tracked.worker.state, status, tracked.metadata)
     for edit in tracked.edits:
         tracked.worker.submit(edit)
 
@@ -378,7 +378,7 @@ def _compare_spec(tracked: _Tracked, seen: WorkflowObject) -> None:
         is_first = not tracked.spec
         tracked.spec = seen.spec.copy()  # Or it would keep the whole status in memory.
         if not (is_first and _was_never_edited(tracked.worker.state, seen.spec)):
-            tracked.worker.submit(spec_edit(tracked.worker.state, seen.spec))
+            tracked.worker.submit(spec_edit(tracked.worker.state, seen.spec, seen.metadata))
 
 
 def _was_never_edited(state: State, spec: Raw) -> bool:

@@ -20,6 +20,7 @@ from tiphys.controller.kube.images.entrypoints import Entrypoints
 from tiphys.controller.kube.leader_election.lease import Lease
 from tiphys.controller.kube.leader_election.lease_objects import Leases, name_for
 from tiphys.controller.kube.leader_election.vacancy import Vacancy, is_last_written_by_argo
+from tiphys.controller.kube.pods.evidence import EvidenceGatherer
 from tiphys.controller.kube.pods.watcher import PodWatcher
 from tiphys.controller.kube.resources.runner import ResourceRunner
 from tiphys.controller.manager.healthz import Health
@@ -152,7 +153,13 @@ async def _shared(manager: Manager, instance: str, count: int, tasks: TaskGroup)
         pass
 
     pods = PodWatcher(
-        api, tasks, Vacancy(), on_first_list=ignore, on_orphan=ignore, on_quota_freed=ignore, tail_lines=0
+        api,
+        tasks,
+        Vacancy(),
+        on_first_list=ignore,
+        on_orphan=ignore,
+        on_quota_freed=ignore,
+        gatherer=EvidenceGatherer(api, None, tail_lines=0),
     )
     tasks.start_soon(watch_unfinished(manager, WatchedKind.PODS, names.instance_selector(instance), pods).run)
     await pods.caught_up.wait()

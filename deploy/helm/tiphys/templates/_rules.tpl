@@ -1,5 +1,9 @@
 {{/* The RBAC tables in the docs say what each is for, and a test keeps them alike. */}}
 {{- define "tiphys.rules" -}}
+- {apiGroups: [""], resources: [events], verbs: [list, watch{{ if not .Values.recordOnly }}, create{{ end }}]}
+{{- if not .Values.singleNamespace }}
+- {apiGroups: [""], resources: [nodes], verbs: [get]}
+{{- end }}
 {{- if .Values.recordOnly }}
 - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
@@ -27,7 +31,6 @@
 - {apiGroups: [""], resources: [configmaps], verbs: [get, create, patch]}
 - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create, patch, delete]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, create, delete]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
 - {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
 - {apiGroups: [""], resources: [serviceaccounts], verbs: [get]}
 - {apiGroups: [networking.k8s.io, crd.projectcalico.org, projectcalico.org, crd.antrea.io], resources: [networkpolicies], verbs: [list]}

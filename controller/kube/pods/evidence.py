@@ -1,0 +1,95 @@
+"""Gathering what will explain a tracked pod's failure, while it is still there to be had."""
+
+import weakref
+from collections import Counter
+from dataclasses import dataclass
+
+import anyio
+
+from tiphys.controller.kube.client.api import Api
+from tiphys.controller.kube.evidence.sources import Evidence
+from tiphys.controller.kube.evidence.warning_events import Subscription
+from tiphys.controller.kube.pods.logs import TAIL_TIMEOUT_SECONDS, last_output
+from tiphys.controller.kube.pods.parse import ApiPod
+from tiphys.controller.model.pods import MAIN, WAIT, Pod
+from tiphys.controller.service.runtime import EffectRequest
+
+READS_AT_ONCE = 8  # In each namespace.
+# A Terminate may stop thousands of pods at once, and the first few say enough.
+STOPS_READ_PER_MINUTE = 30  # Of each workflow.
+
+
+@dataclass(slots=True, eq=False)
+class PodEvidence:
+    """None is what has yet to be read."""
+
+    last_output: str | None = None
+    host_conditions: tuple[str, ...] | None = None
+    subscription: Subscription | None = None
+    host: str = ""
+    at_work: str = ""  # The container whose output would say why the pod had to be stopped.
+    has_done_its_work: bool = False  # Only a sidecar is left, or it is a daemon that was ready.
+
+
+class EvidenceGatherer:
+    """With no `sources` it reads only output, of which it keeps `tail_lines`."""
+
+    def __init__(self, api: Api, sources: Evidence | None, tail_lines: int) -> None:
+        self._api = api
+        self._sources = sources
+        self._tail_lines = tail_lines
+        self._reads = weakref.WeakValueDictionary[str, anyio.Semaphore]()
+        self._stops = Counter[str]()  # By the workflow's UID, since the minute began.
+        self._minute = 0
+
+    def note(self, evidence: PodEvidence, request: EffectRequest, pod: ApiPod, facts: Pod, is_inherited: bool) -> None:
+        """After the pod's node has been given `facts`, which no warning may come before."""
+        evidence.host = facts.host
+        at_work = facts.at_work
+        evidence.has_done_its_work = bool((facts.ip and not request.adopted) or facts.exit_of(MAIN))
+        evidence.at_work = at_work.name if at_work and at_work.name != WAIT else ""
+        if self._sources and not (evidence.subscription or facts.ended):
+            evidence.subscription = Subscription(request.node, facts.uid, request.submit)
+            self._sources.warnings.subscribe(evidence.subscription, pod.metadata, pod.claims, is_inherited)
+
+    def is_lacking(self, evidence: PodEvidence, pod: ApiPod) -> bool:
+        return self._lacks_output(evidence, pod) or self._lacks_host(evidence, pod)
+
+    def _lacks_output(self, evidence: PodEvidence, pod: ApiPod) -> bool:
+        return evidence.last_output is None and bool(self._tail_lines and pod.failed_container)
+
+    def _lacks_host(self, evidence: PodEvidence, pod: ApiPod) -> bool:
+        return evidence.host_conditions is None and bool(self._sources and pod.spec.node_name and pod.is_in_trouble)
+
+    async def after_failure(self, evidence: PodEvidence, request: EffectRequest, pod: ApiPod) -> None:
+        async with anyio.create_task_group() as reads:
+            if self._lacks_host(evidence, pod):
+                reads.start_soon(self._read_host, evidence, pod.spec.node_name)
+            if self._lacks_output(evidence, pod):
+                await self._read_output(evidence, request, pod.failed_container)
+
+    async def before_stop(self, evidence: PodEvidence, request: EffectRequest) -> None:
+        """Afterwards the output would only say that it was stopped, and a pod that is deleted takes it along."""
+        is_wanted = evidence.host and evidence.last_output is None and not evidence.has_done_its_work
+        if is_wanted and self._may_read_for_stop(request.workflow.uid):
+            with anyio.move_on_after(TAIL_TIMEOUT_SECONDS):
+                async with anyio.create_task_group() as reads:
+                    reads.start_soon(self._read_host, evidence, evidence.host)
+                    await self._read_output(evidence, request, evidence.at_work)
+        evidence.last_output = evidence.last_output or ""
+        evidence.host_conditions = evidence.host_conditions or ()
+
+    def _may_read_for_stop(self, workflow: str) -> bool:
+        if (minute := int(anyio.current_time() // 60)) != self._minute:
+            self._minute, self._stops = minute, Counter()
+        self._stops[workflow] += 1
+        return self._stops[workflow] <= STOPS_READ_PER_MINUTE
+
+    async def _read_host(self, evidence: PodEvidence, host: str) -> None:
+        evidence.host_conditions = await self._sources.hosts.conditions_of(host) if self._sources else ()
+
+    async def _read_output(self, evidence: PodEvidence, request: EffectRequest, container: str) -> None:
+        """Reads that hang hold up only others in their own namespace."""
+        namespace = request.workflow.namespace
+        async with self._reads.setdefault(namespace, anyio.Semaphore(READS_AT_ONCE)):
+            evidence.last_output = await last_output(self._api, namespace, request.name, container, self._tail_lines)
