@@ -1,7 +1,8 @@
 """`tiphys events`: finding events in one workflow or in the whole log, and following new ones."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Protocol
 
 import anyio
 from msgspec import Struct
@@ -9,11 +10,12 @@ from msgspec.structs import replace
 
 from tiphys.controller.audit.list_runs import TimeWindow, run_of
 from tiphys.controller.audit.redact.specs import REDACTED
+from tiphys.controller.audit.runs.indexed_run import IndexedRun, runs_with_keys
 from tiphys.controller.model.events.codec import body_of, decode
 from tiphys.controller.model.events.deltas import Expander, is_delta
 from tiphys.controller.model.events.recorded import PodSeen
 from tiphys.controller.model.events.workflow import Event, PodObserved, PodRequested, WorkflowAdmitted, WorkflowRetried
-from tiphys.store.interface import Reader
+from tiphys.store.interface import STREAMS_PER_QUERY, Reader
 from tiphys.store.records import Head, Record, Stream, StreamInfo
 
 POLL_SECONDS = 0.2
@@ -28,13 +30,22 @@ class FoundEvent(Struct, frozen=True):
     host: str  # The Kubernetes node on which the pod of the event's node was last seen.
 
 
+class EventPredicate(Protocol):
+    reads_index: bool  # Whether it needs each stream's `run`, for the labels or the pipeline.
+
+    def may_match(self, stream: Stream, run: IndexedRun | None) -> bool:
+        """If not, none of the stream's events matches."""
+
+    def matches(self, found: FoundEvent, run: IndexedRun | None) -> bool: ...
+
+
 @dataclass(frozen=True, slots=True)
 class EventQuery:
     """Which events to find. The default is all of them."""
 
     only: Stream | None = None
     window: TimeWindow = TimeWindow()  # noqa: RUF009
-    where: Callable[[FoundEvent], bool] | None = None
+    where: EventPredicate | None = None
     cron: Stream | None = None  # Only the streams of this one's CronWorkflow, those to come included.
 
     def covers(self, stream: Stream) -> bool:
@@ -53,7 +64,7 @@ async def search(reader: Reader, query: EventQuery, follow: bool = False) -> Asy
         else:
             infos, bookmark = await reader.changed_since(bookmark)
             is_over = False
-        found = [each for info in infos if query.covers(info.stream) for each in await cursor.advance(info)]
+        found = await cursor.advance([info for info in infos if query.covers(info.stream)])
         yield found if query.only or query.cron else sorted(found, key=lambda each: each.record.time)
         if is_over or not (follow and reader.can_grow):
             return
@@ -70,7 +81,20 @@ class _Cursor:
         self._hosts: dict[str, dict[str, str]] = {}
         self._expanders: dict[str, Expander] = {}
 
-    async def advance(self, info: StreamInfo) -> list[FoundEvent]:
+    async def advance(self, infos: list[StreamInfo]) -> list[FoundEvent]:
+        """A stream that is passed over is read from its start if its labels come to match."""
+        where = self._query.where
+        found = []
+        for first in range(0, len(infos), STREAMS_PER_QUERY):
+            batch = {info.stream.key: info for info in infos[first : first + STREAMS_PER_QUERY]}
+            indexed = await runs_with_keys(self._reader, list(batch)) if where and where.reads_index else []
+            runs = {run.info.stream.key: run for run in indexed}
+            for key, info in batch.items():
+                if where is None or where.may_match(info.stream, runs.get(key)):
+                    found += await self._advance(info, runs.get(key))
+        return found
+
+    async def _advance(self, info: StreamInfo, run: IndexedRun | None) -> list[FoundEvent]:
         key = info.stream.key
         window = self._query.window
         where = self._query.where
@@ -79,7 +103,7 @@ class _Cursor:
         records = [] if await self._closed_before_window(info) else await self._new_records(info)
         self._heads[key] = Head(info.version, info.head)
         inside = (each for each in self._with_hosts(info.stream, records) if each.record.time in window)
-        found = list(filter(where, inside))
+        found = [each for each in inside if where is None or where.matches(each, run)]
         if info.closed:
             del self._hosts[key]
             self._expanders.pop(key, None)

@@ -15,7 +15,7 @@ from tiphys.controller.model.status.summary import summary_of
 from tiphys.store.errors import LogCorrupt
 from tiphys.store.interface import Reader
 from tiphys.store.ledger import Ledger, LedgerEntry
-from tiphys.store.records import Head, Stream, StreamInfo
+from tiphys.store.records import Head, IndexEntry, Stream, StreamInfo
 from tiphys.store.verify import Flaw, first_flaw
 
 
@@ -133,7 +133,8 @@ async def _check_stream(
         result.events += len(hashed)
         if not (flaw := first_flaw(info, hashed, closes, given)):
             history = History(await run_of(reader, info), [record for record, _ in hashed])
-            flaw = _replay_flaw(history) or (_decision_flaw(history, result) if redecide else None)
+            flaw = _replay_flaw(history) or _entry_flaw(history, await reader.index.entry(info.stream.key))
+            flaw = flaw or (_decision_flaw(history, result) if redecide else None)
     except LogCorrupt as error:
         flaw = Flaw(None, str(error))
     if flaw:
@@ -148,6 +149,20 @@ def _replay_flaw(history: History) -> Flaw | None:
         seq = _count_readable(history) + 1
         return Flaw(seq, f"event {seq}: {error}")
     return None if summary == history.run.summary else Flaw(None, "its summary is not what its events lead to")
+
+
+def _entry_flaw(history: History, stored: IndexEntry | None) -> Flaw | None:
+    """No chain covers the index either. Causes are not compared, since a later release may name them otherwise."""
+    if stored is None or history.run.is_cron:
+        return None
+    from tiphys.controller.service.index.entries import entry_from_events
+
+    derived = entry_from_events(history.run.info, history.records)
+    if not history.run.info.closed:
+        derived = IndexEntry(derived.series, derived.labels)
+    if replace(stored, details="", exceptions="") == replace(derived, details="", exceptions=""):
+        return None
+    return Flaw(None, "its entry in the index is not what its events lead to; `tiphys index --rebuild` replaces it")
 
 
 def _count_readable(history: History) -> int:

@@ -22,6 +22,7 @@ from tiphys.controller.manager.wiring import close_streams_that_argo_went_on_wit
 from tiphys.controller.model import names
 from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.batch_tick import BatchTick
+from tiphys.controller.service.index.indexer import run_indexer
 from tiphys.controller.service.isolation.crash_loop import CrashCounter, open_crash_counter
 from tiphys.controller.service.log.quarantine import gauge_quarantined
 from tiphys.controller.service.log.recovery import run_with_recovery
@@ -71,6 +72,7 @@ async def _run_with_open_log(
 async def run_sole_controller(manager: Manager, file: LogFile, tasks: TaskGroup) -> None:
     await manager.start(tasks, file.config_copy())
     tasks.start_soon(run_retention, manager.options.serving.log, manager.options.serving.retention, manager.shares)
+    tasks.start_soon(run_indexer, manager.options.serving.log, manager.memory, manager.crashes)
     while True:
         instance = await instance_to_serve(manager.log, manager.config_watcher, manager.crashes)
         await _serve_instance(manager, file, instance)

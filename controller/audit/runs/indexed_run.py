@@ -27,7 +27,7 @@ class IndexedRun(Run, frozen=True):
     @property
     def all_labels(self) -> dict[str, str]:
         """With the two by which Argo shows its phase."""
-        return self.labels | status_labels(self.summary.phase)
+        return {} if self.is_cron else self.labels | status_labels(self.summary.phase)
 
     def as_json(self) -> dict[str, object]:
         fields = Run.as_json(self)
@@ -40,7 +40,8 @@ class IndexedRun(Run, frozen=True):
 
 def needs_events(row: IndexRow, run: Run) -> bool:
     """The entry of an open stream has no cause, and a run ends a moment before its stream is closed."""
-    return row.series is None or (not row.info.closed and run.summary.finished is not None)
+    lacks_entry = row.series is None or (not row.info.closed and run.summary.finished is not None)
+    return lacks_entry and not run.is_cron
 
 
 def indexed_run(reader: Reader, row: IndexRow, run: Run) -> IndexedRun:
@@ -51,6 +52,10 @@ def indexed_run(reader: Reader, row: IndexRow, run: Run) -> IndexedRun:
         raise damaged_index(reader, error) from error
     pipeline = pipeline_in(row.series or "")
     return IndexedRun(run.info, run.summary, run.interrupted, row.position, pipeline, labels, cause)
+
+
+def with_entry(reader: Reader, row: IndexRow, run: Run, entry: IndexEntry) -> IndexedRun:
+    return indexed_run(reader, replace(row, series=entry.series, labels=entry.labels, details=entry.details), run)
 
 
 def damaged_index(reader: Reader, error: Exception) -> LogCorrupt:
@@ -66,8 +71,7 @@ async def indexed_runs(reader: Reader, found: Sequence[tuple[IndexRow, Run]]) ->
         if not (lacking and needs_events(row, run)):
             runs.append(indexed_run(reader, row, run))
         elif entry := derived.get(row.info.stream.key):
-            whole = replace(row, series=entry.series, labels=entry.labels, details=entry.details)
-            runs.append(indexed_run(reader, whole, run))
+            runs.append(with_entry(reader, row, run, entry))
     return runs
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Callable
 from dataclasses import replace
 
 import click
@@ -12,7 +11,7 @@ import msgspec
 from tiphys.controller.audit.describe.events import describe
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.list_runs import TimeWindow, stream_identity
-from tiphys.controller.audit.search import EventQuery, FoundEvent, search
+from tiphys.controller.audit.search import EventPredicate, EventQuery, FoundEvent, search
 from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option, output_option
 from tiphys.controller.cli.params.select_workflow import select_run
@@ -25,10 +24,8 @@ from tiphys.store.interface import Backend
 
 _HEADINGS = ("WORKFLOW", "SEQ", "TIME", "EVENT", "CAUSE", "RULE", "WHAT")
 
-Predicate = Callable[[FoundEvent], bool]
 
-
-def _parse_filter(source: str) -> Predicate:
+def _parse_filter(source: str) -> EventPredicate:
     # cel-python takes longer to import than most listings take.
     from tiphys.controller.audit.event_filter import EventFilter
 
@@ -53,7 +50,7 @@ def _parse_filter(source: str) -> Predicate:
 @log_option
 def command(
     workflow: str | None,
-    where: Predicate | None,
+    where: EventPredicate | None,
     since: int | None,
     until: int | None,
     follow: bool,
@@ -100,7 +97,7 @@ class _Printer:
 
 
 async def _show(
-    log: Backend, workflow: str | None, window: TimeWindow, where: Predicate | None, printer: _Printer
+    log: Backend, workflow: str | None, window: TimeWindow, where: EventPredicate | None, printer: _Printer
 ) -> None:
     async with log.open_reader(patient=printer.follow) as reader:
         query = EventQuery(None, window, where)

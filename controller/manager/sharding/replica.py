@@ -27,6 +27,7 @@ from tiphys.controller.manager.sharding.shared_lease import SharedLease
 from tiphys.controller.manager.wiring import WatchedKind, watch_unfinished
 from tiphys.controller.model.names import instance_selector
 from tiphys.controller.service.batch_tick import BatchTick
+from tiphys.controller.service.index.indexer import run_indexer
 from tiphys.controller.service.log.retention import run_retention
 from tiphys.controller.service.metrics import kubernetes as metrics
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
@@ -228,6 +229,7 @@ class _Replica:
         tasks.start_soon(self._grant_locks, manager.new_lock_manager(tasks))
         manager.start_leading(tasks, self._context.instance, self._writer_for(LEADER_SHARD), CRON_GRACE)
         tasks.start_soon(run_retention, manager.options.serving.log, manager.options.serving.retention)
+        tasks.start_soon(run_indexer, manager.options.serving.log, manager.memory, manager.crashes)
         tasks.start_soon(self._measure_log)
 
     async def _grant_locks(self, locks: DatabaseLocks) -> None:
