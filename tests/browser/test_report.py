@@ -26,7 +26,7 @@ def seq_of(log, kind, node):
 
 def test_the_root_cause_comes_first_and_a_click_explains_another_node(visit, tmp_path):
     page = visit(incidents.nightly(), viewport={"width": 1440, "height": 960})
-    for words in ("Root cause", "OOMKilled", "7.9 GiB in memory", 'lastRetry.exitCode == "75"'):
+    for words in ("Root cause", "ran out of memory", "OOMKilled", "7.9 GiB in memory", 'lastRetry.exitCode == "75"'):
         expect(page.locator("#cause")).to_contain_text(words)
     expect_explained(page, "load(1)")
     expect(item(page, "#graph", "load(1)")).to_be_in_viewport()
@@ -136,6 +136,7 @@ def test_five_thousand_nodes_stay_usable(visit, tmp_path, shape, culprit, query,
         expect(page.locator(f"{view} [aria-selected=true]")).to_contain_text(found)
         expect(page.locator(f"{view} [aria-selected=true]")).to_be_in_viewport()
     assert page.locator("[role=treeitem]").count() < 200
+    assert page.locator("#path .segment").count() < 2000
     assert (tmp_path / "report.html").stat().st_size < 3_000_000
 
 
@@ -170,6 +171,19 @@ def test_the_graph_can_take_more_room_and_the_timeline_can_zoom(visit):
     assert bar.evaluate("bar => parseFloat(bar.style.width)") > 2 * whole
     page.locator("#enlarge").click()
     assert page.locator("#graph").bounding_box()["height"] > 1.5 * height
+
+
+def test_the_critical_path_is_on_the_timeline(visit):
+    page = visit(incidents.nightly())
+    expect(page.locator("#stage-totals span")).to_have_text(["running 4m44s", "backoff 30s", "scheduling 27s"])
+    expect(item(page, "#timeline", "load").locator(".segment[data-stage=backoff]")).to_be_visible()
+    assert item(page, "#timeline", "publish").locator(".segment").count() == 0
+    whole = page.locator("#path .segment[title^='extract: running']").bounding_box()
+    own = item(page, "#timeline", "extract").locator(".segment[data-stage=running]").bounding_box()
+    assert (whole["x"], whole["width"]) == (own["x"], own["width"])
+    page.locator("#path .segment[title^='transform('][data-stage=running]").click()
+    expect(page.locator("#explanation h3")).to_contain_text("transform(")
+    expect(page.locator("#timeline [aria-selected=true] .segment")).to_have_count(2)
 
 
 def test_a_late_event_does_not_squeeze_the_timeline(visit):

@@ -16,6 +16,8 @@ from tiphys.controller.audit.explain.select_explainer import explainer_for
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.report.graph import NestedGraph
 from tiphys.controller.audit.report.timeline import NodeRun, PhaseChange, WorkflowTimeline
+from tiphys.controller.audit.timing.critical_path import critical_path
+from tiphys.controller.audit.timing.run_timing import timing_of
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.events.workflow import Entry
 
@@ -68,6 +70,16 @@ class ReportEvent(_PageStruct):
     node: int | None = None
 
 
+class ReportSegment(_PageStruct):
+    """A stretch of the critical path. With no `node`, it is the workflow's own."""
+
+    stage: str
+    start: int
+    end: int
+    node: int | None = None
+    detail: str = ""
+
+
 class Report(_PageStruct):
     """Everything that the page shows of one workflow."""
 
@@ -78,6 +90,8 @@ class Report(_PageStruct):
     nodes: list[ReportNode]
     events: list[ReportEvent]  # Event 1 comes first.
     links: list[Link]
+    critical_path: list[ReportSegment]
+    cause: str = ""  # Of a failure, as the first line of `explain` names it.
 
 
 def report_of(history: History) -> Report:
@@ -102,6 +116,7 @@ def report_of(history: History) -> Report:
         )
         for name, node_timeline in timeline.nodes.items()
     ]
+    cause = explanations.explainer(None).explain(WORKFLOW).cause
     return Report(
         workflow=history.run.as_json(),
         head=history.run.info.head.hex(),
@@ -110,6 +125,11 @@ def report_of(history: History) -> Report:
         nodes=nodes,
         events=[_event(entry, indexes) for entry in entries],
         links=list(explanations.links),
+        critical_path=[
+            ReportSegment(each.stage.kind, each.stage.start, each.stage.end, indexes.get(each.name), each.stage.detail)
+            for each in critical_path(timing_of(history))
+        ],
+        cause=cause.text if cause else "",
     )
 
 

@@ -11,7 +11,18 @@ from tiphys.controller.audit.report.data import Report
 from tiphys.controller.model.events.codec import to_json
 
 # Joined in this order into one module, since a page that stands alone has nowhere to import from.
-SCRIPTS = ("elements", "model", "layout", "graph", "timeline", "explanation", "search", "slider", "main")
+SCRIPTS = (
+    "elements",
+    "model",
+    "layout",
+    "graph",
+    "critical-path",
+    "timeline",
+    "explanation",
+    "search",
+    "slider",
+    "main",
+)
 STYLES = ("theme", "page", "views")
 
 

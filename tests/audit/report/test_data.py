@@ -4,6 +4,7 @@ from tests.audit.report import incidents
 from tests.audit.report.incidents import recorded, stored
 from tiphys.controller.audit.explain.select_explainer import explainer_for
 from tiphys.controller.audit.report.data import report_of
+from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.names import RECORDER_ORIGIN
 
 
@@ -39,3 +40,24 @@ def test_special_steps_have_badges_and_a_container_set_holds_its_containers(tmp_
     assert badges == {"db": "daemon", "ping": "HTTP", "deps": "cached", "build": "Container", "test": "Container"}
     last = next(node for node in report.nodes if node.label == "test")
     assert [report.nodes[index].label for index in (last.box, *last.after)] == ["ci", "build"]
+
+
+def test_the_critical_path_refers_to_nodes_and_the_cause_is_that_of_explain(tmp_path):
+    history = stored(tmp_path / "log.db", incidents.nightly())
+    report = report_of(history)
+    backoff = next(segment for segment in report.critical_path if segment.stage == "backoff")
+    assert (report.nodes[backoff.node].label, backoff.end - backoff.start) == ("load", 30_000)
+    assert (
+        report.critical_path[-1].end - report.critical_path[0].start == report.events[-1].time - report.events[0].time
+    )
+    assert "ran out of memory" in report.cause
+    assert report.cause in explainer_for(history).explain("").headline
+
+
+def test_warning_events_are_on_the_slider_and_change_no_phase(tmp_path):
+    log = incidents.run_of({"container": {"image": "i"}}, {"w": "place"})
+    warning = e.WarningObserved("w", "uid-of-w", "FailedMount", 'secret "db" not found')
+    report = report_of(stored(tmp_path / "log.db", [*log, e.Entry(len(log) + 1, log[-1].time + 9000, warning)]))
+    assert (report.events[-1].node, 'secret "db" not found' in report.events[-1].text) == (0, True)
+    assert [change.phase for change in report.nodes[0].lives[0].changes] == ["Pending"]
+    assert [(each.stage, each.detail) for each in report.critical_path] == [("starting", "FailedMount")]

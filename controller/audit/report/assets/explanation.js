@@ -30,7 +30,7 @@ function showCause(model) {
     byId("cause"),
     element("div.verdict", {},
       element("h2", {}, isFailure ? "Root cause" : report.workflow.finishedAt ? "Outcome" : "Where it stands"),
-      element("p.headline", {}, sentence(headline)),
+      element("p.headline", {}, sentence(report.cause ?? headline)),
       element("p.quiet", {}, sentence(context)),
       element("div.actions", {},
         rootCause !== top && button("Go to that moment", show),

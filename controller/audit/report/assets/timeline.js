@@ -15,6 +15,8 @@ class Timeline {
     this.latest = greatest(events.map((event) => event.time));
     // The log may go on long after the work did, as when a finished workflow is recorded late.
     [this.start, this.end] = model.nodes.length ? this.extent(model.nodes) : [events[0].time, this.latest];
+    this.path = new CriticalPath(model);
+    [this.start, this.end] = [Math.min(this.start, this.path.start), Math.max(this.end, this.path.end)];
     const redraw = oncePerFrame(() => this.draw());
     model.on("shape", () => this.arrange());
     model.on("look", (node) => this.scrollTo(node));
@@ -39,6 +41,7 @@ class Timeline {
     };
     list(this.model.top, 0);
     this.rows = [...this.places.values()];
+    this.pathByPlace = this.path.byPlace(this.places);
     byId("rows").style.height = `${this.rows.length * ROW_HEIGHT}px`;
   }
 
@@ -86,6 +89,7 @@ class Timeline {
     const rows = this.rows.slice(first, first + Math.ceil(this.scroller.clientHeight / ROW_HEIGHT) + 1);
     fill(byId("rows"), rows.map((place) => this.row(place)));
     this.drawAxis(from, to);
+    this.path.draw(from, to, this.share, this.scroller.offsetWidth - this.scroller.clientWidth);
   }
 
   drawAxis(from, to) {
@@ -112,7 +116,8 @@ class Timeline {
     );
     const cursor = element("div.cursor", { style: { left: `${this.share(clamp(model.event.time, this.start, this.end))}%` } });
     const bars = node.isRest ? this.restBar(node) : node.lives.map((life) => this.bars(life));
-    const lane = element("div.lane", {}, element("div.scale", {}, bars, cursor));
+    const path = this.path.bars(this.pathByPlace.get(node) ?? [], this.share);
+    const lane = element("div.lane", {}, element("div.scale", {}, bars, path, cursor));
     return treeItem(model, this, node, node.members.length ? "div.row.group" : "div.row", pixels({ top: y }), name, lane);
   }
 
