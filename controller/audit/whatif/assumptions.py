@@ -41,6 +41,11 @@ class Assumptions:
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self.all = [_parsed(text) for text in texts]
 
+    def forget_attempts(self) -> None:
+        """Between workflows, so that the counts do not grow with their number."""
+        for each in self.all:
+            each.attempts.clear()
+
     def best_match(self, workflow: str, node: Node, for_cache: bool = False) -> MatchedAssumption | None:
         """The closest match, and of equals the last. Call it once a node: each call takes a list's next outcome."""
         relevant = (each for each in reversed(self.all) if each.is_for_cache == for_cache)

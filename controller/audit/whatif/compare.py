@@ -19,6 +19,7 @@ from tiphys.controller.model.state.workflow import Node, State
 
 # A condition that is worded differently and gives the same answer has changed nothing.
 _EVALUATIONS = (e.ConditionEvaluated, e.ResourceJudged)
+_EXPLANATORY_FIELDS = ("cause", "rule", "root_cause")
 
 
 # The fields of these three are part of the JSON output of `tiphys what-if`.
@@ -67,7 +68,7 @@ def _actions(log: list[e.Entry]) -> Iterator[e.Entry]:
 
 
 def _comparable(entry: e.Entry) -> dict[str, Any]:
-    plain = {key: value for key, value in to_plain(entry.event).items() if key not in ("cause", "rule")}
+    plain = {key: value for key, value in to_plain(entry.event).items() if key not in _EXPLANATORY_FIELDS}
     if request_of(plain.get("limiter", "")):  # Its number moves with every event before it.
         del plain["limiter"]
     return plain | {"kind": entry.event.KIND}

@@ -11,7 +11,7 @@ from tiphys.controller.audit.whatif.scheduled_event import ScheduledEvent
 from tiphys.controller.audit.whatif.virtual_time import TIMER_RANK
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import LocksAwaited, LocksGranted, LocksRefused
-from tiphys.controller.model.events.operations import OperationDone
+from tiphys.controller.model.events.operations import OperationDelayed, OperationDone
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Timer
 from tiphys.controller.model.phases import UNFINISHED, NodeType
@@ -123,6 +123,8 @@ class RecordedRun:
                 recorded.after_stop = []
             case LocksAwaited() | LocksGranted() | LocksRefused() | OperationDone():
                 pass  # `fakes/locks.py` and `fakes/operations.py` index these themselves.
+            case OperationDelayed():
+                pass  # No rule reads it, and its request has another number in a simulation.
             case e.Observation() if recorded := self._latest_request(node_of(event)):
                 if recorded.after_stop is None:
                     recorded.observations.append(entry)

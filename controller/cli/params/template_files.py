@@ -12,11 +12,6 @@ from tiphys.controller.model.state.workflow import State
 from tiphys.controller.service.admission import late_workflow_template
 
 
-def workflow_templates_in(documents: list[Document]) -> set[str]:
-    """Their keys, as in `WorkflowAdmitted.workflow_templates`."""
-    return {name.key for name in split_documents(documents)[0].templates}
-
-
 def as_document(key: str, spec: dict[str, Any]) -> Document:
     """A recorded WorkflowTemplate, as if a file held it."""
     name = _parse_key(key)
