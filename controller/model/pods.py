@@ -192,6 +192,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     collected: CollectedOutputs | None = None
     usage: dict[str, int] = {}  # Argo's `resourcesDuration`, once it has ended.
     last_output: str = ""  # Of the container that failed, or that was at work when the pod was stopped.
+    output_of: str = ""  # In that case, its name.
     unread: str = ""  # Where its outputs are, and why they could not be read yet.
     progress: str = ""  # `N/M`, if the step has reported any or its pod has the annotation.
     scheduled: int = 0  # When it got its Kubernetes node, exact only to the second.
@@ -203,13 +204,11 @@ class Pod(Struct, omit_defaults=True, frozen=True):
         return next((container.exit for container in self.containers if container.name == name), None)
 
     @property
-    def at_work(self) -> Container | None:
-        """The running container that the step has got to. Init containers before it are native sidecars."""
+    def running(self) -> list[Container]:
+        """First the one that the step has got to. Init containers before that are native sidecars."""
         running = [each for each in self.containers if not (each.waiting or each.exit)]
-        ordinary = sorted(
-            (each for each in running if not each.init), key=lambda each: (each.name != MAIN, each.name == WAIT)
-        )
-        return next(iter(ordinary or running[::-1]), None)
+        ordinary = [each for each in running if not each.init]
+        return sorted(ordinary, key=lambda each: (each.name != MAIN, each.name == WAIT)) or running[::-1][:1]
 
     @property
     def may_be_running(self) -> bool:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.locks import LocksGranted
 from tiphys.controller.model.events.operations import Operation, OperationDone
+from tiphys.controller.model.events.values import Actor
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.model.pods import MAIN, CollectedOutputs, Container, Exit, Pod, PodRequest
 from tiphys.controller.model.resources import Target
@@ -70,6 +71,8 @@ def pod_timeline(node: str, pod_request: PodRequest, script: str, restarts: int 
                 yield elapsed, e.PodRefused(node, text, transient=verb == "delay")
             case "gone":
                 yield elapsed, e.PodGone(node)
+            case "warn":
+                yield elapsed, e.WarningObserved(node, pod.uid, first, rest)
             case _:
                 pod = _changed(pod, verb, text, pod_request)
                 if verb == "exit" and pod_request.has_outputs:
@@ -117,6 +120,22 @@ def _changed(pod: Pod, verb: str, text: str, pod_request: PodRequest) -> Pod:
             return replace(pod, phase="Failed", reason="Evicted", message=text)
         case "delete":
             return replace(pod, deletion_grace=int(text or 30))
+    return _with_evidence(pod, verb, text)
+
+
+def _with_evidence(pod: Pod, verb: str, text: str) -> Pod:
+    match verb:
+        case "unschedulable":
+            return replace(pod, unschedulable=text)
+        case "tail":
+            return replace(pod, last_output=text)
+        case "trouble":  # Of its Kubernetes node.
+            return replace(pod, host_conditions=tuple(text.split()))
+        case "disrupt":
+            return replace(pod, disruption=text)
+        case "killed":  # By SIGKILL, under this memory limit.
+            main = Container(MAIN, exit=Exit(137, "Error"), memory_limit=text)
+            return replace(pod, phase="Failed", containers=(main,))
     raise ValueError(f"a pod cannot {verb}")
 
 
@@ -143,12 +162,15 @@ def resource_timeline(node: str, script: str) -> Timeline:
 
 
 def workflow_timeline(controls: e.Controls, script: str) -> Timeline:
-    """`edit FIELD JSON`, `node NAME PHASE [OUTPUT=VALUE…]`, `delete`, and `refuse`, `forbid` or `abort MESSAGE`."""
+    """`edit FIELD JSON`, `stop USER`, `node NAME PHASE [OUTPUT=VALUE…]`, `delete`, and `refuse`, `forbid` or `abort MESSAGE`."""
     for elapsed, verb, text in _commands(script):
         match verb, *text.split():
             case "edit", field, value:
                 controls = replace(controls, **{field: json.loads(value)})
                 yield elapsed, e.WorkflowEdited(controls)
+            case "stop", user:
+                controls = replace(controls, shutdown="Stop")
+                yield elapsed, e.WorkflowEdited(controls, actor=Actor(user, action="Stop", manager="argo"))
             case "node", node, phase, *supplied:
                 yield elapsed, e.NodeEdited(node, Phase(phase), supplied=dict(each.split("=") for each in supplied))
             case "refuse", *_:

@@ -260,7 +260,7 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     Baseline: _allow("seconds"),
     Controls: _allow("shutdown active_deadline_seconds parallelism"),
     pods.Pod: _allow(
-        "uid phase containers host reason deletion_grace progress scheduled host_conditions",
+        "uid phase containers host reason deletion_grace progress scheduled host_conditions output_of",
         message=_R.message,
         disruption=_R.message,
     ),

@@ -17,7 +17,7 @@ _OWN_FIELDS = ("when", "withParam", "withItems", "withSequence")
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    use: str  # What it was for, such as "input size" or "withParam".
+    use: str  # What it was for, such as "input size" or "`withParam`".
     producer: Node
     value: str | None  # None for an artifact, a loop's list, or an output that there was not.
 
@@ -49,12 +49,12 @@ class DataFlow:
         own = [(field, path) for field in _OWN_FIELDS for path in paths_read([step.get(field)])]
         # The message of a step that could not be planned says which field is at fault.
         if faulty := [(field, path) for field, path in own if field in node.message and not node.pod]:
-            yield from ((field, path, scope) for field, path in faulty)
+            yield from ((f"`{field}`", path, scope) for field, path in faulty)
             return
         for argument in _named(_mapping(step.get("arguments"))):
             yield from ((f"input {argument.get('name')}", path, scope) for path in paths_read(argument))
         if not (node.pod or node.resource_action):
-            yield from ((field, path, scope) for field, path in own)
+            yield from ((f"`{field}`", path, scope) for field, path in own)
         template = self._template_of(node)
         is_leaf = not (template.get("steps") or template.get("dag"))
         for path in paths_read(template if is_leaf else None):

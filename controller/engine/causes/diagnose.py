@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 from tiphys.controller.engine.causes import messages
@@ -11,13 +11,16 @@ from tiphys.controller.engine.causes.data_flow import DataFlow, Source
 from tiphys.controller.engine.causes.endings import ending_of
 from tiphys.controller.engine.causes.messages import Halt, halt_of
 from tiphys.controller.engine.causes.root import Failures
+from tiphys.controller.engine.causes.undefined import undefined_in_message
 from tiphys.controller.engine.causes.waits import Wait, lock_wait, refusal_wait, wait_of
 from tiphys.controller.model.actors import describe_actor
 from tiphys.controller.model.events.rules import Rule
+from tiphys.controller.model.events.values import Value
 from tiphys.controller.model.phases import EXECUTABLE, UNSUCCESSFUL, NodeType
 from tiphys.controller.model.state.workflow import Node, State
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.model.wording import (
+    MAX_MESSAGE_LENGTH,
     MAX_NAMED,
     PHASE_VERBS,
     clipped,
@@ -32,7 +35,6 @@ _MIN_HIDDEN_LENGTH = 4  # A shorter value would be found in any text.
 _ITEM = re.compile(r"\((\d+):[^()]*\)")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _QUOTATION = re.compile(r"""(: | "| '(?!when')).*""", re.DOTALL)
-_UNDEFINED = re.compile(r"failed to resolve \{\{(.*?)\}\}|: ([\w.-]+) is missing$|unknown name ([\w.]+)")
 _IMITATED_EXIT = re.compile(r"^main: Error \(exit code 64\): ")
 _SHUT_DOWN = {"Stop": "stopped", "Terminate": "terminated"}
 # A step's inputs have no bearing on these.
@@ -77,7 +79,7 @@ class Diagnosis:
         return Cause(cause.kind, cause.subject, cause.node, text)
 
     def own_cause(self, node: Node, otherwise: str = "", sources: list[Source] | None = None) -> Cause:
-        """Without `sources`, any message that could hold an input is cut short."""
+        """Without `sources`, any of its inputs is taken to be what a step wrote."""
         node = _owner(node)
         label = self._label(node)
         if halt := halt_of(node):
@@ -115,9 +117,10 @@ class Diagnosis:
         finding = Finding(Kind.TIMEOUT, "", "its first step to start")
         if state.awaited or delay:
             finding = lock_wait(state.awaited) if state.awaited else refusal_wait("the API server", delay)
-        opening = f"The workflow was waiting for {finding.phrase} when {self._halted_by(None, halt)}"
+        wait = Wait(finding, (state.finished_at or state.time) - (state.started or state.admitted_at))
+        opening = f"The workflow {_waited(wait, 'had')} when {self._halted_by(None, halt)}"
         kind, subject = (Kind.STOPPED, "") if halt is Halt.SHUTDOWN else (finding.kind, finding.subject)
-        return Cause(kind, subject, "", sentence(joined(": ", opening, clipped(finding.detail))))
+        return Cause(kind, subject, "", sentence(joined(": ", opening, _one_line(finding.detail))))
 
     def _halted_by(self, node: Node | None, halt: Halt) -> str:
         state = self._state
@@ -132,7 +135,7 @@ class Diagnosis:
         return node.rule != Rule.POD_MAX_DURATION and self._state.controls.active_deadline_seconds is not None
 
     def _with_evidence(self, opening: str, finding: Finding, node: Node, sources: list[Source] | None) -> str:
-        detail = _one_line(self._without_values(finding.detail, sources))
+        detail = _one_line(self._without_values(finding.detail, node, sources))
         if not self._quotes:
             return sentence(joined(": ", opening, detail))
         output = node.pod.latest.last_output if node.pod and node.pod.latest and finding.shows_output else ""
@@ -143,18 +146,18 @@ class Diagnosis:
 
     def _from_message(self, node: Node, otherwise: str, sources: list[Source] | None) -> str:
         message = _IMITATED_EXIT.sub("", node.message)
-        if found := _UNDEFINED.search(message):
-            name = next(filter(None, found.groups()), "")
-            text = f"{self._label(node)} {PHASE_VERBS[node.phase]}: the variable {clipped(name)} is undefined"
-            return sentence(self._without_values(text, sources))
+        if undefined := undefined_in_message(message):
+            text = f"{self._label(node)} {PHASE_VERBS[node.phase]}: {undefined}"
+            return sentence(self._without_values(text, node, sources))
         if not self._quotes and (sources is None or any(each.value is not None for each in sources)):
             message = _QUOTATION.sub("", message)  # It may quote any part of them.
         return otherwise or sentence(joined(": ", f"{self._label(node)} {PHASE_VERBS[node.phase]}", _one_line(message)))
 
-    def _without_values(self, text: str, sources: list[Source] | None) -> str:
-        for source in () if self._quotes else sources or ():
-            if source.value and len(source.value) >= _MIN_HIDDEN_LENGTH:
-                text = text.replace(source.value, "…")
+    def _without_values(self, text: str, node: Node, sources: list[Source] | None) -> str:
+        given: Sequence[Source | Value] = node.inputs if sources is None else sources
+        for each in () if self._quotes else given:
+            if each.value and len(each.value) >= _MIN_HIDDEN_LENGTH:
+                text = text.replace(each.value, "…")
         return text
 
     def _source_sentence(self, source: Source) -> str:
@@ -164,7 +167,7 @@ class Diagnosis:
         name = f"the loop {producer.position.step}" if is_loop else self._label(producer)
         if producer.failed:
             cause = self.own_cause(self.failures.deepest(producer))
-            return sentence(f"Its {source.use}{value} was to come from {name}", cause.text)
+            return f"Its {source.use}{value} {'came' if value else 'was to come'} from {name}, and {cause.text}"
         if producer.type is NodeType.SKIPPED:
             return f"Its {source.use} was to come from {name}, which {PHASE_VERBS[producer.phase]}"
         return f"Its {source.use}{value} came from {name}"
@@ -180,7 +183,8 @@ class Diagnosis:
 
     def _slower_than(self, halted: Node) -> str:
         ended = (node for node in self._state.nodes.values() if node.type in EXECUTABLE and not halt_of(node))
-        earlier = (node for node in ended if node.ip is None and (node.finished_at or 0) <= halted.started)
+        others = (node for node in ended if node.ip is None and node.caller is not halted.caller)
+        earlier = (node for node in others if (node.finished_at or 0) <= halted.started)
         slowest = max(earlier, key=_duration, default=None)
         if slowest is None or _duration(slowest) < max(_duration(halted), SECOND):
             return ""
@@ -214,7 +218,9 @@ def _waited(wait: Wait, auxiliary: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    return clipped(" ".join(text.split()))
+    """An error that wraps others ends with its cause, so a long one loses its middle."""
+    line, half = " ".join(text.split()), MAX_MESSAGE_LENGTH // 2
+    return line if len(line) <= MAX_MESSAGE_LENGTH else f"{line[:half]}…{line[-half:]}"
 
 
 def _last_line(output: str) -> str:

@@ -56,8 +56,8 @@ def object_in(message: str) -> str:
 
 
 def without_advice(unschedulable: str) -> str:
-    """The scheduler always adds that preemption would not help."""
-    return _PREEMPTION_ADVICE.sub("", unschedulable)
+    """The scheduler always adds that preemption would not help, and repeats itself over a missing claim."""
+    return _PREEMPTION_ADVICE.sub("", unschedulable).replace("not found. not found", "not found")
 
 
 def without_counts(unschedulable: str) -> str:

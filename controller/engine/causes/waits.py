@@ -119,13 +119,17 @@ def _pod_wait(pod: PodState, seen: Pod, end: int) -> tuple[Finding, int]:
         return _container_wait(pod, blocked), ready_since
     # The controller that a recorder watches kills containers without a word to the pod.
     revived = (replace(each, exit=None) if _was_killed(each) else each for each in seen.containers)
-    at_work = replace(seen, containers=tuple(revived)).at_work
+    running = replace(seen, containers=tuple(revived)).running
+    # A member of a container set runs, in silence, while it waits for others.
+    spoke = pod.latest.output_of if pod.latest and pod.latest.output_of in pod.own else ""
+    at_work = next((each for each in running if each.name == spoke), running[0] if running else None)
     is_starting = any(not each.init and each.waiting == "ContainerCreating" for each in waiting)
     if at_work is None or is_starting:
         return _creation_wait(pod, seen, end, ready_since), ready_since
     if at_work.name == WAIT:
         return Finding(Kind.OUTPUT, "", "its outputs to be saved"), max(each.finished for each in seen.containers)
-    return _running(pod, at_work), at_work.started
+    is_its_output = pod.latest is not None and pod.latest.output_of in ("", at_work.name)
+    return replace(_running(pod, at_work), shows_output=is_its_output and at_work.name != INIT), at_work.started
 
 
 def _was_killed(container: Container) -> bool:
@@ -176,7 +180,7 @@ def _running(pod: PodState, container: Container) -> Finding:
         holds_up = probe.startswith("Startup") if container.init else pod.is_daemon and not is_ready
         if holds_up:
             what = f"its container {warning.container or name} to be ready"
-            return Finding(Kind.PROBE, "", what, probe, output, shows_output=True)
+            return Finding(Kind.PROBE, "", what, probe, output)
     if container.init:
-        return Finding(Kind.TIMEOUT, "", f"its init container {name} to finish", shows_output=True)
-    return Finding(Kind.TIMEOUT, "", "" if name == MAIN else f"its container {name} to finish", shows_output=True)
+        return Finding(Kind.TIMEOUT, "", f"its init container {name} to finish")
+    return Finding(Kind.TIMEOUT, "", "" if name == MAIN else f"its container {name} to finish")

@@ -15,6 +15,7 @@ from tiphys.controller.model.pods import MAIN, WAIT, Pod
 from tiphys.controller.service.runtime import EffectRequest
 
 READS_AT_ONCE = 8  # In each namespace.
+CONTAINERS_TRIED = 4  # Of a pod that is stopped, until one has written something.
 # A Terminate may stop thousands of pods at once, and the first few say enough.
 STOPS_READ_PER_MINUTE = 30  # Of each workflow.
 
@@ -27,7 +28,8 @@ class PodEvidence:
     host_conditions: tuple[str, ...] | None = None
     subscription: Subscription | None = None
     host: str = ""
-    at_work: str = ""  # The container whose output would say why the pod had to be stopped.
+    output_of: str = ""
+    running: tuple[str, ...] = ()  # The containers whose output would say why the pod had to be stopped.
     has_done_its_work: bool = False  # Only a sidecar is left, or it is a daemon that was ready.
 
 
@@ -45,9 +47,8 @@ class EvidenceGatherer:
     def note(self, evidence: PodEvidence, request: EffectRequest, pod: ApiPod, facts: Pod, is_inherited: bool) -> None:
         """After the pod's node has been given `facts`, which no warning may come before."""
         evidence.host = facts.host
-        at_work = facts.at_work
         evidence.has_done_its_work = bool((facts.ip and not request.adopted) or facts.exit_of(MAIN))
-        evidence.at_work = at_work.name if at_work and at_work.name != WAIT else ""
+        evidence.running = tuple(each.name for each in facts.running[:CONTAINERS_TRIED] if each.name != WAIT)
         if self._sources and not (evidence.subscription or facts.ended):
             evidence.subscription = Subscription(request.node, facts.uid, request.submit)
             self._sources.warnings.subscribe(evidence.subscription, pod.metadata, pod.claims, is_inherited)
@@ -75,7 +76,11 @@ class EvidenceGatherer:
             with anyio.move_on_after(TAIL_TIMEOUT_SECONDS):
                 async with anyio.create_task_group() as reads:
                     reads.start_soon(self._read_host, evidence, evidence.host)
-                    await self._read_output(evidence, request, evidence.at_work)
+                    for container in evidence.running:
+                        await self._read_output(evidence, request, container)
+                        if evidence.last_output:
+                            evidence.output_of = container
+                            break
         evidence.last_output = evidence.last_output or ""
         evidence.host_conditions = evidence.host_conditions or ()
 

@@ -179,7 +179,6 @@ def summarize_pod(
     last_output: str = "",
     adopted: bool = False,
     progress: str = "",
-    host_conditions: tuple[str, ...] = (),
 ) -> Pod:
     """Nothing on a pod that was `adopted` from Argo says that it is not a daemon. `progress` is from `wait`'s log."""
     status = pod.status
@@ -217,7 +216,6 @@ def summarize_pod(
         scheduler=""
         if pod.spec.node_name or pod.spec.scheduler_name == "default-scheduler"
         else pod.spec.scheduler_name,
-        host_conditions=host_conditions,
     )
 
 

@@ -230,8 +230,9 @@ class PodWatcher:
             return
         collected = report.collected if report else None
         evidence = tracked.evidence
-        output, conditions = evidence.last_output or "", evidence.host_conditions or ()
-        facts = summarize_pod(pod, collected, output, adopted, tracked.progress, conditions)
+        facts = summarize_pod(pod, collected, evidence.last_output or "", adopted, tracked.progress)
+        if evidence.host_conditions or evidence.output_of:
+            facts = replace(facts, host_conditions=evidence.host_conditions or (), output_of=evidence.output_of)
         if report and not report.collected:
             facts = replace(facts, unread=f"{report.source}: {tracked.unread or 'no answer yet'}")
         effect_request.submit(PodObserved(effect_request.node, facts, after_gap))

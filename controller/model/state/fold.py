@@ -30,7 +30,7 @@ def initial(entry: e.Entry) -> State:
     event = entry.event
     workflow = event.workflow if isinstance(event, e.WorkflowRetried) else event
     assert isinstance(workflow, e.WorkflowAdmitted), "a stream starts with its workflow"
-    state = State(workflow, workflow.controls, entry.seq, entry.time)
+    state = State(workflow, workflow.controls, entry.seq, entry.time, admitted_at=entry.time)
     state.workflow_templates = dict(workflow.workflow_templates)
     if isinstance(event, e.WorkflowRetried):
         state.started, state.prior_nodes = event.started, dict(event.prior_nodes)

@@ -213,6 +213,7 @@ class State:
     live_metrics: dict[str, list[MetricEmitted]] = field(default_factory=dict)  # Real-time gauges, by node.
     metrics_error: str = ""
     cache_error: str = ""
+    admitted_at: int = 0
     root_cause: str = ""
     warning_count: int = 0
     shut_down_by: Actor | None = None

@@ -1,6 +1,6 @@
 # Steps that fail over what another gave them. The keys are described in test_incidents.py, and the causes are model-labelled.
 loop-over-a-result-that-is-no-list:
-  cause: 'withParam, "WARN 42 rows", came from list'
+  cause: '`withParam`, "WARN 42 rows", came from list'
   output: 42 rows
   never: harmless
   main:

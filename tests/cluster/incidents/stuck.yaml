@@ -90,9 +90,9 @@ pod-over-quota:
   main: {container: *works}
 image-cannot-be-pulled:
   kind: image
-  subject: registry.example/missing:v9
-  cause: 'the image registry.example/missing:v9.*not found'
-  main: {timeout: 35s, container: {image: 'registry.example/missing:v9', command: ['true']}}
+  subject: missing:v9
+  cause: 'the image missing:v9 to be pulled.*not found'
+  main: {timeout: 35s, container: {image: 'missing:v9', command: ['true']}}
 must-not-run-as-root:
   kind: config
   cause: runAsNonRoot
@@ -106,6 +106,16 @@ init-container-hangs:
     timeout: 35s
     initContainers: [{name: wait-for-db, image: busybox, command: [sh, -c, 'echo db:$((5431+1)) is not up; exec sleep 600']}]
     container: *works
+member-of-a-set-hangs:
+  kind: timeout
+  cause: 'its container unpack to finish.*file 42'
+  output: file 42
+  spec: {activeDeadlineSeconds: 35}
+  main:
+    containerSet:
+      containers:
+      - {name: main, image: busybox, command: ['true'], dependencies: [unpack]}
+      - {name: unpack, image: busybox, command: [sh, -c, 'echo file $((6*7)); exec sleep 600']}
 daemon-is-never-ready:
   kind: probe
   cause: 'server had waited.*Readiness probe failed.*8099'

@@ -112,7 +112,8 @@ def _other_failures(index: RunIndex, on_chain: set[str]) -> Iterator[Link]:
 def _was_tolerated(index: RunIndex, node: Node) -> bool:
     """Whether some node that encloses it did not fail because of it."""
     while (parent := node.parent) and not node.position.hook:
-        if node.name not in index.culprits_of(parent) and parent.finished:
+        step = None if node.is_attempt else spec_lookup.step_of(index, node)
+        if (step and step.continues_on(node.phase)) or (parent.finished and node.name not in index.culprits_of(parent)):
             return True
         node = parent
     return False

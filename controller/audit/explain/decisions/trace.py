@@ -114,7 +114,9 @@ def _better_than_cause(index: RunIndex, entry: e.Entry, event: e.Decision) -> e.
         case e.ConditionEvaluated(subject="depends", result=False):
             return _unmet_dependency(index, entry, event)
         case e.ConditionEvaluated(subject="when" | "retry"):
-            return _source_of_values(index, event) or (index.submission if event.error else None)
+            node = index.state.nodes.get(event.node)
+            unread = (_producer(index, node) or index.submission) if node and event.error else None
+            return _source_of_values(index, event) or unread
         case e.NodeStarted() | e.NodeChanged() if event.rule in _OVER_A_VALUE and not _follows_a_condition(
             index, event
         ):

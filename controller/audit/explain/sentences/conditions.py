@@ -10,6 +10,8 @@ from typing import Any
 
 from tiphys.controller.audit.explain.run_index import RunIndex
 from tiphys.controller.audit.explain.spec_lookup import compiled_template_of
+from tiphys.controller.engine.causes import undefined
+from tiphys.controller.engine.scope.conditions import LEFT_EXPRESSION
 from tiphys.controller.expressions.clauses import ClauseTree, split_clauses
 from tiphys.controller.expressions.errors import ExpressionError, explained
 from tiphys.controller.expressions.expr.expression import parse_expr
@@ -37,6 +39,19 @@ _NAME = re.compile(r"[\w.-]+")
 def details_of(index: RunIndex, entry: e.Entry) -> tuple[str, ...]:
     event = entry.event
     assert isinstance(event, e.ConditionEvaluated)
+    return (*_clause_lines(index, entry, event), *(f"{name} is undefined" for name in _undefined(index, event)))
+
+
+def _undefined(index: RunIndex, event: e.ConditionEvaluated) -> list[str]:
+    """Such a variable makes most comparisons false, with no error."""
+    if index.is_redacted or event.subject in ("depends", LEFT_EXPRESSION):
+        return []
+    if event.subject == "when":
+        return undefined.left_in(event.resolved)[:MAX_VALUES]
+    return undefined.undefined_in_expression(event.resolved or event.source, event.inputs)[:MAX_VALUES]
+
+
+def _clause_lines(index: RunIndex, entry: e.Entry, event: e.ConditionEvaluated) -> tuple[str, ...]:
     if not isinstance(event.result, bool):
         return tuple(filter(None, [_one_line(event.source), _values(event.inputs)]))
     text = event.resolved or event.source

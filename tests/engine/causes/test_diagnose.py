@@ -1,0 +1,104 @@
+"""The kinds and subjects by which failures are grouped, and the condition, which holds nothing that a step wrote."""
+
+import pytest
+from msgspec.structs import replace
+
+from tests.engine.simulator import admitted, play
+from tiphys.controller.engine.causes.diagnose import cause_of_node, cause_of_workflow
+from tiphys.controller.model.state.fold import fold
+from tiphys.controller.model.status.workflow import STATUS_VERSION, status_of
+
+SECRET = "hunter2 s3cret"
+RESULT = "{{steps.a.outputs.result}}"
+USE = {"name": "use", "inputs": {"parameters": [{"name": "p"}]}, "container": {"image": "i"}}
+
+
+def ended(spec, world, version=STATUS_VERSION):
+    return fold(play(replace(admitted(spec), status_version=version), world).log)
+
+
+def one_pod(script, **template):
+    return ended({"templates": [{"name": "main", "container": {"image": "i"}, **template}]}, {"*": script})
+
+
+def condition_of(state):
+    return next((each["message"] for each in status_of(state).conditions if each["type"] == "RootCause"), None)
+
+
+def given(value):
+    return {"template": "use", "arguments": {"parameters": [{"name": "p", "value": value}]}}
+
+
+@pytest.mark.parametrize(
+    ("script", "kind", "subject"),
+    [
+        ("run; exit 1", "exit-code", ""),
+        ("run; exit 137", "exit-code", ""),
+        ("run; killed 1Gi", "memory", ""),
+        ("run; exit 1 OOMKilled", "memory", ""),
+        ("run n1; trouble NotReady; killed 1Gi", "node", "n1"),
+        ("run n1; trouble DiskPressure; exit 1", "exit-code", ""),
+        ("run n1; evict The node was low on resource: memory.", "node", "n1"),
+        ('run n1; evict Usage of EmptyDir volume "tmp" exceeds the limit "1Mi".', "storage-limit", ""),
+        ("run n1; disrupt PreemptionByScheduler: preempting; delete; gone", "preempted", "n1"),
+        ("run n1; disrupt DeletionByTaintManager: deleting; delete; gone", "node", "n1"),
+        ("run; delete; gone", "deleted", ""),
+        ("run; warn Unhealthy Liveness probe failed: no; killed 1Gi", "probe", ""),
+        ("run; warn Unhealthy Readiness probe failed: no; killed 1Gi", "memory", ""),
+        ("run; warn Unhealthy Readiness probe failed: no", "timeout", ""),
+        ("place; warn FailedMount once; run", "timeout", ""),
+        ('refuse admission webhook "gate.example" denied the request: no', "refused", "gate.example"),
+        ('delay pods "w" is forbidden: exceeded quota: team-a, requested: pods=1', "quota", "team-a"),
+        (
+            "unschedulable 0/31 nodes are available: 31 Insufficient cpu. preemption: 0/31",
+            "scheduling",
+            "Insufficient cpu",
+        ),
+        ("place; stuck ContainerCreating; warn FailedCreatePodSandBox no addresses", "node", "host"),
+        ('place; stuck CreateContainerConfigError secret "s" not found', "config", "secret/s"),
+    ],
+)
+def test_equal_causes_share_a_kind_and_a_subject(script, kind, subject):
+    state = one_pod(script, timeout="15s")
+    for cause in cause_of_workflow(state), cause_of_node(state, state.root):
+        assert (cause.kind, cause.subject, cause.node) == (kind, subject, "w")
+    assert condition_of(state) == cause_of_workflow(state).text
+
+
+@pytest.mark.parametrize(
+    ("step", "script"),
+    [
+        (given(RESULT), f"run; tail {SECRET}; exit 1"),
+        (given(RESULT), f"run; warn Unhealthy Liveness probe failed: {SECRET}; exit 143"),
+        (given(RESULT), f'refuse Pod "w" is invalid: image: Invalid value: "{SECRET}"'),
+        (given("{{item}}") | {"withItems": [RESULT]}, "run; exit 1"),
+        ({"template": "work", "withParam": RESULT}, ""),
+        ({"template": "work", "when": f"{RESULT} > 1"}, ""),
+        (given("{{=asInt(steps.a.outputs.result)}}"), ""),
+    ],
+)
+def test_the_condition_names_the_producer_and_nothing_that_it_wrote(step, script):
+    steps = [[{"name": "a", "template": "work"}], [{"name": "b", **step}]]
+    world = {"*.a": f"run; print {SECRET}; exit 0", "*.b*": script}
+    state = ended({"templates": [{"name": "main", "steps": steps}, USE]}, world)
+    assert condition_of(state).endswith("came from a.")
+    texts = condition_of(state), cause_of_node(state, state.failed_nodes[0]).text
+    assert not any(word in text for word in SECRET.split() for text in texts)
+
+
+def test_only_a_failed_workflow_has_the_condition():
+    assert condition_of(one_pod("run; exit 0")) is None
+    assert condition_of(one_pod("run; exit 3")) == "w failed: main exited with code 3."
+
+
+def test_a_run_from_before_the_condition_is_decided_as_it_was():
+    state = ended({"templates": [{"name": "main", "container": {"image": "i"}}]}, {"*": "run; exit 3"}, version=2)
+    assert condition_of(state) is None
+    assert cause_of_workflow(state).kind == "exit-code"
+
+
+def test_of_the_steps_that_a_deadline_ends_the_one_that_is_stuck_is_named():
+    tasks = [{"name": name, "template": "work"} for name in ("runs", "stuck", "also-runs")]
+    spec = {"activeDeadlineSeconds": 60, "templates": [{"name": "main", "dag": {"tasks": tasks}}]}
+    state = ended(spec, {"*runs": "run", "*.stuck": "place; stuck ErrImagePull no such tag"})
+    assert cause_of_workflow(state).node == "w.stuck"
