@@ -1,0 +1,1 @@
+"""Traces: each run as OpenTelemetry spans, built from the log once it has ended."""
