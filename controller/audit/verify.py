@@ -11,7 +11,9 @@ from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import run_of
 from tiphys.controller.audit.lookup import find_streams
 from tiphys.controller.model.events.codec import UnreadableEvent
+from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.summary import summary_of
+from tiphys.controller.service.index.entries import closed_entry, entry_from_events, open_entry
 from tiphys.store.errors import LogCorrupt
 from tiphys.store.interface import Reader
 from tiphys.store.ledger import Ledger, LedgerEntry
@@ -133,7 +135,7 @@ async def _check_stream(
         result.events += len(hashed)
         if not (flaw := first_flaw(info, hashed, closes, given)):
             history = History(await run_of(reader, info), [record for record, _ in hashed])
-            flaw = _replay_flaw(history) or _entry_flaw(history, await reader.index.entry(info.stream.key))
+            flaw = _replay_flaw(history, await reader.index.entry(info.stream.key))
             flaw = flaw or (_decision_flaw(history, result) if redecide else None)
     except LogCorrupt as error:
         flaw = Flaw(None, str(error))
@@ -141,28 +143,32 @@ async def _check_stream(
         result.problems.append(Problem(info.stream, flaw.seq, flaw.message))
 
 
-def _replay_flaw(history: History) -> Flaw | None:
-    """No chain covers the summary, but it follows from the events."""
+def _replay_flaw(history: History, entry: IndexEntry | None) -> Flaw | None:
+    """No chain covers the summary or the entry in the index, but they follow from the events."""
     try:
-        summary = summary_of(history.cron_state() if history.run.is_cron else history.state())
+        state = history.cron_state() if history.run.is_cron else history.state()
     except UnreadableEvent as error:
         seq = _count_readable(history) + 1
         return Flaw(seq, f"event {seq}: {error}")
-    return None if summary == history.run.summary else Flaw(None, "its summary is not what its events lead to")
+    if summary_of(state) != history.run.summary:
+        return Flaw(None, "its summary is not what its events lead to")
+    if entry and isinstance(state, State) and _without_causes(entry) != _without_causes(_entry_of(history, state)):
+        return Flaw(None, "its entry in the index is not what its events lead to; `tiphys index --rebuild` replaces it")
+    return None
 
 
-def _entry_flaw(history: History, stored: IndexEntry | None) -> Flaw | None:
-    """No chain covers the index either. Causes are not compared, since a later release may name them otherwise."""
-    if stored is None or history.run.is_cron:
-        return None
-    from tiphys.controller.service.index.entries import entry_from_events
-
-    derived = entry_from_events(history.run.info, history.records)
+def _entry_of(history: History, state: State) -> IndexEntry:
     if not history.run.info.closed:
-        derived = IndexEntry(derived.series, derived.labels)
-    if replace(stored, details="", exceptions="") == replace(derived, details="", exceptions=""):
-        return None
-    return Flaw(None, "its entry in the index is not what its events lead to; `tiphys index --rebuild` replaces it")
+        return open_entry(state)
+    if not history.retries():
+        with contextlib.suppress(Exception):  # The slower way gives the entry of a run that cannot be indexed.
+            return closed_entry(state)
+    return entry_from_events(history.run.info, history.records)
+
+
+def _without_causes(entry: IndexEntry) -> IndexEntry:
+    """A later release may name them otherwise."""
+    return replace(entry, details="", exceptions="")
 
 
 def _count_readable(history: History) -> int:

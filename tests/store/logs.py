@@ -96,9 +96,11 @@ def schema(number: int):
     if number < sqlite_connection.FIRST_WITH_SIZES:
         rows = f"SELECT {', '.join(f'column{n}' for n in range(1, 9))} FROM (VALUES {{}}) WHERE true"
         statement = re.sub(r",\s+bytes = .*", "", statement.replace(", bytes) VALUES {}", f") {rows}"))
+    index_rows = sqlite_writer._index_rows if number >= sqlite_connection.FIRST_WITH_INDEX else lambda _: []
     known = {each: script for each, script in sqlite_connection.migrations().items() if each <= number}
     with (
         mock.patch.object(sqlite_connection, "migrations", return_value=known),
         mock.patch.object(sqlite_writer, "_PUT_STREAMS", statement),
+        mock.patch.object(sqlite_writer, "_index_rows", index_rows),
     ):
         yield

@@ -7,6 +7,7 @@ from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option, output_option
 from tiphys.controller.cli.render.style import counted
 from tiphys.controller.cli.render.terminal import echo_json, echo_stderr
+from tiphys.controller.model.names import CRON_ORIGIN
 from tiphys.controller.service.index.indexer import Indexed, Indexer, faults_in
 from tiphys.store.errors import IsAnExport
 from tiphys.store.interface import Backend
@@ -45,7 +46,7 @@ class _Progress:
             self.faults += 1
             echo_stderr(f"warning: {info.stream.full_name} ({info.stream.key}) cannot be indexed: {fault}")
         reports = self.runs // _RUNS_PER_REPORT
-        self.runs += len(indexed)
+        self.runs += sum(info.stream.origin != CRON_ORIGIN for info, _ in indexed)
         if self.runs // _RUNS_PER_REPORT > reports:
             echo_stderr(f"{self.runs:,} runs so far.")
 

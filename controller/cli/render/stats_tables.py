@@ -9,6 +9,7 @@ from tiphys.controller.model.times import SECOND, rfc3339
 
 _FIGURES = ("RUNS", "FAILED", "BEFORE", "FLAKY", "MEDIAN", "P95", "LOST", "LOST CPU")
 _CAUSES = ("CAUSE", "SUBJECT OR STEP", "FAILED RUNS", "ATTEMPTS", "PIPELINES", "LOST", "LAST RUN", "WHAT HAPPENED")
+_TELLING_ATTEMPTS = 3  # Fewer often share a Kubernetes node by chance.
 
 
 def stats_tables(statistics: Statistics, order: str, limit: int | None) -> Iterator[str]:
@@ -75,7 +76,7 @@ def _lost(loss: Loss) -> str:
 def _cause(group: CauseGroup) -> tuple[str, ...]:
     namespace, pipeline = min(group.pipelines)
     where = group.subject or f"{namespace}/{pipeline.name} {group.step}".rstrip()
-    if group.host and group.host not in group.subject and group.lost.attempts > 1:
+    if group.host and group.host not in group.subject and group.lost.attempts >= _TELLING_ATTEMPTS:
         where += f", all on {group.host}"
     return (
         group.kind,

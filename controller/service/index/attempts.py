@@ -8,6 +8,7 @@ import msgspec
 
 from tiphys.controller.engine.causes.cause import Cause
 from tiphys.controller.engine.causes.diagnose import cause_of_node
+from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.recorded import NodesWiped
 from tiphys.controller.model.events.workflow import Entry, WorkflowRetried
 from tiphys.controller.model.names import EXIT_HOOK
@@ -82,7 +83,11 @@ class Attempts:
     def _digest_of_run(self, state: State) -> bytes:
         spec: Any = state.workflow.spec
         defining = [spec.get(key) for key in _DEFINING] if isinstance(spec, dict) else None
-        return hashlib.sha256(_encode((self._salt, defining, state.workflow_templates, state.parameters))).digest()
+        parts = self._salt, defining, state.workflow_templates, state.parameters
+        try:
+            return hashlib.sha256(_encode(parts)).digest()
+        except TypeError:  # YAML allows keys that are not text, and so cannot be sorted until they are as in the log.
+            return hashlib.sha256(_encode(to_plain(parts))).digest()
 
 
 def _was_cached(state: State, node: Node) -> bool:

@@ -26,7 +26,7 @@ _MAX_TEXT_LENGTH = 1000
 
 def open_entry(state: State) -> IndexEntry:
     """What a run can be selected by while it goes on."""
-    labels = labels_of(state.workflow, state.labels)
+    labels = labels_of(state)
     return IndexEntry(str(pipeline_of(state.workflow, labels)), to_json(labels).decode())
 
 

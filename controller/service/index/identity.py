@@ -11,6 +11,7 @@ from msgspec import Struct
 from tiphys.controller.model import names
 from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.phases import UNFINISHED, Phase
+from tiphys.controller.model.state.workflow import State
 
 # They change as a run goes on, so they are never stored, and follow from its phase.
 STATUS_LABELS = (names.PHASE_LABEL, names.COMPLETED_LABEL)
@@ -72,12 +73,21 @@ def _pipeline(kind: PipelineKind, name: str) -> Pipeline:
     return Pipeline(kind, name[:_MAX_NAME_LENGTH].replace("\0", "\ufffd"))
 
 
-def labels_of(workflow: WorkflowAdmitted, own: Mapping[str, str]) -> dict[str, str]:
-    """`own` are those that it gave itself. As on the Workflow, the label of its template wins over them."""
-    labels = {**workflow.labels, **own}
+def labels_of(state: State) -> dict[str, str]:
+    """As on the Workflow, the label of its template wins over those that it gave itself."""
+    workflow = state.workflow
+    labels = workflow.labels | (_literal_labels(workflow.spec) if state.recorded and state.started else state.labels)
     labels.update((key, workflow.given_labels[key]) for key in names.TEMPLATE_LABELS if key in workflow.given_labels)
     # The index cannot hold a key with a quote, which Kubernetes would not accept either.
     return {key: value for key, value in labels.items() if key not in STATUS_LABELS and '"' not in key}
+
+
+def _literal_labels(spec: Any) -> dict[str, str]:
+    """Argo applies `workflowMetadata` after a recorder has logged the labels, and only the spec says what it adds."""
+    match spec:
+        case {"workflowMetadata": {"labels": dict(labels)}}:
+            return {key: value for key, value in labels.items() if isinstance(value, str) and "{{" not in key + value}
+    return {}
 
 
 def status_labels(phase: Phase) -> dict[str, str]:

@@ -8,7 +8,7 @@ import anyio.lowlevel
 
 from tiphys.controller.model.events import codec
 from tiphys.controller.model.events.deltas import Compressor
-from tiphys.controller.model.events.recorded import NodesWiped
+from tiphys.controller.model.events.recorded import NodesWiped, WorkflowSeen
 from tiphys.controller.model.events.workflow import Entry, WorkflowAdmitted, WorkflowLabelled, WorkflowRetried
 from tiphys.controller.model.state.cron import CronState
 from tiphys.controller.model.state.workflow import State
@@ -26,7 +26,7 @@ TIME_SLICE = 0.005
 MAX_FREE_FINAL_APPEND = 64 << 10
 
 _WIPING_KINDS = frozenset({WorkflowRetried.KIND, NodesWiped.KIND})
-_LABELLING_KINDS = frozenset({WorkflowAdmitted.KIND, WorkflowLabelled.KIND, WorkflowRetried.KIND})
+_LABELLING_KINDS = frozenset({WorkflowAdmitted.KIND, WorkflowLabelled.KIND, WorkflowRetried.KIND, WorkflowSeen.KIND})
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +41,7 @@ class Journal:
         self._head = head
         self._compressor = Compressor()
         self._state_has_every_attempt = version == 0  # Or it is not known to.
+        self._entry_hash = 0  # Of the open stream's entry in the index, as it was last written.
         self.appended = 0  # Characters.
 
     def recall(self, records: Iterable[Record]) -> None:
@@ -94,10 +95,13 @@ class Journal:
         kinds = {record.kind for record in records}
         self._state_has_every_attempt &= kinds.isdisjoint(_WIPING_KINDS)
         try:
-            if not close:
-                return None if kinds.isdisjoint(_LABELLING_KINDS) else open_entry(state)
-            if self._state_has_every_attempt and state.version == self._version + len(records):
-                return await offload_if_large(len(state.nodes), closed_entry, state)
+            if close:
+                self._entry_hash = 0
+                if self._state_has_every_attempt and state.version == self._version + len(records):
+                    return await offload_if_large(len(state.nodes), closed_entry, state)
+            elif not kinds.isdisjoint(_LABELLING_KINDS) and hash(entry := open_entry(state)) != self._entry_hash:
+                self._entry_hash = hash(entry)
+                return entry
         except Exception:
             logger.exception("%s cannot be indexed", self._stream.full_name)
         return None

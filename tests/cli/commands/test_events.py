@@ -6,6 +6,7 @@ import signal
 import pytest
 
 from tests.audit.logs import append, record, story, timed
+from tests.audit.runs.logs import ONE_STEP, run_of, unindex, write
 from tests.cli.invoking import answer, invoke
 
 DELETED = 'kind == "NodeChanged" && event.message == "pod deleted"'
@@ -43,6 +44,32 @@ def test_events_are_found_across_workflows_in_order_of_time(night, arguments, no
     assert [each["event"]["node"] for each in answer(night, "events", *arguments)] == nodes
 
 
+@pytest.mark.parametrize("is_indexed", [True, False])
+async def test_events_are_found_by_their_workflows_labels_and_pipeline(any_log, is_indexed):
+    labels_itself = ONE_STEP + "\nworkflowMetadata: {labels: {team: data}}"
+    runs = [
+        run_of("given", labels={"team": "data", "example.com/x": "y"}, generate_name="g"),
+        run_of("own", {"*": "run"}, labels_itself, 1),
+        run_of("other", hour=2, labels={"team": "web"}),
+        run_of("none", hour=3),
+    ]
+    await write(any_log, *(run.log for run in runs))
+    if not is_indexed:
+        unindex(any_log)
+    expected = {
+        'workflow.labels["team"] == "data"': ["given", "own"],
+        'workflow.labels["example.com/x"] == "y" || workflow.pipeline == "none"': ["given", "none"],
+        '"team" in workflow.labels && workflow.labels.team != "data"': ["other"],
+        "!has(workflow.labels.team)": ["none"],
+        'has(event.spec.entrypoint) && workflow.labels.team == "web"': ["other"],
+        'workflow.labels.team == "web" || event.name == "none"': ["other", "none"],
+        'workflow.labels["workflows.argoproj.io/completed"] == "false"': ["own"],
+    }
+    for condition, names in expected.items():
+        found = answer(any_log, "events", "--where", condition)
+        assert [each["workflow"]["name"] for each in found if each["seq"] == 1] == names, condition
+
+
 def test_events_across_workflows_say_whose_they_are(night):
     assert answer(night, "events")[0]["workflow"] == {"uid": "3", "namespace": "team", "name": "open"}
     assert [line.split()[:2] for line in invoke(night, "events").stdout.splitlines()[:2]] == [
@@ -56,6 +83,15 @@ def test_events_across_workflows_say_whose_they_are(night):
     [
         (["events", "--where", "kind =="], 2, "a syntax error"),
         (["events", "--where", 'knid == "PodGone"'], 2, "there is no variable knid"),
+        (["events", "--where", 'workflow.lables["a"] == "b"'], 2, "workflow has no field lables, only uid,"),
+        (["events", "--where", 'workflow.labels.example.com == "b"'], 2, 'as workflow.labels["a.b"]'),
+        (["events", "--where", 'node.name == "b"'], 2, "node has no fields"),
+        (["events", "--where", 'event.mesage == "b"'], 2, "no event has the field mesage; did you mean message?"),
+        (["events", "--where", "has(event.pod.hots)"], 2, "no event has the field pod.hots; did you mean host?"),
+        (["list", "-l", "team in data"], 2, "Invalid label selector 'team in data'"),
+        (["stats", "-l", "team=a b"], 2, "Invalid label selector"),
+        (["list", "--pipeline", ""], 2, "the name is empty"),
+        (["list", "--cron", "-l", "a"], 2, "cannot be combined"),
         (["events", "--where", 'time > "2023"'], 1, "cannot apply >"),
         (["events", "--where", "kind"], 1, "expected true or false"),
         (["events", "--where", "[0,1,2,3,4,5,6,7,8,9].all(x, " * 7 + "true" + ")" * 7], 1, "more than the limit"),
