@@ -110,9 +110,9 @@ def _about_changes(groups: _Groups, noun: str, whole: str) -> str:
 def _group_lines(groups: _Groups) -> Iterator[str]:
     """Runs that would have changed come first, and among those the most common."""
     order = (Result.CHANGED, Result.STEPS_CHANGED, Result.UNKNOWN, Result.SAME, Result.NOT_SIMULATED)
-    largest = sorted(groups, key=lambda each: -each[1].runs)
+    largest = sorted(groups, key=lambda each: (each[0].result is Result.NOT_SIMULATED, -each[1].runs))
     shown = sorted(largest[:_MAX_GROUPS], key=lambda each: (not each[0].is_retried, order.index(each[0].result)))
-    width = len(f"{largest[0][1].runs:,}")
+    width = len(f"{max(count.runs for _, count in shown):,}")
     for group, count in shown:
         yield f"  {count.runs:>{width},}  {_sentence(group)}"
         if group.result is not Result.SAME or group.is_retried:

@@ -10,6 +10,7 @@ from tests.audit.explain.helpers import edited
 from tests.audit.report.incidents import recorded
 from tests.cli.invoking import answer, invoke
 from tests.engine.simulator import START, admitted, play
+from tests.formats.recording import EXPORTS
 from tests.store.logs import tamper
 from tiphys.controller.audit.whatif.many_runs import verdict
 from tiphys.controller.audit.whatif.many_runs.tally import Tally
@@ -95,6 +96,11 @@ def test_a_success_whose_pod_would_differ_is_not_said_to_be_unchanged(bench, rec
     assert "load: it is not the pod that ran" in text
 
 
+def test_a_pod_with_an_init_container_is_the_same_pod_under_a_retry_node(bench, record):
+    record(spec=spec_of(initContainers=[{"name": "fetch", "image": "i"}]))
+    assert results(bench, "--all", "--patch", RETRY_ON_75) == ["same"]
+
+
 def test_a_success_in_which_a_step_would_have_been_skipped(bench, record):
     record()
     patch = "templates: [{name: main, steps: [[{name: publish, when: 'false'}]]}]"
@@ -163,6 +169,12 @@ def test_a_run_that_todays_rules_would_end_otherwise_is_not_put_down_to_the_edit
     bench.store(edited(log, e.WorkflowFinished, lambda event: replace(event, phase="Failed")))
     (run,) = answer(bench.log, "what-if", "--all", "--patch", RETRY_ON_75)["runs"]
     assert (run["result"], "even with no edit" in run["reason"]) == ("not-simulated", True)
+
+
+def test_the_runs_of_an_earlier_release_can_be_tried():
+    """Its pods had other variables and annotations of ours."""
+    runs = answer(EXPORTS / "004.jsonl", "what-if", "--all", "--patch", "priority: 3")["runs"]
+    assert {run["name"] for run in runs if run["result"] != "same"} == {"unfinished", "w"}
 
 
 def test_exports(bench, record, tmp_path):

@@ -21,16 +21,18 @@ from tiphys.controller.model import names
 from tiphys.controller.model.artifacts import Artifact, at_key, key_of
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.workflow import Observation, PodObserved, PodRequested
-from tiphys.controller.model.pods import MAIN, PodRequest
+from tiphys.controller.model.pods import MAIN, PROGRESS_VARIABLES, PodRequest
 from tiphys.controller.model.times import SECOND
 
-# These follow from a node's name, its time limits and who reads its result, and are not what the author asked for.
+# These follow from the release, a node's name, its time limits and who reads its result. No author asked for them.
 _GENERATED_KEYS = {
     "ARGO_NODE_ID",
     "ARGO_DEADLINE",
     "ARGO_INCLUDE_SCRIPT_OUTPUT",
+    *PROGRESS_VARIABLES,
     names.NODE_NAME_ANNOTATION,
     names.NODE_ID_ANNOTATION,
+    f"{names.ARGO}pod-gc-strategy",
 }
 _COMPARED_FIELDS = ("script", "labels", "members", "member_tries", "member_pause", "patches", "daemon")
 
@@ -93,7 +95,7 @@ def _was_ready(recorded: RecordedRequest) -> bool:
 def _comparable(pod_request: PodRequest, recorded_keys: dict[str, str]) -> dict[str, Any]:
     """The parts of a request that decide what the pod does. Two pods that agree on them are the same pod."""
     spec = {key: value for key, value in to_plain(pod_request.spec).items() if key != DEADLINE_FIELD}
-    for container in spec["containers"]:
+    for container in (*spec["containers"], *spec.get("initContainers", ())):
         container["env"] = [each for each in container["env"] if each.get("name") not in _GENERATED_KEYS]
     annotations = {key: value for key, value in pod_request.annotations.items() if key not in _GENERATED_KEYS}
     rest = {field: getattr(pod_request, field) for field in _COMPARED_FIELDS}

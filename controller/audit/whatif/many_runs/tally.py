@@ -1,5 +1,6 @@
 """Counting verdicts, in memory that does not grow with their number."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -88,9 +89,13 @@ def _detail(verdict: Verdict) -> str:
         return step(verdict.retried[0])
     if verdict.unknowns:
         unknown = verdict.unknowns[0]
-        reason = unknown.reason.replace(verdict.name, "{{workflow.name}}")
+        reason = _without_name(unknown.reason, verdict.name)
         return f"{step(unknown.node)}: {reason}" if unknown.node else reason
     if verdict.changes:
         change = verdict.changes[-1]
         return f"{step(change.node)}: {change.recorded or 'absent'} → {change.supposed or 'absent'}"
-    return verdict.reason.replace(verdict.name, "{{workflow.name}}")
+    return _without_name(verdict.reason, verdict.name)
+
+
+def _without_name(text: str, workflow: str) -> str:
+    return re.sub(rf"(?<![\w-]){re.escape(workflow)}(?!\w)", "{{workflow.name}}", text)
