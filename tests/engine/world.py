@@ -162,7 +162,10 @@ def resource_timeline(node: str, script: str) -> Timeline:
 
 
 def workflow_timeline(controls: e.Controls, script: str) -> Timeline:
-    """`edit FIELD JSON`, `stop USER`, `node NAME PHASE [OUTPUT=VALUE…]`, `delete`, and `refuse`, `forbid` or `abort MESSAGE`."""
+    """`edit FIELD JSON`, `stop USER`, `node NAME PHASE [OUTPUT=VALUE…]` and `delete`.
+
+    `refuse`, `forbid` and `abort` take a message.
+    """
     for elapsed, verb, text in _commands(script):
         match verb, *text.split():
             case "edit", field, value:

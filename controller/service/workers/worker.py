@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from tiphys.controller.engine.core.dedupe import is_new
 from tiphys.controller.engine.core.memory_use import SPEC_COPIES
 from tiphys.controller.engine.decide import Engine
+from tiphys.controller.model.events.operations import OperationDelayed
 from tiphys.controller.model.events.workflow import (
     AbortReason,
     Decision,
@@ -20,6 +21,7 @@ from tiphys.controller.model.events.workflow import (
     NodeStarted,
     Observation,
     TimerSet,
+    WarningObserved,
     WorkflowAborted,
 )
 from tiphys.controller.model.json_size import size_of
@@ -49,6 +51,7 @@ FAST_GROWTH_BYTES = 2 << 20
 COMMIT_BYTES = 16 << 20  # No further observation joins a commit that has so much.
 # A restart does not wait to measure a workflow that has logged less. Until it runs, its log stands for it.
 _MEASURE_LATER_BYTES = 256 << 10
+_NOT_IN_STATUS = WarningObserved, OperationDelayed
 
 
 class Worker:
@@ -334,4 +337,5 @@ class Worker:
                     self.pods.follow(entry.seq, decision)
             if len(entries) > LARGE_COUNT:
                 await self._yield_if_due()
-        self._publisher.changed(urgent)
+        if not all(isinstance(entry.event, _NOT_IN_STATUS) for entry in entries):
+            self._publisher.changed(urgent)
