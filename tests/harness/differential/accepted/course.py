@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Callable
 
-from tests.harness.differential.accepted.runs import EDGES_AND_SUMS, UNFINISHED, UNSUCCESSFUL, Runs
+from tests.harness.differential.accepted.runs import EDGES_AND_SUMS, UNFINISHED, UNSUCCESSFUL, Graph, Runs
 from tests.harness.differential.differences import Difference
 
 Rule = Callable[[Difference, Runs], object]
@@ -47,7 +47,13 @@ def nodes_left_running(difference: Difference, runs: Runs) -> bool:
     gave_up = groups or tasks or argo.of_workflow("message").startswith("error in")
     # It may also have begun on a loop before it came to the item that it could not evaluate.
     is_begun = difference.path[2:] == () and any(difference.node.startswith(f"{group}.") for group in groups)
-    return bool(gave_up) and (is_begun or _is_work_that_argo_left(difference, runs))
+    begun = (name for name in argo.names if name.startswith(tuple(groups)) and not runs.tiphys.field(name, "id"))
+    exported = {("workflow", "outputs", "parameters", _global_name(argo, name)) for name in begun}
+    return bool(gave_up) and (is_begun or difference.path[:4] in exported or _is_work_that_argo_left(difference, runs))
+
+
+def _global_name(run: Graph, node: str) -> str:
+    return run.field(node, "outputs", "parameters", "out", "globalName")
 
 
 def daemon_stops_steps(difference: Difference, runs: Runs) -> bool:

@@ -94,12 +94,22 @@ def set_message(difference: Difference, _: Runs) -> bool:
     return difference.kind == "node/*/message" and difference.argo == "Pod Failed whilst container running"
 
 
+def _is_id_of_an_attempt(difference: Difference, retries: list[str]) -> bool:
+    """Argo gives `steps.NAME.id` of the last attempt only if the node has the type Retry."""
+    as_in_argo = (
+        re.sub(rf"<{re.escape(name)}\(\d+\)>", lambda _, n=name: f"<{n}>", str(difference.tiphys)) for name in retries
+    )
+    return difference.argo in as_in_argo
+
+
 def memoized_retry(difference: Difference, runs: Runs) -> bool:
     tiphys = runs.tiphys
     retries = [name for name in tiphys.names if tiphys.field(name, "memoizationStatus", "key")]
     retries = [name for name in retries if tiphys.field(name, "type") == "Retry"]
     is_its_own = any(re.fullmatch(re.escape(name) + r"(\(\d+\))?", difference.node) for name in retries)
     if is_its_own and re.match(r"node/\*/(memoizationStatus|type|taskResultSynced|nodeFlag/retried)", difference.kind):
+        return True
+    if _is_id_of_an_attempt(difference, [name for name in retries if runs.argo.field(name, "type") != "Retry"]):
         return True
     return bool(EDGES_AND_SUMS.match(difference.kind)) and any(
         runs.argo.field(name, "type") == "Pod" or tiphys.field(name, "memoizationStatus", "hit") for name in retries
@@ -111,6 +121,7 @@ def locked_retry(difference: Difference, runs: Runs) -> bool:
     retries = [name for name in runs.tiphys.names if runs.tiphys.field(name, "type") == "Retry"]
     mistyped = [name for name in retries if runs.argo.field(name, "type") not in ("Retry", "")]
     is_its_own = difference.node in mistyped and difference.kind in ("node/*/type", "node/*/taskResultSynced")
+    is_its_own = is_its_own or _is_id_of_an_attempt(difference, mistyped)
     return bool(
         mistyped and "synchronization" in str(runs.case) and (is_its_own or EDGES_AND_SUMS.match(difference.kind))
     )
