@@ -5,6 +5,7 @@ that failed are postponed, and are then sent one at a time. A collector that is 
 alike, so an empty request tells them apart. Only a rejection counts against the run.
 """
 
+import contextlib
 import itertools
 import logging
 from collections.abc import Iterator
@@ -20,16 +21,17 @@ from tiphys.controller.model.trace_ids import trace_id
 from tiphys.controller.service.backoff import Backoff
 from tiphys.controller.service.isolation.crash_loop import CRASH_LOOP_MESSAGE, MAX_CRASHES, CrashCounter, work_key
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
-from tiphys.controller.service.offload import offload_if_large
+from tiphys.controller.service.offload import LARGE_COUNT, gc_paused, offload_if_large
 from tiphys.controller.service.workers.pool import wall_clock
 from tiphys.controller.tracing import metrics
 from tiphys.controller.tracing.executions import ReplayedExecution, replay_executions
 from tiphys.controller.tracing.otlp import NotSent, OtlpClient
 from tiphys.controller.tracing.spans import Span, spans_of
+from tiphys.store import interface
 from tiphys.store.cursor import Closing, LedgerCursor
 from tiphys.store.errors import LogError, LogUnavailable, StreamRemoved
 from tiphys.store.interface import Reader
-from tiphys.store.records import StreamInfo
+from tiphys.store.records import Head, Record, StreamInfo, genesis, records_if_intact
 
 CLOSINGS_PER_COMMIT = 200
 MAX_PAUSE_SECONDS = 30.0
@@ -143,13 +145,22 @@ class TraceExporter:
         if self._crashes.count(work) >= MAX_CRASHES:
             raise LogError(CRASH_LOOP_MESSAGE)
         async with self._memory.replaying:
-            with self._crashes.during(work):
-                records = await self._reader.read(info)
+            with self._crashes.during(work), gc_paused() if info.version > LARGE_COUNT else contextlib.nullcontext():
+                records = await self._read(info)
                 size = sum(len(record.body) for record in records)
                 replay = partial(replay_executions, info, after=closing.previous_version)
                 executions: list[ReplayedExecution] = await offload_if_large(info.version, replay, records)
         self._memory.discard(4 * size)
         return itertools.chain.from_iterable(map(spans_of, executions))
+
+    async def _read(self, info: StreamInfo) -> list[Record]:
+        """`Reader.read` checks the hashes on the event loop, which for a large run would hold up every workflow."""
+        if info.version > LARGE_COUNT:
+            [rows] = await self._reader.stored_rows([interface.Span(info.stream.key, 0, info.version)])
+            start, end = Head(0, genesis(info.stream)), Head(info.version, info.head)
+            if records := await anyio.to_thread.run_sync(records_if_intact, start, rows, end):
+                return records
+        return await self._reader.read(info)
 
     async def _next_spans(self, closing: Closing, spans: Iterator[Span], count: int) -> list[Span]:
         return await offload_if_large(closing.end.position, list, itertools.islice(spans, count))

@@ -16,6 +16,7 @@ from msgspec import Struct
 from tiphys.controller.audit.timing.stages import NodeTiming, Stage, StageKind
 from tiphys.controller.model import trace_ids
 from tiphys.controller.model.phases import EXECUTABLE, UNFINISHED, Phase
+from tiphys.controller.model.pods import MAIN
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.index.identity import labels_of, pipeline_of
@@ -113,7 +114,7 @@ class _SpanBuilder:
             pod_span_id = trace_ids.pod_span_id(self._workflow.uid, pod.request)
             of_pod = {"node_id": node.id, "k8s.pod.name": pod.name}
             yield self._span(pod_span_id, span_id, "createWorkflowPod", pod.start, pod.end or timing.end, of_pod)
-        yield from self._stage_spans(span_id, timing.stages, timing.end, node)
+        yield from self._stage_spans(span_id, _with_brief_run(node, timing), timing.end, node)
 
     def _node_attributes(self, node: Node, timing: NodeTiming) -> dict[str, str | int | bool | None]:
         exit_code = (node.outputs.exit_code or "") if node.outputs and node.type in EXECUTABLE else ""
@@ -183,6 +184,16 @@ class _SpanBuilder:
             given["error.type"], error = outcome.error_type, outcome.description
         is_ok = outcome is not None and outcome.result == SUCCESS
         return Span(self._trace_id, span_id, parent_id, name, start, max(start, end), given, is_ok, error, linked_id)
+
+
+def _with_brief_run(node: Node, timing: NodeTiming) -> tuple[Stage, ...]:
+    """Kubernetes' times are whole seconds, so a quick step's run has no length, and no stage. It still gets a span."""
+    stages = timing.stages
+    exit = node.pod.latest.exit_of(MAIN) if node.pod and node.pod.latest else None
+    if exit is None or exit.never_ran or any(stage.kind is StageKind.RUNNING for stage in stages):
+        return stages
+    time = next((stage.start for stage in stages if stage.kind in (StageKind.SAVING, StageKind.STOPPING)), timing.end)
+    return (*stages, Stage(StageKind.RUNNING, time, time))
 
 
 def _periods(changes: list[PhaseChange], start: int, end: int) -> Iterator[tuple[Phase, int, int]]:

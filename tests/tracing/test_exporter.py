@@ -14,6 +14,7 @@ from tests.store.logs import open_reader, tamper
 from tiphys.controller.kube.config.tracing import tracing_in
 from tiphys.controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
 from tiphys.controller.model.trace_ids import trace_id
+from tiphys.controller.service import offload
 from tiphys.controller.service.isolation.crash_loop import MAX_CRASHES, CrashCounter
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.tracing import exporter, metrics
@@ -34,8 +35,8 @@ class Rig:
         self.log, self.receiver = log, receiver
         self.origin = CONTROLLER_ORIGIN
         self.memory, self.crashes = MemoryBudget(), CrashCounter()
-        # Less than the SDK's first pause, so that it tries only once.
-        self.tracing = replace(tracing_in(receiver.variables), timeout_seconds=0.75, delay_seconds=0.01)
+        self.tracing = replace(tracing_in(receiver.variables), delay_seconds=0.01)
+        receiver.down_status = 401  # The SDK would spend its whole timeout on retrying a 503.
 
     def cursor(self):
         return (open_postgres_cursor if isinstance(self.log, PostgresUrl) else open_sqlite_cursor)(self.log)
@@ -149,7 +150,10 @@ async def test_a_run_goes_in_batches_and_on_from_the_one_that_failed(rig, hours_
     assert {span.parent for span in rig.receiver.spans} <= {"", *(span.id for span in rig.receiver.spans)}
 
 
-async def test_a_run_that_is_damaged_or_removed_is_counted_and_passed_over(rig):
+@pytest.mark.parametrize("large_count", [0, 1000], ids=["large", "small"])
+async def test_a_run_that_is_damaged_or_removed_is_counted_and_passed_over(rig, monkeypatch, large_count):
+    for module in exporter, offload:
+        monkeypatch.setattr(module, "LARGE_COUNT", large_count)
     await rig.ends("damaged", "removed", "sound")
     async with open_log(rig.log).open_remover(dry_run=False) as remover:
         await remover.remove([await remover.reader.stream("uid-removed")])

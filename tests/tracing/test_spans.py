@@ -2,6 +2,7 @@
 
 import pytest
 import yaml
+from msgspec.structs import replace
 
 from tests.audit.explain.helpers import history_of
 from tests.engine.nodes.test_adoption import given, retried
@@ -98,6 +99,18 @@ def test_the_result_says_how_a_step_ended(more, world, result):
         assert spans[-1].attributes["cicd.pipeline.result"] == result
     assert spans[-1].attributes["error.type"] == build.attributes["error.type"]
     assert "build" in spans[-1].error
+
+
+@pytest.mark.parametrize(("script", "runs"), [("place; wait 2; exit 0", [2]), ("place; wait 2; abandon", [])])
+def test_a_step_that_was_never_seen_running_has_a_span_for_its_run_if_it_had_one(script, runs):
+    log = simulate(TWO_STEPS, {"*build": script}).log
+    for entry in log:
+        if isinstance(seen := entry.event, e.PodObserved) and seen.node.endswith("build"):
+            containers = (replace(each, started=entry.time, finished=entry.time) for each in seen.pod.containers)
+            seen.pod = replace(seen.pod, containers=tuple(containers))
+    spans = spans_in(log)
+    [build] = nodes_in(spans, "build")
+    assert [start for name, start, _ in periods_in(spans, build) if name == "runMainContainer"] == runs
 
 
 def test_a_manual_retry_adds_a_root_with_only_what_ran_again_and_changes_no_earlier_span():
