@@ -21,6 +21,7 @@ COMMANDS = {
     "list": "tiphys.controller.cli.commands.list",
     "events": "tiphys.controller.cli.commands.events",
     "explain": "tiphys.controller.cli.commands.explain",
+    "diff": "tiphys.controller.cli.commands.diff",
     "report": "tiphys.controller.cli.commands.report",
     "what-if": "tiphys.controller.cli.commands.what_if",
     "simulate": "tiphys.controller.cli.commands.simulate",
