@@ -90,7 +90,7 @@ class _SpanBuilder:
         yield from self._stage_spans(self._root_id, timing.stages, timing.end, None)
         outcome = outcome_of_workflow(self._state, self._redactor)
         of_run: Attributes = self._identity | {
-            "cicd.pipeline.name": pipeline_of(workflow, labels_of(workflow, self._state.labels)).name,
+            "cicd.pipeline.name": pipeline_of(workflow, labels_of(self._state)).name,
             "cicd.pipeline.action.name": "RUN",
             "cicd.pipeline.run.id": workflow.uid,
             "cicd.pipeline.result": outcome.result,
