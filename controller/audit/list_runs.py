@@ -76,12 +76,17 @@ class Run(Struct, frozen=True):
         }
 
 
+def summary_in(reader: Reader, info: StreamInfo) -> Summary:
+    try:
+        return _decode_summary(info.summary)
+    except msgspec.DecodeError as error:
+        name = info.stream.full_name
+        raise LogCorrupt(f"the log {reader.address} is corrupt: the summary of {name}: {error}") from error
+
+
 async def run_of(reader: Reader, info: StreamInfo) -> Run:
     stream = info.stream
-    try:
-        summary = _decode_summary(info.summary)
-    except msgspec.DecodeError as error:
-        raise LogCorrupt(f"the log {reader.address} is corrupt: the summary of {stream.full_name}: {error}") from error
+    summary = summary_in(reader, info)
     # A controller resumes what it left open. Nothing resumes a local run.
     unattended = summary.finished is None and stream.origin == LOCAL_ORIGIN and await reader.is_unlocked(stream.key)
     # Its process may have finished it properly since `info` was read.

@@ -18,6 +18,11 @@ class IndexRow(Struct, frozen=True, gc=False):
     labels: str | None = None
     details: str | None = None
 
+    @property
+    def is_pending(self) -> bool:
+        """If so, no query has tested its entry."""
+        return self.series is None or not self.info.closed
+
 
 class Backlogged(NamedTuple):
     position: int
@@ -25,7 +30,8 @@ class Backlogged(NamedTuple):
     size: int  # Of its bodies, in bytes.
 
 
-# An entry's `finished`, its stream's position, and the entry's `layout`, `numbers` and `exceptions`.
+# An entry's `finished`, its stream's position, and the entry's `layout`, `numbers` and `exceptions`. There are
+# too many to check, so from a damaged log they may be of any type.
 Measures = tuple[int, int, str, bytes, str]
 
 
@@ -51,8 +57,8 @@ class IndexReader(Protocol):
 
     async def entry(self, key: str) -> IndexEntry | None: ...
 
-    async def backlog(self, before: int | None, limit: int) -> list[Backlogged]:
-        """Newest first. It is empty where there can be no index."""
+    async def backlog(self, after: int, limit: int) -> list[Backlogged]:
+        """Oldest first, from beyond the position `after`. It is empty where there can be no index."""
 
 
 class IndexWriter(Protocol):

@@ -15,8 +15,7 @@ ENTRY_BYTES = 700
 MEASURES_PER_PAGE = 10_000
 
 _VISIBLE = "s.origin NOT IN ('damaged', 'removed')"
-_WITH_ENTRY = "e.series, e.labels, e.details"
-_NO_ENTRY = "CAST(NULL AS TEXT), CAST(NULL AS TEXT), CAST(NULL AS TEXT)"
+_NO_ENTRY = "NULL, NULL, NULL"
 
 
 class Dialect(Protocol):
@@ -24,11 +23,13 @@ class Dialect(Protocol):
 
     parameter_mark: str  # Before a parameter's number.
     find: str  # The function that gives the place of one text in another, or 0.
-    join: str  # A join whose left side should be read first.
     stream_columns: str  # Those of a `StreamInfo`, from `streams AS s`.
 
     def is_among(self, column: str, values: Collection[str] | Collection[int], statement: "Statement") -> str:
         """For any number of values."""
+
+    def is_in(self, column: str, query: str) -> str:
+        """Such that the query runs first, and each of its values is then looked up."""
 
     def integer_after(self, column: str, prefix: str) -> str:
         """The 64-bit number between `prefix`, which the column contains, and the next quote. NULL if it is none."""
@@ -39,8 +40,6 @@ class Dialect(Protocol):
 
     def rows_from(self, rows: Sequence[Any]) -> list[IndexRow]:
         """Each has a position, `stream_columns`, and the series, labels and details of an entry."""
-
-    def measures_from(self, rows: Sequence[Any]) -> Sequence[Measures]: ...
 
 
 class Statement:
@@ -116,31 +115,23 @@ class SqlIndexReader(IndexReader):
         self, query: IndexQuery, after: int | None, limit: int, newest_first: bool = False, only_pending: bool = False
     ) -> list[IndexRow]:
         statement = Statement(self._dialect)
-        join = self._dialect.join
         beyond = "IS NOT NULL" if after is None else f"{'<' if newest_first else '>'} {statement.bind(after)}"
         first = f"ORDER BY 1 {'DESC' if newest_first else 'ASC'} LIMIT {limit:d}"
         covered = statement.covered("s", query)
-
-        def select(position: str, entry: str, source: str) -> str:
-            columns = f"{position}, {self._dialect.stream_columns}, {entry}"
-            return f"SELECT {columns} FROM {source} AND {position} {beyond} {first}"
-
-        if not await self._dialect.has_index():
-            return await self._rows(statement, select("s.id", _NO_ENTRY, f"streams s WHERE {_VISIBLE} AND {covered}"))
-        is_open = "s.id IN (SELECT id FROM streams WHERE NOT closed)"
-        parts = [
-            select(
-                "s.id",
-                _WITH_ENTRY,
-                f"streams s LEFT JOIN index_entries e ON e.stream = s.id WHERE {is_open} AND {covered}",
-            ),
-            select("b.stream", _NO_ENTRY, f"index_backlog b {join} streams s ON s.id = b.stream WHERE {covered}"),
-        ]
-        if not only_pending:
-            entries = f"index_entries e {join} streams s ON s.id = e.stream WHERE {statement.matches(query)}"
-            parts.append(select("e.stream", _WITH_ENTRY, entries))
-        union = " UNION ALL ".join(f"SELECT * FROM ({part}) AS part" for part in parts)
-        return await self._rows(statement, f"{union} {first}")
+        sources = {"s.id": f"streams s WHERE {_VISIBLE} AND {covered}"}
+        if await self._dialect.has_index():
+            is_open = self._dialect.is_in("s.id", "SELECT id FROM streams WHERE NOT closed")
+            sources = {
+                "s.id": f"streams s WHERE {is_open} AND {covered}",
+                "b.stream": f"index_backlog b WHERE (SELECT {covered} FROM streams s WHERE s.id = b.stream)",
+            }
+            if not only_pending:
+                sources["e.stream"] = f"index_entries e WHERE {statement.matches(query)}"
+        positions = " UNION ALL ".join(
+            f"SELECT * FROM (SELECT {position} FROM {source} AND {position} {beyond} {first}) AS part"
+            for position, source in sources.items()
+        )
+        return await self._rows(statement, f"{self._dialect.is_in('s.id', f'{positions} {first}')} {first}")
 
     async def rows_of(self, keys: Sequence[str]) -> list[IndexRow]:
         return await self._rows_by("s.key", keys)
@@ -150,24 +141,18 @@ class SqlIndexReader(IndexReader):
 
     async def _rows_by(self, column: str, values: Sequence[str] | Sequence[int]) -> list[IndexRow]:
         statement = Statement(self._dialect)
-        source = f"{_NO_ENTRY} FROM streams s"
-        if await self._dialect.has_index():
-            source = f"{_WITH_ENTRY} FROM streams s LEFT JOIN index_entries e ON e.stream = s.id"
-        where = f"{statement.is_among(column, values)} AND {_VISIBLE}"
-        return await self._rows(statement, f"SELECT s.id, {self._dialect.stream_columns}, {source} WHERE {where}")
+        return await self._rows(statement, f"{statement.is_among(column, values)} AND {_VISIBLE}")
 
     async def last_started(self, query: IndexQuery, started: int, position: int) -> IndexRow | None:
         if not await self._dialect.has_index():
             return None
         statement = Statement(self._dialect)
-        text = f"""
-            SELECT s.id, {self._dialect.stream_columns}, {_WITH_ENTRY}
-            FROM index_entries e {self._dialect.join} streams s ON s.id = e.stream
-            WHERE {statement.matches(query)}
+        last = f"""
+            SELECT e.stream FROM index_entries e WHERE {statement.matches(query)}
                 AND (e.started, e.stream) < ({statement.bind(started)}, {statement.bind(position)})
             ORDER BY e.started DESC, e.stream DESC LIMIT 1
         """
-        return next(iter(await self._rows(statement, text)), None)
+        return next(iter(await self._rows(statement, f"s.id = ({last})")), None)
 
     async def measures(self, query: IndexQuery, since: int, until: int) -> AsyncIterator[Sequence[Measures]]:
         after = since, -1
@@ -180,7 +165,7 @@ class SqlIndexReader(IndexReader):
                     AND e.finished <= {statement.bind(until)} AND {statement.matches(query)}
                 ORDER BY e.finished, e.stream LIMIT {MEASURES_PER_PAGE}
             """
-            page = self._dialect.measures_from(await statement.fetch(text))
+            page = await statement.fetch(text)
             if has_more := len(page) == MEASURES_PER_PAGE:
                 after = page[-1][0], page[-1][1]
             yield page
@@ -193,21 +178,26 @@ class SqlIndexReader(IndexReader):
         rows = await statement.fetch(f"SELECT {ENTRY_COLUMNS} FROM index_entries WHERE stream = ({stream})")
         return next((IndexEntry(*row) for row in rows), None)
 
-    async def backlog(self, before: int | None, limit: int) -> list[Backlogged]:
+    async def backlog(self, after: int, limit: int) -> list[Backlogged]:
         if not await self._dialect.has_index():
             return []
         statement = Statement(self._dialect)
+        positions = (
+            f"SELECT stream FROM index_backlog WHERE stream > {statement.bind(after)} ORDER BY 1 LIMIT {limit:d}"
+        )
         rows = await statement.fetch(f"""
-            SELECT b.stream, {self._dialect.stream_columns}, {_NO_ENTRY}, s.bytes
-            FROM index_backlog b {self._dialect.join} streams s ON s.id = b.stream
-            WHERE {"true" if before is None else f"b.stream < {statement.bind(before)}"}
-            ORDER BY b.stream DESC LIMIT {limit:d}
+            SELECT s.id, {self._dialect.stream_columns}, {_NO_ENTRY}, s.bytes
+            FROM streams s WHERE {self._dialect.is_in("s.id", positions)} ORDER BY 1
         """)
         found = self._dialect.rows_from([row[:-1] for row in rows])
         return [Backlogged(each.position, each.info, row[-1]) for each, row in zip(found, rows, strict=True)]
 
-    async def _rows(self, statement: Statement, query: str) -> list[IndexRow]:
-        return self._dialect.rows_from(await statement.fetch(query))
+    async def _rows(self, statement: Statement, where: str) -> list[IndexRow]:
+        source = f"{_NO_ENTRY} FROM streams s"
+        if await self._dialect.has_index():
+            source = "e.series, e.labels, e.details FROM streams s LEFT JOIN index_entries e ON e.stream = s.id"
+        rows = await statement.fetch(f"SELECT s.id, {self._dialect.stream_columns}, {source} WHERE {where}")
+        return self._dialect.rows_from(rows)
 
 
 def entry_row(info: StreamInfo, entry: IndexEntry) -> tuple[object, ...]:

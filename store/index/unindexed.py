@@ -34,5 +34,5 @@ class Unindexed(IndexReader):
     async def entry(self, key: str) -> None:
         return None
 
-    async def backlog(self, before: int | None, limit: int) -> list[Backlogged]:
+    async def backlog(self, after: int, limit: int) -> list[Backlogged]:
         return []

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any
 
-from tiphys.store.index.interface import IndexRow, Measures
+from tiphys.store.index.interface import IndexRow
 from tiphys.store.index.sql import Dialect, Statement
 from tiphys.store.postgres import connection as postgres_connection
 from tiphys.store.records import Stream, StreamInfo
@@ -18,7 +18,6 @@ _HAS_INDEX = """
 class PostgresDialect(Dialect):
     parameter_mark = "$"
     find = "strpos"
-    join = "JOIN"
     stream_columns = "s.key, s.origin, s.namespace, s.name, s.version, s.head, s.closed, s.summary"
 
     def __init__(self, query: Callable[..., Awaitable[list[Any]]]) -> None:
@@ -27,6 +26,9 @@ class PostgresDialect(Dialect):
 
     def is_among(self, column: str, values: Collection[str] | Collection[int], statement: Statement) -> str:
         return f"{column} = ANY ({statement.bind(list(values))})"
+
+    def is_in(self, column: str, query: str) -> str:
+        return f"{column} = ANY (ARRAY({query}))"
 
     def integer_after(self, column: str, prefix: str) -> str:
         rest = f"substr({column}, strpos({column}, {prefix}) + length({prefix}))"
@@ -54,6 +56,3 @@ class PostgresDialect(Dialect):
             )
             for position, key, origin, namespace, name, version, head, closed, summary, series, labels, details in rows
         ]
-
-    def measures_from(self, rows: Sequence[Any]) -> Sequence[Measures]:
-        return rows

@@ -3,25 +3,23 @@
 import json
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import aiosqlite
 import msgspec
 
 from tiphys.store.errors import LogCorrupt
-from tiphys.store.index.interface import IndexRow, Measures
+from tiphys.store.index.interface import IndexRow
 from tiphys.store.index.sql import Dialect, Statement
 from tiphys.store.records import Stream, StreamInfo
 from tiphys.store.sqlite.connection import FIRST_WITH_INDEX, translate_errors
 
 _Row = tuple[int, str, str, str, str, int, bytes, int, bytes, str | None, str | None, str | None]
-_Rows = TypeVar("_Rows")
 
 
 class SqliteDialect(Dialect):
     parameter_mark = "?"
     find = "instr"
-    join = "CROSS JOIN"
     stream_columns = "s.key, s.origin, s.namespace, s.name, s.version, s.head, s.closed, CAST(s.summary AS BLOB)"
 
     def __init__(self, connection: aiosqlite.Connection, path: Path) -> None:
@@ -31,6 +29,9 @@ class SqliteDialect(Dialect):
 
     def is_among(self, column: str, values: Collection[str] | Collection[int], statement: Statement) -> str:
         return f"{column} IN (SELECT value FROM json_each({statement.bind(json.dumps(list(values)))}))"
+
+    def is_in(self, column: str, query: str) -> str:
+        return f"{column} IN ({query})"
 
     def integer_after(self, column: str, prefix: str) -> str:
         """A cast gives the nearest integer to any text, so it counts only if it reads the same."""
@@ -52,7 +53,10 @@ class SqliteDialect(Dialect):
             return list(await self._connection.execute_fetchall(query, values))
 
     def rows_from(self, rows: Sequence[Any]) -> list[IndexRow]:
-        typed = self._typed(rows, list[_Row])
+        try:
+            typed = msgspec.convert(rows, list[_Row])
+        except msgspec.ValidationError as error:  # A damaged page can give a value of any type.
+            raise LogCorrupt(f"the log {self._path} is corrupt: {error}") from error
         return [
             IndexRow(
                 position,
@@ -65,13 +69,3 @@ class SqliteDialect(Dialect):
             )
             for position, key, origin, namespace, name, version, head, closed, summary, series, labels, details in typed
         ]
-
-    def measures_from(self, rows: Sequence[Any]) -> Sequence[Measures]:
-        return self._typed(rows, list[Measures])
-
-    def _typed(self, rows: Sequence[Any], shape: type[_Rows]) -> _Rows:
-        """A damaged page can give a value of any type."""
-        try:
-            return msgspec.convert(rows, shape)
-        except msgspec.ValidationError as error:
-            raise LogCorrupt(f"the log {self._path} is corrupt: {error}") from error

@@ -53,8 +53,8 @@ async def test_only_the_last_append_of_a_commit_leaves_its_entry_and_a_stale_one
 async def test_an_entry_from_the_backlog_is_passed_over_if_its_stream_has_changed(any_log):
     await write(any_log, *(appending(key, 1, close=True) for key in "abc"))
     async with open_reader(any_log) as reader, open_log(any_log).open_index_writer() as writer:
-        backlog = await reader.index.backlog(None, 10)
-        assert [(each.info.stream.key, each.size) for each in backlog] == [("c", 7), ("b", 7), ("a", 7)]
+        backlog = await reader.index.backlog(0, 10)
+        assert [(each.info.stream.key, each.size) for each in backlog] == [("a", 7), ("b", 7), ("c", 7)]
         await write(any_log, appending("a", 2), appending("b", 2, close=True))
         await writer.put_entries([(each.info, ENTRY) for each in backlog])
         assert tables(any_log) == ({"c": "series"}, ["b"])

@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Collection
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tiphys.controller.audit.list_runs import Run, TimeWindow, run_of
+from tiphys.controller.audit.list_runs import Run, TimeWindow, run_of, summary_in
 from tiphys.controller.audit.runs.indexed_run import IndexedRun, indexed_run, indexed_runs, runs_with_keys
 from tiphys.controller.audit.runs.label_selector import LabelSelector
 from tiphys.controller.model.names import CRON_ORIGIN
@@ -100,19 +100,33 @@ async def pages_of_runs(
     reader: Reader, selection: RunSelection, newest_first: bool = False, after: int | None = None, size: int = 0
 ) -> AsyncGenerator[list[IndexedRun], None]:
     """As `select_runs`, with few in memory at a time. A page may be empty."""
-    async for candidates in pages_of_candidates(reader, selection, newest_first, after, size):
-        pending = {row.position for row, _ in candidates if row.series is None or not row.info.closed}
+    async for candidates in _pages_of_candidates(reader, selection, newest_first, after, size):
+        pending = {row.position for row, _ in candidates if row.is_pending}
         runs = await indexed_runs(reader, candidates)
         yield [run for run in runs if run.position not in pending or selection.matches_identity(run)]
 
 
-async def pages_of_candidates(
+async def pages_of_summaries(reader: Reader, selection: RunSelection) -> AsyncIterator[list[Run]]:
+    """The same runs with only their summaries, which is quicker. It reads events only if the selection needs them."""
+    async for candidates in _pages_of_candidates(reader, selection):
+        unsure = [each for each in candidates if each[0].is_pending] if selection.needs_entries else []
+        matching = {run.position for run in await indexed_runs(reader, unsure) if selection.matches_identity(run)}
+        left_out = {row.position for row, _ in unsure} - matching
+        yield [run for row, run in candidates if row.position not in left_out]
+
+
+async def _pages_of_candidates(
     reader: Reader, selection: RunSelection, newest_first: bool = False, after: int | None = None, size: int = 0
 ) -> AsyncIterator[list[tuple[IndexRow, Run]]]:
-    """It reads no events, so it gives exactly the selected runs unless the selection `needs_entries`."""
+    """The labels and the pipelines of those that are pending are still to be checked."""
     async for rows in pages_of_rows(reader, selection.index_query(), newest_first, after, size):
-        found = [(row, await run_of(reader, row.info)) for row in rows]
-        yield [(row, run) for row, run in found if (row.info.closed and row.series) or selection.may_match(run)]
+        candidates = []
+        for row in rows:
+            if not row.is_pending:
+                candidates.append((row, Run(row.info, summary_in(reader, row.info), False)))
+            elif selection.may_match(run := await run_of(reader, row.info)):
+                candidates.append((row, run))
+        yield candidates
 
 
 async def pages_of_rows(

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from tiphys.controller.audit.list_runs import stream_identity
 from tiphys.controller.model.times import SECOND, precise, rfc3339
 from tiphys.controller.service.index.identity import Pipeline
-from tiphys.controller.service.index.stored import Failures
 from tiphys.store.records import Stream
 
 
@@ -52,10 +52,10 @@ class Loss:
     time: int = 0
     usage: dict[str, int] = field(default_factory=dict)  # Argo's `resourcesDuration`.
 
-    def add(self, attempts: int, time: int, usage: dict[str, int]) -> None:
-        self.attempts += attempts
-        self.time += time
-        for resource, seconds in usage.items():
+    def add(self, other: "Loss") -> None:
+        self.attempts += other.attempts
+        self.time += other.time
+        for resource, seconds in other.usage.items():
             self.usage[resource] = self.usage.get(resource, 0) + seconds
 
     def as_json(self) -> dict[str, object]:
@@ -117,26 +117,26 @@ class CauseGroup:
     host: str  # The Kubernetes node, if every attempt had the same.
     first: int  # When the first and the last of its runs finished.
     last: int
-    text: str = ""  # Of the last run, which the next two identify.
-    position: int = 0
-    example: Stream | None = None
-    runs: set[int] = field(default_factory=set)  # Their positions.
-    failed_runs: int = 0  # Those that failed because of it.
-    pipelines: set[tuple[str, Pipeline]] = field(default_factory=set)
-    lost: Loss = field(default_factory=Loss)
+    text: str  # Of the last run.
+    position: int  # The last run's.
+    runs: set[int]  # Their positions.
+    failed_runs: int  # Those that failed because of it.
+    pipelines: set[tuple[str, Pipeline]]
+    lost: Loss
+    last_run: Stream | None = None  # None if retention has just removed it.
 
-    def add(self, failures: Failures, finished: int, position: int) -> None:
-        if failures.host != self.host:
+    def add(self, other: "CauseGroup") -> None:
+        if other.host != self.host:
             self.host = ""
-        self.first = min(self.first, finished)
-        if (finished, position) > (self.last, self.position):
-            self.last, self.position, self.text = finished, position, failures.text
-        self.runs.add(position)
-        self.failed_runs += failures.is_fatal
-        self.lost.add(failures.attempts, failures.lost, failures.usage)
+        self.first = min(self.first, other.first)
+        if (other.last, other.position) > (self.last, self.position):
+            self.last, self.position, self.text = other.last, other.position, other.text
+        self.runs |= other.runs
+        self.failed_runs += other.failed_runs
+        self.pipelines |= other.pipelines
+        self.lost.add(other.lost)
 
     def as_json(self) -> dict[str, object]:
-        run = self.example and {"uid": self.example.key, "namespace": self.example.namespace, "name": self.example.name}
         return {
             "kind": self.kind,
             "subject": self.subject,
@@ -148,7 +148,7 @@ class CauseGroup:
             "pipelines": [_pipeline_json(*each) for each in sorted(self.pipelines)],
             "firstAt": rfc3339(self.first),
             "lastAt": rfc3339(self.last),
-            "lastRun": run,
+            "lastRun": self.last_run and stream_identity(self.last_run),
             "text": self.text,
         }
 

@@ -5,11 +5,12 @@ from msgspec.structs import replace
 
 from tiphys.controller.audit.list_runs import Run, TimeWindow, run_of
 from tiphys.controller.audit.runs.indexed_run import damaged_index, entries_from_events, with_entry
-from tiphys.controller.audit.runs.selection import RunSelection, pages_of_candidates, pages_of_rows
+from tiphys.controller.audit.runs.selection import RunSelection, pages_of_rows, pages_of_summaries
 from tiphys.controller.audit.runs.statistics import DEFAULT_ORDER, Period, Statistics, worst_first
 from tiphys.controller.audit.runs.tally import Tally
 from tiphys.controller.model.phases import UNSUCCESSFUL, Phase
 from tiphys.controller.model.times import SECOND
+from tiphys.controller.service.offload import gc_paused
 from tiphys.store.index.interface import IndexRow
 from tiphys.store.interface import Reader
 
@@ -21,7 +22,7 @@ _ENDINGS = UNSUCCESSFUL | {Phase.SUCCEEDED}
 async def period_of(reader: Reader, window: TimeWindow, now: int) -> Period:
     """An export is asked about long afterwards, so by default its period has all its runs."""
     if window == TimeWindow() and not reader.can_grow:
-        runs = [run async for page in pages_of_candidates(reader, RunSelection()) for _, run in page]
+        runs = [run async for page in pages_of_summaries(reader, RunSelection()) for run in page]
         if ends := [run.summary.finished for run in runs if run.summary.finished is not None]:
             return Period(min(ends), max(ends))
     until = now if window.until is None else window.until
@@ -37,8 +38,9 @@ async def statistics(reader: Reader, selection: RunSelection, period: Period, or
     pending: dict[str, tuple[IndexRow, Run]] = {}
     try:
         async with reader.snapshot():  # Or a run that is indexed meanwhile would count twice, or not at all.
-            async for measures in reader.index.measures(query, period.previous.since, period.until):
-                tally.add(measures)
+            with gc_paused():
+                async for measures in reader.index.measures(query, period.previous.since, period.until):
+                    tally.add(measures)
             async for rows in pages_of_rows(reader, query, only_pending=True):
                 for row in rows:
                     run = await run_of(reader, row.info)
@@ -48,14 +50,16 @@ async def statistics(reader: Reader, selection: RunSelection, period: Period, or
             row, run = pending[info.stream.key]
             if entry.finished is not None and selection.matches_identity(with_entry(reader, row, run, entry)):
                 tally.add([(entry.finished, row.position, entry.layout, entry.numbers, entry.exceptions)])
-        pipelines = sorted(tally.pipelines(), key=worst_first(order))
-    except (ValueError, msgspec.DecodeError) as error:
+        with gc_paused():
+            pipelines, causes = tally.figures()
+    except (TypeError, ValueError, msgspec.DecodeError) as error:
         raise damaged_index(reader, error) from error
+    pipelines.sort(key=worst_first(order))
     for each in pipelines:
         each.steps.sort(key=worst_first(order))
-    causes = sorted(tally.causes(), key=lambda group: (-group.failed_runs, -group.lost.attempts, -group.lost.time))
+    causes.sort(key=lambda group: (-group.failed_runs, -group.lost.attempts, -group.lost.time))
     examples = await reader.index.rows_at(sorted({group.position for group in causes}))
     streams = {row.position: row.info.stream for row in examples}
     for group in causes:
-        group.example = streams.get(group.position)
+        group.last_run = streams.get(group.position)
     return Statistics(period, pipelines, causes, tally.unreadable)

@@ -10,7 +10,6 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import msgspec
 
@@ -48,19 +47,7 @@ class _Table:
             first = end
 
 
-class _Unresolved(NamedTuple):
-    """A step that failed, and did not pass on these inputs within its run."""
-
-    inputs: int
-    finished: int
-    position: int
-
-
-@dataclass(slots=True)
-class _StepTally:
-    lost: Loss = field(default_factory=Loss)
-    flaky: int = 0
-    unresolved: list[_Unresolved] = field(default_factory=list)
+_Failed = tuple[int, int, Failures]  # After its run's end and position.
 
 
 @dataclass(slots=True)
@@ -69,19 +56,18 @@ class _PipelineTally:
     pipeline: Pipeline
     current: list[tuple[Layout, bytearray]] = field(default_factory=list)
     previous: list[tuple[Layout, bytearray]] = field(default_factory=list)
-    steps: defaultdict[str, _StepTally] = field(default_factory=lambda: defaultdict(_StepTally))
-    flaky_runs: set[int] = field(default_factory=set)
+    # By step, kind and subject.
+    failures: defaultdict[tuple[str, str, str], list[_Failed]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Tally:
-    """Takes the runs of a period and of the one before, in any order. It raises `ValueError` for a damaged entry."""
+    """Takes the runs of a period and of the one before, in any order. A damaged entry makes it raise."""
 
     def __init__(self, period: Period) -> None:
         self.unreadable = 0
         self._since = period.since
         self._pipelines: dict[tuple[str, str], _PipelineTally] = {}
         self._by_layout: dict[str, tuple[_PipelineTally, bytearray, bytearray]] = {}
-        self._causes: dict[tuple[str, ...], CauseGroup] = {}
 
     def add(self, runs: Iterable[Measures]) -> None:
         for finished, position, layout, numbers, exceptions in runs:
@@ -95,7 +81,9 @@ class Tally:
             current += numbers
             if exceptions:
                 for failures in _decode_failures(exceptions):
-                    self._add_failures(tally, failures, finished, position)
+                    tally.failures[failures.step, failures.kind, failures.subject].append(
+                        (finished, position, failures)
+                    )
 
     def _begin_table(self, text: str) -> tuple[_PipelineTally, bytearray, bytearray]:
         layout = _decode_layout(text)
@@ -108,60 +96,88 @@ class Tally:
         tally.previous.append((layout, previous))
         return tally, current, previous
 
-    def _add_failures(self, tally: _PipelineTally, failures: Failures, finished: int, position: int) -> None:
-        step = tally.steps[failures.step]
-        step.lost.add(failures.attempts, failures.lost, failures.usage)
-        if failures.flaky:
-            step.flaky += failures.flaky
-            tally.flaky_runs.add(position)
-        for inputs in failures.unresolved:
-            step.unresolved.append(_Unresolved(inputs, finished, position))
-        key: tuple[str, ...] = failures.kind, failures.subject
-        if not failures.subject:
-            key += tally.namespace, tally.pipeline.kind, tally.pipeline.name, failures.step
-        if (group := self._causes.get(key)) is None:
-            own_step = "" if failures.subject else failures.step
-            group = CauseGroup(failures.kind, failures.subject, own_step, failures.host, finished, finished)
-            self._causes[key] = group
-        group.add(failures, finished, position)
-        group.pipelines.add((tally.namespace, tally.pipeline))
-
-    def causes(self) -> list[CauseGroup]:
-        return [self._causes[key] for key in sorted(self._causes)]
-
-    def pipelines(self) -> list[PipelineFigures]:
-        """Those that have runs in the period."""
-        tallies = (self._pipelines[key] for key in sorted(self._pipelines))
-        return [_figures_of(tally) for tally in tallies if any(packed for _, packed in tally.current)]
+    def figures(self) -> tuple[list[PipelineFigures], list[CauseGroup]]:
+        """Of the pipelines that have runs in the period, in the order of their names."""
+        pipelines = []
+        causes: dict[tuple[object, ...], CauseGroup] = {}
+        for _, tally in sorted(self._pipelines.items()):
+            if not any(packed for _, packed in tally.current):
+                continue
+            losses = defaultdict[str, Loss](Loss)
+            for (step, kind, subject), failed in sorted(tally.failures.items()):
+                group = _group_of(tally, failed)
+                losses[step].add(group.lost)
+                key = (kind, subject) if subject else (kind, tally.namespace, tally.pipeline, step)
+                if causes.setdefault(key, group) is not group:
+                    causes[key].add(group)
+            pipelines.append(_figures_of(tally, losses))
+        return pipelines, list(causes.values())
 
 
-def _figures_of(tally: _PipelineTally) -> PipelineFigures:
+def _group_of(tally: _PipelineTally, failed: list[_Failed]) -> CauseGroup:
+    times, positions, failures = zip(*failed, strict=True)
+    last, position, example = max(failed)  # No two have the same position.
+    usage: dict[str, int] = {}
+    for each in failures:
+        for resource, seconds in each.usage.items():
+            usage[resource] = usage.get(resource, 0) + seconds
+    return CauseGroup(
+        kind=example.kind,
+        subject=example.subject,
+        step="" if example.subject else example.step,
+        host=example.host if len({each.host for each in failures}) == 1 else "",
+        first=min(times),
+        last=last,
+        text=example.text,
+        position=position,
+        runs=set(positions),
+        failed_runs=sum([each.is_fatal for each in failures]),
+        pipelines={(tally.namespace, tally.pipeline)},
+        lost=Loss(sum([each.attempts for each in failures]), sum([each.lost for each in failures]), usage),
+    )
+
+
+def _figures_of(tally: _PipelineTally, losses: defaultdict[str, Loss]) -> PipelineFigures:
     current = [_Table(layout, packed) for layout, packed in tally.current if packed]
     previous = [_Table(layout, packed) for layout, packed in tally.previous if packed]
-    steps_before = _step_outcomes(previous)
-    last_passes = _last_passes(current, tally)
-    flaky_runs = set(tally.flaky_runs)
-    steps = []
-    lost = Loss()
-    for name, outcomes in sorted(_step_outcomes(current).items()):
-        step = tally.steps[name]
-        passed_later = [each.position for each in step.unresolved if last_passes.get(each.inputs, 0) > each.finished]
-        flaky_runs.update(passed_later)
-        lost.add(step.lost.attempts, step.lost.time, step.lost.usage)
-        before = steps_before.get(name, Outcomes())
-        flaky = step.flaky + len(passed_later)
-        steps.append(
-            StepFigures(name, len(passed_later), current=outcomes, previous=before, flaky=flaky, lost=step.lost)
-        )
-    return PipelineFigures(
+    before = _step_outcomes(previous)
+    steps = {
+        name: StepFigures(name, current=outcomes, previous=before.get(name, Outcomes()), lost=losses[name])
+        for name, outcomes in sorted(_step_outcomes(current).items())
+    }
+    figures = PipelineFigures(
         tally.namespace,
         tally.pipeline,
-        steps,
+        list(steps.values()),
         current=_run_outcomes(current),
         previous=_run_outcomes(previous),
-        flaky=len(flaky_runs),
-        lost=lost,
+        flaky=_count_flaky(tally, current, steps),
     )
+    for step in figures.steps:
+        figures.lost.add(step.lost)
+    return figures
+
+
+def _count_flaky(tally: _PipelineTally, tables: list[_Table], steps: dict[str, StepFigures]) -> int:
+    """Fills in that of each step, and returns how many runs had a flaky step."""
+    failed_on = defaultdict[str, set[int]](set)
+    for (name, _, _), failed in tally.failures.items():
+        failed_on[name].update([inputs for _, _, each in failed for inputs in each.unresolved])
+    last_passes = _last_passes(tables, failed_on)
+    runs = set[int]()
+    for (name, _, _), failed in tally.failures.items():
+        if step := steps.get(name):
+            within = [position for _, position, each in failed for _ in range(each.flaky)]
+            later = [
+                position
+                for finished, position, each in failed
+                for inputs in each.unresolved
+                if last_passes.get(inputs, 0) > finished
+            ]
+            step.flaky += len(within) + len(later)
+            step.flaky_across_runs += len(later)
+            runs.update(within, later)
+    return len(runs)
 
 
 def _run_outcomes(tables: list[_Table]) -> Outcomes:
@@ -190,10 +206,9 @@ def _outcomes(durations: Iterable[int], failed: int) -> Outcomes:
     return Outcomes(count + failed, failed, median, ordered[math.ceil(count * 95 / 100) - 1])
 
 
-def _last_passes(tables: list[_Table], tally: _PipelineTally) -> dict[int, int]:
+def _last_passes(tables: list[_Table], wanted: dict[str, set[int]]) -> dict[int, int]:
     """For the inputs on which a step has failed, when the last run finished in which it passed on them."""
     last: dict[int, int] = {}
-    wanted = {name: {each.inputs for each in step.unresolved} for name, step in tally.steps.items()}
     for table in tables:
         finished = table.column(FINISHED)
         for name, _, columns in table.passes():

@@ -9,8 +9,8 @@ from tiphys.controller.audit.list_runs import Run
 from tiphys.controller.audit.runs.selection import (
     RunSelection,
     cron_streams,
-    pages_of_candidates,
     pages_of_runs,
+    pages_of_summaries,
     select_runs,
 )
 from tiphys.controller.cli.errors import one_line_errors
@@ -37,11 +37,10 @@ def command(
     if cron and (selection.needs_entries or show_labels):
         raise click.UsageError("--cron cannot be combined with -l, --pipeline or --show-labels")
     printer = JsonArray() if output == "json" else RunTable(show_labels)
-    needs_entries = selection.needs_entries or show_labels or output == "json"
 
     async def show() -> None:
         async with log.open_reader() as reader:
-            async for runs in _pages(reader, selection, limit, cron, needs_entries):
+            async for runs in _pages(reader, selection, limit, cron, shows_entries=show_labels or output == "json"):
                 printer.add(runs)
         printer.finish()
 
@@ -50,16 +49,14 @@ def command(
 
 
 async def _pages(
-    reader: Reader, selection: RunSelection, limit: int | None, cron: bool, needs_entries: bool
+    reader: Reader, selection: RunSelection, limit: int | None, cron: bool, shows_entries: bool
 ) -> AsyncIterator[Sequence[Run]]:
     if cron:
         yield (await cron_streams(reader, selection))[-(limit or 0) :]
     elif limit:
         yield (await select_runs(reader, selection, newest_first=True, limit=limit))[::-1]
-    elif needs_entries:
-        await warn_if_unindexed(reader, selection)
-        async for runs in pages_of_runs(reader, selection):
-            yield runs
     else:
-        async for candidates in pages_of_candidates(reader, selection):
-            yield [run for _, run in candidates]
+        if shows_entries or selection.needs_entries:
+            await warn_if_unindexed(reader, selection)
+        async for runs in pages_of_runs(reader, selection) if shows_entries else pages_of_summaries(reader, selection):
+            yield runs

@@ -85,6 +85,6 @@ def _cause(group: CauseGroup) -> tuple[str, ...]:
         f"{group.lost.attempts:,}",
         f"{len(group.pipelines):,}",
         _lost(group.lost),
-        group.example.full_name if group.example else "-",
+        group.last_run.full_name if group.last_run else "-",
         truncated(group.text, 120),
     )

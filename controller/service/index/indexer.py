@@ -71,8 +71,8 @@ class Indexer:
         self._crashes = crashes or CrashCounter()
 
     async def index_backlog(self, on_batch: Callable[[Indexed], object], rest_factor: float = 0) -> None:
-        """One pass, from the newest run, which is the likeliest to be asked about."""
-        if not (backlog := await self._reader.index.backlog(None, STREAMS_PER_BATCH)):
+        """One pass, from the oldest. In the other order, SQLite would leave the index's pages half empty."""
+        if not (backlog := await self._reader.index.backlog(0, STREAMS_PER_BATCH)):
             return
         async with self._log.open_index_writer() as writer:
             while backlog:
