@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from tiphys.store.address import Address
 from tiphys.store.capabilities import LogFile, LogServer
+from tiphys.store.cursor import LedgerCursor
 from tiphys.store.errors import LogError, LogUnavailable, StreamRemoved
 from tiphys.store.index.interface import IndexReader, IndexWriter
 from tiphys.store.ledger import Ledger
@@ -206,6 +207,9 @@ class Backend(Protocol):
 
     def open_remover(self, dry_run: bool) -> AbstractAsyncContextManager[Remover]:
         """It never creates the log, and in a dry run does not migrate it."""
+
+    def open_cursor(self) -> AbstractAsyncContextManager[LedgerCursor]:
+        """As `open_writer`, it creates or migrates the log."""
 
     def sole_writer(self, origin: str) -> AbstractAsyncContextManager[None]:
         """Keep out any other process that would resume `origin`'s streams. The lock ends with the process."""

@@ -3,6 +3,7 @@
 import functools
 import gc
 import logging
+import os
 import re
 import signal
 import sys
@@ -18,6 +19,7 @@ from tiphys.controller.cli.log_format import FORMATS, LEVELS, start_logging
 from tiphys.controller.cli.params.common import log_option, output_lines_option
 from tiphys.controller.cli.params.retention import retention_options
 from tiphys.controller.kube.config.options import CommonOptions
+from tiphys.controller.kube.config.tracing import NO_METRICS, metrics_variable_in
 
 _NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -79,6 +81,11 @@ def long_running_options(command: Callable[..., None]) -> Callable[..., None]:
         command(common, **flags)
 
     return with_common_options
+
+
+def warn_of_otlp_metrics() -> None:
+    if name := metrics_variable_in(os.environ):
+        logger.warning("%s gets no metrics. %s, and set OTEL_METRICS_EXPORTER=none", name, NO_METRICS)
 
 
 def run_until_signalled(serve: Callable[[], Coroutine[None, None, object]]) -> None:

@@ -27,6 +27,7 @@ COMMANDS = {
     "simulate": "tiphys.controller.cli.commands.simulate",
     "verify": "tiphys.controller.cli.commands.verify",
     "export": "tiphys.controller.cli.commands.export",
+    "trace": "tiphys.controller.cli.commands.trace",
     "backup": "tiphys.controller.cli.commands.backup",
     "prune": "tiphys.controller.cli.commands.prune",
     "migrate": "tiphys.controller.cli.commands.migrate",

@@ -26,6 +26,7 @@ from tiphys.controller.kube.leader_election.vacancy import Vacancy
 from tiphys.controller.kube.operations.dispatch import KubernetesOperations
 from tiphys.controller.kube.operations.semaphore_limits import semaphore_limit
 from tiphys.controller.kube.pod_spec.signatures import annotations_of
+from tiphys.controller.kube.pod_spec.trace_context import trace_annotations
 from tiphys.controller.kube.pods.effects import PodManager
 from tiphys.controller.kube.pods.orphan_locks import OrphanLocks
 from tiphys.controller.kube.pods.orphans import OrphanPods
@@ -80,6 +81,7 @@ class KubernetesRuntime:
         self.workers = workers = new_worker_pool(self)
         self.enforcer = Enforcer(api, config_watcher, workers)
         self._parallelism = parallelism
+        self._tracing = options.environment.tracing
         self._resource_runner = ResourceRunner(cluster, config_watcher, options)
         self._operations = KubernetesOperations(api, config_watcher, options)
 
@@ -163,5 +165,6 @@ class KubernetesRuntime:
         if SHARD_LABEL in status_update.labels:
             labels = {key: value for key, value in status_update.labels.items() if key != SHARD_LABEL}
             status_update = replace(status_update, labels=labels)
-        status_update = replace(status_update, annotations=status_update.annotations | annotations_of(workflow))
+        ours = annotations_of(workflow) | trace_annotations(workflow, self._tracing)
+        status_update = replace(status_update, annotations=status_update.annotations | ours)
         await self.workflow_watcher.publish(workflow, self.enforcer.marked(workflow, status_update))

@@ -36,6 +36,7 @@ from tiphys.controller.kube.workflows.event_recorder import EventRecorder
 from tiphys.controller.kube.workflows.finished_counter import count_finished
 from tiphys.controller.manager.healthz import Check, Health, oldest_observations
 from tiphys.controller.manager.metrics_server import MetricsServer
+from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.service.isolation.crash_loop import CrashCounter
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
@@ -45,6 +46,7 @@ from tiphys.controller.service.lock_manager import LockManager
 from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.controller.service.workflow_metrics.gauges import GaugeSources
 from tiphys.controller.service.workflow_metrics.listener import MetricsListener
+from tiphys.controller.tracing.run import export_traces
 from tiphys.store.capabilities import ConfigCopy
 from tiphys.store.interface import Reader, Writer
 
@@ -178,6 +180,8 @@ class Manager:
         """What only one replica does."""
         tasks.start_soon(run_retention_policy, self.cluster.api, self.config_watcher, self.namespace, instance)
         tasks.start_soon(keep_house, self.databases, self.offloaded, self.config_watcher, self.namespace, instance)
+        log, tracing = self.options.serving.log, self.options.environment.tracing
+        tasks.start_soon(export_traces, log, tracing, CONTROLLER_ORIGIN, self.memory, self.crashes)
         self.start_crons(tasks, instance, writer, grace)
 
     def start_crons(self, tasks: TaskGroup, instance: str, writer: Writer, grace: int) -> None:

@@ -28,6 +28,7 @@ from tiphys.controller.service.log.quarantine import gauge_quarantined
 from tiphys.controller.service.log.recovery import run_with_recovery
 from tiphys.controller.service.log.retention import run_retention
 from tiphys.controller.service.metrics import kubernetes as metrics
+from tiphys.controller.tracing.run import begin_traces
 from tiphys.store.capabilities import LogFile
 
 logger = logging.getLogger(__name__)
@@ -61,6 +62,7 @@ async def _run_with_open_log(
         anyio.create_task_group() as tasks,
     ):
         await log.refuse_streams_of(names.RECORDER_ORIGIN)
+        await begin_traces(log, options.environment.tracing)
         manager = Manager(options, cluster, entrypoints, reader, health, crashes)
         tasks.start_soon(gauge_quarantined, log, reader)
         if log.file:

@@ -14,6 +14,7 @@ from tiphys.controller.kube.client.errors import ApiError, NoCluster
 from tiphys.controller.kube.client.objects import path_of
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.options import CommonOptions
+from tiphys.controller.kube.config.tracing import Tracing
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
 from tiphys.controller.kube.status.parse import PARSE_ERRORS
 from tiphys.controller.manager.healthz import CHECK_SECONDS, Check, Health
@@ -22,10 +23,13 @@ from tiphys.controller.recorder.cache import RecordingCache
 from tiphys.controller.recorder.evidence import RecordedEvidence
 from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
 from tiphys.controller.recorder.recorder import ListBoundary, ObjectSeen, Recorder, RecorderInput
+from tiphys.controller.service.isolation.crash_loop import open_crash_counter
+from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.log.namespace_shares import LogShares
 from tiphys.controller.service.log.recovery import run_with_recovery
 from tiphys.controller.service.log.retention import run_retention
 from tiphys.controller.service.workers.pool import wall_clock
+from tiphys.controller.tracing.run import begin_traces, export_traces
 from tiphys.store.errors import LogError
 from tiphys.store.interface import Backend
 
@@ -94,7 +98,7 @@ async def keep_checking_log(log: Backend, health: Health) -> None:
             await anyio.sleep(CHECK_SECONDS)
 
 
-async def record(serving: CommonOptions) -> None:
+async def record(serving: CommonOptions, tracing: Tracing | None = None) -> None:
     """Run until cancelled, which is safe at any moment: the next start compares the cluster with the log."""
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
@@ -105,10 +109,10 @@ async def record(serving: CommonOptions) -> None:
         health = Health(log)
         probes = await enter(anyio.create_task_group())
         await probes.start(health.serve, serving.health_port)
-        await run_with_recovery(log, partial(_record, serving, cluster, health))
+        await run_with_recovery(log, partial(_record, serving, tracing, cluster, health))
 
 
-async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> None:
+async def _record(serving: CommonOptions, tracing: Tracing | None, cluster: Cluster, health: Health) -> None:
     """For as long as the log is open."""
     async with contextlib.AsyncExitStack() as stack:
         enter = stack.enter_async_context
@@ -127,7 +131,11 @@ async def _record(serving: CommonOptions, cluster: Cluster, health: Health) -> N
         queue, receiver = anyio.create_memory_object_stream[RecorderInput](QUEUE_LENGTH)
         stack.enter_context(queue)
         stack.enter_context(receiver)
+        crashes = stack.enter_context(open_crash_counter(log.canonical_name())) if tracing else None
         tasks = await enter(anyio.create_task_group())
+        if crashes:
+            await begin_traces(log, tracing)
+            tasks.start_soon(export_traces, log, tracing, names.RECORDER_ORIGIN, MemoryBudget(), crashes)
         evidence = RecordedEvidence(cluster.api, tasks, queue, serving.output_lines)
         tasks.start_soon(evidence.sources.warnings.run, namespace)
 

@@ -5,12 +5,14 @@ from collections.abc import AsyncIterator, Iterable, Sequence
 
 from tiphys.store.address import PostgresUrl
 from tiphys.store.capabilities import Coordinator, LockTable, LogFile, LogIdentity, LogServer, MigrationResult
+from tiphys.store.cursor import LedgerCursor
 from tiphys.store.errors import writer_lock_taken
 from tiphys.store.index.interface import IndexWriter
 from tiphys.store.interface import Backend, Reader, Remover, Writer
 from tiphys.store.postgres.advisory_locks import locked
 from tiphys.store.postgres.config_copy import PostgresConfigCopy
 from tiphys.store.postgres.connection import WHOLE_LOG_SECONDS, borrowed, open_pool, open_reading_pool
+from tiphys.store.postgres.cursor import open_postgres_cursor
 from tiphys.store.postgres.lock_table import PostgresLockTable
 from tiphys.store.postgres.migrate import migrate_log
 from tiphys.store.postgres.reader import open_postgres_reader
@@ -59,6 +61,9 @@ class PostgresBackend(Backend):
                 await stack.aclose()
                 pool = await stack.enter_async_context(open_pool(self._database))
             yield PostgresRemover(pool, self._database)
+
+    def open_cursor(self) -> contextlib.AbstractAsyncContextManager[LedgerCursor]:
+        return open_postgres_cursor(self._database)
 
     @contextlib.asynccontextmanager
     async def sole_writer(self, origin: str) -> AsyncIterator[None]:

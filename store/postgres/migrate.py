@@ -36,6 +36,8 @@ _COLUMNS = {
     "events": "stream, seq, time, kind, format, body, hash",
     "ledger": "position, kind, key, origin, namespace, name, version, head, hash",
     "removals": "position, time",
+    "ledger_cursor": "position",
+    "postponed_closings": "position, done, failures, due",
     "index_entries": f"stream, origin, namespace, {ENTRY_COLUMNS}, closed",
 }
 _NOT_REMOVED = "stream NOT IN (SELECT id FROM streams WHERE origin = 'removed')"
@@ -88,6 +90,7 @@ class _Copier:
         await new.execute("ALTER TABLE ledger ENABLE TRIGGER a_removal_takes_its_stream")
         await _copy(new, "removals", self._table("removals", "position"))
         await self._copy_index(new)
+        await self._copy_cursor(new)
         await new.execute("UPDATE ledger_head SET position = $1, hash = $2", *astuple(self._ledger_head))
         await new.execute("UPDATE identity SET predecessor = $1", known_identity(self._source))
         if saved := await FileConfigCopy(self._source).load():
@@ -101,6 +104,13 @@ class _Copier:
         if schema >= sqlite.FIRST_WITH_INDEX:
             await _copy(new, "index_entries", self._ending_in_flag(self._table("index_entries", "stream")))
             await new.execute(_INDEXED, timeout=_STATEMENT_SECONDS)
+
+    async def _copy_cursor(self, new: Connection) -> None:
+        """A log of an earlier schema has none."""
+        await new.execute("DELETE FROM ledger_cursor")
+        if [row async for row in self._rows("SELECT 1 FROM sqlite_schema WHERE name = 'ledger_cursor'")]:
+            for table in "ledger_cursor", "postponed_closings":
+                await _copy(new, table, self._table(table, "position"))
 
     async def _ending_in_flag(self, rows: _Rows) -> _Rows:
         async for *columns, closed in rows:

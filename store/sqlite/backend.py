@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import IO
 
 from tiphys.store.capabilities import ConfigCopy, DiskSpace, LogFile
+from tiphys.store.cursor import LedgerCursor
 from tiphys.store.errors import IsAnExport, LogUnavailable
 from tiphys.store.export import ExportReader
 from tiphys.store.index.interface import IndexWriter
@@ -14,6 +15,7 @@ from tiphys.store.interface import Backend, Reader, Remover, Writer
 from tiphys.store.sqlite import backup, compaction, connection, locks, quarantine, volume
 from tiphys.store.sqlite.config_copy import FileConfigCopy
 from tiphys.store.sqlite.connection import for_reading, for_writing, translate_errors
+from tiphys.store.sqlite.cursor import open_sqlite_cursor
 from tiphys.store.sqlite.identity import identity_of
 from tiphys.store.sqlite.reader import SqliteReader
 from tiphys.store.sqlite.retention import SqliteRemover
@@ -56,6 +58,9 @@ class SqliteBackend(Backend):
             writing = reading if dry_run else await stack.enter_async_context(for_writing(self._path))
             with translate_errors(self._path):
                 yield SqliteRemover(self._path, reading, writing)
+
+    def open_cursor(self) -> contextlib.AbstractAsyncContextManager[LedgerCursor]:
+        return open_sqlite_cursor(self._path)
 
     @contextlib.asynccontextmanager
     async def sole_writer(self, origin: str) -> AsyncIterator[None]:

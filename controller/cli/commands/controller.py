@@ -10,7 +10,7 @@ import re2
 from click.core import ParameterSource
 from msgspec.structs import replace
 
-from tiphys.controller.cli.long_running import long_running_options, run_until_signalled
+from tiphys.controller.cli.long_running import long_running_options, run_until_signalled, warn_of_otlp_metrics
 from tiphys.controller.cli.params.argo_flags import kubeconfig_options, other_argo_flags
 from tiphys.controller.kube.config.environment import environment_in, settings_in
 from tiphys.controller.kube.config.options import DEFAULT_CONFIGMAP, CommonOptions, Kubeconfig, Options
@@ -151,6 +151,7 @@ def _options(common: CommonOptions, default_retries: str, transient_error_patter
         environment, settings = environment_in(os.environ), settings_in(os.environ)
     except ValueError as error:
         raise click.UsageError(str(error)) from error
+    warn_of_otlp_metrics()
     source = click.get_current_context().get_parameter_source("configmap")
     kubeconfig = Kubeconfig(**{field.name: flags.pop(field.name) for field in fields(Kubeconfig)})
     return Options(

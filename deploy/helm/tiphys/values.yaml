@@ -49,7 +49,7 @@ monitoring:
 metricsPort: 9090  # With `metricsConfig.port`, make it the same.
 
 extraArgs: []
-extraEnv: []
+extraEnv: []  # OTEL_EXPORTER_OTLP_ENDPOINT here turns on traces.
 extraEnvFrom: []
 extraVolumes: []
 extraVolumeMounts: []

@@ -44,6 +44,19 @@ async def test_a_log_of_any_release_arrives_whole_and_stays_as_it_was(dump, log,
     assert query(database, "SELECT predecessor FROM identity") == [("",)]
 
 
+async def test_closings_that_were_still_to_be_passed_on_stay_so(tmp_path, database):
+    source = tmp_path / "closings.db"
+    await write(source, appending("before", 1, close=True))
+    async with open_log(source).open_cursor() as cursor:
+        await cursor.begin()
+        await write(source, appending("postponed", 1, close=True), appending("new", 1, close=True))
+        first, second = await cursor.next_closings("test", 10)
+        await cursor.advance(first, [postponed := first._replace(done=3, failures=2, due=1)])
+    await open_log(database).server.migrate_from(open_log(source).file, [], allow_damage=False)
+    async with open_log(database).open_cursor() as cursor:
+        assert (await cursor.first_due(1), await cursor.next_closings("test", 10)) == (postponed, [second])
+
+
 async def test_removals_and_the_controllers_identity_come_along_and_work_goes_on(log, database):
     await finish(log, again=10, gone=9, due=6, kept=1)
     await prune(open_log(log), A_WEEK)
