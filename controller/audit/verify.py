@@ -13,7 +13,9 @@ from tiphys.controller.audit.lookup import find_streams
 from tiphys.controller.model.events.codec import UnreadableEvent
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.summary import summary_of
-from tiphys.controller.service.index.entries import closed_entry, entry_from_events, open_entry
+from tiphys.controller.service.index.attempts import Attempts
+from tiphys.controller.service.index.counts import counted_entry, open_entry
+from tiphys.controller.service.index.stored import details_in
 from tiphys.store.errors import LogCorrupt
 from tiphys.store.interface import Reader
 from tiphys.store.ledger import Ledger, LedgerEntry
@@ -152,23 +154,22 @@ def _replay_flaw(history: History, entry: IndexEntry | None) -> Flaw | None:
         return Flaw(seq, f"event {seq}: {error}")
     if summary_of(state) != history.run.summary:
         return Flaw(None, "its summary is not what its events lead to")
-    if entry and isinstance(state, State) and _without_causes(entry) != _without_causes(_entry_of(history, state)):
-        return Flaw(None, "its entry in the index is not what its events lead to; `tiphys index --rebuild` replaces it")
-    return None
+    return _entry_flaw(history, state, entry) if entry and isinstance(state, State) else None
 
 
-def _entry_of(history: History, state: State) -> IndexEntry:
-    if not history.run.info.closed:
-        return open_entry(state)
-    if not history.retries():
-        with contextlib.suppress(Exception):  # The slower way gives the entry of a run that cannot be indexed.
-            return closed_entry(state)
-    return entry_from_events(history.run.info, history.records)
-
-
-def _without_causes(entry: IndexEntry) -> IndexEntry:
-    """A later release may name them otherwise."""
-    return replace(entry, details="", exceptions="")
+def _entry_flaw(history: History, state: State, entry: IndexEntry) -> Flaw | None:
+    """Causes are not compared, since a later release may name them otherwise."""
+    info = history.run.info
+    with contextlib.suppress(Exception):  # An entry that cannot be read, or derived, is not the right one.
+        if fault := details_in(entry.details).fault:
+            return Flaw(None, f"it could not be indexed ({fault}); `tiphys index --rebuild` tries again")
+        attempts = Attempts(diagnose=None)
+        if history.retries():
+            state = attempts.replay(history.entries())
+        derived = counted_entry(state, attempts) if info.closed else open_entry(state)
+        if derived == replace(entry, details="", exceptions=""):
+            return None
+    return Flaw(None, "its entry in the index is not what its events lead to; `tiphys index --rebuild` replaces it")
 
 
 def _count_readable(history: History) -> int:

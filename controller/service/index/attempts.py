@@ -1,13 +1,11 @@
 """The attempts that a run made at its steps, including those that `argo retry` has since wiped from its state."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import msgspec
 
-from tiphys.controller.engine.causes.cause import Cause
-from tiphys.controller.engine.causes.diagnose import cause_of_node
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.recorded import NodesWiped
 from tiphys.controller.model.events.workflow import Entry, WorkflowRetried
@@ -15,6 +13,8 @@ from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.phases import EXECUTABLE, UNSUCCESSFUL, NodeType, Phase
 from tiphys.controller.model.state.fold import evolve, initial
 from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.service.index.stored import RunCause
+from tiphys.store.records import StreamInfo
 
 _STEP_TYPES = EXECUTABLE - {NodeType.CONTAINER}  # A containerSet's pod stands for its members.
 _ENDINGS = UNSUCCESSFUL | {Phase.SUCCEEDED}
@@ -26,12 +26,12 @@ _encode = msgspec.json.Encoder(enc_hook=str, order="deterministic").encode
 
 class Attempt(NamedTuple):
     step: str
-    call: str  # The node of which it is an attempt, or its own.
+    passed: bool
     started: int
     finished: int
     inputs: int  # A digest of the workflow's templates and parameters, and of the step's name and inputs.
     inputs_and_images: int
-    cause: Cause | None  # None if it passed.
+    cause: RunCause | None  # If it failed, and causes were asked for.
     usage: dict[str, int]
     host: str
 
@@ -53,10 +53,10 @@ def step_name(node: Node) -> str:
 class Attempts:
     """Gathers those of one stream."""
 
-    def __init__(self, salt: str = "") -> None:
-        """With a `salt` of its own, a run's inputs are the same as no other run's."""
-        self.all: list[Attempt] = []
-        self._salt = salt
+    def __init__(self, diagnose: Callable[[State, Node], RunCause] | None, info: StreamInfo | None = None) -> None:
+        self.by_call: dict[str, list[Attempt]] = {}  # By the name of their Retry node, or else their own.
+        self._diagnose = diagnose
+        self._salt = info.stream.key if info and info.redacted else ""  # Redacted values all look the same.
         self._seen: set[tuple[str, Phase]] = set()
 
     def replay(self, entries: Iterable[Entry]) -> State:
@@ -78,7 +78,8 @@ class Attempts:
                 continue
             if not (node.is_kept and (node.name, node.phase) in self._seen):
                 self._seen.add((node.name, node.phase))
-                self.all.append(_attempt(state, node, run))
+                cause = self._diagnose(state, node) if self._diagnose and node.failed else None
+                self.by_call.setdefault(node.caller.name, []).append(_attempt(node, run, cause))
 
     def _digest_of_run(self, state: State) -> bytes:
         spec: Any = state.workflow.spec
@@ -96,19 +97,19 @@ def _was_cached(state: State, node: Node) -> bool:
     return node.is_cached
 
 
-def _attempt(state: State, node: Node, run: bytes) -> Attempt:
+def _attempt(node: Node, run: bytes, cause: RunCause | None) -> Attempt:
     step = step_name(node)
-    caller = node.caller
     pod = node.pod.latest if node.pod else None
-    item = caller.position.item
+    item = node.caller.position.item
     values = [(each.name, each.value) for each in node.inputs]
     digest = hashlib.sha256(run + _encode((step, values, node.artifacts, item and item.json)))
     inputs = _number(digest.digest())
     digest.update(_encode(sorted(each.image_id for each in pod.containers if each.image_id) if pod else []))
     finished = node.started if node.finished_at is None else max(node.finished_at, node.started)
-    cause = cause_of_node(state, node) if node.failed else None
     usage = node.usage or (pod.usage if pod else {})
-    return Attempt(step, caller.name, node.started, finished, inputs, _number(digest.digest()), cause, usage, node.host)
+    return Attempt(
+        step, not node.failed, node.started, finished, inputs, _number(digest.digest()), cause, usage, node.host
+    )
 
 
 def _number(digest: bytes) -> int:

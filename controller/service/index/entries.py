@@ -1,4 +1,4 @@
-"""A run's entry in the index: from the state that its writer holds, or from its events."""
+"""A closed stream's entry, with the causes of its failures: from the state that its writer holds, or its events."""
 
 import contextlib
 from collections.abc import Sequence
@@ -7,16 +7,15 @@ import msgspec
 from msgspec.structs import replace
 
 from tiphys.controller.engine.causes.cause import Cause, Kind
-from tiphys.controller.engine.causes.diagnose import cause_of_workflow
+from tiphys.controller.engine.causes.diagnose import cause_of_node, cause_of_workflow
 from tiphys.controller.model.events.codec import entries_of, to_json
 from tiphys.controller.model.names import CRON_ORIGIN
-from tiphys.controller.model.phases import UNFINISHED
 from tiphys.controller.model.state.fold import initial
-from tiphys.controller.model.state.workflow import State
-from tiphys.controller.model.status.summary import Summary, summary_of
+from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.model.status.summary import Summary
 from tiphys.controller.service.index.attempts import Attempt, Attempts, step_name
-from tiphys.controller.service.index.identity import labels_of, pipeline_of
-from tiphys.controller.service.index.stored import Details, Failures, Layout, RunCause, StepCount, pack
+from tiphys.controller.service.index.counts import counted_entry, open_entry, with_summary
+from tiphys.controller.service.index.stored import Details, Failures, RunCause
 from tiphys.store.records import IndexEntry, Record, StreamInfo
 
 NO_RUN = IndexEntry("", "{}")  # For a CronWorkflow's stream.
@@ -24,34 +23,16 @@ NO_RUN = IndexEntry("", "{}")  # For a CronWorkflow's stream.
 _MAX_TEXT_LENGTH = 1000
 
 
-def open_entry(state: State) -> IndexEntry:
-    """What a run can be selected by while it goes on."""
-    labels = labels_of(state)
-    return IndexEntry(str(pipeline_of(state.workflow, labels)), to_json(labels).decode())
-
-
 def closed_entry(state: State, attempts: Attempts | None = None) -> IndexEntry:
     """If the run was ever retried, `attempts` must have those that its state has lost."""
-    entry = _with_summary(open_entry(state), summary_of(state))
-    if state.phase in UNFINISHED or entry.finished is None:
+    attempts = attempts or Attempts(_diagnose)
+    entry = counted_entry(state, attempts)
+    if not entry.layout:
         return entry
-    attempts = attempts or Attempts()
-    attempts.add(state, state.nodes.values())
-    calls: dict[str, list[Attempt]] = {}
-    for attempt in attempts.all:
-        calls.setdefault(attempt.call, []).append(attempt)
-    counts, passes = _outcomes([each[-1] for each in calls.values()])
-    numbers = [entry.finished, max(entry.finished - (entry.started or 0), 0)]
-    numbers += [each.finished - each.started for each in passes]
-    numbers += [each.inputs_and_images for each in passes]
-    cause = cause_of_workflow(state)
-    failures = _failures(state, calls, cause) if cause or len(passes) < len(attempts.all) else []
+    fatal = _stored(cause) if (cause := cause_of_workflow(state)) else None
+    failures = _failures(state, attempts.by_call, fatal)
     return replace(
-        entry,
-        details=_json(Details(RunCause(cause.kind, cause.subject, cause.node, _text(cause)))) if cause else "",
-        layout=_json(Layout(state.workflow.namespace, entry.series, state.phase, counts)),
-        numbers=pack(numbers),
-        exceptions=_json(failures) if failures else "",
+        entry, details=_json(Details(fatal)) if fatal else "", exceptions=_json(failures) if failures else ""
     )
 
 
@@ -62,7 +43,7 @@ def entry_from_events(info: StreamInfo, records: Sequence[Record] | Exception) -
     if isinstance(records, Exception):
         return faulty_entry(info, str(records))
     try:
-        attempts = Attempts(salt=info.stream.key if info.redacted else "")  # Redacted values all look the same.
+        attempts = Attempts(_diagnose, info)
         return closed_entry(attempts.replay(entries_of(records)), attempts)
     except Exception as error:
         known = NO_RUN
@@ -73,34 +54,16 @@ def entry_from_events(info: StreamInfo, records: Sequence[Record] | Exception) -
 
 def faulty_entry(info: StreamInfo, fault: str, known: IndexEntry = NO_RUN) -> IndexEntry:
     with contextlib.suppress(msgspec.DecodeError):
-        known = _with_summary(known, msgspec.json.decode(info.summary, type=Summary))
+        known = with_summary(known, msgspec.json.decode(info.summary, type=Summary))
     return replace(known, details=_json(Details(fault=fault[:_MAX_TEXT_LENGTH].encode(errors="replace").decode())))
 
 
-def _with_summary(entry: IndexEntry, summary: Summary) -> IndexEntry:
-    return replace(entry, status=summary.phase.value, started=summary.started, finished=summary.finished)
-
-
-def _outcomes(last_attempts: list[Attempt]) -> tuple[tuple[StepCount, ...], list[Attempt]]:
-    """The steps are sorted, since those that run side by side start in any order."""
-    by_step: dict[str, list[Attempt]] = {}
-    for attempt in last_attempts:
-        by_step.setdefault(attempt.step, []).append(attempt)
-    counts = []
-    passes: list[Attempt] = []
-    for step, attempts in sorted(by_step.items()):
-        passed = [each for each in attempts if not each.cause]
-        counts.append(StepCount(step, len(passed), len(attempts) - len(passed)))
-        passes += passed
-    return tuple(counts), passes
-
-
-def _failures(state: State, calls: dict[str, list[Attempt]], fatal: Cause | None) -> list[Failures]:
+def _failures(state: State, calls: dict[str, list[Attempt]], fatal: RunCause | None) -> list[Failures]:
     found: dict[tuple[str, str, str], Failures] = {}
 
-    def failures_of(step: str, cause: Cause) -> Failures:
+    def failures_of(step: str, cause: RunCause) -> Failures:
         if (key := (step, cause.kind, cause.subject)) not in found:
-            found[key] = Failures(*key, _text(cause))
+            found[key] = Failures(*key, cause.text)
         return found[key]
 
     last_pass: dict[int, int] = {}  # When it started, by its inputs.
@@ -112,7 +75,7 @@ def _failures(state: State, calls: dict[str, list[Attempt]], fatal: Cause | None
                 last_pass[each.inputs] = max(each.started, last_pass.get(each.inputs, 0))
     for attempts in calls.values():
         # That a step passes when nobody stops it does not make it flaky.
-        failed = [(each, each.cause) for each in attempts if each.cause and each.cause.kind is not Kind.STOPPED]
+        failed = [(each, each.cause) for each in attempts if each.cause and each.cause.kind != Kind.STOPPED]
         if failed:
             last, cause = failed[-1]
             if last_pass.get(last.inputs, -1) >= last.finished:
@@ -133,8 +96,12 @@ def _count(failures: Failures, attempt: Attempt) -> None:
         failures.usage[resource] = failures.usage.get(resource, 0) + seconds
 
 
-def _text(cause: Cause) -> str:
-    return cause.text[:_MAX_TEXT_LENGTH]
+def _diagnose(state: State, node: Node) -> RunCause:
+    return _stored(cause_of_node(state, node))
+
+
+def _stored(cause: Cause) -> RunCause:
+    return RunCause(cause.kind.value, cause.subject[:_MAX_TEXT_LENGTH], cause.node, cause.text[:_MAX_TEXT_LENGTH])
 
 
 def _json(value: object) -> str:

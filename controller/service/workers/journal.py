@@ -14,7 +14,8 @@ from tiphys.controller.model.state.cron import CronState
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.summary import summary_of
 from tiphys.controller.service.backoff import Backoff
-from tiphys.controller.service.index.entries import NO_RUN, closed_entry, open_entry
+from tiphys.controller.service.index.counts import open_entry
+from tiphys.controller.service.index.entries import NO_RUN, closed_entry
 from tiphys.controller.service.offload import offload_if_large
 from tiphys.store.errors import LogUnavailable
 from tiphys.store.interface import Writer

@@ -61,6 +61,7 @@ async def test_a_run_that_cannot_be_indexed_is_named_and_the_others_are_indexed(
     assert (result.exit_code, result.stdout, backlog(any_log)) == (1, "Indexed 1 run.\n", [])
     assert "ns/odd (uid-of-odd) cannot be indexed: ZeroDivisionError" in result.stderr and "ns/damaged" in result.stderr
     assert invoke(any_log, "stats", *THE_DAY).output == before.output
+    assert problems(any_log)[-1].startswith("it could not be indexed (ZeroDivisionError")
     assert (listed(any_log), listed(any_log, "-l", "a=b")) == (["damaged", "odd", "sound"], ["odd", "sound"])
 
 
