@@ -10,6 +10,7 @@ from tiphys.store.cursor import LedgerCursor
 from tiphys.store.errors import LogError, LogUnavailable, StreamRemoved
 from tiphys.store.index.interface import IndexReader, IndexWriter
 from tiphys.store.ledger import Ledger
+from tiphys.store.namespace_ages import NamespaceAges
 from tiphys.store.records import (
     Append,
     HashedRecord,
@@ -70,6 +71,13 @@ class Reader(Protocol):
     async def named_like(self, name: str, count: int) -> list[StreamInfo]:
         """At least the last whose name starts so, and the `count` on each side of it in the order of names."""
         return await self.streams()
+
+    async def namespaces(self) -> list[str]:
+        """At least those that have streams, in order."""
+        return sorted({info.stream.namespace for info in await self.streams()})
+
+    async def namespace_ages(self) -> NamespaceAges:
+        return NamespaceAges()
 
     async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         """At least the streams that have new records since the call that gave `mark`, and the next mark."""

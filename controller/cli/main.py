@@ -31,6 +31,8 @@ COMMANDS = {
     "backup": "tiphys.controller.cli.commands.backup",
     "prune": "tiphys.controller.cli.commands.prune",
     "migrate": "tiphys.controller.cli.commands.migrate",
+    "serve": "tiphys.controller.cli.commands.serve",
+    "ui": "tiphys.controller.cli.commands.ui",
     "preflight": "tiphys.controller.cli.commands.preflight",
     "controller": "tiphys.controller.cli.commands.controller",
     "record": "tiphys.controller.cli.commands.record",

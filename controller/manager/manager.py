@@ -23,6 +23,7 @@ from tiphys.controller.kube.database.connections import Databases
 from tiphys.controller.kube.database.housekeeping import keep_house
 from tiphys.controller.kube.database.locks import DatabaseLocks
 from tiphys.controller.kube.database.offload import OffloadedNodes
+from tiphys.controller.kube.evidence.namespace_ages import note_namespace_ages
 from tiphys.controller.kube.evidence.sources import Evidence
 from tiphys.controller.kube.gc.artifact_gc_on_delete import ArtifactFinalizer
 from tiphys.controller.kube.gc.collector import GarbageCollector
@@ -181,6 +182,7 @@ class Manager:
         tasks.start_soon(run_retention_policy, self.cluster.api, self.config_watcher, self.namespace, instance)
         tasks.start_soon(keep_house, self.databases, self.offloaded, self.config_watcher, self.namespace, instance)
         log, tracing = self.options.serving.log, self.options.environment.tracing
+        tasks.start_soon(note_namespace_ages, self.cluster.api, log, self.namespace)
         tasks.start_soon(export_traces, log, tracing, CONTROLLER_ORIGIN, self.memory, self.crashes)
         self.start_crons(tasks, instance, writer, grace)
 

@@ -1,8 +1,12 @@
-"""A self-signed certificate, which is what Argo's metrics are served with."""
+"""Certificates to serve with: a self-signed one, as Argo's metrics have, or one from files that may be replaced."""
 
+import logging
 import ssl
 import tempfile
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+logger = logging.getLogger(__name__)
 
 
 def self_signed() -> ssl.SSLContext:
@@ -27,3 +31,31 @@ def self_signed() -> ssl.SSLContext:
         file.write(certificate.public_bytes(Encoding.PEM))
         context.load_cert_chain(file.name)
     return context
+
+
+def follow_certificate(certificate: Path, key: Path) -> ssl.SSLContext:
+    """Each handshake gets the latest pair that could be loaded. Raises `OSError` if the first cannot be."""
+
+    def loaded() -> ssl.SSLContext:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(certificate, key, password="")
+        return context
+
+    def changed_at() -> tuple[int, int]:
+        return certificate.stat().st_mtime_ns, key.stat().st_mtime_ns
+
+    seen = changed_at()
+    first = current = loaded()
+
+    def on_handshake(connection: ssl.SSLObject, _name: str | None, _context: ssl.SSLContext) -> None:
+        nonlocal current, seen
+        try:
+            if (now := changed_at()) != seen:
+                seen = now
+                current = loaded()
+        except OSError as error:
+            logger.warning("the certificate %s cannot be loaded, so the last one stays: %s", certificate, error)
+        connection.context = current
+
+    first.sni_callback = on_handshake
+    return first

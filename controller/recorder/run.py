@@ -15,6 +15,7 @@ from tiphys.controller.kube.client.objects import path_of
 from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.kube.config.options import CommonOptions
 from tiphys.controller.kube.config.tracing import Tracing
+from tiphys.controller.kube.evidence.namespace_ages import note_namespace_ages
 from tiphys.controller.kube.pods.parse import ApiPod, decode_pod
 from tiphys.controller.kube.status.parse import PARSE_ERRORS
 from tiphys.controller.manager.healthz import CHECK_SECONDS, Check, Health
@@ -137,6 +138,7 @@ async def _record(serving: CommonOptions, tracing: Tracing | None, cluster: Clus
             await begin_traces(log, tracing)
             tasks.start_soon(export_traces, log, tracing, names.RECORDER_ORIGIN, MemoryBudget(), crashes)
         evidence = RecordedEvidence(cluster.api, tasks, queue, serving.output_lines)
+        tasks.start_soon(note_namespace_ages, cluster.api, log, namespace)
         tasks.start_soon(evidence.sources.warnings.run, namespace)
 
         def pending_work() -> dict[str, object]:

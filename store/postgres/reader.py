@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 
 import anyio
 
+from tiphys.store import namespace_ages
 from tiphys.store.address import PostgresUrl
 from tiphys.store.backoff import doubling_delays
 from tiphys.store.errors import LogUnavailable
 from tiphys.store.index.sql import ENTRY_BYTES, SqlIndexReader
 from tiphys.store.interface import Reader, Span, Usage
 from tiphys.store.ledger import CLOSED, START, Ledger, LedgerEntry
+from tiphys.store.namespace_ages import NamespaceAges
 from tiphys.store.postgres import connection as postgres_connection
 from tiphys.store.postgres.advisory_locks import IS_HELD, number_of
 from tiphys.store.postgres.connection import Connection, Pool, borrowed, open_reading_pool, seconds_for
@@ -67,6 +69,7 @@ _NAMED_LIKE = """id = ANY (ARRAY(
     UNION (SELECT id FROM streams WHERE name >= $1 ORDER BY name LIMIT $2)
     UNION (SELECT id FROM streams WHERE name < $1 ORDER BY name DESC LIMIT $2)
 ))"""
+_HAS_AGES = "SELECT WHERE has_table_privilege(to_regclass('namespace_ages'), 'SELECT')"
 _ORPHANS = "SELECT count(*) FROM events WHERE NOT EXISTS (SELECT FROM streams WHERE id = stream)"
 _LAST_REMOVAL = """
     SELECT key, origin, namespace, name, time FROM removals JOIN ledger USING (position)
@@ -104,6 +107,13 @@ class PostgresReader(Reader):
 
     async def named_like(self, name: str, count: int) -> list[StreamInfo]:
         return await self._select(_NAMED_LIKE, name, count)
+
+    async def namespaces(self) -> list[str]:
+        return sorted(name for (name,) in await self.query(namespace_ages.NAMES))
+
+    async def namespace_ages(self) -> NamespaceAges:
+        rows = await self.query(namespace_ages.SELECT) if await self.query(_HAS_AGES) else ()
+        return next((NamespaceAges.from_row(*row) for row in rows), NamespaceAges())
 
     async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         [(oldest_running,)] = await self.query(_MARK)

@@ -11,12 +11,14 @@ from collections.abc import Iterator, Sequence
 import asyncpg
 from msgspec.structs import astuple, replace
 
+from tiphys.store import namespace_ages
 from tiphys.store.address import PostgresUrl
 from tiphys.store.errors import Fenced, LogError
 from tiphys.store.group_commit import Fence, GroupCommit, GroupCommitWriter, PendingAppend, stale_writer_error
 from tiphys.store.index.interface import IndexWriter
 from tiphys.store.index.sql import entry_row
 from tiphys.store.interface import Writer
+from tiphys.store.namespace_ages import NamespaceAges
 from tiphys.store.postgres.connection import Pool, borrowed, seconds_for
 from tiphys.store.records import IndexEntry, StreamInfo
 
@@ -51,6 +53,10 @@ class PostgresWriter(GroupCommitWriter, IndexWriter):
         if columns := list(zip(*itertools.starmap(entry_row, entries), strict=True)):
             async with borrowed(self.pool, self._database) as connection:
                 await connection.execute(_PUT_ENTRIES, *columns, timeout=seconds_for(len(entries)))
+
+    async def put_namespace_ages(self, ages: NamespaceAges) -> None:
+        async with borrowed(self.pool, self._database) as connection:
+            await connection.execute(namespace_ages.PUT, *ages.as_row())
 
     async def drop_entries(self) -> None:
         after = 0

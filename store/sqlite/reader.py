@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 import aiosqlite
 import msgspec
 
+from tiphys.store import namespace_ages
 from tiphys.store.errors import LogCorrupt
 from tiphys.store.index.sql import SqlIndexReader
 from tiphys.store.interface import Reader, Span, Usage
 from tiphys.store.ledger import CLOSED, START, Ledger, LedgerEntry
+from tiphys.store.namespace_ages import NamespaceAges
 from tiphys.store.records import HashedRecord, Head, Record, StoredRow, Stream, StreamInfo
 from tiphys.store.sqlite.connection import translate_errors, used_bytes
 from tiphys.store.sqlite.index import SqliteDialect
@@ -54,6 +56,7 @@ _NAMED_LIKE = """id IN (
     UNION SELECT * FROM (SELECT id FROM streams WHERE name >= ?1 ORDER BY name LIMIT ?2)
     UNION SELECT * FROM (SELECT id FROM streams WHERE name < ?1 ORDER BY name DESC LIMIT ?2)
 )"""
+_HAS_AGES = "SELECT 1 FROM sqlite_schema WHERE name = 'namespace_ages'"
 _ORPHANS = "SELECT count(*) FROM events WHERE stream NOT IN (SELECT id FROM streams)"
 _LAST_REMOVAL = """
     SELECT key, origin, namespace, name, time FROM removals JOIN ledger USING (position)
@@ -87,6 +90,13 @@ class SqliteReader(Reader):
 
     async def named_like(self, name: str, count: int) -> list[StreamInfo]:
         return await self._select(_NAMED_LIKE, name, count)
+
+    async def namespaces(self) -> list[str]:
+        return sorted(name for (name,) in await self._query(namespace_ages.NAMES))
+
+    async def namespace_ages(self) -> NamespaceAges:
+        rows = await self._query(namespace_ages.SELECT) if await self._query(_HAS_AGES) else ()
+        return next((NamespaceAges.from_row(*row) for row in rows), NamespaceAges())
 
     async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         [(latest,)] = await self._query("SELECT coalesce(max(id), 0) FROM events")

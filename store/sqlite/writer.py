@@ -13,11 +13,13 @@ import msgspec
 from anyio.to_thread import run_sync
 from msgspec.structs import astuple
 
+from tiphys.store import namespace_ages
 from tiphys.store.errors import LogCorrupt, LogFull
 from tiphys.store.group_commit import GroupCommit, GroupCommitWriter, PendingAppend, stale_writer_error
 from tiphys.store.index.interface import IndexWriter
 from tiphys.store.index.sql import ENTRY_COLUMNS, entry_row
 from tiphys.store.ledger import CLOSED, DAMAGED, START, LedgerEntry, next_head
+from tiphys.store.namespace_ages import NamespaceAges
 from tiphys.store.records import Head, IndexEntry, StreamInfo, genesis, link
 from tiphys.store.retention import PAUSE_SECONDS
 from tiphys.store.sqlite.connection import checkpoint, transaction, translate_errors
@@ -77,6 +79,10 @@ class SqliteWriter(GroupCommitWriter, IndexWriter):
     async def put_entries(self, entries: Sequence[tuple[StreamInfo, IndexEntry]]) -> None:
         async with self._transaction():
             await _insert(self._connection, _PUT_ENTRIES, [entry_row(*each) for each in entries])
+
+    async def put_namespace_ages(self, ages: NamespaceAges) -> None:
+        async with self._transaction():
+            await self._connection.execute_fetchall(namespace_ages.PUT.replace("$", "?"), ages.as_row())
 
     async def drop_entries(self) -> None:
         run = self._connection.execute_fetchall

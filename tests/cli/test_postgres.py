@@ -40,7 +40,7 @@ def both_logs(postgres, tmp_path_factory):
         "export pods --redact",
         "report pods -o json",
         "what-if pods",
-        "what-if --all --patch {\"parallelism\":1} -o json",
+        'what-if --all --patch {"parallelism":1} -o json',
         "explain pods --time -o json",
         "diff retried pods -o json",
         "prune --keep-for 1m --dry-run",

@@ -116,7 +116,11 @@ class Diagnosis:
             return Cause(kind if subject else Kind.OTHER, subject, "", otherwise or sentence(clipped(message)))
         finding = Finding(Kind.TIMEOUT, "", "its first step to start")
         if state.awaited or delay:
-            finding = lock_wait(state.awaited) if state.awaited else refusal_wait("the API server", delay)
+            finding = (
+                lock_wait(state.awaited, state.workflow.namespace)
+                if state.awaited
+                else refusal_wait("the API server", delay)
+            )
         wait = Wait(finding, (state.finished_at or state.time) - (state.started or state.admitted_at))
         opening = f"The workflow {_waited(wait, 'had')} when {self._halted_by(None, halt)}"
         kind, subject = (Kind.STOPPED, "") if halt is Halt.SHUTDOWN else (finding.kind, finding.subject)

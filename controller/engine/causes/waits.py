@@ -40,11 +40,13 @@ def wait_of(state: State, node: Node) -> Wait:
     return Wait(finding, max(end - max(since, node.started), 0))
 
 
-def lock_wait(awaited: LocksAwaited) -> Finding:
+def lock_wait(awaited: LocksAwaited, namespace: str) -> Finding:
+    """Only the holders in the workflow's own namespace are named."""
     lock = awaited.lock
     if lock.is_slot:
         return Finding(Kind.LOCK, str(lock), "a place under the controller's limits on parallelism")
-    held = f"it was held by {listed(awaited.holders[:MAX_NAMED])}" if awaited.holders else ""
+    own = [each for each in awaited.holders if each.startswith(f"{namespace}/")][:MAX_NAMED]
+    held = f"it was held by {listed(own)}" if own else "it was held in another namespace" if awaited.holders else ""
     detail = "the controller could not use its database" if awaited.is_unreachable else held
     return Finding(Kind.LOCK, str(lock), f"the {'mutex' if lock.is_mutex else 'semaphore'} {lock}", detail)
 
@@ -56,7 +58,7 @@ def refusal_wait(what: str, message: str) -> Finding:
 def _finding(state: State, node: Node, end: int) -> tuple[Finding, int]:
     """With the time since when, or 0 for the node's start."""
     if node.lock_request and node.lock_request.awaited:
-        return lock_wait(node.lock_request.awaited), 0
+        return lock_wait(node.lock_request.awaited, state.workflow.namespace), 0
     if state.recorded and (lock := state.recorded.nodes[node.name].lock):
         return Finding(Kind.LOCK, lock, f"the lock {lock}"), 0
     if node.type is NodeType.SUSPEND:

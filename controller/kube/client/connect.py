@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 import yaml
+from yarl import URL
 
 from tiphys.controller.kube.client.api import Api, Credentials, Throttle
 from tiphys.controller.kube.client.errors import ApiError, NoCluster
@@ -80,6 +81,28 @@ async def connect(
             gate=gate,
             lease_api=api_factory(transport, None)(credentials),
             idle_api=api_factory(transport, gate.wait_until_idle)(credentials),
+        )
+
+
+@contextlib.asynccontextmanager
+async def connect_without_credentials() -> AsyncIterator[Callable[[Credentials], Api]]:
+    """For acting only on others' tokens. In a pod it needs the cluster's certificate, and no token."""
+    configuration = Configuration()
+    try:
+        if (host := os.environ.get(SERVICE_HOST_ENV_NAME)) and not os.environ.get("KUBECONFIG"):
+            port = int(os.environ.get("KUBERNETES_SERVICE_PORT", "443"))
+            configuration.host = str(URL.build(scheme="https", host=host, port=port))
+            configuration.ssl_ca_cert = str(Path(SERVICE_TOKEN_FILENAME).with_name("ca.crt"))
+        else:
+            await _load_credentials(configuration, os.environ.get("KUBECONFIG"), "")
+            configuration.cert_file = None
+        proxy_headers = _resolve_proxy(configuration)
+        transport = RESTClientObject(configuration)
+    except (config.ConfigException, OSError, yaml.YAMLError) as error:
+        raise NoCluster(f"cannot find the cluster: {' '.join(str(error).split())}") from error
+    async with transport.pool_manager:
+        yield functools.partial(
+            Api, str(configuration.host), transport, FairLimiter(CALLS_AT_ONCE), proxy_headers=proxy_headers
         )
 
 

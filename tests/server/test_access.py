@@ -1,0 +1,131 @@
+"""Kubernetes decides who sees what."""
+
+import asyncio
+import base64
+import json
+
+import pytest
+
+from tests.server.kubernetes import READER, User
+from tests.server.tenants import FOUNDED, HOUR, NOW, add_runs, bearer, note_ages, run_of, uid_of
+from tiphys.controller.server.access import kubernetes
+
+NIGHTLY = f"/runs/{uid_of('apple', 'nightly')}"
+
+
+def add_user(served, who, *rights, name=None):
+    served.kubernetes.users[f"token-of-{who}"] = User(name or who, {"apple": frozenset(rights)})
+
+
+async def test_a_tenant_lists_its_own_runs_and_an_administrator_all(served):
+    assert await served.names("apple") == ["apple/nightly", "apple/apple-good"]
+    assert await served.names("apple", selector="team=quince") == []
+    assert len(await served.names("admin")) == 4
+    assert (await served.json("/stats", "apple"))["runs"] == 2
+    assert [each["name"] for each in (await served.json("/namespaces", "apple"))["namespaces"]] == ["apple"]
+    assert "the-servers-own" not in dict(served.kubernetes.requests)
+
+
+async def test_pages_go_by_uid(served):
+    first = await served.json("/runs", "admin", limit=3)
+    rest = await served.json("/runs", "admin", limit=3, after=first["next"])
+    assert (len(first["runs"]), len(rest["runs"]), rest["next"]) == (3, 1, None)
+    assert (await served.get("/runs", "apple", after=uid_of("quince", "nightly"))).status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("right", "of_run", "of_list"),
+    [
+        ("get workflows", 200, 403),
+        ("get workflows=nightly", 200, 403),
+        ("get workflows=other", 404, 403),
+        ("list workflows", 404, 200),
+    ],
+)
+async def test_a_run_takes_get_and_a_listing_takes_list(served, right, of_run, of_list):
+    add_user(served, "some", right, "get namespaces")
+    assert (await served.get(NIGHTLY, "some")).status_code == of_run
+    assert (await served.get("/runs", "some", namespace="apple")).status_code == of_list
+
+
+async def test_a_proxy_may_forward_the_token(served):
+    answer = await served.client.get(f"/api/v1{NIGHTLY}", headers={"X-Forwarded-Access-Token": "token-of-apple"})
+    assert answer.json()["name"] == "nightly"
+
+
+async def test_a_revoked_token_stops_working_within_a_minute(served):
+    assert kubernetes.CACHE_SECONDS + 10 + 25 < 60
+    await served.json(NIGHTLY, "apple")
+    del served.kubernetes.users["token-of-apple"]
+    callers = served.app.state.server.authenticator._callers
+    callers.expire(callers.timer() + kubernetes.CACHE_SECONDS)
+    assert (await served.get(NIGHTLY, "apple")).status_code == 401
+
+
+async def test_while_kubernetes_is_down_nobody_new_gets_in(served):
+    served.kubernetes.is_down = True
+    assert (await served.get(NIGHTLY, "apple")).status_code == 503
+    served.kubernetes.is_down = False
+    assert (await served.get(NIGHTLY, "apple")).status_code == 200
+
+
+async def test_requests_that_come_together_ask_each_question_once(served):
+    await served.json("/runs", "apple")
+    asked = len(served.kubernetes.requests)
+    await asyncio.gather(*(served.json("/runs", "apple") for _ in range(10)))
+    assert len(served.kubernetes.requests) == asked
+
+
+async def made_again(served):
+    """An hour ago, with a run since."""
+    served.kubernetes.namespaces["apple"] = NOW - HOUR
+    await add_runs(served.log, run_of("pear", "fresh", 0, namespace="apple"))
+
+
+async def assert_only_the_fresh_run_shows(served, who):
+    assert await served.names(who) == ["apple/fresh"]
+    assert (await served.get(NIGHTLY, who)).status_code == 404
+    assert (await served.json("/stats", who, until="2100-01-01", since="2020-01-01"))["runs"] == 1
+
+
+async def test_a_namespace_that_was_made_again_hides_its_predecessors_runs(served):
+    await made_again(served)
+    await assert_only_the_fresh_run_shows(served, "apple")
+    assert len(await served.names("admin", namespace="apple")) == 3
+
+
+async def test_the_controllers_note_dates_a_namespace_that_the_caller_may_not_read(served):
+    add_user(served, "some", *READER)
+    await note_ages(served.log, {"apple": FOUNDED})
+    assert len(await served.names("some")) == 2
+    await made_again(served)
+    await note_ages(served.log, {"apple": NOW - HOUR})
+    await assert_only_the_fresh_run_shows(served, "some")
+
+
+async def test_a_stale_note_is_not_believed(served):
+    add_user(served, "some", *READER)
+    await note_ages(served.log, {"apple": FOUNDED}, checked=NOW - 2 * HOUR)
+    await made_again(served)
+    served.kubernetes.workflows["apple"] = [NOW]
+    await assert_only_the_fresh_run_shows(served, "some")
+    [namespace] = (await served.json("/namespaces", "some"))["namespaces"]
+    assert "are not shown" in namespace["notice"]
+
+
+async def test_a_stale_note_holds_if_something_in_the_namespace_is_older(served):
+    await note_ages(served.log, {"apple": FOUNDED}, checked=NOW - HOUR)
+    claims = base64.urlsafe_b64encode(json.dumps({"iat": (NOW - 2 * HOUR) // 1000 + 60}).encode()).decode()
+    add_user(served, account := f"a.{claims}.b", *READER, name="system:serviceaccount:apple:reader")
+    add_user(served, foreign := f"c.{claims}.d", *READER, name="system:serviceaccount:quince:reader")
+    assert len(await served.names(account)) == 2
+    assert await served.names(foreign) == []
+
+
+async def test_false_tokens_do_not_lock_out_those_who_were_let_in(served):
+    await served.json(NIGHTLY, "apple")
+    statuses = [(await served.get(NIGHTLY, f"guess-{number}")).status_code for number in range(150)]
+    assert {*statuses[:60]} == {401}
+    assert 429 in statuses
+    served.app.state.server.authenticator._callers.clear()
+    assert (await served.client.get(f"/api/v1{NIGHTLY}", headers=bearer("apple"))).status_code == 200
