@@ -25,8 +25,8 @@ async def period_of(reader: Reader, window: TimeWindow, now: int) -> Period:
         runs = [run async for page in pages_of_summaries(reader, RunSelection()) for run in page]
         if ends := [run.summary.finished for run in runs if run.summary.finished is not None]:
             return Period(min(ends), max(ends))
-    until = now if window.until is None else window.until
-    return Period(until - DEFAULT_LENGTH if window.since is None else window.since, until)
+    until = max(now if window.until is None else window.until, 0)
+    return Period(max(until - DEFAULT_LENGTH if window.since is None else window.since, 0), until)
 
 
 async def statistics(reader: Reader, selection: RunSelection, period: Period, order: str = DEFAULT_ORDER) -> Statistics:

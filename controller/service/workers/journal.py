@@ -25,6 +25,8 @@ from tiphys.store.records import Append, IndexEntry, Record, Stream
 TIME_SLICE = 0.005
 # A workflow may log this many characters to end with, even if its namespace is over its share.
 MAX_FREE_FINAL_APPEND = 64 << 10
+# A recorder closes a stream again for each pod that is cleaned up. A larger one's entry is then left to the indexer.
+MAX_NODES_TO_INDEX_AGAIN = 100
 
 _WIPING_KINDS = frozenset({WorkflowRetried.KIND, NodesWiped.KIND})
 _LABELLING_KINDS = frozenset({WorkflowAdmitted.KIND, WorkflowLabelled.KIND, WorkflowRetried.KIND, WorkflowSeen.KIND})
@@ -42,6 +44,7 @@ class Journal:
         self._head = head
         self._compressor = Compressor()
         self._state_has_every_attempt = version == 0  # Or it is not known to.
+        self._was_closed = False
         self._entry_hash = 0  # Of the open stream's entry in the index, as it was last written.
         self.appended = 0  # Characters.
 
@@ -97,8 +100,9 @@ class Journal:
         self._state_has_every_attempt &= kinds.isdisjoint(_WIPING_KINDS)
         try:
             if close:
-                self._entry_hash = 0
-                if self._state_has_every_attempt and state.version == self._version + len(records):
+                is_costly = self._was_closed and len(state.nodes) > MAX_NODES_TO_INDEX_AGAIN
+                self._entry_hash, self._was_closed = 0, True
+                if self._state_has_every_attempt and state.version == self._version + len(records) and not is_costly:
                     return await offload_if_large(len(state.nodes), closed_entry, state)
             elif not kinds.isdisjoint(_LABELLING_KINDS) and hash(entry := open_entry(state)) != self._entry_hash:
                 self._entry_hash = hash(entry)

@@ -195,6 +195,7 @@ async def test_the_default_period_is_the_last_thirty_days(tmp_path):
     [pipeline] = answer(log, "stats")["pipelines"]
     assert (pipeline["runs"], pipeline["previous"]["runs"]) == (2, 1)
     assert invoke(log, "stats", "-n", "absent").stdout.startswith("No selected run finished from")
+    assert invoke(log, "stats", "--until", "0001-01-02").stdout.startswith("No selected run finished from 1970")
     assert invoke(log, "stats", "--since", "1h", "--until", "2h").exit_code == 2
 
 

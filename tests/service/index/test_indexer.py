@@ -5,6 +5,7 @@ import pytest
 
 from tests.audit.runs.logs import THE_DAY, backlog, listed, run_of, unindex, write
 from tests.cli.invoking import answer, invoke
+from tests.recorder import argo
 from tests.service.rig import until, workflow
 from tests.store.ageing import AnyRig, problems
 from tests.store.logs import open_reader, query, schema, tamper
@@ -38,6 +39,16 @@ async def test_a_resumed_worker_writes_it_too(any_log):
     await write(any_log, run.log[: [type(each.event) for each in run.log].index(PodObserved)])
     await (rig := AnyRig(any_log)).run()
     assert (rig.unclosed(), backlog(any_log)) == ([], [])
+
+
+@pytest.mark.parametrize(("limit", "left"), [(1, []), (0, ["w"])])
+async def test_a_large_recorded_run_is_not_indexed_anew_for_each_pod_that_goes(tmp_path, monkeypatch, limit, left):
+    monkeypatch.setattr(journal, "MAX_NODES_TO_INDEX_AGAIN", limit)
+    async with argo.recorder(log := tmp_path / "log.db") as watcher:
+        await watcher.sees(argo.workflow(argo.node("w", phase="Succeeded"), phase="Succeeded"), argo.pod("w", 0))
+        assert backlog(log) == []
+        await watcher.sees(argo.pod("w", 0), removed=True)
+    assert (backlog(log), problems(log)) == (left, [])
 
 
 async def test_a_fault_in_an_entry_stops_no_workflow(any_log, monkeypatch, caplog):
