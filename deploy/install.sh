@@ -12,7 +12,13 @@ fi
 name=${BASH_REMATCH[1]} version=${BASH_REMATCH[2]}
 [[ $version == @* ]] && field=digest || field=newTag
 
-[[ $(kubectl api-versions) == *security.openshift.io/* ]] && components=deploy/openshift || components=
+# On PostgreSQL, the server needs a role of its own.
+components= serves=true
+if [[ $install == replicas ]]; then
+  found=$(kubectl get secret tiphys-log-reader --namespace "$namespace" --ignore-not-found --output name)
+  [[ $found ]] && components=deploy/server-on-postgresql, || serves=false
+fi
+[[ $(kubectl api-versions) != *security.openshift.io/* ]] || components+=deploy/openshift
 
 overlay=$(mktemp -d)
 trap 'rm -r "$overlay"' EXIT
@@ -20,7 +26,7 @@ cp -R "$deploy" "$overlay/deploy"
 cat >"$overlay/kustomization.yaml" <<YAML
 namespace: "$namespace"
 resources: [deploy/$install]
-components: [$components]
+components: [${components%,}]
 images: [{name: tiphys, newName: "$name", $field: "${version:1}"}]
 YAML
 
@@ -30,4 +36,10 @@ for crd in "$deploy"/crds/*s.yaml; do
 done
 found=$(kubectl get namespace "$namespace" --ignore-not-found --output name)
 [[ $found ]] || kubectl create namespace "$namespace"
+[[ $install == record-only ]] && deployment=tiphys-recorder || deployment=tiphys
+if ! $serves; then
+  echo "The web app is left out, since there is no Secret tiphys-log-reader. See docs/how-to/serve-the-log.md." >&2
+elif ! "$deploy/certificate.sh" "$namespace" "$deployment"; then
+  echo "The web app will wait for a certificate. Run: $deploy/certificate.sh $namespace $deployment" >&2
+fi
 kubectl apply --kustomize "$overlay"

@@ -19,6 +19,7 @@ tests:
             exp_annotations:
               summary: No Tiphys controller is acting.
               runbook: docs/how-to/monitor.md#tiphysdown
+              runs_url: https://localhost:8443/?phase=Running
 
   - name: a standby alone
     interval: 1m
@@ -34,6 +35,7 @@ tests:
             exp_annotations:
               summary: No Tiphys controller is acting.
               runbook: docs/how-to/monitor.md#tiphysdown
+              runs_url: https://localhost:8443/?phase=Running
 
   - name: idle, then busy, then stuck
     interval: 1m
@@ -51,6 +53,7 @@ tests:
             exp_annotations:
               summary: Events are waiting, and none reaches the log.
               runbook: docs/how-to/monitor.md#tiphysstalled
+              runs_url: https://localhost:8443/?phase=Running
 
   - name: a hiccup, then an outage; the ConfigMap is optional
     interval: 1m
@@ -68,6 +71,7 @@ tests:
             exp_annotations:
               summary: Tiphys cannot watch pods.
               runbook: docs/how-to/monitor.md#tiphyswatchfailing
+              runs_url: https://localhost:8443/?phase=Running
 
   - name: the volume fills
     interval: 1m
@@ -84,6 +88,7 @@ tests:
             exp_annotations:
               summary: The log takes 90% of the room that it has.
               runbook: docs/how-to/monitor.md#tiphyslogfillingup
+              runs_url: https://localhost:8443/
 
   - name: damage shows until it is deleted
     interval: 1m
@@ -99,6 +104,7 @@ tests:
             exp_annotations:
               summary: Part of the log was damaged, and is kept aside.
               runbook: docs/how-to/monitor.md#tiphyslogdamaged
+              runs_url: https://localhost:8443/
       - {alertname: TiphysLogDamaged, eval_time: 16m}
 
   - name: a namespace stays over its share of the log
@@ -115,6 +121,7 @@ tests:
             exp_annotations:
               summary: Namespace a has used up its share of the log.
               runbook: docs/how-to/monitor.md#tiphysnamespaceoverlogshare
+              runs_url: https://localhost:8443/?namespace=a
 
   - name: a pod that is refused for good is its author's matter
     interval: 1m
@@ -130,6 +137,7 @@ tests:
             exp_annotations:
               summary: publish keeps failing.
               runbook: docs/how-to/monitor.md#tiphyseffectsfailing
+              runs_url: https://localhost:8443/?phase=Running
 
   - name: a few slow reactions, then mostly slow ones
     interval: 1m
@@ -147,6 +155,7 @@ tests:
             exp_annotations:
               summary: Over a tenth of reactions take more than 5 seconds.
               runbook: docs/how-to/monitor.md#tiphysslow
+              runs_url: https://localhost:8443/?phase=Running
 
   - name: a rule that raised, of which only the next hour hears
     interval: 1m
@@ -163,6 +172,7 @@ tests:
             exp_annotations:
               summary: A fault in Tiphys has stopped a workflow.
               runbook: docs/how-to/monitor.md#tiphysfault
+              runs_url: https://localhost:8443/?phase=Error
 
   - name: a workflow that stays set aside
     interval: 1m
@@ -178,6 +188,7 @@ tests:
             exp_annotations:
               summary: A fault in Tiphys has stopped a workflow.
               runbook: docs/how-to/monitor.md#tiphysfault
+              runs_url: https://localhost:8443/?phase=Error
 
   - name: a replica's shards are taken over, and later are not
     interval: 1m
@@ -193,3 +204,4 @@ tests:
             exp_annotations:
               summary: No replica serves some of the workflows.
               runbook: docs/how-to/monitor.md#tiphysshardsunserved
+              runs_url: https://localhost:8443/?phase=Running

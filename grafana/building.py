@@ -7,6 +7,7 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
+from grafana.links import PERIOD, SINCE, address, to_app
 from grafana.panels import SOURCE, bars, lines, tile
 from tiphys.controller.kube.shard_key import SHARDS
 
@@ -53,11 +54,16 @@ def outcomes() -> Rows:
     broken, gave_up = in_all(conditions, SCOPE + ', verdict="error"'), in_all(retries, SCOPE + ', decision="give-up"')
     share = f"{succeeded} / ({in_all(phases, ended)} > 0)"
     unfinished = now("argo_workflows_gauge", JOB + ', phase=~"Pending|Running"', "phase")
+    failed_runs = [to_app(f"Runs that ended in {each}", f"/?phase={each}&{PERIOD}") for each in ("Failed", "Error")]
+    of_phase = to_app("These runs", "/?phase=${__field.labels.phase}&" + PERIOD)
+    of_namespace = to_app("Why they failed", "/causes?namespace=${__field.labels.namespace}&" + SINCE)
     return {
         "In the chosen time": [
             tile("Success rate", "Of the workflows that ended.", share, "percentunit", "red", orange=0.8, green=0.95),
             tile("Succeeded", "Workflows.", succeeded, green=1),
-            tile("Failed", "Workflows that ended in Failed or Error.", in_all(phases, failed), red=1),
+            tile("Failed", "Workflows that ended in Failed or Error.", in_all(phases, failed), red=1).data_links(
+                failed_runs
+            ),
             tile("Retries", "Attempts after the first.", in_all(retries, SCOPE + ', decision="retry"'), blue=1),
             tile("Gave up", "Retried steps that failed for good.", gave_up, orange=1),
             tile("Missing pods", "Deleted or vanished before they ended.", in_all(missing, SCOPE), orange=1),
@@ -65,8 +71,12 @@ def outcomes() -> Rows:
             tile("Broken conditions", "They could not be evaluated.", broken, red=1),
         ],
         "Workflows": [
-            bars("How they ended", "`tiphys explain NAME` says why.", {"{{phase}}": counted(phases, ended, "phase")}),
-            bars("Where they failed", "By namespace.", {"{{namespace}}": counted(phases, failed, "namespace")}),
+            bars(
+                "How they ended", "`tiphys explain NAME` says why.", {"{{phase}}": counted(phases, ended, "phase")}
+            ).data_links([of_phase]),
+            bars(
+                "Where they failed", "By namespace.", {"{{namespace}}": counted(phases, failed, "namespace")}
+            ).data_links([of_namespace]),
             lines("How long they took", "From start to end.", spread("tiphys_workflow_duration_seconds", SCOPE), "s"),
             lines("Under way", "In all namespaces.", {"{{phase}}": unfinished}),
             lines("Pods", "In all namespaces.", {"{{phase}}": now("argo_workflows_pods_gauge", by="phase")}),
@@ -255,9 +265,11 @@ def _json(uid: str, title: str, since: str, rows: Rows, *variables: QueryVariabl
         .refresh("30s")
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .link(others.keep_time(True).include_vars(True))
+        .link(to_app("Runs", f"/?{PERIOD}"))
+        .link(to_app("Failures by cause", f"/causes?{SINCE}"))
         .with_variable(DatasourceVariable("datasource").label("Data source").type("prometheus"))
     )
-    for variable in (_choice("job", "tiphys_log_size_bytes"), *variables):
+    for variable in (_choice("job", "tiphys_log_size_bytes"), *variables, address()):
         board.with_variable(variable)
     for name, panels in rows.items():
         board.with_row(Row(name))

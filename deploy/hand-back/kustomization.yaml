@@ -4,6 +4,7 @@ kind: Component
 patches:
   - target: {kind: Deployment, name: tiphys}
     patch: |
+      - {op: test, path: /spec/template/spec/containers/0/name, value: tiphys}
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --hand-back}
       - {op: replace, path: /spec/replicas, value: 1}
       - {op: replace, path: /spec/strategy, value: {type: Recreate}}

@@ -3,6 +3,8 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   - budget.yaml
+components:
+  - ../no-server  # It needs a role of its own, and ../server-on-postgresql adds it again.
 patches:
   - path: deployment.yaml
   - patch: |

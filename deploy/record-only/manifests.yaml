@@ -31,6 +31,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
   - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
@@ -44,6 +45,21 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: tiphys-recorder}
 subjects:
   - {kind: ServiceAccount, name: tiphys-recorder}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: tiphys-recorder-server
+  labels:
+    app.kubernetes.io/name: tiphys-recorder
+    app.kubernetes.io/component: server
+spec:
+  type: ClusterIP
+  publishNotReadyAddresses: true  # The pod's readiness is the controller's, and the log can be read without that.
+  selector:
+    app.kubernetes.io/name: tiphys-recorder
+  ports:
+    - {name: https, appProtocol: https, port: 8443, targetPort: tiphys-server}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -62,6 +78,10 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: tiphys-recorder
+      annotations:
+        azure.workload.identity/skip-containers: tiphys-server
+        eks.amazonaws.com/skip-containers: tiphys-server
+        kubectl.kubernetes.io/default-container: tiphys
     spec:
       serviceAccountName: tiphys-recorder
       enableServiceLinks: false  # The Service would otherwise add variables that start with TIPHYS_.
@@ -117,9 +137,61 @@ spec:
           volumeMounts:
             - {name: log, mountPath: /var/lib/tiphys}
             - {name: scratch, mountPath: /tmp}
+        - name: tiphys-server
+          image: "tiphys:0.1.0"
+          # A container that exits or fails a probe makes its whole pod unready. So this one has no probe, and restarts the server itself.
+          command:
+            - sh
+            - -c
+            - |
+              trap 'exit 0' TERM
+              while :; do
+                tiphys "$@" & wait $!
+                echo "The server exited with $?, and starts again in 10 seconds." >&2
+                sleep 10 & wait $!
+              done
+            - sh
+          args:
+            - serve
+            - --log-format=json
+            - --port=8443
+            - --tls-cert-file=/etc/tiphys/tls/tls.crt
+            - --tls-key-file=/etc/tiphys/tls/tls.key
+          env:
+            - name: TIPHYS_LOG
+              value: /var/lib/tiphys/tiphys.db
+          ports:
+            - {name: tiphys-server, containerPort: 8443}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              cpu: "1"
+              memory: 2560Mi
+            requests:
+              cpu: 25m
+              memory: 256Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - {name: log, mountPath: /var/lib/tiphys, readOnly: true}
+            # Kubernetes gives no token to a container that has a mount of its own at this path.
+            - {name: tiphys-server-cluster-ca, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            - {name: tiphys-server-tls, mountPath: /etc/tiphys/tls, readOnly: true}
+            - {name: tiphys-server-scratch, mountPath: /tmp}
       volumes:
         - name: log
           persistentVolumeClaim:
             claimName: tiphys-recorder
         - name: scratch
           emptyDir: {}
+        - name: tiphys-server-cluster-ca
+          configMap: {name: kube-root-ca.crt}
+        - name: tiphys-server-tls
+          secret:
+            secretName: tiphys-recorder-server-tls
+            optional: true  # Or the controller could not start without it.
+        - name: tiphys-server-scratch
+          emptyDir: {medium: Memory, sizeLimit: 128Mi}  # In memory a write past the limit fails. On disk it would evict the pod.

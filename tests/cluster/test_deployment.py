@@ -7,6 +7,7 @@ from collections import defaultdict
 
 import pytest
 
+from tests.cluster.served_log import served_log
 from tests.cluster.workflows import Space, alone, by_name, is_released, is_running
 from tests.harness import provision, tools
 from tests.harness.api import path
@@ -133,7 +134,7 @@ async def test_the_deployment_passes_the_seeds_and_outlives_its_pod(cluster, hom
         assert {each["image"] for each in spec["initContainers"] + spec["containers"]} == {IMAGE, "busybox"}
 
     (second,) = await _pods(home, OURS)
-    assert second["status"]["containerStatuses"][0]["restartCount"] == 0
+    assert [each["restartCount"] for each in second["status"]["containerStatuses"]] == [0, 0]
     output += cluster.kubectl("logs", "--namespace", home.name, "deployment/tiphys")
     assert not [line for line in output.splitlines() if "forbidden" in line.lower() and "quota" not in line], output
 
@@ -144,6 +145,12 @@ async def test_the_deployment_passes_the_seeds_and_outlives_its_pod(cluster, hom
     )
     assert "WorkflowAdopted" not in {json.loads(line).get("kind") for line in export.read_text().splitlines()}
     assert await replay_problems(await home.get("Workflow", "w"), export) == []
+
+    # The script's certificate verifies as the chart's does, and the server can read the log as any user.
+    (administrator,) = json.loads(cluster.kubeconfig.read_text())["users"]
+    uid = (await home.get("Workflow", "w"))["metadata"]["uid"]
+    async with served_log(cluster, home.name, tmp_path) as server:
+        assert await server.status_of(f"/api/v1/runs/{uid}", administrator["user"]["token"]) == 200
 
 
 @pytest.mark.parametrize("install", ["single-namespace", "replicas", "record-only"])

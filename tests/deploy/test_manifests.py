@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.harness.api import documents
-from tiphys.controller.cli.commands import controller
+from tiphys.controller.cli.commands import controller, serve
 from tiphys.controller.kube.resources.network_policies import PLUGIN_KINDS
 from tiphys.controller.version import VERSION
 
@@ -23,6 +23,10 @@ def manifests(install):
 def of_kind(kind, objects):
     (found,) = (each for each in objects if each["kind"] == kind)
     return found
+
+
+def pod_of(install):
+    return of_kind("Deployment", manifests(install))["spec"]["template"]["spec"]
 
 
 def granted(roles):
@@ -74,9 +78,20 @@ def test_the_recorder_has_the_rights_that_its_page_lists_and_no_others():
 
 
 def test_the_controller_takes_the_arguments_and_opens_the_port_that_is_probed():
-    (container,) = of_kind("Deployment", manifests("cluster-wide"))["spec"]["template"]["spec"]["containers"]
+    container, _ = pod_of("cluster-wide")["containers"]
     options = controller.command.make_context("controller", container["args"][1:]).params
     assert {"name": "health", "containerPort": options["health_port"]} in container["ports"]
+
+
+@pytest.mark.parametrize("install", ["cluster-wide", "server-on-postgresql"])
+def test_the_server_takes_the_arguments_and_opens_the_port_of_its_service(install):
+    container = pod_of(install)["containers"][-1]
+    arguments = [re.sub(r"=/etc/.*", f"={__file__}", each) for each in container["args"][1:]]  # The files must exist.
+    options = serve.command.make_context("serve", arguments).params
+    (service,) = (
+        each for each in manifests(install) if each["kind"] == "Service" and "server" in each["metadata"]["name"]
+    )
+    assert container["ports"] == [{"name": service["spec"]["ports"][0]["targetPort"], "containerPort": options["port"]}]
 
 
 def test_no_install_holds_anything_whose_deletion_would_take_workflows_along():
@@ -96,3 +111,25 @@ def test_bad_arguments_are_refused_before_the_cluster_is_touched(arguments):
 def test_the_chart_is_of_this_release():
     (chart,) = documents(DEPLOY / "helm/tiphys/Chart.yaml")
     assert (chart["version"], chart["appVersion"]) == (VERSION, VERSION)
+
+
+@pytest.mark.parametrize("arguments", [[], ["No Good"], ["argo", "a/b"], ["argo", "tiphys", "a,IP:1.2.3.4"]])
+def test_a_certificate_for_bad_names_is_refused(arguments):
+    ran = subprocess.run([DEPLOY / "certificate.sh", *arguments], capture_output=True, text=True, env={"PATH": "/bin"})
+    assert (ran.returncode, ran.stderr.split()[0]) == (2, "usage:")
+
+
+def test_no_install_holds_a_secret():
+    assert "Secret" not in {each["kind"] for file in DEPLOY.glob("*/manifests.yaml") for each in documents(file)}
+
+
+@pytest.mark.parametrize("install", ["cluster-wide", "single-namespace", "record-only"])
+def test_the_server_shares_only_the_log_with_the_controller_and_cannot_hold_it_up(install):
+    pod = pod_of(install)
+    first, server = pod["containers"]
+    theirs = {mount["name"] for mount in first["volumeMounts"]}
+    shared = [mount for mount in server["volumeMounts"] if mount["name"] in theirs]
+    assert shared == [{"name": "log", "mountPath": "/var/lib/tiphys", "readOnly": True}]
+    assert not [field for field in server if field.endswith("Probe")]
+    assert server["resources"]["limits"].keys() == {"cpu", "memory"}
+    assert [volume["secret"]["optional"] for volume in pod["volumes"] if "secret" in volume] == [True]

@@ -38,6 +38,39 @@ log:
   postgresqlSecret: ""
 replicas: 3
 
+# `tiphys serve`: the web app, and the API for the command line. See docs/how-to/serve-the-log.md.
+# With SQLite it is a container in the controller's pod, and with PostgreSQL a Deployment of its own.
+server:
+  # With `auto`, it is left out if it would share the controller's cloud identity, or has no `postgresqlSecret` and needs one.
+  enabled: auto
+  url: ""  # Where people reach it, such as https://tiphys.example.com. It goes in links, the certificate and the Ingress.
+  port: 8443
+  tls:
+    enabled: true  # Turn it off only behind a mesh or proxy that encrypts for it, since tokens are sent to it.
+    secretName: ""  # A kubernetes.io/tls Secret, such as cert-manager's. By default the chart makes one.
+  service:
+    type: ClusterIP
+    annotations: {}
+  ingress:
+    enabled: false
+    className: ""
+    annotations: {}
+    tlsSecret: ""  # The certificate that the Ingress shows. By default it is the server's.
+  # A Secret with the PostgreSQL URL of a role that can only read the log, under `url`.
+  postgresqlSecret: ""
+  replicas: 1  # Only with PostgreSQL.
+  # Its request for CPU is below the controller's, so that the controller comes first on a busy node.
+  resources:
+    requests: {cpu: 25m, memory: 256Mi}
+    limits: {cpu: "1", memory: 2560Mi}  # Each of its two worker processes limits itself to 1 GiB.
+  # It gets none of the controller's `extra` values, which may hold credentials.
+  extraArgs: []
+  extraEnv: []
+  extraVolumes: []
+  extraVolumeMounts: []
+  podAnnotations: {}  # Only with PostgreSQL.
+  podLabels: {}  # Only with PostgreSQL.
+
 # OpenShift chooses each pod's fsGroup itself. With `auto`, the chart asks the cluster whether it is OpenShift.
 openShift: auto
 

@@ -1,13 +1,14 @@
 """What can be checked without Prometheus. tests/cluster/test_metrics.py runs the queries."""
 
 import json
+import re
 
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
-from grafana import building
+from grafana import building, links
 from tests.service.metrics.reading import ALERTS, ROOT, dashboards, metrics_in, panel_queries, rules
 from tiphys.controller.service.metrics import argo
 from tiphys.controller.service.metrics import tiphys as tiphys_metrics
@@ -57,3 +58,23 @@ def test_the_operators_rules_are_the_rule_file():
     assert [each["spec"] for each in objects if each["kind"] == "PrometheusRule"] == [
         yaml.safe_load(ALERTS.read_text())
     ]
+
+
+def test_every_alert_and_dashboard_links_to_the_app_at_one_address():
+    assert all(rule["annotations"]["runs_url"].startswith(f"{links.DEFAULT_URL}/") for rule in rules())
+    for board in dashboards():
+        (address,) = (each for each in board["templating"]["list"] if each["name"] == "tiphys_url")
+        assert (address["type"], address["query"]) == ("constant", links.DEFAULT_URL)
+        urls = [link["url"] for link in board["links"] if link["type"] == "link"]
+        assert [url.partition("?")[0] for url in urls] == ["${tiphys_url:raw}/", "${tiphys_url:raw}/causes"]
+
+
+def test_a_panels_links_use_only_labels_that_its_query_keeps():
+    used = [
+        (label, panel["targets"][0]["expr"])
+        for board in dashboards()
+        for panel in board["panels"]
+        for link in panel.get("fieldConfig", {}).get("defaults", {}).get("links", ())
+        for label in re.findall(r"__field\.labels\.(\w+)", link["url"])
+    ]
+    assert used and all(query.startswith(f"sum by ({label})") for label, query in used)

@@ -27,6 +27,29 @@ labels:
 {{ if and .Values.log.postgresqlSecret (not .Values.recordOnly) (not .Values.handBack) }}true{{ end }}
 {{- end -}}
 
+{{- define "tiphys.podSecurityContext" -}}
+{{- $openShift := toString .Values.openShift }}
+{{- if eq $openShift "auto" }}
+{{- $openShift = toString (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
+{{- end -}}
+securityContext:
+  runAsNonRoot: true  # The image names the user, unless the cluster chooses one.
+  {{- if ne $openShift "true" }}
+  fsGroup: 65532
+  {{- end }}
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile:
+    type: RuntimeDefault
+{{- end -}}
+
+{{- define "tiphys.containerSecurityContext" -}}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end -}}
+
 {{/* A role and its binding. With no `namespace` they are for the whole cluster. */}}
 {{- define "tiphys.role" -}}
 {{- $kind := ternary "Role" "ClusterRole" (not (empty .namespace)) -}}

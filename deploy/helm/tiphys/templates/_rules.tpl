@@ -3,6 +3,7 @@
 - {apiGroups: [""], resources: [events], verbs: [list, watch{{ if not .Values.recordOnly }}, create{{ end }}]}
 {{- if not .Values.singleNamespace }}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 {{- end }}
 {{- if .Values.recordOnly }}
 - {apiGroups: [argoproj.io], resources: [workflows], verbs: [get, list, watch]}
@@ -11,7 +12,6 @@
 {{- else }}
 {{- if not .Values.singleNamespace }}
 - {apiGroups: [argoproj.io], resources: [clusterworkflowtemplates], verbs: [get]}
-- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 - apiGroups: [policy.networking.k8s.io, cilium.io, crd.projectcalico.org, projectcalico.org, crd.antrea.io, networking.k8s.aws]
   resources:
     - adminnetworkpolicies

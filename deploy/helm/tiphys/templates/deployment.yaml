@@ -2,10 +2,7 @@
 {{- fail "handBack is for a controller, and cannot be set with recordOnly" }}
 {{- end }}
 {{- $replicated := include "tiphys.replicated" . }}
-{{- $openShift := toString .Values.openShift }}
-{{- if eq $openShift "auto" }}
-{{- $openShift = toString (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
-{{- end -}}
+{{- $sidecar := eq (include "tiphys.server.placement" .) "sidecar" -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -33,9 +30,14 @@ spec:
       {{- if not .Values.recordOnly }}
       {{- $_ := set $annotations "tiphys.dev/executor-image" (include "tiphys.image" .) }}
       {{- end }}
-      {{- with $annotations }}
-      annotations: {{- toYaml . | nindent 8 }}
+      {{- $_ := merge $annotations (dict "kubectl.kubernetes.io/default-container" "tiphys") }}
+      {{- if $sidecar }}
+      {{- /* The webhooks of EKS and Azure would give the controller's cloud identity to every container. */}}
+      {{- range $key, $separator := dict "eks.amazonaws.com/skip-containers" "," "azure.workload.identity/skip-containers" ";" }}
+      {{- $_ := set $annotations $key (list (get $annotations $key) "tiphys-server" | compact | join $separator) }}
       {{- end }}
+      {{- end }}
+      annotations: {{- toYaml $annotations | nindent 8 }}
     spec:
       serviceAccountName: {{ include "tiphys.name" . }}
       enableServiceLinks: false  # The Service would otherwise add variables that start with TIPHYS_.
@@ -53,14 +55,7 @@ spec:
             matchLabels:
               {{ include "tiphys.label" . }}
       {{- end }}
-      securityContext:
-        runAsNonRoot: true  # The image names the user, unless the cluster chooses one.
-        {{- if ne $openShift "true" }}
-        fsGroup: 65532
-        {{- end }}
-        fsGroupChangePolicy: OnRootMismatch
-        seccompProfile:
-          type: RuntimeDefault
+      {{- include "tiphys.podSecurityContext" . | nindent 6 }}
       {{- with .Values.extraInitContainers }}
       initContainers: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -134,11 +129,7 @@ spec:
             failureThreshold: 6
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{- toYaml .Values.resources | nindent 12 }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+          {{- include "tiphys.containerSecurityContext" . | nindent 10 }}
           volumeMounts:
             {{- if not .Values.log.postgresqlSecret }}
             - {name: log, mountPath: /var/lib/tiphys}
@@ -146,6 +137,7 @@ spec:
             - {name: scratch, mountPath: /tmp}
             {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
         {{- with .Values.extraContainers }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- if $sidecar }}{{ include "tiphys.server.container" . | nindent 8 }}{{ end }}
       volumes:
         {{- if not .Values.log.postgresqlSecret }}
         - name: log
@@ -155,3 +147,4 @@ spec:
         - name: scratch
           emptyDir: {}
         {{- with .Values.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}
+        {{- if $sidecar }}{{ include "tiphys.server.volumes" . | nindent 8 }}{{ end }}

@@ -21,5 +21,5 @@ metadata:
   {{- include "tiphys.metadata" . | nindent 2 }}
     {{- with .Values.monitoring.labels }}{{ toYaml . | nindent 4 }}{{ end }}
 spec:
-  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
+  {{- .Files.Get "files/alerts.yaml" | replace "https://localhost:8443" (include "tiphys.server.url" .) | trim | nindent 2 }}
 {{- end }}
