@@ -24,6 +24,7 @@ from tiphys.controller.recorder.cache import RecordingCache
 from tiphys.controller.recorder.evidence import RecordedEvidence
 from tiphys.controller.recorder.parse import ApiWorkflow, decode_workflow
 from tiphys.controller.recorder.recorder import ListBoundary, ObjectSeen, Recorder, RecorderInput
+from tiphys.controller.service.index.indexer import run_indexer
 from tiphys.controller.service.isolation.crash_loop import open_crash_counter
 from tiphys.controller.service.isolation.memory_budget import MemoryBudget
 from tiphys.controller.service.log.namespace_shares import LogShares
@@ -162,6 +163,7 @@ async def _record(serving: CommonOptions, tracing: Tracing | None, cluster: Clus
         batch: list[RecorderInput] = []
         tasks.start_soon(watch)
         tasks.start_soon(run_retention, log, serving.retention, shares)
+        tasks.start_soon(run_indexer, log)
         recorder = Recorder(cache, evidence.on_failure, evidence.on_pod)
         async for first in receiver:
             waiting = receiver.statistics().current_buffer_used

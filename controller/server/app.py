@@ -24,6 +24,8 @@ from tiphys.controller.version import VERSION
 from tiphys.store.errors import LogCorrupt, LogError, StreamRemoved
 from tiphys.store.interface import Backend
 
+ROUTERS = runs.router, streams.router, web.router
+
 _DESCRIPTION = (
     "Reads the event log of Tiphys. Kubernetes decides, by your token, what you see. "
     "An error's body is an object with a `message`."
@@ -56,8 +58,8 @@ def new_app(log: Backend, authenticator: Authenticator, hosts: Collection[str] |
     for kind in Refusal, NotInLog, ExpressionError, LogError, UnreadableEvent, RequestValidationError, HTTPException:
         app.add_exception_handler(kind, _answer_to)
     app.add_api_route("/healthz", _healthz, include_in_schema=False)
-    for module in runs, streams, web:
-        app.include_router(module.router)
+    for router in ROUTERS:
+        app.include_router(router)
     return app
 
 

@@ -133,7 +133,9 @@ async def serving(address, kubernetes, folder: Path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(folder / "kubeconfig"))
     async with kubernetes.running(folder / "kubeconfig"), connect_without_credentials() as api_with:
         app = new_app(open_log(address), KubernetesAuthenticator(api_with))
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+        server = uvicorn.Server(
+            uvicorn.Config(app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=0)
+        )
         with socket.create_server(("127.0.0.1", 0)) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             running = asyncio.create_task(server.serve([listener]))

@@ -67,7 +67,7 @@ class Diagnosis:
             return self._before_any_step(message, otherwise)
         cause = self.of_node(node, otherwise)
         slowest = self._slower_than(node) if halt_of(node) is Halt.DEADLINE and self._is_past_deadline(node) else ""
-        return Cause(cause.kind, cause.subject, cause.node, sentence(cause.text, slowest))
+        return Cause(cause.kind, cause.subject, cause.node, sentence(cause.text, slowest, self._other_items(node)))
 
     def of_node(self, node: Node, otherwise: str = "") -> Cause:
         """With the attempt before it, and the sources of its inputs."""
@@ -184,6 +184,17 @@ class Diagnosis:
         if before is None or not before.failed or halt_of(origin := self.failures.deepest(before)):
             return ""
         return f"Before that, {self.own_cause(origin).text}"
+
+    def _other_items(self, node: Node) -> str:
+        """Of the nearest loop around it. Each item counts once, however often it was tried."""
+        item: Node | None = node.caller
+        while item and not (item.position.item and not item.is_attempt):
+            item = item.parent
+        if item is None or item.parent is None or halt_of(node):
+            return ""
+        items = [each for each in item.parent.members if each.position.step == item.position.step]
+        failed = sum(each.failed for each in items)
+        return f"{failed} of the {len(items)} items of {item.position.step} failed" if failed > 1 else ""
 
     def _slower_than(self, halted: Node) -> str:
         ended = (node for node in self._state.nodes.values() if node.type in EXECUTABLE and not halt_of(node))

@@ -102,3 +102,11 @@ def test_of_the_steps_that_a_deadline_ends_the_one_that_is_stuck_is_named():
     spec = {"activeDeadlineSeconds": 60, "templates": [{"name": "main", "dag": {"tasks": tasks}}]}
     state = ended(spec, {"*runs": "run", "*.stuck": "place; stuck ErrImagePull no such tag"})
     assert cause_of_workflow(state).node == "w.stuck"
+
+
+def test_a_loops_failed_items_are_counted_without_their_attempts():
+    step = {"name": "each", "template": "retried", "withSequence": {"count": "20"}}
+    state = ended(
+        {"templates": [{"name": "main", "steps": [[step]]}]}, {"*:1)(*": "run; exit 1", "*7)(*": "run; exit 1"}
+    )
+    assert condition_of(state).endswith(" 3 of the 20 items of each failed.")
