@@ -19,9 +19,10 @@ from tiphys.controller.cli.params.run_selection import (
     warn_if_unindexed,
 )
 from tiphys.controller.cli.params.timestamps import since_option, until_option
+from tiphys.controller.cli.render.run_table import indented_json
 from tiphys.controller.cli.render.stats_tables import stats_tables
 from tiphys.controller.cli.render.style import counted
-from tiphys.controller.cli.render.terminal import echo_json, echo_lines, echo_stderr
+from tiphys.controller.cli.render.terminal import echo_lines, echo_stderr
 from tiphys.controller.model.times import SECOND
 from tiphys.store.interface import Backend
 
@@ -70,7 +71,7 @@ def command(
     with one_line_errors():
         found = asyncio.run(_read(log, selection, order))
     if output == "json":
-        echo_json(found.as_json(limit or None))
+        click.echo(indented_json(found.as_json(limit or None)))
     else:
         echo_lines(stats_tables(found, order, _ROWS if limit is None else limit or None))
     if found.unreadable:

@@ -73,6 +73,14 @@ class RunTable:
         return *cells, truncated(run.message, 100)
 
 
+def indented_json(value: object) -> bytes:
+    """ASCII only, as `echo_json` prints it, but many times quicker if the value is ASCII already."""
+    encoded = msgspec.json.encode(value)
+    if encoded.isascii() and b"\x7f" not in encoded:
+        return msgspec.json.format(encoded, indent=2)
+    return json.dumps(msgspec.json.decode(encoded), indent=2).encode()
+
+
 class JsonArray:
     """Prints what `echo_json` would of all the runs, as they come."""
 
@@ -81,11 +89,7 @@ class JsonArray:
 
     def add(self, runs: Sequence[Run]) -> None:
         if runs:
-            encoded = msgspec.json.encode([run.as_json() for run in runs])
-            if encoded.isascii() and b"\x7f" not in encoded:
-                text = msgspec.json.format(encoded, indent=2)
-            else:
-                text = json.dumps(msgspec.json.decode(encoded), indent=2).encode()
+            text = indented_json([run.as_json() for run in runs])
             click.echo((b"[" if self._is_empty else b",") + text[1:-2], nl=False)
             self._is_empty = False
 
