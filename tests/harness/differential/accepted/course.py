@@ -124,7 +124,13 @@ def _hanging(runs: Runs) -> list[str]:
 
 
 def _hanging_on_an_output(runs: Runs) -> list[str]:
-    return _hanging(runs) if runs.tiphys.saying(_UNRESOLVED) else []
+    """Another task's failure may end the DAG in which Argo waits."""
+    argo, tiphys = runs.argo, runs.tiphys
+    unresolved = tiphys.saying(_UNRESOLVED)
+    lone = (name for name in unresolved if not argo.field(name, "id"))
+    dags = {name: tiphys.boundary_of(name) for name in lone if tiphys.field(tiphys.boundary_of(name), "type") == "DAG"}
+    unstarted = [name for name, dag in dags.items() if argo.field(dag, "phase") in UNSUCCESSFUL]
+    return (_hanging(runs) or unstarted) if unresolved else []
 
 
 def _loops_with_hooks_among_items(runs: Runs) -> list[str]:
@@ -167,12 +173,12 @@ def _dags_with_continue_on(runs: Runs) -> list[str]:
 
 
 def _outputs_of_empty_loops(runs: Runs) -> list[str]:
-    """The templates that Argo failed over such an output, or where it had nil for Tiphys's empty list."""
+    """The templates that Argo failed over such an output, or where it had nil or defaults for Tiphys's empty list."""
     values = {
         name: [run.field(name, "outputs", "parameters", "out", "value") for run in (runs.argo, runs.tiphys)]
         for name in runs.argo.names
     }
-    as_nil = [name for name, (argo, tiphys) in values.items() if argo != tiphys and "<nil>" in argo]
+    as_nil = [name for name, (argo, tiphys) in values.items() if argo != tiphys and re.search(r"<nil>|map\[out:", argo)]
     failed = runs.argo.saying(r'(Unable to resolve:|failed to evaluate expression) ".*(steps|tasks)[.\[].*outputs')
     return [name for name in as_nil + failed if _has_a_loop_without_outputs(runs, name)]
 
