@@ -4,6 +4,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.audit.report.incidents import stored
+from tiphys.controller.audit.history import History
 from tiphys.controller.audit.report.data import report_of
 from tiphys.controller.audit.report.page import page_of
 
@@ -18,11 +19,12 @@ def browser():
 
 @pytest.fixture
 def visit(browser, tmp_path):
-    """Opens the report of a log. The test fails if the page throws, or asks for anything but its own file."""
+    """Opens the report of a log or a history. The test fails if the page throws, or asks for any other file."""
     file, pages, errors, requests = tmp_path / "report.html", [], [], []
 
     def visit(log, **options):
-        file.write_text(page_of(report_of(stored(tmp_path / "log.db", log))), encoding="utf-8")
+        history = log if isinstance(log, History) else stored(tmp_path / "log.db", log)
+        file.write_text(page_of(report_of(history)), encoding="utf-8")
         page = browser.new_page(**{"viewport": {"width": 1440, "height": 900}} | options)
         pages.append(page)
         page.on("pageerror", lambda error: errors.append(error.stack))

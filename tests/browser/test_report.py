@@ -4,20 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.audit.report import incidents
+from tests.browser.checks import LOW, NARROW, expect_explained, expect_phase, faint_text, item, scrolls_sideways
 from tiphys.controller.model.events import workflow as e
-
-
-def item(page, view, label):
-    return page.locator(view).get_by_role("treeitem", name=re.compile(f"^{re.escape(label)}(,|$)"))
-
-
-def expect_phase(page, label, phase):
-    for view in ("#graph", "#timeline"):
-        expect(item(page, view, label)).to_have_attribute("data-phase", phase)
-
-
-def expect_explained(page, label):
-    expect(page.locator("#explanation h3")).to_have_text(label)
 
 
 def seq_of(log, kind, node):
@@ -71,22 +59,12 @@ def test_keys_alone_find_open_and_explain(visit):
     expect(item(page, "#graph", "transform")).to_have_attribute("aria-expanded", "false")
 
 
-def test_what_a_retry_wiped_is_still_there(visit):
-    page = visit(incidents.retried())
-    expect_phase(page, "undo", "Wiped")
-    expect(item(page, "#timeline", "b").locator(".wiped[data-phase=Failed]")).to_be_visible()
-    item(page, "#timeline", "b").click()
-    page.get_by_role("button", name="Before the retry").click()
-    expect_phase(page, "b", "Failed")
-    expect(page.locator("#explanation")).to_contain_text("exit code 3")
-
-
 def test_markup_and_escapes_stay_text(visit):
     page = visit(incidents.marked_up())
     page.locator("#search").fill("onerror")
     for part in ("#cause", "#explanation", "#graph", "#timeline", "#matches"):
         expect(page.locator(part)).to_contain_text("<img src=x")
-    expect(page.locator("#cause")).to_contain_text(r"<!--\x1b[31m&lt;\u202e$data")
+    expect(page.locator("#cause")).to_contain_text(r"<!--&lt;\u202e$data")
     expect(page.locator("#explanation")).to_contain_text("<b>host</b>")
     assert page.locator("img, b").count() == 0
     assert not re.search("[\x1b\u202e]", page.content())
@@ -190,3 +168,81 @@ def test_a_late_event_does_not_squeeze_the_timeline(visit):
     log = incidents.nightly()
     page = visit([*log, e.Entry(len(log) + 1, log[-1].time + 86_400_000, e.WorkflowDeleted())])
     expect(page.locator("#axis span").nth(1)).to_have_text("1m")
+
+
+def test_a_long_output_opens_at_its_end_with_its_tabs_and_without_colour_codes(visit):
+    page = visit(incidents.long_output())
+    for part in ("#cause", "#explanation"):
+        output = page.locator(f"{part} .output")
+        lines = output.text_content().split("\n")
+        assert (lines[0], lines[-1]) == ("INFO\tbatch 0\tdone", "KeyError: 'customer'")
+        box, text = output.bounding_box(), output.locator("div").bounding_box()
+        assert text["y"] < box["y"]
+        assert text["y"] + text["height"] <= box["y"] + box["height"]
+
+
+def test_with_the_slider_moved_back_the_headline_is_of_that_moment(visit):
+    log = incidents.nightly()
+    page = visit(log)
+    seq = seq_of(log, e.NodeChanged, "load(1)")
+    page.locator("#slider").fill(str(seq))
+    expect(page.locator("#explanation .badge")).to_contain_text("Running")
+    expect(page.locator("#explanation .headline")).to_have_text(f"At event {seq}, load(1) was running.")
+    expect(page.locator("#cause h2")).to_contain_text("later, at event")
+    expect(page.locator("#cause .headline")).to_have_css("font-weight", "400")
+    page.locator("#slider").fill(str(len(log)))
+    expect(page.locator("#explanation .headline")).to_contain_text("failed after 1m45s")
+    expect(page.locator("#cause h2")).to_have_text("Root cause")
+
+
+@pytest.mark.parametrize(("colour_scheme", "viewport"), [("light", LOW), ("dark", NARROW)])
+def test_the_slider_is_in_view_and_all_text_is_legible(visit, colour_scheme, viewport):
+    page = visit(incidents.nightly(), color_scheme=colour_scheme, viewport=viewport)
+    expect(page.locator("#slider")).to_be_in_viewport(ratio=1)
+    expect_explained(page, "load(1)")
+    assert faint_text(page) == []
+    page.locator("#slider").fill("60")
+    expect(page.locator("#explanation li.ahead").first).to_be_attached()
+    assert faint_text(page) == []
+    assert not scrolls_sideways(page)
+
+
+def test_on_a_phone_the_explanation_of_a_chosen_node_comes_into_view(visit):
+    page = visit(incidents.nightly(), viewport=NARROW)
+    title = page.locator("#explanation h3")
+    expect(title).not_to_be_in_viewport()
+    item(page, "#graph", "load(0)").click()
+    expect(title).to_have_text("load(0)")
+    expect(title).to_be_in_viewport()
+    assert item(page, "#graph", "load(0)").bounding_box()["y"] < page.locator("#explanation").bounding_box()["y"]
+    page.get_by_role("button", name="Close", exact=True).click()
+    expect(page.locator("#explanation")).to_have_css("position", "static")
+
+
+def test_search_finds_what_a_step_printed(visit):
+    page = visit(incidents.long_output())
+    page.locator("#search").fill("keyerror customer")
+    expect(page.get_by_role("option")).to_have_text(["✕loadKeyError: 'customer'"])
+
+
+def test_a_hook_that_did_not_fire_is_drawn_found_and_explained(visit):
+    page = visit(incidents.unfired_hook())
+    expect_phase(page, "hooks.page-on-call", "NotFired")
+    expect(page.locator("#tally")).to_have_text("✓2 succeeded")
+    for query, label in [("digest-4f2a", "build"), ("page-on-call", "hooks.page-on-call")]:
+        page.locator("#search").fill(query)
+        page.keyboard.press("Enter")
+        expect_explained(page, label)
+    expect(page.locator("#explanation")).to_contain_text("its expression was false")
+
+
+def test_the_address_keeps_the_node_and_the_event(visit):
+    page = visit(incidents.nightly())
+    item(page, "#graph", "extract").click()
+    page.locator("#slider").fill("5")
+    assert page.url.endswith("#node=nightly-orders.extract&event=5")
+    page.go_back()
+    expect(page.locator("#position")).not_to_contain_text("Event 5 ")
+    expect_explained(page, "extract")
+    page.go_back()
+    expect_explained(page, "load(1)")

@@ -1,1 +1,1 @@
-"""`tiphys report`: one workflow as a self-contained HTML page. The files in `assets/` need no build step."""
+"""`tiphys report`: what the front end in `web/` shows of one workflow, and a self-contained HTML page of it."""

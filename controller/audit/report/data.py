@@ -1,6 +1,6 @@
 """The data that the page shows. Nodes and sentences are stored once, and referred to by their index.
 
-The structs' field names are read by the scripts in `assets/`, and printed by `tiphys report -o json`.
+The structs' field names are read by the scripts in `web/run/`, and printed by `tiphys report -o json`.
 """
 
 import functools
@@ -16,12 +16,14 @@ from tiphys.controller.audit.explain.select_explainer import explainer_for
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.report.graph import NestedGraph
 from tiphys.controller.audit.report.timeline import NodeRun, PhaseChange, WorkflowTimeline
+from tiphys.controller.audit.report.unfired_hooks import NOT_FIRED, UnfiredHook, unfired_hooks
 from tiphys.controller.audit.timing.critical_path import critical_path
 from tiphys.controller.audit.timing.run_timing import timing_of
-from tiphys.controller.model.events.values import WORKFLOW
+from tiphys.controller.model.events.values import WORKFLOW, Outputs
 from tiphys.controller.model.events.workflow import Entry
 
 MAX_EVENT_LENGTH = 500
+MAX_OUTPUT_LENGTH = 4000
 
 
 class _PageStruct(Struct, rename="camel", omit_defaults=True):
@@ -44,6 +46,8 @@ class ReportNodeRun(_PageStruct):
     started: int | None = None
     host: str = ""
     wiped: int | None = None
+    pod: str = ""
+    outputs: dict[str, str] = {}  # The end of its result, and of each output parameter.
 
 
 class ReportNode(_PageStruct):
@@ -59,6 +63,8 @@ class ReportNode(_PageStruct):
     box: int | None = None
     after: list[int] = []
     drawn_as: int | None = None
+    id: str = ""
+    step: str = ""  # As `tiphys stats` names it.
 
 
 class ReportEvent(_PageStruct):
@@ -92,10 +98,11 @@ class Report(_PageStruct):
     links: list[Link]
     critical_path: list[ReportSegment]
     cause: str = ""  # Of a failure, as the first line of `explain` names it.
+    unfired_hooks: list[ReportNode] = []  # They are drawn beside the nodes, and their one phase is `NotFired`.
 
 
 def report_of(history: History) -> Report:
-    history.state()  # Raises a clear error if the events cannot be replayed.
+    state = history.state()  # Raises a clear error if the events cannot be replayed.
     entries = list(history.entries())
     timeline = WorkflowTimeline(entries)
     explanations = _Explanations(history)
@@ -113,8 +120,14 @@ def report_of(history: History) -> Report:
             box=indexes.get(graph.box(name)),
             after=[indexes[other] for other in graph.after(name)],
             drawn_as=indexes.get(graph.drawn_as(name) or WORKFLOW),
+            id=node_timeline.id,
+            step=node_timeline.step,
         )
         for name, node_timeline in timeline.nodes.items()
+    ]
+    hooks = [
+        _unfired(hook, indexes[hook.owner], nodes[indexes[hook.owner]], explanations)
+        for hook in unfired_hooks(history, state, explanations.explainer(None), indexes)
     ]
     cause = explanations.explainer(None).explain(WORKFLOW).cause
     return Report(
@@ -130,7 +143,25 @@ def report_of(history: History) -> Report:
             for each in critical_path(timing_of(history))
         ],
         cause=cause.text if cause else "",
+        unfired_hooks=hooks,
     )
+
+
+def _unfired(hook: UnfiredHook, owner_index: int, owner: ReportNode, explanations: "_Explanations") -> ReportNode:
+    name = hook.explanation.node
+    start = owner.lives[0].changes[0]
+    run = ReportNodeRun([PhaseChange(start.seq, start.time, NOT_FIRED)], explanations.indexed(hook.explanation))
+    label = name.removeprefix(f"{owner.name}.")
+    return ReportNode(name, label, [run], is_hook=True, box=owner.box, after=[owner_index])
+
+
+def _output_texts(outputs: Outputs | None) -> dict[str, str]:
+    values = {"result": outputs.result, **{each.name: each.value for each in outputs.parameters}} if outputs else {}
+    return {
+        name: value if len(value) <= MAX_OUTPUT_LENGTH else f"…{value[-MAX_OUTPUT_LENGTH:]}"
+        for name, value in values.items()
+        if value
+    }
 
 
 def _event(entry: Entry, indexes: dict[str, int]) -> ReportEvent:
@@ -152,14 +183,15 @@ class _Explanations:
 
     def explain(self, name: str, run: NodeRun) -> ReportNodeRun:
         explanation = self.explainer(run.wiped).explain(name)
-        return ReportNodeRun(run.changes, self._indexed(explanation), run.started, run.host, run.wiped)
+        outputs = _output_texts(run.outputs)
+        return ReportNodeRun(run.changes, self.indexed(explanation), run.started, run.host, run.wiped, run.pod, outputs)
 
     def _explainer_before(self, seq: int | None) -> Explainer:
         """What a retry wiped is explained from the log as it stood before."""
         history = self._history
         return explainer_for(history if seq is None else replace(history, records=history.records[: seq - 1]))
 
-    def _indexed(self, explanation: Explanation) -> IndexedExplanation:
+    def indexed(self, explanation: Explanation) -> IndexedExplanation:
         chain = self._indexes(explanation.chain)
         notes = self._indexes(explanation.notes)
         return IndexedExplanation(explanation.headline, chain, notes)

@@ -4,33 +4,18 @@ import base64
 import gzip
 import hashlib
 import html
-from importlib.resources import files
 from string import Template
 
 from tiphys.controller.audit.report.data import Report
 from tiphys.controller.model.events.codec import to_json
-
-# Joined in this order into one module, since a page that stands alone has nowhere to import from.
-SCRIPTS = (
-    "elements",
-    "model",
-    "layout",
-    "graph",
-    "critical-path",
-    "timeline",
-    "explanation",
-    "search",
-    "slider",
-    "main",
-)
-STYLES = ("theme", "page", "views")
+from tiphys.controller.web.bundle import script_of, style_of, text_of
 
 
 def page_of(report: Report) -> str:
     """Users' text travels as base64, which no parser takes for markup, and the script shows it only as text."""
-    script = "\n".join(_asset(f"{name}.js") for name in SCRIPTS)
-    style = "\n".join(_asset(f"{name}.css") for name in STYLES)
-    return Template(_asset("page.html")).substitute(
+    script, style = script_of("report/main.js"), style_of("report/page.css")
+    return Template(text_of("report/page.html")).substitute(
+        run_view=text_of("run/view.html"),
         script=script,
         script_hash=_hash(script),
         style=style,
@@ -45,10 +30,6 @@ def _summary(report: Report) -> str:
     outcome = report.outcome.explanation
     lines = [outcome.headline, *(f"#{report.links[index].seq} {report.links[index].text}" for index in outcome.chain)]
     return "\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines)
-
-
-def _asset(name: str) -> str:
-    return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")
 
 
 def _hash(text: str) -> str:

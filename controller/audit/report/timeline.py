@@ -7,15 +7,18 @@ from itertools import islice
 from msgspec import Struct
 
 from tiphys.controller.audit.explain.run_index import node_of
-from tiphys.controller.model.events.values import NodePosition
+from tiphys.controller.model.events.values import NodePosition, Outputs
 from tiphys.controller.model.events.workflow import Entry
-from tiphys.controller.model.phases import NodeType
+from tiphys.controller.model.phases import EXECUTABLE, NodeType
 from tiphys.controller.model.state.fold import evolve, initial
 from tiphys.controller.model.state.workflow import Node, State
+from tiphys.controller.service.index.attempts import step_name
 
 # A step that parallelism holds back is not a node yet, and so has none of Argo's phases.
 QUEUED = "Queued"
 DROPPED = "Dropped"
+
+STEP_TYPES = EXECUTABLE - {NodeType.CONTAINER}  # A containerSet's pod stands for its members.
 
 
 class PhaseChange(Struct, frozen=True, omit_defaults=True):
@@ -35,6 +38,8 @@ class NodeRun:
     started: int | None = None
     host: str = ""
     wiped: int | None = None  # The event at which it left the state.
+    pod: str = ""
+    outputs: Outputs | None = None
 
     def record(self, change: PhaseChange) -> None:
         last = self.changes[-1] if self.changes else None
@@ -51,6 +56,8 @@ class NodeTimeline:
     type: str = ""
     template: str = ""
     badge: str = ""
+    id: str = ""
+    step: str = ""  # As `tiphys stats` names it.
     runs: list[NodeRun] = field(default_factory=list)
 
 
@@ -118,11 +125,15 @@ class WorkflowTimeline:
         node_timeline.type = node.type
         node_timeline.template = node.template
         node_timeline.badge = _badge(node)
+        node_timeline.id = node.id
+        node_timeline.step = step_name(node) if node.type in STEP_TYPES else ""
         run = self._current_run(node.name)
         # A node that was adopted, or recorded late, knows its own times better than the event does.
         time = node.finished_at or (node.started if run.started is None else self._state.time)
         run.record(PhaseChange(self._state.version, time, node.phase, node.message))
         run.started = node.started
+        run.outputs = node.outputs
+        run.pod = node.pod.name if node.pod else ""
         if node.pod and node.pod.latest:
             run.host = node.pod.latest.host
 

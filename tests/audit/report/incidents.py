@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec.structs import replace
 
 from tests.engine.simulator import START, admitted, play
+from tests.recorder import argo
 from tests.store.logs import open_reader, open_writer
 from tiphys.controller.audit.history import History, history_of
 from tiphys.controller.model.events import recorded as r
@@ -34,6 +35,7 @@ templates:
 - {name: notify, container: {image: i}}
 """
 LAST_OUTPUT = "merging 24 partitions into orders\npartition 17: 41,203,118 rows, 7.9 GiB in memory\nKilled"
+RESULT = "{{tasks.build.outputs.result}}"
 MARKUP = "</script><img src=x onerror=\"document.title='run'\"><!--\x1b[31m&lt;\u202e$data"
 
 
@@ -155,3 +157,44 @@ def varied():
         {"name": "ping", "http": {"url": "https://example.com"}},
         {"name": "cached", "memoize": {"key": "k", "cache": {"configMap": {"name": "c"}}}, "container": {"image": "i"}},
     )
+
+
+def failing_loop():
+    """Of 200 items with long names that begin alike, three fail every attempt, and ten pass at their second."""
+    items = [f"s3://warehouse/exports/2026/orders/part-{index:04}.parquet" for index in range(200)]
+    world = {f"*({index}:*": "run; wait 2; exit 1" for index in (17, 93, 150)}
+    world |= {f"*({index}:*)(0)": "run; wait 2; exit 1" for index in range(30, 40)}
+    return run_of({"steps": [[step("convert", "retried", withItems=items)], [step("publish")]]}, world)
+
+
+def long_output():
+    """Coloured progress, a table with tabs, and at the very end the error."""
+    rows = [f"\x1b[32mINFO\x1b[0m\tbatch {index}\t10%\r\x1b[32mINFO\x1b[0m\tbatch {index}\tdone" for index in range(40)]
+    error = ["Traceback (most recent call last):", '  File "load.py", line 7', "\x1b[1;31mKeyError: 'customer'\x1b[0m"]
+    log = run_of({"dag": {"tasks": [step("fetch"), step("load", depends="fetch")]}}, {"w.load": "run; wait 2; exit 1"})
+    return with_output(log, "\n".join(rows + error))
+
+
+def unfired_hook():
+    """`build` prints its result and succeeds, so its hook for a failure never runs."""
+    hooks = {"page-on-call": {"template": "work", "expression": 'tasks.build.status == "Failed"'}}
+    use = step("ship", "echo", depends="build", arguments={"parameters": [{"name": "text", "value": RESULT}]})
+    return run_of({"dag": {"tasks": [step("build", hooks=hooks), use]}}, {"w.build": "run; print digest-4f2a; exit 0"})
+
+
+def evicted():
+    script = "run worker-3; wait 5; trouble BeingRemoved; disrupt EvictionByEvictionAPI: evicting; delete; exit 143"
+    return run_of({"dag": {"tasks": [step("train")]}}, {"w.train": script})
+
+
+def recorded_from_argo(path) -> History:
+    """The status that Argo itself wrote for a failed run, as a recorder logs it."""
+
+    async def record():
+        async with argo.recorder(path) as watcher:
+            await watcher.sees(argo.pod("w.b(1)", 3), argo.sample("failed"))
+            await watcher.reads_output("disk full")
+            return await watcher.history()
+
+    with ThreadPoolExecutor() as thread:
+        return thread.submit(asyncio.run, record()).result()

@@ -61,3 +61,27 @@ def test_warning_events_are_on_the_slider_and_change_no_phase(tmp_path):
     assert (report.events[-1].node, 'secret "db" not found' in report.events[-1].text) == (0, True)
     assert [change.phase for change in report.nodes[0].lives[0].changes] == ["Pending"]
     assert [(each.stage, each.detail) for each in report.critical_path] == [("starting", "FailedMount")]
+
+
+def test_a_hook_that_did_not_fire_stands_beside_its_node_with_the_reason(tmp_path):
+    report = report_of(stored(tmp_path / "log.db", incidents.unfired_hook()))
+    (hook,) = report.unfired_hooks
+    owner = report.nodes[hook.after[0]]
+    assert (hook.name, hook.label, owner.name) == ("w.build.hooks.page-on-call", "hooks.page-on-call", "w.build")
+    assert hook.box == owner.box
+    assert "its expression was false" in report.links[hook.lives[0].explanation.chain[0]].text
+    assert owner.lives[0].outputs == {"result": "digest-4f2a"}
+
+
+def test_a_recorded_run_has_its_unfired_hooks_too(tmp_path):
+    report = report_of(incidents.recorded_from_argo(tmp_path / "log.db"))
+    reasons = {hook.name: report.links[hook.lives[0].explanation.chain[0]].text for hook in report.unfired_hooks}
+    assert "was not true when Argo looked" in reasons["w.b.onExit"]
+    assert "w.onExit" not in reasons
+
+
+def test_a_node_can_be_found_by_its_id_its_pod_and_its_step(tmp_path):
+    history = stored(tmp_path / "log.db", incidents.nightly())
+    node, shown = history.state().nodes["nightly-orders.load(1)"], report_of(history)
+    culprit = shown.nodes[shown.root_cause]
+    assert (culprit.id, culprit.lives[0].pod, culprit.step) == (node.id, node.pod.name, "load")
