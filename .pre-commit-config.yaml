@@ -24,3 +24,9 @@ repos:
         language: system
         files: ^(controller|store)/.*\.py$|^\.importlinter$
         pass_filenames: false
+      - id: front-end
+        name: ESLint and tsc
+        entry: make lint-web
+        language: system
+        files: ^controller/web/.*\.(js|ts)$|^eslint\.config\.js$|^tsconfig\.json$
+        pass_filenames: false

@@ -7,8 +7,10 @@ CLUSTERS ?= 2
 SEEDS ?= 10000
 BIN := .venv/bin
 EXECUTOR := build/executor/usr/local/bin/tiphys-exec
+STRIP_LOCK := const kept = (key, value) => (["resolved", "funding", "deprecated"].includes(key) ? undefined : value); \
+	fs.writeFileSync("package-lock.json", JSON.stringify(require("./package-lock.json"), kept, 2) + "\n")
 
-.PHONY: demo test coverage test-browser test-cluster soak lint lint-workflows manifests image executor dev-cluster dev-cluster-down
+.PHONY: demo test coverage test-browser test-cluster soak lint lint-python lint-web lock-web lint-workflows manifests image executor dev-cluster dev-cluster-down
 
 # Runs a workflow as local processes, then tells its story again from the log alone.
 demo: export TIPHYS_LOG := build/demo.db
@@ -39,11 +41,26 @@ soak: .venv
 	$(BIN)/python -m tests.simulation --planted
 	$(BIN)/python -m tests.simulation --count $(SEEDS)
 
-lint: .venv
+lint: lint-python lint-web
+
+lint-python: .venv
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# ESLint and TypeScript's checker, over the front end. Needs Node.js 18.18 or later, and npm.
+lint-web: node_modules/.package-lock.json
+	npm run --silent lint
+
+node_modules/.package-lock.json: package.json package-lock.json
+	@command -v npm >/dev/null || { echo "The front end's linters need Node.js and npm. Or run: make lint-python" >&2; exit 1; }
+	@npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2
+
+# After a change to package.json. The lock file holds versions and hashes, and no addresses.
+lock-web:
+	npm install --package-lock-only --ignore-scripts --no-audit --no-fund
+	node --input-type=commonjs -e '$(STRIP_LOCK)'
 
 # Needs micromamba, the first time.
 lint-workflows: build/actionlint/bin/actionlint
