@@ -24,7 +24,7 @@ from tests.engine.world import (
 )
 from tiphys.controller.audit.whatif.virtual_time import VirtualTimeLoop
 from tiphys.controller.model.events import workflow as e
-from tiphys.controller.model.events.operations import OperationRequested
+from tiphys.controller.model.events.operations import OperationDelayed, OperationRequested
 from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.workflow import parse
@@ -127,7 +127,9 @@ class _ScriptedLoop(VirtualTimeLoop):
             case e.ResourceRequested(node):
                 self.expect(resource_timeline(node, self._script_of(event, DEFAULT_RESOURCE).split("|")[-1]))
             case OperationRequested(node, operation):
-                self.expect([(0, replace(answer_to(operation, self._world), node=node, request=decision.seq))])
+                answer = replace(answer_to(operation, self._world), node=node, request=decision.seq)
+                is_delay = answer.error.startswith("!")
+                self.expect([(0, OperationDelayed(node, decision.seq, answer.error[1:]) if is_delay else answer)])
 
     def expect(self, timeline: Timeline, **options) -> None:
         for delay, observation in timeline:

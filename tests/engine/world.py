@@ -189,7 +189,10 @@ def workflow_timeline(controls: e.Controls, script: str) -> Timeline:
 
 
 def answer_to(operation: Operation, known: dict) -> OperationDone:
-    """`known` has answers by `KIND NAME`, such as `ReadConfigMap settings`. One that starts with `!` is an error."""
+    """`known` has answers by `KIND NAME`, such as `ReadConfigMap settings`. 
+
+    One that starts with `!` is an error, and with `!!` a refusal for now, which lasts.
+    """
     name = getattr(operation, "name", getattr(operation, "workflow_template", ""))
     answer = known.get(f"{operation.__struct_config__.tag} {name}".strip())
     is_error = isinstance(answer, str) and answer.startswith("!")

@@ -61,6 +61,18 @@ aborted:
   templates: [{name: main, container: {image: i}}]
   world: {workflow: wait 1; abort the limit of memory was reached, "*": run}
 
+stuck:
+  templates: [{name: main, container: {image: i}}]
+  world:
+    workflow: wait 9; stop ann
+    "*": place; stuck ContainerCreating; warn FailedMount no such secret; trouble DiskPressure
+
+over-quota:
+  activeDeadlineSeconds: 5
+  volumeClaimTemplates: [{metadata: {name: v}}]
+  templates: [{name: main, container: {image: i}}]
+  world: {CreateClaim over-quota-v: "!!exceeded quota: disks"}
+
 # Its second pod is still owed, for a later release to create.
 unfinished:
   templates:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from msgspec import Struct
 
 from tiphys.controller.audit.describe.events import describe
-from tiphys.controller.audit.describe.wording import clipped
+from tiphys.controller.model.wording import clipped
 from tiphys.controller.audit.explain.explanation import Explainer, Explanation, Link
 from tiphys.controller.audit.explain.run_index import node_of
 from tiphys.controller.audit.explain.select_explainer import explainer_for
