@@ -1,10 +1,11 @@
 """Time is a count of milliseconds since the epoch, and text only at the edges."""
 
 import functools
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 SECOND = 1000
 
+_EPOCH = datetime.fromtimestamp(0, UTC).replace(tzinfo=None)
 _LATEST = int(datetime(9000, 1, 1, tzinfo=UTC).timestamp()) * SECOND
 
 
@@ -20,7 +21,7 @@ def rfc3339(time: int) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def _second(second: int) -> str:
-    return datetime.fromtimestamp(second, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return f"{(_EPOCH + timedelta(0, second)).isoformat()}Z"  # A third of the cost of `strftime`.
 
 
 def precise(time: int) -> str:

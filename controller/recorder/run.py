@@ -133,9 +133,9 @@ async def _record(serving: CommonOptions, tracing: Tracing | None, cluster: Clus
         queue, receiver = anyio.create_memory_object_stream[RecorderInput](QUEUE_LENGTH)
         stack.enter_context(queue)
         stack.enter_context(receiver)
-        crashes = stack.enter_context(open_crash_counter(log.canonical_name())) if tracing else None
+        crashes = stack.enter_context(open_crash_counter(log.canonical_name()))
         tasks = await enter(anyio.create_task_group())
-        if crashes:
+        if tracing:
             await begin_traces(log, tracing)
             tasks.start_soon(export_traces, log, tracing, names.RECORDER_ORIGIN, MemoryBudget(), crashes)
         evidence = RecordedEvidence(cluster.api, tasks, queue, serving.output_lines)
@@ -163,7 +163,7 @@ async def _record(serving: CommonOptions, tracing: Tracing | None, cluster: Clus
         batch: list[RecorderInput] = []
         tasks.start_soon(watch)
         tasks.start_soon(run_retention, log, serving.retention, shares)
-        tasks.start_soon(run_indexer, log)
+        tasks.start_soon(run_indexer, log, None, crashes)
         recorder = Recorder(cache, evidence.on_failure, evidence.on_pod)
         async for first in receiver:
             waiting = receiver.statistics().current_buffer_used
