@@ -1,0 +1,1 @@
+"""The command line's client of `tiphys serve`. `connection` sends the requests, and `messages` has the answers."""
