@@ -78,7 +78,7 @@ class _Cursor:
         self._reader = reader
         self._query = query
         self._heads: dict[str, Head] = {}
-        self._hosts: dict[str, dict[str, str]] = {}
+        self._matcher = EventMatcher(query)
         self._expanders: dict[str, Expander] = {}
 
     async def advance(self, infos: list[StreamInfo]) -> list[FoundEvent]:
@@ -96,16 +96,12 @@ class _Cursor:
 
     async def _advance(self, info: StreamInfo, run: IndexedRun | None) -> list[FoundEvent]:
         key = info.stream.key
-        window = self._query.window
-        where = self._query.where
         if self._heads.get(key) == Head(info.version, info.head):  # A log may name more streams than have grown.
             return []
         records = [] if await self._closed_before_window(info) else await self._new_records(info)
         self._heads[key] = Head(info.version, info.head)
-        inside = (each for each in self._with_hosts(info.stream, records) if each.record.time in window)
-        found = [each for each in inside if where is None or where.matches(each, run)]
+        found = self._matcher.matching(info, records, run)
         if info.closed:
-            del self._hosts[key]
             self._expanders.pop(key, None)
         return found
 
@@ -128,6 +124,23 @@ class _Cursor:
             return False
         last = await self._reader.hashed_records(info.stream.key, info.version - 1)
         return bool(last) and all(record.time < since for record, _ in last)
+
+
+class EventMatcher:
+    """Decodes records and keeps those that a query asks for. Give it each stream's in order, with no deltas."""
+
+    def __init__(self, query: EventQuery) -> None:
+        self._query = query
+        self._hosts: dict[str, dict[str, str]] = {}
+
+    def matching(self, info: StreamInfo, records: Iterable[Record], run: IndexedRun | None) -> list[FoundEvent]:
+        window = self._query.window
+        where = self._query.where
+        inside = (each for each in self._with_hosts(info.stream, records) if each.record.time in window)
+        found = [each for each in inside if where is None or where.matches(each, run)]
+        if info.closed:
+            del self._hosts[info.stream.key]
+        return found
 
     def _with_hosts(self, stream: Stream, records: Iterable[Record]) -> Iterator[FoundEvent]:
         hosts = self._hosts.setdefault(stream.key, {})

@@ -137,15 +137,15 @@ async def _check_stream(
         result.events += len(hashed)
         if not (flaw := first_flaw(info, hashed, closes, given)):
             history = History(await run_of(reader, info), [record for record, _ in hashed])
-            flaw = _replay_flaw(history, await reader.index.entry(info.stream.key))
-            flaw = flaw or (_decision_flaw(history, result) if redecide else None)
+            flaw = replay_flaw(history, await reader.index.entry(info.stream.key))
+            flaw = flaw or (decision_flaw(history, result) if redecide else None)
     except LogCorrupt as error:
         flaw = Flaw(None, str(error))
     if flaw:
         result.problems.append(Problem(info.stream, flaw.seq, flaw.message))
 
 
-def _replay_flaw(history: History, entry: IndexEntry | None) -> Flaw | None:
+def replay_flaw(history: History, entry: IndexEntry | None) -> Flaw | None:
     """No chain covers the summary or the entry in the index, but they follow from the events."""
     try:
         state = history.cron_state() if history.run.is_cron else history.state()
@@ -181,7 +181,8 @@ def _count_readable(history: History) -> int:
     return count
 
 
-def _decision_flaw(history: History, result: VerifyResult) -> Flaw | None:
+def decision_flaw(history: History, result: VerifyResult) -> Flaw | None:
+    """It also counts the stream in `result`, as decided again or as skipped."""
     # Importing the engine takes longer than most checks do.
     from tiphys.controller.audit.redecide import first_difference, why_not_redecidable
 

@@ -176,8 +176,19 @@ def _start_order(run: Run, position: int) -> tuple[int, int]:
     return sys.maxsize if run.summary.started is None else run.summary.started, position
 
 
-async def cron_streams(reader: Reader, selection: RunSelection) -> list[Run]:
-    """The streams of CronWorkflows, oldest first. They have neither labels nor a pipeline."""
+async def cron_streams(
+    reader: Reader,
+    selection: RunSelection,
+    *,
+    newest_first: bool = False,
+    after: int | None = None,
+    limit: int | None = None,
+) -> list[Run]:
+    """As `select_runs`, for the streams of CronWorkflows. They have neither labels nor a pipeline."""
     query = replace(RunSelection(selection.namespaces).index_query(), origin=CRON_ORIGIN, except_origin=None)
-    found = [await run_of(reader, row.info) async for rows in pages_of_rows(reader, query) for row in rows]
-    return list(filter(selection.may_match, found))
+    found: list[Run] = []
+    async for rows in pages_of_rows(reader, query, newest_first, after):
+        found += filter(selection.may_match, [await run_of(reader, row.info) for row in rows])
+        if limit is not None and len(found) >= limit:
+            break
+    return found[:limit]

@@ -1,0 +1,1 @@
+"""What the routes of the command line do with whole streams."""
