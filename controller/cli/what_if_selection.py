@@ -9,7 +9,8 @@ import click
 
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import Run
-from tiphys.controller.audit.runs.selection import RunSelection, pages_of_runs
+from tiphys.controller.audit.runs.selection import RunSelection
+from tiphys.controller.audit.stream_reader import StreamReader
 from tiphys.controller.audit.whatif.assumptions import Assumptions
 from tiphys.controller.audit.whatif.expectations import Expectation
 from tiphys.controller.audit.whatif.many_runs.tally import Tally
@@ -22,22 +23,21 @@ from tiphys.controller.audit.whatif.many_runs.verdict import (
 )
 from tiphys.controller.audit.whatif.outcomes import BadAssumption
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.run_selection import warn_if_unindexed
 from tiphys.controller.cli.params.spec_edit import SpecEdit
 from tiphys.controller.cli.render.terminal import echo_lines, echo_stderr
 from tiphys.controller.cli.render.verdicts import JsonVerdicts, tally_lines
 from tiphys.controller.cli.simulation import EXIT_UNEXPECTED, EXIT_UNKNOWN
+from tiphys.controller.cli.sources.interface import Source
 from tiphys.controller.engine.decide import fault_message
 from tiphys.controller.local.submission import SubmissionError
 from tiphys.controller.model.events.codec import UnreadableEvent
 from tiphys.store.errors import LogError, LogUnavailable
-from tiphys.store.interface import Backend, Reader
 
 _RUNS_PER_PAGE = 200
 
 
 def try_on_selection(
-    log: Backend,
+    source: Source,
     selection: RunSelection,
     edit: SpecEdit,
     assumptions: Assumptions,
@@ -47,7 +47,7 @@ def try_on_selection(
     trial = _Trial(edit, assumptions, expectations)
     tally = trial.tally
     with one_line_errors(SubmissionError), JsonVerdicts() as verdicts:
-        asyncio.run(trial.run(log, selection, verdicts.add if output == "json" else _ignore))
+        asyncio.run(trial.run(source, selection, verdicts.add if output == "json" else _ignore))
         if not tally.runs:
             raise click.ClickException("no run is selected; `tiphys list` takes the same options")
         if is_any_simulated := tally.runs > tally.runs_with(Result.NOT_SIMULATED):
@@ -75,16 +75,17 @@ class _Trial:
         self.tally = Tally()
         self._edit, self._assumptions, self._expectations = edit, assumptions, expectations
 
-    async def run(self, log: Backend, selection: RunSelection, on_verdict: Callable[[Verdict], None]) -> None:
-        async with log.open_reader() as reader:
-            await warn_if_unindexed(reader, selection)
-            async with contextlib.aclosing(pages_of_runs(reader, selection, size=_RUNS_PER_PAGE)) as pages:
-                async for page in pages:
-                    for run in page:
-                        verdict = await self._verdict_on(reader, run)
-                        self.tally.add(verdict)
-                        on_verdict(verdict)
-                        _show_progress(f"{self.tally.runs:,} runs tried")
+    async def run(self, source: Source, selection: RunSelection, on_verdict: Callable[[Verdict], None]) -> None:
+        async with (
+            source.open() as session,
+            contextlib.aclosing(session.pages_of_runs(selection, size=_RUNS_PER_PAGE)) as pages,
+        ):
+            async for page in pages:
+                for run in page:
+                    verdict = await self._verdict_on(session.reader, run)
+                    self.tally.add(verdict)
+                    on_verdict(verdict)
+                    _show_progress(f"{self.tally.runs:,} runs tried")
         _show_progress("")
 
     def warn_of_unused_assumptions(self) -> None:
@@ -93,7 +94,7 @@ class _Trial:
                 why = "the log or a closer assumption answered instead" if each.matched else "it matches no node"
                 echo_stderr(f"--assume {each.text} was not needed in any run: {why}.")
 
-    async def _verdict_on(self, reader: Reader, run: Run) -> Verdict:
+    async def _verdict_on(self, reader: StreamReader, run: Run) -> Verdict:
         if why := why_not_simulated(run):
             return not_simulated(run, why)
         self._assumptions.forget_attempts()

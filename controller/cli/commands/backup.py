@@ -10,6 +10,7 @@ import click
 
 from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option
+from tiphys.controller.cli.params.source import refuse_server
 from tiphys.store.address import is_url
 from tiphys.store.capabilities import LogFile
 from tiphys.store.interface import Backend
@@ -18,6 +19,7 @@ from tiphys.store.interface import Backend
 @click.command("backup")
 @click.argument("file", type=click.Path(allow_dash=True))
 @log_option
+@refuse_server
 def command(file: str, log: Backend) -> None:
     """Copy a SQLite log as of one moment. A controller may be running.
 

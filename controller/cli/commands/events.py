@@ -11,16 +11,17 @@ import msgspec
 from tiphys.controller.audit.describe.events import describe
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.list_runs import TimeWindow, stream_identity
-from tiphys.controller.audit.search import EventPredicate, EventQuery, FoundEvent, search
+from tiphys.controller.audit.search import EventPredicate, EventQuery, FoundEvent
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.common import log_option, output_option
+from tiphys.controller.cli.params.common import output_option
 from tiphys.controller.cli.params.select_workflow import select_run
+from tiphys.controller.cli.params.source import source_options
 from tiphys.controller.cli.params.timestamps import since_option, until_option
 from tiphys.controller.cli.render.terminal import align_columns, echo_json, echo_lines, printable
+from tiphys.controller.cli.sources.interface import Source
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.model.events.workflow import Decision
 from tiphys.controller.model.times import precise
-from tiphys.store.interface import Backend
 
 _HEADINGS = ("WORKFLOW", "SEQ", "TIME", "EVENT", "CAUSE", "RULE", "WHAT")
 
@@ -47,7 +48,7 @@ def _parse_filter(source: str) -> EventPredicate:
 @until_option
 @click.option("-f", "--follow", is_flag=True, help="Keep printing new events as they are logged.")
 @output_option
-@log_option
+@source_options
 def command(
     workflow: str | None,
     where: EventPredicate | None,
@@ -55,7 +56,7 @@ def command(
     until: int | None,
     follow: bool,
     output: str,
-    log: Backend,
+    source: Source,
 ) -> None:
     """Show, search or follow the events in the log.
 
@@ -64,7 +65,7 @@ def command(
     printer = _Printer(output, all_workflows=workflow is None, follow=follow)
     ctrl_c = contextlib.suppress(KeyboardInterrupt) if follow else contextlib.nullcontext()
     with one_line_errors(NotInLog, ExpressionError), ctrl_c:
-        asyncio.run(_show(log, workflow, TimeWindow(since, until), where, printer))
+        asyncio.run(_show(source, workflow, TimeWindow(since, until), where, printer))
 
 
 class _Printer:
@@ -97,15 +98,15 @@ class _Printer:
 
 
 async def _show(
-    log: Backend, workflow: str | None, window: TimeWindow, where: EventPredicate | None, printer: _Printer
+    source: Source, workflow: str | None, window: TimeWindow, where: EventPredicate | None, printer: _Printer
 ) -> None:
-    async with log.open_reader(patient=printer.follow) as reader:
+    async with source.open(patient=printer.follow) as session:
         query = EventQuery(None, window, where)
         if workflow is not None:
-            run = await select_run(reader, workflow)
+            run = await select_run(session, workflow)
             is_cron_by_name = run.is_cron and workflow != run.info.stream.key
             query = replace(query, cron=run.info.stream) if is_cron_by_name else replace(query, only=run.info.stream)
-        async for found in search(reader, query, printer.follow):
+        async for found in session.search(query, printer.follow):
             printer.show(found)
 
 

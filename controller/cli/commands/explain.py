@@ -12,18 +12,18 @@ from tiphys.controller.audit.explain.explanation import Explainer, Explanation, 
 from tiphys.controller.audit.explain.node_lookup import AmbiguousNode, resolve_node
 from tiphys.controller.audit.explain.select_explainer import explainer_for
 from tiphys.controller.audit.history import History
-from tiphys.controller.audit.lookup import find_streams
 from tiphys.controller.audit.timing.run_timing import now_for, timing_of
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.common import log_option, output_option
-from tiphys.controller.cli.params.select_workflow import load_history
+from tiphys.controller.cli.params.common import output_option
+from tiphys.controller.cli.params.select_workflow import read_history
+from tiphys.controller.cli.params.source import source_options
 from tiphys.controller.cli.params.timestamps import parse_time
 from tiphys.controller.cli.render.critical_path import CriticalPathView
 from tiphys.controller.cli.render.cron import echo_cron_explanation
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
+from tiphys.controller.cli.sources.interface import Source
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.times import precise
-from tiphys.store.interface import Backend
 
 MAX_CANDIDATES = 20
 
@@ -33,8 +33,8 @@ MAX_CANDIDATES = 20
 @click.argument("node", default=WORKFLOW)
 @click.option("--time", "timed", is_flag=True, help="Say where the time went: the critical path, split into stages.")
 @output_option
-@log_option
-def command(workflow: str, node: str, timed: bool, output: str, log: Backend) -> None:
+@source_options
+def command(workflow: str, node: str, timed: bool, output: str, source: Source) -> None:
     """Say why a workflow or a node ended as it did, or waits.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest. NODE is a full name, display name, id or pod name, and may
@@ -42,14 +42,13 @@ def command(workflow: str, node: str, timed: bool, output: str, log: Backend) ->
 
     For a CronWorkflow, give a time in place of NODE, to see why a run did or did not start then.
     """
-    history = load_history(log, workflow, allow_cron=not timed)
+    with one_line_errors(NotInLog):
+        history, now, of_cron = asyncio.run(_read(source, workflow, node, timed))
+        if of_cron:
+            echo_cron_explanation(history, of_cron, output)
+            return
     if timed:
-        _echo_critical_path(log, history, node, output)
-        return
-    if history.run.is_cron:
-        time = parse_time(node) if node else None
-        with one_line_errors(NotInLog):
-            echo_cron_explanation(history, asyncio.run(_explain_cron(log, workflow, time)), output)
+        _echo_critical_path(history, now, node, output)
         return
     with one_line_errors(NotInLog):
         explainer = explainer_for(history)
@@ -61,6 +60,18 @@ def command(workflow: str, node: str, timed: bool, output: str, log: Backend) ->
         echo_lines(lines_of(explanation, root_cause))
 
 
+async def _read(
+    source: Source, reference: str, node: str, timed: bool
+) -> tuple[History, int | None, CronExplanation | None]:
+    """With the present time if the run may be going on, and the explanation if it is a CronWorkflow."""
+    async with source.open() as session:
+        history = await read_history(session, reference, allow_cron=not timed)
+        if history.run.is_cron:
+            time = parse_time(node) if node else None
+            return history, None, await explain_cron(session.reader, await session.find_streams(reference), time)
+        return history, now_for(history.run, session.reader) if history.run.summary.finished is None else None, None
+
+
 def _full_name(explainer: Explainer, history: History, reference: str) -> str:
     try:
         return resolve_node(explainer.aliases(), reference, history.run.full_name)
@@ -68,9 +79,9 @@ def _full_name(explainer: Explainer, history: History, reference: str) -> str:
         raise click.ClickException(_ambiguity_message(reference, ambiguity.candidates)) from None
 
 
-def _echo_critical_path(log: Backend, history: History, reference: str, output: str) -> None:
+def _echo_critical_path(history: History, now: int | None, reference: str, output: str) -> None:
     with one_line_errors(NotInLog):
-        timing = timing_of(history, asyncio.run(_now(log, history)))
+        timing = timing_of(history, now)
         name = reference and _full_name(explainer_for(history), history, reference)
         if name and name not in timing.latest_nodes:
             raise NotInLog(f"{name} never started, and so took no time; leave out --time to see why")
@@ -79,18 +90,6 @@ def _echo_critical_path(log: Backend, history: History, reference: str, output: 
         echo_json(view.as_json())
     else:
         echo_lines(view.lines())
-
-
-async def _now(log: Backend, history: History) -> int | None:
-    if history.run.summary.finished is not None:
-        return None
-    async with log.open_reader() as reader:
-        return now_for(history.run, reader)
-
-
-async def _explain_cron(log: Backend, reference: str, time: int | None) -> CronExplanation:
-    async with log.open_reader() as reader:
-        return await explain_cron(reader, await find_streams(reader, reference), time)
 
 
 def _ambiguity_message(reference: str, candidates: list[str]) -> str:

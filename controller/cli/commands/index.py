@@ -5,6 +5,7 @@ import click
 
 from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option, output_option
+from tiphys.controller.cli.params.source import refuse_server
 from tiphys.controller.cli.render.style import counted
 from tiphys.controller.cli.render.terminal import echo_json, echo_stderr
 from tiphys.controller.model.names import CRON_ORIGIN
@@ -19,6 +20,7 @@ _RUNS_PER_REPORT = 10_000
 @click.option("--rebuild", is_flag=True, help="Derive every entry from the events again.")
 @output_option
 @log_option
+@refuse_server
 def command(rebuild: bool, output: str, log: Backend) -> None:
     """Index the finished runs that the log's index lacks.
 

@@ -8,16 +8,13 @@ import click
 from tiphys.controller.audit.list_runs import Run
 from tiphys.controller.audit.runs.selection import (
     RunSelection,
-    cron_streams,
-    pages_of_runs,
-    pages_of_summaries,
-    select_runs,
 )
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.common import log_option, output_option
-from tiphys.controller.cli.params.run_selection import run_selection_options, warn_if_unindexed
+from tiphys.controller.cli.params.common import output_option
+from tiphys.controller.cli.params.run_selection import run_selection_options
+from tiphys.controller.cli.params.source import source_options
 from tiphys.controller.cli.render.run_table import JsonArray, RunTable
-from tiphys.store.interface import Backend, Reader
+from tiphys.controller.cli.sources.interface import Session, Source
 
 
 @click.command("list")
@@ -26,9 +23,9 @@ from tiphys.store.interface import Backend, Reader
 @click.option("--show-labels", is_flag=True, help="Show each run's pipeline and labels in place of its message.")
 @click.option("--cron", is_flag=True, help="List the streams of CronWorkflows instead.")
 @output_option
-@log_option
+@source_options
 def command(
-    selection: RunSelection, limit: int | None, show_labels: bool, cron: bool, output: str, log: Backend
+    selection: RunSelection, limit: int | None, show_labels: bool, cron: bool, output: str, source: Source
 ) -> None:
     """List the workflows in the log, oldest first.
 
@@ -39,8 +36,8 @@ def command(
     printer = JsonArray() if output == "json" else RunTable(show_labels)
 
     async def show() -> None:
-        async with log.open_reader() as reader:
-            async for runs in _pages(reader, selection, limit, cron, shows_entries=show_labels or output == "json"):
+        async with source.open() as session:
+            async for runs in _pages(session, selection, limit, cron, shows_entries=show_labels or output == "json"):
                 printer.add(runs)
         printer.finish()
 
@@ -49,14 +46,12 @@ def command(
 
 
 async def _pages(
-    reader: Reader, selection: RunSelection, limit: int | None, cron: bool, shows_entries: bool
+    session: Session, selection: RunSelection, limit: int | None, cron: bool, shows_entries: bool
 ) -> AsyncIterator[Sequence[Run]]:
     if cron:
-        yield (await cron_streams(reader, selection))[-(limit or 0) :]
+        yield (await session.cron_streams(selection))[-(limit or 0) :]
     elif limit:
-        yield (await select_runs(reader, selection, newest_first=True, limit=limit))[::-1]
+        yield await session.newest_runs(selection, limit)
     else:
-        if shows_entries or selection.needs_entries:
-            await warn_if_unindexed(reader, selection)
-        async for runs in pages_of_runs(reader, selection) if shows_entries else pages_of_summaries(reader, selection):
+        async for runs in session.pages_of_runs(selection, with_entries=shows_entries):
             yield runs

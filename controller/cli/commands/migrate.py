@@ -5,6 +5,7 @@ import click
 
 from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option
+from tiphys.controller.cli.params.source import refuse_server
 from tiphys.controller.cli.render.style import counted
 from tiphys.controller.cli.render.terminal import echo_stderr, printable
 from tiphys.controller.model.names import CONTROLLER_ORIGIN, RECORDER_ORIGIN
@@ -24,6 +25,7 @@ from tiphys.store.interface import Backend
 )
 @click.option("--allow-damage", is_flag=True, help="Copy a damaged log as it is.")
 @log_option
+@refuse_server
 def command(to: str, allow_damage: bool, log: Backend) -> None:
     """Copy a SQLite log into PostgreSQL, with its hashes intact.
 

@@ -6,6 +6,7 @@ import click
 from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option
 from tiphys.controller.cli.params.retention import retention_options
+from tiphys.controller.cli.params.source import refuse_server
 from tiphys.controller.cli.render.style import counted
 from tiphys.controller.cli.render.terminal import echo_stderr, printable
 from tiphys.controller.service.log.retention import shortfalls
@@ -19,6 +20,7 @@ from tiphys.store.retention import RetentionPolicy, prune, remove_quarantined
 @click.option("--dry-run", is_flag=True, help="Only name the workflows that would be removed.")
 @click.option("--damaged", is_flag=True, help="Delete quarantined streams and files.")
 @log_option
+@refuse_server
 def command(retention: RetentionPolicy, dry_run: bool, damaged: bool, log: Backend) -> None:
     """Remove finished workflows from the log, oldest first. A controller may be running."""
     if not (retention.removes or damaged):

@@ -11,17 +11,18 @@ from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.status_diff import FieldDiff, NodeDiff, StatusDiff, diff_status
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.common import log_option, output_option
+from tiphys.controller.cli.params.common import output_option
 from tiphys.controller.cli.params.select_workflow import load_history
+from tiphys.controller.cli.params.source import source_options
 from tiphys.controller.cli.params.timestamps import parse_time
 from tiphys.controller.cli.render.cron import echo_cron_status
 from tiphys.controller.cli.render.node_tree import status_lines
 from tiphys.controller.cli.render.style import truncated
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, echo_stderr, printable
+from tiphys.controller.cli.sources.interface import Source
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.status.workflow import status_of
 from tiphys.controller.model.times import precise
-from tiphys.store.interface import Backend
 
 _SIGNS = {"added": "+", "changed": "~", "removed": "-"}
 _SHOWN_FIELDS = ("phase", "message", "inputs", "outputs", "hostNodeName")
@@ -52,13 +53,13 @@ def _parse_seq_or_time(text: str) -> SeqFinder:
     help="Show only what changed since this event or time.",
 )
 @output_option
-@log_option
-def command(workflow: str, at: SeqFinder | None, start: SeqFinder | None, output: str, log: Backend) -> None:
+@source_options
+def command(workflow: str, at: SeqFinder | None, start: SeqFinder | None, output: str, source: Source) -> None:
     """Rebuild a workflow's status from its events. Nothing runs again.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
     """
-    history = load_history(log, workflow, allow_cron=not start)
+    history = load_history(source, workflow, allow_cron=not start)
     with one_line_errors(NotInLog):
         if history.run.is_cron:
             echo_cron_status(history, history.cron_state(at(history) if at else None), output)

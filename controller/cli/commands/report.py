@@ -10,11 +10,12 @@ from tiphys.controller.audit.redact.events import redacted
 from tiphys.controller.audit.report.data import report_of
 from tiphys.controller.audit.report.page import page_of
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.common import log_option, redact_option
+from tiphys.controller.cli.params.common import redact_option
 from tiphys.controller.cli.params.select_workflow import load_history
+from tiphys.controller.cli.params.source import source_options
 from tiphys.controller.cli.render.terminal import echo_json, echo_stderr, printable
+from tiphys.controller.cli.sources.interface import Source
 from tiphys.store.atomic_file import atomic_write
-from tiphys.store.interface import Backend
 
 
 def _checked_destination(_context: click.Context, _parameter: click.Parameter, value: str) -> str:
@@ -35,13 +36,13 @@ def _checked_destination(_context: click.Context, _parameter: click.Parameter, v
     help="Where to write the page: a file, or - for standard output. json prints the page's data instead.",
 )
 @redact_option
-@log_option
-def command(workflow: str, output: str, redact: bool, log: Backend) -> None:
+@source_options
+def command(workflow: str, output: str, redact: bool, source: Source) -> None:
     """Write a workflow's explanation as a self-contained web page.
 
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
     """
-    history = load_history(log, workflow)
+    history = load_history(source, workflow)
     with one_line_errors(NotInLog):
         report = report_of(redacted(history) if redact else history)
     if output == "json":

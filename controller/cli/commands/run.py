@@ -10,6 +10,7 @@ import click
 
 from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import log_option, output_lines_option, parameter_option
+from tiphys.controller.cli.params.source import refuse_server
 from tiphys.controller.cli.params.workflow_files import read_files, warn_of_unused_parameters
 from tiphys.controller.cli.render.live_display import LiveDisplay
 from tiphys.controller.cli.render.resume_prompt import ResumePrompt
@@ -40,6 +41,7 @@ from tiphys.store.interface import Backend
 )
 @output_lines_option
 @log_option
+@refuse_server
 @click.pass_context
 def command(
     context: click.Context,

@@ -9,22 +9,21 @@ from tiphys.controller.audit.list_runs import TimeWindow
 from tiphys.controller.audit.runs.label_selector import LabelSelector
 from tiphys.controller.audit.runs.selection import RunSelection
 from tiphys.controller.audit.runs.statistics import DEFAULT_ORDER, ORDERS, Statistics
-from tiphys.controller.audit.runs.stats import period_of, statistics
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.common import log_option, output_option
+from tiphys.controller.cli.params.common import output_option
 from tiphys.controller.cli.params.run_selection import (
     namespace_option,
     pipeline_option,
     selector_option,
-    warn_if_unindexed,
 )
+from tiphys.controller.cli.params.source import source_options
 from tiphys.controller.cli.params.timestamps import since_option, until_option
 from tiphys.controller.cli.render.run_table import indented_json
 from tiphys.controller.cli.render.stats_tables import stats_tables
 from tiphys.controller.cli.render.style import counted
 from tiphys.controller.cli.render.terminal import echo_lines, echo_stderr
+from tiphys.controller.cli.sources.interface import Source
 from tiphys.controller.model.times import SECOND
-from tiphys.store.interface import Backend
 
 _ROWS = 15
 
@@ -50,7 +49,7 @@ _ROWS = 15
     help=f"How many rows each table has. 0 is all. The default is {_ROWS} in text, and all in JSON.",
 )
 @output_option
-@log_option
+@source_options
 def command(
     namespaces: tuple[str, ...],
     selector: LabelSelector,
@@ -60,16 +59,18 @@ def command(
     order: str,
     limit: int | None,
     output: str,
-    log: Backend,
+    source: Source,
 ) -> None:
     """Show which pipelines and steps fail, are flaky or got slower, and why.
 
     It counts the runs that finished in a period, by default the last 30 days, and compares them with those of the
     period before. A step is flaky if it failed and then passed on the same inputs.
     """
+    if since is not None and since > (time.time() * SECOND if until is None else until):
+        raise click.UsageError("--since comes after the end of the period")
     selection = RunSelection(namespaces or None, None, selector, pipeline, TimeWindow(since, until))
     with one_line_errors():
-        found = asyncio.run(_read(log, selection, order))
+        found = asyncio.run(_read(source, selection, order))
     if output == "json":
         click.echo(indented_json(found.as_json(limit or None)))
     else:
@@ -79,10 +80,6 @@ def command(
         echo_stderr(f"warning: the figures leave out {runs} whose events cannot be read; see `tiphys verify`")
 
 
-async def _read(log: Backend, selection: RunSelection, order: str) -> Statistics:
-    async with log.open_reader() as reader:
-        period = await period_of(reader, selection.window, int(time.time() * SECOND))
-        if period.since > period.until:
-            raise click.UsageError("--since comes after the end of the period")
-        await warn_if_unindexed(reader, selection)
-        return await statistics(reader, selection, period, order)
+async def _read(source: Source, selection: RunSelection, order: str) -> Statistics:
+    async with source.open() as session:
+        return await session.statistics(selection, order)

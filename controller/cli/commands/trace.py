@@ -11,22 +11,23 @@ from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import stream_identity
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.common import log_option, output_option
+from tiphys.controller.cli.params.common import output_option
 from tiphys.controller.cli.params.select_workflow import load_history
+from tiphys.controller.cli.params.source import source_options
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, echo_stderr
+from tiphys.controller.cli.sources.interface import Source
 from tiphys.controller.kube.config.tracing import ENDPOINT_VARIABLE, Tracing, tracing_in
 from tiphys.controller.model.trace_ids import trace_id
 from tiphys.controller.tracing.executions import replay_executions
 from tiphys.controller.tracing.spans import spans_of
-from tiphys.store.interface import Backend
 
 
 @click.command("trace")
 @click.argument("workflow")
 @click.option("--dry-run", is_flag=True, help="Send nothing, and only print the trace's ID and its number of spans.")
 @output_option
-@log_option
-def command(workflow: str, dry_run: bool, output: str, log: Backend) -> None:
+@source_options
+def command(workflow: str, dry_run: bool, output: str, source: Source) -> None:
     """Send a workflow that has ended to an OpenTelemetry collector, as a trace.
 
     The standard OTEL_* variables say where, such as OTEL_EXPORTER_OTLP_ENDPOINT=http://collector:4317.
@@ -34,7 +35,7 @@ def command(workflow: str, dry_run: bool, output: str, log: Backend) -> None:
     WORKFLOW is a name, NAMESPACE/NAME, a UID or @latest.
     """
     tracing = None if dry_run else _tracing()
-    history = load_history(log, workflow)
+    history = load_history(source, workflow)
     count = _send(history, tracing)
     run = history.run
     identifier = f"{trace_id(run.info.stream.key):032x}"

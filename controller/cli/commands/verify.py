@@ -8,14 +8,15 @@ import click
 
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.list_runs import stream_identity
-from tiphys.controller.audit.verify import Problem, VerifyResult, VerifyScope, verify
+from tiphys.controller.audit.verify import Problem, VerifyResult, VerifyScope
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.common import log_option, output_option
+from tiphys.controller.cli.params.common import output_option
 from tiphys.controller.cli.params.select_workflow import candidates_if_ambiguous
+from tiphys.controller.cli.params.source import source_options
 from tiphys.controller.cli.render.style import counted
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
+from tiphys.controller.cli.sources.interface import Source
 from tiphys.controller.model.names import HEAD_ANNOTATION
-from tiphys.store.interface import Backend
 from tiphys.store.records import Head
 
 
@@ -41,9 +42,9 @@ def _parse_head(text: str) -> Head:
 )
 @click.option("--redecide", is_flag=True, help="Also check that this release would make the same decisions.")
 @output_option
-@log_option
+@source_options
 def command(
-    workflow: str | None, head: Head | None, ledger_head: Head | None, redecide: bool, output: str, log: Backend
+    workflow: str | None, head: Head | None, ledger_head: Head | None, redecide: bool, output: str, source: Source
 ) -> None:
     """Check that no event in the log is altered or missing.
 
@@ -52,20 +53,20 @@ def command(
     if head and workflow is None:
         raise click.UsageError("--head is one workflow's, so it needs WORKFLOW")
     with one_line_errors(NotInLog):
-        result = asyncio.run(_verify(log, VerifyScope(workflow, head, ledger_head, redecide)))
+        result = asyncio.run(_verify(source, VerifyScope(workflow, head, ledger_head, redecide)))
     if output == "json":
         echo_json(_as_json(result))
     else:
-        echo_lines(map(printable, _lines(result, redecide)))
+        echo_lines(map(printable, _lines(result, redecide, source.is_server)))
     raise SystemExit(1 if result.problems else 0)
 
 
-async def _verify(log: Backend, scope: VerifyScope) -> VerifyResult:
-    async with log.open_reader() as reader, candidates_if_ambiguous(reader):
-        return await verify(reader, scope)
+async def _verify(source: Source, scope: VerifyScope) -> VerifyResult:
+    async with source.open() as session, candidates_if_ambiguous(session):
+        return await session.verify(scope)
 
 
-def _lines(result: VerifyResult, redecide: bool) -> Iterator[str]:
+def _lines(result: VerifyResult, redecide: bool, by_server: bool) -> Iterator[str]:
     yield from (f"{_subject(each)}: {each.message}" for each in result.problems)
     yield from (f"{_subject(each)}: not decided again, since {each.message}" for each in result.skipped)
     checked = f"{counted(result.workflows, 'workflow')}, {counted(result.events, 'event')}"
@@ -79,6 +80,9 @@ def _lines(result: VerifyResult, redecide: bool) -> Iterator[str]:
         yield f"Head: {result.head}"
     if result.ledger_head:
         yield f"Ledger head: {result.ledger_head}"
+    elif by_server:
+        yield "The server checked the events as they are stored."
+        yield "It does not check the ledger, so a workflow that was removed whole would not show."
     else:
         yield "There is no ledger here, so a workflow that was removed whole would not show."
 

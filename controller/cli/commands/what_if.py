@@ -16,9 +16,9 @@ from tiphys.controller.audit.whatif.recorded_run import RecordedRun
 from tiphys.controller.audit.whatif.simulator import SimulatedRun, run_simulation
 from tiphys.controller.audit.whatif.spec_patch import SpecPatch
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.common import log_option
 from tiphys.controller.cli.params.run_selection import run_selection_options
-from tiphys.controller.cli.params.select_workflow import load_history
+from tiphys.controller.cli.params.select_workflow import load_with_withheld
+from tiphys.controller.cli.params.source import source_options
 from tiphys.controller.cli.params.spec_edit import SpecEdit, edit_options
 from tiphys.controller.cli.params.workflow_files import read_files
 from tiphys.controller.cli.render.node_tree import headline
@@ -29,7 +29,9 @@ from tiphys.controller.cli.simulation import (
     exit_unless_as_expected,
     simulation_options,
 )
+from tiphys.controller.cli.sources.interface import Source
 from tiphys.controller.cli.what_if_selection import try_on_selection
+from tiphys.controller.client.messages import hides_values
 from tiphys.controller.documents.yaml_files import UnreadableFile
 from tiphys.controller.local.submission import SubmissionError
 from tiphys.controller.model.events.codec import to_plain
@@ -37,7 +39,6 @@ from tiphys.controller.model.events.workflow import WorkflowAdmitted
 from tiphys.controller.model.spec.workflow import Spec, parse
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import precise
-from tiphys.store.interface import Backend
 
 
 @click.command("what-if")
@@ -46,7 +47,7 @@ from tiphys.store.interface import Backend
 @click.option("--all", "all_runs", is_flag=True, help="Try it against every run in the log.")
 @edit_options
 @simulation_options
-@log_option
+@source_options
 def command(
     workflow: str | None,
     selection: RunSelection,
@@ -58,7 +59,7 @@ def command(
     assumptions: Assumptions,
     expectations: list[Expectation],
     output: str,
-    log: Backend,
+    source: Source,
 ) -> None:
     """Try an edit against past runs. This shows whether a fix would have helped.
 
@@ -77,13 +78,19 @@ def command(
         edit = SpecEdit(read_files(files), [*file_patches, *patches], parameters, keeps_arguments=is_selection)
         edit.check()
     if workflow is None:
-        try_on_selection(log, selection, edit, assumptions, expectations, output)
+        try_on_selection(source, selection, edit, assumptions, expectations, output)
     else:
-        _try_on_one(load_history(log, workflow), edit, assumptions, expectations, output)
+        history, withheld = load_with_withheld(source, workflow)
+        _try_on_one(history, hides_values(withheld), edit, assumptions, expectations, output)
 
 
 def _try_on_one(
-    history: History, edit: SpecEdit, assumptions: Assumptions, expectations: list[Expectation], output: str
+    history: History,
+    lacks_values: bool,
+    edit: SpecEdit,
+    assumptions: Assumptions,
+    expectations: list[Expectation],
+    output: str,
 ) -> None:
     with one_line_errors(NotInLog, SubmissionError, BadAssumption):
         difference = first_difference(history)
@@ -97,7 +104,9 @@ def _try_on_one(
     divergence = first_divergence(recorded_run, run)
     changed = changed_nodes(recorded, run.state)
     notes = list(_notes(recorded_run, run))
-    if difference:
+    if difference and lacks_values:
+        notes.append(f"Without what the server withholds, the run is decided otherwise at event {difference.seq}.")
+    elif difference:
         notes.append(f"Even with no edit, the run is decided otherwise at event {difference.seq}: {difference.message}")
     if output == "json":
         comparison = {

@@ -1,5 +1,7 @@
 """Options that several commands share, such as `--log`, `-o` and `-p`."""
 
+import functools
+
 import click
 
 from tiphys.controller.cli.errors import one_line_errors
@@ -9,16 +11,19 @@ from tiphys.store.address import is_url, parse_address
 from tiphys.store.interface import Backend
 
 
-def _open_log(context: click.Context, option: click.Parameter, text: str) -> Backend:
+def opened_log(text: str) -> Backend:
+    """For the value of --log. Nothing is read or created yet."""
     if not is_url(text):
+        context = click.get_current_context()
+        option = next(each for each in context.command.params if each.name == "log")
         click.Path().convert(text, option, context)  # It refuses a file that may not be read.
     with one_line_errors():
         return open_log(parse_address(text))
 
 
-log_option = click.option(
+_log_option = functools.partial(
+    click.option,
     "--log",
-    callback=_open_log,
     metavar="FILE|URL",
     default="tiphys.db",
     envvar="TIPHYS_LOG",
@@ -26,6 +31,8 @@ log_option = click.option(
     show_envvar=True,
     help="The event log: a path, or a postgresql:// URL.",
 )
+log_option = _log_option(callback=lambda _context, _option, text: opened_log(text))
+unopened_log_option = _log_option()
 
 output_option = click.option(
     "-o",

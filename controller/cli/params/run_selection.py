@@ -10,12 +10,9 @@ from tiphys.controller.audit.list_runs import INTERRUPTED, TimeWindow
 from tiphys.controller.audit.runs.label_selector import LabelSelector, parse_label_selector
 from tiphys.controller.audit.runs.selection import RunSelection
 from tiphys.controller.cli.params.timestamps import since_option, until_option
-from tiphys.controller.cli.render.terminal import echo_stderr, printable
+from tiphys.controller.cli.render.terminal import printable
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.model.phases import NEVER_RAN, Phase
-from tiphys.store.interface import Reader
-
-_MANY_UNINDEXED = 500
 
 _PHASES = click.Choice([*(phase.value for phase in Phase if phase not in NEVER_RAN), INTERRUPTED], case_sensitive=False)
 
@@ -79,13 +76,3 @@ def run_selection_options(command: Callable[..., None]) -> Callable[..., None]:
         command(selection=selection, **others)
 
     return with_selection
-
-
-async def warn_if_unindexed(reader: Reader, selection: RunSelection) -> None:
-    """Before an answer that will take long."""
-    if reader.can_grow:
-        rows = await reader.index.page(selection.index_query(), None, 2 * _MANY_UNINDEXED, only_pending=True)
-        if sum(row.series is None for row in rows) >= _MANY_UNINDEXED:
-            echo_stderr(
-                "Many runs are not indexed, so their events are read, which is slow. See `tiphys index --help`."
-            )

@@ -5,37 +5,47 @@ import contextlib
 from collections.abc import AsyncIterator
 
 import click
+from msgspec.structs import replace
 
 from tiphys.controller.audit.errors import AmbiguousWorkflow, NotInLog
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import Run, run_of
-from tiphys.controller.audit.lookup import find_streams
 from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.render.run_table import run_table
 from tiphys.controller.cli.render.terminal import echo_stderr, printable
-from tiphys.store.interface import Backend, Reader
+from tiphys.controller.cli.sources.interface import Session, Source
 
 
-def load_history(log: Backend, reference: str, allow_cron: bool = False) -> History:
+def load_history(source: Source, reference: str, allow_cron: bool = False) -> History:
+    return load_with_withheld(source, reference, allow_cron)[0]
+
+
+def load_with_withheld(source: Source, reference: str, allow_cron: bool = False) -> tuple[History, frozenset[str]]:
+    """With what a server blanked in it."""
+
+    async def read() -> tuple[History, frozenset[str]]:
+        async with source.open() as session:
+            history = await read_history(session, reference, allow_cron)
+            return history, session.withheld_from(history.run)
+
     with one_line_errors(NotInLog):
-        history = asyncio.run(_read(log, reference))
-        if history.run.is_cron and not allow_cron:
-            name = history.run.full_name
-            raise NotInLog(f"{name} is a CronWorkflow, and this needs one of its runs; see `tiphys events cron:{name}`")
-        return history
+        return asyncio.run(read())
 
 
-async def _read(log: Backend, reference: str) -> History:
-    async with log.open_reader() as reader:
-        run = await select_run(reader, reference)
-        return History(run, await reader.read(run.info))
+async def read_history(session: Session, reference: str, allow_cron: bool = False) -> History:
+    run = await select_run(session, reference)
+    if run.is_cron and not allow_cron:
+        name = run.full_name
+        raise NotInLog(f"{name} is a CronWorkflow, and this needs one of its runs; see `tiphys events cron:{name}`")
+    records = await session.reader.read(run.info)
+    return History(replace(run, info=replace(run.info, head=session.head_of(run))), records)
 
 
-async def select_run(reader: Reader, reference: str) -> Run:
+async def select_run(session: Session, reference: str) -> Run:
     """The latest run that `reference` means. Any caveat about it goes to standard error."""
-    async with candidates_if_ambiguous(reader):
-        streams = await find_streams(reader, reference)
-    run = await run_of(reader, streams[-1])
+    async with candidates_if_ambiguous(session):
+        streams = await session.find_streams(reference)
+    run = await run_of(session.reader, streams[-1])
     if len(streams) > 1 and not run.is_cron:
         echo_stderr(
             f"{run.full_name} has {len(streams)} runs. This is the latest, {run.info.stream.key}; see `tiphys list`."
@@ -48,11 +58,11 @@ async def select_run(reader: Reader, reference: str) -> Run:
 
 
 @contextlib.asynccontextmanager
-async def candidates_if_ambiguous(reader: Reader) -> AsyncIterator[None]:
+async def candidates_if_ambiguous(session: Session) -> AsyncIterator[None]:
     """Turn AmbiguousWorkflow into an error that lists the workflows to choose from."""
     try:
         yield
     except AmbiguousWorkflow as ambiguity:
-        candidates = run_table([await run_of(reader, info) for info in ambiguity.candidates])
+        candidates = run_table([await run_of(session.reader, info) for info in ambiguity.candidates])
         advice = f"'{printable(ambiguity.candidates[0].stream.name)}' is ambiguous. Give NAMESPACE/NAME or a UID:"
         raise click.ClickException("\n".join([advice, *candidates])) from None

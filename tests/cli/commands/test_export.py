@@ -15,6 +15,7 @@ from tests.engine.nodes.test_adoption import adopted, retried
 from tests.engine.simulator import simulate
 from tiphys.controller.audit.redact import events as redact_events
 from tiphys.controller.cli.params.select_workflow import load_history
+from tiphys.controller.cli.sources.local import LocalSource
 from tiphys.controller.model.events import recorded
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import Outputs, Value
@@ -199,7 +200,7 @@ def test_a_run_refuses_an_export_as_its_log(tiphys, log):
 
 
 def test_events_that_do_not_fit_together_are_an_error(log):
-    history = load_history(open_log(log), "w")
+    history = load_history(LocalSource(open_log(log)), "w")
     started = replace(history.records[1], seq=1)
     log.with_name("forged.jsonl").write_text("\n".join(lines_of(history.run.info, [started])))
     assert "do not fit together" in invoke(log.with_name("forged.jsonl"), "replay", "w").stderr

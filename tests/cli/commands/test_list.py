@@ -7,7 +7,7 @@ import pytest
 from tests.audit.runs.logs import FAILS, listed, run_of, unindex, write
 from tests.cli.invoking import answer, invoke
 from tiphys.controller.audit.runs import selection
-from tiphys.controller.cli.params import run_selection
+from tiphys.controller.cli.sources import local
 
 
 def test_list_has_a_row_for_each_run(read):
@@ -70,7 +70,7 @@ async def test_pages_join_into_one_ascii_array_and_one_aligned_table(tmp_path, m
 
 
 async def test_an_answer_that_must_read_many_runs_says_so(tmp_path, monkeypatch):
-    monkeypatch.setattr(run_selection, "_MANY_UNINDEXED", 2)
+    monkeypatch.setattr(local, "_MANY_UNINDEXED", 2)
     await write(log := tmp_path / "log.db", run_of("a").log, run_of("b").log)
     assert invoke(log, "list", "-l", "team").stderr == ""
     unindex(log)

@@ -1,0 +1,1 @@
+"""Where the commands that only read get their answers: from a log, or from a server."""
