@@ -50,7 +50,7 @@ export function showRun(parent, report, address, signal) {
 function showHeader(root, { report, event }) {
   const { namespace, name, phase, uid, startedAt, finishedAt, nodes } = report.workflow;
   document.title = visible(`${name} · ${phase} · Tiphys`);
-  const title = element("span.label", { title: `UID ${uid}, log head ${report.head}` }, element("span.quiet", {}, `${namespace} / `), name);
+  const title = element("span.label", { title: dotted(`UID ${uid}`, report.head && `log head ${report.head}`) }, element("span.quiet", {}, `${namespace} / `), name);
   fill(part(root, "title"), title, badge(phase));
   const ending = finishedAt ? `ended ${moment(finishedAt)}` : `unfinished as of ${moment((report.events.at(-1) ?? event).time)}`;
   fill(part(root, "facts"), dotted(counted(nodes, "node"), startedAt && `started ${moment(startedAt)}`, ending));
