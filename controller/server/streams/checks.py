@@ -3,6 +3,9 @@
 import itertools
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import run_of
@@ -18,33 +21,44 @@ from tiphys.store.verify import Flaw, first_flaw
 _BAD_EVENT = re.compile(r"event (\d+) of .* is altered or missing", re.DOTALL)
 
 
+class _Stored(NamedTuple):
+    history: History
+    entry: IndexEntry | None
+
+
 async def check_streams(view: View, keys: Sequence[str], given: Head | None) -> Checks:
-    checks: list[Check] = []
-    for key in keys:
-        if sum(check.events for check in checks) >= EVENTS_PER_REQUEST:
-            break
-        checks.append(await _check(view, key, given))
+    """The head is told only of a stream that is asked about alone."""
+    found: dict[str, _Stored | Check] = {}
+    events = 0
+    async with view.reader.snapshot():  # Or an entry could be that of a later version.
+        infos = {row.info.stream.key: row.info for row in await view.reader.index.rows_of(keys)}
+        for key in keys:
+            if events >= EVENTS_PER_REQUEST:
+                break
+            found[key] = await _read(view, infos[key]) if key in infos else await _unreadable(view, key)
+            events += infos[key].version if key in infos else 0
+    checks = await view.in_worker(_check_each, list(found.values()), given)
+    if len(keys) == 1 and isinstance(stored := found[keys[0]], _Stored) and not checks[0].flaw:
+        info = stored.history.run.info
+        if not hides_values((await mask_records(view, info, stored.history.records)).withheld):
+            return Checks([replace(checks[0], head=info.head.hex())])
     return Checks(checks)
 
 
-async def _check(view: View, key: str, given: Head | None) -> Check:
-    async with view.reader.snapshot():  # Or the entry could be that of a later version.
-        if not (info := await view.reader.stream(key)):
-            may_list = await view.visibility.visible_keys(Right.LIST_WORKFLOWS, [key])
-            return (
-                Check(key, flaw="it is not checked, since you may not get it") if may_list else Check(key, missing=True)
-            )
-        try:
-            history = History(await run_of(view.reader, info), await view.reader.read_unmasked(info))
-        except StreamRemoved:
-            return Check(key, missing=True)
-        except LogCorrupt as error:
-            return _damaged(info, error)
-        entry = await view.reader.index.entry(key)
-    if flaw := await view.in_worker(_flaw_in, history, entry, given):
-        return Check(key, info.version, flaw=flaw.message, seq=flaw.seq)
-    withheld = (await mask_records(view, info, history.records)).withheld
-    return Check(key, info.version, "" if hides_values(withheld) else info.head.hex())
+async def _read(view: View, info: StreamInfo) -> _Stored | Check:
+    try:
+        history = History(await run_of(view.reader, info), await view.reader.read_unmasked(info))
+    except StreamRemoved:
+        return Check(info.stream.key, missing=True)
+    except LogCorrupt as error:
+        return _damaged(info, error)
+    return _Stored(history, await view.reader.index.entry(info.stream.key))
+
+
+async def _unreadable(view: View, key: str) -> Check:
+    if await view.visibility.visible_keys(Right.LIST_WORKFLOWS, [key]):
+        return Check(key, flaw="it is not checked, since you may not get it")
+    return Check(key, missing=True)
 
 
 def _damaged(info: StreamInfo, error: LogCorrupt) -> Check:
@@ -52,6 +66,17 @@ def _damaged(info: StreamInfo, error: LogCorrupt) -> Check:
     if found := _BAD_EVENT.fullmatch(flaw):
         return Check(info.stream.key, info.version, flaw=f"event {found[1]} is altered or missing", seq=int(found[1]))
     return Check(info.stream.key, info.version, flaw=flaw)
+
+
+def _check_each(found: list[_Stored | Check], given: Head | None) -> list[Check]:
+    checks = []
+    for each in found:
+        if isinstance(each, _Stored):
+            info = each.history.run.info
+            flaw = _flaw_in(*each, given) or Flaw(None, "")
+            each = Check(info.stream.key, info.version, flaw=flaw.message, seq=flaw.seq)
+        checks.append(each)
+    return checks
 
 
 def _flaw_in(history: History, entry: IndexEntry | None, given: Head | None) -> Flaw | None:

@@ -30,7 +30,7 @@ class Commands:
         self.served = served
 
     async def locally(self, *arguments):
-        return await run(*arguments, "--log", self.served.log)
+        return await run(*arguments, "--log", getattr(self.served.log, "url", self.served.log))
 
     async def by(self, who, *arguments):
         return await run(*arguments, "--server", self.served.url, "--token", f"token-of-{who}")

@@ -8,7 +8,7 @@ import pytest
 
 from tests.audit.logs import record, story
 from tests.formats.recording import EXPORTS, dumps, restore
-from tests.server.tenants import HOUR, NOW, uid_of
+from tests.server.tenants import HOUR, NOW, fill, uid_of
 from tests.store.logs import tamper
 from tiphys.controller.audit.timing import run_timing
 from tiphys.controller.cli.main import COMMANDS, main
@@ -157,3 +157,11 @@ async def test_a_summary_that_its_events_do_not_lead_to(over, tmp_path):
     await record(log := tmp_path / "log.db", story("uid"))
     tamper(log, "UPDATE streams SET summary = replace(summary, 'broke', 'worked')")
     assert "its summary is not what" in (await (await over(log)).same("verify")).stdout
+
+
+async def test_a_server_of_a_log_in_postgresql(over, database):
+    await fill(database)
+    commands = await over(database)
+    for line in ["list"], ["events"], ["explain", RUN], ["diff", RUN], ["stats", UNTIL]:
+        assert (await commands.same(*line)).exit_code == 0
+    assert (await commands.by("apple", "verify")).stdout.startswith("OK: 2 workflows")

@@ -10,8 +10,9 @@ from tests.cli.remote.conftest import run
 from tests.server.kubernetes import READER, User
 from tests.server.tenants import PRIVATE_KEY, add_runs, fill, run_of, uid_of
 from tests.store.logs import open_writer
-from tiphys.controller.client import listing
 from tiphys.controller.client.reader import RemoteReader
+from tiphys.controller.engine.decide import Engine
+from tiphys.controller.model.events.locks import Lock, LockKind, LocksAwaited, LocksRequested
 from tiphys.controller.model.names import CONTROLLER_ORIGIN
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.server.routes import streams
@@ -54,11 +55,9 @@ async def test_answers_do_not_depend_on_how_much_the_others_have_run(over, tmp_p
         await fill(log)
         served = (await over(log)).served
         query = {"until": "2999-01-01", "since": "2000-01-01", "uid": uid_of("apple", "nightly"), "limit": 1}
-        routes = "selected", "active?", "statistics", "by-uid", "last-success", "records", "checks"
-        found = [
-            await served.json(f"/streams/{route.rstrip('?')}", "apple", **({} if route.endswith("?") else query))
-            for route in routes
-        ]
+        routes = "selected", "statistics", "by-uid", "last-success", "records", "checks"
+        found = [await served.json(f"/streams/{route}", "apple", **query) for route in routes]
+        found.append(await served.json("/streams/active", "apple"))
         answers.append([each | {"now": None} for each in found])
     assert answers[0] == answers[1]
 
@@ -122,7 +121,7 @@ async def test_a_listing_outlasts_the_removal_of_the_run_that_it_goes_on_from(te
                 removed.extend(await remover.remove([await remover.reader.stream(after)]))
         return await streams_at(self, route, query)
 
-    monkeypatch.setattr(listing.RemoteReader, "streams_at", after_retention)
+    monkeypatch.setattr(RemoteReader, "streams_at", after_retention)
     assert ((await tenants.by("admin", "list")).stdout, len(removed)) == (expected, 1)
 
 
@@ -178,3 +177,39 @@ async def test_a_servers_text_stays_text(status):
             assert r"\x1b[2J\x9b\u202e\nnext" in result.output and result.output.replace("\n", "").isprintable()
     finally:
         await runner.cleanup()
+
+
+async def test_a_withheld_value_is_not_taken_for_a_changed_rule(tenants):
+    """Without their holders, its two waits are the same, and the engine ignores the second."""
+    played = run_of("apple", "waits", 1)
+    request = next(entry for entry in played if isinstance(entry.event, LocksRequested))
+    log = played[: request.seq]
+    engine = Engine(fold(log))
+    for holder in "quince/a", "quince/b":
+        wait = LocksAwaited("", request.seq, Lock(LockKind.MUTEX, "apple", "m"), 1, 1, (holder,))
+        decisions = []
+        log.append(engine.observe(wait, request.time))
+        list(engine.decide(wait, decisions))
+        log += decisions
+    await add_runs(tenants.served.log, log)
+    assert "decides the same" in (await tenants.by("admin", "verify", "waits", "--redecide")).stdout
+    verified = await tenants.by("apple", "verify", "waits", "--redecide")
+    assert (verified.exit_code, "not decided again, since the server withholds" in verified.stdout) == (0, True)
+    assert "Without what the server withholds" in (await tenants.by("apple", "what-if", "waits")).stdout
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "records?uid=a&skip=1&skip=2",
+        "records?uid=a&last=0",
+        "by-uid?" + "&".join(["uid=a"] * 51),
+        "by-uid?uid=%00",
+        "named?reference=%00",
+        "checks?uid=a&head=1:x",
+        "active?since=99999999999999999999",
+        "statistics?sortBy=x",
+    ],
+)
+async def test_a_bad_request_is_refused(tenants, path):
+    assert (await tenants.served.get(f"/streams/{path}", "apple")).status_code == 400
