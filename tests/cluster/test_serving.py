@@ -104,7 +104,7 @@ async def explains_only_its_own_on_the_command_line(server, own, other):
         server.tiphys(own.token, "explain", f"{other.space.name}/absent"),
         server.tiphys(own.token, "explain", other.uid),
     )
-    assert own.output in explained.stdout and "exit code 3" in explained.stdout, explained
+    assert own.output in explained.stdout and "exited with code 3" in explained.stdout, explained
     assert [run["uid"] for run in json.loads(listed.stdout)] == [own.uid]
     assert refused.returncode and by_uid.returncode and not refused.stdout and not by_uid.stdout
     assert refused.stderr.replace(other.run, "absent") == absent.stderr
@@ -131,9 +131,9 @@ async def explains_only_its_own_in_a_browser(browser, server, own, other, links)
         assert other.output not in await page.content()
 
     await page.goto(link("workflow", own, own.run))
-    await page.get_by_label("Token").fill(own.token)
+    await page.get_by_label("Token", exact=True).fill(own.token)
     await page.keyboard.press("Enter")
-    await shows("exit code 3")
+    await shows("exited with code 3")
     (pod,) = await own.space.pods()
     await page.goto(link("pod", own, pod["metadata"]["name"]))
     await shows(own.output)
@@ -176,6 +176,7 @@ async def each_outlives_the_other(release, server, tenant):
     assert await server.status_of(f"{RUNS}/{tenant.uid}", tenant.token) == 200
     later = await tenant.space.submit(alone(shell("true")), "later")
     await server.answers(f"{RUNS}/{later['metadata']['uid']}", 200, tenant.token)
+    assert (await tenant.space.outcome("later"))["phase"] == "Succeeded"
 
 
 async def hides_the_runs_of_an_earlier_namespace(cluster, api, server, earlier):
