@@ -192,7 +192,7 @@ class Pod(Struct, omit_defaults=True, frozen=True):
     collected: CollectedOutputs | None = None
     usage: dict[str, int] = {}  # Argo's `resourcesDuration`, once it has ended.
     last_output: str = ""  # Of the container that failed, or that was at work when the pod was stopped.
-    output_of: str = ""  # In that case, its name.
+    output_of: str = ""  # That container, unless an earlier release logged it.
     unread: str = ""  # Where its outputs are, and why they could not be read yet.
     progress: str = ""  # `N/M`, if the step has reported any or its pod has the annotation.
     scheduled: int = 0  # When it got its Kubernetes node, exact only to the second.

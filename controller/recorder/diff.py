@@ -82,19 +82,20 @@ class Recording:
         """Whether it shows a failed container, or other trouble, that was not known."""
         self._time = time
         before = self._latest(seen.pod.uid)
-        if before is None or replace(before, last_output="", host_conditions=()) != seen.pod:
+        if before is None or replace(before, last_output="", output_of="", host_conditions=()) != seen.pod:
             self._record(seen)
         return _failures(seen.pod) > (_failures(before) if before else (0, False))
 
-    def read_evidence(self, time: int, uid: str, output: str, host_conditions: tuple[str, ...]) -> None:
+    def read_evidence(self, time: int, uid: str, output: str, container: str, host_conditions: tuple[str, ...]) -> None:
         self._time = time
         node, pod = self._recorded.pods[uid]
         if known := pod.latest:
             output = "" if output == known.last_output else output
             if output or host_conditions not in ((), known.host_conditions):
-                self._record(
-                    PodSeen(node, pod.name, replace(known, last_output=output, host_conditions=host_conditions))
+                read = replace(
+                    known, last_output=output, output_of=output and container, host_conditions=host_conditions
                 )
+                self._record(PodSeen(node, pod.name, read))
 
     def saw_warning(self, time: int, warning: WarningObserved) -> None:
         self._time = time
@@ -182,4 +183,5 @@ def _differences(before: Seen, now: Seen) -> dict[str, Any]:
 
 def _failures(pod: Pod) -> tuple[int, bool]:
     is_cut_short = pod.phase == "Failed" or (pod.deletion_grace is not None and pod.phase != "Succeeded")
-    return sum(1 for container in pod.containers if container.exit and container.exit.code), is_cut_short
+    failed = sum(1 for container in pod.containers if container.exit and container.exit.code)
+    return failed, is_cut_short and not failed

@@ -59,4 +59,6 @@ class RecordedEvidence:
             output = await last_output(self._api, metadata.namespace, metadata.name, container, self._output_lines)
             conditions = await self.sources.hosts.conditions_of(host) if host else ()
         if output or conditions:
-            await self._queue.send(EvidenceRead(wall_clock(), pod.workflow_uid, metadata.uid, output, conditions))
+            await self._queue.send(
+                EvidenceRead(wall_clock(), pod.workflow_uid, metadata.uid, output, container, conditions)
+            )

@@ -50,6 +50,7 @@ class EvidenceRead:
     workflow_uid: str
     pod_uid: str
     output: str
+    output_of: str = ""
     host_conditions: tuple[str, ...] = ()
 
 
@@ -100,7 +101,7 @@ class Recorder:
             recording = await self._cache.find(uid)
             if isinstance(item, EvidenceRead):
                 if recording:
-                    recording.read_evidence(item.time, item.pod_uid, item.output, item.host_conditions)
+                    recording.read_evidence(item.time, item.pod_uid, item.output, item.output_of, item.host_conditions)
             elif isinstance(item, WarningSeen):
                 if recording:
                     recording.saw_warning(item.time, item.warning)

@@ -14,6 +14,7 @@ from tests.engine.world import (
     DEFAULT_DAEMON,
     DEFAULT_POD,
     DEFAULT_RESOURCE,
+    START,
     Timeline,
     answer_to,
     grants,
@@ -29,9 +30,8 @@ from tiphys.controller.model.events.values import Settings
 from tiphys.controller.model.spec.base import Controls
 from tiphys.controller.model.spec.workflow import parse
 from tiphys.controller.model.state.workflow import State
-from tiphys.controller.model.times import SECOND, rfc3339
+from tiphys.controller.model.times import rfc3339
 
-START = 1_700_000_000 * SECOND
 MAX_OBSERVATIONS = 20_000
 
 # Every workflow may call these without declaring them.

@@ -21,6 +21,7 @@ from tiphys.controller.model.resources import Target
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import SECOND
 
+START = 1_700_000_000 * SECOND
 DEFAULT_POD = "run; wait 1; exit 0"
 DEFAULT_DAEMON = "run; ready"
 DEFAULT_RESOURCE = "locate; act; show {}"
@@ -133,6 +134,16 @@ def _with_evidence(pod: Pod, verb: str, text: str) -> Pod:
             return replace(pod, host_conditions=tuple(text.split()))
         case "disrupt":
             return replace(pod, disruption=text)
+        case "scheduled":  # So many seconds after the run began.
+            return replace(pod, unschedulable="", host="host", scheduled=START + int(text) * SECOND)
+        case "since":  # Its containers have run since then.
+            started = START + int(text) * SECOND
+            return replace(pod, containers=tuple(replace(each, started=started) for each in pod.containers))
+        case "sidecar":  # It was OOMKilled then.
+            dead = Container(
+                "db", exit=Exit(137, "OOMKilled"), finished=START + int(text) * SECOND, memory_limit="64Mi"
+            )
+            return replace(pod, containers=(*pod.containers, dead), last_output="from db", output_of="db")
         case "killed":  # By SIGKILL, under this memory limit.
             main = Container(MAIN, exit=Exit(137, "Error"), memory_limit=text)
             return replace(pod, phase="Failed", containers=(main,))
@@ -189,7 +200,7 @@ def workflow_timeline(controls: e.Controls, script: str) -> Timeline:
 
 
 def answer_to(operation: Operation, known: dict) -> OperationDone:
-    """`known` has answers by `KIND NAME`, such as `ReadConfigMap settings`. 
+    """`known` has answers by `KIND NAME`, such as `ReadConfigMap settings`.
 
     One that starts with `!` is an error, and with `!!` a refusal for now, which lasts.
     """

@@ -69,6 +69,6 @@ def _recorded(watch_events: list) -> PlayedStory:
         else:
             pod = argo.decoded(argo.pod(watch_event["pod"], watch_event["code"]))
             recording.saw_pod(time, PodSeen(watch_event["pod"], pod.metadata.name, summarize_pod(pod), after_gap))
-            recording.read_evidence(time, pod.metadata.uid, watch_event["output"], ())
+            recording.read_evidence(time, pod.metadata.uid, watch_event["output"], "main", ())
             recording.lost_pod(time, pod.metadata.uid, after_gap)
     return PlayedStory(recording.unwritten, recording.state, RECORDER_ORIGIN)

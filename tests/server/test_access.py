@@ -129,3 +129,16 @@ async def test_false_tokens_do_not_lock_out_those_who_were_let_in(served):
     assert 429 in statuses
     served.app.state.server.authenticator._callers.clear()
     assert (await served.client.get(f"/api/v1{NIGHTLY}", headers=bearer("apple"))).status_code == 200
+
+
+async def test_a_client_that_keeps_trying_an_expired_token_locks_nobody_out(served):
+    for _ in range(100):
+        served.app.state.server.authenticator._rejected.clear()
+        assert (await served.get(NIGHTLY, "expired")).status_code == 401
+    assert (await served.get(NIGHTLY, "apple")).status_code == 200
+
+
+async def test_a_fresh_note_does_not_outweigh_a_newer_namespace(served):
+    await note_ages(served.log, {"apple": FOUNDED})
+    await made_again(served)
+    await assert_only_the_fresh_run_shows(served, "apple")

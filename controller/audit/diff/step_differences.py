@@ -14,6 +14,7 @@ from tiphys.controller.audit.diff.run_facts import RunFacts, by_name, mapping
 from tiphys.controller.audit.diff.step_pairs import Step, StepPair
 from tiphys.controller.model import artifacts
 from tiphys.controller.model.events.values import Outputs
+from tiphys.controller.engine.causes.data_flow import DataFlow
 from tiphys.controller.model.phases import EXECUTABLE, NEVER_RAN, NodeType
 from tiphys.controller.model.state.workflow import Node
 
@@ -75,6 +76,8 @@ class _DifferenceFinder:
     def __init__(self, comparer: Comparer, pairs: list[StepPair]) -> None:
         self._comparer = comparer
         self._before, self._after = comparer.before, comparer.after
+        self._data_flow = DataFlow(after.state)
+        self._changed_producers: dict[Node, str] = {}
         self._producers: dict[tuple[str, str], str] = {}  # By the two values of an output.
         self._saved = [_saved_artifacts(pairs, side) for side in range(2)]
         self._template_changes: dict[tuple[int, int], list[Change]] = {}
@@ -126,7 +129,7 @@ class _DifferenceFinder:
         for name in given[0] | given[1]:
             before, after = given[0].get(name), given[1].get(name)
             if not comparer.is_same(before, after):
-                yield InputChange(name, before, after, self._producers.get((str(before), str(after)), ""))
+                yield InputChange(name, before, after, self._producer_of(new, name, before, after))
         templates = self._before.template_of(old.last), self._after.template_of(new.last)
         if (key := (id(templates[0]), id(templates[1]))) not in self._template_changes and all(templates):
             self._template_changes[key] = list(comparer.changes(*templates, "template"))
@@ -135,6 +138,14 @@ class _DifferenceFinder:
         for container, one, other in changed_images(self._before, self._after, old, new):
             if one.digest and other.digest:
                 yield InputChange(f"image of {container}", str(one), str(other))
+
+    def _producer_of(self, new: Step, name: str, before: object, after: object) -> str:
+        """By the value or, if that is only a part of the argument, by the spec."""
+        if found := self._producers.get((str(before), str(after))):
+            return found
+        sources = self._data_flow.sources_of(new.last) if self._changed_producers else []
+        used = (each.producer for each in sources if each.use == name.replace("parameter", "input", 1))
+        return next(filter(None, map(self._changed_producers.get, used)), "")
 
     def _inputs_of(self, run: RunFacts, step: Step, side: int) -> dict[str, Any]:
         inputs: dict[str, Any] = {f"parameter {name}": value for name, value in _parameters(step.last).items()}
@@ -151,6 +162,7 @@ class _DifferenceFinder:
             if name in after and not self._comparer.is_same(before[name], after[name]):
                 if not _has_members(new):
                     self._producers.setdefault((str(before[name]), str(after[name])), new.path)
+                    self._changed_producers[new.node] = new.path
                 yield Change(name, before[name], after[name])
 
 

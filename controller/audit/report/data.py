@@ -9,7 +9,6 @@ from dataclasses import replace
 from msgspec import Struct
 
 from tiphys.controller.audit.describe.events import describe
-from tiphys.controller.model.wording import clipped
 from tiphys.controller.audit.explain.explanation import Explainer, Explanation, Link
 from tiphys.controller.audit.explain.run_index import node_of
 from tiphys.controller.audit.explain.select_explainer import explainer_for
@@ -21,6 +20,7 @@ from tiphys.controller.audit.timing.critical_path import critical_path
 from tiphys.controller.audit.timing.run_timing import timing_of
 from tiphys.controller.model.events.values import WORKFLOW, Outputs
 from tiphys.controller.model.events.workflow import Entry
+from tiphys.controller.model.wording import clipped
 
 MAX_EVENT_LENGTH = 500
 MAX_OUTPUT_LENGTH = 4000

@@ -1,5 +1,6 @@
 """A run with what the index holds of it, or would hold."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 
 import msgspec
@@ -90,6 +91,7 @@ async def entries_from_events(
 
         for info, records in zip(batch, await reader.read_many(batch), strict=True):
             if not isinstance(records, StreamRemoved):
+                await asyncio.sleep(0)  # A server has others to answer.
                 yield info, entry_from_events(info, records)
 
 

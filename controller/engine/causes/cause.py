@@ -46,4 +46,4 @@ class Finding(Struct, frozen=True):
     phrase: str = ""
     detail: str = ""
     quoted: str = ""
-    shows_output: bool = False  # Whether the pod's last line bears on it.
+    output_of: str = ""  # The container whose last line bears on it.

@@ -1,5 +1,6 @@
 """Which steps' outputs a node was given. The spec may be one that was only recorded, so nothing in it is relied on."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +13,7 @@ from tiphys.controller.model.state.workflow import Node, State
 
 _MAX_SOURCES = 8
 _MAX_HOPS = 64  # Each template that passes a value on is one.
+_MAX_LOOKUPS = 2000  # For one node.
 _OWN_FIELDS = ("when", "withParam", "withItems", "withSequence")
 
 
@@ -27,10 +29,12 @@ class DataFlow:
 
     def __init__(self, state: State) -> None:
         self._state = state
+        self._lookups_left = 0
         self._steps: dict[Node, dict[str, tuple[int | None, dict[str, Any]]]] = {}
 
     def sources_of(self, node: Node) -> list[Source]:
         found: dict[tuple[str, Node], Source] = {}
+        self._lookups_left = _MAX_LOOKUPS
         for use, path, scope in self._reads(node):
             for producer, value in self._origins(path, scope, node.caller, _MAX_HOPS):
                 found.setdefault((use, producer), Source(use, producer, value))
@@ -38,10 +42,22 @@ class DataFlow:
                 break
         return list(found.values())
 
+    def is_provided_for(self, node: Node) -> bool:
+        """Whether it has a `continueOn`, or a task depends on its failure."""
+        siblings = self._steps_in(node.boundary).values() if node.boundary else ()
+        outcomes = [f"{node.position.step}.{each}" for each in ("Failed", "Errored", "AllFailed")]
+        is_awaited = any(each in str(step.get("depends")) for _, step in siblings for each in outcomes)
+        return is_awaited or any(_mapping(self._step_of(node).get("continueOn")).values())
+
     def _reads(self, node: Node) -> Iterator[tuple[str, Path, Node | None]]:
         """Each variable with its use, and the Steps or DAG node in which it is looked up."""
         step = self._step_of(node.caller)
         scope = node.caller.boundary
+        if (hook := node.caller.position.hook) and not scope:  # Its variables are its step's.
+            owner = self._state.nodes.get(node.caller.position.hook_of)
+            scope = owner.boundary if owner else None
+        if hook and not node.pod:
+            yield from (("expression", path, scope) for path in paths_read({"expression": step.get("expression")}))
         if node.type in (NodeType.STEPS, NodeType.DAG) and node.members:  # It failed over its own outputs.
             for output in _named(_mapping(self._template_of(node).get("outputs"))):
                 yield from ((f"output {output.get('name')}", path, node) for path in _paths_of_output(output))
@@ -62,8 +78,9 @@ class DataFlow:
                 yield ".".join(path), path, None
 
     def _origins(self, path: Path, scope: Node | None, reader: Node, hops: int) -> Iterator[tuple[Node, str | None]]:
-        """Only the first variable of each hop is followed, so that the work is bounded."""
-        if not hops:
+        """Each hop gives the first of its variables that leads anywhere."""
+        self._lookups_left -= 1
+        if not hops or self._lookups_left < 0:
             return
         match path:
             case ("steps" | "tasks", name, "outputs" | "exitCode" | "ip" | "status", *_) if scope:
@@ -86,11 +103,8 @@ class DataFlow:
     def _first_origins(
         self, paths: Iterator[Path], scope: Node | None, reader: Node, hops: int
     ) -> Iterator[tuple[Node, str | None]]:
-        followed = (
-            path for path in paths if path[0] in ("steps", "tasks", "inputs", "item") or path[1:2] == ("outputs",)
-        )
-        if path := next(followed, None):
-            yield from self._origins(path, scope, reader, hops)
+        origins = (origin for path in paths for origin in self._origins(path, scope, reader, hops))
+        return itertools.islice(origins, 1)
 
     def _written_by(self, producer: Node, field: Path, hops: int) -> Iterator[tuple[Node, str | None]]:
         last = producer.members[-1] if producer.type is NodeType.RETRY and producer.members else producer

@@ -1,5 +1,6 @@
 """Putting a failure's cause into one line: what went wrong, on what evidence, and where the step's inputs came from."""
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,11 +9,11 @@ from functools import cached_property
 from tiphys.controller.engine.causes import messages
 from tiphys.controller.engine.causes.cause import Cause, Finding, Kind
 from tiphys.controller.engine.causes.data_flow import DataFlow, Source
-from tiphys.controller.engine.causes.endings import ending_of
+from tiphys.controller.engine.causes.endings import earlier_failure, ending_of
 from tiphys.controller.engine.causes.messages import Halt, halt_of
 from tiphys.controller.engine.causes.root import Failures
 from tiphys.controller.engine.causes.undefined import undefined_in_message
-from tiphys.controller.engine.causes.waits import Wait, lock_wait, refusal_wait, wait_of
+from tiphys.controller.engine.causes.waits import Wait, lock_wait, longest_earlier_wait, refusal_wait, wait_of
 from tiphys.controller.model.actors import describe_actor
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Value
@@ -30,6 +31,7 @@ from tiphys.controller.model.wording import (
     sentence,
 )
 
+_MAX_FAILURES_TRIED = 50
 _MAX_LINE_LENGTH = 200
 _MIN_HIDDEN_LENGTH = 4  # A shorter value would be found in any text.
 _ITEM = re.compile(r"\((\d+):[^()]*\)")
@@ -67,14 +69,19 @@ class Diagnosis:
             return self._before_any_step(message, otherwise)
         cause = self.of_node(node, otherwise)
         slowest = self._slower_than(node) if halt_of(node) is Halt.DEADLINE and self._is_past_deadline(node) else ""
-        return Cause(cause.kind, cause.subject, cause.node, sentence(cause.text, slowest, self._other_items(node)))
+        before = self._failure_before_stop() if halt_of(node) is Halt.SHUTDOWN else ""
+        return Cause(
+            cause.kind, cause.subject, cause.node, sentence(cause.text, slowest, before, self._other_items(node))
+        )
 
     def of_node(self, node: Node, otherwise: str = "") -> Cause:
         """With the attempt before it, and the sources of its inputs."""
         node = _owner(node)
         sources = self.data_flow.sources_of(node)
         cause = self.own_cause(node, otherwise, sources)
-        bearing = [] if cause.kind in _FROM_OUTSIDE else sources[:MAX_NAMED]
+        said = f"{node.message} {node.pod.latest.last_output if node.pod and node.pod.latest else ''}"
+        quoted_first = sorted(sources, key=lambda each: not (each.value and each.value in said))
+        bearing = [] if cause.kind in _FROM_OUTSIDE else quoted_first[:MAX_NAMED]
         text = sentence(cause.text, self._attempt_before(node), *map(self._source_sentence, bearing))
         return Cause(cause.kind, cause.subject, cause.node, text)
 
@@ -85,16 +92,23 @@ class Diagnosis:
         if halt := halt_of(node):
             wait = wait_of(self._state, node)
             finding = wait.finding
-            kind, subject = (Kind.STOPPED, "") if halt is Halt.SHUTDOWN else (finding.kind, finding.subject)
+            earlier = longest_earlier_wait(node)
+            earlier = earlier if earlier and earlier.duration > max(wait.duration, SECOND) else None
+            longest = earlier.finding if earlier else finding
+            kind, subject = (Kind.STOPPED, "") if halt is Halt.SHUTDOWN else (longest.kind, longest.subject)
             opening = f"{label} {_waited(wait, 'had')} when {self._halted_by(node, halt)}"
             if not (node.pod or wait.duration) and self._state.controls.suspend:
                 kind = kind if halt is Halt.SHUTDOWN else Kind.SUSPENDED
                 by = describe_actor(self._state.suspended_by)
                 opening = f"The workflow was still suspended, by {by}, when {self._halted_by(node, halt)}"
-            return Cause(kind, subject, node.name, self._with_evidence(opening, finding, node, sources))
+            text = self._with_evidence(opening, finding, node, sources)
+            before = earlier and self._with_evidence(
+                f"Before that it {_waited(earlier, 'had')}", longest, node, sources
+            )
+            return Cause(kind, subject, node.name, sentence(text, before or "", earlier_failure(node)))
         if ending := ending_of(node):
             text = self._with_evidence(f"{label} {ending.phrase}", ending, node, sources)
-            return Cause(ending.kind, ending.subject, node.name, text)
+            return Cause(ending.kind, ending.subject, node.name, sentence(text, earlier_failure(node)))
         if node.rule == Rule.SUSPEND_EDITED:
             text = joined(": ", f"{label} was stopped by {describe_actor(node.edited_by)}", clipped(node.message))
             return Cause(Kind.STOPPED, "", node.name, sentence(text))
@@ -141,8 +155,10 @@ class Diagnosis:
     def _with_evidence(self, opening: str, finding: Finding, node: Node, sources: list[Source] | None) -> str:
         detail = _one_line(self._without_values(finding.detail, node, sources))
         if not self._quotes:
-            return sentence(joined(": ", opening, detail))
-        output = node.pod.latest.last_output if node.pod and node.pod.latest and finding.shows_output else ""
+            phrase = self._without_values(finding.phrase, node, sources)
+            return sentence(joined(": ", opening.replace(finding.phrase, phrase), detail))
+        pod = node.pod.latest if node.pod and finding.output_of else None
+        output = pod.last_output if pod and pod.output_of in ("", finding.output_of) else ""
         quoted = _one_line(finding.quoted)
         last = _last_line(output)
         said = f"Its last line of output was {format_value(last, _MAX_LINE_LENGTH + 2)}" if last not in quoted else ""
@@ -153,12 +169,35 @@ class Diagnosis:
         if undefined := undefined_in_message(message):
             text = f"{self._label(node)} {PHASE_VERBS[node.phase]}: {undefined}"
             return sentence(self._without_values(text, node, sources))
-        if not self._quotes and (sources is None or any(each.value is not None for each in sources)):
-            message = _QUOTATION.sub("", message)  # It may quote any part of them.
+        if not self._quotes and self._may_quote_an_output(node, sources):
+            message = _QUOTATION.sub("", message)
         return otherwise or sentence(joined(": ", f"{self._label(node)} {PHASE_VERBS[node.phase]}", _one_line(message)))
 
+    def _may_quote_an_output(self, node: Node, sources: list[Source] | None) -> bool:
+        """A step that has started was given only its sources. An error in starting one may quote any step's output."""
+        if sources is None or node.pod or node.resource_action:
+            return sources != []
+        return any(
+            each.outputs and (each.outputs.result or each.outputs.parameters) for each in self._state.nodes.values()
+        )
+
+    def _failure_before_stop(self) -> str:
+        """The first that nothing provided for, since it may be why the rest was stopped."""
+        leaves = (
+            node for node in self._state.failed_nodes if not (node.culprits or node.in_exit_handler or halt_of(node))
+        )
+        for leaf in itertools.islice((node for node in leaves if node.type in EXECUTABLE), _MAX_FAILURES_TRIED):
+            node: Node | None = leaf
+            while node and node.failed and not (node.position.hook or self.data_flow.is_provided_for(node)):
+                node = node.parent
+            if node is None and leaf is (leaf.caller.members[-1] if leaf.is_attempt else leaf):
+                return f"Before that, {self.own_cause(leaf).text}"
+        return ""
+
     def _without_values(self, text: str, node: Node, sources: list[Source] | None) -> str:
-        given: Sequence[Source | Value] = node.inputs if sources is None else sources
+        given: Sequence[Source | Value] = (
+            () if sources == [] else (*node.inputs, *(sources or ()))
+        )  # An input may be a part of one.
         for each in () if self._quotes else given:
             if each.value and len(each.value) >= _MIN_HIDDEN_LENGTH:
                 text = text.replace(each.value, "…")

@@ -9,17 +9,22 @@ from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.model.wording import MAX_NAMED, clipped
 
-_NAMED = re.compile(r"failed to resolve \{\{(.*?)\}\}|: ([\w.-]+) is missing$|: unknown name (\w+)")
+_NAMED = re.compile(
+    r"""(?:[\w.-]+:\ )?(?: failed\ to\ resolve\ \{\{(.*)\}\}
+    | failed\ to\ evaluate\ expression\ .*:\ ([\w.-]+)\ is\ missing
+    | Invalid\ expression\ '.*':\ unknown\ name\ (\w+)\ at\ [\w,\ ]+ )""",
+    re.VERBOSE | re.DOTALL,
+)
 _WHEN = re.compile(r"Invalid 'when' expression '(.*?)': ", re.DOTALL)
 _ROOTS = ("workflow", "inputs", "steps", "tasks", "item")
 
 
 def undefined_in_message(message: str) -> str:
     """A phrase, or nothing if the message is about something else."""
-    if found := _NAMED.search(message):
+    if found := _NAMED.fullmatch(message):
         return f"the variable {clipped(next(filter(None, found.groups()), ''))} is undefined"
     # An expression stays as it is written only if some variable of it is missing.
-    names = left_in(found[1])[:MAX_NAMED] if (found := _WHEN.search(message)) else []
+    names = left_in(found[1])[:MAX_NAMED] if (found := _WHEN.match(message)) else []
     return f"the variable {clipped(' or '.join(names))} is undefined" if names else ""
 
 

@@ -18,6 +18,7 @@ from tiphys.controller.model.wording import MAX_NAMED, format_duration, format_v
 
 _ROUTINE_WAITS = ("ContainerCreating", "PodInitializing", "Waiting")
 _VOLUME_WARNINGS = ("FailedMount", "FailedAttachVolume", "FailedMapVolume")
+_GENERIC_TIMEOUT = "Unable to attach or mount volumes"
 _SANDBOX_WARNINGS = ("FailedCreatePodSandBox", "NetworkNotReady", "FailedCreatePodContainer")
 # A warning that goes on is logged again after ever longer pauses, so its last entry is never this early in a wait.
 _STALE_FRACTION = 8
@@ -38,6 +39,25 @@ def wait_of(state: State, node: Node) -> Wait:
         end = min(end, node.pod.stopped_at)
     finding, since = _finding(state, node, end)
     return Wait(finding, max(end - max(since, node.started), 0))
+
+
+def longest_earlier_wait(node: Node) -> Wait | None:
+    """Of those that its pod had got past."""
+    if not (node.pod and (seen := node.pod.undisturbed)):
+        return None
+    pod, waits = node.pod, []
+    if (caller := node.caller).lock_request:
+        locks = listed([str(lock) for lock in caller.lock_request.asked.locks])
+        granted = caller.members[0].started if node.is_attempt else pod.requested_at
+        waits.append(Wait(Finding(Kind.LOCK, locks, f"the lock {locks}"), granted - caller.started))
+    if pod.refusal:
+        waits.append(Wait(refusal_wait("its pod to be created", pod.refusal), pod.first_seen_at - pod.requested_at))
+    if seen.scheduled:
+        unscheduled = replace(seen, unschedulable=pod.unschedulable)
+        waits.append(Wait(_scheduling_wait(pod, unscheduled), seen.scheduled - pod.first_seen_at))
+        if started := min(filter(None, (each.started for each in seen.containers)), default=0):
+            waits.append(Wait(_creation_wait(pod, seen, started, seen.scheduled), started - seen.scheduled))
+    return max(waits, key=lambda wait: wait.duration, default=None)
 
 
 def lock_wait(awaited: LocksAwaited, namespace: str) -> Finding:
@@ -130,8 +150,7 @@ def _pod_wait(pod: PodState, seen: Pod, end: int) -> tuple[Finding, int]:
         return _creation_wait(pod, seen, end, ready_since), ready_since
     if at_work.name == WAIT:
         return Finding(Kind.OUTPUT, "", "its outputs to be saved"), max(each.finished for each in seen.containers)
-    is_its_output = pod.latest is not None and pod.latest.output_of in ("", at_work.name)
-    return replace(_running(pod, at_work), shows_output=is_its_output and at_work.name != INIT), at_work.started
+    return replace(_running(pod, at_work), output_of=at_work.name), at_work.started
 
 
 def _was_killed(container: Container) -> bool:
@@ -148,12 +167,13 @@ def _container_wait(pod: PodState, container: Container) -> Finding:
         what = joined(" ", "the image", container.image, "to be pulled")
         return Finding(Kind.IMAGE, container.image, what, joined("; ", secrets.rstrip("."), said))
     if container.waiting == "CrashLoopBackOff":
-        return Finding(Kind.START, "", f"its sidecar {container.name} to stop crashing", said, shows_output=True)
+        return Finding(Kind.START, "", f"its sidecar {container.name} to stop crashing", said, output_of=container.name)
     return Finding(Kind.CONFIG, messages.object_in(said), f"its container {container.name} to be created", said)
 
 
 def _creation_wait(pod: PodState, seen: Pod, end: int, since: int) -> Finding:
-    for time, warning in reversed(pod.warnings):
+    # The kubelet follows a volume's own error with one that only says that time is up.
+    for time, warning in sorted(pod.warnings[::-1], key=lambda each: _GENERIC_TIMEOUT in each[1].message):
         if warning.reason in _VOLUME_WARNINGS:
             named = messages.object_in(warning.message)
             kind = Kind.CONFIG if named.startswith(("secret/", "configmap/")) else Kind.VOLUME

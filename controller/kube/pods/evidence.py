@@ -12,6 +12,7 @@ from tiphys.controller.kube.evidence.warning_events import Subscription
 from tiphys.controller.kube.pods.logs import TAIL_TIMEOUT_SECONDS, last_output
 from tiphys.controller.kube.pods.parse import ApiPod
 from tiphys.controller.model.pods import MAIN, WAIT, Pod
+from tiphys.controller.service.isolation.error_boundary import error_boundary
 from tiphys.controller.service.runtime import EffectRequest
 
 READS_AT_ONCE = 8  # In each namespace.
@@ -22,14 +23,15 @@ STOPS_READ_PER_MINUTE = 30  # Of each workflow.
 
 @dataclass(slots=True, eq=False)
 class PodEvidence:
-    """None is what has yet to be read."""
+    """`host_conditions` is None until they have been read."""
 
-    last_output: str | None = None
+    last_output: str = ""
     host_conditions: tuple[str, ...] | None = None
     subscription: Subscription | None = None
     host: str = ""
     output_of: str = ""
     running: tuple[str, ...] = ()  # The containers whose output would say why the pod had to be stopped.
+    is_stopped: bool = False
     has_done_its_work: bool = False  # Only a sidecar is left, or it is a daemon that was ready.
 
 
@@ -57,7 +59,10 @@ class EvidenceGatherer:
         return self._lacks_output(evidence, pod) or self._lacks_host(evidence, pod)
 
     def _lacks_output(self, evidence: PodEvidence, pod: ApiPod) -> bool:
-        return evidence.last_output is None and bool(self._tail_lines and pod.failed_container)
+        """A sidecar may fail long before `main` does."""
+        return (
+            bool(self._tail_lines) and not evidence.is_stopped and pod.failed_container not in ("", evidence.output_of)
+        )
 
     def _lacks_host(self, evidence: PodEvidence, pod: ApiPod) -> bool:
         return evidence.host_conditions is None and bool(self._sources and pod.spec.node_name and pod.is_in_trouble)
@@ -71,7 +76,8 @@ class EvidenceGatherer:
 
     async def before_stop(self, evidence: PodEvidence, request: EffectRequest) -> None:
         """Afterwards the output would only say that it was stopped, and a pod that is deleted takes it along."""
-        is_wanted = evidence.host and evidence.last_output is None and not evidence.has_done_its_work
+        is_wanted = evidence.host and not (evidence.is_stopped or evidence.has_done_its_work)
+        evidence.is_stopped = True
         if is_wanted and self._may_read_for_stop(request.workflow.uid):
             with anyio.move_on_after(TAIL_TIMEOUT_SECONDS):
                 async with anyio.create_task_group() as reads:
@@ -79,9 +85,7 @@ class EvidenceGatherer:
                     for container in evidence.running:
                         await self._read_output(evidence, request, container)
                         if evidence.last_output:
-                            evidence.output_of = container
                             break
-        evidence.last_output = evidence.last_output or ""
         evidence.host_conditions = evidence.host_conditions or ()
 
     def _may_read_for_stop(self, workflow: str) -> bool:
@@ -91,10 +95,16 @@ class EvidenceGatherer:
         return self._stops[workflow] <= STOPS_READ_PER_MINUTE
 
     async def _read_host(self, evidence: PodEvidence, host: str) -> None:
-        evidence.host_conditions = await self._sources.hosts.conditions_of(host) if self._sources else ()
+        conditions: tuple[str, ...] = ()
+        with error_boundary(f"reading the node {host}"):
+            conditions = await self._sources.hosts.conditions_of(host) if self._sources else ()
+        evidence.host_conditions = conditions
 
     async def _read_output(self, evidence: PodEvidence, request: EffectRequest, container: str) -> None:
         """Reads that hang hold up only others in their own namespace."""
         namespace = request.workflow.namespace
-        async with self._reads.setdefault(namespace, anyio.Semaphore(READS_AT_ONCE)):
-            evidence.last_output = await last_output(self._api, namespace, request.name, container, self._tail_lines)
+        output = ""
+        with error_boundary(f"reading the output of the pod {namespace}/{request.name}"):
+            async with self._reads.setdefault(namespace, anyio.Semaphore(READS_AT_ONCE)):
+                output = await last_output(self._api, namespace, request.name, container, self._tail_lines)
+        evidence.last_output, evidence.output_of = output, container

@@ -230,9 +230,10 @@ class PodWatcher:
             return
         collected = report.collected if report else None
         evidence = tracked.evidence
-        facts = summarize_pod(pod, collected, evidence.last_output or "", adopted, tracked.progress)
-        if evidence.host_conditions or evidence.output_of:
-            facts = replace(facts, host_conditions=evidence.host_conditions or (), output_of=evidence.output_of)
+        facts = summarize_pod(pod, collected, evidence.last_output, adopted, tracked.progress)
+        if evidence.host_conditions or evidence.last_output:
+            output_of = evidence.last_output and evidence.output_of
+            facts = replace(facts, host_conditions=evidence.host_conditions or (), output_of=output_of)
         if report and not report.collected:
             facts = replace(facts, unread=f"{report.source}: {tracked.unread or 'no answer yet'}")
         effect_request.submit(PodObserved(effect_request.node, facts, after_gap))

@@ -43,7 +43,7 @@ def _pod_observed(state: State, event: e.PodObserved) -> None:
     pod = _pod(state, event.node)
     pod.pod_request = None
     pod.progress = event.pod.progress or pod.progress
-    pod.note(event.pod)
+    pod.note(event.pod, state.time)
 
 
 def _warning_observed(state: State, event: e.WarningObserved) -> None:

@@ -158,11 +158,12 @@ def _pod_seen(state: State, event: PodSeen) -> None:
             node.pod = new
     _, pod = recorded.pods[event.pod.uid]
     before = pod.latest or event.pod
-    output, conditions = (
-        event.pod.last_output or before.last_output,
-        event.pod.host_conditions or before.host_conditions,
+    spoke = event.pod if event.pod.last_output else before
+    conditions = event.pod.host_conditions or before.host_conditions
+    pod.note(
+        replace(event.pod, last_output=spoke.last_output, output_of=spoke.output_of, host_conditions=conditions),
+        state.time,
     )
-    pod.note(replace(event.pod, last_output=output, host_conditions=conditions))
 
 
 def _pod_removed(state: State, event: PodRemoved) -> None:

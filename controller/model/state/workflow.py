@@ -56,12 +56,16 @@ class PodState:
     verdict: PodStopRequested | None = None  # How its node will end, once it has stopped.
     is_daemon: bool = False
     requested_at: int = 0
+    first_seen_at: int = 0
+    unschedulable: str = ""  # The last that the scheduler said.
     stopped_at: int = 0  # When its stop was requested.
     undisturbed: Pod | None = None  # As last observed before it ended, or anything set out to end it.
     warnings: tuple[tuple[int, WarningObserved], ...] = ()  # Each with its time.
 
-    def note(self, pod: Pod) -> None:
+    def note(self, pod: Pod, time: int) -> None:
         self.latest = pod
+        self.first_seen_at = self.first_seen_at or time
+        self.unschedulable = pod.unschedulable or self.unschedulable
         if pod.deletion_grace is None:
             self.before_deletion = pod
             if pod.phase in UNFINISHED and not (self.stop_requested or pod.reason or pod.overdue):

@@ -29,6 +29,7 @@ from tiphys.store.namespace_ages import NamespaceAges
 
 # The API server itself goes on accepting a revoked token for 10 s, and a request may take 25.
 CACHE_SECONDS = 20.0
+REJECTION_SECONDS = 2.0
 MAX_TOKENS = 2000
 MAX_ANSWERS_PER_TOKEN = 20_000
 FAILURES_PER_MINUTE = 60  # From one address. Each costs a request to the API server.
@@ -63,6 +64,8 @@ class KubernetesAuthenticator(Authenticator):
         self._api_with = api_with
         self._callers: MutableMapping[bytes, Caller] = TTLCache(MAX_TOKENS, CACHE_SECONDS)
         self._once_valid = LRUCache[bytes, bool](MAX_TOKENS)
+        self._rejected: MutableMapping[bytes, bool] = TTLCache(MAX_TOKENS, REJECTION_SECONDS)
+        self._was_rejected = LRUCache[bytes, bool](MAX_TOKENS)
         self._failures = LRUCache[str, AsyncLimiter](MAX_TOKENS)
         self._new_tokens = anyio.Semaphore(NEW_TOKENS_AT_ONCE)
 
@@ -73,19 +76,23 @@ class KubernetesAuthenticator(Authenticator):
         if known := self._callers.get(key):
             return known
         # Behind a proxy all callers have one address, so false tokens must not lock out those who were let in before.
-        is_new = not self._once_valid.pop(key, False)
+        is_new = key not in self._once_valid
         failures = self._failures.setdefault(address, AsyncLimiter(FAILURES_PER_MINUTE, 60))
         async with self._new_tokens if is_new else contextlib.nullcontext():
             if known := self._callers.get(key):
                 return known
+            if key in self._rejected:  # A client that keeps trying an expired token costs nothing more.
+                raise Unauthenticated(_NOT_ACCEPTED)
             if is_new and not failures.has_capacity():
                 raise TooManyRequests("too many tokens from this address were not accepted")
             caller = KubernetesCaller(self._api_with, token, key.hex())
             try:
                 await caller.identify()
             except Unauthenticated:
-                if failures.has_capacity():
+                self._once_valid.pop(key, None)
+                if self._was_rejected.get(key) is None and failures.has_capacity():
                     await failures.acquire()
+                self._rejected[key] = self._was_rejected[key] = True
                 raise
         self._once_valid[key] = True
         return self._callers.setdefault(key, caller)
@@ -129,12 +136,13 @@ class KubernetesCaller(Caller):
         return None if body is None else msgspec.json.decode(body, type=_Review).status
 
     async def age_of(self, namespace: str, logged: NamespaceAges) -> Age:
-        """From the controller's note if that is fresh, else from the Namespace, else from what is found in it."""
+        """From the Namespace and the controller's note, or failing those, from what is found in it."""
         now = int(time.time() * SECOND)
-        if abs(now - logged.checked) < FRESH_SECONDS * SECOND and namespace in logged.created:
-            return Age(logged.created[namespace], True)
-        if created := await self._once(("created", namespace), self._created, namespace):
-            return Age(created, True)
+        is_fresh = abs(now - logged.checked) < FRESH_SECONDS * SECOND
+        created = await self._once(("created", namespace), self._created, namespace)
+        # Either may be some seconds old.
+        if known := max(created or 0, logged.created.get(namespace, 0) if is_fresh else 0):
+            return Age(known, True)
         oldest = await self._once(("oldest", namespace), self._oldest_workflow, namespace)
         # A service account's token dies with its namespace.
         issued = self._issued if self.name.startswith(f"system:serviceaccount:{namespace}:") else None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
+import anyio.lowlevel
 import anyio.to_thread
 
 from tiphys.controller.server.access.caller import Right
@@ -95,6 +96,7 @@ class ScopedReader(Reader):
     async def _masked(self, info: StreamInfo, records: list[Record]) -> list[Record]:
         mask = await self._visibility.mask_for(info.stream)
         if len(records) < _MASKED_ON_THE_EVENT_LOOP:
+            await anyio.lowlevel.checkpoint()
             return mask.applied_to(records)
         return await anyio.to_thread.run_sync(mask.applied_to, records)
 

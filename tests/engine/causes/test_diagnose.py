@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.engine.simulator import admitted, play
-from tiphys.controller.engine.causes.diagnose import cause_of_node, cause_of_workflow
+from tiphys.controller.engine.causes.diagnose import Diagnosis, cause_of_node, cause_of_workflow
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.status.workflow import STATUS_VERSION, status_of
 
@@ -44,6 +44,9 @@ def given(value):
         ("run n1; disrupt DeletionByTaintManager: deleting; delete; gone", "node", "n1"),
         ("run; delete; gone", "deleted", ""),
         ("run; warn Unhealthy Liveness probe failed: no; killed 1Gi", "probe", ""),
+        ("run n1; disrupt TerminationByKubelet: shutting down; killed 1Gi", "node", "n1"),
+        ("unschedulable Insufficient cpu; wait 12; scheduled 12; run; since 12", "scheduling", "Insufficient cpu"),
+        ("delay exceeded quota: team-a; wait 12; run; since 12", "quota", "team-a"),
         ("run; warn Unhealthy Readiness probe failed: no; killed 1Gi", "memory", ""),
         ("run; warn Unhealthy Readiness probe failed: no", "timeout", ""),
         ("place; warn FailedMount once; run", "timeout", ""),
@@ -72,6 +75,7 @@ def test_equal_causes_share_a_kind_and_a_subject(script, kind, subject):
         (given(RESULT), f"run; warn Unhealthy Liveness probe failed: {SECRET}; exit 143"),
         (given(RESULT), f'refuse Pod "w" is invalid: image: Invalid value: "{SECRET}"'),
         (given("{{item}}") | {"withItems": [RESULT]}, "run; exit 1"),
+        (given("{{=upper(steps.a.outputs.result)}}"), f"refuse invalid image {SECRET.upper()}"),
         ({"template": "work", "withParam": RESULT}, ""),
         ({"template": "work", "when": f"{RESULT} > 1"}, ""),
         (given("{{=asInt(steps.a.outputs.result)}}"), ""),
@@ -83,7 +87,7 @@ def test_the_condition_names_the_producer_and_nothing_that_it_wrote(step, script
     state = ended({"templates": [{"name": "main", "steps": steps}, USE]}, world)
     assert condition_of(state).endswith("came from a.")
     texts = condition_of(state), cause_of_node(state, state.failed_nodes[0]).text
-    assert not any(word in text for word in SECRET.split() for text in texts)
+    assert not any(word in text.lower() for word in SECRET.split() for text in texts)
 
 
 def test_only_a_failed_workflow_has_the_condition():
@@ -110,3 +114,39 @@ def test_a_loops_failed_items_are_counted_without_their_attempts():
         {"templates": [{"name": "main", "steps": [[step]]}]}, {"*:1)(*": "run; exit 1", "*7)(*": "run; exit 1"}
     )
     assert condition_of(state).endswith(" 3 of the 20 items of each failed.")
+
+
+def test_a_probe_that_failed_long_before_a_kill_is_not_blamed():
+    assert (
+        cause_of_workflow(one_pod("run; warn Unhealthy Startup probe failed: no; wait 3600; killed 1Gi")).kind
+        == "memory"
+    )
+
+
+def test_a_sidecar_that_died_is_named_and_its_output_is_not_taken_for_the_steps():
+    state = one_pod("run; wait 2; sidecar 2", timeout="60s")
+    text = Diagnosis(state, quotes=True).of_workflow(state.message).text
+    assert text.endswith("Before that, its sidecar db had been OOMKilled at 64Mi.")
+    assert "from db" not in text
+
+
+def test_a_stop_does_not_hide_a_failure_that_nothing_provided_for():
+    tasks = [{"name": "soft", "template": "work", "continueOn": {"failed": True}}]
+    tasks += [{"name": name, "template": "work"} for name in ("hard", "long")]
+    world = {
+        "*.soft": "run; exit 1",
+        "*.hard": "run; wait 1; killed 1Gi",
+        "*.long": "run",
+        "workflow": "wait 5; stop ann",
+    }
+    text = condition_of(ended({"templates": [{"name": "main", "dag": {"tasks": tasks}}]}, world))
+    assert "stopped by ann" in text
+    assert "Before that, hard was killed" in text
+
+
+def test_a_value_is_followed_past_another_variable_in_the_same_argument():
+    inner = {"name": "inner", "inputs": {"parameters": [{"name": "env", "value": "prod"}, {"name": "p"}]}}
+    inner["steps"] = [[{"name": "c", **given("{{inputs.parameters.env}}/{{inputs.parameters.p}}")}]]
+    steps = [[{"name": "a", "template": "work"}], [{"name": "b", **given(RESULT), "template": "inner"}]]
+    state = ended({"templates": [{"name": "main", "steps": steps}, inner, USE]}, {"*.c": "run; exit 1"})
+    assert condition_of(state).endswith("Its input p came from a.")
