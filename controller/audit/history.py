@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.list_runs import Run, run_of
+from tiphys.controller.audit.stream_reader import StreamReader
 from tiphys.controller.model.events.codec import entries_of
 from tiphys.controller.model.events.recorded import NodesWiped
 from tiphys.controller.model.events.workflow import Entry, WorkflowRetried
@@ -15,7 +16,6 @@ from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import precise
 from tiphys.store.errors import LogCorrupt
-from tiphys.store.interface import Reader
 from tiphys.store.records import Record, StreamInfo
 
 _RETRY_KINDS = (WorkflowRetried.KIND, NodesWiped.KIND)
@@ -63,5 +63,5 @@ class History:
         return [record.seq for record in self.records if record.kind in _RETRY_KINDS]
 
 
-async def history_of(reader: Reader, info: StreamInfo) -> History:
+async def history_of(reader: StreamReader, info: StreamInfo) -> History:
     return History(await run_of(reader, info), await reader.read(info))

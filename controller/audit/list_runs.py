@@ -3,11 +3,11 @@
 import msgspec
 from msgspec import Struct
 
+from tiphys.controller.audit.stream_reader import StreamReader
 from tiphys.controller.model.names import CRON_ORIGIN, LOCAL_ORIGIN
 from tiphys.controller.model.status.summary import Summary
 from tiphys.controller.model.times import rfc3339
 from tiphys.store.errors import LogCorrupt
-from tiphys.store.interface import Reader
 from tiphys.store.records import Stream, StreamInfo
 
 INTERRUPTED = "Interrupted"
@@ -76,7 +76,7 @@ class Run(Struct, frozen=True):
         }
 
 
-def summary_in(reader: Reader, info: StreamInfo) -> Summary:
+def summary_in(reader: StreamReader, info: StreamInfo) -> Summary:
     try:
         return _decode_summary(info.summary)
     except msgspec.DecodeError as error:
@@ -84,7 +84,7 @@ def summary_in(reader: Reader, info: StreamInfo) -> Summary:
         raise LogCorrupt(f"the log {reader.address} is corrupt: the summary of {name}: {error}") from error
 
 
-async def run_of(reader: Reader, info: StreamInfo) -> Run:
+async def run_of(reader: StreamReader, info: StreamInfo) -> Run:
     stream = info.stream
     summary = summary_in(reader, info)
     # A controller resumes what it left open. Nothing resumes a local run.

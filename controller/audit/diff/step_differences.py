@@ -12,9 +12,9 @@ from tiphys.controller.audit.diff.changes import Change, Comparer
 from tiphys.controller.audit.diff.images import changed_images
 from tiphys.controller.audit.diff.run_facts import RunFacts, by_name, mapping
 from tiphys.controller.audit.diff.step_pairs import Step, StepPair
+from tiphys.controller.engine.causes.data_flow import DataFlow
 from tiphys.controller.model import artifacts
 from tiphys.controller.model.events.values import Outputs
-from tiphys.controller.engine.causes.data_flow import DataFlow
 from tiphys.controller.model.phases import EXECUTABLE, NEVER_RAN, NodeType
 from tiphys.controller.model.state.workflow import Node
 
@@ -36,7 +36,7 @@ class InputChange(Struct, frozen=True):
     name: str
     before: Any
     after: Any
-    source: str = ""  # The earlier step that gave both values as an output.
+    source: str = ""  # The earlier step whose output made the difference.
 
 
 class Outcome(Struct, frozen=True, rename="camel"):
@@ -76,7 +76,7 @@ class _DifferenceFinder:
     def __init__(self, comparer: Comparer, pairs: list[StepPair]) -> None:
         self._comparer = comparer
         self._before, self._after = comparer.before, comparer.after
-        self._data_flow = DataFlow(after.state)
+        self._data_flow = DataFlow(self._after.state)
         self._changed_producers: dict[Node, str] = {}
         self._producers: dict[tuple[str, str], str] = {}  # By the two values of an output.
         self._saved = [_saved_artifacts(pairs, side) for side in range(2)]

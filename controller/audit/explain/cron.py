@@ -6,12 +6,12 @@ from msgspec import Struct
 
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.history import History, history_of
+from tiphys.controller.audit.stream_reader import StreamReader
 from tiphys.controller.engine.cron.rules import run_name
 from tiphys.controller.engine.cron.schedules import next_due
 from tiphys.controller.model.events import cron
 from tiphys.controller.model.events.workflow import ConditionEvaluated, Decision, Entry, Observation
 from tiphys.controller.model.times import SECOND, rfc3339
-from tiphys.store.interface import Reader
 from tiphys.store.records import StreamInfo
 
 
@@ -30,7 +30,7 @@ class CronExplanation(Struct, frozen=True):
     entries: list[CronEntry] = []
 
 
-async def explain_cron(reader: Reader, streams: list[StreamInfo], asked: int | None) -> CronExplanation:
+async def explain_cron(reader: StreamReader, streams: list[StreamInfo], asked: int | None) -> CronExplanation:
     """Explain the last scheduled time up to `asked`, or the latest. `streams` are one CronWorkflow's, oldest first."""
     later: list[CronEntry] = []
     for info in reversed(streams):

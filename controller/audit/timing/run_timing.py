@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import Run
+from tiphys.controller.audit.stream_reader import StreamReader
 from tiphys.controller.audit.timing.decided_run import DecidedRun
 from tiphys.controller.audit.timing.recorded_run import RecordedRun
 from tiphys.controller.audit.timing.stages import RunTiming
@@ -11,7 +12,6 @@ from tiphys.controller.model.events.workflow import Entry
 from tiphys.controller.model.names import LOCAL_ORIGIN, RECORDER_ORIGIN
 from tiphys.controller.model.times import time_of
 from tiphys.store.errors import LogCorrupt
-from tiphys.store.interface import Reader
 
 
 def timing_of(history: History, now: int | None = None) -> RunTiming:
@@ -30,7 +30,7 @@ def timing_of(history: History, now: int | None = None) -> RunTiming:
     return RunTiming(run.executions(max(now or 0, run.state.time)), run.state.finished)
 
 
-def now_for(run: Run, reader: Reader) -> int | None:
+def now_for(run: Run, reader: StreamReader) -> int | None:
     """The present, if the run may still be going on. Nothing is known of an export beyond its last event."""
     return time_of(datetime.now(UTC)) if reader.can_grow and not (run.interrupted or run.info.closed) else None
 

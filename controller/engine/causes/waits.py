@@ -173,7 +173,7 @@ def _container_wait(pod: PodState, container: Container) -> Finding:
 
 def _creation_wait(pod: PodState, seen: Pod, end: int, since: int) -> Finding:
     # The kubelet follows a volume's own error with one that only says that time is up.
-    for time, warning in sorted(pod.warnings[::-1], key=lambda each: _GENERIC_TIMEOUT in each[1].message):
+    for time, warning in sorted(pod.warnings, key=lambda each: (_GENERIC_TIMEOUT in each[1].message, -each[0])):
         if warning.reason in _VOLUME_WARNINGS:
             named = messages.object_in(warning.message)
             kind = Kind.CONFIG if named.startswith(("secret/", "configmap/")) else Kind.VOLUME

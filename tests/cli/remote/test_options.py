@@ -52,7 +52,7 @@ async def test_help_shows_no_token(monkeypatch):
     assert "TIPHYS_TOKEN" in shown and "hunter2" not in shown
 
 
-@pytest.mark.parametrize("command", ["run", "prune", "index", "migrate", "backup"])
+@pytest.mark.parametrize("command", ["run", "prune", "index", "migrate", "backup", "record"])
 async def test_a_command_that_needs_the_log_itself_refuses_a_server(command, tmp_path):
     result = await run(command, "--server", UNUSED)
     assert (result.exit_code, f"`{command}` needs the log itself" in result.stderr) == (2, True)
