@@ -109,3 +109,11 @@ def test_the_changes_of_a_run_are_beside_the_last_good_one(open_app):
     expect(row.locator("del, ins")).to_have_text(["1000", "50000"])
     page.goto("/runs/ml/w?view=diff")
     expect(page.locator(".empty")).to_contain_text("no success of the same pipeline")
+
+
+def test_a_reader_who_may_not_see_output_is_told_so(open_app, site):
+    site.served.kubernetes.users["token-of-cy"] = User("cy", {"data": {"get workflows", "get namespaces"}})
+    page = open_app(RUN, who="cy")
+    expect(page.locator("#cause")).to_contain_text("ran out of memory")
+    expect(page.locator("#run-header")).to_contain_text("you may not get pods/log")
+    expect(page.locator(".output")).to_have_count(0)

@@ -55,7 +55,7 @@ def test_a_later_page_of_runs_has_an_address(open_app):
 
 
 def test_a_pipeline_shows_its_history_its_flaky_steps_and_what_changed(open_app, tmp_path):
-    page = open_app(PIPELINE, viewport={"width": 1280, "height": 1240})
+    page = open_app(PIPELINE, viewport={"width": 1280, "height": 1150})
     expect(page.locator(".grid tbody th")).to_have_text(["extract", "transform", "load", "publish", "onExit"])
     expect(page.locator(".grid .run")).to_have_count(NIGHTS)
     expect(page.locator(".grid [data-phase=Retried]")).to_have_count(len(FLAKY_NIGHTS))
@@ -73,6 +73,9 @@ def test_a_pipeline_shows_its_history_its_flaky_steps_and_what_changed(open_app,
     expect(diff.locator("thead a").last).to_have_text(BROKEN)
     page.get_by_role("link", name="extract in nightly-orders-8").click()
     expect_explained(page, "extract")
+    page.goto(f"{PIPELINE}?after=uid-nightly-orders-3&run=uid-nightly-orders-8")
+    expect(page.locator(".grid .run")).to_have_count(3)
+    expect(diff.locator("thead a").last).to_have_text("nightly-orders-8")
 
 
 def test_causes_are_grouped_over_the_namespaces_that_the_reader_may_see(open_app):

@@ -50,9 +50,11 @@ async def find_runs(view: Getting, namespace: str, name: str) -> Response:
 
 @router.get("/runs/{uid}/report")
 async def get_report(view: Getting, uid: str, request: Request) -> Response:
-    """As `tiphys report -o json`, with an empty `head`."""
+    """As `tiphys report -o json`, with an empty `head`, and with `hidesOutput` if you may not get `pods/log`."""
     compressed = "gzip" in request.headers.get("Accept-Encoding", "")
-    response = json_response(await view.in_worker(report_json, await _workflow(view, uid), compressed))
+    history = await _workflow(view, uid)
+    mask = await view.visibility.mask_for(history.run.info.stream)
+    response = json_response(await view.in_worker(report_json, history, not mask.shows_output, compressed))
     if compressed:
         response.headers["Content-Encoding"] = "gzip"
     return response

@@ -66,4 +66,6 @@ export interface Report {
   links: Link[];
   criticalPath: { stage: string; start: number; end: number; node?: number; detail?: string }[];
   cause?: string;
+  /** Only from the server. */
+  hidesOutput?: boolean;
 }

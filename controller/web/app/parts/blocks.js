@@ -24,7 +24,7 @@ export const wordsOf = (error) => (error instanceof Error ? error.message : Stri
 
 /** @param {unknown} error @param {() => void} [tryAgain] */
 export const problem = (error, tryAgain) =>
-  element("div.card.failure", { role: "alert" }, element("p", {}, sentence(wordsOf(error))), tryAgain && button("Try again", tryAgain));
+  element("div.card.error", { role: "alert" }, element("p", {}, sentence(wordsOf(error))), tryAgain && button("Try again", tryAgain));
 
 /**
  * On a narrow screen each row becomes a block, in which a cell is preceded by its column's title.

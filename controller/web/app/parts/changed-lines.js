@@ -40,6 +40,7 @@ function changedLines(one, other) {
 export function sideBySide(before, after) {
   const sides = [before, after].map((value) =>
     (value === null ? [] : (typeof value === "string" ? value || '""' : JSON.stringify(value, null, 2)).split("\n")));
+  if (sides.every((lines) => lines.at(-1) === "")) for (const lines of sides) lines.pop();
   const changed = changedLines(sides[0], sides[1]);
   // Where one side lacks lines, the other's change is beside these.
   const nearOf = (/** @type {boolean[]} */ own, /** @type {boolean[]} */ others) => {

@@ -13,7 +13,7 @@ const FIELDS = {
   namespace: { title: "Namespace" },
   phase: { title: "Phase" },
   pipeline: { title: "Pipeline", placeholder: "any", help: "The name of a WorkflowTemplate or a CronWorkflow, or a generateName" },
-  selector: { title: "Labels", placeholder: "team=data,env!=test", help: "A label selector, as in kubectl" },
+  selector: { title: "Labels", placeholder: "key=value", help: "A label selector, as in kubectl" },
   since: { title: "Since", placeholder: "8h, 7d or a date", help: TIME_HELP },
   until: { title: "Until", placeholder: "now", help: TIME_HELP },
 };

@@ -8,7 +8,7 @@ import { runAddress } from "./links.js";
 
 /** @import { Cell, Grid, GridRun } from "../types.js" */
 
-const TREND = { width: 96, height: 18, margin: 2 };
+const TREND = { width: 140, height: 18, margin: 3 };
 const COLUMNS_PER_DATE = 4;
 
 /**
@@ -23,7 +23,7 @@ export function historyGrid(grid, addressOf) {
     const title = dotted(run.name, run.phase, run.startedAt && moment(run.startedAt), took, run.manualRetries > 0 && "retried by hand", run.cause?.text);
     const height = `${(100 * (run.durationMs ?? 0)) / (longest || 1)}%`;
     return element("th", { scope: "col" }, element("a.run", { href: addressOf(run), title, "aria-label": title, "data-uid": run.uid, "data-phase": run.phase },
-      element("span.track", {}, element("i", { style: { height } })), sign(run.phase)));
+      element("span.took", {}, element("i", { style: { height } })), sign(run.phase)));
   };
   const row = (/** @type {string} */ step) => {
     const cells = runs.map((run) => (run.steps && Object.hasOwn(run.steps, step) ? run.steps[step] : null));
@@ -78,7 +78,10 @@ function trend(cells) {
   const [cx, cy] = points[points.length - 1];
   const [first, last] = [passes[0][1], passes[passes.length - 1][1]].map(duration);
   return element("div.heading", { title: `From ${first} to ${last}, and at most ${duration(longest)}` },
-    svg("svg", { width, height, "aria-hidden": true }, svg("polyline", { points: points.join(" ") }), svg("circle", { cx, cy, r: 2 })),
+    svg("svg", { width, height, "aria-hidden": true },
+      svg("polygon", { points: [[points[0][0], height], ...points, [cx, height]].join(" ") }),
+      svg("polyline", { points: points.join(" ") }),
+      svg("circle", { cx, cy, r: 2 })),
     element("span.quiet", {}, last));
 }
 

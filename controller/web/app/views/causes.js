@@ -40,9 +40,9 @@ export async function showCauses({ root, query, signal }) {
 function causeTable(causes, period) {
   const most = greatest(causes.map((each) => each.failedRuns)) || 1;
   return table(".causes", [
-    ["Cause", "cause", ({ kind, subject, step, host, text }) => [
+    ["Cause", "cause", ({ kind, subject, step, host, text, lost }) => [
       element("strong", {}, dotted(KINDS[kind] ?? kind, subject || step)),
-      host && host !== subject && element("span.quiet", {}, ` always on ${host}`),
+      host && host !== subject && element("span.quiet", {}, ` ${lost.attempts > 1 ? "always on" : "on"} ${host}`),
       element("div.clamped", { title: text }, sentence(text)),
     ]],
     ["Runs failed", "figure", ({ failedRuns }) =>

@@ -2,7 +2,7 @@
 
 import { element, fill } from "../../common/elements.js";
 import { number } from "../../common/format.js";
-import { FAILURES } from "../../common/phases.js";
+import { FAILURES, badge } from "../../common/phases.js";
 import { sentence } from "../../common/text.js";
 import { api } from "../api.js";
 import { card, empty, problem, setTitle, table } from "../parts/blocks.js";
@@ -12,7 +12,7 @@ import { gridLegend, historyGrid } from "../parts/grid.js";
 import { link, picked, pipelineAddress, runAddress, segments, withQuery } from "../parts/links.js";
 
 /** @import { Child } from "../../common/elements.js" */
-/** @import { Context, Grid, GridRun, PipelineFigures, Statistics } from "../types.js" */
+/** @import { Context, Grid, ListedRun, PipelineFigures, Statistics } from "../types.js" */
 
 /** @param {Context} context */
 export async function showPipeline(context) {
@@ -49,9 +49,8 @@ export async function showPipeline(context) {
 
   let comparing = new AbortController();
   signal.addEventListener("abort", () => comparing.abort());
-  /** By default, the latest failure. */
-  const choose = (/** @type {string | null} */ uid) => {
-    const run = grid.runs.find((each) => each.uid === uid) ?? grid.runs.find((each) => FAILURES.has(each.phase)) ?? grid.runs[0];
+  const latestFailure = grid.runs.find((each) => FAILURES.has(each.phase)) ?? grid.runs[0];
+  const choose = (/** @type {ListedRun} */ run) => {
     for (const bar of scroller.querySelectorAll("a.run")) bar.ariaCurrent = String(bar.getAttribute("data-uid") === run.uid);
     fill(chosen, summaryOf(run));
     comparing.abort();
@@ -59,11 +58,14 @@ export async function showPipeline(context) {
     return showDiff(changes, run.uid, null, comparing.signal);
   };
   context.follow = (next) => {
-    const isThis = ["after", "since", "until"].every((name) => next.get(name) === query.get(name));
-    if (isThis) choose(next.get("run"));
-    return isThis;
+    const run = next.get("run") ? grid.runs.find((each) => each.uid === next.get("run")) : latestFailure;
+    if (!run || ["after", "since", "until"].some((name) => next.get(name) !== query.get(name))) return false;
+    choose(run);
+    return true;
   };
-  const compared = choose(query.get("run"));
+  const uid = query.get("run");
+  // A run's own page links here, however old it is.
+  const compared = choose(uid ? (grid.runs.find((each) => each.uid === uid) ?? (await api(segments("runs", uid), signal))) : latestFailure);
   const current = scroller.querySelector("[aria-current=true]")?.parentElement;
   scroller.scrollLeft = (current?.offsetLeft ?? 0) - scroller.clientWidth + 100;
   try {
@@ -74,9 +76,9 @@ export async function showPipeline(context) {
   await compared;
 }
 
-/** @param {GridRun} run */
+/** @param {ListedRun} run */
 const summaryOf = (run) =>
-  element("p.chosen", {}, link(runAddress(run), run.name), ` ${run.phase.toLowerCase().replace("error", "ended in Error").replace(/running|pending/, "is $&")}. `, sentence(run.cause?.text ?? ""));
+  element("p.chosen", {}, link(runAddress(run), run.name), badge(run.phase), element("span", {}, sentence(run.cause?.text ?? "")));
 
 /** @param {HTMLElement} totals @param {HTMLElement} steps @param {Statistics} statistics */
 function showFigures(totals, steps, statistics) {

@@ -56,6 +56,7 @@ function showReport(context, report, earlier) {
   };
   const state = element("span", { id: "live", role: "status" });
   part(root, "title").after(state);
+  if (report.hidesOutput) part(root, "facts").after(element("span.quiet", { id: "hidden-output" }, "Steps' output is hidden, since you may not get pods/log."));
   if (earlier) {
     const started = earlier.startedAt ? `, from ${moment(earlier.startedAt)}` : "";
     part(root, "facts").after(element("span", { title: `The run before this one${started}` }, link(runAddress(earlier), "Earlier run of this name")));

@@ -114,7 +114,7 @@ function outcome(run, { recorded, supposed, isEdited, divergence, changes, unkno
       ["As recorded", "moment", (each) => phase(each.recorded)],
       ["With the edit", "moment", (each) => phase(each.supposed)],
     ], changes)],
-    list("Assumed, and not from the log", Object.entries(assumed).slice(0, MAX_UNKNOWNS).map(([node, text]) => `${node}: ${text}`)),
+    list("Assumed, and not from the log", Object.entries(assumed).slice(0, MAX_UNKNOWNS).map(([node, text]) => (text.startsWith(`${node}=`) ? text : `${node}: ${text}`))),
     list("Notes", notes));
 }
 
