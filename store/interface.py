@@ -167,6 +167,9 @@ class Writer(Protocol):
     async def quarantine(self, info: StreamInfo, reason: str) -> None:
         """Keep a damaged stream's events as they are under another key, so that its own is free for a new one."""
 
+    async def put_namespace_ages(self, ages: NamespaceAges) -> None:
+        """In place of those that the log has."""
+
 
 class Remover(Protocol):
     """Finds and deletes closed streams for retention, while others write the log."""

@@ -182,7 +182,7 @@ class Manager:
         tasks.start_soon(run_retention_policy, self.cluster.api, self.config_watcher, self.namespace, instance)
         tasks.start_soon(keep_house, self.databases, self.offloaded, self.config_watcher, self.namespace, instance)
         log, tracing = self.options.serving.log, self.options.environment.tracing
-        tasks.start_soon(note_namespace_ages, self.cluster.api, log, self.namespace)
+        tasks.start_soon(note_namespace_ages, self.cluster.api, writer, self.namespace)
         tasks.start_soon(export_traces, log, tracing, CONTROLLER_ORIGIN, self.memory, self.crashes)
         self.start_crons(tasks, instance, writer, grace)
 

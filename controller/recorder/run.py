@@ -139,7 +139,7 @@ async def _record(serving: CommonOptions, tracing: Tracing | None, cluster: Clus
             await begin_traces(log, tracing)
             tasks.start_soon(export_traces, log, tracing, names.RECORDER_ORIGIN, MemoryBudget(), crashes)
         evidence = RecordedEvidence(cluster.api, tasks, queue, serving.output_lines)
-        tasks.start_soon(note_namespace_ages, cluster.api, log, namespace)
+        tasks.start_soon(note_namespace_ages, cluster.api, writer, namespace)
         tasks.start_soon(evidence.sources.warnings.run, namespace)
 
         def pending_work() -> dict[str, object]:

@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from tiphys.store.index.query import IndexQuery
-from tiphys.store.namespace_ages import NamespaceAges
 from tiphys.store.records import IndexEntry, StreamInfo
 
 
@@ -67,8 +66,6 @@ class IndexWriter(Protocol):
 
     async def put_entries(self, entries: Sequence[tuple[StreamInfo, IndexEntry]]) -> None:
         """An entry is passed over if its stream has changed or gone since."""
-
-    async def put_namespace_ages(self, ages: NamespaceAges) -> None: ...
 
     async def drop_entries(self) -> None:
         """Put every closed stream in the backlog, a few in each commit."""

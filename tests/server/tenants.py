@@ -86,7 +86,7 @@ async def add_runs(address, *runs):
 
 
 async def note_ages(address, created, checked=None):
-    async with open_log(address).open_index_writer() as writer:
+    async with open_writer(address) as writer:
         await writer.put_namespace_ages(NamespaceAges(checked or int(time.time() * SECOND), created))
 
 

@@ -12,7 +12,7 @@ from tiphys.controller.kube.client.watch import Watch
 from tiphys.controller.model.times import time_of
 from tiphys.controller.service.workers.pool import wall_clock
 from tiphys.store.errors import LogError
-from tiphys.store.interface import Backend
+from tiphys.store.interface import Writer
 from tiphys.store.namespace_ages import NamespaceAges
 
 RENEW_SECONDS = 10.0
@@ -55,7 +55,7 @@ class _Namespaces:
             raise _Forbidden
 
 
-async def note_namespace_ages(api: Api, log: Backend, namespace: str) -> None:
+async def note_namespace_ages(api: Api, log: Writer, namespace: str) -> None:
     """Of one namespace, or with "" of all. Without the right to read them it notes nothing."""
     while True:
         try:
@@ -67,7 +67,7 @@ async def note_namespace_ages(api: Api, log: Backend, namespace: str) -> None:
             await anyio.sleep(RENEW_SECONDS)
 
 
-async def _note_all(api: Api, log: Backend) -> None:
+async def _note_all(api: Api, log: Writer) -> None:
     namespaces = _Namespaces()
     watch = Watch(api, path_of("/api/v1", "namespaces"), {}, namespaces)
     async with anyio.create_task_group() as tasks:
@@ -81,7 +81,7 @@ async def _note_all(api: Api, log: Backend) -> None:
             await anyio.sleep(_PAUSE_SECONDS)
 
 
-async def _note_one(api: Api, log: Backend, name: str) -> None:
+async def _note_one(api: Api, log: Writer, name: str) -> None:
     """A Role can allow a namespace to be read, but not to be watched."""
     while True:
         namespaces = _Namespaces()
@@ -94,8 +94,5 @@ async def _note_one(api: Api, log: Backend, name: str) -> None:
         await anyio.sleep(RENEW_SECONDS)
 
 
-async def _put(log: Backend, created: dict[str, int]) -> None:
-    """It keeps no connection open, which would stand in the way of compaction."""
-    ages = NamespaceAges(wall_clock(), dict(created))
-    async with log.open_index_writer() as writer:
-        await writer.put_namespace_ages(ages)
+async def _put(log: Writer, created: dict[str, int]) -> None:
+    await log.put_namespace_ages(NamespaceAges(wall_clock(), created))

@@ -17,6 +17,7 @@ from tiphys.controller.service.metrics import tiphys as tiphys_metrics
 from tiphys.store.capabilities import largest_log_in
 from tiphys.store.errors import LogFull, LogUnavailable
 from tiphys.store.interface import Backend, Reader, Usage, Writer
+from tiphys.store.namespace_ages import NamespaceAges
 from tiphys.store.records import Append, StreamInfo
 from tiphys.store.retention import GRACE_SECONDS, RetentionPolicy
 
@@ -279,6 +280,9 @@ class _LimitedWriter(Writer):
 
     async def append(self, append: Append) -> bytes:
         return await self._shares.append(self._writer, append)
+
+    async def put_namespace_ages(self, ages: NamespaceAges) -> None:
+        await self._writer.put_namespace_ages(ages)
 
     async def quarantine(self, info: StreamInfo, reason: str) -> None:
         await self._writer.quarantine(info, reason)

@@ -146,6 +146,13 @@ def test_a_parameter_is_an_input_of_the_step_that_reads_it(pipeline):
     assert diff["spec"] == []
 
 
+def test_a_value_that_is_only_a_part_of_an_argument_is_followed_too(pipeline):
+    spec = changed('value: "{{steps.extract', 'value: "--rows={{steps.extract')
+    for rows in "10", "0":
+        pipeline.run(spec, world={"*.extract": f"run; write /rows {rows}; exit 0"})
+    assert [each["source"] for each in pipeline.diff()["firstStep"]["inputs"]] == ["extract"]
+
+
 def test_a_spec_is_compared_by_names_and_a_script_by_lines(pipeline):
     pipeline.run()
     spec = changed("env: [", "env: [{name: NEW, value: n}, ", changed("\\nthree", "\\nfour"))

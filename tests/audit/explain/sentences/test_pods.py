@@ -14,7 +14,7 @@ ONE_POD = "templates: [{name: main, container: {image: i}}]"
 def test_a_missing_pod_says_where_it_was_and_whether_the_watch_had_a_gap(after_gap, words):
     log = simulate(ONE_POD, {"w": "run node-7; wait 300; gone"}).log
     text = printed(edited(log, e.PodGone, lambda gone: replace(gone, after_gap=after_gap)))
-    assert "Root cause: w ended in Error because its pod went missing before it finished (on node node-7)." in text
+    assert "Root cause: w lost its pod on the node node-7, which went missing before it finished" in text
     assert "22:18:20.000  A direct read found that pod w no longer exists." in text
     assert f"22:13:20.000  5m00s earlier it was last seen Running on node node-7. {words}" in text
 
@@ -25,7 +25,7 @@ def test_a_drained_pod_gives_its_disruption_reason():
         return replace(seen, pod=replace(seen.pod, disruption=reason))
 
     text = printed(edited(simulate(ONE_POD, {"w": "run n; wait 1; delete; gone"}).log, e.PodObserved, drained))
-    assert "deleted before it finished (on node n, EvictionByEvictionAPI)." in text.split("\n")[0]
+    assert "on the node n, which was evicted: EvictionByEvictionAPI" in text.split("\n")[0]
     assert "disruption reason EvictionByEvictionAPI: Eviction API: evicting." in text
     assert "No disruption reason" not in text
 
