@@ -1,0 +1,1 @@
+"""How quickly the web app loads from a large log, and what its readers cost the controller."""
