@@ -1,5 +1,6 @@
 """One run in the app: its addresses, live updates, what-if, and its changes."""
 
+import re
 from urllib.parse import quote
 
 from playwright.sync_api import expect
@@ -65,7 +66,7 @@ def test_a_run_is_live_until_it_ends_and_keeps_the_readers_place(open_app, site)
     site.append(log, 0, extracting)
     page = open_app("/runs/live/nightly-orders", who="liv")
     expect(page.locator("#live")).to_have_text("Live")
-    expect_phase(page, "extract", "Running")
+    expect(item(page, "#graph", "extract")).to_contain_text(re.compile(r"Running · (59m|\dh)"))  # It began an hour ago.
     site.append(log, extracting, loading)
     expect_phase(page, "load(0)", "Running")
     expect_explained(page, "load(0)")

@@ -40,7 +40,7 @@ async function repeat(signal, pause, step, onError) {
  * A run that has ended is followed too, since `argo retry` may start it again.
  * @param {Report} first
  * @param {AbortSignal} signal
- * @param {{onReport: (report: Report) => void, onState: (isLive: boolean) => void, onError: (error: unknown) => void}} listeners
+ * @param {{onReport: (report: Report) => void, onState: (isOpen: boolean) => void, onError: (error: unknown) => void}} listeners
  */
 export function followRun(first, signal, { onReport, onState, onError }) {
   const path = segments("runs", first.workflow.uid);
@@ -55,6 +55,7 @@ export function followRun(first, signal, { onReport, onState, onError }) {
     const report = await api(`${path}/report`, round);
     events = report.events.length;
     onReport(report);
+    onState(isOpen);
     return Math.max(PAUSE.least, (performance.now() - began) * SHARE_OF_TIME);
   }, onError);
 }

@@ -31,6 +31,7 @@ export class Model {
   rewoundTo = null;
   /** @type {GraphNode | null} The node of the event that the slider was moved to. */
   active = null;
+  isLive = false; // The run is going on now, so what is unfinished has lasted longer than the log says.
   /** @type {Map<keyof Signals, ((detail: any) => void)[]>} */
   #listeners = new Map();
 
@@ -55,11 +56,12 @@ export class Model {
       if (node.drawnAs === node) node.box.members.push(node);
     });
     this.nodes.forEach(findLoops);
+    if (!this.chosen) for (const node of this.nodes) node.isUncovered = false; // Or each step that was awaited would stay.
     if (this.chosen?.name && !this.named.has(this.chosen.name)) this.chosen = null;
     const before = this.selected;
     this.rootCause = this.nodeAt(report.rootCause) ?? this.top;
     this.openFirstLevels();
-    if (this.selected !== before) this.uncover(this.selected);
+    if (!this.chosen) this.uncover(this.selected);
     this.tell("data", undefined);
     this.tell("shape", before);
     if (this.selected !== before) this.tell("look", this.selected);
@@ -129,7 +131,8 @@ export class Model {
     const { phase, time = 0 } = this.statusOf(node);
     const { started } = this.lifeOf(node);
     if (started === undefined) return "";
-    if (phase === "Running" || phase === "Pending") return duration(this.event.time - started);
+    const now = this.isLive && !this.rewoundTo ? Math.max(Date.now(), this.event.time) : this.event.time;
+    if (phase === "Running" || phase === "Pending") return duration(now - started);
     return phase === "Succeeded" || FAILURES.has(phase) ? duration(time - started) : "";
   }
 

@@ -61,17 +61,18 @@ function showReport(context, report, earlier) {
     const started = earlier.startedAt ? `, from ${moment(earlier.startedAt)}` : "";
     part(root, "facts").after(element("span", { title: `The run before this one${started}` }, link(runAddress(earlier), "Earlier run of this name")));
   }
+  const showState = (/** @type {boolean} */ isOpen) => {
+    const { finishedAt, phase } = model.report.workflow;
+    model.isLive = isOpen && !finishedAt && phase !== "Interrupted";
+    fill(state, model.isLive && "Live").className = "";
+    if (model.isLive) model.tell("change", undefined);
+  };
   followRun(report, context.signal, {
     onReport: (later) => model.update(later),
-    onState(isLive) {
-      state.className = "";
-      const { finishedAt, phase } = model.report.workflow;
-      fill(state, isLive && !finishedAt && phase !== "Interrupted" && "Live");
-    },
+    onState: showState,
     onError(error) {
-      state.className = "stopped";
-      fill(state, `Not updating. ${wordsOf(error)}`);
+      model.isLive = false;
+      fill(state, `Not updating. ${wordsOf(error)}`).className = "stopped";
     },
   });
-  model.on("data", () => model.report.workflow.finishedAt && fill(state));
 }

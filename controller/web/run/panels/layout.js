@@ -1,6 +1,6 @@
 // Where each box goes: members run left to right, each in the column after the last that it waits for.
 
-import { greatest } from "../../common/format.js";
+import { clamp, greatest } from "../../common/format.js";
 import { shownIn } from "../loops.js";
 
 /** @import { GraphNode } from "../node.js" */
@@ -9,10 +9,11 @@ import { shownIn } from "../loops.js";
 /** @typedef {Area & {path: string}} Arrow */
 /** @typedef {{node: GraphNode, column: number, waits: number, next: Slot[]}} Slot */
 
-export const BOX = { width: 156, height: 44 };
+export const BOX = { width: 150, height: 44 };
 const GAP = { column: 30, row: 10 };
 const FRAME = { side: 10, top: 32 };
-const HEADING = { least: 104, perCharacter: 8, most: 300 };
+// Estimates of the room that a heading needs, since the layout measures no text.
+const HEADING = { perCharacter: 8, inBox: 42, toggle: 22, widestBox: 210, inFrame: 104, count: 48, widestFrame: 300 };
 const TALLEST_COLUMN = 6;
 
 /**
@@ -68,12 +69,20 @@ const heightOf = (stack) => stack.reduce((sum, place) => sum + place.height + GA
  * @returns {Place}
  */
 function measured(node) {
-  if (!node.open || !node.members.length) return { node, x: 0, y: 0, depth: 0, ...BOX, inner: [] };
+  const label = HEADING.perCharacter * node.shortLabel.length;
+  if (!node.open || !node.members.length) {
+    const needed = HEADING.inBox + label + (node.members.length ? HEADING.toggle : 0);
+    return { node, x: 0, y: 0, depth: 0, width: clamp(needed, BOX.width, HEADING.widestBox), height: BOX.height, inner: [] };
+  }
   const stacks = columnsOf(shownIn(node)).flatMap(wrapped).map((column) => column.map(measured));
+  for (const closed of stacks.map((stack) => stack.filter((place) => !place.inner.length))) {
+    const widest = greatest(closed.map((place) => place.width));
+    for (const place of closed) place.width = widest;
+  }
   const height = greatest(stacks.map(heightOf));
   const widths = stacks.map((stack) => greatest(stack.map((place) => place.width)));
   const content = widths.reduce((sum, each) => sum + each + GAP.column, -GAP.column);
-  const heading = Math.min(HEADING.least + HEADING.perCharacter * node.shortLabel.length + (node.loops.size ? 56 : 0), HEADING.most);
+  const heading = Math.min(HEADING.inFrame + label + (node.loops.size ? HEADING.count : 0), HEADING.widestFrame);
   const width = Math.max(content, node.box ? heading : 0);
   const top = node.box ? FRAME.top : FRAME.side;
   let x = FRAME.side + (width - content) / 2;
