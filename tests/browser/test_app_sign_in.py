@@ -20,6 +20,7 @@ def test_a_link_leads_through_one_paste_to_its_node_and_other_tabs_need_none(ope
         sign_in(page, token)
         expect(page.get_by_role("alert")).to_contain_text(words)
     expect(page.get_by_label("Token")).to_have_value("")
+    expect(page.get_by_role("button", name="Sign out")).to_be_hidden()
     page.screenshot(path=tmp_path / "sign-in.png")
     assert faint_text(page) == []
     sign_in(page, " Bearer token-of-ana ")
