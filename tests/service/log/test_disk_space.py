@@ -196,8 +196,8 @@ async def test_the_log_is_closed_for_compacting_only_once_an_append_has_stalled(
 async def test_by_size_the_namespace_that_has_most_loses_its_oldest_first(any_log):
     await write(any_log, events("q", "quiet", 100_000), *(events(f"n{n}", "noisy", 100_000) for n in range(6)))
     age(any_log, q=99, **{f"n{n}": 9 - n for n in range(6)})
-    planned = invoke(any_log, "prune", "--max-log-size", "520k", "--dry-run").stdout
-    await prune(open_log(any_log), RetentionPolicy(max_size=520_000))
+    planned = invoke(any_log, "prune", "--max-log-size", "550k", "--dry-run").stdout
+    await prune(open_log(any_log), RetentionPolicy(max_size=550_000))
     assert (names(any_log)[-3:], "n2" in names(any_log), "quiet" in planned) == (["n4", "n5", "q"], False, False)
 
 
