@@ -2,7 +2,7 @@
 
 import gzip
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.report.data import Report, report_of
@@ -15,5 +15,5 @@ class ServedReport(Report):
 
 def report_json(history: History, hides_output: bool, compressed: bool) -> bytes:
     """Without the head of the hash chain, against which a guess at what was masked could be tried."""
-    text = to_json(ServedReport(**asdict(report_of(history)) | {"head": ""}, hides_output=hides_output))
+    text = to_json(ServedReport(**asdict(replace(report_of(history), head="")), hides_output=hides_output))
     return gzip.compress(text, compresslevel=3) if compressed else text
