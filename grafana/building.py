@@ -7,7 +7,7 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, DashboardLink, 
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import dashboard as model
 
-from grafana.links import PERIOD, SINCE, address, to_app
+from grafana.links import PERIOD, address, to_app
 from grafana.panels import SOURCE, bars, lines, tile
 from tiphys.controller.kube.shard_key import SHARDS
 
@@ -56,7 +56,7 @@ def outcomes() -> Rows:
     unfinished = now("argo_workflows_gauge", JOB + ', phase=~"Pending|Running"', "phase")
     failed_runs = [to_app(f"Runs that ended in {each}", f"/?phase={each}&{PERIOD}") for each in ("Failed", "Error")]
     of_phase = to_app("These runs", "/?phase=${__field.labels.phase}&" + PERIOD)
-    of_namespace = to_app("Why they failed", "/causes?namespace=${__field.labels.namespace}&" + SINCE)
+    of_namespace = to_app("Why they failed", "/causes?namespace=${__field.labels.namespace}&" + PERIOD)
     return {
         "In the chosen time": [
             tile("Success rate", "Of the workflows that ended.", share, "percentunit", "red", orange=0.8, green=0.95),
@@ -266,7 +266,7 @@ def _json(uid: str, title: str, since: str, rows: Rows, *variables: QueryVariabl
         .tooltip(model.DashboardCursorSync.CROSSHAIR)
         .link(others.keep_time(True).include_vars(True))
         .link(to_app("Runs", f"/?{PERIOD}"))
-        .link(to_app("Failures by cause", f"/causes?{SINCE}"))
+        .link(to_app("Failures by cause", f"/causes?{PERIOD}"))
         .with_variable(DatasourceVariable("datasource").label("Data source").type("prometheus"))
     )
     for variable in (_choice("job", "tiphys_log_size_bytes"), *variables, address()):

@@ -5,8 +5,7 @@ from grafana_foundation_sdk.models.dashboard import DashboardLinkType
 
 # Where `kubectl port-forward` puts it. The alerts have the same, so that one replacement changes both.
 DEFAULT_URL = "https://localhost:8443"
-SINCE = "since=${__from:date:iso}"
-PERIOD = SINCE + "&until=${__to:date:iso}"
+PERIOD = "since=${__from:date:iso}&until=${__to:date:iso}"
 
 
 def address() -> ConstantVariable:
