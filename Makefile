@@ -10,7 +10,7 @@ EXECUTOR := build/executor/usr/local/bin/tiphys-exec
 STRIP_LOCK := const kept = (key, value) => (["resolved", "funding", "deprecated"].includes(key) ? undefined : value); \
 	fs.writeFileSync("package-lock.json", JSON.stringify(require("./package-lock.json"), kept, 2) + "\n")
 
-.PHONY: demo test coverage test-browser test-cluster soak lint lint-python lint-web lock-web lint-workflows manifests image executor dev-cluster dev-cluster-down
+.PHONY: demo test coverage playwright test-browser test-cluster soak lint lint-python lint-web lock-web lint-workflows manifests image executor dev-cluster dev-cluster-down
 
 # Runs a workflow as local processes, then tells its story again from the log alone.
 demo: export TIPHYS_LOG := build/demo.db
@@ -27,13 +27,16 @@ test: .venv
 coverage: .venv
 	$(BIN)/pytest --numprocesses auto --cov --cov-report term --cov-report html:build/coverage
 
-# Needs `chromium` on the PATH. Playwright is large, so only this target installs it.
-test-browser: .venv
+# It is large, so only the targets that need it install it.
+playwright: .venv
 	@$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt playwright >&2
+
+# Needs `chromium` on the PATH.
+test-browser: playwright
 	$(BIN)/pytest tests/browser
 
-# Needs root, Debian and micromamba: see tests/harness/README.md. The tests mostly wait, so several clusters share them.
-test-cluster: .venv
+# Needs root, Debian, micromamba and `chromium`: see tests/harness/README.md. The tests mostly wait, so several clusters share them.
+test-cluster: playwright
 	$(BIN)/pytest tests/cluster --numprocesses $(CLUSTERS) --dist worksteal
 
 # The fault simulator, for much longer than `make test` runs it.

@@ -23,7 +23,6 @@ from tiphys.controller.audit.whatif.many_runs.verdict import (
 )
 from tiphys.controller.audit.whatif.outcomes import BadAssumption
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.spec_edit import SpecEdit
 from tiphys.controller.cli.render.terminal import echo_lines, echo_stderr
 from tiphys.controller.cli.render.verdicts import JsonVerdicts, tally_lines
 from tiphys.controller.cli.simulation import EXIT_UNEXPECTED, EXIT_UNKNOWN
@@ -31,6 +30,7 @@ from tiphys.controller.cli.sources.interface import Source
 from tiphys.controller.engine.decide import fault_message
 from tiphys.controller.local.submission import SubmissionError
 from tiphys.controller.model.events.codec import UnreadableEvent
+from tiphys.controller.spec_edit.edit import SpecEdit
 from tiphys.store.errors import LogError, LogUnavailable
 
 _RUNS_PER_PAGE = 200
@@ -52,7 +52,8 @@ def try_on_selection(
             raise click.ClickException("no run is selected; `tiphys list` takes the same options")
         if is_any_simulated := tally.runs > tally.runs_with(Result.NOT_SIMULATED):
             edit.require_applied()
-            edit.echo_warnings()
+            for warning in edit.warnings():
+                echo_stderr(warning)
             trial.warn_of_unused_assumptions()
         if output == "json":
             verdicts.echo(tally)

@@ -13,7 +13,11 @@ from tiphys.controller.server.access import kubernetes
 from tiphys.controller.server.app import ROUTERS
 from tiphys.controller.server.routes import runs
 
-SPEC = "entrypoint: main\ntemplates: [{name: main, container: {image: i}}]"
+SPEC = """
+apiVersion: argoproj.io/v1alpha1
+kind: Workflow
+spec: {entrypoint: main, templates: [{name: main, container: {image: i}}]}
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -64,7 +68,7 @@ def requests_in(document, word, own=None):
                 yield path, {"method": method, "url": path.format_map(given), "params": query, **body}
 
 
-BODIES = {}
+BODIES = {"/api/v1/runs/{uid}/what-if": {"json": {"spec": SPEC}}}
 
 
 async def answers(served, headers, word, own=None):

@@ -4,6 +4,7 @@ import asyncio
 
 import click
 
+from tiphys.controller.audit.diff.as_json import diff_as_json
 from tiphys.controller.audit.diff.compare import compare_runs
 from tiphys.controller.audit.diff.run_facts import RunFacts
 from tiphys.controller.audit.errors import NotInLog
@@ -15,7 +16,7 @@ from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.common import output_option
 from tiphys.controller.cli.params.select_workflow import select_run
 from tiphys.controller.cli.params.source import source_options
-from tiphys.controller.cli.render.run_diff import diff_as_json, diff_lines
+from tiphys.controller.cli.render.run_diff import diff_lines
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines
 from tiphys.controller.cli.sources.interface import Session, Source
 

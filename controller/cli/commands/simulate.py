@@ -8,7 +8,6 @@ from tiphys.controller.audit.whatif.expectations import Expectation
 from tiphys.controller.audit.whatif.outcomes import BadAssumption
 from tiphys.controller.audit.whatif.simulator import run_simulation
 from tiphys.controller.cli.errors import one_line_errors
-from tiphys.controller.cli.params.template_files import supplied_objects_in
 from tiphys.controller.cli.params.workflow_files import read_files, with_metadata
 from tiphys.controller.cli.render.simulated_run import node_lines, outcome_lines, run_as_json
 from tiphys.controller.cli.render.terminal import echo_json, echo_lines
@@ -22,6 +21,7 @@ from tiphys.controller.documents.yaml_files import Document, UnreadableFile
 from tiphys.controller.local.submission import SubmissionError
 from tiphys.controller.model.phases import Phase
 from tiphys.controller.service.workers.pool import wall_clock
+from tiphys.controller.spec_edit.template_files import supplied_objects_in
 
 _REPOSITORY = {"folder": {"path": "/simulated"}}  # Nothing is written there, and keys are the same each time.
 

@@ -6,7 +6,7 @@ import click
 
 from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.audit.history import History
-from tiphys.controller.audit.redecide import describe_with_kind, first_difference, json_differences
+from tiphys.controller.audit.redecide import first_difference
 from tiphys.controller.audit.runs.selection import RunSelection
 from tiphys.controller.audit.whatif.assumptions import Assumptions
 from tiphys.controller.audit.whatif.compare import Divergence, OutcomeChange, changed_nodes, first_divergence
@@ -19,11 +19,11 @@ from tiphys.controller.cli.errors import one_line_errors
 from tiphys.controller.cli.params.run_selection import run_selection_options
 from tiphys.controller.cli.params.select_workflow import load_with_withheld
 from tiphys.controller.cli.params.source import source_options
-from tiphys.controller.cli.params.spec_edit import SpecEdit, edit_options
+from tiphys.controller.cli.params.spec_edit import edit_options
 from tiphys.controller.cli.params.workflow_files import read_files
 from tiphys.controller.cli.render.node_tree import headline
 from tiphys.controller.cli.render.simulated_run import indented_list, outcome_lines, run_as_json
-from tiphys.controller.cli.render.terminal import echo_json, echo_lines, printable
+from tiphys.controller.cli.render.terminal import echo_json, echo_lines, echo_stderr, printable
 from tiphys.controller.cli.simulation import (
     check_assumptions,
     exit_unless_as_expected,
@@ -35,10 +35,10 @@ from tiphys.controller.client.messages import hides_values
 from tiphys.controller.documents.yaml_files import UnreadableFile
 from tiphys.controller.local.submission import SubmissionError
 from tiphys.controller.model.events.codec import to_plain
-from tiphys.controller.model.events.workflow import WorkflowAdmitted
-from tiphys.controller.model.spec.workflow import Spec, parse
 from tiphys.controller.model.state.workflow import State
 from tiphys.controller.model.times import precise
+from tiphys.controller.spec_edit.edit import SpecEdit
+from tiphys.controller.spec_edit.notes import notes_on
 
 
 @click.command("what-if")
@@ -98,12 +98,13 @@ def _try_on_one(
         recorded = history.state()
         edited = edit.applied_to(recorded_run)
         edit.require_applied(recorded_run.workflow.name)
-        edit.echo_warnings()
+        for warning in edit.warnings():
+            echo_stderr(warning)
         run = run_simulation(edited.workflow, recorded_run.start, assumptions, recorded_run, edited.supplied)
         check_assumptions(assumptions, [run])
     divergence = first_divergence(recorded_run, run)
     changed = changed_nodes(recorded, run.state)
-    notes = list(_notes(recorded_run, run))
+    notes = list(notes_on(recorded_run, run))
     if difference and lacks_values:
         notes.append(f"Without what the server withholds, the run is decided otherwise at event {difference.seq}.")
     elif difference:
@@ -119,27 +120,6 @@ def _try_on_one(
     else:
         echo_lines([*_comparison_lines(recorded, run, divergence, changed, notes), *outcome_lines(run, expectations)])
     exit_unless_as_expected([run], expectations)
-
-
-def _notes(recorded_run: RecordedRun, run: SimulatedRun) -> Iterator[str]:
-    if recorded_run.retry:
-        seq = recorded_run.retry.seq
-        yield f"It was retried or taken back at event {seq}. This is one run, with each node's latest pod."
-    if recorded_run.adoption:
-        yield "It was adopted. The nodes that had ended by then stand as they were, whatever the edit."
-    for entry in recorded_run.edits:
-        if entry.time <= run.now:
-            yield f"Replayed at its time: event {entry.seq}, {describe_with_kind(entry.event)}"
-    old, new = recorded_run.workflow, run.state.workflow
-    if not old.errors:
-        if old.spec.get("artifactRepositoryRef") != new.spec.get("artifactRepositoryRef"):
-            yield "The new artifactRepositoryRef is not looked up. The recorded repository stands in for it."
-        # A file seldom has the values that `argo submit -p` gave.
-        yield from (f"Parameter {text}." for text in json_differences(_arguments(old), _arguments(new)))
-
-
-def _arguments(workflow: WorkflowAdmitted) -> object:
-    return to_plain({str(each.name): each.value for each in parse(workflow.spec, Spec).arguments.parameters})
 
 
 def _comparison_lines(

@@ -27,22 +27,6 @@ _SHORT_DIGEST = len("sha256:") + 12
 _CONTEXT = 30  # Characters before the first that differs.
 
 
-def diff_as_json(diff: RunDiff) -> dict[str, object]:
-    return {
-        "before": diff.before.run.as_json() | {"durationMs": diff.before.timing.duration},
-        "after": diff.after.run.as_json() | {"durationMs": diff.after.timing.duration},
-        "spec": diff.spec,
-        "parameters": diff.parameters,
-        "configMaps": diff.config_maps,
-        "images": diff.images,
-        "firstStep": next(iter(diff.steps), None),
-        "steps": diff.steps,
-        "stages": diff.stages,
-        "slower": diff.slower,
-        "notes": diff.notes,
-    }
-
-
 def diff_lines(diff: RunDiff, is_last_success: bool) -> Iterator[str]:
     before = _run_cells("Before:", diff.before, "the last success" if is_last_success else "")
     yield from align_columns([before, _run_cells("After:", diff.after, "")])
