@@ -15,6 +15,7 @@ Facts = dict[Path, Any]
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
 _ADDRESS = re.compile(r"10\.88\.\d+\.\d+")
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_CONTAINER = re.compile(r"(?<=spec\.containers\[)\d+")  # In the API server's errors. Only Argo always has `wait` first.
 _KEYS = ("mountPath", "name", "type")  # The first of these that the items of a list have tells them apart.
 _MAY_BE_EMPTY = ("value", "result", "default")
 # These depend on how long things took, or on which runs came before.
@@ -47,6 +48,7 @@ def _anonymizer(metadata: Object, nodes: Object) -> Callable[[str], str]:
     def anonymous(text: str) -> str:
         text = re.sub(r"(?<=-)\d{5,10}\b", lambda found: f"<{names.get(found[0], 'no node')}>", text)
         text = text.replace(metadata["name"], "w").replace(metadata["namespace"], "ns")
+        text = _CONTAINER.sub("<index>", text)
         return _UID.sub("<uid>", _ADDRESS.sub("<address>", _TIME.sub("<time>", text)))
 
     return anonymous

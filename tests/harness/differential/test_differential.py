@@ -92,3 +92,11 @@ async def test_a_case_shrinks_to_what_shows_the_difference():
     small = json.dumps(await shrink(case, still_differs))
     assert '"withItems": []' in small and "arguments" not in small
     assert len(small) < 400 < len(json.dumps(case)) and case == before
+
+
+def test_a_refusal_that_is_passed_on_may_number_the_containers_otherwise():
+    runs = run_of("w100"), run_of("w200"), run_of("w300")
+    for run, field in zip(runs, ("[1].resources", "[0].resources", "[0].image"), strict=True):
+        node_in(run, "b")["inputs"]["parameters"][0]["value"] = f"is invalid: spec.containers{field}"
+    assert unlisted(runs[0], runs[1]) == []
+    assert unlisted(runs[0], runs[2]) == ["node/*/inputs/parameters/text/value"]
