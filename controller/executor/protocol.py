@@ -1,26 +1,13 @@
-"""The controller's side of `tiphys-exec`: the command lines that it takes, and the report that it gives.
-
-A report is lines of ASCII, because it travels in a termination message, or else as encryption.py says. Every field
-but the last line's is base64. A message may be cut short, so the last line counts the bytes before it:
-
-    tiphys-report 1
-    stdout CONTENT
-    file PATH CONTENT
-    unreadable PATH REASON
-    saved ARTIFACT
-    unsaved ARTIFACT REASON
-    status CODE
-    header NAME VALUE
-    progress FRACTION
-    end LENGTH
-"""
+"""The controller's side of `tiphys-exec`: the command lines that it takes, and the report that it gives."""
 
 import json
 import re
-from base64 import b64decode, b64encode
+from base64 import b64decode
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple
 
+from tiphys.controller.executor.paths import TERMINATION_LOG
+from tiphys.controller.executor.report import HEADER, MAX_TOTAL_OUTPUT_BYTES, Record, Route
 from tiphys.controller.model.pods import (
     ARGO_DIR,
     MAIN,
@@ -37,20 +24,9 @@ WRAPPER = f"{SHARED_DIR}/tiphys-exec"
 SCRIPT_DIR = "/argo/staging"
 SCRIPT_PATH = f"{SCRIPT_DIR}/script"
 PROGRAM = "/usr/local/bin/tiphys-exec"
-SECRETS_DIR = "/var/run/tiphys-secrets"
-AGENT_CA_DIR = "/etc/ssl/certs/ca-certificates"  # Where Argo's agent has the Secret with more authorities.
 PYTHON = "/usr/local/bin/python3"
-TERMINATION_LOG = "/dev/termination-log"
 POD_TOKEN_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
 EXECUTOR_TOKEN_DIR = "/var/run/tiphys-token"
-
-# With the result, and a third more for base64, a report stays under 6 MiB. The kubelet rotates a log at 10.
-MAX_TOTAL_OUTPUT_BYTES = 4 << 20
-
-# The kubelet keeps at most this much of a termination message, and divides 12 KiB among a pod's containers.
-MAX_MESSAGE_BYTES = 4096
-
-_HEADER = "tiphys-report 1"
 
 # An argument holds at most 128 KiB, and a character takes at most four bytes, escaped or not.
 _CHUNK_CHARACTERS = 30_000
@@ -60,19 +36,9 @@ _ESCAPES = str.maketrans({"%": "%25", "$": "%24", "\0": "%00"})
 
 
 _MAX_NUMBER = 1 << 30  # The largest that the wrapper takes as an option's value.
-_FIELDS = {"stdout": 1, "file": 2, "unreadable": 2, "saved": 1, "unsaved": 2, "status": 1, "header": 2, "progress": 1}
+_FIELDS = dict.fromkeys(("stdout", "saved", "status", "progress", "saving"), 1)
+_FIELDS |= dict.fromkeys(("file", "unreadable", "unsaved", "header"), 2)
 _PROGRESS_LINE = re.compile(r"^progress ([0-9]+/[0-9]+)$", re.MULTILINE)
-
-Record = tuple[str, *tuple[str, ...]]
-
-
-class Route(TypedDict):
-    """The ways by which a report can leave its pod."""
-
-    message: str  # The path of the termination message.
-    sure_bytes: int  # Above this, the kubelet may cut it.
-    credentials: list[str]  # Folders that may hold a token.
-    result_metadata: dict[str, Any]  # Of a WorkflowTaskResult, but for its name.
 
 
 class Wrapping(NamedTuple):
@@ -102,11 +68,13 @@ def run_command(
     open_copies: bool = False,
     outlast: bool = False,
     wrapping: Wrapping | None = None,
+    tars: Sequence[str] = (),
 ) -> list[str]:
     """What goes before the user's command in one of the step's own containers, which mounts SHARED_DIR writable.
 
-    `main` copies the output artifacts at `copies` to the shared volume; `open_copies` lets any user read them. With
-    `outlast`, it collects its outputs only once the other containers of its containerSet have ended too.
+    `main` copies the output artifacts at `copies` to the shared volume, and streams those at `tars` through it;
+    `open_copies` lets any user read them. With `outlast`, it collects its outputs only once the other containers of its
+    containerSet have ended too.
     """
     wrapping = wrapping or Wrapping()
     options: dict[str, Iterable[object]] = {
@@ -125,6 +93,7 @@ def run_command(
             "total-bytes": [MAX_TOTAL_OUTPUT_BYTES],
             "file": dict.fromkeys(pod_request.output_paths),
             "copy": copies,
+            "tar": tars,
             "open-copies": [int(open_copies)],
             "outlast": [folder_of(other) for other in pod_request.own if outlast and other != MAIN],
         }
@@ -145,7 +114,11 @@ def _grace(wrapping: Wrapping) -> int:
 
 
 def report_command(
-    pod_request: PodRequest, sidecars: Sequence[str], route: Route | None, live_progress: bool = False
+    pod_request: PodRequest,
+    sidecars: Sequence[str],
+    route: Route | None,
+    live_progress: bool = False,
+    reads_spool: bool = False,
 ) -> list[str]:
     """The command of the `wait` container. With no `route` it prints the report, for helper.py to add to."""
     message = route["message"].replace("$", "$$") if route else "/dev/null"
@@ -155,6 +128,7 @@ def report_command(
         "sidecar": map(folder_of, sidecars),
         "progress": [PROGRESS_PATH],
         "live-progress": [int(live_progress)],
+        "reads-spool": [int(reads_spool)],
     }
     if_large = _python("send_outputs", plan=route) if route else []
     return [PROGRAM, "report", folder_of(MAIN), message, *_flags(options), *if_large]
@@ -191,25 +165,14 @@ def _chunks(text: str) -> list[str]:
     return [text[at : at + _CHUNK_CHARACTERS].translate(_ESCAPES) for at in range(0, len(text), _CHUNK_CHARACTERS)]
 
 
-def report_of(records: Iterable[Record], earlier: str = "") -> str:
-    """A whole report, with the records of an `earlier` one first."""
-    lines = [" ".join([kind, *map(_encoded, fields)]) for kind, *fields in records]
-    body = "\n".join([_HEADER, *earlier.splitlines()[1:-1], *lines, ""])
-    return f"{body}end {len(body)}\n"
-
-
-def _encoded(field: str) -> str:
-    return b64encode(field.encode(errors="replace")).decode()
-
-
 def parse_report(text: str) -> CollectedOutputs | None:
     """The first whole report in a termination message or a log, whatever other lines are around or within it."""
     records: list[Record] | None = None
     length = 0
     for line in text.splitlines():
-        if line.endswith(_HEADER):
+        if line.endswith(HEADER):
             records = []
-            length = len(_HEADER) + 1
+            length = len(HEADER) + 1
         elif records is None:
             continue
         elif line == f"end {length}":
@@ -231,7 +194,7 @@ def _record(line: str) -> Record | None:
         return None
     try:
         decoded = [b64decode(field, validate=True) for field in fields]
-        if kind == "status":
+        if kind in ("status", "saving"):
             int(decoded[0])
         elif kind in ("saved", "unsaved"):  # Many a plain word is base64 too, but not of text.
             decoded[0].decode()
@@ -242,7 +205,7 @@ def _record(line: str) -> Record | None:
 
 def _collect(records: list[Record]) -> CollectedOutputs:
     stdout = None
-    status = 0
+    status = saving = 0
     progress = ""
     saved = []
     pairs: dict[str, dict[str, str]] = {"file": {}, "unreadable": {}, "unsaved": {}}
@@ -257,11 +220,21 @@ def _collect(records: list[Record]) -> CollectedOutputs:
                 saved.append(name)
             case "status", [code]:
                 status = int(code)
+            case "saving", [seconds]:
+                saving = int(seconds)
             case "header", [name, value]:
                 headers.setdefault(name, []).append(value)
             case _, [key, value]:
                 pairs[kind][key] = value
     files, unreadable, unsaved = pairs.values()
     return CollectedOutputs(
-        stdout, files, unreadable, {}, tuple(saved), unsaved, status_code=status, headers=headers, progress=progress
+        stdout,
+        files,
+        unreadable,
+        saved=tuple(saved),
+        unsaved=unsaved,
+        status_code=status,
+        headers=headers,
+        progress=progress,
+        saving_seconds=saving,
     )

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
-from tiphys.controller.executor.protocol import MAX_MESSAGE_BYTES, Route
+from tiphys.controller.executor.report import MAX_MESSAGE_BYTES, Route
 
 if TYPE_CHECKING:
     from tiphys.controller.executor.encryption import Receipt

@@ -42,6 +42,11 @@ def kind_of(artifact: Artifact) -> str:
     return next((kind for kind in _KINDS if isinstance(artifact.get(kind), dict)), "")
 
 
+def archive_of(artifact: Artifact) -> str:
+    """The archive strategy that it names, if any."""
+    return next((kind for kind in ("none", "zip", "tar") if (artifact.get("archive") or {}).get(kind) is not None), "")
+
+
 def location_of(artifact: Artifact) -> Artifact:
     return {kind: artifact[kind]} if (kind := kind_of(artifact)) else {}
 
@@ -52,6 +57,11 @@ def without_location(artifact: Artifact) -> Artifact:
 
 def key_of(artifact: Artifact) -> str:
     return str(artifact[kind].get(_KINDS[kind][0], "")) if (kind := kind_of(artifact)) else ""
+
+
+def place_of(artifact: Artifact) -> str:
+    """Its key as a path, for telling whether two artifacts of one pod may overwrite each other."""
+    return joined("/", key_of(artifact))
 
 
 def has_location(artifact: Artifact) -> bool:

@@ -140,6 +140,7 @@ class CollectedOutputs(Struct, omit_defaults=True, frozen=True):
     headers: dict[str, list[str]] = {}
     lost: str = ""  # Why none of it could be had.
     progress: str = ""  # The last that the step wrote to ARGO_PROGRESS_FILE.
+    saving_seconds: int = 0  # From the end of the command, if `main` had to stay while its artifacts were sent.
 
 
 class Exit(Struct, omit_defaults=True, frozen=True):

@@ -10,6 +10,7 @@ import pytest
 from tests.harness.api import ARGO, path
 from tests.harness.cluster import REPOSITORY
 from tiphys.controller.executor import encryption, protocol
+from tiphys.controller.executor.paths import TERMINATION_LOG
 from tiphys.controller.model.pods import (
     INIT,
     MAIN,
@@ -23,7 +24,7 @@ from tiphys.controller.version import IMAGE
 
 # Only ends a test that would otherwise hang.
 PATIENCE = 180
-ROUTE = {"message": protocol.TERMINATION_LOG, "sure_bytes": 4096, "credentials": [], "result_metadata": {}}
+ROUTE = {"message": TERMINATION_LOG, "sure_bytes": 4096, "credentials": [], "result_metadata": {}}
 NOT_SAVED = "the container ended before its outputs were saved"
 MOUNTS = {"shared": protocol.SHARED_DIR, "script": protocol.SCRIPT_DIR, "work": "/work"}
 

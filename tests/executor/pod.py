@@ -10,6 +10,7 @@ from subprocess import PIPE
 from msgspec.structs import replace
 
 from tiphys.controller.executor import encryption, protocol
+from tiphys.controller.executor.paths import TERMINATION_LOG
 from tiphys.controller.model.pods import PodRequest
 
 # Only ends a test that would otherwise hang.
@@ -36,11 +37,13 @@ class Pod:
         process = self._start("init", protocol.install_command([*self.pod_request.own, "side"], files), **options)
         assert process.wait(TIMEOUT_SECONDS) == 0
 
-    def start_main(self, *command, result=False, paths=(), copies=(), open_copies=False, outlast=False, **options):
+    def start_main(
+        self, *command, result=False, paths=(), copies=(), tars=(), open_copies=False, outlast=False, **options
+    ):
         pod_request = replace(self.pod_request, capture_result=result, output_paths=tuple(paths))
         return self._start(
             "main",
-            protocol.run_command(pod_request, "main", copies, open_copies, outlast, self.wrapping),
+            protocol.run_command(pod_request, "main", copies, open_copies, outlast, self.wrapping, tars),
             *command,
             **options,
         )
@@ -73,8 +76,29 @@ class Pod:
 
     def start_wait(self, sure_bytes=4096, live_progress=False):
         command = protocol.report_command(self.pod_request, ["side"], self.route(sure_bytes=sure_bytes), live_progress)
-        source = str(Path(protocol.__file__).parents[3])
-        return self._start("wait", [each for each in command if each != "-I"], env=os.environ | {"PYTHONPATH": source})
+        return self._start_python("wait", command)
+
+    def start_saving(self, *artifacts):
+        """The `wait` container of a `main` that streams these as its `tars`."""
+        report = protocol.report_command(self.pod_request, [], None, reads_spool=True)
+        outputs = [
+            {"artifact": each, "within": protocol.SHARED_DIR, "spool": f"ctr/main/tar-{index}"}
+            for index, each in enumerate(artifacts)
+        ]
+        plan = {"outputs": outputs, "report": [str(self.program), *report[1:]], **self.route()}
+        return self._start_python("wait", protocol.helper_command("save", plan))
+
+    def start_loading(self, **artifacts):
+        """An `init` container, which loads each to its name."""
+        inputs = [{"artifact": each, "path": str(self.folder / name)} for name, each in artifacts.items()]
+        return self._start_python("init", protocol.helper_command("load", {"inputs": inputs, "install": []}))
+
+    def _start_python(self, container, command):
+        environment = os.environ | {"PYTHONPATH": str(Path(protocol.__file__).parents[3])}
+        # Where no Secret names the keys, these stop a client from looking for a cloud's identity.
+        environment |= {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}
+        command = [each for each in command if each != "-I"]
+        return self._start(container, command, env=environment, start_new_session=True)
 
     def report(self, wait=None):
         """The termination message and the log of the `wait` container."""
@@ -107,7 +131,7 @@ class Pod:
             protocol.PROGRAM: self.program,
             protocol.PYTHON: sys.executable,
             protocol.SCRIPT_PATH: self.script,
-            protocol.TERMINATION_LOG: message,
+            TERMINATION_LOG: message,
         }
         command = [paths.get(argument) or self.placed(expand_as_kubelet(argument)) for argument in ours]
         options = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "cwd": self.folder} | options

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.executor.pod import TIMEOUT_SECONDS
-from tiphys.controller.executor.protocol import MAX_TOTAL_OUTPUT_BYTES, parse_report
+from tiphys.controller.executor.protocol import parse_report
+from tiphys.controller.executor.report import MAX_TOTAL_OUTPUT_BYTES
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, CollectedOutputs
 
 

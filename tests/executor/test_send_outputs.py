@@ -13,10 +13,11 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from tests.executor.artifacts.servers import certified, serving
 from tiphys.controller.executor import encryption, protocol, task_results
+from tiphys.controller.executor.report import report_of
 from tiphys.controller.executor.send_outputs import send_report
 
 VALUE = random.Random(0).randbytes(1 << 20).hex()
-REPORT = protocol.report_of([("stdout", VALUE)])
+REPORT = report_of([("stdout", VALUE)])
 
 
 def created(request):

@@ -11,6 +11,7 @@ import pytest
 from tests.executor.pod import expand_as_kubelet
 from tiphys.controller.executor import protocol
 from tiphys.controller.executor.helper import Helper
+from tiphys.controller.executor.report import report_of
 from tiphys.controller.model.pods import CollectedOutputs
 
 
@@ -107,16 +108,6 @@ def test_each_output_is_saved_or_has_its_reason(pod, helper):
     assert (pod.folder / "store/good").read_text() == "hi\n"
 
 
-def test_a_tar_has_the_modes_from_before_a_copy_was_opened(pod, helper):
-    script = "umask 077; mkdir -p out/in; : >'out/in/a b'; : >out/open; chmod 755 out/open"
-    pod.run_main("sh", "-c", script, copies=["out"], open_copies=True)
-    artifact = stored(pod, "out", path="out", archive={"tar": {}})
-    output = {"artifact": artifact, "within": str(pod.own), "path": "copy-0/out", "modes": "copy-0.modes"}
-    helper("save", outputs=[output], report=[str(pod.program), *protocol.report_command(pod.pod_request, [], None)[1:]])
-    helper("load", inputs=[{"artifact": artifact, "path": str(pod.folder / "loaded")}], install=[])
-    assert [modes(pod.folder / "loaded")[name] for name in ("in/a b", "open")] == [0o600, 0o755]
-
-
 def test_only_an_optional_input_may_be_missing(pod, helper):
     (pod.folder / "store").mkdir()
     text = "$(HOME) $$ %24 \0" * 9000
@@ -137,4 +128,4 @@ def test_one_failed_deletion_does_not_stop_the_rest(pod, helper):
 def test_a_response_survives_its_report():
     records = [("status", "404"), ("header", "A", "1"), ("header", "A", ""), ("stdout", "\u00e9 \n")]
     expected = CollectedOutputs("\u00e9 \n", status_code=404, headers={"A": ["1", ""]})
-    assert protocol.parse_report(protocol.report_of(records)) == expected
+    assert protocol.parse_report(report_of(records)) == expected

@@ -267,7 +267,7 @@ _ALLOWED: dict[type, dict[str, _FieldRedactor]] = {
     pods.PodRequest: _allow("members member_tries member_pause", inputs=_R.artifacts, artifacts=_R.artifacts),
     pods.SigningKey: _allow(),
     pods.PodGcPlan: _allow("strategy delay"),
-    pods.CollectedOutputs: _allow("saved status_code", unsaved=_R.keys),
+    pods.CollectedOutputs: _allow("saved status_code saving_seconds", unsaved=_R.keys),
     pods.Container: _allow("name waiting started finished memory_limit", image_id=_R.alias, image=_R.alias),
     pods.Exit: _allow("code reason"),
     resources.ResourceRequest: _allow("verb"),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from tiphys.controller.audit.timing.pod_times import PodTimes, PodUpdate
 from tiphys.controller.audit.timing.stages import USUAL_DELAY, NodeTiming, Stage, StageChange, StageKind
 from tiphys.controller.model.pods import MAIN, PULL_FAILURES, WAIT, Pod
+from tiphys.controller.model.times import SECOND
 
 _USUAL_REASONS = ("ContainerCreating", "PodInitializing", "Waiting")
 # Warning Events about what the kubelet does for a pod before it pulls any image.
@@ -146,7 +147,8 @@ def _from_start(history: PodHistory, times: PodTimes, start: int) -> Iterator[St
     is_uncertain = ended.after_gap and not any(container.finished for container in ended.pod.containers)
     yield StageChange(start, StageKind.RUNNING, _AFTER_GAP if is_uncertain else "")
     has_helper = any(container.name == WAIT for container in ended.pod.containers)
-    yield StageChange(end, StageKind.SAVING if has_helper or history.has_outputs else StageKind.STOPPING)
+    stage = StageKind.SAVING if has_helper or history.has_outputs else StageKind.STOPPING
+    yield StageChange(max(start, _end_of_command(history, times, end)), stage)
     if (done := times.finished.get(WAIT) if has_helper else end) is not None:
         done = max(done, end)
         reports = (update for update in history.updates if update.time >= ended.time)
@@ -154,6 +156,14 @@ def _from_start(history: PodHistory, times: PodTimes, start: int) -> Iterator[St
         if report.time - done > (0 if report.after_gap else USUAL_DELAY):
             yield StageChange(done, StageKind.CONTROLLER, _SEEN_LATE)
             yield StageChange(report.time, StageKind.SAVING if report.pod.unread else StageKind.STOPPING)
+
+
+def _end_of_command(history: PodHistory, times: PodTimes, end: int) -> int:
+    """`main` outlives its command while a large artifact is sent."""
+    seconds = max((each.pod.collected.saving_seconds for each in history.updates if each.pod.collected), default=0)
+    if not seconds or len(history.own) > 1 or WAIT not in times.finished:
+        return end
+    return min(end, times.finished[WAIT] - seconds * SECOND)
 
 
 def with_member_stages(pod: NodeTiming, members: Sequence[NodeTiming], times: PodTimes) -> Iterator[NodeTiming]:

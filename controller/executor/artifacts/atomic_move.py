@@ -58,8 +58,8 @@ def move(content: Path, destination: Path) -> None:
             destination.unlink(missing_ok=True)
         content.replace(destination)
     elif _is_folder(content):
-        for each in list(content.iterdir()):
-            move(each, destination / each.name)
+        for name in os.listdir(content):
+            move(content / name, destination / name)
     else:
         raise TransferError(f"{destination} is a directory, so a file cannot be put there")
 

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import math
+import sys
 import tempfile
 import time
 import warnings
@@ -14,15 +15,14 @@ from urllib.parse import quote_plus, urlsplit
 import requests
 import urllib3
 
-from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
+from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content
+from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, ConnectionBroke, TransferError
 from tiphys.controller.executor.artifacts.http_session import Session
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
 
 _CONNECT_SECONDS = 30
 _IDLE_SECONDS = 300
-_CHUNK_BYTES = 1 << 20
 _MAX_REDIRECTS = 10
-_RETRY_DELAYS = (0.1, 0.5, 1, 2, 4, 8)  # Seconds before each further try of a download.
 _BROKEN_CONNECTION = (
     urllib3.exceptions.ProtocolError,
     urllib3.exceptions.ReadTimeoutError,
@@ -30,18 +30,13 @@ _BROKEN_CONNECTION = (
 )
 
 
-def download(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
-    """A body that breaks off is fetched again from its start, since the content may have changed meanwhile."""
-    for pause in (*_RETRY_DELAYS, None):
-        with _artifact_request("GET", location, secrets) as response:
-            if response.status_code == 404:
-                raise ArtifactNotFound(_status_of(response))
-            _require_success(response)
-            retried = _BROKEN_CONNECTION if pause is not None else ()
-            with contextlib.suppress(*retried), path.open("wb") as file:
-                file.writelines(_chunks(response))
-                return
-        time.sleep(pause or 0)
+@contextlib.contextmanager
+def download(location: dict[str, Any], secrets: Secrets) -> Iterator[Content]:
+    with _artifact_request("GET", location, secrets) as response:
+        if response.status_code == 404:
+            raise ArtifactNotFound(_status_of(response))
+        _require_success(response)
+        yield Content(_chunks(response), response.raw.length_remaining or sys.maxsize)
 
 
 def upload(location: dict[str, Any], path: Path, secrets: Secrets) -> None:
@@ -92,7 +87,9 @@ def open_response(method: str, url: str, **options: Any) -> Iterator[requests.Re
             with session.request(method, url, stream=True, **options) as response:
                 yield response
     except (requests.RequestException, urllib3.exceptions.HTTPError, TimeoutError) as error:
-        raise TransferError(f"{method} {_redacted(url)}: {_root_cause(error)}") from error
+        cause = error.args[0] if isinstance(error, requests.ConnectionError) and error.args else error
+        failure = ConnectionBroke if isinstance(cause, _BROKEN_CONNECTION) else TransferError
+        raise failure(f"{method} {_redacted(url)}: {_root_cause(error)}") from error
 
 
 @contextlib.contextmanager
@@ -166,7 +163,7 @@ def _headers(pairs: Iterable[tuple[str, str]]) -> dict[str, bytes]:
 def _chunks(response: requests.Response) -> Iterator[bytes]:
     """Each as soon as it comes. An encoding that the author asked for is left on."""
     decode = response.request.headers.get("Accept-Encoding") == "gzip"  # An author's header would be bytes.
-    while chunk := response.raw.read1(_CHUNK_BYTES, decode_content=decode):
+    while chunk := response.raw.read1(CHUNK_BYTES, decode_content=decode):
         yield chunk
 
 

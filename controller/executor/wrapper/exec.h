@@ -9,7 +9,7 @@
  *            and sends the report of `main` to the controller.
  *
  * The kernel frees a lock however `run` ends, so nobody who waits can miss an out-of-memory kill.
- * protocol.py builds the command lines, and describes and reads the report.
+ * protocol.py builds the command lines, and report.py describes the report.
  */
 #ifndef TIPHYS_EXEC_H
 #define TIPHYS_EXEC_H
@@ -18,6 +18,7 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #define PROGRAM_FILE "tiphys-exec"
@@ -26,6 +27,7 @@
 /* In each container's folder. */
 #define COMMAND_LOCK "command-lock" /* Held until the command has ended. */
 #define OUTPUTS_LOCK "outputs-lock" /* Held until the outputs are saved too. */
+#define READER_LOCK "reader-lock" /* Held by `wait` while it can read the spool. */
 #define START_FIFO "bell" /* Written to once the container holds its locks. */
 #define REPORT_FILE "report"
 #define LOG_FILE "log"
@@ -37,6 +39,9 @@
 
 /* Argo's exit code for a failure of the executor, as opposed to one of the command. */
 #define EXIT_EXECUTOR 64
+
+/* The kinds of file in a spool. */
+enum { SPOOL_SIZE = 'S', SPOOL_DATA = 'D', SPOOL_LAST = 'L', SPOOL_ABSENT = 'A', SPOOL_ERROR = 'E' };
 
 struct bytes {
     char *data;
@@ -56,7 +61,8 @@ struct options {
     size_t keep_log;      /* 1 to copy both streams to LOG_FILE, for archiveLogs. */
     size_t keep_streams;  /* 1 to write STDOUT_FILE and COMBINED_FILE. */
     size_t obey_signals;  /* 1 to send the command each signal whose number is written to SIGNAL_FILE. */
-    size_t open_copies;   /* 1 to let any user read the copies of artifacts. */
+    size_t open_copies;   /* 1 to let any user read the copies and tars of artifacts. */
+    size_t reads_spool;   /* 1 to print an empty line once the command of `main` has ended. */
     size_t tries;         /* How often a containerSet's container may be run. */
     size_t pause_ms;      /* The delay between two tries. */
     size_t grace_seconds; /* The time between SIGTERM and SIGKILL. */
@@ -65,6 +71,7 @@ struct options {
     size_t sure_bytes;    /* The largest termination message that the kubelet is sure to keep whole. */
     struct list files;    /* The paths of output parameters. */
     struct list copies;   /* The paths of output artifacts to copy to the shared volume. */
+    struct list tars;     /* The paths of those to stream as tars. */
     struct list args;     /* The path of a file with the rest of the command's arguments, if there is one. */
     struct list progress; /* The path of ARGO_PROGRESS_FILE, if it is read. */
     /* The rest are folders of other containers. */
@@ -139,7 +146,27 @@ void await_lock(const char *folder, const char *name);
 bool await_all(struct list folders, const char *lock);
 
 /* artifacts.c */
-void copy_artifacts(const char *folder, const struct options *options);
+void save_artifacts(const char *folder, const struct options *options);
+bool artifact_failed(const char *path);
+bool artifact_refused(const char *path, const char *reason);
+bool belongs_in_artifact(const struct stat *status);
+bool names_no_file(const char *path);
+char *numbered(const char *folder, const char *prefix, size_t index, const char *suffix);
+
+/* copy.c */
+bool copy_artifact(const char *path, const char *name, const struct stat *status, const char *folder, size_t index,
+                   bool is_open);
+
+/* tar.c */
+bool write_tar(const char *path, const char *name, const struct stat *status);
+
+/* spool.c */
+void become_spool_reader(const char *folder);
+void open_spool(const char *folder, size_t index, unsigned mode);
+struct bytes spool_room(size_t wanted);
+void spool_added(size_t count);
+bool send_spooled(char kind);
+bool send_note(char kind, const char *text);
 
 /* outputs.c */
 struct bytes empty_report(void);

@@ -1,4 +1,4 @@
-/* Collecting a step's outputs into a report, whose format protocol.py describes. */
+/* Collecting a step's outputs into a report, whose format report.py describes. */
 #include "exec.h"
 
 #include <errno.h>

@@ -37,6 +37,11 @@ int report(const char *folder, char **args) {
     struct options options = take_options(&args);
     const char *progress_path = options.progress.count ? options.progress.items->data : NULL;
     pid_t follower = progress_path && options.live_progress ? follow_progress(progress_path) : 0;
+    if (options.reads_spool) {
+        become_spool_reader(folder);
+        await_all((struct list){1, &(struct bytes){(char *)folder, 0}}, COMMAND_LOCK);
+        write_all(STDOUT_FILENO, (struct bytes){"\n", 1});
+    }
     /* The next step must not start while a sidecar still flushes. A failure has no such reason to wait. */
     if (await_all(options.after, OUTPUTS_LOCK) && all_succeeded(options.after)) {
         for (size_t i = 0; i < options.sidecars.count; i++) await_lock(options.sidecars.items[i].data, COMMAND_LOCK);

@@ -81,6 +81,6 @@ int run(const char *folder, char **args) {
     /* The command has run, so its exit code stands; the provisional report says that outputs are missing. */
     error = save_report(folder, &options, streams[0].tail);
     if (error) fprintf(stderr, "tiphys-exec: cannot save the outputs in %s: %s\n", folder, error_text(error));
-    copy_artifacts(folder, &options);
+    save_artifacts(folder, &options);
     return code;
 }

@@ -1,10 +1,12 @@
 """Where a pod's helpers put and find its artifacts.
 
 A path inside one of the author's volumes is reached by mounting that volume. Any other input is mounted into `main`
-from the volume `input-artifacts`, and any other output is copied out by the wrapper.
+from the volume `input-artifacts`, and any other output is streamed as a tar, or copied out, by the wrapper.
 """
 
+import itertools
 import posixpath
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -12,9 +14,11 @@ from tiphys.controller.executor import protocol
 from tiphys.controller.kube.pod_spec import helper_containers, input_artifacts
 from tiphys.controller.kube.pod_spec.base_spec import Draft
 from tiphys.controller.kube.pod_spec.input_artifacts import mount_holding, mount_point
-from tiphys.controller.model.artifacts import Artifact, cleaned, joined, names_no_file
+from tiphys.controller.model.artifacts import Artifact, archive_of, cleaned, joined, names_no_file
+from tiphys.controller.model.pods import MAIN
 
 _MIRROR = "/mainctrfs"
+_MAIN_FOLDER = posixpath.relpath(protocol.folder_of(MAIN), protocol.SHARED_DIR)
 _TEMPORARY = {"name": "tmp-dir-argo", "mountPath": "/tmp", "subPath": "0"}
 
 _Object = dict[str, Any]
@@ -29,7 +33,9 @@ class ArtifactPaths:
         self._mounts = list(draft.main.get("volumeMounts") or ())
         self._template_mounts = input_artifacts.template_mounts(draft.pod_request)
         self._outputs = [(each, cleaned(each.get("path", ""))) for each in draft.pod_request.artifacts]
-        self.copies = list(dict.fromkeys(path for _, path in self._outputs if not self._is_shared(path)))
+        own = [(each, path) for each, path in self._outputs if not self._is_shared(path)]
+        self.tars = [path for each, path in own if _is_tar(each)]
+        self.copies = list(dict.fromkeys(path for each, path in own if not _is_tar(each)))
 
     def mount_of(self, path: str) -> _Object | None:
         """The author's own mount that holds the path."""
@@ -70,11 +76,14 @@ class ArtifactPaths:
             {"artifact": each | {"archive": {"none": {}}}, "within": protocol.folder_of(name), "path": "log"}
             for name, each in self._draft.pod_request.logs.items()
         ]
-        return [*(self._output(each, path) for each, path in self._outputs), *logs]
+        spools = (f"{_MAIN_FOLDER}/tar-{index}" for index in itertools.count())
+        return [*(self._output(each, path, spools) for each, path in self._outputs), *logs]
 
-    def _output(self, artifact: Artifact, path: str) -> _Object:
+    def _output(self, artifact: Artifact, path: str, spools: Iterator[str]) -> _Object:
         if self._is_shared(path):
             return {"artifact": artifact, "within": _MIRROR, "path": _MIRROR + joined("/", path)}
+        if _is_tar(artifact):
+            return {"artifact": artifact, "within": protocol.SHARED_DIR, "spool": next(spools)}
         # Outside volumes, Argo names a zip's folder after the artifact, and takes an empty `archive` for `none`.
         if artifact.get("archive") == {}:
             artifact = artifact | {"archive": {"none": {}}}
@@ -82,8 +91,7 @@ class ArtifactPaths:
             artifact = artifact | {"nameInArchive": artifact["name"]}
         copy = f"{protocol.folder_of(self._draft.main['name'])}/copy-{self.copies.index(path)}"
         source = f"{copy}.link" if names_no_file(path) else f"{copy}/{posixpath.basename(path)}"
-        notes = {"error": f"{copy}.error", "modes": f"{copy}.modes"}
-        return {"artifact": artifact, "within": protocol.SHARED_DIR, "path": source} | notes
+        return {"artifact": artifact, "within": protocol.SHARED_DIR, "path": source, "error": f"{copy}.error"}
 
     def _mirror(self, mounts: list[_Object], helper: _Object, writable: bool) -> None:
         for each in mounts:
@@ -94,3 +102,7 @@ class ArtifactPaths:
             sub_path = each.get("subPathExpr", "")
             used = [variable for variable in variables if f"$({variable.get('name')})" in sub_path]
             helper_containers.add(helper, "env", *(each for each in used if each not in helper.get("env", ())))
+
+
+def _is_tar(artifact: Artifact) -> bool:
+    return artifact.get("archive") != {} and archive_of(artifact) in ("", "tar")

@@ -6,6 +6,7 @@ from typing import Any
 
 from tiphys.controller.executor import protocol
 from tiphys.controller.executor.artifacts.secret_refs import secrets_needed
+from tiphys.controller.executor.paths import SECRETS_DIR
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.version import IMAGE
@@ -81,7 +82,7 @@ def run_python(helper: _Object, pod: _Object, mode: str, plan: _Object, location
             {"secret": {"name": name, "optional": True, "items": [{"key": key, "path": f"{name}/{key}"}]}}
             for name, key in keys
         ]
-        add_private_volume(helper, pod, "secrets", {"projected": {"sources": sources}}, protocol.SECRETS_DIR)
+        add_private_volume(helper, pod, "secrets", {"projected": {"sources": sources}}, SECRETS_DIR)
 
 
 def add_private_volume(helper: _Object, pod: _Object, purpose: str, source: _Object, path: str) -> None:

@@ -3,6 +3,8 @@
 from typing import Any
 
 from tiphys.controller.executor import protocol
+from tiphys.controller.executor.paths import AGENT_CA_DIR, TERMINATION_LOG
+from tiphys.controller.executor.report import Route
 from tiphys.controller.kube.config.options import Options
 from tiphys.controller.kube.config.schema import ExecutorConfig
 from tiphys.controller.kube.images.registry import ImageCommand
@@ -113,7 +115,7 @@ def _add_helper_action(draft: Draft, workflow: WorkflowAdmitted, options: Option
     helper_containers.run_python(draft.main, draft.spec, "task", plan, task.values())
     if "request" in task:
         source = {"secret": {"secretName": _AGENT_CA_SECRET, "optional": True}}
-        helper_containers.add_private_volume(draft.main, draft.spec, "authorities", source, protocol.AGENT_CA_DIR)
+        helper_containers.add_private_volume(draft.main, draft.spec, "authorities", source, AGENT_CA_DIR)
 
 
 def _add_helpers(draft: Draft, workflow: WorkflowAdmitted, executor: ExecutorConfig) -> None:
@@ -181,7 +183,9 @@ def _add_wait(draft: Draft, workflow: WorkflowAdmitted, paths: ArtifactPaths, ex
     )
     route = _add_route(draft, wait, workflow)
     if pod_request.artifacts or pod_request.logs:
-        report = protocol.report_command(pod_request, draft.sidecars, None, draft.use.reports_progress)
+        report = protocol.report_command(
+            pod_request, draft.sidecars, None, draft.use.reports_progress, reads_spool=bool(paths.tars)
+        )
         plan = {"outputs": paths.to_save(wait), "report": report, **route}
         artifacts = [*pod_request.artifacts, *pod_request.logs.values()]
         helper_containers.run_python(wait, draft.spec, "save", plan, artifacts)
@@ -205,7 +209,9 @@ def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths, arguments_fil
         if pod_request.artifacts:
             read_by_other_user = not helper_containers.can_read_for(draft.main, draft.container(WAIT), draft.spec)
         in_workspace = any(map(paths.mount_of, pod_request.output_paths))
-        wrapper = protocol.run_command(pod_request, name, paths.copies, read_by_other_user, in_workspace, wrapping)
+        wrapper = protocol.run_command(
+            pod_request, name, paths.copies, read_by_other_user, in_workspace, wrapping, paths.tars
+        )
     else:
         wrapper = protocol.sidecar_command(pod_request, name, wrapping)
     container["command"] = [*wrapper, *(container.get("command") or ())]
@@ -213,7 +219,7 @@ def _wrap(draft: Draft, container: Manifest, paths: ArtifactPaths, arguments_fil
         helper_containers.mount(container, [long_arguments.MOUNT])
 
 
-def _add_route(draft: Draft, reporter: Manifest, workflow: WorkflowAdmitted) -> protocol.Route:
+def _add_route(draft: Draft, reporter: Manifest, workflow: WorkflowAdmitted) -> Route:
     """The reporter gets no token but the one that its pod has anyway, or the executor's that Argo would mount."""
     if draft.executor_token:
         source = {"secret": {"secretName": draft.executor_token, "optional": True}}
@@ -221,7 +227,7 @@ def _add_route(draft: Draft, reporter: Manifest, workflow: WorkflowAdmitted) -> 
     labels = {names.WORKFLOW_LABEL: workflow.name, names.INSTANCE_LABEL: workflow.labels.get(names.INSTANCE_LABEL)}
     containers = len(draft.spec["containers"]) + len(draft.spec["initContainers"])
     return {
-        "message": reporter.get("terminationMessagePath") or protocol.TERMINATION_LOG,
+        "message": reporter.get("terminationMessagePath") or TERMINATION_LOG,
         "sure_bytes": _ALL_MESSAGES_BYTES // (containers + _MAX_INJECTED_CONTAINERS),
         "credentials": [protocol.EXECUTOR_TOKEN_DIR, protocol.POD_TOKEN_DIR],
         "result_metadata": {

@@ -11,6 +11,7 @@ import hashlib
 import anyio
 
 from tiphys.controller.executor import api_probe, protocol
+from tiphys.controller.executor.paths import TERMINATION_LOG
 from tiphys.controller.kube.client.api import Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import pod_path
@@ -123,7 +124,7 @@ class NetworkProbe:
             "annotations": annotations | {STAMP_ANNOTATION: self._effect_request.workflow.uid + NETWORK_PROBE_SUFFIX},
             "ownerReferences": given["ownerReferences"],
         }
-        arguments = [f"{_CA_FOLDER}/ca.crt", protocol.TERMINATION_LOG, str(CONNECT_SECONDS)]
+        arguments = [f"{_CA_FOLDER}/ca.crt", TERMINATION_LOG, str(CONNECT_SECONDS)]
         # An author may name a proxy, but not the server: a kubelet may have a certificate from the same authority.
         proxies = [each for each in written.get("env") or () if each["name"].upper() in _PROXY_VARIABLES]
         variables = {each["name"]: each for each in (*(self._executor.env or ()), *proxies)}

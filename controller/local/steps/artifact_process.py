@@ -61,7 +61,7 @@ def _delete(artifacts: tuple[Artifact, ...]) -> None:
 
 def _run_helper_action(helper_action: HelperAction) -> CollectedOutputs:
     if helper_action.request is not None:
-        response = transfer.request(helper_action.request, _no_secret)
+        response = transfer.request(helper_action.request, _no_secret, MAX_OUTPUT_BYTES)
         return CollectedOutputs(response.body, status_code=response.status_code, headers=response.headers)
     if helper_action.listing is not None:
         return CollectedOutputs(json.dumps(transfer.keys(helper_action.listing, _no_secret)))

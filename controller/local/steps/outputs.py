@@ -4,7 +4,7 @@ import stat
 from collections.abc import Mapping
 from pathlib import Path
 
-from tiphys.controller.executor.protocol import MAX_TOTAL_OUTPUT_BYTES
+from tiphys.controller.executor.report import MAX_TOTAL_OUTPUT_BYTES
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES, CollectedOutputs
 
 

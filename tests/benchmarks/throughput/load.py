@@ -17,6 +17,7 @@ class Load:
         self.seconds_until_succeeded = 0.0
         self._ended: dict[str, float] = {}
         self._released: set[str] = set()
+        self._failed = ""
 
     async def run(self, objects: list[Object], pods: int) -> float:
         """Return the seconds from the first submission until everything has succeeded and every pod is released."""
@@ -26,6 +27,8 @@ class Load:
             start = time.monotonic()
             await asyncio.gather(*(self._submit(objects[client::CLIENTS]) for client in range(CLIENTS)))
             while len(self._ended) < pods:
+                if self._failed:
+                    raise RuntimeError(f"the pod {self._failed} failed")
                 await asyncio.sleep(0.02)
             has_controller = objects[0]["kind"] == "Workflow"
             if has_controller:
@@ -51,6 +54,8 @@ class Load:
                         group.create_task(self._kubelet.finish(pod))
                 if pod["status"]["phase"] == "Succeeded":
                     self._ended.setdefault(uid, time.monotonic())
+                elif pod["status"]["phase"] == "Failed":
+                    self._failed = pod["metadata"]["name"]
                 # Both controllers set this label last, and Tiphys removes its finalizer in the same write.
                 if pod["metadata"].get("labels", {}).get("workflows.argoproj.io/completed") == "true":
                     self._released.add(uid)

@@ -41,6 +41,8 @@ def serving(
             if self.headers["Expect"]:  # Or the client would wait a second.
                 self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if len(body) < int(self.headers.get("Content-Length", 0)):
+                return
             server.requests.append(request := Request(self.command, self.path, self.headers, body))
             code, headers, content = answer(request)
             self.send_response(code)
@@ -56,7 +58,10 @@ def serving(
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as listener:
+    class Listener(ThreadingHTTPServer):
+        request_queue_size = 128  # Or transfers that connect at once would wait to try again.
+
+    with Listener(("127.0.0.1", 0), Handler) as listener:
         if tls:
             listener.socket = tls.wrap_socket(listener.socket, server_side=True)
         server.port = listener.server_port

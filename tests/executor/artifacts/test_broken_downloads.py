@@ -5,14 +5,14 @@ import pytest
 from tests.executor.artifacts.secrets import secrets
 from tests.executor.artifacts.servers import serving
 from tests.executor.artifacts.test_object_stores import FOUND, KEYS, no_ambient_credentials, s3  # noqa: F401
-from tiphys.controller.executor.artifacts import http, transfer
+from tiphys.controller.executor.artifacts import retries, transfer
 
 HALF = 200, FOUND | {"Content-Length": "10"}, b"01234"
 
 
 @pytest.fixture(autouse=True)
 def no_pauses(monkeypatch):
-    monkeypatch.setattr(http, "_RETRY_DELAYS", (0, 0))
+    monkeypatch.setattr(retries, "_PAUSES", (0, 0))
 
 
 def test_a_url_is_fetched_again_from_its_start():

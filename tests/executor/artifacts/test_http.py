@@ -8,7 +8,7 @@ import pytest
 
 from tests.executor.artifacts.secrets import reference, secrets
 from tests.executor.artifacts.servers import certified, serving
-from tiphys.controller.executor.artifacts import http_session, transfer
+from tiphys.controller.executor.artifacts import authorities, transfer
 from tiphys.controller.model.pods import MAX_OUTPUT_BYTES
 
 
@@ -95,9 +95,11 @@ def test_oauth2(in_form):
 def test_certificates_are_checked_and_shown(tmp_path, monkeypatch):
     tls, certificate, key = certified(tmp_path)
     with serving(lambda _: (200, {}, b"text"), tls) as server:
-        assert transfer.request({"url": server.url, "insecureSkipVerify": True}, secrets).body == "text"
+        assert (
+            transfer.request({"url": server.url, "insecureSkipVerify": True}, secrets, MAX_OUTPUT_BYTES).body == "text"
+        )
         with pytest.raises(transfer.TransferError, match="certificate verify failed"):
-            transfer.request({"url": server.url}, secrets)
+            transfer.request({"url": server.url}, secrets, MAX_OUTPUT_BYTES)
         tls.verify_mode = ssl.CERT_REQUIRED
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(certificate))
         auth = {"clientCert": {"clientCertSecret": reference(certificate), "clientKeySecret": reference(key)}}
@@ -110,7 +112,7 @@ def test_a_request_gets_any_answer():
     headers = [{"name": "host", "value": "other"}, {"name": "Key", "valueFrom": {"secretKeyRef": reference("k")}}]
     with serving(lambda request: (500, {"x-many": ["1", "2"]}, request.body)) as server:
         http = {"url": server.url, "method": "POST", "headers": headers, "bodyFrom": {"bytes": "aGk="}}
-        response = transfer.request(http, secrets)
+        response = transfer.request(http, secrets, MAX_OUTPUT_BYTES)
     assert (response.status_code, response.headers["X-Many"], response.body) == (500, ["1", "2"], "hi")
     assert (server.requests[0].headers["Host"], server.requests[0].headers["Key"]) == ("other", "k")
 
@@ -118,13 +120,15 @@ def test_a_request_gets_any_answer():
 def test_a_request_has_limits():
     with serving(lambda _: (200, {}, bytes(MAX_OUTPUT_BYTES + 1))) as server:
         with pytest.raises(transfer.TransferError, match="larger than"):
-            transfer.request({"url": server.url}, secrets)
+            transfer.request({"url": server.url}, secrets, MAX_OUTPUT_BYTES)
         with pytest.raises(transfer.TransferError, match=r"the header 'A' holds a line break$"):
-            transfer.request({"url": server.url, "headers": [{"name": "A", "value": "1\r\nB: 2"}]}, secrets)
+            transfer.request(
+                {"url": server.url, "headers": [{"name": "A", "value": "1\r\nB: 2"}]}, secrets, MAX_OUTPUT_BYTES
+            )
     over = threading.Event()
     with serving(lambda _: over.wait(30) and (200, {}, b"")) as server:
         with pytest.raises(transfer.TransferError, match="timed out"):
-            transfer.request({"url": server.url, "timeoutSeconds": 0.05}, secrets)
+            transfer.request({"url": server.url, "timeoutSeconds": 0.05}, secrets, MAX_OUTPUT_BYTES)
         over.set()
 
 
@@ -136,9 +140,9 @@ def test_the_authorities_that_argo_trusts_are_trusted(tmp_path, monkeypatch, sou
     if source.startswith("SSL"):
         monkeypatch.setenv(source, str(certificate if source == "SSL_CERT_FILE" else tmp_path))
     else:
-        monkeypatch.setattr(http_session, "AGENT_CA_DIR", str(tmp_path))
+        monkeypatch.setattr(authorities, "AGENT_CA_DIR", str(tmp_path))
     with serving(lambda _: (200, {}, b"text"), tls) as server:
-        assert transfer.request({"url": server.url}, secrets).body == "text"
+        assert transfer.request({"url": server.url}, secrets, MAX_OUTPUT_BYTES).body == "text"
 
 
 def test_each_hop_chooses_its_own_proxy_and_only_the_proxy_gets_its_password(monkeypatch):
@@ -148,7 +152,7 @@ def test_each_hop_chooses_its_own_proxy_and_only_the_proxy_gets_its_password(mon
     ):
         monkeypatch.setenv("HTTP_PROXY", f"http://bob:pw@127.0.0.1:{proxy.port}")
         monkeypatch.setenv("NO_PROXY", "10.0.0.0/8")
-        assert transfer.request({"url": "http://far.invalid/a"}, secrets).body == "text"
+        assert transfer.request({"url": "http://far.invalid/a"}, secrets, MAX_OUTPUT_BYTES).body == "text"
     assert [(each.path, each.headers["Proxy-Authorization"]) for each in proxy.requests + server.requests] == [
         ("http://far.invalid/a", "Basic Ym9iOnB3"),
         ("/", None),

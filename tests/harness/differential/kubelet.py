@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from tests.harness.api import ARGO, Api, ApiError, Object, path
 from tests.harness.differential.runs import PREFIX, Progress, main_of, variables_of
-from tiphys.controller.executor import protocol
+from tiphys.controller.executor.report import Record, report_of
 
 _OUTPUT_PATH = "/tmp/out/text"
 
@@ -99,10 +99,10 @@ def _argo_template(pod: Object) -> Object | None:
 
 def _tiphys_report(pod: Object) -> str:
     variables = variables_of(main_of(pod))
-    records: list[protocol.Record] = [("file", _OUTPUT_PATH, variables.get("WRITE", "") + "\n"), ("saved", "art")]
+    records: list[Record] = [("file", _OUTPUT_PATH, variables.get("WRITE", "") + "\n"), ("saved", "art")]
     if variables["ARGO_INCLUDE_SCRIPT_OUTPUT"] == "true":
         records.append(("stdout", variables.get("PRINT", "") + "\n"))
-    return protocol.report_of(records)
+    return report_of(records)
 
 
 def _exit_code(container: Object) -> int:

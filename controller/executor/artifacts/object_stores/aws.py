@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import botocore.session
 from botocore.config import Config
 
+from tiphys.controller.executor.artifacts.concurrency import TRANSFERS_AT_ONCE
 from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.object_stores.client_options import MAX_RETRIES
 from tiphys.controller.proxies import proxies_for
@@ -41,6 +42,7 @@ def s3_client(
         signature_version="s3v4",
         retries={"mode": "standard", "max_attempts": MAX_RETRIES},
         read_timeout=300,
+        max_pool_connections=TRANSFERS_AT_ONCE,
         proxies=proxies_for(url),
         # Not every server has Amazon's newer checksums.
         request_checksum_calculation="when_required",

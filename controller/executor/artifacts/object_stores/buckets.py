@@ -1,6 +1,10 @@
 """Opening the bucket that an artifact's location names: S3, GCS, Azure or a local folder."""
 
+import functools
 import itertools
+import json
+import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,14 +20,17 @@ from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secre
 if TYPE_CHECKING:
     from obstore.store import AzureConfig, ClientConfig, GCSConfig
 
+_SHARED_SECONDS = 60
+_opening = threading.Lock()
+
 
 class Bucket(Protocol):
     """The objects of one bucket."""
 
     def object_at(self, key: str) -> StoredObject: ...
 
-    def keys_starting(self, prefix: str) -> list[str]:
-        """In order, and without the empty objects that only mark a folder."""
+    def keys_starting(self, prefix: str) -> Iterator[tuple[str, int]]:
+        """Each with its size, and without the empty objects that only mark a folder."""
 
     def prepare(self) -> None:
         """Called before an upload, to create the bucket if the location asks for that."""
@@ -36,13 +43,13 @@ class _ObstoreBucket:
     def object_at(self, key: str) -> StoredObject:
         return ObstoreObject(self._store, key)
 
-    def keys_starting(self, prefix: str) -> list[str]:
+    def keys_starting(self, prefix: str) -> Iterator[tuple[str, int]]:
         """obstore drops the slash from `a/`, which marks a folder, so an empty object is checked with a HEAD."""
         sizes = dict(self._sizes(prefix))
         folders = {key[:at] for key in sizes for at, letter in enumerate(key) if letter == "/"}
-        return sorted(
-            key for key, size in sizes.items() if size or not (key in folders or self.object_at(key).size() is None)
-        )
+        for key, size in sizes.items():
+            if size or not (key in folders or self.object_at(key).size() is None):
+                yield key, size
 
     def _sizes(self, prefix: str) -> Iterator[tuple[str, int]]:
         """obstore lists only whole folders, so the start of a name is looked for in the folder that holds it."""
@@ -62,6 +69,15 @@ class _ObstoreBucket:
 
 
 def open_bucket(kind: str, location: dict[str, Any], secrets: Secrets) -> Bucket:
+    """Artifacts in one bucket share its client and connections, until its credentials might be growing old."""
+    settings = json.dumps({field: value for field, value in location.items() if field not in ("key", "blob")})
+    with _opening:
+        return _opened(kind, settings, secrets, time.monotonic() // _SHARED_SECONDS)
+
+
+@functools.lru_cache(maxsize=8)
+def _opened(kind: str, settings: str, secrets: Secrets, period: float) -> Bucket:
+    location = json.loads(settings)
     if kind == "s3":
         from tiphys.controller.executor.artifacts.object_stores.s3 import S3Bucket
 

@@ -9,10 +9,9 @@ if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
 
 MAX_RETRIES = 6
-CHUNK_BYTES = 1 << 20
 # S3's limits on a multipart upload.
 _MIN_PART_BYTES = 5 << 20
-_MAX_PARTS = 10_000
+_MAX_PARTS = 9_500  # Of 10,000, as compressing may add a little.
 
 # By default a whole download must end within 30 seconds. Only an idle connection should end one.
 TIMEOUTS: "ClientConfig" = {"timeout": timedelta(days=7), "read_timeout": timedelta(minutes=5)}

@@ -4,11 +4,14 @@ import base64
 import contextlib
 import functools
 import re
+import threading
 import weakref
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from obstore.store import S3Store
 
+from tiphys.controller.executor.artifacts.concurrency import MEMORY_BYTES, reserved_memory
 from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.object_stores.client_options import RETRIES, TIMEOUTS, required
 from tiphys.controller.executor.artifacts.object_stores.stored_object import ObstoreObject, StoredObject, plain_key
@@ -43,13 +46,16 @@ class S3Bucket:
         if self._host == _GLOBAL_ENDPOINT:
             self._host = f"s3.{self._region}.amazonaws.com"
         self._credential = self._find_credential(secrets)
+        self._is_prepared = False
+        self._lock = threading.RLock()  # Transfers share this object.
 
     def object_at(self, key: str) -> StoredObject:
         """obstore starts sooner and sends parts side by side, so it gets every key that it would leave as it is."""
         if key != plain_key(key) or ".." in key.split("/") or not key.isprintable():
             return self._object_as_written(key)
         if not self._password:
-            return ObstoreObject(self._default_store, key)
+            with self._lock:
+                return ObstoreObject(self._default_store, key)
         secret = base64.b64encode(self._customer_key(key)).decode()
         return ObstoreObject(self._open({"server_side_encryption": "sse-c", "sse_customer_key_base64": secret}), key)
 
@@ -64,22 +70,29 @@ class S3Bucket:
         own = {"SSECustomerAlgorithm": "AES256", "SSECustomerKey": self._customer_key(key)} if self._password else {}
         return S3Object(self._client, self._name, key, own, {name: value for name, value in on_write.items() if value})
 
-    def keys_starting(self, prefix: str) -> list[str]:
+    def keys_starting(self, prefix: str) -> Iterator[tuple[str, int]]:
         from tiphys.controller.executor.artifacts.object_stores import s3_api
 
         return s3_api.keys_starting(self._client, self._name, prefix)
 
     def prepare(self) -> None:
-        if self._location.get("createBucketIfNotPresent") is not None:
-            from tiphys.controller.executor.artifacts.object_stores import aws
+        with self._lock:
+            if self._location.get("createBucketIfNotPresent") is not None and not self._is_prepared:
+                from tiphys.controller.executor.artifacts.object_stores import aws
 
-            aws.create_bucket(self._client, self._name, self._locks_objects(), self._encryption)
+                aws.create_bucket(self._client, self._name, self._locks_objects(), self._encryption)
+                self._is_prepared = True
 
     def _locks_objects(self) -> bool:
         return bool((self._location.get("createBucketIfNotPresent") or {}).get("objectLocking"))
 
-    @functools.cached_property
+    @property
     def _client(self) -> Any:
+        with self._lock:
+            return self._botocore_client
+
+    @functools.cached_property
+    def _botocore_client(self) -> Any:
         from tiphys.controller.executor.artifacts.object_stores import aws
 
         url = f"{self._scheme}://{self._host}"
@@ -123,18 +136,11 @@ class S3Bucket:
         return "." not in self._name and bool(_NAMES_BUCKETS_IN_HOST.search(self._host))
 
     def _find_region(self) -> str:
-        """A server names a bucket's region even as it refuses a request with no signature."""
         if named := _REGION_IN_HOST.search(self._host):
             return named[1]
-        from tiphys.controller.executor.artifacts import http
+        from tiphys.controller.executor.artifacts.object_stores.s3_region import region_of
 
-        url = f"{self._scheme}://{self._host}/{self._name}"
-        with (
-            contextlib.suppress(TransferError),  # The real request is tried again, and then says what is wrong.
-            http.open_response("HEAD", url, verify=self._ca_file, allow_redirects=False) as response,
-        ):
-            return response.headers.get("x-amz-bucket-region") or DEFAULT_REGION
-        return DEFAULT_REGION
+        return region_of(f"{self._scheme}://{self._host}/{self._name}", self._ca_file) or DEFAULT_REGION
 
     def _find_credential(self, secrets: Secrets) -> "S3Credential | None":
         """With none, obstore looks for the identity of the pod or the machine."""
@@ -171,7 +177,8 @@ class S3Bucket:
         from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 
         derivation = Argon2id(salt=f"{self._name}{key}".encode(), length=32, iterations=1, lanes=4, memory_cost=1 << 16)
-        return derivation.derive(secret_bytes(self._password))
+        with reserved_memory(MEMORY_BYTES):  # It takes 64 MiB.
+            return derivation.derive(secret_bytes(self._password))
 
     @functools.cached_property
     def _ca_file(self) -> str | None:

@@ -1,14 +1,17 @@
 """S3 requests that keep a key as it is written. obstore drops a slash at either end, and refuses `//`, `.` and `..`."""
 
 import contextlib
-import shutil
+import functools
 from collections.abc import Iterator
-from pathlib import Path
-from typing import IO, Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from botocore.exceptions import ClientError, IncompleteReadError, ReadTimeoutError, ResponseStreamingError
 
-from tiphys.controller.executor.artifacts.object_stores.client_options import CHUNK_BYTES, MAX_RETRIES, part_bytes
+from tiphys.controller.executor.artifacts.concurrency import map_ahead
+from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, regrouped
+from tiphys.controller.executor.artifacts.errors import ConnectionBroke, brief
+from tiphys.controller.executor.artifacts.object_stores.stored_object import Parts
 
 _BROKEN_CONNECTION = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError)
 
@@ -32,34 +35,32 @@ class S3Object:
                 raise
         return None
 
-    def read_into(self, file: IO[bytes]) -> None:
-        for retries_left in range(MAX_RETRIES, -1, -1):
-            file.seek(0)
-            file.truncate()
-            body = self._client.get_object(**self._access)["Body"]
-            with contextlib.suppress(*(_BROKEN_CONNECTION if retries_left else ())), contextlib.closing(body):
-                shutil.copyfileobj(body, file, CHUNK_BYTES)
-                return
+    def read(self) -> Iterator[bytes]:
+        with contextlib.closing(self._client.get_object(**self._access)["Body"]) as body:
+            try:
+                yield from iter(functools.partial(body.read, CHUNK_BYTES), b"")
+            except _BROKEN_CONNECTION as error:
+                raise ConnectionBroke(brief(error)) from error
 
-    def write(self, path: Path, content_type: str) -> None:
+    def write(self, content: bytes | Parts, content_type: str) -> None:
         request = self._access | self._on_write | {"ContentType": content_type}
-        size = path.stat().st_size
-        with path.open("rb") as file:
-            if size <= part_bytes(size):
-                self._client.put_object(**request, Body=file.read())
-            else:
-                upload = self._client.create_multipart_upload(**request)["UploadId"]
-                self._write_parts(upload, iter(lambda: file.read(part_bytes(size)), b""))
+        if isinstance(content, bytes):
+            self._client.put_object(**request, Body=content)
+        else:
+            self._write_parts(self._client.create_multipart_upload(**request)["UploadId"], content)
 
-    def _write_parts(self, upload: str, bodies: Iterator[bytes]) -> None:
+    def _write_parts(self, upload: str, content: Parts) -> None:
         checksum = {name: value for name, value in self._on_write.items() if name == "ChecksumAlgorithm"}
-        parts = []
+
+        def send(part: tuple[int, bytes]) -> dict[str, Any]:
+            number, body = part
+            sent = self._client.upload_part(**self._access, **checksum, UploadId=upload, PartNumber=number, Body=body)
+            return {"PartNumber": number} | {name: sent[name] for name in ("ETag", "ChecksumSHA256") if name in sent}
+
+        bodies = enumerate(regrouped(content.chunks, content.part_bytes), 1)
         try:
-            for number, body in enumerate(bodies, 1):
-                sent = self._client.upload_part(
-                    **self._access, **checksum, UploadId=upload, PartNumber=number, Body=body
-                )
-                parts.append({"PartNumber": number} | {k: sent[k] for k in ("ETag", "ChecksumSHA256") if k in sent})
+            with ThreadPoolExecutor(content.at_once) as pool:
+                parts = list(map_ahead(pool, send, bodies, content.at_once))
             self._client.complete_multipart_upload(**self._access, UploadId=upload, MultipartUpload={"Parts": parts})
         except Exception:
             with contextlib.suppress(Exception):  # The first error says more.
@@ -70,6 +71,7 @@ class S3Object:
         self._client.delete_object(**self._where)
 
 
-def keys_starting(client: Any, bucket: str, prefix: str) -> list[str]:
+def keys_starting(client: Any, bucket: str, prefix: str) -> Iterator[tuple[str, int]]:
     pages = client.get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
-    return sorted(each["Key"] for page in pages for each in page.get("Contents", ()) if not each["Key"].endswith("/"))
+    listed = (each for page in pages for each in page.get("Contents", ()))
+    return ((each["Key"], each.get("Size", 0)) for each in listed if not each["Key"].endswith("/"))

@@ -1,0 +1,1 @@
+"""Packing and unpacking artifacts. An archive holds one file or folder, under the step's name for it."""

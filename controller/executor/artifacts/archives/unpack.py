@@ -1,0 +1,90 @@
+"""Unpacking an input artifact as it arrives. Modes are those of Argo's executor, less the umask."""
+
+import contextlib
+import itertools
+import os
+import tarfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tiphys.controller.executor.artifacts.archives import gzip_stream, tar_reader
+from tiphys.controller.executor.artifacts.archives.tree import Tree
+from tiphys.controller.executor.artifacts.atomic_move import new_file
+from tiphys.controller.executor.artifacts.concurrency import read_ahead, reserved_memory
+from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content
+from tiphys.controller.executor.artifacts.errors import TransferError
+
+_TAR_FOLDER_MODE = 0o755  # Whatever the archive says.
+_CHUNKS_AHEAD = 4
+_BUFFER_BYTES = (_CHUNKS_AHEAD + 6) * CHUNK_BYTES
+_MAX_START_BYTES = 4 << 20  # No gzip needs more for the first header of its tar.
+
+
+def unpacked(content: Content, mode: int, declared: str, scratch: Path) -> Path:
+    """The path of the content. With no strategy `declared`, only a gzipped tar is unpacked. Other files get `mode`."""
+    with reserved_memory(min(_BUFFER_BYTES, 8 * content.size)):
+        return _unpacked(filter(None, content.chunks), mode, declared, scratch)
+
+
+def _unpacked(chunks: Iterator[bytes], mode: int, declared: str, scratch: Path) -> Path:
+    is_tgz = False
+    if declared in ("", "tar"):
+        is_tgz, chunks = _starts_as_tgz(chunks)
+    folder = scratch / "unpacked"
+    if is_tgz or declared == "tar":
+        _untar(chunks, is_tgz, tree := Tree(folder))
+    else:
+        with new_file(scratch / "fetched", mode) as file:
+            file.writelines(chunks)
+        if declared != "zip":
+            return scratch / "fetched"
+        from tiphys.controller.executor.artifacts.archives import zips
+
+        zips.unpack(scratch / "fetched", tree := Tree(folder))
+    tree.check_links()
+    with os.scandir(folder) as listing:
+        first = list(itertools.islice(listing, 2))
+    return Path(first[0]) if len(first) == 1 else folder  # A lone entry is the content.
+
+
+def _starts_as_tgz(chunks: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
+    """Also gives the chunks again, from their start."""
+    seen: list[bytes] = []
+
+    def start() -> Iterator[bytes]:
+        size = 0
+        for chunk in chunks:
+            seen.append(chunk)
+            yield chunk
+            if (size := size + len(chunk)) > _MAX_START_BYTES:
+                return
+
+    header = b""
+    with contextlib.suppress(*gzip_stream.ERRORS):
+        header = tar_reader.Stream(gzip_stream.decompressed(start(), tarfile.BLOCKSIZE)).peek(tarfile.BLOCKSIZE)
+    return tar_reader.is_header(header), itertools.chain(seen, chunks)
+
+
+def _untar(chunks: Iterator[bytes], is_tgz: bool, tree: Tree) -> None:
+    try:
+        if not is_tgz:
+            _extract(tar_reader.entries_in_any_format(tar_reader.Stream(chunks)), tree)
+            return
+        with contextlib.closing(read_ahead(gzip_stream.decompressed(chunks), _CHUNKS_AHEAD)) as tar:
+            _extract(tar_reader.entries(tar_reader.Stream(tar)), tree)
+            for _ in tar:  # The checksum is at the very end.
+                pass
+    except (tarfile.TarError, *gzip_stream.ERRORS) as error:
+        raise TransferError(f"not a whole tar archive: {str(error).splitlines()[0].rstrip(':')}") from error
+
+
+def _extract(entries: Iterable[tar_reader.Entry], tree: Tree) -> None:
+    for kind, name, mode, time, link, content in entries:
+        if kind == tarfile.REGTYPE:
+            tree.file(name, content, mode, _TAR_FOLDER_MODE, time)
+        elif kind == tarfile.DIRTYPE:
+            tree.folder(name, _TAR_FOLDER_MODE)
+        elif kind == tarfile.SYMTYPE:
+            tree.symlink(name, link, _TAR_FOLDER_MODE)
+        elif kind == tarfile.LNKTYPE:
+            tree.hard_link(name, link, _TAR_FOLDER_MODE)

@@ -1,0 +1,107 @@
+"""Doing several transfers at once, within the memory and the cores that a helper may use.
+
+The libraries that compress and send release Python's lock, so threads are enough.
+"""
+
+import contextlib
+import functools
+import itertools
+import math
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MEMORY_BYTES = 40 << 20  # For the buffers of all transfers together.
+TRANSFERS_AT_ONCE = 32
+_MAX_CORES = 8  # More would outrun any network, and each needs buffers.
+_CGROUP = Path("/sys/fs/cgroup")
+
+_memory_changed = threading.Condition()
+_memory_left = MEMORY_BYTES
+
+
+@contextlib.contextmanager
+def reserved_memory(size: int) -> Iterator[None]:
+    """Waits until other transfers leave that much. Whoever holds some must not ask for more."""
+    global _memory_left
+    size = min(size, MEMORY_BYTES)
+    with _memory_changed:
+        _memory_changed.wait_for(lambda: _memory_left >= size)
+        _memory_left -= size
+    try:
+        yield
+    finally:
+        with _memory_changed:
+            _memory_left += size
+            _memory_changed.notify_all()
+
+
+@functools.cache
+def allowed_cores(cgroup: Path = _CGROUP) -> int:
+    """A container sees all of its node's cores, whatever its CPU limit."""
+    cores = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, _MAX_CORES)
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # Of cgroup v2 and v1.
+        with contextlib.suppress(OSError, ValueError):
+            quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
+            if quota > 0:
+                return min(cores, math.ceil(quota / period))
+    return cores
+
+
+def map_ahead(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int
+) -> Generator[Result, None, None]:
+    """Like `pool.map`, but it takes only that many items before their results. None is still running once it ends."""
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) >= ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        wait([each for each in pending if not each.cancel()])
+
+
+def read_ahead(chunks: Iterator[bytes], ahead: int) -> Generator[bytes, None, None]:
+    """The same chunks, none of which may be empty, made by another thread."""
+    with ThreadPoolExecutor(1) as pool:
+        made = map_ahead(pool, lambda _: next(chunks, b""), itertools.count(), ahead)
+        with contextlib.closing(made):
+            yield from itertools.takewhile(bool, made)
+
+
+_object_pool = ThreadPoolExecutor(TRANSFERS_AT_ONCE)
+
+
+def for_each_object(transfer: Callable[[Item], None], objects: Iterable[Item]) -> None:
+    """For the objects of one folder. The first failure ends it."""
+    deque(map_ahead(_object_pool, transfer, objects, 4 * TRANSFERS_AT_ONCE), maxlen=0)
+
+
+class ArtifactTransfers:
+    """Starts transfers in order. One whose place lies within an earlier one's, or around it, waits for that to end."""
+
+    def __init__(self) -> None:
+        self._pool = ThreadPoolExecutor(TRANSFERS_AT_ONCE)
+        self._started: list[tuple[str, Future[object]]] = []
+
+    def start(self, place: str, transfer: Callable[[], Result]) -> Future[Result]:
+        place = f"{place.rstrip('/')}/"
+        earlier = [each for other, each in self._started if other.startswith(place) or place.startswith(other)]
+
+        def in_turn() -> Result:
+            wait(earlier)
+            return transfer()
+
+        future = self._pool.submit(in_turn)
+        self._started.append((place, future))  # type: ignore[arg-type]  # A Future is invariant.
+        return future
