@@ -14,7 +14,7 @@ from tests.executor.artifacts.test_object_stores import KEYS, s3
 from tests.executor.pod import TIMEOUT_SECONDS
 from tiphys.controller.executor.artifacts import transfer
 
-SIZE = 60 << 20  # More than a helper holds at once, so that the wrapper is still writing when a sixth has been sent.
+SIZE = 64 << 20  # More than a helper holds at once, so that the wrapper is still writing when an eighth has been sent.
 pytestmark = pytest.mark.parametrize("seed", range(3))
 
 
@@ -41,7 +41,7 @@ def test_if_wait_is_killed_main_ends_and_nothing_is_saved(pod, rng):
 
 
 def test_if_main_is_killed_its_artifact_is_an_error_even_if_optional(pod, rng):
-    cuts = [rng.randrange(SIZE // 6)]
+    cuts = [rng.randrange(SIZE // 8)]
     with serving(s3_bucket(objects := {})) as store, cutting(store, cuts, lambda: main.kill()) as server:
         wait = pod.start_saving(artifact_at(server))
         main = pod.start_main("true", tars=["out"])

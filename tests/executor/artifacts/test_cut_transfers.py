@@ -77,10 +77,10 @@ def test_a_connection_that_stays_broken_is_an_error_that_leaves_nothing(tmp_path
 @pytest.mark.parametrize("place", ["obstore", "botocore"])
 def test_a_tar_that_breaks_off_is_not_completed(place):
     def chunks():
-        yield random.Random(0).randbytes(12 << 20)
+        yield random.Random(0).randbytes(20 << 20)
         raise transfer.TransferError("the step is gone")
 
     with serving(s3_bucket(objects := {})) as store, pytest.raises(transfer.TransferError, match=r"^the step is gone$"):
-        transfer.save_tar(PLACES[place](store), Content(chunks(), 20 << 20), secrets)
+        transfer.save_tar(PLACES[place](store), Content(chunks(), 30 << 20), secrets)
     assert objects == {}
     assert "DELETE" in [each.method for each in store.requests]

@@ -26,7 +26,7 @@ _HEADER = MAGIC + b"\x08\0\0\0\0\0\0\xff"
 _FINAL_BLOCK = b"\x03\0"
 _BLOCK_BYTES = 1 << 20
 _WINDOW_BYTES = 32 << 10
-_RAW, _GZIP = -15, 31  # Values of `wbits`.
+_GZIP = 31  # As a value of `wbits`.
 # A sample is one stretch, which shows repeats, and spots from all over the block, which may hold many files.
 _STRETCH_BYTES, _SPOTS, _SPOT_BYTES = 24 << 10, 16, 1 << 10
 _MIN_SAMPLED_BYTES = 128 << 10
@@ -38,10 +38,11 @@ class _Method(NamedTuple):
     library: ModuleType
     level: int
     strategy: int = zlib.Z_DEFAULT_STRATEGY
+    window_bits: int = 15
 
     def deflate(self, block: bytes, history: bytes = b"") -> bytes:
         dictionary = {"zdict": history} if history else {}
-        compressor = self.library.compressobj(self.level, wbits=_RAW, strategy=self.strategy, **dictionary)
+        compressor = self.library.compressobj(self.level, wbits=-self.window_bits, strategy=self.strategy, **dictionary)
         deflated: bytes = compressor.compress(block) + compressor.flush(zlib.Z_SYNC_FLUSH)
         return deflated
 
@@ -49,7 +50,8 @@ class _Method(NamedTuple):
 _STORED = _Method(zlib_ng, 0)
 _SAMPLER = _Method(isal_zlib, 3)  # The lower levels miss repeats in what looks like noise.
 _AS_ARGO = _Method(zlib_ng, 6)
-_FASTER = (_Method(isal_zlib, 1), _SAMPLER, _Method(zlib_ng, 4))
+# Hashes and measurements have only chance repeats. A small window finds few, which makes both directions faster.
+_FASTER = (_Method(isal_zlib, 1, window_bits=9), _Method(isal_zlib, 1), _SAMPLER, _Method(zlib_ng, 4))
 # Go has two more levels: -1 for its default, and -2 for no matching. zlib-ng's level 1 is far larger than Go's.
 _LEVELS = {level: _Method(zlib_ng, level) for level in range(10)}
 _LEVELS |= {1: _Method(zlib, 1), -1: _AS_ARGO, -2: _Method(zlib_ng, 1, zlib.Z_HUFFMAN_ONLY)}
@@ -93,7 +95,8 @@ class _Chooser:
         if len(block) < _MIN_SAMPLED_BYTES:
             return _AS_ARGO
         middle = len(block) // 2
-        spots = (block[at : at + _SPOT_BYTES] for at in range(0, len(block), len(block) // _SPOTS))
+        step = len(block) // _SPOTS
+        spots = (block[at : at + _SPOT_BYTES] for at in range(step // 2, len(block), step))
         sample = b"".join([block[middle : middle + _STRETCH_BYTES], *spots])
 
         def size_with(method: _Method) -> int:

@@ -15,6 +15,7 @@ from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content
 from tiphys.controller.executor.artifacts.errors import TransferError
 
 _TAR_FOLDER_MODE = 0o755  # Whatever the archive says.
+_ARCHIVE_ERRORS: tuple[type[Exception], ...] = (tarfile.TarError, *gzip_stream.ERRORS)
 _CHUNKS_AHEAD = 4
 _BUFFER_BYTES = (_CHUNKS_AHEAD + 6) * CHUNK_BYTES
 _MAX_START_BYTES = 4 << 20  # No gzip needs more for the first header of its tar.
@@ -74,7 +75,7 @@ def _untar(chunks: Iterator[bytes], is_tgz: bool, tree: Tree) -> None:
             _extract(tar_reader.entries(tar_reader.Stream(tar)), tree)
             for _ in tar:  # The checksum is at the very end.
                 pass
-    except (tarfile.TarError, *gzip_stream.ERRORS) as error:
+    except _ARCHIVE_ERRORS as error:
         raise TransferError(f"not a whole tar archive: {str(error).splitlines()[0].rstrip(':')}") from error
 
 

@@ -9,9 +9,8 @@ if TYPE_CHECKING:
     from obstore.store import ClientConfig, RetryConfig
 
 MAX_RETRIES = 6
-# S3's limits on a multipart upload.
-_MIN_PART_BYTES = 5 << 20
-_MAX_PARTS = 9_500  # Of 10,000, as compressing may add a little.
+_MIN_PART_BYTES = 8 << 20
+_MAX_PARTS = 9_500  # S3 allows 10,000, but compressing may add a little.
 
 # By default a whole download must end within 30 seconds. Only an idle connection should end one.
 TIMEOUTS: "ClientConfig" = {"timeout": timedelta(days=7), "read_timeout": timedelta(minutes=5)}

@@ -28,7 +28,7 @@ from tiphys.controller.model.artifacts import Artifact, cleaned, joined, key_of,
 # The modes that Argo's client for each store gives to files and to folders.
 _MODES = {"s3": (0o600, 0o700), "gcs": (0o666, 0o700), "azure": (0o666, 0o755), "folder": (0o666, 0o777)}
 _DOWNLOAD_BYTES = 4 * CHUNK_BYTES  # The buffers of one object's download.
-_UPLOAD_BYTES = 20 << 20  # The parts that are on their way at once.
+_UPLOAD_BYTES = 24 << 20  # The parts that are on their way at once.
 
 
 class _Listed(NamedTuple):
