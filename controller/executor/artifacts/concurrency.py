@@ -1,27 +1,23 @@
-"""Doing several transfers at once, within the memory and the cores that a helper may use.
+"""Doing several transfers at once, within the memory that a helper may use.
 
 The libraries that compress and send release Python's lock, so threads are enough.
 """
 
 import contextlib
-import functools
 import itertools
-import math
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from pathlib import Path
 from typing import TypeVar
+
+from tiphys.controller.executor.artifacts.container_limits import buffer_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MEMORY_BYTES = 40 << 20  # For the buffers of all transfers together.
+MEMORY_BYTES = buffer_bytes()
 TRANSFERS_AT_ONCE = 32
-_MAX_CORES = 8  # More would outrun any network, and each needs buffers.
-_CGROUP = Path("/sys/fs/cgroup")
 
 _memory_changed = threading.Condition()
 _memory_left = MEMORY_BYTES
@@ -41,18 +37,6 @@ def reserved_memory(size: int) -> Iterator[None]:
         with _memory_changed:
             _memory_left += size
             _memory_changed.notify_all()
-
-
-@functools.cache
-def allowed_cores(cgroup: Path = _CGROUP) -> int:
-    """A container sees all of its node's cores, whatever its CPU limit."""
-    cores = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, _MAX_CORES)
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # Of cgroup v2 and v1.
-        with contextlib.suppress(OSError, ValueError):
-            quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
-            if quota > 0:
-                return min(cores, math.ceil(quota / period))
-    return cores
 
 
 def map_ahead(

@@ -34,8 +34,8 @@ class ArtifactPaths:
         self._template_mounts = input_artifacts.template_mounts(draft.pod_request)
         self._outputs = [(each, cleaned(each.get("path", ""))) for each in draft.pod_request.artifacts]
         own = [(each, path) for each, path in self._outputs if not self._is_shared(path)]
-        self.tars = [path for each, path in own if _is_tar(each)]
-        self.copies = list(dict.fromkeys(path for each, path in own if not _is_tar(each)))
+        self.tars = [path for each, path in own if self._is_streamed(each)]
+        self.copies = list(dict.fromkeys(path for each, path in own if not self._is_streamed(each)))
 
     def mount_of(self, path: str) -> _Object | None:
         """The author's own mount that holds the path."""
@@ -43,6 +43,10 @@ class ArtifactPaths:
 
     def _is_shared(self, path: str) -> bool:
         return self.mount_of(path) is not None
+
+    def _is_streamed(self, artifact: Artifact) -> bool:
+        is_tar = artifact.get("archive") != {} and archive_of(artifact) in ("", "tar")
+        return is_tar and MAIN in self._draft.pod_request.own
 
     def to_load(self, init: _Object) -> list[_Object]:
         """For each input, the artifact and its destination. Adds the mounts that they need."""
@@ -82,7 +86,7 @@ class ArtifactPaths:
     def _output(self, artifact: Artifact, path: str, spools: Iterator[str]) -> _Object:
         if self._is_shared(path):
             return {"artifact": artifact, "within": _MIRROR, "path": _MIRROR + joined("/", path)}
-        if _is_tar(artifact):
+        if self._is_streamed(artifact):
             return {"artifact": artifact, "within": protocol.SHARED_DIR, "spool": next(spools)}
         # Outside volumes, Argo names a zip's folder after the artifact, and takes an empty `archive` for `none`.
         if artifact.get("archive") == {}:
@@ -102,7 +106,3 @@ class ArtifactPaths:
             sub_path = each.get("subPathExpr", "")
             used = [variable for variable in variables if f"$({variable.get('name')})" in sub_path]
             helper_containers.add(helper, "env", *(each for each in used if each not in helper.get("env", ())))
-
-
-def _is_tar(artifact: Artifact) -> bool:
-    return artifact.get("archive") != {} and archive_of(artifact) in ("", "tar")

@@ -11,7 +11,7 @@ from tiphys.controller.audit.timing.run_timing import timing_of
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.names import LOCAL_ORIGIN
-from tiphys.controller.model.pods import Container, Exit, Pod
+from tiphys.controller.model.pods import CollectedOutputs, Container, Exit, Pod
 from tiphys.controller.model.state.fold import fold
 
 GAP = True
@@ -98,6 +98,12 @@ def test_while_the_controller_was_down_or_paused_kubernetes_times_count(skew, af
     updates = wrapped(skew)
     late = (500, updates[-1][1], after_gap)
     assert stages(*updates[:3], late) == [*WHOLE, "controller 424 (the pod's end was seen late)"]
+
+
+def test_the_time_for_which_main_stayed_to_send_an_artifact_is_saving():
+    *updates, (time, ended) = wrapped()
+    ended = replace(ended, collected=CollectedOutputs(saving_seconds=31))
+    assert stages(*updates, (time, ended)) == [*WHOLE[:-2], "running 15", "saving 31"]
 
 
 def test_a_pod_that_was_never_seen_before_its_end():

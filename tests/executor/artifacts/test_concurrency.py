@@ -2,6 +2,8 @@
 
 import threading
 
+import pytest
+
 from tests.executor.artifacts.bucket import s3_bucket
 from tests.executor.artifacts.secrets import secrets
 from tests.executor.artifacts.servers import serving
@@ -10,6 +12,7 @@ from tests.executor.artifacts.test_transfer import contents
 from tests.executor.pod import TIMEOUT_SECONDS
 from tiphys.controller.executor.artifacts import transfer
 from tiphys.controller.executor.artifacts.concurrency import MEMORY_BYTES, ArtifactTransfers, reserved_memory
+from tiphys.controller.executor.artifacts.container_limits import allowed_cores, buffer_bytes
 
 
 def in_groups(answer, size):
@@ -60,3 +63,24 @@ def test_a_large_transfer_waits_for_memory_and_a_small_one_passes_it():
         assert done == [1]
     large.result()
     assert done == [1, 1 << 40]
+
+
+@pytest.mark.parametrize(
+    ("files", "cores", "mib"),
+    [
+        ({}, 8, 40),
+        ({"cpu.max": "max 100000\n", "memory.max": "max\n"}, 8, 40),
+        ({"cpu.max": "10000 100000\n", "memory.max": f"{1 << 30}\n"}, 1, 40),
+        ({"cpu.max": "250000 100000\n"}, 3, 40),
+        ({"memory.max": f"{64 << 20}\n"}, 4, 21),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8, 40),
+        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2, 40),
+        ({"memory/memory.limit_in_bytes": f"{48 << 20}\n"}, 3, 16),
+    ],
+)
+def test_cores_and_buffers_follow_the_containers_limits(tmp_path, monkeypatch, files, cores, mib):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64))
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert (allowed_cores(tmp_path), buffer_bytes(tmp_path) >> 20) == (cores, mib)

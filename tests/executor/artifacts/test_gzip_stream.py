@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from tiphys.controller.executor.artifacts.archives import gzip_stream
-from tiphys.controller.executor.artifacts.concurrency import allowed_cores
 from tiphys.controller.executor.artifacts.content import regrouped
 
 MIB = 1 << 20
@@ -93,22 +92,3 @@ def test_any_cut_and_a_wrong_checksum_are_errors():
     for damaged in (*(whole[:size] for size in range(2, len(whole))), whole[:-8] + bytes(4) + whole[-4:]):
         with pytest.raises(gzip_stream.ERRORS):
             decompressed(damaged)
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 6),
-        ({"cpu.max": "max 100000\n"}, 6),
-        ({"cpu.max": "10000 100000\n"}, 1),
-        ({"cpu.max": "250000 100000\n"}, 3),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 6),
-        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-    ],
-)
-def test_the_cores_are_those_of_the_containers_limit(tmp_path, monkeypatch, files, cores):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(6))
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert allowed_cores(tmp_path) == cores

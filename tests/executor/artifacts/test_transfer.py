@@ -14,6 +14,7 @@ import pytest
 
 from tests.executor.artifacts.secrets import secrets
 from tiphys.controller.executor.artifacts import transfer
+from tiphys.controller.executor.artifacts.concurrency import MEMORY_BYTES
 from tiphys.controller.executor.artifacts.secret_refs import secrets_needed
 
 
@@ -173,16 +174,16 @@ def test_text_is_limited():
 @pytest.mark.parametrize("archive", [{"tar": {"compressionLevel": 1}}, {"zip": {}}, {"none": {}}])
 def test_content_is_not_held_in_memory(at, tmp_path, archive):
     with (source := tmp_path / "source").open("wb") as file:
-        file.truncate(64 << 20)
+        file.truncate(80 << 20)
     transfer.keys(at(""), secrets)  # So that importing is not counted.
     tracemalloc.start()
     try:
         transfer.save(at(archive=archive), source, secrets)
         transfer.load(at(archive=archive), tmp_path / "new", secrets)
-        assert tracemalloc.get_traced_memory()[1] < 24 << 20
+        assert tracemalloc.get_traced_memory()[1] < MEMORY_BYTES
     finally:
         tracemalloc.stop()
-    assert (tmp_path / "new").stat().st_size == 64 << 20
+    assert (tmp_path / "new").stat().st_size == 80 << 20
 
 
 def test_the_secrets_that_are_needed():

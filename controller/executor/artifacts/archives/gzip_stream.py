@@ -15,7 +15,8 @@ from typing import NamedTuple
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
-from tiphys.controller.executor.artifacts.concurrency import allowed_cores, map_ahead
+from tiphys.controller.executor.artifacts.concurrency import map_ahead
+from tiphys.controller.executor.artifacts.container_limits import allowed_cores
 from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Chunk, regrouped
 from tiphys.controller.executor.artifacts.errors import TransferError
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from tiphys.controller.executor.artifacts.archives.walk import Found, walk
 from tiphys.controller.executor.artifacts.atomic_move import inside, make_folders, new_file
-from tiphys.controller.executor.artifacts.concurrency import for_each_object, reserved_memory
+from tiphys.controller.executor.artifacts.concurrency import MEMORY_BYTES, for_each_object, reserved_memory
 from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content, content_of
 from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
 from tiphys.controller.executor.artifacts.object_stores.buckets import open_bucket
@@ -28,7 +28,7 @@ from tiphys.controller.model.artifacts import Artifact, cleaned, joined, key_of,
 # The modes that Argo's client for each store gives to files and to folders.
 _MODES = {"s3": (0o600, 0o700), "gcs": (0o666, 0o700), "azure": (0o666, 0o755), "folder": (0o666, 0o777)}
 _DOWNLOAD_BYTES = 4 * CHUNK_BYTES  # The buffers of one object's download.
-_UPLOAD_BYTES = 24 << 20  # The parts that are on their way at once.
+_UPLOAD_BYTES = MEMORY_BYTES * 3 // 5  # The parts that are on their way at once.
 
 
 class _Listed(NamedTuple):
@@ -109,10 +109,9 @@ class ArtifactObjects:
             raise TransferError("an artifact with an empty key is not deleted, as that would empty its bucket")
         size = self._size_of(self._key)
         keys = self._keys_under(self._key) if folder_too and self._may_be_folder(self._key, size) else []
-        if size is not None:
-            keys.append(self._key)
-        for key in keys:
-            self._bucket.object_at(key).delete()
+        for_each_object(lambda key: self._bucket.object_at(key).delete(), keys)
+        if size is not None:  # Last, as it may be the folder itself.
+            self._bucket.object_at(self._key).delete()
 
     def keys(self) -> list[str]:
         if self._kind in ("gcs", "azure"):  # There a key may end in the middle of a name, and may match nothing.
