@@ -10,7 +10,7 @@ from tests.server.history import BROKEN, NIGHTS, placed
 from tests.server.kubernetes import User
 from tests.server.tenants import add_runs, bearer, serving
 from tiphys.controller.documents.yaml_files import read_documents
-from tiphys.controller.server.app_data.what_if import spec_json
+from tiphys.controller.server.app_data.what_if import spec_json, what_if_json
 from tiphys.controller.server.routes import one_run, pipelines
 
 RUN = f"/runs/uid-{BROKEN}"
@@ -91,6 +91,19 @@ def test_the_spec_to_edit_reads_back_as_it_was_recorded(tmp_path):
     stored = incidents.stored(tmp_path / "log.db", play(workflow, {}).log[:1])
     (document,) = read_documents(yaml.safe_load(spec_json(stored))["spec"].encode(), "spec")
     assert document.body["spec"] == workflow.spec
+
+
+def test_a_number_that_yaml_reads_otherwise_is_no_edit(tmp_path):
+    log = incidents.run_of({"dag": {"tasks": [incidents.step("each", withItems=[1.0, {"rate": 2.0}])]}})
+    stored = incidents.stored(tmp_path / "log.db", log)
+    spec = yaml.safe_load(spec_json(stored))["spec"]
+    with_more = spec.replace("  templates:\n", "  templates:\n  - {name: spare, container: {image: i}}\n")
+    answers = [yaml.safe_load(what_if_json(stored, each, [])) for each in (spec, with_more, spec.replace("2.0", "3.0"))]
+    assert [(each["isEdited"], bool(each["divergence"])) for each in answers] == [
+        (False, False),
+        (True, False),
+        (True, True),
+    ]
 
 
 def test_a_recorded_run_has_a_spec_and_says_why_no_edit_can_be_tried(tmp_path):

@@ -1,5 +1,6 @@
 """A run's spec as text to edit, and what the run would have done with the edited text."""
 
+import dataclasses
 from typing import Any
 
 import yaml
@@ -12,7 +13,7 @@ from tiphys.controller.audit.whatif.outcomes import BadAssumption
 from tiphys.controller.audit.whatif.recorded_run import RecordedRun
 from tiphys.controller.audit.whatif.simulator import run_simulation
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_documents
-from tiphys.controller.documents.yaml_scalars import plain_value
+from tiphys.controller.documents.yaml_scalars import plain_value, through_float
 from tiphys.controller.local.submission import SubmissionError
 from tiphys.controller.model.events.codec import to_json, to_plain
 from tiphys.controller.model.state.workflow import State
@@ -44,8 +45,8 @@ _Dumper.add_representer(str, _Dumper.represent_text)
 
 def spec_json(history: History) -> bytes:
     history.state()  # Raises a clear error if the events cannot be replayed.
-    bodies = [document.body for document in recorded_documents(RecordedRun(history.entries()))]
-    text = yaml.dump_all(to_plain(bodies), Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
+    bodies = _bodies_of(RecordedRun(history.entries()))
+    text = yaml.dump_all(bodies, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1 << 30)
     return to_json({"spec": text, "whyNoWhatIf": why_not_redecidable(history.run.info)})
 
 
@@ -58,6 +59,8 @@ def what_if_json(history: History, spec: str, assume: list[str]) -> bytes:
         assumptions = Assumptions(assume)
         if not (documents := read_documents(spec.encode(errors="replace"), _SOURCE)):
             raise SubmissionError("the spec holds no Workflow")
+        bodies = _with_recorded_numbers([each.body for each in documents], _bodies_of(recorded_run))
+        documents = [dataclasses.replace(each, body=body) for each, body in zip(documents, bodies, strict=True)]
         edit = SpecEdit(documents, [], {})
         edit.check()
         edited = edit.applied_to(recorded_run)
@@ -83,6 +86,28 @@ def what_if_json(history: History, spec: str, assume: list[str]) -> bytes:
             "notes": notes,
         }
     )
+
+
+def _bodies_of(recorded_run: RecordedRun) -> Any:
+    return to_plain([document.body for document in recorded_documents(recorded_run)])
+
+
+def _with_recorded_numbers(edited: Any, recorded: Any) -> Any:
+    """Reading YAML makes `1` of `1.0` and rounds large integers, as `argo submit` does. That is no edit."""
+    match edited, recorded:
+        case dict(), dict():
+            return {key: _with_recorded_numbers(value, recorded.get(key)) for key, value in edited.items()}
+        case list(), list():
+            by_place = {_place(each, index): each for index, each in enumerate(recorded)}
+            return [_with_recorded_numbers(each, by_place.get(_place(each, at))) for at, each in enumerate(edited)]
+    is_number = type(edited) in (int, float) and type(recorded) in (int, float)
+    return recorded if is_number and edited == through_float(recorded) else edited
+
+
+def _place(item: Any, index: int) -> str | int:
+    """A template or task is known by its name, so that adding another does not move it."""
+    name = item.get("name") if isinstance(item, dict) else None
+    return name if isinstance(name, str) else index
 
 
 def _outcome(state: State) -> dict[str, object]:
