@@ -142,3 +142,9 @@ async def test_a_fresh_note_does_not_outweigh_a_newer_namespace(served):
     await note_ages(served.log, {"apple": FOUNDED})
     await made_again(served)
     await assert_only_the_fresh_run_shows(served, "apple")
+
+
+async def test_a_lock_that_another_namespace_holds_is_not_said_to_be_free(served):
+    report = (await served.get(f"{NIGHTLY}/report", "apple")).text
+    assert "held by workflow (in another namespace)" in report
+    assert "held by nobody" not in report

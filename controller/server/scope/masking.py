@@ -22,6 +22,7 @@ from tiphys.store.records import Record
 
 # An Event about a probe or a lifecycle hook quotes what that wrote.
 _QUOTING_REASONS = re.compile(r"Unhealthy|ProbeWarning|FailedPostStartHook|FailedPreStopHook")
+_HIDDEN_HOLDER = "(in another namespace)"  # One for them all. With none, the lock would seem to be free.
 _WITH_KEY = (WorkflowAdmitted.KIND, WorkflowRetried.KIND)
 _WITH_POD = (PodObserved.KIND, PodSeen.KIND)
 
@@ -69,6 +70,8 @@ class Mask:
 
     def _lock_wait(self, event: LocksAwaited) -> LocksAwaited:
         holders = tuple(each for each in event.holders if each.startswith(f"{self.namespace}/"))
+        if holders != event.holders:
+            holders += (_HIDDEN_HOLDER,)
         is_foreign = event.lock.namespace != self.namespace and event.lock.kind is not LockKind.CONTROLLER
         if is_foreign and event.lock.is_semaphore:  # Its limit is a value in another namespace's ConfigMap.
             return replace(event, holders=holders, limit=0, taken=0)
