@@ -8,6 +8,7 @@ import pytest
 
 from tests.server.kubernetes import READER, User
 from tests.server.tenants import FOUNDED, HOUR, NOW, add_runs, bearer, note_ages, run_of, uid_of
+from tiphys.controller.audit import lookup
 from tiphys.controller.server.access import kubernetes
 
 NIGHTLY = f"/runs/{uid_of('apple', 'nightly')}"
@@ -148,3 +149,10 @@ async def test_a_lock_that_another_namespace_holds_is_not_said_to_be_free(served
     report = (await served.get(f"{NIGHTLY}/report", "apple")).text
     assert "held by workflow (in another namespace)" in report
     assert "held by nobody" not in report
+
+
+async def test_a_suggestion_does_not_depend_on_the_names_of_others(served, monkeypatch):
+    monkeypatch.setattr(lookup, "_NAMES_TO_COMPARE", 1)
+    await add_runs(served.log, run_of("quince", "apple-a", 1))
+    answer = await served.get("/streams/named", "apple", reference="apple-")
+    assert answer.json()["message"].endswith("did you mean apple/apple-good?")

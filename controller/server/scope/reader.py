@@ -54,7 +54,10 @@ class ScopedReader(Reader):
         return await self._visible(await self._reader.named(name))
 
     async def named_like(self, name: str, count: int) -> list[StreamInfo]:
-        """A suggestion is a listing."""
+        """A suggestion is a listing. A tenant's come from its newest runs, or others' names could crowd them out."""
+        if not await self._visibility.sees_everything(Right.LIST_WORKFLOWS):
+            rows = await self.index.page(IndexQuery(), None, _STREAMS_PER_PAGE, newest_first=True)
+            return [row.info for row in reversed(rows)]
         infos = await self._reader.named_like(name, count)
         keys = await self._visibility.visible_keys(Right.LIST_WORKFLOWS, [info.stream.key for info in infos])
         return [info for info in infos if info.stream.key in keys]
