@@ -156,3 +156,10 @@ async def test_a_suggestion_does_not_depend_on_the_names_of_others(served, monke
     await add_runs(served.log, run_of("quince", "apple-a", 1))
     answer = await served.get("/streams/named", "apple", reference="apple-")
     assert answer.json()["message"].endswith("did you mean apple/apple-good?")
+
+
+async def test_a_namespace_is_not_listed_for_its_predecessors_runs(served):
+    served.kubernetes.namespaces["apple"] = NOW - HOUR
+    assert (await served.json("/namespaces", "apple"))["namespaces"] == []
+    await made_again(served)
+    assert (await served.json("/namespaces", "apple"))["namespaces"] == [{"name": "apple", "notice": ""}]

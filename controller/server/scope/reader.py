@@ -66,7 +66,15 @@ class ScopedReader(Reader):
         return next((row.info for row in await self.index.rows_of([key])), None)
 
     async def namespaces(self) -> list[str]:
-        return await self._visibility.namespaces(Right.LIST_WORKFLOWS)
+        names = await self._visibility.namespaces(Right.LIST_WORKFLOWS)
+        return [name for name in names if not await self._has_only_a_predecessors_runs(name)]
+
+    async def _has_only_a_predecessors_runs(self, namespace: str) -> bool:
+        """If its age is not known, they may be its own, and the caller is told why they are hidden."""
+        last = await self._visibility.last_hidden(Right.LIST_WORKFLOWS, namespace)
+        if not last or not (await self._visibility.age_of(namespace)).is_exact:
+            return False
+        return not await self._reader.index.page(IndexQuery(namespaces=[namespace]), last, 1)
 
     async def changed_since(self, mark: int | None) -> tuple[list[StreamInfo], int]:
         """The mark counts the whole log's events: never pass it on."""
