@@ -68,3 +68,13 @@ async def test_a_worker_that_takes_too_much_or_too_long_costs_only_its_request()
         await workers.run(time.sleep, 3600)
     assert deadline.cancelled_caught
     assert await workers.run(len, "ab") == 2
+
+
+async def test_no_body_is_read_before_the_token_is_accepted(served):
+    reader, writer = await asyncio.open_connection(served.client.base_url.host, served.client.base_url.port)
+    writer.write(
+        b"POST /api/v1/runs/a/what-if HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\nExpect: 100-continue\r\n\r\n"
+    )
+    status = await reader.readline()
+    writer.close()
+    assert status.startswith(b"HTTP/1.1 401")

@@ -3,7 +3,9 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.requests import ClientDisconnect
 
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import run_of
@@ -66,10 +68,14 @@ async def get_spec(view: Getting, uid: str) -> Response:
     return json_response(await view.in_worker(spec_json, await _workflow(view, uid)))
 
 
-@router.post("/runs/{uid}/what-if")
-async def try_an_edit(view: Getting, uid: str, edit: WhatIf) -> Response:
+_WHAT_IF_BODY = {"required": True, "content": {"application/json": {"schema": WhatIf.model_json_schema()}}}
+
+
+@router.post("/runs/{uid}/what-if", openapi_extra={"requestBody": _WHAT_IF_BODY})
+async def try_an_edit(view: Getting, uid: str, request: Request) -> Response:
     """How the run would have gone with an edited spec: the `recorded` and `supposed` outcomes, the first
     `divergence`, the nodes with `changes`, and the `unknowns` that need an assumption. It changes nothing."""
+    edit = await _edit_in(request)
     return json_response(await view.in_worker(what_if_json, await _workflow(view, uid), edit.spec, edit.assume))
 
 
@@ -88,6 +94,16 @@ async def get_diff(
         other = good.info.stream.key
     runs = ((each, now_for(each.run, view.reader)) for each in (await _workflow(view, other), after))
     return json_response(await view.in_worker(diff_json, *runs))
+
+
+async def _edit_in(request: Request) -> WhatIf:
+    """FastAPI would read the body before it checks the token, and so let anyone fill the server's memory."""
+    try:
+        return WhatIf.model_validate_json(await request.body())
+    except ClientDisconnect:
+        raise Refusal("the request's body is incomplete") from None
+    except ValidationError as error:
+        raise RequestValidationError([{**each, "loc": ("body", *each["loc"])} for each in error.errors()]) from None
 
 
 async def _workflow(view: View, uid: str) -> History:
