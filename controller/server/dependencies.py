@@ -96,7 +96,7 @@ async def _visit(
         yield Visit(server, caller, share)
 
 
-Visiting = Annotated[Visit, Depends(_visit, scope="function")]
+Visiting = Annotated[Visit, Depends(_visit, scope="request")]  # It counts until its answer has been sent.
 
 
 async def _getting(visit: Visiting) -> AsyncIterator[View]:

@@ -78,3 +78,29 @@ async def test_no_body_is_read_before_the_token_is_accepted(served):
     status = await reader.readline()
     writer.close()
     assert status.startswith(b"HTTP/1.1 401")
+
+
+async def test_an_answer_that_is_not_read_counts_as_open_and_is_given_up(served, monkeypatch):
+    whole = await served.json("/runs", "apple")
+    monkeypatch.setattr(limits, "OPEN_REQUESTS", 1)
+    monkeypatch.setattr(middleware, "PIECE_BYTES", 100)
+    sent, is_stalled, may_go_on = [], asyncio.Event(), asyncio.Event()
+
+    async def send(message):
+        sent.append(message)
+        if len(sent) > 1:
+            is_stalled.set()
+            await may_go_on.wait()
+            may_go_on.clear()
+
+    headers = [(b"authorization", b"Bearer token-of-apple")]
+    scope = {"type": "http", "method": "GET", "path": "/api/v1/runs", "query_string": b"", "headers": headers}
+    answering = asyncio.create_task(served.app(scope, None, send))
+    await is_stalled.wait()
+    assert (await served.get("/runs", "apple")).status_code == 429
+    with monkeypatch.context() as impatient:
+        impatient.setattr(middleware, "PIECE_SECONDS", 0)
+        may_go_on.set()
+        await answering
+    assert [len(each["body"]) for each in sent[1:]] == [100, 100]
+    assert await served.json("/runs", "apple") == whole
