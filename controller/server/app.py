@@ -14,7 +14,7 @@ from tiphys.controller.audit.errors import NotInLog
 from tiphys.controller.expressions.errors import ExpressionError
 from tiphys.controller.model.events.codec import UnreadableEvent
 from tiphys.controller.server.access.caller import Authenticator, Owner
-from tiphys.controller.server.dependencies import Server
+from tiphys.controller.server.dependencies import FileReaders, Server
 from tiphys.controller.server.errors import Refusal
 from tiphys.controller.server.middleware import REQUEST_SECONDS, Bounds
 from tiphys.controller.server.routes import runs, streams, web
@@ -41,12 +41,14 @@ def new_app(log: Backend, authenticator: Authenticator, hosts: Collection[str] |
 
     @contextlib.asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        server = app.state.server = Server(log, authenticator, Workers(limits_memory=is_shared))
+        server = app.state.server = Server(FileReaders(log), authenticator, Workers(limits_memory=is_shared))
         async with contextlib.AsyncExitStack() as stack:
             if log.server or await _is_export(log):
                 server.reader = await stack.enter_async_context(log.open_reader(patient=True))
             tasks = await stack.enter_async_context(anyio.create_task_group())
             tasks.start_soon(server.workers.keep_ready, web.WORKER_MODULES)
+            if server.reader is None:
+                tasks.start_soon(server.file_readers.keep)
             yield
             tasks.cancel_scope.cancel()
 

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
 
+import anyio
 import msgspec
 from fastapi import Depends, Request, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
@@ -20,19 +21,61 @@ from tiphys.controller.server.workers import Workers
 from tiphys.store.interface import Backend, Reader
 
 FORWARDED_TOKEN = "X-Forwarded-Access-Token"  # As oauth2-proxy and OpenShift's oauth-proxy send it.
+KEEP_SECONDS = 2.0
+PAUSE_SECONDS = 0.25  # Compaction waits for a moment when nobody has the file open, and tries every 0.1 s.
+MAX_IDLE_READERS = 4
 
 _Result = TypeVar("_Result")
 _bearer = HTTPBearer(auto_error=False, description="A token that Kubernetes accepts.")
+
+
+class FileReaders:
+    """Opening a log's file costs more than most requests do, so a reader serves several, one after another.
+
+    None is kept for long, since the file may be compacted or replaced.
+    """
+
+    def __init__(self, log: Backend) -> None:
+        self._log = log
+        self._idle: list[tuple[Reader, contextlib.AsyncExitStack]] | None = None  # None while none is kept.
+
+    @contextlib.asynccontextmanager
+    async def lend(self) -> AsyncIterator[Reader]:
+        """After an error it is closed, as it may be in the middle of a query."""
+        idle = self._idle
+        async with contextlib.AsyncExitStack() as stack:
+            if idle:
+                reader, closer = idle.pop()
+                stack.push_async_exit(closer)
+            else:
+                closer = await stack.enter_async_context(contextlib.AsyncExitStack())
+                reader = await closer.enter_async_context(self._log.open_reader())
+            yield reader
+            if idle is not None and idle is self._idle and len(idle) < MAX_IDLE_READERS:
+                idle.append((reader, closer.pop_all()))
+
+    async def keep(self) -> None:
+        """Until it is cancelled."""
+        while True:
+            idle = self._idle = []
+            try:
+                await anyio.sleep(KEEP_SECONDS)
+            finally:
+                self._idle = None
+                with anyio.CancelScope(shield=True):
+                    for _, closer in idle:
+                        await closer.aclose()
+            await anyio.sleep(PAUSE_SECONDS)
 
 
 @dataclass(slots=True)
 class Server:
     """What all requests share."""
 
-    log: Backend
+    file_readers: FileReaders
     authenticator: Authenticator
     workers: Workers
-    reader: Reader | None = None  # Of a database server or an export. A file is opened anew, as it may be replaced.
+    reader: Reader | None = None  # Of a database server or an export, in place of `file_readers`.
     shares: Shares = field(default_factory=Shares)
     boundaries: Boundaries = field(default_factory=Boundaries)
 
@@ -49,7 +92,7 @@ class Visit:
     async def view(self, right: Right) -> AsyncIterator["View"]:
         async with contextlib.AsyncExitStack() as stack:
             await stack.enter_async_context(self.share.turn())
-            reader = self.server.reader or await stack.enter_async_context(self.server.log.open_reader())
+            reader = self.server.reader or await stack.enter_async_context(self.server.file_readers.lend())
             visibility = Visibility(reader, self.caller, self.server.boundaries)
             yield View(ScopedReader(reader, visibility, right), visibility, self)
 
