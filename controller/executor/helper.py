@@ -55,10 +55,12 @@ class Helper(NamedTuple):
 
     def _load(self, plan: Plan) -> None:
         transfers = ArtifactTransfers()
-        for each in [
-            transfers.start(each["path"], functools.partial(self._load_input, each)) for each in plan["inputs"]
-        ]:
-            each.result()
+        loads = [transfers.start(each["path"], functools.partial(self._load_input, each)) for each in plan["inputs"]]
+        try:
+            for each in loads:
+                each.result()
+        finally:
+            transfers.abandon()
         if install := plan["install"]:
             os.execv(install[0], install)
 
@@ -181,4 +183,4 @@ if __name__ == "__main__":
         os.umask(0)  # As in Argo, so that a step of any user can write to its inputs.
     code = Helper().main(*sys.argv[1:])
     sys.stderr.flush()
-    os._exit(code)  # After a failure, without waiting for the other transfers.
+    os._exit(code)  # Without the time that it takes to unload the libraries.

@@ -28,6 +28,9 @@ PYTHON = "/usr/local/bin/python3"
 POD_TOKEN_DIR = "/var/run/secrets/kubernetes.io/serviceaccount"
 EXECUTOR_TOKEN_DIR = "/var/run/tiphys-token"
 
+# Otherwise each of a helper's threads keeps the buffers that it has freed, which can treble its memory.
+HELPER_VARIABLES = {"MALLOC_ARENA_MAX": "1"}
+
 # An argument holds at most 128 KiB, and a character takes at most four bytes, escaped or not.
 _CHUNK_CHARACTERS = 30_000
 

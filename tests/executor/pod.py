@@ -94,9 +94,9 @@ class Pod:
         return self._start_python("init", protocol.helper_command("load", {"inputs": inputs, "install": []}))
 
     def _start_python(self, container, command):
-        environment = os.environ | {"PYTHONPATH": str(Path(protocol.__file__).parents[3])}
+        environment = os.environ | protocol.HELPER_VARIABLES | {"PYTHONPATH": str(Path(protocol.__file__).parents[3])}
         # Where no Secret names the keys, these stop a client from looking for a cloud's identity.
-        environment |= {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key"}
+        environment |= {"AWS_ACCESS_KEY_ID": "id", "AWS_SECRET_ACCESS_KEY": "key", "AWS_EC2_METADATA_DISABLED": "true"}
         command = [each for each in command if each != "-I"]
         return self._start(container, command, env=environment, start_new_session=True)
 

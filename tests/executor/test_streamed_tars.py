@@ -7,6 +7,7 @@ import subprocess
 import tarfile
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -151,3 +152,48 @@ def test_the_time_for_which_main_was_kept_is_reported(pod):
     until(lambda: not (pod.own / "tar-0.0").exists())
     threading.Timer(1.1, os.kill, (main.pid, signal.SIGCONT)).start()
     assert pod.collected(wait).saving_seconds >= 1
+
+
+def test_a_file_that_is_deleted_during_the_upload_is_left_out(pod):
+    pod.start_main("sh", "-c", f"mkdir out; cd out; {LARGE}; : >temporary; : >z", tars=["out"])
+    until((pod.own / "tar-0.4").exists)
+    from_volume = tar_of(pod.folder / "out", "out").chunks
+    start = next(from_volume) + next(from_volume)
+    (pod.folder / "out/temporary").unlink()
+    assert pod.collected(pod.start_saving(stored(pod, "out"))).saved == ("out",)
+    for content in ((pod.folder / "store/out").read_bytes(), start + b"".join(from_volume)):
+        with tarfile.open(fileobj=io.BytesIO(content)) as tar:
+            assert tar.getnames() == ["out", "out/large", "out/z"]
+
+
+def test_an_input_that_fails_leaves_nothing_of_the_others(pod):
+    def answer(request):
+        if request.path == "/large":
+            return 200, {}, bytes(50 << 20)
+        until(lambda: any(pod.folder.glob(".tiphys-*/fetched")) or (pod.folder / "large").exists())
+        return 404, {}, b""
+
+    with serving(answer) as server:
+        inputs = {name: {"name": name, "http": {"url": f"{server.url}/{name}"}} for name in ("absent", "large")}
+        init = pod.start_loading(**inputs)
+        assert init.wait(TIMEOUT_SECONDS) == 64
+    assert b"artifact absent failed to load" in init.stderr.read()
+    assert list(pod.folder.glob(".tiphys-*")) == []
+
+
+@pytest.mark.parametrize("key", ["plain", "/as-written"])
+def test_many_artifacts_at_once_stay_within_128_mib(pod, key):
+    (pod.folder / "out").write_bytes(os.urandom(12 << 20))
+    peaks = []
+
+    def answer(request, bucket=s3_bucket({})):  # noqa: B008
+        peaks.append(int(Path(f"/proc/{wait.pid}/status").read_text().split("VmHWM:")[1].split()[0]))
+        server.requests.clear()
+        return bucket(request)
+
+    with serving(answer) as server:
+        artifacts = [s3(server, region="r", key=f"{key}{n}") | {"name": f"a{n}", "path": "out"} for n in range(12)]
+        wait = pod.start_saving(*artifacts)
+        pod.run_main("true", tars=["out"] * 12)
+        assert len(pod.collected(wait).saved) == 12
+    assert max(peaks) < 128 << 10

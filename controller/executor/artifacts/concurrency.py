@@ -12,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 from tiphys.controller.executor.artifacts.container_limits import buffer_bytes
+from tiphys.controller.executor.artifacts.errors import TransferError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,6 +22,7 @@ TRANSFERS_AT_ONCE = 32
 
 _memory_changed = threading.Condition()
 _memory_left = MEMORY_BYTES
+_abandoned = threading.Event()
 
 
 @contextlib.contextmanager
@@ -71,6 +73,13 @@ def for_each_object(transfer: Callable[[Item], None], objects: Iterable[Item]) -
     deque(map_ahead(_object_pool, transfer, objects, 4 * TRANSFERS_AT_ONCE), maxlen=0)
 
 
+def until_abandoned(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    for chunk in chunks:
+        if _abandoned.is_set():
+            raise TransferError("another artifact has failed")
+        yield chunk
+
+
 class ArtifactTransfers:
     """Starts transfers in order. One whose place lies within an earlier one's, or around it, waits for that to end."""
 
@@ -89,3 +98,9 @@ class ArtifactTransfers:
         future = self._pool.submit(in_turn)
         self._started.append((place, future))  # type: ignore[arg-type]  # A Future is invariant.
         return future
+
+    def abandon(self) -> None:
+        """Ends the downloads that are under way, and waits until they have removed what they wrote."""
+        _abandoned.set()
+        self._pool.shutdown(cancel_futures=True)
+        _abandoned.clear()

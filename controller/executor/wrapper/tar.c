@@ -131,8 +131,9 @@ static bool walk(const char *path, const char *name, const struct stat *status, 
     for (int i = 0; i < count; i++) {
         char *child_path = join(path, children[i]->d_name), *child_name = join(name, children[i]->d_name);
         struct stat child;
-        done = done && (lstat(child_path, &child) == 0 || artifact_failed(child_path));
-        done = done && walk(child_path, child_name, &child, visit);
+        /* A process that the step left behind may have deleted it meanwhile. */
+        if (done && lstat(child_path, &child) != 0) done = errno == ENOENT || artifact_failed(child_path);
+        else if (done) done = walk(child_path, child_name, &child, visit);
         free(child_path);
         free(child_name);
         free(children[i]);

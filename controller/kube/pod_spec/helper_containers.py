@@ -75,6 +75,9 @@ def run_python(helper: _Object, pod: _Object, mode: str, plan: _Object, location
     """It gets the Secret keys that `locations` name, and a temporary folder that no other container sees."""
     helper["command"] = protocol.helper_command(mode, plan)
     helper["args"] = []
+    given = {each.get("name") for each in helper.get("env") or ()}
+    variables = protocol.HELPER_VARIABLES.items()
+    add(helper, "env", *({"name": name, "value": value} for name, value in variables if name not in given))
     add_private_volume(helper, pod, "scratch", {"emptyDir": {}}, "/tmp")
     if keys := sorted({needed for location in locations for needed in secrets_needed(location)}):
         # Were they not optional, a missing one would leave the pod Pending for ever.

@@ -1,7 +1,9 @@
 """Archives as other programs write them, and very many entries."""
 
+import bz2
 import gzip
 import io
+import lzma
 import random
 import subprocess
 import tarfile
@@ -14,6 +16,7 @@ from tests.executor.artifacts.secrets import secrets
 from tests.executor.artifacts.test_transfer import at, contents, write_tar  # noqa: F401
 from tiphys.controller.executor.artifacts import transfer
 from tiphys.controller.executor.artifacts.archives import tar_reader, zips
+from tiphys.controller.executor.artifacts.archives.tar_writer import tar_of
 from tiphys.controller.executor.artifacts.content import regrouped
 
 # ruff: noqa: F811
@@ -52,6 +55,22 @@ def test_what_gnu_tar_writes_is_loaded(at, tmp_path, options):
     subprocess.run(["tar", "-cf", "store/a", *options.split(), "source"], cwd=tmp_path, check=True)
     transfer.load(at(archive={"tar": {}}), tmp_path / "new", secrets)
     assert contents(tmp_path / "new") == contents(tmp_path / "source")
+
+
+@pytest.mark.parametrize("library", [bz2, lzma])
+def test_a_declared_tar_may_be_several_streams_of_another_format(at, tmp_path, library):
+    (tmp_path / "source").write_text("text" * 999)
+    whole = b"".join(tar_of(tmp_path / "source", "source").chunks)
+    (tmp_path / "store/a").write_bytes(library.compress(whole[:999]) + library.compress(whole[999:]))
+    transfer.load(at(archive={"tar": {}}), tmp_path / "new", secrets)
+    assert (tmp_path / "new").read_text() == "text" * 999
+
+
+@pytest.mark.parametrize("content", [b"", b"text", b"text" * 999])
+def test_what_is_declared_a_tar_and_is_none_is_an_error(at, tmp_path, content):
+    (tmp_path / "store/a").write_bytes(content)
+    with pytest.raises(transfer.TransferError, match="not a whole tar archive"):
+        transfer.load(at(archive={"tar": {}}), tmp_path / "new", secrets)
 
 
 @pytest.mark.parametrize("damage", ["header", "checksum", "short header", "short content"])

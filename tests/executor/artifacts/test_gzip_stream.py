@@ -29,6 +29,16 @@ DATA = {
     "noise": lambda rng: rng.randbytes(3 * MIB),
     "repeated noise": lambda rng: rng.randbytes(20_000) * 200,
     "noise and text": lambda rng: b"".join(rng.randbytes(150_000) + SOURCE[n * 50_000 :][:50_000] for n in range(20)),
+    "heartbeats": lambda rng: b"".join(
+        b"12:%02d:%02d INFO [worker-3] heartbeat ok, queue=0 lag=0ms\n" % divmod(n % 3600, 60) for n in range(50_000)
+    ),
+    "sparse table": lambda rng: b"\n".join(
+        bytes(",".join(rng.choices("01", (99, 1), k=500)), "ascii") for _ in range(2500)
+    ),
+    "twin files": lambda rng: b"".join(SOURCE[n * 28_000 :][:28_000] * 2 for n in range(45)),
+    "half-filled pages": lambda rng: b"".join(
+        bytes(16 << 10) + rng.randbytes(32 << 10) + bytes(16 << 10) for _ in range(48)
+    ),
     "one after another": lambda rng: rng.randbytes(MIB) + rng.randbytes(MIB // 2).hex().encode() + rows(rng, 3 * MIB),
 }
 
@@ -72,6 +82,11 @@ def test_noise_is_not_compressed_but_for_a_sample(monkeypatch):
 @pytest.mark.parametrize(("level", "like"), [(0, 0), (1, 1), (3, 3), (-1, 6), (9, 9)])
 def test_a_level_gives_what_zlib_gives_at_it(level, like):
     assert len(compressed(SOURCE, level)) == pytest.approx(len(gzip.compress(SOURCE, like)), rel=0.08)
+
+
+def test_argos_level_is_no_worse_than_zlibs_on_data_that_repeats():
+    data = DATA["sparse table"](random.Random(1))
+    assert len(compressed(data, 6)) < 1.05 * len(gzip.compress(data, 6))
 
 
 def test_the_level_for_no_matching_makes_none():

@@ -28,11 +28,12 @@ _FINAL_BLOCK = b"\x03\0"
 _BLOCK_BYTES = 1 << 20
 _WINDOW_BYTES = 32 << 10
 _GZIP = 31  # As a value of `wbits`.
-# A sample is one stretch, which shows repeats, and spots from all over the block, which may hold many files.
-_STRETCH_BYTES, _SPOTS, _SPOT_BYTES = 24 << 10, 16, 1 << 10
-_MIN_SAMPLED_BYTES = 128 << 10
+# Each block's sample is one stretch, which shows repeats, and spots from all over, since it may hold many files.
+_STRETCH_BYTES, _SPOT_BYTES = 24 << 10, 1 << 10
+_SPOTS = 17  # A prime, so that they do not fall on the same part of each page.
+_COMPARED_BYTES = 128 << 10  # The stretch on which methods are compared.
 _TOLERANCE = 1.15  # Over Argo's size. A sample may mislead, and the promise is 1.25.
-_BLOCKS_PER_COMPARISON = 16
+_BLOCKS_PER_COMPARISON = 32
 
 
 class _Method(NamedTuple):
@@ -50,12 +51,12 @@ class _Method(NamedTuple):
 
 _STORED = _Method(zlib_ng, 0)
 _SAMPLER = _Method(isal_zlib, 3)  # The lower levels miss repeats in what looks like noise.
-_AS_ARGO = _Method(zlib_ng, 6)
+_AS_ARGO = _Method(zlib_ng, 7)  # Below 7, zlib-ng can give twice the size that Go gives at the same level.
 # Hashes and measurements have only chance repeats. A small window finds few, which makes both directions faster.
 _FASTER = (_Method(isal_zlib, 1, window_bits=9), _Method(isal_zlib, 1), _SAMPLER, _Method(zlib_ng, 4))
-# Go has two more levels: -1 for its default, and -2 for no matching. zlib-ng's level 1 is far larger than Go's.
-_LEVELS = {level: _Method(zlib_ng, level) for level in range(10)}
-_LEVELS |= {1: _Method(zlib, 1), -1: _AS_ARGO, -2: _Method(zlib_ng, 1, zlib.Z_HUFFMAN_ONLY)}
+_LEVELS = {level: _Method(zlib if level < 7 else zlib_ng, level) for level in range(10)}
+# Go has two more: -1 for its default, which is 6, and -2 for no matching.
+_LEVELS |= {6: _AS_ARGO, -1: _AS_ARGO, -2: _Method(zlib_ng, 1, zlib.Z_HUFFMAN_ONLY)}
 
 _pool = ThreadPoolExecutor(allowed_cores())
 
@@ -93,22 +94,20 @@ class _Chooser:
         self._blocks_left = 0
 
     def method_for(self, block: bytes) -> _Method:
-        if len(block) < _MIN_SAMPLED_BYTES:
+        if len(block) < _WINDOW_BYTES + _COMPARED_BYTES:
             return _AS_ARGO
-        middle = len(block) // 2
-        step = len(block) // _SPOTS
-        spots = (block[at : at + _SPOT_BYTES] for at in range(step // 2, len(block), step))
-        sample = b"".join([block[middle : middle + _STRETCH_BYTES], *spots])
-
-        def size_with(method: _Method) -> int:
-            return len(method.deflate(sample, block[middle - _WINDOW_BYTES : middle]))
-
-        if (size := size_with(_SAMPLER)) > 0.99 * len(sample):
+        start = _WINDOW_BYTES + (len(block) - _WINDOW_BYTES - _COMPARED_BYTES) // 2
+        history = block[start - _WINDOW_BYTES : start]
+        places = range(0, len(block) - _SPOT_BYTES, len(block) // _SPOTS)
+        spots = (block[at : at + _SPOT_BYTES] for at in places if abs(at - start) > _WINDOW_BYTES + _SPOT_BYTES)
+        sample = b"".join([block[start : start + _STRETCH_BYTES], *spots])
+        if (size := len(_SAMPLER.deflate(sample, history))) > 0.99 * len(sample):
             return _STORED
         self._blocks_left -= 1
-        if self._blocks_left <= 0 or abs(size - self._sampled_size) > 0.1 * size:
-            allowed = _TOLERANCE * size_with(_AS_ARGO)
-            self._method = next((each for each in _FASTER if size_with(each) <= allowed), _AS_ARGO)
+        if self._blocks_left <= 0 or abs(size - self._sampled_size) > 0.15 * size:
+            stretch = block[start : start + _COMPARED_BYTES]
+            allowed = _TOLERANCE * len(_AS_ARGO.deflate(stretch, history))
+            self._method = next((each for each in _FASTER if len(each.deflate(stretch, history)) <= allowed), _AS_ARGO)
             self._sampled_size, self._blocks_left = size, _BLOCKS_PER_COMPARISON
         return self._method
 

@@ -5,6 +5,7 @@ Tiphys write for nearly every file are read here, and `tarfile` reads all others
 """
 
 import functools
+import itertools
 import os
 import struct
 import tarfile
@@ -59,6 +60,9 @@ class Stream:
             size -= len(piece)
             yield piece
 
+    def rest(self) -> Iterator[bytes]:
+        return itertools.chain([self._buffer[self._at :]], self._chunks)
+
     def tell(self) -> int:
         return self._start + self._at
 
@@ -98,15 +102,6 @@ def entries(stream: Stream) -> Iterator[Entry]:
                 raise tarfile.ReadError("a header is damaged")
             yield _entry(tar, tar.members[0])  # type: ignore[attr-defined]
             stream.seek(tar.offset)
-
-
-def entries_in_any_format(stream: Stream) -> Iterator[Entry]:
-    """For a tar that has bzip2, xz or no compression."""
-    file: Any = stream
-    with tarfile.open(fileobj=file, mode="r|*") as tar:
-        while member := tar.next():
-            tar.members.clear()  # type: ignore[attr-defined]  # It would remember every entry.
-            yield _entry(tar, member)
 
 
 def _plain_file(header: bytes) -> tuple[str, int, int, int] | None:

@@ -6,10 +6,12 @@ Each entry goes where its name leads once the links made so far are followed, an
 import contextlib
 import functools
 import os
+import stat
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+from tiphys.controller.executor.artifacts.archives.walk import walk
 from tiphys.controller.executor.artifacts.atomic_move import inside, make_folders
 from tiphys.controller.executor.artifacts.content import Chunk
 from tiphys.controller.executor.artifacts.errors import TransferError
@@ -27,7 +29,7 @@ class Tree:
     def __init__(self, root: Path) -> None:
         root.mkdir()
         self._root = root
-        self._links: dict[str, str] = {}
+        self._has_links = False
         # Names of folders, and their paths with no link in them. No folder is ever replaced, so these stay inside.
         self._folders: dict[str, str] = {}
 
@@ -63,14 +65,14 @@ class Tree:
     def symlink(self, name: str, target: str, folder_mode: int) -> None:
         if not self.may_link(name, target):
             raise TransferError(f"illegal symlink target: {name} -> {target}")
-        self._links[name] = self._place(name, folder_mode)
-        self._replace(self._links[name], functools.partial(os.symlink, target))
+        self._has_links = True
+        self._replace(self._place(name, folder_mode), functools.partial(os.symlink, target))
 
     def check_links(self) -> None:
         """A later link may have changed where an earlier one leads."""
-        for name, path in self._links.items():
-            if not self._real(path):
-                raise TransferError(f"illegal symlink target: {name} -> {os.readlink(path)}")
+        for path, name, status in walk(self._root, ".") if self._has_links else ():
+            if stat.S_ISLNK(status.st_mode) and not self._real(path):
+                raise TransferError(f"illegal symlink target: {name[2:]} -> {os.readlink(path)}")
 
     def _real(self, path: Path | str) -> Path | None:
         """None if it is outside. `realpath` gives up at a loop, and what it returns then may still hold links."""

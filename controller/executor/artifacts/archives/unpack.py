@@ -1,30 +1,36 @@
 """Unpacking an input artifact as it arrives. Modes are those of Argo's executor, less the umask."""
 
+import bz2
 import contextlib
+import functools
 import itertools
+import lzma
 import os
 import tarfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from tiphys.controller.executor.artifacts.archives import gzip_stream, tar_reader
 from tiphys.controller.executor.artifacts.archives.tree import Tree
 from tiphys.controller.executor.artifacts.atomic_move import new_file
-from tiphys.controller.executor.artifacts.concurrency import read_ahead, reserved_memory
+from tiphys.controller.executor.artifacts.concurrency import read_ahead, reserved_memory, until_abandoned
 from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content
 from tiphys.controller.executor.artifacts.errors import TransferError
 
 _TAR_FOLDER_MODE = 0o755  # Whatever the archive says.
-_ARCHIVE_ERRORS: tuple[type[Exception], ...] = (tarfile.TarError, *gzip_stream.ERRORS)
+_ARCHIVE_ERRORS: tuple[type[Exception], ...] = (tarfile.TarError, lzma.LZMAError, *gzip_stream.ERRORS)
+_OTHER_FORMATS: dict[bytes, Callable[[Any], Any]] = {b"BZh": bz2.BZ2File, b"\xfd7z": lzma.LZMAFile}
 _CHUNKS_AHEAD = 4
+_MAX_RATIO = 1032  # Of gzip.
 _BUFFER_BYTES = (_CHUNKS_AHEAD + 6) * CHUNK_BYTES
 _MAX_START_BYTES = 4 << 20  # No gzip needs more for the first header of its tar.
 
 
 def unpacked(content: Content, mode: int, declared: str, scratch: Path) -> Path:
     """The path of the content. With no strategy `declared`, only a gzipped tar is unpacked. Other files get `mode`."""
-    with reserved_memory(min(_BUFFER_BYTES, 8 * content.size)):
-        return _unpacked(filter(None, content.chunks), mode, declared, scratch)
+    with reserved_memory(min(_BUFFER_BYTES, _MAX_RATIO * content.size)):
+        return _unpacked(until_abandoned(filter(None, content.chunks)), mode, declared, scratch)
 
 
 def _unpacked(chunks: Iterator[bytes], mode: int, declared: str, scratch: Path) -> Path:
@@ -33,7 +39,7 @@ def _unpacked(chunks: Iterator[bytes], mode: int, declared: str, scratch: Path) 
         is_tgz, chunks = _starts_as_tgz(chunks)
     folder = scratch / "unpacked"
     if is_tgz or declared == "tar":
-        _untar(chunks, is_tgz, tree := Tree(folder))
+        _untar(chunks, tree := Tree(folder))
     else:
         with new_file(scratch / "fetched", mode) as file:
             file.writelines(chunks)
@@ -66,17 +72,27 @@ def _starts_as_tgz(chunks: Iterator[bytes]) -> tuple[bool, Iterator[bytes]]:
     return tar_reader.is_header(header), itertools.chain(seen, chunks)
 
 
-def _untar(chunks: Iterator[bytes], is_tgz: bool, tree: Tree) -> None:
+def _untar(chunks: Iterator[bytes], tree: Tree) -> None:
     try:
-        if not is_tgz:
-            _extract(tar_reader.entries_in_any_format(tar_reader.Stream(chunks)), tree)
-            return
-        with contextlib.closing(read_ahead(gzip_stream.decompressed(chunks), _CHUNKS_AHEAD)) as tar:
-            _extract(tar_reader.entries(tar_reader.Stream(tar)), tree)
+        with contextlib.closing(read_ahead(_decompressed(chunks), _CHUNKS_AHEAD)) as tar:
+            if not (stream := tar_reader.Stream(until_abandoned(tar))).peek(1):
+                raise EOFError("it is empty")
+            _extract(tar_reader.entries(stream), tree)
             for _ in tar:  # The checksum is at the very end.
                 pass
     except _ARCHIVE_ERRORS as error:
         raise TransferError(f"not a whole tar archive: {str(error).splitlines()[0].rstrip(':')}") from error
+
+
+def _decompressed(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """A tar that is declared as one may also have bzip2, xz or no compression."""
+    stream: Any = tar_reader.Stream(chunks)
+    start = stream.peek(tarfile.BLOCKSIZE)
+    if start.startswith(gzip_stream.MAGIC):
+        return gzip_stream.decompressed(stream.rest())
+    if not tar_reader.is_header(start) and (opener := _OTHER_FORMATS.get(start[:3])):
+        stream = opener(stream)
+    return iter(functools.partial(stream.read, CHUNK_BYTES), b"")
 
 
 def _extract(entries: Iterable[tar_reader.Entry], tree: Tree) -> None:

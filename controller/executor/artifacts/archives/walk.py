@@ -15,13 +15,18 @@ class Found(NamedTuple):
 
 
 def walk(path: str | os.PathLike[str], name: str) -> Iterator[Found]:
-    """In the order of names. Links are not followed."""
+    """In the order of names. Links are not followed, and what is deleted meanwhile is left out."""
     levels = [iter([(os.fspath(path), name)])]
     while levels:
         if not (each := next(levels[-1], None)):
             levels.pop()
             continue
-        found = Found(*each, os.lstat(each[0]))
+        try:
+            found = Found(*each, os.lstat(each[0]))
+        except FileNotFoundError:
+            if len(levels) == 1:
+                raise
+            continue
         if stat.S_IFMT(found.status.st_mode) in (stat.S_IFREG, stat.S_IFDIR, stat.S_IFLNK):
             yield found
         if stat.S_ISDIR(found.status.st_mode):

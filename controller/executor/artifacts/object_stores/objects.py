@@ -15,7 +15,12 @@ from typing import NamedTuple
 
 from tiphys.controller.executor.artifacts.archives.walk import Found, walk
 from tiphys.controller.executor.artifacts.atomic_move import inside, make_folders, new_file
-from tiphys.controller.executor.artifacts.concurrency import MEMORY_BYTES, for_each_object, reserved_memory
+from tiphys.controller.executor.artifacts.concurrency import (
+    MEMORY_BYTES,
+    for_each_object,
+    reserved_memory,
+    until_abandoned,
+)
 from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content, content_of
 from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
 from tiphys.controller.executor.artifacts.object_stores.buckets import open_bucket
@@ -58,7 +63,7 @@ class ArtifactObjects:
             make_folders(target.parent, folder_mode | added_mode)
             stored = self._bucket.object_at(listed.key)
             with reserved_memory(min(2 * listed.size, _DOWNLOAD_BYTES)), new_file(target, file_mode) as file:
-                file.writelines(stored.read())
+                file.writelines(until_abandoned(stored.read()))
 
         found = self._to_download()
         if isinstance(found, _Listed):
