@@ -10,6 +10,7 @@ from tests.server.kubernetes import READER, User
 from tests.server.tenants import FOUNDED, HOUR, NOW, add_runs, bearer, note_ages, run_of, uid_of
 from tiphys.controller.audit import lookup
 from tiphys.controller.server.access import kubernetes
+from tiphys.store import open_log
 
 NIGHTLY = f"/runs/{uid_of('apple', 'nightly')}"
 
@@ -163,3 +164,12 @@ async def test_a_namespace_is_not_listed_for_its_predecessors_runs(served):
     assert (await served.json("/namespaces", "apple"))["namespaces"] == []
     await made_again(served)
     assert (await served.json("/namespaces", "apple"))["namespaces"] == [{"name": "apple", "notice": ""}]
+
+
+async def test_a_head_cannot_test_a_guess_at_what_is_withheld(served):
+    async with open_log(served.log).open_reader() as reader:
+        info = await reader.stream(uid := uid_of("apple", "nightly"))
+    heads = f"{info.version}:{info.head.hex()}", f"{info.version}:{'0' * 64}"
+    right, wrong = [await served.get("/streams/checks", "apple", uid=uid, head=head) for head in heads]
+    assert (right.status_code, right.text) == (403, wrong.text)
+    assert not (await served.json("/streams/checks", "admin", uid=uid, head=heads[0]))["streams"][0].get("flaw")

@@ -13,6 +13,7 @@ from tiphys.controller.audit.verify import replay_flaw
 from tiphys.controller.client.messages import Check, Checks, hides_values
 from tiphys.controller.server.access.caller import Right
 from tiphys.controller.server.dependencies import View
+from tiphys.controller.server.errors import Forbidden
 from tiphys.controller.server.streams.records import EVENTS_PER_REQUEST, chain_flaw, mask_records
 from tiphys.store.errors import LogCorrupt, StreamRemoved
 from tiphys.store.records import Head, IndexEntry, StreamInfo, genesis, link
@@ -37,12 +38,21 @@ async def check_streams(view: View, keys: Sequence[str], given: Head | None) -> 
                 break
             found[key] = await _read(view, infos[key]) if key in infos else await _unreadable(view, key)
             events += infos[key].version if key in infos else 0
+    for each in found.values():
+        if given and isinstance(each, _Stored):
+            await _require_sight_of(view, each.history, given)
     checks = await view.in_worker(_check_each, list(found.values()), given)
     if len(keys) == 1 and isinstance(stored := found[keys[0]], _Stored) and not checks[0].flaw:
         info = stored.history.run.info
         if not hides_values((await mask_records(view, info, stored.history.records)).withheld):
             return Checks([replace(checks[0], head=info.head.hex())])
     return Checks(checks)
+
+
+async def _require_sight_of(view: View, history: History, given: Head) -> None:
+    """Whether a head matches would tell the caller whether a guess at what is withheld is right."""
+    if hides_values((await mask_records(view, history.run.info, history.records[: given.position])).withheld):
+        raise Forbidden("that head covers output or lock holders that you may not see, so it is not checked")
 
 
 async def _read(view: View, info: StreamInfo) -> _Stored | Check:
