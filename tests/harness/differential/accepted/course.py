@@ -65,7 +65,7 @@ def daemon_stops_steps(difference: Difference, runs: Runs) -> bool:
 
 
 def hook_arguments(difference: Difference, runs: Runs) -> bool:
-    inputs = ((path[1], value) for path, value in runs.argo.facts.items() if path[0] == "node" and path[2] == "inputs")
+    inputs = [(path[1], value) for path, value in runs.argo.facts.items() if path[0] == "node" and path[2] == "inputs"]
     hooks = {
         name
         for name, value in inputs
@@ -74,6 +74,8 @@ def hook_arguments(difference: Difference, runs: Runs) -> bool:
     if _COMPUTED_INPUT in _written_under("hooks", runs.case):
         given = {name: [run.field(name, *_ARGUMENT) for run in (runs.argo, runs.tiphys)] for name in runs.argo.names}
         hooks |= {name for name, (argo, tiphys) in given.items() if _HOOK.search(name) and argo != tiphys}
+        # The text may stay only in an input that is made from the argument.
+        hooks |= {name for name, value in inputs if _HOOK.search(name) and "{{=inputs.parameters.p " in str(value)}
     return any(difference.node.startswith(hook) for hook in hooks)
 
 
