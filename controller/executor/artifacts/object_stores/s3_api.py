@@ -58,9 +58,10 @@ class S3Object:
             return {"PartNumber": number} | {name: sent[name] for name in ("ETag", "ChecksumSHA256") if name in sent}
 
         bodies = enumerate(regrouped(content.chunks, content.part_bytes), 1)
+        at_once = max(1, content.at_once - 1)  # botocore itself takes the memory of several parts.
         try:
-            with ThreadPoolExecutor(content.at_once) as pool:
-                parts = list(map_ahead(pool, send, bodies, content.at_once))
+            with ThreadPoolExecutor(at_once) as pool:
+                parts = list(map_ahead(pool, send, bodies, at_once))
             self._client.complete_multipart_upload(**self._access, UploadId=upload, MultipartUpload={"Parts": parts})
         except Exception:
             with contextlib.suppress(Exception):  # The first error says more.
