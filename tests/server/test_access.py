@@ -78,6 +78,22 @@ async def test_requests_that_come_together_ask_each_question_once(served):
     assert len(served.kubernetes.requests) == asked
 
 
+async def test_a_listing_does_not_keep_asking_about_namespaces_that_were_denied(served):
+    def forget_answers():
+        served.app.state.server.authenticator._callers.clear()
+
+    own = await served.names("apple")
+    user = served.kubernetes.users["token-of-apple"]
+    user.rights = user.rights | {"pear": user.rights["apple"]}
+    forget_answers()
+    assert await served.names("apple") == own
+    await served.json("/runs", "apple", namespace="pear")
+    assert len(await served.names("apple")) > len(own)
+    del user.rights["pear"]
+    forget_answers()
+    assert await served.names("apple") == own
+
+
 async def made_again(served):
     """An hour ago, with a run since."""
     served.kubernetes.namespaces["apple"] = NOW - HOUR

@@ -32,6 +32,10 @@ class Caller(Protocol):
 
     async def may(self, right: Right, namespace: str, name: str = "") -> bool: ...
 
+    async def finds(self, right: Right, namespace: str) -> bool:
+        """Like `may`, for a search through all namespaces, where a new right may be noticed later."""
+        return await self.may(right, namespace)
+
     async def age_of(self, namespace: str, logged: NamespaceAges) -> Age: ...
 
 

@@ -29,6 +29,9 @@ from tiphys.store.namespace_ages import NamespaceAges
 
 # The API server itself goes on accepting a revoked token for 10 s, and a request may take 25.
 CACHE_SECONDS = 20.0
+# A tenant is denied nearly every namespace, and asking again about each is most of what readers cost the API server.
+DENIAL_SECONDS = 180.0
+MAX_DENIALS = 200_000
 REJECTION_SECONDS = 2.0
 MAX_TOKENS = 2000
 MAX_ANSWERS_PER_TOKEN = 20_000
@@ -42,6 +45,7 @@ _NOT_ACCEPTED = "Kubernetes does not accept the token"
 
 logger = logging.getLogger(__name__)
 _Answer = TypeVar("_Answer")
+_Denials = MutableMapping[tuple[str, Right, str], bool]  # By a token's digest, a right and a namespace.
 
 
 class _User(Struct):
@@ -63,6 +67,7 @@ class KubernetesAuthenticator(Authenticator):
     def __init__(self, api_with: Callable[[Credentials], Api]) -> None:
         self._api_with = api_with
         self._callers: MutableMapping[bytes, Caller] = TTLCache(MAX_TOKENS, CACHE_SECONDS)
+        self._denials: _Denials = TTLCache(MAX_DENIALS, DENIAL_SECONDS)
         self._once_valid = LRUCache[bytes, bool](MAX_TOKENS)
         self._rejected: MutableMapping[bytes, bool] = TTLCache(MAX_TOKENS, REJECTION_SECONDS)
         self._was_rejected = LRUCache[bytes, bool](MAX_TOKENS)
@@ -85,7 +90,7 @@ class KubernetesAuthenticator(Authenticator):
                 raise Unauthenticated(_NOT_ACCEPTED)
             if is_new and not failures.has_capacity():
                 raise TooManyRequests("too many tokens from this address were not accepted")
-            caller = KubernetesCaller(self._api_with, token, key.hex())
+            caller = KubernetesCaller(self._api_with, token, key.hex(), self._denials)
             try:
                 await caller.identify()
             except Unauthenticated:
@@ -99,11 +104,12 @@ class KubernetesAuthenticator(Authenticator):
 
 
 class KubernetesCaller(Caller):
-    def __init__(self, api_with: Callable[[Credentials], Api], token: str, digest: str) -> None:
+    def __init__(self, api_with: Callable[[Credentials], Api], token: str, digest: str, denials: _Denials) -> None:
         async def credentials() -> str:
             return f"Bearer {token}"
 
-        self.name = digest
+        self.name = self._digest = digest
+        self._denials = denials
         self._api = api_with(credentials)
         self._issued = _issued_at(token)
         self._answers: MutableMapping[Hashable, asyncio.Future[Any]] = LRUCache(MAX_ANSWERS_PER_TOKEN)
@@ -121,8 +127,17 @@ class KubernetesCaller(Caller):
         """The wider questions come first, since their answers serve again."""
         for scope in dict.fromkeys([(EVERY_NAMESPACE, ""), (namespace, ""), (namespace, name)]):
             if await self._once((right, *scope), self._is_allowed, right, *scope):
+                if not name:
+                    self._denials.pop((self._digest, right, namespace), None)
                 return True
         return False
+
+    async def finds(self, right: Right, namespace: str) -> bool:
+        if (key := (self._digest, right, namespace)) in self._denials:
+            return False
+        if not (is_allowed := await self.may(right, namespace)):
+            self._denials[key] = True
+        return is_allowed
 
     async def _is_allowed(self, right: Right, namespace: str, name: str) -> bool:
         attributes = dict(zip(("verb", "group", "resource", "subresource"), right.value, strict=True))

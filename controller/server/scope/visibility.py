@@ -79,7 +79,8 @@ class Visibility:
     async def namespaces(self, right: Right, among: Collection[str] | None = None) -> list[str]:
         """By default, of those in the log."""
         names = await self._reader.namespaces() if among is None else list(among)
-        allowed = await asyncio.gather(*(self.caller.may(right, name) for name in names))
+        ask = self.caller.finds if among is None else self.caller.may
+        allowed = await asyncio.gather(*(ask(right, name) for name in names))
         return [name for name, is_allowed in zip(names, allowed, strict=True) if is_allowed]
 
     async def age_of(self, namespace: str) -> Age:

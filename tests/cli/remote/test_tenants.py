@@ -85,7 +85,8 @@ async def test_an_export_says_what_it_lacks_and_is_still_a_log(tenants, tmp_path
 async def test_verify_checks_the_original_and_gives_no_hash_of_what_is_withheld(tenants):
     add_user(tenants, without="get pods/log")
     head = json.loads((await tenants.locally("verify", "apple/nightly", "-o", "json")).stdout)["head"]
-    found = json.loads((await tenants.by("some", "verify", "nightly", "--head", head, "-o", "json")).stdout)
+    assert (await tenants.by("some", "verify", "nightly", "--head", head)).exit_code == 1
+    found = json.loads((await tenants.by("some", "verify", "nightly", "-o", "json")).stdout)
     assert (found["ok"], found["head"]) == (True, None)
     refused = await tenants.by("admin", "verify", "--ledger-head", head)
     assert (refused.exit_code, "--ledger-head needs --log" in refused.stderr) == (1, True)

@@ -39,7 +39,8 @@ def describe_wait(index: RunIndex, wait: LocksAwaited) -> str:
     """The lock that was awaited, its limit and its holders."""
     if wait.is_unreachable:
         return f"{describe_lock(wait.lock)}, whose database the controller could not use"
-    limit = "" if wait.lock.is_mutex else f"(limit {wait.limit})"
+    is_withheld = not wait.limit and not wait.taken and wait.holders  # The server hides another namespace's numbers.
+    limit = "" if wait.lock.is_mutex or is_withheld else f"(limit {wait.limit})"
     holders = [_holder(index, holder) for holder in wait.holders[:MAX_NAMED]]
     more = [f"{wait.taken - len(holders)} more"] if wait.taken > len(holders) else []
     held = f"held by {listed(holders + more)}" if holders else "held by nobody"
