@@ -7,7 +7,7 @@ import json
 import pytest
 
 from tests.server.kubernetes import READER, User
-from tests.server.tenants import FOUNDED, HOUR, NOW, add_runs, bearer, note_ages, run_of, uid_of
+from tests.server.tenants import FOUNDED, HOUR, NOW, TENANTS, add_runs, bearer, note_ages, run_of, uid_of
 from tiphys.controller.audit import lookup
 from tiphys.controller.server.access import kubernetes
 from tiphys.store import open_log
@@ -84,12 +84,13 @@ async def test_a_listing_does_not_keep_asking_about_namespaces_that_were_denied(
 
     own = await served.names("apple")
     user = served.kubernetes.users["token-of-apple"]
-    user.rights = user.rights | {"pear": user.rights["apple"]}
+    other = next(word for word in TENANTS if word != "apple")
+    user.rights = user.rights | {other: user.rights["apple"]}
     forget_answers()
     assert await served.names("apple") == own
-    await served.json("/runs", "apple", namespace="pear")
+    await served.json("/runs", "apple", namespace=other)
     assert len(await served.names("apple")) > len(own)
-    del user.rights["pear"]
+    del user.rights[other]
     forget_answers()
     assert await served.names("apple") == own
 

@@ -91,14 +91,15 @@ async def exchange(sides: dict[str, Side]) -> list[str]:
     pairs = itertools.product(sides, sides)
     loaded = {(saver, loader): await found_by(sides[loader], loading(saver)) for saver, loader in pairs}
     problems = []
-    for name, (kind, _, how) in ARTIFACTS.items():
+    for name, (kind, root, how) in ARTIFACTS.items():
         for (saver, loader), found in loaded.items():
-            if found[name][0] != written[saver][kind][0]:
+            is_buried = (saver, kind, how) == ("argo", "file", "zip")  # Argo zips it inside folders of its own.
+            if found[name][0] != (loaded["argo", "argo"][name] if is_buried else written[saver][kind])[0]:
                 problems.append(f"{name}: {loader} finds other bytes than {saver} saved")
             # Tiphys keeps a zip's links, which Argo turns into files.
             if how != "zip" and found[name][1] != loaded["argo", "argo"][name][1]:
                 problems.append(f"{name}: from {saver} to {loader}, its modes, links or folders differ from Argo's")
-        if how != "none":
+        if how != "none" and not (root == "own" and how.startswith("tar")):  # There Argo ignores the level.
             argo, tiphys = (int(loaded[saver, "tiphys"][f"{name}-raw"][2]) for saver in ("argo", "tiphys"))
             print(f"{name}: {tiphys / argo:.2f} times the size of Argo's")
             if tiphys > 1.25 * argo:

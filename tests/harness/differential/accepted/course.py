@@ -332,7 +332,7 @@ def _readers_of_a_skipped_default(runs: Runs) -> list[str]:
 
     def has_unread_default(template: str) -> bool:
         theirs, ours = (run.field(template, "outputs", "parameters", "out", "value") for run in (argo, tiphys))
-        return any(tag in defaults and tag not in ours for tag in re.findall(r"\{\{[^'\"]*?\}\}", theirs))
+        return any(tag in defaults and tag not in ours for tag in re.findall(r"\{\{.*?\}\}", theirs))
 
     return list(filter(has_unread_default, set(map(argo.boundary_of, skipped))))
 
