@@ -23,8 +23,8 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from tiphys.controller.executor.artifacts import transfer
-from tiphys.controller.executor.artifacts.concurrency import ArtifactTransfers
 from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
+from tiphys.controller.executor.artifacts.streaming.concurrency import ArtifactTransfers
 from tiphys.controller.executor.paths import SECRETS_DIR, TERMINATION_LOG
 from tiphys.controller.executor.report import MAX_TOTAL_OUTPUT_BYTES, Record, Route, report_of
 from tiphys.controller.executor.send_outputs import send_report

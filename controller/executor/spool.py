@@ -7,8 +7,8 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from tiphys.controller.executor.artifacts.content import Content
 from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
+from tiphys.controller.executor.artifacts.streaming.content import Content
 
 _SIZE, _LAST, _ERROR = b"S", b"L", b"E"
 _MAX_CONTENT_BYTES = 512 << 10

@@ -15,10 +15,10 @@ from urllib.parse import quote_plus, urlsplit
 import requests
 import urllib3
 
-from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content
 from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, ConnectionBroke, TransferError
 from tiphys.controller.executor.artifacts.http_session import Session
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
+from tiphys.controller.executor.artifacts.streaming.content import CHUNK_BYTES, Content
 
 _CONNECT_SECONDS = 30
 _IDLE_SECONDS = 300

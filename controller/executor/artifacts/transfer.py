@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tiphys.controller.executor.artifacts import atomic_move
 from tiphys.controller.executor.artifacts.archives import gzip_stream
-from tiphys.controller.executor.artifacts.concurrency import reserved_memory
-from tiphys.controller.executor.artifacts.content import Content
 from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError, brief
-from tiphys.controller.executor.artifacts.retries import repeated
 from tiphys.controller.executor.artifacts.secret_refs import Secrets
+from tiphys.controller.executor.artifacts.streaming.concurrency import reserved_memory
+from tiphys.controller.executor.artifacts.streaming.content import Content
+from tiphys.controller.executor.artifacts.streaming.retries import repeated
 from tiphys.controller.model.artifacts import NO_REPOSITORY, Artifact, archive_of, cleaned, kind_of, names_no_file
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from tests.executor.artifacts.test_transfer import at, contents, write_tar  # no
 from tiphys.controller.executor.artifacts import transfer
 from tiphys.controller.executor.artifacts.archives import tar_reader, zips
 from tiphys.controller.executor.artifacts.archives.tar_writer import tar_of
-from tiphys.controller.executor.artifacts.content import regrouped
+from tiphys.controller.executor.artifacts.streaming.content import regrouped
 
 # ruff: noqa: F811
 

@@ -5,7 +5,8 @@ import pytest
 from tests.executor.artifacts.secrets import secrets
 from tests.executor.artifacts.servers import serving
 from tests.executor.artifacts.test_object_stores import FOUND, KEYS, no_ambient_credentials, s3  # noqa: F401
-from tiphys.controller.executor.artifacts import retries, transfer
+from tiphys.controller.executor.artifacts import transfer
+from tiphys.controller.executor.artifacts.streaming import retries
 
 HALF = 200, FOUND | {"Content-Length": "10"}, b"01234"
 

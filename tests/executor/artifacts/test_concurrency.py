@@ -11,8 +11,8 @@ from tests.executor.artifacts.test_object_stores import KEYS, no_ambient_credent
 from tests.executor.artifacts.test_transfer import contents
 from tests.executor.pod import TIMEOUT_SECONDS
 from tiphys.controller.executor.artifacts import transfer
-from tiphys.controller.executor.artifacts.concurrency import MEMORY_BYTES, ArtifactTransfers, reserved_memory
-from tiphys.controller.executor.artifacts.container_limits import allowed_cores, buffer_bytes
+from tiphys.controller.executor.artifacts.streaming.concurrency import MEMORY_BYTES, ArtifactTransfers, reserved_memory
+from tiphys.controller.executor.artifacts.streaming.container_limits import allowed_cores, buffer_bytes
 
 
 def in_groups(answer, size):

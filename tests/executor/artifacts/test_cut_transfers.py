@@ -11,9 +11,10 @@ from tests.executor.artifacts.secrets import secrets
 from tests.executor.artifacts.servers import serving
 from tests.executor.artifacts.test_object_stores import KEYS, no_ambient_credentials, s3  # noqa: F401
 from tests.executor.artifacts.test_transfer import contents
-from tiphys.controller.executor.artifacts import retries, transfer
-from tiphys.controller.executor.artifacts.content import Content
+from tiphys.controller.executor.artifacts import transfer
 from tiphys.controller.executor.artifacts.object_stores import client_options
+from tiphys.controller.executor.artifacts.streaming import retries
+from tiphys.controller.executor.artifacts.streaming.content import Content
 
 SIZE = 900_000
 PLACES = {

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tiphys.controller.executor.artifacts.archives import gzip_stream
-from tiphys.controller.executor.artifacts.content import regrouped
+from tiphys.controller.executor.artifacts.streaming.content import regrouped
 
 MIB = 1 << 20
 SOURCE = b"".join(each.read_bytes() for each in sorted((Path(__file__).parents[3] / "controller").rglob("*.py")))

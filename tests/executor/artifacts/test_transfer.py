@@ -14,8 +14,8 @@ import pytest
 
 from tests.executor.artifacts.secrets import secrets
 from tiphys.controller.executor.artifacts import transfer
-from tiphys.controller.executor.artifacts.concurrency import MEMORY_BYTES
 from tiphys.controller.executor.artifacts.secret_refs import secrets_needed
+from tiphys.controller.executor.artifacts.streaming.concurrency import MEMORY_BYTES
 
 
 @pytest.fixture

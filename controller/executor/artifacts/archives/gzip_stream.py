@@ -15,10 +15,10 @@ from typing import NamedTuple
 from isal import isal_zlib
 from zlib_ng import zlib_ng
 
-from tiphys.controller.executor.artifacts.concurrency import map_ahead
-from tiphys.controller.executor.artifacts.container_limits import allowed_cores
-from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Chunk, regrouped
 from tiphys.controller.executor.artifacts.errors import TransferError
+from tiphys.controller.executor.artifacts.streaming.concurrency import map_ahead
+from tiphys.controller.executor.artifacts.streaming.container_limits import allowed_cores
+from tiphys.controller.executor.artifacts.streaming.content import CHUNK_BYTES, Chunk, regrouped
 
 MAGIC = b"\x1f\x8b"
 ERRORS: tuple[type[Exception], ...] = (isal_zlib.error, EOFError)  # type: ignore[assignment]  # Its stub is wrong.

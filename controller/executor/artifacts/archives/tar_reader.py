@@ -12,7 +12,7 @@ import tarfile
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Chunk
+from tiphys.controller.executor.artifacts.streaming.content import CHUNK_BYTES, Chunk
 
 _BLOCK = tarfile.BLOCKSIZE
 _FIELDS = struct.Struct("100s 8s 16x 12s 12s 8s c 100x 8s 80x 155s")

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tiphys.controller.executor.artifacts.archives.walk import Found, walk
-from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content
 from tiphys.controller.executor.artifacts.errors import TransferError
+from tiphys.controller.executor.artifacts.streaming.content import CHUNK_BYTES, Content
 
 _END = bytes(2 * tarfile.BLOCKSIZE)
 _TYPES = {stat.S_IFREG: tarfile.REGTYPE, stat.S_IFDIR: tarfile.DIRTYPE, stat.S_IFLNK: tarfile.SYMTYPE}

@@ -13,8 +13,8 @@ from typing import TypeVar
 
 from tiphys.controller.executor.artifacts.archives.walk import walk
 from tiphys.controller.executor.artifacts.atomic_move import inside, make_folders
-from tiphys.controller.executor.artifacts.content import Chunk
 from tiphys.controller.executor.artifacts.errors import TransferError
+from tiphys.controller.executor.artifacts.streaming.content import Chunk
 
 _Made = TypeVar("_Made")
 

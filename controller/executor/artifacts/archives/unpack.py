@@ -14,9 +14,9 @@ from typing import Any
 from tiphys.controller.executor.artifacts.archives import gzip_stream, tar_reader
 from tiphys.controller.executor.artifacts.archives.tree import Tree
 from tiphys.controller.executor.artifacts.atomic_move import new_file
-from tiphys.controller.executor.artifacts.concurrency import read_ahead, reserved_memory, until_abandoned
-from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content
 from tiphys.controller.executor.artifacts.errors import TransferError
+from tiphys.controller.executor.artifacts.streaming.concurrency import read_ahead, reserved_memory, until_abandoned
+from tiphys.controller.executor.artifacts.streaming.content import CHUNK_BYTES, Content
 
 _TAR_FOLDER_MODE = 0o755  # Whatever the archive says.
 _ARCHIVE_ERRORS: tuple[type[Exception], ...] = (tarfile.TarError, lzma.LZMAError, *gzip_stream.ERRORS)

@@ -12,8 +12,8 @@ from typing import Any
 
 from tiphys.controller.executor.artifacts.archives.tree import Tree
 from tiphys.controller.executor.artifacts.archives.walk import walk
-from tiphys.controller.executor.artifacts.content import CHUNK_BYTES
 from tiphys.controller.executor.artifacts.errors import TransferError
+from tiphys.controller.executor.artifacts.streaming.content import CHUNK_BYTES
 
 _MS_DOS = 0
 _SYSTEMS_WITH_MODES = (3, 19)  # Unix and macOS.

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import botocore.session
 from botocore.config import Config
 
-from tiphys.controller.executor.artifacts.concurrency import TRANSFERS_AT_ONCE
 from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.object_stores.client_options import MAX_RETRIES
+from tiphys.controller.executor.artifacts.streaming.concurrency import TRANSFERS_AT_ONCE
 from tiphys.controller.proxies import proxies_for
 
 if TYPE_CHECKING:

@@ -15,19 +15,19 @@ from typing import NamedTuple
 
 from tiphys.controller.executor.artifacts.archives.walk import Found, walk
 from tiphys.controller.executor.artifacts.atomic_move import inside, make_folders, new_file
-from tiphys.controller.executor.artifacts.concurrency import (
+from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
+from tiphys.controller.executor.artifacts.object_stores.buckets import open_bucket
+from tiphys.controller.executor.artifacts.object_stores.client_options import part_bytes
+from tiphys.controller.executor.artifacts.object_stores.stored_object import Parts, plain_key
+from tiphys.controller.executor.artifacts.secret_refs import Secrets
+from tiphys.controller.executor.artifacts.streaming.concurrency import (
     MEMORY_BYTES,
     for_each_object,
     reserved_memory,
     until_abandoned,
 )
-from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, Content, content_of
-from tiphys.controller.executor.artifacts.errors import ArtifactNotFound, TransferError
-from tiphys.controller.executor.artifacts.object_stores.buckets import open_bucket
-from tiphys.controller.executor.artifacts.object_stores.client_options import part_bytes
-from tiphys.controller.executor.artifacts.object_stores.stored_object import Parts, plain_key
-from tiphys.controller.executor.artifacts.retries import repeated
-from tiphys.controller.executor.artifacts.secret_refs import Secrets
+from tiphys.controller.executor.artifacts.streaming.content import CHUNK_BYTES, Content, content_of
+from tiphys.controller.executor.artifacts.streaming.retries import repeated
 from tiphys.controller.model.artifacts import Artifact, cleaned, joined, key_of, kind_of
 
 # The modes that Argo's client for each store gives to files and to folders.

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from obstore.store import S3Store
 
-from tiphys.controller.executor.artifacts.concurrency import MEMORY_BYTES, reserved_memory
 from tiphys.controller.executor.artifacts.errors import TransferError
 from tiphys.controller.executor.artifacts.object_stores.client_options import RETRIES, TIMEOUTS, required
 from tiphys.controller.executor.artifacts.object_stores.stored_object import ObstoreObject, StoredObject, plain_key
 from tiphys.controller.executor.artifacts.secret_refs import Secrets, read_secret, secret_bytes
+from tiphys.controller.executor.artifacts.streaming.concurrency import MEMORY_BYTES, reserved_memory
 
 if TYPE_CHECKING:
     from obstore.store import ClientConfig, S3Config, S3Credential

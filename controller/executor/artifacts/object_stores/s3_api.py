@@ -8,10 +8,10 @@ from typing import Any
 
 from botocore.exceptions import ClientError, IncompleteReadError, ReadTimeoutError, ResponseStreamingError
 
-from tiphys.controller.executor.artifacts.concurrency import map_ahead
-from tiphys.controller.executor.artifacts.content import CHUNK_BYTES, regrouped
 from tiphys.controller.executor.artifacts.errors import ConnectionBroke, brief
 from tiphys.controller.executor.artifacts.object_stores.stored_object import Parts
+from tiphys.controller.executor.artifacts.streaming.concurrency import map_ahead
+from tiphys.controller.executor.artifacts.streaming.content import CHUNK_BYTES, regrouped
 
 _BROKEN_CONNECTION = (IncompleteReadError, ReadTimeoutError, ResponseStreamingError)
 

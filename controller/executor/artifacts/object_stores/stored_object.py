@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 from obstore.exceptions import BaseError as ObstoreError
 from obstore.store import AzureStore, GCSStore, LocalStore, S3Store
 
-from tiphys.controller.executor.artifacts.content import CHUNK_BYTES
 from tiphys.controller.executor.artifacts.errors import ConnectionBroke, brief
+from tiphys.controller.executor.artifacts.streaming.content import CHUNK_BYTES
 
 if TYPE_CHECKING:
     from obstore import Attributes

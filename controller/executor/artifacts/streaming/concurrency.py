@@ -11,8 +11,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from tiphys.controller.executor.artifacts.container_limits import buffer_bytes
 from tiphys.controller.executor.artifacts.errors import TransferError
+from tiphys.controller.executor.artifacts.streaming.container_limits import buffer_bytes
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
