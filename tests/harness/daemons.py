@@ -57,7 +57,7 @@ _CONTAINERD = """version = 2
   restrict_oom_score_adj = true
   disable_apparmor = true
   cni = {{ bin_dir = "/usr/lib/cni", conf_dir = "{state}/cni" }}
-  registry.mirrors."*".endpoint = ["http://127.0.0.1:{port}"]
+  registry.config_path = "{state}/registries"
 """
 _COREFILE = f""".:53 {{
   bind {NODE_IP}
@@ -87,7 +87,10 @@ _KUBELET = {
 def configure_node(state: Path) -> None:
     (state / "cni").mkdir(exist_ok=True)
     (state / "cni/pods.conflist").write_text(json.dumps({"cniVersion": "0.4.0", "name": "pods", "plugins": [_BRIDGE]}))
-    (state / "containerd.toml").write_text(_CONTAINERD.format(state=state, port=REGISTRY_PORT))
+    (state / "containerd.toml").write_text(_CONTAINERD.format(state=state))
+    # As the server and not a mirror, after whose 404 containerd would try the registry that the image names.
+    (state / "registries/_default").mkdir(parents=True, exist_ok=True)
+    (state / "registries/_default/hosts.toml").write_text(f'server = "http://127.0.0.1:{REGISTRY_PORT}"\n[host]\n')
     (state / "Corefile").write_text(_COREFILE)
     (state / "kubelet.json").write_text(json.dumps(_KUBELET))
 
