@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.harness.api import documents
-from tiphys.controller.cli.commands import controller, serve
+from tiphys.controller.cli.commands.cluster import controller
+from tiphys.controller.cli.commands.web import serve
 from tiphys.controller.kube.resources.network_policies import PLUGIN_KINDS
 from tiphys.controller.version import VERSION
 

@@ -29,7 +29,7 @@ from tests.formats.stories import PlayedStory, play_story
 from tests.service.cron.recording import story
 from tests.service.cron.rig import Rig
 from tests.store.logs import open_reader, open_writer
-from tiphys.controller.cli.commands import export, replay
+from tiphys.controller.cli.commands.one_run import export, replay
 from tiphys.controller.model.names import CRON_ORIGIN
 from tiphys.controller.service.workers.journal import Journal
 from tiphys.store.records import Stream

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from tests.audit.logs import append, record, retried, story, timed
 from tests.formats.recording import EXPORTS
 from tests.harness.otlp import PROTOCOLS, Receiver, Tls
-from tiphys.controller.cli.commands.trace import command
+from tiphys.controller.cli.commands.one_run.trace import command
 
 OTLP = "OTEL_EXPORTER_OTLP_"
 
@@ -108,6 +108,8 @@ def test_an_export_gives_the_same_spans_when_it_is_redacted(receiver, name):
 
 
 def test_the_sdk_is_imported_only_to_send():
-    modules = "tiphys.controller.cli.commands.trace, tiphys.controller.manager.run, tiphys.controller.recorder.run"
+    modules = (
+        "tiphys.controller.cli.commands.one_run.trace, tiphys.controller.manager.run, tiphys.controller.recorder.run"
+    )
     script = f"import sys, {modules}; print([name for name in ('opentelemetry', 'grpc') if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"

@@ -322,7 +322,7 @@ def test_users_text_stays_text(pipeline):
 
 
 def test_it_starts_without_the_engine():
-    script = "import sys, tiphys.controller.cli.commands.diff; print(*sys.modules)"
+    script = "import sys, tiphys.controller.cli.commands.many_runs.diff; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "tiphys.controller.audit.diff.compare" in loaded
     assert not {"tiphys.controller.engine.decide", "celpy", "yaml", "rich"}.intersection(loaded)

@@ -8,7 +8,7 @@ from tiphys.controller.audit.explain.node_lookup import resolve_node
 from tiphys.controller.audit.explain.select_explainer import explainer_for
 from tiphys.controller.audit.history import History
 from tiphys.controller.audit.list_runs import Run
-from tiphys.controller.cli.commands.explain import lines_of
+from tiphys.controller.cli.commands.one_run.explain import lines_of
 from tiphys.controller.model import names
 from tiphys.controller.model.events import codec
 from tiphys.controller.model.events.values import Settings

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from tests.audit.report import incidents
-from tiphys.controller.cli.commands.report import command
+from tiphys.controller.cli.commands.one_run.report import command
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import click
 import pytest
 from msgspec import inspect
 
-from tiphys.controller.cli.commands import controller
+from tiphys.controller.cli.commands.cluster import controller
 from tiphys.controller.kube.config import argo_settings
 from tiphys.controller.kube.config.argo_settings import FLAGS, KEYS, VARIABLES, Verdict, variable_of
 from tiphys.controller.kube.config.environment import environment_in, settings_in

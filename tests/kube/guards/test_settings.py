@@ -10,7 +10,7 @@ from tests.kube.config.test_config_map import following
 from tests.kube.guards.scenes import REFERENCE, configure, pods_made, restrict
 from tests.simulation.process import SETTINGS_NAME
 from tests.simulation.scenes import play, spec_of
-from tiphys.controller.cli.commands import controller
+from tiphys.controller.cli.commands.cluster import controller
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.config.watcher import ConfigWatcher
 from tiphys.store.sqlite.config_copy import FileConfigCopy
@@ -194,7 +194,7 @@ def test_a_wait_for_another_namespaces_semaphore_does_not_show_its_limit():
 )
 def test_a_variable_that_cannot_be_honoured_keeps_the_controller_from_starting(name, value, monkeypatch):
     for what in (
-        "tiphys.controller.cli.commands.controller.run_until_signalled",
+        "tiphys.controller.cli.commands.cluster.controller.run_until_signalled",
         "tiphys.controller.cli.long_running.start_logging",
         "gc.disable",
     ):

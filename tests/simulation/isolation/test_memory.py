@@ -21,7 +21,7 @@ from tests.simulation.isolation.oversized import MIB
 from tests.simulation.isolation.test_quarantine import LOCKED
 from tests.simulation.scenes import play, spec_of
 from tests.store.test_large_values import noise
-from tiphys.controller.cli.commands import verify
+from tiphys.controller.cli.commands.log import verify
 from tiphys.controller.engine.core.memory_use import size_of_state
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.kube.admission import memory_queue

@@ -1,0 +1,1 @@
+"""Commands that serve the API and the app."""
