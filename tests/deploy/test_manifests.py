@@ -1,4 +1,4 @@
-"""The manifests against the docs and the command line. tests/cluster/test_deployment.py runs them."""
+"""The manifests against the docs and the command line. tests/cluster/operation/test_deployment.py runs them."""
 
 import re
 import subprocess

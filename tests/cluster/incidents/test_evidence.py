@@ -3,8 +3,8 @@
 import contextlib
 import subprocess
 
+from tests.cluster.audit.test_recording import read_only_environment
 from tests.cluster.incidents.test_incidents import INCIDENTS, act, condition_of, explain, spec_of
-from tests.cluster.test_recording import read_only_environment
 from tests.cluster.workflows import Space, eventually
 from tests.harness.api import path
 from tests.harness.processes import TIPHYS, Process

@@ -1,4 +1,4 @@
-"""What is sent to each object store, as a stand-in sees it. tests/cluster/test_stores.py has a real S3 server."""
+"""What is sent to each object store, as a stand-in sees it. tests/cluster/steps/test_stores.py has a real S3 server."""
 
 import base64
 import json

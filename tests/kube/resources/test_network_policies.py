@@ -1,4 +1,4 @@
-"""Resource templates under network policies, in the simulator. tests/cluster/test_resources.py has a real network."""
+"""Network policies, in the simulator. tests/cluster/steps/test_resources.py has a real network."""
 
 import asyncio
 import json

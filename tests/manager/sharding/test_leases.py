@@ -1,4 +1,4 @@
-"""When a log is trusted, and when a replica counts as dead. tests/cluster/test_replicas.py has real Leases."""
+"""When a log is trusted, and when a replica counts as dead. tests/cluster/recovery/test_replicas.py has real Leases."""
 
 import copy
 

@@ -1,4 +1,4 @@
-"""What can be checked without Prometheus. tests/cluster/test_metrics.py runs the queries."""
+"""What can be checked without Prometheus. tests/cluster/operation/test_metrics.py runs the queries."""
 
 import json
 import re

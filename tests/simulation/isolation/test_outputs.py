@@ -167,7 +167,7 @@ def test_a_task_result_that_someone_else_has_touched_is_not_believed(harm):
 
 
 def test_logs_that_never_answer_hold_up_no_other_read(monkeypatch):
-    """The simulator has one namespace; tests/cluster/test_outputs.py has two."""
+    """The simulator has one namespace; tests/cluster/steps/test_outputs.py has two."""
     request, hanging = network.Network.request, []
 
     async def hang_on_logs(self, method, url, **options):

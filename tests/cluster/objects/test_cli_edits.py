@@ -1,4 +1,4 @@
-"""The edits that Argo's CLI and Server make to a Workflow. `argo retry` is in test_taking_over.py."""
+"""The edits that Argo's CLI and Server make to a Workflow. `argo retry` is in test_adoption.py."""
 
 import asyncio
 

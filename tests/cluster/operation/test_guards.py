@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.cluster.test_configuration import configure as configure
-from tests.cluster.test_resources import config_map
+from tests.cluster.operation.test_configuration import configure as configure
+from tests.cluster.steps.test_resources import config_map
 from tests.cluster.workflows import alone, by_name, eventually, resource, shell
 from tests.harness.api import ApiError
 

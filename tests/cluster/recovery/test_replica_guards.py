@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cluster.faults import said
-from tests.cluster.test_replicas import fleet as fleet
+from tests.cluster.recovery.test_replicas import fleet as fleet
 from tests.cluster.workflows import Space, alone, shell
 
 

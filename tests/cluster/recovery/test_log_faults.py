@@ -1,7 +1,7 @@
 """The real controller on a log that is damaged, or on a volume that is full, in the middle of a workflow."""
 
 from tests.cluster.faults import is_sound, metric, said, told
-from tests.cluster.test_faults import controller, controllers, disk, fill, stage  # noqa: F401
+from tests.cluster.recovery.test_faults import controller, controllers, disk, fill, stage  # noqa: F401
 from tests.service.log.test_disk_space import events
 from tests.simulation.disk import settle
 from tests.store.ageing import age, names

@@ -18,7 +18,7 @@ LARGE = 160 << 20
 
 def test_artifacts_go_to_s3_and_back(cluster, tmp_path):
     command = ["nsenter", "-t", str(cluster.pid()), "--net", sys.executable, "-m", __name__]
-    subprocess.run([*command, s3.start_s3(cluster), tmp_path], cwd=Path(__file__).parents[2], check=True, timeout=120)
+    subprocess.run([*command, s3.start_s3(cluster), tmp_path], cwd=Path(__file__).parents[3], check=True, timeout=120)
 
 
 def check(endpoint: str, folder: Path) -> None:
