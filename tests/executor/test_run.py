@@ -147,3 +147,9 @@ def test_a_daemon_that_holds_stdout_does_not_hold_the_step(pod, daemon):
     main = pod.start_main("sh", "-c", f"exec 3<&0; {daemon} & exit 5", result=True, stdout=subprocess.DEVNULL)
     assert main.wait(TIMEOUT_SECONDS) == 5
     assert pod.collected().stdout.strip() == ""
+
+
+@pytest.mark.parametrize(("command", "result"), [("no-such-tool", None), ("false", "")])
+def test_a_command_that_is_not_found_has_no_result(pod, command, result):
+    pod.run_main(command, result=True)
+    assert pod.collected().stdout == result

@@ -39,7 +39,7 @@ static bool debug_pause(const char *variable, const char *folder, const char *ma
 }
 
 static int run_command(const char *folder, char **command, const sigset_t *mask, const struct options *options,
-                       struct capture streams[2]) {
+                       struct capture streams[2], bool *was_tried) {
     if (options->args.count && !(command = with_arguments_from(options->args.items->data, command))) {
         return EXIT_EXECUTOR;
     }
@@ -47,6 +47,7 @@ static int run_command(const char *folder, char **command, const sigset_t *mask,
     /* As in Argo, the program sees its whole path as its name. */
     if (!(*command = find_program(*command))) return EXIT_EXECUTOR;
     if (!debug_pause("ARGO_DEBUG_PAUSE_BEFORE", folder, "before")) return EXIT_EXECUTOR;
+    *was_tried = true;
     int code = supervise(folder, command, mask, options, streams);
     return was_stopped() || debug_pause("ARGO_DEBUG_PAUSE_AFTER", folder, "after") ? code : EXIT_EXECUTOR;
 }
@@ -73,7 +74,9 @@ int run(const char *folder, char **args) {
         {.fd = -1, .target = STDERR_FILENO, .logs = {log, combined, -1}},
     };
     int cause = 0, code = await_dependencies(options.after, &cause);
-    if (!code) code = run_command(folder, args, &inherited, &options, streams);
+    bool was_tried = false;
+    if (!code) code = run_command(folder, args, &inherited, &options, streams, &was_tried);
+    if (!was_tried) options.stdout_bytes = 0; /* As in Argo there is then no result, rather than an empty one. */
     write_exit_code(folder, cause ? cause : code);
     flock(command_lock, LOCK_UN);
     await_all(options.outlast, COMMAND_LOCK);
