@@ -29,8 +29,8 @@ templates:
 """
 
 
-def run_of(name, world=None):
-    status = to_plain(status_of(play(admitted(CHAIN, name), world or {}).state))
+def run_of(name, world=None, spec=CHAIN):
+    status = to_plain(status_of(play(admitted(spec, name), world or {}).state))
     return Run({"metadata": {"name": name, "namespace": "ns"}, "status": status})
 
 
@@ -59,6 +59,18 @@ def test_a_rule_for_runs_that_part_does_not_cover_what_ran_before():
     assert unlisted(argo, tiphys) == []
     node_in(tiphys, "a")["outputs"]["parameters"][0]["value"] = "other"
     assert unlisted(argo, tiphys) == ["node/*/outputs/parameters/out/value"]
+
+
+def test_a_hook_or_a_loop_that_only_argo_could_run_is_unlisted():
+    hooked = "templates: [{name: main, steps: [[{name: a, template: save, hooks: {exit: {template: save}}}]]}]"
+    refused = run_of("w200", {"*.onExit": "refuse it is invalid"}, hooked)
+    assert "workflow/phase" in unlisted(run_of("w100", spec=hooked), refused)
+    looped = """
+    arguments: {parameters: [{name: list, value: "LIST"}]}
+    templates: [{name: main, dag: {tasks: [{name: a, template: save, withParam: "{{workflow.parameters.list}}"}]}}]
+    """
+    runs = (run_of(name, spec=looped.replace("LIST", items)) for name, items in (("w100", "[1]"), ("w200", "")))
+    assert "workflow/phase" in unlisted(*runs)
 
 
 def test_each_accepted_difference_has_its_row_in_the_manual():

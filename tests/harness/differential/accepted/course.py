@@ -115,7 +115,11 @@ def _late_cache_hits(runs: Runs) -> list[str]:
 def _hooks_that_cannot_start(runs: Runs) -> list[str]:
     tiphys = runs.tiphys
     hooks = [name for name in tiphys.saying("") if _HOOK.search(name) and not tiphys.field(name, "outputs", "exitCode")]
-    return [_HOOK.sub("", hook) for hook in hooks]
+    return [_HOOK.sub("", hook) for hook in hooks if not _has_run(runs.argo, hook)]
+
+
+def _has_run(run: Graph, node: str) -> bool:
+    return run.field(node, "phase") == "Succeeded" or bool(run.field(node, "outputs", "exitCode"))
 
 
 def _hanging(runs: Runs) -> list[str]:
@@ -312,7 +316,8 @@ def _readers_of_a_retried_global_output(runs: Runs) -> list[str]:
 
 def _steps_with_a_blank_list(runs: Runs) -> list[str]:
     said = runs.tiphys.saying("^withParam value could not be parsed as a JSON list: :")
-    tasks = [name for name in said if runs.argo.field(name, "type") == "TaskGroup"]
+    groups = (name for name in said if runs.argo.field(name, "type") == "TaskGroup")
+    tasks = [name for name in groups if not any(each.startswith(f"{name}(") for each in runs.argo.names)]
     given = {name: runs.argo.field(name, *_ARGUMENT) for name in said}
     return tasks + [name for name in said if re.search(r"\{\{[^}]*\bitem", given[name])]
 
