@@ -66,7 +66,7 @@ output_lines_option = click.option(
     type=click.IntRange(0, 1000),
     default=LAST_LINES,
     show_default=True,
-    help="How many of a failed container's last lines the event log keeps, up to 4 KiB.",
+    help="How many of a failed or stopped container's last lines the event log keeps, up to 4 KiB.",
 )
 
 redact_option = click.option(

@@ -175,6 +175,8 @@ class Diagnosis:
 
     def _may_quote_an_output(self, node: Node, sources: list[Source] | None) -> bool:
         """A step that has started was given only its sources. An error in starting one may quote any step's output."""
+        if node.rule in (Rule.HTTP_UNJUDGED, Rule.TASK_INVALID):  # These quote what it fetched.
+            return True
         if sources is None or node.pod or node.resource_action:
             return sources != []
         return any(

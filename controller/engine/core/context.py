@@ -90,6 +90,7 @@ class DecisionContext:
         self.cause = state.version  # The sequence number that the next decision names as its cause.
         self.budget = size_limits.WorkBudget()
         self.observation = state.version  # Its sequence number. No later decision has had any effect yet.
+        self.draws = 0  # The random expressions evaluated for it, each of which needs a seed of its own.
         self.abandoning = False  # The spec may be what is broken, so nothing may read it.
         self.estimate_budget = size_limits.MAX_ESTIMATE_BYTES
         self.estimated_nodes: dict[Hashable, int] = {}  # The nodes within each recursive call.

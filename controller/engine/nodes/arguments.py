@@ -48,8 +48,13 @@ def with_workflow_arguments(scope: Scope, call: Call) -> Call:
 
 def source_of(scope: Scope, parameter: Parameter) -> ConfigMapParameter | None:
     """The ConfigMap key that gives the parameter its value, if one does."""
+    return None if parameter.value is not None else source_of_input(scope, parameter)
+
+
+def source_of_input(scope: Scope, parameter: Parameter) -> ConfigMapParameter | None:
+    """Unlike an argument, an input takes the ConfigMap's key even if it has a `value`, as in Argo."""
     source = parameter.value_from
-    if parameter.value is not None or source is None or (ref := source.config_map_key_ref) is None:
+    if source is None or (ref := source.config_map_key_ref) is None:
         return None
     default = "" if source.default is None and ref.optional else source.default
     return ConfigMapParameter(scope.text(ref.name), scope.text(ref.key), default and scope.text(default))
@@ -69,16 +74,16 @@ def bind_inputs(scope: Scope, declared: list[Parameter], arguments: dict[str, st
             raise SpecError(f"inputs.parameters.{parameter.name} was not supplied")
         values[parameter.name] = str(value)
     siblings = scope.plus({f"inputs.parameters.{name}": value for name, value in values.items()})
-    for name in _in_order_of_use(values):
+    for name in in_order_of_use(values, "inputs"):
         values[name] = siblings.own[f"inputs.parameters.{name}"] = siblings.lenient_text(values[name])
     shown = (status_value(parameter, values[parameter.name]) for parameter in declared)
     return tuple(replace(each, default=siblings.lenient_text(each.default)) if each.default else each for each in shown)
 
 
-def _in_order_of_use(values: dict[str, str]) -> list[str]:
-    """The inputs that have variables, each after those that it reads, or an expression would see their raw text."""
+def in_order_of_use(values: dict[str, str], root: str) -> list[str]:
+    """The parameters that have variables, each after those that it reads, or an expression would see their raw text."""
     reads = {
-        name: [path[2] for path in paths_read(value) if path[:2] == ("inputs", "parameters") and path[2:]]
+        name: [path[2] for path in paths_read(value) if path[:2] == (root, "parameters") and path[2:]]
         for name, value in values.items()
         if OPEN in value
     }

@@ -7,7 +7,8 @@ import msgspec
 
 from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.scope.conditions import expression_text
-from tiphys.controller.engine.scope.scope import Scope
+from tiphys.controller.engine.scope.scope import Scope, output_path
+from tiphys.controller.expressions.tags import CLOSE, OPEN
 from tiphys.controller.model import artifacts as a
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.codec import to_plain
@@ -33,26 +34,26 @@ def _resolve(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
     if not (written.source or written.from_expression):
         return _passed_on(scope.substitute(to_plain(written)))
     found = _referred_to(scope, node, written)
-    if found == {} and not written.sub_path:
-        return {}
-    if found is None or not a.kind_of(found):
-        if written.sub_path and found is not None:
-            scope.text(written.sub_path)  # What is wrong with it says more than that there is no artifact.
+    if found is None:
         return None
+    sub_path = scope.text(written.sub_path)
+    if not a.kind_of(found):
+        return None if found or sub_path else {}
     found = _passed_on(found)
-    if written.sub_path and not a.key_of(found):
+    if sub_path and not a.key_of(found):
         if found.get("optional") or written.optional:
             return found if found.get("optional") else None
         raise SpecError(f"artifacts.{written.name}: a {a.kind_of(found)} artifact cannot have a subPath")
-    return a.below(found, scope.text(written.sub_path)) if written.sub_path else found
+    return a.below(found, sub_path) if sub_path else found
 
 
 def _referred_to(scope: Scope, node: str, written: ArtifactSpec) -> Artifact | None:
     """A variable that names an artifact holds it as JSON."""
     subject = f"artifacts.{written.name}"
     source = written.from_expression
+    tag = written.source if "{" in written.source else OPEN + written.source + CLOSE  # Argo needs no braces here.
     try:
-        text = expression_text(scope, node, subject, source) if source else scope.text(written.source)
+        text = expression_text(scope, node, subject, source) if source else scope.text(tag)
         return msgspec.json.decode(text, type=Artifact)
     except AUTHOR_ERRORS as error:
         if source and not written.optional:
@@ -131,7 +132,8 @@ class ArtifactStorage:
         return artifact if a.has_location(artifact) else a.located(artifact, self._folder())
 
     def to_save(self, written: ArtifactSpec) -> Artifact:
-        artifact: Artifact = self._scope.substitute(to_plain(written))
+        artifact: Artifact = self._scope.substitute(to_plain(written) | {"path": ""})
+        artifact["path"] = output_path(self._scope, "artifacts", written.name)
         if default := self._scope.ctx.compiled_spec.spec.artifact_gc:
             artifact["artifactGC"] = self._scope.substitute(to_plain(default)) | artifact.get("artifactGC", {})
         if path := a.cleaned(artifact.get("path", "")):

@@ -102,7 +102,10 @@ def _ruled_out(scope: Scope, step: Step) -> bool:
 
 
 def plan_item(scope: Scope, step: Step, name: str, position: NodePosition, item: Item) -> PlannedCall:
-    return plan_call(scope.plus(item_variables(item)), step, name + item_suffix(item), replace(position, item=item))
+    """As in Argo, a random value is the same for every item, unless its expression reads the item."""
+    return plan_call(
+        scope.plus(item_variables(item)).seeded(name), step, name + item_suffix(item), replace(position, item=item)
+    )
 
 
 def schedule_call(ctx: DecisionContext, plan: PlannedCall) -> None:

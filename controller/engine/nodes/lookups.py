@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.errors import SpecError
-from tiphys.controller.engine.nodes.arguments import source_of
+from tiphys.controller.engine.nodes.arguments import source_of_input
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.model.events.operations import (
     OperationDone,
@@ -65,6 +65,6 @@ def _first_unread(ctx: DecisionContext, call: Call) -> tuple[str, ConfigMapParam
     for parameter in template.inputs.parameters:
         if call.arguments.get(parameter.name) is not None:
             continue
-        if source := call.sourced.get(parameter.name) or source_of(scope, parameter):
+        if source := call.sourced.get(parameter.name) or source_of_input(scope, parameter):
             return parameter.name, source
     return None

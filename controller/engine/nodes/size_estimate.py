@@ -5,7 +5,6 @@ It follows only what starts whatever the pods do: a template's first group, or i
 """
 
 import contextlib
-import re
 from collections.abc import Iterator, Sequence
 
 from tiphys.controller.engine.core import size_limits
@@ -25,7 +24,6 @@ from tiphys.controller.model.names import DISPLAY_NAME_ANNOTATION, workflow_temp
 from tiphys.controller.model.spec.workflow import Step, Template
 from tiphys.controller.model.state.workflow import Node
 
-_RANDOM = re.compile("rand|uuid")
 _COST_OF_AN_ITEM = 64  # Against the context's `estimate_budget`, which is in bytes of text.
 _COST_OF_A_STEP = 8  # Of an expression.
 _COST_OF_A_RECURSION = 2000
@@ -63,7 +61,7 @@ class _StableScope(Scope):
         raise _Unsure
 
     def evaluate(self, expression: Expression, inputs: Variables) -> Value:
-        if expression.reads_clock or _RANDOM.search(expression.source):
+        if expression.reads_clock or expression.is_random:
             raise _Unsure
         return super().evaluate(expression, inputs)
 

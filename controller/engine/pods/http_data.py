@@ -13,6 +13,7 @@ from tiphys.controller.engine.nodes.artifacts import ArtifactStorage
 from tiphys.controller.engine.pods.outcome import PodOutcome
 from tiphys.controller.engine.scope.conditions import logged
 from tiphys.controller.engine.scope.scope import Scope, template_scope
+from tiphys.controller.expressions.errors import ExpressionError, UnsupportedExpression
 from tiphys.controller.expressions.expr.expression import parse_expr
 from tiphys.controller.expressions.go.values import to_json
 from tiphys.controller.model import artifacts
@@ -65,7 +66,7 @@ def result_of(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -> 
 
 def _response(scope: Scope, node: Node, http: Http, collected: CollectedOutputs) -> PodOutcome:
     code = collected.status_code
-    if not http.success_condition:
+    if not (condition := scope.text(http.success_condition)):
         if 200 <= code < 300:
             return PodOutcome(Rule.HTTP_SUCCEEDED, Phase.SUCCEEDED)
         return PodOutcome(Rule.HTTP_FAILED, Phase.FAILED, f"received non-2xx response code: {code}")
@@ -79,12 +80,19 @@ def _response(scope: Scope, node: Node, http: Http, collected: CollectedOutputs)
         "response.body": collected.stdout or "",
         "response.headers": collected.headers,
     }
-    verdict = _evaluated(scope, node, "http", http.success_condition, facts)
+    try:
+        verdict = _evaluated(scope, node, "http", http.success_condition, facts)
+    except UnsupportedExpression:
+        raise
+    except ExpressionError as error:  # As in Argo it is a failure, since the next response may suit it.
+        return PodOutcome(Rule.HTTP_UNJUDGED, Phase.FAILED, str(error))
     if not isinstance(verdict, bool):
-        raise SpecError(f"successCondition {http.success_condition!r} did not give true or false")
+        return PodOutcome(
+            Rule.HTTP_UNJUDGED, Phase.FAILED, f"successCondition {condition!r} did not give true or false"
+        )
     if verdict:
         return PodOutcome(Rule.HTTP_SUCCEEDED, Phase.SUCCEEDED)
-    message = f"successCondition '{scope.text(http.success_condition)}' evaluated false"
+    message = f"successCondition '{condition}' evaluated false"
     return PodOutcome(Rule.HTTP_FAILED, Phase.FAILED, message)
 
 
@@ -94,7 +102,7 @@ def _transformed(scope: Scope, node: Node, data: Data, listing: str) -> str:
     except msgspec.DecodeError as error:
         raise SpecError(f"the list of artifact paths cannot be read: {error}") from error
     for index, step in enumerate(data.transformation):
-        if step.expression:
+        if scope.text(step.expression):
             value = _evaluated(scope, node, f"data.{index}", step.expression, {"data": value})
     return to_json(value)
 

@@ -63,10 +63,10 @@ def time_limits(ctx: DecisionContext, node: Node, scope: Scope) -> dict[Timer, i
     """When `timeout`, `pendingTimeout` and the retry strategy's `maxDuration` run out."""
     template = ctx.template_of(node)
     timers = {
-        timer: node.started + duration(scope.text(text), field)
+        timer: node.started + duration(text, field)
         for timer, field, text in (
-            (Timer.TIMEOUT, "timeout", template.timeout),
-            (Timer.PENDING_TIMEOUT, "pendingTimeout", template.pending_timeout),
+            (Timer.TIMEOUT, "timeout", scope.text(template.timeout)),
+            (Timer.PENDING_TIMEOUT, "pendingTimeout", scope.text(template.pending_timeout)),
         )
         if text
     }

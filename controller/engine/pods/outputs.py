@@ -5,7 +5,7 @@ from tiphys.controller.engine.errors import AUTHOR_ERRORS
 from tiphys.controller.engine.nodes.outputs import output_value
 from tiphys.controller.engine.pods import http_data
 from tiphys.controller.engine.pods.outcome import PodOutcome
-from tiphys.controller.engine.scope.scope import template_scope
+from tiphys.controller.engine.scope.scope import output_path, template_scope
 from tiphys.controller.model.artifacts import shortened
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Timer, Value
@@ -39,7 +39,8 @@ def with_outputs(ctx: DecisionContext, node: Node, outcome: PodOutcome, pod: Pod
         except AUTHOR_ERRORS as error:
             return PodOutcome(Rule.TASK_INVALID, Phase.ERROR, str(error)), None
     if node.type is NodeType.HTTP and main and main.code:  # There was no response.
-        return PodOutcome(Rule.HTTP_UNANSWERED, Phase.ERROR, main.message or outcome.message), None
+        phase = Phase.FAILED if outcome.phase is Phase.FAILED else Phase.ERROR
+        return PodOutcome(Rule.HTTP_UNANSWERED, phase, main.message or outcome.message), None
     values, problems = _parameters(ctx, node, collected)
     problems += [f"artifact {name}: {reason}" for name, reason in collected.unsaved.items()]
     if problems and succeeded:
@@ -59,7 +60,7 @@ def _parameters(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -
     for output in declared:
         try:
             source = output.value_from
-            path = scope.text(source.path) if source else ""
+            path = output_path(scope, "parameters", output.name)
             if source is None:
                 text = scope.text(output.value or "")
             elif output.name in collected.parameters:

@@ -12,7 +12,7 @@ from tiphys.controller.engine.pods.containers import Containers, containers_of
 from tiphys.controller.engine.pods.http_data import helper_action_for
 from tiphys.controller.engine.policies import retry
 from tiphys.controller.engine.policies.garbage_collection import pod_gc_delay, pod_gc_plan
-from tiphys.controller.engine.scope.scope import Scope, template_scope
+from tiphys.controller.engine.scope.scope import Scope, output_path, set_output_paths, template_scope
 from tiphys.controller.engine.spec.quantities import duration, integer
 from tiphys.controller.expressions.go.times import Duration
 from tiphys.controller.model import names
@@ -34,6 +34,7 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
     """`timeout` is when the engine will stop the pod, if the workflow's deadline does not come first."""
     template = ctx.template_of(node)
     workflow_spec = ctx.compiled_spec.spec
+    set_output_paths(scope, node, template, ctx.now)  # The node may have had a pod before.
     containers = containers_of(scope, template)
     helper_action = helper_action_for(node, scope, template)
     wants_result = bool(
@@ -57,20 +58,21 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
         "initContainers": containers.init,
         "volumes": _volumes(ctx, node, scope, containers.all),
         "activeDeadlineSeconds": deadline_seconds,
-        **scope.substitute(_inherited_settings(ctx, node, template)),
+        **_inherited_settings(ctx, node, scope, template),
     }
     _avoid_hosts(spec, ctx.state.workflow.settings.host_label, retry.hosts_to_avoid(ctx, node))
     labels = {names.WORKFLOW_LABEL: ctx.state.workflow.name, names.COMPLETED_LABEL: "false"}
     if node.in_exit_handler:
         labels[names.ON_EXIT_LABEL] = "true"
     node_annotations = {names.NODE_NAME_ANNOTATION: node.name, names.NODE_ID_ANNOTATION: node.id}
-    sources = [output.value_from for output in template.outputs.parameters]
+    files = [each.name for each in template.outputs.parameters if each.value_from and each.value_from.path]
     labels = scope.substitute(workflow_spec.pod_metadata.labels | template.metadata.labels) | labels
     annotations = scope.substitute(workflow_spec.pod_metadata.annotations | template.metadata.annotations)
     annotations = _pod_gc_annotation(ctx) | annotations | node_annotations
     storage = ArtifactStorage(scope, template)
     has_main = MAIN in (containers.members or [MAIN])
     retries = template.container_set.retry_strategy if template.container_set else None
+    member_pause = scope.text(retries.duration) if retries else ""
     executors = (each.service_account_name for each in (template.executor, workflow_spec.executor) if each)
     inputs = () if helper_action else tuple(storage.to_load(each) for each in node.artifacts if kind_of(each))
     patches = _patches(ctx, scope, template)
@@ -81,10 +83,10 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
         spec={key: value for key, value in spec.items() if value or value is False},
         script=containers.script,
         capture_result=wants_result and has_main,
-        output_paths=tuple(dict.fromkeys(scope.text(source.path) for source in sources if source and source.path)),
+        output_paths=tuple(dict.fromkeys(output_path(scope, "parameters", name) for name in files)),
         members=containers.members,
         member_tries=max(integer(scope.text(retries.retries), "retries"), 1) if retries and retries.retries else 1,
-        member_pause=duration(scope.text(retries.duration), "duration") if retries and retries.duration else 0,
+        member_pause=duration(member_pause, "duration") if member_pause else 0,
         patches=patches,
         inputs=inputs,
         artifacts=() if helper_action else tuple(map(storage.to_save, template.outputs.artifacts)),
@@ -92,7 +94,7 @@ def pod_request_for(ctx: DecisionContext, node: Node, scope: Scope, timeout: int
         helper_action=helper_action,
         daemon=template.daemon,
         pod_gc=pod_gc_plan(ctx, labels),
-        executor_account=scope.lenient_text(next(filter(None, executors), "")),
+        executor_account=next(filter(None, map(scope.lenient_text, executors)), ""),
         template=_template_json(scope, template, inputs) if names_template else "",
     )
 
@@ -107,7 +109,7 @@ def pod_of_resource(ctx: DecisionContext, node: Node, scope: Scope) -> PodReques
         "containers": [*containers.own, *containers.sidecars],
         "initContainers": containers.init,
         "volumes": _volumes(ctx, node, scope, containers.all),
-        **scope.substitute(_inherited_settings(ctx, node, template)),
+        **_inherited_settings(ctx, node, scope, template),
     }
     return PodRequest(
         labels=scope.substitute(shared.labels | template.metadata.labels),
@@ -119,7 +121,7 @@ def pod_of_resource(ctx: DecisionContext, node: Node, scope: Scope) -> PodReques
 
 def _patches(ctx: DecisionContext, scope: Scope, template: Template) -> tuple[str, ...]:
     patches = ctx.compiled_spec.spec.pod_spec_patch, template.pod_spec_patch
-    return tuple(scope.text(patch) for patch in patches if patch)
+    return tuple(filter(None, map(scope.text, patches)))
 
 
 def _earliest(*moments: int | None) -> int | None:
@@ -163,18 +165,15 @@ def _environment(
     return [{"name": name, "value": value} for name, value in values.items()]
 
 
-def _inherited_settings(ctx: DecisionContext, node: Node, template: Template) -> Kubernetes:
+def _inherited_settings(ctx: DecisionContext, node: Node, scope: Scope, template: Template) -> Kubernetes:
     """The template's setting, else the workflow's. For scheduling, the enclosing template's comes between."""
     spec = ctx.compiled_spec.spec
     enclosing = ctx.template_of(node.boundary) if node.boundary else template
     automount = template.automount_service_account_token
-    return {
+    settings = {
         "nodeSelector": template.node_selector or enclosing.node_selector or spec.node_selector,
         "affinity": template.affinity or enclosing.affinity or spec.affinity,
         "tolerations": template.tolerations or enclosing.tolerations or spec.tolerations,
-        "schedulerName": template.scheduler_name or spec.scheduler_name,
-        "priorityClassName": template.priority_class_name or spec.pod_priority_class_name,
-        "serviceAccountName": template.service_account_name or spec.service_account_name,
         "automountServiceAccountToken": spec.automount_service_account_token if automount is None else automount,
         "securityContext": spec.security_context if template.security_context is None else template.security_context,
         "resources": template.pod_resources or spec.pod_resources,
@@ -184,6 +183,12 @@ def _inherited_settings(ctx: DecisionContext, node: Node, template: Template) ->
         "hostNetwork": spec.host_network or None,
         "dnsPolicy": spec.dns_policy,
         "dnsConfig": spec.dns_config,
+    }
+    substituted: Kubernetes = scope.substitute(settings)
+    return substituted | {  # One whose variable comes to no text is not set.
+        "schedulerName": scope.text(template.scheduler_name) or scope.text(spec.scheduler_name),
+        "priorityClassName": scope.text(template.priority_class_name) or scope.text(spec.pod_priority_class_name),
+        "serviceAccountName": scope.text(template.service_account_name) or scope.text(spec.service_account_name),
     }
 
 
@@ -202,11 +207,12 @@ def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Ku
         boundary = boundary.boundary
     claims = [{"name": v, "persistentVolumeClaim": {"claimName": name}} for v, name in ctx.state.volume_claims.items()]
     volumes = [*claims, *ctx.compiled_spec.spec.volumes, *template.volumes]
-    known = {wide.lenient_text(str(volume.get("name"))): volume for volume in volumes}
+    named = [(wide.lenient_text(str(volume.get("name"))), volume) for volume in volumes]
+    known = dict(named)
     wanted = dict.fromkeys(str(use.get("name")) for use in uses)
     if missing := [name for name in wanted if name not in known]:
         raise SpecError(f"volume '{missing[0]}' not found in workflow spec")
-    of_template = dict.fromkeys(wide.lenient_text(str(volume.get("name"))) for volume in template.volumes)
+    of_template = dict(named[len(named) - len(template.volumes) :])
     unused = [substitute_leniently(wide, known[name]) for name in of_template if name not in wanted]
     return [*(wide.substitute(known[name]) for name in wanted), *unused]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import re2
+from msgspec.structs import replace
 
 from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext
@@ -117,6 +118,8 @@ def _retry_or_give_up(ctx: DecisionContext, node: Node) -> None:
     strategy = _strategy(ctx, node)
     scope = template_scope(ctx, node)
     last = node.members[-1]
+    if strategy.expression and not scope.plus({}).lenient_text(strategy.expression):
+        strategy = replace(strategy, expression="")
     wait = _backoff_delay(scope, strategy.backoff, len(node.members)) if strategy.backoff else 0
     limit = None if strategy.limit is None else integer(scope.text(strategy.limit), "retryStrategy.limit")
     last_moment = max_duration_deadline(ctx, node)
@@ -150,7 +153,7 @@ def _give_up(ctx: DecisionContext, rule: Rule, node: Node, message: str) -> None
 def _backoff_delay(scope: Scope, backoff: RetryBackoff, attempts: int) -> int:
     base = duration(scope.text(backoff.duration), "retryStrategy.backoff.duration")
     factor = 1 if backoff.factor is None else integer(scope.text(backoff.factor), "retryStrategy.backoff.factor")
-    cap = duration(scope.text(backoff.cap), "retryStrategy.backoff.cap") if backoff.cap else MAX_DURATION
+    cap = duration(text, "retryStrategy.backoff.cap") if (text := scope.text(backoff.cap)) else MAX_DURATION
     return min(base * int(max(factor, 1) ** min(attempts - 1, 64)), cap)
 
 
@@ -163,9 +166,8 @@ def _minimum_delay(ctx: DecisionContext, node: Node) -> int:
 def max_duration_deadline(ctx: DecisionContext, node: Node) -> int | None:
     """When `maxDuration` runs out."""
     backoff = _strategy(ctx, node).backoff
-    if not backoff or not backoff.max_duration:
+    if not (backoff and backoff.max_duration and (text := template_scope(ctx, node).text(backoff.max_duration))):
         return None
-    text = template_scope(ctx, node).text(backoff.max_duration)
     return node.members[0].started + duration(text, "retryStrategy.backoff.maxDuration")
 
 

@@ -15,7 +15,7 @@ from tiphys.controller.engine.spec.references import Path
 from tiphys.controller.expressions.errors import ExpressionError, UnsupportedExpression
 from tiphys.controller.expressions.expr.expression import Expression, parse_expr
 from tiphys.controller.expressions.go.values import Value, to_text
-from tiphys.controller.expressions.tags import OPEN, replace_tags
+from tiphys.controller.expressions.tags import CLOSE, OPEN, find_tags, replace_tags
 from tiphys.controller.model.events import values
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.events.values import Item, NodePosition
@@ -52,6 +52,9 @@ class Scope:
     shares_tags: bool = False  # The text may be a manifest for another workflow, with expressions of its own.
     read: Variables = field(default_factory=dict)  # For the log.
     failed: dict[str, str] = field(default_factory=dict)  # The error of each expression that stays as it is written.
+    seed: str = ""  # Scopes with one seed draw the same random values, but for those that read `item`.
+    seconds: float | None = None  # The time that expressions see, if it is not the present.
+    _draws: int = 0
     _tags: int = 0
     _expressions: int = 0
     _depth: int = 0  # How many values, one inside another, are having their own variables substituted.
@@ -63,6 +66,21 @@ class Scope:
     def plus(self, more: Variables) -> "Scope":
         """A copy with more variables, and with fresh limits and an empty `read`."""
         return replace(self, own=self.own | more, read={}, failed={}, _tags=0, _expressions=0)
+
+    def seeded(self, seed: str) -> "Scope":
+        return replace(self, seed=seed, _draws=0)
+
+    def fixed_text(self, text: str, seed: str, seconds: float) -> str:
+        """With values for only the expressions that are random or read the clock. They follow from the arguments."""
+        if not is_changeable(text):
+            return text
+        scope = replace(self.plus({}).seeded(seed), seconds=seconds)
+
+        def resolve(tag: str) -> str | None:
+            written = OPEN + tag + CLOSE
+            return value if is_changeable(written) and (value := scope.lenient_text(written)) != written else None
+
+        return replace_tags(text, resolve)
 
     def under(self, paths: Iterable[Path]) -> Variables:
         """Every variable at or under one of the paths."""
@@ -110,8 +128,8 @@ class Scope:
         self._expressions += 1
         if self._expressions > MAX_EXPRESSIONS:
             raise SpecError(f"one node may evaluate at most {MAX_EXPRESSIONS} expressions")
-        state = self.ctx.state
-        seed = f"{state.workflow.uid}/{state.version}/{self._expressions}"
+        seed = self._next_seed(expression) if expression.is_random else ""
+        now = self.ctx.now / SECOND if self.seconds is None else self.seconds
         required = {".".join(path) for path in expression.required_paths}
         absent = {name for name, value in inputs.items() if value is variables.NO_ITEMS and name not in required}
         # Expressions tell values apart by their exact types, and a phase or a spec's text is a subclass of str.
@@ -120,7 +138,15 @@ class Scope:
             for name, value in inputs.items()
             if not (name in absent and name.rpartition(".")[0] in inputs)  # It would hide the list of all parameters.
         }
-        return expression.evaluate(inputs, now=state.time / SECOND, seed=seed, spent=self._evaluated)
+        return expression.evaluate(inputs, now=now, seed=seed, spent=self._evaluated)
+
+    def _next_seed(self, expression: Expression) -> str:
+        state = self.ctx.state
+        if self.seed and not any(path[0] == "item" for path in expression.paths):
+            self._draws += 1
+            return f"{state.workflow.uid}/{self.seed}/{self._draws}"
+        self.ctx.draws += 1
+        return f"{state.workflow.uid}/{state.version}/{self.ctx.draws}"
 
     def _evaluated(self, steps: int) -> None:
         self.ctx.budget.evaluated(steps)
@@ -223,6 +249,15 @@ class Scope:
         return any(path[0] in _SET_LATER and not self.under([path[:1]]) for path in expression.paths)
 
 
+def is_changeable(text: str) -> bool:
+    """Whether it has an expression that is random or reads the clock."""
+    for tag in find_tags(text):
+        with contextlib.suppress(ExpressionError):
+            if tag.startswith("=") and ((expression := parse_expr(tag[1:])).is_random or expression.reads_clock):
+                return True
+    return False
+
+
 def call_scope(
     ctx: DecisionContext, node: str, node_id: str, position: NodePosition, name: str, template: Template
 ) -> Scope:
@@ -260,20 +295,31 @@ def template_scope(ctx: DecisionContext, node: Node) -> Scope:
     scope.own |= input_variables(node.inputs)
     scope.inputs = node.inputs
     scope.shares_tags = template.resource is not None
-    for output in template.outputs.parameters:
-        if output.value_from and output.value_from.path:
-            scope.own[f"outputs.parameters.{output.name}.path"] = output.value_from.path
     for artifact in node.artifacts:
         name = f"inputs.artifacts.{artifact['name']}"
         if node.type in _CALLERS:
             scope.own[name] = to_json(artifact).decode()
         else:
             scope.own[f"{name}.path"] = artifact.get("path", "")
-    for saved in template.outputs.artifacts:
-        scope.own[f"outputs.artifacts.{saved.name}.path"] = saved.path
+    set_output_paths(scope, node, template, node.pod.requested_at if node.pod else ctx.now)
     if node.type in _CALLERS:
         scope.boundary = node
     return scope
+
+
+def set_output_paths(scope: Scope, node: Node, template: Template, requested_at: int) -> None:
+    """A path is the same in the step's command as when its file is collected, even if it is random."""
+    for family, name, path in (
+        *(("parameters", each.name, each.value_from.path) for each in template.outputs.parameters if each.value_from),
+        *(("artifacts", each.name, each.path) for each in template.outputs.artifacts),
+    ):
+        if path or family == "artifacts":
+            variable = f"outputs.{family}.{name}.path"
+            scope.own[variable] = scope.fixed_text(path, f"{node.name}/{variable}", requested_at / SECOND)
+
+
+def output_path(scope: Scope, family: str, name: str) -> str:
+    return scope.text(scope.own.get(f"outputs.{family}.{name}.path") or "")
 
 
 def step_scope(ctx: DecisionContext, boundary: Node, item: Item | None) -> Scope:

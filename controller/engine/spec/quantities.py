@@ -34,7 +34,7 @@ def _go_milliseconds(text: str) -> int | None:
         nanoseconds = parse_nanoseconds(text)
     except ValueError:
         return None
-    return None if nanoseconds < 0 else round(nanoseconds / UNITS["ms"])
+    return round(nanoseconds / UNITS["ms"])
 
 
 def in_words(milliseconds: int) -> str:

@@ -26,6 +26,7 @@ class Expression:
     paths: tuple[Path, ...]  # the longest static variable paths read
     required_paths: tuple[Path, ...]  # those read at least once without `??` or `?.`
     reads_clock: bool
+    is_random: bool
 
     def __init__(self, source: str) -> None:
         translator = Translator()
@@ -35,6 +36,7 @@ class Expression:
         self.paths = _distinct(read.path for read in translator.reads)
         self.required_paths = _distinct(read.path for read in translator.reads if not read.guarded)
         self.reads_clock = translator.reads_clock
+        self.is_random = translator.is_random
         self._program = translator.output.program(self.cel)
         self._roots = translator.roots
         self._must_exist = [read for read in translator.reads if not read.guarded and read.path[0] not in KNOWN_ROOTS]

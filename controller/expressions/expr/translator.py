@@ -32,6 +32,7 @@ class Translator:
         self.reads: list[Read] = []
         self.roots: dict[str, str] = {}  # a variable's first segment, and its identifier in CEL
         self.reads_clock = False
+        self.is_random = False
         self._locals: dict[str, str] = {}  # likewise for `let` names and a closure's pointers
         self._guarded = False
         self._depth = 0
@@ -108,6 +109,7 @@ class Translator:
     def _functioncall(self, node: syntax.FunctionCall) -> str:
         function = find_function(node.name, node.position)
         self.reads_clock |= function.reads_clock
+        self.is_random |= node.name.startswith(("sprig.rand", "sprig.uuid"))
         arguments = [
             self._closure(node.name, each) if index == 1 and node.name in CLOSURE_FUNCTIONS else self.translate(each)
             for index, each in enumerate(node.arguments)

@@ -1,5 +1,6 @@
 """Gathering all that a Workflow is admitted with. It is read once, so that later edits do not change the run."""
 
+import contextlib
 from datetime import datetime
 from typing import Any
 
@@ -8,6 +9,8 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from tiphys.controller.documents.decoding import decode_spec
+from tiphys.controller.engine.spec.early_variables import early_text, given_parameters
+from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
 from tiphys.controller.kube.client.objects import workflow_path
@@ -112,8 +115,12 @@ class AdmissionResolver:
             templates = await read_referenced_templates(self._api, namespace, spec, known=known, defaults=defaults)
         base = decode_spec(templates.get(name)).value if name else None
         layers = [each for each in (own, base, defaults) if isinstance(each, dict)]
+        reference = next((each["artifactRepositoryRef"] for each in layers if "artifactRepositoryRef" in each), None)
+        if isinstance(reference, dict) and OPEN in repr(reference):
+            draft = admission({"metadata": metadata, "spec": spec}, self._settings, templates, defaults)
+            reference = _substituted(reference, draft)
         try:
-            repository = await self._repository(namespace, layers, status)
+            repository = await self._repository(namespace, reference, layers, status)
             errors = list[str]()
         except NoRepository as error:
             repository = ArtifactRepository({}, {})
@@ -132,15 +139,24 @@ class AdmissionResolver:
         return replace(admitted, errors=(*admitted.errors, *errors))
 
     async def _repository(
-        self, namespace: str, layers: list[dict[str, Any]], status: ParsedStatus
+        self, namespace: str, reference: Any, layers: list[dict[str, Any]], status: ParsedStatus
     ) -> ArtifactRepository:
         if (stored := status.artifact_repository_ref).artifact_repository:
             return ArtifactRepository(
                 depth_checked(stored.artifact_repository), to_plain(replace(stored, artifact_repository={}))
             )
-        references = (each["artifactRepositoryRef"] for each in layers if "artifactRepositoryRef" in each)
         may_use_it = any(word in repr(layers) for word in ("artifact", "archive", "templateRef"))
-        return await self._repositories.find(namespace, next(references, None), fresh=may_use_it)
+        return await self._repositories.find(namespace, reference, fresh=may_use_it)
+
+
+def _substituted(reference: dict[str, Any], workflow: WorkflowAdmitted) -> dict[str, Any]:
+    """With those variables replaced that are known before the workflow starts."""
+    variables = {"workflow.name": workflow.name, "workflow.namespace": workflow.namespace}
+    variables |= {f"workflow.labels.{key}": value for key, value in workflow.labels.items()}
+    variables |= {f"workflow.annotations.{key}": value for key, value in workflow.annotations.items()}
+    with contextlib.suppress(AttributeError, TypeError):  # Its errors say what is wrong with the parameters.
+        variables |= given_parameters(workflow.spec)
+    return {field: early_text(str(text or ""), variables) for field, text in reference.items()}
 
 
 def _decoded(raw_spec: Raw) -> Any:

@@ -136,6 +136,8 @@ async def test_a_repository_is_found_where_argo_looks(space):
     await space.create("ConfigMap", "artifact-repositories", metadata=default, data=data)
     assert await bucket("namespaces") == "usual"
     assert await bucket("named", artifactRepositoryRef={"key": "other"}) == "other"
+    given = {"parameters": [{"name": "p", "value": "other"}]}
+    assert await bucket("given", artifactRepositoryRef={"key": "{{workflow.parameters.p}}"}, arguments=given) == "other"
     assert "with the key 'absent'" in await bucket("absent", artifactRepositoryRef={"key": "absent"})
     said = await bucket("nosy", artifactRepositoryRef={"configMap": "workflow-controller-configmap", "key": "images"})
     assert "is not an artifact repository" in said and "cowsay" not in said

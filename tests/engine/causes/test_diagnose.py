@@ -90,6 +90,13 @@ def test_the_condition_names_the_producer_and_nothing_that_it_wrote(step, script
     assert not any(word in text.lower() for word in SECRET.split() for text in texts)
 
 
+def test_the_condition_does_not_quote_a_response():
+    main = {"name": "main", "http": {"url": "u", "successCondition": "fromJSON(response.body).ok"}}
+    state = ended({"templates": [main]}, {"w": f"print {SECRET}; exit 0"})
+    assert SECRET in state.message
+    assert condition_of(state) == "w failed: Invalid expression."
+
+
 def test_only_a_failed_workflow_has_the_condition():
     assert condition_of(one_pod("run; exit 0")) is None
     assert condition_of(one_pod("run; exit 3")) == "w failed: main exited with code 3."

@@ -86,3 +86,12 @@ def test_an_empty_input_overrides_the_template_defaults_and_an_empty_variable_do
 
     container = container_of(simulate(given("", **template("")) | {"templateDefaults": template("beneath")}))
     assert (container["args"], container["env"][0]) == ([""], {"name": "E", "value": "beneath"})
+
+
+def test_a_pod_setting_that_comes_to_no_text_leaves_the_workflows():
+    own = dict.fromkeys(("serviceAccountName", "schedulerName", "priorityClassName", "podSpecPatch"), TAG)
+    spec = given("", container={"image": "i"}, executor={"serviceAccountName": TAG}, **own)
+    spec |= {"serviceAccountName": "a", "schedulerName": "b", "podPriorityClassName": "c"}
+    request = simulate(spec | {"executor": {"serviceAccountName": "d"}}).pod_requests["w"]
+    assert [request.spec[field] for field in list(own)[:3]] == ["a", "b", "c"]
+    assert (request.executor_account, request.patches) == ("d", ())

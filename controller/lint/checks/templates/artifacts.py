@@ -17,6 +17,7 @@ from tiphys.controller.model.spec.artifacts import Location as ArtifactLocation
 
 RawArtifact = dict[str, Any]
 
+_VARIABLES = ("steps.", "tasks.", "inputs.", "workflow.outputs.", "=")  # `from` needs no braces around these.
 _KINDS = (
     *(field for field in ArtifactLocation.__struct_encode_fields__ if field != "archiveLogs"),
     *UNSUPPORTED_STORES,
@@ -104,7 +105,7 @@ def _check_from(report: FindingFactory, artifact: RawArtifact, where: FieldPath)
     if source and artifact.get("fromExpression"):
         message = "only one of from and fromExpression can be given"
         yield report(LintRule.CONFLICTING_FIELDS, where, message, "remove one")
-    elif source and OPEN not in source:
+    elif source and OPEN not in source and not source.strip().startswith(_VARIABLES):
         message = f"{quoted(source)} is not a tag, so it names no artifact"
         fix = 'write "{{steps.NAME.outputs.artifacts.NAME}}"'
         yield warning(LintRule.INVALID_VALUE, (*where, "from"), message, fix)
