@@ -22,6 +22,10 @@ _CREDENTIAL_HELPER = (
     """!f() { printf 'username=%s\\npassword=%s\\n' "$TIPHYS_GIT_USERNAME" "$TIPHYS_GIT_PASSWORD"; }; f"""
 )
 _INHERITED = ("GIT_SSL_", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_NOSYSTEM", "GIT_EXEC_PATH")
+# Argo writes the bytes that were committed, whatever .gitattributes says.
+_NO_CONVERSIONS = "* -text -ident -filter -working-tree-encoding\n"
+_ATTRIBUTES = "info/attributes"
+_SUBMODULE_DEPTH = 10
 KNOWN_HOSTS = Path(__file__).with_name("ssh_known_hosts")
 
 
@@ -30,18 +34,23 @@ def clone(source: dict[str, Any], path: Path, secrets: Secrets) -> None:
         raise TransferError("single branch mode without a branch specified")
     with tempfile.TemporaryDirectory(prefix="tiphys-") as private:
         path.mkdir(0o755)
-        _check_out(source, _Git(path, _environment(source, secrets, Path(private))))
+        git = _Git(path, _environment(source, secrets, Path(private)))
+        _check_out(source, git)
+        _finish(git, 0 if source.get("disableSubmodules") else _SUBMODULE_DEPTH)
 
 
 class _Git:
     def __init__(self, folder: Path, environment: dict[str, str]) -> None:
-        self._folder = folder
+        self.folder = folder
         self._environment = environment
+
+    def within(self, path: str) -> "_Git":
+        return _Git(self.folder / path, self._environment)
 
     def __call__(self, verb: str, *arguments: str) -> str:
         done = subprocess.run(
             ["git", verb, *arguments],
-            cwd=self._folder,
+            cwd=self.folder,
             env=self._environment,
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -60,6 +69,8 @@ def _check_out(source: dict[str, Any], git: _Git) -> None:
     git("clone", "--quiet", "--no-local", *depth, *which, "--", source.get("repo", ""), ".")
     if not git("for-each-ref", "--count=1"):
         return
+    if branch:  # As in Argo, also the tags that are not on it.
+        git("fetch", "--quiet", *depth, "--", "origin", "+refs/tags/*:refs/tags/*")
     if refspecs := source.get("fetch"):
         git("fetch", "--quiet", "--update-head-ok", *depth, "--", "origin", *refspecs)
     if revision := source.get("revision"):
@@ -70,14 +81,35 @@ def _check_out(source: dict[str, Any], git: _Git) -> None:
         except TransferError as error:
             raise TransferError(f"git: the revision {revision!r} is not among what was fetched") from error
         git("checkout", "--quiet", "--force", "--detach", commit)
-    if not source.get("disableSubmodules"):
-        git("submodule", "--quiet", "update", "--init", "--recursive", "--checkout")
+
+
+def _finish(git: _Git, levels: int) -> None:
+    """Check out the submodules, and leave the repository's own attributes in force for the step."""
+    (git.folder / git("rev-parse", "--git-path", _ATTRIBUTES)).unlink(missing_ok=True)
+    if levels and (paths := _submodules(git)):
+        git("submodule", "--quiet", "update", "--init", "--checkout", "--", *paths)
+        for path in paths:
+            _finish(git.within(path), levels - 1)
+
+
+def _submodules(git: _Git) -> list[str]:
+    """Those that .gitmodules lists. Git would fail over a nested clone that was committed by accident."""
+    if not (git.folder / ".gitmodules").is_file():
+        return []
+    settings = (each.partition("\n") for each in git("config", "--file", ".gitmodules", "--null", "--list").split("\0"))
+    listed = {value.rstrip("/") for key, _, value in settings if key.endswith(".path")}
+    entries = (each.partition("\t") for each in git("ls-files", "--stage", "-z").split("\0"))
+    return [path for about, _, path in entries if about.startswith("160000") and path in listed]
 
 
 def _environment(source: dict[str, Any], secrets: Secrets, private: Path) -> dict[str, str]:
     """Credentials go here, so that they are in neither the list of processes nor the clone."""
     variables = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_INHERITED)}
     variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_SSH_COMMAND": shlex.join(_ssh(source, secrets, private))}
+    attributes = private / "template" / _ATTRIBUTES
+    attributes.parent.mkdir(parents=True)
+    attributes.write_text(_NO_CONVERSIONS)
+    variables |= {"GIT_TEMPLATE_DIR": str(private / "template"), "GIT_LITERAL_PATHSPECS": "1"}
     settings = list(_PROTOCOLS)
     if source.get("insecureSkipTLS"):
         settings.append(("http.sslVerify", "false"))

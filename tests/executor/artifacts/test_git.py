@@ -49,7 +49,8 @@ def clone(tmp_path):
         ({}, "second", 3),
         ({"revision": "v1"}, "first", 3),
         ({"revision": "side", "depth": 1}, "side", 3),
-        ({"revision": "main", "depth": 1, "singleBranch": True, "branch": "main"}, "second", 1),
+        ({"revision": "main", "depth": 1, "singleBranch": True, "branch": "main"}, "second", 2),
+        ({"revision": "v1", "depth": 1, "singleBranch": True, "branch": "main"}, "first", 2),
         ({"singleBranch": True, "branch": "side"}, "side", 2),
         ({"fetch": ["refs/review/*:refs/review/*"], "revision": "refs/review/1"}, "review", 4),
     ],
@@ -57,6 +58,18 @@ def clone(tmp_path):
 def test_what_is_checked_out(origin, clone, fields, text, commits):
     folder = clone(origin, **fields)
     assert ((folder / "file").read_text(), int(git(folder, "rev-list", "--all", "--count"))) == (text, commits)
+
+
+def test_files_are_as_committed_and_a_stray_nested_clone_is_passed_over(tmp_path, clone):
+    git(tmp_path, "init", "repo")
+    (tmp_path / "repo/.gitattributes").write_text("* text eol=crlf ident\n")
+    (tmp_path / "repo/.gitmodules").write_text('[submodule "gone"]\npath = gone\nurl = ../gone\n')
+    git(tmp_path / "repo", "add", ".")
+    git(tmp_path / "repo", "update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},vendor")
+    commit(tmp_path / "repo", "$Id$\n")
+    folder = clone(tmp_path / "repo")
+    assert (folder / "file").read_bytes() == b"$Id$\n"
+    assert git(folder, "check-attr", "text", "file") == "file: text: set"
 
 
 def test_an_empty_repository_is_no_error(tmp_path, clone):

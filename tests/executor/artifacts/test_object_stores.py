@@ -51,6 +51,12 @@ def round_trip(tmp_path):
     return round_trip
 
 
+def test_an_s3_endpoint_may_end_in_a_slash(round_trip):
+    with serving(store) as server:
+        round_trip(s3(server, **KEYS, endpoint=f"127.0.0.1:{server.port}/"))
+    assert server.requests[1].path == "/b/a.txt"
+
+
 def test_s3_finds_the_region_and_signs(round_trip):
     with serving(store) as server:
         round_trip(s3(server, **KEYS, sessionTokenSecret=reference("token")))

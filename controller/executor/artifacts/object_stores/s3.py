@@ -34,7 +34,7 @@ class S3Bucket:
     def __init__(self, location: dict[str, Any], secrets: Secrets) -> None:
         self._location = location
         self._name = required(location, "s3", "bucket")
-        self._host = required(location, "s3", "endpoint")
+        self._host = required(location, "s3", "endpoint").removesuffix("/")
         self._scheme = "http" if location.get("insecure") else "https"
         if not _HOST.fullmatch(self._host):
             raise TransferError(f"s3.endpoint must be a host, with or without a port, not {self._host!r}")
