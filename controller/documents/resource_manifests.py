@@ -11,12 +11,23 @@ def objects_in(manifest: str) -> list[dict[str, Any]]:
     """The manifest's objects, with each `List` replaced by its items. Raises UnreadableFile."""
     objects: list[dict[str, Any]] = []
     for line, value in read_values(manifest.encode(), _SOURCE):
-        items = (value.get("items") or []) if isinstance(value, dict) and value.get("kind") == "List" else [value]
+        items = (value.get("items") or []) if _is_list(value) else [value]
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             hint = "; a JSON patch needs mergeStrategy: json" if isinstance(value, list) else ""
             raise UnreadableFile(_SOURCE, line, f"expected an object{hint}")
-        objects += filter(None, items)
+        objects += (_type_of_items(value) | item for item in items if item)
     return objects
+
+
+def _is_list(value: Any) -> bool:
+    kind = value.get("kind") if isinstance(value, dict) else None
+    return kind == "List" or (str(kind).endswith("List") and isinstance(value.get("items"), list))
+
+
+def _type_of_items(value: Any) -> dict[str, Any]:
+    """Those of a list such as ConfigMapList need not say it."""
+    kind = _is_list(value) and value["kind"].removesuffix("List")
+    return {"apiVersion": value.get("apiVersion"), "kind": kind} if kind else {}
 
 
 def patch_in(manifest: str, strategy: str) -> Any:

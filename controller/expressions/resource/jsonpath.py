@@ -99,7 +99,10 @@ def _find(path: str, current: Any, root: Any) -> list[Any]:
     for segment in compiled.segments:
         if isinstance(segment, JSONPathChildSegment):
             _check_bounds(segment, [match.obj for match in matches])
-        matches = list(segment.resolve(matches))
+            # Of `['a','b']`, kubectl gives every a and then every b.
+            matches = [found for each in segment.selectors for match in matches for found in each.resolve(match)]
+        else:
+            matches = list(segment.resolve(matches))
     return [match.obj for match in matches]
 
 

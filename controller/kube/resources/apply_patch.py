@@ -20,7 +20,21 @@ _EXCEPTIONS = {"Service": {"ports": "port"}, "ServiceAccount": {"imagePullSecret
 
 def apply_patch(last: dict[str, Any], wanted: dict[str, Any], strategic: bool) -> dict[str, Any]:
     merged_by = _MERGED_BY | _EXCEPTIONS.get(wanted["kind"], {})
-    return _object_patch(last, wanted, merged_by if strategic else {})
+    patch = _object_patch(last, wanted, merged_by if strategic else {})
+    if not strategic:
+        return patch
+    before, now = (_at(each, "metadata", "finalizers") for each in (last, wanted))
+    if isinstance(before, list) and isinstance(now, list) and (removed := [each for each in before if each not in now]):
+        patch["metadata"] = patch["metadata"] | {"$deleteFromPrimitiveList/finalizers": removed}
+    before, now = (_at(each, "spec", "strategy") for each in (last, wanted))
+    if wanted["kind"] == "Deployment" and isinstance(now, dict) and now and now != before:
+        # Or the `rollingUpdate` that the API server added would stay beside `type: Recreate`.
+        patch["spec"] = patch["spec"] | {"strategy": patch["spec"]["strategy"] | {"$retainKeys": sorted(now)}}
+    return patch
+
+
+def _at(manifest: dict[str, Any], section: str, field: str) -> Any:
+    return found.get(field) if isinstance(found := manifest.get(section), dict) else None
 
 
 def _object_patch(last: dict[str, Any], wanted: dict[str, Any], merged_by: dict[str, str]) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class Kind(Struct, rename="camel"):
     namespaced: bool
     singular_name: str = ""
     short_names: list[str] | None = None
+    categories: list[str] | None = None
     api_version: str = ""
 
     def is_named(self, word: str) -> bool:
@@ -78,6 +79,17 @@ class Discovery:
                 if found := next(itertools.chain(by_name, by_short_name), None):
                     return found
         raise TerminalError(f'the server doesn\'t have a resource type "{word}"')
+
+    async def all_by_word(self, word: str) -> list[Kind]:
+        """The kinds of a category, such as `all`, each in its preferred version. Or else the one kind."""
+        found: dict[tuple[str, str], Kind] = {}
+        async with self._lock:
+            self._forget_if(missed=False)
+            for version in await self._all_versions():
+                for kind in await self._kinds_unless_down(version):
+                    if word in (kind.categories or ()):
+                        found.setdefault((version.rpartition("/")[0], kind.name), kind)
+        return list(found.values()) or [await self.by_word(word)]
 
     async def in_group(self, group: str) -> list[Kind]:
         """Those of the preferred version come first."""

@@ -23,11 +23,11 @@ _NOT_ONE_OBJECT = "Kind and name are both required but at least one of them is m
 class _ManifestMetadata(msgspec.Struct, rename="camel"):
     """As an author wrote it, so unlike an `ObjectMeta` it may hold nulls."""
 
-    name: str = ""
-    generate_name: str = ""
-    namespace: str = ""
-    uid: str = ""
-    annotations: dict[str, str] | None = None
+    name: str | None = None
+    generate_name: str | None = None
+    namespace: str | None = None
+    uid: str | None = None
+    annotations: dict[str, str | None] | None = None
     owner_references: list[Any] | None = None
 
 
@@ -80,7 +80,7 @@ async def _target_from_manifest(
         name = identity.generate_name[:_MAX_PREFIX_LENGTH] + "".join(random.choices(_NAME_ALPHABET, k=5))
     if not name:
         raise TerminalError(_NOT_ONE_OBJECT)
-    if kind.namespaced and flagged and identity.namespace not in ("", flagged):
+    if kind.namespaced and flagged and identity.namespace not in (None, "", flagged):
         raise TerminalError(f'the manifest\'s namespace "{identity.namespace}" does not match --namespace "{flagged}"')
     return _target(kind, name, identity.namespace or flagged or workflow_namespace)
 
@@ -97,8 +97,8 @@ async def _targets_from_flags(api: Api, discovery: Discovery, action: ResourceRe
     if not all(name for _, name in pairs) or not (pairs or (selecting and action.verb == "delete")):
         raise TerminalError(f"{action.verb} needs the name of an object, after its type")
     if pairs:
-        return [_target(await discovery.by_word(type_word), name, namespace) for type_word, name in pairs]
-    kinds = [await discovery.by_word(type_word) for type_word in first.split(",")]
+        return [_target(kind, name, namespace) for word, name in pairs for kind in await discovery.all_by_word(word)]
+    kinds = [kind for word in first.split(",") for kind in await discovery.all_by_word(word)]
     where = "" if action.is_on("all-namespaces") else namespace
     return [target for kind in kinds for target in await _selected(api, kind, action, where)]
 

@@ -53,6 +53,30 @@ DATA = {"data": {"jsonPath": "{.data}"}}
 GATE = {"successCondition": "data.state == open", "failureCondition": "data.state == broken"}
 
 
+async def test_nulls_categories_and_a_change_of_strategy_are_taken_as_kubectl_takes_them(space):
+    def deployment(finalizers, **more):
+        pod = {"metadata": {"labels": {"a": "b"}}, "spec": {"containers": [{"name": "c", "image": "i"}]}}
+        spec = {"replicas": 0, "selector": {"matchLabels": {"a": "b"}}, "template": pod, **more}
+        metadata = {"name": "d", "namespace": None, "labels": {"old": "yes"}, "finalizers": finalizers}
+        return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
+
+    unannotated = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c", "annotations": {"old": None}}}
+    await space.create("ConfigMap", "c", metadata={"annotations": {"old": "yes"}, "labels": {"old": "yes"}})
+    strategy = {"data": {"jsonPath": "{.spec.strategy}{.metadata.finalizers}"}}
+    status = await space.run(
+        in_turn(
+            resource("patch", unannotated),
+            resource("apply", deployment(["example.com/a"])),
+            resource("apply", deployment([], strategy={"type": "Recreate"}), outputs=strategy),
+            resource("delete", "", "all", "-l", "old=yes"),
+            resource("get", "", "deployment", "d"),
+        )
+    )
+    assert phases(status) == [*["Succeeded"] * 4, "Failed"], status
+    assert by_name(status)["s2"]["outputs"]["parameters"][0]["value"] == '{"type":"Recreate"}'
+    assert "annotations" not in (await space.get("ConfigMap", "c"))["metadata"]  # It is not of the category `all`.
+
+
 async def test_every_verb(space):
     status = await space.run(
         in_turn(

@@ -39,3 +39,8 @@ async def test_a_filter_sees_no_environment_and_no_file(monkeypatch, tmp_path):
 async def test_a_bad_query_is_refused_with_its_cause(query, message):
     with pytest.raises(TerminalError, match=message):
         await outputs_of("ns", OBJECT, {"out": query})
+
+
+async def test_several_keys_are_listed_one_after_another():
+    found = await outputs_of("ns", OBJECT, {"out": OutputQuery(json_path="{.items[*]['b','a']}")})
+    assert found == {"out": "1 2.5 < x"}
