@@ -253,6 +253,8 @@ def _optional_inputs_lost(runs: Runs) -> list[str]:
     fields = ("optional",), ("s3", "key"), ("raw", "data")
     lost = [name for name in bare if not any(argo.field(name, "inputs", "artifacts", "in", *each) for each in fields)]
     patched = argo.saying("^Failed to substitute the PodSpecPatch variables")
+    unresolved = argo.saying(r'^Unable to resolve: "tasks\.[^"]*\.outputs\.artifacts') if has_skipped else []
+    lost += [name for name in unresolved if runs.tiphys.field(name, "inputs", "artifacts", "in", "optional")]
     return lost + [
         name for name in patched if any(argo.field(each, "phase") == "Skipped" for each in argo.before(name))
     ]
@@ -330,7 +332,7 @@ def _loops_that_argo_skipped_whole(runs: Runs) -> list[str]:
 
 
 def _readers_of_a_skipped_default(runs: Runs) -> list[str]:
-    """The templates whose output has the default of a step that never ran, with its variables still in it."""
+    """The templates whose output, or the loops whose list, has the default of a step that never ran, as written."""
     argo, tiphys = runs.argo, runs.tiphys
     skipped = (name for name in argo.names if argo.field(name, "phase") in ("Skipped", "Omitted"))
     defaults = _written_under("valueFrom", runs.case)
@@ -339,7 +341,11 @@ def _readers_of_a_skipped_default(runs: Runs) -> list[str]:
         theirs, ours = (run.field(template, "outputs", "parameters", "out", "value") for run in (argo, tiphys))
         return any(tag in defaults and tag not in ours for tag in re.findall(r"\{\{.*?\}\}", theirs))
 
-    return list(filter(has_unread_default, set(map(argo.boundary_of, skipped))))
+    templates = set(map(argo.boundary_of, skipped))
+    unparsed = (name for name in argo.saying("^withParam value could not") if argo.boundary_of(name) in templates)
+    quoting = {name: re.findall(r"\{\{.*?\}\}", argo.field(name, "message")) for name in unparsed}
+    loops = [name for name, tags in quoting.items() if any(tag in defaults for tag in tags)]
+    return [*filter(has_unread_default, templates), *loops]
 
 
 def _readers_of_an_outer_last_retry(runs: Runs) -> list[str]:
