@@ -67,7 +67,7 @@ class Engine:
         """`logged` is the size of this run's events so far, apart from the first."""
         self.state = state
         self._logged = logged
-        self._cache = EngineCache(state.workflow.spec, state.workflow_templates)
+        self._cache = EngineCache(state.workflow, state.workflow_templates)
         self.memory_use = MemoryUse()
         self._context: DecisionContext | None = None  # The one that is under way.
 
@@ -104,7 +104,7 @@ class Engine:
         also stop at a pause, unless it `is_abandoning`, provided that a `WorkflowAborted` is observed next.
         """
         if isinstance(observation, e.WorkflowRetried):
-            self._cache = EngineCache(self.state.workflow.spec, self.state.workflow_templates)
+            self._cache = EngineCache(self.state.workflow, self.state.workflow_templates)
         ctx = DecisionContext(self.state, self._cache, decisions)
         offset = self.state.version - len(decisions)
         self._context = ctx

@@ -1,6 +1,6 @@
 """Admission: validating a Workflow, joining it with its templates and defaults, and making its first event."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import msgspec
@@ -90,6 +90,7 @@ def admission(
         findings = check_workflow(workflow | {"spec": admitted.spec}, settings, specs)
         if name:
             findings = _as_with_a_reference(findings)
+            findings = _as_in_default_templates(findings, admitted.spec, template_names(specs.get(name)))
     reached = reachable_templates(admitted.spec, specs)
     passed_over += _passed_over_in(read, reached, name)
     if not _refusals(findings):
@@ -151,6 +152,13 @@ def late_workflow_template(
 
 def _as_with_a_reference(findings: list[Finding]) -> list[Finding]:
     return [each.admitted() if is_overlooked_in_a_workflow_template(each) else each for each in findings]
+
+
+def _as_in_default_templates(findings: list[Finding], spec: Any, checked: Collection[str]) -> list[Finding]:
+    """Beside a reference, Argo checks only the WorkflowTemplate's templates, and not those of `workflowDefaults`."""
+    unknown = (each for each in findings if each.rule is LintRule.UNKNOWN_VARIABLE)
+    unchecked = [each for each in unknown if template_at({"spec": spec}, each.where) not in (None, *checked)]
+    return [each.admitted() if each in unchecked else each for each in findings]
 
 
 def _without_invalid(name: WorkflowTemplateName, spec: dict[str, Any], findings: list[Finding]) -> dict[str, Any]:

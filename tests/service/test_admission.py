@@ -200,3 +200,15 @@ def test_an_unknown_field_is_neither_an_override_nor_an_edit_when_a_client_drops
 def test_a_field_in_another_letter_case_does_not_get_past_the_restrictions():
     written = REFERENCE | {"artifactGC": {"PodSpecPatch": "{}"}, "arguments": {"parameters": [{"value": 1}]}}
     assert "ArtifactGC.PodSpecPatch" in violation_in(written, ())
+
+
+def test_beside_a_reference_a_default_templates_variables_refuse_nothing():
+    notify = {"name": "notify", "container": {"image": "i", "args": ["{{workflow.labels.team}}"]}}
+    workflow = {"metadata": METADATA, "spec": {"workflowTemplateRef": {"name": WORKFLOW_TEMPLATE.name}}}
+
+    def errors(own, defaults):
+        shared = {WORKFLOW_TEMPLATE: {"entrypoint": LEAF["name"], "templates": [LEAF, *own]}}
+        return admission(workflow, Settings(), shared, {"templates": defaults}).errors
+
+    assert errors([], [notify]) == ()
+    assert "workflow.labels.team" in errors([notify], [])[0]

@@ -109,7 +109,7 @@ class _Simulator(VirtualTimeLoop):
         self._recorded_run = recorded_run
         self._operations = FakeOperations(self.state, assumptions, recorded_run, supplied)
         self._locks = FakeLocks(self.state, recorded_entries)
-        self._cache = EngineCache(self.state.workflow.spec, self.state.workflow_templates)
+        self._cache = EngineCache(self.state.workflow, self.state.workflow_templates)
         self._open_requests: dict[str, _OpenRequest] = {}
         self._waiting_for_locks: dict[str, e.Event] = {}
         self._recorded_keys: dict[str, str] = {}

@@ -13,6 +13,7 @@ from enum import IntEnum
 from typing import Any, Concatenate, ParamSpec
 
 from tiphys.controller.engine.core import size_limits
+from tiphys.controller.engine.spec.changeable import with_marks
 from tiphys.controller.engine.spec.compiled import CompiledSpec
 from tiphys.controller.model.events.operations import Operation
 from tiphys.controller.model.events.rules import Rule
@@ -24,6 +25,7 @@ from tiphys.controller.model.events.workflow import (
     GlobalOutputSet,
     NodeChanged,
     TimerSet,
+    WorkflowAdmitted,
 )
 from tiphys.controller.model.json_size import text_size
 from tiphys.controller.model.phases import Phase
@@ -54,7 +56,7 @@ Work = Callable[[], object] | Call
 class EngineCache:
     """What the engine keeps between observations to save work. Losing it changes no decision."""
 
-    spec: Any
+    workflow: WorkflowAdmitted
     workflow_templates: dict[str, Any] = field(default_factory=dict)
     workflow_variables: dict[str, str | None] = field(default_factory=dict)
     step_variables: dict[str, dict[str, str | None]] = field(default_factory=dict)  # Of finished loops.
@@ -74,7 +76,7 @@ class EngineCache:
 
     @functools.cached_property
     def compiled_spec(self) -> CompiledSpec:
-        return CompiledSpec(self.spec, self.workflow_templates)
+        return CompiledSpec(with_marks(self.workflow), self.workflow_templates)
 
 
 class DecisionContext:

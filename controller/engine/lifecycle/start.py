@@ -5,9 +5,7 @@ PDB. A stage that has to wait returns, and an observation later enters the next.
 """
 
 import contextlib
-import zlib
 from collections.abc import Iterator
-from datetime import datetime
 
 from tiphys.controller.engine.core.context import DecisionContext, Stage
 from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
@@ -21,8 +19,10 @@ from tiphys.controller.engine.policies import (
     synchronization,
     workflow_metadata,
 )
-from tiphys.controller.engine.scope.scope import Scope, is_changeable
+from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.engine.scope.variables import fixed_workflow_variables
+from tiphys.controller.engine.spec.changeable import is_changeable, mark_of
+from tiphys.controller.expressions.tags import CLOSE, OPEN, replace_tags
 from tiphys.controller.model.events.locks import slots_in
 from tiphys.controller.model.events.operations import OperationDone, OperationRequested, ReadConfigMap
 from tiphys.controller.model.events.rules import Rule
@@ -45,7 +45,7 @@ def on_admitted(ctx: DecisionContext) -> None:
             _, source = unread
             ctx.emit(Rule.LOOKUP_REQUEST, OperationRequested(WORKFLOW, ReadConfigMap(source.name, source.key)))
             return
-        _fix_parameters(ctx)
+        _log_changeable_parameters(ctx)
         workflow_metadata.apply(ctx)
         # A slot comes first. At the head of a mutex's queue without one, it could block the workflow that has the last.
         workflow = ctx.state.workflow
@@ -74,15 +74,18 @@ def _first_unread(ctx: DecisionContext) -> tuple[str, ConfigMapParameter] | None
     return next(((each.name, source) for each in unread if (source := arguments.source_of(Scope(ctx), each))), None)
 
 
-def _fix_parameters(ctx: DecisionContext) -> None:
-    """One that is random or reads the clock has one value, for every step and also after `argo retry`."""
-    spec, workflow = ctx.compiled_spec.spec, ctx.state.workflow
+def _log_changeable_parameters(ctx: DecisionContext) -> None:
+    """The values of those that are random or read the clock, which no manifest shows."""
+    spec, scope = ctx.compiled_spec.spec, Scope(ctx)
+
+    def resolve(tag: str) -> str | None:
+        return scope.text(f"{OPEN}{tag} {CLOSE}") if mark_of(tag[1:]) else None
+
     written = {each.name: each.value for each in spec.arguments.parameters if each.value and is_changeable(each.value)}
-    # Kubernetes drops the fraction of a second, without which two workflows could make one name from the time.
-    seconds = datetime.fromisoformat(workflow.created).timestamp() + zlib.crc32(workflow.uid.encode()) / 2**32
-    for name in arguments.in_order_of_use({**written}, "workflow"):
-        value = Scope(ctx).fixed_text(written[name], f"workflow.parameters.{name}", seconds)
-        ctx.emit_cause(Rule.WORKFLOW_PARAMETER, ParameterRead(name, value))
+    for name, text in written.items():
+        if (value := replace_tags(text, resolve)) != text:
+            ctx.emit_cause(Rule.WORKFLOW_PARAMETER, ParameterRead(name, value))
+    if written:
         ctx.cache.workflow_variables = fixed_workflow_variables(ctx.state, spec)
 
 

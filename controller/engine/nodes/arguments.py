@@ -74,16 +74,16 @@ def bind_inputs(scope: Scope, declared: list[Parameter], arguments: dict[str, st
             raise SpecError(f"inputs.parameters.{parameter.name} was not supplied")
         values[parameter.name] = str(value)
     siblings = scope.plus({f"inputs.parameters.{name}": value for name, value in values.items()})
-    for name in in_order_of_use(values, "inputs"):
+    for name in _in_order_of_use(values):
         values[name] = siblings.own[f"inputs.parameters.{name}"] = siblings.lenient_text(values[name])
     shown = (status_value(parameter, values[parameter.name]) for parameter in declared)
     return tuple(replace(each, default=siblings.lenient_text(each.default)) if each.default else each for each in shown)
 
 
-def in_order_of_use(values: dict[str, str], root: str) -> list[str]:
-    """The parameters that have variables, each after those that it reads, or an expression would see their raw text."""
+def _in_order_of_use(values: dict[str, str]) -> list[str]:
+    """The inputs that have variables, each after those that it reads, or an expression would see their raw text."""
     reads = {
-        name: [path[2] for path in paths_read(value) if path[:2] == (root, "parameters") and path[2:]]
+        name: [path[2] for path in paths_read(value) if path[:2] == ("inputs", "parameters") and path[2:]]
         for name, value in values.items()
         if OPEN in value
     }

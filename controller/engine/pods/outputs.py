@@ -15,6 +15,7 @@ from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
 
 _MAX_UPLOAD_WAIT = 120 * SECOND
+_TOO_LARGE = "larger than"  # Such a file was written, so its default would be a wrong result.
 
 
 def waits_longer(ctx: DecisionContext, node: Node, pod: Pod, timer: Timer) -> bool:
@@ -67,7 +68,11 @@ def _parameters(ctx: DecisionContext, node: Node, collected: CollectedOutputs) -
                 text = collected.parameters[output.name]
             elif path in collected.files:
                 text = collected.files[path].removesuffix("\n")
-            elif source.default is not None and not collected.lost:
+            elif (
+                source.default is not None
+                and not collected.lost
+                and _TOO_LARGE not in collected.unreadable.get(path, "")
+            ):
                 text = scope.text(source.default).removesuffix("\n")
             else:
                 problems.append(f"open {path}: {collected.unreadable.get(path, 'it was not collected')}")

@@ -172,11 +172,11 @@ def _inherited_settings(ctx: DecisionContext, node: Node, scope: Scope, template
     automount = template.automount_service_account_token
     settings = {
         "nodeSelector": template.node_selector or enclosing.node_selector or spec.node_selector,
-        "affinity": template.affinity or enclosing.affinity or spec.affinity,
+        "affinity": _first_set(template.affinity, enclosing.affinity, spec.affinity),
         "tolerations": template.tolerations or enclosing.tolerations or spec.tolerations,
         "automountServiceAccountToken": spec.automount_service_account_token if automount is None else automount,
-        "securityContext": spec.security_context if template.security_context is None else template.security_context,
-        "resources": template.pod_resources or spec.pod_resources,
+        "securityContext": _first_set(template.security_context, spec.security_context),
+        "resources": _first_set(template.pod_resources, spec.pod_resources),
         "resourceClaims": template.resource_claims or spec.resource_claims,
         "hostAliases": spec.host_aliases + template.host_aliases,
         "imagePullSecrets": spec.image_pull_secrets,
@@ -190,6 +190,11 @@ def _inherited_settings(ctx: DecisionContext, node: Node, scope: Scope, template
         "priorityClassName": scope.text(template.priority_class_name) or scope.text(spec.pod_priority_class_name),
         "serviceAccountName": scope.text(template.service_account_name) or scope.text(spec.service_account_name),
     }
+
+
+def _first_set(*settings: Kubernetes | None) -> Kubernetes | None:
+    """An empty one is set, and is how a template does without the workflow's."""
+    return next((each for each in settings if each is not None), None)
 
 
 def _volumes(ctx: DecisionContext, node: Node, scope: Scope, containers: list[Kubernetes]) -> list[Kubernetes]:

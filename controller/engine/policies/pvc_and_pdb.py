@@ -29,7 +29,7 @@ def request_creation(ctx: DecisionContext) -> None:
 
 
 def deletes_pvcs(ctx: DecisionContext, phase: Phase) -> bool:
-    strategy = ctx.compiled_spec.spec.volume_claim_gc.strategy or "OnWorkflowSuccess"
+    strategy = Scope(ctx).lenient_text(ctx.compiled_spec.spec.volume_claim_gc.strategy) or "OnWorkflowSuccess"
     return strategy == "OnWorkflowCompletion" or (strategy == "OnWorkflowSuccess" and phase is Phase.SUCCEEDED)
 
 

@@ -10,12 +10,13 @@ from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
 from tiphys.controller.engine.scope import variables
 from tiphys.controller.engine.scope.variables import Variables
+from tiphys.controller.engine.spec.changeable import creation_seconds, is_changeable, mark_of
 from tiphys.controller.engine.spec.loop_items import item_variables
 from tiphys.controller.engine.spec.references import Path
 from tiphys.controller.expressions.errors import ExpressionError, UnsupportedExpression
 from tiphys.controller.expressions.expr.expression import Expression, parse_expr
 from tiphys.controller.expressions.go.values import Value, to_text
-from tiphys.controller.expressions.tags import CLOSE, OPEN, find_tags, replace_tags
+from tiphys.controller.expressions.tags import CLOSE, OPEN, replace_tags
 from tiphys.controller.model.events import values
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.events.values import Item, NodePosition
@@ -128,8 +129,11 @@ class Scope:
         self._expressions += 1
         if self._expressions > MAX_EXPRESSIONS:
             raise SpecError(f"one node may evaluate at most {MAX_EXPRESSIONS} expressions")
-        seed = self._next_seed(expression) if expression.is_random else ""
-        now = self.ctx.now / SECOND if self.seconds is None else self.seconds
+        if mark := mark_of(expression.source):
+            seed, now = self.ctx.state.workflow.uid + mark, creation_seconds(self.ctx.state.workflow)
+        else:
+            seed = self._next_seed(expression) if expression.is_random else ""
+            now = self.ctx.now / SECOND if self.seconds is None else self.seconds
         required = {".".join(path) for path in expression.required_paths}
         absent = {name for name, value in inputs.items() if value is variables.NO_ITEMS and name not in required}
         # Expressions tell values apart by their exact types, and a phase or a spec's text is a subclass of str.
@@ -247,15 +251,6 @@ class Scope:
 
     def _is_for_later(self, expression: Expression) -> bool:
         return any(path[0] in _SET_LATER and not self.under([path[:1]]) for path in expression.paths)
-
-
-def is_changeable(text: str) -> bool:
-    """Whether it has an expression that is random or reads the clock."""
-    for tag in find_tags(text):
-        with contextlib.suppress(ExpressionError):
-            if tag.startswith("=") and ((expression := parse_expr(tag[1:])).is_random or expression.reads_clock):
-                return True
-    return False
 
 
 def call_scope(

@@ -99,7 +99,9 @@ class ArtifactPaths:
 
     def _mirror(self, mounts: list[_Object], helper: _Object, writable: bool) -> None:
         for each in mounts:
-            where = {key: each[key] for key in ("name", "subPath", "subPathExpr") if key in each}
+            where: _Object = {key: each[key] for key in ("name", "subPath", "subPathExpr") if key in each}
+            if each.get("mountPropagation") in ("HostToContainer", "Bidirectional"):  # A sidecar may mount a bucket.
+                where["mountPropagation"] = "HostToContainer"
             read_only = not writable and bool(each.get("readOnly"))
             helper_containers.mount(helper, [where | {"mountPath": _MIRROR + mount_point(each), "readOnly": read_only}])
             variables = self._draft.main.get("env") or ()

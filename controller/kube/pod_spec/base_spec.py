@@ -112,6 +112,7 @@ def draft_of(pod_request: PodRequest, config: Config, options: Options) -> Draft
     spec["initContainers"] = [init, *spec.get("initContainers", ())]
     input_artifacts.add_volume(spec, pod_request)
     spec = {kind: [] for kind in _HELPERS} | patched(spec, pod_request.patches)
+    _keep_our_helpers(spec, init["image"])
     use = executor_use(pod_request, spec)
     is_for_linux = not windows.may_be_for_windows(spec)
     prefers_wrapper = is_for_linux and (use.could_tell or any(map(has_long_arguments, spec["containers"])))
@@ -121,6 +122,14 @@ def draft_of(pod_request: PodRequest, config: Config, options: Options) -> Draft
         if pod_request.helper_action:  # It is only a dry run, which `os` would fail over our securityContext.
             spec.pop("os", None)
     return draft
+
+
+def _keep_our_helpers(spec: _Object, image: str) -> None:
+    """A patch that was written for Argo may choose a build of its executor, or give that flags."""
+    for helper in (each for each in _containers(spec) if each.get("name") in _HELPERS.values()):
+        helper.pop("args", None)
+        if "argoexec" in str(helper.get("image")):
+            helper["image"] = image
 
 
 def _refuse_helpers(draft: Draft) -> None:

@@ -7,6 +7,7 @@ from tiphys.controller.documents.decoding import decode
 from tiphys.controller.documents.schema import POD_SPEC
 from tiphys.controller.documents.schema_check import SchemaCheck
 from tiphys.controller.documents.yaml_files import UnreadableFile, read_values
+from tiphys.controller.model.spec.merge import merge_order
 from tiphys.controller.service.runtime import TerminalError
 
 # Every other list is replaced whole.
@@ -56,7 +57,7 @@ def _merged_object(base: _Object, patch: _Object) -> _Object:
     for field, key in _MERGE_KEYS.items():
         if isinstance(order := patch.get(_ORDER + field), list) and isinstance(result.get(field), list):
             items = _by_key(field, result[field], key)
-            keys = _ordered(list(items), _by_key(field, order, key))
+            keys = merge_order(list(items), _by_key(field, order, key))
             result[field] = [items[each] for each in keys if each in items]
     return result
 
@@ -82,22 +83,10 @@ def _merged_list(field: str, base: list[Any], patch: list[Any]) -> list[_Object]
     kept: dict[str, list[_Object]] = {name: [item] for name, item in named.items() if item}
     for item in untouched:  # A name may be there twice, as a port is for two protocols.
         kept.setdefault(str(item[key]), []).append(item)
-    return [item for name in _ordered(before, named) for item in kept.get(name, ())]
+    return [item for name in merge_order(before, named) for item in kept.get(name, ())]
 
 
 def _by_key(field: str, items: list[Any], key: str) -> dict[str, _Object]:
     if not all(isinstance(item, dict) and key in item for item in items):
         raise ValueError(f"each of {field} needs its {key}")
     return {str(item[key]): item for item in items}
-
-
-def _ordered(before: list[str], named: _Object) -> list[str]:
-    """The patch's items keep its order. Each goes as early as it can, without passing one that used to precede it."""
-    position = {name: index for index, name in enumerate(before)}
-    others = [name for name in reversed(before) if name not in named]
-    order = []
-    for name in named:
-        while others and position[others[-1]] < position.get(name, -1):
-            order.append(others.pop())
-        order.append(name)
-    return order + others[::-1]

@@ -21,7 +21,8 @@ def check_pdb(spec_index: SpecIndex) -> Iterator[Finding]:
 
 
 def check_pvcs(spec_index: SpecIndex) -> Iterator[Finding]:
-    if (strategy := spec_index.spec.volume_claim_gc.strategy) and strategy not in _CLAIM_STRATEGIES:
+    strategy = spec_index.spec.volume_claim_gc.strategy
+    if strategy and strategy not in _CLAIM_STRATEGIES and OPEN not in strategy:
         message = f"{quoted(strategy)} is not a strategy, so the claims are kept until the workflow is deleted"
         fix = f"use {' or '.join(_CLAIM_STRATEGIES)}"
         yield admitted_error(LintRule.INVALID_VALUE, (*spec_index.where, "volumeClaimGC", "strategy"), message, fix)

@@ -1,5 +1,7 @@
 """Merging one piece of a spec over another, as a Kubernetes strategic merge does."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 from tiphys.controller.model.artifacts import Artifact, kind_of, without_location
@@ -22,11 +24,35 @@ def merged(beneath: Any, own: Any, path: tuple[str, ...] = ()) -> Any:
     if isinstance(beneath, dict) and isinstance(own, dict):
         return beneath | {key: merged(beneath.get(key), value, (*path, key)) for key, value in own.items()}
     if isinstance(beneath, list) and isinstance(own, list) and path and (key := _MERGE_KEYS.get(path[-1])):
-        if not all(isinstance(item, dict) for item in [*beneath, *own]):
-            return own  # Malformed, which validation says better than we could.
-        rest = {str(item.get(key)): item for item in beneath}
-        return [merged(rest.pop(str(item.get(key)), None), item, path) for item in own] + list(rest.values())
+        is_sound = all(isinstance(item, dict) for item in [*beneath, *own])  # If not, validation says what is wrong.
+        if is_sound and path[-2:] != ("containerSet", "volumeMounts"):
+            return _merged_list(beneath, own, key, path)
     return own
+
+
+def _merged_list(beneath: list[Any], own: list[Any], key: str, path: tuple[str, ...]) -> list[Any]:
+    """Items may share a key, as tolerations do. Only the first of them is overridden."""
+    lower, upper = defaultdict[str, list[Any]](list), defaultdict[str, list[Any]](list)
+    for by_key, items in (lower, beneath), (upper, own):
+        for item in items:
+            by_key[str(item.get(key))].append(item)
+    result = []
+    for name in merge_order(list(lower), upper):
+        under, over = lower.get(name, []), upper.get(name, [])
+        result += [merged(under[0], over[0], path), *over[1:], *under[1:]] if under and over else under or over
+    return result
+
+
+def merge_order(before: list[str], named: Mapping[str, object]) -> list[str]:
+    """The patch's items keep its order. Each goes as early as it can, without passing one that used to precede it."""
+    position = {name: index for index, name in enumerate(before)}
+    others = [name for name in reversed(before) if name not in named]
+    order = []
+    for name in named:
+        while others and position[others[-1]] < position.get(name, -1):
+            order.append(others.pop())
+        order.append(name)
+    return order + others[::-1]
 
 
 def _empty_is_meant(path: tuple[str, ...]) -> bool:

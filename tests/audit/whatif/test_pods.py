@@ -88,7 +88,7 @@ def test_the_containers_of_a_container_set_end_one_by_one(bench):
     [
         (PLAIN, "Succeeded", "Succeeded"),
         (PLAIN, "Failed", "Failed"),
-        (PLAIN, "1", "Error"),
+        (PLAIN, "1", "Failed"),
         (PLAIN, "{status: 404}", "Failed"),
         (PICKY, "Succeeded", None),
         (PICKY, "{status: 404}", None),

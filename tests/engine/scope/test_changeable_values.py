@@ -6,6 +6,7 @@ from datetime import datetime
 import pytest
 
 from tests.engine.simulator import simulate
+from tiphys.controller.engine.scope.scope import MAX_EXPRESSIONS
 from tiphys.controller.model.phases import Phase
 
 UUID = "{{=sprig.uuidv4()}}"
@@ -94,3 +95,24 @@ def test_no_field_faults_the_engine_by_being_random():
     spec = {"templates": [main], "synchronization": locks, "podMetadata": {"labels": {"RANDOM": "RANDOM"}}}
     run = simulate(json.loads(json.dumps(spec).replace("RANDOM", "{{=lower(sprig.randAlpha(8))}}")))
     assert run.state.phase is Phase.SUCCEEDED
+
+
+def test_what_is_outside_the_templates_has_one_value_for_every_step():
+    shared = {"container": {"env": [{"name": "RUN", "value": f"{UUID} {NOW}"}]}}
+    spec = chain(echo(UUID)) | {"templateDefaults": shared, "podMetadata": {"labels": {"run": UUID}}}
+    requests = simulate(spec, {"*": "run; wait 5; exit 0"}).pod_requests.values()
+    main = [each.spec["containers"][0] for each in requests]
+    ((variable,), (label,)) = {each["env"][0]["value"] for each in main}, {each.labels["run"] for each in requests}
+    assert len({variable[:36], label, *(each["args"][0] for each in main)}) == 4
+
+
+def test_a_parameter_that_also_reads_the_workflows_status_waits_for_it():
+    late = "{{=workflow.status + string(now().Year())}}"
+    templates = [echo(name="main"), echo("{{workflow.parameters.p}}")]
+    run = simulate({"arguments": parameters(p=late), "onExit": "echo", "templates": templates}, {"w": "exit 1"})
+    assert said(run)[1] == ["Failed2023"]
+
+
+def test_the_parameters_together_have_one_limit_on_expressions():
+    run = simulate(chain(echo(), **{f"p{number}": NOW for number in range(MAX_EXPRESSIONS + 1)}))
+    assert (run.state.phase, run.state.nodes) == (Phase.ERROR, {})

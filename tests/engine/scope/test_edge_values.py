@@ -95,3 +95,10 @@ def test_a_pod_setting_that_comes_to_no_text_leaves_the_workflows():
     request = simulate(spec | {"executor": {"serviceAccountName": "d"}}).pod_requests["w"]
     assert [request.spec[field] for field in list(own)[:3]] == ["a", "b", "c"]
     assert (request.executor_account, request.patches) == ("d", ())
+
+
+def test_an_empty_affinity_does_without_the_workflows():
+    shared = {"affinity": {"nodeAffinity": {}}, "podResources": {"limits": {"memory": "1Gi"}}}
+    plain, empty = ({"container": {"image": "i"}} | own for own in ({}, {field: {} for field in shared}))
+    assert {"affinity", "resources"} <= set(simulate(given("", **plain) | shared).pod_requests["w"].spec)
+    assert not {"affinity", "resources"} & set(simulate(given("", **empty) | shared).pod_requests["w"].spec)

@@ -118,3 +118,19 @@ def test_an_init_container_that_names_the_template_gets_it():
 def test_a_volume_that_would_hide_the_wrapper_is_refused_by_name():
     with pytest.raises(TerminalError, match="container main mounts a volume of its own at /var/run/argo"):
         pod_of({"volumeMounts": [MOUNT | {"mountPath": "/var/run/argo"}]}, volumes=[CLAIM])
+
+
+def test_a_patch_for_argos_executor_leaves_our_helpers_able_to_run():
+    given = {"image": "argoproj/argoexec:v4", "args": ["--loglevel", "debug"], "resources": {"limits": {"cpu": "1"}}}
+    outputs = {"parameters": [{"name": "o", "valueFrom": {"path": "/o"}}]}
+    patches = patch(initContainers=[{"name": "init"} | given], containers=[{"name": "wait"} | given])
+    plain, patched = (pod_of(outputs=outputs, **more)["spec"] for more in ({}, patches))
+    for kind in ("initContainers", "containers"):
+        assert patched[kind][-1] == plain[kind][-1] | {"resources": given["resources"]}
+
+
+def test_wait_sees_what_a_sidecar_mounts_in_the_steps_volume():
+    saved = {"artifacts": [{"name": "a", "path": "/v/a", "s3": {"endpoint": "e", "bucket": "b", "key": "k"}}]}
+    pod = pod_of({"volumeMounts": [MOUNT | {"mountPropagation": "Bidirectional"}]}, volumes=[SCRATCH], outputs=saved)
+    mounts = pod["spec"]["containers"][-1]["volumeMounts"]
+    assert [each["mountPropagation"] for each in mounts if each["name"] == "v"] == ["HostToContainer"]

@@ -73,6 +73,12 @@ async def test_an_output_that_cannot_be_had_is_an_error(run, source, reason):
     assert outcome.verdict == ("Error", f"wait: Error (exit code 64): open out: {reason}")
 
 
+async def test_a_file_that_is_too_large_does_not_give_way_to_its_default(run):
+    outputs = {"parameters": [{"name": "list", "valueFrom": {"path": "out", "default": "[]"}}]}
+    outcome = await run(workflow(shell(f"head -c {MAX_OUTPUT_BYTES + 1} /dev/zero > out", outputs=outputs)))
+    assert outcome.verdict == ("Error", f"wait: Error (exit code 64): open out: larger than {MAX_OUTPUT_BYTES} bytes")
+
+
 async def test_outputs_are_limited_in_all(run):
     source = f"head -c {MAX_OUTPUT_BYTES} /dev/zero | tr '\\0' x | tee a b c d > e"
     outcome = await run(workflow(shell(source, outputs=writing(*"abcde"))))

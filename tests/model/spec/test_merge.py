@@ -11,10 +11,18 @@ maps merge at every depth: [{a: {b: 1, c: 2}}, {a: {c: 3}, d: 4}, {a: {b: 1, c: 
 an empty field is an absent one: [{a: x, b: [y], c: z}, {a: "", b: [], c: null}, {a: x, b: [y], c: z}]
 false and zero are values: [{a: true, b: 5}, {a: false, b: 0}, {a: false, b: 0}]
 a list with no key is replaced: [{args: [a, b]}, {args: [c]}, {args: [c]}]
-a list with a key merges by it, own items first:
+a list with a key merges by it, and only new items come first:
 - {env: [{name: A, value: a}, {name: B, value: b}]}
 - {env: [{name: C, value: c}, {name: B, value: own}]}
-- {env: [{name: C, value: c}, {name: B, value: own}, {name: A, value: a}]}
+- {env: [{name: C, value: c}, {name: A, value: a}, {name: B, value: own}]}
+items that share a key all stay:
+- {tolerations: [{key: pool, value: a}, {key: pool, value: b}]}
+- {tolerations: [{key: gpu}]}
+- {tolerations: [{key: gpu}, {key: pool, value: a}, {key: pool, value: b}]}
+a container set's mounts are replaced:
+- {containerSet: {volumeMounts: [{mountPath: /a}]}}
+- {containerSet: {volumeMounts: [{mountPath: /b}]}}
+- {containerSet: {volumeMounts: [{mountPath: /b}]}}
 mounts are known by their path:
 - {volumeMounts: [{name: a, mountPath: /m, readOnly: true}]}
 - {volumeMounts: [{name: b, mountPath: /m}]}

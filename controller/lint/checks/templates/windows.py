@@ -16,7 +16,7 @@ def check_windows_steps(spec_index: SpecIndex) -> Iterator[Finding]:
         template = site.template
         placement = {
             "nodeSelector": template.node_selector or spec.node_selector,
-            "affinity": template.affinity or spec.affinity,
+            "affinity": spec.affinity if template.affinity is None else template.affinity,
         }
         needs = {
             f"`{site.body}`": site.body in _BODIES,
