@@ -93,10 +93,14 @@ class _PathFinder:
                 visited.add(member.name)
                 until = max(min(_release_time(member, cursor), cursor), start)
                 since = min(max(member.start, start), until)
+                stuck = next((each for each in candidates if each.name in self._execution.stuck), None)
+                if not (stuck and stuck.name not in visited and since < stuck.end <= until):
+                    stuck = None
+                since = stuck.end if stuck else since
                 yield from self._own_time(node, until, cursor)
                 pending.append((member, since, until))
                 cursor = since
-                candidates = self._awaited_by(member)
+                candidates = [stuck] if stuck else self._awaited_by(member)
             yield from self._own_time(node, start, cursor)
 
     def _awaited_by(self, node: NodeTiming) -> list[NodeTiming]:

@@ -17,6 +17,9 @@ from tiphys.controller.audit.timing.stages import (
     node_timing,
     stages_between,
 )
+from tiphys.controller.audit.timing.stuck import stuck_nodes
+from tiphys.controller.engine.causes.cause import Kind
+from tiphys.controller.engine.causes.messages import refusal_in
 from tiphys.controller.model.events import locks, operations
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.values import WORKFLOW, Call, Timer
@@ -159,8 +162,9 @@ class DecidedRun:
                 pod.updates.append(PodUpdate(now, seen, after_gap or is_adopted))
             case e.WarningObserved(name, reason=reason) if pod := self._nodes[name].pod:
                 pod.warnings.append((now, reason))
-            case e.PodRefused(name, transient=True) if pod := self._nodes[name].pod:
-                pod.refused = now
+            case e.PodRefused(name, message, transient=True) if pod := self._nodes[name].pod:
+                kind, subject = refusal_in(message)
+                pod.refused, pod.quota = now, subject if kind is Kind.QUOTA else ""
             case e.PodStopRequested(name, phase) if phase and (pod := self._nodes[name].pod):
                 pod.stop_requested = pod.stop_requested or now
             case e.ResourceRefused(name, transient=True):
@@ -222,7 +226,7 @@ class DecidedRun:
         nodes |= {timing.name: timing for timing in self._unstarted_calls(end)}
         nodes = {name: timing for name, timing in nodes.items() if name not in self._ran_before}
         changes = self._changes(WORKFLOW, end, clocks)
-        return Execution(self._start, end, stages_between(self._start, end, changes), nodes)
+        return Execution(self._start, end, stages_between(self._start, end, changes), nodes, stuck_nodes(state))
 
     def _timing(self, node: Node, now: int, clocks: PodClocks) -> NodeTiming:
         events = self._nodes[node.name]

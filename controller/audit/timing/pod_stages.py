@@ -23,6 +23,7 @@ class PodHistory:
     own: tuple[str, ...] = (MAIN,)
     updates: list[PodUpdate] = field(default_factory=list)
     refused: int | None = None  # When its creation was first refused for the time being, as by a quota.
+    quota: str = ""
     stop_requested: int | None = None
     is_local: bool = False
     has_input_artifacts: bool = False
@@ -94,7 +95,8 @@ def _until_scheduled(history: PodHistory, times: PodTimes) -> Iterator[StageChan
     else:
         yield StageChange(history.requested, StageKind.SCHEDULING)
     if history.refused is not None:
-        yield StageChange(history.refused, StageKind.WAITING, "the API server refused the pod for the time being")
+        why = f"the quota {history.quota}" if history.quota else "the API server refused the pod for the time being"
+        yield StageChange(history.refused, StageKind.WAITING, why)
     for time, pod, _ in history.updates:
         if pod.host:
             break

@@ -18,6 +18,7 @@ from tiphys.controller.audit.timing.stages import (
     node_timing,
     stages_between,
 )
+from tiphys.controller.audit.timing.stuck import stuck_nodes
 from tiphys.controller.model.events.recorded import NodeSeen, NodesWiped, PodSeen, WorkflowSeen
 from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.events.workflow import Entry, WorkflowDeleted, WorkflowEdited
@@ -132,7 +133,7 @@ class RecordedRun:
                 timings = with_member_stages(nodes[node.name], members, clocks.times_of(pods[-1]))
                 nodes |= {member.name: member for member in timings}
         nodes |= {timing.name: timing for timing in _with_slot_waits(state, nodes)}
-        return Execution(start, end, stages_between(start, end, self._changes), nodes)
+        return Execution(start, end, stages_between(start, end, self._changes), nodes, stuck_nodes(state))
 
     def _timing(self, node: Node, earliest: int, latest: int, clocks: PodClocks) -> NodeTiming:
         events = self._nodes[node.name]

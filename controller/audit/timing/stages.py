@@ -125,6 +125,7 @@ class Execution:
     end: int
     stages: tuple[Stage, ...]  # The workflow's own, such as a wait for its lock. Nodes may run during one.
     nodes: dict[str, NodeTiming]  # By name, parents first. A node that a retry kept is only in the one that ran it.
+    stuck: frozenset[str] = frozenset()  # If a deadline or a stop ended it: the cause, and the nodes around that.
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ _SHORTEST_SHOWN = 50  # Milliseconds. Anything shorter would show as 0.0s.
 _BAR_WIDTH = 30
 
 _MEANINGS = {
-    StageKind.WAITING: "waiting for a lock or slot",
+    StageKind.WAITING: "waiting for a lock, slot or quota",
     StageKind.SCHEDULING: "scheduling pods",
     StageKind.PULLING: "pulling images",
     StageKind.STARTING: "starting containers",

@@ -42,8 +42,9 @@ def diff_lines(diff: RunDiff, is_last_success: bool) -> Iterator[str]:
     }
     for title, lines in sections.items():
         yield from _section(f"Changes in {title}", lines)
+    caveat = ", as far as the log shows" if diff.notes else ""
     if same := [title for title, lines in sections.items() if not lines]:
-        yield from ("", f"No change in {listed(same).replace(' and ', ' or ')}.")
+        yield from ("", f"No change in {listed(same).replace(' and ', ' or ')}{caveat}.")
     yield from _step_sections(diff)
     yield from _section("Slower", list(_slower_lines(diff))) or ("", "Nothing got slower.")
     if diff.notes:

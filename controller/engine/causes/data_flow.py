@@ -1,6 +1,7 @@
 """Which steps' outputs a node was given. The spec may be one that was only recorded, so nothing in it is relied on."""
 
 import itertools
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +15,8 @@ from tiphys.controller.model.state.workflow import Node, State
 _MAX_SOURCES = 8
 _MAX_HOPS = 64  # Each template that passes a value on is one.
 _MAX_LOOKUPS = 2000  # For one node.
+_MAX_RELAYS = 8
+_ON_FAILURE = re.compile(r"([\w-]+)\.(?:Failed|Errored|AllFailed)")
 _OWN_FIELDS = ("when", "withParam", "withItems", "withSequence")
 
 
@@ -30,6 +33,7 @@ class DataFlow:
     def __init__(self, state: State) -> None:
         self._state = state
         self._lookups_left = 0
+        self._awaited_failures: dict[Node, set[str]] = {}
         self._steps: dict[Node, dict[str, tuple[int | None, dict[str, Any]]]] = {}
 
     def sources_of(self, node: Node) -> list[Source]:
@@ -42,11 +46,27 @@ class DataFlow:
                 break
         return list(found.values())
 
+    def first_writer(self, source: Source) -> Node:
+        """Where the value began, if its producer only passed on what it was given."""
+        producer = source.producer
+        for _ in range(_MAX_RELAYS):
+            if not (source.value and any(each.value == source.value for each in producer.inputs)):
+                break
+            if not (same := [each for each in self.sources_of(producer) if each.value == source.value]):
+                break
+            producer = same[0].producer
+        return producer
+
+    def suspend_duration(self, node: Node) -> str:
+        """As written. Empty if it waits to be resumed."""
+        return str(_mapping(self._template_of(node).get("suspend")).get("duration") or "")
+
     def is_provided_for(self, node: Node) -> bool:
         """Whether it has a `continueOn`, or a task depends on its failure."""
-        siblings = self._steps_in(node.boundary).values() if node.boundary else ()
-        outcomes = [f"{node.position.step}.{each}" for each in ("Failed", "Errored", "AllFailed")]
-        is_awaited = any(each in str(step.get("depends")) for _, step in siblings for each in outcomes)
+        if (boundary := node.boundary) and boundary not in self._awaited_failures:
+            depends = (str(step.get("depends")) for _, step in self._steps_in(boundary).values())
+            self._awaited_failures[boundary] = {name for each in depends for name in _ON_FAILURE.findall(each)}
+        is_awaited = boundary is not None and node.position.step in self._awaited_failures[boundary]
         return is_awaited or any(_mapping(self._step_of(node).get("continueOn")).values())
 
     def _reads(self, node: Node) -> Iterator[tuple[str, Path, Node | None]]:
@@ -97,8 +117,8 @@ class DataFlow:
                 item = reader.position.item
                 for producer, _ in self._first_origins((p for p in listed if p[0] != "item"), scope, reader, hops - 1):
                     yield producer, item.json.strip('"') if item else None
-            case ("workflow", "outputs", "parameters", name) if name in self._exporters:
-                yield self._exporters[name]
+            case ("workflow", "outputs", family, name) if (family, name) in self._exporters:
+                yield self._exporters[family, name]
 
     def _first_origins(
         self, paths: Iterator[Path], scope: Node | None, reader: Node, hops: int
@@ -156,11 +176,15 @@ class DataFlow:
         return next((each for each in templates if each.get("name") == node.template), {})
 
     @cached_property
-    def _exporters(self) -> dict[str, tuple[Node, str | None]]:
+    def _exporters(self) -> dict[tuple[str, str], tuple[Node, str | None]]:
         """Of each global output, the last step to set it."""
         ended = sorted((node for node in self._state.nodes.values() if node.outputs), key=lambda n: n.finished_at or 0)
-        outputs = ((node, each) for node in ended for each in (node.outputs or Outputs()).parameters)
-        return {each.global_name: (node, each.value) for node, each in outputs if each.global_name}
+        found: dict[tuple[str, str], tuple[Node, str | None]] = {}
+        for node in ended:
+            outputs = node.outputs or Outputs()
+            found |= {("parameters", each.global_name): (node, each.value) for each in outputs.parameters}
+            found |= {("artifacts", each.get("globalName", "")): (node, None) for each in outputs.artifacts}
+        return found
 
 
 def _value_in(node: Node, field: Path) -> str | None:

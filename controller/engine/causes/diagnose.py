@@ -8,7 +8,7 @@ from functools import cached_property
 
 from tiphys.controller.engine.causes import messages
 from tiphys.controller.engine.causes.cause import Cause, Finding, Kind
-from tiphys.controller.engine.causes.data_flow import DataFlow, Source
+from tiphys.controller.engine.causes.data_flow import Source
 from tiphys.controller.engine.causes.endings import earlier_failure, ending_of
 from tiphys.controller.engine.causes.messages import Halt, halt_of
 from tiphys.controller.engine.causes.root import Failures
@@ -35,6 +35,7 @@ _MAX_FAILURES_TRIED = 50
 _MAX_LINE_LENGTH = 200
 _MIN_HIDDEN_LENGTH = 4  # A shorter value would be found in any text.
 _ITEM = re.compile(r"\((\d+):[^()]*\)")
+_NUMBERED_WORD = re.compile(r"\S*\d\S*")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _QUOTATION = re.compile(r"""(: | "| '(?!when')).*""", re.DOTALL)
 _IMITATED_EXIT = re.compile(r"^main: Error \(exit code 64\): ")
@@ -58,7 +59,7 @@ class Diagnosis:
 
     def __init__(self, state: State, quotes: bool = False, label: Callable[[Node], str] | None = None) -> None:
         self.failures = Failures(state)
-        self.data_flow = DataFlow(state)
+        self.data_flow = self.failures.data_flow
         self._state = state
         self._quotes = quotes
         self._name = label or self._unambiguous_name
@@ -82,7 +83,9 @@ class Diagnosis:
         said = f"{node.message} {node.pod.latest.last_output if node.pod and node.pod.latest else ''}"
         quoted_first = sorted(sources, key=lambda each: not (each.value and each.value in said))
         bearing = [] if cause.kind in _FROM_OUTSIDE else quoted_first[:MAX_NAMED]
-        text = sentence(cause.text, self._attempt_before(node), *map(self._source_sentence, bearing))
+        text = sentence(
+            cause.text, self._attempt_before(node) or self._first_attempt(node), *map(self._source_sentence, bearing)
+        )
         return Cause(cause.kind, cause.subject, cause.node, text)
 
     def own_cause(self, node: Node, otherwise: str = "", sources: list[Source] | None = None) -> Cause:
@@ -95,8 +98,12 @@ class Diagnosis:
             earlier = longest_earlier_wait(node)
             earlier = earlier if earlier and earlier.duration > max(wait.duration, SECOND) else None
             longest = earlier.finding if earlier else finding
-            kind, subject = (Kind.STOPPED, "") if halt is Halt.SHUTDOWN else (longest.kind, longest.subject)
-            opening = f"{label} {_waited(wait, 'had')} when {self._halted_by(node, halt)}"
+            is_bystander = halt is Halt.DEADLINE and node.ip is not None  # A daemon is meant to run for long.
+            is_stop = halt is Halt.SHUTDOWN or is_bystander
+            kind, subject = (Kind.STOPPED, "") if is_stop else (longest.kind, longest.subject)
+            has_begun = node.pod or wait.duration or finding.kind is not Kind.TIMEOUT or node.resource_action
+            doing = _waited(wait, "had") if has_begun else "had not started"
+            opening = f"{label} {doing} when {self._halted_by(node, halt)}"
             if not (node.pod or wait.duration) and self._state.controls.suspend:
                 kind = kind if halt is Halt.SHUTDOWN else Kind.SUSPENDED
                 by = describe_actor(self._state.suspended_by)
@@ -106,6 +113,8 @@ class Diagnosis:
                 f"Before that it {_waited(earlier, 'had')}", longest, node, sources
             )
             return Cause(kind, subject, node.name, sentence(text, before or "", earlier_failure(node)))
+        if messages.was_stopped_for_a_daemon(node):
+            return Cause(Kind.STOPPED, "", node.name, sentence(f"{label} was s{self._masked(node.message)[1:]}"))
         if ending := ending_of(node):
             text = self._with_evidence(f"{label} {ending.phrase}", ending, node, sources)
             return Cause(ending.kind, ending.subject, node.name, sentence(text, earlier_failure(node)))
@@ -130,11 +139,7 @@ class Diagnosis:
             return Cause(kind if subject else Kind.OTHER, subject, "", otherwise or sentence(clipped(message)))
         finding = Finding(Kind.TIMEOUT, "", "its first step to start")
         if state.awaited or delay:
-            finding = (
-                lock_wait(state.awaited, state.workflow.namespace)
-                if state.awaited
-                else refusal_wait("the API server", delay)
-            )
+            finding = lock_wait(state, state.awaited) if state.awaited else refusal_wait("the API server", delay)
         wait = Wait(finding, (state.finished_at or state.time) - (state.started or state.admitted_at))
         opening = f"The workflow {_waited(wait, 'had')} when {self._halted_by(None, halt)}"
         kind, subject = (Kind.STOPPED, "") if halt is Halt.SHUTDOWN else (finding.kind, finding.subject)
@@ -177,6 +182,8 @@ class Diagnosis:
         """A step that has started was given only its sources. An error in starting one may quote any step's output."""
         if node.rule in (Rule.HTTP_UNJUDGED, Rule.TASK_INVALID):  # These quote what it fetched.
             return True
+        if node.message.startswith("received non-2xx"):
+            return False
         if sources is None or node.pod or node.resource_action:
             return sources != []
         return any(
@@ -215,7 +222,9 @@ class Diagnosis:
             return f"Its {source.use}{value} {'came' if value else 'was to come'} from {name}, and {cause.text}"
         if producer.type is NodeType.SKIPPED:
             return f"Its {source.use} was to come from {name}, which {PHASE_VERBS[producer.phase]}"
-        return f"Its {source.use}{value} came from {name}"
+        writer = self.data_flow.first_writer(source)
+        relayed = "" if writer is producer else f", which had it from {self._label(writer)}"
+        return f"Its {source.use}{value} came from {name}{relayed}"
 
     def _attempt_before(self, node: Node) -> str:
         """An attempt that was cut short says less than the failure that it was made for."""
@@ -225,6 +234,24 @@ class Diagnosis:
         if before is None or not before.failed or halt_of(origin := self.failures.deepest(before)):
             return ""
         return f"Before that, {self.own_cause(origin).text}"
+
+    def _first_attempt(self, node: Node) -> str:
+        """If it failed in another way, it may have left behind what the later ones failed over."""
+        attempt: Node | None = node
+        while attempt and not (attempt.is_attempt and attempt.position.index):
+            attempt = attempt.parent
+        first = attempt and self._state.nodes.get(f"{attempt.caller.name}(0)")
+        if not (first and first.failed) or halt_of(node):
+            return ""
+        origin = _owner(self.failures.deepest(first))
+        cause = self.own_cause(origin)
+        is_alike = (cause.kind, *self._symptoms(origin)) == (self.own_cause(node).kind, *self._symptoms(node))
+        return "" if is_alike else f"The first attempt had ended otherwise: {cause.text}"
+
+    def _symptoms(self, node: Node) -> tuple[str | None, str]:
+        """Times and counts differ between any two attempts."""
+        output = node.pod.latest.last_output if self._quotes and node.pod and node.pod.latest else ""
+        return node.outputs.exit_code if node.outputs else None, _NUMBERED_WORD.sub("", _last_line(output))
 
     def _other_items(self, node: Node) -> str:
         """Of the nearest loop around it. Each item counts once, however often it was tried."""
@@ -247,8 +274,10 @@ class Diagnosis:
         return f"More of the time had gone to {self._label(slowest)}, which took {format_duration(_duration(slowest))}"
 
     def _label(self, node: Node) -> str:
-        name = self._name(node)
-        return name if self._quotes else _ITEM.sub(r"(\1:…)", name)
+        return self._masked(self._name(node))
+
+    def _masked(self, text: str) -> str:
+        return text if self._quotes else _ITEM.sub(r"(\1:…)", text)
 
     def _unambiguous_name(self, node: Node) -> str:
         return node.display_name if self._display_names[node.display_name] == 1 else node.name

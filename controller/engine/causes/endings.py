@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from tiphys.controller.engine.causes import messages
 from tiphys.controller.engine.causes.cause import Finding, Kind
 from tiphys.controller.engine.causes.hosts import describe_host, is_lost
+from tiphys.controller.engine.causes.waits import describe_objects
 from tiphys.controller.engine.pods.outcome import DELETED_MESSAGE
+from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.pods import (
     EXECUTOR_ERROR_CODE,
     INIT,
@@ -38,6 +40,10 @@ _SIGNALS = {128 + each: each.name for each in (signal.SIGILL, signal.SIGABRT, si
 
 def ending_of(node: Node) -> Finding | None:
     """None if the node's message says all that is known."""
+    if node.rule == Rule.RESOURCE_FAILURE_CONDITION and (action := node.resource_action):
+        targets, fields = describe_objects(action)
+        phrase = f"failed because {targets} met its failureCondition `{action.action.failure}`"
+        return Finding(Kind.OTHER, "", phrase, quoted=fields)
     if node.rule.startswith(("resource.", "http.")):  # Their messages only imitate a container's.
         return None
     state = node.pod or PodState("", 0, None)

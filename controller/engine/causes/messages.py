@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 
 from tiphys.controller.engine.causes.cause import Kind
-from tiphys.controller.engine.core.shutdown import DEADLINE_MESSAGE
+from tiphys.controller.engine.core.shutdown import DEADLINE_MESSAGE, LOST_DAEMON_MESSAGE
 from tiphys.controller.model.state.workflow import Node
 
 _QUOTA = re.compile(r"(?:exceeded|failed|status unknown for) quota: ([\w.-]*\w)")
@@ -39,6 +39,10 @@ def halt_of(node: Node) -> Halt | None:
         return Halt.DEADLINE
     is_overdue = node.message == "timeout" or node.message.startswith("Pod was active on the node longer than")
     return Halt.TIMEOUT if is_overdue else None
+
+
+def was_stopped_for_a_daemon(node: Node) -> bool:
+    return node.failed and node.message.startswith(LOST_DAEMON_MESSAGE)
 
 
 def refusal_in(message: str) -> tuple[Kind, str]:

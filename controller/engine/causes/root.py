@@ -4,6 +4,7 @@ import re
 from functools import cached_property
 
 from tiphys.controller.engine.causes.cause import Kind
+from tiphys.controller.engine.causes.data_flow import DataFlow
 from tiphys.controller.engine.causes.messages import Halt, halt_of
 from tiphys.controller.engine.causes.waits import wait_of
 from tiphys.controller.engine.nodes.create import invalid_hook
@@ -20,6 +21,7 @@ class Failures:
 
     def __init__(self, state: State) -> None:
         self._state = state
+        self.data_flow = DataFlow(state)
 
     @cached_property
     def root(self) -> Node | None:
@@ -41,11 +43,12 @@ class Failures:
         return node
 
     def culprit(self, node: Node) -> Node | None:
-        """The member whose failure is this node's. Of several, the first."""
+        """The member whose failure is this node's. Of several, the first that nothing provided for."""
         if self._state.recorded:
             return _inferred_culprit(node)
-        culprits = (self._state.nodes[name] for name in node.culprits)
-        return min(culprits, key=lambda each: self._order.get(each, len(self._order)), default=None)
+        culprits = [self._state.nodes[name] for name in node.culprits]
+        unforeseen = [each for each in culprits if not self.data_flow.is_provided_for(each)] if culprits[1:] else []
+        return min(unforeseen or culprits, key=lambda each: self._order.get(each, len(self._order)), default=None)
 
     @cached_property
     def _order(self) -> dict[Node, int]:

@@ -6,7 +6,9 @@ from msgspec.structs import replace
 
 from tiphys.controller.engine.causes import messages
 from tiphys.controller.engine.causes.cause import Finding, Kind
+from tiphys.controller.engine.causes.data_flow import DataFlow
 from tiphys.controller.engine.causes.hosts import describe_host, is_lost
+from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.events.locks import LocksAwaited
 from tiphys.controller.model.events.workflow import WarningObserved
 from tiphys.controller.model.phases import NodeType
@@ -60,15 +62,30 @@ def longest_earlier_wait(node: Node) -> Wait | None:
     return max(waits, key=lambda wait: wait.duration, default=None)
 
 
-def lock_wait(awaited: LocksAwaited, namespace: str) -> Finding:
+def lock_wait(state: State, awaited: LocksAwaited) -> Finding:
     """Only the holders in the workflow's own namespace are named."""
-    lock = awaited.lock
+    lock, namespace = awaited.lock, state.workflow.namespace
     if lock.is_slot:
         return Finding(Kind.LOCK, str(lock), "a place under the controller's limits on parallelism")
     own = [each for each in awaited.holders if each.startswith(f"{namespace}/")][:MAX_NAMED]
     held = f"it was held by {listed(own)}" if own else "it was held in another namespace" if awaited.holders else ""
+    if not (awaited.limit or awaited.holders) and lock.namespace == namespace:  # Others' limits may be masked.
+        held = "its limit is 0"
+    elif (holder := _enclosing_holder(state, awaited)) and awaited.limit == 1:
+        held = f"it was held by {holder}, which waits for this step, so this is a deadlock"
     detail = "the controller could not use its database" if awaited.is_unreachable else held
     return Finding(Kind.LOCK, str(lock), f"the {'mutex' if lock.is_mutex else 'semaphore'} {lock}", detail)
+
+
+def _enclosing_holder(state: State, awaited: LocksAwaited) -> str:
+    whole = f"{state.workflow.namespace}/{state.workflow.name}"
+    node = state.nodes.get(awaited.node)
+    if node and whole in awaited.holders:
+        return "the workflow itself"
+    while node and (node := node.parent):
+        if f"{whole}/{node.id}" in awaited.holders:
+            return f"the template {node.template}"
+    return ""
 
 
 def refusal_wait(what: str, message: str) -> Finding:
@@ -78,11 +95,13 @@ def refusal_wait(what: str, message: str) -> Finding:
 def _finding(state: State, node: Node, end: int) -> tuple[Finding, int]:
     """With the time since when, or 0 for the node's start."""
     if node.lock_request and node.lock_request.awaited:
-        return lock_wait(node.lock_request.awaited, state.workflow.namespace), 0
+        return lock_wait(state, node.lock_request.awaited), 0
     if state.recorded and (lock := state.recorded.nodes[node.name].lock):
         return Finding(Kind.LOCK, lock, f"the lock {lock}"), 0
     if node.type is NodeType.SUSPEND:
-        return Finding(Kind.SUSPENDED, "", "someone to resume it"), 0
+        written = DataFlow(state).suspend_duration(node)
+        timer = "" if not written else "its duration" if OPEN in written else f"its duration of {written}"
+        return Finding(Kind.SUSPENDED, "", f"{timer} to pass" if timer else "someone to resume it"), 0
     if node.resource_action:
         return _resource_wait(node.resource_action), 0
     if (pod := node.pod) is None:
@@ -95,11 +114,16 @@ def _finding(state: State, node: Node, end: int) -> tuple[Finding, int]:
     return finding, since if pod.requested_at < since < end else pod.requested_at
 
 
+def describe_objects(action: ResourceAction) -> tuple[str, str]:
+    """Their names, and the fields that the conditions read."""
+    targets = listed([str(target) for target in action.targets or ()]) or "its object"
+    return targets, ", ".join(f"{name} = {format_value(value)}" for name, value in (action.fields or {}).items())
+
+
 def _resource_wait(action: ResourceAction) -> Finding:
     if action.delay:
         return refusal_wait("the API server to accept its action", action.delay)
-    targets = listed([str(target) for target in action.targets or ()]) or "its object"
-    seen = ", ".join(f"{name} = {format_value(value)}" for name, value in (action.fields or {}).items())
+    targets, seen = describe_objects(action)
     quoted = f"it was last seen with {seen}" if seen else ""
     what = f"{targets} to meet `{action.action.success}`" if action.action.success else targets
     return Finding(Kind.TIMEOUT, "", what, "" if seen else "none of the fields that it reads was set", quoted)

@@ -4,6 +4,7 @@ from tiphys.controller.model.events.values import NodePosition
 from tiphys.controller.model.names import EXIT_HOOK
 from tiphys.controller.model.state.workflow import State
 
+LOST_DAEMON_MESSAGE = "Stopped because"
 DEADLINE_MESSAGE = "Step exceeded its deadline"
 
 
@@ -25,7 +26,7 @@ def lost_daemon(state: State, position: NodePosition) -> str:
     """Why a node there may not run, if a daemon of an earlier step group has failed. As with Stop, exit hooks may."""
     while state.has_late_failure and position.hook != EXIT_HOOK and (parent := state.nodes.get(position.parent)):
         if (group := parent.failed_group) and group.culprits:
-            return f"Stopped because {group.culprits[0]} failed"
+            return f"{LOST_DAEMON_MESSAGE} {group.culprits[0]} failed"
         position = parent.position
     return ""
 

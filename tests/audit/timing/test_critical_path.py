@@ -234,3 +234,12 @@ def totals(timing):
 def delayed(log, seq, seconds):
     """As if event `seq` had come later, and with it all that follows."""
     return [e.Entry(each.seq, each.time + round(seconds * 1000) * (each.seq >= seq), each.event) for each in log]
+
+
+def test_of_the_steps_that_a_deadline_ends_the_path_takes_the_one_that_was_stuck():
+    spec = {
+        "activeDeadlineSeconds": 30,
+        "templates": [{"name": "main", "dag": {"tasks": [step("stuck"), step("slow")]}}],
+    }
+    world = {"*.stuck": "delay exceeded quota: pods", "*.slow": "run; deaf; wait 32; exit 143"}
+    assert detailed(play(admitted(spec), world).log) == ["stuck waiting 30 (the quota pods)", "slow stopping 2"]

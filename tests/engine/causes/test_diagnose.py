@@ -5,6 +5,8 @@ from msgspec.structs import replace
 
 from tests.engine.simulator import admitted, play
 from tiphys.controller.engine.causes.diagnose import Diagnosis, cause_of_node, cause_of_workflow
+from tiphys.controller.engine.causes.waits import lock_wait
+from tiphys.controller.model.events.locks import Lock, LockKind, LocksAwaited
 from tiphys.controller.model.state.fold import fold
 from tiphys.controller.model.status.workflow import STATUS_VERSION, status_of
 
@@ -157,3 +159,79 @@ def test_a_value_is_followed_past_another_variable_in_the_same_argument():
     steps = [[{"name": "a", "template": "work"}], [{"name": "b", **given(RESULT), "template": "inner"}]]
     state = ended({"templates": [{"name": "main", "steps": steps}, inner, USE]}, {"*.c": "run; exit 1"})
     assert condition_of(state).endswith("Its input p came from a.")
+
+
+def said(state):
+    return Diagnosis(state, quotes=True).of_workflow(state.message).text
+
+
+def test_a_failure_that_a_task_provided_for_gives_way_to_that_tasks_own():
+    tasks = [{"name": "primary"}, {"name": "fallback", "depends": "primary.Failed"}]
+    tasks += [{"name": "publish", "depends": "primary.Succeeded || fallback.Succeeded"}]
+    dag = {"tasks": [each | {"template": "work"} for each in tasks]}
+    assert cause_of_workflow(ended({"templates": [{"name": "main", "dag": dag}]}, {"*": "exit 1"})).node == "w.fallback"
+
+
+@pytest.mark.parametrize(
+    ("first", "is_named"),
+    [("tail disk full; exit 1", True), ("exit 28", True), ("tail locked at 12:01; exit 1", False)],
+)
+def test_a_first_attempt_is_named_if_it_failed_in_another_way(first, is_named):
+    main = {"name": "main", "container": {"image": "i"}, "retryStrategy": {"limit": 2}}
+    state = ended({"templates": [main]}, {"w(0)": f"run; {first}", "*": "run; tail locked at 12:02; exit 1"})
+    assert ("The first attempt had ended otherwise: w(0) failed" in said(state)) == is_named
+    assert "disk" not in condition_of(state)
+
+
+def test_a_value_that_a_step_only_passed_on_is_followed_further():
+    steps = [[{"name": "a", "template": "work"}], [{"name": "b", **given(RESULT)}]]
+    steps += [[{"name": "c", **given("{{steps.b.outputs.result}}")}]]
+    world = {"*.c": "run; exit 1", "*": "run; print v9; exit 0"}
+    state = ended({"templates": [{"name": "main", "steps": steps}, USE]}, world)
+    assert condition_of(state).endswith("came from b, which had it from a.")
+
+
+def test_a_global_artifact_leads_to_the_step_that_exported_it():
+    saved = {"name": "a", "path": "/a", "globalName": "dump", "s3": {"endpoint": "e", "bucket": "b", "key": "k"}}
+    export = {"name": "export", "container": {"image": "i"}, "outputs": {"artifacts": [saved]}}
+    load = {"name": "load", "container": {"image": "i"}, "inputs": {"artifacts": [{"name": "in", "path": "/in"}]}}
+    arguments = {"artifacts": [{"name": "in", "from": "{{workflow.outputs.artifacts.dump}}"}]}
+    steps = [[{"name": "a", "template": "export"}], [{"name": "b", "template": "load", "arguments": arguments}]]
+    state = ended({"templates": [{"name": "main", "steps": steps}, export, load]}, {"*.b": "run; exit 1"})
+    assert condition_of(state).endswith("Its input in came from a.")
+
+
+def test_a_step_that_was_stopped_for_a_daemon_blames_no_node():
+    db = {"name": "db", "daemon": True, "container": {"image": "i"}}
+    steps = [[{"name": "db", "template": "db"}], [{"name": "test", "template": "work"}]]
+    world = {"*.db": "run; ready; wait 5; exit 3", "*.test": "run"}
+    state = ended({"templates": [{"name": "main", "steps": steps}, db]}, world)
+    cause = cause_of_node(state, state.nodes["w[1].test"])
+    assert (cause.kind, cause.text) == ("stopped", "test was stopped because w[0].db failed.")
+
+
+@pytest.mark.parametrize(
+    ("main", "script", "words"),
+    [
+        ({"suspend": {"duration": "1h"}}, "", "for its duration of 1h to pass"),
+        ({"suspend": {}}, "", "for someone to resume it"),
+        ({"http": {"url": "u"}}, "respond 403; exit 0", "response code: 403"),
+        (
+            {"resource": {"action": "create", "manifest": "{}", "failureCondition": "phase == Bad"}},
+            'locate; act; show {"phase": "Bad"}',
+            "met its failureCondition `phase == Bad`.",
+        ),
+    ],
+)
+def test_a_step_without_a_container_has_its_own_cause(main, script, words):
+    state = ended({"activeDeadlineSeconds": 25, "templates": [{"name": "main", **main}]}, {"w": script})
+    assert words in condition_of(state)
+
+
+@pytest.mark.parametrize(
+    ("limit", "holders", "words"),
+    [(0, (), "its limit is 0"), (1, ("ns/w",), "this is a deadlock"), (2, ("ns/w", "ns/x"), "held by ns/w and ns/x")],
+)
+def test_a_lock_that_can_never_be_had_is_said_to_be_so(limit, holders, words):
+    awaited = LocksAwaited("w", 1, Lock(LockKind.SEMAPHORE, "ns", "c", "k"), limit, limit, holders)
+    assert words in lock_wait(one_pod("run; exit 0"), awaited).detail

@@ -10,6 +10,7 @@ from tiphys.controller.audit.explain.explanation import Link
 from tiphys.controller.audit.explain.run_index import RunIndex
 from tiphys.controller.audit.explain.sentences import locks, pods
 from tiphys.controller.audit.explain.sentences.placeholders import decision_sentence
+from tiphys.controller.engine.causes.messages import was_stopped_for_a_daemon
 from tiphys.controller.model.actors import labelled, user_of
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.metrics import MetricRefused
@@ -85,7 +86,11 @@ def _refused_metrics(index: RunIndex, name: str) -> Iterator[Link]:
 
 def _other_failures(index: RunIndex, on_chain: set[str]) -> Iterator[Link]:
     """Failures that the chain does not lead to. Beside a root cause, a tolerated one would only mislead."""
-    origins = (node.caller for node in index.state.failed_nodes if _failed_by_itself(node))
+    origins = (
+        node.caller
+        for node in index.state.failed_nodes
+        if _failed_by_itself(node) and not was_stopped_for_a_daemon(node)
+    )
     others = [node for node in dict.fromkeys(origins) if not _is_already_explained(node, on_chain)]
     failed = [node for node in others if node.failed]
     recovered = [node for node in others if not node.failed]
