@@ -3,7 +3,7 @@
 import contextlib
 
 from tiphys.controller.engine.core.context import DecisionContext, Stage
-from tiphys.controller.engine.errors import AUTHOR_ERRORS
+from tiphys.controller.engine.errors import AUTHOR_ERRORS, AbsentOutput
 from tiphys.controller.engine.lifecycle.launch import launch
 from tiphys.controller.engine.nodes import adoption, arguments
 from tiphys.controller.engine.nodes import create as nodes
@@ -136,5 +136,7 @@ def _argument(scope: Scope, text: str) -> str | None:
     """As in Argo, an output that a failed step never wrote does not keep its exit handler from running."""
     try:
         return scope.argument(text)
+    except AbsentOutput:
+        raise
     except AUTHOR_ERRORS:
         return scope.lenient_text(text)

@@ -77,6 +77,9 @@ def _waits_for_locks(ctx: DecisionContext, node: Node) -> bool:
     needed = synchronization.locks_in(template_scope(ctx, node), wanted)
     if waits := synchronization.must_wait(ctx, node.name, needed, held, parallelism.parallelism_slot_of(ctx, node)):
         ctx.change(Rule.LOCKS_WAITING, node, Phase.PENDING)
+        with contextlib.suppress(*AUTHOR_ERRORS):  # A limit may read variables that only an attempt has.
+            for timer, due in pods.time_limits(ctx, node, template_scope(ctx, node)).items():
+                ctx.set_timer(Rule.POD_TIME_LIMIT, node.name, timer, due)
     return waits
 
 

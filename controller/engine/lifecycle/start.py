@@ -21,8 +21,8 @@ from tiphys.controller.engine.policies import (
 )
 from tiphys.controller.engine.scope.scope import Scope
 from tiphys.controller.engine.scope.variables import fixed_workflow_variables
-from tiphys.controller.engine.spec.changeable import is_changeable, mark_of
-from tiphys.controller.expressions.tags import CLOSE, OPEN, replace_tags
+from tiphys.controller.engine.spec.changeable import is_changeable, mark_of, tag_for
+from tiphys.controller.expressions.tags import replace_tags
 from tiphys.controller.model.events.locks import slots_in
 from tiphys.controller.model.events.operations import OperationDone, OperationRequested, ReadConfigMap
 from tiphys.controller.model.events.rules import Rule
@@ -79,7 +79,7 @@ def _log_changeable_parameters(ctx: DecisionContext) -> None:
     spec, scope = ctx.compiled_spec.spec, Scope(ctx)
 
     def resolve(tag: str) -> str | None:
-        return scope.text(f"{OPEN}{tag} {CLOSE}") if mark_of(tag[1:]) else None
+        return scope.text(tag_for(tag[1:])) if mark_of(tag[1:]) else None
 
     written = {each.name: each.value for each in spec.arguments.parameters if each.value and is_changeable(each.value)}
     for name, text in written.items():

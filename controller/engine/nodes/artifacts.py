@@ -135,7 +135,9 @@ class ArtifactStorage:
         artifact: Artifact = self._scope.substitute(to_plain(written) | {"path": ""})
         artifact["path"] = output_path(self._scope, "artifacts", written.name)
         if default := self._scope.ctx.compiled_spec.spec.artifact_gc:
-            artifact["artifactGC"] = self._scope.substitute(to_plain(default)) | artifact.get("artifactGC", {})
+            artifact["artifactGC"] = a.gc_policy(
+                self._scope.substitute(to_plain(default)), artifact.get("artifactGC", {})
+            )
         if path := a.cleaned(artifact.get("path", "")):
             artifact["path"] = path
         if a.key_of(artifact):

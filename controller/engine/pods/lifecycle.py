@@ -16,7 +16,7 @@ from tiphys.controller.engine.spec.quantities import duration
 from tiphys.controller.model.events.rules import Rule
 from tiphys.controller.model.events.values import Outputs, Timer
 from tiphys.controller.model.events.workflow import NodeChanged, NodeDaemoned, PodRefused, PodRequested
-from tiphys.controller.model.phases import UNFINISHED, Phase
+from tiphys.controller.model.phases import UNFINISHED, WITH_POD, Phase
 from tiphys.controller.model.pods import MAIN, Pod
 from tiphys.controller.model.state.workflow import Node
 from tiphys.controller.model.times import SECOND
@@ -121,7 +121,7 @@ def on_timer(ctx: DecisionContext, node: Node, timer: Timer) -> None:
         pod_stop.stop(ctx, Rule.POD_MAX_DURATION, node, Phase.FAILED, shutdown.DEADLINE_MESSAGE)
     elif node.phase is Phase.PENDING:
         pod_stop.stop(ctx, Rule.POD_TIMEOUT, node, Phase.FAILED, "timeout")
-    elif timer is Timer.TIMEOUT:
+    elif timer is Timer.TIMEOUT and node.type in WITH_POD:  # For any other, it only limited the wait for locks.
         pod_stop.stop(ctx, Rule.POD_TIMEOUT, node, Phase.FAILED, _TIMED_OUT_MESSAGE)
 
 

@@ -38,7 +38,7 @@ def _to_collect(ctx: DecisionContext, *strategies: str) -> Iterator[artifacts.Ar
     for node in state.nodes.values():
         is_own = node.type is NodeType.POD and not node.is_cached
         for each in node.outputs.artifacts if node.outputs and is_own else ():
-            policy = default | each.get("artifactGC", {})
+            policy = artifacts.gc_policy(default, each.get("artifactGC", {}))
             key = artifacts.key_of(each)
             if policy.get("strategy") in strategies and key and key not in state.deleted_artifacts:
                 yield each | {"artifactGC": policy}

@@ -28,11 +28,18 @@ def emit_for_workflow(ctx: DecisionContext, phase: Phase | None = None) -> None:
 
 
 def emit_for_node(ctx: DecisionContext, node: Node) -> None:
-    """At its start and at its end. As in Argo, a retried template counts once, and not for each attempt."""
+    """At its start and at its end. A Retry node's end stands for its last attempt's."""
     if not ctx.compiled_spec.declares_metrics or node.type in _WITHOUT_TEMPLATE or node.is_attempt or node.is_kept:
         return
     if declared := ctx.template_of(node).metrics:
         _emit_all(template_scope(ctx, node).plus(_variables(ctx, node)), node.name, declared, node.finished)
+
+
+def emit_for_retried(ctx: DecisionContext, attempt: Node) -> None:
+    """For an attempt that another follows. Real-time gauges go on counting for the Retry node."""
+    if ctx.compiled_spec.declares_metrics and not attempt.is_kept and (declared := ctx.template_of(attempt).metrics):
+        ended = Metrics([each for each in declared.prometheus if not (each.gauge and each.gauge.realtime)])
+        _emit_all(template_scope(ctx, attempt).plus(_variables(ctx, attempt)), attempt.name, ended, at_end=True)
 
 
 def _variables(ctx: DecisionContext, node: Node) -> Variables:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tiphys.controller.engine.core import shutdown
 from tiphys.controller.engine.core.context import DecisionContext
 from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
+from tiphys.controller.engine.policies import metrics
 from tiphys.controller.engine.scope.conditions import expression_holds
 from tiphys.controller.engine.scope.scope import Scope, template_scope
 from tiphys.controller.engine.scope.variables import last_retry_variables
@@ -67,7 +68,8 @@ def begin(ctx: DecisionContext, node: Node) -> None:
 
 
 def _attempt(ctx: DecisionContext, node: Node) -> None:
-    index = len(node.members)
+    if index := len(node.members):
+        metrics.emit_for_retried(ctx, node.members[-1])
     position = NodePosition(
         node.name,
         node.position.boundary,

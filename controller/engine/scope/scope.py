@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tiphys.controller.engine.core.context import DecisionContext
-from tiphys.controller.engine.errors import AUTHOR_ERRORS, SpecError
+from tiphys.controller.engine.errors import AUTHOR_ERRORS, AbsentOutput, SpecError
 from tiphys.controller.engine.scope import variables
 from tiphys.controller.engine.scope.variables import Variables
-from tiphys.controller.engine.spec.changeable import creation_seconds, is_changeable, mark_of
+from tiphys.controller.engine.spec.changeable import creation_seconds, is_changeable, mark_of, tag_for
 from tiphys.controller.engine.spec.loop_items import item_variables
 from tiphys.controller.engine.spec.references import Path
 from tiphys.controller.expressions.errors import ExpressionError, UnsupportedExpression
 from tiphys.controller.expressions.expr.expression import Expression, parse_expr
 from tiphys.controller.expressions.go.values import Value, to_text
-from tiphys.controller.expressions.tags import CLOSE, OPEN, replace_tags
+from tiphys.controller.expressions.tags import OPEN, replace_tags
 from tiphys.controller.model.events import values
 from tiphys.controller.model.events.codec import to_json
 from tiphys.controller.model.events.values import Item, NodePosition
@@ -78,7 +78,7 @@ class Scope:
         scope = replace(self.plus({}).seeded(seed), seconds=seconds)
 
         def resolve(tag: str) -> str | None:
-            written = OPEN + tag + CLOSE
+            written = tag_for(tag[1:]) if tag.startswith("=") else ""
             return value if is_changeable(written) and (value := scope.lenient_text(written)) != written else None
 
         return replace_tags(text, resolve)
@@ -223,7 +223,7 @@ class Scope:
             return None
         self.read[tag] = context[tag]
         if context[tag] is None:
-            raise SpecError(f"unable to substitute {{{{{tag}}}}}: absent optional, since the step did not run")
+            raise AbsentOutput(f"unable to substitute {{{{{tag}}}}}: absent optional, since the step did not run")
         return context[tag]
 
     def _resolve_expression(self, source: str) -> str | None:
@@ -245,6 +245,8 @@ class Scope:
         except ExpressionError as error:
             if must_succeed or isinstance(error, UnsupportedExpression):
                 raise
+            if mark := mark_of(source):
+                return tag_for(source.removeprefix(mark))  # As the author wrote it.
             self.failed[source] = str(error)
             return None
         return to_text(value)

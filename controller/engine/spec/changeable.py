@@ -29,6 +29,11 @@ def mark_of(source: str) -> str:
     return found[0] if (found := _MARK.match(source)) else ""
 
 
+def tag_for(source: str) -> str:
+    """A tag ends at its first two closing braces."""
+    return f"{OPEN}={source}{' ' if source.endswith('}') else ''}{CLOSE}"
+
+
 def creation_seconds(workflow: WorkflowAdmitted) -> float:
     """Kubernetes drops the fraction, without which two workflows could make one name from the time."""
     return datetime.fromisoformat(workflow.created).timestamp() + zlib.crc32(workflow.uid.encode()) / 2**32
@@ -40,7 +45,7 @@ def with_marks(workflow: WorkflowAdmitted) -> Any:
 
     def marked_tag(tag: str) -> str | None:
         if (expression := _changeable_in(tag)) and all(map(_is_known_at_start, expression.paths)):
-            return f"{OPEN}=/*once {next(numbers)}*/{tag[1:]} {CLOSE}"
+            return tag_for(f"/*once {next(numbers)}*/{tag[1:]}")
         return None
 
     def marked(value: Any) -> Any:

@@ -14,7 +14,7 @@ from tiphys.controller.kube.database.offload import OffloadedNodes
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.guards.artifact_gc import check_gc_pods
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, ParsedStatus, parse_node_status, parse_status
-from tiphys.controller.model.artifacts import Artifact, key_of, kind_of, located
+from tiphys.controller.model.artifacts import Artifact, gc_policy, key_of, kind_of, located
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Outputs
 from tiphys.controller.model.names import ARTIFACT_FINALIZER
@@ -102,7 +102,7 @@ def _due_artifacts(outputs: Iterable[Outputs], policy: WorkflowArtifactGc, statu
     due: list[Artifact] = []
     for artifact in (each for output in outputs for each in output.artifacts):
         own: Any = artifact.get("artifactGC")
-        whole = default | (own if isinstance(own, dict) else {})
+        whole = gc_policy(default, own if isinstance(own, dict) else {})
         if whole.get("strategy") in _DUE_STRATEGIES and key_of(artifact) and not artifact.get("deleted"):
             with_location = located(artifact, repository) if kind_of(repository) else artifact
             due.append(with_location | {"artifactGC": whole})

@@ -4,6 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.engine.simulator import START, admitted, play, simulate
+from tiphys.controller.model.artifacts import gc_policy
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.operations import OperationRequested
 from tiphys.controller.model.events.values import Outputs, PriorNode
@@ -72,3 +73,11 @@ def test_pod_gc_covers_the_pods_that_its_selector_matches(term, is_selected):
     main = {"name": "main", "metadata": {"labels": {"tier": "batch"}}, "container": {"image": "i"}}
     plan = simulate({"podGC": gc, "templates": [main]}).pod_requests["w"].pod_gc
     assert (plan and plan.delay) == (60_000 if is_selected else None)
+
+
+def test_an_artifacts_pod_metadata_adds_to_the_workflows():
+    default = {"strategy": "Never", "podMetadata": {"labels": {"a": "1"}, "annotations": {"role": "r"}}}
+    assert gc_policy(default, {"podMetadata": {"labels": {"b": "2"}}}) == {
+        "strategy": "Never",
+        "podMetadata": {"labels": {"a": "1", "b": "2"}, "annotations": {"role": "r"}},
+    }

@@ -10,8 +10,10 @@ import os
 import random
 from types import SimpleNamespace
 
+import pytest
+
 from tests.engine import invariants
-from tests.engine.simulator import START, admitted
+from tests.engine.simulator import START, admitted, simulate
 from tests.engine.world import pod_timeline, workflow_timeline
 from tiphys.controller.engine.decide import Engine
 from tiphys.controller.engine.policies import parallelism
@@ -52,6 +54,8 @@ class Author:
         for body in bodies:
             strategy = {"limit": 1, **self.maybe(0.5, backoff={"duration": "2"})}
             extras = self.maybe(0.6, synchronization=self.locks(level)) | self.maybe(0.3, retryStrategy=strategy)
+            if "container" in body:
+                extras |= self.maybe(0.3, **{self.chance.choice(["timeout", "pendingTimeout"]): "2s"})
             self.templates.append({"name": f"t{len(self.templates)}", **body, **extras})
 
     def locks(self, level):
@@ -162,3 +166,23 @@ def test_once_one_waiter_has_given_up_its_slot_all_still_finish(monkeypatch):
     for run in Contest(0).play().runs:
         assert sum(isinstance(entry.event, LocksRequested) for entry in run.log) == 3
         invariants.check_end(run.state, run.log)
+
+
+@pytest.mark.parametrize("field", ["timeout", "pendingTimeout"])
+@pytest.mark.parametrize("more", [{}, {"retryStrategy": {"limit": 1}}])
+def test_a_time_limit_ends_a_wait_for_a_lock(field, more):
+    locked = {"container": {"image": "i"}, "synchronization": {"mutexes": [{"name": "m"}]}}
+    steps = [[{"name": name, "template": name} for name in ("holds", "waits")]]
+    templates = [{"name": "holds", **locked}, {"name": "waits", field: "30s", **locked, **more}]
+    spec = {"templates": [{"name": "main", "steps": steps}, *templates]}
+    node = simulate(spec, {"*.holds": "run; wait 600; exit 0"}).state.nodes["w[0].waits"]
+    assert (node.phase, node.message, node.finished_at - START, node.pod) == ("Failed", "timeout", 30_000, None)
+    assert simulate(spec, {"*.holds": "run; wait 20; exit 0"}).state.phase == "Succeeded"
+
+
+def test_the_limit_on_a_retried_templates_wait_does_not_end_its_attempts():
+    locked = {"container": {"image": "i"}, "synchronization": {"mutexes": [{"name": "m"}]}}
+    steps = [[{"name": name, "template": name} for name in ("holds", "waits")]]
+    templates = [{"name": "holds", **locked}, {"name": "waits", "timeout": "30s", "retryStrategy": {}, **locked}]
+    run = simulate({"templates": [{"name": "main", "steps": steps}, *templates]}, {"*": "run; wait 20; exit 0"})
+    assert run.state.phase == "Succeeded"

@@ -32,6 +32,8 @@ def test_metrics_come_at_the_end_and_real_time_gauges_at_the_start_too():
     )
     assert [(m.name, m.labels, m.value, m.buckets, m.since) for m in run.events(MetricEmitted)] == [
         ("age", {}, 0, (), START),
+        ("failures", {}, 1, (), None),
+        ("took", {"tries": "0", "code": "1"}, 2, (0.5, 5), None),
         ("took", {"tries": "1", "code": "0"}, 3, (0.5, 5), None),
         ("age", {}, 3, (), None),
         ("ends", {"phase": "Succeeded"}, 1, (), None),

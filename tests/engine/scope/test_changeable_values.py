@@ -116,3 +116,10 @@ def test_a_parameter_that_also_reads_the_workflows_status_waits_for_it():
 def test_the_parameters_together_have_one_limit_on_expressions():
     run = simulate(chain(echo(), **{f"p{number}": NOW for number in range(MAX_EXPRESSIONS + 1)}))
     assert (run.state.phase, run.state.nodes) == (Phase.ERROR, {})
+
+
+def test_one_that_fails_stays_as_it_was_written():
+    failing = "{{=now().Add(duration(workflow.name))}}"
+    spec = chain(echo("{{workflow.parameters.p}}"), p=failing) | {"podMetadata": {"annotations": {"a": failing}}}
+    run = simulate(spec)
+    assert (said(run)[0], run.pod_requests["w[0].a"].annotations["a"]) == ([failing], failing)

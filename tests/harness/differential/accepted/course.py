@@ -160,6 +160,8 @@ def missed_hook(difference: Difference, runs: Runs) -> bool:
     def may_be_missed(hook: str, task: str) -> bool:
         if "running" in hook and argo.field(task, "type") == "Retry":
             return True  # Argo may never look while it is Running.
+        if "running" in hook and "parallelism" in str(runs.case) and argo.field(task, "phase") not in UNFINISHED:
+            return bool(argo.field(task, "id"))
         is_daemon = runs.tiphys.field(task, "podIP")
         is_followed = argo.field(task, "children") or argo.field(task, "type") != "Pod" or is_daemon
         has_ended = argo.field(task, "phase") in ("Succeeded", *UNSUCCESSFUL)
@@ -295,6 +297,17 @@ def _failing_expressions_in_inputs(runs: Runs) -> list[str]:
     return list(filter(fails_over_its_input, argo.saying("failed to evaluate expression")))
 
 
+def _steps_whose_hooks_read_a_skipped_one(runs: Runs) -> list[str]:
+    said = {name: runs.argo.field(name, "message") for name in runs.argo.saying("absent optional")}
+    tags = {name: re.findall(r"\{\{.*?\}\}", message) for name, message in said.items()}
+    hooks = _written_under("hooks", runs.case)
+    return [
+        name
+        for name in said
+        if any(tag in hooks for tag in tags[name]) and runs.tiphys.field(name, "message") != said[name]
+    ]
+
+
 def _unstarted_inline_tasks(runs: Runs) -> list[str]:
     """Argo waits for the variable. That is a hang, unless another task's failure ends the DAG."""
     if not re.search(r"\{\{=?(steps|tasks)\.name", _written_under("inline", runs.case)):
@@ -388,6 +401,7 @@ RULES: dict[str, Rule] = {
     "blank-list": _parting(_steps_with_a_blank_list),
     "dropped-items": _parting(_loops_with_dropped_items),
     "late-cache-hit": _parting(_late_cache_hits),
+    "hook-reads-skipped": _parting(_steps_whose_hooks_read_a_skipped_one),
     "failing-input": _parting(_failing_expressions_in_inputs),
     "dag-continue-on": _parting(_dags_with_continue_on),
     "dag-inner-phase": _parting(_dags_with_inner_phases),
