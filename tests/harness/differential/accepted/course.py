@@ -373,6 +373,15 @@ def _readers_of_an_outer_last_retry(runs: Runs) -> list[str]:
     return [path[1] for path in differing if path[1].startswith(outer) and argo.facts[path] in ("", "0", "Running")]
 
 
+def loop_in_error(difference: Difference, runs: Runs) -> bool:
+    """Only where the task is in Error under both, and none of its items had a pod."""
+    node, tiphys = difference.node, runs.tiphys
+    seen = [(run.field(node, "type"), run.field(node, "phase")) for run in (runs.argo, tiphys)]
+    items = {tiphys.field(name, "type") for name in tiphys.names if name.startswith(f"{node}(")}
+    is_its_own = difference.kind in ("node/*/type", "node/*/message")
+    return is_its_own and seen == [("Skipped", "Error"), ("TaskGroup", "Error")] and items == {"Skipped"}
+
+
 def zipped_file(difference: Difference, runs: Runs) -> bool:
     """If the step failed by itself, Argo only leaves the artifact out."""
     key = runs.tiphys.field(difference.node, "outputs", "artifacts", "art", "s3", "key")
@@ -402,6 +411,7 @@ RULES: dict[str, Rule] = {
     "dropped-items": _parting(_loops_with_dropped_items),
     "late-cache-hit": _parting(_late_cache_hits),
     "hook-reads-skipped": _parting(_steps_whose_hooks_read_a_skipped_one),
+    "loop-in-error": loop_in_error,
     "failing-input": _parting(_failing_expressions_in_inputs),
     "dag-continue-on": _parting(_dags_with_continue_on),
     "dag-inner-phase": _parting(_dags_with_inner_phases),
