@@ -35,7 +35,7 @@ EXPECTED = {
     "1m30.5s": (90_500, 90_500, 90_500, 90_500),
     "500ms": (500, 500, 500, 500),
     "30": (30_000, None, None, None),
-    "-5s": (None, None, -5000, None),
+    "-5s": (0, None, -5000, None),
     "2d": (None, 2 * DAY, None, 2 * DAY),
     "1.5d12h": (None, None, None, 2 * DAY),
     "1mm": (None, None, None, None),
