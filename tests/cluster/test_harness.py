@@ -129,7 +129,7 @@ async def test_a_command_that_cannot_start_is_explained(step):
     await step.start(["sh"], image="distroless")
     ended = await step.state(MAIN)
     assert ended["exitCode"] == 64 and ended["message"].endswith('"sh": executable file not found in $PATH')
-    assert await step.inline_report() == CollectedOutputs("")
+    assert await step.inline_report() == CollectedOutputs()
 
 
 async def test_a_stopped_step_keeps_its_outputs(step):

@@ -82,10 +82,9 @@ class Diagnosis:
         cause = self.own_cause(node, otherwise, sources)
         said = f"{node.message} {node.pod.latest.last_output if node.pod and node.pod.latest else ''}"
         quoted_first = sorted(sources, key=lambda each: not (each.value and each.value in said))
+        earlier = self._first_attempt(node) if cause.kind is Kind.EXIT_CODE else self._attempt_before(node)
         bearing = [] if cause.kind in _FROM_OUTSIDE else quoted_first[:MAX_NAMED]
-        text = sentence(
-            cause.text, self._attempt_before(node) or self._first_attempt(node), *map(self._source_sentence, bearing)
-        )
+        text = sentence(cause.text, earlier, *map(self._source_sentence, bearing))
         return Cause(cause.kind, cause.subject, cause.node, text)
 
     def own_cause(self, node: Node, otherwise: str = "", sources: list[Source] | None = None) -> Cause:
@@ -236,16 +235,16 @@ class Diagnosis:
         return f"Before that, {self.own_cause(origin).text}"
 
     def _first_attempt(self, node: Node) -> str:
-        """If it failed in another way, it may have left behind what the later ones failed over."""
+        """If it failed in another way, it may have left behind what the later ones exited over."""
         attempt: Node | None = node
         while attempt and not (attempt.is_attempt and attempt.position.index):
             attempt = attempt.parent
         first = attempt and self._state.nodes.get(f"{attempt.caller.name}(0)")
-        if not (first and first.failed) or halt_of(node):
+        if not (first and first.failed):
             return ""
         origin = _owner(self.failures.deepest(first))
         cause = self.own_cause(origin)
-        is_alike = (cause.kind, *self._symptoms(origin)) == (self.own_cause(node).kind, *self._symptoms(node))
+        is_alike = (cause.kind, *self._symptoms(origin)) == (Kind.EXIT_CODE, *self._symptoms(node))
         return "" if is_alike else f"The first attempt had ended otherwise: {cause.text}"
 
     def _symptoms(self, node: Node) -> tuple[str | None, str]:

@@ -69,7 +69,7 @@ async def test_an_http_step_finds_a_service_by_name_and_trusts_the_agents_author
     async def is_reached_but_not_trusted():
         """kube-proxy may be late with the Service's rules."""
         status = await space.run(step, f"untrusted-{next(tries)}")
-        assert status["phase"] == "Error"
+        assert status["phase"] == "Failed"
         return "certificate verify failed" in status["message"]
 
     await eventually(is_reached_but_not_trusted)
