@@ -89,7 +89,8 @@ def bind_inputs(
         )
         if argument := arguments.get(each.name):
             own = {field: own[field] for field in _INPUT_FIELDS if field in own} | substitute_leniently(scope, argument)
-        if a.has_location(own) or a.key_of(own):
+        is_lost = each.name in arguments and argument is None and not each.optional  # Its own location is no stand-in.
+        if (a.has_location(own) or a.key_of(own)) and not is_lost:
             inputs.append(own)
         elif each.optional:
             inputs.append(a.without_location(own))  # An empty key would name the whole bucket.

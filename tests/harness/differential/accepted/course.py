@@ -368,7 +368,11 @@ def _readers_of_an_outer_last_retry(runs: Runs) -> list[str]:
     argo, tiphys = runs.argo, runs.tiphys
     attempts = [name for name in argo.names if argo.field(name, "nodeFlag", "retried")]
     outer = tuple(name for name in attempts if argo.field(name, "type") in ("Steps", "DAG"))
-    written = (path for path in argo.facts if path[0] == "pod" and path[2:] == ("main", "env", "WRITE", "value"))
+    written = (
+        path
+        for path in argo.facts
+        if path[0] == "pod" and path[2:4] == ("main", "env") and path[4:5] in (("WRITE",), ("PRINT",))
+    )
     differing = (path for path in written if argo.facts[path] != tiphys.facts.get(path))
     return [path[1] for path in differing if path[1].startswith(outer) and argo.facts[path] in ("", "0", "Running")]
 
