@@ -15,7 +15,8 @@ def objects_in(manifest: str) -> list[dict[str, Any]]:
         if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
             hint = "; a JSON patch needs mergeStrategy: json" if isinstance(value, list) else ""
             raise UnreadableFile(_SOURCE, line, f"expected an object{hint}")
-        objects += (_type_of_items(value) | item for item in items if item)
+        shared = _type_of_items(value)
+        objects += (shared | item for item in items if item)
     return objects
 
 

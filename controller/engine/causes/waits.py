@@ -10,11 +10,13 @@ from tiphys.controller.engine.causes.data_flow import DataFlow
 from tiphys.controller.engine.causes.hosts import describe_host, is_lost
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.events.locks import LocksAwaited
+from tiphys.controller.model.events.values import WORKFLOW
 from tiphys.controller.model.events.workflow import WarningObserved
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.pods import INIT, KILLED_CODES, MAIN, PULL_FAILURES, WAIT, Container, Pod
 from tiphys.controller.model.resources import ResourceAction
 from tiphys.controller.model.state.workflow import Node, PodState, State
+from tiphys.controller.model.status.workflow import holder_of
 from tiphys.controller.model.times import SECOND
 from tiphys.controller.model.wording import MAX_NAMED, format_duration, format_value, joined, listed
 
@@ -78,12 +80,11 @@ def lock_wait(state: State, awaited: LocksAwaited) -> Finding:
 
 
 def _enclosing_holder(state: State, awaited: LocksAwaited) -> str:
-    whole = f"{state.workflow.namespace}/{state.workflow.name}"
     node = state.nodes.get(awaited.node)
-    if node and whole in awaited.holders:
+    if node and holder_of(state, WORKFLOW) in awaited.holders:
         return "the workflow itself"
     while node and (node := node.parent):
-        if f"{whole}/{node.id}" in awaited.holders:
+        if holder_of(state, node.name) in awaited.holders:
             return f"the template {node.template}"
     return ""
 

@@ -82,6 +82,8 @@ class Discovery:
 
     async def all_by_word(self, word: str) -> list[Kind]:
         """The kinds of a category, such as `all`, each in its preferred version. Or else the one kind."""
+        if "." in word:  # No category has a dot, and a qualified name needs only its own group read.
+            return [await self.by_word(word)]
         found: dict[tuple[str, str], Kind] = {}
         async with self._lock:
             self._forget_if(missed=False)
