@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tiphys.controller.documents.findings import FieldPath, Finding
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import quoted
-from tiphys.controller.documents.schema import UNSUPPORTED_FIELDS, objects
+from tiphys.controller.documents.schema import UNSUPPORTED_FIELDS, is_choice, objects
 from tiphys.controller.documents.schema_check import MAX_DEPTH
 
 _PARAMETER_SHAPES = ("Parameter", "ValueFrom")
@@ -50,7 +50,7 @@ def decode_template_spec(spec: Any) -> Decoded:
         message = "it is ignored in a WorkflowTemplate"
         changes.append(Finding(LintRule.NO_EFFECT, ("spec", "workflowTemplateRef"), message, refuses=False))
     match value:
-        case {"podGC": {"strategy": str(word)} as gc} if word not in objects()["PodGc"]["strategy"].split("|"):
+        case {"podGC": {"strategy": str(word)} as gc} if not is_choice(word, objects()["PodGc"]["strategy"]):
             message = f"{quoted(word)} is not a strategy, so no pod is deleted"
             change = Finding(LintRule.INVALID_VALUE, ("spec", "podGC", "strategy"), message, refuses=False)
             return Decoded(value | {"podGC": gc | {"strategy": ""}}, [*changes, change])
@@ -96,9 +96,7 @@ class _Decoder:
                 self._note(LintRule.UNKNOWN_FIELD, path, f"unknown field {quoted(written)} is read as {quoted(key)}")
             if shape in _PARAMETER_SHAPES and fields.get(key) in ("text", "[text]"):
                 item = self._parameter_value(item, fields[key], path, any_case)
-            elif (
-                (word := _OTHERWISE.get((shape, key))) and isinstance(item, str) and item not in fields[key].split("|")
-            ):
+            elif (word := _OTHERWISE.get((shape, key))) and isinstance(item, str) and not is_choice(item, fields[key]):
                 self._note(LintRule.INVALID_VALUE, path, f"{quoted(item)} is read as {word}")
                 item = word
             result[key] = self.walk(item, fields.get(key, "unchecked"), path, any_case or shape == "Step")

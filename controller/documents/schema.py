@@ -10,6 +10,7 @@ from importlib.resources import files
 
 from msgspec import inspect
 
+from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.model.spec.workflow import Spec
 
 Objects = dict[str, dict[str, str]]  # For the name of each object, the shape of each of its fields.
@@ -63,6 +64,8 @@ _NARROWER_TEXT = {
     **dict.fromkeys(("timeout", "pendingTimeout", "duration", "maxDuration", "cap"), "string"),
     **dict.fromkeys(("activeDeadlineSeconds", "limit", "factor", "count", "start", "end"), "intOrString"),
 }
+_VARIABLE = "{{...}}"  # Among a field's choices, any text with a variable.
+_GC_STRATEGIES = f"|OnWorkflowCompletion|OnWorkflowDeletion|Never|{_VARIABLE}"
 _SCALARS = {inspect.StrType: "string", inspect.IntType: "integer", inspect.BoolType: "boolean"}
 _DOCUMENT = {"apiVersion": "string", "kind": "string", "metadata": "V1ObjectMeta", "status": "unchecked"}
 _CRON_SPEC = {
@@ -87,7 +90,13 @@ def objects() -> Objects:
     found["StopStrategy"] = {"expression": "string"}
     found["Template"]["outputs"] = "Outputs"
     found["Outputs"] = found["Parameters"]
+    found["ArtifactGc"]["strategy"] = found["WorkflowArtifactGc"]["strategy"] = _GC_STRATEGIES
     return found
+
+
+def is_choice(value: object, shape: str) -> bool:
+    """Whether the value is one of the words in a shape such as `A|B`."""
+    return (_VARIABLE if isinstance(value, str) and OPEN in value else value) in shape.split("|")
 
 
 def _shape(declared: inspect.Type, field: str, found: Objects) -> str:

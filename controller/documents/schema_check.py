@@ -9,7 +9,7 @@ from typing import Any
 from tiphys.controller.documents.findings import FieldPath, Finding
 from tiphys.controller.documents.lint_rules import LintRule
 from tiphys.controller.documents.messages import did_you_mean, quoted
-from tiphys.controller.documents.schema import UNSUPPORTED_FIELDS, objects
+from tiphys.controller.documents.schema import UNSUPPORTED_FIELDS, is_choice, objects
 from tiphys.controller.expressions.tags import OPEN
 
 MAX_DEPTH = 100
@@ -50,8 +50,10 @@ class SchemaCheck:
         elif shape[0] == "[":
             self._list(value, shape[1:-1], where)
         elif "|" in shape and shape[0] != "{":
-            if value not in (options := shape.split("|")):
-                fix = f"use {' or '.join(filter(None, options))}"
+            if is_choice(value, shape):
+                self._scalar(value, "string", where)
+            else:
+                fix = f"use {' or '.join(filter(None, shape.split('|')))}"
                 self._add_error(LintRule.INVALID_VALUE, where, f"{_describe(value)} is not allowed", fix)
         elif shape != "unchecked":
             self._mapping(value, shape, where)

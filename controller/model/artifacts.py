@@ -55,15 +55,6 @@ def without_location(artifact: Artifact) -> Artifact:
     return {field: value for field, value in artifact.items() if field not in _KINDS}
 
 
-def gc_policy(default: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """An artifact's `artifactGC` over the workflow's. The pod's labels and annotations merge key by key."""
-    lower, upper = (each.get("podMetadata") for each in (default, own))
-    if not (isinstance(lower, dict) and isinstance(upper, dict)):
-        return default | own
-    both = [field for field in upper if isinstance(lower.get(field), dict) and isinstance(upper[field], dict)]
-    return default | own | {"podMetadata": lower | upper | {field: lower[field] | upper[field] for field in both}}
-
-
 def key_of(artifact: Artifact) -> str:
     return str(artifact[kind].get(_KINDS[kind][0], "")) if (kind := kind_of(artifact)) else ""
 

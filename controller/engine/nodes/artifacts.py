@@ -13,6 +13,7 @@ from tiphys.controller.model import artifacts as a
 from tiphys.controller.model.artifacts import Artifact
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.spec.artifacts import ArtifactSpec, Location
+from tiphys.controller.model.spec.merge import merged
 from tiphys.controller.model.spec.workflow import Template
 
 _DEFAULT_KEY_FORMAT = "{{workflow.name}}/{{pod.name}}"
@@ -133,12 +134,8 @@ class ArtifactStorage:
         return artifact if a.has_location(artifact) else a.located(artifact, self._folder())
 
     def to_save(self, written: ArtifactSpec) -> Artifact:
-        artifact: Artifact = self._scope.substitute(to_plain(written) | {"path": ""})
+        artifact = self._with_gc_policy(self._scope.substitute(to_plain(written) | {"path": ""}))
         artifact["path"] = output_path(self._scope, "artifacts", written.name)
-        if default := self._scope.ctx.compiled_spec.spec.artifact_gc:
-            artifact["artifactGC"] = a.gc_policy(
-                self._scope.substitute(to_plain(default)), artifact.get("artifactGC", {})
-            )
         if path := a.cleaned(artifact.get("path", "")):
             artifact["path"] = path
         if a.key_of(artifact):
@@ -151,6 +148,12 @@ class ArtifactStorage:
         else:
             file = artifact["name"] + (".zip" if "zip" in (archive or {}) else ".tgz")
         return a.without_location(artifact) | a.below(self._folder(), file)
+
+    def _with_gc_policy(self, artifact: Artifact) -> Artifact:
+        """Its whole policy goes with it, since the workflow's variables are gone by the time of its deletion."""
+        if not (default := self._scope.ctx.compiled_spec.spec.artifact_gc):
+            return artifact
+        return artifact | {"artifactGC": merged(self._scope.substitute(to_plain(default)), artifact.get("artifactGC"))}
 
     def _is_in_volume(self, path: str) -> bool:
         template = self._template
@@ -168,7 +171,8 @@ class ArtifactStorage:
             wanted = self._repository.get("archiveLogs") or (default if wanted is None else wanted)
         if not wanted:
             return {}
-        return {name: {"name": f"{name}-logs"} | a.below(self._folder(), f"{name}.log") for name in containers}
+        logs = {name: {"name": f"{name}-logs"} | a.below(self._folder(), f"{name}.log") for name in containers}
+        return {name: self._with_gc_policy(each) for name, each in logs.items()}
 
     def _own_folder(self) -> Artifact:
         if not a.has_location(own := to_plain(self._template.archive_location or {})):

@@ -19,6 +19,7 @@ from tiphys.controller.model.names import ARTIFACT_FINALIZER, COMPLETED_LABEL, P
 from tiphys.controller.model.phases import NodeType, Phase
 from tiphys.controller.model.pods import PodGcPlan
 from tiphys.controller.model.spec.base import Kubernetes
+from tiphys.controller.model.spec.merge import merged
 from tiphys.controller.model.spec.workflow import PodGc, TtlStrategy, parse
 from tiphys.controller.model.times import SECOND
 
@@ -32,13 +33,13 @@ def artifact_deletions(ctx: DecisionContext) -> Iterator[operations.Operation]:
 
 
 def _to_collect(ctx: DecisionContext, *strategies: str) -> Iterator[artifacts.Artifact]:
-    """What its own pods saved, each with its whole policy, which logs and what Argo's pods saved do not carry."""
+    """What its own pods saved, each with its whole policy, which what Argo's pods saved does not carry."""
     state = ctx.state
     default = substitute_leniently(Scope(ctx), to_plain(ctx.compiled_spec.spec.artifact_gc or {}))
     for node in state.nodes.values():
         is_own = node.type is NodeType.POD and not node.is_cached
         for each in node.outputs.artifacts if node.outputs and is_own else ():
-            policy = artifacts.gc_policy(default, each.get("artifactGC", {}))
+            policy = merged(default, each.get("artifactGC", {}))
             key = artifacts.key_of(each)
             if policy.get("strategy") in strategies and key and key not in state.deleted_artifacts:
                 yield each | {"artifactGC": policy}

@@ -89,7 +89,7 @@ class CompiledSpec:
         has_references = "templateRef" in text
         self.declares_metrics = has_references or "metrics" in text
         self.reads_config_maps = has_references or "configMapKeyRef" in text
-        self.collects_artifacts = has_references or "OnWorkflowCompletion" in text
+        self.collects_artifacts = has_references or "artifactGC" in text
 
     def templates_in(self, workflow_template: str) -> dict[str, CompiledTemplate]:
         """The templates of a WorkflowTemplate, with the workflow's defaults. Empty if it has not been read."""

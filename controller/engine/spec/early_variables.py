@@ -3,6 +3,7 @@
 A task's name may not: it is part of a node's name, which a redacted export keeps.
 """
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +20,16 @@ def given_parameters(spec: _Object) -> dict[str, str]:
     return {f"workflow.parameters.{each.get('name')}": as_text(each["value"]) for each in valued}
 
 
+def known_before_start(metadata: _Object, spec: Any) -> dict[str, str]:
+    """The variables that a Workflow's own text gives."""
+    variables = {f"workflow.{field}": metadata[field] for field in ("name", "namespace", "uid")}
+    for family in "labels", "annotations":
+        variables |= {f"workflow.{family}.{key}": value for key, value in (metadata.get(family) or {}).items()}
+    with contextlib.suppress(AttributeError, TypeError):  # Validation says what is wrong with the parameters.
+        variables |= given_parameters(spec)
+    return variables
+
+
 def with_early_variables(spec: _Object, variables: Mapping[str, str]) -> _Object:
     """The spec must fit the schema. A step with `inline` also loses what else it calls, as in Argo."""
     result = spec | {"templates": [_template(each, variables) for each in spec.get("templates") or ()]}
@@ -29,6 +40,14 @@ def with_early_variables(spec: _Object, variables: Mapping[str, str]) -> _Object
 
 def early_text(text: str, variables: Mapping[str, str]) -> str:
     return replace_tags(text, variables.get) if OPEN in text else text
+
+
+def early_value(value: Any, variables: Mapping[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: early_value(each, variables) for key, each in value.items()}
+    if isinstance(value, list):
+        return [early_value(each, variables) for each in value]
+    return early_text(value, variables) if isinstance(value, str) else value
 
 
 def _template(template: _Object, variables: Mapping[str, str]) -> _Object:
@@ -57,9 +76,4 @@ def _with_names(owner: _Object, field: str, variables: Mapping[str, str]) -> _Ob
 
 
 def _replaced(owner: _Object, fields: tuple[str, ...], variables: Mapping[str, str]) -> _Object:
-    def replace(value: str | list[str]) -> str | list[str]:
-        if isinstance(value, list):
-            return [early_text(each, variables) for each in value]
-        return early_text(value, variables)
-
-    return owner | {field: replace(owner[field]) for field in fields if owner.get(field)}
+    return owner | {field: early_value(owner[field], variables) for field in fields if owner.get(field)}

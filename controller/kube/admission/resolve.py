@@ -1,6 +1,5 @@
 """Gathering all that a Workflow is admitted with. It is read once, so that later edits do not change the run."""
 
-import contextlib
 from datetime import datetime
 from typing import Any
 
@@ -9,7 +8,7 @@ from msgspec import Raw
 from msgspec.structs import replace
 
 from tiphys.controller.documents.decoding import decode_spec
-from tiphys.controller.engine.spec.early_variables import early_text, given_parameters
+from tiphys.controller.engine.spec.early_variables import early_value, known_before_start
 from tiphys.controller.expressions.tags import OPEN
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.errors import ApiError
@@ -118,7 +117,8 @@ class AdmissionResolver:
         reference = next((each["artifactRepositoryRef"] for each in layers if "artifactRepositoryRef" in each), None)
         if isinstance(reference, dict) and OPEN in repr(reference):
             draft = admission({"metadata": metadata, "spec": spec}, self._settings, templates, defaults)
-            reference = _substituted(reference, draft)
+            known_now = {"labels": draft.labels, "annotations": draft.annotations}
+            reference = early_value(reference, known_before_start(metadata | known_now, draft.spec))
         try:
             repository = await self._repository(namespace, reference, layers, status)
             errors = list[str]()
@@ -147,16 +147,6 @@ class AdmissionResolver:
             )
         may_use_it = any(word in repr(layers) for word in ("artifact", "archive", "templateRef"))
         return await self._repositories.find(namespace, reference, fresh=may_use_it)
-
-
-def _substituted(reference: dict[str, Any], workflow: WorkflowAdmitted) -> dict[str, Any]:
-    """With those variables replaced that are known before the workflow starts."""
-    variables = {"workflow.name": workflow.name, "workflow.namespace": workflow.namespace}
-    variables |= {f"workflow.labels.{key}": value for key, value in workflow.labels.items()}
-    variables |= {f"workflow.annotations.{key}": value for key, value in workflow.annotations.items()}
-    with contextlib.suppress(AttributeError, TypeError):  # Its errors say what is wrong with the parameters.
-        variables |= given_parameters(workflow.spec)
-    return {field: early_text(str(text or ""), variables) for field, text in reference.items()}
 
 
 def _decoded(raw_spec: Raw) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from tiphys.controller.engine.spec.early_variables import early_value, known_before_start
 from tiphys.controller.kube.client.api import MERGE_PATCH, Api
 from tiphys.controller.kube.client.objects import WorkflowObject, decode_workflow
 from tiphys.controller.kube.config.options import Options
@@ -14,12 +15,13 @@ from tiphys.controller.kube.database.offload import OffloadedNodes
 from tiphys.controller.kube.gc.artifact_gc_pods import delete_artifacts
 from tiphys.controller.kube.guards.artifact_gc import check_gc_pods
 from tiphys.controller.kube.status.parse import PARSE_ERRORS, ParsedStatus, parse_node_status, parse_status
-from tiphys.controller.model.artifacts import Artifact, gc_policy, key_of, kind_of, located
+from tiphys.controller.model.artifacts import Artifact, key_of, kind_of, located
 from tiphys.controller.model.events.codec import to_plain
 from tiphys.controller.model.events.values import Outputs
 from tiphys.controller.model.names import ARTIFACT_FINALIZER
 from tiphys.controller.model.phases import NodeType
 from tiphys.controller.model.spec.artifacts import WorkflowArtifactGc
+from tiphys.controller.model.spec.merge import merged
 from tiphys.controller.service.isolation.replay import GuardedReplay
 from tiphys.controller.service.runtime import TerminalError
 
@@ -56,7 +58,8 @@ class ArtifactFinalizer:
             status = parse_status(workflow.status)
             stored = msgspec.convert(status.stored_workflow_template_spec or {}, _Spec)
             policy = msgspec.json.decode(workflow.spec, type=_Spec).policy or stored.policy or policy
-            if due := _due_artifacts(await self._outputs(workflow, status), policy, status):
+            default = early_value(to_plain(policy), _variables_of(workflow, status))
+            if due := _due_artifacts(await self._outputs(workflow, status), default, status):
                 await check_gc_pods(self._api, self._log, self._config_watcher, workflow, due)
                 executor = self._config_watcher.now.executor
                 await delete_artifacts(self._api, workflow.metadata, "deletion", due, self._options, executor)
@@ -95,14 +98,18 @@ class ArtifactFinalizer:
         await self._api.call("PATCH", path, {"status": {"conditions": conditions}}, content_type=MERGE_PATCH)
 
 
-def _due_artifacts(outputs: Iterable[Outputs], policy: WorkflowArtifactGc, status: ParsedStatus) -> list[Artifact]:
+def _variables_of(workflow: WorkflowObject, status: ParsedStatus) -> dict[str, str]:
+    spec = status.stored_workflow_template_spec or msgspec.json.decode(workflow.spec)
+    return known_before_start(workflow.metadata, spec)
+
+
+def _due_artifacts(outputs: Iterable[Outputs], default: dict[str, Any], status: ParsedStatus) -> list[Artifact]:
     """Our statuses give each artifact its whole policy, and Argo's only what differs from the workflow's."""
     repository = status.artifact_repository_ref.artifact_repository
-    default = to_plain(policy)
     due: list[Artifact] = []
     for artifact in (each for output in outputs for each in output.artifacts):
         own: Any = artifact.get("artifactGC")
-        whole = gc_policy(default, own if isinstance(own, dict) else {})
+        whole = merged(default, own if isinstance(own, dict) else {})
         if whole.get("strategy") in _DUE_STRATEGIES and key_of(artifact) and not artifact.get("deleted"):
             with_location = located(artifact, repository) if kind_of(repository) else artifact
             due.append(with_location | {"artifactGC": whole})

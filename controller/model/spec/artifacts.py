@@ -1,12 +1,10 @@
 """Artifacts and their locations, as authors write them."""
 
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import field
 
 from tiphys.controller.model.spec.base import KeyRef, Metadata, SparseSpecPart
-
-GcStrategy = Literal["", "OnWorkflowCompletion", "OnWorkflowDeletion", "Never"]
 
 
 class NewBucket(SparseSpecPart, frozen=True):
@@ -131,7 +129,7 @@ class Archive(SparseSpecPart, frozen=True):
 
 
 class ArtifactGc(SparseSpecPart, frozen=True):
-    strategy: GcStrategy = ""
+    strategy: str = ""
     service_account_name: str = ""
     pod_metadata: Metadata | None = None
 

@@ -149,7 +149,8 @@ async def test_artifacts_are_deleted_with_their_workflow(space, cluster):
     artifact = {"name": "a", "path": "/tmp/a", "s3": {"key": f"{space.name}/a"}}
     saves = shell("touch /tmp/a", outputs={"artifacts": [artifact]})
     loads = alone(shell("test -e /tmp/a", inputs={"artifacts": [artifact]}))
-    await space.run(alone(saves, artifactGC={"strategy": "OnWorkflowDeletion"}))
+    given = {"parameters": [{"name": "gc", "value": "OnWorkflowDeletion"}]}
+    await space.run(alone(saves, artifactGC={"strategy": "{{workflow.parameters.gc}}"}, arguments=given))
     assert (await space.run(loads, "before"))["phase"] == "Succeeded"
     await space.delete("Workflow", "w")
     await space.without("Workflow", "w")

@@ -4,7 +4,6 @@ import pytest
 from msgspec.structs import replace
 
 from tests.engine.simulator import START, admitted, play, simulate
-from tiphys.controller.model.artifacts import gc_policy
 from tiphys.controller.model.events import workflow as e
 from tiphys.controller.model.events.operations import OperationRequested
 from tiphys.controller.model.events.values import Outputs, PriorNode
@@ -75,9 +74,25 @@ def test_pod_gc_covers_the_pods_that_its_selector_matches(term, is_selected):
     assert (plan and plan.delay) == (60_000 if is_selected else None)
 
 
+def saving(own):
+    return (
+        f"templates: [{{name: main, container: {{image: i}}, outputs: {{artifacts: [{{name: o, path: /o, {own}}}]}}}}]"
+    )
+
+
 def test_an_artifacts_pod_metadata_adds_to_the_workflows():
-    default = {"strategy": "Never", "podMetadata": {"labels": {"a": "1"}, "annotations": {"role": "r"}}}
-    assert gc_policy(default, {"podMetadata": {"labels": {"b": "2"}}}) == {
+    default = "artifactGC: {strategy: Never, podMetadata: {labels: {a: '1'}, annotations: {role: r}}}\n"
+    run = simulate(default + saving("artifactGC: {podMetadata: {labels: {b: '2'}}}"), repository=REPOSITORY)
+    assert run.pod_requests["w"].artifacts[0]["artifactGC"] == {
         "strategy": "Never",
         "podMetadata": {"labels": {"a": "1", "b": "2"}, "annotations": {"role": "r"}},
     }
+
+
+@pytest.mark.parametrize(("word", "deleted"), [("OnWorkflowCompletion", {"o", "w/w/main.log"}), ("Never", set())])
+def test_a_strategy_may_be_a_variable_and_covers_the_logs(word, deleted):
+    policy = "archiveLogs: true\nartifactGC: {strategy: '{{workflow.parameters.gc}}'}\n"
+    given = f"arguments: {{parameters: [{{name: gc, value: {word}}}]}}\n"
+    run = simulate(policy + given + saving("s3: {key: o}"), repository=REPOSITORY)
+    assert run.state.deleted_artifacts == deleted
+    assert run.pod_requests["w"].logs["main"]["artifactGC"] == {"strategy": word}
